@@ -1,0 +1,88 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// Options configure a Broker. The zero value is a broker in memory, with Classic's behaviour.
+type Options struct {
+	Name   string            // "localhost" if empty
+	ID     openwire.BrokerID // generated if empty
+	Logger logrus.FieldLogger
+	Limits Limits
+	Rules  []Rule
+
+	// Destinations exist from the start, and are never removed as idle.
+	Destinations  []openwire.Destination
+	VirtualTopics []VirtualTopic // none if empty; Classic's default is DefaultVirtualTopic
+	Composites    []Composite
+	Mirror        *Mirror
+
+	// Statistics answers requests sent to ActiveMQ.Statistics.*.
+	Statistics bool
+	// MaxScheduledRepeat bounds AMQ_SCHEDULED_REPEAT; zero means 1000.
+	MaxScheduledRepeat int
+	// AbandonedSubscriptionTimeout deletes durable subscriptions that have been offline this long. Zero keeps them.
+	AbandonedSubscriptionTimeout time.Duration
+	// TimeStamping, if set, replaces producers' timestamps with the broker's.
+	TimeStamping *TimeStamping
+	// ForcePersistent, if set, overrides every message's delivery mode.
+	ForcePersistent *bool
+	// CreateTempOnSend lets a send create a missing temporary destination.
+	CreateTempOnSend bool
+}
+
+// Limits bound the whole broker. Zero means no limit.
+type Limits struct {
+	Memory, Store, Spill int64 // bytes of messages
+	// FailIfNoSpace refuses a send at a limit instead of holding it, and
+	// FailIfNoSpaceAfter once it has been held that long.
+	FailIfNoSpace      bool
+	FailIfNoSpaceAfter time.Duration
+
+	Destinations           int
+	ConsumersPerConnection int
+}
+
+// VirtualTopic copies what is sent to matching topics into every queue named Prefix + topic + Postfix.
+type VirtualTopic struct {
+	Pattern         string
+	Prefix, Postfix string
+	// SelectorAware leaves out queues where no consumer's selector wants the message.
+	SelectorAware bool
+}
+
+// DefaultVirtualTopic returns the virtual topic that Classic has when none is configured.
+func DefaultVirtualTopic() VirtualTopic {
+	return VirtualTopic{Pattern: "VirtualTopic.>", Prefix: "Consumer.*."}
+}
+
+// Composite forwards what is sent to one destination to others.
+type Composite struct {
+	Source       openwire.Destination // may be a pattern
+	Targets      []CompositeTarget
+	KeepOriginal bool // Source receives the message too
+}
+
+// CompositeTarget receives the messages of a Composite that Selector, if any, matches.
+type CompositeTarget struct {
+	Destination openwire.Destination
+	Selector    string
+}
+
+// Mirror copies what is sent to each queue to the topic Prefix + queue + Postfix.
+type Mirror struct {
+	Prefix, Postfix string
+}
+
+// TimeStamping restamps messages by the broker's clock, keeping their time to live.
+type TimeStamping struct {
+	DefaultTTL     time.Duration // for messages without one
+	MaxTTL         time.Duration
+	FutureOnly     bool // never move an expiration earlier
+	IncludeBridged bool
+}

@@ -1,0 +1,179 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// A Rule gives a Policy to the destinations that Pattern matches. The most
+// specific rule applies, whole: rules are never merged.
+type Rule struct {
+	Pattern openwire.Destination
+	Policy  Policy
+}
+
+// Policy is how one destination behaves. Start from DefaultPolicy.
+type Policy struct {
+	// MemoryLimit and StoreLimit bound, in bytes, one queue or one subscription
+	// of a topic. Zero leaves only the broker's Limits.
+	MemoryLimit, StoreLimit int64
+	// Spill lets non-persistent messages wait on disk. Without it the memory limit is hard.
+	Spill bool
+	// FlowControl holds producers back at the destination's own limits. The
+	// broker's Limits hold them back regardless.
+	FlowControl bool
+	// FailIfNoSpace refuses a send at once instead of holding it, and
+	// FailIfNoSpaceAfter once it has been held that long. Either overrides Limits.
+	FailIfNoSpace      bool
+	FailIfNoSpaceAfter time.Duration
+
+	Prioritized           bool // deliver by JMSPriority, then by arrival
+	StrictOrder           bool // fill one consumer's prefetch before turning to the next
+	ConsumerPriority      bool // honour consumer.priority
+	AllConsumersExclusive bool
+	Paused                bool // start without dispatching
+	MaxGroups             int  // message groups remembered beyond those with messages in flight
+	Prefetch              Prefetch
+
+	// ExpirySweep expires waiting messages even when no consumer asks for them.
+	ExpirySweep bool
+	DeadLetter  DeadLetter
+	Redelivery  *Redelivery // nil dead-letters a poisoned message at once
+	// FlagRedeliveredAfterCrash marks the messages that may have been delivered before a crash.
+	FlagRedeliveredAfterCrash bool
+	// DetectDuplicates drops a send that repeats a recent one.
+	DetectDuplicates bool
+
+	Recovery          Recovery
+	AlwaysRetroactive bool
+	// RemoveWhenIdle deletes the destination once it has been empty and unused this long. Zero keeps it.
+	RemoveWhenIdle time.Duration
+
+	SlowRate     *SlowRate
+	SlowAbort    *SlowAbort
+	PendingLimit *PendingLimit
+	Advisories   Advisories
+
+	// RedistributionDelay, if set, keeps a queue's messages from bridges until no
+	// local consumer has wanted them for that long.
+	RedistributionDelay *time.Duration
+	Replay              Replay
+}
+
+// DefaultPolicy returns the policy of a destination that no Rule matches.
+func DefaultPolicy() Policy {
+	return Policy{
+		Spill:                     true,
+		FlowControl:               true,
+		ConsumerPriority:          true,
+		MaxGroups:                 65536,
+		ExpirySweep:               true,
+		DeadLetter:                DeadLetter{Expired: true},
+		FlagRedeliveredAfterCrash: true,
+		DetectDuplicates:          true,
+	}
+}
+
+// Prefetch replaces the prefetch of consumers that left theirs at the client's
+// default. A nil field changes nothing.
+type Prefetch struct {
+	Queue, Browser, Topic, Durable *int
+}
+
+// DeadLetterStrategy says where a message goes that cannot be delivered.
+type DeadLetterStrategy uint8
+
+// The dead-letter strategies.
+const (
+	DeadLetterShared     DeadLetterStrategy = iota // one destination for all
+	DeadLetterIndividual                           // one for each source
+	DeadLetterDiscard                              // nowhere
+)
+
+// DeadLetter says what becomes of poisoned, expired and evicted messages.
+type DeadLetter struct {
+	Strategy DeadLetterStrategy
+	// Destination is the shared strategy's target; zero means the queue ActiveMQ.DLQ.
+	Destination openwire.Destination
+	// Prefix and Suffix surround the source's name under the individual strategy. If
+	// both are empty the prefix is "ActiveMQ.DLQ.Queue." or "ActiveMQ.DLQ.Topic.".
+	Prefix, Suffix string
+	UseTopic       bool // individual targets are topics
+	PerSubscriber  bool // individual targets also name the durable subscription
+
+	Expired       bool          // dead-letter expired messages
+	NonPersistent bool          // dead-letter non-persistent messages
+	Expiration    time.Duration // time to live of a dead letter; zero is for ever
+}
+
+// Redelivery retries a poisoned queue message before dead-lettering it.
+type Redelivery struct {
+	MaxRedeliveries int           // negative is without end
+	InitialDelay    time.Duration // before the first retry
+	Delay           time.Duration // before later ones, if Multiplier is at most 1
+	Multiplier      float64       // above 1, each delay is this many times the last
+	MaxDelay        time.Duration // zero is no ceiling
+	Jitter          float64       // delays vary by up to this fraction
+	Discard         bool          // drop the message after the last retry
+}
+
+// Recovery says what a topic retains for retroactive consumers. The zero value retains nothing.
+type Recovery struct {
+	Count int           // the newest so many; 1 is the last image
+	Age   time.Duration // those younger than this
+	Bytes int64         // the newest that fit
+}
+
+// SlowRate reports consumers that acknowledge too slowly while they have work.
+type SlowRate struct {
+	Threshold   float64 // messages a second
+	CheckPeriod time.Duration
+	Kill        bool // close the connection rather than only notify
+	Repeat      bool // report at every check, not once an episode
+}
+
+// SlowAbort closes consumers that stay slow, by one of Classic's two strategies.
+type SlowAbort struct {
+	CheckPeriod time.Duration
+	MaxDuration time.Duration // zero is off
+	MaxCount    int           // zero is off
+	// MaxTimeSinceAck, if positive, judges by silence while holding messages
+	// rather than by a full prefetch window.
+	MaxTimeSinceAck time.Duration
+	Connection      bool // close the whole connection
+	IncludeBridges  bool
+}
+
+// Eviction chooses the message that a PendingLimit drops.
+type Eviction uint8
+
+// The eviction strategies.
+const (
+	EvictOldest         Eviction = iota
+	EvictLowestPriority          // the oldest of the lowest priority
+	EvictSuperseded              // all but the newest for each value of a property
+)
+
+// PendingLimit bounds what waits for a non-durable topic subscriber beyond its prefetch.
+type PendingLimit struct {
+	Count      int
+	Multiplier float64 // if positive, the limit is this many times the prefetch
+	Eviction   Eviction
+	Property   string // for EvictSuperseded
+}
+
+// Advisories switches on the advisories that are off by default.
+type Advisories struct {
+	Delivered, Dispatched, Consumed, Discarded   bool
+	NoConsumer, SlowConsumer, Full, FastProducer bool
+	IncludeBody                                  bool
+}
+
+// Replay lets a queue's messages return to a Classic broker where they have
+// been. Between two amqd they always may.
+type Replay struct {
+	WhenNoConsumers bool
+	Delay           time.Duration
+	SelectorAware   bool
+}
