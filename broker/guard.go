@@ -1,0 +1,21 @@
+package broker
+
+import "github.com/amqd/amqd/openwire"
+
+// A Right is something that a user may do to a destination.
+type Right uint8
+
+// The rights, as in ActiveMQ's authorization entries.
+const (
+	Read  Right = iota // consume and browse
+	Write              // send
+	Admin              // create and delete
+)
+
+func (r Right) String() string { return [...]string{"read", "write", "admin"}[r] }
+
+// A Guard decides what one connection's user may do.
+type Guard interface {
+	// Allow is asked about each plain or wildcard destination, never a composite one.
+	Allow(Right, openwire.Destination) error
+}
