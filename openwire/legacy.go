@@ -1,0 +1,73 @@
+package openwire
+
+// The types in this file belong to Classic's own journal, discovery, UDP transport and
+// master-slave pairs. No client sends them, but OpenWire cannot skip a type it does not know.
+
+// DiscoveryEvent announces a broker by multicast.
+type DiscoveryEvent struct {
+	ServiceName string
+	BrokerName  string
+}
+
+// JournalTopicAck records a durable subscriber's acknowledgement.
+type JournalTopicAck struct {
+	Destination       Destination
+	MessageID         MessageID
+	MessageSequenceID int64
+	SubscriptionName  string
+	ClientID          string
+	TransactionID     TransactionID
+}
+
+// JournalQueueAck records an acknowledgement on a queue.
+type JournalQueueAck struct {
+	Destination Destination
+	MessageAck  *MessageAck
+}
+
+// JournalTrace records a remark.
+type JournalTrace struct {
+	Message string
+}
+
+// JournalTransaction records a step of a transaction.
+type JournalTransaction struct {
+	TransactionID TransactionID
+	Type          uint8
+	WasPrepared   bool
+}
+
+// SubscriptionInfo records a durable subscription.
+type SubscriptionInfo struct {
+	ClientID              string
+	Destination           Destination
+	Selector              string
+	SubscriptionName      string
+	SubscribedDestination Destination
+	NoLocal               bool
+}
+
+// PartialCommand is a piece of a command too large for one datagram.
+type PartialCommand struct {
+	CommandID int32
+	Data      []byte
+}
+
+// LastPartialCommand is the final piece of a command.
+type LastPartialCommand PartialCommand
+
+// ReplayCommand asks for lost datagrams again.
+type ReplayCommand struct {
+	Header
+	FirstNakNumber int32
+	LastNakNumber  int32
+}
+
+// MessageDispatchNotification tells a slave broker of a dispatch.
+type MessageDispatchNotification struct {
+	Header
+	ConsumerID         ConsumerID
+	Destination        Destination
+	DeliverySequenceID int64
+	MessageID          MessageID
+}
