@@ -48,10 +48,11 @@ func Queue(name string) Destination { return Destination{KindQueue, name} }
 func Topic(name string) Destination { return Destination{KindTopic, name} }
 
 // ParseDestination reads a name as a Java client would. It has the fallback kind unless
-// it starts with queue://, topic://, temp-queue:// or temp-topic://. Spaces around it,
-// any "?options", and a composite's empty and repeated members are dropped.
+// it starts with queue://, topic://, temp-queue:// or temp-topic://. Spaces around it
+// and any "?options" are dropped.
 func ParseDestination(text string, fallback DestinationKind) (Destination, error) {
-	d := cutKind(trimName(text), fallback).normalized()
+	d := cutKind(trimName(text), fallback)
+	d.Name = normalizeName(d.Name)
 	if err := d.Validate(); err != nil {
 		return Destination{}, err
 	}
@@ -143,26 +144,10 @@ func (d Destination) Validate() error {
 	return nil
 }
 
-// normalized returns d under the name that Java gives it on decoding, except that
-// a composite's members keep their order.
-func (d Destination) normalized() Destination {
-	name, _, _ := strings.Cut(d.Name, "?")
-	d.Name = trimName(name)
-	if !d.IsComposite() {
-		return d
-	}
-	members := d.Members()
-	if len(members) == 1 {
-		return members[0]
-	}
-	names := make([]string, len(members))
-	for i, member := range members {
-		names[i] = member.Name
-		if cutKind(member.Name, d.Kind) != member {
-			names[i] = member.String()
-		}
-	}
-	return Destination{d.Kind, strings.Join(names, ",")}
+// normalizeName does what Java does to a name on decoding it.
+func normalizeName(name string) string {
+	name, _, _ = strings.Cut(name, "?")
+	return trimName(name)
 }
 
 func cutKind(text string, fallback DestinationKind) Destination {

@@ -71,3 +71,64 @@ type MessageDispatchNotification struct {
 	DeliverySequenceID int64
 	MessageID          MessageID
 }
+
+func (v *DiscoveryEvent) fields(c *codec) {
+	c.string(&v.ServiceName)
+	c.string(&v.BrokerName)
+}
+
+func (v *JournalTopicAck) fields(c *codec) {
+	c.destination(&v.Destination, nested)
+	c.messageID(&v.MessageID)
+	c.long(&v.MessageSequenceID)
+	c.string(&v.SubscriptionName)
+	c.string(&v.ClientID)
+	c.transactionID(&v.TransactionID, nested)
+}
+
+func (v *JournalQueueAck) fields(c *codec) {
+	c.destination(&v.Destination, nested)
+	pointer(c, &v.MessageAck)
+}
+
+func (v *JournalTrace) fields(c *codec) { c.string(&v.Message) }
+
+func (v *JournalTransaction) fields(c *codec) {
+	c.transactionID(&v.TransactionID, nested)
+	c.byte(&v.Type)
+	c.bool(&v.WasPrepared)
+}
+
+func (v *SubscriptionInfo) fields(c *codec) {
+	c.string(&v.ClientID)
+	c.destination(&v.Destination, cached)
+	c.string(&v.Selector)
+	c.string(&v.SubscriptionName)
+	if c.Version >= 3 {
+		c.destination(&v.SubscribedDestination, nested)
+	}
+	if c.Version >= 11 {
+		c.bool(&v.NoLocal)
+	}
+}
+
+func (v *PartialCommand) fields(c *codec) {
+	c.int32(&v.CommandID)
+	c.bytes(&v.Data)
+}
+
+func (v *LastPartialCommand) fields(c *codec) { (*PartialCommand)(v).fields(c) }
+
+func (v *ReplayCommand) fields(c *codec) {
+	c.header(&v.Header)
+	c.int32(&v.FirstNakNumber)
+	c.int32(&v.LastNakNumber)
+}
+
+func (v *MessageDispatchNotification) fields(c *codec) {
+	c.header(&v.Header)
+	c.consumerID(&v.ConsumerID, cached)
+	c.destination(&v.Destination, cached)
+	c.long(&v.DeliverySequenceID)
+	c.messageID(&v.MessageID)
+}

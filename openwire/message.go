@@ -165,6 +165,11 @@ func (m *Message) Validate() error {
 			return err
 		}
 	}
+	if m.DataStructure != nil || m.Blob != nil || len(m.BrokerPath)+len(m.Cluster) > 0 {
+		if err := checkRelayed(m); err != nil {
+			return fmt.Errorf("the message cannot be delivered: %w", err)
+		}
+	}
 	return m.validateStrings()
 }
 

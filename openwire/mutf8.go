@@ -20,9 +20,7 @@ var errMalformedString = errors.New("a string is not modified UTF-8")
 func isPlain[T string | []byte](s T) bool {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	for ; len(s) >= 8; s = s[8:] {
-		w := uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
-			uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
-		if (w|(w-ones))&highs != 0 { // subtracting sets the high bit of a zero byte
+		if w := word(s); (w|(w-ones))&highs != 0 { // subtracting sets the high bit of a zero byte
 			return false
 		}
 	}
@@ -34,9 +32,16 @@ func isPlain[T string | []byte](s T) bool {
 	return true
 }
 
+// word returns the first eight bytes of s. It compiles to one load.
+func word[T string | []byte](s T) uint64 {
+	_ = s[7]
+	return uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
+		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
+}
+
 // fitsMUTF8 reports whether s takes at most limit bytes on the wire.
 func fitsMUTF8(s string, limit int) bool {
-	return 3*len(s) <= limit || len(s) <= limit && len(appendMUTF8(nil, s)) <= limit
+	return 3*len(s) <= limit || len(s) <= limit && (isPlain(s) || len(appendMUTF8(nil, s)) <= limit)
 }
 
 // appendMUTF8 appends s as modified UTF-8. Bytes that are not WTF-8 become U+FFFD.

@@ -101,6 +101,107 @@ func (t wireType) since() int {
 	return 1
 }
 
+func (t wireType) isMessage() bool { return t >= typeMessage && t <= typeBlobMessage }
+
+// marshalAware reports whether the type has an extra flag when it is nested and tight.
+func (t wireType) marshalAware() bool { return t.isMessage() || t == typeWireFormatInfo }
+
+func (t wireType) isAtom() bool {
+	return t >= typeQueue && t <= typeTempTopic ||
+		t == typeLocalTransactionID || t == typeXATransactionID ||
+		t >= typeConnectionID && t <= typeBrokerID
+}
+
+func (t wireType) nullOrIn(first, last wireType) bool {
+	return t == typeNull || t >= first && t <= last
+}
+
+// newStructure returns an empty value of type t, or nil if t is not a structure.
+func newStructure(t wireType) DataStructure {
+	if t.isMessage() {
+		return &Message{Kind: MessageKind(t - typeMessage)}
+	}
+	switch t {
+	case typeWireFormatInfo:
+		return new(WireFormatInfo)
+	case typeBrokerInfo:
+		return new(BrokerInfo)
+	case typeConnectionInfo:
+		return new(ConnectionInfo)
+	case typeSessionInfo:
+		return new(SessionInfo)
+	case typeConsumerInfo:
+		return new(ConsumerInfo)
+	case typeProducerInfo:
+		return new(ProducerInfo)
+	case typeTransactionInfo:
+		return new(TransactionInfo)
+	case typeDestinationInfo:
+		return new(DestinationInfo)
+	case typeRemoveSubscriptionInfo:
+		return new(RemoveSubscriptionInfo)
+	case typeKeepAliveInfo:
+		return new(KeepAliveInfo)
+	case typeShutdownInfo:
+		return new(ShutdownInfo)
+	case typeRemoveInfo:
+		return new(RemoveInfo)
+	case typeControlCommand:
+		return new(ControlCommand)
+	case typeFlushCommand:
+		return new(FlushCommand)
+	case typeConnectionError:
+		return new(ConnectionError)
+	case typeConsumerControl:
+		return new(ConsumerControl)
+	case typeConnectionControl:
+		return new(ConnectionControl)
+	case typeProducerAck:
+		return new(ProducerAck)
+	case typeMessagePull:
+		return new(MessagePull)
+	case typeMessageDispatch:
+		return new(MessageDispatch)
+	case typeMessageAck:
+		return new(MessageAck)
+	case typeResponse:
+		return new(Response)
+	case typeExceptionResponse:
+		return new(ExceptionResponse)
+	case typeDataResponse:
+		return new(DataResponse)
+	case typeDataArrayResponse:
+		return new(DataArrayResponse)
+	case typeIntegerResponse:
+		return new(IntegerResponse)
+	case typeDiscoveryEvent:
+		return new(DiscoveryEvent)
+	case typeJournalTopicAck:
+		return new(JournalTopicAck)
+	case typeJournalQueueAck:
+		return new(JournalQueueAck)
+	case typeJournalTrace:
+		return new(JournalTrace)
+	case typeJournalTransaction:
+		return new(JournalTransaction)
+	case typeSubscriptionInfo:
+		return new(SubscriptionInfo)
+	case typePartialCommand:
+		return new(PartialCommand)
+	case typeLastPartialCommand:
+		return new(LastPartialCommand)
+	case typeReplayCommand:
+		return new(ReplayCommand)
+	case typeMessageDispatchNotification:
+		return new(MessageDispatchNotification)
+	case typeNetworkBridgeFilter:
+		return new(NetworkBridgeFilter)
+	case typeBrokerSubscriptionInfo:
+		return new(BrokerSubscriptionInfo)
+	}
+	return nil
+}
+
 func (m *Message) wireType() wireType {
 	if m.Kind > BlobMessage {
 		return typeInvalid
