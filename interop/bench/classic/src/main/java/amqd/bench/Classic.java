@@ -1,0 +1,29 @@
+package amqd.bench;
+
+import java.io.File;
+import org.apache.activemq.broker.BrokerService;
+import org.apache.activemq.store.kahadb.KahaDBPersistenceAdapter;
+
+/** Runs ActiveMQ Classic with its default policies. Arguments: DIR HOST:PORT BRIDGE_TO (may be empty). */
+public final class Classic {
+    private Classic() {}
+
+    public static void main(String[] args) throws Exception {
+        File dir = new File(args[0]);
+        KahaDBPersistenceAdapter store = new KahaDBPersistenceAdapter();
+        store.setDirectory(new File(dir, "kahadb"));
+        store.setJournalDiskSyncStrategy("always");
+
+        BrokerService broker = new BrokerService();
+        broker.setBrokerName(dir.getName());
+        broker.setDataDirectoryFile(dir);
+        broker.setPersistenceAdapter(store);
+        broker.setUseJmx(false);
+        broker.addConnector("tcp://" + args[1]);
+        if (!args[2].isEmpty()) {
+            broker.addNetworkConnector("static:(tcp://" + args[2] + ")").setDuplex(true);
+        }
+        broker.start();
+        broker.waitUntilStopped();
+    }
+}
