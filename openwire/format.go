@@ -78,7 +78,7 @@ func Negotiate(ours, theirs Format) (Format, error) {
 	if ours.MaxFrameSize > 0 && theirs.MaxFrameSize > 0 {
 		f.MaxFrameSize = min(ours.MaxFrameSize, theirs.MaxFrameSize)
 	}
-	if f.slots() < minCacheSize {
+	if min(ours.slots(), theirs.slots()) < minCacheSize {
 		f.Cache = false
 	}
 	return f, nil
