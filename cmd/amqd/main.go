@@ -1,0 +1,12 @@
+// Command amqd is a message broker that takes the place of ActiveMQ Classic.
+package main
+
+import (
+	"os"
+
+	"github.com/amqd/amqd/internal/cli"
+)
+
+func main() {
+	os.Exit(cli.Main(os.Args[1:]))
+}

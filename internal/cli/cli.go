@@ -1,0 +1,67 @@
+// Package cli is amqd's command line: subcommands, flags and signals.
+//
+// Each subcommand is a struct in a file of its own, listed in commands. Its Run
+// method may ask for a context.Context, which SIGTERM and SIGINT cancel, and for
+// the *terminal. Results go to standard output, and all else to standard error.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+type commands struct {
+	Check  checkCommand  `cmd:"" help:"Report what becomes of each setting, and whether the broker would start."`
+	Config configCommand `cmd:"" help:"Print the effective settings as YAML, with secrets masked."`
+
+	Version kong.VersionFlag `help:"Print the version."`
+}
+
+// terminal is the process's standard streams.
+type terminal struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+// The exit codes.
+const (
+	exitOK = iota
+	exitFailed
+	exitUsage
+)
+
+// Main runs the subcommand that args name, and returns the exit code.
+func Main(args []string) int {
+	term := &terminal{in: os.Stdin, out: os.Stdout, err: os.Stderr}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+
+	parser := kong.Must(new(commands),
+		kong.Name("amqd"),
+		kong.Description("A message broker that takes the place of ActiveMQ Classic."),
+		kong.Vars{"version": "amqd " + version()},
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(term),
+	)
+	command, err := parser.Parse(args)
+	if err != nil {
+		fmt.Fprintf(term.err, "amqd: %v\nRun \"amqd --help\" for usage.\n", err)
+		return exitUsage
+	}
+	if err := command.Run(); err != nil {
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			fmt.Fprintln(term.err, "amqd:", line)
+		}
+		return exitFailed
+	}
+	return exitOK
+}

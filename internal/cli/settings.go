@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/amqd/amqd/internal/config"
+)
+
+// settingFlags are the flags of every subcommand that reads the broker's settings.
+type settingFlags struct {
+	Config       []string `placeholder:"FILE" sep:"none" help:"Read settings from YAML or an activemq.xml; a later file overrides an earlier one ($AMQD_CONFIG)."`
+	Data         string   `env:"AMQD_DATA" placeholder:"DIR" help:"Keep messages in DIR (default ./data)."`
+	Memory       *bool    `env:"AMQD_MEMORY" help:"Keep messages in memory only."`
+	Name         string   `env:"AMQD_NAME" placeholder:"NAME" help:"Name the broker (default localhost)."`
+	SlowConsumer string   `env:"AMQD_SLOW_CONSUMER" placeholder:"RATE" help:"Report consumers of any destination that are slower than RATE, such as 10/s."`
+	OpenWire     string   `env:"AMQD_OPENWIRE" name:"openwire" placeholder:"HOST:PORT" help:"Listen for OpenWire here, or \"off\" (default 127.0.0.1:61616)."`
+	STOMP        string   `env:"AMQD_STOMP" name:"stomp" placeholder:"HOST:PORT" help:"Listen for STOMP here, or \"off\" (default 127.0.0.1:61613)."`
+	HTTP         string   `env:"AMQD_HTTP" name:"http" placeholder:"HOST:PORT" help:"Serve the console and API here, or \"off\" (default 127.0.0.1:8161)."`
+	Waive        []string `env:"AMQD_WAIVE" placeholder:"NAME" help:"Start without this unsupported part of an activemq.xml."`
+}
+
+// load reads the settings from the files of --config, then from more, then from variables and flags.
+func (f *settingFlags) load(more ...string) (config.Config, config.Report) {
+	in := config.Inputs{Files: slices.Concat(f.Config, more), Env: os.Environ(), Waive: f.Waive}
+	if len(in.Files) == 0 {
+		in.Files = strings.FieldsFunc(os.Getenv("AMQD_CONFIG"), func(r rune) bool { return r == ',' })
+	}
+	for i, file := range in.Files {
+		in.Files[i] = strings.TrimPrefix(strings.TrimPrefix(file, "xbean:"), "file:") // as `activemq console` takes it
+	}
+	memory := ""
+	if f.Memory != nil {
+		memory = strconv.FormatBool(*f.Memory)
+	}
+	for _, flag := range []struct{ name, path, value string }{
+		{"data", "data", f.Data},
+		{"memory", "memory", memory},
+		{"name", "name", f.Name},
+		{"slow-consumer", "slow_consumer.threshold", f.SlowConsumer},
+		{"openwire", "listen.openwire", f.OpenWire},
+		{"stomp", "listen.stomp", f.STOMP},
+		{"http", "listen.http", f.HTTP},
+	} {
+		if flag.value != "" {
+			in.Flags = append(in.Flags, config.Flag{Origin: origin(flag.name, flag.value), Path: flag.path, Value: flag.value})
+		}
+	}
+	return config.Load(in)
+}
+
+// origin names the variable that gave a flag its value, or else the flag.
+func origin(flag, value string) string {
+	if variable := "AMQD_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_")); os.Getenv(variable) == value {
+		return variable
+	}
+	return "--" + flag
+}

@@ -1,0 +1,95 @@
+package config
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/wildcard"
+	"github.com/amqd/amqd/openwire"
+)
+
+func (c Config) composites(check *checker) []broker.Composite {
+	graph := forwarding{virtualTopics: c.VirtualTopics, check: check}
+	for i, composite := range c.Composites {
+		path := index("composites", i)
+		targets := composite.targets(check, path+".forward_to")
+		for _, source := range check.queueOrTopic(path, composite.Queue, composite.Topic) {
+			graph.paths = append(graph.paths, path)
+			graph.composites = append(graph.composites,
+				broker.Composite{Source: source, Targets: targets, KeepOriginal: composite.KeepOriginal})
+		}
+	}
+	graph.refuseCycles()
+	return graph.composites
+}
+
+func (c Composite) targets(check *checker, path string) []broker.CompositeTarget {
+	if len(c.ForwardTo) == 0 && !c.KeepOriginal {
+		check.errorf(path, "forwards nowhere, so every message would be lost; name a queue or topic")
+	}
+	var targets []broker.CompositeTarget
+	for i, t := range c.ForwardTo {
+		for _, d := range check.queueOrTopic(index(path, i), t.Queue, t.Topic) {
+			targets = append(targets, broker.CompositeTarget{Destination: d, Selector: t.Selector})
+		}
+	}
+	return targets
+}
+
+// forwarding is the graph of which composite feeds which.
+type forwarding struct {
+	composites    []broker.Composite
+	paths         []string // of each composite's settings
+	virtualTopics []VirtualTopic
+	check         *checker
+}
+
+func (g forwarding) refuseCycles() {
+	done := make([]bool, len(g.composites))
+	var trail []int
+	var visit func(int)
+	visit = func(from int) {
+		if start := slices.Index(trail, from); start >= 0 {
+			g.refuse(append(slices.Clone(trail[start:]), from))
+			return
+		}
+		if done[from] {
+			return
+		}
+		trail = append(trail, from)
+		for to, next := range g.composites {
+			if slices.ContainsFunc(g.composites[from].Targets, func(t broker.CompositeTarget) bool {
+				return g.reaches(t.Destination, next.Source)
+			}) {
+				visit(to)
+			}
+		}
+		trail, done[from] = trail[:len(trail)-1], true
+	}
+	for i := range g.composites {
+		visit(i)
+	}
+}
+
+// reaches reports whether what is sent to target arrives at source, by itself or through a virtual topic.
+func (g forwarding) reaches(target, source openwire.Destination) bool {
+	if target.Kind == source.Kind {
+		return wildcard.Overlaps(target.Name, source.Name)
+	}
+	return target.IsTopic() && slices.ContainsFunc(g.virtualTopics, func(v VirtualTopic) bool {
+		return wildcard.Overlaps(v.Topic, target.Name) && wildcard.Overlaps(*v.Prefix+target.Name+v.Postfix, source.Name)
+	})
+}
+
+func (g forwarding) refuse(cycle []int) {
+	names := make([]string, len(cycle))
+	for i, composite := range cycle {
+		names[i] = g.composites[composite].Source.String()
+	}
+	remedy := "remove one of these forwards"
+	if len(cycle) == 2 {
+		remedy = `to keep a copy there, use keep_original (forwardOnly="false") instead`
+	}
+	g.check.errorf(g.paths[cycle[0]], "forwards in a cycle, %s; %s", strings.Join(names, " -> "), remedy)
+}

@@ -1,0 +1,145 @@
+// Package config holds the broker's settings, and reads them from YAML and
+// from Classic's activemq.xml.
+//
+// Both formats are read into one tree of text that remembers its lines. Trees
+// are merged, decoded into a Config and validated, and every problem on the way
+// is reported with its place. A field's tags say all that is generic about it:
+// its yaml name, its default, the words it may be (oneof), whether it may be
+// negative (signed), and whether it is a secret. The package starts nothing,
+// and leaves key stores and login.config to package auth.
+package config
+
+import (
+	"time"
+
+	"github.com/amqd/amqd/internal/config/internal/tree"
+)
+
+// Config is every setting, in the shape of the YAML file. The zero value of
+// each field means its default, so the zero Config is a working broker.
+type Config struct {
+	Name   string `yaml:"name" default:"localhost"`
+	ID     string `yaml:"id"` // generated if empty
+	Data   string `yaml:"data" default:"./data"`
+	Memory bool   `yaml:"memory"` // keep nothing on disk
+
+	// Listen and Listeners together name every port. If neither names one,
+	// OpenWire, STOMP and HTTP open on loopback at 61616, 61613 and 8161.
+	Listen    Listen     `yaml:"listen"`
+	Listeners []Listener `yaml:"listeners"`
+	// TLS supplies whatever the TLS of a listener or bridge leaves out.
+	TLS      *TLS     `yaml:"tls"`
+	Security Security `yaml:"security"`
+	HTTP     HTTP     `yaml:"http"`
+	Limits   Limits   `yaml:"limits"`
+
+	// SlowConsumer applies to every destination that has none of its own.
+	SlowConsumer *SlowConsumer `yaml:"slow_consumer"`
+	Destinations []Destination `yaml:"destinations"`
+	// Create lists destinations that exist from the start, such as "queue://orders".
+	Create []string `yaml:"create"`
+	// VirtualTopics is Classic's VirtualTopic.> if nil, and none if empty.
+	VirtualTopics []VirtualTopic `yaml:"virtual_topics"`
+	Composites    []Composite    `yaml:"composites"`
+	Mirror        *Mirror        `yaml:"mirror"`
+
+	Advisories   Advisories    `yaml:"advisories"`
+	Statistics   bool          `yaml:"statistics"`
+	TimeStamping *TimeStamping `yaml:"time_stamping"`
+	// ForcePersistent, if set, overrides every message's delivery mode.
+	ForcePersistent              *bool         `yaml:"force_persistent"`
+	CreateTempOnSend             bool          `yaml:"create_temp_on_send"`
+	AbandonedSubscriptionTimeout time.Duration `yaml:"abandoned_subscription_timeout"`
+
+	Network []Bridge `yaml:"network"`
+
+	// Waive names the unsupported parts of an activemq.xml to start without.
+	Waive []string `yaml:"waive"`
+
+	sources map[string]tree.Source // where each setting was given, by its path
+	unread  map[string]bool        // the settings whose bad value has been reported
+}
+
+// Limits bound the whole broker.
+type Limits struct {
+	// Memory bounds the bytes of messages in memory. The default is
+	// DefaultMemoryLimit.
+	Memory Size `yaml:"memory"`
+	Store  Size `yaml:"store" default:"100GiB"`
+	Spill  Size `yaml:"spill" default:"50GiB"`
+	// FailIfNoSpace refuses a send at a limit instead of holding it, and
+	// FailIfNoSpaceAfter once it has been held that long.
+	FailIfNoSpace      bool          `yaml:"fail_if_no_space"`
+	FailIfNoSpaceAfter time.Duration `yaml:"fail_if_no_space_after"`
+
+	Connections            Limit         `yaml:"connections" default:"100000"` // over all listeners
+	FrameSize              Size          `yaml:"frame_size" default:"100MiB"`
+	HandshakeTimeout       time.Duration `yaml:"handshake_timeout" default:"15s"`
+	Destinations           Limit         `yaml:"destinations" default:"1000000"`
+	ConsumersPerConnection Limit         `yaml:"consumers_per_connection" default:"250000"`
+	ScheduledRepeat        int           `yaml:"scheduled_repeat" default:"1000"`
+}
+
+// Advisories holds the broker-wide advisory switches.
+type Advisories struct {
+	Enabled            *bool `yaml:"enabled" default:"true"`
+	AnonymousProducers bool  `yaml:"anonymous_producers"`
+	// VirtualConsumers announces the demand behind virtual destinations to bridges.
+	VirtualConsumers bool `yaml:"virtual_consumers"`
+	// VirtualConsumersOnCreation counts a queue's existence as such demand.
+	VirtualConsumersOnCreation bool `yaml:"virtual_consumers_on_creation"`
+}
+
+// On reports whether advisories are published at all.
+func (a Advisories) On() bool { return a.Enabled == nil || *a.Enabled }
+
+// HTTP governs the console and the management API.
+type HTTP struct {
+	// Users may log in to HTTP alone, beside those of Security.
+	Users []User `yaml:"users"`
+	// JAAS, if set, takes the place of Security's for HTTP.
+	JAAS        *JAAS    `yaml:"jaas"`
+	AdminGroups []string `yaml:"admin_groups" default:"admins"`
+	// AllowRemoteWithoutLogin serves clients beyond loopback although no user is configured.
+	AllowRemoteWithoutLogin bool `yaml:"allow_remote_without_login"`
+	// AllowedHosts lists the Host names to answer to, beside this machine's own.
+	AllowedHosts []string `yaml:"allowed_hosts"`
+	Pprof        bool     `yaml:"pprof"`
+}
+
+// VirtualTopic copies what is sent to matching topics into every queue named Prefix + topic + Postfix.
+type VirtualTopic struct {
+	Topic         string  `yaml:"topic" default:"VirtualTopic.>"`
+	Prefix        *string `yaml:"prefix" default:"Consumer.*."`
+	Postfix       string  `yaml:"postfix"`
+	SelectorAware bool    `yaml:"selector_aware"`
+}
+
+// Composite forwards what is sent to one queue or topic to others.
+type Composite struct {
+	Queue        string   `yaml:"queue"`
+	Topic        string   `yaml:"topic"`
+	KeepOriginal bool     `yaml:"keep_original"`
+	ForwardTo    []Target `yaml:"forward_to"`
+}
+
+// Target receives those messages of a Composite that Selector, if any, matches.
+type Target struct {
+	Queue    string `yaml:"queue"`
+	Topic    string `yaml:"topic"`
+	Selector string `yaml:"selector"`
+}
+
+// Mirror copies what is sent to each queue to the topic Prefix + queue + Postfix.
+type Mirror struct {
+	Prefix  *string `yaml:"prefix" default:"VirtualTopic.Mirror."`
+	Postfix string  `yaml:"postfix"`
+}
+
+// TimeStamping restamps messages by the broker's clock, keeping their time to live.
+type TimeStamping struct {
+	DefaultTTL     time.Duration `yaml:"default_ttl"`
+	MaxTTL         time.Duration `yaml:"max_ttl"`
+	FutureOnly     bool          `yaml:"future_only"`
+	IncludeBridged bool          `yaml:"include_bridged"`
+}

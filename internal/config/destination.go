@@ -1,0 +1,133 @@
+package config
+
+import "time"
+
+// Destination sets the policy of the queues or topics that a pattern matches.
+// The most specific pattern applies, whole. Exactly one of the four patterns is set.
+type Destination struct {
+	Queue     string `yaml:"queue"`
+	Topic     string `yaml:"topic"`
+	TempQueue bool   `yaml:"temp_queue"`
+	TempTopic bool   `yaml:"temp_topic"`
+
+	MemoryLimit        Size          `yaml:"memory_limit"`
+	StoreLimit         Size          `yaml:"store_limit"`
+	Spill              *bool         `yaml:"spill" default:"true"`
+	FlowControl        *bool         `yaml:"flow_control" default:"true"`
+	FailIfNoSpace      bool          `yaml:"fail_if_no_space"`
+	FailIfNoSpaceAfter time.Duration `yaml:"fail_if_no_space_after"`
+
+	Prioritized           bool     `yaml:"prioritized"`
+	StrictOrder           bool     `yaml:"strict_order"`
+	ConsumerPriority      *bool    `yaml:"consumer_priority" default:"true"`
+	AllConsumersExclusive bool     `yaml:"all_consumers_exclusive"`
+	Paused                bool     `yaml:"paused"`
+	MaxGroups             int      `yaml:"max_groups" default:"65536"`
+	Prefetch              Prefetch `yaml:"prefetch"`
+
+	ExpirySweep               *bool       `yaml:"expiry_sweep" default:"true"`
+	DeadLetter                DeadLetter  `yaml:"dead_letter"`
+	Redelivery                *Redelivery `yaml:"redelivery"`
+	FlagRedeliveredAfterCrash *bool       `yaml:"flag_redelivered_after_crash" default:"true"`
+	DetectDuplicates          *bool       `yaml:"detect_duplicates" default:"true"`
+
+	Retain            Retain        `yaml:"retain"`
+	AlwaysRetroactive bool          `yaml:"always_retroactive"`
+	RemoveWhenIdle    time.Duration `yaml:"remove_when_idle"`
+
+	SlowConsumer *SlowConsumer         `yaml:"slow_consumer"`
+	AbortSlow    *AbortSlow            `yaml:"abort_slow_consumer"`
+	PendingLimit *PendingLimit         `yaml:"pending_limit"`
+	Advisories   DestinationAdvisories `yaml:"advisories"`
+
+	RedistributionDelay *time.Duration `yaml:"redistribution_delay"`
+	Replay              Replay         `yaml:"replay"`
+}
+
+// Prefetch replaces the prefetch of consumers that left theirs at the client's default.
+type Prefetch struct {
+	Queue   *int `yaml:"queue"`
+	Browser *int `yaml:"browser"`
+	Topic   *int `yaml:"topic"`
+	Durable *int `yaml:"durable"`
+}
+
+// DeadLetter says what becomes of poisoned, expired and evicted messages.
+type DeadLetter struct {
+	Strategy string `yaml:"strategy" default:"shared" oneof:"shared,individual,discard"`
+	// Destination is the shared strategy's target: a queue's name, or "topic://name".
+	Destination string `yaml:"destination"`
+	// These four shape the individual strategy's targets.
+	Prefix        string `yaml:"prefix"`
+	Suffix        string `yaml:"suffix"`
+	UseTopic      bool   `yaml:"use_topic"`
+	PerSubscriber bool   `yaml:"per_subscriber"`
+
+	Expired       *bool         `yaml:"expired" default:"true"`
+	NonPersistent bool          `yaml:"non_persistent"`
+	Expiration    time.Duration `yaml:"expiration"`
+}
+
+// Redelivery retries a poisoned queue message before dead-lettering it.
+type Redelivery struct {
+	MaxRedeliveries *Limit         `yaml:"max_redeliveries" default:"6"`
+	InitialDelay    *time.Duration `yaml:"initial_delay" default:"1s"`
+	Delay           *time.Duration `yaml:"delay" default:"1s"`
+	Multiplier      float64        `yaml:"multiplier"`
+	MaxDelay        time.Duration  `yaml:"max_delay"`
+	Jitter          float64        `yaml:"jitter"`
+	Discard         bool           `yaml:"discard"`
+}
+
+// Retain says what a topic keeps for retroactive consumers.
+type Retain struct {
+	Count int           `yaml:"count"`
+	Age   time.Duration `yaml:"age"`
+	Size  Size          `yaml:"size"`
+}
+
+// SlowConsumer reports consumers that acknowledge too slowly while they have work.
+type SlowConsumer struct {
+	Threshold   Rate          `yaml:"threshold"`
+	CheckPeriod time.Duration `yaml:"check_period" default:"5s"`
+	Policy      string        `yaml:"policy" default:"notify" oneof:"notify,kill"`
+	Repeat      bool          `yaml:"repeat"`
+}
+
+// AbortSlow closes consumers that stay slow, by one of Classic's two strategies.
+type AbortSlow struct {
+	CheckPeriod     time.Duration  `yaml:"check_period" default:"30s"`
+	MaxDuration     *time.Duration `yaml:"max_duration" default:"30s"`
+	MaxCount        int            `yaml:"max_count"`
+	MaxTimeSinceAck time.Duration  `yaml:"max_time_since_ack"`
+	Connection      bool           `yaml:"connection"`
+	IncludeBridges  bool           `yaml:"include_bridges"`
+}
+
+// PendingLimit bounds what waits for a non-durable topic subscriber beyond its prefetch.
+type PendingLimit struct {
+	Count      *int    `yaml:"count"`
+	Multiplier float64 `yaml:"multiplier"`
+	Evict      string  `yaml:"evict" default:"oldest" oneof:"oldest,lowest_priority,superseded"`
+	Property   string  `yaml:"property"`
+}
+
+// DestinationAdvisories switches on the advisories that are off by default.
+type DestinationAdvisories struct {
+	Delivered    bool `yaml:"delivered"`
+	Dispatched   bool `yaml:"dispatched"`
+	Consumed     bool `yaml:"consumed"`
+	Discarded    bool `yaml:"discarded"`
+	NoConsumer   bool `yaml:"no_consumer"`
+	SlowConsumer bool `yaml:"slow_consumer"`
+	Full         bool `yaml:"full"`
+	FastProducer bool `yaml:"fast_producer"`
+	IncludeBody  bool `yaml:"include_body"`
+}
+
+// Replay lets a queue's messages return to a Classic broker where they have been.
+type Replay struct {
+	WhenNoConsumers bool          `yaml:"when_no_consumers"`
+	Delay           time.Duration `yaml:"delay"`
+	SelectorAware   bool          `yaml:"selector_aware"`
+}

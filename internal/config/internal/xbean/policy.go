@@ -1,0 +1,218 @@
+package xbean
+
+import "github.com/amqd/amqd/internal/config/internal/tree"
+
+var policyMap = wrapper(rules{
+	"policyEntries": wrapper(rules{"policyEntry": policyEntry("destinations")}),
+	"entries":       wrapper(rules{"policyEntry": policyEntry("destinations")}),
+	"defaultEntry":  wrapper(rules{"policyEntry": policyEntry(defaultPolicyNote)}),
+})
+
+// Where entries wait until finishPolicies has them all.
+const (
+	defaultPolicyNote = notePrefix + "defaultPolicy"
+	redeliveryNote    = notePrefix + "redelivery"
+)
+
+var patternAttrs = attrs{
+	"queue":     to("queue", trimmed),
+	"topic":     to("topic", trimmed),
+	"tempQueue": to("temp_queue", either("true", "")),
+	"tempTopic": to("temp_topic", either("true", "")),
+}
+
+var policyAttrs = with(patternAttrs, attrs{
+	"memoryLimit":                    to("memory_limit", size),
+	"producerFlowControl":            to("flow_control", boolean),
+	"sendFailIfNoSpace":              to("fail_if_no_space", boolean),
+	"sendFailIfNoSpaceAfterTimeout":  to("fail_if_no_space_after", millis),
+	"prioritizedMessages":            to("prioritized", boolean),
+	"strictOrderDispatch":            to("strict_order", boolean),
+	"useConsumerPriority":            to("consumer_priority", boolean),
+	"allConsumersExclusiveByDefault": to("all_consumers_exclusive", boolean),
+	"queuePrefetch":                  to("prefetch.queue", whole),
+	"queueBrowserPrefetch":           to("prefetch.browser", whole),
+	"topicPrefetch":                  to("prefetch.topic", whole),
+	"durableTopicPrefetch":           to("prefetch.durable", whole),
+	"expireMessagesPeriod":           to("expiry_sweep", isPositive),
+	"persistJMSRedelivered":          to("flag_redelivered_after_crash", boolean),
+	"enableAudit":                    to("detect_duplicates", boolean),
+	"alwaysRetroactive":              to("always_retroactive", boolean),
+	"gcInactiveDestinations":         noted("remove_when_idle", boolean),
+	"inactiveTimeoutBeforeGC":        noted("remove_when_idle", millis),
+	"inactiveTimoutBeforeGC":         noted("remove_when_idle", millis),
+	"advisoryForDelivery":            to("advisories.delivered", boolean),
+	"advisoryForDispatched":          to("advisories.dispatched", boolean),
+	"advisoryForConsumed":            to("advisories.consumed", boolean),
+	"advisoryForDiscardingMessages":  to("advisories.discarded", boolean),
+	"advisoryForSlowConsumers":       to("advisories.slow_consumer", boolean),
+	"advisoryForFastProducers":       to("advisories.fast_producer", boolean),
+	"advisdoryForFastProducers":      to("advisories.fast_producer", boolean), // so spelt in early releases
+	"advisoryWhenFull":               to("advisories.full", boolean),
+	"sendAdvisoryIfNoConsumers":      to("advisories.no_consumer", boolean),
+	"includeBodyForAdvisory":         to("advisories.include_body", boolean),
+
+	"consumersBeforeDispatchStarts": unless("0", leftOut("dispatch starts with the first consumer")),
+	"timeBeforeDispatchStarts":      unless("0", leftOut("dispatch starts with the first consumer")),
+	"maxDestinations":               unless("-1", leftOut("amqd limits destinations only broker-wide, by limits.destinations")),
+	"gcWithNetworkConsumers":        unless("false", leftOut("a destination that a bridge consumes from is not idle")),
+	"allowTempDestinationStealing":  unless("false", leftOut("only its creator may consume from a temporary destination")),
+})
+
+var isPositive = numeric("a whole number of milliseconds", func(n int64) string {
+	if n > 0 {
+		return "true"
+	}
+	return "false"
+})
+
+func policyEntry(list string) *rule {
+	return &rule{
+		entry: list,
+		attrs: policyAttrs,
+		tuning: `advancedMessageStatisticsEnabled advancedNetworkStatisticsEnabled blockedProducerWarningInterval
+			cursorMemoryHighWaterMark doOptimzeMessageStorage lazyDispatch maxAuditDepth maxBrowsePageSize maxExpirePageSize
+			maxPageSize maxProducersToAudit maxQueueAuditDepth messageGroupMapFactory messageGroupMapFactoryType
+			minimumMessageSize optimizeMessageStoreInFlightLimit optimizedDispatch pendingDurableSubscriberPolicy
+			reduceMemoryFootprint sendDuplicateFromStoreToDLQ storeUsageHighWaterMark useCache usePrefetchExtension
+			useTopicSubscriptionInflightStats`,
+		holds: rules{
+			"deadLetterStrategy":          deadLetterStrategy,
+			"slowConsumerStrategy":        slowConsumerStrategy,
+			"pendingMessageLimitStrategy": pendingLimitStrategy,
+			"messageEvictionStrategy":     evictionStrategy,
+			"subscriptionRecoveryPolicy":  recoveryPolicy,
+			"networkBridgeFilterFactory":  bridgeFilterFactory,
+			"dispatchPolicy":              dispatchPolicy,
+			"pendingQueuePolicy":          cursor("vmQueueCursor", "fileQueueCursor storeCursor"),
+			"pendingSubscriberPolicy":     cursor("vmCursor", "fileCursor"),
+			"messageInterceptorStrategy":  judged(leftOut("amqd changes headers only broker-wide, by time_stamping and force_persistent")),
+		},
+	}
+}
+
+func cursor(inMemory, others string) *rule {
+	return &rule{holds: rules{inMemory: {implies: map[string]string{notePrefix + inMemory: "true"}}}, tuning: others}
+}
+
+var dispatchPolicy = &rule{
+	tuning: "roundRobinDispatchPolicy simpleDispatchPolicy strictOrderDispatchPolicy priorityNetworkDispatchPolicy",
+	holds: rules{
+		"priorityDispatchPolicy":       judged(leftOut("a topic's message goes to every subscriber, whatever its priority")),
+		"clientIdFilterDispatchPolicy": judged(blocking("a topic's message would go to every subscriber, not to one client id")),
+	},
+}
+
+func deadLetter(strategy string, own attrs, holds rules) *rule {
+	return &rule{
+		group:   "dead_letter",
+		implies: map[string]string{"strategy": strategy},
+		attrs: with(own, attrs{
+			"processExpired":       to("expired", boolean),
+			"processNonPersistent": to("non_persistent", boolean),
+			"expiration":           to("expiration", millis),
+		}),
+		tuning: "enableAudit maxAuditDepth maxProducersToAudit",
+		holds:  holds,
+	}
+}
+
+var deadLetterStrategy = wrapper(rules{
+	"discarding": deadLetter("discard", nil, nil),
+	"sharedDeadLetterStrategy": deadLetter("shared", nil, rules{
+		"deadLetterQueue": wrapper(destinationRules("destination", func(node *tree.Node, kind, name string, at tree.Source) {
+			node.Set("destination", kind+"://"+name, at)
+		})),
+	}),
+	"individualDeadLetterStrategy": deadLetter("individual", attrs{
+		"queuePrefix":                     noted("prefix", trimmed),
+		"topicPrefix":                     noted("prefix", trimmed),
+		"queueSuffix":                     noted("suffix", trimmed),
+		"topicSuffix":                     noted("suffix", trimmed),
+		"useQueueForQueueMessages":        noted("use_topic", negated),
+		"useQueueForTopicMessages":        noted("use_topic", negated),
+		"destinationPerDurableSubscriber": to("per_subscriber", boolean),
+	}, nil),
+})
+
+var abortAttrs = attrs{
+	"checkPeriod":            to("check_period", millis),
+	"maxSlowDuration":        to("max_duration", millis),
+	"maxSlowCount":           to("max_count", positive),
+	"abortConnection":        to("connection", boolean),
+	"ignoreNetworkConsumers": to("include_bridges", negated),
+}
+
+var slowConsumerStrategy = wrapper(rules{
+	"abortSlowConsumerStrategy": {group: "abort_slow_consumer", attrs: abortAttrs, tuning: "name"},
+	"abortSlowAckConsumerStrategy": {
+		group:   "abort_slow_consumer",
+		implies: map[string]string{"max_time_since_ack": "30s"},
+		attrs: with(abortAttrs, attrs{
+			"maxTimeSinceLastAck": to("max_time_since_ack", millis),
+			"ignoreIdleConsumers": unless("true", leftOut("a consumer that holds no message is never aborted")),
+		}),
+		tuning: "name",
+	},
+})
+
+var pendingLimitStrategy = wrapper(rules{
+	"constantPendingMessageLimitStrategy": {attrs: attrs{"limit": to("pending_limit.count", count(0, ""))}},
+	"prefetchRatePendingMessageLimitStrategy": {
+		group:   "pending_limit",
+		implies: map[string]string{"multiplier": "0.5"},
+		attrs:   attrs{"multiplier": to("multiplier", trimmed)},
+	},
+})
+
+func eviction(name string, own attrs) *rule {
+	return &rule{
+		group:   notePrefix + "eviction",
+		implies: map[string]string{"evict": name},
+		attrs:   own,
+		tuning:  "evictExpiredMessagesHighWatermark expiryCheckEnabled",
+	}
+}
+
+var evictionStrategy = wrapper(rules{
+	"oldestMessageEvictionStrategy":                   eviction("oldest", nil),
+	"oldestMessageWithLowestPriorityEvictionStrategy": eviction("lowest_priority", nil),
+	"uniquePropertyMessageEvictionStrategy":           eviction("superseded", attrs{"propertyName": to("property", trimmed)}),
+})
+
+var recoveryPolicies = rules{
+	"lastImageSubscriptionRecoveryPolicy": {implies: map[string]string{"retain.count": "1"}},
+	"fixedCountSubscriptionRecoveryPolicy": {
+		implies: map[string]string{"retain.count": "100"},
+		attrs:   attrs{"maximumSize": to("retain.count", whole)},
+	},
+	"fixedSizedSubscriptionRecoveryPolicy": {
+		implies: map[string]string{"retain.size": "64KiB"},
+		attrs:   attrs{"maximumSize": to("retain.size", trimmed)},
+		tuning:  "useSharedBuffer",
+	},
+	"timedSubscriptionRecoveryPolicy": {
+		implies: map[string]string{"retain.age": "1m"},
+		attrs:   attrs{"recoverDuration": to("retain.age", millis)},
+	},
+	"noSubscriptionRecoveryPolicy":         {},
+	"queryBasedSubscriptionRecoveryPolicy": judged(leftOut("amqd runs no Java, so nothing is recovered")),
+}
+
+var recoveryPolicy = wrapper(with(recoveryPolicies, rules{
+	"retainedMessageSubscriptionRecoveryPolicy": wrapper(rules{"wrapped": wrapper(recoveryPolicies)}),
+}))
+
+var bridgeFilterFactory = &rule{
+	tuning: "defaultNetworkBridgeFilterFactory",
+	holds: rules{"conditionalNetworkBridgeFilterFactory": {
+		group: "replay",
+		attrs: attrs{
+			"replayWhenNoConsumers": to("when_no_consumers", boolean),
+			"replayDelay":           to("delay", millis),
+			"selectorAware":         to("selector_aware", boolean),
+			"rateLimit":             unless("0", leftOut("amqd does not limit the rate of a bridge")),
+		},
+		tuning: "rateDuration",
+	}},
+}

@@ -1,0 +1,101 @@
+package xbean
+
+import "github.com/amqd/amqd/internal/config/internal/tree"
+
+// destinationRules read <queue> and <topic>, and hand their kind and name to use.
+func destinationRules(path string, use func(node *tree.Node, kind, name string, at tree.Source)) rules {
+	all := rules{}
+	for _, kind := range []string{"queue", "topic"} {
+		all[kind] = &rule{
+			attrs:  attrs{"physicalName": noted(path, trimmed), "name": noted(path, trimmed)},
+			tuning: "DLQ",
+			then: func(_ *reader, e *element, node *tree.Node) {
+				use(node, kind, note(node, "physicalName", note(node, "name", "")), e.at)
+				node.Delete(notePrefix + "physicalName")
+				node.Delete(notePrefix + "name")
+			},
+		}
+	}
+	return all
+}
+
+// destinationList is the rule of an element whose queues and topics go into a list.
+func destinationList(path string) *rule {
+	return &rule{tuning: "tempQueue tempTopic", holds: destinationRules(path, func(node *tree.Node, kind, name string, at tree.Source) {
+		node.Append(path, tree.Scalar, at).Text = kind + "://" + name
+	})}
+}
+
+var interceptors = &rule{
+	holds: rules{
+		"virtualDestinationInterceptor": wrapper(rules{"virtualDestinations": wrapper(rules{
+			"virtualTopic":   virtualTopic,
+			"compositeQueue": composite("queue"),
+			"compositeTopic": composite("topic"),
+		})}),
+		"mirroredQueue": {
+			group:  "mirror",
+			attrs:  attrs{"prefix": noted("prefix", trimmed), "postfix": to("postfix", trimmed)},
+			tuning: "copyMessage",
+			then:   keepEmptyPrefix,
+		},
+	},
+	// In Classic, naming any interceptor removes the default virtual topic.
+	then: func(_ *reader, e *element, root *tree.Node) { root.Make("virtual_topics", tree.List, e.at) },
+}
+
+func (r *reader) defaultInterceptors(broker *element, root *tree.Node) {
+	if root.Get("virtual_topics") != nil {
+		return
+	}
+	if note(root, "useVirtualTopics", "") == "false" {
+		root.Make("virtual_topics", tree.List, broker.at)
+	}
+	if note(root, "useMirroredQueues", "") == "true" {
+		root.Make("mirror", tree.Map, broker.at)
+	}
+}
+
+var virtualTopic = &rule{
+	entry:   "virtual_topics",
+	implies: map[string]string{"topic": ">"},
+	attrs: attrs{
+		"name":                   to("topic", trimmed),
+		"prefix":                 noted("prefix", trimmed),
+		"postfix":                to("postfix", trimmed),
+		"selectorAware":          to("selector_aware", boolean),
+		"local":                  unless("false", leftOut("messages that arrive over a bridge are copied too")),
+		"dropOnResourceLimit":    unless("false", leftOut("a full queue holds the producer back, and is not skipped")),
+		"setOriginalDestination": unless("true", leftOut("copies always name their original destination")),
+	},
+	tuning: "concurrentSend transactedSend",
+	then:   keepEmptyPrefix,
+}
+
+// keepEmptyPrefix sets a prefix even if it is empty, which here does not mean the default.
+func keepEmptyPrefix(_ *reader, _ *element, node *tree.Node) {
+	if prefix := node.Get(notePrefix + "prefix"); prefix != nil {
+		node.Set("prefix", prefix.Text, prefix.Source)
+	}
+}
+
+func composite(kind string) *rule {
+	targets := destinationRules("forward_to", func(node *tree.Node, kind, name string, at tree.Source) {
+		node.Append("forward_to", tree.Map, at).Set(kind, name, at)
+	})
+	targets["filteredDestination"] = &rule{
+		entry: "forward_to",
+		attrs: attrs{"queue": to("queue", trimmed), "topic": to("topic", trimmed), "selector": to("selector", nil)},
+	}
+	return &rule{
+		entry: "composites",
+		attrs: attrs{
+			"name":        to(kind, trimmed),
+			"forwardOnly": to("keep_original", negated),
+			"sendWhenNotMatched": unless("false",
+				blocking("amqd drops a message that no target matches; add a target whose selector matches the rest")),
+		},
+		tuning: "concurrentSend copyMessage",
+		holds:  rules{"forwardTo": wrapper(targets)},
+	}
+}

@@ -1,0 +1,191 @@
+package config
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Protocol is what a listener speaks.
+type Protocol string
+
+// The protocols of listeners.
+const (
+	ProtocolOpenWire  Protocol = "openwire"
+	ProtocolSTOMP     Protocol = "stomp"
+	ProtocolWebSocket Protocol = "ws"   // STOMP over WebSocket
+	ProtocolAuto      Protocol = "auto" // OpenWire or STOMP, told by the first bytes
+	ProtocolHTTP      Protocol = "http" // the console and management API
+)
+
+// Off, in place of an address, keeps a listener shut.
+const Off = "off"
+
+// Listen is the short form of Listeners: one HOST:PORT for each protocol.
+type Listen struct {
+	OpenWire string `yaml:"openwire"`
+	STOMP    string `yaml:"stomp"`
+	HTTP     string `yaml:"http"`
+}
+
+// Listener is one port, with all its options.
+type Listener struct {
+	Name     string   `yaml:"name"` // the protocol's, if empty
+	Protocol Protocol `yaml:"protocol" default:"openwire" oneof:"openwire,stomp,ws,auto,http"`
+	Address  string   `yaml:"address"`
+	TLS      *TLS     `yaml:"tls"` // nil is plain TCP
+
+	MaxConnections Limit `yaml:"max_connections" default:"unlimited"`
+	// These two default to those of Limits.
+	MaxFrameSize     Size          `yaml:"max_frame_size"`
+	HandshakeTimeout time.Duration `yaml:"handshake_timeout"`
+	// LinkStealing gives a client id that is in use to the newer connection.
+	LinkStealing bool `yaml:"link_stealing"`
+
+	WireFormat WireFormat `yaml:"wire_format"`
+	HeartBeat  HeartBeat  `yaml:"heart_beat"`
+	// AllowedOrigins lists the other sites whose pages may connect, by host pattern.
+	AllowedOrigins []string       `yaml:"allowed_origins"`
+	ClusterClients ClusterClients `yaml:"cluster_clients"`
+}
+
+// WireFormat is what the broker offers in OpenWire's handshake.
+type WireFormat struct {
+	Version            int            `yaml:"version" default:"12"`
+	TightEncoding      *bool          `yaml:"tight_encoding" default:"true"`
+	Cache              *bool          `yaml:"cache" default:"true"`
+	CacheSize          int            `yaml:"cache_size" default:"1024"`
+	StackTraces        *bool          `yaml:"stack_traces" default:"true"`
+	TCPNoDelay         *bool          `yaml:"tcp_no_delay" default:"true"`
+	SizePrefixDisabled bool           `yaml:"size_prefix_disabled"`
+	MaxInactivity      *time.Duration `yaml:"max_inactivity" default:"30s"` // 0s is off
+	InitialDelay       *time.Duration `yaml:"initial_delay" default:"10s"`
+}
+
+// HeartBeat governs STOMP's heart-beats.
+type HeartBeat struct {
+	// ClientSends and ClientExpects stand in for a client that states no heart-beat.
+	ClientSends   time.Duration `yaml:"client_sends"`
+	ClientExpects time.Duration `yaml:"client_expects"`
+	// Grace multiplies the time that a client may stay silent.
+	Grace float64 `yaml:"grace" default:"1"`
+}
+
+// ClusterClients tells failover: clients about the other brokers of a network.
+type ClusterClients struct {
+	Update         bool `yaml:"update"`
+	UpdateOnRemove bool `yaml:"update_on_remove"`
+	Rebalance      bool `yaml:"rebalance"`
+	// Filter lists regular expressions; only brokers whose whole name matches one are told of.
+	Filter []string `yaml:"filter"`
+}
+
+// An Endpoint is a Listener with every default filled in: no pointer is nil
+// but TLS, which includes what Config.TLS supplies.
+type Endpoint struct {
+	Listener
+	// Origin says what named it, as "amqd.yaml:3" or "--openwire". It is empty for a default.
+	Origin string
+
+	path string // of its settings
+}
+
+// Endpoints returns the ports to open.
+func (c Config) Endpoints() []Endpoint {
+	c = c.WithDefaults()
+	var all []Endpoint
+	for _, short := range c.Listen.each() {
+		if address := *short.address; isOpen(address) {
+			l := withDefaults(Listener{Protocol: short.protocol, Address: address})
+			all = append(all, Endpoint{Listener: l, path: "listen." + string(short.protocol)})
+		}
+	}
+	for i, l := range c.Listeners {
+		if !isOff(l.Address) {
+			all = append(all, Endpoint{Listener: l, path: index("listeners", i)})
+		}
+	}
+	seen := map[Protocol]int{}
+	for i := range all {
+		e := &all[i]
+		if seen[e.Protocol]++; e.Name == "" {
+			e.Name = string(e.Protocol)
+			if n := seen[e.Protocol]; n > 1 {
+				e.Name += "-" + strconv.Itoa(n)
+			}
+		}
+		e.Origin = c.source(e.path + ".address").String()
+		e.TLS = c.completeTLS(e.TLS)
+		e.MaxFrameSize = cmp.Or(e.MaxFrameSize, c.Limits.FrameSize)
+		e.HandshakeTimeout = cmp.Or(e.HandshakeTimeout, c.Limits.HandshakeTimeout)
+	}
+	return all
+}
+
+// HTTPSecurity returns the logins of the HTTP port: the broker's own, and those
+// of HTTP. Anonymous access and permissions on destinations do not apply there.
+func (c Config) HTTPSecurity() Security {
+	users := slices.Clone(c.HTTP.Users)
+	for _, u := range c.Security.Users {
+		if !slices.ContainsFunc(c.HTTP.Users, func(h User) bool { return h.Name == u.Name }) {
+			users = append(users, u)
+		}
+	}
+	return Security{
+		Users:        users,
+		RequireLogin: c.Security.RequireLogin,
+		JAAS:         cmp.Or(c.HTTP.JAAS, c.Security.JAAS),
+		FailedLogins: c.Security.FailedLogins,
+	}
+}
+
+// completeTLS returns a copy of own, with its empty fields taken from c.TLS.
+func (c Config) completeTLS(own *TLS) *TLS {
+	if own == nil {
+		return nil
+	}
+	t := *own
+	if c.TLS == nil {
+		return &t
+	}
+	// A store's passwords and key file belong to that store alone.
+	shared := *c.TLS
+	if t.KeyStore != "" {
+		shared.KeyStorePassword, shared.KeyPassword, shared.KeyFile = "", "", ""
+	}
+	if t.TrustStore != "" {
+		shared.TrustStorePassword = ""
+	}
+	from := reflect.ValueOf(shared)
+	for field, value := range reflect.ValueOf(&t).Elem().Fields() {
+		if value.IsZero() {
+			value.Set(from.FieldByIndex(field.Index))
+		}
+	}
+	return &t
+}
+
+type shortListener struct {
+	protocol Protocol
+	address  *string
+	fallback string
+}
+
+func (l *Listen) each() []shortListener {
+	return []shortListener{
+		{ProtocolOpenWire, &l.OpenWire, "127.0.0.1:61616"},
+		{ProtocolSTOMP, &l.STOMP, "127.0.0.1:61613"},
+		{ProtocolHTTP, &l.HTTP, "127.0.0.1:8161"},
+	}
+}
+
+func (l *Listen) namesPort() bool {
+	return slices.ContainsFunc(l.each(), func(s shortListener) bool { return isOpen(*s.address) })
+}
+
+func isOpen(address string) bool { return address != "" && !isOff(address) }
+
+func isOff(address string) bool { return strings.EqualFold(address, Off) }

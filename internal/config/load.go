@@ -1,0 +1,125 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/amqd/amqd/internal/config/internal/tree"
+	"github.com/amqd/amqd/internal/config/internal/xbean"
+)
+
+// The report of Load and Check.
+type (
+	// Report lists what became of each setting.
+	Report = tree.Report
+	// Finding is one line of a Report.
+	Finding = tree.Finding
+	// Level says how much a Finding matters.
+	Level = tree.Level
+)
+
+// The levels of a Finding.
+const (
+	Applied  = tree.Applied
+	NoEffect = tree.NoEffect
+	Warning  = tree.Warning
+	Error    = tree.Error
+)
+
+// Inputs are the sources of settings. Flags win over Env, Env over Files, and a
+// later file over an earlier one.
+type Inputs struct {
+	Files []string // YAML or activemq.xml, told apart by content
+	Env   []string // as os.Environ returns it
+	Flags []Flag
+	Waive []string // beside what the files waive
+}
+
+// Flag is one setting from the command line.
+type Flag struct {
+	Origin string // such as "--data" or "AMQD_DATA"
+	Path   string // such as "data" or "listen.openwire"
+	Value  string
+}
+
+// Load reads, merges and checks settings. The Config is fit to start from only
+// if the report's Err is nil.
+func Load(in Inputs) (Config, Report) {
+	l := loader{root: &tree.Node{Kind: tree.Map}, env: map[string]string{}}
+	for _, pair := range in.Env {
+		name, value, _ := strings.Cut(pair, "=")
+		l.env[name] = value
+	}
+	for _, layer := range l.read(in.Files, in.Waive) {
+		if layer != nil {
+			l.merge(layer)
+		}
+	}
+	l.imageVariables()
+	l.flags(in.Flags)
+
+	c := decode(l.root, &l.report)
+	report := append(l.report, c.Check()...)
+	sortReport(report, in.Files)
+	return c, slices.Compact(report) // one line of XML may be behind several settings
+}
+
+type loader struct {
+	root   *tree.Node // what has been merged so far
+	env    map[string]string
+	report Report
+}
+
+// read returns each file's tree, or nil for one that is unreadable. YAML is
+// read first, since it may waive a part of the XML.
+func (l *loader) read(files, waive []string) []*tree.Node {
+	layers, xml := make([]*tree.Node, len(files)), make([][]byte, len(files))
+	for i, file := range files {
+		switch data, err := tree.ReadFile(file); {
+		case err != nil:
+			l.report.Add(Error, tree.Source{File: file}, "%v", err)
+		case bytes.HasPrefix(bytes.TrimSpace(data), []byte("<")):
+			xml[i] = data
+		default:
+			layers[i] = readYAML(file, data, l.env, &l.report)
+			waive = slices.Concat(waive, splitList(layers[i].Value("waive")))
+			for _, item := range layers[i].Items("waive") {
+				waive = append(waive, item.Text)
+			}
+		}
+	}
+	options := xbean.Options{Env: l.env, Waivers: map[string]bool{}, MaxHeap: containerMemory(os.DirFS("/")) / 2}
+	for _, name := range waive {
+		options.Waivers[name] = false
+	}
+	for i, data := range xml {
+		if data != nil {
+			layers[i] = xbean.Read(files[i], data, options, &l.report)
+		}
+	}
+	for _, name := range waive {
+		if !options.Waivers[name] {
+			l.report.Add(Warning, tree.Source{Name: "waive"}, "%.200q names no part of an activemq.xml", name)
+		}
+	}
+	return layers
+}
+
+// sortReport orders findings by file as given, and then by line.
+func sortReport(report Report, files []string) {
+	rank := map[string]int{}
+	for _, file := range files {
+		rank[file] = len(rank) + 1
+	}
+	for _, f := range report {
+		if rank[f.Source.File] == 0 {
+			rank[f.Source.File] = len(rank) + 1
+		}
+	}
+	slices.SortStableFunc(report, func(a, b Finding) int {
+		return cmp.Or(rank[a.Source.File]-rank[b.Source.File], a.Source.Line-b.Source.Line)
+	})
+}

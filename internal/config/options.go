@@ -1,0 +1,180 @@
+package config
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+)
+
+// BrokerOptions returns what the broker takes, but for its Logger, given a
+// Config that passes Validate.
+func (c Config) BrokerOptions() broker.Options {
+	return c.WithDefaults().brokerOptions(&checker{config: c})
+}
+
+func (c Config) brokerOptions(check *checker) broker.Options {
+	o := broker.Options{
+		Name: c.Name,
+		ID:   openwire.BrokerID(c.ID),
+		Limits: broker.Limits{
+			Memory:                 c.Limits.Memory.Bytes(),
+			Store:                  c.Limits.Store.Bytes(),
+			Spill:                  c.Limits.Spill.Bytes(),
+			FailIfNoSpace:          c.Limits.FailIfNoSpace,
+			FailIfNoSpaceAfter:     c.Limits.FailIfNoSpaceAfter,
+			Destinations:           c.Limits.Destinations.Count(),
+			ConsumersPerConnection: c.Limits.ConsumersPerConnection.Count(),
+		},
+		Rules:                        c.rules(check),
+		Destinations:                 check.destinations("create", c.Create),
+		Composites:                   c.composites(check),
+		Statistics:                   c.Statistics,
+		MaxScheduledRepeat:           c.Limits.ScheduledRepeat,
+		AbandonedSubscriptionTimeout: c.AbandonedSubscriptionTimeout,
+		TimeStamping:                 (*broker.TimeStamping)(c.TimeStamping),
+		ForcePersistent:              c.ForcePersistent,
+		CreateTempOnSend:             c.CreateTempOnSend,
+	}
+	for _, v := range c.VirtualTopics {
+		o.VirtualTopics = append(o.VirtualTopics, broker.VirtualTopic{
+			Pattern: v.Topic, Prefix: *v.Prefix, Postfix: v.Postfix, SelectorAware: v.SelectorAware,
+		})
+	}
+	if c.Mirror != nil {
+		o.Mirror = &broker.Mirror{Prefix: *c.Mirror.Prefix, Postfix: c.Mirror.Postfix}
+	}
+	return o
+}
+
+// rules gives each pattern of Destinations its policy. Of two entries with one
+// pattern the first applies, as in Classic.
+func (c Config) rules(check *checker) []broker.Rule {
+	var rules []broker.Rule
+	first := map[openwire.Destination]string{}
+	for i, d := range c.Destinations {
+		path := index("destinations", i)
+		d.SlowConsumer = cmp.Or(d.SlowConsumer, c.SlowConsumer)
+		policy := d.policy(check, path)
+		for _, pattern := range d.patterns(check, path) {
+			if earlier, repeated := first[pattern]; repeated {
+				check.warnf(path, "does not apply to %s, which %s has already named", pattern, check.describe(earlier))
+				continue
+			}
+			first[pattern] = path
+			rules = append(rules, broker.Rule{Pattern: pattern, Policy: policy})
+		}
+	}
+	if c.SlowConsumer == nil {
+		return rules
+	}
+	rest := withDefaults(Destination{SlowConsumer: c.SlowConsumer}).policy(check, "")
+	for kind := openwire.KindQueue; kind <= openwire.KindTempTopic; kind++ {
+		if all := (openwire.Destination{Kind: kind, Name: ">"}); first[all] == "" {
+			rules = append(rules, broker.Rule{Pattern: all, Policy: rest})
+		}
+	}
+	return rules
+}
+
+func (d Destination) patterns(check *checker, path string) []openwire.Destination {
+	switch {
+	case !d.TempQueue && !d.TempTopic:
+		return check.queueOrTopic(path, d.Queue, d.Topic)
+	case d.Queue != "" || d.Topic != "" || d.TempQueue && d.TempTopic:
+		check.errorf(path, "want only one of queue, topic, temp_queue and temp_topic")
+		return nil
+	case d.TempQueue:
+		return []openwire.Destination{{Kind: openwire.KindTempQueue, Name: ">"}}
+	}
+	return []openwire.Destination{{Kind: openwire.KindTempTopic, Name: ">"}}
+}
+
+func (d Destination) policy(check *checker, path string) broker.Policy {
+	p := broker.DefaultPolicy()
+	p.MemoryLimit, p.StoreLimit = d.MemoryLimit.Bytes(), d.StoreLimit.Bytes()
+	p.Spill, p.FlowControl = *d.Spill, *d.FlowControl
+	p.FailIfNoSpace, p.FailIfNoSpaceAfter = d.FailIfNoSpace, d.FailIfNoSpaceAfter
+	p.Prioritized, p.StrictOrder, p.ConsumerPriority = d.Prioritized, d.StrictOrder, *d.ConsumerPriority
+	p.AllConsumersExclusive, p.Paused, p.MaxGroups = d.AllConsumersExclusive, d.Paused, d.MaxGroups
+	p.Prefetch = broker.Prefetch(d.Prefetch)
+	p.ExpirySweep = *d.ExpirySweep
+	p.DeadLetter = d.DeadLetter.policy(check, path+".dead_letter")
+	p.Redelivery = d.Redelivery.policy()
+	p.FlagRedeliveredAfterCrash, p.DetectDuplicates = *d.FlagRedeliveredAfterCrash, *d.DetectDuplicates
+	p.Recovery = broker.Recovery{Count: d.Retain.Count, Age: d.Retain.Age, Bytes: d.Retain.Size.Bytes()}
+	p.AlwaysRetroactive, p.RemoveWhenIdle = d.AlwaysRetroactive, d.RemoveWhenIdle
+	p.SlowRate, p.SlowAbort = d.SlowConsumer.policy(), d.AbortSlow.policy()
+	p.PendingLimit = d.PendingLimit.policy()
+	p.Advisories = broker.Advisories(d.Advisories)
+	p.RedistributionDelay, p.Replay = d.RedistributionDelay, broker.Replay(d.Replay)
+	return p
+}
+
+func (d DeadLetter) policy(check *checker, path string) broker.DeadLetter {
+	p := broker.DeadLetter{
+		Prefix: d.Prefix, Suffix: d.Suffix, UseTopic: d.UseTopic, PerSubscriber: d.PerSubscriber,
+		Expired: *d.Expired, NonPersistent: d.NonPersistent, Expiration: d.Expiration,
+	}
+	switch d.Strategy {
+	case "individual":
+		p.Strategy = broker.DeadLetterIndividual
+	case "discard":
+		p.Strategy = broker.DeadLetterDiscard
+	}
+	if d.Destination != "" {
+		path += ".destination"
+		targets := check.destination(path, d.Destination, openwire.KindQueue)
+		if len(targets) > 1 || slices.ContainsFunc(targets, openwire.Destination.IsWildcard) {
+			check.errorf(path, "want one destination, without wildcards")
+		} else if len(targets) == 1 {
+			p.Destination = targets[0]
+		}
+	}
+	return p
+}
+
+func (r *Redelivery) policy() *broker.Redelivery {
+	if r == nil {
+		return nil
+	}
+	return &broker.Redelivery{
+		MaxRedeliveries: int(*r.MaxRedeliveries), InitialDelay: *r.InitialDelay, Delay: *r.Delay,
+		Multiplier: r.Multiplier, MaxDelay: r.MaxDelay, Jitter: r.Jitter, Discard: r.Discard,
+	}
+}
+
+func (s *SlowConsumer) policy() *broker.SlowRate {
+	if s == nil {
+		return nil
+	}
+	return &broker.SlowRate{Threshold: float64(s.Threshold), CheckPeriod: s.CheckPeriod, Kill: s.Policy == "kill", Repeat: s.Repeat}
+}
+
+func (a *AbortSlow) policy() *broker.SlowAbort {
+	if a == nil {
+		return nil
+	}
+	return &broker.SlowAbort{
+		CheckPeriod: a.CheckPeriod, MaxDuration: *a.MaxDuration, MaxCount: a.MaxCount,
+		MaxTimeSinceAck: a.MaxTimeSinceAck, Connection: a.Connection, IncludeBridges: a.IncludeBridges,
+	}
+}
+
+func (l *PendingLimit) policy() *broker.PendingLimit {
+	if l == nil {
+		return nil
+	}
+	p := &broker.PendingLimit{Multiplier: l.Multiplier, Property: l.Property}
+	if l.Count != nil {
+		p.Count = *l.Count
+	}
+	switch l.Evict {
+	case "lowest_priority":
+		p.Eviction = broker.EvictLowestPriority
+	case "superseded":
+		p.Eviction = broker.EvictSuperseded
+	}
+	return p
+}

@@ -1,0 +1,255 @@
+package config
+
+import (
+	"net"
+	"net/netip"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/amqd/amqd/internal/config/internal/tree"
+	"github.com/amqd/amqd/openwire"
+)
+
+// Validate returns every problem that stops a start, one to a line, each with
+// its file, line and remedy. It opens no file.
+func (c Config) Validate() error { return c.Check().Err() }
+
+// Check returns the problems of Validate together with warnings.
+func (c Config) Check() Report {
+	c = c.WithDefaults()
+	check := &checker{config: c}
+	walk(reflect.ValueOf(c), "", check.value)
+	options := c.brokerOptions(check)
+	if i := slices.IndexFunc(options.Destinations, openwire.Destination.IsWildcard); i >= 0 {
+		check.errorf("create", "cannot create the pattern %s; name each destination", options.Destinations[i])
+	}
+	for i, d := range c.Destinations {
+		check.policy(index("destinations", i), d)
+	}
+	check.slowConsumer("slow_consumer", c.SlowConsumer)
+	check.fanOut()
+	check.endpoints(c.Endpoints())
+	check.bridges(c.bridges(check))
+	return check.report
+}
+
+// checker collects problems by the path of their setting.
+type checker struct {
+	config Config
+	report Report
+}
+
+func (k *checker) errorf(path, format string, args ...any) {
+	k.report.Add(Error, k.config.source(path), format, args...)
+}
+
+func (k *checker) warnf(path, format string, args ...any) {
+	k.report.Add(Warning, k.config.source(path), format, args...)
+}
+
+// describe names the setting at path for a message about another one.
+func (k *checker) describe(path string) string {
+	if place := k.config.source(path).String(); place != "" {
+		return place
+	}
+	return path
+}
+
+// source returns where the setting at path, or else the nearest group around it, was given.
+func (c Config) source(path string) tree.Source {
+	for p := path; p != ""; p = p[:max(strings.LastIndexAny(p, ".["), 0)] {
+		if at, ok := c.sources[p]; ok {
+			return named(at, path)
+		}
+	}
+	return tree.Source{Name: path}
+}
+
+// value checks what a field's type and tags say of it.
+func (k *checker) value(path string, f field) {
+	v := reflect.Indirect(f.value)
+	if !v.IsValid() {
+		return
+	}
+	words, restricted := f.tag.Lookup("oneof")
+	switch value := v.Interface().(type) {
+	case ClientAuth:
+		words, restricted = "none,want,need", value != ""
+	case Size, Limit:
+		if v.Int() < Unlimited {
+			k.errorf(path, "cannot be negative; for no limit write unlimited")
+		}
+	case int, time.Duration, float64, Rate:
+		if (v.CanInt() && v.Int() < 0 || v.CanFloat() && v.Float() < 0) && f.tag.Get("signed") == "" {
+			k.errorf(path, "cannot be negative")
+		}
+	}
+	if valid := splitList(words); restricted && !slices.Contains(valid, v.String()) {
+		k.errorf(path, "cannot be %.80q: want one of %s%s", v.String(), strings.Join(valid, ", "), tree.Suggest(v.String(), valid))
+	}
+}
+
+// destination parses one name or pattern, or several with commas.
+func (k *checker) destination(path, text string, kind openwire.DestinationKind) []openwire.Destination {
+	d, err := openwire.ParseDestination(text, kind)
+	if err != nil {
+		k.errorf(path, "%v", err)
+		return nil
+	}
+	return d.Members()
+}
+
+func (k *checker) destinations(path string, texts []string) (all []openwire.Destination) {
+	for i, text := range texts {
+		all = append(all, k.destination(index(path, i), text, openwire.KindQueue)...)
+	}
+	return all
+}
+
+func (k *checker) queueOrTopic(path, queue, topic string) []openwire.Destination {
+	switch {
+	case queue != "" && topic != "":
+		k.errorf(path, "names both a queue and a topic; give each its own entry")
+	case queue != "":
+		return k.destination(path+".queue", queue, openwire.KindQueue)
+	case topic != "":
+		return k.destination(path+".topic", topic, openwire.KindTopic)
+	default:
+		k.errorf(path, `names neither a queue nor a topic; add one, as in queue: "orders.>"`)
+	}
+	return nil
+}
+
+func (k *checker) policy(path string, d Destination) {
+	k.slowConsumer(path+".slow_consumer", d.SlowConsumer)
+	dead := d.DeadLetter
+	if dead.Strategy != "individual" && (dead.Prefix+dead.Suffix != "" || dead.UseTopic || dead.PerSubscriber) {
+		k.errorf(path+".dead_letter", `prefix, suffix, use_topic and per_subscriber need "strategy: individual"`)
+	}
+	if dead.Strategy != "shared" && dead.Destination != "" {
+		k.errorf(path+".dead_letter.destination", `needs "strategy: shared"`)
+	}
+	if d.Redelivery != nil && d.Redelivery.Jitter > 1 {
+		k.errorf(path+".redelivery.jitter", "is a fraction of the delay, from 0 to 1")
+	}
+	if d.Retain.Size == Unlimited {
+		k.errorf(path+".retain.size", "cannot be unlimited, since retained messages stay in memory")
+	}
+	if limit := d.PendingLimit; limit != nil {
+		if (limit.Count == nil) == (limit.Multiplier == 0) {
+			k.errorf(path+".pending_limit", "want either count or multiplier")
+		}
+		if (limit.Evict == "superseded") != (limit.Property != "") {
+			k.errorf(path+".pending_limit", `"evict: superseded" and property need each other`)
+		}
+	}
+	if d.RedistributionDelay != nil && d.Queue == "" {
+		k.errorf(path+".redistribution_delay", "applies to queues only")
+	}
+}
+
+func (k *checker) slowConsumer(path string, s *SlowConsumer) {
+	if s != nil && s.Threshold == 0 && !k.config.unread[path+".threshold"] {
+		k.errorf(path, `needs a threshold, as in "threshold: 10/s"`)
+	}
+}
+
+func (k *checker) fanOut() {
+	for i, v := range k.config.VirtualTopics {
+		path := index("virtual_topics", i)
+		k.destination(path+".topic", v.Topic, openwire.KindTopic)
+		if strings.ContainsAny(*v.Prefix+v.Postfix, ",?") {
+			k.errorf(path, `a prefix or postfix cannot hold "," or "?"`)
+		}
+	}
+	if m := k.config.Mirror; m != nil && strings.ContainsAny(*m.Prefix+m.Postfix, ",?*>") {
+		k.errorf("mirror", `a prefix or postfix cannot hold a wildcard, "," or "?"`)
+	}
+}
+
+func (k *checker) endpoints(all []Endpoint) {
+	if len(all) == 0 {
+		k.warnf("listeners", "no port is opened, so no client can connect")
+	}
+	for i, e := range all {
+		k.endpoint(e)
+		for _, earlier := range all[:i] {
+			if earlier.Name == e.Name {
+				k.errorf(e.path+".name", "%s has a listener named %q already", k.describe(earlier.path), e.Name)
+			}
+			if samePort(earlier.Address, e.Address) {
+				k.errorf(e.path+".address", "%s listens on that port already; choose another", k.describe(earlier.path))
+			}
+		}
+	}
+}
+
+func (k *checker) endpoint(e Endpoint) {
+	address := e.path
+	if strings.HasPrefix(address, "listeners") {
+		address += ".address"
+	}
+	host, _, err := splitAddress(e.Address)
+	if err != nil {
+		k.errorf(address, "cannot be %.80q: %v", e.Address, err)
+	} else if !isLoopback(host) {
+		k.exposure(address, e)
+	}
+	if e.TLS != nil && e.TLS.KeyStore == "" {
+		k.errorf(e.path+".tls", "TLS needs a key store: set tls.key_store, or sslContext's keyStore")
+	}
+	if v := e.WireFormat.Version; v > 12 {
+		k.errorf(e.path+".wire_format.version", "OpenWire has the versions 1 to 12, not %d", v)
+	}
+	if size := e.WireFormat.CacheSize; size > 16383 {
+		k.errorf(e.path+".wire_format.cache_size", "can be at most 16383")
+	}
+	for i, pattern := range e.ClusterClients.Filter {
+		if _, err := regexp.Compile(pattern); err != nil {
+			k.errorf(index(e.path+".cluster_clients.filter", i), "%v", err)
+		}
+	}
+}
+
+// exposure warns of a port that other machines can reach without a login.
+func (k *checker) exposure(path string, e Endpoint) {
+	c, logins := k.config, k.config.Security
+	if e.Protocol == ProtocolHTTP {
+		logins = c.HTTPSecurity()
+	}
+	switch {
+	case len(logins.Users) > 0 || logins.JAAS != nil || logins.RequireLogin:
+	case e.TLS != nil && e.TLS.ClientAuth == ClientAuthNeed:
+	case e.Protocol == ProtocolHTTP && !c.HTTP.AllowRemoteWithoutLogin:
+		k.warnf(path, "%s will serve only this machine, since no user is configured; add one, or set http.allow_remote_without_login", e.Address)
+	default:
+		k.warnf(path, "%s is open to other machines, and asks for no login; add users, or listen on 127.0.0.1", e.Address)
+	}
+}
+
+func isLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+func samePort(a, b string) bool {
+	hostA, portA, _ := splitAddress(a)
+	hostB, portB, _ := splitAddress(b)
+	everywhere := func(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
+	return portA != 0 && portA == portB && (hostA == hostB || everywhere(hostA) || everywhere(hostB))
+}
+
+func (k *checker) bridges(all []BridgePlan) {
+	for i, b := range all {
+		path := index("network", i)
+		if j := slices.IndexFunc(all[:i], func(o BridgePlan) bool { return o.Name == b.Name }); j >= 0 {
+			k.errorf(path+".name", "%s has a bridge named %q already", k.describe(index("network", j)), b.Name)
+		}
+		if b.AdvisoryAckPercentage > 100 {
+			k.errorf(path+".advisory_ack_percentage", "can be at most 100")
+		}
+	}
+}
