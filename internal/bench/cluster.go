@@ -1,0 +1,160 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// A cluster is one broker, or two on a duplex bridge, with data of their own.
+type cluster struct {
+	rig       *rig
+	product   string
+	dir       string
+	nodes     []node
+	processes []*process
+}
+
+// start launches new, empty brokers.
+func (r *rig) start(ctx context.Context, product string, bridged bool) (*cluster, error) {
+	// Not the system's temporary directory, which is often memory, where a sync is free.
+	dir, err := os.MkdirTemp(r.Out, "data-")
+	if err != nil {
+		return nil, err
+	}
+	c := &cluster{rig: r, product: product, dir: dir}
+	err = c.add(ctx, "east", "")
+	if err == nil && bridged {
+		if err = c.add(ctx, "west", c.nodes[0].address); err == nil {
+			err = awaitBridge(ctx, c.nodes[0].address, c.nodes[1].address)
+		}
+	}
+	if err != nil {
+		c.stop()
+		return nil, fmt.Errorf("start %s: %w", product, err)
+	}
+	return c, nil
+}
+
+// withAmqd lends use a new, empty amqd.
+func (r *rig) withAmqd(ctx context.Context, use func(*cluster) error) error {
+	c, err := r.start(ctx, amqd, false)
+	if err != nil {
+		return err
+	}
+	defer c.stop()
+	return use(c)
+}
+
+func (c *cluster) add(ctx context.Context, name, bridgeTo string) error {
+	address, err1 := freeAddress()
+	pprof, err2 := freeAddress()
+	n := node{dir: filepath.Join(c.dir, name), address: address, bridgeTo: bridgeTo, pprof: pprof}
+	if err := errors.Join(err1, err2, os.Mkdir(n.dir, 0o755)); err != nil {
+		return err
+	}
+	c.nodes = append(c.nodes, n)
+	return c.launch(ctx, n)
+}
+
+func (c *cluster) launch(ctx context.Context, n node) error {
+	cmd, err := c.rig.command(c.product, n)
+	if err != nil {
+		return err
+	}
+	p, err := launch(ctx, cmd, n.address, filepath.Join(c.rig.Out, c.product+".log"))
+	if err == nil {
+		c.processes = append(c.processes, p)
+	}
+	return err
+}
+
+// crash kills the brokers and launches them again on the same data.
+func (c *cluster) crash(ctx context.Context) error {
+	c.kill()
+	for _, n := range c.nodes {
+		if err := c.launch(ctx, n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *cluster) kill() {
+	for _, p := range c.processes {
+		p.kill()
+	}
+	c.processes = nil
+}
+
+// stop kills the brokers and removes their data.
+func (c *cluster) stop() {
+	c.kill()
+	if err := os.RemoveAll(c.dir); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+	}
+}
+
+func (c *cluster) addresses() []string {
+	var all []string
+	for _, n := range c.nodes {
+		all = append(all, n.address)
+	}
+	return all
+}
+
+// usage adds up the brokers' usage.
+func (c *cluster) usage() (sum usage, err error) {
+	for _, p := range c.processes {
+		u, err := p.usage()
+		if err != nil {
+			return usage{}, err
+		}
+		sum = usage{cpu: sum.cpu + u.cpu, resident: sum.resident + u.resident, peak: sum.peak + u.peak}
+	}
+	return sum, nil
+}
+
+// A gauge takes the brokers' usage over one stretch of time. It remembers its first error, so
+// that callbacks can drive it.
+type gauge struct {
+	cluster       *cluster
+	before, after usage
+	err           error
+}
+
+func (g *gauge) begin() {
+	for _, p := range g.cluster.processes {
+		g.err = cmp.Or(g.err, p.resetPeak())
+	}
+	g.read(&g.before)
+}
+
+func (g *gauge) end() { g.read(&g.after) }
+
+func (g *gauge) read(into *usage) {
+	u, err := g.cluster.usage()
+	*into, g.err = u, cmp.Or(g.err, err)
+}
+
+// cpuEach returns the seconds of CPU that each of count operations took.
+func (g *gauge) cpuEach(count int64) float64 {
+	return (g.after.cpu - g.before.cpu).Seconds() / float64(count)
+}
+
+// memoryEach returns the resident bytes that each of count things added.
+func (g *gauge) memoryEach(count int) float64 {
+	return (g.after.resident - g.before.resident) / float64(count)
+}
+
+// during gauges the brokers while work runs.
+func (c *cluster) during(work func() error) (*gauge, error) {
+	g := &gauge{cluster: c}
+	g.begin()
+	err := work()
+	g.end()
+	return g, cmp.Or(err, g.err)
+}

@@ -1,0 +1,166 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/amqd/amqd/loadtest"
+)
+
+// The clients that can play a workload.
+const (
+	javaClient = "java"
+	goClient   = "loadtest"
+)
+
+// A generator plays workloads through one client, and calls begin and end around the measured time.
+// A client of another protocol needs only a generator, named in compareCommand.Run.
+type generator interface {
+	play(ctx context.Context, o loadtest.Options, begin, end func()) (loadtest.Report, error)
+	// cold reports whether the generator has yet to warm up to a workload.
+	cold(workload string) bool
+}
+
+// measure plays o against c, and returns the figures of the measured time. It calls began, if set,
+// as that time begins.
+func measure(ctx context.Context, c *cluster, gen generator, o loadtest.Options, began func()) (figures, loadtest.Faults, error) {
+	g := &gauge{cluster: c}
+	o.Brokers = c.addresses()
+	report, err := gen.play(ctx, o, func() {
+		if g.begin(); began != nil {
+			began()
+		}
+	}, g.end)
+	if _, gone := c.usage(); cmp.Or(gone, err, g.err) != nil {
+		return nil, report.Faults, cmp.Or(gone, err, g.err)
+	}
+	if report.Operations == 0 {
+		return nil, report.Faults, fmt.Errorf("completed nothing in %v", o.Duration)
+	}
+	return figures{
+		rate: report.Rate,
+		cpu:  g.cpuEach(report.Operations),
+		peak: g.after.peak,
+		p50:  report.Latency.P50.Seconds(),
+		p99:  report.Latency.P99.Seconds(),
+	}, report.Faults, nil
+}
+
+// measureSound measures with loadtest, and takes any fault as an error.
+func measureSound(ctx context.Context, c *cluster, o loadtest.Options) (figures, error) {
+	f, faults, err := measure(ctx, c, goGenerator{}, o, nil)
+	if err == nil && faults != (loadtest.Faults{}) {
+		err = fmt.Errorf("%s: %v", o.Workload, faults)
+	}
+	return f, err
+}
+
+type goGenerator struct{}
+
+func (goGenerator) cold(string) bool { return false }
+
+func (goGenerator) play(ctx context.Context, o loadtest.Options, begin, end func()) (loadtest.Report, error) {
+	o.Progress = func(p loadtest.Progress) {
+		switch {
+		case p.Phase == loadtest.Measuring && p.Elapsed == 0:
+			begin()
+		case p.Phase == loadtest.Draining && p.Elapsed == 0:
+			end()
+		}
+	}
+	return loadtest.Run(ctx, o)
+}
+
+// A javaGenerator keeps one JVM of amqd.bench.Load for as long as its jobs succeed.
+type javaGenerator struct {
+	rig *rig
+
+	cmd    *exec.Cmd // nil until needed
+	jobs   io.Writer
+	lines  *bufio.Scanner
+	played map[string]bool
+}
+
+func (j *javaGenerator) cold(workload string) bool { return !j.played[workload] }
+
+func (j *javaGenerator) play(ctx context.Context, o loadtest.Options, begin, end func()) (report loadtest.Report, err error) {
+	if o, err = o.WithDefaults(); err != nil {
+		return report, err
+	}
+	if err := j.start(); err != nil {
+		return report, err
+	}
+	jvm := j.cmd.Process
+	defer context.AfterFunc(ctx, func() { _ = jvm.Kill() })()
+	if report, err = j.converse(o, begin, end); err != nil {
+		j.stop()
+		return report, cmp.Or(context.Cause(ctx), err)
+	}
+	j.played[o.Workload] = true
+	return report, nil
+}
+
+func (j *javaGenerator) converse(o loadtest.Options, begin, end func()) (report loadtest.Report, err error) {
+	_, err = fmt.Fprintf(j.jobs,
+		"workload=%s brokers=%s destination=%s size=%d connections=%d consumers=%d depth=%d pause=%d warmup=%d duration=%d\n",
+		o.Workload, strings.Join(o.Brokers, ","), o.Destination, o.Size, o.Connections, o.Consumers, o.Depth,
+		o.Pause.Milliseconds(), o.WarmUp.Milliseconds(), o.Duration.Milliseconds())
+	for err == nil && j.lines.Scan() {
+		switch word, rest, _ := strings.Cut(j.lines.Text(), " "); word {
+		case "begin":
+			begin()
+		case "end":
+			end()
+		case "error":
+			return report, errors.New(rest)
+		case "report":
+			err = json.Unmarshal([]byte(rest), &report)
+			return report, err
+		}
+	}
+	return report, cmp.Or(err, j.lines.Err(), errors.New("the Java client ended; see java.log"))
+}
+
+func (j *javaGenerator) start() error {
+	if j.cmd != nil {
+		return nil
+	}
+	// The throughput collector leaves the broker more of the machine.
+	cmd, err := j.rig.java([]string{"-Xms1g", "-Xmx1g", "-XX:+UseParallelGC"}, "load", "Load")
+	if err != nil {
+		return err
+	}
+	log, err := os.OpenFile(filepath.Join(j.rig.Out, "java.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd.Stderr = log
+	jobs, err1 := cmd.StdinPipe()
+	lines, err2 := cmd.StdoutPipe()
+	if err := errors.Join(err1, err2); err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	j.cmd, j.jobs, j.lines, j.played = cmd, jobs, bufio.NewScanner(lines), map[string]bool{}
+	return nil
+}
+
+func (j *javaGenerator) stop() {
+	if j.cmd != nil {
+		_ = j.cmd.Process.Kill() // fails only if it has ended
+		_ = j.cmd.Wait()
+		j.cmd, j.played = nil, nil
+	}
+}

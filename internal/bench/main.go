@@ -1,0 +1,37 @@
+// Bench measures real broker processes on this machine, over loopback. It needs Linux, for /proc.
+//
+// The targets in mk/bench.mk build what it launches and pass it their variables.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// A rig holds what every command needs to launch brokers.
+type rig struct {
+	Amqd     string   `default:"bin/amqd" type:"path" help:"The amqd binary."`
+	AmqdArgs []string `sep:" " help:"More arguments for amqd serve, between spaces."`
+	Java     string   `default:"interop/bench" type:"path" help:"The compiled Maven project."`
+	Out      string   `default:"dist/bench" type:"path" help:"Where results and logs go, and for a while the brokers' data."`
+}
+
+func main() {
+	var commands struct {
+		Rig     rig            `embed:""`
+		Compare compareCommand `cmd:"" help:"Run the workloads against amqd, Classic and Artemis."`
+		Soak    soakCommand    `cmd:"" help:"Check that amqd's CPU and memory stay level under amq-4853."`
+		Scale   scaleCommand   `cmd:"" help:"Measure amqd's costs at one size and at ten times that."`
+		Depth   depthCommand   `cmd:"" help:"Measure amqd with deep queues, and its use of the disk."`
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	parsed := kong.Parse(&commands, kong.Name("bench"), kong.Vars{"scaleParts": scaleParts}, kong.BindTo(ctx, (*context.Context)(nil)))
+	parsed.FatalIfErrorf(os.MkdirAll(commands.Rig.Out, 0o755))
+	err := parsed.Run(&commands.Rig)
+	stop()
+	parsed.FatalIfErrorf(err)
+}

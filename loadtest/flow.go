@@ -1,0 +1,134 @@
+package loadtest
+
+import (
+	"bytes"
+	"crypto/rand"
+	"sync/atomic"
+	"time"
+
+	"github.com/amqd/amqd/openwire/client"
+)
+
+// Producers stay at most this far ahead of their consumers.
+const (
+	windowMessages = 2000
+	windowBytes    = 64 << 20
+)
+
+// A flow moves stamped messages from producers to consumers, and accounts for them.
+type flow struct {
+	*run
+	body   []byte // every body is this one under its stamp
+	window *window
+	issued []atomic.Int64 // by producer: the number of its next message
+}
+
+func newFlow(r *run) *flow {
+	size, audiences := min(windowMessages, max(2, windowBytes/r.Size)), 1
+	if r.workload.oneAtATime {
+		size = 1
+	}
+	if r.workload.topic {
+		audiences = r.Consumers
+	}
+	ledgers := make([]*ledger, audiences)
+	for i := range ledgers {
+		ledgers[i] = newLedger(r.Connections)
+	}
+	return &flow{run: r, body: randomBody(r.Size), window: newWindow(int64(size), ledgers), issued: make([]atomic.Int64, r.Connections)}
+}
+
+func randomBody(size int) []byte {
+	body := make([]byte, size)
+	rand.Read(body)
+	return body
+}
+
+func startFlow(r *run) error {
+	r.flow = newFlow(r)
+	for i := range r.Consumers {
+		c, err := r.connect()
+		if err != nil {
+			return err
+		}
+		if err := r.consume(c, r.destination, r.flow.newReceiver(i).receive); err != nil {
+			return err
+		}
+	}
+	for i := range r.Connections {
+		if err := r.flow.addProducer(i); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *flow) addProducer(index int) error {
+	c, err := f.connect()
+	if err != nil {
+		return err
+	}
+	m, send := client.NewBytes(bytes.Clone(f.body)), c.Send
+	if m.Persistent = f.workload.persistent; !m.Persistent {
+		send = c.SendAsync
+	}
+	if err := m.SetProperties(map[string]any{"key": "val"}); err != nil {
+		return err
+	}
+	f.workers = append(f.workers, worker{meter: f.meters.take(), admit: f.window.admit, operate: func(from time.Duration) error {
+		stamp{producer: index, number: f.issued[index].Add(1) - 1, from: from}.put(m.Content)
+		return send(f.ctx, f.destination, m)
+	}})
+	return nil
+}
+
+// settle waits for the deliveries that are still owed, for as long as they keep coming.
+func (f *flow) settle() {
+	owed, moved := f.window.outstanding(), time.Now()
+	for owed > 0 && time.Since(moved) < f.Timeout && sleep(5*time.Millisecond, f.ctx.Done()) {
+		if still := f.window.outstanding(); still != owed {
+			owed, moved = still, time.Now()
+		}
+	}
+}
+
+// A receiver checks what one consumer is given.
+type receiver struct {
+	*flow
+	ledger *ledger
+	meter  *meter
+	latest []int64 // by producer: the highest number so far
+}
+
+func (f *flow) newReceiver(index int) *receiver {
+	ledgers := f.window.ledgers
+	return &receiver{flow: f, ledger: ledgers[index%len(ledgers)], meter: f.meters.take(), latest: make([]int64, f.Connections)}
+}
+
+func (r *receiver) receive(m client.Delivery) {
+	s, ours := r.recognize(m.Content)
+	if !ours {
+		r.faults.foreign.Add(1)
+		return
+	}
+	latency := r.now() - s.from
+	arrived := r.ledger.enter(s)
+	if arrived == 0 {
+		r.faults.duplicated.Add(1)
+		return
+	}
+	if s.number < r.latest[s.producer] {
+		r.faults.reordered.Add(1)
+	}
+	r.latest[s.producer] = max(r.latest[s.producer], s.number)
+	r.meter.completed(latency)
+	r.window.advance(arrived)
+}
+
+func (f *flow) recognize(body []byte) (stamp, bool) {
+	if len(body) != len(f.body) || !bytes.Equal(body[stampSize:], f.body[stampSize:]) {
+		return stamp{}, false
+	}
+	s := readStamp(body)
+	return s, s.producer < len(f.issued) && s.number < f.issued[s.producer].Load()
+}

@@ -1,0 +1,148 @@
+// Package loadtest puts a measured load on any broker that speaks OpenWire.
+//
+// A run reports a rate and latency percentiles, and accounts for every message: each must arrive
+// once, whole and in its producer's order. It knows the broker only by its socket, so the broker's
+// own CPU and memory are the caller's to watch.
+package loadtest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Options describe one run. A zero field takes the workload's default.
+type Options struct {
+	Workload string `json:"workload"` // one of Workloads
+	// Brokers are HOST:PORT addresses. The churn workloads spread their connections over several.
+	Brokers  []string `json:"brokers"`
+	User     string   `json:"-"`
+	Password string   `json:"-"`
+	// Destination names the queue or topic. By default a run makes its own and removes it
+	// afterwards, except that the churn workloads browse "test".
+	Destination string `json:"destination,omitempty"`
+
+	Size int `json:"size"` // bytes in each body
+	// Connections counts the producers or the browsers, over all brokers.
+	Connections int `json:"connections"`
+	// Consumers counts the consumers of a flow, or the idle ones beside browsers.
+	Consumers int `json:"consumers"`
+	// Depth is the number of messages that deep-browse searches.
+	Depth int `json:"depth,omitempty"`
+	// Filled says that Destination holds those messages already, from Fill or an earlier run.
+	Filled bool `json:"filled,omitempty"`
+
+	// Rate fixes the sends or browses a second, over all connections. Latency then counts from
+	// when each was due, so a stall is charged to all that it delayed. Zero is as fast as possible.
+	Rate float64 `json:"rate,omitempty"`
+	// Pause is each browser's rest between browses. Rate replaces it.
+	Pause time.Duration `json:"pause_ns,omitempty"`
+
+	WarmUp   time.Duration `json:"warm_up_ns"` // load before the measured time; none by default
+	Duration time.Duration `json:"duration_ns"`
+	// Timeout is how long to wait for a broker that has stopped answering or delivering.
+	Timeout time.Duration `json:"timeout_ns"`
+
+	// Progress, if set, is called as each phase begins and every second within it, on the
+	// goroutine that called Run.
+	Progress func(Progress) `json:"-"`
+}
+
+const (
+	maxSize        = 1 << 30
+	maxConnections = 1<<16 - 1 // a stamp has 16 bits for its producer
+	maxRate        = 1e9
+)
+
+// A workload is a way to load a broker, with its default sizes.
+type workload struct {
+	name string
+	// start opens the connections and gives the run its workers.
+	start func(*run) error
+
+	connections, consumers, depth int
+	perBroker                     bool // connections is for each broker
+	pause                         time.Duration
+
+	churns, topic, persistent, oneAtATime bool
+}
+
+var workloads = []workload{
+	{name: "transient", start: startFlow, connections: 1, consumers: 1},
+	{name: "persistent", start: startFlow, connections: 16, consumers: 4, persistent: true},
+	{name: "fanout", start: startFlow, connections: 1, consumers: 10, topic: true},
+	{name: "round-trip", start: startFlow, connections: 1, consumers: 1, oneAtATime: true},
+	{name: "churn", start: startChurn, churns: true, connections: 40, perBroker: true},
+	{name: "churn-crowded", start: startChurn, churns: true, connections: 40, perBroker: true, consumers: 20_000},
+	{name: "amq-4853", start: startChurn, churns: true, connections: 80, pause: 50 * time.Millisecond},
+	{name: "deep-browse", start: startLookups, connections: 1, depth: 100_000},
+}
+
+// Workloads returns the names that Options.Workload takes.
+func Workloads() []string {
+	names := make([]string, len(workloads))
+	for i, w := range workloads {
+		names[i] = w.name
+	}
+	return names
+}
+
+// WithDefaults returns the options as Run would use them, or says what is wrong with them.
+func (o Options) WithDefaults() (Options, error) {
+	o, _, err := o.resolve()
+	return o, err
+}
+
+func (o Options) resolve() (Options, workload, error) {
+	at := slices.Index(Workloads(), strings.ToLower(strings.TrimSpace(o.Workload)))
+	if at < 0 {
+		return o, workload{}, fmt.Errorf("no workload is named %q; choose from %s", o.Workload, strings.Join(Workloads(), ", "))
+	}
+	w := workloads[at]
+	if w.perBroker {
+		w.connections *= len(o.Brokers)
+	}
+	if w.churns {
+		o.Destination = cmp.Or(o.Destination, "test")
+	}
+	o.Workload = w.name
+	o.Size = cmp.Or(o.Size, 1024)
+	o.Connections = cmp.Or(o.Connections, w.connections)
+	o.Consumers = cmp.Or(o.Consumers, w.consumers)
+	o.Depth = cmp.Or(o.Depth, w.depth)
+	o.Pause = cmp.Or(o.Pause, w.pause)
+	o.Duration = cmp.Or(o.Duration, 10*time.Second)
+	o.Timeout = cmp.Or(o.Timeout, 30*time.Second)
+	return o, w, o.check(w)
+}
+
+func (o Options) check(w workload) error {
+	switch {
+	case len(o.Brokers) == 0:
+		return errors.New("no broker to load; give its HOST:PORT")
+	case len(o.Brokers) > 1 && !w.churns:
+		return fmt.Errorf("%s loads one broker, not %d; only the churn workloads take several", w.name, len(o.Brokers))
+	case o.Size < stampSize || o.Size > maxSize:
+		return fmt.Errorf("size %d is out of range; a body has %d bytes to 1 GiB", o.Size, stampSize)
+	case o.Connections < 0 || o.Connections > maxConnections:
+		return fmt.Errorf("connections %d is out of range; give 1 to %d", o.Connections, maxConnections)
+	case o.Consumers < 0 || o.Depth < 0:
+		return errors.New("consumers and depth cannot be negative")
+	case o.Rate != 0 && !(o.Rate >= 1/maxRate && o.Rate <= maxRate): // NaN too
+		return fmt.Errorf("rate %v is out of range; give a positive number a second, up to %g", o.Rate, maxRate)
+	case min(o.Pause, o.WarmUp, o.Duration, o.Timeout) < 0:
+		return errors.New("pause, warm-up, duration and timeout cannot be negative")
+	case w.depth == 0 && (o.Depth != 0 || o.Filled):
+		return fmt.Errorf("%s fills no queue; depth and filled are for deep-browse", w.name)
+	case w.depth != 0 && o.Consumers != 0:
+		return fmt.Errorf("%s has no consumers; connections sets its browsers", w.name)
+	case o.Pause != 0 && !w.churns && w.depth == 0:
+		return fmt.Errorf("%s has no browsers to pause; set a rate instead", w.name)
+	case o.Filled && o.Destination == "":
+		return errors.New("filled needs the destination that was filled")
+	}
+	return nil
+}

@@ -1,0 +1,41 @@
+# Benchmarks of real broker processes. docs/loadtest.md explains the variables.
+
+.PHONY: bench bench-quick bench-scale bench-depth soak-churn bench-binaries
+
+BENCH_JAVA := interop/bench/load/target/classpath
+BENCH_JAVA_SOURCES := $(wildcard interop/bench/pom.xml interop/bench/*/pom.xml interop/bench/*/src/main/java/amqd/bench/*.java)
+
+# $(call bench_flags,VARIABLE:flag ...) passes each variable that is set as its flag.
+bench_flag = $(if $($(word 1,$1)),--$(word 2,$1)='$($(word 1,$1))')
+bench_flags = $(strip $(foreach pair,$1,$(call bench_flag,$(subst :, ,$(pair)))))
+
+BENCH = bin/bench --amqd=bin/bench-amqd $(call bench_flags,OUT:out AMQD_ARGS:amqd-args)
+BENCH_COMPARE = $(BENCH) compare $(call bench_flags,BROKERS:brokers WORKLOADS:workloads CLIENTS:clients RUNS:runs \
+	WARMUP:warmup DURATION:duration PATIENCE:patience DEPTH:depth CROWD:crowd BRIDGED:bridged FRESH:fresh PROFILE:profile)
+
+bench: bench-binaries $(BENCH_JAVA) ## Compare amqd with Classic and Artemis (about 12 minutes)
+	$(BENCH_COMPARE)
+
+bench-quick: BROKERS = amqd
+bench-quick: CLIENTS = loadtest
+bench-quick: RUNS = 1
+bench-quick: bench-binaries $(if $(findstring java,$(CLIENTS)),$(BENCH_JAVA)) ## Run each workload once, on amqd alone
+	$(BENCH_COMPARE)
+
+bench-scale: bench-binaries ## Measure amqd's costs at ten times the size
+	$(BENCH) scale $(call bench_flags,PARTS:parts CONNECTIONS:connections QUEUES:queues SUBSCRIBERS:subscribers \
+		MESSAGES:messages BODIES:bodies DURATION:duration)
+
+bench-depth: bench-binaries ## Measure amqd with millions of messages queued (needs 30 GB of disk)
+	$(BENCH) depth $(call bench_flags,PARTS:parts DEPTHS:depths FLOW:flow DURATION:duration SETTLE:settle)
+
+soak-churn: bench-binaries ## Check that CPU and memory stay level over ten minutes of AMQ-4853's workload
+	$(BENCH) soak $(call bench_flags,DURATION:duration BRIDGED:bridged)
+
+bench-binaries:
+	CGO_ENABLED=0 go build -o bin/bench-amqd $(if $(filter 1 true yes,$(PROFILE)),./internal/bench/profiled,./cmd/amqd)
+	CGO_ENABLED=0 go build -o bin/bench ./internal/bench
+
+$(BENCH_JAVA): $(BENCH_JAVA_SOURCES)
+	mvn --batch-mode --quiet --file interop/bench/pom.xml compile
+	touch $@
