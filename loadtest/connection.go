@@ -52,7 +52,8 @@ func (r *run) consume(c *client.Conn, from openwire.Destination, receive func(cl
 // the last ack is on its way.
 func (r *run) flush() error {
 	for _, c := range r.connections {
-		if err := c.Flush(r.ctx); err != nil {
+		// Any request will do. Not Flush, whose command Artemis refuses.
+		if _, err := c.Request(r.ctx, &openwire.SessionInfo{SessionID: openwire.SessionID{ConnectionID: c.ID(), Value: 2}}); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/amqd/amqd/loadtest"
+)
+
+type loadtestCommand struct {
+	Workload string   `arg:"" help:"transient, persistent, fanout, round-trip, churn, churn-crowded, amq-4853 or deep-browse."`
+	OpenWire []string `env:"AMQD_OPENWIRE" name:"openwire" default:"127.0.0.1:61616" placeholder:"HOST:PORT" help:"The broker to load; the churn workloads take several (default 127.0.0.1:61616)."`
+	User     string   `env:"AMQD_USER" placeholder:"NAME" help:"Log in as NAME."`
+	Password string   `env:"AMQD_PASSWORD" help:"Log in with this password."`
+
+	Size        string        `default:"1KiB" help:"The size of each body, from 16 bytes."`
+	Connections int           `placeholder:"N" help:"Producers or browsers, over all brokers (default by workload)."`
+	Consumers   int           `placeholder:"N" help:"Consumers of a flow, or idle ones beside churn (default by workload)."`
+	Rate        float64       `placeholder:"N" help:"Send or browse N times a second, over all connections (default as fast as possible)."`
+	Pause       time.Duration `placeholder:"TIME" help:"Rest each browser between browses (default by workload)."`
+	WarmUp      time.Duration `default:"2s" help:"Load the broker this long before measuring."`
+	Duration    time.Duration `default:"10s" help:"Measure for this long."`
+	Timeout     time.Duration `default:"30s" help:"Give up on a broker that is silent this long."`
+
+	Destination string `placeholder:"NAME" help:"Use this queue or topic, and keep it. A flow consumes all that its queue holds."`
+	Depth       int    `placeholder:"N" help:"Search N messages in deep-browse (default 100000)."`
+	Filled      bool   `help:"Search the messages that an earlier deep-browse left in --destination."`
+	JSON        bool   `name:"json" help:"Print the report as JSON."`
+}
+
+func (c *loadtestCommand) options() (loadtest.Options, error) {
+	size, err := humanize.ParseBytes(c.Size)
+	if err != nil || size == 0 || size > math.MaxInt32 {
+		return loadtest.Options{}, fmt.Errorf("--size %q: give 16 bytes to 1 GiB, such as 512 or 64KiB", c.Size)
+	}
+	return loadtest.Options{
+		Workload: c.Workload, Brokers: c.OpenWire, User: c.User, Password: c.Password,
+		Size: int(size), Connections: c.Connections, Consumers: c.Consumers, Rate: c.Rate, Pause: c.Pause,
+		WarmUp: c.WarmUp, Duration: c.Duration, Timeout: c.Timeout,
+		Destination: c.Destination, Depth: c.Depth, Filled: c.Filled,
+	}.WithDefaults()
+}
+
+// Validate makes a bad flag a usage error.
+func (c *loadtestCommand) Validate() error {
+	_, err := c.options()
+	return err
+}
+
+func (c *loadtestCommand) Run(ctx context.Context, term *terminal) error {
+	options, err := c.options()
+	if err != nil {
+		return err
+	}
+	options.Progress = progressPrinter(term.err)
+	report, err := loadtest.Run(ctx, options)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		encoder := json.NewEncoder(term.out)
+		encoder.SetIndent("", "  ")
+		err = encoder.Encode(report)
+	} else {
+		_, err = fmt.Fprint(term.out, report)
+	}
+	if err == nil && report.Faults != (loadtest.Faults{}) {
+		err = fmt.Errorf("the broker failed the check: %v", report.Faults)
+	}
+	return err
+}
+
+// progressPrinter shows the rate since the line before.
+func progressPrinter(w io.Writer) func(loadtest.Progress) {
+	var last loadtest.Progress
+	return func(p loadtest.Progress) {
+		if p.Elapsed > last.Elapsed {
+			rate := float64(p.Operations-last.Operations) / (p.Elapsed - last.Elapsed).Seconds()
+			fmt.Fprintf(w, "%-10s %5v %13s done %11s/s\n",
+				p.Phase, p.Elapsed.Round(time.Second), humanize.Comma(p.Operations), humanize.Comma(int64(rate+0.5)))
+		}
+		last = p
+	}
+}
