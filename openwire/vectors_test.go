@@ -104,7 +104,7 @@ func TestFrameVectors(t *testing.T) {
 					t.Fatalf("%s: %v", where, err)
 				}
 				m := matcher{t: t}
-				m.match(where, reflect.ValueOf(got), v.Value)
+				m.matchValue(where, got, v.Value)
 
 				frame, err := s.encoder.Append(nil, got)
 				if err != nil {
@@ -139,6 +139,10 @@ var goFieldNames = map[string]string{
 	"physicalName":              "Name",
 	"globalTransactionId":       "GlobalID",
 	"jmsxGroupFirstForConsumer": "GroupFirstForConsumer",
+}
+
+func (m *matcher) matchValue(name string, got DataStructure, want any) {
+	m.match(name, reflect.ValueOf(got), want)
 }
 
 func (m *matcher) match(path string, got reflect.Value, want any) {
