@@ -133,7 +133,7 @@ func New(ctx context.Context, socket net.Conn, options Options) (*Conn, error) {
 		ConnectionID: c.id, ClientID: c.clientID, UserName: options.User, Password: options.Password,
 	})
 	if err == nil {
-		err = c.post(&openwire.SessionInfo{SessionID: openwire.SessionID{ConnectionID: c.id, Value: session}})
+		err = c.post(c.sessionInfo())
 	}
 	if err != nil {
 		c.fail(err)
@@ -164,6 +164,10 @@ func (c *Conn) handshake(reader *openwire.Reader, ours openwire.Format) error {
 	c.provider, c.encoder = info.Provider(), openwire.NewEncoder(c.format)
 	reader.SetFormat(c.format)
 	return <-written
+}
+
+func (c *Conn) sessionInfo() *openwire.SessionInfo {
+	return &openwire.SessionInfo{SessionID: openwire.SessionID{ConnectionID: c.id, Value: session}}
 }
 
 // ID returns the connection's id, for use in commands of the caller's own.

@@ -266,6 +266,9 @@ func (c *Consumer) end(reason error) *openwire.RemoveInfo {
 	if c.err != nil {
 		return nil
 	}
+	if n := len(c.unacked); n > 0 { // Classic counts no redeliveries if given one that it no longer holds
+		c.lastDelivered = c.unacked[n-1].id.BrokerSequenceID
+	}
 	c.err, c.waiting, c.unacked = reason, nil, nil
 	c.conn.consumers.Delete(c.id.Value)
 	c.signal()

@@ -51,7 +51,8 @@ func (c *Conn) Post(ctx context.Context, command openwire.Command) error {
 // Flush waits until the broker has read all earlier commands. It returns the first
 // failure of an asynchronous one that the broker has reported since the last Flush.
 func (c *Conn) Flush(ctx context.Context) error {
-	if err := c.call(ctx, &openwire.FlushCommand{}); err != nil {
+	// Artemis refuses a FlushCommand, but every broker answers and ignores a repeated SessionInfo.
+	if err := c.call(ctx, c.sessionInfo()); err != nil {
 		return err
 	}
 	c.mu.Lock()
