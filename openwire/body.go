@@ -20,19 +20,19 @@ func (m *Message) Bytes() ([]byte, error) {
 	if !m.Compressed || len(m.Content) == 0 {
 		return m.Content, nil
 	}
-	body, err := m.inflate()
+	body, err := m.inflate(maxInflatedSize)
 	if err != nil {
 		return nil, fmt.Errorf("compressed message body: %w", err)
 	}
 	return body, nil
 }
 
-func (m *Message) inflate() ([]byte, error) {
+func (m *Message) inflate(most int) ([]byte, error) {
 	c := cursor{data: m.Content}
-	limit := int64(maxInflatedSize + 1)
+	limit := int64(most) + 1
 	if m.Kind == BytesMessage {
 		// Java pads these before deflating: only the stated length is the body.
-		if limit = int64(c.u32()); limit > maxInflatedSize {
+		if limit = int64(c.u32()); limit > int64(most) {
 			return nil, ErrBodyTooLarge
 		}
 	}
@@ -44,7 +44,7 @@ func (m *Message) inflate() ([]byte, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case len(body) > maxInflatedSize:
+	case len(body) > most:
 		return nil, ErrBodyTooLarge
 	case m.Kind == BytesMessage && int64(len(body)) < limit:
 		return nil, errTruncated

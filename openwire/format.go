@@ -47,7 +47,7 @@ func DefaultFormat() Format {
 }
 
 // slots returns the size of the marshal cache.
-func (f Format) slots() int {
+func (f *Format) slots() int {
 	if f.CacheSize <= 0 {
 		return maxCacheSize
 	}

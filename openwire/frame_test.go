@@ -192,7 +192,7 @@ func FuzzDecode(f *testing.F) {
 	for _, file := range []string{"commands-v01", "commands-v12"} {
 		for _, v := range loadVectors[frameVector](f, file) {
 			if len(v.Hex) < 1000 {
-				f.Add([]byte(v.unprefixed(v.Hex)), uint8(v.Version-1), v.Tight, v.Cache)
+				f.Add(v.unprefixed(v.Hex), uint8(v.Version-1), v.Tight, v.Cache)
 			}
 		}
 	}

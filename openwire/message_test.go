@@ -236,18 +236,17 @@ func TestValidate(t *testing.T) {
 }
 
 func TestInflationIsBounded(t *testing.T) {
-	t.Parallel()
-	var bomb bytes.Buffer
-	deflater := must(zlib.NewWriterLevel(&bomb, zlib.BestSpeed))
-	must(deflater.Write(make([]byte, maxInflatedSize+1)))
+	var deflated bytes.Buffer
+	deflater := zlib.NewWriter(&deflated)
+	must(deflater.Write(make([]byte, 1000)))
 	deflater.Close()
-	for _, m := range []*Message{
-		{Kind: TextMessage, Compressed: true, Content: bomb.Bytes()},
-		{Kind: BytesMessage, Compressed: true, Content: unhex("7fffffff 789c")},
-	} {
-		if _, err := m.Bytes(); !errors.Is(err, ErrBodyTooLarge) {
-			t.Errorf("%v: got %v", m.Kind, err)
-		}
+	text := &Message{Kind: TextMessage, Compressed: true, Content: deflated.Bytes()}
+	if _, err := text.inflate(999); !errors.Is(err, ErrBodyTooLarge) || len(must(text.inflate(1000))) != 1000 {
+		t.Errorf("one byte over the limit gave %v", err)
+	}
+	claim := &Message{Kind: BytesMessage, Compressed: true, Content: unhex("04000001 789c")}
+	if _, err := claim.Bytes(); !errors.Is(err, ErrBodyTooLarge) {
+		t.Errorf("a stated length of 64 MiB and a byte gave %v", err)
 	}
 	_, err := (&Message{Kind: BytesMessage, Compressed: true, Content: unhex("00000009 789c63606060000000040001")}).Bytes()
 	wantError(t, err, "ends in the middle")

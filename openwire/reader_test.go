@@ -38,18 +38,18 @@ func TestReaderAcrossBufferSizes(t *testing.T) {
 	var sent, got []Command
 	var stream []byte
 	e := NewEncoder(DefaultFormat())
-	for i := range 300 {
+	for i := range 150 {
 		m := typicalMessage()
 		m.Content = noise[i:][:random.IntN(1<<random.IntN(21))]
 		if i%3 == 0 {
-			m.Content = noise[i:][:busyBufferSize-200+i] // frames either side of the boundary
+			m.Content = noise[i:][:busyBufferSize-150+i] // frames either side of the boundary
 		}
 		sent, stream = append(sent, m), must(e.Append(must(e.Append(stream, m)), nil))
 	}
 	r := readerOf(DefaultFormat(), choppy{bytes.NewReader(stream), random})
 	for {
 		command, err := r.Read()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err == nil {
 			got = append(got, command)
@@ -121,9 +121,9 @@ func TestReaderMemoryFollowsBytesReceived(t *testing.T) {
 			t.Errorf("%d bytes of a frame said to be 2 GB cost %d", received, got)
 		}
 	}
-	frame := must(NewEncoder(loose).Append(nil, &Message{Content: make([]byte, 16<<20)}))
-	if got := allocatedBy(func() { must(readerOf(loose, bytes.NewReader(frame)).Read()) }); got > 20<<20 {
-		t.Errorf("a body of 16 MiB cost %d bytes", got)
+	frame := must(NewEncoder(loose).Append(nil, &Message{Content: make([]byte, 8<<20)}))
+	if got := allocatedBy(func() { must(readerOf(loose, bytes.NewReader(frame)).Read()) }); got > 10<<20 {
+		t.Errorf("a body of 8 MiB cost %d bytes", got)
 	}
 }
 

@@ -280,6 +280,22 @@ func TestBrowseEnds(t *testing.T) {
 	})
 }
 
+func TestBrowseCutShortIsAnError(t *testing.T) {
+	withPeer(t, func(t *testing.T, p *peer) {
+		browsed := start(func() (last error) {
+			for _, err := range p.conn.Browse(t.Context(), orders, "") {
+				last = err
+			}
+			return last
+		})
+		expect[*openwire.ConsumerInfo](p)
+		p.socket.Close()
+		if <-browsed == nil {
+			t.Error("the browse seemed complete")
+		}
+	})
+}
+
 func TestOpeningFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"math"
 	"sync"
@@ -19,7 +18,10 @@ const (
 	browserPrefetch = 500
 )
 
-var errClosedByBroker = errors.New("the broker closed the consumer")
+var (
+	errClosedByBroker = errors.New("the broker closed the consumer")
+	errEndOfBrowse    = errors.New("the browse has ended") // not io.EOF, which a lost connection wraps
+)
 
 // ConsumerOptions configure a consumer. The zero value takes every message, and
 // acknowledges each as it is received.
@@ -128,7 +130,7 @@ func (c *Conn) Browse(ctx context.Context, queue openwire.Destination, selector 
 		}()
 		for {
 			d, err := browser.Receive(ctx)
-			if err == io.EOF || !yield(d.Message, err) || err != nil {
+			if errors.Is(err, errEndOfBrowse) || !yield(d.Message, err) || err != nil {
 				return
 			}
 		}
@@ -191,7 +193,7 @@ func (c *Consumer) next() (Delivery, error) {
 		c.signal()
 	}
 	if dispatch.Message == nil {
-		return Delivery{}, io.EOF
+		return Delivery{}, errEndOfBrowse
 	}
 	d := c.handOverLocked(dispatch)
 	if c.mode == AutoAck {
