@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 )
 
 // A cluster is one broker, or two on a duplex bridge, with data of their own.
@@ -116,6 +117,18 @@ func (c *cluster) usage() (sum usage, err error) {
 		sum = usage{cpu: sum.cpu + u.cpu, resident: sum.resident + u.resident, peak: sum.peak + u.peak}
 	}
 	return sum, nil
+}
+
+// awaitRest lets the brokers finish work that would count against the next measurement.
+func (c *cluster) awaitRest(ctx context.Context) {
+	const look, limit = 200 * time.Millisecond, 10 * time.Second
+	for range limit / look {
+		before, _ := c.usage() // the next measurement reports a broker that has ended
+		pause(ctx, look)
+		if after, _ := c.usage(); after.cpu-before.cpu <= look/10 {
+			return
+		}
+	}
 }
 
 // A gauge takes the brokers' usage over one stretch of time. It remembers its first error, so

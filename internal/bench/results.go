@@ -46,10 +46,10 @@ func newResults(r *rig, cc *compareCommand) *results {
 	} else {
 		parts = append(parts, "churn on one broker")
 	}
-	if cc.Depth != 0 {
+	if slices.Contains(cc.Workloads, deepBrowse) {
 		parts = append(parts, fmt.Sprintf("deep-browse among %d messages", cc.Depth))
 	}
-	if cc.Crowd != 0 {
+	if slices.Contains(cc.Workloads, crowded) {
 		parts = append(parts, fmt.Sprintf("a crowd of %d consumers", cc.Crowd))
 	}
 	return &results{Method: fmt.Sprintf(

@@ -5,18 +5,18 @@ type goal map[metric]float64
 
 // classicGoals are by workload and client.
 var classicGoals = map[[2]string]goal{
-	{"transient", javaClient}:     {cpu: 3, rate: 1.5, peak: 5},
-	{"transient", goClient}:       {rate: 5},
-	{"persistent", javaClient}:    {cpu: 4, rate: 2},
-	{"persistent", goClient}:      {rate: 3},
-	{"fanout", javaClient}:        {cpu: 4, rate: 1.5},
-	{"fanout", goClient}:          {rate: 5},
-	{"round-trip", javaClient}:    {p50: 1.3, p99: 1.3},
-	{"churn", javaClient}:         {cpu: 5, rate: 2},
-	{"churn", goClient}:           {rate: 5},
-	{"churn-crowded", javaClient}: {cpu: 5},
-	{deepBrowse, javaClient}:      {rate: 100},
-	{idle, ""}:                    {start: 10, memory: 3},
+	{"transient", javaClient}:  {cpu: 3, rate: 1.5, peak: 5},
+	{"transient", goClient}:    {rate: 5},
+	{"persistent", javaClient}: {cpu: 4, rate: 2},
+	{"persistent", goClient}:   {rate: 3},
+	{"fanout", javaClient}:     {cpu: 4, rate: 1.5},
+	{"fanout", goClient}:       {rate: 5},
+	{"round-trip", javaClient}: {p50: 1.3, p99: 1.3},
+	{churn, javaClient}:        {cpu: 5, rate: 2},
+	{churn, goClient}:          {rate: 5},
+	{crowded, javaClient}:      {cpu: 5},
+	{deepBrowse, javaClient}:   {rate: 100},
+	{idle, ""}:                 {start: 10, memory: 3},
 }
 
 // artemisGoal is to be ahead on every row, and twice ahead on CPU.
@@ -56,7 +56,7 @@ func (rs *results) judge() []verdict {
 				}
 			}
 		}
-		if alone := rs.find("churn", goClient, amqd); alone != nil && ours == rs.find("churn-crowded", goClient, amqd) {
+		if alone := rs.find(churn, goClient, amqd); alone != nil && ours == rs.find(crowded, goClient, amqd) {
 			verdicts = append(verdicts, compare(ours, alone, "its own churn", rate, crowdedGoal))
 		}
 	}

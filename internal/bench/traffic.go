@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +41,28 @@ func (all connections) close() {
 		closing.Go(func() { _ = c.Close() }) // the figures are taken by now
 	}
 	closing.Wait()
+}
+
+// gatherCrowd opens the idle consumers of churn-crowded: on 100 queues and one connection.
+func gatherCrowd(ctx context.Context, address string, count int) (connections, error) {
+	const queues = 100
+	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	defer cancel()
+	crowd, err := connect(ctx, address, 1)
+	if err != nil {
+		return nil, err
+	}
+	errs := make([]error, queues)
+	var opening sync.WaitGroup
+	for q := range queues { // side by side, since one at a time is mostly waiting
+		opening.Go(func() {
+			for i := q; i < count && errs[q] == nil; i += queues {
+				_, errs[q] = crowd[0].Consume(ctx, openwire.Queue(fmt.Sprintf("bench.idle.%d", q)), client.ConsumerOptions{})
+			}
+		})
+	}
+	opening.Wait()
+	return crowd, cmp.Or(errs...)
 }
 
 func transientMessage() *openwire.Message {

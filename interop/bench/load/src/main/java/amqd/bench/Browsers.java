@@ -9,8 +9,6 @@ import java.util.concurrent.ThreadLocalRandom;
 
 /** The workloads that open a browser with a selector, enumerate and close. */
 final class Browsers {
-    private static final int IDLE_QUEUES = 100;
-
     private Browsers() {}
 
     static void churn(Run run) throws Exception {
@@ -24,12 +22,6 @@ final class Browsers {
                     Thread.sleep(job.pauseMillis());
                 }
             });
-        }
-        if (job.consumers() > 0) {
-            Session crowd = run.connect();
-            for (int i = 0; i < job.consumers(); i++) {
-                crowd.createConsumer(crowd.createQueue("loadtest.idle." + i % IDLE_QUEUES));
-            }
         }
         run.measure();
     }

@@ -27,7 +27,7 @@ public final class Load {
             switch (job.workload()) {
                 case "transient", "persistent", "fanout" -> new Flow(run).play();
                 case "round-trip" -> new Flow(run).playOneAtATime();
-                case "churn", "churn-crowded", "amq-4853" -> Browsers.churn(run);
+                case "churn", "amq-4853" -> Browsers.churn(run);
                 case "deep-browse" -> Browsers.lookUp(run);
                 default -> throw new IllegalArgumentException("no such workload: " + job.workload());
             }
