@@ -1,0 +1,181 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// recentBodies bounds each generation of the cache of ref counts.
+const recentBodies = 1 << 14
+
+// bodies tracks the messages stored apart from their refs. One is either staged
+// or has a count of refs, and is deleted at the end of the batch that leaves it
+// with neither.
+type bodies struct {
+	staged  map[BodyID]int32  // with its size
+	unheld  map[BodyID]int32  // stored, but let go by the current batch; with its size
+	changed map[BodyID]uint64 // counts not yet written
+
+	// Two generations of written counts spare a read while consumers keep up.
+	recent, older map[BodyID]uint64
+}
+
+func newBodies() bodies {
+	return bodies{
+		staged:  make(map[BodyID]int32),
+		unheld:  make(map[BodyID]int32),
+		changed: make(map[BodyID]uint64),
+		recent:  make(map[BodyID]uint64),
+	}
+}
+
+// emptied clears a map, or replaces one that a large transaction has grown.
+func emptied[V any](m map[BodyID]V) map[BodyID]V {
+	if len(m) > 1024 {
+		return make(map[BodyID]V)
+	}
+	clear(m)
+	return m
+}
+
+// findBody returns a body's count of refs, and whether it is stored.
+func (l *ledger) findBody(id BodyID) (refs uint64, stored bool, err error) {
+	b := &l.bodies
+	if id > l.head.lastBody {
+		return 0, false, nil
+	}
+	for _, uncounted := range [...]map[BodyID]int32{b.staged, b.unheld} {
+		if _, ok := uncounted[id]; ok {
+			return 0, true, nil
+		}
+	}
+	for _, counts := range [...]map[BodyID]uint64{b.changed, b.recent, b.older} {
+		if refs, ok := counts[id]; ok {
+			return refs, refs > 0, nil
+		}
+	}
+	value, closer, err := l.db.Get(numberKey(l.key, prefixRefCount, id))
+	if errors.Is(err, pebble.ErrNotFound) {
+		return 0, false, nil
+	} else if err != nil {
+		return 0, false, err
+	}
+	defer closer.Close()
+	d := decoder{rest: value}
+	return d.uint(), true, d.err
+}
+
+// putBody stores a message, unheld, unless it is stored already. It reports
+// whether refs hold it.
+func (l *ledger) putBody(id BodyID, message []byte) (linked bool, err error) {
+	refs, stored, err := l.findBody(id)
+	if err == nil && !stored {
+		l.see(uint64(id))
+		l.head.lastBody = max(l.head.lastBody, id)
+		l.set(numberKey(l.key, prefixBody, id), message)
+		l.bodies.unheld[id] = int32(len(message))
+	}
+	return refs > 0, err
+}
+
+func (l *ledger) addShared(refs []Ref, message []byte) error {
+	if _, err := l.putBody(refs[0].Body, message); err != nil {
+		return err
+	}
+	return l.link(refs[0].Body, refs)
+}
+
+func (l *ledger) stage(id BodyID, message []byte) error {
+	linked, err := l.putBody(id, message)
+	if _, staged := l.bodies.staged[id]; err != nil || linked || staged {
+		return err
+	}
+	delete(l.bodies.unheld, id)
+	l.bodies.staged[id] = int32(len(message))
+	l.value = appendUints(l.value[:0], uint64(len(message)))
+	l.set(numberKey(l.key, prefixStaged, id), l.value)
+	return nil
+}
+
+func (l *ledger) unstage(id BodyID) {
+	if size, ok := l.bodies.staged[id]; ok {
+		delete(l.bodies.staged, id)
+		l.bodies.unheld[id] = size
+		l.deleteSetOnce(numberKey(l.key, prefixStaged, id))
+	}
+}
+
+func (l *ledger) link(id BodyID, refs []Ref) error {
+	count, stored, err := l.findBody(id)
+	if err != nil {
+		return err
+	}
+	if !stored || id == 0 {
+		// Ignoring this would confirm a message that can never be delivered.
+		return fmt.Errorf("link to body %d, which is not stored", id)
+	}
+	l.unstage(id)
+	for _, r := range refs {
+		r.Body = id
+		if l.addRef(r, nil) {
+			count++
+		}
+	}
+	if count > 0 {
+		delete(l.bodies.unheld, id)
+		l.bodies.changed[id] = count
+	}
+	return nil
+}
+
+// releaseBody takes a removed ref off its body's count.
+func (l *ledger) releaseBody(r Ref) error {
+	count, _, err := l.findBody(r.Body)
+	if pebble.IsCorruptionError(err) {
+		return nil // already reported; keeping the body for ever beats refusing the ack
+	}
+	if err != nil || count == 0 {
+		return err
+	}
+	l.bodies.changed[r.Body] = count - 1
+	if count == 1 {
+		l.bodies.unheld[r.Body] = r.Size
+	}
+	return nil
+}
+
+func (l *ledger) freeUnheldBodies() {
+	if len(l.bodies.unheld) == 0 {
+		return
+	}
+	for id, size := range l.bodies.unheld {
+		l.deleteSetOnce(numberKey(l.key, prefixBody, id))
+		l.freed += int64(size)
+	}
+	l.bodies.unheld = emptied(l.bodies.unheld)
+}
+
+func (l *ledger) writeRefCounts() {
+	b := &l.bodies
+	if len(b.changed) == 0 {
+		return
+	}
+	for id, count := range b.changed {
+		key := numberKey(l.key, prefixRefCount, id)
+		if count == 0 {
+			l.delete(key)
+			delete(b.recent, id)
+			delete(b.older, id)
+			continue
+		}
+		l.value = appendUints(l.value[:0], count)
+		l.set(key, l.value)
+		if len(b.recent) >= recentBodies {
+			b.recent, b.older = make(map[BodyID]uint64), b.recent
+		}
+		b.recent[id] = count
+	}
+	b.changed = emptied(b.changed)
+}

@@ -1,0 +1,111 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// A DamageError reports stored data that fails its checksum or is missing.
+type DamageError struct {
+	File string
+	Cost string // what cannot be read, in words
+	// Skipped lists the messages that a read left out and went past. If it is
+	// empty, the damage ended the read. They may be removed like any others, but
+	// may lack their Size, which then stays in the queue's Bytes.
+	Skipped []Ref
+
+	cause error
+}
+
+func (e *DamageError) Error() string {
+	cause, _, _ := strings.Cut(e.cause.Error(), "\n")
+	return fmt.Sprintf("%s is damaged, which affects %s; restore the data directory from a backup (%s)", e.File, e.Cost, cause)
+}
+
+func (e *DamageError) Unwrap() error { return e.cause }
+
+// explain turns Pebble's report of corruption into a DamageError.
+func (s *Store) explain(err error) error {
+	if _, explained := errors.AsType[*DamageError](err); explained || !pebble.IsCorruptionError(err) {
+		return err
+	}
+	if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
+		return s.damageFrom(*info)
+	}
+	return &DamageError{File: s.path(), Cost: "the whole store", cause: err}
+}
+
+func (s *Store) damagedFile(err error) string {
+	if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
+		return info.Path
+	}
+	return s.path()
+}
+
+func (s *Store) damageFrom(info pebble.DataCorruptionInfo) *DamageError {
+	return &DamageError{File: info.Path, Cost: s.catalog.cost(info.Bounds.Start, info.Bounds.End.Key), cause: info.Details}
+}
+
+// reportDamage logs a damaged file once, whoever came upon it.
+func (s *Store) reportDamage(info pebble.DataCorruptionInfo) {
+	if _, seen := s.damaged.LoadOrStore(info.Path, true); !seen && s.disk.failure() == nil {
+		s.opts.Logger.Error(s.damageFrom(info))
+	}
+}
+
+func (c *catalog) describe(id QueueID) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if q := c.queues[id]; q != nil {
+		return q.record.describe()
+	}
+	return "a deleted queue"
+}
+
+// cost says what a table with these first and last keys holds.
+func (c *catalog) cost(first, last []byte) string {
+	if len(first) == 0 || len(last) == 0 {
+		return "some message bodies, which are named as they are read" // Pebble knows no bounds for a blob file
+	}
+	var parts []string
+	if first[0] < bookkeepingEnd {
+		parts = append(parts, "the records of queues, transactions and recent sends")
+	}
+	if first[0] <= prefixBody && last[0] >= prefixBody {
+		parts = append(parts, "messages sent in transactions or to several subscribers")
+	}
+	if last[0] >= prefixShelf {
+		parts = append(parts, c.queuesBetween(first, last)...)
+	}
+	return cmp.Or(strings.Join(parts, ", "), "only deleted queues")
+}
+
+func (c *catalog) queuesBetween(first, last []byte) []string {
+	const listed = 10
+	from, to := shelf(0), shelf(keyNumber(last))
+	if first[0] == prefixShelf {
+		from = shelf(keyNumber(first))
+	}
+	var span string
+	if from == to && len(first) == refKeyLen && len(last) == refKeyLen && first[laneKeyLen-1] == last[laneKeyLen-1] {
+		span = fmt.Sprintf(" from sequence %d to %d", refSequence(first), refSequence(last))
+	}
+	var names []string
+	c.mu.Lock()
+	for _, q := range c.queues {
+		if from <= q.shelf && q.shelf <= to && len(q.lanes) > 0 {
+			names = append(names, q.record.describe()+span)
+		}
+	}
+	c.mu.Unlock()
+	slices.Sort(names)
+	if len(names) > listed {
+		return append(names[:listed], fmt.Sprintf("%d more queues", len(names)-listed))
+	}
+	return names
+}

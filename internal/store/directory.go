@@ -1,0 +1,210 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// What a data directory holds.
+const (
+	formatFile  = "FORMAT"
+	formatDraft = "FORMAT.tmp"
+	lockFile    = "LOCK"
+	ballastFile = "BALLAST"
+	storeFolder = "store"
+	spillFolder = "spill"
+)
+
+const (
+	formatPrefix  = "amqd data format "
+	formatVersion = 1
+
+	lockRetryInterval = 100 * time.Millisecond
+)
+
+// The reasons for which a data directory is refused, untouched.
+var (
+	ErrForeignDirectory = errors.New("it is not an amqd data directory")
+	ErrNewerFormat      = errors.New("it was written by a newer amqd")
+)
+
+// Lock takes the data directory's lock, creating the directory if need be. While
+// another broker holds the lock it calls waiting, once, and waits until the lock
+// is free or ctx ends. The lock ends with Close or with the process.
+func Lock(ctx context.Context, opts Options, waiting func()) (io.Closer, error) {
+	lock, err := waitForLock(ctx, opts.withDefaults(), waiting)
+	if err != nil {
+		return nil, fmt.Errorf("lock the data directory %s: %w", opts.Dir, err)
+	}
+	return lock, nil
+}
+
+func waitForLock(ctx context.Context, opts Options, waiting func()) (io.Closer, error) {
+	if _, err := inspectDirectory(opts); err != nil {
+		return nil, err
+	}
+	if err := makeDirectory(opts.FS, opts.Dir); err != nil {
+		return nil, err
+	}
+	dir, err := canonicalPath(opts.FS, opts.Dir)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		lock, err := opts.FS.Lock(opts.FS.PathJoin(dir, lockFile))
+		if err == nil || !isLockHeld(err) {
+			return lock, err
+		}
+		if waiting != nil {
+			waiting()
+			waiting = nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(lockRetryInterval):
+		}
+	}
+}
+
+// canonicalPath gives a directory one spelling. A file lock excludes only other
+// processes; within this one, Pebble compares paths.
+func canonicalPath(disk vfs.FS, dir string) (string, error) {
+	if disk != vfs.Default {
+		return dir, nil
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(dir)
+}
+
+func isLockHeld(err error) bool {
+	if _, cannotCreate := errors.AsType[*fs.PathError](err); cannotCreate {
+		return false
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		const sharingViolation = 32
+		return errno == syscall.EAGAIN || errno == syscall.EACCES || runtime.GOOS == "windows" && errno == sharingViolation
+	}
+	return strings.Contains(err.Error(), "lock held by current process") // Pebble has no value for it
+}
+
+// inspectDirectory refuses a directory that amqd must not write to, and reports
+// whether it is amqd's already. It changes nothing.
+func inspectDirectory(opts Options) (claimed bool, err error) {
+	if opts.Dir == "" {
+		return false, errors.New("no directory is named")
+	}
+	names, err := opts.FS.List(opts.Dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	if slices.Contains(names, formatFile) {
+		return true, checkFormat(opts)
+	}
+	if names = slices.DeleteFunc(names, isHarmless); len(names) > 0 {
+		return false, fmt.Errorf("%w: it holds %q and no %s file; choose an empty directory",
+			ErrForeignDirectory, slices.Min(names), formatFile)
+	}
+	return false, nil
+}
+
+// isHarmless reports whether a name may be found in a directory that counts as
+// empty: what file systems and desktops leave, and what an interrupted start does.
+func isHarmless(name string) bool {
+	switch name {
+	case lockFile, formatDraft, "lost+found", "Thumbs.db", "desktop.ini", "System Volume Information", "$RECYCLE.BIN":
+		return true
+	}
+	return strings.HasPrefix(name, ".")
+}
+
+func checkFormat(opts Options) error {
+	text, err := readSmallFile(opts.FS, opts.FS.PathJoin(opts.Dir, formatFile))
+	if err != nil {
+		return err
+	}
+	line, _, _ := strings.Cut(strings.TrimPrefix(text, "\ufeff"), "\n")
+	number, ours := strings.CutPrefix(strings.TrimSpace(line), formatPrefix)
+	version, err := strconv.Atoi(number)
+	switch {
+	case !ours || err != nil || version < 1:
+		return fmt.Errorf("%w: its %s file reads %q; choose an empty directory", ErrForeignDirectory, formatFile, line)
+	case version > formatVersion:
+		return fmt.Errorf("%w: it has format %d and this one reads format %d; upgrade amqd", ErrNewerFormat, version, formatVersion)
+	}
+	return nil
+}
+
+func readSmallFile(disk vfs.FS, path string) (string, error) {
+	f, err := disk.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(f, 256))
+	return string(text), err
+}
+
+// claimDirectory marks a directory as amqd's, durably, before anything else goes in.
+func claimDirectory(opts Options) error {
+	disk := opts.FS
+	if claimed, err := inspectDirectory(opts); claimed || err != nil {
+		return err
+	}
+	if err := makeDirectory(disk, opts.Dir); err != nil {
+		return err
+	}
+	draft := disk.PathJoin(opts.Dir, formatDraft)
+	f, err := disk.Create(draft, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(f, "%s%d\n", formatPrefix, formatVersion)
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	if err := disk.Rename(draft, disk.PathJoin(opts.Dir, formatFile)); err != nil {
+		return err
+	}
+	return syncDirectory(disk, opts.Dir)
+}
+
+// makeDirectory creates a directory and its parents so that they survive a crash.
+func makeDirectory(disk vfs.FS, dir string) error {
+	parent := disk.PathDir(dir)
+	if _, err := disk.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
+		return err
+	}
+	if err := makeDirectory(disk, parent); err != nil {
+		return err
+	}
+	if err := disk.MkdirAll(dir, 0o750); err != nil {
+		return err
+	}
+	return syncDirectory(disk, parent)
+}
+
+func syncDirectory(disk vfs.FS, dir string) error {
+	f, err := disk.OpenDir(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}

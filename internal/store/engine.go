@@ -1,0 +1,151 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"regexp"
+
+	crdberrors "github.com/cockroachdb/errors"
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/sirupsen/logrus"
+)
+
+// pebbleFormat is pinned. Older formats cannot tell a damaged log from a torn
+// one, and a newer one is a change of amqd's own format.
+const pebbleFormat = pebble.FormatValueSeparation
+
+const (
+	defaultMemTableBytes = 8 << 20
+	// memTables is how many may exist before a write waits for a flush.
+	memTables = 3
+	// cacheMemTables is the size of the block cache, in memtables. Pebble counts
+	// the memtables against the cache, so this bounds the two together.
+	cacheMemTables = 5
+	// Values from separateBytes up go to blob files, which compactions leave alone.
+	separateBytes = 256
+	// blobGarbageRatio is the share of dead values at which blob files are rewritten.
+	blobGarbageRatio = 0.15
+)
+
+func (s *Store) openSpill() error {
+	if err := claimDirectory(s.opts); err != nil {
+		return err
+	}
+	return s.openEngine()
+}
+
+func (s *Store) openEngine() error {
+	fresh, err := checkManifest(s.opts.FS, s.path())
+	if err != nil {
+		return err
+	}
+	dir, err := canonicalPath(s.opts.FS, s.opts.Dir)
+	if err != nil {
+		return err
+	}
+	db, err := pebble.Open(s.opts.FS.PathJoin(dir, s.opts.FS.PathBase(s.path())), s.engineOptions())
+	if err != nil {
+		return cmp.Or(s.disk.failure(), s.explainOpen(err))
+	}
+	s.db.Store(db)
+	s.ledger.db, s.ledger.out = db, db.NewBatch()
+	if fresh && !s.scratch {
+		// Pebble starts its first log before it adopts the format, so that log
+		// would lack the marks that expose damage. A flush starts another.
+		err = db.Flush()
+	}
+	return cmp.Or(s.disk.failure(), err)
+}
+
+var replayedLog = regexp.MustCompile(`replaying wal (\d+)`)
+
+// explainOpen names a damaged log, which Pebble does only in its error's details.
+func (s *Store) explainOpen(err error) error {
+	match := replayedLog.FindStringSubmatch(crdberrors.FlattenDetails(err))
+	if match == nil || !pebble.IsCorruptionError(err) {
+		return s.explain(err)
+	}
+	return &DamageError{
+		File:  s.opts.FS.PathJoin(s.path(), fmt.Sprintf("%06s.log", match[1])),
+		Cost:  "the latest confirmed changes to all queues",
+		cause: err,
+	}
+}
+
+func (s *Store) engineOptions() *pebble.Options {
+	memTableBytes := cmp.Or(s.opts.MemTableBytes, defaultMemTableBytes)
+	if s.scratch && s.opts.MemTableBytes == 0 {
+		memTableBytes /= 2
+	}
+	o := &pebble.Options{
+		FS:                          s.disk,
+		Logger:                      engineLogger{s.opts.Logger},
+		FormatMajorVersion:          pebbleFormat,
+		DisableWAL:                  s.scratch,
+		MemTableSize:                uint64(memTableBytes),
+		MemTableStopWritesThreshold: memTables,
+		CacheSize:                   cacheMemTables * memTableBytes,
+		MaxOpenFiles:                256,
+		MaxManifestFileSize:         2 << 20, // it is read twice at every start
+		// If compactions cannot proceed, on a full disk or around a damaged table,
+		// a write that waited for them would never end.
+		L0StopWritesThreshold: math.MaxInt32,
+		EventListener: &pebble.EventListener{
+			BackgroundError: s.reportBackgroundError,
+			DataCorruption:  s.reportDamage, // the default exits
+		},
+	}
+	for level := range o.Levels {
+		o.Levels[level].BlockSize = 16 << 10
+		o.TargetFileSizes[level] = 4 * memTableBytes // counts the blobs it refers to
+	}
+	// Most bodies are consumed before compression could pay for itself.
+	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+
+	// The default scheduler is this one plus a ticker that wakes ten times a
+	// second to see if the concurrency limit rose. Ours is fixed at one.
+	o.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
+	o.Experimental.FileCacheShards = 2 // each has a goroutine; the default is one per core
+	o.Experimental.EnableColumnarBlocks = func() bool { return true }
+	o.Experimental.ValueSeparationPolicy = s.separationPolicy
+	o.Experimental.SpanPolicyFunc = pebble.MakeStaticSpanPolicyFunc(pebble.DefaultComparer.Compare,
+		pebble.KeyRange{Start: []byte{0}, End: []byte{bookkeepingEnd}},
+		pebble.SpanPolicy{ValueStoragePolicy: pebble.ValueStorageLowReadLatency})
+	return o
+}
+
+func (s *Store) separationPolicy() pebble.ValueSeparationPolicy {
+	policy := pebble.ValueSeparationPolicy{
+		Enabled:               true,
+		MinimumSize:           separateBytes,
+		MaxBlobReferenceDepth: 100,
+		RewriteMinimumAge:     0, // nothing would come back for a file that was too young
+		TargetGarbageRatio:    blobGarbageRatio,
+	}
+	if s.disk.compactionsStopped() || s.sweeper.paused() {
+		policy.TargetGarbageRatio = 1 // never: Pebble retries a failed rewrite without a pause
+	}
+	return policy
+}
+
+func (s *Store) reportBackgroundError(err error) {
+	if s.disk.compactionsStopped() {
+		return
+	}
+	s.sweeper.pause()
+	if !pebble.IsCorruptionError(err) { // reportDamage has logged that
+		s.opts.Logger.WithError(err).Warn("The store could not compact its files and will try again")
+	}
+}
+
+type engineLogger struct{ log logrus.FieldLogger }
+
+func (l engineLogger) Infof(format string, args ...any)  { l.log.Debugf("pebble: "+format, args...) }
+func (l engineLogger) Errorf(format string, args ...any) { l.log.Errorf("pebble: "+format, args...) }
+
+// Fatalf must not return. With write errors stopped by the guard, only a broken
+// invariant of Pebble's leads here.
+func (engineLogger) Fatalf(format string, args ...any) {
+	panic(fmt.Sprintf("pebble: "+format, args...))
+}

@@ -1,0 +1,67 @@
+package store
+
+import (
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// The store remembers the last RememberCount fingerprints, each for RememberFor.
+const (
+	RememberCount = 1 << 17
+	RememberFor   = time.Hour
+)
+
+const (
+	fingerprintsPerRecord = 1024
+	// trimEvery is how many fingerprints one range deletion forgets.
+	trimEvery = RememberCount / 8
+)
+
+// writeFingerprints packs a group's fingerprints together, since a key for each
+// would cost as much as the message's own.
+func (l *ledger) writeFingerprints() {
+	h := &l.head
+	for record := range slices.Chunk(l.fingerprints, fingerprintsPerRecord) {
+		l.value = l.value[:0]
+		var previous int64
+		for _, r := range record {
+			l.value = binary.AppendVarint(append(l.value, r.Fingerprint[:]...), r.At-previous)
+			previous = r.At
+		}
+		l.set(numberKey(l.key, prefixFingerprints, h.nextFingerprint), l.value)
+		h.nextFingerprint += uint64(len(record))
+	}
+	l.fingerprints = l.fingerprints[:0]
+	if cap(l.fingerprints) > trimEvery {
+		l.fingerprints = nil
+	}
+
+	// A record is keyed by its first fingerprint, so the oldest one needed may
+	// start a whole record early.
+	const kept = RememberCount + fingerprintsPerRecord
+	if h.nextFingerprint-h.firstFingerprint >= kept+trimEvery {
+		first := h.nextFingerprint - kept
+		l.deleteRange(numberKey(nil, prefixFingerprints, h.firstFingerprint), numberKey(nil, prefixFingerprints, first))
+		h.firstFingerprint = first
+	}
+}
+
+func (l *ledger) readFingerprints() ([]Remembered, error) {
+	var all []Remembered
+	oldest := time.Now().Add(-RememberFor).UnixMilli()
+	err := l.each(prefixFingerprints, func(_ []byte, d *decoder) {
+		for at := int64(0); len(d.rest) > 0; {
+			f := d.fingerprint()
+			if at += d.int(); at >= oldest {
+				all = append(all, Remembered{f, at})
+			}
+		}
+	})
+	if pebble.IsCorruptionError(err) {
+		err = nil // already reported; at worst a repeated send is stored twice
+	}
+	return all[max(len(all)-RememberCount, 0):], err
+}

@@ -1,0 +1,249 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// compactionRetryDelay slows Pebble, which may retry a failed compaction at once.
+const compactionRetryDelay = time.Second
+
+var errCompactionsStopped = errors.New("compactions are stopped")
+
+// A guard stands between Pebble and the disk, so that a write error fails the
+// store and not the process.
+//
+// Pebble cannot survive one. In its log or manifest it panics or exits, with its
+// locks in a state that rules out recover, and a failed flush is retried for ever
+// while writers and Open wait. So the first error trips the guard, and from then
+// on every change is discarded and reported to Pebble as a success. The disk
+// stays as a crash at that moment would have left it, Pebble closes normally, and
+// the next Open recovers. Whoever writes must therefore ask failure afterwards.
+//
+// The tables that a compaction writes are the exception: Pebble can abandon
+// those, so it gets their errors. Its blob writer panics on a failed sync.
+type guard struct {
+	vfs.FS
+	durable bool // false skips every sync
+
+	err             atomic.Pointer[error]
+	noCompactions   chan struct{}
+	stopCompactions func()
+}
+
+func newGuard(disk vfs.FS, durable bool) *guard {
+	g := &guard{FS: disk, durable: durable, noCompactions: make(chan struct{})}
+	g.stopCompactions = sync.OnceFunc(func() { close(g.noCompactions) })
+	return g
+}
+
+// failure returns the error that tripped the guard, if any has.
+func (g *guard) failure() error {
+	if err := g.err.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (g *guard) trip(cause error) {
+	err := fmt.Errorf("the store has failed: %w", cause)
+	g.err.CompareAndSwap(nil, &err)
+	g.stopCompactions()
+}
+
+// attempt makes a change unless the guard has tripped, and reports success.
+func (g *guard) attempt(change func() error) error {
+	if g.failure() == nil {
+		if err := change(); err != nil {
+			g.trip(err)
+		}
+	}
+	return nil
+}
+
+func (g *guard) open(open func() (vfs.File, error)) *guardedFile {
+	f := &guardedFile{File: vfs.NewMemFile(nil), guard: g}
+	_ = g.attempt(func() error {
+		file, err := open()
+		if err == nil {
+			f.File = file
+		}
+		return err
+	})
+	return f
+}
+
+func (g *guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if category == "pebble-compaction" && strings.HasSuffix(name, ".sst") {
+		return g.createForCompaction(name, category)
+	}
+	f := g.open(func() (vfs.File, error) { return g.FS.Create(name, category) })
+	if g.durable && strings.HasPrefix(g.PathBase(name), manifestPrefix) {
+		return &manifestFile{guardedFile: f, path: name}, nil
+	}
+	return f, nil
+}
+
+func (g *guard) ReuseForWrite(oldName, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	return g.open(func() (vfs.File, error) { return g.FS.ReuseForWrite(oldName, name, category) }), nil
+}
+
+func (g *guard) OpenReadWrite(name string, category vfs.DiskWriteCategory, opts ...vfs.OpenOption) (vfs.File, error) {
+	return g.open(func() (vfs.File, error) { return g.FS.OpenReadWrite(name, category, opts...) }), nil
+}
+
+func (g *guard) OpenDir(name string) (vfs.File, error) {
+	f, err := g.FS.OpenDir(name)
+	if err != nil {
+		return nil, err
+	}
+	return &guardedFile{File: f, guard: g}, nil
+}
+
+func (g *guard) Link(oldName, name string) error {
+	return g.attempt(func() error { return g.FS.Link(oldName, name) })
+}
+
+func (g *guard) Rename(oldName, name string) error {
+	return g.attempt(func() error { return g.FS.Rename(oldName, name) })
+}
+
+func (g *guard) MkdirAll(dir string, perm os.FileMode) error {
+	return g.attempt(func() error { return g.FS.MkdirAll(dir, perm) })
+}
+
+func (g *guard) RemoveAll(name string) error {
+	return g.attempt(func() error { return g.FS.RemoveAll(name) })
+}
+
+// Remove must stop with the rest: Pebble deletes a log once it believes that the
+// log's contents are flushed.
+func (g *guard) Remove(name string) error {
+	if g.failure() != nil {
+		return nil
+	}
+	return g.FS.Remove(name)
+}
+
+func (g *guard) Unwrap() vfs.FS { return g.FS }
+
+type guardedFile struct {
+	vfs.File
+	guard *guard
+}
+
+func (f *guardedFile) Write(p []byte) (int, error) {
+	return len(p), f.guard.attempt(func() error {
+		_, err := f.File.Write(p)
+		return err
+	})
+}
+
+func (f *guardedFile) WriteAt(p []byte, offset int64) (int, error) {
+	return len(p), f.guard.attempt(func() error {
+		_, err := f.File.WriteAt(p, offset)
+		return err
+	})
+}
+
+func (f *guardedFile) sync(sync func() error) error {
+	if !f.guard.durable {
+		return nil
+	}
+	return f.guard.attempt(sync)
+}
+
+func (f *guardedFile) Sync() error     { return f.sync(f.File.Sync) }
+func (f *guardedFile) SyncData() error { return f.sync(f.File.SyncData) }
+
+func (f *guardedFile) SyncTo(length int64) (full bool, _ error) {
+	err := f.sync(func() (err error) {
+		full, err = f.File.SyncTo(length)
+		return err
+	})
+	return full, err
+}
+
+// Preallocate is only advice, and many file systems refuse it.
+func (f *guardedFile) Preallocate(offset, length int64) error {
+	if f.guard.failure() == nil {
+		_ = f.File.Preallocate(offset, length)
+	}
+	return nil
+}
+
+// Stat is guarded because Pebble calls it on a reused log, and panics if it fails.
+func (f *guardedFile) Stat() (vfs.FileInfo, error) {
+	info, err := f.File.Stat()
+	if err != nil {
+		f.guard.trip(err)
+		return vfs.NewMemFile(nil).Stat()
+	}
+	return info, nil
+}
+
+func (f *guardedFile) Close() error {
+	if err := f.File.Close(); err != nil {
+		f.guard.trip(err)
+	}
+	return nil
+}
+
+func (g *guard) createForCompaction(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if g.compactionsStopped() {
+		return nil, errCompactionsStopped
+	}
+	f, err := g.FS.Create(name, category)
+	if err != nil {
+		return nil, g.delay(err)
+	}
+	return &compactionFile{File: f, guard: g}, nil
+}
+
+func (g *guard) compactionsStopped() bool {
+	select {
+	case <-g.noCompactions:
+		return true
+	default:
+		return false
+	}
+}
+
+// delay returns err, after a pause if it is not nil.
+func (g *guard) delay(err error) error {
+	if err != nil {
+		select {
+		case <-time.After(compactionRetryDelay):
+		case <-g.noCompactions:
+		}
+	}
+	return err
+}
+
+// A compactionFile also lets Close cut a long compaction short.
+type compactionFile struct {
+	vfs.File
+	guard *guard
+}
+
+func (f *compactionFile) Write(p []byte) (int, error) {
+	if f.guard.compactionsStopped() {
+		return 0, errCompactionsStopped
+	}
+	n, err := f.File.Write(p)
+	return n, f.guard.delay(err)
+}
+
+func (f *compactionFile) SyncData() error {
+	if !f.guard.durable {
+		return nil
+	}
+	return f.guard.delay(f.File.SyncData())
+}

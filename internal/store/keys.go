@@ -1,0 +1,104 @@
+package store
+
+import (
+	"cmp"
+	"encoding/binary"
+	"math"
+)
+
+// A key's first byte says what it holds. Capitals are bookkeeping, which changes
+// with every commit and is kept in tables apart from the messages.
+const (
+	prefixCounters     = 'C' // + queue id
+	prefixDropped      = 'D' // + shelf
+	prefixFingerprints = 'F' // + number of the record's first fingerprint
+	prefixHead         = 'H'
+	prefixQueue        = 'Q' // + queue id
+	prefixRefCount     = 'R' // + body id
+	prefixStaged       = 'S' // + body id
+	prefixBranch       = 'X' // + XID
+	bookkeepingEnd     = 'a'
+	prefixBody         = 'b' // + body id
+	prefixShelf        = 'm' // + shelf + lane + position
+	keysEnd            = 'z'
+)
+
+// A shelf is the key range of one queue. The store numbers shelves itself and
+// never reuses one, so a dropped queue's keys can be cleared at leisure.
+type shelf uint64
+
+// Lanes 0 to 9 of a shelf hold the refs of each priority; this one indexes them
+// by deadline.
+const deadlineLane = priorities
+
+// The last byte of a key in a priority's lane. A changed redelivery count has a
+// key of its own, so that a ref is written only once; it sorts first, so that a
+// scan has seen it by the time it meets the ref.
+const (
+	suffixRedeliveries = 0
+	suffixRef          = 1
+)
+
+const (
+	laneKeyLen     = 1 + 8 + 1
+	refKeyLen      = laneKeyLen + 8 + 1
+	deadlineKeyLen = laneKeyLen + 8 + 8
+)
+
+// A position orders the entries of a lane. Its deadline is 0 in a priority's lane.
+type position struct {
+	deadline int64
+	sequence uint64
+}
+
+// nowhere comes after every entry.
+var nowhere = position{math.MaxInt64, math.MaxUint64}
+
+func (p position) before(o position) bool {
+	return cmp.Or(cmp.Compare(p.deadline, o.deadline), cmp.Compare(p.sequence, o.sequence)) < 0
+}
+
+func earlier(a, b position) position {
+	if b.before(a) {
+		return b
+	}
+	return a
+}
+
+func numberKey[N ~uint64](dst []byte, prefix byte, n N) []byte {
+	return binary.BigEndian.AppendUint64(append(dst, prefix), uint64(n))
+}
+
+// keyNumber undoes numberKey. A short key, as a table's bounds may be, reads as
+// if padded with zeros.
+func keyNumber(key []byte) uint64 { return numberAt(key, 1) }
+
+func numberAt(key []byte, offset int) uint64 {
+	var n [8]byte
+	copy(n[:], key[min(offset, len(key)):])
+	return binary.BigEndian.Uint64(n[:])
+}
+
+func laneKey(dst []byte, s shelf, lane uint8) []byte {
+	return append(numberKey(dst, prefixShelf, s), lane)
+}
+
+func refKey(dst []byte, s shelf, priority uint8, sequence uint64, suffix byte) []byte {
+	return append(binary.BigEndian.AppendUint64(laneKey(dst, s, priority), sequence), suffix)
+}
+
+func refSequence(key []byte) uint64 { return numberAt(key, laneKeyLen) }
+
+func isRefKey(key []byte) bool { return len(key) == refKeyLen && key[refKeyLen-1] == suffixRef }
+
+// signBit, flipped, makes signed numbers sort as their bytes do.
+const signBit = 1 << 63
+
+func deadlineKey(dst []byte, s shelf, p position) []byte {
+	dst = binary.BigEndian.AppendUint64(laneKey(dst, s, deadlineLane), uint64(p.deadline)^signBit)
+	return binary.BigEndian.AppendUint64(dst, p.sequence)
+}
+
+func deadlinePosition(key []byte) position {
+	return position{int64(numberAt(key, laneKeyLen) ^ signBit), numberAt(key, laneKeyLen+8)}
+}

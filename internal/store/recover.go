@@ -1,0 +1,133 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// Recover returns the state after the commits done so far. It reads no message,
+// so it is quick at any depth, and may be called at any time.
+func (s *Store) Recover() (State, error) {
+	if err := s.enter(); err != nil {
+		return State{}, err
+	}
+	defer s.users.Done()
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	if err := s.disk.failure(); err != nil || s.db.Load() == nil {
+		return State{}, err
+	}
+
+	state := State{Queues: s.catalog.states(), LastSequence: s.ledger.head.lastSequence}
+	var err error
+	if state.Branches, err = s.ledger.readBranches(); err == nil {
+		state.Fingerprints, err = s.ledger.readFingerprints()
+	}
+	if err != nil {
+		return State{}, fmt.Errorf("recover the store in %s: %w", s.opts.Dir, s.explain(err))
+	}
+	return state, nil
+}
+
+// states needs the ledger to be at rest.
+func (c *catalog) states() []QueueState {
+	queues := slices.SortedFunc(maps.Values(c.queues), func(a, b *queue) int {
+		return cmp.Compare(a.record.ID, b.record.ID)
+	})
+	states := slices.Grow([]QueueState(nil), len(queues))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, q := range queues {
+		states = append(states, q.stateLocked())
+	}
+	return states
+}
+
+// load reads the bookkeeping into memory.
+func (s *Store) load() error {
+	l := s.ledger
+	queues := make(map[QueueID]*queue)
+	var garbage int64
+	for _, table := range []struct {
+		prefix byte
+		read   func(key []byte, d *decoder)
+	}{
+		{prefixHead, func(_ []byte, d *decoder) { l.head, garbage = d.head() }},
+		{prefixQueue, func(_ []byte, d *decoder) {
+			q := &queue{shelf: shelf(d.uint()), record: d.queue()}
+			queues[q.record.ID] = q
+		}},
+		{prefixCounters, func(key []byte, d *decoder) {
+			if q := queues[QueueID(keyNumber(key))]; q != nil {
+				d.counters(q)
+			} else {
+				d.fail()
+			}
+		}},
+		{prefixStaged, func(key []byte, d *decoder) { l.bodies.staged[BodyID(keyNumber(key))] = int32(d.uint()) }},
+		{prefixDropped, func(key []byte, d *decoder) {
+			l.dropped = append(l.dropped, droppedShelf{shelf(keyNumber(key)), bytes.Clone(d.rest)})
+		}},
+	} {
+		if err := l.each(table.prefix, table.read); err != nil {
+			return err
+		}
+	}
+	s.catalog.mu.Lock()
+	s.catalog.queues = queues
+	s.catalog.mu.Unlock()
+	s.sweeper.note(garbage)
+	return s.dropAbandonedBodies()
+}
+
+// dropAbandonedBodies frees what was staged by transactions that never prepared.
+func (s *Store) dropAbandonedBodies() error {
+	l := s.ledger
+	if len(l.bodies.staged) == 0 {
+		return nil
+	}
+	branches, err := l.readBranches()
+	if err != nil {
+		return err
+	}
+	abandoned := maps.Clone(l.bodies.staged)
+	for _, branch := range branches {
+		for _, send := range branch.Sends {
+			delete(abandoned, send.Body)
+		}
+	}
+	for id := range abandoned {
+		l.unstage(id)
+	}
+	l.freeUnheldBodies()
+	return s.write(pebble.NoSync)
+}
+
+func (l *ledger) readBranches() (branches []Branch, err error) {
+	err = l.each(prefixBranch, func(_ []byte, d *decoder) { branches = append(branches, d.branch()) })
+	return branches, err
+}
+
+// each reads the records under a prefix, in order.
+func (l *ledger) each(prefix byte, read func(key []byte, d *decoder)) error {
+	it, err := l.db.NewIter(&pebble.IterOptions{LowerBound: []byte{prefix}, UpperBound: []byte{prefix + 1}})
+	if err != nil {
+		return err
+	}
+	defer it.Close()
+	var d decoder
+	for ok := it.First(); ok; ok = it.Next() {
+		if d.rest, err = it.ValueAndErr(); err != nil {
+			return err
+		}
+		if read(it.Key(), &d); d.err != nil {
+			return fmt.Errorf("key %q: %w", it.Key(), d.err)
+		}
+	}
+	return it.Error()
+}

@@ -1,0 +1,242 @@
+package store
+
+import (
+	"math"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// AllPriorities selects every priority in a [Range].
+const AllPriorities = 1<<priorities - 1
+
+// A Range selects the refs of a queue with After < Sequence <= UpTo.
+type Range struct {
+	Queue       QueueID
+	Priorities  uint16 // bit p selects priority p
+	After, UpTo uint64
+}
+
+// Scan yields the messages in a range by Sequence, until yield returns false. It
+// sees every commit that was done when it began, and perhaps some that were not
+// yet. A queue that does not exist is empty.
+//
+// A damaged message is left out and the scan goes on; it then returns a
+// [*DamageError] that lists what it skipped.
+func (s *Store) Scan(r Range, yield func(Item) bool) error {
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.users.Done()
+	var room [priorities]cursor
+	shelf, cursors := s.catalog.plan(r, room[:0])
+	if len(cursors) == 0 {
+		return nil
+	}
+	v := view{store: s, queue: r.Queue, shelf: shelf}
+	defer v.close()
+
+	var err error
+	for i := range cursors {
+		c := &cursors[i]
+		first := c.from
+		if err == nil {
+			first, err = c.open(&v, r.UpTo)
+		}
+		if c.probe {
+			s.catalog.endProbe(c.lane, position{sequence: first})
+		}
+	}
+	for err == nil {
+		c := earliest(cursors)
+		if c == nil {
+			break
+		}
+		item, ok, readErr := v.read(c)
+		if readErr != nil || ok && !yield(item) {
+			return v.result(readErr)
+		}
+		err = c.advance(&v, ok)
+	}
+	return v.result(err)
+}
+
+// plan returns a cursor for each lane that may hold something in the range.
+func (c *catalog) plan(r Range, cursors []cursor) (shelf, []cursor) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	q := c.queues[r.Queue]
+	if q == nil || r.After >= r.UpTo {
+		return 0, nil
+	}
+	for _, ln := range q.lanes {
+		if r.Priorities&AllPriorities&(1<<ln.id) == 0 || ln.low == nowhere || ln.low.sequence > r.UpTo {
+			continue
+		}
+		cursors = append(cursors, cursor{
+			lane:     ln,
+			priority: ln.id,
+			from:     max(ln.low.sequence, r.After+1),
+			probe:    r.After < ln.low.sequence && ln.beginProbeLocked(),
+		})
+	}
+	return q.shelf, cursors
+}
+
+// A cursor walks the refs of one priority.
+type cursor struct {
+	lane     *lane
+	priority uint8
+	from     uint64
+	probe    bool
+
+	it           *pebble.Iterator
+	valid        bool // it is on a ref
+	sequence     uint64
+	redeliveries int32 // replaces the ref's own count, if redelivered
+	redelivered  bool
+}
+
+// open moves to the first ref, and returns a sequence that no ref is below.
+func (c *cursor) open(v *view, upTo uint64) (uint64, error) {
+	bounds := refKey(make([]byte, 0, 2*refKeyLen), v.shelf, c.priority, c.from, suffixRedeliveries)
+	bounds = refKey(bounds, v.shelf, c.priority, upTo, suffixRef+1)
+	var err error
+	if c.it, err = v.iterator(bounds[:refKeyLen], bounds[refKeyLen:]); err == nil {
+		err = c.settle(c.it.First())
+	}
+	switch {
+	case err != nil:
+		return c.from, err
+	case c.valid:
+		return c.sequence, nil
+	default:
+		return min(upTo, math.MaxUint64-1) + 1, nil
+	}
+}
+
+// advance moves to the next ref. After a failed read only a seek revives the iterator.
+func (c *cursor) advance(v *view, wasRead bool) error {
+	if wasRead {
+		return c.settle(c.it.Next())
+	}
+	return c.settle(c.it.SeekGE(v.refKey(c.priority, c.sequence, suffixRef+1)))
+}
+
+// settle steps from a redelivery count, if the iterator is on one, to its ref.
+func (c *cursor) settle(ok bool) error {
+	c.valid, c.redelivered = false, false
+	for ; ok; ok = c.it.Next() {
+		key := c.it.Key()
+		sequence := refSequence(key)
+		if isRefKey(key) {
+			c.redelivered = c.redelivered && sequence == c.sequence
+			c.valid, c.sequence = true, sequence
+			return nil
+		}
+		value, err := c.it.ValueAndErr()
+		if err != nil {
+			return err
+		}
+		d := decoder{rest: value}
+		c.sequence, c.redeliveries, c.redelivered = sequence, int32(d.int()), true
+	}
+	return c.it.Error()
+}
+
+func earliest(cursors []cursor) *cursor {
+	var first *cursor
+	for i := range cursors {
+		if c := &cursors[i]; c.valid && (first == nil || c.sequence < first.sequence) {
+			first = c
+		}
+	}
+	return first
+}
+
+// Due yields a queue's messages with Deadline <= now, by Deadline and then
+// Sequence, until yield returns false. It returns the first deadline that it did
+// not reach, or 0 if there is none. It sees commits and treats damage as Scan does.
+func (s *Store) Due(id QueueID, now int64, yield func(Item) bool) (next int64, err error) {
+	if err := s.enter(); err != nil {
+		return 0, err
+	}
+	defer s.users.Done()
+	v := view{store: s, queue: id}
+	defer v.close()
+	index, err := v.openDeadlines()
+	if index == nil || err != nil {
+		return 0, v.result(err)
+	}
+
+	var c cursor
+	for more := true; index.Valid(); index.Next() {
+		at := deadlinePosition(index.Key())
+		if at.deadline > now || !more {
+			return at.deadline, v.result(nil)
+		}
+		if err := c.find(&v, index, at.sequence); err != nil {
+			return 0, v.result(err)
+		}
+		if !c.valid {
+			continue // the ref was removed under another deadline than it was added with
+		}
+		item, ok, err := v.read(&c)
+		if err != nil {
+			return 0, v.result(err)
+		}
+		more = !ok || yield(item)
+	}
+	return 0, v.result(index.Error())
+}
+
+// openDeadlines returns an iterator on the queue's first deadline, or nil if the
+// catalog knows of none.
+func (v *view) openDeadlines() (*pebble.Iterator, error) {
+	catalog := &v.store.catalog
+	catalog.mu.Lock()
+	var ln *lane
+	if q := catalog.queues[v.queue]; q != nil {
+		v.shelf, ln = q.shelf, q.lane(deadlineLane)
+	}
+	if ln == nil || ln.low == nowhere {
+		catalog.mu.Unlock()
+		return nil, nil
+	}
+	first, probe := ln.low, ln.beginProbeLocked()
+	catalog.mu.Unlock()
+
+	index, err := v.iterator(deadlineKey(nil, v.shelf, first), laneKey(nil, v.shelf, deadlineLane+1))
+	if err == nil {
+		if index.First() {
+			first = deadlinePosition(index.Key())
+		} else if err = index.Error(); err == nil {
+			first = nowhere
+		}
+	}
+	if probe {
+		catalog.endProbe(ln, first)
+	}
+	return index, err
+}
+
+// find moves to the ref that the deadline index is on.
+func (c *cursor) find(v *view, index *pebble.Iterator, sequence uint64) error {
+	value, err := index.ValueAndErr()
+	if err != nil {
+		return err
+	}
+	if len(value) != 1 {
+		return errMalformed
+	}
+	c.priority = value[0]
+	if c.it == nil {
+		if c.it, err = v.iterator(laneKey(nil, v.shelf, 0), laneKey(nil, v.shelf, deadlineLane)); err != nil {
+			return err
+		}
+	}
+	if err := c.settle(c.it.SeekGE(v.refKey(c.priority, sequence, suffixRedeliveries))); err != nil {
+		return err
+	}
+	c.valid = c.valid && c.sequence == sequence
+	return nil
+}

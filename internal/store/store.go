@@ -1,0 +1,205 @@
+// Package store keeps a broker's queues, messages and prepared transactions on
+// disk, in Pebble.
+//
+// Every change is a [Batch], applied atomically and in the order committed, and
+// reported done only once it is synced. Memory and start-up time depend on the
+// number of queues, never on their depth. What a message means, and when it may
+// be shown to a consumer, is the caller's concern. docs/storage-format.md
+// describes the files and keys.
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/sirupsen/logrus"
+)
+
+// ErrClosed ends the commits and reads that come after Close.
+var ErrClosed = errors.New("the store is closed")
+
+// Options say where a store lives. Only Dir is needed.
+type Options struct {
+	Dir    string             // the data directory
+	FS     vfs.FS             // nil: the operating system's
+	Logger logrus.FieldLogger // nil: silent
+
+	// ReserveBytes is the free disk space below which Full reports an error.
+	// Zero means 256 MiB, or an eighth of a disk smaller than 2 GiB.
+	ReserveBytes int64
+	// MemTableBytes is how much is written between flushes; zero means 8 MiB.
+	// Tests lower it to reach flushes and compactions with little data.
+	MemTableBytes int64
+}
+
+func (o Options) withDefaults() Options {
+	if o.FS == nil {
+		o.FS = vfs.Default
+	}
+	if o.Logger == nil {
+		silent := logrus.New()
+		silent.SetOutput(io.Discard)
+		o.Logger = silent
+	}
+	return o
+}
+
+// A Store is an open data directory. It is safe for concurrent use.
+type Store struct {
+	opts    Options
+	scratch bool
+	disk    *guard
+	db      atomic.Pointer[pebble.DB] // nil until a scratch store's first commit
+	damaged sync.Map                  // paths of the files reported as damaged
+
+	inbox   inbox
+	catalog catalog
+	space   spaceWatch
+	sweeper sweeper
+
+	// writeMu guards ledger. The committer holds it from the start of a group
+	// until its sync, but not while it runs callbacks.
+	writeMu sync.Mutex
+	ledger  *ledger
+
+	// useMu guards closed, so that no use of db begins once Close waits for users.
+	useMu  sync.Mutex
+	closed bool
+	users  sync.WaitGroup
+
+	closeOnce func() error
+}
+
+var _ Committer = (*Store)(nil)
+
+// Open opens the durable store in opts.Dir, creating it if need be. The caller
+// should hold the directory's [Lock].
+func Open(opts Options) (*Store, error) {
+	s := newStore(opts, false)
+	if err := s.openDurable(); err != nil {
+		_ = s.release() // the first error is the cause
+		return nil, fmt.Errorf("open the store in %s: %w", opts.Dir, err)
+	}
+	s.start()
+	return s, nil
+}
+
+// OpenScratch opens an empty store for spilled messages in a subfolder of
+// opts.Dir. It never syncs, keeps nothing past Close, and costs neither memory
+// nor disk until its first commit.
+func OpenScratch(opts Options) (*Store, error) {
+	s := newStore(opts, true)
+	_, err := inspectDirectory(s.opts)
+	if err == nil {
+		err = s.opts.FS.RemoveAll(s.path())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the spill store in %s: %w", opts.Dir, err)
+	}
+	s.space.check()
+	s.start()
+	return s, nil
+}
+
+func newStore(opts Options, scratch bool) *Store {
+	s := &Store{opts: opts.withDefaults(), scratch: scratch}
+	s.disk = newGuard(s.opts.FS, !scratch)
+	s.catalog.queues = make(map[QueueID]*queue)
+	s.ledger = newLedger(&s.catalog)
+	s.inbox.wake = make(chan struct{}, 1)
+	s.space.init(s.opts, !scratch)
+	s.sweeper.init(s)
+	s.closeOnce = sync.OnceValue(s.close)
+	return s
+}
+
+func (s *Store) openDurable() error {
+	if err := claimDirectory(s.opts); err != nil {
+		return err
+	}
+	s.space.check() // on a full disk this frees the ballast, which recovery needs
+	if err := s.openEngine(); err != nil {
+		return err
+	}
+	return s.explain(s.load())
+}
+
+func (s *Store) start() {
+	s.inbox.running = true
+	s.inbox.stopped.Go(s.run)
+}
+
+// path is the folder that Pebble owns.
+func (s *Store) path() string {
+	if s.scratch {
+		return s.opts.FS.PathJoin(s.opts.Dir, spillFolder)
+	}
+	return s.opts.FS.PathJoin(s.opts.Dir, storeFolder)
+}
+
+// enter keeps the store open until the caller calls s.users.Done.
+func (s *Store) enter() error {
+	s.useMu.Lock()
+	defer s.useMu.Unlock()
+	if s.closed {
+		return ErrClosed
+	}
+	if err := s.disk.failure(); err != nil {
+		return err
+	}
+	s.users.Add(1)
+	return nil
+}
+
+// DiskUsage returns the bytes that the store's files take, garbage included.
+func (s *Store) DiskUsage() int64 {
+	if s.enter() != nil {
+		return 0
+	}
+	defer s.users.Done()
+	db := s.db.Load()
+	if db == nil {
+		return 0
+	}
+	return int64(db.Metrics().DiskSpaceUsage())
+}
+
+// Close finishes the commits already accepted, waits for reads, and releases
+// the files. It returns the error that failed the store, if one did; the
+// directory can be opened again either way. It must not be called from a
+// commit's callback or a read's yield.
+func (s *Store) Close() error { return s.closeOnce() }
+
+func (s *Store) close() error {
+	s.inbox.close()
+	return s.release()
+}
+
+func (s *Store) release() error {
+	s.useMu.Lock()
+	s.closed = true
+	s.useMu.Unlock()
+	s.space.stop()
+	s.sweeper.stop()
+	s.disk.stopCompactions()
+	s.users.Wait()
+	db := s.db.Load()
+	if db == nil {
+		return s.disk.failure()
+	}
+	var flushErr, wipeErr error
+	if !s.scratch && s.disk.failure() == nil {
+		// Damage at the end of a log passes for a torn write; in a table it cannot.
+		flushErr = db.Flush()
+	}
+	closeErr := db.Close()
+	if s.scratch {
+		wipeErr = s.opts.FS.RemoveAll(s.path())
+	}
+	return errors.Join(s.disk.failure(), flushErr, closeErr, wipeErr)
+}

@@ -1,0 +1,117 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+var errBodyMissing = errors.New("its body is missing")
+
+// A view reads one queue as it was at one instant, so a ref that it finds still
+// has its body, whatever has been removed since.
+type view struct {
+	store *Store
+	queue QueueID
+	shelf shelf
+
+	iterators []*pebble.Iterator
+	bodies    *pebble.Iterator
+	key       []byte
+	damage    *DamageError
+}
+
+func (v *view) iterator(from, to []byte) (it *pebble.Iterator, err error) {
+	bounds := &pebble.IterOptions{LowerBound: from, UpperBound: to}
+	if len(v.iterators) == 0 {
+		it, err = v.store.db.Load().NewIter(bounds)
+	} else {
+		it, err = v.iterators[0].Clone(pebble.CloneOptions{IterOptions: bounds})
+	}
+	if err == nil {
+		v.iterators = append(v.iterators, it)
+	}
+	return it, err
+}
+
+func (v *view) close() {
+	for _, it := range v.iterators {
+		_ = it.Close() // repeats an error that was already handled
+	}
+}
+
+// refKey returns a key that is valid until the view's next call.
+func (v *view) refKey(priority uint8, sequence uint64, suffix byte) []byte {
+	v.key = refKey(v.key[:0], v.shelf, priority, sequence, suffix)
+	return v.key
+}
+
+// read returns the message that a cursor is on, or notes that it is damaged.
+func (v *view) read(c *cursor) (item Item, ok bool, err error) {
+	item.Ref = Ref{Queue: v.queue, Priority: c.priority, Sequence: c.sequence}
+	encoded, err := v.fetch(c, &item.Ref)
+	if err == nil {
+		if item.Message, err = openwire.DecodeMessage(encoded); err == nil {
+			return item, true, nil
+		}
+	} else if !pebble.IsCorruptionError(err) && !errors.Is(err, errMalformed) && !errors.Is(err, errBodyMissing) {
+		return Item{}, false, err
+	}
+	if v.damage == nil {
+		v.damage = &DamageError{File: v.store.damagedFile(err), cause: err}
+	}
+	v.damage.Skipped = append(v.damage.Skipped, item.Ref)
+	return Item{}, false, nil
+}
+
+// fetch completes a ref and returns its encoded message, which is valid until
+// the view's next call.
+func (v *view) fetch(c *cursor, r *Ref) ([]byte, error) {
+	value, err := c.it.ValueAndErr()
+	if err != nil {
+		return nil, err
+	}
+	d := decoder{rest: value}
+	d.refDetails(r)
+	if c.redelivered {
+		r.Redeliveries = c.redeliveries
+	}
+	if d.err != nil || r.Body == 0 {
+		return d.rest, d.err
+	}
+	if v.bodies == nil {
+		if v.bodies, err = v.iterator([]byte{prefixBody}, []byte{prefixBody + 1}); err != nil {
+			return nil, err
+		}
+	}
+	v.key = numberKey(v.key[:0], prefixBody, r.Body)
+	if v.bodies.SeekGE(v.key) && bytes.Equal(v.bodies.Key(), v.key) {
+		return v.bodies.ValueAndErr()
+	}
+	if err := v.bodies.Error(); err != nil {
+		return nil, err
+	}
+	return nil, errBodyMissing
+}
+
+// result is what a read returns that ended with err, which may be nil.
+func (v *view) result(err error) error {
+	if err == nil && v.damage == nil {
+		return nil
+	}
+	if failure := v.store.disk.failure(); failure != nil {
+		return failure // the files that it could not read were never written
+	}
+	name := v.store.catalog.describe(v.queue)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", name, v.store.explain(err))
+	}
+	skipped := v.damage.Skipped
+	v.damage.Cost = fmt.Sprintf("%d messages of %s, from sequence %d to %d",
+		len(skipped), name, skipped[0].Sequence, skipped[len(skipped)-1].Sequence)
+	return v.damage
+}
