@@ -1,0 +1,104 @@
+// Package jaas checks logins against a realm of Classic's login.config.
+//
+// It has the properties, guest and certificate modules, and refuses a realm that
+// needs any other. A Realm is an immutable reading of the files; slowing failures
+// and granting rights are the caller's concern.
+package jaas
+
+import (
+	"cmp"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+)
+
+// A Claim is what a client offers as proof of who it is.
+type Claim interface {
+	// User is the name that the client gave.
+	User() string
+	// HasPassword reports whether it gave a password.
+	HasPassword() bool
+	// Knows reports whether it gave this password, which source holds for User.
+	Knows(source, password string) bool
+	// Certificate is its verified certificate, or nil.
+	Certificate() *x509.Certificate
+}
+
+// An Identity is a user as the modules that admitted it know it.
+type Identity struct {
+	Name   string
+	Groups []string
+}
+
+// A Realm is a stack of login modules.
+type Realm struct {
+	steps   []step
+	watched []string
+}
+
+type step struct {
+	flag   flag
+	module module
+}
+
+// Load reads one realm from a login.config file, with the files that it names, and
+// reports every problem. As in Java, a realm named "other" stands in for a missing one.
+func Load(path, name string) (*Realm, error) {
+	text, err := readText(path)
+	if err != nil {
+		return nil, fmt.Errorf("JAAS configuration: %w", err)
+	}
+	realms, err := parseConfig(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	entries := realms[name]
+	if entries == nil {
+		entries = realms["other"]
+	}
+	if entries == nil {
+		return nil, fmt.Errorf("%s has no login module in a realm %q; its realms are %q", path, name, slices.Sorted(maps.Keys(realms)))
+	}
+	realm := new(Realm)
+	var problems []error
+	for _, e := range entries {
+		files := moduleFiles{entry: e, configDir: filepath.Dir(path)}
+		m, err := newModule(&files)
+		if err != nil {
+			problems = append(problems, fmt.Errorf("%s: line %d: %w", path, e.line, err))
+		}
+		realm.steps = append(realm.steps, step{e.flag, m})
+		if e.enabled("reload") {
+			realm.watched = append(realm.watched, files.paths...)
+		}
+	}
+	if problems != nil {
+		return nil, errors.Join(problems...)
+	}
+	return realm, nil
+}
+
+// Watched lists the files of modules with reload=true, whose changes are to take
+// effect without a signal.
+func (r *Realm) Watched() []string { return r.watched }
+
+// Login runs the modules as their flags direct. The identity has the name from the
+// first that succeeds, and the groups from all that do.
+func (r *Realm) Login(claim Claim) (identity Identity, ok bool) {
+	for _, s := range r.steps {
+		found, verdict := s.module.login(claim)
+		switch {
+		case verdict == refused && (s.flag == required || s.flag == requisite):
+			return Identity{}, false // no later module could change this
+		case verdict == admitted:
+			identity, ok = Identity{cmp.Or(identity.Name, found.Name), append(identity.Groups, found.Groups...)}, true
+			if s.flag == sufficient {
+				return identity, true
+			}
+		}
+	}
+	return identity, ok
+}

@@ -1,0 +1,153 @@
+package jaas
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/amqd/amqd/internal/config/jasypt"
+)
+
+// prefix begins the name of every class and of most options.
+const prefix = "org.apache.activemq.jaas."
+
+type verdict uint8
+
+const (
+	refused verdict = iota
+	admitted
+	abstained
+)
+
+type module interface {
+	login(Claim) (Identity, verdict)
+}
+
+func newModule(files *moduleFiles) (module, error) {
+	switch files.class {
+	case prefix + "PropertiesLoginModule":
+		return newPasswordModule(files)
+	case prefix + "TextFileCertificateLoginModule":
+		return newCertificateModule(files)
+	case prefix + "GuestLoginModule":
+		return newGuestModule(files.entry), nil
+	default:
+		return nil, fmt.Errorf("the login module %s is not supported; "+
+			"use PropertiesLoginModule, TextFileCertificateLoginModule or GuestLoginModule", files.class)
+	}
+}
+
+type passwordModule struct {
+	source    string
+	passwords map[string]string
+	groups    map[string][]string // by user
+}
+
+func newPasswordModule(files *moduleFiles) (module, error) {
+	users, path, usersErr := files.read(prefix + "properties.user")
+	groups, groupsErr := files.readGroups(prefix + "properties.group")
+	problems := []error{usersErr, groupsErr}
+	m := &passwordModule{source: path, passwords: map[string]string{}, groups: groups}
+	for _, user := range users {
+		password := user.value
+		if files.enabled("decrypt") && jasypt.IsEncrypted(password) {
+			var err error
+			if password, err = decrypt(password, files.options["algorithm"]); err != nil {
+				problems = append(problems, fmt.Errorf("%s: the password of %q: %w", path, user.key, err))
+			}
+		}
+		m.passwords[user.key] = password
+	}
+	return m, errors.Join(problems...)
+}
+
+func decrypt(value, algorithm string) (string, error) {
+	const variable = "ACTIVEMQ_ENCRYPTION_PASSWORD"
+	key := os.Getenv(variable)
+	if key == "" {
+		return "", errors.New("it is encrypted, and " + variable + " is not set")
+	}
+	return jasypt.Decrypt(value, key, algorithm)
+}
+
+func (m *passwordModule) login(claim Claim) (Identity, verdict) {
+	user := claim.User()
+	if password, listed := m.passwords[user]; !listed || user == "" || !claim.Knows(m.source, password) {
+		return Identity{}, refused
+	}
+	return Identity{user, m.groups[user]}, admitted
+}
+
+type guestModule struct {
+	guest               Identity
+	onlyWithoutPassword bool
+}
+
+func newGuestModule(e entry) *guestModule {
+	return &guestModule{
+		guest:               Identity{cmp.Or(e.options[prefix+"guest.user"], "guest"), []string{cmp.Or(e.options[prefix+"guest.group"], "guests")}},
+		onlyWithoutPassword: e.enabled("credentialsInvalidate"),
+	}
+}
+
+func (m *guestModule) login(claim Claim) (Identity, verdict) {
+	if m.onlyWithoutPassword && claim.HasPassword() {
+		return Identity{}, abstained
+	}
+	return m.guest, admitted
+}
+
+type certificateModule struct {
+	users    map[string]string // by subject, as subjectOf prints it
+	patterns []subjectPattern  // in the file's order
+	groups   map[string][]string
+}
+
+type subjectPattern struct {
+	user    string
+	pattern *regexp.Regexp
+}
+
+func newCertificateModule(files *moduleFiles) (module, error) {
+	users, path, usersErr := files.read(prefix + "textfiledn.user")
+	groups, groupsErr := files.readGroups(prefix + "textfiledn.group")
+	problems := []error{usersErr, groupsErr}
+	m := &certificateModule{users: map[string]string{}, groups: groups}
+	for _, user := range users {
+		if err := m.add(user.key, strings.TrimSpace(user.value)); err != nil {
+			problems = append(problems, fmt.Errorf("%s: the subject of %q: %w", path, user.key, err))
+		}
+	}
+	return m, errors.Join(problems...)
+}
+
+// add takes a subject, or a regular expression for subjects between slashes.
+func (m *certificateModule) add(user, subject string) error {
+	if len(subject) < 2 || subject[0] != '/' || subject[len(subject)-1] != '/' {
+		name, err := normalizeName(subject)
+		m.users[name] = user
+		return err
+	}
+	pattern, err := regexp.Compile(`^(?:` + subject[1:len(subject)-1] + `)$`)
+	m.patterns = append(m.patterns, subjectPattern{user, pattern})
+	return err
+}
+
+func (m *certificateModule) login(claim Claim) (Identity, verdict) {
+	subject := subjectOf(claim.Certificate())
+	if subject == "" {
+		return Identity{}, refused
+	}
+	if user, listed := m.users[subject]; listed {
+		return Identity{user, m.groups[user]}, admitted
+	}
+	for _, p := range m.patterns {
+		if p.pattern.MatchString(subject) {
+			return Identity{p.user, m.groups[p.user]}, admitted
+		}
+	}
+	return Identity{}, refused
+}

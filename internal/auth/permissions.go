@@ -1,0 +1,133 @@
+package auth
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/wildcard"
+	"github.com/amqd/amqd/openwire"
+)
+
+// everyone is the group that every login is in.
+const everyone = "*"
+
+// permissions holds each group's grants.
+type permissions map[string]*grants
+
+// grants is what one group may do, by right.
+type grants [broker.Admin + 1]struct {
+	queues, topics wildcard.Trie[string] // each pattern under itself
+	temporary      bool
+	longest        int // the most segments in a pattern
+}
+
+func (g *grants) patterns(right broker.Right, d openwire.Destination) *wildcard.Trie[string] {
+	if d.IsQueue() {
+		return &g[right].queues
+	}
+	return &g[right].topics
+}
+
+func newPermissions(settings *config.Permissions) (permissions, error) {
+	if settings == nil {
+		return nil, nil
+	}
+	p := permissions{}
+	var problems []error
+	for i, entry := range settings.Destinations {
+		if err := p.add(entry); err != nil {
+			problems = append(problems, fmt.Errorf("permission %d: %w", i+1, err))
+		}
+	}
+	temporary := settings.Temporary
+	if temporary == nil {
+		all := []string{everyone}
+		temporary = &config.Grant{Read: all, Write: all, Admin: all}
+	}
+	p.each(*temporary, func(g *grants, right broker.Right) { g[right].temporary = true })
+	return p, errors.Join(problems...)
+}
+
+func (p permissions) add(entry config.Permission) error {
+	if (entry.Queue == "") == (entry.Topic == "") {
+		return errors.New("needs a queue or a topic, and not both")
+	}
+	kind := openwire.KindQueue
+	if entry.Topic != "" {
+		kind = openwire.KindTopic
+	}
+	listed, err := openwire.ParseDestination(entry.Queue+entry.Topic, kind)
+	if err != nil {
+		return err
+	}
+	for _, d := range listed.Members() {
+		if d.IsTemporary() {
+			return fmt.Errorf("%s is temporary; those have one grant of their own", d)
+		}
+		p.each(entry.Grant, func(g *grants, right broker.Right) {
+			g.patterns(right, d).Add(d.Name, d.Name)
+			g[right].longest = max(g[right].longest, segments(d.Name))
+		})
+	}
+	return nil
+}
+
+// each visits every pair of a group and a right that grant names.
+func (p permissions) each(grant config.Grant, visit func(*grants, broker.Right)) {
+	for right, groups := range map[broker.Right][]string{broker.Read: grant.Read, broker.Write: grant.Write, broker.Admin: grant.Admin} {
+		for _, group := range trimmed(groups) {
+			if p[group] == nil {
+				p[group] = new(grants)
+			}
+			visit(p[group], right)
+		}
+	}
+}
+
+// of returns the grants that a member of some groups has.
+func (p permissions) of(groups []string) []*grants {
+	var held []*grants
+	for _, group := range append(slices.Clip(groups), everyone) {
+		if g := p[group]; g != nil {
+			held = append(held, g)
+		}
+	}
+	return held
+}
+
+func allows(held []*grants, right broker.Right, d openwire.Destination) bool {
+	switch {
+	case d.IsTemporary():
+		return slices.ContainsFunc(held, func(g *grants) bool { return g[right].temporary })
+	case d.IsWildcard():
+		return covers(held, right, d)
+	default:
+		return slices.ContainsFunc(held, func(g *grants) bool { return g.patterns(right, d).Count(d.Name) > 0 })
+	}
+}
+
+// covers reports whether the grants together match every name that a wildcard does.
+func covers(held []*grants, right broker.Right, d openwire.Destination) bool {
+	covered, longest := false, 0
+	for _, g := range held {
+		longest = max(longest, g[right].longest)
+		g.patterns(right, d).Match(d.Name, func(pattern string) { covered = covered || wildcard.Covers(pattern, d.Name) })
+	}
+	if covered || segments(d.Name) >= longest {
+		return covered
+	}
+	// "a.>" is "a" and "a.*.>", which different entries may grant.
+	if d.Name == ">" {
+		return covers(held, right, openwire.Destination{Kind: d.Kind, Name: "*.>"})
+	}
+	stem, open := strings.CutSuffix(d.Name, ".>")
+	return open && !strings.Contains(stem, ">") &&
+		covers(held, right, openwire.Destination{Kind: d.Kind, Name: stem}) &&
+		covers(held, right, openwire.Destination{Kind: d.Kind, Name: stem + ".*.>"})
+}
+
+func segments(name string) int { return strings.Count(name, ".") + 1 }

@@ -1,0 +1,105 @@
+package auth
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/auth/jaas"
+	"github.com/amqd/amqd/openwire"
+)
+
+// ErrNotAuthorized is wrapped by every refusal of [Principal.Allow].
+var ErrNotAuthorized = errors.New("not authorized")
+
+// A Principal is a client that has logged in, and its connection's [broker.Guard].
+// It is safe for concurrent use.
+//
+// After a reload it has the groups and rights that its login would get now, even if
+// the password has changed since, and none if its user is gone.
+type Principal struct {
+	realm    *Realm
+	name     string
+	claim    *claim // settled, and so read-only
+	standing atomic.Pointer[standing]
+}
+
+// A standing is what a principal may do under one policy.
+type standing struct {
+	policy   *policy
+	admitted bool
+	groups   []string
+	grants   []*grants
+}
+
+func newPrincipal(r *Realm, under *policy, c *claim, identity jaas.Identity) *Principal {
+	p := &Principal{realm: r, name: identity.Name, claim: c}
+	p.standing.Store(newStanding(under, identity, true))
+	return p
+}
+
+func newStanding(under *policy, identity jaas.Identity, admitted bool) *standing {
+	return &standing{under, admitted, identity.Groups, under.permissions.of(identity.Groups)}
+}
+
+func (p *Principal) current() *standing {
+	s, latest := p.standing.Load(), p.realm.current.Load()
+	if s.policy != latest {
+		identity, admitted := latest.logins.identify(p.claim)
+		s = newStanding(latest, identity, admitted)
+		p.standing.Store(s)
+	}
+	return s
+}
+
+// Name returns the name that the login established, which for a guest or a
+// certificate is not the one given. In an open realm it is the one given.
+func (p *Principal) Name() string { return p.name }
+
+// InGroup reports whether the user belongs to a group.
+func (p *Principal) InGroup(group string) bool { return slices.Contains(p.current().groups, group) }
+
+var verbs = [...]string{broker.Read: "read from", broker.Write: "write to", broker.Admin: "create or remove"}
+
+// Allow returns nil if the user has a right on a destination: on all that it could
+// ever match if it is a wildcard, and on each member if it is a composite.
+func (p *Principal) Allow(right broker.Right, destination openwire.Destination) error {
+	s := p.current()
+	if !destination.IsComposite() {
+		return p.check(s, right, destination)
+	}
+	for _, member := range destination.Members() {
+		if err := p.check(s, right, member); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Principal) check(s *standing, right broker.Right, d openwire.Destination) error {
+	if s.admitted && (s.policy.permissions == nil || allows(s.grants, right, d)) {
+		return nil
+	}
+	return fmt.Errorf("user %.100s is %w to %s: %s", p.name, ErrNotAuthorized, verbs[right], d)
+}
+
+// Stamp sets the JMSXUserID of a message that the client sent, if the settings ask
+// for it, and removes a property that could be taken for it.
+func (p *Principal) Stamp(m *openwire.Message) error {
+	const property = "JMSXUserID"
+	if !p.realm.current.Load().populateUserID {
+		return nil
+	}
+	m.UserID = openwire.NullString{String: p.name, Valid: p.name != ""}
+	if _, forged := m.Lookup(property); !forged {
+		return nil
+	}
+	properties, err := m.Properties()
+	if err != nil {
+		return err
+	}
+	delete(properties, property)
+	return m.SetProperties(properties)
+}
