@@ -93,6 +93,13 @@ type Endpoint struct {
 	path string // of its settings
 }
 
+func (e Endpoint) addressPath() string {
+	if strings.HasPrefix(e.path, "listen.") {
+		return e.path
+	}
+	return e.path + ".address"
+}
+
 // Endpoints returns the ports to open.
 func (c Config) Endpoints() []Endpoint {
 	c = c.WithDefaults()
@@ -117,7 +124,7 @@ func (c Config) Endpoints() []Endpoint {
 				e.Name += "-" + strconv.Itoa(n)
 			}
 		}
-		e.Origin = c.source(e.path + ".address").String()
+		e.Origin = c.source(e.addressPath()).String()
 		e.TLS = c.completeTLS(e.TLS)
 		e.MaxFrameSize = cmp.Or(e.MaxFrameSize, c.Limits.FrameSize)
 		e.HandshakeTimeout = cmp.Or(e.HandshakeTimeout, c.Limits.HandshakeTimeout)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -83,6 +84,8 @@ func (l *loader) read(files, waive []string) []*tree.Node {
 			l.report.Add(Error, tree.Source{File: file}, "%v", err)
 		case bytes.HasPrefix(bytes.TrimSpace(data), []byte("<")):
 			xml[i] = data
+		case len(bytes.TrimSpace(data)) == 0 && strings.EqualFold(filepath.Ext(file), ".xml"):
+			l.report.Add(Error, tree.Source{File: file}, "is empty")
 		default:
 			layers[i] = readYAML(file, data, l.env, &l.report)
 			waive = slices.Concat(waive, splitList(layers[i].Value("waive")))

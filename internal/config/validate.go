@@ -181,17 +181,14 @@ func (k *checker) endpoints(all []Endpoint) {
 				k.errorf(e.path+".name", "%s has a listener named %q already", k.describe(earlier.path), e.Name)
 			}
 			if samePort(earlier.Address, e.Address) {
-				k.errorf(e.path+".address", "%s listens on that port already; choose another", k.describe(earlier.path))
+				k.errorf(e.addressPath(), "%s listens on that port already; choose another", k.describe(earlier.path))
 			}
 		}
 	}
 }
 
 func (k *checker) endpoint(e Endpoint) {
-	address := e.path
-	if strings.HasPrefix(address, "listeners") {
-		address += ".address"
-	}
+	address := e.addressPath()
 	host, _, err := splitAddress(e.Address)
 	if err != nil {
 		k.errorf(address, "cannot be %.80q: %v", e.Address, err)

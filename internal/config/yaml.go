@@ -52,6 +52,7 @@ func readYAML(file string, data []byte, env map[string]string, report *Report) *
 		report.Add(Error, tree.Source{File: file}, "holds more than %d values, aliases included", maxYAMLNodes)
 		return nil
 	case root.Kind == tree.Null:
+		report.Add(Warning, tree.Source{File: file}, "holds no settings")
 		root.Kind = tree.Map
 	case root.Kind != tree.Map:
 		report.Add(Error, root.Source, `want YAML settings such as "name: east", or an activemq.xml`)
@@ -67,7 +68,8 @@ func (r *yamlReader) parse(data []byte) (bodies []ast.Node, ok bool) {
 			return nil, false
 		}
 	}
-	tokens := lexer.Tokenize(strings.ReplaceAll(string(data), "\r\n", "\n"))
+	// Without a last line break, the lexer would drop a tag that ends the file.
+	tokens := lexer.Tokenize(strings.ReplaceAll(string(data), "\r\n", "\n") + "\n")
 	if deep := tooDeep(tokens); deep != nil {
 		r.report.Add(Error, r.at(deep), "is nested more than %d deep", maxYAMLDepth)
 		return nil, false

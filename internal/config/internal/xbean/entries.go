@@ -33,6 +33,7 @@ func patternsOf(entry *tree.Node) (all []pattern) {
 type entryMap struct {
 	patterns []pattern
 	entries  map[pattern]*tree.Node
+	given    []pattern // those that the file names, without the carved ones
 }
 
 // newEntryMap lets the default entries stand in wherever no other applies.
@@ -48,6 +49,7 @@ func newEntryMap(entries, defaults []*tree.Node) *entryMap {
 			m.add(p, entry)
 		}
 	}
+	m.given = slices.Clone(m.patterns)
 	return m
 }
 
@@ -72,10 +74,10 @@ func deletePatterns(entry *tree.Node) {
 	}
 }
 
-// choose returns the most specific entry that covers p, or nil.
+// choose returns the most specific of the given entries that covers p, or nil.
 func (m *entryMap) choose(p pattern) *tree.Node {
 	var best pattern
-	for _, candidate := range m.patterns {
+	for _, candidate := range m.given {
 		if candidate.kind == p.kind && wildcard.Covers(candidate.name, p.name) &&
 			(best.kind == "" || wildcard.Compare(candidate.name, best.name) > 0) {
 			best = candidate
@@ -134,7 +136,7 @@ func foldRedelivery(policies *entryMap, plugin *tree.Node) {
 			continue
 		}
 		policies.carve(p, retries.entries[p].Source)
-		for _, q := range policies.patterns[:len(policies.patterns):len(policies.patterns)] {
+		for _, q := range policies.given {
 			if q.kind == p.kind && wildcard.Overlaps(p.name, q.name) {
 				policies.carve(pattern{p.kind, intersect(p.name, q.name)}, retries.entries[p].Source)
 			}

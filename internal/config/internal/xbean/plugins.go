@@ -80,6 +80,7 @@ func redeliveryPolicies(list string) *rule {
 			"useCollisionAvoidance":     noted("jitter", boolean),
 			"collisionAvoidancePercent": noted("jitter", percent),
 		}),
+		holds:  rules{"destination": ownDestination},
 		tuning: "preDispatchCheck",
 		then:   finishRedelivery,
 	}})
@@ -142,6 +143,7 @@ var authorizationEntries = wrapper(rules{"authorizationEntry": {
 		"tempQueue": unless("false", blocking("put these rights in a tempDestinationAuthorizationEntry")),
 		"tempTopic": unless("false", blocking("put these rights in a tempDestinationAuthorizationEntry")),
 	}),
+	holds:  rules{"destination": ownDestination},
 	tuning: "groupClass",
 }})
 

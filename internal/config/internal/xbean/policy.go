@@ -77,6 +77,7 @@ func policyEntry(list string) *rule {
 			reduceMemoryFootprint sendDuplicateFromStoreToDLQ storeUsageHighWaterMark useCache usePrefetchExtension
 			useTopicSubscriptionInflightStats`,
 		holds: rules{
+			"destination":                 ownDestination,
 			"deadLetterStrategy":          deadLetterStrategy,
 			"slowConsumerStrategy":        slowConsumerStrategy,
 			"pendingMessageLimitStrategy": pendingLimitStrategy,

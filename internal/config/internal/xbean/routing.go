@@ -26,6 +26,9 @@ func destinationList(path string) *rule {
 	})}
 }
 
+// ownDestination is the long way to write a queue or topic attribute.
+var ownDestination = wrapper(destinationRules("queue or topic", (*tree.Node).Set))
+
 var interceptors = &rule{
 	holds: rules{
 		"virtualDestinationInterceptor": wrapper(rules{"virtualDestinations": wrapper(rules{
@@ -86,6 +89,7 @@ func composite(kind string) *rule {
 	targets["filteredDestination"] = &rule{
 		entry: "forward_to",
 		attrs: attrs{"queue": to("queue", trimmed), "topic": to("topic", trimmed), "selector": to("selector", nil)},
+		holds: rules{"destination": ownDestination},
 	}
 	return &rule{
 		entry: "composites",

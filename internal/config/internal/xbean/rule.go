@@ -129,7 +129,7 @@ func (r *reader) child(e, parent *element, rule *rule, node *tree.Node) {
 		v.reason += tree.Suggest(e.name, rule.names())
 		r.judge(e.at, waiverOf(e), &v)
 	default:
-		r.unknown(e.at, e.name, "is not an element of "+parent.name, rule)
+		r.unknown(e.at, e.name, "unknown element of "+parent.name, rule)
 	}
 }
 
@@ -144,7 +144,7 @@ func (r *reader) attribute(e *element, a attribute, rule *rule, node *tree.Node)
 	} else if rule.holds[a.name] != nil {
 		r.refuse(at, a.name, "want a nested element, or #id of a bean that this file defines")
 	} else {
-		r.unknown(at, a.name, "is not an attribute of "+e.name, rule)
+		r.unknown(at, a.name, "unknown attribute of "+e.name, rule)
 	}
 }
 
