@@ -1,0 +1,18 @@
+/** Two brokers on one data directory. */
+@OwnBroker("plain")
+class StandbyTest extends JmsTest {
+    @Test
+    void standbyKeepsItsPortShutUntilItTakesOver() throws Exception {
+        var queue = queue();
+        Broker standby = closing(new Broker("plain")).with("data", broker.data()).launch();
+        eventually(() -> assertThat(standby.log()).containsPattern("(?i)standby|is locked"));
+        Client ann = connectTo(Client.failover(broker.url(), standby.url()), Session.AUTO_ACKNOWLEDGE);
+        ann.send(queue, "before");
+        assertThat(standby.isListening()).isFalse();
+
+        broker.kill();
+        standby.awaitListening();
+        ann.send(queue, "after");
+        ann.consume(queue).expectOnly("before", "after");
+    }
+}

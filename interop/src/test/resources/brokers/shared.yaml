@@ -1,0 +1,12 @@
+# What amqd adds to shared.xml.
+destinations:
+  - queue: "rated.>"
+    slow_consumer: {threshold: 2/s, check_period: 1s}
+  - topic: "rated.>"
+    slow_consumer: {threshold: 2/s, check_period: 1s}
+  - queue: "rated.repeat.>"
+    slow_consumer: {threshold: 2/s, check_period: 1s, repeat: true}
+  - queue: "rated.kill.>"
+    slow_consumer: {threshold: 2/s, check_period: 1s, policy: kill}
+  - queue: "rated.lenient.>"
+    slow_consumer: {threshold: 30/min, check_period: 4s}
