@@ -24,6 +24,9 @@ type Options struct {
 
 	// Statistics answers requests sent to ActiveMQ.Statistics.*.
 	Statistics bool
+	// Describe, if set, supplies what only the program knows for those answers:
+	// dataDirectory, and the listeners' URLs by protocol.
+	Describe func() map[string]string
 	// MaxScheduledRepeat bounds AMQ_SCHEDULED_REPEAT; zero means 1000.
 	MaxScheduledRepeat int
 	// AbandonedSubscriptionTimeout deletes durable subscriptions that have been offline this long. Zero keeps them.
@@ -63,9 +66,10 @@ func DefaultVirtualTopic() VirtualTopic {
 
 // Composite forwards what is sent to one destination to others.
 type Composite struct {
-	Source       openwire.Destination // may be a pattern
-	Targets      []CompositeTarget
-	KeepOriginal bool // Source receives the message too
+	Source        openwire.Destination // may be a pattern
+	Targets       []CompositeTarget
+	KeepOriginal  bool // Source receives the message too
+	KeepUnmatched bool // Source receives what no target does
 }
 
 // CompositeTarget receives the messages of a Composite that Selector, if any, matches.

@@ -1,0 +1,153 @@
+package broker
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// Ack applies an acknowledgement, and keeps no reference to it. One for a
+// consumer or message that the broker no longer has is ignored, but dooms its
+// transaction: the message may have gone to another consumer.
+func (c *Connection) Ack(ack *openwire.MessageAck) error {
+	return c.do(func(t *Turn) error {
+		var tx *transaction
+		consuming := ack.AckType == openwire.AckStandard || ack.AckType == openwire.AckIndividual
+		if ack.TransactionID != nil && consuming {
+			var err error
+			if tx, err = c.transaction(ack.TransactionID); err != nil {
+				return err
+			}
+		}
+		consumer := c.consumer(ack.ConsumerID)
+		switch {
+		case consumer == nil:
+			tx.doom(fmt.Errorf("consumer %s was closed, and its messages returned", ack.ConsumerID))
+			return nil
+		case consumer.browse != nil:
+			consumer.browse.ack(ack)
+		case ack.AckType == openwire.AckDelivered, ack.AckType == openwire.AckRedelivered:
+			consumer.markSeen(ack)
+		case tx != nil:
+			tx.enlist(consumer, ack)
+		default:
+			c.settle(t, ack, consumer.release(t.acked[:0], ack))
+		}
+		consumer.resume(t)
+		return nil
+	})
+}
+
+// settle disposes of the entries that an ack outside a transaction covers.
+func (c *Connection) settle(t *Turn, ack *openwire.MessageAck, entries []*entry) {
+	c.ackedStored = c.ackedStored || slices.ContainsFunc(entries, func(e *entry) bool { return e.home == inStore })
+	switch ack.AckType {
+	case openwire.AckPoison:
+		c.b.poison(t, slices.Clone(entries), ack.PoisonCause)
+	case openwire.AckExpired:
+		c.b.expire(t, slices.Clone(entries), nil)
+	default:
+		for q, run := range byQueue(entries) {
+			q.consume(t, run, false)
+		}
+	}
+	if clear(entries); cap(entries) <= spareSlots {
+		t.acked = entries
+	}
+}
+
+// markSeen notes that the application has the messages up to the ack's last.
+// They stay outstanding, but no longer count against the prefetch.
+func (c *Consumer) markSeen(ack *openwire.MessageAck) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	o := &c.outstanding
+	before := c.unseen
+	if last := o.find(&ack.LastMessageID); last != nil && !last.seen && ack.AckType == openwire.AckDelivered {
+		for ; o.unseen != last.next; o.unseen = o.unseen.next {
+			c.seeLocked(o.unseen)
+		}
+	}
+	c.noteProgressLocked(before - c.unseen)
+}
+
+func (c *Consumer) seeLocked(e *entry) {
+	if !e.seen {
+		e.seen = true
+		c.unseen--
+	}
+}
+
+// noteProgressLocked follows every ack; n messages left the window by it.
+func (c *Consumer) noteProgressLocked(n int32) {
+	if c.pace != nil {
+		c.pace.heard(int64(n))
+	}
+	c.updateCreditLocked()
+}
+
+// release takes the entries that ack covers off the consumer, and appends them to list.
+func (c *Consumer) release(list []*entry, ack *openwire.MessageAck) []*entry {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := c.unseen
+	list = c.outstanding.covered(list, ack, c.conn.info.FailoverReconnect)
+	for _, e := range list {
+		c.seeLocked(e)
+		c.outstanding.remove(e)
+	}
+	c.noteProgressLocked(before - c.unseen)
+	return list
+}
+
+// enlist marks the entries that ack covers as a transaction's, and returns them.
+// They stay outstanding, since after a rollback the client redelivers them itself.
+func (c *Consumer) enlist(ack *openwire.MessageAck) []*entry {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := c.unseen
+	list := c.outstanding.covered(nil, ack, c.conn.info.FailoverReconnect)
+	for _, e := range list {
+		if e.enlisted = true; ack.AckType == openwire.AckIndividual {
+			c.seeLocked(e)
+		}
+	}
+	c.noteProgressLocked(before - c.unseen)
+	return list
+}
+
+// committed takes enlisted entries off the consumer, if it still has them.
+func (c *Consumer) committed(entries []*entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return
+	}
+	before := c.unseen
+	for _, e := range entries {
+		c.seeLocked(e)
+		c.outstanding.remove(e)
+	}
+	c.noteProgressLocked(before - c.unseen)
+}
+
+// rolledBack makes enlisted entries merely outstanding again. It reports false
+// if the consumer has closed, which leaves them to the caller.
+func (c *Consumer) rolledBack(entries []*entry) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return false
+	}
+	for _, e := range entries {
+		e.enlisted, e.retried = false, true
+	}
+	return true
+}
+
+func (c *Consumer) holds(id *openwire.MessageID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.outstanding.find(id) != nil
+}

@@ -1,0 +1,260 @@
+// Package broker routes messages between producers and consumers.
+//
+// It holds destinations, subscriptions, transactions and policies, and speaks
+// in OpenWire's types. It knows no socket: a protocol calls a Connection and
+// drains an Outbox. It knows nothing of advisories: it reports what happens to
+// Listeners. Most programs want package amqd, which puts these together.
+//
+// Every backlog is a queue, whether it belongs to a JMS queue, a topic
+// subscription or the scheduler; a topic only routes. Locks are taken in this
+// order, and none but the first is held while waiting for anything:
+//
+//	Connection → transaction → Broker → a Listener's → topic → queue → Consumer → Outbox
+package broker
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/puzpuzpuz/xsync/v3"
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+// A Broker is the set of destinations and the clients that use them.
+type Broker struct {
+	opts      Options
+	log       logrus.FieldLogger
+	rules     rules
+	routes    routes
+	listeners []Listener // fixed once started
+	storage   Storage
+	scheduler *queue
+	firing    chan struct{} // a lock on the scheduler's jobs that may be held across a commit
+	nowhere   *destination  // takes the counts of messages whose topic does not exist
+	producer  openwire.ProducerID
+
+	sequence     atomic.Uint64 // numbers queues, bodies and places in queues
+	published    atomic.Int64  // numbers the broker's own messages
+	usage        usage
+	duplicates   duplicates
+	selectorLog  throttle
+	spaceLog     throttle
+	strictOrder  sync.Mutex // held across a fan-out that all subscribers must see in one order
+	destinations *xsync.MapOf[openwire.Destination, *destination]
+	branches     *xsync.MapOf[openwire.XATransactionID, *transaction]
+	patterns     patterns
+
+	// mu orders the creation and removal of destinations, and guards the maps below.
+	mu          sync.Mutex
+	connections map[openwire.ConnectionID]*Connection
+	clientIDs   map[string]*Connection
+	durables    map[durableKey]*queue
+
+	lifeMu  sync.Mutex // guards stopped and failure
+	stopped bool
+	failure error
+	done    chan struct{}
+	failed  chan struct{}
+	work    sync.WaitGroup
+}
+
+// Storage is where a broker keeps messages outside memory. The zero value keeps none.
+type Storage struct {
+	Store *store.Store
+	// Committer writes to Store; nil means Store itself.
+	Committer store.Committer
+	// Spill takes non-persistent backlog.
+	Spill *store.Store
+}
+
+// New returns a broker that serves once Start has been called.
+func New(opts Options) (*Broker, error) {
+	opts.Name = cmp.Or(opts.Name, "localhost")
+	opts.ID = cmp.Or(opts.ID, openwire.BrokerID(uniqueID()))
+	opts.MaxScheduledRepeat = cmp.Or(opts.MaxScheduledRepeat, 1000)
+	if opts.Logger == nil {
+		opts.Logger = logrus.StandardLogger()
+	}
+	routes, err := newRoutes(opts)
+	if err != nil {
+		return nil, err
+	}
+	b := &Broker{
+		opts:         opts,
+		log:          opts.Logger,
+		rules:        newRules(opts.Rules),
+		routes:       routes,
+		producer:     openwire.ProducerID{ConnectionID: openwire.ConnectionID(uniqueID())},
+		destinations: xsync.NewMapOf[openwire.Destination, *destination](),
+		connections:  map[openwire.ConnectionID]*Connection{},
+		clientIDs:    map[string]*Connection{},
+		durables:     map[durableKey]*queue{},
+		branches:     xsync.NewMapOf[openwire.XATransactionID, *transaction](),
+		firing:       make(chan struct{}, 1),
+		done:         make(chan struct{}),
+		failed:       make(chan struct{}),
+	}
+	b.nowhere = &destination{policy: &Policy{}}
+	return b, nil
+}
+
+func uniqueID() string {
+	return fmt.Sprintf("ID:amqd-%s-%d-0:1", rand.Text()[:10], time.Now().UnixMilli())
+}
+
+// Name returns the broker's name.
+func (b *Broker) Name() string { return b.opts.Name }
+
+// ID returns the id by which other brokers know this one.
+func (b *Broker) ID() openwire.BrokerID { return b.opts.ID }
+
+// Listen adds a listener. It must be called before Start.
+func (b *Broker) Listen(l Listener) { b.listeners = append(b.listeners, l) }
+
+// Start recovers what storage holds and creates the configured destinations.
+// Whether or not it succeeds, call Close before closing the stores.
+func (b *Broker) Start(storage Storage) error {
+	if storage.Store != nil && storage.Committer == nil {
+		storage.Committer = storage.Store
+	}
+	b.storage = storage
+	t := b.NewTurn()
+	defer t.Flush()
+	if storage.Store == nil {
+		b.scheduler = b.newScheduler(store.QueueID(b.next()))
+	} else if err := b.recover(t); err != nil {
+		return fmt.Errorf("recover the store: %w", err)
+	}
+	for _, names := range b.opts.Destinations {
+		for _, name := range names.Members() {
+			d, err := b.obtain(t, name, nil)
+			if err != nil {
+				return err
+			}
+			d.permanent.Store(true)
+		}
+	}
+	b.startHousekeeping()
+	return nil
+}
+
+// Close stops the broker's own work and waits until what it has written is on
+// disk. Close every Connection first.
+func (b *Broker) Close() error {
+	b.lifeMu.Lock()
+	if !b.stopped {
+		b.stopped = true
+		close(b.done)
+	}
+	b.lifeMu.Unlock()
+	b.work.Wait()
+	for _, q := range b.allQueues() {
+		q.stop()
+	}
+	if b.storage.Store == nil {
+		return nil
+	}
+	return await(b.storage.Committer, &store.Batch{})
+}
+
+// Failed is closed when the outcome of a commit is unknown. Memory may then
+// disagree with the disk: drop the clients, and build a new broker from the store.
+func (b *Broker) Failed() <-chan struct{} { return b.failed }
+
+// Err returns why the broker failed, or nil.
+func (b *Broker) Err() error {
+	b.lifeMu.Lock()
+	defer b.lifeMu.Unlock()
+	return b.failure
+}
+
+func (b *Broker) fail(cause error) {
+	b.lifeMu.Lock()
+	defer b.lifeMu.Unlock()
+	if b.failure == nil {
+		b.failure = cause
+		close(b.failed)
+	}
+}
+
+func (b *Broker) next() uint64 { return b.sequence.Add(1) }
+
+// spawn runs f on a goroutine that Close waits for, unless the broker has stopped.
+func (b *Broker) spawn(f func(*Turn)) {
+	b.lifeMu.Lock()
+	defer b.lifeMu.Unlock()
+	if b.stopped {
+		return
+	}
+	b.work.Go(func() {
+		t := b.NewTurn()
+		defer t.Flush()
+		f(t)
+	})
+}
+
+// after spawns f once d has passed.
+func (b *Broker) after(d time.Duration, f func(*Turn)) *time.Timer {
+	return time.AfterFunc(d, func() { b.spawn(f) })
+}
+
+// stopping lets long work end early.
+func (b *Broker) stopping() bool {
+	select {
+	case <-b.done:
+		return true
+	case <-b.failed:
+		return true
+	default:
+		return false
+	}
+}
+
+// write commits batch to the store, and then calls done, if any, with a turn of its own.
+func (b *Broker) write(batch *store.Batch, done Reply) {
+	b.storage.Committer.Commit(batch, b.outcome(done))
+}
+
+func (b *Broker) outcome(done Reply) func(error) {
+	return func(err error) {
+		if err != nil {
+			b.fail(err)
+			err = errors.Join(ErrUnknownOutcome, err)
+		}
+		if done != nil {
+			t := b.NewTurn()
+			done(t, err)
+			t.Flush()
+		}
+	}
+}
+
+// sync calls done once everything written so far is on disk.
+func (b *Broker) sync(t *Turn, done Reply) {
+	if b.storage.Store == nil {
+		done(t, nil)
+		return
+	}
+	b.write(&store.Batch{}, done)
+}
+
+// await commits batch and waits. The caller holds no lock.
+func await(c store.Committer, batch *store.Batch) error {
+	result := make(chan error, 1)
+	c.Commit(batch, func(err error) { result <- err })
+	return <-result
+}
+
+func stopTimer(timer *time.Timer) {
+	if timer != nil {
+		timer.Stop()
+	}
+}

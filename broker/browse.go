@@ -1,0 +1,191 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/amqd/amqd/browser"
+	"github.com/amqd/amqd/openwire"
+)
+
+// A browse shows a browser the queues that it named, lane by lane.
+type browse struct {
+	c            *Consumer
+	destinations []*destination
+
+	// Consumer.mu guards these.
+	sent    []openwire.MessageID // not yet acknowledged
+	running bool                 // a goroutine has the fields below
+	ended   bool                 // the client has been told
+
+	synced  bool // sends that were under way at the start have arrived
+	todo    []browsedLane
+	scan    *scan // of todo[0]
+	cursor  browser.Cursor
+	matches []browser.Item
+}
+
+type browsedLane struct {
+	q    *queue
+	lane *lane
+	upTo uint64
+}
+
+// beginBrowse fixes the end of what c will be shown.
+func (b *Broker) beginBrowse(c *Consumer) {
+	br := &browse{c: c, synced: true}
+	c.browse = br
+	seen := map[*destination]bool{}
+	b.existing(c.info.Destination, func(d *destination) {
+		if seen[d] {
+			return
+		}
+		seen[d] = true
+		br.destinations = append(br.destinations, d)
+		d.browsers.Add(1)
+		q := d.queue
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		upTo := q.tail
+		if n := len(q.arriving); n > 0 {
+			upTo, br.synced = q.arriving[n-1].seq, false
+		}
+		for i := range q.lanes {
+			if l := &q.lanes[i]; l.depth() > 0 || upTo > q.tail {
+				br.todo = append(br.todo, browsedLane{q, l, upTo})
+			}
+		}
+	})
+}
+
+// advance shows as much as the client has room for. It stays on the caller's
+// goroutine only while that takes no disk and little time.
+func (br *browse) advance(t *Turn) {
+	c := br.c
+	c.mu.Lock()
+	idle := !br.running
+	br.running = true
+	c.mu.Unlock()
+	if idle {
+		br.run(t, true)
+	}
+}
+
+func (br *browse) run(t *Turn, hurried bool) {
+	b := br.c.conn.b
+	for br.proceed(t) {
+		switch {
+		case len(br.matches) > 0:
+			br.show(t)
+		case hurried && !br.quick():
+			b.spawn(func(t *Turn) { br.run(t, false) })
+			return
+		case b.stopping():
+			return
+		default:
+			if !hurried {
+				t.Flush()
+			}
+			br.read(t)
+		}
+	}
+}
+
+// proceed reports whether to go on, and otherwise lets go of the browse.
+func (br *browse) proceed(t *Turn) bool {
+	c := br.c
+	finished := len(br.todo) == 0
+	c.mu.Lock()
+	halted := c.halted
+	switch {
+	case halted:
+	case finished:
+		// With no prefetch every pull is owed an answer, and none may come unasked.
+		if c.prefetch > 0 && !br.ended || c.pull.open {
+			br.ended = true
+			c.pull.close()
+			c.updateCreditLocked()
+			c.conn.outbox.push(t, Outgoing{Consumer: c})
+		}
+	case len(br.matches) == 0, !c.lacksRoomLocked():
+		c.mu.Unlock()
+		return true
+	}
+	br.running = halted // for good
+	c.mu.Unlock()
+	if halted && br.scan != nil {
+		br.scan.end()
+	}
+	return false
+}
+
+func (br *browse) quick() bool {
+	if br.scan != nil && br.cursor.Done() {
+		return true
+	}
+	next := br.todo[0]
+	next.q.mu.Lock()
+	defer next.q.mu.Unlock()
+	return br.synced && next.lane.colds() == 0 && next.lane.depth() <= scanCount
+}
+
+// read takes one step towards more matches.
+func (br *browse) read(t *Turn) {
+	next, b := br.todo[0], br.c.conn.b
+	var err error
+	switch {
+	case !br.synced:
+		br.synced, err = true, t.wait(func(done Reply) { b.sync(t, done) })
+	case br.scan == nil:
+		next.q.mu.Lock()
+		br.scan = next.q.beginScanLocked(next.lane)
+		br.cursor = br.scan.cursorLocked(br.c.filter.selector, 0, min(next.upTo, next.lane.newest))
+		next.q.mu.Unlock()
+	case br.cursor.Done():
+		br.scan.end()
+		br.scan, br.todo = nil, br.todo[1:]
+	default:
+		br.matches, err = br.cursor.Next()
+	}
+	if err != nil {
+		// Ending the browse as usual would pass for the whole queue.
+		next.q.readFailed(err)
+		br.c.conn.outbox.Abort(err)
+		br.c.halt()
+	}
+}
+
+// show sends the next match, unless it has been consumed or has expired.
+func (br *browse) show(t *Turn) {
+	c, q := br.c, br.scan.q
+	read := br.matches[0].Handle.(*entry)
+	br.matches = br.matches[1:]
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	e := br.scan.currentLocked(read)
+	if e == nil || e.state != held && q.expireLocked(t, e) || t.expired(e.msg) || !c.filter.admits(e.msg) {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	br.sent = append(br.sent, e.msg.MessageID)
+	c.sendLocked(t, e.msg, false)
+}
+
+// ack reopens the window, whatever the kind of ack.
+func (br *browse) ack(ack *openwire.MessageAck) {
+	c := br.c
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n := slices.IndexFunc(br.sent, ack.LastMessageID.Equal) + 1
+	br.sent = br.sent[n:]
+	c.unseen -= int32(n)
+	c.updateCreditLocked()
+}
+
+// end is called once the consumer has halted.
+func (br *browse) end(t *Turn) {
+	for _, d := range br.destinations {
+		d.browsers.Add(-1)
+	}
+	br.advance(t)
+}

@@ -1,0 +1,260 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+const (
+	// clientIDGrace is how long a new connection waits for the holder of its
+	// client id, whose socket may have closed without its reader knowing yet.
+	clientIDGrace   = 250 * time.Millisecond
+	takeOverTimeout = 10 * time.Second
+)
+
+// ErrReplaced is the cause with which an outbox is aborted when its client has reconnected.
+var ErrReplaced = errors.New("replaced by a newer connection of the same client")
+
+// ConnectOptions describe a client that has logged in.
+type ConnectOptions struct {
+	Info   *openwire.ConnectionInfo
+	Outbox *Outbox
+	// Guard checks the user's rights; nil allows everything.
+	Guard Guard
+	// UserID, if set, replaces JMSXUserID on every message sent.
+	UserID        string
+	RemoteAddress string
+	ListenerURL   string
+	// Bridge marks the broker's own end of a bridge, which may stand in for
+	// other connections' temporary destinations.
+	Bridge bool
+	// FromBroker marks a client that is another broker.
+	FromBroker bool
+	// TakeOver closes a connection that holds the client id, instead of failing.
+	TakeOver bool
+}
+
+// A Connection is one client's consumers, producers and transactions. Its
+// methods are for the goroutine that owns the turn given to Connect.
+type Connection struct {
+	b      *Broker
+	turn   *Turn
+	opts   ConnectOptions
+	info   *openwire.ConnectionInfo
+	outbox *Outbox
+	gone   chan struct{}
+
+	temporaries map[*destination]struct{} // Broker.mu guards it
+
+	// roster lets others list the consumers while a command holds mu. Changing
+	// sessions, or a session's consumers, takes both.
+	roster sync.Mutex
+
+	// mu orders the client's commands with the broker's own actions on its behalf.
+	mu           sync.Mutex
+	closed       bool
+	sessions     map[int64]*session
+	consumers    int
+	producers    int
+	windowed     int  // producers that are owed a ProducerAck for each async send
+	ackedStored  bool // it has acknowledged stored messages
+	transactions map[openwire.TransactionID]*transaction
+	sweepAt      int // the size of transactions at which to look for ended ones
+	parking      parking
+	lastSentTo   openwire.Destination // known to be valid
+}
+
+// A session exists while it has consumers or producers; the broker needs no more of it.
+type session struct {
+	consumers map[int64]*Consumer
+	producers map[int64]*producer
+}
+
+// Connect admits a client. If it is back before its old connection was found
+// dead, the old one is closed first, and Connect waits for that.
+func (b *Broker) Connect(t *Turn, opts ConnectOptions) (*Connection, error) {
+	info := *opts.Info
+	if info.ConnectionID == "" || info.ClientID == "" {
+		return nil, fmt.Errorf("%w: a connection needs an id and a client id", ErrInvalidClientID)
+	}
+	info.Password, info.ClientIP = "", cmp.Or(opts.RemoteAddress, info.ClientIP)
+	opts.Info = &info
+	c := &Connection{
+		b: b, turn: t, opts: opts, info: &info, outbox: opts.Outbox,
+		gone:         make(chan struct{}),
+		temporaries:  map[*destination]struct{}{},
+		sessions:     map[int64]*session{},
+		transactions: map[openwire.TransactionID]*transaction{},
+	}
+	for old := b.admit(c); old != nil; old = b.admit(c) {
+		t.Flush()
+		if !c.outlast(old) {
+			return nil, fmt.Errorf("%w: Broker: %s - Client: %s already connected from %s",
+				ErrInvalidClientID, b.opts.Name, info.ClientID, old.opts.RemoteAddress)
+		}
+	}
+	b.emit(t, ConnectionEvent{Connection: c})
+	return c, nil
+}
+
+// admit registers c, or returns the connection that is in its way.
+func (b *Broker) admit(c *Connection) *Connection {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if old := cmp.Or(b.connections[c.info.ConnectionID], b.clientIDs[c.info.ClientID]); old != nil {
+		return old
+	}
+	b.connections[c.info.ConnectionID], b.clientIDs[c.info.ClientID] = c, c
+	return nil
+}
+
+// outlast waits for old to go, closing it if c is its successor.
+func (c *Connection) outlast(old *Connection) bool {
+	if old.outbox == c.outbox {
+		return false
+	}
+	if old.info.UserName == c.info.UserName && (c.opts.TakeOver || old.info.ConnectionID == c.info.ConnectionID) {
+		old.outbox.Abort(ErrReplaced)
+	}
+	patience := clientIDGrace
+	if old.outbox.Err() != nil {
+		patience = takeOverTimeout
+	}
+	select {
+	case <-old.gone:
+		return true
+	case <-time.After(patience):
+		return false
+	}
+}
+
+// Info returns the client's ConnectionInfo, without its password. Do not change it.
+func (c *Connection) Info() *openwire.ConnectionInfo { return c.info }
+
+// RemoteAddress returns where the client connects from.
+func (c *Connection) RemoteAddress() string { return c.opts.RemoteAddress }
+
+// ListenerURL returns where the client connects to.
+func (c *Connection) ListenerURL() string { return c.opts.ListenerURL }
+
+// do runs one of the client's commands.
+func (c *Connection) do(command func(*Turn) error) error { return c.doIn(c.turn, command) }
+
+func (c *Connection) doIn(t *Turn, command func(*Turn) error) error {
+	defer t.settle()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return ErrClosed
+	}
+	return command(t)
+}
+
+// allow checks a right. The broker itself, a nil Connection, has them all.
+func (c *Connection) allow(right Right, name openwire.Destination) error {
+	if c == nil || c.opts.Guard == nil {
+		return nil
+	}
+	if err := c.opts.Guard.Allow(right, name); err != nil {
+		return refusal{ErrDenied, err}
+	}
+	return nil
+}
+
+func (c *Connection) session(id int64) *session {
+	s := c.sessions[id]
+	if s == nil {
+		s = &session{consumers: map[int64]*Consumer{}, producers: map[int64]*producer{}}
+		c.roster.Lock()
+		defer c.roster.Unlock()
+		c.sessions[id] = s
+	}
+	return s
+}
+
+func (c *Connection) tidySession(id int64) {
+	if s := c.sessions[id]; len(s.consumers)+len(s.producers) == 0 {
+		c.roster.Lock()
+		defer c.roster.Unlock()
+		delete(c.sessions, id)
+	}
+}
+
+// RemoveSession closes a session's consumers and producers. See RemoveConsumer for lastDelivered.
+func (c *Connection) RemoveSession(id openwire.SessionID, lastDelivered int64) error {
+	return c.do(func(t *Turn) error {
+		if s := c.sessions[id.Value]; s != nil {
+			c.closeSessions(t, map[int64]*session{id.Value: s}, lastDelivered)
+		}
+		return nil
+	})
+}
+
+func (c *Connection) closeSessions(t *Turn, sessions map[int64]*session, lastDelivered int64) {
+	// All stop first, or one would be handed what another returns.
+	for _, s := range sessions {
+		for _, consumer := range s.consumers {
+			consumer.halt()
+		}
+	}
+	for _, s := range sessions {
+		for _, consumer := range s.consumers {
+			c.removeConsumer(t, consumer, lastDelivered, true)
+		}
+	}
+	for _, s := range sessions {
+		for _, p := range s.producers {
+			c.removeProducer(t, p)
+		}
+	}
+}
+
+// Sync calls done once all that the connection has changed so far is on disk.
+func (c *Connection) Sync(done Reply) { c.b.sync(c.turn, done) }
+
+// SyncAcks is Sync for acknowledgements alone, and so often needs no wait.
+func (c *Connection) SyncAcks(done Reply) {
+	c.mu.Lock()
+	ackedStored := c.ackedStored
+	c.mu.Unlock()
+	if ackedStored {
+		c.Sync(done)
+	} else {
+		done(c.turn, nil)
+	}
+}
+
+// Close rolls back open transactions and removes all that the connection owns.
+// Unless its outbox has been aborted, it waits for sends that are held back.
+// See RemoveConsumer for lastDelivered.
+func (c *Connection) Close(lastDelivered int64) {
+	err := c.do(func(t *Turn) error {
+		c.abandonTransactions(t)
+		c.closeSessions(t, c.sessions, lastDelivered)
+		return nil
+	})
+	if err != nil {
+		return
+	}
+	c.waitForParking(0)
+	_ = c.do(func(t *Turn) error {
+		c.closed = true
+		c.dropParked()
+		b := c.b
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		for d := range c.temporaries {
+			b.deleteLocked(t, d, nil, c)
+		}
+		b.emit(t, ConnectionEvent{Connection: c, Removed: true})
+		delete(b.connections, c.info.ConnectionID)
+		delete(b.clientIDs, c.info.ClientID)
+		close(c.gone)
+		return nil
+	})
+}

@@ -1,0 +1,197 @@
+package broker
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// A Consumer is a client's consumer or browser. It may draw on many queues,
+// which share its prefetch window.
+type Consumer struct {
+	// These are fixed before it is first dispatched to.
+	conn   *Connection
+	info   *openwire.ConsumerInfo
+	filter filter
+	own    *queue  // its subscription, if it consumes from topics
+	browse *browse // set if it is a browser
+	// urgent lets the client's own temporary-destination advisories pass a full
+	// outbox, to stay ahead of the messages that name those destinations.
+	urgent bool
+
+	credit atomic.Int32 // how many more it may be sent; changed under mu
+
+	mu          sync.Mutex
+	halted      bool
+	closed      bool
+	prefetch    int32
+	unseen      int32 // outstanding messages that count against the prefetch
+	attachments map[*queue]*attachment
+	resting     []*attachment // those that found it without room, in turn
+	outstanding outstanding
+	pull        pull
+	pace        *pace // nil unless a slow-consumer rule watches it
+}
+
+// Info returns the consumer's ConsumerInfo. Do not change it.
+func (c *Consumer) Info() *openwire.ConsumerInfo { return c.info }
+
+// Connection returns the connection that the consumer belongs to.
+func (c *Consumer) Connection() *Connection { return c.conn }
+
+func (c *Consumer) hasRoom() bool {
+	return c.credit.Load() > 0 && (c.urgent || !c.conn.outbox.full.Load())
+}
+
+// updateCreditLocked follows any change to the window.
+func (c *Consumer) updateCreditLocked() {
+	credit := c.prefetch - c.unseen
+	switch {
+	case c.halted:
+		credit = 0
+	case c.prefetch == 0 && c.pull.open:
+		credit = 1
+	}
+	c.credit.Store(credit)
+	if c.pace != nil {
+		c.pace.update(time.Now(), c.unseen > 0, c.outstanding.head != nil)
+	}
+}
+
+// lacksRoomLocked is the opposite of hasRoom, and if true makes sure that
+// resume is called when there may be room again.
+func (c *Consumer) lacksRoomLocked() bool {
+	return c.credit.Load() <= 0 || !c.hasRoom() && c.conn.outbox.stall(c)
+}
+
+// rest has a served again when c has room. It reports false if c has room now.
+func (c *Consumer) rest(a *attachment) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.lacksRoomLocked() {
+		return false
+	}
+	if !a.resting {
+		a.resting, c.resting = true, append(c.resting, a)
+	}
+	return true
+}
+
+// resume goes back to the queues that c had no room for.
+func (c *Consumer) resume(t *Turn) {
+	if c.browse != nil {
+		c.browse.advance(t)
+		return
+	}
+	for a := c.nextResting(); a != nil; a = c.nextResting() {
+		a.q.serve(t, a)
+	}
+}
+
+func (c *Consumer) nextResting() *attachment {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.resting) == 0 || c.lacksRoomLocked() {
+		return nil
+	}
+	a := c.resting[0]
+	if c.resting[0], a.resting = nil, false; len(c.resting) == 1 {
+		c.resting = c.resting[:0]
+	} else {
+		c.resting = c.resting[1:]
+	}
+	return a
+}
+
+// deliver sends e to the client, if there is still room.
+func (c *Consumer) deliver(t *Turn, e *entry, firstInGroup bool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.credit.Load() <= 0 {
+		return false
+	}
+	c.outstanding.add(e)
+	c.sendLocked(t, e.msg, firstInGroup)
+	return true
+}
+
+func (c *Consumer) sendLocked(t *Turn, m *openwire.Message, firstInGroup bool) {
+	c.unseen++
+	c.pull.close()
+	c.updateCreditLocked()
+	c.conn.outbox.push(t, Outgoing{Consumer: c, Message: m, FirstInGroup: firstInGroup})
+}
+
+// link records a. It reports false if c is closing or is at that queue already.
+func (c *Consumer) link(a *attachment) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.halted || c.attachments[a.q] != nil {
+		return false
+	}
+	if c.attachments == nil {
+		c.attachments = map[*queue]*attachment{}
+	}
+	c.attachments[a.q] = a
+	return true
+}
+
+func (c *Consumer) unlink(a *attachment) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.attachments, a.q)
+}
+
+func (c *Consumer) attached() []*attachment {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	all := make([]*attachment, 0, len(c.attachments))
+	for _, a := range c.attachments {
+		all = append(all, a)
+	}
+	return all
+}
+
+// halt stops dispatch to c for good.
+func (c *Consumer) halt() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.halted = true
+	c.pull.close()
+	c.updateCreditLocked()
+}
+
+// Reconsider has the consumer look again at the messages that its Accept
+// function refused, because that may now answer otherwise.
+func (c *Consumer) Reconsider(t *Turn) {
+	for _, a := range c.attached() {
+		a.q.mu.Lock()
+		if !a.detached {
+			a.rewindLocked(0)
+			a.q.serveLocked(t, a)
+		}
+		a.q.mu.Unlock()
+	}
+}
+
+// SetPrefetch changes a consumer's prefetch, as a failover client does once it has caught up.
+func (c *Connection) SetPrefetch(id openwire.ConsumerID, prefetch int32) error {
+	return c.do(func(t *Turn) error {
+		if consumer := c.consumer(id); consumer != nil {
+			consumer.mu.Lock()
+			consumer.prefetch = c.b.prefetchFor(consumer.info, prefetch)
+			consumer.updateCreditLocked()
+			consumer.mu.Unlock()
+			consumer.resume(t)
+		}
+		return nil
+	})
+}
+
+func (c *Consumer) isHalted() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.halted
+}

@@ -1,0 +1,172 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+// maxTransactions bounds those that one connection has open at once.
+const maxTransactions = 100_000
+
+// Begin starts a transaction, or joins an XA branch. A repeat is ignored.
+func (c *Connection) Begin(id openwire.TransactionID) error {
+	return c.do(func(*Turn) error {
+		if id == nil {
+			return errors.New("a transaction needs an id")
+		}
+		if len(c.transactions) >= c.sweepAt {
+			c.forgetEndedBranches()
+		}
+		if len(c.transactions) >= maxTransactions {
+			return transactionError(id, xaProtocol, fmt.Errorf("%w: the connection has %d open transactions", ErrLimit, maxTransactions))
+		}
+		if xid, ok := id.(openwire.XATransactionID); ok {
+			c.transactions[id] = c.b.joinBranch(xid)
+		} else if c.transactions[id] == nil {
+			c.transactions[id] = &transaction{b: c.b, id: id}
+		}
+		return nil
+	})
+}
+
+// forgetEndedBranches drops the branches that other connections have completed.
+func (c *Connection) forgetEndedBranches() {
+	for id, tx := range c.transactions {
+		tx.mu.Lock()
+		if tx.state != txOpen {
+			delete(c.transactions, id)
+		}
+		tx.mu.Unlock()
+	}
+	c.sweepAt = 2*len(c.transactions) + 64
+}
+
+// transaction finds one of the connection's transactions, or any XA branch.
+func (c *Connection) transaction(id openwire.TransactionID) (*transaction, error) {
+	tx := c.transactions[id]
+	if xid, ok := id.(openwire.XATransactionID); ok {
+		tx = c.b.branch(xid)
+	}
+	if tx == nil {
+		return nil, unknownTransaction(id)
+	}
+	return tx, nil
+}
+
+func unknownTransaction(id openwire.TransactionID) error {
+	return transactionError(id, xaUnknownID, fmt.Errorf("transaction '%v' has not been started", id))
+}
+
+func transactionError(id openwire.TransactionID, xaCode int, err error) error {
+	if _, ok := id.(openwire.XATransactionID); ok {
+		return &XAError{Code: xaCode, Err: err}
+	}
+	return err
+}
+
+// demarcate runs step, under the transaction's lock, behind its held-back sends.
+// step calls done itself, unless it returns an error.
+func (c *Connection) demarcate(id openwire.TransactionID, done Reply, step func(*Turn, *transaction) error) {
+	err := c.do(func(t *Turn) error {
+		tx, err := c.transaction(id)
+		if err != nil {
+			return err
+		}
+		c.afterSends(t, tx, func(t *Turn) {
+			tx.mu.Lock()
+			defer tx.mu.Unlock()
+			var err error
+			if tx.state == txOver {
+				err = unknownTransaction(id)
+			} else {
+				err = step(t, tx)
+			}
+			if tx.state != txOpen {
+				delete(c.transactions, id)
+			}
+			if err != nil {
+				done(t, err)
+			}
+		})
+		return nil
+	})
+	if err != nil {
+		done(c.turn, err)
+	}
+}
+
+// Commit commits a transaction, in one phase or as the second of two. done
+// hears once that is on disk.
+func (c *Connection) Commit(id openwire.TransactionID, onePhase bool, done Reply) {
+	c.demarcate(id, done, func(t *Turn, tx *transaction) error {
+		ch := &change{b: c.b}
+		switch {
+		case tx.state == txPrepared:
+			tx.unprepareLocked(&ch.batch)
+		case !onePhase:
+			return transactionError(id, xaProtocol, fmt.Errorf("transaction '%v' has not been prepared", id))
+		case tx.doomed != nil:
+			return tx.failLocked(t)
+		}
+		tx.commitLocked(t, ch, done)
+		return nil
+	})
+}
+
+// failLocked rolls a doomed transaction back, and returns why.
+func (tx *transaction) failLocked(t *Turn) error {
+	tx.abortLocked(t)
+	// The cause is only text: it is the rollback that the client must act on.
+	return transactionError(tx.id, xaRolledBack, fmt.Errorf("%w: %s", ErrRolledBack, tx.doomed.Error()))
+}
+
+// Rollback rolls a transaction back. Its acknowledged messages stay with their
+// consumers, whose clients redeliver them, or else return to their queues.
+func (c *Connection) Rollback(id openwire.TransactionID, done Reply) {
+	_ = c.do(func(t *Turn) error { // demarcate reports what is wrong
+		if tx, err := c.transaction(id); err == nil && c.parking.holds(lineKey{tx: tx}) {
+			tx.doom(errors.New("the client rolled it back"))
+			c.dropLine(t, tx)
+		}
+		return nil
+	})
+	c.demarcate(id, done, func(t *Turn, tx *transaction) error {
+		if tx.state == txPrepared && c.b.storage.Store != nil {
+			tx.rollbackPreparedLocked(done)
+			return nil
+		}
+		tx.abortLocked(t)
+		done(t, nil)
+		return nil
+	})
+}
+
+// rollbackPreparedLocked frees the messages only once the branch cannot come back.
+func (tx *transaction) rollbackPreparedLocked(done Reply) {
+	var batch store.Batch
+	tx.unprepareLocked(&batch)
+	giveBack := tx.rollbackLocked(&batch)
+	tx.b.write(&batch, func(t *Turn, err error) {
+		if err == nil {
+			giveBack(t)
+		}
+		done(t, err)
+	})
+}
+
+// abandonTransactions rolls back all but the prepared ones, as the connection closes.
+func (c *Connection) abandonTransactions(t *Turn) {
+	for _, tx := range c.transactions {
+		tx.doom(ErrClosed)
+		c.dropLine(t, tx)
+		tx.mu.Lock()
+		if tx.state == txOpen {
+			tx.abortLocked(t)
+		}
+		tx.mu.Unlock()
+	}
+	clear(c.transactions)
+}

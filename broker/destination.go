@@ -1,0 +1,257 @@
+package broker
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+// A destination is a queue or a topic with a plain name.
+type destination struct {
+	name   openwire.Destination
+	policy *Policy
+	queue  *queue      // nil for a topic
+	topic  topic       // unused for a queue
+	owner  *Connection // of a temporary one
+
+	permanent atomic.Bool
+	producers atomic.Int32
+	browsers  atomic.Int32
+	counters  counters
+
+	// Broker.mu guards these.
+	record store.QueueID // of a topic that was created on purpose, and so is stored
+	idle   idleness
+}
+
+func isAdvisory(name openwire.Destination) bool {
+	return name.Kind == openwire.KindTopic && strings.HasPrefix(name.Name, "ActiveMQ.Advisory.")
+}
+
+// obtain returns the destination, creating it if need be. by is nil when the broker itself asks.
+func (b *Broker) obtain(t *Turn, name openwire.Destination, by *Connection) (*destination, error) {
+	if d, ok := b.destinations.Load(name); ok {
+		return d, nil
+	}
+	info := &openwire.DestinationInfo{Destination: name}
+	if by != nil {
+		info.ConnectionID = by.info.ConnectionID
+	}
+	return b.create(t, info, by)
+}
+
+func (b *Broker) create(t *Turn, info *openwire.DestinationInfo, by *Connection) (*destination, error) {
+	name := info.Destination
+	if err := by.allow(Admin, name); err != nil {
+		return nil, err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if d, ok := b.destinations.Load(name); ok {
+		return d, nil
+	}
+	if limit := b.opts.Limits.Destinations; by != nil && limit > 0 && b.destinations.Size() >= limit {
+		return nil, fmt.Errorf("create %s: %w: the broker has %d destinations; delete some or raise the limit", name, ErrLimit, limit)
+	}
+	d := b.newDestination(name, store.QueueID(b.next()))
+	if d.queue != nil {
+		d.queue.save()
+	}
+	b.registerLocked(t, d, info, by)
+	return d, nil
+}
+
+func (b *Broker) newDestination(name openwire.Destination, id store.QueueID) *destination {
+	d := &destination{name: name, policy: b.rules.policy(name)}
+	if name.IsQueue() {
+		d.queue = b.newQueue(id, name, d.policy, !name.IsTemporary())
+		d.queue.dest = d
+	}
+	return d
+}
+
+// registerLocked announces d before others can find it, so that no event about
+// its use comes first.
+func (b *Broker) registerLocked(t *Turn, d *destination, info *openwire.DestinationInfo, by *Connection) {
+	if d.name.IsTemporary() && by != nil {
+		d.owner = by
+		by.temporaries[d] = struct{}{}
+	}
+	b.emit(t, DestinationEvent{Info: info, Connection: by})
+	if d.name.Kind == openwire.KindQueue {
+		for _, c := range b.patterns.consumersOf(d.name.Name) {
+			d.queue.attach(t, c)
+		}
+	}
+	b.patterns.addDestination(d)
+	b.destinations.Store(d.name, d)
+}
+
+// deleteLocked removes d with its messages.
+func (b *Broker) deleteLocked(t *Turn, d *destination, info *openwire.DestinationInfo, by *Connection) {
+	b.destinations.Delete(d.name)
+	b.patterns.removeDestination(d)
+	if d.owner != nil {
+		delete(d.owner.temporaries, d)
+	}
+	if d.queue != nil {
+		d.queue.drop(t)
+	} else {
+		b.trimRetained(d, Recovery{}, 0)
+	}
+	if d.record != 0 {
+		var batch store.Batch
+		batch.DropQueue(d.record)
+		b.write(&batch, nil)
+	}
+	if info == nil {
+		info = &openwire.DestinationInfo{Destination: d.name, OperationType: openwire.DestinationRemove}
+		if by != nil {
+			info.ConnectionID = by.info.ConnectionID
+		}
+	}
+	b.emit(t, DestinationEvent{Info: info, Connection: by})
+}
+
+// AddDestination creates a destination, unless it exists. A temporary one
+// belongs to this connection, and goes with it.
+func (c *Connection) AddDestination(info *openwire.DestinationInfo) error {
+	return c.do(func(t *Turn) error {
+		names, err := members(info.Destination)
+		if err != nil {
+			return err
+		}
+		for _, name := range names {
+			if name.IsTemporary() && !c.opts.Bridge && name.Owner() != c.info.ConnectionID {
+				return fmt.Errorf("%w: %s is named for another connection", ErrInvalidDestination, name)
+			}
+			one := *info
+			one.Destination = name
+			d, err := c.b.create(t, &one, c)
+			if err != nil {
+				return err
+			}
+			c.b.keepTopic(d)
+		}
+		return nil
+	})
+}
+
+// keepTopic stores a topic that was asked for by name. Those that come of mere
+// use hold nothing, and are not worth a record.
+func (b *Broker) keepTopic(d *destination) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if d.name.Kind != openwire.KindTopic || d.record != 0 || b.storage.Store == nil {
+		return
+	}
+	d.record = store.QueueID(b.next())
+	var batch store.Batch
+	batch.PutQueue(store.Queue{ID: d.record, Kind: store.KindTopic, Destination: d.name})
+	b.write(&batch, nil)
+}
+
+// RemoveDestination deletes a destination with its messages. One that has a
+// consumer is refused, unless info.Timeout is set.
+func (c *Connection) RemoveDestination(info *openwire.DestinationInfo) error {
+	return c.do(func(t *Turn) error {
+		names, err := members(info.Destination)
+		if err != nil {
+			return err
+		}
+		c.b.mu.Lock()
+		defer c.b.mu.Unlock()
+		for _, name := range names {
+			for _, d := range c.b.patterns.matching(name) {
+				if err := c.mayDelete(d, info.Timeout != 0); err != nil {
+					return err
+				}
+				one := *info
+				one.Destination = d.name
+				c.b.deleteLocked(t, d, &one, c)
+			}
+		}
+		return nil
+	})
+}
+
+func (c *Connection) mayDelete(d *destination, force bool) error {
+	if err := c.allow(Admin, d.name); err != nil {
+		return err
+	}
+	switch {
+	case d.name.IsTemporary() && d.owner != c:
+		return fmt.Errorf("%w: %s belongs to another connection", ErrInvalidDestination, d.name)
+	case d.name.IsTemporary():
+		// Its owner has checked its own consumers; what remains is a bridge's demand.
+		return nil
+	case d.queue != nil && d.queue.pins.Load() > 0:
+		return fmt.Errorf("cannot delete %s: a transaction holds messages for it", d.name)
+	case !force && c.b.consumerCount(d) > 0:
+		return fmt.Errorf("cannot delete %s: it still has an active subscription", d.name)
+	}
+	return nil
+}
+
+// members returns the plain or wildcard names that a client's name stands for.
+func members(name openwire.Destination) ([]openwire.Destination, error) {
+	if err := name.Validate(); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalidDestination, err)
+	}
+	return name.Members(), nil
+}
+
+// existing calls visit with each destination that a plain, wildcard or composite name stands for.
+func (b *Broker) existing(name openwire.Destination, visit func(*destination)) {
+	for _, member := range name.Members() {
+		if member.IsWildcard() {
+			for _, d := range b.patterns.matching(member) {
+				visit(d)
+			}
+		} else if d, ok := b.destinations.Load(member); ok {
+			visit(d)
+		}
+	}
+}
+
+func (b *Broker) consumerCount(d *destination) int {
+	if d.queue == nil {
+		return b.patterns.countSubscribers(d.name)
+	}
+	return int(d.queue.consumers.Load() + d.browsers.Load())
+}
+
+// ConsumerCount sums the consumers, browsers and durable subscriptions of the
+// destinations that name matches.
+func (b *Broker) ConsumerCount(name openwire.Destination) (n int) {
+	b.existing(name, func(d *destination) { n += b.consumerCount(d) })
+	return n
+}
+
+// ProducerCount sums the producers of the destinations that name matches.
+func (b *Broker) ProducerCount(name openwire.Destination) (n int) {
+	b.existing(name, func(d *destination) { n += int(d.producers.Load()) })
+	return n
+}
+
+// allQueues returns every queue that outlives a connection or may: all but
+// those of non-durable subscriptions.
+func (b *Broker) allQueues() (all []*queue) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, d := range b.destinations.Range {
+		if d.queue != nil {
+			all = append(all, d.queue)
+		}
+	}
+	for _, q := range b.durables {
+		all = append(all, q)
+	}
+	if b.scheduler != nil {
+		all = append(all, b.scheduler)
+	}
+	return all
+}

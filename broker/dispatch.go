@@ -1,0 +1,143 @@
+package broker
+
+// refusalBudget is how many messages a consumer may refuse under the queue's
+// lock before the pager takes the search over.
+const refusalBudget = 512
+
+// dispatchLocked hands out messages, by consumer priority and in turn, until no
+// consumer with room wants one.
+func (q *queue) dispatchLocked(t *Turn) {
+	for progress := true; progress && q.waiting > 0; {
+		progress = false
+		for a := range q.hungry.all {
+			if progress = q.feedLocked(t, a); progress {
+				if !q.policy.StrictOrder {
+					q.hungry.served(a)
+				}
+				break
+			}
+		}
+	}
+}
+
+// serveLocked dispatches to one consumer that has gained room. The others had
+// their chance at everything that waits.
+func (q *queue) serveLocked(t *Turn, a *attachment) {
+	for q.waiting > 0 && q.feedLocked(t, a) {
+		continue
+	}
+	if q.groups.rewound {
+		q.groups.rewound = false
+		q.dispatchLocked(t)
+	}
+	if a.slow != nil && q.waiting == 0 {
+		a.caughtUpLocked(t)
+	}
+}
+
+// serve puts a resting consumer back in line.
+func (q *queue) serve(t *Turn, a *attachment) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !a.detached {
+		q.hungry.add(a)
+		q.serveLocked(t, a)
+	}
+}
+
+// feedLocked tries to give a one message. It reports whether to try again.
+func (q *queue) feedLocked(t *Turn, a *attachment) bool {
+	if q.paused || q.exclusive.excludes(a) {
+		return false
+	}
+	if !a.c.hasRoom() {
+		if a.slow != nil {
+			a.windowFullLocked(t)
+		}
+		if !a.c.rest(a) {
+			return true
+		}
+		if !q.policy.StrictOrder { // or it would lose its place
+			q.hungry.remove(a)
+		}
+		return false
+	}
+	e, owner := q.nextLocked(t, a)
+	if e == nil {
+		if a.slow != nil && !a.blocked {
+			a.caughtUpLocked(t)
+		}
+		return false
+	}
+	if !a.c.deliver(t, e, owner == newOwner) {
+		return true // another of its queues took the room
+	}
+	q.holdLocked(e)
+	q.ownGroupLocked(a, e, owner)
+	e.dest.counters.dispatched.Add(1)
+	if e.dest.policy.Advisories.Dispatched {
+		event := e.dest.event(Dispatched, e.msg)
+		event.ConsumerID = a.c.info.ConsumerID
+		t.report(event)
+	}
+	if q.needsRefillLocked(q.laneOf(e)) {
+		q.startPagerLocked()
+	}
+	return true
+}
+
+// nextLocked returns the message that a should get next. If the disk must be
+// heard from first, it returns nil and marks a as blocked.
+func (q *queue) nextLocked(t *Turn, a *attachment) (*entry, ownership) {
+	a.blocked = false
+	for i := range q.lanes {
+		if l := &q.lanes[i]; l.ready == 0 && l.colds() == 0 {
+			continue
+		}
+		e, owner := q.nextInLaneLocked(t, a, i)
+		if e != nil && !q.mayDispatchLocked(e) {
+			e, a.blocked = nil, true
+		}
+		if e != nil || a.blocked {
+			return e, owner
+		}
+	}
+	return nil, ungrouped
+}
+
+func (q *queue) nextInLaneLocked(t *Turn, a *attachment, lane int) (*entry, ownership) {
+	l, c := &q.lanes[lane], &a.cursors[lane]
+	for len(c.aside) > 0 && c.aside[0].seq <= c.passed {
+		if e := c.aside[0]; e.state == ready && !q.expireLocked(t, e) {
+			if owner := q.ownershipLocked(a, e); owner != otherOwner {
+				return e, owner
+			}
+		}
+		c.dropFirst()
+	}
+	budget := refusalBudget
+	for i := l.firstReady(c.passed); i < len(l.slots) && l.slots[i].seq <= l.horizon; i++ {
+		if e := l.slots[i].entry; e != nil && e.state == ready && !q.expireLocked(t, e) {
+			if budget--; budget < 0 || a.searching && a.filter.selective() {
+				a.blocked = true
+				q.searchLocked(a, lane)
+				return nil, ungrouped
+			}
+			if a.filter.wants(q.b, e.msg) {
+				if owner := q.ownershipLocked(a, e); owner != otherOwner {
+					return e, owner
+				}
+			}
+		}
+		c.passed = l.slots[i].seq
+	}
+	c.passed = max(c.passed, l.horizon)
+	if a.blocked = c.passed < l.newest; a.blocked {
+		if c.passed == l.horizon && q.needsRefillLocked(l) {
+			q.startPagerLocked()
+		} else {
+			q.searchLocked(a, lane)
+		}
+	}
+	return nil, ungrouped
+}

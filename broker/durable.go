@@ -1,0 +1,122 @@
+package broker
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+type durableKey struct{ clientID, name string }
+
+// durable is what lets a subscription outlive its consumer.
+type durable struct {
+	durableKey
+	selector string
+	noLocal  bool
+
+	// Broker.mu guards these.
+	active       bool
+	offlineSince int64 // epoch milliseconds
+}
+
+func (s *subscription) describe(record *store.Queue) {
+	d := s.durable
+	record.Kind = store.KindSubscription
+	record.ClientID, record.SubscriptionName = d.clientID, d.name
+	record.Selector, record.NoLocal, record.OfflineSince = d.selector, d.noLocal, d.offlineSince
+}
+
+// subscribeDurably attaches c to its subscription. One with another topic,
+// selector or noLocal is replaced, and its messages are lost, as JMS requires.
+func (b *Broker) subscribeDurably(t *Turn, c *Consumer) error {
+	info := c.info
+	key := durableKey{c.conn.info.ClientID, info.SubscriptionName}
+	asked := &durable{durableKey: key, selector: strings.TrimSpace(info.Selector), noLocal: info.NoLocal}
+	if isAdvisory(info.Destination) || info.Destination.IsTemporary() {
+		return fmt.Errorf("%w: %s cannot have a durable subscription", ErrInvalidDestination, info.Destination)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	q := b.durables[key]
+	if q != nil {
+		old := q.sub.durable
+		if old.active {
+			return fmt.Errorf("Durable consumer is in use for client: %s and subscriptionName: %s", key.clientID, key.name) //nolint:staticcheck // Classic's text, which applications look for
+		}
+		if q.name != info.Destination || old.selector != asked.selector || old.noLocal != asked.noLocal {
+			if err := c.conn.mayUnsubscribe(q); err != nil {
+				return err
+			}
+			b.unsubscribeLocked(t, q)
+			q = nil
+		}
+	}
+
+	f := new(c.filter) // a copy, which does not keep the consumer alive
+	isNew := q == nil
+	if isNew {
+		q = b.newSubscription(store.QueueID(b.next()), info.Destination, f, asked)
+		b.durables[key] = q
+	}
+	q.sub.filter.Store(f)
+	q.sub.durable.active, q.sub.durable.offlineSince = true, 0
+	q.save()
+	if isNew {
+		b.listen(t, q, info.Retroactive)
+	}
+	c.own = q
+	q.attach(t, c)
+	return nil
+}
+
+func (b *Broker) deactivate(q *queue) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	q.sub.durable.active, q.sub.durable.offlineSince = false, time.Now().UnixMilli()
+	q.save()
+}
+
+// Unsubscribe deletes one of the client's durable subscriptions, with its messages.
+func (c *Connection) Unsubscribe(name string) error {
+	return c.do(func(t *Turn) error {
+		c.b.mu.Lock()
+		defer c.b.mu.Unlock()
+		q := c.b.durables[durableKey{c.info.ClientID, name}]
+		if q == nil {
+			return fmt.Errorf("%w: client %q has no durable subscription named %q", ErrInvalidDestination, c.info.ClientID, name)
+		}
+		if q.sub.durable.active {
+			return fmt.Errorf("durable subscription %q is in use: close its consumer first", name)
+		}
+		if err := c.mayUnsubscribe(q); err != nil {
+			return err
+		}
+		c.b.unsubscribeLocked(t, q)
+		return nil
+	})
+}
+
+// mayUnsubscribe keeps a user who takes another's client id from destroying what it may not read.
+func (c *Connection) mayUnsubscribe(q *queue) error {
+	for _, topic := range q.sub.topics {
+		if err := c.allow(Read, topic); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *Broker) unsubscribeLocked(t *Turn, q *queue) {
+	d := q.sub.durable
+	delete(b.durables, d.durableKey)
+	b.patterns.unsubscribe(q)
+	q.drop(t)
+	info := &openwire.RemoveSubscriptionInfo{ClientID: d.clientID, SubscriptionName: d.name}
+	if c := b.clientIDs[d.clientID]; c != nil {
+		info.ConnectionID = c.info.ConnectionID
+	}
+	b.emit(t, UnsubscribedEvent{Info: info, Destination: q.name})
+}

@@ -1,0 +1,126 @@
+package broker
+
+import (
+	"sync/atomic"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+// state is where an entry is in its life.
+type state uint8
+
+const (
+	cold      state = iota // on disk, and not in its lane
+	reserved               // has its place, and waits for the store
+	confirmed              // stored, and waits for earlier entries
+	ready
+	held // by a consumer, a transaction or a move
+	gone
+)
+
+// home is what keeps a message besides its entry.
+type home uint8
+
+const (
+	inMemory home = iota
+	inSpill
+	inStore
+	homes
+)
+
+// An entry is one message's place in one queue.
+type entry struct {
+	// These are fixed once the entry is ready.
+	q        *queue
+	dest     *destination // the queue, or the topic that the message came by
+	seq      uint64
+	body     store.BodyID // zero unless shared or staged
+	deadline int64        // epoch milliseconds; zero is none
+	weight   int32        // its share of the bytes on disk
+	priority uint8
+	vital    bool // an advisory that may not be evicted
+
+	// queue.mu guards these. While the entry is held they do not change.
+	msg       *openwire.Message // shared and immutable; nil for a staged body
+	sharers   *atomic.Int32     // of msg, which counts against memory once; nil if alone
+	state     state
+	home      home
+	wanted    int32 // how many cursors have set it aside
+	heapIndex int32 // in queue.deadlines, plus one
+
+	// The holding Consumer's mu guards these.
+	prev, next *entry
+	seen       bool // the client has handed it to the application
+	enlisted   bool // acknowledged in a transaction that is still open
+	retried    bool // acknowledged in one that rolled back
+}
+
+const maxPriority = 9
+
+// storedOverhead is roughly what a message's headers and keys take on disk.
+const storedOverhead = 256
+
+func diskWeight(m *openwire.Message, sharers int) int32 {
+	return int32((len(m.Content)+len(m.MarshalledProperties))/sharers + storedOverhead)
+}
+
+func (e *entry) ref() store.Ref {
+	r := store.Ref{Queue: e.q.id, Priority: e.priority, Sequence: e.seq, Deadline: e.deadline, Size: e.weight, Body: e.body}
+	if e.msg != nil {
+		r.Redeliveries = e.msg.RedeliveryCounter
+	}
+	return r
+}
+
+// charge counts the entry's message against the broker's memory.
+func (e *entry) charge() {
+	if e.sharers == nil || e.sharers.Add(1) == 1 {
+		e.q.b.usage.bytes[inMemory].Add(int64(e.msg.Size()))
+	}
+}
+
+func (e *entry) discharge() {
+	if e.sharers == nil || e.sharers.Add(-1) == 0 {
+		e.q.b.usage.bytes[inMemory].Add(-int64(e.msg.Size()))
+	}
+	e.q.b.usage.signal() // its queue has more room either way
+}
+
+// newEntry returns an entry that is yet to be enqueued.
+func newEntry(q *queue, d *destination, m *openwire.Message) *entry {
+	return &entry{q: q, dest: d, msg: m, deadline: max(m.Expiration, 0), priority: min(m.Priority, maxPriority)}
+}
+
+// readdressed returns m as the consumers of name see it.
+func readdressed(m *openwire.Message, name openwire.Destination) *openwire.Message {
+	if m.Destination == name {
+		return m
+	}
+	c := *m
+	c.OriginalDestination, c.Destination = m.Destination, name
+	return &c
+}
+
+// load makes a cold entry of what a store returned.
+func (q *queue) load(it store.Item, from home) *entry {
+	r, m := it.Ref, it.Message
+	e := &entry{q: q, dest: q.dest, seq: r.Sequence, body: r.Body, deadline: r.Deadline, weight: r.Size, priority: r.Priority, home: from}
+	switch {
+	case q.sub != nil:
+		if r.Topic != "" {
+			m = readdressed(m, openwire.Topic(r.Topic))
+		}
+		if e.dest, _ = q.b.destinations.Load(m.Destination); e.dest == nil {
+			e.dest = q.b.nowhere
+		}
+	case !q.isScheduler():
+		m = readdressed(m, q.name)
+	}
+	m.RedeliveryCounter = max(m.RedeliveryCounter, r.Redeliveries)
+	if from == inStore && e.seq <= q.suspect {
+		m.RedeliveryCounter = max(m.RedeliveryCounter, 1)
+	}
+	e.msg = m
+	return e
+}

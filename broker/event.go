@@ -1,0 +1,134 @@
+package broker
+
+import "github.com/amqd/amqd/openwire"
+
+// A Listener hears what happens in a broker, before the command that caused it
+// is answered and with no destination held. It may call Publish, Watched and the
+// counting methods, and must not block.
+type Listener interface {
+	Observe(*Turn, Event)
+}
+
+// An Event is one of this package's types whose name ends in Event. Later
+// releases may add more.
+type Event interface{ event() }
+
+// ConnectionEvent reports that a connection opened or closed.
+type ConnectionEvent struct {
+	Connection *Connection
+	Removed    bool
+}
+
+// DestinationEvent reports that a destination was created or deleted.
+type DestinationEvent struct {
+	Info       *openwire.DestinationInfo
+	Connection *Connection // nil if the broker did it
+}
+
+// ProducerEvent reports that a producer opened or closed.
+type ProducerEvent struct {
+	Info       *openwire.ProducerInfo
+	Connection *Connection
+	Removed    bool
+}
+
+// ConsumerEvent reports that a consumer or browser opened or closed.
+type ConsumerEvent struct {
+	Consumer *Consumer
+	Removed  bool
+}
+
+// SubscribingEvent comes before a consumer of topics starts to hear them. A
+// listener that must replay state without a gap or an overlap calls Begin under
+// its own lock, and then Consumer.Replay. Otherwise the broker calls Begin.
+type SubscribingEvent struct {
+	Consumer *Consumer
+	Begin    func()
+}
+
+// UnsubscribedEvent reports that a durable subscription was deleted.
+type UnsubscribedEvent struct {
+	Info        *openwire.RemoveSubscriptionInfo
+	Destination openwire.Destination
+}
+
+// Fate is something that happens to a message.
+type Fate uint8
+
+// The fates that are reported: Expired and DeadLettered always, the others
+// where the destination's Advisories ask.
+const (
+	Accepted Fate = iota
+	Dispatched
+	Consumed
+	Expired
+	Discarded
+	DeadLettered
+	Unheard // no consumer was there
+)
+
+// MessageEvent reports a message's fate.
+type MessageEvent struct {
+	Fate        Fate
+	Message     *openwire.Message
+	Destination openwire.Destination
+	IncludeBody bool                // the destination's policy lets advisories show the body
+	ConsumerID  openwire.ConsumerID // if Dispatched or Discarded
+	Discards    int                 // the subscriber's running total, if Discarded
+}
+
+// FullEvent reports a send that found no space, where the destination's Advisories ask.
+type FullEvent struct {
+	Destination openwire.Destination
+	Advisories  Advisories
+	Producer    *openwire.ProducerInfo // nil if the client never announced it
+	Connection  *Connection
+	Resource    string // "memory", "store" or "temp"
+	UsedBytes   int64
+}
+
+// SlowRule names the rule that found a consumer slow.
+type SlowRule string
+
+// The rules.
+const (
+	SlowByRate     SlowRule = "rate"     // it acknowledges below SlowRate.Threshold
+	SlowByPrefetch SlowRule = "prefetch" // its window is full and messages wait
+	SlowBySilence  SlowRule = "ack"      // it holds messages beyond SlowAbort.MaxTimeSinceAck
+)
+
+// SlowConsumerEvent reports the start of an episode of slowness, or its end.
+type SlowConsumerEvent struct {
+	Consumer    *Consumer
+	Destination openwire.Destination
+	Rule        SlowRule
+	Ended       bool
+
+	// These are set for SlowByRate.
+	Rate, Threshold float64 // messages a second
+	Consumers       int     // on the same queue or subscription
+	Killed          bool
+}
+
+func (ConnectionEvent) event()   {}
+func (DestinationEvent) event()  {}
+func (ProducerEvent) event()     {}
+func (ConsumerEvent) event()     {}
+func (SubscribingEvent) event()  {}
+func (UnsubscribedEvent) event() {}
+func (MessageEvent) event()      {}
+func (FullEvent) event()         {}
+func (SlowConsumerEvent) event() {}
+
+func (b *Broker) emit(t *Turn, e Event) {
+	for _, l := range b.listeners {
+		l.Observe(t, e)
+	}
+}
+
+// report emits e once the caller has let go of its locks.
+func (t *Turn) report(e Event) { t.later(func(t *Turn) { t.b.emit(t, e) }) }
+
+func (d *destination) event(fate Fate, m *openwire.Message) MessageEvent {
+	return MessageEvent{Fate: fate, Message: m, Destination: m.Destination, IncludeBody: d.policy.Advisories.IncludeBody}
+}

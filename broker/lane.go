@@ -1,0 +1,142 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/amqd/amqd/browser"
+	"github.com/amqd/amqd/internal/store"
+)
+
+// A lane is a run of messages in sequence order: a whole queue, or one priority
+// of a prioritized queue. Its queue's mu guards it.
+//
+// Every live message up to the horizon is in slots. Beyond it messages are
+// cold, that is on disk only, except those picked out for a selective consumer
+// and those that cannot leave memory. An entry keeps its slot while it is held,
+// so one that comes back is in order again at no cost.
+type lane struct {
+	slots  []slot
+	vacant int // slots whose entry has gone
+	first  int // no slot before it is ready
+
+	ready      int
+	readyBytes int64
+	cold       [homes]int64
+	coldMask   [homes]uint16 // the priorities that cold messages may have
+	horizon    uint64        // equals newest while nothing is cold
+	newest     uint64
+
+	index *browser.Index // nil until a deep lane is searched
+}
+
+type slot struct {
+	seq   uint64
+	entry *entry
+}
+
+func (l *lane) colds() int64 { return l.cold[inSpill] + l.cold[inStore] }
+
+func (l *lane) depth() int { return len(l.slots) - l.vacant + int(l.colds()) }
+
+// floor returns a sequence at or below which the lane holds nothing.
+func (l *lane) floor() uint64 {
+	if len(l.slots) == 0 {
+		return l.horizon
+	}
+	return min(l.horizon, l.slots[0].seq-1)
+}
+
+// search returns the index of the first slot at or beyond seq.
+func (l *lane) search(seq uint64) int {
+	n := len(l.slots)
+	if n == 0 || l.slots[n-1].seq < seq {
+		return n
+	}
+	// Consumers take from the front, where the vacant slots gather.
+	if l.vacant < n && l.slots[l.vacant].seq == seq {
+		return l.vacant
+	}
+	i, _ := slices.BinarySearchFunc(l.slots, seq, func(s slot, seq uint64) int { return cmp.Compare(s.seq, seq) })
+	return i
+}
+
+func (l *lane) find(seq uint64) *entry {
+	if i := l.search(seq); i < len(l.slots) && l.slots[i].seq == seq {
+		return l.slots[i].entry
+	}
+	return nil
+}
+
+// firstReady returns the index from which to look for a ready entry beyond after.
+func (l *lane) firstReady(after uint64) int {
+	for l.first < len(l.slots) && (l.slots[l.first].entry == nil || l.slots[l.first].entry.state != ready) {
+		l.first++
+	}
+	if l.first == len(l.slots) || l.slots[l.first].seq > after {
+		return l.first
+	}
+	return l.search(after + 1)
+}
+
+// insert adds e as ready.
+func (l *lane) insert(e *entry) {
+	i := l.search(e.seq)
+	if i < len(l.slots) && l.slots[i].seq == e.seq {
+		l.slots[i].entry = e
+		l.vacant--
+	} else {
+		l.slots = slices.Insert(l.slots, i, slot{e.seq, e})
+	}
+	l.markReady(e, i)
+}
+
+func (l *lane) markReady(e *entry, i int) {
+	e.state, l.first = ready, min(l.first, i)
+	l.ready++
+	l.readyBytes += int64(e.msg.Size())
+}
+
+func (l *lane) markHeld(e *entry) {
+	e.state = held
+	l.ready--
+	l.readyBytes -= int64(e.msg.Size())
+}
+
+// spareSlots is the capacity that an emptied lane may keep.
+const spareSlots = 4096
+
+// vacate frees the slot of a held entry.
+func (l *lane) vacate(e *entry) {
+	l.slots[l.search(e.seq)].entry = nil
+	if l.vacant++; 2*l.vacant <= len(l.slots) {
+		return
+	}
+	l.slots = slices.DeleteFunc(l.slots, func(s slot) bool { return s.entry == nil })
+	l.vacant, l.first = 0, 0
+	if cap(l.slots) > max(spareSlots, 8*len(l.slots)) {
+		l.slots = slices.Clone(l.slots)
+	}
+	if l.depth() == 0 {
+		l.index = nil
+	}
+}
+
+func (l *lane) addCold(e *entry) {
+	e.state = cold
+	l.cold[e.home]++
+	l.coldMask[e.home] |= 1 << e.priority
+}
+
+func (l *lane) removeCold(e *entry) {
+	if l.cold[e.home]--; l.cold[e.home] == 0 {
+		l.coldMask[e.home] = 0
+	}
+	if l.colds() == 0 {
+		l.horizon = l.newest
+	}
+}
+
+func (l *lane) coldRange(id store.QueueID, in home, after, upTo uint64) store.Range {
+	return store.Range{Queue: id, Priorities: l.coldMask[in], After: after, UpTo: upTo}
+}

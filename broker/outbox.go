@@ -1,0 +1,138 @@
+package broker
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+const (
+	// Dispatch pauses at outboxBytes, since prefetch bounds only a count.
+	outboxBytes = 1 << 20
+	// A client that leaves outboxCommands replies unread is dropped.
+	outboxCommands = 1 << 17
+)
+
+// Outgoing is one thing to write to a client: a Command, or else a delivery.
+type Outgoing struct {
+	Command openwire.Command
+
+	Consumer *Consumer
+	// Message is shared: copy it before changing it. Nil ends a browse or a pull.
+	Message      *openwire.Message
+	FirstInGroup bool
+}
+
+// An Outbox holds what waits to be written to one client. Adding never blocks,
+// so a client that stops reading delays only itself.
+type Outbox struct {
+	wake  func()
+	abort func(error)
+	done  chan struct{}
+	full  atomic.Bool
+	// transferNanos totals the time that large messages spent on their way out.
+	transferNanos atomic.Int64
+
+	mu       sync.Mutex
+	items    []Outgoing
+	bytes    int
+	commands int
+	awake    bool                   // the writer is, or is about to be, draining
+	stalled  map[*Consumer]struct{} // to be resumed once there is room
+	cause    error
+}
+
+// NewOutbox returns an empty outbox. It calls wake when the writer should call
+// Take until that returns nothing, and abort, once, when the connection must
+// end. Neither may block, and abort may not call the broker.
+func NewOutbox(wake func(), abort func(cause error)) *Outbox {
+	return &Outbox{wake: wake, abort: abort, done: make(chan struct{})}
+}
+
+// Send queues a command behind the deliveries made so far.
+func (o *Outbox) Send(t *Turn, c openwire.Command) { o.push(t, Outgoing{Command: c}) }
+
+func (o *Outbox) push(t *Turn, item Outgoing) {
+	o.mu.Lock()
+	if o.cause != nil {
+		o.mu.Unlock()
+		return
+	}
+	o.items = append(o.items, item)
+	if item.Message == nil {
+		o.commands++
+	} else if o.bytes += item.Message.Size(); o.bytes >= outboxBytes {
+		o.full.Store(true)
+	}
+	if !o.awake {
+		o.awake = true
+		t.woken = append(t.woken, o)
+	}
+	overrun := o.commands > outboxCommands
+	o.mu.Unlock()
+	if overrun {
+		o.Abort(fmt.Errorf("%w: the client has left %d replies unread", ErrLimit, outboxCommands))
+	}
+}
+
+// Take returns all that waits, and keeps spent, a slice that it returned
+// before, for reuse. After an empty result the writer sleeps until woken.
+func (o *Outbox) Take(t *Turn, spent []Outgoing) []Outgoing {
+	clear(spent)
+	o.mu.Lock()
+	items, stalled := o.items, o.stalled
+	o.items, o.stalled, o.bytes, o.commands = spent[:0], nil, 0, 0
+	o.awake = len(items) > 0
+	o.full.Store(o.cause != nil)
+	o.mu.Unlock()
+	for c := range stalled {
+		c.resume(t)
+	}
+	return items
+}
+
+// stall has c resumed when the outbox empties. It reports false if it already has.
+func (o *Outbox) stall(c *Consumer) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.full.Load() {
+		return false
+	}
+	if o.stalled == nil {
+		o.stalled = map[*Consumer]struct{}{}
+	}
+	o.stalled[c] = struct{}{}
+	return true
+}
+
+// Abort ends the connection, for the first cause given, and drops what waits.
+func (o *Outbox) Abort(cause error) {
+	o.mu.Lock()
+	first := o.cause == nil
+	if first {
+		o.cause, o.items, o.stalled = cause, nil, nil
+		o.full.Store(true)
+		close(o.done)
+	}
+	o.mu.Unlock()
+	if first {
+		o.abort(cause)
+	}
+}
+
+// Done is closed once the outbox has been aborted.
+func (o *Outbox) Done() <-chan struct{} { return o.done }
+
+// Err returns the cause given to Abort, or nil.
+func (o *Outbox) Err() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.cause
+}
+
+// Transferred notes time in which a large message was steadily on its way to
+// the client, which is not held against the client's consumers.
+func (o *Outbox) Transferred(d time.Duration) { o.transferNanos.Add(int64(d)) }

@@ -1,0 +1,170 @@
+package broker
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sirupsen/logrus"
+)
+
+// readRetry is how long a queue waits after its store failed to read.
+const readRetry = 5 * time.Second
+
+// A pager reads for a queue's consumers, on a goroutine that lives only while
+// there is something to read. It refills the window, and searches beyond a full
+// window for consumers that want nothing in it.
+type pager struct {
+	running   bool
+	failing   bool       // the last read failed
+	searchers []searcher // take turns, a batch each
+	scans     map[*scan]struct{}
+	dying     map[uint64]struct{} // removed beyond the horizon, but still on disk
+}
+
+type searcher struct {
+	*attachment
+	lane int
+}
+
+// needsRefillLocked looks ahead, so that consumers seldom wait for the disk.
+func (q *queue) needsRefillLocked(l *lane) bool {
+	if l.colds() == 0 || len(q.attachments) == 0 {
+		return false
+	}
+	i := l.firstReady(0)
+	if i == len(l.slots) || l.slots[i].seq > l.horizon {
+		return !q.hungry.empty() || !q.pressed()
+	}
+	return l.readyBytes < refillBelow && !q.pressed()
+}
+
+func (q *queue) startPagerLocked() {
+	if !q.pager.running {
+		q.pager.running = true
+		q.b.spawn(q.page)
+	}
+}
+
+func (q *queue) searchLocked(a *attachment, lane int) {
+	if !a.searching {
+		a.searching = true
+		q.pager.searchers = append(q.pager.searchers, searcher{a, lane})
+	}
+	q.startPagerLocked()
+}
+
+func (q *queue) page(t *Turn) {
+	for !q.b.stopping() {
+		refilled, err := q.refill(t)
+		searched := false
+		if err == nil {
+			searched, err = q.search(t)
+		}
+		t.Flush()
+		if !q.keepPaging(refilled || searched, err) {
+			return
+		}
+	}
+}
+
+func (q *queue) readFailed(err error) {
+	q.b.log.WithFields(logrus.Fields{"destination": q.name, "error": err}).Error("cannot read messages from disk")
+}
+
+func (q *queue) keepPaging(worked bool, err error) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.pager.failing = err != nil; err != nil {
+		q.readFailed(err)
+		q.b.after(readRetry, q.page)
+		return false
+	}
+	q.pager.running = worked || len(q.pager.searchers) > 0 || q.laneToRefillLocked() != nil
+	return q.pager.running
+}
+
+func (q *queue) laneToRefillLocked() *lane {
+	for i := range q.lanes {
+		if q.needsRefillLocked(&q.lanes[i]) {
+			return &q.lanes[i]
+		}
+	}
+	return nil
+}
+
+// refill moves one lane's horizon on by a batch.
+func (q *queue) refill(t *Turn) (worked bool, err error) {
+	q.mu.Lock()
+	l := q.laneToRefillLocked()
+	if l == nil {
+		q.mu.Unlock()
+		return false, nil
+	}
+	s, after, upTo := q.beginScanLocked(l), l.horizon, l.newest
+	q.mu.Unlock()
+
+	items, through, err := s.Read(after, upTo)
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer s.endLocked()
+	if err != nil || q.dropped {
+		return false, err
+	}
+	for _, it := range items {
+		if e := s.currentLocked(it.Handle.(*entry)); e != nil && e.state == cold {
+			q.adoptLocked(l, e)
+		}
+	}
+	l.horizon = max(l.horizon, through)
+	if missing := l.colds(); l.horizon == l.newest && missing > 0 {
+		q.b.log.WithFields(logrus.Fields{"destination": q.name, "messages": missing}).Error("messages are missing from disk")
+		q.waiting -= missing
+		l.cold, l.coldMask = [homes]int64{}, [homes]uint16{}
+	}
+	q.dispatchLocked(t)
+	return true, nil
+}
+
+// search moves one consumer's cursor on by a batch, and sets aside its matches.
+func (q *queue) search(t *Turn) (worked bool, err error) {
+	q.mu.Lock()
+	if len(q.pager.searchers) == 0 {
+		q.mu.Unlock()
+		return false, nil
+	}
+	a := q.pager.searchers[0]
+	l, position := &q.lanes[a.lane], &a.cursors[a.lane]
+	s, start, rewinds := q.beginScanLocked(l), position.passed, a.rewinds
+	cursor := s.cursorLocked(a.filter.selector, start, l.newest)
+	q.mu.Unlock()
+
+	items, err := cursor.Next()
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer s.endLocked()
+	if err != nil {
+		return false, err
+	}
+	q.pager.searchers = slices.Delete(q.pager.searchers, 0, 1)
+	a.searching = false
+	if a.detached {
+		return true, nil
+	}
+	if a.rewinds == rewinds {
+		for _, it := range items {
+			e := s.currentLocked(it.Handle.(*entry))
+			if e == nil || e.state == held || e.seq <= position.passed || !a.filter.admits(e.msg) {
+				continue
+			}
+			if e.state == cold {
+				q.adoptLocked(l, e)
+			}
+			position.setAside(e)
+		}
+		position.passed = max(position.passed, cursor.After)
+	}
+	q.dispatchLocked(t)
+	return true, nil
+}

@@ -1,0 +1,58 @@
+package broker
+
+import "github.com/amqd/amqd/openwire"
+
+// A Notice is a message of the broker's own, such as an advisory. It skips
+// flow control and creates no destination.
+type Notice struct {
+	// Message gets its ids and arrival time from the broker, unless it has an id.
+	Message *openwire.Message
+	// Vital notices are never evicted: a subscriber too far behind is disconnected.
+	Vital bool
+}
+
+// Watched reports whether anybody subscribes to topic, and so whether a notice is worth building.
+func (b *Broker) Watched(topic openwire.Destination) bool {
+	return b.patterns.countSubscribers(topic) > 0
+}
+
+// Publish delivers a notice to the subscribers of its message's topic.
+func (b *Broker) Publish(t *Turn, n Notice) {
+	b.stamp(t, n.Message)
+	for _, q := range b.patterns.subscribers(n.Message.Destination) {
+		// An absent subscriber would collect them without bound.
+		if q.sub.durable == nil || q.consumers.Load() > 0 {
+			q.notify(t, n)
+		}
+	}
+}
+
+// Replay delivers a notice to this consumer alone. The caller checks that it Hears the topic.
+func (c *Consumer) Replay(t *Turn, n Notice) {
+	q := c.own
+	q.b.stamp(t, n.Message)
+	q.mu.Lock()
+	q.sub.replayed++
+	q.mu.Unlock()
+	q.notify(t, n)
+}
+
+func (q *queue) notify(t *Turn, n Notice) {
+	if q.sub.filter.Load().wants(q.b, n.Message) {
+		e := newEntry(q, q.b.nowhere, n.Message)
+		e.vital = n.Vital
+		q.enqueue(t, e, confirmed)
+	}
+}
+
+// stamp makes m a message from the broker, if it is nobody else's.
+func (b *Broker) stamp(t *Turn, m *openwire.Message) {
+	if m.MessageID == (openwire.MessageID{}) {
+		m.ProducerID, m.MessageID = b.producer, b.newMessageID()
+		m.BrokerInTime = t.now()
+	}
+}
+
+func (b *Broker) newMessageID() openwire.MessageID {
+	return openwire.MessageID{ProducerID: b.producer, ProducerSequenceID: b.published.Add(1), BrokerSequenceID: int64(b.next())}
+}

@@ -1,0 +1,88 @@
+package broker
+
+import (
+	"math"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// pullRetry is how often a pull that wants its answer now looks whether the disk has given one.
+const pullRetry = time.Millisecond
+
+// A pull is the one message that a consumer without prefetch has asked for.
+type pull struct {
+	open   bool
+	number int // tells a pull's timer that a later pull has replaced it
+	timer  *time.Timer
+}
+
+func (p *pull) close() {
+	if p.open {
+		stopTimer(p.timer)
+		p.open, p.timer = false, nil
+	}
+}
+
+// Pull allows a consumer without prefetch one message. If none comes in time,
+// an empty delivery tells the client so.
+func (c *Connection) Pull(request *openwire.MessagePull) error {
+	return c.do(func(t *Turn) error {
+		consumer := c.consumer(request.ConsumerID)
+		if consumer == nil {
+			return nil
+		}
+		number, ok := consumer.openPull(request.Timeout)
+		if !ok {
+			return nil
+		}
+		consumer.resume(t)
+		if request.Timeout < 0 && consumer.browse == nil {
+			consumer.answerPull(t, number, true)
+		}
+		return nil
+	})
+}
+
+func (c *Consumer) openPull(timeoutMillis int64) (number int, ok bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.prefetch != 0 {
+		return 0, false
+	}
+	c.pull.close()
+	c.pull.open = true
+	c.pull.number++
+	number = c.pull.number
+	if timeoutMillis > 0 && timeoutMillis < math.MaxInt64/int64(time.Millisecond) && c.browse == nil {
+		c.pull.timer = c.conn.b.after(time.Duration(timeoutMillis)*time.Millisecond, func(t *Turn) { c.answerPull(t, number, false) })
+	}
+	c.updateCreditLocked()
+	return number, true
+}
+
+// answerPull says that there is no message, but only once that is known: one
+// may be on its way from the disk or, if sync is set, to it.
+func (c *Consumer) answerPull(t *Turn, number int, sync bool) {
+	var blocked, arriving bool
+	for _, a := range c.attached() {
+		a.q.mu.Lock()
+		blocked = blocked || a.q.waiting > 0 && !a.q.paused && !a.q.exclusive.excludes(a) && a.blocked && !a.q.pager.failing
+		arriving = arriving || len(a.q.arriving) > 0
+		a.q.mu.Unlock()
+	}
+	again := func(t *Turn) { c.answerPull(t, number, false) }
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case !c.pull.open || c.pull.number != number:
+	case arriving && sync && c.conn.b.storage.Store != nil:
+		c.conn.b.sync(t, func(t *Turn, _ error) { again(t) })
+	case blocked:
+		c.pull.timer = c.conn.b.after(pullRetry, again)
+	default:
+		c.pull.close()
+		c.updateCreditLocked()
+		c.conn.outbox.push(t, Outgoing{Consumer: c})
+	}
+}

@@ -1,0 +1,251 @@
+package broker
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+// A queue is a backlog and the consumers that share it.
+type queue struct {
+	// These are fixed at creation.
+	b       *Broker
+	id      store.QueueID
+	name    openwire.Destination // for a subscription, what it subscribed to
+	policy  *Policy
+	dest    *destination  // nil for a subscription
+	sub     *subscription // nil unless it is fed by topics
+	stored  bool          // it has a record in the store, and so may its messages
+	suspect uint64        // stored messages up to here may have been delivered before a crash
+
+	consumers atomic.Int32
+	pins      atomic.Int32        // staged sends that count on the queue's being there
+	bytes     [homes]atomic.Int64 // of its messages in each home; changed under mu
+
+	// mu guards the fields below. Its holder may push to an outbox and hand a
+	// batch to a store, which never block, but may not lock another queue.
+	mu       sync.Mutex
+	dropped  bool
+	paused   bool
+	lanes    []lane   // the highest priority is first
+	arriving []*entry // reserved or confirmed, in sequence order
+	waiting  int64    // ready or cold
+	inFlight int64    // held
+	enqueued int64
+	dequeued int64
+	tail     uint64 // the newest sequence of any lane
+	erased   int    // removals from the store since it was last told the floor
+	spilled  bool   // it has a record in the spill store
+
+	attachments []*attachment // in no order
+	hungry      hungry
+	exclusive   exclusive
+	groups      groups
+	pager       pager
+	mark        deliveryMark
+	deadlines   deadlines
+	slowTimers  slowTimers
+}
+
+func (b *Broker) newQueue(id store.QueueID, name openwire.Destination, policy *Policy, durable bool) *queue {
+	lanes := 1
+	if policy.Prioritized {
+		lanes = maxPriority + 1
+	}
+	return &queue{
+		b: b, id: id, name: name, policy: policy,
+		stored: durable && b.storage.Store != nil,
+		paused: policy.Paused && name.IsQueue(),
+		lanes:  make([]lane, lanes),
+	}
+}
+
+func (q *queue) laneIndex(priority uint8) int {
+	if len(q.lanes) == 1 {
+		return 0
+	}
+	return maxPriority - int(priority)
+}
+
+func (q *queue) laneOf(e *entry) *lane { return &q.lanes[q.laneIndex(e.priority)] }
+
+// save writes the queue's record, if it has one.
+func (q *queue) save() {
+	if !q.stored {
+		return
+	}
+	record := store.Queue{ID: q.id, Kind: store.KindQueue, Destination: q.name}
+	if q.isScheduler() {
+		record.Kind = store.KindScheduler
+	} else if q.sub != nil {
+		q.sub.describe(&record)
+	}
+	var batch store.Batch
+	batch.PutQueue(record)
+	q.b.write(&batch, nil)
+}
+
+// enqueue gives e its place at the end of the queue. A reserved entry stays out
+// of sight, with all behind it, until confirm. It reports false if the queue is gone.
+func (q *queue) enqueue(t *Turn, e *entry, as state) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.dropped {
+		return false
+	}
+	e.seq, e.state = q.b.next(), as
+	if e.home == inStore {
+		q.account(inStore, int64(e.weight))
+		q.anticipateLocked(e)
+	}
+	if as == reserved || len(q.arriving) > 0 {
+		q.arriving = append(q.arriving, e)
+		return true
+	}
+	q.showLocked(e)
+	q.dispatchLocked(t)
+	q.limitBacklogLocked(t)
+	return true
+}
+
+// confirm shows reserved entries, which are now safe, to consumers.
+func (q *queue) confirm(t *Turn, entries []*entry) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.dropped {
+		return
+	}
+	for _, e := range entries {
+		e.state = confirmed
+	}
+	n := 0
+	for ; n < len(q.arriving) && q.arriving[n].state == confirmed; n++ {
+		q.showLocked(q.arriving[n])
+	}
+	clear(q.arriving[:n])
+	if n == len(q.arriving) && cap(q.arriving) <= spareSlots {
+		q.arriving = q.arriving[:0]
+	} else {
+		q.arriving = q.arriving[n:]
+	}
+	q.dispatchLocked(t)
+	q.limitBacklogLocked(t)
+}
+
+// showLocked makes e the last message of its lane, in memory or out of it.
+func (q *queue) showLocked(e *entry) {
+	l := q.laneOf(e)
+	previous := l.newest
+	inWindow := e.msg != nil && l.colds() == 0 && q.hasRoomLocked(l, e)
+	l.newest, q.tail = e.seq, e.seq
+	q.waiting++
+	if q.enqueued++; q.sub != nil {
+		q.sub.lastTopic = e.dest
+	}
+	if e.msg == nil {
+		l.addCold(e)
+	} else if q.admitLocked(l, e); !inWindow {
+		q.offerLocked(e, previous)
+		q.evictLocked(e)
+	}
+	if l.colds() == 0 {
+		l.horizon = e.seq
+	}
+	q.watchDeadlineLocked(e.deadline)
+}
+
+// admitLocked brings e into its lane, as ready.
+func (q *queue) admitLocked(l *lane, e *entry) {
+	l.insert(e)
+	e.charge()
+	q.bytes[inMemory].Add(int64(e.msg.Size()))
+	if e.home == inMemory {
+		q.deadlines.add(e)
+	}
+}
+
+// expelLocked takes a held entry out of its lane.
+func (q *queue) expelLocked(l *lane, e *entry) {
+	l.vacate(e)
+	q.bytes[inMemory].Add(-int64(e.msg.Size()))
+	e.discharge()
+	q.deadlines.remove(e)
+}
+
+// holdLocked takes a ready or cold entry away from consumers.
+func (q *queue) holdLocked(e *entry) {
+	l := q.laneOf(e)
+	if e.state == cold {
+		q.adoptLocked(l, e)
+	}
+	l.markHeld(e)
+	q.deadlines.remove(e)
+	q.waiting--
+	q.inFlight++
+}
+
+func (q *queue) account(in home, bytes int64) {
+	q.bytes[in].Add(bytes)
+	if bytes < 0 {
+		q.b.usage.release(in, -bytes)
+	} else {
+		q.b.usage.bytes[in].Add(bytes)
+	}
+}
+
+// drop deletes the queue and its messages.
+func (q *queue) drop(t *Turn) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.dropLocked(t)
+}
+
+func (q *queue) dropLocked(t *Turn) {
+	if q.dropped {
+		return
+	}
+	q.dropped = true
+	for len(q.attachments) > 0 {
+		q.detachLocked(t, q.attachments[0])
+	}
+	for i := range q.lanes {
+		for _, s := range q.lanes[i].slots {
+			if s.entry != nil {
+				s.entry.discharge()
+			}
+		}
+		q.lanes[i] = lane{}
+	}
+	q.arriving, q.waiting, q.inFlight, q.deadlines.heap = nil, 0, 0, nil
+	q.bytes[inMemory].Store(0)
+	q.account(inSpill, -q.bytes[inSpill].Load())
+	q.account(inStore, -q.bytes[inStore].Load())
+	q.stopTimersLocked()
+	if q.stored {
+		var batch store.Batch
+		batch.DropQueue(q.id)
+		q.b.write(&batch, nil)
+	}
+	if q.spilled {
+		var batch store.Batch
+		batch.DropQueue(q.id)
+		q.b.spill(&batch, nil)
+	}
+}
+
+// stop prepares for a clean end of the broker.
+func (q *queue) stop() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.clearMarkLocked()
+	q.stopTimersLocked()
+}
+
+func (q *queue) stopTimersLocked() {
+	for _, timer := range []*time.Timer{q.mark.timer, q.deadlines.timer, q.slowTimers.rate, q.slowTimers.abort} {
+		stopTimer(timer)
+	}
+}

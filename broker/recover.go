@@ -1,0 +1,125 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+// recover rebuilds the broker from its store. It reads counts, not messages, so
+// it takes no longer for a deep queue.
+func (b *Broker) recover(t *Turn) error {
+	state, err := b.storage.Store.Recover()
+	if err != nil {
+		return err
+	}
+	b.sequence.Store(state.LastSequence)
+	for _, r := range state.Fingerprints {
+		b.duplicates.persistent.admit(r.Fingerprint, r.At)
+	}
+	queues := make(map[store.QueueID]*queue, len(state.Queues))
+	for _, record := range state.Queues {
+		q, err := b.recoverRecord(t, record.Queue)
+		if err != nil {
+			return err
+		}
+		if q != nil {
+			q.restore(record, state.LastSequence)
+			queues[q.id] = q
+		}
+	}
+	if err := b.recoverTopics(t); err != nil {
+		return err
+	}
+	for _, branch := range state.Branches {
+		if err := b.recoverBranch(t, branch, queues); err != nil {
+			return err
+		}
+	}
+	if b.scheduler == nil {
+		b.scheduler = b.newScheduler(store.QueueID(b.next()))
+		b.scheduler.save()
+	}
+	// Only now, for a sweep must not take what a branch holds.
+	for _, record := range state.Queues {
+		if q := queues[record.ID]; q != nil {
+			q.mu.Lock()
+			q.watchDeadlineLocked(record.NextDeadline)
+			q.mu.Unlock()
+		}
+	}
+	return nil
+}
+
+// recoverRecord recreates what a record describes, and returns its queue if it has one.
+func (b *Broker) recoverRecord(t *Turn, r store.Queue) (*queue, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch r.Kind {
+	case store.KindScheduler:
+		b.scheduler = b.newScheduler(r.ID)
+		return b.scheduler, nil
+	case store.KindSubscription:
+		sel, err := parseSelector(r.Selector)
+		if err != nil {
+			return nil, fmt.Errorf("durable subscription %q of client %q: %w", r.SubscriptionName, r.ClientID, err)
+		}
+		d := &durable{
+			durableKey: durableKey{r.ClientID, r.SubscriptionName},
+			selector:   r.Selector, noLocal: r.NoLocal,
+			offlineSince: cmp.Or(r.OfflineSince, t.now()),
+		}
+		q := b.newSubscription(r.ID, r.Destination, &filter{selector: sel}, d)
+		b.durables[d.durableKey] = q
+		b.patterns.subscribe(q)
+		return q, nil
+	}
+	d := b.newDestination(r.Destination, r.ID)
+	if d.queue == nil {
+		d.record = r.ID
+	}
+	b.registerLocked(t, d, &openwire.DestinationInfo{Destination: d.name}, nil)
+	return d.queue, nil
+}
+
+// recoverTopics creates the topics that durable subscriptions name.
+func (b *Broker) recoverTopics(t *Turn) error {
+	for _, q := range b.allQueues() {
+		if q.sub == nil {
+			continue
+		}
+		for _, name := range q.sub.topics {
+			if name.IsWildcard() {
+				continue
+			}
+			if _, err := b.obtain(t, name, nil); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// restore makes every stored message a cold one, of a sequence up to newest.
+func (q *queue) restore(record store.QueueState, newest uint64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for priority, count := range record.Counts {
+		if count == 0 {
+			continue
+		}
+		l := &q.lanes[q.laneIndex(uint8(priority))]
+		l.cold[inStore] += count
+		l.coldMask[inStore] |= 1 << priority
+		l.horizon, l.newest = record.Floor, newest
+		q.waiting += count
+	}
+	q.tail = newest
+	q.account(inStore, record.Bytes)
+	if q.waiting > 0 && q.policy.FlagRedeliveredAfterCrash {
+		q.suspect = record.DeliveryMark
+	}
+	q.mark.asked, q.mark.durable = record.DeliveryMark, record.DeliveryMark
+}

@@ -1,0 +1,173 @@
+package broker
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/amqd/amqd/internal/store"
+)
+
+// floorEvery is how many removals pass between updates of a queue's stored
+// floor, and so bounds the tombstones that a restart walks over.
+const floorEvery = 4096
+
+// byQueue yields each run of entries that share a queue.
+func byQueue(entries []*entry) iter.Seq2[*queue, []*entry] {
+	return func(yield func(*queue, []*entry) bool) {
+		for len(entries) > 0 {
+			n := 1
+			for n < len(entries) && entries[n].q == entries[0].q {
+				n++
+			}
+			if !yield(entries[0].q, entries[:n]) {
+				return
+			}
+			entries = entries[n:]
+		}
+	}
+}
+
+// An erasure gathers what the stores must forget of removed entries.
+type erasure struct {
+	batches  [homes]store.Batch
+	outliers [homes][]uint64
+}
+
+// consume removes held entries that a consumer is done with. erased says that
+// the store has already forgotten them.
+func (q *queue) consume(t *Turn, entries []*entry, erased bool) {
+	q.remove(entries, erased)
+	for _, e := range entries {
+		e.dest.counters.dequeue(t.now() - e.msg.BrokerInTime)
+		if e.reportsConsumed() {
+			t.report(e.dest.event(Consumed, e.msg))
+		}
+	}
+}
+
+func (e *entry) reportsConsumed() bool {
+	return e.dest.policy.Advisories.Consumed && (e.q.sub == nil || e.q.sub.durable != nil)
+}
+
+// remove ends the life of held entries in this queue.
+func (q *queue) remove(entries []*entry, erased bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.dropped {
+		return
+	}
+	var forget *erasure
+	for _, e := range entries {
+		l := q.laneOf(e)
+		q.expelLocked(l, e)
+		e.state = gone
+		q.inFlight--
+		if e.home == inMemory {
+			continue
+		}
+		if forget == nil {
+			forget = new(erasure)
+		}
+		q.account(e.home, -int64(e.weight))
+		if e.home == inSpill || !erased {
+			forget.batches[e.home].Remove(e.ref())
+		}
+		if e.home == inStore {
+			q.erased++
+		}
+		if e.seq > l.horizon {
+			forget.outliers[e.home] = append(forget.outliers[e.home], e.seq)
+		}
+	}
+	q.dequeued += int64(len(entries))
+	if forget != nil {
+		q.eraseLocked(forget)
+	}
+}
+
+func (q *queue) eraseLocked(forget *erasure) {
+	if q.erased >= floorEvery {
+		q.erased = 0
+		forget.batches[inStore].SetFloor(q.id, q.floorLocked())
+	}
+	for _, in := range []home{inSpill, inStore} {
+		batch, outliers := &forget.batches[in], forget.outliers[in]
+		if batch.Empty() && outliers == nil {
+			continue
+		}
+		batch.Lazy = true
+		if done := q.buryLocked(outliers); in == inStore {
+			q.b.write(batch, done)
+		} else {
+			q.b.spill(batch, done)
+		}
+	}
+}
+
+func (q *queue) floorLocked() uint64 {
+	floor := q.tail
+	for i := range q.lanes {
+		if l := &q.lanes[i]; l.depth() > 0 {
+			floor = min(floor, l.floor())
+		}
+	}
+	return floor
+}
+
+// A returned entry comes back from a consumer, perhaps having been seen.
+type returned struct {
+	*entry
+	redelivered bool
+}
+
+// requeue makes held entries ready again, each in its queue and its old place.
+func requeue(t *Turn, list []returned) {
+	slices.SortStableFunc(list, func(a, b returned) int { return cmp.Compare(a.q.id, b.q.id) })
+	for len(list) > 0 {
+		q := list[0].q
+		n := slices.IndexFunc(list, func(r returned) bool { return r.q != q })
+		if n < 0 {
+			n = len(list)
+		}
+		q.mu.Lock()
+		q.requeueLocked(t, list[:n])
+		q.dispatchLocked(t)
+		q.mu.Unlock()
+		list = list[n:]
+	}
+}
+
+func (q *queue) requeueLocked(t *Turn, list []returned) {
+	if q.dropped {
+		return
+	}
+	var counts store.Batch
+	for _, r := range list {
+		e, l := r.entry, q.laneOf(r.entry)
+		if r.redelivered {
+			m := *e.msg
+			m.RedeliveryCounter++
+			if e.msg = &m; e.home == inStore {
+				counts.SetRedeliveries(e.ref())
+			}
+		}
+		l.markReady(e, l.search(e.seq))
+		q.inFlight--
+		q.waiting++
+		if e.home == inMemory {
+			q.deadlines.add(e)
+		}
+		q.watchDeadlineLocked(e.deadline)
+		for _, a := range q.attachments {
+			a.reconsiderLocked(e)
+		}
+		if !r.redelivered { // or a read from disk could overtake the new count
+			q.evictLocked(e)
+		}
+	}
+	if !counts.Empty() {
+		counts.Lazy = true
+		q.b.write(&counts, nil)
+	}
+}

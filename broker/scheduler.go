@@ -1,0 +1,202 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
+)
+
+const schedulerName = "ActiveMQ.Scheduler.Management"
+
+// A job is its message, still addressed to its destination, with these
+// properties of the broker's own. They are stored, and no client sees them.
+const (
+	propertyRepeatsLeft = "amqd.repeatsLeft"
+	propertyDirect      = "amqd.direct" // a retry, for one queue and not its virtual destinations
+)
+
+// newScheduler returns the queue of jobs. It has no consumers: a job's deadline
+// is when it is due, so jobs are stored, indexed and made part of transactions
+// just as messages are.
+func (b *Broker) newScheduler(id store.QueueID) *queue {
+	d := &destination{name: openwire.Queue(schedulerName), policy: new(DefaultPolicy())}
+	d.queue = b.newQueue(id, d.name, d.policy, true)
+	d.queue.dest = d
+	return d.queue
+}
+
+func (q *queue) isScheduler() bool { return q == q.b.scheduler }
+
+// schedule returns the plan that makes m a job.
+func (b *Broker) schedule(t *Turn, m *openwire.Message, by *Connection) (plan, error) {
+	s, err := parseSchedule(m, b.opts.MaxScheduledRepeat)
+	if err != nil {
+		return plan{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
+	}
+	// The job will fire with the broker's rights, so the sender's are checked now.
+	for _, name := range m.Destination.Members() {
+		if _, exists := b.destinations.Load(name); !exists && !name.IsTemporary() {
+			if _, err := b.obtain(t, name, by); err != nil {
+				return plan{}, err
+			}
+		}
+	}
+	job, err := withProperties(m, map[string]any{propertyJobID: b.newJobID(m), propertyRepeatsLeft: s.repeat}, propertyDirect)
+	if err != nil {
+		return plan{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
+	}
+	t.nowMilli = 0 // a stale clock would have the job fire early
+	return b.jobPlan(job, s.first(t.now())), nil
+}
+
+func (b *Broker) newJobID(m *openwire.Message) string {
+	return openwire.MessageID{ProducerID: m.ProducerID, ProducerSequenceID: int64(b.next())}.String()
+}
+
+func (b *Broker) jobPlan(job *openwire.Message, due int64) plan {
+	job.MessageID.BrokerSequenceID = int64(b.next())
+	return plan{msg: job, destinations: []*destination{b.scheduler.dest}, due: due}
+}
+
+// fire sends the messages of held jobs, and schedules their repeats, in one change.
+func (b *Broker) fire(t *Turn, jobs []*entry, done Reply) {
+	ch := &change{b: b, atomic: true}
+	for _, job := range jobs {
+		ch.remove(job)
+		if err := b.fireOne(t, ch, job); err != nil {
+			b.log.WithFields(logrus.Fields{"message": job.msg.MessageID, "error": err}).Warn("a scheduled message has nowhere to go")
+		}
+	}
+	ch.commit(t, done)
+}
+
+func (b *Broker) fireOne(t *Turn, ch *change, job *entry) error {
+	s, err := parseSchedule(job.msg, math.MaxInt32)
+	if err != nil {
+		return err
+	}
+	m, err := withProperties(job.msg, nil, propertyDelay, propertyPeriod, propertyRepeat, propertyCron, propertyRepeatsLeft, propertyDirect)
+	if err != nil {
+		return err
+	}
+	now := t.now()
+	if s.repeat != 0 || s.cron != nil {
+		m.MessageID = b.newMessageID()
+	}
+	m.MessageID.BrokerSequenceID, m.BrokerInTime, m.TransactionID = int64(b.next()), now, nil
+	if m.Timestamp > 0 && m.Expiration > 0 && m.Timestamp < now { // the time to live starts now
+		m.Timestamp, m.Expiration = now, now+m.Expiration-m.Timestamp
+	}
+	p, err := b.route(t, m, nil)
+	if _, direct := job.msg.Lookup(propertyDirect); direct && err == nil {
+		var d *destination
+		d, err = b.obtain(t, m.Destination, nil)
+		p.destinations = []*destination{d}
+	}
+	if err != nil {
+		return err
+	}
+	ch.add(t, p)
+
+	left, _ := job.msg.Lookup(propertyRepeatsLeft)
+	due, repeats, again := s.following(job.deadline, now, left.Int())
+	if !again {
+		return nil
+	}
+	next, err := withProperties(job.msg, map[string]any{propertyRepeatsLeft: repeats})
+	if err == nil {
+		ch.add(t, b.jobPlan(next, due))
+	}
+	return err
+}
+
+// manageJobs is the service that browses and removes jobs. A user deals only
+// with jobs for destinations that it may read, or, to remove them, write.
+func (b *Broker) manageJobs(t *Turn, from *Connection, request *openwire.Message) error {
+	start, startErr := integerProperty(request, "ACTION_START_TIME", math.MinInt64, math.MaxInt64)
+	end, endErr := integerProperty(request, "ACTION_END_TIME", math.MinInt64, math.MaxInt64)
+	if err := cmp.Or(startErr, endErr); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalidMessage, err)
+	}
+	chosen := func(job *entry, right Right) bool {
+		for _, name := range job.msg.Destination.Members() {
+			if from.allow(right, name) != nil {
+				return false
+			}
+		}
+		return job.deadline >= start && (end == 0 || job.deadline <= end)
+	}
+	// Jobs that this client has just sent may still be on their way to the disk.
+	if err := t.wait(func(done Reply) { b.sync(t, done) }); err != nil {
+		return err
+	}
+	switch action, _ := request.Property("AMQ_SCHEDULER_ACTION"); action {
+	case "BROWSE":
+		return b.browseJobs(t, from, request, func(job *entry) bool { return chosen(job, Read) })
+	case "REMOVEALL":
+		return b.removeJobs(t, nil, func(job *entry) bool { return chosen(job, Write) })
+	case "REMOVE":
+		id, _ := request.Property(propertyJobID)
+		sel, err := parseSelector(fmt.Sprintf("%s = '%s'", propertyJobID, strings.ReplaceAll(fmt.Sprint(id), "'", "''")))
+		if err != nil {
+			return err
+		}
+		return b.removeJobs(t, sel, func(job *entry) bool { return chosen(job, Write) })
+	default:
+		return fmt.Errorf("%w: AMQ_SCHEDULER_ACTION must be BROWSE, REMOVE or REMOVEALL", ErrInvalidMessage)
+	}
+}
+
+func (b *Broker) browseJobs(t *Turn, from *Connection, request *openwire.Message, chosen func(*entry) bool) error {
+	if request.ReplyTo.IsZero() {
+		return fmt.Errorf("%w: browsing jobs needs a JMSReplyTo", ErrInvalidMessage)
+	}
+	var jobs []*openwire.Message
+	collect := func(job *entry) {
+		if chosen(job) {
+			jobs = append(jobs, job.msg)
+		}
+	}
+	return b.scheduler.walk(nil, collect, func() error {
+		for _, job := range jobs {
+			m, err := withProperties(job, nil, propertyRepeatsLeft, propertyDirect)
+			if err != nil {
+				return err
+			}
+			m.OriginalDestination, m.TransactionID, m.Expiration = job.Destination, nil, 0
+			if err := b.reply(t, from, request, m); err != nil {
+				return err
+			}
+		}
+		jobs = jobs[:0]
+		t.Flush()
+		b.waitForDisk(t)
+		return nil
+	})
+}
+
+func (b *Broker) removeJobs(t *Turn, sel *selector.Selector, chosen func(*entry) bool) error {
+	q := b.scheduler
+	ch := &change{b: b}
+	collect := func(job *entry) {
+		if job.state != held && chosen(job) {
+			q.holdLocked(job)
+			ch.remove(job)
+		}
+	}
+	// A job that is firing would come back as its own repeat, behind the walk.
+	b.firing <- struct{}{}
+	defer func() { <-b.firing }()
+	return q.walk(sel, collect, func() error {
+		batch := ch
+		ch = &change{b: b}
+		return t.wait(func(done Reply) { batch.commit(t, done) })
+	})
+}

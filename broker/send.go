@@ -1,0 +1,197 @@
+package broker
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// Send takes m, which the caller must not touch again. done hears of its fate:
+// for a persistent message outside a transaction, only once that is on disk.
+//
+// A send that finds no space is held back, in order, while the connection's
+// other commands go on. Send blocks only when too much is held back, or the
+// disk is too far behind.
+func (c *Connection) Send(m *openwire.Message, done Reply) {
+	parked := false
+	err := c.do(func(t *Turn) error {
+		c.send(t, m, c.withProducerAck(m, done))
+		parked = c.parking.bytes > maxParkedBytes
+		return nil
+	})
+	if err != nil {
+		done(c.turn, err)
+	}
+	if parked {
+		c.waitForParking(maxParkedBytes)
+	}
+	c.b.waitForDisk(c.turn)
+}
+
+// A send is a client's message on its way in.
+type send struct {
+	msg  *openwire.Message
+	tx   *transaction
+	done Reply
+}
+
+func (s send) refuse(t *Turn, err error) {
+	s.tx.doom(err)
+	s.done(t, err)
+}
+
+func (c *Connection) send(t *Turn, m *openwire.Message, done Reply) {
+	s := send{msg: m, done: done}
+	var err error
+	if m.TransactionID != nil {
+		s.tx, err = c.transaction(m.TransactionID)
+	}
+	if err == nil {
+		err = c.accept(t, m)
+	}
+	if err != nil {
+		s.refuse(t, err)
+		return
+	}
+	if serve := c.b.service(m.Destination); serve != nil {
+		done(t, c.request(t, serve, m))
+		return
+	}
+	if c.parking.holds(s.line()) {
+		c.park(t, s, nil)
+	} else if obstacle := c.try(t, s); obstacle != nil {
+		c.park(t, s, obstacle)
+	}
+}
+
+// accept checks m, and sets what the broker and not the client decides.
+func (c *Connection) accept(t *Turn, m *openwire.Message) error {
+	if m.Destination != c.lastSentTo || m.Destination.IsZero() || c.opts.Guard != nil {
+		if _, err := c.writable(m.Destination); err != nil {
+			return err
+		}
+		c.lastSentTo = m.Destination
+	}
+	// Old clients construct whatever class a nested exception names.
+	m.DataStructure, m.TargetConsumerID = nil, openwire.ConsumerID{}
+	m.GroupFirstForConsumer = false
+	if err := m.Validate(); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalidMessage, err)
+	}
+	if c.opts.UserID != "" {
+		m.UserID = openwire.NewString(c.opts.UserID)
+	}
+	opts := &c.b.opts
+	if opts.ForcePersistent != nil {
+		m.Persistent = *opts.ForcePersistent
+	}
+	if opts.TimeStamping != nil {
+		opts.TimeStamping.apply(m, t.now())
+	}
+	m.BrokerInTime = t.now()
+	m.MessageID.BrokerSequenceID = int64(c.b.next())
+	return nil
+}
+
+func (ts *TimeStamping) apply(m *openwire.Message, now int64) {
+	if m.Timestamp <= 0 || len(m.BrokerPath) > 0 && !ts.IncludeBridged {
+		return
+	}
+	ttl := ts.DefaultTTL.Milliseconds()
+	if m.Expiration > 0 {
+		ttl = m.Expiration - m.Timestamp
+	}
+	if ts.MaxTTL > 0 {
+		ttl = min(ttl, ts.MaxTTL.Milliseconds())
+	}
+	if ts.FutureOnly && now+ttl <= m.Expiration {
+		return
+	}
+	if m.Timestamp = now; ttl > 0 {
+		m.Expiration = now + ttl
+	}
+}
+
+// try completes a send, one way or the other, unless it must wait for space.
+func (c *Connection) try(t *Turn, s send) *obstacle {
+	p, err := c.b.plan(t, s.msg, c)
+	if err != nil {
+		s.refuse(t, err)
+		return nil
+	}
+	if o := c.b.obstacle(p, s.tx); o != nil {
+		return o
+	}
+	id := c.fingerprint(s.msg, p)
+	if s.tx != nil {
+		s.done(t, s.tx.add(t, s.msg, p, id))
+		return nil
+	}
+	if !c.b.duplicates.admit(id, s.msg.Persistent, t.now()) {
+		c.b.sync(t, s.done) // the first copy may still be on its way to the disk
+		return nil
+	}
+	ch := change{b: c.b}
+	ch.add(t, p)
+	if !ch.batch.Empty() && id != noFingerprint {
+		ch.batch.Remember(id)
+	}
+	ch.commit(t, s.done)
+	return nil
+}
+
+// plan is route for a message that may ask to be scheduled.
+func (b *Broker) plan(t *Turn, m *openwire.Message, by *Connection) (plan, error) {
+	if asksForSchedule(m) {
+		return b.schedule(t, m, by)
+	}
+	return b.route(t, m, by)
+}
+
+// A service answers the requests that are sent to one of the broker's own names.
+type service func(t *Turn, from *Connection, request *openwire.Message) error
+
+func (b *Broker) service(name openwire.Destination) service {
+	switch {
+	case hasPrefixFold(name.Name, schedulerName):
+		return b.manageJobs
+	case b.opts.Statistics && hasPrefixFold(name.Name, statisticsPrefix):
+		return b.reportStatistics
+	}
+	return nil
+}
+
+func hasPrefixFold(s, prefix string) bool {
+	return len(s) >= len(prefix) && strings.EqualFold(s[:len(prefix)], prefix)
+}
+
+func (c *Connection) request(t *Turn, serve service, m *openwire.Message) error {
+	if m.Destination.IsComposite() {
+		return fmt.Errorf("%w: a request to the broker cannot be part of a composite name", ErrInvalidDestination)
+	}
+	if !m.ReplyTo.IsZero() {
+		if _, err := c.writable(m.ReplyTo); err != nil {
+			return err
+		}
+	}
+	return serve(t, c, m)
+}
+
+// reply sends a service's answer, in the name of the one who asked.
+func (b *Broker) reply(t *Turn, to *Connection, request, m *openwire.Message) error {
+	m.Destination, m.Persistent, m.MessageID = request.ReplyTo, false, openwire.MessageID{}
+	m.Type = openwire.NewString("Advisory")
+	b.stamp(t, m)
+	p, err := b.route(t, m, to)
+	if err != nil {
+		return err
+	}
+	if o := b.obstacle(p, nil); o != nil {
+		return o
+	}
+	ch := change{b: b}
+	ch.add(t, p)
+	ch.commit(t, nil)
+	return nil
+}

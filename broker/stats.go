@@ -1,0 +1,162 @@
+package broker
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// DestinationStats is one destination at one moment. For a topic, the gauges
+// are summed over the subscriptions that hear it.
+type DestinationStats struct {
+	Destination          openwire.Destination
+	Consumers, Producers int
+	Size                 int64 // messages, those in flight included
+	InFlight             int64
+	Cached               int64 // messages in memory
+	MemoryBytes          int64
+	SpillBytes           int64
+	StoreBytes           int64
+	MemoryLimit          int64 // its own, or else the broker's
+	Paused               bool
+
+	Enqueued, Dispatched, Dequeued, Expired, Discarded int64
+	EnqueuedBytes                                      int64
+	// The time from arrival to acknowledgement.
+	TotalWait, LeastWait, MostWait time.Duration
+}
+
+// Destinations returns the state of those that name matches, or of all if it
+// is zero, in order of kind and name.
+func (b *Broker) Destinations(name openwire.Destination) (all []DestinationStats) {
+	add := func(d *destination) { all = append(all, b.stats(d)) }
+	if name.IsZero() {
+		for _, d := range b.destinations.Range {
+			add(d)
+		}
+	} else {
+		b.existing(name, add)
+	}
+	slices.SortFunc(all, func(a, b DestinationStats) int {
+		return cmp.Or(cmp.Compare(a.Destination.Kind, b.Destination.Kind), cmp.Compare(a.Destination.Name, b.Destination.Name))
+	})
+	return all
+}
+
+func (b *Broker) stats(d *destination) DestinationStats {
+	c := &d.counters
+	s := DestinationStats{
+		Destination: d.name,
+		Consumers:   b.consumerCount(d), Producers: int(d.producers.Load()),
+		MemoryLimit: cmp.Or(d.policy.MemoryLimit, b.opts.Limits.Memory),
+		Enqueued:    c.enqueued.Load(), Dispatched: c.dispatched.Load(), Dequeued: c.dequeued.Load(),
+		Expired: c.expired.Load(), Discarded: c.discarded.Load(), EnqueuedBytes: c.bytes.Load(),
+		TotalWait: time.Duration(c.waitTotal.Load()) * time.Millisecond,
+		LeastWait: time.Duration(max(c.waitLeast.Load()-1, 0)) * time.Millisecond,
+		MostWait:  time.Duration(c.waitMost.Load()) * time.Millisecond,
+	}
+	if d.queue != nil {
+		d.queue.addGauges(&s)
+		return s
+	}
+	for _, q := range b.subscriptions(nil, d, nil) {
+		q.addGauges(&s)
+	}
+	return s
+}
+
+func (q *queue) addGauges(s *DestinationStats) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	s.Size += q.waiting + q.inFlight
+	s.InFlight += q.inFlight
+	for i := range q.lanes {
+		s.Cached += int64(len(q.lanes[i].slots) - q.lanes[i].vacant)
+	}
+	s.MemoryBytes += q.bytes[inMemory].Load()
+	s.SpillBytes += q.bytes[inSpill].Load()
+	s.StoreBytes += q.bytes[inStore].Load()
+	s.Paused = q.paused
+}
+
+// Usage is the bytes of messages that a broker holds.
+type Usage struct {
+	Memory, Spill, Store int64
+}
+
+// Usage returns what counts against the broker's Limits.
+func (b *Broker) Usage() Usage {
+	u := &b.usage.bytes
+	return Usage{Memory: u[inMemory].Load(), Spill: u[inSpill].Load(), Store: u[inStore].Load()}
+}
+
+// ConsumerStats is one consumer at one moment.
+type ConsumerStats struct {
+	Consumer                 *Consumer
+	Prefetch                 int
+	Pending                  int64 // waiting in its queues or its subscription
+	InFlight                 int64
+	Dispatched, Acknowledged int64
+	Discarded                int64
+	Slow                     []SlowRule // the open episodes
+}
+
+// Stats returns the consumer's state.
+func (c *Consumer) Stats() ConsumerStats {
+	s := ConsumerStats{Consumer: c}
+	for _, a := range c.attached() {
+		a.q.mu.Lock()
+		s.Pending += a.q.waiting
+		if a.q.sub != nil {
+			s.Discarded += a.q.sub.discarded
+		}
+		if a.slow != nil {
+			s.Slow = append(s.Slow, a.slow.byRate, a.slow.flag)
+		}
+		a.q.mu.Unlock()
+	}
+	slices.Sort(s.Slow)
+	s.Slow = slices.DeleteFunc(slices.Compact(s.Slow), func(r SlowRule) bool { return r == "" })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	o := &c.outstanding
+	s.Prefetch, s.Dispatched, s.Acknowledged, s.InFlight = int(c.prefetch), o.added, o.removed, o.added-o.removed
+	return s
+}
+
+// Connections returns the open connections, in no order.
+func (b *Broker) Connections() []*Connection {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Collect(maps.Values(b.connections))
+}
+
+// Consumers returns the connection's consumers and browsers, in no order. Any goroutine may call it.
+func (c *Connection) Consumers() (all []*Consumer) {
+	c.roster.Lock()
+	defer c.roster.Unlock()
+	for _, s := range c.sessions {
+		all = slices.AppendSeq(all, maps.Values(s.consumers))
+	}
+	return all
+}
+
+// SetPaused stops or resumes dispatch from the queues that name matches, and
+// returns how many there are. Sends and browses go on.
+func (b *Broker) SetPaused(name openwire.Destination, paused bool) (queues int) {
+	t := b.NewTurn()
+	defer t.Flush()
+	b.existing(name, func(d *destination) {
+		if q := d.queue; q != nil {
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			q.paused = paused
+			q.dispatchLocked(t)
+			queues++
+		}
+	})
+	return queues
+}

@@ -1,0 +1,254 @@
+package broker
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// What RemoveConsumer may be told of the last message that the application saw.
+const (
+	NoneDelivered    = -1
+	UnknownDelivered = -2
+)
+
+// AddConsumer opens a consumer or a browser; deliveries may start before it
+// returns. A repeat is ignored. If accept is set, only messages for which it
+// returns true are delivered; it runs under the broker's locks.
+func (c *Connection) AddConsumer(info *openwire.ConsumerInfo, accept func(*openwire.Message) bool) (consumer *Consumer, err error) {
+	err = c.do(func(t *Turn) error {
+		if consumer = c.consumer(info.ConsumerID); consumer != nil {
+			return nil
+		}
+		if consumer, err = c.newConsumer(info, accept); err != nil {
+			return err
+		}
+		if err := c.start(t, consumer, info.PrefetchSize); err != nil {
+			consumer.leave(t, NoneDelivered, false)
+			return err
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return consumer, nil
+}
+
+func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*openwire.Message) bool) (*Consumer, error) {
+	if limit := c.b.opts.Limits.ConsumersPerConnection; limit > 0 && c.consumers >= limit {
+		return nil, fmt.Errorf("%w: the connection has %d consumers; close some or raise the limit", ErrLimit, limit)
+	}
+	if err := c.readable(given); err != nil {
+		return nil, err
+	}
+	sel, err := parseSelector(given.Selector)
+	if err != nil {
+		return nil, err
+	}
+	info := *given
+	info.PrefetchSize = c.b.prefetchFor(given, given.PrefetchSize)
+	if info.ClientID == "" || !c.opts.Bridge {
+		info.ClientID = c.info.ClientID
+	}
+	consumer := &Consumer{conn: c, info: &info, prefetch: info.PrefetchSize, filter: filter{selector: sel, accept: accept}}
+	consumer.urgent = info.ConsumerID.SessionID == -1 && isAdvisory(info.Destination)
+	if info.NoLocal && info.Destination.IsTopic() {
+		consumer.filter.notFrom = c.info.ConnectionID
+	}
+	consumer.credit.Store(consumer.prefetch)
+	return consumer, nil
+}
+
+// readable checks that the user may consume from every member of a destination.
+func (c *Connection) readable(info *openwire.ConsumerInfo) error {
+	names, err := members(info.Destination)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := c.allow(Read, name); err != nil {
+			return err
+		}
+		if info.Browser && !name.IsQueue() {
+			return fmt.Errorf("%w: %s cannot be browsed, as it is no queue", ErrInvalidDestination, name)
+		}
+		if name.IsTemporary() && !c.opts.Bridge && (name.IsWildcard() || name.Owner() != c.info.ConnectionID) {
+			return fmt.Errorf("%w: cannot consume from %s, which belongs to another connection", ErrInvalidDestination, name)
+		}
+	}
+	return nil
+}
+
+// prefetchFor applies the policy's prefetch where the client asks for its own default.
+func (b *Broker) prefetchFor(info *openwire.ConsumerInfo, asked int32) int32 {
+	p := &b.rules.policy(info.Destination.Members()[0]).Prefetch
+	var limit *int
+	switch {
+	case info.Browser && asked == 500:
+		limit = p.Browser
+	case info.Browser:
+	case info.Destination.IsQueue() && asked == 1000:
+		limit = p.Queue
+	case info.SubscriptionName != "" && (asked == 100 || asked == 1000):
+		limit = p.Durable
+	case info.Destination.IsTopic() && asked == math.MaxInt16:
+		limit = p.Topic
+	}
+	if limit == nil {
+		return max(asked, 0)
+	}
+	return int32(*limit)
+}
+
+func (c *Connection) start(t *Turn, consumer *Consumer, askedPrefetch int32) error {
+	info := consumer.info
+	var queues []openwire.Destination
+	hasTopic := false
+	for _, name := range info.Destination.Members() {
+		if name.IsQueue() {
+			queues = append(queues, name)
+		} else {
+			hasTopic = true
+		}
+		if err := c.createForConsumer(t, name); err != nil {
+			return err
+		}
+	}
+	if info.PrefetchSize != askedPrefetch {
+		// The client paces its acknowledgements, and pulls, by the prefetch.
+		c.outbox.Send(t, &openwire.ConsumerControl{ConsumerID: info.ConsumerID, Destination: info.Destination, Prefetch: info.PrefetchSize})
+	}
+	var err error
+	switch {
+	case info.Browser:
+		c.b.beginBrowse(consumer)
+	case info.SubscriptionName != "" && hasTopic:
+		err = c.b.subscribeDurably(t, consumer)
+	case hasTopic:
+		c.b.subscribe(t, consumer)
+	}
+	for i := 0; err == nil && !info.Browser && i < len(queues); i++ {
+		err = c.b.consume(t, consumer, queues[i])
+	}
+	if err != nil {
+		return err
+	}
+	s := c.session(info.ConsumerID.SessionID)
+	c.roster.Lock()
+	s.consumers[info.ConsumerID.Value] = consumer
+	c.roster.Unlock()
+	c.consumers++
+	c.b.emit(t, ConsumerEvent{Consumer: consumer})
+	if info.Browser {
+		t.later(consumer.browse.advance)
+	}
+	return nil
+}
+
+// createForConsumer creates the destination that a consumer names. A pattern
+// names none, unless it is to collect from virtual topics.
+func (c *Connection) createForConsumer(t *Turn, name openwire.Destination) error {
+	if isAdvisory(name) || name.IsWildcard() && !c.b.routes.collects(name) {
+		return nil
+	}
+	_, err := c.b.obtain(t, name, c)
+	return err
+}
+
+// consume attaches a consumer to a queue, or to all that a pattern matches now or later.
+func (b *Broker) consume(t *Turn, c *Consumer, name openwire.Destination) error {
+	for !name.IsWildcard() { // a queue may be removed as idle at this moment
+		d, err := b.obtain(t, name, c.conn)
+		if err != nil || d.queue.attach(t, c) {
+			return err
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.patterns.addConsumer(name.Name, c)
+	for _, d := range b.patterns.matching(name) {
+		d.queue.attach(t, c)
+	}
+	return nil
+}
+
+func (c *Connection) consumer(id openwire.ConsumerID) *Consumer {
+	if s := c.sessions[id.SessionID]; s != nil {
+		return s.consumers[id.Value]
+	}
+	return nil
+}
+
+// RemoveConsumer closes a consumer, and returns its unacknowledged messages.
+// Those up to the one whose broker sequence id is lastDelivered count as
+// redelivered. An unknown id is ignored.
+func (c *Connection) RemoveConsumer(id openwire.ConsumerID, lastDelivered int64) error {
+	return c.do(func(t *Turn) error {
+		if consumer := c.consumer(id); consumer != nil {
+			c.removeConsumer(t, consumer, lastDelivered, false)
+		}
+		return nil
+	})
+}
+
+// removeConsumer is told whether lastDelivered is the highest among several consumers.
+func (c *Connection) removeConsumer(t *Turn, consumer *Consumer, lastDelivered int64, shared bool) {
+	id := consumer.info.ConsumerID
+	c.roster.Lock()
+	delete(c.sessions[id.SessionID].consumers, id.Value)
+	c.roster.Unlock()
+	c.tidySession(id.SessionID)
+	c.consumers--
+	consumer.leave(t, lastDelivered, shared)
+	c.b.emit(t, ConsumerEvent{Consumer: consumer, Removed: true})
+}
+
+// leave takes c away from all that it draws on.
+func (c *Consumer) leave(t *Turn, lastDelivered int64, shared bool) {
+	b := c.conn.b
+	c.halt()
+	if c.browse != nil {
+		c.browse.end(t)
+		return
+	}
+	for _, name := range c.info.Destination.Members() {
+		if name.IsQueue() && name.IsWildcard() {
+			b.patterns.removeConsumer(name.Name, c)
+		}
+	}
+	if c.own != nil && c.own.sub.durable == nil {
+		b.patterns.unsubscribe(c.own)
+		c.own.drop(t)
+	}
+	unacked := c.surrender(lastDelivered, shared)
+	for _, a := range c.attached() {
+		a.q.detach(t, a, unacked[a.q])
+	}
+	if c.own != nil && c.own.sub.durable != nil {
+		b.deactivate(c.own)
+	}
+}
+
+// surrender gives up the outstanding messages, but for those that a transaction will settle.
+func (c *Consumer) surrender(lastDelivered int64, shared bool) map[*queue][]returned {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	if c.outstanding.head == nil {
+		return nil
+	}
+	last := c.outstanding.withBrokerSequence(lastDelivered)
+	unacked := map[*queue][]returned{}
+	for before := last != nil; c.outstanding.head != nil; {
+		e := c.outstanding.head
+		seen := e.seen || e.retried || before || lastDelivered == UnknownDelivered ||
+			last == nil && shared && e.msg.MessageID.BrokerSequenceID <= lastDelivered
+		before = before && e != last
+		if c.outstanding.remove(e); !e.enlisted {
+			unacked[e.q] = append(unacked[e.q], returned{e, seen})
+		}
+	}
+	return unacked
+}

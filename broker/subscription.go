@@ -1,0 +1,54 @@
+package broker
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/wildcard"
+	"github.com/amqd/amqd/openwire"
+)
+
+// A subscription is what makes a queue one that topics feed.
+type subscription struct {
+	topics      []openwire.Destination // names or patterns
+	overlapping bool                   // one topic may match several of them
+	filter      atomic.Pointer[filter]
+	durable     *durable      // nil if it ends with its consumer
+	limit       *backlogLimit // nil if its backlog is bounded only by space
+	bounded     bool          // its backlog has a bound of its own, and stays in memory
+
+	// queue.mu guards these.
+	lastTopic *destination
+	discarded int64
+	replayed  int64 // advisories, which raise its bound
+}
+
+func (b *Broker) newSubscription(id store.QueueID, name openwire.Destination, f *filter, d *durable) *queue {
+	topics := slices.DeleteFunc(name.Members(), openwire.Destination.IsQueue)
+	q := b.newQueue(id, name, b.rules.policy(topics[0]), d != nil && !name.IsTemporary())
+	q.sub = &subscription{topics: topics, durable: d}
+	q.sub.overlapping = len(topics) > 1 && slices.ContainsFunc(topics, openwire.Destination.IsWildcard)
+	q.sub.filter.Store(f)
+	return q
+}
+
+// subscribe gives c a subscription that ends with it.
+func (b *Broker) subscribe(t *Turn, c *Consumer) {
+	q := b.newSubscription(store.QueueID(b.next()), c.info.Destination, &c.filter, nil)
+	q.sub.limit = newBacklogLimit(q.policy.PendingLimit, c.info)
+	q.sub.bounded = q.sub.limit != nil || isAdvisory(q.sub.topics[0])
+	c.own = q
+	q.attach(t, c)
+	begin := sync.OnceFunc(func() { b.listen(t, q, c.info.Retroactive) })
+	b.emit(t, SubscribingEvent{Consumer: c, Begin: begin})
+	begin()
+}
+
+// Hears reports whether the consumer subscribes to a topic.
+func (c *Consumer) Hears(topic openwire.Destination) bool {
+	return c.own != nil && slices.ContainsFunc(c.own.sub.topics, func(pattern openwire.Destination) bool {
+		return pattern.Kind == topic.Kind && wildcard.Match(pattern.Name, topic.Name)
+	})
+}

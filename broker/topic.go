@@ -1,0 +1,90 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// The most that a topic retains, whatever its Recovery says.
+const maxRetainedBytes = 64 << 20
+
+// A topic knows its subscriptions, and retains messages for retroactive ones.
+type topic struct {
+	mu            sync.Mutex
+	generation    uint64   // of the patterns that subscriptions came from
+	subscriptions []*queue // replaced, never changed
+	retained      []*openwire.Message
+	retainedBytes int64
+}
+
+// subscriptions returns those that hear d. If m is set, it is retained in the
+// same step, so that a new retroactive subscriber gets it exactly once.
+func (b *Broker) subscriptions(t *Turn, d *destination, m *openwire.Message) []*queue {
+	tp := &d.topic
+	tp.mu.Lock()
+	defer tp.mu.Unlock()
+	if generation := b.patterns.generation.Load(); generation != tp.generation {
+		tp.generation, tp.subscriptions = generation, b.patterns.subscribers(d.name)
+	}
+	if m != nil && d.retains() {
+		tp.retained = append(tp.retained, m)
+		tp.retainedBytes += int64(m.Size())
+		b.usage.bytes[inMemory].Add(int64(m.Size()))
+		b.trimRetainedLocked(d, d.policy.Recovery, t.now())
+	}
+	return tp.subscriptions
+}
+
+func (d *destination) retains() bool { return d.policy.Recovery != Recovery{} }
+
+func (b *Broker) trimRetainedLocked(d *destination, keep Recovery, now int64) {
+	tp := &d.topic
+	// Retained messages must never be what holds producers back.
+	pressed := over(2*b.usage.bytes[inMemory].Load(), b.opts.Limits.Memory)
+	for len(tp.retained) > 0 {
+		m, n := tp.retained[0], len(tp.retained)
+		tooMany := keep.Count > 0 && n > keep.Count || n > 1 && (tp.retainedBytes > min(cmp.Or(keep.Bytes, maxRetainedBytes), maxRetainedBytes) || pressed && n > keep.Count)
+		tooOld := keep.Age > 0 && time.Duration(now-m.BrokerInTime)*time.Millisecond > keep.Age
+		if !tooMany && !tooOld && keep != (Recovery{}) {
+			return
+		}
+		tp.retained[0], tp.retained = nil, tp.retained[1:]
+		tp.retainedBytes -= int64(m.Size())
+		b.usage.release(inMemory, int64(m.Size()))
+	}
+}
+
+func (b *Broker) trimRetained(d *destination, keep Recovery, now int64) {
+	d.topic.mu.Lock()
+	defer d.topic.mu.Unlock()
+	b.trimRetainedLocked(d, keep, now)
+}
+
+// listen lets q hear its topics, after what they retain if it is owed that.
+func (b *Broker) listen(t *Turn, q *queue, retroactive bool) {
+	var sources []*destination
+	if b.rules.retention {
+		b.existing(q.name, func(d *destination) {
+			if d.queue == nil && d.retains() && (retroactive || d.policy.AlwaysRetroactive) {
+				sources = append(sources, d)
+			}
+		})
+	}
+	// In one order, as another subscriber may be locking the same topics.
+	slices.SortFunc(sources, func(a, b *destination) int { return cmp.Compare(a.name.String(), b.name.String()) })
+	for _, d := range slices.Compact(sources) {
+		d.topic.mu.Lock()
+		defer d.topic.mu.Unlock()
+		b.trimRetainedLocked(d, d.policy.Recovery, t.now())
+		for _, m := range d.topic.retained {
+			if !t.expired(m) && q.sub.filter.Load().wants(b, m) {
+				q.enqueue(t, newEntry(q, d, m), confirmed)
+			}
+		}
+	}
+	b.patterns.subscribe(q)
+}

@@ -1,0 +1,258 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+// stageAbove is how many bytes of messages a transaction keeps in memory. Later
+// bodies go to the store as they come, so that its size is no limit.
+const stageAbove = 4 << 20
+
+type txState uint8
+
+const (
+	txOpen txState = iota
+	txPrepared
+	txOver
+)
+
+// A transaction gathers sends and acknowledgements. An XA branch can be reached
+// from several connections, so it has a lock, taken after a Connection's.
+type transaction struct {
+	b  *Broker
+	id openwire.TransactionID
+
+	mu     sync.Mutex
+	state  txState
+	doomed error // why it can only roll back
+	sends  []txSend
+	acks   []enlistment
+	bytes  int64 // of the messages that it keeps in memory
+}
+
+// A txSend is routed at the commit, unless it has been staged.
+type txSend struct {
+	msg         *openwire.Message // nil if only the store has it
+	fingerprint store.Fingerprint
+	*staged
+}
+
+// staged is a send whose queues are settled, and whose body, if any of them
+// stores it, is on disk already.
+type staged struct {
+	body         store.BodyID
+	destinations []*destination
+	entries      []*entry
+}
+
+// An enlistment is what one ack brought into a transaction.
+type enlistment struct {
+	consumer *Consumer // nil after a restart
+	entries  []*entry
+}
+
+var errTransactionOver = errors.New("the transaction has already ended")
+
+// doom makes the commit fail. Transacted sends are not waited for, so this is
+// how the client learns that one was refused. A nil transaction is no transaction.
+func (tx *transaction) doom(cause error) {
+	if tx == nil {
+		return
+	}
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	if tx.doomed == nil && tx.state == txOpen {
+		tx.doomed = cause
+	}
+}
+
+func (tx *transaction) size() int64 {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	return tx.bytes
+}
+
+// add takes a send, whose plan is as of now.
+func (tx *transaction) add(t *Turn, m *openwire.Message, p plan, id store.Fingerprint) error {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	if tx.state != txOpen {
+		return errTransactionOver
+	}
+	s := txSend{msg: m, fingerprint: id}
+	if tx.bytes > stageAbove && tx.b.mayLeaveMemory(p) {
+		var batch store.Batch
+		s.staged = tx.b.stage(t, &batch, p, true)
+		for _, e := range s.entries {
+			if e.home == inStore {
+				e.msg, e.sharers = nil, nil
+			}
+		}
+		if !slices.ContainsFunc(s.entries, func(e *entry) bool { return e.msg != nil }) {
+			s.msg = nil
+		}
+		batch.Lazy = true
+		tx.b.write(&batch, nil)
+	}
+	if tx.sends = append(tx.sends, s); s.msg != nil {
+		tx.bytes += int64(m.Size())
+		tx.b.usage.bytes[inMemory].Add(int64(m.Size()))
+	}
+	return nil
+}
+
+// mayLeaveMemory reports whether nothing needs a plan's message at the commit.
+func (b *Broker) mayLeaveMemory(p plan) bool {
+	return b.storage.Store != nil && !slices.ContainsFunc(p.destinations, func(d *destination) bool {
+		return d.retains() || d.policy.Advisories.Delivered || d.policy.Advisories.NoConsumer || !p.msg.Persistent && !d.policy.Spill
+	})
+}
+
+// stage settles where a message goes, and stores its body if it is persistent or must leave memory.
+func (b *Broker) stage(t *Turn, batch *store.Batch, p plan, evenTransient bool) *staged {
+	s := &staged{destinations: slices.Clone(p.destinations), entries: b.entries(t, nil, p, true)}
+	share(s.entries, p.msg, p.msg.Persistent || evenTransient)
+	for _, e := range s.entries {
+		if e.q.pins.Add(1); e.home == inStore {
+			s.body = store.BodyID(p.msg.MessageID.BrokerSequenceID)
+			e.body = s.body
+			b.usage.bytes[inStore].Add(int64(e.weight))
+		}
+	}
+	if s.body != 0 {
+		batch.Stage(s.body, p.msg)
+	}
+	return s
+}
+
+// unpin undoes the counting of stage.
+func (s *staged) unpin(b *Broker) {
+	for _, e := range s.entries {
+		if e.q.pins.Add(-1); e.home == inStore {
+			b.usage.release(inStore, int64(e.weight))
+		}
+	}
+}
+
+func (tx *transaction) enlist(c *Consumer, ack *openwire.MessageAck) {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	if tx.state != txOpen {
+		return
+	}
+	if entries := c.enlist(ack); len(entries) > 0 {
+		tx.acks = append(tx.acks, enlistment{c, entries})
+	} else if tx.doomed == nil && !c.holds(&ack.LastMessageID) {
+		tx.doomed = fmt.Errorf("consumer %s no longer holds message %s", c.info.ConsumerID, ack.LastMessageID)
+	}
+}
+
+// commitLocked makes ch, which may have begun, the whole of the transaction.
+func (tx *transaction) commitLocked(t *Turn, ch *change, done Reply) {
+	ch.atomic = true
+	for _, s := range tx.sends {
+		tx.b.commitSend(t, ch, s)
+	}
+	acks := tx.acks
+	for _, a := range acks {
+		// The client may acknowledge further while the store works.
+		if a.consumer != nil {
+			a.consumer.committed(a.entries)
+		}
+		ch.consume(a.entries)
+	}
+	tx.endLocked()
+	ch.commit(t, func(t *Turn, err error) {
+		for _, a := range acks {
+			if a.consumer != nil {
+				t.later(a.consumer.resume)
+			}
+		}
+		done(t, err)
+	})
+}
+
+func (b *Broker) commitSend(t *Turn, ch *change, s txSend) {
+	isNew := b.duplicates.admit(s.fingerprint, s.msg == nil || s.msg.Persistent, t.now())
+	stored := len(ch.arrivals)
+	if s.staged != nil {
+		b.commitStaged(t, ch, s, isNew)
+	} else if isNew {
+		// A temporary destination may have gone since the send, and the message with it.
+		if p, err := b.plan(t, s.msg, nil); err == nil {
+			ch.add(t, p)
+		}
+	}
+	if s.fingerprint != noFingerprint && slices.ContainsFunc(ch.arrivals[stored:], func(e *entry) bool { return e.home == inStore }) {
+		ch.batch.Remember(s.fingerprint)
+	}
+}
+
+func (b *Broker) commitStaged(t *Turn, ch *change, s txSend, isNew bool) {
+	defer s.unpin(b)
+	var refs []store.Ref
+	if isNew {
+		ch.announce(plan{msg: s.msg, destinations: s.destinations}, s.entries)
+		for _, d := range s.destinations {
+			if d.queue == nil && d.retains() && s.msg != nil {
+				b.subscriptions(t, d, readdressed(s.msg, d.name))
+			}
+		}
+		refs = ch.place(t, nil, s.entries, openwire.Destination{})
+	}
+	if len(refs) > 0 {
+		ch.batch.Link(s.body, refs...)
+	} else if s.body != 0 {
+		ch.batch.Unstage(s.body)
+	}
+}
+
+// rollbackLocked drops the sends, and adds to batch what the store must forget.
+// The returned function gives the acknowledged messages back.
+func (tx *transaction) rollbackLocked(batch *store.Batch) (giveBack func(*Turn)) {
+	for _, s := range tx.sends {
+		if s.staged == nil {
+			continue
+		}
+		if s.unpin(tx.b); s.body != 0 {
+			batch.Unstage(s.body)
+		}
+	}
+	acks := tx.acks
+	tx.endLocked()
+	return func(t *Turn) {
+		var orphans []returned
+		for _, a := range acks {
+			if a.consumer != nil && a.consumer.rolledBack(a.entries) {
+				continue
+			}
+			for _, e := range a.entries {
+				orphans = append(orphans, returned{e, true})
+			}
+		}
+		requeue(t, orphans)
+	}
+}
+
+// abortLocked rolls back a transaction that is not prepared, which needs no wait.
+func (tx *transaction) abortLocked(t *Turn) {
+	var batch store.Batch
+	tx.rollbackLocked(&batch)(t)
+	if !batch.Empty() {
+		tx.b.write(&batch, nil)
+	}
+}
+
+func (tx *transaction) endLocked() {
+	tx.b.usage.release(inMemory, tx.bytes)
+	tx.state, tx.sends, tx.acks, tx.bytes = txOver, nil, nil, 0
+	if xid, ok := tx.id.(openwire.XATransactionID); ok {
+		tx.b.forgetBranch(xid)
+	}
+}

@@ -1,0 +1,170 @@
+package broker
+
+import (
+	"fmt"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+func (b *Broker) joinBranch(xid openwire.XATransactionID) *transaction {
+	tx, _ := b.branches.LoadOrCompute(xid, func() *transaction { return &transaction{b: b, id: xid} })
+	return tx
+}
+
+func (b *Broker) branch(xid openwire.XATransactionID) *transaction {
+	tx, _ := b.branches.Load(xid)
+	return tx
+}
+
+func (b *Broker) forgetBranch(xid openwire.XATransactionID) { b.branches.Delete(xid) }
+
+// End answers the end of the connection's work in an XA branch, once none of
+// its sends is held back. Any connection may then prepare it.
+func (c *Connection) End(id openwire.TransactionID, done Reply) {
+	answer := func(t *Turn) { done(t, nil) }
+	err := c.do(func(t *Turn) error {
+		if tx, err := c.transaction(id); err == nil {
+			c.afterSends(t, tx, answer)
+		} else {
+			answer(t) // as Classic does; what follows will fail
+		}
+		return nil
+	})
+	if err != nil {
+		done(c.turn, err)
+	}
+}
+
+// Prepare makes an XA branch able to commit whatever happens. One that did
+// nothing is finished instead, and reported as read-only.
+func (c *Connection) Prepare(xid openwire.XATransactionID, done func(t *Turn, readOnly bool, err error)) {
+	reply := func(t *Turn, err error) { done(t, false, err) }
+	c.demarcate(xid, reply, func(t *Turn, tx *transaction) error {
+		switch {
+		case tx.state == txPrepared:
+			c.b.sync(t, reply)
+		case tx.doomed != nil:
+			return tx.failLocked(t)
+		case len(tx.sends)+len(tx.acks) == 0:
+			tx.endLocked()
+			done(t, true, nil)
+		default:
+			tx.prepareLocked(t, xid, reply)
+		}
+		return nil
+	})
+}
+
+func (tx *transaction) prepareLocked(t *Turn, xid openwire.XATransactionID, done Reply) {
+	b := tx.b
+	if tx.state = txPrepared; b.storage.Store == nil {
+		done(t, nil)
+		return
+	}
+	var batch store.Batch
+	branch := store.Branch{XID: xid}
+	for i := range tx.sends {
+		s := &tx.sends[i]
+		if s.staged == nil && s.msg.Persistent {
+			if p, err := b.plan(t, s.msg, nil); err == nil {
+				s.staged = b.stage(t, &batch, p, false)
+			}
+		}
+		if s.staged == nil || s.body == 0 {
+			continue
+		}
+		record := store.StagedSend{Body: s.body, Fingerprint: s.fingerprint}
+		for _, e := range s.entries {
+			if e.home == inStore {
+				record.Refs = append(record.Refs, e.refFor(openwire.Destination{}))
+			}
+		}
+		branch.Sends = append(branch.Sends, record)
+	}
+	for _, a := range tx.acks {
+		for _, e := range a.entries {
+			if e.home == inStore {
+				branch.Acks = append(branch.Acks, e.ref())
+			}
+		}
+	}
+	batch.PutBranch(branch)
+	b.write(&batch, done)
+}
+
+func (tx *transaction) unprepareLocked(batch *store.Batch) {
+	if tx.b.storage.Store != nil {
+		batch.DeleteBranch(tx.id.(openwire.XATransactionID))
+	}
+}
+
+// Forget discards a prepared branch by rolling it back. The broker makes no
+// heuristic decisions, so there is nothing else to forget.
+func (c *Connection) Forget(xid openwire.XATransactionID, done Reply) {
+	if c.b.branch(xid) == nil {
+		done(c.turn, nil)
+		return
+	}
+	c.Rollback(xid, done)
+}
+
+// Prepared lists the XA branches that wait for their second phase.
+func (b *Broker) Prepared() (xids []openwire.XATransactionID) {
+	for xid, tx := range b.branches.Range {
+		tx.mu.Lock()
+		if tx.state == txPrepared {
+			xids = append(xids, xid)
+		}
+		tx.mu.Unlock()
+	}
+	return xids
+}
+
+// recoverBranch rebuilds a prepared branch, which holds its acknowledged messages again.
+func (b *Broker) recoverBranch(t *Turn, record store.Branch, queues map[store.QueueID]*queue) error {
+	tx := b.joinBranch(record.XID)
+	tx.state = txPrepared
+	for _, send := range record.Sends {
+		s := &staged{body: send.Body}
+		for _, r := range send.Refs {
+			q := queues[r.Queue]
+			if q == nil {
+				continue
+			}
+			d := q.dest
+			if q.sub != nil {
+				var err error
+				if d, err = b.obtain(t, openwire.Topic(r.Topic), nil); err != nil {
+					return err
+				}
+			}
+			q.pins.Add(1)
+			b.usage.bytes[inStore].Add(int64(r.Size))
+			s.destinations = append(s.destinations, d)
+			s.entries = append(s.entries, &entry{q: q, dest: d, body: send.Body, deadline: r.Deadline, weight: r.Size, priority: r.Priority, home: inStore})
+		}
+		tx.sends = append(tx.sends, txSend{fingerprint: send.Fingerprint, staged: s})
+	}
+	var held []*entry
+	for _, r := range record.Acks {
+		q := queues[r.Queue]
+		if q == nil {
+			continue
+		}
+		only := store.Range{Queue: r.Queue, Priorities: 1 << r.Priority, After: r.Sequence - 1, UpTo: r.Sequence}
+		err := b.storage.Store.Scan(only, func(it store.Item) bool {
+			e := q.load(it, inStore)
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			q.holdLocked(e)
+			held = append(held, e)
+			return false
+		})
+		if err != nil {
+			return fmt.Errorf("prepared transaction %s: %w", record.XID, err)
+		}
+	}
+	tx.acks = []enlistment{{entries: held}}
+	return nil
+}
