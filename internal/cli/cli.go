@@ -21,6 +21,9 @@ type commands struct {
 	Check  checkCommand  `cmd:"" help:"Report what becomes of each setting, and whether the broker would start."`
 	Config configCommand `cmd:"" help:"Print the effective settings as YAML, with secrets masked."`
 
+	operatorCommands
+	clusterCommands
+
 	Loadtest loadtestCommand `cmd:"" help:"Put a measured load on any OpenWire broker, and check every message."`
 
 	Version kong.VersionFlag `help:"Print the version."`

@@ -7,6 +7,7 @@ import (
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
 )
 
 func (c Config) composites(check *checker) []broker.Composite {
@@ -16,8 +17,9 @@ func (c Config) composites(check *checker) []broker.Composite {
 		targets := composite.targets(check, path+".forward_to")
 		for _, source := range check.queueOrTopic(path, composite.Queue, composite.Topic) {
 			graph.paths = append(graph.paths, path)
-			graph.composites = append(graph.composites,
-				broker.Composite{Source: source, Targets: targets, KeepOriginal: composite.KeepOriginal})
+			graph.composites = append(graph.composites, broker.Composite{
+				Source: source, Targets: targets, KeepOriginal: composite.KeepOriginal, KeepUnmatched: composite.KeepUnmatched,
+			})
 		}
 	}
 	graph.refuseCycles()
@@ -25,11 +27,14 @@ func (c Config) composites(check *checker) []broker.Composite {
 }
 
 func (c Composite) targets(check *checker, path string) []broker.CompositeTarget {
-	if len(c.ForwardTo) == 0 && !c.KeepOriginal {
+	if len(c.ForwardTo) == 0 && !c.KeepOriginal && !c.KeepUnmatched {
 		check.errorf(path, "forwards nowhere, so every message would be lost; name a queue or topic")
 	}
 	var targets []broker.CompositeTarget
 	for i, t := range c.ForwardTo {
+		if _, err := selector.Parse(t.Selector); err != nil {
+			check.errorf(index(path, i)+".selector", "%v", err)
+		}
 		for _, d := range check.queueOrTopic(index(path, i), t.Queue, t.Topic) {
 			targets = append(targets, broker.CompositeTarget{Destination: d, Selector: t.Selector})
 		}

@@ -51,7 +51,8 @@ type Config struct {
 	CreateTempOnSend             bool          `yaml:"create_temp_on_send"`
 	AbandonedSubscriptionTimeout time.Duration `yaml:"abandoned_subscription_timeout"`
 
-	Network []Bridge `yaml:"network"`
+	Network     []Bridge     `yaml:"network"`
+	Replication *Replication `yaml:"replication"`
 
 	// Waive names the unsupported parts of an activemq.xml to start without.
 	Waive []string `yaml:"waive"`
@@ -117,10 +118,11 @@ type VirtualTopic struct {
 
 // Composite forwards what is sent to one queue or topic to others.
 type Composite struct {
-	Queue        string   `yaml:"queue"`
-	Topic        string   `yaml:"topic"`
-	KeepOriginal bool     `yaml:"keep_original"`
-	ForwardTo    []Target `yaml:"forward_to"`
+	Queue         string   `yaml:"queue"`
+	Topic         string   `yaml:"topic"`
+	KeepOriginal  bool     `yaml:"keep_original"`
+	KeepUnmatched bool     `yaml:"keep_unmatched"`
+	ForwardTo     []Target `yaml:"forward_to"`
 }
 
 // Target receives those messages of a Composite that Selector, if any, matches.

@@ -32,6 +32,8 @@ func (d decoder) fill(n *tree.Node, f field, path string) {
 		d.group(n, f.value, path)
 	case t.Kind() == reflect.Slice && (n.Kind == tree.List || t.Elem().Kind() == reflect.Struct):
 		d.list(n, f.value, path)
+	case t.Kind() == reflect.Map:
+		d.table(n, f.value.Addr().Interface().(*map[string]string), path)
 	case n.Kind != tree.Scalar:
 		d.add(Error, n, path, "want a single value")
 	default:
@@ -82,6 +84,20 @@ func (d decoder) list(n *tree.Node, v reflect.Value, path string) {
 	v.Set(reflect.MakeSlice(v.Type(), len(n.Children), len(n.Children)))
 	for i, child := range n.Children {
 		d.fill(child, field{value: v.Index(i)}, index(path, i))
+	}
+}
+
+// table reads values under names of the user's choice.
+func (d decoder) table(n *tree.Node, table *map[string]string, path string) {
+	if n.Kind != tree.Map {
+		d.add(Error, n, path, "want names with their values, as in {a: ..., b: ...}")
+		return
+	}
+	*table = make(map[string]string, len(n.Children))
+	for _, child := range n.Children {
+		var value string
+		d.fill(child, field{value: reflect.ValueOf(&value).Elem()}, join(path, child.Key))
+		(*table)[child.Key] = value
 	}
 }
 

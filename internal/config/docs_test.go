@@ -35,8 +35,8 @@ func documentedDefaults(t *testing.T) map[string]string {
 
 func TestReferenceListsEverySetting(t *testing.T) {
 	rows := documentedDefaults(t)
-	// These groups appear in two places, and are listed once.
-	listedElsewhere := regexp.MustCompile(`^(slow_consumer|http\.(users|jaas)|\w+\.tls|security\.permissions\.temporary)$`)
+	// These groups appear in two places and are listed once, or have a page of their own.
+	listedElsewhere := regexp.MustCompile(`^(replication|slow_consumer|http\.(users|jaas)|\w+\.tls|security\.permissions\.temporary)$`)
 	var visit func(group reflect.Type, path string)
 	visit = func(group reflect.Type, path string) {
 		for f := range fields(reflect.Zero(group)) {

@@ -2,8 +2,10 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/goccy/go-yaml"
@@ -48,6 +50,12 @@ func printable(v reflect.Value) any {
 			items[i] = printable(v.Index(i))
 		}
 		return items
+	case reflect.Map:
+		table, entries := v.Interface().(map[string]string), yaml.MapSlice{}
+		for _, name := range slices.Sorted(maps.Keys(table)) {
+			entries = append(entries, yaml.MapItem{Key: name, Value: text(table[name])})
+		}
+		return entries
 	case reflect.Struct:
 		return printableGroup(v)
 	case reflect.String:

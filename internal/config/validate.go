@@ -33,6 +33,7 @@ func (c Config) Check() Report {
 	check.fanOut()
 	check.endpoints(c.Endpoints())
 	check.bridges(c.bridges(check))
+	check.replication(c.Replication)
 	return check.report
 }
 

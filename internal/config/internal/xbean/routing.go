@@ -94,10 +94,9 @@ func composite(kind string) *rule {
 	return &rule{
 		entry: "composites",
 		attrs: attrs{
-			"name":        to(kind, trimmed),
-			"forwardOnly": to("keep_original", negated),
-			"sendWhenNotMatched": unless("false",
-				blocking("amqd drops a message that no target matches; add a target whose selector matches the rest")),
+			"name":               to(kind, trimmed),
+			"forwardOnly":        to("keep_original", negated),
+			"sendWhenNotMatched": to("keep_unmatched", boolean),
 		},
 		tuning: "concurrentSend copyMessage",
 		holds:  rules{"forwardTo": wrapper(targets)},
