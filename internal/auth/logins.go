@@ -42,9 +42,9 @@ func newLogins(settings config.Security) (*logins, error) {
 		l.anonymous = &jaas.Identity{Name: cmp.Or(a.User, "anonymous"), Groups: []string{cmp.Or(a.Group, "anonymous")}}
 	}
 	var problems []error
-	for _, u := range settings.Users {
+	for i, u := range settings.Users {
 		if err := l.addUser(u); err != nil {
-			problems = append(problems, fmt.Errorf("user %q: %w", u.Name, err))
+			problems = append(problems, blame(fmt.Sprintf("users[%d]", i), fmt.Errorf("user %q: %w", u.Name, err)))
 		}
 	}
 	if j := settings.JAAS; j != nil {
@@ -85,7 +85,7 @@ func (l *logins) loadRealm(realm **jaas.Realm, path, name string) (err error) {
 	if *realm, err = jaas.Load(path, name); err == nil {
 		l.watched = append(l.watched, (*realm).Watched()...)
 	}
-	return err
+	return blame("jaas", err)
 }
 
 // trimmed drops the blanks around names, and empty names.

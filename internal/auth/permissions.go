@@ -40,7 +40,7 @@ func newPermissions(settings *config.Permissions) (permissions, error) {
 	var problems []error
 	for i, entry := range settings.Destinations {
 		if err := p.add(entry); err != nil {
-			problems = append(problems, fmt.Errorf("permission %d: %w", i+1, err))
+			problems = append(problems, blame(fmt.Sprintf("permissions.destinations[%d]", i), fmt.Errorf("permission %d: %w", i+1, err)))
 		}
 	}
 	temporary := settings.Temporary

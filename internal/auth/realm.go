@@ -46,6 +46,17 @@ type policy struct {
 	populateUserID bool
 }
 
+func newPolicy(settings config.Security) (*policy, error) {
+	logins, loginsErr := newLogins(settings)
+	permissions, permissionsErr := newPermissions(settings.Permissions)
+	slowing, slowingErr := withDefaultDelays(settings.FailedLogins)
+	err := errors.Join(loginsErr, permissionsErr, slowingErr)
+	if logins.open && permissions != nil {
+		err = errors.Join(err, blame("permissions", errors.New("permissions are set but nobody can log in; add users, anonymous access or JAAS")))
+	}
+	return &policy{logins, permissions, slowing, settings.PopulateUserID}, err
+}
+
 // NewRealm reads the files that settings name, and reports every problem.
 func NewRealm(settings config.Security, logger logrus.FieldLogger) (*Realm, error) {
 	r := &Realm{logger: logger}
@@ -64,19 +75,12 @@ func (r *Realm) Reload(settings config.Security) error {
 }
 
 func (r *Realm) reloadLocked(settings config.Security) error {
-	logins, loginsErr := newLogins(settings)
-	permissions, permissionsErr := newPermissions(settings.Permissions)
-	slowing, slowingErr := withDefaultDelays(settings.FailedLogins)
-	err := errors.Join(loginsErr, permissionsErr, slowingErr)
-	if logins.open && permissions != nil {
-		err = errors.Join(err, errors.New("permissions are set but nobody can log in; add users, anonymous access or JAAS"))
+	p, err := newPolicy(settings)
+	if err == nil {
+		r.settings = settings
+		r.current.Store(p)
 	}
-	if err != nil {
-		return err
-	}
-	r.settings = settings
-	r.current.Store(&policy{logins, permissions, slowing, settings.PopulateUserID})
-	return nil
+	return err
 }
 
 // followFiles reloads if a file that JAAS marks with reload=true has changed. The

@@ -108,15 +108,15 @@ func loadTLS(settings config.TLS, verifyHostByDefault bool) (*tlsRules, error) {
 		r.trust.verifyHost = *settings.VerifyHostName
 	}
 	problems := []error{
-		readInto(&r.base.Certificates, "key store", settings.KeyStore, func(data []byte) ([]tls.Certificate, error) {
+		readInto(&r.base.Certificates, "key_store", settings.KeyStore, func(data []byte) ([]tls.Certificate, error) {
 			return readIdentities(data, settings)
 		}),
-		readInto(&r.trust.roots, "trust store", settings.TrustStore, func(data []byte) (*x509.CertPool, error) {
+		readInto(&r.trust.roots, "trust_store", settings.TrustStore, func(data []byte) (*x509.CertPool, error) {
 			return readRoots(data, settings.TrustStorePassword)
 		}),
-		readInto(&r.trust.revoked, "revocation list", settings.CRL, readRevocations),
-		setProtocols(r.base, settings.Protocols),
-		setCipherSuites(r.base, settings.CipherSuites),
+		readInto(&r.trust.revoked, "crl", settings.CRL, readRevocations),
+		blame("protocols", setProtocols(r.base, settings.Protocols)),
+		blame("cipher_suites", setCipherSuites(r.base, settings.CipherSuites)),
 	}
 	var known bool
 	if r.base.ClientAuth, known = clientAuthTypes[settings.ClientAuth]; !known {
@@ -127,16 +127,16 @@ func loadTLS(settings config.TLS, verifyHostByDefault bool) (*tlsRules, error) {
 }
 
 // readInto parses the file at path, if there is a path.
-func readInto[T any](result *T, what, path string, parse func([]byte) (T, error)) error {
+func readInto[T any](result *T, setting, path string, parse func([]byte) (T, error)) error {
 	if path == "" {
 		return nil
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return fmt.Errorf("%s: %w", what, err)
+		return blame(setting, err)
 	}
 	if *result, err = parse(data); err != nil {
-		return fmt.Errorf("%s %s: %w", what, path, err)
+		return blame(setting, fmt.Errorf("%s: %w", path, err))
 	}
 	return nil
 }

@@ -3,7 +3,10 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 
+	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 )
 
@@ -14,7 +17,7 @@ type checkCommand struct {
 }
 
 func (c *checkCommand) Run(term *terminal) error {
-	_, report := c.load(c.Files...)
+	_, report := c.load(c.Files, auth.Check, checkDataDirectory)
 	for _, finding := range report {
 		if !c.Quiet || finding.Level >= config.Warning {
 			fmt.Fprintln(term.out, finding)
@@ -27,6 +30,17 @@ func (c *checkCommand) Run(term *terminal) error {
 	}
 	_, err := fmt.Fprintln(term.out, "The broker would start:", tally)
 	return err
+}
+
+// checkDataDirectory finds a file that stands where the store needs a directory. Whether
+// it may be written is left to the start, since another user may be running the check.
+func checkDataDirectory(c config.Config) (report config.Report) {
+	for path := c.WithDefaults().Data; !c.Memory && path != filepath.Dir(path); path = filepath.Dir(path) {
+		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+			report.Add(config.Error, c.Source("data"), "%s is a file, and the store needs a directory there", path)
+		}
+	}
+	return report
 }
 
 func count(n int, noun string) string {

@@ -12,7 +12,7 @@ type configCommand struct {
 }
 
 func (c *configCommand) Run(term *terminal) error {
-	settings, report := c.load(c.Files...)
+	settings, report := c.load(c.Files)
 	for _, warning := range report.At(config.Warning) {
 		fmt.Fprintln(term.err, warning)
 	}

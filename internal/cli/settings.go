@@ -23,8 +23,8 @@ type settingFlags struct {
 }
 
 // load reads the settings from the files of --config, then from more, then from variables and flags.
-func (f *settingFlags) load(more ...string) (config.Config, config.Report) {
-	in := config.Inputs{Files: slices.Concat(f.Config, more), Env: os.Environ(), Waive: f.Waive}
+func (f *settingFlags) load(more []string, checks ...func(config.Config) config.Report) (config.Config, config.Report) {
+	in := config.Inputs{Files: slices.Concat(f.Config, more), Env: os.Environ(), Waive: f.Waive, Checks: checks}
 	if len(in.Files) == 0 {
 		in.Files = strings.FieldsFunc(os.Getenv("AMQD_CONFIG"), func(r rune) bool { return r == ',' })
 	}

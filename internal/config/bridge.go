@@ -65,6 +65,8 @@ type BridgePlan struct {
 	Included, Excluded, StaticallyIncluded, DurableTopics []openwire.Destination
 	// Origin says what named it, as "amqd.yaml:3".
 	Origin string
+	// Path is that of its settings, for Config.Source.
+	Path string
 }
 
 // A Link is one connection, to whichever of its Peers answers.
@@ -114,7 +116,8 @@ func (c Config) bridges(check *checker) []BridgePlan {
 			Excluded:           check.destinations(path+".exclude", b.Exclude),
 			StaticallyIncluded: check.destinations(path+".static", b.Static),
 			DurableTopics:      check.destinations(path+".durable", b.Durable),
-			Origin:             c.source(path).String(),
+			Origin:             c.Source(path).String(),
+			Path:               path,
 		}
 		if plan.Name == "" {
 			if plan.Name = "NC"; i > 0 {

@@ -89,15 +89,15 @@ type Endpoint struct {
 	Listener
 	// Origin says what named it, as "amqd.yaml:3" or "--openwire". It is empty for a default.
 	Origin string
-
-	path string // of its settings
+	// Path is that of its settings, for Config.Source.
+	Path string
 }
 
 func (e Endpoint) addressPath() string {
-	if strings.HasPrefix(e.path, "listen.") {
-		return e.path
+	if strings.HasPrefix(e.Path, "listen.") {
+		return e.Path
 	}
-	return e.path + ".address"
+	return e.Path + ".address"
 }
 
 // Endpoints returns the ports to open.
@@ -107,12 +107,12 @@ func (c Config) Endpoints() []Endpoint {
 	for _, short := range c.Listen.each() {
 		if address := *short.address; isOpen(address) {
 			l := withDefaults(Listener{Protocol: short.protocol, Address: address})
-			all = append(all, Endpoint{Listener: l, path: "listen." + string(short.protocol)})
+			all = append(all, Endpoint{Listener: l, Path: "listen." + string(short.protocol)})
 		}
 	}
 	for i, l := range c.Listeners {
 		if !isOff(l.Address) {
-			all = append(all, Endpoint{Listener: l, path: index("listeners", i)})
+			all = append(all, Endpoint{Listener: l, Path: index("listeners", i)})
 		}
 	}
 	seen := map[Protocol]int{}
@@ -124,7 +124,7 @@ func (c Config) Endpoints() []Endpoint {
 				e.Name += "-" + strconv.Itoa(n)
 			}
 		}
-		e.Origin = c.source(e.addressPath()).String()
+		e.Origin = c.Source(e.addressPath()).String()
 		e.TLS = c.completeTLS(e.TLS)
 		e.MaxFrameSize = cmp.Or(e.MaxFrameSize, c.Limits.FrameSize)
 		e.HandshakeTimeout = cmp.Or(e.HandshakeTimeout, c.Limits.HandshakeTimeout)

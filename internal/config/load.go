@@ -18,6 +18,8 @@ type (
 	Report = tree.Report
 	// Finding is one line of a Report.
 	Finding = tree.Finding
+	// Source is the place where a setting was given.
+	Source = tree.Source
 	// Level says how much a Finding matters.
 	Level = tree.Level
 )
@@ -37,6 +39,9 @@ type Inputs struct {
 	Env   []string // as os.Environ returns it
 	Flags []Flag
 	Waive []string // beside what the files waive
+	// Checks look at what the settings refer to, such as key stores. They run even
+	// after an error, so that one report has every problem.
+	Checks []func(Config) Report
 }
 
 // Flag is one setting from the command line.
@@ -64,6 +69,9 @@ func Load(in Inputs) (Config, Report) {
 
 	c := decode(l.root, &l.report)
 	report := append(l.report, c.Check()...)
+	for _, check := range in.Checks {
+		report = append(report, check(c)...)
+	}
 	sortReport(report, in.Files)
 	return c, slices.Compact(report) // one line of XML may be behind several settings
 }

@@ -90,4 +90,6 @@ func TestOpenPortWithoutLoginIsWarnedOf(t *testing.T) {
 	wantFindings(t, c.Check(), "listen.openwire: 0.0.0.0:1 is open to other machines", "listen.http: :3 will serve only this machine")
 	c.Security.Users = []User{{Name: "a", Password: "b"}}
 	wantFindings(t, c.Check())
+	c.Security.Anonymous = &Anonymous{}
+	wantFindings(t, c.Check(), "listen.openwire: 0.0.0.0:1 is open to other machines, and anonymous clients may do anything")
 }

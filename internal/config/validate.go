@@ -44,29 +44,36 @@ type checker struct {
 }
 
 func (k *checker) errorf(path, format string, args ...any) {
-	k.report.Add(Error, k.config.source(path), format, args...)
+	k.report.Add(Error, k.config.Source(path), format, args...)
 }
 
 func (k *checker) warnf(path, format string, args ...any) {
-	k.report.Add(Warning, k.config.source(path), format, args...)
+	k.report.Add(Warning, k.config.Source(path), format, args...)
 }
 
 // describe names the setting at path for a message about another one.
 func (k *checker) describe(path string) string {
-	if place := k.config.source(path).String(); place != "" {
+	if place := k.config.Source(path).String(); place != "" {
 		return place
 	}
 	return path
 }
 
-// source returns where the setting at path, or else the nearest group around it, was given.
-func (c Config) source(path string) tree.Source {
+// Source returns where the first of the settings that was given stands. If none
+// was, it returns the nearest group around the first. A path is such as "listeners[0].tls".
+func (c Config) Source(paths ...string) Source {
+	for _, path := range paths {
+		if at, ok := c.sources[path]; ok {
+			return named(at, path)
+		}
+	}
+	path := paths[0]
 	for p := path; p != ""; p = p[:max(strings.LastIndexAny(p, ".["), 0)] {
 		if at, ok := c.sources[p]; ok {
 			return named(at, path)
 		}
 	}
-	return tree.Source{Name: path}
+	return Source{Name: path}
 }
 
 // value checks what a field's type and tags say of it.
@@ -179,10 +186,10 @@ func (k *checker) endpoints(all []Endpoint) {
 		k.endpoint(e)
 		for _, earlier := range all[:i] {
 			if earlier.Name == e.Name {
-				k.errorf(e.path+".name", "%s has a listener named %q already", k.describe(earlier.path), e.Name)
+				k.errorf(e.Path+".name", "%s has a listener named %q already", k.describe(earlier.Path), e.Name)
 			}
 			if samePort(earlier.Address, e.Address) {
-				k.errorf(e.addressPath(), "%s listens on that port already; choose another", k.describe(earlier.path))
+				k.errorf(e.addressPath(), "%s listens on that port already; choose another", k.describe(earlier.Path))
 			}
 		}
 	}
@@ -197,17 +204,17 @@ func (k *checker) endpoint(e Endpoint) {
 		k.exposure(address, e)
 	}
 	if e.TLS != nil && e.TLS.KeyStore == "" {
-		k.errorf(e.path+".tls", "TLS needs a key store: set tls.key_store, or sslContext's keyStore")
+		k.errorf(e.Path+".tls", "TLS needs a key store: set tls.key_store, or sslContext's keyStore")
 	}
 	if v := e.WireFormat.Version; v > 12 {
-		k.errorf(e.path+".wire_format.version", "OpenWire has the versions 1 to 12, not %d", v)
+		k.errorf(e.Path+".wire_format.version", "OpenWire has the versions 1 to 12, not %d", v)
 	}
 	if size := e.WireFormat.CacheSize; size > 16383 {
-		k.errorf(e.path+".wire_format.cache_size", "can be at most 16383")
+		k.errorf(e.Path+".wire_format.cache_size", "can be at most 16383")
 	}
 	for i, pattern := range e.ClusterClients.Filter {
 		if _, err := regexp.Compile(pattern); err != nil {
-			k.errorf(index(e.path+".cluster_clients.filter", i), "%v", err)
+			k.errorf(index(e.Path+".cluster_clients.filter", i), "%v", err)
 		}
 	}
 }
@@ -219,8 +226,10 @@ func (k *checker) exposure(path string, e Endpoint) {
 		logins = c.HTTPSecurity()
 	}
 	switch {
-	case len(logins.Users) > 0 || logins.JAAS != nil || logins.RequireLogin:
 	case e.TLS != nil && e.TLS.ClientAuth == ClientAuthNeed:
+	case logins.Anonymous != nil && logins.Permissions == nil:
+		k.warnf(path, "%s is open to other machines, and anonymous clients may do anything; add permissions, or listen on 127.0.0.1", e.Address)
+	case len(logins.Users) > 0 || logins.JAAS != nil || logins.RequireLogin || logins.Anonymous != nil:
 	case e.Protocol == ProtocolHTTP && !c.HTTP.AllowRemoteWithoutLogin:
 		k.warnf(path, "%s will serve only this machine, since no user is configured; add one, or set http.allow_remote_without_login", e.Address)
 	default:
