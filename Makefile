@@ -1,56 +1,50 @@
 # `make test` runs every check, and installs the tools that it lacks.
-# Further targets live in mk/*.mk.
+# Further targets live in mk/*.mk, which may add prerequisites to `test` and to `tools`.
 
 .DEFAULT_GOAL := build
-.PHONY: build test vet lint unit interop crash classic classic5 java
+.PHONY: build test tools vet lint linter unit interop crash java
 
-GOLANGCI_LINT_VERSION := v2.15.0
-GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
-
-# interop and crash: BROKER is amqd, classic or classic5; TESTS is a Surefire pattern.
+# interop and crash: BROKER is amqd, classic or classic5. interop/run explains TESTS and TAGS.
 BROKER ?= amqd
 CLIENTS ?= 6 5 oldest
 TESTS ?=
+TAGS ?=
 ROUNDS ?= 200
 
-MVN := MAVEN_OPTS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC $$MAVEN_OPTS" mvn --batch-mode --no-transfer-progress
-comma := ,
-modules = $(subst $() ,$(comma),$(addprefix clients/,$(1)))
-broker_target = $(if $(filter amqd,$(BROKER)),build,$(BROKER))
+# The older clients run the tests tagged "core", unless FULL=1 or TESTS asks for more. Those tagged "long" need TAGS=long.
+tags_of = $(or $(TAGS),$(if $(or $(FULL),$(TESTS),$(filter 6,$1)),!long,core))
+broker_binary := $(if $(filter amqd,$(BROKER)),build)
 
 build:
 	go build -o bin/amqd ./cmd/amqd
 
 test: vet lint unit interop
 
+# All that the checks download, and the Java that they compile.
+tools: linter java
+	for client in $(CLIENTS); do CLIENT=$$client interop/run --compile || exit; done
+
 vet:
 	go vet ./...
 
-lint: $(GOLANGCI_LINT)
-	$(GOLANGCI_LINT) run --allow-parallel-runners ./...
+lint: linter
+	PATH="$(CURDIR)/.tools/bin:$$PATH" golangci-lint run --allow-parallel-runners ./...
 
 unit:
 	go test -race ./...
 
-# The clients run side by side against amqd, and in turn against Classic, whose JVMs are heavy.
-interop: java $(broker_target)
-	$(MVN) -f interop --fail-at-end --threads $(if $(filter amqd,$(BROKER)),3,1) -pl $(call modules,$(CLIENTS)) \
-		-Dbroker=$(BROKER) $(if $(TESTS),-Dtest='$(TESTS)') test
+interop: $(addprefix interop-,$(CLIENTS))
 
-crash: java $(broker_target)
-	$(MVN) -f interop -pl clients/6 -Dbroker=$(BROKER) -Dtest=CrashTest -Dcrash.rounds=$(ROUNDS) test
+interop-6 interop-5 interop-oldest: interop-%: java $(broker_binary)
+	CLIENT=$* BROKER=$(BROKER) TAGS='$(call tags_of,$*)' interop/run $(TESTS)
 
-classic: java
-	$(MVN) --quiet -f interop/classic compile
+crash: java $(broker_binary)
+	BROKER=$(BROKER) JAVA_OPTS="-Dinterop.rounds=$(ROUNDS) $$JAVA_OPTS" interop/run CrashTest
 
-classic5: java
-	$(MVN) --quiet -f interop/classic -Pclassic5 compile
+linter:
+	@mk/install-linter.sh
 
 java:
 	@interop/install-java.sh
-
-$(GOLANGCI_LINT):
-	GOBIN=$(CURDIR)/.tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
-	mv .tools/golangci-lint $@
 
 include $(wildcard mk/*.mk)

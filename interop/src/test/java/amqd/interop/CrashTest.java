@@ -3,7 +3,7 @@
 @NeedsClient(since = "5.10", because = "it hides repeated messages, and repeats a commit whose outcome it does not know")
 @Differs("after a crash Classic repeats messages without flagging them")
 class CrashTest extends JmsTest {
-    private static final int ROUNDS = Integer.getInteger("interop.rounds");
+    private static final int ROUNDS = Integer.getInteger("interop.rounds", 3);
     private static final int BATCH = 5;
 
     /** Keeps producers from burying their consumers, so that kills meet both at work. */

@@ -2,12 +2,11 @@ package amqd.interop.harness;
 
 import java.lang.module.ModuleDescriptor.Version;
 import java.lang.reflect.AnnotatedElement;
-import java.lang.reflect.Method;
 import org.junit.jupiter.api.extension.ConditionEvaluationResult;
 import org.junit.jupiter.api.extension.ExecutionCondition;
 import org.junit.jupiter.api.extension.ExtensionContext;
 
-/** Applies {@link Differs} and {@link NeedsClient}, and prints the reason for each test that it leaves out. */
+/** Applies {@link Differs} and {@link NeedsClient}. */
 final class Applicability implements ExecutionCondition {
     private static final Version CLIENT = Version.parse(System.getProperty("interop.client"));
 
@@ -21,13 +20,7 @@ final class Applicability implements ExecutionCondition {
     @Override
     public ConditionEvaluationResult evaluateExecutionCondition(ExtensionContext context) {
         String reason = context.getElement().map(Applicability::reasonToSkip).orElse(null);
-        if (reason == null) {
-            return ConditionEvaluationResult.enabled("applies");
-        }
-        String method = context.getTestMethod().map(Method::getName).orElse("*");
-        System.out.printf("SKIPPED %s.%s with client %s: %s%n",
-                context.getRequiredTestClass().getSimpleName(), method, CLIENT, reason);
-        return ConditionEvaluationResult.disabled(reason);
+        return reason == null ? ConditionEvaluationResult.enabled("applies") : ConditionEvaluationResult.disabled(reason);
     }
 
     private static String reasonToSkip(AnnotatedElement test) {

@@ -16,6 +16,7 @@ import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.TimeUnit;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -25,8 +26,10 @@ import java.util.regex.Pattern;
  *
  * <p>The fixture {@code x} is the resource {@code brokers/x.xml}, an activemq.xml that amqd and Classic both
  * read, and optionally {@code brokers/x.yaml}, which amqd lays over it. In both, {@code {{port.NAME}}} stands
- * for a free port, {@code {{data}}} for the data directory, and any other {@code {{key}}} for a value given to
- * {@link #with}. Files and log stay under {@code target/brokers}; the data is deleted on {@link #close}.
+ * for a free port, {@code {{data}}} for the data directory, {@code {{home}}} for the directory of the files, and any
+ * other {@code {{key}}} for a value given to {@link #with}.
+ *
+ * <p>Files and log stay under {@code target/brokers}; the data is deleted on {@link #close}.
  */
 public final class Broker implements AutoCloseable {
     private static final Pattern PLACEHOLDER = Pattern.compile("\\{\\{([\\w.]+)}}");
@@ -36,6 +39,8 @@ public final class Broker implements AutoCloseable {
     private final String fixture;
     private final Path home;
     private final Map<String, String> values = new ConcurrentHashMap<>();
+    private final Map<String, String> environment = new ConcurrentHashMap<>();
+    private final List<String> companions = new CopyOnWriteArrayList<>();
     private volatile Process process;
 
     /** Prepares, but does not start, the product under test. */
@@ -46,8 +51,9 @@ public final class Broker implements AutoCloseable {
     public Broker(Product product, String fixture) throws IOException {
         this.product = product;
         this.fixture = fixture;
-        Path brokers = Files.createDirectories(Path.of("target", "brokers").toAbsolutePath());
-        home = Files.createTempDirectory(brokers, fixture + "-");
+        Path brokers = Files.createDirectories(Product.INTEROP_DIR.resolve("target/brokers"));
+        home = Files.createTempDirectory(brokers, fixture.replace('/', '-') + "-");
+        values.put("home", home.toString());
         values.put("data", home.resolve("data").toString());
         Runtime.getRuntime().addShutdownHook(new Thread(this::close));
     }
@@ -56,6 +62,23 @@ public final class Broker implements AutoCloseable {
     public Broker with(String key, Object value) {
         values.put(key, value.toString());
         return this;
+    }
+
+    /** Puts further resources of {@code brokers/} beside the fixture, with their placeholders filled. */
+    public Broker withFiles(String... names) {
+        companions.addAll(List.of(names));
+        return this;
+    }
+
+    /** Sets a variable for the next start: {@code AMQD_*} for amqd, {@code JAVA_OPTS} for Classic. */
+    public Broker withEnvironment(String name, String value) {
+        environment.put(name, value);
+        return this;
+    }
+
+    /** The working directory, which holds the configuration and the log. */
+    public Path home() {
+        return home;
     }
 
     /** The port behind {@code {{port.NAME}}}. It is known before the start, and survives restarts. */
@@ -85,20 +108,22 @@ public final class Broker implements AutoCloseable {
     public Broker launch() throws IOException {
         var configs = new ArrayList<Path>();
         for (String name : List.of(fixture + ".xml", fixture + ".yaml")) {
-            try (InputStream in = Broker.class.getResourceAsStream("/brokers/" + name)) {
-                if (in != null) {
-                    configs.add(Files.writeString(home.resolve(name), fill(new String(in.readAllBytes(), UTF_8))));
-                }
+            if (Broker.class.getResource("/brokers/" + name) != null) {
+                configs.add(install(name));
             }
         }
         if (configs.isEmpty()) {
             throw new IOException("there is no fixture brokers/" + fixture + ".xml");
         }
+        for (String name : companions) {
+            install(name);
+        }
         var builder = new ProcessBuilder(product.command(configs, data()))
                 .directory(home.toFile())
                 .redirectErrorStream(true)
                 .redirectOutput(Redirect.appendTo(logFile().toFile()));
-        builder.environment().keySet().removeIf(name -> name.startsWith("AMQD_"));
+        builder.environment().keySet().removeIf(name -> name.startsWith("AMQD_") || name.equals("JAVA_OPTS"));
+        builder.environment().putAll(environment);
         process = builder.start();
         return this;
     }
@@ -137,6 +162,13 @@ public final class Broker implements AutoCloseable {
     /** Sends SIGKILL and waits until the process is gone. */
     public void kill() {
         process.destroyForcibly().onExit().join();
+    }
+
+    /** Sends a signal by name, such as STOP to freeze the broker and CONT to thaw it. */
+    public void signal(String name) throws IOException, InterruptedException {
+        if (new ProcessBuilder("sh", "-c", "kill -" + name + " " + process.pid()).inheritIO().start().waitFor() != 0) {
+            throw new IOException("could not send SIG" + name + " to the broker");
+        }
     }
 
     /** Stops the broker cleanly and starts it again on the same data and ports. */
@@ -180,6 +212,16 @@ public final class Broker implements AutoCloseable {
 
     private Path logFile() {
         return home.resolve("broker.log");
+    }
+
+    private Path install(String resource) throws IOException {
+        try (InputStream in = Broker.class.getResourceAsStream("/brokers/" + resource)) {
+            if (in == null) {
+                throw new IOException("there is no resource brokers/" + resource);
+            }
+            Path file = home.resolve(Path.of(resource).getFileName());
+            return Files.writeString(file, fill(new String(in.readAllBytes(), UTF_8)));
+        }
     }
 
     private String fill(String template) {

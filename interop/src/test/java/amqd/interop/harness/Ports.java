@@ -14,7 +14,7 @@ import java.util.concurrent.ThreadLocalRandom;
  * <p>They lie below the range that the kernel gives to outgoing connections, and this JVM holds the UDP
  * port of the same number, which keeps the other clients' JVMs away.
  */
-final class Ports {
+public final class Ports {
     private static final int FIRST = 20_000;
     private static final int LAST = 32_000;
     private static final int ATTEMPTS = 100;
@@ -22,7 +22,7 @@ final class Ports {
 
     private Ports() {}
 
-    static synchronized int reserve() {
+    public static synchronized int reserve() {
         InetAddress loopback = InetAddress.getLoopbackAddress();
         IOException last = null;
         for (int i = 0; i < ATTEMPTS; i++) {

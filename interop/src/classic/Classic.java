@@ -1,9 +1,7 @@
-package amqd.interop;
-
 import java.net.URI;
 import org.apache.activemq.broker.BrokerFactory;
 
-/** Runs ActiveMQ Classic from the activemq.xml in the working directory that the only argument names. */
+/** Runs ActiveMQ Classic from the activemq.xml that the only argument names. */
 public final class Classic {
     private Classic() {}
 
