@@ -2,7 +2,6 @@ package config
 
 import (
 	"net"
-	"net/netip"
 	"reflect"
 	"regexp"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
+	"github.com/amqd/amqd/internal/config/internal/uri"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -200,7 +200,7 @@ func (k *checker) endpoint(e Endpoint) {
 	host, _, err := splitAddress(e.Address)
 	if err != nil {
 		k.errorf(address, "cannot be %.80q: %v", e.Address, err)
-	} else if !isLoopback(host) {
+	} else if !uri.IsLoopback(host) {
 		k.exposure(address, e)
 	}
 	if e.TLS != nil && e.TLS.KeyStore == "" {
@@ -235,11 +235,6 @@ func (k *checker) exposure(path string, e Endpoint) {
 	default:
 		k.warnf(path, "%s is open to other machines, and asks for no login; add users, or listen on 127.0.0.1", e.Address)
 	}
-}
-
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 func samePort(a, b string) bool {

@@ -84,6 +84,9 @@ func TestUnsupportedPartsStopTheStartUntilWaived(t *testing.T) {
 			write(t, "f", inBroker(content), "waive.yaml", "waive: ['"+waiver+"']")
 			_, report := Load(Inputs{Files: []string{"f"}, Waive: []string{"another"}})
 			wantFindings(t, report.At(Error), "--waive "+waiver+")")
+			if err := report.Err(); strings.Contains(err.Error(), "did you mean") {
+				t.Errorf("taken for a misspelling: %v", err)
+			}
 			c, report := Load(Inputs{Files: []string{"f", "waive.yaml"}})
 			wantFindings(t, report.At(Error))
 			wantFindings(t, report.At(Warning), "no port is opened", "is waived")
@@ -205,6 +208,21 @@ func TestJettyImport(t *testing.T) {
 		"jetty/jetty-security.xml", `<Configure><Set name="loginModuleName">console</Set></Configure>`)
 	equal(t, "port of 6.3", addresses(c), []string{"http 127.0.0.1:9001"})
 	equal(t, "realm of 6.3", c.HTTP.JAAS.Realm, "console")
+}
+
+func TestAddressFilterBeyondLoopbackStopsTheStart(t *testing.T) {
+	const filter = `<New class="org.eclipse.jetty.server.handler.InetAccessHandler"/>`
+	for host, want := range map[string][]string{"127.0.0.1": nil, "0.0.0.0": {"--waive InetAccessHandler"}} {
+		for _, jetty := range []string{
+			`<bean class="a.WebConsolePort"><property name="host" value="` + host + `"/></bean>` + filter,
+			`<bean class="a.JettyServerBean"/>`,
+		} {
+			write(t, "f", `<beans><broker/><import resource="jetty.xml"/></beans>`, "jetty.xml", "<beans>"+jetty+"</beans>",
+				"jetty-spring.properties", "jetty.http.host="+host, "jetty/jetty-security.xml", "<Configure>"+filter+"</Configure>")
+			_, report := Load(Inputs{Files: []string{"f"}})
+			wantFindings(t, report.At(Error), want...)
+		}
+	}
 }
 
 func TestRealFiles(t *testing.T) {

@@ -78,7 +78,8 @@ func (r Report) Err() error {
 func Suggest(name string, candidates []string) string {
 	fold := strings.NewReplacer("_", "", "-", "")
 	name = fold.Replace(strings.ToLower(name))
-	best, least := "", max(3, len(name)/3+1)
+	// Beyond three edits it is another thing, as jdbcPersistenceAdapter is to memoryPersistenceAdapter.
+	best, least := "", min(max(3, len(name)/3+1), 4)
 	for _, c := range candidates {
 		folded := fold.Replace(strings.ToLower(c))
 		if len(name) > 4*len(folded) {

@@ -6,6 +6,7 @@ package uri
 
 import (
 	"errors"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -101,6 +102,12 @@ func parseOptions(query string) (map[string]string, error) {
 		}
 	}
 	return options, nil
+}
+
+// IsLoopback reports whether only this machine can reach a host, without looking it up.
+func IsLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 func isScheme(s string) bool {

@@ -6,10 +6,12 @@ import (
 	"io/fs"
 	"net"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
+	"github.com/amqd/amqd/internal/config/internal/uri"
 )
 
 // jetty reads an import of Classic's web server for its ports and its logins.
@@ -38,8 +40,22 @@ func (r *reader) jetty(e *element) {
 	}
 	r.webConnectors(e, document)
 	r.webLogins(e, document)
+	r.addressFilters(document)
+}
+
+// addressFilters judges Jetty's lists of admitted addresses, which guard nothing on loopback.
+func (r *reader) addressFilters(document *element) {
+	exposed := slices.ContainsFunc(r.root.Items("listeners"), func(listener *tree.Node) bool {
+		host, _, _ := net.SplitHostPort(listener.Value("address"))
+		return listener.Value("protocol") == "http" && !uri.IsLoopback(host)
+	})
 	for _, handler := range beansOf(document, "InetAccessHandler") {
-		r.report.Add(tree.Warning, subject(handler), "amqd filters HTTP clients by login and listening address, not by a list")
+		at := handler.at
+		if at.Name = "InetAccessHandler"; exposed {
+			r.refuse(at, at.Name, "amqd filters HTTP clients by login, not by address; listen on 127.0.0.1, or use a firewall")
+		} else {
+			r.report.Add(tree.NoEffect, at, "the HTTP port is on loopback")
+		}
 	}
 }
 
@@ -156,7 +172,7 @@ func (r *reader) realm(at tree.Source, path string, named bool) {
 	file, err := readProperties(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if named {
-			r.report.Add(tree.Warning, at, "%s does not exist, so it admits nobody", path)
+			r.report.Add(tree.Warning, at, "%s does not exist, so it adds no login", path)
 		}
 		return
 	}
@@ -208,6 +224,7 @@ func (r *reader) jettyProperties(server *element) {
 			for _, set := range security.find(func(e *element) bool { return e.raw("name") == "loginModuleName" }) {
 				r.webJAAS(set.at, set.text)
 			}
+			r.addressFilters(security)
 		}
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		r.report.Add(tree.Error, at, "%s: %v", path, err)
