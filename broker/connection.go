@@ -25,9 +25,7 @@ type ConnectOptions struct {
 	Info   *openwire.ConnectionInfo
 	Outbox *Outbox
 	// Guard checks the user's rights; nil allows everything.
-	Guard Guard
-	// UserID, if set, replaces JMSXUserID on every message sent.
-	UserID        string
+	Guard         Guard
 	RemoteAddress string
 	ListenerURL   string
 	// Bridge marks the broker's own end of a bridge, which may stand in for
@@ -66,7 +64,7 @@ type Connection struct {
 	transactions map[openwire.TransactionID]*transaction
 	sweepAt      int // the size of transactions at which to look for ended ones
 	parking      parking
-	lastSentTo   openwire.Destination // known to be valid
+	lastSentTo   openwire.Destination // known to be valid and plain
 }
 
 // A session exists while it has consumers or producers; the broker needs no more of it.

@@ -29,6 +29,20 @@ func (c *Connection) Send(m *openwire.Message, done Reply) {
 	c.b.waitForDisk(c.turn)
 }
 
+// Refuse is Send for a message that the protocol has found wrong: its
+// transaction can no longer commit, and its producer's window reopens.
+func (c *Connection) Refuse(m *openwire.Message, cause error, done Reply) {
+	err := c.do(func(t *Turn) error {
+		s := send{msg: m, done: c.withProducerAck(m, done)}
+		s.tx, _ = c.transaction(m.TransactionID) // cause matters more than that it is unknown
+		s.refuse(t, cause)
+		return nil
+	})
+	if err != nil {
+		done(c.turn, err)
+	}
+}
+
 // A send is a client's message on its way in.
 type send struct {
 	msg  *openwire.Message
@@ -67,20 +81,17 @@ func (c *Connection) send(t *Turn, m *openwire.Message, done Reply) {
 
 // accept checks m, and sets what the broker and not the client decides.
 func (c *Connection) accept(t *Turn, m *openwire.Message) error {
-	if m.Destination != c.lastSentTo || m.Destination.IsZero() || c.opts.Guard != nil {
-		if _, err := c.writable(m.Destination); err != nil {
-			return err
-		}
-		c.lastSentTo = m.Destination
+	if err := c.mayWrite(m.Destination); err != nil {
+		return err
+	}
+	if m.MessageID.ProducerID == (openwire.ProducerID{}) && m.MessageID.TextView == "" {
+		return fmt.Errorf("%w: it has no message id", ErrInvalidMessage)
 	}
 	// Old clients construct whatever class a nested exception names.
 	m.DataStructure, m.TargetConsumerID = nil, openwire.ConsumerID{}
 	m.GroupFirstForConsumer = false
 	if err := m.Validate(); err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalidMessage, err)
-	}
-	if c.opts.UserID != "" {
-		m.UserID = openwire.NewString(c.opts.UserID)
 	}
 	opts := &c.b.opts
 	if opts.ForcePersistent != nil {
@@ -92,6 +103,18 @@ func (c *Connection) accept(t *Turn, m *openwire.Message) error {
 	m.BrokerInTime = t.now()
 	m.MessageID.BrokerSequenceID = int64(c.b.next())
 	return nil
+}
+
+// mayWrite is writable, quicker for the plain name that was sent to last.
+func (c *Connection) mayWrite(name openwire.Destination) error {
+	if name == c.lastSentTo && !name.IsZero() {
+		return c.allow(Write, name)
+	}
+	_, err := c.writable(name)
+	if err == nil && !name.IsComposite() {
+		c.lastSentTo = name
+	}
+	return err
 }
 
 func (ts *TimeStamping) apply(m *openwire.Message, now int64) {

@@ -1,0 +1,104 @@
+package advisory
+
+import (
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+)
+
+// removal returns the RemoveInfo that ends what a command with that header opened.
+func removal(opened openwire.Header, id openwire.DataStructure) *openwire.RemoveInfo {
+	return &openwire.RemoveInfo{
+		Header:                  openwire.Header{ResponseRequired: opened.ResponseRequired},
+		ObjectID:                id,
+		LastDeliveredSequenceID: broker.UnknownDelivered,
+	}
+}
+
+func (a *AdvisoryBroker) onConsumerLocked(t *broker.Turn, e broker.ConsumerEvent) {
+	info := e.Consumer.Info()
+	if isAdvisory(info.Destination) {
+		return
+	}
+	if e.Removed {
+		a.consumers.remove(info.ConsumerID)
+	} else {
+		a.consumers.add(info.ConsumerID, e.Consumer)
+	}
+	a.publish(t, consumerFamily.topic(info.Destination), e.Consumer.Connection(), func() content {
+		count := a.broker.ConsumerCount(info.Destination)
+		if e.Removed {
+			return aboutConsumer(removal(info.Header, info.ConsumerID), count)
+		}
+		return aboutConsumer(info, count)
+	})
+}
+
+func aboutConsumer(subject openwire.DataStructure, count int) content {
+	return content{subject: subject, properties: properties{"consumerCount": int32(count)}, vital: true}
+}
+
+func (a *AdvisoryBroker) onUnsubscribedLocked(t *broker.Turn, e broker.UnsubscribedEvent) {
+	a.publish(t, consumerFamily.topic(e.Destination), nil, func() content {
+		return aboutConsumer(e.Info, a.broker.ConsumerCount(e.Destination))
+	})
+}
+
+func (a *AdvisoryBroker) onProducerLocked(t *broker.Turn, e broker.ProducerEvent) {
+	info := e.Info
+	if isAdvisory(info.Destination) || info.Destination.IsZero() && !a.opts.AnonymousProducers {
+		return
+	}
+	if e.Removed {
+		a.producers.remove(info.ProducerID)
+	} else {
+		a.producers.add(info.ProducerID, info)
+	}
+	a.publish(t, producerTopic(info), e.Connection, func() content {
+		c := a.aboutProducer(info)
+		if e.Removed {
+			c.subject = removal(info.Header, info.ProducerID)
+		}
+		return c
+	})
+}
+
+func producerTopic(info *openwire.ProducerInfo) openwire.Destination {
+	if info.Destination.IsZero() {
+		return anonymousProducerTopic
+	}
+	return producerFamily.topic(info.Destination)
+}
+
+func (a *AdvisoryBroker) aboutProducer(info *openwire.ProducerInfo) content {
+	return content{subject: info, properties: properties{"producerCount": int32(a.broker.ProducerCount(info.Destination))}}
+}
+
+func (a *AdvisoryBroker) onConnectionLocked(t *broker.Turn, e broker.ConnectionEvent) {
+	info := e.Connection.Info()
+	var subject openwire.DataStructure = info
+	if e.Removed {
+		a.connections.remove(info.ConnectionID)
+		subject = removal(info.Header, info.ConnectionID)
+	} else {
+		a.connections.add(info.ConnectionID, info)
+	}
+	a.publish(t, connectionTopic, e.Connection, func() content { return content{subject: subject} })
+}
+
+func (a *AdvisoryBroker) onDestinationLocked(t *broker.Turn, e broker.DestinationEvent) {
+	d := e.Info.Destination
+	if isAdvisory(d) {
+		return
+	}
+	if e.Info.OperationType == openwire.DestinationRemove {
+		a.destinations[d.Kind].remove(d.Name)
+		a.forgetAlarms(d)
+	} else {
+		a.destinations[d.Kind].add(d.Name, e.Info)
+	}
+	a.publish(t, destinationTopic(d.Kind), e.Connection, func() content { return aboutDestination(e.Info) })
+}
+
+func aboutDestination(info *openwire.DestinationInfo) content {
+	return content{subject: info, vital: info.Destination.IsTemporary()}
+}

@@ -1,0 +1,81 @@
+package advisory
+
+import (
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+)
+
+var fateFamilies = [...]family{
+	broker.Accepted:     deliveredFamily,
+	broker.Dispatched:   dispatchedFamily,
+	broker.Consumed:     consumedFamily,
+	broker.Expired:      expiredFamily,
+	broker.Discarded:    discardedFamily,
+	broker.DeadLettered: deadLetterFamily,
+	broker.Unheard:      noConsumerFamily,
+}
+
+func (a *AdvisoryBroker) onMessage(t *broker.Turn, e broker.MessageEvent) {
+	if isAdvisory(e.Destination) {
+		return // or an advisory's fate would raise the next
+	}
+	f := fateFamilies[e.Fate]
+	if f == expiredFamily || f == deadLetterFamily {
+		a.countAlarm(f, e.Destination)
+	}
+	if topic := f.topic(e.Destination); e.Fate != broker.Unheard {
+		a.publish(t, topic, nil, func() content { return aboutMessage(e) })
+	} else if a.broker.Watched(topic) {
+		a.broker.Publish(t, broker.Notice{Message: readdressed(e.Message, topic)})
+	}
+}
+
+// aboutMessage keeps Classic's misspelling of "original", which subscribers rely on.
+func aboutMessage(e broker.MessageEvent) content {
+	m := *e.Message
+	if !e.IncludeBody {
+		m.Content, m.Compressed = nil, false
+	}
+	p := properties{}
+	if e.Fate != broker.DeadLettered {
+		p["orignalMessageId"] = m.MessageID.String()
+	}
+	if e.Fate != broker.DeadLettered && e.Fate != broker.Expired {
+		p["orignalDestination"] = e.Destination.String()
+	}
+	if e.Fate == broker.Dispatched || e.Fate == broker.Discarded {
+		p["consumerId"] = e.ConsumerID.String()
+	}
+	if e.Fate == broker.Discarded {
+		p["discardedCount"] = int32(e.Discards)
+	}
+	return content{subject: &m, properties: p}
+}
+
+// readdressed returns a NoConsumer advisory, which is the message itself.
+func readdressed(original *openwire.Message, topic openwire.Destination) *openwire.Message {
+	m := *original
+	if m.OriginalDestination.IsZero() {
+		m.OriginalDestination = m.Destination
+	}
+	m.Destination, m.TransactionID = topic, nil
+	return &m
+}
+
+func (a *AdvisoryBroker) onFull(t *broker.Turn, e broker.FullEvent) {
+	if isAdvisory(e.Destination) {
+		return
+	}
+	if e.Advisories.Full {
+		a.countAlarm(fullFamily, e.Destination)
+		a.publish(t, fullFamily.topic(e.Destination), e.Connection, func() content {
+			name := "Main:" + e.Resource + ":" + e.Destination.String() + ":" + e.Resource
+			return content{properties: properties{"usageName": name, "usageCount": e.UsedBytes}}
+		})
+	}
+	if e.Advisories.FastProducer && e.Producer != nil {
+		a.publish(t, fastProducerFamily.topic(e.Destination), e.Connection, func() content {
+			return content{subject: e.Producer, properties: properties{"producerId": e.Producer.ProducerID.String()}}
+		})
+	}
+}

@@ -1,0 +1,64 @@
+package advisory
+
+import (
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+)
+
+// properties are an advisory's own, beside those that name its origin.
+type properties = map[string]any
+
+// content is what an advisory says.
+type content struct {
+	subject    openwire.DataStructure
+	properties properties
+	vital      bool // bridges or temporary destinations depend on it
+}
+
+// publish builds and sends an advisory, if anybody listens. cause is nil if no client caused it.
+func (a *AdvisoryBroker) publish(t *broker.Turn, topic openwire.Destination, cause *broker.Connection, build func() content) {
+	if a.broker.Watched(topic) {
+		a.broker.Publish(t, a.notice(topic, cause, build()))
+	}
+}
+
+// replay builds and sends an advisory to one subscriber, if it listens.
+func (a *AdvisoryBroker) replay(t *broker.Turn, to *broker.Consumer, topic openwire.Destination, build func() content) {
+	if to.Hears(topic) {
+		n := a.notice(topic, to.Connection(), build())
+		n.Message.TargetConsumerID = to.Info().ConsumerID
+		to.Replay(t, n)
+	}
+}
+
+func (a *AdvisoryBroker) notice(topic openwire.Destination, cause *broker.Connection, c content) broker.Notice {
+	if c.properties == nil {
+		c.properties = properties{}
+	}
+	c.properties["originBrokerId"] = string(a.broker.ID())
+	c.properties["originBrokerName"] = a.broker.Name()
+	c.properties["originBrokerURL"] = a.url(cause)
+	m := newMessage(topic, c.properties)
+	m.Type, m.DataStructure = openwire.NewString("Advisory"), c.subject
+	return broker.Notice{Message: m, Vital: c.vital}
+}
+
+func newMessage(topic openwire.Destination, p properties) *openwire.Message {
+	m := &openwire.Message{Destination: topic}
+	if err := m.SetProperties(p); err != nil {
+		panic(err) // names and types are all this package's own
+	}
+	return m
+}
+
+func (a *AdvisoryBroker) url(cause *broker.Connection) string {
+	if cause != nil && cause.ListenerURL() != "" {
+		return cause.ListenerURL()
+	}
+	if a.opts.URL != nil {
+		if url := a.opts.URL(); url != "" {
+			return url
+		}
+	}
+	return "vm://" + a.broker.Name()
+}

@@ -1,0 +1,70 @@
+package advisory
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+)
+
+// replayLocked tells a new subscriber what is open now. As in Classic, the
+// literal names that it subscribed to choose the sets: ActiveMQ.Advisory.> gets none.
+func (a *AdvisoryBroker) replayLocked(t *broker.Turn, to *broker.Consumer) {
+	if !strings.Contains(to.Info().Destination.Name, prefix) {
+		return
+	}
+	names := to.Info().Destination.Members()
+	namesAny := func(start string) bool {
+		return slices.ContainsFunc(names, func(d openwire.Destination) bool { return strings.HasPrefix(d.Name, start) })
+	}
+	if to.Hears(masterBrokerTopic) {
+		a.replayStartLocked(t, to)
+	}
+	if slices.Contains(names, connectionTopic) {
+		for info := range a.connections.inOrder {
+			a.replay(t, to, connectionTopic, func() content { return content{subject: info} })
+		}
+	}
+	for _, kind := range kinds {
+		if topic := destinationTopic(kind); slices.Contains(names, topic) {
+			for info := range a.destinations[kind].inOrder {
+				a.replay(t, to, topic, func() content { return aboutDestination(info) })
+			}
+		}
+	}
+	if namesAny(producerFamily.prefix()) {
+		for info := range a.producers.inOrder {
+			a.replay(t, to, producerTopic(info), func() content { return a.aboutProducer(info) })
+		}
+	}
+	if namesAny(consumerFamily.prefix()) {
+		a.replayConsumersLocked(t, to)
+	}
+	if namesAny(slowConsumerFamily.prefix()) {
+		for e := range a.episodes.inOrder {
+			a.replay(t, to, slowConsumerFamily.topic(e.Destination), func() content { return aboutSlowConsumer(e) })
+		}
+	}
+}
+
+func (a *AdvisoryBroker) replayConsumersLocked(t *broker.Turn, to *broker.Consumer) {
+	counts := map[openwire.Destination]int{} // a pattern's count is a sum over destinations
+	for c := range a.consumers.inOrder {
+		d := c.Info().Destination
+		a.replay(t, to, consumerFamily.topic(d), func() content {
+			if _, ok := counts[d]; !ok {
+				counts[d] = a.broker.ConsumerCount(d)
+			}
+			return aboutConsumer(c.Info(), counts[d])
+		})
+	}
+}
+
+// replayStartLocked gives every subscriber the same message, with the same id.
+func (a *AdvisoryBroker) replayStartLocked(t *broker.Turn, to *broker.Consumer) {
+	if a.started == nil {
+		a.started = a.notice(masterBrokerTopic, nil, content{}).Message
+	}
+	to.Replay(t, broker.Notice{Message: a.started})
+}

@@ -1,0 +1,63 @@
+package advisory
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+const prefix = "ActiveMQ.Advisory."
+
+var kinds = [...]openwire.DestinationKind{openwire.KindQueue, openwire.KindTopic, openwire.KindTempQueue, openwire.KindTempTopic}
+
+var (
+	connectionTopic        = openwire.Topic(prefix + "Connection")
+	anonymousProducerTopic = openwire.Topic(prefix + "Producer.Anonymous")
+	masterBrokerTopic      = openwire.Topic(prefix + "MasterBroker")
+)
+
+// A family is the advisory topics of one kind, one for each destination.
+type family string
+
+const (
+	consumerFamily     family = "Consumer"
+	producerFamily     family = "Producer"
+	expiredFamily      family = "Expired"
+	noConsumerFamily   family = "NoConsumer"
+	deadLetterFamily   family = "MessageDLQd"
+	deliveredFamily    family = "MessageDelivered"
+	dispatchedFamily   family = "MessageDispatched"
+	consumedFamily     family = "MessageConsumed"
+	discardedFamily    family = "MessageDiscarded"
+	slowConsumerFamily family = "SlowConsumer"
+	fullFamily         family = "FULL"
+	fastProducerFamily family = "FastProducer"
+)
+
+// topic returns the family's topic for a destination.
+func (f family) topic(d openwire.Destination) openwire.Destination {
+	kind := d.Kind
+	switch f {
+	case consumerFamily, producerFamily, expiredFamily, noConsumerFamily: // these file temporary ones with the rest
+		if kind = openwire.KindTopic; d.IsQueue() {
+			kind = openwire.KindQueue
+		}
+	}
+	// A comma would make the advisory's own topic a composite.
+	return openwire.Topic(prefix + string(f) + "." + kind.String() + "." + strings.ReplaceAll(d.Name, ",", "&sbquo;"))
+}
+
+func (f family) prefix() string { return prefix + string(f) + "." }
+
+func destinationTopic(kind openwire.DestinationKind) openwire.Destination {
+	return openwire.Topic(prefix + kind.String())
+}
+
+// isAdvisory reports whether d is or includes an advisory topic, whose own use is not announced.
+func isAdvisory(d openwire.Destination) bool {
+	if d.IsComposite() {
+		return slices.ContainsFunc(d.Members(), isAdvisory)
+	}
+	return d.Kind == openwire.KindTopic && strings.HasPrefix(d.Name, prefix)
+}

@@ -1,0 +1,62 @@
+package amqd
+
+import (
+	"os"
+
+	"github.com/amqd/amqd/internal/config"
+)
+
+// Config is every setting, in the shape of the YAML file that
+// docs/configuration.md describes. The zero value of each field means its
+// default, so the zero Config is a working broker.
+type Config = config.Config
+
+// The parts of a Config.
+type (
+	AbortSlow             = config.AbortSlow
+	Advisories            = config.Advisories
+	Anonymous             = config.Anonymous
+	Bridge                = config.Bridge
+	ClientAuth            = config.ClientAuth
+	ClusterClients        = config.ClusterClients
+	Composite             = config.Composite
+	DeadLetter            = config.DeadLetter
+	Destination           = config.Destination
+	DestinationAdvisories = config.DestinationAdvisories
+	FailedLogins          = config.FailedLogins
+	Grant                 = config.Grant
+	HTTP                  = config.HTTP
+	HeartBeat             = config.HeartBeat
+	JAAS                  = config.JAAS
+	Limit                 = config.Limit
+	Limits                = config.Limits
+	Listen                = config.Listen
+	Listener              = config.Listener
+	Mirror                = config.Mirror
+	PendingLimit          = config.PendingLimit
+	Permission            = config.Permission
+	Permissions           = config.Permissions
+	Prefetch              = config.Prefetch
+	Protocol              = config.Protocol
+	Rate                  = config.Rate
+	Redelivery            = config.Redelivery
+	Replay                = config.Replay
+	Replication           = config.Replication
+	Retain                = config.Retain
+	Security              = config.Security
+	Size                  = config.Size
+	SlowConsumer          = config.SlowConsumer
+	TLS                   = config.TLS
+	Target                = config.Target
+	TimeStamping          = config.TimeStamping
+	User                  = config.User
+	VirtualTopic          = config.VirtualTopic
+	WireFormat            = config.WireFormat
+)
+
+// LoadConfig reads YAML files and activemq.xml files; a later one overrides an
+// earlier one. Its error lists every problem, each with its file and line.
+func LoadConfig(files ...string) (Config, error) {
+	c, report := config.Load(config.Inputs{Files: files, Env: os.Environ()})
+	return c, report.Err()
+}

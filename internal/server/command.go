@@ -1,0 +1,220 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/openwire"
+)
+
+// dispatchOverhead is the room that a frame needs for a message's fixed fields and its dispatch.
+const dispatchOverhead = 512
+
+var errNotLoggedIn = errors.New("the connection is not open: send a ConnectionInfo first")
+
+// handle carries out one command. An error ends the connection.
+func (c *conversation) handle(command openwire.Command) error {
+	if handled, err := c.bridging.intercept(c, command); handled || err != nil {
+		return err
+	}
+	head := command.Head()
+	switch command := command.(type) {
+	case *openwire.KeepAliveInfo:
+		if head.ResponseRequired {
+			c.outbox.Send(c.turn, &openwire.KeepAliveInfo{})
+		}
+	case *openwire.ShutdownInfo:
+		return errGoodbye
+	case *openwire.ConnectionInfo:
+		err := c.login(command)
+		if c.reply(head)(c.turn, err); errors.Is(err, auth.ErrLogin) {
+			return err
+		}
+	case *openwire.BrokerInfo, *openwire.ConnectionControl, *openwire.ConnectionError, *openwire.FlushCommand:
+		c.reply(head)(c.turn, nil)
+	case *openwire.RemoveInfo:
+		c.remove(command, c.reply(head))
+	default:
+		if c.client == nil {
+			c.reply(head)(c.turn, errNotLoggedIn)
+		} else {
+			c.serve(command, c.reply(head))
+		}
+	}
+	return nil
+}
+
+// serve carries out a command of a client that has logged in.
+func (c *conversation) serve(command openwire.Command, done broker.Reply) {
+	var err error
+	switch command := command.(type) {
+	case *openwire.Message:
+		if err = c.check(command); err == nil {
+			c.client.Send(command, done)
+			return
+		}
+		c.client.Refuse(command, err, done)
+		return
+	case *openwire.MessageAck:
+		if err = c.client.Ack(command); err == nil && command.ResponseRequired {
+			c.client.SyncAcks(done)
+			return
+		}
+	case *openwire.MessagePull:
+		err = c.client.Pull(command)
+	case *openwire.TransactionInfo:
+		c.transact(command, done)
+		return
+	case *openwire.ConsumerInfo:
+		if err = c.owns(command.ConsumerID.ConnectionID); err == nil {
+			_, err = c.client.AddConsumer(command, c.bridging.accept(c, command))
+		}
+		if err == nil && command.SubscriptionName != "" {
+			c.client.Sync(done)
+			return
+		}
+	case *openwire.ProducerInfo:
+		if err = c.owns(command.ProducerID.ConnectionID); err == nil {
+			err = c.client.AddProducer(command)
+		}
+	case *openwire.SessionInfo:
+		err = c.owns(command.SessionID.ConnectionID)
+	case *openwire.ConsumerControl:
+		err = c.client.SetPrefetch(command.ConsumerID, command.Prefetch)
+	case *openwire.DestinationInfo:
+		if err = c.changeDestination(command); err == nil && !command.Destination.IsTemporary() {
+			c.client.Sync(done)
+			return
+		}
+	case *openwire.RemoveSubscriptionInfo:
+		if err = c.client.Unsubscribe(command.SubscriptionName); err == nil {
+			c.client.Sync(done)
+			return
+		}
+	default:
+		err = fmt.Errorf("a broker takes no %T", command)
+	}
+	done(c.turn, err)
+}
+
+func (c *conversation) login(info *openwire.ConnectionInfo) (err error) {
+	if c.client != nil {
+		return c.owns(info.ConnectionID)
+	}
+	c.client, c.principal, err = c.server.Admit(c.ctx, c.turn, Applicant{
+		Port: c.port, RemoteAddress: c.conn.RemoteAddr().String(), Certificates: Certificates(c.conn),
+		Info: info, Outbox: c.outbox, FromBroker: c.bridging.fromBroker(),
+	})
+	if err != nil {
+		return err
+	}
+	c.reader.SetLimit(0)
+	return c.bridging.loggedIn(c)
+}
+
+func (c *conversation) logout(lastDelivered int64) {
+	if c.client != nil {
+		c.client.Close(lastDelivered)
+		c.client, c.principal = nil, nil
+	}
+}
+
+// owns keeps a client from speaking for another, whose ids are public in advisories.
+func (c *conversation) owns(id openwire.ConnectionID) error {
+	if own := c.client.Info().ConnectionID; id != own {
+		return fmt.Errorf("connection %.200q is not open on this socket, which carries %.200q", id, own)
+	}
+	return nil
+}
+
+// check refuses a message that could be taken but never delivered.
+func (c *conversation) check(m *openwire.Message) error {
+	size, limit := int64(len(m.Content)+len(m.MarshalledProperties)+dispatchOverhead), c.port.Endpoint.MaxFrameSize.Bytes()
+	if limit > 0 && size > limit {
+		return fmt.Errorf("%w: its delivery would take about %d bytes, and a frame may have %d; raise max_frame_size", broker.ErrInvalidMessage, size, limit)
+	}
+	return c.principal.Stamp(m)
+}
+
+func (c *conversation) changeDestination(info *openwire.DestinationInfo) error {
+	switch info.OperationType {
+	case openwire.DestinationAdd:
+		return c.client.AddDestination(info)
+	case openwire.DestinationRemove:
+		return c.client.RemoveDestination(info)
+	}
+	return fmt.Errorf("DestinationInfo has the unknown operation %d", info.OperationType)
+}
+
+// remove ignores what is not open: a resource adapter closes things after their connection.
+func (c *conversation) remove(info *openwire.RemoveInfo, done broker.Reply) {
+	client, last := c.client, info.LastDeliveredSequenceID
+	if client == nil {
+		done(c.turn, nil)
+		return
+	}
+	var err error
+	own := client.Info().ConnectionID
+	switch id := info.ObjectID.(type) {
+	case openwire.ConsumerID:
+		if id.ConnectionID == own {
+			err = client.RemoveConsumer(id, last)
+		}
+	case openwire.ProducerID:
+		if id.ConnectionID == own {
+			err = client.RemoveProducer(id)
+		}
+	case openwire.SessionID:
+		if id.ConnectionID == own {
+			err = client.RemoveSession(id, last)
+		}
+	case openwire.ConnectionID:
+		if id == own {
+			// After close(), a program counts on its async sends and acks being safe.
+			c.logout(last)
+			client.Sync(done)
+			return
+		}
+	default:
+		err = fmt.Errorf("RemoveInfo cannot remove a %T", id)
+	}
+	done(c.turn, err)
+}
+
+// reply returns what answers a command, on whichever goroutine learns its outcome.
+func (c *conversation) reply(head *openwire.Header) broker.Reply {
+	if !head.ResponseRequired {
+		return c.unasked
+	}
+	id := head.CommandID
+	return func(t *broker.Turn, err error) {
+		if err == nil {
+			c.outbox.Send(t, &openwire.Response{CorrelationID: id})
+		} else if !c.abortIfUnknown(err) {
+			c.outbox.Send(t, &openwire.ExceptionResponse{CorrelationID: id, Exception: exception(err, c.jakarta)})
+		}
+	}
+}
+
+// reportFailure tells the client's exception listener, and the log, of a command that nobody waits for.
+func (c *conversation) reportFailure(t *broker.Turn, err error) {
+	if err == nil || c.abortIfUnknown(err) {
+		return
+	}
+	c.server.faults.Warn(c.server.Logger, "refusing a command that asked for no response",
+		logrus.Fields{"address": c.conn.RemoteAddr().String(), "error": err})
+	c.outbox.Send(t, &openwire.ConnectionError{Exception: exception(err, c.jakarta)})
+}
+
+// abortIfUnknown drops the client rather than tell it that a change failed, when it may have been stored.
+func (c *conversation) abortIfUnknown(err error) bool {
+	unknown := errors.Is(err, broker.ErrUnknownOutcome)
+	if unknown {
+		c.outbox.Abort(err)
+	}
+	return unknown
+}

@@ -1,0 +1,192 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"time"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/openwire"
+)
+
+const (
+	// anonymousFrameSize bounds frames until the client has logged in.
+	anonymousFrameSize = 256 << 10
+	// partingTime is how long a connection that ends may take over its last words.
+	partingTime = time.Second
+)
+
+// The causes of an orderly end.
+var (
+	errGoodbye  = errors.New("the client said goodbye")
+	errStopping = errors.New("the broker is stopping")
+)
+
+// A conversation is one OpenWire connection. Its reader's goroutine owns the
+// fields; other goroutines reach it through the outbox.
+type conversation struct {
+	ctx    context.Context
+	server *Server
+	port   *Port
+	conn   net.Conn
+	reader *openwire.Reader
+	turn   *broker.Turn
+	outbox *broker.Outbox
+	pulse  pulse
+
+	// These are fixed by the handshake.
+	format  openwire.Format
+	jakarta bool // the client's JMS classes are in jakarta.jms
+
+	client    *broker.Connection // nil before the login and after the logout
+	principal *auth.Principal
+	unasked   broker.Reply // hears of the commands that want no response
+	bridging  bridging
+}
+
+func (s *Server) converse(ctx context.Context, p *Port, conn net.Conn) {
+	c := &conversation{ctx: ctx, server: s, port: p, conn: conn, turn: s.Broker.NewTurn()}
+	c.reader, c.unasked = openwire.NewReader(c), c.reportFailure
+	if err := c.handshake(); err != nil {
+		s.Fault(p, conn, err)
+		return
+	}
+	w := newWriter(c)
+	c.outbox = broker.NewOutbox(w.wake, func(error) {
+		_ = conn.SetReadDeadline(longAgo)
+		_ = conn.SetWriteDeadline(time.Now().Add(partingTime))
+		w.wake()
+	})
+	go w.run()
+	defer c.watchPulse()()
+	defer context.AfterFunc(ctx, c.interrupt)()
+
+	c.outbox.Send(c.turn, &openwire.BrokerInfo{BrokerID: s.Broker.ID(), BrokerName: s.Broker.Name(), BrokerURL: p.URL()})
+	c.end(c.listen())
+	if spoke := <-w.ended; spoke {
+		c.linger()
+	}
+	if cause := c.outbox.Err(); isFault(cause) {
+		s.Fault(p, conn, cause)
+	}
+}
+
+// handshake reads first and announces the result, which suits every release of the client.
+func (c *conversation) handshake() error {
+	defer c.port.handshake(c.ctx, c.conn)()
+	info, err := c.reader.Handshake()
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return fmt.Errorf("no OpenWire handshake came within %v", c.port.Endpoint.HandshakeTimeout)
+	} else if err != nil {
+		return err
+	}
+	theirs, err := info.Format()
+	if err != nil {
+		return err
+	}
+	if c.format, err = openwire.Negotiate(offer(c.port.Endpoint), theirs); err != nil {
+		return err
+	}
+	c.jakarta = usesJakarta(info.Provider())
+	c.reader.SetFormat(c.format)
+	c.reader.SetLimit(anonymousFrameSize)
+	c.reader.ReuseAcks()
+	agreed := openwire.NewWireFormatInfo(c.format, openwire.Provider{Name: "amqd", Version: c.server.Version})
+	_, err = c.conn.Write(openwire.AppendHandshake(nil, agreed))
+	return err
+}
+
+func offer(e config.Endpoint) openwire.Format {
+	w := e.WireFormat
+	return openwire.Format{
+		Version: w.Version, Tight: *w.TightEncoding, Cache: *w.Cache, CacheSize: w.CacheSize,
+		StackTrace: *w.StackTraces, TCPNoDelay: *w.TCPNoDelay, MaxFrameSize: e.MaxFrameSize.Bytes(),
+		MaxInactivity: *w.MaxInactivity, InitialDelay: *w.InitialDelay,
+	}
+}
+
+// Read is the frame reader's source. It is called only when every buffered
+// frame has been handled, which is the moment to wake the writers.
+func (c *conversation) Read(p []byte) (int, error) {
+	c.turn.Flush()
+	c.pulse.reads.Add(1)
+	defer c.pulse.reads.Add(1)
+	return c.conn.Read(p)
+}
+
+// listen handles commands until there is cause to stop.
+func (c *conversation) listen() error {
+	for {
+		command, err := c.reader.Read()
+		if err != nil {
+			return err
+		}
+		if err := c.handle(command); err != nil {
+			return err
+		}
+	}
+}
+
+// interrupt stops the reader as the broker stops, even one that waits for space.
+func (c *conversation) interrupt() {
+	_ = c.conn.SetReadDeadline(longAgo)
+	select {
+	case <-c.outbox.Done():
+	case <-time.After(partingTime):
+		c.outbox.Abort(errStopping)
+	}
+}
+
+// end closes the outbox and the client's connection to the broker.
+func (c *conversation) end(cause error) {
+	if c.ctx.Err() != nil {
+		cause = errStopping
+	}
+	if errors.Is(cause, errStopping) || errors.Is(cause, auth.ErrLogin) {
+		c.finishReplies(cause)
+	}
+	c.outbox.Abort(cause)
+	c.bridging.end(c)
+	c.logout(broker.UnknownDelivered)
+	c.turn.Flush()
+}
+
+// finishReplies lets the client hear the outcome of every command that was read.
+func (c *conversation) finishReplies(cause error) {
+	last := func(t *broker.Turn, _ error) { c.outbox.Send(t, &lastWord{cause: cause}) }
+	if c.client == nil {
+		last(c.turn, nil)
+	} else {
+		c.client.Sync(last)
+	}
+	c.turn.Flush()
+	select {
+	case <-c.outbox.Done():
+	case <-time.After(partingTime):
+	}
+}
+
+// linger waits for the client to close. Closing over unread input would reset
+// the connection, and the client might lose what it was last told.
+func (c *conversation) linger() {
+	if CloseWrite(c.conn) == nil {
+		_ = c.conn.SetReadDeadline(time.Now().Add(partingTime))
+		_, _ = io.Copy(io.Discard, c.conn)
+	}
+}
+
+// isFault reports whether the cause of a connection's end is news to operator and client.
+func isFault(cause error) bool {
+	for _, expected := range [...]error{errGoodbye, errStopping, broker.ErrReplaced, broker.ErrUnknownOutcome, auth.ErrLogin} {
+		if errors.Is(cause, expected) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,188 @@
+// Package server puts a broker on the network: ports, TLS, logins, and one
+// OpenWire conversation for each connection.
+//
+// A connection has one reader and one writer goroutine. Whatever it sends, or
+// fails to read, costs that connection alone. Other protocols share the ports
+// and the logins, and bring their own Handler.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/throttle"
+	"github.com/amqd/amqd/openwire"
+)
+
+// A Handler serves one connection until it or ctx ends. Any TLS handshake is
+// done, and the server closes conn afterwards.
+type Handler func(ctx context.Context, s *Server, p *Port, conn net.Conn)
+
+// Options are what a Server works with.
+type Options struct {
+	Broker  *broker.Broker
+	Realm   *auth.Realm
+	Logger  logrus.FieldLogger
+	Version string // of amqd, as told to clients
+	STOMP   Handler
+	Bridges BridgeHost
+}
+
+// A Server serves one broker on any number of ports.
+type Server struct {
+	Options
+	faults throttle.Log
+}
+
+// New returns a server that has no port yet.
+func New(opts Options) *Server {
+	return &Server{Options: opts, faults: throttle.Log{Burst: 50}}
+}
+
+// Serve serves an OpenWire, STOMP or auto port until ctx ends. It closes the
+// port, and returns once the last of its connections has ended.
+func (s *Server) Serve(ctx context.Context, p *Port) {
+	context.AfterFunc(ctx, func() { _ = p.Close() })
+	var connections sync.WaitGroup
+	defer connections.Wait()
+	for {
+		conn, err := p.Accept()
+		if err != nil {
+			return
+		}
+		connections.Go(func() { s.serve(ctx, p, conn) })
+	}
+}
+
+func (s *Server) serve(ctx context.Context, p *Port, conn net.Conn) {
+	defer func() { _ = conn.Close() }()
+	protocol, stream, err := identify(ctx, p, conn)
+	switch {
+	case err != nil:
+		s.Fault(p, conn, err)
+	case protocol == config.ProtocolOpenWire:
+		s.converse(ctx, p, stream)
+	case s.STOMP != nil:
+		s.STOMP(ctx, s, p, stream)
+	}
+}
+
+// identify completes any TLS handshake, and finds out what the client speaks.
+func identify(ctx context.Context, p *Port, conn net.Conn) (config.Protocol, net.Conn, error) {
+	secure, _ := conn.(*tls.Conn)
+	if secure == nil && p.Endpoint.Protocol != config.ProtocolAuto {
+		return p.Endpoint.Protocol, conn, nil
+	}
+	defer p.handshake(ctx, conn)()
+	if secure != nil {
+		if err := secure.Handshake(); err != nil {
+			return "", nil, fmt.Errorf("TLS handshake: %w", err)
+		}
+	}
+	if p.Endpoint.Protocol != config.ProtocolAuto {
+		return p.Endpoint.Protocol, conn, nil
+	}
+	peeked := &peekedConn{Conn: conn, first: make([]byte, 1)}
+	if _, err := io.ReadFull(conn, peeked.first); err != nil {
+		return "", nil, err
+	}
+	// OpenWire starts with the size of a small frame, and STOMP with text.
+	if peeked.first[0] == 0 {
+		return config.ProtocolOpenWire, peeked, nil
+	}
+	return config.ProtocolSTOMP, peeked, nil
+}
+
+// peekedConn gives back the bytes that were read to tell the protocol.
+type peekedConn struct {
+	net.Conn
+	first []byte
+}
+
+func (c *peekedConn) Read(p []byte) (int, error) {
+	if len(c.first) == 0 {
+		return c.Conn.Read(p)
+	}
+	n := copy(p, c.first)
+	c.first = c.first[n:]
+	return n, nil
+}
+
+// Certificates returns the verified certificates of a connection's client, if any.
+func Certificates(conn net.Conn) []*x509.Certificate {
+	switch c := conn.(type) {
+	case *peekedConn:
+		return Certificates(c.Conn)
+	case *tls.Conn:
+		return c.ConnectionState().PeerCertificates
+	}
+	return nil
+}
+
+// Fault logs why a connection ended badly, at a bounded rate. A client that
+// merely hung up is no fault: health checks do nothing else.
+func (s *Server) Fault(p *Port, conn net.Conn, err error) {
+	fields := logrus.Fields{"listener": p.Endpoint.Name, "address": conn.RemoteAddr().String(), "error": err}
+	if isHangUp(err) {
+		s.Logger.WithFields(fields).Debug("a client hung up")
+		return
+	}
+	s.faults.Warn(s.Logger, "closing a connection", fields)
+}
+
+func isHangUp(err error) bool {
+	if op, ok := errors.AsType[*net.OpError](err); ok && (op.Op == "read" || op.Op == "write") {
+		return !op.Timeout()
+	}
+	return errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || errors.Is(err, io.ErrClosedPipe)
+}
+
+// An Applicant is a client, of any protocol, that asks to log in.
+type Applicant struct {
+	Port          *Port
+	RemoteAddress string // host:port
+	Certificates  []*x509.Certificate
+	Info          *openwire.ConnectionInfo
+	Outbox        *broker.Outbox
+	FromBroker    bool
+}
+
+// Admit logs a client in and connects it to the broker. A wrong login is
+// answered slowly, with auth.ErrLogin.
+func (s *Server) Admit(ctx context.Context, t *broker.Turn, a Applicant) (*broker.Connection, *auth.Principal, error) {
+	t.Flush() // either step may wait
+	principal, err := s.Realm.Login(ctx, a.Info.UserName, a.Info.Password, a.Certificates, a.RemoteAddress)
+	if err != nil {
+		return nil, nil, err
+	}
+	info := *a.Info
+	info.UserName = principal.Name()
+	c, err := s.Broker.Connect(t, broker.ConnectOptions{
+		Info:          &info,
+		Outbox:        a.Outbox,
+		Guard:         principal,
+		RemoteAddress: "tcp://" + a.RemoteAddress,
+		ListenerURL:   a.Port.URL(),
+		FromBroker:    a.FromBroker,
+		TakeOver:      a.Port.Endpoint.LinkStealing,
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	return c, principal, nil
+}
+
+// longAgo, as a deadline, interrupts a read or a write.
+var longAgo = time.Unix(1, 0)

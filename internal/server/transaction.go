@@ -1,0 +1,51 @@
+package server
+
+import (
+	"fmt"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+)
+
+// The votes of javax.transaction.xa.XAResource.prepare.
+const (
+	votePrepared = 0
+	voteReadOnly = 3
+)
+
+func (c *conversation) transact(info *openwire.TransactionInfo, done broker.Reply) {
+	id := info.TransactionID
+	xid, isXA := id.(openwire.XATransactionID)
+	switch step := info.Type; {
+	case step == openwire.TxBegin:
+		done(c.turn, c.client.Begin(id))
+	case step == openwire.TxCommitOnePhase, step == openwire.TxCommitTwoPhase:
+		c.client.Commit(id, step == openwire.TxCommitOnePhase, done)
+	case step == openwire.TxRollback:
+		c.client.Rollback(id, done)
+	case step == openwire.TxEnd:
+		c.client.End(id, done)
+	case step == openwire.TxPrepare && isXA:
+		c.client.Prepare(xid, func(t *broker.Turn, readOnly bool, err error) {
+			vote := &openwire.IntegerResponse{CorrelationID: info.CommandID, Result: votePrepared}
+			if readOnly {
+				vote.Result = voteReadOnly
+			}
+			if err == nil && info.ResponseRequired {
+				c.outbox.Send(t, vote)
+			} else {
+				done(t, err)
+			}
+		})
+	case step == openwire.TxForget && isXA:
+		c.client.Forget(xid, done)
+	case step == openwire.TxRecover:
+		xids := []openwire.DataStructure{} // Java fails on null
+		for _, xid := range c.server.Broker.Prepared() {
+			xids = append(xids, xid)
+		}
+		c.outbox.Send(c.turn, &openwire.DataArrayResponse{CorrelationID: info.CommandID, Data: xids})
+	default:
+		done(c.turn, fmt.Errorf("transaction '%v' has no step %d", id, step))
+	}
+}

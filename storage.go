@@ -1,0 +1,71 @@
+package amqd
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/store"
+)
+
+// A storage is where each term gets its stores.
+type storage interface {
+	// acquire waits until this node may serve.
+	acquire(ctx context.Context) (lease, error)
+	close() error
+}
+
+// A lease is the stores of one term.
+type lease struct {
+	broker.Storage
+	lost    <-chan struct{} // closed if the term must end; may be nil
+	release func() error    // called once the broker has closed
+}
+
+// openStorage waits, as a standby, while another broker has the data directory.
+func (s *Server) openStorage(ctx context.Context) (storage, error) {
+	if s.config.Memory {
+		s.log.Warn("messages are kept in memory only, and are lost when the broker stops")
+		return memoryStorage{}, nil
+	}
+	opts := store.Options{Dir: s.config.Data, FS: s.disk, Logger: s.log}
+	lock, err := store.Lock(ctx, opts, func() {
+		s.log.WithField("data", opts.Dir).Info("another broker has the data directory; waiting as its standby")
+		s.started.raise()
+	})
+	if err != nil {
+		return nil, err
+	}
+	return diskStorage{opts, lock}, nil
+}
+
+type memoryStorage struct{}
+
+func (memoryStorage) acquire(context.Context) (lease, error) {
+	return lease{release: func() error { return nil }}, nil
+}
+
+func (memoryStorage) close() error { return nil }
+
+type diskStorage struct {
+	opts store.Options
+	lock io.Closer
+}
+
+func (d diskStorage) acquire(context.Context) (lease, error) {
+	durable, err := store.Open(d.opts)
+	if err != nil {
+		return lease{}, err
+	}
+	spill, err := store.OpenScratch(d.opts)
+	if err != nil {
+		return lease{}, errors.Join(err, durable.Close())
+	}
+	return lease{
+		Storage: broker.Storage{Store: durable, Spill: spill},
+		release: func() error { return errors.Join(spill.Close(), durable.Close()) },
+	}, nil
+}
+
+func (d diskStorage) close() error { return d.lock.Close() }

@@ -1,0 +1,159 @@
+package amqd
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/amqd/amqd/advisory"
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/release"
+	"github.com/amqd/amqd/internal/server"
+)
+
+// The pause before a broker is rebuilt grows between these while terms keep failing.
+const (
+	leastRebuildPause = 100 * time.Millisecond
+	mostRebuildPause  = 10 * time.Second
+)
+
+// A term is one life of the broker. It ends when memory can no longer be
+// trusted to match the store, and the next is built as after a restart.
+type term struct {
+	lease      lease
+	broker     *broker.Broker
+	advisories *advisory.AdvisoryBroker
+	server     *server.Server
+	ports      []*server.Port
+	work       sync.WaitGroup // what must end before the broker closes
+}
+
+// run serves term after term until ctx ends. Only a failure to serve at all is final.
+func (s *Server) run(ctx context.Context) (err error) {
+	storage, err := s.openStorage(ctx)
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	defer func() { err = errors.Join(err, storage.close()) }()
+	management, err := s.startManagement(storage)
+	if err != nil {
+		return err
+	}
+	defer management.close()
+
+	for pause := leastRebuildPause; ; pause = min(2*pause, mostRebuildPause) {
+		began := time.Now()
+		err := s.serveTerm(ctx, storage, management)
+		if ctx.Err() != nil || !s.hasServed() {
+			return unlessStopped(ctx, err)
+		}
+		if time.Since(began) > mostRebuildPause {
+			pause = leastRebuildPause
+		}
+		if err == nil {
+			continue // it gave way to another node
+		}
+		s.log.WithError(err).Errorf("the broker has dropped its clients, and will be rebuilt from its store in %v", pause)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(pause):
+		}
+	}
+}
+
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return nil
+	}
+	return err
+}
+
+func (s *Server) hasServed() bool {
+	select {
+	case <-s.ready.raised:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s *Server) serveTerm(ctx context.Context, storage storage, management *management) (err error) {
+	t := new(term)
+	if t.lease, err = storage.acquire(ctx); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, t.lease.release()) }()
+	if err := s.build(t); err != nil {
+		return err
+	}
+	defer func() {
+		if closeErr := t.broker.Close(); err == nil {
+			err = closeErr
+		}
+	}()
+	bridges, err := s.newBridges(t)
+	if err != nil {
+		return err
+	}
+	if err := t.broker.Start(t.lease.Storage); err != nil {
+		return err
+	}
+	t.server = server.New(server.Options{Broker: t.broker, Realm: s.realm, Logger: s.log, Version: release.Version()})
+	serving, stop := context.WithCancel(ctx)
+	defer t.work.Wait()
+	defer stop()
+	defer management.attach(t, bridges)()
+
+	// OpenWire comes last, since its port is what tells clients and scripts that the broker is up.
+	if t.ports, err = s.ports.open(config.ProtocolWebSocket, config.ProtocolSTOMP, config.ProtocolAuto, config.ProtocolOpenWire); err != nil {
+		return err
+	}
+	s.serveSTOMP(serving, t)
+	bridges.start(serving, t)
+	for _, port := range t.ports {
+		if port.Endpoint.Protocol != config.ProtocolWebSocket {
+			t.work.Go(func() { t.server.Serve(serving, port) })
+		}
+	}
+	s.log.WithField("name", t.broker.Name()).WithField("version", release.Version()).Info("the broker is ready")
+	s.ready.raise()
+	s.started.raise()
+	select {
+	case <-ctx.Done():
+	case <-t.lease.lost:
+	case <-t.broker.Failed():
+	}
+	return t.broker.Err()
+}
+
+func (s *Server) build(t *term) (err error) {
+	opts := s.config.BrokerOptions()
+	opts.Logger, opts.Describe = s.log, s.describe
+	if t.broker, err = broker.New(opts); err != nil {
+		return err
+	}
+	t.advisories = advisory.New(t.broker, advisory.Options{
+		Off:                !s.config.Advisories.On(),
+		AnonymousProducers: s.config.Advisories.AnonymousProducers,
+		URL:                s.ports.url,
+	})
+	return nil
+}
+
+// describe gives the statistics replies their data directory, and their URLs under Classic's names.
+func (s *Server) describe() map[string]string {
+	facts := map[string]string{"dataDirectory": s.config.Data}
+	for _, url := range s.ports.urls() {
+		switch scheme, _, _ := strings.Cut(url, ":"); scheme {
+		case "tcp":
+			facts["openwire"] = url
+		case "ssl", "stomp", "stomp+ssl":
+			facts[scheme] = url
+		}
+	}
+	return facts
+}
