@@ -45,6 +45,7 @@ type Connection struct {
 	opts   ConnectOptions
 	info   *openwire.ConnectionInfo
 	outbox *Outbox
+	opened time.Time
 	gone   chan struct{}
 
 	temporaries map[*destination]struct{} // Broker.mu guards it
@@ -84,6 +85,7 @@ func (b *Broker) Connect(t *Turn, opts ConnectOptions) (*Connection, error) {
 	opts.Info = &info
 	c := &Connection{
 		b: b, turn: t, opts: opts, info: &info, outbox: opts.Outbox,
+		opened:       time.Now(),
 		gone:         make(chan struct{}),
 		temporaries:  map[*destination]struct{}{},
 		sessions:     map[int64]*session{},

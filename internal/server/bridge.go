@@ -30,3 +30,7 @@ func (b *bridging) accept(*conversation, *openwire.ConsumerInfo) func(*openwire.
 
 // end runs once the outbox is aborted, before the client is logged out.
 func (b *bridging) end(*conversation) {}
+
+// takeOver has the socket, c.reader and the encoder to itself, once intercept
+// has returned errHandOver and all that was queued has been written.
+func (b *bridging) takeOver(*conversation, *openwire.Encoder) {}

@@ -26,6 +26,7 @@ const (
 var (
 	errGoodbye  = errors.New("the client said goodbye")
 	errStopping = errors.New("the broker is stopping")
+	errHandOver = errors.New("a duplex bridge takes the socket over")
 )
 
 // A conversation is one OpenWire connection. Its reader's goroutine owns the
@@ -41,8 +42,9 @@ type conversation struct {
 	pulse  pulse
 
 	// These are fixed by the handshake.
-	format  openwire.Format
-	jakarta bool // the client's JMS classes are in jakarta.jms
+	format   openwire.Format
+	provider openwire.Provider
+	jakarta  bool // the client's JMS classes are in jakarta.jms
 
 	client    *broker.Connection // nil before the login and after the logout
 	principal *auth.Principal
@@ -69,10 +71,17 @@ func (s *Server) converse(ctx context.Context, p *Port, conn net.Conn) {
 
 	c.outbox.Send(c.turn, &openwire.BrokerInfo{BrokerID: s.Broker.ID(), BrokerName: s.Broker.Name(), BrokerURL: p.URL()})
 	c.end(c.listen())
-	if spoke := <-w.ended; spoke {
+	spoke := <-w.ended
+	cause := c.outbox.Err()
+	if errors.Is(cause, errHandOver) {
+		_ = conn.SetDeadline(time.Time{})
+		c.bridging.takeOver(c, w.encoder)
+		return
+	}
+	if spoke {
 		c.linger()
 	}
-	if cause := c.outbox.Err(); isFault(cause) {
+	if isFault(cause) {
 		s.Fault(p, conn, cause)
 	}
 }
@@ -93,7 +102,8 @@ func (c *conversation) handshake() error {
 	if c.format, err = openwire.Negotiate(offer(c.port.Endpoint), theirs); err != nil {
 		return err
 	}
-	c.jakarta = usesJakarta(info.Provider())
+	c.provider = info.Provider()
+	c.jakarta = usesJakarta(c.provider)
 	c.reader.SetFormat(c.format)
 	c.reader.SetLimit(anonymousFrameSize)
 	c.reader.ReuseAcks()
@@ -148,7 +158,7 @@ func (c *conversation) end(cause error) {
 	if c.ctx.Err() != nil {
 		cause = errStopping
 	}
-	if errors.Is(cause, errStopping) || errors.Is(cause, auth.ErrLogin) {
+	if errors.Is(cause, errStopping) || errors.Is(cause, auth.ErrLogin) || errors.Is(cause, errHandOver) {
 		c.finishReplies(cause)
 	}
 	c.outbox.Abort(cause)
@@ -183,7 +193,7 @@ func (c *conversation) linger() {
 
 // isFault reports whether the cause of a connection's end is news to operator and client.
 func isFault(cause error) bool {
-	for _, expected := range [...]error{errGoodbye, errStopping, broker.ErrReplaced, broker.ErrUnknownOutcome, auth.ErrLogin} {
+	for _, expected := range [...]error{errGoodbye, errStopping, errHandOver, broker.ErrReplaced, broker.ErrUnknownOutcome, auth.ErrLogin} {
 		if errors.Is(cause, expected) {
 			return false
 		}
