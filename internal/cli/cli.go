@@ -7,6 +7,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,9 +16,12 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/amqd/amqd/internal/release"
 )
 
 type commands struct {
+	Serve  serveCommand  `cmd:"" default:"withargs" help:"Run the broker. This is the default."`
 	Check  checkCommand  `cmd:"" help:"Report what becomes of each setting, and whether the broker would start."`
 	Config configCommand `cmd:"" help:"Print the effective settings as YAML, with secrets masked."`
 
@@ -42,6 +46,9 @@ const (
 	exitUsage
 )
 
+// errLogged ends a subcommand that has already said why it failed.
+var errLogged = errors.New("see the log")
+
 // Main runs the subcommand that args name, and returns the exit code.
 func Main(args []string) int {
 	term := &terminal{in: os.Stdin, out: os.Stdout, err: os.Stderr}
@@ -52,7 +59,7 @@ func Main(args []string) int {
 	parser := kong.Must(new(commands),
 		kong.Name("amqd"),
 		kong.Description("A message broker that takes the place of ActiveMQ Classic."),
-		kong.Vars{"version": "amqd " + version()},
+		kong.Vars{"version": "amqd " + release.Version()},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(term),
@@ -62,11 +69,13 @@ func Main(args []string) int {
 		fmt.Fprintf(term.err, "amqd: %v\nRun \"amqd --help\" for usage.\n", err)
 		return exitUsage
 	}
-	if err := command.Run(); err != nil {
+	if err = command.Run(); err == nil {
+		return exitOK
+	}
+	if !errors.Is(err, errLogged) {
 		for line := range strings.SplitSeq(err.Error(), "\n") {
 			fmt.Fprintln(term.err, "amqd:", line)
 		}
-		return exitFailed
 	}
-	return exitOK
+	return exitFailed
 }
