@@ -22,6 +22,10 @@ type attachment struct {
 	cursors    []cursor
 	slow       *slowState // nil unless a rule watches it
 
+	// These are for a bridge.
+	leg       *leg
+	firstKept uint64 // the first message that it passed over only for the time being
+
 	resting bool // in c.resting; Consumer.mu guards it
 }
 
@@ -71,13 +75,20 @@ func (q *queue) attach(t *Turn, c *Consumer) bool {
 	if !c.link(a) {
 		return true
 	}
+	q.joinLocked(a)
 	a.index = len(q.attachments)
 	q.attachments = append(q.attachments, a)
 	q.consumers.Add(1)
 	q.hungry.add(a)
-	q.watchLocked(a)
+	if a.leg == nil {
+		q.watchLocked(a)
+	}
 	if c.info.Exclusive || q.policy.AllConsumersExclusive && q.sub == nil && !q.name.IsTemporary() {
-		q.exclusive.add(a)
+		if a.leg != nil && q.policy.RedistributionDelay != nil {
+			q.redistribution.exclusive.add(a)
+		} else {
+			q.exclusive.add(a)
+		}
 	}
 	q.serveLocked(t, a)
 	return true
@@ -112,12 +123,20 @@ func (q *queue) detachLocked(t *Turn, a *attachment) {
 	q.exclusive.remove(a)
 	q.releaseGroupsLocked(a)
 	q.unwatchLocked(t, a)
+	if q.redistribution != nil {
+		q.leaveLocked(t, a)
+	}
 	for i := range a.cursors {
 		for len(a.cursors[i].aside) > 0 {
 			a.cursors[i].dropFirst()
 		}
 	}
 	a.c.unlink(a)
+}
+
+// mayTakeLocked reports whether a may have, at this moment, an entry that its filter wants.
+func (a *attachment) mayTakeLocked(e *entry) bool {
+	return a.leg == nil || a.q.redistribution.lets(a, e)
 }
 
 // reconsiderLocked shows a consumer an entry that has come back.

@@ -51,6 +51,7 @@ type Broker struct {
 	destinations *xsync.MapOf[openwire.Destination, *destination]
 	branches     *xsync.MapOf[openwire.XATransactionID, *transaction]
 	patterns     patterns
+	network      network
 
 	// mu orders the creation and removal of destinations, and guards the maps below.
 	mu          sync.Mutex
@@ -125,7 +126,7 @@ func (b *Broker) Start(storage Storage) error {
 	if storage.Store != nil && storage.Committer == nil {
 		storage.Committer = storage.Store
 	}
-	b.storage = storage
+	b.storage, b.network.started = storage, time.Now()
 	t := b.NewTurn()
 	defer t.Flush()
 	if storage.Store == nil {
@@ -156,6 +157,7 @@ func (b *Broker) Close() error {
 	}
 	b.lifeMu.Unlock()
 	b.work.Wait()
+	b.network.stop()
 	for _, q := range b.allQueues() {
 		q.stop()
 	}

@@ -50,7 +50,11 @@ func (q *queue) feedLocked(t *Turn, a *attachment) bool {
 	if q.paused || q.exclusive.excludes(a) {
 		return false
 	}
-	if !a.c.hasRoom() {
+	if a.leg != nil {
+		if q.redistribution.shut(a) {
+			return false
+		}
+	} else if !a.c.hasRoom() {
 		if a.slow != nil {
 			a.windowFullLocked(t)
 		}
@@ -69,7 +73,9 @@ func (q *queue) feedLocked(t *Turn, a *attachment) bool {
 		}
 		return false
 	}
-	if !a.c.deliver(t, e, owner == newOwner) {
+	if a.leg != nil {
+		a.leg.addLocked(t, a.c, e)
+	} else if !a.c.deliver(t, e, owner == newOwner) {
 		return true // another of its queues took the room
 	}
 	q.holdLocked(e)
@@ -95,7 +101,8 @@ func (q *queue) nextLocked(t *Turn, a *attachment) (*entry, ownership) {
 			continue
 		}
 		e, owner := q.nextInLaneLocked(t, a, i)
-		if e != nil && !q.mayDispatchLocked(e) {
+		// What a bridge takes has its own record, and reaches no application here.
+		if e != nil && a.leg == nil && !q.mayDispatchLocked(e) {
 			e, a.blocked = nil, true
 		}
 		if e != nil || a.blocked {
@@ -108,7 +115,7 @@ func (q *queue) nextLocked(t *Turn, a *attachment) (*entry, ownership) {
 func (q *queue) nextInLaneLocked(t *Turn, a *attachment, lane int) (*entry, ownership) {
 	l, c := &q.lanes[lane], &a.cursors[lane]
 	for len(c.aside) > 0 && c.aside[0].seq <= c.passed {
-		if e := c.aside[0]; e.state == ready && !q.expireLocked(t, e) {
+		if e := c.aside[0]; e.state == ready && !q.expireLocked(t, e) && a.mayTakeLocked(e) {
 			if owner := q.ownershipLocked(a, e); owner != otherOwner {
 				return e, owner
 			}
@@ -123,7 +130,7 @@ func (q *queue) nextInLaneLocked(t *Turn, a *attachment, lane int) (*entry, owne
 				q.searchLocked(a, lane)
 				return nil, ungrouped
 			}
-			if a.filter.wants(q.b, e.msg) {
+			if a.filter.wants(q.b, e.msg) && a.mayTakeLocked(e) {
 				if owner := q.ownershipLocked(a, e); owner != otherOwner {
 					return e, owner
 				}

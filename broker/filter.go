@@ -15,6 +15,7 @@ type filter struct {
 	selector *selector.Selector
 	notFrom  openwire.ConnectionID // for noLocal
 	accept   func(*openwire.Message) bool
+	demand   *demand // set for a bridge's consumer of queues
 }
 
 func parseSelector(text string) (*selector.Selector, error) {
@@ -25,7 +26,9 @@ func parseSelector(text string) (*selector.Selector, error) {
 	return sel, nil
 }
 
-func (f *filter) selective() bool { return f.selector != nil || f.notFrom != "" || f.accept != nil }
+func (f *filter) selective() bool {
+	return f.selector != nil || f.notFrom != "" || f.accept != nil || f.demand != nil
+}
 
 func (f *filter) wants(b *Broker, m *openwire.Message) bool {
 	return f.admits(m) && b.selects(f.selector, m)

@@ -76,7 +76,7 @@ func (c *Connection) park(t *Turn, s send, o *obstacle) {
 	key := s.line()
 	if o != nil {
 		c.reportFull(t, s, o)
-		if wait, limited := o.patience(&c.b.opts.Limits); limited && wait == 0 {
+		if wait, limited := c.patience(o); limited && wait == 0 {
 			s.refuse(t, o)
 			return
 		}
@@ -153,7 +153,7 @@ func (c *Connection) step(t *Turn, key lineKey, l *line) (wait time.Duration, mo
 	if s.then != nil {
 		s.then(t)
 	} else if o := c.try(t, s.send); o != nil {
-		patience, limited := o.patience(&c.b.opts.Limits)
+		patience, limited := c.patience(o)
 		if !limited {
 			return spaceRetry, true
 		}

@@ -48,6 +48,8 @@ type queue struct {
 	mark        deliveryMark
 	deadlines   deadlines
 	slowTimers  slowTimers
+
+	redistribution *redistribution // nil for a queue that has nothing to do with bridges
 }
 
 func (b *Broker) newQueue(id store.QueueID, name openwire.Destination, policy *Policy, durable bool) *queue {

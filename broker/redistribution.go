@@ -1,0 +1,306 @@
+package broker
+
+import (
+	"container/list"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
+)
+
+const (
+	// rescueDelay stands in for a RedistributionDelay where a message would go
+	// back, so that a listener that closes its consumer after each receive does
+	// not send its whole backlog to and fro.
+	rescueDelay = 500 * time.Millisecond
+	// maxLapsing bounds the claims of departed consumers, which may each have had a selector of their own.
+	maxLapsing = 1024
+	// nothingKept is attachment.firstKept while no message is kept from it.
+	nothingKept = math.MaxUint64
+)
+
+// redistribution decides which of a queue's messages may leave for another
+// broker. A queue has one from the time that it meets a bridge or has a
+// RedistributionDelay; its mu guards it.
+//
+// A local consumer claims the messages that its selector matches, and the claim
+// lapses a delay after it has left. Claims keep all messages here if the queue
+// has a RedistributionDelay, and otherwise those that need a rescue to move.
+type redistribution struct {
+	q         *queue
+	delay     time.Duration
+	bridges   []*attachment
+	legs      map[*Courier]*leg
+	exclusive exclusive // among bridges, where they may not shut out local consumers
+
+	claims  map[string]*claim // by selector
+	lapsing list.List         // of *claim without a consumer, the first to lapse in front
+	// opens is when messages that no consumer has ever claimed may leave. It is
+	// zero until the first of them starts the delay.
+	opens time.Time
+
+	timer   *time.Timer
+	due     time.Time // of the timer; zero if none runs
+	recheck time.Time // the earliest at which a kept message is free by its age
+}
+
+type claim struct {
+	text      string
+	selector  *selector.Selector
+	consumers int
+	lapses    time.Time
+	place     *list.Element // in lapsing
+}
+
+func (q *queue) redistributionLocked() *redistribution {
+	if q.redistribution != nil {
+		return q.redistribution
+	}
+	r := &redistribution{q: q, delay: rescueDelay, legs: map[*Courier]*leg{}, claims: map[string]*claim{}}
+	if q.redistribution = r; q.policy.RedistributionDelay != nil {
+		r.delay = *q.policy.RedistributionDelay
+	}
+	for _, a := range q.attachments {
+		r.claim(a.filter.selector)
+	}
+	if q.policy.RedistributionDelay == nil {
+		// A consumer may have left a moment ago, when nobody was counting.
+		r.claim(nil)
+		r.unclaim(nil)
+	}
+	return r
+}
+
+// joinLocked is told of a consumer that is about to be one of the queue's attachments.
+func (q *queue) joinLocked(a *attachment) {
+	d := a.filter.demand
+	if q.sub != nil || d == nil && q.redistribution == nil && q.policy.RedistributionDelay == nil {
+		return
+	}
+	r := q.redistributionLocked()
+	if d == nil {
+		r.claim(a.filter.selector)
+		return
+	}
+	a.leg, a.firstKept = q.legLocked(d.courier), nothingKept
+	a.leg.attachments++
+	r.bridges = append(r.bridges, a)
+}
+
+// leaveLocked is told of a consumer that is no longer one of them.
+func (q *queue) leaveLocked(t *Turn, a *attachment) {
+	r := q.redistribution
+	if a.leg == nil {
+		if r.unclaim(a.filter.selector); r.delay == 0 {
+			t.later(r.review)
+		}
+		return
+	}
+	a.leg.attachments--
+	a.leg.tidyLocked()
+	r.exclusive.remove(a)
+	if r.bridges = slices.DeleteFunc(r.bridges, func(other *attachment) bool { return other == a }); len(r.bridges) > 0 {
+		// It may have been the nearest, or the exclusive one.
+		r.recheck = time.Now()
+		t.later(r.review)
+	}
+}
+
+func selectorText(sel *selector.Selector) string {
+	if sel == nil {
+		return ""
+	}
+	return sel.String()
+}
+
+func (r *redistribution) claim(sel *selector.Selector) {
+	text := selectorText(sel)
+	c := r.claims[text]
+	if c == nil {
+		c = &claim{text: text, selector: sel}
+		r.claims[text] = c
+	}
+	if c.consumers++; c.place != nil {
+		r.lapsing.Remove(c.place)
+		c.place = nil
+	}
+}
+
+func (r *redistribution) unclaim(sel *selector.Selector) {
+	c := r.claims[selectorText(sel)]
+	if c.consumers--; c.consumers > 0 {
+		return
+	}
+	c.lapses, c.place = time.Now().Add(r.delay), r.lapsing.PushBack(c)
+	if sel == nil && r.opens.IsZero() {
+		r.opens = c.lapses
+	}
+	if r.lapsing.Len() > maxLapsing {
+		r.lapse(r.lapsing.Front().Value.(*claim))
+		r.recheckAt(c.lapses)
+	}
+	if r.delay > 0 {
+		r.wakeAt(c.lapses)
+	}
+}
+
+func (r *redistribution) lapse(c *claim) {
+	r.lapsing.Remove(c.place)
+	delete(r.claims, c.text)
+}
+
+func (r *redistribution) wakeAt(at time.Time) {
+	if r.due.IsZero() || at.Before(r.due) {
+		stopTimer(r.timer)
+		r.due, r.timer = at, r.q.b.after(time.Until(at), r.review)
+	}
+}
+
+func (r *redistribution) recheckAt(at time.Time) {
+	if r.recheck.IsZero() || at.Before(r.recheck) {
+		r.recheck = at
+		r.wakeAt(at)
+	}
+}
+
+// review ends the claims whose time is up, and if that or time itself has freed
+// any messages, shows them to the bridges again.
+func (r *redistribution) review(t *Turn) {
+	q := r.q
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.dropped {
+		return
+	}
+	stopTimer(r.timer)
+	now, freed := time.Now(), false
+	r.due = time.Time{}
+	for r.lapsing.Len() > 0 {
+		c := r.lapsing.Front().Value.(*claim)
+		if c.lapses.After(now) {
+			r.wakeAt(c.lapses)
+			break
+		}
+		r.lapse(c)
+		freed = true
+	}
+	if r.recheck.After(now) {
+		r.wakeAt(r.recheck)
+	} else if !r.recheck.IsZero() {
+		r.recheck, freed = time.Time{}, true
+	}
+	if !freed {
+		return
+	}
+	for _, a := range r.bridges {
+		if a.firstKept != nothingKept {
+			a.rewindLocked(a.firstKept - 1)
+			a.firstKept = nothingKept
+		}
+	}
+	q.dispatchLocked(t)
+}
+
+// shut reports, without looking at any message, that a bridge can be given none.
+func (r *redistribution) shut(a *attachment) bool {
+	return !a.leg.hasRoomLocked(a.c) || r.q.policy.RedistributionDelay != nil && (r.claims[""] != nil || r.exclusive.excludes(a))
+}
+
+// lets reports whether e, which a bridge's selector matches, may leave by it now.
+func (r *redistribution) lets(a *attachment, e *entry) bool {
+	d, m, policy := a.filter.demand, e.msg, r.q.policy
+	delayed, onward := policy.RedistributionDelay != nil, d.leadsOnward(m)
+	switch {
+	case onward && !delayed:
+		return true
+	case delayed && m.GroupID.Valid, !onward && !d.mayRescue(m, policy):
+		return false
+	}
+	bySelector := delayed || d.native || policy.Replay.SelectorAware
+	free := !r.isClaimed(m, bySelector) && (!delayed || r.isOpen(m)) &&
+		(onward || r.isNearest(d, m) && r.isPast(time.UnixMilli(m.BrokerInTime).Add(policy.Replay.Delay)))
+	if !free {
+		a.firstKept = min(a.firstKept, e.seq)
+	}
+	return free
+}
+
+func (r *redistribution) isClaimed(m *openwire.Message, bySelector bool) bool {
+	for _, c := range r.claims {
+		if !bySelector || r.q.b.selects(c.selector, m) {
+			return true
+		}
+	}
+	return false
+}
+
+// isOpen starts the delay for messages that nobody has claimed: from the arrival
+// of the first, or from the broker's start, after which consumers need time to return.
+func (r *redistribution) isOpen(m *openwire.Message) bool {
+	if r.opens.IsZero() {
+		since := time.UnixMilli(m.BrokerInTime)
+		if started := r.q.b.network.started; since.Before(started) {
+			since = started
+		}
+		r.opens = since.Add(r.delay)
+	}
+	return r.isPast(r.opens)
+}
+
+// isPast has the kept messages looked at again at a time that is not past yet.
+func (r *redistribution) isPast(at time.Time) bool {
+	if time.Now().Before(at) {
+		r.recheckAt(at)
+		return false
+	}
+	return true
+}
+
+// isNearest makes each rescue a step toward a consumer, so that none goes in circles.
+func (r *redistribution) isNearest(d *demand, m *openwire.Message) bool {
+	return d.distance == 1 || !slices.ContainsFunc(r.bridges, func(a *attachment) bool {
+		other := a.filter.demand
+		return other.distance < d.distance && (other.leadsOnward(m) || other.mayRescue(m, r.q.policy)) && a.filter.wants(r.q.b, m)
+	})
+}
+
+// RedistributionStats is a queue's dealings with other brokers at one moment.
+type RedistributionStats struct {
+	// Demand counts the bridges' consumers, and Moving the messages that their peers have yet to confirm.
+	Demand, Moving int
+	// Due is when a delay that is running ends, and waiting messages may move. It is zero if none is.
+	Due time.Time
+}
+
+// Redistribution returns the state of one queue's moves to other brokers.
+func (b *Broker) Redistribution(name openwire.Destination) (s RedistributionStats) {
+	d, ok := b.destinations.Load(name)
+	if !ok || d.queue == nil {
+		return s
+	}
+	q := d.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	r := q.redistribution
+	if r == nil {
+		return s
+	}
+	s.Demand = len(r.bridges)
+	for _, l := range r.legs {
+		s.Moving += l.count
+	}
+	all := r.claims[""]
+	switch {
+	case q.waiting == 0 || q.policy.RedistributionDelay == nil && r.recheck.IsZero():
+	case all != nil && all.consumers == 0:
+		s.Due = all.lapses
+	case all != nil:
+	case r.lapsing.Len() > 0 && (r.recheck.IsZero() || r.lapsing.Front().Value.(*claim).lapses.Before(r.recheck)):
+		s.Due = r.lapsing.Front().Value.(*claim).lapses
+	default:
+		s.Due = r.recheck
+	}
+	return s
+}
