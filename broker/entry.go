@@ -46,6 +46,7 @@ type entry struct {
 	sharers   *atomic.Int32     // of msg, which counts against memory once; nil if alone
 	state     state
 	home      home
+	recounted bool  // its redelivery count is ahead of what a read from disk may show
 	wanted    int32 // how many cursors have set it aside
 	heapIndex int32 // in queue.deadlines, plus one
 

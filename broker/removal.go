@@ -148,7 +148,8 @@ func (q *queue) requeueLocked(t *Turn, list []returned) {
 		if r.redelivered {
 			m := *e.msg
 			m.RedeliveryCounter++
-			if e.msg = &m; e.home == inStore {
+			e.msg, e.recounted = &m, e.home != inMemory
+			if e.home == inStore {
 				counts.SetRedeliveries(e.ref())
 			}
 		}
@@ -162,9 +163,7 @@ func (q *queue) requeueLocked(t *Turn, list []returned) {
 		for _, a := range q.attachments {
 			a.reconsiderLocked(e)
 		}
-		if !r.redelivered { // or a read from disk could overtake the new count
-			q.evictLocked(e)
-		}
+		q.evictLocked(e)
 	}
 	if !counts.Empty() {
 		counts.Lazy = true

@@ -46,7 +46,7 @@ func (b *Broker) maySpill(p *Policy) bool {
 // set it aside.
 func (q *queue) evictLocked(e *entry) {
 	l := q.laneOf(e)
-	if e.state != ready || e.wanted > 0 || e.seq <= l.horizon {
+	if e.state != ready || e.wanted > 0 || e.recounted || e.seq <= l.horizon {
 		return
 	}
 	if e.home == inMemory && !q.maySpill() {
