@@ -81,9 +81,8 @@ func (ch *change) add(t *Turn, p plan) {
 		ch.b.strictOrder.Lock()
 		defer ch.b.strictOrder.Unlock()
 	}
-	var one [1]store.Ref
-	if refs := ch.place(t, one[:0], entries, p.msg.Destination); len(refs) > 0 {
-		ch.batch.Add(p.msg, refs...)
+	if t.refs = ch.place(t, t.refs[:0], entries, p.msg.Destination); len(t.refs) > 0 {
+		ch.batch.Add(p.msg, t.refs...)
 	}
 	clear(entries)
 	t.arrivals = entries

@@ -17,14 +17,14 @@ func (c *Connection) Send(m *openwire.Message, done Reply) {
 	parked := false
 	err := c.do(func(t *Turn) error {
 		c.send(t, m, c.withProducerAck(m, done))
-		parked = c.parking.bytes > maxParkedBytes
+		parked = c.parking.bytes > c.parkingLimit()
 		return nil
 	})
 	if err != nil {
 		done(c.turn, err)
 	}
 	if parked {
-		c.waitForParking(maxParkedBytes)
+		c.waitForParking(c.parkingLimit())
 	}
 	c.b.waitForDisk(c.turn)
 }
@@ -145,6 +145,10 @@ func (c *Connection) try(t *Turn, s send) *obstacle {
 	}
 	if o := c.b.obstacle(p, s.tx); o != nil {
 		return o
+	}
+	if len(s.msg.BrokerPath) > 0 && s.tx == nil && c.isBroker() {
+		c.takeForwarded(t, s, p)
+		return nil
 	}
 	id := c.fingerprint(s.msg, p)
 	if s.tx != nil {

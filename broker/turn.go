@@ -3,6 +3,7 @@ package broker
 import (
 	"time"
 
+	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -19,6 +20,7 @@ type Turn struct {
 	destinations []*destination
 	arrivals     []*entry
 	acked        []*entry
+	refs         []store.Ref
 }
 
 // A Reply hears how a command ended. It may run on another goroutine, with that

@@ -123,6 +123,9 @@ func (b *Broker) Prepared() (xids []openwire.XATransactionID) {
 
 // recoverBranch rebuilds a prepared branch, which holds its acknowledged messages again.
 func (b *Broker) recoverBranch(t *Turn, record store.Branch, queues map[store.QueueID]*queue) error {
+	if isLot(record.XID) {
+		return b.recoverLot(record, queues)
+	}
 	tx := b.joinBranch(record.XID)
 	tx.state = txPrepared
 	for _, send := range record.Sends {
