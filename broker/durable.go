@@ -18,15 +18,17 @@ type durable struct {
 	noLocal  bool
 
 	// Broker.mu guards these.
-	active       bool
-	offlineSince int64 // epoch milliseconds
+	active bool
+	// offlineSince is in epoch milliseconds. It is not stored: time in which the
+	// broker was down must not count against a subscriber.
+	offlineSince int64
 }
 
 func (s *subscription) describe(record *store.Queue) {
 	d := s.durable
 	record.Kind = store.KindSubscription
 	record.ClientID, record.SubscriptionName = d.clientID, d.name
-	record.Selector, record.NoLocal, record.OfflineSince = d.selector, d.noLocal, d.offlineSince
+	record.Selector, record.NoLocal = d.selector, d.noLocal
 }
 
 // subscribeDurably attaches c to its subscription. One with another topic,
@@ -63,8 +65,8 @@ func (b *Broker) subscribeDurably(t *Turn, c *Consumer) error {
 	}
 	q.sub.filter.Store(f)
 	q.sub.durable.active, q.sub.durable.offlineSince = true, 0
-	q.save()
 	if isNew {
+		q.save()
 		b.listen(t, q, info.Retroactive)
 	}
 	c.own = q
@@ -76,7 +78,6 @@ func (b *Broker) deactivate(q *queue) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	q.sub.durable.active, q.sub.durable.offlineSince = false, time.Now().UnixMilli()
-	q.save()
 }
 
 // Unsubscribe deletes one of the client's durable subscriptions, with its messages.

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/amqd/amqd/internal/store"
@@ -69,7 +68,7 @@ func (b *Broker) recoverRecord(t *Turn, r store.Queue) (*queue, error) {
 		d := &durable{
 			durableKey: durableKey{r.ClientID, r.SubscriptionName},
 			selector:   r.Selector, noLocal: r.NoLocal,
-			offlineSince: cmp.Or(r.OfflineSince, t.now()),
+			offlineSince: t.now(),
 		}
 		q := b.newSubscription(r.ID, r.Destination, &filter{selector: sel}, d)
 		b.durables[d.durableKey] = q

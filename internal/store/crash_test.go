@@ -2,8 +2,6 @@ package store
 
 import (
 	"errors"
-	"flag"
-	"fmt"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -13,8 +11,6 @@ import (
 
 	"github.com/amqd/amqd/internal/store/storetest"
 )
-
-var seeds = flag.Uint64("store.seeds", 1, "how many workloads the model tests play")
 
 // A history holds the model after each batch that was committed.
 type history struct {
@@ -83,48 +79,17 @@ func (h history) verify(t *testing.T, disk vfs.FS) {
 	check(t, s.Close())
 }
 
-// atEveryStep runs a trial for step after step, until one finds no step left to fail.
-func atEveryStep(t *testing.T, trial func(t *testing.T, seed uint64, step int) (failed bool)) {
-	t.Parallel()
-	for seed := range *seeds {
-		for step, failed := 0, true; failed; step++ {
-			ok := t.Run(fmt.Sprintf("seed=%d/step=%d", seed, step), func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) { failed = trial(t, seed, step) })
-			})
-			if !ok || step > 5000 {
-				t.FailNow()
-			}
-			if !failed && step < 100 {
-				t.Fatalf("the workload took only %d steps", step)
-			}
-		}
-	}
-}
-
-func TestPowerLossAtEveryStep(t *testing.T) {
-	atEveryStep(t, func(t *testing.T, seed uint64, step int) bool {
-		disk := storetest.NewDisk()
-		disk.FailFrom(step)
-		play(t, disk, seed).verify(t, disk.LosePower(seed<<32+uint64(step)))
-		return disk.Failed()
-	})
-}
-
-func TestWriteErrorAtEveryStep(t *testing.T) {
-	atEveryStep(t, func(t *testing.T, seed uint64, step int) bool {
-		disk := storetest.NewDisk()
-		disk.FailOnly(step)
+func TestConfirmedBatchesSurviveAFaultAtEveryStep(t *testing.T) {
+	storetest.AtEveryStep(t, func(t *testing.T, seed uint64, disk *storetest.Disk, afterwards func() *storetest.Disk) {
 		h := play(t, disk, seed)
-		disk.Heal()
-		h.verify(t, disk)
-		return disk.Failed()
+		h.verify(t, afterwards())
 	})
 }
 
 func TestLongWorkloadMatchesTheModel(t *testing.T) {
 	for name, openStore := range map[string]func(Options) (*Store, error){"durable": Open, "scratch": OpenScratch} {
 		t.Run(name, func(t *testing.T) {
-			for seed := range *seeds {
+			for seed := range storetest.Seeds() {
 				synctest.Test(t, func(t *testing.T) {
 					s, err := openStore(small(vfs.NewMem()))
 					check(t, err)

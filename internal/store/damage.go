@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
+	crdberrors "github.com/cockroachdb/errors"
 	"github.com/cockroachdb/pebble/v2"
 )
 
@@ -37,24 +39,55 @@ func (s *Store) explain(err error) error {
 	if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
 		return s.damageFrom(*info)
 	}
+	if match := blockOfFile.FindStringSubmatch(err.Error()); match != nil {
+		return &DamageError{File: s.opts.FS.PathJoin(s.path(), match[1]+blobSuffix), Cost: blobCost, cause: err}
+	}
 	return &DamageError{File: s.path(), Cost: "the whole store", cause: err}
 }
 
-func (s *Store) damagedFile(err error) string {
-	if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
-		return info.Path
+// Pebble names some damaged files only in the text of its errors.
+var (
+	blockOfFile = regexp.MustCompile(`file (\d+): block`) // a blob file's: a table's error has details
+	replayedLog = regexp.MustCompile(`replaying wal (\d+)`)
+	lostTable   = regexp.MustCompile(`L\d: (\d+): .*(unknown to the objstorage provider|size mismatch)`)
+)
+
+const logCost = "the latest confirmed changes to all queues"
+
+func (s *Store) explainOpen(err error) error {
+	if match := lostTable.FindStringSubmatch(err.Error()); match != nil {
+		return &DamageError{File: s.opts.FS.PathJoin(s.path(), match[1]+".sst"), Cost: "the whole store", cause: err}
 	}
-	return s.path()
+	if match := replayedLog.FindStringSubmatch(crdberrors.FlattenDetails(err)); match != nil && pebble.IsCorruptionError(err) {
+		return &DamageError{File: s.opts.FS.PathJoin(s.path(), fmt.Sprintf("%06s.log", match[1])), Cost: logCost, cause: err}
+	}
+	return s.explain(err)
+}
+
+// reportMissingLog does not refuse the store: the tables alone are a consistent,
+// earlier state, so removing the logs is how an operator gets past a damaged one.
+func (s *Store) reportMissingLog() {
+	names, err := s.opts.FS.List(s.path())
+	if err == nil && !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".log") }) {
+		s.opts.Logger.Errorf("The logs in %s are missing; unless the broker stopped cleanly, that has cost %s", s.path(), logCost)
+	}
+}
+
+func isDamage(err error) bool {
+	_, explained := errors.AsType[*DamageError](err)
+	return explained || pebble.IsCorruptionError(err)
 }
 
 func (s *Store) damageFrom(info pebble.DataCorruptionInfo) *DamageError {
 	return &DamageError{File: info.Path, Cost: s.catalog.cost(info.Bounds.Start, info.Bounds.End.Key), cause: info.Details}
 }
 
-// reportDamage logs a damaged file once, whoever came upon it.
-func (s *Store) reportDamage(info pebble.DataCorruptionInfo) {
-	if _, seen := s.damaged.LoadOrStore(info.Path, true); !seen && s.disk.failure() == nil {
-		s.opts.Logger.Error(s.damageFrom(info))
+func (s *Store) reportDamage(info pebble.DataCorruptionInfo) { s.logDamage(s.damageFrom(info)) }
+
+// logDamage logs a damaged file once, whoever came upon it.
+func (s *Store) logDamage(damage *DamageError) {
+	if _, seen := s.damaged.LoadOrStore(damage.File, true); !seen && s.disk.failure() == nil {
+		s.opts.Logger.Error(damage)
 	}
 }
 
@@ -70,7 +103,7 @@ func (c *catalog) describe(id QueueID) string {
 // cost says what a table with these first and last keys holds.
 func (c *catalog) cost(first, last []byte) string {
 	if len(first) == 0 || len(last) == 0 {
-		return "some message bodies, which are named as they are read" // Pebble knows no bounds for a blob file
+		return blobCost // Pebble knows no bounds for a blob file
 	}
 	var parts []string
 	if first[0] < bookkeepingEnd {

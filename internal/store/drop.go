@@ -76,7 +76,7 @@ func (s *Store) doChores() {
 func (l *ledger) releaseDropped() error {
 	d := &l.dropped[0]
 	next, err := l.releaseRefs(d.resume, laneKey(nil, d.shelf, deadlineLane))
-	if err != nil && !pebble.IsCorruptionError(err) { // damage costs only the space of the bodies
+	if err != nil && !isDamage(err) { // damage costs only the space of the bodies
 		return err
 	}
 	l.freeUnheldBodies()

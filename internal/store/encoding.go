@@ -135,7 +135,7 @@ func appendQueue(dst []byte, q Queue) []byte {
 	for _, s := range [...]string{q.Destination.Name, q.ClientID, q.SubscriptionName, q.Selector} {
 		dst = appendString(dst, s)
 	}
-	return binary.AppendVarint(appendBool(dst, q.NoLocal), q.OfflineSince)
+	return appendBool(dst, q.NoLocal)
 }
 
 func (d *decoder) queue() Queue {
@@ -147,7 +147,6 @@ func (d *decoder) queue() Queue {
 		SubscriptionName: d.string(),
 		Selector:         d.string(),
 		NoLocal:          d.uint() != 0,
-		OfflineSince:     d.int(),
 	}
 }
 

@@ -2,11 +2,10 @@ package store
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
-	"regexp"
 
-	crdberrors "github.com/cockroachdb/errors"
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/sirupsen/logrus"
 )
@@ -44,33 +43,26 @@ func (s *Store) openEngine() error {
 	if err != nil {
 		return err
 	}
-	db, err := pebble.Open(s.opts.FS.PathJoin(dir, s.opts.FS.PathBase(s.path())), s.engineOptions())
+	if !fresh {
+		s.reportMissingLog()
+	}
+	s.disk.folder = s.opts.FS.PathJoin(dir, s.opts.FS.PathBase(s.path()))
+	db, err := pebble.Open(s.disk.folder, s.engineOptions())
 	if err != nil {
 		return cmp.Or(s.disk.failure(), s.explainOpen(err))
 	}
 	s.db.Store(db)
 	s.ledger.db, s.ledger.out = db, db.NewBatch()
+	if err := s.checkBlobsExist(db); err != nil {
+		return cmp.Or(s.disk.failure(), err)
+	}
+	s.compactions.resume()
 	if fresh && !s.scratch {
 		// Pebble starts its first log before it adopts the format, so that log
 		// would lack the marks that expose damage. A flush starts another.
 		err = db.Flush()
 	}
 	return cmp.Or(s.disk.failure(), err)
-}
-
-var replayedLog = regexp.MustCompile(`replaying wal (\d+)`)
-
-// explainOpen names a damaged log, which Pebble does only in its error's details.
-func (s *Store) explainOpen(err error) error {
-	match := replayedLog.FindStringSubmatch(crdberrors.FlattenDetails(err))
-	if match == nil || !pebble.IsCorruptionError(err) {
-		return s.explain(err)
-	}
-	return &DamageError{
-		File:  s.opts.FS.PathJoin(s.path(), fmt.Sprintf("%06s.log", match[1])),
-		Cost:  "the latest confirmed changes to all queues",
-		cause: err,
-	}
 }
 
 func (s *Store) engineOptions() *pebble.Options {
@@ -94,6 +86,14 @@ func (s *Store) engineOptions() *pebble.Options {
 		EventListener: &pebble.EventListener{
 			BackgroundError: s.reportBackgroundError,
 			DataCorruption:  s.reportDamage, // the default exits
+			BlobFileRewriteBegin: func(info pebble.BlobFileRewriteInfo) {
+				s.disk.rewriting.Store(new(s.disk.PathJoin(s.disk.folder, info.Input.DiskFileNum.String()+blobSuffix)))
+			},
+			BlobFileRewriteEnd: func(info pebble.BlobFileRewriteInfo) {
+				if info.Err != nil && !errors.Is(info.Err, pebble.ErrCancelledCompaction) {
+					s.reportBackgroundError(info.Err) // Pebble does not
+				}
+			},
 		},
 	}
 	for level := range o.Levels {
@@ -103,9 +103,7 @@ func (s *Store) engineOptions() *pebble.Options {
 	// Most bodies are consumed before compression could pay for itself.
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 
-	// The default scheduler is this one plus a ticker that wakes ten times a
-	// second to see if the concurrency limit rose. Ours is fixed at one.
-	o.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
+	o.Experimental.CompactionScheduler = &s.compactions
 	o.Experimental.FileCacheShards = 2 // each has a goroutine; the default is one per core
 	o.Experimental.EnableColumnarBlocks = func() bool { return true }
 	o.Experimental.ValueSeparationPolicy = s.separationPolicy
@@ -123,8 +121,8 @@ func (s *Store) separationPolicy() pebble.ValueSeparationPolicy {
 		RewriteMinimumAge:     0, // nothing would come back for a file that was too young
 		TargetGarbageRatio:    blobGarbageRatio,
 	}
-	if s.disk.compactionsStopped() || s.sweeper.paused() {
-		policy.TargetGarbageRatio = 1 // never: Pebble retries a failed rewrite without a pause
+	if s.sweeper.paused() {
+		policy.TargetGarbageRatio = 1 // no rewrites, as each reads a whole file
 	}
 	return policy
 }
@@ -133,8 +131,11 @@ func (s *Store) reportBackgroundError(err error) {
 	if s.disk.compactionsStopped() {
 		return
 	}
+	s.compactions.pause()
 	s.sweeper.pause()
-	if !pebble.IsCorruptionError(err) { // reportDamage has logged that
+	if damage, ok := errors.AsType[*DamageError](s.explain(err)); ok {
+		s.logDamage(damage)
+	} else {
 		s.opts.Logger.WithError(err).Warn("The store could not compact its files and will try again")
 	}
 }

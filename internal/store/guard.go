@@ -5,15 +5,10 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
-
-// compactionRetryDelay slows Pebble, which may retry a failed compaction at once.
-const compactionRetryDelay = time.Second
 
 var errCompactionsStopped = errors.New("compactions are stopped")
 
@@ -28,20 +23,22 @@ var errCompactionsStopped = errors.New("compactions are stopped")
 // the next Open recovers. Whoever writes must therefore ask failure afterwards.
 //
 // The tables that a compaction writes are the exception: Pebble can abandon
-// those, so it gets their errors. Its blob writer panics on a failed sync.
+// those, so it gets their errors. Its blob writer panics on a failed sync. Nor
+// does a failure outside Pebble's own folder, as of a checkpoint, fail the store.
 type guard struct {
 	vfs.FS
-	durable bool // false skips every sync
+	durable bool   // false skips every sync
+	folder  string // Pebble's; set before it opens
 
-	err             atomic.Pointer[error]
-	noCompactions   chan struct{}
-	stopCompactions func()
+	err       atomic.Pointer[error]
+	stopped   atomic.Bool            // no compaction may go on
+	rewriting atomic.Pointer[string] // the blob file whose rewrite began last
 }
 
-func newGuard(disk vfs.FS, durable bool) *guard {
-	g := &guard{FS: disk, durable: durable, noCompactions: make(chan struct{})}
-	g.stopCompactions = sync.OnceFunc(func() { close(g.noCompactions) })
-	return g
+func newGuard(disk vfs.FS, durable bool) *guard { return &guard{FS: disk, durable: durable} }
+
+func (g *guard) outside(name string) bool {
+	return g.durable && name != g.folder && g.PathDir(name) != g.folder
 }
 
 // failure returns the error that tripped the guard, if any has.
@@ -68,6 +65,14 @@ func (g *guard) attempt(change func() error) error {
 	return nil
 }
 
+// change is attempt for a path that may lie outside the folder.
+func (g *guard) change(name string, change func() error) error {
+	if g.outside(name) {
+		return change()
+	}
+	return g.attempt(change)
+}
+
 func (g *guard) open(open func() (vfs.File, error)) *guardedFile {
 	f := &guardedFile{File: vfs.NewMemFile(nil), guard: g}
 	_ = g.attempt(func() error {
@@ -80,12 +85,30 @@ func (g *guard) open(open func() (vfs.File, error)) *guardedFile {
 	return f
 }
 
+func (g *guard) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
+	if strings.HasSuffix(name, blobSuffix) {
+		if err := checkBlob(g.FS, name, false); err != nil {
+			return nil, err
+		}
+	}
+	return g.FS.Open(name, opts...)
+}
+
 func (g *guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	if category == "pebble-compaction" && strings.HasSuffix(name, ".sst") {
+	switch {
+	case g.outside(name):
+		return g.FS.Create(name, category)
+	case category == "pebble-compaction" && strings.HasSuffix(name, ".sst"):
 		return g.createForCompaction(name, category)
+	case category == "pebble-blob-file-rewrite":
+		if err := checkBlob(g.FS, *g.rewriting.Load(), true); err != nil {
+			return nil, err
+		}
 	}
 	f := g.open(func() (vfs.File, error) { return g.FS.Create(name, category) })
 	if g.durable && strings.HasPrefix(g.PathBase(name), manifestPrefix) {
+		// Pebble points a marker at the manifest before it syncs either's name.
+		_ = g.attempt(func() error { return syncDirectory(g.FS, g.folder) })
 		return &manifestFile{guardedFile: f, path: name}, nil
 	}
 	return f, nil
@@ -101,26 +124,26 @@ func (g *guard) OpenReadWrite(name string, category vfs.DiskWriteCategory, opts 
 
 func (g *guard) OpenDir(name string) (vfs.File, error) {
 	f, err := g.FS.OpenDir(name)
-	if err != nil {
-		return nil, err
+	if err != nil || g.outside(name) {
+		return f, err
 	}
 	return &guardedFile{File: f, guard: g}, nil
 }
 
 func (g *guard) Link(oldName, name string) error {
-	return g.attempt(func() error { return g.FS.Link(oldName, name) })
+	return g.change(name, func() error { return g.FS.Link(oldName, name) })
 }
 
 func (g *guard) Rename(oldName, name string) error {
-	return g.attempt(func() error { return g.FS.Rename(oldName, name) })
+	return g.change(name, func() error { return g.FS.Rename(oldName, name) })
 }
 
 func (g *guard) MkdirAll(dir string, perm os.FileMode) error {
-	return g.attempt(func() error { return g.FS.MkdirAll(dir, perm) })
+	return g.change(dir, func() error { return g.FS.MkdirAll(dir, perm) })
 }
 
 func (g *guard) RemoveAll(name string) error {
-	return g.attempt(func() error { return g.FS.RemoveAll(name) })
+	return g.change(name, func() error { return g.FS.RemoveAll(name) })
 }
 
 // Remove must stop with the rest: Pebble deletes a log once it believes that the
@@ -202,32 +225,15 @@ func (g *guard) createForCompaction(name string, category vfs.DiskWriteCategory)
 	}
 	f, err := g.FS.Create(name, category)
 	if err != nil {
-		return nil, g.delay(err)
+		return nil, err
 	}
 	return &compactionFile{File: f, guard: g}, nil
 }
 
-func (g *guard) compactionsStopped() bool {
-	select {
-	case <-g.noCompactions:
-		return true
-	default:
-		return false
-	}
-}
+func (g *guard) stopCompactions()         { g.stopped.Store(true) }
+func (g *guard) compactionsStopped() bool { return g.stopped.Load() }
 
-// delay returns err, after a pause if it is not nil.
-func (g *guard) delay(err error) error {
-	if err != nil {
-		select {
-		case <-time.After(compactionRetryDelay):
-		case <-g.noCompactions:
-		}
-	}
-	return err
-}
-
-// A compactionFile also lets Close cut a long compaction short.
+// A compactionFile lets Close cut a long compaction short.
 type compactionFile struct {
 	vfs.File
 	guard *guard
@@ -237,13 +243,12 @@ func (f *compactionFile) Write(p []byte) (int, error) {
 	if f.guard.compactionsStopped() {
 		return 0, errCompactionsStopped
 	}
-	n, err := f.File.Write(p)
-	return n, f.guard.delay(err)
+	return f.File.Write(p)
 }
 
 func (f *compactionFile) SyncData() error {
 	if !f.guard.durable {
 		return nil
 	}
-	return f.guard.delay(f.File.SyncData())
+	return f.File.SyncData()
 }

@@ -90,7 +90,9 @@ func readManifest(disk vfs.FS, path string) error {
 		return err
 	}
 	f, err := disk.Open(path)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return &DamageError{File: path, Cost: "the whole store", cause: err}
+	} else if err != nil {
 		return err
 	}
 	defer f.Close()

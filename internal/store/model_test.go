@@ -78,7 +78,7 @@ func (w *workload) anyQueue() QueueID {
 
 func (w *workload) putQueue(b *Batch, id QueueID) {
 	q := w.queues[id]
-	q.Queue = Queue{id, KindSubscription, openwire.Topic("t.>"), "client", fmt.Sprint("name", id), "a = 1", id%2 == 0, int64(w.next())}
+	q.Queue = Queue{id, KindSubscription, openwire.Topic("t.>"), "client", fmt.Sprint("name", id), fmt.Sprint("a = ", w.next()), id%2 == 0}
 	b.PutQueue(q.Queue)
 	w.queues[id], w.ids, w.lastSequence = q, append(w.ids, id), max(w.lastSequence, uint64(id))
 }

@@ -35,7 +35,6 @@ type Queue struct {
 	SubscriptionName string
 	Selector         string
 	NoLocal          bool
-	OfflineSince     int64 // epoch milliseconds
 }
 
 // describe names the queue for an operator.

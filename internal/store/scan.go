@@ -114,7 +114,7 @@ func (c *cursor) open(v *view, upTo uint64) (uint64, error) {
 	}
 }
 
-// advance moves to the next ref. After a failed read only a seek revives the iterator.
+// advance moves to the next ref. A failed read may have cost the iterator its place.
 func (c *cursor) advance(v *view, wasRead bool) error {
 	if wasRead {
 		return c.settle(c.it.Next())

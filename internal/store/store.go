@@ -57,10 +57,11 @@ type Store struct {
 	db      atomic.Pointer[pebble.DB] // nil until a scratch store's first commit
 	damaged sync.Map                  // paths of the files reported as damaged
 
-	inbox   inbox
-	catalog catalog
-	space   spaceWatch
-	sweeper sweeper
+	inbox       inbox
+	catalog     catalog
+	space       spaceWatch
+	sweeper     sweeper
+	compactions compactions
 
 	// writeMu guards ledger. The committer holds it from the start of a group
 	// until its sync, but not while it runs callbacks.
@@ -114,12 +115,16 @@ func newStore(opts Options, scratch bool) *Store {
 	s.inbox.wake = make(chan struct{}, 1)
 	s.space.init(s.opts, !scratch)
 	s.sweeper.init(s)
+	s.compactions.init(s.disk)
 	s.closeOnce = sync.OnceValue(s.close)
 	return s
 }
 
 func (s *Store) openDurable() error {
 	if err := claimDirectory(s.opts); err != nil {
+		return err
+	}
+	if err := removeCheckpoints(s.opts); err != nil {
 		return err
 	}
 	s.space.check() // on a full disk this frees the ballast, which recovery needs

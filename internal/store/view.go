@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -38,6 +39,24 @@ func (v *view) iterator(from, to []byte) (it *pebble.Iterator, err error) {
 	return it, err
 }
 
+// value returns the value that an iterator is on. If that fails it replaces the
+// iterator with one yet to be positioned, since Pebble would take the next seek
+// for one past the end.
+func (v *view) value(it **pebble.Iterator) ([]byte, error) {
+	failed := *it
+	value, err := failed.ValueAndErr()
+	if err == nil {
+		return value, nil
+	}
+	fresh, cloneErr := failed.Clone(pebble.CloneOptions{})
+	if cloneErr != nil {
+		return nil, cloneErr
+	}
+	*it, v.iterators[slices.Index(v.iterators, failed)] = fresh, fresh
+	_ = failed.Close() // repeats err
+	return nil, err
+}
+
 func (v *view) close() {
 	for _, it := range v.iterators {
 		_ = it.Close() // repeats an error that was already handled
@@ -58,11 +77,14 @@ func (v *view) read(c *cursor) (item Item, ok bool, err error) {
 		if item.Message, err = openwire.DecodeMessage(encoded); err == nil {
 			return item, true, nil
 		}
-	} else if !pebble.IsCorruptionError(err) && !errors.Is(err, errMalformed) && !errors.Is(err, errBodyMissing) {
+	} else if !isDamage(err) && !errors.Is(err, errMalformed) && !errors.Is(err, errBodyMissing) {
 		return Item{}, false, err
 	}
 	if v.damage == nil {
-		v.damage = &DamageError{File: v.store.damagedFile(err), cause: err}
+		v.damage = &DamageError{File: v.store.path(), cause: err}
+		if found, ok := errors.AsType[*DamageError](v.store.explain(err)); ok {
+			v.damage.File, v.damage.cause = found.File, found.cause
+		}
 	}
 	v.damage.Skipped = append(v.damage.Skipped, item.Ref)
 	return Item{}, false, nil
@@ -71,7 +93,7 @@ func (v *view) read(c *cursor) (item Item, ok bool, err error) {
 // fetch completes a ref and returns its encoded message, which is valid until
 // the view's next call.
 func (v *view) fetch(c *cursor, r *Ref) ([]byte, error) {
-	value, err := c.it.ValueAndErr()
+	value, err := v.value(&c.it)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +112,7 @@ func (v *view) fetch(c *cursor, r *Ref) ([]byte, error) {
 	}
 	v.key = numberKey(v.key[:0], prefixBody, r.Body)
 	if v.bodies.SeekGE(v.key) && bytes.Equal(v.bodies.Key(), v.key) {
-		return v.bodies.ValueAndErr()
+		return v.value(&v.bodies)
 	}
 	if err := v.bodies.Error(); err != nil {
 		return nil, err

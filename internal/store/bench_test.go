@@ -1,0 +1,143 @@
+//go:build unix
+
+package store
+
+import (
+	"flag"
+	"fmt"
+	"runtime"
+	"syscall"
+	"testing"
+	"time"
+)
+
+var benchDepth = flag.Uint64("store.depth", 200_000, "how many 1 KiB messages the deep benchmarks queue")
+
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+func reportCPU(b *testing.B, unit string, count uint64, work func()) {
+	before := cpuTime(b)
+	work()
+	b.ReportMetric(float64((cpuTime(b)-before).Microseconds())/float64(count), "cpu-µs/"+unit)
+}
+
+func heapMiB() float64 {
+	runtime.GC()
+	var m runtime.MemStats
+	runtime.ReadMemStats(&m)
+	return float64(m.HeapAlloc) / (1 << 20)
+}
+
+// A sender commits as a broker does: a batch for each message, and one wait for several.
+type sender struct {
+	*Store
+	last uint64
+}
+
+func (s *sender) send(b *testing.B, count uint64) {
+	m := message(s.last, 1024)
+	resume := make(chan struct{})
+	s.Commit(&Batch{}, func(error) { <-resume }) // as a sync would, it makes one group of them
+	for range count {
+		s.last++
+		var batch Batch
+		batch.Add(m, plainRef(1, s.last))
+		batch.Remember(Fingerprint{byte(s.last)})
+		s.Commit(&batch, nil)
+	}
+	done := make(chan error, 1)
+	s.Commit(&Batch{}, func(err error) { done <- err })
+	close(resume)
+	check(b, <-done)
+}
+
+func (s *sender) ack(n uint64) {
+	batch := Batch{Lazy: true}
+	batch.Remove(plainRef(1, n))
+	s.Commit(&batch, nil)
+}
+
+func newSender(b *testing.B, opts Options) *sender {
+	s := &sender{Store: open(b, opts)}
+	putQueues(b, s.Store, "q")
+	return s
+}
+
+// BenchmarkSendAndAck is a queue whose consumers keep up.
+func BenchmarkSendAndAck(b *testing.B) {
+	for _, group := range []uint64{1, 16, 256} {
+		b.Run(fmt.Sprint("group=", group), func(b *testing.B) {
+			s := newSender(b, Options{Dir: b.TempDir()})
+			b.ReportAllocs()
+			b.ResetTimer()
+			reportCPU(b, "op", uint64(b.N), func() {
+				for s.last < uint64(b.N) {
+					s.send(b, group)
+					for n := range group {
+						s.ack(s.last - n)
+					}
+				}
+			})
+		})
+	}
+}
+
+// BenchmarkOpenEmpty is the store's share of a first start.
+func BenchmarkOpenEmpty(b *testing.B) {
+	for b.Loop() {
+		s, err := Open(Options{Dir: b.TempDir()})
+		check(b, err)
+		b.StopTimer()
+		b.ReportMetric(heapMiB(), "heap-MiB")
+		check(b, s.Close())
+		b.StartTimer()
+	}
+}
+
+// BenchmarkDeepQueue fills a queue, restarts, and drains it but for one message in 32 MB.
+// With cgo, Pebble's memory is outside the heap: set CGO_ENABLED=0.
+func BenchmarkDeepQueue(b *testing.B) {
+	depth := *benchDepth
+	for b.Loop() {
+		opts := Options{Dir: b.TempDir()}
+		s := newSender(b, opts)
+		reportCPU(b, "send", depth, func() {
+			for s.last < depth {
+				s.send(b, 250)
+			}
+		})
+		b.ReportMetric(heapMiB(), "heap-MiB")
+		check(b, s.Close())
+
+		start := time.Now()
+		s.Store = open(b, opts)
+		recovered(b, s.Store)
+		check(b, s.Scan(whole(1), func(Item) bool { return false }))
+		b.ReportMetric(time.Since(start).Seconds()*1000, "restart-ms")
+
+		reportCPU(b, "early-ack", depth/2, func() { s.consume(b, 0, depth/2) })
+		reportCPU(b, "late-ack", depth/2, func() { s.consume(b, depth/2, depth) })
+		time.Sleep(3 * sweepInterval)
+		b.ReportMetric(float64(s.DiskUsage())/(1<<20), "disk-MiB")
+		m := s.db.Load().Metrics()
+		b.ReportMetric(float64(m.DiskSpaceUsage()-m.WAL.PhysicalSize-m.WAL.ObsoletePhysicalSize)/(1<<20), "disk-MiB-less-logs")
+		check(b, s.Close())
+	}
+}
+
+func (s *sender) consume(b *testing.B, after, upTo uint64) {
+	const page, keepEvery = 256, 32 << 10
+	for ; after < upTo; after += page {
+		check(b, s.Scan(Range{1, AllPriorities, after, min(after+page, upTo)}, func(item Item) bool {
+			if item.Ref.Sequence%keepEvery != 0 {
+				s.ack(item.Ref.Sequence)
+			}
+			return true
+		}))
+	}
+	do(b, s.Store, func(*Batch) {})
+}

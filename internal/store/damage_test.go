@@ -1,0 +1,243 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/sirupsen/logrus/hooks/test"
+
+	"github.com/amqd/amqd/internal/store/storetest"
+)
+
+func contents(t *testing.T, disk vfs.FS, path string) []byte {
+	t.Helper()
+	f, err := disk.Open(path)
+	check(t, err)
+	defer f.Close()
+	data, err := io.ReadAll(f)
+	check(t, err)
+	return data
+}
+
+// locate returns the file, of those whose names contain part, and the offset at which a message's body lies.
+func locate(t *testing.T, disk vfs.FS, part string, body []byte) (string, int64) {
+	t.Helper()
+	for _, path := range storeFiles(t, disk, part) {
+		if at := bytes.Index(contents(t, disk, path), body[:16]); at >= 0 {
+			return path, int64(at)
+		}
+	}
+	t.Fatalf("no %s file holds the message", part)
+	return "", 0
+}
+
+const damageDepth = 120
+
+// filled returns what a power cut leaves of a store with one queue, whose
+// messages are in the log or else, after a clean stop, in tables and blobs.
+func filled(t *testing.T, size int, cleanStop bool) *storetest.Disk {
+	t.Helper()
+	return filledTo(t, damageDepth, size, cleanStop)
+}
+
+func filledTo(t *testing.T, depth uint64, size int, cleanStop bool) *storetest.Disk {
+	t.Helper()
+	disk := storetest.NewDisk()
+	s := open(t, Options{Dir: testDir, FS: disk})
+	putQueues(t, s, "orders")
+	for n := uint64(1); n <= depth; n++ {
+		do(t, s, func(b *Batch) { b.Add(message(n, size), plainRef(1, n)) })
+	}
+	if cleanStop {
+		check(t, s.Close())
+	}
+	return disk.LosePower(0)
+}
+
+func wantDamage(t *testing.T, err error, mentions ...string) *DamageError {
+	t.Helper()
+	damage, ok := errors.AsType[*DamageError](err)
+	if !ok {
+		t.Fatalf("got %v, want a report of damage", err)
+	}
+	wantMention(t, err, mentions...)
+	return damage
+}
+
+func TestTornTailIsTrimmed(t *testing.T) {
+	disk := filled(t, 1024, false)
+	path, at := locate(t, disk, ".log", message(damageDepth, 1024).Content)
+	writeFile(t, disk, path, string(contents(t, disk, path)[:at]))
+
+	s := open(t, small(disk))
+	if items := scan(t, s, whole(1)); len(items) != damageDepth-1 || recovered(t, s).Queues[0].Counts[4] != damageDepth-1 {
+		t.Fatalf("got %d messages, want all but the torn one", len(items))
+	}
+	fill(t, s, 1, 1000, 1000)
+	wantSequences(t, scan(t, s, Range{1, AllPriorities, damageDepth - 2, 1000}), damageDepth-1, 1000)
+}
+
+func TestDamagedLogIsRefused(t *testing.T) {
+	disk := filled(t, 1024, false)
+	path, at := locate(t, disk, ".log", message(4, 1024).Content)
+	check(t, disk.Corrupt(path, at))
+	for range 2 { // a refusal must not tidy the evidence away
+		_, err := Open(small(disk))
+		wantDamage(t, err, path, "the latest confirmed changes")
+	}
+}
+
+func TestDamagedBodyCostsOnlyItsBlock(t *testing.T) {
+	disk := filled(t, 1024, true)
+	path, at := locate(t, disk, ".blob", message(50, 1024).Content)
+	check(t, disk.Corrupt(path, at))
+
+	s := open(t, small(disk))
+	var items []Item
+	damage := wantDamage(t, s.Scan(whole(1), collect(&items)), path, "queue://orders")
+	if !slices.ContainsFunc(damage.Skipped, func(r Ref) bool { return r.Sequence == 50 }) ||
+		len(damage.Skipped) > 32 || len(items)+len(damage.Skipped) != damageDepth {
+		t.Fatalf("read %d messages and skipped %v", len(items), damage.Skipped)
+	}
+	do(t, s, func(b *Batch) {
+		for _, r := range damage.Skipped {
+			b.Remove(r)
+		}
+	})
+	if got := scan(t, s, whole(1)); len(got) != len(items) {
+		t.Fatalf("got %d messages once the damaged were removed, want %d", len(got), len(items))
+	}
+}
+
+func TestDamagedTableEndsTheReadAndNamesTheQueue(t *testing.T) {
+	disk := filled(t, 20, true)
+	path, at := locate(t, disk, ".sst", message(50, 20).Content)
+	check(t, disk.Corrupt(path, at))
+	var items []Item
+	wantDamage(t, open(t, small(disk)).Scan(whole(1), collect(&items)), path, `"queue://orders" from sequence 1 to 120`)
+}
+
+func TestMissingFileIsReported(t *testing.T) {
+	for _, part := range []string{".sst", ".blob", manifestPrefix, "marker.manifest"} {
+		t.Run(part, func(t *testing.T) {
+			disk := filled(t, 1024, true)
+			for _, path := range storeFiles(t, disk, part) {
+				check(t, disk.Remove(path))
+			}
+			_, err := readAll(disk)
+			wantDamage(t, err)
+		})
+	}
+}
+
+func logged(opts Options) (Options, *test.Hook) {
+	logger, hook := test.NewNullLogger()
+	opts.Logger = logger
+	return opts, hook
+}
+
+func wantLoggedOnce(t *testing.T, hook *test.Hook, mention string) {
+	t.Helper()
+	if entries := hook.AllEntries(); len(entries) != 1 || !strings.Contains(entries[0].Message, mention) {
+		t.Fatalf("got %d log entries, the last %+v; want one that mentions %q", len(entries), hook.LastEntry(), mention)
+	}
+}
+
+func TestStoreWithoutItsLogsOpensAsOfTheLastFlushAndSaysSo(t *testing.T) {
+	disk := filled(t, 1024, true)
+	fill(t, open(t, Options{Dir: testDir, FS: disk}), 1, 1000, 1001)
+	disk = disk.LosePower(0)
+	for _, path := range storeFiles(t, disk, ".log") {
+		check(t, disk.Remove(path))
+	}
+	opts, hook := logged(small(disk))
+	if items := scan(t, open(t, opts), whole(1)); len(items) != damageDepth {
+		t.Errorf("got %d messages, want the %d that were flushed", len(items), damageDepth)
+	}
+	wantLoggedOnce(t, hook, logCost)
+}
+
+func TestDamagedBlobIsNotRewritten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := filled(t, 1024, true)
+		path, at := locate(t, disk, blobSuffix, message(50, 1024).Content)
+		check(t, disk.Corrupt(path, at))
+		opts, hook := logged(small(disk))
+		s := open(t, opts)
+		drain(t, s, 1, 1, damageDepth, func(n uint64) bool { return n%50 == 0 })
+		time.Sleep(2 * sweepPause)
+		wantLoggedOnce(t, hook, path)
+		var items []Item
+		wantDamage(t, s.Scan(whole(1), collect(&items)), "from sequence 50 to 50")
+		wantSequences(t, items, 100)
+	})
+}
+
+func TestFailedCheckpointLeavesTheStoreRunning(t *testing.T) {
+	disk := storetest.NewDisk()
+	s := open(t, small(disk))
+	putQueues(t, s, "q")
+	folder := disk.PathJoin(testDir, checkpointFolders+"1")
+	check(t, s.db.Load().Flush())
+	check(t, s.db.Load().Checkpoint(folder))
+	check(t, s.Close())
+
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, small(disk))
+		if _, err := disk.Stat(folder); err == nil {
+			t.Error("Open left a checkpoint behind")
+		}
+		synctest.Wait()
+		disk.FailOnly(disk.Steps())
+		if err := s.db.Load().Checkpoint(folder); err == nil {
+			t.Error("the checkpoint did not fail")
+		}
+		fill(t, s, 1, 1, 1)
+	})
+}
+
+func readAll(disk vfs.FS) (items []Item, err error) {
+	s, err := Open(small(disk))
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	if _, err := s.Recover(); err != nil {
+		return nil, err
+	}
+	err = s.Scan(whole(1), collect(&items))
+	return items, err
+}
+
+func TestFlippedBitIsHarmlessOrReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const depth = 3 // Pebble searches a damaged block for the bit, in quadratic time
+		sound := filledTo(t, depth, 300, true)
+		for _, part := range []string{".sst", ".blob", manifestPrefix, witnessFile} {
+			for _, path := range storeFiles(t, sound, part) {
+				size := len(contents(t, sound, path))
+				for at := size - 1; at >= 0; at -= 1 + size/12 {
+					disk := sound.LosePower(0)
+					check(t, disk.Corrupt(path, int64(at)))
+					items, err := readAll(disk)
+					_, reported := errors.AsType[*DamageError](err)
+					if !reported && (err != nil || len(items) != depth) {
+						t.Errorf("%s at %d of %d: got %d messages and error %v", path, at, size, len(items), err)
+					}
+					for _, item := range items {
+						if !bytes.Equal(item.Message.Content, message(item.Ref.Sequence, 300).Content) {
+							t.Fatalf("%s at %d: message %d was read with a wrong body", path, at, item.Ref.Sequence)
+						}
+					}
+				}
+			}
+		}
+	})
+}
