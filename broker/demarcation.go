@@ -26,7 +26,7 @@ func (c *Connection) Begin(id openwire.TransactionID) error {
 		if xid, ok := id.(openwire.XATransactionID); ok {
 			c.transactions[id] = c.b.joinBranch(xid)
 		} else if c.transactions[id] == nil {
-			c.transactions[id] = &transaction{b: c.b, id: id}
+			c.transactions[id] = c.b.newTransaction(id)
 		}
 		return nil
 	})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
@@ -25,8 +26,9 @@ const (
 // A transaction gathers sends and acknowledgements. An XA branch can be reached
 // from several connections, so it has a lock, taken after a Connection's.
 type transaction struct {
-	b  *Broker
-	id openwire.TransactionID
+	b     *Broker
+	id    openwire.TransactionID
+	began time.Time
 
 	mu     sync.Mutex
 	state  txState
@@ -34,6 +36,10 @@ type transaction struct {
 	sends  []txSend
 	acks   []enlistment
 	bytes  int64 // of the messages that it keeps in memory
+}
+
+func (b *Broker) newTransaction(id openwire.TransactionID) *transaction {
+	return &transaction{b: b, id: id, began: time.Now()}
 }
 
 // A txSend is routed at the commit, unless it has been staged.

@@ -8,7 +8,7 @@ import (
 )
 
 func (b *Broker) joinBranch(xid openwire.XATransactionID) *transaction {
-	tx, _ := b.branches.LoadOrCompute(xid, func() *transaction { return &transaction{b: b, id: xid} })
+	tx, _ := b.branches.LoadOrCompute(xid, func() *transaction { return b.newTransaction(xid) })
 	return tx
 }
 

@@ -28,6 +28,7 @@ const (
 	opPutBranch
 	opDeleteBranch
 	opRemember
+	opSetApplied
 )
 
 // A Batch is a list of changes that take effect together or not at all. The

@@ -191,7 +191,7 @@ func (s *Store) applyGroup(group []commit) error {
 			return err
 		}
 	}
-	if s.scratch {
+	if s.unlogged() {
 		return s.write(pebble.NoSync)
 	}
 	return s.write(pebble.Sync)

@@ -86,6 +86,9 @@ func (s *Store) reportDamage(info pebble.DataCorruptionInfo) { s.logDamage(s.dam
 
 // logDamage logs a damaged file once, whoever came upon it.
 func (s *Store) logDamage(damage *DamageError) {
+	if s.part != partNone {
+		s.disk.trip(damage) // other nodes have good copies, so nothing is read around it
+	}
 	if _, seen := s.damaged.LoadOrStore(damage.File, true); !seen && s.disk.failure() == nil {
 		s.opts.Logger.Error(damage)
 	}

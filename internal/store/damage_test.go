@@ -184,7 +184,7 @@ func TestFailedCheckpointLeavesTheStoreRunning(t *testing.T) {
 	disk := storetest.NewDisk()
 	s := open(t, small(disk))
 	putQueues(t, s, "q")
-	folder := disk.PathJoin(testDir, checkpointFolders+"1")
+	folder := disk.PathJoin(testDir, checkpointsFolder, "1")
 	check(t, s.db.Load().Flush())
 	check(t, s.db.Load().Checkpoint(folder))
 	check(t, s.Close())

@@ -25,8 +25,6 @@ const (
 	ballastFile = "BALLAST"
 	storeFolder = "store"
 	spillFolder = "spill"
-	// checkpointFolders begins the names of folders that last only as long as a copy takes.
-	checkpointFolders = "checkpoint-"
 )
 
 const (
@@ -186,17 +184,6 @@ func claimDirectory(opts Options) error {
 		return err
 	}
 	return syncDirectory(disk, opts.Dir)
-}
-
-// removeCheckpoints frees the files that a crash left pinned.
-func removeCheckpoints(opts Options) error {
-	names, err := opts.FS.List(opts.Dir)
-	for _, name := range names {
-		if strings.HasPrefix(name, checkpointFolders) {
-			err = errors.Join(err, opts.FS.RemoveAll(opts.FS.PathJoin(opts.Dir, name)))
-		}
-	}
-	return err
 }
 
 // makeDirectory creates a directory and its parents so that they survive a crash.

@@ -43,7 +43,7 @@ func (s *Store) openEngine() error {
 	if err != nil {
 		return err
 	}
-	if !fresh {
+	if !fresh && !s.unlogged() {
 		s.reportMissingLog()
 	}
 	s.disk.folder = s.opts.FS.PathJoin(dir, s.opts.FS.PathBase(s.path()))
@@ -74,7 +74,7 @@ func (s *Store) engineOptions() *pebble.Options {
 		FS:                          s.disk,
 		Logger:                      engineLogger{s.opts.Logger},
 		FormatMajorVersion:          pebbleFormat,
-		DisableWAL:                  s.scratch,
+		DisableWAL:                  s.unlogged(),
 		MemTableSize:                uint64(memTableBytes),
 		MemTableStopWritesThreshold: memTables,
 		CacheSize:                   cacheMemTables * memTableBytes,

@@ -9,6 +9,7 @@ import (
 // A key's first byte says what it holds. Capitals are bookkeeping, which changes
 // with every commit and is kept in tables apart from the messages.
 const (
+	prefixApplied      = 'A' // in a replica, the index of the last log entry applied
 	prefixCounters     = 'C' // + queue id
 	prefixDropped      = 'D' // + shelf
 	prefixFingerprints = 'F' // + number of the record's first fingerprint

@@ -114,6 +114,9 @@ func (l *ledger) applyOperation(d *decoder) error {
 		l.delete(appendXID([]byte{prefixBranch}, d.xid()))
 	case opRemember:
 		l.fingerprints = append(l.fingerprints, Remembered{d.fingerprint(), d.int()})
+	case opSetApplied:
+		l.value = appendUints(l.value[:0], d.uint())
+		l.set([]byte{prefixApplied}, l.value)
 	default:
 		return fmt.Errorf("batch holds the unknown operation %d", op)
 	}

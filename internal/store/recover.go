@@ -82,6 +82,9 @@ func (s *Store) load() error {
 	s.catalog.queues = queues
 	s.catalog.mu.Unlock()
 	s.sweeper.note(garbage)
+	if s.part == partReplica {
+		return nil // the leader's transactions outlive this node's restart
+	}
 	return s.dropAbandonedBodies()
 }
 

@@ -53,6 +53,7 @@ func (o Options) withDefaults() Options {
 type Store struct {
 	opts    Options
 	scratch bool
+	part    part // what it is to a replicated group, if anything
 	disk    *guard
 	db      atomic.Pointer[pebble.DB] // nil until a scratch store's first commit
 	damaged sync.Map                  // paths of the files reported as damaged
@@ -124,7 +125,7 @@ func (s *Store) openDurable() error {
 	if err := claimDirectory(s.opts); err != nil {
 		return err
 	}
-	if err := removeCheckpoints(s.opts); err != nil {
+	if err := s.dropCheckpoints(); err != nil {
 		return err
 	}
 	s.space.check() // on a full disk this frees the ballast, which recovery needs
@@ -143,6 +144,9 @@ func (s *Store) start() {
 func (s *Store) path() string {
 	if s.scratch {
 		return s.opts.FS.PathJoin(s.opts.Dir, spillFolder)
+	}
+	if s.part == partLog {
+		return s.opts.FS.PathJoin(s.opts.Dir, logFolder)
 	}
 	return s.opts.FS.PathJoin(s.opts.Dir, storeFolder)
 }

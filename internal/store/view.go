@@ -84,6 +84,7 @@ func (v *view) read(c *cursor) (item Item, ok bool, err error) {
 		v.damage = &DamageError{File: v.store.path(), cause: err}
 		if found, ok := errors.AsType[*DamageError](v.store.explain(err)); ok {
 			v.damage.File, v.damage.cause = found.File, found.cause
+			v.store.logDamage(found) // Pebble reports none in a blob file
 		}
 	}
 	v.damage.Skipped = append(v.damage.Skipped, item.Ref)

@@ -1,0 +1,155 @@
+package store
+
+import (
+	"archive/tar"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+const (
+	checkpointsFolder = "amqd-checkpoints"
+	tarBlock          = 512
+)
+
+// A Checkpoint is the store as it was at one instant. Its files are hard links,
+// so it is quick to take, but it keeps their disk space until Close.
+type Checkpoint struct {
+	store *Store
+	dir   string
+	files []tar.Header
+}
+
+// Checkpoint captures every commit that is done. A failure to do so leaves the store in service.
+func (s *Store) Checkpoint() (*Checkpoint, error) {
+	c := &Checkpoint{store: s, dir: s.opts.FS.PathJoin(s.opts.Dir, checkpointsFolder, rand.Text())}
+	if err := c.take(); err != nil {
+		_ = c.Close() // the next Open removes what is left
+		return nil, fmt.Errorf("take a checkpoint of %s: %w", s.opts.Dir, err)
+	}
+	return c, nil
+}
+
+func (c *Checkpoint) take() error {
+	s := c.store
+	if err := s.Flush(); err != nil {
+		return err
+	}
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.users.Done()
+	if err := errors.Join(s.db.Load().Checkpoint(c.dir, pebble.WithFlushedWAL()), s.disk.failure()); err != nil {
+		return err
+	}
+	names, err := s.opts.FS.List(c.dir)
+	if err != nil {
+		return err
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		info, err := s.opts.FS.Stat(s.opts.FS.PathJoin(c.dir, name))
+		if err != nil {
+			return err
+		}
+		c.files = append(c.files, tarHeader(storeFolder+"/"+name, info.Size()))
+	}
+	return nil
+}
+
+func tarHeader(name string, size int64) tar.Header {
+	return tar.Header{Typeflag: tar.TypeReg, Name: name, Size: size, Mode: 0o640, Format: tar.FormatGNU}
+}
+
+func formatLine() string { return fmt.Sprintf("%s%d\n", formatPrefix, formatVersion) }
+
+// Size returns the number of bytes that WriteTar writes.
+func (c *Checkpoint) Size() int64 {
+	size := int64(4 * tarBlock) // the format file with its header, and the end mark
+	for _, f := range c.files {
+		size += tarBlock + (f.Size+tarBlock-1)/tarBlock*tarBlock
+	}
+	return size
+}
+
+// WriteTar streams the checkpoint as a tar archive, which unpacks to a data directory.
+func (c *Checkpoint) WriteTar(w io.Writer) error {
+	archive := tar.NewWriter(w)
+	format := tarHeader(formatFile, int64(len(formatLine())))
+	if err := archive.WriteHeader(&format); err != nil {
+		return err
+	}
+	if _, err := io.WriteString(archive, formatLine()); err != nil {
+		return err
+	}
+	disk := c.store.opts.FS
+	for _, header := range c.files {
+		if err := archive.WriteHeader(&header); err != nil {
+			return err
+		}
+		f, err := disk.Open(disk.PathJoin(c.dir, disk.PathBase(header.Name)))
+		if err != nil {
+			return err
+		}
+		_, err = io.CopyN(archive, f, header.Size)
+		if err := errors.Join(err, f.Close()); err != nil {
+			return err
+		}
+	}
+	return archive.Close()
+}
+
+// Verify reads the whole checkpoint against its checksums. It returns a
+// [*DamageError] if the files that it shares with the store are damaged.
+func (c *Checkpoint) Verify(ctx context.Context) error {
+	s := c.store
+	o := s.engineOptions()
+	o.ReadOnly, o.CacheSize, o.Experimental.CompactionScheduler = true, 1<<20, nil
+	o.EventListener = &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}} // the read returns it
+	db, err := pebble.Open(c.dir, o)
+	if err == nil {
+		if err = readEverything(ctx, db); err == nil {
+			err = db.CheckLevels(nil) // also reads what later writes have hidden
+		}
+		err = errors.Join(err, db.Close())
+	}
+	err = s.explain(err)
+	if damage, ok := errors.AsType[*DamageError](err); ok && strings.Contains(damage.File, checkpointsFolder) {
+		damage.File = s.opts.FS.PathJoin(s.path(), s.opts.FS.PathBase(damage.File))
+	}
+	return err
+}
+
+func readEverything(ctx context.Context, db *pebble.DB) error {
+	it, err := db.NewIter(nil)
+	if err != nil {
+		return err
+	}
+	defer it.Close()
+	for ok := it.First(); ok; ok = it.Next() {
+		if _, err := it.ValueAndErr(); err != nil {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+	return it.Error()
+}
+
+// Close deletes the checkpoint.
+func (c *Checkpoint) Close() error { return c.store.opts.FS.RemoveAll(c.dir) }
+
+// dropCheckpoints deletes those that a crash left behind.
+func (s *Store) dropCheckpoints() error {
+	if found, err := s.opts.has(checkpointsFolder); !found {
+		return err
+	}
+	return s.opts.FS.RemoveAll(s.opts.FS.PathJoin(s.opts.Dir, checkpointsFolder))
+}

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+const logFolder = "log"
+
+// The first bytes of a log's keys.
+const (
+	prefixLogValue = 'V' // + name
+	prefixLogEntry = 'e' // + index
+)
+
+// A Log holds a replica's numbered entries and a few named values, in a Pebble
+// of its own with the store's defences against failing disks and damage. What
+// they mean is the caller's concern. It is safe for concurrent use.
+type Log struct{ engine *Store }
+
+// A LogChange happens entirely or not at all: first the deletion, then the rest.
+type LogChange struct {
+	DeleteFrom, DeleteTo uint64 // the entries in [DeleteFrom, DeleteTo)
+	First                uint64 // the index of Entries[0]
+	Entries              [][]byte
+	Values               map[string][]byte
+}
+
+// OpenLog opens the log in a subfolder of opts.Dir, creating it if need be.
+func OpenLog(opts Options) (*Log, error) {
+	s := newStore(opts, false)
+	s.part = partLog
+	if err := s.openEngine(); err != nil {
+		_ = s.release() // the first error is the cause
+		return nil, fmt.Errorf("open the log in %s: %w", opts.Dir, err)
+	}
+	return &Log{s}, nil
+}
+
+// RemoveLog deletes the log in opts.Dir, which must not be open.
+func RemoveLog(opts Options) error {
+	opts = opts.withDefaults()
+	if err := opts.FS.RemoveAll(opts.FS.PathJoin(opts.Dir, logFolder)); err != nil {
+		return err
+	}
+	return syncDirectory(opts.FS, opts.Dir)
+}
+
+// Write makes a change and syncs it. After an error, all later calls fail too.
+func (l *Log) Write(c LogChange) error {
+	s := l.engine
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.users.Done()
+	b := s.db.Load().NewBatch() // its methods fail only if it is indexed
+	defer b.Close()
+	if c.DeleteFrom < c.DeleteTo {
+		_ = b.DeleteRange(entryKey(c.DeleteFrom), entryKey(c.DeleteTo), nil)
+	}
+	for i, entry := range c.Entries {
+		_ = b.Set(entryKey(c.First+uint64(i)), entry, nil)
+	}
+	for name, value := range c.Values {
+		_ = b.Set(valueKey(name), value, nil)
+	}
+	s.failOn(b.Commit(pebble.Sync))
+	return s.disk.failure()
+}
+
+func entryKey(index uint64) []byte { return numberKey(make([]byte, 0, 9), prefixLogEntry, index) }
+func valueKey(name string) []byte  { return append([]byte{prefixLogValue}, name...) }
+
+// Entry returns the entry at an index, or nil.
+func (l *Log) Entry(index uint64) ([]byte, error) { return l.engine.get(entryKey(index)) }
+
+// Value returns a named value, or nil.
+func (l *Log) Value(name string) ([]byte, error) { return l.engine.get(valueKey(name)) }
+
+// Bounds returns the lowest and highest index, which are 0 if there is no entry.
+func (l *Log) Bounds() (first, last uint64, err error) {
+	s := l.engine
+	if err := s.enter(); err != nil {
+		return 0, 0, err
+	}
+	defer s.users.Done()
+	it, err := s.db.Load().NewIter(&pebble.IterOptions{LowerBound: []byte{prefixLogEntry}})
+	if err != nil {
+		return 0, 0, err
+	}
+	if it.First() {
+		first = keyNumber(it.Key())
+		if it.Last() {
+			last = keyNumber(it.Key())
+		}
+	}
+	return first, last, s.explain(it.Close())
+}
+
+// Reclaim gives back the disk space of the deleted entries before an index.
+func (l *Log) Reclaim(ctx context.Context, before uint64) error {
+	s := l.engine
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.users.Done()
+	err := s.db.Load().Compact(ctx, []byte{prefixLogEntry}, entryKey(before), true)
+	return cmp.Or(s.disk.failure(), err)
+}
+
+// DiskUsage returns the bytes that the log's files take.
+func (l *Log) DiskUsage() int64 { return l.engine.DiskUsage() }
+
+// Err returns the error that has failed the log, or nil.
+func (l *Log) Err() error { return l.engine.Err() }
+
+// Close releases the files. It returns the error that failed the log, if one did.
+func (l *Log) Close() error { return l.engine.Close() }

@@ -1,0 +1,92 @@
+package store
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// A checkpoint that arrives from another node moves through these folders on
+// its way to storeFolder, so that a crash leaves the old store or the new one.
+const (
+	receivingFolder = "store.receiving" // incomplete, or not yet vouched for
+	receivedFolder  = "store.received"  // will replace the store, whatever happens
+)
+
+var storeFileName = regexp.MustCompile(`^` + storeFolder + `/(\w[\w.-]*)$`)
+
+// Receive unpacks and syncs what [Checkpoint.WriteTar] wrote, beside the store
+// in opts.Dir, for [Install]. It reads no further than the archive's end.
+func Receive(opts Options, r io.Reader) error {
+	disk := opts.withDefaults().FS
+	dir := disk.PathJoin(opts.Dir, receivingFolder)
+	err := errors.Join(disk.RemoveAll(dir), disk.MkdirAll(dir, 0o750))
+	for archive := tar.NewReader(r); err == nil; {
+		var header *tar.Header
+		if header, err = archive.Next(); errors.Is(err, io.EOF) {
+			return syncDirectory(disk, dir)
+		} else if err == nil {
+			err = receiveFile(disk, dir, header.Name, archive)
+		}
+	}
+	return errors.Join(err, disk.RemoveAll(dir))
+}
+
+func receiveFile(disk vfs.FS, dir, name string, r io.Reader) error {
+	if name == formatFile {
+		line, err := io.ReadAll(io.LimitReader(r, 256))
+		if err == nil && string(line) != formatLine() {
+			err = fmt.Errorf("the checkpoint has %q and this amqd has %q; run the same version on every node", line, formatLine())
+		}
+		return err
+	}
+	match := storeFileName.FindStringSubmatch(name)
+	if match == nil {
+		return fmt.Errorf("the checkpoint holds %.80q, which is no file of a store", name)
+	}
+	f, err := disk.Create(disk.PathJoin(dir, match[1]), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(f, r)
+	return errors.Join(err, f.Sync(), f.Close())
+}
+
+// Install replaces the store in opts.Dir, which must be closed, with the one last received.
+func Install(opts Options) error {
+	disk := opts.withDefaults().FS
+	if err := disk.Rename(disk.PathJoin(opts.Dir, receivingFolder), disk.PathJoin(opts.Dir, receivedFolder)); err != nil {
+		return err
+	}
+	return ResumeInstall(opts)
+}
+
+// ResumeInstall finishes an Install that a crash interrupted, and drops what
+// was received without one.
+func ResumeInstall(opts Options) error {
+	opts = opts.withDefaults()
+	disk := opts.FS
+	if err := disk.RemoveAll(disk.PathJoin(opts.Dir, receivingFolder)); err != nil {
+		return err
+	}
+	if found, err := opts.has(receivedFolder); !found {
+		return err
+	}
+	store := disk.PathJoin(opts.Dir, storeFolder)
+	for _, step := range []func() error{
+		func() error { return syncDirectory(disk, opts.Dir) },
+		func() error { return disk.RemoveAll(store) },
+		func() error { return syncDirectory(disk, opts.Dir) },
+		func() error { return disk.Rename(disk.PathJoin(opts.Dir, receivedFolder), store) },
+		func() error { return syncDirectory(disk, opts.Dir) },
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
