@@ -1,3 +1,17 @@
+package amqd.interop;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import amqd.interop.harness.Client;
+import jakarta.jms.JMSException;
+import java.nio.charset.StandardCharsets;
+import java.util.List;
+import java.util.UUID;
+import javax.transaction.xa.XAException;
+import javax.transaction.xa.XAResource;
+import javax.transaction.xa.Xid;
+import org.apache.activemq.command.XATransactionId;
+
 /** The steps of XA, as a transaction manager takes them. */
 final class Branches {
     private Branches() {}

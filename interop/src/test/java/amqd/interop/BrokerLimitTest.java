@@ -1,3 +1,22 @@
+package amqd.interop;
+
+import static amqd.interop.harness.Draft.text;
+import static amqd.interop.harness.Wait.eventually;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.catchThrowable;
+
+import amqd.interop.harness.Client;
+import amqd.interop.harness.Differs;
+import amqd.interop.harness.Draft;
+import amqd.interop.harness.Inbox;
+import amqd.interop.harness.JmsTest;
+import amqd.interop.harness.OwnBroker;
+import jakarta.jms.Destination;
+import jakarta.jms.JMSException;
+import jakarta.jms.ResourceAllocationException;
+import java.util.function.UnaryOperator;
+import org.junit.jupiter.api.Test;
+
 /** Broker-wide limits: 2 MiB of memory, 4 MiB of store and 4 MiB of spill, with sendFailIfNoSpace. */
 @OwnBroker("cramped")
 class BrokerLimitTest extends JmsTest {

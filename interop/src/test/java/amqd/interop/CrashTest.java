@@ -1,3 +1,33 @@
+package amqd.interop;
+
+import static amqd.interop.harness.Inbox.textOf;
+import static amqd.interop.harness.Wait.eventually;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import amqd.interop.harness.Client;
+import amqd.interop.harness.Differs;
+import amqd.interop.harness.Inbox;
+import amqd.interop.harness.JmsTest;
+import amqd.interop.harness.NeedsClient;
+import amqd.interop.harness.OwnBroker;
+import jakarta.jms.Destination;
+import jakarta.jms.JMSException;
+import jakarta.jms.Message;
+import jakarta.jms.Session;
+import jakarta.jms.TransactionRolledBackException;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Random;
+import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.Stream;
+import org.apache.activemq.command.ActiveMQDestination;
+import org.apache.activemq.command.ActiveMQTopic;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+
 /** Kills the broker again and again under failover: clients, and accounts for every message. `make crash` runs it at length. */
 @OwnBroker("plain")
 @NeedsClient(since = "5.10", because = "it hides repeated messages, and repeats a commit whose outcome it does not know")

@@ -1,3 +1,17 @@
+package amqd.interop;
+
+import static amqd.interop.harness.Draft.text;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import amqd.interop.harness.Client;
+import amqd.interop.harness.Differs;
+import amqd.interop.harness.Draft;
+import amqd.interop.harness.Inbox;
+import amqd.interop.harness.JmsTest;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
 /** Queues far deeper than what a broker keeps in memory: {@code small.>} may hold 256 KiB. */
 class DeepQueueTest extends JmsTest {
     private static final int DEPTH = 2000;

@@ -1,3 +1,22 @@
+package amqd.interop;
+
+import static amqd.interop.harness.Draft.text;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import amqd.interop.harness.Client;
+import amqd.interop.harness.Inbox;
+import amqd.interop.harness.JmsTest;
+import jakarta.jms.InvalidDestinationException;
+import jakarta.jms.JMSException;
+import jakarta.jms.Session;
+import org.apache.activemq.command.ActiveMQMessage;
+import org.apache.activemq.command.ActiveMQTopic;
+import org.apache.activemq.command.ConsumerInfo;
+import org.apache.activemq.command.RemoveSubscriptionInfo;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+
 /** Durable subscriptions on a running broker; {@link RestartTest} has them across restarts. */
 class DurableSubscriptionTest extends JmsTest {
     private Client ann;

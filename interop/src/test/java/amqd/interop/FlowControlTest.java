@@ -1,3 +1,28 @@
+package amqd.interop;
+
+import static amqd.interop.harness.Draft.text;
+import static amqd.interop.harness.Wait.eventually;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import amqd.interop.harness.Client;
+import amqd.interop.harness.Differs;
+import amqd.interop.harness.Inbox;
+import amqd.interop.harness.JmsTest;
+import amqd.interop.harness.Wait;
+import jakarta.jms.Destination;
+import jakarta.jms.JMSException;
+import jakarta.jms.ResourceAllocationException;
+import jakarta.jms.Session;
+import java.util.ArrayList;
+import java.util.concurrent.Future;
+import java.util.concurrent.atomic.AtomicInteger;
+import org.apache.activemq.command.ActiveMQMessage;
+import org.apache.activemq.command.ProducerInfo;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
 /** Destinations under {@code hard.>} hold 256 KiB and may not spill. */
 class FlowControlTest extends JmsTest {
     private static final int COUNT = 100;

@@ -1,3 +1,11 @@
+package amqd.interop;
+
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+
 /** What the clients of one destination were told, and whether the broker kept its word. */
 final class Ledger {
     private final String name;

@@ -1,3 +1,10 @@
+package amqd.interop;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.util.List;
+import org.junit.jupiter.api.Test;
+
 /** The ledger behind {@link CrashTest} notices each kind of broken promise. */
 class LedgerTest {
     private final Ledger ledger = new Ledger("test");

@@ -1,3 +1,30 @@
+package amqd.interop;
+
+import static amqd.interop.harness.Draft.text;
+import static amqd.interop.harness.Inbox.textOf;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import amqd.interop.harness.Client;
+import amqd.interop.harness.Differs;
+import amqd.interop.harness.Inbox;
+import amqd.interop.harness.JmsTest;
+import amqd.interop.harness.OwnBroker;
+import jakarta.jms.Destination;
+import jakarta.jms.InvalidDestinationException;
+import jakarta.jms.JMSException;
+import jakarta.jms.Message;
+import jakarta.jms.Session;
+import java.util.ArrayList;
+import javax.transaction.xa.Xid;
+import org.apache.activemq.command.ActiveMQMessage;
+import org.apache.activemq.command.ActiveMQQueue;
+import org.apache.activemq.command.ActiveMQTextMessage;
+import org.apache.activemq.command.ActiveMQTopic;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
 /** What a broker remembers after a clean stop or a SIGKILL. */
 @OwnBroker("shared")
 class RestartTest extends JmsTest {

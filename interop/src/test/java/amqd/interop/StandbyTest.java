@@ -1,3 +1,15 @@
+package amqd.interop;
+
+import static amqd.interop.harness.Wait.eventually;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import amqd.interop.harness.Broker;
+import amqd.interop.harness.Client;
+import amqd.interop.harness.JmsTest;
+import amqd.interop.harness.OwnBroker;
+import jakarta.jms.Session;
+import org.junit.jupiter.api.Test;
+
 /** Two brokers on one data directory. */
 @OwnBroker("plain")
 class StandbyTest extends JmsTest {

@@ -1,3 +1,23 @@
+package amqd.interop;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import amqd.interop.harness.Client;
+import amqd.interop.harness.Inbox;
+import amqd.interop.harness.JmsTest;
+import amqd.interop.harness.NeedsClient;
+import jakarta.jms.JMSException;
+import javax.transaction.xa.XAException;
+import javax.transaction.xa.XAResource;
+import javax.transaction.xa.Xid;
+import org.apache.activemq.command.ActiveMQQueue;
+import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
 /** XA transactions on a running broker; {@link RestartTest} has them across restarts. */
 class XaTest extends JmsTest {
     private Client ann;
