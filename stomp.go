@@ -4,13 +4,15 @@ import (
 	"context"
 
 	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/stomp"
 )
 
 // serveSTOMP gives the term's server its STOMP handler, and serves the WebSocket ports until ctx ends.
-func (s *Server) serveSTOMP(_ context.Context, t *term) {
+func (s *Server) serveSTOMP(ctx context.Context, t *term) {
+	t.server.STOMP = stomp.Serve
 	for _, port := range t.ports {
 		if port.Endpoint.Protocol == config.ProtocolWebSocket {
-			_ = port.Close()
+			t.work.Go(func() { t.server.Serve(ctx, port) })
 		}
 	}
 }

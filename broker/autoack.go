@@ -1,0 +1,19 @@
+package broker
+
+import "github.com/amqd/amqd/openwire"
+
+// AckOldest acknowledges the consumer's n oldest messages, which end with last,
+// for a client that never does so itself. Any goroutine may call it with its
+// own turn, so that a writer can go on while the reader waits for space.
+func (c *Consumer) AckOldest(t *Turn, n int, last openwire.MessageID) {
+	ack := openwire.MessageAck{AckType: openwire.AckStandard, LastMessageID: last, MessageCount: int32(n)}
+	_ = c.conn.doIn(t, func(t *Turn) error { // a closed connection has returned them
+		if c.browse != nil {
+			c.browse.ack(&ack)
+		} else {
+			c.conn.settle(t, &ack, c.release(t.acked[:0], &ack))
+		}
+		c.resume(t)
+		return nil
+	})
+}

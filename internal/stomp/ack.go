@@ -1,0 +1,130 @@
+package stomp
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/amqd/amqd/internal/stomp/frame"
+	"github.com/amqd/amqd/openwire"
+)
+
+// ackSeparator comes between the consumer's number and the message id in 1.2's ack header.
+const ackSeparator = "/"
+
+var nackCause = &openwire.Throwable{Class: "java.lang.Throwable", Message: "a STOMP client sent NACK"}
+
+func (c *conversation) ack(f *frame.Frame) error {
+	tx, err := c.transactionOf(f)
+	if err != nil {
+		return err
+	}
+	ack, err := c.takeAcked(f, tx)
+	if err != nil {
+		return err
+	}
+	if tx != nil && ack.AckType == openwire.AckStandard {
+		// Or the prefetch window would stay shut until the commit.
+		seen := ack
+		seen.AckType = openwire.AckDelivered
+		err = c.client.Ack(&seen)
+	}
+	if err == nil {
+		err = c.client.Ack(&ack)
+	}
+	if err == nil && tx == nil && c.replies.asked {
+		c.client.SyncAcks(c.replies.later())
+	}
+	return err
+}
+
+// takeAcked settles the deliveries that an ACK covers, or enlists them in tx,
+// and returns what the broker is to be told.
+func (c *conversation) takeAcked(f *frame.Frame, tx *transaction) (openwire.MessageAck, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	last, err := c.namedDelivery(f)
+	if err != nil {
+		return openwire.MessageAck{}, err
+	}
+	s := last.to
+	ack := openwire.MessageAck{ConsumerID: s.info.ConsumerID, AckType: openwire.AckIndividual, LastMessageID: last.id}
+	first := last
+	if s.mode == ackCumulative {
+		for first.prev != nil && !first.prev.enlisted {
+			first = first.prev
+		}
+		ack.AckType, ack.FirstMessageID = openwire.AckStandard, first.id
+	}
+	for d, end := first, last.next; d != end; ack.MessageCount++ {
+		next := d.next
+		if tx == nil {
+			c.subscriptions.settle(d)
+		} else {
+			d.enlisted, tx.acked = true, append(tx.acked, d)
+		}
+		d = next
+	}
+	if tx != nil {
+		ack.TransactionID = tx.id
+	}
+	return ack, nil
+}
+
+// nack gives up on one message, whatever the ack mode, as in Classic.
+func (c *conversation) nack(f *frame.Frame) error {
+	if _, transacted := f.Lookup("transaction"); transacted {
+		return errors.New("NACK cannot be part of a transaction")
+	}
+	d, err := c.takeNacked(f)
+	if err != nil {
+		return err
+	}
+	err = c.client.Ack(&openwire.MessageAck{
+		ConsumerID: d.to.info.ConsumerID, AckType: openwire.AckPoison, PoisonCause: nackCause,
+		FirstMessageID: d.id, LastMessageID: d.id, MessageCount: 1,
+	})
+	if err == nil && c.replies.asked {
+		c.client.Sync(c.replies.later())
+	}
+	return err
+}
+
+func (c *conversation) takeNacked(f *frame.Frame) (*delivery, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	d, err := c.namedDelivery(f)
+	if err != nil {
+		return nil, err
+	}
+	if d.to.info.Browser {
+		return nil, errors.New("a browser cannot NACK, as it consumes nothing")
+	}
+	c.subscriptions.settle(d)
+	return d, nil
+}
+
+// namedDelivery finds what an ACK or NACK means, by any version's headers.
+func (c *conversation) namedDelivery(f *frame.Frame) (*delivery, error) {
+	name, byID := f.Lookup("id")
+	if !byID || c.reader.Version < frame.V12 {
+		name = cmp.Or(f.Get("message-id"), name)
+	}
+	if name == "" {
+		return nil, fmt.Errorf("%s needs an id header, or before STOMP 1.2 a message-id", f.Command)
+	}
+	subscription := f.Get("subscription")
+	fits := func(d *delivery) bool { return !d.enlisted && (subscription == "" || d.to.id == subscription) }
+	if number, rest, ok := strings.Cut(name, ackSeparator); ok && !strings.HasPrefix(name, "ID:") {
+		consumer, _ := strconv.ParseInt(number, 10, 64) // no consumer has the number 0
+		name, fits = rest, func(d *delivery) bool { return !d.enlisted && d.to.info.ConsumerID.Value == consumer }
+	}
+	candidates := c.subscriptions.deliveries[name]
+	if i := slices.IndexFunc(candidates, fits); i >= 0 {
+		return candidates[i], nil
+	}
+	return nil, fmt.Errorf("unexpected %s: no message %.200q waits to be acknowledged", f.Command, name)
+}

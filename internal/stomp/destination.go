@@ -1,0 +1,121 @@
+package stomp
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+)
+
+// prefixes start the names that mean the same to every connection.
+var prefixes = [...]string{
+	openwire.KindQueue:     "/queue/",
+	openwire.KindTopic:     "/topic/",
+	openwire.KindTempQueue: "/remote-temp-queue/",
+	openwire.KindTempTopic: "/remote-temp-topic/",
+}
+
+// cutPrefix splits a STOMP name. own means one of the client's temporary
+// destinations; a kind of zero that there is no prefix.
+func cutPrefix(name string) (kind openwire.DestinationKind, rest string, own bool) {
+	for kind := openwire.KindQueue; kind <= openwire.KindTempTopic; kind++ {
+		if rest, ok := strings.CutPrefix(name, prefixes[kind]); ok {
+			return kind, rest, false
+		}
+	}
+	switch {
+	case strings.HasPrefix(name, "/temp-queue/"):
+		return openwire.KindTempQueue, name, true
+	case strings.HasPrefix(name, "/temp-topic/"):
+		return openwire.KindTempTopic, name, true
+	}
+	return 0, name, false
+}
+
+// temporaries pairs a client's own names for its temporary destinations with the broker's.
+type temporaries struct {
+	byName map[string]openwire.Destination
+	names  map[openwire.Destination]string
+}
+
+// nameOf returns what the client calls d.
+func (t *temporaries) nameOf(d openwire.Destination) string {
+	if name, own := t.names[d]; own {
+		return name
+	}
+	return prefixes[d.Kind] + d.Name
+}
+
+type namedDestination struct {
+	name string
+	openwire.Destination
+}
+
+// destination reads a frame's destination header, which is most often the same as the last.
+func (c *conversation) destination(name string) (openwire.Destination, error) {
+	if name != c.lastNamed.name || name == "" {
+		name = strings.Clone(name)
+		d, err := c.resolve(name)
+		if err != nil {
+			return d, err
+		}
+		c.lastNamed = namedDestination{name, d}
+	}
+	return c.lastNamed.Destination, nil
+}
+
+// resolve reads a name, or several between commas, and creates the temporary
+// destinations among them. One without a prefix is a queue.
+func (c *conversation) resolve(names string) (all openwire.Destination, err error) {
+	var members []string
+	for name := range strings.SplitSeq(strings.TrimRight(names, ", "), ",") {
+		d, err := c.resolveOne(strings.TrimSpace(name))
+		if err != nil {
+			return d, err
+		}
+		if all.Kind == 0 {
+			all.Kind = d.Kind
+		}
+		if d.Kind != all.Kind {
+			d.Name = d.String()
+		}
+		members = append(members, d.Name)
+	}
+	all.Name = strings.Clone(strings.Join(members, ","))
+	return all, nil
+}
+
+func (c *conversation) resolveOne(name string) (openwire.Destination, error) {
+	kind, rest, own := cutPrefix(name)
+	if own {
+		return c.temporary(kind, name)
+	}
+	d, err := openwire.ParseDestination(rest, max(kind, openwire.KindQueue))
+	if err != nil {
+		return d, fmt.Errorf("%w: %w; give one such as /queue/orders or /topic/news", broker.ErrInvalidDestination, err)
+	}
+	return d, nil
+}
+
+// temporary returns one of the client's temporary destinations, which its first mention creates.
+func (c *conversation) temporary(kind openwire.DestinationKind, name string) (openwire.Destination, error) {
+	t := &c.temporaries // only this goroutine writes it
+	if d, ok := t.byName[name]; ok {
+		return d, nil
+	}
+	id := c.producer.ConnectionID
+	d := openwire.Destination{Kind: kind, Name: string(id) + ":" + strconv.Itoa(len(t.byName)+1)}
+	if err := c.client.AddDestination(&openwire.DestinationInfo{ConnectionID: id, Destination: d}); err != nil {
+		return d, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if t.byName == nil {
+		*t = temporaries{map[string]openwire.Destination{}, map[openwire.Destination]string{}}
+	}
+	name = strings.Clone(name)
+	t.byName[name], t.names[d] = d, name
+	return d, nil
+}

@@ -1,0 +1,272 @@
+package frame
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode/utf8"
+)
+
+// The limits on a frame's head, which are Classic's.
+const (
+	MaxHeaders = 1000
+	MaxLine    = 10 << 10 // bytes of a command, or of a header's name and value
+)
+
+const (
+	idleBufferSize = 4 << 10
+	busyBufferSize = 128 << 10
+)
+
+// ErrMalformed is wrapped by the error for a frame that breaks the grammar or a limit.
+var ErrMalformed = errors.New("malformed frame")
+
+var busyBuffers = sync.Pool{New: func() any { return new([busyBufferSize]byte) }}
+
+// A Reader takes frames from a stream. It waits with a small buffer, borrows a
+// larger one while frames pour in, and grows past that only as bytes arrive.
+type Reader struct {
+	Version Version
+	// Limit is the most bytes in a frame, head and body together. Zero is 2 GiB,
+	// which is all that a message can hold.
+	Limit int64
+
+	source     io.Reader
+	frame      Frame
+	buffer     []byte // idle, busy, or one large frame's own
+	start, end int    // of the unread bytes in buffer
+	idle       []byte
+	busy       *[busyBufferSize]byte
+}
+
+// NewReader returns a Reader of source.
+func NewReader(source io.Reader) *Reader {
+	idle := make([]byte, idleBufferSize)
+	return &Reader{source: source, buffer: idle, idle: idle}
+}
+
+// Read returns the next frame, which is valid until the next call. At the end of
+// the stream the error is [io.EOF], or [io.ErrUnexpectedEOF] within a frame.
+// Nothing can be read after an error.
+func (r *Reader) Read() (*Frame, error) {
+	clear(r.frame.Headers)
+	r.frame = Frame{Headers: r.frame.Headers[:0]}
+	if err := r.skipGap(); err != nil {
+		return nil, err
+	}
+	headSize, err := r.findHead()
+	if err != nil {
+		return nil, err
+	}
+	if err := r.parseHead(string(r.unread()[:headSize])); err != nil {
+		return nil, err
+	}
+	size, err := r.findEnd(headSize)
+	if err != nil {
+		return nil, err
+	}
+	r.frame.Body = r.unread()[headSize:size]
+	r.start += size + 1
+	return &r.frame, nil
+}
+
+func malformed(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrMalformed, fmt.Sprintf(format, args...))
+}
+
+func (r *Reader) limit() int {
+	if r.Limit <= 0 {
+		return math.MaxInt32
+	}
+	return int(min(r.Limit, math.MaxInt32))
+}
+
+func (r *Reader) tooLarge() error {
+	return malformed("it is larger than the limit of %d bytes", r.limit())
+}
+
+// skipGap passes over heart-beats and whatever else blank lies between frames.
+func (r *Reader) skipGap() error {
+	for {
+		for ; r.start < r.end; r.start++ {
+			switch c := r.buffer[r.start]; {
+			case c >= 'A' && c <= 'Z':
+				return nil
+			case c != '\n' && c != '\r' && c != ' ' && c != '\t' && c != 0:
+				// Judging by one byte spares another protocol's client a wait for more.
+				return malformed("it starts with %q, and not with a STOMP command in capitals", []byte{c})
+			}
+		}
+		if err := r.fill(); err != nil {
+			return err
+		}
+	}
+}
+
+// findHead returns the size of the command, the headers and the blank line after them.
+func (r *Reader) findHead() (int, error) {
+	lineStart, lines := 0, 0
+	for at := 0; ; {
+		rest := r.unread()[at:]
+		if len(rest) == 0 {
+			if err := r.fill(); err != nil {
+				return 0, err
+			}
+			continue
+		}
+		piece, _, whole := bytes.Cut(rest, []byte("\n"))
+		at += len(piece)
+		line := bytes.TrimSuffix(r.unread()[lineStart:at], []byte("\r"))
+		switch nul := bytes.IndexByte(piece, 0); {
+		case nul >= 0 && at-len(piece)+nul-lineStart <= MaxLine:
+			return 0, malformed("a NUL byte comes before the blank line that ends its headers")
+		case len(line) > MaxLine:
+			return 0, malformed("a line of its head is longer than the limit of %d bytes", MaxLine)
+		case at >= r.limit():
+			return 0, r.tooLarge()
+		case !whole:
+			continue
+		case len(line) == 0:
+			return at + 1, nil
+		case lines > MaxHeaders:
+			return 0, malformed("it has more than the limit of %d headers", MaxHeaders)
+		}
+		at++
+		lineStart, lines = at, lines+1
+	}
+}
+
+func (r *Reader) parseHead(head string) error {
+	if !utf8.ValidString(head) {
+		return malformed("its headers are not UTF-8")
+	}
+	escaped := r.Version != V10 && strings.IndexByte(head, '\\') >= 0
+	line, head := cutLine(head)
+	r.frame.Command = strings.TrimSpace(line)
+	for line, head = cutLine(head); line != ""; line, head = cutLine(head) {
+		colon := strings.IndexByte(line, ':')
+		if colon < 1 { // the line is not quoted, as it may be a password
+			return malformed("header %d is not of the form name:value", len(r.frame.Headers)+1)
+		}
+		h := Header{line[:colon], line[colon+1:]}
+		if r.Version <= V10 {
+			h.Value = strings.Trim(h.Value, " \t")
+		}
+		if escaped {
+			h = Header{unescape(h.Name, r.Version), unescape(h.Value, r.Version)}
+		}
+		r.frame.Headers = append(r.frame.Headers, h)
+	}
+	return nil
+}
+
+func cutLine(text string) (line, rest string) {
+	end := strings.IndexByte(text, '\n')
+	return strings.TrimSuffix(text[:end], "\r"), text[end+1:]
+}
+
+// unescape leaves an unknown escape as it is, like Classic: some clients escape nothing.
+func unescape(text string, v Version) string {
+	if strings.IndexByte(text, '\\') < 0 {
+		return text
+	}
+	var plain strings.Builder
+	plain.Grow(len(text))
+	for i := 0; i < len(text); i++ {
+		c := text[i]
+		if c == '\\' && i+1 < len(text) {
+			if k := strings.IndexByte(`\ncr`, text[i+1]); k >= 0 && (text[i+1] != 'r' || v != V11) {
+				c = "\\\n:\r"[k]
+				i++
+			}
+		}
+		plain.WriteByte(c)
+	}
+	return plain.String()
+}
+
+// findEnd returns where the NUL that ends the frame is.
+func (r *Reader) findEnd(headSize int) (int, error) {
+	text, stated := r.frame.Lookup(ContentLength)
+	if !stated {
+		return r.findNUL(headSize)
+	}
+	length, err := strconv.ParseUint(strings.TrimSpace(text), 10, 63)
+	switch {
+	case errors.Is(err, strconv.ErrSyntax):
+		return 0, malformed("its content-length, %.40q, is not a number of bytes", text)
+	case length > uint64(r.limit()-headSize):
+		return 0, r.tooLarge()
+	}
+	size := headSize + int(length)
+	for len(r.unread()) <= size {
+		if err := r.fill(); err != nil {
+			return 0, err
+		}
+	}
+	if r.unread()[size] != 0 {
+		return 0, malformed("no NUL byte follows the %d bytes of its content-length; count bytes, not characters", length)
+	}
+	return size, nil
+}
+
+func (r *Reader) findNUL(at int) (int, error) {
+	for {
+		piece, _, found := bytes.Cut(r.unread()[at:], []byte{0})
+		if at += len(piece); at > r.limit() {
+			return 0, r.tooLarge()
+		}
+		if found {
+			return at, nil
+		}
+		if err := r.fill(); err != nil {
+			return 0, err
+		}
+	}
+}
+
+func (r *Reader) unread() []byte { return r.buffer[r.start:r.end] }
+
+// fill reads once more. The unread bytes may move.
+func (r *Reader) fill() error {
+	r.makeRoom()
+	n, err := r.source.Read(r.buffer[r.end:])
+	switch r.end += n; {
+	case n > 0:
+		return nil
+	case err == io.EOF && r.end > r.start:
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+// makeRoom frees space after the unread bytes. Only a full buffer is exchanged
+// for a larger one, so a peer pays for memory with bytes, and not with a claimed size.
+func (r *Reader) makeRoom() {
+	unread := r.end - r.start
+	switch {
+	case unread == 0:
+		r.moveTo(r.idle)
+	case r.end == len(r.buffer) && len(r.buffer) < busyBufferSize,
+		len(r.buffer) > busyBufferSize && unread < busyBufferSize:
+		r.busy = busyBuffers.Get().(*[busyBufferSize]byte)
+		r.moveTo(r.busy[:])
+	case r.start > 0:
+		r.moveTo(r.buffer)
+	case r.end == len(r.buffer):
+		r.moveTo(make([]byte, min(4*int64(unread), int64(r.limit())+1)))
+	}
+}
+
+func (r *Reader) moveTo(buffer []byte) {
+	r.buffer, r.start, r.end = buffer, 0, copy(buffer, r.unread())
+	if r.busy != nil && &buffer[0] != &r.busy[0] {
+		busyBuffers.Put(r.busy)
+		r.busy = nil
+	}
+}

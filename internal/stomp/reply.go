@@ -1,0 +1,142 @@
+package stomp
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/stomp/frame"
+	"github.com/amqd/amqd/openwire"
+)
+
+const (
+	// maxUnreadReplies bounds, in bytes, the replies that wait for a client to read.
+	maxUnreadReplies = 16 << 20
+	// maxErrorText keeps an error that quotes its input within a header.
+	maxErrorText = 2048
+)
+
+// A reply, in the outbox, is an ERROR frame, or else a RECEIPT if one was asked for.
+type reply struct {
+	openwire.Response
+	receipt string
+	asked   bool
+	err     error
+	// ready, if set, keeps the writer waiting until err is known.
+	ready chan struct{}
+	// ends, if set, is the cause with which the connection ends after this reply.
+	ends error
+	size int64
+}
+
+func (r *reply) build(b *frame.Builder) {
+	if r.err == nil {
+		b.Begin("RECEIPT")
+		b.Header("receipt-id", r.receipt)
+		b.EndText("")
+		return
+	}
+	text := r.err.Error()
+	text = strings.ToValidUTF8(text[:min(len(text), maxErrorText)], "")
+	b.Begin("ERROR")
+	b.Header("message", text)
+	if r.asked {
+		b.Header("receipt-id", r.receipt)
+	}
+	if errors.Is(r.err, errVersion) {
+		b.Header("version", supportedVersions)
+	}
+	b.Header("content-type", "text/plain")
+	b.EndText(text)
+}
+
+// replies answers a client's frames. A receipt never overtakes an earlier
+// frame's way to the disk, so that one receipt can confirm many sends.
+type replies struct {
+	outbox *broker.Outbox
+	turn   *broker.Turn // the reader's
+	// unasked hears of the commands that want no receipt.
+	unasked broker.Reply
+
+	underWay atomic.Int64 // commands that have not ended
+	unread   atomic.Int64 // bytes of the replies in the outbox
+
+	// The reader owns these.
+	receipt string // of the frame in hand
+	asked   bool   // it wants a receipt, and nobody has undertaken to send it
+	owed    []*reply
+}
+
+func (rs *replies) init(outbox *broker.Outbox, turn *broker.Turn) {
+	rs.outbox, rs.turn = outbox, turn
+	rs.unasked = func(t *broker.Turn, err error) {
+		if err != nil {
+			rs.send(t, &reply{err: err})
+		}
+		rs.underWay.Add(-1)
+	}
+}
+
+func (rs *replies) begin(f *frame.Frame) { rs.receipt, rs.asked = f.Lookup("receipt") }
+
+// claim returns the reply to the frame in hand, which is now the caller's to send.
+func (rs *replies) claim() *reply {
+	r := &reply{receipt: strings.Clone(rs.receipt), asked: rs.asked}
+	rs.receipt, rs.asked = "", false
+	return r
+}
+
+// later returns what answers the frame in hand once the broker is done with it.
+func (rs *replies) later() broker.Reply {
+	rs.underWay.Add(1)
+	if !rs.asked {
+		return rs.unasked
+	}
+	r := rs.claim()
+	return func(t *broker.Turn, err error) {
+		if r.err = err; err == nil && t == rs.turn {
+			rs.owed = append(rs.owed, r) // it needed no disk, unlike some before it perhaps
+		} else {
+			rs.send(t, r)
+		}
+		rs.underWay.Add(-1)
+	}
+}
+
+// finish answers the frame in hand, unless that has been left for later.
+func (rs *replies) finish(client *broker.Connection, err error) {
+	if err != nil {
+		r := rs.claim()
+		r.err = err
+		rs.send(rs.turn, r)
+	} else if rs.asked {
+		rs.owed = append(rs.owed, rs.claim())
+	}
+	for _, r := range rs.owed {
+		if rs.underWay.Load() == 0 {
+			rs.send(rs.turn, r)
+			continue
+		}
+		rs.underWay.Add(1)
+		client.Sync(func(t *broker.Turn, err error) {
+			r.err = err
+			rs.send(t, r)
+			rs.underWay.Add(-1)
+		})
+	}
+	clear(rs.owed)
+	rs.owed = rs.owed[:0]
+}
+
+// send puts r in the outbox. Any goroutine may call it.
+func (rs *replies) send(t *broker.Turn, r *reply) {
+	if r.size = int64(len(r.receipt)); r.err != nil {
+		r.size += int64(len(r.err.Error()))
+	}
+	if rs.unread.Add(r.size) > maxUnreadReplies {
+		rs.outbox.Abort(fmt.Errorf("%w: the client has left %d MiB of replies unread", broker.ErrLimit, maxUnreadReplies>>20))
+	}
+	rs.outbox.Send(t, r)
+}

@@ -1,0 +1,194 @@
+package stomp
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/stomp/frame"
+	"github.com/amqd/amqd/openwire"
+)
+
+// The prefetch of a subscription that names none is the Java client's, which policies then adjust.
+const (
+	queuePrefetch   = 1000
+	browserPrefetch = 500
+	durablePrefetch = 100
+	topicPrefetch   = math.MaxInt16
+)
+
+const (
+	headerSubscriptionName = "activemq.subscriptionName"
+	// convertPrefix makes a selector read strings as numbers and booleans, as every header is a string.
+	convertPrefix = "convert_string_expressions:"
+)
+
+var ackModes = map[string]ackMode{"": ackAuto, "auto": ackAuto, "client": ackCumulative, "client-individual": ackIndividual}
+
+func (c *conversation) subscribe(f *frame.Frame) error {
+	s, err := c.newSubscription(f)
+	if err != nil {
+		return err
+	}
+	// The reply takes its place first, for the messages must not come before it.
+	r := c.replies.claim()
+	r.ready = make(chan struct{})
+	c.replies.send(c.turn, r)
+	done := func(_ *broker.Turn, err error) {
+		r.err = err
+		close(r.ready)
+	}
+	c.mu.Lock()
+	c.subscriptions.add(s)
+	c.mu.Unlock()
+
+	consumer, err := c.client.AddConsumer(&s.info, nil)
+	if err == nil && consumer.Info().PrefetchSize == 0 {
+		err = c.client.SetPrefetch(s.info.ConsumerID, 1) // STOMP has no way to pull
+	}
+	switch {
+	case err != nil:
+		c.forget(s)
+		done(c.turn, err)
+	case r.asked && (s.info.SubscriptionName != "" || c.replies.underWay.Load() > 0):
+		c.client.Sync(done)
+	default:
+		done(c.turn, nil)
+	}
+	return nil
+}
+
+func (c *conversation) newSubscription(f *frame.Frame) (s *subscription, err error) {
+	id, named := f.Lookup("id")
+	if !named && c.reader.Version > frame.V10 {
+		return nil, errors.New("SUBSCRIBE needs an id header")
+	}
+	mode, known := ackModes[strings.ToLower(strings.TrimSpace(f.Get("ack")))]
+	if !known {
+		return nil, fmt.Errorf("ack is %.40q, but must be auto, client or client-individual", f.Get("ack"))
+	}
+	c.serial++
+	s = &subscription{id: strings.Clone(id), mode: mode, info: openwire.ConsumerInfo{
+		ConsumerID:    openwire.ConsumerID{ConnectionID: c.producer.ConnectionID, SessionID: c.producer.SessionID, Value: c.serial},
+		PrefetchSize:  -1,
+		DispatchAsync: true,
+	}}
+	info := &s.info
+	if info.Destination, err = c.destination(f.Get("destination")); err != nil {
+		return nil, err
+	}
+	f.DropRepeats()
+	for _, h := range f.Headers {
+		if err := s.apply(h); err != nil {
+			return nil, err
+		}
+	}
+	if info.SubscriptionName != "" && info.Destination.IsQueue() {
+		return nil, fmt.Errorf("%s is for topics, and %s is a queue", headerSubscriptionName, info.Destination)
+	}
+	if info.PrefetchSize < 0 {
+		info.PrefetchSize = defaultPrefetch(info)
+	}
+	return s, nil
+}
+
+// apply takes one of SUBSCRIBE's options. Like Classic, it ignores those that it does not know.
+func (s *subscription) apply(h frame.Header) (err error) {
+	switch info := &s.info; h.Name {
+	case headerTransformation:
+		s.transformation = strings.Clone(h.Value)
+	case "selector":
+		if strings.TrimSpace(h.Value) != "" {
+			info.Selector = convertPrefix + h.Value
+		}
+	case "activemq.selector":
+		info.Selector = strings.Clone(h.Value)
+	case "browser", "activemq.browser":
+		info.Browser = isTrue(h.Value)
+	case headerSubscriptionName, "activemq.subcriptionName": // Classic's first spelling
+		info.SubscriptionName = strings.Clone(h.Value)
+	case "activemq.exclusive":
+		info.Exclusive = isTrue(h.Value)
+	case "activemq.noLocal":
+		info.NoLocal = isTrue(h.Value)
+	case "activemq.retroactive":
+		info.Retroactive = isTrue(h.Value)
+	case "activemq.prefetchSize":
+		info.PrefetchSize, err = integer[int32](h)
+	case "activemq.maximumPendingMessageLimit":
+		info.MaximumPendingMessageLimit, err = integer[int32](h)
+	case "activemq.priority":
+		info.Priority, err = integer[int8](h)
+	}
+	return err
+}
+
+func defaultPrefetch(info *openwire.ConsumerInfo) int32 {
+	switch {
+	case info.Browser:
+		return browserPrefetch
+	case info.Destination.IsQueue():
+		return queuePrefetch
+	case info.SubscriptionName != "":
+		return durablePrefetch
+	}
+	return topicPrefetch
+}
+
+func (c *conversation) unsubscribe(f *frame.Frame) error {
+	if name := f.Get(headerSubscriptionName); name != "" {
+		if err := c.client.Unsubscribe(name); err != nil {
+			return err
+		}
+		c.client.Sync(c.replies.later())
+		return nil
+	}
+	named, err := c.namedSubscriptions(f)
+	if err != nil {
+		return err
+	}
+	for _, s := range named {
+		if err := c.client.RemoveConsumer(s.info.ConsumerID, c.forget(s)); err != nil {
+			return err
+		}
+	}
+	if c.replies.asked {
+		c.client.SyncAcks(c.replies.later())
+	}
+	return nil
+}
+
+// namedSubscriptions finds those that UNSUBSCRIBE means. Classic lets several share an id.
+func (c *conversation) namedSubscriptions(f *frame.Frame) (named []*subscription, err error) {
+	id, byID := f.Lookup("id")
+	var d openwire.Destination
+	if !byID {
+		if c.reader.Version > frame.V10 {
+			return nil, errors.New("UNSUBSCRIBE needs an id header")
+		}
+		if d, err = c.destination(f.Get("destination")); err != nil {
+			return nil, err
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !byID {
+		if s := c.subscriptions.to(d); s != nil {
+			return []*subscription{s}, nil
+		}
+		return nil, fmt.Errorf("there is no subscription to %s", d)
+	}
+	if named = c.subscriptions.named(id); len(named) == 0 {
+		return nil, fmt.Errorf("there is no subscription with the id %.100q", id)
+	}
+	return named, nil
+}
+
+// forget stops the writer from delivering to s, and returns what the broker is to take as last delivered.
+func (c *conversation) forget(s *subscription) (lastDelivered int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.subscriptions.remove(s)
+}

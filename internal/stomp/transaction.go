@@ -1,0 +1,89 @@
+package stomp
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/stomp/frame"
+	"github.com/amqd/amqd/openwire"
+)
+
+const headerTransaction = "transaction"
+
+type transaction struct {
+	id    openwire.TransactionID
+	acked []*delivery
+}
+
+// transactionOf returns the transaction that a frame is part of, or nil.
+func (c *conversation) transactionOf(f *frame.Frame) (*transaction, error) {
+	name, named := f.Lookup(headerTransaction)
+	tx := c.transactions[name]
+	if named && tx == nil {
+		return nil, fmt.Errorf("transaction %.100q has not begun, or is over", name)
+	}
+	return tx, nil
+}
+
+func (c *conversation) begin(f *frame.Frame) error {
+	name := f.Get(headerTransaction)
+	if name == "" {
+		return fmt.Errorf("BEGIN needs a %s header", headerTransaction)
+	}
+	if c.transactions[name] != nil {
+		return fmt.Errorf("transaction %.100q has begun already", name)
+	}
+	c.serial++
+	tx := &transaction{id: openwire.LocalTransactionID{ConnectionID: c.producer.ConnectionID, Value: c.serial}}
+	if err := c.client.Begin(tx.id); err != nil {
+		return err
+	}
+	if c.transactions == nil {
+		c.transactions = map[string]*transaction{}
+	}
+	c.transactions[strings.Clone(name)] = tx
+	return nil
+}
+
+func (c *conversation) commit(f *frame.Frame) error {
+	tx, err := c.endTransaction(f, c.subscriptions.settle)
+	if err != nil {
+		return err
+	}
+	answer, hasAcks := c.replies.later(), len(tx.acked) > 0
+	c.client.Commit(tx.id, true, func(t *broker.Turn, err error) {
+		if answer(t, err); err != nil && hasAcks {
+			// The client can no longer name those messages. Leaving returns them.
+			c.replies.send(t, &reply{ends: err})
+		}
+	})
+	return nil
+}
+
+// abort leaves the acknowledged messages with the client, which may acknowledge them anew.
+func (c *conversation) abort(f *frame.Frame) error {
+	tx, err := c.endTransaction(f, func(d *delivery) { d.enlisted = false })
+	if err == nil {
+		c.client.Rollback(tx.id, c.replies.later())
+	}
+	return err
+}
+
+// endTransaction forgets the frame's transaction, and disposes of each delivery that it acknowledged.
+func (c *conversation) endTransaction(f *frame.Frame, dispose func(*delivery)) (*transaction, error) {
+	tx, err := c.transactionOf(f)
+	if err != nil {
+		return nil, err
+	}
+	if tx == nil {
+		return nil, fmt.Errorf("%s needs a %s header", f.Command, headerTransaction)
+	}
+	delete(c.transactions, f.Get(headerTransaction))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, d := range tx.acked {
+		dispose(d)
+	}
+	return tx, nil
+}

@@ -1,0 +1,60 @@
+package stomp
+
+import (
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/server"
+)
+
+// pieceSize is how much of a large frame is written at a time, to see that it moves.
+const pieceSize = 256 << 10
+
+// A transport carries frames. The deadlines of the connection under it apply.
+type transport interface {
+	io.Reader
+	// send writes whole frames of an outbox. Each has a line feed after its end.
+	send(frames []byte, ends []int, from *broker.Outbox) error
+	beat() error
+	// hangUp comes last. If gently, the client gets to read all that was sent.
+	hangUp(gently bool)
+}
+
+// A stream is a transport over TCP, with or without TLS.
+type stream struct{ net.Conn }
+
+func (s stream) send(frames []byte, _ []int, from *broker.Outbox) error {
+	return writePieces(s, frames, from)
+}
+
+func (s stream) beat() error {
+	_, err := io.WriteString(s, "\n")
+	return err
+}
+
+// hangUp waits for the client to close. Closing over unread input would reset
+// the connection, and the client might lose what it was last told.
+func (s stream) hangUp(gently bool) {
+	if gently && server.CloseWrite(s.Conn) == nil {
+		_, _ = io.Copy(io.Discard, s.Conn)
+	}
+}
+
+// writePieces keeps the time that a large frame is on its way from being held against a consumer.
+func writePieces(w io.Writer, p []byte, from *broker.Outbox) error {
+	if len(p) <= pieceSize {
+		_, err := w.Write(p)
+		return err
+	}
+	for piece := range slices.Chunk(p, pieceSize) {
+		began := time.Now()
+		if _, err := w.Write(piece); err != nil {
+			return err
+		}
+		from.Transferred(time.Since(began))
+	}
+	return nil
+}

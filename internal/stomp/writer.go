@@ -1,0 +1,197 @@
+package stomp
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/stomp/frame"
+	"github.com/amqd/amqd/openwire"
+)
+
+const (
+	// flushSize is how much is gathered for one write while more waits.
+	flushSize = 64 << 10
+	// spareItems is the capacity of the batch that a sleeping writer keeps.
+	spareItems = 1024
+)
+
+// writeBuffers are held only by writers that are awake.
+var writeBuffers = sync.Pool{New: func() any { return new([2 * flushSize]byte) }}
+
+// A writer builds frames from what the outbox holds, and writes when that runs dry.
+type writer struct {
+	c     *conversation
+	turn  *broker.Turn
+	woken chan struct{}
+	beats *time.Ticker // nil unless the client expects heart-beats
+	quiet bool         // nothing has been written since the last tick
+
+	batch  []broker.Outgoing
+	buffer *[2 * flushSize]byte
+	frames frame.Builder
+	ends   []int    // of the frames that wait in the builder
+	names  []string // scratch space
+
+	finished bool // it wrote all that the client was owed
+}
+
+func newWriter(c *conversation) *writer {
+	return &writer{c: c, turn: c.server.Broker.NewTurn(), woken: make(chan struct{}, 1)}
+}
+
+func (w *writer) wake() {
+	select {
+	case w.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (w *writer) run() {
+	for {
+		var tick <-chan time.Time
+		if w.beats != nil {
+			tick = w.beats.C
+		}
+		var err error
+		select {
+		case <-w.c.outbox.Done():
+			return
+		case <-w.woken:
+			err = w.drain()
+		case <-tick:
+			if w.quiet {
+				err = w.c.link.beat()
+			}
+			w.quiet = !w.quiet
+		}
+		if err != nil {
+			w.c.outbox.Abort(err)
+		}
+	}
+}
+
+// drain writes until the outbox is empty, or there is cause to end.
+func (w *writer) drain() error {
+	w.buffer = writeBuffers.Get().(*[2 * flushSize]byte)
+	w.frames.Bytes = w.buffer[:0]
+	defer func() {
+		w.turn.Flush()
+		writeBuffers.Put(w.buffer)
+		if w.buffer, w.frames.Bytes = nil, nil; cap(w.batch) > spareItems {
+			w.batch = nil
+		}
+	}()
+	for {
+		if w.batch = w.c.outbox.Take(w.turn, w.batch); len(w.batch) == 0 {
+			return w.flush()
+		}
+		for rest := w.batch; len(rest) > 0; {
+			n, err := 1, error(nil)
+			if rest[0].Command == nil {
+				n = w.deliver(rest)
+			} else {
+				err = w.answer(rest[0].Command)
+			}
+			if rest = rest[n:]; err == nil && len(w.frames.Bytes) >= flushSize {
+				err = w.flush()
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// deliver builds the frames for the leading items that go to one consumer, as
+// far as one write holds them, and returns how many that was.
+func (w *writer) deliver(items []broker.Outgoing) (n int) {
+	c, consumer := w.c, items[0].Consumer
+	// Holding this over both steps keeps an UNSUBSCRIBE from returning what is being written.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.subscriptions.byConsumer[consumer.Info().ConsumerID.Value]
+	if s == nil || c.outbox.Err() != nil {
+		return 1 // the broker takes it back
+	}
+	var last *openwire.Message
+	messages := 0
+	for ; n < len(items) && items[n].Consumer == consumer && len(w.frames.Bytes) < flushSize; n++ {
+		w.buildMessage(s, &items[n])
+		w.endFrame()
+		if m := items[n].Message; m != nil {
+			last, messages = m, messages+1
+		}
+	}
+	if s.mode == ackAuto && last != nil {
+		consumer.AckOldest(w.turn, messages, last.MessageID)
+	}
+	return n
+}
+
+func (w *writer) answer(command openwire.Command) error {
+	switch command := command.(type) {
+	case *greeting:
+		command.build(&w.frames, w.c.server.Version)
+		w.endFrame()
+		w.frames.Version = command.version
+		if interval := command.beats.clientExpects; interval > 0 {
+			// A beat follows a whole tick of quiet, and so at most two after the last write.
+			w.beats = time.NewTicker(interval * 2 / 5)
+		}
+	case *reply:
+		return w.reply(command)
+	case *openwire.ConsumerControl:
+		if command.Close {
+			w.evict(command.ConsumerID)
+		}
+	}
+	return nil
+}
+
+func (w *writer) reply(r *reply) error {
+	w.c.replies.unread.Add(-r.size)
+	if r.ready != nil {
+		w.turn.Flush()
+		<-r.ready // which at most waits for a commit
+	}
+	if errors.Is(r.err, broker.ErrUnknownOutcome) {
+		return r.err // which must not pass for a refusal
+	}
+	if r.asked || r.err != nil {
+		r.build(&w.frames)
+		w.endFrame()
+	}
+	if r.ends != nil {
+		w.finished = w.flush() == nil
+	}
+	return r.ends
+}
+
+// evict tells the client that the broker is closing one of its consumers.
+func (w *writer) evict(id openwire.ConsumerID) {
+	w.c.mu.Lock()
+	defer w.c.mu.Unlock()
+	if s := w.c.subscriptions.byConsumer[id.Value]; s != nil {
+		w.c.subscriptions.remove(s)
+		r := reply{err: fmt.Errorf("subscription %.100q to %s was closed as a slow consumer", s.id, s.info.Destination)}
+		r.build(&w.frames)
+		w.endFrame()
+	}
+}
+
+func (w *writer) endFrame() {
+	w.ends = append(w.ends, len(w.frames.Bytes))
+	w.frames.Bytes = append(w.frames.Bytes, '\n') // as Classic does, and clients that read by line need
+}
+
+func (w *writer) flush() error {
+	if w.turn.Flush(); len(w.ends) == 0 {
+		return nil
+	}
+	err := w.c.link.send(w.frames.Bytes, w.ends, w.c.outbox)
+	w.frames.Bytes, w.ends, w.quiet = w.buffer[:0], w.ends[:0], false
+	return err
+}
