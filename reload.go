@@ -2,44 +2,32 @@ package amqd
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/amqd/amqd/internal/auth"
 )
 
 // Reload takes the users, permissions and certificates from config, without
-// dropping a client. Other settings need a restart. After an error the old ones stay.
+// dropping a client. Other settings need a restart, and the log names those that
+// differ. After an error the old ones stay.
 func (s *Server) Reload(config Config) error {
-	if err := config.Validate(); err != nil {
+	// Reading every file first means that one bad file changes nothing at all.
+	if err := append(config.Check(), auth.Check(config)...).Err(); err != nil {
 		return err
 	}
 	config = config.WithDefaults()
-	if err := rehearse(s, config); err != nil {
-		return err
-	}
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
+	// A file that is half written, or emptied by a failed deployment, is valid and guards nothing.
+	if auth.IsOpen(config.Security) && !s.realm.Open() || auth.IsOpen(config.HTTPSecurity()) && !auth.IsOpen(s.config.HTTPSecurity()) {
+		return errors.New("the new settings ask for no login at all; if that is meant, restart the broker")
+	}
 	var errs []error
 	for _, reload := range s.reloaders {
 		errs = append(errs, reload(config))
 	}
-	return errors.Join(errs...)
-}
-
-// rehearse reads every file that a reload will, so that one bad file changes nothing at all.
-func rehearse(s *Server, config Config) error {
-	_, err := auth.NewRealm(config.Security, s.log)
-	errs := []error{err}
-	_, err = auth.NewRealm(config.HTTPSecurity(), s.log)
-	if errs[0] == nil {
-		errs = append(errs, err)
-	}
-	_, err = newPorts(config, s.log)
-	errs = append(errs, err)
-	for _, bridge := range config.Bridges() {
-		if bridge.TLS != nil {
-			_, err = auth.NewClientTLS(*bridge.TLS)
-			errs = append(errs, err)
-		}
+	if changed := s.config.NeedRestart(config); len(changed) > 0 {
+		s.log.WithField("settings", strings.Join(changed, ", ")).Warn("some changes take effect only at a restart")
 	}
 	return errors.Join(errs...)
 }

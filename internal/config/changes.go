@@ -1,0 +1,45 @@
+package config
+
+import (
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+)
+
+// reloadable matches the settings that a running broker can take anew. Whether a
+// listener has TLS at all is not among them.
+var reloadable = regexp.MustCompile(`^(security|tls|waive|http\.(users|jaas))\b|\.tls\.`)
+
+// NeedRestart returns the paths of the settings in which next differs from c,
+// but for users, permissions and certificates.
+func (c Config) NeedRestart(next Config) []string {
+	before, after := c.fixedValues(), next.fixedValues()
+	changed := map[string]bool{}
+	for _, values := range []map[string]any{before, after} {
+		for path := range values {
+			if !reflect.DeepEqual(before[path], after[path]) {
+				changed[path] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(changed))
+}
+
+// fixedValues has each setting that is not reloadable by its path; for a list of
+// groups its length, and for an optional group whether it is there.
+func (c Config) fixedValues() map[string]any {
+	values := map[string]any{}
+	walk(reflect.ValueOf(c.WithDefaults()), "", func(path string, f field) {
+		switch v := reflect.Indirect(f.value); {
+		case reloadable.MatchString(path), f.value.IsZero():
+		case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Struct:
+			values[path] = v.Len()
+		case v.Kind() != reflect.Struct:
+			values[path] = v.Interface()
+		case f.value.Kind() == reflect.Pointer:
+			values[path] = true
+		}
+	})
+	return values
+}

@@ -1,0 +1,17 @@
+package config
+
+import "testing"
+
+func TestWhichChangesNeedARestart(t *testing.T) {
+	const keys = "tls: {key_store: a}\n"
+	before := loadText(t, keys+"listeners: [{address: 'localhost:1', tls: true}, {address: 'localhost:2'}]")
+	after := loadText(t, `
+name: west
+mirror: true
+tls: {key_store: b}
+security: {users: [{name: ann, password: x}]}
+http: {users: [{name: bob, password: y}]}
+listeners: [{address: 'localhost:1', tls: {client_auth: need}}, {address: 'localhost:3', tls: true}]`)
+	equal(t, "same", before.NeedRestart(before), nil)
+	equal(t, "changed", before.NeedRestart(after), []string{"listeners[1].address", "listeners[1].tls", "mirror", "mirror.prefix", "name"})
+}
