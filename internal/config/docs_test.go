@@ -63,7 +63,7 @@ func TestReferenceListsEverySetting(t *testing.T) {
 }
 
 func TestExamplesInTheDocsLoad(t *testing.T) {
-	text := page(t, "configuration.md") + page(t, "migration.md")
+	text := page(t, "configuration.md") + page(t, "migration.md") + page(t, "security.md")
 	examples := regexp.MustCompile("(?s)```(yaml|xml)\n(.*?)```").FindAllStringSubmatch(text, -1)
 	if len(examples) == 0 {
 		t.Fatal("found no example")

@@ -93,3 +93,10 @@ func TestOpenPortWithoutLoginIsWarnedOf(t *testing.T) {
 	c.Security.Anonymous = &Anonymous{}
 	wantFindings(t, c.Check(), "listen.openwire: 0.0.0.0:1 is open to other machines, and anonymous clients may do anything")
 }
+
+func TestClientCertificatesWithoutATrustStoreAreWarnedOf(t *testing.T) {
+	c := Config{Listeners: []Listener{{Address: "localhost:1", TLS: &TLS{KeyStore: "keys", ClientAuth: ClientAuthNeed}}}}
+	wantFindings(t, c.Check(), "listeners[0].tls: has no trust store")
+	c.TLS = &TLS{TrustStore: "trusted"}
+	wantFindings(t, c.Check())
+}

@@ -206,6 +206,9 @@ func (k *checker) endpoint(e Endpoint) {
 	if e.TLS != nil && e.TLS.KeyStore == "" {
 		k.errorf(e.Path+".tls", "TLS needs a key store: set tls.key_store, or sslContext's keyStore")
 	}
+	if t := e.TLS; t != nil && t.TrustStore == "" && (t.ClientAuth == ClientAuthWant || t.ClientAuth == ClientAuthNeed) {
+		k.warnf(e.Path+".tls", "has no trust store, so it accepts a client certificate from any public authority; set tls.trust_store, or sslContext's trustStore")
+	}
 	if v := e.WireFormat.Version; v > 12 {
 		k.errorf(e.Path+".wire_format.version", "OpenWire has the versions 1 to 12, not %d", v)
 	}

@@ -1,0 +1,373 @@
+package amqd_test
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"testing"
+
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/openwire/client"
+)
+
+// Eve has open.>, and fixed.> but for creating and deleting. Sue may also ask the broker's services.
+const accessSettings = `
+statistics: true
+mirror: {prefix: mirror.}
+composites: [{queue: relay, forward_to: [{queue: open.q}]}]
+security:
+  populate_user_id: true
+  failed_logins: {delay: 1ms}
+  users:
+    - {name: root, password: root-hunter2, groups: admins}
+    - {name: eve, password: eve-hunter2, groups: users}
+    - {name: sue, password: sue-hunter2, groups: "users, askers"}
+  permissions:
+    temporary: {read: admins, write: admins, admin: admins}
+    destinations:
+      - {queue: ">", read: admins, write: admins, admin: admins}
+      - {topic: ">", read: admins, write: admins, admin: admins}
+      - {queue: "open.>", read: users, write: users, admin: users}
+      - {topic: "open.>", read: users, write: users, admin: users}
+      - {queue: "fixed.>", read: users, write: users}
+      - {queue: "ActiveMQ.Statistics.>", write: askers}
+      - {topic: ActiveMQ.Scheduler.Management, write: askers}
+`
+
+var (
+	seededQueues = []string{"open.q", "fixed.q", "secret.q", "Consumer.a.VirtualTopic.t"}
+	secretTopic  = openwire.Topic("secret.t")
+	scheduler    = openwire.Topic("ActiveMQ.Scheduler.Management")
+)
+
+// A vault is a broker with a message in each of seededQueues, and in the offline subscription "kept" of the client "owner".
+type vault struct {
+	*guarded
+	root      *client.Conn
+	temporary openwire.Destination // root's
+}
+
+func startVault(t *testing.T) *vault {
+	g := startGuarded(t, guardedSettings(t, accessSettings))
+	v := &vault{guarded: g, root: g.as("root", "")}
+	owner := g.as("root", "owner")
+	g.consumer(owner, secretTopic, client.ConsumerOptions{Durable: "kept"})
+	g.ok(owner.Close())
+	g.ok(g.send(v.root, secretTopic))
+	for _, queue := range seededQueues {
+		g.ok(g.send(v.root, openwire.Queue(queue)))
+	}
+	var err error
+	v.temporary, err = v.root.TempQueue(g.ctx)
+	g.ok(err)
+	return v
+}
+
+func (v *vault) wantUntouched() {
+	v.Helper()
+	for _, queue := range seededQueues {
+		if n := v.depth(v.root, queue); n != 1 {
+			v.Errorf("%s holds %d messages, want 1", queue, n)
+		}
+	}
+	kept := v.consumer(v.as("root", "owner"), secretTopic, client.ConsumerOptions{Durable: "kept"})
+	v.ok(v.root.Send(v.ctx, secretTopic, v.message("last", true)))
+	if _, early := v.receive(kept).Lookup("last"); early {
+		v.Fatal("the subscription has lost its message")
+	}
+	if _, last := v.receive(kept).Lookup("last"); !last {
+		v.Error("the subscription has gained a message")
+	}
+}
+
+func (v *vault) message(property string, value any) *openwire.Message {
+	m := client.NewText("m")
+	m.ReplyTo = openwire.Queue("open.replies")
+	v.ok(m.SetProperties(map[string]any{property: value}))
+	return m
+}
+
+// An attempt is one thing that a client may try.
+type attempt func(*vault, *client.Conn) error
+
+func sending(to openwire.Destination) attempt { return sendingWith(to, "plain", true) }
+
+func sendingWith(to openwire.Destination, property string, value any) attempt {
+	return func(v *vault, c *client.Conn) error { return c.Send(v.ctx, to, v.message(property, value)) }
+}
+
+func committing(to openwire.Destination, xid *openwire.XATransactionID) attempt {
+	return func(v *vault, c *client.Conn) error {
+		tx, err := c.Begin(v.ctx)
+		if xid != nil {
+			tx, err = c.BeginXA(v.ctx, *xid)
+		}
+		v.ok(err)
+		v.ok(tx.Send(v.ctx, to, client.NewText("m")))
+		return errors.Join(c.Flush(v.ctx), tx.Commit(v.ctx))
+	}
+}
+
+func consuming(from openwire.Destination, options client.ConsumerOptions) attempt {
+	return func(v *vault, c *client.Conn) error {
+		_, err := c.Consume(v.ctx, from, options)
+		return err
+	}
+}
+
+func browsing(queue openwire.Destination) attempt {
+	return func(v *vault, c *client.Conn) error {
+		for _, err := range c.Browse(v.ctx, queue, "") {
+			return err
+		}
+		return nil
+	}
+}
+
+func deleting(d openwire.Destination) attempt {
+	return func(v *vault, c *client.Conn) error { return c.DeleteDestination(v.ctx, d) }
+}
+
+func requesting(command func(openwire.ConnectionID) openwire.Command) attempt {
+	return func(v *vault, c *client.Conn) error {
+		_, err := c.Request(v.ctx, command(c.ID()))
+		return err
+	}
+}
+
+func TestEveryOperationNeedsItsRight(t *testing.T) {
+	queue, topic, plain := openwire.Queue, openwire.Topic, client.ConsumerOptions{}
+	secret := queue("secret.q")
+	for name, try := range map[string]attempt{
+		"send to a queue":            sending(secret),
+		"send to a topic":            sending(secretTopic),
+		"send to a composite":        sending(queue("open.q,secret.q")),
+		"send to a mixed composite":  sending(queue("open.q,topic://secret.t")),
+		"send to a wildcard":         sending(queue("*.q")),
+		"send to a virtual topic":    sending(topic("VirtualTopic.t")),
+		"send to a forwarding queue": sending(queue("relay")),
+		"send in a transaction":      committing(secret, nil),
+		"send in an XA branch":       committing(secret, &openwire.XATransactionID{FormatID: 1, GlobalID: "g", BranchQualifier: "b"}),
+		"send without waiting": func(v *vault, c *client.Conn) error {
+			return cmp.Or(c.SendAsync(v.ctx, secret, client.NewText("m")), c.Flush(v.ctx))
+		},
+		"open a producer": requesting(func(id openwire.ConnectionID) openwire.Command {
+			return &openwire.ProducerInfo{ProducerID: openwire.ProducerID{ConnectionID: id, SessionID: 9, Value: 9}, Destination: secret}
+		}),
+
+		"consume a queue":                   consuming(secret, plain),
+		"consume a topic":                   consuming(secretTopic, plain),
+		"consume by pulling":                consuming(secret, client.ConsumerOptions{Pull: true}),
+		"consume a composite":               consuming(queue("open.q,secret.q"), plain),
+		"consume a mixed composite":         consuming(queue("open.q,topic://secret.t"), plain),
+		"consume every queue":               consuming(queue(">"), plain),
+		"consume a partly granted wildcard": consuming(queue("*.q"), plain),
+		"consume every topic":               consuming(topic(">"), plain),
+		"consume a virtual topic's queue":   consuming(queue("Consumer.a.VirtualTopic.t"), plain),
+		"consume a mirror":                  consuming(topic("mirror.secret.q"), plain),
+		"consume dead letters":              consuming(queue("ActiveMQ.DLQ"), plain),
+		"consume as a bridge": requesting(func(id openwire.ConnectionID) openwire.Command {
+			return &openwire.ConsumerInfo{
+				ConsumerID: openwire.ConsumerID{ConnectionID: id, SessionID: 9, Value: 9}, Destination: secret,
+				NetworkSubscription: true, BrokerPath: []openwire.BrokerID{"elsewhere"},
+			}
+		}),
+		"browse a queue":     browsing(secret),
+		"browse a composite": browsing(queue("open.q,secret.q")),
+		"browse a wildcard":  browsing(queue("*.q")),
+
+		"subscribe durably":              consuming(secretTopic, client.ConsumerOptions{Durable: "new"}),
+		"resume another's subscription":  consuming(secretTopic, client.ConsumerOptions{Durable: "kept"}),
+		"replace another's subscription": consuming(topic("open.t"), client.ConsumerOptions{Durable: "kept"}),
+		"delete another's subscription":  func(v *vault, c *client.Conn) error { return c.Unsubscribe(v.ctx, "kept") },
+		"create by sending":              sending(queue("fixed.new")),
+		"create by scheduling":           sendingWith(queue("fixed.new"), "AMQ_SCHEDULED_DELAY", int64(1)),
+		"create by consuming":            consuming(queue("fixed.new"), plain),
+		"create outright": requesting(func(id openwire.ConnectionID) openwire.Command {
+			return &openwire.DestinationInfo{ConnectionID: id, Destination: queue("fixed.new")}
+		}),
+		"delete a queue":     deleting(queue("fixed.q")),
+		"delete by wildcard": deleting(queue("secret.>")),
+
+		"create a temporary queue":  func(v *vault, c *client.Conn) error { _, err := c.TempQueue(v.ctx); return err },
+		"create a temporary topic":  func(v *vault, c *client.Conn) error { _, err := c.TempTopic(v.ctx); return err },
+		"send to a temporary queue": func(v *vault, c *client.Conn) error { return v.send(c, v.temporary) },
+
+		"hear an advisory":    consuming(topic("ActiveMQ.Advisory.Connection"), plain),
+		"hear every advisory": consuming(topic("ActiveMQ.Advisory.>"), plain),
+		"forge an advisory":   sending(topic("ActiveMQ.Advisory.Connection")),
+
+		"schedule a message":           sendingWith(secret, "AMQ_SCHEDULED_DELAY", int64(1)),
+		"browse scheduled messages":    sendingWith(scheduler, "AMQ_SCHEDULER_ACTION", "BROWSE"),
+		"remove scheduled messages":    sendingWith(scheduler, "AMQ_SCHEDULER_ACTION", "REMOVEALL"),
+		"ask for broker statistics":    sending(queue("ActiveMQ.Statistics.Broker")),
+		"ask for a queue's statistics": sending(queue("ActiveMQ.Statistics.Destination.secret.q")),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			v := startVault(t)
+			eve := v.as("eve", "owner")
+			v.throws("SecurityException", try(v, eve))
+			v.ok(v.send(eve, topic("open.t"))) // the connection goes on
+			v.ok(eve.Close())
+			v.wantUntouched()
+
+			// With the right it works, so nothing else stood in the way.
+			v = startVault(t)
+			v.ok(try(v, v.as("root", "owner")))
+		})
+	}
+}
+
+func TestServicesReplyOnlyWhereTheUserMayWrite(t *testing.T) {
+	v := startVault(t)
+	v.ok(sendingWith(openwire.Queue("open.q"), "AMQ_SCHEDULED_DELAY", int64(3_600_000))(v, v.root))
+	for _, service := range []openwire.Destination{scheduler, openwire.Queue("ActiveMQ.Statistics.Broker")} {
+		request := v.message("AMQ_SCHEDULER_ACTION", "BROWSE")
+		request.ReplyTo = openwire.Queue("secret.q")
+		v.throws("SecurityException", v.as("sue", "").Send(v.ctx, service, request))
+	}
+	v.wantUntouched()
+}
+
+func TestSchedulerShowsAndRemovesOnlyTheUsersOwnDestinations(t *testing.T) {
+	v := startVault(t)
+	for _, queue := range []string{"open.q", "secret.q"} {
+		v.ok(sendingWith(openwire.Queue(queue), "AMQ_SCHEDULED_DELAY", int64(3_600_000))(v, v.root))
+	}
+	wantJob := func(c *client.Conn, queue string) {
+		t.Helper()
+		v.ok(sendingWith(scheduler, "AMQ_SCHEDULER_ACTION", "BROWSE")(v, c))
+		if n := v.depth(v.root, "open.replies"); n != 1 {
+			t.Fatalf("got %d jobs, want that of %s", n, queue)
+		}
+		replies := v.consumer(v.root, openwire.Queue("open.replies"), client.ConsumerOptions{})
+		if got := v.receive(replies).OriginalDestination.Name; got != queue {
+			t.Errorf("got the job of %s, want that of %s", got, queue)
+		}
+		v.ok(replies.Close(v.ctx))
+	}
+	sue := v.as("sue", "")
+	wantJob(sue, "open.q")
+	v.ok(sendingWith(scheduler, "AMQ_SCHEDULER_ACTION", "REMOVEALL")(v, sue))
+	wantJob(v.root, "secret.q")
+}
+
+func TestClientCannotActForAnother(t *testing.T) {
+	v := startVault(t)
+	secret := openwire.Queue("secret.q")
+	consumer := v.consumer(v.root, secret, client.ConsumerOptions{Ack: client.ClientAck})
+	held := v.receive(consumer)
+	eve := v.as("eve", "")
+	for _, command := range []openwire.Command{
+		&openwire.MessageAck{ConsumerID: consumer.ID(), Destination: secret, AckType: openwire.AckStandard, LastMessageID: held.MessageID, MessageCount: 1},
+		&openwire.ConsumerControl{ConsumerID: consumer.ID(), Destination: secret},
+		&openwire.RemoveInfo{ObjectID: consumer.ID()},
+		&openwire.RemoveInfo{ObjectID: v.root.ID()},
+		&openwire.RemoveSubscriptionInfo{ConnectionID: v.root.ID(), ClientID: "owner", SubscriptionName: "kept"},
+		&openwire.DestinationInfo{ConnectionID: v.root.ID(), Destination: secret, OperationType: openwire.DestinationRemove, Timeout: 1},
+		&openwire.ControlCommand{Command: "shutdown"},
+	} {
+		_, _ = eve.Request(v.ctx, command) // refused or ignored; what counts is that it does nothing
+		v.ok(eve.Err())
+	}
+	v.wantUntouched()
+	v.ok(v.send(v.root, secret))
+	v.receive(consumer)
+}
+
+func TestUserIDIsTheLogin(t *testing.T) {
+	v := startVault(t)
+	forged := v.message("JMSXUserID", "root")
+	forged.UserID = openwire.NewString("root")
+	v.ok(v.as("eve", "").Send(v.ctx, openwire.Queue("open.forged"), forged))
+	got := v.receive(v.consumer(v.root, openwire.Queue("open.forged"), client.ConsumerOptions{}))
+	if _, kept := got.Lookup("JMSXUserID"); kept || got.UserID.String != "eve" {
+		t.Errorf("got the user id %q, and the forged property: %v", got.UserID.String, kept)
+	}
+}
+
+func TestLoginsGiveNothingAway(t *testing.T) {
+	v := startVault(t)
+	connections := v.consumer(v.root, openwire.Topic("ActiveMQ.Advisory.Connection"), client.ConsumerOptions{})
+	_, wrongPassword := v.dial(client.Options{User: "eve", Password: "root-hunter2"})
+	_, wrongName := v.dial(client.Options{User: "eve-hunter2", Password: "eve-hunter2"})
+	v.throws("SecurityException", wrongPassword)
+	if wrongName == nil || wrongName.Error() != wrongPassword.Error() {
+		t.Errorf("a wrong name gives %q, and a wrong password %q", wrongName, wrongPassword)
+	}
+	v.as("eve", "eve's")
+	for seen := ""; seen != "eve's"; {
+		if info, ok := v.receive(connections).DataStructure.(*openwire.ConnectionInfo); ok {
+			if seen = info.ClientID; info.Password != "" {
+				t.Errorf("the advisory of %s holds its password", seen)
+			}
+		}
+	}
+}
+
+// askBeforeLogin sends commands straight after the handshake, and wants the last one refused
+// with nothing but the handshake's commands and responses before that.
+func (v *vault) askBeforeLogin(commands ...openwire.Command) {
+	v.Helper()
+	socket, err := net.Dial("tcp", v.server.Addr("openwire").String())
+	v.ok(err)
+	defer socket.Close()
+	deadline, _ := v.ctx.Deadline()
+	v.ok(socket.SetDeadline(deadline))
+	_, err = socket.Write(openwire.AppendHandshake(nil, openwire.NewWireFormatInfo(openwire.DefaultFormat(), openwire.Provider{})))
+	v.ok(err)
+	reader := openwire.NewReader(socket)
+	info, err := reader.Handshake()
+	v.ok(err)
+	format, err := info.Format()
+	v.ok(err)
+	reader.SetFormat(format)
+	encoder, frames := openwire.NewEncoder(format), []byte(nil)
+	last := commands[len(commands)-1]
+	*last.Head() = openwire.Header{CommandID: 1, ResponseRequired: true}
+	for _, command := range commands {
+		frames, err = encoder.Append(frames, command)
+		v.ok(err)
+	}
+	_, err = socket.Write(frames)
+	v.ok(err)
+	for {
+		switch reply, err := reader.Read(); reply.(type) {
+		case *openwire.BrokerInfo, *openwire.ConnectionControl, *openwire.KeepAliveInfo, *openwire.ConnectionError:
+		case *openwire.ExceptionResponse:
+			return
+		default:
+			if err == nil || v.ctx.Err() != nil { // hanging up is a refusal too
+				v.Errorf("%T before a login got %T, %v", last, reply, err)
+			}
+			return
+		}
+	}
+}
+
+func TestOnlyTheHandshakeComesBeforeALogin(t *testing.T) {
+	v := startVault(t)
+	id, open := v.root.ID(), openwire.Queue("open.q") // even a live connection's id is of no use
+	producer, consumer := openwire.ProducerID{ConnectionID: id, SessionID: 1, Value: 9}, openwire.ConsumerID{ConnectionID: id, SessionID: 1, Value: 9}
+	m := client.NewText("m")
+	m.Destination, m.ProducerID, m.MessageID = open, producer, openwire.MessageID{ProducerID: producer, ProducerSequenceID: 1}
+	for _, command := range []openwire.Command{
+		m,
+		&openwire.SessionInfo{SessionID: openwire.SessionID{ConnectionID: id, Value: 9}},
+		&openwire.ProducerInfo{ProducerID: producer, Destination: open},
+		&openwire.ConsumerInfo{ConsumerID: consumer, Destination: open, PrefetchSize: 1},
+		&openwire.ConsumerControl{ConsumerID: consumer, Destination: open},
+		&openwire.MessagePull{ConsumerID: consumer, Destination: open},
+		&openwire.MessageAck{ConsumerID: consumer, Destination: open, LastMessageID: m.MessageID},
+		&openwire.DestinationInfo{ConnectionID: id, Destination: open, OperationType: openwire.DestinationRemove},
+		&openwire.RemoveSubscriptionInfo{ConnectionID: id, ClientID: "owner", SubscriptionName: "kept"},
+		&openwire.TransactionInfo{ConnectionID: id, Type: openwire.TxRecover},
+		&openwire.ControlCommand{Command: "shutdown"},
+	} {
+		v.askBeforeLogin(command)
+		v.askBeforeLogin(&openwire.BrokerInfo{BrokerID: "peer", BrokerName: "peer", NetworkConnection: true}, command)
+		v.askBeforeLogin(&openwire.ConnectionInfo{ConnectionID: "c", ClientID: "c", UserName: "root", Password: "guess"}, command)
+	}
+	v.wantUntouched()
+}
