@@ -1,0 +1,98 @@
+package amqd.interop;
+
+import static amqd.interop.Logins.KEYS;
+import static amqd.interop.Logins.keys;
+import static amqd.interop.Logins.secure;
+import static amqd.interop.Logins.senderAsSeen;
+import static amqd.interop.PermissionTest.assertRefused;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import amqd.interop.harness.Broker;
+import amqd.interop.harness.Differs;
+import jakarta.jms.ConnectionFactory;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import org.apache.activemq.ActiveMQConnectionFactory;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+
+/** The properties, guest and certificate modules of a login.config. */
+class JaasTest {
+    private static Broker broker;
+
+    @BeforeAll
+    static void start() throws IOException {
+        broker = new Broker("jaas").with("keys", KEYS);
+        Path conf = broker.home();
+        Files.writeString(conf.resolve("login.config"), """
+                passwords {
+                    org.apache.activemq.jaas.GuestLoginModule sufficient
+                        credentialsInvalidate=true;
+                    org.apache.activemq.jaas.PropertiesLoginModule requisite
+                        reload=true
+                        org.apache.activemq.jaas.properties.user="users.properties"
+                        org.apache.activemq.jaas.properties.group="groups.properties";
+                };
+                certificates {
+                    org.apache.activemq.jaas.TextFileCertificateLoginModule required
+                        org.apache.activemq.jaas.textfiledn.user="subjects.properties"
+                        org.apache.activemq.jaas.textfiledn.group="groups.properties";
+                };
+                """);
+        Files.writeString(conf.resolve("users.properties"), "bob=bob-secret\n");
+        Files.writeString(conf.resolve("groups.properties"), "staff=ann,bob,cy\n");
+        Files.writeString(conf.resolve("subjects.properties"),
+                "ann=EMAILADDRESS=ann@example.com, CN=ann, O=\"Example, Inc.\", C=DE\n");
+        broker.start();
+    }
+
+    @AfterAll
+    static void stop() {
+        broker.close();
+    }
+
+    @Test
+    void passwordComesFromThePropertiesFile() throws Exception {
+        assertThat(senderAsSeen(plain(), "bob", "bob-secret", "staff")).isEqualTo("bob");
+        assertRefused(() -> senderAsSeen(plain(), "bob", "wrong", "staff"));
+        assertRefused(() -> senderAsSeen(plain(), "bob", "bob-secret", "lobby"));
+    }
+
+    @Test
+    void clientWithoutPasswordIsAGuest() throws Exception {
+        assertThat(senderAsSeen(plain(), "bob", null, "lobby")).isEqualTo("guest");
+        assertRefused(() -> senderAsSeen(plain(), "bob", null, "staff"));
+    }
+
+    @Test
+    void changedUsersAreNoticed() throws Exception {
+        assertRefused(() -> senderAsSeen(plain(), "cy", "cy-secret", "staff"));
+        Path users = broker.home().resolve("users.properties");
+        Path next = Files.writeString(users.resolveSibling("next"), "bob=bob-secret\ncy=cy-secret\n");
+        Files.move(next, users, StandardCopyOption.ATOMIC_MOVE);
+
+        assertThat(senderAsSeen(plain(), "cy", "cy-secret", "staff")).isEqualTo("cy");
+    }
+
+    @Test
+    @Differs("Classic sends every TLS client to the certificate realm")
+    void tlsClientWithoutCertificateLogsInByPassword() throws Exception {
+        assertThat(senderAsSeen(secure(broker.port("tls"), null), "bob", "bob-secret", "staff")).isEqualTo("bob");
+        assertRefused(() -> senderAsSeen(secure(broker.port("tls"), null), "bob", "wrong", "staff"));
+    }
+
+    @Test
+    void certificateIsTheLoginWhateverNameIsGiven() throws Exception {
+        var factory = secure(broker.port("mutual"), keys("client.p12", "storepass"));
+        assertThat(senderAsSeen(factory, null, null, "staff")).isEqualTo("ann");
+        assertThat(senderAsSeen(factory, "bob", "wrong", "staff")).isEqualTo("ann");
+        assertRefused(() -> senderAsSeen(factory, null, null, "lobby"));
+    }
+
+    private static ConnectionFactory plain() {
+        return new ActiveMQConnectionFactory(broker.url());
+    }
+}
