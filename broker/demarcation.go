@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -24,7 +25,11 @@ func (c *Connection) Begin(id openwire.TransactionID) error {
 			return transactionError(id, xaProtocol, fmt.Errorf("%w: the connection has %d open transactions", ErrLimit, maxTransactions))
 		}
 		if xid, ok := id.(openwire.XATransactionID); ok {
-			c.transactions[id] = c.b.joinBranch(xid)
+			tx := c.b.joinBranch(xid)
+			tx.mu.Lock()
+			defer tx.mu.Unlock()
+			tx.replayed = tx.replayed || tx.state == txPrepared && c.info.FailoverReconnect
+			c.transactions[id] = tx
 		} else if c.transactions[id] == nil {
 			c.transactions[id] = c.b.newTransaction(id)
 		}
@@ -88,14 +93,24 @@ func (c *Connection) demarcate(id openwire.TransactionID, done Reply, step func(
 				delete(c.transactions, id)
 			}
 			if err != nil {
-				done(t, err)
+				c.b.refuseStep(t, err, done)
 			}
 		})
 		return nil
 	})
 	if err != nil {
-		done(c.turn, err)
+		c.b.refuseStep(c.turn, err, done)
 	}
+}
+
+// refuseStep answers a step that failed. A transaction manager takes an unknown
+// branch for one that has ended, and forgets it, so that end must be on disk first.
+func (b *Broker) refuseStep(t *Turn, err error, done Reply) {
+	if xa, ok := errors.AsType[*XAError](err); !ok || xa.Code != xaUnknownID {
+		done(t, err)
+		return
+	}
+	b.sync(t, func(t *Turn, failure error) { done(t, cmp.Or(failure, err)) })
 }
 
 // Commit commits a transaction, in one phase or as the second of two. done
@@ -146,6 +161,7 @@ func (c *Connection) Rollback(id openwire.TransactionID, done Reply) {
 
 // rollbackPreparedLocked frees the messages only once the branch cannot come back.
 func (tx *transaction) rollbackPreparedLocked(done Reply) {
+	defer tx.endLocked()
 	var batch store.Batch
 	tx.unprepareLocked(&batch)
 	giveBack := tx.rollbackLocked(&batch)

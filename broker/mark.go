@@ -42,7 +42,7 @@ func (q *queue) mayDispatchLocked(e *entry) bool {
 // be stored, so that its dispatch need not wait for another.
 func (q *queue) anticipateLocked(e *entry) {
 	switch {
-	case len(q.attachments) == 0:
+	case len(q.attachments) == 0 && q.inFlight == 0:
 		q.clearMarkLocked()
 	case q.policy.FlagRedeliveredAfterCrash && !q.hungry.empty() && q.waiting < markSlots && e.seq+markStride/2 > q.mark.asked:
 		q.moveMarkLocked(e.seq + markStride)
@@ -77,13 +77,27 @@ func (q *queue) clearMarkSoonLocked() {
 	})
 }
 
+// clearMarkLocked takes the mark of a queue without consumers back as far as it
+// can go: to what a transaction still holds, and what an earlier crash left in doubt.
 func (q *queue) clearMarkLocked() {
-	if q.mark.asked <= q.suspect || len(q.attachments) > 0 || q.inFlight > 0 || q.dropped {
+	if q.mark.asked <= q.suspect || len(q.attachments) > 0 || q.dropped {
 		return
 	}
-	q.mark.asked, q.mark.durable = q.suspect, q.suspect
+	to := max(q.suspect, min(q.newestHeldLocked(), q.mark.durable))
+	q.mark.asked, q.mark.durable = to, to
 	q.mark.clears++
 	var batch store.Batch
-	batch.SetDeliveryMark(q.id, q.suspect)
+	batch.SetDeliveryMark(q.id, to)
 	q.b.write(&batch, nil)
+}
+
+func (q *queue) newestHeldLocked() (newest uint64) {
+	for i := 0; i < len(q.lanes) && q.inFlight > 0; i++ {
+		for _, s := range q.lanes[i].slots {
+			if s.entry != nil && s.entry.state == held {
+				newest = max(newest, s.seq)
+			}
+		}
+	}
+	return newest
 }

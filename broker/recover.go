@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/amqd/amqd/internal/store"
@@ -98,6 +99,16 @@ func (b *Broker) recoverTopics(t *Turn) error {
 			}
 		}
 	}
+	return nil
+}
+
+// pastDamage reports the damaged messages that a read left out, and lets the
+// queue go on without them. It returns any other error.
+func (q *queue) pastDamage(err error) error {
+	if damage, ok := errors.AsType[*store.DamageError](err); !ok || len(damage.Skipped) == 0 {
+		return err
+	}
+	q.readFailed(err)
 	return nil
 }
 

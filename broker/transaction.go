@@ -33,9 +33,12 @@ type transaction struct {
 	mu     sync.Mutex
 	state  txState
 	doomed error // why it can only roll back
-	sends  []txSend
-	acks   []enlistment
-	bytes  int64 // of the messages that it keeps in memory
+	// replayed says that a failover client has rejoined it after it was prepared,
+	// and is repeating what it sent.
+	replayed bool
+	sends    []txSend
+	acks     []enlistment
+	bytes    int64 // of the messages that it keeps in memory
 }
 
 func (b *Broker) newTransaction(id openwire.TransactionID) *transaction {
@@ -88,6 +91,9 @@ func (tx *transaction) size() int64 {
 func (tx *transaction) add(t *Turn, m *openwire.Message, p plan, id store.Fingerprint) error {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
+	if tx.state == txPrepared && tx.replayed {
+		return nil
+	}
 	if tx.state != txOpen {
 		return errTransactionOver
 	}
@@ -162,8 +168,11 @@ func (tx *transaction) enlist(c *Consumer, ack *openwire.MessageAck) {
 // commitLocked makes ch, which may have begun, the whole of the transaction.
 func (tx *transaction) commitLocked(t *Turn, ch *change, done Reply) {
 	ch.atomic = true
+	// Not before the store has the batch: see Broker.refuseStep.
+	defer tx.endLocked()
+	repeated := false
 	for _, s := range tx.sends {
-		tx.b.commitSend(t, ch, s)
+		repeated = !tx.b.commitSend(t, ch, s) || repeated
 	}
 	acks := tx.acks
 	for _, a := range acks {
@@ -173,7 +182,10 @@ func (tx *transaction) commitLocked(t *Turn, ch *change, done Reply) {
 		}
 		ch.consume(a.entries)
 	}
-	tx.endLocked()
+	if repeated && ch.batch.Empty() {
+		reply := done
+		done = func(t *Turn, _ error) { tx.b.sync(t, reply) } // the first copies may still be on their way to the disk
+	}
 	ch.commit(t, func(t *Turn, err error) {
 		for _, a := range acks {
 			if a.consumer != nil {
@@ -184,8 +196,8 @@ func (tx *transaction) commitLocked(t *Turn, ch *change, done Reply) {
 	})
 }
 
-func (b *Broker) commitSend(t *Turn, ch *change, s txSend) {
-	isNew := b.duplicates.admit(s.fingerprint, s.msg == nil || s.msg.Persistent, t.now())
+func (b *Broker) commitSend(t *Turn, ch *change, s txSend) (isNew bool) {
+	isNew = b.duplicates.admit(s.fingerprint, s.msg == nil || s.msg.Persistent, t.now())
 	stored := len(ch.arrivals)
 	if s.staged != nil {
 		b.commitStaged(t, ch, s, isNew)
@@ -198,10 +210,11 @@ func (b *Broker) commitSend(t *Turn, ch *change, s txSend) {
 	if s.fingerprint != noFingerprint && slices.ContainsFunc(ch.arrivals[stored:], func(e *entry) bool { return e.home == inStore }) {
 		ch.batch.Remember(s.fingerprint)
 	}
+	return isNew
 }
 
 func (b *Broker) commitStaged(t *Turn, ch *change, s txSend, isNew bool) {
-	defer s.unpin(b)
+	s.unpin(b)
 	var refs []store.Ref
 	if isNew {
 		ch.announce(plan{msg: s.msg, destinations: s.destinations}, s.entries)
@@ -231,7 +244,6 @@ func (tx *transaction) rollbackLocked(batch *store.Batch) (giveBack func(*Turn))
 		}
 	}
 	acks := tx.acks
-	tx.endLocked()
 	return func(t *Turn) {
 		var orphans []returned
 		for _, a := range acks {
@@ -248,6 +260,7 @@ func (tx *transaction) rollbackLocked(batch *store.Batch) (giveBack func(*Turn))
 
 // abortLocked rolls back a transaction that is not prepared, which needs no wait.
 func (tx *transaction) abortLocked(t *Turn) {
+	defer tx.endLocked()
 	var batch store.Batch
 	tx.rollbackLocked(&batch)(t)
 	if !batch.Empty() {

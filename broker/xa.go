@@ -2,6 +2,7 @@ package broker
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
@@ -103,13 +104,14 @@ func (tx *transaction) unprepareLocked(batch *store.Batch) {
 // heuristic decisions, so there is nothing else to forget.
 func (c *Connection) Forget(xid openwire.XATransactionID, done Reply) {
 	if c.b.branch(xid) == nil {
-		done(c.turn, nil)
+		c.Sync(done)
 		return
 	}
 	c.Rollback(xid, done)
 }
 
-// Prepared lists the XA branches that wait for their second phase.
+// Prepared lists the XA branches that wait for their second phase. One whose
+// commit is not yet on disk is left out, so Sync before telling a client.
 func (b *Broker) Prepared() (xids []openwire.XATransactionID) {
 	for xid, tx := range b.branches.Range {
 		tx.mu.Lock()
@@ -144,7 +146,9 @@ func (b *Broker) recoverBranch(t *Turn, record store.Branch, queues map[store.Qu
 			}
 			q.pins.Add(1)
 			b.usage.bytes[inStore].Add(int64(r.Size))
-			s.destinations = append(s.destinations, d)
+			if !slices.Contains(s.destinations, d) {
+				s.destinations = append(s.destinations, d)
+			}
 			s.entries = append(s.entries, &entry{q: q, dest: d, body: send.Body, deadline: r.Deadline, weight: r.Size, priority: r.Priority, home: inStore})
 		}
 		tx.sends = append(tx.sends, txSend{fingerprint: send.Fingerprint, staged: s})
@@ -157,14 +161,16 @@ func (b *Broker) recoverBranch(t *Turn, record store.Branch, queues map[store.Qu
 		}
 		only := store.Range{Queue: r.Queue, Priorities: 1 << r.Priority, After: r.Sequence - 1, UpTo: r.Sequence}
 		err := b.storage.Store.Scan(only, func(it store.Item) bool {
+			counted := max(it.Message.RedeliveryCounter, it.Ref.Redeliveries)
 			e := q.load(it, inStore)
+			e.msg.RedeliveryCounter = counted // not in doubt: a rollback will count its delivery
 			q.mu.Lock()
 			defer q.mu.Unlock()
 			q.holdLocked(e)
 			held = append(held, e)
 			return false
 		})
-		if err != nil {
+		if err := q.pastDamage(err); err != nil {
 			return fmt.Errorf("prepared transaction %s: %w", record.XID, err)
 		}
 	}
