@@ -22,6 +22,9 @@ type Options struct {
 	Off bool
 	// AnonymousProducers also announces producers that name no destination.
 	AnonymousProducers bool
+	// VirtualConsumers announces the consumers of what a virtual destination feeds as
+	// its own, and VirtualConsumersOnCreation also the queues that it feeds.
+	VirtualConsumers, VirtualConsumersOnCreation bool
 	// URL, if set, gives the originBrokerURL of advisories that no client caused.
 	URL func() string
 }
@@ -41,6 +44,10 @@ type AdvisoryBroker struct { //nolint:revive // the name that ActiveMQ's users k
 	connections  registry[openwire.ConnectionID, *openwire.ConnectionInfo]
 	destinations map[openwire.DestinationKind]*registry[string, *openwire.DestinationInfo]
 	episodes     registry[episode, broker.SlowConsumerEvent]
+	bridges      registry[*Bridge, *Bridge]
+	virtual      registry[feeder, []*openwire.ConsumerInfo]
+	lastVirtual  int64
+	onlookers    map[*broker.Consumer]struct{}
 	started      *openwire.Message // the MasterBroker advisory
 }
 
@@ -55,6 +62,9 @@ func New(b *broker.Broker, opts Options) *AdvisoryBroker {
 		connections:  newRegistry[openwire.ConnectionID, *openwire.ConnectionInfo](),
 		destinations: map[openwire.DestinationKind]*registry[string, *openwire.DestinationInfo]{},
 		episodes:     newRegistry[episode, broker.SlowConsumerEvent](),
+		bridges:      newRegistry[*Bridge, *Bridge](),
+		virtual:      newRegistry[feeder, []*openwire.ConsumerInfo](),
+		onlookers:    map[*broker.Consumer]struct{}{},
 	}
 	for _, kind := range kinds {
 		a.destinations[kind] = new(newRegistry[string, *openwire.DestinationInfo]())
@@ -86,18 +96,24 @@ func (a *AdvisoryBroker) Observe(t *broker.Turn, event broker.Event) {
 func (a *AdvisoryBroker) observeLocked(t *broker.Turn, event broker.Event) {
 	switch e := event.(type) {
 	case broker.ConsumerEvent:
-		a.onConsumerLocked(t, e)
+		if !a.skipBrowserLocked(e) {
+			a.noteOnlookerLocked(e.Consumer, e.Removed)
+			a.onConsumerLocked(t, e)
+			a.onVirtualConsumerLocked(t, e)
+		}
 	case broker.ProducerEvent:
 		a.onProducerLocked(t, e)
 	case broker.ConnectionEvent:
 		a.onConnectionLocked(t, e)
 	case broker.DestinationEvent:
 		a.onDestinationLocked(t, e)
+		a.onVirtualDestinationLocked(t, e)
 	case broker.UnsubscribedEvent:
 		a.onUnsubscribedLocked(t, e)
 	case broker.SlowConsumerEvent:
 		a.onSlowConsumerLocked(t, e)
 	case broker.SubscribingEvent:
+		a.noteOnlookerLocked(e.Consumer, false)
 		e.Begin()
 		a.replayLocked(t, e.Consumer)
 	}

@@ -41,6 +41,14 @@ func (a *AdvisoryBroker) replayLocked(t *broker.Turn, to *broker.Consumer) {
 	if namesAny(consumerFamily.prefix()) {
 		a.replayConsumersLocked(t, to)
 	}
+	if namesAny(virtualFamily.prefix()) {
+		a.replayVirtualLocked(t, to)
+	}
+	if namesAny(bridgeTopic.Name) {
+		for b := range a.bridges.inOrder {
+			a.replay(t, to, bridgeTopic, b.started)
+		}
+	}
 	if namesAny(slowConsumerFamily.prefix()) {
 		for e := range a.episodes.inOrder {
 			a.replay(t, to, slowConsumerFamily.topic(e.Destination), func() content { return aboutSlowConsumer(e) })

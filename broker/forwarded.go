@@ -12,6 +12,9 @@ import (
 // its destinations on one connection.
 const maxParkedForwards = 32 * legBytes
 
+// IsBroker reports whether the connection is a bridge, or another broker's.
+func (c *Connection) IsBroker() bool { return c.isBroker() }
+
 func (c *Connection) isBroker() bool { return c.opts.Bridge || c.opts.FromBroker }
 
 func (c *Connection) parkingLimit() int {

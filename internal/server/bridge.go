@@ -1,36 +1,158 @@
 package server
 
-import "github.com/amqd/amqd/openwire"
+import (
+	"context"
+	"errors"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+)
 
 // A BridgeHost takes care of the clients that are other brokers.
-type BridgeHost any
+type BridgeHost interface {
+	// TakeOver runs a duplex bridge until it or ctx ends. Its peer has not logged in yet.
+	TakeOver(ctx context.Context, w Wire)
+	// Admit is told of a one-way bridge that has logged in, and that stays a client like any other.
+	Admit(w Wire) (Visitor, error)
+	// Steer has a client told of the other brokers, until stop is called. send must not block.
+	Steer(p *Port, info *openwire.ConnectionInfo, send func(*openwire.ConnectionControl)) (stop func())
+}
+
+// A Visitor is a one-way bridge from another broker.
+type Visitor interface {
+	// Accept narrows the advisories that it is sent.
+	Accept(*openwire.Message) bool
+	// Listening follows its subscription to advisories.
+	Listening(listener *broker.Consumer, send func(openwire.Command))
+	Received()
+	Leave()
+}
+
+// A Wire is an OpenWire connection to another broker, after the handshake.
+type Wire struct {
+	Conn     net.Conn
+	Peer     *openwire.BrokerInfo
+	Format   openwire.Format
+	Provider openwire.Provider
+
+	// These are set only for one who has the connection to itself.
+	Reader  *openwire.Reader
+	Encoder *openwire.Encoder
+	// Reads rises before and after each read of Conn, and so is odd while Reader waits for the peer.
+	Reads *atomic.Uint64
+}
+
+// Exception returns err as the peer is to hear of it.
+func (w Wire) Exception(err error) *openwire.Throwable {
+	return exception(err, usesJakarta(w.Provider))
+}
+
+// SayLast writes the last frame, and gives the peer a moment to read it.
+func (w Wire) SayLast(frame []byte) {
+	_ = w.Conn.SetWriteDeadline(time.Now().Add(partingTime))
+	if _, err := w.Conn.Write(frame); err == nil {
+		(&conversation{conn: w.Conn}).linger()
+	}
+}
 
 // bridging is a conversation's part in a network of brokers. Its methods run on the reader's goroutine.
 type bridging struct {
-	peer *openwire.BrokerInfo
+	peer     *openwire.BrokerInfo
+	visitor  Visitor
+	stopNews func()
 }
 
 // intercept sees each command first. An error ends the connection.
-func (b *bridging) intercept(_ *conversation, command openwire.Command) (handled bool, err error) {
-	if info, ok := command.(*openwire.BrokerInfo); ok && b.peer == nil {
-		b.peer = info
+func (b *bridging) intercept(c *conversation, command openwire.Command) (handled bool, err error) {
+	if b.peer != nil {
+		return b.interceptPeer(c, command)
+	}
+	info, ok := command.(*openwire.BrokerInfo)
+	if !ok || c.server.Bridges == nil {
+		return false, nil
+	}
+	if c.client != nil {
+		return false, errors.New("a broker must introduce itself before it logs in")
+	}
+	if b.peer = info; info.DuplexConnection {
+		return true, errHandOver
+	}
+	return false, nil
+}
+
+func (b *bridging) interceptPeer(c *conversation, command openwire.Command) (handled bool, err error) {
+	if _, ok := command.(*openwire.BrokerSubscriptionInfo); ok {
+		return true, nil // only the side that forwards has a use for one
+	}
+	if b.visitor == nil || c.client == nil {
+		return false, nil
+	}
+	switch command := command.(type) {
+	case *openwire.Message:
+		b.visitor.Received()
+	case *openwire.ConsumerInfo:
+		c.serve(command, c.reply(&command.Header))
+		for _, consumer := range c.client.Consumers() {
+			if consumer.Info().ConsumerID == command.ConsumerID {
+				b.visitor.Listening(consumer, func(news openwire.Command) { c.outbox.Send(c.turn, news) })
+			}
+		}
+		return true, nil
 	}
 	return false, nil
 }
 
 func (b *bridging) fromBroker() bool { return b.peer != nil }
 
+func (b *bridging) wire(c *conversation) Wire {
+	return Wire{Conn: c.conn, Peer: b.peer, Format: c.format, Provider: c.provider}
+}
+
 // loggedIn follows each accepted ConnectionInfo.
-func (b *bridging) loggedIn(*conversation) error { return nil }
+func (b *bridging) loggedIn(c *conversation) (err error) {
+	b.end(c) // a resource adapter logs in again on the same socket
+	host, info := c.server.Bridges, c.client.Info()
+	switch {
+	case b.peer != nil:
+		if b.visitor, err = host.Admit(b.wire(c)); err != nil {
+			c.logout(broker.NoneDelivered)
+		}
+	case host != nil && info.Manageable && c.port.Endpoint.ClusterClients.Update:
+		b.stopNews = host.Steer(c.port, info, func(control *openwire.ConnectionControl) {
+			t := c.server.Broker.NewTurn()
+			c.outbox.Send(t, control)
+			t.Flush()
+		})
+	}
+	return err
+}
 
 // accept returns what, beside its selector, narrows the messages of a consumer.
 func (b *bridging) accept(*conversation, *openwire.ConsumerInfo) func(*openwire.Message) bool {
-	return nil
+	if b.visitor == nil {
+		return nil
+	}
+	return b.visitor.Accept
 }
 
 // end runs once the outbox is aborted, before the client is logged out.
-func (b *bridging) end(*conversation) {}
+func (b *bridging) end(*conversation) {
+	if b.visitor != nil {
+		b.visitor.Leave()
+	}
+	if b.stopNews != nil {
+		b.stopNews()
+	}
+	b.visitor, b.stopNews = nil, nil
+}
 
 // takeOver has the socket, c.reader and the encoder to itself, once intercept
 // has returned errHandOver and all that was queued has been written.
-func (b *bridging) takeOver(*conversation, *openwire.Encoder) {}
+func (b *bridging) takeOver(c *conversation, encoder *openwire.Encoder) {
+	w := b.wire(c)
+	w.Reader, w.Encoder, w.Reads = c.reader, encoder, &c.pulse.reads
+	c.server.Bridges.TakeOver(c.ctx, w)
+}

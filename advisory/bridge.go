@@ -1,0 +1,78 @@
+package advisory
+
+import (
+	"slices"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/wildcard"
+	"github.com/amqd/amqd/openwire"
+)
+
+var (
+	bridgeTopic         = openwire.Topic(prefix + "NetworkBridge")
+	forwardFailureTopic = openwire.Topic(prefix + "NetworkBridge.ForwardFailure")
+)
+
+// A Bridge forwards from this broker to another.
+type Bridge struct {
+	Peer            *openwire.BrokerInfo // published as it is: leave out any password
+	CreatedByDuplex bool                 // the peer dialled
+	RemoteAddress   string
+}
+
+// AnnounceBridge publishes the start of a bridge, and returns what publishes its stop.
+func (a *AdvisoryBroker) AnnounceBridge(t *broker.Turn, b Bridge) (stop func(*broker.Turn)) {
+	if a.opts.Off {
+		return func(*broker.Turn) {}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.bridges.add(&b, &b)
+	a.publish(t, bridgeTopic, nil, b.started)
+	return func(t *broker.Turn) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.bridges.remove(&b)
+		a.publish(t, bridgeTopic, nil, func() content { return content{subject: b.Peer, properties: properties{"started": false}} })
+	}
+}
+
+func (b *Bridge) started() content {
+	return content{subject: b.Peer, properties: properties{"started": true, "createdByDuplex": b.CreatedByDuplex, "remoteIp": b.RemoteAddress}}
+}
+
+// ForwardFailed publishes a message that a bridge's peer has refused.
+func (a *AdvisoryBroker) ForwardFailed(t *broker.Turn, m *openwire.Message, cause *openwire.Throwable) {
+	if !a.opts.Off {
+		a.publish(t, forwardFailureTopic, nil, func() content { return content{subject: m, properties: properties{"cause": cause.Message}} })
+	}
+}
+
+// noteOnlookerLocked keeps track of those, other than brokers, who may hear of consumers.
+func (a *AdvisoryBroker) noteOnlookerLocked(c *broker.Consumer, removed bool) {
+	name := c.Info().Destination
+	switch {
+	case removed:
+		delete(a.onlookers, c)
+	case name.IsQueue() && !name.IsComposite(), c.Connection().IsBroker():
+	case slices.ContainsFunc(name.Members(), func(d openwire.Destination) bool {
+		return d.Kind == openwire.KindTopic && wildcard.Overlaps(consumerFamily.prefix()+">", d.Name)
+	}):
+		a.onlookers[c] = struct{}{}
+	}
+}
+
+// skipBrowserLocked registers a browser without announcing it, if only bridges
+// listen. A browser is no demand, and they may come and go by the thousand each second.
+func (a *AdvisoryBroker) skipBrowserLocked(e broker.ConsumerEvent) bool {
+	info := e.Consumer.Info()
+	if !info.Browser || len(a.onlookers) > 0 {
+		return false
+	}
+	if e.Removed {
+		a.consumers.remove(info.ConsumerID)
+	} else {
+		a.consumers.add(info.ConsumerID, e.Consumer)
+	}
+	return true
+}

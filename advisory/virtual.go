@@ -1,0 +1,69 @@
+package advisory
+
+import (
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+)
+
+// virtualFamily announces, as consumers of a virtual destination, those of the
+// destinations that it feeds. A bridge then brings the messages to be copied here.
+const virtualFamily family = "VirtualDestination.Consumer"
+
+// A feeder is what makes a destination worth feeding: a consumer, or else its own existence.
+type feeder struct {
+	consumer    *broker.Consumer
+	destination openwire.Destination
+}
+
+func (a *AdvisoryBroker) onVirtualConsumerLocked(t *broker.Turn, e broker.ConsumerEvent) {
+	// A bridge's own subscriptions would bring messages here only to send them back.
+	if info := e.Consumer.Info(); a.opts.VirtualConsumers && !info.Browser && !info.NetworkSubscription && !isAdvisory(info.Destination) {
+		a.changeVirtualLocked(t, feeder{consumer: e.Consumer}, info.Destination, e.Removed)
+	}
+}
+
+func (a *AdvisoryBroker) onVirtualDestinationLocked(t *broker.Turn, e broker.DestinationEvent) {
+	d, removed := e.Info.Destination, e.Info.OperationType == openwire.DestinationRemove
+	byBridge := e.Connection != nil && e.Connection.IsBroker()
+	if a.opts.VirtualConsumers && a.opts.VirtualConsumersOnCreation && d.Kind == openwire.KindQueue && (removed || !byBridge) {
+		a.changeVirtualLocked(t, feeder{destination: d}, d, removed)
+	}
+}
+
+func (a *AdvisoryBroker) changeVirtualLocked(t *broker.Turn, f feeder, fed openwire.Destination, removed bool) {
+	if removed {
+		infos, _ := a.virtual.get(f)
+		a.virtual.remove(f)
+		for _, info := range infos {
+			a.publish(t, virtualTopic(info), nil, func() content { return a.aboutVirtual(info, removal(info.Header, info.ConsumerID)) })
+		}
+		return
+	}
+	var infos []*openwire.ConsumerInfo
+	for _, source := range a.broker.VirtualSources(fed) {
+		a.lastVirtual++
+		id := openwire.ConsumerID{ConnectionID: openwire.ConnectionID(a.broker.ID() + ":virtual"), SessionID: 1, Value: a.lastVirtual}
+		info := &openwire.ConsumerInfo{ConsumerID: id, Destination: source}
+		infos = append(infos, info)
+		a.publish(t, virtualTopic(info), nil, func() content { return a.aboutVirtual(info, info) })
+	}
+	if len(infos) > 0 {
+		a.virtual.add(f, infos)
+	}
+}
+
+func virtualTopic(info *openwire.ConsumerInfo) openwire.Destination {
+	return virtualFamily.topic(info.Destination)
+}
+
+func (a *AdvisoryBroker) aboutVirtual(info *openwire.ConsumerInfo, subject openwire.DataStructure) content {
+	return aboutConsumer(subject, a.broker.ConsumerCount(info.Destination))
+}
+
+func (a *AdvisoryBroker) replayVirtualLocked(t *broker.Turn, to *broker.Consumer) {
+	for infos := range a.virtual.inOrder {
+		for _, info := range infos {
+			a.replay(t, to, virtualTopic(info), func() content { return a.aboutVirtual(info, info) })
+		}
+	}
+}

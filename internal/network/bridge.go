@@ -1,0 +1,316 @@
+package network
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/advisory"
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/server"
+	"github.com/amqd/amqd/internal/throttle"
+	"github.com/amqd/amqd/internal/wildcard"
+	"github.com/amqd/amqd/openwire"
+)
+
+const (
+	// providerName is how an amqd knows another in the handshake.
+	providerName = "amqd"
+	// partingTime is how long a bridge that stops waits for the peer's last answers.
+	partingTime = time.Second
+	// beatsPerPeriod is how often a quiet side shows itself within MaxInactivity.
+	beatsPerPeriod = 3
+)
+
+var errStopping = errors.New("the broker is stopping")
+
+// A bridge forwards to one peer over one connection, and if duplex also takes
+// what the peer forwards. It has a reader and a writer goroutine.
+type bridge struct {
+	// These are fixed once it runs.
+	n           *Network
+	broker      *broker.Broker
+	settings    *settings
+	wire        server.Wire
+	peer        *openwire.BrokerInfo
+	principal   *auth.Principal
+	log         logrus.FieldLogger
+	id          openwire.ConnectionID // of its connection to the peer
+	url         string
+	accepted    bool
+	courierName string
+	onUp        func(*bridge)
+	outbox      *broker.Outbox // aborting it ends the bridge
+	courier     *broker.Courier
+	woken       chan struct{}
+	warnings    throttle.Log
+
+	// The reader has these to itself.
+	reader
+	upAt time.Time // fixed once onUp is called
+
+	forwarded, received atomic.Int64
+	wrote               atomic.Bool
+
+	// Network.mu guards these.
+	routing
+
+	// mu guards the fields below, and so the use of local.
+	mu      sync.Mutex
+	turn    *broker.Turn
+	local   *broker.Connection // holds the subscriptions on the peer's behalf
+	pending map[int32]*forward // by the id of the command that awaits an answer
+	settled chan struct{}      // if set, it is closed when nothing is pending
+	topics  wildcard.Trie[*demand]
+	crossed crossings
+}
+
+func newBridge(n *Network, s *settings, w server.Wire, principal *auth.Principal, log logrus.FieldLogger) *bridge {
+	own, peer := n.opts.Broker, w.Peer
+	b := &bridge{
+		n: n, broker: own, settings: s, wire: w, peer: peer, principal: principal,
+		log:         log.WithField("peer", peer.BrokerName),
+		id:          openwire.ConnectionID(own.Name() + "->" + peer.BrokerName + "-" + rand.Text()),
+		courierName: s.name + "/" + peer.BrokerName,
+		woken:       make(chan struct{}, 1),
+		warnings:    throttle.Log{Burst: 5},
+		reader:      reader{turn: own.NewTurn()},
+		routing:     newRouting(),
+		turn:        own.NewTurn(),
+		pending:     map[int32]*forward{},
+	}
+	b.outbox = broker.NewOutbox(b.wake, func(error) { _ = w.Conn.SetDeadline(time.Unix(1, 0)) })
+	return b
+}
+
+func (b *bridge) wake() {
+	select {
+	case b.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (b *bridge) native() bool { return b.wire.Provider.Name == providerName }
+
+// mirroredByClassic reports whether a Classic runs the other half of a duplex bridge that this broker dialled.
+func (b *bridge) mirroredByClassic() bool { return b.settings.duplex && !b.accepted && !b.native() }
+
+func (b *bridge) clientID(parts ...string) string {
+	return strings.Join(append([]string{b.settings.name}, parts...), b.settings.token)
+}
+
+// opening returns the commands that make the bridge a client of its peer.
+func (b *bridge) opening(user, password string) []openwire.Command {
+	// Classic's half of a duplex bridge leaves these unanswered.
+	ask := openwire.Header{ResponseRequired: !b.accepted && !b.mirroredByClassic()}
+	commands := []openwire.Command{
+		&openwire.ConnectionInfo{Header: ask, ConnectionID: b.id, ClientID: b.clientID(b.broker.Name(), "outbound"), UserName: user, Password: password},
+		&openwire.SessionInfo{SessionID: openwire.SessionID{ConnectionID: b.id, Value: 1}},
+		&openwire.ProducerInfo{ProducerID: b.producerID()},
+	}
+	if topics := b.settings.advisories(); !topics.IsZero() {
+		commands = append(commands, &openwire.ConsumerInfo{
+			Header: ask, ConsumerID: b.listenerID(), Destination: topics,
+			PrefetchSize: int32(b.settings.advisoryWindow()), DispatchAsync: true,
+		})
+	}
+	for _, c := range commands {
+		if c.Head().ResponseRequired {
+			b.unanswered++
+		}
+	}
+	return commands
+}
+
+func (b *bridge) producerID() openwire.ProducerID {
+	return openwire.ProducerID{ConnectionID: b.id, SessionID: 1, Value: 1}
+}
+
+// listenerID names the bridge's consumer of the peer's advisories.
+func (b *bridge) listenerID() openwire.ConsumerID {
+	return openwire.ConsumerID{ConnectionID: b.id, SessionID: 1, Value: 1}
+}
+
+// run sends the opening commands, serves until ctx ends or the bridge fails, and returns why.
+func (b *bridge) run(ctx context.Context, opening []openwire.Command) error {
+	defer b.close()
+	if err := b.open(); err != nil {
+		return err
+	}
+	for _, command := range opening {
+		b.outbox.Send(b.reader.turn, command)
+	}
+	var loops sync.WaitGroup
+	loops.Go(func() { b.outbox.Abort(b.write()) })
+	loops.Go(func() { b.outbox.Abort(b.read(ctx)) })
+	b.watch(ctx)
+	loops.Wait()
+	return b.outbox.Err()
+}
+
+// open connects the bridge to its own broker, with the rights of its login.
+func (b *bridge) open() (err error) {
+	if err := b.n.peers.check(b.broker, b.peer); err != nil {
+		return err
+	}
+	connect := func(t *broker.Turn, clientID string, bridge bool) (*broker.Connection, error) {
+		c, err := b.broker.Connect(t, broker.ConnectOptions{
+			Info: &openwire.ConnectionInfo{
+				ConnectionID: openwire.ConnectionID(b.peer.BrokerName + "->" + b.broker.Name() + "-" + rand.Text()),
+				ClientID:     clientID, UserName: b.principal.Name(),
+			},
+			Outbox: b.outbox, Guard: b.principal, RemoteAddress: b.url, Bridge: bridge, FromBroker: !bridge,
+		})
+		if errors.Is(err, broker.ErrInvalidClientID) {
+			err = fmt.Errorf("there is already a bridge named %q with a broker named %q; give each broker, and each bridge between two, a name of its own",
+				b.settings.name, b.peer.BrokerName)
+		}
+		return c, err
+	}
+	if b.local, err = connect(b.turn, b.clientID(b.peer.BrokerName, "inbound", b.broker.Name()), true); err != nil {
+		return err
+	}
+	if b.settings.duplex {
+		if b.guest, err = connect(b.reader.turn, b.clientID(b.peer.BrokerName, "outbound"), false); err != nil {
+			return err
+		}
+	}
+	if b.courier, err = b.broker.OpenCourier(b.courierName, broker.CourierLink{Wake: b.wake, Native: b.native()}); err != nil {
+		return err
+	}
+	b.n.mu.Lock()
+	defer b.n.mu.Unlock()
+	b.n.bridges = append(b.n.bridges, b)
+	return nil
+}
+
+// announce tells of a bridge that both brokers have accepted.
+func (b *bridge) announce() {
+	if !b.upAt.IsZero() {
+		return
+	}
+	b.upAt = time.Now()
+	b.leave = b.n.peers.join(&peer{info: b.peer})
+	// What a peer says of itself may include a password.
+	info := *b.peer
+	if info.NetworkProperties = ""; b.accepted {
+		info.NetworkProperties = b.settings.properties("", "")
+	}
+	b.retract = b.n.opts.Advisories.AnnounceBridge(b.reader.turn, advisory.Bridge{
+		Peer: &info, CreatedByDuplex: b.accepted, RemoteAddress: "tcp://" + b.wire.Conn.RemoteAddr().String(),
+	})
+	b.onUp(b)
+}
+
+// watch keeps the connection alive, and returns once the bridge is ending.
+func (b *bridge) watch(ctx context.Context) {
+	limit := b.wire.Format.MaxInactivity
+	var beats <-chan time.Time
+	if limit > 0 {
+		beats = time.Tick(max(limit/beatsPerPeriod, time.Millisecond))
+	}
+	impatience := time.After(handshakeTimeout)
+	patientUntil := time.Now().Add(b.wire.Format.InitialDelay)
+	t := b.broker.NewTurn()
+	for reads, silent := uint64(0), 0; ; t.Flush() {
+		select {
+		case <-b.outbox.Done():
+			return
+		case <-ctx.Done():
+			b.part(t)
+			return
+		case <-impatience:
+			if !b.begun.Load() {
+				b.outbox.Abort(fmt.Errorf("the peer did not accept the bridge within %v", handshakeTimeout))
+			}
+		case now := <-beats:
+			if latest := b.wire.Reads.Load(); latest != reads || latest%2 == 0 || now.Before(patientUntil) {
+				reads, silent = latest, 0
+			} else if silent++; silent == beatsPerPeriod {
+				b.outbox.Abort(fmt.Errorf("the peer was silent for longer than the agreed %v", limit))
+			}
+			if !b.wrote.Swap(false) {
+				b.outbox.Send(t, &openwire.KeepAliveInfo{})
+			}
+		}
+	}
+}
+
+// part lets the peer answer for what is on its way, so that an orderly stop leaves nothing here in doubt.
+func (b *bridge) part(t *broker.Turn) {
+	giveUp := time.AfterFunc(partingTime, func() { b.outbox.Abort(errStopping) })
+	defer giveUp.Stop()
+	b.mu.Lock()
+	settled := make(chan struct{})
+	b.settled = settled
+	b.noteSettledLocked()
+	b.mu.Unlock()
+	select {
+	case <-settled:
+		b.outbox.Send(t, &openwire.ShutdownInfo{})
+		t.Flush()
+	case <-b.outbox.Done():
+	}
+	<-b.outbox.Done()
+}
+
+// close undoes open, once the reader and the writer have ended.
+func (b *bridge) close() {
+	b.outbox.Abort(errStopping)
+	b.n.mu.Lock()
+	b.n.bridges = slices.DeleteFunc(b.n.bridges, func(other *bridge) bool { return other == b })
+	b.abandonRoutes()
+	if b.local != nil {
+		// The courier goes first, or its name could be claimed before it is free.
+		b.use(func() {
+			b.stopDemands()
+			if b.courier != nil {
+				b.courier.Close(b.turn)
+			}
+			b.local.Close(broker.NoneDelivered)
+		})
+	}
+	for name := range b.twins {
+		b.n.restoreTwin(name)
+	}
+	b.n.mu.Unlock()
+	if b.guest != nil {
+		b.guest.Close(broker.NoneDelivered)
+	}
+	if !b.upAt.IsZero() {
+		b.retract(b.reader.turn)
+		b.leave()
+	}
+	b.reader.turn.Flush()
+}
+
+// use lets f call the bridge's own connection to the broker.
+func (b *bridge) use(f func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	f()
+	b.turn.Flush()
+}
+
+func (b *bridge) warn(text string, d openwire.Destination, err error) {
+	b.warnings.Warn(b.log, text, logrus.Fields{"destination": d.String(), "error": err})
+}
+
+func (b *bridge) status(unconfirmed map[string]int) Status {
+	b.n.mu.Lock()
+	defer b.n.mu.Unlock()
+	return Status{
+		Name: b.settings.name, URL: b.url, PeerName: b.peer.BrokerName, PeerID: b.peer.BrokerID,
+		Connected: true, Duplex: b.settings.duplex, Inbound: b.accepted, Since: b.since,
+		Forwarded: b.forwarded.Load(), Received: b.received.Load(), Demands: len(b.demands), Unconfirmed: unconfirmed[b.courierName],
+	}
+}

@@ -1,0 +1,210 @@
+package network
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
+)
+
+// A demand is a subscription in this broker on behalf of routes. It serves one,
+// unless it is durable: a bridge has one of those for each topic.
+type demand struct {
+	info     *openwire.ConsumerInfo
+	consumer *broker.Consumer // nil for a queue
+	path     string
+	routes   []*route
+	// retired is set while it forwards the last of its backlog, and collects no more.
+	retired atomic.Bool
+}
+
+func (d *demand) durable() bool { return d.info.SubscriptionName != "" }
+
+// activate gives a route its demand.
+func (b *bridge) activate(r *route) {
+	if b.routes == nil {
+		return // the bridge is closing
+	}
+	d := b.durables[r.destination]
+	// Beside a durable subscription with a backlog, a plain one would let new messages overtake it.
+	if d == nil || !r.durable && (d.path != r.path || d.retired.Load()) {
+		var err error
+		if d, err = b.subscribe(r); err != nil {
+			b.warn("cannot subscribe on behalf of the peer's consumers", r.destination, err)
+			return
+		}
+	}
+	if d.retired.Swap(false) {
+		b.draining = slices.DeleteFunc(b.draining, func(other *demand) bool { return other == d })
+		b.retiring.Add(-1)
+	}
+	r.demand, d.routes = d, append(d.routes, r)
+}
+
+func (b *bridge) subscribe(r *route) (d *demand, err error) {
+	if r.destination.IsTemporary() {
+		b.followTwin(r)
+	}
+	d = &demand{info: new(*r.first), path: r.path}
+	b.lastID++
+	d.info.ConsumerID = openwire.ConsumerID{ConnectionID: b.local.Info().ConnectionID, SessionID: 1, Value: b.lastID}
+	if r.durable {
+		d.info.SubscriptionName = b.durableName(r.destination)
+	}
+	b.use(func() {
+		if r.destination.IsQueue() {
+			err = b.local.AddDemand(d.info, b.courier, b.fits)
+			return
+		}
+		d.consumer, err = b.local.AddConsumer(d.info, func(m *openwire.Message) bool {
+			return !d.retired.Load() && b.carries(r.destination, m) && (r.durable || r.selectors.match(m))
+		})
+		if err == nil {
+			b.topics.Add(r.destination.Name, d)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if b.demands[d] = struct{}{}; r.durable {
+		b.durables[r.destination] = d
+	}
+	return d, nil
+}
+
+// fits reports whether the settings and the connection allow m, which a wildcard may have matched.
+func (b *bridge) fits(m *openwire.Message) bool {
+	limit := b.wire.Format.MaxFrameSize
+	if limit > 0 && int64(m.Size()) > limit {
+		b.warn("a message is too large for the bridge, and stays here", m.Destination, openwire.ErrFrameTooLarge)
+		return false
+	}
+	return b.settings.permits(m.Destination)
+}
+
+// carries reports whether a topic's message is to cross for a subscription to pattern.
+func (b *bridge) carries(pattern openwire.Destination, m *openwire.Message) bool {
+	peer := b.peer.BrokerID
+	return within(m.BrokerPath, b.settings.messageTTL) && !slices.Contains(m.BrokerPath, peer) &&
+		b.fits(m) && !b.n.shortcuts.bypass(m.BrokerPath, peer, pattern)
+}
+
+// deactivate takes a route's demand from it. If its consumers are still there,
+// and only a better route has come, a topic's backlog is forwarded first.
+func (b *bridge) deactivate(r *route, superseded bool) {
+	d := r.demand
+	if d == nil || b.routes == nil {
+		return
+	}
+	r.demand, d.routes = nil, slices.DeleteFunc(d.routes, func(other *route) bool { return other == r })
+	if d.durable() && slices.ContainsFunc(d.routes, func(other *route) bool { return other.durable }) {
+		return
+	}
+	// Plain subscribers that shared a durable subscription get one of their own.
+	plain := d.routes
+	d.routes = nil
+	if d.durable() {
+		delete(b.durables, r.destination)
+	}
+	for _, other := range plain {
+		other.demand = nil
+		b.activate(other)
+	}
+	if d.consumer == nil || !superseded && len(plain) == 0 {
+		b.unsubscribe(d)
+		return
+	}
+	if d.durable() {
+		b.durables[r.destination] = d
+	}
+	d.retired.Store(true)
+	b.draining = append(b.draining, d)
+	b.retiring.Add(1)
+	b.closeDrained()
+}
+
+func (b *bridge) closeDrained() {
+	b.draining = slices.DeleteFunc(b.draining, func(d *demand) bool {
+		stats := d.consumer.Stats()
+		if stats.Pending+stats.InFlight > 0 {
+			return false
+		}
+		b.retiring.Add(-1)
+		b.unsubscribe(d)
+		return true
+	})
+}
+
+func (b *bridge) unsubscribe(d *demand) {
+	name := d.info.Destination
+	if delete(b.demands, d); b.durables[name] == d {
+		delete(b.durables, name)
+	}
+	b.use(func() {
+		err := b.local.RemoveConsumer(d.info.ConsumerID, broker.NoneDelivered)
+		if err == nil && d.durable() {
+			err = b.local.Unsubscribe(d.info.SubscriptionName)
+		}
+		if d.consumer != nil {
+			b.topics.Remove(name.Name, d)
+		}
+		if err != nil {
+			b.warn("cannot remove a subscription that the peer no longer needs", name, err)
+		}
+	})
+}
+
+// stopDemands closes the subscriptions of a bridge that is closing. The durable ones go on collecting.
+func (b *bridge) stopDemands() {
+	session := openwire.SessionID{ConnectionID: b.local.Info().ConnectionID, Value: 1}
+	_ = b.local.RemoveSession(session, broker.NoneDelivered) // only a closed connection refuses
+	for _, d := range b.draining {
+		d.retired.Store(false)
+	}
+}
+
+// selectors is the union of some subscribers' selectors. With none, it matches all.
+type selectors struct {
+	mu     sync.RWMutex // no other lock is taken under it
+	byText map[string]*countedSelector
+}
+
+type countedSelector struct {
+	*selector.Selector
+	count int
+}
+
+func (s *selectors) add(text string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byText == nil {
+		s.byText = map[string]*countedSelector{}
+	}
+	if s.byText[text] == nil {
+		parsed, _ := selector.Parse(text) // one that only the peer understands is left to the peer
+		s.byText[text] = &countedSelector{Selector: parsed}
+	}
+	s.byText[text].count++
+}
+
+func (s *selectors) remove(text string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byText[text].count--; s.byText[text].count == 0 {
+		delete(s.byText, text)
+	}
+}
+
+func (s *selectors) match(m *openwire.Message) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, each := range s.byText {
+		if matches, _ := each.Match(m); matches {
+			return true
+		}
+	}
+	return len(s.byText) == 0
+}

@@ -1,0 +1,91 @@
+package network
+
+import (
+	"strings"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/server"
+	"github.com/amqd/amqd/openwire"
+)
+
+// durablePrefix starts the names of bridges' durable subscriptions, here and in Classic.
+const durablePrefix = "NC-DS_"
+
+func (b *bridge) durableName(topic openwire.Destination) string {
+	return durablePrefix + b.broker.Name() + "_" + topic.Name
+}
+
+// reviveDurables forwards what the bridge's durable subscriptions have collected
+// while it was down. Their subscribers may be offline, and so go unannounced.
+func (b *bridge) reviveDurables() {
+	if b.settings.dynamicOnly {
+		return
+	}
+	for _, info := range b.broker.DurableConsumers() {
+		if d := info.Destination; info.ClientID == b.local.Info().ClientID && info.SubscriptionName == b.durableName(d) {
+			b.admit(member{standing: inherited, destination: d}, &openwire.ConsumerInfo{Destination: d}, true)
+		}
+	}
+}
+
+// syncsDurables reports whether the two ends of a bridge list their durable subscriptions for each other.
+func (s *settings) syncsDurables(w server.Wire) bool {
+	return (s.syncDurable || w.Provider.Name == providerName) && !s.dynamicOnly && !s.staticOnly && w.Format.Version >= 12
+}
+
+// tellDurables lists, for a peer that has begun to listen to advisories, the
+// durable subscriptions whose beginning or end it may have missed.
+func (n *Network) tellDurables(s *settings, w server.Wire, listener *broker.Consumer, send func(openwire.Command)) {
+	if !s.syncsDurables(w) {
+		return
+	}
+	own := n.opts.Broker
+	list := &openwire.BrokerSubscriptionInfo{BrokerID: own.ID(), BrokerName: own.Name(), SubscriptionInfos: []*openwire.ConsumerInfo{}}
+	forPeer := s.token + w.Peer.BrokerName + s.token + "inbound" + s.token
+	for i, info := range own.DurableConsumers() {
+		heard := listener.Hears(openwire.Topic(consumerTopic(consumerPrefix, info.Destination)))
+		if heard && (!isRelayed(info) || !strings.Contains(info.ClientID, forPeer)) {
+			info.ConsumerID = openwire.ConsumerID{ConnectionID: openwire.ConnectionID("OFFLINE-" + own.ID()), SessionID: 1, Value: int64(i)}
+			list.SubscriptionInfos = append(list.SubscriptionInfos, info)
+		}
+	}
+	if len(list.SubscriptionInfos) > maxListed {
+		n.opts.Logger.WithField("peer", w.Peer.BrokerName).Warn("there are too many durable subscriptions to list for a bridge")
+		return
+	}
+	send(list)
+}
+
+// maxListed is the most that an OpenWire array holds.
+const maxListed = 1<<15 - 1
+
+func isRelayed(info *openwire.ConsumerInfo) bool {
+	return strings.HasPrefix(info.SubscriptionName, durablePrefix)
+}
+
+// syncDurables adds the subscriptions that the peer lists, and then deletes the
+// inherited ones that none of those accounts for.
+func (b *bridge) syncDurables(listed []*openwire.ConsumerInfo) {
+	s := b.settings
+	if !s.syncsDurables(b.wire) {
+		return
+	}
+	b.n.mu.Lock()
+	defer b.n.mu.Unlock()
+	forUs := s.token + b.broker.Name() + s.token + "inbound" + s.token
+	for _, info := range listed {
+		if info == nil || info.SubscriptionName == "" || b.members[member{clientID: info.ClientID, subscription: info.SubscriptionName}] != nil {
+			continue
+		}
+		// The list does not say how far away another bridge's subscribers are, so they only keep what is there.
+		if !isRelayed(info) || s.consumerTTL != 1 && b.durables[info.Destination] != nil && !strings.Contains(info.ClientID, forUs) {
+			b.addConsumer(info)
+		}
+	}
+	for m := range b.members {
+		// Classic lists only what is on the bridge's include list.
+		if d := m.destination; m.standing == inherited && s.hearsOf(d) && (b.native() || s.included.cover(d)) && !s.forcedDurable.cover(d) {
+			b.dismiss(m)
+		}
+	}
+}

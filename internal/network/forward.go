@@ -1,0 +1,338 @@
+package network
+
+import (
+	"bytes"
+	"compress/zlib"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+)
+
+const (
+	// flushSize is how much is gathered for one write while more waits.
+	flushSize = 64 << 10
+	// durableRetry is the pause before a durable subscription's refused message is sent again.
+	durableRetry = 5 * time.Second
+)
+
+// A forward is a message on its way to the peer: a queue's parcel, or else a topic's delivery.
+type forward struct {
+	parcel *broker.Parcel
+
+	message *openwire.Message
+	// consumers are the subscriptions that got the message. It crosses once for them all.
+	consumers []*broker.Consumer
+}
+
+// A writer encodes what a bridge has to send, and writes when there is no more.
+type writer struct {
+	*bridge
+	turn      *broker.Turn
+	buffer    []byte
+	commandID int32
+}
+
+func (b *bridge) write() error {
+	w := writer{bridge: b, turn: b.broker.NewTurn()}
+	var batch []broker.Outgoing
+	for {
+		// Parcels are taken first and written last, so that none overtakes the
+		// advisory for its temporary destination.
+		var parcels []*broker.Parcel
+		if b.mayForward() {
+			parcels = b.courier.Take()
+		}
+		batch = b.outbox.Take(w.turn, batch)
+		w.turn.Flush()
+		for i := range batch {
+			if err := w.spill(w.outgoing(&batch[i])); err != nil {
+				return err
+			}
+		}
+		for _, p := range parcels {
+			if err := w.spill(w.forward(&forward{parcel: p}, p.Message())); err != nil {
+				return err
+			}
+		}
+		if len(batch)+len(parcels) > 0 {
+			b.use(func() {})
+			continue
+		}
+		if err := w.flush(); err != nil {
+			return err
+		}
+		select {
+		case <-b.woken:
+		case <-b.outbox.Done():
+			return nil
+		}
+	}
+}
+
+// mayForward reports whether the peer has let the bridge in, and it is not yet parting.
+func (b *bridge) mayForward() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.begun.Load() && b.settled == nil
+}
+
+// spill passes an error on, or else writes the buffer if it is full.
+func (w *writer) spill(err error) error {
+	if err != nil || len(w.buffer) < flushSize {
+		return err
+	}
+	return w.flush()
+}
+
+func (w *writer) flush() error {
+	if len(w.buffer) == 0 {
+		return nil
+	}
+	_, err := w.wire.Conn.Write(w.buffer)
+	if w.buffer = w.buffer[:0]; cap(w.buffer) > 4*flushSize {
+		w.buffer = nil
+	}
+	return err
+}
+
+func (w *writer) encode(c openwire.Command) (err error) {
+	w.commandID++
+	c.Head().CommandID = w.commandID
+	w.buffer, err = w.wire.Encoder.Append(w.buffer, c)
+	if _, beat := c.(*openwire.KeepAliveInfo); !beat {
+		w.wrote.Store(true)
+	}
+	return err
+}
+
+func (w *writer) outgoing(item *broker.Outgoing) error {
+	switch command := item.Command.(type) {
+	case nil:
+		return w.deliver(item.Consumer, item.Message)
+	case *retry:
+		return w.forward(command.forward, *command.message)
+	case *openwire.ConsumerControl: // meant for the bridge, as the consumer's client
+		if command.Close {
+			return errors.New("this broker closed one of the bridge's subscriptions as too slow")
+		}
+		return nil
+	case *openwire.ShutdownInfo:
+		return errors.Join(errStopping, w.encode(command), w.flush())
+	default:
+		return w.encode(command)
+	}
+}
+
+// deliver sends a topic's message, or an advisory for the other half of a duplex bridge.
+func (w *writer) deliver(c *broker.Consumer, m *openwire.Message) error {
+	if isAdvisory(m.Destination) {
+		advisory := w.readdress(*m)
+		w.mu.Lock()
+		w.ackLocked(c, m)
+		w.mu.Unlock()
+		return w.encode(&advisory)
+	}
+	f := w.claim(c, m)
+	if f == nil {
+		return nil
+	}
+	return w.forward(f, *m)
+}
+
+// claim returns the forward for a delivery, or nil if the message is not to cross for this one.
+func (b *bridge) claim(c *broker.Consumer, m *openwire.Message) *forward {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch earlier, crossed := b.crossed.find(m); {
+	case b.settled != nil: // a durable subscription keeps it
+	case earlier != nil:
+		earlier.consumers = append(earlier.consumers, c)
+	case crossed, !b.carries(c.Info().Destination, m): // a durable subscription collects unfiltered after a restart
+		b.ackLocked(c, m)
+	default:
+		f := &forward{message: m, consumers: []*broker.Consumer{c}}
+		if b.topics.Count(m.Destination.Name) > 1 {
+			b.crossed.add(m, f)
+		}
+		return f
+	}
+	return nil
+}
+
+func (b *bridge) readdress(m openwire.Message) openwire.Message {
+	m.Header = openwire.Header{}
+	m.BrokerPath = append(slices.Clip(m.BrokerPath), b.broker.ID())
+	m.ProducerID, m.TargetConsumerID = b.producerID(), openwire.ConsumerID{}
+	if m.OriginalTransactionID == nil {
+		m.OriginalTransactionID = m.TransactionID
+	}
+	m.TransactionID = nil
+	return m
+}
+
+func (w *writer) forward(f *forward, original openwire.Message) error {
+	m := w.readdress(original)
+	m.ResponseRequired = m.Persistent || w.settings.alwaysSync
+	if w.settings.compress {
+		compress(&m)
+	}
+	err := w.encode(&m)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case err != nil:
+		w.concludeLocked(f, &openwire.Throwable{Class: "java.io.IOException", Message: err.Error()})
+	case m.ResponseRequired:
+		w.pending[m.CommandID] = f
+	default:
+		w.concludeLocked(f, nil)
+	}
+	return nil
+}
+
+// compress deflates a body as a Java client would, if that makes it smaller.
+func compress(m *openwire.Message) {
+	if m.Compressed || m.Kind == openwire.PlainMessage || m.Kind == openwire.BlobMessage {
+		return
+	}
+	var out bytes.Buffer
+	if m.Kind == openwire.BytesMessage {
+		out.Write(binary.BigEndian.AppendUint32(nil, uint32(len(m.Content))))
+	}
+	deflater := zlib.NewWriter(&out)
+	_, _ = deflater.Write(m.Content) // a Buffer takes everything
+	if deflater.Close() == nil && out.Len() < len(m.Content) {
+		m.Content, m.Compressed = out.Bytes(), true
+	}
+}
+
+// settle ends a forward that the peer has answered. It reports false if id names none.
+func (b *bridge) settle(id int32, refusal *openwire.Throwable) bool {
+	b.mu.Lock()
+	f, ok := b.pending[id]
+	if ok {
+		delete(b.pending, id)
+		b.concludeLocked(f, refusal)
+		b.noteSettledLocked()
+	}
+	b.mu.Unlock()
+	if ok && f.parcel == nil && b.retiring.Load() > 0 {
+		b.n.mu.Lock()
+		defer b.n.mu.Unlock()
+		b.closeDrained()
+	}
+	return ok
+}
+
+func (b *bridge) noteSettledLocked() {
+	if b.settled == nil || len(b.pending) > 0 {
+		return
+	}
+	select {
+	case <-b.settled:
+	default:
+		close(b.settled)
+	}
+}
+
+func (b *bridge) concludeLocked(f *forward, refusal *openwire.Throwable) {
+	if refusal != nil {
+		b.refusedLocked(f, refusal)
+		return
+	}
+	if b.forwarded.Add(1); f.parcel != nil {
+		f.parcel.Delivered(b.turn)
+	} else {
+		b.releaseLocked(f)
+	}
+}
+
+// refusedLocked deals with one message that the peer will not take. The bridge goes on.
+func (b *bridge) refusedLocked(f *forward, refusal *openwire.Throwable) {
+	m := f.message
+	if f.parcel != nil {
+		m = new(f.parcel.Message())
+	}
+	gone := strings.HasSuffix(refusal.Class, ".DestinationDoesNotExistException") && m.Destination.IsTemporary()
+	if !gone {
+		b.warn("the peer refuses a message", m.Destination, refusal)
+	}
+	if b.settings.announceFailures {
+		b.n.opts.Advisories.ForwardFailed(b.turn, m, refusal)
+	}
+	switch {
+	case f.parcel != nil && gone:
+		f.parcel.Undeliverable(b.turn, refusal)
+	case f.parcel != nil:
+		f.parcel.Refused(b.turn)
+	case slices.ContainsFunc(f.consumers, func(c *broker.Consumer) bool { return c.Info().SubscriptionName != "" }):
+		time.AfterFunc(durableRetry, func() { b.use(func() { b.outbox.Send(b.turn, &retry{forward: f}) }) })
+	default:
+		b.releaseLocked(f)
+	}
+}
+
+// A retry, in the outbox, has a forward sent again.
+type retry struct {
+	openwire.FlushCommand
+	*forward
+}
+
+func (b *bridge) releaseLocked(f *forward) {
+	b.crossed.confirm(f)
+	for _, c := range f.consumers {
+		b.ackLocked(c, f.message)
+	}
+}
+
+func (b *bridge) ackLocked(c *broker.Consumer, m *openwire.Message) {
+	ack := openwire.MessageAck{AckType: openwire.AckIndividual, ConsumerID: c.Info().ConsumerID, LastMessageID: m.MessageID, MessageCount: 1}
+	_ = b.local.Ack(&ack) // outside a transaction, only a closed connection refuses
+}
+
+// crossingsKept is how far, in messages, one of two overlapping subscriptions may
+// fall behind the other. Beyond it, an amqd peer still drops the second copy.
+const crossingsKept = 1 << 15
+
+// crossings remembers, in two generations, the topic messages that more than one
+// subscription may get. The forward is nil once the peer has the message.
+type crossings struct {
+	young, old map[crossing]*forward
+}
+
+type crossing struct {
+	sequence int64
+	topic    string
+}
+
+func crossingOf(m *openwire.Message) crossing {
+	return crossing{m.MessageID.BrokerSequenceID, m.Destination.Name}
+}
+
+func (c *crossings) add(m *openwire.Message, f *forward) {
+	if c.young == nil || len(c.young) >= crossingsKept {
+		c.old, c.young = c.young, map[crossing]*forward{}
+	}
+	c.young[crossingOf(m)] = f
+}
+
+func (c *crossings) find(m *openwire.Message) (f *forward, found bool) {
+	if f, found = c.young[crossingOf(m)]; !found {
+		f, found = c.old[crossingOf(m)]
+	}
+	return f, found
+}
+
+func (c *crossings) confirm(f *forward) {
+	key := crossingOf(f.message)
+	for _, generation := range [...]map[crossing]*forward{c.young, c.old} {
+		if generation[key] == f {
+			generation[key] = nil
+		}
+	}
+}

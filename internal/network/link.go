@@ -1,0 +1,273 @@
+package network
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	mathrand "math/rand/v2"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/server"
+	"github.com/amqd/amqd/openwire"
+)
+
+const (
+	// handshakeTimeout bounds what is said before a bridge runs, as in Classic.
+	handshakeTimeout = 30 * time.Second
+	// A connection that lasted steadyAfter starts the back-off afresh.
+	steadyAfter = 5 * time.Second
+)
+
+// A link keeps one bridge up, to whichever of its peers answers.
+type link struct {
+	n         *Network
+	connector Connector
+	plan      config.Link
+	settings  *settings
+	urls      string
+	log       logrus.FieldLogger
+	// id stays the same across redials, so that an amqd can tell that a
+	// connection which it still takes for alive has been replaced.
+	id string
+
+	mu      sync.Mutex
+	bridge  *bridge // nil while down
+	since   time.Time
+	problem string // the last one that was logged
+	courier string // the name of the last that was used
+}
+
+func newLink(n *Network, c Connector, plan config.Link) *link {
+	urls := make([]string, len(plan.Peers))
+	for i, peer := range plan.Peers {
+		urls[i] = peer.String()
+	}
+	l := &link{n: n, connector: c, plan: plan, settings: newSettings(c.BridgePlan), urls: strings.Join(urls, ","), id: rand.Text(), since: time.Now()}
+	l.log = n.opts.Logger.WithFields(logrus.Fields{"bridge": c.Name, "to": l.urls})
+	return l
+}
+
+func (l *link) run(ctx context.Context) {
+	redial := l.plan.Redial
+	for delay, failures := redial.InitialDelay, 0; ; {
+		lasted, err := l.connect(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if failures++; lasted > 0 {
+			failures = 0
+		}
+		if lasted >= steadyAfter {
+			delay = redial.InitialDelay
+		}
+		if l.down(err); redial.MaxAttempts > 0 && failures >= redial.MaxAttempts {
+			l.log.WithField("attempts", failures).Error("the bridge has used up maxReconnectAttempts, and stays down until the broker restarts")
+			return
+		}
+		// The jitter parts two brokers that dial each other under one name.
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(delay + mathrand.N(delay/10+1)):
+		}
+		delay = time.Duration(min(float64(delay)*redial.Multiplier, float64(redial.MaxDelay)))
+	}
+}
+
+// connect tries each peer once, and runs a bridge to the first that takes it.
+func (l *link) connect(ctx context.Context) (lasted time.Duration, err error) {
+	peers := slices.Clone(l.plan.Peers)
+	if l.plan.Randomize {
+		mathrand.Shuffle(len(peers), func(i, j int) { peers[i], peers[j] = peers[j], peers[i] })
+	}
+	var problems []string
+	for _, peer := range peers {
+		upAt, err := l.bridgeTo(ctx, peer)
+		if !upAt.IsZero() {
+			return max(time.Since(upAt), 1), errors.New(describe(err))
+		}
+		if problems = append(problems, describe(err)); len(peers) > 1 {
+			problems[len(problems)-1] = peer.String() + ": " + describe(err)
+		}
+	}
+	slices.Sort(problems)
+	return 0, errors.New(strings.Join(problems, "; "))
+}
+
+// describe leaves out what differs between two attempts that fail alike, such as a local port.
+func describe(err error) string {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return "the peer closed the connection"
+	}
+	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+		return "cannot look up " + dns.Name
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		if call, ok := errors.AsType[*os.SyscallError](op.Err); ok {
+			return call.Err.Error()
+		}
+		return op.Err.Error()
+	}
+	return err.Error()
+}
+
+// bridgeTo returns when the bridge came up, if it did, and why it is not up now.
+func (l *link) bridgeTo(ctx context.Context, peer config.Peer) (upAt time.Time, err error) {
+	dialling, cancel := context.WithTimeout(ctx, cmp.Or(peer.ConnectTimeout, handshakeTimeout))
+	socket, err := l.n.opts.Dial(dialling, peer.Address)
+	if cancel(); err != nil {
+		return upAt, err
+	}
+	defer socket.Close()
+	conn, err := l.secure(socket, peer)
+	if err != nil {
+		return upAt, err
+	}
+	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
+	wire, err := l.greet(conn, peer)
+	if stop(); err != nil {
+		return upAt, err
+	}
+	s := l.settings
+	principal, err := l.n.opts.Realm.Login(ctx, s.user, s.password, nil, "bridge:0")
+	if err != nil {
+		return upAt, fmt.Errorf("this broker refuses the bridge's own login: %w", err)
+	}
+	b := newBridge(l.n, s, wire, principal, l.log)
+	b.url, b.onUp = peer.String(), l.up
+	if b.native() {
+		b.id = openwire.ConnectionID(l.n.opts.Broker.Name() + "->" + wire.Peer.BrokerName + "-" + l.id)
+	}
+	if len(l.plan.Peers) > 1 {
+		// They stand in for one another, perhaps under different names, as a pair on one store does.
+		b.courierName = s.name + "/" + l.urls
+	}
+	err = b.run(ctx, l.opening(b))
+	return b.upAt, err
+}
+
+func (l *link) secure(socket net.Conn, peer config.Peer) (net.Conn, error) {
+	if !peer.TLS {
+		return socket, nil
+	}
+	settings, err := l.connector.Secure(peer)
+	if err != nil {
+		return nil, err
+	}
+	return tls.Client(socket, settings), nil
+}
+
+// greet agrees on a format, and waits for the peer to say who it is.
+func (l *link) greet(conn net.Conn, peer config.Peer) (w server.Wire, err error) {
+	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
+	defer func() {
+		if _ = conn.SetDeadline(time.Time{}); errors.Is(err, os.ErrDeadlineExceeded) {
+			err = fmt.Errorf("no broker introduced itself within %v", handshakeTimeout)
+		}
+	}()
+	source := &countedReader{conn: conn}
+	w = server.Wire{Conn: conn, Reader: openwire.NewReader(source), Reads: &source.reads}
+	ours := openwire.DefaultFormat()
+	ours.MaxInactivity, ours.MaxFrameSize = peer.MaxInactivity, l.n.opts.MaxFrameSize
+	hello := openwire.NewWireFormatInfo(ours, openwire.Provider{Name: providerName, Version: l.n.opts.Version})
+	if _, err := conn.Write(openwire.AppendHandshake(nil, hello)); err != nil {
+		return w, err
+	}
+	answer, err := w.Reader.Handshake()
+	if err != nil {
+		return w, err
+	}
+	theirs, err := answer.Format()
+	if err != nil {
+		return w, err
+	}
+	if w.Format, err = openwire.Negotiate(ours, theirs); err != nil {
+		return w, err
+	}
+	w.Provider, w.Encoder = answer.Provider(), openwire.NewEncoder(w.Format)
+	w.Reader.SetFormat(w.Format)
+	for w.Peer == nil {
+		command, err := w.Reader.Read()
+		if err != nil {
+			return w, err
+		}
+		w.Peer, _ = command.(*openwire.BrokerInfo)
+	}
+	return w, nil
+}
+
+// countedReader counts as server.Wire.Reads asks.
+type countedReader struct {
+	conn  net.Conn
+	reads atomic.Uint64
+}
+
+func (r *countedReader) Read(p []byte) (int, error) {
+	r.reads.Add(1)
+	defer r.reads.Add(1)
+	return r.conn.Read(p)
+}
+
+// opening returns what a bridge that dials has to say first.
+func (l *link) opening(b *bridge) []openwire.Command {
+	user, password := l.settings.user, l.settings.password
+	if l.connector.RemoteUser != "" {
+		user, password = l.connector.RemoteUser, l.connector.RemotePassword
+	}
+	info := &openwire.BrokerInfo{
+		BrokerID: l.n.opts.Broker.ID(), BrokerName: l.n.opts.Broker.Name(), BrokerURL: l.n.opts.URL(),
+		NetworkConnection: true, DuplexConnection: l.settings.duplex, NetworkProperties: l.settings.properties("", ""),
+	}
+	if b.mirroredByClassic() {
+		// Its half of the bridge logs in with these, and not with the connection's.
+		info.NetworkProperties = l.settings.properties(user, password)
+	}
+	return append([]openwire.Command{info}, b.opening(user, password)...)
+}
+
+func (l *link) up(b *bridge) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.bridge, l.since, l.problem, l.courier = b, time.Now(), "", b.courierName
+	l.log.WithFields(logrus.Fields{"peer": b.peer.BrokerName, "duplex": l.settings.duplex}).Info("the bridge is up")
+}
+
+// down logs a problem once, however often it repeats.
+func (l *link) down(cause error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch log := l.log.WithError(cause); {
+	case l.bridge != nil:
+		l.since = time.Now()
+		log.WithField("peer", l.bridge.peer.BrokerName).Warn("the bridge is down; redialling")
+	case cause.Error() != l.problem:
+		log.Warn("the bridge cannot connect; retrying")
+	}
+	l.bridge, l.problem = nil, cause.Error()
+}
+
+func (l *link) status(unconfirmed map[string]int) Status {
+	l.mu.Lock()
+	b, s := l.bridge, Status{
+		Name: l.settings.name, URL: l.urls, Duplex: l.settings.duplex,
+		Since: l.since, Error: l.problem, Unconfirmed: unconfirmed[l.courier],
+	}
+	l.mu.Unlock()
+	if b != nil {
+		return b.status(unconfirmed)
+	}
+	return s
+}

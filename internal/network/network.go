@@ -1,0 +1,131 @@
+// Package network joins a broker to others by bridges, in Classic's own protocol.
+//
+// A bridge is a client of its peer. It hears of the consumers there from
+// advisories, subscribes in its own broker on their behalf, and forwards what
+// those subscriptions receive. A duplex bridge does so in both directions on one
+// socket. Which of a queue's messages may leave, and that each leaves once, is
+// the broker's concern: see broker.Courier.
+//
+// Locks are taken in this order: Network, bridge, and then the broker's.
+package network
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/advisory"
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/throttle"
+	"github.com/amqd/amqd/openwire"
+)
+
+// Options are what a Network works with.
+type Options struct {
+	Broker     *broker.Broker
+	Advisories *advisory.AdvisoryBroker
+	Realm      *auth.Realm
+	Logger     logrus.FieldLogger
+	Connectors []Connector
+
+	Version      string        // of amqd, as told to peers
+	URL          func() string // where clients reach this broker
+	MaxFrameSize int64         // on connections that it dials; zero is no limit
+	// Dial opens a connection to host:port; nil means by TCP.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
+}
+
+// A Connector is one configured bridge, which has a link to each of its peers.
+type Connector struct {
+	config.BridgePlan
+	// Secure returns the TLS settings for a peer that uses TLS.
+	Secure func(config.Peer) (*tls.Config, error)
+}
+
+// A Network is one broker's bridges: those that it dials, and those that it accepts.
+type Network struct {
+	opts      Options
+	links     []*link
+	peers     peers
+	shortcuts shortcuts
+	refusals  throttle.Log
+
+	// mu guards the fields below, and each bridge's routes, demands and twins.
+	mu      sync.Mutex
+	bridges []*bridge
+	rivals  map[goal][]*route // in order of arrival
+}
+
+// New returns a network that accepts bridges at once, and dials when Run is called.
+func New(opts Options) *Network {
+	if opts.Dial == nil {
+		opts.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		}
+	}
+	n := &Network{opts: opts, rivals: map[goal][]*route{}, refusals: throttle.Log{Burst: 5}}
+	for _, connector := range opts.Connectors {
+		for _, plan := range connector.Links {
+			n.links = append(n.links, newLink(n, connector, plan))
+		}
+	}
+	return n
+}
+
+// Run keeps the configured bridges up until ctx ends, and returns once they have stopped.
+func (n *Network) Run(ctx context.Context) {
+	var links sync.WaitGroup
+	for _, l := range n.links {
+		links.Go(func() { l.run(ctx) })
+	}
+	links.Wait()
+}
+
+// Status is one bridge at one moment.
+type Status struct {
+	Name     string // the connector's
+	URL      string // the peer's address, or the addresses that are being tried
+	PeerName string
+	PeerID   openwire.BrokerID
+
+	Connected bool
+	Duplex    bool
+	Inbound   bool      // the peer dialled
+	Since     time.Time // the last change of Connected
+	Error     string    // why it is not connected
+
+	// These count for the present connection.
+	Forwarded, Received int64
+	Demands             int // subscriptions on behalf of the peer's consumers
+	// Unconfirmed counts the queue messages that the peer has yet to answer for.
+	// While the bridge is down they are in doubt, and wait for it.
+	Unconfirmed int
+}
+
+// Status lists the configured bridges, up or down, and then the accepted ones.
+func (n *Network) Status() []Status {
+	unconfirmed := n.opts.Broker.Unconfirmed()
+	var all []Status
+	for _, l := range n.links {
+		all = append(all, l.status(unconfirmed))
+	}
+	accepted := n.peers.oneWay()
+	n.mu.Lock()
+	bridges := slices.Clone(n.bridges)
+	n.mu.Unlock()
+	for _, b := range bridges {
+		if b.accepted {
+			accepted = append(accepted, b.status(unconfirmed))
+		}
+	}
+	slices.SortFunc(accepted, func(a, b Status) int { return cmp.Or(cmp.Compare(a.PeerName, b.PeerName), cmp.Compare(a.Name, b.Name)) })
+	return append(all, accepted...)
+}

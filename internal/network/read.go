@@ -1,0 +1,235 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+)
+
+// reader is the part of a bridge that belongs to the goroutine that reads from the peer.
+type reader struct {
+	turn       *broker.Turn
+	guest      *broker.Connection // sends what the peer forwards; nil unless duplex
+	early      []openwire.Command // read before the bridge ran
+	unanswered int                // opening commands
+	unacked    int                // advisories
+	begun      atomic.Bool
+	leave      func()
+	retract    func(*broker.Turn)
+}
+
+var errPeerStopped = errors.New("the peer is stopping")
+
+func (b *bridge) read(ctx context.Context) error {
+	if b.accepted {
+		b.begin()
+		b.announce()
+	}
+	for _, command := range b.early {
+		if err := b.handle(command); err != nil {
+			return err
+		}
+	}
+	for {
+		if !b.wire.Reader.Buffered() {
+			b.reader.turn.Flush()
+			b.use(func() {})
+		}
+		command, err := b.wire.Reader.Read()
+		if errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() != nil {
+			// The server interrupts its readers as it stops, but answers are still to come.
+			_ = b.wire.Conn.SetReadDeadline(time.Time{})
+			err = b.outbox.Err()
+		} else if err == nil {
+			err = b.handle(command)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// handle carries out one of the peer's commands. An error ends the bridge.
+func (b *bridge) handle(command openwire.Command) error {
+	switch command := command.(type) {
+	case *openwire.Response:
+		return b.answered(command.CorrelationID, nil)
+	case *openwire.ExceptionResponse:
+		return b.answered(command.CorrelationID, orUnexplained(command.Exception))
+	case *openwire.MessageDispatch:
+		if command.Message != nil {
+			b.hear(command.Message)
+		}
+	case *openwire.BrokerSubscriptionInfo:
+		b.begin()
+		b.syncDurables(command.SubscriptionInfos)
+	case *openwire.KeepAliveInfo:
+		if command.ResponseRequired {
+			b.outbox.Send(b.reader.turn, &openwire.KeepAliveInfo{})
+		}
+	case *openwire.ConnectionError:
+		return fmt.Errorf("the peer reports: %w", orUnexplained(command.Exception))
+	case *openwire.ShutdownInfo:
+		return errPeerStopped
+	default:
+		if b.guest != nil {
+			return b.serve(command)
+		}
+	}
+	return nil
+}
+
+func orUnexplained(t *openwire.Throwable) *openwire.Throwable {
+	if t == nil {
+		return &openwire.Throwable{Class: "java.lang.Exception", Message: "no reason was given"}
+	}
+	return t
+}
+
+// serve carries out what the other half of a duplex bridge asks as a client.
+func (b *bridge) serve(command openwire.Command) error {
+	var err error
+	switch command := command.(type) {
+	case *openwire.Message:
+		if command.DataStructure == nil || !isAdvisory(command.Destination) {
+			b.receive(command)
+			return nil
+		}
+		b.hear(command)
+	case *openwire.ConnectionInfo:
+		// The bridge has a login of its own here. That the peer has come this far is its acceptance.
+		if b.mirroredByClassic() {
+			b.begin()
+			b.announce()
+		}
+	case *openwire.ConsumerInfo:
+		if err = b.feed(command); err != nil && !command.ResponseRequired {
+			return fmt.Errorf("the peer may not listen to advisories here: %w", err)
+		}
+	}
+	if command.Head().ResponseRequired {
+		b.reply(command.Head())(b.reader.turn, err)
+	}
+	return nil
+}
+
+// receive takes a message that the peer has forwarded.
+func (b *bridge) receive(m *openwire.Message) {
+	b.received.Add(1)
+	done := b.reply(&m.Header)
+	if err := b.principal.Stamp(m); err != nil {
+		done(b.reader.turn, err)
+		return
+	}
+	m.TransactionID = nil
+	b.guest.Send(m, done)
+}
+
+func (b *bridge) reply(head *openwire.Header) broker.Reply {
+	id, wanted := head.CommandID, head.ResponseRequired
+	return func(t *broker.Turn, err error) {
+		switch {
+		case errors.Is(err, broker.ErrUnknownOutcome):
+			b.outbox.Abort(err) // a refusal would have the peer keep what may be stored here
+		case !wanted && err != nil:
+			b.warn("dropping a forwarded message that asked for no answer", openwire.Destination{}, err)
+		case err != nil:
+			b.outbox.Send(t, &openwire.ExceptionResponse{CorrelationID: id, Exception: b.wire.Exception(err)})
+		case wanted:
+			b.outbox.Send(t, &openwire.Response{CorrelationID: id})
+		}
+	}
+}
+
+// feedWindow is the prefetch of the advisories for the peer. The socket is what holds them back.
+const feedWindow = 1 << 14
+
+// feed subscribes the other half of a duplex bridge to this broker's advisories.
+func (b *bridge) feed(asked *openwire.ConsumerInfo) (err error) {
+	for _, d := range asked.Destination.Members() {
+		if !isAdvisory(d) {
+			return fmt.Errorf("%w: a bridge may consume only advisories, and not %s", broker.ErrInvalidDestination, d)
+		}
+	}
+	var consumer *broker.Consumer
+	b.use(func() {
+		// In session -1 they keep ahead of the messages that name temporary destinations.
+		id := openwire.ConsumerID{ConnectionID: b.local.Info().ConnectionID, SessionID: -1, Value: 1}
+		consumer, err = b.local.AddConsumer(&openwire.ConsumerInfo{ConsumerID: id, Destination: asked.Destination, PrefetchSize: feedWindow},
+			func(m *openwire.Message) bool { return b.settings.isNews(m, b.peer.BrokerID) })
+	})
+	if err == nil {
+		b.n.tellDurables(b.settings, b.wire, consumer, func(c openwire.Command) { b.outbox.Send(b.reader.turn, c) })
+	}
+	return err
+}
+
+// isNews spares a peer the advisories that it would ignore.
+func (s *settings) isNews(m *openwire.Message, peer openwire.BrokerID) bool {
+	switch subject := m.DataStructure.(type) {
+	case *openwire.ConsumerInfo:
+		return !subject.Browser && s.reaches(subject.BrokerPath, peer)
+	case *openwire.DestinationInfo:
+		return s.reaches(subject.BrokerPath, peer)
+	}
+	return m.DataStructure != nil || !isAdvisory(m.Destination) // Classic drops the bridge over one without
+}
+
+// hear acts on one of the peer's advisories.
+func (b *bridge) hear(m *openwire.Message) {
+	b.begin()
+	if info, ok := m.DataStructure.(*openwire.ConsumerInfo); !ok || !info.Browser {
+		b.n.mu.Lock()
+		b.learn(m)
+		b.n.mu.Unlock()
+	}
+	window := b.settings.advisoryWindow()
+	if b.unacked++; b.unacked >= window || b.unacked*100 > window*b.settings.advisoryAckPercentage {
+		b.outbox.Send(b.reader.turn, &openwire.MessageAck{
+			AckType: openwire.AckStandard, ConsumerID: b.listenerID(), Destination: m.Destination,
+			LastMessageID: m.MessageID, MessageCount: int32(b.unacked),
+		})
+		b.unacked = 0
+	}
+}
+
+func (b *bridge) learn(m *openwire.Message) {
+	switch subject := m.DataStructure.(type) {
+	case *openwire.ConsumerInfo:
+		b.addConsumer(subject)
+	case *openwire.RemoveInfo:
+		if id, ok := subject.ObjectID.(openwire.ConsumerID); ok {
+			b.dismiss(member{consumer: id})
+		}
+	case *openwire.RemoveSubscriptionInfo:
+		b.dismiss(member{clientID: subject.ClientID, subscription: subject.SubscriptionName})
+	case *openwire.DestinationInfo:
+		b.changeTwin(subject)
+	}
+}
+
+// answered takes the peer's word on an opening command or a forward.
+func (b *bridge) answered(id int32, refusal *openwire.Throwable) error {
+	if b.settle(id, refusal) || b.unanswered == 0 {
+		return nil
+	}
+	if refusal != nil {
+		// Classic names the user, and people type passwords there.
+		if strings.HasSuffix(refusal.Class, "SecurityException") && !b.begun.Load() {
+			return errors.New("the peer refuses the bridge's user name or password")
+		}
+		return fmt.Errorf("the peer refuses the bridge: %w", refusal)
+	}
+	b.begin()
+	if b.unanswered--; b.unanswered == 0 {
+		b.announce()
+	}
+	return nil
+}

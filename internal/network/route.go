@@ -1,0 +1,303 @@
+package network
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// routing is what a bridge knows of the consumers behind its peer. Each is a
+// member of a route, and each route that is not suppressed has a demand.
+type routing struct {
+	since    time.Time
+	members  map[member][]membership // several for a composite name
+	routes   map[routeKey]*route
+	demands  map[*demand]struct{}
+	durables map[openwire.Destination]*demand
+	twins    map[openwire.Destination]*twin
+	draining []*demand
+	retiring atomic.Int32 // the length of draining, for those without the lock
+	lastID   int64
+}
+
+func newRouting() routing {
+	return routing{
+		since:    time.Now(),
+		members:  map[member][]membership{},
+		routes:   map[routeKey]*route{},
+		demands:  map[*demand]struct{}{},
+		durables: map[openwire.Destination]*demand{},
+		twins:    map[openwire.Destination]*twin{},
+	}
+}
+
+// A member is one reason to forward: a consumer, a durable subscription, or
+// something that stands for a destination.
+type member struct {
+	consumer               openwire.ConsumerID
+	clientID, subscription string
+	standing               standing
+	destination            openwire.Destination
+}
+
+type standing uint8
+
+const (
+	configured standing = iota + 1 // a setting names the destination
+	inherited                      // a durable subscription is here from an earlier connection
+	twinned                        // the peer has the temporary destination, and does not announce its consumers
+)
+
+type membership struct {
+	route    *route
+	selector string
+}
+
+// A route is the consumers of one destination that lie along one path, and for
+// which one subscription can stand. Keeping paths apart keeps true what the
+// subscription tells further brokers, and so demand cannot outlive its consumers in a loop.
+type route struct {
+	routeKey
+	bridge    *bridge
+	first     *openwire.ConsumerInfo // as its subscription is to be announced
+	members   int
+	selectors selectors // of a topic's members, if the bridge is no conduit
+	demand    *demand   // nil while suppressed, or if the broker refused it
+}
+
+type routeKey struct {
+	goal
+	path      string
+	static    bool
+	exclusive bool
+	priority  int8
+	alone     openwire.ConsumerID // set if it may have no other member
+}
+
+// A goal is what rival routes have in common: they lead to the same consumers.
+type goal struct {
+	home        openwire.BrokerID
+	destination openwire.Destination
+	selector    string // for a queue
+	durable     bool
+}
+
+// begin creates the demand that waits for no advisory, once the peer has let the bridge in.
+func (b *bridge) begin() {
+	if b.begun.Swap(true) {
+		return
+	}
+	defer b.wake() // for what is in doubt
+	b.n.mu.Lock()
+	defer b.n.mu.Unlock()
+	b.reviveDurables()
+	for _, d := range slices.Concat(b.settings.durable, b.settings.static) {
+		if !d.IsTemporary() {
+			durable := b.settings.durable.cover(d) || b.settings.forcedDurable.cover(d)
+			b.admit(member{standing: configured, destination: d}, &openwire.ConsumerInfo{Destination: d}, durable)
+		}
+	}
+}
+
+// addConsumer follows a consumer that the peer has announced.
+func (b *bridge) addConsumer(info *openwire.ConsumerInfo) {
+	if !b.settings.reaches(info.BrokerPath, b.broker.ID()) {
+		return
+	}
+	if info.SubscriptionName != "" && info.Destination.IsTopic() {
+		b.admit(member{clientID: info.ClientID, subscription: info.SubscriptionName}, info, true)
+	} else {
+		b.admit(member{consumer: info.ConsumerID}, info, b.settings.forcedDurable.cover(info.Destination))
+	}
+}
+
+// admit puts a member on its routes, and only then takes it off any that it was on.
+func (b *bridge) admit(m member, info *openwire.ConsumerInfo, durable bool) {
+	var joined []membership
+	for _, d := range info.Destination.Members() {
+		if b.settings.permits(d) {
+			joined = append(joined, b.join(info, d, durable && d.Kind == openwire.KindTopic))
+		}
+	}
+	if b.dismiss(m); len(joined) > 0 {
+		b.members[m] = joined
+	}
+	for _, each := range joined {
+		if r := each.route; r.durable && m.standing != inherited {
+			b.dismiss(member{standing: inherited, destination: r.destination})
+		}
+	}
+}
+
+func (b *bridge) join(theirs *openwire.ConsumerInfo, d openwire.Destination, durable bool) membership {
+	info := b.standIn(theirs, d)
+	key := routeKey{
+		goal: goal{home: info.BrokerPath[0], destination: d, selector: info.Selector, durable: durable},
+		path: fmt.Sprintf("%q", info.BrokerPath), static: len(info.NetworkConsumerPath) < len(info.BrokerPath),
+	}
+	if s := b.settings; d.IsQueue() {
+		if key.exclusive, key.priority = info.Exclusive, info.Priority; !s.conduit || theirs.NetworkSubscription && !s.conduitRelayed {
+			key.alone = theirs.ConsumerID
+		}
+	}
+	r, known := b.routes[key]
+	if !known {
+		r = &route{routeKey: key, bridge: b, first: info}
+	}
+	joined := membership{route: r}
+	if r.members++; d.IsTopic() && !b.settings.conduit {
+		joined.selector = strings.TrimSpace(theirs.Selector)
+		r.selectors.add(joined.selector)
+	}
+	if !known {
+		b.routes[key] = r
+		b.n.addRoute(r)
+	}
+	return joined
+}
+
+// standIn returns the ConsumerInfo of a subscription here on behalf of one of the peer's.
+func (b *bridge) standIn(theirs *openwire.ConsumerInfo, d openwire.Destination) *openwire.ConsumerInfo {
+	s := b.settings
+	info := &openwire.ConsumerInfo{
+		Destination: d, PrefetchSize: int32(s.prefetch), DispatchAsync: s.dispatchAsync,
+		Retroactive: theirs.Retroactive, Priority: theirs.Priority, NetworkSubscription: true,
+		BrokerPath: append(slices.Clip(theirs.BrokerPath), b.peer.BrokerID),
+		AdditionalPredicate: &openwire.NetworkBridgeFilter{
+			NetworkBrokerID: b.peer.BrokerID, NetworkTTL: int32(s.messageTTL), MessageTTL: int32(s.messageTTL), ConsumerTTL: int32(s.consumerTTL),
+		},
+	}
+	if theirs.ConsumerID != (openwire.ConsumerID{}) {
+		info.NetworkConsumerPath = append(slices.Clip(theirs.NetworkConsumerPath), theirs.ConsumerID)
+	}
+	if d.IsQueue() {
+		info.Selector, info.Exclusive = strings.TrimSpace(theirs.Selector), theirs.Exclusive
+	}
+	if s.decreasePriority {
+		priority := s.priorityBase
+		if hops := len(info.BrokerPath); hops > 1 {
+			priority -= hops + 1
+		}
+		info.Priority = int8(min(max(priority, math.MinInt8), math.MaxInt8))
+	}
+	return info
+}
+
+// dismiss takes a member off its routes. An unknown one, such as a browser, is no error.
+func (b *bridge) dismiss(m member) {
+	left := b.members[m]
+	delete(b.members, m)
+	for _, each := range left {
+		r := each.route
+		if r.destination.IsTopic() && !b.settings.conduit {
+			r.selectors.remove(each.selector)
+		}
+		if r.members--; r.members == 0 && b.routes[r.routeKey] == r {
+			b.endRoute(r)
+		}
+	}
+}
+
+func (b *bridge) endRoute(r *route) {
+	delete(b.routes, r.routeKey)
+	b.n.removeRoute(r)
+	b.deactivate(r, false)
+}
+
+// abandonRoutes lets other bridges' routes take over from those of one that is closing.
+func (b *bridge) abandonRoutes() {
+	routes := b.routes
+	b.routes = nil
+	for _, r := range routes {
+		b.n.removeRoute(r)
+	}
+}
+
+// suppressible reports whether the route gives way to a shorter one to the same consumers.
+func (r *route) suppressible() bool {
+	if r.destination.IsQueue() {
+		return r.bridge.settings.suppressQueues
+	}
+	return r.bridge.settings.suppressTopics
+}
+
+func (n *Network) addRoute(r *route) {
+	if n.shortcuts.count(r, 1); !r.suppressible() {
+		r.bridge.activate(r)
+		return
+	}
+	n.rivals[r.goal] = append(n.rivals[r.goal], r)
+	n.choose(r.goal)
+}
+
+func (n *Network) removeRoute(r *route) {
+	if n.shortcuts.count(r, -1); !r.suppressible() {
+		return
+	}
+	if n.rivals[r.goal] = slices.DeleteFunc(n.rivals[r.goal], func(other *route) bool { return other == r }); len(n.rivals[r.goal]) == 0 {
+		delete(n.rivals, r.goal)
+		return
+	}
+	n.choose(r.goal)
+}
+
+// choose gives demand to the shortest way to a goal, of equals the oldest, and
+// then takes it from the others. They are remembered, to take over when it goes.
+func (n *Network) choose(g goal) {
+	rivals := n.rivals[g]
+	best := slices.MinFunc(rivals, func(a, b *route) int { return len(a.first.BrokerPath) - len(b.first.BrokerPath) })
+	chosen := func(r *route) bool { return r.bridge == best.bridge && r.path == best.path }
+	for _, r := range rivals {
+		if chosen(r) && r.demand == nil {
+			r.bridge.activate(r)
+		}
+	}
+	for _, r := range rivals {
+		if !chosen(r) {
+			r.bridge.deactivate(r, true)
+		}
+	}
+}
+
+// shortcuts records which other brokers forward a topic straight to which. A
+// message that has passed the first need not be relayed to the second from here.
+type shortcuts struct {
+	mu     sync.RWMutex // no other lock is taken under it
+	routes map[shortcut]int
+}
+
+type shortcut struct {
+	from, to openwire.BrokerID
+	topic    openwire.Destination
+}
+
+func (s *shortcuts) count(r *route, n int) {
+	path := r.first.BrokerPath
+	if len(path) < 2 || !r.destination.IsTopic() || !r.suppressible() {
+		return
+	}
+	key := shortcut{path[len(path)-1], path[len(path)-2], r.destination}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.routes == nil {
+		s.routes = map[shortcut]int{}
+	}
+	if s.routes[key] += n; s.routes[key] == 0 {
+		delete(s.routes, key)
+	}
+}
+
+func (s *shortcuts) bypass(passed []openwire.BrokerID, to openwire.BrokerID, topic openwire.Destination) bool {
+	if len(passed) == 0 {
+		return false
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.ContainsFunc(passed, func(from openwire.BrokerID) bool { return s.routes[shortcut{from, to, topic}] > 0 })
+}
