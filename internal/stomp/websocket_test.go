@@ -1,0 +1,102 @@
+package stomp
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/coder/websocket"
+
+	"github.com/amqd/amqd/internal/config"
+)
+
+var webSocketPort = rigOptions{listener: config.Listener{Protocol: config.ProtocolWebSocket, AllowedOrigins: []string{"shop.example.com"}}}
+
+func (r *rig) dialWebSocket(origin string, subprotocols ...string) (*websocket.Conn, *http.Response, error) {
+	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return r.dial(), nil }}
+	return websocket.Dial(r.t.Context(), "ws://broker/any/path", &websocket.DialOptions{
+		HTTPClient: &http.Client{Transport: transport}, HTTPHeader: http.Header{"Origin": {origin}}, Subprotocols: subprotocols,
+	})
+}
+
+func TestWebSocketCarriesOneFrameAMessage(t *testing.T) {
+	inBubble(t, webSocketPort, func(t *testing.T, r *rig) {
+		ws, _, err := r.dialWebSocket("https://shop.example.com", "v10.stomp", "v12.stomp")
+		check(t, err)
+		if ws.SetReadLimit(-1); ws.Subprotocol() != "v12.stomp" {
+			t.Errorf("the subprotocol is %q", ws.Subprotocol())
+		}
+		expect := func(wantKind websocket.MessageType, start, end string) {
+			t.Helper()
+			kind, data, err := ws.Read(t.Context())
+			if text := string(data); err != nil || kind != wantKind || !strings.HasPrefix(text, start) || !strings.HasSuffix(text, end) {
+				t.Fatalf("got %v %.200q, %v; want %v %q...%.20q", kind, data, err, wantKind, start, end)
+			}
+		}
+		large := strings.Repeat("é", pieceSize)
+		frames := wire("CONNECT", "", "heart-beat:0,5000") + wire("SUBSCRIBE", "", "destination:q") +
+			wire("SEND", "\xff", "destination:q", "content-length:1") + wire("SEND", large, "destination:q")
+		check(t, ws.Write(t.Context(), websocket.MessageText, []byte(frames[:3])))
+		check(t, ws.Write(t.Context(), websocket.MessageText, nil))
+		check(t, ws.Write(t.Context(), websocket.MessageBinary, []byte(frames[3:])))
+		expect(websocket.MessageText, "CONNECTED\n", "\n\n\x00")
+		expect(websocket.MessageBinary, "MESSAGE\n", "\n\n\xff\x00")
+		expect(websocket.MessageText, "MESSAGE\n", "\n\n"+large+"\x00")
+		expect(websocket.MessageText, "\n", "\n")
+
+		check(t, ws.Write(t.Context(), websocket.MessageText, []byte("junk")))
+		expect(websocket.MessageText, "ERROR\n", "in capitals\x00")
+		if _, _, err := ws.Read(t.Context()); websocket.CloseStatus(err) != websocket.StatusNormalClosure {
+			t.Errorf("the end is %v", err)
+		}
+	})
+}
+
+func TestWebSocketRefusalsSayWhy(t *testing.T) {
+	inBubble(t, webSocketPort, func(t *testing.T, r *rig) {
+		for _, c := range []struct {
+			origin, subprotocol, text string
+			status                    int
+		}{
+			{"https://other.example.com", "stomp", "allowed_origins", http.StatusForbidden},
+			{"", "mqttv3.1", "not MQTT", http.StatusBadRequest},
+		} {
+			_, response, err := r.dialWebSocket(c.origin, c.subprotocol)
+			if err == nil || response == nil {
+				t.Fatalf("%+v: got %v, %v", c, response, err)
+			}
+			if text, _ := io.ReadAll(response.Body); response.StatusCode != c.status || !strings.Contains(string(text), c.text) {
+				t.Errorf("%+v: got %s %q", c, response.Status, text)
+			}
+		}
+	})
+}
+
+func TestOriginAllowed(t *testing.T) {
+	patterns := []string{"*.Example.com", "https://secure.test/", "localhost:*"}
+	for _, c := range []struct {
+		origin, host, local string
+		want                bool
+	}{
+		{"", "broker:1", "192.0.2.1", true},
+		{"https://Shop.example.com", "broker:1", "192.0.2.1", true},
+		{"https://shop.example.com.other.test", "broker:1", "192.0.2.1", false},
+		{"https://secure.test", "broker:1", "192.0.2.1", true},
+		{"http://secure.test", "broker:1", "192.0.2.1", false},
+		{"http://localhost:3000", "localhost:1", "127.0.0.1", true},
+		{"null", "", "192.0.2.1", false},
+		{"http://broker:1", "broker:1", "192.0.2.1", true},
+		{"http://broker:2", "broker:1", "192.0.2.1", false},
+		{"http://127.0.0.1:1", "127.0.0.1:1", "127.0.0.1", true},
+		{"http://rebound.test:1", "rebound.test:1", "::1", false},
+	} {
+		request := &http.Request{Host: c.host, Header: http.Header{"Origin": {c.origin}}}
+		local := &net.TCPAddr{IP: net.ParseIP(c.local), Port: 1}
+		if got := originAllowed(request, local, patterns); got != c.want || !originAllowed(request, local, []string{"*"}) {
+			t.Errorf("%+v: got %t, or * does not allow it", c, got)
+		}
+	}
+}
