@@ -1,0 +1,167 @@
+package amqd_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	logtest "github.com/sirupsen/logrus/hooks/test"
+	"go.uber.org/goleak"
+
+	"github.com/amqd/amqd"
+	"github.com/amqd/amqd/internal/store/storetest"
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/openwire/client"
+)
+
+var ordersQueue = openwire.Queue("orders")
+
+// An embedded is a broker on loopback that ends with its test.
+type embedded struct {
+	*amqd.Server
+	t *testing.T
+}
+
+func embed(t *testing.T, config amqd.Config, options ...amqd.Option) embedded {
+	t.Helper()
+	logger, _ := logtest.NewNullLogger()
+	config.Listen.OpenWire = "127.0.0.1:0"
+	server, err := amqd.Start(t.Context(), config, append(options, amqd.WithLogger(logger))...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = server.Close() })
+	return embedded{server, t}
+}
+
+// eventually retries f, which waits for something that gives no signal.
+func (e embedded) eventually(f func() error) {
+	e.t.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		if err := f(); err == nil {
+			return
+		} else if time.Now().After(deadline) {
+			e.t.Fatal(err)
+		}
+	}
+}
+
+func (e embedded) dial() (conn *client.Conn) {
+	e.t.Helper()
+	e.eventually(func() (err error) {
+		conn, err = client.Dial(e.t.Context(), e.Addr("openwire").String(), client.Options{})
+		return err
+	})
+	e.t.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+func (e embedded) send(text string) {
+	e.t.Helper()
+	if err := e.dial().Send(e.t.Context(), ordersQueue, client.NewText(text)); err != nil {
+		e.t.Fatal(err)
+	}
+}
+
+func (e embedded) texts() (texts []string) {
+	e.t.Helper()
+	for m, err := range e.dial().Browse(e.t.Context(), ordersQueue, "") {
+		if err != nil {
+			e.t.Fatal(err)
+		}
+		text, _ := m.Text()
+		texts = append(texts, text)
+	}
+	return texts
+}
+
+func TestCloseLeavesNothingRunning(t *testing.T) {
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	e := embed(t, amqd.Config{Data: t.TempDir(), Listen: amqd.Listen{STOMP: "127.0.0.1:0", HTTP: "127.0.0.1:0"}})
+	conn := e.dial()
+	if err := errors.Join(conn.Send(t.Context(), ordersQueue, client.NewText("m1")), e.Close()); err != nil {
+		t.Fatal(err)
+	}
+	<-conn.Done()
+}
+
+func TestAStandbyTakesOverWithTheMessages(t *testing.T) {
+	config := amqd.Config{Data: t.TempDir()}
+	active, standby := embed(t, config), embed(t, config)
+	active.send("m1")
+	if addr := standby.Addr("openwire"); addr != nil {
+		t.Fatalf("the standby listens on %v", addr)
+	}
+	if err := active.Close(); err != nil {
+		t.Fatal(err)
+	}
+	<-standby.Ready()
+	if got := standby.texts(); !slices.Equal(got, []string{"m1"}) {
+		t.Errorf("the standby has %q", got)
+	}
+	if err := embed(t, config).Close(); err != nil {
+		t.Errorf("stopping a standby: %v", err)
+	}
+}
+
+func TestABrokerIsRebuiltAfterItsDiskFailed(t *testing.T) {
+	disk := storetest.NewDisk()
+	e := embed(t, amqd.Config{Data: "data"}, amqd.WithDisk(disk))
+	e.send("confirmed")
+	conn := e.dial()
+	disk.FailFrom(disk.Steps())
+	if err := conn.Send(t.Context(), ordersQueue, client.NewText("unknown")); err == nil {
+		t.Fatal("a failed disk confirmed a send")
+	}
+	<-conn.Done()
+	disk.Heal()
+	e.eventually(func() error { return e.dial().Send(t.Context(), ordersQueue, client.NewText("later")) })
+	if got := e.texts(); got[0] != "confirmed" || got[len(got)-1] != "later" {
+		t.Errorf("the queue has %q", got)
+	}
+}
+
+func TestAFullDiskRefusesSendsWhileConsumersDrain(t *testing.T) {
+	disk := storetest.NewDisk()
+	e := embed(t, amqd.Config{Data: "data"}, amqd.WithDisk(disk))
+	e.send("early")
+	conn, ctx := e.dial(), t.Context()
+	disk.SetCapacity(disk.Used() * 17 / 16)
+	e.eventually(func() error {
+		if err := conn.Send(ctx, openwire.Queue("filler"), client.NewText("m")); err == nil || !strings.Contains(err.Error(), "the disk is full") {
+			return fmt.Errorf("a send to a full disk: %w", err)
+		}
+		return nil
+	})
+	consumer, err := conn.Consume(ctx, ordersQueue, client.ConsumerOptions{})
+	if err == nil {
+		_, err = consumer.Receive(ctx)
+	}
+	if err = errors.Join(err, consumer.Close(ctx)); err != nil {
+		t.Fatal(err)
+	}
+	disk.SetCapacity(1 << 40)
+	e.eventually(func() error { return conn.Send(ctx, ordersQueue, client.NewText("late")) })
+	if got := e.texts(); !slices.Equal(got, []string{"late"}) {
+		t.Errorf("the queue has %q", got)
+	}
+}
+
+func TestABusyPortStopsTheStartAndFreesTheRest(t *testing.T) {
+	busy, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = busy.Close() }()
+	logger, _ := logtest.NewNullLogger()
+	config := amqd.Config{Data: t.TempDir(), Listen: amqd.Listen{OpenWire: busy.Addr().String()}}
+	if _, err := amqd.Start(context.Background(), config, amqd.WithLogger(logger)); err == nil || !strings.Contains(err.Error(), "already in use") {
+		t.Fatalf("got the error %v", err)
+	}
+	embed(t, config).send("the data directory is free again")
+}
