@@ -130,9 +130,11 @@ func TestAFullDiskRefusesSendsWhileConsumersDrain(t *testing.T) {
 	disk := storetest.NewDisk()
 	e := embed(t, amqd.Config{Data: "data"}, amqd.WithDisk(disk))
 	e.send("early")
-	conn, ctx := e.dial(), t.Context()
+	var conn *client.Conn
+	ctx := t.Context()
 	disk.SetCapacity(disk.Used() * 17 / 16)
 	e.eventually(func() error {
+		conn = e.dial() // a disk that others fill at a stroke may fail a write first
 		if err := conn.Send(ctx, openwire.Queue("filler"), client.NewText("m")); err == nil || !strings.Contains(err.Error(), "the disk is full") {
 			return fmt.Errorf("a send to a full disk: %w", err)
 		}

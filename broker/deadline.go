@@ -146,7 +146,7 @@ func (q *queue) claimDue(now int64) (due []*entry, next int64) {
 			continue
 		}
 		later, err := s.claimStored(in, now, &due)
-		if err != nil {
+		if err := q.pastDamage(err); err != nil {
 			q.readFailed(err)
 			later = now + readRetry.Milliseconds()
 		}

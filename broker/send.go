@@ -146,7 +146,7 @@ func (c *Connection) try(t *Turn, s send) *obstacle {
 	if o := c.b.obstacle(p, s.tx); o != nil {
 		return o
 	}
-	if len(s.msg.BrokerPath) > 0 && s.tx == nil && c.isBroker() {
+	if len(s.msg.BrokerPath) > 0 && s.tx == nil && c.IsBroker() {
 		c.takeForwarded(t, s, p)
 		return nil
 	}

@@ -31,11 +31,7 @@ func (c *conversation) transact(info *openwire.TransactionInfo, done broker.Repl
 			if readOnly {
 				vote.Result = voteReadOnly
 			}
-			if err == nil && info.ResponseRequired {
-				c.outbox.Send(t, vote)
-			} else {
-				done(t, err)
-			}
+			c.answer(info, vote, done)(t, err)
 		})
 	case step == openwire.TxForget && isXA:
 		c.client.Forget(xid, done)
@@ -44,8 +40,20 @@ func (c *conversation) transact(info *openwire.TransactionInfo, done broker.Repl
 		for _, xid := range c.server.Broker.Prepared() {
 			xids = append(xids, xid)
 		}
-		c.outbox.Send(c.turn, &openwire.DataArrayResponse{CorrelationID: info.CommandID, Data: xids})
+		// A branch that is not listed will be forgotten, so its commit must be on disk.
+		c.client.Sync(c.answer(info, &openwire.DataArrayResponse{CorrelationID: info.CommandID, Data: xids}, done))
 	default:
 		done(c.turn, fmt.Errorf("transaction '%v' has no step %d", id, step))
+	}
+}
+
+// answer is done, but with a response of its own for success.
+func (c *conversation) answer(info *openwire.TransactionInfo, response openwire.Command, done broker.Reply) broker.Reply {
+	return func(t *broker.Turn, err error) {
+		if err == nil && info.ResponseRequired {
+			c.outbox.Send(t, response)
+		} else {
+			done(t, err)
+		}
 	}
 }
