@@ -5,10 +5,13 @@ package store
 import (
 	"flag"
 	"fmt"
+	"path/filepath"
 	"runtime"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 var benchDepth = flag.Uint64("store.depth", 200_000, "how many 1 KiB messages the deep benchmarks queue")
@@ -38,20 +41,29 @@ type sender struct {
 	last uint64
 }
 
-func (s *sender) send(b *testing.B, count uint64) {
-	m := message(s.last, 1024)
-	resume := make(chan struct{})
-	s.Commit(&Batch{}, func(error) { <-resume }) // as a sync would, it makes one group of them
-	for range count {
-		s.last++
-		var batch Batch
-		batch.Add(m, plainRef(1, s.last))
-		batch.Remember(Fingerprint{byte(s.last)})
-		s.Commit(&batch, nil)
+// send commits groups of messages until count are stored, acknowledging each
+// with the next group if asked. It runs in the committer's callbacks, so that
+// every group is exactly one sync.
+func (s *sender) send(b *testing.B, count, group uint64, ack bool) {
+	m, done := message(1, 1024), make(chan error, 1)
+	var next func(error)
+	next = func(err error) {
+		if err != nil || s.last >= count {
+			done <- err
+			return
+		}
+		for range group {
+			if s.last++; ack && s.last > group {
+				s.ack(s.last - group)
+			}
+			var batch Batch
+			batch.Add(m, plainRef(1, s.last))
+			batch.Remember(Fingerprint{byte(s.last)})
+			s.Commit(&batch, nil)
+		}
+		s.Commit(&Batch{}, next)
 	}
-	done := make(chan error, 1)
-	s.Commit(&Batch{}, func(err error) { done <- err })
-	close(resume)
+	s.Commit(&Batch{}, next)
 	check(b, <-done)
 }
 
@@ -74,16 +86,33 @@ func BenchmarkSendAndAck(b *testing.B) {
 			s := newSender(b, Options{Dir: b.TempDir()})
 			b.ReportAllocs()
 			b.ResetTimer()
-			reportCPU(b, "op", uint64(b.N), func() {
-				for s.last < uint64(b.N) {
-					s.send(b, group)
-					for n := range group {
-						s.ack(s.last - n)
-					}
-				}
-			})
+			reportCPU(b, "op", uint64(b.N), func() { s.send(b, uint64(b.N), group, true) })
 		})
 	}
+}
+
+// BenchmarkBareLog is the floor for BenchmarkSendAndAck/group=16: the same syncs of a reused file, and nothing else.
+func BenchmarkBareLog(b *testing.B) {
+	const group, size = 16, 1200
+	f, err := vfs.Default.OpenReadWrite(filepath.Join(b.TempDir(), "log"), vfs.WriteCategoryUnspecified)
+	check(b, err)
+	defer f.Close()
+	record := make([]byte, group*size)
+	write := func(n int) {
+		_, err := f.WriteAt(record, int64(n*len(record)%defaultMemTableBytes))
+		check(b, err)
+	}
+	for n := range defaultMemTableBytes / len(record) {
+		write(n)
+	}
+	check(b, f.Sync())
+	b.ResetTimer()
+	reportCPU(b, "op", uint64(b.N), func() {
+		for n := range b.N / group {
+			write(n)
+			check(b, f.SyncData())
+		}
+	})
 }
 
 // BenchmarkOpenEmpty is the store's share of a first start.
@@ -105,11 +134,7 @@ func BenchmarkDeepQueue(b *testing.B) {
 	for b.Loop() {
 		opts := Options{Dir: b.TempDir()}
 		s := newSender(b, opts)
-		reportCPU(b, "send", depth, func() {
-			for s.last < depth {
-				s.send(b, 250)
-			}
-		})
+		reportCPU(b, "send", depth, func() { s.send(b, depth, 250, false) })
 		b.ReportMetric(heapMiB(), "heap-MiB")
 		check(b, s.Close())
 
@@ -123,8 +148,6 @@ func BenchmarkDeepQueue(b *testing.B) {
 		reportCPU(b, "late-ack", depth/2, func() { s.consume(b, depth/2, depth) })
 		time.Sleep(3 * sweepInterval)
 		b.ReportMetric(float64(s.DiskUsage())/(1<<20), "disk-MiB")
-		m := s.db.Load().Metrics()
-		b.ReportMetric(float64(m.DiskSpaceUsage()-m.WAL.PhysicalSize-m.WAL.ObsoletePhysicalSize)/(1<<20), "disk-MiB-less-logs")
 		check(b, s.Close())
 	}
 }

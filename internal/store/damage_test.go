@@ -124,6 +124,22 @@ func TestDamagedTableEndsTheReadAndNamesTheQueue(t *testing.T) {
 	wantDamage(t, open(t, small(disk)).Scan(whole(1), collect(&items)), path, `"queue://orders" from sequence 1 to 120`)
 }
 
+func TestOtherQueuesGoOnBesideADamagedTable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := filledTo(t, 3, 20, true)
+		path, at := locate(t, disk, ".sst", message(2, 20).Content)
+		check(t, disk.Corrupt(path, at))
+		opts, hook := logged(small(disk))
+		s := open(t, opts)
+		putQueues(t, s, "orders", "other")
+		fill(t, s, 2, 101, 300)
+		drain(t, s, 2, 101, 299, nil)
+		time.Sleep(2 * sweepPause)
+		wantSequences(t, scan(t, s, whole(2)), 300)
+		wantLoggedOnce(t, hook, path)
+	})
+}
+
 func TestMissingFileIsReported(t *testing.T) {
 	for _, part := range []string{".sst", ".blob", manifestPrefix, "marker.manifest"} {
 		t.Run(part, func(t *testing.T) {

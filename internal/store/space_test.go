@@ -140,6 +140,9 @@ func TestSharedBodyIsStoredOnceAndFreedWithItsLastRef(t *testing.T) {
 		}
 
 		s = open(t, small(disk))
+		if used := s.DiskUsage(); used < depth*1000 || used > 3*depth*1000 {
+			t.Errorf("DiskUsage is %d after a restart", used)
+		}
 		do(t, s, func(b *Batch) {
 			b.DropQueue(2)
 			for n := uint64(1); n < depth; n++ {

@@ -166,16 +166,16 @@ func (s *Store) enter() error {
 }
 
 // DiskUsage returns the bytes that the store's files take, garbage included.
-func (s *Store) DiskUsage() int64 {
-	if s.enter() != nil {
-		return 0
+func (s *Store) DiskUsage() (bytes int64) {
+	// Pebble's own figure leaves out the blob files that it found when it opened.
+	disk := s.opts.FS
+	names, _ := disk.List(s.path()) // a scratch store may have no folder yet
+	for _, name := range names {
+		if info, err := disk.Stat(disk.PathJoin(s.path(), name)); err == nil {
+			bytes += info.Size()
+		}
 	}
-	defer s.users.Done()
-	db := s.db.Load()
-	if db == nil {
-		return 0
-	}
-	return int64(db.Metrics().DiskSpaceUsage())
+	return bytes
 }
 
 // Close finishes the commits already accepted, waits for reads, and releases
