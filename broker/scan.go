@@ -128,7 +128,7 @@ func (s *scan) onDisk(items []browser.Item, in home, r store.Range) ([]browser.I
 		}
 		return true
 	})
-	return items, through, err
+	return items, through, s.q.pastDamage(err)
 }
 
 // readable returns the store for a home, once it shows every cold message. The
