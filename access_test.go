@@ -12,6 +12,7 @@ import (
 
 // Eve has open.>, and fixed.> but for creating and deleting. Sue may also ask the broker's services.
 const accessSettings = `
+listeners: [{address: "127.0.0.1:0"}, {address: "127.0.0.1:0", protocol: stomp}]
 statistics: true
 mirror: {prefix: mirror.}
 composites: [{queue: relay, forward_to: [{queue: open.q}]}]

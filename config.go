@@ -11,7 +11,7 @@ import (
 // default, so the zero Config is a working broker.
 type Config = config.Config
 
-// The parts of a Config.
+// AbortSlow and the types below are the parts of a Config.
 type (
 	AbortSlow             = config.AbortSlow
 	Advisories            = config.Advisories

@@ -161,7 +161,8 @@ func TestWatchedFilesAndGuests(t *testing.T) {
 		t.Error("a guest who gave ann's name became ann")
 	}
 	write("users", `ann=\u12`)
-	if !reads(login(r, "ann", "ann's")) || !reads(login(r, "ann", "ann's")) || len(logged.Entries) != 1 {
+	first, second := login(r, "ann", "ann's"), login(r, "ann", "ann's")
+	if !reads(first) || !reads(second) || len(logged.Entries) != 1 {
 		t.Errorf("a damaged file should keep the old users and warn once; logged %d", len(logged.Entries))
 	}
 }

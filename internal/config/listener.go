@@ -21,7 +21,7 @@ const (
 	ProtocolHTTP      Protocol = "http" // the console and management API
 )
 
-// Off, in place of an address, keeps a listener shut.
+// Off keeps a listener shut, when given in place of its address.
 const Off = "off"
 
 // Listen is the short form of Listeners: one HOST:PORT for each protocol.

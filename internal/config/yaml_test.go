@@ -73,7 +73,7 @@ func TestUnquotedPatternIsExplained(t *testing.T) {
 }
 
 func TestEveryProblemIsReported(t *testing.T) {
-	write(t, "f", "nmae: a\nlimits: {store: x}\ndestinations: [{}]\n")
+	write(t, "f", "naame: a\nlimits: {store: x}\ndestinations: [{}]\n")
 	_, report := Load(Inputs{Files: []string{"f", "absent"}})
 	wantFindings(t, report, "f:1:", "f:2:", "f:3:", "absent: error: no such file")
 }
