@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/replica"
 	"github.com/amqd/amqd/internal/store"
 )
 
@@ -37,7 +38,14 @@ func (s *Server) openStorage(ctx context.Context) (storage, error) {
 	if err != nil {
 		return nil, err
 	}
-	return diskStorage{opts, lock}, nil
+	disk := diskStorage{opts, lock}
+	if s.config.Replication != nil {
+		return s.joinGroup(disk)
+	}
+	if err := replica.CheckSingle(opts); err != nil {
+		return nil, errors.Join(err, disk.close())
+	}
+	return disk, nil
 }
 
 type memoryStorage struct{}

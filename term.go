@@ -11,6 +11,7 @@ import (
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/release"
+	"github.com/amqd/amqd/internal/replica"
 	"github.com/amqd/amqd/internal/server"
 )
 
@@ -53,7 +54,7 @@ func (s *Server) run(ctx context.Context) (err error) {
 		if time.Since(began) > mostRebuildPause {
 			pause = leastRebuildPause
 		}
-		if err == nil {
+		if err == nil || errors.Is(err, replica.ErrDeposed) {
 			continue // it gave way to another node
 		}
 		s.log.WithError(err).Errorf("the broker has dropped its clients, and will be rebuilt from its store in %v", pause)

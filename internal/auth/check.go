@@ -30,6 +30,10 @@ func Check(c config.Config) config.Report {
 			k.add(err, b.Path+".tls", "tls")
 		}
 	}
+	if r := c.Replication; r != nil && r.TLS != nil {
+		_, err := loadTLS(*r.TLS, true)
+		k.add(err, "replication.tls")
+	}
 	return k.report
 }
 

@@ -1,9 +1,14 @@
 package config
 
 import (
+	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/amqd/amqd/internal/config/internal/uri"
 )
 
 // Replication makes the broker one node of a group that shares its store by Raft.
@@ -12,21 +17,103 @@ type Replication struct {
 	ID string `yaml:"id"`
 	// Peers gives the HOST:PORT of every node, this one included, by its id.
 	Peers map[string]string `yaml:"peers"`
+	// Listen is where this node listens for its peers, if not at its address in Peers.
+	Listen string `yaml:"listen"`
+	// TLS makes the nodes prove themselves to each other. It takes nothing from
+	// the broker's own TLS, whose trust store vouches for clients.
+	TLS *TLS `yaml:"tls"`
+	// AllowRemoteWithoutTLS accepts addresses beyond loopback although TLS is nil.
+	AllowRemoteWithoutTLS bool `yaml:"allow_remote_without_tls"`
+	// ElectionTimeout is how long the leader may be silent before it is replaced.
+	ElectionTimeout time.Duration `yaml:"election_timeout" default:"500ms"`
 }
+
+const (
+	fewestPeers, mostPeers  = 3, 7
+	shortestElectionTimeout = 50 * time.Millisecond
+)
+
+var nodeID = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,63}$`)
 
 func (k *checker) replication(r *Replication) {
 	if r == nil {
 		return
 	}
+	if k.config.Memory {
+		k.errorf("replication", "needs a store on disk; leave out memory")
+	}
 	ids := slices.Sorted(maps.Keys(r.Peers))
-	if len(ids) == 0 {
-		k.errorf("replication.peers", "name every node, as in peers: {a: 127.0.0.1:7001, b: 127.0.0.1:7002, c: 127.0.0.1:7003}")
-	} else if !slices.Contains(ids, r.ID) {
+	switch n := len(ids); {
+	case n < fewestPeers || n > mostPeers:
+		k.errorf("replication.peers", "name three or five nodes, as in peers: {a: 127.0.0.1:7001, b: 127.0.0.1:7002, c: 127.0.0.1:7003}")
+	case n%2 == 0:
+		k.warnf("replication.peers", "%d nodes survive no more failures than %d", n, n-1)
+	}
+	if len(ids) > 0 && !slices.Contains(ids, r.ID) {
 		k.errorf("replication.id", "cannot be %.80q: want one of the peers, %s", r.ID, strings.Join(ids, ", "))
 	}
-	for _, id := range ids {
-		if _, _, err := splitAddress(r.Peers[id]); err != nil {
-			k.errorf(join("replication.peers", id), "cannot be %.80q: %v", r.Peers[id], err)
+	if r.ElectionTimeout > 0 && r.ElectionTimeout < shortestElectionTimeout {
+		k.errorf("replication.election_timeout", "cannot be below %v", shortestElectionTimeout)
+	}
+	k.peers(r, ids)
+	k.peerTLS(r.TLS)
+	own := cmp.Or(r.Listen, r.Peers[r.ID])
+	for _, e := range k.config.Endpoints() {
+		if own != "" && samePort(e.Address, own) {
+			k.errorf(join("replication.peers", r.ID), "%s listens on that port already; choose another", k.describe(e.Path))
 		}
+	}
+}
+
+func (k *checker) peers(r *Replication, ids []string) {
+	remote := "" // the first setting that reaches beyond loopback
+	address := func(path, address string) (host string) {
+		host, port, err := splitAddress(address)
+		switch {
+		case err != nil:
+			k.errorf(path, "cannot be %.80q: %v", address, err)
+			return "-"
+		case port == 0:
+			k.errorf(path, "cannot have port 0: the other nodes must know it")
+		case !uri.IsLoopback(host):
+			remote = cmp.Or(remote, path)
+		}
+		return host
+	}
+	owners := map[string]string{}
+	for _, id := range ids {
+		path := join("replication.peers", id)
+		if !nodeID.MatchString(id) {
+			k.errorf(path, "%.80q cannot be a node's id: use up to 64 letters, digits, dots, hyphens and underscores", id)
+		}
+		if host := address(path, r.Peers[id]); host == "" || host == "0.0.0.0" || host == "::" {
+			k.errorf(path, "must name a host that the other nodes can reach; to listen on every interface, set replication.listen")
+		}
+		if owner, taken := owners[strings.ToLower(r.Peers[id])]; taken {
+			k.errorf(path, "node %q has that address already", owner)
+		}
+		owners[strings.ToLower(r.Peers[id])] = id
+	}
+	if r.Listen != "" {
+		address("replication.listen", r.Listen)
+	}
+	if remote != "" && r.TLS == nil && !r.AllowRemoteWithoutTLS {
+		k.errorf(remote, "is beyond loopback, where anyone who reaches it could read and change every message; "+
+			"set replication.tls, or on a network that you trust, replication.allow_remote_without_tls")
+	}
+}
+
+func (k *checker) peerTLS(t *TLS) {
+	if t == nil {
+		return
+	}
+	if t.KeyStore == "" {
+		k.errorf("replication.tls", "needs key_store, with this node's certificate and key")
+	}
+	if t.TrustStore == "" {
+		k.errorf("replication.tls", "needs trust_store; every certificate that it vouches for may act as a node")
+	}
+	if t.ClientAuth != "" && t.ClientAuth != ClientAuthNeed {
+		k.errorf("replication.tls.client_auth", "cannot be %q: nodes always show their certificates", t.ClientAuth)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -45,7 +46,7 @@ func (c *Checkpoint) take() error {
 		return err
 	}
 	defer s.users.Done()
-	if err := errors.Join(s.db.Load().Checkpoint(c.dir, pebble.WithFlushedWAL()), s.disk.failure()); err != nil {
+	if err := errors.Join(c.link(), s.disk.failure()); err != nil {
 		return err
 	}
 	names, err := s.opts.FS.List(c.dir)
@@ -61,6 +62,20 @@ func (c *Checkpoint) take() error {
 		c.files = append(c.files, tarHeader(storeFolder+"/"+name, info.Size()))
 	}
 	return nil
+}
+
+// link survives Pebble's panic at a failed sync of the checkpoint's folder, which comes with no lock held.
+func (c *Checkpoint) link() (err error) {
+	defer func() {
+		switch failure := recover().(type) {
+		case nil:
+		case *fs.PathError:
+			err = failure
+		default:
+			panic(failure)
+		}
+	}()
+	return c.store.db.Load().Checkpoint(c.dir, pebble.WithFlushedWAL())
 }
 
 func tarHeader(name string, size int64) tar.Header {

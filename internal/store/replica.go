@@ -154,3 +154,7 @@ func (s *Store) Abandoned() (*Batch, error) {
 	}
 	return b, nil
 }
+
+// AddBacklog makes [Store.Backlog] count bytes that are on their way to Apply.
+// The caller takes them off again.
+func (s *Store) AddBacklog(bytes int64) { s.inbox.backlog.Add(bytes) }

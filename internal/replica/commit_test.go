@@ -1,0 +1,203 @@
+package replica
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+func TestGroupFormsOnlyWhenAllAreThere(t *testing.T) {
+	inGroup(t, "abcde", func(t *testing.T, g *group) {
+		g.start("a", "b", "c", "d")
+		time.Sleep(2 * time.Second)
+		if status := g.nodes["a"].Status(); status.Role != Joining || status.Members[4].Role != Unreachable {
+			t.Fatalf("without its last node the group is at %+v", status)
+		}
+		g.start("e")
+		leader, _ := g.leader()
+		if voters := slices.DeleteFunc(g.nodes[leader].core.Load().members(), func(m member) bool { return !m.Voter }); len(voters) != 5 {
+			t.Fatalf("the first term began with the voters %v", voters)
+		}
+		g.send(20)
+		g.kill(leader, g.others(leader)[0])
+		g.consume(5)
+		g.wantExactly()
+	})
+}
+
+func TestCommitsShareEntriesAndOneSyncOnEachNode(t *testing.T) {
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		g.tweak = func(o *Options) { o.segmentBytes, o.Store.MemTableBytes = 1<<20, 1<<20 }
+		leader := g.form()
+		_, term := g.leader()
+		syncs := map[string]int{}
+		for id, disk := range g.disks {
+			syncs[id] = disk.Syncs()
+		}
+		for range 10 {
+			g.send(1)
+			g.settle()
+		}
+		for id, disk := range g.disks {
+			if got := disk.Syncs() - syncs[id]; got != 10 {
+				t.Errorf("node %s synced %d times for 10 commits", id, got)
+			}
+		}
+
+		before := term.core.raft.LastIndex()
+		g.isolate(leader)
+		var order []int
+		for i := range 100 {
+			term.Commit(g.next(), func(err error) {
+				if order = append(order, i); err != nil {
+					t.Error(err)
+				}
+			})
+			synctest.Wait()
+		}
+		if len(order) > 0 || term.Store().Backlog() < 100*messageBytes {
+			t.Fatalf("with no follower, %d commits are done and the backlog is %d", len(order), term.Store().Backlog())
+		}
+		g.lan.heal()
+		g.check(commit(term, new(store.Batch)))
+		if entries := term.core.raft.LastIndex() - before; entries > entriesInFlight+1 || len(order) != 100 || !slices.IsSorted(order) {
+			t.Errorf("100 commits took %d entries, and were done in the order %v", entries, order)
+		}
+		if backlog := term.Store().Backlog(); backlog != 0 {
+			t.Errorf("the backlog stays at %d", backlog)
+		}
+	})
+}
+
+func TestLeaderWithoutMajorityConfirmsNothing(t *testing.T) {
+	for name, cut := range map[string]func(g *group, leader, other string){
+		"deaf":     func(g *group, leader, other string) { g.lan.stall(other, leader) },
+		"mute":     func(g *group, leader, other string) { g.lan.stall(leader, other) },
+		"isolated": func(g *group, leader, _ string) { g.isolate(leader) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inGroup(t, "abc", func(t *testing.T, g *group) {
+				old := g.form()
+				_, term := g.leader()
+				g.send(3)
+				for _, other := range g.others(old) {
+					cut(g, old, other)
+				}
+				g.wantError(g.try(term, 8), ErrDeposed)
+				if len(g.confirmed) != 3 || !isClosed(term.Done()) {
+					t.Fatalf("confirmed %v; the term is over: %v", g.confirmed, isClosed(term.Done()))
+				}
+				_, successor := g.leader(old)
+				g.check(g.try(successor, 3))
+				g.lan.heal()
+				g.wantAll()
+				g.wantError(commit(term, g.next()), nil)
+				g.wantExactly()
+			})
+		})
+	}
+}
+
+func TestOneBrokenLinkChangesNothing(t *testing.T) {
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		leader := g.form()
+		_, term := g.leader()
+		g.lan.stall(leader, g.others(leader)[0])
+		time.Sleep(10 * time.Second)
+		g.check(g.try(term, 3))
+		g.lan.heal()
+		healed := time.Now()
+		g.wantExactly()
+		if took := time.Since(healed); took > time.Second || isClosed(term.Done()) {
+			t.Errorf("catching up took %v; the term is over: %v", took, isClosed(term.Done()))
+		}
+	})
+}
+
+func TestCleanStopHandsOver(t *testing.T) {
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		leader := g.form()
+		g.send(3)
+		began := time.Now()
+		g.check(g.stop(leader))
+		g.leader(leader)
+		if took := time.Since(began); took >= 500*time.Millisecond {
+			t.Errorf("the next term began after %v, as if by a timeout", took)
+		}
+		g.wantExactly()
+	})
+}
+
+func TestEntryOfAnOlderTermHasNoEffect(t *testing.T) {
+	inGroup(t, "abc", func(_ *testing.T, g *group) {
+		g.form()
+		_, term := g.leader()
+		entry, err := g.next().MoveTo(nil)
+		g.check(err)
+		g.wantError(term.core.replicate(term.number-1, entry)(), ErrDeposed)
+		g.wantExactly()
+	})
+}
+
+func TestStagedMessagesFollowTheLeader(t *testing.T) {
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		leader := g.form()
+		_, term := g.leader()
+		const open, prepared, abandoned = 100, 101, 102
+		b := g.next()
+		for _, id := range []store.BodyID{open, prepared, abandoned} {
+			b.Stage(id, message(uint64(id)))
+		}
+		b.PutBranch(store.Branch{XID: openwire.XATransactionID{GlobalID: "x"}, Sends: []store.StagedSend{{Body: prepared}}})
+		b.Remember(store.Fingerprint{1})
+		g.check(commit(term, b))
+		g.settle()
+
+		// A follower's restart must not drop what the leader's transaction will link.
+		follower := g.others(leader)[0]
+		g.check(g.stop(follower))
+		g.start(follower)
+		b.Link(open, ref(open))
+		g.check(commit(term, b))
+		g.confirmed = []uint64{1, open}
+		g.wantExactly()
+
+		g.kill(leader)
+		_, term = g.leader(leader)
+		state, err := term.Store().Recover()
+		g.check(err)
+		left, err := term.Store().Abandoned()
+		g.check(err)
+		if len(state.Branches) != 1 || len(state.Fingerprints) != 1 || !left.Empty() {
+			t.Fatalf("the next leader has %+v; it freed the abandoned message: %v", state, left.Empty())
+		}
+		b.Link(prepared, ref(prepared))
+		g.check(commit(term, b))
+		g.confirmed = append(g.confirmed, prepared)
+		g.wantExactly()
+	})
+}
+
+func TestStalledDiskIsNoticed(t *testing.T) {
+	var p pulse
+	stalledWithin := func(d time.Duration) (stalled bool) {
+		for range d / time.Second {
+			stalled = p.stalled(time.Second)
+		}
+		return stalled
+	}
+	if stalledWithin(2 * diskPatience) {
+		t.Error("an idle disk counts as stalled")
+	}
+	if p.beat(); stalledWithin(diskPatience/2) || !stalledWithin(diskPatience) {
+		t.Error("a write is not given exactly its time")
+	}
+	p.beat()
+	if p.beat(); stalledWithin(diskPatience / 2) {
+		t.Error("the next write is not given its own time")
+	}
+}

@@ -1,0 +1,57 @@
+package replica
+
+const (
+	// A snapshot is taken after each segment of the log.
+	defaultSegmentBytes = 32 << 20
+	// For a node that is behind, the log may grow to the size of the store, past
+	// which a snapshot is cheaper, but within these numbers of segments.
+	minSegmentsForLaggards = 4
+	maxSegmentsForLaggards = 128
+)
+
+// compact keeps the log bounded: to two segments while every node keeps up.
+func (n *Node) compact(c *core) {
+	starts := []uint64{0} // where each segment that the log holds begins
+	for {
+		select {
+		case <-c.machine.grown:
+		case <-n.Done():
+			return
+		}
+		c.snapshotting <- struct{}{}
+		err := c.raft.Snapshot().Error()
+		if err == nil {
+			starts = n.needed(c, append(starts, c.journal.latestSnapshot().Index))
+			err = c.journal.trim(starts[0])
+		}
+		<-c.snapshotting
+		if err == nil && starts[0] > 0 {
+			err = c.journal.log.Reclaim(n.ctx, starts[0])
+		}
+		if err != nil {
+			// A failed disk stops the node by itself. Otherwise a change of
+			// members or leader was in the way.
+			n.log.WithError(err).Debug("The log could not be compacted yet")
+			pause(n.ctx, n.opts.ElectionTimeout)
+			signal(c.machine.grown)
+		}
+	}
+}
+
+// needed returns the segments to keep, the last of which has just begun.
+func (n *Node) needed(c *core, starts []uint64) []uint64 {
+	v := n.view.Load()
+	slowest := c.raft.AppliedIndex()
+	for _, m := range c.members() {
+		if r := v.of(m); r != nil {
+			slowest = min(slowest, r.Applied)
+		} else if m.ID != c.self.ID {
+			slowest = 0
+		}
+	}
+	limit := int(min(max(c.machine.store.Load().DiskUsage()/n.opts.segmentBytes, minSegmentsForLaggards), maxSegmentsForLaggards))
+	for len(starts) > limit || len(starts) > 2 && starts[1] <= slowest {
+		starts = starts[1:]
+	}
+	return starts
+}

@@ -1,0 +1,214 @@
+package replica
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+)
+
+// foundingIndex is where a group's log begins: with a snapshot of the founder's
+// store. Raft would send an entry at index 1 in place of that snapshot.
+const foundingIndex = 2
+
+const formingInterval = 100 * time.Millisecond
+
+// form returns once the node is in a group, which it joins or, if every peer
+// answers that it has none, founds. It writes nothing until its peers agree with it.
+func (n *Node) form() error {
+	var last string
+	for {
+		v := n.survey(n.opts.Peers)
+		n.view.Store(v)
+		obstacle, err := n.advance(v)
+		if err != nil || n.core.Load() != nil {
+			return err
+		}
+		if obstacle != last {
+			n.log.Infof("Node %q is waiting for %s", n.opts.ID, obstacle)
+			last = obstacle
+		}
+		if !pause(n.ctx, formingInterval) {
+			return n.Err()
+		}
+	}
+}
+
+// advance takes the next step towards a group, or says what it waits for.
+func (n *Node) advance(v *view) (obstacle string, err error) {
+	if err := n.checkUnique(v); err != nil {
+		return "", err
+	}
+	for _, r := range v.reports() {
+		if r.Group != "" {
+			return n.approachGroup(v)
+		}
+	}
+	return n.approachFounding(v)
+}
+
+// checkUnique refuses a node that is not the one at its own address.
+func (n *Node) checkUnique(v *view) error {
+	me := n.identity.Load()
+	for id, s := range v.sightings {
+		switch r := s.answer; {
+		case r == nil:
+		case id == me.ID && r.ID == me.ID && r.Disk != me.Disk:
+			return n.refused("the id %q is taken by the node at %s", id, s.address)
+		case id != me.ID && r.Disk == me.Disk:
+			return n.refused("it answers at %s, which is the address of node %q; correct replication.id", s.address, id)
+		}
+	}
+	return nil
+}
+
+func (n *Node) approachGroup(v *view) (obstacle string, err error) {
+	me := n.identity.Load()
+	var best *report // from the node that knows most, of those that have a leader
+	for _, r := range v.reports() {
+		switch {
+		case r.Group == "":
+		case n.seeded:
+			return "", n.refused("%s holds the store of a single broker, and node %q is in group %s already; to join, start with an empty directory",
+				n.opts.Store.Dir, r.ID, r.Group)
+		case r.Members.has(me.member()):
+			return "", n.enter(r.Group, r.Members, nil)
+		case r.Leader != "" && len(r.Members) > 0 && (best == nil || r.Applied > best.Applied):
+			best = r
+		}
+	}
+	if best == nil {
+		return "the group to elect a leader, which takes a majority with its data", nil
+	}
+	group := best.Members.peers()
+	_, listed := group[me.ID]
+	// A node that is yet to be added may also list others that are.
+	if !n.ready.Load() && (!includes(n.opts.Peers, group) || listed && len(n.opts.Peers) != len(group)) {
+		return "", n.refusedPeers("group "+best.Group, group)
+	}
+	if !listed {
+		return fmt.Sprintf("\"amqd cluster add %s %s\"", me.ID, n.opts.Peers[me.ID]), n.getReady()
+	}
+	return "the leader to take it in", n.getReady()
+}
+
+func includes(all, some map[string]string) bool {
+	for id, address := range some {
+		if all[id] != address {
+			return false
+		}
+	}
+	return true
+}
+
+func (n *Node) refusedPeers(whose string, theirs map[string]string) error {
+	return n.refused("its replication.peers are %s, but %s has %s; make them the same", describePeers(n.opts.Peers), whose, describePeers(theirs))
+}
+
+func (n *Node) approachFounding(v *view) (obstacle string, err error) {
+	var obstacles, seeds []string
+	var founders members
+	dissent, allReady := 0, true
+	for _, id := range sortedIDs(v.sightings) {
+		s := v.sightings[id]
+		r := s.report()
+		if id == n.opts.ID {
+			r = v.own
+		}
+		switch {
+		case r == nil:
+			obstacles = append(obstacles, fmt.Sprintf("node %q (%v)", id, s.err))
+			continue
+		case !maps.Equal(r.Peers, n.opts.Peers):
+			if dissent++; dissent > len(n.opts.Peers)/2 {
+				return "", n.refusedPeers(fmt.Sprintf("node %q", id), r.Peers)
+			}
+			obstacles = append(obstacles, fmt.Sprintf("node %q (refused: its replication.peers are %s, not %s)",
+				id, describePeers(r.Peers), describePeers(n.opts.Peers)))
+		case r.Seeded:
+			seeds = append(seeds, id)
+		}
+		founders = append(founders, member{ID: id, Disk: r.Disk, Address: s.address, Voter: true})
+		allReady = allReady && r.Ready
+	}
+	switch {
+	case len(seeds) > 1 && n.seeded:
+		return "", n.refused("nodes %s each hold the store of a single broker; keep one, and give the others empty directories", strings.Join(seeds, " and "))
+	case len(seeds) > 1:
+		return fmt.Sprintf("all but one of nodes %s to start with an empty directory", strings.Join(seeds, " and ")), nil
+	case len(obstacles) > 0:
+		return strings.Join(obstacles, " and "), nil
+	case allReady && append(seeds, founders[0].ID)[0] == n.opts.ID:
+		return "", n.enter(randomName(), founders, &snapshotMeta{Index: foundingIndex, Members: founders.configuration(), MembersIndex: foundingIndex})
+	}
+	return "the group to be founded", n.getReady()
+}
+
+// getReady makes the node's disk name durable, and only then lets others use it.
+func (n *Node) getReady() error {
+	if n.ready.Load() {
+		return nil
+	}
+	err := n.changeIdentity(func(*identity) {})
+	n.ready.Store(err == nil)
+	return err
+}
+
+// enter puts the node into a group, as its founder if there is a first snapshot.
+// The identity is written last, so after a crash the node starts over.
+func (n *Node) enter(group string, ms members, first *snapshotMeta) error {
+	if first != nil {
+		if err := seedStore(n.opts.Store, first.Index); err != nil {
+			return err
+		}
+	}
+	if err := createJournal(n.opts.Store, n.identity.Load().member(), first); err != nil {
+		return err
+	}
+	err := n.changeIdentity(func(id *identity) { id.Group, id.Peers, id.Members = group, n.opts.Peers, ms })
+	if err != nil {
+		return err
+	}
+	n.log.Infof("Node %q is now in group %s", n.opts.ID, group)
+	return n.openCore()
+}
+
+// resume starts a node that is in a group already.
+func (n *Node) resume() error {
+	me := n.identity.Load()
+	v := n.survey(n.opts.Peers)
+	if err := n.checkUnique(v); err != nil {
+		return err
+	}
+	if err := n.checkGroup(v); err != nil {
+		return err
+	}
+	if !maps.Equal(n.opts.Peers, me.Peers) {
+		// The members may have changed, even while this node was down.
+		current := maps.Equal(n.opts.Peers, me.Members.peers())
+		for _, r := range v.reports() {
+			current = current || r.Group == me.Group && maps.Equal(n.opts.Peers, r.Members.peers())
+		}
+		if !current {
+			return n.refusedPeers(fmt.Sprintf("group %s, to which %s belongs,", me.Group, n.opts.Store.Dir), me.Members.peers())
+		}
+		if err := n.changeIdentity(func(id *identity) { id.Peers = n.opts.Peers }); err != nil {
+			return err
+		}
+	}
+	n.view.Store(v)
+	n.ready.Store(true)
+	return n.openCore()
+}
+
+// checkGroup refuses a node when most of its peers are in another group.
+func (n *Node) checkGroup(v *view) error {
+	mine, counts := n.identity.Load().Group, map[string]int{}
+	for _, r := range v.reports() {
+		if counts[r.Group]++; r.Group != "" && r.Group != mine && counts[r.Group] > len(v.sightings)/2 {
+			return n.refused("%s belongs to group %s, but its peers are group %s; to join them, start with an empty directory",
+				n.opts.Store.Dir, mine, r.Group)
+		}
+	}
+	return nil
+}

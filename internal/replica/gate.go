@@ -1,0 +1,97 @@
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/hashicorp/raft"
+)
+
+// Consumer implements [raft.Transport].
+func (t *transport) Consumer() <-chan raft.RPC { return t.inbox }
+
+// SetHeartbeatHandler declines Raft's short cut. It handles a heartbeat beside
+// its main loop, and so can change the term under a leader that is about to log
+// an entry.
+func (t *transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// admitHeartbeat answers for a follower that is busy with its disk, as long as
+// the heartbeat would change nothing.
+func (t *transport) admitHeartbeat(rpc raft.RPC) {
+	r, term := t.core.raft, rpc.Command.(*raft.AppendEntriesRequest).Term
+	if r.State() != raft.Follower || r.CurrentTerm() != term {
+		t.deliver(rpc)
+		return
+	}
+	select {
+	case t.inbox <- rpc:
+	default:
+		rpc.Respond(&raft.AppendEntriesResponse{Term: term, Success: true}, nil)
+	}
+}
+
+func (t *transport) deliver(rpc raft.RPC) {
+	select {
+	case t.inbox <- rpc:
+	case <-t.node.Done():
+	}
+}
+
+func (t *transport) admitAll() {
+	for {
+		select {
+		case rpc := <-t.NetworkTransport.Consumer():
+			switch req := rpc.Command.(type) {
+			case *raft.AppendEntriesRequest:
+				t.admitEntries(rpc, req)
+			case *raft.InstallSnapshotRequest:
+				t.admitSnapshot(rpc, req)
+			default:
+				t.deliver(rpc)
+			}
+		case <-t.node.Done():
+			return
+		}
+	}
+}
+
+func (t *transport) admitEntries(rpc raft.RPC, req *raft.AppendEntriesRequest) {
+	for _, l := range req.Entries {
+		if !isIntact(l) {
+			err := fmt.Errorf("entry %d was garbled on its way from the leader", l.Index)
+			t.node.log.Warn(err)
+			rpc.Respond(nil, err)
+			return
+		}
+	}
+	// Raft would commit up to the end of this node's log, whose entries past
+	// this call have not been compared with the leader's.
+	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))
+	t.deliver(rpc)
+}
+
+// admitSnapshot keeps a late or repeated snapshot from Raft, which would go back to it.
+func (t *transport) admitSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
+	j := t.core.journal
+	var own raft.Log
+	if req.LastLogIndex <= j.latestSnapshot().Index || j.GetLog(req.LastLogIndex, &own) == nil && own.Term == req.LastLogTerm {
+		_, err := io.Copy(io.Discard, rpc.Reader)
+		term := t.core.raft.CurrentTerm()
+		if term < req.Term {
+			err = errors.New("the node has yet to hear of this leader")
+		}
+		rpc.Respond(&raft.InstallSnapshotResponse{Term: term, Success: term == req.Term}, err)
+		return
+	}
+
+	t.core.snapshotting <- struct{}{}
+	defer func() { <-t.core.snapshotting }()
+	outcome := make(chan raft.RPCResponse, 1)
+	t.deliver(raft.RPC{Command: req, Reader: rpc.Reader, RespChan: outcome})
+	select {
+	case o := <-outcome:
+		rpc.Respond(o.Response, o.Error)
+	case <-t.node.Done():
+	}
+}

@@ -1,0 +1,291 @@
+package replica
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/amqd/amqd/internal/store"
+)
+
+// The log's named values.
+const (
+	ownerValue    = "owner" // tells the log from a new one in its place
+	snapshotValue = "snapshot"
+	raftValues    = "raft/"
+)
+
+// The latest entries stay in memory, for the leader to send and followers to apply.
+const (
+	recentBytes   = 8 << 20
+	recentEntries = 256
+)
+
+// A journal is Raft's log and stable store. It has no gaps, and always keeps
+// the entry at the snapshot's index, by which Raft checks the next.
+//
+// Raft panics at most errors here. So they stop the node, which silences it,
+// and are then hidden from Raft where need be.
+type journal struct {
+	node    *Node
+	log     *store.Log
+	witness witness
+	pulse   pulse
+
+	// mu guards the fields below, and is never held over I/O.
+	mu          sync.Mutex
+	first, last uint64
+	snapshot    snapshotMeta
+	recent      []*raft.Log // ends at last, if not empty
+	recentSize  int
+}
+
+// A snapshotMeta says that the store on disk has every entry up to Index.
+type snapshotMeta struct {
+	Index, Term  uint64
+	Members      raft.Configuration
+	MembersIndex uint64
+}
+
+// change records the snapshot, and if it came from elsewhere, lets the log begin with it.
+func (m snapshotMeta) change(restart bool) store.LogChange {
+	text, _ := json.Marshal(m) // only numbers and strings
+	c := store.LogChange{Values: map[string][]byte{snapshotValue: text}}
+	if restart {
+		c.DeleteTo, c.First = m.Index, m.Index
+		c.Entries = [][]byte{encodeEntry(&raft.Log{Term: m.Term, Type: raft.LogNoop})}
+	}
+	return c
+}
+
+func removeJournal(dir store.Options) error {
+	return errors.Join(removeFile(dir, witnessFile), store.RemoveLog(dir))
+}
+
+// createJournal replaces whatever an interrupted attempt left.
+func createJournal(dir store.Options, owner member, first *snapshotMeta) error {
+	if err := removeJournal(dir); err != nil {
+		return err
+	}
+	log, err := store.OpenLog(dir)
+	if err != nil {
+		return err
+	}
+	c := store.LogChange{Values: map[string][]byte{}}
+	if first != nil {
+		c = first.change(true)
+	}
+	c.Values[ownerValue] = []byte(owner.serverID())
+	return errors.Join(log.Write(c), log.Close())
+}
+
+func openJournal(n *Node, owner member) (_ *journal, err error) {
+	j := &journal{node: n}
+	var witnessed uint64
+	if j.witness, witnessed, err = openWitness(n.opts.Store); err != nil {
+		return nil, err
+	}
+	if j.log, err = store.OpenLog(n.opts.Store); err != nil {
+		return nil, errors.Join(err, j.witness.file.Close())
+	}
+	if err := j.load(owner, witnessed); err != nil {
+		return nil, errors.Join(err, j.close())
+	}
+	return j, nil
+}
+
+func (j *journal) load(owner member, witnessed uint64) (err error) {
+	if j.first, j.last, err = j.log.Bounds(); err != nil {
+		return err
+	}
+	name, err1 := j.log.Value(ownerValue)
+	snapshot, err2 := j.log.Value(snapshotValue)
+	switch err := errors.Join(err1, err2); {
+	case err != nil:
+		return err
+	case raft.ServerID(name) != owner.serverID():
+		return j.node.damaged("its log is missing, or is another node's")
+	case j.last < witnessed:
+		return j.node.damaged(fmt.Sprintf("its log ends at entry %d, but was synced up to %d", j.last, witnessed))
+	case snapshot != nil:
+		return json.Unmarshal(snapshot, &j.snapshot)
+	}
+	return nil
+}
+
+func (j *journal) close() error { return errors.Join(j.log.Close(), j.witness.file.Close()) }
+
+// check stops the node at an error, and returns it.
+func (j *journal) check(err error) error {
+	if err != nil {
+		j.node.fail(err)
+	}
+	return err
+}
+
+func (j *journal) bounds() (first, last uint64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.first, j.last
+}
+
+// FirstIndex implements [raft.LogStore].
+func (j *journal) FirstIndex() (uint64, error) {
+	first, _ := j.bounds()
+	return first, nil
+}
+
+// LastIndex implements [raft.LogStore].
+func (j *journal) LastIndex() (uint64, error) {
+	_, last := j.bounds()
+	return last, nil
+}
+
+// GetLog implements [raft.LogStore].
+func (j *journal) GetLog(index uint64, l *raft.Log) error {
+	if recent := j.findRecent(index); recent != nil {
+		*l = *recent
+		return nil
+	}
+	if !j.holds(index) {
+		return raft.ErrLogNotFound
+	}
+	stored, err := j.log.Entry(index)
+	var ok bool
+	switch *l, ok = decodeEntry(index, stored); {
+	case ok:
+		return nil
+	case err == nil && stored == nil && !j.holds(index):
+		return raft.ErrLogNotFound // deleted meanwhile
+	case err == nil:
+		err = j.node.damaged(fmt.Sprintf("entry %d of its log is missing or corrupt", index))
+	}
+	j.node.fail(err)
+	*l = raft.Log{Index: index, Type: raft.LogNoop}
+	return nil
+}
+
+func (j *journal) holds(index uint64) bool {
+	first, last := j.bounds()
+	return index > 0 && first <= index && index <= last
+}
+
+func (j *journal) findRecent(index uint64) *raft.Log {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if back := j.last - index; j.first <= index && index <= j.last && back < uint64(len(j.recent)) {
+		return j.recent[len(j.recent)-1-int(back)]
+	}
+	return nil
+}
+
+// StoreLog implements [raft.LogStore].
+func (j *journal) StoreLog(l *raft.Log) error { return j.StoreLogs([]*raft.Log{l}) }
+
+// StoreLogs implements [raft.LogStore]. It is the one sync that a message gets.
+func (j *journal) StoreLogs(logs []*raft.Log) error {
+	c := store.LogChange{First: logs[0].Index, Entries: make([][]byte, len(logs))}
+	for i, l := range logs {
+		c.Entries[i] = encodeEntry(l)
+	}
+	last := logs[len(logs)-1].Index
+	j.pulse.beat()
+	err := j.log.Write(c)
+	if err == nil {
+		err = j.witness.record(last)
+	}
+	j.pulse.beat()
+	if j.check(err) != nil {
+		return err
+	}
+
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.last = last
+	for _, l := range logs {
+		kept := *l // on the leader, l is part of a future
+		j.recent, j.recentSize = append(j.recent, &kept), j.recentSize+len(l.Data)
+	}
+	drop := 0
+	for ; len(j.recent)-drop > recentEntries || j.recentSize > recentBytes; drop++ {
+		j.recentSize -= len(j.recent[drop].Data)
+	}
+	j.recent = slices.Delete(j.recent, 0, drop)
+	return nil
+}
+
+// DeleteRange implements [raft.LogStore]. With unlimited TrailingLogs, Raft
+// calls it only to cut off the end, where that conflicts with the leader's.
+func (j *journal) DeleteRange(from, to uint64) error {
+	j.mu.Lock()
+	j.last, j.recent, j.recentSize = from-1, nil, 0
+	j.mu.Unlock()
+	if err := j.check(j.witness.lower(from - 1)); err != nil {
+		return err
+	}
+	return j.check(j.log.Write(store.LogChange{DeleteFrom: from, DeleteTo: to + 1}))
+}
+
+// trim deletes the entries before an index, which must not be past the snapshot's.
+func (j *journal) trim(before uint64) error {
+	j.mu.Lock()
+	first := j.first
+	j.first = max(first, before)
+	j.mu.Unlock()
+	if before <= first {
+		return nil
+	}
+	return j.check(j.log.Write(store.LogChange{DeleteFrom: first, DeleteTo: before}))
+}
+
+// setSnapshot keeps the entries after a snapshot that was received, although
+// they may be stale: Raft still believes in them, and will cut them off itself.
+func (j *journal) setSnapshot(m snapshotMeta, received bool) error {
+	if received {
+		j.mu.Lock()
+		j.first, j.recent, j.recentSize = m.Index, nil, 0
+		j.mu.Unlock()
+	}
+	if err := j.check(j.log.Write(m.change(received))); err != nil {
+		return err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.snapshot, j.last = m, max(j.last, m.Index)
+	return nil
+}
+
+func (j *journal) latestSnapshot() snapshotMeta {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.snapshot
+}
+
+// Set implements [raft.StableStore].
+func (j *journal) Set(key, value []byte) error {
+	_ = j.check(j.log.Write(store.LogChange{Values: map[string][]byte{raftValues + string(key): value}}))
+	return nil
+}
+
+// Get implements [raft.StableStore].
+func (j *journal) Get(key []byte) ([]byte, error) {
+	value, err := j.log.Value(raftValues + string(key))
+	return value, j.check(err)
+}
+
+// SetUint64 implements [raft.StableStore].
+func (j *journal) SetUint64(key []byte, value uint64) error {
+	return j.Set(key, binary.AppendUvarint(nil, value))
+}
+
+// GetUint64 implements [raft.StableStore].
+func (j *journal) GetUint64(key []byte) (uint64, error) {
+	stored, err := j.Get(key)
+	value, _ := binary.Uvarint(stored) // 0 if it was never set
+	return value, err
+}

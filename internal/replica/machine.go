@@ -1,0 +1,158 @@
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/amqd/amqd/internal/store"
+)
+
+// entryOverhead stands for what an entry costs beside its data, so that many
+// small ones also make a segment.
+const entryOverhead = 256
+
+// A machine applies committed entries to the store. It is Raft's state machine.
+//
+// The store may be ahead of what Raft thinks applied, after a restart or a
+// snapshot. It knows its own index, and entries up to that are passed over.
+type machine struct {
+	node     *Node
+	journal  *journal
+	store    atomic.Pointer[store.Store] // replaced by a snapshot
+	tenant   atomic.Pointer[Term]        // the latest term whose broker has read the store
+	pulse    pulse
+	grown    chan struct{}                // another segment of the log has been applied
+	received atomic.Pointer[snapshotMeta] // describes the files that wait beside the store
+
+	// The rest belongs to Raft's goroutine for the machine.
+	applied uint64
+	segment int64 // bytes since grown was last signalled
+}
+
+var _ raft.BatchingFSM = (*machine)(nil)
+
+// seedStore makes the store, with whatever messages it holds, a group's first snapshot.
+func seedStore(dir store.Options, index uint64) error {
+	s, err := store.OpenReplica(dir)
+	if err != nil {
+		return err
+	}
+	s.Apply(index, nil, nil)
+	return s.Close() // waits, flushes, and reports a failure
+}
+
+func openMachine(n *Node, j *journal) (*machine, error) {
+	m := &machine{node: n, journal: j, grown: make(chan struct{}, 1)}
+	if err := store.ResumeInstall(n.opts.Store); err != nil {
+		return nil, err
+	}
+	return m, m.open(j.latestSnapshot().Index)
+}
+
+// open opens the store, which must have every entry up to an index.
+func (m *machine) open(index uint64) error {
+	s, err := store.OpenReplica(m.node.opts.Store)
+	if err != nil {
+		return err
+	}
+	if m.applied, err = s.Applied(); err == nil && m.applied < index {
+		err = m.node.damaged(fmt.Sprintf("its store ends at entry %d, but was flushed up to %d", m.applied, index))
+	}
+	if err != nil {
+		return errors.Join(err, s.Close())
+	}
+	m.store.Store(s)
+	return nil
+}
+
+func (m *machine) close() error { return m.store.Load().Close() }
+
+// Apply implements [raft.FSM].
+func (m *machine) Apply(l *raft.Log) any { return m.ApplyBatch([]*raft.Log{l})[0] }
+
+// ApplyBatch implements [raft.BatchingFSM]. Each result is an error or nil.
+func (m *machine) ApplyBatch(logs []*raft.Log) []any {
+	if t := m.tenant.Load(); t != nil && t.number < logs[len(logs)-1].Term {
+		m.evict()
+	}
+	err := m.node.Err() // if so, the journal may have made entries up
+	if err == nil {
+		err = m.write(logs)
+	}
+	results := make([]any, len(logs))
+	for i, l := range logs {
+		if err != nil {
+			results[i] = err
+		} else if _, counts := effect(l); !counts {
+			results[i] = ErrDeposed
+		}
+		m.segment += int64(len(l.Data)) + entryOverhead
+	}
+	if m.segment >= m.node.opts.segmentBytes {
+		m.segment = 0
+		signal(m.grown)
+	}
+	return results
+}
+
+func (m *machine) write(logs []*raft.Log) error {
+	m.pulse.beat()
+	defer m.pulse.beat()
+	s := m.store.Load()
+	result := make(chan error, 1)
+	var done func(error)
+	for i, l := range logs {
+		if l.Index <= m.applied {
+			continue
+		}
+		if i == len(logs)-1 {
+			done = func(err error) { result <- err } // an earlier failure fails this one too
+		}
+		entry, _ := effect(l)
+		s.Apply(l.Index, entry, done)
+		m.applied = l.Index
+	}
+	if done == nil {
+		return nil
+	}
+	return m.journal.check(<-result)
+}
+
+// evict waits for the last broker to let go, so that it never reads what
+// another leader wrote.
+func (m *machine) evict() {
+	if t := m.tenant.Swap(nil); t != nil {
+		t.fail(ErrDeposed)
+		select {
+		case <-t.closed:
+		case <-m.node.Done():
+		}
+	}
+}
+
+// Snapshot implements [raft.FSM].
+func (m *machine) Snapshot() (raft.FSMSnapshot, error) { return flush{m.store.Load()}, m.node.Err() }
+
+// Restore implements [raft.FSM]. The sink has put the files beside the store,
+// and the journal learns of them last: a store that is ahead of it does no harm.
+func (m *machine) Restore(io.ReadCloser) error {
+	meta := *m.received.Load()
+	m.evict()
+	err := m.close()
+	if err == nil {
+		err = store.Install(m.node.opts.Store)
+	}
+	if err == nil {
+		err = m.open(meta.Index)
+	}
+	if m.journal.check(err) != nil {
+		return err
+	}
+	m.segment = 0
+	m.node.log.Infof("Node %q has replaced its store with the leader's", m.node.opts.ID)
+	return m.journal.setSnapshot(meta, true)
+}

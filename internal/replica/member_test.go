@@ -1,0 +1,249 @@
+package replica
+
+import (
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/amqd/amqd/internal/store"
+)
+
+func TestWipedNodeRejoinsWithoutAVote(t *testing.T) {
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		leader := g.form()
+		behind, wiped := g.others(leader)[0], g.others(leader)[1]
+		group := g.nodes[leader].Status().Group
+		g.kill(behind)
+		g.send(5)
+
+		// Of the two that had those messages, one forgets and one is away.
+		g.wipe(wiped)
+		g.kill(leader)
+		g.start(behind, wiped)
+		time.Sleep(10 * time.Second)
+		if serving := g.serving(); len(serving) > 0 {
+			t.Fatalf("%v serves without the confirmed messages", serving)
+		}
+
+		g.start(leader)
+		var roles []Role
+		g.await("the vote", func() bool {
+			roles = slices.Compact(append(roles, g.nodes[wiped].Status().Role))
+			return roles[len(roles)-1] == Follower
+		})
+		if status := g.nodes[wiped].Status(); !slices.Equal(roles, []Role{Joining, Learner, Follower}) || status.Group != group {
+			t.Errorf("it went through %v to %+v", roles, status)
+		}
+		g.wantExactly()
+		g.kill(leader)
+		g.send(1)
+		g.wantExactly()
+	})
+}
+
+func TestWipedMajorityFoundsNoSecondGroup(t *testing.T) {
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		g.form()
+		g.send(40)
+		g.consume(3)
+		g.settle()
+		g.kill("c")
+		g.wipe("a")
+		g.wipe("b")
+		wantNoGroup := func() {
+			time.Sleep(3 * time.Second)
+			if role := g.nodes["a"].Status().Role; role != Joining || len(g.serving()) > 0 {
+				t.Fatalf("node a is %s, and %v serves", role, g.serving())
+			}
+		}
+		g.start("a", "b")
+		wantNoGroup()
+		g.start("c")
+		wantNoGroup()
+
+		// The repair: the survivor leaves its group, and founds another with its messages.
+		g.kill("c")
+		g.wantError(CheckSingle(g.dir("c")), nil, `node "c" of group`, "amqd cluster detach")
+		lost, err := Detach(g.dir("c"))
+		g.check(err)
+		if lost != "" {
+			t.Errorf("lost %s", lost)
+		}
+		g.check(CheckSingle(g.dir("c")))
+		_, err = Detach(g.dir("c"))
+		g.wantError(err, nil, "not in a group")
+		g.start("c")
+		g.wantExactly()
+	})
+}
+
+// single gives a node the store of a single broker.
+func (g *group) single(id string, messages int) {
+	s, err := store.Open(g.dir(id))
+	g.check(err)
+	g.check(g.try(s, messages))
+	crashed := g.disks[id].LosePower(0)
+	g.check(s.Close())
+	g.disks[id] = crashed
+}
+
+func TestSingleBrokerBecomesTheFirstNode(t *testing.T) {
+	inGroup(t, "abc", func(_ *testing.T, g *group) {
+		g.single("b", 20)
+		g.form()
+		g.consume(2)
+		g.kill("b")
+		g.send(2)
+		g.wantExactly()
+	})
+}
+
+func TestOperatorsCommands(t *testing.T) {
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		ctx := t.Context()
+		leader := g.form()
+		follower := g.others(leader)[0]
+		g.send(5)
+		g.check(g.nodes[follower].Transfer(ctx, follower))
+		if got := g.settle(); got != follower {
+			t.Fatalf("node %s leads, not %s", got, follower)
+		}
+		a := g.nodes["a"]
+		g.wantError(a.Transfer(ctx, "x"), nil, `no node "x"`)
+		g.wantError(a.Remove(ctx, "x"), nil, `no node "x"`)
+		g.wantError(a.Add(ctx, "b", "x:1"), nil, `"b" is in the group already`)
+		g.wantError(a.Add(ctx, "x", "b:7001"), nil, `"b" is in the group already`)
+		g.wantError(a.Add(ctx, "x/y", "x:1"), nil, "cannot be a node's id")
+		g.wantError(a.Add(ctx, "d", "d:7001"), nil, `start node "d"`)
+
+		g.peers = peersOf("abcde")
+		g.start("d", "e")
+		time.Sleep(time.Second)
+		g.wantError(a.Add(ctx, "x", "d:7001"), nil, `has the id "d"`)
+		g.check(a.Add(ctx, "d", "d:7001"))
+		g.check(a.Add(ctx, "e", "e:7001"))
+		g.wantExactly()
+
+		// A node starts with the settings it had, or with the group's new ones.
+		for _, ids := range []string{"abc", "abcde"} {
+			g.check(g.stop("a"))
+			g.peers = peersOf(ids)
+			g.start("a")
+			g.settle()
+		}
+
+		leader = g.settle()
+		g.check(g.nodes[leader].Remove(ctx, leader))
+		g.wantError(g.stopped(leader), ErrRemoved)
+		leader = g.settle()
+		down, up := g.others(leader)[0], g.others(leader)[1]
+		g.kill(down)
+		time.Sleep(time.Second)
+		n := g.nodes[leader]
+		g.wantError(n.Transfer(ctx, down), nil, "cannot lead")
+		g.check(n.Remove(ctx, up))
+		g.wantError(g.stopped(up), ErrRemoved)
+		g.wantError(n.Remove(ctx, g.others(leader)[0]), nil, "no majority")
+		g.check(n.Remove(ctx, down))
+		g.send(1)
+		g.wantExactly()
+	})
+}
+
+func TestStatusShowsLagAndSilence(t *testing.T) {
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		leader := g.form()
+		slow := g.others(leader)[0]
+		member := func() Member {
+			time.Sleep(3 * time.Second)
+			members := g.nodes[leader].Status().Members
+			return members[slices.IndexFunc(members, func(m Member) bool { return m.ID == slow })]
+		}
+		c := g.nodes[slow].core.Load()
+		g.lan.setTamper(func(to string, chunk []byte) {
+			if at := slices.Index(chunk, '0'); to == slow && len(chunk) > messageBytes && at >= 0 {
+				chunk[len(chunk)/2] ^= 1 // so that it can take no entry
+			}
+		})
+		g.send(1)
+		if m := member(); m.Lag != 1 || !m.Voter || c.role() != Follower || g.nodes[slow].Status().Lag != 1 {
+			t.Errorf("the leader sees %+v, and the follower %+v", m, g.nodes[slow].Status())
+		}
+		g.kill(slow)
+		if m := member(); m.Role != Unreachable || m.Problem != errConnectionRefused.Error() || !m.Voter {
+			t.Errorf("the leader sees %+v", m)
+		}
+	})
+}
+
+// wantRefusal starts a node, which must stop by itself and leave its disk as it was.
+func (g *group) wantRefusal(id string, change func(*Options), mentions ...string) {
+	g.t.Helper()
+	opts := g.options(id)
+	change(&opts)
+	before := g.files(opts.Store.FS, testDir)
+	err := g.launch(id, opts)
+	if err == nil {
+		err = g.stopped(id)
+	}
+	g.wantError(err, ErrRefused, mentions...)
+	if !maps.Equal(before, g.files(opts.Store.FS, testDir)) {
+		g.t.Errorf("the disk has changed, though %v", err)
+	}
+}
+
+func asIs(*Options) {}
+
+func TestRefusalsBeforeThereIsAGroup(t *testing.T) {
+	inGroup(t, "abc", func(_ *testing.T, g *group) {
+		g.single("a", 3)
+		g.start("a", "b")
+		g.wantRefusal("c", func(o *Options) { o.Peers["c"] = "c:7002"; o.Listen = "c:7001" }, "c: c:7002", "c: c:7001")
+		g.wantRefusal("c", func(o *Options) { o.ID, o.Listen = "b", "c:7001" }, `node "b"`)
+		opts := g.options("c")
+		opts.ID = "b"
+		g.wantError(g.launch("c", opts), nil, `node "b"`, "same id")
+
+		confirmed := g.confirmed
+		g.single("c", 1)
+		g.confirmed = confirmed
+		g.check(g.launch("c", g.options("c")))
+		g.wantError(g.stopped("c"), ErrRefused, "a and c each hold")
+		g.kill("a")
+		delete(g.disks, "c")
+		g.start("a", "c")
+		g.wantExactly()
+	})
+}
+
+func TestRefusalsByAGroup(t *testing.T) {
+	inGroup(t, "abc", func(_ *testing.T, g *group) {
+		g.form()
+		g.kill(g.running()...)
+		foreign := g.disks["c"]
+		clear(g.disks)
+		g.form()
+		g.send(3)
+		g.check(g.stop("c"))
+		own := g.disks["c"]
+		g.settle()
+
+		g.wantRefusal("c", func(o *Options) { o.Peers["d"] = "d:7001" }, "d: d:7001", "make them the same")
+		g.wantRefusal("c", func(o *Options) { o.ID = "b" }, `belongs to node "c"`)
+		g.disks["c"] = foreign
+		g.wantRefusal("c", asIs, "but its peers are group "+g.nodes["a"].Status().Group)
+		delete(g.disks, "c")
+		g.wantRefusal("c", func(o *Options) { o.Peers["d"] = "d:7001" }, "d: d:7001")
+		g.wantRefusal("c", func(o *Options) { o.Peers["b"] = "b:7002" }, "b: b:7002")
+		g.wantRefusal("c", func(o *Options) { o.ID, o.Listen = "b", "x:1" }, `the id "b" is taken`)
+		confirmed := g.confirmed
+		g.single("c", 1)
+		g.confirmed = confirmed
+		g.wantRefusal("c", asIs, "store of a single broker")
+
+		g.disks["c"] = own
+		g.start("c")
+		g.wantExactly()
+	})
+}

@@ -1,0 +1,278 @@
+package replica
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"time"
+)
+
+// A connection opens with one request and one response, each a length of four
+// bytes and that much JSON. After opRaft it carries Raft's calls; else it ends.
+const (
+	protocolVersion = 1
+	maxFrameBytes   = 64 << 10
+	maxConnections  = 256
+
+	// idleTimeout ends a connection of Raft's on which nothing moves.
+	idleTimeout = 30 * time.Second
+	// commandTimeout bounds an operator's command.
+	commandTimeout = 30 * time.Second
+)
+
+const (
+	opReport   = "report"
+	opRaft     = "raft"
+	opAdd      = "add"
+	opRemove   = "remove"
+	opTransfer = "transfer"
+)
+
+type request struct {
+	Protocol  int    `json:"protocol"`
+	From      string `json:"from"`
+	Op        string `json:"op"`
+	Group     string `json:"group,omitempty"`
+	Member    member `json:"member,omitzero"` // whom Raft is calling, or a command is about
+	Forwarded bool   `json:"forwarded,omitempty"`
+}
+
+type response struct {
+	Error  string  `json:"error,omitempty"`
+	Report *report `json:"report,omitempty"`
+}
+
+var errNotAPeer = errors.New("the other side is no amqd node, or only one of the two uses TLS")
+
+func writeFrame(w io.Writer, v any) error {
+	text, err := json.Marshal(v)
+	if err == nil {
+		_, err = w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(text))), text...))
+	}
+	return err
+}
+
+func readFrame(r io.Reader, v any) error {
+	var size uint32
+	if err := binary.Read(r, binary.BigEndian, &size); err != nil {
+		return err
+	}
+	if size > maxFrameBytes {
+		return errNotAPeer
+	}
+	text := make([]byte, size)
+	if _, err := io.ReadFull(r, text); err != nil {
+		return err
+	}
+	if json.Unmarshal(text, v) != nil {
+		return errNotAPeer
+	}
+	return nil
+}
+
+// A network is a node's listener and every connection with its peers.
+type network struct {
+	opts     Options
+	listener net.Listener
+	patience time.Duration // for a connection to be made and answered
+	accepted chan net.Conn // for Raft
+	closed   chan struct{}
+
+	mu    sync.Mutex
+	links map[*link]string // with the peer's id, once it carries Raft; nil when closed
+}
+
+func newNetwork(opts Options, listener net.Listener) *network {
+	return &network{
+		opts: opts, listener: listener, patience: max(4*opts.ElectionTimeout, 2*time.Second),
+		accepted: make(chan net.Conn), closed: make(chan struct{}), links: make(map[*link]string),
+	}
+}
+
+// A link is a connection that its network can cut.
+type link struct {
+	net.Conn          // with TLS, if that is in use
+	raw      net.Conn // closing this never waits for the other side
+	net      *network
+}
+
+func (l *link) Close() error {
+	l.net.mu.Lock()
+	delete(l.net.links, l)
+	l.net.mu.Unlock()
+	return l.raw.Close()
+}
+
+// An idleLink fails when it makes no progress, however long a whole call takes.
+type idleLink struct{ *link }
+
+func (l idleLink) Read(p []byte) (int, error) {
+	_ = l.SetReadDeadline(time.Now().Add(idleTimeout)) // the read reports a closed connection
+	return l.link.Read(p)
+}
+
+func (l idleLink) Write(p []byte) (written int, _ error) {
+	for chunk := range slices.Chunk(p, 1<<20) {
+		_ = l.SetWriteDeadline(time.Now().Add(idleTimeout))
+		n, err := l.link.Write(chunk)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+// track closes raw if it cannot take it. Dialled connections are not limited,
+// so that a flood of callers cannot keep the node from its peers.
+func (w *network) track(raw net.Conn, limited bool) (*link, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.links == nil || limited && len(w.links) >= maxConnections {
+		return nil, errors.Join(net.ErrClosed, raw.Close())
+	}
+	l := &link{Conn: raw, raw: raw, net: w}
+	w.links[l] = ""
+	return l, nil
+}
+
+// forRaft marks a link as carrying Raft's calls to or from a peer.
+func (w *network) forRaft(l *link, peer string) net.Conn {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if _, open := w.links[l]; open {
+		w.links[l] = peer
+	}
+	return idleLink{l}
+}
+
+// cut closes Raft's connections with one peer.
+func (w *network) cut(peer string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for l, id := range w.links {
+		if id == peer {
+			_ = l.raw.Close()
+			delete(w.links, l)
+		}
+	}
+}
+
+func (w *network) close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.links == nil {
+		return
+	}
+	_ = w.listener.Close()
+	for l := range w.links {
+		_ = l.raw.Close()
+	}
+	w.links = nil
+	close(w.closed)
+}
+
+// serve answers callers until the network is closed.
+func (w *network) serve(answer func(request) (*report, error)) {
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	for {
+		raw, err := w.listener.Accept()
+		if err != nil {
+			select {
+			case <-w.closed:
+				return
+			case <-time.After(100 * time.Millisecond): // out of file descriptors, perhaps
+				continue
+			}
+		}
+		if l, err := w.track(raw, true); err == nil {
+			callers.Go(func() {
+				if !w.greet(l, answer) {
+					_ = l.Close()
+				}
+			})
+		}
+	}
+}
+
+// greet answers a caller's request, and reports whether Raft has taken the connection.
+func (w *network) greet(l *link, answer func(request) (*report, error)) bool {
+	if w.opts.ServerTLS != nil {
+		l.Conn = tls.Server(l.raw, w.opts.ServerTLS)
+	}
+	_ = l.SetDeadline(time.Now().Add(w.patience))
+	var req request
+	if err := readFrame(l, &req); err != nil {
+		w.opts.Logger.WithError(err).Debugf("A connection from %s to the replication port was refused", l.RemoteAddr())
+		return false
+	}
+	var resp response
+	var err error
+	if req.Protocol != protocolVersion {
+		err = fmt.Errorf("it speaks version %d of the replication protocol, not %d", protocolVersion, req.Protocol)
+	} else {
+		resp.Report, err = answer(req)
+	}
+	if err != nil {
+		resp.Error = err.Error()
+	}
+	_ = l.SetDeadline(time.Now().Add(w.patience))
+	if writeFrame(l, resp) != nil || err != nil || req.Op != opRaft {
+		return false
+	}
+	select {
+	case w.accepted <- w.forRaft(l, req.From):
+		return true
+	case <-w.closed:
+		return false
+	}
+}
+
+// call makes a request on a connection of its own.
+func (w *network) call(ctx context.Context, address string, req request) (*report, error) {
+	l, r, err := w.open(ctx, address, req)
+	if err == nil {
+		_ = l.Close()
+	}
+	return r, err
+}
+
+func (w *network) open(ctx context.Context, address string, req request) (*link, *report, error) {
+	raw, err := w.opts.dial(ctx, address)
+	if err != nil {
+		return nil, nil, err
+	}
+	l, err := w.track(raw, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	if w.opts.ClientTLS != nil {
+		l.Conn = tls.Client(raw, w.opts.ClientTLS(address))
+	}
+	inTime := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	req.Protocol, req.From = protocolVersion, w.opts.ID
+	var resp response
+	if err = writeFrame(l, req); err == nil {
+		err = readFrame(l, &resp)
+	}
+	switch {
+	case !inTime():
+		err = fmt.Errorf("no answer from %s: %w", address, ctx.Err())
+	case errors.Is(err, io.EOF):
+		err = fmt.Errorf("%s hung up; check that both nodes have replication.tls or neither", address)
+	case err == nil && resp.Error != "":
+		err = errors.New(resp.Error)
+	}
+	if err != nil {
+		_ = l.Close()
+		return nil, nil, err
+	}
+	return l, resp.Report, nil
+}

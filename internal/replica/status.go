@@ -1,0 +1,79 @@
+package replica
+
+import "fmt"
+
+// A Role is what a node is to its group.
+type Role string
+
+// The roles.
+const (
+	Leader      Role = "leader"
+	Follower    Role = "follower"
+	Candidate   Role = "candidate"   // it has a vote, and knows of no leader
+	Learner     Role = "learner"     // it is catching up, without a vote
+	Joining     Role = "joining"     // it is in no group yet
+	Unreachable Role = "unreachable" // only ever said of another node
+)
+
+// Status is the group as one node sees it. What it says of the others is up to
+// one election timeout old.
+type Status struct {
+	ID      string
+	Group   string // empty while the node is in none
+	Role    Role
+	Leader  string // empty if none is known
+	Term    uint64
+	Lag     uint64   // committed entries that this node has yet to apply
+	Members []Member // by id, this node included
+}
+
+// A Member is one node of the group.
+type Member struct {
+	ID, Address string
+	Role        Role
+	Voter       bool
+	Lag         uint64 // 0 if it is unreachable
+	Problem     string // why it is unreachable
+}
+
+// Status returns at once.
+func (n *Node) Status() Status {
+	own, v := n.report(), n.view.Load()
+	var commit uint64
+	for _, s := range v.sightings {
+		if r := s.report(); r != nil && r.Group == own.Group {
+			commit = max(commit, r.Commit)
+		}
+	}
+	status := Status{
+		ID: own.ID, Group: own.Group, Role: own.Role, Leader: own.Leader, Term: own.Term,
+		Lag: max(commit, own.Commit) - own.Applied,
+	}
+	peers := own.Members.peers()
+	if len(peers) == 0 {
+		peers = n.opts.Peers
+	}
+	for _, id := range sortedIDs(peers) {
+		m := Member{ID: id, Address: peers[id], Role: Unreachable}
+		s := v.sightings[id]
+		r, top := s.report(), commit
+		if id == own.ID {
+			r, top = own, own.Applied+status.Lag
+		}
+		switch {
+		case r == nil && s.err == nil:
+			m.Problem = "it has not been asked yet"
+		case r == nil:
+			m.Problem = s.err.Error()
+		case own.Group != "" && r.Group != "" && r.Group != own.Group:
+			m.Problem, r = fmt.Sprintf("its data directory belongs to group %s", r.Group), nil
+		default:
+			m.Role, m.Lag = r.Role, top-min(r.Applied, top)
+		}
+		for _, known := range own.Members {
+			m.Voter = m.Voter || known.ID == id && known.Voter && (r == nil || r.Disk == known.Disk)
+		}
+		status.Members = append(status.Members, m)
+	}
+	return status
+}

@@ -1,0 +1,175 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+)
+
+// A report is what a node says of itself.
+type report struct {
+	ID      string            `json:"id"`
+	Disk    string            `json:"disk"`
+	Group   string            `json:"group"`
+	Peers   map[string]string `json:"peers"`
+	Seeded  bool              `json:"seeded"`
+	Ready   bool              `json:"ready"`
+	Members members           `json:"members"`
+	Role    Role              `json:"role"`
+	Leader  string            `json:"leader"`
+	Term    uint64            `json:"term"`
+	Commit  uint64            `json:"commit"`
+	Applied uint64            `json:"applied"`
+}
+
+func (r *report) member() member { return member{ID: r.ID, Disk: r.Disk} }
+
+func (n *Node) report() *report {
+	id := n.identity.Load()
+	r := &report{
+		ID: id.ID, Disk: id.Disk, Group: id.Group, Members: id.Members,
+		Peers: n.opts.Peers, Seeded: n.seeded, Ready: n.ready.Load(), Role: Joining,
+	}
+	if c := n.core.Load(); c != nil {
+		if known := c.members(); len(known) > 0 {
+			r.Members = known
+		}
+		r.Role, r.Leader, r.Term = c.role(), c.leader().ID, c.raft.CurrentTerm()
+		r.Applied = c.raft.AppliedIndex()
+		r.Commit = max(c.raft.CommitIndex(), r.Applied)
+	}
+	return r
+}
+
+// A sighting is the outcome of asking for one node's report.
+type sighting struct {
+	address string
+	answer  *report // from whoever is at that address
+	err     error   // nothing answered, or another node did
+}
+
+func (s sighting) report() *report {
+	if s.err != nil {
+		return nil
+	}
+	return s.answer
+}
+
+// A view is what one survey found. It never changes.
+type view struct {
+	own       *report // from just before
+	sightings map[string]sighting
+}
+
+// reports returns those of the other nodes that answered, by id.
+func (v *view) reports() (all []*report) {
+	for _, id := range sortedIDs(v.sightings) {
+		if r := v.sightings[id].report(); r != nil && id != v.own.ID {
+			all = append(all, r)
+		}
+	}
+	return all
+}
+
+// of returns a member's report, if it came from that very disk and from this group.
+func (v *view) of(m member) *report {
+	if r := v.sightings[m.ID].report(); r != nil && r.Disk == m.Disk && r.Group == v.own.Group {
+		return r
+	}
+	return nil
+}
+
+// survey asks every peer for its report. Until the node runs it also calls its
+// own address, to see who is there.
+func (n *Node) survey(peers map[string]string) *view {
+	v := &view{own: n.report(), sightings: make(map[string]sighting, len(peers))}
+	var mu sync.Mutex
+	var calls sync.WaitGroup
+	for id, address := range peers {
+		calls.Go(func() {
+			s := sighting{address: address, answer: v.own}
+			if id != n.opts.ID || n.core.Load() == nil {
+				s = n.sight(id, address)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			v.sightings[id] = s
+		})
+	}
+	calls.Wait()
+	return v
+}
+
+func (n *Node) sight(id, address string) sighting {
+	ctx, cancel := context.WithTimeout(n.ctx, n.net.patience)
+	defer cancel()
+	s := sighting{address: address}
+	switch s.answer, s.err = n.net.call(ctx, address, request{Op: opReport}); {
+	case s.err != nil:
+	case s.answer == nil:
+		s.err = errors.New("it sent no report")
+	case s.answer.ID != id:
+		s.err = fmt.Errorf("the node at %s has the id %.80q", address, s.answer.ID)
+	}
+	return s
+}
+
+// watch surveys the group until the node must stop, and returns why.
+func (n *Node) watch(c *core, views chan<- *view) error {
+	interval := n.opts.ElectionTimeout
+	for {
+		known := n.report().Members
+		v := n.survey(known.peers())
+		if n.Err() != nil {
+			return n.Err()
+		}
+		n.noteChanges(n.view.Swap(v), v)
+		if err := errors.Join(n.checkGroup(v), n.checkMember(v), c.checkDisk(interval)); err != nil {
+			return err
+		}
+		if !slices.Equal(known, n.identity.Load().Members) {
+			if err := n.changeIdentity(func(id *identity) { id.Members = known }); err != nil {
+				return err
+			}
+		}
+		select {
+		case views <- v:
+		default:
+		}
+		pause(n.ctx, interval)
+	}
+}
+
+// noteChanges logs what is new, and cuts the connections with a node that fell
+// silent: a call on one could otherwise hang long after the node is back.
+func (n *Node) noteChanges(before, now *view) {
+	for id, s := range now.sightings {
+		switch was := before.sightings[id]; {
+		case s.err != nil && was.err == nil:
+			n.log.WithError(s.err).Warnf("Node %q does not answer", id)
+			n.net.cut(id)
+		case s.err == nil && was.err != nil:
+			n.log.Infof("Node %q answers", id)
+		}
+		if r, old := s.report(), before.sightings[id].report(); r != nil && r.Group != "" && r.Group != now.own.Group && (old == nil || old.Group != r.Group) {
+			n.log.Errorf("Node %q is refused: its data directory belongs to group %s, not %s", id, r.Group, now.own.Group)
+		}
+	}
+	if leader := now.own.Leader; leader != "" && (before.own == nil || leader != before.own.Leader) {
+		n.log.Infof("Node %q leads the group", leader)
+	}
+}
+
+// checkMember stops a node that a leader, who is not behind it, does not list.
+func (n *Node) checkMember(v *view) error {
+	me := v.own
+	for _, r := range v.reports() {
+		current := r.Group == me.Group && r.Role == Leader && r.Term >= me.Term && r.Commit >= me.Applied && me.Applied > 0
+		if current && r.Members.peers()[me.ID] == "" {
+			return fmt.Errorf("node %q %w; to add it again, first empty %s", me.ID, ErrRemoved, n.opts.Store.Dir)
+		}
+	}
+	return nil
+}

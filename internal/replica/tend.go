@@ -1,0 +1,65 @@
+package replica
+
+import (
+	"fmt"
+	"math"
+	"slices"
+)
+
+// tend is the leader's care for the members. It replaces one that has lost its
+// disk in three steps, of which any leader can take the next: admit the new disk
+// without a vote, remove the old one, and give the vote once it has caught up.
+func (n *Node) tend(c *core, views <-chan *view) {
+	goal := uint64(math.MaxUint64) // what was committed one survey ago
+	for {
+		var v *view
+		select {
+		case v = <-views:
+		case <-n.Done():
+			return
+		}
+		if v.own.Role != Leader || c.leading() != v.own.Term {
+			goal = math.MaxUint64
+			continue
+		}
+		n.changing <- struct{}{}
+		if slices.Equal(v.own.Members, c.members()) { // else the survey is out of date
+			if err := n.mend(c, v, goal); err != nil {
+				n.log.WithError(err).Debug("The members could not be changed yet")
+			}
+		}
+		<-n.changing
+		goal = v.own.Commit
+	}
+}
+
+// mend makes at most one change.
+func (n *Node) mend(c *core, v *view, goal uint64) error {
+	all := v.own.Members
+	for _, m := range all { // a node's old disk comes before its new one
+		r := v.sightings[m.ID].report()
+		switch {
+		case r == nil || !r.Ready || r.Group != "" && r.Group != v.own.Group:
+		case !all.has(r.member()):
+			m.Disk = r.Disk
+			return n.admit(c, m)
+		case r.Disk != m.Disk:
+			return c.await(c.raft.RemoveServer(m.serverID(), 0, 0))
+		case !m.Voter && r.Applied >= max(goal, foundingIndex):
+			if err := c.await(c.raft.AddVoter(m.serverID(), m.serverAddress(), 0, 0)); err != nil {
+				return err
+			}
+			n.log.Infof("Node %q has caught up, and has its vote", m.ID)
+			return nil
+		}
+	}
+	return nil
+}
+
+func (n *Node) admit(c *core, m member) error {
+	if err := c.await(c.raft.AddNonvoter(m.serverID(), m.serverAddress(), 0, 0)); err != nil {
+		return fmt.Errorf("add node %q: %w", m.ID, err)
+	}
+	n.log.Infof("Node %q joins with a new disk, and has no vote until it has caught up", m.ID)
+	return nil
+}

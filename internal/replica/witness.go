@@ -1,0 +1,47 @@
+package replica
+
+import (
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/amqd/amqd/internal/store"
+)
+
+const witnessFile = "LOGGED"
+
+// A witness records how far the log has been synced. Pebble takes damage at the
+// end of its files for a torn write and drops it in silence, and a node that
+// forgot entries could elect a leader who lacks them.
+//
+// It is written after the log's sync and is not itself synced, so it costs
+// little and never claims too much. After a power cut it may claim too little.
+type witness struct{ file vfs.File }
+
+// openWitness also returns the index that it claims, or 0 if it is new or torn.
+func openWitness(dir store.Options) (witness, uint64, error) {
+	f, err := dir.FS.OpenReadWrite(dir.FS.PathJoin(dir.Dir, witnessFile), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return witness{}, 0, err
+	}
+	var b [12]byte
+	if _, err := f.ReadAt(b[:], 0); err != nil && !errors.Is(err, io.EOF) {
+		return witness{}, 0, errors.Join(err, f.Close())
+	}
+	if binary.BigEndian.Uint32(b[8:]) != crc32.Checksum(b[:8], castagnoli) {
+		return witness{f}, 0, nil
+	}
+	return witness{f}, binary.BigEndian.Uint64(b[:]), nil
+}
+
+func (w witness) record(index uint64) error {
+	b := binary.BigEndian.AppendUint64(make([]byte, 0, 12), index)
+	_, err := w.file.WriteAt(binary.BigEndian.AppendUint32(b, crc32.Checksum(b, castagnoli)), 0)
+	return err
+}
+
+// lower must come before the log is cut back.
+func (w witness) lower(index uint64) error { return errors.Join(w.record(index), w.file.Sync()) }

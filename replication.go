@@ -1,0 +1,114 @@
+package amqd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/replica"
+	"github.com/amqd/amqd/internal/store"
+)
+
+// A groupStorage gives the node a term whenever it leads its group.
+type groupStorage struct {
+	server *Server
+	disk   diskStorage
+	node   *replica.Node
+}
+
+// joinGroup takes disk over, even if it fails.
+func (s *Server) joinGroup(disk diskStorage) (storage, error) {
+	settings := s.config.Replication
+	opts := replica.Options{
+		ID: settings.ID, Peers: settings.Peers, Listen: settings.Listen, ElectionTimeout: settings.ElectionTimeout,
+		Store: disk.opts, Logger: s.log,
+	}
+	if err := s.securePeers(&opts); err != nil {
+		return nil, errors.Join(fmt.Errorf("replication.tls: %w", err), disk.close())
+	}
+	node, err := replica.Start(opts)
+	if err != nil {
+		return nil, errors.Join(err, disk.close())
+	}
+	go func() {
+		<-node.Done()
+		s.stop() // a node does not recover, and close tells why
+	}()
+	return &groupStorage{s, disk, node}, nil
+}
+
+func (s *Server) securePeers(opts *replica.Options) error {
+	if s.config.Replication.TLS == nil {
+		return nil
+	}
+	mutual := func(c Config) config.TLS {
+		settings := *c.Replication.TLS
+		settings.ClientAuth = config.ClientAuthNeed
+		return settings
+	}
+	server, err := auth.NewServerTLS(mutual(s.config))
+	if err != nil {
+		return err
+	}
+	client, err := auth.NewClientTLS(mutual(s.config))
+	if err != nil {
+		return err
+	}
+	opts.ServerTLS, opts.ClientTLS = server.Config(), client.Config
+	s.onReload(func(c Config) error {
+		if c.Replication == nil || c.Replication.TLS == nil {
+			return nil // that takes a restart
+		}
+		return errors.Join(server.Reload(mutual(c)), client.Reload(mutual(c)))
+	})
+	return nil
+}
+
+func (g *groupStorage) acquire(ctx context.Context) (lease, error) {
+	g.server.started.raise()
+	t, err := g.node.Lead(ctx)
+	if err != nil {
+		<-ctx.Done()
+		return lease{}, ctx.Err()
+	}
+	spill, err := store.OpenScratch(g.disk.opts)
+	if err != nil {
+		t.Close()
+		return lease{}, errors.Join(err, g.stepAside(ctx))
+	}
+	return lease{
+		Storage: broker.Storage{Store: t.Store(), Committer: t, Spill: spill},
+		lost:    t.Done(),
+		release: func() error {
+			asked := isClosed(t.Done())
+			t.Close()
+			g.server.log.Info("this node has stopped serving clients")
+			if err := spill.Close(); asked || ctx.Err() != nil {
+				return err
+			}
+			return g.stepAside(ctx)
+		},
+	}, nil
+}
+
+// stepAside lets another node try when this one leads but cannot serve, as when its port is taken.
+func (g *groupStorage) stepAside(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	return g.node.Transfer(ctx, "")
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func (g *groupStorage) close() error { return errors.Join(g.node.Close(), g.disk.close()) }
