@@ -1,0 +1,9 @@
+# One node of a group. Its peers may reach it through a relay.
+name: group
+listen:
+  openwire: 127.0.0.1:{{port.openwire}}
+replication:
+  id: {{id}}
+  peers: {{peers}}
+  listen: 127.0.0.1:{{port.peer}}
+  election_timeout: {{timeout}}
