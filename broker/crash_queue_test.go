@@ -152,11 +152,11 @@ func TestSameIDIsNoRepeatElsewhereOrWithTheCheckOff(t *testing.T) {
 
 func TestFullDiskRefusesSendsUntilConsumersHaveMadeRoom(t *testing.T) {
 	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
-		r.disk.SetCapacity(8 << 20)
+		r.disk.SetCapacity(2 << 20)
 		ann := r.client("ann")
 		send := func(n int) error {
 			m := ann.numbered(crashOrders, n, nil)
-			m.Content = make([]byte, 100<<10)
+			m.Content = make([]byte, 24<<10)
 			time.Sleep(time.Second)
 			return ann.await(func(done broker.Reply) { ann.Send(m, done) })
 		}

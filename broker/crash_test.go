@@ -22,18 +22,22 @@ import (
 func TestBrokerKeepsItsPromisesThroughAFaultAtEveryStep(t *testing.T) {
 	storetest.AtEveryStep(t, func(t *testing.T, seed uint64, disk *storetest.Disk, afterwards func() *storetest.Disk) {
 		r, w := newCrashRig(t, broker.Options{}, disk), newCrashWorkload(seed)
-		for range 2 {
+		live := func() error {
 			err := r.boot()
 			if err == nil {
 				w.live(r, 14)
 			}
-			if err = errors.Join(err, r.shutDown()); errors.Is(err, syscall.EIO) {
-				break
-			}
+			return err
+		}
+		err := errors.Join(live(), r.shutDown())
+		if err == nil {
+			err = live()
+		}
+		r.disk = afterwards() // before the stop, which would flush what was never synced
+		if err = errors.Join(err, r.shutDown()); !errors.Is(err, syscall.EIO) {
 			r.check(err)
 		}
 
-		r.disk = afterwards()
 		r.check(r.boot())
 		audit := crashAudit{crashWorkload: w, rig: r, auditor: r.client("ann"), taps: map[string]openwire.ConsumerID{}}
 		state := audit.match(audit.look())
@@ -96,7 +100,7 @@ func (a *crashAudit) drain() map[string][]int {
 	return found
 }
 
-// match returns the indexes of the first and last state that look like the view.
+// match returns the indexes of the first and the last state that look like the view.
 func (a *crashAudit) match(got crashView) (span [2]int) {
 	var matches []int
 	for i := a.confirmed; i < len(a.states); i++ {

@@ -36,7 +36,7 @@ func crashWantCode(t *testing.T, err error, code int) {
 }
 
 func TestLargeTransactionIsAtomicInBoundedMemory(t *testing.T) {
-	const count, size = 24, 256 << 10
+	const count, size = 6, 1 << 20
 	var all []int
 	for n := range count {
 		all = append(all, n+1)

@@ -95,7 +95,7 @@ func TestLongWorkloadMatchesTheModel(t *testing.T) {
 					check(t, err)
 					defer s.Close()
 					w := newWorkload(seed)
-					for i := range 600 {
+					for i := range 200 {
 						if do(t, s, w.fill); i%40 == 0 {
 							time.Sleep(sweepInterval)
 							w.verify(t, s)

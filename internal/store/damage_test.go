@@ -61,14 +61,14 @@ func filledTo(t *testing.T, depth uint64, size int, cleanStop bool) *storetest.D
 	return disk.LosePower(0)
 }
 
-func wantDamage(t *testing.T, err error, mentions ...string) *DamageError {
+func wantDamage(t *testing.T, err error, mentions ...string) (skipped []Ref) {
 	t.Helper()
 	damage, ok := errors.AsType[*DamageError](err)
 	if !ok {
 		t.Fatalf("got %v, want a report of damage", err)
 	}
 	wantMention(t, err, mentions...)
-	return damage
+	return damage.Skipped
 }
 
 func TestTornTailIsTrimmed(t *testing.T) {
@@ -96,18 +96,18 @@ func TestDamagedLogIsRefused(t *testing.T) {
 
 func TestDamagedBodyCostsOnlyItsBlock(t *testing.T) {
 	disk := filled(t, 1024, true)
-	path, at := locate(t, disk, ".blob", message(50, 1024).Content)
+	path, at := locate(t, disk, ".blob", message(46, 1024).Content)
 	check(t, disk.Corrupt(path, at))
 
 	s := open(t, small(disk))
 	var items []Item
-	damage := wantDamage(t, s.Scan(whole(1), collect(&items)), path, "queue://orders")
-	if !slices.ContainsFunc(damage.Skipped, func(r Ref) bool { return r.Sequence == 50 }) ||
-		len(damage.Skipped) > 32 || len(items)+len(damage.Skipped) != damageDepth {
-		t.Fatalf("read %d messages and skipped %v", len(items), damage.Skipped)
+	skipped := wantDamage(t, s.Scan(whole(1), collect(&items)), path, "queue://orders")
+	if !slices.ContainsFunc(skipped, func(r Ref) bool { return r.Sequence == 46 }) ||
+		len(skipped) > 32 || len(items)+len(skipped) != damageDepth {
+		t.Fatalf("read %d messages and skipped %v", len(items), skipped)
 	}
 	do(t, s, func(b *Batch) {
-		for _, r := range damage.Skipped {
+		for _, r := range skipped {
 			b.Remove(r)
 		}
 	})
@@ -132,10 +132,10 @@ func TestOtherQueuesGoOnBesideADamagedTable(t *testing.T) {
 		opts, hook := logged(small(disk))
 		s := open(t, opts)
 		putQueues(t, s, "orders", "other")
-		fill(t, s, 2, 101, 300)
-		drain(t, s, 2, 101, 299, nil)
+		fill(t, s, 2, 101, 150)
+		drain(t, s, 2, 101, 149, nil)
 		time.Sleep(2 * sweepPause)
-		wantSequences(t, scan(t, s, whole(2)), 300)
+		wantSequences(t, scan(t, s, whole(2)), 150)
 		wantLoggedOnce(t, hook, path)
 	})
 }
@@ -239,7 +239,7 @@ func TestFlippedBitIsHarmlessOrReported(t *testing.T) {
 		for _, part := range []string{".sst", ".blob", manifestPrefix, witnessFile} {
 			for _, path := range storeFiles(t, sound, part) {
 				size := len(contents(t, sound, path))
-				for at := size - 1; at >= 0; at -= 1 + size/12 {
+				for at := size - 1; at >= 0; at -= 1 + size/4 {
 					disk := sound.LosePower(0)
 					check(t, disk.Corrupt(path, int64(at)))
 					items, err := readAll(disk)

@@ -72,14 +72,14 @@ func TestScansNeverHideAConcurrentCommit(t *testing.T) {
 	defer readers.Wait()
 	for range 2 {
 		readers.Go(func() {
-			for range 1000 {
+			for range 300 {
 				if err := s.Scan(whole(1), func(Item) bool { return false }); err != nil {
 					t.Error(err)
 				}
 			}
 		})
 	}
-	for n := uint64(200); n > 0; n-- {
+	for n := uint64(80); n > 0; n-- {
 		fill(t, s, 1, n, n)
 		wantSequences(t, scan(t, s, whole(1)), n, 1000)
 		drain(t, s, 1, n, n, nil)

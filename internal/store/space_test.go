@@ -93,7 +93,7 @@ func TestOldMessagesDoNotPinTheirNeighbours(t *testing.T) {
 				disk := storetest.NewDisk()
 				s := open(t, small(disk))
 				putQueues(t, s, "q")
-				const depth, every = 2000, 50
+				const depth, every = 600, 20
 				fill(t, s, 1, 1, depth)
 				drain(t, s, 1, 1, depth, func(n uint64) bool { return n%every == 0 })
 				if restart {

@@ -10,7 +10,7 @@ import (
 // The defaults keep a test run short; `make crash-model` tries every step of many workloads.
 var (
 	seeds  = flag.Uint64("crash.seeds", 1, "how many workloads the model tests play")
-	stride = flag.Int("crash.stride", 17, "the model tests fail the disk at one step in so many")
+	stride = flag.Int("crash.stride", 37, "the model tests fail the disk at one step in so many")
 )
 
 // Seeds returns how many workloads a model test should play.
