@@ -57,6 +57,11 @@ func (r *run) flush() error {
 			return err
 		}
 	}
+	for _, c := range r.stompConnections {
+		if err := c.request("BEGIN", "transaction", "flush"); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -67,6 +72,9 @@ func (r *run) close() {
 	var closing sync.WaitGroup
 	for _, c := range r.connections {
 		closing.Go(func() { _ = c.Close() })
+	}
+	for _, c := range r.stompConnections {
+		c.close()
 	}
 	closing.Wait()
 	if r.Destination != "" || len(r.connections) == 0 {

@@ -75,11 +75,16 @@ func (f *flow) addProducer(index int) error {
 	if err := m.SetProperties(map[string]any{"key": "val"}); err != nil {
 		return err
 	}
-	f.workers = append(f.workers, worker{meter: f.meters.take(), admit: f.window.admit, operate: func(from time.Duration) error {
-		stamp{producer: index, number: f.issued[index].Add(1) - 1, from: from}.put(m.Content)
-		return send(f.ctx, f.destination, m)
-	}})
+	f.addWorker(index, m.Content, func() error { return send(f.ctx, f.destination, m) })
 	return nil
+}
+
+// addWorker has a producer stamp its body anew before each send.
+func (f *flow) addWorker(index int, body []byte, send func() error) {
+	f.workers = append(f.workers, worker{meter: f.meters.take(), admit: f.window.admit, operate: func(from time.Duration) error {
+		stamp{producer: index, number: f.issued[index].Add(1) - 1, from: from}.put(body)
+		return send()
+	}})
 }
 
 // settle waits for the deliveries that are still owed, for as long as they keep coming.
@@ -105,8 +110,10 @@ func (f *flow) newReceiver(index int) *receiver {
 	return &receiver{flow: f, ledger: ledgers[index%len(ledgers)], meter: f.meters.take(), latest: make([]int64, f.Connections)}
 }
 
-func (r *receiver) receive(m client.Delivery) {
-	s, ours := r.recognize(m.Content)
+func (r *receiver) receive(m client.Delivery) { r.check(m.Content) }
+
+func (r *receiver) check(body []byte) {
+	s, ours := r.recognize(body)
 	if !ours {
 		r.faults.foreign.Add(1)
 		return

@@ -1,4 +1,4 @@
-// Package loadtest puts a measured load on any broker that speaks OpenWire.
+// Package loadtest puts a measured load on any broker that speaks OpenWire, or STOMP.
 //
 // A run reports a rate and latency percentiles, and accounts for every message: each must arrive
 // once, whole and in its producer's order. It knows the broker only by its socket, so the broker's
@@ -18,11 +18,12 @@ import (
 type Options struct {
 	Workload string `json:"workload"` // one of Workloads
 	// Brokers are HOST:PORT addresses. The churn workloads spread their connections over several.
+	// The stomp workload takes the STOMP port.
 	Brokers  []string `json:"brokers"`
 	User     string   `json:"-"`
 	Password string   `json:"-"`
 	// Destination names the queue or topic. By default a run makes its own and removes it
-	// afterwards, except that the churn workloads browse "test".
+	// afterwards, except that the churn workloads browse "test", and stomp keeps "loadtest.stomp".
 	Destination string `json:"destination,omitempty"`
 
 	Size int `json:"size"` // bytes in each body
@@ -66,6 +67,7 @@ type workload struct {
 	connections, consumers, depth int
 	perBroker                     bool // connections is for each broker
 	pause                         time.Duration
+	destination                   string // in place of one that the run makes and removes
 
 	churns, topic, persistent, oneAtATime bool
 }
@@ -75,9 +77,10 @@ var workloads = []workload{
 	{name: "persistent", start: startFlow, connections: 16, consumers: 4, persistent: true},
 	{name: "fanout", start: startFlow, connections: 1, consumers: 10, topic: true},
 	{name: "round-trip", start: startFlow, connections: 1, consumers: 1, oneAtATime: true},
-	{name: "churn", start: startChurn, churns: true, connections: 40, perBroker: true},
-	{name: "churn-crowded", start: startChurn, churns: true, connections: 40, perBroker: true, consumers: 20_000},
-	{name: "amq-4853", start: startChurn, churns: true, connections: 80, pause: 50 * time.Millisecond},
+	{name: "stomp", start: startSTOMPFlow, connections: 1, consumers: 1, destination: "loadtest.stomp"},
+	{name: "churn", start: startChurn, churns: true, destination: "test", connections: 40, perBroker: true},
+	{name: "churn-crowded", start: startChurn, churns: true, destination: "test", connections: 40, perBroker: true, consumers: 20_000},
+	{name: "amq-4853", start: startChurn, churns: true, destination: "test", connections: 80, pause: 50 * time.Millisecond},
 	{name: "deep-browse", start: startLookups, connections: 1, depth: 100_000},
 }
 
@@ -105,10 +108,8 @@ func (o Options) resolve() (Options, workload, error) {
 	if w.perBroker {
 		w.connections *= len(o.Brokers)
 	}
-	if w.churns {
-		o.Destination = cmp.Or(o.Destination, "test")
-	}
 	o.Workload = w.name
+	o.Destination = cmp.Or(o.Destination, w.destination)
 	o.Size = cmp.Or(o.Size, 1024)
 	o.Connections = cmp.Or(o.Connections, w.connections)
 	o.Consumers = cmp.Or(o.Consumers, w.consumers)

@@ -58,11 +58,12 @@ type run struct {
 	fail  context.CancelCauseFunc // the first cause is the run's error
 	epoch time.Time
 
-	connections []*client.Conn
-	workers     []worker
-	flow        *flow // nil unless the workload moves messages
-	stop        chan struct{}
-	working     sync.WaitGroup
+	connections      []*client.Conn
+	stompConnections []*stompConn
+	workers          []worker
+	flow             *flow // nil unless the workload moves messages
+	stop             chan struct{}
+	working          sync.WaitGroup
 
 	meters   *meters
 	prepared atomic.Int64 // connections, consumers and stored messages so far

@@ -42,6 +42,9 @@ func soundBroker() *fakeBroker { return new(fakeBroker) }
 
 func TestSoundBrokerShowsNoFaults(t *testing.T) {
 	for _, name := range Workloads() {
+		if name == "stomp" {
+			continue // stomp_test.go has its broker
+		}
 		t.Run(name, func(t *testing.T) {
 			o := Options{Workload: name}
 			switch name {

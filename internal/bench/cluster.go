@@ -53,8 +53,9 @@ func (r *rig) withAmqd(ctx context.Context, use func(*cluster) error) error {
 func (c *cluster) add(ctx context.Context, name, bridgeTo string) error {
 	address, err1 := freeAddress()
 	pprof, err2 := freeAddress()
-	n := node{dir: filepath.Join(c.dir, name), address: address, bridgeTo: bridgeTo, pprof: pprof}
-	if err := errors.Join(err1, err2, os.Mkdir(n.dir, 0o755)); err != nil {
+	stomp, err3 := freeAddress()
+	n := node{dir: filepath.Join(c.dir, name), address: address, stomp: stomp, bridgeTo: bridgeTo, pprof: pprof}
+	if err := errors.Join(err1, err2, err3, os.Mkdir(n.dir, 0o755)); err != nil {
 		return err
 	}
 	c.nodes = append(c.nodes, n)

@@ -13,6 +13,7 @@ import (
 
 const (
 	idle       = "idle"
+	stomp      = "stomp"
 	churn      = "churn"
 	crowded    = "churn-crowded"
 	deepBrowse = "deep-browse"
@@ -24,7 +25,7 @@ const (
 type compareCommand struct {
 	// amqd comes last: the Java client then warms up beside a JVM broker, which takes that time anyway.
 	Brokers   []string      `default:"classic,artemis,amqd" enum:"amqd,classic,artemis" help:"Which to run, in this order."`
-	Workloads []string      `default:"idle,transient,persistent,fanout,round-trip,churn,churn-crowded,deep-browse" help:"Which to run, in this order."`
+	Workloads []string      `default:"idle,transient,persistent,fanout,round-trip,stomp,churn,churn-crowded,deep-browse" help:"Which to run, in this order."`
 	Clients   []string      `default:"java,loadtest" enum:"java,loadtest" help:"What plays the workloads."`
 	Runs      int           `default:"3" help:"Measurements of each row."`
 	Warmup    time.Duration `default:"12s" help:"Load before measuring, when a JVM meets a workload."`

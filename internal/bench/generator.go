@@ -23,7 +23,6 @@ const (
 )
 
 // A generator plays workloads through one client, and calls begin and end around the measured time.
-// A client of another protocol needs only a generator, named in compareCommand.Run.
 type generator interface {
 	play(ctx context.Context, o loadtest.Options, begin, end func()) (loadtest.Report, error)
 	// cold reports whether the generator has yet to warm up to a workload.
@@ -34,7 +33,9 @@ type generator interface {
 // as that time begins.
 func measure(ctx context.Context, c *cluster, gen generator, o loadtest.Options, began func()) (figures, loadtest.Faults, error) {
 	g := &gauge{cluster: c}
-	o.Brokers = c.addresses()
+	if o.Brokers = c.addresses(); o.Workload == stomp {
+		o.Brokers = []string{c.nodes[0].stomp}
+	}
 	report, err := gen.play(ctx, o, func() {
 		if g.begin(); began != nil {
 			began()

@@ -44,10 +44,17 @@ func (m *matrix) runWorkload(ctx context.Context, product, workload string) erro
 	if workload == idle {
 		return m.runRow(ctx, &row{Broker: product, Workload: idle}, m.runIdle)
 	}
+	clients := m.Clients
+	if workload == stomp {
+		if product == artemis {
+			return nil // it runs with OpenWire alone
+		}
+		clients = []string{goClient} // Java's speaks no STOMP
+	}
 	if m.Fresh && len(m.played) > 0 {
 		m.discard()
 	}
-	for _, client := range m.Clients {
+	for _, client := range clients {
 		if err := m.runRow(ctx, &row{Broker: product, Workload: workload, Client: client}, m.runLoad); err != nil {
 			return err
 		}

@@ -22,6 +22,7 @@ const (
 // A node is the place of one broker.
 type node struct {
 	dir, address string
+	stomp        string // the address of its STOMP port
 	bridgeTo     string // another node's address, or empty
 	pprof        string // where a profiled amqd serves its profiles
 }
@@ -30,7 +31,7 @@ func (r *rig) command(product string, n node) (*exec.Cmd, error) {
 	heap := []string{"-Xms64m", "-Xmx1g"}
 	switch product {
 	case classic:
-		return r.java(heap, classic, "Classic", n.dir, n.address, n.bridgeTo)
+		return r.java(heap, classic, "Classic", n.dir, n.address, n.bridgeTo, n.stomp)
 	case artemis:
 		if n.bridgeTo != "" {
 			return nil, errors.New("has no OpenWire bridge")
@@ -47,7 +48,7 @@ func (r *rig) command(product string, n node) (*exec.Cmd, error) {
 
 func (r *rig) amqdCommand(n node) (*exec.Cmd, error) {
 	// A file that names a listener opens no other, so the usual ports stay free.
-	config := fmt.Sprintf("name: %s\nlisten: {openwire: %q}\n", filepath.Base(n.dir), n.address)
+	config := fmt.Sprintf("name: %s\nlisten: {openwire: %q, stomp: %q}\n", filepath.Base(n.dir), n.address, n.stomp)
 	if n.bridgeTo != "" {
 		config += fmt.Sprintf("network: [{to: %q, duplex: true}]\n", "tcp://"+n.bridgeTo)
 	}

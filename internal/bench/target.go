@@ -12,6 +12,7 @@ var classicGoals = map[[2]string]goal{
 	{"fanout", javaClient}:     {cpu: 4, rate: 1.5},
 	{"fanout", goClient}:       {rate: 5},
 	{"round-trip", javaClient}: {p50: 1.3, p99: 1.3},
+	{stomp, goClient}:          {cpu: 3},
 	{churn, javaClient}:        {cpu: 5, rate: 2},
 	{churn, goClient}:          {rate: 5},
 	{crowded, javaClient}:      {cpu: 5},

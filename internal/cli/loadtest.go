@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -14,8 +15,9 @@ import (
 )
 
 type loadtestCommand struct {
-	Workload string   `arg:"" help:"transient, persistent, fanout, round-trip, churn, churn-crowded, amq-4853 or deep-browse."`
+	Workload string   `arg:"" help:"transient, persistent, fanout, round-trip, stomp, churn, churn-crowded, amq-4853 or deep-browse."`
 	OpenWire []string `env:"AMQD_OPENWIRE" name:"openwire" default:"127.0.0.1:61616" placeholder:"HOST:PORT" help:"The broker to load; the churn workloads take several (default 127.0.0.1:61616)."`
+	STOMP    string   `env:"AMQD_STOMP" name:"stomp" default:"127.0.0.1:61613" placeholder:"HOST:PORT" help:"The broker to load with the stomp workload (default 127.0.0.1:61613)."`
 	User     string   `env:"AMQD_USER" placeholder:"NAME" help:"Log in as NAME."`
 	Password string   `env:"AMQD_PASSWORD" help:"Log in with this password."`
 
@@ -39,8 +41,12 @@ func (c *loadtestCommand) options() (loadtest.Options, error) {
 	if err != nil || size == 0 || size > math.MaxInt32 {
 		return loadtest.Options{}, fmt.Errorf("--size %q: give 16 bytes to 1 GiB, such as 512 or 64KiB", c.Size)
 	}
+	brokers := c.OpenWire
+	if strings.EqualFold(strings.TrimSpace(c.Workload), "stomp") {
+		brokers = []string{c.STOMP}
+	}
 	return loadtest.Options{
-		Workload: c.Workload, Brokers: c.OpenWire, User: c.User, Password: c.Password,
+		Workload: c.Workload, Brokers: brokers, User: c.User, Password: c.Password,
 		Size: int(size), Connections: c.Connections, Consumers: c.Consumers, Rate: c.Rate, Pause: c.Pause,
 		WarmUp: c.WarmUp, Duration: c.Duration, Timeout: c.Timeout,
 		Destination: c.Destination, Depth: c.Depth, Filled: c.Filled,

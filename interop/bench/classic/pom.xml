@@ -19,5 +19,10 @@
       <artifactId>activemq-kahadb-store</artifactId>
       <version>${classic.version}</version>
     </dependency>
+    <dependency>
+      <groupId>org.apache.activemq</groupId>
+      <artifactId>activemq-stomp</artifactId>
+      <version>${classic.version}</version>
+    </dependency>
   </dependencies>
 </project>

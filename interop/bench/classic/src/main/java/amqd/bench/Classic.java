@@ -4,7 +4,7 @@ import java.io.File;
 import org.apache.activemq.broker.BrokerService;
 import org.apache.activemq.store.kahadb.KahaDBPersistenceAdapter;
 
-/** Runs ActiveMQ Classic with its default policies. Arguments: DIR HOST:PORT BRIDGE_TO (may be empty). */
+/** Runs ActiveMQ Classic with its default policies. Arguments: DIR HOST:PORT BRIDGE_TO (may be empty) STOMP_HOST:PORT. */
 public final class Classic {
     private Classic() {}
 
@@ -19,6 +19,7 @@ public final class Classic {
         broker.setDataDirectoryFile(dir);
         broker.setPersistenceAdapter(store);
         broker.setUseJmx(false);
+        broker.addConnector("stomp://" + args[3]);
         broker.addConnector("tcp://" + args[1]);
         if (!args[2].isEmpty()) {
             broker.addNetworkConnector("static:(tcp://" + args[2] + ")").setDuplex(true);
