@@ -92,7 +92,9 @@ func (c *conversation) resolveOne(name string) (openwire.Destination, error) {
 	if own {
 		return c.temporary(kind, name)
 	}
-	d, err := openwire.ParseDestination(rest, max(kind, openwire.KindQueue))
+	// Only STOMP's prefixes choose the kind: "topic://a" is the name of a queue, as in Classic.
+	d := openwire.Destination{Kind: max(kind, openwire.KindQueue), Name: rest}
+	d, err := openwire.ParseDestination(d.String(), d.Kind)
 	if err != nil {
 		return d, fmt.Errorf("%w: %w; give one such as /queue/orders or /topic/news", broker.ErrInvalidDestination, err)
 	}
