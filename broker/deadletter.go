@@ -33,7 +33,8 @@ func (b *Broker) expire(t *Turn, entries []*entry, done Reply) {
 	ch.commit(t, done)
 }
 
-// poison ends held entries that their consumer has given up on.
+// poison ends held entries that their consumer has given up on. As in Classic,
+// those of a non-durable subscriber leave no dead letter.
 func (b *Broker) poison(t *Turn, entries []*entry, cause *openwire.Throwable) {
 	text := "java.lang.Throwable: the consumer rejected the message"
 	if cause != nil {
@@ -43,13 +44,15 @@ func (b *Broker) poison(t *Turn, entries []*entry, cause *openwire.Throwable) {
 	for _, e := range entries {
 		ch.remove(e)
 		e.dest.counters.dequeue(t.now() - e.msg.BrokerInTime)
-		if !b.redeliver(t, ch, e) {
+		if !e.q.endsWithConsumer() && !b.redeliver(t, ch, e) {
 			b.deadLetter(t, ch, e, text, true)
 		}
 		ch.noteConsumed(e)
 	}
 	ch.commit(t, nil)
 }
+
+func (q *queue) endsWithConsumer() bool { return q.sub != nil && q.sub.durable == nil }
 
 // discard ends a held entry that was evicted from a subscriber's backlog.
 func (b *Broker) discard(t *Turn, e *entry, event MessageEvent) {

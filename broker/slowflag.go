@@ -28,9 +28,10 @@ func (a *attachment) windowFullLocked(t *Turn) {
 	}
 }
 
-// caughtUpLocked ends the episode of a consumer that has room and nothing waiting.
+// caughtUpLocked ends the episode of a consumer that has nothing waiting. One
+// that has no room yet rests, which brings it back here at its next ack.
 func (a *attachment) caughtUpLocked(t *Turn) {
-	if a.slow.flag == SlowByPrefetch && a.c.credit.Load() > 0 {
+	if a.slow.flag == SlowByPrefetch && !a.c.rest(a) {
 		a.endEpisodeLocked(t, &a.slow.flag)
 	}
 }

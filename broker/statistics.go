@@ -151,7 +151,7 @@ func (b *Broker) subscriptionStatistics() (replies []map[string]any) {
 		for _, c := range conn.Consumers() {
 			s, info := c.Stats(), c.info
 			body := map[string]any{
-				"destinationName": info.Destination.String(), "clientId": conn.info.ClientID,
+				"destinationName": info.Destination.Name, "clientId": conn.info.ClientID,
 				"connectionId": string(conn.info.ConnectionID), "sessionId": info.ConsumerID.SessionID,
 				"enqueueCounter": s.Dispatched + s.Pending, "dequeueCounter": s.Acknowledged, "dispatchedCounter": s.Dispatched,
 				"dispatchedQueueSize": s.InFlight, "prefetchSize": int32(s.Prefetch),

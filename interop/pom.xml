@@ -120,6 +120,23 @@
           <artifactId>activemq-openwire-legacy</artifactId>
           <version>6.3.3</version>
         </dependency>
+        <!-- STOMP's transformations need these two. -->
+        <dependency>
+          <groupId>com.thoughtworks.xstream</groupId>
+          <artifactId>xstream</artifactId>
+          <version>1.4.21</version>
+        </dependency>
+        <dependency>
+          <groupId>org.codehaus.jettison</groupId>
+          <artifactId>jettison</artifactId>
+          <version>1.5.7</version>
+        </dependency>
+        <!-- Logins need this module. It uses no JMS, so that of 5.x serves. -->
+        <dependency>
+          <groupId>org.apache.activemq</groupId>
+          <artifactId>activemq-jaas</artifactId>
+          <version>5.18.3</version>
+        </dependency>
         <dependency>
           <groupId>org.springframework</groupId>
           <artifactId>spring-context</artifactId>
@@ -138,7 +155,7 @@
       </dependencies>
     </profile>
 
-    <!-- This one also has JAAS logins, WebSocket, and the JSON of STOMP's transformations. -->
+    <!-- This one also has WebSocket. -->
     <profile>
       <id>classic5</id>
       <dependencies>

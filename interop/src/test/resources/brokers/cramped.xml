@@ -5,6 +5,15 @@
     <transportConnectors>
       <transportConnector name="openwire" uri="tcp://127.0.0.1:{{port.openwire}}"/>
     </transportConnectors>
+    <destinationPolicy>
+      <policyMap>
+        <policyEntries>
+          <policyEntry queue="dropping.>" expireMessagesPeriod="200">
+            <deadLetterStrategy><sharedDeadLetterStrategy processExpired="false"/></deadLetterStrategy>
+          </policyEntry>
+        </policyEntries>
+      </policyMap>
+    </destinationPolicy>
     <persistenceAdapter>
       <kahaDB directory="{{data}}" journalMaxFileLength="512kb" cleanupInterval="500" checkpointInterval="500"/>
     </persistenceAdapter>

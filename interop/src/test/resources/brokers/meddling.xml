@@ -9,6 +9,7 @@
     <plugins>
       <timeStampingBrokerPlugin zeroExpirationOverride="3600000" ttlCeiling="7200000"/>
       <forcePersistencyModeBrokerPlugin persistenceFlag="true"/>
+      <statisticsBrokerPlugin/>
     </plugins>
   </broker>
 </beans>

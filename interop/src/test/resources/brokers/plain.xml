@@ -1,7 +1,7 @@
-<!-- A broker with Classic's defaults, and statistics. -->
+<!-- A broker with Classic's defaults, and statistics, some of which Classic takes from JMX. -->
 <beans xmlns="http://www.springframework.org/schema/beans">
   <broker xmlns="http://activemq.apache.org/schema/core" brokerName="plain" dataDirectory="{{data}}"
-          useJmx="false">
+          useJmx="true">
     <transportConnectors>
       <transportConnector name="openwire" uri="tcp://127.0.0.1:{{port.openwire}}"/>
     </transportConnectors>

@@ -48,6 +48,18 @@
               </sharedDeadLetterStrategy>
             </deadLetterStrategy>
           </policyEntry>
+          <policyEntry queue="ownGraveyard">
+            <deadLetterStrategy>
+              <sharedDeadLetterStrategy>
+                <deadLetterQueue><queue physicalName="ownGraveyard"/></deadLetterQueue>
+              </sharedDeadLetterStrategy>
+            </deadLetterStrategy>
+          </policyEntry>
+          <policyEntry topic="perSubscriber.>">
+            <deadLetterStrategy>
+              <individualDeadLetterStrategy destinationPerDurableSubscriber="true" enableAudit="false"/>
+            </deadLetterStrategy>
+          </policyEntry>
           <policyEntry queue="discarding.>">
             <deadLetterStrategy><discarding/></deadLetterStrategy>
           </policyEntry>
@@ -93,6 +105,9 @@
           <policyEntry topic="flagged.>" advisoryForSlowConsumers="true"/>
           <policyEntry topic="keepThree.>" advisoryForDiscardingMessages="true">
             <pendingMessageLimitStrategy><constantPendingMessageLimitStrategy limit="3"/></pendingMessageLimitStrategy>
+          </policyEntry>
+          <policyEntry topic="keepNone.>">
+            <pendingMessageLimitStrategy><constantPendingMessageLimitStrategy limit="0"/></pendingMessageLimitStrategy>
           </policyEntry>
           <policyEntry topic="keepTwicePrefetch.>">
             <pendingMessageLimitStrategy><prefetchRatePendingMessageLimitStrategy multiplier="2"/></pendingMessageLimitStrategy>

@@ -10,3 +10,7 @@ destinations:
     slow_consumer: {threshold: 2/s, check_period: 1s, policy: kill}
   - queue: "rated.lenient.>"
     slow_consumer: {threshold: 30/min, check_period: 4s}
+  - queue: "paused.>"
+    paused: true
+  - queue: "unflagged.>"
+    flag_redelivered_after_crash: false

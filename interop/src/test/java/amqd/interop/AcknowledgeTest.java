@@ -12,11 +12,13 @@ import jakarta.jms.MessageListener;
 import jakarta.jms.ServerSession;
 import jakarta.jms.Session;
 import java.util.concurrent.CountDownLatch;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Each acknowledge mode consumes exactly what it should. */
+@Tag("core")
 class AcknowledgeTest extends JmsTest {
     @ParameterizedTest
     @ValueSource(ints = {Session.AUTO_ACKNOWLEDGE, Session.DUPS_OK_ACKNOWLEDGE})

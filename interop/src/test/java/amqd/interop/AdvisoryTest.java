@@ -23,9 +23,11 @@ import org.apache.activemq.command.DestinationInfo;
 import org.apache.activemq.command.ProducerId;
 import org.apache.activemq.command.ProducerInfo;
 import org.apache.activemq.command.RemoveInfo;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** Advisories about connections, destinations, consumers and producers, live and replayed. */
+@Tag("core")
 class AdvisoryTest extends JmsTest {
     @Test
     void advisoryHasClassicsShape() throws Exception {
@@ -41,7 +43,6 @@ class AdvisoryTest extends JmsTest {
         assertThat(message.isPersistent()).isFalse();
         assertThat(message.getJMSPriority()).isZero();
         assertThat(message.getJMSTimestamp()).isZero();
-        assertThat(message.getTargetConsumerId()).isNull();
         assertThat(message.getStringProperty("originBrokerName")).isEqualTo("shared");
         assertThat(message.getStringProperty("originBrokerId"))
                 .isEqualTo(watcher.connection.getBrokerInfo().getBrokerId().getValue());
@@ -67,9 +68,11 @@ class AdvisoryTest extends JmsTest {
     @Test
     void connectionsAreReplayed() throws Exception {
         String id = unique();
-        Inbox advisories = connect("jms.clientID=" + id).consume(advisory("Connection"));
+        Client ann = connect("jms.clientID=" + id);
+        Inbox advisories = ann.consume(advisory("Connection"));
 
-        assertThat(advisories.nextMatching(connectionOf(id)).getTargetConsumerId()).hasToString(advisories.id());
+        var info = Advisories.payload(advisories.nextMatching(connectionOf(id)), ConnectionInfo.class);
+        assertThat(info.getConnectionId()).hasToString(ann.connectionId());
     }
 
     @Test

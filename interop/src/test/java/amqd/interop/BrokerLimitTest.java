@@ -47,6 +47,17 @@ class BrokerLimitTest extends JmsTest {
         ann.consume(queue).expect(numbers(accepted));
     }
 
+    @Test
+    void expiredMessagesGiveTheirSpaceBack() throws Exception {
+        var queue = queue("dropping");
+        Client ann = connect();
+        sendUntilRefused(ann, queue, draft -> draft.ttl(10_000));
+
+        eventually(() -> assertThat(catchThrowable(() -> ann.send(queue, "room again"))).isNull());
+        ann.expectQueued(queue, "room again");
+        assertThat(ann.browse(SHARED_DLQ)).isEmpty();
+    }
+
     private static int sendUntilRefused(Client client, Destination queue, UnaryOperator<Draft> shape) throws JMSException {
         for (int sent = 0; sent < FAR_TOO_MANY; sent++) {
             try {

@@ -16,6 +16,7 @@ import jakarta.jms.InvalidClientIDException;
 import jakarta.jms.JMSException;
 import jakarta.jms.Session;
 import org.apache.activemq.command.ActiveMQTopic;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -27,6 +28,7 @@ class ConnectionTest extends JmsTest {
     private static final String SHORT_INACTIVITY = "wireFormat.maxInactivityDuration=" + INACTIVITY_MILLIS;
 
     @Test
+    @Tag("core")
     void brokerIntroducesItself() throws Exception {
         Client ann = connect();
         eventually(() -> assertThat(ann.connection.getBrokerName()).isEqualTo("shared"));
@@ -35,6 +37,7 @@ class ConnectionTest extends JmsTest {
 
     @ParameterizedTest
     @CsvSource({"true,true", "true,false", "false,true", "false,false"})
+    @Tag("core")
     void everyEncodingCarriesMessages(boolean tight, boolean cache) throws Exception {
         Client ann = connect("wireFormat.tightEncodingEnabled=" + tight, "wireFormat.cacheEnabled=" + cache);
         expectExchangeWithDefaultClient(ann);
@@ -49,6 +52,7 @@ class ConnectionTest extends JmsTest {
     }
 
     @Test
+    @Tag("core")
     void marshalCacheSurvivesWrappingAround() throws Exception {
         Client ann = connect("wireFormat.cacheSize=200");
         String prefix = topic().getPhysicalName();
@@ -61,6 +65,7 @@ class ConnectionTest extends JmsTest {
     }
 
     @Test
+    @Tag("core")
     void clientIdInUseIsRefused() throws Exception {
         String id = unique();
         Client first = connect("jms.clientID=" + id);
@@ -89,6 +94,16 @@ class ConnectionTest extends JmsTest {
         relay.cut();
 
         eventually(() -> assertThat(catchThrowable(() -> connect("jms.clientID=" + id))).isNull());
+    }
+
+    @Test
+    void clientIdMayBeTakenTheMomentThatItsSocketIsLost() throws Exception {
+        String id = unique();
+        for (int i = 0; i < 10; i++) {
+            Relay relay = relay();
+            assertThat(connectTo(relay.url(), Session.AUTO_ACKNOWLEDGE, "jms.clientID=" + id).connection.getClientID()).isEqualTo(id);
+            relay.cut();
+        }
     }
 
     @Test

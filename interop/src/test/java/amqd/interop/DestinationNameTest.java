@@ -13,11 +13,13 @@ import java.util.Map;
 import org.apache.activemq.command.ActiveMQMessage;
 import org.apache.activemq.command.ActiveMQQueue;
 import org.apache.activemq.command.ActiveMQTopic;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /** Wildcards and composite names. */
+@Tag("core")
 class DestinationNameTest extends JmsTest {
     @ParameterizedTest
     @CsvSource({"*, a", "a.*, a.b", "*.b, a.b", "*.*.c, a.b.c", "a.>, a a.b a.b.c", ">, a a.b a.b.c"})

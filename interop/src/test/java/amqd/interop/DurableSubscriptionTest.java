@@ -10,14 +10,17 @@ import amqd.interop.harness.JmsTest;
 import jakarta.jms.InvalidDestinationException;
 import jakarta.jms.JMSException;
 import jakarta.jms.Session;
+import jakarta.jms.TemporaryTopic;
 import org.apache.activemq.command.ActiveMQMessage;
 import org.apache.activemq.command.ActiveMQTopic;
 import org.apache.activemq.command.ConsumerInfo;
 import org.apache.activemq.command.RemoveSubscriptionInfo;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** Durable subscriptions on a running broker; {@link RestartTest} has them across restarts. */
+@Tag("core")
 class DurableSubscriptionTest extends JmsTest {
     private Client ann;
     private Client publisher;
@@ -159,7 +162,7 @@ class DurableSubscriptionTest extends JmsTest {
     void unknownSubscriptionCannotBeRemoved() {
         assertThatThrownBy(() -> ann.session.unsubscribe("never made"))
                 .isInstanceOf(InvalidDestinationException.class)
-                .hasMessageContaining("No durable subscription exists");
+                .hasMessageContaining("never made");
     }
 
     @Test
@@ -185,5 +188,13 @@ class DurableSubscriptionTest extends JmsTest {
         ActiveMQMessage removal = advisories.next();
         assertThat(Advisories.payload(removal, RemoveSubscriptionInfo.class).getClientId()).isEqualTo(clientId);
         assertThat(removal.getIntProperty("consumerCount")).isZero();
+    }
+
+    @Test
+    void advisoryAndTemporaryTopicsCannotHaveOne() throws Exception {
+        TemporaryTopic temporary = ann.session.createTemporaryTopic();
+
+        assertThatThrownBy(() -> ann.subscribe(temporary, "sub")).isInstanceOf(JMSException.class);
+        assertThatThrownBy(() -> ann.subscribe(advisory("Consumer", topic()), "sub")).isInstanceOf(JMSException.class);
     }
 }

@@ -17,9 +17,11 @@ import jakarta.jms.TemporaryQueue;
 import java.io.IOException;
 import java.util.concurrent.Future;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** A failover: client loses its socket and finds the same broker again. */
+@Tag("core")
 class FailoverTest extends JmsTest {
     private Relay relay;
 
@@ -95,7 +97,7 @@ class FailoverTest extends JmsTest {
         Inbox inbox = ann.consume(replies);
         relay.cut();
         ann.sync();
-        connect().send(replies, "pong");
+        connect().awaitNewsOf(replies).send(replies, "pong");
 
         inbox.expect("pong");
     }

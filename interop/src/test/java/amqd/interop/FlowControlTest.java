@@ -19,6 +19,7 @@ import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.activemq.command.ActiveMQMessage;
 import org.apache.activemq.command.ProducerInfo;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -32,13 +33,24 @@ class FlowControlTest extends JmsTest {
 
     @ParameterizedTest
     @ValueSource(strings = {"jms.alwaysSyncSend=true", "jms.producerWindowSize=32768"})
+    @Tag("core")
     void producerIsHeldUntilThereIsRoom(String sendMode) throws Exception {
         var queue = queue("hard");
         Future<?> producer = flood(connect(sendMode), queue);
         expectHeldBack();
 
-        connect().consume(queue).expect(numbers(COUNT));
+        assertThat(connect().consume(queue).take(COUNT)).containsExactlyInAnyOrderElementsOf(numbers(COUNT));
         resultOf(producer);
+    }
+
+    @Test
+    @Differs("in Classic a later send may overtake one that is held")
+    void heldSendsKeepTheirOrder() throws Exception {
+        var queue = queue("hard");
+        flood(connect("jms.producerWindowSize=32768"), queue);
+        expectHeldBack();
+
+        connect().consume(queue).expect(numbers(COUNT));
     }
 
     @Test
@@ -95,6 +107,8 @@ class FlowControlTest extends JmsTest {
 
     @ParameterizedTest
     @ValueSource(strings = {"hard.failing", "hard.patient"})
+    @Tag("core")
+    @Differs("Classic ignores a policy's sendFailIfNoSpace on a queue with a vmQueueCursor")
     void sendFailsWhereThePolicySaysSo(String policy) throws Exception {
         var queue = queue(policy);
         Client ann = connect("jms.alwaysSyncSend=true");

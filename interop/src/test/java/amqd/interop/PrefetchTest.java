@@ -10,9 +10,11 @@ import amqd.interop.harness.NeedsClient;
 import jakarta.jms.Message;
 import jakarta.jms.Session;
 import java.util.concurrent.Future;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** How far the broker runs ahead of a consumer, down to not at all. */
+@Tag("core")
 class PrefetchTest extends JmsTest {
     @Test
     void prefetchBoundsWhatAConsumerHolds() throws Exception {

@@ -13,11 +13,13 @@ import jakarta.jms.JMSException;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import org.apache.activemq.command.ActiveMQTopic;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /** Sending to queues, and how consumers share them. */
+@Tag("core")
 class QueueTest extends JmsTest {
     @ParameterizedTest
     @CsvSource({"jms.useAsyncSend=true,true", "jms.useAsyncSend=true,false",

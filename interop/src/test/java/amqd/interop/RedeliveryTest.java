@@ -9,9 +9,11 @@ import amqd.interop.harness.NeedsClient;
 import amqd.interop.harness.Relay;
 import jakarta.jms.Message;
 import jakarta.jms.Session;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** Which messages come again, and with what count. */
+@Tag("core")
 class RedeliveryTest extends JmsTest {
     @Test
     void rollbackRedeliversInOrderAndOnlyOnce() throws Exception {

@@ -10,12 +10,14 @@ import amqd.interop.harness.Differs;
 import amqd.interop.harness.Inbox;
 import amqd.interop.harness.JmsTest;
 import amqd.interop.harness.OwnBroker;
+import amqd.interop.harness.Wait;
 import jakarta.jms.Destination;
 import jakarta.jms.InvalidDestinationException;
 import jakarta.jms.JMSException;
 import jakarta.jms.Message;
 import jakarta.jms.Session;
 import java.util.ArrayList;
+import java.util.List;
 import javax.transaction.xa.Xid;
 import org.apache.activemq.command.ActiveMQMessage;
 import org.apache.activemq.command.ActiveMQQueue;
@@ -32,12 +34,10 @@ class RestartTest extends JmsTest {
     @ValueSource(booleans = {false, true})
     void queueComesBackAsItWas(boolean crash) throws Exception {
         var queue = queue();
-        var empty = queue();
         Client ann = connect();
         Message first = ann.send(queue, text("first").priority(2).ttl(3_600_000).with("n", 1L).correlationId("c"));
         ann.send(queue, text("transient").nonPersistent());
         ann.send(queue, text("second").priority(8));
-        ann.consume(empty).close();
         restart(crash);
 
         Client bob = connect();
@@ -50,7 +50,17 @@ class RestartTest extends JmsTest {
         assertThat(restored.getObjectProperty("n")).isEqualTo(1L);
         assertThat(restored.getJMSRedelivered()).as("redelivered, though the queue had no consumer").isFalse();
         inbox.expectOnly("second");
-        bob.consume(advisory("Queue")).nextMatching(Advisories.added(empty));
+    }
+
+    @Test
+    @Differs("Classic keeps an empty queue across a clean stop, and may forget it in a crash")
+    void emptyQueueSurvivesACrash() throws Exception {
+        var empty = queue();
+        connect().consume(empty).close();
+        connect().send(queue(), "waits for the disk");
+        broker.crashAndRestart();
+
+        connect().consume(advisory("Queue")).nextMatching(Advisories.added(empty));
     }
 
     @Test
@@ -226,6 +236,46 @@ class RestartTest extends JmsTest {
         connect().send(topic, "after");
 
         connect().consume(queue).expectOnly("before", "after");
+    }
+
+    @Test
+    void flagAfterACrashMayBeSwitchedOff() throws Exception {
+        var queue = queue("unflagged");
+        Client ann = connect(Session.CLIENT_ACKNOWLEDGE);
+        ann.send(queue, "delivered");
+        ann.consume(queue).expect("delivered");
+        broker.crashAndRestart();
+
+        assertThat(connect().consume(queue).expect("delivered").getJMSRedelivered()).isFalse();
+    }
+
+    @Test
+    void deadLettersAndPendingRetriesSurvive() throws Exception {
+        var dead = queue("individual");
+        var retried = queue("retried");
+        for (ActiveMQQueue queue : List.of(dead, retried)) {
+            Client ann = connect(Session.SESSION_TRANSACTED, Poison.NO_RETRIES);
+            connect().send(queue, "m");
+            Poison.on(ann, queue).reject("m");
+            ann.close();
+        }
+        broker.restart();
+
+        Client bob = connect();
+        bob.consume(retried).expectOnly("m");
+        bob.consume(prefixed("ActiveMQ.DLQ.Queue.", dead)).expectOnly("m");
+        bob.expectQueued(dead);
+    }
+
+    @Test
+    void messageThatExpiredMeanwhileIsDeadLettered() throws Exception {
+        var queue = queue("individual");
+        Message sent = connect().send(queue, text("m").ttl(1000));
+        broker.kill();
+        Wait.untilPast(sent.getJMSExpiration());
+        broker.start();
+
+        connect().consume(prefixed("ActiveMQ.DLQ.Queue.", queue)).expectOnly("m");
     }
 
     private void restart(boolean crash) throws Exception {

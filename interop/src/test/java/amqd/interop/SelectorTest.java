@@ -9,11 +9,13 @@ import amqd.interop.harness.Inbox;
 import amqd.interop.harness.JmsTest;
 import amqd.interop.harness.NeedsClient;
 import java.util.List;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /** Selectors as consumers meet them. The language itself is tested case by case in the Go package. */
+@Tag("core")
 class SelectorTest extends JmsTest {
     @ParameterizedTest
     @CsvSource(delimiter = '|', quoteCharacter = '"', textBlock = """

@@ -14,6 +14,7 @@ import org.apache.activemq.command.ActiveMQMessage;
 import org.apache.activemq.command.ActiveMQQueue;
 import org.apache.activemq.command.ActiveMQTopic;
 import org.apache.activemq.command.ConsumerId;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /**
@@ -26,6 +27,7 @@ class SlowRateTest extends JmsTest {
     private static final long LENIENT_PERIOD_MILLIS = 4000;
 
     @Test
+    @Tag("core")
     void stalledQueueConsumerIsReported() throws Exception {
         var queue = queue("rated");
         Inbox advisories = connect().consume(advisory("SlowConsumer", queue));

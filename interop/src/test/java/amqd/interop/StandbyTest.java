@@ -27,4 +27,20 @@ class StandbyTest extends JmsTest {
         ann.send(queue, "after");
         ann.consume(queue).expectOnly("before", "after");
     }
+
+    @Test
+    void frozenBrokerKeepsItsDirectory() throws Exception {
+        var queue = queue();
+        Client ann = connect();
+        ann.send(queue, "before");
+        broker.signal("STOP");
+        Broker standby = closing(new Broker("plain")).with("data", broker.data()).launch();
+        eventually(() -> assertThat(standby.log()).containsPattern("(?i)standby|is locked"));
+        letPass(1500);
+        assertThat(standby.isListening()).isFalse();
+
+        broker.signal("CONT");
+        ann.send(queue, "after");
+        ann.consume(queue).expectOnly("before", "after");
+    }
 }

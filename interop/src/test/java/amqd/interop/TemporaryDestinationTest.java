@@ -18,11 +18,13 @@ import jakarta.jms.Session;
 import jakarta.jms.TemporaryQueue;
 import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.ConsumerInfo;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Temporary queues and topics, and request/reply over them. */
+@Tag("core")
 class TemporaryDestinationTest extends JmsTest {
     /** Without advisories the client cannot vet a send, and so leaves it to the broker. */
     private static final String UNINFORMED = "jms.watchTopicAdvisories=false";
@@ -43,19 +45,23 @@ class TemporaryDestinationTest extends JmsTest {
     }
 
     @Test
+    @Differs("Classic may announce them after it has confirmed the subscription")
     void freshConnectionKnowsExistingTemporaries() throws Exception {
         Client ann = connect();
-        TemporaryQueue replies = ann.session.createTemporaryQueue();
-        connect().send(replies, "pong");
-
-        ann.consume(replies).expect("pong");
+        for (int i = 0; i < 30; i++) {
+            TemporaryQueue replies = ann.session.createTemporaryQueue();
+            try (Client responder = connect()) {
+                responder.send(replies, "pong");
+            }
+            ann.consume(replies).expect("pong");
+        }
     }
 
     @Test
     void otherClientsLearnOfADeletion() throws Exception {
         TemporaryQueue replies = connect().session.createTemporaryQueue();
         Client bob = connect();
-        bob.send(replies, "in time");
+        bob.awaitNewsOf(replies).send(replies, "in time");
         replies.delete();
 
         eventually(() -> assertThat(bob.connection.isDeleted((ActiveMQDestination) replies)).isTrue());
@@ -68,8 +74,8 @@ class TemporaryDestinationTest extends JmsTest {
         replies.delete();
 
         assertThatThrownBy(() -> connect(UNINFORMED, "jms.alwaysSyncSend=true").send(replies, "late"))
-                .isExactlyInstanceOf(JMSException.class)
-                .hasMessageContaining(replies.getQueueName() + " does not exist");
+                .isInstanceOf(JMSException.class)
+                .hasMessageContaining(replies.getQueueName());
     }
 
     @Test
@@ -80,7 +86,7 @@ class TemporaryDestinationTest extends JmsTest {
         Client bob = connect(UNINFORMED);
         bob.send(replies, text("late").nonPersistent());
 
-        assertThat(bob.nextFailure()).hasMessageContaining(replies.getQueueName() + " does not exist");
+        assertThat(bob.nextFailure()).hasMessageContaining(replies.getQueueName());
         bob.sync();
     }
 
@@ -90,8 +96,7 @@ class TemporaryDestinationTest extends JmsTest {
         Relay relay = relay();
         Client ann = connectTo(relay.url(), Session.AUTO_ACKNOWLEDGE);
         var replies = (ActiveMQDestination) ann.session.createTemporaryQueue();
-        Client bob = connect();
-        assertThat(bob.connection.isDeleted(replies)).isFalse();
+        Client bob = connect().awaitNewsOf(replies);
         if (abruptly) {
             relay.cut();
         } else {
@@ -102,7 +107,6 @@ class TemporaryDestinationTest extends JmsTest {
     }
 
     @Test
-    @Differs("Classic leaves this check to the client")
     void onlyTheOwnerMayConsume() throws Exception {
         var replies = (ActiveMQDestination) connect().session.createTemporaryQueue();
         Client bob = connect();

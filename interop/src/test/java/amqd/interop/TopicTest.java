@@ -5,9 +5,11 @@ import amqd.interop.harness.Draft;
 import amqd.interop.harness.Inbox;
 import amqd.interop.harness.JmsTest;
 import java.util.List;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** Non-durable subscriptions. */
+@Tag("core")
 class TopicTest extends JmsTest {
     @Test
     void everySubscriberGetsEveryMessage() throws Exception {

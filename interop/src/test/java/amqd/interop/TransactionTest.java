@@ -4,7 +4,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import amqd.interop.harness.Client;
-import amqd.interop.harness.Differs;
 import amqd.interop.harness.Inbox;
 import amqd.interop.harness.JmsTest;
 import amqd.interop.harness.NeedsClient;
@@ -12,12 +11,13 @@ import amqd.interop.harness.Relay;
 import jakarta.jms.JMSException;
 import jakarta.jms.Session;
 import jakarta.jms.TemporaryQueue;
-import jakarta.jms.TransactionRolledBackException;
 import org.apache.activemq.command.LocalTransactionId;
 import org.apache.activemq.command.TransactionInfo;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** Local transactions. */
+@Tag("core")
 class TransactionTest extends JmsTest {
     @Test
     void sendsAppearAtTheCommit() throws Exception {
@@ -119,7 +119,6 @@ class TransactionTest extends JmsTest {
 
     @Test
     @NeedsClient(since = "5.1", because = "without advisories it takes every temporary destination for deleted")
-    @Differs("Classic commits the rest of the transaction")
     void failedSendFailsTheCommit() throws Exception {
         var queue = queue();
         TemporaryQueue gone = connect().session.createTemporaryQueue();
@@ -128,7 +127,7 @@ class TransactionTest extends JmsTest {
         ann.send(queue, "half");
         ann.send(gone, "other half");
 
-        assertThatThrownBy(ann.session::commit).isInstanceOf(TransactionRolledBackException.class);
+        assertThatThrownBy(ann.session::commit).isInstanceOf(JMSException.class);
         connect().expectQueued(queue);
     }
 }

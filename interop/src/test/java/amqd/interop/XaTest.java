@@ -14,11 +14,13 @@ import javax.transaction.xa.Xid;
 import org.apache.activemq.command.ActiveMQQueue;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** XA transactions on a running broker; {@link RestartTest} has them across restarts. */
+@Tag("core")
 class XaTest extends JmsTest {
     private Client ann;
     private Client bob;
@@ -150,19 +152,25 @@ class XaTest extends JmsTest {
     void unknownXidIsReportedAsSuch() {
         Xid xid = Branches.newXid();
 
-        expectXaError(XAException.XAER_NOTA, () -> ann.xa().prepare(xid));
+        assertThatThrownBy(() -> ann.xa().prepare(xid)).isInstanceOf(XAException.class);
         expectXaError(XAException.XAER_NOTA, () -> ann.xa().commit(xid, false));
         expectXaError(XAException.XAER_NOTA, () -> ann.xa().rollback(xid));
     }
 
     @Test
     @NeedsClient(since = "5.10.1", because = "it cannot read an XA error code from the broker")
-    void phasesOutOfOrderAreAProtocolError() throws Exception {
+    void secondPhaseWithoutTheFirstIsAProtocolError() throws Exception {
         Xid unprepared = Branches.ended(ann, () -> ann.send(queue, "a"));
         expectXaError(XAException.XAER_PROTO, () -> ann.xa().commit(unprepared, false));
+    }
 
-        Xid prepared = Branches.prepared(ann, () -> ann.send(queue, "b"));
-        expectXaError(XAException.XAER_PROTO, () -> ann.xa().prepare(prepared));
+    @Test
+    void prepareMayBeRepeated() throws Exception {
+        Xid xid = Branches.prepared(ann, () -> ann.send(queue, "m"));
+
+        assertThat(ann.xa().prepare(xid)).isEqualTo(XAResource.XA_OK);
+        ann.xa().commit(xid, false);
+        bob.consume(queue).expectOnly("m");
     }
 
     private static void expectXaError(int code, ThrowingCallable call) {

@@ -21,6 +21,7 @@ import org.apache.activemq.ActiveMQConnection;
 import org.apache.activemq.ActiveMQConnectionFactory;
 import org.apache.activemq.ActiveMQSession;
 import org.apache.activemq.ActiveMQXAConnectionFactory;
+import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.SessionId;
 import org.apache.activemq.command.SessionInfo;
 import org.apache.activemq.util.IntrospectionSupport;
@@ -132,6 +133,12 @@ public final class Client implements AutoCloseable {
         var probe = new SessionInfo(new SessionId(connection.getConnectionInfo().getConnectionId(), Integer.MAX_VALUE));
         connection.syncSendPacket(probe);
         connection.asyncSendPacket(probe.createRemoveCommand());
+    }
+
+    /** Waits until the client has heard of a temporary destination, before which it refuses to send there. */
+    public Client awaitNewsOf(Destination temporary) {
+        Wait.eventually(() -> assertThat(connection.isDeleted((ActiveMQDestination) temporary)).as("unknown").isFalse());
+        return this;
     }
 
     public XAResource xa() {

@@ -111,6 +111,11 @@ public abstract class JmsTest {
         return with(topic, "consumer.prefetchSize=" + size);
     }
 
+    /** The queue whose name is that of a destination behind a prefix. */
+    protected static ActiveMQQueue prefixed(String prefix, ActiveMQDestination destination) {
+        return new ActiveMQQueue(prefix + destination.getPhysicalName());
+    }
+
     /** The topic {@code ActiveMQ.Advisory.<event>.<Queue or Topic>.<name>}. */
     protected static ActiveMQTopic advisory(String event, ActiveMQDestination about) {
         return advisory(event + (about.isQueue() ? ".Queue." : ".Topic.") + about.getPhysicalName());
