@@ -112,14 +112,15 @@ type visitor struct {
 	wire     server.Wire
 	settings *settings
 	received atomic.Int64
-	leave    func()
+	entry    *peer
 }
 
 // Admit implements server.BridgeHost.
 func (n *Network) Admit(w server.Wire) (server.Visitor, error) {
 	s, err := parseSettings(w.Peer.NetworkProperties)
+	v := &visitor{n: n, wire: w, settings: s}
 	if err == nil {
-		err = n.peers.check(n.opts.Broker, w.Peer)
+		v.entry, err = n.peers.enter(n.opts.Broker, w.Peer)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the bridge from broker %.100q is refused: %w", w.Peer.BrokerName, err)
@@ -127,8 +128,7 @@ func (n *Network) Admit(w server.Wire) (server.Visitor, error) {
 	if w.Peer.NetworkProperties == "" {
 		s.consumerTTL = -1 // it is for the peer to judge
 	}
-	v := &visitor{n: n, wire: w, settings: s}
-	v.leave = n.peers.join(&peer{info: w.Peer, visitor: v, since: time.Now()})
+	n.peers.publish(v.entry, v)
 	return v, nil
 }
 
@@ -140,4 +140,4 @@ func (v *visitor) Listening(listener *broker.Consumer, send func(openwire.Comman
 
 func (v *visitor) Received() { v.received.Add(1) }
 
-func (v *visitor) Leave() { v.leave() }
+func (v *visitor) Leave() { v.n.peers.leave(v.entry) }

@@ -42,6 +42,7 @@ type bridge struct {
 	settings    *settings
 	wire        server.Wire
 	peer        *openwire.BrokerInfo
+	entry       *peer
 	principal   *auth.Principal
 	log         logrus.FieldLogger
 	id          openwire.ConnectionID // of its connection to the peer
@@ -159,7 +160,7 @@ func (b *bridge) run(ctx context.Context, opening []openwire.Command) error {
 
 // open connects the bridge to its own broker, with the rights of its login.
 func (b *bridge) open() (err error) {
-	if err := b.n.peers.check(b.broker, b.peer); err != nil {
+	if b.entry, err = b.n.peers.enter(b.broker, b.peer); err != nil {
 		return err
 	}
 	connect := func(t *broker.Turn, clientID string, bridge bool) (*broker.Connection, error) {
@@ -199,7 +200,7 @@ func (b *bridge) announce() {
 		return
 	}
 	b.upAt = time.Now()
-	b.leave = b.n.peers.join(&peer{info: b.peer})
+	b.n.peers.publish(b.entry, nil)
 	// What a peer says of itself may include a password.
 	info := *b.peer
 	if info.NetworkProperties = ""; b.accepted {
@@ -288,8 +289,8 @@ func (b *bridge) close() {
 	}
 	if !b.upAt.IsZero() {
 		b.retract(b.reader.turn)
-		b.leave()
 	}
+	b.n.peers.leave(b.entry)
 	b.reader.turn.Flush()
 }
 

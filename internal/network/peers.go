@@ -21,48 +21,50 @@ type peers struct {
 }
 
 type peer struct {
-	info *openwire.BrokerInfo
-
-	// These are set for a one-way bridge that the peer dialled.
-	visitor *visitor
-	since   time.Time
+	info    *openwire.BrokerInfo
+	since   time.Time // zero until its bridge is up
+	visitor *visitor  // set for a one-way bridge that the peer dialled
 }
 
-// check refuses a peer whose id is taken, since a message's path could not tell the two apart.
-func (p *peers) check(own *broker.Broker, info *openwire.BrokerInfo) error {
+// enter refuses a peer whose id is taken, since a message's path could not tell the two apart.
+func (p *peers) enter(own *broker.Broker, info *openwire.BrokerInfo) (*peer, error) {
 	switch {
 	case info.BrokerID == "":
-		return fmt.Errorf("broker %.100q has no id", info.BrokerName)
+		return nil, fmt.Errorf("broker %.100q has no id", info.BrokerName)
 	case info.BrokerID == own.ID() && info.BrokerName == own.Name():
-		return fmt.Errorf("the bridge leads from broker %q to itself, or to one with the same name and id", own.Name())
+		return nil, fmt.Errorf("the bridge leads from broker %q to itself, or to one with the same name and id", own.Name())
 	case info.BrokerID == own.ID():
-		return sameID(own.Name(), info)
+		return nil, sameID(own.Name(), info)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, other := range p.present {
 		if other.info.BrokerID == info.BrokerID && other.info.BrokerName != info.BrokerName {
-			return sameID(other.info.BrokerName, info)
+			return nil, sameID(other.info.BrokerName, info)
 		}
 	}
-	return nil
+	newcomer := &peer{info: info}
+	p.present = append(p.present, newcomer)
+	return newcomer, nil
 }
 
 func sameID(name string, info *openwire.BrokerInfo) error {
 	return fmt.Errorf("brokers %.100q and %.100q both have the id %.100q; give each its own, or none", name, info.BrokerName, info.BrokerID)
 }
 
-func (p *peers) join(newcomer *peer) (leave func()) {
+// publish tells clients of a peer whose bridge is up.
+func (p *peers) publish(which *peer, v *visitor) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.present = append(p.present, newcomer)
+	which.since, which.visitor = time.Now(), v
 	p.tellLocked(false)
-	return func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.present = slices.DeleteFunc(p.present, func(other *peer) bool { return other == newcomer })
-		p.tellLocked(true)
-	}
+}
+
+func (p *peers) leave(which *peer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.present = slices.DeleteFunc(p.present, func(other *peer) bool { return other == which })
+	p.tellLocked(true)
 }
 
 func (p *peers) oneWay() (all []Status) {
@@ -138,7 +140,7 @@ func (a *audience) update(present []*peer) bool {
 	for _, each := range present {
 		info := each.info
 		named := len(a.filter) == 0 || slices.ContainsFunc(a.filter, func(r *regexp.Regexp) bool { return r.MatchString(info.BrokerName) })
-		if named && isSocketURL(info.BrokerURL) && !slices.Contains(urls, info.BrokerURL) {
+		if named && !each.since.IsZero() && isSocketURL(info.BrokerURL) && !slices.Contains(urls, info.BrokerURL) {
 			urls = append(urls, info.BrokerURL)
 		}
 	}

@@ -21,7 +21,6 @@ type reader struct {
 	unanswered int                // opening commands
 	unacked    int                // advisories
 	begun      atomic.Bool
-	leave      func()
 	retract    func(*broker.Turn)
 }
 
