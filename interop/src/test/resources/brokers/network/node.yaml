@@ -1,0 +1,3 @@
+destinations:
+  - queue: "delayed.>"
+    redistribution_delay: 1h
