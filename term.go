@@ -138,9 +138,11 @@ func (s *Server) build(t *term) (err error) {
 		return err
 	}
 	t.advisories = advisory.New(t.broker, advisory.Options{
-		Off:                !s.config.Advisories.On(),
-		AnonymousProducers: s.config.Advisories.AnonymousProducers,
-		URL:                s.ports.url,
+		Off:                        !s.config.Advisories.On(),
+		AnonymousProducers:         s.config.Advisories.AnonymousProducers,
+		VirtualConsumers:           s.config.Advisories.VirtualConsumers,
+		VirtualConsumersOnCreation: s.config.Advisories.VirtualConsumersOnCreation,
+		URL:                        s.ports.url,
 	})
 	return nil
 }

@@ -89,6 +89,9 @@ func (q *queue) feedLocked(t *Turn, a *attachment) bool {
 	if q.needsRefillLocked(q.laneOf(e)) {
 		q.startPagerLocked()
 	}
+	if a.slow != nil && q.waiting == 0 {
+		a.caughtUpLocked(t)
+	}
 	return true
 }
 

@@ -21,7 +21,7 @@ type filter struct {
 func parseSelector(text string) (*selector.Selector, error) {
 	sel, err := selector.Parse(text)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrInvalidSelector, err)
+		return nil, refusal{ErrInvalidSelector, fmt.Errorf("%w, in: %.200s", err, text)}
 	}
 	return sel, nil
 }

@@ -13,12 +13,10 @@ import (
 const maxParkedForwards = 32 * legBytes
 
 // IsBroker reports whether the connection is a bridge, or another broker's.
-func (c *Connection) IsBroker() bool { return c.isBroker() }
-
-func (c *Connection) isBroker() bool { return c.opts.Bridge || c.opts.FromBroker }
+func (c *Connection) IsBroker() bool { return c.opts.Bridge || c.opts.FromBroker }
 
 func (c *Connection) parkingLimit() int {
-	if c.isBroker() {
+	if c.IsBroker() {
 		return maxParkedForwards
 	}
 	return maxParkedBytes
@@ -27,7 +25,7 @@ func (c *Connection) parkingLimit() int {
 // patience has another broker's sends wait for space without end, since a
 // refusal would stop the whole of a Classic bridge.
 func (c *Connection) patience(o *obstacle) (time.Duration, bool) {
-	if c.isBroker() {
+	if c.IsBroker() {
 		return 0, false
 	}
 	return o.patience(&c.b.opts.Limits)

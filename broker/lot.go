@@ -264,7 +264,7 @@ func (q *queue) recoverParcels(c *Courier, refs []store.Ref) (parcels []Parcel, 
 			parcels = append(parcels, Parcel{entry: e, leg: l, arrives: true, doubted: time.Now()})
 			return false
 		})
-		if err != nil {
+		if err := q.pastDamage(err); err != nil {
 			return nil, err
 		}
 	}
