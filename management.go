@@ -1,12 +1,69 @@
 package amqd
 
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/amqd/amqd/internal/admin"
+	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/release"
+)
+
 // management is the HTTP port, which outlives terms.
-type management struct{}
+type management struct {
+	server  *Server
+	node    *view.Node // nil if there is no such port
+	stop    context.CancelFunc
+	serving sync.WaitGroup
+}
 
 // startManagement runs once the data directory is ours, before the first term.
-func (s *Server) startManagement(storage) (*management, error) { return new(management), nil }
+func (s *Server) startManagement(storage) (*management, error) {
+	ctx, stop := context.WithCancel(context.Background())
+	m := &management{server: s, stop: stop}
+	if !slices.ContainsFunc(s.ports.endpoints, func(e config.Endpoint) bool { return e.Protocol == config.ProtocolHTTP }) {
+		return m, nil
+	}
+	m.node = &view.Node{Name: s.config.Name, Version: release.Version(), Started: time.Now(), Logger: s.log}
+	handler, err := admin.New(m.node, s.config)
+	if err != nil {
+		return nil, err
+	}
+	ports, err := s.ports.open(config.ProtocolHTTP)
+	if err != nil {
+		return nil, err
+	}
+	s.onReload(handler.Reload)
+	for _, port := range ports {
+		m.serving.Go(func() { handler.Serve(ctx, port) })
+	}
+	return m, nil
+}
 
-// attach shows a term, whose broker has started. detach returns once no request uses it.
-func (m *management) attach(*term, *bridges) (detach func()) { return func() {} }
+// listen runs before the term's broker starts.
+func (m *management) listen(t *term) {
+	if m.node != nil {
+		t.broker.Listen(&m.node.Feed)
+	}
+}
 
-func (m *management) close() {}
+// attach shows a term whose ports are bound. Requests that are under way at
+// detach end with the broker, whose Close waits for them.
+func (m *management) attach(t *term, _ *bridges) (detach func()) {
+	if m.node == nil {
+		return func() {}
+	}
+	s := m.server
+	return m.node.Attach(view.Parts{
+		Broker: t.broker, Limits: s.config.BrokerOptions().Limits, Store: t.lease.Store, DataDir: s.config.Data,
+		Listeners: s.ports.urls(), Advisories: t.advisories.Alarms,
+	})
+}
+
+func (m *management) close() {
+	m.stop()
+	m.serving.Wait()
+}

@@ -100,6 +100,7 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 	if err != nil {
 		return err
 	}
+	management.listen(t)
 	if err := t.broker.Start(t.lease.Storage); err != nil {
 		return err
 	}
@@ -107,7 +108,6 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 	serving, stop := context.WithCancel(ctx)
 	defer t.work.Wait()
 	defer stop()
-	defer management.attach(t, bridges)()
 
 	// OpenWire comes last, since its port is what tells clients and scripts that the broker is up.
 	if t.ports, err = s.ports.open(config.ProtocolWebSocket, config.ProtocolSTOMP, config.ProtocolAuto, config.ProtocolOpenWire); err != nil {
@@ -115,6 +115,7 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 	}
 	s.serveSTOMP(serving, t)
 	bridges.start(serving, t)
+	defer management.attach(t, bridges)()
 	for _, port := range t.ports {
 		if port.Endpoint.Protocol != config.ProtocolWebSocket {
 			t.work.Go(func() { t.server.Serve(serving, port) })

@@ -1,4 +1,32 @@
 package cli
 
 // operatorCommands are the subcommands that manage a running broker.
-type operatorCommands struct{}
+type operatorCommands struct {
+	Queues        queuesCommand        `cmd:"" group:"Look:" help:"List the queues."`
+	Topics        topicsCommand        `cmd:"" group:"Look:" help:"List the topics."`
+	Consumers     consumersCommand     `cmd:"" group:"Look:" help:"List the consumers, with their rates."`
+	Connections   connectionsCommand   `cmd:"" group:"Look:" help:"List the connections."`
+	Subscriptions subscriptionsCommand `cmd:"" group:"Look:" help:"List the durable subscriptions."`
+	Bridges       bridgesCommand       `cmd:"" group:"Look:" help:"List the bridges to other brokers."`
+	Space         spaceCommand         `cmd:"" group:"Look:" help:"List what holds disk space."`
+	Explain       explainCommand       `cmd:"" group:"Look:" help:"Say why a queue's messages wait, and what to do."`
+
+	Send       sendCommand       `cmd:"" group:"Messages, on any OpenWire broker:" help:"Send a text message."`
+	Receive    receiveCommand    `cmd:"" group:"Messages, on any OpenWire broker:" help:"Consume messages and print them."`
+	Browse     browseCommand     `cmd:"" group:"Messages, on any OpenWire broker:" help:"Print a queue's messages without consuming them."`
+	Advisories advisoriesCommand `cmd:"" group:"Messages, on any OpenWire broker:" help:"Follow what happens in the broker."`
+
+	Purge      purgeCommand      `cmd:"" group:"Change:" help:"Delete a queue's messages."`
+	Move       transferCommand   `cmd:"" group:"Change:" help:"Move a queue's messages to another."`
+	Copy       transferCommand   `cmd:"" group:"Change:" help:"Copy a queue's messages to another."`
+	Retry      retryCommand      `cmd:"" group:"Change:" help:"Send dead letters back to where they failed."`
+	Pause      pauseCommand      `cmd:"" group:"Change:" help:"Stop dispatch from a queue."`
+	Resume     pauseCommand      `cmd:"" group:"Change:" help:"Resume dispatch from a queue."`
+	Disconnect disconnectCommand `cmd:"" group:"Change:" help:"Close a client's connection."`
+	XA         xaCommand         `cmd:"" group:"Change:" name:"xa" help:"List and resolve prepared XA branches."`
+	Backup     backupCommand     `cmd:"" group:"Change:" help:"Save the messages of a running broker to a file."`
+	Restore    restoreCommand    `cmd:"" group:"Change:" help:"Make a data directory from a backup."`
+
+	Completion completionCommand `cmd:"" help:"Print the completion script for bash, zsh or fish."`
+	Complete   completeCommand   `cmd:"" hidden:"" passthrough:""`
+}

@@ -1,0 +1,151 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/openwire"
+)
+
+// A manage.Position is a lane's index above a sequence.
+const sequenceBits = 60
+
+func (e *entry) position() manage.Position {
+	return manage.Position(uint64(e.q.laneIndex(e.priority))<<sequenceBits | e.seq)
+}
+
+// errEnough ends a survey early, and successfully.
+var errEnough = errors.New("enough")
+
+// A survey is a walk that an operator can narrow, resume and interrupt.
+type survey struct {
+	manage.Selection
+	after manage.Position
+	// visit runs under the queue's lock, and pause after each batch without it.
+	visit func(*entry)
+	pause func() error
+}
+
+func (o operator) survey(ctx context.Context, q *queue, s survey) error {
+	missing := make(map[string]bool, len(s.IDs))
+	for _, id := range s.IDs {
+		missing[id] = true
+	}
+	visit := s.visit
+	if len(s.IDs) > 0 {
+		s.visit = func(e *entry) {
+			if id := e.msg.MessageID.String(); missing[id] {
+				delete(missing, id)
+				visit(e)
+			}
+		}
+	}
+	pause := s.pause
+	s.pause = func() error {
+		if err := pause(); err != nil {
+			return err
+		}
+		if len(s.IDs) > 0 && len(missing) == 0 {
+			return errEnough
+		}
+		return o.interrupted(ctx)
+	}
+
+	q.mu.Lock()
+	upTo := q.tail // or a busy producer, or a consumer that rejects retries, could outrun it
+	q.mu.Unlock()
+	after := uint64(s.after) & (1<<sequenceBits - 1)
+	for i := int(s.after >> sequenceBits); i < len(q.lanes); i, after = i+1, 0 {
+		if err := s.run(q, &q.lanes[i], after, upTo); errors.Is(err, errEnough) {
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *survey) run(q *queue, l *lane, after, upTo uint64) error {
+	q.mu.Lock()
+	scan := q.beginScanLocked(l)
+	cursor := scan.cursorLocked(s.Selector, after, min(upTo, l.newest))
+	q.mu.Unlock()
+	defer scan.end()
+	for !cursor.Done() {
+		items, err := cursor.Next()
+		if err != nil {
+			return err
+		}
+		q.mu.Lock()
+		for _, it := range items {
+			if e := scan.currentLocked(it.Handle.(*entry)); e != nil {
+				s.visit(e)
+			}
+		}
+		q.mu.Unlock()
+		if err := s.pause(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// enumerate is a survey whose caller hears of each entry, as describe puts it, with no lock held.
+func enumerate[T any](ctx context.Context, o operator, q *queue, s survey, describe func(*entry) T, visit func(T) bool) error {
+	return o.do(func(t *Turn) error {
+		var batch []T
+		s.visit = func(e *entry) {
+			if q.isScheduler() || !t.expired(e.msg) {
+				batch = append(batch, describe(e))
+			}
+		}
+		s.pause = func() error {
+			for _, each := range batch {
+				if !visit(each) {
+					return errEnough
+				}
+			}
+			batch = batch[:0]
+			return nil
+		}
+		return o.survey(ctx, q, s)
+	})
+}
+
+func (o operator) Browse(ctx context.Context, name openwire.Destination, which manage.Selection, after manage.Position, visit func(manage.Found) bool) error {
+	q, err := o.queue(name)
+	if err != nil {
+		return err
+	}
+	return enumerate(ctx, o, q, survey{Selection: which, after: after}, func(e *entry) manage.Found {
+		return manage.Found{Message: e.msg, Position: e.position(), InFlight: e.state == held}
+	}, visit)
+}
+
+func (o operator) Jobs(ctx context.Context, after manage.Position, visit func(manage.Job) bool) error {
+	return enumerate(ctx, o, o.scheduler, survey{after: after}, describeJob, visit)
+}
+
+func describeJob(e *entry) manage.Job {
+	id, _ := e.msg.Lookup(propertyJobID)
+	left, _ := e.msg.Lookup(propertyRepeatsLeft)
+	_, direct := e.msg.Lookup(propertyDirect)
+	cron, _ := e.msg.Property(propertyCron)
+	job := manage.Job{
+		ID: id.Text(), Destination: e.msg.Destination.String(), Due: time.UnixMilli(e.deadline),
+		RepeatsLeft: left.Int(), Redelivery: direct, Position: e.position(),
+	}
+	job.Cron, _ = cron.(string)
+	job.PeriodMs, _ = integerProperty(e.msg, propertyPeriod, 0, maxScheduledDelay.Milliseconds()) // checked when it was sent
+	return job
+}
+
+func (o operator) JobCount() int64 { return o.scheduler.size() }
+
+func (q *queue) size() int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.waiting + q.inFlight
+}

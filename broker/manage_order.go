@@ -1,0 +1,185 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/openwire"
+)
+
+// An order commits once it has gathered this much. It shares a sync among many
+// messages, but consumers cannot have those that are gathered.
+const (
+	orderCount = 2048
+	orderBytes = 4 << 20
+	orderDelay = 50 * time.Millisecond
+)
+
+// An execution is one manage.Order under way.
+type execution struct {
+	operator
+	manage.Order
+	t        *Turn
+	q        *queue
+	progress *manage.Progress
+
+	gathered  []gathered
+	bytes     int
+	committed time.Time
+}
+
+// gathered is a chosen message. Its entry is held, or nil if the original stays.
+type gathered struct {
+	msg   *openwire.Message
+	entry *entry
+}
+
+func (o operator) Apply(ctx context.Context, order manage.Order, progress *manage.Progress) error {
+	q, err := o.queue(order.Queue)
+	if err != nil {
+		return err
+	}
+	if order.Action == manage.Move || order.Action == manage.Copy {
+		if err := o.checkPlain(order.To); err != nil {
+			return err
+		}
+	}
+	if order.Action == manage.Move && order.To == order.Queue {
+		return refuse(manage.ErrInvalid, "%s cannot be moved to itself", order.Queue)
+	}
+	return o.do(func(t *Turn) error {
+		// Sends that are on their way to the disk count as there.
+		if err := t.wait(func(done Reply) { o.sync(t, done) }); err != nil {
+			return err
+		}
+		x := &execution{operator: o, Order: order, t: t, q: q, progress: progress, committed: time.Now()}
+		err := o.survey(ctx, q, survey{Selection: order.Selection, visit: x.gatherLocked, pause: x.pause})
+		return errors.Join(err, x.commit())
+	})
+}
+
+func (x *execution) atLimit() bool {
+	return x.Limit > 0 && x.progress.Done.Load()+int64(len(x.gathered)) >= x.Limit
+}
+
+func (x *execution) gatherLocked(e *entry) {
+	g := gathered{msg: e.msg}
+	switch {
+	case x.atLimit():
+		return
+	case x.Action == manage.Copy:
+	case e.state == held:
+		x.progress.InFlight.Add(1)
+		return
+	case x.Action == manage.Retry && !manage.IsDeadLetter(e.msg):
+		x.progress.Stranded.Add(1)
+		return
+	default:
+		x.q.holdLocked(e)
+		g.entry = e
+	}
+	x.gathered = append(x.gathered, g)
+	x.bytes += e.msg.Size()
+}
+
+func (x *execution) pause() error {
+	if !x.atLimit() && len(x.gathered) < orderCount && x.bytes < orderBytes && time.Since(x.committed) < orderDelay {
+		return nil
+	}
+	if err := x.commit(); err != nil || !x.atLimit() {
+		return err
+	}
+	return errEnough
+}
+
+// commit makes one change of what is gathered, and gives back what cannot be part of it.
+func (x *execution) commit() error {
+	ch := &change{b: x.Broker, atomic: true}
+	var done int64
+	var left []returned
+	var refused error
+	for _, g := range x.gathered {
+		delivered := x.Action == manage.Purge
+		if !delivered && refused == nil {
+			if delivered, refused = x.deliver(ch, g.msg); !delivered && refused == nil {
+				x.progress.Stranded.Add(1)
+			}
+		}
+		if delivered {
+			done++
+		}
+		switch {
+		case g.entry == nil:
+		case delivered:
+			ch.remove(g.entry)
+		default:
+			left = append(left, returned{entry: g.entry})
+		}
+	}
+	clear(x.gathered)
+	x.gathered, x.bytes = x.gathered[:0], 0
+	requeue(x.t, left)
+	removed := int64(len(ch.removed))
+	if err := x.t.wait(func(done Reply) { ch.commit(x.t, done) }); err != nil {
+		return err
+	}
+	x.q.dest.counters.dequeued.Add(removed)
+	x.progress.Done.Add(done)
+	x.waitForDisk(x.t)
+	x.committed = time.Now()
+	return refused
+}
+
+// deliver adds to ch the arrival of m at its new place. It reports false if nothing would receive it.
+func (x *execution) deliver(ch *change, m *openwire.Message) (bool, error) {
+	m, err := x.reissue(m)
+	if err != nil {
+		return false, err
+	}
+	if m.Destination.IsTemporary() { // where a dead letter failed, and which may go at any moment
+		return false, nil
+	}
+	p := plan{msg: m}
+	if x.Action == manage.Retry && m.Destination.IsQueue() {
+		// Its composites and mirrors had their copies the first time.
+		var d *destination
+		d, err = x.obtain(x.t, m.Destination, nil)
+		p.destinations = []*destination{d}
+	} else {
+		p, err = x.route(x.t, m, nil)
+	}
+	if err != nil || len(x.entries(x.t, nil, p, true)) == 0 {
+		return false, err
+	}
+	// A move within the store takes no more of it, and may be the cure for a full one.
+	if o := x.obstacle(p, nil); o != nil && (x.Action == manage.Copy || o.in != inStore || o.limit != x.opts.Limits.Store || o.final != nil) {
+		return false, o
+	}
+	ch.add(x.t, p)
+	return true, nil
+}
+
+// reissue returns m as it arrives at its new place. It keeps its JMSMessageID,
+// but is a new send to every check for duplicates: a bridge's, a failover
+// client's, and that on dead letters. Any of them would otherwise drop it.
+func (x *execution) reissue(m *openwire.Message) (*openwire.Message, error) {
+	c := new(*m)
+	switch {
+	case x.Action == manage.Retry:
+		var err error
+		if c, err = withProperties(m, nil, manage.CauseProperty, "originalExpiration", "originalDeliveryMode"); err != nil {
+			return nil, err
+		}
+		c.Destination, c.OriginalDestination, c.Expiration = m.OriginalDestination, openwire.Destination{}, 0
+	case manage.IsDeadLetter(m): // which can then still be retried
+		c.Destination = x.To
+	default:
+		c.Destination, c.OriginalDestination = x.To, m.Destination
+	}
+	c.MessageID = x.newMessageID()
+	c.MessageID.TextView = m.MessageID.String()
+	c.TransactionID, c.BrokerPath, c.RedeliveryCounter, c.BrokerInTime = nil, nil, 0, x.t.now()
+	return c, nil
+}

@@ -1,0 +1,233 @@
+package broker
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/openwire"
+)
+
+func (o operator) Connections() (all []manage.Connection) {
+	for _, c := range o.Broker.Connections() {
+		each := manage.Connection{
+			ID: string(c.info.ConnectionID), ClientID: c.info.ClientID, User: c.info.UserName, Since: c.opened,
+			Address: c.opts.RemoteAddress, Listener: c.opts.ListenerURL, Bridge: c.opts.Bridge || c.opts.FromBroker,
+		}
+		c.mu.Lock()
+		c.forgetEndedBranches()
+		each.Consumers, each.Producers, each.Transactions = c.consumers, c.producers, len(c.transactions)
+		for range c.parking.sends {
+			each.HeldSends++
+		}
+		c.mu.Unlock()
+		all = append(all, each)
+	}
+	return all
+}
+
+// sends yields the messages that wait for space.
+func (p *parking) sends(yield func(*openwire.Message) bool) {
+	for _, l := range p.lines {
+		for _, s := range l.steps {
+			if s.msg != nil && !yield(s.msg) {
+				return
+			}
+		}
+	}
+}
+
+func (o operator) Consumers() (all []manage.Consumer) {
+	for _, conn := range o.Broker.Connections() {
+		for _, c := range conn.Consumers() {
+			all = append(all, c.describe())
+		}
+	}
+	return all
+}
+
+func (c *Consumer) describe() manage.Consumer {
+	s, info, conn := c.Stats(), c.info, c.conn
+	slow := make([]string, len(s.Slow))
+	for i, rule := range s.Slow {
+		slow[i] = string(rule)
+	}
+	return manage.Consumer{
+		ID: info.ConsumerID.String(), ConnectionID: string(conn.info.ConnectionID), ClientID: conn.info.ClientID, Address: conn.opts.RemoteAddress,
+		Destination: info.Destination.String(), Selector: info.Selector, Subscription: info.SubscriptionName,
+		Browser: info.Browser, Exclusive: info.Exclusive, Bridge: c.isBridge(), Prefetch: s.Prefetch,
+		Pending: s.Pending, InFlight: s.InFlight, Dispatched: s.Dispatched, Acknowledged: s.Acknowledged, Discarded: s.Discarded,
+		Slow: slow, Info: info,
+	}
+}
+
+func (o operator) Producers() (all []manage.Producer) {
+	for _, c := range o.Broker.Connections() {
+		c.mu.Lock()
+		blocked := map[openwire.ProducerID]bool{}
+		for m := range c.parking.sends {
+			blocked[m.ProducerID] = true
+		}
+		for _, s := range c.sessions {
+			for _, p := range s.producers {
+				all = append(all, manage.Producer{
+					ID: p.info.ProducerID.String(), ConnectionID: string(c.info.ConnectionID), ClientID: c.info.ClientID,
+					Destination: p.info.Destination.String(), Blocked: blocked[p.info.ProducerID], Info: p.info,
+				})
+			}
+		}
+		c.mu.Unlock()
+	}
+	return all
+}
+
+func (o operator) Subscriptions() []manage.Subscription {
+	o.mu.Lock()
+	all, queues := make([]manage.Subscription, len(o.durables)), slices.Collect(maps.Values(o.durables))
+	for i, q := range queues {
+		d := q.sub.durable
+		all[i] = manage.Subscription{ClientID: d.clientID, Name: d.name, Topic: q.name.Name, Selector: d.selector, Active: d.active}
+		if !d.active {
+			all[i].OfflineSince = time.UnixMilli(d.offlineSince)
+		}
+	}
+	o.mu.Unlock()
+	for i, q := range queues {
+		s := &all[i]
+		q.mu.Lock()
+		s.Pending, s.InFlight, s.Enqueued, s.Dequeued, s.StoreBytes = q.waiting, q.inFlight, q.enqueued, q.dequeued, q.bytes[inStore].Load()
+		if len(q.attachments) > 0 {
+			s.ConnectionID = string(q.attachments[0].c.conn.info.ConnectionID)
+		}
+		q.mu.Unlock()
+	}
+	return all
+}
+
+func (o operator) Branches() (all []manage.Branch) {
+	for xid, tx := range o.branches.Range {
+		tx.mu.Lock()
+		if tx.state == txPrepared {
+			branch := manage.Branch{ID: branchID(xid), XID: xid.String(), Since: tx.began, Sends: len(tx.sends), Destinations: []string{}}
+			for name, work := range tx.workLocked() {
+				branch.Acks += work.acks
+				branch.Destinations = append(branch.Destinations, name.String())
+			}
+			slices.Sort(branch.Destinations)
+			all = append(all, branch)
+		}
+		tx.mu.Unlock()
+	}
+	return all
+}
+
+type txWork struct{ sends, acks int }
+
+// workLocked counts what the transaction has done to each destination.
+func (tx *transaction) workLocked() map[openwire.Destination]txWork {
+	work := map[openwire.Destination]txWork{}
+	add := func(name openwire.Destination, sends, acks int) {
+		work[name] = txWork{work[name].sends + sends, work[name].acks + acks}
+	}
+	for _, s := range tx.sends {
+		if s.staged != nil {
+			for _, d := range s.destinations {
+				add(d.name, 1, 0)
+			}
+			continue
+		}
+		for _, name := range s.msg.Destination.Members() {
+			add(name, 1, 0)
+		}
+	}
+	for _, a := range tx.acks {
+		for q, run := range byQueue(a.entries) {
+			add(q.name, 0, len(run))
+		}
+	}
+	return work
+}
+
+func (o operator) TakesDeadLetters(name openwire.Destination) bool {
+	return strings.HasPrefix(name.Name, "ActiveMQ.DLQ") || slices.ContainsFunc(o.opts.Rules, func(r Rule) bool {
+		p := &r.Policy.DeadLetter
+		if p.Strategy != DeadLetterIndividual {
+			return p.Destination == name
+		}
+		return p.Prefix+p.Suffix != "" && strings.HasPrefix(name.Name, p.Prefix) && strings.Contains(name.Name, p.Suffix)
+	})
+}
+
+func (o operator) Space() (all []manage.Holding) {
+	queues := o.allQueues()
+	for _, conn := range o.Broker.Connections() {
+		for _, c := range conn.Consumers() {
+			if c.own != nil && c.own.sub.durable == nil {
+				queues = append(queues, c.own)
+			}
+		}
+	}
+	for _, q := range queues {
+		if stored, spilled := q.bytes[inStore].Load(), q.bytes[inSpill].Load(); stored+spilled > 0 {
+			kind, name := q.holder()
+			all = append(all, manage.Holding{Kind: kind, Name: name, Messages: q.size(), StoreBytes: stored, SpillBytes: spilled})
+		}
+	}
+	staged := manage.Holding{Kind: "transactions", Name: "sent but not committed"}
+	o.eachTransaction(func(tx *transaction, _ *Connection) {
+		for _, s := range tx.sends {
+			if s.staged == nil || s.body == 0 {
+				continue
+			}
+			staged.Messages++
+			for _, e := range s.entries {
+				staged.StoreBytes += int64(e.weight)
+			}
+		}
+	})
+	if staged.Messages > 0 {
+		all = append(all, staged)
+	}
+	slices.SortFunc(all, func(a, b manage.Holding) int {
+		return cmp.Or(cmp.Compare(b.StoreBytes+b.SpillBytes, a.StoreBytes+a.SpillBytes), cmp.Compare(a.Name, b.Name))
+	})
+	return all
+}
+
+func (q *queue) holder() (kind, name string) {
+	switch {
+	case q.isScheduler():
+		return "scheduler", "scheduled messages"
+	case q.sub == nil:
+		return "queue", q.name.Name
+	case q.sub.durable == nil:
+		return "subscriber", q.name.Name
+	}
+	return "subscription", q.sub.durable.clientID + ":" + q.sub.durable.name
+}
+
+// eachTransaction visits those that are open or prepared, each once and under
+// its lock. A prepared branch has no connection.
+func (o operator) eachTransaction(visit func(*transaction, *Connection)) {
+	owners := map[*transaction]*Connection{}
+	for _, tx := range o.branches.Range {
+		owners[tx] = nil
+	}
+	for _, c := range o.Broker.Connections() {
+		c.mu.Lock()
+		for _, tx := range c.transactions {
+			owners[tx] = c
+		}
+		c.mu.Unlock()
+	}
+	for tx, c := range owners {
+		tx.mu.Lock()
+		if tx.state != txOver {
+			visit(tx, c)
+		}
+		tx.mu.Unlock()
+	}
+}

@@ -1,0 +1,215 @@
+// Package admin is the HTTP port: the API, the console, the metrics, the probes,
+// and the pages that tools made for ActiveMQ Classic read.
+//
+// It decides who may ask. What they are told is the concern of package view. A
+// Server outlives the broker's terms, and between them answers 503 to whatever needs one.
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/internal/admin/api"
+	"github.com/amqd/amqd/internal/admin/console"
+	"github.com/amqd/amqd/internal/admin/jolokia"
+	"github.com/amqd/amqd/internal/admin/metrics"
+	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/config"
+)
+
+const (
+	maxRequestBytes = 16 << 20
+	maxHeaderBytes  = 256 << 10 // a selector may be in the URL
+	headerTimeout   = 10 * time.Second
+	requestTimeout  = time.Minute // to read a whole request
+	writeTimeout    = time.Minute // for each part of an answer
+	idleTimeout     = 2 * time.Minute
+)
+
+// A Server answers HTTP for one node.
+type Server struct {
+	node    *view.Node
+	realm   *auth.Realm
+	rules   atomic.Pointer[rules]
+	mux     *http.ServeMux
+	jolokia http.Handler
+}
+
+// New returns a server that admits whom the settings say.
+func New(node *view.Node, settings config.Config) (*Server, error) {
+	realm, err := auth.NewRealm(settings.HTTPSecurity(), node.Logger)
+	if err != nil {
+		return nil, fmt.Errorf("the HTTP port's logins: %w", err)
+	}
+	s := &Server{node: node, realm: realm, mux: http.NewServeMux(), jolokia: jolokia.New(node)}
+	s.rules.Store(newRules(settings))
+	s.mux.Handle(api.Prefix+"/", api.New(node))
+	s.mux.Handle("GET /metrics", metrics.New(node))
+	s.mux.HandleFunc("GET /admin/xml/{page}", s.serveXML)
+	s.mux.Handle("GET /admin/{$}", http.RedirectHandler("../", http.StatusFound)) // Classic's console, in people's bookmarks
+	s.mux.HandleFunc("/debug/pprof/", s.serveProfile)
+	s.mux.Handle("/", console.Handler())
+	return s, nil
+}
+
+// Reload applies new logins and rules. After an error nothing has changed.
+func (s *Server) Reload(settings config.Config) error {
+	if err := s.realm.Reload(settings.HTTPSecurity()); err != nil {
+		return fmt.Errorf("the HTTP port's logins: %w", err)
+	}
+	s.rules.Store(newRules(settings))
+	return nil
+}
+
+// Handle adds a route behind the usual checks. Any method but GET needs an
+// admin group, and is logged. The handler's error, if any, is the answer.
+func (s *Server) Handle(pattern string, handler func(http.ResponseWriter, *http.Request) error) {
+	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		var err error
+		if r.Method == http.MethodGet {
+			err = handler(w, r)
+		} else {
+			err = s.node.Privileged(r.Context(), pattern, logrus.Fields{"path": r.URL.Path}, func() error { return handler(w, r) })
+		}
+		if err != nil {
+			api.WriteError(w, err)
+		}
+	})
+}
+
+// Serve answers on l until ctx ends, and returns once every request has.
+func (s *Server) Serve(ctx context.Context, l net.Listener) {
+	var connections sync.WaitGroup
+	defer connections.Wait()
+	server := &http.Server{
+		Handler:           s,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ErrorLog:          log.New(debugWriter{s.node.Logger}, "", 0),
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       requestTimeout,
+		WriteTimeout:      writeTimeout,
+		IdleTimeout:       idleTimeout,
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				connections.Add(1)
+			case http.StateClosed:
+				connections.Done()
+			}
+		},
+	}
+	defer server.Close()
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+		s.node.Logger.WithError(err).Error("the HTTP port has stopped")
+	}
+}
+
+// debugWriter takes net/http's complaints. But for a panic, they are of port scans and failed handshakes.
+type debugWriter struct{ log logrus.FieldLogger }
+
+func (w debugWriter) Write(line []byte) (int, error) {
+	if text := strings.TrimSpace(string(line)); strings.HasPrefix(text, "http: panic") {
+		w.log.Error(text)
+	} else {
+		w.log.Debug(text)
+	}
+	return len(line), nil
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
+	w = pacedWriter{w}
+	header := w.Header()
+	header.Set("Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Cache-Control", "no-store")
+	switch r.URL.Path {
+	case "/healthz":
+		_, _ = io.WriteString(w, "ok\n") // the client has gone
+		return
+	case "/readyz":
+		s.serveReadiness(w)
+		return
+	}
+	caller, ok := s.admit(w, r)
+	if !ok {
+		return
+	}
+	r = r.WithContext(view.WithCaller(r.Context(), caller))
+	if strings.HasPrefix(r.URL.Path, jolokia.Prefix) { // whose paths a ServeMux would clean
+		s.jolokia.ServeHTTP(w, r)
+	} else {
+		s.mux.ServeHTTP(w, r)
+	}
+}
+
+func (s *Server) serveReadiness(w http.ResponseWriter) {
+	text := "ready"
+	if term, err := s.node.Active(); err != nil || term.Broker.Err() != nil {
+		text = "not ready"
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+	if s.node.Replication != nil {
+		r := s.node.Replication()
+		text += fmt.Sprintf(": %s, lag %d", r.Role, r.Lag)
+	}
+	_, _ = fmt.Fprintln(w, text) // the client has gone
+}
+
+// serveProfile leaves out the command line, which may hold a password.
+func (s *Server) serveProfile(w http.ResponseWriter, r *http.Request) {
+	if !s.rules.Load().pprof {
+		api.Refuse(w, http.StatusNotFound, "profiles are off; set http.pprof to serve them")
+		return
+	}
+	err := s.node.Privileged(r.Context(), "profile", logrus.Fields{"path": r.URL.Path}, func() error {
+		switch strings.TrimPrefix(r.URL.Path, "/debug/pprof/") {
+		case "profile":
+			pprof.Profile(w, r)
+		case "trace":
+			pprof.Trace(w, r)
+		default:
+			pprof.Index(w, r)
+		}
+		return nil
+	})
+	if err != nil {
+		api.WriteError(w, err)
+	}
+}
+
+// A pacedWriter bounds how long a client may leave an answer unread, rather
+// than how long the answer takes: a backup or a purge may take an hour.
+type pacedWriter struct{ http.ResponseWriter }
+
+func (w pacedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w pacedWriter) WriteHeader(status int) {
+	w.extend()
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w pacedWriter) Write(p []byte) (int, error) {
+	w.extend()
+	return w.ResponseWriter.Write(p)
+}
+
+func (w pacedWriter) extend() {
+	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout)) // the write will fail too
+}

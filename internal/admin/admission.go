@@ -1,0 +1,156 @@
+package admin
+
+import (
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/amqd/amqd/internal/admin/api"
+	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/config"
+)
+
+// rules are the settings of the HTTP port. They are never changed.
+type rules struct {
+	hosts          []string // patterns, in lower case
+	adminGroups    []string
+	remote         bool // without a login
+	pprof          bool
+	guardsMessages bool // the broker has permissions, which reading over HTTP must not get around
+}
+
+func newRules(c config.Config) *rules {
+	c = c.WithDefaults()
+	r := &rules{
+		hosts: []string{"localhost", "*.localhost"}, adminGroups: c.HTTP.AdminGroups,
+		remote: c.HTTP.AllowRemoteWithoutLogin, pprof: c.HTTP.Pprof, guardsMessages: c.Security.Permissions != nil,
+	}
+	names := slices.Clone(c.HTTP.AllowedHosts)
+	if own, err := os.Hostname(); err == nil {
+		names = append(names, own)
+	}
+	for _, e := range c.Endpoints() {
+		if e.Protocol == config.ProtocolHTTP {
+			names = append(names, e.Address)
+		}
+	}
+	for _, name := range names {
+		r.hosts = append(r.hosts, hostName(strings.TrimSpace(name)))
+	}
+	return r
+}
+
+// hostName returns host[:port] in lower case, without its port, brackets or final dot.
+func hostName(hostPort string) string {
+	if host, _, err := net.SplitHostPort(hostPort); err == nil {
+		hostPort = host
+	}
+	return strings.ToLower(strings.TrimSuffix(strings.Trim(hostPort, "[]"), "."))
+}
+
+// admit returns who asks, or answers with a refusal.
+func (s *Server) admit(w http.ResponseWriter, r *http.Request) (view.Caller, bool) {
+	rules, open := s.rules.Load(), s.realm.Open()
+	var refusal string
+	switch {
+	case open && !rules.remote && !isLoopback(r.RemoteAddr):
+		refusal = "no user is configured, so only this machine is served; add a user, or set http.allow_remote_without_login"
+	case !rules.knows(r, open):
+		refusal = fmt.Sprintf("this broker does not answer to the host name %.100q; add it to http.allowed_hosts", hostName(r.Host))
+	case isCrossSite(r):
+		refusal = "requests from other sites' pages are refused"
+	}
+	if refusal != "" {
+		api.Refuse(w, http.StatusForbidden, refusal)
+		return view.Caller{}, false
+	}
+	if open {
+		return view.Caller{Address: r.RemoteAddr, Admin: true, Reader: true}, true
+	}
+
+	var certificates []*x509.Certificate
+	if r.TLS != nil {
+		certificates = r.TLS.PeerCertificates
+	}
+	user, password, given := r.BasicAuth()
+	refusal = "a login is needed"
+	if given || certificates != nil { // a browser always tries without one first, which is no failure
+		principal, err := s.realm.Login(r.Context(), user, password, certificates, r.RemoteAddr)
+		if err == nil {
+			admin := slices.ContainsFunc(rules.adminGroups, principal.InGroup)
+			return view.Caller{User: principal.Name(), Address: r.RemoteAddr, Admin: admin, Reader: admin || !rules.guardsMessages}, true
+		}
+		refusal = err.Error()
+		s.node.Logger.WithField("address", r.RemoteAddr).Warn("a login to the HTTP port failed")
+	}
+	w.Header().Set("WWW-Authenticate", `Basic realm="amqd", charset="UTF-8"`)
+	api.Refuse(w, http.StatusUnauthorized, refusal)
+	return view.Caller{}, false
+}
+
+func isLoopback(remote string) bool {
+	address, err := netip.ParseAddrPort(remote)
+	return err == nil && address.Addr().Unmap().IsLoopback()
+}
+
+// privateSuffixes end names that no outsider can register.
+var privateSuffixes = []string{".svc", ".cluster.local", ".internal"}
+
+// knows reports whether the request's Host is one of this broker's. A page that
+// has pointed its own name at this machine is same-origin, and only this stops it.
+func (rules *rules) knows(r *http.Request, open bool) bool {
+	host := hostName(r.Host)
+	if _, err := netip.ParseAddr(host); err == nil || host == "" {
+		return true
+	}
+	if r.TLS != nil && hostName(r.TLS.ServerName) == host && !open {
+		return true // a browser has checked the name against our certificate
+	}
+	private := !strings.Contains(host, ".") || slices.ContainsFunc(privateSuffixes, func(s string) bool { return strings.HasSuffix(host, s) })
+	return private && !open || slices.ContainsFunc(rules.hosts, func(pattern string) bool {
+		matched, _ := path.Match(pattern, host) // a bad pattern matches nothing
+		return matched
+	})
+}
+
+// isCrossSite reports whether a browser sends the request for another site's
+// page. A link may open the console's first page, which holds no data.
+func isCrossSite(r *http.Request) bool {
+	if r.Method == http.MethodGet && (r.URL.Path == "/" || r.URL.Path == "/admin/") {
+		return false
+	}
+	switch r.Header.Get("Sec-Fetch-Site") {
+	case "same-origin", "none":
+		return false
+	case "":
+	default:
+		return true
+	}
+	// Browsers leave Sec-Fetch-Site out of plain HTTP to other machines.
+	for _, header := range []string{"Origin", "Referer"} {
+		if source := r.Header.Get(header); source != "" {
+			return !isOwnOrigin(source, r.Host)
+		}
+	}
+	return false
+}
+
+// isOwnOrigin also accepts the "localhost" and "http://localhost" that scripts send to satisfy Classic.
+func isOwnOrigin(source, host string) bool {
+	u, err := url.Parse(source)
+	if !strings.Contains(source, "://") { // no browser's, unless it is "null"
+		u, err = url.Parse("//" + source)
+	}
+	if err != nil {
+		return false
+	}
+	name := hostName(u.Host)
+	return strings.EqualFold(u.Host, host) || u.Port() == "" && (name == "localhost" || name == "127.0.0.1")
+}

@@ -1,0 +1,47 @@
+package api
+
+import (
+	"slices"
+
+	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/openwire"
+)
+
+func (c *call) listConnections() (any, error)   { return page(c.query, c.Connections, "client_id") }
+func (c *call) listProducers() (any, error)     { return page(c.query, c.Producers, "destination") }
+func (c *call) listSubscriptions() (any, error) { return page(c.query, c.Subscriptions, "client_id") }
+func (c *call) listBridges() (any, error)       { return page(c.query, c.Network, "name") }
+func (c *call) listBranches() (any, error)      { return page(c.query, c.Branches, "since") }
+func (c *call) listSpace() (any, error)         { return page(c.query, c.Space, "-store_bytes") }
+
+func (c *call) listConsumers() (any, error) {
+	measure, slow, advisory := c.query.flag("measure"), c.query.flag("slow"), c.query.flag("advisory")
+	var name openwire.Destination
+	if text := c.query.text("destination"); text != "" {
+		var err error
+		name, err = parseDestination(text, openwire.KindQueue)
+		c.query.fail(err)
+	}
+	return page(c.query, func() []manage.Consumer {
+		return slices.DeleteFunc(c.RatedConsumers(c.r.Context(), measure), func(each manage.Consumer) bool {
+			if name.IsZero() {
+				// Every Java connection has one, which would bury the rest.
+				return slow && len(each.Slow) == 0 || !advisory && view.IsAdvisory(each.Info.Destination)
+			}
+			return slow && len(each.Slow) == 0 || !view.Draws(each.Info, name)
+		})
+	}, "destination")
+}
+
+func (c *call) disconnect() (any, error) {
+	return nil, c.Disconnect(c.r.Context(), c.r.PathValue("id"))
+}
+
+func (c *call) unsubscribe() (any, error) {
+	return nil, c.Unsubscribe(c.r.Context(), c.r.PathValue("client"), c.r.PathValue("name"))
+}
+
+func (c *call) resolve() (any, error) {
+	return nil, c.Resolve(c.r.Context(), c.r.PathValue("id"), c.verb() == "commit")
+}

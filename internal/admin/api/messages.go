@@ -1,0 +1,141 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/openwire"
+)
+
+const (
+	// searchFor bounds a browse, which may have to read a whole queue to fill its page.
+	searchFor      = 5 * time.Minute
+	defaultMaxBody = 4 << 10
+	// A page of messages ends early once it has about maxPageBytes.
+	maxPageBytes = 16 << 20
+)
+
+func (c *call) browse() (any, error) {
+	name, nameErr := c.destination()
+	which, selectorErr := selection(c.query.text("selector"), c.query.all("id"))
+	after, maxBody := c.query.position("after"), c.query.number("max_body", defaultMaxBody, 0, maxPageBytes)
+	run := Run[view.Message]{Items: []view.Message{}, limit: c.query.limit()}
+	if err := cmp.Or(nameErr, selectorErr, c.query.done()); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(c.r.Context(), searchFor)
+	defer cancel()
+	bytes := 0
+	err := c.Browse(ctx, name, which, after, func(found manage.Found) bool {
+		if run.full() {
+			return false
+		}
+		m := view.Describe(found.Message, maxBody)
+		m.InFlight = found.InFlight
+		run.add(m, found.Position)
+		if bytes += min(m.BodyBytes, maxBody) + len(found.Message.MarshalledProperties); bytes >= maxPageBytes {
+			run.limit = len(run.Items)
+		}
+		return true
+	})
+	return run, err
+}
+
+// Draft is a message to send.
+type Draft struct {
+	Text          *string        `json:"text"`
+	Bytes         []byte         `json:"bytes"`
+	Properties    map[string]any `json:"properties"`
+	Persistent    *bool          `json:"persistent"` // true if absent
+	Priority      *uint8         `json:"priority"`   // 4 if absent
+	TTLMs         int64          `json:"ttl_ms"`
+	CorrelationID string         `json:"correlation_id"`
+	ReplyTo       string         `json:"reply_to"`
+	Type          string         `json:"type"`
+	Group         string         `json:"group"`
+}
+
+func (d *Draft) message(to openwire.Destination) (m *openwire.Message, err error) {
+	optional := func(s string) openwire.NullString { return openwire.NullString{String: s, Valid: s != ""} }
+	m = &openwire.Message{
+		Destination: to, Persistent: d.Persistent == nil || *d.Persistent, Priority: *cmp.Or(d.Priority, new(uint8(4))),
+		CorrelationID: optional(d.CorrelationID), Type: optional(d.Type), GroupID: optional(d.Group),
+	}
+	switch {
+	case (d.Text == nil) == (d.Bytes == nil):
+		return nil, invalid("a message needs text or bytes, and not both")
+	case m.Priority > 9:
+		return nil, invalid("priority is %d, but must be from 0 to 9", m.Priority)
+	case d.TTLMs < 0 || d.TTLMs > math.MaxInt64/int64(time.Millisecond):
+		return nil, invalid("ttl_ms is %d, which is no time to live", d.TTLMs)
+	case d.Text != nil:
+		m.SetText(*d.Text)
+	default:
+		m.SetBytes(d.Bytes)
+	}
+	if d.ReplyTo != "" {
+		if m.ReplyTo, err = parseDestination(d.ReplyTo, openwire.KindQueue); err != nil {
+			return nil, err
+		}
+	}
+	for name, value := range d.Properties {
+		if d.Properties[name], err = view.Property(value); err != nil {
+			return nil, invalid("property %.50q: %w", name, err)
+		}
+	}
+	if err := m.SetProperties(d.Properties); err != nil {
+		return nil, invalid("%w", err)
+	}
+	return m, nil
+}
+
+func (c *call) send() (any, error) {
+	var draft Draft
+	name, err := c.destination()
+	if err := cmp.Or(err, ReadJSON(c.r, &draft)); err != nil {
+		return nil, err
+	}
+	m, err := draft.message(name)
+	if err != nil {
+		return nil, err
+	}
+	id, err := c.Send(c.r.Context(), m, time.Duration(draft.TTLMs)*time.Millisecond)
+	return map[string]string{"id": id}, err
+}
+
+func (c *call) deleteMessage() (any, error) {
+	return c.at(func(name openwire.Destination) error {
+		var progress manage.Progress
+		id := c.r.PathValue("id")
+		err := c.Apply(c.r.Context(), manage.Order{Action: manage.Purge, Queue: name, Selection: manage.Selection{IDs: []string{id}}}, &progress)
+		switch {
+		case err != nil, progress.Done.Load() > 0:
+			return err
+		case progress.InFlight.Load() > 0:
+			return fmt.Errorf("message %.200s is %w: a consumer holds it", id, manage.ErrInUse)
+		}
+		return fmt.Errorf("message %.200s: %w in %s", id, manage.ErrNotFound, name)
+	})
+}
+
+func (c *call) listJobs() (any, error) {
+	after, run := c.query.position("after"), Run[manage.Job]{Items: []manage.Job{}, limit: c.query.limit()}
+	if err := c.query.done(); err != nil {
+		return nil, err
+	}
+	err := c.Jobs(c.r.Context(), after, func(job manage.Job) bool {
+		if run.full() {
+			return false
+		}
+		run.add(job, job.Position)
+		return true
+	})
+	return run, err
+}
+
+func (c *call) deleteJob() (any, error) { return nil, c.DeleteJob(c.r.Context(), c.r.PathValue("id")) }

@@ -1,0 +1,707 @@
+openapi: 3.0.3
+info:
+  title: amqd management API
+  version: "1"
+  description: |
+    Once any user is configured, every request needs a Basic login, and every change an admin group.
+    A failure is a Problem. 400 is a bad request, 401 a missing login, 403 a refusal, 404 an unknown name,
+    409 something in use, 413 a body over 16 MiB, 503 a node with no active broker, and 507 a full target.
+    Answers may gain fields. A request with an unknown field or parameter is refused.
+servers:
+  - url: /api/v1
+security:
+  - basic: []
+  - {}
+paths:
+  /broker:
+    get:
+      summary: Describe the node
+      description: Answers with no active broker too, and then has only the required fields.
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Broker"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /queues:
+    get:
+      summary: List the queues
+      parameters:
+        - $ref: "#/components/parameters/search"
+        - $ref: "#/components/parameters/sort"
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/measure"
+        - $ref: "#/components/parameters/dead_letters"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Destinations"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}:
+    get:
+      summary: Describe a queue
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Destination"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      summary: Create a queue, unless it exists
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      summary: Delete a queue that has no consumer, with its messages
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}/explanation:
+    get:
+      summary: Say why messages wait
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Explanation"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}/messages:
+    get:
+      summary: Browse, in delivery order
+      description: A page ends early at about 16 MiB. Follow next until it is absent.
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/selector"
+        - $ref: "#/components/parameters/message_id"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/max_body"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      summary: Send a message
+      parameters:
+        - $ref: "#/components/parameters/name"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Draft"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Sent"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}/messages/{id}:
+    delete:
+      summary: Delete one message
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/id"
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}/purge:
+    post:
+      summary: Delete messages
+      parameters:
+        - $ref: "#/components/parameters/name"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Order"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}/move:
+    post:
+      summary: Move messages
+      parameters:
+        - $ref: "#/components/parameters/name"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Order"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}/copy:
+    post:
+      summary: Copy messages
+      parameters:
+        - $ref: "#/components/parameters/name"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Order"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}/retry:
+    post:
+      summary: Send dead letters back to where they failed
+      parameters:
+        - $ref: "#/components/parameters/name"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Order"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}/pause:
+    post:
+      summary: Stop dispatch from the queues that the name or pattern matches
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}/resume:
+    post:
+      summary: Resume dispatch
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Problem"}
+  /topics:
+    get:
+      summary: List the topics
+      parameters:
+        - $ref: "#/components/parameters/search"
+        - $ref: "#/components/parameters/sort"
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/measure"
+        - $ref: "#/components/parameters/dead_letters"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Destinations"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /topics/{name}:
+    get:
+      summary: Describe a topic
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Destination"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      summary: Create a topic, unless it exists
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      summary: Delete a topic that has no consumer, with its messages
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Problem"}
+  /topics/{name}/messages:
+    post:
+      summary: Send a message
+      parameters:
+        - $ref: "#/components/parameters/name"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Draft"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Sent"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /connections:
+    get:
+      summary: List the connections
+      parameters:
+        - $ref: "#/components/parameters/search"
+        - $ref: "#/components/parameters/sort"
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Connections"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /connections/{id}:
+    delete:
+      summary: Close a connection
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Problem"}
+  /consumers:
+    get:
+      summary: List the consumers and browsers
+      parameters:
+        - $ref: "#/components/parameters/search"
+        - $ref: "#/components/parameters/sort"
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/measure"
+        - $ref: "#/components/parameters/destination"
+        - $ref: "#/components/parameters/slow"
+        - $ref: "#/components/parameters/advisory"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Consumers"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /producers:
+    get:
+      summary: List the producers
+      parameters:
+        - $ref: "#/components/parameters/search"
+        - $ref: "#/components/parameters/sort"
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Producers"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /subscriptions:
+    get:
+      summary: List the durable subscriptions
+      parameters:
+        - $ref: "#/components/parameters/search"
+        - $ref: "#/components/parameters/sort"
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Subscriptions"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /subscriptions/{client}/{name}:
+    delete:
+      summary: Delete an offline durable subscription, with its messages
+      parameters:
+        - $ref: "#/components/parameters/client"
+        - $ref: "#/components/parameters/name"
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Problem"}
+  /bridges:
+    get:
+      summary: List the bridges
+      parameters:
+        - $ref: "#/components/parameters/search"
+        - $ref: "#/components/parameters/sort"
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Bridges"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /jobs:
+    get:
+      summary: List the scheduled messages, in order of arrival
+      parameters:
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Jobs"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /jobs/{id}:
+    delete:
+      summary: Delete a scheduled message
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Problem"}
+  /branches:
+    get:
+      summary: List the prepared XA branches
+      parameters:
+        - $ref: "#/components/parameters/search"
+        - $ref: "#/components/parameters/sort"
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Branches"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /branches/{id}/commit:
+    post:
+      summary: Commit a prepared branch
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Problem"}
+  /branches/{id}/rollback:
+    post:
+      summary: Roll a prepared branch back
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Problem"}
+  /space:
+    get:
+      summary: List what holds disk space
+      parameters:
+        - $ref: "#/components/parameters/search"
+        - $ref: "#/components/parameters/sort"
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Holdings"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /advisories:
+    get:
+      summary: List the latest 500 advisory events
+      description: Trouble is always recorded, and routine events for 30 seconds after each request. Here after is an event's number.
+      parameters:
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Events"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /backup:
+    get:
+      summary: Download a backup
+      description: Needs an admin group.
+      responses:
+        "200": {description: A gzipped tar for amqd restore, content: {application/gzip: {schema: {type: string, format: binary}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /openapi.yaml:
+    get:
+      summary: Get this description
+      responses:
+        "200": {description: OK, content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Problem"}
+components:
+  securitySchemes:
+    basic: {type: http, scheme: basic}
+  parameters:
+    name: {name: name, in: path, required: true, schema: {type: string}, description: Percent-encoded}
+    id: {name: id, in: path, required: true, schema: {type: string}}
+    client: {name: client, in: path, required: true, schema: {type: string}}
+    search: {name: search, in: query, schema: {type: string}, description: "Only items with this in a text field, in any letter case"}
+    sort: {name: sort, in: query, schema: {type: string}, description: "Any field; a leading - reverses"}
+    offset: {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
+    after: {name: after, in: query, schema: {type: string}, description: The next of the answer before}
+    measure: {name: measure, in: query, schema: {type: boolean}, description: "Wait a second for rates, if nobody has asked for them in the last minute"}
+    dead_letters: {name: dead_letters, in: query, schema: {type: boolean}, description: Only those that take dead letters}
+    destination: {name: destination, in: query, schema: {type: string}, description: "Only those of this queue, or of topic://NAME"}
+    slow: {name: slow, in: query, schema: {type: boolean}, description: Only the slow ones}
+    advisory: {name: advisory, in: query, schema: {type: boolean}, description: Include those of advisory topics}
+    selector: {name: selector, in: query, schema: {type: string}}
+    message_id: {name: id, in: query, schema: {type: array, items: {type: string}}, description: Only these JMSMessageIDs}
+    max_body: {name: max_body, in: query, schema: {type: integer, minimum: 0, maximum: 16777216, default: 4096}, description: Bytes of each body}
+  responses:
+    Problem: {description: A failure, content: {application/json: {schema: {$ref: "#/components/schemas/Problem"}}}}
+    Outcome:
+      description: |
+        Each batch is atomic, so whatever happens, a message is in one place or the other. Closing the connection stops the work.
+        With "Accept: application/x-ndjson", long work sends a line twice a second; the last is finished, and may have an error.
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Outcome"}}
+        application/x-ndjson: {schema: {$ref: "#/components/schemas/Outcome"}}
+  schemas:
+    Problem:
+      type: object
+      required: [error]
+      properties:
+        error: {type: string}
+        line: {type: integer, format: int64, description: "Of the fault in a selector, from 1"}
+        column: {type: integer, format: int64}
+    Broker:
+      type: object
+      required: [name, version, started, active, replication, caller]
+      properties:
+        name: {type: string}
+        version: {type: string}
+        started: {type: string, format: date-time}
+        active: {type: boolean}
+        replication: {nullable: true, allOf: [{$ref: "#/components/schemas/Replication"}]}
+        caller: {$ref: "#/components/schemas/Caller"}
+        id: {type: string}
+        listeners: {type: object, additionalProperties: true, description: "URLs by name"}
+        problems: {type: array, items: {type: string}, description: "What keeps the whole broker from taking messages"}
+        queues: {type: integer, format: int64}
+        topics: {type: integer, format: int64}
+        connections: {type: integer, format: int64}
+        consumers: {type: integer, format: int64}
+        slow_consumers: {type: integer, format: int64}
+        producers: {type: integer, format: int64}
+        held_sends: {type: integer, format: int64}
+        branches: {type: integer, format: int64}
+        jobs: {type: integer, format: int64}
+        messages: {type: integer, format: int64, description: "In queues"}
+        dead_letters: {type: integer, format: int64}
+        enqueued: {type: integer, format: int64}
+        dequeued: {type: integer, format: int64}
+        memory: {$ref: "#/components/schemas/Usage"}
+        store: {$ref: "#/components/schemas/Usage"}
+        spill: {$ref: "#/components/schemas/Usage"}
+        disk_bytes: {type: integer, format: int64, description: "Of the store's files, garbage included"}
+        disk_free_bytes: {type: integer, format: int64}
+    Caller:
+      type: object
+      properties:
+        user: {type: string}
+        admin: {type: boolean, description: "May change things"}
+        reader: {type: boolean, description: "May read messages"}
+    Usage:
+      type: object
+      properties:
+        bytes: {type: integer, format: int64}
+        limit: {type: integer, format: int64, description: "Zero is none"}
+    Replication:
+      type: object
+      properties:
+        id: {type: string}
+        role: {type: string}
+        leader: {type: string}
+        term: {type: integer, format: int64}
+        lag: {type: integer, format: int64, description: "Log entries behind"}
+        peers: {type: array, items: {$ref: "#/components/schemas/Peer"}}
+    Peer:
+      type: object
+      properties:
+        id: {type: string}
+        address: {type: string}
+        role: {type: string}
+        lag: {type: integer, format: int64}
+        reachable: {type: boolean}
+    Destinations:
+      type: object
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Destination"}}
+        total: {type: integer, format: int64}
+        offset: {type: integer, format: int64}
+    Destination:
+      type: object
+      properties:
+        name: {type: string, description: "A temporary one's has its prefix"}
+        temporary: {type: boolean}
+        dead_letters: {type: boolean, description: "A policy may send them here"}
+        paused: {type: boolean}
+        size: {type: integer, format: int64, description: "Waiting and in flight, for a topic over its subscriptions"}
+        in_flight: {type: integer, format: int64}
+        consumers: {type: integer, format: int64}
+        producers: {type: integer, format: int64}
+        enqueued: {type: integer, format: int64}
+        dispatched: {type: integer, format: int64}
+        dequeued: {type: integer, format: int64}
+        expired: {type: integer, format: int64}
+        discarded: {type: integer, format: int64}
+        memory_bytes: {type: integer, format: int64}
+        store_bytes: {type: integer, format: int64}
+        spill_bytes: {type: integer, format: int64}
+        enqueue_rate: {type: number, nullable: true, description: "A second, or null until it has been measured"}
+        dequeue_rate: {type: number, nullable: true}
+    Explanation:
+      type: object
+      properties:
+        queue: {type: string}
+        summary: {type: string}
+        waiting: {type: integer, format: int64}
+        in_flight: {type: integer, format: int64}
+        examined: {type: integer, format: int64, description: "Waiting messages that were looked at, in at most two seconds"}
+        findings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+    Finding:
+      type: object
+      properties:
+        cause: {type: string, description: "One of those in docs/explain.md"}
+        text: {type: string}
+        details: {type: array, items: {type: string}}
+        remedy: {type: string}
+    Messages:
+      type: object
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Message"}}
+        next: {type: string}
+    Message:
+      type: object
+      properties:
+        id: {type: string}
+        destination: {type: string}
+        original_destination: {type: string}
+        reply_to: {type: string}
+        correlation_id: {type: string}
+        type: {type: string}
+        group: {type: string}
+        user: {type: string}
+        timestamp: {type: string, format: date-time}
+        expires: {type: string, format: date-time}
+        priority: {type: integer, format: int64}
+        persistent: {type: boolean}
+        redeliveries: {type: integer, format: int64}
+        in_flight: {type: boolean}
+        cause: {type: string, description: "Of a dead letter"}
+        properties: {type: object, additionalProperties: true}
+        kind: {type: string, description: "plain, bytes, map, object, stream, text or blob"}
+        body_bytes: {type: integer, format: int64}
+        body: {nullable: true, description: "Text, a blob's URL, a map or a list, with bytes and objects in base64"}
+        truncated: {type: boolean}
+        error: {type: string, description: "Why a part cannot be read"}
+    Draft:
+      type: object
+      properties:
+        text: {type: string}
+        bytes: {type: string, format: byte, description: "In place of text"}
+        properties: {type: object, additionalProperties: true, description: "Strings, numbers and booleans"}
+        persistent: {type: boolean, description: "True if absent"}
+        priority: {type: integer, format: int64, description: "4 if absent"}
+        ttl_ms: {type: integer, format: int64}
+        correlation_id: {type: string}
+        reply_to: {type: string}
+        type: {type: string}
+        group: {type: string}
+    Sent:
+      type: object
+      properties:
+        id: {type: string}
+    Order:
+      type: object
+      properties:
+        selector: {type: string}
+        ids: {type: array, items: {type: string}, description: "With neither this nor a selector, every message is chosen"}
+        to: {type: string, description: "For move and copy: a queue, or topic://NAME"}
+        limit: {type: integer, format: int64}
+    Outcome:
+      type: object
+      properties:
+        done: {type: integer, format: int64}
+        in_flight: {type: integer, format: int64, description: "Left, as a consumer or transaction holds them"}
+        stranded: {type: integer, format: int64, description: "Left, as nothing would have received them"}
+        finished: {type: boolean}
+        error: {type: string}
+    Connections:
+      type: object
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Connection"}}
+        total: {type: integer, format: int64}
+        offset: {type: integer, format: int64}
+    Connection:
+      type: object
+      properties:
+        id: {type: string}
+        client_id: {type: string}
+        user: {type: string}
+        address: {type: string}
+        listener: {type: string}
+        since: {type: string, format: date-time}
+        bridge: {type: boolean}
+        consumers: {type: integer, format: int64}
+        producers: {type: integer, format: int64}
+        transactions: {type: integer, format: int64, description: "Open ones"}
+        held_sends: {type: integer, format: int64, description: "That wait for space"}
+    Consumers:
+      type: object
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Consumer"}}
+        total: {type: integer, format: int64}
+        offset: {type: integer, format: int64}
+    Consumer:
+      type: object
+      properties:
+        id: {type: string}
+        connection_id: {type: string}
+        client_id: {type: string}
+        address: {type: string}
+        destination: {type: string}
+        selector: {type: string}
+        subscription: {type: string, description: "If durable"}
+        browser: {type: boolean}
+        exclusive: {type: boolean}
+        bridge: {type: boolean}
+        prefetch: {type: integer, format: int64}
+        pending: {type: integer, format: int64}
+        in_flight: {type: integer, format: int64}
+        dispatched: {type: integer, format: int64}
+        acknowledged: {type: integer, format: int64}
+        discarded: {type: integer, format: int64}
+        slow: {type: array, items: {type: string}, description: "The rules that find it slow: rate, prefetch or ack"}
+        rate: {type: number, nullable: true, description: "Acknowledgements a second"}
+    Producers:
+      type: object
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Producer"}}
+        total: {type: integer, format: int64}
+        offset: {type: integer, format: int64}
+    Producer:
+      type: object
+      properties:
+        id: {type: string}
+        connection_id: {type: string}
+        client_id: {type: string}
+        destination: {type: string}
+        blocked: {type: boolean}
+    Subscriptions:
+      type: object
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Subscription"}}
+        total: {type: integer, format: int64}
+        offset: {type: integer, format: int64}
+    Subscription:
+      type: object
+      properties:
+        client_id: {type: string}
+        name: {type: string}
+        topic: {type: string}
+        selector: {type: string}
+        active: {type: boolean}
+        connection_id: {type: string}
+        offline_since: {type: string, format: date-time}
+        pending: {type: integer, format: int64}
+        in_flight: {type: integer, format: int64}
+        enqueued: {type: integer, format: int64}
+        dequeued: {type: integer, format: int64}
+        store_bytes: {type: integer, format: int64}
+    Bridges:
+      type: object
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Bridge"}}
+        total: {type: integer, format: int64}
+        offset: {type: integer, format: int64}
+    Bridge:
+      type: object
+      properties:
+        name: {type: string}
+        url: {type: string}
+        remote_name: {type: string}
+        remote_id: {type: string}
+        connected: {type: boolean}
+        duplex: {type: boolean}
+        inbound: {type: boolean, description: "The other broker made it"}
+        since: {type: string, format: date-time}
+        error: {type: string}
+        forwarded: {type: integer, format: int64}
+        received: {type: integer, format: int64}
+        demands: {type: integer, format: int64}
+    Jobs:
+      type: object
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Job"}}
+        next: {type: string}
+    Job:
+      type: object
+      properties:
+        id: {type: string}
+        destination: {type: string}
+        due: {type: string, format: date-time}
+        cron: {type: string}
+        period_ms: {type: integer, format: int64}
+        repeats_left: {type: integer, format: int64, description: "-1 is without end"}
+        redelivery: {type: boolean, description: "The broker's retry of a rejected message"}
+    Branches:
+      type: object
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Branch"}}
+        total: {type: integer, format: int64}
+        offset: {type: integer, format: int64}
+    Branch:
+      type: object
+      properties:
+        id: {type: string, description: "FORMAT:GLOBAL:QUALIFIER, the last two in hex"}
+        xid: {type: string, description: "As Classic shows it"}
+        since: {type: string, format: date-time, description: "Its beginning, or the broker's start"}
+        sends: {type: integer, format: int64}
+        acks: {type: integer, format: int64}
+        destinations: {type: array, items: {type: string}}
+    Holdings:
+      type: object
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Holding"}}
+        total: {type: integer, format: int64}
+        offset: {type: integer, format: int64}
+    Holding:
+      type: object
+      properties:
+        kind: {type: string, description: "queue, subscription, subscriber, scheduler or transactions"}
+        name: {type: string}
+        messages: {type: integer, format: int64}
+        store_bytes: {type: integer, format: int64}
+        spill_bytes: {type: integer, format: int64}
+    Events:
+      type: object
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Event"}}
+        next: {type: string}
+    Event:
+      type: object
+      properties:
+        number: {type: integer, format: int64}
+        time: {type: string, format: date-time}
+        kind: {type: string}
+        trouble: {type: boolean}
+        destination: {type: string}
+        text: {type: string}
+        count: {type: integer, format: int64, description: "Of like events in a row"}

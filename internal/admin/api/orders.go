@@ -1,0 +1,133 @@
+package api
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/openwire"
+)
+
+// ProgressType, in an order's Accept header, asks for an Outcome on a line of
+// its own now and then while the order runs, and a last one that is Finished.
+const ProgressType = "application/x-ndjson"
+
+const progressEvery = 500 * time.Millisecond
+
+// Order is the body of a purge, move, copy or retry. Empty, it chooses every message.
+type Order struct {
+	Selector string   `json:"selector,omitempty"`
+	IDs      []string `json:"ids,omitempty"`
+	To       string   `json:"to,omitempty"`
+	Limit    *int64   `json:"limit,omitempty"`
+}
+
+// Outcome is how far an order has come.
+type Outcome struct {
+	Done     int64  `json:"done"`
+	InFlight int64  `json:"in_flight"`
+	Stranded int64  `json:"stranded"`
+	Finished bool   `json:"finished"`
+	Error    string `json:"error,omitempty"`
+}
+
+func outcome(p *manage.Progress, finished bool) Outcome {
+	return Outcome{Done: p.Done.Load(), InFlight: p.InFlight.Load(), Stranded: p.Stranded.Load(), Finished: finished}
+}
+
+func (c *call) readOrder() (order manage.Order, err error) {
+	var given Order
+	order.Action = manage.Action(c.verb())
+	order.Queue, err = c.destination()
+	if err := cmp.Or(err, ReadJSON(c.r, &given)); err != nil {
+		return order, err
+	}
+	switch needsTarget := order.Action == manage.Move || order.Action == manage.Copy; {
+	// Either would pass for "all", and comes of a script that found nothing to do.
+	case given.IDs != nil && len(given.IDs) == 0:
+		return order, invalid("ids is empty; leave it out to choose every message")
+	case given.Limit != nil && *given.Limit < 1:
+		return order, invalid("limit must be at least 1; leave it out for none")
+	case needsTarget && given.To == "":
+		return order, invalid(`a %s needs "to"`, order.Action)
+	case !needsTarget && given.To != "":
+		return order, invalid(`a %s takes no "to"`, order.Action)
+	case needsTarget:
+		if order.To, err = parseDestination(given.To, openwire.KindQueue); err != nil {
+			return order, err
+		}
+	}
+	if given.Limit != nil {
+		order.Limit = *given.Limit
+	}
+	order.Selection, err = selection(given.Selector, given.IDs)
+	return order, err
+}
+
+func (c *call) order() (any, error) {
+	order, err := c.readOrder()
+	if err != nil {
+		return nil, err
+	}
+	var progress manage.Progress
+	result := make(chan error, 1)
+	go func() { result <- c.Apply(c.r.Context(), order, &progress) }()
+
+	var ticks <-chan time.Time
+	if c.r.Header.Get("Accept") == ProgressType {
+		ticks = time.Tick(progressEvery)
+	}
+	for streaming := false; ; streaming = true {
+		select {
+		case <-ticks:
+			c.report(outcome(&progress, false))
+		case err := <-result:
+			last := outcome(&progress, true)
+			if err != nil && last.Done > 0 {
+				err = fmt.Errorf("stopped after %d messages: %w", last.Done, err)
+			}
+			if !streaming {
+				return last, err
+			}
+			if err != nil {
+				last.Error = err.Error()
+			}
+			c.report(last)
+			return answered{}, nil
+		}
+	}
+}
+
+// report ignores errors: a client that has gone ends the request's context, and so the order.
+func (c *call) report(o Outcome) {
+	c.w.Header().Set("Content-Type", ProgressType)
+	_ = json.NewEncoder(c.w).Encode(o)
+	_ = http.NewResponseController(c.w).Flush()
+}
+
+func (c *call) backup() (any, error) {
+	out := &attachment{w: c.w}
+	err := c.Backup(c.r.Context(), out)
+	if err != nil && out.begun {
+		panic(http.ErrAbortHandler) // the one way to tell the client that what it has is not all
+	}
+	return answered{}, err
+}
+
+// An attachment sets its headers at its first byte, so that an earlier failure can be told as usual.
+type attachment struct {
+	w     http.ResponseWriter
+	begun bool
+}
+
+func (a *attachment) Write(p []byte) (int, error) {
+	if !a.begun {
+		a.begun = true
+		a.w.Header().Set("Content-Type", "application/gzip")
+		a.w.Header().Set("Content-Disposition", `attachment; filename="amqd-backup.tar.gz"`)
+	}
+	return a.w.Write(p)
+}

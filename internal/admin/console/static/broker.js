@@ -1,0 +1,129 @@
+// The pages of the broker as a whole.
+
+import { confirmed, get, isAdmin, path, session } from './api.js';
+import { Chart } from './chart.js';
+import { connectionTable, consumerTable, destination } from './clients.js';
+import { queueTable, tables } from './destinations.js';
+import { badge, button, fill, h, heading, tile } from './dom.js';
+import { age, bytes, number, rate, time } from './format.js';
+import { queueLink } from './messages.js';
+import { Rows, Table, actions, amount, text } from './table.js';
+
+const card = (title, ...content) => h('section', { class: 'card' }, h('div', { class: 'bar' }, h('h2', null, title)), content);
+
+// These two go on recording while other pages are open.
+const depth = new Chart('Messages in queues', ['depth'], number);
+const flow = new Chart('Rate', ['in', 'out'], rate);
+let before;
+
+export function record(broker) {
+  if (!broker.active) return;
+  const now = { ...broker, at: performance.now() };
+  if (before && now.at - before.at < 500) return;
+  const growth = field => before && Math.max(now[field] - before[field], 0) * 1000 / (now.at - before.at);
+  depth.add(now.messages);
+  flow.add(growth('enqueued'), growth('dequeued'));
+  before = now;
+}
+
+function usage(label, { bytes: used, limit }) {
+  return tile(label, bytes(used), { bad: limit > 0 && used >= limit, extra: limit > 0 && h('meter', { value: used / limit, high: 0.8, optimum: 0, title: `of ${bytes(limit)}` }) });
+}
+
+export function overviewPage() {
+  const tiles = h('div', { class: 'tiles' });
+  const deepest = queueTable({ title: 'Deepest queues', limit: 8, search: false });
+  return {
+    nodes: [heading('Overview'), tiles, h('div', { class: 'columns' }, depth.node, flow.node), deepest.node],
+    refresh() {
+      const b = session.broker;
+      if (b.active) {
+        fill(tiles, tile('Queues', number(b.queues), { href: '#/queues' }), tile('Connections', number(b.connections), { href: '#/connections' }),
+          tile('Slow consumers', number(b.slow_consumers), { href: '#/consumers', bad: b.slow_consumers > 0 }),
+          tile('Dead letters', number(b.dead_letters), { href: '#/dead-letters', bad: b.dead_letters > 0 }),
+          tile('Blocked sends', number(b.held_sends), { href: '#/connections', bad: b.held_sends > 0 }), usage('Memory', b.memory), usage('Store', b.store));
+      }
+      return deepest.refresh();
+    },
+  };
+}
+
+export const consumersPage = () => tables(heading('Consumers'),
+  consumerTable({ title: 'Slow consumers', query: { slow: true }, limit: 10, search: false, empty: 'No consumer is slow.' }), consumerTable({ title: 'All consumers' }));
+
+export const connectionsPage = () => tables(heading('Connections'), connectionTable());
+
+export function advisoriesPage() {
+  const rows = new Rows([
+    { title: 'Time', cell: e => time(e.time) },
+    { title: 'Advisory', cell: e => [badge(e.kind, e.trouble ? 'bad' : 'dim'), e.count > 1 && ` × ${number(e.count)}`] },
+    { title: 'Destination', cell: e => destination(e.destination) },
+    { title: 'What happened', cell: e => h('span', { title: e.text }, e.text) },
+  ], e => e.number, 'Nothing yet.');
+  const trouble = h('input', { type: 'checkbox', change: () => dispatchEvent(new Event('changed')) });
+  return {
+    nodes: [heading('Advisories', h('label', null, trouble, ' Trouble only')), card('Trouble is always recorded, and the rest while this page is open', rows.node)],
+    async refresh() {
+      const { items } = await get('advisories');
+      rows.show(items.filter(e => e.trouble || !trouble.checked).reverse().slice(0, 200));
+    },
+  };
+}
+
+export function networkPage() {
+  const bridges = new Table({
+    title: 'Bridges', source: 'bridges', key: b => `${b.name} ${b.url}`, sort: 'name', empty: 'This broker has no bridges.',
+    columns: [
+      text('Bridge', 'name'), text('Broker', 'remote_name'), text('Address', 'url'),
+      text('State', 'connected', b => b.connected ? badge(`up for ${age(b.since)}`, 'good') : [badge('down', 'bad'), h('span', { title: b.error }, ` ${b.error}`)]),
+      text('Direction', 'duplex', b => b.duplex ? 'both ways' : b.inbound ? 'inbound' : 'outbound'),
+      amount('Demands', 'demands'), amount('Forwarded', 'forwarded'), amount('Received', 'received'),
+    ],
+  });
+  const nodes = new Rows([
+    { title: 'Node', cell: p => p.id }, { title: 'Address', cell: p => p.address },
+    { title: 'Role', cell: p => p.reachable ? badge(p.role, 'good') : badge('unreachable', 'bad') }, { title: 'Lag', cell: p => number(p.lag), right: true },
+  ], p => p.id, 'This broker is not replicated.');
+  return {
+    nodes: [heading('Network'), bridges.node, card('Replication', nodes.node)],
+    refresh() {
+      const r = session.broker.replication;
+      nodes.show(r ? [{ ...r, address: 'this node', reachable: true }, ...r.peers ?? []] : []);
+      return bridges.refresh();
+    },
+  };
+}
+
+export function storagePage() {
+  const tiles = h('div', { class: 'tiles' });
+  const space = new Table({
+    title: 'What holds disk space', source: 'space', key: s => `${s.kind} ${s.name}`, sort: '-store_bytes', limit: 10, empty: 'Nothing.',
+    columns: [
+      text('Name', 'name', s => s.kind === 'queue' ? queueLink(s.name) : s.name), text('Kind', 'kind'),
+      amount('Messages', 'messages'), amount('Stored', 'store_bytes', bytes), amount('Spilled', 'spill_bytes', bytes),
+    ],
+  });
+  const resolve = (b, verb, route) => button(verb, () =>
+    confirmed(`${verb} ${b.xid}?`, 'Do this only if its transaction manager decided so, or is gone.', verb, 'POST', path`branches/${b.id}/${route}`), 'danger');
+  const branches = new Table({
+    title: 'Prepared XA branches', source: 'branches', key: b => b.id, sort: 'since', limit: 10, search: false, empty: 'None.',
+    columns: [
+      text('Branch', 'id'), text('Age', 'since', b => age(b.since)), text('Destinations', 'destinations', b => b.destinations.join(', ')),
+      amount('Sent', 'sends'), amount('Consumed', 'acks'), actions(b => isAdmin() && [resolve(b, 'Commit', 'commit'), resolve(b, 'Roll back', 'rollback')]),
+    ],
+  });
+  const jobs = new Rows([
+    { title: 'Job', cell: j => j.id }, { title: 'Destination', cell: j => destination(j.destination) }, { title: 'Due', cell: j => time(j.due) },
+    { title: 'Repeats', cell: j => j.cron || (j.repeats_left < 0 ? 'for ever' : number(j.repeats_left)) },
+    actions(j => isAdmin() && button('Delete', () => confirmed('Delete this scheduled message?', j.id, 'Delete', 'DELETE', path`jobs/${j.id}`), 'danger')),
+  ], j => j.id, 'None.');
+  return {
+    nodes: [heading('Storage'), tiles, space.node, branches.node, card('The first 50 scheduled messages', jobs.node)],
+    async refresh() {
+      const b = session.broker;
+      const [{ items }] = await Promise.all([get('jobs', { limit: 50 }), space.refresh(), branches.refresh()]);
+      jobs.show(items);
+      fill(tiles, usage('Store', b.store), usage('Spill', b.spill), tile('Files', bytes(b.disk_bytes)), tile('Free on disk', bytes(b.disk_free_bytes)), tile('Scheduled', number(b.jobs)));
+    },
+  };
+}

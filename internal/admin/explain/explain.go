@@ -1,0 +1,101 @@
+// Package explain says in plain words why a queue's messages wait, and what to do.
+//
+// It only reasons: the facts are the broker's to gather.
+package explain
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/amqd/amqd/internal/manage"
+)
+
+// An Explanation is the answer for one queue.
+type Explanation struct {
+	Queue    string    `json:"queue"`
+	Summary  string    `json:"summary"`
+	Waiting  int64     `json:"waiting"`
+	InFlight int64     `json:"in_flight"`
+	Examined int64     `json:"examined"`
+	Findings []Finding `json:"findings"` // the most decisive is first
+}
+
+// A Finding is one cause.
+type Finding struct {
+	Cause   Cause    `json:"cause"`
+	Text    string   `json:"text"`
+	Details []string `json:"details"`
+	Remedy  string   `json:"remedy"`
+}
+
+// A Cause names a kind of Finding for scripts.
+type Cause string
+
+// The causes.
+const (
+	Unreadable          Cause = "unreadable"
+	Paused              Cause = "paused"
+	DeadLetters         Cause = "dead_letters"
+	NoConsumer          Cause = "no_consumer"
+	NoMatch             Cause = "no_match"
+	ExclusiveOwner      Cause = "exclusive_owner"
+	GroupOwner          Cause = "group_owner"
+	PreparedTransaction Cause = "prepared_transaction"
+	OpenTransaction     Cause = "open_transaction"
+	PrefetchFull        Cause = "prefetch_full"
+	NotReading          Cause = "not_reading"
+	Unacknowledged      Cause = "unacknowledged"
+	SlowConsumer        Cause = "slow_consumer"
+	Redistribution      Cause = "redistribution"
+	NotForwarded        Cause = "not_forwarded"
+	Unconfirmed         Cause = "unconfirmed"
+	FlowControl         Cause = "flow_control"
+)
+
+// An inquiry is the facts, as of one moment.
+type inquiry struct {
+	manage.Facts
+	now        time.Time
+	showValues bool
+}
+
+// Of explains the facts. Only with showValues does it quote a message's properties.
+func Of(facts manage.Facts, showValues bool) Explanation {
+	q := &inquiry{facts, time.Now(), showValues}
+	e := Explanation{Queue: q.Queue, Waiting: q.Waiting, InFlight: q.InFlight, Examined: q.Examined, Findings: []Finding{}}
+	for _, check := range []func() *Finding{
+		q.unreadable, q.paused, q.deadLetters, q.noConsumer, q.noMatch, q.exclusiveOwner, q.groupOwner, q.preparedTransaction, q.openTransaction,
+		q.prefetchFull, q.notReading, q.unacknowledged, q.slowConsumer, q.bridges, q.unconfirmed, q.flowControl,
+	} {
+		if f := check(); f != nil {
+			f.Details = abridged(f.Details)
+			e.Findings = append(e.Findings, *f)
+		}
+	}
+	e.Summary = q.summary(len(e.Findings) > 0)
+	return e
+}
+
+func (q *inquiry) summary(found bool) string {
+	if q.Waiting+q.InFlight == 0 {
+		return fmt.Sprintf("%s is empty, and has %s.", q.Queue, count(len(q.Consumers), "consumer"))
+	}
+	text := fmt.Sprintf("%s has %s waiting and %s in flight, with %s.", q.Queue, count(q.Waiting, "message"), number(q.InFlight), count(len(q.Consumers), "consumer"))
+	if !q.Oldest.IsZero() {
+		text += fmt.Sprintf(" The oldest has waited %s.", q.age(q.Oldest))
+	}
+	if !found {
+		text += " Nothing holds them up: consumers have room, and are being served."
+	}
+	return text
+}
+
+// maxDetails keeps a thousand consumers from burying the answer.
+const maxDetails = 10
+
+func abridged(details []string) []string {
+	if len(details) <= maxDetails {
+		return append([]string{}, details...)
+	}
+	return append(details[:maxDetails:maxDetails], fmt.Sprintf("and %s more", number(len(details)-maxDetails)))
+}

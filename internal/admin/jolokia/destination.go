@@ -1,0 +1,132 @@
+package jolokia
+
+import (
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
+)
+
+func (s *session) destinationName(d openwire.Destination) name {
+	return s.brokerName().with("destinationType", d.Kind.String(), "destinationName", encode(d.Name))
+}
+
+// candidates spares a poll of one queue from listing them all.
+func (s *session) candidates(pattern name) []broker.DestinationStats {
+	kind, _ := pattern.value("destinationType")
+	named, _ := pattern.value("destinationName")
+	for _, d := range []openwire.Destination{openwire.Queue(named), openwire.Topic(named)} {
+		if d.Kind.String() == kind && !strings.ContainsAny(named, "*?") {
+			if stats, err := s.Stat(d); err == nil {
+				return []broker.DestinationStats{stats}
+			}
+		}
+	}
+	return s.Stats()
+}
+
+func (s *session) destinationBeans(pattern name) (beans []bean) {
+	measures, subscribers, all := view.Measures(), sync.OnceValue(s.subscribers), s.candidates(pattern)
+	for i := range all {
+		stats, d := &all[i], all[i].Destination
+		attributes := func() map[string]any {
+			a := make(map[string]any, len(measures)+5)
+			a["Name"], a["MemoryLimit"], a["DLQ"] = d.Name, stats.MemoryLimit, s.TakesDeadLetters(d)
+			a["Subscriptions"] = func() any {
+				return references(subscribers(), func(c subscriber) (name, bool) {
+					if !view.Draws(c.Info, d) {
+						return name{}, false
+					}
+					return s.consumerName(c), true
+				})
+			}
+			for _, m := range measures {
+				a[m.Attribute] = m.Of(stats)
+			}
+			if d.IsQueue() {
+				a["Paused"] = stats.Paused
+			}
+			return a
+		}
+		beans = append(beans, bean{name: s.destinationName(d), attributes: attributes, operations: func() operations { return s.destinationOperations(d) }})
+	}
+	return beans
+}
+
+func (s *session) destinationOperations(d openwire.Destination) operations {
+	// The forms with a user and a password ignore them: the HTTP login has been checked.
+	sendText := func(a arguments) (any, error) { return s.send(d, nil, a.text(0)) }
+	sendWithHeaders := func(a arguments) (any, error) { return s.send(d, a[0], a.text(1)) }
+	ops := operations{
+		"resetStatistics()":                         func(arguments) (any, error) { return nil, s.ResetCounters(s.ctx, d) },
+		"sendTextMessage(String)":                   sendText,
+		"sendTextMessage(String,String,String)":     sendText,
+		"sendTextMessage(Map,String)":               sendWithHeaders,
+		"sendTextMessage(Map,String,String,String)": sendWithHeaders,
+	}
+	if !d.IsQueue() {
+		return ops
+	}
+	ops["pause()"] = func(arguments) (any, error) { return nil, s.SetPaused(s.ctx, d, true) }
+	ops["resume()"] = func(arguments) (any, error) { return nil, s.SetPaused(s.ctx, d, false) }
+	ops["browse()"] = func(arguments) (any, error) { return s.browse(d, "") }
+	ops["browse(String)"] = func(a arguments) (any, error) { return s.browse(d, a.text(0)) }
+	for signature, form := range orderForms {
+		ops[signature] = func(a arguments) (any, error) { return s.order(d, form, a) }
+	}
+	return ops
+}
+
+// An orderForm is an operation on messages, and what each of its arguments is.
+type orderForm struct {
+	action     manage.Action
+	parameters string
+}
+
+var orderForms = map[string]orderForm{
+	"purge()":                                   {manage.Purge, ""},
+	"removeMessage(String)":                     {manage.Purge, "id"},
+	"removeMatchingMessages(String)":            {manage.Purge, "selector"},
+	"removeMatchingMessages(String,int)":        {manage.Purge, "selector limit"},
+	"moveMessageTo(String,String)":              {manage.Move, "id to"},
+	"moveMatchingMessagesTo(String,String)":     {manage.Move, "selector to"},
+	"moveMatchingMessagesTo(String,String,int)": {manage.Move, "selector to limit"},
+	"copyMessageTo(String,String)":              {manage.Copy, "id to"},
+	"copyMatchingMessagesTo(String,String)":     {manage.Copy, "selector to"},
+	"copyMatchingMessagesTo(String,String,int)": {manage.Copy, "selector to limit"},
+	"retryMessage(String)":                      {manage.Retry, "id"},
+	"retryMessages()":                           {manage.Retry, ""},
+}
+
+func (s *session) order(queue openwire.Destination, form orderForm, a arguments) (any, error) {
+	order := manage.Order{Action: form.action, Queue: queue}
+	for i, parameter := range strings.Fields(form.parameters) {
+		var err error
+		switch given := a.text(i); parameter {
+		case "id":
+			order.IDs = []string{given}
+		case "selector":
+			order.Selector, err = selector.Parse(given)
+		case "to":
+			order.To, err = openwire.ParseDestination(given, openwire.KindQueue)
+		case "limit": // as in Classic, zero or less is none
+			order.Limit, err = strconv.ParseInt(given, 10, 64)
+		}
+		if err != nil {
+			return nil, badRequest("%s: %v", parameter, err)
+		}
+	}
+	var progress manage.Progress
+	switch err := s.Apply(s.ctx, order, &progress); {
+	case err != nil, form == orderForms["purge()"]:
+		return nil, err
+	case order.IDs != nil:
+		return progress.Done.Load() > 0, nil
+	}
+	return progress.Done.Load(), nil
+}

@@ -1,0 +1,120 @@
+package view
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/openwire"
+)
+
+func (t *Term) change(ctx context.Context, action string, name openwire.Destination, do func() error) error {
+	return t.node.Privileged(ctx, action, logrus.Fields{"destination": name.String()}, do)
+}
+
+// Create makes a destination, unless it exists.
+func (t *Term) Create(ctx context.Context, name openwire.Destination) error {
+	return t.change(ctx, "create", name, func() error { return t.op.Create(name) })
+}
+
+// Delete removes a destination that has no consumer, with its messages.
+func (t *Term) Delete(ctx context.Context, name openwire.Destination) error {
+	return t.change(ctx, "delete", name, func() error { return t.op.Delete(name) })
+}
+
+// ResetCounters zeroes those of one destination, or of all if name is zero.
+func (t *Term) ResetCounters(ctx context.Context, name openwire.Destination) error {
+	return t.change(ctx, "reset", name, func() error { return t.op.ResetCounters(name) })
+}
+
+// SetPaused stops or resumes dispatch from the queues that name matches.
+func (t *Term) SetPaused(ctx context.Context, name openwire.Destination, paused bool) error {
+	action := "resume"
+	if paused {
+		action = "pause"
+	}
+	return t.change(ctx, action, name, func() error {
+		if t.Broker.SetPaused(name, paused) == 0 {
+			return fmt.Errorf("%s: %w", name, manage.ErrNotFound)
+		}
+		return nil
+	})
+}
+
+// Send sends m, with a time to live unless that is zero, and returns its JMSMessageID.
+func (t *Term) Send(ctx context.Context, m *openwire.Message, ttl time.Duration) (id string, err error) {
+	fields := logrus.Fields{"destination": m.Destination.String()}
+	err = t.node.Privileged(ctx, "send", fields, func() error {
+		if m.Timestamp = time.Now().UnixMilli(); ttl > 0 {
+			m.Expiration = m.Timestamp + ttl.Milliseconds()
+		}
+		sent, err := t.op.Send(m)
+		if err == nil {
+			id = sent.String()
+			fields["message"] = id
+		}
+		return err
+	})
+	return id, err
+}
+
+// Apply purges, moves, copies or retries messages.
+func (t *Term) Apply(ctx context.Context, order manage.Order, progress *manage.Progress) error {
+	fields := logrus.Fields{"destination": order.Queue.String()}
+	if !order.To.IsZero() {
+		fields["to"] = order.To.String()
+	}
+	if order.Selector != nil {
+		fields["selector"] = order.Selector.String()
+	}
+	if len(order.IDs) > 0 {
+		fields["ids"] = fmt.Sprintf("%.500s", fmt.Sprint(order.IDs))
+	}
+	return t.node.Privileged(ctx, string(order.Action), fields, func() error {
+		err := t.op.Apply(ctx, order, progress)
+		fields["messages"] = progress.Done.Load()
+		return err
+	})
+}
+
+// Disconnect closes a client's connection.
+func (t *Term) Disconnect(ctx context.Context, id string) error {
+	return t.node.Privileged(ctx, "disconnect", logrus.Fields{"connection": id}, func() error {
+		return t.op.Disconnect(openwire.ConnectionID(id))
+	})
+}
+
+// Unsubscribe deletes an offline durable subscription, with its messages.
+func (t *Term) Unsubscribe(ctx context.Context, clientID, name string) error {
+	return t.node.Privileged(ctx, "unsubscribe", logrus.Fields{"client": clientID, "subscription": name}, func() error {
+		return t.op.Unsubscribe(clientID, name)
+	})
+}
+
+// DeleteJob removes a scheduled message.
+func (t *Term) DeleteJob(ctx context.Context, id string) error {
+	return t.node.Privileged(ctx, "unschedule", logrus.Fields{"job": id}, func() error { return t.op.DeleteJob(id) })
+}
+
+// Resolve commits or rolls back a prepared XA branch.
+func (t *Term) Resolve(ctx context.Context, id string, commit bool) error {
+	action := "rollback"
+	if commit {
+		action = "commit"
+	}
+	return t.node.Privileged(ctx, action, logrus.Fields{"branch": id}, func() error { return t.op.Resolve(id, commit) })
+}
+
+// Backup writes an archive of the store as of now.
+func (t *Term) Backup(ctx context.Context, w io.Writer) error {
+	return t.node.Privileged(ctx, "backup", nil, func() error {
+		if t.Store == nil {
+			return fmt.Errorf("%w: this broker keeps its messages in memory only, so there is nothing to back up", manage.ErrInvalid)
+		}
+		return t.Store.Backup(ctx, w)
+	})
+}

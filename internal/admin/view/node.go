@@ -1,0 +1,154 @@
+// Package view is the management layer: what amqd shows of a broker, and the
+// changes that it lets an operator make.
+//
+// The API, Jolokia, the metrics and the console all go through it, so every
+// change is checked against the Caller and logged in one place. It knows no HTTP.
+package view
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+// A Node is one amqd process, which has an active broker for a Term at a time.
+// Set the exported fields before use.
+type Node struct {
+	Name, Version string
+	Started       time.Time
+	Logger        logrus.FieldLogger
+	// Replication, if set, describes the node's place in its cluster.
+	Replication func() Replication
+
+	Feed Feed
+	term atomic.Pointer[Term]
+}
+
+// Parts is what a Term is made of. Only Broker is needed.
+type Parts struct {
+	Broker    *broker.Broker
+	Limits    broker.Limits
+	Store     *store.Store // nil in memory
+	DataDir   string
+	Listeners map[string]string // URLs by name
+	// Advisories counts what was published, or would have been, by advisory topic.
+	Advisories func() map[openwire.Destination]int64
+	Bridges    func() []Bridge
+}
+
+// A Term is one life of the broker.
+type Term struct {
+	Parts
+	node *Node
+	op   manage.Operator
+
+	destinationRates meter[destinationKey]
+	consumerRates    meter[string]
+}
+
+// Attach makes a started broker the active one, until detach is called.
+func (n *Node) Attach(parts Parts) (detach func()) {
+	t := &Term{Parts: parts, node: n, op: parts.Broker.Operator()}
+	n.term.Store(t)
+	return func() { n.term.CompareAndSwap(t, nil) }
+}
+
+// Active returns the current term, or manage.ErrUnavailable.
+func (n *Node) Active() (*Term, error) {
+	if t := n.term.Load(); t != nil {
+		return t, nil
+	}
+	if n.Replication != nil {
+		if r := n.Replication(); r.Leader != "" && r.Leader != r.ID {
+			return nil, fmt.Errorf("%w: this node is a %s; ask node %s", manage.ErrUnavailable, r.Role, r.Leader)
+		}
+	}
+	return nil, fmt.Errorf("%w: it is starting, stopping or standing by", manage.ErrUnavailable)
+}
+
+// Replication is a node's place in its cluster.
+type Replication struct {
+	ID     string `json:"id"`
+	Role   string `json:"role"`
+	Leader string `json:"leader"`
+	Term   uint64 `json:"term"`
+	Lag    int64  `json:"lag"` // log entries that it is behind
+	Peers  []Peer `json:"peers"`
+}
+
+// Peer is another node of the cluster, as this one sees it.
+type Peer struct {
+	ID        string `json:"id"`
+	Address   string `json:"address"`
+	Role      string `json:"role"`
+	Lag       int64  `json:"lag"`
+	Reachable bool   `json:"reachable"`
+}
+
+// Bridge is one link to another broker.
+type Bridge struct {
+	Name       string    `json:"name"`
+	URL        string    `json:"url"`
+	RemoteName string    `json:"remote_name"`
+	RemoteID   string    `json:"remote_id"`
+	Connected  bool      `json:"connected"`
+	Duplex     bool      `json:"duplex"`
+	Inbound    bool      `json:"inbound"` // the other broker made it
+	Since      time.Time `json:"since,omitzero"`
+	Error      string    `json:"error"`
+	Forwarded  int64     `json:"forwarded"`
+	Received   int64     `json:"received"`
+	Demands    int       `json:"demands"`
+}
+
+// ErrForbidden is wrapped by the refusal of a Caller who lacks a right.
+var ErrForbidden = errors.New("forbidden")
+
+// A Caller is who asks. The zero value may neither change anything nor read messages.
+type Caller struct {
+	User    string `json:"user"`
+	Address string `json:"-"`
+	Admin   bool   `json:"admin"`
+	Reader  bool   `json:"reader"` // of messages
+}
+
+type callerKey struct{}
+
+// WithCaller returns the context for c's request.
+func WithCaller(ctx context.Context, c Caller) context.Context {
+	return context.WithValue(ctx, callerKey{}, c)
+}
+
+// CallerOf returns who made a request.
+func CallerOf(ctx context.Context) Caller {
+	c, _ := ctx.Value(callerKey{}).(Caller)
+	return c
+}
+
+// Privileged runs do if the caller is an administrator, and logs what came of
+// it, with whatever do has added to fields.
+func (n *Node) Privileged(ctx context.Context, action string, fields logrus.Fields, do func() error) error {
+	c := CallerOf(ctx)
+	var err error
+	if c.Admin {
+		err = do()
+	} else {
+		err = fmt.Errorf("%w: user %q is in no admin group, which %s needs; see http.admin_groups", ErrForbidden, c.User, action)
+	}
+	entry := n.Logger.WithFields(fields).WithFields(logrus.Fields{"action": action, "user": c.User, "address": c.Address})
+	if err != nil {
+		entry.WithError(err).Warn("an operator's request failed")
+	} else {
+		entry.Info("an operator's request was carried out")
+	}
+	return err
+}

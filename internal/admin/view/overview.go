@@ -1,0 +1,135 @@
+package view
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/amqd/amqd/broker"
+)
+
+// Overview is the whole node at one moment.
+type Overview struct {
+	Name        string       `json:"name"`
+	Version     string       `json:"version"`
+	Started     time.Time    `json:"started"`
+	Active      bool         `json:"active"`
+	Replication *Replication `json:"replication"`
+	*Totals                  // nil unless Active
+}
+
+// Totals sums up an active broker. The counters are of the destinations that
+// exist now, advisory topics aside.
+type Totals struct {
+	ID            string            `json:"id"`
+	Listeners     map[string]string `json:"listeners"`
+	Problems      []string          `json:"problems"`
+	Queues        int               `json:"queues"`
+	Topics        int               `json:"topics"`
+	Connections   int               `json:"connections"`
+	Consumers     int               `json:"consumers"`
+	SlowConsumers int               `json:"slow_consumers"`
+	Producers     int               `json:"producers"`
+	HeldSends     int               `json:"held_sends"`
+	Branches      int               `json:"branches"`
+	Jobs          int64             `json:"jobs"`
+	Messages      int64             `json:"messages"` // in queues
+	DeadLetters   int64             `json:"dead_letters"`
+	Enqueued      int64             `json:"enqueued"`
+	Dequeued      int64             `json:"dequeued"`
+	Memory        Usage             `json:"memory"`
+	Store         Usage             `json:"store"`
+	Spill         Usage             `json:"spill"`
+	DiskBytes     int64             `json:"disk_bytes"` // of the store's files, garbage included
+	DiskFreeBytes int64             `json:"disk_free_bytes"`
+}
+
+// Usage is bytes of messages against a limit, of which zero is none.
+type Usage struct {
+	Bytes int64 `json:"bytes"`
+	Limit int64 `json:"limit"`
+}
+
+// Ratio returns the share of the limit that is used.
+func (u Usage) Ratio() float64 {
+	if u.Limit <= 0 {
+		return 0
+	}
+	return float64(u.Bytes) / float64(u.Limit)
+}
+
+// Overview describes the node, with or without an active broker.
+func (n *Node) Overview() Overview {
+	o := Overview{Name: n.Name, Version: n.Version, Started: n.Started}
+	if n.Replication != nil {
+		o.Replication = new(n.Replication())
+	}
+	if t := n.term.Load(); t != nil {
+		o.Active, o.Totals = true, t.Totals(t.Stats())
+	}
+	return o
+}
+
+// Totals sums up the broker, given its Stats.
+func (t *Term) Totals(stats []broker.DestinationStats) *Totals {
+	sum := &Totals{ID: string(t.Broker.ID()), Listeners: t.Listeners, Problems: t.Problems(), Branches: len(t.Broker.Prepared()), Jobs: t.JobCount()}
+	sum.Memory, sum.Store, sum.Spill = t.usage()
+	for i := range stats {
+		s := &stats[i]
+		switch {
+		case IsAdvisory(s.Destination):
+			continue
+		case s.Destination.IsTopic():
+			sum.Topics++
+		default:
+			sum.Queues++
+			if sum.Messages += s.Size; s.Size > 0 && t.TakesDeadLetters(s.Destination) {
+				sum.DeadLetters += s.Size
+			}
+		}
+		sum.Enqueued += s.Enqueued
+		sum.Dequeued += s.Dequeued
+	}
+	for _, c := range t.Connections() {
+		sum.Connections++
+		sum.Consumers += c.Consumers
+		sum.Producers += c.Producers
+		sum.HeldSends += c.HeldSends
+	}
+	for _, conn := range t.Broker.Connections() {
+		for _, c := range conn.Consumers() {
+			if len(c.Stats().Slow) > 0 {
+				sum.SlowConsumers++
+			}
+		}
+	}
+	if t.Store != nil {
+		sum.DiskBytes = t.Store.DiskUsage()
+		sum.DiskFreeBytes, _, _ = t.Store.FreeSpace() // some disks cannot say
+	}
+	return sum
+}
+
+func (t *Term) usage() (memory, store, spill Usage) {
+	used := t.Broker.Usage()
+	return Usage{used.Memory, t.Limits.Memory}, Usage{used.Store, t.Limits.Store}, Usage{used.Spill, t.Limits.Spill}
+}
+
+// Problems lists what keeps the whole broker from taking messages.
+func (t *Term) Problems() []string {
+	problems := []string{}
+	if err := t.Broker.Err(); err != nil {
+		problems = append(problems, err.Error())
+	}
+	if t.Store != nil {
+		if err := t.Store.Full(); err != nil {
+			problems = append(problems, err.Error())
+		}
+	}
+	memory, store, spill := t.usage()
+	for i, u := range []Usage{memory, store, spill} {
+		if u.Ratio() >= 1 {
+			problems = append(problems, fmt.Sprintf("the %s limit is reached", [...]string{"memory", "store", "spill"}[i]))
+		}
+	}
+	return problems
+}

@@ -1,0 +1,218 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/admin/explain"
+	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/internal/wildcard"
+	"github.com/amqd/amqd/openwire"
+)
+
+// Stats returns every destination. Advisory topics, which the broker never
+// creates, are there once they have something to count.
+func (t *Term) Stats() []broker.DestinationStats {
+	all := t.Broker.Destinations(openwire.Destination{})
+	if t.Advisories == nil {
+		return all
+	}
+	counts := t.Advisories()
+	all = slices.DeleteFunc(all, func(s broker.DestinationStats) bool { return IsAdvisory(s.Destination) && counts[s.Destination] > 0 })
+	for _, name := range slices.SortedFunc(maps.Keys(counts), func(a, b openwire.Destination) int { return cmp.Compare(a.Name, b.Name) }) {
+		all = append(all, broker.DestinationStats{Destination: name, Enqueued: counts[name]})
+	}
+	return all
+}
+
+// Stat returns one destination of Stats.
+func (t *Term) Stat(name openwire.Destination) (broker.DestinationStats, error) {
+	if t.Advisories != nil && IsAdvisory(name) {
+		if n := t.Advisories()[name]; n > 0 {
+			return broker.DestinationStats{Destination: name, Enqueued: n}, nil
+		}
+	}
+	if !name.IsZero() {
+		for _, s := range t.Broker.Destinations(name) {
+			if s.Destination == name {
+				return s, nil
+			}
+		}
+	}
+	return broker.DestinationStats{}, fmt.Errorf("%s: %w", name, manage.ErrNotFound)
+}
+
+// IsAdvisory reports whether name is an advisory topic.
+func IsAdvisory(name openwire.Destination) bool {
+	return name.Kind == openwire.KindTopic && strings.HasPrefix(name.Name, "ActiveMQ.Advisory.")
+}
+
+// Destination is a queue or a topic.
+type Destination struct {
+	Name        string   `json:"name"`
+	Temporary   bool     `json:"temporary"`
+	DeadLetters bool     `json:"dead_letters"` // a policy may send them here
+	Paused      bool     `json:"paused"`
+	Size        int64    `json:"size"`
+	InFlight    int64    `json:"in_flight"`
+	Consumers   int      `json:"consumers"`
+	Producers   int      `json:"producers"`
+	Enqueued    int64    `json:"enqueued"`
+	Dispatched  int64    `json:"dispatched"`
+	Dequeued    int64    `json:"dequeued"`
+	Expired     int64    `json:"expired"`
+	Discarded   int64    `json:"discarded"`
+	MemoryBytes int64    `json:"memory_bytes"`
+	StoreBytes  int64    `json:"store_bytes"`
+	SpillBytes  int64    `json:"spill_bytes"`
+	EnqueueRate *float64 `json:"enqueue_rate"`
+	DequeueRate *float64 `json:"dequeue_rate"`
+}
+
+type destinationKey struct {
+	name     openwire.Destination
+	dequeued bool
+}
+
+// Destinations lists the queues or the topics. With wait, it waits for rates if it has none.
+func (t *Term) Destinations(ctx context.Context, queues, wait bool) []Destination {
+	return measured(ctx, wait, func() (all []Destination, measured bool) {
+		stats := t.Stats()
+		base := t.destinationBaseline(func() []broker.DestinationStats { return stats })
+		for _, s := range stats {
+			if s.Destination.IsQueue() == queues {
+				all = append(all, t.describe(s, base))
+			}
+		}
+		return all, base != nil
+	})
+}
+
+// Destination returns one of Destinations.
+func (t *Term) Destination(name openwire.Destination) (Destination, error) {
+	s, err := t.Stat(name)
+	if err != nil {
+		return Destination{}, err
+	}
+	return t.describe(s, t.destinationBaseline(t.Stats)), nil
+}
+
+func (t *Term) destinationBaseline(stats func() []broker.DestinationStats) *sample[destinationKey] {
+	return t.destinationRates.baseline(func() map[destinationKey]int64 {
+		counts := map[destinationKey]int64{}
+		for _, s := range stats() {
+			if s.Enqueued+s.Dequeued > 0 {
+				counts[destinationKey{s.Destination, false}], counts[destinationKey{s.Destination, true}] = s.Enqueued, s.Dequeued
+			}
+		}
+		return counts
+	})
+}
+
+func (t *Term) describe(s broker.DestinationStats, base *sample[destinationKey]) Destination {
+	d := Destination{
+		Name: s.Destination.Name, Temporary: s.Destination.IsTemporary(), DeadLetters: t.TakesDeadLetters(s.Destination), Paused: s.Paused,
+		Size: s.Size, InFlight: s.InFlight, Consumers: s.Consumers, Producers: s.Producers,
+		Enqueued: s.Enqueued, Dispatched: s.Dispatched, Dequeued: s.Dequeued, Expired: s.Expired, Discarded: s.Discarded,
+		MemoryBytes: s.MemoryBytes, StoreBytes: s.StoreBytes, SpillBytes: s.SpillBytes,
+		EnqueueRate: base.rate(destinationKey{s.Destination, false}, s.Enqueued),
+		DequeueRate: base.rate(destinationKey{s.Destination, true}, s.Dequeued),
+	}
+	if d.Temporary { // so that the name can be given back
+		d.Name = s.Destination.String()
+	}
+	return d
+}
+
+// TakesDeadLetters reports whether a policy may send dead letters to name.
+func (t *Term) TakesDeadLetters(name openwire.Destination) bool { return t.op.TakesDeadLetters(name) }
+
+// Consumers lists the consumers and browsers, without rates.
+func (t *Term) Consumers() []manage.Consumer { return t.op.Consumers() }
+
+// RatedConsumers is Consumers with rates. With wait, it waits for them if it has none.
+func (t *Term) RatedConsumers(ctx context.Context, wait bool) []manage.Consumer {
+	return measured(ctx, wait, func() ([]manage.Consumer, bool) {
+		all := t.Consumers()
+		base := t.consumerRates.baseline(func() map[string]int64 {
+			counts := map[string]int64{}
+			for _, c := range all {
+				counts[c.ID] = c.Acknowledged
+			}
+			return counts
+		})
+		for i, c := range all {
+			all[i].Rate = base.rate(c.ID, c.Acknowledged)
+		}
+		return all, base != nil
+	})
+}
+
+// Draws reports whether a consumer's plain, wildcard or composite name covers a destination.
+func Draws(c *openwire.ConsumerInfo, name openwire.Destination) bool {
+	return c.Destination == name || slices.ContainsFunc(c.Destination.Members(), func(member openwire.Destination) bool {
+		return member.Kind == name.Kind && wildcard.Match(member.Name, name.Name)
+	})
+}
+
+// Connections lists the clients.
+func (t *Term) Connections() []manage.Connection { return t.op.Connections() }
+
+// Producers lists the open producers.
+func (t *Term) Producers() []manage.Producer { return t.op.Producers() }
+
+// Subscriptions lists the durable subscriptions, by client and name.
+func (t *Term) Subscriptions() []manage.Subscription {
+	all := t.op.Subscriptions()
+	slices.SortFunc(all, func(a, b manage.Subscription) int {
+		return cmp.Or(cmp.Compare(a.ClientID, b.ClientID), cmp.Compare(a.Name, b.Name))
+	})
+	return all
+}
+
+// Branches lists the prepared XA branches.
+func (t *Term) Branches() []manage.Branch { return t.op.Branches() }
+
+// Space lists what holds disk space.
+func (t *Term) Space() []manage.Holding { return t.op.Space() }
+
+// Network lists the bridges.
+func (t *Term) Network() []Bridge {
+	if t.Bridges == nil {
+		return nil
+	}
+	return t.Bridges()
+}
+
+// Jobs shows visit the scheduled messages beyond a position, until it returns false.
+func (t *Term) Jobs(ctx context.Context, after manage.Position, visit func(manage.Job) bool) error {
+	return t.op.Jobs(ctx, after, visit)
+}
+
+// JobCount counts the scheduled messages.
+func (t *Term) JobCount() int64 { return t.op.JobCount() }
+
+// Browse shows visit a queue's messages beyond a position, until it returns false.
+func (t *Term) Browse(ctx context.Context, queue openwire.Destination, which manage.Selection, after manage.Position, visit func(manage.Found) bool) error {
+	if c := CallerOf(ctx); !c.Reader {
+		return fmt.Errorf("%w: this broker has permissions, so only an admin group may read messages over HTTP, and user %q is in none", ErrForbidden, c.User)
+	}
+	return t.op.Browse(ctx, queue, which, after, visit)
+}
+
+// Explain says why a queue's messages wait, from those that it can look at in the given time.
+func (t *Term) Explain(ctx context.Context, queue openwire.Destination, patience time.Duration) (explain.Explanation, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	facts, err := t.op.Examine(ctx, queue)
+	if err != nil {
+		return explain.Explanation{}, err
+	}
+	return explain.Of(facts, CallerOf(ctx).Reader), nil
+}

@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/amqd/amqd/internal/store"
+)
+
+type backupCommand struct {
+	File string `arg:"" help:"The .tar.gz to write, or - for standard output."`
+	yesFlag
+	httpFlags
+}
+
+func (c *backupCommand) Run(ctx context.Context, term *terminal) error {
+	if c.File == "-" {
+		_, err := c.download(ctx, term, term.out)
+		return err
+	}
+	if info, err := os.Stat(c.File); err == nil {
+		if !info.Mode().IsRegular() {
+			return fmt.Errorf("%s is no plain file; name a file to write, or - for standard output", c.File)
+		}
+		if err := c.confirm(ctx, term, c.File+" exists. Replace it?"); err != nil {
+			return err
+		}
+	}
+	// The name is taken only by a whole backup, so a failure spares an older one.
+	draft, err := os.CreateTemp(filepath.Dir(c.File), filepath.Base(c.File)+".*.partial")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	written, err := c.download(ctx, term, draft)
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(draft.Name(), c.File); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(term.out, "Wrote %s to %s.\n", size(written), c.File)
+	return err
+}
+
+func (c *backupCommand) download(ctx context.Context, term *terminal, to io.Writer) (int64, error) {
+	archive, err := c.stream(ctx, http.MethodGet, "/backup", nil, "application/gzip")
+	if err != nil {
+		return 0, err
+	}
+	defer archive.Close()
+	written, err := io.Copy(to, newProgressReader(ctx, archive, term.err))
+	if err != nil {
+		return 0, fmt.Errorf("the backup stopped after %s: %w", size(written), err)
+	}
+	return written, nil
+}
+
+type restoreCommand struct {
+	File string `arg:"" help:"What amqd backup wrote, or - for standard input."`
+	Data string `env:"AMQD_DATA" default:"./data" placeholder:"DIR" help:"The data directory to make, which must be empty (default ./data)."`
+}
+
+func (c *restoreCommand) Run(ctx context.Context, term *terminal) error {
+	archive := term.in
+	if c.File != "-" {
+		f, err := os.Open(c.File)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		archive = f
+	}
+	if err := store.Restore(ctx, store.Options{Dir: c.Data}, newProgressReader(ctx, archive, term.err)); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(term.out, "Restored. Start the broker with: amqd serve --data %s\n", c.Data)
+	return err
+}
+
+// A progressReader says once a second how much has been read, and stops with its context.
+type progressReader struct {
+	ctx    context.Context
+	source io.Reader
+	log    io.Writer
+	bytes  int64
+	told   time.Time
+}
+
+func newProgressReader(ctx context.Context, source io.Reader, log io.Writer) io.Reader {
+	return &progressReader{ctx: ctx, source: source, log: log, told: time.Now()}
+}
+
+func (r *progressReader) Read(p []byte) (int, error) {
+	if err := context.Cause(r.ctx); err != nil {
+		return 0, err
+	}
+	n, err := r.source.Read(p)
+	if r.bytes += int64(n); time.Since(r.told) >= time.Second {
+		r.told = time.Now()
+		fmt.Fprintf(r.log, "%s so far\n", size(r.bytes))
+	}
+	return n, err
+}

@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/manage"
+)
+
+// listFlags are the flags of every subcommand that prints a table.
+type listFlags struct {
+	Sort string `placeholder:"FIELD" help:"Sort by a field of --json; --sort=-FIELD reverses."`
+	JSON bool   `name:"json" help:"Print JSON."`
+	httpFlags
+}
+
+type searchArgument struct {
+	Search string `arg:"" optional:"" help:"List only those that mention this text."`
+}
+
+func (a searchArgument) query() url.Values { return url.Values{"search": {a.Search}} }
+
+func printList[T any](ctx context.Context, term *terminal, f *listFlags, path string, query url.Values, headings string, row func(T) []any) error {
+	query.Set("sort", f.Sort)
+	items, err := fetchAll[T](ctx, &f.httpFlags, path, query)
+	switch {
+	case err != nil:
+		return err
+	case f.JSON:
+		return printJSON(term.out, items)
+	}
+	return printTable(term.out, headings, items, row)
+}
+
+// notes lists the words whose conditions hold.
+func notes(words map[string]bool) string {
+	maps.DeleteFunc(words, func(_ string, holds bool) bool { return !holds })
+	return strings.Join(slices.Sorted(maps.Keys(words)), ", ")
+}
+
+func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
+
+func age(since time.Time) string {
+	if since.IsZero() {
+		return "-"
+	}
+	return max(time.Since(since), 0).Round(time.Second).String()
+}
+
+type queuesCommand struct {
+	searchArgument
+	listFlags
+}
+
+func (c *queuesCommand) Run(ctx context.Context, term *terminal) error {
+	return printList(ctx, term, &c.listFlags, "/queues", c.query(), "QUEUE,SIZE,IN FLIGHT,CONSUMERS,ENQUEUED,DEQUEUED,EXPIRED,STORED,NOTES", func(q view.Destination) []any {
+		return []any{q.Name, q.Size, q.InFlight, q.Consumers, q.Enqueued, q.Dequeued, q.Expired, size(q.StoreBytes), notes(map[string]bool{
+			"paused": q.Paused, "dead letters": q.Size > 0 && q.DeadLetters, "no consumer": q.Size > 0 && !q.DeadLetters && q.Consumers == 0,
+		})}
+	})
+}
+
+type topicsCommand struct {
+	searchArgument
+	listFlags
+}
+
+func (c *topicsCommand) Run(ctx context.Context, term *terminal) error {
+	return printList(ctx, term, &c.listFlags, "/topics", c.query(), "TOPIC,BACKLOG,CONSUMERS,ENQUEUED,DEQUEUED,DISCARDED", func(t view.Destination) []any {
+		return []any{t.Name, t.Size, t.Consumers, t.Enqueued, t.Dequeued, t.Discarded}
+	})
+}
+
+type consumersCommand struct {
+	Queue string `arg:"" optional:"" help:"List only those of this queue, or of topic://NAME."`
+	Slow  bool   `help:"List only the slow ones."`
+	listFlags
+}
+
+func (c *consumersCommand) Run(ctx context.Context, term *terminal) error {
+	query := url.Values{"destination": {c.Queue}, "slow": {fmt.Sprint(c.Slow)}, "measure": {"true"}}
+	return printList(ctx, term, &c.listFlags, "/consumers", query, "DESTINATION,CLIENT,RATE,IN FLIGHT,PREFETCH,ACKNOWLEDGED,SELECTOR,NOTES", func(each manage.Consumer) []any {
+		rate := "-"
+		if each.Rate != nil {
+			rate = fmt.Sprintf("%.1f/s", *each.Rate)
+		}
+		return []any{each.Destination, each.ClientID, rate, each.InFlight, each.Prefetch, each.Acknowledged, each.Selector, notes(map[string]bool{
+			"slow by " + strings.Join(each.Slow, " and "): len(each.Slow) > 0,
+			"durable": each.Subscription != "", "exclusive": each.Exclusive, "browser": each.Browser, "bridge": each.Bridge,
+		})}
+	})
+}
+
+type connectionsCommand struct {
+	searchArgument
+	listFlags
+}
+
+func (c *connectionsCommand) Run(ctx context.Context, term *terminal) error {
+	return printList(ctx, term, &c.listFlags, "/connections", c.query(), "CLIENT,USER,ADDRESS,AGE,CONSUMERS,PRODUCERS,NOTES", func(each manage.Connection) []any {
+		return []any{each.ClientID, each.User, each.Address, age(each.Since), each.Consumers, each.Producers, notes(map[string]bool{
+			"bridge": each.Bridge, "in a transaction": each.Transactions > 0, "blocked": each.HeldSends > 0,
+		})}
+	})
+}
+
+type subscriptionsCommand struct {
+	searchArgument
+	listFlags
+}
+
+func (c *subscriptionsCommand) Run(ctx context.Context, term *terminal) error {
+	return printList(ctx, term, &c.listFlags, "/subscriptions", c.query(), "CLIENT,NAME,TOPIC,PENDING,STORED,OFFLINE FOR,SELECTOR", func(s manage.Subscription) []any {
+		return []any{s.ClientID, s.Name, s.Topic, s.Pending, size(s.StoreBytes), age(s.OfflineSince), s.Selector}
+	})
+}
+
+type bridgesCommand struct{ listFlags }
+
+func (c *bridgesCommand) Run(ctx context.Context, term *terminal) error {
+	return printList(ctx, term, &c.listFlags, "/bridges", url.Values{}, "BRIDGE,URL,BROKER,FORWARDED,RECEIVED,NOTES", func(b view.Bridge) []any {
+		return []any{b.Name, b.URL, b.RemoteName, b.Forwarded, b.Received, notes(map[string]bool{
+			strings.TrimSuffix("down: "+b.Error, ": "): !b.Connected, "duplex": b.Duplex, "inbound": b.Inbound,
+		})}
+	})
+}
+
+type spaceCommand struct{ listFlags }
+
+func (c *spaceCommand) Run(ctx context.Context, term *terminal) error {
+	return printList(ctx, term, &c.listFlags, "/space", url.Values{}, "KIND,NAME,MESSAGES,STORED,SPILLED", func(h manage.Holding) []any {
+		return []any{h.Kind, h.Name, h.Messages, size(h.StoreBytes), size(h.SpillBytes)}
+	})
+}
