@@ -52,15 +52,26 @@ func (m *management) listen(t *term) {
 
 // attach shows a term whose ports are bound. Requests that are under way at
 // detach end with the broker, whose Close waits for them.
-func (m *management) attach(t *term, _ *bridges) (detach func()) {
+func (m *management) attach(t *term, b *bridges) (detach func()) {
 	if m.node == nil {
 		return func() {}
 	}
 	s := m.server
 	return m.node.Attach(view.Parts{
 		Broker: t.broker, Limits: s.config.BrokerOptions().Limits, Store: t.lease.Store, DataDir: s.config.Data,
-		Listeners: s.ports.urls(), Advisories: t.advisories.Alarms,
+		Listeners: s.ports.urls(), Advisories: t.advisories.Alarms, Bridges: b.describe,
 	})
+}
+
+func (b *bridges) describe() (all []view.Bridge) {
+	for _, s := range b.Status() {
+		all = append(all, view.Bridge{
+			Name: s.Name, URL: s.URL, RemoteName: s.PeerName, RemoteID: string(s.PeerID),
+			Connected: s.Connected, Duplex: s.Duplex, Inbound: s.Inbound, Since: s.Since, Error: s.Error,
+			Forwarded: s.Forwarded, Received: s.Received, Demands: s.Demands, Unconfirmed: s.Unconfirmed,
+		})
+	}
+	return all
 }
 
 func (m *management) close() {

@@ -52,7 +52,7 @@ func (r *rig) contents(queue openwire.Destination) (all []*openwire.Message) {
 	return all
 }
 
-func numbersOf(messages []*openwire.Message) (numbers []int) {
+func stockNumbers(messages []*openwire.Message) (numbers []int) {
 	for _, m := range messages {
 		n, _ := m.Lookup("n")
 		numbers = append(numbers, int(n.Int()))
@@ -69,7 +69,7 @@ func series(from, below, step int) (numbers []int) {
 
 func (r *rig) wantContents(queue openwire.Destination, want []int) {
 	r.tb.Helper()
-	if got := numbersOf(r.contents(queue)); !slices.Equal(got, want) || r.queue(queue.Name).Size != int64(len(want)) {
+	if got := stockNumbers(r.contents(queue)); !slices.Equal(got, want) || r.queue(queue.Name).Size != int64(len(want)) {
 		r.tb.Fatalf("%s has a size of %d and holds %.200s, want %.200s", queue, r.queue(queue.Name).Size, fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
@@ -132,8 +132,8 @@ func TestMoveLosesNothingToAFailingDisk(t *testing.T) {
 		r.disk = survivor
 		r.start()
 
-		moved := numbersOf(r.contents(outbound))
-		if all := append(moved, numbersOf(r.contents(inbound))...); !slices.Equal(all, series(0, 20, 1)) || int64(len(moved)) < progress.Done.Load() {
+		moved := stockNumbers(r.contents(outbound))
+		if all := append(moved, stockNumbers(r.contents(inbound))...); !slices.Equal(all, series(0, 20, 1)) || int64(len(moved)) < progress.Done.Load() {
 			t.Fatalf("fault at step %d: %d were confirmed, %d moved, and the queues hold %v", step, progress.Done.Load(), len(moved), all)
 		}
 		if err == nil {
@@ -164,7 +164,7 @@ func TestMoveBesideAConsumerDeliversEachOnce(t *testing.T) {
 		}
 	}
 	r.check(<-moved)
-	if all := slices.Sorted(slices.Values(numbersOf(append(consumed, r.contents(outbound)...)))); !slices.Equal(all, series(0, depth, 1)) {
+	if all := slices.Sorted(slices.Values(stockNumbers(append(consumed, r.contents(outbound)...)))); !slices.Equal(all, series(0, depth, 1)) {
 		t.Fatalf("%d were consumed, and with those moved they make %d, not each once", len(consumed), len(all))
 	}
 }
@@ -230,8 +230,8 @@ func TestBrowseResumesInDeliveryOrder(t *testing.T) {
 			return len(got)%150 != 0
 		}))
 	}
-	if want := append(series(1, 700, 2), series(0, 700, 2)...); !slices.Equal(numbersOf(got), want) {
-		t.Errorf("pages hold %v", numbersOf(got))
+	if want := append(series(1, 700, 2), series(0, 700, 2)...); !slices.Equal(stockNumbers(got), want) {
+		t.Errorf("pages hold %v", stockNumbers(got))
 	}
 }
 

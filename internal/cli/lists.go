@@ -126,8 +126,8 @@ func (c *subscriptionsCommand) Run(ctx context.Context, term *terminal) error {
 type bridgesCommand struct{ listFlags }
 
 func (c *bridgesCommand) Run(ctx context.Context, term *terminal) error {
-	return printList(ctx, term, &c.listFlags, "/bridges", url.Values{}, "BRIDGE,URL,BROKER,FORWARDED,RECEIVED,NOTES", func(b view.Bridge) []any {
-		return []any{b.Name, b.URL, b.RemoteName, b.Forwarded, b.Received, notes(map[string]bool{
+	return printList(ctx, term, &c.listFlags, "/bridges", url.Values{}, "BRIDGE,URL,BROKER,FORWARDED,RECEIVED,UNCONFIRMED,NOTES", func(b view.Bridge) []any {
+		return []any{b.Name, b.URL, b.RemoteName, b.Forwarded, b.Received, b.Unconfirmed, notes(map[string]bool{
 			strings.TrimSuffix("down: "+b.Error, ": "): !b.Connected, "duplex": b.Duplex, "inbound": b.Inbound,
 		})}
 	})

@@ -646,6 +646,7 @@ components:
         forwarded: {type: integer, format: int64}
         received: {type: integer, format: int64}
         demands: {type: integer, format: int64}
+        unconfirmed: {type: integer, format: int64, description: "Messages that the other broker has not answered for"}
     Jobs:
       type: object
       properties:

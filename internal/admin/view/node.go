@@ -108,6 +108,8 @@ type Bridge struct {
 	Forwarded  int64     `json:"forwarded"`
 	Received   int64     `json:"received"`
 	Demands    int       `json:"demands"`
+	// Unconfirmed counts the messages that the other broker has not answered for.
+	Unconfirmed int `json:"unconfirmed"`
 }
 
 // ErrForbidden is wrapped by the refusal of a Caller who lacks a right.

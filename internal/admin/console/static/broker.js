@@ -77,7 +77,7 @@ export function networkPage() {
       text('Bridge', 'name'), text('Broker', 'remote_name'), text('Address', 'url'),
       text('State', 'connected', b => b.connected ? badge(`up for ${age(b.since)}`, 'good') : [badge('down', 'bad'), h('span', { title: b.error }, ` ${b.error}`)]),
       text('Direction', 'duplex', b => b.duplex ? 'both ways' : b.inbound ? 'inbound' : 'outbound'),
-      amount('Demands', 'demands'), amount('Forwarded', 'forwarded'), amount('Received', 'received'),
+      amount('Demands', 'demands'), amount('Forwarded', 'forwarded'), amount('Received', 'received'), amount('Unconfirmed', 'unconfirmed'),
     ],
   });
   const nodes = new Rows([
