@@ -1,8 +1,10 @@
 package replica
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/amqd/amqd/internal/store"
 )
@@ -37,17 +39,15 @@ func Detach(dir store.Options) (lost string, err error) {
 	if err := store.ResumeInstall(dir); err != nil {
 		return "", err
 	}
-	s, err := store.OpenReplica(dir)
-	if err != nil {
-		return "", err
+	end, err := replayLog(dir, math.MaxUint64)
+	if errors.Is(err, store.ErrImpossible) { // the store has failed, and forgotten the entries before it too
+		if _, err = replayLog(dir, end); err == nil {
+			err = errBadEntry
+		}
 	}
-	err = replayLog(dir, s)
-	if damage, ok := errors.AsType[*store.DamageError](err); ok && s.Err() == nil {
-		lost, err = "the changes that were only in "+damage.File+" or after it", nil
-	} else if errors.Is(err, errBadEntry) {
-		lost, err = err.Error(), nil
-	}
-	if err := errors.Join(err, s.Close()); err != nil {
+	if errors.Is(err, errBadEntry) {
+		lost = fmt.Sprintf("the changes from entry %d of the log on", end)
+	} else if err != nil {
 		return "", err
 	}
 	if err := removeJournal(dir); err != nil {
@@ -56,45 +56,55 @@ func Detach(dir store.Options) (lost string, err error) {
 	return lost, errors.Join(removeFile(dir, identityFile), syncDirectory(dir))
 }
 
-var errBadEntry = errors.New("the changes from a damaged entry of the log on")
+var errBadEntry = errors.New("the log is damaged")
 
-// replayLog also applies entries that were never confirmed. Their senders were
-// told nothing, so either outcome is right.
-func replayLog(dir store.Options, s *store.Store) error {
+// replayLog applies the entries before an index, and returns where it ended.
+// Some may never have been confirmed, and for those either outcome is right.
+func replayLog(dir store.Options, before uint64) (end uint64, err error) {
+	s, err := store.OpenReplica(dir)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = cmp.Or(s.Close(), err) }()
 	applied, err := s.Applied()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	log, err := store.OpenLog(dir)
 	if err != nil {
-		return err
+		return applied + 1, inLog(err)
 	}
 	defer log.Close()
 	_, last, err := log.Bounds()
 	if err != nil {
-		return err
+		return applied + 1, inLog(err)
 	}
 	var term uint64
 	done := make(chan error, 1)
-	for index := max(applied, 1); index <= last; index++ {
-		stored, err := log.Entry(index)
-		if err != nil {
-			return err
-		}
-		l, ok := decodeEntry(index, stored)
+	for end = max(applied, foundingIndex); end <= last && end < before; end++ {
+		stored, err := log.Entry(end)
+		l, ok := decodeEntry(end, stored)
 		switch {
 		case !ok:
-			return errBadEntry
+			return end, cmp.Or(inLog(err), errBadEntry)
 		case l.Term < term:
-			return nil // left over from before a snapshot
-		case index > applied:
+			return end, nil // left over from before a snapshot
+		case end > applied:
 			entry, _ := effect(&l)
-			s.Apply(index, entry, func(err error) { done <- err })
+			s.Apply(end, entry, func(err error) { done <- err })
 			if err := <-done; err != nil {
-				return err
+				return end, err
 			}
 		}
 		term = l.Term
 	}
-	return nil
+	return end, nil
+}
+
+// inLog tells damage to the log, which Detach can leave behind, from other errors.
+func inLog(err error) error {
+	if _, damaged := errors.AsType[*store.DamageError](err); damaged {
+		return errBadEntry
+	}
+	return err
 }

@@ -74,20 +74,24 @@ func (t *Term) prepare(ctx context.Context) error {
 
 // followLeadership ends a term as soon as its leadership has.
 func (n *Node) followLeadership(c *core) {
-	for n.Err() == nil {
+	for {
 		select {
 		case <-c.raft.LeaderCh():
 		case <-n.Done():
 		}
+		err := n.Err()
 		n.mu.Lock()
 		t := n.term
 		n.mu.Unlock()
-		switch err := n.Err(); {
+		switch {
 		case t == nil:
 		case err != nil:
 			_ = t.fail(err)
 		case c.leading() != t.number:
 			_ = t.fail(ErrDeposed)
+		}
+		if err != nil {
+			return
 		}
 		signal(n.elected)
 	}

@@ -78,6 +78,36 @@ func TestWipedMajorityFoundsNoSecondGroup(t *testing.T) {
 	})
 }
 
+func TestDetachSavesWhatComesBeforeABadEntry(t *testing.T) {
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		leader := g.form()
+		for range 3 {
+			g.send(1)
+		}
+		g.settle()
+		rotten := g.others(leader)[0]
+		g.check(g.stop(rotten))
+		g.corrupt(rotten, "log", 2)
+
+		var impossible store.Batch
+		impossible.Link(7, ref(7))
+		_, term := g.leader()
+		g.wantError(commit(term, &impossible), nil)
+		g.wantError(g.stopped(leader), store.ErrImpossible)
+
+		for _, id := range []string{rotten, leader} {
+			lost, err := Detach(g.dir(id))
+			g.check(err)
+			s, err := store.Open(g.dir(id))
+			g.check(err)
+			if held := g.messages(s); lost == "" || !slices.Equal(held, g.confirmed) {
+				t.Errorf("node %s holds %v, and lost %q", id, held, lost)
+			}
+			g.check(s.Close())
+		}
+	})
+}
+
 // single gives a node the store of a single broker.
 func (g *group) single(id string, messages int) {
 	s, err := store.Open(g.dir(id))

@@ -18,22 +18,23 @@ const (
 // Status is the group as one node sees it. What it says of the others is up to
 // one election timeout old.
 type Status struct {
-	ID      string
-	Group   string // empty while the node is in none
-	Role    Role
-	Leader  string // empty if none is known
-	Term    uint64
-	Lag     uint64   // committed entries that this node has yet to apply
-	Members []Member // by id, this node included
+	ID      string   `json:"id"`
+	Group   string   `json:"group"` // empty while the node is in none
+	Role    Role     `json:"role"`
+	Leader  string   `json:"leader"` // empty if none is known
+	Term    uint64   `json:"term"`
+	Lag     uint64   `json:"lag"`     // committed entries that this node has yet to apply
+	Members []Member `json:"members"` // by id, this node included
 }
 
 // A Member is one node of the group.
 type Member struct {
-	ID, Address string
-	Role        Role
-	Voter       bool
-	Lag         uint64 // 0 if it is unreachable
-	Problem     string // why it is unreachable
+	ID      string `json:"id"`
+	Address string `json:"address"`
+	Role    Role   `json:"role"`
+	Voter   bool   `json:"voter"`
+	Lag     uint64 `json:"lag"`               // 0 if it is unreachable
+	Problem string `json:"problem,omitempty"` // why it is unreachable
 }
 
 // Status returns at once.

@@ -125,9 +125,13 @@ func (n *Node) watch(c *core, views chan<- *view) error {
 		if n.Err() != nil {
 			return n.Err()
 		}
-		n.noteChanges(n.view.Swap(v), v)
-		if err := errors.Join(n.checkGroup(v), n.checkMember(v), c.checkDisk(interval)); err != nil {
+		before := n.view.Swap(v)
+		n.noteChanges(before, v)
+		if err := errors.Join(n.checkGroup(v), c.checkDisk(interval)); err != nil {
 			return err
+		}
+		if before.showsRemoval() && v.showsRemoval() { // twice, so that whoever asked this node for it has an answer
+			return fmt.Errorf("node %q %w; to add it again, first empty %s", n.opts.ID, ErrRemoved, n.opts.Store.Dir)
 		}
 		if !slices.Equal(known, n.identity.Load().Members) {
 			if err := n.changeIdentity(func(id *identity) { id.Members = known }); err != nil {
@@ -162,14 +166,11 @@ func (n *Node) noteChanges(before, now *view) {
 	}
 }
 
-// checkMember stops a node that a leader, who is not behind it, does not list.
-func (n *Node) checkMember(v *view) error {
+// showsRemoval reports whether a leader, who is not behind this node, does not list it.
+func (v *view) showsRemoval() bool {
 	me := v.own
-	for _, r := range v.reports() {
+	return slices.ContainsFunc(v.reports(), func(r *report) bool {
 		current := r.Group == me.Group && r.Role == Leader && r.Term >= me.Term && r.Commit >= me.Applied && me.Applied > 0
-		if current && r.Members.peers()[me.ID] == "" {
-			return fmt.Errorf("node %q %w; to add it again, first empty %s", me.ID, ErrRemoved, n.opts.Store.Dir)
-		}
-	}
-	return nil
+		return current && r.Members.peers()[me.ID] == ""
+	})
 }

@@ -114,7 +114,7 @@ func (l *ledger) link(id BodyID, refs []Ref) error {
 	}
 	if !stored || id == 0 {
 		// Ignoring this would confirm a message that can never be delivered.
-		return fmt.Errorf("link to body %d, which is not stored", id)
+		return fmt.Errorf("%w: link to body %d, which is not stored", ErrImpossible, id)
 	}
 	l.unstage(id)
 	for _, r := range refs {

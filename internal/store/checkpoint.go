@@ -67,11 +67,10 @@ func (c *Checkpoint) take() error {
 // link survives Pebble's panic at a failed sync of the checkpoint's folder, which comes with no lock held.
 func (c *Checkpoint) link() (err error) {
 	defer func() {
-		switch failure := recover().(type) {
-		case nil:
-		case *fs.PathError:
-			err = failure
-		default:
+		failure := recover()
+		if cause, _ := failure.(error); errors.As(cause, new(*fs.PathError)) {
+			err = cause
+		} else if failure != nil {
 			panic(failure)
 		}
 	}()

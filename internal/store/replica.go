@@ -11,6 +11,10 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
+// ErrImpossible fails a store that was given a batch which contradicts the ones
+// before it. That is a defect of the caller's, and every copy fails alike.
+var ErrImpossible = errors.New("impossible batch")
+
 // A part is what a Pebble is to a replicated group. In either part, the first
 // damage that is found fails it for good.
 type part uint8
