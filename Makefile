@@ -22,7 +22,7 @@ test: vet lint unit interop
 
 # All that the checks download, and the Java that they compile.
 tools: linter java
-	for client in $(CLIENTS); do CLIENT=$$client interop/run --compile || exit; done
+	$(foreach client,$(CLIENTS),CLIENT=$(client) TAGS='$(call tags_of,$(client))' interop/run --compile &&) true
 
 vet:
 	go vet ./...

@@ -53,7 +53,7 @@ class ChurnTest extends JmsTest {
         }
         Client bob = connect();
         bob.consume(advisory("Topic")).expectNothing();
-        assertThat(Statistics.all(bob, new ActiveMQTopic("ActiveMQ.Statistics.Destination.>"))).isEmpty();
+        assertThat(Statistics.all(bob, new ActiveMQTopic(Statistics.DESTINATION + ">"))).isEmpty();
 
         Inbox advisories = bob.consume(advisory("Consumer", queue));
         String id = bob.consume(queue).id();

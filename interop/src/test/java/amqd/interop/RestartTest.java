@@ -278,6 +278,21 @@ class RestartTest extends JmsTest {
         connect().consume(prefixed("ActiveMQ.DLQ.Queue.", queue)).expectOnly("m");
     }
 
+    @Test
+    @Differs("Classic stores every topic")
+    void topicThatCameOfMereUseIsForgotten() throws Exception {
+        var used = topic();
+        var subscribed = topic();
+        Client ann = connect("jms.clientID=" + unique());
+        ann.send(used, "m");
+        ann.subscribe(subscribed, "sub").close();
+        broker.restart();
+
+        Client bob = connect();
+        assertThat(Statistics.all(bob, new ActiveMQTopic(Statistics.DESTINATION + subscribed.getPhysicalName()))).hasSize(1);
+        assertThat(Statistics.all(bob, new ActiveMQTopic(Statistics.DESTINATION + used.getPhysicalName()))).isEmpty();
+    }
+
     private void restart(boolean crash) throws Exception {
         if (crash) {
             broker.crashAndRestart();

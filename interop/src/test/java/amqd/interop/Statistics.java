@@ -14,6 +14,8 @@ import org.apache.activemq.command.ActiveMQQueue;
 
 /** Requests to the statistics plugin. */
 final class Statistics {
+    static final String DESTINATION = "ActiveMQ.Statistics.Destination.";
+
     private Statistics() {}
 
     static MapMessage broker(Client client) throws JMSException {

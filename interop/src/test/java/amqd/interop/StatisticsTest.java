@@ -1,5 +1,6 @@
 package amqd.interop;
 
+import static amqd.interop.Statistics.DESTINATION;
 import static amqd.interop.harness.Draft.text;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -22,8 +23,6 @@ import org.junit.jupiter.api.Test;
 /** The replies to {@code ActiveMQ.Statistics.*}. One test resets every counter, so they have their own broker. */
 @OwnBroker("plain")
 class StatisticsTest extends JmsTest {
-    private static final String DESTINATION = "ActiveMQ.Statistics.Destination.";
-
     @Test
     void destinationReplyHasClassicsFieldsAndTypes() throws Exception {
         var queue = queue();

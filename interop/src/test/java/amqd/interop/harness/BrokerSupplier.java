@@ -41,11 +41,15 @@ final class BrokerSupplier implements BeforeAllCallback, BeforeEachCallback, Aft
 
     @Override
     public void afterAll(ExtensionContext context) {
-        if (ownBroker(context) != null) {
+        if (ownBroker(context) == null) {
+            return;
+        }
+        try { // remove throws again if the broker failed to start
             Broker broker = context.getStore(NAMESPACE).remove(context.getRequiredTestClass(), Broker.class);
             if (broker != null) {
                 broker.close();
             }
+        } finally {
             ownBrokers.release();
         }
     }
