@@ -95,7 +95,7 @@ class SlowRateTest extends JmsTest {
         var queue = queue("rated");
         Inbox notifications = connect().consume(
                 new ActiveMQTopic("activemq.notifications"), "_AMQ_Address = '" + queue.getPhysicalName() + "'");
-        ConsumerId stalled = stallOn(queue).consumer.getConsumerId();
+        ConsumerId stalled = stallOn(queue).consumerId();
 
         Message notification = notifications.next();
         assertThat(notification.getStringProperty("_AMQ_NotifType")).isEqualTo("CONSUMER_SLOW");

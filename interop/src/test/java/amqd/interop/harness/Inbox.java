@@ -6,11 +6,13 @@ import jakarta.jms.JMSException;
 import jakarta.jms.Message;
 import jakarta.jms.MessageConsumer;
 import jakarta.jms.TextMessage;
+import java.lang.reflect.Method;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Predicate;
 import org.apache.activemq.ActiveMQMessageConsumer;
 import org.apache.activemq.command.ActiveMQMessage;
+import org.apache.activemq.command.ConsumerId;
 
 /** A consumer, and assertions on what it receives. */
 public final class Inbox {
@@ -89,7 +91,17 @@ public final class Inbox {
     }
 
     public String id() {
-        return consumer.getConsumerId().toString();
+        return consumerId().toString();
+    }
+
+    public ConsumerId consumerId() {
+        try {
+            Method getter = ActiveMQMessageConsumer.class.getDeclaredMethod("getConsumerId");
+            getter.setAccessible(true); // it is protected in old clients
+            return (ConsumerId) getter.invoke(consumer);
+        } catch (ReflectiveOperationException e) {
+            throw new AssertionError("the client hides its consumer's id", e);
+        }
     }
 
     /** Closes the consumer, and waits until the broker knows. */
