@@ -72,6 +72,7 @@ type bridge struct {
 	pending map[int32]*forward // by the id of the command that awaits an answer
 	settled chan struct{}      // if set, it is closed when nothing is pending
 	topics  wildcard.Trie[*demand]
+	loads   map[*broker.Consumer]int // bytes of topics' messages that are pending
 	crossed crossings
 }
 
@@ -88,6 +89,7 @@ func newBridge(n *Network, s *settings, w server.Wire, principal *auth.Principal
 		routing:     newRouting(),
 		turn:        own.NewTurn(),
 		pending:     map[int32]*forward{},
+		loads:       map[*broker.Consumer]int{},
 	}
 	b.outbox = broker.NewOutbox(b.wake, func(error) { _ = w.Conn.SetDeadline(time.Unix(1, 0)) })
 	return b
@@ -306,12 +308,12 @@ func (b *bridge) warn(text string, d openwire.Destination, err error) {
 	b.warnings.Warn(b.log, text, logrus.Fields{"destination": d.String(), "error": err})
 }
 
-func (b *bridge) status(unconfirmed map[string]int) Status {
+func (b *bridge) status(unconfirmed counts) Status {
 	b.n.mu.Lock()
 	defer b.n.mu.Unlock()
 	return Status{
 		Name: b.settings.name, URL: b.url, PeerName: b.peer.BrokerName, PeerID: b.peer.BrokerID,
 		Connected: true, Duplex: b.settings.duplex, Inbound: b.accepted, Since: b.since,
-		Forwarded: b.forwarded.Load(), Received: b.received.Load(), Demands: len(b.demands), Unconfirmed: unconfirmed[b.courierName],
+		Forwarded: b.forwarded.Load(), Received: b.received.Load(), Demands: len(b.demands), Unconfirmed: unconfirmed.take(b.courierName),
 	}
 }

@@ -40,7 +40,9 @@ func TestMessageInDoubtGoesToNobodyElse(t *testing.T) {
 				fault(a, b)
 				near := a.user().consume(orders)
 				a.user().send(orders, "m2")
-				near.want("m2")
+				if near.want("m2"); a.totals().Unconfirmed != 1 {
+					t.Fatalf("the status is %+v", a.network.Status())
+				}
 				if near.close(); len(a.broker.Prepared()) > 0 {
 					t.Fatal("a move shows as a prepared transaction")
 				}
@@ -84,27 +86,28 @@ func TestOrderlyStopLeavesNothingInDoubt(t *testing.T) {
 }
 
 func TestFullDestinationHoldsUpOnlyItself(t *testing.T) {
-	const count = 40
-	limit := []string{"destinations: [{queue: full, memory_limit: 1MiB, spill: false, fail_if_no_space: true}]"}
-	inWorld(t, func(w *world) {
-		b, a := w.start("b", limit...), w.start("a", bridgeTo("b", duplex))
-		ann, full := a.user(), openwire.Queue("full")
-		// One subscription draws on both queues.
-		busy, body := b.user().stall(openwire.Queue(">")), make([]byte, 2<<20)
-		for range count {
-			w.check(ann.Send(ctx, full, client.NewBytes(body)))
-		}
-		ann.send(orders, "m1")
-		b.wantDepth(orders, 1)
-		b.wantDepth(full, 1)
+	const count = 35 // of 2 MiB, which is more than the peer would hold back
+	for key, full := range map[string]openwire.Destination{"queue": openwire.Queue("full"), "topic": openwire.Topic("full")} {
+		inWorld(t, func(w *world) {
+			b := w.start("b", "destinations: [{"+key+": full, memory_limit: 1MiB, spill: false, fail_if_no_space: true}]")
+			a := w.start("a", bridgeTo("b", duplex))
+			ann, bob, body := a.user(), b.user(), make([]byte, 2<<20)
+			bob.stall(openwire.Queue(">")) // one subscription draws on every queue
+			slow := bob.stall(full)
+			for range count {
+				w.check(ann.Send(ctx, full, client.NewBytes(body)))
+			}
+			ann.send(orders, "m1")
+			b.wantDepth(orders, 1)
+			b.wantDepth(full, 1)
 
-		in := b.user().consume(full)
-		busy.close()
-		if pass(time.Minute); len(in.take()) != count {
-			t.Fatal("not all came once there was room")
-		}
-		a.wantLogged(0, "down")
-	})
+			for range count {
+				_, err := slow.Receive(ctx)
+				w.check(err)
+			}
+			a.wantLogged(0, "down")
+		})
+	}
 }
 
 func TestRefusedDestinationHoldsUpOnlyItself(t *testing.T) {

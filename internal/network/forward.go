@@ -16,6 +16,9 @@ import (
 const (
 	// flushSize is how much is gathered for one write while more waits.
 	flushSize = 64 << 10
+	// topicBytes bounds what one subscription has on its way, so that a topic that
+	// is full over there cannot fill the link. The broker does the same for queues.
+	topicBytes = 2 << 20
 	// durableRetry is the pause before a durable subscription's refused message is sent again.
 	durableRetry = 5 * time.Second
 )
@@ -152,16 +155,32 @@ func (b *bridge) claim(c *broker.Consumer, m *openwire.Message) *forward {
 	case b.settled != nil: // a durable subscription keeps it
 	case earlier != nil:
 		earlier.consumers = append(earlier.consumers, c)
+		b.loadLocked(c, m.Size())
 	case crossed, !b.carries(c.Info().Destination, m): // a durable subscription collects unfiltered after a restart
 		b.ackLocked(c, m)
 	default:
 		f := &forward{message: m, consumers: []*broker.Consumer{c}}
-		if b.topics.Count(m.Destination.Name) > 1 {
+		if b.loadLocked(c, m.Size()); b.topics.Count(m.Destination.Name) > 1 {
 			b.crossed.add(m, f)
 		}
 		return f
 	}
 	return nil
+}
+
+// loadLocked counts bytes that a subscription has on their way, and pauses it while they are too many.
+func (b *bridge) loadLocked(c *broker.Consumer, bytes int) {
+	before := b.loads[c]
+	if b.loads[c] = before + bytes; before+bytes == 0 {
+		delete(b.loads, c)
+	}
+	if full := before+bytes >= topicBytes; full != (before >= topicBytes) {
+		prefetch := c.Info().PrefetchSize
+		if full {
+			prefetch = 0
+		}
+		_ = b.local.SetPrefetch(c.Info().ConsumerID, prefetch) // only a closed connection refuses
+	}
 }
 
 func (b *bridge) readdress(m openwire.Message) openwire.Message {
@@ -287,6 +306,7 @@ func (b *bridge) releaseLocked(f *forward) {
 	b.crossed.confirm(f)
 	for _, c := range f.consumers {
 		b.ackLocked(c, f.message)
+		b.loadLocked(c, -f.message.Size())
 	}
 }
 

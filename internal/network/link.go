@@ -259,15 +259,17 @@ func (l *link) down(cause error) {
 	l.bridge, l.problem = nil, cause.Error()
 }
 
-func (l *link) status(unconfirmed map[string]int) Status {
+func (l *link) status(unconfirmed counts) Status {
 	l.mu.Lock()
 	b, s := l.bridge, Status{
 		Name: l.settings.name, URL: l.urls, Duplex: l.settings.duplex,
-		Since: l.since, Error: l.problem, Unconfirmed: unconfirmed[l.courier],
+		Since: l.since, Error: l.problem,
 	}
+	courier := l.courier
 	l.mu.Unlock()
 	if b != nil {
 		return b.status(unconfirmed)
 	}
+	s.Unconfirmed = unconfirmed.take(courier)
 	return s
 }

@@ -15,6 +15,7 @@ import (
 	"crypto/tls"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -110,9 +111,18 @@ type Status struct {
 	Unconfirmed int
 }
 
-// Status lists the configured bridges, up or down, and then the accepted ones.
+// counts holds the unconfirmed messages that no Status has yet, by courier.
+type counts map[string]int
+
+func (c counts) take(courier string) int {
+	defer delete(c, courier)
+	return c[courier]
+}
+
+// Status lists the configured bridges, up or down, and then the accepted ones,
+// with those of the past for which messages still wait.
 func (n *Network) Status() []Status {
-	unconfirmed := n.opts.Broker.Unconfirmed()
+	unconfirmed := counts(n.opts.Broker.Unconfirmed())
 	var all []Status
 	for _, l := range n.links {
 		all = append(all, l.status(unconfirmed))
@@ -124,6 +134,11 @@ func (n *Network) Status() []Status {
 	for _, b := range bridges {
 		if b.accepted {
 			accepted = append(accepted, b.status(unconfirmed))
+		}
+	}
+	for courier, count := range unconfirmed {
+		if name, peer, _ := strings.Cut(courier, "/"); count > 0 {
+			accepted = append(accepted, Status{Name: name, PeerName: peer, Error: "the peer has not been back", Unconfirmed: count})
 		}
 	}
 	slices.SortFunc(accepted, func(a, b Status) int { return cmp.Or(cmp.Compare(a.PeerName, b.PeerName), cmp.Compare(a.Name, b.Name)) })

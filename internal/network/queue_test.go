@@ -222,6 +222,22 @@ func TestReturnToClassicTakesReplayAndItsDelay(t *testing.T) {
 	}
 }
 
+func TestAnyLocalConsumerStopsAReturnToClassicUnlessSelectorsCount(t *testing.T) {
+	for aware, returned := range map[string]string{"false": "", "true": "m1"} {
+		inWorld(t, func(w *world) {
+			w.foreign = true
+			b := w.start("b", "destinations: [{queue: '>', replay: {when_no_consumers: true, selector_aware: "+aware+"}}]")
+			a := w.start("a", bridgeTo("b", duplex))
+			a.user().send(orders, "m1")
+			b.user().stall(orders).close()
+			b.user().only("x", orders)
+			in := a.user().consume(orders)
+			pass(time.Minute)
+			in.want(returned)
+		})
+	}
+}
+
 func TestVirtualTopicReachesEachQueueOnce(t *testing.T) {
 	inEachForm(t, nil, nil, func(_ *world, a, b *node) {
 		topic := openwire.Topic("VirtualTopic.news")
