@@ -18,7 +18,7 @@ mirror: {prefix: mirror.}
 composites: [{queue: relay, forward_to: [{queue: open.q}]}]
 security:
   populate_user_id: true
-  failed_logins: {delay: 1ms}
+  failed_logins: {delay: 1ms, max_delay: 1ms}
   users:
     - {name: root, password: root-hunter2, groups: admins}
     - {name: eve, password: eve-hunter2, groups: users}
@@ -353,6 +353,9 @@ func TestOnlyTheHandshakeComesBeforeALogin(t *testing.T) {
 	producer, consumer := openwire.ProducerID{ConnectionID: id, SessionID: 1, Value: 9}, openwire.ConsumerID{ConnectionID: id, SessionID: 1, Value: 9}
 	m := client.NewText("m")
 	m.Destination, m.ProducerID, m.MessageID = open, producer, openwire.MessageID{ProducerID: producer, ProducerSequenceID: 1}
+	guess := func() openwire.Command {
+		return &openwire.ConnectionInfo{ConnectionID: "c", ClientID: "c", UserName: "root", Password: "guess"}
+	}
 	for _, command := range []openwire.Command{
 		m,
 		&openwire.SessionInfo{SessionID: openwire.SessionID{ConnectionID: id, Value: 9}},
@@ -368,7 +371,8 @@ func TestOnlyTheHandshakeComesBeforeALogin(t *testing.T) {
 	} {
 		v.askBeforeLogin(command)
 		v.askBeforeLogin(&openwire.BrokerInfo{BrokerID: "peer", BrokerName: "peer", NetworkConnection: true}, command)
-		v.askBeforeLogin(&openwire.ConnectionInfo{ConnectionID: "c", ClientID: "c", UserName: "root", Password: "guess"}, command)
+		v.askBeforeLogin(&openwire.BrokerInfo{BrokerID: "peer", BrokerName: "peer", NetworkConnection: true, DuplexConnection: true}, command, guess())
+		v.askBeforeLogin(guess(), command)
 	}
 	v.wantUntouched()
 }

@@ -27,6 +27,8 @@ type Config struct {
 	// OpenWire, STOMP and HTTP open on loopback at 61616, 61613 and 8161.
 	Listen    Listen     `yaml:"listen"`
 	Listeners []Listener `yaml:"listeners"`
+	// AllowedOrigins applies to each WebSocket listener that has none of its own.
+	AllowedOrigins []string `yaml:"allowed_origins"`
 	// TLS supplies whatever the TLS of a listener or bridge leaves out.
 	TLS      *TLS     `yaml:"tls"`
 	Security Security `yaml:"security"`

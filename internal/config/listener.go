@@ -125,6 +125,9 @@ func (c Config) Endpoints() []Endpoint {
 			}
 		}
 		e.Origin = c.Source(e.addressPath()).String()
+		if e.Protocol == ProtocolWebSocket && e.AllowedOrigins == nil {
+			e.AllowedOrigins = c.AllowedOrigins
+		}
 		e.TLS = c.completeTLS(e.TLS)
 		e.MaxFrameSize = cmp.Or(e.MaxFrameSize, c.Limits.FrameSize)
 		e.HandshakeTimeout = cmp.Or(e.HandshakeTimeout, c.Limits.HandshakeTimeout)

@@ -100,3 +100,15 @@ func TestClientCertificatesWithoutATrustStoreAreWarnedOf(t *testing.T) {
 	c.TLS = &TLS{TrustStore: "trusted"}
 	wantFindings(t, c.Check())
 }
+
+func TestOriginsReachWebSocketListenersFromXML(t *testing.T) {
+	write(t, "xml", inBroker(`<transportConnectors><transportConnector uri="ws://localhost:1"/></transportConnectors>`),
+		"origins", "allowed_origins: [shop.example.com]", "yaml", "listeners: [{protocol: ws, address: 'localhost:1'}]")
+	_, report := Load(Inputs{Files: []string{"xml"}})
+	wantFindings(t, report.At(Warning), "refuses web pages from other sites")
+	_, report = Load(Inputs{Files: []string{"yaml"}})
+	wantFindings(t, report.At(Warning))
+	c, report := Load(Inputs{Files: []string{"xml", "origins"}})
+	wantFindings(t, report.At(Warning))
+	equal(t, "origins", c.Endpoints()[0].AllowedOrigins, []string{"shop.example.com"})
+}

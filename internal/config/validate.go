@@ -206,6 +206,10 @@ func (k *checker) endpoint(e Endpoint) {
 	if e.TLS != nil && e.TLS.KeyStore == "" {
 		k.errorf(e.Path+".tls", "TLS needs a key store: set tls.key_store, or sslContext's keyStore")
 	}
+	// Only XML gives a setting a name other than its path.
+	if fromXML := k.config.Source(e.Path).Name != e.Path; fromXML && e.Protocol == ProtocolWebSocket && e.AllowedOrigins == nil {
+		k.warnf(e.Path, "unlike Classic, amqd refuses web pages from other sites; list yours under allowed_origins in YAML")
+	}
 	if t := e.TLS; t != nil && t.TrustStore == "" && (t.ClientAuth == ClientAuthWant || t.ClientAuth == ClientAuthNeed) {
 		k.warnf(e.Path+".tls", "has no trust store, so it accepts a client certificate from any public authority; set tls.trust_store, or sslContext's trustStore")
 	}

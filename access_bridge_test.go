@@ -1,0 +1,50 @@
+package amqd_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/openwire/client"
+)
+
+func TestBridgeOverMutualTLSHasItsLoginsRights(t *testing.T) {
+	for _, duplex := range []bool{false, true} {
+		hub := startGuarded(t, guardedSettings(t, `
+name: hub
+tls:
+  key_store: internal/auth/testdata/broker.jks
+  key_store_password: storepass
+  key_password: keypass
+  trust_store: internal/auth/testdata/ca.pem
+listeners: [{address: "127.0.0.1:0"}, {name: secure, address: "127.0.0.1:0", tls: {client_auth: need}}]
+security:
+  populate_user_id: true
+  users: [{name: root, password: root-hunter2, groups: admins}, {name: eve, password: eve-hunter2}]
+  permissions:
+    destinations:
+      - {queue: ">", read: admins, write: admins, admin: admins}
+      - {queue: open, write: "*", admin: "*"}
+      - {topic: "ActiveMQ.Advisory.>", read: "*", admin: "*"}`))
+		spoke := startGuarded(t, guardedSettings(t, fmt.Sprintf(`
+name: spoke
+tls: {key_store: internal/auth/testdata/client.pem, key_file: internal/auth/testdata/client-key.pem, trust_store: internal/auth/testdata/broker.pem}
+network: [{to: "ssl://%s", duplex: %v, user: eve, password: eve-hunter2, static: ["queue://secret", "queue://open"]}]`,
+			strings.Replace(hub.server.Addr("secure").String(), "127.0.0.1", "localhost", 1), duplex)))
+
+		sender, root := spoke.as("ann", ""), hub.as("root", "")
+		forged := client.NewText("m")
+		forged.UserID = openwire.NewString("root")
+		spoke.ok(spoke.send(sender, openwire.Queue("secret")))
+		spoke.ok(sender.Send(spoke.ctx, openwire.Queue("open"), forged))
+
+		if got := hub.receive(hub.consumer(root, openwire.Queue("open"), client.ConsumerOptions{})).UserID.String; got != "eve" {
+			t.Errorf("duplex %v: the user id is %q, want the bridge's login", duplex, got)
+		}
+		spoke.receive(spoke.consumer(sender, openwire.Queue("secret"), client.ConsumerOptions{})) // refused, and not lost
+		if n := hub.depth(root, "secret"); n != 0 {
+			t.Errorf("duplex %v: %d messages crossed without the right", duplex, n)
+		}
+	}
+}
