@@ -13,6 +13,8 @@ BENCH = bin/bench --amqd=bin/bench-amqd $(call bench_flags,OUT:out AMQD_ARGS:amq
 BENCH_COMPARE = $(BENCH) compare $(call bench_flags,BROKERS:brokers WORKLOADS:workloads CLIENTS:clients RUNS:runs \
 	WARMUP:warmup DURATION:duration PATIENCE:patience DEPTH:depth CROWD:crowd BRIDGED:bridged FRESH:fresh PROFILE:profile)
 
+# Or it would take the default that CLIENTS has for `make interop`.
+bench: CLIENTS = java,loadtest
 bench: bench-binaries $(BENCH_JAVA) ## Compare amqd with Classic and Artemis (about 12 minutes)
 	$(BENCH_COMPARE)
 

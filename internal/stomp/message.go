@@ -106,7 +106,9 @@ func (w *writer) buildMessage(s *subscription, item *broker.Outgoing) {
 	w.names = slices.AppendSeq(w.names[:0], maps.Keys(properties))
 	slices.Sort(w.names)
 	for _, name := range w.names {
-		b.Header(name, xstream.Text(properties[name]))
+		if name != "" && !isProtected(name) {
+			b.Header(name, xstream.Text(properties[name]))
+		}
 	}
 	if clear(w.names); body.binary {
 		b.EndBytes(body.bytes)
@@ -115,18 +117,21 @@ func (w *writer) buildMessage(s *subscription, item *broker.Outgoing) {
 	}
 }
 
-// protected are the headers that a client acts on, and so no property may pass for.
-var protected = [...]string{"destination", "message-id", "subscription", "ack", "redelivered", "browser", frame.ContentLength, ""}
+// isProtected reports whether clients act on a header, so that no property may pass for it.
+func isProtected(name string) bool {
+	switch name {
+	case "destination", "message-id", "subscription", "ack", "redelivered", "browser", frame.ContentLength:
+		return true
+	}
+	return false
+}
 
-// propertiesOf returns a message's properties as JMS lists them, less those that cannot be headers.
+// propertiesOf returns a message's properties as JMS lists them.
 func propertiesOf(item *broker.Outgoing) map[string]any {
 	m := item.Message
 	properties, err := m.Properties()
 	if err != nil { // the broker accepts no such message
 		properties = map[string]any{headerTransformationError: err.Error()}
-	}
-	for _, name := range protected {
-		delete(properties, name)
 	}
 	if m.UserID.Valid {
 		properties["JMSXUserID"] = m.UserID.String

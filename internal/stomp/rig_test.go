@@ -29,7 +29,7 @@ const (
 // A rig is a broker with one port, which clients reach in memory.
 type rig struct {
 	*server.Server
-	t    *testing.T
+	t    testing.TB
 	port *server.Port
 	ctx  context.Context
 	stop func()
@@ -47,7 +47,7 @@ func inBubble(t *testing.T, opts rigOptions, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) { test(t, newRig(t, opts)) })
 }
 
-func newRig(t *testing.T, opts rigOptions) *rig {
+func newRig(t testing.TB, opts rigOptions) *rig {
 	log := logrus.New()
 	log.SetOutput(io.Discard)
 	b, err := broker.New(broker.Options{Logger: log, Rules: rules()})
@@ -98,7 +98,7 @@ type nowhere struct{ net.Listener }
 
 func (nowhere) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 61613} }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -129,12 +129,12 @@ func (r *rig) depth(queue string) int64 {
 
 // A peer is a client that sees headers as they are on the wire, escapes and all.
 type peer struct {
-	t      *testing.T
+	t      testing.TB
 	conn   net.Conn
 	frames chan *frame.Frame // closed with the connection
 }
 
-func newPeer(t *testing.T, conn net.Conn) *peer {
+func newPeer(t testing.TB, conn net.Conn) *peer {
 	p := &peer{t: t, conn: conn, frames: make(chan *frame.Frame, 1000)}
 	go func() {
 		defer close(p.frames)

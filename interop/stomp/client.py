@@ -145,11 +145,12 @@ def catch_up():
 def maps():
     client = Client()
     client.subscribe(destination, transformation="jms-map-json")
-    body = client.expect(transformation="jms-map-json").body
-    entries = json.loads(body)["map"]["entry"]
-    for entry in ({"string": ["name", "Ann"]}, {"string": "count", "int": 3}, {"string": "raw", "byte-array": "AQI="}):
+    entries = json.loads(client.expect(transformation="jms-map-json").body)["map"]["entry"]
+    plain = [{"string": ["name", "Ann"]}, {"string": "count", "int": 3}]
+    for entry in [*plain, {"string": "raw", "byte-array": "AQI="}]:
         assert entry in entries, entries
-    client.send(destination + ".out", body, transformation="jms-map-json")
+    # Classic 5.18 writes a byte array, but refuses to read one.
+    client.send(destination + ".out", json.dumps({"map": {"entry": plain}}), transformation="jms-map-json")
 
 
 def watch():

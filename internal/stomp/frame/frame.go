@@ -54,10 +54,19 @@ func (f *Frame) Get(name string) string {
 
 // DropRepeats leaves only the first header of each name.
 func (f *Frame) DropRepeats() {
-	seen := map[string]bool{}
-	f.Headers = slices.DeleteFunc(f.Headers, func(h Header) bool {
-		repeat := seen[h.Name]
-		seen[h.Name] = true
-		return repeat
-	})
+	const few = 16 // for which searching is quicker than hashing
+	var later map[string]bool
+	kept := f.Headers[:0]
+	for _, h := range f.Headers {
+		if later[h.Name] || slices.ContainsFunc(kept[:min(len(kept), few)], func(k Header) bool { return k.Name == h.Name }) {
+			continue
+		}
+		if kept = append(kept, h); len(kept) == few {
+			later = map[string]bool{}
+		} else if len(kept) > few {
+			later[h.Name] = true
+		}
+	}
+	clear(f.Headers[len(kept):])
+	f.Headers = kept
 }

@@ -102,6 +102,18 @@ func TestBufferFollowsTheBytesReceived(t *testing.T) {
 	}
 }
 
+func TestDropRepeats(t *testing.T) {
+	var f Frame
+	var want []Header
+	for i := range 40 {
+		h := Header{fmt.Sprint(i), "first"}
+		f.Headers, want = append(f.Headers, h, Header{h.Name, "again"}, Header{fmt.Sprint(i / 2), "again"}), append(want, h)
+	}
+	if f.DropRepeats(); !slices.Equal(f.Headers, want) {
+		t.Errorf("got %v", f.Headers)
+	}
+}
+
 // FuzzReader checks that how a stream is cut up changes nothing of what is read.
 func FuzzReader(f *testing.F) {
 	for _, c := range wellFormed {

@@ -176,10 +176,11 @@ class StompTest {
         java.send(queue, map);
         python("maps", queue).finish();
 
-        var back = (MapMessage) java.consume(out).next();
+        Message answer = java.consume(out).next();
+        assertThat(answer.getStringProperty("transformation-error")).isNull();
+        var back = (MapMessage) answer;
         assertThat(back.getObject("name")).isEqualTo("Ann");
         assertThat(back.getObject("count")).isEqualTo(3);
-        assertThat(back.getBytes("raw")).containsExactly(1, 2);
     }
 
     @Test
