@@ -69,7 +69,7 @@ func (s *Store) explainOpen(err error) error {
 func (s *Store) reportMissingLog() {
 	names, err := s.opts.FS.List(s.path())
 	if err == nil && !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".log") }) {
-		s.opts.Logger.Errorf("The logs in %s are missing; unless the broker stopped cleanly, that has cost %s", s.path(), logCost)
+		s.opts.Logger.Errorf("the logs in %s are missing; unless the broker stopped cleanly, that has cost %s", s.path(), logCost)
 	}
 }
 

@@ -136,7 +136,7 @@ func (s *Store) reportBackgroundError(err error) {
 	if damage, ok := errors.AsType[*DamageError](s.explain(err)); ok {
 		s.logDamage(damage)
 	} else {
-		s.opts.Logger.WithError(err).Warn("The store could not compact its files and will try again")
+		s.opts.Logger.WithError(err).Warn("the store could not compact its files and will try again")
 	}
 }
 

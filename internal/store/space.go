@@ -97,7 +97,7 @@ func (w *spaceWatch) checkLocked() {
 func (w *spaceWatch) judgeLocked(free, reserve int64) {
 	if free >= reserve {
 		if w.full.Swap(nil) != nil {
-			w.opts.Logger.Infof("The disk of %s has room again", w.opts.Dir)
+			w.opts.Logger.Infof("the disk of %s has room again", w.opts.Dir)
 		}
 		return
 	}
@@ -124,7 +124,7 @@ func (w *spaceWatch) trimBallastLocked(free, reserve int64) {
 			err = errors.Join(f.Preallocate(0, size), f.Close())
 		}
 		if err != nil {
-			w.opts.Logger.WithError(err).Info("The store runs without a ballast file")
+			w.opts.Logger.WithError(err).Info("the store runs without a ballast file")
 		}
 	}
 }
