@@ -1,6 +1,7 @@
 package amqd.interop;
 
 import static amqd.interop.harness.Inbox.textOf;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import amqd.interop.harness.Client;
 import amqd.interop.harness.Inbox;
@@ -23,6 +24,7 @@ class AcknowledgeTest extends JmsTest {
     @ParameterizedTest
     @ValueSource(ints = {Session.AUTO_ACKNOWLEDGE, Session.DUPS_OK_ACKNOWLEDGE})
     void automaticModesConsumeWhatWasReceived(int mode) throws Exception {
+        assumeTrue(mode == Session.AUTO_ACKNOWLEDGE || clientIsAtLeast("5.1"), "the client drops its lazy acks when it closes");
         var queue = queue();
         Client ann = connect(mode);
         ann.send(queue, "a", "b", "c");

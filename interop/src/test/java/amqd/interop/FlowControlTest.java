@@ -9,6 +9,7 @@ import amqd.interop.harness.Client;
 import amqd.interop.harness.Differs;
 import amqd.interop.harness.Inbox;
 import amqd.interop.harness.JmsTest;
+import amqd.interop.harness.NeedsClient;
 import amqd.interop.harness.Wait;
 import jakarta.jms.Destination;
 import jakarta.jms.JMSException;
@@ -33,6 +34,7 @@ class FlowControlTest extends JmsTest {
 
     @ParameterizedTest
     @ValueSource(strings = {"jms.alwaysSyncSend=true", "jms.producerWindowSize=32768"})
+    @NeedsClient(since = "5.1", because = "its producer window never reopens in full")
     @Tag("core")
     void producerIsHeldUntilThereIsRoom(String sendMode) throws Exception {
         var queue = queue("hard");
@@ -45,6 +47,7 @@ class FlowControlTest extends JmsTest {
 
     @Test
     @Differs("in Classic a later send may overtake one that is held")
+    @NeedsClient(since = "5.1", because = "its producer window never reopens in full")
     void heldSendsKeepTheirOrder() throws Exception {
         var queue = queue("hard");
         flood(connect("jms.producerWindowSize=32768"), queue);

@@ -9,6 +9,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import amqd.interop.harness.Client;
 import amqd.interop.harness.Inbox;
 import amqd.interop.harness.JmsTest;
+import amqd.interop.harness.NeedsClient;
 import jakarta.jms.JMSException;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
@@ -69,6 +70,7 @@ class QueueTest extends JmsTest {
     }
 
     @Test
+    @NeedsClient(since = "5.1", because = "its producer window never reopens in full")
     void producerWindowIsReplenished() throws Exception {
         var queue = queue();
         Client ann = connect("jms.useAsyncSend=true", "jms.producerWindowSize=4096");
@@ -80,6 +82,7 @@ class QueueTest extends JmsTest {
     }
 
     @Test
+    @NeedsClient(since = "5.1", because = "its producer window never reopens in full")
     void producerWindowIsReplenishedForMessagesThatGoNowhere() throws Exception {
         var topic = topic();
         var queue = queue();
