@@ -21,7 +21,7 @@ type management struct {
 }
 
 // startManagement runs once the data directory is ours, before the first term.
-func (s *Server) startManagement(storage) (*management, error) {
+func (s *Server) startManagement(storage storage) (*management, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	m := &management{server: s, stop: stop}
 	if !slices.ContainsFunc(s.ports.endpoints, func(e config.Endpoint) bool { return e.Protocol == config.ProtocolHTTP }) {
@@ -32,6 +32,7 @@ func (s *Server) startManagement(storage) (*management, error) {
 	if err != nil {
 		return nil, err
 	}
+	manageCluster(storage, m.node, handler)
 	ports, err := s.ports.open(config.ProtocolHTTP)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,128 @@
 package cli
 
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+
+	"github.com/amqd/amqd/internal/replica"
+	"github.com/amqd/amqd/internal/store"
+)
+
 // clusterCommands are the subcommands that manage a replicated broker.
-type clusterCommands struct{}
+type clusterCommands struct {
+	Cluster struct {
+		Status   clusterStatusCommand   `cmd:"" default:"withargs" help:"List the nodes, with their roles and lag."`
+		Add      clusterAddCommand      `cmd:"" help:"Take a running node with an empty data directory into the group."`
+		Remove   clusterRemoveCommand   `cmd:"" help:"Take a node out of the group."`
+		Transfer clusterTransferCommand `cmd:"" help:"Hand leadership to another node."`
+		Detach   clusterDetachCommand   `cmd:"" help:"Turn a stopped node's data directory into a single broker's."`
+	} `cmd:"" group:"Replication, through any node:" help:"Manage a group of nodes that replicate one broker."`
+}
+
+type clusterStatusCommand struct {
+	JSON bool `name:"json" help:"Print JSON."`
+	httpFlags
+}
+
+func (c *clusterStatusCommand) Run(ctx context.Context, term *terminal) error {
+	var status replica.Status
+	if err := c.call(ctx, http.MethodGet, "/cluster", nil, &status); err != nil {
+		return err
+	}
+	if c.JSON {
+		return printJSON(term.out, status)
+	}
+	err := printTable(term.out, "NODE,ADDRESS,ROLE,VOTE,LAG,PROBLEM", status.Members, func(m replica.Member) []any {
+		vote, lag := "no", any(m.Lag)
+		if m.Voter {
+			vote = "yes"
+		}
+		if m.Role == replica.Unreachable {
+			lag = "?"
+		}
+		return []any{m.ID, m.Address, m.Role, vote, lag, m.Problem}
+	})
+	if err == nil && status.Leader == "" {
+		err = fmt.Errorf("node %q knows of no leader", status.ID)
+	}
+	return err
+}
+
+type clusterAddCommand struct {
+	ID      string `arg:"" help:"The new node's replication.id."`
+	Address string `arg:"" help:"Its HOST:PORT in replication.peers."`
+	httpFlags
+}
+
+func (c *clusterAddCommand) Run(ctx context.Context, term *terminal) error {
+	if err := c.call(ctx, http.MethodPut, "/cluster/members/"+segment(c.ID), map[string]string{"address": c.Address}, nil); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(term.out, "Node %s is in the group, and gets its vote once it has caught up. Add it to replication.peers on the others.\n", c.ID)
+	return err
+}
+
+type clusterRemoveCommand struct {
+	ID string `arg:"" help:"The node's replication.id."`
+	yesFlag
+	httpFlags
+}
+
+func (c *clusterRemoveCommand) Run(ctx context.Context, term *terminal) error {
+	if err := c.confirm(ctx, term, fmt.Sprintf("Remove node %s from the group?", c.ID)); err != nil {
+		return err
+	}
+	if err := c.call(ctx, http.MethodDelete, "/cluster/members/"+segment(c.ID), nil, nil); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(term.out, "Node %s has left the group.\n", c.ID)
+	return err
+}
+
+type clusterTransferCommand struct {
+	ID string `arg:"" optional:"" help:"The node to lead (default: any other that can)."`
+	httpFlags
+}
+
+func (c *clusterTransferCommand) Run(ctx context.Context, term *terminal) error {
+	var status replica.Status
+	if err := c.call(ctx, http.MethodPost, "/cluster/transfer", map[string]string{"to": c.ID}, &status); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(term.out, "Node %s leads the group.\n", printable(status.Leader))
+	return err
+}
+
+type clusterDetachCommand struct {
+	Data string `env:"AMQD_DATA" default:"./data" placeholder:"DIR" help:"The node's data directory (default ./data)."`
+	yesFlag
+}
+
+func (c *clusterDetachCommand) Run(ctx context.Context, term *terminal) error {
+	if _, err := os.Stat(c.Data); err != nil {
+		return err
+	}
+	dir := store.Options{Dir: c.Data}
+	locking, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	lock, err := store.Lock(locking, dir, func() { giveUp(errors.New("its node is running; stop it first")) })
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := c.confirm(ctx, term, "The node leaves its group for good, and lacks whatever the group confirmed without it. Detach it?"); err != nil {
+		return err
+	}
+	lost, err := replica.Detach(dir)
+	if err != nil {
+		return err
+	}
+	if lost != "" {
+		fmt.Fprintf(term.err, "The log is damaged, which may have cost %s.\n", lost)
+	}
+	_, err = fmt.Fprintf(term.out, "%s is now a single broker's. It can serve alone, or be the first node of a new group.\n", c.Data)
+	return err
+}

@@ -2,7 +2,10 @@ package config
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"maps"
+	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -66,41 +69,51 @@ func (k *checker) replication(r *Replication) {
 }
 
 func (k *checker) peers(r *Replication, ids []string) {
-	remote := "" // the first setting that reaches beyond loopback
-	address := func(path, address string) (host string) {
-		host, port, err := splitAddress(address)
-		switch {
-		case err != nil:
-			k.errorf(path, "cannot be %.80q: %v", address, err)
-			return "-"
-		case port == 0:
-			k.errorf(path, "cannot have port 0: the other nodes must know it")
-		case !uri.IsLoopback(host):
-			remote = cmp.Or(remote, path)
-		}
-		return host
-	}
 	owners := map[string]string{}
+	exposed := false // one such error says it all
+	check := func(path string, err error) {
+		if remote := errors.Is(err, errExposed); err != nil && (!remote || !exposed) {
+			k.errorf(path, "%v", err)
+			exposed = exposed || remote
+		}
+	}
 	for _, id := range ids {
-		path := join("replication.peers", id)
-		if !nodeID.MatchString(id) {
-			k.errorf(path, "%.80q cannot be a node's id: use up to 64 letters, digits, dots, hyphens and underscores", id)
-		}
-		if host := address(path, r.Peers[id]); host == "" || host == "0.0.0.0" || host == "::" {
-			k.errorf(path, "must name a host that the other nodes can reach; to listen on every interface, set replication.listen")
-		}
-		if owner, taken := owners[strings.ToLower(r.Peers[id])]; taken {
+		path, address := join("replication.peers", id), strings.ToLower(r.Peers[id])
+		check(path, CheckPeer(*r, id, r.Peers[id]))
+		if owner, taken := owners[address]; taken {
 			k.errorf(path, "node %q has that address already", owner)
 		}
-		owners[strings.ToLower(r.Peers[id])] = id
+		owners[address] = id
 	}
 	if r.Listen != "" {
-		address("replication.listen", r.Listen)
+		check("replication.listen", r.checkAddress(r.Listen))
 	}
-	if remote != "" && r.TLS == nil && !r.AllowRemoteWithoutTLS {
-		k.errorf(remote, "is beyond loopback, where anyone who reaches it could read and change every message; "+
-			"set replication.tls, or on a network that you trust, replication.allow_remote_without_tls")
+}
+
+// CheckPeer says why a node cannot be among the peers, if it cannot.
+func CheckPeer(r Replication, id, address string) error {
+	if !nodeID.MatchString(id) {
+		return fmt.Errorf("%.80q cannot be a node's id: use up to 64 letters, digits, dots, hyphens and underscores", id)
 	}
+	if host, _, err := splitAddress(address); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
+		return fmt.Errorf("%q does not name a host that the other nodes can reach; to listen on every interface, set replication.listen", address)
+	}
+	return r.checkAddress(address)
+}
+
+var errExposed = errors.New("is beyond loopback, where anyone who reaches it could read and change every message; " +
+	"set replication.tls, or on a network that you trust, replication.allow_remote_without_tls")
+
+func (r Replication) checkAddress(address string) error {
+	switch host, port, err := splitAddress(address); {
+	case err != nil:
+		return fmt.Errorf("%.80q is no address: %w", address, err)
+	case port == 0:
+		return fmt.Errorf("%q has port 0, but the other nodes must know the port", address)
+	case !uri.IsLoopback(host) && r.TLS == nil && !r.AllowRemoteWithoutTLS:
+		return fmt.Errorf("%q %w", address, errExposed)
+	}
+	return nil
 }
 
 func (k *checker) peerTLS(t *TLS) {

@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 )
 
 // maxMembers leaves room to replace nodes of a group of five.
 const maxMembers = 7
-
-var validID = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,63}$`)
 
 // Add takes a running node with an empty data directory into the group. It gets
 // its vote later, once it has caught up. Like Remove and Transfer, it may be
@@ -26,7 +23,16 @@ func (n *Node) Remove(ctx context.Context, id string) error {
 
 // Transfer makes a node the leader, or any other node if id is empty.
 func (n *Node) Transfer(ctx context.Context, id string) error {
-	return n.command(ctx, request{Op: opTransfer, Member: member{ID: id}})
+	var old string
+	c := n.core.Load()
+	if c != nil {
+		old = c.leader().ID
+	}
+	if err := n.command(ctx, request{Op: opTransfer, Member: member{ID: id}}); err != nil || id == old {
+		return err
+	}
+	n.awaitLeader(ctx, c, old) // so that Status shows it
+	return nil
 }
 
 // answer handles another node's request.
@@ -98,9 +104,6 @@ func (n *Node) add(c *core, m member) error {
 		if id == m.ID || address == m.Address {
 			return fmt.Errorf("node %q is in the group already, at %s", id, address)
 		}
-	}
-	if !validID.MatchString(m.ID) {
-		return fmt.Errorf("%.80q cannot be a node's id", m.ID)
 	}
 	if len(peers) >= maxMembers {
 		return fmt.Errorf("the group has %d nodes, which is the most; remove one first", len(peers))

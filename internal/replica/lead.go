@@ -155,13 +155,22 @@ func (n *Node) handOver(ctx context.Context, c *core, heir member) error {
 		return fmt.Errorf("hand over to node %q: %w", heir.ID, err)
 	}
 	// This node's vote may be needed, so it stays until there is a winner.
-	ctx, cancel := context.WithTimeout(ctx, n.net.patience)
-	defer cancel()
-	for c.leader().ID == "" && pause(ctx, 10*time.Millisecond) {
-		continue
-	}
-	if leader := c.leader().ID; leader == "" || leader == c.self.ID {
+	if !n.awaitLeader(ctx, c, c.self.ID) {
 		return fmt.Errorf("node %q did not win the election", heir.ID)
 	}
 	return nil
+}
+
+// awaitLeader reports whether this node soon hears of a leader other than the old one.
+func (n *Node) awaitLeader(ctx context.Context, c *core, old string) bool {
+	ctx, cancel := context.WithTimeout(ctx, n.net.patience)
+	defer cancel()
+	for {
+		if leader := c.leader().ID; leader != "" && leader != old {
+			return true
+		}
+		if !pause(ctx, 10*time.Millisecond) {
+			return false
+		}
+	}
 }

@@ -144,7 +144,6 @@ func TestOperatorsCommands(t *testing.T) {
 		g.wantError(a.Remove(ctx, "x"), nil, `no node "x"`)
 		g.wantError(a.Add(ctx, "b", "x:1"), nil, `"b" is in the group already`)
 		g.wantError(a.Add(ctx, "x", "b:7001"), nil, `"b" is in the group already`)
-		g.wantError(a.Add(ctx, "x/y", "x:1"), nil, "cannot be a node's id")
 		g.wantError(a.Add(ctx, "d", "d:7001"), nil, `start node "d"`)
 
 		g.peers = peersOf("abcde")

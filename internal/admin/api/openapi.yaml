@@ -337,6 +337,38 @@ paths:
       responses:
         "200": {description: A gzipped tar for amqd restore, content: {application/gzip: {schema: {type: string, format: binary}}}}
         default: {$ref: "#/components/responses/Problem"}
+  /cluster:
+    get:
+      summary: Describe the group, as this node sees it
+      description: Any node answers the routes under /cluster. A single broker answers 404, and a change that the group cannot make 409.
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Cluster"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /cluster/members/{id}:
+    put:
+      summary: Add a running node that has an empty data directory
+      parameters:
+        - {name: id, in: path, required: true, schema: {type: string}, description: "The node's replication.id"}
+      requestBody:
+        content: {application/json: {schema: {type: object, required: [address], properties: {address: {type: string}}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Cluster"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      summary: Remove a node
+      parameters:
+        - {name: id, in: path, required: true, schema: {type: string}, description: "The node's replication.id"}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Cluster"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /cluster/transfer:
+    post:
+      summary: Hand leadership to a node, or to any other
+      requestBody:
+        content: {application/json: {schema: {type: object, properties: {to: {type: string}}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Cluster"}}}}
+        default: {$ref: "#/components/responses/Problem"}
   /openapi.yaml:
     get:
       summary: Get this description
@@ -422,6 +454,25 @@ components:
       properties:
         bytes: {type: integer, format: int64}
         limit: {type: integer, format: int64, description: "Zero is none"}
+    Cluster:
+      type: object
+      properties:
+        id: {type: string}
+        group: {type: string}
+        role: {type: string}
+        leader: {type: string}
+        term: {type: integer, format: int64}
+        lag: {type: integer, format: int64, description: "Log entries behind"}
+        members: {type: array, items: {$ref: "#/components/schemas/Member"}}
+    Member:
+      type: object
+      properties:
+        id: {type: string}
+        address: {type: string}
+        role: {type: string, enum: [leader, follower, candidate, learner, joining, unreachable]}
+        voter: {type: boolean}
+        lag: {type: integer, format: int64}
+        problem: {type: string, description: "Why it is unreachable"}
     Replication:
       type: object
       properties:

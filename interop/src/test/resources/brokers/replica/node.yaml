@@ -2,8 +2,10 @@
 name: group
 listen:
   openwire: 127.0.0.1:{{port.openwire}}
+  http: 127.0.0.1:{{port.http}}
 replication:
   id: {{id}}
   peers: {{peers}}
   listen: 127.0.0.1:{{port.peer}}
   election_timeout: {{timeout}}
+network: {{network}}

@@ -26,20 +26,28 @@ final class Group implements AutoCloseable {
 
     final Switchboard switchboard = new Switchboard();
     private final Map<String, Broker> nodes = new TreeMap<>();
+    private final Map<String, String> addresses = new TreeMap<>();
 
     /** Prepares, but does not start, the nodes. */
     Group(String electionTimeout) throws IOException {
         var peers = new ArrayList<String>();
         for (String id : IDS) {
-            var node = new Broker(Product.AMQD, "replica/node").with("id", id).with("timeout", electionTimeout);
+            var node = new Broker(Product.AMQD, "replica/node").with("id", id).with("timeout", electionTimeout)
+                    .with("network", "[]");
             nodes.put(id, node);
-            peers.add(id + ": 127.0.0.1:" + switchboard.relay(id, node.port("peer")));
+            addresses.put(id, "127.0.0.1:" + switchboard.relay(id, node.port("peer")));
+            peers.add(id + ": " + address(id));
         }
         nodes.values().forEach(node -> node.with("peers", "{" + String.join(", ", peers) + "}"));
     }
 
     Broker node(String id) {
         return nodes.get(id);
+    }
+
+    /** Where its peers find a node. */
+    String address(String id) {
+        return addresses.get(id);
     }
 
     static List<String> others(String id) {
