@@ -28,6 +28,21 @@ func (b *bridge) reviveDurables() {
 	}
 }
 
+// removeDurable follows the deletion of one of the peer's durable subscriptions.
+func (b *bridge) removeDurable(info *openwire.RemoveSubscriptionInfo) {
+	b.dismiss(member{clientID: info.ClientID, subscription: info.SubscriptionName})
+	if b.native() || !strings.HasPrefix(info.SubscriptionName, durablePrefix) {
+		return
+	}
+	// Classic announces a bridge's subscription with the client id of its first
+	// subscriber, and its deletion with the bridge's. The connection is the same.
+	for m, joined := range b.members {
+		if m.subscription == info.SubscriptionName && joined[0].connection == info.ConnectionID {
+			b.dismiss(m)
+		}
+	}
+}
+
 // syncsDurables reports whether the two ends of a bridge list their durable subscriptions for each other.
 func (s *settings) syncsDurables(w server.Wire) bool {
 	return (s.syncDurable || w.Provider.Name == providerName) && !s.dynamicOnly && !s.staticOnly && w.Format.Version >= 12

@@ -208,7 +208,7 @@ func (b *bridge) learn(m *openwire.Message) {
 			b.dismiss(member{consumer: id})
 		}
 	case *openwire.RemoveSubscriptionInfo:
-		b.dismiss(member{clientID: subject.ClientID, subscription: subject.SubscriptionName})
+		b.removeDurable(subject)
 	case *openwire.DestinationInfo:
 		b.changeTwin(subject)
 	}

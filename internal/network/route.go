@@ -55,8 +55,9 @@ const (
 )
 
 type membership struct {
-	route    *route
-	selector string
+	route      *route
+	selector   string
+	connection openwire.ConnectionID // of the member, on the peer
 }
 
 // A route is the consumers of one destination that lie along one path, and for
@@ -150,7 +151,7 @@ func (b *bridge) join(theirs *openwire.ConsumerInfo, d openwire.Destination, dur
 	if !known {
 		r = &route{routeKey: key, bridge: b, first: info}
 	}
-	joined := membership{route: r}
+	joined := membership{route: r, connection: theirs.ConsumerID.ConnectionID}
 	if r.members++; d.IsTopic() && !b.settings.conduit {
 		joined.selector = strings.TrimSpace(theirs.Selector)
 		r.selectors.add(joined.selector)

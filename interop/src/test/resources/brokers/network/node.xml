@@ -1,6 +1,7 @@
 <!-- One broker of a network. All logins are checked, the bridges' too. -->
 <beans xmlns="http://www.springframework.org/schema/beans">
-  <broker xmlns="http://activemq.apache.org/schema/core" brokerName="{{name}}" dataDirectory="{{data}}" useJmx="false">
+  <broker xmlns="http://activemq.apache.org/schema/core" brokerName="{{name}}" dataDirectory="{{data}}" useJmx="false"
+          {{id}}>
     <transportConnectors>
       <transportConnector name="openwire" uri="tcp://127.0.0.1:{{port.openwire}}" {{listener}}/>
     </transportConnectors>
@@ -16,6 +17,7 @@
               <conditionalNetworkBridgeFilterFactory replayWhenNoConsumers="true"/>
             </networkBridgeFilterFactory>
           </policyEntry>
+          {{policy}}
         </policyEntries>
       </policyMap>
     </destinationPolicy>

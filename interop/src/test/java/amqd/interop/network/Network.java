@@ -31,7 +31,8 @@ final class Network implements AutoCloseable {
         private Node(String name, Product product) throws IOException {
             this.name = name;
             this.product = product;
-            broker = closing(new Broker(product, "network/node").with("name", name).with("listener", ""));
+            broker = closing(new Broker(product, "network/node").with("name", name));
+            broker.with("listener", "").with("id", "").with("policy", "");
         }
 
         /** Adds a connector with these attributes, and returns the relay through which it dials. */

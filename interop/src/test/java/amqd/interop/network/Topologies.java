@@ -78,6 +78,10 @@ final class Topologies {
             Node c = network.add("c", ends);
             a.dial(b, FAR);
             b.dial(c, FAR);
+            if (ends != Product.AMQD) {
+                // Classic files a relayed durable subscription under brokers' ids, and looks for it under their names.
+                Stream.of(a, b, c).forEach(node -> node.broker.with("id", "brokerId='" + node.name + "'"));
+            }
             network.start();
             sideBySide(() -> Scenarios.playAll(a, c, 2), () -> Scenarios.playAll(c, a, 2), () -> Scenarios.topic(a, b, c));
         }
@@ -89,6 +93,10 @@ final class Topologies {
             Relay[] links = new Relay[nodes.length];
             for (int i = 0; i < nodes.length; i++) {
                 links[i] = nodes[i].dial(nodes[(i + 1) % 3], FAR);
+                if (nodes[i].product == Product.CLASSIC) {
+                    // Without it, 6.3 drops the second bridge that has demand for a temporary queue.
+                    nodes[i].broker.with("policy", "<policyEntry tempQueue='true' allowTempDestinationStealing='true'/>");
+                }
             }
             network.start();
             for (int i = 0; i < nodes.length; i++) {
@@ -102,8 +110,12 @@ final class Topologies {
                 Scenarios.requestAndReply(from, to);
                 Scenarios.virtualTopic(from, to);
                 Scenarios.topic(from, to);
+                // Two Classics with subscribers relay to each other what both have already.
+                Node other = nodes[(i + 2) % 3];
+                if (to.product == Product.AMQD || other.product == Product.AMQD) {
+                    Scenarios.topic(from, to, other);
+                }
             }
-            Scenarios.topic(nodes[0], nodes[1], nodes[2]);
             Scenarios.detour(nodes[0], nodes[1], links[0]);
         }
     }
