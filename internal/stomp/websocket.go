@@ -44,7 +44,7 @@ func upgrade(ctx context.Context, conn net.Conn, allowedOrigins []string) (trans
 		err = fmt.Errorf("no WebSocket handshake of at most %d KiB came in time", maxUpgradeRequest>>10)
 		http.Error(w, err.Error(), http.StatusBadRequest)
 	case !originAllowed(request, conn.LocalAddr(), allowedOrigins):
-		err = fmt.Errorf("pages from %.200q may not connect; add the site to the listener's allowed_origins", request.Header.Get("Origin"))
+		err = fmt.Errorf("pages from %.200q may not connect; add the site to allowed_origins", request.Header.Get("Origin"))
 		http.Error(w, err.Error(), http.StatusForbidden)
 	case strings.Contains(request.Header.Get("Sec-WebSocket-Protocol"), "mqtt"):
 		err = errors.New("this port speaks STOMP, and not MQTT")
