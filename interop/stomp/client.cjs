@@ -12,7 +12,7 @@ const text = Buffer.from(hex, "hex").toString();
 const everyByte = Uint8Array.from({ length: 256 }, (_, i) => i);
 const awkward = "a:b\nc\\d";
 
-function connect(origin = url.replace("ws", "http")) {
+function connect(origin = "https://shop.example.com") {
   const versions = new Versions([version]);
   return new Promise((resolve, reject) => {
     const client = new Client({

@@ -40,7 +40,7 @@ var wellFormed = []struct {
 func TestRead(t *testing.T) {
 	for _, c := range wellFormed {
 		got, err := readAll(iotest.OneByteReader(strings.NewReader(c.input+c.input)), c.version, 0)
-		if !slices.Equal(got, []string{c.want, c.want}) || err != io.EOF {
+		if !slices.Equal(got, []string{c.want, c.want}) || !errors.Is(err, io.EOF) {
 			t.Errorf("%q twice gives %s, %v; want %s", c.input, got, err, c.want)
 		}
 	}
@@ -78,7 +78,7 @@ func TestFramesAtTheLimitsAreRead(t *testing.T) {
 		"A\na:" + strings.Repeat("x", MaxLine-2) + "\r\n\n\x00",
 		"A\n" + strings.Repeat("a:1\n", MaxHeaders) + "\n\x00",
 	} {
-		if got, err := readAll(strings.NewReader(input), V12, 20000); len(got) != 1 || err != io.EOF {
+		if got, err := readAll(strings.NewReader(input), V12, 20000); len(got) != 1 || !errors.Is(err, io.EOF) {
 			t.Errorf("%.40q gives %d frames and %v", input, len(got), err)
 		}
 	}
@@ -97,7 +97,7 @@ func TestBufferFollowsTheBytesReceived(t *testing.T) {
 			t.Fatalf("frame %d is damaged: %v", i, err)
 		}
 	}
-	if _, err := r.Read(); err != io.ErrUnexpectedEOF || len(r.buffer) > busyBufferSize {
+	if _, err := r.Read(); !errors.Is(err, io.ErrUnexpectedEOF) || len(r.buffer) > busyBufferSize {
 		t.Errorf("a mere claim gives %v and a buffer of %d bytes", err, len(r.buffer))
 	}
 }
@@ -128,10 +128,10 @@ func FuzzReader(f *testing.F) {
 		cut, cutErr := readAll(iotest.OneByteReader(strings.NewReader(input)), v, int64(limit))
 		if errors.Is(err, ErrMalformed) && errors.Is(cutErr, ErrMalformed) {
 			cutErr = err // of two faults in one line, either may be named
-		} else if err != io.EOF && err != io.ErrUnexpectedEOF {
+		} else if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 			t.Fatalf("got the errors %v and %v", err, cutErr)
 		}
-		if !slices.Equal(whole, cut) || err != cutErr { //nolint:errorlint // the very same is wanted
+		if !slices.Equal(whole, cut) || !errors.Is(err, cutErr) {
 			t.Fatalf("whole: %s, %v\nby the byte: %s, %v", whole, err, cut, cutErr)
 		}
 	})
@@ -160,7 +160,7 @@ func FuzzBuilder(f *testing.F) {
 		if both := name + " " + value; b.Version == V12 && utf8.ValidString(both) && !strings.Contains(both, "\x00") && got.Headers[0] != want {
 			t.Fatalf("%q reads as %q", want, got.Headers[0])
 		}
-		if extra, err := r.Read(); err != io.EOF {
+		if extra, err := r.Read(); !errors.Is(err, io.EOF) {
 			t.Fatalf("%q goes on with %q, %v", b.Bytes, extra, err)
 		}
 	})

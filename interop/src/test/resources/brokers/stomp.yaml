@@ -1,0 +1,2 @@
+# What amqd adds to stomp.xml.
+allowed_origins: [shop.example.com]
