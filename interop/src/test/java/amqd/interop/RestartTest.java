@@ -171,7 +171,24 @@ class RestartTest extends JmsTest {
         manager.xa().rollback(toRollBack);
         assertThat(Branches.inDoubt(manager)).isEmpty();
         connect().consume(out).expectOnly("to commit");
+        broker.restart();
         connect().consume(in).expectOnly("to roll back");
+    }
+
+    @Test
+    @Differs("Classic does not deliver it while it runs")
+    void rollbackOfARecoveredBranchFreesItsMessageAtOnce() throws Exception {
+        var queue = queue();
+        connect().send(queue, "m");
+        Client ann = connect(Client.XA);
+        Inbox inbox = ann.consume(queue);
+        Xid xid = Branches.prepared(ann, () -> inbox.expect("m"));
+        broker.crashAndRestart();
+        Inbox waiting = connect().consume(queue);
+        waiting.expectNothing();
+
+        connect(Client.XA).xa().rollback(xid);
+        waiting.expectOnly("m");
     }
 
     @Test
