@@ -176,7 +176,7 @@ class RestartTest extends JmsTest {
     }
 
     @Test
-    @Differs("Classic does not deliver it while it runs")
+    @Differs("Classic may not deliver it while it runs")
     void rollbackOfARecoveredBranchFreesItsMessageAtOnce() throws Exception {
         var queue = queue();
         connect().send(queue, "m");
