@@ -19,6 +19,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/network"
 )
 
 // An Option adjusts what a Config cannot say.
@@ -35,6 +36,8 @@ type Server struct {
 	realm  *auth.Realm
 	ports  *ports
 	stop   context.CancelFunc
+
+	connectors []network.Connector
 
 	reloading sync.Mutex
 	reloaders []func(Config) error // reloading guards it
@@ -73,6 +76,9 @@ func Start(ctx context.Context, config Config, options ...Option) (*Server, erro
 	}
 	s.onReload(func(c Config) error { return s.realm.Reload(c.Security) })
 	s.onReload(s.ports.reload)
+	if err := s.loadConnectors(); err != nil {
+		return nil, err
+	}
 
 	ctx, s.stop = context.WithCancel(ctx)
 	go func() {

@@ -17,12 +17,8 @@ type bridges struct{ *network.Network }
 
 // newBridges runs before the term's broker starts.
 func (s *Server) newBridges(t *term) (*bridges, error) {
-	connectors, err := s.connectors()
-	if err != nil {
-		return nil, err
-	}
 	return &bridges{network.New(network.Options{
-		Broker: t.broker, Advisories: t.advisories, Realm: s.realm, Logger: s.log, Connectors: connectors,
+		Broker: t.broker, Advisories: t.advisories, Realm: s.realm, Logger: s.log, Connectors: s.connectors,
 		Version: release.Version(), URL: s.ports.url, MaxFrameSize: s.config.Limits.FrameSize.Bytes(),
 	})}, nil
 }
@@ -33,28 +29,26 @@ func (b *bridges) start(ctx context.Context, t *term) {
 	t.work.Go(func() { b.Run(ctx) })
 }
 
-func (s *Server) connectors() (connectors []network.Connector, err error) {
+// loadConnectors reads the bridges' keys, which outlive terms and follow reloads.
+func (s *Server) loadConnectors() (err error) {
 	for _, plan := range s.config.Bridges() {
 		c := network.Connector{BridgePlan: plan}
 		if plan.TLS != nil {
-			c.Secure = func(peer config.Peer) (*tls.Config, error) { return peerTLS(*plan.TLS, peer) }
-			if _, keysErr := auth.NewClientTLS(*plan.TLS); keysErr != nil {
+			keys, keysErr := auth.NewClientTLS(*plan.TLS)
+			if keysErr != nil {
 				err = errors.Join(err, fmt.Errorf("bridge %s: %w", plan.Name, keysErr))
 			}
+			c.Secure = func(peer config.Peer) (*tls.Config, error) { return keys.PeerConfig(peer), nil }
+			s.onReload(func(next Config) error {
+				for _, b := range next.Bridges() {
+					if b.Name == plan.Name && b.TLS != nil {
+						return keys.Reload(*b.TLS)
+					}
+				}
+				return nil
+			})
 		}
-		connectors = append(connectors, c)
+		s.connectors = append(s.connectors, c)
 	}
-	return connectors, err
-}
-
-// peerTLS reads the key files for each dial, so that renewed certificates need no reload.
-func peerTLS(settings config.TLS, peer config.Peer) (*tls.Config, error) {
-	if peer.VerifyHostName != nil {
-		settings.VerifyHostName = peer.VerifyHostName
-	}
-	keys, err := auth.NewClientTLS(settings)
-	if err != nil {
-		return nil, err
-	}
-	return keys.Config(peer.Address), nil
+	return err
 }

@@ -58,3 +58,20 @@ security:
 		t.Error("the log does not say that the name needs a restart")
 	}
 }
+
+func TestReloadGivesABridgeNewKeys(t *testing.T) {
+	hub := startGuarded(t, guardedSettings(t, `
+name: hub
+tls: {key_store: internal/auth/testdata/broker.jks, key_store_password: storepass, key_password: keypass}
+listeners: [{address: "127.0.0.1:0"}, {name: secure, address: "127.0.0.1:0", tls: true}]`))
+	trusting := func(file string) string {
+		return fmt.Sprintf(`
+tls: {trust_store: internal/auth/testdata/%s}
+network: [{to: "static:(ssl://%s?verifyHostName=false)?maxReconnectDelay=10&initialReconnectDelay=10", static: ["queue://q"]}]`,
+			file, hub.server.Addr("secure"))
+	}
+	spoke := startGuarded(t, guardedSettings(t, trusting("ca.pem")))
+	spoke.ok(spoke.send(spoke.as("ann", ""), openwire.Queue("q")))
+	spoke.ok(spoke.server.Reload(guardedSettings(t, trusting("broker.pem"))))
+	hub.receive(hub.consumer(hub.as("ann", ""), openwire.Queue("q"), client.ConsumerOptions{}))
+}

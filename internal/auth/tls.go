@@ -77,6 +77,17 @@ func (t *ClientTLS) Config(address string) *tls.Config {
 	return c
 }
 
+// PeerConfig is Config for a peer whose URI may say whether to verify its host name.
+func (t *ClientTLS) PeerConfig(peer config.Peer) *tls.Config {
+	rules := *t.current.Load()
+	if peer.VerifyHostName != nil {
+		rules.trust.verifyHost = *peer.VerifyHostName
+	}
+	var fixed ClientTLS
+	fixed.current.Store(&rules)
+	return fixed.Config(peer.Address)
+}
+
 // tlsRules is one immutable reading of a config.TLS.
 type tlsRules struct {
 	base  *tls.Config
