@@ -55,7 +55,7 @@ func (q *inquiry) noMatch() *Finding {
 	}
 	f := &Finding{
 		Cause: NoMatch, Text: fmt.Sprintf("No consumer's selector matches %s.", lower(q.share(q.Unwanted))),
-		Remedy: "Correct the selector or the producer, or add a consumer for these messages. Types matter: '5' is not 5. See the messages with: " + q.command("browse"),
+		Remedy: "Correct the selector or the producer (letter case and types matter), or add a consumer. See the messages with: " + q.command("browse"),
 	}
 	matches, users := map[string]int64{}, map[string]int{}
 	for _, c := range q.Consumers {

@@ -58,7 +58,7 @@ export function advisoriesPage() {
     { title: 'Time', cell: e => time(e.time) },
     { title: 'Advisory', cell: e => [badge(e.kind, e.trouble ? 'bad' : 'dim'), e.count > 1 && ` × ${number(e.count)}`] },
     { title: 'Destination', cell: e => destination(e.destination) },
-    { title: 'What happened', cell: e => h('span', { title: e.text }, e.text) },
+    { title: 'What happened', cell: e => h('span', { class: 'wrapped' }, e.text) },
   ], e => e.number, 'Nothing yet.');
   const trouble = h('input', { type: 'checkbox', change: () => dispatchEvent(new Event('changed')) });
   return {

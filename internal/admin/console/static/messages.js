@@ -36,14 +36,14 @@ export class Browser {
   }
 
   #columns(deadLetters) {
-    const open = m => h('button', { type: 'button', class: 'link', click: () => this.#open(m) }, m.id.length > 26 ? `…${m.id.slice(-24)}` : m.id);
+    const open = m => h('button', { type: 'button', class: 'link', click: () => this.#open(m) }, m.id.length > 18 ? `…${m.id.slice(-16)}` : m.id);
     return [
       { title: 'Message', cell: m => [open(m), m.in_flight && badge('in flight', 'good')] },
       { title: 'Sent', cell: m => time(m.timestamp) },
       ...deadLetters
-        ? [{ title: 'Failed in', cell: m => m.original_destination }, { title: 'Cause', cell: m => h('span', { title: m.cause }, m.cause) }]
+        ? [{ title: 'Failed in', cell: m => m.original_destination }, { title: 'Cause', cell: m => h('span', { class: 'wrapped' }, m.cause?.replace(/^java\.lang\.Throwable: /, '')) }]
         : [{ title: 'Properties', cell: m => Object.entries(m.properties).slice(0, 8).map(([name, value]) => `${name}=${show(value)}`).join('  ') }],
-      { title: 'Body', cell: m => h('code', null, m.kind === 'text' ? m.body : `${m.kind}, ${bytes(m.body_bytes)}`) },
+      { title: 'Body', cell: m => h('code', { class: 'clipped' }, m.kind === 'text' ? m.body : `${m.kind}, ${bytes(m.body_bytes)}`) },
       actions(m => isAdmin() && !m.in_flight && [m.cause != null && button('Retry', () => this.#order('retry', m)), button('Delete', () => this.#order('purge', m), 'danger')]),
     ];
   }

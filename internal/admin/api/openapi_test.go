@@ -1,0 +1,49 @@
+package api
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/goccy/go-yaml"
+
+	"github.com/amqd/amqd/internal/admin/explain"
+	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/manage"
+)
+
+func TestDescriptionMatchesTheCode(t *testing.T) {
+	var doc struct {
+		Paths      map[string]map[string]any
+		Components struct {
+			Schemas map[string]struct{ Properties map[string]any }
+		}
+	}
+	if err := yaml.Unmarshal(description, &doc); err != nil {
+		t.Fatal(err)
+	}
+	for route := range endpoints {
+		if method, path, _ := strings.Cut(route, " "); doc.Paths[path][strings.ToLower(method)] == nil {
+			t.Errorf("%s is not described", route)
+		}
+	}
+	for _, value := range []any{
+		Broker{}, Problem{}, Draft{}, Order{}, Outcome{}, explain.Explanation{}, explain.Finding{},
+		view.Caller{}, view.Usage{}, view.Replication{}, view.Peer{}, view.Destination{}, view.Message{}, view.Bridge{}, view.Event{},
+		manage.Connection{}, manage.Consumer{}, manage.Producer{}, manage.Subscription{}, manage.Job{}, manage.Branch{}, manage.Holding{},
+	} {
+		kind := reflect.TypeOf(value)
+		var fields []string
+		for _, f := range reflect.VisibleFields(kind) {
+			if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
+				fields = append(fields, name)
+			}
+		}
+		slices.Sort(fields)
+		if described := slices.Sorted(maps.Keys(doc.Components.Schemas[kind.Name()].Properties)); !slices.Equal(fields, described) {
+			t.Errorf("%s has the fields %v, and is described with %v", kind.Name(), fields, described)
+		}
+	}
+}

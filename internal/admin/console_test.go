@@ -1,0 +1,141 @@
+package admin_test
+
+import (
+	"fmt"
+	"math"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/openwire/client"
+)
+
+const slowOrders = "destinations: [{queue: orders, slow_consumer: {threshold: 2/s, check_period: 200ms}}]\n"
+
+func (c *chromium) logIn(user, page string) {
+	c.open(strings.Replace(c.url, "//", "//"+user+":"+user+"@", 1) + "/#/" + page)
+}
+
+func TestConsoleFromTheKeyboard(t *testing.T) {
+	program := tool(t, "AMQD_CHROMIUM", "admin")
+	s := newSite(t, slowOrders+users)
+	s.furnish()
+	c := s.browser(program)
+	c.logIn("admin", "")
+	c.sees("Deepest queues", "orders", hostile)
+
+	c.press("gq")
+	c.sees("All queues")
+	c.press("/ord")
+	c.until("document.querySelectorAll('tbody tr').length === 1")
+	c.press("\x1bj\r")
+	c.sees("Prefetch windows are full", "holds 2 messages with a prefetch of 2", "m5")
+	c.until("document.querySelector('.chart .line')?.getAttribute('d').includes('L')")
+
+	c.press("/n = = 4\r")
+	c.sees("column 5")
+	c.evaluate("document.activeElement.select()")
+	c.press("n > 3\r")
+	c.until("document.body.innerText.includes('m4') && !document.body.innerText.includes('m3')")
+	c.choose("Purge")
+	c.sees("Purge every message that matches n > 3 in orders?")
+	c.press("\r") // the default is to cancel
+	c.until("!document.querySelector('dialog')")
+	s.want("GET "+orders, "", http.StatusOK, `"size":5`)
+	c.press("\r\t\r")
+	c.sees("Deleted 2 messages.")
+	c.choose("Pause")
+	c.sees("The queue is paused")
+
+	c.press("gd")
+	c.sees("no such customer", "queue://orders")
+	c.choose("Retry")
+	c.sees("Retried 1 message.")
+	s.want("GET "+orders, "", http.StatusOK, `"size":4`)
+
+	c.open(c.evaluate("location.href.split('#')[0]").(string) + "#/queues/" + url.PathEscape(hostile))
+	c.sees("No consumer is attached", "Page 1")
+	c.press("j\r")
+	c.until(fmt.Sprintf("document.querySelector('dialog pre')?.textContent === %s", quoted(hostile)))
+	c.until("document.querySelectorAll('img').length === 1") // the logo
+	c.press("\x1b")
+	c.until("!document.querySelector('dialog')")
+
+	for _, page := range [][]string{
+		{"t", "digest", "offline for"}, {"x", "All connections", "app"}, {"a", "MessageDLQd"}, {"n", "no bridges"}, {"s", "1:67:62", "queue://later"},
+	} {
+		c.press("g" + page[0])
+		c.sees(page[1:]...)
+	}
+	s.ok(s.server.Close())
+	c.sees("The broker does not answer")
+}
+
+func TestConsoleWithTenThousandQueues(t *testing.T) {
+	program := tool(t, "AMQD_CHROMIUM", "admin")
+	s := newSite(t, slowOrders+users)
+	s.furnish()
+	s.crowd(10_000)
+	c := s.browser(program)
+	c.logIn("viewer", "queues")
+	c.sees("1–50 of 10,004", "(read only)")
+	c.until("document.querySelectorAll('*').length < 1000 && !document.body.innerText.includes('New queue')")
+	c.choose("Queue")
+	c.until("document.querySelector('th').ariaSort === 'ascending'")
+	c.press("\r")
+	c.until("document.querySelector('td').textContent.startsWith('tenant.09999')")
+	c.choose("Next")
+	c.sees("51–100 of")
+	c.press("/04242")
+	c.sees("tenant.04242.orders")
+	c.press("\x1bgc")
+	c.sees("slow: below threshold")
+}
+
+// TestConsoleScreenshots stages a busy broker, and saves each page to the directory AMQD_SCREENSHOTS.
+func TestConsoleScreenshots(t *testing.T) {
+	dir, program := tool(t, "AMQD_SCREENSHOTS", "screenshot"), tool(t, "AMQD_CHROMIUM", "screenshot")
+	s := newSite(t, "name: east\nmemory: false")
+	shop, billing := s.dial("shop"), s.dial("billing-eu")
+	s.stock(shop, openwire.Queue("invoices"), 40)
+	s.reject(billing, "invoices", "java.sql.SQLException: connection refused", "java.lang.NullPointerException: customer")
+	s.ok(s.consume(billing, openwire.Topic("prices"), client.ConsumerOptions{Durable: "audit"}).Close(s.ctx))
+	_, err := billing.Consume(s.ctx, openwire.Queue("orders"), client.ConsumerOptions{Selector: "region = 'eu'", Handler: func(client.Delivery) {}})
+	s.ok(err)
+
+	var traffic sync.WaitGroup
+	stop := make(chan struct{})
+	defer traffic.Wait()
+	defer close(stop)
+	traffic.Go(func() {
+		for tick, n := 0, 0; ; tick++ {
+			for range 40 + int(22*math.Sin(float64(tick)/70)) {
+				n++
+				m := textWith(s, fmt.Sprintf(`{"order": %d, "total": %d.50}`, 48000+n, n*37%400), map[string]any{"region": []string{"eu", "eu", "eu", "EU"}[n%4]})
+				_ = shop.SendAsync(s.ctx, openwire.Queue("orders"), m) // the pages would show it
+			}
+			select {
+			case <-stop:
+				return
+			case <-time.After(100 * time.Millisecond):
+			}
+		}
+	})
+	c := s.browser(program)
+	c.resize(1280, 900)
+	s.ok(os.MkdirAll(dir, 0o750))
+	for _, page := range []string{"queues/orders", "", "queues", "topics", "dead-letters", "consumers", "connections", "advisories", "network", "storage"} {
+		c.open(s.url + "/#/" + page)
+		if time.Sleep(time.Second); page == "queues/orders" {
+			time.Sleep(45 * time.Second) // for the charts to fill
+		}
+		c.photograph(filepath.Join(dir, "page-"+strings.ReplaceAll(page, "/", "-")+".png"))
+		c.call("Emulation.setEmulatedMedia", `{"features": [{"name": "prefers-color-scheme", "value": "dark"}]}`)
+	}
+}

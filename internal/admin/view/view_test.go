@@ -1,0 +1,66 @@
+package view
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+)
+
+func TestMeterFollowsAChangeOfRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var m meter[string]
+		var count int64
+		read := func() *float64 {
+			return m.baseline(func() map[string]int64 { return map[string]int64{"a": count} }).rate("a", count)
+		}
+		if got := read(); got != nil {
+			t.Errorf("the first reading is %v", *got)
+		}
+		for _, rate := range []int64{100, 7} {
+			var got *float64
+			for range 2 * meterPeriod / time.Second {
+				time.Sleep(time.Second)
+				count += rate
+				got = read()
+			}
+			if *got != float64(rate) {
+				t.Errorf("measured %v, want %d", *got, rate)
+			}
+		}
+		time.Sleep(meterMemory + time.Second)
+		if got := read(); got != nil {
+			t.Errorf("a stale sample gave %v", *got)
+		}
+	})
+}
+
+func TestFeedKeepsTroubleAndOnlyWatchedRoutine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var f Feed
+		created := broker.DestinationEvent{Info: &openwire.DestinationInfo{Destination: openwire.Queue("q")}}
+		f.Observe(nil, created)
+		for range 1000 {
+			for _, fate := range []broker.Fate{broker.DeadLettered, broker.Expired, broker.Dispatched} {
+				f.Observe(nil, broker.MessageEvent{Fate: fate, Message: new(openwire.Message), Destination: openwire.Queue("q")})
+			}
+		}
+		if got := f.Since(0); len(got) != 2 || got[0].Kind != "MessageDLQd" || got[1].Count != 1000 {
+			t.Fatalf("got %+v", got)
+		}
+		for range feedLength + 10 {
+			f.Observe(nil, created)
+		}
+		all := f.Since(0)
+		if len(all) != feedLength || all[0].Number != 13 || all[feedLength-1].Number != feedLength+12 {
+			t.Fatalf("got %d events from %+v", len(all), all[0])
+		}
+		time.Sleep(feedLinger + time.Second)
+		f.Observe(nil, created)
+		if got := f.Since(feedLength + 12); len(got) != 0 {
+			t.Errorf("unwatched, it recorded %+v", got)
+		}
+	})
+}

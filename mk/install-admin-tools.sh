@@ -1,0 +1,38 @@
+#!/bin/sh
+# Finds or installs Chromium and promtool, and prints them as shell assignments.
+set -eu
+cd "$(dirname "$0")/.."
+PATH="$PWD/.tools/bin:$PATH"
+
+find_chromium() {
+	for name in "${AMQD_CHROMIUM:-}" chromium-headless-shell chromium chromium-browser google-chrome; do
+		command -v "$name" && return
+	done
+	return 1
+}
+
+as_root() {
+	if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+install() {
+	command -v apt-get >/dev/null || {
+		echo "Put Chromium and promtool on the PATH, then run this again."
+		exit 1
+	}
+	apt-cache show prometheus >/dev/null 2>&1 || as_root apt-get update
+	# The tests of the Java clients may be installing their own packages.
+	find_chromium || as_root env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -y --no-install-recommends chromium-headless-shell
+	command -v promtool && return
+	# Only the one file is unpacked: installing the package would start a Prometheus.
+	package=prometheus
+	if apt-cache show promtool 2>/dev/null | grep -q '^Filename:'; then package=promtool; fi
+	mkdir -p .tools/bin
+	cd .tools
+	apt-get download "$package"
+	dpkg-deb --fsys-tarfile "$package"_*.deb | tar -x --strip-components=2 ./usr/bin/promtool
+	rm "$package"_*.deb
+}
+
+{ find_chromium && command -v promtool; } >/dev/null || (install) >&2
+echo "AMQD_CHROMIUM='$(find_chromium)' AMQD_PROMTOOL='$(command -v promtool)'"
