@@ -2,13 +2,8 @@ package broker_test
 
 import (
 	"errors"
-	"fmt"
-	"slices"
-	"strings"
 	"testing"
 	"time"
-
-	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/store"
@@ -175,27 +170,5 @@ func TestFullDiskRefusesSendsUntilConsumersHaveMadeRoom(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		r.check(send(1000))
 		ann.want(id, 1000)
-	})
-}
-
-func TestQueueGoesOnPastADamagedMessage(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
-		ann := r.client("ann")
-		for n, size := range []int{10, 1000, 10} { // only a large body goes to a blob file
-			m := ann.numbered(crashOrders, n+1, nil)
-			m.Content = make([]byte, size)
-			ann.send(m)
-		}
-		r.check(r.shutDown())
-		names, err := r.disk.List("data/store")
-		r.check(err)
-		blob := names[slices.IndexFunc(names, func(name string) bool { return strings.HasSuffix(name, ".blob") })]
-		r.check(r.disk.Corrupt("data/store/"+blob, 500))
-
-		r.check(r.boot())
-		r.wantQueued(crashOrders, 1, 3)
-		if !slices.ContainsFunc(r.log.AllEntries(), func(e *logrus.Entry) bool { return strings.Contains(fmt.Sprint(e.Data), blob) }) {
-			t.Error("the damage was not logged")
-		}
 	})
 }

@@ -97,6 +97,9 @@ func (q *queue) refill(t *Turn) (worked bool, err error) {
 	q.mu.Lock()
 	l := q.laneToRefillLocked()
 	if l == nil {
+		if len(q.pager.searchers) == 0 {
+			q.dispatchLocked(t) // another reader may have removed what consumers waited behind
+		}
 		q.mu.Unlock()
 		return false, nil
 	}

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/amqd/amqd/internal/store"
@@ -99,16 +98,6 @@ func (b *Broker) recoverTopics(t *Turn) error {
 			}
 		}
 	}
-	return nil
-}
-
-// pastDamage reports the damaged messages that a read left out, and lets the
-// queue go on without them. It returns any other error.
-func (q *queue) pastDamage(err error) error {
-	if damage, ok := errors.AsType[*store.DamageError](err); !ok || len(damage.Skipped) == 0 {
-		return err
-	}
-	q.readFailed(err)
 	return nil
 }
 

@@ -84,6 +84,7 @@ func (q *queue) remove(entries []*entry, erased bool) {
 	if forget != nil {
 		q.eraseLocked(forget)
 	}
+	q.settleLocked()
 }
 
 func (q *queue) eraseLocked(forget *erasure) {

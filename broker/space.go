@@ -18,6 +18,7 @@ const maxDiskBacklog = 8 << 20
 // usage totals the bytes of messages in each home, and tells those who wait when some are freed.
 type usage struct {
 	bytes   [homes]atomic.Int64
+	stalled [homes]atomic.Int64 // the part that belongs to transactions which wait for more
 	watched atomic.Bool
 
 	mu    sync.Mutex
@@ -62,6 +63,12 @@ type obstacle struct {
 	final error
 }
 
+// The owners of a limit.
+const (
+	theBrokers = "the broker's"
+	itsOwn     = "its"
+)
+
 var resourceNames = [homes]string{inMemory: "memory", inSpill: "temp", inStore: "store"}
 
 func (o *obstacle) Error() string {
@@ -87,19 +94,84 @@ func (o *obstacle) patience(limits *Limits) (time.Duration, bool) {
 // obstacle returns what stands in the way of a plan, if anything. A message is
 // taken while any space is left, so one larger than a limit still gets through.
 func (b *Broker) obstacle(p plan, tx *transaction) *obstacle {
+	if tx != nil {
+		return tx.obstacle(p)
+	}
+	return b.firstObstacle(p, p.msg.Persistent)
+}
+
+func (b *Broker) firstObstacle(p plan, stored bool) *obstacle {
 	for _, d := range p.destinations {
 		in := inMemory
-		if p.msg.Persistent && b.storage.Store != nil && !d.name.IsTemporary() {
+		if stored && b.storage.Store != nil && !d.name.IsTemporary() {
 			in = inStore
 		}
 		if o := b.obstacleAt(d, in); o != nil {
-			if o.dest = d; o.in == inMemory && tx != nil && over(tx.size(), o.limit) {
-				o.final = fmt.Errorf("the transaction alone fills %s memory limit of %s; commit more often", o.whose, humanize.IBytes(uint64(o.limit)))
-			}
+			o.dest = d
 			return o
 		}
 	}
 	return nil
+}
+
+// obstacle is Broker.obstacle for a send in the transaction.
+func (tx *transaction) obstacle(p plan) *obstacle {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	o := tx.obstacleLocked(p)
+	if o == nil || o.whose != theBrokers {
+		tx.unstallLocked()
+	} else {
+		o.final = tx.stallLocked(o)
+	}
+	return o
+}
+
+// obstacleLocked also minds where the message is kept until the commit.
+func (tx *transaction) obstacleLocked(p plan) *obstacle {
+	if tx.state != txOpen || tx.doomed != nil || len(p.destinations) == 0 {
+		return nil // it will keep nothing
+	}
+	b := tx.b
+	o := b.firstObstacle(p, p.msg.Persistent)
+	if o == nil && !p.msg.Persistent && tx.overflowsLocked(p) && b.mayLeaveMemory(p) {
+		o = b.firstObstacle(p, true)
+	}
+	if used, limit := b.usage.bytes[inMemory].Load(), b.opts.Limits.Memory; o == nil && tx.stuckBytes > stageAbove && over(used, limit) {
+		o = &obstacle{dest: p.destinations[0], in: inMemory, used: used, limit: limit, whose: theBrokers}
+	}
+	return o
+}
+
+// stallLocked notes that the transaction waits at o. It returns an error if no
+// consumer could end that wait, since those who wait fill the limit themselves.
+// The last to come gets the error, and the others its space.
+func (tx *transaction) stallLocked(o *obstacle) error {
+	own := [homes]int64{inMemory: tx.bytes, inStore: tx.stagedBytes}[o.in]
+	if tx.stalled[o.in] == own {
+		return nil
+	}
+	tx.unstallLocked()
+	tx.stalled[o.in] = own
+	if !over(tx.b.usage.stalled[o.in].Add(own), o.limit) {
+		return nil
+	}
+	tx.unstallLocked()
+	who := "this transaction and others that wait fill"
+	if over(own, o.limit) {
+		who = "the transaction alone fills"
+	}
+	return fmt.Errorf("%s %s %s limit of %s; commit more often or raise the limit",
+		who, o.whose, resourceNames[o.in], humanize.IBytes(uint64(o.limit)))
+}
+
+func (tx *transaction) unstallLocked() {
+	for in, bytes := range tx.stalled {
+		if bytes != 0 {
+			tx.b.usage.stalled[in].Add(-bytes)
+			tx.stalled[in] = 0
+		}
+	}
 }
 
 func (b *Broker) obstacleAt(d *destination, in home) *obstacle {
@@ -116,13 +188,13 @@ func (b *Broker) obstacleAt(d *destination, in home) *obstacle {
 		if spilled := b.usage.bytes[inSpill].Load(); in == inMemory && d.policy.Spill && over(spilled, b.opts.Limits.Spill) {
 			in, used, limit = inSpill, spilled, b.opts.Limits.Spill
 		}
-		return &obstacle{in: in, used: used, limit: limit, whose: "the broker's"}
+		return &obstacle{in: in, used: used, limit: limit, whose: theBrokers}
 	}
 	if own == 0 || !d.policy.FlowControl {
 		return nil
 	}
 	if used := b.fullest(d, in); over(used, own) {
-		return &obstacle{in: in, used: used, limit: own, whose: "its"}
+		return &obstacle{in: in, used: used, limit: own, whose: itsOwn}
 	}
 	return nil
 }

@@ -38,7 +38,11 @@ type transaction struct {
 	replayed bool
 	sends    []txSend
 	acks     []enlistment
-	bytes    int64 // of the messages that it keeps in memory
+
+	bytes       int64        // of the messages that it keeps in memory
+	stuckBytes  int64        // the part of those that should have left, and could not
+	stagedBytes int64        // what it counts against the store limit
+	stalled     [homes]int64 // its share of usage.stalled
 }
 
 func (b *Broker) newTransaction(id openwire.TransactionID) *transaction {
@@ -76,15 +80,19 @@ func (tx *transaction) doom(cause error) {
 	}
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	if tx.doomed == nil && tx.state == txOpen {
-		tx.doomed = cause
-	}
+	tx.doomLocked(cause)
 }
 
-func (tx *transaction) size() int64 {
-	tx.mu.Lock()
-	defer tx.mu.Unlock()
-	return tx.bytes
+// doomLocked frees the sends at once: others may be waiting for their space.
+func (tx *transaction) doomLocked(cause error) {
+	if tx.doomed != nil || tx.state != txOpen {
+		return
+	}
+	tx.doomed = cause
+	var batch store.Batch
+	if tx.dropSendsLocked(&batch); !batch.Empty() {
+		tx.b.write(&batch, nil)
+	}
 }
 
 // add takes a send, whose plan is as of now.
@@ -97,13 +105,17 @@ func (tx *transaction) add(t *Turn, m *openwire.Message, p plan, id store.Finger
 	if tx.state != txOpen {
 		return errTransactionOver
 	}
-	s := txSend{msg: m, fingerprint: id}
-	if tx.bytes > stageAbove && tx.b.mayLeaveMemory(p) {
+	if tx.doomed != nil {
+		return nil // the commit will say why
+	}
+	s, overflows := txSend{msg: m, fingerprint: id}, tx.overflowsLocked(p)
+	if overflows && tx.b.mayLeaveMemory(p) {
 		var batch store.Batch
 		s.staged = tx.b.stage(t, &batch, p, true)
 		for _, e := range s.entries {
 			if e.home == inStore {
 				e.msg, e.sharers = nil, nil
+				tx.stagedBytes += int64(e.weight)
 			}
 		}
 		if !slices.ContainsFunc(s.entries, func(e *entry) bool { return e.msg != nil }) {
@@ -113,10 +125,21 @@ func (tx *transaction) add(t *Turn, m *openwire.Message, p plan, id store.Finger
 		tx.b.write(&batch, nil)
 	}
 	if tx.sends = append(tx.sends, s); s.msg != nil {
-		tx.bytes += int64(m.Size())
-		tx.b.usage.bytes[inMemory].Add(int64(m.Size()))
+		size := int64(m.Size())
+		if tx.bytes += size; overflows {
+			tx.stuckBytes += size
+		}
+		tx.b.usage.bytes[inMemory].Add(size)
 	}
 	return nil
+}
+
+// overflowsLocked reports whether a plan's message should go to the store now.
+// Many small transactions can fill memory too. For those, only what a queue will
+// store anyway goes early, which no client can tell.
+func (tx *transaction) overflowsLocked(p plan) bool {
+	return tx.bytes > stageAbove || p.msg.Persistent && over(tx.b.usage.bytes[inMemory].Load(), tx.b.opts.Limits.Memory) &&
+		!slices.ContainsFunc(p.destinations, func(d *destination) bool { return d.queue == nil })
 }
 
 // mayLeaveMemory reports whether nothing needs a plan's message at the commit.
@@ -161,7 +184,7 @@ func (tx *transaction) enlist(c *Consumer, ack *openwire.MessageAck) {
 	if entries := c.enlist(ack); len(entries) > 0 {
 		tx.acks = append(tx.acks, enlistment{c, entries})
 	} else if tx.doomed == nil && !c.holds(&ack.LastMessageID) {
-		tx.doomed = fmt.Errorf("consumer %s no longer holds message %s", c.info.ConsumerID, ack.LastMessageID)
+		tx.doomLocked(fmt.Errorf("consumer %s no longer holds message %s", c.info.ConsumerID, ack.LastMessageID))
 	}
 }
 
@@ -232,9 +255,8 @@ func (b *Broker) commitStaged(t *Turn, ch *change, s txSend, isNew bool) {
 	}
 }
 
-// rollbackLocked drops the sends, and adds to batch what the store must forget.
-// The returned function gives the acknowledged messages back.
-func (tx *transaction) rollbackLocked(batch *store.Batch) (giveBack func(*Turn)) {
+// dropSendsLocked adds to batch what the store must forget of the sends.
+func (tx *transaction) dropSendsLocked(batch *store.Batch) {
 	for _, s := range tx.sends {
 		if s.staged == nil {
 			continue
@@ -243,6 +265,19 @@ func (tx *transaction) rollbackLocked(batch *store.Batch) (giveBack func(*Turn))
 			batch.Unstage(s.body)
 		}
 	}
+	tx.forgetSendsLocked()
+}
+
+func (tx *transaction) forgetSendsLocked() {
+	tx.unstallLocked()
+	tx.b.usage.release(inMemory, tx.bytes)
+	tx.sends, tx.bytes, tx.stuckBytes, tx.stagedBytes = nil, 0, 0, 0
+}
+
+// rollbackLocked drops the sends, and adds to batch what the store must forget.
+// The returned function gives the acknowledged messages back.
+func (tx *transaction) rollbackLocked(batch *store.Batch) (giveBack func(*Turn)) {
+	tx.dropSendsLocked(batch)
 	acks := tx.acks
 	return func(t *Turn) {
 		var orphans []returned
@@ -269,8 +304,8 @@ func (tx *transaction) abortLocked(t *Turn) {
 }
 
 func (tx *transaction) endLocked() {
-	tx.b.usage.release(inMemory, tx.bytes)
-	tx.state, tx.sends, tx.acks, tx.bytes = txOver, nil, nil, 0
+	tx.forgetSendsLocked()
+	tx.state, tx.acks = txOver, nil
 	if xid, ok := tx.id.(openwire.XATransactionID); ok {
 		tx.b.forgetBranch(xid)
 	}

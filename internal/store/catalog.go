@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/binary"
+	"slices"
 	"sync"
 )
 
@@ -53,6 +54,10 @@ func (q *queue) lane(id uint8) *lane {
 		}
 	}
 	return nil
+}
+
+func (q *queue) isEmpty() bool {
+	return !slices.ContainsFunc(q.lanes, func(ln *lane) bool { return ln.id != deadlineLane && ln.count > 0 })
 }
 
 // enter counts a new entry of a lane.

@@ -18,8 +18,9 @@ type DamageError struct {
 	Cost string // what cannot be read, in words
 	// Skipped lists the messages that a read left out and went past. If it is
 	// empty, the damage ended the read. They may be removed like any others, but
-	// may lack their Size, which then stays in the queue's Bytes.
+	// may lack their Size, which then stays in the queue's Bytes until it is empty.
 	Skipped []Ref
+	Scratch bool // Skipped are a scratch store's
 
 	cause error
 }

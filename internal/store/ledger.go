@@ -221,12 +221,26 @@ func (l *ledger) remove(r Ref) error {
 	}
 	q.bytes -= int64(r.Size)
 	l.freed += entryOverhead
+	if q.isEmpty() {
+		l.settle(q)
+	}
 	if r.Body == 0 {
 		l.freed += int64(r.Size)
 		return nil
 	}
 	q.shared--
 	return l.releaseBody(r)
+}
+
+// settle clears what is left in an emptied queue of damaged refs, which are
+// removed without their size and deadline.
+func (l *ledger) settle(q *queue) {
+	l.freed += max(q.bytes, 0)
+	q.bytes = 0
+	if ln := q.lane(deadlineLane); ln != nil && ln.count > 0 {
+		ln.count = 0
+		l.deleteRange(laneKey(nil, q.shelf, deadlineLane), laneKey(nil, q.shelf, deadlineLane+1))
+	}
 }
 
 func (l *ledger) setRedeliveries(r Ref) {

@@ -81,7 +81,7 @@ func (v *view) read(c *cursor) (item Item, ok bool, err error) {
 		return Item{}, false, err
 	}
 	if v.damage == nil {
-		v.damage = &DamageError{File: v.store.path(), cause: err}
+		v.damage = &DamageError{File: v.store.path(), Scratch: v.store.scratch, cause: err}
 		if found, ok := errors.AsType[*DamageError](v.store.explain(err)); ok {
 			v.damage.File, v.damage.cause = found.File, found.cause
 			v.store.logDamage(found) // Pebble reports none in a blob file
