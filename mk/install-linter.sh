@@ -6,8 +6,9 @@ version=2.12.2
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 PATH=$tools/bin:$PATH
 
+# Some builds state no version, but only version 2 has this command.
 ready() {
-	golangci-lint version --short 2>/dev/null | grep -q '^v\{0,1\}2\.'
+	golangci-lint --help 2>/dev/null | grep -q '^ *formatters '
 }
 
 ready && exit 0
