@@ -153,42 +153,19 @@ class RestartTest extends JmsTest {
 
     @Test
     void preparedBranchesWaitForTheirOutcome() throws Exception {
-        var in = queue();
         var out = queue();
-        connect().send(in, "to commit", "to roll back", "free");
-        Client ann = connect(Client.XA);
-        Inbox inbox = ann.consume(in);
-        Xid toCommit = Branches.prepared(ann, () -> ann.send(out, textOf(inbox.next())));
-        Xid toRollBack = Branches.prepared(ann, () -> ann.send(out, textOf(inbox.next())));
-        broker.crashAndRestart();
-        connect().consume(in).expectOnly("free");
-        broker.restart();
+        resolveBranchesAfterTwoRestarts(queue(), out);
 
-        Client manager = connect(Client.XA);
-        assertThat(Branches.inDoubt(manager)).containsExactlyInAnyOrder(toCommit, toRollBack);
-        assertThat(connect().browse(out)).isEmpty();
-        manager.xa().commit(toCommit, false);
-        manager.xa().rollback(toRollBack);
-        assertThat(Branches.inDoubt(manager)).isEmpty();
         connect().consume(out).expectOnly("to commit");
-        broker.restart();
-        connect().consume(in).expectOnly("to roll back");
     }
 
     @Test
-    @Differs("Classic may not deliver it while it runs")
-    void rollbackOfARecoveredBranchFreesItsMessageAtOnce() throws Exception {
-        var queue = queue();
-        connect().send(queue, "m");
-        Client ann = connect(Client.XA);
-        Inbox inbox = ann.consume(queue);
-        Xid xid = Branches.prepared(ann, () -> inbox.expect("m"));
-        broker.crashAndRestart();
-        Inbox waiting = connect().consume(queue);
-        waiting.expectNothing();
+    @Differs("Classic does not deliver it again, even after a further restart")
+    void rollbackOfARecoveredBranchReturnsItsMessage() throws Exception {
+        var in = queue();
+        resolveBranchesAfterTwoRestarts(in, queue());
 
-        connect(Client.XA).xa().rollback(xid);
-        waiting.expectOnly("m");
+        connect().consume(in).expectOnly("to roll back");
     }
 
     @Test
@@ -308,6 +285,25 @@ class RestartTest extends JmsTest {
         Client bob = connect();
         assertThat(Statistics.all(bob, new ActiveMQTopic(Statistics.DESTINATION + subscribed.getPhysicalName()))).hasSize(1);
         assertThat(Statistics.all(bob, new ActiveMQTopic(Statistics.DESTINATION + used.getPhysicalName()))).isEmpty();
+    }
+
+    /** Prepares two moves from one queue to the other; then commits one and rolls the other back. */
+    private void resolveBranchesAfterTwoRestarts(ActiveMQQueue in, ActiveMQQueue out) throws Exception {
+        connect().send(in, "to commit", "to roll back", "free");
+        Client ann = connect(Client.XA);
+        Inbox inbox = ann.consume(in);
+        Xid toCommit = Branches.prepared(ann, () -> ann.send(out, textOf(inbox.next())));
+        Xid toRollBack = Branches.prepared(ann, () -> ann.send(out, textOf(inbox.next())));
+        broker.crashAndRestart();
+        connect().consume(in).expectOnly("free");
+        broker.restart();
+
+        Client manager = connect(Client.XA);
+        assertThat(Branches.inDoubt(manager)).containsExactlyInAnyOrder(toCommit, toRollBack);
+        assertThat(connect().browse(out)).isEmpty();
+        manager.xa().commit(toCommit, false);
+        manager.xa().rollback(toRollBack);
+        assertThat(Branches.inDoubt(manager)).isEmpty();
     }
 
     private void restart(boolean crash) throws Exception {
