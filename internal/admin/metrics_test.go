@@ -3,6 +3,7 @@ package admin_test
 import (
 	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"os"
 	"os/exec"
@@ -13,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/amqd/amqd/loadtest"
@@ -81,6 +83,18 @@ func (s *site) crowd(queues int) {
 	s.eventually("/api/v1/queues?search=tenant.&limit=1", fmt.Sprintf(`"total":%d`, queues))
 }
 
+// cpuSeconds returns what this process has used, which other load on the machine hardly changes.
+func (s *site) cpuSeconds() float64 {
+	families, err := prometheus.DefaultGatherer.Gather()
+	s.ok(err)
+	for _, family := range families {
+		if family.GetName() == "process_cpu_seconds_total" {
+			return family.GetMetric()[0].GetCounter().GetValue()
+		}
+	}
+	return math.NaN()
+}
+
 // BenchmarkScrape times whole requests, the client's reading and inflating included, at 10,000 queues.
 func BenchmarkScrape(b *testing.B) {
 	s := newSite(b, "")
@@ -93,10 +107,12 @@ func BenchmarkScrape(b *testing.B) {
 		{"keda", "/api/jolokia/read/" + brokerBean + ",destinationType=Queue,destinationName=tenant.05000.orders/QueueSize"},
 	} {
 		b.Run(c[0], func(b *testing.B) {
+			before := s.cpuSeconds()
 			for b.Loop() {
 				s.want("GET "+c[1], "", http.StatusOK, "tenant.")
 			}
 			b.ReportMetric(b.Elapsed().Seconds()*1000/float64(b.N), "ms/op")
+			b.ReportMetric((s.cpuSeconds()-before)*1000/float64(b.N), "cpu-ms/op")
 		})
 	}
 }
