@@ -11,6 +11,7 @@ import (
 )
 
 func TestGroupFormsOnlyWhenAllAreThere(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abcde", func(t *testing.T, g *group) {
 		g.start("a", "b", "c", "d")
 		time.Sleep(2 * time.Second)
@@ -30,6 +31,7 @@ func TestGroupFormsOnlyWhenAllAreThere(t *testing.T) {
 }
 
 func TestCommitsShareEntriesAndOneSyncOnEachNode(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {
 		g.tweak = func(o *Options) { o.segmentBytes, o.Store.MemTableBytes = 1<<20, 1<<20 }
 		leader := g.form()
@@ -74,6 +76,7 @@ func TestCommitsShareEntriesAndOneSyncOnEachNode(t *testing.T) {
 }
 
 func TestLeaderWithoutMajorityConfirmsNothing(t *testing.T) {
+	t.Parallel()
 	for name, cut := range map[string]func(g *group, leader, other string){
 		"deaf":     func(g *group, leader, other string) { g.lan.stall(other, leader) },
 		"mute":     func(g *group, leader, other string) { g.lan.stall(leader, other) },
@@ -103,6 +106,7 @@ func TestLeaderWithoutMajorityConfirmsNothing(t *testing.T) {
 }
 
 func TestOneBrokenLinkChangesNothing(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {
 		leader := g.form()
 		_, term := g.leader()
@@ -119,6 +123,7 @@ func TestOneBrokenLinkChangesNothing(t *testing.T) {
 }
 
 func TestCleanStopHandsOver(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {
 		leader := g.form()
 		g.send(3)
@@ -133,6 +138,7 @@ func TestCleanStopHandsOver(t *testing.T) {
 }
 
 func TestEntryOfAnOlderTermHasNoEffect(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(_ *testing.T, g *group) {
 		g.form()
 		_, term := g.leader()
@@ -144,6 +150,7 @@ func TestEntryOfAnOlderTermHasNoEffect(t *testing.T) {
 }
 
 func TestStagedMessagesFollowTheLeader(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {
 		leader := g.form()
 		_, term := g.leader()
@@ -183,6 +190,7 @@ func TestStagedMessagesFollowTheLeader(t *testing.T) {
 }
 
 func TestStalledDiskIsNoticed(t *testing.T) {
+	t.Parallel()
 	var p pulse
 	stalledWithin := func(d time.Duration) (stalled bool) {
 		for range d / time.Second {

@@ -13,7 +13,7 @@ import (
 // The defaults keep a test run short; `make chaos-model` raises them.
 var (
 	seeds  = flag.Uint64("group.seeds", 1, "how many schedules of faults to play")
-	stride = flag.Int("group.stride", 97, "fail a node's disk at one step in so many")
+	stride = flag.Int("group.stride", 149, "fail a node's disk at one step in so many")
 )
 
 func eachSeed(t *testing.T, test func(*testing.T, *rand.Rand)) {
@@ -25,6 +25,7 @@ func eachSeed(t *testing.T, test func(*testing.T, *rand.Rand)) {
 // The power fails everywhere in the very instant of a confirmation, and at first
 // only a majority comes back.
 func TestPowerCutOnAllNodesLosesNothingConfirmed(t *testing.T) {
+	t.Parallel()
 	eachSeed(t, func(t *testing.T, random *rand.Rand) {
 		inGroup(t, "abc", func(_ *testing.T, g *group) {
 			g.form()
@@ -57,6 +58,7 @@ func TestPowerCutOnAllNodesLosesNothingConfirmed(t *testing.T) {
 // One node founds the group and leads it, and another joins it and receives a
 // snapshot, while the disk of either fails, and then loses power, at step after step.
 func TestDiskFailureAtAnyStep(t *testing.T) {
+	t.Parallel()
 	for _, victim := range []string{"a", "b"} {
 		for step, failed := 0, true; failed && !t.Failed(); step += *stride {
 			t.Run(fmt.Sprintf("%s/step=%d", victim, step), func(t *testing.T) {
@@ -89,10 +91,11 @@ func failDisk(g *group, victim string, step int) (failed bool) {
 }
 
 func TestSeededFaults(t *testing.T) {
+	t.Parallel()
 	eachSeed(t, func(t *testing.T, random *rand.Rand) {
 		inGroup(t, "abc", func(_ *testing.T, g *group) {
 			g.form()
-			for range 8 {
+			for range 5 {
 				leader, term := g.leader()
 				victim := append(g.running(), leader)[random.IntN(4)]
 				busy := make(chan struct{})

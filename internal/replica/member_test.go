@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 	"testing"
@@ -10,6 +11,7 @@ import (
 )
 
 func TestWipedNodeRejoinsWithoutAVote(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {
 		leader := g.form()
 		behind, wiped := g.others(leader)[0], g.others(leader)[1]
@@ -43,6 +45,7 @@ func TestWipedNodeRejoinsWithoutAVote(t *testing.T) {
 }
 
 func TestWipedMajorityFoundsNoSecondGroup(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {
 		g.form()
 		g.send(40)
@@ -79,6 +82,7 @@ func TestWipedMajorityFoundsNoSecondGroup(t *testing.T) {
 }
 
 func TestDetachSavesWhatComesBeforeABadEntry(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {
 		leader := g.form()
 		for range 3 {
@@ -119,6 +123,7 @@ func (g *group) single(id string, messages int) {
 }
 
 func TestSingleBrokerBecomesTheFirstNode(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(_ *testing.T, g *group) {
 		g.single("b", 20)
 		g.form()
@@ -130,6 +135,7 @@ func TestSingleBrokerBecomesTheFirstNode(t *testing.T) {
 }
 
 func TestOperatorsCommands(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {
 		ctx := t.Context()
 		leader := g.form()
@@ -181,6 +187,7 @@ func TestOperatorsCommands(t *testing.T) {
 }
 
 func TestStatusShowsLagAndSilence(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {
 		leader := g.form()
 		slow := g.others(leader)[0]
@@ -191,8 +198,8 @@ func TestStatusShowsLagAndSilence(t *testing.T) {
 		}
 		c := g.nodes[slow].core.Load()
 		g.lan.setTamper(func(to string, chunk []byte) {
-			if at := slices.Index(chunk, '0'); to == slow && len(chunk) > messageBytes && at >= 0 {
-				chunk[len(chunk)/2] ^= 1 // so that it can take no entry
+			if at := bytes.Index(chunk, []byte("body0001")); to == slow && at >= 0 {
+				chunk[at] ^= 1 // so that it can take no entry
 			}
 		})
 		g.send(1)
@@ -225,6 +232,7 @@ func (g *group) wantRefusal(id string, change func(*Options), mentions ...string
 func asIs(*Options) {}
 
 func TestRefusalsBeforeThereIsAGroup(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(_ *testing.T, g *group) {
 		g.single("a", 3)
 		g.start("a", "b")
@@ -247,6 +255,7 @@ func TestRefusalsBeforeThereIsAGroup(t *testing.T) {
 }
 
 func TestRefusalsByAGroup(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(_ *testing.T, g *group) {
 		g.form()
 		g.kill(g.running()...)

@@ -37,7 +37,7 @@ var (
 
 // Options describe one node.
 type Options struct {
-	ID     string // without a slash
+	ID     string            // without a slash
 	Peers  map[string]string // every node's HOST:PORT by its id, this one's included
 	Listen string            // where to listen, if not at Peers[ID]
 	Store  store.Options     // the caller holds the directory's lock

@@ -22,6 +22,7 @@ func (g *group) churn(segments int) {
 }
 
 func TestLogStaysBoundedAndALaggardGetsASnapshot(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {
 		leader := g.form()
 		laggard := g.others(leader)[0]
@@ -67,6 +68,7 @@ func TestLogStaysBoundedAndALaggardGetsASnapshot(t *testing.T) {
 
 // Raft goes on believing in a longer, stale log after it has installed a snapshot.
 func TestSnapshotOverALongerStaleLog(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {
 		old := g.form()
 		g.send(3)
@@ -98,6 +100,7 @@ func TestSnapshotOverALongerStaleLog(t *testing.T) {
 }
 
 func TestLateSnapshotIsNotInstalled(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {
 		leader := g.form()
 		c := g.nodes[leader].core.Load()
@@ -121,6 +124,7 @@ func TestLateSnapshotIsNotInstalled(t *testing.T) {
 }
 
 func TestWhatIsGarbledOnTheWayIsSentAgain(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {
 		leader := g.form()
 		victim := g.others(leader)[0]
@@ -146,6 +150,7 @@ func TestWhatIsGarbledOnTheWayIsSentAgain(t *testing.T) {
 }
 
 func TestDamagedLeaderStopsAndSpreadsNothing(t *testing.T) {
+	t.Parallel()
 	for name, discover := range map[string]func(g *group, leader string){
 		"by a read": func(g *group, _ string) {
 			_, term := g.leader()
@@ -181,6 +186,7 @@ func TestDamagedLeaderStopsAndSpreadsNothing(t *testing.T) {
 }
 
 func TestDamageIsFoundAtTheStart(t *testing.T) {
+	t.Parallel()
 	inGroup(t, "abc", func(_ *testing.T, g *group) {
 		victim := g.others(g.form())[0]
 		g.send(3)
