@@ -1,6 +1,7 @@
 package amqd_test
 
 import (
+	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
@@ -109,7 +110,31 @@ func TestASingleBrokerBecomesAGroupOverTLS(t *testing.T) {
 	if err := nodes[leader].Close(); err != nil {
 		t.Fatal(err)
 	}
-	onLeader(slices.Delete(nodes, leader, leader+1), holding(t, "m1", "m2"))
+	nodes = slices.Delete(nodes, leader, leader+1)
+	onLeader(nodes, holding(t, "m1", "m2"))
+	var conn *client.Conn
+	last := 0
+	nodes[0].eventually(func() (err error) {
+		if last = 1 - last; nodes[last].Addr("openwire") == nil {
+			return errors.New("no node serves")
+		}
+		conn, err = client.Dial(t.Context(), nodes[last].Addr("openwire").String(), client.Options{})
+		return err
+	})
+	defer conn.Close()
+
+	// The last node stops cleanly, though with a write that nobody can confirm.
+	if err := nodes[1-last].Close(); err != nil {
+		t.Fatal(err)
+	}
+	soon, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	if err := conn.Send(soon, ordersQueue, client.NewText("m3")); err == nil {
+		t.Error("one node of three confirmed a send")
+	}
+	if err := nodes[last].Close(); err != nil {
+		t.Error(err)
+	}
 
 	_, err := amqd.Start(t.Context(), amqd.Config{Data: configs[leader].Data, Listen: amqd.Listen{OpenWire: "127.0.0.1:0"}})
 	if err == nil || !strings.Contains(err.Error(), "belongs to node") {

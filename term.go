@@ -48,13 +48,16 @@ func (s *Server) run(ctx context.Context) (err error) {
 	for pause := leastRebuildPause; ; pause = min(2*pause, mostRebuildPause) {
 		began := time.Now()
 		err := s.serveTerm(ctx, storage, management)
+		if errors.Is(err, replica.ErrDeposed) {
+			continue // no failure of this node's, even while it starts or stops
+		}
 		if ctx.Err() != nil || !s.hasServed() {
 			return unlessStopped(ctx, err)
 		}
 		if time.Since(began) > mostRebuildPause {
 			pause = leastRebuildPause
 		}
-		if err == nil || errors.Is(err, replica.ErrDeposed) {
+		if err == nil {
 			continue // it gave way to another node
 		}
 		s.log.WithError(err).Errorf("the broker has dropped its clients, and will be rebuilt from its store in %v", pause)

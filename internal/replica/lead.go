@@ -126,7 +126,7 @@ func (n *Node) transfer(ctx context.Context, c *core, id string) error {
 	}
 	var err error
 	for _, heir := range heirs {
-		if err = n.handOver(ctx, c, heir); err == nil {
+		if err = n.handOver(ctx, c, heir); err == nil || c.leading() == 0 {
 			break
 		}
 	}

@@ -126,7 +126,7 @@ func (m *machine) write(logs []*raft.Log) error {
 // another leader wrote.
 func (m *machine) evict() {
 	if t := m.tenant.Swap(nil); t != nil {
-		t.fail(ErrDeposed)
+		_ = t.fail(ErrDeposed)
 		select {
 		case <-t.closed:
 		case <-m.node.Done():
