@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,7 +17,8 @@ const (
 	statisticsBroker      = statisticsPrefix + "Broker"
 )
 
-// reportStatistics is the service that answers as Classic's statistics plugin does.
+// reportStatistics is the service that answers as Classic's statistics plugin does,
+// but only about the destinations that the user may read.
 func (b *Broker) reportStatistics(t *Turn, from *Connection, request *openwire.Message) error {
 	if request.ReplyTo.IsZero() {
 		return fmt.Errorf("%w: a request for statistics needs a JMSReplyTo", ErrInvalidMessage)
@@ -24,16 +26,18 @@ func (b *Broker) reportStatistics(t *Turn, from *Connection, request *openwire.M
 	var replies []map[string]any
 	switch name := request.Destination.Name; {
 	case hasPrefixFold(name, statisticsDestination):
-		replies = b.destinationStatistics(request)
+		replies = b.destinationStatistics(from, request)
 	case hasPrefixFold(name, statisticsBroker):
 		replies = append(replies, b.brokerStatistics(from))
 		if _, flagged := request.Lookup(statisticsBroker + ".Reset"); flagged || hasPrefixFold(name, statisticsBroker+".Reset") {
 			for _, d := range b.destinations.Range {
-				d.counters.reset()
+				if from.allowAll(Read, d.name) {
+					d.counters.reset()
+				}
 			}
 		}
 	case hasPrefixFold(name, statisticsPrefix+"Subscription"):
-		replies = b.subscriptionStatistics()
+		replies = b.subscriptionStatistics(from)
 	default:
 		return fmt.Errorf("%w: %s is no request for statistics; ask for Destination, Broker or Subscription", ErrInvalidDestination, name)
 	}
@@ -52,12 +56,22 @@ func (b *Broker) reportStatistics(t *Turn, from *Connection, request *openwire.M
 	return nil
 }
 
-func (b *Broker) destinationStatistics(request *openwire.Message) (replies []map[string]any) {
+// allowAll reports whether the user has a right on each member of name.
+func (c *Connection) allowAll(right Right, name openwire.Destination) bool {
+	return !slices.ContainsFunc(name.Members(), func(member openwire.Destination) bool { return c.allow(right, member) != nil })
+}
+
+// readableDestinations is Destinations, less those that the user may not read.
+func (c *Connection) readableDestinations(name openwire.Destination) []DestinationStats {
+	return slices.DeleteFunc(c.b.Destinations(name), func(s DestinationStats) bool { return !c.allowAll(Read, s.Destination) })
+}
+
+func (b *Broker) destinationStatistics(from *Connection, request *openwire.Message) (replies []map[string]any) {
 	pattern := strings.TrimPrefix(request.Destination.Name[len(statisticsDestination):], ".")
 	pattern, endWithNull := strings.CutSuffix(pattern, statisticsDestination+".List.End.With.Null")
 	_, withFirst := request.Lookup(statisticsDestination + ".Include.First.Message.Timestamp")
 	if pattern != "" {
-		for _, s := range b.Destinations(openwire.Destination{Kind: request.Destination.Kind, Name: pattern}) {
+		for _, s := range from.readableDestinations(openwire.Destination{Kind: request.Destination.Kind, Name: pattern}) {
 			body := statistics(s)
 			body["destinationName"] = s.Destination.String()
 			if d, ok := b.destinations.Load(s.Destination); ok && withFirst && d.queue != nil {
@@ -114,7 +128,7 @@ func percent(used, limit int64) int32 {
 func (b *Broker) brokerStatistics(from *Connection) map[string]any {
 	usage, limits := b.Usage(), b.opts.Limits
 	total := DestinationStats{MemoryBytes: usage.Memory, MemoryLimit: limits.Memory}
-	for _, s := range b.Destinations(openwire.Destination{}) {
+	for _, s := range from.readableDestinations(openwire.Destination{}) {
 		total.Consumers += s.Consumers
 		total.Producers += s.Producers
 		total.Enqueued += s.Enqueued
@@ -146,9 +160,12 @@ func (b *Broker) brokerStatistics(from *Connection) map[string]any {
 	return body
 }
 
-func (b *Broker) subscriptionStatistics() (replies []map[string]any) {
+func (b *Broker) subscriptionStatistics(from *Connection) (replies []map[string]any) {
 	for _, conn := range b.Connections() {
 		for _, c := range conn.Consumers() {
+			if !from.allowAll(Read, c.info.Destination) {
+				continue
+			}
 			s, info := c.Stats(), c.info
 			body := map[string]any{
 				"destinationName": info.Destination.Name, "clientId": conn.info.ClientID,
