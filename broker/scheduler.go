@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/sirupsen/logrus"
 
@@ -14,6 +16,9 @@ import (
 )
 
 const schedulerName = "ActiveMQ.Scheduler.Management"
+
+// congestionDelay is how long a repeating job that finds no space waits to try again.
+const congestionDelay = time.Second
 
 // A job is its message, still addressed to its destination, with these
 // properties of the broker's own. They are stored, and no client sees them.
@@ -78,35 +83,28 @@ func (b *Broker) fire(t *Turn, jobs []*entry, done Reply) {
 }
 
 func (b *Broker) fireOne(t *Turn, ch *change, job *entry) error {
+	if _, direct := job.msg.Lookup(propertyDirect); direct {
+		return b.fireRetry(t, ch, job)
+	}
 	s, err := parseSchedule(job.msg, math.MaxInt32)
 	if err != nil {
 		return err
 	}
-	m, err := withProperties(job.msg, nil, propertyDelay, propertyPeriod, propertyRepeat, propertyCron, propertyRepeatsLeft, propertyDirect)
+	m, err := b.firedMessage(t, job, s.repeat != 0 || s.cron != nil)
 	if err != nil {
 		return err
-	}
-	now := t.now()
-	if s.repeat != 0 || s.cron != nil {
-		m.MessageID = b.newMessageID()
-	}
-	m.MessageID.BrokerSequenceID, m.BrokerInTime, m.TransactionID = int64(b.next()), now, nil
-	if m.Timestamp > 0 && m.Expiration > 0 && m.Timestamp < now { // the time to live starts now
-		m.Timestamp, m.Expiration = now, now+m.Expiration-m.Timestamp
 	}
 	p, err := b.route(t, m, nil)
-	if _, direct := job.msg.Lookup(propertyDirect); direct && err == nil {
-		var d *destination
-		d, err = b.obtain(t, m.Destination, nil)
-		p.destinations = []*destination{d}
-	}
 	if err != nil {
 		return err
 	}
-	ch.add(t, p)
-
 	left, _ := job.msg.Lookup(propertyRepeatsLeft)
-	due, repeats, again := s.following(job.deadline, now, left.Int())
+	due, repeats, again := s.following(job.deadline, t.now(), left.Int())
+	if again && b.congested(p) {
+		due, repeats = t.now()+congestionDelay.Milliseconds(), left.Int()
+	} else {
+		ch.add(t, p)
+	}
 	if !again {
 		return nil
 	}
@@ -115,6 +113,52 @@ func (b *Broker) fireOne(t *Turn, ch *change, job *entry) error {
 		ch.add(t, b.jobPlan(next, due))
 	}
 	return err
+}
+
+// fireRetry puts a message back in its queue, once. Nobody has checked what its
+// own properties say of a schedule, so they count for nothing.
+func (b *Broker) fireRetry(t *Turn, ch *change, job *entry) error {
+	m, err := b.firedMessage(t, job, false)
+	if err != nil {
+		return err
+	}
+	d, ok := b.destinations.Load(m.Destination)
+	if !ok {
+		if m.Destination.IsTemporary() {
+			return &MissingTemporaryError{m.Destination}
+		}
+		if d, err = b.obtain(t, m.Destination, nil); err != nil {
+			return err
+		}
+	}
+	ch.add(t, plan{msg: m, destinations: []*destination{d}})
+	return nil
+}
+
+// firedMessage returns what a job sends. Each of a series has an id of its own.
+func (b *Broker) firedMessage(t *Turn, job *entry, series bool) (*openwire.Message, error) {
+	m, err := withProperties(job.msg, nil, propertyDelay, propertyPeriod, propertyRepeat, propertyCron, propertyRepeatsLeft, propertyDirect)
+	if err != nil {
+		return nil, err
+	}
+	if series {
+		m.MessageID = b.newMessageID()
+	}
+	now := t.now()
+	m.MessageID.BrokerSequenceID, m.BrokerInTime, m.TransactionID = int64(b.next()), now, nil
+	if m.Timestamp > 0 && m.Expiration > 0 && m.Timestamp < now { // the time to live starts now
+		m.Timestamp, m.Expiration = now, now+m.Expiration-m.Timestamp
+	}
+	return m, nil
+}
+
+// congested reports whether a repeating job must wait, as a producer would. It
+// never waits for destinations that are empty: jobs alone may have filled the
+// broker, and only by firing do they end.
+func (b *Broker) congested(p plan) bool {
+	return b.obstacle(p, nil) != nil && slices.ContainsFunc(p.destinations, func(d *destination) bool {
+		return b.fullest(d, inMemory)+b.fullest(d, inSpill)+b.fullest(d, inStore) > 0
+	})
 }
 
 // manageJobs is the service that browses and removes jobs. A user deals only
@@ -126,12 +170,7 @@ func (b *Broker) manageJobs(t *Turn, from *Connection, request *openwire.Message
 		return fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
 	chosen := func(job *entry, right Right) bool {
-		for _, name := range job.msg.Destination.Members() {
-			if from.allow(right, name) != nil {
-				return false
-			}
-		}
-		return job.deadline >= start && (end == 0 || job.deadline <= end)
+		return job.deadline >= start && (end == 0 || job.deadline <= end) && from.allowAll(right, job.msg.Destination)
 	}
 	// Jobs that this client has just sent may still be on their way to the disk.
 	if err := t.wait(func(done Reply) { b.sync(t, done) }); err != nil {
@@ -144,6 +183,9 @@ func (b *Broker) manageJobs(t *Turn, from *Connection, request *openwire.Message
 		return b.removeJobs(t, nil, func(job *entry) bool { return chosen(job, Write) })
 	case "REMOVE":
 		id, _ := request.Property(propertyJobID)
+		if id == nil {
+			return fmt.Errorf("%w: removing a job needs its %s", ErrInvalidMessage, propertyJobID)
+		}
 		sel, err := parseSelector(fmt.Sprintf("%s = '%s'", propertyJobID, strings.ReplaceAll(fmt.Sprint(id), "'", "''")))
 		if err != nil {
 			return err

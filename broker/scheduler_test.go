@@ -1,0 +1,97 @@
+package broker_test
+
+import (
+	"errors"
+	"flag"
+	"testing"
+	"time"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+)
+
+var scheduledJobs = flag.Int("jobs", 200, "how many jobs TestJobsFireOnTimeAcrossACrash schedules; 20000 is its full size")
+
+func (c *crashClient) putWith(to openwire.Destination, properties map[string]any) {
+	c.r.tb.Helper()
+	m := c.message(to, properties)
+	m.Persistent = true
+	c.send(m)
+}
+
+func TestJobsFireOnTimeAcrossACrash(t *testing.T) {
+	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+		const apart, tolerance = 100, 5 // milliseconds
+		start, c := time.Now().UnixMilli(), r.client("ann")
+		for n := *scheduledJobs; n > 0; n-- {
+			c.putWith(workQueue, map[string]any{"n": int32(n), "AMQ_SCHEDULED_DELAY": int64(n * apart)})
+		}
+		half := time.Duration(*scheduledJobs*apart/2) * time.Millisecond
+		time.Sleep(half + apart/2*time.Millisecond)
+		r.cutPower()
+		time.Sleep(half)
+
+		c = r.client("ann")
+		fired := c.received(c.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: int32(*scheduledJobs + 1)}))
+		if len(fired) != *scheduledJobs {
+			t.Fatalf("%d of %d jobs fired", len(fired), *scheduledJobs)
+		}
+		for i, m := range fired {
+			if late := m.BrokerInTime - start - int64((i+1)*apart); crashNumber(m) != i+1 || late < 0 || late > tolerance {
+				t.Fatalf("message %d is job %d, %d ms late", i+1, crashNumber(m), late)
+			}
+		}
+	})
+}
+
+func TestRepeatingJobWaitsForSpaceAndLosesNoRepeat(t *testing.T) {
+	const repeats = 20
+	for name, limit := range map[string]int64{"its messages fill the store": 2000, "the job alone fills it": 1} {
+		t.Run(name, func(t *testing.T) {
+			crashTest(t, broker.Options{Limits: broker.Limits{Store: limit}}, func(t *testing.T, r *crashRig) {
+				c := r.client("ann")
+				c.putWith(workQueue, map[string]any{"AMQ_SCHEDULED_PERIOD": int64(10), "AMQ_SCHEDULED_REPEAT": int32(repeats)})
+				time.Sleep(5 * time.Second)
+				if size := r.queue(workQueue.Name).Size; size == 0 || size > repeats/2 {
+					t.Fatalf("the queue holds %d messages under a limit of %d bytes", size, limit)
+				}
+				consumer, total := c.consume(workQueue), 0
+				for range 2 * repeats {
+					for _, m := range c.received(consumer) {
+						c.ack(consumer, openwire.AckIndividual, m, nil)
+						total++
+					}
+					time.Sleep(time.Second)
+				}
+				if total != repeats+1 || r.Usage().Store != 0 {
+					t.Errorf("received %d and %d bytes remain, want %d and none", total, r.Usage().Store, repeats+1)
+				}
+			})
+		})
+	}
+}
+
+func TestRetryComesOnceWhateverItsMessageSaysOfASchedule(t *testing.T) {
+	policy := broker.DefaultPolicy()
+	policy.Redelivery = &broker.Redelivery{MaxRedeliveries: 1, InitialDelay: time.Second}
+	for name, value := range map[string]any{"AMQ_SCHEDULED_REPEAT": "often", "amqd.repeatsLeft": int64(3)} {
+		t.Run(name, func(t *testing.T) {
+			crashTest(t, broker.Options{Rules: []broker.Rule{{Pattern: workQueue, Policy: policy}}}, func(_ *testing.T, r *crashRig) {
+				c := r.client("ann")
+				consumer := c.consume(workQueue)
+				c.putWith(workQueue, map[string]any{"n": int32(1), name: value})
+				c.ack(consumer, openwire.AckPoison, c.want(consumer, 1)[0], nil)
+				time.Sleep(time.Minute)
+				c.want(consumer, -1)
+			})
+		})
+	}
+}
+
+func TestRemovingAJobNeedsItsID(t *testing.T) {
+	p := newRig(t, broker.Options{}, nil).connect()
+	request := p.message(openwire.Topic("ActiveMQ.Scheduler.Management"), map[string]any{"AMQ_SCHEDULER_ACTION": "REMOVE"})
+	if err := p.await(func(done broker.Reply) { p.Send(request, done) }); !errors.Is(err, broker.ErrInvalidMessage) {
+		t.Errorf("got %v, want %v", err, broker.ErrInvalidMessage)
+	}
+}
