@@ -6,10 +6,12 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -80,7 +82,10 @@ func (b *Broker) deadLetter(t *Turn, ch *change, e *entry, cause string, keep bo
 		return
 	}
 	to := policy.target(e)
-	if _, again := m.Lookup("dlqDeliveryFailureCause"); !keep && (to == m.Destination || again && !m.OriginalDestination.IsZero() && policy.Expiration > 0) {
+	// A dead letter that would get a new time to live would wander for ever,
+	// unless it has been sent back to where it failed.
+	wanders := policy.Expiration > 0 && manage.IsDeadLetter(m) && m.OriginalDestination != m.Destination
+	if !keep && (to == m.Destination || wanders) {
 		return
 	}
 	// Each subscriber of a topic may fail on the same message, but one dead letter is enough.
@@ -101,9 +106,15 @@ func (b *Broker) deadLetter(t *Turn, ch *change, e *entry, cause string, keep bo
 	ch.events = append(ch.events, e.dest.event(DeadLettered, m))
 }
 
+var defaultDeadLetterQueue = openwire.Queue("ActiveMQ.DLQ")
+
+// nameSyntax keeps a client's text from making a name composite or a pattern,
+// which would send dead letters where the client itself may not.
+var nameSyntax = strings.NewReplacer(",", "_", "*", "_", ">", "_", "?", "_")
+
 func (p *DeadLetter) target(e *entry) openwire.Destination {
 	if p.Strategy == DeadLetterShared {
-		return cmp.Or(p.Destination, openwire.Queue("ActiveMQ.DLQ"))
+		return cmp.Or(p.Destination, defaultDeadLetterQueue)
 	}
 	source, prefix := e.msg.Destination, p.Prefix
 	if prefix == "" && p.Suffix == "" {
@@ -113,7 +124,10 @@ func (p *DeadLetter) target(e *entry) openwire.Destination {
 	}
 	name := prefix + source.Name + p.Suffix
 	if sub := e.q.sub; p.PerSubscriber && sub != nil && sub.durable != nil {
-		name += "." + sub.durable.clientID + ":" + sub.durable.name
+		name += "." + nameSyntax.Replace(sub.durable.clientID+":"+sub.durable.name)
+	}
+	if openwire.Queue(name).Validate() != nil { // it has grown too long, say
+		return defaultDeadLetterQueue
 	}
 	if p.UseTopic {
 		return openwire.Topic(name)
@@ -125,7 +139,7 @@ func (p *DeadLetter) letter(m *openwire.Message, to openwire.Destination, cause 
 	if runes := []rune(cause); len(runes) > maxCauseLength {
 		cause = string(runes[:maxCauseLength])
 	}
-	added := map[string]any{"dlqDeliveryFailureCause": cause}
+	added := map[string]any{manage.CauseProperty: cause}
 	if _, ok := m.Lookup("originalExpiration"); !ok {
 		added["originalExpiration"] = m.Expiration
 	}
