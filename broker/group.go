@@ -5,10 +5,14 @@ import (
 	"math"
 )
 
+// maxGroupBytes bounds the ids that a queue remembers, as each may take 64 KiB.
+const maxGroupBytes = 16 << 20
+
 // groups remembers which consumer owns each JMSXGroupID of a queue.
 type groups struct {
 	byID    map[string]*list.Element
 	byUse   list.List // of *group, the least recently used first
+	bytes   int       // of the ids
 	rewound bool      // consumers must look again at messages that they left to an owner
 }
 
@@ -62,6 +66,7 @@ func (q *queue) ownGroupLocked(a *attachment, e *entry, how ownership) {
 		}
 		q.forgetIdleGroupLocked()
 		q.groups.byID[id] = q.groups.byUse.PushBack(&group{id: id, owner: a, firstLeft: math.MaxUint64})
+		q.groups.bytes += len(id)
 		a.groups++
 	}
 	place := q.groups.byID[id]
@@ -76,9 +81,8 @@ func (q *queue) ownGroupLocked(a *attachment, e *entry, how ownership) {
 // forgetIdleGroupLocked makes room for a group. One with a message in flight is
 // kept, since a second owner would break its order.
 func (q *queue) forgetIdleGroupLocked() {
-	const tries = 4
-	for range tries {
-		if len(q.groups.byID) < max(q.policy.MaxGroups, 1) {
+	for tries := 4; tries > 0; {
+		if len(q.groups.byID) < max(q.policy.MaxGroups, 1) && q.groups.bytes < maxGroupBytes {
 			return
 		}
 		place := q.groups.byUse.Front()
@@ -86,6 +90,7 @@ func (q *queue) forgetIdleGroupLocked() {
 			q.forgetGroupLocked(place)
 		} else {
 			q.groups.byUse.MoveToBack(place)
+			tries--
 		}
 	}
 }
@@ -108,6 +113,7 @@ func (q *queue) forgetGroupLocked(place *list.Element) {
 func (q *queue) dropGroupLocked(place *list.Element) *group {
 	g := q.groups.byUse.Remove(place).(*group)
 	delete(q.groups.byID, g.id)
+	q.groups.bytes -= len(g.id)
 	g.owner.groups--
 	return g
 }

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -43,19 +44,32 @@ func (d *destination) retains() bool { return d.policy.Recovery != Recovery{} }
 
 func (b *Broker) trimRetainedLocked(d *destination, keep Recovery, now int64) {
 	tp := &d.topic
-	// Retained messages must never be what holds producers back.
-	pressed := over(2*b.usage.bytes[inMemory].Load(), b.opts.Limits.Memory)
 	for len(tp.retained) > 0 {
 		m, n := tp.retained[0], len(tp.retained)
-		tooMany := keep.Count > 0 && n > keep.Count || n > 1 && (tp.retainedBytes > min(cmp.Or(keep.Bytes, maxRetainedBytes), maxRetainedBytes) || pressed && n > keep.Count)
+		tooMany := keep.Count > 0 && n > keep.Count || n > b.affordable(keep)
+		tooLarge := n > 1 && tp.retainedBytes > min(cmp.Or(keep.Bytes, maxRetainedBytes), maxRetainedBytes)
 		tooOld := keep.Age > 0 && time.Duration(now-m.BrokerInTime)*time.Millisecond > keep.Age
-		if !tooMany && !tooOld && keep != (Recovery{}) {
+		if !tooMany && !tooLarge && !tooOld && keep != (Recovery{}) {
 			return
 		}
 		tp.retained[0], tp.retained = nil, tp.retained[1:]
 		tp.retainedBytes -= int64(m.Size())
 		b.usage.release(inMemory, int64(m.Size()))
 	}
+}
+
+// affordable returns how many messages a topic may retain with the memory that
+// is left. Retained messages must never be what holds producers back.
+func (b *Broker) affordable(keep Recovery) int {
+	switch used, limit := b.usage.bytes[inMemory].Load(), b.opts.Limits.Memory; {
+	case over(used, limit):
+		return 0
+	case over(used, limit-limit/10):
+		return 1
+	case over(used, limit/2):
+		return max(keep.Count, 1)
+	}
+	return math.MaxInt
 }
 
 func (b *Broker) trimRetained(d *destination, keep Recovery, now int64) {
