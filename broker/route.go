@@ -58,9 +58,31 @@ type plan struct {
 // A router works out one plan.
 type router struct {
 	plan
-	t       *Turn
-	b       *Broker
-	visited []openwire.Destination
+	t *Turn
+	b *Broker
+	// seen has the composites that were followed, and the first indexed destinations.
+	seen    map[openwire.Destination]bool
+	indexed int
+}
+
+// reached reports whether the message has been at name. A short plan is
+// searched, which spares most sends a map; a long one would take quadratic time.
+func (r *router) reached(name openwire.Destination) bool {
+	const short = 16
+	if len(r.destinations)-r.indexed > short {
+		for _, d := range r.destinations[r.indexed:] {
+			r.see(d.name)
+		}
+		r.indexed = len(r.destinations)
+	}
+	return r.seen[name] || slices.ContainsFunc(r.destinations[r.indexed:], func(d *destination) bool { return d.name == name })
+}
+
+func (r *router) see(name openwire.Destination) {
+	if r.seen == nil {
+		r.seen = map[openwire.Destination]bool{}
+	}
+	r.seen[name] = true
 }
 
 // route returns where m goes. The plan is valid until t's next call of route.
@@ -82,7 +104,7 @@ func (b *Broker) route(t *Turn, m *openwire.Message, by *Connection) (plan, erro
 }
 
 func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool) error {
-	if slices.Contains(r.visited, name) || slices.ContainsFunc(r.destinations, func(d *destination) bool { return d.name == name }) {
+	if r.reached(name) {
 		return nil
 	}
 	d, ok := r.b.destinations.Load(name)
@@ -121,7 +143,7 @@ func (r *router) forward(name openwire.Destination, mirrored bool) (keep bool, e
 		if c.Source.Kind != name.Kind || !wildcard.Match(c.Source.Name, name.Name) {
 			continue
 		}
-		r.visited = append(r.visited, name)
+		r.see(name)
 		kept, matched := c.KeepOriginal, false
 		for i, target := range c.Targets {
 			if !r.b.selects(c.selectors[i], r.msg) {
