@@ -7,7 +7,11 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-const prefix = "ActiveMQ.Advisory."
+const (
+	prefix = "ActiveMQ.Advisory."
+	// safeNameBytes of any text make a name that clients can read and send back.
+	safeNameBytes = 16_000
+)
 
 var kinds = [...]openwire.DestinationKind{openwire.KindQueue, openwire.KindTopic, openwire.KindTempQueue, openwire.KindTempTopic}
 
@@ -45,7 +49,12 @@ func (f family) topic(d openwire.Destination) openwire.Destination {
 		}
 	}
 	// A comma would make the advisory's own topic a composite.
-	return openwire.Topic(prefix + string(f) + "." + kind.String() + "." + strings.ReplaceAll(d.Name, ",", "&sbquo;"))
+	topic := openwire.Topic(prefix + string(f) + "." + kind.String() + "." + strings.ReplaceAll(d.Name, ",", "&sbquo;"))
+	if len(topic.Name) > safeNameBytes && topic.Validate() != nil {
+		// It would cost each subscriber its connection, and again at every replay.
+		topic.Name = strings.ToValidUTF8(topic.Name[:safeNameBytes], "")
+	}
+	return topic
 }
 
 func (f family) prefix() string { return prefix + string(f) + "." }

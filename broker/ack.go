@@ -13,9 +13,9 @@ import (
 func (c *Connection) Ack(ack *openwire.MessageAck) error {
 	return c.do(func(t *Turn) error {
 		var tx *transaction
+		var err error
 		consuming := ack.AckType == openwire.AckStandard || ack.AckType == openwire.AckIndividual
 		if ack.TransactionID != nil && consuming {
-			var err error
 			if tx, err = c.transaction(ack.TransactionID); err != nil {
 				return err
 			}
@@ -32,10 +32,15 @@ func (c *Connection) Ack(ack *openwire.MessageAck) error {
 		case tx != nil:
 			tx.enlist(consumer, ack)
 		default:
-			c.settle(t, ack, consumer.release(t.acked[:0], ack))
+			entries, exact := consumer.release(t.acked[:0], ack)
+			c.settle(t, ack, entries)
+			if !exact && !c.info.FailoverReconnect {
+				err = fmt.Errorf("consumer %s acknowledged %d messages out of their order of dispatch; all but the first and last "+
+					"will be redelivered when it closes; acknowledge individually, or turn messagePrioritySupported off", ack.ConsumerID, ack.MessageCount)
+			}
 		}
 		consumer.resume(t)
-		return nil
+		return err
 	})
 }
 
@@ -88,17 +93,18 @@ func (c *Consumer) noteProgressLocked(n int32) {
 }
 
 // release takes the entries that ack covers off the consumer, and appends them to list.
-func (c *Consumer) release(list []*entry, ack *openwire.MessageAck) []*entry {
+// It is not exact if it had to leave some that the client may have meant.
+func (c *Consumer) release(list []*entry, ack *openwire.MessageAck) (_ []*entry, exact bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	before := c.unseen
-	list = c.outstanding.covered(list, ack, c.conn.info.FailoverReconnect)
+	list, exact = c.outstanding.certain(c.outstanding.covered(list, ack, c.conn.info.FailoverReconnect), ack)
 	for _, e := range list {
 		c.seeLocked(e)
 		c.outstanding.remove(e)
 	}
 	c.noteProgressLocked(before - c.unseen)
-	return list
+	return list, exact
 }
 
 // enlist marks the entries that ack covers as a transaction's, and returns them.

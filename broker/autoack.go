@@ -11,7 +11,8 @@ func (c *Consumer) AckOldest(t *Turn, n int, last openwire.MessageID) {
 		if c.browse != nil {
 			c.browse.ack(&ack)
 		} else {
-			c.conn.settle(t, &ack, c.release(t.acked[:0], &ack))
+			entries, _ := c.release(t.acked[:0], &ack) // it names no first, and so is exact
+			c.conn.settle(t, &ack, entries)
 		}
 		c.resume(t)
 		return nil

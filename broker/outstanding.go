@@ -1,6 +1,10 @@
 package broker
 
-import "github.com/amqd/amqd/openwire"
+import (
+	"slices"
+
+	"github.com/amqd/amqd/openwire"
+)
 
 // outstanding lists a consumer's unacknowledged messages in the order that
 // they were dispatched, which is the order that ranges in acks refer to.
@@ -115,3 +119,29 @@ func (o *outstanding) covered(list []*entry, ack *openwire.MessageAck, reconnect
 	}
 	return list
 }
+
+// certain cuts a range down to its ends if it is not what the client counted.
+// One that sorts by priority, or has failed over, hands messages over in another
+// order than ours, and its range spans some that the application has not seen.
+func (o *outstanding) certain(covered []*entry, ack *openwire.MessageAck) (_ []*entry, exact bool) {
+	n := len(covered)
+	if n == 0 || ack.AckType != openwire.AckStandard || ack.FirstMessageID == (openwire.MessageID{}) ||
+		n == int(ack.MessageCount) && covered[0].is(&ack.FirstMessageID) {
+		return covered, true
+	}
+	first, last := o.find(&ack.FirstMessageID), covered[n-1]
+	if first == nil || !slices.ContainsFunc(covered, (*entry).outlivesConsumer) {
+		return covered, true
+	}
+	clear(covered)
+	ends := covered[:0]
+	if !first.enlisted {
+		ends = append(ends, first)
+	}
+	if last != first && last.is(&ack.LastMessageID) {
+		ends = append(ends, last)
+	}
+	return ends, len(ends) >= int(ack.MessageCount)
+}
+
+func (e *entry) outlivesConsumer() bool { return e.q.sub == nil || e.q.sub.durable != nil }

@@ -103,6 +103,9 @@ func (a *attachment) endEpisodeLocked(t *Turn, episode *SlowRule) {
 	event := a.slowEventLocked(*episode)
 	event.Ended, *episode = true, ""
 	t.report(event)
+	if s := a.slow; s.byRate == "" && s.flag == "" {
+		s.destination = openwire.Destination{} // the next may be about another topic
+	}
 }
 
 func (a *attachment) logEntry() *logrus.Entry {

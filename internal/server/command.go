@@ -133,11 +133,18 @@ func (c *conversation) owns(id openwire.ConnectionID) error {
 
 // check refuses a message that could be taken but never delivered.
 func (c *conversation) check(m *openwire.Message) error {
-	size, limit := int64(len(m.Content)+len(m.MarshalledProperties)+dispatchOverhead), c.port.Endpoint.MaxFrameSize.Bytes()
+	size, limit := dispatchSize(m), c.port.Endpoint.MaxFrameSize.Bytes()
 	if limit > 0 && size > limit {
 		return fmt.Errorf("%w: its delivery would take about %d bytes, and a frame may have %d; raise max_frame_size", broker.ErrInvalidMessage, size, limit)
 	}
 	return c.principal.Stamp(m)
+}
+
+// dispatchSize estimates the frame that delivers m, which names its destination twice.
+func dispatchSize(m *openwire.Message) int64 {
+	names := 2*len(m.Destination.Name) + len(m.OriginalDestination.Name) + len(m.ReplyTo.Name)
+	headers := len(m.CorrelationID.String) + len(m.Type.String) + len(m.GroupID.String) + len(m.UserID.String) + len(m.MessageID.TextView)
+	return int64(dispatchOverhead + names + headers + len(m.MarshalledProperties) + len(m.Content))
 }
 
 func (c *conversation) changeDestination(info *openwire.DestinationInfo) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -189,7 +190,7 @@ func TestAProducerThatIsNoLongerReadIsNotTakenForDead(t *testing.T) {
 		}
 		c := must(s.connect(client.Options{}).Consume(ctx, queue, client.ConsumerOptions{}))(t)
 		for i := range int64(count) {
-			if got := must(c.Receive(ctx))(t).Message.MessageID.ProducerSequenceID; got != i+1 {
+			if got := must(c.Receive(ctx))(t).MessageID.ProducerSequenceID; got != i+1 {
 				t.Fatalf("got message %d, want %d", got, i+1)
 			}
 		}
@@ -278,6 +279,10 @@ func TestAMessageThatCouldNotBeDeliveredIsRefused(t *testing.T) {
 		w.refused(unreadable, "MessageFormatException")
 		w.refused(nameless, "no message id")
 		w.refused(message("ann", 3, openwire.Destination{}), "InvalidDestinationException")
+		wordy := message("ann", 4, queue)
+		wordy.CorrelationID = openwire.NewString(strings.Repeat("x", 1000))
+		wordy.SetBytes(make([]byte, 64<<10-1200))
+		w.refused(wordy, "raise max_frame_size")
 
 		tx := openwire.LocalTransactionID{ConnectionID: "ann", Value: 1}
 		w.post(&openwire.TransactionInfo{TransactionID: tx})
@@ -286,6 +291,63 @@ func TestAMessageThatCouldNotBeDeliveredIsRefused(t *testing.T) {
 		wantText(t, expect[*openwire.ConnectionError](w).Exception, "raise max_frame_size")
 		w.refused(&openwire.TransactionInfo{TransactionID: tx, Type: openwire.TxCommitOnePhase}, "TransactionRolledBackException")
 	})
+}
+
+func TestAnAdvisoryAboutAVeryLongNameCanBeDelivered(t *testing.T) {
+	staged(t, "memory: true", func(t *testing.T, s *stage) {
+		long := openwire.Queue(strings.Repeat("a,", 10_000) + "b")
+		s.login("ann").succeed(consumer("ann", long, 1))
+		watcher := s.login("bob")
+		watcher.post(consumer("bob", openwire.Topic("ActiveMQ.Advisory.Consumer.>"), 1))
+		m := expect[*openwire.MessageDispatch](watcher).Message
+		check(t, m.Destination.Validate())
+		if info, ok := m.DataStructure.(*openwire.ConsumerInfo); !ok || info.Destination != long {
+			t.Errorf("the advisory is about %.200v, want ann's consumer", m.DataStructure)
+		}
+	})
+}
+
+func TestAnAckOutOfOrderConsumesNothingUnseen(t *testing.T) {
+	for name, c := range map[string]struct {
+		first, last int64
+		count       int32
+		refused     bool
+		left        []int64
+	}{
+		"in order":          {1, 3, 3, false, []int64{4}},
+		"two, with a gap":   {1, 3, 2, false, []int64{2, 4}},
+		"two, reversed":     {4, 2, 2, false, []int64{1, 3}},
+		"three, with a gap": {1, 4, 3, true, []int64{2, 3}},
+		"three, reversed":   {4, 2, 3, true, []int64{1, 3}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			staged(t, "memory: true", func(t *testing.T, s *stage) {
+				w, queue := s.login("ann"), openwire.Queue("q")
+				info := consumer("ann", queue, 4)
+				w.succeed(info)
+				for n := range int64(4) {
+					w.post(message("ann", n+1, queue))
+					expect[*openwire.MessageDispatch](w)
+				}
+				ack := &openwire.MessageAck{
+					ConsumerID: info.ConsumerID, AckType: openwire.AckStandard, MessageCount: c.count,
+					FirstMessageID: message("ann", c.first, queue).MessageID, LastMessageID: message("ann", c.last, queue).MessageID,
+				}
+				if c.refused {
+					w.refused(ack, "out of their order")
+				} else {
+					w.succeed(ack)
+				}
+				var left []int64
+				for m, err := range s.connect(client.Options{}).Browse(t.Context(), queue, "") {
+					left = append(left, must(m, err)(t).MessageID.ProducerSequenceID)
+				}
+				if !slices.Equal(left, c.left) {
+					t.Errorf("the queue holds %v, want %v", left, c.left)
+				}
+			})
+		})
+	}
 }
 
 func TestAnUnknownOutcomeDropsTheClientAndIsNoRefusal(t *testing.T) {

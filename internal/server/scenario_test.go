@@ -227,7 +227,7 @@ func (s *scene) subscribe(who, from string, st step) {
 	a, options := s.actor(who), s.consumerOptions(st)
 	options.Ack, options.Handler = client.IndividualAck, func(d client.Delivery) {
 		s.see(who, "receives %s", describe(d.Message))
-		text, _ := d.Message.Text()
+		text, _ := d.Text()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		a.held[text] = d

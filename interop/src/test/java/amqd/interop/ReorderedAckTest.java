@@ -1,0 +1,34 @@
+package amqd.interop;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import amqd.interop.harness.Client;
+import amqd.interop.harness.Draft;
+import amqd.interop.harness.Inbox;
+import amqd.interop.harness.JmsTest;
+import amqd.interop.harness.NeedsClient;
+import jakarta.jms.Session;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** A client that sorts its prefetch by priority acknowledges ranges that span messages it has not handed over. */
+class ReorderedAckTest extends JmsTest {
+    @ParameterizedTest
+    @CsvSource({"9 1 9 9, 0 2 3, 1", "1 4 5 9, 3 2 1, 0"})
+    @NeedsClient(since = "5.4", because = "it does not sort by priority")
+    void anUnseenMessageIsNotConsumed(String priorities, String taken, String unseen) throws Exception {
+        var queue = queue();
+        Client ann = connect(Session.CLIENT_ACKNOWLEDGE, "jms.messagePrioritySupported=true");
+        int sent = 0;
+        for (String priority : priorities.split(" ")) {
+            ann.send(queue, Draft.text(String.valueOf(sent++)).priority(Integer.parseInt(priority)));
+        }
+        Inbox inbox = ann.consume(queue);
+        inbox.expectPrefetched(sent);
+        inbox.expect(taken.split(" ")).acknowledge();
+        ann.sync();
+        ann.close();
+
+        assertThat(connect().browse(queue)).contains(unseen);
+    }
+}
