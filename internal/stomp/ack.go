@@ -12,7 +12,7 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// ackSeparator comes between the consumer's number and the message id in 1.2's ack header.
+// ackSeparator comes between the delivery's number and the message id in 1.2's ack header.
 const ackSeparator = "/"
 
 var nackCause = &openwire.Throwable{Class: "java.lang.Throwable", Message: "a STOMP client sent NACK"}
@@ -51,7 +51,7 @@ func (c *conversation) takeAcked(f *frame.Frame, tx *transaction) (openwire.Mess
 		return openwire.MessageAck{}, err
 	}
 	s := last.to
-	ack := openwire.MessageAck{ConsumerID: s.info.ConsumerID, AckType: openwire.AckIndividual, LastMessageID: last.id}
+	ack := openwire.MessageAck{ConsumerID: s.info.ConsumerID, Destination: last.from, AckType: openwire.AckIndividual, LastMessageID: last.id}
 	first := last
 	if s.mode == ackCumulative {
 		for first.prev != nil && !first.prev.enlisted {
@@ -84,7 +84,7 @@ func (c *conversation) nack(f *frame.Frame) error {
 		return err
 	}
 	err = c.client.Ack(&openwire.MessageAck{
-		ConsumerID: d.to.info.ConsumerID, AckType: openwire.AckPoison, PoisonCause: nackCause,
+		ConsumerID: d.to.info.ConsumerID, Destination: d.from, AckType: openwire.AckPoison, PoisonCause: nackCause,
 		FirstMessageID: d.id, LastMessageID: d.id, MessageCount: 1,
 	})
 	if err == nil && c.replies.asked {
@@ -118,9 +118,9 @@ func (c *conversation) namedDelivery(f *frame.Frame) (*delivery, error) {
 	}
 	subscription := f.Get("subscription")
 	fits := func(d *delivery) bool { return !d.enlisted && (subscription == "" || d.to.id == subscription) }
-	if number, rest, ok := strings.Cut(name, ackSeparator); ok && !strings.HasPrefix(name, "ID:") {
-		consumer, _ := strconv.ParseInt(number, 10, 64) // no consumer has the number 0
-		name, fits = rest, func(d *delivery) bool { return !d.enlisted && d.to.info.ConsumerID.Value == consumer }
+	if digits, rest, ok := strings.Cut(name, ackSeparator); ok && !strings.HasPrefix(name, "ID:") {
+		number, _ := strconv.ParseInt(digits, 10, 64) // no delivery has the number 0
+		name, fits = rest, func(d *delivery) bool { return !d.enlisted && d.number == number }
 	}
 	candidates := c.subscriptions.deliveries[name]
 	if i := slices.IndexFunc(candidates, fits); i >= 0 {

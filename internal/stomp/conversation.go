@@ -114,6 +114,7 @@ func (c *conversation) run() error {
 	if c.ctx.Err() != nil {
 		_ = c.conn.SetDeadline(partingDeadline(errStopping))
 	}
+	w.explain(cause)
 	c.link.hangUp(w.finished)
 	return cause
 }

@@ -291,6 +291,26 @@ func TestAutoAckTakesOnlyWhatIsWritten(t *testing.T) {
 	})
 }
 
+func TestConsumerBelowItsRateHearsWhyItIsClosed(t *testing.T) {
+	inBubble(t, rigOptions{}, func(t *testing.T, r *rig) {
+		watcher, slow := r.connect(), r.connect()
+		watcher.send("SUBSCRIBE", "", "id:1", "destination:/topic/ActiveMQ.Advisory.SlowConsumer.>")
+		slow.send("SUBSCRIBE", "", "id:1", "destination:killSlow.q", "ack:client", "activemq.prefetchSize:1")
+		for range 20 {
+			watcher.send("SEND", "", "destination:killSlow.q")
+		}
+		slow.expect("MESSAGE")
+		slow.expectError("below the threshold of 2/s")
+		slow.expectClosed()
+		if f := watcher.expect("MESSAGE"); f.Get("reason") != "rate" || !strings.HasPrefix(string(f.Body), `{"ConsumerInfo":`) {
+			t.Errorf("the advisory is %q", f)
+		}
+		if depth := r.depth("killSlow.q"); depth != 20 {
+			t.Errorf("%d messages are left, want 20", depth)
+		}
+	})
+}
+
 func TestClientThatReadsNoRepliesIsDropped(t *testing.T) {
 	inBubble(t, rigOptions{}, func(t *testing.T, r *rig) {
 		conn := r.dial()

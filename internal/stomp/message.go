@@ -86,8 +86,8 @@ func (w *writer) buildMessage(s *subscription, item *broker.Outgoing) {
 	b.Header("destination", w.c.temporaries.nameOf(m.Destination))
 	b.Header("message-id", id)
 	if s.mode != ackAuto {
-		if w.c.subscriptions.track(s, id, m.MessageID); b.Version == frame.V12 {
-			b.Header("ack", strconv.FormatInt(s.info.ConsumerID.Value, 10)+ackSeparator+id)
+		if number := w.c.subscriptions.track(s, id, m); b.Version == frame.V12 {
+			b.Header("ack", strconv.FormatInt(number, 10)+ackSeparator+id)
 		}
 	}
 	if m.RedeliveryCounter > 0 {

@@ -86,6 +86,9 @@ func rules() []broker.Rule {
 		rule(openwire.Queue("retried.>"), func(p *broker.Policy) {
 			p.Redelivery = &broker.Redelivery{MaxRedeliveries: 2, InitialDelay: time.Second, Multiplier: 2}
 		}),
+		rule(openwire.Queue("killSlow.>"), func(p *broker.Policy) {
+			p.SlowRate = &broker.SlowRate{Threshold: 2, CheckPeriod: 2 * time.Second, Kill: true}
+		}),
 		rule(openwire.Topic("lastImage.>"), func(p *broker.Policy) { p.Recovery.Count = 1 }),
 		rule(openwire.Topic("flagged.>"), func(p *broker.Policy) { p.Advisories.SlowConsumer = true }),
 		rule(openwire.Topic("abortSlow.>"), func(p *broker.Policy) {

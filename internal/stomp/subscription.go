@@ -29,7 +29,9 @@ type subscription struct {
 type delivery struct {
 	to         *subscription
 	name       string // its message-id header
+	number     int64  // tells apart the copies of a message, and its redeliveries
 	id         openwire.MessageID
+	from       openwire.Destination
 	enlisted   bool // acknowledged in a transaction that is still open
 	settled    bool
 	prev, next *delivery
@@ -41,11 +43,12 @@ type subscriptions struct {
 	byID       map[string][]*subscription
 	// deliveries has several for a message that reached several subscriptions.
 	deliveries map[string][]*delivery
+	tracked    int64
 }
 
 func (ss *subscriptions) add(s *subscription) {
 	if ss.byConsumer == nil {
-		*ss = subscriptions{map[int64]*subscription{}, map[string][]*subscription{}, map[string][]*delivery{}}
+		*ss = subscriptions{map[int64]*subscription{}, map[string][]*subscription{}, map[string][]*delivery{}, 0}
 	}
 	ss.byConsumer[s.info.ConsumerID.Value] = s
 	ss.byID[s.id] = append(ss.byID[s.id], s)
@@ -86,9 +89,10 @@ func (ss *subscriptions) removeAll() (lastDelivered int64) {
 	return broker.UnknownDelivered
 }
 
-// track notes a message that is being written to s.
-func (ss *subscriptions) track(s *subscription, name string, id openwire.MessageID) {
-	d := &delivery{to: s, name: name, id: id, prev: s.newest}
+// track notes a message that is being written to s, and returns that delivery's number.
+func (ss *subscriptions) track(s *subscription, name string, m *openwire.Message) int64 {
+	ss.tracked++
+	d := &delivery{to: s, name: name, number: ss.tracked, id: m.MessageID, from: m.Destination, prev: s.newest}
 	if s.newest == nil {
 		s.oldest = d
 	} else {
@@ -96,6 +100,7 @@ func (ss *subscriptions) track(s *subscription, name string, id openwire.Message
 	}
 	s.newest = d
 	ss.deliveries[name] = append(ss.deliveries[name], d)
+	return d.number
 }
 
 // settle forgets d, unless that has been done.

@@ -55,6 +55,22 @@ func TestWebSocketCarriesOneFrameAMessage(t *testing.T) {
 	})
 }
 
+func TestWebSocketClientHearsWhyItIsClosed(t *testing.T) {
+	inBubble(t, webSocketPort, func(t *testing.T, r *rig) {
+		ws, _, err := r.dialWebSocket("https://shop.example.com")
+		check(t, err)
+		defer func() { _ = ws.CloseNow() }()
+		frames := wire("CONNECT", "") + wire("SUBSCRIBE", "", "destination:killSlow.q", "ack:client", "activemq.prefetchSize:1") +
+			strings.Repeat(wire("SEND", "", "destination:killSlow.q"), 20)
+		check(t, ws.Write(t.Context(), websocket.MessageText, []byte(frames)))
+		for _, want := range []string{"CONNECTED", "MESSAGE", "below the threshold"} {
+			if _, data, err := ws.Read(t.Context()); !strings.Contains(string(data), want) {
+				t.Fatalf("got %q, %v; want %q", data, err, want)
+			}
+		}
+	})
+}
+
 func TestWebSocketRefusalsSayWhy(t *testing.T) {
 	inBubble(t, webSocketPort, func(t *testing.T, r *rig) {
 		for _, c := range []struct {

@@ -35,7 +35,8 @@ type writer struct {
 	ends   []int    // of the frames that wait in the builder
 	names  []string // scratch space
 
-	finished bool // it wrote all that the client was owed
+	finished bool // it wrote its last word
+	broken   bool // a write failed, perhaps within a frame
 }
 
 func newWriter(c *conversation) *writer {
@@ -64,6 +65,7 @@ func (w *writer) run() {
 		case <-tick:
 			if w.quiet {
 				err = w.c.link.beat()
+				w.broken = err != nil
 			}
 			w.quiet = !w.quiet
 		}
@@ -193,5 +195,17 @@ func (w *writer) flush() error {
 	}
 	err := w.c.link.send(w.frames.Bytes, w.ends, w.c.outbox)
 	w.frames.Bytes, w.ends, w.quiet = w.buffer[:0], w.ends[:0], false
+	w.broken = w.broken || err != nil
 	return err
+}
+
+// explain tells the client why the broker has cut its connection short. It comes after run.
+func (w *writer) explain(cause error) {
+	if w.finished || w.broken || !isFault(cause) {
+		return
+	}
+	w.ends = nil
+	(&reply{err: cause}).build(&w.frames)
+	w.endFrame()
+	w.finished = w.c.link.send(w.frames.Bytes, w.ends, w.c.outbox) == nil
 }
