@@ -2,9 +2,11 @@ package amqd
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/config"
 )
 
 // Reload takes the users, permissions and certificates from config, without
@@ -19,8 +21,8 @@ func (s *Server) Reload(config Config) error {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	// A file that is half written, or emptied by a failed deployment, is valid and guards nothing.
-	if auth.IsOpen(config.Security) && !s.realm.Open() || auth.IsOpen(config.HTTPSecurity()) && !auth.IsOpen(s.config.HTTPSecurity()) {
-		return errors.New("the new settings ask for no login at all; if that is meant, restart the broker")
+	if guard := s.guardLostBy(config); guard != "" {
+		return fmt.Errorf("the new settings ask for no %s; if that is meant, restart the broker", guard)
 	}
 	var errs []error
 	for _, reload := range s.reloaders {
@@ -30,6 +32,28 @@ func (s *Server) Reload(config Config) error {
 		s.log.WithField("settings", strings.Join(changed, ", ")).Warn("some changes take effect only at a restart")
 	}
 	return errors.Join(errs...)
+}
+
+// guardLostBy names a check that the broker makes and next would switch off, if there is one.
+func (s *Server) guardLostBy(next Config) string {
+	switch {
+	case auth.IsOpen(next.Security) && !s.realm.Open(), auth.IsOpen(next.HTTPSecurity()) && !auth.IsOpen(s.config.HTTPSecurity()):
+		return "login at all"
+	case next.Security.Permissions == nil && s.realm.HasPermissions():
+		return "permissions"
+	}
+	for _, old := range s.config.Endpoints() {
+		for _, e := range next.Endpoints() {
+			switch {
+			case e.Name != old.Name || e.TLS == nil || old.TLS == nil:
+			case old.TLS.ClientAuth == config.ClientAuthNeed && e.TLS.ClientAuth != config.ClientAuthNeed:
+				return "client certificate on listener " + e.Name
+			case old.TLS.TrustStore != "" && e.TLS.TrustStore == "":
+				return "trust store on listener " + e.Name
+			}
+		}
+	}
+	return ""
 }
 
 // onReload has Reload call f, with a Config that has its defaults.

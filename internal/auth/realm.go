@@ -20,6 +20,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/internal/config"
+	logthrottle "github.com/amqd/amqd/internal/throttle"
 )
 
 // ErrLogin is the one answer to every failed login. It leaves out even the name,
@@ -31,6 +32,7 @@ type Realm struct {
 	logger   logrus.FieldLogger
 	current  atomic.Pointer[policy]
 	throttle throttle
+	failures logthrottle.Log
 
 	// mu orders reloads, and guards the fields below.
 	mu       sync.Mutex
@@ -59,7 +61,7 @@ func newPolicy(settings config.Security) (*policy, error) {
 
 // NewRealm reads the files that settings name, and reports every problem.
 func NewRealm(settings config.Security, logger logrus.FieldLogger) (*Realm, error) {
-	r := &Realm{logger: logger}
+	r := &Realm{logger: logger, failures: logthrottle.Log{Burst: 50}}
 	if err := r.Reload(settings); err != nil {
 		return nil, err
 	}
@@ -110,6 +112,9 @@ func (r *Realm) followFiles() {
 // Open reports whether clients are admitted with no login being checked.
 func (r *Realm) Open() bool { return r.current.Load().logins.open }
 
+// HasPermissions reports whether a login may do only what is granted to it.
+func (r *Realm) HasPermissions() bool { return r.current.Load().permissions != nil }
+
 // Login identifies a client. The certificates, if any, are those of a handshake
 // under [ServerTLS]; remote is its host:port. A correct login returns at once. Any
 // other returns ErrLogin after a wait, which the end of ctx cuts short.
@@ -124,6 +129,7 @@ func (r *Realm) Login(ctx context.Context, user, password string, certificates [
 	if identity, ok := p.logins.identify(c); ok {
 		return newPrincipal(r, p, c.settled(), identity), nil
 	}
+	r.failures.Warn(r.logger, "a login failed", logrus.Fields{"address": remote}) // without the name, like ErrLogin
 	p.logins.disguiseFailure(c)
 	// The wait counts from the start, so that it also hides how long the checks took.
 	select {

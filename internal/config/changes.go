@@ -23,7 +23,15 @@ func (c Config) NeedRestart(next Config) []string {
 			}
 		}
 	}
-	return slices.Sorted(maps.Keys(changed))
+	// A group or list that has come, gone or changed its length stands for all that it holds.
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(changed)), func(path string) bool {
+		for i, c := range path {
+			if (c == '.' || c == '[') && changed[path[:i]] {
+				return true
+			}
+		}
+		return false
+	})
 }
 
 // fixedValues has each setting that is not reloadable by its path; for a list of

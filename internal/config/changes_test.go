@@ -8,10 +8,11 @@ func TestWhichChangesNeedARestart(t *testing.T) {
 	after := loadText(t, `
 name: west
 mirror: true
+destinations: [{queue: a}]
 tls: {key_store: b}
 security: {users: [{name: ann, password: x}]}
 http: {users: [{name: bob, password: y}]}
 listeners: [{address: 'localhost:1', tls: {client_auth: need}}, {address: 'localhost:3', tls: true}]`)
 	equal(t, "same", before.NeedRestart(before), nil)
-	equal(t, "changed", before.NeedRestart(after), []string{"listeners[1].address", "listeners[1].tls", "mirror", "mirror.prefix", "name"})
+	equal(t, "changed", before.NeedRestart(after), []string{"destinations", "listeners[1].address", "listeners[1].tls", "mirror", "name"})
 }

@@ -1,0 +1,42 @@
+package amqd_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/openwire/client"
+)
+
+func TestReloadSwitchesNoGuardOff(t *testing.T) {
+	const whole = `
+listeners: [{address: "127.0.0.1:0"}, {name: secure, address: "127.0.0.1:0", tls: true}]
+tls:
+  key_store: internal/auth/testdata/client.p12
+  key_store_password: storepass
+  trust_store: internal/auth/testdata/ca.pem
+  client_auth: need
+security:
+  users: [{name: ann, password: ann-hunter2}]
+  permissions: true`
+	g := startGuarded(t, guardedSettings(t, whole))
+	for line, want := range map[string]string{
+		"permissions:": "no permissions", "client_auth:": "client certificate on listener secure", "trust_store:": "no trust store",
+	} {
+		err := g.server.Reload(guardedSettings(t, strings.Replace(whole, line, "#", 1)))
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("without %s got %v, want %q", line, err, want)
+		}
+	}
+	g.throws("SecurityException", g.send(g.as("ann", ""), openwire.Queue("q")))
+	g.ok(g.server.Reload(guardedSettings(t, whole)))
+}
+
+func TestFailedLoginIsLoggedByAddressAlone(t *testing.T) {
+	g := startGuarded(t, guardedSettings(t, "security: {require_login: true, failed_logins: {delay: 1ms}}"))
+	_, err := g.dial(client.Options{User: "hunter2", Password: "hunter2"})
+	g.throws("SecurityException", err)
+	if !g.logged(`msg="a login failed" address="127.0.0.1:`) {
+		t.Error("the log does not tell of it")
+	}
+}
