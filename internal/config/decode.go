@@ -60,13 +60,21 @@ func (d decoder) group(n *tree.Node, v reflect.Value, path string) {
 		d.add(Error, n, path, "want settings, as in %q", names(v.Type())[0]+": ...")
 		return
 	}
+	secret := "" // the last setting, if it is one
 children:
 	for _, child := range n.Children {
 		for f := range fields(v) {
 			if f.name == child.Key {
+				if secret = ""; f.tag.Get("secret") == "true" {
+					secret = f.name
+				}
 				d.fill(child, f, join(path, f.name))
 				continue children
 			}
+		}
+		if secret != "" && child.Kind == tree.Null { // within braces, this is the rest of the secret
+			d.add(Error, child, join(path, secret), "is followed by a word with no value; if it holds a comma, put it in quotes")
+			continue
 		}
 		hint := tree.Suggest(child.Key, names(v.Type()))
 		if hint == "" {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"path"
 	"reflect"
 	"slices"
 	"strconv"
@@ -194,6 +195,12 @@ func (l *Listen) each() []shortListener {
 
 func (l *Listen) namesPort() bool {
 	return slices.ContainsFunc(l.each(), func(s shortListener) bool { return isOpen(*s.address) })
+}
+
+func isOriginPattern(pattern string) bool {
+	_, err := path.Match(pattern, "")
+	site := strings.TrimSuffix(strings.Replace(pattern, "://", "", 1), "/")
+	return err == nil && site != "" && !strings.ContainsAny(site, "/ ")
 }
 
 func isOpen(address string) bool { return address != "" && !isOff(address) }

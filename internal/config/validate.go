@@ -210,6 +210,12 @@ func (k *checker) endpoint(e Endpoint) {
 	if fromXML := k.config.Source(e.Path).Name != e.Path; fromXML && e.Protocol == ProtocolWebSocket && e.AllowedOrigins == nil {
 		k.warnf(e.Path, "unlike Classic, amqd refuses web pages from other sites; list yours under allowed_origins in YAML")
 	}
+	for _, pattern := range e.AllowedOrigins {
+		if !isOriginPattern(pattern) {
+			k.report.Add(Error, k.config.Source(e.Path+".allowed_origins", "allowed_origins"),
+				"no page's origin can match %.80q; give a site without a path, as in shop.example.com, *.example.com or https://localhost:*", pattern)
+		}
+	}
 	if t := e.TLS; t != nil && t.TrustStore == "" && (t.ClientAuth == ClientAuthWant || t.ClientAuth == ClientAuthNeed) {
 		k.warnf(e.Path+".tls", "has no trust store, so it accepts a client certificate from any public authority; set tls.trust_store, or sslContext's trustStore")
 	}

@@ -241,3 +241,12 @@ func TestRealFiles(t *testing.T) {
 		wantFindings(t, report.At(Error), want[name]...)
 	}
 }
+
+func TestChainedGuardsAreNotAddedUp(t *testing.T) {
+	const permissions = "<authorizationPlugin><map><authorizationMap/></map></authorizationPlugin>\n"
+	write(t, "f", inBroker("<plugins><simpleAuthenticationPlugin/>\n<jaasAuthenticationPlugin/>\n"+permissions+permissions+"</plugins>"))
+	_, report := Load(Inputs{Files: []string{"f"}})
+	wantFindings(t, report.At(Error), "f:3: error: jaasAuthenticationPlugin: is a second plugin", "f:5: error: authorizationPlugin: is the second")
+	_, report = Load(Inputs{Files: []string{"f"}, Waive: []string{"simpleAuthenticationPlugin"}})
+	wantFindings(t, report.At(Error), "f:5: error: authorizationPlugin")
+}

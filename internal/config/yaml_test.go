@@ -151,6 +151,7 @@ func TestSecretsStayOutOfReports(t *testing.T) {
 	for _, text := range []string{
 		"security: {users: [{name: a, password=hunter2}]}",
 		"security: {users: [a=hunter2]}",
+		"security: {users: [{name: a, password: x,hunter2,hunter2b}]}",
 		"tls:\n  key_password: *hunter2",
 		"tls:\n  key_password: !hunter2",
 		"tls:\n  key_password: >hunter2",
@@ -168,4 +169,11 @@ func TestSecretsStayOutOfReports(t *testing.T) {
 	if text := printed(t, Config{Network: []Bridge{{To: "tcp://b:1?jms.password=hunter2"}}}); strings.Contains(text, "hunter2") {
 		t.Errorf("got %s", text)
 	}
+}
+
+func TestOriginThatCanNeverMatchIsRefused(t *testing.T) {
+	write(t, "f", `listeners: [{protocol: ws, address: "localhost:1"}]
+allowed_origins: ["*", "https://a.example.com/", "localhost:*", "https://a.example.com/shop", "[a"]`)
+	_, report := Load(Inputs{Files: []string{"f"}})
+	wantFindings(t, report.At(Error), `f:2: error: allowed_origins: no page's origin can match "https://a.example.com/shop"`, `"[a"`)
 }

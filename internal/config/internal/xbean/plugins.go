@@ -2,6 +2,7 @@ package xbean
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
 )
@@ -52,6 +53,28 @@ var plugins = &rule{
 			blocking("amqd forgets a consumer's selector when it leaves, so a selectorAware queue would miss messages meanwhile")),
 	},
 	others: blocking("amqd runs no Java plugin, and this one may guard access"),
+	then:   refuseChains,
+}
+
+// refuseChains refuses a second plugin for logins or for permissions. Each of Classic's
+// can turn a client away, so adding up their users or grants would admit more.
+func refuseChains(r *reader, e *element, _ *tree.Node) {
+	var logins, permissions int
+	for _, child := range e.children {
+		plugin := r.normalize(child)
+		if _, waived := r.Waivers[waiverOf(plugin)]; waived {
+			continue
+		}
+		if strings.HasSuffix(plugin.name, "AuthenticationPlugin") {
+			if logins++; logins == 2 {
+				r.report.Add(tree.Error, plugin.at, "is a second plugin for logins, and Classic asks only the last; remove or waive the others")
+			}
+		} else if plugin.name == "authorizationPlugin" {
+			if permissions++; permissions == 2 {
+				r.report.Add(tree.Error, plugin.at, "is the second of its kind, and amqd cannot demand a grant from each; make them one")
+			}
+		}
+	}
 }
 
 var redeliveryPlugin = &rule{
