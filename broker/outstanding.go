@@ -144,4 +144,4 @@ func (o *outstanding) certain(covered []*entry, ack *openwire.MessageAck) (_ []*
 	return ends, len(ends) >= int(ack.MessageCount)
 }
 
-func (e *entry) outlivesConsumer() bool { return e.q.sub == nil || e.q.sub.durable != nil }
+func (e *entry) outlivesConsumer() bool { return !e.q.endsWithConsumer() }
