@@ -101,7 +101,7 @@ func (q *queue) detach(t *Turn, a *attachment, unacked []returned) {
 	defer q.mu.Unlock()
 	othersGain := len(unacked) > 0 || a.groups > 0 || q.exclusive.owner == a
 	q.detachLocked(t, a)
-	q.requeueLocked(t, unacked)
+	q.requeueLocked(unacked)
 	if othersGain {
 		q.dispatchLocked(t)
 	}

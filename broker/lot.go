@@ -112,7 +112,7 @@ func (l *leg) release(t *Turn, parcels []*Parcel, back bool) {
 		}
 	}
 	l.tidyLocked()
-	q.requeueLocked(t, entries)
+	q.requeueLocked(entries)
 	q.dispatchLocked(t)
 }
 

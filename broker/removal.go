@@ -132,14 +132,14 @@ func requeue(t *Turn, list []returned) {
 			n = len(list)
 		}
 		q.mu.Lock()
-		q.requeueLocked(t, list[:n])
+		q.requeueLocked(list[:n])
 		q.dispatchLocked(t)
 		q.mu.Unlock()
 		list = list[n:]
 	}
 }
 
-func (q *queue) requeueLocked(t *Turn, list []returned) {
+func (q *queue) requeueLocked(list []returned) {
 	if q.dropped {
 		return
 	}
