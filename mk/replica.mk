@@ -6,7 +6,7 @@ FAULTS ?= 200
 SEED ?= 1
 CHAOS = JAVA_OPTS="-Dchaos.faults=$(FAULTS) -Dchaos.seed=$(SEED) $$JAVA_OPTS" interop/run ChaosTest
 
-chaos: java build ## Kill, pause, wipe and partition a group under Java clients (about 8 minutes)
+chaos: java build ## Kill, pause, wipe and partition a group under Java clients (10 to 15 minutes)
 	$(CHAOS)
 
 # The overlay makes a term answer for an entry as soon as it has proposed it.
@@ -20,7 +20,7 @@ chaos-early: java ## Check that the chaos checker catches a build that confirms 
 	! AMQD=bin/amqd-early $(CHAOS) > bin/early.log 2>&1
 	grep -m 3 -oE '[a-z-]+: message [0-9]+ (was confirmed and never arrived|came back after its consumption was committed)' bin/early.log
 
-chaos-model: ## Cut the power and fail every disk step of a simulated group (about 5 minutes)
+chaos-model: ## Cut the power and fail every disk step of a simulated group
 	go test ./internal/replica -timeout 2h -run 'PowerCut|SeededFaults|AnyStep' -group.seeds 100 -group.stride 1
 
 bench-takeover: java build ## Time a Java client's outage when the leader dies, empty and with DEPTH messages (needs 5 GB of disk)

@@ -6,6 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -185,6 +187,26 @@ func TestStagedMessagesFollowTheLeader(t *testing.T) {
 		b.Link(prepared, ref(prepared))
 		g.check(commit(term, b))
 		g.confirmed = append(g.confirmed, prepared)
+		g.wantExactly()
+	})
+}
+
+func TestLargeEntriesTravelInPieces(t *testing.T) {
+	t.Parallel()
+	for size, want := range map[int]int{0: 1, pieceBytes: 1, pieceBytes + 1: 2, 3 * pieceBytes: 3} {
+		if got := len(split([]*raft.Log{{Data: make([]byte, size)}})); got != want {
+			t.Errorf("%d bytes make %d pieces, want %d", size, got, want)
+		}
+	}
+	inGroup(t, "abc", func(_ *testing.T, g *group) {
+		g.form()
+		_, term := g.leader()
+		b := g.next()
+		for g.confirmed = []uint64{1}; b.Len() <= 2*pieceBytes; g.confirmed = append(g.confirmed, g.sent) {
+			g.sent++
+			b.Add(message(g.sent), ref(g.sent))
+		}
+		g.check(commit(term, b))
 		g.wantExactly()
 	})
 }

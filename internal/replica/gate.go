@@ -57,6 +57,7 @@ func (t *transport) admitAll() {
 }
 
 func (t *transport) admitEntries(rpc raft.RPC, req *raft.AppendEntriesRequest) {
+	req.Entries = rejoin(req.Entries)
 	for _, l := range req.Entries {
 		if !isIntact(l) {
 			err := fmt.Errorf("entry %d was garbled on its way from the leader", l.Index)

@@ -266,7 +266,7 @@ func (w *network) open(ctx context.Context, address string, req request) (*link,
 	case !inTime():
 		err = fmt.Errorf("no answer from %s: %w", address, ctx.Err())
 	case errors.Is(err, io.EOF):
-		err = fmt.Errorf("%s hung up; check that both nodes have replication.tls or neither", address)
+		err = fmt.Errorf("%s hung up; if its node is running, check that both nodes have replication.tls or neither", address)
 	case err == nil && resp.Error != "":
 		err = errors.New(resp.Error)
 	}

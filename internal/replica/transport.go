@@ -58,8 +58,10 @@ func (t *transport) Close() error {
 // Raft would sleep for up to 10 s, while commits may depend on this follower.
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	<-t.started
+	travelling := *req
+	travelling.Entries = split(req.Entries)
 	for {
-		err := t.NetworkTransport.AppendEntries(id, to, req, resp)
+		err := t.NetworkTransport.AppendEntries(id, to, &travelling, resp)
 		if err == nil || isHeartbeat(req) || t.core.leading() != req.Term || !t.core.members().has(parseServerAddress(to)) ||
 			!pause(t.node.ctx, redialInterval) {
 			return err
