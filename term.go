@@ -13,6 +13,7 @@ import (
 	"github.com/amqd/amqd/internal/release"
 	"github.com/amqd/amqd/internal/replica"
 	"github.com/amqd/amqd/internal/server"
+	"github.com/amqd/amqd/internal/stomp"
 )
 
 // The pause before a broker is rebuilt grows between these while terms keep failing.
@@ -107,7 +108,7 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 	if err := t.broker.Start(t.lease.Storage); err != nil {
 		return err
 	}
-	t.server = server.New(server.Options{Broker: t.broker, Realm: s.realm, Logger: s.log, Version: release.Version()})
+	t.server = server.New(server.Options{Broker: t.broker, Realm: s.realm, Logger: s.log, Version: release.Version(), STOMP: stomp.Serve})
 	serving, stop := context.WithCancel(ctx)
 	defer t.work.Wait()
 	defer stop()
@@ -116,13 +117,10 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 	if t.ports, err = s.ports.open(config.ProtocolWebSocket, config.ProtocolSTOMP, config.ProtocolAuto, config.ProtocolOpenWire); err != nil {
 		return err
 	}
-	s.serveSTOMP(serving, t)
 	bridges.start(serving, t)
 	defer management.attach(t, bridges)()
 	for _, port := range t.ports {
-		if port.Endpoint.Protocol != config.ProtocolWebSocket {
-			t.work.Go(func() { t.server.Serve(serving, port) })
-		}
+		t.work.Go(func() { t.server.Serve(serving, port) })
 	}
 	s.log.WithField("name", t.broker.Name()).WithField("version", release.Version()).Info("the broker is ready")
 	s.ready.raise()

@@ -200,7 +200,11 @@ func TestRetriedMessageCanFailAgain(t *testing.T) {
 	for _, source := range []openwire.Destination{inbound, openwire.Topic("news")} {
 		r := newRig(t, broker.Options{}, nil)
 		p := r.connect()
-		id := p.subscribe(openwire.ConsumerInfo{Destination: source, PrefetchSize: 10})
+		info := openwire.ConsumerInfo{Destination: source, PrefetchSize: 10}
+		if source.IsTopic() {
+			info.SubscriptionName = "s" // only a durable subscriber leaves dead letters
+		}
+		id := p.subscribe(info)
 		p.stock(source, 1)
 		ids := map[string]bool{}
 		for range 3 {

@@ -10,3 +10,7 @@ crash-model: ## Cut the power and fail the disk at every step of seeded workload
 
 bench-store: ## Measure the store alone: CPU for a message, memory, restart and disk use
 	CGO_ENABLED=0 go test -timeout 0 -run '^$$' -bench . ./internal/store -store.depth $(STORE_DEPTH)
+
+.PHONY: full-size
+full-size: ## Run the tests of 20,000 jobs and of a million temporary queues at those sizes
+	go test -timeout 0 -run 'JobsFire|TemporaryQueuesLeave' ./broker -jobs 20000 -temporaries 1000000

@@ -15,7 +15,7 @@ import jakarta.jms.TemporaryQueue;
 import org.apache.activemq.command.ActiveMQTopic;
 import org.junit.jupiter.api.Test;
 
-/** What clients that come and go leave behind. The benchmarks do the same at full size. */
+/** What clients that come and go leave behind. */
 @OwnBroker("plain")
 class ChurnTest extends JmsTest {
     @Test
