@@ -34,6 +34,8 @@ type Courier struct {
 	lots     list.List    // of *lot, oldest first
 	ready    []*Parcel    // for the link to take
 	patience *time.Timer  // ends the doubt, if the peer stays away
+	// away is since when no link has got as far as Take. One that the peer turns away does not count.
+	away time.Time
 }
 
 // maxDoubt is how long messages wait for a peer that may have them. After that
@@ -128,7 +130,7 @@ func (c *Courier) Take() []*Parcel {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	parcels := c.ready
-	c.ready = nil
+	c.ready, c.away = nil, time.Time{}
 	for _, p := range parcels {
 		p.state = parcelSent
 	}
@@ -159,8 +161,11 @@ func (c *Courier) Close(t *Turn) {
 }
 
 func (c *Courier) awaitPeerLocked() {
+	if c.away.IsZero() {
+		c.away = time.Now()
+	}
 	if stopTimer(c.patience); c.lots.Len() > 0 {
-		c.patience = c.b.after(maxDoubt, c.giveUp)
+		c.patience = c.b.after(maxDoubt-time.Since(c.away), c.giveUp)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -66,8 +67,12 @@ func (b *Broker) isNewForward(t *Turn, m *openwire.Message, to openwire.Destinat
 	return b.network.forwarded.admit(id, m.Persistent, t.now()) && (!m.Persistent || b.duplicates.admit(id, true, t.now()))
 }
 
-// forwardPrint leaves the path out for a topic, to which no message returns.
+// forwardPrint leaves the path out for a topic, to which no message returns. It
+// adds where a dead letter failed, as the copies of one message share an id.
 func forwardPrint(m *openwire.Message, to openwire.Destination) store.Fingerprint {
+	if !m.OriginalDestination.IsZero() && manage.IsDeadLetter(m) {
+		to.Name += "," + m.OriginalDestination.String()
+	}
 	if to.IsTopic() {
 		return fingerprint(&openwire.Message{MessageID: m.MessageID}, to)
 	}

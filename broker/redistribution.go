@@ -96,6 +96,9 @@ func (q *queue) leaveLocked(t *Turn, a *attachment) {
 		if r.unclaim(a.filter.selector); r.delay == 0 {
 			t.later(r.review)
 		}
+		if owner := q.exclusive.owner; owner != nil && owner.leg != nil {
+			r.recheckAt(time.Now().Add(r.delay)) // it may have been the last standby
+		}
 		return
 	}
 	a.leg.attachments--
@@ -219,7 +222,7 @@ func (r *redistribution) lets(a *attachment, e *entry) bool {
 		return false
 	}
 	bySelector := delayed || d.native || policy.Replay.SelectorAware
-	free := !r.isClaimed(m, bySelector) && (!delayed || r.isOpen(m)) &&
+	free := (!r.isClaimed(m, bySelector) || r.shutsOutLocals(a)) && (!delayed || r.isOpen(m)) &&
 		(onward || r.isNearest(d, m) && r.isPast(time.UnixMilli(m.BrokerInTime).Add(policy.Replay.Delay)))
 	if !free {
 		a.firstKept = min(a.firstKept, e.seq)
@@ -234,6 +237,20 @@ func (r *redistribution) isClaimed(m *openwire.Message, bySelector bool) bool {
 		}
 	}
 	return false
+}
+
+// shutsOutLocals reports whether a stands for an exclusive consumer, and no
+// local one is in line to succeed it. Their claims would then strand messages.
+func (r *redistribution) shutsOutLocals(a *attachment) bool {
+	if r.q.exclusive.owner != a {
+		return false
+	}
+	for standby := range r.q.exclusive.places {
+		if standby.leg == nil {
+			return false
+		}
+	}
+	return true
 }
 
 // isOpen starts the delay for messages that nobody has claimed: from the arrival
@@ -258,11 +275,13 @@ func (r *redistribution) isPast(at time.Time) bool {
 	return true
 }
 
-// isNearest makes each rescue a step toward a consumer, so that none goes in circles.
+// isNearest makes each rescue a step toward a consumer, so that none goes in
+// circles. A nearer one counts even if m may not cross to it: the next broker
+// may be in the same position, and would send m back.
 func (r *redistribution) isNearest(d *demand, m *openwire.Message) bool {
 	return d.distance == 1 || !slices.ContainsFunc(r.bridges, func(a *attachment) bool {
 		other := a.filter.demand
-		return other.distance < d.distance && (other.leadsOnward(m) || other.mayRescue(m, r.q.policy)) && a.filter.wants(r.q.b, m)
+		return other.distance < d.distance && !other.static && r.q.b.selects(a.filter.selector, m)
 	})
 }
 

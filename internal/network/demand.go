@@ -33,7 +33,9 @@ func (b *bridge) activate(r *route) {
 	if d == nil || !r.durable && (d.path != r.path || d.retired.Load()) {
 		var err error
 		if d, err = b.subscribe(r); err != nil {
-			b.warn("cannot subscribe on behalf of the peer's consumers", r.destination, err)
+			if !b.awaitTwin(r, err) {
+				b.warn("cannot subscribe on behalf of the peer's consumers", r.destination, err)
+			}
 			return
 		}
 	}

@@ -69,6 +69,36 @@ func TestDoubtEndsIfThePeerStaysAway(t *testing.T) {
 	})
 }
 
+func TestDoubtEndsIfThePeerTurnsTheBridgeAway(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a, b := leaveInDoubt(w)
+		b.stop()
+		w.start("b", logins)
+		w.mend()
+		near := a.user().consume(orders)
+		pass(59 * time.Minute)
+		near.want("")
+		pass(2 * time.Minute)
+		near.want("m1")
+	})
+}
+
+func TestDeadLettersThatShareAnIDAllCross(t *testing.T) {
+	inWorld(t, func(w *world) {
+		b, a := w.start("b"), w.start("a", bridgeTo("b"))
+		ann, letters := a.user(), b.user().consume(openwire.Queue("ActiveMQ.DLQ"))
+		for _, queue := range []string{"Consumer.x.VirtualTopic.news", "Consumer.y.VirtualTopic.news"} {
+			ann.consume(openwire.Queue(queue)).close()
+		}
+		m := text("m1")
+		m.Expiration = time.Now().Add(time.Second).UnixMilli()
+		w.check(ann.Send(ctx, openwire.Topic("VirtualTopic.news"), m))
+		pass(time.Minute)
+		a.wantForwarded(2)
+		letters.want("m1 m1")
+	})
+}
+
 func TestOrderlyStopLeavesNothingInDoubt(t *testing.T) {
 	inWorld(t, func(w *world) {
 		b, a := w.start("b"), w.startOnDisk("a", bridgeTo("b", "prefetch: 5"))

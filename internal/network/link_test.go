@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 )
@@ -235,5 +236,39 @@ func TestClientsAreToldOfOtherBrokers(t *testing.T) {
 		want()
 		a.stop()
 		want("b", "b")
+	})
+}
+
+func TestRedialReplacesAConnectionThatThePeerTakesForAlive(t *testing.T) {
+	inWorld(t, func(w *world) {
+		b, a := w.start("b"), w.start("a", bridgeTo("b", duplex))
+		w.eachCable((*cable).abandon)
+		pass(2 * time.Second)
+		b.wantLogged(0, "refusing")
+		in := a.user().consume(orders)
+		b.user().send(orders, "m1")
+		in.want("m1")
+	})
+}
+
+func TestPeerCannotDrawOnEveryTemporaryQueue(t *testing.T) {
+	inWorld(t, func(w *world) {
+		b, a := w.start("b"), w.start("a", bridgeTo("b", duplex))
+		turn := a.broker.NewTurn()
+		rogue, err := a.broker.Connect(turn, broker.ConnectOptions{
+			Info:   &openwire.ConnectionInfo{ConnectionID: "rogue", ClientID: "rogue"},
+			Outbox: broker.NewOutbox(func() {}, func(error) {}), Bridge: true,
+		})
+		w.check(err)
+		for i, kind := range []openwire.DestinationKind{openwire.KindTempQueue, openwire.KindTempTopic, openwire.KindQueue} {
+			_, err = rogue.AddConsumer(&openwire.ConsumerInfo{
+				ConsumerID:  openwire.ConsumerID{ConnectionID: "rogue", SessionID: 1, Value: int64(i)},
+				Destination: openwire.Destination{Kind: kind, Name: ">"},
+			}, nil)
+			w.check(err)
+		}
+		turn.Flush()
+		settle()
+		b.wantDemands(1)
 	})
 }

@@ -206,6 +206,36 @@ func TestNoPingPongBetweenBusyConsumers(t *testing.T) {
 	})
 }
 
+// Each amqd sees the other as a way to the Classic, to which neither may return the message.
+func TestNoPingPongBesideAClassicThatIsOutOfReach(t *testing.T) {
+	inWorld(t, func(w *world) {
+		options := append([]string{duplex}, farReaching...)
+		b, a := w.start("b"), w.start("a", bridgeTo("b", options...))
+		w.foreign = true
+		c := w.start("c", bridgeTo("a b", options...))
+		in := a.user().stall(orders)
+		c.user().send(orders, "m1")
+		in.close()
+		c.user().stall(orders)
+		pass(3 * time.Second)
+		if moves := a.totals().Forwarded + b.totals().Forwarded; moves > 1 {
+			t.Fatalf("the message has moved %d times between the amqd brokers", moves)
+		}
+	})
+}
+
+func TestMessagesReturnToAnExclusiveConsumerThatShutsOutLocalOnes(t *testing.T) {
+	inWorld(t, func(w *world) {
+		b, a := w.start("b"), w.start("a", bridgeTo("b", duplex))
+		b.user().stall(orders)
+		a.user().send(orders, "m1")
+		b.wantDepth(orders, 1)
+		in := a.user().open(orders, client.ConsumerOptions{Exclusive: true})
+		pass(time.Second)
+		in.want("m1")
+	})
+}
+
 func TestReturnToClassicTakesReplayAndItsDelay(t *testing.T) {
 	for policy, returned := range map[string]string{"paused: false": "", "replay: {when_no_consumers: true, delay: 5s}": "m1"} {
 		inWorld(t, func(w *world) {
@@ -307,6 +337,37 @@ func TestRepliesTakeAnotherRouteWhenOneGoes(t *testing.T) {
 		settle()
 		c.user().send(replyTo, "pong")
 		replies.want("pong")
+	})
+}
+
+// moveTo has a client connect to n as failover does, with its id and its temporary
+// destination, while its old connection is still open. It never takes a message.
+func (u user) moveTo(n *node, temporary openwire.Destination) {
+	u.w.t.Helper()
+	moved := n.user()
+	for _, command := range []openwire.Command{
+		&openwire.RemoveInfo{ObjectID: moved.ID()},
+		&openwire.ConnectionInfo{ConnectionID: u.ID(), ClientID: string(u.ID()), FailoverReconnect: true},
+		&openwire.DestinationInfo{ConnectionID: u.ID(), Destination: temporary},
+		&openwire.ConsumerInfo{ConsumerID: openwire.ConsumerID{ConnectionID: u.ID(), SessionID: 1, Value: 1}, Destination: temporary},
+	} {
+		_, err := moved.Request(ctx, command)
+		u.w.check(err)
+	}
+	settle()
+}
+
+func TestRepliesFollowAClientThatMovedUnnoticed(t *testing.T) {
+	inWorld(t, func(w *world) {
+		b, a := w.start("b"), w.start("a", bridgeTo("b"))
+		ann := a.user()
+		replyTo, err := ann.TempQueue(ctx)
+		w.check(err)
+		ann.moveTo(b, replyTo)
+		w.check(ann.Close())
+		pass(2 * time.Second)
+		a.user().send(replyTo, "pong")
+		b.wantDepth(replyTo, 1)
 	})
 }
 

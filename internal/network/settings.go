@@ -93,7 +93,7 @@ func (p patterns) overlap(d openwire.Destination) bool { return p.any(d, wildcar
 func (s *settings) permits(d openwire.Destination) bool {
 	switch {
 	case d.IsTemporary():
-		return s.temporaries
+		return s.temporaries && !d.IsWildcard() // which would draw on those of this broker's own clients
 	case isAdvisory(d), s.excluded.cover(d):
 		return false
 	}

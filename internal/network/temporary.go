@@ -1,10 +1,16 @@
 package network
 
 import (
+	"errors"
 	"slices"
+	"time"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/openwire"
 )
+
+// twinRetry is how often a route asks for a temporary destination that is still a client's here.
+const twinRetry = time.Second
 
 // A twin is a temporary destination of the peer's, which exists here too so
 // that clients can reply to it. It belongs to the first bridge that heard of it.
@@ -17,7 +23,7 @@ type twin struct {
 func (b *bridge) changeTwin(theirs *openwire.DestinationInfo) {
 	d := theirs.Destination
 	switch {
-	case !d.IsTemporary() || d.IsComposite() || !b.settings.temporaries:
+	case !d.IsTemporary() || d.IsComposite() || !b.settings.permits(d):
 	case theirs.OperationType == openwire.DestinationRemove:
 		b.removeTwin(d)
 	case b.settings.reaches(theirs.BrokerPath, b.broker.ID()) && b.twins[d] == nil:
@@ -49,6 +55,25 @@ func (b *bridge) followTwin(r *route) {
 	}
 	t := b.twins[r.destination]
 	t.routes = append(slices.DeleteFunc(t.routes, func(other *route) bool { return other == r || other.members == 0 }), r)
+}
+
+// awaitTwin reports whether a route was refused only because its destination is
+// a client's here, and if so tries again later. A failover client may reach the
+// peer before this broker knows that it has gone.
+func (b *bridge) awaitTwin(r *route, refusal error) bool {
+	d := r.destination
+	if !d.IsTemporary() || !errors.Is(refusal, broker.ErrInvalidDestination) || d.Validate() != nil {
+		return false
+	}
+	time.AfterFunc(twinRetry, func() {
+		b.n.mu.Lock()
+		defer b.n.mu.Unlock()
+		if b.routes[r.routeKey] == r && r.demand == nil && b.twins[d] != nil {
+			b.createTwin(d)
+			b.activate(r)
+		}
+	})
+	return true
 }
 
 func (b *bridge) removeTwin(d openwire.Destination) {

@@ -81,6 +81,23 @@ type cableEnd struct {
 	delay   time.Duration
 	foreign bool
 	mute    atomic.Bool // what is written here is lost
+
+	abandoned atomic.Bool // the far end is not to notice its Close
+}
+
+// abandon ends a connection at its dialler's end only.
+func (c *cable) abandon() {
+	c.ends[0].abandoned.Store(true)
+	c.ends[0].mute.Store(true)
+	c.ends[1].mute.Store(true)
+	_ = c.ends[0].SetReadDeadline(time.Now())
+}
+
+func (e *cableEnd) Close() error {
+	if e.abandoned.Swap(false) {
+		return nil
+	}
+	return e.Conn.Close()
 }
 
 func (e *cableEnd) Write(p []byte) (int, error) {
