@@ -49,7 +49,8 @@ func (o operator) Examine(ctx context.Context, name openwire.Destination) (manag
 		x := newExamination(q, &f)
 		o.examineTransactions(x)
 		err := o.survey(ctx, q, survey{visit: x.noteLocked, pause: x.compare})
-		if x.conclude(); ctx.Err() != nil {
+		if x.conclude(); err != nil && ctx.Err() != nil {
+			f.CutShort = true
 			return nil
 		}
 		return err

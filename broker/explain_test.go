@@ -176,4 +176,7 @@ func TestExplainAdmitsWhatItHasNotSeen(t *testing.T) {
 	if got := explain.Of(facts, false).Findings[0]; !strings.Contains(got.Text, "256 of the first 256") || strings.Contains(fmt.Sprint(got), "odd") {
 		t.Errorf("got %+v", got)
 	}
+	if got := explain.Of(facts, false).Summary; !strings.Contains(got, "time to look at the first 256") {
+		t.Errorf("the summary is %q", got)
+	}
 }

@@ -16,6 +16,10 @@ func (e *entry) position() manage.Position {
 	return manage.Position(uint64(e.q.laneIndex(e.priority))<<sequenceBits | e.seq)
 }
 
+func splitPosition(p manage.Position) (lane int, seq uint64) {
+	return int(p >> sequenceBits), uint64(p) & (1<<sequenceBits - 1)
+}
+
 // errEnough ends a survey early, and successfully.
 var errEnough = errors.New("enough")
 
@@ -56,8 +60,12 @@ func (o operator) survey(ctx context.Context, q *queue, s survey) error {
 	q.mu.Lock()
 	upTo := q.tail // or a busy producer, or a consumer that rejects retries, could outrun it
 	q.mu.Unlock()
-	after := uint64(s.after) & (1<<sequenceBits - 1)
-	for i := int(s.after >> sequenceBits); i < len(q.lanes); i, after = i+1, 0 {
+	from, lanes := s.after, len(q.lanes)
+	if s.At != 0 {
+		lane, seq := splitPosition(s.At)
+		from, lanes, upTo = max(from, s.At-1), min(lanes, lane+1), min(upTo, seq)
+	}
+	for i, after := splitPosition(from); i < lanes; i, after = i+1, 0 {
 		if err := s.run(q, &q.lanes[i], after, upTo); errors.Is(err, errEnough) {
 			break
 		} else if err != nil {

@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/amqd/amqd/internal/manage"
@@ -60,21 +61,31 @@ func (o operator) Apply(ctx context.Context, order manage.Order, progress *manag
 	})
 }
 
-func (x *execution) atLimit() bool {
-	return x.Limit > 0 && x.progress.Done.Load()+int64(len(x.gathered)) >= x.Limit
+// reachesLimit reports whether the order would be complete with so many more messages done.
+func (x *execution) reachesLimit(more int64) bool {
+	return x.Limit > 0 && x.progress.Done.Load()+more >= x.Limit
 }
 
+func (x *execution) atLimit() bool { return x.reachesLimit(int64(len(x.gathered))) }
+
+// gatherLocked goes on to the end of a batch past the limit, since commit may
+// find that some of the earlier messages have nowhere to go.
 func (x *execution) gatherLocked(e *entry) {
-	g := gathered{msg: e.msg}
+	g, spare := gathered{msg: e.msg}, x.atLimit()
+	leave := func(count *atomic.Int64) {
+		if !spare {
+			count.Add(1)
+		}
+	}
 	switch {
-	case x.atLimit():
+	case spare && x.Action == manage.Purge:
 		return
 	case x.Action == manage.Copy:
 	case e.state == held:
-		x.progress.InFlight.Add(1)
+		leave(&x.progress.InFlight)
 		return
 	case x.Action == manage.Retry && !manage.IsDeadLetter(e.msg):
-		x.progress.Stranded.Add(1)
+		leave(&x.progress.Stranded)
 		return
 	default:
 		x.q.holdLocked(e)
@@ -102,7 +113,7 @@ func (x *execution) commit() error {
 	var refused error
 	for _, g := range x.gathered {
 		delivered := x.Action == manage.Purge
-		if !delivered && refused == nil {
+		if !delivered && refused == nil && !x.reachesLimit(done) {
 			if delivered, refused = x.deliver(ch, g.msg); !delivered && refused == nil {
 				x.progress.Stranded.Add(1)
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 
@@ -194,6 +195,35 @@ func TestOrdersLeaveWhatTheyCannotPlace(t *testing.T) {
 			t.Errorf("a move to %q gave %v", to, err)
 		}
 	}
+}
+
+func TestLimitCountsOnlyWhatIsPlaced(t *testing.T) {
+	r := newRig(t, broker.Options{}, storetest.NewDisk())
+	p, news := r.connect(), openwire.Topic("news")
+	p.stock(inbound, 10)
+	p.subscribe(openwire.ConsumerInfo{Destination: news, PrefetchSize: 10, Selector: "odd = TRUE"})
+	r.wantOutcome(manage.Order{Action: manage.Move, Queue: inbound, To: news, Limit: 2}, 2, 0, 2)
+	r.wantContents(inbound, append([]int{0, 2}, series(4, 10, 1)...))
+}
+
+func TestPositionChoosesOneMessage(t *testing.T) {
+	const depth = 1200 // most of it is on disk only
+	r := newRig(t, ruled(inbound, func(p *broker.Policy) { p.Prioritized = true }), storetest.NewDisk())
+	r.connect().stock(inbound, depth, func(n int, m *openwire.Message) { m.Priority = uint8(n % 2 * 9) })
+	var at []manage.Position
+	r.check(r.Operator().Browse(t.Context(), inbound, manage.Selection{}, 0, func(f manage.Found) bool {
+		at = append(at, f.Position)
+		return true
+	}))
+	for _, i := range []int{depth - 2, 0, depth / 2} {
+		for _, done := range []int64{1, 0} {
+			r.wantOutcome(manage.Order{Action: manage.Move, Queue: inbound, To: outbound, Selection: manage.Selection{At: at[i]}}, done, 0, 0)
+		}
+	}
+	for _, nowhere := range []manage.Position{at[depth-1] + 1<<40, 1 << 60, math.MaxUint64} {
+		r.wantOutcome(manage.Order{Action: manage.Purge, Queue: inbound, Selection: manage.Selection{At: nowhere}}, 0, 0, 0)
+	}
+	r.wantContents(outbound, []int{depth - 4, 1, 0})
 }
 
 func TestRetriedMessageCanFailAgain(t *testing.T) {

@@ -53,7 +53,7 @@ groups:
         expr: amqd_bridge_connected == 0
         for: 5m
         labels: {severity: warning}
-        annotations: {summary: "The bridge to {{ $labels.url }} is down. Run: amqd bridges"}
+        annotations: {summary: "The bridge to {{ or $labels.url $labels.peer }} is down. Run: amqd bridges"}
       - alert: AmqdReplicaBehind
         expr: amqd_replication_lag_entries > 10000
         for: 5m

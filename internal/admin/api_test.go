@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"fmt"
 	"math"
 	"net/http"
 	"net/url"
@@ -65,6 +66,9 @@ func TestAPIChangesAndLogs(t *testing.T) {
 	if !s.logged(logrus.Fields{"action": "move", "user": "admin", "destination": "queue://orders", "to": "queue://moved", "selector": "n > 1", "messages": 2}) {
 		t.Error("the move is not in the log")
 	}
+	if !s.logged(logrus.Fields{"action": "move", "user": "admin", "limit": 2, "messages": nil}) {
+		t.Error("the move was not logged as it began")
+	}
 
 	sent := decode[map[string]string](s, s.want("POST /api/v1/queues/new/messages", "\ufeff"+`{"text": "hi", "properties": {"n": 5, "f": 0.5}}`+"\r\n", http.StatusOK))
 	s.want("GET /api/v1/queues/new/messages?selector="+url.QueryEscape("n = 5 AND f < 1"), "", http.StatusOK, sent["id"], `"persistent":true`)
@@ -99,6 +103,11 @@ func TestAPIRefusesBadInputAndChangesNothing(t *testing.T) {
 	}{
 		{"POST " + orders + "/purge", `{"selector": "n = = 1"}`, 400, `"line":1,"column":5`},
 		{"POST " + orders + "/purge", `{"selecter": "n = 1"}`, 400, "selecter"},
+		{"POST " + orders + "/purge", `{"selector": ""}`, 400, "selector is empty"},
+		{"POST " + orders + "/purge", `{"selector": " \n"}`, 400, "selector is empty"},
+		{"POST " + orders + "/purge", `{"position": "0"}`, 400, "from a browse"},
+		{"POST " + orders + "/purge", `{"position": ""}`, 400, "the body"},
+		{"GET " + orders + "/messages?selector=a&selector=b", "", 400, "more than once"},
 		{"POST " + orders + "/purge", `{"ids": []}`, 400, "ids is empty"},
 		{"POST " + orders + "/purge", `{"limit": 0}`, 400, "at least 1"},
 		{"POST " + orders + "/purge", `{} {"selector": "n = 1"}`, 400, "more after"},
@@ -147,6 +156,33 @@ func TestAPIPagesThroughAQueue(t *testing.T) {
 	if !slices.Equal(pages, []string{"m3m4m5", "m6m7m8"}) {
 		t.Errorf("the pages are %q", pages)
 	}
+}
+
+// twins makes two dead letters with one id, which failed in the queues first and second.
+func (s *site) twins() {
+	s.Helper()
+	conn := s.dial("")
+	s.stock(conn, openwire.Queue("first,second"), 1)
+	s.reject(conn, "first", "bad")
+	s.reject(conn, "second", "bad")
+	s.eventually("/api/v1/queues/ActiveMQ.DLQ/messages", "queue://second")
+}
+
+func TestAPITellsApartMessagesWithOneID(t *testing.T) {
+	t.Parallel()
+	const dlq = "/api/v1/queues/ActiveMQ.DLQ"
+	s := newSite(t, "")
+	s.twins()
+	letters := decode[api.Run[view.Message]](s, s.want("GET "+dlq+"/messages", "", http.StatusOK)).Items
+	second := letters[1]
+	if letters[0].ID != second.ID {
+		t.Fatalf("the ids differ: %+v", letters)
+	}
+	s.want(fmt.Sprintf("GET %s/messages?limit=1&position=%d", dlq, second.Position), "", http.StatusOK, "queue://second")
+	order := fmt.Sprintf(`{"ids": [%q], "position": "%d"}`, second.ID, second.Position)
+	s.want("POST "+dlq+"/purge", order, http.StatusOK, `"done":1`)
+	s.want("POST "+dlq+"/purge", order, http.StatusOK, `"done":0`)
+	s.want("GET "+dlq+"/messages", "", http.StatusOK, "queue://first")
 }
 
 func TestAPIShowsAwkwardMessages(t *testing.T) {

@@ -77,6 +77,23 @@ func TestConsoleFromTheKeyboard(t *testing.T) {
 	c.sees("The broker does not answer")
 }
 
+func TestConsoleWithDeadLettersThatShareAnID(t *testing.T) {
+	program := tool(t, "AMQD_CHROMIUM", "admin")
+	s := newSite(t, users)
+	s.twins()
+	c := s.browser(program)
+	c.logIn("admin", "dead-letters")
+	c.sees("queue://first", "queue://second")
+	c.evaluate("[...document.querySelectorAll('button')].findLast(b => b.textContent === 'Retry').click()")
+	c.sees("Retried 1 message.")
+	s.want("GET /api/v1/queues/second", "", http.StatusOK, `"size":1`)
+
+	c.choose("Retry all")
+	c.sees("Retry every message in ActiveMQ.DLQ?")
+	c.press("\t\r")
+	s.eventually("/api/v1/queues/first", `"size":1`)
+}
+
 func TestConsoleWithTenThousandQueues(t *testing.T) {
 	program := tool(t, "AMQD_CHROMIUM", "admin")
 	s := newSite(t, slowOrders+users)

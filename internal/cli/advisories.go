@@ -22,6 +22,27 @@ type advisoriesCommand struct {
 	openWireFlags
 }
 
+var advisoryKinds = []string{
+	"Connection", "Consumer", "Producer", "Producer.Anonymous", "Queue", "Topic", "TempQueue", "TempTopic",
+	"SlowConsumer", "FastProducer", "FULL", "Expired", "NoConsumer", "MessageDLQd",
+	"MessageDelivered", "MessageDispatched", "MessageConsumed", "MessageDiscarded",
+	"MasterBroker", "NetworkBridge", "NetworkBridge.ForwardFailure", "VirtualDestination.Consumer",
+}
+
+func hasKind(kinds []string, kind string) bool {
+	return slices.ContainsFunc(kinds, func(each string) bool { return strings.EqualFold(each, kind) })
+}
+
+// Validate refuses a misspelt kind, whose silence would pass for good news.
+func (c *advisoriesCommand) Validate() error {
+	for _, kind := range c.Kinds {
+		if !hasKind(advisoryKinds, kind) {
+			return fmt.Errorf("%q is no kind of advisory; the kinds are %s", kind, strings.Join(advisoryKinds, ", "))
+		}
+	}
+	return nil
+}
+
 // An advisoryLine is one advisory, as it is printed.
 type advisoryLine struct {
 	Time        time.Time      `json:"time"`
@@ -45,7 +66,7 @@ func (c *advisoriesCommand) Run(ctx context.Context, term *terminal) error {
 				break
 			}
 			a := describeAdvisory(d.Message)
-			if len(c.Kinds) > 0 && !slices.ContainsFunc(c.Kinds, func(kind string) bool { return strings.EqualFold(kind, a.Kind) }) {
+			if len(c.Kinds) > 0 && !hasKind(c.Kinds, a.Kind) {
 				continue
 			}
 			if shown++; c.JSON {

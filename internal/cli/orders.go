@@ -38,10 +38,7 @@ func (f *orderFlags) Validate() error {
 }
 
 func (f *orderFlags) run(ctx context.Context, term *terminal, action, queue, to string) error {
-	order := api.Order{IDs: f.ID, To: to, Limit: f.Limit}
-	if f.Selector != nil {
-		order.Selector = *f.Selector
-	}
+	order := api.Order{Selector: f.Selector, IDs: f.ID, To: to, Limit: f.Limit}
 	answer, err := f.stream(ctx, http.MethodPost, "/queues/"+segment(queue)+"/"+action, order, api.ProgressType)
 	if err != nil {
 		return err

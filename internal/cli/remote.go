@@ -89,6 +89,9 @@ func (f *httpFlags) call(ctx context.Context, method, path string, body, result 
 
 // stream is call for an answer that takes long, which the caller must close.
 func (f *httpFlags) stream(ctx context.Context, method, path string, body any, accept string) (io.ReadCloser, error) {
+	if route, _, _ := strings.Cut(path, "?"); strings.Contains(route+"/", "//") { // as an unset shell variable makes
+		return nil, errors.New("the name is empty")
+	}
 	secure, err := f.tlsConfig()
 	if err != nil {
 		return nil, err

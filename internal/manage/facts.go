@@ -18,6 +18,7 @@ type Facts struct {
 	// Examined counts the waiting messages that were looked at, from the head.
 	// Unwanted counts those that no consumer's selector matches.
 	Examined, Unwanted int64
+	CutShort           bool // time ran out before the end of the queue
 	FirstUnwanted      *openwire.Message
 	DeadLetters        int64     // among those examined
 	Oldest             time.Time // the earliest arrival among them

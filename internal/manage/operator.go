@@ -64,6 +64,7 @@ type Operator interface {
 type Selection struct {
 	Selector *selector.Selector
 	IDs      []string // if any, only the first message with each of these JMSMessageIDs
+	At       Position // if not zero, only the message there, since several may share an id
 }
 
 // A Position is a place in a queue's delivery order. Zero is before the first message.

@@ -23,6 +23,7 @@ const (
 func (c *call) browse() (any, error) {
 	name, nameErr := c.destination()
 	which, selectorErr := selection(c.query.text("selector"), c.query.all("id"))
+	which.At = c.query.position("position")
 	after, maxBody := c.query.position("after"), c.query.number("max_body", defaultMaxBody, 0, maxPageBytes)
 	run := Run[view.Message]{Items: []view.Message{}, limit: c.query.limit()}
 	if err := cmp.Or(nameErr, selectorErr, c.query.done()); err != nil {
@@ -36,7 +37,7 @@ func (c *call) browse() (any, error) {
 			return false
 		}
 		m := view.Describe(found.Message, maxBody)
-		m.InFlight = found.InFlight
+		m.Position, m.InFlight = found.Position, found.InFlight
 		run.add(m, found.Position)
 		if bytes += min(m.BodyBytes, maxBody) + len(found.Message.MarshalledProperties); bytes >= maxPageBytes {
 			run.limit = len(run.Items)

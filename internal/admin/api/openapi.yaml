@@ -71,6 +71,7 @@ paths:
         - $ref: "#/components/parameters/name"
         - $ref: "#/components/parameters/selector"
         - $ref: "#/components/parameters/message_id"
+        - $ref: "#/components/parameters/position"
         - $ref: "#/components/parameters/after"
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/max_body"
@@ -394,6 +395,7 @@ components:
     advisory: {name: advisory, in: query, schema: {type: boolean}, description: Include those of advisory topics}
     selector: {name: selector, in: query, schema: {type: string}}
     message_id: {name: id, in: query, schema: {type: array, items: {type: string}}, description: Only these JMSMessageIDs}
+    position: {name: position, in: query, schema: {type: string}, description: Only the message with this position}
     max_body: {name: max_body, in: query, schema: {type: integer, minimum: 0, maximum: 16777216, default: 4096}, description: Bytes of each body}
   responses:
     Problem: {description: A failure, content: {application/json: {schema: {$ref: "#/components/schemas/Problem"}}}}
@@ -542,6 +544,7 @@ components:
       type: object
       properties:
         id: {type: string}
+        position: {type: string, description: "Its place in the queue, which tells apart messages that share an id"}
         destination: {type: string}
         original_destination: {type: string}
         reply_to: {type: string}
@@ -582,8 +585,9 @@ components:
     Order:
       type: object
       properties:
-        selector: {type: string}
-        ids: {type: array, items: {type: string}, description: "With neither this nor a selector, every message is chosen"}
+        selector: {type: string, minLength: 1, description: "With no selector, ids or position, every message is chosen"}
+        ids: {type: array, items: {type: string}, description: "Only the first message with each of these ids"}
+        position: {type: string, description: "Only the message that a browse gave this position"}
         to: {type: string, description: "For move and copy: a queue, or topic://NAME"}
         limit: {type: integer, format: int64}
     Outcome:

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/amqd/amqd/internal/manage"
@@ -19,10 +20,11 @@ const progressEvery = 500 * time.Millisecond
 
 // Order is the body of a purge, move, copy or retry. Empty, it chooses every message.
 type Order struct {
-	Selector string   `json:"selector,omitempty"`
-	IDs      []string `json:"ids,omitempty"`
-	To       string   `json:"to,omitempty"`
-	Limit    *int64   `json:"limit,omitempty"`
+	Selector *string          `json:"selector,omitempty"`
+	IDs      []string         `json:"ids,omitempty"`
+	Position *manage.Position `json:"position,string,omitempty"`
+	To       string           `json:"to,omitempty"`
+	Limit    *int64           `json:"limit,omitempty"`
 }
 
 // Outcome is how far an order has come.
@@ -46,7 +48,11 @@ func (c *call) readOrder() (order manage.Order, err error) {
 		return order, err
 	}
 	switch needsTarget := order.Action == manage.Move || order.Action == manage.Copy; {
-	// Either would pass for "all", and comes of a script that found nothing to do.
+	// Each would pass for "all", and comes of a script that found nothing to do.
+	case given.Selector != nil && strings.TrimSpace(*given.Selector) == "":
+		return order, invalid("selector is empty; leave it out to choose every message")
+	case given.Position != nil && *given.Position == 0:
+		return order, invalid("position must come from a browse")
 	case given.IDs != nil && len(given.IDs) == 0:
 		return order, invalid("ids is empty; leave it out to choose every message")
 	case given.Limit != nil && *given.Limit < 1:
@@ -60,12 +66,12 @@ func (c *call) readOrder() (order manage.Order, err error) {
 			return order, err
 		}
 	}
-	if given.Limit != nil {
-		order.Limit = *given.Limit
-	}
-	order.Selection, err = selection(given.Selector, given.IDs)
+	order.Selection, err = selection(orZero(given.Selector), given.IDs)
+	order.At, order.Limit = orZero(given.Position), orZero(given.Limit)
 	return order, err
 }
+
+func orZero[T any](p *T) T { return *cmp.Or(p, new(T)) }
 
 func (c *call) order() (any, error) {
 	order, err := c.readOrder()

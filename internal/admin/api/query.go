@@ -42,7 +42,13 @@ func (q *query) all(name string) []string {
 	return q.unread[name]
 }
 
-func (q *query) text(name string) string { return cmp.Or(q.all(name)...) }
+func (q *query) text(name string) string {
+	values := q.all(name)
+	if len(values) > 1 {
+		q.fail(invalid("%s is given more than once", name))
+	}
+	return cmp.Or(values...)
+}
 
 func (q *query) number(name string, fallback, least, most int) int {
 	text := q.text(name)

@@ -81,7 +81,11 @@ func (q *inquiry) summary(found bool) string {
 		return fmt.Sprintf("%s is empty, and has %s.", q.Queue, count(len(q.Consumers), "consumer"))
 	}
 	text := fmt.Sprintf("%s has %s waiting and %s in flight, with %s.", q.Queue, count(q.Waiting, "message"), number(q.InFlight), count(len(q.Consumers), "consumer"))
-	if !q.Oldest.IsZero() {
+	switch {
+	case q.Oldest.IsZero():
+	case q.CutShort:
+		text += fmt.Sprintf(" There was time to look at the first %s, of which the oldest has waited %s.", number(q.Examined), q.age(q.Oldest))
+	default:
 		text += fmt.Sprintf(" The oldest has waited %s.", q.age(q.Oldest))
 	}
 	if !found {

@@ -127,7 +127,12 @@ func (e exposition) subscriptions(term *view.Term) {
 }
 
 func (e exposition) bridges(bridges []view.Bridge) {
-	rows := rowsOf(bridges, func(b *view.Bridge) string { return labels("bridge", b.Name, "url", b.URL) })
+	rows := rowsOf(bridges, func(b *view.Bridge) string {
+		if b.URL == "" { // a peer that dialled and has gone, of which one connector may have several
+			return labels("bridge", b.Name, "peer", b.RemoteName)
+		}
+		return labels("bridge", b.Name, "url", b.URL)
+	})
 	column(e, "amqd_bridge_connected", gauge, "1 while the bridge is up", rows, func(b *view.Bridge) float64 { return truth(b.Connected) })
 	column(e, "amqd_bridge_forwarded_total", counter, "Messages sent to the other broker", rows, func(b *view.Bridge) float64 { return float64(b.Forwarded) })
 	column(e, "amqd_bridge_received_total", counter, "Messages taken from the other broker", rows, func(b *view.Bridge) float64 { return float64(b.Received) })

@@ -74,7 +74,15 @@ func (t *Term) Apply(ctx context.Context, order manage.Order, progress *manage.P
 	if len(order.IDs) > 0 {
 		fields["ids"] = fmt.Sprintf("%.500s", fmt.Sprint(order.IDs))
 	}
+	if order.At != 0 {
+		fields["position"] = order.At
+	}
+	if order.Limit > 0 {
+		fields["limit"] = order.Limit
+	}
 	return t.node.Privileged(ctx, string(order.Action), fields, func() error {
+		// What it has done lasts, even if the broker dies before it can log the outcome.
+		t.node.record(ctx, string(order.Action), fields).Info("an operator's request has begun")
 		err := t.op.Apply(ctx, order, progress)
 		fields["messages"] = progress.Done.Load()
 		return err

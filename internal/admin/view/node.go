@@ -146,11 +146,17 @@ func (n *Node) Privileged(ctx context.Context, action string, fields logrus.Fiel
 	} else {
 		err = fmt.Errorf("%w: user %q is in no admin group, which %s needs; see http.admin_groups", ErrForbidden, c.User, action)
 	}
-	entry := n.Logger.WithFields(fields).WithFields(logrus.Fields{"action": action, "user": c.User, "address": c.Address})
+	entry := n.record(ctx, action, fields)
 	if err != nil {
 		entry.WithError(err).Warn("an operator's request failed")
 	} else {
 		entry.Info("an operator's request was carried out")
 	}
 	return err
+}
+
+// record returns a log entry that says who asked for what.
+func (n *Node) record(ctx context.Context, action string, fields logrus.Fields) *logrus.Entry {
+	c := CallerOf(ctx)
+	return n.Logger.WithFields(fields).WithFields(logrus.Fields{"action": action, "user": c.User, "address": c.Address})
 }

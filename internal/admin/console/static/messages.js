@@ -17,7 +17,7 @@ export class Browser {
     this.queue = queue;
     this.input = h('input', { name: 'selector', 'aria-label': 'Selector', placeholder: "Selector, such as region = 'eu' AND total > 100", spellcheck: 'false', autocomplete: 'off' });
     this.error = h('p', { class: 'error', role: 'alert' });
-    this.rows = new Rows(this.#columns(deadLetters), m => m.id, 'No messages.');
+    this.rows = new Rows(this.#columns(deadLetters), m => m.position, 'No messages.');
     this.previous = button('Previous', () => this.#load(this.#selector, this.#trail.slice(0, -1)));
     this.more = button('Next', () => this.#load(this.#selector, [...this.#trail, this.#next]));
     this.range = h('span');
@@ -72,7 +72,7 @@ export class Browser {
   async #open(listed) {
     let m = listed;
     if (m.truncated) {
-      const whole = await get(path`queues/${this.queue}/messages`, { id: m.id, max_body: 1 << 20 }).catch(() => null);
+      const whole = await get(path`queues/${this.queue}/messages`, { id: m.id, position: m.position, max_body: 1 << 20 }).catch(() => null);
       m = whole?.items[0] ?? m; // it may have been consumed since
     }
     await ask(m.id, [
@@ -100,7 +100,9 @@ export class Browser {
     }[action] ?? h('label', null, 'To queue', h('input', { name: 'to', required: true }));
     const fields = message && action === 'retry' ? {} : await ask(`${verb} ${which} in ${this.queue}?`, content, verb);
     if (!fields) return;
-    await change('POST', path`queues/${this.queue}/${action}`, { ...fields, ...message ? { ids: [message.id] } : { selector: this.#selector } }, o =>
+    // Dead letters from several queues of one virtual topic share their id.
+    const chosen = message ? { ids: [message.id], position: message.position } : { selector: this.#selector || undefined };
+    await change('POST', path`queues/${this.queue}/${action}`, { ...fields, ...chosen }, o =>
       `${past[action]} ${count(o.done, 'message')}.${o.in_flight ? ` Left ${number(o.in_flight)} that consumers hold.` : ''}${o.stranded ? ` Left ${number(o.stranded)} with nowhere to go.` : ''}`);
     await this.reload();
   }
