@@ -128,22 +128,22 @@ func TestABrokerIsRebuiltAfterItsDiskFailed(t *testing.T) {
 
 func TestAFullDiskRefusesSendsWhileConsumersDrain(t *testing.T) {
 	disk := storetest.NewDisk()
+	disk.SetCapacity(1 << 30)
 	e := embed(t, amqd.Config{Data: "data"}, amqd.WithDisk(disk))
 	e.send("early")
-	var conn *client.Conn
-	ctx := t.Context()
-	disk.SetCapacity(disk.Used() * 17 / 16)
+	conn, ctx := e.dial(), t.Context()
+	disk.SetCapacity(disk.Used() + 1<<20)
 	e.eventually(func() error {
-		conn = e.dial() // a disk that others fill at a stroke may fail a write first
 		if err := conn.Send(ctx, openwire.Queue("filler"), client.NewText("m")); err == nil || !strings.Contains(err.Error(), "the disk is full") {
 			return fmt.Errorf("a send to a full disk: %w", err)
 		}
 		return nil
 	})
 	consumer, err := conn.Consume(ctx, ordersQueue, client.ConsumerOptions{})
-	if err == nil {
-		_, err = consumer.Receive(ctx)
+	if err != nil {
+		t.Fatal(err)
 	}
+	_, err = consumer.Receive(ctx)
 	if err = errors.Join(err, consumer.Close(ctx)); err != nil {
 		t.Fatal(err)
 	}

@@ -95,6 +95,9 @@ func (o *outstanding) covered(list []*entry, ack *openwire.MessageAck, reconnect
 	} else if ack.FirstMessageID != (openwire.MessageID{}) {
 		first = o.find(&ack.FirstMessageID)
 	}
+	if single || ack.AckType == openwire.AckPoison && ack.MessageCount == 1 {
+		first = o.copyFrom(ack.Destination, first)
+	}
 	// A composite consumer can hold one message twice: the count says which is meant.
 	var last *entry
 	for e, n := first, int32(1); e != nil && (last == nil || n <= ack.MessageCount && !single); e, n = e.next, n+1 {
@@ -118,6 +121,19 @@ func (o *outstanding) covered(list []*entry, ack *openwire.MessageAck, reconnect
 		}
 	}
 	return list
+}
+
+// copyFrom returns the copy of e's message that came from a destination, or else e.
+func (o *outstanding) copyFrom(from openwire.Destination, e *entry) *entry {
+	if e == nil || from.IsZero() || e.msg.Destination == from {
+		return e
+	}
+	for other := o.head; other != nil; other = other.next {
+		if other.msg.Destination == from && other.is(&e.msg.MessageID) {
+			return other
+		}
+	}
+	return e
 }
 
 // certain cuts a range down to its ends if it is not what the client counted.

@@ -88,7 +88,6 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (view.Caller, boo
 			return view.Caller{User: principal.Name(), Address: r.RemoteAddr, Admin: admin, Reader: admin || !rules.guardsMessages}, true
 		}
 		refusal = err.Error()
-		s.node.Logger.WithField("address", r.RemoteAddr).Warn("a login to the HTTP port failed")
 	}
 	w.Header().Set("WWW-Authenticate", `Basic realm="amqd", charset="UTF-8"`)
 	api.Refuse(w, http.StatusUnauthorized, refusal)
