@@ -151,6 +151,44 @@ func TestEntryOfAnOlderTermHasNoEffect(t *testing.T) {
 	})
 }
 
+// A node that wins leadership back can log its old broker's entry, whose answer
+// then waits for the machine while the machine waits for that broker.
+func TestEvictionEndsCommitsInFlight(t *testing.T) {
+	t.Parallel()
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		g.form()
+		_, term := g.leader()
+		old := newTerm(term.core, term.number-1)
+		term.core.machine.tenant.Store(old)
+		result := make(chan error, 1)
+		old.Commit(g.next(), func(err error) { result <- err })
+		go old.Close()
+		select {
+		case err := <-result:
+			g.wantError(err, ErrDeposed)
+		case <-time.After(time.Second):
+			t.Fatal("the commit hangs")
+		}
+		g.send(1)
+		g.wantExactly()
+	})
+}
+
+func TestVoteIsRecordedWhole(t *testing.T) {
+	t.Parallel()
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		leader := g.form()
+		c, key := g.nodes[leader].core.Load(), []byte("LastVoteTerm")
+		won := c.leading()
+		g.check(c.journal.SetUint64(key, won+1)) // half of the next vote
+		g.kill(g.running()...)
+		g.start(leader)
+		if term, err := g.nodes[leader].core.Load().journal.GetUint64(key); term != won || err != nil {
+			t.Errorf("its vote for itself in term %d now stands for term %d (%v)", won, term, err)
+		}
+	})
+}
+
 func TestStagedMessagesFollowTheLeader(t *testing.T) {
 	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {

@@ -11,7 +11,9 @@ const (
 
 // compact keeps the log bounded: to two segments while every node keeps up.
 func (n *Node) compact(c *core) {
-	starts := []uint64{0} // where each segment that the log holds begins
+	// Where each segment that the log holds begins. All that earlier runs left
+	// before their last snapshot counts as one.
+	starts := []uint64{0, c.journal.latestSnapshot().Index}
 	for {
 		select {
 		case <-c.machine.grown:

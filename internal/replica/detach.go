@@ -2,6 +2,7 @@ package replica
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -75,30 +76,43 @@ func replayLog(dir store.Options, before uint64) (end uint64, err error) {
 		return applied + 1, inLog(err)
 	}
 	defer log.Close()
-	_, last, err := log.Bounds()
+	last, whole, err := usableEnd(dir, log, applied)
 	if err != nil {
 		return applied + 1, inLog(err)
 	}
-	var term uint64
 	done := make(chan error, 1)
-	for end = max(applied, foundingIndex); end <= last && end < before; end++ {
+	for end = max(applied, foundingIndex) + 1; end <= last && end < before; end++ {
 		stored, err := log.Entry(end)
 		l, ok := decodeEntry(end, stored)
-		switch {
-		case !ok:
+		if !ok {
 			return end, cmp.Or(inLog(err), errBadEntry)
-		case l.Term < term:
-			return end, nil // left over from before a snapshot
-		case end > applied:
-			entry, _ := effect(&l)
-			s.Apply(end, entry, func(err error) { done <- err })
-			if err := <-done; err != nil {
-				return end, err
-			}
 		}
-		term = l.Term
+		entry, _ := effect(&l)
+		s.Apply(end, entry, func(err error) { done <- err })
+		if err := <-done; err != nil {
+			return end, err
+		}
+	}
+	if !whole {
+		return end, errBadEntry
 	}
 	return end, nil
+}
+
+// usableEnd returns the last entry that may be applied to a store, and whether
+// the two together hold all that the node has synced.
+func usableEnd(dir store.Options, log *store.Log, applied uint64) (last uint64, whole bool, err error) {
+	mark, err := log.Value(staleValue)
+	if snapshot, _ := binary.Uvarint(mark); err != nil || snapshot > 0 && snapshot <= applied {
+		return applied, true, err
+	}
+	w, witnessed, err := openWitness(dir)
+	if err != nil {
+		return 0, false, err
+	}
+	defer w.file.Close()
+	_, last, err = log.Bounds()
+	return last, max(last, applied) >= witnessed, err
 }
 
 // inLog tells damage to the log, which Detach can leave behind, from other errors.

@@ -69,6 +69,11 @@ func (t *transport) admitEntries(rpc raft.RPC, req *raft.AppendEntriesRequest) {
 	// Raft would commit up to the end of this node's log, whose entries past
 	// this call have not been compared with the leader's.
 	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))
+	// If a stale log ended just where the snapshot does, Raft would compare with
+	// that log's term, and refuse for ever. The snapshot matches, so it need not look.
+	if s := t.core.journal.latestSnapshot(); req.PrevLogEntry == s.Index && req.PrevLogTerm == s.Term {
+		req.PrevLogEntry = 0
+	}
 	t.deliver(rpc)
 }
 

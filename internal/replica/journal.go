@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
@@ -17,7 +18,9 @@ import (
 const (
 	ownerValue    = "owner" // tells the log from a new one in its place
 	snapshotValue = "snapshot"
+	staleValue    = "stale" // see markStale
 	raftValues    = "raft/"
+	voteTermValue = raftValues + "LastVoteTerm"
 )
 
 // The latest entries stay in memory, for the leader to send and followers to apply.
@@ -36,6 +39,9 @@ type journal struct {
 	log     *store.Log
 	witness witness
 	pulse   pulse
+
+	voteTerm []byte      // waits for its candidate; belongs to Raft's main loop
+	current  atomic.Bool // staleValue is known to be clear
 
 	// mu guards the fields below, and is never held over I/O.
 	mu          sync.Mutex
@@ -193,6 +199,9 @@ func (j *journal) StoreLogs(logs []*raft.Log) error {
 	for i, l := range logs {
 		c.Entries[i] = encodeEntry(l)
 	}
+	if !j.current.Swap(true) {
+		c.Values = map[string][]byte{staleValue: nil}
+	}
 	last := logs[len(logs)-1].Index
 	j.pulse.beat()
 	err := j.log.Write(c)
@@ -243,6 +252,13 @@ func (j *journal) trim(before uint64) error {
 	return j.check(j.log.Write(store.LogChange{DeleteFrom: first, DeleteTo: before}))
 }
 
+// markStale comes before a snapshot is installed. Until the next StoreLogs it
+// tells Detach that the entries past that index belong to another history.
+func (j *journal) markStale(index uint64) error {
+	j.current.Store(false)
+	return j.log.Write(store.LogChange{Values: map[string][]byte{staleValue: binary.AppendUvarint(nil, index)}})
+}
+
 // setSnapshot keeps the entries after a snapshot that was received, although
 // they may be stale: Raft still believes in them, and will cut them off itself.
 func (j *journal) setSnapshot(m snapshotMeta, received bool) error {
@@ -266,9 +282,20 @@ func (j *journal) latestSnapshot() snapshotMeta {
 	return j.snapshot
 }
 
-// Set implements [raft.StableStore].
+// Set implements [raft.StableStore]. Raft sets a vote's term and then its
+// candidate, and they are written together: a crash in between would give the
+// last candidate a vote in the new term, with no look at its log.
 func (j *journal) Set(key, value []byte) error {
-	_ = j.check(j.log.Write(store.LogChange{Values: map[string][]byte{raftValues + string(key): value}}))
+	name := raftValues + string(key)
+	if name == voteTermValue {
+		j.voteTerm = value
+		return nil
+	}
+	values := map[string][]byte{name: value}
+	if j.voteTerm != nil {
+		values[voteTermValue], j.voteTerm = j.voteTerm, nil
+	}
+	_ = j.check(j.log.Write(store.LogChange{Values: values}))
 	return nil
 }
 

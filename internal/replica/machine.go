@@ -127,6 +127,7 @@ func (m *machine) write(logs []*raft.Log) error {
 func (m *machine) evict() {
 	if t := m.tenant.Swap(nil); t != nil {
 		_ = t.fail(ErrDeposed)
+		close(t.evicted)
 		select {
 		case <-t.closed:
 		case <-m.node.Done():
@@ -142,7 +143,7 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) { return flush{m.store.Lo
 func (m *machine) Restore(io.ReadCloser) error {
 	meta := *m.received.Load()
 	m.evict()
-	err := m.close()
+	err := errors.Join(m.journal.markStale(meta.Index), m.close())
 	if err == nil {
 		err = store.Install(m.node.opts.Store)
 	}

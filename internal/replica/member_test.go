@@ -90,8 +90,15 @@ func TestDetachSavesWhatComesBeforeABadEntry(t *testing.T) {
 		}
 		g.settle()
 		rotten := g.others(leader)[0]
-		g.check(g.stop(rotten))
-		g.corrupt(rotten, "log", 2)
+		g.check(g.stop(rotten)) // flushes its store
+		g.start(rotten)
+		g.send(1)
+		g.settle()
+		g.kill(rotten)
+		log, err := store.OpenLog(g.dir(rotten)) // moves the last entry to where damage is no torn write
+		g.check(err)
+		g.check(log.Close())
+		g.corrupt(rotten, "log", 4)
 
 		var impossible store.Batch
 		impossible.Link(7, ref(7))
@@ -99,12 +106,12 @@ func TestDetachSavesWhatComesBeforeABadEntry(t *testing.T) {
 		g.wantError(commit(term, &impossible), nil)
 		g.wantError(g.stopped(leader), store.ErrImpossible)
 
-		for _, id := range []string{rotten, leader} {
+		for id, saved := range map[string][]uint64{rotten: g.confirmed[:3], leader: g.confirmed} {
 			lost, err := Detach(g.dir(id))
 			g.check(err)
 			s, err := store.Open(g.dir(id))
 			g.check(err)
-			if held := g.messages(s); lost == "" || !slices.Equal(held, g.confirmed) {
+			if held := g.messages(s); lost == "" || !slices.Equal(held, saved) {
 				t.Errorf("node %s holds %v, and lost %q", id, held, lost)
 			}
 			g.check(s.Close())
@@ -210,6 +217,28 @@ func TestStatusShowsLagAndSilence(t *testing.T) {
 		if m := member(); m.Role != Unreachable || m.Problem != errConnectionRefused.Error() || !m.Voter {
 			t.Errorf("the leader sees %+v", m)
 		}
+	})
+}
+
+// After a lost majority, lag is what tells the operator which survivor to keep.
+func TestLagWithoutALeaderComparesLogs(t *testing.T) {
+	t.Parallel()
+	inGroup(t, "abcde", func(t *testing.T, g *group) {
+		g.form()
+		g.kill("e")
+		g.settle()
+		g.send(3)
+		g.settle()
+		g.kill(g.running()...)
+		g.start("d", "e")
+		time.Sleep(2 * time.Second)
+		for id, n := range g.nodes {
+			if members := n.Status().Members; members[3].Lag != 0 || members[4].Lag == 0 {
+				t.Errorf("node %s sees %+v", id, members[3:])
+			}
+		}
+		g.kill("d")
+		g.wantDetached("d")
 	})
 }
 

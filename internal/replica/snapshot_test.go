@@ -2,6 +2,7 @@ package replica
 
 import (
 	"bytes"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -66,37 +67,107 @@ func TestLogStaysBoundedAndALaggardGetsASnapshot(t *testing.T) {
 	})
 }
 
-// Raft goes on believing in a longer, stale log after it has installed a snapshot.
-func TestSnapshotOverALongerStaleLog(t *testing.T) {
+func TestLogIsTrimmedAcrossRestarts(t *testing.T) {
 	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {
-		old := g.form()
-		g.send(3)
-		g.settle()
-		_, term := g.leader()
-		g.isolate(old)
-		for range 25 {
-			entry, err := g.next().MoveTo(nil)
-			g.check(err)
-			term.core.replicate(term.number, entry)
+		restless := g.others(g.form())[0]
+		for range 6 {
+			g.send(testSegment / messageBytes / 2)
+			g.settle()
+			g.check(g.stop(restless))
+			g.start(restless)
 		}
-		leader, successor := g.leader(old)
-		g.check(g.try(successor, 2))
-		c := g.nodes[leader].core.Load()
-		g.check(c.raft.Snapshot().Error())
-		index := c.journal.latestSnapshot().Index
-		g.check(c.journal.trim(index))
-		if stale := term.core.raft.LastIndex(); stale <= index {
-			t.Fatalf("the stale log ends at %d and the snapshot at %d", stale, index)
+		g.wantExactly()
+		if first, last := g.nodes[restless].core.Load().journal.bounds(); first == foundingIndex {
+			t.Errorf("after three segments the log still holds the entries from %d to %d", first, last)
 		}
-		g.lan.heal()
-		g.await("the snapshot", func() bool { return term.core.journal.latestSnapshot().Index == index })
-		g.send(2)
-		g.wantExactly()
-		g.kill(old)
-		g.start(old)
-		g.wantExactly()
 	})
+}
+
+// diverge stops a node whose log ends in entries that were never committed, and
+// leaves the leader with only a snapshot for it, so many entries short of that end.
+func (g *group) diverge(short uint64) (stale string, snapshot uint64) {
+	g.t.Helper()
+	stale = g.form()
+	g.send(3)
+	g.settle()
+	_, term := g.leader()
+	g.isolate(stale)
+	for range 12 {
+		entry, err := g.next().MoveTo(nil)
+		g.check(err)
+		term.core.replicate(term.number, entry)
+	}
+	synctest.Wait()
+	snapshot = term.core.raft.LastIndex() - short
+	g.kill(stale)
+	g.lan.heal()
+
+	// The next leader keeps trying a call that would cut those entries off. The one after it has none.
+	g.check(g.nodes[g.settle()].Transfer(g.t.Context(), ""))
+	c := g.nodes[g.settle()].core.Load()
+	for c.raft.LastIndex() < snapshot {
+		g.send(1)
+	}
+	g.check(c.raft.Snapshot().Error())
+	if got := c.journal.latestSnapshot().Index; got != snapshot {
+		g.t.Fatalf("the snapshot is at %d, not %d", got, snapshot)
+	}
+	g.check(c.journal.trim(snapshot))
+	return stale, snapshot
+}
+
+// Raft goes on believing in a stale log after it has installed a snapshot.
+func TestSnapshotOverAStaleLog(t *testing.T) {
+	t.Parallel()
+	for name, short := range map[string]uint64{"longer": 4, "as long": 0} {
+		t.Run(name, func(t *testing.T) {
+			inGroup(t, "abc", func(_ *testing.T, g *group) {
+				stale, snapshot := g.diverge(short)
+				g.start(stale)
+				j := g.nodes[stale].core.Load().journal
+				g.await("the snapshot", func() bool { return j.latestSnapshot().Index == snapshot })
+				g.send(2)
+				g.wantExactly()
+				g.kill(stale)
+				g.wantDetached(stale)
+			})
+		})
+	}
+}
+
+func TestDetachIgnoresAStaleLog(t *testing.T) {
+	t.Parallel()
+	inGroup(t, "abc", func(_ *testing.T, g *group) {
+		stale, snapshot := g.diverge(4)
+		g.send(1) // so that the checkpoint reaches into the stale entries
+		g.isolate(stale)
+		g.start(stale)
+		j, last := g.nodes[stale].core.Load().journal, body(g.sent)[:16]
+		installed := func() bool { return j.latestSnapshot().Index == snapshot }
+		g.lan.setTamper(func(to string, chunk []byte) {
+			if at := bytes.Index(chunk, last); at >= 0 && to == stale && installed() {
+				chunk[at] ^= 1 // so that no entry follows
+			}
+		})
+		g.lan.heal()
+		g.await("the snapshot", installed)
+		g.kill(stale)
+		g.wantDetached(stale)
+	})
+}
+
+// wantDetached detaches a node, which must hold the confirmed messages and no others.
+func (g *group) wantDetached(id string) {
+	g.t.Helper()
+	lost, err := Detach(g.dir(id))
+	g.check(err)
+	s, err := store.Open(g.dir(id))
+	g.check(err)
+	if held := g.messages(s); lost != "" || !slices.Equal(held, g.confirmed) {
+		g.t.Errorf("node %s holds %v, want %v; it lost %q", id, held, g.confirmed, lost)
+	}
+	g.check(s.Close())
 }
 
 func TestLateSnapshotIsNotInstalled(t *testing.T) {
@@ -210,6 +281,11 @@ func TestDamageIsFoundAtTheStart(t *testing.T) {
 			g.disks[victim] = crashed.LosePower(0)
 			damage()
 			g.wantError(g.launch(victim, g.options(victim)), ErrDamaged, mention)
+		}
+		g.disks[victim] = crashed.LosePower(0)
+		g.corrupt(victim, "log", 3)
+		if lost, err := Detach(g.dir(victim)); lost == "" || err != nil {
+			g.t.Errorf("detaching a log without its end reports the loss %q and the error %v", lost, err)
 		}
 		g.disks[victim] = crashed
 		g.start(victim)

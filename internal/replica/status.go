@@ -23,7 +23,7 @@ type Status struct {
 	Role    Role     `json:"role"`
 	Leader  string   `json:"leader"` // empty if none is known
 	Term    uint64   `json:"term"`
-	Lag     uint64   `json:"lag"`     // committed entries that this node has yet to apply
+	Lag     uint64   `json:"lag"`     // committed entries yet to be applied; with no leader, entries missing from the log
 	Members []Member `json:"members"` // by id, this node included
 }
 
@@ -41,15 +41,19 @@ type Member struct {
 func (n *Node) Status() Status {
 	own, v := n.report(), n.view.Load()
 	var commit uint64
+	latest := own.Logged
 	for _, s := range v.sightings {
 		if r := s.report(); r != nil && r.Group == own.Group {
-			commit = max(commit, r.Commit)
+			commit, latest = max(commit, r.Commit), later(latest, r.Logged)
 		}
 	}
-	status := Status{
-		ID: own.ID, Group: own.Group, Role: own.Role, Leader: own.Leader, Term: own.Term,
-		Lag: max(commit, own.Commit) - own.Applied,
+	lag := func(r *report) uint64 {
+		if own.Leader == "" { // nobody knows what is committed, least of all after a restart
+			return r.Logged.behind(latest)
+		}
+		return max(commit, r.Commit) - r.Applied
 	}
+	status := Status{ID: own.ID, Group: own.Group, Role: own.Role, Leader: own.Leader, Term: own.Term, Lag: lag(own)}
 	peers := own.Members.peers()
 	if len(peers) == 0 {
 		peers = n.opts.Peers
@@ -57,9 +61,9 @@ func (n *Node) Status() Status {
 	for _, id := range sortedIDs(peers) {
 		m := Member{ID: id, Address: peers[id], Role: Unreachable}
 		s := v.sightings[id]
-		r, top := s.report(), commit
+		r := s.report()
 		if id == own.ID {
-			r, top = own, own.Applied+status.Lag
+			r = own
 		}
 		switch {
 		case r == nil && s.err == nil:
@@ -69,7 +73,7 @@ func (n *Node) Status() Status {
 		case own.Group != "" && r.Group != "" && r.Group != own.Group:
 			m.Problem, r = fmt.Sprintf("its data directory belongs to group %s", r.Group), nil
 		default:
-			m.Role, m.Lag = r.Role, top-min(r.Applied, top)
+			m.Role, m.Lag = r.Role, lag(r)
 		}
 		for _, known := range own.Members {
 			m.Voter = m.Voter || known.ID == id && known.Voter && (r == nil || r.Disk == known.Disk)

@@ -22,6 +22,7 @@ type report struct {
 	Term    uint64            `json:"term"`
 	Commit  uint64            `json:"commit"`
 	Applied uint64            `json:"applied"`
+	Logged  position          `json:"logged"`
 }
 
 func (r *report) member() member { return member{ID: r.ID, Disk: r.Disk} }
@@ -39,6 +40,7 @@ func (n *Node) report() *report {
 		r.Role, r.Leader, r.Term = c.role(), c.leader().ID, c.raft.CurrentTerm()
 		r.Applied = c.raft.AppliedIndex()
 		r.Commit = max(c.raft.CommitIndex(), r.Applied)
+		r.Logged = c.logged()
 	}
 	return r
 }

@@ -39,6 +39,8 @@ type Term struct {
 	close  func()
 	wake   chan struct{}
 	runner sync.WaitGroup
+	// evicted is closed when the machine waits for this term, and so answers none of its entries.
+	evicted chan struct{}
 
 	mu      sync.Mutex
 	waiting []*proposal
@@ -61,7 +63,7 @@ type proposal struct {
 func newTerm(c *core, number uint64) *Term {
 	t := &Term{
 		core: c, number: number, store: c.machine.store.Load(), running: true,
-		over: make(chan struct{}), closed: make(chan struct{}), wake: make(chan struct{}, 1),
+		over: make(chan struct{}), closed: make(chan struct{}), evicted: make(chan struct{}), wake: make(chan struct{}, 1),
 	}
 	t.retire = sync.OnceFunc(func() { close(t.over) })
 	t.close = sync.OnceFunc(t.drain)
@@ -162,18 +164,22 @@ func (t *Term) run() {
 				patience = time.After(lazyDelay)
 			}
 		}
-		var settled chan struct{}
+		var settled, evicted chan struct{}
 		if len(flying) > 0 {
-			settled = flying[0].settled
+			settled, evicted = flying[0].settled, t.evicted
 		}
 		select {
 		case <-t.wake:
+			continue
 		case <-patience:
 			due = true
+			continue
+		case <-evicted:
+			failure = t.fail(ErrDeposed)
 		case <-settled:
-			failure = t.finish(flying[0], failure)
-			flying = append(flying[:0], flying[1:]...)
 		}
+		failure = t.finish(flying[0], failure)
+		flying = append(flying[:0], flying[1:]...)
 	}
 }
 
