@@ -16,9 +16,6 @@ func (c *Connection) AddDemand(info *openwire.ConsumerInfo, courier *Courier, ac
 		if !c.opts.Bridge || info.AdditionalPredicate == nil || !info.Destination.IsQueue() {
 			return fmt.Errorf("%w: demand for %s takes a bridge, a queue and a hop limit", ErrInvalidDestination, info.Destination)
 		}
-		if d, ok := c.b.destinations.Load(info.Destination); ok && d.owner != nil && !d.owner.opts.Bridge {
-			return fmt.Errorf("%w: %s belongs to a client of this broker", ErrInvalidDestination, d.name)
-		}
 		consumer, err := c.newConsumer(info, accept)
 		if err != nil {
 			return err

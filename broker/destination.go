@@ -128,6 +128,9 @@ func (c *Connection) AddDestination(info *openwire.DestinationInfo) error {
 			if name.IsTemporary() && !c.opts.Bridge && name.Owner() != c.info.ConnectionID {
 				return fmt.Errorf("%w: %s is named for another connection", ErrInvalidDestination, name)
 			}
+			if err := c.reclaim(t, name); err != nil {
+				return err
+			}
 			one := *info
 			one.Destination = name
 			d, err := c.b.create(t, &one, c)
@@ -138,6 +141,22 @@ func (c *Connection) AddDestination(info *openwire.DestinationInfo) error {
 		}
 		return nil
 	})
+}
+
+// reclaim deletes a bridge's copy of a client's temporary destination, which
+// would otherwise go when the broker that the client has left notices.
+func (c *Connection) reclaim(t *Turn, name openwire.Destination) error {
+	c.b.mu.Lock()
+	defer c.b.mu.Unlock()
+	d, ok := c.b.destinations.Load(name)
+	if !ok || c.opts.Bridge || d.owner == nil || !d.owner.opts.Bridge {
+		return nil
+	}
+	if err := c.allow(Admin, name); err != nil {
+		return err
+	}
+	c.b.deleteLocked(t, d, nil, d.owner)
+	return nil
 }
 
 // keepTopic stores a topic that was asked for by name. Those that come of mere

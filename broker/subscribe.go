@@ -74,11 +74,20 @@ func (c *Connection) readable(info *openwire.ConsumerInfo) error {
 		if info.Browser && !name.IsQueue() {
 			return fmt.Errorf("%w: %s cannot be browsed, as it is no queue", ErrInvalidDestination, name)
 		}
-		if name.IsTemporary() && !c.opts.Bridge && (name.IsWildcard() || name.Owner() != c.info.ConnectionID) {
+		if name.IsTemporary() && !c.mayConsumeTemporary(name) {
 			return fmt.Errorf("%w: cannot consume from %s, which belongs to another connection", ErrInvalidDestination, name)
 		}
 	}
 	return nil
+}
+
+// mayConsumeTemporary keeps a client to its own, and a bridge to those of no client here.
+func (c *Connection) mayConsumeTemporary(name openwire.Destination) bool {
+	if !c.opts.Bridge {
+		return !name.IsWildcard() && name.Owner() == c.info.ConnectionID
+	}
+	d, ok := c.b.destinations.Load(name)
+	return !ok || d.owner == nil || d.owner.opts.Bridge
 }
 
 // prefetchFor applies the policy's prefetch where the client asks for its own default.

@@ -371,6 +371,31 @@ func TestRepliesFollowAClientThatMovedUnnoticed(t *testing.T) {
 	})
 }
 
+func TestClientThatMovesTakesItsTemporaryDestinationOverFromTheBridge(t *testing.T) {
+	inEachForm(t, nil, nil, func(w *world, a, b *node) {
+		ann := a.user()
+		replyTo, err := ann.TempQueue(ctx)
+		w.check(err)
+		ann.consume(replyTo)
+		ann.moveTo(b, replyTo)
+		w.check(ann.Close())
+		pass(2 * time.Second)
+		a.user().send(replyTo, "pong")
+		b.wantDepth(replyTo, 1)
+	})
+}
+
+func TestPeerCannotListenToAClientsTemporaryTopic(t *testing.T) {
+	inWorld(t, func(w *world) {
+		b, a := w.start("b"), w.start("a", bridgeTo("b"))
+		ann := a.user()
+		private, err := ann.TempTopic(ctx)
+		w.check(err)
+		ann.moveTo(b, private)
+		a.wantDemands(0)
+	})
+}
+
 func TestBodiesCrossCompressed(t *testing.T) {
 	inWorld(t, func(w *world) {
 		b, a := w.start("b"), w.start("a", bridgeTo("b", "compress: true"))

@@ -176,7 +176,7 @@ final class Scenarios {
     }
 
     static void bridgeAdvisory(Node forwarder, Node peer) throws JMSException {
-        ActiveMQMessage advisory = forwarder.client().consume(AdvisorySupport.getNetworkBridgeAdvisoryTopic())
+        ActiveMQMessage advisory = forwarder.client().consume(new ActiveMQTopic("ActiveMQ.Advisory.NetworkBridge"))
                 .nextMatching(m -> ((BrokerInfo) m.getDataStructure()).getBrokerName().equals(peer.name));
         assertThat(advisory.getBooleanProperty("started")).isTrue();
         if (forwarder.product == Product.AMQD) {
