@@ -14,6 +14,9 @@ const (
 	outboxBytes = 1 << 20
 	// A client that leaves outboxCommands replies unread is dropped.
 	outboxCommands = 1 << 17
+	// Up to these, writing costs less than waking a writer to do it.
+	fewBytes = 32 << 10
+	fewItems = 64
 )
 
 // Outgoing is one thing to write to a client: a Command, or else a delivery.
@@ -29,6 +32,11 @@ type Outgoing struct {
 // An Outbox holds what waits to be written to one client. Adding never blocks,
 // so a client that stops reading delays only itself.
 type Outbox struct {
+	// WriteNow, if set before use, may be called in place of wake by a goroutine
+	// that is about to wait. It writes what TakeFew gives without blocking, or
+	// else wakes the writer.
+	WriteNow func()
+
 	wake  func()
 	abort func(error)
 	done  chan struct{}
@@ -92,6 +100,20 @@ func (o *Outbox) Take(t *Turn, spent []Outgoing) []Outgoing {
 		c.resume(t)
 	}
 	return items
+}
+
+// TakeFew is Take for WriteNow, after which the writer counts as asleep. If much
+// waits, it takes nothing and reports false.
+func (o *Outbox) TakeFew(spent []Outgoing) ([]Outgoing, bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.bytes > fewBytes || len(o.items) > fewItems || o.cause != nil {
+		return spent, false
+	}
+	items := o.items
+	clear(spent)
+	o.items, o.bytes, o.commands, o.awake = spent[:0], 0, 0, false
+	return items, true
 }
 
 // stall has c resumed when the outbox empties. It reports false if it already has.

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"slices"
 	"time"
 
 	"github.com/amqd/amqd/internal/store"
@@ -38,6 +39,21 @@ func (t *Turn) Flush() {
 		o.wake()
 	}
 	t.woken, t.nowMilli = t.woken[:0], 0
+}
+
+// Finish is Flush for a goroutine that has nothing else to do. A reply and a
+// delivery are then written by that goroutine, which spares two hand-overs.
+func (t *Turn) Finish() {
+	const few = 2
+	if t.settle(); len(t.woken) <= few {
+		t.woken = slices.DeleteFunc(t.woken, func(o *Outbox) bool {
+			if o.WriteNow != nil {
+				o.WriteNow()
+			}
+			return o.WriteNow != nil
+		})
+	}
+	t.Flush()
 }
 
 // later runs f once the caller has let go of its locks.

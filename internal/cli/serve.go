@@ -27,6 +27,7 @@ func (c *serveCommand) Run(ctx context.Context, term *terminal) error {
 	if err != nil {
 		return err
 	}
+	defer raiseHeapFloor()()
 	if err = c.serve(ctx, log); err != nil && c.LogFormat == "json" {
 		logLines(log, err) // a collector would drop plain text, and the reason with it
 		return errLogged

@@ -36,6 +36,7 @@ type conversation struct {
 	server *Server
 	port   *Port
 	conn   net.Conn
+	socket *socket // nil unless conn is plain TCP
 	reader *openwire.Reader
 	turn   *broker.Turn
 	outbox *broker.Outbox
@@ -53,7 +54,7 @@ type conversation struct {
 }
 
 func (s *Server) converse(ctx context.Context, p *Port, conn net.Conn) {
-	c := &conversation{ctx: ctx, server: s, port: p, conn: conn, turn: s.Broker.NewTurn()}
+	c := &conversation{ctx: ctx, server: s, port: p, conn: conn, socket: newSocket(conn), turn: s.Broker.NewTurn()}
 	c.reader, c.unasked = openwire.NewReader(c), c.reportFailure
 	if err := c.handshake(); err != nil {
 		s.Fault(p, conn, err)
@@ -65,6 +66,9 @@ func (s *Server) converse(ctx context.Context, p *Port, conn net.Conn) {
 		_ = conn.SetWriteDeadline(time.Now().Add(partingTime))
 		w.wake()
 	})
+	if c.socket != nil {
+		c.outbox.WriteNow = w.writeNow
+	}
 	go w.run()
 	defer c.watchPulse()()
 	defer context.AfterFunc(ctx, c.interrupt)()
@@ -124,9 +128,12 @@ func offer(e config.Endpoint) openwire.Format {
 // Read is the frame reader's source. It is called only when every buffered
 // frame has been handled, which is the moment to wake the writers.
 func (c *conversation) Read(p []byte) (int, error) {
-	c.turn.Flush()
+	c.turn.Finish()
 	c.pulse.reads.Add(1)
 	defer c.pulse.reads.Add(1)
+	if c.socket != nil {
+		return c.socket.read(p)
+	}
 	return c.conn.Read(p)
 }
 

@@ -1,12 +1,15 @@
 package server
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -28,6 +31,11 @@ type workspace struct {
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
+func (s *workspace) release() {
+	s.message = openwire.Message{}
+	workspaces.Put(s)
+}
+
 // A lastWord, in the outbox, ends the connection once all before it is written.
 type lastWord struct {
 	openwire.FlushCommand
@@ -41,7 +49,12 @@ type writer struct {
 	turn    *broker.Turn
 	woken   chan struct{}
 	ended   chan bool // whether it has just told the client something important
-	batch   []broker.Outgoing
+
+	// mu is held by whichever goroutine writes, and guards the encoder and these.
+	mu     sync.Mutex
+	batch  []broker.Outgoing
+	unsent []byte // what writeNow has encoded, and the socket would not take
+	cause  error  // to end, which writeNow has found
 }
 
 func newWriter(c *conversation) *writer {
@@ -58,32 +71,58 @@ func (w *writer) wake() {
 	}
 }
 
+// writeNow writes a few frames on the caller's goroutine, and leaves the rest to run.
+func (w *writer) writeNow() {
+	if !w.mu.TryLock() {
+		w.wake()
+		return
+	}
+	defer w.mu.Unlock()
+	few := len(w.unsent) == 0 && w.cause == nil
+	if few {
+		w.batch, few = w.c.outbox.TakeFew(w.batch)
+	}
+	if !few {
+		w.wake()
+		return
+	}
+	space := workspaces.Get().(*workspace)
+	defer space.release()
+	pending, now := space.buffer[:0], time.Now().UnixMilli()
+	for i := 0; i < len(w.batch) && w.cause == nil; i++ {
+		pending, w.cause = w.encode(pending, space, &w.batch[i], now)
+	}
+	clear(w.batch)
+	w.c.pulse.writes.Add(1)
+	if n := w.c.socket.tryWrite(pending); n < len(pending) || w.cause != nil {
+		w.unsent = bytes.Clone(pending[n:])
+		w.wake()
+	}
+}
+
 func (w *writer) run() {
 	outbox := w.c.outbox
-	for outbox.Err() == nil {
+	for {
 		<-w.woken
-		if intact, err := w.drain(); !intact {
-			outbox.Abort(err)
-			w.ended <- false
-			return
-		} else if err != nil {
-			outbox.Abort(err)
-			w.ended <- !isFault(err) || w.explain(err)
-			return
+		w.mu.Lock()
+		intact, cause := w.drain()
+		if cause = cmp.Or(cause, outbox.Err()); cause == nil {
+			w.mu.Unlock()
+			continue
 		}
+		outbox.Abort(cause) // mu stays locked: nothing may follow the last frame
+		w.ended <- intact && (errors.Is(cause, auth.ErrLogin) || errors.Is(cause, errStopping) || w.explain(outbox.Err()))
+		return
 	}
-	w.ended <- w.explain(outbox.Err())
 }
 
 // drain writes until the outbox is empty or there is cause to end. The stream
 // is intact unless a write failed.
 func (w *writer) drain() (intact bool, cause error) {
 	space := workspaces.Get().(*workspace)
-	defer func() {
-		space.message = openwire.Message{}
-		workspaces.Put(space)
-	}()
-	pending := space.buffer[:0]
+	defer space.release()
+	pending := append(space.buffer[:0], w.unsent...)
+	w.unsent, cause = nil, w.cause
 	for cause == nil {
 		w.batch = w.c.outbox.Take(w.turn, w.batch)
 		w.turn.Flush()
