@@ -11,7 +11,9 @@ import (
 // default, so the zero Config is a working broker.
 type Config = config.Config
 
-// AbortSlow and the types below are the parts of a Config.
+// The parts of a Config.
+//
+//nolint:revive // each is documented where it is defined
 type (
 	AbortSlow             = config.AbortSlow
 	Advisories            = config.Advisories

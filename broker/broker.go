@@ -25,6 +25,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/throttle"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -45,8 +46,8 @@ type Broker struct {
 	published    atomic.Int64  // numbers the broker's own messages
 	usage        usage
 	duplicates   duplicates
-	selectorLog  throttle
-	spaceLog     throttle
+	selectorLog  throttle.Log
+	spaceLog     throttle.Log
 	strictOrder  sync.Mutex // held across a fan-out that all subscribers must see in one order
 	destinations *xsync.MapOf[openwire.Destination, *destination]
 	branches     *xsync.MapOf[openwire.XATransactionID, *transaction]

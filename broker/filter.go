@@ -53,6 +53,6 @@ func (b *Broker) selects(sel *selector.Selector, m *openwire.Message) bool {
 }
 
 func (b *Broker) selectorFailed(sel *selector.Selector, err error) {
-	b.selectorLog.warn(b.log, "a selector failed on a message, which counts as no match",
+	b.selectorLog.Warn(b.log, "a selector failed on a message, which counts as no match",
 		logrus.Fields{"selector": sel.String(), "error": err})
 }

@@ -100,7 +100,7 @@ func (c *Connection) afterSends(t *Turn, tx *transaction, then func(*Turn)) {
 }
 
 func (c *Connection) reportFull(t *Turn, s send, o *obstacle) {
-	c.b.spaceLog.warn(c.b.log, "a producer has run out of space", logrus.Fields{"client": c.info.ClientID, "error": o})
+	c.b.spaceLog.Warn(c.b.log, "a producer has run out of space", logrus.Fields{"client": c.info.ClientID, "error": o})
 	wanted := o.dest.policy.Advisories
 	if !wanted.Full && !wanted.FastProducer {
 		return

@@ -56,12 +56,12 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	p, err := d.Message.Properties()
+	p, err := d.Properties()
 	if err != nil {
 		return err
 	}
-	info := d.Message.DataStructure.(*openwire.ConsumerInfo)
-	fmt.Printf("%s: %s takes %.1f messages a second, below the threshold of %v\n", d.Message.Destination.Name, info.ClientID, p["rate"], p["threshold"])
+	info := d.DataStructure.(*openwire.ConsumerInfo)
+	fmt.Printf("%s: %s takes %.1f messages a second, below the threshold of %v\n", d.Destination.Name, info.ClientID, p["rate"], p["threshold"])
 	return nil
 }
 

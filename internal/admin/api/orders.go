@@ -12,7 +12,7 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// ProgressType, in an order's Accept header, asks for an Outcome on a line of
+// ProgressType in an order's Accept header asks for an Outcome on a line of
 // its own now and then while the order runs, and a last one that is Finished.
 const ProgressType = "application/x-ndjson"
 
