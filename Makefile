@@ -30,8 +30,9 @@ vet:
 lint: linter
 	PATH="$(CURDIR)/.tools/bin:$$PATH" golangci-lint run --allow-parallel-runners ./...
 
+# The vet target has done what go test would repeat.
 unit:
-	go test -race ./...
+	go test -race -vet=off ./...
 
 interop: $(addprefix interop-,$(CLIENTS))
 
