@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"runtime/metrics"
 	"slices"
 	"sync"
 	"testing"
@@ -193,11 +194,23 @@ func BenchmarkConsumerChurn(b *testing.B) {
 			for range crowd {
 				p.open(queue)
 			}
+			// Until the collector has come round, garbage goes to pages that are touched for the first time.
 			runtime.GC()
+			for end := collections() + 2; collections() < end; {
+				for range 1000 {
+					p.close(p.open(queue))
+				}
+			}
 			b.ReportAllocs()
 			for b.Loop() {
 				p.close(p.open(queue))
 			}
 		})
 	}
+}
+
+func collections() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }

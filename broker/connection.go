@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
 )
 
 const (
@@ -66,6 +67,9 @@ type Connection struct {
 	sweepAt      int // the size of transactions at which to look for ended ones
 	parking      parking
 	lastSentTo   openwire.Destination // known to be valid and plain
+	// A client that opens a consumer for each receive or browse needs these again at once.
+	lastSelector *selector.Selector
+	spareSession *session
 }
 
 // A session exists while it has consumers or producers; the broker needs no more of it.
@@ -169,7 +173,9 @@ func (c *Connection) allow(right Right, name openwire.Destination) error {
 func (c *Connection) session(id int64) *session {
 	s := c.sessions[id]
 	if s == nil {
-		s = &session{consumers: map[int64]*Consumer{}, producers: map[int64]*producer{}}
+		if s, c.spareSession = c.spareSession, nil; s == nil {
+			s = &session{consumers: map[int64]*Consumer{}, producers: map[int64]*producer{}}
+		}
 		c.roster.Lock()
 		defer c.roster.Unlock()
 		c.sessions[id] = s
@@ -182,6 +188,7 @@ func (c *Connection) tidySession(id int64) {
 		c.roster.Lock()
 		defer c.roster.Unlock()
 		delete(c.sessions, id)
+		c.spareSession = s
 	}
 }
 

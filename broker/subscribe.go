@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
 )
 
 // What RemoveConsumer may be told of the last message that the application saw.
@@ -43,7 +44,7 @@ func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*open
 	if err := c.readable(given); err != nil {
 		return nil, err
 	}
-	sel, err := parseSelector(given.Selector)
+	sel, err := c.parseSelector(given.Selector)
 	if err != nil {
 		return nil, err
 	}
@@ -59,6 +60,13 @@ func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*open
 	}
 	consumer.credit.Store(consumer.prefetch)
 	return consumer, nil
+}
+
+func (c *Connection) parseSelector(text string) (sel *selector.Selector, err error) {
+	if c.lastSelector == nil || c.lastSelector.String() != text {
+		c.lastSelector, err = parseSelector(text)
+	}
+	return c.lastSelector, err
 }
 
 // readable checks that the user may consume from every member of a destination.

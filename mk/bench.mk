@@ -1,6 +1,6 @@
 # Benchmarks of real broker processes. docs/loadtest.md explains the variables.
 
-.PHONY: bench bench-quick bench-scale bench-depth soak-churn bench-binaries
+.PHONY: bench bench-quick bench-scale bench-depth bench-churn soak-churn bench-binaries
 
 BENCH_JAVA := interop/bench/load/target/classpath
 BENCH_JAVA_SOURCES := $(wildcard interop/bench/pom.xml interop/bench/*/pom.xml interop/bench/*/src/main/java/amqd/bench/*.java)
@@ -30,6 +30,10 @@ bench-scale: bench-binaries ## Measure amqd's costs at ten times the size
 
 bench-depth: bench-binaries ## Measure amqd with millions of messages queued (needs 30 GB of disk)
 	$(BENCH) depth $(call bench_flags,PARTS:parts DEPTHS:depths FLOW:flow DURATION:duration SETTLE:settle)
+
+# The time spans several collections of the larger heap.
+bench-churn: ## Time a consumer's add and remove beside 100 others, and beside a million
+	go test -run '^$$' -bench ConsumerChurn -benchtime 15s ./advisory
 
 soak-churn: bench-binaries ## Check that CPU and memory stay level over ten minutes of AMQ-4853's workload
 	$(BENCH) soak $(call bench_flags,DURATION:duration BRIDGED:bridged)

@@ -117,19 +117,19 @@ func BenchmarkScrape(b *testing.B) {
 	}
 }
 
-// BenchmarkMessagingWhileScraped alternates runs of five seconds with no scrape
-// and with one, which is three times Prometheus's usual rate, and reports the
-// median of the throughput lost.
+// BenchmarkMessagingWhileScraped reports the throughput lost to a scrape every five
+// seconds, three times Prometheus's usual rate. Runs differ by more than that costs,
+// so it alternates runs with no scrape and with ten times as many, and divides.
 func BenchmarkMessagingWhileScraped(b *testing.B) {
-	const run = 5 * time.Second
+	const run, every, usual = 2 * time.Second, 500 * time.Millisecond, 5 * time.Second
 	s := newSite(b, "")
 	s.crowd(10_000)
 	throughput := func(scraped bool) float64 {
 		var scraping sync.WaitGroup
 		defer scraping.Wait()
-		if scraped {
+		for at := run/10 + every/2; scraped && at < run; at += every {
 			scraping.Go(func() {
-				time.Sleep(run / 2)
+				time.Sleep(at)
 				s.do("GET /metrics", "")
 			})
 		}
@@ -141,7 +141,7 @@ func BenchmarkMessagingWhileScraped(b *testing.B) {
 	}
 	var lost []float64
 	for b.Loop() {
-		lost = append(lost, 100*(1-throughput(true)/throughput(false)))
+		lost = append(lost, 100*(1-throughput(true)/throughput(false))*every.Seconds()/usual.Seconds())
 	}
 	slices.Sort(lost)
 	b.Logf("percent lost in each pair: %.1f", lost)
