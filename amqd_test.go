@@ -1,6 +1,7 @@
 package amqd_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -166,4 +167,27 @@ func TestABusyPortStopsTheStartAndFreesTheRest(t *testing.T) {
 		t.Fatalf("got the error %v", err)
 	}
 	embed(t, config).send("the data directory is free again")
+}
+
+// Single sends are written by their sender's goroutine, until the socket takes only part of one.
+func TestAClientThatStopsReadingLaterGetsEveryMessageWhole(t *testing.T) {
+	const count, size = 1500, 16 << 10 // more than any socket buffers
+	e, ctx := embed(t, amqd.Config{Memory: true}), t.Context()
+	resume, got := make(chan struct{}), make(chan *openwire.Message, count)
+	_, err := e.dial().Consume(ctx, ordersQueue, client.ConsumerOptions{Prefetch: count, Handler: func(d client.Delivery) {
+		<-resume
+		got <- d.Message
+	}})
+	producer := e.dial()
+	for i := 0; i < count && err == nil; i++ {
+		err = producer.Send(ctx, ordersQueue, client.NewBytes(bytes.Repeat([]byte{byte(i)}, size)))
+	}
+	if close(resume); err != nil {
+		t.Fatal(err)
+	}
+	for i := range count {
+		if m := <-got; !bytes.Equal(m.Content, bytes.Repeat([]byte{byte(i)}, size)) {
+			t.Fatalf("message %d is damaged or out of order", i)
+		}
+	}
 }

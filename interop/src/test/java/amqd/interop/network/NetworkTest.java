@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import amqd.interop.harness.Client;
 import amqd.interop.harness.Inbox;
+import amqd.interop.harness.NeedsClient;
 import amqd.interop.harness.Product;
 import amqd.interop.harness.Wait;
 import amqd.interop.network.Network.Node;
@@ -16,6 +17,7 @@ import org.apache.activemq.command.ActiveMQQueue;
 import org.junit.jupiter.api.Test;
 
 /** Networks of amqd alone. MixedNetworkTest has those with Classic. */
+@NeedsClient(since = "5.1", because = "it drops the broker path of a message that it receives")
 class NetworkTest {
     @Test
     void pairs() throws Exception {
