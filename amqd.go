@@ -19,6 +19,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/network"
 )
 
@@ -58,11 +59,11 @@ func (s *signal) raise() { s.once.Do(func() { close(s.raised) }) }
 // Start starts a broker, which runs until Close is called or ctx ends. It
 // returns once the broker serves, or has found that it must wait for another
 // to give way, as a standby or a follower does; Ready tells which.
-func Start(ctx context.Context, config Config, options ...Option) (*Server, error) {
-	if err := config.Validate(); err != nil {
+func Start(ctx context.Context, settings Config, options ...Option) (*Server, error) {
+	if err := settings.Validate(); err != nil {
 		return nil, err
 	}
-	s := &Server{config: config.WithDefaults(), log: logrus.StandardLogger(), done: make(chan struct{})}
+	s := &Server{config: config.WithDefaults(settings), log: logrus.StandardLogger(), done: make(chan struct{})}
 	s.started.raised, s.ready.raised = make(chan struct{}), make(chan struct{})
 	for _, option := range options {
 		option(s)

@@ -31,7 +31,7 @@ func (b *bridges) start(ctx context.Context, t *term) {
 
 // loadConnectors reads the bridges' keys, which outlive terms and follow reloads.
 func (s *Server) loadConnectors() (err error) {
-	for _, plan := range s.config.Bridges() {
+	for _, plan := range config.Bridges(s.config) {
 		c := network.Connector{BridgePlan: plan}
 		if plan.TLS != nil {
 			keys, keysErr := auth.NewClientTLS(*plan.TLS)
@@ -40,7 +40,7 @@ func (s *Server) loadConnectors() (err error) {
 			}
 			c.Secure = func(peer config.Peer) (*tls.Config, error) { return keys.PeerConfig(peer), nil }
 			s.onReload(func(next Config) error {
-				for _, b := range next.Bridges() {
+				for _, b := range config.Bridges(next) {
 					if b.Name == plan.Name && b.TLS != nil {
 						return keys.Reload(*b.TLS)
 					}

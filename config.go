@@ -56,6 +56,29 @@ type (
 	WireFormat            = config.WireFormat
 )
 
+// The values of a Listener's Protocol.
+const (
+	ProtocolOpenWire  = config.ProtocolOpenWire
+	ProtocolSTOMP     = config.ProtocolSTOMP
+	ProtocolWebSocket = config.ProtocolWebSocket
+	ProtocolAuto      = config.ProtocolAuto
+	ProtocolHTTP      = config.ProtocolHTTP
+)
+
+// The values of a TLS's ClientAuth.
+const (
+	ClientAuthNone = config.ClientAuthNone
+	ClientAuthWant = config.ClientAuthWant
+	ClientAuthNeed = config.ClientAuthNeed
+)
+
+const (
+	// Unlimited lifts a Size or a Limit.
+	Unlimited = config.Unlimited
+	// Off keeps a listener shut, when given in place of its address.
+	Off = config.Off
+)
+
 // LoadConfig reads YAML files and activemq.xml files; a later one overrides an
 // earlier one. Its error lists every problem, each with its file and line.
 func LoadConfig(files ...string) (Config, error) {

@@ -59,7 +59,7 @@ func (m *management) attach(t *term, b *bridges) (detach func()) {
 	}
 	s := m.server
 	return m.node.Attach(view.Parts{
-		Broker: t.broker, Limits: s.config.BrokerOptions().Limits, Store: t.lease.Store, DataDir: s.config.Data,
+		Broker: t.broker, Limits: config.BrokerOptions(s.config).Limits, Store: t.lease.Store, DataDir: s.config.Data,
 		Listeners: s.ports.urls(), Advisories: t.advisories.Alarms, Bridges: b.describe,
 	})
 }

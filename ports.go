@@ -30,7 +30,7 @@ type ports struct {
 
 func newPorts(c Config, log logrus.FieldLogger) (*ports, error) {
 	p := &ports{
-		endpoints: c.Endpoints(),
+		endpoints: config.Endpoints(c),
 		keys:      map[string]*auth.ServerTLS{},
 		clients:   &server.Quota{Limit: c.Limits.Connections.Count()},
 		log:       log,
@@ -143,7 +143,7 @@ func (p *ports) url() (url string) {
 
 func (p *ports) reload(c Config) error {
 	var errs []error
-	for _, e := range slices.DeleteFunc(c.Endpoints(), func(e config.Endpoint) bool { return e.TLS == nil || p.keys[e.Name] == nil }) {
+	for _, e := range slices.DeleteFunc(config.Endpoints(c), func(e config.Endpoint) bool { return e.TLS == nil || p.keys[e.Name] == nil }) {
 		if err := p.keys[e.Name].Reload(*e.TLS); err != nil {
 			errs = append(errs, listenerError(e, err))
 		}

@@ -9,26 +9,26 @@ import (
 	"github.com/amqd/amqd/internal/config"
 )
 
-// Reload takes the users, permissions and certificates from config, without
+// Reload takes the users, permissions and certificates from next, without
 // dropping a client. Other settings need a restart, and the log names those that
 // differ. After an error the old ones stay.
-func (s *Server) Reload(config Config) error {
+func (s *Server) Reload(next Config) error {
 	// Reading every file first means that one bad file changes nothing at all.
-	if err := append(config.Check(), auth.Check(config)...).Err(); err != nil {
+	if err := append(config.Check(next), auth.Check(next)...).Err(); err != nil {
 		return err
 	}
-	config = config.WithDefaults()
+	next = config.WithDefaults(next)
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	// A file that is half written, or emptied by a failed deployment, is valid and guards nothing.
-	if guard := s.guardLostBy(config); guard != "" {
+	if guard := s.guardLostBy(next); guard != "" {
 		return fmt.Errorf("the new settings ask for no %s; if that is meant, restart the broker", guard)
 	}
 	var errs []error
 	for _, reload := range s.reloaders {
-		errs = append(errs, reload(config))
+		errs = append(errs, reload(next))
 	}
-	if changed := s.config.NeedRestart(config); len(changed) > 0 {
+	if changed := config.NeedRestart(s.config, next); len(changed) > 0 {
 		s.log.WithField("settings", strings.Join(changed, ", ")).Warn("some changes take effect only at a restart")
 	}
 	return errors.Join(errs...)
@@ -37,13 +37,13 @@ func (s *Server) Reload(config Config) error {
 // guardLostBy names a check that the broker makes and next would switch off, if there is one.
 func (s *Server) guardLostBy(next Config) string {
 	switch {
-	case auth.IsOpen(next.Security) && !s.realm.Open(), auth.IsOpen(next.HTTPSecurity()) && !auth.IsOpen(s.config.HTTPSecurity()):
+	case auth.IsOpen(next.Security) && !s.realm.Open(), auth.IsOpen(config.HTTPSecurity(next)) && !auth.IsOpen(config.HTTPSecurity(s.config)):
 		return "login at all"
 	case next.Security.Permissions == nil && s.realm.HasPermissions():
 		return "permissions"
 	}
-	for _, old := range s.config.Endpoints() {
-		for _, e := range next.Endpoints() {
+	for _, old := range config.Endpoints(s.config) {
+		for _, e := range config.Endpoints(next) {
 			switch {
 			case e.Name != old.Name || e.TLS == nil || old.TLS == nil:
 			case old.TLS.ClientAuth == config.ClientAuthNeed && e.TLS.ClientAuth != config.ClientAuthNeed:

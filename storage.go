@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/replica"
 	"github.com/amqd/amqd/internal/store"
 )
@@ -19,7 +19,7 @@ type storage interface {
 
 // A lease is the stores of one term.
 type lease struct {
-	broker.Storage
+	backstage.Storage
 	lost    <-chan struct{} // closed if the term must end; may be nil
 	release func() error    // called once the broker has closed
 }
@@ -71,7 +71,7 @@ func (d diskStorage) acquire(context.Context) (lease, error) {
 		return lease{}, errors.Join(err, durable.Close())
 	}
 	return lease{
-		Storage: broker.Storage{Store: durable, Spill: spill},
+		Storage: backstage.Storage{Store: durable, Spill: spill},
 		release: func() error { return errors.Join(spill.Close(), durable.Close()) },
 	}, nil
 }

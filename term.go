@@ -9,6 +9,7 @@ import (
 
 	"github.com/amqd/amqd/advisory"
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/release"
 	"github.com/amqd/amqd/internal/replica"
@@ -105,7 +106,7 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 		return err
 	}
 	management.listen(t)
-	if err := t.broker.Start(t.lease.Storage); err != nil {
+	if err := backstage.Start(t.broker, t.lease.Storage); err != nil {
 		return err
 	}
 	t.server = server.New(server.Options{Broker: t.broker, Realm: s.realm, Logger: s.log, Version: release.Version(), STOMP: stomp.Serve})
@@ -134,7 +135,7 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 }
 
 func (s *Server) build(t *term) (err error) {
-	opts := s.config.BrokerOptions()
+	opts := config.BrokerOptions(s.config)
 	opts.Logger, opts.Describe = s.log, s.describe
 	if t.broker, err = broker.New(opts); err != nil {
 		return err

@@ -27,7 +27,7 @@ func start(tb testing.TB) (*broker.Broker, *advisory.AdvisoryBroker) {
 	b, err := broker.New(broker.Options{})
 	check(tb, err)
 	a := advisory.New(b, advisory.Options{})
-	check(tb, b.Start(broker.Storage{}))
+	check(tb, b.Start())
 	tb.Cleanup(func() { check(tb, b.Close()) })
 	return b, a
 }

@@ -17,7 +17,7 @@ func TestRetainedMessagesNeverHoldProducersBack(t *testing.T) {
 	const limit = 64 << 10
 	for _, c := range []struct{ count, topics int }{{count: 1000, topics: 1}, {count: 1, topics: 200}} {
 		policy := broker.DefaultPolicy()
-		policy.Recovery.Count = c.count
+		policy.Retain.Count = c.count
 		r := newRig(t, broker.Options{
 			Limits: broker.Limits{Memory: limit, FailIfNoSpace: true},
 			Rules:  []broker.Rule{{Pattern: openwire.Topic(">"), Policy: policy}},

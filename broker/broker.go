@@ -24,6 +24,8 @@ import (
 	"github.com/puzpuzpuz/xsync/v3"
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/internal/backstage"
+	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/throttle"
 	"github.com/amqd/amqd/openwire"
@@ -36,7 +38,7 @@ type Broker struct {
 	rules     rules
 	routes    routes
 	listeners []Listener // fixed once started
-	storage   Storage
+	storage   backstage.Storage
 	scheduler *queue
 	firing    chan struct{} // a lock on the scheduler's jobs that may be held across a commit
 	nowhere   *destination  // takes the counts of messages whose topic does not exist
@@ -68,13 +70,9 @@ type Broker struct {
 	work    sync.WaitGroup
 }
 
-// Storage is where a broker keeps messages outside memory. The zero value keeps none.
-type Storage struct {
-	Store *store.Store
-	// Committer writes to Store; nil means Store itself.
-	Committer store.Committer
-	// Spill takes non-persistent backlog.
-	Spill *store.Store
+func init() {
+	backstage.Start = func(b any, storage backstage.Storage) error { return b.(*Broker).start(storage) }
+	backstage.Operator = func(b any) manage.Operator { return operator{b.(*Broker)} }
 }
 
 // New returns a broker that serves once Start has been called.
@@ -121,9 +119,11 @@ func (b *Broker) ID() openwire.BrokerID { return b.opts.ID }
 // Listen adds a listener. It must be called before Start.
 func (b *Broker) Listen(l Listener) { b.listeners = append(b.listeners, l) }
 
-// Start recovers what storage holds and creates the configured destinations.
-// Whether or not it succeeds, call Close before closing the stores.
-func (b *Broker) Start(storage Storage) error {
+// Start creates the configured destinations of a broker that keeps its messages
+// in memory. For one with a store, use package amqd.
+func (b *Broker) Start() error { return b.start(backstage.Storage{}) }
+
+func (b *Broker) start(storage backstage.Storage) error {
 	if storage.Store != nil && storage.Committer == nil {
 		storage.Committer = storage.Store
 	}

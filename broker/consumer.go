@@ -163,19 +163,6 @@ func (c *Consumer) halt() {
 	c.updateCreditLocked()
 }
 
-// Reconsider has the consumer look again at the messages that its Accept
-// function refused, because that may now answer otherwise.
-func (c *Consumer) Reconsider(t *Turn) {
-	for _, a := range c.attached() {
-		a.q.mu.Lock()
-		if !a.detached {
-			a.rewindLocked(0)
-			a.q.serveLocked(t, a)
-		}
-		a.q.mu.Unlock()
-	}
-}
-
 // SetPrefetch changes a consumer's prefetch, as a failover client does once it has caught up.
 func (c *Connection) SetPrefetch(id openwire.ConsumerID, prefetch int32) error {
 	return c.do(func(t *Turn) error {

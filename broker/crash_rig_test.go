@@ -11,6 +11,7 @@ import (
 	"github.com/sirupsen/logrus/hooks/test"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
@@ -59,7 +60,7 @@ func (r *crashRig) boot() error {
 	r.storage.Store = s
 	r.Broker, err = broker.New(r.opts)
 	r.check(err)
-	return r.Start(r.storage)
+	return backstage.Start(r.Broker, r.storage)
 }
 
 func (r *crashRig) shutDown() error {

@@ -100,7 +100,7 @@ func (b *Broker) deleteLocked(t *Turn, d *destination, info *openwire.Destinatio
 	if d.queue != nil {
 		d.queue.drop(t)
 	} else {
-		b.trimRetained(d, Recovery{}, 0)
+		b.trimRetained(d, Retain{}, 0)
 	}
 	if d.record != 0 {
 		var batch store.Batch

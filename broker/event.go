@@ -94,7 +94,7 @@ type SlowRule string
 const (
 	SlowByRate     SlowRule = "rate"     // it acknowledges below SlowRate.Threshold
 	SlowByPrefetch SlowRule = "prefetch" // its window is full and messages wait
-	SlowBySilence  SlowRule = "ack"      // it holds messages beyond SlowAbort.MaxTimeSinceAck
+	SlowBySilence  SlowRule = "ack"      // it holds messages beyond AbortSlow.MaxTimeSinceAck
 )
 
 // SlowConsumerEvent reports the start of an episode of slowness, or its end.

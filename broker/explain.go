@@ -39,8 +39,8 @@ func (o operator) Examine(ctx context.Context, name openwire.Destination) (manag
 		return manage.Facts{}, err
 	}
 	f := manage.Facts{Queue: name.Name, RedistributionDelay: q.policy.RedistributionDelay}
-	moves := o.Redistribution(name)
-	f.RedistributionDue, f.Unconfirmed = moves.Due, moves.Moving
+	moves := q.moves()
+	f.RedistributionDue, f.Unconfirmed = moves.due, moves.unconfirmed
 	if rule := q.policy.SlowRate; rule != nil {
 		f.SlowThreshold = rule.Threshold
 	}

@@ -147,7 +147,7 @@ func TestExplainFindsEachCauseAndNoOther(t *testing.T) {
 				r := newRig(t, opts, nil)
 				c.arrange(r.connect())
 				synctest.Wait()
-				facts, err := r.Operator().Examine(t.Context(), inbound)
+				facts, err := r.operator().Examine(t.Context(), inbound)
 				r.check(err)
 
 				e := explain.Of(facts, true)
@@ -171,7 +171,7 @@ func TestExplainAdmitsWhatItHasNotSeen(t *testing.T) {
 	p.consumeIn(1, "n < 0")
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	facts, err := r.Operator().Examine(ended, inbound)
+	facts, err := r.operator().Examine(ended, inbound)
 	r.check(err)
 	if got := explain.Of(facts, false).Findings[0]; !strings.Contains(got.Text, "256 of the first 256") || strings.Contains(fmt.Sprint(got), "odd") {
 		t.Errorf("got %+v", got)

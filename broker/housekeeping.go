@@ -16,7 +16,7 @@ type idleness struct {
 func (b *Broker) startHousekeeping() {
 	shortest := b.opts.AbandonedSubscriptionTimeout
 	for _, r := range b.opts.Rules {
-		for _, d := range []time.Duration{r.Policy.RemoveWhenIdle, r.Policy.Recovery.Age} {
+		for _, d := range []time.Duration{r.Policy.RemoveWhenIdle, r.Policy.Retain.Age} {
 			if d > 0 && (shortest == 0 || d < shortest) {
 				shortest = d
 			}
@@ -61,7 +61,7 @@ func (b *Broker) removeAbandoned(t *Turn) {
 // tidy lets go of a topic's old messages, and removes a destination that has been idle for long enough.
 func (b *Broker) tidy(t *Turn, d *destination) {
 	if d.queue == nil && d.retains() {
-		b.trimRetained(d, d.policy.Recovery, t.now())
+		b.trimRetained(d, d.policy.Retain, t.now())
 	}
 	if d.policy.RemoveWhenIdle == 0 || d.permanent.Load() || d.name.IsTemporary() {
 		return

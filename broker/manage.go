@@ -10,9 +10,7 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// Operator returns what amqd's own management uses. Its type is internal, and may change.
-func (b *Broker) Operator() manage.Operator { return operator{b} }
-
+// An operator is the broker as a manage.Operator.
 type operator struct{ *Broker }
 
 // do runs f as work that Close waits for, since an operator has no connection

@@ -43,7 +43,7 @@ func (r *rig) where(text string) manage.Selection {
 }
 
 func (r *rig) contents(queue openwire.Destination) (all []*openwire.Message) {
-	err := r.Operator().Browse(context.Background(), queue, manage.Selection{}, 0, func(f manage.Found) bool {
+	err := r.operator().Browse(context.Background(), queue, manage.Selection{}, 0, func(f manage.Found) bool {
 		all = append(all, f.Message)
 		return true
 	})
@@ -78,7 +78,7 @@ func (r *rig) wantContents(queue openwire.Destination, want []int) {
 func (r *rig) wantOutcome(order manage.Order, done, inFlight, stranded int64) {
 	r.tb.Helper()
 	var p manage.Progress
-	r.check(r.Operator().Apply(context.Background(), order, &p))
+	r.check(r.operator().Apply(context.Background(), order, &p))
 	if got, want := [...]int64{p.Done.Load(), p.InFlight.Load(), p.Stranded.Load()}, [...]int64{done, inFlight, stranded}; got != want {
 		r.tb.Fatalf("%s: done, in flight and stranded are %v, want %v", order.Action, got, want)
 	}
@@ -112,7 +112,7 @@ func TestOrdersReachTheWholeQueue(t *testing.T) {
 func TestOrdersReachSpilledMessages(t *testing.T) {
 	r := newRig(t, ruled(inbound, func(p *broker.Policy) { p.MemoryLimit = 16 << 10 }), storetest.NewDisk())
 	r.connect().stock(inbound, 100, func(_ int, m *openwire.Message) { m.Persistent = false })
-	if held := r.Operator().Space(); len(held) != 1 || held[0].SpillBytes == 0 {
+	if held := r.operator().Space(); len(held) != 1 || held[0].SpillBytes == 0 {
 		t.Fatalf("the space is held by %+v", held)
 	}
 	r.wantOutcome(manage.Order{Action: manage.Move, Queue: inbound, To: outbound}, 100, 0, 0)
@@ -126,7 +126,7 @@ func TestMoveLosesNothingToAFailingDisk(t *testing.T) {
 		r.connect().stock(inbound, 20)
 		r.disk.FailFrom(r.disk.Steps() + step)
 		var progress manage.Progress
-		err := r.Operator().Apply(t.Context(), manage.Order{Action: manage.Move, Queue: inbound, To: outbound}, &progress)
+		err := r.operator().Apply(t.Context(), manage.Order{Action: manage.Move, Queue: inbound, To: outbound}, &progress)
 		survivor := r.disk.LosePower(uint64(step))
 		r.peers[0].drop()
 		_, _, _ = r.Close(), r.storage.Spill.Close(), r.storage.Store.Close() // they report the failure
@@ -154,7 +154,7 @@ func TestMoveBesideAConsumerDeliversEachOnce(t *testing.T) {
 	id := p.subscribe(openwire.ConsumerInfo{Destination: inbound, PrefetchSize: 10})
 	moved := make(chan error)
 	go func() {
-		moved <- r.Operator().Apply(t.Context(), manage.Order{Action: manage.Move, Queue: inbound, To: outbound}, new(manage.Progress))
+		moved <- r.operator().Apply(t.Context(), manage.Order{Action: manage.Move, Queue: inbound, To: outbound}, new(manage.Progress))
 	}()
 	var consumed []*openwire.Message
 	for r.queue(inbound.Name).Size > 0 {
@@ -182,7 +182,7 @@ func TestOrdersLeaveWhatTheyCannotPlace(t *testing.T) {
 	r.wantContents(inbound, series(0, 10, 1))
 
 	var progress manage.Progress
-	err := r.Operator().Apply(t.Context(), manage.Order{Action: manage.Move, Queue: inbound, To: outbound}, &progress)
+	err := r.operator().Apply(t.Context(), manage.Order{Action: manage.Move, Queue: inbound, To: outbound}, &progress)
 	done := int(progress.Done.Load())
 	if !errors.Is(err, broker.ErrNoSpace) || done == 0 {
 		t.Fatalf("moved %d to a small queue, with the error %v", done, err)
@@ -191,7 +191,7 @@ func TestOrdersLeaveWhatTheyCannotPlace(t *testing.T) {
 	r.wantContents(inbound, append([]int{0, 1}, series(2+done, 10, 1)...))
 
 	for _, to := range []openwire.Destination{inbound, openwire.Queue("a.*"), openwire.Queue("a,b"), openwire.Topic("ActiveMQ.Advisory.Queue"), {}} {
-		if err := r.Operator().Apply(t.Context(), manage.Order{Action: manage.Move, Queue: inbound, To: to}, &progress); !errors.Is(err, manage.ErrInvalid) {
+		if err := r.operator().Apply(t.Context(), manage.Order{Action: manage.Move, Queue: inbound, To: to}, &progress); !errors.Is(err, manage.ErrInvalid) {
 			t.Errorf("a move to %q gave %v", to, err)
 		}
 	}
@@ -211,7 +211,7 @@ func TestPositionChoosesOneMessage(t *testing.T) {
 	r := newRig(t, ruled(inbound, func(p *broker.Policy) { p.Prioritized = true }), storetest.NewDisk())
 	r.connect().stock(inbound, depth, func(n int, m *openwire.Message) { m.Priority = uint8(n % 2 * 9) })
 	var at []manage.Position
-	r.check(r.Operator().Browse(t.Context(), inbound, manage.Selection{}, 0, func(f manage.Found) bool {
+	r.check(r.operator().Browse(t.Context(), inbound, manage.Selection{}, 0, func(f manage.Found) bool {
 		at = append(at, f.Position)
 		return true
 	}))
@@ -259,7 +259,7 @@ func TestBrowseResumesInDeliveryOrder(t *testing.T) {
 	var got []*openwire.Message
 	for after, before := manage.Position(0), -1; len(got) > before; {
 		before = len(got)
-		r.check(r.Operator().Browse(t.Context(), inbound, manage.Selection{}, after, func(f manage.Found) bool {
+		r.check(r.operator().Browse(t.Context(), inbound, manage.Selection{}, after, func(f manage.Found) bool {
 			got, after = append(got, f.Message), f.Position
 			return len(got)%150 != 0
 		}))
@@ -272,7 +272,7 @@ func TestBrowseResumesInDeliveryOrder(t *testing.T) {
 func TestOperatorOfAClosedBroker(t *testing.T) {
 	r := newRig(t, broker.Options{Destinations: []openwire.Destination{inbound}}, nil)
 	r.stop()
-	if err := r.Operator().Apply(t.Context(), manage.Order{Action: manage.Purge, Queue: inbound}, new(manage.Progress)); !errors.Is(err, manage.ErrUnavailable) {
+	if err := r.operator().Apply(t.Context(), manage.Order{Action: manage.Purge, Queue: inbound}, new(manage.Progress)); !errors.Is(err, manage.ErrUnavailable) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -45,13 +45,13 @@ type Policy struct {
 	// DetectDuplicates drops a send that repeats a recent one.
 	DetectDuplicates bool
 
-	Recovery          Recovery
+	Retain            Retain
 	AlwaysRetroactive bool
 	// RemoveWhenIdle deletes the destination once it has been empty and unused this long. Zero keeps it.
 	RemoveWhenIdle time.Duration
 
 	SlowRate     *SlowRate
-	SlowAbort    *SlowAbort
+	AbortSlow    *AbortSlow
 	PendingLimit *PendingLimit
 	Advisories   Advisories
 
@@ -118,8 +118,8 @@ type Redelivery struct {
 	Discard         bool          // drop the message after the last retry
 }
 
-// Recovery says what a topic retains for retroactive consumers. The zero value retains nothing.
-type Recovery struct {
+// Retain says what a topic retains for retroactive consumers. The zero value retains nothing.
+type Retain struct {
 	Count int           // the newest so many; 1 is the last image
 	Age   time.Duration // those younger than this
 	Bytes int64         // the newest that fit
@@ -133,8 +133,8 @@ type SlowRate struct {
 	Repeat      bool // report at every check, not once an episode
 }
 
-// SlowAbort closes consumers that stay slow, by one of Classic's two strategies.
-type SlowAbort struct {
+// AbortSlow closes consumers that stay slow, by one of Classic's two strategies.
+type AbortSlow struct {
 	CheckPeriod time.Duration
 	MaxDuration time.Duration // zero is off
 	MaxCount    int           // zero is off

@@ -285,41 +285,32 @@ func (r *redistribution) isNearest(d *demand, m *openwire.Message) bool {
 	})
 }
 
-// RedistributionStats is a queue's dealings with other brokers at one moment.
-type RedistributionStats struct {
-	// Demand counts the bridges' consumers, and Moving the messages that their peers have yet to confirm.
-	Demand, Moving int
-	// Due is when a delay that is running ends, and waiting messages may move. It is zero if none is.
-	Due time.Time
+// moves is a queue's dealings with other brokers at one moment.
+type moves struct {
+	unconfirmed int       // messages that peers have yet to answer for
+	due         time.Time // when a delay that is running ends, if one is
 }
 
-// Redistribution returns the state of one queue's moves to other brokers.
-func (b *Broker) Redistribution(name openwire.Destination) (s RedistributionStats) {
-	d, ok := b.destinations.Load(name)
-	if !ok || d.queue == nil {
-		return s
-	}
-	q := d.queue
+func (q *queue) moves() (s moves) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	r := q.redistribution
 	if r == nil {
 		return s
 	}
-	s.Demand = len(r.bridges)
 	for _, l := range r.legs {
-		s.Moving += l.count
+		s.unconfirmed += l.count
 	}
 	all := r.claims[""]
 	switch {
 	case q.waiting == 0 || q.policy.RedistributionDelay == nil && r.recheck.IsZero():
 	case all != nil && all.consumers == 0:
-		s.Due = all.lapses
+		s.due = all.lapses
 	case all != nil:
 	case r.lapsing.Len() > 0 && (r.recheck.IsZero() || r.lapsing.Front().Value.(*claim).lapses.Before(r.recheck)):
-		s.Due = r.lapsing.Front().Value.(*claim).lapses
+		s.due = r.lapsing.Front().Value.(*claim).lapses
 	default:
-		s.Due = r.recheck
+		s.due = r.recheck
 	}
 	return s
 }

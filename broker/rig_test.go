@@ -9,6 +9,8 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/backstage"
+	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
@@ -20,7 +22,7 @@ type rig struct {
 	tb      testing.TB
 	opts    broker.Options
 	disk    *storetest.Disk
-	storage broker.Storage
+	storage backstage.Storage
 	peers   []*peer
 }
 
@@ -52,7 +54,7 @@ func (r *rig) start() {
 	}
 	r.Broker, err = broker.New(r.opts)
 	r.check(err)
-	r.check(r.Start(r.storage))
+	r.check(backstage.Start(r.Broker, r.storage))
 }
 
 func (r *rig) stop() {
@@ -165,3 +167,5 @@ func (p *peer) drop() {
 	p.Close(broker.UnknownDelivered)
 	p.turn.Flush()
 }
+
+func (r *rig) operator() manage.Operator { return backstage.Operator(r.Broker) }

@@ -35,7 +35,7 @@ type rules struct {
 func newRules(list []Rule) rules {
 	r := rules{fallback: new(DefaultPolicy())}
 	for i, each := range list {
-		r.retention = r.retention || each.Policy.Recovery != Recovery{}
+		r.retention = r.retention || each.Policy.Retain != Retain{}
 		for _, pattern := range each.Pattern.Members() {
 			r.tries.of(pattern).Add(pattern.Name, rule{pattern.Name, i, &each.Policy})
 		}

@@ -37,7 +37,7 @@ type slowState struct {
 // for their peer's reasons, and an advisory subscriber would hear of itself.
 func (q *queue) watchLocked(a *attachment) {
 	p := q.policy
-	if p.SlowRate == nil && p.SlowAbort == nil && !p.Advisories.SlowConsumer {
+	if p.SlowRate == nil && p.AbortSlow == nil && !p.Advisories.SlowConsumer {
 		return
 	}
 	if q.sub != nil && slices.ContainsFunc(q.sub.topics, func(topic openwire.Destination) bool {
@@ -45,7 +45,7 @@ func (q *queue) watchLocked(a *attachment) {
 	}) {
 		return
 	}
-	if a.c.isBridge() && (p.SlowAbort == nil || !p.SlowAbort.IncludeBridges) {
+	if a.c.isBridge() && (p.AbortSlow == nil || !p.AbortSlow.IncludeBridges) {
 		return
 	}
 	now := time.Now()
@@ -54,8 +54,8 @@ func (q *queue) watchLocked(a *attachment) {
 		q.slowTimers.checked, q.slowTimers.arrivals = now, q.enqueued
 		q.slowTimers.rate = q.b.after(p.SlowRate.CheckPeriod, q.checkRates)
 	}
-	if p.SlowAbort != nil && q.slowTimers.abort == nil {
-		q.slowTimers.abort = q.b.after(p.SlowAbort.CheckPeriod, q.checkAborts)
+	if p.AbortSlow != nil && q.slowTimers.abort == nil {
+		q.slowTimers.abort = q.b.after(p.AbortSlow.CheckPeriod, q.checkAborts)
 	}
 }
 

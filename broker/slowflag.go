@@ -17,7 +17,7 @@ func (a *attachment) windowFullLocked(t *Turn) {
 	if a.slow.flag != "" || prefetch == 0 || a.c.credit.Load() > 0 || a.c.isHalted() {
 		return
 	}
-	abort := q.policy.SlowAbort
+	abort := q.policy.AbortSlow
 	switch {
 	case abort == nil && !q.policy.Advisories.SlowConsumer:
 	case q.sub == nil && abort != nil && abort.MaxTimeSinceAck > 0:
@@ -50,7 +50,7 @@ func (a *attachment) flagLocked(t *Turn, rule SlowRule) {
 // checkAborts closes the consumers that have been slow for too long, and
 // without any progress.
 func (q *queue) checkAborts(t *Turn) {
-	rule := q.policy.SlowAbort
+	rule := q.policy.AbortSlow
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if !q.rearmLocked(&q.slowTimers.abort, rule.CheckPeriod) {
@@ -83,7 +83,7 @@ func (q *queue) checkAborts(t *Turn) {
 }
 
 func (a *attachment) stalledLocked(t *Turn, r reading) bool {
-	s, limit := a.slow, a.q.policy.SlowAbort.MaxTimeSinceAck
+	s, limit := a.slow, a.q.policy.AbortSlow.MaxTimeSinceAck
 	moved := r.progress != s.progress
 	s.progress = r.progress
 	if limit == 0 { // as in Classic, this strategy spares queue consumers

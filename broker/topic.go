@@ -35,21 +35,21 @@ func (b *Broker) subscriptions(t *Turn, d *destination, m *openwire.Message) []*
 		tp.retained = append(tp.retained, m)
 		tp.retainedBytes += int64(m.Size())
 		b.usage.bytes[inMemory].Add(int64(m.Size()))
-		b.trimRetainedLocked(d, d.policy.Recovery, t.now())
+		b.trimRetainedLocked(d, d.policy.Retain, t.now())
 	}
 	return tp.subscriptions
 }
 
-func (d *destination) retains() bool { return d.policy.Recovery != Recovery{} }
+func (d *destination) retains() bool { return d.policy.Retain != Retain{} }
 
-func (b *Broker) trimRetainedLocked(d *destination, keep Recovery, now int64) {
+func (b *Broker) trimRetainedLocked(d *destination, keep Retain, now int64) {
 	tp := &d.topic
 	for len(tp.retained) > 0 {
 		m, n := tp.retained[0], len(tp.retained)
 		tooMany := keep.Count > 0 && n > keep.Count || n > b.affordable(keep)
 		tooLarge := n > 1 && tp.retainedBytes > min(cmp.Or(keep.Bytes, maxRetainedBytes), maxRetainedBytes)
 		tooOld := keep.Age > 0 && time.Duration(now-m.BrokerInTime)*time.Millisecond > keep.Age
-		if !tooMany && !tooLarge && !tooOld && keep != (Recovery{}) {
+		if !tooMany && !tooLarge && !tooOld && keep != (Retain{}) {
 			return
 		}
 		tp.retained[0], tp.retained = nil, tp.retained[1:]
@@ -60,7 +60,7 @@ func (b *Broker) trimRetainedLocked(d *destination, keep Recovery, now int64) {
 
 // affordable returns how many messages a topic may retain with the memory that
 // is left. Retained messages must never be what holds producers back.
-func (b *Broker) affordable(keep Recovery) int {
+func (b *Broker) affordable(keep Retain) int {
 	switch used, limit := b.usage.bytes[inMemory].Load(), b.opts.Limits.Memory; {
 	case over(used, limit):
 		return 0
@@ -72,7 +72,7 @@ func (b *Broker) affordable(keep Recovery) int {
 	return math.MaxInt
 }
 
-func (b *Broker) trimRetained(d *destination, keep Recovery, now int64) {
+func (b *Broker) trimRetained(d *destination, keep Retain, now int64) {
 	d.topic.mu.Lock()
 	defer d.topic.mu.Unlock()
 	b.trimRetainedLocked(d, keep, now)
@@ -93,7 +93,7 @@ func (b *Broker) listen(t *Turn, q *queue, retroactive bool) {
 	for _, d := range slices.Compact(sources) {
 		d.topic.mu.Lock()
 		defer d.topic.mu.Unlock()
-		b.trimRetainedLocked(d, d.policy.Recovery, t.now())
+		b.trimRetainedLocked(d, d.policy.Retain, t.now())
 		for _, m := range d.topic.retained {
 			if !t.expired(m) && q.sub.filter.Load().wants(b, m) {
 				q.enqueue(t, newEntry(q, d, m), confirmed)

@@ -50,7 +50,7 @@ type Server struct {
 
 // New returns a server that admits whom the settings say.
 func New(node *view.Node, settings config.Config) (*Server, error) {
-	realm, err := auth.NewRealm(settings.HTTPSecurity(), node.Logger)
+	realm, err := auth.NewRealm(config.HTTPSecurity(settings), node.Logger)
 	if err != nil {
 		return nil, fmt.Errorf("the HTTP port's logins: %w", err)
 	}
@@ -67,7 +67,7 @@ func New(node *view.Node, settings config.Config) (*Server, error) {
 
 // Reload applies new logins and rules. After an error nothing has changed.
 func (s *Server) Reload(settings config.Config) error {
-	if err := s.realm.Reload(settings.HTTPSecurity()); err != nil {
+	if err := s.realm.Reload(config.HTTPSecurity(settings)); err != nil {
 		return fmt.Errorf("the HTTP port's logins: %w", err)
 	}
 	s.rules.Store(newRules(settings))

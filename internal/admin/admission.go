@@ -27,7 +27,7 @@ type rules struct {
 }
 
 func newRules(c config.Config) *rules {
-	c = c.WithDefaults()
+	c = config.WithDefaults(c)
 	r := &rules{
 		hosts: []string{"localhost", "*.localhost"}, adminGroups: c.HTTP.AdminGroups,
 		remote: c.HTTP.AllowRemoteWithoutLogin, pprof: c.HTTP.Pprof, guardsMessages: c.Security.Permissions != nil,
@@ -36,7 +36,7 @@ func newRules(c config.Config) *rules {
 	if own, err := os.Hostname(); err == nil {
 		names = append(names, own)
 	}
-	for _, e := range c.Endpoints() {
+	for _, e := range config.Endpoints(c) {
 		if e.Protocol == config.ProtocolHTTP {
 			names = append(names, e.Address)
 		}

@@ -13,7 +13,7 @@ func Check(c config.Config) config.Report {
 	k := checker{config: c}
 	_, err := newPolicy(c.Security)
 	k.add(err, "security")
-	for _, e := range c.Endpoints() {
+	for _, e := range config.Endpoints(c) {
 		if e.Protocol == config.ProtocolHTTP {
 			// The broker's own logins are HTTP's too, and have been read above.
 			_, err := newLogins(config.Security{Users: c.HTTP.Users, JAAS: c.HTTP.JAAS})
@@ -24,7 +24,7 @@ func Check(c config.Config) config.Report {
 			k.add(err, e.Path+".tls", "tls")
 		}
 	}
-	for _, b := range c.Bridges() {
+	for _, b := range config.Bridges(c) {
 		if b.TLS != nil {
 			_, err := loadTLS(*b.TLS, true)
 			k.add(err, b.Path+".tls", "tls")
@@ -51,7 +51,7 @@ func (k *checker) add(err error, groups ...string) {
 				paths[i] += "." + p.setting
 			}
 		}
-		finding := config.Finding{Source: k.config.Source(paths...), Level: config.Error, Message: problem.Error()}
+		finding := config.Finding{Source: config.SourceOf(k.config, paths...), Level: config.Error, Message: problem.Error()}
 		if !slices.Contains(k.report, finding) { // listeners share their keys
 			k.report = append(k.report, finding)
 		}

@@ -35,9 +35,9 @@ func (c *checkCommand) Run(term *terminal) error {
 // checkDataDirectory finds a file that stands where the store needs a directory. Whether
 // it may be written is left to the start, since another user may be running the check.
 func checkDataDirectory(c config.Config) (report config.Report) {
-	for path := c.WithDefaults().Data; !c.Memory && path != filepath.Dir(path); path = filepath.Dir(path) {
+	for path := config.WithDefaults(c).Data; !c.Memory && path != filepath.Dir(path); path = filepath.Dir(path) {
 		if info, err := os.Stat(path); err == nil && !info.IsDir() {
-			report.Add(config.Error, c.Source("data"), "%s is a file, and the store needs a directory there", path)
+			report.Add(config.Error, config.SourceOf(c, "data"), "%s is a file, and the store needs a directory there", path)
 		}
 	}
 	return report

@@ -19,7 +19,7 @@ func (c *configCommand) Run(term *terminal) error {
 	if err := report.Err(); err != nil {
 		return err
 	}
-	text, err := settings.YAML()
+	text, err := config.YAML(settings)
 	if err != nil {
 		return err
 	}

@@ -65,7 +65,7 @@ type BridgePlan struct {
 	Included, Excluded, StaticallyIncluded, DurableTopics []openwire.Destination
 	// Origin says what named it, as "amqd.yaml:3".
 	Origin string
-	// Path is that of its settings, for Config.Source.
+	// Path is that of its settings, for SourceOf.
 	Path string
 }
 
@@ -102,8 +102,8 @@ type Redial struct {
 }
 
 // Bridges returns the bridges to run, given a Config that passes Validate.
-func (c Config) Bridges() []BridgePlan {
-	return c.WithDefaults().bridges(&checker{config: c})
+func Bridges(c Config) []BridgePlan {
+	return WithDefaults(c).bridges(&checker{config: c})
 }
 
 func (c Config) bridges(check *checker) []BridgePlan {
@@ -116,7 +116,7 @@ func (c Config) bridges(check *checker) []BridgePlan {
 			Excluded:           check.destinations(path+".exclude", b.Exclude),
 			StaticallyIncluded: check.destinations(path+".static", b.Static),
 			DurableTopics:      check.destinations(path+".durable", b.Durable),
-			Origin:             c.Source(path).String(),
+			Origin:             SourceOf(c, path).String(),
 			Path:               path,
 		}
 		if plan.Name == "" {

@@ -13,7 +13,7 @@ var reloadable = regexp.MustCompile(`^(security|tls|waive|http\.(users|jaas))\b|
 
 // NeedRestart returns the paths of the settings in which next differs from c,
 // but for users, permissions and certificates.
-func (c Config) NeedRestart(next Config) []string {
+func NeedRestart(c, next Config) []string {
 	before, after := c.fixedValues(), next.fixedValues()
 	changed := map[string]bool{}
 	for _, values := range []map[string]any{before, after} {
@@ -38,7 +38,7 @@ func (c Config) NeedRestart(next Config) []string {
 // groups its length, and for an optional group whether it is there.
 func (c Config) fixedValues() map[string]any {
 	values := map[string]any{}
-	walk(reflect.ValueOf(c.WithDefaults()), "", func(path string, f field) {
+	walk(reflect.ValueOf(WithDefaults(c)), "", func(path string, f field) {
 		switch v := reflect.Indirect(f.value); {
 		case reloadable.MatchString(path), f.value.IsZero():
 		case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Struct:

@@ -13,6 +13,6 @@ tls: {key_store: b}
 security: {users: [{name: ann, password: x}]}
 http: {users: [{name: bob, password: y}]}
 listeners: [{address: 'localhost:1', tls: {client_auth: need}}, {address: 'localhost:3', tls: true}]`)
-	equal(t, "same", before.NeedRestart(before), nil)
-	equal(t, "changed", before.NeedRestart(after), []string{"destinations", "listeners[1].address", "listeners[1].tls", "mirror", "name"})
+	equal(t, "same", NeedRestart(before, before), nil)
+	equal(t, "changed", NeedRestart(before, after), []string{"destinations", "listeners[1].address", "listeners[1].tls", "mirror", "name"})
 }

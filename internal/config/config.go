@@ -17,6 +17,9 @@ import (
 
 // Config is every setting, in the shape of the YAML file. The zero value of
 // each field means its default, so the zero Config is a working broker.
+//
+// Package amqd exports it and its parts, and with them each exported method. So
+// what only amqd derives from a Config is a function here, as Endpoints is.
 type Config struct {
 	Name   string `yaml:"name" default:"localhost"`
 	ID     string `yaml:"id"` // generated if empty

@@ -57,7 +57,7 @@ func equal[T any](t *testing.T, what string, got, want T) {
 // sameSettings compares effective settings, wherever they were written.
 func sameSettings(t *testing.T, got, want Config) {
 	t.Helper()
-	got, want = got.WithDefaults(), want.WithDefaults()
+	got, want = WithDefaults(got), WithDefaults(want)
 	got.sources, got.unread, want.sources, want.unread = nil, nil, nil, nil
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got:\n%s\nwant:\n%s", printed(t, got), printed(t, want))
@@ -66,7 +66,7 @@ func sameSettings(t *testing.T, got, want Config) {
 
 func printed(t *testing.T, c Config) string {
 	t.Helper()
-	text, err := c.YAML()
+	text, err := YAML(c)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,7 +88,7 @@ func wantFindings(t *testing.T, got Report, want ...string) {
 }
 
 func addresses(c Config) (all []string) {
-	for _, e := range c.Endpoints() {
+	for _, e := range Endpoints(c) {
 		all = append(all, e.Name+" "+e.Address)
 	}
 	return all

@@ -90,7 +90,7 @@ type Endpoint struct {
 	Listener
 	// Origin says what named it, as "amqd.yaml:3" or "--openwire". It is empty for a default.
 	Origin string
-	// Path is that of its settings, for Config.Source.
+	// Path is that of its settings, for SourceOf.
 	Path string
 }
 
@@ -102,8 +102,8 @@ func (e Endpoint) addressPath() string {
 }
 
 // Endpoints returns the ports to open.
-func (c Config) Endpoints() []Endpoint {
-	c = c.WithDefaults()
+func Endpoints(c Config) []Endpoint {
+	c = WithDefaults(c)
 	var all []Endpoint
 	for _, short := range c.Listen.each() {
 		if address := *short.address; isOpen(address) {
@@ -125,7 +125,7 @@ func (c Config) Endpoints() []Endpoint {
 				e.Name += "-" + strconv.Itoa(n)
 			}
 		}
-		e.Origin = c.Source(e.addressPath()).String()
+		e.Origin = SourceOf(c, e.addressPath()).String()
 		if e.Protocol == ProtocolWebSocket && e.AllowedOrigins == nil {
 			e.AllowedOrigins = c.AllowedOrigins
 		}
@@ -138,7 +138,7 @@ func (c Config) Endpoints() []Endpoint {
 
 // HTTPSecurity returns the logins of the HTTP port: the broker's own, and those
 // of HTTP. Anonymous access and permissions on destinations do not apply there.
-func (c Config) HTTPSecurity() Security {
+func HTTPSecurity(c Config) Security {
 	users := slices.Clone(c.HTTP.Users)
 	for _, u := range c.Security.Users {
 		if !slices.ContainsFunc(c.HTTP.Users, func(h User) bool { return h.Name == u.Name }) {

@@ -68,7 +68,7 @@ func Load(in Inputs) (Config, Report) {
 	l.flags(in.Flags)
 
 	c := decode(l.root, &l.report)
-	report := append(l.report, c.Check()...)
+	report := append(l.report, Check(c)...)
 	for _, check := range in.Checks {
 		report = append(report, check(c)...)
 	}

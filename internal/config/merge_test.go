@@ -50,7 +50,7 @@ func TestWhichListenersOpen(t *testing.T) {
 
 func TestMovedListenerKeepsItsOptions(t *testing.T) {
 	write(t, "f", threePorts)
-	moved := mustLoad(t, Inputs{Files: []string{"f"}, Flags: []Flag{{"--openwire", "listen.openwire", "127.0.0.1:9"}}}).Endpoints()[1]
+	moved := Endpoints(mustLoad(t, Inputs{Files: []string{"f"}, Flags: []Flag{{"--openwire", "listen.openwire", "127.0.0.1:9"}}}))[1]
 	equal(t, "limit", moved.MaxConnections, 7)
 	equal(t, "origin", moved.Origin, "--openwire")
 }
@@ -79,7 +79,7 @@ func TestImageVariablesGiveLogins(t *testing.T) {
 		"ACTIVEMQ_CONNECTION_USER=app", "ACTIVEMQ_CONNECTION_PASSWORD=new", "ACTIVEMQ_WEB_USER=ops", "ACTIVEMQ_WEB_PASSWORD=pw")
 	app := User{Name: "app", Password: "new", Groups: []string{"shop"}}
 	equal(t, "clients", c.Security.Users, []User{app})
-	equal(t, "console", c.HTTPSecurity().Users, []User{{Name: "ops", Password: "pw", Groups: []string{"admins"}}, app})
+	equal(t, "console", HTTPSecurity(c).Users, []User{{Name: "ops", Password: "pw", Groups: []string{"admins"}}, app})
 
 	_, report := Load(Inputs{Env: []string{"ACTIVEMQ_CONNECTION_USER=app"}})
 	wantFindings(t, report, "error: has no password; set ACTIVEMQ_CONNECTION_PASSWORD")
@@ -87,18 +87,18 @@ func TestImageVariablesGiveLogins(t *testing.T) {
 
 func TestOpenPortWithoutLoginIsWarnedOf(t *testing.T) {
 	c := Config{Listen: Listen{OpenWire: "0.0.0.0:1", STOMP: "localhost:2", HTTP: ":3"}}
-	wantFindings(t, c.Check(), "listen.openwire: 0.0.0.0:1 is open to other machines", "listen.http: :3 will serve only this machine")
+	wantFindings(t, Check(c), "listen.openwire: 0.0.0.0:1 is open to other machines", "listen.http: :3 will serve only this machine")
 	c.Security.Users = []User{{Name: "a", Password: "b"}}
-	wantFindings(t, c.Check())
+	wantFindings(t, Check(c))
 	c.Security.Anonymous = &Anonymous{}
-	wantFindings(t, c.Check(), "listen.openwire: 0.0.0.0:1 is open to other machines, and anonymous clients may do anything")
+	wantFindings(t, Check(c), "listen.openwire: 0.0.0.0:1 is open to other machines, and anonymous clients may do anything")
 }
 
 func TestClientCertificatesWithoutATrustStoreAreWarnedOf(t *testing.T) {
 	c := Config{Listeners: []Listener{{Address: "localhost:1", TLS: &TLS{KeyStore: "keys", ClientAuth: ClientAuthNeed}}}}
-	wantFindings(t, c.Check(), "listeners[0].tls: has no trust store")
+	wantFindings(t, Check(c), "listeners[0].tls: has no trust store")
 	c.TLS = &TLS{TrustStore: "trusted"}
-	wantFindings(t, c.Check())
+	wantFindings(t, Check(c))
 }
 
 func TestOriginsReachWebSocketListenersFromXML(t *testing.T) {
@@ -110,5 +110,5 @@ func TestOriginsReachWebSocketListenersFromXML(t *testing.T) {
 	wantFindings(t, report.At(Warning))
 	c, report := Load(Inputs{Files: []string{"xml", "origins"}})
 	wantFindings(t, report.At(Warning))
-	equal(t, "origins", c.Endpoints()[0].AllowedOrigins, []string{"shop.example.com"})
+	equal(t, "origins", Endpoints(c)[0].AllowedOrigins, []string{"shop.example.com"})
 }

@@ -10,8 +10,8 @@ import (
 
 // BrokerOptions returns what the broker takes, but for its Logger, given a
 // Config that passes Validate.
-func (c Config) BrokerOptions() broker.Options {
-	return c.WithDefaults().brokerOptions(&checker{config: c})
+func BrokerOptions(c Config) broker.Options {
+	return WithDefaults(c).brokerOptions(&checker{config: c})
 }
 
 func (c Config) brokerOptions(check *checker) broker.Options {
@@ -103,9 +103,9 @@ func (d Destination) policy(check *checker, path string) broker.Policy {
 	p.DeadLetter = d.DeadLetter.policy(check, path+".dead_letter")
 	p.Redelivery = d.Redelivery.policy()
 	p.FlagRedeliveredAfterCrash, p.DetectDuplicates = *d.FlagRedeliveredAfterCrash, *d.DetectDuplicates
-	p.Recovery = broker.Recovery{Count: d.Retain.Count, Age: d.Retain.Age, Bytes: d.Retain.Size.Bytes()}
+	p.Retain = broker.Retain{Count: d.Retain.Count, Age: d.Retain.Age, Bytes: d.Retain.Size.Bytes()}
 	p.AlwaysRetroactive, p.RemoveWhenIdle = d.AlwaysRetroactive, d.RemoveWhenIdle
-	p.SlowRate, p.SlowAbort = d.SlowConsumer.policy(), d.AbortSlow.policy()
+	p.SlowRate, p.AbortSlow = d.SlowConsumer.policy(), d.AbortSlow.policy()
 	p.PendingLimit = d.PendingLimit.policy()
 	p.Advisories = broker.Advisories(d.Advisories)
 	p.RedistributionDelay, p.Replay = d.RedistributionDelay, broker.Replay(d.Replay)
@@ -152,11 +152,11 @@ func (s *SlowConsumer) policy() *broker.SlowRate {
 	return &broker.SlowRate{Threshold: float64(s.Threshold), CheckPeriod: s.CheckPeriod, Kill: s.Policy == "kill", Repeat: s.Repeat}
 }
 
-func (a *AbortSlow) policy() *broker.SlowAbort {
+func (a *AbortSlow) policy() *broker.AbortSlow {
 	if a == nil {
 		return nil
 	}
-	return &broker.SlowAbort{
+	return &broker.AbortSlow{
 		CheckPeriod: a.CheckPeriod, MaxDuration: *a.MaxDuration, MaxCount: a.MaxCount,
 		MaxTimeSinceAck: a.MaxTimeSinceAck, Connection: a.Connection, IncludeBridges: a.IncludeBridges,
 	}

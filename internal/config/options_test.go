@@ -10,15 +10,15 @@ import (
 
 func TestZeroConfigIsAWorkingBroker(t *testing.T) {
 	var c Config
-	wantFindings(t, c.Check())
+	wantFindings(t, Check(c))
 	equal(t, "ports", addresses(c), []string{"openwire 127.0.0.1:61616", "stomp 127.0.0.1:61613", "http 127.0.0.1:8161"})
-	equal(t, "virtual topics", c.BrokerOptions().VirtualTopics, []broker.VirtualTopic{broker.DefaultVirtualTopic()})
-	equal(t, "memory", c.BrokerOptions().Limits.Memory, int64(DefaultMemoryLimit()))
+	equal(t, "virtual topics", BrokerOptions(c).VirtualTopics, []broker.VirtualTopic{broker.DefaultVirtualTopic()})
+	equal(t, "memory", BrokerOptions(c).Limits.Memory, int64(DefaultMemoryLimit()))
 }
 
 func TestBareEntryHasTheBrokersDefaultPolicy(t *testing.T) {
 	c := Config{Destinations: []Destination{{Queue: "a"}}}
-	equal(t, "rules", c.BrokerOptions().Rules, []broker.Rule{{Pattern: openwire.Queue("a"), Policy: broker.DefaultPolicy()}})
+	equal(t, "rules", BrokerOptions(c).Rules, []broker.Rule{{Pattern: openwire.Queue("a"), Policy: broker.DefaultPolicy()}})
 	equal(t, "the caller's entry", c.Destinations[0], Destination{Queue: "a"})
 }
 
@@ -30,13 +30,13 @@ func TestSettingsReachTheBroker(t *testing.T) {
 	orders.DeadLetter = broker.DeadLetter{
 		Strategy: broker.DeadLetterIndividual, Prefix: "ActiveMQ.DLQ.Queue.", Suffix: ".dead", Expired: true, Expiration: time.Minute,
 	}
-	orders.SlowAbort = &broker.SlowAbort{CheckPeriod: 30 * time.Second, MaxCount: 3, MaxTimeSinceAck: 30 * time.Second, Connection: true}
+	orders.AbortSlow = &broker.AbortSlow{CheckPeriod: 30 * time.Second, MaxCount: 3, MaxTimeSinceAck: 30 * time.Second, Connection: true}
 	orders.Replay = broker.Replay{WhenNoConsumers: true, Delay: 500 * time.Millisecond}
 	prices.DeadLetter = broker.DeadLetter{Destination: openwire.Topic("café")}
 	prices.PendingLimit = &broker.PendingLimit{Eviction: broker.EvictSuperseded, Property: "symbol"}
-	prices.Recovery.Count = 1
+	prices.Retain.Count = 1
 
-	equal(t, "options", loadText(t, fixture(t, "everything.yaml")).BrokerOptions(), broker.Options{
+	equal(t, "options", BrokerOptions(loadText(t, fixture(t, "everything.yaml"))), broker.Options{
 		Name: "east", ID: "b1",
 		Limits: broker.Limits{
 			Memory: 128 << 20, Spill: 1 << 30, FailIfNoSpaceAfter: 3 * time.Second, Destinations: 1_000_000, ConsumersPerConnection: 250_000,
@@ -61,7 +61,7 @@ destinations:
   - {topic: ">", prioritized: true}`)
 	c := mustLoad(t, Inputs{Files: []string{"f"}, Flags: []Flag{{"--slow-consumer", "slow_consumer.threshold", "10/s"}}})
 	got := map[string]broker.SlowRate{}
-	for _, rule := range c.BrokerOptions().Rules {
+	for _, rule := range BrokerOptions(c).Rules {
 		got[rule.Pattern.String()] = *rule.Policy.SlowRate
 		equal(t, "prioritized", rule.Policy.Prioritized, rule.Pattern == openwire.Topic(">"))
 	}
@@ -73,13 +73,14 @@ destinations:
 }
 
 func TestListenersInheritKeysAndLimits(t *testing.T) {
-	endpoints := loadText(t, `
+	endpoints := Endpoints(loadText(t, `
 limits: {frame_size: 1MiB}
 tls: {key_store: a.p12, key_store_password: pa, trust_store: t.pem}
 listeners:
   - {address: "127.0.0.1:1", tls: {client_auth: NEED}}
   - {address: "127.0.0.1:2", tls: {key_store: b.pem}, max_frame_size: 2MiB}
-  - {address: "127.0.0.1:3"}`).Endpoints()
+  - {address: "127.0.0.1:3"}`))
+
 	equal(t, "shared keys", *endpoints[0].TLS, TLS{KeyStore: "a.p12", KeyStorePassword: "pa", TrustStore: "t.pem", ClientAuth: ClientAuthNeed})
 	equal(t, "own keys", *endpoints[1].TLS, TLS{KeyStore: "b.pem", TrustStore: "t.pem"})
 	equal(t, "plain", endpoints[2].TLS, nil)
@@ -107,9 +108,9 @@ func TestBridgeURIs(t *testing.T) {
 		},
 	} {
 		c := Config{Network: []Bridge{{To: to}}}
-		wantFindings(t, c.Check())
-		equal(t, to, c.Bridges()[0].Links, want)
-		equal(t, "has TLS", c.Bridges()[0].TLS != nil, want[0].Peers[0].TLS)
+		wantFindings(t, Check(c))
+		equal(t, to, Bridges(c)[0].Links, want)
+		equal(t, "has TLS", Bridges(c)[0].TLS != nil, want[0].Peers[0].TLS)
 	}
 }
 
@@ -118,6 +119,6 @@ func TestConfigFromGoIsValidatedToo(t *testing.T) {
 		Listen:       Listen{OpenWire: "61616"},
 		Destinations: []Destination{{Queue: "a", RemoveWhenIdle: -1, DeadLetter: DeadLetter{Strategy: "drop"}}},
 	}
-	wantFindings(t, c.Check(),
+	wantFindings(t, Check(c),
 		"destinations[0].dead_letter.strategy: cannot be", "destinations[0].remove_when_idle: cannot be negative", "listen.openwire: cannot be")
 }

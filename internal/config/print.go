@@ -18,8 +18,8 @@ var secretOption = regexp.MustCompile(`(?i)((?:password|secret|token)[^=&?]*=)[^
 
 // YAML returns the effective settings as a file that Load accepts, with
 // secrets masked. Settings that are off, zero or empty are left out.
-func (c Config) YAML() ([]byte, error) {
-	c = c.WithDefaults()
+func YAML(c Config) ([]byte, error) {
+	c = WithDefaults(c)
 	c.Waive = nil // what it named is gone from these settings
 	for _, users := range [][]User{c.Security.Users, c.HTTP.Users} {
 		for i, u := range users {

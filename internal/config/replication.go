@@ -61,7 +61,7 @@ func (k *checker) replication(r *Replication) {
 	k.peers(r, ids)
 	k.peerTLS(r.TLS)
 	own := cmp.Or(r.Listen, r.Peers[r.ID])
-	for _, e := range k.config.Endpoints() {
+	for _, e := range Endpoints(k.config) {
 		if own != "" && samePort(e.Address, own) {
 			k.errorf(join("replication.peers", r.ID), "%s listens on that port already; choose another", k.describe(e.Path))
 		}

@@ -53,7 +53,7 @@ func join(path, name string) string { return strings.TrimPrefix(path+"."+name, "
 func index(path string, i int) string { return path + "[" + strconv.Itoa(i) + "]" }
 
 // WithDefaults returns a copy of c in which every setting that has a default is set.
-func (c Config) WithDefaults() Config {
+func WithDefaults(c Config) Config {
 	c = withDefaults(c)
 	if c.Listeners == nil && !c.Listen.namesPort() {
 		for _, short := range c.Listen.each() {

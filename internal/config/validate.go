@@ -15,11 +15,11 @@ import (
 
 // Validate returns every problem that stops a start, one to a line, each with
 // its file, line and remedy. It opens no file.
-func (c Config) Validate() error { return c.Check().Err() }
+func (c Config) Validate() error { return Check(c).Err() }
 
 // Check returns the problems of Validate together with warnings.
-func (c Config) Check() Report {
-	c = c.WithDefaults()
+func Check(c Config) Report {
+	c = WithDefaults(c)
 	check := &checker{config: c}
 	walk(reflect.ValueOf(c), "", check.value)
 	options := c.brokerOptions(check)
@@ -31,7 +31,7 @@ func (c Config) Check() Report {
 	}
 	check.slowConsumer("slow_consumer", c.SlowConsumer)
 	check.fanOut()
-	check.endpoints(c.Endpoints())
+	check.endpoints(Endpoints(c))
 	check.bridges(c.bridges(check))
 	check.replication(c.Replication)
 	return check.report
@@ -44,24 +44,24 @@ type checker struct {
 }
 
 func (k *checker) errorf(path, format string, args ...any) {
-	k.report.Add(Error, k.config.Source(path), format, args...)
+	k.report.Add(Error, SourceOf(k.config, path), format, args...)
 }
 
 func (k *checker) warnf(path, format string, args ...any) {
-	k.report.Add(Warning, k.config.Source(path), format, args...)
+	k.report.Add(Warning, SourceOf(k.config, path), format, args...)
 }
 
 // describe names the setting at path for a message about another one.
 func (k *checker) describe(path string) string {
-	if place := k.config.Source(path).String(); place != "" {
+	if place := SourceOf(k.config, path).String(); place != "" {
 		return place
 	}
 	return path
 }
 
-// Source returns where the first of the settings that was given stands. If none
+// SourceOf returns where the first of the settings that was given stands. If none
 // was, it returns the nearest group around the first. A path is such as "listeners[0].tls".
-func (c Config) Source(paths ...string) Source {
+func SourceOf(c Config, paths ...string) Source {
 	for _, path := range paths {
 		if at, ok := c.sources[path]; ok {
 			return named(at, path)
@@ -207,12 +207,12 @@ func (k *checker) endpoint(e Endpoint) {
 		k.errorf(e.Path+".tls", "TLS needs a key store: set tls.key_store, or sslContext's keyStore")
 	}
 	// Only XML gives a setting a name other than its path.
-	if fromXML := k.config.Source(e.Path).Name != e.Path; fromXML && e.Protocol == ProtocolWebSocket && e.AllowedOrigins == nil {
+	if fromXML := SourceOf(k.config, e.Path).Name != e.Path; fromXML && e.Protocol == ProtocolWebSocket && e.AllowedOrigins == nil {
 		k.warnf(e.Path, "unlike Classic, amqd refuses web pages from other sites; list yours under allowed_origins in YAML")
 	}
 	for _, pattern := range e.AllowedOrigins {
 		if !isOriginPattern(pattern) {
-			k.report.Add(Error, k.config.Source(e.Path+".allowed_origins", "allowed_origins"),
+			k.report.Add(Error, SourceOf(k.config, e.Path+".allowed_origins", "allowed_origins"),
 				"no page's origin can match %.80q; give a site without a path, as in shop.example.com, *.example.com or https://localhost:*", pattern)
 		}
 	}
@@ -236,7 +236,7 @@ func (k *checker) endpoint(e Endpoint) {
 func (k *checker) exposure(path string, e Endpoint) {
 	c, logins := k.config, k.config.Security
 	if e.Protocol == ProtocolHTTP {
-		logins = c.HTTPSecurity()
+		logins = HTTPSecurity(c)
 	}
 	switch {
 	case e.TLS != nil && e.TLS.ClientAuth == ClientAuthNeed:

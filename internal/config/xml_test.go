@@ -160,7 +160,7 @@ func TestRedeliveryPluginKeepsEachDestinationsPolicy(t *testing.T) {
 		broker.Redelivery
 	}
 	got := map[string]outcome{}
-	for _, rule := range c.BrokerOptions().Rules {
+	for _, rule := range BrokerOptions(c).Rules {
 		got[rule.Pattern.Name] = outcome{rule.Policy.Prioritized, *rule.Policy.Redelivery}
 	}
 	pay := broker.Redelivery{MaxRedeliveries: -1, InitialDelay: time.Second, Delay: time.Second, Multiplier: 5, Discard: true}
@@ -173,7 +173,7 @@ func TestDefaultEntryAndDiscardingPluginReachEveryKind(t *testing.T) {
 		<defaultEntry><policyEntry memoryLimit="5"/></defaultEntry><policyEntries><policyEntry topic=">" memoryLimit="6"/></policyEntries>
 	</policyMap></destinationPolicy>`))
 	got := map[string]int64{}
-	for _, rule := range c.BrokerOptions().Rules {
+	for _, rule := range BrokerOptions(c).Rules {
 		got[rule.Pattern.String()] = rule.Policy.MemoryLimit
 		equal(t, "strategy", rule.Policy.DeadLetter.Strategy, broker.DeadLetterDiscard)
 	}

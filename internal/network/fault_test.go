@@ -109,8 +109,8 @@ func TestOrderlyStopLeavesNothingInDoubt(t *testing.T) {
 		a.stop()
 		w.sever("a", "b")
 		a.start()
-		if moved := b.depth(orders); moved == 0 || moved == 100 || a.depth(orders) != 100-moved || a.broker.Redistribution(orders).Moving > 0 {
-			t.Fatalf("%d moved and %d stayed: %+v", moved, a.depth(orders), a.broker.Redistribution(orders))
+		if moved := b.depth(orders); moved == 0 || moved == 100 || a.depth(orders) != 100-moved || a.facts(orders).Unconfirmed > 0 {
+			t.Fatalf("%d moved and %d stayed: %+v", moved, a.depth(orders), a.facts(orders))
 		}
 	})
 }

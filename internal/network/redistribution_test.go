@@ -37,7 +37,7 @@ func TestMessagesStayForABusyConsumerAndMoveAfterItHasLeft(t *testing.T) {
 
 		left := time.Now()
 		busy.close()
-		if due := a.broker.Redistribution(orders).Due; !due.Equal(left.Add(10 * time.Second)) {
+		if due := a.facts(orders).RedistributionDue; !due.Equal(left.Add(10 * time.Second)) {
 			w.t.Fatalf("the move is due in %v", time.Until(due))
 		}
 		far.wantAfterDelay("m1 m2")

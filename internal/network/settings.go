@@ -61,7 +61,7 @@ func newSettings(p config.BridgePlan) *settings {
 }
 
 func defaultSettings() *settings {
-	bridge := config.Config{Network: []config.Bridge{{Name: "NC"}}}.WithDefaults().Network[0]
+	bridge := config.WithDefaults(config.Config{Network: []config.Bridge{{Name: "NC"}}}).Network[0]
 	return newSettings(config.BridgePlan{Bridge: bridge})
 }
 

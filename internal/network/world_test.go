@@ -23,11 +23,14 @@ import (
 	"github.com/amqd/amqd/advisory"
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/network"
 	"github.com/amqd/amqd/internal/server"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
+	"github.com/amqd/amqd/openwire"
 )
 
 // latency is how long each write between two brokers takes, so that a fault can find something on its way.
@@ -219,7 +222,7 @@ func (w *world) startOn(disk *storetest.Disk, name string, settings []string) *n
 	w.check(os.WriteFile(file, []byte("name: "+name+"\n"+strings.Join(settings, "\n")), 0o600))
 	c, report := config.Load(config.Inputs{Files: []string{file}})
 	w.check(report.Err())
-	n := &node{w: w, name: name, config: c.WithDefaults(), disk: disk}
+	n := &node{w: w, name: name, config: config.WithDefaults(c), disk: disk}
 	n.logger, n.log = logtest.NewNullLogger()
 	n.start()
 	w.t.Cleanup(func() { n.stop() })
@@ -236,26 +239,26 @@ func bridgeTo(peers string, options ...string) string {
 const duplex = "duplex: true"
 
 func (n *node) start() {
-	w, opts := n.w, n.config.BrokerOptions()
+	w, opts := n.w, config.BrokerOptions(n.config)
 	opts.Logger = n.logger
 	var err error
 	n.broker, err = broker.New(opts)
 	w.check(err)
 	switches := n.config.Advisories
 	advisories := advisory.New(n.broker, advisory.Options{VirtualConsumers: switches.VirtualConsumers, VirtualConsumersOnCreation: switches.VirtualConsumersOnCreation})
-	var storage broker.Storage
+	var storage backstage.Storage
 	if n.disk != nil {
 		storage.Store, err = store.Open(store.Options{Dir: "data", FS: n.disk, MemTableBytes: 256 << 10})
 		w.check(err)
 	}
-	w.check(n.broker.Start(storage))
+	w.check(backstage.Start(n.broker, storage))
 	realm, err := auth.NewRealm(n.config.Security, n.logger)
 	w.check(err)
 
 	n.door = &door{name: n.name, conns: make(chan net.Conn, 64), closed: make(chan struct{})}
-	port := server.NewPort(n.door, n.config.Endpoints()[0], nil, new(server.Quota), n.logger)
+	port := server.NewPort(n.door, config.Endpoints(n.config)[0], nil, new(server.Quota), n.logger)
 	var connectors []network.Connector
-	for _, plan := range n.config.Bridges() {
+	for _, plan := range config.Bridges(n.config) {
 		connectors = append(connectors, network.Connector{BridgePlan: plan})
 	}
 	n.network = network.New(network.Options{
@@ -351,4 +354,10 @@ func (n *node) wantForwarded(want int64) {
 	if got := n.totals().Forwarded; got != want {
 		n.w.t.Fatalf("%s has forwarded %d messages, not %d", n.name, got, want)
 	}
+}
+
+func (n *node) facts(queue openwire.Destination) manage.Facts {
+	facts, err := backstage.Operator(n.broker).Examine(context.Background(), queue)
+	n.w.check(err)
+	return facts
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/amqd/amqd/advisory"
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/server"
 	"github.com/amqd/amqd/internal/store"
@@ -71,7 +72,7 @@ func newStage(t *testing.T, yaml string) *stage {
 	check(t, os.WriteFile(file, []byte("name: test\n"+yaml), 0o600))
 	c, report := config.Load(config.Inputs{Files: []string{file}})
 	check(t, report.Err())
-	s := &stage{t: t, config: c.WithDefaults(), disk: storetest.NewDisk()}
+	s := &stage{t: t, config: config.WithDefaults(c), disk: storetest.NewDisk()}
 	s.logger, s.log = logtest.NewNullLogger()
 	s.start()
 	t.Cleanup(func() { s.stop() })
@@ -79,18 +80,18 @@ func newStage(t *testing.T, yaml string) *stage {
 }
 
 func (s *stage) start() {
-	t, opts := s.t, s.config.BrokerOptions()
+	t, opts := s.t, config.BrokerOptions(s.config)
 	opts.Logger = s.logger
 	s.broker = must(broker.New(opts))(t)
 	advisory.New(s.broker, advisory.Options{Off: !s.config.Advisories.On()})
-	var storage broker.Storage
+	var storage backstage.Storage
 	if where := (store.Options{Dir: "data", FS: s.disk, MemTableBytes: 256 << 10}); !s.config.Memory {
-		storage = broker.Storage{Store: must(store.Open(where))(t), Spill: must(store.OpenScratch(where))(t)}
+		storage = backstage.Storage{Store: must(store.Open(where))(t), Spill: must(store.OpenScratch(where))(t)}
 	}
-	check(t, s.broker.Start(storage))
+	check(t, backstage.Start(s.broker, storage))
 
 	s.pipes = &pipes{conns: make(chan net.Conn), closed: make(chan struct{})}
-	port := server.NewPort(s.pipes, s.config.Endpoints()[0], nil, &server.Quota{Limit: s.config.Limits.Connections.Count()}, s.logger)
+	port := server.NewPort(s.pipes, config.Endpoints(s.config)[0], nil, &server.Quota{Limit: s.config.Limits.Connections.Count()}, s.logger)
 	srv := server.New(server.Options{Broker: s.broker, Realm: must(auth.NewRealm(s.config.Security, s.logger))(t), Logger: s.logger})
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan struct{})

@@ -15,6 +15,7 @@ import (
 	"github.com/amqd/amqd/advisory"
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/server"
 	"github.com/amqd/amqd/internal/stomp/frame"
@@ -39,7 +40,7 @@ type rig struct {
 type rigOptions struct {
 	listener config.Listener
 	security config.Security
-	storage  broker.Storage
+	storage  backstage.Storage
 }
 
 // inBubble runs a test on a fake clock.
@@ -53,14 +54,14 @@ func newRig(t testing.TB, opts rigOptions) *rig {
 	b, err := broker.New(broker.Options{Logger: log, Rules: rules()})
 	check(t, err)
 	advisory.New(b, advisory.Options{URL: func() string { return "tcp://here" }})
-	check(t, b.Start(opts.storage))
+	check(t, backstage.Start(b, opts.storage))
 	realm, err := auth.NewRealm(opts.security, log)
 	check(t, err)
 
 	if opts.listener.Address = "127.0.0.1:0"; opts.listener.Protocol == "" {
 		opts.listener.Protocol = config.ProtocolSTOMP
 	}
-	endpoint := config.Config{Listeners: []config.Listener{opts.listener}}.Endpoints()[0]
+	endpoint := config.Endpoints(config.Config{Listeners: []config.Listener{opts.listener}})[0]
 	r := &rig{t: t, Server: server.New(server.Options{Broker: b, Realm: realm, Logger: log, Version: "test"})}
 	r.port = server.NewPort(nowhere{}, endpoint, nil, new(server.Quota), log)
 	r.ctx, r.stop = context.WithCancel(context.Background())
@@ -89,10 +90,10 @@ func rules() []broker.Rule {
 		rule(openwire.Queue("killSlow.>"), func(p *broker.Policy) {
 			p.SlowRate = &broker.SlowRate{Threshold: 2, CheckPeriod: 2 * time.Second, Kill: true}
 		}),
-		rule(openwire.Topic("lastImage.>"), func(p *broker.Policy) { p.Recovery.Count = 1 }),
+		rule(openwire.Topic("lastImage.>"), func(p *broker.Policy) { p.Retain.Count = 1 }),
 		rule(openwire.Topic("flagged.>"), func(p *broker.Policy) { p.Advisories.SlowConsumer = true }),
 		rule(openwire.Topic("abortSlow.>"), func(p *broker.Policy) {
-			p.SlowAbort = &broker.SlowAbort{CheckPeriod: 250 * time.Millisecond, MaxDuration: 500 * time.Millisecond}
+			p.AbortSlow = &broker.AbortSlow{CheckPeriod: 250 * time.Millisecond, MaxDuration: 500 * time.Millisecond}
 		}),
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
@@ -57,7 +58,7 @@ type Term struct {
 
 // Attach makes a started broker the active one, until detach is called.
 func (n *Node) Attach(parts Parts) (detach func()) {
-	t := &Term{Parts: parts, node: n, op: parts.Broker.Operator()}
+	t := &Term{Parts: parts, node: n, op: backstage.Operator(parts.Broker)}
 	n.term.Store(t)
 	return func() { n.term.CompareAndSwap(t, nil) }
 }
