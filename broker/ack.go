@@ -35,13 +35,17 @@ func (c *Connection) Ack(ack *openwire.MessageAck) error {
 			entries, exact := consumer.release(t.acked[:0], ack)
 			c.settle(t, ack, entries)
 			if !exact && !c.info.FailoverReconnect {
-				err = fmt.Errorf("consumer %s acknowledged %d messages out of their order of dispatch; all but the first and last "+
-					"will be redelivered when it closes; acknowledge individually, or turn messagePrioritySupported off", ack.ConsumerID, ack.MessageCount)
+				err = fmt.Errorf("%w. All but the first and last will be redelivered when it closes", outOfOrder(ack))
 			}
 		}
 		consumer.resume(t)
 		return err
 	})
+}
+
+func outOfOrder(ack *openwire.MessageAck) error {
+	return fmt.Errorf("consumer %s acknowledged %d messages out of their order of dispatch; "+
+		"acknowledge individually (transactedIndividualAck), or turn messagePrioritySupported off", ack.ConsumerID, ack.MessageCount)
 }
 
 // settle disposes of the entries that an ack outside a transaction covers.
@@ -98,7 +102,7 @@ func (c *Consumer) release(list []*entry, ack *openwire.MessageAck) (_ []*entry,
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	before := c.unseen
-	list, exact = c.outstanding.certain(c.outstanding.covered(list, ack, c.conn.info.FailoverReconnect), ack)
+	list, exact = c.outstanding.covered(list, ack, c.conn.info.FailoverReconnect)
 	for _, e := range list {
 		c.seeLocked(e)
 		c.outstanding.remove(e)
@@ -109,18 +113,18 @@ func (c *Consumer) release(list []*entry, ack *openwire.MessageAck) (_ []*entry,
 
 // enlist marks the entries that ack covers as a transaction's, and returns them.
 // They stay outstanding, since after a rollback the client redelivers them itself.
-func (c *Consumer) enlist(ack *openwire.MessageAck) []*entry {
+func (c *Consumer) enlist(ack *openwire.MessageAck) (_ []*entry, exact bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	before := c.unseen
-	list := c.outstanding.covered(nil, ack, c.conn.info.FailoverReconnect)
+	list, exact := c.outstanding.covered(nil, ack, c.conn.info.FailoverReconnect)
 	for _, e := range list {
 		if e.enlisted = true; ack.AckType == openwire.AckIndividual {
 			c.seeLocked(e)
 		}
 	}
 	c.noteProgressLocked(before - c.unseen)
-	return list
+	return list, exact
 }
 
 // committed takes enlisted entries off the consumer, if it still has them.

@@ -28,6 +28,7 @@ func (c *Connection) Begin(id openwire.TransactionID) error {
 			tx := c.b.joinBranch(xid)
 			tx.mu.Lock()
 			defer tx.mu.Unlock()
+			tx.starter = cmp.Or(tx.starter, c.info.ConnectionID)
 			tx.replayed = tx.replayed || tx.state == txPrepared && c.info.FailoverReconnect
 			c.transactions[id] = tx
 		} else if c.transactions[id] == nil {

@@ -98,6 +98,7 @@ func (o *Outbox) Take(t *Turn, spent []Outgoing) []Outgoing {
 	o.mu.Unlock()
 	for c := range stalled {
 		c.resume(t)
+		c.answerDuePull(t)
 	}
 	return items
 }

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"slices"
+	"time"
 
 	"github.com/amqd/amqd/openwire"
 )
@@ -85,11 +86,48 @@ func (o *outstanding) withBrokerSequence(id int64) *entry {
 	return nil
 }
 
-// covered appends the entries that ack names. After a failover an ack may be
-// for the old socket's order of dispatch, so that only its ends can be trusted.
-func (o *outstanding) covered(list []*entry, ack *openwire.MessageAck, reconnected bool) []*entry {
+// covered appends the entries that ack names, but for those that a transaction has.
+//
+// A client that sorts by priority, or has failed over, hands messages over in
+// another order than ours, and its range may span some that the application has
+// not seen. Only the ends of such a range are covered, which is not exact if the
+// client counted more.
+func (o *outstanding) covered(list []*entry, ack *openwire.MessageAck, reconnected bool) (_ []*entry, exact bool) {
+	first, last := o.span(ack)
+	if last == nil {
+		return list, true
+	}
+	o.hint = last.next
+	if first != nil && (!namesRange(ack) || addsUp(first, last, ack.MessageCount)) {
+		return appendRange(list, first, last), true
+	}
+	if !reconnected && namesRange(ack) && o.added-o.removed == int64(ack.MessageCount) {
+		return appendRange(list, o.head, o.tail), true // it has them all, in whatever order
+	}
+	if first == nil {
+		if first = last; !reconnected {
+			first = last.back(ack.MessageCount - 1)
+		}
+	}
+	guess := appendRange(list, first, last)
+	named := o.find(&ack.FirstMessageID)
+	switch {
+	case !namesRange(ack) || !slices.ContainsFunc(guess, (*entry).outlivesConsumer):
+		return guess, true // nobody else would get what is left
+	case named == nil:
+		return guess, ack.TransactionID == nil // a transaction must have all that it counted
+	}
+	clear(guess[len(list):])
+	if named == last {
+		return appendRange(list, last, last), ack.MessageCount <= 1
+	}
+	return appendRange(appendRange(list, named, named), last, last), ack.MessageCount <= 2
+}
+
+// span finds the ends of what ack names. First is nil unless it comes no later than last.
+func (o *outstanding) span(ack *openwire.MessageAck) (first, last *entry) {
 	single := ack.AckType == openwire.AckIndividual || ack.AckType == openwire.AckExpired
-	first := o.head
+	first = o.head
 	if single {
 		first = o.find(&ack.LastMessageID)
 	} else if ack.FirstMessageID != (openwire.MessageID{}) {
@@ -99,28 +137,49 @@ func (o *outstanding) covered(list []*entry, ack *openwire.MessageAck, reconnect
 		first = o.copyFrom(ack.Destination, first)
 	}
 	// A composite consumer can hold one message twice: the count says which is meant.
-	var last *entry
 	for e, n := first, int32(1); e != nil && (last == nil || n <= ack.MessageCount && !single); e, n = e.next, n+1 {
 		if e.is(&ack.LastMessageID) {
 			last = e
 		}
 	}
 	if last == nil {
-		if last = o.find(&ack.LastMessageID); last == nil {
-			return list
-		}
-		first = last
-		for n := ack.MessageCount; n > 1 && first.prev != nil && !reconnected; n-- {
-			first = first.prev
+		return nil, o.find(&ack.LastMessageID)
+	}
+	return first, last
+}
+
+// namesRange reports whether ack has two ends, and a count of what lies between.
+func namesRange(ack *openwire.MessageAck) bool {
+	return (ack.AckType == openwire.AckStandard || ack.AckType == openwire.AckPoison) && ack.FirstMessageID != (openwire.MessageID{})
+}
+
+// addsUp reports whether a range has count messages. Clients before 5.10 drop
+// an expired one without a word, and do not count it.
+func addsUp(first, last *entry, count int32) bool {
+	var all, expired int32
+	for e := first; e != last.next; e = e.next {
+		if all++; e.msg.Expiration > 0 && e.msg.Expiration < time.Now().UnixMilli() {
+			expired++
 		}
 	}
-	o.hint = last.next
+	return all-expired <= count && count <= all
+}
+
+func appendRange(list []*entry, first, last *entry) []*entry {
 	for e := first; e != last.next; e = e.next {
 		if !e.enlisted {
 			list = append(list, e)
 		}
 	}
 	return list
+}
+
+// back returns the entry n places before e, or else the oldest.
+func (e *entry) back(n int32) *entry {
+	for ; n > 0 && e.prev != nil; n-- {
+		e = e.prev
+	}
+	return e
 }
 
 // copyFrom returns the copy of e's message that came from a destination, or else e.
@@ -134,30 +193,6 @@ func (o *outstanding) copyFrom(from openwire.Destination, e *entry) *entry {
 		}
 	}
 	return e
-}
-
-// certain cuts a range down to its ends if it is not what the client counted.
-// One that sorts by priority, or has failed over, hands messages over in another
-// order than ours, and its range spans some that the application has not seen.
-func (o *outstanding) certain(covered []*entry, ack *openwire.MessageAck) (_ []*entry, exact bool) {
-	n := len(covered)
-	if n == 0 || ack.AckType != openwire.AckStandard || ack.FirstMessageID == (openwire.MessageID{}) ||
-		n == int(ack.MessageCount) && covered[0].is(&ack.FirstMessageID) {
-		return covered, true
-	}
-	first, last := o.find(&ack.FirstMessageID), covered[n-1]
-	if first == nil || !slices.ContainsFunc(covered, (*entry).outlivesConsumer) {
-		return covered, true
-	}
-	clear(covered)
-	ends := covered[:0]
-	if !first.enlisted {
-		ends = append(ends, first)
-	}
-	if last != first && last.is(&ack.LastMessageID) {
-		ends = append(ends, last)
-	}
-	return ends, len(ends) >= int(ack.MessageCount)
 }
 
 func (e *entry) outlivesConsumer() bool { return !e.q.endsWithConsumer() }

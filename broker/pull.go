@@ -13,14 +13,15 @@ const pullRetry = time.Millisecond
 // A pull is the one message that a consumer without prefetch has asked for.
 type pull struct {
 	open   bool
-	number int // tells a pull's timer that a later pull has replaced it
+	due    bool // its time is up, but a full outbox keeps it from its queues
+	number int  // tells a pull's timer that a later pull has replaced it
 	timer  *time.Timer
 }
 
 func (p *pull) close() {
 	if p.open {
 		stopTimer(p.timer)
-		p.open, p.timer = false, nil
+		p.open, p.due, p.timer = false, false, nil
 	}
 }
 
@@ -62,12 +63,15 @@ func (c *Consumer) openPull(timeoutMillis int64) (number int, ok bool) {
 }
 
 // answerPull says that there is no message, but only once that is known: one
-// may be on its way from the disk or, if sync is set, to it.
+// may wait for room in the outbox, or be on its way from the disk or, if sync is set, to it.
 func (c *Consumer) answerPull(t *Turn, number int, sync bool) {
-	var blocked, arriving bool
+	var crowded, blocked, arriving bool
 	for _, a := range c.attached() {
 		a.q.mu.Lock()
-		blocked = blocked || a.q.waiting > 0 && !a.q.paused && !a.q.exclusive.excludes(a) && a.blocked && !a.q.pager.failing
+		if a.q.waiting > 0 && !a.q.paused && !a.q.exclusive.excludes(a) {
+			crowded = crowded || a.prev == nil || c.conn.outbox.full.Load() // it has yet to be served
+			blocked = blocked || a.blocked && !a.q.pager.failing
+		}
 		arriving = arriving || len(a.q.arriving) > 0
 		a.q.mu.Unlock()
 	}
@@ -78,11 +82,23 @@ func (c *Consumer) answerPull(t *Turn, number int, sync bool) {
 	case !c.pull.open || c.pull.number != number:
 	case arriving && sync && c.conn.b.storage.Store != nil:
 		c.conn.b.sync(t, func(t *Turn, _ error) { again(t) })
-	case blocked:
+	case crowded && c.conn.outbox.stall(c):
+		c.pull.due = true
+	case crowded, blocked:
 		c.pull.timer = c.conn.b.after(pullRetry, again)
 	default:
 		c.pull.close()
 		c.updateCreditLocked()
 		c.conn.outbox.push(t, Outgoing{Consumer: c})
+	}
+}
+
+// answerDuePull follows resume, once the outbox has room again.
+func (c *Consumer) answerDuePull(t *Turn) {
+	c.mu.Lock()
+	due, number := c.pull.due, c.pull.number
+	c.mu.Unlock()
+	if due {
+		c.answerPull(t, number, true)
 	}
 }

@@ -33,6 +33,8 @@ type transaction struct {
 	mu     sync.Mutex
 	state  txState
 	doomed error // why it can only roll back
+	// starter is the connection that began an XA branch, which others may join.
+	starter openwire.ConnectionID
 	// replayed says that a failover client has rejoined it after it was prepared,
 	// and is repeating what it sent.
 	replayed bool
@@ -181,9 +183,14 @@ func (tx *transaction) enlist(c *Consumer, ack *openwire.MessageAck) {
 	if tx.state != txOpen {
 		return
 	}
-	if entries := c.enlist(ack); len(entries) > 0 {
+	entries, exact := c.enlist(ack)
+	if len(entries) > 0 {
 		tx.acks = append(tx.acks, enlistment{c, entries})
-	} else if tx.doomed == nil && !c.holds(&ack.LastMessageID) {
+	}
+	if !exact {
+		// To commit would lose a message that the application has not seen, or repeat one that it has.
+		tx.doomLocked(outOfOrder(ack))
+	} else if len(entries) == 0 && tx.doomed == nil && !c.holds(&ack.LastMessageID) {
 		tx.doomLocked(fmt.Errorf("consumer %s no longer holds message %s", c.info.ConsumerID, ack.LastMessageID))
 	}
 }

@@ -21,12 +21,18 @@ func (b *Broker) branch(xid openwire.XATransactionID) *transaction {
 func (b *Broker) forgetBranch(xid openwire.XATransactionID) { b.branches.Delete(xid) }
 
 // End answers the end of the connection's work in an XA branch, once none of
-// its sends is held back. Any connection may then prepare it.
+// its sends is held back. Any connection may then prepare it, and one that only
+// joined it may close without harm to it.
 func (c *Connection) End(id openwire.TransactionID, done Reply) {
 	answer := func(t *Turn) { done(t, nil) }
 	err := c.do(func(t *Turn) error {
 		if tx, err := c.transaction(id); err == nil {
-			c.afterSends(t, tx, answer)
+			c.afterSends(t, tx, func(t *Turn) {
+				if tx.startedByOther(c) {
+					delete(c.transactions, id)
+				}
+				answer(t)
+			})
 		} else {
 			answer(t) // as Classic does; what follows will fail
 		}
@@ -35,6 +41,12 @@ func (c *Connection) End(id openwire.TransactionID, done Reply) {
 	if err != nil {
 		done(c.turn, err)
 	}
+}
+
+func (tx *transaction) startedByOther(c *Connection) bool {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	return tx.starter != "" && tx.starter != c.info.ConnectionID
 }
 
 // Prepare makes an XA branch able to commit whatever happens. One that did

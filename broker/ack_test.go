@@ -1,0 +1,168 @@
+package broker_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+)
+
+// ackRange acknowledges as a client does that counted so many messages from first to last.
+func (c *crashClient) ackRange(id openwire.ConsumerID, kind openwire.AckType, first, last *openwire.Message, count int32, tx openwire.TransactionID) error {
+	defer c.turn.Flush()
+	return c.Ack(&openwire.MessageAck{
+		ConsumerID: id, AckType: kind, TransactionID: tx,
+		FirstMessageID: first.MessageID, LastMessageID: last.MessageID, MessageCount: count,
+	})
+}
+
+// wantLeft closes the connection, and expects these numbers on workQueue.
+func (c *crashClient) wantLeft(r *crashRig, numbers ...int) {
+	r.tb.Helper()
+	c.drop()
+	for i := range numbers {
+		numbers[i] *= -1
+	}
+	next := r.client("next")
+	next.want(next.consume(workQueue), numbers...)
+}
+
+func TestTransactedRangeConsumesOnlyWhatWasHandedOver(t *testing.T) {
+	for name, test := range map[string]struct {
+		first, last int
+		count       int32
+		rolledBack  bool
+		left        []int
+	}{
+		"in order":                {first: 2, last: 4, count: 3, left: []int{1, 5}},
+		"two, around an unseen":   {first: 1, last: 3, count: 2, left: []int{2, 4, 5}},
+		"two, backwards":          {first: 5, last: 3, count: 2, left: []int{1, 2, 4}},
+		"all, in another order":   {first: 4, last: 2, count: 5},
+		"three, around an unseen": {first: 1, last: 4, count: 3, rolledBack: true, left: []int{1, 2, 3, 4, 5}},
+		"three, backwards":        {first: 5, last: 3, count: 3, rolledBack: true, left: []int{1, 2, 3, 4, 5}},
+		"more than lie between":   {first: 1, last: 3, count: 4, rolledBack: true, left: []int{1, 2, 3, 4, 5}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+				c, tx := r.client("ann"), crashXID(1)
+				c.put(workQueue, nil, 1, 2, 3, 4, 5)
+				consumer := c.consume(workQueue)
+				m := c.want(consumer, 1, 2, 3, 4, 5)
+				c.must(c.Begin(tx))
+				c.must(c.ackRange(consumer, openwire.AckStandard, m[test.first-1], m[test.last-1], test.count, tx))
+				if err := c.commit(tx, true); errors.Is(err, broker.ErrRolledBack) != test.rolledBack {
+					t.Errorf("the commit returned %v; want a rollback: %t", err, test.rolledBack)
+				}
+				c.wantLeft(r, test.left...)
+			})
+		})
+	}
+}
+
+func TestTransactedRangeMayGrow(t *testing.T) {
+	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+		c, tx := r.client("ann"), crashXID(1)
+		c.put(workQueue, nil, 1, 2, 3, 4, 5)
+		consumer := c.consume(workQueue)
+		m := c.want(consumer, 1, 2, 3, 4, 5)
+		c.must(c.Begin(tx))
+		c.must(c.ackRange(consumer, openwire.AckStandard, m[0], m[1], 2, tx)) // the branch is suspended
+		c.must(c.ackRange(consumer, openwire.AckStandard, m[0], m[3], 4, tx))
+		c.must(c.commit(tx, true))
+		c.wantLeft(r, 5)
+	})
+}
+
+func TestTransactedRangeWhoseFirstHasGoneRollsBack(t *testing.T) {
+	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+		c, tx := r.client("ann"), crashXID(1)
+		c.put(workQueue, nil, 1, 2, 3, 4)
+		consumer := c.consume(workQueue)
+		m := c.want(consumer, 1, 2, 3, 4)
+		c.ack(consumer, openwire.AckIndividual, m[0], nil)
+		c.must(c.Begin(tx))
+		c.must(c.ackRange(consumer, openwire.AckStandard, m[0], m[2], 2, tx))
+		if err := c.commit(tx, true); !errors.Is(err, broker.ErrRolledBack) {
+			t.Errorf("the commit returned %v, want a rollback", err)
+		}
+		c.wantLeft(r, 2, 3, 4)
+	})
+}
+
+func TestRangeNeedNotCountExpiredMessages(t *testing.T) {
+	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+		c, tx := r.client("ann"), crashXID(1)
+		c.put(workQueue, nil, 1)
+		brief := c.numbered(workQueue, 2, nil)
+		brief.Expiration = time.Now().Add(time.Second).UnixMilli()
+		c.send(brief)
+		c.put(workQueue, nil, 3, 4, 5)
+		consumer := c.consume(workQueue)
+		m := c.want(consumer, 1, 2, 3, 4, 5)
+		time.Sleep(2 * time.Second)
+		c.must(c.Begin(tx))
+		c.must(c.ackRange(consumer, openwire.AckStandard, m[0], m[3], 3, tx))
+		c.must(c.commit(tx, true))
+		c.wantLeft(r, 5)
+	})
+}
+
+func TestPoisonRangeSparesWhatWasNotHandedOver(t *testing.T) {
+	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+		c := r.client("ann")
+		c.put(workQueue, nil, 1, 2, 3)
+		consumer := c.consume(workQueue)
+		m := c.want(consumer, 1, 2, 3)
+		c.must(c.ackRange(consumer, openwire.AckPoison, m[0], m[2], 2, nil))
+		c.wantLeft(r, 2)
+	})
+}
+
+func TestBranchOutlivesAConnectionThatJoinedAndEnded(t *testing.T) {
+	for _, ends := range []bool{true, false} {
+		crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+			starter, joiner, tx := r.client("ann"), r.client("bob"), crashXID(1)
+			starter.must(starter.Begin(tx))
+			joiner.must(joiner.Begin(tx))
+			joiner.put(workQueue, tx, 1)
+			if ends {
+				r.check(joiner.await(func(done broker.Reply) { joiner.End(tx, done) }))
+			}
+			joiner.drop() // without the end, more of its sends may have been on their way
+			if err := starter.commit(tx, true); (err == nil) != ends {
+				t.Fatalf("the joiner ended its work: %t; the commit returned %v", ends, err)
+			}
+			if ends {
+				starter.want(starter.consume(workQueue), 1)
+			}
+		})
+	}
+}
+
+func TestPullWaitsForRoomInTheOutbox(t *testing.T) {
+	for _, timeoutMillis := range []int64{-1, 10} {
+		crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+			c, bulk := r.client("ann"), openwire.Queue("bulk")
+			c.put(workQueue, nil, 1)
+			large := c.numbered(bulk, 2, nil)
+			large.Content = make([]byte, 1<<20)
+			c.send(large)
+			c.consume(bulk)
+			matching := c.subscribe(openwire.ConsumerInfo{Destination: workQueue})
+			choosy := c.subscribe(openwire.ConsumerInfo{Destination: workQueue, Selector: "n = 7"})
+			time.Sleep(time.Second)
+			c.must(c.Pull(&openwire.MessagePull{ConsumerID: choosy, Timeout: timeoutMillis}))
+			c.must(c.Pull(&openwire.MessagePull{ConsumerID: matching, Timeout: timeoutMillis}))
+			time.Sleep(time.Second)
+
+			if got := c.received(matching); len(got) != 1 || got[0] == nil {
+				t.Errorf("timeout %d: the pull was answered with %v, want the message", timeoutMillis, got)
+			}
+			if got := c.received(choosy); len(got) != 1 || got[0] != nil {
+				t.Errorf("timeout %d: the pull without a match was answered with %v, want an empty delivery", timeoutMillis, got)
+			}
+		})
+	}
+}
