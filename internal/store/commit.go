@@ -2,8 +2,6 @@ package store
 
 import (
 	"fmt"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -21,106 +19,23 @@ type Committer interface {
 	Commit(b *Batch, done func(error))
 }
 
-const (
-	// lazyDelay leaves half of a lazy batch's 10 ms for the sync.
-	lazyDelay = 5 * time.Millisecond
-	// writeBytes is where a group is cut into several writes that share its
-	// sync. A write of half a memtable would force a flush.
-	writeBytes = 512 << 10
-)
-
-type commit struct {
-	log  *batchLog // nil for a barrier
-	done func(error)
-	late bool // it came after Close
-}
-
-// An inbox holds the commits that wait for the committer.
-type inbox struct {
-	backlog atomic.Int64
-	wake    chan struct{}
-	stopped sync.WaitGroup
-
-	mu      sync.Mutex
-	waiting []commit
-	urgent  bool // something in waiting must not be delayed
-	closed  bool
-	running bool // a goroutine will see what is added to waiting
-}
+// writeBytes is where a group is cut into several writes that share its
+// sync. A write of half a memtable would force a flush.
+const writeBytes = 512 << 10
 
 // Commit implements [Committer].
 func (s *Store) Commit(b *Batch, done func(error)) {
-	in := &s.inbox
-	c, urgent := commit{log: b.log, done: done}, !b.Lazy
+	c := commit{log: b.log, done: done}
 	b.log = nil
-	if c.log != nil && in.backlog.Add(int64(len(c.log.bytes))) >= writeBytes {
-		urgent = true
-	}
-
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	c.late = in.closed
-	in.waiting = append(in.waiting, c)
-	if len(in.waiting) == 1 || urgent && !in.urgent {
-		in.signal()
-	}
-	in.urgent = in.urgent || urgent
-	if !in.running {
-		// Even a closed store answers in order and never inline.
-		in.running = true
-		go s.run()
+	if s.inbox.add(c, b.Lazy) {
+		go s.run() // even a closed store answers in order and never inline
 	}
 }
 
 // Backlog returns the bytes accepted by Commit and not yet applied.
 func (s *Store) Backlog() int64 { return s.inbox.backlog.Load() }
 
-func (in *inbox) signal() {
-	select {
-	case in.wake <- struct{}{}:
-	default:
-	}
-}
-
-func (in *inbox) close() {
-	in.mu.Lock()
-	in.closed = true
-	in.mu.Unlock()
-	in.signal()
-	in.stopped.Wait()
-}
-
-// take waits for the next group, and swaps it for the empty slice spare. With
-// chores to do it waits for nothing. It returns false when the committer is to stop.
-func (in *inbox) take(spare []commit, chores bool) ([]commit, bool) {
-	var patience <-chan time.Time
-	for due := chores; ; {
-		in.mu.Lock()
-		group := in.waiting
-		if in.closed && len(group) == 0 {
-			in.running = false
-			in.mu.Unlock()
-			return nil, false
-		}
-		if due || in.urgent || in.closed {
-			in.waiting, in.urgent = spare, false
-			in.mu.Unlock()
-			return group, true
-		}
-		in.mu.Unlock()
-
-		if len(group) > 0 && patience == nil {
-			patience = time.After(lazyDelay)
-		}
-		select {
-		case <-in.wake:
-		case <-patience:
-			due = true
-		}
-	}
-}
-
-// run is the committer. A group is whatever arrived while it handled the last.
+// run is the committer. A group is what arrived while it handled the last, and just after.
 func (s *Store) run() {
 	var group []commit
 	for {
@@ -128,7 +43,11 @@ func (s *Store) run() {
 		if group, ok = s.inbox.take(group[:0], s.hasChores()); !ok {
 			return
 		}
+		began := time.Now()
 		err := s.commitGroup(group)
+		if !s.unlogged() {
+			s.inbox.expectReturns(time.Since(began))
+		}
 		for _, c := range group {
 			switch {
 			case c.done == nil:

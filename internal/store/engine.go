@@ -21,6 +21,8 @@ const (
 	// cacheMemTables is the size of the block cache, in memtables. Pebble counts
 	// the memtables against the cache, so this bounds the two together.
 	cacheMemTables = 5
+	// logStrides is in how many steps a new log grows to the size of its memtable.
+	logStrides = 32
 	// Values from separateBytes up go to blob files, which compactions leave alone.
 	separateBytes = 256
 	// blobGarbageRatio is the share of dead values at which blob files are rewritten.
@@ -47,7 +49,9 @@ func (s *Store) openEngine() error {
 		s.reportMissingLog()
 	}
 	s.disk.folder = s.opts.FS.PathJoin(dir, s.opts.FS.PathBase(s.path()))
-	db, err := pebble.Open(s.disk.folder, s.engineOptions())
+	options := s.engineOptions()
+	s.disk.logStride = int(options.MemTableSize / logStrides)
+	db, err := pebble.Open(s.disk.folder, options)
 	if err != nil {
 		return cmp.Or(s.disk.failure(), s.explainOpen(err))
 	}

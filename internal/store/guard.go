@@ -27,8 +27,11 @@ var errCompactionsStopped = errors.New("compactions are stopped")
 // does a failure outside Pebble's own folder, as of a checkpoint, fail the store.
 type guard struct {
 	vfs.FS
-	durable bool   // false skips every sync
-	folder  string // Pebble's; set before it opens
+	durable bool // false skips every sync
+
+	// These are set before Pebble opens.
+	folder    string // Pebble's
+	logStride int
 
 	err       atomic.Pointer[error]
 	stopped   atomic.Bool            // no compaction may go on
@@ -73,10 +76,13 @@ func (g *guard) change(name string, change func() error) error {
 	return g.attempt(change)
 }
 
-func (g *guard) open(open func() (vfs.File, error)) *guardedFile {
+func (g *guard) open(category vfs.DiskWriteCategory, open func() (vfs.File, error)) *guardedFile {
 	f := &guardedFile{File: vfs.NewMemFile(nil), guard: g}
 	_ = g.attempt(func() error {
 		file, err := open()
+		if err == nil && category == logCategory {
+			file, err = newLogFile(file, g.logStride)
+		}
 		if err == nil {
 			f.File = file
 		}
@@ -105,7 +111,7 @@ func (g *guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, e
 			return nil, err
 		}
 	}
-	f := g.open(func() (vfs.File, error) { return g.FS.Create(name, category) })
+	f := g.open(category, func() (vfs.File, error) { return g.FS.Create(name, category) })
 	if g.durable && strings.HasPrefix(g.PathBase(name), manifestPrefix) {
 		// Pebble points a marker at the manifest before it syncs either's name.
 		_ = g.attempt(func() error { return syncDirectory(g.FS, g.folder) })
@@ -115,11 +121,11 @@ func (g *guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, e
 }
 
 func (g *guard) ReuseForWrite(oldName, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	return g.open(func() (vfs.File, error) { return g.FS.ReuseForWrite(oldName, name, category) }), nil
+	return g.open(category, func() (vfs.File, error) { return g.FS.ReuseForWrite(oldName, name, category) }), nil
 }
 
 func (g *guard) OpenReadWrite(name string, category vfs.DiskWriteCategory, opts ...vfs.OpenOption) (vfs.File, error) {
-	return g.open(func() (vfs.File, error) { return g.FS.OpenReadWrite(name, category, opts...) }), nil
+	return g.open(category, func() (vfs.File, error) { return g.FS.OpenReadWrite(name, category, opts...) }), nil
 }
 
 func (g *guard) OpenDir(name string) (vfs.File, error) {

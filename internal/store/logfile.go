@@ -1,0 +1,86 @@
+package store
+
+import (
+	"errors"
+	"syscall"
+	"unsafe"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+const (
+	logCategory vfs.DiskWriteCategory = "pebble-wal"
+	// logBlock is what the address, offset and length of a direct write must be a multiple of.
+	logBlock = 4 << 10
+)
+
+// A logFile is a write-ahead log that holds what it is given until a sync. Where it
+// can, it then writes past the page cache, which halves the sync's time and CPU.
+//
+// The disk takes whole blocks, so the last one is padded with zeros and written
+// again as it fills, just as the page cache would. Pebble reads zeros as the end
+// of a log.
+type logFile struct {
+	vfs.File
+	buffer []byte // what belongs in the file from offset on, and then zeros
+	offset int64
+	filled int   // of buffer
+	dirty  bool  // buffer has bytes that the file lacks
+	size   int64 // of the file
+}
+
+// newLogFile takes a log that is about to be written from its start. It buffers, and grows, by about stride bytes.
+func newLogFile(f vfs.File, stride int) (*logFile, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	_ = setDirect(f, true) // or else the same writes go through the cache
+	stride = wholeBlocks(stride)
+	space := make([]byte, stride+logBlock)
+	skip := -uintptr(unsafe.Pointer(&space[0])) % logBlock
+	return &logFile{File: f, buffer: space[skip:][:stride], size: info.Size()}, nil
+}
+
+func wholeBlocks(bytes int) int { return (bytes + logBlock - 1) &^ (logBlock - 1) }
+
+func (l *logFile) Write(p []byte) (n int, err error) {
+	for n < len(p) && err == nil {
+		copied := copy(l.buffer[l.filled:], p[n:])
+		n, l.filled, l.dirty = n+copied, l.filled+copied, true
+		if l.filled == len(l.buffer) {
+			err = l.flush()
+		}
+	}
+	return n, err
+}
+
+func (l *logFile) flush() error {
+	if !l.dirty {
+		return nil
+	}
+	length := wholeBlocks(l.filled)
+	if l.offset+int64(length) > l.size {
+		// A sync that follows a file's growth must write its size too, so grow it seldom.
+		length = len(l.buffer)
+		l.size = l.offset + int64(length)
+	}
+	_, err := l.WriteAt(l.buffer[:length], l.offset)
+	if errors.Is(err, syscall.EINVAL) && setDirect(l.File, false) == nil { // this disk has larger blocks
+		_, err = l.WriteAt(l.buffer[:length], l.offset)
+	}
+	if err != nil {
+		return err
+	}
+	whole := l.filled &^ (logBlock - 1)
+	rest := copy(l.buffer, l.buffer[whole:l.filled])
+	clear(l.buffer[rest:l.filled])
+	l.offset, l.filled, l.dirty = l.offset+int64(whole), rest, false
+	return nil
+}
+
+func (l *logFile) Sync() error     { return errors.Join(l.flush(), l.File.Sync()) }
+func (l *logFile) SyncData() error { return errors.Join(l.flush(), l.File.SyncData()) }
+func (l *logFile) Close() error    { return errors.Join(l.flush(), l.File.Close()) }
+
+func (l *logFile) SyncTo(int64) (full bool, _ error) { return true, l.SyncData() }
