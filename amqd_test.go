@@ -191,3 +191,28 @@ func TestAClientThatStopsReadingLaterGetsEveryMessageWhole(t *testing.T) {
 		}
 	}
 }
+
+// A long run of acks is read in batches, from a socket that is muted meanwhile.
+func TestAConnectionIsHeardDuringAndAfterAStreamOfAcks(t *testing.T) {
+	const count = 1500 // more than the prefetch, so the last need the acks of the first
+	e, ctx := embed(t, amqd.Config{Memory: true}), t.Context()
+	producer, consumer, got := e.dial(), e.dial(), make(chan struct{}, count)
+	_, err := consumer.Consume(ctx, ordersQueue, client.ConsumerOptions{Handler: func(client.Delivery) { got <- struct{}{} }})
+	for _, silence := range []time.Duration{0, 20 * time.Millisecond} {
+		for i := 0; i < count && err == nil; i++ {
+			err = producer.SendAsync(ctx, ordersQueue, client.NewText("order"))
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		for range count {
+			<-got
+		}
+		time.Sleep(silence)
+		soon, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		if err := consumer.Flush(soon); err != nil {
+			t.Fatalf("a request after %v of silence: %v", silence, err)
+		}
+	}
+}

@@ -71,7 +71,7 @@ func (c *conversation) serve(command openwire.Command, done broker.Reply) {
 		return
 	case *openwire.ConsumerInfo:
 		if err = c.owns(command.ConsumerID.ConnectionID); err == nil {
-			_, err = c.client.AddConsumer(command, c.bridging.accept(c, command))
+			err = c.addConsumer(command)
 		}
 		if err == nil && command.SubscriptionName != "" {
 			c.client.Sync(done)
@@ -84,6 +84,7 @@ func (c *conversation) serve(command openwire.Command, done broker.Reply) {
 	case *openwire.SessionInfo:
 		err = c.owns(command.SessionID.ConnectionID)
 	case *openwire.ConsumerControl:
+		c.acks.notePrefetch(command.Prefetch)
 		err = c.client.SetPrefetch(command.ConsumerID, command.Prefetch)
 	case *openwire.DestinationInfo:
 		if err = c.changeDestination(command); err == nil && !command.Destination.IsTemporary() {
@@ -99,6 +100,14 @@ func (c *conversation) serve(command openwire.Command, done broker.Reply) {
 		err = fmt.Errorf("a broker takes no %T", command)
 	}
 	done(c.turn, err)
+}
+
+func (c *conversation) addConsumer(info *openwire.ConsumerInfo) error {
+	consumer, err := c.client.AddConsumer(info, c.bridging.accept(c, info))
+	if err == nil {
+		c.acks.notePrefetch(consumer.Info().PrefetchSize) // which a policy may have lowered
+	}
+	return err
 }
 
 func (c *conversation) login(info *openwire.ConnectionInfo) (err error) {

@@ -51,6 +51,7 @@ type conversation struct {
 	principal *auth.Principal
 	unasked   broker.Reply // hears of the commands that want no response
 	bridging  bridging
+	acks      ackStream
 }
 
 func (s *Server) converse(ctx context.Context, p *Port, conn net.Conn) {
@@ -131,10 +132,13 @@ func (c *conversation) Read(p []byte) (int, error) {
 	c.turn.Finish()
 	c.pulse.reads.Add(1)
 	defer c.pulse.reads.Add(1)
-	if c.socket != nil {
-		return c.socket.read(p)
+	if c.socket == nil {
+		return c.conn.Read(p)
 	}
-	return c.conn.Read(p)
+	if n := c.readAcks(p); n > 0 {
+		return n, nil
+	}
+	return c.socket.read(p)
 }
 
 // listen handles commands until there is cause to stop.
@@ -144,6 +148,7 @@ func (c *conversation) listen() error {
 		if err != nil {
 			return err
 		}
+		c.noteCommand(command)
 		if err := c.handle(command); err != nil {
 			return err
 		}

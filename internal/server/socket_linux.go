@@ -15,6 +15,7 @@ import (
 type socket struct {
 	raw     syscall.RawConn
 	in, out transfer
+	readNow func(fd uintptr) (done bool)
 }
 
 // A transfer is one direction's call, kept here so that it allocates nothing.
@@ -42,6 +43,10 @@ func newSocket(conn net.Conn) *socket {
 	s.in.try = func(fd uintptr) bool {
 		s.in.call(syscall.SYS_RECVFROM, fd, 0)
 		return s.in.errno != syscall.EAGAIN
+	}
+	s.readNow = func(fd uintptr) bool {
+		s.in.try(fd)
+		return true
 	}
 	s.out.try = func(fd uintptr) bool {
 		s.out.call(syscall.SYS_SENDTO, fd, syscall.MSG_NOSIGNAL)
@@ -79,4 +84,26 @@ func (s *socket) tryWrite(p []byte) int {
 	_ = s.raw.Write(s.out.try)
 	s.out.buffer = nil
 	return s.out.n
+}
+
+// tryRead returns how much the socket gave at once. A later read meets any error.
+func (s *socket) tryRead(p []byte) int {
+	s.in.buffer, s.in.n = p, 0
+	_ = s.raw.Read(s.readNow)
+	s.in.buffer = nil
+	return s.in.n
+}
+
+// mute keeps small arrivals from waking anybody, and reports whether it could.
+// A muted socket is for tryRead alone.
+func (s *socket) mute(on bool) bool {
+	least := 1
+	if on {
+		least = 32 << 10
+	}
+	var err error
+	closed := s.raw.Control(func(fd uintptr) {
+		err = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, least)
+	})
+	return closed == nil && err == nil
 }

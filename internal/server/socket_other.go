@@ -14,3 +14,5 @@ func newSocket(net.Conn) *socket { return nil }
 
 func (*socket) read([]byte) (int, error) { return 0, errors.ErrUnsupported }
 func (*socket) tryWrite([]byte) int      { return 0 }
+func (*socket) tryRead([]byte) int       { return 0 }
+func (*socket) mute(bool) bool           { return false }

@@ -172,6 +172,10 @@ func (w *writer) encode(dst []byte, space *workspace, item *broker.Outgoing, now
 
 func (w *writer) write(p []byte) error {
 	large := len(p) > pieceSize
+	if w.c.socket != nil && len(p) > 0 && !large {
+		w.c.pulse.writes.Add(1)
+		p = p[w.c.socket.tryWrite(p):]
+	}
 	for len(p) > 0 {
 		var began time.Time
 		if large {
