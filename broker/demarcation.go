@@ -87,7 +87,7 @@ func (c *Connection) demarcate(id openwire.TransactionID, done Reply, step func(
 			var err error
 			if tx.state == txOver {
 				err = unknownTransaction(id)
-			} else {
+			} else if err = tx.admitLocked(c); err == nil {
 				err = step(t, tx)
 			}
 			if tx.state != txOpen {

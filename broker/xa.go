@@ -63,6 +63,7 @@ func (c *Connection) Prepare(xid openwire.XATransactionID, done func(t *Turn, re
 			tx.endLocked()
 			done(t, true, nil)
 		default:
+			tx.owner = c.info.UserName
 			tx.prepareLocked(t, xid, reply)
 		}
 		return nil
@@ -76,7 +77,7 @@ func (tx *transaction) prepareLocked(t *Turn, xid openwire.XATransactionID, done
 		return
 	}
 	var batch store.Batch
-	branch := store.Branch{XID: xid}
+	branch := store.Branch{XID: xid, Owner: tx.owner}
 	for i := range tx.sends {
 		s := &tx.sends[i]
 		if s.staged == nil && s.msg.Persistent {
@@ -124,15 +125,34 @@ func (c *Connection) Forget(xid openwire.XATransactionID, done Reply) {
 
 // Prepared lists the XA branches that wait for their second phase. One whose
 // commit is not yet on disk is left out, so Sync before telling a client.
-func (b *Broker) Prepared() (xids []openwire.XATransactionID) {
+func (b *Broker) Prepared() []openwire.XATransactionID { return b.preparedFor(nil) }
+
+// Prepared is Broker.Prepared, less the branches that the user may not resolve.
+// A transaction manager recovers each branch through the first connection that lists it.
+func (c *Connection) Prepared() []openwire.XATransactionID { return c.b.preparedFor(c) }
+
+func (b *Broker) preparedFor(c *Connection) (xids []openwire.XATransactionID) {
 	for xid, tx := range b.branches.Range {
 		tx.mu.Lock()
-		if tx.state == txPrepared {
+		if tx.state == txPrepared && tx.admitLocked(c) == nil {
 			xids = append(xids, xid)
 		}
 		tx.mu.Unlock()
 	}
 	return xids
+}
+
+// admitLocked keeps a prepared branch to its owner, and to whoever administers
+// every queue. An open one admits anybody: a transaction manager joins all its
+// connections to one broker in one branch, whatever their logins.
+func (tx *transaction) admitLocked(c *Connection) error {
+	if tx.state != txPrepared || c == nil || c.info.UserName == tx.owner {
+		return nil
+	}
+	if err := c.allow(Admin, openwire.Queue(">")); err != nil {
+		return fmt.Errorf("transaction '%v' was prepared by another user: %w", tx.id, err)
+	}
+	return nil
 }
 
 // recoverBranch rebuilds a prepared branch, which holds its acknowledged messages again.
@@ -141,7 +161,7 @@ func (b *Broker) recoverBranch(t *Turn, record store.Branch, queues map[store.Qu
 		return b.recoverLot(record, queues)
 	}
 	tx := b.joinBranch(record.XID)
-	tx.state = txPrepared
+	tx.state, tx.owner = txPrepared, record.Owner
 	for _, send := range record.Sends {
 		s := &staged{body: send.Body}
 		for _, r := range send.Refs {

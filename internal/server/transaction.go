@@ -37,7 +37,7 @@ func (c *conversation) transact(info *openwire.TransactionInfo, done broker.Repl
 		c.client.Forget(xid, done)
 	case step == openwire.TxRecover:
 		xids := []openwire.DataStructure{} // Java fails on null
-		for _, xid := range c.server.Broker.Prepared() {
+		for _, xid := range c.client.Prepared() {
 			xids = append(xids, xid)
 		}
 		// A branch that is not listed will be forgotten, so its commit must be on disk.

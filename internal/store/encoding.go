@@ -169,10 +169,10 @@ func (d *decoder) stagedSend() StagedSend {
 }
 
 func appendBranch(dst []byte, b Branch) []byte {
-	dst = appendList(appendXID(dst, b.XID), b.Sends, appendStagedSend)
+	dst = appendList(appendString(appendXID(dst, b.XID), b.Owner), b.Sends, appendStagedSend)
 	return appendList(dst, b.Acks, appendRef)
 }
 
 func (d *decoder) branch() Branch {
-	return Branch{XID: d.xid(), Sends: decodeList(d, nil, (*decoder).stagedSend), Acks: decodeList(d, nil, (*decoder).ref)}
+	return Branch{XID: d.xid(), Owner: d.string(), Sends: decodeList(d, nil, (*decoder).stagedSend), Acks: decodeList(d, nil, (*decoder).ref)}
 }

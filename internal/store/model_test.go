@@ -167,7 +167,7 @@ func (w *workload) endTransaction(b *Batch) {
 		w.commitOrRollBack(b, w.open)
 	} else {
 		xid := openwire.XATransactionID{FormatID: -7, GlobalID: fmt.Sprintf("%09d", w.next()), BranchQualifier: "\x00\xff"}
-		branch := Branch{XID: xid, Sends: w.open, Acks: w.newRefs(1, 0)}
+		branch := Branch{XID: xid, Owner: "ann", Sends: w.open, Acks: w.newRefs(1, 0)}
 		b.PutBranch(branch)
 		w.branches = append(w.branches, branch)
 	}

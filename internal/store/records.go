@@ -74,6 +74,7 @@ type Item struct {
 // queues, and the bodies it sends stay staged, until a batch says otherwise.
 type Branch struct {
 	XID   openwire.XATransactionID
+	Owner string // the user who prepared it
 	Sends []StagedSend
 	Acks  []Ref
 }
