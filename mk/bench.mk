@@ -36,7 +36,7 @@ bench-churn: ## Time a consumer's add and remove beside 100 others, and beside a
 	go test -run '^$$' -bench ConsumerChurn -benchtime 15s ./advisory
 
 soak-churn: bench-binaries ## Check that CPU and memory stay level over ten minutes of AMQ-4853's workload
-	$(BENCH) soak $(call bench_flags,DURATION:duration BRIDGED:bridged)
+	$(BENCH) soak-churn $(call bench_flags,DURATION:duration BRIDGED:bridged)
 
 bench-binaries:
 	CGO_ENABLED=0 go build -o bin/bench-amqd $(if $(filter 1 true yes,$(PROFILE)),./internal/bench/profiled,./cmd/amqd)

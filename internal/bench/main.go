@@ -22,12 +22,13 @@ type rig struct {
 
 func main() {
 	var commands struct {
-		Rig     rig            `embed:""`
-		Compare compareCommand `cmd:"" help:"Run the workloads against amqd, Classic and Artemis."`
-		Soak    soakCommand    `cmd:"" help:"Check that amqd's CPU and memory stay level under amq-4853."`
-		Scale   scaleCommand   `cmd:"" help:"Measure amqd's costs at one size and at ten times that."`
-		Depth   depthCommand   `cmd:"" help:"Measure amqd with deep queues, and its use of the disk."`
-		Group   groupCommand   `cmd:"" help:"Compare the persistent rate of three replicating nodes with that of one broker."`
+		Rig       rig              `embed:""`
+		Compare   compareCommand   `cmd:"" help:"Run the workloads against amqd, Classic and Artemis."`
+		Soak      soakCommand      `cmd:"" help:"Run mixed traffic through restarts, account for every message, and check that amqd stays level."`
+		SoakChurn soakChurnCommand `cmd:"" help:"Check that amqd's CPU and memory stay level under amq-4853."`
+		Scale     scaleCommand     `cmd:"" help:"Measure amqd's costs at one size and at ten times that."`
+		Depth     depthCommand     `cmd:"" help:"Measure amqd with deep queues, and its use of the disk."`
+		Group     groupCommand     `cmd:"" help:"Compare the persistent rate of three replicating nodes with that of one broker."`
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	parsed := kong.Parse(&commands, kong.Name("bench"), kong.Vars{"scaleParts": scaleParts}, kong.BindTo(ctx, (*context.Context)(nil)))

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -36,7 +37,7 @@ func launch(ctx context.Context, cmd *exec.Cmd, address, log string) (*process, 
 		return nil, err
 	}
 	go func() {
-		_ = cmd.Wait() // it ends by our SIGKILL, or else its log says why
+		_ = cmd.Wait() // it ends by our signal, or else its log says why
 		close(p.exited)
 	}()
 	if err := p.awaitPort(ctx); err != nil {
@@ -68,6 +69,23 @@ func (p *process) awaitPort(ctx context.Context) error {
 func (p *process) kill() {
 	_ = p.cmd.Process.Kill() // fails only if it has ended
 	<-p.exited
+}
+
+// terminate ends the process with SIGTERM, and fails unless it stops cleanly.
+func (p *process) terminate() error {
+	defer p.kill()
+	if err := p.cmd.Process.Signal(syscall.SIGTERM); err != nil {
+		return err
+	}
+	select {
+	case <-p.exited:
+	case <-time.After(startLimit):
+		return fmt.Errorf("the broker still runs %v after SIGTERM", startLimit)
+	}
+	if !p.cmd.ProcessState.Success() {
+		return fmt.Errorf("the broker did not stop cleanly (%v)", p.cmd.ProcessState)
+	}
+	return nil
 }
 
 // usage is what brokers have taken from the machine.

@@ -1,0 +1,70 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// A sender's send returns nil once the broker has confirmed all the letters.
+type sender interface {
+	send(context.Context, *flow, []letter) error
+	leave()
+}
+
+// A conn is a connection that can receive as well, from one destination.
+type conn interface {
+	sender
+	subscribe(ctx context.Context, from openwire.Destination, durable string) error
+	receive(context.Context) (delivery, error)
+}
+
+type delivery struct {
+	body        string
+	redelivered bool
+	ack         func() error
+}
+
+func (p Ports) dial(ctx context.Context, over protocol, clientID string) (conn, error) {
+	switch over {
+	case overSTOMP:
+		return dialSTOMP(ctx, p.STOMP, clientID)
+	case overWebSocket:
+		return dialWebSocket(ctx, p.WebSocket, clientID)
+	default:
+		return dialOpenWire(ctx, p.OpenWire, clientID)
+	}
+}
+
+// abruptly chooses the one client in three that hangs up without a word.
+func abruptly() bool { return rand.N(3) == 0 }
+
+// awaitBeat wakes all clients together, which costs far less CPU than waking each alone.
+func awaitBeat(ctx context.Context) {
+	pause(ctx, time.Until(time.Now().Truncate(beat).Add(beat)))
+}
+
+// whileStaying repeats step for as long as a client stays connected. The end of that stay is no error.
+func whileStaying(ctx context.Context, step func(staying context.Context) error) error {
+	staying, cancel := context.WithTimeout(ctx, 2*time.Second+rand.N(15*time.Second))
+	defer cancel()
+	for staying.Err() == nil {
+		if err := step(staying); err != nil && !errors.Is(err, staying.Err()) {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// atEachBeat repeats step, for a client that never leaves, until one fails.
+func atEachBeat(ctx context.Context, step visit) error {
+	for ; ctx.Err() == nil; awaitBeat(ctx) {
+		if err := bounded(step)(ctx); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,154 @@
+package soak
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+const (
+	// A flow sends a batch at each beat. Batches keep the CPU low, as each shares a sync.
+	beat      = 500 * time.Millisecond
+	batchSize = 10
+	prefetch  = 50
+)
+
+type protocol string
+
+const (
+	overOpenWire  protocol = "OpenWire"
+	overSTOMP     protocol = "STOMP"
+	overWebSocket protocol = "WebSocket"
+	overHTTP      protocol = "HTTP" // for sending only
+)
+
+// A flow is a stream of numbered messages, sent to the destination of its name.
+type flow struct {
+	name       string
+	sender     protocol
+	batch      int // if not batchSize
+	transient  bool
+	delay, ttl time.Duration
+
+	receivers []protocol
+	topic     bool          // each receiver is then a durable subscriber
+	arrivesAt string        // another queue, to which the messages are moved
+	absence   time.Duration // the longest that a receiver stays away between visits
+
+	accounts []*account // one for a queue, or one for each subscriber
+}
+
+func newFlows() []*flow {
+	wire, all := []protocol{overOpenWire}, []protocol{overOpenWire, overSTOMP, overWebSocket}
+	return []*flow{
+		{name: "openwire", sender: overOpenWire, receivers: all},
+		{name: "stomp", sender: overSTOMP, receivers: wire},
+		{name: "websocket", sender: overWebSocket, receivers: []protocol{overSTOMP}},
+		{name: "http", sender: overHTTP, batch: 1, receivers: []protocol{overWebSocket}},
+		{name: "non-persistent", sender: overOpenWire, transient: true, receivers: all},
+		{name: "spilled", sender: overSTOMP, transient: true, receivers: wire, absence: 30 * time.Second},
+		{name: "durable", sender: overOpenWire, topic: true, receivers: all, absence: 30 * time.Second},
+		{name: "transacted", sender: overOpenWire, receivers: wire, arrivesAt: "relayed"},
+		{name: "scheduled", sender: overOpenWire, delay: 5 * time.Second, receivers: wire},
+		{name: "expired", sender: overOpenWire, ttl: 2 * time.Second, receivers: wire, arrivesAt: "ActiveMQ.DLQ.Queue.expired"},
+		{name: "rejected", sender: overOpenWire, batch: 3, receivers: wire, arrivesAt: "ActiveMQ.DLQ.Queue.rejected"},
+		{name: "slow", sender: overSTOMP, receivers: wire},
+	}
+}
+
+func (f *flow) destination() openwire.Destination {
+	if f.topic {
+		return openwire.Topic(f.name)
+	}
+	return openwire.Queue(f.name)
+}
+
+func (f *flow) openAccounts() []*account {
+	if !f.topic {
+		f.accounts = []*account{{name: f.name, flow: f.name, persistent: !f.transient}}
+		return f.accounts
+	}
+	for _, p := range f.receivers {
+		f.accounts = append(f.accounts, &account{name: f.name + ", " + string(p), flow: f.name, persistent: !f.transient})
+	}
+	return f.accounts
+}
+
+// write returns the next batch, which it has entered in the accounts.
+func (f *flow) write() []letter {
+	letters, first := make([]letter, cmp.Or(f.batch, batchSize)), 0
+	for _, a := range f.accounts {
+		first = a.open(len(letters))
+	}
+	for i := range letters {
+		letters[i] = letter{flow: f.name, number: first + i}
+		if wait := f.delay + f.ttl; wait > 0 {
+			letters[i].dueMs = time.Now().Add(wait).UnixMilli()
+		}
+	}
+	return letters
+}
+
+func (f *flow) confirm(letters []letter) {
+	for _, a := range f.accounts {
+		a.confirm(letters)
+	}
+}
+
+// produce is one visit of a flow's sender.
+func (t *traffic) produce(ctx context.Context, f *flow) (err error) {
+	var s sender = t.api
+	if f.sender != overHTTP {
+		if s, err = t.ports.dial(ctx, f.sender, ""); err != nil {
+			return err
+		}
+	}
+	defer s.leave()
+	return whileStaying(ctx, func(staying context.Context) error {
+		awaitBeat(staying)
+		letters := f.write()
+		if err := s.send(ctx, f, letters); err != nil {
+			return err
+		}
+		f.confirm(letters)
+		return nil
+	})
+}
+
+// attach connects a flow's receiver i, and returns the account of what it gets.
+func (t *traffic) attach(ctx context.Context, f *flow, i int) (conn, *account, error) {
+	from, name, a := openwire.Queue(cmp.Or(f.arrivesAt, f.name)), "", f.accounts[0]
+	if f.topic {
+		from, name, a = f.destination(), string(f.receivers[i]), f.accounts[i]
+	}
+	c, err := t.ports.dial(ctx, f.receivers[i], name)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := c.subscribe(ctx, from, name); err != nil {
+		c.leave()
+		return nil, nil, err
+	}
+	return c, a, nil
+}
+
+// consume is one visit of a flow's receiver i.
+func (t *traffic) consume(ctx context.Context, f *flow, i int) error {
+	pause(ctx, rand.N(f.absence+1))
+	c, a, err := t.attach(ctx, f, i)
+	if err != nil {
+		return err
+	}
+	defer c.leave()
+	return whileStaying(ctx, func(staying context.Context) error {
+		d, err := c.receive(staying)
+		if err != nil {
+			return err
+		}
+		a.arrive(d.body, d.redelivered)
+		return d.ack()
+	})
+}

@@ -1,0 +1,91 @@
+package soak
+
+import (
+	"context"
+	"crypto/rand"
+
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/openwire/client"
+)
+
+// produceTransacted is a sender that rolls back one batch in five.
+func (t *traffic) produceTransacted(ctx context.Context, c *wireConn, f *flow) error {
+	batches := 0
+	return atEachBeat(ctx, func(ctx context.Context) error {
+		batches++
+		letters, doomed := f.write(), batches%5 == 0
+		if doomed {
+			f.accounts[0].withdraw(letters)
+		}
+		tx, err := c.Begin(ctx)
+		if err != nil {
+			return err
+		}
+		for _, l := range letters {
+			if err := tx.Send(ctx, f.destination(), f.message(l)); err != nil {
+				return err
+			}
+		}
+		if doomed {
+			t.note("rollbacks")
+			return tx.Rollback(ctx)
+		}
+		if err := tx.Commit(ctx); err != nil {
+			return err
+		}
+		f.confirm(letters)
+		return nil
+	})
+}
+
+// relay moves a flow's messages on in XA transactions. Should one's sends outlive its acks, the
+// ledger sees two fresh copies; should its acks outlive its sends, none.
+func (t *traffic) relay(ctx context.Context, c *wireConn, f *flow) error {
+	prepared, err := c.Recover(ctx)
+	if err != nil {
+		return err
+	}
+	for _, tx := range prepared {
+		if err := tx.Commit(ctx); err != nil {
+			return err
+		}
+		t.note("XA branches recovered")
+	}
+	if err := c.subscribe(ctx, f.destination(), ""); err != nil {
+		return err
+	}
+	return whileStaying(ctx, func(staying context.Context) error {
+		tx, err := c.BeginXA(ctx, openwire.XATransactionID{FormatID: 1, GlobalID: rand.Text(), BranchQualifier: "relay"})
+		if err != nil {
+			return err
+		}
+		for range batchSize { // batches are committed whole
+			if err := forward(ctx, staying, c, tx, openwire.Queue(f.arrivesAt)); err != nil {
+				return err
+			}
+		}
+		if _, err := tx.Prepare(ctx); err != nil {
+			return err
+		}
+		// In doubt for a while, so that restarts find a prepared branch.
+		if pause(staying, beat/2); staying.Err() != nil {
+			return nil
+		}
+		return tx.Commit(ctx)
+	})
+}
+
+func forward(ctx, staying context.Context, c *wireConn, tx *client.Tx, to openwire.Destination) error {
+	d, err := c.consumer.Receive(staying)
+	if err != nil {
+		return err
+	}
+	body, err := d.Text()
+	if err != nil {
+		return err
+	}
+	if err := tx.Send(ctx, to, client.NewText(body)); err != nil {
+		return err
+	}
+	return tx.Ack(d)
+}
