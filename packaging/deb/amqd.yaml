@@ -1,0 +1,10 @@
+# Check a change with: amqd check /etc/amqd/amqd.yaml
+# Every setting is in /usr/share/doc/amqd/docs/configuration.md.
+
+data: /var/lib/amqd
+
+# Add users (security.md) before opening these to other machines.
+listen:
+  openwire: 127.0.0.1:61616
+  stomp: 127.0.0.1:61613
+  http: 127.0.0.1:8161
