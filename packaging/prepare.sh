@@ -11,8 +11,9 @@ mkdir -p "$out"
 
 packaging/notices.sh >"$out/THIRD-PARTY.txt"
 gzip -9n <packaging/deb/amqd.1 >"$out/amqd.1.gz"
+# With the flags of the release, so that nothing is compiled twice.
 for shell in bash fish; do
-	go run ./cmd/amqd completion $shell >"$out/completion.$shell"
+	CGO_ENABLED=0 go run -trimpath ./cmd/amqd completion $shell >"$out/completion.$shell"
 done
 gzip -9n >"$out/changelog.gz" <<END
 amqd ($(echo "${VERSION#v}" | tr - '~')) unstable; urgency=medium
