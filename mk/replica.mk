@@ -13,7 +13,7 @@ chaos: java build ## Kill, pause, wipe and partition a group under Java clients 
 chaos-early: FAULTS = 18
 chaos-early: java ## Check that the chaos checker catches a build that confirms early
 	mkdir -p bin
-	sed 's/p\.err = wait()/_ = wait/' internal/replica/term.go > bin/early-term.txt
+	sed 's/return t\.await(\(t\.core\.replicate.*\))$$/\1; return nil/' internal/replica/term.go > bin/early-term.txt
 	! cmp -s internal/replica/term.go bin/early-term.txt
 	echo '{"Replace": {"internal/replica/term.go": "bin/early-term.txt"}}' > bin/early.json
 	go build -overlay bin/early.json -o bin/amqd-early ./cmd/amqd

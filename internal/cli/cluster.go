@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 
 	"github.com/amqd/amqd/internal/replica"
 	"github.com/amqd/amqd/internal/store"
@@ -75,8 +76,13 @@ func (c *clusterRemoveCommand) Run(ctx context.Context, term *terminal) error {
 	if err := c.confirm(ctx, term, fmt.Sprintf("Remove node %s from the group?", c.ID)); err != nil {
 		return err
 	}
-	if err := c.call(ctx, http.MethodDelete, "/cluster/members/"+segment(c.ID), nil, nil); err != nil {
+	var status replica.Status
+	if err := c.call(ctx, http.MethodDelete, "/cluster/members/"+segment(c.ID), nil, &status); err != nil {
 		return err
+	}
+	// The node that answers may have yet to hear of the change.
+	if voters := slices.DeleteFunc(status.Members, func(m replica.Member) bool { return !m.Voter || m.ID == c.ID }); len(voters) < 3 {
+		fmt.Fprintf(term.err, "Warning: with %d voters left, the loss of any one stops the group. Add a node.\n", len(voters))
 	}
 	_, err := fmt.Fprintf(term.out, "Node %s has left the group.\n", c.ID)
 	return err
@@ -113,15 +119,17 @@ func (c *clusterDetachCommand) Run(ctx context.Context, term *terminal) error {
 		return err
 	}
 	defer lock.Close()
-	if err := c.confirm(ctx, term, "The node leaves its group for good, and lacks whatever the group confirmed without it. Detach it?"); err != nil {
-		return err
-	}
-	lost, err := replica.Detach(dir)
+	lost, err := replica.Detach(dir, func(lacks []string) error {
+		for _, what := range lacks {
+			fmt.Fprintf(term.err, "Warning: this node lacks %s. Another node may have more.\n", printable(what))
+		}
+		return c.confirm(ctx, term, "The node leaves its group for good, and lacks whatever the group confirmed without it. Detach it?")
+	})
 	if err != nil {
 		return err
 	}
 	if lost != "" {
-		fmt.Fprintf(term.err, "The log is damaged, which may have cost %s.\n", lost)
+		fmt.Fprintf(term.err, "Warning: this node has lost %s.\n", lost)
 	}
 	_, err = fmt.Fprintf(term.out, "%s is now a single broker's. It can serve alone, or be the first node of a new group.\n", c.Data)
 	return err

@@ -4,10 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+
+	"github.com/hashicorp/raft"
 )
 
-// maxMembers leaves room to replace nodes of a group of five.
-const maxMembers = 7
+const (
+	// maxMembers leaves room to replace nodes of a group of five.
+	maxMembers = 7
+	// minVoters keeps every confirmed message on more than one disk.
+	minVoters = 2
+)
 
 // Add takes a running node with an empty data directory into the group. It gets
 // its vote later, once it has caught up. Like Remove and Transfer, it may be
@@ -45,12 +52,17 @@ func (n *Node) answer(req request) (*report, error) {
 		return nil, fmt.Errorf("node %q is not in a group yet", me.ID)
 	case req.Group != me.Group:
 		return nil, fmt.Errorf("node %q is in group %s, not %.80s", me.ID, me.Group, req.Group)
-	case req.Op != opRaft:
+	case req.Op != opRaft && req.Op != opFeed:
 		return nil, n.command(n.ctx, req)
 	case req.Member.serverID() != me.member().serverID():
 		return nil, fmt.Errorf("this is %s, not %.80s", me.member().serverID(), req.Member.serverID())
 	}
 	return nil, nil
+}
+
+// feed takes a leader's entries from a connection that answer has accepted.
+func (n *Node) feed(leader member, conn net.Conn) {
+	n.core.Load().transport.admitFeed(leader, newFeed(conn))
 }
 
 // command carries a request out here, or at the leader.
@@ -136,6 +148,9 @@ func (n *Node) remove(ctx context.Context, c *core, req request) error {
 			}
 		}
 	}
+	if voters < minVoters {
+		return fmt.Errorf("without node %q the group would be down to one voter; add a node first, or make a single broker with \"amqd cluster detach\"", id)
+	}
 	if answering <= voters/2 {
 		return fmt.Errorf("without node %q the group would have no majority: %d of the other %d voters answer", id, answering, voters)
 	}
@@ -147,7 +162,7 @@ func (n *Node) remove(ctx context.Context, c *core, req request) error {
 	}
 	for _, m := range all {
 		if m.ID == id {
-			if err := c.await(c.raft.RemoveServer(m.serverID(), 0, 0)); err != nil {
+			if err := c.change(raft.RemoveServer, m); err != nil {
 				return fmt.Errorf("remove node %q: %w", id, err)
 			}
 		}

@@ -1,7 +1,10 @@
 package replica
 
 import (
+	"fmt"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -68,7 +71,7 @@ func TestCommitsShareEntriesAndOneSyncOnEachNode(t *testing.T) {
 		}
 		g.lan.heal()
 		g.check(commit(term, new(store.Batch)))
-		if entries := term.core.raft.LastIndex() - before; entries > entriesInFlight+1 || len(order) != 100 || !slices.IsSorted(order) {
+		if entries := term.core.raft.LastIndex() - before; entries > 2 || len(order) != 100 || !slices.IsSorted(order) {
 			t.Errorf("100 commits took %d entries, and were done in the order %v", entries, order)
 		}
 		if backlog := term.Store().Backlog(); backlog != 0 {
@@ -146,7 +149,7 @@ func TestEntryOfAnOlderTermHasNoEffect(t *testing.T) {
 		_, term := g.leader()
 		entry, err := g.next().MoveTo(nil)
 		g.check(err)
-		g.wantError(term.core.replicate(term.number-1, entry)(), ErrDeposed)
+		g.wantError(<-term.core.replicate(term.number-1, entry), ErrDeposed)
 		g.wantExactly()
 	})
 }
@@ -229,23 +232,172 @@ func TestStagedMessagesFollowTheLeader(t *testing.T) {
 	})
 }
 
-func TestLargeEntriesTravelInPieces(t *testing.T) {
+// Raft reads the entry before in every call, even while it is idle.
+func TestLargeEntryIsNotReadBack(t *testing.T) {
 	t.Parallel()
-	for size, want := range map[int]int{0: 1, pieceBytes: 1, pieceBytes + 1: 2, 3 * pieceBytes: 3} {
-		if got := len(split([]*raft.Log{{Data: make([]byte, size)}})); got != want {
-			t.Errorf("%d bytes make %d pieces, want %d", size, got, want)
+	var j journal
+	for index := uint64(1); index <= 3; index++ {
+		j.remember([]*raft.Log{{Index: index, Data: make([]byte, recentBytes+1)}})
+		if j.findRecent(index) == nil || index > 1 && j.findRecent(index-1) == nil || len(j.recent) > 2 {
+			t.Fatalf("after %d large entries, %d are in memory", index, len(j.recent))
 		}
 	}
-	inGroup(t, "abc", func(_ *testing.T, g *group) {
+}
+
+func TestCallsAreFilledByBytes(t *testing.T) {
+	t.Parallel()
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		g.tweak = func(o *Options) { o.segmentBytes = defaultSegmentBytes }
 		g.form()
 		_, term := g.leader()
+		first := term.core.raft.LastIndex()
 		b := g.next()
-		for g.confirmed = []uint64{1}; b.Len() <= 2*pieceBytes; g.confirmed = append(g.confirmed, g.sent) {
+		for g.confirmed = []uint64{1}; b.Len() <= 2*feedBufferBytes; g.confirmed = append(g.confirmed, g.sent) {
 			g.sent++
 			b.Add(message(g.sent), ref(g.sent))
 		}
 		g.check(commit(term, b))
+		g.send(1)
 		g.wantExactly()
+		for size, want := range map[int]int{0: 3, callBytes - 1: 2, callBytes: 1} {
+			req := raft.AppendEntriesRequest{Term: term.number, Entries: []*raft.Log{{Index: first, Data: make([]byte, size)}}}
+			if term.core.transport.fill(&req); len(req.Entries) != want {
+				t.Errorf("a call that began with %d bytes has %d entries, want %d", size, len(req.Entries), want)
+			}
+		}
+	})
+}
+
+func TestWaitingClientsShareAnEntry(t *testing.T) {
+	t.Parallel()
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		g.form()
+		_, term := g.leader()
+		const clients, sends = 8, 10
+		for _, id := range g.running() {
+			g.syncs[id].slow.Store(true)
+			defer g.syncs[id].slow.Store(false) // Pebble closes under a mutex, which holds the clock
+		}
+		before := term.core.raft.LastIndex()
+		var all sync.WaitGroup
+		for client := range clients {
+			all.Go(func() {
+				for range sends {
+					time.Sleep(time.Duration(client) * slowSync / clients / 2)
+					var b store.Batch
+					b.SetFloor(testQueue, 0)
+					if err := commit(term, &b); err != nil {
+						t.Error(err)
+					}
+				}
+			})
+		}
+		all.Wait()
+		if entries := term.core.raft.LastIndex() - before; entries > sends+2 {
+			t.Errorf("%d sends of each of %d clients took %d entries", sends, clients, entries)
+		}
+	})
+}
+
+// Raft counts an entry as soon as it is written, on the leader and on the followers.
+func TestConfirmationWaitsForSyncsThatOverlap(t *testing.T) {
+	t.Parallel()
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		leader := g.form()
+		_, term := g.leader()
+		for _, held := range [][]string{{leader}, g.others(leader)} {
+			release := make(chan struct{})
+			for _, id := range held {
+				g.syncs[id].held.Store(&release)
+			}
+			done := make(chan error, 1)
+			term.Commit(g.next(), func(err error) { done <- err })
+			g.confirmed = append(g.confirmed, g.sent)
+			time.Sleep(time.Second)
+			index := term.core.raft.LastIndex()
+			for id, n := range g.nodes {
+				if r := n.core.Load().raft; r.LastIndex() != index || r.CommitIndex() >= index || len(done) > 0 {
+					t.Errorf("while %v sync entry %d, node %s has logged %d and committed %d; confirmed: %v",
+						held, index, id, r.LastIndex(), r.CommitIndex(), len(done) > 0)
+				}
+			}
+			close(release)
+			g.check(<-done)
+			g.wantExactly()
+		}
+	})
+}
+
+func TestImpossibleBatchEndsOnlyItsTerm(t *testing.T) {
+	t.Parallel()
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		g.form()
+		g.send(2)
+		_, term := g.leader()
+		b := g.next()
+		b.Link(7, ref(7))
+		g.wantError(commit(term, b), store.ErrImpossible)
+		g.wantError(commit(term, g.next()), nil)
+		g.send(1)
+		g.wantExactly()
+		for id, n := range g.nodes {
+			if n.Err() != nil {
+				t.Errorf("node %s has stopped: %v", id, n.Err())
+			}
+		}
+	})
+}
+
+func TestStopAnswersEveryFuture(t *testing.T) {
+	t.Parallel()
+	inGroup(t, "abc", func(_ *testing.T, g *group) {
+		leader := g.form()
+		_, term := g.leader()
+		release := make(chan struct{})
+		g.syncs[leader].held.Store(&release)
+		var outcomes []<-chan error
+		for range 3 { // one is being synced, one waits for that, and one is still in Raft's queue
+			outcomes = append(outcomes, term.core.replicate(term.number, nil))
+			synctest.Wait()
+		}
+		g.nodes[leader].fail(errKilled)
+		synctest.Wait()
+		close(release)
+		g.kill(leader)
+		for _, outcome := range append(outcomes, term.core.replicate(term.number, nil)) {
+			g.wantError(<-outcome, nil)
+		}
+	})
+}
+
+func TestFullFollowerHoldsBackNewMessages(t *testing.T) {
+	t.Parallel()
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		g.tweak = func(o *Options) { o.Store.ReserveBytes = 8 << 20 }
+		leader := g.form()
+		full := g.others(leader)[0]
+		_, term := g.leader()
+		g.send(3)
+		isFull := func() bool { return term.Store().Full() != nil }
+		hasRoom := func() bool { return !isFull() }
+
+		g.disks[full].SetCapacity(g.disks[full].Used() + 6<<20)
+		g.await("a refusal", isFull)
+		g.wantError(term.Store().Full(), store.ErrDiskFull, fmt.Sprintf("on node %q: data has", full))
+		for _, m := range g.nodes[leader].Status().Members {
+			if strings.Contains(m.Problem, "disk is full") != (m.ID == full) {
+				t.Errorf("the leader sees %+v", m)
+			}
+		}
+		g.consume(2)
+		g.wantExactly()
+		g.disks[full].SetCapacity(1 << 30)
+		g.await("room", hasRoom)
+
+		g.disks[full].SetCapacity(g.disks[full].Used() + 6<<20)
+		g.await("a refusal", isFull)
+		g.check(g.stop(full))
+		g.await("room without that node", hasRoom)
 	})
 }
 

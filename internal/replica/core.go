@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"reflect"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,9 +14,6 @@ import (
 	"github.com/hashicorp/raft"
 	"github.com/sirupsen/logrus"
 )
-
-// maxEntriesPerCall bounds one call to a follower, at about 16 MiB.
-const maxEntriesPerCall = 32
 
 // diskPatience is how long one write may take. A leader's heartbeats go on while
 // its disk hangs, so without a limit nobody would replace it.
@@ -29,14 +26,17 @@ type core struct {
 	journal   *journal
 	machine   *machine
 	transport *transport
-	stopped   chan struct{} // closed when the node stops
 	// snapshotting is a lock that keeps taking a snapshot apart from installing
 	// one. Raft would let the older of the two win.
 	snapshotting chan struct{}
+
+	askMu   sync.Mutex // guards closing, so that nothing is asked once shutdown waits for futures
+	closing bool
+	futures sync.WaitGroup
 }
 
 func (n *Node) openCore() (err error) {
-	c := &core{self: n.identity.Load().member(), stopped: make(chan struct{}), snapshotting: make(chan struct{}, 1)}
+	c := &core{self: n.identity.Load().member(), snapshotting: make(chan struct{}, 1)}
 	c.self.Address = n.opts.Peers[c.self.ID]
 	if c.journal, err = openJournal(n, c.self); err != nil {
 		return err
@@ -55,7 +55,7 @@ func (n *Node) openCore() (err error) {
 		ElectionTimeout:    timeout,
 		LeaderLeaseTimeout: timeout,
 		CommitTimeout:      timeout / 5,
-		MaxAppendEntries:   maxEntriesPerCall,
+		MaxAppendEntries:   1, // the transport adds more, by their size
 		BatchApplyCh:       true,
 		NoLegacyTelemetry:  true,
 		// The store is its own snapshot, and compact bounds the log, in bytes.
@@ -72,8 +72,7 @@ func (n *Node) openCore() (err error) {
 	n.core.Store(c)
 	n.work.Go(func() {
 		<-n.Done()
-		close(c.stopped)
-		_ = c.raft.Shutdown().Error() // always nil
+		c.shutdown()
 	})
 	return n.Err()
 }
@@ -81,13 +80,57 @@ func (n *Node) openCore() (err error) {
 // close needs Raft to have shut down.
 func (c *core) close() error { return errors.Join(c.machine.close(), c.journal.close()) }
 
-// await waits for a future, or for the node to stop. Raft never answers a future
-// that is queued when it shuts down, and leaves this field, which would, unset.
-func (c *core) await(f raft.Future) error {
-	if v := reflect.ValueOf(f); v.Kind() == reflect.Pointer {
-		v.Elem().FieldByName("ShutdownCh").Set(reflect.ValueOf(c.stopped))
+// shutdown needs the node to have stopped. Raft would never answer the futures
+// that it has queued, so they come first: cut off, a leader fails them within its lease.
+func (c *core) shutdown() {
+	c.askMu.Lock()
+	c.closing = true
+	c.askMu.Unlock()
+	c.futures.Wait()
+	_ = c.raft.Shutdown().Error() // always nil
+}
+
+// ask makes a call of Raft's, and delivers its outcome or the machine's.
+func (c *core) ask(call func() raft.Future) <-chan error {
+	outcome := make(chan error, 1)
+	c.askMu.Lock()
+	if c.closing {
+		c.askMu.Unlock()
+		outcome <- ErrClosed
+		return outcome
 	}
-	return f.Error()
+	c.futures.Add(1)
+	c.askMu.Unlock()
+	future := call()
+	go func() {
+		defer c.futures.Done()
+		err := future.Error()
+		if applied, ok := future.(raft.ApplyFuture); ok && err == nil {
+			err, _ = applied.Response().(error)
+		}
+		outcome <- err
+	}()
+	return outcome
+}
+
+// replicate proposes an entry. Its outcome comes once a majority has synced the
+// entry and this node has applied it.
+func (c *core) replicate(term uint64, entry []byte) <-chan error {
+	return c.ask(func() raft.Future { return c.raft.ApplyLog(newCommand(term, entry), 0) })
+}
+
+// change adds a member, gives it its vote or removes it.
+func (c *core) change(how raft.ConfigurationChangeCommand, m member) error {
+	return <-c.ask(func() raft.Future {
+		switch how {
+		case raft.AddNonvoter:
+			return c.raft.AddNonvoter(m.serverID(), m.serverAddress(), 0, 0)
+		case raft.AddVoter:
+			return c.raft.AddVoter(m.serverID(), m.serverAddress(), 0, 0)
+		default:
+			return c.raft.RemoveServer(m.serverID(), 0, 0)
+		}
+	})
 }
 
 // leading returns the Raft term in which this node leads, or 0.
@@ -120,12 +163,19 @@ func (c *core) role() Role {
 	}
 }
 
-// checkDisk is called once in every interval.
-func (c *core) checkDisk(interval time.Duration) error {
-	if c.journal.pulse.stalled(interval) || c.machine.pulse.stalled(interval) {
-		return fmt.Errorf("the disk of node %q has not finished a write in %v", c.self.ID, diskPatience)
+// watchDisk returns why the node must stop, once its disk has failed or hangs.
+func (n *Node) watchDisk(c *core) error {
+	for interval := n.opts.ElectionTimeout; pause(n.ctx, interval); {
+		if c.journal.pulse.stalled(interval) || c.machine.pulse.stalled(interval) {
+			return fmt.Errorf("the disk of node %q has not finished a write in %v", c.self.ID, diskPatience)
+		}
+		s := c.machine.store.Load()
+		if err := cmp.Or(c.journal.log.Err(), s.Err()); err != nil {
+			return err
+		}
+		s.CheckSpace()
 	}
-	return cmp.Or(c.journal.log.Err(), c.machine.store.Load().Err())
+	return n.Err()
 }
 
 // A pulse shows whether one writer is stuck.

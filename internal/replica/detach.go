@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/amqd/amqd/internal/store"
 )
@@ -25,10 +24,15 @@ func CheckSingle(dir store.Options) error {
 	return nil
 }
 
+// interruptedDetach keeps a node out of its group once its store may hold what the group never committed.
+const interruptedDetach = "\"amqd cluster detach\" has not finished on it"
+
 // Detach turns a stopped node's data directory into a single broker's, with all
-// that its log holds. The caller holds the directory's lock. If the log is
-// damaged, Detach goes on without the rest of it, and says so in lost.
-func Detach(dir store.Options) (lost string, err error) {
+// that its log holds. The caller holds the directory's lock.
+//
+// Before it changes anything it asks for consent, and tells what the node is
+// known to lack. It returns what else turned out to be lost.
+func Detach(dir store.Options, consent func(lacks []string) error) (lost string, err error) {
 	dir = Options{Store: dir}.withDefaults().Store
 	id, err := readIdentity(dir)
 	if err != nil && !errors.Is(err, errBadIdentity) {
@@ -37,82 +41,152 @@ func Detach(dir store.Options) (lost string, err error) {
 	if err == nil && (id == nil || id.Group == "") {
 		return "", fmt.Errorf("%s is not in a group", dir.Dir)
 	}
-	if err := store.ResumeInstall(dir); err != nil {
+	from, to, lacks, err := inspect(dir)
+	if err != nil {
 		return "", err
 	}
-	end, err := replayLog(dir, math.MaxUint64)
-	if errors.Is(err, store.ErrImpossible) { // the store has failed, and forgotten the entries before it too
-		if _, err = replayLog(dir, end); err == nil {
-			err = errBadEntry
+	if err := consent(append(lacks, id.doubts()...)); err != nil {
+		return "", err
+	}
+	if id != nil && id.Damage == "" {
+		id.Damage = interruptedDetach
+		if err := writeIdentity(dir, id); err != nil {
+			return "", err
 		}
 	}
-	if errors.Is(err, errBadEntry) {
-		lost = fmt.Sprintf("the changes from entry %d of the log on", end)
-	} else if err != nil {
-		return "", err
+	end, err := replayLog(dir, from, to)
+	if errors.Is(err, store.ErrImpossible) { // the store has failed, and forgotten the entries before it too
+		lost = fmt.Sprintf("the changes from entry %d of the log on, since that cannot be applied", end)
+		_, err = replayLog(dir, from, end)
 	}
-	if err := removeJournal(dir); err != nil {
+	if err == nil {
+		err = removeJournal(dir)
+	}
+	if err != nil {
 		return "", err
 	}
 	return lost, errors.Join(removeFile(dir, identityFile), syncDirectory(dir))
 }
 
+// doubts says what a node, which may be unknown, may lack for all that its files show.
+func (id *identity) doubts() (lacks []string) {
+	if id == nil {
+		return nil
+	}
+	if self, _ := id.Members.find(id.member()); !self.Voter {
+		lacks = append(lacks, "what it had yet to catch up on, since it had no vote")
+	}
+	if id.Damage != "" && id.Damage != interruptedDetach {
+		lacks = append(lacks, "what was damaged: "+id.Damage)
+	}
+	return lacks
+}
+
 var errBadEntry = errors.New("the log is damaged")
 
-// replayLog applies the entries before an index, and returns where it ended.
-// Some may never have been confirmed, and for those either outcome is right.
-func replayLog(dir store.Options, before uint64) (end uint64, err error) {
+// inspect returns the entries in [from, to) that the store lacks and the log can supply.
+func inspect(dir store.Options) (from, to uint64, lacks []string, err error) {
+	applied, err := appliedIn(dir)
+	if err != nil {
+		return 0, 0, nil, err
+	}
+	if applied < foundingIndex {
+		return 0, 0, nil, fmt.Errorf("%s has no copy of the group's store, which is lost or never arrived; detach another node", dir.Dir)
+	}
+	from = applied + 1
+	log, err := store.OpenLog(dir)
+	if to = from; err == nil {
+		defer log.Close()
+		to, err = usableEnd(dir, log, applied)
+	}
+	if errors.Is(inLog(err), errBadEntry) {
+		return from, to, []string{fmt.Sprintf("the changes from entry %d on, since its log is damaged or incomplete", to)}, nil
+	}
+	return from, to, nil, err
+}
+
+// appliedIn returns the index of a store's last entry, and creates no store.
+func appliedIn(dir store.Options) (uint64, error) {
+	if err := store.ResumeInstall(dir); err != nil {
+		return 0, err
+	}
+	if found, err := store.Exists(dir); !found {
+		return 0, err
+	}
 	s, err := store.OpenReplica(dir)
 	if err != nil {
 		return 0, err
 	}
-	defer func() { err = cmp.Or(s.Close(), err) }()
 	applied, err := s.Applied()
-	if err != nil {
-		return 0, err
+	return applied, cmp.Or(err, s.Close())
+}
+
+// usableEnd returns the first entry that cannot be applied to a store. It fails
+// with errBadEntry if the node has known of more.
+func usableEnd(dir store.Options, log *store.Log, applied uint64) (end uint64, err error) {
+	end = applied + 1
+	mark, err1 := log.Value(staleValue)
+	owner, err2 := log.Value(ownerValue)
+	_, last, err3 := log.Bounds()
+	w, witnessed, err4 := openWitness(dir)
+	if err4 == nil {
+		defer w.file.Close()
 	}
-	log, err := store.OpenLog(dir)
-	if err != nil {
-		return applied + 1, inLog(err)
+	snapshot, _ := binary.Uvarint(mark)
+	if err := cmp.Or(err1, err2, err3, err4); err != nil || snapshot > 0 && snapshot <= applied {
+		return end, err
 	}
-	defer log.Close()
-	last, whole, err := usableEnd(dir, log, applied)
-	if err != nil {
-		return applied + 1, inLog(err)
-	}
-	done := make(chan error, 1)
-	for end = max(applied, foundingIndex) + 1; end <= last && end < before; end++ {
-		stored, err := log.Entry(end)
-		l, ok := decodeEntry(end, stored)
-		if !ok {
-			return end, cmp.Or(inLog(err), errBadEntry)
-		}
-		entry, _ := effect(&l)
-		s.Apply(end, entry, func(err error) { done <- err })
-		if err := <-done; err != nil {
+	for ; end <= last; end++ {
+		if _, err := readEntry(log, end); err != nil {
 			return end, err
 		}
 	}
-	if !whole {
+	if owner == nil || end <= max(witnessed, snapshot) {
 		return end, errBadEntry
 	}
 	return end, nil
 }
 
-// usableEnd returns the last entry that may be applied to a store, and whether
-// the two together hold all that the node has synced.
-func usableEnd(dir store.Options, log *store.Log, applied uint64) (last uint64, whole bool, err error) {
-	mark, err := log.Value(staleValue)
-	if snapshot, _ := binary.Uvarint(mark); err != nil || snapshot > 0 && snapshot <= applied {
-		return applied, true, err
+func readEntry(log *store.Log, index uint64) ([]byte, error) {
+	stored, err := log.Entry(index)
+	l, ok := decodeEntry(index, stored)
+	if !ok {
+		return nil, cmp.Or(err, errBadEntry)
 	}
-	w, witnessed, err := openWitness(dir)
+	entry, _ := effect(&l)
+	return entry, nil
+}
+
+// replayLog applies the entries in [from, to), and returns where it ended. Some
+// may never have been confirmed, and for those either outcome is right.
+func replayLog(dir store.Options, from, to uint64) (end uint64, err error) {
+	if from == to {
+		return to, nil // the log may not even open
+	}
+	s, err := store.OpenReplica(dir)
 	if err != nil {
-		return 0, false, err
+		return 0, err
 	}
-	defer w.file.Close()
-	_, last, err = log.Bounds()
-	return last, max(last, applied) >= witnessed, err
+	defer func() { err = cmp.Or(err, s.Close()) }()
+	applied, err := s.Applied() // past from, after an attempt that failed
+	if err != nil {
+		return 0, err
+	}
+	log, err := store.OpenLog(dir)
+	if err != nil {
+		return 0, err
+	}
+	defer log.Close()
+	for end = applied + 1; end < to; end++ {
+		entry, err := readEntry(log, end)
+		if err == nil {
+			err = s.Apply(end, entry)
+		}
+		if err != nil {
+			return end, err
+		}
+	}
+	return end, nil
 }
 
 // inLog tells damage to the log, which Detach can leave behind, from other errors.

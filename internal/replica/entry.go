@@ -5,6 +5,8 @@ import (
 	"hash/crc32"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/amqd/amqd/internal/store"
 )
 
 // A command's Data is an entry for the store, and its Extensions are a seal:
@@ -40,10 +42,10 @@ func effect(l *raft.Log) (entry []byte, counts bool) {
 //	term (8 bytes) | type (1) | length of Extensions (1) | Extensions | Data
 const entryHeadBytes = 10
 
-func encodeEntry(l *raft.Log) []byte {
-	b := binary.BigEndian.AppendUint64(make([]byte, 0, entryHeadBytes+len(l.Extensions)+len(l.Data)), l.Term)
-	b = append(b, byte(l.Type), byte(len(l.Extensions)))
-	return append(append(b, l.Extensions...), l.Data...)
+func encodeEntry(l *raft.Log) store.LogEntry {
+	head := binary.BigEndian.AppendUint64(make([]byte, 0, entryHeadBytes+len(l.Extensions)), l.Term)
+	head = append(head, byte(l.Type), byte(len(l.Extensions)))
+	return store.LogEntry{Head: append(head, l.Extensions...), Data: l.Data}
 }
 
 // decodeEntry keeps b.

@@ -2,11 +2,15 @@ package replica
 
 import (
 	"errors"
-	"fmt"
 	"io"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
+
+// applyInterval lets a busy follower apply small entries many at a time. No
+// confirmation waits for that, and waking the machine costs more than an entry.
+const applyInterval = 25 * time.Millisecond
 
 // Consumer implements [raft.Transport].
 func (t *transport) Consumer() <-chan raft.RPC { return t.inbox }
@@ -44,7 +48,7 @@ func (t *transport) admitAll() {
 		case rpc := <-t.NetworkTransport.Consumer():
 			switch req := rpc.Command.(type) {
 			case *raft.AppendEntriesRequest:
-				t.admitEntries(rpc, req)
+				rpc.Respond(nil, errors.New("entries must come by a feed"))
 			case *raft.InstallSnapshotRequest:
 				t.admitSnapshot(rpc, req)
 			default:
@@ -56,16 +60,40 @@ func (t *transport) admitAll() {
 	}
 }
 
-func (t *transport) admitEntries(rpc raft.RPC, req *raft.AppendEntriesRequest) {
-	req.Entries = rejoin(req.Entries)
-	for _, l := range req.Entries {
-		if !isIntact(l) {
-			err := fmt.Errorf("entry %d was garbled on its way from the leader", l.Index)
-			t.node.log.Warn(err)
-			rpc.Respond(nil, err)
+// admitFeed answers a leader's calls until their connection fails.
+func (t *transport) admitFeed(leader member, f *feed) {
+	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(leader.serverID()), Addr: []byte(leader.serverAddress())}
+	var applied time.Time
+	for {
+		req := &raft.AppendEntriesRequest{RPCHeader: header}
+		if err := f.readCall(req); err != nil {
+			if errors.Is(err, errGarbled) {
+				t.node.log.WithError(err).Warn("The leader must send an entry again")
+			}
+			return
+		}
+		if len(req.Entries) == 1 && len(req.Entries[0].Data) < feedBufferBytes && time.Since(applied) < applyInterval {
+			req.LeaderCommitIndex = 0
+		} else {
+			applied = time.Now()
+		}
+		end := req.PrevLogEntry + uint64(len(req.Entries))
+		outcome := make(chan raft.RPCResponse, 1)
+		t.admitEntries(raft.RPC{Command: req, RespChan: outcome}, req)
+		select {
+		case o := <-outcome:
+			if o.Error != nil || t.core.journal.synced(end) != nil || f.writeAnswer(o.Response.(*raft.AppendEntriesResponse)) != nil {
+				return
+			}
+		case <-t.node.Done():
 			return
 		}
 	}
+}
+
+func (t *transport) admitEntries(rpc raft.RPC, req *raft.AppendEntriesRequest) {
+	t.admitting <- struct{}{}
+	defer func() { <-t.admitting }()
 	// Raft would commit up to the end of this node's log, whose entries past
 	// this call have not been compared with the leader's.
 	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))
@@ -79,10 +107,13 @@ func (t *transport) admitEntries(rpc raft.RPC, req *raft.AppendEntriesRequest) {
 
 // admitSnapshot keeps a late or repeated snapshot from Raft, which would go back to it.
 func (t *transport) admitSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
+	t.admitting <- struct{}{}
+	defer func() { <-t.admitting }()
 	j := t.core.journal
 	var own raft.Log
 	if req.LastLogIndex <= j.latestSnapshot().Index || j.GetLog(req.LastLogIndex, &own) == nil && own.Term == req.LastLogTerm {
 		_, err := io.Copy(io.Discard, rpc.Reader)
+		err = errors.Join(err, j.synced(req.LastLogIndex))
 		term := t.core.raft.CurrentTerm()
 		if term < req.Term {
 			err = errors.New("the node has yet to hear of this leader")

@@ -40,6 +40,7 @@ type group struct {
 	lan   *lan
 	peers map[string]string
 	disks map[string]*storetest.Disk
+	syncs map[string]*syncControl // of each node since its last start
 	nodes map[string]*Node
 	tweak func(*Options)
 
@@ -59,7 +60,7 @@ func inGroup(t *testing.T, ids string, test func(*testing.T, *group)) {
 func newGroup(t *testing.T, ids string) *group {
 	g := &group{
 		t: t, lan: newLAN(), peers: peersOf(ids),
-		disks: map[string]*storetest.Disk{}, nodes: map[string]*Node{}, terms: map[string]*Term{},
+		disks: map[string]*storetest.Disk{}, syncs: map[string]*syncControl{}, nodes: map[string]*Node{}, terms: map[string]*Term{},
 	}
 	t.Cleanup(func() {
 		g.kill(g.running()...)
@@ -109,6 +110,8 @@ func (g *group) options(id string) Options {
 }
 
 func (g *group) launch(id string, opts Options) error {
+	g.syncs[id] = &syncControl{FS: opts.Store.FS}
+	opts.Store.FS = g.syncs[id]
 	n, err := Start(opts)
 	if err != nil {
 		return err

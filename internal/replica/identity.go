@@ -100,11 +100,18 @@ func (n *Node) loadIdentity() error {
 func (n *Node) changeIdentity(change func(*identity)) error {
 	id := *n.identity.Load()
 	change(&id)
+	if err := writeIdentity(n.opts.Store, &id); err != nil {
+		return err
+	}
+	n.identity.Store(&id)
+	return nil
+}
+
+func writeIdentity(dir store.Options, id *identity) error {
 	text, err := json.MarshalIndent(id, "", "  ")
 	if err != nil {
 		return err
 	}
-	dir := n.opts.Store
 	if err := store.Claim(dir); err != nil {
 		return err
 	}
@@ -120,11 +127,7 @@ func (n *Node) changeIdentity(change func(*identity)) error {
 	if err := dir.FS.Rename(draft, dir.FS.PathJoin(dir.Dir, identityFile)); err != nil {
 		return err
 	}
-	if err := syncDirectory(dir); err != nil {
-		return err
-	}
-	n.identity.Store(&id)
-	return nil
+	return syncDirectory(dir)
 }
 
 func syncDirectory(dir store.Options) error {

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -32,6 +32,11 @@ const (
 // A journal is Raft's log and stable store. It has no gaps, and always keeps
 // the entry at the snapshot's index, by which Raft checks the next.
 //
+// StoreLogs returns before its sync, so that a leader and its followers sync at
+// the same time. Raft takes the entries for durable at once. So nothing that
+// depends on that may happen before synced has returned: a follower's answer,
+// the leader's counting of that answer, or a change to the store.
+//
 // Raft panics at most errors here. So they stop the node, which silences it,
 // and are then hidden from Raft where need be.
 type journal struct {
@@ -40,6 +45,7 @@ type journal struct {
 	witness witness
 	pulse   pulse
 
+	latest   atomic.Pointer[appending]
 	voteTerm []byte      // waits for its candidate; belongs to Raft's main loop
 	current  atomic.Bool // staleValue is known to be clear
 
@@ -64,7 +70,7 @@ func (m snapshotMeta) change(restart bool) store.LogChange {
 	c := store.LogChange{Values: map[string][]byte{snapshotValue: text}}
 	if restart {
 		c.DeleteTo, c.First = m.Index, m.Index
-		c.Entries = [][]byte{encodeEntry(&raft.Log{Term: m.Term, Type: raft.LogNoop})}
+		c.Entries = []store.LogEntry{encodeEntry(&raft.Log{Term: m.Term, Type: raft.LogNoop})}
 	}
 	return c
 }
@@ -124,7 +130,10 @@ func (j *journal) load(owner member, witnessed uint64) (err error) {
 	return nil
 }
 
-func (j *journal) close() error { return errors.Join(j.log.Close(), j.witness.file.Close()) }
+func (j *journal) close() error {
+	_ = j.synced(anyIndex) // a failure is the node's already
+	return errors.Join(j.log.Close(), j.witness.file.Close())
+}
 
 // check stops the node at an error, and returns it.
 func (j *journal) check(err error) error {
@@ -193,44 +202,80 @@ func (j *journal) findRecent(index uint64) *raft.Log {
 // StoreLog implements [raft.LogStore].
 func (j *journal) StoreLog(l *raft.Log) error { return j.StoreLogs([]*raft.Log{l}) }
 
-// StoreLogs implements [raft.LogStore]. It is the one sync that a message gets.
+// StoreLogs implements [raft.LogStore]. It begins the one sync that a message gets.
 func (j *journal) StoreLogs(logs []*raft.Log) error {
-	c := store.LogChange{First: logs[0].Index, Entries: make([][]byte, len(logs))}
+	if err := j.synced(anyIndex); err != nil {
+		return err
+	}
+	c := store.LogChange{First: logs[0].Index, Entries: make([]store.LogEntry, len(logs))}
 	for i, l := range logs {
 		c.Entries[i] = encodeEntry(l)
 	}
 	if !j.current.Swap(true) {
 		c.Values = map[string][]byte{staleValue: nil}
 	}
-	last := logs[len(logs)-1].Index
 	j.pulse.beat()
-	err := j.log.Write(c)
-	if err == nil {
-		err = j.witness.record(last)
-	}
+	a := &appending{first: c.First, last: logs[len(logs)-1].Index, finish: make(chan func() error, 1), done: make(chan struct{})}
+	a.finish <- j.log.Begin(c)
 	j.pulse.beat()
-	if j.check(err) != nil {
-		return err
+	j.latest.Store(a)
+	j.remember(logs)
+	if logs[0].Type != raft.LogCommand {
+		return j.synced(anyIndex) // Raft acts on these by itself
 	}
+	return nil
+}
 
+// An appending is the write of one StoreLogs. The next begins once it is done.
+type appending struct {
+	first, last uint64
+	finish      chan func() error // for whoever waits first
+	done        chan struct{}
+}
+
+const anyIndex = math.MaxUint64
+
+// synced waits until the entries up to an index, as far as they have been stored, are durable.
+func (j *journal) synced(index uint64) error {
+	if a := j.latest.Load(); a != nil && index >= a.first {
+		select {
+		case <-a.done:
+		case finish := <-a.finish:
+			j.pulse.beat()
+			err := finish()
+			if err == nil {
+				err = j.witness.record(a.last)
+			}
+			j.pulse.beat()
+			_ = j.check(err)
+			close(a.done)
+		}
+	}
+	return j.node.Err()
+}
+
+// remember keeps the last two entries whatever their size, since Raft reads the
+// one before in every call.
+func (j *journal) remember(logs []*raft.Log) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.last = last
+	j.last = logs[len(logs)-1].Index
 	for _, l := range logs {
 		kept := *l // on the leader, l is part of a future
 		j.recent, j.recentSize = append(j.recent, &kept), j.recentSize+len(l.Data)
 	}
-	drop := 0
-	for ; len(j.recent)-drop > recentEntries || j.recentSize > recentBytes; drop++ {
-		j.recentSize -= len(j.recent[drop].Data)
+	for len(j.recent) > recentEntries || len(j.recent) > 2 && j.recentSize-len(j.recent[0].Data) > recentBytes {
+		j.recentSize -= len(j.recent[0].Data)
+		j.recent[0], j.recent = nil, j.recent[1:]
 	}
-	j.recent = slices.Delete(j.recent, 0, drop)
-	return nil
 }
 
 // DeleteRange implements [raft.LogStore]. With unlimited TrailingLogs, Raft
 // calls it only to cut off the end, where that conflicts with the leader's.
 func (j *journal) DeleteRange(from, to uint64) error {
+	if err := j.synced(anyIndex); err != nil {
+		return err
+	}
 	j.mu.Lock()
 	j.last, j.recent, j.recentSize = from-1, nil, 0
 	j.mu.Unlock()

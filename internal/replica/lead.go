@@ -58,7 +58,7 @@ func (n *Node) begin(ctx context.Context, c *core) (*Term, error) {
 // prepare brings the store to where a restart would.
 func (t *Term) prepare(ctx context.Context) error {
 	c := t.core
-	if err := c.replicate(t.number, nil)(); err != nil { // applies all that earlier leaders logged
+	if err := t.await(c.replicate(t.number, nil)); err != nil { // applies all that earlier leaders logged
 		return err
 	}
 	c.machine.tenant.Store(t)
@@ -149,7 +149,7 @@ func (n *Node) heirs(c *core, v *view, id string) members {
 }
 
 func (n *Node) handOver(ctx context.Context, c *core, heir member) error {
-	err := c.await(c.raft.LeadershipTransferToServer(heir.serverID(), heir.serverAddress()))
+	err := <-c.ask(func() raft.Future { return c.raft.LeadershipTransferToServer(heir.serverID(), heir.serverAddress()) })
 	if err != nil && !errors.Is(err, raft.ErrNotLeader) {
 		pause(ctx, redialInterval) // Raft reports the failure before it is ready for another try
 		return fmt.Errorf("hand over to node %q: %w", heir.ID, err)

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -41,8 +42,7 @@ func seedStore(dir store.Options, index uint64) error {
 	if err != nil {
 		return err
 	}
-	s.Apply(index, nil, nil)
-	return s.Close() // waits, flushes, and reports a failure
+	return cmp.Or(s.Apply(index, nil), s.Close()) // which flushes
 }
 
 func openMachine(n *Node, j *journal) (*machine, error) {
@@ -79,7 +79,7 @@ func (m *machine) ApplyBatch(logs []*raft.Log) []any {
 	if t := m.tenant.Load(); t != nil && t.number < logs[len(logs)-1].Term {
 		m.evict()
 	}
-	err := m.node.Err() // if so, the journal may have made entries up
+	err := m.journal.synced(logs[len(logs)-1].Index) // on a node that has stopped, entries may be made up
 	if err == nil {
 		err = m.write(logs)
 	}
@@ -87,7 +87,7 @@ func (m *machine) ApplyBatch(logs []*raft.Log) []any {
 	for i, l := range logs {
 		if err != nil {
 			results[i] = err
-		} else if _, counts := effect(l); !counts {
+		} else if _, counts := effect(l); !counts && l.Type == raft.LogCommand {
 			results[i] = ErrDeposed
 		}
 		m.segment += int64(len(l.Data)) + entryOverhead
@@ -103,23 +103,17 @@ func (m *machine) write(logs []*raft.Log) error {
 	m.pulse.beat()
 	defer m.pulse.beat()
 	s := m.store.Load()
-	result := make(chan error, 1)
-	var done func(error)
-	for i, l := range logs {
+	for _, l := range logs {
 		if l.Index <= m.applied {
 			continue
 		}
-		if i == len(logs)-1 {
-			done = func(err error) { result <- err } // an earlier failure fails this one too
-		}
 		entry, _ := effect(l)
-		s.Apply(l.Index, entry, done)
+		if err := m.journal.check(s.Apply(l.Index, entry)); err != nil {
+			return err
+		}
 		m.applied = l.Index
 	}
-	if done == nil {
-		return nil
-	}
-	return m.journal.check(<-result)
+	return nil
 }
 
 // evict waits for the last broker to let go, so that it never reads what

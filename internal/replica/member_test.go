@@ -2,6 +2,7 @@ package replica
 
 import (
 	"bytes"
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -68,13 +69,9 @@ func TestWipedMajorityFoundsNoSecondGroup(t *testing.T) {
 		// The repair: the survivor leaves its group, and founds another with its messages.
 		g.kill("c")
 		g.wantError(CheckSingle(g.dir("c")), nil, `node "c" of group`, "amqd cluster detach")
-		lost, err := Detach(g.dir("c"))
-		g.check(err)
-		if lost != "" {
-			t.Errorf("lost %s", lost)
-		}
+		g.wantDetached("c")
 		g.check(CheckSingle(g.dir("c")))
-		_, err = Detach(g.dir("c"))
+		_, err := g.detach("c")
 		g.wantError(err, nil, "not in a group")
 		g.start("c")
 		g.wantExactly()
@@ -103,11 +100,13 @@ func TestDetachSavesWhatComesBeforeABadEntry(t *testing.T) {
 		var impossible store.Batch
 		impossible.Link(7, ref(7))
 		_, term := g.leader()
-		g.wantError(commit(term, &impossible), nil)
+		entry, err := impossible.MoveTo(nil)
+		g.check(err)
+		g.wantError(<-term.core.replicate(term.number, entry), nil) // past the term, which would refuse it
 		g.wantError(g.stopped(leader), store.ErrImpossible)
 
 		for id, saved := range map[string][]uint64{rotten: g.confirmed[:3], leader: g.confirmed} {
-			lost, err := Detach(g.dir(id))
+			lost, err := g.detach(id)
 			g.check(err)
 			s, err := store.Open(g.dir(id))
 			g.check(err)
@@ -116,6 +115,53 @@ func TestDetachSavesWhatComesBeforeABadEntry(t *testing.T) {
 			}
 			g.check(s.Close())
 		}
+	})
+}
+
+func TestDetachTellsWhatIsMissing(t *testing.T) {
+	t.Parallel()
+	inGroup(t, "abc", func(t *testing.T, g *group) {
+		victim := g.others(g.form())[0]
+		g.send(3)
+		g.settle()
+		g.kill(victim)
+		crashed := g.disks[victim]
+		without := func(names ...string) {
+			g.disks[victim] = crashed.LosePower(0)
+			for _, name := range names {
+				g.check(g.disks[victim].RemoveAll(testDir + "/" + name))
+			}
+		}
+		wantWarning := func(mention string) {
+			t.Helper()
+			_, err := Detach(g.dir(victim), func(lacks []string) error { return fmt.Errorf("no, as it lacks %q", lacks) })
+			g.wantError(err, nil, mention)
+			g.wantError(CheckSingle(g.dir(victim)), nil, "belongs to node")
+		}
+
+		without("store")
+		wantWarning("no copy of the group's store")
+		g.check(seedStore(g.dir(victim), 0)) // as before its first snapshot
+		wantWarning("no copy of the group's store")
+		without("log", witnessFile)
+		wantWarning("its log is damaged or incomplete")
+		for mention, change := range map[string]func(*identity){
+			"it had no vote":   func(id *identity) { id.Members = nil },
+			"7.sst is corrupt": func(id *identity) { id.Damage = "7.sst is corrupt" },
+		} {
+			without()
+			id, err := readIdentity(g.dir(victim))
+			g.check(err)
+			change(id)
+			g.check(writeIdentity(g.dir(victim), id))
+			wantWarning(mention)
+		}
+
+		// Without consent, the node can still go back.
+		without()
+		wantWarning("lacks []")
+		g.start(victim)
+		g.wantExactly()
 	})
 }
 
@@ -188,6 +234,7 @@ func TestOperatorsCommands(t *testing.T) {
 		g.wantError(g.stopped(up), ErrRemoved)
 		g.wantError(n.Remove(ctx, g.others(leader)[0]), nil, "no majority")
 		g.check(n.Remove(ctx, down))
+		g.wantError(n.Remove(ctx, g.others(leader)[0]), nil, "one voter")
 		g.send(1)
 		g.wantExactly()
 	})

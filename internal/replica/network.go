@@ -15,7 +15,8 @@ import (
 )
 
 // A connection opens with one request and one response, each a length of four
-// bytes and that much JSON. After opRaft it carries Raft's calls; else it ends.
+// bytes and that much JSON. After opRaft it carries Raft's calls, and after
+// opFeed it is a [feed]. Otherwise it ends.
 const (
 	protocolVersion = 1
 	maxFrameBytes   = 64 << 10
@@ -30,6 +31,7 @@ const (
 const (
 	opReport   = "report"
 	opRaft     = "raft"
+	opFeed     = "feed"
 	opAdd      = "add"
 	opRemove   = "remove"
 	opTransfer = "transfer"
@@ -41,6 +43,7 @@ type request struct {
 	Op        string `json:"op"`
 	Group     string `json:"group,omitempty"`
 	Member    member `json:"member,omitzero"` // whom Raft is calling, or a command is about
+	Caller    member `json:"caller,omitzero"` // for Raft
 	Forwarded bool   `json:"forwarded,omitempty"`
 }
 
@@ -178,8 +181,14 @@ func (w *network) close() {
 	close(w.closed)
 }
 
+// A host deals with a network's callers.
+type host interface {
+	answer(request) (*report, error)
+	feed(leader member, conn net.Conn)
+}
+
 // serve answers callers until the network is closed.
-func (w *network) serve(answer func(request) (*report, error)) {
+func (w *network) serve(h host) {
 	var callers sync.WaitGroup
 	defer callers.Wait()
 	for {
@@ -194,7 +203,7 @@ func (w *network) serve(answer func(request) (*report, error)) {
 		}
 		if l, err := w.track(raw, true); err == nil {
 			callers.Go(func() {
-				if !w.greet(l, answer) {
+				if !w.greet(l, h) {
 					_ = l.Close()
 				}
 			})
@@ -203,7 +212,7 @@ func (w *network) serve(answer func(request) (*report, error)) {
 }
 
 // greet answers a caller's request, and reports whether Raft has taken the connection.
-func (w *network) greet(l *link, answer func(request) (*report, error)) bool {
+func (w *network) greet(l *link, h host) bool {
 	if w.opts.ServerTLS != nil {
 		l.Conn = tls.Server(l.raw, w.opts.ServerTLS)
 	}
@@ -218,21 +227,26 @@ func (w *network) greet(l *link, answer func(request) (*report, error)) bool {
 	if req.Protocol != protocolVersion {
 		err = fmt.Errorf("it speaks version %d of the replication protocol, not %d", protocolVersion, req.Protocol)
 	} else {
-		resp.Report, err = answer(req)
+		resp.Report, err = h.answer(req)
 	}
 	if err != nil {
 		resp.Error = err.Error()
 	}
 	_ = l.SetDeadline(time.Now().Add(w.patience))
-	if writeFrame(l, resp) != nil || err != nil || req.Op != opRaft {
+	if writeFrame(l, resp) != nil || err != nil {
 		return false
 	}
-	select {
-	case w.accepted <- w.forRaft(l, req.From):
-		return true
-	case <-w.closed:
-		return false
+	switch req.Op {
+	case opFeed:
+		h.feed(req.Caller, w.forRaft(l, req.From))
+	case opRaft:
+		select {
+		case w.accepted <- w.forRaft(l, req.From):
+			return true
+		case <-w.closed:
+		}
 	}
+	return false
 }
 
 // call makes a request on a connection of its own.

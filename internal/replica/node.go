@@ -118,7 +118,7 @@ func Start(opts Options) (*Node, error) {
 		return nil, fmt.Errorf("node %q cannot listen for its peers: %w; no two nodes may have the same id or address", opts.ID, err)
 	}
 	n.net = newNetwork(opts, listener)
-	n.work.Go(func() { n.net.serve(n.answer) })
+	n.work.Go(func() { n.net.serve(n) })
 	if n.identity.Load().Group != "" {
 		if err := n.resume(); err != nil {
 			n.fail(err)
@@ -141,6 +141,7 @@ func (n *Node) run() {
 	n.work.Go(func() { n.followLeadership(c) })
 	n.work.Go(func() { n.tend(c, views) })
 	n.work.Go(func() { n.compact(c) })
+	n.work.Go(func() { n.fail(n.watchDisk(c)) })
 	n.fail(n.watch(c, views))
 }
 

@@ -3,6 +3,7 @@ package replica
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -101,6 +102,7 @@ func (g *group) diverge(short uint64) (stale string, snapshot uint64) {
 	synctest.Wait()
 	snapshot = term.core.raft.LastIndex() - short
 	g.kill(stale)
+	g.leader(stale) // who refuses what is still on its way
 	g.lan.heal()
 
 	// The next leader keeps trying a call that would cut those entries off. The one after it has none.
@@ -157,10 +159,20 @@ func TestDetachIgnoresAStaleLog(t *testing.T) {
 	})
 }
 
+// detach returns all that it is told of as lacking or lost.
+func (g *group) detach(id string) (string, error) {
+	var lacks string
+	lost, err := Detach(g.dir(id), func(all []string) error {
+		lacks = strings.Join(all, "; ")
+		return nil
+	})
+	return lacks + lost, err
+}
+
 // wantDetached detaches a node, which must hold the confirmed messages and no others.
 func (g *group) wantDetached(id string) {
 	g.t.Helper()
-	lost, err := Detach(g.dir(id))
+	lost, err := g.detach(id)
 	g.check(err)
 	s, err := store.Open(g.dir(id))
 	g.check(err)
@@ -284,7 +296,7 @@ func TestDamageIsFoundAtTheStart(t *testing.T) {
 		}
 		g.disks[victim] = crashed.LosePower(0)
 		g.corrupt(victim, "log", 3)
-		if lost, err := Detach(g.dir(victim)); lost == "" || err != nil {
+		if lost, err := g.detach(victim); lost == "" || err != nil {
 			g.t.Errorf("detaching a log without its end reports the loss %q and the error %v", lost, err)
 		}
 		g.disks[victim] = crashed

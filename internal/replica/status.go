@@ -34,7 +34,7 @@ type Member struct {
 	Role    Role   `json:"role"`
 	Voter   bool   `json:"voter"`
 	Lag     uint64 `json:"lag"`               // 0 if it is unreachable
-	Problem string `json:"problem,omitempty"` // why it is unreachable
+	Problem string `json:"problem,omitempty"` // why it is unreachable, or that its disk is full
 }
 
 // Status returns at once.
@@ -73,7 +73,7 @@ func (n *Node) Status() Status {
 		case own.Group != "" && r.Group != "" && r.Group != own.Group:
 			m.Problem, r = fmt.Sprintf("its data directory belongs to group %s", r.Group), nil
 		default:
-			m.Role, m.Lag = r.Role, lag(r)
+			m.Role, m.Lag, m.Problem = r.Role, lag(r), r.Full
 		}
 		for _, known := range own.Members {
 			m.Voter = m.Voter || known.ID == id && known.Voter && (r == nil || r.Disk == known.Disk)

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
+
+	"github.com/amqd/amqd/internal/store"
 )
 
 // A report is what a node says of itself.
@@ -23,6 +26,7 @@ type report struct {
 	Commit  uint64            `json:"commit"`
 	Applied uint64            `json:"applied"`
 	Logged  position          `json:"logged"`
+	Full    string            `json:"full,omitempty"` // says so if its disk is below the reserve
 }
 
 func (r *report) member() member { return member{ID: r.ID, Disk: r.Disk} }
@@ -41,6 +45,9 @@ func (n *Node) report() *report {
 		r.Applied = c.raft.AppliedIndex()
 		r.Commit = max(c.raft.CommitIndex(), r.Applied)
 		r.Logged = c.logged()
+		if err := c.machine.store.Load().FullHere(); err != nil {
+			r.Full = err.Error()
+		}
 	}
 	return r
 }
@@ -79,6 +86,17 @@ func (v *view) reports() (all []*report) {
 func (v *view) of(m member) *report {
 	if r := v.sightings[m.ID].report(); r != nil && r.Disk == m.Disk && r.Group == v.own.Group {
 		return r
+	}
+	return nil
+}
+
+// fullDisk makes the leader refuse new messages while another voter has no room
+// for them. Acks go on, and free space on every node.
+func (v *view) fullDisk() error {
+	for _, m := range v.own.Members {
+		if r := v.of(m); r != nil && r.Full != "" && m.Voter && m.ID != v.own.ID && v.own.Role == Leader {
+			return fmt.Errorf("%w on node %q%s, or stop that node", store.ErrDiskFull, m.ID, strings.TrimPrefix(r.Full, store.ErrDiskFull.Error()))
+		}
 	}
 	return nil
 }
@@ -129,7 +147,8 @@ func (n *Node) watch(c *core, views chan<- *view) error {
 		}
 		before := n.view.Swap(v)
 		n.noteChanges(before, v)
-		if err := errors.Join(n.checkGroup(v), c.checkDisk(interval)); err != nil {
+		c.machine.store.Load().SetFullElsewhere(v.fullDisk())
+		if err := n.checkGroup(v); err != nil {
 			return err
 		}
 		if before.showsRemoval() && v.showsRemoval() { // twice, so that whoever asked this node for it has an answer

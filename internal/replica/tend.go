@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/hashicorp/raft"
 )
 
 // tend is the leader's care for the members. It replaces one that has lost its
@@ -44,9 +46,9 @@ func (n *Node) mend(c *core, v *view, goal uint64) error {
 			m.Disk = r.Disk
 			return n.admit(c, m)
 		case r.Disk != m.Disk:
-			return c.await(c.raft.RemoveServer(m.serverID(), 0, 0))
+			return c.change(raft.RemoveServer, m)
 		case !m.Voter && r.Applied >= max(goal, foundingIndex):
-			if err := c.await(c.raft.AddVoter(m.serverID(), m.serverAddress(), 0, 0)); err != nil {
+			if err := c.change(raft.AddVoter, m); err != nil {
 				return err
 			}
 			n.log.Infof("Node %q has caught up, and has its vote", m.ID)
@@ -57,7 +59,7 @@ func (n *Node) mend(c *core, v *view, goal uint64) error {
 }
 
 func (n *Node) admit(c *core, m member) error {
-	if err := c.await(c.raft.AddNonvoter(m.serverID(), m.serverAddress(), 0, 0)); err != nil {
+	if err := c.change(raft.AddNonvoter, m); err != nil {
 		return fmt.Errorf("add node %q: %w", m.ID, err)
 	}
 	n.log.Infof("Node %q joins with a new disk, and has no vote until it has caught up", m.ID)

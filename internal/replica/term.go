@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,13 +13,15 @@ import (
 
 const (
 	// entryBytes is where batches stop joining an entry.
-	entryBytes = 512 << 10
-	// maxBatchBytes keeps out of the log what no store could apply.
-	maxBatchBytes = 1 << 30
-	// entriesInFlight lets the leader sync one entry while followers sync the last.
-	entriesInFlight = 2
+	entryBytes = 1 << 20
 	// lazyDelay leaves half of a lazy batch's 10 ms for the syncs.
 	lazyDelay = 5 * time.Millisecond
+
+	// Clients that wait for each confirmation come back soon after it. From
+	// minCrowd of them up, the next entry waits for them, as long as the last one
+	// took and maxGather at most, since an entry costs the same for many as for few.
+	minCrowd  = 4
+	maxGather = 2 * time.Millisecond
 )
 
 // ErrDeposed ends the commits of a term that has lost its leadership.
@@ -27,7 +30,7 @@ var ErrDeposed = errors.New("this node no longer leads the group")
 var errTermClosed = errors.New("the term is closed")
 
 // A Term is one broker's use of the leader's store. It is that broker's
-// [store.Committer]: what arrives while entries are in flight becomes the next one.
+// [store.Committer]: what arrives while an entry is in flight becomes the next one.
 type Term struct {
 	core   *core
 	number uint64 // Raft's term
@@ -47,17 +50,18 @@ type Term struct {
 	err     error // fails all that is not yet proposed
 	closing bool
 	running bool // a goroutine will see what is added to waiting
+	crowd   int  // how many eager batches the next entry waits for
 }
 
 var _ store.Committer = (*Term)(nil)
 
 // A proposal is one entry, with the callbacks of its batches.
 type proposal struct {
-	entry   []byte
-	dones   []func(error)
-	urgent  bool
-	err     error
-	settled chan struct{}
+	entry []byte
+	dones []func(error)
+	eager int  // how many of its batches are not lazy
+	full  bool // no more may join
+	err   error
 }
 
 func newTerm(c *core, number uint64) *Term {
@@ -106,21 +110,26 @@ func (t *Term) fail(cause error) error {
 func (t *Term) Commit(b *store.Batch, done func(error)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var p *proposal
-	if n := len(t.waiting); n > 0 && len(t.waiting[n-1].entry) < entryBytes && !t.closing {
-		p = t.waiting[n-1]
-	} else {
-		p = new(proposal)
-		t.waiting = append(t.waiting, p)
-		signal(t.wake)
+	p := t.proposalForLocked(b.Len())
+	if !b.Lazy {
+		if p.eager++; p.eager == 1 || p.eager == t.crowd {
+			signal(t.wake)
+		}
 	}
-	if !p.urgent && (!b.Lazy || len(p.entry)+b.Len() >= entryBytes) {
-		p.urgent = true
-		signal(t.wake)
+	if done != nil {
+		p.dones = append(p.dones, done)
 	}
-	p.add(b, done, t.store)
+	before := len(p.entry)
+	var err error
+	p.entry, err = b.MoveTo(p.entry)
+	t.store.AddBacklog(int64(len(p.entry) - before))
 	if t.closing {
-		p.err = errTermClosed
+		err = errTermClosed
+	}
+	p.err = cmp.Or(p.err, err)
+	if len(p.entry) >= entryBytes {
+		p.full = true
+		signal(t.wake)
 	}
 	if !t.running {
 		// Even a closed term answers in order and never inline.
@@ -129,119 +138,117 @@ func (t *Term) Commit(b *store.Batch, done func(error)) {
 	}
 }
 
-func (p *proposal) add(b *store.Batch, done func(error), s *store.Store) {
-	if done != nil {
-		p.dones = append(p.dones, done)
+// proposalForLocked returns the proposal that a batch of some size is to join.
+func (t *Term) proposalForLocked(size int) *proposal {
+	if n := len(t.waiting); n > 0 {
+		last := t.waiting[n-1]
+		if !last.full && size < entryBytes && !t.closing {
+			return last
+		}
+		last.full = true
 	}
-	if size := b.Len(); size > maxBatchBytes {
-		*b = store.Batch{}
-		p.err = fmt.Errorf("a batch of %d MiB is too large to replicate", size>>20)
-	}
-	before := len(p.entry)
-	var err error
-	if p.entry, err = b.MoveTo(p.entry); err != nil {
-		p.err = err
-	}
-	s.AddBacklog(int64(len(p.entry) - before))
+	p := new(proposal)
+	t.waiting = append(t.waiting, p)
+	signal(t.wake)
+	return p
 }
 
-// run proposes entries and answers for them, in order.
+// run replicates one entry at a time, and answers for it. A second in flight
+// would halve the size of each, and could not be vetted.
 func (t *Term) run() {
-	var flying []*proposal
-	var patience <-chan time.Time
-	var due bool
-	var failure error
+	var gatherUntil time.Time
 	for {
-		if len(flying) < entriesInFlight {
-			switch p, lazy, stop := t.take(due, len(flying) == 0); {
-			case stop:
-				return
-			case p != nil:
-				t.propose(p)
-				flying, patience, due = append(flying, p), nil, false
-				continue
-			case lazy && patience == nil:
-				patience = time.After(lazyDelay)
-			}
+		p := t.take(gatherUntil)
+		if p == nil {
+			return
 		}
-		var settled, evicted chan struct{}
-		if len(flying) > 0 {
-			settled, evicted = flying[0].settled, t.evicted
+		began, err := time.Now(), p.err
+		if err == nil {
+			err = t.replicate(p.entry)
 		}
-		select {
-		case <-t.wake:
-			continue
-		case <-patience:
-			due = true
-			continue
-		case <-evicted:
-			failure = t.fail(ErrDeposed)
-		case <-settled:
+		if err != nil {
+			err = t.fail(err)
 		}
-		failure = t.finish(flying[0], failure)
-		flying = append(flying[:0], flying[1:]...)
+		gatherUntil = time.Now().Add(min(time.Since(began), maxGather))
+		t.expectReturns(p.eager)
+		t.store.AddBacklog(-int64(len(p.entry)))
+		for _, done := range p.dones {
+			done(err)
+		}
 	}
 }
 
-// take returns the next proposal, or reports that a lazy one is waiting, or
-// that run, if idle, is to stop.
-func (t *Term) take(due, idle bool) (p *proposal, lazy, stop bool) {
+// expectReturns comes before the clients of so many eager batches are answered.
+func (t *Term) expectReturns(clients int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.waiting) == 0 {
-		t.running = !t.closing || !idle
-		return nil, false, !t.running
+	if len(t.waiting) > 0 {
+		clients += t.waiting[0].eager
 	}
-	if p = t.waiting[0]; !p.urgent && !due && !t.closing {
-		return nil, true, false
+	if t.crowd = 0; clients >= minCrowd {
+		t.crowd = clients
 	}
-	t.waiting[0], t.waiting = nil, t.waiting[1:]
-	if t.err == nil {
-		t.err = p.err
-	}
-	p.err = t.err
-	return p, false, false
 }
 
-func (t *Term) propose(p *proposal) {
-	p.settled = make(chan struct{})
-	// What a broker does about a damaged store must not reach the others.
-	if err := t.core.journal.check(t.store.Err()); err != nil {
-		p.err = err
-	}
-	if p.err != nil || len(p.entry) == 0 { // a barrier waits only for its turn
-		close(p.settled)
-		return
-	}
-	wait := t.core.replicate(t.number, p.entry)
-	go func() {
-		p.err = wait()
-		close(p.settled)
-	}()
-}
-
-// finish answers for a proposal, and returns the failure that all later ones share.
-func (t *Term) finish(p *proposal, failure error) error {
-	if failure == nil && p.err != nil {
-		failure = t.fail(p.err)
-	}
-	t.store.AddBacklog(-int64(len(p.entry)))
-	for _, done := range p.dones {
-		done(failure)
-	}
-	return failure
-}
-
-// replicate proposes an entry. Its result waits until a majority has synced the
-// entry and this node has applied it.
-func (c *core) replicate(term uint64, entry []byte) (wait func() error) {
-	future := c.raft.ApplyLog(newCommand(term, entry), 0)
-	return func() error {
-		if err := c.await(future); err != nil {
-			return fmt.Errorf("%w: %w", ErrDeposed, err)
+// take waits for the next proposal to be due. It returns nil when run is to stop.
+func (t *Term) take(gatherUntil time.Time) *proposal {
+	var lazyUntil time.Time
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for {
+		var patience <-chan time.Time
+		if len(t.waiting) > 0 {
+			if lazyUntil.IsZero() {
+				lazyUntil = time.Now().Add(lazyDelay)
+			}
+			p, due := t.waiting[0], lazyUntil
+			if p.eager > 0 {
+				due = gatherUntil
+			}
+			if p.full || t.closing || p.eager >= max(t.crowd, 1) || time.Until(due) <= 0 {
+				t.waiting[0], t.waiting = nil, t.waiting[1:]
+				p.err = cmp.Or(t.err, p.err)
+				return p
+			}
+			patience = time.After(time.Until(due))
+		} else if t.closing {
+			t.running = false
+			return nil
 		}
-		err, _ := future.Response().(error)
+		t.mu.Unlock()
+		select {
+		case <-t.wake:
+		case <-patience:
+		}
+		t.mu.Lock()
+	}
+}
+
+// replicate keeps from the others an entry that no store could apply, and
+// whatever a broker does about a damaged store.
+func (t *Term) replicate(entry []byte) error {
+	var unfit error
+	if len(entry) > 0 {
+		unfit = t.store.Vet(entry)
+	}
+	if err := cmp.Or(t.core.journal.check(t.store.Err()), unfit); err != nil || len(entry) == 0 {
+		return err // a barrier waits only for its turn
+	}
+	return t.await(t.core.replicate(t.number, entry))
+}
+
+// await waits for an entry's outcome, unless none will come in time.
+func (t *Term) await(outcome <-chan error) error {
+	select {
+	case err := <-outcome:
+		if err != nil && !errors.Is(err, ErrDeposed) {
+			err = fmt.Errorf("%w: %w", ErrDeposed, err)
+		}
 		return err
+	case <-t.evicted:
+		return ErrDeposed
+	case <-t.core.journal.node.Done():
+		return t.core.journal.node.Err()
 	}
 }
 

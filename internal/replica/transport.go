@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// pooledConnections is one for heartbeats and one for entries.
-	pooledConnections = 2
+	// pooledConnections is for heartbeats and votes, which never overlap.
+	pooledConnections = 1
 	redialInterval    = 50 * time.Millisecond
 )
 
-// A transport is Raft's own, over the node's network. This file adjusts the
-// calls that go out, and gate.go those that come in.
+// A transport is Raft's own over the node's network, with feeds for the entries.
+// This file adjusts the calls that go out, and gate.go those that come in.
 type transport struct {
 	*raft.NetworkTransport
 	node *Node
@@ -26,6 +26,9 @@ type transport struct {
 	started chan struct{} // core.raft is set
 	inbox   chan raft.RPC
 	gate    sync.WaitGroup
+	// admitting is a lock that keeps entries from Raft while it installs a snapshot.
+	admitting chan struct{}
+	feeds     sync.Map // the idle ones, by raft.ServerAddress
 }
 
 func newTransport(n *Node, c *core, logger hclog.Logger) *transport {
@@ -34,11 +37,11 @@ func newTransport(n *Node, c *core, logger hclog.Logger) *transport {
 			Stream:  stream{n, c.self},
 			Logger:  logger,
 			MaxPool: pooledConnections,
-			// Entries are batched before they reach Raft, so a pipeline gains nothing.
+			// A term has one entry in flight, so a pipeline gains nothing.
 			MaxRPCsInFlight:         1,
 			MsgpackUseNewTimeFormat: true,
 		}),
-		node: n, core: c, started: make(chan struct{}), inbox: make(chan raft.RPC),
+		node: n, core: c, started: make(chan struct{}), inbox: make(chan raft.RPC), admitting: make(chan struct{}, 1),
 	}
 }
 
@@ -58,15 +61,61 @@ func (t *transport) Close() error {
 // Raft would sleep for up to 10 s, while commits may depend on this follower.
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	<-t.started
-	travelling := *req
-	travelling.Entries = split(req.Entries)
+	if isHeartbeat(req) {
+		return t.NetworkTransport.AppendEntries(id, to, req, resp)
+	}
+	t.fill(req)
 	for {
-		err := t.NetworkTransport.AppendEntries(id, to, &travelling, resp)
-		if err == nil || isHeartbeat(req) || t.core.leading() != req.Term || !t.core.members().has(parseServerAddress(to)) ||
-			!pause(t.node.ctx, redialInterval) {
+		err := t.send(to, req, resp)
+		if err == nil {
+			// Raft has counted this node's copy already.
+			return t.core.journal.synced(req.PrevLogEntry + uint64(len(req.Entries)))
+		}
+		if t.core.leading() != req.Term || !t.core.members().has(parseServerAddress(to)) || !pause(t.node.ctx, redialInterval) {
 			return err
 		}
 	}
+}
+
+// fill adds the next entries to a call. Raft can bound one only by their number,
+// and learns from the call itself how far it has got.
+func (t *transport) fill(req *raft.AppendEntriesRequest) {
+	entries, last := req.Entries, t.core.raft.LastIndex()
+	if len(entries) == 0 {
+		return
+	}
+	for size := len(entries[0].Data); size < callBytes && len(entries) < maxCallEntries; {
+		next, l := entries[len(entries)-1].Index+1, new(raft.Log)
+		if next > last || t.core.journal.GetLog(next, l) != nil {
+			break
+		}
+		entries, size = append(entries, l), size+len(l.Data)
+	}
+	if t.core.leading() == req.Term { // else they may be another leader's
+		req.Entries = entries
+	}
+}
+
+func (t *transport) send(to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	idle, _ := t.feeds.LoadAndDelete(to)
+	f, ok := idle.(*feed)
+	if !ok {
+		conn, err := stream{t.node, t.core.self}.open(opFeed, to)
+		if err != nil {
+			return err
+		}
+		f = newFeed(conn)
+	}
+	err := f.writeCall(req)
+	if err == nil {
+		err = f.readAnswer(resp)
+	}
+	if err != nil {
+		_ = f.conn.Close()
+	} else if _, surplus := t.feeds.LoadOrStore(to, f); surplus {
+		_ = f.conn.Close()
+	}
+	return err
 }
 
 func isHeartbeat(req *raft.AppendEntriesRequest) bool {
@@ -112,10 +161,14 @@ func (s stream) Accept() (net.Conn, error) {
 }
 
 func (s stream) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
+	return s.open(opRaft, address)
+}
+
+func (s stream) open(op string, address raft.ServerAddress) (net.Conn, error) {
 	w, to := s.node.net, parseServerAddress(address)
 	ctx, cancel := context.WithTimeout(s.node.ctx, w.patience)
 	defer cancel()
-	l, _, err := w.open(ctx, to.Address, request{Op: opRaft, Group: s.node.identity.Load().Group, Member: to})
+	l, _, err := w.open(ctx, to.Address, request{Op: op, Group: s.node.identity.Load().Group, Member: to, Caller: s.self})
 	if err != nil {
 		return nil, err
 	}

@@ -50,17 +50,21 @@ func (l *ledger) clearShelf(s shelf) {
 	l.deleteRange(numberKey(nil, prefixShelf, s), numberKey(nil, prefixShelf, s+1))
 }
 
-// hasChores is for the committer, the only writer of what it reads.
 func (s *Store) hasChores() bool {
+	s.writeMu.Lock()
+	some := len(s.ledger.dropped) > 0
+	s.writeMu.Unlock()
+	if !some {
+		return false
+	}
 	s.inbox.mu.Lock()
-	closed := s.inbox.closed
-	s.inbox.mu.Unlock()
-	return !closed && len(s.ledger.dropped) > 0 && s.disk.failure() == nil
+	defer s.inbox.mu.Unlock()
+	return !s.inbox.closed && s.disk.failure() == nil
 }
 
 // doChores needs no sync: a step lost in a crash is simply taken again.
 func (s *Store) doChores() {
-	if len(s.ledger.dropped) == 0 || !s.hasChores() {
+	if !s.hasChores() {
 		return
 	}
 	s.writeMu.Lock()

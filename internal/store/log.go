@@ -25,9 +25,12 @@ type Log struct{ engine *Store }
 type LogChange struct {
 	DeleteFrom, DeleteTo uint64 // the entries in [DeleteFrom, DeleteTo)
 	First                uint64 // the index of Entries[0]
-	Entries              [][]byte
+	Entries              []LogEntry
 	Values               map[string][]byte
 }
+
+// A LogEntry is stored as its Head followed by its Data.
+type LogEntry struct{ Head, Data []byte }
 
 // OpenLog opens the log in a subfolder of opts.Dir, creating it if need be.
 func OpenLog(opts Options) (*Log, error) {
@@ -50,25 +53,36 @@ func RemoveLog(opts Options) error {
 }
 
 // Write makes a change and syncs it. After an error, all later calls fail too.
-func (l *Log) Write(c LogChange) error {
+func (l *Log) Write(c LogChange) error { return l.Begin(c)() }
+
+// Begin makes a change, which is durable, as are all before it, once finish has
+// returned nil. The caller must call finish exactly once.
+func (l *Log) Begin(c LogChange) (finish func() error) {
 	s := l.engine
 	if err := s.enter(); err != nil {
-		return err
+		return func() error { return err }
 	}
-	defer s.users.Done()
-	b := s.db.Load().NewBatch() // its methods fail only if it is indexed
-	defer b.Close()
+	db := s.db.Load()
+	b := db.NewBatch() // its methods fail only if it is indexed
 	if c.DeleteFrom < c.DeleteTo {
 		_ = b.DeleteRange(entryKey(c.DeleteFrom), entryKey(c.DeleteTo), nil)
 	}
-	for i, entry := range c.Entries {
-		_ = b.Set(entryKey(c.First+uint64(i)), entry, nil)
+	for i, e := range c.Entries {
+		key := entryKey(c.First + uint64(i))
+		op := b.SetDeferred(len(key), len(e.Head)+len(e.Data))
+		copy(op.Key, key)
+		copy(op.Value[copy(op.Value, e.Head):], e.Data)
+		_ = op.Finish()
 	}
 	for name, value := range c.Values {
 		_ = b.Set(valueKey(name), value, nil)
 	}
-	s.failOn(b.Commit(pebble.Sync))
-	return s.disk.failure()
+	s.failOn(db.ApplyNoSyncWait(b, pebble.Sync))
+	return func() error {
+		defer s.users.Done()
+		s.failOn(cmp.Or(b.SyncWait(), b.Close()))
+		return s.disk.failure()
+	}
 }
 
 func entryKey(index uint64) []byte { return numberKey(make([]byte, 0, 9), prefixLogEntry, index) }

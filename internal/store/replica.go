@@ -12,7 +12,7 @@ import (
 )
 
 // ErrImpossible fails a store that was given a batch which contradicts the ones
-// before it. That is a defect of the caller's, and every copy fails alike.
+// before it. That is a defect of the caller's, which [Store.Vet] finds in time.
 var ErrImpossible = errors.New("impossible batch")
 
 // A part is what a Pebble is to a replicated group. In either part, the first
@@ -77,6 +77,8 @@ func (b *Batch) MoveTo(entry []byte) ([]byte, error) {
 	switch {
 	case l.err != nil:
 		return entry, l.err
+	case len(entry) == 0 && cap(l.bytes) > maxPooledLogBytes:
+		return l.bytes, nil // too large to be recycled, or copied for nothing
 	case len(entry) == 0:
 		return append(entry, l.bytes...), nil
 	default:
@@ -84,16 +86,31 @@ func (b *Batch) MoveTo(entry []byte) ([]byte, error) {
 	}
 }
 
-// Apply commits an entry, which may be empty, together with its index in the log.
-func (s *Store) Apply(index uint64, entry []byte, done func(error)) {
-	var b Batch
-	l := b.begin(opSetApplied, index)
-	if len(entry) > 0 {
-		l.bytes = append(l.bytes, entry[1:]...)
-		l.bytes[0] = entry[0]
+// Apply writes an entry, which may be empty, together with its index in the log.
+// An error fails the store.
+func (s *Store) Apply(index uint64, entry []byte) error {
+	if err := s.enter(); err != nil {
+		return err
 	}
-	s.Commit(&b, done)
+	defer s.users.Done()
+	s.space.beforeWrite(int64(len(entry)))
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	err := s.ledger.apply(appendUints(make([]byte, 0, 16), batchVersion, opSetApplied, index))
+	if err == nil && len(entry) > 0 {
+		err = s.ledger.apply(entry)
+	}
+	if err == nil {
+		err = s.write(pebble.NoSync)
+	}
+	if s.failOn(err); len(s.ledger.dropped) > 0 {
+		s.Commit(new(Batch), nil) // wakes the committer to its chores
+	}
+	return s.disk.failure()
 }
+
+// CheckSpace brings [Store.Full] up to date on a store that is not being written.
+func (s *Store) CheckSpace() { s.space.check() }
 
 // Applied returns the index of the last entry that the store holds, or 0.
 func (s *Store) Applied() (uint64, error) {
@@ -121,7 +138,7 @@ func (s *Store) get(key []byte) ([]byte, error) {
 	return bytes.Clone(value), nil
 }
 
-// Flush makes the commits that are done durable.
+// Flush makes what has been applied durable.
 func (s *Store) Flush() error {
 	if err := s.enter(); err != nil {
 		return err

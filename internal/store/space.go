@@ -28,8 +28,16 @@ const (
 // Full returns an error while free disk space is below the reserve, and nil once
 // it is back. The caller should refuse new messages meanwhile. Commits are not
 // refused: the reserve is there for the acks and compactions that free space.
-func (s *Store) Full() error {
-	if err := s.space.full.Load(); err != nil {
+func (s *Store) Full() error { return cmp.Or(s.FullHere(), loadError(&s.space.elsewhere)) }
+
+// FullHere is Full without what [Store.SetFullElsewhere] has added.
+func (s *Store) FullHere() error { return loadError(&s.space.full) }
+
+// SetFullElsewhere tells Full of another copy's disk. Nil means that all have room.
+func (s *Store) SetFullElsewhere(err error) { s.space.elsewhere.Store(&err) }
+
+func loadError(p *atomic.Pointer[error]) error {
+	if err := p.Load(); err != nil {
 		return *err
 	}
 	return nil
@@ -44,6 +52,7 @@ type spaceWatch struct {
 	opts        Options
 	keepBallast bool
 	full        atomic.Pointer[error]
+	elsewhere   atomic.Pointer[error]
 
 	mu         sync.Mutex
 	checked    time.Time
