@@ -12,6 +12,8 @@ import (
 // maxTransactions bounds those that one connection has open at once.
 const maxTransactions = 100_000
 
+var errAbandoned = errors.New("a connection that took part in it has closed")
+
 // Begin starts a transaction, or joins an XA branch. A repeat is ignored.
 func (c *Connection) Begin(id openwire.TransactionID) error {
 	return c.do(func(*Turn) error {
@@ -29,6 +31,7 @@ func (c *Connection) Begin(id openwire.TransactionID) error {
 			tx.mu.Lock()
 			defer tx.mu.Unlock()
 			tx.starter = cmp.Or(tx.starter, c.info.ConnectionID)
+			tx.joined = tx.joined || tx.starter != c.info.ConnectionID
 			tx.replayed = tx.replayed || tx.state == txPrepared && c.info.FailoverReconnect
 			c.transactions[id] = tx
 		} else if c.transactions[id] == nil {
@@ -177,10 +180,15 @@ func (tx *transaction) rollbackPreparedLocked(done Reply) {
 // abandonTransactions rolls back all but the prepared ones, as the connection closes.
 func (c *Connection) abandonTransactions(t *Turn) {
 	for _, tx := range c.transactions {
-		tx.doom(ErrClosed)
+		tx.doom(errAbandoned)
 		c.dropLine(t, tx)
 		tx.mu.Lock()
-		if tx.state == txOpen {
+		_, isBranch := tx.id.(openwire.XATransactionID)
+		switch {
+		case tx.state != txOpen:
+		case isBranch && (tx.joined || c.info.FaultTolerant && len(tx.acks) > 0):
+			tx.spoilLocked(t)
+		default:
 			tx.abortLocked(t)
 		}
 		tx.mu.Unlock()

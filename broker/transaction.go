@@ -35,6 +35,7 @@ type transaction struct {
 	doomed error // why it can only roll back
 	// starter is the connection that began an XA branch, which others may join.
 	starter openwire.ConnectionID
+	joined  bool   // another has
 	owner   string // the user who prepared it
 	// replayed says that a failover client has rejoined it after it was prepared,
 	// and is repeating what it sent.

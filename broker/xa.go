@@ -3,10 +3,14 @@ package broker
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
+
+// spoiledFor outlasts the time-outs of transaction managers, which are a minute or five.
+const spoiledFor = 10 * time.Minute
 
 func (b *Broker) joinBranch(xid openwire.XATransactionID) *transaction {
 	tx, _ := b.branches.LoadOrCompute(xid, func() *transaction { return b.newTransaction(xid) })
@@ -19,6 +23,22 @@ func (b *Broker) branch(xid openwire.XATransactionID) *transaction {
 }
 
 func (b *Broker) forgetBranch(xid openwire.XATransactionID) { b.branches.Delete(xid) }
+
+// spoilLocked undoes the work of a doomed branch, but keeps its id for a while.
+// Otherwise a client that resumes it, or replays it after a failover, would begin
+// it afresh, and commit without its acknowledgements or other connections' sends.
+func (tx *transaction) spoilLocked(t *Turn) {
+	var nothing store.Batch // doom has dropped the sends
+	tx.rollbackLocked(&nothing)(t)
+	tx.acks = nil
+	tx.b.after(spoiledFor, func(t *Turn) {
+		tx.mu.Lock()
+		defer tx.mu.Unlock()
+		if tx.state == txOpen {
+			tx.abortLocked(t)
+		}
+	})
+}
 
 // End answers the end of the connection's work in an XA branch, once none of
 // its sends is held back. Any connection may then prepare it, and one that only

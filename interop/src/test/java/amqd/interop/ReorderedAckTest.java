@@ -1,13 +1,18 @@
 package amqd.interop;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.catchThrowable;
 
 import amqd.interop.harness.Client;
+import amqd.interop.harness.Differs;
 import amqd.interop.harness.Draft;
 import amqd.interop.harness.Inbox;
 import amqd.interop.harness.JmsTest;
 import amqd.interop.harness.NeedsClient;
 import jakarta.jms.Session;
+import jakarta.jms.TransactionRolledBackException;
+import java.lang.reflect.Field;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
@@ -30,5 +35,29 @@ class ReorderedAckTest extends JmsTest {
         ann.close();
 
         assertThat(connect().browse(queue)).contains(unseen);
+    }
+
+    /** Clients from 5.4 to 5.10 sort, and yet acknowledge a transaction's messages as a range. */
+    @Test
+    @NeedsClient(since = "5.11", because = "it cannot be made to imitate them")
+    @Differs("commits, and loses the message that the application has not seen")
+    void aTransactionThatSpansAnUnseenMessageRollsBack() throws Exception {
+        var queue = queue();
+        Client ann = connect(Session.SESSION_TRANSACTED, "jms.messagePrioritySupported=true");
+        Client bob = connect();
+        for (String text : numbers(4)) {
+            bob.send(queue, Draft.text(text).priority(text.equals("1") ? 1 : 9));
+        }
+        Inbox inbox = ann.consume(queue);
+        Field individually = inbox.consumer.getClass().getDeclaredField("transactedIndividualAck");
+        individually.setAccessible(true);
+        individually.set(inbox.consumer, false);
+        inbox.expectPrefetched(4);
+        inbox.expect("0", "2", "3");
+        Throwable failure = catchThrowable(ann.session::commit);
+        ann.close();
+
+        assertThat(bob.browse(queue)).containsExactlyElementsOf(numbers(4));
+        assertThat(failure).isInstanceOf(TransactionRolledBackException.class).hasMessageContaining("transactedIndividualAck");
     }
 }
