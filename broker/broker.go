@@ -50,6 +50,7 @@ type Broker struct {
 	duplicates   duplicates
 	selectorLog  throttle.Log
 	spaceLog     throttle.Log
+	importing    sync.Mutex // held throughout an operator's import, before any other lock
 	strictOrder  sync.Mutex // held across a fan-out that all subscribers must see in one order
 	destinations *xsync.MapOf[openwire.Destination, *destination]
 	branches     *xsync.MapOf[openwire.XATransactionID, *transaction]

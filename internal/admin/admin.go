@@ -32,6 +32,7 @@ import (
 
 const (
 	maxRequestBytes = 16 << 20
+	maxImportBytes  = 256 << 20
 	maxHeaderBytes  = 256 << 10 // a selector may be in the URL
 	headerTimeout   = 10 * time.Second
 	requestTimeout  = time.Minute // to read a whole request
@@ -132,7 +133,11 @@ func (w debugWriter) Write(line []byte) (int, error) {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
+	limit := int64(maxRequestBytes)
+	if r.URL.Path == api.Prefix+api.ImportPath {
+		limit = maxImportBytes
+	}
+	r.Body = http.MaxBytesReader(w, r.Body, limit)
 	w = pacedWriter{w}
 	header := w.Header()
 	header.Set("Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")

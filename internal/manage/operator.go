@@ -49,6 +49,8 @@ type Operator interface {
 	// Apply carries an order out in atomic batches: after any failure, each
 	// message is either where it was or where it was to go.
 	Apply(ctx context.Context, order Order, progress *Progress) error
+	// Import takes over a part of what another broker held.
+	Import(context.Context, Import) (Imported, error)
 
 	Create(openwire.Destination) error
 	Delete(openwire.Destination) error

@@ -68,6 +68,7 @@ var endpoints = map[string]endpoint{
 	"POST /branches/{id}/rollback":          (*call).resolve,
 	"GET /space":                            (*call).listSpace,
 	"GET /backup":                           (*call).backup,
+	"POST " + ImportPath:                    (*call).importPart,
 }
 
 // New returns the handler for paths under Prefix.

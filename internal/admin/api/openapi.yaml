@@ -338,6 +338,17 @@ paths:
       responses:
         "200": {description: A gzipped tar for amqd restore, content: {application/gzip: {schema: {type: string, format: binary}}}}
         default: {$ref: "#/components/responses/Problem"}
+  /import:
+    post:
+      summary: Take over a part of what another broker held
+      description: >-
+        What amqd migrate uses. Needs an admin group. The request, of at most 256 MiB, is taken entirely or not at all.
+        Messages stay as they are and are not routed. Those that a receipt covers are left out.
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Import"}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Imported"}}}}
+        default: {$ref: "#/components/responses/Problem"}
   /cluster:
     get:
       summary: Describe the group, as this node sees it
@@ -407,6 +418,39 @@ components:
         application/json: {schema: {$ref: "#/components/schemas/Outcome"}}
         application/x-ndjson: {schema: {$ref: "#/components/schemas/Outcome"}}
   schemas:
+    Import:
+      type: object
+      required: [source]
+      description: At most one of destination, subscription and jobs is given.
+      properties:
+        source: {type: string, description: Names the other broker}
+        destination: {type: string, description: "A queue or topic://NAME, created if need be"}
+        subscription: {$ref: "#/components/schemas/ImportedDurable"}
+        jobs: {type: array, items: {$ref: "#/components/schemas/ImportedJob"}}
+        messages: {type: array, items: {type: string, format: byte}, description: "For the queue or subscription, each as openwire.AppendMessage writes it"}
+        settled: {type: array, items: {type: string}, description: "Receipts to discard, as the source no longer has their messages"}
+        finished: {type: boolean, description: Discard all of the source's receipts}
+    ImportedDurable:
+      type: object
+      description: A durable subscription, created if need be. If one of that name differs, the answer is 409.
+      properties:
+        client_id: {type: string}
+        name: {type: string}
+        topic: {type: string}
+        selector: {type: string}
+        no_local: {type: boolean}
+    ImportedJob:
+      type: object
+      properties:
+        message: {type: string, format: byte, description: "With its scheduledJobId, and the AMQ_SCHEDULED properties that say how it repeats"}
+        due_millis: {type: integer, description: Since 1970}
+        repeats_left: {type: integer, description: "-1 is without end"}
+    Imported:
+      type: object
+      properties:
+        taken: {type: integer}
+        repeated: {type: integer, description: "Left out, as a receipt covers them"}
+        receipt: {type: string, description: "For those taken, if any"}
     Problem:
       type: object
       required: [error]

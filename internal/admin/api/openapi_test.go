@@ -33,6 +33,7 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 		Broker{}, Problem{}, Draft{}, Order{}, Outcome{}, explain.Explanation{}, explain.Finding{},
 		view.Caller{}, view.Usage{}, view.Replication{}, view.Peer{}, view.Destination{}, view.Message{}, view.Bridge{}, view.Event{},
 		manage.Connection{}, manage.Consumer{}, manage.Producer{}, manage.Subscription{}, manage.Job{}, manage.Branch{}, manage.Holding{},
+		manage.Import{}, manage.ImportedDurable{}, manage.ImportedJob{}, manage.Imported{},
 	} {
 		kind := reflect.TypeOf(value)
 		var fields []string

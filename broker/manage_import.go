@@ -1,0 +1,250 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+func (o operator) Import(ctx context.Context, in manage.Import) (out manage.Imported, err error) {
+	if err := checkImport(in); err != nil {
+		return out, err
+	}
+	// A request whose sender has died may still be under way when its repeat comes.
+	o.importing.Lock()
+	defer o.importing.Unlock()
+	if err := o.settleReceipts(ctx, in); err != nil {
+		return out, err
+	}
+	err = o.durably(func(t *Turn) error {
+		parcels, err := o.unpack(t, in)
+		if err != nil || len(parcels) == 0 {
+			return err
+		}
+		held, err := o.readReceipts(ctx)
+		if err != nil {
+			return err
+		}
+		fresh := slices.DeleteFunc(parcels, held.covers)
+		out = manage.Imported{Taken: len(fresh), Repeated: len(parcels) - len(fresh)}
+		if len(fresh) > 0 {
+			out.Receipt, err = o.take(t, in.Source, fresh)
+		}
+		return err
+	})
+	return out, err
+}
+
+func checkImport(in manage.Import) error {
+	named, durable, scheduled := in.Destination != "", in.Subscription != nil, len(in.Jobs) > 0
+	switch {
+	case in.Source == "":
+		return refuse(manage.ErrInvalid, "an import must name its source")
+	case named && durable, (named || durable) && scheduled:
+		return refuse(manage.ErrInvalid, "an import is for a destination, a subscription or the scheduler, not for several")
+	case len(in.Messages) > 0 && !named && !durable:
+		return refuse(manage.ErrInvalid, "imported messages need a queue or a subscription")
+	}
+	return nil
+}
+
+// A parcel is an imported message and the one place that it goes to.
+type parcel struct {
+	plan
+	subscription *queue // if set, the only one of the topic's that gets it
+	print        store.Fingerprint
+}
+
+// unpack creates what the import names, and checks all its messages.
+func (o operator) unpack(t *Turn, in manage.Import) ([]parcel, error) {
+	switch {
+	case in.Subscription != nil:
+		return o.unpackForSubscription(t, in)
+	case in.Destination != "":
+		return o.unpackForDestination(t, in)
+	}
+	return o.unpackJobs(in.Jobs)
+}
+
+func (o operator) unpackForDestination(t *Turn, in manage.Import) ([]parcel, error) {
+	name, err := openwire.ParseDestination(in.Destination, openwire.KindQueue)
+	switch {
+	case err != nil:
+		return nil, refusal{manage.ErrInvalid, err}
+	case name == openwire.Queue(manage.ReceiptQueue):
+		return nil, refuse(manage.ErrInvalid, "%s is one of the broker's own names", name)
+	case name.IsTopic() && len(in.Messages) > 0:
+		return nil, refuse(manage.ErrInvalid, "%s holds no messages; import them into a subscription", name)
+	}
+	d, err := o.importedDestination(t, name)
+	if err != nil {
+		return nil, err
+	}
+	o.keepTopic(d)
+	parcels := make([]parcel, len(in.Messages))
+	for i, encoded := range in.Messages {
+		m, err := decodeImported(encoded)
+		if err != nil {
+			return nil, err
+		}
+		parcels[i] = parcel{plan: plan{msg: readdressed(m, name), destinations: []*destination{d}}, print: messagePrint(m, name.String())}
+	}
+	return parcels, nil
+}
+
+// importedDestination allows a queue with a wildcard in its name: a send to one,
+// or a virtual topic's subscriber, gives it messages of its own.
+func (o operator) importedDestination(t *Turn, name openwire.Destination) (*destination, error) {
+	if name.Kind != openwire.KindQueue || !name.IsWildcard() || name.IsComposite() {
+		if err := o.checkPlain(name); err != nil {
+			return nil, err
+		}
+	}
+	return o.obtain(t, name, o.connection(t))
+}
+
+func (o operator) unpackForSubscription(t *Turn, in manage.Import) ([]parcel, error) {
+	q, err := o.importedSubscription(t, *in.Subscription)
+	if err != nil {
+		return nil, err
+	}
+	holder := fmt.Sprintf("%q%q", in.Subscription.ClientID, in.Subscription.Name)
+	parcels := make([]parcel, len(in.Messages))
+	for i, encoded := range in.Messages {
+		m, err := decodeImported(encoded)
+		if err != nil {
+			return nil, err
+		}
+		if !m.Destination.IsTopic() {
+			return nil, refuse(manage.ErrInvalid, "message %s is for %s, which is no topic", m.MessageID, m.Destination)
+		}
+		d, err := o.importedDestination(t, m.Destination)
+		if err != nil {
+			return nil, err
+		}
+		parcels[i] = parcel{plan: plan{msg: m, destinations: []*destination{d}}, subscription: q, print: messagePrint(m, holder)}
+	}
+	return parcels, nil
+}
+
+// importedSubscription returns an offline subscription, or the same one if it
+// exists. Unlike a client it never replaces another, whose messages would be lost.
+func (o operator) importedSubscription(t *Turn, s manage.ImportedDurable) (*queue, error) {
+	topic, err := openwire.ParseDestination(s.Topic, openwire.KindTopic)
+	if err != nil {
+		return nil, refusal{manage.ErrInvalid, err}
+	}
+	if s.ClientID == "" || s.Name == "" {
+		return nil, refuse(manage.ErrInvalid, "a durable subscription needs a client id and a name")
+	}
+	sel, err := parseSelector(s.Selector)
+	if err != nil {
+		return nil, refusal{manage.ErrInvalid, err}
+	}
+	for _, member := range topic.Members() {
+		if member.Kind != openwire.KindTopic || isAdvisory(member) {
+			return nil, refuse(manage.ErrInvalid, "%s cannot have a durable subscription", member)
+		}
+		if !member.IsWildcard() {
+			if _, err := o.importedDestination(t, member); err != nil {
+				return nil, err
+			}
+		}
+	}
+	asked := &durable{durableKey: durableKey{s.ClientID, s.Name}, selector: strings.TrimSpace(s.Selector), noLocal: s.NoLocal, offlineSince: t.now()}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	q := o.durables[asked.durableKey]
+	if q == nil {
+		q = o.newSubscription(store.QueueID(o.next()), topic, &filter{selector: sel}, asked)
+		o.durables[asked.durableKey] = q
+		q.save()
+		o.patterns.subscribe(q)
+	}
+	if old := q.sub.durable; q.name != topic || old.selector != asked.selector || old.noLocal != asked.noLocal {
+		return nil, refuse(manage.ErrInUse, "amqd already has this subscription, to %s with the selector %q and noLocal %t; unsubscribe it there first",
+			q.name, old.selector, old.noLocal)
+	}
+	return q, nil
+}
+
+func (o operator) unpackJobs(jobs []manage.ImportedJob) ([]parcel, error) {
+	parcels := make([]parcel, len(jobs))
+	for i, job := range jobs {
+		m, err := decodeImported(job.Message)
+		if err != nil {
+			return nil, err
+		}
+		id, _ := m.Lookup(propertyJobID)
+		if id.Text() == "" || job.DueMillis <= 0 || job.RepeatsLeft < -1 {
+			return nil, refuse(manage.ErrInvalid, "job %s needs a %s, a due time, and repeats from -1 up", m.MessageID, propertyJobID)
+		}
+		if err := m.Destination.Validate(); err != nil || m.Destination.IsTemporary() {
+			return nil, refuse(manage.ErrInvalid, "job %s is for %q, which cannot exist on this broker", id.Text(), m.Destination)
+		}
+		s, err := parseSchedule(m, math.MaxInt32)
+		if err == nil && job.RepeatsLeft < 0 && s.repeat >= 0 {
+			err = fmt.Errorf("only a %s of -1 repeats without end", propertyRepeat)
+		}
+		if err == nil {
+			m, err = withProperties(m, map[string]any{propertyRepeatsLeft: job.RepeatsLeft}, propertyDirect)
+		}
+		if err != nil {
+			return nil, refuse(manage.ErrInvalid, "job %s: %w", id.Text(), err)
+		}
+		parcels[i] = parcel{plan: o.jobPlan(m, job.DueMillis), print: jobPrint(id.Text())}
+	}
+	return parcels, nil
+}
+
+// decodeImported also clears what belonged to the message's stay in the other broker.
+func decodeImported(encoded []byte) (*openwire.Message, error) {
+	m, err := openwire.DecodeMessage(encoded)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
+	}
+	m.Header, m.TransactionID = openwire.Header{}, nil
+	m.DataStructure, m.TargetConsumerID, m.GroupFirstForConsumer = nil, openwire.ConsumerID{}, false
+	if m.MessageID.ProducerID == (openwire.ProducerID{}) && m.MessageID.TextView == "" {
+		return nil, fmt.Errorf("%w: it has no message id", ErrInvalidMessage)
+	}
+	if err := m.Validate(); err != nil {
+		return nil, fmt.Errorf("%w %s: %w", ErrInvalidMessage, m.MessageID, err)
+	}
+	return m, nil
+}
+
+// take stores the parcels and their receipt in one change, and returns the receipt's id.
+func (o operator) take(t *Turn, source string, parcels []parcel) (string, error) {
+	for _, p := range parcels {
+		if obstacle := o.obstacle(p.plan, nil); obstacle != nil {
+			return "", obstacle
+		}
+	}
+	receipt, err := o.newReceipt(t, source, parcels)
+	if err != nil {
+		return "", err
+	}
+	id := receipt.msg.MessageID.String()
+	ch := &change{b: o.Broker, atomic: true}
+	for _, p := range parcels {
+		p.msg.MessageID.BrokerSequenceID = int64(o.next())
+		if p.subscription == nil {
+			ch.add(t, p.plan)
+			continue
+		}
+		entries := []*entry{newEntry(p.subscription, p.destinations[0], p.msg)}
+		share(entries, p.msg, p.msg.Persistent)
+		if refs := ch.place(t, nil, entries, p.msg.Destination); len(refs) > 0 {
+			ch.batch.Add(p.msg, refs...)
+		}
+	}
+	ch.add(t, receipt)
+	return id, t.wait(func(done Reply) { ch.commit(t, done) })
+}

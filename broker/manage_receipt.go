@@ -1,0 +1,112 @@
+package broker
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+// A receipt is a message in manage.ReceiptQueue. Its correlation id is its
+// source. Its body has a line for each imported message: a fingerprint, and a
+// big-endian due time that is zero but for a job. All of this is stored, and may not change.
+//
+// The memory of duplicates would not do in its place: that forgets after an
+// hour, and would refuse a message that has been taken back and comes again.
+const receiptLine = len(store.Fingerprint{}) + 8
+
+var receiptQueue = openwire.Queue(manage.ReceiptQueue)
+
+// messagePrint identifies one holder's copy of a message. The id is not enough,
+// as the dead letters of one message share it.
+func messagePrint(m *openwire.Message, holder string) store.Fingerprint {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %d", holder, m.MessageID, m.Destination, m.OriginalDestination, m.BrokerInTime))
+	return store.Fingerprint(sum[:])
+}
+
+func jobPrint(id string) store.Fingerprint {
+	sum := sha256.Sum256([]byte("job " + id))
+	return store.Fingerprint(sum[:])
+}
+
+// receipts maps what has been imported to its due time.
+type receipts map[store.Fingerprint]int64
+
+// covers reports whether p has been imported. So has, in effect, a message that
+// the source fired from a job after this broker had taken the job over.
+func (r receipts) covers(p parcel) bool {
+	if _, found := r[p.print]; found {
+		return true
+	}
+	id, fired := p.msg.Lookup(propertyJobID)
+	if !fired {
+		return false
+	}
+	due, found := r[jobPrint(id.Text())]
+	return found && p.msg.BrokerInTime >= due
+}
+
+func (o operator) newReceipt(t *Turn, source string, parcels []parcel) (plan, error) {
+	m := &openwire.Message{Kind: openwire.BytesMessage, Destination: receiptQueue, Persistent: true, CorrelationID: openwire.NewString(source), Timestamp: t.now()}
+	for _, p := range parcels {
+		m.Content = binary.BigEndian.AppendUint64(append(m.Content, p.print[:]...), uint64(p.due))
+	}
+	if err := m.Validate(); err != nil {
+		return plan{}, refuse(manage.ErrInvalid, "the source's name is too long: %w", err)
+	}
+	d, err := o.obtain(t, receiptQueue, nil)
+	if err != nil {
+		return plan{}, err
+	}
+	o.SetPaused(receiptQueue, true) // against consumers of wildcards
+	o.stamp(t, m)
+	return plan{msg: m, destinations: []*destination{d}}, nil
+}
+
+func (o operator) eachReceipt(ctx context.Context, visit func(*openwire.Message)) error {
+	err := o.Browse(ctx, receiptQueue, manage.Selection{}, 0, func(found manage.Found) bool {
+		visit(found.Message)
+		return true
+	})
+	if errors.Is(err, manage.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+func (o operator) readReceipts(ctx context.Context) (receipts, error) {
+	all := receipts{}
+	return all, o.eachReceipt(ctx, func(m *openwire.Message) {
+		for rest := m.Content; len(rest) >= receiptLine; rest = rest[receiptLine:] {
+			all[store.Fingerprint(rest)] = int64(binary.BigEndian.Uint64(rest[receiptLine-8:]))
+		}
+	})
+}
+
+// settleReceipts discards those that the import is done with, and at its finish the queue too, if that empties it.
+func (o operator) settleReceipts(ctx context.Context, in manage.Import) error {
+	var ids []string
+	seen := 0
+	err := o.eachReceipt(ctx, func(m *openwire.Message) {
+		seen++
+		if id := m.MessageID.String(); m.CorrelationID.String == in.Source && (in.Finished || slices.Contains(in.Settled, id)) {
+			ids = append(ids, id)
+		}
+	})
+	if err == nil && len(ids) > 0 {
+		err = o.Apply(ctx, manage.Order{Action: manage.Purge, Queue: receiptQueue, Selection: manage.Selection{IDs: ids}}, new(manage.Progress))
+	}
+	if err != nil || !in.Finished || seen > len(ids) {
+		return err
+	}
+	if err = o.Delete(receiptQueue); errors.Is(err, manage.ErrNotFound) || errors.Is(err, manage.ErrInUse) {
+		return nil // a wildcard's consumer keeps it, empty
+	}
+	return err
+}

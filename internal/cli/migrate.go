@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/amqd/amqd/internal/admin/api"
+	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/internal/migrate"
+)
+
+type migrateCommand struct {
+	From         string `required:"" placeholder:"URL" help:"Classic's OpenWire connector, as tcp://HOST:PORT or ssl://HOST:PORT."`
+	FromUser     string `env:"AMQD_FROM_USER" placeholder:"NAME" help:"Log in to Classic as NAME."`
+	FromPassword string `env:"AMQD_FROM_PASSWORD" help:"Log in to Classic with this password."`
+	FromCA       string `name:"from-ca" placeholder:"FILE" help:"Use TLS to Classic, and trust the certificates in this PEM file."`
+	FromCert     string `placeholder:"FILE" help:"Use TLS to Classic, and show it the certificate in this PEM file."`
+	FromKey      string `placeholder:"FILE" help:"The key of --from-cert, if that file does not hold it."`
+	DryRun       bool   `help:"Count, and say what is in the way, but move nothing."`
+	JSON         bool   `name:"json" help:"Print the counts as JSON."`
+	httpFlags
+}
+
+func (c *migrateCommand) Validate() error {
+	if _, err := migrate.ParseAddress(c.From); err != nil {
+		return fmt.Errorf("--from: %w", err)
+	}
+	if c.FromKey != "" && c.FromCert == "" {
+		return errors.New("--from-key needs --from-cert")
+	}
+	return nil
+}
+
+func (c *migrateCommand) login() (migrate.Login, error) {
+	secure, err := (&loginFlags{CA: c.FromCA}).tlsConfig()
+	if err != nil {
+		return migrate.Login{}, errors.New(strings.Replace(err.Error(), "--ca", "--from-ca", 1))
+	}
+	if c.FromCert != "" {
+		pair, err := tls.LoadX509KeyPair(c.FromCert, cmp.Or(c.FromKey, c.FromCert))
+		if err != nil {
+			return migrate.Login{}, fmt.Errorf("--from-cert: %w", err)
+		}
+		secure = cmp.Or(secure, new(tls.Config))
+		secure.Certificates = []tls.Certificate{pair}
+	}
+	return migrate.Login{User: c.FromUser, Password: c.FromPassword, TLS: secure}, nil
+}
+
+func (c *migrateCommand) Run(ctx context.Context, term *terminal) error {
+	address, _ := migrate.ParseAddress(c.From) // Validate has seen it
+	login, err := c.login()
+	if err != nil {
+		return err
+	}
+	var broker api.Broker
+	if err := c.call(ctx, http.MethodGet, "/broker", nil, &broker); err != nil {
+		return err
+	}
+	if !broker.Caller.Admin {
+		return fmt.Errorf("user %q is in no admin group of amqd, which a migration needs; see http.admin_groups", broker.Caller.User)
+	}
+	classic, err := migrate.Dial(ctx, address, login, c.DryRun)
+	if err != nil {
+		return errors.New(printable(err.Error()))
+	}
+	defer classic.Close()
+
+	told := time.Now()
+	report, err := migrate.Run(ctx, classic, migrationTarget{&c.httpFlags}, migrate.Options{
+		DryRun: c.DryRun,
+		Progress: func(what string, moved int64) {
+			if time.Since(told) >= time.Second {
+				told = time.Now()
+				fmt.Fprintf(term.err, "%d moved so far; at %s\n", moved, printable(what))
+			}
+		},
+	})
+	return c.conclude(term, report, err)
+}
+
+func (c *migrateCommand) conclude(term *terminal, report *migrate.Report, cutShort error) error {
+	if err := c.print(term.out, report); err != nil {
+		return err
+	}
+	for _, note := range report.Notes {
+		fmt.Fprintln(term.err, "Note:", printable(note))
+	}
+	var failures []error
+	for _, problem := range report.Problems() {
+		failures = append(failures, errors.New(printable(problem)))
+	}
+	switch {
+	case cutShort != nil && len(report.Lines) == 0:
+		return errors.New(printable(cutShort.Error()))
+	case cutShort != nil:
+		return errors.Join(append(failures, errors.New(printable(cutShort.Error())), errors.New("stopped before the end; nothing is lost, so run it again"))...)
+	case failures != nil && c.DryRun:
+		return errors.Join(append(failures, errors.New("a migration now would leave these behind"))...)
+	case failures != nil:
+		return errors.Join(append(failures, errors.New("these were left behind; see to them, and run it again"))...)
+	case c.DryRun:
+		fmt.Fprintln(term.err, "Nothing was changed, and nothing is in the way. A deep backlog may be larger than Classic shows.")
+	default:
+		fmt.Fprintln(term.err, "Nothing is left in Classic.")
+	}
+	return nil
+}
+
+func (c *migrateCommand) print(out io.Writer, report *migrate.Report) error {
+	if c.JSON {
+		return printJSON(out, report)
+	}
+	if len(report.Lines) == 0 {
+		return nil
+	}
+	known := func(n *int64) any {
+		if n == nil {
+			return "?"
+		}
+		return *n
+	}
+	return printTable(out, "BACKLOG,MOVED,IN CLASSIC,IN AMQD", report.Lines, func(l *migrate.Line) []any {
+		return []any{l.Name, l.Moved, known(l.InSource), known(l.InTarget)}
+	})
+}
+
+// migrationTarget reaches amqd through its HTTP port.
+type migrationTarget struct{ *httpFlags }
+
+func (t migrationTarget) Import(ctx context.Context, in manage.Import) (out manage.Imported, err error) {
+	err = t.call(ctx, http.MethodPost, api.ImportPath, in, &out)
+	return out, err
+}
+
+func (t migrationTarget) Holdings(ctx context.Context) (migrate.Holdings, error) {
+	held := migrate.Holdings{Queues: map[string]int64{}}
+	queues, err := fetchAll[view.Destination](ctx, t.httpFlags, "/queues", url.Values{})
+	if err != nil {
+		return held, err
+	}
+	for _, q := range queues {
+		held.Queues[q.Name] = q.Size
+	}
+	var broker api.Broker
+	if err := t.call(ctx, http.MethodGet, "/broker", nil, &broker); err != nil {
+		return held, err
+	}
+	if broker.Totals != nil {
+		held.Jobs = broker.Jobs
+	}
+	held.Subscriptions, err = fetchAll[manage.Subscription](ctx, t.httpFlags, "/subscriptions", url.Values{})
+	return held, err
+}

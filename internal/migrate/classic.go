@@ -1,0 +1,208 @@
+package migrate
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/openwire/client"
+)
+
+const (
+	// ownClientID keeps a second run out, since Classic admits one client of an id.
+	ownClientID = "amqd-migrate"
+	// handOverTime is how long Classic gets to notice that an earlier run has died.
+	handOverTime = 3 * time.Second
+	// patience is how long Classic may take to connect, or to send a message that it has.
+	patience = 15 * time.Second
+	// unlimited is a prefetch that needs no acks.
+	unlimited = 1 << 30
+)
+
+// Address says how to reach Classic.
+type Address struct {
+	hostPort string
+	secure   bool
+}
+
+// ParseAddress reads HOST:PORT, or the URL of an OpenWire connector as clients write it.
+func ParseAddress(text string) (Address, error) {
+	text = strings.TrimSpace(text)
+	if strings.HasPrefix(strings.ToLower(text), "failover:") {
+		return Address{}, errors.New("name the one broker that is active, as in tcp://HOST:PORT, without failover")
+	}
+	if !strings.Contains(text, "://") {
+		text = "tcp://" + text
+	}
+	u, err := url.Parse(text)
+	switch {
+	case err != nil || u.Hostname() == "" || u.Port() == "":
+		return Address{}, errors.New("it must be tcp://HOST:PORT or ssl://HOST:PORT")
+	case u.User != nil:
+		return Address{}, errors.New("the URL cannot hold a login")
+	}
+	switch strings.TrimPrefix(u.Scheme, "auto+") {
+	case "tcp", "nio", "auto":
+		return Address{hostPort: u.Host}, nil
+	case "ssl", "nio+ssl":
+		return Address{hostPort: u.Host, secure: true}, nil
+	}
+	return Address{}, fmt.Errorf("%s is not OpenWire; use tcp://HOST:PORT or ssl://HOST:PORT", u.Scheme)
+}
+
+// Login is who Classic takes a run for.
+type Login struct {
+	User, Password string
+	TLS            *tls.Config // if set, TLS is used whatever the address says
+}
+
+// Classic is a connection to the broker that is taken over.
+type Classic struct {
+	address Address
+	login   Login
+	main    *link
+	// unannounced has the queues that only a sweep has found.
+	unannounced []backlog
+}
+
+// Dial connects to Classic. Unless shared, it fails while another run is connected.
+func Dial(ctx context.Context, address Address, login Login, shared bool) (*Classic, error) {
+	c := &Classic{address: address, login: login}
+	id := ownClientID
+	if shared {
+		id += "-" + rand.Text()
+	}
+	var err error
+	if c.main, err = c.connect(ctx, id); isClientIDInUse(err) {
+		return nil, fmt.Errorf("another migration is connected to %s: %w", address.hostPort, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot connect to Classic at %s: %w", address.hostPort, err)
+	}
+	const listsSubscriptions = 12
+	switch version := c.main.Format().Version; {
+	case c.main.Provider().Name == "amqd":
+		err = fmt.Errorf("the broker at %s is amqd, not ActiveMQ Classic", address.hostPort)
+	case version < listsSubscriptions:
+		err = fmt.Errorf("the broker at %s speaks OpenWire %d, and cannot list its durable subscriptions; that takes Classic 5.14 or later", address.hostPort, version)
+	default:
+		return c, nil
+	}
+	c.Close()
+	return nil, err
+}
+
+// Close ends the connection.
+func (c *Classic) Close() { _ = c.main.Close() } // all that matters has been answered
+
+func (c *Classic) name() string { return c.address.hostPort }
+
+func (c *Classic) lost(ctx context.Context) error {
+	_ = c.main.Flush(ctx) // makes a broken connection show
+	return c.main.Err()
+}
+
+func (c *Classic) dial(ctx context.Context) (net.Conn, error) {
+	if c.login.TLS == nil && !c.address.secure {
+		return new(net.Dialer).DialContext(ctx, "tcp", c.address.hostPort)
+	}
+	return (&tls.Dialer{Config: c.login.TLS}).DialContext(ctx, "tcp", c.address.hostPort)
+}
+
+func (c *Classic) connect(ctx context.Context, clientID string) (*link, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for start := time.Now(); ; time.Sleep(handOverTime / 10) {
+		socket, err := c.dial(ctx)
+		if err != nil {
+			return nil, err
+		}
+		l := &link{listeners: map[openwire.ConsumerID]func(*openwire.MessageDispatch){}}
+		l.Conn, err = client.New(ctx, socket, client.Options{ClientID: clientID, User: c.login.User, Password: c.login.Password, OnCommand: l.dispatch})
+		if !isClientIDInUse(err) || time.Since(start) > handOverTime {
+			return l, err
+		}
+	}
+}
+
+func isClientIDInUse(err error) bool {
+	refusal, ok := errors.AsType[*openwire.Throwable](err)
+	return ok && strings.HasSuffix(refusal.Class, ".InvalidClientIDException")
+}
+
+// A link is a connection whose consumers ask for synchronous dispatch, which
+// package client does not offer. Classic then writes what a command sends to a
+// topic or subscription before it answers the command, so the answer marks the end of a list.
+type link struct {
+	*client.Conn
+
+	// mu guards the fields below, and is held while a listener runs.
+	mu        sync.Mutex
+	listeners map[openwire.ConsumerID]func(*openwire.MessageDispatch)
+	lastID    int64
+}
+
+func (l *link) dispatch(command openwire.Command) {
+	d, ok := command.(*openwire.MessageDispatch)
+	if !ok {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if listener := l.listeners[d.ConsumerID]; listener != nil {
+		listener(d)
+	}
+}
+
+// listen opens a consumer. Its listener must not block, and is not called after hangUp.
+func (l *link) listen(ctx context.Context, info openwire.ConsumerInfo, listener func(*openwire.MessageDispatch)) (openwire.ConsumerID, error) {
+	l.mu.Lock()
+	l.lastID++
+	info.ConsumerID = openwire.ConsumerID{ConnectionID: l.ID(), SessionID: 1, Value: l.lastID}
+	l.listeners[info.ConsumerID] = listener
+	l.mu.Unlock()
+	_, err := l.Request(ctx, &info)
+	if err != nil {
+		l.forget(info.ConsumerID)
+	}
+	return info.ConsumerID, err
+}
+
+func (l *link) forget(id openwire.ConsumerID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.listeners, id)
+}
+
+// hangUp closes a consumer. What it held does not count as delivered.
+func (l *link) hangUp(ctx context.Context, id openwire.ConsumerID) error {
+	l.forget(id)
+	_, err := l.Request(ctx, &openwire.RemoveInfo{ObjectID: id, LastDeliveredSequenceID: -1})
+	return err
+}
+
+// overhear shows visit what a topic replays to a new subscriber, and what is sent to it during cause.
+func (l *link) overhear(ctx context.Context, topic openwire.Destination, cause func() error, visit func(*openwire.Message)) error {
+	id, err := l.listen(ctx, openwire.ConsumerInfo{Destination: topic, PrefetchSize: unlimited}, func(d *openwire.MessageDispatch) {
+		if d.Message != nil {
+			visit(d.Message)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if cause != nil {
+		err = cause()
+	}
+	if hangUpErr := l.hangUp(ctx, id); err == nil {
+		return hangUpErr
+	}
+	return err
+}

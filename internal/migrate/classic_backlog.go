@@ -1,0 +1,242 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+const (
+	// maxBuffered bounds the bytes that a reader holds. A prefetch bounds only a count.
+	maxBuffered = 64 << 20
+	// lull is the pause in dispatch after which a batch goes as it is.
+	lull = 10 * time.Millisecond
+)
+
+func (b backlog) consumerInfo(prefetch int) openwire.ConsumerInfo {
+	// With any other topic, selector or noLocal, Classic would replace the subscription.
+	return openwire.ConsumerInfo{
+		Destination: b.destination, PrefetchSize: int32(prefetch),
+		ClientID: b.clientID, SubscriptionName: b.subscription, Selector: b.selector, NoLocal: b.noLocal,
+	}
+}
+
+// holds reports whether a message is the backlog's own, and not that of a queue which its name matches.
+func (b backlog) holds(d *openwire.MessageDispatch) bool {
+	return b.isSubscription() || !b.destination.IsWildcard() || d.Destination == b.destination
+}
+
+func (c *Classic) count(ctx context.Context, b backlog) (int64, error) {
+	if !b.isSubscription() {
+		return c.countQueue(ctx, b, unlimited)
+	}
+	l, err := c.connect(ctx, b.clientID)
+	if err != nil {
+		return 0, err
+	}
+	defer l.Close()
+	var n int64
+	id, err := l.listen(ctx, b.consumerInfo(unlimited), func(*openwire.MessageDispatch) { n++ })
+	if err == nil {
+		err = l.hangUp(ctx, id)
+	}
+	return n, err
+}
+
+// countQueue stops at a limit.
+func (c *Classic) countQueue(ctx context.Context, b backlog, limit int) (n int64, err error) {
+	prefetch := limit
+	if b.destination.IsWildcard() {
+		prefetch = unlimited
+	}
+	err = c.browse(ctx, b.destination, prefetch, func(d *openwire.MessageDispatch) bool {
+		if b.holds(d) {
+			n++
+		}
+		return n < int64(limit)
+	})
+	return n, err
+}
+
+// browse shows visit a queue's messages until it returns false, as it must within the prefetch.
+func (c *Classic) browse(ctx context.Context, queue openwire.Destination, prefetch int, visit func(*openwire.MessageDispatch) bool) error {
+	var seen atomic.Int64
+	ended := make(chan struct{})
+	end := sync.OnceFunc(func() { close(ended) })
+	info := openwire.ConsumerInfo{Destination: queue, Browser: true, PrefetchSize: int32(prefetch)}
+	id, err := c.main.listen(ctx, info, func(d *openwire.MessageDispatch) {
+		if seen.Add(1); d.Message == nil || !visit(d) {
+			end()
+		}
+	})
+	if err != nil {
+		return err
+	}
+	for before := int64(0); ; before = seen.Load() {
+		select {
+		case <-ended:
+			return c.main.hangUp(ctx, id)
+		case <-c.main.Done():
+			c.main.forget(id)
+			return c.main.Err()
+		case <-time.After(patience):
+		}
+		if seen.Load() == before {
+			return cmp.Or(c.main.hangUp(ctx, id), fmt.Errorf("a browser got no answer from Classic in %v", patience))
+		}
+	}
+}
+
+// A consumer is a reader of one of Classic's backlogs.
+type consumer struct {
+	classic  *Classic
+	backlog  backlog
+	link     *link // a subscription has its own, for the client id
+	id       openwire.ConsumerID
+	prefetch int
+	batch    []*openwire.MessageAck // for what next returned
+
+	// link.mu guards these.
+	buffer   []*openwire.MessageDispatch
+	bytes    int
+	overflow int // how many were in the buffer when it began to drop the rest
+}
+
+func (c *Classic) open(ctx context.Context, b backlog) (reader, error) {
+	r := &consumer{classic: c, backlog: b, link: c.main, prefetch: batchCount}
+	if !b.isSubscription() {
+		return r, nil
+	}
+	var err error
+	if r.link, err = c.connect(ctx, b.clientID); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *consumer) receiveLocked(d *openwire.MessageDispatch) {
+	switch {
+	case d.Message == nil || r.overflow > 0:
+	case r.bytes > maxBuffered:
+		r.overflow = len(r.buffer)
+	default:
+		r.buffer, r.bytes = append(r.buffer, d), r.bytes+d.Message.Size()
+	}
+}
+
+func (r *consumer) state() (buffered, overflow int) {
+	r.link.mu.Lock()
+	defer r.link.mu.Unlock()
+	return len(r.buffer), r.overflow
+}
+
+func (r *consumer) next(ctx context.Context) ([]*openwire.Message, error) {
+	start := time.Now()
+	for before, wait := 0, lull; ; {
+		n, overflow := r.state()
+		switch {
+		case n > 0 && (n == before || n >= r.prefetch || overflow > 0):
+			return r.take()
+		case n > 0:
+			before, wait = n, lull
+		case overflow > 0: // Classic sends what was dropped to a new consumer, in order
+			if err := r.link.hangUp(ctx, r.id); err != nil {
+				return nil, err
+			}
+			r.id, r.overflow, r.prefetch = openwire.ConsumerID{}, 0, max(overflow/4, 1)
+			continue
+		default:
+			if empty, err := r.coax(ctx); empty || err != nil {
+				return nil, err
+			}
+			if time.Since(start) > patience {
+				if n, _ := r.state(); n == 0 {
+					return nil, fmt.Errorf("it has messages, but Classic sent none in %v; is it paused, or waiting for more consumers?", patience)
+				}
+			}
+			wait = min(2*wait, time.Second)
+		}
+		time.Sleep(wait)
+	}
+}
+
+// coax is for when nothing has come. It reports whether nothing will, and
+// otherwise sees that a consumer is open. An empty queue never gets one, which
+// spares a network of brokers the demand.
+func (r *consumer) coax(ctx context.Context) (empty bool, err error) {
+	if !r.backlog.isSubscription() {
+		if n, err := r.classic.countQueue(ctx, r.backlog, 1); n == 0 || err != nil {
+			buffered, _ := r.state()
+			return buffered == 0, err
+		}
+	}
+	if r.id == (openwire.ConsumerID{}) {
+		id, err := r.link.listen(ctx, r.backlog.consumerInfo(r.prefetch), r.receiveLocked)
+		if err != nil {
+			return false, err
+		}
+		r.id = id
+	}
+	// Classic fills a subscriber's prefetch before it answers its opening or its commit.
+	n, _ := r.state()
+	return r.backlog.isSubscription() && n == 0, r.link.Err()
+}
+
+func (r *consumer) take() ([]*openwire.Message, error) {
+	r.link.mu.Lock()
+	defer r.link.mu.Unlock()
+	var messages []*openwire.Message
+	r.batch = nil
+	for size := 0; len(r.buffer) > 0 && len(messages) < batchCount && size < batchBytes; {
+		d := r.buffer[0]
+		if !r.backlog.holds(d) {
+			return nil, fmt.Errorf("its name matches %s, which must be empty first", d.Destination)
+		}
+		m := d.Message
+		r.buffer[0], r.buffer = nil, r.buffer[1:]
+		size, r.bytes = size+m.Size(), r.bytes-m.Size()
+		if m.RedeliveryCounter = d.RedeliveryCounter; m.Destination != d.Destination {
+			m.OriginalDestination, m.Destination = m.Destination, d.Destination
+		}
+		messages = append(messages, m)
+		r.batch = append(r.batch, &openwire.MessageAck{
+			AckType: openwire.AckIndividual, ConsumerID: r.id, Destination: d.Destination,
+			FirstMessageID: m.MessageID, LastMessageID: m.MessageID, MessageCount: 1,
+		})
+	}
+	return messages, nil
+}
+
+// release uses a transaction, as Classic answers a commit only once it is on disk.
+func (r *consumer) release(ctx context.Context) error {
+	tx, err := r.link.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback(ctx) //nolint:errcheck // it has nothing to undo after a commit
+	for _, ack := range r.batch {
+		ack.TransactionID = tx.ID()
+		if err := r.link.Post(ctx, ack); err != nil {
+			return err
+		}
+	}
+	if err := r.link.Flush(ctx); err != nil {
+		return err
+	}
+	return tx.Commit(ctx)
+}
+
+// close ignores errors: Classic takes everything back from a broken connection too.
+func (r *consumer) close() {
+	if r.id != (openwire.ConsumerID{}) {
+		_ = r.link.hangUp(context.Background(), r.id)
+	}
+	if r.link != r.classic.main {
+		_ = r.link.Close()
+	}
+}

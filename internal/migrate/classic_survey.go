@@ -1,0 +1,189 @@
+package migrate
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+const advisoryPrefix = "ActiveMQ.Advisory."
+
+var errNoAdvisories = errors.New(`Classic cannot list its queues, as its advisories are off; restart it with advisorySupport="true"`) //nolint:staticcheck // a name
+
+// survey reads what Classic replays to a new subscriber of its advisories.
+func (c *Classic) survey(ctx context.Context) (*inventory, error) {
+	inv := &inventory{clients: map[openwire.ConnectionID]*openwire.ConnectionInfo{}, untouchable: map[backlog]bool{}, taken: time.Now()}
+	for _, kind := range []string{"Connection", "Queue", "Topic", "Consumer.Queue.>", "Producer.>"} {
+		if err := c.main.overhear(ctx, openwire.Topic(advisoryPrefix+kind), nil, inv.hear); err != nil {
+			return nil, fmt.Errorf("read Classic's topic://%s%s: %w", advisoryPrefix, kind, err)
+		}
+		if inv.sourceClock == 0 { // not even this connection was announced
+			return nil, errNoAdvisories
+		}
+	}
+	if err := c.listSubscriptions(ctx, inv); err != nil {
+		return nil, fmt.Errorf("list Classic's durable subscriptions: %w", err)
+	}
+	branches, err := c.main.Recover(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("list Classic's prepared XA branches: %w", err)
+	}
+	for _, branch := range branches {
+		inv.prepared = append(inv.prepared, branch.ID())
+	}
+	inv.add(c.unannounced...)
+	return inv, nil
+}
+
+// sweep browses all queues at once. Until it restarts, Classic does not announce
+// the queue of a virtual topic's subscriber that has a wildcard in its name.
+func (c *Classic) sweep(ctx context.Context, inv *inventory) (found bool, err error) {
+	stocked := map[backlog]bool{}
+	err = c.browse(ctx, openwire.Queue(">"), unlimited, func(d *openwire.MessageDispatch) bool {
+		stocked[backlog{destination: d.Destination}] = true
+		return true
+	})
+	for _, b := range inv.backlogs {
+		delete(stocked, b)
+	}
+	c.unannounced = slices.AppendSeq(c.unannounced, maps.Keys(stocked))
+	inv.add(c.unannounced...)
+	return len(stocked) > 0, err
+}
+
+func (inv *inventory) add(backlogs ...backlog) {
+	inv.backlogs = append(inv.backlogs, backlogs...)
+	slices.SortFunc(inv.backlogs, compareBacklogs)
+	inv.backlogs = slices.Compact(inv.backlogs)
+}
+
+// compareBacklogs puts queues with wildcards in their names after the others,
+// since to consume one is to consume all that it matches.
+func compareBacklogs(a, b backlog) int {
+	rank := func(b backlog) int {
+		switch {
+		case b.isSubscription():
+			return 2
+		case b.destination.IsWildcard():
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.clientID, b.clientID),
+		cmp.Compare(a.subscription, b.subscription), cmp.Compare(a.destination.Name, b.destination.Name))
+}
+
+func (inv *inventory) hear(advisory *openwire.Message) {
+	switch about := advisory.DataStructure.(type) {
+	case *openwire.ConnectionInfo:
+		inv.sourceClock = advisory.BrokerInTime
+		if !strings.HasPrefix(about.ClientID, ownClientID) {
+			inv.clients[about.ConnectionID] = about
+		}
+	case *openwire.ConsumerInfo:
+		inv.consumers = append(inv.consumers, about)
+	case *openwire.ProducerInfo:
+		inv.producers = append(inv.producers, about)
+	case *openwire.DestinationInfo:
+		switch d := about.Destination; {
+		case about.OperationType != openwire.DestinationAdd || d.IsComposite() || strings.HasPrefix(d.Name, jobManagement.Name):
+		case d.Kind == openwire.KindQueue:
+			inv.backlogs = append(inv.backlogs, backlog{destination: d})
+		case d.Kind == openwire.KindTopic && !d.IsWildcard():
+			inv.topics = append(inv.topics, d)
+		}
+	}
+}
+
+// listSubscriptions asks as a bridge with syncDurableSubs does: nothing else in
+// OpenWire shows offline subscriptions. A bridge introduces itself before it
+// logs in, so this cannot use package client.
+func (c *Classic) listSubscriptions(ctx context.Context, inv *inventory) error {
+	ctx, cancel := context.WithTimeout(ctx, 4*patience)
+	defer cancel()
+	socket, err := c.dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+	defer context.AfterFunc(ctx, func() { socket.Close() })()
+
+	var received bytes.Buffer
+	r := openwire.NewReader(io.TeeReader(socket, &received))
+	loose := openwire.Format{Version: c.main.Format().Version}
+	if _, err := socket.Write(openwire.AppendHandshake(nil, openwire.NewWireFormatInfo(loose, openwire.Provider{Name: ownClientID}))); err != nil {
+		return err
+	}
+	if _, err := r.Handshake(); err != nil {
+		return err
+	}
+	r.SetFormat(loose)
+	encoder := openwire.NewEncoder(loose)
+	say := func(command openwire.Command) error {
+		frame, err := encoder.Append(nil, command)
+		if err == nil {
+			_, err = socket.Write(frame)
+		}
+		return err
+	}
+	id := ownClientID + "-" + rand.Text()
+	asking := openwire.Header{ResponseRequired: true}
+	err = cmp.Or(
+		say(&openwire.BrokerInfo{
+			BrokerID: openwire.BrokerID(id), BrokerName: ownClientID, BrokerURL: "tcp://" + c.address.hostPort, NetworkConnection: true,
+			NetworkProperties: "name=" + id + "\nsyncDurableSubs=true\nconsumerTTL=-1\ndynamicallyIncludedDestinations=[topic://>]\n",
+		}),
+		say(&openwire.ConnectionInfo{Header: asking, ConnectionID: openwire.ConnectionID(id), ClientID: id, UserName: c.login.User, Password: c.login.Password}))
+	// Old versions send the list at the introduction, and new ones at the login.
+	var list *openwire.BrokerSubscriptionInfo
+	for loggedIn := false; err == nil && !loggedIn; {
+		var command openwire.Command
+		command, err = r.Read()
+		switch command := command.(type) {
+		case *openwire.BrokerSubscriptionInfo:
+			list = command
+		case *openwire.ExceptionResponse:
+			err = fmt.Errorf("refused: %v", command.Exception)
+		case *openwire.Response:
+			loggedIn = true
+		}
+	}
+	if err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	if list == nil {
+		return errors.New("it sent no list")
+	}
+	// Without a goodbye, Classic logs a failure.
+	_ = cmp.Or(say(&openwire.RemoveInfo{ObjectID: openwire.ConnectionID(id), LastDeliveredSequenceID: -1}), say(&openwire.ShutdownInfo{}))
+
+	for _, s := range list.SubscriptionInfos {
+		if s != nil && s.SubscriptionName != "" {
+			b := backlog{destination: s.Destination, clientID: s.ClientID, subscription: s.SubscriptionName, selector: s.Selector, noLocal: s.NoLocal}
+			inv.backlogs = append(inv.backlogs, b)
+			inv.untouchable[b] = b.selector == "" && hasEmptySelector(received.Bytes(), b)
+		}
+	}
+	return nil
+}
+
+// hasEmptySelector tells an empty selector from none, as the codec does not and
+// Classic does. It looks for the three strings side by side, loosely encoded.
+func hasEmptySelector(frames []byte, b backlog) bool {
+	var fields []byte
+	for _, s := range []string{"", b.clientID, b.subscription} {
+		fields = append(binary.BigEndian.AppendUint16(append(fields, 1), uint16(len(s))), s...)
+	}
+	return bytes.Contains(frames, fields)
+}

@@ -1,0 +1,51 @@
+package migrate
+
+import (
+	"testing"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+func TestParseAddress(t *testing.T) {
+	for text, want := range map[string]Address{
+		" old:61616 ":                       {hostPort: "old:61616"},
+		"TCP://old:1?jms.useAsyncSend=true": {hostPort: "old:1"},
+		"auto+nio+ssl://[::1]:2":            {hostPort: "[::1]:2", secure: true},
+		"ssl://old:3/":                      {hostPort: "old:3", secure: true},
+		"tcp://old":                         {},
+		"stomp://old:61613":                 {},
+		"tcp://ann:secret@old:1":            {},
+		"failover:(tcp://old:1)":            {},
+	} {
+		if got, err := ParseAddress(text); got != want || (err != nil) != (want == Address{}) {
+			t.Errorf("ParseAddress(%q) = %v, %v; want %v", text, got, err, want)
+		}
+	}
+}
+
+func TestReadJob(t *testing.T) {
+	const sent, start = 1_000_200, 1_000_500
+	for _, c := range []struct {
+		name, id   string
+		properties map[string]any
+		due, left  int64
+		stays      bool
+	}{
+		{"not yet begun", "ID:a-1:1:2:3:4", map[string]any{propertyDelay: "5000", propertyPeriod: 1000, propertyRepeat: 9}, start + 5000, 9, false},
+		{"fired thrice, a little late", "ID:a-1:1:2:3:4", map[string]any{propertyPeriod: 1000, propertyRepeat: 9}, start + 4030, 6, false},
+		{"long overdue", "ID:a-1:1:2:3:4", map[string]any{propertyPeriod: 1000, propertyRepeat: 9}, start + 99_000, 0, false},
+		{"endless", "ID:a-1:1:2:3:4", map[string]any{propertyPeriod: 1000, propertyRepeat: -1}, start + 99_000, -1, false},
+		{"cron", "ID:a-1:1:2:3:4", map[string]any{propertyCron: "* * * * *", propertyPeriod: 1000, propertyRepeat: 9}, start + 99_000, 9, false},
+		{"cron's series", "ID:a-1:1", map[string]any{propertyCron: "* * * * *", propertyRepeat: 9}, start, 9, true},
+	} {
+		m := &openwire.Message{Timestamp: sent, OriginalDestination: orders.destination}
+		c.properties[propertyJobID] = c.id
+		if err := m.SetProperties(c.properties); err != nil {
+			t.Fatal(err)
+		}
+		j := readJob(m, c.due)
+		if j.repeatsLeft != c.left || (j.stays != "") != c.stays || m.Destination != orders.destination || !c.stays && m.MessageID.String() != c.id {
+			t.Errorf("%s: %s to %s has %d repeats left, and stays for %q", c.name, m.MessageID, m.Destination, j.repeatsLeft, j.stays)
+		}
+	}
+}
