@@ -1,4 +1,4 @@
-# The long tests of amqd migrate. docs/migrate.md explains the command.
+# The long tests of amqd migrate. docs/cut-over.md explains the command.
 
 .PHONY: migrate-test
 

@@ -69,15 +69,19 @@ type Classic struct {
 	address Address
 	login   Login
 	main    *link
-	// unannounced has the queues that only a sweep has found.
-	unannounced []backlog
+	dryRun  bool
+
+	// Topics are sounded once, and each survey has what came of it.
+	sounded     bool
+	fedByTopics []backlog
+	caveats     []string
 }
 
-// Dial connects to Classic. Unless shared, it fails while another run is connected.
-func Dial(ctx context.Context, address Address, login Login, shared bool) (*Classic, error) {
-	c := &Classic{address: address, login: login}
+// Dial connects to Classic. Unless for a dry run, it fails while another run is connected.
+func Dial(ctx context.Context, address Address, login Login, dryRun bool) (*Classic, error) {
+	c := &Classic{address: address, login: login, dryRun: dryRun}
 	id := ownClientID
-	if shared {
+	if dryRun {
 		id += "-" + rand.Text()
 	}
 	var err error

@@ -48,46 +48,33 @@ func (c *Classic) count(ctx context.Context, b backlog) (int64, error) {
 	return n, err
 }
 
-// countQueue stops at a limit.
-func (c *Classic) countQueue(ctx context.Context, b backlog, limit int) (n int64, err error) {
-	prefetch := limit
-	if b.destination.IsWildcard() {
-		prefetch = unlimited
+// countQueue browses, and stops at a limit.
+func (c *Classic) countQueue(ctx context.Context, b backlog, limit int) (int64, error) {
+	info := b.consumerInfo(limit)
+	if info.Browser = true; b.destination.IsWildcard() {
+		info.PrefetchSize = unlimited
 	}
-	err = c.browse(ctx, b.destination, prefetch, func(d *openwire.MessageDispatch) bool {
-		if b.holds(d) {
-			n++
-		}
-		return n < int64(limit)
-	})
-	return n, err
-}
-
-// browse shows visit a queue's messages until it returns false, as it must within the prefetch.
-func (c *Classic) browse(ctx context.Context, queue openwire.Destination, prefetch int, visit func(*openwire.MessageDispatch) bool) error {
-	var seen atomic.Int64
+	var own, seen atomic.Int64
 	ended := make(chan struct{})
 	end := sync.OnceFunc(func() { close(ended) })
-	info := openwire.ConsumerInfo{Destination: queue, Browser: true, PrefetchSize: int32(prefetch)}
 	id, err := c.main.listen(ctx, info, func(d *openwire.MessageDispatch) {
-		if seen.Add(1); d.Message == nil || !visit(d) {
+		if seen.Add(1); d.Message == nil || b.holds(d) && own.Add(1) >= int64(limit) {
 			end()
 		}
 	})
 	if err != nil {
-		return err
+		return 0, err
 	}
 	for before := int64(0); ; before = seen.Load() {
 		select {
 		case <-ended:
-			return c.main.hangUp(ctx, id)
+			return own.Load(), c.main.hangUp(ctx, id)
 		case <-c.main.Done():
-			c.main.forget(id)
-			return c.main.Err()
+			return 0, c.main.Err()
 		case <-time.After(patience):
 		}
 		if seen.Load() == before {
-			return cmp.Or(c.main.hangUp(ctx, id), fmt.Errorf("a browser got no answer from Classic in %v", patience))
+			return 0, cmp.Or(c.main.hangUp(ctx, id), fmt.Errorf("a browser got no answer from Classic in %v", patience))
 		}
 	}
 }

@@ -1,15 +1,11 @@
 package migrate
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -23,7 +19,7 @@ var errNoAdvisories = errors.New(`Classic cannot list its queues, as its advisor
 
 // survey reads what Classic replays to a new subscriber of its advisories.
 func (c *Classic) survey(ctx context.Context) (*inventory, error) {
-	inv := &inventory{clients: map[openwire.ConnectionID]*openwire.ConnectionInfo{}, untouchable: map[backlog]bool{}, taken: time.Now()}
+	inv := &inventory{clients: map[openwire.ConnectionID]*openwire.ConnectionInfo{}, taken: time.Now()}
 	for _, kind := range []string{"Connection", "Queue", "Topic", "Consumer.Queue.>", "Producer.>"} {
 		if err := c.main.overhear(ctx, openwire.Topic(advisoryPrefix+kind), nil, inv.hear); err != nil {
 			return nil, fmt.Errorf("read Classic's topic://%s%s: %w", advisoryPrefix, kind, err)
@@ -42,24 +38,38 @@ func (c *Classic) survey(ctx context.Context) (*inventory, error) {
 	for _, branch := range branches {
 		inv.prepared = append(inv.prepared, branch.ID())
 	}
-	inv.add(c.unannounced...)
+	if !c.dryRun && !c.sounded {
+		c.sounded = true
+		if err := c.sound(ctx, inv.topics); err != nil {
+			c.caveats = append(c.caveats, fmt.Sprintf("a queue such as Consumer.A.VirtualTopic.> may have been missed, unless Classic has restarted since it was made: %v", err))
+		}
+	}
+	inv.add(c.fedByTopics...)
+	inv.caveats = c.caveats
 	return inv, nil
 }
 
-// sweep browses all queues at once. Until it restarts, Classic does not announce
-// the queue of a virtual topic's subscriber that has a wildcard in its name.
-func (c *Classic) sweep(ctx context.Context, inv *inventory) (found bool, err error) {
-	stocked := map[backlog]bool{}
-	err = c.browse(ctx, openwire.Queue(">"), unlimited, func(d *openwire.MessageDispatch) bool {
-		stocked[backlog{destination: d.Destination}] = true
-		return true
-	})
-	for _, b := range inv.backlogs {
-		delete(stocked, b)
+// sound finds the queues that topics feed. Until it restarts, Classic does not
+// announce those of virtual topics' subscribers that have a wildcard in their
+// name, and no browser of all queues sees them. A message that has already
+// expired is never delivered, but raises an advisory for each queue that it reaches.
+func (c *Classic) sound(ctx context.Context, topics []openwire.Destination) error {
+	const expired = advisoryPrefix + "Expired.Queue."
+	probe := &openwire.Message{Expiration: 1}
+	if err := probe.SetProperties(map[string]any{propertyProbe: true}); err != nil || len(topics) == 0 {
+		return err
 	}
-	c.unannounced = slices.AppendSeq(c.unannounced, maps.Keys(stocked))
-	inv.add(c.unannounced...)
-	return len(stocked) > 0, err
+	send := func() (first error) {
+		for _, topic := range topics {
+			first = cmp.Or(first, c.main.Send(ctx, topic, probe))
+		}
+		return first
+	}
+	return c.main.overhear(ctx, openwire.Topic(expired+">"), send, func(advisory *openwire.Message) {
+		if queue := openwire.Queue(strings.TrimPrefix(advisory.Destination.Name, expired)); queue.IsWildcard() {
+			c.fedByTopics = append(c.fedByTopics, backlog{destination: queue})
+		}
+	})
 }
 
 func (inv *inventory) add(backlogs ...backlog) {
@@ -119,8 +129,7 @@ func (c *Classic) listSubscriptions(ctx context.Context, inv *inventory) error {
 	defer socket.Close()
 	defer context.AfterFunc(ctx, func() { socket.Close() })()
 
-	var received bytes.Buffer
-	r := openwire.NewReader(io.TeeReader(socket, &received))
+	r := openwire.NewReader(socket)
 	loose := openwire.Format{Version: c.main.Format().Version}
 	if _, err := socket.Write(openwire.AppendHandshake(nil, openwire.NewWireFormatInfo(loose, openwire.Provider{Name: ownClientID}))); err != nil {
 		return err
@@ -170,20 +179,10 @@ func (c *Classic) listSubscriptions(ctx context.Context, inv *inventory) error {
 
 	for _, s := range list.SubscriptionInfos {
 		if s != nil && s.SubscriptionName != "" {
-			b := backlog{destination: s.Destination, clientID: s.ClientID, subscription: s.SubscriptionName, selector: s.Selector, noLocal: s.NoLocal}
-			inv.backlogs = append(inv.backlogs, b)
-			inv.untouchable[b] = b.selector == "" && hasEmptySelector(received.Bytes(), b)
+			inv.backlogs = append(inv.backlogs, backlog{
+				destination: s.Destination, clientID: s.ClientID, subscription: s.SubscriptionName, selector: s.Selector, noLocal: s.NoLocal,
+			})
 		}
 	}
 	return nil
-}
-
-// hasEmptySelector tells an empty selector from none, as the codec does not and
-// Classic does. It looks for the three strings side by side, loosely encoded.
-func hasEmptySelector(frames []byte, b backlog) bool {
-	var fields []byte
-	for _, s := range []string{"", b.clientID, b.subscription} {
-		fields = append(binary.BigEndian.AppendUint16(append(fields, 1), uint16(len(s))), s...)
-	}
-	return bytes.Contains(frames, fields)
 }

@@ -47,8 +47,7 @@ func (b backlog) parcel() manage.Import {
 type inventory struct {
 	topics   []openwire.Destination
 	backlogs []backlog
-	// untouchable has the subscriptions that opening would destroy.
-	untouchable map[backlog]bool
+	caveats  []string // what the survey could not make sure of
 
 	clients   map[openwire.ConnectionID]*openwire.ConnectionInfo
 	consumers []*openwire.ConsumerInfo
@@ -71,9 +70,6 @@ func (inv *inventory) mayOpen(b backlog) bool { return !b.isSubscription() || in
 // obstacle returns why the backlog must be left alone, or "". Another consumer
 // holds messages that cannot be seen, and would take others out of turn.
 func (inv *inventory) obstacle(b backlog) string {
-	if inv.untouchable[b] {
-		return "its selector is an empty text, and opening it without one would make Classic delete its messages; let its subscriber finish them, and unsubscribe it"
-	}
 	if b.isSubscription() {
 		for id, c := range inv.clients {
 			if c.ClientID == b.clientID {
@@ -114,12 +110,12 @@ func (inv *inventory) notes() []string {
 		clients = append(clients, inv.who(id))
 	}
 	if len(clients) == 0 {
-		return nil
+		return inv.caveats
 	}
 	if slices.Sort(clients); len(clients) > named {
 		clients = append(clients[:named], fmt.Sprintf("and %d more", len(clients)-named))
 	}
-	return []string{"still connected to Classic, and able to send to it: " + strings.Join(clients, ", ")}
+	return append(inv.caveats, "still connected to Classic, and able to send to it: "+strings.Join(clients, ", "))
 }
 
 func (inv *inventory) who(id openwire.ConnectionID) string {

@@ -52,8 +52,6 @@ type source interface {
 	// lost returns why the broker can no longer be reached, or nil.
 	lost(context.Context) error
 	survey(context.Context) (*inventory, error)
-	// sweep adds any queue that has messages and that surveys miss, to this inventory and later ones.
-	sweep(context.Context, *inventory) (found bool, err error)
 	// count may fall short for a deep backlog, but is zero only for an empty one.
 	count(context.Context, backlog) (int64, error)
 	open(context.Context, backlog) (reader, error)
@@ -115,7 +113,6 @@ func (r *run) run(ctx context.Context) error {
 			return err
 		}
 		if r.DryRun {
-			r.sweep(ctx, inv)
 			r.rehearse(inv, held)
 			break
 		}
@@ -124,10 +121,9 @@ func (r *run) run(ctx context.Context) error {
 			return err
 		}
 		if r.report.handled() == before {
-			if !r.sweep(ctx, inv) {
-				break
-			}
-		} else if pass >= maxPasses {
+			break
+		}
+		if pass == maxPasses {
 			r.report.blameArrivals()
 			break
 		}
@@ -138,15 +134,6 @@ func (r *run) run(ctx context.Context) error {
 	}
 	_, err = r.send(ctx, manage.Import{Finished: len(r.report.Problems()) == 0})
 	return err
-}
-
-// sweep is left until the known queues are empty, since it fills the source's memory with what they have.
-func (r *run) sweep(ctx context.Context, inv *inventory) (found bool) {
-	found, err := r.from.sweep(ctx, inv)
-	if err != nil && !found {
-		r.report.Obstacles = append(r.report.Obstacles, fmt.Sprintf("queue://>: cannot check that no queue was missed: %v", err))
-	}
-	return found
 }
 
 // pass first makes a place for everything, so that what is sent to amqd

@@ -73,9 +73,8 @@ func (m *model) schedule(to openwire.Destination, id string, due time.Time) {
 	m.scheduled = append(m.scheduled, job{id: id, msg: msg, due: due.UnixMilli()})
 }
 
-func (m *model) name() string                                    { return "model" }
-func (m *model) sweep(context.Context, *inventory) (bool, error) { return false, nil }
-func (m *model) lost(context.Context) error                      { return m.step(func() {}) }
+func (m *model) name() string               { return "model" }
+func (m *model) lost(context.Context) error { return m.step(func() {}) }
 
 func (m *model) survey(context.Context) (*inventory, error) {
 	m.taken = time.Now()

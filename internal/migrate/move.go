@@ -42,6 +42,9 @@ func (r *run) moveBacklog(ctx context.Context, b backlog, line *Line, inv *inven
 		}
 		in := b.parcel()
 		for _, m := range batch {
+			if _, ours := m.Lookup(propertyProbe); ours { // which a policy has made a dead letter
+				continue
+			}
 			encoded, err := openwire.AppendMessage(nil, m)
 			if err != nil {
 				return fmt.Errorf("message %s: %w", m.MessageID, err)

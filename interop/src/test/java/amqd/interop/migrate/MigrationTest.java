@@ -13,6 +13,7 @@ import amqd.interop.harness.Wait;
 import jakarta.jms.Message;
 import java.io.IOException;
 import java.net.URI;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -27,9 +28,6 @@ import javax.transaction.xa.XAResource;
 import org.apache.activemq.command.ActiveMQMessage;
 import org.apache.activemq.command.ActiveMQQueue;
 import org.apache.activemq.command.ActiveMQTopic;
-import org.apache.activemq.command.ConsumerId;
-import org.apache.activemq.command.ConsumerInfo;
-import org.apache.activemq.command.SessionId;
 import org.apache.activemq.command.XATransactionId;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Tag;
@@ -227,14 +225,6 @@ class MigrationTest {
         busy.send(ORDERS, text("unseen").with("AMQ_SCHEDULED_DELAY", 86_400_000L).ttl(1));
         busy.send(busy.session.createTemporaryQueue(), text("homeless").with("AMQ_SCHEDULED_DELAY", 86_400_000L));
         busy.send(ORDERS, text("movable").with("AMQ_SCHEDULED_DELAY", 86_400_000L));
-        try (var odd = client(classic, "jms.clientID=odd")) {
-            // The Java client would send no selector in place of an empty one, as some others do not.
-            var info = new ConsumerInfo(new ConsumerId(new SessionId(odd.connection.getConnectionInfo().getConnectionId(), 1), 99));
-            info.setDestination(PRICES);
-            info.setSubscriptionName("blank");
-            info.setSelector("");
-            odd.connection.syncSendPacket(info);
-        }
         var xid = new XATransactionId();
         xid.setGlobalTransactionId(new byte[] {1});
         xid.setBranchQualifier(new byte[] {2});
@@ -247,7 +237,7 @@ class MigrationTest {
 
         String[] foreseen = {
             "amqd: queue://live.a: client busy at", "amqd: subscription live of busy: client busy at",
-            "amqd: queue://fed: client busy", "amqd: subscription blank of odd: its selector is an empty text",
+            "amqd: queue://fed: client busy",
             "amqd: XID:[0,globalId=1,branchId=2]: ", "Classic will not show 1 "
         };
         assertThat(migrate("--dry-run").expectExit(1)).contains(foreseen);
@@ -255,7 +245,7 @@ class MigrationTest {
                 .contains(foreseen)
                 .contains("queue://orders 1 0 1", "queue://withheld 0 1 0", "amqd: queue://withheld: it has messages")
                 .contains("scheduled jobs 1 2 1", "which cannot exist on this broker");
-        assertThat(get("subscriptions")).contains("\"live\"", "\"blank\"");
+        assertThat(get("subscriptions")).contains("\"live\"");
     }
 
     @Test
@@ -307,6 +297,28 @@ class MigrationTest {
         classic.with("advisories", false);
         start();
         assertThat(migrate().expectExit(1)).contains("advisorySupport=\"true\"");
+    }
+
+    @Test
+    void aBridgeTakesQueuesBack() throws Exception {
+        start();
+        String id;
+        try (var c = client(classic)) {
+            id = c.send(ORDERS, text("moved")).getJMSMessageID();
+        }
+        migrate().expectExit(0);
+        client(amqd).send(ORDERS, "new");
+        classic.restart();
+        Path back = Files.writeString(amqd.home().resolve("back.yaml"),
+                "network:\n  - to: " + classic.url() + "\n    static: [\"queue://>\"]\n");
+        amqd.stop();
+        var bridged = new ProcessBuilder(Product.AMQD_BINARY, "serve", "--data", amqd.data().toString(),
+                        "--config", amqd.home().resolve("broker.xml").toString(), "--config", back.toString(), "--name", "leaving")
+                .redirectErrorStream(true).redirectOutput(amqd.home().resolve("back.log").toFile()).start();
+        open.add(bridged::destroyForcibly);
+        var inbox = client(classic).consume(ORDERS);
+        assertThat(inbox.expect("moved").getJMSMessageID()).isEqualTo(id);
+        inbox.expectOnly("new");
     }
 
     private Broker broker(Product product) throws IOException {
