@@ -18,6 +18,8 @@ const (
 	lull = 10 * time.Millisecond
 )
 
+var errWithheld = fmt.Errorf("nothing came from Classic in %v; is the queue paused, or waiting for more consumers?", patience)
+
 func (b backlog) consumerInfo(prefetch int) openwire.ConsumerInfo {
 	// With any other topic, selector or noLocal, Classic would replace the subscription.
 	return openwire.ConsumerInfo{
@@ -74,7 +76,7 @@ func (c *Classic) countQueue(ctx context.Context, b backlog, limit int) (int64, 
 		case <-time.After(patience):
 		}
 		if seen.Load() == before {
-			return 0, cmp.Or(c.main.hangUp(ctx, id), fmt.Errorf("a browser got no answer from Classic in %v", patience))
+			return 0, cmp.Or(c.main.hangUp(ctx, id), errWithheld)
 		}
 	}
 }
@@ -143,7 +145,7 @@ func (r *consumer) next(ctx context.Context) ([]*openwire.Message, error) {
 			}
 			if time.Since(start) > patience {
 				if n, _ := r.state(); n == 0 {
-					return nil, fmt.Errorf("it has messages, but Classic sent none in %v; is it paused, or waiting for more consumers?", patience)
+					return nil, errWithheld
 				}
 			}
 			wait = min(2*wait, time.Second)

@@ -165,7 +165,7 @@ func readJob(m *openwire.Message, due int64) job {
 	}
 	switch period := number(m, propertyPeriod); {
 	case isCron && parts == nil:
-		j.stays = "it is a series that a cron job has started; run again once that has ended"
+		j.stays = "is a series that a cron job has started; run again once that has ended"
 	case !isCron && j.repeatsLeft > 0 && period > 0 && m.Timestamp > 0:
 		fired := max(due-firstDue(m), 0) / period
 		j.repeatsLeft = max(j.repeatsLeft-fired, 0)

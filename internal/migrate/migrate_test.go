@@ -330,7 +330,7 @@ func TestWhatStaysIsNamed(t *testing.T) {
 	r.want(r.run(Options{}),
 		"queue://live.a 1 0", "queue://orders 0 1", "subscription all of ann 1 1", "subscription live of busy ? 0", "scheduled jobs 2 1",
 		"queue://live.a: client busy consumes it", "subscription all of ann: 409", "subscription live of busy: client busy is connected",
-		"scheduled jobs: homeless: 400", "XID:[0,globalId=1,")
+		`scheduled jobs: 400 {"error":"job homeless`, "XID:[0,globalId=1,")
 }
 
 func TestEndlessArrivalsEndTheRun(t *testing.T) {

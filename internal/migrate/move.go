@@ -100,14 +100,14 @@ func (r *run) moveJobs(ctx context.Context, line *Line) error {
 				return err
 			}
 			if one.Problem != "" {
-				left = append(left, j.id+": "+one.Problem)
+				left = append(left, one.Problem)
 			}
 		}
 		return nil
 	}
 	err := r.from.jobs(ctx, func(j job) error {
 		if j.stays != "" {
-			left = append(left, j.id+": "+j.stays)
+			left = append(left, "job "+j.id+" "+j.stays)
 			return nil
 		}
 		if batch, bytes = append(batch, j), bytes+j.msg.Size(); len(batch) < batchCount && bytes < batchBytes {

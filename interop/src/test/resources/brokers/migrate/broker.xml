@@ -1,4 +1,4 @@
-<!-- Both ends of a migration: the same routing, and so little memory that Classic cannot page a backlog in. -->
+<!-- Both ends of a migration: the same routing, and limits that each test sets. -->
 <beans xmlns="http://www.springframework.org/schema/beans">
   <broker xmlns="http://activemq.apache.org/schema/core" brokerName="localhost" dataDirectory="{{data}}"
           useJmx="false" schedulerSupport="{{scheduler}}" advisorySupport="{{advisories}}">

@@ -117,7 +117,7 @@ class MigrationTest {
         c.consume(new ActiveMQQueue("Consumer.B.VirtualTopic.>")).expectOnly("news once");
         c.send(new ActiveMQTopic("still"), "later");
         var ann = client(amqd, "jms.clientID=ann");
-        ann.subscribe(PRICES, "large", "n > 1", true).expectOnly("three", "four");
+        ann.subscribe(PRICES, "large", "n > 1", true).expectOnly("four", "three"); // Classic sends the non-persistent first
         ann.subscribe(new ActiveMQTopic("VirtualTopic.news"), "news").expectOnly("news once");
         ann.subscribe(new ActiveMQTopic("quiet,still"), "idle").expectOnly("later");
         var all = ann.subscribe(new ActiveMQTopic("prices.>"), "all");
@@ -162,7 +162,6 @@ class MigrationTest {
 
     @Test
     void anyProcessMayDie() throws Exception {
-        classic.with("memory", "4 mb");
         start();
         List<String> texts = IntStream.range(0, 15_000).mapToObj(String::valueOf).toList();
         try (var c = new Client(classic.url(), SESSION_TRANSACTED, "jms.clientID=ann")) {
@@ -173,6 +172,7 @@ class MigrationTest {
                 c.session.commit();
             }
         }
+        classic.with("memory", "4 mb").restart();
         for (String backlog : List.of("queues/orders", "subscriptions")) {
             for (int kill = 0; kill < 3; kill++) {
                 underWay(backlog).process.destroyForcibly().waitFor();
@@ -243,7 +243,7 @@ class MigrationTest {
         assertThat(migrate("--dry-run").expectExit(1)).contains(foreseen);
         assertThat(migrate().expectExit(1))
                 .contains(foreseen)
-                .contains("queue://orders 1 0 1", "queue://withheld 0 1 0", "amqd: queue://withheld: it has messages")
+                .contains("queue://orders 1 0 1", "queue://withheld 0 ? 0", "amqd: queue://withheld: nothing came")
                 .contains("scheduled jobs 1 2 1", "which cannot exist on this broker");
         assertThat(get("subscriptions")).contains("\"live\"");
     }
