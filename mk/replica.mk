@@ -1,6 +1,6 @@
 # The long checks and the benchmarks of replication. docs/replication.md explains them.
 
-.PHONY: chaos chaos-early chaos-model bench-takeover bench-group
+.PHONY: chaos chaos-early chaos-bridge chaos-model bench-takeover bench-group
 
 FAULTS ?= 200
 SEED ?= 1
@@ -20,8 +20,11 @@ chaos-early: java ## Check that the chaos checker catches a build that confirms 
 	! AMQD=bin/amqd-early $(CHAOS) > bin/early.log 2>&1
 	grep -m 3 -oE '[a-z-]+: message [0-9]+ (was confirmed and never arrived|came back after its consumption was committed)' bin/early.log
 
+chaos-bridge: java build ## Kill the leaders of two bridged groups while messages cross
+	TAGS=long interop/run BridgedGroupsTest
+
 chaos-model: ## Cut the power and fail every disk step of a simulated group
-	go test ./internal/replica -timeout 2h -run 'PowerCut|SeededFaults|AnyStep' -group.seeds 100 -group.stride 1
+	go test ./internal/replica -timeout 2h -run 'PowerCut|SeededFaults|AnyStep' -group.seeds $(or $(SEEDS),100) -group.stride $(or $(STRIDE),1)
 
 bench-takeover: java build ## Time a Java client's outage when the leader dies, empty and with DEPTH messages (needs 5 GB of disk)
 	TAGS=long JAVA_OPTS="$(if $(DEPTH),-Dtakeover.depth=$(DEPTH)) $(if $(RUNS),-Dtakeover.kills=$(RUNS)) $$JAVA_OPTS" interop/run TakeoverTimeTest

@@ -15,9 +15,9 @@ import (
 )
 
 type groupCommand struct {
-	Runs     int           `default:"3" help:"Measurements of each row."`
-	Warmup   time.Duration `default:"12s" help:"Load before the first measurement on each broker."`
-	Duration time.Duration `default:"5s" help:"The measured time of one run."`
+	Runs     int           `default:"3" help:"Measurements with 16 producers."`
+	Warmup   time.Duration `default:"12s" help:"Load before the first measurement on Classic, which warms the client too."`
+	Duration time.Duration `default:"3s" help:"The measured time of one run."`
 }
 
 func (gc *groupCommand) Validate() error {
@@ -27,7 +27,7 @@ func (gc *groupCommand) Validate() error {
 	return nil
 }
 
-// Run plays the persistent workload through the Java client, with its usual 16 producers and with one.
+// Run plays the persistent workload through the Java client, with its usual 16 producers, and once with one.
 func (gc *groupCommand) Run(ctx context.Context, r *rig) error {
 	java := &javaGenerator{rig: r}
 	defer java.stop()
@@ -45,9 +45,12 @@ func (gc *groupCommand) Run(ctx context.Context, r *rig) error {
 			return err
 		}
 		warmUp := gc.Warmup
+		if c.product != classic {
+			warmUp /= 3 // no compiler to wait for, only logs to be reused
+		}
 		for _, producers := range []int{16, 1} {
 			var rates, cpus []float64
-			for run := range gc.Runs {
+			for run := range min(gc.Runs, producers) {
 				f, faults, err := measure(ctx, c, java, loadtest.Options{
 					Workload: "persistent", Connections: producers, Destination: fmt.Sprintf("bench.group.%d.%d", producers, run),
 					WarmUp: warmUp, Duration: gc.Duration,

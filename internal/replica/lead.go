@@ -75,14 +75,18 @@ func (t *Term) prepare(ctx context.Context) error {
 // followLeadership ends a term as soon as its leadership has.
 func (n *Node) followLeadership(c *core) {
 	for {
+		leads := true
 		select {
-		case <-c.raft.LeaderCh():
+		case leads = <-c.raft.LeaderCh():
 		case <-n.Done():
 		}
 		err := n.Err()
 		n.mu.Lock()
-		t := n.term
+		t, yielding := n.term, n.yielding
 		n.mu.Unlock()
+		if !leads && !yielding && err == nil {
+			n.log.Warnf("Node %q has lost its majority; if no node or link has failed, raise replication.election_timeout", n.opts.ID)
+		}
 		switch {
 		case t == nil:
 		case err != nil:

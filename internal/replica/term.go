@@ -18,10 +18,11 @@ const (
 	lazyDelay = 5 * time.Millisecond
 
 	// Clients that wait for each confirmation come back soon after it. From
-	// minCrowd of them up, the next entry waits for them, as long as the last one
-	// took and maxGather at most, since an entry costs the same for many as for few.
-	minCrowd  = 4
-	maxGather = 2 * time.Millisecond
+	// minCrowd of them up, the next entry waits for them, as long as gatherRounds
+	// would take and maxGather at most, since an entry costs the same for many as for few.
+	minCrowd     = 4
+	gatherRounds = 2
+	maxGather    = 2 * time.Millisecond
 )
 
 // ErrDeposed ends the commits of a term that has lost its leadership.
@@ -32,6 +33,7 @@ var errTermClosed = errors.New("the term is closed")
 // A Term is one broker's use of the leader's store. It is that broker's
 // [store.Committer]: what arrives while an entry is in flight becomes the next one.
 type Term struct {
+	node   *Node
 	core   *core
 	number uint64 // Raft's term
 	store  *store.Store
@@ -66,7 +68,7 @@ type proposal struct {
 
 func newTerm(c *core, number uint64) *Term {
 	t := &Term{
-		core: c, number: number, store: c.machine.store.Load(), running: true,
+		node: c.journal.node, core: c, number: number, store: c.machine.store.Load(), running: true,
 		over: make(chan struct{}), closed: make(chan struct{}), evicted: make(chan struct{}), wake: make(chan struct{}, 1),
 	}
 	t.retire = sync.OnceFunc(func() { close(t.over) })
@@ -169,7 +171,7 @@ func (t *Term) run() {
 		if err != nil {
 			err = t.fail(err)
 		}
-		gatherUntil = time.Now().Add(min(time.Since(began), maxGather))
+		gatherUntil = time.Now().Add(min(gatherRounds*time.Since(began), maxGather))
 		t.expectReturns(p.eager)
 		t.store.AddBacklog(-int64(len(p.entry)))
 		for _, done := range p.dones {
@@ -231,6 +233,9 @@ func (t *Term) replicate(entry []byte) error {
 	if len(entry) > 0 {
 		unfit = t.store.Vet(entry)
 	}
+	if errors.Is(unfit, store.ErrImpossible) {
+		t.node.log.WithError(unfit).Error("A change has been refused, and the broker must start again")
+	}
 	if err := cmp.Or(t.core.journal.check(t.store.Err()), unfit); err != nil || len(entry) == 0 {
 		return err // a barrier waits only for its turn
 	}
@@ -238,18 +243,18 @@ func (t *Term) replicate(entry []byte) error {
 }
 
 // await waits for an entry's outcome, unless none will come in time.
-func (t *Term) await(outcome <-chan error) error {
+func (t *Term) await(outcome <-chan error) (err error) {
 	select {
-	case err := <-outcome:
-		if err != nil && !errors.Is(err, ErrDeposed) {
-			err = fmt.Errorf("%w: %w", ErrDeposed, err)
-		}
-		return err
+	case err = <-outcome:
 	case <-t.evicted:
-		return ErrDeposed
-	case <-t.core.journal.node.Done():
-		return t.core.journal.node.Err()
+		err = ErrDeposed
+	case <-t.node.Done():
+		err = t.node.Err()
 	}
+	if err != nil && !errors.Is(err, ErrDeposed) {
+		return fmt.Errorf("%w: %w", ErrDeposed, err)
+	}
+	return err
 }
 
 // commit commits a batch and waits, or until ctx ends.

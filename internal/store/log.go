@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -13,8 +14,13 @@ const logFolder = "log"
 // The first bytes of a log's keys.
 const (
 	prefixLogValue = 'V' // + name
-	prefixLogEntry = 'e' // + index
+	prefixLogEntry = 'e' // + index, and for all pieces but the first their number
 )
+
+// logPieceBytes is the size of each piece of an entry but the last, which is
+// smaller and may be empty. Pebble copies a value four times to flush it, and
+// while it copies a large one the whole process may stand still.
+const logPieceBytes = 2 << 20
 
 // A Log holds a replica's numbered entries and a few named values, in a Pebble
 // of its own with the store's defences against failing disks and damage. What
@@ -29,7 +35,7 @@ type LogChange struct {
 	Values               map[string][]byte
 }
 
-// A LogEntry is stored as its Head followed by its Data.
+// A LogEntry is stored as its Head, which is short, followed by its Data.
 type LogEntry struct{ Head, Data []byte }
 
 // OpenLog opens the log in a subfolder of opts.Dir, creating it if need be.
@@ -63,16 +69,16 @@ func (l *Log) Begin(c LogChange) (finish func() error) {
 		return func() error { return err }
 	}
 	db := s.db.Load()
-	b := db.NewBatch() // its methods fail only if it is indexed
+	size := 1 << 10
+	for _, e := range c.Entries {
+		size += len(e.Data) + len(e.Data)>>10 + 64 // with its keys
+	}
+	b := db.NewBatchWithSize(size) // its methods fail only if it is indexed
 	if c.DeleteFrom < c.DeleteTo {
 		_ = b.DeleteRange(entryKey(c.DeleteFrom), entryKey(c.DeleteTo), nil)
 	}
 	for i, e := range c.Entries {
-		key := entryKey(c.First + uint64(i))
-		op := b.SetDeferred(len(key), len(e.Head)+len(e.Data))
-		copy(op.Key, key)
-		copy(op.Value[copy(op.Value, e.Head):], e.Data)
-		_ = op.Finish()
+		putEntry(b, c.First+uint64(i), e)
 	}
 	for name, value := range c.Values {
 		_ = b.Set(valueKey(name), value, nil)
@@ -85,11 +91,49 @@ func (l *Log) Begin(c LogChange) (finish func() error) {
 	}
 }
 
+func putEntry(b *pebble.Batch, index uint64, e LogEntry) {
+	for piece, size := 0, logPieceBytes; size == logPieceBytes; piece++ {
+		key := pieceKey(index, piece)
+		size = min(len(e.Head)+len(e.Data), logPieceBytes)
+		op := b.SetDeferred(len(key), size)
+		copy(op.Key, key)
+		e = LogEntry{Data: e.Data[copy(op.Value[copy(op.Value, e.Head):], e.Data):]}
+		_ = op.Finish()
+	}
+}
+
+func pieceKey(index uint64, piece int) []byte {
+	if piece == 0 {
+		return entryKey(index)
+	}
+	return binary.BigEndian.AppendUint32(entryKey(index), uint32(piece))
+}
+
 func entryKey(index uint64) []byte { return numberKey(make([]byte, 0, 9), prefixLogEntry, index) }
 func valueKey(name string) []byte  { return append([]byte{prefixLogValue}, name...) }
 
 // Entry returns the entry at an index, or nil.
-func (l *Log) Entry(index uint64) ([]byte, error) { return l.engine.get(entryKey(index)) }
+func (l *Log) Entry(index uint64) ([]byte, error) {
+	s := l.engine
+	if err := s.enter(); err != nil {
+		return nil, err
+	}
+	defer s.users.Done()
+	it, err := s.db.Load().NewIter(&pebble.IterOptions{LowerBound: entryKey(index), UpperBound: entryKey(index + 1)})
+	if err != nil {
+		return nil, err
+	}
+	var entry []byte
+	for more := it.First(); more; more = more && it.Next() {
+		var piece []byte
+		piece, err = it.ValueAndErr()
+		entry, more = append(entry, piece...), err == nil && len(piece) == logPieceBytes
+	}
+	if err := cmp.Or(err, it.Close()); err != nil {
+		return nil, s.explain(err)
+	}
+	return entry, nil
+}
 
 // Value returns a named value, or nil.
 func (l *Log) Value(name string) ([]byte, error) { return l.engine.get(valueKey(name)) }

@@ -1,5 +1,5 @@
 # One node of a group. Its peers may reach it through a relay.
-name: group
+name: {{name}}
 listen:
   openwire: 127.0.0.1:{{port.openwire}}
   http: 127.0.0.1:{{port.http}}

@@ -33,12 +33,18 @@ final class Group implements AutoCloseable {
         var peers = new ArrayList<String>();
         for (String id : IDS) {
             var node = new Broker(Product.AMQD, "replica/node").with("id", id).with("timeout", electionTimeout)
-                    .with("network", "[]");
+                    .with("name", "group").with("network", "[]");
             nodes.put(id, node);
             addresses.put(id, "127.0.0.1:" + switchboard.relay(id, node.port("peer")));
             peers.add(id + ": " + address(id));
         }
         nodes.values().forEach(node -> node.with("peers", "{" + String.join(", ", peers) + "}"));
+    }
+
+    /** Sets a value of every node's fixture. */
+    Group with(String key, String value) {
+        nodes.values().forEach(node -> node.with(key, value));
+        return this;
     }
 
     Broker node(String id) {

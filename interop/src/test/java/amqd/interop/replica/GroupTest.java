@@ -45,8 +45,7 @@ class GroupTest {
     @Test
     void everyKindOfStateOutlivesTheLeadersDisk() throws Exception {
         try (var group = new Group(PATIENT); var other = new Broker(Product.AMQD, "plain").start()) {
-            Group.IDS.forEach(id -> group.node(id).with("network", "[{to: \"" + other.url() + "\"}]"));
-            group.launch().awaitWhole();
+            group.with("network", "[{to: \"" + other.url() + "\"}]").launch().awaitWhole();
             var xid = new XATransactionId();
             xid.setGlobalTransactionId(new byte[] {1});
             xid.setBranchQualifier(new byte[] {2});
@@ -101,7 +100,8 @@ class GroupTest {
             assertThat(group.awaitLeader()).isEqualTo(heir);
             assertThat(cluster(follower, "remove", "x", "--yes")).startsWith("1 ").contains("there is no node \"x\"");
             assertThat(cluster(follower, "add", "x/y", group.address(first))).startsWith("1 ").contains("cannot be a node's id");
-            assertThat(cluster(follower, "remove", first, "--yes")).startsWith("0 ");
+            assertThat(cluster(follower, "remove", first, "--yes")).startsWith("0 ").contains("Warning: with 2 voters left");
+            assertThat(cluster(follower, "remove", heir, "--yes")).startsWith("1 ").contains("down to one voter");
             Broker removed = group.node(first);
             eventually(() -> assertThat(removed.isAlive()).isFalse());
             assertThat(removed.log()).contains("is no longer a member");

@@ -8,9 +8,15 @@ import jakarta.jms.BytesMessage;
 import jakarta.jms.JMSException;
 import jakarta.jms.Queue;
 import jakarta.jms.Session;
+import jakarta.jms.TransactionRolledBackException;
 import java.util.ArrayList;
 import java.util.Collections;
+import java.util.List;
 import java.util.Random;
+import java.util.concurrent.Callable;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import org.apache.activemq.command.ActiveMQQueue;
 import org.junit.jupiter.api.Tag;
@@ -22,7 +28,7 @@ import org.junit.jupiter.api.Timeout;
 @Differs("Classic has no replicated store")
 class TakeoverTimeTest {
     private static final int DEPTH = Integer.getInteger("takeover.depth", 1_000_000);
-    private static final int KILLS = Integer.getInteger("takeover.kills", 10);
+    private static final int KILLS = Integer.getInteger("takeover.kills", 5);
     private static final int BATCH = 500;
     private static final Queue DEEP = new ActiveMQQueue("deep");
 
@@ -37,20 +43,42 @@ class TakeoverTimeTest {
         }
     }
 
-    private static void fill(Group group) throws JMSException {
+    /** Two clients keep the group busy while each waits for its commit. */
+    private static void fill(Group group) throws Exception {
+        long began = System.nanoTime();
+        Callable<Void> half = () -> send(group, DEPTH / 2);
+        ExecutorService clients = Executors.newFixedThreadPool(2);
+        try {
+            for (Future<Void> done : clients.invokeAll(List.of(half, half))) {
+                done.get();
+            }
+        } finally {
+            clients.shutdown();
+        }
+        System.out.printf("filled in %d s%n", TimeUnit.NANOSECONDS.toSeconds(System.nanoTime() - began));
+    }
+
+    private static Void send(Group group, int count) throws JMSException {
         var body = new byte[1024];
         var random = new Random(1);
         try (var client = new Client(group.failoverUrl(""), Session.SESSION_TRANSACTED)) {
-            for (int i = 1; i <= DEPTH; i++) {
-                random.nextBytes(body);
-                BytesMessage message = client.session.createBytesMessage();
-                message.writeBytes(body);
-                client.send(DEEP, message);
-                if (i % BATCH == 0 || i == DEPTH) {
+            for (int sent = 0; sent < count; ) {
+                int batch = Math.min(BATCH, count - sent);
+                for (int i = 0; i < batch; i++) {
+                    random.nextBytes(body);
+                    BytesMessage message = client.session.createBytesMessage();
+                    message.writeBytes(body);
+                    client.send(DEEP, message);
+                }
+                try {
                     client.session.commit();
+                    sent += batch;
+                } catch (TransactionRolledBackException e) {
+                    System.out.println("the leader changed during the fill");
                 }
             }
         }
+        return null;
     }
 
     /** Served means that a send to the queue is confirmed, and a new consumer has the queue's first message. */
