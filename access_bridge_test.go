@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
@@ -21,8 +22,9 @@ tls:
 listeners: [{address: "127.0.0.1:0"}, {name: secure, address: "127.0.0.1:0", tls: {client_auth: need}}]
 security:
   populate_user_id: true
-  users: [{name: root, password: root-hunter2, groups: admins}, {name: eve, password: eve-hunter2}]
+  users: [{name: root, password: root-hunter2, groups: admins}, {name: eve, password: eve-hunter2, groups: brokers}]
   permissions:
+    bridges: brokers
     destinations:
       - {queue: ">", read: admins, write: admins, admin: admins}
       - {queue: open, write: "*", admin: "*"}
@@ -45,6 +47,22 @@ network: [{to: "ssl://%s", duplex: %v, user: eve, password: eve-hunter2, static:
 		spoke.receive(spoke.consumer(sender, openwire.Queue("secret"), client.ConsumerOptions{})) // refused, and not lost
 		if n := hub.depth(root, "secret"); n != 0 {
 			t.Errorf("duplex %v: %d messages crossed without the right", duplex, n)
+		}
+	}
+}
+
+func TestOnlyTheBridgesGroupsMayBringABridge(t *testing.T) {
+	for _, duplex := range []bool{false, true} {
+		hub := startGuarded(t, guardedSettings(t, accessSettings))
+		spoke := startGuarded(t, guardedSettings(t, fmt.Sprintf(`
+name: spoke
+network: [{to: "tcp://%s", duplex: %v, user: root, password: root-hunter2}]`, hub.server.Addr("openwire"), duplex)))
+		for !spoke.logged("user root is not authorized to act as a bridge") {
+			spoke.ok(spoke.ctx.Err())
+			if spoke.logged("the bridge is up") {
+				t.Fatalf("duplex %v: a login with every other right has brought a bridge", duplex)
+			}
+			time.Sleep(time.Millisecond)
 		}
 	}
 }

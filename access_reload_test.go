@@ -40,3 +40,22 @@ func TestFailedLoginIsLoggedByAddressAlone(t *testing.T) {
 		t.Error("the log does not tell of it")
 	}
 }
+
+func TestReloadStopsConsumersThatHaveLostTheirRight(t *testing.T) {
+	v := startVault(t)
+	eve, sue, sender := v.as("eve", ""), v.as("sue", ""), v.as("eve", "")
+	v.receive(v.consumer(eve, openwire.Queue("open.other,fixed.q"), client.ConsumerOptions{Ack: client.ClientAck}))
+	kept := v.consumer(sue, openwire.Topic("open.t"), client.ConsumerOptions{})
+	v.ok(v.server.Reload(guardedSettings(t, strings.Replace(accessSettings, `"fixed.>", read: users,`, `"fixed.>",`, 1))))
+	select {
+	case <-eve.Done():
+	case <-v.ctx.Done():
+		t.Fatal("the consumer goes on")
+	}
+	if err := eve.Err(); !strings.Contains(err.Error(), "not authorized to read from: queue://fixed.q") {
+		t.Errorf("the client was told %v", err)
+	}
+	v.ok(v.send(sender, openwire.Topic("open.t")))
+	v.receive(kept)
+	v.receive(v.consumer(v.root, openwire.Queue("fixed.q"), client.ConsumerOptions{})) // what it held is back
+}

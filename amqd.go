@@ -20,6 +20,7 @@ import (
 
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/network"
 )
 
@@ -40,8 +41,10 @@ type Server struct {
 
 	connectors []network.Connector
 
+	// reloading orders reloads, and guards the fields below.
 	reloading sync.Mutex
-	reloaders []func(Config) error // reloading guards it
+	reloaders []func(Config) error
+	operator  manage.Operator // nil between terms
 
 	started, ready signal
 	done           chan struct{}

@@ -22,6 +22,7 @@ type ports struct {
 	endpoints []config.Endpoint
 	keys      map[string]*auth.ServerTLS // by listener
 	clients   *server.Quota
+	operators *server.Quota // apart, so that they get in when clients have used up theirs
 	log       logrus.FieldLogger
 
 	mu    sync.Mutex
@@ -32,7 +33,8 @@ func newPorts(c Config, log logrus.FieldLogger) (*ports, error) {
 	p := &ports{
 		endpoints: config.Endpoints(c),
 		keys:      map[string]*auth.ServerTLS{},
-		clients:   &server.Quota{Limit: c.Limits.Connections.Count()},
+		clients:   &server.Quota{Limit: c.Limits.Connections.Count(), Setting: "limits.connections"},
+		operators: &server.Quota{Limit: c.Limits.HTTPConnections.Count(), Setting: "limits.http_connections"},
 		log:       log,
 		bound:     map[string]*server.Port{},
 	}
@@ -93,7 +95,7 @@ func (p *ports) bind(e config.Endpoint) (*server.Port, error) {
 	}
 	quota := p.clients
 	if e.Protocol == config.ProtocolHTTP {
-		quota = new(server.Quota) // an operator must get in when clients have used up theirs
+		quota = p.operators
 	}
 	port := server.NewPort(l, e, secure, quota, p.log)
 	p.log.WithFields(logrus.Fields{"listener": e.Name, "address": l.Addr().String()}).Info("listening")

@@ -5,13 +5,16 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/manage"
 )
 
-// Reload takes the users, permissions and certificates from next, without
-// dropping a client. Other settings need a restart, and the log names those that
-// differ. After an error the old ones stay.
+// Reload takes the users, permissions and certificates from next. It drops only
+// the clients that consume what they may no longer read. Other settings need a
+// restart, and the log names those that differ. After an error the old ones stay.
 func (s *Server) Reload(next Config) error {
 	// Reading every file first means that one bad file changes nothing at all.
 	if err := append(config.Check(next), auth.Check(next)...).Err(); err != nil {
@@ -28,6 +31,9 @@ func (s *Server) Reload(next Config) error {
 	for _, reload := range s.reloaders {
 		errs = append(errs, reload(next))
 	}
+	if s.operator != nil {
+		s.operator.Reauthorize()
+	}
 	if changed := config.NeedRestart(s.config, next); len(changed) > 0 {
 		s.log.WithField("settings", strings.Join(changed, ", ")).Warn("some changes take effect only at a restart")
 	}
@@ -37,7 +43,7 @@ func (s *Server) Reload(next Config) error {
 // guardLostBy names a check that the broker makes and next would switch off, if there is one.
 func (s *Server) guardLostBy(next Config) string {
 	switch {
-	case auth.IsOpen(next.Security) && !s.realm.Open(), auth.IsOpen(config.HTTPSecurity(next)) && !auth.IsOpen(config.HTTPSecurity(s.config)):
+	case config.IsOpen(next.Security) && !s.realm.Open(), config.IsOpen(config.HTTPSecurity(next)) && !config.IsOpen(config.HTTPSecurity(s.config)):
 		return "login at all"
 	case next.Security.Permissions == nil && s.realm.HasPermissions():
 		return "permissions"
@@ -61,4 +67,15 @@ func (s *Server) onReload(f func(Config) error) {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	s.reloaders = append(s.reloaders, f)
+}
+
+// guardOnReload has Reload check the consumers of b, until undo is called.
+func (s *Server) guardOnReload(b *broker.Broker) (undo func()) {
+	set := func(operator manage.Operator) {
+		s.reloading.Lock()
+		defer s.reloading.Unlock()
+		s.operator = operator
+	}
+	set(backstage.Operator(b))
+	return func() { set(nil) }
 }

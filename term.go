@@ -109,6 +109,7 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 	if err := backstage.Start(t.broker, t.lease.Storage); err != nil {
 		return err
 	}
+	defer s.guardOnReload(t.broker)()
 	t.server = server.New(server.Options{Broker: t.broker, Realm: s.realm, Logger: s.log, Version: release.Version(), STOMP: stomp.Serve})
 	serving, stop := context.WithCancel(ctx)
 	defer t.work.Wait()

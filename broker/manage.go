@@ -204,6 +204,33 @@ func (o operator) Disconnect(id openwire.ConnectionID) error {
 	return nil
 }
 
+func (o operator) Reauthorize() {
+	for _, c := range o.Broker.Connections() {
+		if c.mu.TryLock() {
+			c.reauthorize()
+			c.mu.Unlock()
+			continue
+		}
+		// The command under way may be opening a consumer by the old rights, and may take long.
+		c.reauthorize()
+		o.spawn(func(t *Turn) {
+			_ = c.doIn(t, func(*Turn) error { c.reauthorize(); return nil }) // a closed one consumes nothing
+		})
+	}
+}
+
+// reauthorize ends the whole connection, since most clients cannot be told why one consumer has ended.
+func (c *Connection) reauthorize() {
+	for _, consumer := range c.Consumers() {
+		for _, name := range consumer.info.Destination.Members() {
+			if err := c.allow(Read, name); err != nil {
+				c.outbox.Abort(err)
+				return
+			}
+		}
+	}
+}
+
 func (o operator) Resolve(id string, commit bool) error {
 	for _, xid := range o.Prepared() {
 		if branchID(xid) != id {

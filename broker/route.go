@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -91,16 +92,30 @@ func (b *Broker) route(t *Turn, m *openwire.Message, by *Connection) (plan, erro
 	r := router{plan: plan{msg: m, destinations: t.destinations[:0]}, t: t, b: b}
 	var err error
 	if m.Destination.IsComposite() {
-		for _, name := range m.Destination.Members() {
-			if err = r.visit(name, by, false); err != nil {
-				break
-			}
-		}
+		err = r.visitMembers(by)
 	} else {
 		err = r.visit(m.Destination, by, false)
 	}
 	t.destinations = r.destinations
 	return r.plan, err
+}
+
+// visitMembers refuses a client's whole send for one bad member. What the broker
+// has accepted earlier goes on to the others when a temporary one is gone.
+func (r *router) visitMembers(by *Connection) error {
+	var gone error
+	for _, name := range r.msg.Destination.Members() {
+		err := r.visit(name, by, false)
+		if _, missing := errors.AsType[*MissingTemporaryError](err); missing && by == nil {
+			gone = err
+		} else if err != nil {
+			return err
+		}
+	}
+	if len(r.destinations) == 0 {
+		return gone
+	}
+	return nil
 }
 
 func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool) error {

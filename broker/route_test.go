@@ -3,6 +3,7 @@ package broker_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/openwire"
@@ -24,4 +25,22 @@ func TestWideFanOutReachesEachQueueOnce(t *testing.T) {
 			t.Errorf("%s holds %d messages, want 1", queue, size)
 		}
 	}
+}
+
+func TestCompositeOutlivesItsTemporaryMember(t *testing.T) {
+	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+		c, owner := r.client("ann"), r.client("bob")
+		temporary := openwire.Destination{Kind: openwire.KindTempQueue, Name: string(owner.id) + ":1"}
+		owner.must(owner.AddDestination(&openwire.DestinationInfo{Destination: temporary}))
+		both := openwire.Queue(temporary.String() + "," + workQueue.Name)
+
+		c.putWith(both, map[string]any{"n": int32(2), "AMQ_SCHEDULED_DELAY": int64(1000)})
+		tx := openwire.LocalTransactionID{ConnectionID: c.id, Value: 1}
+		c.must(c.Begin(tx))
+		c.put(both, tx, 1)
+		owner.drop()
+		r.check(c.commit(tx, true))
+		time.Sleep(2 * time.Second)
+		c.want(c.consume(workQueue), 1, 2)
+	})
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/amqd/amqd/internal/admin/api"
 	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 )
 
@@ -21,7 +22,9 @@ import (
 type rules struct {
 	hosts          []string // patterns, in lower case
 	adminGroups    []string
-	remote         bool // without a login
+	viewerGroups   []string
+	ownUsers       []config.User // who have no other use than to look
+	remote         bool          // without a login
 	pprof          bool
 	guardsMessages bool // the broker has permissions, which reading over HTTP must not get around
 }
@@ -29,7 +32,7 @@ type rules struct {
 func newRules(c config.Config) *rules {
 	c = config.WithDefaults(c)
 	r := &rules{
-		hosts: []string{"localhost", "*.localhost"}, adminGroups: c.HTTP.AdminGroups,
+		hosts: []string{"localhost", "*.localhost"}, adminGroups: c.HTTP.AdminGroups, viewerGroups: c.HTTP.ViewerGroups, ownUsers: c.HTTP.Users,
 		remote: c.HTTP.AllowRemoteWithoutLogin, pprof: c.HTTP.Pprof, guardsMessages: c.Security.Permissions != nil,
 	}
 	names := slices.Clone(c.HTTP.AllowedHosts)
@@ -85,6 +88,10 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (view.Caller, boo
 		principal, err := s.realm.Login(r.Context(), user, password, certificates, r.RemoteAddr)
 		if err == nil {
 			admin := slices.ContainsFunc(rules.adminGroups, principal.InGroup)
+			if !admin && !rules.letsLook(principal) {
+				api.Refuse(w, http.StatusForbidden, fmt.Sprintf("this broker has permissions, and user %q is in none of http.admin_groups and http.viewer_groups", principal.Name()))
+				return view.Caller{}, false
+			}
 			return view.Caller{User: principal.Name(), Address: r.RemoteAddr, Admin: admin, Reader: admin || !rules.guardsMessages}, true
 		}
 		refusal = err.Error()
@@ -92,6 +99,12 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (view.Caller, boo
 	w.Header().Set("WWW-Authenticate", `Basic realm="amqd", charset="UTF-8"`)
 	api.Refuse(w, http.StatusUnauthorized, refusal)
 	return view.Caller{}, false
+}
+
+// letsLook keeps names and counts from the logins of applications, which permissions confine.
+func (rules *rules) letsLook(p *auth.Principal) bool {
+	return !rules.guardsMessages || slices.ContainsFunc(rules.viewerGroups, p.InGroup) ||
+		slices.ContainsFunc(rules.ownUsers, func(u config.User) bool { return u.Name == p.Name() })
 }
 
 func isLoopback(remote string) bool {

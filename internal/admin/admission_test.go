@@ -60,12 +60,25 @@ func TestLoginsAndGroups(t *testing.T) {
 
 func TestBrowsingDoesNotGetAroundPermissions(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, users+"  permissions: {destinations: [{queue: '>', read: [admins], write: [admins], admin: [admins]}]}")
+	s := newSite(t, users+"  permissions: {destinations: [{queue: '>', read: [admins], write: [admins], admin: [admins]}]}\nhttp: {viewer_groups: '*'}")
 	s.stock(s.dial(""), openwire.Queue("orders"), 1)
 	s.want("GET "+orders+"/messages", "", http.StatusOK, "m0")
 	s.as("viewer").want("GET "+orders+"/messages", "", http.StatusForbidden, "has permissions")
 	s.as("viewer").want("GET /api/jolokia/exec/"+ordersBean+"/browse()", "", http.StatusOK, `"status":403`)
 	s.as("viewer").want("GET "+orders+"/explanation", "", http.StatusOK)
+}
+
+func TestUnderPermissionsOnlyViewersMayLook(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, users+`    - {name: watcher, password: watcher, groups: monitors}
+  permissions: true
+http: {viewer_groups: monitors, users: [{name: scraper, password: scraper}]}`)
+	for _, path := range []string{"/api/v1/queues", "/api/v1/advisories", "/metrics", "/admin/xml/queues.jsp", "/api/jolokia/list"} {
+		s.as("viewer").want("GET "+path, "", http.StatusForbidden, "http.viewer_groups")
+		for _, user := range []string{"admin", "watcher", "scraper"} {
+			s.as(user).want("GET "+path, "", http.StatusOK)
+		}
+	}
 }
 
 func TestOtherSitesAndHostsGetNothing(t *testing.T) {

@@ -33,13 +33,8 @@ type inlineUser struct {
 	groups   []string
 }
 
-// IsOpen reports whether settings admit clients with no login being checked.
-func IsOpen(settings config.Security) bool {
-	return !settings.RequireLogin && len(settings.Users) == 0 && settings.Anonymous == nil && settings.JAAS == nil
-}
-
 func newLogins(settings config.Security) (*logins, error) {
-	l := &logins{open: IsOpen(settings), users: map[string]inlineUser{}}
+	l := &logins{open: config.IsOpen(settings), users: map[string]inlineUser{}}
 	if a := settings.Anonymous; a != nil {
 		l.anonymous = &jaas.Identity{Name: cmp.Or(a.User, "anonymous"), Groups: []string{cmp.Or(a.Group, "anonymous")}}
 	}

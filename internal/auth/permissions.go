@@ -12,9 +12,6 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// everyone is the group that every login is in.
-const everyone = "*"
-
 // permissions holds each group's grants.
 type permissions map[string]*grants
 
@@ -45,7 +42,7 @@ func newPermissions(settings *config.Permissions) (permissions, error) {
 	}
 	temporary := settings.Temporary
 	if temporary == nil {
-		all := []string{everyone}
+		all := []string{config.Everyone}
 		temporary = &config.Grant{Read: all, Write: all, Admin: all}
 	}
 	p.each(*temporary, func(g *grants, right broker.Right) { g[right].temporary = true })
@@ -91,7 +88,7 @@ func (p permissions) each(grant config.Grant, visit func(*grants, broker.Right))
 // of returns the grants that a member of some groups has.
 func (p permissions) of(groups []string) []*grants {
 	var held []*grants
-	for _, group := range append(slices.Clip(groups), everyone) {
+	for _, group := range append(slices.Clip(groups), config.Everyone) {
 		if g := p[group]; g != nil {
 			held = append(held, g)
 		}

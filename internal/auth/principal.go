@@ -8,6 +8,7 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth/jaas"
+	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -58,8 +59,19 @@ func (p *Principal) current() *standing {
 // certificate is not the one given. In an open realm it is the one given.
 func (p *Principal) Name() string { return p.name }
 
-// InGroup reports whether the user belongs to a group.
-func (p *Principal) InGroup(group string) bool { return slices.Contains(p.current().groups, group) }
+// InGroup reports whether the user belongs to a group, as every user does to config.Everyone.
+func (p *Principal) InGroup(group string) bool {
+	return group == config.Everyone || slices.Contains(p.current().groups, group)
+}
+
+// AllowBridge returns nil if the user may act as another broker, whose word on
+// a message's path is taken and whose address may be told to failover clients.
+func (p *Principal) AllowBridge() error {
+	if under := p.current().policy; under.permissions == nil || slices.ContainsFunc(under.bridges, p.InGroup) {
+		return nil
+	}
+	return fmt.Errorf("user %.100s is %w to act as a bridge; add its group to security.permissions.bridges", p.name, ErrNotAuthorized)
+}
 
 var verbs = [...]string{broker.Read: "read from", broker.Write: "write to", broker.Admin: "create or remove"}
 

@@ -44,6 +44,7 @@ type Realm struct {
 type policy struct {
 	logins         *logins
 	permissions    permissions // nil allows everything
+	bridges        []string    // the groups that may act as one, under permissions
 	slowing        config.FailedLogins
 	populateUserID bool
 }
@@ -56,7 +57,11 @@ func newPolicy(settings config.Security) (*policy, error) {
 	if logins.open && permissions != nil {
 		err = errors.Join(err, blame("permissions", errors.New("permissions are set but nobody can log in; add users, anonymous access or JAAS")))
 	}
-	return &policy{logins, permissions, slowing, settings.PopulateUserID}, err
+	p := &policy{logins: logins, permissions: permissions, slowing: slowing, populateUserID: settings.PopulateUserID}
+	if settings.Permissions != nil {
+		p.bridges = trimmed(settings.Permissions.Bridges)
+	}
+	return p, err
 }
 
 // NewRealm reads the files that settings name, and reports every problem.

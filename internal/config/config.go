@@ -78,7 +78,8 @@ type Limits struct {
 	FailIfNoSpace      bool          `yaml:"fail_if_no_space"`
 	FailIfNoSpaceAfter time.Duration `yaml:"fail_if_no_space_after"`
 
-	Connections            Limit         `yaml:"connections" default:"100000"` // over all listeners
+	Connections            Limit         `yaml:"connections" default:"100000"` // over all listeners but HTTP's
+	HTTPConnections        Limit         `yaml:"http_connections" default:"1000"`
 	FrameSize              Size          `yaml:"frame_size" default:"100MiB"`
 	HandshakeTimeout       time.Duration `yaml:"handshake_timeout" default:"15s"`
 	Destinations           Limit         `yaml:"destinations" default:"1000000"`
@@ -106,6 +107,8 @@ type HTTP struct {
 	// JAAS, if set, takes the place of Security's for HTTP.
 	JAAS        *JAAS    `yaml:"jaas"`
 	AdminGroups []string `yaml:"admin_groups" default:"admins"`
+	// ViewerGroups may look, but not change, although Security has Permissions. So may Users.
+	ViewerGroups []string `yaml:"viewer_groups"`
 	// AllowRemoteWithoutLogin serves clients beyond loopback although no user is configured.
 	AllowRemoteWithoutLogin bool `yaml:"allow_remote_without_login"`
 	// AllowedHosts lists the Host names to answer to, beside this machine's own.

@@ -22,6 +22,14 @@ type Security struct {
 	FailedLogins FailedLogins `yaml:"failed_logins,omitempty"`
 }
 
+// IsOpen reports whether settings admit clients with no login being checked.
+func IsOpen(settings Security) bool {
+	return !settings.RequireLogin && len(settings.Users) == 0 && settings.Anonymous == nil && settings.JAAS == nil
+}
+
+// Everyone is the group that every login is in.
+const Everyone = "*"
+
 // User is one inline login. It has a Password or a PasswordHash, not both.
 type User struct {
 	Name     string `yaml:"name"`
@@ -53,6 +61,8 @@ type Permissions struct {
 	Destinations []Permission `yaml:"destinations,omitempty"`
 	// Temporary governs temporary queues and topics. If it is nil, every login may use them.
 	Temporary *Grant `yaml:"temporary,omitempty"`
+	// Bridges lists the groups whose logins may bring a bridge from another broker.
+	Bridges []string `yaml:"bridges,omitempty"`
 }
 
 // Permission grants rights on the queues or the topics that a pattern matches.

@@ -31,6 +31,8 @@ func Check(c Config) Report {
 	}
 	check.slowConsumer("slow_consumer", c.SlowConsumer)
 	check.fanOut()
+	check.users("security.users", c.Security.Users, c.Security)
+	check.users("http.users", c.HTTP.Users, HTTPSecurity(c))
 	check.endpoints(Endpoints(c))
 	check.bridges(c.bridges(check))
 	check.replication(c.Replication)
@@ -178,6 +180,13 @@ func (k *checker) fanOut() {
 	}
 }
 
+// users refuses an empty list that leaves a port open, as a template does whose users went missing.
+func (k *checker) users(path string, users []User, logins Security) {
+	if _, written := k.config.sources[path]; (written || users != nil) && IsOpen(logins) {
+		k.errorf(path, "lists nobody, which would admit everybody; add a user, or leave the setting out if no login is wanted")
+	}
+}
+
 func (k *checker) endpoints(all []Endpoint) {
 	if len(all) == 0 {
 		k.warnf("listeners", "no port is opened, so no client can connect")
@@ -225,6 +234,10 @@ func (k *checker) endpoint(e Endpoint) {
 	if size := e.WireFormat.CacheSize; size > 16383 {
 		k.errorf(e.Path+".wire_format.cache_size", "can be at most 16383")
 	}
+	if p := k.config.Security.Permissions; p != nil && e.ClusterClients.Update && slices.Contains(p.Bridges, Everyone) {
+		k.warnf(e.Path+".cluster_clients.update", "any login may act as a bridge, and so have failover clients sent to its address; "+
+			"name the bridges' groups under security.permissions.bridges in YAML")
+	}
 	for i, pattern := range e.ClusterClients.Filter {
 		if _, err := regexp.Compile(pattern); err != nil {
 			k.errorf(index(e.Path+".cluster_clients.filter", i), "%v", err)
@@ -242,7 +255,7 @@ func (k *checker) exposure(path string, e Endpoint) {
 	case e.TLS != nil && e.TLS.ClientAuth == ClientAuthNeed:
 	case logins.Anonymous != nil && logins.Permissions == nil:
 		k.warnf(path, "%s is open to other machines, and anonymous clients may do anything; add permissions, or listen on 127.0.0.1", e.Address)
-	case len(logins.Users) > 0 || logins.JAAS != nil || logins.RequireLogin || logins.Anonymous != nil:
+	case !IsOpen(logins):
 	case e.Protocol == ProtocolHTTP && !c.HTTP.AllowRemoteWithoutLogin:
 		k.warnf(path, "%s will serve only this machine, since no user is configured; add one, or set http.allow_remote_without_login", e.Address)
 	default:

@@ -191,6 +191,7 @@ func TestJettyImport(t *testing.T) {
 	c := load("jetty.xml", `<beans>
 		<bean class="org.eclipse.jetty.security.HashLoginService"><property name="config" value="${activemq.conf}/realm"/></bean>
 		<bean id="adminSecurityConstraint" class="org.eclipse.jetty.util.security.Constraint"><property name="roles" value="ops"/></bean>
+		<bean id="securityConstraint" class="org.eclipse.jetty.util.security.Constraint"><property name="roles" value="user"/></bean>
 		<bean class="org.apache.activemq.web.WebConsolePort"><property name="host" value="::1"/><property name="port" value="9000"/></bean>
 		<bean class="org.eclipse.jetty.server.ServerConnector">
 			<property name="host" value="#{systemProperties['jetty.host']}"/><property name="port" value="#{systemProperties['jetty.port']}"/>
@@ -201,13 +202,23 @@ func TestJettyImport(t *testing.T) {
 	</beans>`, "realm", "ann: OBF:1v2j1uum1xtv1zej1zer1xtn1uvk1v1v, ops, user\n")
 	equal(t, "ports", addresses(c), []string{"http [::1]:9000", "http-2 0.0.0.0:9443"})
 	equal(t, "keys", c.Listeners[1].TLS, &TLS{KeyStore: "/k"})
-	equal(t, "logins", c.HTTP, HTTP{Users: []User{{Name: "ann", Password: "password", Groups: []string{"ops", "user"}}}, AdminGroups: []string{"ops"}})
+	equal(t, "logins", c.HTTP, HTTP{Users: []User{{Name: "ann", Password: "password", Groups: []string{"ops", "user"}}}, AdminGroups: []string{"ops"}, ViewerGroups: []string{"user"}})
 
 	c = load("jetty.xml", `<beans><bean class="org.apache.activemq.spring.jetty.JettyServerBean"/></beans>`,
 		"jetty-spring.properties", "jetty.http.port=9001",
 		"jetty/jetty-security.xml", `<Configure><Set name="loginModuleName">console</Set></Configure>`)
 	equal(t, "port of 6.3", addresses(c), []string{"http 127.0.0.1:9001"})
 	equal(t, "realm of 6.3", c.HTTP.JAAS.Realm, "console")
+}
+
+func TestImportWithoutAWebServerOpensNoPort(t *testing.T) {
+	for _, name := range []string{"jetty.xml", "jetty-logging.xml", "jetty-absent.xml"} {
+		write(t, "f", `<beans><broker/><import resource="`+name+`"/></beans>`,
+			"jetty.xml", "<beans><!-- the console is switched off --></beans>",
+			"jetty-logging.xml", `<beans><bean class="org.eclipse.jetty.util.log.Slf4jLog"/></beans>`)
+		c, _ := Load(Inputs{Files: []string{"f"}})
+		equal(t, name, addresses(c), nil)
+	}
 }
 
 func TestAddressFilterBeyondLoopbackStopsTheStart(t *testing.T) {

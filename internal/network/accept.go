@@ -65,6 +65,9 @@ func (n *Network) mirror(ctx context.Context, w server.Wire, log logrus.FieldLog
 	if err != nil {
 		return nil, nil, &loginError{login.Header}
 	}
+	if err := principal.AllowBridge(); err != nil {
+		return nil, nil, err
+	}
 	w.Reader.SetLimit(0)
 	b := newBridge(n, s, w, principal, log.WithField("bridge", s.name))
 	b.accepted, b.url, b.early = true, "tcp://"+w.Conn.RemoteAddr().String(), early

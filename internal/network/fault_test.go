@@ -149,6 +149,7 @@ func TestRefusedDestinationHoldsUpOnlyItself(t *testing.T) {
 		b := w.start("b", "security:",
 			"  users: [{name: bridge, password: pw}, {name: bob, password: pw, groups: [staff]}]",
 			"  permissions:",
+			"    bridges: '*'",
 			"    destinations:",
 			"      - {queue: '>', read: [staff], admin: [staff]}",
 			"      - {queue: orders, write: ['*']}",

@@ -127,7 +127,7 @@ func TestDuplexPeerGetsOnlyWhatItsLoginMayRead(t *testing.T) {
 	inWorld(t, func(w *world) {
 		b := w.start("b", "security:",
 			"  users: [{name: bridge, password: pw}]",
-			"  permissions: {destinations: [{queue: '>', write: ['*'], admin: ['*']}, {queue: orders, read: ['*']}, {topic: '>', read: ['*']}]}")
+			"  permissions: {bridges: '*', destinations: [{queue: '>', write: ['*'], admin: ['*']}, {queue: orders, read: ['*']}, {topic: '>', read: ['*']}]}")
 		a := w.start("a", bridgeTo("b", duplex, "remote_user: bridge", "remote_password: pw"))
 		in, bob := a.user().consume(openwire.Queue("secret,orders")), b.connect(client.Options{User: "bridge", Password: "pw"})
 		bob.send(openwire.Queue("secret"), "s1")

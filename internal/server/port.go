@@ -22,8 +22,9 @@ const acceptRetry = 100 * time.Millisecond
 
 // A Quota bounds a number of connections. The zero value has no bound.
 type Quota struct {
-	Limit int
-	used  atomic.Int64
+	Limit   int
+	Setting string // that raises Limit
+	used    atomic.Int64
 }
 
 func (q *Quota) take() bool {
@@ -52,7 +53,7 @@ type Port struct {
 func NewPort(l net.Listener, e config.Endpoint, secure *tls.Config, total *Quota, log logrus.FieldLogger) *Port {
 	return &Port{
 		Listener: l, Endpoint: e, tls: secure,
-		own: &Quota{Limit: e.MaxConnections.Count()}, total: total,
+		own: &Quota{Limit: e.MaxConnections.Count(), Setting: "the listener's max_connections"}, total: total,
 		url: scheme(e.Protocol, secure != nil) + "://" + publicAddress(l.Addr()),
 		log: log.WithField("listener", e.Name),
 	}
@@ -97,9 +98,9 @@ func (p *Port) Accept() (net.Conn, error) {
 			time.Sleep(acceptRetry)
 			continue
 		}
-		if setting, limit := p.admit(); setting != "" {
-			p.faults.Warn(p.log, "refusing a connection: the limit is reached; close some or raise "+setting,
-				logrus.Fields{"address": conn.RemoteAddr().String(), "limit": limit})
+		if spent := p.admit(); spent != nil {
+			p.faults.Warn(p.log, "refusing a connection: the limit is reached; close some or raise "+spent.Setting,
+				logrus.Fields{"address": conn.RemoteAddr().String(), "limit": spent.Limit})
 			_ = conn.Close()
 			continue
 		}
@@ -111,16 +112,16 @@ func (p *Port) Accept() (net.Conn, error) {
 	}
 }
 
-// admit counts a connection, or returns the setting that forbids it.
-func (p *Port) admit() (setting string, limit int) {
+// admit counts a connection, or returns the quota that forbids it.
+func (p *Port) admit() (spent *Quota) {
 	if !p.own.take() {
-		return "the listener's max_connections", p.own.Limit
+		return p.own
 	}
 	if !p.total.take() {
 		p.own.release()
-		return "limits.connections", p.total.Limit
+		return p.total
 	}
-	return "", 0
+	return nil
 }
 
 // handshake bounds what conn does, by the port's time limit and by ctx, until done is called.

@@ -164,6 +164,9 @@ type Applicant struct {
 func (s *Server) Admit(ctx context.Context, t *broker.Turn, a Applicant) (*broker.Connection, *auth.Principal, error) {
 	t.Flush() // either step may wait
 	principal, err := s.Realm.Login(ctx, a.Info.UserName, a.Info.Password, a.Certificates, a.RemoteAddress)
+	if err == nil && a.FromBroker {
+		err = principal.AllowBridge()
+	}
 	if err != nil {
 		return nil, nil, err
 	}

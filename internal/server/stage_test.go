@@ -91,7 +91,7 @@ func (s *stage) start() {
 	check(t, backstage.Start(s.broker, storage))
 
 	s.pipes = &pipes{conns: make(chan net.Conn), closed: make(chan struct{})}
-	port := server.NewPort(s.pipes, config.Endpoints(s.config)[0], nil, &server.Quota{Limit: s.config.Limits.Connections.Count()}, s.logger)
+	port := server.NewPort(s.pipes, config.Endpoints(s.config)[0], nil, &server.Quota{Limit: s.config.Limits.Connections.Count(), Setting: "limits.connections"}, s.logger)
 	srv := server.New(server.Options{Broker: s.broker, Realm: must(auth.NewRealm(s.config.Security, s.logger))(t), Logger: s.logger})
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan struct{})

@@ -67,6 +67,7 @@ security:
       - {queue: ">", admin: [admins]}
       - {topic: ">", admin: [admins]}
     temporary: {read: [shop]}
+    bridges: "*"
 tls: {key_store: /keys/broker.ks, key_store_password: s3cret, trust_store: /keys/broker.ts}
 listeners:
   - name: plain

@@ -14,6 +14,22 @@ import (
 	"github.com/amqd/amqd/internal/config/internal/uri"
 )
 
+// isWebServer reports whether an import starts Classic's web server. One that was
+// left behind in a move is taken for it only under a name that Classic ships.
+func isWebServer(path string) bool {
+	name := filepath.Base(path)
+	if !strings.HasPrefix(name, "jetty") {
+		return false
+	}
+	data, err := readRegular(path)
+	if err != nil {
+		return errors.Is(err, fs.ErrNotExist) && (name == "jetty.xml" || name == "jetty-spring.xml")
+	}
+	document := parse(path, data, new(tree.Report)) // whoever reads it next reports its faults
+	return document != nil && slices.ContainsFunc([]string{"JettyServerBean", "WebConsolePort", "Connector", ".Server"},
+		func(class string) bool { return len(beansOf(document, class)) > 0 })
+}
+
 // jetty reads an import of Classic's web server for its ports and its logins.
 func (r *reader) jetty(e *element) {
 	a, _ := e.attr("resource")
@@ -128,6 +144,8 @@ func (r *reader) webConnectors(imported, document *element) {
 	}
 }
 
+var constraintSettings = map[string]string{"adminSecurityConstraint": "http.admin_groups", "securityConstraint": "http.viewer_groups"}
+
 func (r *reader) webLogins(imported, document *element) {
 	constraints, required := beansOf(document, ".Constraint"), false
 	for _, constraint := range constraints {
@@ -152,8 +170,8 @@ func (r *reader) webLogins(imported, document *element) {
 		}
 	}
 	for _, constraint := range constraints {
-		if roles := r.beanProperty(constraint, "roles"); constraint.raw("id") == "adminSecurityConstraint" && roles != "" {
-			r.root.Set("http.admin_groups", roles, subject(constraint))
+		if roles, path := r.beanProperty(constraint, "roles"), constraintSettings[constraint.raw("id")]; path != "" && roles != "" {
+			r.root.Set(path, roles, subject(constraint))
 		}
 	}
 }

@@ -187,8 +187,9 @@ var authorizationMap = &rule{
 			then:   func(_ *reader, e *element, permissions *tree.Node) { permissions.Make("temporary", tree.Map, e.at) },
 		}),
 	},
-	// The default entry's grants add to those of every destination.
-	then: func(_ *reader, _ *element, permissions *tree.Node) {
+	then: func(_ *reader, e *element, permissions *tree.Node) {
+		permissions.Set("bridges", "*", e.at) // Classic has no such right, and its bridges must go on working
+		// The default entry's grants add to those of every destination.
 		if grants := permissions.Get(notePrefix + "default"); grants != nil {
 			for _, kind := range []string{"queue", "topic"} {
 				entry := permissions.Append("destinations", tree.Map, grants.Source)

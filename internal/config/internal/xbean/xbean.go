@@ -11,9 +11,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
 )
@@ -110,7 +108,7 @@ func (r *reader) importFile(e *element) []*element {
 	case err != nil:
 		r.report.Add(tree.Warning, e.at, "%v", err)
 		return nil
-	case strings.HasPrefix(filepath.Base(path), "jetty"):
+	case isWebServer(path):
 		r.webImports = append(r.webImports, e)
 		return nil
 	case slices.Contains(r.imported, path):
