@@ -55,15 +55,14 @@ type Listener struct {
 
 // WireFormat is what the broker offers in OpenWire's handshake.
 type WireFormat struct {
-	Version            int            `yaml:"version" default:"12"`
-	TightEncoding      *bool          `yaml:"tight_encoding" default:"true"`
-	Cache              *bool          `yaml:"cache" default:"true"`
-	CacheSize          int            `yaml:"cache_size" default:"1024"`
-	StackTraces        *bool          `yaml:"stack_traces" default:"true"`
-	TCPNoDelay         *bool          `yaml:"tcp_no_delay" default:"true"`
-	SizePrefixDisabled bool           `yaml:"size_prefix_disabled"`
-	MaxInactivity      *time.Duration `yaml:"max_inactivity" default:"30s"` // 0s is off
-	InitialDelay       *time.Duration `yaml:"initial_delay" default:"10s"`
+	Version       int            `yaml:"version" default:"12"`
+	TightEncoding *bool          `yaml:"tight_encoding" default:"true"`
+	Cache         *bool          `yaml:"cache" default:"true"`
+	CacheSize     int            `yaml:"cache_size" default:"1024"`
+	StackTraces   *bool          `yaml:"stack_traces" default:"true"`
+	TCPNoDelay    *bool          `yaml:"tcp_no_delay" default:"true"`
+	MaxInactivity *time.Duration `yaml:"max_inactivity" default:"30s"` // 0s is off
+	InitialDelay  *time.Duration `yaml:"initial_delay" default:"10s"`
 }
 
 // HeartBeat governs STOMP's heart-beats.
