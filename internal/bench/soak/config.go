@@ -25,5 +25,5 @@ destinations:
   - {queue: rejected, dead_letter: {strategy: individual}, redelivery: {max_redeliveries: 1}}
   - {queue: "churn.>", remove_when_idle: 10s}
   - {topic: "churn.>", remove_when_idle: 10s}
-  - {topic: durable, pending_limit: {count: 100}, advisories: {slow_consumer: true}}
+  - {topic: durable, pending_limit: {count: 100}, dead_letter: {strategy: discard}, advisories: {slow_consumer: true}}
 `
