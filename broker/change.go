@@ -40,11 +40,13 @@ func (b *Broker) entries(t *Turn, list []*entry, p plan, staging bool) []*entry 
 		if staging {
 			retain = nil
 		}
-		for _, q := range b.subscriptions(t, d, retain) {
-			if q.sub.filter.Load().wants(b, m) {
-				list = append(list, newEntry(q, d, m))
+		b.readership(t, d, retain).candidates(m, func(group []*queue) {
+			for _, q := range group {
+				if q.sub.filter.Load().wants(b, m) {
+					list = append(list, newEntry(q, d, m))
+				}
 			}
-		}
+		})
 	}
 	share(list[start:], p.msg, p.msg.Persistent)
 	return list

@@ -10,34 +10,35 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// The most that a topic retains, whatever its Recovery says.
+// The most that a topic retains, whatever its policy says.
 const maxRetainedBytes = 64 << 20
 
 // A topic knows its subscriptions, and retains messages for retroactive ones.
 type topic struct {
 	mu            sync.Mutex
-	generation    uint64   // of the patterns that subscriptions came from
-	subscriptions []*queue // replaced, never changed
+	generation    uint64 // of the patterns that the readership came from
+	readership    readership
 	retained      []*openwire.Message
 	retainedBytes int64
 }
 
-// subscriptions returns those that hear d. If m is set, it is retained in the
+// readership returns those that hear d. If m is set, it is retained in the
 // same step, so that a new retroactive subscriber gets it exactly once.
-func (b *Broker) subscriptions(t *Turn, d *destination, m *openwire.Message) []*queue {
+func (b *Broker) readership(t *Turn, d *destination, m *openwire.Message) readership {
 	tp := &d.topic
 	tp.mu.Lock()
 	defer tp.mu.Unlock()
 	if generation := b.patterns.generation.Load(); generation != tp.generation {
-		tp.generation, tp.subscriptions = generation, b.patterns.subscribers(d.name)
+		tp.generation, tp.readership = generation, readership{all: b.patterns.subscribers(d.name)}
 	}
+	tp.readership.used()
 	if m != nil && d.retains() {
 		tp.retained = append(tp.retained, m)
 		tp.retainedBytes += int64(m.Size())
 		b.usage.bytes[inMemory].Add(int64(m.Size()))
 		b.trimRetainedLocked(d, d.policy.Retain, t.now())
 	}
-	return tp.subscriptions
+	return tp.readership
 }
 
 func (d *destination) retains() bool { return d.policy.Retain != Retain{} }

@@ -32,7 +32,7 @@ type scaleCommand struct {
 	Duration    time.Duration `default:"3s" help:"The measured time of each flow."`
 }
 
-const scaleParts = "connections,queues,subscribers,selectors,wildcards,bodies,stalled"
+const scaleParts = "connections,queues,subscribers,selectors,ranges,wildcards,bodies,stalled"
 
 // A byteCount is a flag such as "64KiB".
 type byteCount int64
@@ -55,7 +55,8 @@ func (sc *scaleCommand) Run(ctx context.Context, r *rig) error {
 		"connections": tenfold("connections", sc.Connections, sc.connections),
 		"queues":      tenfold("queues", sc.Queues, sc.queues),
 		"subscribers": tenfold("subscribers", sc.Subscribers, sc.topic(plainTopic)),
-		"selectors":   tenfold("subscribers with selectors", sc.Subscribers, sc.topic(selectiveTopic)),
+		"selectors":   tenfold("subscribers with equality selectors", sc.Subscribers, sc.topic(selectiveTopic)),
+		"ranges":      tenfold("subscribers with range selectors", sc.Subscribers, sc.topic(rangeTopic)),
 		"wildcards":   tenfold("wildcard subscriptions", sc.Subscribers, sc.topic(wildcardTopic)),
 		"bodies":      sc.bodies,
 		"stalled":     sc.stalled,

@@ -31,6 +31,10 @@ var (
 	selectiveTopic = topicShape{
 		listen:  func(i int) (string, string) { return "scale", "id = " + strconv.Itoa(i) },
 		publish: func(int) string { return "scale" },
+	}
+	rangeTopic = topicShape{
+		listen:  func(i int) (string, string) { return "scale", fmt.Sprintf("id BETWEEN %d AND %[1]d", i) },
+		publish: func(int) string { return "scale" },
 		scans:   true,
 	}
 	wildcardTopic = topicShape{
