@@ -14,9 +14,9 @@ package broker
 
 import (
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -107,8 +107,10 @@ func New(opts Options) (*Broker, error) {
 	return b, nil
 }
 
+// uniqueID has the form of Classic's ids, with a random number for the port.
+// The .NET client parses the numbers, and fails on any other form.
 func uniqueID() string {
-	return fmt.Sprintf("ID:amqd-%s-%d-0:1", rand.Text()[:10], time.Now().UnixMilli())
+	return fmt.Sprintf("ID:amqd-%d-%d-0:1", rand.Int32(), time.Now().UnixMilli())
 }
 
 // Name returns the broker's name.

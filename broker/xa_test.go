@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -61,5 +62,18 @@ func TestBranchThatLostWorkCannotBeBegunAfresh(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// The .NET client makes the GUID of its resource manager from these numbers.
+func TestGeneratedIDEndsInNumbersThatFitAGUID(t *testing.T) {
+	id := newRig(t, broker.Options{}, nil).ID()
+	var (
+		port            int32
+		millis          int64
+		instance, count int16
+	)
+	if _, err := fmt.Sscanf(string(id)+"\n", "ID:amqd-%d-%d-%d:%d\n", &port, &millis, &instance, &count); err != nil || port < 0 {
+		t.Errorf("the id %q is not of the form ID:host-port-millis-n:n: %v", id, err)
 	}
 }
