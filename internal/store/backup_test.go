@@ -2,6 +2,8 @@ package store_test
 
 import (
 	"bytes"
+	"compress/gzip"
+	"io"
 	"slices"
 	"testing"
 
@@ -32,6 +34,9 @@ func TestRestoreTakesOnlyAWholeBackup(t *testing.T) {
 	for at := 10; at < len(whole); at += 1 + (len(whole)-at)/8 { // from the end of gzip's header, ever closer to its checksum
 		flipped := slices.Clone(whole)
 		flipped[at] ^= 0xff
+		if bytes.Equal(gunzip(flipped), gunzip(whole)) {
+			flipped = nil // the byte was deflate's padding
+		}
 		for _, bad := range [][]byte{whole[:at], flipped} {
 			if store.Restore(t.Context(), store.Options{Dir: "copy", FS: disk}, bytes.NewReader(bad)) == nil {
 				t.Fatalf("damage at byte %d of %d passed", at, len(whole))
@@ -47,4 +52,17 @@ func TestRestoreTakesOnlyAWholeBackup(t *testing.T) {
 	if len(state.Queues) != 1 || state.Queues[0].Destination.Name != "orders" {
 		t.Errorf("restored %+v", state.Queues)
 	}
+}
+
+// gunzip returns nil for a damaged archive.
+func gunzip(archive []byte) []byte {
+	r, err := gzip.NewReader(bytes.NewReader(archive))
+	if err != nil {
+		return nil
+	}
+	content, err := io.ReadAll(r)
+	if err != nil {
+		return nil
+	}
+	return content
 }

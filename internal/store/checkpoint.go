@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 const (
@@ -55,6 +56,11 @@ func (c *Checkpoint) take() error {
 	}
 	slices.Sort(names)
 	for _, name := range names {
+		if strings.HasSuffix(name, logSuffix) {
+			if err := c.emptyLog(name); err != nil {
+				return err
+			}
+		}
 		info, err := s.opts.FS.Stat(s.opts.FS.PathJoin(c.dir, name))
 		if err != nil {
 			return err
@@ -62,6 +68,17 @@ func (c *Checkpoint) take() error {
 		c.files = append(c.files, tarHeader(storeFolder+"/"+name, info.Size()))
 	}
 	return nil
+}
+
+// emptyLog drops what Pebble copied of a log. The flush has put all that counts
+// into tables, and a log that is copied as it is written can have a gap, which reads as damage.
+func (c *Checkpoint) emptyLog(name string) error {
+	disk := c.store.opts.FS
+	f, err := disk.Create(disk.PathJoin(c.dir, name), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	return f.Close()
 }
 
 // link survives Pebble's panic at a failed sync of the checkpoint's folder, which comes with no lock held.
@@ -74,7 +91,7 @@ func (c *Checkpoint) link() (err error) {
 			panic(failure)
 		}
 	}()
-	return c.store.db.Load().Checkpoint(c.dir, pebble.WithFlushedWAL())
+	return c.store.db.Load().Checkpoint(c.dir)
 }
 
 func tarHeader(name string, size int64) tar.Header {

@@ -69,7 +69,7 @@ func (s *Store) explainOpen(err error) error {
 // earlier state, so removing the logs is how an operator gets past a damaged one.
 func (s *Store) reportMissingLog() {
 	names, err := s.opts.FS.List(s.path())
-	if err == nil && !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".log") }) {
+	if err == nil && !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, logSuffix) }) {
 		s.opts.Logger.Errorf("the logs in %s are missing; unless the broker stopped cleanly, that has cost %s", s.path(), logCost)
 	}
 }

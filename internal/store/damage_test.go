@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -73,7 +74,7 @@ func wantDamage(t *testing.T, err error, mentions ...string) (skipped []Ref) {
 
 func TestTornTailIsTrimmed(t *testing.T) {
 	disk := filled(t, 1024, false)
-	path, at := locate(t, disk, ".log", message(damageDepth, 1024).Content)
+	path, at := locate(t, disk, logSuffix, message(damageDepth, 1024).Content)
 	writeFile(t, disk, path, string(contents(t, disk, path)[:at]))
 
 	s := open(t, small(disk))
@@ -85,12 +86,24 @@ func TestTornTailIsTrimmed(t *testing.T) {
 }
 
 func TestDamagedLogIsRefused(t *testing.T) {
-	disk := filled(t, 1024, false)
-	path, at := locate(t, disk, ".log", message(4, 1024).Content)
-	check(t, disk.Corrupt(path, at))
-	for range 2 { // a refusal must not tidy the evidence away
-		_, err := Open(small(disk))
-		wantDamage(t, err, path, "the latest confirmed changes")
+	for _, c := range []struct {
+		size             int
+		commits, damaged uint64
+	}{{1 << 10, 120, 4}, {1 << 10, 120, 80}, {16 << 10, 40, 30}, {100 << 10, 10, 5}, {100 << 10, 10, 9}} {
+		t.Run(fmt.Sprintf("%d bytes, %d of %d", c.size, c.damaged, c.commits), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				disk := filledTo(t, c.commits, c.size, false)
+				path, at := locate(t, disk, logSuffix, message(c.damaged, c.size).Content)
+				check(t, disk.Corrupt(path, at))
+				for range 2 { // a refusal must not tidy the evidence away
+					items, err := readAll(disk)
+					if err == nil {
+						t.Fatalf("the store opened with %d messages", len(items))
+					}
+					wantDamage(t, err, path, "the latest confirmed changes")
+				}
+			})
+		})
 	}
 }
 
@@ -170,7 +183,7 @@ func TestStoreWithoutItsLogsOpensAsOfTheLastFlushAndSaysSo(t *testing.T) {
 	disk := filled(t, 1024, true)
 	fill(t, open(t, Options{Dir: testDir, FS: disk}), 1, 1000, 1001)
 	disk = disk.LosePower(0)
-	for _, path := range storeFiles(t, disk, ".log") {
+	for _, path := range storeFiles(t, disk, logSuffix) {
 		check(t, disk.Remove(path))
 	}
 	opts, hook := logged(small(disk))

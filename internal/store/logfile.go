@@ -10,6 +10,7 @@ import (
 
 const (
 	logCategory vfs.DiskWriteCategory = "pebble-wal"
+	logSuffix                         = ".log"
 	// logBlock is what the address, offset and length of a direct write must be a multiple of.
 	logBlock = 4 << 10
 )
@@ -20,6 +21,8 @@ const (
 // The disk takes whole blocks, so the last one is padded with zeros and written
 // again as it fills, just as the page cache would. Pebble reads zeros as the end
 // of a log.
+//
+// Close writes nothing: Pebble syncs first, and what a failed sync left must stay off the disk.
 type logFile struct {
 	vfs.File
 	buffer []byte // what belongs in the file from offset on, and then zeros
@@ -27,6 +30,7 @@ type logFile struct {
 	filled int   // of buffer
 	dirty  bool  // buffer has bytes that the file lacks
 	size   int64 // of the file
+	synced int64 // how much of the log is durable
 }
 
 // newLogFile takes a log that is about to be written from its start. It buffers, and grows, by about stride bytes.
@@ -45,6 +49,7 @@ func newLogFile(f vfs.File, stride int) (*logFile, error) {
 func wholeBlocks(bytes int) int { return (bytes + logBlock - 1) &^ (logBlock - 1) }
 
 func (l *logFile) Write(p []byte) (n int, err error) {
+	correctMark(p, l.synced)
 	for n < len(p) && err == nil {
 		copied := copy(l.buffer[l.filled:], p[n:])
 		n, l.filled, l.dirty = n+copied, l.filled+copied, true
@@ -79,8 +84,17 @@ func (l *logFile) flush() error {
 	return nil
 }
 
-func (l *logFile) Sync() error     { return errors.Join(l.flush(), l.File.Sync()) }
-func (l *logFile) SyncData() error { return errors.Join(l.flush(), l.File.SyncData()) }
-func (l *logFile) Close() error    { return errors.Join(l.flush(), l.File.Close()) }
+func (l *logFile) sync(sync func() error) error {
+	if err := l.flush(); err != nil {
+		return err
+	}
+	if err := sync(); err != nil {
+		return err
+	}
+	l.synced = l.offset + int64(l.filled)
+	return nil
+}
 
+func (l *logFile) Sync() error                       { return l.sync(l.File.Sync) }
+func (l *logFile) SyncData() error                   { return l.sync(l.File.SyncData) }
 func (l *logFile) SyncTo(int64) (full bool, _ error) { return true, l.SyncData() }
