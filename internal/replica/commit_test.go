@@ -110,6 +110,34 @@ func TestLeaderWithoutMajorityConfirmsNothing(t *testing.T) {
 	}
 }
 
+// Raft reads a call's entries first and its commit index last, and may step down in between.
+func TestDeposedLeaderCommitsNothingOnItsLastFollower(t *testing.T) {
+	t.Parallel()
+	inGroup(t, "abcde", func(t *testing.T, g *group) {
+		old := g.form()
+		_, term := g.leader()
+		loyal := g.nodes[g.others(old)[0]].core.Load()
+		for _, other := range g.others(old, loyal.self.ID) {
+			for _, id := range []string{old, loyal.self.ID} {
+				g.lan.stall(id, other)
+				g.lan.stall(other, id)
+			}
+		}
+		g.wantError(g.try(term, 1), ErrDeposed)
+		_, successor := g.leader(old)
+		g.check(g.try(successor, 1))
+
+		late := raft.AppendEntriesRequest{
+			Term: term.number, PrevLogEntry: term.core.raft.LastIndex(), PrevLogTerm: term.number,
+			LeaderCommitIndex: successor.core.raft.CommitIndex(),
+		}
+		err := term.core.transport.AppendEntries(loyal.self.serverID(), loyal.self.serverAddress(), &late, new(raft.AppendEntriesResponse))
+		g.lan.heal()
+		g.wantExactly()
+		g.wantError(err, ErrDeposed)
+	})
+}
+
 func TestOneBrokenLinkChangesNothing(t *testing.T) {
 	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {

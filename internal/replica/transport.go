@@ -65,16 +65,19 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *
 		return t.NetworkTransport.AppendEntries(id, to, req, resp)
 	}
 	t.fill(req)
-	for {
+	// Raft calls on for a moment after it has stepped down, and by then its log
+	// and its commit index may be those of the next leader.
+	for t.core.leading() == req.Term {
 		err := t.send(to, req, resp)
 		if err == nil {
 			// Raft has counted this node's copy already.
 			return t.core.journal.synced(req.PrevLogEntry + uint64(len(req.Entries)))
 		}
-		if t.core.leading() != req.Term || !t.core.members().has(parseServerAddress(to)) || !pause(t.node.ctx, redialInterval) {
+		if !t.core.members().has(parseServerAddress(to)) || !pause(t.node.ctx, redialInterval) {
 			return err
 		}
 	}
+	return ErrDeposed
 }
 
 // fill adds the next entries to a call. Raft can bound one only by their number,
@@ -91,9 +94,7 @@ func (t *transport) fill(req *raft.AppendEntriesRequest) {
 		}
 		entries, size = append(entries, l), size+len(l.Data)
 	}
-	if t.core.leading() == req.Term { // else they may be another leader's
-		req.Entries = entries
-	}
+	req.Entries = entries
 }
 
 func (t *transport) send(to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
