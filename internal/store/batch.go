@@ -85,6 +85,35 @@ func (l *batchLog) appendMessage(m *openwire.Message) {
 // Empty reports whether the batch holds no operation.
 func (b *Batch) Empty() bool { return b.log == nil }
 
+// Len returns the size of the batch's operations in bytes.
+func (b *Batch) Len() int {
+	if b.log == nil {
+		return 0
+	}
+	return len(b.log.bytes)
+}
+
+// MoveTo appends the batch to an entry, which may be empty, and leaves the batch
+// empty. An entry has the effect of its batches in order, and is atomic.
+func (b *Batch) MoveTo(entry []byte) ([]byte, error) {
+	l := b.log
+	if l == nil {
+		return entry, nil
+	}
+	b.log = nil
+	defer l.recycle()
+	switch {
+	case l.err != nil:
+		return entry, l.err
+	case len(entry) == 0 && cap(l.bytes) > maxPooledLogBytes:
+		return l.bytes, nil // too large to be recycled, or copied for nothing
+	case len(entry) == 0:
+		return append(entry, l.bytes...), nil
+	default:
+		return append(entry, l.bytes[1:]...), nil // the entry has its version already
+	}
+}
+
 // PutQueue creates a queue, or updates its record and keeps its messages.
 func (b *Batch) PutQueue(q Queue) {
 	l := b.begin(opPutQueue)

@@ -162,6 +162,20 @@ func readSmallFile(disk vfs.FS, path string) (string, error) {
 	return string(text), err
 }
 
+// Exists reports whether a store has been created in opts.Dir.
+func Exists(opts Options) (bool, error) { return opts.withDefaults().has(storeFolder) }
+
+// Claim marks opts.Dir as amqd's, so that other files may be kept beside the store.
+func Claim(opts Options) error { return claimDirectory(opts.withDefaults()) }
+
+func (o Options) has(name string) (bool, error) {
+	_, err := o.FS.Stat(o.FS.PathJoin(o.Dir, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // claimDirectory marks a directory as amqd's, durably, before anything else goes in.
 func claimDirectory(opts Options) error {
 	disk := opts.FS

@@ -91,12 +91,25 @@ func (s *Store) load() error {
 // dropAbandonedBodies frees what was staged by transactions that never prepared.
 func (s *Store) dropAbandonedBodies() error {
 	l := s.ledger
+	abandoned, err := l.abandonedBodies()
+	if len(abandoned) == 0 {
+		return err
+	}
+	for _, id := range abandoned {
+		l.unstage(id)
+	}
+	l.freeUnheldBodies()
+	return s.write(pebble.NoSync)
+}
+
+// abandonedBodies lists, in order, the staged bodies that no branch names.
+func (l *ledger) abandonedBodies() ([]BodyID, error) {
 	if len(l.bodies.staged) == 0 {
-		return nil
+		return nil, nil
 	}
 	branches, err := l.readBranches()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	abandoned := maps.Clone(l.bodies.staged)
 	for _, branch := range branches {
@@ -104,11 +117,7 @@ func (s *Store) dropAbandonedBodies() error {
 			delete(abandoned, send.Body)
 		}
 	}
-	for id := range abandoned {
-		l.unstage(id)
-	}
-	l.freeUnheldBodies()
-	return s.write(pebble.NoSync)
+	return slices.Sorted(maps.Keys(abandoned)), nil
 }
 
 func (l *ledger) readBranches() (branches []Branch, err error) {

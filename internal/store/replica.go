@@ -1,12 +1,7 @@
 package store
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
-	"io/fs"
-	"maps"
-	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -32,59 +27,7 @@ func (s *Store) unlogged() bool { return s.scratch || s.part == partReplica }
 // store. It is changed only by [Store.Apply] and is not synced: a crash takes it
 // back to a whole entry no older than the last [Store.Flush], and the caller
 // applies the later ones again from its [Log].
-func OpenReplica(opts Options) (*Store, error) {
-	s := newStore(opts, false)
-	s.part = partReplica
-	if err := s.openDurable(); err != nil {
-		_ = s.release() // the first error is the cause
-		return nil, fmt.Errorf("open the store in %s: %w", opts.Dir, err)
-	}
-	s.start()
-	return s, nil
-}
-
-// Exists reports whether a store has been created in opts.Dir.
-func Exists(opts Options) (bool, error) { return opts.withDefaults().has(storeFolder) }
-
-// Claim marks opts.Dir as amqd's, so that other files may be kept beside the store.
-func Claim(opts Options) error { return claimDirectory(opts.withDefaults()) }
-
-func (o Options) has(name string) (bool, error) {
-	_, err := o.FS.Stat(o.FS.PathJoin(o.Dir, name))
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-// Len returns the size of the batch's operations in bytes.
-func (b *Batch) Len() int {
-	if b.log == nil {
-		return 0
-	}
-	return len(b.log.bytes)
-}
-
-// MoveTo appends the batch to an entry, which may be empty, and leaves the batch
-// empty. An entry has the effect of its batches in order, and is atomic.
-func (b *Batch) MoveTo(entry []byte) ([]byte, error) {
-	l := b.log
-	if l == nil {
-		return entry, nil
-	}
-	b.log = nil
-	defer l.recycle()
-	switch {
-	case l.err != nil:
-		return entry, l.err
-	case len(entry) == 0 && cap(l.bytes) > maxPooledLogBytes:
-		return l.bytes, nil // too large to be recycled, or copied for nothing
-	case len(entry) == 0:
-		return append(entry, l.bytes...), nil
-	default:
-		return append(entry, l.bytes[1:]...), nil // the entry has its version already
-	}
-}
+func OpenReplica(opts Options) (*Store, error) { return openAs(partReplica, opts) }
 
 // Apply writes an entry, which may be empty, together with its index in the log.
 // An error fails the store.
@@ -122,34 +65,6 @@ func (s *Store) Applied() (uint64, error) {
 	return d.uint(), d.err
 }
 
-// get returns nil for a key that is not there.
-func (s *Store) get(key []byte) ([]byte, error) {
-	if err := s.enter(); err != nil {
-		return nil, err
-	}
-	defer s.users.Done()
-	value, closer, err := s.db.Load().Get(key)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil, nil
-	} else if err != nil {
-		return nil, s.explain(err)
-	}
-	defer closer.Close()
-	return bytes.Clone(value), nil
-}
-
-// Flush makes what has been applied durable.
-func (s *Store) Flush() error {
-	if err := s.enter(); err != nil {
-		return err
-	}
-	defer s.users.Done()
-	return errors.Join(s.db.Load().Flush(), s.disk.failure())
-}
-
-// Err returns the error that has failed the store, or nil.
-func (s *Store) Err() error { return s.disk.failure() }
-
 // Abandoned returns a batch that frees the staged messages that no [Branch]
 // names. A new leader commits it, in place of what [Open] does by itself.
 func (s *Store) Abandoned() (*Batch, error) {
@@ -159,18 +74,12 @@ func (s *Store) Abandoned() (*Batch, error) {
 	defer s.users.Done()
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
-	branches, err := s.ledger.readBranches()
+	abandoned, err := s.ledger.abandonedBodies()
 	if err != nil {
 		return nil, s.explain(err)
 	}
-	abandoned := maps.Clone(s.ledger.bodies.staged)
-	for _, branch := range branches {
-		for _, send := range branch.Sends {
-			delete(abandoned, send.Body)
-		}
-	}
 	b := new(Batch)
-	for _, id := range slices.Sorted(maps.Keys(abandoned)) {
+	for _, id := range abandoned {
 		b.Unstage(id)
 	}
 	return b, nil

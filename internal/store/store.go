@@ -9,6 +9,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -81,8 +82,11 @@ var _ Committer = (*Store)(nil)
 
 // Open opens the durable store in opts.Dir, creating it if need be. The caller
 // should hold the directory's [Lock].
-func Open(opts Options) (*Store, error) {
+func Open(opts Options) (*Store, error) { return openAs(partNone, opts) }
+
+func openAs(p part, opts Options) (*Store, error) {
 	s := newStore(opts, false)
+	s.part = p
 	if err := s.openDurable(); err != nil {
 		_ = s.release() // the first error is the cause
 		return nil, fmt.Errorf("open the store in %s: %w", opts.Dir, err)
@@ -165,17 +169,45 @@ func (s *Store) enter() error {
 	return nil
 }
 
+// get returns nil for a key that is not there.
+func (s *Store) get(key []byte) ([]byte, error) {
+	if err := s.enter(); err != nil {
+		return nil, err
+	}
+	defer s.users.Done()
+	value, closer, err := s.db.Load().Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, s.explain(err)
+	}
+	defer closer.Close()
+	return bytes.Clone(value), nil
+}
+
+// Flush makes what has been applied durable.
+func (s *Store) Flush() error {
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.users.Done()
+	return errors.Join(s.db.Load().Flush(), s.disk.failure())
+}
+
+// Err returns the error that has failed the store, or nil.
+func (s *Store) Err() error { return s.disk.failure() }
+
 // DiskUsage returns the bytes that the store's files take, garbage included.
-func (s *Store) DiskUsage() (bytes int64) {
+func (s *Store) DiskUsage() (size int64) {
 	// Pebble's own figure leaves out the blob files that it found when it opened.
 	disk := s.opts.FS
 	names, _ := disk.List(s.path()) // a scratch store may have no folder yet
 	for _, name := range names {
 		if info, err := disk.Stat(disk.PathJoin(s.path(), name)); err == nil {
-			bytes += info.Size()
+			size += info.Size()
 		}
 	}
-	return bytes
+	return size
 }
 
 // Close finishes the commits already accepted, waits for reads, and releases
