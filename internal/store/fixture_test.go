@@ -1,0 +1,130 @@
+package store
+
+import (
+	"archive/zip"
+	"go/ast"
+	"go/constant"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// A storedKind is a value of one family of constants: a prefix or suffix of a key, a queue's kind, or an operation.
+type storedKind struct {
+	family string
+	value  int64
+}
+
+var storedKindName = regexp.MustCompile(`^(prefixLog|prefix|suffix|Kind|op)[A-Z]|^deadline(Lane)$`)
+
+// Package promise proves that the fixtures open whole. This proves that they leave nothing out.
+func TestFixturesHoldEveryKindOfRecord(t *testing.T) {
+	held := map[storedKind]bool{{"op", opSetApplied}: true} // which each node adds to an entry, and none stores
+	archives, _ := filepath.Glob("../promise/testdata/stored/*/*.zip")
+	for _, path := range archives {
+		archive, err := zip.OpenReader(path)
+		check(t, err)
+		defer archive.Close()
+		dir := t.TempDir()
+		check(t, os.CopyFS(dir, archive))
+		if _, err := os.Stat(filepath.Join(dir, formatFile)); err == nil {
+			noteStore(t, dir, held)
+		} else { // a group
+			noteStore(t, filepath.Join(dir, "a"), held)
+			noteLog(t, filepath.Join(dir, "a"), held)
+		}
+	}
+	declared := declaredKinds(t)
+	for kind, name := range declared {
+		if !held[kind] {
+			t.Errorf("no fixture holds a record of %s; add one to package promise's workload, and run \"make fixture\"", name)
+		}
+	}
+	for kind := range held {
+		if declared[kind] == "" {
+			t.Errorf("a fixture holds the %s %d, which no constant names any more", kind.family, kind.value)
+		}
+	}
+}
+
+// declaredKinds reads the source, since a list kept by hand would lack the very constant that was forgotten.
+func declaredKinds(t *testing.T) map[storedKind]string {
+	positions := token.NewFileSet()
+	var files []*ast.File
+	names, _ := filepath.Glob("*.go")
+	for _, name := range names {
+		if !strings.HasSuffix(name, "_test.go") {
+			file, err := parser.ParseFile(positions, name, nil, parser.SkipObjectResolution)
+			check(t, err)
+			files = append(files, file)
+		}
+	}
+	// These constants need none of the imports, whose absence is all that the errors are about.
+	pkg, _ := (&types.Config{IgnoreFuncBodies: true, Error: func(error) {}}).Check("store", positions, files, nil)
+	kinds := map[storedKind]string{}
+	for _, name := range pkg.Scope().Names() {
+		c, isConstant := pkg.Scope().Lookup(name).(*types.Const)
+		if match := storedKindName.FindStringSubmatch(name); match != nil && isConstant && c.Val().Kind() == constant.Int {
+			value, _ := constant.Int64Val(c.Val())
+			kinds[storedKind{match[1] + match[2], value}] = name
+		}
+	}
+	return kinds
+}
+
+func eachStoredKey(t *testing.T, folder string, visit func(key, value []byte)) {
+	db, err := pebble.Open(folder, &pebble.Options{ReadOnly: true, Logger: engineLogger{Options{}.withDefaults().Logger}})
+	check(t, err)
+	defer db.Close()
+	it, err := db.NewIter(nil)
+	check(t, err)
+	for ok := it.First(); ok; ok = it.Next() {
+		visit(it.Key(), it.Value())
+	}
+	check(t, it.Close())
+}
+
+func noteStore(t *testing.T, dir string, held map[storedKind]bool) {
+	eachStoredKey(t, filepath.Join(dir, storeFolder), func(key, value []byte) {
+		held[storedKind{"prefix", int64(key[0])}] = true
+		switch d := (decoder{rest: value}); {
+		case key[0] == prefixQueue:
+			d.uint() // its shelf
+			held[storedKind{"Kind", int64(d.queue().Kind)}] = true
+		case key[0] == prefixShelf && key[laneKeyLen-1] >= priorities:
+			held[storedKind{"Lane", int64(key[laneKeyLen-1])}] = true
+		case key[0] == prefixShelf:
+			held[storedKind{"suffix", int64(key[len(key)-1])}] = true
+		}
+	})
+}
+
+// noteLog applies the entries to an empty store, as only that finds where an operation ends.
+func noteLog(t *testing.T, dir string, held map[storedKind]bool) {
+	s, err := OpenReplica(Options{Dir: t.TempDir()})
+	check(t, err)
+	defer s.Close()
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	eachStoredKey(t, filepath.Join(dir, logFolder), func(key, entry []byte) {
+		held[storedKind{"prefixLog", int64(key[0])}] = true
+		const typeAt, sealLengthAt, command = 8, 9, 0 // in package replica's framing
+		if key[0] != prefixLogEntry || entry[typeAt] != command {
+			return
+		}
+		d := decoder{rest: entry[sealLengthAt+1+int(entry[sealLengthAt]):]}
+		for d.uint(); len(d.rest) > 0; { // after the version
+			held[storedKind{"op", int64(d.rest[0])}] = true
+			check(t, s.ledger.applyOperation(&d))
+		}
+		s.ledger.freeUnheldBodies()
+		check(t, s.write(pebble.NoSync))
+	})
+}
