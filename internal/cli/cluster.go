@@ -46,10 +46,14 @@ func (c *clusterStatusCommand) Run(ctx context.Context, term *terminal) error {
 		}
 		return []any{m.ID, m.Address, m.Role, vote, lag, m.Problem}
 	})
-	if err == nil && status.Leader == "" {
-		err = fmt.Errorf("node %q knows of no leader", status.ID)
+	switch {
+	case err != nil || status.Leader != "":
+		return err
+	case status.Role == replica.Joining:
+		return fmt.Errorf("node %q is in no group yet; its log says what it waits for", status.ID)
+	default:
+		return fmt.Errorf("node %q knows of no leader", status.ID)
 	}
-	return err
 }
 
 type clusterAddCommand struct {

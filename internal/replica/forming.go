@@ -11,12 +11,17 @@ import (
 // store. Raft would send an entry at index 1 in place of that snapshot.
 const foundingIndex = 2
 
-const formingInterval = 100 * time.Millisecond
+const (
+	formingInterval = 100 * time.Millisecond
+	// obstacleInterval spares the log an error whose text changes at every try.
+	obstacleInterval = 2 * time.Second
+)
 
 // form returns once the node is in a group, which it joins or, if every peer
 // answers that it has none, founds. It writes nothing until its peers agree with it.
 func (n *Node) form() error {
 	var last string
+	var logged time.Time
 	for {
 		v := n.survey(n.opts.Peers)
 		n.view.Store(v)
@@ -24,9 +29,9 @@ func (n *Node) form() error {
 		if err != nil || n.core.Load() != nil {
 			return err
 		}
-		if obstacle != last {
+		if obstacle != last && time.Since(logged) >= obstacleInterval {
 			n.log.Infof("Node %q is waiting for %s", n.opts.ID, obstacle)
-			last = obstacle
+			last, logged = obstacle, time.Now()
 		}
 		if !pause(n.ctx, formingInterval) {
 			return n.Err()
@@ -109,6 +114,7 @@ func (n *Node) approachFounding(v *view) (obstacle string, err error) {
 	var obstacles, seeds []string
 	var founders members
 	dissent, allReady := 0, true
+	awaited := "the group to be founded"
 	for _, id := range sortedIDs(v.sightings) {
 		s := v.sightings[id]
 		r := s.report()
@@ -129,7 +135,9 @@ func (n *Node) approachFounding(v *view) (obstacle string, err error) {
 			seeds = append(seeds, id)
 		}
 		founders = append(founders, member{ID: id, Disk: r.Disk, Address: s.address, Voter: true})
-		allReady = allReady && r.Ready
+		if allReady = allReady && r.Ready; !r.Ready && id != n.opts.ID {
+			awaited = fmt.Sprintf("node %q to reach all the others; see its log", id)
+		}
 	}
 	switch {
 	case len(seeds) > 1 && n.seeded:
@@ -141,7 +149,7 @@ func (n *Node) approachFounding(v *view) (obstacle string, err error) {
 	case allReady && append(seeds, founders[0].ID)[0] == n.opts.ID:
 		return "", n.enter(randomName(), founders, &snapshotMeta{Index: foundingIndex, Members: founders.configuration(), MembersIndex: foundingIndex})
 	}
-	return "the group to be founded", n.getReady()
+	return awaited, n.getReady()
 }
 
 // getReady makes the node's disk name durable, and only then lets others use it.

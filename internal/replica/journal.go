@@ -19,8 +19,6 @@ const (
 	ownerValue    = "owner" // tells the log from a new one in its place
 	snapshotValue = "snapshot"
 	staleValue    = "stale" // see markStale
-	raftValues    = "raft/"
-	voteTermValue = raftValues + "LastVoteTerm"
 )
 
 // The latest entries stay in memory, for the leader to send and followers to apply.
@@ -325,39 +323,4 @@ func (j *journal) latestSnapshot() snapshotMeta {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.snapshot
-}
-
-// Set implements [raft.StableStore]. Raft sets a vote's term and then its
-// candidate, and they are written together: a crash in between would give the
-// last candidate a vote in the new term, with no look at its log.
-func (j *journal) Set(key, value []byte) error {
-	name := raftValues + string(key)
-	if name == voteTermValue {
-		j.voteTerm = value
-		return nil
-	}
-	values := map[string][]byte{name: value}
-	if j.voteTerm != nil {
-		values[voteTermValue], j.voteTerm = j.voteTerm, nil
-	}
-	_ = j.check(j.log.Write(store.LogChange{Values: values}))
-	return nil
-}
-
-// Get implements [raft.StableStore].
-func (j *journal) Get(key []byte) ([]byte, error) {
-	value, err := j.log.Value(raftValues + string(key))
-	return value, j.check(err)
-}
-
-// SetUint64 implements [raft.StableStore].
-func (j *journal) SetUint64(key []byte, value uint64) error {
-	return j.Set(key, binary.AppendUvarint(nil, value))
-}
-
-// GetUint64 implements [raft.StableStore].
-func (j *journal) GetUint64(key []byte) (uint64, error) {
-	stored, err := j.Get(key)
-	value, _ := binary.Uvarint(stored) // 0 if it was never set
-	return value, err
 }

@@ -65,6 +65,13 @@ func TestWipedMajorityFoundsNoSecondGroup(t *testing.T) {
 		wantNoGroup()
 		g.start("c")
 		wantNoGroup()
+		for id, n := range g.nodes { // the empty ones too must point to the survivor
+			for _, m := range n.Status().Members {
+				if survivor := m.ID == "c"; m.Voter != survivor || (m.Lag == 0) != survivor {
+					t.Errorf("node %s sees %+v", id, m)
+				}
+			}
+		}
 
 		// The repair: the survivor leaves its group, and founds another with its messages.
 		g.kill("c")
@@ -208,6 +215,11 @@ func TestOperatorsCommands(t *testing.T) {
 		g.peers = peersOf("abcde")
 		g.start("d", "e")
 		time.Sleep(time.Second)
+		for _, m := range g.nodes["d"].Status().Members {
+			if member := m.ID < "d"; m.Voter != member || (m.Lag == 0) != member {
+				t.Errorf("a node that is yet to be added sees %+v", m)
+			}
+		}
 		g.wantError(a.Add(ctx, "x", "d:7001"), nil, `has the id "d"`)
 		g.check(a.Add(ctx, "d", "d:7001"))
 		g.check(a.Add(ctx, "e", "e:7001"))

@@ -11,6 +11,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -279,7 +280,7 @@ func (w *network) open(ctx context.Context, address string, req request) (*link,
 	switch {
 	case !inTime():
 		err = fmt.Errorf("no answer from %s: %w", address, ctx.Err())
-	case errors.Is(err, io.EOF):
+	case errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET): // reset, if it left something unread
 		err = fmt.Errorf("%s hung up; if its node is running, check that both nodes have replication.tls or neither", address)
 	case err == nil && resp.Error != "":
 		err = errors.New(resp.Error)

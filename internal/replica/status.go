@@ -37,18 +37,31 @@ type Member struct {
 	Problem string `json:"problem,omitempty"` // why it is unreachable, or that its disk is full
 }
 
+// guide returns the report by which to judge votes and lag. A node that is in no
+// group yet knows neither, and goes by the member that knows most.
+func (v *view) guide(own *report) *report {
+	guide := own
+	for _, s := range v.sightings {
+		if r := s.report(); own.Group == "" && r != nil && r.Group != "" && (guide == own || later(guide.Logged, r.Logged) != guide.Logged) {
+			guide = r
+		}
+	}
+	return guide
+}
+
 // Status returns at once.
 func (n *Node) Status() Status {
 	own, v := n.report(), n.view.Load()
+	guide := v.guide(own)
 	var commit uint64
 	latest := own.Logged
 	for _, s := range v.sightings {
-		if r := s.report(); r != nil && r.Group == own.Group {
+		if r := s.report(); r != nil && r.Group == guide.Group {
 			commit, latest = max(commit, r.Commit), later(latest, r.Logged)
 		}
 	}
 	lag := func(r *report) uint64 {
-		if own.Leader == "" { // nobody knows what is committed, least of all after a restart
+		if guide.Leader == "" { // nobody knows what is committed, least of all after a restart
 			return r.Logged.behind(latest)
 		}
 		return max(commit, r.Commit) - r.Applied
@@ -75,7 +88,7 @@ func (n *Node) Status() Status {
 		default:
 			m.Role, m.Lag, m.Problem = r.Role, lag(r), r.Full
 		}
-		for _, known := range own.Members {
+		for _, known := range guide.Members {
 			m.Voter = m.Voter || known.ID == id && known.Voter && (r == nil || r.Disk == known.Disk)
 		}
 		status.Members = append(status.Members, m)

@@ -169,9 +169,6 @@ func (l *Log) Reclaim(ctx context.Context, before uint64) error {
 	return cmp.Or(s.disk.failure(), err)
 }
 
-// DiskUsage returns the bytes that the log's files take.
-func (l *Log) DiskUsage() int64 { return l.engine.DiskUsage() }
-
 // Err returns the error that has failed the log, or nil.
 func (l *Log) Err() error { return l.engine.Err() }
 
