@@ -1,6 +1,7 @@
 package loadtest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,9 @@ func startChurn(r *run) error {
 
 func startLookups(r *run) error {
 	if !r.Filled {
+		if err := r.requireEmpty(); err != nil {
+			return err
+		}
 		if err := r.fill(); err != nil {
 			return err
 		}
@@ -49,6 +53,21 @@ func startLookups(r *run) error {
 		}
 		return err
 	})
+}
+
+// requireEmpty keeps what an earlier run left from being counted as the broker's duplicates.
+func (r *run) requireEmpty() error {
+	if r.Destination == "" {
+		return nil
+	}
+	c, err := r.connect()
+	if err != nil {
+		return err
+	}
+	for _, err := range c.Browse(r.ctx, r.destination, "") {
+		return cmp.Or(err, fmt.Errorf("%v holds messages already; name an empty queue, or say that it is filled", r.destination))
+	}
+	return nil
 }
 
 func orderID(n int) string { return "order-" + strconv.Itoa(n) }

@@ -125,7 +125,7 @@ func (b *fakeBroker) route(m *openwire.Message) {
 func (b *fakeBroker) browse(c fakeConsumer) {
 	property, value, _ := strings.Cut(strings.ReplaceAll(c.info.Selector, "'", ""), "=")
 	for _, m := range b.stored {
-		if got, _ := m.Property(property); got == value {
+		if got, _ := m.Property(property); property == "" || got == value {
 			c.deliver(m)
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/amqd/amqd/openwire"
 )
 
 // Options describe one run. A zero field takes the workload's default.
@@ -22,7 +24,7 @@ type Options struct {
 	Brokers  []string `json:"brokers"`
 	User     string   `json:"-"`
 	Password string   `json:"-"`
-	// Destination names the queue or topic. By default a run makes its own and removes it
+	// Destination names one queue or topic. By default a run makes its own and removes it
 	// afterwards, except that the churn workloads browse "test", and stomp keeps "loadtest.stomp".
 	Destination string `json:"destination,omitempty"`
 
@@ -117,7 +119,33 @@ func (o Options) resolve() (Options, workload, error) {
 	o.Pause = cmp.Or(o.Pause, w.pause)
 	o.Duration = cmp.Or(o.Duration, 10*time.Second)
 	o.Timeout = cmp.Or(o.Timeout, 30*time.Second)
-	return o, w, o.check(w)
+	if err := o.check(w); err != nil || o.Destination == "" {
+		return o, w, err
+	}
+	d, err := w.parseDestination(o.Destination)
+	o.Destination = d.Name
+	return o, w, err
+}
+
+func (w workload) kind() openwire.DestinationKind {
+	if w.topic {
+		return openwire.KindTopic
+	}
+	return openwire.KindQueue
+}
+
+// parseDestination refuses a name that stands for several, since a flow would drain them all.
+func (w workload) parseDestination(name string) (openwire.Destination, error) {
+	d, err := openwire.ParseDestination(name, w.kind())
+	switch {
+	case err != nil:
+		return d, err
+	case d.IsComposite() || d.IsWildcard():
+		return d, fmt.Errorf("destination %q stands for several; name one", name)
+	case d.Kind != w.kind():
+		return d, fmt.Errorf("%s cannot use %v; name %v", w.name, d, openwire.Destination{Kind: w.kind(), Name: d.Name})
+	}
+	return d, nil
 }
 
 func (o Options) check(w workload) error {

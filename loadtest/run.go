@@ -95,10 +95,7 @@ func newRun(ctx context.Context, o Options) (*run, error) {
 	}
 	r := &run{Options: o, workload: w, epoch: time.Now(), stop: make(chan struct{}), meters: newMeters()}
 	r.ctx, r.fail = context.WithCancelCause(ctx)
-	r.destination = openwire.Queue(cmp.Or(o.Destination, "loadtest."+w.name+"."+rand.Text()[:8]))
-	if w.topic {
-		r.destination.Kind = openwire.KindTopic
-	}
+	r.destination = openwire.Destination{Kind: w.kind(), Name: cmp.Or(o.Destination, "loadtest."+w.name+"."+rand.Text()[:8])}
 	return r, nil
 }
 

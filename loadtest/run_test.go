@@ -165,6 +165,16 @@ func TestLookupsThatGoWrongAreCounted(t *testing.T) {
 	}
 }
 
+func TestAQueueIsFilledOnlyOnce(t *testing.T) {
+	o := Options{Workload: "deep-browse", Brokers: []string{soundBroker().start(t)}, Destination: "queue://kept", Depth: 5, Duration: time.Millisecond}
+	if report, err := Run(t.Context(), o); err != nil || report.Options.Destination != "kept" {
+		t.Fatalf("got %v, and the queue %q", err, report.Options.Destination)
+	}
+	if _, err := Run(t.Context(), o); err == nil || !strings.Contains(err.Error(), "queue://kept holds messages already") {
+		t.Errorf("the second run gave %v", err)
+	}
+}
+
 func TestProducersStayWithinTheWindow(t *testing.T) {
 	t.Parallel()
 	b := &fakeBroker{tamper: func(int, *openwire.Message) []*openwire.Message { return nil }}
@@ -259,6 +269,9 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		"cannot be negative":    {Workload: "transient", Brokers: one, Duration: -1},
 		"for deep-browse":       {Workload: "transient", Brokers: one, Depth: 5},
 		"set a rate instead":    {Workload: "transient", Brokers: one, Pause: 5},
+		`"a.>" stands for`:      {Workload: "transient", Brokers: one, Destination: "a.>"},
+		`"a,b" stands for`:      {Workload: "stomp", Brokers: one, Destination: "a,b"},
+		"name topic://a":        {Workload: "fanout", Brokers: one, Destination: "queue://a"},
 		"needs the destination": {Workload: " Deep-Browse ", Brokers: one, Filled: true},
 	} {
 		if _, err := o.WithDefaults(); err == nil || !strings.Contains(err.Error(), want) {

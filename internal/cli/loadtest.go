@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -21,18 +22,18 @@ type loadtestCommand struct {
 	User     string   `env:"AMQD_USER" placeholder:"NAME" help:"Log in as NAME."`
 	Password string   `env:"AMQD_PASSWORD" help:"Log in with this password."`
 
-	Size        string        `default:"1KiB" help:"The size of each body, from 16 bytes."`
-	Connections int           `placeholder:"N" help:"Producers or browsers, over all brokers (default by workload)."`
-	Consumers   int           `placeholder:"N" help:"Consumers of a flow, or idle ones beside churn (default by workload)."`
-	Rate        float64       `placeholder:"N" help:"Send or browse N times a second, over all connections (default as fast as possible)."`
-	Pause       time.Duration `placeholder:"TIME" help:"Rest each browser between browses (default by workload)."`
-	WarmUp      time.Duration `default:"2s" help:"Load the broker this long before measuring."`
-	Duration    time.Duration `default:"10s" help:"Measure for this long."`
-	Timeout     time.Duration `default:"30s" help:"Give up on a broker that is silent this long."`
+	Size        string         `default:"1KiB" help:"The size of each body, from 16 bytes."`
+	Connections *int           `placeholder:"N" help:"Producers or browsers, over all brokers (default by workload)."`
+	Consumers   *int           `placeholder:"N" help:"Consumers of a flow, or idle ones beside churn (default by workload)."`
+	Rate        float64        `placeholder:"N" help:"Send or browse N times a second, over all connections (default as fast as possible)."`
+	Pause       *time.Duration `placeholder:"TIME" help:"Rest each browser between browses (default by workload)."`
+	WarmUp      time.Duration  `default:"2s" help:"Load the broker this long before measuring."`
+	Duration    time.Duration  `default:"10s" help:"Measure for this long."`
+	Timeout     time.Duration  `default:"30s" help:"Give up on a broker that is silent this long."`
 
 	Destination string `placeholder:"NAME" help:"Use this queue or topic, and keep it. A flow consumes all that its queue holds."`
-	Depth       int    `placeholder:"N" help:"Search N messages in deep-browse (default 100000)."`
-	Filled      bool   `help:"Search the messages that an earlier deep-browse left in --destination."`
+	Depth       *int   `placeholder:"N" help:"Search N messages in deep-browse (default 100000)."`
+	Filled      bool   `help:"Search the messages that an earlier deep-browse left in --destination; give the same --depth."`
 	JSON        bool   `name:"json" help:"Print the report as JSON."`
 }
 
@@ -45,12 +46,31 @@ func (c *loadtestCommand) options() (loadtest.Options, error) {
 	if strings.EqualFold(strings.TrimSpace(c.Workload), "stomp") {
 		brokers = []string{c.STOMP}
 	}
-	return loadtest.Options{
+	o, err := loadtest.Options{
 		Workload: c.Workload, Brokers: brokers, User: c.User, Password: c.Password,
-		Size: int(size), Connections: c.Connections, Consumers: c.Consumers, Rate: c.Rate, Pause: c.Pause,
+		Size: int(size), Connections: orZero(c.Connections), Consumers: orZero(c.Consumers), Rate: c.Rate, Pause: orZero(c.Pause),
 		WarmUp: c.WarmUp, Duration: c.Duration, Timeout: c.Timeout,
-		Destination: c.Destination, Depth: c.Depth, Filled: c.Filled,
+		Destination: c.Destination, Depth: orZero(c.Depth), Filled: c.Filled,
 	}.WithDefaults()
+	return o, cmp.Or(err,
+		refuseZero("connections", c.Connections, o.Connections), refuseZero("consumers", c.Consumers, o.Consumers),
+		refuseZero("depth", c.Depth, o.Depth), refuseZero("pause", c.Pause, o.Pause),
+		refuseZero("duration", &c.Duration, o.Duration), refuseZero("timeout", &c.Timeout, o.Timeout))
+}
+
+func orZero[T any](flag *T) (value T) {
+	if flag != nil {
+		value = *flag
+	}
+	return value
+}
+
+// refuseZero keeps a flag that was given as 0 from turning into its default.
+func refuseZero[T int | time.Duration](name string, given *T, used T) error {
+	if given != nil && *given != used {
+		return fmt.Errorf("--%s cannot be 0 in this workload; give more, or leave it out for %v", name, used)
+	}
+	return nil
 }
 
 // Validate makes a bad flag a usage error.

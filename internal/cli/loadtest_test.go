@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -10,10 +11,28 @@ import (
 
 func TestLoadtestSizes(t *testing.T) {
 	for text, want := range map[string]int{"16": 16, "4KiB": 4096, "1 mb": 1e6, "0": 0, "15": 0, "2GiB": 0, "-1": 0, "big": 0} {
-		command := loadtestCommand{Workload: "transient", OpenWire: []string{"unused"}, Size: text}
+		command := loadtestCommand{Workload: "transient", OpenWire: []string{"unused"}, Size: text, Duration: time.Second, Timeout: time.Second}
 		options, err := command.options()
 		if (err != nil) != (want == 0) || err == nil && options.Size != want {
 			t.Errorf("--size %s gave %d, %v; want %d (0: an error)", text, options.Size, err, want)
+		}
+	}
+}
+
+func TestLoadtestDoesNotReplaceAZero(t *testing.T) {
+	for want, change := range map[string]func(*loadtestCommand){
+		"--connections cannot be 0": func(c *loadtestCommand) { c.Connections = new(0) },
+		"--consumers cannot be 0":   func(c *loadtestCommand) { c.Workload, c.Consumers = "churn-crowded", new(0) },
+		"--depth cannot be 0":       func(c *loadtestCommand) { c.Workload, c.Depth = "deep-browse", new(0) },
+		"--pause cannot be 0":       func(c *loadtestCommand) { c.Workload, c.Pause = "amq-4853", new(time.Duration) },
+		"--duration cannot be 0":    func(c *loadtestCommand) { c.Duration = 0 },
+		"--timeout cannot be 0":     func(c *loadtestCommand) { c.Timeout = 0 },
+		"<nil>":                     func(c *loadtestCommand) { c.Consumers, c.Pause = new(0), new(time.Duration) },
+	} {
+		command := loadtestCommand{Workload: "churn", OpenWire: []string{"unused"}, Size: "16", Duration: time.Second, Timeout: time.Second}
+		change(&command)
+		if got := fmt.Sprint(command.Validate()); !strings.HasPrefix(got, want) {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }
