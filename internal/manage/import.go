@@ -39,7 +39,7 @@ type ImportedDurable struct {
 // ImportedJob is a scheduled message. Its properties give its scheduledJobId, and how it repeats.
 type ImportedJob struct {
 	Message     []byte `json:"message"`
-	DueMillis   int64  `json:"due_millis"`
+	DueMillis   int64  `json:"due_ms"`
 	RepeatsLeft int64  `json:"repeats_left"`
 }
 

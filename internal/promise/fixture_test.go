@@ -13,6 +13,7 @@ import (
 	"github.com/amqd/amqd"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/openwire/client"
 )
 
 var fixtureName = flag.String("fixture", "", "write this build's stored data to testdata/stored/NAME")
@@ -51,16 +52,23 @@ func writeSingle(t *testing.T, fixture string) {
 	pack(t, stopped, filepath.Join(fixture, "stopped.zip"))
 }
 
-// writeGroup stops one follower cleanly, and copies the others as they run, when all that they hold is in their logs.
+// writeGroup stops one follower cleanly, and copies the others as they run, when the workload is only in their logs.
+// One node brings a message of its own, so that each log begins with a snapshot, as that of any old group does.
 func writeGroup(t *testing.T, fixture string) {
 	reserveGroupPorts(t)
 	dir := t.TempDir()
+	founder := start(t, amqd.Config{Data: filepath.Join(dir, "a")})
+	workload{founder, founder.dial("")}.send(openwire.Queue("founded"), client.NewText("older than the group"))
+	check(t, founder.Close())
+
 	group := startGroup(t, workloadConfig, dir)
 	var leader node
 	eventually(t, func() (err error) {
 		leader, err = leaderOf(group)
 		return err
 	})
+	const enoughForPieces = 2 << 20 // of a log entry
+	workload{leader, leader.dial("")}.send(openwire.Queue("large"), client.NewBytes(make([]byte, enoughForPieces)))
 	settle(leader)
 	interrupt(leader)
 	awaitRest()

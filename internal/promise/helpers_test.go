@@ -2,6 +2,7 @@ package promise_test
 
 import (
 	"archive/zip"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -80,11 +81,12 @@ func (n node) dial(clientID string) *client.Conn {
 	return conn
 }
 
-func (n node) request(method, path string) (status int, body []byte, err error) {
-	request, err := http.NewRequestWithContext(n.t.Context(), method, "http://"+n.Addr("http").String()+path, nil)
+func (n node) request(method, path string, content []byte) (status int, body []byte, err error) {
+	request, err := http.NewRequestWithContext(n.t.Context(), method, "http://"+n.Addr("http").String()+path, bytes.NewReader(content))
 	if err != nil {
 		return 0, nil, err
 	}
+	request.Header.Set("Content-Type", "application/json")
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 	if err != nil {
 		return 0, nil, err
@@ -95,7 +97,7 @@ func (n node) request(method, path string) (status int, body []byte, err error) 
 }
 
 func (n node) get(path string) ([]byte, error) {
-	status, body, err := n.request(http.MethodGet, path)
+	status, body, err := n.request(http.MethodGet, path, nil)
 	if err == nil && status != http.StatusOK {
 		err = fmt.Errorf("GET %s: %d %s", path, status, body)
 	}

@@ -48,7 +48,7 @@ func openLater(t *testing.T, path string) string {
 	})
 	openAt(t, dir, written.Add(distant+24*time.Hour), func(t *testing.T, conn *client.Conn) {
 		time.Sleep(time.Minute)
-		for _, queue := range []string{"scheduled", "retried", "ActiveMQ.DLQ"} {
+		for _, queue := range []string{"scheduled", "retried", imported.Name, "ActiveMQ.DLQ"} {
 			w.linef("when all is due, %s holds:", queue)
 			for _, m := range browse(t, conn, queue) {
 				w.linef("  %s", must(m.Text())(t))

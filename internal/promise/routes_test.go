@@ -18,7 +18,7 @@ import (
 // otherRoutes are those outside /api/v1, which nothing else lists.
 var otherRoutes = []string{
 	"GET /", "GET /healthz", "GET /readyz", "GET /metrics", "GET /debug/pprof/",
-	"GET /admin/xml/queues.jsp", "GET /admin/xml/topics.jsp", "GET /admin/xml/subscribers.jsp", "GET /api/jolokia/version",
+	"GET /admin/", "GET /admin/xml/queues.jsp", "GET /admin/xml/topics.jsp", "GET /admin/xml/subscribers.jsp", "GET /api/jolokia/version",
 }
 
 // openAPI is as much of the description as a client depends on. Package api tests that it leaves nothing out.
@@ -26,6 +26,7 @@ type openAPI struct {
 	Paths      map[string]map[string]operation
 	Components struct {
 		Parameters map[string]parameter
+		Responses  map[string]payload
 		Schemas    map[string]*schema
 	}
 }
@@ -44,6 +45,7 @@ type parameter struct {
 }
 
 type payload struct {
+	Ref     string `yaml:"$ref"`
 	Content map[string]struct{ Schema *schema }
 }
 
@@ -108,6 +110,9 @@ func (doc *openAPI) describe(route string, o operation) (lines []string) {
 		lines = append(lines, body.Schema.describe(route+" takes "+media)...)
 	}
 	for status, response := range o.Responses {
+		if response.Ref != "" {
+			response = doc.Components.Responses[path.Base(response.Ref)]
+		}
 		if status != "default" && len(response.Content) == 0 {
 			lines = append(lines, route+" answers "+status)
 		}
@@ -125,7 +130,7 @@ func TestSurfaceOfRoutes(t *testing.T) {
 	var doc openAPI
 	check(t, yaml.Unmarshal(must(n.get("/api/v1/openapi.yaml"))(t), &doc))
 
-	_, unrouted, err := n.request(http.MethodGet, "/api/v1/nothing")
+	_, unrouted, err := n.request(http.MethodGet, "/api/v1/nothing", nil)
 	check(t, err)
 	const signOfNoRoute = "lists what there is"
 	if !strings.Contains(string(unrouted), signOfNoRoute) {
@@ -139,14 +144,15 @@ func TestSurfaceOfRoutes(t *testing.T) {
 	for path, operations := range doc.Paths {
 		for method, o := range operations {
 			method, path := strings.ToUpper(method), "/api/v1"+path
-			_, body, err := n.request(method, regexp.MustCompile(`{\w+}`).ReplaceAllString(path, "x"))
+			_, body, err := n.request(method, regexp.MustCompile(`{\w+}`).ReplaceAllString(path, "x"), nil)
 			if check(t, err); !strings.Contains(string(body), signOfNoRoute) {
 				lines = append(lines, doc.describe(method+" "+path, o)...)
 			}
 		}
 	}
 	for _, route := range otherRoutes {
-		if _, err := n.get(strings.TrimPrefix(route, "GET ")); err == nil {
+		status, _, err := n.request(http.MethodGet, strings.TrimPrefix(route, "GET "), nil)
+		if check(t, err); status < http.StatusBadRequest {
 			lines = append(lines, route)
 		}
 	}

@@ -125,6 +125,7 @@ func use(n node) string {
 		check(t, branch.Commit(ctx))
 	}
 	w.linef(useHeading)
+	w.finishImports(n)
 
 	w.linef("the other broker consumes %s:", exports.Name)
 	peer := startPeer(t, n.Addr("openwire"))

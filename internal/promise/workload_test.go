@@ -71,6 +71,7 @@ func settle(n node) {
 	w.jobs()
 	w.branches()
 	w.departures()
+	offerImports(n)
 	check(w.t, w.conn.Close())
 }
 

@@ -2,11 +2,13 @@ package store
 
 import (
 	"archive/zip"
+	"bytes"
 	"go/ast"
 	"go/constant"
 	"go/parser"
 	"go/token"
 	"go/types"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,17 +18,22 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// A storedKind is a value of one family of constants: a prefix or suffix of a key, a queue's kind, or an operation.
+// A storedKind is a value of one family of constants: a prefix or suffix of a key,
+// a queue's kind, an operation, or the name of one of a log's values.
 type storedKind struct {
 	family string
-	value  int64
+	value  any // an int64 or a string
 }
 
-var storedKindName = regexp.MustCompile(`^(prefixLog|prefix|suffix|Kind|op)[A-Z]|^deadline(Lane)$`)
+// storedKindNames has, for each package that decides what is stored, the names of such constants. The group is the family.
+var storedKindNames = map[string]*regexp.Regexp{
+	".":          regexp.MustCompile(`^(prefixLog|prefix|suffix|Kind|op)[A-Z]|(Lane|PieceBytes)$`),
+	"../replica": regexp.MustCompile(`(Value)$`),
+}
 
 // Package promise proves that the fixtures open whole. This proves that they leave nothing out.
 func TestFixturesHoldEveryKindOfRecord(t *testing.T) {
-	held := map[storedKind]bool{{"op", opSetApplied}: true} // which each node adds to an entry, and none stores
+	held := map[storedKind]bool{{"op", int64(opSetApplied)}: true} // which each node adds to an entry, and none stores
 	archives, _ := filepath.Glob("../promise/testdata/stored/*/*.zip")
 	for _, path := range archives {
 		archive, err := zip.OpenReader(path)
@@ -41,24 +48,27 @@ func TestFixturesHoldEveryKindOfRecord(t *testing.T) {
 			noteLog(t, filepath.Join(dir, "a"), held)
 		}
 	}
-	declared := declaredKinds(t)
+	declared := map[storedKind]string{}
+	for folder, pattern := range storedKindNames {
+		maps.Copy(declared, declaredKinds(t, folder, pattern))
+	}
 	for kind, name := range declared {
 		if !held[kind] {
 			t.Errorf("no fixture holds a record of %s; add one to package promise's workload, and run \"make fixture\"", name)
 		}
 	}
 	for kind := range held {
-		if declared[kind] == "" {
-			t.Errorf("a fixture holds the %s %d, which no constant names any more", kind.family, kind.value)
+		if name, _ := kind.value.(string); declared[kind] == "" && !strings.HasPrefix(name, "raft/") { // the library names those
+			t.Errorf("a fixture holds the %s %v, which no constant names any more", kind.family, kind.value)
 		}
 	}
 }
 
 // declaredKinds reads the source, since a list kept by hand would lack the very constant that was forgotten.
-func declaredKinds(t *testing.T) map[storedKind]string {
+func declaredKinds(t *testing.T, folder string, pattern *regexp.Regexp) map[storedKind]string {
 	positions := token.NewFileSet()
 	var files []*ast.File
-	names, _ := filepath.Glob("*.go")
+	names, _ := filepath.Glob(filepath.Join(folder, "*.go"))
 	for _, name := range names {
 		if !strings.HasSuffix(name, "_test.go") {
 			file, err := parser.ParseFile(positions, name, nil, parser.SkipObjectResolution)
@@ -67,13 +77,12 @@ func declaredKinds(t *testing.T) map[storedKind]string {
 		}
 	}
 	// These constants need none of the imports, whose absence is all that the errors are about.
-	pkg, _ := (&types.Config{IgnoreFuncBodies: true, Error: func(error) {}}).Check("store", positions, files, nil)
+	pkg, _ := (&types.Config{IgnoreFuncBodies: true, Error: func(error) {}}).Check(folder, positions, files, nil)
 	kinds := map[storedKind]string{}
 	for _, name := range pkg.Scope().Names() {
 		c, isConstant := pkg.Scope().Lookup(name).(*types.Const)
-		if match := storedKindName.FindStringSubmatch(name); match != nil && isConstant && c.Val().Kind() == constant.Int {
-			value, _ := constant.Int64Val(c.Val())
-			kinds[storedKind{match[1] + match[2], value}] = name
+		if match := pattern.FindStringSubmatch(name); match != nil && isConstant {
+			kinds[storedKind{strings.Join(match[1:], ""), constant.Val(c.Val())}] = name
 		}
 	}
 	return kinds
@@ -108,16 +117,31 @@ func noteStore(t *testing.T, dir string, held map[storedKind]bool) {
 
 // noteLog applies the entries to an empty store, as only that finds where an operation ends.
 func noteLog(t *testing.T, dir string, held map[storedKind]bool) {
+	var entries [][]byte
+	eachStoredKey(t, filepath.Join(dir, logFolder), func(key, value []byte) {
+		held[storedKind{"prefixLog", int64(key[0])}] = true
+		switch last := len(entries) - 1; {
+		case key[0] == prefixLogValue:
+			held[storedKind{"Value", string(key[1:])}] = true
+		case bytes.Equal(key, pieceKey(keyNumber(key), 0)):
+			entries = append(entries, bytes.Clone(value))
+		case bytes.Equal(key, pieceKey(keyNumber(key), 1)):
+			held[storedKind{"PieceBytes", int64(len(entries[last]))}] = true
+			fallthrough
+		default:
+			entries[last] = append(entries[last], value...)
+		}
+	})
+
 	s, err := OpenReplica(Options{Dir: t.TempDir()})
 	check(t, err)
 	defer s.Close()
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
-	eachStoredKey(t, filepath.Join(dir, logFolder), func(key, entry []byte) {
-		held[storedKind{"prefixLog", int64(key[0])}] = true
+	for _, entry := range entries {
 		const typeAt, sealLengthAt, command = 8, 9, 0 // in package replica's framing
-		if key[0] != prefixLogEntry || entry[typeAt] != command {
-			return
+		if entry[typeAt] != command {
+			continue
 		}
 		d := decoder{rest: entry[sealLengthAt+1+int(entry[sealLengthAt]):]}
 		for d.uint(); len(d.rest) > 0; { // after the version
@@ -126,5 +150,5 @@ func noteLog(t *testing.T, dir string, held map[storedKind]bool) {
 		}
 		s.ledger.freeUnheldBodies()
 		check(t, s.write(pebble.NoSync))
-	})
+	}
 }

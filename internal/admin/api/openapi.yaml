@@ -443,7 +443,7 @@ components:
       type: object
       properties:
         message: {type: string, format: byte, description: "With its scheduledJobId, and the AMQ_SCHEDULED properties that say how it repeats"}
-        due_millis: {type: integer, description: Since 1970}
+        due_ms: {type: integer, description: Since 1970}
         repeats_left: {type: integer, description: "-1 is without end"}
     Imported:
       type: object
