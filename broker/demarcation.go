@@ -27,6 +27,9 @@ func (c *Connection) Begin(id openwire.TransactionID) error {
 			return transactionError(id, xaProtocol, fmt.Errorf("%w: the connection has %d open transactions", ErrLimit, maxTransactions))
 		}
 		if xid, ok := id.(openwire.XATransactionID); ok {
+			if isLot(xid) { // a restart would take the branch for a bridge's record, and lose it
+				return transactionError(id, xaInvalid, fmt.Errorf("transaction '%v' has an id that is kept for bridges", id))
+			}
 			tx := c.b.joinBranch(xid)
 			tx.mu.Lock()
 			defer tx.mu.Unlock()

@@ -44,6 +44,7 @@ func (e *XAError) Unwrap() error { return e.Err }
 const (
 	xaRolledBack = 100 // XA_RBROLLBACK
 	xaUnknownID  = -4  // XAER_NOTA
+	xaInvalid    = -5  // XAER_INVAL
 	xaProtocol   = -6  // XAER_PROTO
 )
 
