@@ -12,9 +12,9 @@ import (
 	"github.com/amqd/amqd/internal/manage"
 )
 
-// Reload takes the users, permissions and certificates from next. It drops only
-// the clients that consume what they may no longer read. Other settings need a
-// restart, and the log names those that differ. After an error the old ones stay.
+// Reload takes the users, permissions, certificates and HTTP settings from next. It
+// drops only the clients that consume what they may no longer read. Other settings
+// need a restart, and the log names those that differ. After an error the old ones stay.
 func (s *Server) Reload(next Config) error {
 	// Reading every file first means that one bad file changes nothing at all.
 	if err := append(config.Check(next), auth.Check(next)...).Err(); err != nil {

@@ -175,3 +175,14 @@ func TestTLS(t *testing.T) {
 	s.url, s.web = strings.Replace(s.url, "http", "https", 1), lender.Client()
 	s.want("GET /api/v1/broker", "", http.StatusOK, `"active":true`)
 }
+
+func TestReloadAppliesTheAllowedHosts(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	for _, want := range []int{http.StatusForbidden, http.StatusOK} {
+		if status, _ := s.do("GET /metrics", "", "Host: mq.example.com"); status != want {
+			t.Errorf("the status is %d, want %d", status, want)
+		}
+		s.ok(s.server.Reload(settings(t, "http: {allowed_hosts: mq.example.com}")))
+	}
+}

@@ -9,10 +9,10 @@ import (
 
 // reloadable matches the settings that a running broker can take anew. Whether a
 // listener has TLS at all is not among them.
-var reloadable = regexp.MustCompile(`^(security|tls|waive|http\.(users|jaas|admin_groups|viewer_groups))\b|\.tls\.`)
+var reloadable = regexp.MustCompile(`^(security|tls|waive|http)\b|\.tls\.`)
 
 // NeedRestart returns the paths of the settings in which next differs from c,
-// but for users, permissions and certificates.
+// but for those that a reload applies.
 func NeedRestart(c, next Config) []string {
 	before, after := c.fixedValues(), next.fixedValues()
 	changed := map[string]bool{}
