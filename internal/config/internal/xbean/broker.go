@@ -85,7 +85,7 @@ var brokerRule = &rule{
 }
 
 const (
-	otherStore = "amqd has only its own store, and cannot read this one; drain it over a bridge, as docs/migration.md shows"
+	otherStore = "amqd has only its own store, and cannot read this one; bring its messages over with amqd migrate, as docs/cut-over.md shows"
 	javaGuard  = "amqd runs no Java, so it cannot make this check"
 )
 
@@ -167,7 +167,7 @@ func (r *reader) dataDirectory(broker *element, root *tree.Node) {
 	for _, kaha := range []string{dir, filepath.Join(dir, cmp.Or(root.Value("name"), "localhost"), "KahaDB")} {
 		if holdsJournal(kaha, 1) {
 			r.report.Add(tree.Warning, at, "%s holds KahaDB files, which amqd neither reads nor changes; "+
-				"to bring their messages over, bridge Classic to amqd as docs/migration.md shows", kaha)
+				"to bring their messages over, run amqd migrate as docs/cut-over.md shows", kaha)
 		}
 	}
 }
