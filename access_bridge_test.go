@@ -28,7 +28,7 @@ security:
     destinations:
       - {queue: ">", read: admins, write: admins, admin: admins}
       - {queue: open, write: "*", admin: "*"}
-      - {topic: "ActiveMQ.Advisory.>", read: "*", admin: "*"}`))
+      - {topic: "ActiveMQ.Advisory.>", read: "*"}`))
 		spoke := startGuarded(t, guardedSettings(t, fmt.Sprintf(`
 name: spoke
 tls: {key_store: internal/auth/testdata/client.pem, key_file: internal/auth/testdata/client-key.pem, trust_store: internal/auth/testdata/broker.pem}

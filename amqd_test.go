@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -92,16 +93,27 @@ func TestCloseLeavesNothingRunning(t *testing.T) {
 }
 
 func TestAStandbyTakesOverWithTheMessages(t *testing.T) {
-	config := amqd.Config{Data: t.TempDir()}
+	config := amqd.Config{Data: t.TempDir(), Listen: amqd.Listen{HTTP: "127.0.0.1:0"}}
 	active, standby := embed(t, config), embed(t, config)
 	active.send("m1")
-	if addr := standby.Addr("openwire"); addr != nil {
-		t.Fatalf("the standby listens on %v", addr)
+	for _, listener := range []string{"openwire", "http"} {
+		if addr := standby.Addr(listener); addr != nil {
+			t.Fatalf("the standby listens for %s on %v", listener, addr)
+		}
 	}
 	if err := active.Close(); err != nil {
 		t.Fatal(err)
 	}
 	<-standby.Ready()
+	for _, probe := range []string{"/healthz", "/readyz"} {
+		response, err := http.Get("http://" + standby.Addr("http").String() + probe)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _ = response.Body.Close(); response.StatusCode != http.StatusOK {
+			t.Errorf("%s answers %s after the takeover", probe, response.Status)
+		}
+	}
 	if got := standby.texts(); !slices.Equal(got, []string{"m1"}) {
 		t.Errorf("the standby has %q", got)
 	}
