@@ -113,12 +113,10 @@ func (s *Server) Done() <-chan struct{} { return s.done }
 
 // Err returns what went wrong once Done is closed, and otherwise nil.
 func (s *Server) Err() error {
-	select {
-	case <-s.done:
-		return s.err
-	default:
+	if !isClosed(s.done) {
 		return nil
 	}
+	return s.err
 }
 
 // Close stops the broker cleanly, and returns what Err does.
@@ -126,4 +124,13 @@ func (s *Server) Close() error {
 	s.stop()
 	<-s.done
 	return s.err
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }

@@ -16,11 +16,11 @@ import (
 type bridges struct{ *network.Network }
 
 // newBridges runs before the term's broker starts.
-func (s *Server) newBridges(t *term) (*bridges, error) {
+func (s *Server) newBridges(t *term) *bridges {
 	return &bridges{network.New(network.Options{
 		Broker: t.broker, Advisories: t.advisories, Realm: s.realm, Logger: s.log, Connectors: s.connectors,
 		Version: release.Version(), URL: s.ports.url, MaxFrameSize: s.config.Limits.FrameSize.Bytes(),
-	})}, nil
+	})}
 }
 
 // start runs once the ports are bound, before they are served.

@@ -102,13 +102,4 @@ func (g *groupStorage) stepAside(ctx context.Context) error {
 	return g.node.Transfer(ctx, "")
 }
 
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
 func (g *groupStorage) close() error { return errors.Join(g.node.Close(), g.disk.close()) }

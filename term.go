@@ -53,7 +53,7 @@ func (s *Server) run(ctx context.Context) (err error) {
 		if errors.Is(err, replica.ErrDeposed) {
 			continue // no failure of this node's, even while it starts or stops
 		}
-		if ctx.Err() != nil || !s.hasServed() {
+		if ctx.Err() != nil || !isClosed(s.Ready()) {
 			return unlessStopped(ctx, err)
 		}
 		if time.Since(began) > mostRebuildPause {
@@ -78,15 +78,6 @@ func unlessStopped(ctx context.Context, err error) error {
 	return err
 }
 
-func (s *Server) hasServed() bool {
-	select {
-	case <-s.ready.raised:
-		return true
-	default:
-		return false
-	}
-}
-
 func (s *Server) serveTerm(ctx context.Context, storage storage, management *management) (err error) {
 	t := new(term)
 	if t.lease, err = storage.acquire(ctx); err != nil {
@@ -101,10 +92,7 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 			err = closeErr
 		}
 	}()
-	bridges, err := s.newBridges(t)
-	if err != nil {
-		return err
-	}
+	bridges := s.newBridges(t)
 	management.listen(t)
 	if err := backstage.Start(t.broker, t.lease.Storage); err != nil {
 		return err

@@ -1,5 +1,7 @@
 package broker
 
+import "github.com/amqd/amqd/openwire"
+
 // refusalBudget is how many messages a consumer may refuse under the queue's
 // lock before the pager takes the search over.
 const refusalBudget = 512
@@ -150,4 +152,21 @@ func (q *queue) nextInLaneLocked(t *Turn, a *attachment, lane int) (*entry, owne
 		}
 	}
 	return nil, ungrouped
+}
+
+// SetPaused stops or resumes dispatch from the queues that name matches, and
+// returns how many there are. Sends and browses go on.
+func (b *Broker) SetPaused(name openwire.Destination, paused bool) (queues int) {
+	t := b.NewTurn()
+	defer t.Flush()
+	b.existing(name, func(d *destination) {
+		if q := d.queue; q != nil {
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			q.paused = paused
+			q.dispatchLocked(t)
+			queues++
+		}
+	})
+	return queues
 }

@@ -14,7 +14,7 @@ var noFingerprint store.Fingerprint
 // fingerprint returns noFingerprint for a send that need not be checked: a
 // non-persistent one is repeated only by a failover client or a bridge.
 func (c *Connection) fingerprint(m *openwire.Message, p plan) store.Fingerprint {
-	mayRepeat := m.Persistent || c.info.FaultTolerant || c.opts.Bridge || c.opts.FromBroker
+	mayRepeat := m.Persistent || c.info.FaultTolerant || c.IsBroker()
 	if !mayRepeat || len(p.destinations) == 0 || !p.destinations[0].policy.DetectDuplicates {
 		return noFingerprint
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
@@ -176,7 +175,7 @@ func (o operator) Unsubscribe(clientID, name string) error {
 }
 
 func (o operator) DeleteJob(id string) error {
-	sel, err := parseSelector(fmt.Sprintf("%s = '%s'", propertyJobID, strings.ReplaceAll(id, "'", "''")))
+	sel, err := selectJob(id)
 	if err != nil {
 		return err
 	}

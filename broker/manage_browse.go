@@ -66,34 +66,9 @@ func (o operator) survey(ctx context.Context, q *queue, s survey) error {
 		from, lanes, upTo = max(from, s.At-1), min(lanes, lane+1), min(upTo, seq)
 	}
 	for i, after := splitPosition(from); i < lanes; i, after = i+1, 0 {
-		if err := s.run(q, &q.lanes[i], after, upTo); errors.Is(err, errEnough) {
+		if err := q.walkLane(&q.lanes[i], s.Selector, after, upTo, s.visit, s.pause); errors.Is(err, errEnough) {
 			break
 		} else if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *survey) run(q *queue, l *lane, after, upTo uint64) error {
-	q.mu.Lock()
-	scan := q.beginScanLocked(l)
-	cursor := scan.cursorLocked(s.Selector, after, min(upTo, l.newest))
-	q.mu.Unlock()
-	defer scan.end()
-	for !cursor.Done() {
-		items, err := cursor.Next()
-		if err != nil {
-			return err
-		}
-		q.mu.Lock()
-		for _, it := range items {
-			if e := scan.currentLocked(it.Handle.(*entry)); e != nil {
-				s.visit(e)
-			}
-		}
-		q.mu.Unlock()
-		if err := s.pause(); err != nil {
 			return err
 		}
 	}

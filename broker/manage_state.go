@@ -15,7 +15,7 @@ func (o operator) Connections() (all []manage.Connection) {
 	for _, c := range o.Broker.Connections() {
 		each := manage.Connection{
 			ID: string(c.info.ConnectionID), ClientID: c.info.ClientID, User: c.info.UserName, Since: c.opened,
-			Address: c.opts.RemoteAddress, Listener: c.opts.ListenerURL, Bridge: c.opts.Bridge || c.opts.FromBroker,
+			Address: c.opts.RemoteAddress, Listener: c.opts.ListenerURL, Bridge: c.IsBroker(),
 		}
 		c.mu.Lock()
 		c.forgetEndedBranches()

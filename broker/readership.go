@@ -28,12 +28,12 @@ type readershipIndex struct {
 }
 
 // used counts one more use, and builds the index when that is due.
-func (a *readership) used() {
-	if a.scans++; a.scans != scansBeforeIndex || len(a.all) < indexedReadership {
+func (r *readership) used() {
+	if r.scans++; r.scans != scansBeforeIndex || len(r.all) < indexedReadership {
 		return
 	}
 	index := &readershipIndex{byValue: map[string]map[uint64][]*queue{}}
-	for _, q := range a.all {
+	for _, q := range r.all {
 		identifier, hash, ok := q.sub.filter.Load().selector.Equality()
 		if !ok {
 			index.rest = append(index.rest, q)
@@ -45,18 +45,18 @@ func (a *readership) used() {
 		index.byValue[identifier][hash] = append(index.byValue[identifier][hash], q)
 	}
 	if len(index.byValue) > 0 {
-		a.index = index
+		r.index = index
 	}
 }
 
 // candidates calls visit with groups of subscriptions, among which is each that wants m, once.
-func (a readership) candidates(m *openwire.Message, visit func([]*queue)) {
-	if a.index == nil {
-		visit(a.all)
+func (r readership) candidates(m *openwire.Message, visit func([]*queue)) {
+	if r.index == nil {
+		visit(r.all)
 		return
 	}
-	visit(a.index.rest)
-	for identifier, byHash := range a.index.byValue {
+	visit(r.index.rest)
+	for identifier, byHash := range r.index.byValue {
 		if hash, present := selector.Hash(m, identifier); present {
 			visit(byHash[hash])
 		}

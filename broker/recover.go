@@ -122,3 +122,19 @@ func (q *queue) restore(record store.QueueState, newest uint64) {
 	}
 	q.mark.asked, q.mark.durable = record.DeliveryMark, record.DeliveryMark
 }
+
+// holdStored holds again the message that a branch or a lot names, and returns nil if it
+// is gone. No consumer can have had it since, so the crash does not make it a redelivery.
+func (q *queue) holdStored(r store.Ref) (e *entry, err error) {
+	only := store.Range{Queue: r.Queue, Priorities: 1 << r.Priority, After: r.Sequence - 1, UpTo: r.Sequence}
+	err = q.b.storage.Store.Scan(only, func(it store.Item) bool {
+		counted := max(it.Message.RedeliveryCounter, it.Ref.Redeliveries)
+		e = q.load(it, inStore)
+		e.msg.RedeliveryCounter = counted
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.holdLocked(e)
+		return false
+	})
+	return e, q.pastDamage(err)
+}

@@ -111,15 +111,8 @@ func (q *queue) leaveLocked(t *Turn, a *attachment) {
 	}
 }
 
-func selectorText(sel *selector.Selector) string {
-	if sel == nil {
-		return ""
-	}
-	return sel.String()
-}
-
 func (r *redistribution) claim(sel *selector.Selector) {
-	text := selectorText(sel)
+	text := sel.String()
 	c := r.claims[text]
 	if c == nil {
 		c = &claim{text: text, selector: sel}
@@ -132,7 +125,7 @@ func (r *redistribution) claim(sel *selector.Selector) {
 }
 
 func (r *redistribution) unclaim(sel *selector.Selector) {
-	c := r.claims[selectorText(sel)]
+	c := r.claims[sel.String()]
 	if c.consumers--; c.consumers > 0 {
 		return
 	}

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/amqd/amqd/browser"
@@ -197,17 +198,18 @@ func (s *scan) noteGoneLocked(seq uint64) {
 // on if that returns nil.
 func (q *queue) walk(sel *selector.Selector, visit func(*entry), pause func() error) error {
 	for i := range q.lanes {
-		if err := q.walkLane(&q.lanes[i], sel, visit, pause); err != nil {
+		if err := q.walkLane(&q.lanes[i], sel, 0, math.MaxUint64, visit, pause); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (q *queue) walkLane(l *lane, sel *selector.Selector, visit func(*entry), pause func() error) error {
+// walkLane is walk for one lane's messages in (after, upTo].
+func (q *queue) walkLane(l *lane, sel *selector.Selector, after, upTo uint64, visit func(*entry), pause func() error) error {
 	q.mu.Lock()
 	s := q.beginScanLocked(l)
-	cursor := s.cursorLocked(sel, 0, l.newest)
+	cursor := s.cursorLocked(sel, after, min(upTo, l.newest))
 	q.mu.Unlock()
 	defer s.end()
 	for !cursor.Done() {

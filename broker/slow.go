@@ -63,7 +63,7 @@ func (q *queue) watchLocked(a *attachment) {
 const NotificationTopic = "activemq.notifications"
 
 func (c *Consumer) isBridge() bool {
-	return c.info.NetworkSubscription || c.conn.opts.Bridge || c.conn.opts.FromBroker
+	return c.info.NetworkSubscription || c.conn.IsBroker()
 }
 
 func (q *queue) unwatchLocked(t *Turn, a *attachment) {

@@ -143,20 +143,3 @@ func (c *Connection) Consumers() (all []*Consumer) {
 	}
 	return all
 }
-
-// SetPaused stops or resumes dispatch from the queues that name matches, and
-// returns how many there are. Sends and browses go on.
-func (b *Broker) SetPaused(name openwire.Destination, paused bool) (queues int) {
-	t := b.NewTurn()
-	defer t.Flush()
-	b.existing(name, func(d *destination) {
-		if q := d.queue; q != nil {
-			q.mu.Lock()
-			defer q.mu.Unlock()
-			q.paused = paused
-			q.dispatchLocked(t)
-			queues++
-		}
-	})
-	return queues
-}

@@ -211,19 +211,12 @@ func (b *Broker) recoverBranch(t *Turn, record store.Branch, queues map[store.Qu
 		if q == nil {
 			continue
 		}
-		only := store.Range{Queue: r.Queue, Priorities: 1 << r.Priority, After: r.Sequence - 1, UpTo: r.Sequence}
-		err := b.storage.Store.Scan(only, func(it store.Item) bool {
-			counted := max(it.Message.RedeliveryCounter, it.Ref.Redeliveries)
-			e := q.load(it, inStore)
-			e.msg.RedeliveryCounter = counted // not in doubt: a rollback will count its delivery
-			q.mu.Lock()
-			defer q.mu.Unlock()
-			q.holdLocked(e)
-			held = append(held, e)
-			return false
-		})
-		if err := q.pastDamage(err); err != nil {
+		e, err := q.holdStored(r)
+		if err != nil {
 			return fmt.Errorf("prepared transaction %s: %w", record.XID, err)
+		}
+		if e != nil {
+			held = append(held, e)
 		}
 	}
 	tx.acks = []enlistment{{entries: held}}

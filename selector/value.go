@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/amqd/amqd/internal/javatext"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -149,9 +150,9 @@ func (v value) String() string {
 	case kindByte, kindShort, kindInt, kindLong:
 		return strconv.FormatInt(v.bits, 10)
 	case kindFloat:
-		return formatFloating(v.double(), 32)
+		return javatext.Float(v.double(), 32)
 	case kindDouble:
-		return formatFloating(v.double(), 64)
+		return javatext.Float(v.double(), 64)
 	case kindChar:
 		return string(rune(v.bits))
 	case kindList:
@@ -163,26 +164,4 @@ func (v value) String() string {
 	default:
 		return v.text
 	}
-}
-
-func formatFloating(f float64, bitSize int) string {
-	withPoint := func(digits string) string {
-		if strings.Contains(digits, ".") {
-			return digits
-		}
-		return digits + ".0"
-	}
-	switch size := math.Abs(f); {
-	case math.IsNaN(f):
-		return "NaN"
-	case math.IsInf(f, 1):
-		return "Infinity"
-	case math.IsInf(f, -1):
-		return "-Infinity"
-	case size == 0, 1e-3 <= size && size < 1e7:
-		return withPoint(strconv.FormatFloat(f, 'f', -1, bitSize))
-	}
-	digits, exponent, _ := strings.Cut(strconv.FormatFloat(f, 'e', -1, bitSize), "e")
-	power, _ := strconv.Atoi(exponent) // drops the plus sign and leading zero
-	return withPoint(digits) + "E" + strconv.Itoa(power)
 }

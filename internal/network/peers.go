@@ -2,9 +2,7 @@ package network
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -79,89 +77,4 @@ func (p *peers) oneWay() (all []Status) {
 		}
 	}
 	return all
-}
-
-// An audience is the clients of one port that are told of other brokers.
-type audience struct {
-	port    *server.Port
-	filter  []*regexp.Regexp
-	urls    []string // this broker's first
-	turn    int      // which of them the next client is sent to, when rebalancing
-	clients map[*func(*openwire.ConnectionControl)]struct{}
-}
-
-// Steer implements server.BridgeHost.
-func (n *Network) Steer(port *server.Port, info *openwire.ConnectionInfo, send func(*openwire.ConnectionControl)) (stop func()) {
-	p := &n.peers
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	a := p.audienceLocked(port)
-	// One that has just been moved must not be moved again.
-	send(a.control(port.Endpoint.ClusterClients.Rebalance && !info.FailoverReconnect))
-	a.clients[&send] = struct{}{}
-	return func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		delete(a.clients, &send)
-	}
-}
-
-func (p *peers) audienceLocked(port *server.Port) *audience {
-	if a := p.ports[port]; a != nil {
-		return a
-	}
-	a := &audience{port: port, clients: map[*func(*openwire.ConnectionControl)]struct{}{}}
-	for _, pattern := range port.Endpoint.ClusterClients.Filter {
-		if whole, err := regexp.Compile("^(?:" + pattern + ")$"); err == nil { // the settings were checked
-			a.filter = append(a.filter, whole)
-		}
-	}
-	if a.update(p.present); p.ports == nil {
-		p.ports = map[*server.Port]*audience{}
-	}
-	p.ports[port] = a
-	return a
-}
-
-func (p *peers) tellLocked(removal bool) {
-	for port, a := range p.ports {
-		settings := port.Endpoint.ClusterClients
-		if a.update(p.present) && (!removal || settings.UpdateOnRemove) {
-			for send := range a.clients {
-				(*send)(a.control(settings.Rebalance))
-			}
-		}
-	}
-}
-
-// update reports whether the list of brokers has changed.
-func (a *audience) update(present []*peer) bool {
-	urls := []string{a.port.URL()}
-	for _, each := range present {
-		info := each.info
-		named := len(a.filter) == 0 || slices.ContainsFunc(a.filter, func(r *regexp.Regexp) bool { return r.MatchString(info.BrokerName) })
-		if named && !each.since.IsZero() && isSocketURL(info.BrokerURL) && !slices.Contains(urls, info.BrokerURL) {
-			urls = append(urls, info.BrokerURL)
-		}
-	}
-	changed := !slices.Equal(urls, a.urls)
-	a.urls = urls
-	return changed
-}
-
-// plainURL leaves out options and lists, by which a peer could make clients do more than connect.
-var plainURL = regexp.MustCompile(`^(tcp|ssl|nio|nio\+ssl|auto|auto\+ssl|auto\+nio|auto\+nio\+ssl)://[\w.\-:\[\]]+$`)
-
-func isSocketURL(url string) bool { return plainURL.MatchString(url) }
-
-// control lists the brokers. A client that is to rebalance goes to the first, which each is in turn.
-func (a *audience) control(rebalance bool) *openwire.ConnectionControl {
-	first := 0
-	if rebalance {
-		first = a.turn % len(a.urls)
-		a.turn++
-	}
-	return &openwire.ConnectionControl{
-		ConnectedBrokers: strings.Join(slices.Concat(a.urls[first:], a.urls[:first]), ","), RebalanceConnection: rebalance,
-	}
 }

@@ -47,7 +47,7 @@ func (c *Conn) begin(ctx context.Context, id openwire.TransactionID) (*Tx, error
 	return tx, nil
 }
 
-// Recover returns the prepared XA branches of the whole broker, to commit or roll back.
+// Recover returns the prepared XA branches that the user may commit or roll back.
 func (c *Conn) Recover(ctx context.Context) ([]*Tx, error) {
 	response, err := c.Request(ctx, &openwire.TransactionInfo{ConnectionID: c.id, Type: openwire.TxRecover})
 	if err != nil {

@@ -65,10 +65,9 @@ func newPasswordModule(files *moduleFiles) (module, error) {
 }
 
 func decrypt(value, algorithm string) (string, error) {
-	const variable = "ACTIVEMQ_ENCRYPTION_PASSWORD"
-	key := os.Getenv(variable)
+	key := os.Getenv(jasypt.PasswordVariable)
 	if key == "" {
-		return "", errors.New("it is encrypted, and " + variable + " is not set")
+		return "", errors.New("it is encrypted, and " + jasypt.PasswordVariable + " is not set")
 	}
 	return jasypt.Decrypt(value, key, algorithm)
 }

@@ -1,0 +1,97 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
+)
+
+// manageJobs is the service that browses and removes jobs. A user deals only
+// with jobs for destinations that it may read, or, to remove them, write.
+func (b *Broker) manageJobs(t *Turn, from *Connection, request *openwire.Message) error {
+	start, startErr := integerProperty(request, "ACTION_START_TIME", math.MinInt64, math.MaxInt64)
+	end, endErr := integerProperty(request, "ACTION_END_TIME", math.MinInt64, math.MaxInt64)
+	if err := cmp.Or(startErr, endErr); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalidMessage, err)
+	}
+	chosen := func(job *entry, right Right) bool {
+		return job.deadline >= start && (end == 0 || job.deadline <= end) && from.allowAll(right, job.msg.Destination)
+	}
+	// Jobs that this client has just sent may still be on their way to the disk.
+	if err := t.wait(func(done Reply) { b.sync(t, done) }); err != nil {
+		return err
+	}
+	switch action, _ := request.Property("AMQ_SCHEDULER_ACTION"); action {
+	case "BROWSE":
+		return b.browseJobs(t, from, request, func(job *entry) bool { return chosen(job, Read) })
+	case "REMOVEALL":
+		return b.removeJobs(t, nil, func(job *entry) bool { return chosen(job, Write) })
+	case "REMOVE":
+		id, _ := request.Property(propertyJobID)
+		if id == nil {
+			return fmt.Errorf("%w: removing a job needs its %s", ErrInvalidMessage, propertyJobID)
+		}
+		sel, err := selectJob(fmt.Sprint(id))
+		if err != nil {
+			return err
+		}
+		return b.removeJobs(t, sel, func(job *entry) bool { return chosen(job, Write) })
+	default:
+		return fmt.Errorf("%w: AMQ_SCHEDULER_ACTION must be BROWSE, REMOVE or REMOVEALL", ErrInvalidMessage)
+	}
+}
+
+func (b *Broker) browseJobs(t *Turn, from *Connection, request *openwire.Message, chosen func(*entry) bool) error {
+	if request.ReplyTo.IsZero() {
+		return fmt.Errorf("%w: browsing jobs needs a JMSReplyTo", ErrInvalidMessage)
+	}
+	var jobs []*openwire.Message
+	collect := func(job *entry) {
+		if chosen(job) {
+			jobs = append(jobs, job.msg)
+		}
+	}
+	return b.scheduler.walk(nil, collect, func() error {
+		for _, job := range jobs {
+			m, err := withProperties(job, nil, propertyRepeatsLeft, propertyDirect)
+			if err != nil {
+				return err
+			}
+			m.OriginalDestination, m.TransactionID, m.Expiration = job.Destination, nil, 0
+			if err := b.reply(t, from, request, m); err != nil {
+				return err
+			}
+		}
+		jobs = jobs[:0]
+		t.Flush()
+		b.waitForDisk(t)
+		return nil
+	})
+}
+
+func selectJob(id string) (*selector.Selector, error) {
+	return parseSelector(fmt.Sprintf("%s = '%s'", propertyJobID, strings.ReplaceAll(id, "'", "''")))
+}
+
+func (b *Broker) removeJobs(t *Turn, sel *selector.Selector, chosen func(*entry) bool) error {
+	q := b.scheduler
+	ch := &change{b: b}
+	collect := func(job *entry) {
+		if job.state != held && chosen(job) {
+			q.holdLocked(job)
+			ch.remove(job)
+		}
+	}
+	// A job that is firing would come back as its own repeat, behind the walk.
+	b.firing <- struct{}{}
+	defer func() { <-b.firing }()
+	return q.walk(sel, collect, func() error {
+		batch := ch
+		ch = &change{b: b}
+		return t.wait(func(done Reply) { batch.commit(t, done) })
+	})
+}

@@ -1,0 +1,46 @@
+package network
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/server"
+	"github.com/amqd/amqd/openwire"
+)
+
+// A visitor is a one-way bridge that a peer has dialled, and so a client of this broker.
+type visitor struct {
+	n        *Network
+	wire     server.Wire
+	settings *settings
+	received atomic.Int64
+	entry    *peer
+}
+
+// Admit implements server.BridgeHost.
+func (n *Network) Admit(w server.Wire) (server.Visitor, error) {
+	s, err := parseSettings(w.Peer.NetworkProperties)
+	v := &visitor{n: n, wire: w, settings: s}
+	if err == nil {
+		v.entry, err = n.peers.enter(n.opts.Broker, w.Peer)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the bridge from broker %.100q is refused: %w", w.Peer.BrokerName, err)
+	}
+	if w.Peer.NetworkProperties == "" {
+		s.consumerTTL = -1 // it is for the peer to judge
+	}
+	n.peers.publish(v.entry, v)
+	return v, nil
+}
+
+func (v *visitor) Accept(m *openwire.Message) bool { return v.settings.isNews(m, v.wire.Peer.BrokerID) }
+
+func (v *visitor) Listening(listener *broker.Consumer, send func(openwire.Command)) {
+	v.n.tellDurables(v.settings, v.wire, listener, send)
+}
+
+func (v *visitor) Received() { v.received.Add(1) }
+
+func (v *visitor) Leave() { v.n.peers.leave(v.entry) }
