@@ -1,9 +1,11 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -117,7 +119,27 @@ func (c *Classic) dial(ctx context.Context) (net.Conn, error) {
 	if c.login.TLS == nil && !c.address.secure {
 		return new(net.Dialer).DialContext(ctx, "tcp", c.address.hostPort)
 	}
-	return (&tls.Dialer{Config: c.login.TLS}).DialContext(ctx, "tcp", c.address.hostPort)
+	host, _, _ := net.SplitHostPort(c.address.hostPort) // ParseAddress has seen it
+	config := cmp.Or(c.login.TLS, new(tls.Config)).Clone()
+	config.InsecureSkipVerify = true // verifyAsJava takes its place
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		return verifyAsJava(state.PeerCertificates, config.RootCAs, host)
+	}
+	return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", c.address.hostPort)
+}
+
+// verifyAsJava is Go's own check of a server, but that a certificate which lists
+// no host names may give one as its common name. Those that keytool makes mostly do.
+func verifyAsJava(chain []*x509.Certificate, roots *x509.CertPool, host string) error {
+	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), DNSName: host}
+	for _, link := range chain[1:] {
+		options.Intermediates.AddCert(link)
+	}
+	if leaf := chain[0]; len(leaf.DNSNames) == 0 && net.ParseIP(host) == nil && strings.EqualFold(leaf.Subject.CommonName, host) {
+		options.DNSName = ""
+	}
+	_, err := chain[0].Verify(options)
+	return err
 }
 
 func (c *Classic) connect(ctx context.Context, clientID string) (*link, error) {

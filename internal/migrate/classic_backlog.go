@@ -12,8 +12,13 @@ import (
 )
 
 const (
-	// maxBuffered bounds the bytes that a reader holds. A prefetch bounds only a count.
+	// maxBuffered bounds the bytes of bodies that a reader holds in memory.
 	maxBuffered = 64 << 20
+	// openingPrefetch is more than a reader ever holds later. Classic puts what a
+	// consumer gives back behind what an earlier one did, so a reader must first
+	// take all that the last one left, or its own death would upset the order.
+	// Every prefetch is odd, as a policy replaces those that look like a default.
+	openingPrefetch = 4*batchCount + 1
 	// lull is the pause in dispatch after which a batch goes as it is.
 	lull = 10 * time.Millisecond
 )
@@ -90,14 +95,11 @@ type consumer struct {
 	prefetch int
 	batch    []*openwire.MessageAck // for what next returned
 
-	// link.mu guards these.
-	buffer   []*openwire.MessageDispatch
-	bytes    int
-	overflow int // how many were in the buffer when it began to drop the rest
+	buffer spool // link.mu guards it
 }
 
 func (c *Classic) open(ctx context.Context, b backlog) (reader, error) {
-	r := &consumer{classic: c, backlog: b, link: c.main, prefetch: batchCount}
+	r := &consumer{classic: c, backlog: b, link: c.main, prefetch: openingPrefetch, buffer: spool{limit: maxBuffered}}
 	if !b.isSubscription() {
 		return r, nil
 	}
@@ -109,48 +111,33 @@ func (c *Classic) open(ctx context.Context, b backlog) (reader, error) {
 }
 
 func (r *consumer) receiveLocked(d *openwire.MessageDispatch) {
-	switch {
-	case d.Message == nil || r.overflow > 0:
-	case r.bytes > maxBuffered:
-		r.overflow = len(r.buffer)
-	default:
-		r.buffer, r.bytes = append(r.buffer, d), r.bytes+d.Message.Size()
+	if d.Message != nil {
+		r.buffer.push(d)
 	}
 }
 
-func (r *consumer) state() (buffered, overflow int) {
+func (r *consumer) buffered() int {
 	r.link.mu.Lock()
 	defer r.link.mu.Unlock()
-	return len(r.buffer), r.overflow
+	return len(r.buffer.items)
 }
 
 func (r *consumer) next(ctx context.Context) ([]*openwire.Message, error) {
 	start := time.Now()
-	for before, wait := 0, lull; ; {
-		n, overflow := r.state()
-		switch {
-		case n > 0 && (n == before || n >= r.prefetch || overflow > 0):
+	for before, wait := 0, lull/2; ; time.Sleep(wait) {
+		switch n := r.buffered(); {
+		case n > 0 && (n == before || n >= min(r.prefetch, batchCount)):
 			return r.take()
 		case n > 0:
 			before, wait = n, lull
-		case overflow > 0: // Classic sends what was dropped to a new consumer, in order
-			if err := r.link.hangUp(ctx, r.id); err != nil {
-				return nil, err
-			}
-			r.id, r.overflow, r.prefetch = openwire.ConsumerID{}, 0, max(overflow/4, 1)
-			continue
+		case time.Since(start) > patience:
+			return nil, errWithheld
 		default:
 			if empty, err := r.coax(ctx); empty || err != nil {
 				return nil, err
 			}
-			if time.Since(start) > patience {
-				if n, _ := r.state(); n == 0 {
-					return nil, errWithheld
-				}
-			}
 			wait = min(2*wait, time.Second)
 		}
-		time.Sleep(wait)
 	}
 }
 
@@ -160,8 +147,7 @@ func (r *consumer) next(ctx context.Context) ([]*openwire.Message, error) {
 func (r *consumer) coax(ctx context.Context) (empty bool, err error) {
 	if !r.backlog.isSubscription() {
 		if n, err := r.classic.countQueue(ctx, r.backlog, 1); n == 0 || err != nil {
-			buffered, _ := r.state()
-			return buffered == 0, err
+			return r.buffered() == 0, err
 		}
 	}
 	if r.id == (openwire.ConsumerID{}) {
@@ -172,8 +158,7 @@ func (r *consumer) coax(ctx context.Context) (empty bool, err error) {
 		r.id = id
 	}
 	// Classic fills a subscriber's prefetch before it answers its opening or its commit.
-	n, _ := r.state()
-	return r.backlog.isSubscription() && n == 0, r.link.Err()
+	return r.backlog.isSubscription() && r.buffered() == 0, r.link.Err()
 }
 
 func (r *consumer) take() ([]*openwire.Message, error) {
@@ -181,14 +166,16 @@ func (r *consumer) take() ([]*openwire.Message, error) {
 	defer r.link.mu.Unlock()
 	var messages []*openwire.Message
 	r.batch = nil
-	for size := 0; len(r.buffer) > 0 && len(messages) < batchCount && size < batchBytes; {
-		d := r.buffer[0]
+	for size := 0; len(r.buffer.items) > 0 && len(messages) < batchCount && size < batchBytes; {
+		d, err := r.buffer.pop()
+		if err != nil {
+			return nil, err
+		}
 		if !r.backlog.holds(d) {
 			return nil, fmt.Errorf("its name matches %s, which must be empty first", d.Destination)
 		}
 		m := d.Message
-		r.buffer[0], r.buffer = nil, r.buffer[1:]
-		size, r.bytes = size+m.Size(), r.bytes-m.Size()
+		size += m.Size()
 		if m.RedeliveryCounter = d.RedeliveryCounter; m.Destination != d.Destination {
 			m.OriginalDestination, m.Destination = m.Destination, d.Destination
 		}
@@ -203,6 +190,9 @@ func (r *consumer) take() ([]*openwire.Message, error) {
 
 // release uses a transaction, as Classic answers a commit only once it is on disk.
 func (r *consumer) release(ctx context.Context) error {
+	if err := r.fitPrefetch(ctx); err != nil {
+		return err
+	}
 	tx, err := r.link.Begin(ctx)
 	if err != nil {
 		return err
@@ -220,6 +210,22 @@ func (r *consumer) release(ctx context.Context) error {
 	return tx.Commit(ctx)
 }
 
+// fitPrefetch asks for two batches like the last, so large messages come few at a time.
+func (r *consumer) fitPrefetch(ctx context.Context) error {
+	prefetch := 2*min(len(r.batch), batchCount/2) + 1
+	if prefetch == r.prefetch {
+		return nil
+	}
+	// One thread serves a queue's consumers and then its browsers, so an answer shows that the opening is over.
+	if r.prefetch == openingPrefetch && !r.backlog.isSubscription() {
+		if _, err := r.classic.countQueue(ctx, r.backlog, 1); err != nil {
+			return err
+		}
+	}
+	r.prefetch = prefetch
+	return r.link.Post(ctx, &openwire.ConsumerControl{ConsumerID: r.id, Destination: r.batch[0].Destination, Prefetch: int32(prefetch)})
+}
+
 // close ignores errors: Classic takes everything back from a broken connection too.
 func (r *consumer) close() {
 	if r.id != (openwire.ConsumerID{}) {
@@ -228,4 +234,5 @@ func (r *consumer) close() {
 	if r.link != r.classic.main {
 		_ = r.link.Close()
 	}
+	r.buffer.close()
 }

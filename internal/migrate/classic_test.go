@@ -1,6 +1,9 @@
 package migrate
 
 import (
+	"crypto/x509"
+	"encoding/pem"
+	"os"
 	"testing"
 
 	"github.com/amqd/amqd/openwire"
@@ -20,6 +23,36 @@ func TestParseAddress(t *testing.T) {
 		if got, err := ParseAddress(text); got != want || (err != nil) != (want == Address{}) {
 			t.Errorf("ParseAddress(%q) = %v, %v; want %v", text, got, err, want)
 		}
+	}
+}
+
+func TestACommonNameIsCheckedAndSoIsItsSigner(t *testing.T) {
+	read := func(name string) *x509.Certificate {
+		text, err := os.ReadFile("../auth/testdata/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		block, _ := pem.Decode(text)
+		for block.Type != "CERTIFICATE" {
+			block, text = pem.Decode(text)
+		}
+		certificate, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return certificate
+	}
+	chain, roots := []*x509.Certificate{read("broker.pem")}, x509.NewCertPool()
+	roots.AddCert(read("ca.pem"))
+	if verifyAsJava(chain, roots, "localhost") == nil {
+		t.Error("a stranger's certificate was accepted")
+	}
+	roots.AddCert(chain[0])
+	if err := verifyAsJava(chain, roots, "localhost"); err != nil {
+		t.Error(err)
+	}
+	if verifyAsJava(chain, roots, "elsewhere") == nil {
+		t.Error("another host's certificate was accepted")
 	}
 }
 

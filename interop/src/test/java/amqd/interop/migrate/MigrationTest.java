@@ -287,7 +287,7 @@ class MigrationTest {
         assertThat(migrate("--from-user=ann", "--from-password=ann-secret").expectExit(1))
                 .contains("queue://open 1 0 1", "queue://orders 0 ? 0", "not authorized to read from: queue://orders");
         new Migration("ssl://localhost:" + classic.port("mutual"), amqd, "--from-user=root", "--from-password=root-secret",
-                        "--from-ca", KEYS + "/ca.pem", "--from-cert", KEYS + "/client.pem", "--from-key", KEYS + "/client-key.pem")
+                        "--from-ca", KEYS + "/broker.pem", "--from-cert", KEYS + "/client.pem", "--from-key", KEYS + "/client-key.pem")
                 .expectExit(0);
         assertThat(client(amqd).consume(ORDERS).expect("secret").getStringProperty("JMSXUserID")).isEqualTo("root");
     }
