@@ -54,7 +54,7 @@ func (w Wire) Exception(err error) *openwire.Throwable {
 func (w Wire) SayLast(frame []byte) {
 	_ = w.Conn.SetWriteDeadline(time.Now().Add(partingTime))
 	if _, err := w.Conn.Write(frame); err == nil {
-		(&conversation{conn: w.Conn}).linger()
+		linger(w.Conn)
 	}
 }
 
@@ -113,7 +113,7 @@ func (b *bridging) wire(c *conversation) Wire {
 
 // loggedIn follows each accepted ConnectionInfo.
 func (b *bridging) loggedIn(c *conversation) (err error) {
-	b.end(c) // a resource adapter logs in again on the same socket
+	b.end() // a resource adapter logs in again on the same socket
 	host, info := c.server.Bridges, c.client.Info()
 	switch {
 	case b.peer != nil:
@@ -131,7 +131,7 @@ func (b *bridging) loggedIn(c *conversation) (err error) {
 }
 
 // accept returns what, beside its selector, narrows the messages of a consumer.
-func (b *bridging) accept(*conversation, *openwire.ConsumerInfo) func(*openwire.Message) bool {
+func (b *bridging) accept() func(*openwire.Message) bool {
 	if b.visitor == nil {
 		return nil
 	}
@@ -139,7 +139,7 @@ func (b *bridging) accept(*conversation, *openwire.ConsumerInfo) func(*openwire.
 }
 
 // end runs once the outbox is aborted, before the client is logged out.
-func (b *bridging) end(*conversation) {
+func (b *bridging) end() {
 	if b.visitor != nil {
 		b.visitor.Leave()
 	}

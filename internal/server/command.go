@@ -103,7 +103,7 @@ func (c *conversation) serve(command openwire.Command, done broker.Reply) {
 }
 
 func (c *conversation) addConsumer(info *openwire.ConsumerInfo) error {
-	consumer, err := c.client.AddConsumer(info, c.bridging.accept(c, info))
+	consumer, err := c.client.AddConsumer(info, c.bridging.accept())
 	if err == nil {
 		c.acks.notePrefetch(consumer.Info().PrefetchSize) // which a policy may have lowered
 	}

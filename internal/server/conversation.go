@@ -84,7 +84,7 @@ func (s *Server) converse(ctx context.Context, p *Port, conn net.Conn) {
 		return
 	}
 	if spoke {
-		c.linger()
+		linger(conn)
 	}
 	if isFault(cause) {
 		s.Fault(p, conn, cause)
@@ -174,7 +174,7 @@ func (c *conversation) end(cause error) {
 		c.finishReplies(cause)
 	}
 	c.outbox.Abort(cause)
-	c.bridging.end(c)
+	c.bridging.end()
 	c.logout(broker.UnknownDelivered)
 	c.turn.Flush()
 }
@@ -196,10 +196,10 @@ func (c *conversation) finishReplies(cause error) {
 
 // linger waits for the client to close. Closing over unread input would reset
 // the connection, and the client might lose what it was last told.
-func (c *conversation) linger() {
-	if CloseWrite(c.conn) == nil {
-		_ = c.conn.SetReadDeadline(time.Now().Add(partingTime))
-		_, _ = io.Copy(io.Discard, c.conn)
+func linger(conn net.Conn) {
+	if CloseWrite(conn) == nil {
+		_ = conn.SetReadDeadline(time.Now().Add(partingTime))
+		_, _ = io.Copy(io.Discard, conn)
 	}
 }
 

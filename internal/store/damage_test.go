@@ -154,7 +154,7 @@ func TestOtherQueuesGoOnBesideADamagedTable(t *testing.T) {
 }
 
 func TestMissingFileIsReported(t *testing.T) {
-	for _, part := range []string{".sst", ".blob", manifestPrefix, "marker.manifest"} {
+	for _, part := range []string{".sst", ".blob", manifestPrefix, "marker.manifest", "marker.format"} {
 		t.Run(part, func(t *testing.T) {
 			disk := filled(t, 1024, true)
 			for _, path := range storeFiles(t, disk, part) {

@@ -75,13 +75,14 @@ func checkManifest(disk vfs.FS, dir string) (fresh bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	fresh = !found.Exists || found.FormatMajorVersion < pebbleFormat
+	if fresh && slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".sst") }) {
+		return false, &DamageError{File: dir, Cost: "the whole store", cause: errors.New("it has tables but lacks a marker file")}
+	}
 	if !found.Exists {
-		if slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".sst") }) {
-			return false, &DamageError{File: dir, Cost: "the whole store", cause: errors.New("it has tables but no manifest")}
-		}
 		return true, nil
 	}
-	return found.FormatMajorVersion < pebbleFormat, readManifest(disk, found.ManifestFilename)
+	return fresh, readManifest(disk, found.ManifestFilename)
 }
 
 func readManifest(disk vfs.FS, path string) error {

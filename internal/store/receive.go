@@ -40,7 +40,7 @@ func receiveFile(disk vfs.FS, dir, name string, r io.Reader) error {
 	if name == formatFile {
 		line, err := io.ReadAll(io.LimitReader(r, 256))
 		if err == nil && string(line) != formatLine() {
-			err = fmt.Errorf("the checkpoint has %q and this amqd has %q; run the same version on every node", line, formatLine())
+			err = fmt.Errorf("the copy has %q and this amqd has %q; use the version of amqd that made it", line, formatLine())
 		}
 		return err
 	}

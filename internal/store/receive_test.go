@@ -82,7 +82,7 @@ func TestReceiveTakesOnlyTheFilesOfAStore(t *testing.T) {
 		"store/../NODE": "no file of a store",
 		"store/..":      "no file of a store",
 		"/store/a":      "no file of a store",
-		"FORMAT":        "run the same version",
+		"FORMAT":        "use the version of amqd that made it",
 	} {
 		var archive bytes.Buffer
 		w := tar.NewWriter(&archive)
