@@ -61,6 +61,39 @@ func TestTransactedRangeConsumesOnlyWhatWasHandedOver(t *testing.T) {
 	}
 }
 
+func TestTransactedRangeMayCountCopiesFromBeforeAFailover(t *testing.T) {
+	for name, test := range map[string]struct {
+		last       int
+		count      int32
+		rolledBack bool
+		left       []int
+	}{
+		"the first twice":         {last: 3, count: 4, left: []int{4, 5}},
+		"the only one twice":      {last: 1, count: 2, left: []int{2, 3, 4, 5}},
+		"more than each twice":    {last: 2, count: 5, rolledBack: true, left: []int{1, 2, 3, 4, 5}},
+		"fewer than lie between":  {last: 4, count: 3, rolledBack: true, left: []int{1, 2, 3, 4, 5}},
+		"the last may have leapt": {last: 5, count: 6, rolledBack: true, left: []int{1, 2, 3, 4, 5}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+				c, tx := r.clientWith(openwire.ConnectionInfo{ClientID: "ann", FailoverReconnect: true}), crashXID(1)
+				c.put(workQueue, nil, 1, 2, 3, 4)
+				urgent := c.numbered(workQueue, 5, nil)
+				urgent.Priority = 9
+				c.send(urgent)
+				consumer := c.consume(workQueue)
+				m := c.want(consumer, 1, 2, 3, 4, 5)
+				c.must(c.Begin(tx))
+				c.must(c.ackRange(consumer, openwire.AckStandard, m[0], m[test.last-1], test.count, tx))
+				if err := c.commit(tx, true); errors.Is(err, broker.ErrRolledBack) != test.rolledBack {
+					t.Errorf("the commit returned %v; want a rollback: %t", err, test.rolledBack)
+				}
+				c.wantLeft(r, test.left...)
+			})
+		})
+	}
+}
+
 func TestTransactedRangeMayGrow(t *testing.T) {
 	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
 		c, tx := r.client("ann"), crashXID(1)

@@ -101,6 +101,9 @@ func (o *outstanding) covered(list []*entry, ack *openwire.MessageAck, reconnect
 	if first != nil && (!namesRange(ack) || addsUp(first, last, ack.MessageCount)) {
 		return appendRange(list, first, last), true
 	}
+	if first != nil && reconnected && ack.TransactionID != nil && countsRepeats(first, last, ack.MessageCount) {
+		return appendRange(list, first, last), true
+	}
 	if !reconnected && namesRange(ack) && o.added-o.removed == int64(ack.MessageCount) {
 		return appendRange(list, o.head, o.tail), true // it has them all, in whatever order
 	}
@@ -163,6 +166,19 @@ func addsUp(first, last *entry, count int32) bool {
 		}
 	}
 	return all-expired <= count && count <= all
+}
+
+// countsRepeats reports whether count is a whole range with some of it twice. A
+// client that has failed over may keep a copy from its old socket, and counts it
+// again after every rollback. Had it sorted by priority, last would still come last.
+func countsRepeats(first, last *entry, count int32) bool {
+	var all int32
+	for e := first; e != last.next; e = e.next {
+		if all++; e.msg.Priority < last.msg.Priority {
+			return false
+		}
+	}
+	return all < count && count <= 2*all
 }
 
 func appendRange(list []*entry, first, last *entry) []*entry {
