@@ -36,6 +36,8 @@ func (c *conversation) handle(command openwire.Command) error {
 		}
 	case *openwire.BrokerInfo, *openwire.ConnectionControl, *openwire.ConnectionError, *openwire.FlushCommand:
 		c.reply(head)(c.turn, nil)
+	case *openwire.Response:
+		// A client that fails over during a commit sends its own note of that commit.
 	case *openwire.RemoveInfo:
 		c.remove(command, c.reply(head))
 	default:

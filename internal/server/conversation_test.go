@@ -135,6 +135,14 @@ func TestABadFrameCostsOnlyItsConnection(t *testing.T) {
 	}
 }
 
+func TestAStrayResponseIsNoError(t *testing.T) {
+	staged(t, "memory: true", func(_ *testing.T, s *stage) {
+		w := s.login("ann")
+		w.post(&openwire.Response{})
+		w.succeed(&openwire.FlushCommand{})
+	})
+}
+
 func TestFramesAreSmallUntilTheLogin(t *testing.T) {
 	staged(t, "memory: true", func(t *testing.T, s *stage) {
 		w := s.wire(openwire.DefaultFormat(), openwire.Provider{})
