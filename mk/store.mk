@@ -6,7 +6,7 @@ SEEDS ?= 10
 STORE_DEPTH ?= 1000000
 
 crash-model: ## Cut the power and fail the disk at every step of seeded workloads
-	go test -timeout 0 -run 'AtEveryStep|MatchesTheModel' ./internal/store ./broker -crash.stride 1 -crash.seeds $(SEEDS)
+	go test -timeout 0 -run 'AtEveryStep|MatchesTheModel|BetweenTheSectors' ./internal/store ./broker -crash.stride 1 -crash.seeds $(SEEDS)
 
 bench-store: ## Measure the store alone: CPU for a message, memory, restart and disk use
 	CGO_ENABLED=0 go test -timeout 0 -run '^$$' -bench . ./internal/store -store.depth $(STORE_DEPTH)
