@@ -1,4 +1,4 @@
-# Check a change with: amqd check /etc/amqd/amqd.yaml
+# Check a change with: sudo env -C /etc/amqd amqd check amqd.yaml
 # Every setting is in /usr/share/doc/amqd/docs/configuration.md.
 
 data: /var/lib/amqd
