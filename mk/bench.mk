@@ -15,7 +15,7 @@ BENCH_COMPARE = $(BENCH) compare $(call bench_flags,BROKERS:brokers WORKLOADS:wo
 
 # Or it would take the default that CLIENTS has for `make interop`.
 bench: CLIENTS = java,loadtest
-bench: bench-binaries $(BENCH_JAVA) ## Compare amqd with Classic and Artemis (about 12 minutes)
+bench: bench-binaries $(BENCH_JAVA) ## Compare amqd with Classic and Artemis (about 15 minutes)
 	$(BENCH_COMPARE)
 
 bench-quick: BROKERS = amqd

@@ -23,7 +23,6 @@ const (
 )
 
 type compareCommand struct {
-	// amqd comes last: the Java client then warms up beside a JVM broker, which takes that time anyway.
 	Brokers   []string      `default:"classic,artemis,amqd" enum:"amqd,classic,artemis" help:"Which to run, in this order."`
 	Workloads []string      `default:"idle,transient,persistent,fanout,round-trip,stomp,churn,churn-crowded,deep-browse" help:"Which to run, in this order."`
 	Clients   []string      `default:"java,loadtest" enum:"java,loadtest" help:"What plays the workloads."`
@@ -67,6 +66,7 @@ func (cc *compareCommand) Run(ctx context.Context, r *rig) error {
 			}
 		}
 		m.discard()
+		java.stop() // or a later broker would meet a warmer client
 	}
 	fmt.Print("\n", verdictTable(m.results.Verdicts), "Results are in ", r.Out, ".\n")
 	for _, row := range m.results.Rows {

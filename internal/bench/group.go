@@ -45,9 +45,6 @@ func (gc *groupCommand) Run(ctx context.Context, r *rig) error {
 			return err
 		}
 		warmUp := gc.Warmup
-		if c.product != classic {
-			warmUp /= 3 // no compiler to wait for, only logs to be reused
-		}
 		for _, producers := range []int{16, 1} {
 			var rates, cpus []float64
 			for run := range min(gc.Runs, producers) {
@@ -71,6 +68,7 @@ func (gc *groupCommand) Run(ctx context.Context, r *rig) error {
 				rate.format(median(rates)), 100*spread(rates), median(rates)/classicRates[producers], cpu.format(median(cpus)))
 		}
 		c.stop()
+		java.stop() // or a later broker would meet a warmer client
 	}
 	return nil
 }

@@ -16,11 +16,15 @@ type matrix struct {
 	generators map[string]generator
 	results    *results
 
-	cluster *cluster        // nil when none runs
-	played  map[string]bool // the workloads that the cluster has served
-	crowd   connections     // of idle consumers, during churn-crowded
+	cluster *cluster      // nil when none runs
+	played  map[play]bool // what the cluster has served
+	filled  bool          // the cluster holds the queue of deep-browse
+	crowd   connections   // of idle consumers, during churn-crowded
 	flows   int
 }
+
+// A play is what a JVM warms up to: each client takes its own paths through a broker.
+type play struct{ workload, client string }
 
 func (m *matrix) discard() {
 	if m.cluster != nil {
@@ -35,7 +39,7 @@ func (m *matrix) need(ctx context.Context, product string, bridged bool) (err er
 		return nil
 	}
 	m.discard()
-	m.played = map[string]bool{}
+	m.played, m.filled = map[play]bool{}, false
 	m.cluster, err = m.rig.start(ctx, product, bridged)
 	return err
 }
@@ -101,11 +105,11 @@ func (m *matrix) runLoad(ctx context.Context, r *row) (figures, error) {
 	if err != nil {
 		return nil, err
 	}
-	gen := m.generators[r.Client]
-	if gen.cold(o.Workload) || r.Broker != amqd && !m.played[o.Workload] {
+	gen, p := m.generators[r.Client], play{o.Workload, r.Client}
+	if gen.cold(o.Workload) || r.Broker != amqd && !m.played[p] {
 		o.WarmUp = m.Warmup
 	}
-	m.played[o.Workload] = true
+	m.played[p] = true
 
 	limit := o.WarmUp + o.Duration + m.Patience
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("did not finish in %v", limit))
@@ -139,7 +143,8 @@ func (m *matrix) prepare(ctx context.Context, r *row) (o loadtest.Options, err e
 	switch {
 	case r.Workload == deepBrowse:
 		o.Destination, o.Depth, o.Filled = orders.Name, m.Depth, true
-		if !m.played[deepBrowse] {
+		if !m.filled {
+			m.filled = true
 			err = loadtest.Fill(ctx, o)
 			m.cluster.awaitRest(ctx)
 		}
