@@ -15,6 +15,7 @@ import org.springframework.jms.core.JmsTemplate;
  * branches. At one moment of moving the message "2", it prints a line and waits for one.
  */
 final class Mover {
+    static final String READY = "ready";
     static final String PAUSED = "paused";
 
     enum Moment {
@@ -52,6 +53,7 @@ final class Mover {
         receiver.setReceiveTimeout(200);
 
         TransactionManager manager = narayana.manager;
+        System.out.println(READY);
         while (true) {
             Object body = null;
             try {

@@ -83,6 +83,7 @@ class XaRecoveryTest extends JmsTest {
                 .redirectError(Redirect.appendTo(home.resolve("mover.log").toFile()))
                 .start();
         closing(() -> mover.destroyForcibly().waitFor());
+        assertThat(mover.inputReader().readLine()).isEqualTo(Mover.READY); // so that no wait is spent on a JVM's start
         return mover;
     }
 }
