@@ -33,7 +33,7 @@ import java.util.regex.Pattern;
  */
 public final class Broker implements AutoCloseable {
     private static final Pattern PLACEHOLDER = Pattern.compile("\\{\\{([\\w.]+)}}");
-    private static final Duration START_LIMIT = Duration.ofMinutes(2);
+    private static final Duration START_LIMIT = Wait.PATIENCE.multipliedBy(3);
 
     private final Product product;
     private final String fixture;
