@@ -8,9 +8,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
+const logCategory vfs.DiskWriteCategory = "pebble-wal"
+
 const (
-	logCategory vfs.DiskWriteCategory = "pebble-wal"
-	logSuffix                         = ".log"
+	logSuffix = ".log"
 	// logBlock is what the address, offset and length of a direct write must be a multiple of.
 	logBlock = 4 << 10
 )
