@@ -16,7 +16,7 @@ import (
 
 type groupCommand struct {
 	Runs     int           `default:"3" help:"Measurements with 16 producers."`
-	Warmup   time.Duration `default:"12s" help:"Load before the first measurement on Classic, which warms the client too."`
+	Warmup   time.Duration `default:"12s" help:"Load before the first measurement on each broker."`
 	Duration time.Duration `default:"3s" help:"The measured time of one run."`
 }
 
