@@ -109,7 +109,7 @@ func (c *migrateCommand) conclude(term *terminal, report *migrate.Report, cutSho
 	case failures != nil:
 		return errors.Join(append(failures, errors.New("these were left behind; see to them, and run it again"))...)
 	case c.DryRun:
-		fmt.Fprintln(term.err, "Nothing was changed, and nothing is in the way. A deep backlog may be larger than Classic shows.")
+		fmt.Fprintln(term.err, "Nothing was changed, and nothing is in the way.")
 	default:
 		fmt.Fprintln(term.err, "Nothing is left in Classic.")
 	}

@@ -158,9 +158,11 @@ func (c *Classic) connect(ctx context.Context, clientID string) (*link, error) {
 	}
 }
 
-func isClientIDInUse(err error) bool {
+func isClientIDInUse(err error) bool { return isRefusal(err, "InvalidClientIDException") }
+
+func isRefusal(err error, class string) bool {
 	refusal, ok := errors.AsType[*openwire.Throwable](err)
-	return ok && strings.HasSuffix(refusal.Class, ".InvalidClientIDException")
+	return ok && strings.HasSuffix(refusal.Class, "."+class)
 }
 
 // A link is a connection whose consumers ask for synchronous dispatch, which

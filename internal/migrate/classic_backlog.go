@@ -3,6 +3,7 @@ package migrate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -36,6 +37,31 @@ func (b backlog) consumerInfo(prefetch int) openwire.ConsumerInfo {
 // holds reports whether a message is the backlog's own, and not that of a queue which its name matches.
 func (b backlog) holds(d *openwire.MessageDispatch) bool {
 	return b.isSubscription() || !b.destination.IsWildcard() || d.Destination == b.destination
+}
+
+// full sends a message to itself, which Classic holds back or refuses for want of
+// memory. Policies cannot turn that off for a temporary topic.
+func (c *Classic) full(ctx context.Context) (bool, error) {
+	topic, err := c.main.TempTopic(ctx)
+	if err != nil {
+		return false, fmt.Errorf("make a temporary topic in Classic: %w", err)
+	}
+	defer c.main.DeleteDestination(ctx, topic) //nolint:errcheck // it ends with the connection anyway
+	send := func() error {
+		// A Classic that is merely slow still delivers it before the end of overhear.
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		err := c.main.Send(ctx, topic, new(openwire.Message))
+		if errors.Is(err, context.DeadlineExceeded) || isRefusal(err, "ResourceAllocationException") {
+			return nil
+		}
+		return err
+	}
+	heard := false
+	if err := c.main.overhear(ctx, topic, send, func(*openwire.Message) { heard = true }); err != nil {
+		return false, fmt.Errorf("send to a temporary topic in Classic: %w", err)
+	}
+	return !heard, nil
 }
 
 func (c *Classic) count(ctx context.Context, b backlog) (int64, error) {

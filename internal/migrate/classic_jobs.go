@@ -36,6 +36,7 @@ type job struct {
 	msg         *openwire.Message
 	due         int64 // in epoch milliseconds
 	repeatsLeft int64
+	guessed     bool   // it has begun to repeat, or may have, and Classic does not say how often
 	stays       string // why it cannot be moved, if it cannot
 }
 
@@ -55,6 +56,12 @@ func (c *Classic) withScheduler(ctx context.Context, use func(*jobBrowser) error
 	}
 	defer c.main.DeleteDestination(ctx, replies) //nolint:errcheck // it ends with the connection anyway
 	b, absent := &jobBrowser{link: c.main, replies: replies}, false
+	// With no scheduler and its memory full, Classic would hold the probe for ever.
+	// So one goes first that has expired, and has a delay that a scheduler refuses.
+	scout := &openwire.Message{Expiration: 1}
+	if err := scout.SetProperties(map[string]any{propertyProbe: true, propertyDelay: "none"}); err != nil || b.Send(ctx, replies, scout) == nil {
+		return err
+	}
 	send := func(to openwire.Destination, properties map[string]any) error { return b.ask(ctx, to, properties) }
 	probe := func() error {
 		return send(replies, map[string]any{propertyProbe: replies.Name, propertyDelay: probeDelay.Milliseconds()})
@@ -166,9 +173,12 @@ func readJob(m *openwire.Message, due int64) job {
 	switch period := number(m, propertyPeriod); {
 	case isCron && parts == nil:
 		j.stays = "is a series that a cron job has started; run again once that has ended"
-	case !isCron && j.repeatsLeft > 0 && period > 0 && m.Timestamp > 0:
+	case isCron || j.repeatsLeft <= 0 || period <= 0:
+	case m.Timestamp == 0:
+		j.guessed = true
+	default:
 		fired := max(due-firstDue(m), 0) / period
-		j.repeatsLeft = max(j.repeatsLeft-fired, 0)
+		j.repeatsLeft, j.guessed = max(j.repeatsLeft-fired, 0), fired > 0
 	}
 	return j
 }

@@ -77,7 +77,7 @@ func TestReadJob(t *testing.T) {
 			t.Fatal(err)
 		}
 		j := readJob(m, c.due)
-		if j.repeatsLeft != c.left || (j.stays != "") != c.stays || m.Destination != orders.destination || !c.stays && m.MessageID.String() != c.id {
+		if j.repeatsLeft != c.left || j.guessed != (0 <= c.left && c.left < 9) || (j.stays != "") != c.stays || m.Destination != orders.destination || !c.stays && m.MessageID.String() != c.id {
 			t.Errorf("%s: %s to %s has %d repeats left, and stays for %q", c.name, m.MessageID, m.Destination, j.repeatsLeft, j.stays)
 		}
 	}

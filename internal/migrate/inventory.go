@@ -104,7 +104,6 @@ func (inv *inventory) obstacles() []string {
 }
 
 func (inv *inventory) notes() []string {
-	const named = 5
 	var clients []string
 	for id := range inv.clients {
 		clients = append(clients, inv.who(id))
@@ -112,10 +111,8 @@ func (inv *inventory) notes() []string {
 	if len(clients) == 0 {
 		return inv.caveats
 	}
-	if slices.Sort(clients); len(clients) > named {
-		clients = append(clients[:named], fmt.Sprintf("and %d more", len(clients)-named))
-	}
-	return append(inv.caveats, "still connected to Classic, and able to send to it: "+strings.Join(clients, ", "))
+	slices.Sort(clients)
+	return append(inv.caveats, "still connected to Classic, and able to send to it: "+strings.Join(firstFew(clients), ", "))
 }
 
 func (inv *inventory) who(id openwire.ConnectionID) string {

@@ -52,7 +52,9 @@ type source interface {
 	// lost returns why the broker can no longer be reached, or nil.
 	lost(context.Context) error
 	survey(context.Context) (*inventory, error)
-	// count may fall short for a deep backlog, but is zero only for an empty one.
+	// full reports whether the broker's memory is, when any backlog may seem empty.
+	full(context.Context) (bool, error)
+	// count may fall short for a deep backlog. Unless full, it is zero only for an empty one.
 	count(context.Context, backlog) (int64, error)
 	open(context.Context, backlog) (reader, error)
 	// jobs shows visit the scheduled messages, the earliest first.
@@ -81,6 +83,7 @@ type run struct {
 	report  *Report
 	created map[backlog]bool // topics too
 	settled []string         // receipts that the next import discards
+	guesses []string         // the repeats left to jobs that had begun
 }
 
 // Run moves all that it can. What it must leave is in the report, which is
@@ -94,6 +97,9 @@ func runFrom(ctx context.Context, from source, to Target, opts Options) (*Report
 	// An interrupt lets the batch in hand finish, which keeps the counts exact.
 	ctx = context.WithoutCancel(ctx)
 	err := r.run(ctx)
+	if r.guesses != nil {
+		r.report.Notes = append(r.report.Notes, "Classic does not say how often a job has repeated, so these repeats left are estimates: "+strings.Join(firstFew(r.guesses), ", "))
+	}
 	if held, heldErr := to.Holdings(ctx); heldErr == nil {
 		r.report.compare(held)
 	} else if err == nil {
@@ -108,6 +114,7 @@ func (r *run) run(ctx context.Context) error {
 		return err
 	}
 	var inv *inventory
+	var wasFull bool // as the last pass began
 	for pass := 1; ; pass++ {
 		if inv, err = r.from.survey(ctx); err != nil {
 			return err
@@ -116,11 +123,14 @@ func (r *run) run(ctx context.Context) error {
 			r.rehearse(inv, held)
 			break
 		}
+		if wasFull, err = r.from.full(ctx); err != nil {
+			return err
+		}
 		before := r.report.handled()
 		if err := r.pass(ctx, inv); err != nil {
 			return err
 		}
-		if r.report.handled() == before {
+		if r.report.handled() == before && !wasFull {
 			break
 		}
 		if pass == maxPasses {
@@ -129,7 +139,14 @@ func (r *run) run(ctx context.Context) error {
 		}
 		r.report.nextPass()
 	}
-	if err := r.audit(ctx, inv); err != nil || r.DryRun {
+	if err := r.audit(ctx, inv); err != nil {
+		return err
+	}
+	isFull, err := r.from.full(ctx)
+	if wasFull || isFull {
+		r.report.doubtZeros()
+	}
+	if err != nil || r.DryRun {
 		return err
 	}
 	_, err = r.send(ctx, manage.Import{Finished: len(r.report.Problems()) == 0})
@@ -260,6 +277,9 @@ func (r *run) audit(ctx context.Context, inv *inventory) error {
 		if problem != "" {
 			line.Problem = problem
 		}
+	}
+	if slices.ContainsFunc(r.report.Lines, func(l *Line) bool { return l.InSource != nil && *l.InSource > 0 }) {
+		r.report.Notes = append(r.report.Notes, "Classic shows only the start of a deep backlog, often 400 messages, so it may hold more than is counted")
 	}
 	line := r.report.line(scheduler)
 	return r.attempt(ctx, line, func() error {

@@ -47,6 +47,8 @@ type model struct {
 	scheduled []job
 	hidden    int64
 	onRelease func()
+	fullFor   int // how many more checks find the memory full
+	blind     bool
 }
 
 func newModel() *model {
@@ -82,7 +84,16 @@ func (m *model) survey(context.Context) (*inventory, error) {
 	return new(m.inventory), nil
 }
 
+func (m *model) full(context.Context) (bool, error) {
+	m.blind = m.fullFor > 0
+	m.fullFor--
+	return m.blind, nil
+}
+
 func (m *model) count(_ context.Context, b backlog) (int64, error) {
+	if m.blind {
+		return 0, nil
+	}
 	return int64(len(m.messages[b])), nil
 }
 
@@ -118,6 +129,9 @@ type modelReader struct {
 func (r *modelReader) close() {}
 
 func (r *modelReader) next(context.Context) ([]*openwire.Message, error) {
+	if r.blind {
+		return nil, nil
+	}
 	r.handed = min(2, len(r.messages[r.backlog]))
 	return r.messages[r.backlog][:r.handed], nil
 }
@@ -331,6 +345,16 @@ func TestWhatStaysIsNamed(t *testing.T) {
 		"queue://live.a 1 0", "queue://orders 0 1", "subscription all of ann 1 1", "subscription live of busy ? 0", "scheduled jobs 2 1",
 		"queue://live.a: client busy consumes it", "subscription all of ann: 409", "subscription live of busy: client busy is connected",
 		`scheduled jobs: 400 {"error":"job homeless`, "XID:[0,globalId=1,")
+}
+
+func TestAFullSourceIsNotTakenForEmpty(t *testing.T) {
+	r := newRig(t, amqd.Config{Memory: true})
+	r.from.stock(orders, "a")
+	r.from.fullFor = sound
+	r.want(r.run(Options{}), "queue://orders ? 0", "scheduled jobs 0 0", "every backlog with a ?: Classic's memory is full")
+	r.want(r.run(Options{DryRun: true}), "queue://orders ? 0", "scheduled jobs 0 0")
+	r.from.fullFor = 1
+	r.want(r.run(Options{}), "queue://orders 0 1", "scheduled jobs 0 0")
 }
 
 func TestEndlessArrivalsEndTheRun(t *testing.T) {

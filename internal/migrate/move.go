@@ -84,7 +84,6 @@ func (r *run) settle(out manage.Imported) {
 
 // moveJobs goes past a job that cannot move, as jobs have no order to keep.
 func (r *run) moveJobs(ctx context.Context, line *Line) error {
-	const named = 10
 	var batch []job
 	var bytes int
 	var left []string
@@ -121,10 +120,7 @@ func (r *run) moveJobs(ctx context.Context, line *Line) error {
 	if err != nil || len(left) == 0 {
 		return err
 	}
-	if len(left) > named {
-		left = append(left[:named], fmt.Sprintf("and %d more", len(left)-named))
-	}
-	return errors.New(strings.Join(left, "; "))
+	return errors.New(strings.Join(firstFew(left), "; "))
 }
 
 func (r *run) handOver(ctx context.Context, line *Line, jobs []job) error {
@@ -141,6 +137,11 @@ func (r *run) handOver(ctx context.Context, line *Line, jobs []job) error {
 		return err
 	}
 	r.count(line, out)
+	for _, j := range jobs {
+		if j.guessed && out.Taken > 0 {
+			r.guesses = append(r.guesses, fmt.Sprintf("%d of job %s", j.repeatsLeft, j.id))
+		}
+	}
 	if err := r.from.removeJobs(ctx, jobs); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 )
 
@@ -76,6 +77,30 @@ func (r *Report) blameArrivals() {
 			line.Problem = cmp.Or(line.Problem, "messages keep arriving; stop whatever sends them to Classic")
 		}
 	}
+}
+
+// doubtZeros is for a source whose memory is full.
+func (r *Report) doubtZeros() {
+	for b, line := range r.byBacklog {
+		if b != scheduler && line.InSource != nil && *line.InSource == 0 {
+			line.InSource = nil
+		}
+	}
+	const full = "Classic's memory is full, so a backlog may look empty that is not"
+	if r.DryRun {
+		r.Notes = append(r.Notes, full+"; a migration frees what its queues hold")
+	} else {
+		r.Obstacles = append(r.Obstacles, "every backlog with a ?: "+full+"; stop its clients, or raise its memoryUsage")
+	}
+}
+
+// firstFew shortens a list to what fits an error.
+func firstFew(all []string) []string {
+	const named = 10
+	if len(all) <= named {
+		return all
+	}
+	return append(all[:named:named], fmt.Sprintf("and %d more", len(all)-named))
 }
 
 // compare adds the target's counts.

@@ -148,7 +148,7 @@ class MigrationTest {
             c.expectQueued(ticks, "tick", "tick");
         }
         assertThat(migrate("--dry-run").expectExit(0)).contains("scheduled jobs 0 203 0");
-        assertThat(migrate().expectExit(0)).contains("scheduled jobs 203 0");
+        assertThat(migrate().expectExit(0)).contains("scheduled jobs 203 0", "repeats left are estimates");
 
         var c = client(amqd);
         var soon = c.consume(ORDERS).expect("soon");
@@ -210,6 +210,25 @@ class MigrationTest {
         amqd.with("store", "1 gb").restart();
         assertThat(migrate().expectExit(0)).contains(" 0 100\n");
         assertThat(client(amqd).consume(ORDERS).expect(texts).getJMSRedelivered()).isFalse();
+    }
+
+    /** With its memory full, Classic shows other queues as empty, and holds back what is sent to it. */
+    @Test
+    void aFullClassicIsNotTakenForEmpty() throws Exception {
+        classic.with("scheduler", false);
+        start();
+        var hogged = new ActiveMQQueue("hogged");
+        try (var c = client(classic)) {
+            c.send(hogged, text("large").paddedBy(3000));
+            c.send(ORDERS, "hidden");
+        }
+        classic.with("memory", "2 mb").restart();
+        try (var hog = new Client(classic.url(), SESSION_TRANSACTED)) {
+            hog.consume(hogged).expect("large");
+            assertThat(migrate().expectExit(1)).contains("queue://orders 0 ? 0", "memory is full");
+        }
+        assertThat(migrate("--dry-run").expectExit(0)).contains("queue://orders 0 ? 0", "memory is full");
+        assertThat(migrate().expectExit(0)).contains("queue://hogged 1 0 1", "queue://orders 1 0 1");
     }
 
     @Test
