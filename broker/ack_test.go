@@ -94,6 +94,23 @@ func TestTransactedRangeMayCountCopiesFromBeforeAFailover(t *testing.T) {
 	}
 }
 
+func TestCommitWhoseAckWasLostInAFailoverRollsBack(t *testing.T) {
+	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+		c := r.clientWith(openwire.ConnectionInfo{ClientID: "ann", FailoverReconnect: true})
+		local := func(n int64) openwire.TransactionID { return openwire.LocalTransactionID{ConnectionID: c.id, Value: n} }
+		sending, consuming, later := local(1), local(2), local(3)
+		c.must(c.Begin(sending))
+		c.put(workQueue, sending, 1)
+		c.must(c.Begin(consuming))
+		c.must(c.commit(sending, true))
+		if err := c.commit(consuming, true); !errors.Is(err, broker.ErrRolledBack) {
+			t.Errorf("the commit returned %v, want a rollback", err)
+		}
+		c.must(c.Begin(later))
+		c.must(c.commit(later, true))
+	})
+}
+
 func TestTransactedRangeMayGrow(t *testing.T) {
 	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
 		c, tx := r.client("ann"), crashXID(1)

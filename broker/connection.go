@@ -64,7 +64,8 @@ type Connection struct {
 	windowed     int  // producers that are owed a ProducerAck for each async send
 	ackedStored  bool // it has acknowledged stored messages
 	transactions map[openwire.TransactionID]*transaction
-	sweepAt      int // the size of transactions at which to look for ended ones
+	sweepAt      int  // the size of transactions at which to look for ended ones
+	demarcated   bool // it has ended or prepared a transaction, or tried to
 	parking      parking
 	lastSentTo   openwire.Destination // known to be valid and plain
 	// A client that opens a consumer for each receive or browse needs these again at once.

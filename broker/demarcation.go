@@ -12,7 +12,10 @@ import (
 // maxTransactions bounds those that one connection has open at once.
 const maxTransactions = 100_000
 
-var errAbandoned = errors.New("a connection that took part in it has closed")
+var (
+	errAbandoned = errors.New("a connection that took part in it has closed")
+	errAcksLost  = errors.New("its acknowledgements were lost in a failover")
+)
 
 // Begin starts a transaction, or joins an XA branch. A repeat is ignored.
 func (c *Connection) Begin(id openwire.TransactionID) error {
@@ -38,7 +41,9 @@ func (c *Connection) Begin(id openwire.TransactionID) error {
 			tx.replayed = tx.replayed || tx.state == txPrepared && c.info.FailoverReconnect
 			c.transactions[id] = tx
 		} else if c.transactions[id] == nil {
-			c.transactions[id] = c.b.newTransaction(id)
+			tx := c.b.newTransaction(id)
+			tx.resumed = c.info.FailoverReconnect && !c.demarcated
+			c.transactions[id] = tx
 		}
 		return nil
 	})
@@ -83,6 +88,7 @@ func transactionError(id openwire.TransactionID, xaCode int, err error) error {
 // step calls done itself, unless it returns an error.
 func (c *Connection) demarcate(id openwire.TransactionID, done Reply, step func(*Turn, *transaction) error) {
 	err := c.do(func(t *Turn) error {
+		c.demarcated = true
 		tx, err := c.transaction(id)
 		if err != nil {
 			return err
@@ -131,6 +137,11 @@ func (c *Connection) Commit(id openwire.TransactionID, onePhase bool, done Reply
 		case !onePhase:
 			return transactionError(id, xaProtocol, fmt.Errorf("transaction '%v' has not been prepared", id))
 		case tx.doomed != nil:
+			return tx.failLocked(t)
+		case tx.resumed && len(tx.sends)+len(tx.acks) == 0:
+			// A client begins a transaction only to put something in it, and after a
+			// failover it repeats the beginning and the sends, but no ack.
+			tx.doomLocked(errAcksLost)
 			return tx.failLocked(t)
 		}
 		tx.commitLocked(t, ch, done)

@@ -40,8 +40,10 @@ type transaction struct {
 	// replayed says that a failover client has rejoined it after it was prepared,
 	// and is repeating what it sent.
 	replayed bool
-	sends    []txSend
-	acks     []enlistment
+	// resumed says that a local transaction may have begun on its client's last socket.
+	resumed bool
+	sends   []txSend
+	acks    []enlistment
 
 	bytes       int64        // of the messages that it keeps in memory
 	stuckBytes  int64        // the part of those that should have left, and could not

@@ -113,7 +113,7 @@ func TestLeaderWithoutMajorityConfirmsNothing(t *testing.T) {
 // Raft reads a call's entries first and its commit index last, and may step down in between.
 func TestDeposedLeaderCommitsNothingOnItsLastFollower(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abcde", func(t *testing.T, g *group) {
+	inGroup(t, "abcde", func(_ *testing.T, g *group) {
 		old := g.form()
 		_, term := g.leader()
 		loyal := g.nodes[g.others(old)[0]].core.Load()
