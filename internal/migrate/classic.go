@@ -72,6 +72,7 @@ type Classic struct {
 	login   Login
 	main    *link
 	dryRun  bool
+	waited  bool // for subscriptions' owners to go
 
 	// Topics are sounded once, and each survey has what came of it.
 	sounded     bool

@@ -199,17 +199,22 @@ func (c *Classic) removeJobs(ctx context.Context, jobs []job) error {
 // countJobs also finds the jobs whose messages have expired. Classic would give
 // those a new life as they fire, but drops them from a browse. Its replies are
 // numbered, so between two sightings of the probe each leaves a gap. So does a
-// repeating job that fires just then, which is why a gap must be seen three times.
+// repeating job that fires just then, which is why a gap must be seen three times,
+// and means nothing beside a job that is quick enough to have made all three.
 func (c *Classic) countJobs(ctx context.Context) (shown, hidden int64, err error) {
 	err = c.withScheduler(ctx, func(b *jobBrowser) error {
 		var replies int64
 		var gaps []int64 // at each sighting, the numbers that no reply has had
+		start, quickest := time.Now(), int64(math.MaxInt64)
 		hidden = math.MaxInt64
 		for round := 0; round < 4 && hidden > 0; round++ {
 			shown = 0
 			err := b.browse(ctx, 0, math.MaxInt64, func(m *openwire.Message, isProbe bool) {
 				if replies++; !isProbe {
 					shown++
+					if number(m, propertyRepeat) != 0 {
+						quickest = min(quickest, number(m, propertyPeriod))
+					}
 				} else if text(m, propertyJobID) == b.probeID {
 					gaps = append(gaps, m.MessageID.ProducerSequenceID-replies)
 				}
@@ -223,6 +228,9 @@ func (c *Classic) countJobs(ctx context.Context) (shown, hidden int64, err error
 			if round > 0 {
 				hidden = min(hidden, gaps[round]-gaps[round-1])
 			}
+		}
+		if quickest <= time.Since(start).Milliseconds() {
+			hidden = 0 // a migration counts again once that job has moved
 		}
 		return nil
 	})

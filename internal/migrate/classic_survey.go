@@ -15,7 +15,7 @@ import (
 
 const advisoryPrefix = "ActiveMQ.Advisory."
 
-var errNoAdvisories = errors.New(`Classic cannot list its queues, as its advisories are off; restart it with advisorySupport="true"`) //nolint:staticcheck // a name
+var errNoAdvisories = errors.New(`Classic cannot list its queues, as its advisories are off; restart it with advisorySupport="true"`)
 
 // survey reads what Classic replays to a new subscriber of its advisories.
 func (c *Classic) survey(ctx context.Context) (*inventory, error) {
@@ -30,6 +30,12 @@ func (c *Classic) survey(ctx context.Context) (*inventory, error) {
 	}
 	if err := c.listSubscriptions(ctx, inv); err != nil {
 		return nil, fmt.Errorf("list Classic's durable subscriptions: %w", err)
+	}
+	// A subscription's owner may be a run that has just been killed, and that Classic has yet to drop.
+	if !c.waited && slices.ContainsFunc(inv.backlogs, func(b backlog) bool { return !inv.mayOpen(b) }) {
+		c.waited = true
+		time.Sleep(handOverTime)
+		return c.survey(ctx)
 	}
 	branches, err := c.main.Recover(ctx)
 	if err != nil {
@@ -163,7 +169,7 @@ func (c *Classic) listSubscriptions(ctx context.Context, inv *inventory) error {
 		case *openwire.BrokerSubscriptionInfo:
 			list = command
 		case *openwire.ExceptionResponse:
-			err = fmt.Errorf("refused: %v", command.Exception)
+			err = fmt.Errorf("refused: %w", command.Exception)
 		case *openwire.Response:
 			loggedIn = true
 		}

@@ -149,10 +149,11 @@ class MigrationTest {
         }
         assertThat(migrate("--dry-run").expectExit(0)).contains("scheduled jobs 0 203 0");
         assertThat(migrate().expectExit(0)).contains("scheduled jobs 203 0", "repeats left are estimates");
+        long moved = System.currentTimeMillis();
 
         var c = client(amqd);
         var soon = c.consume(ORDERS).expect("soon");
-        assertThat(soon.getBrokerInTime()).isBetween(sent + 15_000, sent + 20_000);
+        assertThat(soon.getBrokerInTime()).isBetween(sent + 15_000, Math.max(sent + 15_000, moved) + 5000);
         assertThat(soon.getIntProperty("n")).isEqualTo(1);
         assertThat(soon.getJMSMessageID()).isEqualTo(soon.getStringProperty("scheduledJobId"));
         Wait.eventually(() -> assertThat(get("broker")).contains("\"jobs\":201"));
@@ -161,9 +162,21 @@ class MigrationTest {
     }
 
     @Test
+    void aQuickJobIsNotTakenForAHiddenOne() throws Exception {
+        start();
+        try (var c = client(classic)) {
+            for (int i = 0; i < 100; i++) {
+                c.send(ORDERS, text("later").with("AMQ_SCHEDULED_DELAY", 86_400_000L));
+            }
+            c.send(PRICES, text("tick").with("AMQ_SCHEDULED_PERIOD", 1L).with("AMQ_SCHEDULED_REPEAT", 1000));
+        }
+        assertThat(migrate("--dry-run").expectExit(0)).contains("scheduled jobs 0 101 0");
+    }
+
+    @Test
     void anyProcessMayDie() throws Exception {
         start();
-        List<String> texts = IntStream.range(0, 15_000).mapToObj(String::valueOf).toList();
+        List<String> texts = IntStream.range(0, 20_000).mapToObj(String::valueOf).toList();
         try (var c = new Client(classic.url(), SESSION_TRANSACTED, "jms.clientID=ann")) {
             c.subscribe(PRICES, "all").close();
             for (int i = 0; i < texts.size(); i += 250) {
@@ -187,7 +200,7 @@ class MigrationTest {
                 victim.start();
             }
         }
-        assertThat(migrate().expectExit(0)).contains(" 0 15000\nsubscription all of ann ", " 0 15000\nscheduled");
+        assertThat(migrate().expectExit(0)).contains(" 0 20000\nsubscription all of ann ", " 0 20000\nscheduled");
         var c = client(amqd, "jms.clientID=ann");
         for (Inbox inbox : List.of(c.consume(ORDERS), c.subscribe(PRICES, "all"))) {
             inbox.expect(texts);
@@ -366,11 +379,11 @@ class MigrationTest {
 
     /** Starts a run, and returns once it has added to a backlog, when Classic has yet to hear of that. */
     private Migration underWay(String backlog) throws Exception {
-        long before = size(backlog);
         var run = migrate();
-        while (size(backlog) == before) {
-            assertThat(run.process.isAlive()).as("the run goes on").isTrue();
-            Thread.sleep(5);
+        for (int batch = 0; batch < 2; batch++) { // the first may be that of a run that was killed
+            for (long before = size(backlog); size(backlog) == before; Thread.sleep(5)) {
+                assertThat(run.process.isAlive()).as("the run goes on").isTrue();
+            }
         }
         return run;
     }
