@@ -2,7 +2,7 @@
 # Further targets live in mk/*.mk, which may add prerequisites to `test` and to `tools`.
 
 .DEFAULT_GOAL := build
-.PHONY: build test tools vet lint linter unit interop crash java
+.PHONY: build test tools lint linter unit race-build interop crash java
 
 # interop and crash: BROKER is amqd, classic or classic5. interop/run explains TESTS and TAGS.
 BROKER ?= amqd
@@ -11,6 +11,10 @@ TESTS ?=
 TAGS ?=
 ROUNDS ?= 200
 
+# The race detector doubles the cost of compiling, so it gets the packages where goroutines meet. RACED=./... gives it all.
+RACED ?= ./advisory ./broker ./internal/network ./internal/replica ./internal/server ./internal/stomp ./internal/store ./openwire/client
+unraced = $(filter-out $(shell go list $(RACED)),$(shell go list ./...))
+
 # The older clients run the tests tagged "core", unless FULL=1 or TESTS asks for more. Those tagged "long" need TAGS=long.
 tags_of = $(or $(TAGS),$(if $(or $(FULL),$(TESTS),$(filter 6,$1)),!long,core))
 broker_binary := $(if $(filter amqd,$(BROKER)),build)
@@ -18,21 +22,22 @@ broker_binary := $(if $(filter amqd,$(BROKER)),build)
 build:
 	go build -o bin/amqd ./cmd/amqd
 
-test: vet lint unit interop
+test: lint unit interop
 
 # All that the checks download, and the Java that they compile.
 tools: linter java
 	$(foreach client,$(CLIENTS),CLIENT=$(client) TAGS='$(call tags_of,$(client))' interop/run --compile &&) true
 
-vet:
-	go vet ./...
-
 lint: linter
 	PATH="$(CURDIR)/.tools/bin:$$PATH" golangci-lint run --allow-parallel-runners ./...
 
-# The vet target has done what go test would repeat.
+# The linter includes go vet, which go test would repeat.
 unit:
-	go test -race -vet=off ./...
+	go test -race -vet=off $(RACED)
+	$(if $(unraced),go test -vet=off $(unraced))
+
+race-build:
+	go build -race $(RACED)
 
 interop: $(addprefix interop-,$(CLIENTS))
 
