@@ -177,6 +177,7 @@ func (n *Node) enter(group string, ms members, first *snapshotMeta) error {
 	if err != nil {
 		return err
 	}
+	n.ready.Store(true) // it may have been admitted before its last start
 	n.log.Infof("Node %q is now in group %s", n.opts.ID, group)
 	return n.openCore()
 }

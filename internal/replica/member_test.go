@@ -45,6 +45,25 @@ func TestWipedNodeRejoinsWithoutAVote(t *testing.T) {
 	})
 }
 
+func TestNodeRestartedJustAfterItsAdmissionGetsItsVote(t *testing.T) {
+	t.Parallel()
+	inGroup(t, "abc", func(_ *testing.T, g *group) {
+		leader := g.form()
+		wiped := g.others(leader)[0]
+		g.send(5)
+		g.wipe(wiped)
+
+		// It had named its new disk, and died before it heard that the leader took it in.
+		g.check(writeIdentity(g.dir(wiped), &identity{ID: wiped, Disk: "new"}))
+		n := g.nodes[leader]
+		g.check(n.admit(n.core.Load(), member{ID: wiped, Disk: "new", Address: g.peers[wiped]}))
+
+		g.start(wiped)
+		g.await("the vote", func() bool { return g.nodes[wiped].Status().Role == Follower })
+		g.wantExactly()
+	})
+}
+
 func TestWipedMajorityFoundsNoSecondGroup(t *testing.T) {
 	t.Parallel()
 	inGroup(t, "abc", func(t *testing.T, g *group) {
