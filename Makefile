@@ -11,7 +11,7 @@ TESTS ?=
 TAGS ?=
 ROUNDS ?= 200
 
-# The race detector doubles the cost of compiling, so it gets the packages where goroutines meet. RACED=./... gives it all.
+# The race detector doubles the cost of compiling, so it gets the most concurrent packages. RACED=./... gives it all.
 RACED ?= ./advisory ./broker ./internal/network ./internal/replica ./internal/server ./internal/stomp ./internal/store ./openwire/client
 unraced = $(filter-out $(shell go list $(RACED)),$(shell go list ./...))
 
