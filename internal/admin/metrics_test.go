@@ -16,6 +16,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 
 	"github.com/amqd/amqd/loadtest"
 	"github.com/amqd/amqd/openwire"
@@ -33,7 +34,8 @@ func TestMetrics(t *testing.T) {
 		`activemq_topic_enqueue_count{destination="ActiveMQ.Advisory.MessageDLQd.Queue.orders"} 1`, "amqd_dead_letters 1\n", "amqd_prepared_branches 1\n",
 		`amqd_subscription_pending{client_id="app",subscription="digest",destination="news"} 1`, "go_goroutines ")
 
-	families, err := new(expfmt.TextParser).TextToMetricFamilies(strings.NewReader(text))
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	families, err := parser.TextToMetricFamilies(strings.NewReader(text))
 	s.ok(err)
 	var names []string
 	for _, m := range families["activemq_queue_queue_size"].GetMetric() {

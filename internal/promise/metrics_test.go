@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 
 	"github.com/amqd/amqd"
 	"github.com/amqd/amqd/internal/promise"
@@ -29,7 +30,8 @@ func TestSurfaceOfMetrics(t *testing.T) {
 
 	var lines []string
 	for _, n := range []node{single, member} {
-		for name, family := range must(new(expfmt.TextParser).TextToMetricFamilies(bytes.NewReader(must(n.get("/metrics"))(t))))(t) {
+		parser := expfmt.NewTextParser(model.LegacyValidation)
+		for name, family := range must(parser.TextToMetricFamilies(bytes.NewReader(must(n.get("/metrics"))(t))))(t) {
 			if strings.HasPrefix(name, "go_") || strings.HasPrefix(name, "process_") { // the client library's, which vary with Go and the system
 				continue
 			}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 )
 
 // A resource is level if it grows by no more than this share of itself, plus its slack.
@@ -48,7 +49,8 @@ func takeSample(ctx context.Context, a api, b Broker) (s sample, err error) {
 	if err != nil {
 		return s, err
 	}
-	families, err := new(expfmt.TextParser).TextToMetricFamilies(bytes.NewReader(page))
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(page))
 	if err != nil {
 		return s, err
 	}
