@@ -44,18 +44,19 @@ type Broker struct {
 	nowhere   *destination  // takes the counts of messages whose topic does not exist
 	producer  openwire.ProducerID
 
-	sequence     atomic.Uint64 // numbers queues, bodies and places in queues
-	published    atomic.Int64  // numbers the broker's own messages
-	usage        usage
-	duplicates   duplicates
-	selectorLog  throttle.Log
-	spaceLog     throttle.Log
-	importing    sync.Mutex // held throughout an operator's import, before any other lock
-	strictOrder  sync.Mutex // held across a fan-out that all subscribers must see in one order
-	destinations *xsync.MapOf[openwire.Destination, *destination]
-	branches     *xsync.MapOf[openwire.XATransactionID, *transaction]
-	patterns     patterns
-	network      network
+	sequence      atomic.Uint64 // numbers queues, bodies and places in queues
+	published     atomic.Int64  // numbers the broker's own messages
+	usage         usage
+	duplicates    duplicates
+	selectorLog   throttle.Log
+	spaceLog      throttle.Log
+	importing     sync.Mutex // held throughout an operator's import, before any other lock
+	strictOrder   sync.Mutex // held across a fan-out that all subscribers must see in one order
+	destinations  *xsync.MapOf[openwire.Destination, *destination]
+	branches      *xsync.MapOf[openwire.XATransactionID, *transaction]
+	patterns      patterns
+	subscriptions subscriptions
+	network       network
 
 	// mu orders the creation and removal of destinations, and guards the maps below.
 	mu          sync.Mutex
@@ -103,7 +104,7 @@ func New(opts Options) (*Broker, error) {
 		done:         make(chan struct{}),
 		failed:       make(chan struct{}),
 	}
-	b.nowhere = &destination{policy: &Policy{}}
+	b.nowhere = &destination{policy: &Policy{}, forwards: &noForwards}
 	return b, nil
 }
 

@@ -36,17 +36,11 @@ func (b *Broker) entries(t *Turn, list []*entry, p plan, staging bool) []*entry 
 			list = append(list, newEntry(d.queue, d, m))
 			continue
 		}
-		retain := m
-		if staging {
-			retain = nil
-		}
-		b.readership(t, d, retain).candidates(m, func(group []*queue) {
-			for _, q := range group {
-				if q.sub.filter.Load().wants(b, m) {
-					list = append(list, newEntry(q, d, m))
-				}
+		for _, q := range b.candidates(t, d, m, !staging) {
+			if q.sub.filter.Load().wants(b, m) {
+				list = append(list, newEntry(q, d, m))
 			}
-		})
+		}
 	}
 	share(list[start:], p.msg, p.msg.Persistent)
 	return list

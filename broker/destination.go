@@ -11,11 +11,12 @@ import (
 
 // A destination is a queue or a topic with a plain name.
 type destination struct {
-	name   openwire.Destination
-	policy *Policy
-	queue  *queue      // nil for a topic
-	topic  topic       // unused for a queue
-	owner  *Connection // of a temporary one
+	name     openwire.Destination
+	policy   *Policy
+	forwards *forwards
+	queue    *queue      // nil for a topic
+	topic    topic       // unused for a queue
+	owner    *Connection // of a temporary one
 
 	permanent atomic.Bool
 	producers atomic.Int32
@@ -65,7 +66,7 @@ func (b *Broker) create(t *Turn, info *openwire.DestinationInfo, by *Connection)
 }
 
 func (b *Broker) newDestination(name openwire.Destination, id store.QueueID) *destination {
-	d := &destination{name: name, policy: b.rules.policy(name)}
+	d := &destination{name: name, policy: b.rules.policy(name), forwards: b.routes.from(name)}
 	if name.IsQueue() {
 		d.queue = b.newQueue(id, name, d.policy, !name.IsTemporary())
 		d.queue.dest = d
@@ -87,6 +88,7 @@ func (b *Broker) registerLocked(t *Turn, d *destination, info *openwire.Destinat
 		}
 	}
 	b.patterns.addDestination(d)
+	b.routes.addQueue(d)
 	b.destinations.Store(d.name, d)
 }
 
@@ -94,6 +96,7 @@ func (b *Broker) registerLocked(t *Turn, d *destination, info *openwire.Destinat
 func (b *Broker) deleteLocked(t *Turn, d *destination, info *openwire.DestinationInfo, by *Connection) {
 	b.destinations.Delete(d.name)
 	b.patterns.removeDestination(d)
+	b.routes.removeQueue(d)
 	if d.owner != nil {
 		delete(d.owner.temporaries, d)
 	}
@@ -238,7 +241,7 @@ func (b *Broker) existing(name openwire.Destination, visit func(*destination)) {
 
 func (b *Broker) consumerCount(d *destination) int {
 	if d.queue == nil {
-		return b.patterns.countSubscribers(d.name)
+		return b.subscriptions.count(d.name)
 	}
 	return int(d.queue.consumers.Load() + d.browsers.Load())
 }

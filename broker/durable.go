@@ -113,7 +113,7 @@ func (c *Connection) mayUnsubscribe(q *queue) error {
 func (b *Broker) unsubscribeLocked(t *Turn, q *queue) {
 	d := q.sub.durable
 	delete(b.durables, d.durableKey)
-	b.patterns.unsubscribe(q)
+	b.subscriptions.remove(q)
 	q.drop(t)
 	info := &openwire.RemoveSubscriptionInfo{ClientID: d.clientID, SubscriptionName: d.name}
 	if c := b.clientIDs[d.clientID]; c != nil {

@@ -165,7 +165,7 @@ func (o operator) importedSubscription(t *Turn, s manage.ImportedDurable) (*queu
 		q = o.newSubscription(store.QueueID(o.next()), topic, &filter{selector: sel}, asked)
 		o.durables[asked.durableKey] = q
 		q.save()
-		o.patterns.subscribe(q)
+		o.subscriptions.add(q)
 	}
 	if old := q.sub.durable; q.name != topic || old.selector != asked.selector || old.noLocal != asked.noLocal {
 		return nil, refuse(manage.ErrInUse, "amqd already has this subscription, to %s with the selector %q and noLocal %t; unsubscribe it there first",

@@ -13,13 +13,13 @@ type Notice struct {
 
 // Watched reports whether anybody subscribes to topic, and so whether a notice is worth building.
 func (b *Broker) Watched(topic openwire.Destination) bool {
-	return b.patterns.countSubscribers(topic) > 0
+	return b.subscriptions.count(topic) > 0
 }
 
 // Publish delivers a notice to the subscribers of its message's topic.
 func (b *Broker) Publish(t *Turn, n Notice) {
 	b.stamp(t, n.Message)
-	for _, q := range b.patterns.subscribers(n.Message.Destination) {
+	for _, q := range b.subscriptions.candidates(n.Message) {
 		// An absent subscriber would collect them without bound.
 		if q.sub.durable == nil || q.consumers.Load() > 0 {
 			q.notify(t, n)

@@ -1,64 +1,183 @@
 package broker
 
 import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
 
-// An index costs a few scans to build and dies with any change of
-// subscriptions, so only a readership that is large and has lasted gets one.
-const (
-	indexedReadership = 16
-	scansBeforeIndex  = 8
-)
+// subscriptions finds those who hear a topic. Adding or removing one changes only
+// the readerships of its own patterns, and costs the same however many there are.
+// No lock but a readership's is taken under mu.
+type subscriptions struct {
+	// generation changes when a readership comes or goes. A topic then looks its
+	// own up again, which takes a step for each segment of its name.
+	generation atomic.Uint64
 
-// A readership is the subscriptions that hear a topic. What it points to is
-// never changed, so a copy needs no lock.
-type readership struct {
-	all   []*queue
-	scans int
-	index *readershipIndex
+	mu        sync.RWMutex
+	byPattern map[openwire.Destination]*readership
+	tries     byKind[wildcard.Trie[*readership]]
 }
 
-// A readershipIndex files subscriptions by the value that their selector, which
-// is theirs for life, demands of a message.
-type readershipIndex struct {
-	rest    []*queue // demand none
-	byValue map[string]map[uint64][]*queue
-}
-
-// used counts one more use, and builds the index when that is due.
-func (r *readership) used() {
-	if r.scans++; r.scans != scansBeforeIndex || len(r.all) < indexedReadership {
-		return
+func (s *subscriptions) add(q *queue) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byPattern == nil {
+		s.byPattern = map[openwire.Destination]*readership{}
 	}
-	index := &readershipIndex{byValue: map[string]map[uint64][]*queue{}}
-	for _, q := range r.all {
-		identifier, hash, ok := q.sub.filter.Load().selector.Equality()
-		if !ok {
-			index.rest = append(index.rest, q)
+	for _, pattern := range q.sub.topics {
+		r := s.byPattern[pattern]
+		if r == nil {
+			r = &readership{positions: map[*queue]int{}}
+			s.byPattern[pattern] = r
+			s.tries.of(pattern).Add(pattern.Name, r)
+			s.generation.Add(1)
+		}
+		r.add(q)
+	}
+}
+
+func (s *subscriptions) remove(q *queue) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, pattern := range q.sub.topics {
+		r := s.byPattern[pattern]
+		if r == nil {
 			continue
 		}
-		if index.byValue[identifier] == nil {
-			index.byValue[identifier] = map[uint64][]*queue{}
+		r.remove(q)
+		if len(r.positions) == 0 {
+			delete(s.byPattern, pattern)
+			s.tries.of(pattern).Remove(pattern.Name, r)
+			s.generation.Add(1)
 		}
-		index.byValue[identifier][hash] = append(index.byValue[identifier][hash], q)
-	}
-	if len(index.byValue) > 0 {
-		r.index = index
 	}
 }
 
-// candidates calls visit with groups of subscriptions, among which is each that wants m, once.
-func (r readership) candidates(m *openwire.Message, visit func([]*queue)) {
-	if r.index == nil {
-		visit(r.all)
+// appendMatching appends the readerships whose pattern matches topic.
+func (s *subscriptions) appendMatching(list []*readership, topic openwire.Destination) []*readership {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	s.tries.of(topic).Match(topic.Name, func(r *readership) { list = append(list, r) })
+	return list
+}
+
+// count returns how many subscriptions hear topic, without visiting them.
+func (s *subscriptions) count(topic openwire.Destination) (n int) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	s.tries.of(topic).Match(topic.Name, func(r *readership) { n += len(r.positions) })
+	return n
+}
+
+// all returns each subscription that hears topic, once.
+func (s *subscriptions) all(topic openwire.Destination) []*queue {
+	return gather(nil, s.appendMatching(nil, topic), nil)
+}
+
+// candidates returns the subscriptions that may want m, each once.
+func (s *subscriptions) candidates(m *openwire.Message) []*queue {
+	return gather(nil, s.appendMatching(nil, m.Destination), m)
+}
+
+// gather fills an empty list with the members of readerships that may want m, or
+// with all if m is nil. One that is in several of them is listed once.
+func gather(list []*queue, readerships []*readership, m *openwire.Message) []*queue {
+	for _, r := range readerships {
+		list = r.appendCandidates(list, m)
+	}
+	if len(readerships) < 2 {
+		return list
+	}
+	seen := map[*queue]bool{}
+	return slices.DeleteFunc(list, func(q *queue) bool {
+		if !q.sub.overlapping {
+			return false
+		}
+		repeated := seen[q]
+		seen[q] = true
+		return repeated
+	})
+}
+
+// A readership is the subscriptions to one name or pattern. It files each by the
+// value that its selector, which is its own for life, demands of a message.
+type readership struct {
+	// mu guards the fields below. Changing them takes subscriptions.mu as well.
+	mu        sync.Mutex
+	positions map[*queue]int // of each in its list
+	rest      []*queue       // demand no value
+	byValue   map[string]map[uint64][]*queue
+}
+
+// appendCandidates appends a set of members that includes all who want m.
+func (r *readership) appendCandidates(list []*queue, m *openwire.Message) []*queue {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	list = append(list, r.rest...)
+	for identifier, byHash := range r.byValue {
+		if m == nil {
+			for _, members := range byHash {
+				list = append(list, members...)
+			}
+		} else if hash, present := selector.Hash(m, identifier); present {
+			list = append(list, byHash[hash]...)
+		}
+	}
+	return list
+}
+
+func (r *readership) add(q *queue) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, known := r.positions[q]; known {
 		return
 	}
-	visit(r.index.rest)
-	for identifier, byHash := range r.index.byValue {
-		if hash, present := selector.Hash(m, identifier); present {
-			visit(byHash[hash])
-		}
+	r.changeListLocked(q, func(members []*queue) []*queue {
+		r.positions[q] = len(members)
+		return append(members, q)
+	})
+}
+
+func (r *readership) remove(q *queue) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	i, known := r.positions[q]
+	if !known {
+		return
+	}
+	r.changeListLocked(q, func(members []*queue) []*queue {
+		last := len(members) - 1
+		members[i], r.positions[members[last]] = members[last], i
+		members[last] = nil
+		return members[:last]
+	})
+	delete(r.positions, q)
+}
+
+// changeListLocked replaces the list in which q belongs, and keeps none that is empty.
+func (r *readership) changeListLocked(q *queue, change func([]*queue) []*queue) {
+	identifier, hash, ok := q.sub.filter.Load().selector.Equality()
+	if !ok {
+		r.rest = change(r.rest)
+		return
+	}
+	if r.byValue == nil {
+		r.byValue = map[string]map[uint64][]*queue{}
+	}
+	if r.byValue[identifier] == nil {
+		r.byValue[identifier] = map[uint64][]*queue{}
+	}
+	byHash := r.byValue[identifier]
+	byHash[hash] = change(byHash[hash])
+	if len(byHash[hash]) == 0 {
+		delete(byHash, hash)
+	}
+	if len(byHash) == 0 {
+		delete(r.byValue, identifier)
 	}
 }

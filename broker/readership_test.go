@@ -11,12 +11,12 @@ import (
 	"github.com/amqd/amqd/selector"
 )
 
-// Subscribers come and go seldom enough for the index to be built, and then outdated.
 func TestLargeReadershipGetsWhatItsSelectorsMatch(t *testing.T) {
 	shapes := []string{
 		"id = %d", "%d.0 = id", "id = '%d'", "JMSCorrelationID = '%d'", "id = %d AND zone = 1",
 		"zone = 0 AND id > %d", "id = %d OR zone = 1", "id <> %d", "convert_string_expressions:id = %d",
 	}
+	names := []string{"prices", "prices.>", "*", "prices,*,>", "prices,prices"}
 	random := rand.New(rand.NewPCG(1, 2))
 	topic := openwire.Topic("prices")
 	p := newRig(t, broker.Options{}, nil).connect()
@@ -24,7 +24,7 @@ func TestLargeReadershipGetsWhatItsSelectorsMatch(t *testing.T) {
 	var order []openwire.ConsumerID
 	join := func() {
 		text := fmt.Sprintf(shapes[random.IntN(len(shapes))], random.IntN(5))
-		id := p.subscribe(openwire.ConsumerInfo{Destination: topic, Selector: text, PrefetchSize: 1000})
+		id := p.subscribe(openwire.ConsumerInfo{Destination: openwire.Topic(names[random.IntN(len(names))]), Selector: text, PrefetchSize: 1000})
 		parsed, err := selector.Parse(text)
 		p.r.check(err)
 		selectors[id], order = parsed, append(order, id)
@@ -33,7 +33,7 @@ func TestLargeReadershipGetsWhatItsSelectorsMatch(t *testing.T) {
 		join()
 	}
 	for i := range 300 {
-		if i%30 == 0 {
+		if i%3 == 0 {
 			join()
 			p.must(p.RemoveConsumer(order[0], broker.UnknownDelivered))
 			delete(selectors, order[0])

@@ -72,7 +72,7 @@ func (b *Broker) recoverRecord(t *Turn, r store.Queue) (*queue, error) {
 		}
 		q := b.newSubscription(r.ID, r.Destination, &filter{selector: sel}, d)
 		b.durables[d.durableKey] = q
-		b.patterns.subscribe(q)
+		b.subscriptions.add(q)
 		return q, nil
 	}
 	d := b.newDestination(r.Destination, r.ID)

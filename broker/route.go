@@ -2,52 +2,10 @@ package broker
 
 import (
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
-	"github.com/amqd/amqd/selector"
 )
-
-// routes are the virtual destinations. They never change.
-type routes struct {
-	virtualTopics []VirtualTopic
-	composites    []composite
-	mirror        *Mirror
-}
-
-type composite struct {
-	Composite
-	selectors []*selector.Selector // one for each target
-}
-
-func newRoutes(opts Options) (routes, error) {
-	r := routes{virtualTopics: opts.VirtualTopics, mirror: opts.Mirror}
-	for _, each := range opts.Composites {
-		c := composite{Composite: each}
-		for _, target := range each.Targets {
-			sel, err := parseSelector(target.Selector)
-			if err != nil {
-				return routes{}, fmt.Errorf("composite %s: %w", each.Source, err)
-			}
-			c.selectors = append(c.selectors, sel)
-		}
-		r.composites = append(r.composites, c)
-	}
-	return r, nil
-}
-
-// collects reports whether a wildcard queue name is one subscriber's to virtual
-// topics, as Consumer.A.VirtualTopic.> is.
-func (r *routes) collects(name openwire.Destination) bool {
-	return name.Kind == openwire.KindQueue && slices.ContainsFunc(r.virtualTopics, func(v VirtualTopic) bool {
-		segments := strings.SplitN(name.Name, ".", strings.Count(v.Prefix, ".")+1)
-		subscriber := strings.Join(segments[:len(segments)-1], ".")
-		return v.Postfix == "" && subscriber != "" && !openwire.Queue(subscriber).IsWildcard() && wildcard.Covers(v.Prefix+v.Pattern, name.Name)
-	})
-}
 
 // A plan is a message and the destinations that it reaches, each once.
 type plan struct {
@@ -136,13 +94,13 @@ func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool)
 		r.destinations = append(r.destinations, d)
 		return nil
 	}
-	keep, err := r.forward(name, mirrored)
+	keep, err := r.forward(d, mirrored)
 	if err != nil || !keep {
 		return err
 	}
 	r.destinations = append(r.destinations, d)
 	if name.IsTopic() {
-		return r.fanOut(name, mirrored)
+		return r.fanOut(d, mirrored)
 	}
 	if m := r.b.routes.mirror; m != nil && !mirrored {
 		return r.visit(openwire.Topic(m.Prefix+name.Name+m.Postfix), nil, true)
@@ -150,15 +108,11 @@ func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool)
 	return nil
 }
 
-// forward follows the composites of name, and reports whether name itself keeps the message.
-func (r *router) forward(name openwire.Destination, mirrored bool) (keep bool, err error) {
+// forward follows the composites of d, and reports whether d itself keeps the message.
+func (r *router) forward(d *destination, mirrored bool) (keep bool, err error) {
 	keep = true
-	for i := range r.b.routes.composites {
-		c := &r.b.routes.composites[i]
-		if c.Source.Kind != name.Kind || !wildcard.Match(c.Source.Name, name.Name) {
-			continue
-		}
-		r.see(name)
+	for _, c := range d.forwards.composites {
+		r.see(d.name)
 		kept, matched := c.KeepOriginal, false
 		for i, target := range c.Targets {
 			if !r.b.selects(c.selectors[i], r.msg) {
@@ -166,7 +120,7 @@ func (r *router) forward(name openwire.Destination, mirrored bool) (keep bool, e
 			}
 			matched = true
 			for _, member := range target.Destination.Members() {
-				kept = kept || member == name
+				kept = kept || member == d.name
 				if err := r.visit(member, nil, mirrored); err != nil {
 					return false, err
 				}
@@ -178,19 +132,16 @@ func (r *router) forward(name openwire.Destination, mirrored bool) (keep bool, e
 }
 
 // fanOut adds the queues that subscribe to a virtual topic.
-func (r *router) fanOut(topic openwire.Destination, mirrored bool) error {
-	for _, v := range r.b.routes.virtualTopics {
-		if !wildcard.Match(v.Pattern, topic.Name) {
-			continue
-		}
-		queues := r.b.patterns.overlapping(openwire.Queue(v.Prefix + topic.Name + v.Postfix))
-		plain := len(r.b.routes.composites) == 0 && r.b.routes.mirror == nil && len(r.destinations) == 1
-		for _, d := range queues {
+func (r *router) fanOut(topic *destination, mirrored bool) error {
+	for _, v := range topic.forwards.virtualTopics {
+		first := len(r.destinations) == 1 && r.b.routes.mirror == nil
+		for _, d := range v.queuesOf(topic.name.Name) {
 			switch {
 			case v.SelectorAware && !d.queue.isWanted(readdressed(r.msg, d.name)):
-			case plain: // none can be there already, or lead elsewhere
+			case first && len(d.forwards.composites) == 0: // it cannot be there already, or lead elsewhere
 				r.destinations = append(r.destinations, d)
 			default:
+				first = false
 				if err := r.visit(d.name, nil, mirrored); err != nil {
 					return err
 				}

@@ -2,6 +2,8 @@ package broker_test
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,4 +45,39 @@ func TestCompositeOutlivesItsTemporaryMember(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		c.want(c.consume(workQueue), 1, 2)
 	})
+}
+
+func TestVirtualTopicReachesTheQueuesThatAreNamedForIt(t *testing.T) {
+	for _, c := range []struct{ prefix, postfix, reached, missed string }{
+		{"C.*.", "", "C.a.V.x,C.b.V.x,C.a.V.*,C.a.V.x.>,C.a.>,*.a.V.x,C.>", "C.a.V.y,C.a.V.x.y,C.a.V,C.V.x,D.a.V.x,C.a,C.a.V.y.>"},
+		{"C.*.*.", "", "C.a.b.V.x", "C.a.V.x"},
+		{"C.*.of_", "", "C.a.of_V.x,C.a.*.x", "C.a.V.x"},
+		{"", ".*.in", "V.x.a.in,V.x.b.in", "V.x,V.x.a.out,V.y.a.in"},
+	} {
+		r := newRig(t, broker.Options{
+			VirtualTopics: []broker.VirtualTopic{{Pattern: "V.>", Prefix: c.prefix, Postfix: c.postfix}},
+			Destinations:  []openwire.Destination{openwire.Queue(c.reached), openwire.Queue(c.missed)},
+		}, nil)
+		p := r.connect()
+		p.send(p.message(openwire.Topic("V.x"), nil))
+		var got []string
+		for _, q := range r.Destinations(openwire.Queue(">")) {
+			got = append(got, slices.Repeat([]string{q.Destination.Name}, int(q.Size))...)
+		}
+		if want := slices.Sorted(strings.SplitSeq(c.reached, ",")); !slices.Equal(got, want) {
+			t.Errorf("with %q and %q, V.x reached %q, want %q", c.prefix, c.postfix, got, want)
+		}
+	}
+}
+
+func TestVirtualTopicForgetsADeletedQueue(t *testing.T) {
+	name := openwire.Queue("Consumer.a.VirtualTopic.x")
+	r := newRig(t, broker.Options{VirtualTopics: []broker.VirtualTopic{broker.DefaultVirtualTopic()}, Destinations: []openwire.Destination{name}}, nil)
+	p := r.connect()
+	p.send(p.message(openwire.Topic("VirtualTopic.x"), nil))
+	p.must(p.RemoveDestination(&openwire.DestinationInfo{Destination: name}))
+	p.send(p.message(openwire.Topic("VirtualTopic.x"), nil))
+	if left := r.Destinations(name); len(left) > 0 {
+		t.Errorf("a send brought the queue back: %+v", left)
+	}
 }

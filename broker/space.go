@@ -204,7 +204,7 @@ func (b *Broker) fullest(d *destination, in home) (used int64) {
 	if d.queue != nil {
 		return d.queue.bytes[in].Load()
 	}
-	for _, q := range b.readership(nil, d, nil).all {
+	for _, q := range b.subscriptions.all(d.name) {
 		used = max(used, q.bytes[in].Load())
 	}
 	return used

@@ -10,9 +10,14 @@ import (
 
 // relay returns a function that takes one non-persistent message from its send to its acks.
 func relay(r *rig, to openwire.Destination, consumers int, selector string) func() {
+	return relayFrom(r, to, to, consumers, selector)
+}
+
+// relayFrom is relay with consumers of another destination, which the first one feeds.
+func relayFrom(r *rig, to, from openwire.Destination, consumers int, selector string) func() {
 	producer, receiver := r.connect(), r.connect()
 	for range consumers {
-		receiver.subscribe(openwire.ConsumerInfo{Destination: to, PrefetchSize: 1000, Selector: selector})
+		receiver.subscribe(openwire.ConsumerInfo{Destination: from, PrefetchSize: 1000, Selector: selector})
 	}
 	m := producer.message(to, map[string]any{"key": "val"})
 	m.Content = make([]byte, 1024)

@@ -62,7 +62,7 @@ func (b *Broker) stats(d *destination) DestinationStats {
 		d.queue.addGauges(&s)
 		return s
 	}
-	for _, q := range b.readership(nil, d, nil).all {
+	for _, q := range b.subscriptions.all(d.name) {
 		q.addGauges(&s)
 	}
 	return s

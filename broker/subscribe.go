@@ -236,7 +236,7 @@ func (c *Consumer) leave(t *Turn, lastDelivered int64, shared bool) {
 		}
 	}
 	if c.own != nil && c.own.sub.durable == nil {
-		b.patterns.unsubscribe(c.own)
+		b.subscriptions.remove(c.own)
 		c.own.drop(t)
 	}
 	unacked := c.surrender(lastDelivered, shared)

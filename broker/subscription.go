@@ -22,7 +22,8 @@ type subscription struct {
 	// queue.mu guards these.
 	lastTopic *destination
 	discarded int64
-	replayed  int64 // advisories, which raise its bound
+	replayed  int64    // advisories, which raise its bound
+	evictor   *evictor // nil until its backlog first passes its bound
 }
 
 func (b *Broker) newSubscription(id store.QueueID, name openwire.Destination, f *filter, d *durable) *queue {

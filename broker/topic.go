@@ -16,29 +16,44 @@ const maxRetainedBytes = 64 << 20
 // A topic knows its subscriptions, and retains messages for retroactive ones.
 type topic struct {
 	mu            sync.Mutex
-	generation    uint64 // of the patterns that the readership came from
-	readership    readership
+	generation    uint64 // of the subscriptions, when the readerships were looked up
+	readerships   []*readership
 	retained      []*openwire.Message
 	retainedBytes int64
 }
 
-// readership returns those that hear d. If m is set, it is retained in the
-// same step, so that a new retroactive subscriber gets it exactly once.
-func (b *Broker) readership(t *Turn, d *destination, m *openwire.Message) readership {
+// candidates returns the subscriptions to d that may want m, each once. The
+// result is valid until t's next call of candidates or Flush. If asked, d retains
+// m in the same step, so that a new retroactive subscriber gets it exactly once.
+func (b *Broker) candidates(t *Turn, d *destination, m *openwire.Message, retain bool) []*queue {
 	tp := &d.topic
 	tp.mu.Lock()
 	defer tp.mu.Unlock()
-	if generation := b.patterns.generation.Load(); generation != tp.generation {
-		tp.generation, tp.readership = generation, readership{all: b.patterns.subscribers(d.name)}
+	if generation := b.subscriptions.generation.Load(); generation != tp.generation {
+		clear(tp.readerships)
+		tp.generation, tp.readerships = generation, b.subscriptions.appendMatching(tp.readerships[:0], d.name)
 	}
-	tp.readership.used()
-	if m != nil && d.retains() {
-		tp.retained = append(tp.retained, m)
-		tp.retainedBytes += int64(m.Size())
-		b.usage.bytes[inMemory].Add(int64(m.Size()))
-		b.trimRetainedLocked(d, d.policy.Retain, t.now())
+	if retain && d.retains() {
+		b.retainLocked(t, d, m)
 	}
-	return tp.readership
+	t.forgetSubscribers()
+	t.subscribers = gather(t.subscribers, tp.readerships, m)
+	return t.subscribers
+}
+
+// retain keeps m for the retroactive subscribers that d will have.
+func (b *Broker) retain(t *Turn, d *destination, m *openwire.Message) {
+	d.topic.mu.Lock()
+	defer d.topic.mu.Unlock()
+	b.retainLocked(t, d, m)
+}
+
+func (b *Broker) retainLocked(t *Turn, d *destination, m *openwire.Message) {
+	tp := &d.topic
+	tp.retained = append(tp.retained, m)
+	tp.retainedBytes += int64(m.Size())
+	b.usage.bytes[inMemory].Add(int64(m.Size()))
+	b.trimRetainedLocked(d, d.policy.Retain, t.now())
 }
 
 func (d *destination) retains() bool { return d.policy.Retain != Retain{} }
@@ -101,5 +116,5 @@ func (b *Broker) listen(t *Turn, q *queue, retroactive bool) {
 			}
 		}
 	}
-	b.patterns.subscribe(q)
+	b.subscriptions.add(q)
 }

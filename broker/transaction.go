@@ -254,7 +254,7 @@ func (b *Broker) commitStaged(t *Turn, ch *change, s txSend, isNew bool) {
 		ch.announce(plan{msg: s.msg, destinations: s.destinations}, s.entries)
 		for _, d := range s.destinations {
 			if d.queue == nil && d.retains() && s.msg != nil {
-				b.readership(t, d, readdressed(s.msg, d.name))
+				b.retain(t, d, readdressed(s.msg, d.name))
 			}
 		}
 		refs = ch.place(t, nil, s.entries, openwire.Destination{})

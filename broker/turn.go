@@ -19,6 +19,7 @@ type Turn struct {
 
 	// Scratch space that spares the hot path an allocation.
 	destinations []*destination
+	subscribers  []*queue
 	arrivals     []*entry
 	acked        []*entry
 	refs         []store.Ref
@@ -39,6 +40,7 @@ func (t *Turn) Flush() {
 		o.wake()
 	}
 	t.woken, t.nowMilli = t.woken[:0], 0
+	t.forgetSubscribers()
 }
 
 // Finish is Flush for a goroutine that has nothing else to do. A reply and a
@@ -54,6 +56,12 @@ func (t *Turn) Finish() {
 		})
 	}
 	t.Flush()
+}
+
+// forgetSubscribers keeps an idle turn from holding on to subscriptions that have ended.
+func (t *Turn) forgetSubscribers() {
+	clear(t.subscribers)
+	t.subscribers = t.subscribers[:0]
 }
 
 // later runs f once the caller has let go of its locks.

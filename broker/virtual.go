@@ -1,17 +1,108 @@
 package broker
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
 )
+
+// routes are the virtual destinations. Which there are never changes.
+type routes struct {
+	virtualTopics []*virtualTopic
+	bySource      byKind[wildcard.Trie[*composite]]
+	byTarget      byKind[wildcard.Trie[*composite]]
+	mirror        *Mirror
+}
+
+type composite struct {
+	Composite
+	order     int                  // among the composites of the settings
+	selectors []*selector.Selector // one for each target
+}
+
+func inOrder(a, b *composite) int { return cmp.Compare(a.order, b.order) }
+
+func newRoutes(opts Options) (routes, error) {
+	r := routes{mirror: opts.Mirror}
+	for _, each := range opts.VirtualTopics {
+		r.virtualTopics = append(r.virtualTopics, newVirtualTopic(each))
+	}
+	for i, each := range opts.Composites {
+		c := &composite{Composite: each, order: i}
+		for _, target := range each.Targets {
+			sel, err := parseSelector(target.Selector)
+			if err != nil {
+				return routes{}, fmt.Errorf("composite %s: %w", each.Source, err)
+			}
+			c.selectors = append(c.selectors, sel)
+			for _, member := range target.Destination.Members() {
+				r.byTarget.of(member).Add(member.Name, c)
+			}
+		}
+		r.bySource.of(c.Source).Add(c.Source.Name, c)
+	}
+	return r, nil
+}
+
+// forwards are the virtual destinations that apply to one destination, in the order of the settings.
+type forwards struct {
+	composites    []*composite
+	virtualTopics []*virtualTopic
+}
+
+var noForwards forwards
+
+// from returns the forwards of a destination, which keeps them so that no send has to look.
+func (r *routes) from(name openwire.Destination) *forwards {
+	var f forwards
+	r.bySource.of(name).Match(name.Name, func(c *composite) { f.composites = append(f.composites, c) })
+	slices.SortFunc(f.composites, inOrder)
+	for _, v := range r.virtualTopics {
+		if name.Kind == openwire.KindTopic && wildcard.Match(v.Pattern, name.Name) {
+			f.virtualTopics = append(f.virtualTopics, v)
+		}
+	}
+	if f.composites == nil && f.virtualTopics == nil {
+		return &noForwards
+	}
+	return new(f)
+}
+
+// addQueue has d, if it is a queue that is named so, hear its virtual topics.
+func (r *routes) addQueue(d *destination) {
+	for _, v := range r.virtualTopics {
+		v.change(d, v.queues.Add)
+	}
+}
+
+func (r *routes) removeQueue(d *destination) {
+	for _, v := range r.virtualTopics {
+		v.change(d, v.queues.Remove)
+	}
+}
+
+// collects reports whether a wildcard queue name is one subscriber's to virtual
+// topics, as Consumer.A.VirtualTopic.> is.
+func (r *routes) collects(name openwire.Destination) bool {
+	return name.Kind == openwire.KindQueue && slices.ContainsFunc(r.virtualTopics, func(v *virtualTopic) bool {
+		segments := strings.SplitN(name.Name, ".", strings.Count(v.Prefix, ".")+1)
+		subscriber := strings.Join(segments[:len(segments)-1], ".")
+		return v.Postfix == "" && subscriber != "" && !openwire.Queue(subscriber).IsWildcard() && wildcard.Covers(v.Prefix+v.Pattern, name.Name)
+	})
+}
 
 // VirtualSources returns the virtual topics and composites that feed name, or any part of it.
 func (b *Broker) VirtualSources(name openwire.Destination) (sources []openwire.Destination) {
+	seen := map[openwire.Destination]bool{}
 	add := func(d openwire.Destination) {
-		if !slices.Contains(sources, d) {
+		if !seen[d] {
+			seen[d] = true
 			sources = append(sources, d)
 		}
 	}
@@ -21,14 +112,47 @@ func (b *Broker) VirtualSources(name openwire.Destination) (sources []openwire.D
 				add(topic)
 			}
 		}
-		feeds := func(d openwire.Destination) bool { return d.Kind == fed.Kind && wildcard.Overlaps(fed.Name, d.Name) }
-		for _, c := range b.routes.composites {
-			if slices.ContainsFunc(c.Targets, func(t CompositeTarget) bool { return slices.ContainsFunc(t.Destination.Members(), feeds) }) {
-				add(c.Source)
-			}
+		var feeders []*composite
+		b.routes.byTarget.of(fed).Overlapping(fed.Name, func(c *composite) { feeders = append(feeders, c) })
+		slices.SortFunc(feeders, inOrder)
+		for _, c := range feeders {
+			add(c.Source)
 		}
 	}
 	return sources
+}
+
+// A virtualTopic files its queues by the part of their name that follows the
+// subscriber's, so that a send meets only the queues of its own topic.
+type virtualTopic struct {
+	VirtualTopic
+	head string // the whole segments of Prefix, such as "Consumer.*."
+
+	mu     sync.RWMutex // no other lock is taken under it
+	queues wildcard.Trie[*destination]
+}
+
+func newVirtualTopic(v VirtualTopic) *virtualTopic {
+	return &virtualTopic{VirtualTopic: v, head: v.Prefix[:strings.LastIndex(v.Prefix, ".")+1]}
+}
+
+// change applies an operation of the trie to d, if d is one of the queues.
+func (v *virtualTopic) change(d *destination, apply func(string, *destination)) {
+	key, ok := wildcard.Below(v.head, d.name.Name)
+	if !ok || d.name.Kind != openwire.KindQueue {
+		return
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	apply(key, d)
+}
+
+// queuesOf returns the queues that subscribe to a topic.
+func (v *virtualTopic) queuesOf(topic string) (found []*destination) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	v.queues.Overlapping(v.Prefix[len(v.head):]+topic+v.Postfix, func(d *destination) { found = append(found, d) })
+	return found
 }
 
 // source returns the topic that a queue's name subscribes to.

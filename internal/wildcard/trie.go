@@ -104,6 +104,37 @@ func (t *Trie[T]) selectBelow(p path, visit func(T)) {
 	}
 }
 
+// Overlapping calls visit, in no set order, with the value of each name or
+// pattern that [Overlaps] pattern.
+func (t *Trie[T]) Overlapping(pattern string, visit func(T)) { t.overlap(path{rest: pattern}, visit) }
+
+func (t *Trie[T]) overlap(p path, visit func(T)) {
+	segment, rest := p.next()
+	if segment == anyRest {
+		t.selectBelow(p, visit)
+		return
+	}
+	if child := t.children[anyRest]; child != nil {
+		child.each(visit)
+	}
+	switch {
+	case p.done:
+		t.each(visit)
+	case segment == anyOne:
+		for key, child := range t.children {
+			if key != anyRest {
+				child.overlap(rest, visit)
+			}
+		}
+	default:
+		for _, key := range [...]string{segment, anyOne} {
+			if child := t.children[key]; child != nil {
+				child.overlap(rest, visit)
+			}
+		}
+	}
+}
+
 func (t *Trie[T]) each(visit func(T)) {
 	for v := range t.values {
 		visit(v)

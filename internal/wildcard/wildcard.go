@@ -89,3 +89,22 @@ func vagueness(segment string) int {
 	}
 	return 0
 }
+
+// Below returns what remains of name, which may be a pattern, beyond the segments
+// of head. For a head that ends with a dot, Overlaps(head+tail, name) is the same
+// as ok && Overlaps(tail, rest), provided that tail does not begin with ">".
+func Below(head, name string) (rest string, ok bool) {
+	h, n := path{rest: head}, path{rest: name}
+	for h.rest != "" {
+		var want, got string
+		want, h = h.next()
+		got, n = n.next()
+		if want == anyRest || got == anyRest {
+			return anyRest, true
+		}
+		if n.done || want != got && want != anyOne && got != anyOne {
+			return "", false
+		}
+	}
+	return n.rest, true
+}

@@ -80,3 +80,34 @@ func TestTrieAgreesWithMatch(t *testing.T) {
 		t.Errorf("an emptied trie keeps %d nodes", len(byPattern.children))
 	}
 }
+
+func TestOverlappingAgreesWithOverlaps(t *testing.T) {
+	patterns := keys("a", "", "*", ">")
+	var trie Trie[string]
+	for _, p := range patterns {
+		trie.Add(p, p)
+	}
+	for _, p := range patterns {
+		var got []string
+		trie.Overlapping(p, func(other string) { got = append(got, other) })
+		want := slices.DeleteFunc(slices.Clone(patterns), func(other string) bool { return !Overlaps(p, other) })
+		slices.Sort(got)
+		slices.Sort(want)
+		if !slices.Equal(got, want) {
+			t.Fatalf("%q overlaps %q, want %q", p, got, want)
+		}
+	}
+}
+
+func TestBelowLeavesTheRestToCompare(t *testing.T) {
+	for _, head := range []string{"", "a.", "*.", "a.*.", "*.b.", ">.", ".a.", "a.."} {
+		for _, name := range keys("a", "b", "", "*", ">") {
+			rest, ok := Below(head, name)
+			for _, tail := range []string{"a", "b", "*", "a.b", "a.>", "*.*"} {
+				if got, want := ok && Overlaps(tail, rest), Overlaps(head+tail, name); got != want {
+					t.Fatalf("Below(%q, %q) = %q, %v, which makes the overlap with %q %v", head, name, rest, ok, tail, got)
+				}
+			}
+		}
+	}
+}

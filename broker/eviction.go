@@ -1,0 +1,106 @@
+package broker
+
+import (
+	"fmt"
+	"hash/maphash"
+)
+
+// An evictor chooses what a subscriber loses when it is too far behind. It
+// remembers how far it has looked, so that a choice costs the same however long
+// the backlog is. It holds sequences and no entries, and so needs no word of
+// those that leave. Its queue's mu guards it.
+type evictor struct {
+	// passed has, for each priority, the sequence up to which nothing can be evicted.
+	passed [maxPriority + 1]uint64
+
+	// These are for EvictSuperseded.
+	newest  map[uint64]place // by a hash of the property, whose value may be large
+	indexed uint64           // newest covers the messages up to this sequence
+}
+
+// A place finds an entry for as long as it is in its queue.
+type place struct {
+	lane int
+	seq  uint64
+}
+
+var evictionSeed = maphash.MakeSeed()
+
+// victimsLocked chooses what to evict: an expired message, or else by the strategy.
+func (q *queue) victimsLocked(t *Turn) []*entry {
+	if h := q.deadlines.heap; len(h) > 0 && h[0].deadline < t.now() {
+		return []*entry{h[0]}
+	}
+	if q.sub.evictor == nil {
+		q.sub.evictor = new(evictor)
+	}
+	eviction := EvictOldest
+	if q.sub.limit != nil {
+		eviction = q.sub.limit.Eviction
+	}
+	if eviction == EvictSuperseded {
+		if victims := q.sub.evictor.superseded(q, q.sub.limit.Property); len(victims) > 0 {
+			return victims
+		}
+	}
+	if victim := q.sub.evictor.oldest(q, eviction == EvictLowestPriority || q.policy.Prioritized); victim != nil {
+		return []*entry{victim}
+	}
+	return nil
+}
+
+// oldest returns the oldest entry that may be evicted, of all or of the lowest priority.
+func (v *evictor) oldest(q *queue, byPriority bool) *entry {
+	for priority := range uint8(len(v.passed)) {
+		l := &q.lanes[q.laneIndex(priority)]
+		for _, s := range l.slots[l.firstReady(v.passed[priority]):] {
+			if e := s.entry; evictable(e) && (!byPriority || e.priority == priority) {
+				return e
+			}
+			v.passed[priority] = s.seq
+		}
+		if !byPriority {
+			break
+		}
+	}
+	return nil
+}
+
+func evictable(e *entry) bool { return e != nil && e.state == ready && !e.vital }
+
+// superseded returns the entries that have a newer one with the same value of a property.
+func (v *evictor) superseded(q *queue, property string) (victims []*entry) {
+	if v.newest == nil || int64(len(v.newest)) > 2*q.waiting { // most of those that it knows have left
+		v.newest, v.indexed = map[uint64]place{}, 0
+	}
+	for i := range q.lanes {
+		l := &q.lanes[i]
+		for _, s := range l.slots[l.firstReady(v.indexed):] {
+			if loser := v.index(q, s.entry, property); loser != nil {
+				victims = append(victims, loser)
+			}
+		}
+	}
+	v.indexed = q.tail
+	return victims
+}
+
+// index notes the value of e's property. If another entry that waits has the same, it returns the older of the two.
+func (v *evictor) index(q *queue, e *entry, property string) (older *entry) {
+	if !evictable(e) || e.msg == nil {
+		return nil
+	}
+	value, _ := e.msg.Property(property)
+	if value == nil {
+		return nil
+	}
+	key := maphash.String(evictionSeed, fmt.Sprintf("%T %[1]v", value))
+	known := v.newest[key]
+	if older = q.lanes[known.lane].find(known.seq); !evictable(older) {
+		older = nil
+	} else if older.seq > e.seq { // it is in a lane of higher priority
+		return e
+	}
+	v.newest[key] = place{q.laneIndex(e.priority), e.seq}
+	return older
+}

@@ -1,0 +1,94 @@
+package broker_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+)
+
+func repeat(b *testing.B, step func()) {
+	b.ReportAllocs()
+	for b.Loop() {
+		step()
+	}
+}
+
+// besideOthers runs a step's benchmark with few and with many things that should not matter to it.
+func besideOthers(b *testing.B, prepare func(b *testing.B, others int) (step func())) {
+	for _, others := range []int{10, 10000} {
+		b.Run(fmt.Sprint("others=", others), func(b *testing.B) { repeat(b, prepare(b, others)) })
+	}
+}
+
+// churn gives a topic subscribers with equality selectors. Each step then opens
+// and closes a subscription to churned, and sends a message that one selector
+// matches. asked counts the subscribers that had to look at one.
+func churn(tb testing.TB, churned openwire.Destination, subscribers int) (step func(), asked *int) {
+	p, asked := newRig(tb, broker.Options{}, nil).connect(), new(int)
+	for i := range subscribers {
+		_, err := p.AddConsumer(&openwire.ConsumerInfo{
+			ConsumerID:  openwire.ConsumerID{ConnectionID: p.id, SessionID: 1, Value: p.next()},
+			Destination: prices, Selector: fmt.Sprint("user = ", i),
+		}, func(*openwire.Message) bool {
+			*asked++
+			return false
+		})
+		p.must(err)
+	}
+	return func() {
+		p.must(p.RemoveConsumer(p.subscribe(openwire.ConsumerInfo{Destination: churned}), broker.NoneDelivered))
+		p.send(p.message(prices, map[string]any{"user": int32(7)}))
+	}, asked
+}
+
+func TestSubscriptionsThatComeAndGoLeaveTheSelectorIndexAlone(t *testing.T) {
+	for _, churned := range []string{"news", "prices", ">"} {
+		step, asked := churn(t, openwire.Topic(churned), 500)
+		for range 20 {
+			step()
+		}
+		if *asked != 20 {
+			t.Errorf("with churn on %s, 20 messages for one subscriber were shown to %d", churned, *asked)
+		}
+	}
+}
+
+func BenchmarkSendBesideChurn(b *testing.B) {
+	for _, churned := range []string{"news", "prices"} {
+		b.Run(churned, func(b *testing.B) {
+			besideOthers(b, func(b *testing.B, others int) func() {
+				step, _ := churn(b, openwire.Topic(churned), others)
+				return step
+			})
+		})
+	}
+}
+
+func BenchmarkVirtualTopicBesideOtherNames(b *testing.B) {
+	for name, other := range map[string]string{"plain": "Consumer.%d.VirtualTopic.%[1]d", "wildcard": "Consumer.%d.VirtualTopic.%[1]d.>"} {
+		b.Run(name, func(b *testing.B) {
+			besideOthers(b, func(b *testing.B, others int) func() {
+				opts := broker.Options{VirtualTopics: []broker.VirtualTopic{broker.DefaultVirtualTopic()}}
+				for i := range others {
+					opts.Destinations = append(opts.Destinations, openwire.Queue(fmt.Sprintf(other, i)))
+				}
+				return relayFrom(newRig(b, opts, nil), openwire.Topic("VirtualTopic.mine"), openwire.Queue("Consumer.me.VirtualTopic.mine"), 1, "")
+			})
+		})
+	}
+}
+
+func BenchmarkSendBesideComposites(b *testing.B) {
+	besideOthers(b, func(b *testing.B, others int) func() {
+		var opts broker.Options
+		for i := range others {
+			opts.Composites = append(opts.Composites, broker.Composite{
+				Source:  openwire.Queue(fmt.Sprint("from.", i)),
+				Targets: []broker.CompositeTarget{{Destination: openwire.Queue(fmt.Sprint("to.", i))}},
+			})
+		}
+		return relay(newRig(b, opts, nil), openwire.Queue("q"), 1, "")
+	})
+}
