@@ -1,40 +1,89 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
+	"maps"
+	"slices"
+	"time"
 
+	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/store"
 )
 
-// pastDamage reports the damaged messages that a read left out, and removes them
-// so that the queue goes on. It returns any other error. A scan that made the
-// read must not have ended yet.
+// damageSample is how many damaged messages a retry reads to learn whether a file was repaired.
+const damageSample = 64
+
+// damaged holds the messages of a queue that cannot be read from disk. They are
+// in no lane, so the queue flows past them, but they stay in the store and in the
+// queue's size, and are tried again. Only a purge deletes them. The queue's mu guards it.
+type damaged struct {
+	refs  map[uint64]damagedRef // by sequence
+	timer *time.Timer           // not nil while a retry is scheduled or under way
+}
+
+type damagedRef struct {
+	store.Ref
+	home     home
+	enlisted bool // a prepared branch has acknowledged it
+}
+
+func (d *damaged) count() int64 { return int64(len(d.refs)) }
+
+func (d *damaged) has(seq uint64) bool {
+	_, ok := d.refs[seq]
+	return ok
+}
+
+// below lowers a queue's floor so that a restart finds the damaged messages again.
+func (d *damaged) below(floor uint64) uint64 {
+	for seq := range d.refs {
+		floor = min(floor, seq-1)
+	}
+	return floor
+}
+
+// sample returns up to limit refs, chosen at random.
+func (d *damaged) sample(limit int) (refs []damagedRef) {
+	for _, r := range d.refs {
+		if len(refs) == limit {
+			break
+		}
+		refs = append(refs, r)
+	}
+	return refs
+}
+
+// pastDamage sets aside the damaged messages that a read left out, and returns
+// any other error. A scan that made the read must not have ended yet.
 func (q *queue) pastDamage(err error) error {
 	damage, ok := errors.AsType[*store.DamageError](err)
 	if !ok || len(damage.Skipped) == 0 {
 		return err
 	}
-	q.readFailed(err)
 	in := inStore
 	if damage.Scratch {
 		in = inSpill
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	var forget erasure
+	before := q.damaged.count()
 	for _, r := range damage.Skipped {
 		e := &entry{seq: r.Sequence, priority: r.Priority, home: in}
 		if !q.isColdLocked(e) {
-			continue // it has gone meanwhile, or has a sound copy in memory
+			continue // it is gone or set aside already, or has a sound copy in memory
 		}
 		q.laneOf(e).removeCold(e)
 		q.waiting--
-		q.account(in, -int64(r.Size))
-		forget.batches[in].Remove(r)
-		forget.outliers[in] = append(forget.outliers[in], e.seq)
+		if q.damaged.refs == nil {
+			q.damaged.refs = map[uint64]damagedRef{}
+		}
+		q.damaged.refs[r.Sequence] = damagedRef{Ref: r, home: in}
 	}
-	q.eraseLocked(&forget)
-	q.settleLocked()
+	if q.damaged.count() > before {
+		q.b.log.WithField("destination", q.name).WithError(err).Error("damaged messages are set aside until their file is repaired")
+		q.scheduleDamageRetryLocked()
+	}
 	return nil
 }
 
@@ -50,10 +99,163 @@ func (q *queue) isColdLocked(read *entry) bool {
 	return (&scan{q: q}).currentLocked(read) == read && q.laneOf(read).cold[read.home] > 0
 }
 
+func (q *queue) scheduleDamageRetryLocked() {
+	if q.damaged.timer == nil && q.damaged.count() > 0 && !q.dropped {
+		q.damaged.timer = q.b.after(readRetry, q.retryDamaged)
+	}
+}
+
+// retryDamaged puts back, in order, the messages that can be read again.
+func (q *queue) retryDamaged(t *Turn) {
+	q.mu.Lock()
+	sample := q.damaged.sample(damageSample)
+	q.mu.Unlock()
+	if slices.ContainsFunc(sample, func(r damagedRef) bool { return q.reread(r) != nil }) {
+		q.restoreRepaired(t)
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.damaged.timer = nil
+	q.scheduleDamageRetryLocked()
+}
+
+func (q *queue) restoreRepaired(t *Turn) {
+	q.mu.Lock()
+	refs := slices.Collect(maps.Values(q.damaged.refs))
+	q.mu.Unlock()
+	slices.SortFunc(refs, func(a, b damagedRef) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	restored := 0
+	for _, r := range refs {
+		// They cannot go back to disk behind the horizon, so the rest wait for memory.
+		if q.b.stopping() || q.pressed() {
+			break
+		}
+		if e := q.reread(r); e != nil {
+			q.restoreEntry(t, e)
+			restored++
+		}
+	}
+	if restored > 0 {
+		q.b.log.WithField("destination", q.name).WithField("messages", restored).Info("messages that were damaged can be read again")
+	}
+}
+
+// reread returns nil while the message cannot be read, or a branch holds it.
+func (q *queue) reread(r damagedRef) (e *entry) {
+	from, err := q.b.readable(r.home)
+	if err != nil || r.enlisted {
+		return nil
+	}
+	only := store.Range{Queue: r.Queue, Priorities: 1 << r.Priority, After: r.Sequence - 1, UpTo: r.Sequence}
+	_ = from.Scan(only, func(it store.Item) bool { // the damage is reported already
+		e = q.load(it, r.home)
+		return false
+	})
+	return e
+}
+
+func (q *queue) restoreEntry(t *Turn, e *entry) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.dropped || !q.damaged.has(e.seq) {
+		return
+	}
+	delete(q.damaged.refs, e.seq)
+	l := q.laneOf(e)
+	l.index = nil // it was built without the message
+	q.admitLocked(l, e)
+	q.waiting++
+	q.watchDeadlineLocked(e.deadline)
+	for _, a := range q.attachments {
+		a.reconsiderLocked(e)
+	}
+	q.dispatchLocked(t)
+}
+
+// purgeDamaged deletes the messages that are set aside, and returns their number.
+func (q *queue) purgeDamaged() (count int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	var forget erasure
+	for seq, r := range q.damaged.refs {
+		if r.enlisted {
+			continue
+		}
+		count++
+		delete(q.damaged.refs, seq)
+		q.account(r.home, -int64(r.Size))
+		forget.batches[r.home].Remove(r.Ref)
+		forget.outliers[r.home] = append(forget.outliers[r.home], seq)
+	}
+	q.eraseLocked(&forget)
+	q.settleLocked()
+	return count
+}
+
+// A damagedAck is a prepared branch's acknowledgement of a message that a restart could not read.
+type damagedAck struct {
+	q   *queue
+	ref store.Ref
+}
+
+// enlistDamaged has the branch hold a message, if that is set aside.
+func (tx *transaction) enlistDamaged(q *queue, r store.Ref) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.damaged.has(r.Sequence) {
+		q.damaged.refs[r.Sequence] = damagedRef{Ref: r, home: inStore, enlisted: true}
+		tx.damagedAcks = append(tx.damagedAcks, damagedAck{q, r})
+	}
+}
+
+// commitDamagedLocked adds the removals to batch, and returns done extended by what follows them.
+func (tx *transaction) commitDamagedLocked(batch *store.Batch, done Reply) Reply {
+	acks := tx.damagedAcks
+	if len(acks) == 0 {
+		return done
+	}
+	for _, a := range acks {
+		batch.Remove(a.ref)
+	}
+	return func(t *Turn, err error) {
+		if err == nil {
+			for _, a := range acks {
+				a.committed()
+			}
+		}
+		done(t, err)
+	}
+}
+
+func (a damagedAck) committed() {
+	q, seq := a.q, a.ref.Sequence
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.damaged.has(seq) {
+		return // the queue was deleted
+	}
+	delete(q.damaged.refs, seq)
+	for s := range q.pager.scans {
+		s.noteGoneLocked(seq)
+	}
+	q.account(inStore, -int64(a.ref.Size))
+	q.settleLocked()
+}
+
+func (tx *transaction) rollBackDamagedLocked() {
+	for _, a := range tx.damagedAcks {
+		a.q.mu.Lock()
+		if a.q.damaged.has(a.ref.Sequence) {
+			a.q.damaged.refs[a.ref.Sequence] = damagedRef{Ref: a.ref, home: inStore}
+		}
+		a.q.mu.Unlock()
+	}
+}
+
 // settleLocked frees what an empty queue still counts on disk. Damage can take a
 // message's size with it, and only now is that known.
 func (q *queue) settleLocked() {
-	if q.waiting+q.inFlight > 0 || len(q.arriving) > 0 {
+	if q.waiting+q.inFlight+q.damaged.count() > 0 || len(q.arriving) > 0 {
 		return
 	}
 	for _, in := range []home{inSpill, inStore} {
@@ -61,4 +263,18 @@ func (q *queue) settleLocked() {
 			q.account(in, -left)
 		}
 	}
+}
+
+func (o operator) Damage() (all []manage.Damage) {
+	for _, q := range o.backlogs() {
+		q.mu.Lock()
+		d := manage.Damage{Messages: q.damaged.count(), Stalled: q.pager.failing}
+		q.mu.Unlock()
+		if d.Messages > 0 || d.Stalled {
+			d.Kind, d.Name = q.holder()
+			all = append(all, d)
+		}
+	}
+	slices.SortFunc(all, func(a, b manage.Damage) int { return cmp.Compare(a.Name, b.Name) })
+	return all
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/backstage"
+	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -30,9 +32,28 @@ func (r *crashRig) damageBlob() string {
 	names, err := r.disk.List("data/store")
 	r.check(err)
 	blob := names[slices.IndexFunc(names, func(name string) bool { return strings.HasSuffix(name, ".blob") })]
-	r.check(r.disk.Corrupt("data/store/"+blob, 500))
+	r.flipBit(blob)
 	r.check(r.boot())
 	return blob
+}
+
+// flipBit damages a blob file, or repairs it again.
+func (r *crashRig) flipBit(blob string) { r.check(r.disk.Corrupt("data/store/"+blob, 500)) }
+
+func (r *crashRig) wantDamaged(count int64) {
+	r.tb.Helper()
+	synctest.Wait()
+	var got int64
+	for _, d := range backstage.Operator(r.Broker).Damage() {
+		got += d.Messages
+	}
+	if got != count {
+		r.tb.Fatalf("%d messages are set aside, want %d", got, count)
+	}
+}
+
+func (c *crashClient) browseOrders() {
+	c.received(c.subscribe(openwire.ConsumerInfo{Destination: crashOrders, PrefetchSize: 10, Browser: true}))
 }
 
 func (r *crashRig) wantSize(size int64) {
@@ -43,70 +64,148 @@ func (r *crashRig) wantSize(size int64) {
 	}
 }
 
-func TestDamagedMessageIsLoggedAndStopsCounting(t *testing.T) {
+func TestDamagedMessageIsSetAsideUntilItsFileIsRepaired(t *testing.T) {
 	for name, read := range map[string]func(*crashRig){
 		"by a consumer": func(r *crashRig) { r.wantQueued(crashOrders, 1, 3) },
-		"by a browser": func(r *crashRig) {
-			bob := r.client("bob")
-			bob.received(bob.subscribe(openwire.ConsumerInfo{Destination: crashOrders, PrefetchSize: 10, Browser: true}))
-		},
+		"by a browser":  func(r *crashRig) { r.client("bob").browseOrders() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
 				r.client("ann").putAroundLarge()
 				blob := r.damageBlob()
 				read(r)
+				r.wantDamaged(1)
 				if !slices.ContainsFunc(r.log.AllEntries(), func(e *logrus.Entry) bool { return strings.Contains(fmt.Sprint(e.Data), blob) }) {
 					t.Error("the damage was not logged")
 				}
-				r.wantSize(2)
+				r.wantSize(3)
 				r.restart()
-				r.wantSize(2)
+				r.wantSize(3)
 
 				ann := r.client("ann")
 				id := ann.consume(crashOrders)
 				for _, m := range ann.want(id, 1, 3) {
 					ann.ack(id, openwire.AckStandard, m, nil)
 				}
-				before := r.Usage().Store
-				r.restart()
-				if r.wantSize(0); before != 0 || r.Usage().Store != 0 {
-					t.Errorf("the empty queue uses %d bytes, and %d after a restart", before, r.Usage().Store)
-				}
-				state, err := r.storage.Store.Recover()
-				r.check(err)
-				for _, q := range state.Queues {
-					if q.NextDeadline != 0 {
-						t.Errorf("%s still has a deadline", q.Destination)
-					}
-				}
+				time.Sleep(time.Minute)
+				r.wantDamaged(1)
+				r.flipBit(blob)
+				time.Sleep(10 * time.Second)
+				r.wantDamaged(0)
+				ann.ack(id, openwire.AckStandard, ann.want(id, 2)[0], nil)
+				r.wantEmpty()
 			})
 		})
 	}
 }
 
-func TestDamagedMessageLeavesWhenItExpires(t *testing.T) {
+// wantEmpty checks that nothing is counted any more, before and after a restart.
+func (r *crashRig) wantEmpty() {
+	r.tb.Helper()
+	r.wantSize(0)
+	before := r.Usage().Store
+	r.restart()
+	if r.wantSize(0); before != 0 || r.Usage().Store != 0 {
+		r.tb.Errorf("the empty queue uses %d bytes, and %d after a restart", before, r.Usage().Store)
+	}
+	state, err := r.storage.Store.Recover()
+	r.check(err)
+	for _, q := range state.Queues {
+		if q.NextDeadline != 0 {
+			r.tb.Errorf("%s still has a deadline", q.Destination)
+		}
+	}
+}
+
+func TestRepairedMessageKeepsItsPlace(t *testing.T) {
 	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
 		r.client("ann").putAroundLarge()
-		r.damageBlob()
-		time.Sleep(time.Hour + time.Second)
-		r.wantSize(0)
-		r.wantQueued(openwire.Queue(crashDeadLetters), 1, 3)
+		blob := r.damageBlob()
+		r.client("bob").browseOrders()
+		r.wantDamaged(1)
+		r.flipBit(blob)
+		time.Sleep(10 * time.Second)
+		r.wantQueued(crashOrders, 1, 2, 3)
 	})
 }
 
-func TestPreparedBranchOutlivesDamageToWhatItHolds(t *testing.T) {
+func TestDamagedMessageOutlastsThoseBehindIt(t *testing.T) {
 	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
-		ann, xid := r.client("ann"), crashXID(1)
-		ann.putAroundLarge()
+		r.client("ann").putAroundLarge()
+		blob := r.damageBlob()
+		ann := r.client("ann")
 		id := ann.consume(crashOrders)
-		ann.must(ann.Begin(xid))
-		ann.ack(id, openwire.AckIndividual, ann.want(id, 1, 2, 3)[1], xid)
-		ann.mustPrepare(xid)
-		r.damageBlob()
-		r.restart()
-		r.check(r.client("bob").commit(xid, false))
-		r.restart()
-		r.wantSize(2)
+		for _, m := range ann.want(id, 1, 3) {
+			ann.ack(id, openwire.AckStandard, m, nil)
+		}
+		for n := 4; n < 4200; n++ { // enough to move the queue's floor
+			ann.send(ann.numbered(crashOrders, n, nil))
+			ann.ack(id, openwire.AckStandard, ann.want(id, n)[0], nil)
+		}
+		r.check(r.shutDown())
+		r.flipBit(blob)
+		r.check(r.boot())
+		r.wantQueued(crashOrders, 2)
 	})
+}
+
+func TestOnlyAWholePurgeDeletesDamagedMessages(t *testing.T) {
+	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+		r.client("ann").putAroundLarge()
+		r.damageBlob()
+		var progress manage.Progress
+		purge := manage.Order{Action: manage.Purge, Queue: crashOrders, Limit: 10}
+		r.check(backstage.Operator(r.Broker).Apply(t.Context(), purge, &progress))
+		r.wantSize(1)
+		purge.Limit = 0
+		r.check(backstage.Operator(r.Broker).Apply(t.Context(), purge, &progress))
+		if done := progress.Done.Load(); done != 3 {
+			t.Errorf("%d messages were purged, want 3", done)
+		}
+		r.wantDamaged(0)
+		r.wantEmpty()
+	})
+}
+
+func TestDamagedMessageExpiresOnceItIsRepaired(t *testing.T) {
+	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+		r.client("ann").putAroundLarge()
+		blob := r.damageBlob()
+		time.Sleep(time.Hour + time.Second)
+		r.wantSize(1)
+		r.flipBit(blob)
+		time.Sleep(10 * time.Second)
+		r.wantSize(0)
+		r.wantQueued(openwire.Queue(crashDeadLetters), 1, 3, 2)
+	})
+}
+
+func TestPreparedBranchHoldsADamagedMessage(t *testing.T) {
+	for _, commit := range []bool{true, false} {
+		t.Run(fmt.Sprint("commit=", commit), func(t *testing.T) {
+			crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+				ann, xid := r.client("ann"), crashXID(1)
+				ann.putAroundLarge()
+				id := ann.consume(crashOrders)
+				ann.must(ann.Begin(xid))
+				held := ann.want(id, 1, 2, 3)
+				ann.ack(id, openwire.AckIndividual, held[0], nil)
+				ann.ack(id, openwire.AckIndividual, held[1], xid)
+				ann.ack(id, openwire.AckIndividual, held[2], nil)
+				ann.mustPrepare(xid)
+				blob := r.damageBlob()
+				r.flipBit(blob)
+				time.Sleep(time.Minute)
+				r.wantQueued(crashOrders)
+				if commit {
+					r.check(r.client("bob").commit(xid, false))
+					r.wantEmpty()
+					return
+				}
+				r.check(r.client("bob").rollBack(xid))
+				time.Sleep(10 * time.Second)
+				r.wantQueued(crashOrders, -2)
+			})
+		})
+	}
 }

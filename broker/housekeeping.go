@@ -87,7 +87,7 @@ func (q *queue) isEmpty() bool {
 }
 
 func (q *queue) isEmptyLocked() bool {
-	return q.waiting+q.inFlight == 0 && len(q.arriving) == 0 && q.pins.Load() == 0
+	return q.waiting+q.inFlight+q.damaged.count() == 0 && len(q.arriving) == 0 && q.pins.Load() == 0
 }
 
 // dropIfUnused decides and drops in one step, so that no send or consumer slips between.

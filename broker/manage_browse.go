@@ -130,5 +130,5 @@ func (o operator) JobCount() int64 { return o.scheduler.size() }
 func (q *queue) size() int64 {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.waiting + q.inFlight
+	return q.waiting + q.inFlight + q.damaged.count()
 }

@@ -57,8 +57,17 @@ func (o operator) Apply(ctx context.Context, order manage.Order, progress *manag
 		}
 		x := &execution{operator: o, Order: order, t: t, q: q, progress: progress, committed: time.Now()}
 		err := o.survey(ctx, q, survey{Selection: order.Selection, visit: x.gatherLocked, pause: x.pause})
+		if err == nil && x.purgesAll() {
+			x.progress.Done.Add(q.purgeDamaged())
+			err = t.wait(func(done Reply) { o.sync(t, done) })
+		}
 		return errors.Join(err, x.commit())
 	})
+}
+
+// purgesAll reports whether the order covers even the messages that cannot be read.
+func (x *execution) purgesAll() bool {
+	return x.Action == manage.Purge && x.Limit == 0 && x.Selector == nil && len(x.IDs) == 0 && x.At == 0
 }
 
 // reachesLimit reports whether the order would be complete with so many more messages done.

@@ -98,7 +98,7 @@ func (o operator) Subscriptions() []manage.Subscription {
 	for i, q := range queues {
 		s := &all[i]
 		q.mu.Lock()
-		s.Pending, s.InFlight, s.Enqueued, s.Dequeued, s.StoreBytes = q.waiting, q.inFlight, q.enqueued, q.dequeued, q.bytes[inStore].Load()
+		s.Pending, s.InFlight, s.Enqueued, s.Dequeued, s.StoreBytes = q.waiting+q.damaged.count(), q.inFlight, q.enqueued, q.dequeued, q.bytes[inStore].Load()
 		if len(q.attachments) > 0 {
 			s.ConnectionID = string(q.attachments[0].c.conn.info.ConnectionID)
 		}
@@ -161,7 +161,8 @@ func (o operator) TakesDeadLetters(name openwire.Destination) bool {
 	})
 }
 
-func (o operator) Space() (all []manage.Holding) {
+// backlogs returns every queue, those of plain subscribers too.
+func (o operator) backlogs() []*queue {
 	queues := o.allQueues()
 	for _, conn := range o.Broker.Connections() {
 		for _, c := range conn.Consumers() {
@@ -170,7 +171,11 @@ func (o operator) Space() (all []manage.Holding) {
 			}
 		}
 	}
-	for _, q := range queues {
+	return queues
+}
+
+func (o operator) Space() (all []manage.Holding) {
+	for _, q := range o.backlogs() {
 		if stored, spilled := q.bytes[inStore].Load(), q.bytes[inSpill].Load(); stored+spilled > 0 {
 			kind, name := q.holder()
 			all = append(all, manage.Holding{Kind: kind, Name: name, Messages: q.size(), StoreBytes: stored, SpillBytes: spilled})

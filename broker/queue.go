@@ -45,6 +45,7 @@ type queue struct {
 	exclusive   exclusive
 	groups      groups
 	pager       pager
+	damaged     damaged
 	mark        deliveryMark
 	deadlines   deadlines
 	slowTimers  slowTimers
@@ -222,6 +223,7 @@ func (q *queue) dropLocked(t *Turn) {
 		q.lanes[i] = lane{}
 	}
 	q.arriving, q.waiting, q.inFlight, q.deadlines.heap = nil, 0, 0, nil
+	q.damaged.refs = nil
 	q.bytes[inMemory].Store(0)
 	q.account(inSpill, -q.bytes[inSpill].Load())
 	q.account(inStore, -q.bytes[inStore].Load())
@@ -247,7 +249,7 @@ func (q *queue) stop() {
 }
 
 func (q *queue) stopTimersLocked() {
-	for _, timer := range []*time.Timer{q.mark.timer, q.deadlines.timer, q.slowTimers.rate, q.slowTimers.abort} {
+	for _, timer := range []*time.Timer{q.mark.timer, q.deadlines.timer, q.damaged.timer, q.slowTimers.rate, q.slowTimers.abort} {
 		stopTimer(timer)
 	}
 }

@@ -107,7 +107,7 @@ func (q *queue) eraseLocked(forget *erasure) {
 }
 
 func (q *queue) floorLocked() uint64 {
-	floor := q.tail
+	floor := q.damaged.below(q.tail)
 	for i := range q.lanes {
 		if l := &q.lanes[i]; l.depth() > 0 {
 			floor = min(floor, l.floor())

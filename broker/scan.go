@@ -150,7 +150,7 @@ func (s *scan) currentLocked(read *entry) *entry {
 	}
 	_, dying := s.q.pager.dying[read.seq]
 	_, dead := s.gone[read.seq]
-	if read.state != cold || read.seq <= l.horizon || read.seq > l.newest || dying || dead {
+	if read.state != cold || read.seq <= l.horizon || read.seq > l.newest || dying || dead || s.q.damaged.has(read.seq) {
 		return nil
 	}
 	return read

@@ -71,7 +71,7 @@ func (b *Broker) stats(d *destination) DestinationStats {
 func (q *queue) addGauges(s *DestinationStats) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	s.Size += q.waiting + q.inFlight
+	s.Size += q.waiting + q.inFlight + q.damaged.count()
 	s.InFlight += q.inFlight
 	for i := range q.lanes {
 		s.Cached += int64(len(q.lanes[i].slots) - q.lanes[i].vacant)

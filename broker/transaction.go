@@ -45,6 +45,8 @@ type transaction struct {
 	sends   []txSend
 	acks    []enlistment
 
+	damagedAcks []damagedAck
+
 	bytes       int64        // of the messages that it keeps in memory
 	stuckBytes  int64        // the part of those that should have left, and could not
 	stagedBytes int64        // what it counts against the store limit
@@ -216,6 +218,7 @@ func (tx *transaction) commitLocked(t *Turn, ch *change, done Reply) {
 		}
 		ch.consume(a.entries)
 	}
+	done = tx.commitDamagedLocked(&ch.batch, done)
 	if repeated && ch.batch.Empty() {
 		reply := done
 		done = func(t *Turn, _ error) { tx.b.sync(t, reply) } // the first copies may still be on their way to the disk
@@ -289,6 +292,7 @@ func (tx *transaction) forgetSendsLocked() {
 // The returned function gives the acknowledged messages back.
 func (tx *transaction) rollbackLocked(batch *store.Batch) (giveBack func(*Turn)) {
 	tx.dropSendsLocked(batch)
+	tx.rollBackDamagedLocked()
 	acks := tx.acks
 	return func(t *Turn) {
 		var orphans []returned

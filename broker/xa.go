@@ -217,6 +217,8 @@ func (b *Broker) recoverBranch(t *Turn, record store.Branch, queues map[store.Qu
 		}
 		if e != nil {
 			held = append(held, e)
+		} else {
+			tx.enlistDamaged(q, r)
 		}
 	}
 	tx.acks = []enlistment{{entries: held}}

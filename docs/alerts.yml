@@ -16,7 +16,11 @@ groups:
         expr: amqd_problems > 0 or amqd_held_sends > 0
         for: 5m
         labels: {severity: critical}
-        annotations: {summary: "Producers are blocked or refused. Run: amqd space"}
+        annotations: {summary: "Producers are blocked or refused, or a file is damaged. See the console, or run: amqd space"}
+      - alert: AmqdDamagedMessages
+        expr: amqd_damaged_messages > 0
+        labels: {severity: critical}
+        annotations: {summary: "Messages cannot be read from disk. The console names the queues and files."}
       - alert: AmqdStoreFilling
         expr: activemq_store_usage_ratio > 0.8 or amqd_disk_free_bytes < 2 * 1024 ^ 3
         for: 10m

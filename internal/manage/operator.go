@@ -32,6 +32,8 @@ type Operator interface {
 	Branches() []Branch
 	// Space lists what holds messages outside memory, the largest first.
 	Space() []Holding
+	// Damage lists what holds messages that cannot be read from disk.
+	Damage() []Damage
 	// TakesDeadLetters reports whether any policy could send dead letters to a destination.
 	TakesDeadLetters(openwire.Destination) bool
 	// Examine gathers the facts on why a queue's messages wait. It looks at
@@ -62,6 +64,13 @@ type Operator interface {
 	Reauthorize()
 	// Resolve commits or rolls back a prepared XA branch, by its Branch.ID.
 	Resolve(id string, commit bool) error
+}
+
+// Damage is what one queue or subscription cannot read from disk.
+type Damage struct {
+	Kind, Name string // as in a Holding
+	Messages   int64  // set aside, while the others flow past
+	Stalled    bool   // reading cannot get past the damage
 }
 
 // A Selection chooses messages. The zero value chooses all.

@@ -470,7 +470,7 @@ components:
         caller: {$ref: "#/components/schemas/Caller"}
         id: {type: string}
         listeners: {type: object, additionalProperties: true, description: "URLs by name"}
-        problems: {type: array, items: {type: string}, description: "What keeps the whole broker from taking messages"}
+        problems: {type: array, items: {type: string}, description: "What keeps the whole broker from taking messages, and any damage to its files"}
         queues: {type: integer, format: int64}
         topics: {type: integer, format: int64}
         connections: {type: integer, format: int64}
@@ -482,6 +482,7 @@ components:
         jobs: {type: integer, format: int64}
         messages: {type: integer, format: int64, description: "In queues"}
         dead_letters: {type: integer, format: int64}
+        damaged_messages: {type: integer, format: int64, description: "Set aside because they cannot be read from disk"}
         enqueued: {type: integer, format: int64}
         dequeued: {type: integer, format: int64}
         memory: {$ref: "#/components/schemas/Usage"}

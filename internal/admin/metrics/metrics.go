@@ -88,7 +88,8 @@ func (e exposition) totals(t *view.Totals) {
 		e.single("amqd_disk_bytes", gauge, "Bytes of the store's files", float64(t.DiskBytes))
 		e.single("amqd_disk_free_bytes", gauge, "Free bytes on the store's disk", float64(t.DiskFreeBytes))
 	}
-	e.single("amqd_problems", gauge, "Conditions that keep the whole broker from taking messages", float64(len(t.Problems)))
+	e.single("amqd_problems", gauge, "Conditions that keep the whole broker from taking messages, and damage to its files", float64(len(t.Problems)))
+	e.single("amqd_damaged_messages", gauge, "Messages that are set aside because they cannot be read from disk", float64(t.Damaged))
 	e.single("amqd_slow_consumers", gauge, "Consumers that are slow now", float64(t.SlowConsumers))
 	e.single("amqd_held_sends", gauge, "Sends that wait for space", float64(t.HeldSends))
 	e.single("amqd_dead_letters", gauge, "Messages in dead-letter queues", float64(t.DeadLetters))

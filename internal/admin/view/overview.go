@@ -34,6 +34,7 @@ type Totals struct {
 	Jobs          int64             `json:"jobs"`
 	Messages      int64             `json:"messages"` // in queues
 	DeadLetters   int64             `json:"dead_letters"`
+	Damaged       int64             `json:"damaged_messages"`
 	Enqueued      int64             `json:"enqueued"`
 	Dequeued      int64             `json:"dequeued"`
 	Memory        Usage             `json:"memory"`
@@ -89,6 +90,9 @@ func (t *Term) Totals(stats []broker.DestinationStats) *Totals {
 		sum.Enqueued += s.Enqueued
 		sum.Dequeued += s.Dequeued
 	}
+	for _, d := range t.op.Damage() {
+		sum.Damaged += d.Messages
+	}
 	for _, c := range t.Connections() {
 		sum.Connections++
 		sum.Consumers += c.Consumers
@@ -114,7 +118,7 @@ func (t *Term) usage() (memory, store, spill Usage) {
 	return Usage{used.Memory, t.Limits.Memory}, Usage{used.Store, t.Limits.Store}, Usage{used.Spill, t.Limits.Spill}
 }
 
-// Problems lists what keeps the whole broker from taking messages.
+// Problems lists what keeps the whole broker from taking messages, and any damage to its files.
 func (t *Term) Problems() []string {
 	problems := []string{}
 	if err := t.Broker.Err(); err != nil {
@@ -129,6 +133,18 @@ func (t *Term) Problems() []string {
 	for i, u := range []Usage{memory, store, spill} {
 		if u.Ratio() >= 1 {
 			problems = append(problems, fmt.Sprintf("the %s limit is reached", [...]string{"memory", "store", "spill"}[i]))
+		}
+	}
+	return append(problems, t.damage()...)
+}
+
+func (t *Term) damage() (problems []string) {
+	for _, d := range t.op.Damage() {
+		if d.Messages > 0 {
+			problems = append(problems, fmt.Sprintf("%s %q has damaged messages, which are set aside: %d", d.Kind, d.Name, d.Messages))
+		}
+		if d.Stalled {
+			problems = append(problems, fmt.Sprintf("%s %q has stopped at messages that cannot be read from disk", d.Kind, d.Name))
 		}
 	}
 	return problems
