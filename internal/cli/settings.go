@@ -20,6 +20,7 @@ type settingFlags struct {
 	STOMP        string   `env:"AMQD_STOMP" name:"stomp" placeholder:"HOST:PORT" help:"Listen for STOMP here, or \"off\" (default 127.0.0.1:61613)."`
 	HTTP         string   `env:"AMQD_HTTP" name:"http" placeholder:"HOST:PORT" help:"Serve the console and API here, or \"off\" (default 127.0.0.1:8161)."`
 	Waive        []string `env:"AMQD_WAIVE" placeholder:"NAME" help:"Start without this unsupported part of an activemq.xml."`
+	SharedData   *bool    `env:"AMQD_SHARED_DATA" help:"Say that any standby has the same data directory, whose lock replaces a waived one."`
 }
 
 // load reads the settings from the files of --config, then from more, then from variables and flags.
@@ -31,13 +32,10 @@ func (f *settingFlags) load(more []string, checks ...func(config.Config) config.
 	for i, file := range in.Files {
 		in.Files[i] = strings.TrimPrefix(strings.TrimPrefix(file, "xbean:"), "file:") // as `activemq console` takes it
 	}
-	memory := ""
-	if f.Memory != nil {
-		memory = strconv.FormatBool(*f.Memory)
-	}
 	for _, flag := range []struct{ name, path, value string }{
 		{"data", "data", f.Data},
-		{"memory", "memory", memory},
+		{"memory", "memory", boolText(f.Memory)},
+		{"shared-data", "shared_data", boolText(f.SharedData)},
 		{"name", "name", f.Name},
 		{"slow-consumer", "slow_consumer.threshold", f.SlowConsumer},
 		{"openwire", "listen.openwire", f.OpenWire},
@@ -49,6 +47,14 @@ func (f *settingFlags) load(more []string, checks ...func(config.Config) config.
 		}
 	}
 	return config.Load(in)
+}
+
+// boolText returns "" for a flag that was not given.
+func boolText(flag *bool) string {
+	if flag == nil {
+		return ""
+	}
+	return strconv.FormatBool(*flag)
 }
 
 // origin names the variable that gave a flag its value, or else the flag.

@@ -9,7 +9,7 @@ import (
 
 // reloadable matches the settings that a running broker can take anew. Whether a
 // listener has TLS at all is not among them.
-var reloadable = regexp.MustCompile(`^(security|tls|waive|http)\b|\.tls\.`)
+var reloadable = regexp.MustCompile(`^(security|tls|waive|shared_data|http)\b|\.tls\.`)
 
 // NeedRestart returns the paths of the settings in which next differs from c,
 // but for those that a reload applies.

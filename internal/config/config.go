@@ -61,6 +61,8 @@ type Config struct {
 
 	// Waive names the unsupported parts of an activemq.xml to start without.
 	Waive []string `yaml:"waive"`
+	// SharedData says that any standby has the same Data, so that the lock in it can replace one that is waived.
+	SharedData bool `yaml:"shared_data"`
 
 	sources map[string]tree.Source // where each setting was given, by its path
 	unread  map[string]bool        // the settings whose bad value has been reported

@@ -68,6 +68,7 @@ func Load(in Inputs) (Config, Report) {
 	l.flags(in.Flags)
 
 	c := decode(l.root, &l.report)
+	l.requireElection(c)
 	report := append(l.report, Check(c)...)
 	for _, check := range in.Checks {
 		report = append(report, check(c)...)
@@ -80,6 +81,20 @@ type loader struct {
 	root   *tree.Node // what has been merged so far
 	env    map[string]string
 	report Report
+
+	waivedLocks []Source
+}
+
+// requireElection keeps a waiver from making both brokers of a pair active. That a
+// directory is shared cannot be seen from one host, and packages always name one, so it must be said.
+func (l *loader) requireElection(c Config) {
+	if c.Replication != nil || c.SharedData {
+		return
+	}
+	for _, at := range l.waivedLocks {
+		l.report.Add(Error, at, "is waived, and without its lock both brokers of a pair would be active; set replication, "+
+			"or give every broker of this file the same data directory and say so with --shared-data, as a lone broker may too")
+	}
 }
 
 // read returns each file's tree, or nil for one that is unreadable. YAML is
@@ -103,6 +118,7 @@ func (l *loader) read(files, waive []string) []*tree.Node {
 		}
 	}
 	options := xbean.Options{Env: l.env, Waivers: map[string]bool{}, MaxHeap: containerMemory(os.DirFS("/")) / 2}
+	options.OnLockWaived = func(at Source) { l.waivedLocks = append(l.waivedLocks, at) }
 	for _, name := range waive {
 		options.Waivers[name] = false
 	}

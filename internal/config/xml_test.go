@@ -81,7 +81,7 @@ func TestUnsupportedPartsStopTheStartUntilWaived(t *testing.T) {
 		"networkConnector:mesh":      "<networkConnectors><networkConnector name='mesh' uri='multicast://default'/></networkConnectors>",
 	} {
 		t.Run(waiver, func(t *testing.T) {
-			write(t, "f", inBroker(content), "waive.yaml", "waive: ['"+waiver+"']")
+			write(t, "f", inBroker(content), "waive.yaml", "shared_data: true\nwaive: ['"+waiver+"']")
 			_, report := Load(Inputs{Files: []string{"f"}, Waive: []string{"another"}})
 			wantFindings(t, report.At(Error), "--waive "+waiver+")")
 			if err := report.Err(); strings.Contains(err.Error(), "did you mean") {
@@ -90,9 +90,44 @@ func TestUnsupportedPartsStopTheStartUntilWaived(t *testing.T) {
 			c, report := Load(Inputs{Files: []string{"f", "waive.yaml"}})
 			wantFindings(t, report.At(Error))
 			wantFindings(t, report.At(Warning), "no port is opened", "is waived")
-			c.Waive = nil
+			c.Waive, c.SharedData = nil, false
 			sameSettings(t, c, Config{Data: filepath.Join("activemq-data", "amqd"), Listeners: []Listener{}})
 		})
+	}
+}
+
+func TestWaivedLockNeedsAnotherElection(t *testing.T) {
+	adapter := func(content string) string { return "<persistenceAdapter>" + content + "</persistenceAdapter>" }
+	leased := adapter("<kahaDB directory='shared'><locker><lease-database-locker/></locker></kahaDB>")
+	for _, c := range []struct {
+		waiver, content string
+		locks           bool
+	}{
+		{"jdbcPersistenceAdapter", adapter("<jdbcPersistenceAdapter/>"), true},
+		{"persistenceAdapter", adapter("<jdbcPersistenceAdapter/>"), true},
+		{"replicatedLevelDB", adapter("<replicatedLevelDB/>"), true},
+		{"com.example.Store", adapter("<bean class='com.example.Store'/>"), true},
+		{"persistenceFactory", "<persistenceFactory><journalPersistenceAdapterFactory/></persistenceFactory>", true},
+		{"masterConnector", "<masterConnector/>", true},
+		{"lease-database-locker", leased, true},
+		{"locker", leased, true},
+		{"kahaDB", leased, true},
+		{"jdbcPersistenceAdapter", adapter("<jdbcPersistenceAdapter useLock='false'/>"), false},
+		{"jmsBridgeConnectors", "<jmsBridgeConnectors/>", false},
+	} {
+		write(t, "f", inBroker(c.content), "shared.yaml", "shared_data: true",
+			"group.yaml", "replication: {id: a, peers: {a: '127.0.0.1:7001', b: '127.0.0.1:7002', c: '127.0.0.1:7003'}}")
+		errorsWith := func(files ...string) Report {
+			_, report := Load(Inputs{Files: files, Waive: []string{c.waiver}, Flags: []Flag{{"--data", "data", "own"}}})
+			return report.At(Error)
+		}
+		if c.locks {
+			wantFindings(t, errorsWith("f"), "both brokers of a pair would be active")
+		} else {
+			wantFindings(t, errorsWith("f"))
+		}
+		wantFindings(t, errorsWith("f", "shared.yaml"))
+		wantFindings(t, errorsWith("f", "group.yaml"))
 	}
 }
 

@@ -118,6 +118,9 @@ func (r *reader) child(e, parent *element, rule *rule, node *tree.Node) {
 	}
 	switch known := rule.holds[e.name]; {
 	case r.waived(subject(e), waiverOf(e)):
+		if elects(parent.name) && takesLock(e) {
+			r.OnLockWaived(subject(e))
+		}
 	case known != nil:
 		r.apply(e, known, node)
 	case rule.tunes(e.name) || isHousekeeping(e):
@@ -209,6 +212,9 @@ func (r *reader) waived(at tree.Source, waiver string) bool {
 	if ok {
 		r.Waivers[waiver] = true
 		r.report.Add(tree.Warning, at, "is waived, so the broker runs without it")
+		if elects(waiver) {
+			r.OnLockWaived(at)
+		}
 	}
 	return ok
 }

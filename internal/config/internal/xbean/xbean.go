@@ -21,6 +21,8 @@ type Options struct {
 	Env map[string]string
 	// Waivers names the parts to start without. Read sets those that it used to true.
 	Waivers map[string]bool
+	// OnLockWaived is told of each waived part that may have elected the active broker of a pair.
+	OnLockWaived func(tree.Source)
 	// MaxHeap caps the heap of which percentOfJvmHeap takes a share.
 	MaxHeap int64
 }
