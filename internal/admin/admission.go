@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"crypto/x509"
 	"fmt"
 	"net"
 	"net/http"
@@ -78,14 +77,10 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (view.Caller, boo
 		return view.Caller{Address: r.RemoteAddr, Admin: true, Reader: true}, true
 	}
 
-	var certificates []*x509.Certificate
-	if r.TLS != nil {
-		certificates = r.TLS.PeerCertificates
-	}
 	user, password, given := r.BasicAuth()
 	refusal = "a login is needed"
-	if given || certificates != nil { // a browser always tries without one first, which is no failure
-		principal, err := s.realm.Login(r.Context(), user, password, certificates, r.RemoteAddr)
+	if given || r.TLS != nil && len(r.TLS.PeerCertificates) > 0 { // a browser always tries without one first, which is no failure
+		principal, err := s.realm.Login(r.Context(), user, password, r.TLS, r.RemoteAddr)
 		if err == nil {
 			admin := slices.ContainsFunc(rules.adminGroups, principal.InGroup)
 			if !admin && !rules.letsLook(principal) {

@@ -19,6 +19,7 @@ type claim struct {
 	user        string
 	password    string
 	hasPassword bool
+	overTLS     bool
 	certificate *x509.Certificate
 
 	isSettled bool

@@ -25,6 +25,8 @@ type logins struct {
 	byPassword    *jaas.Realm
 	byCertificate *jaas.Realm
 	watched       []string
+
+	tlsNeedsCertificate bool
 }
 
 type inlineUser struct {
@@ -45,6 +47,7 @@ func newLogins(settings config.Security) (*logins, error) {
 		}
 	}
 	if j := settings.JAAS; j != nil {
+		l.tlsNeedsCertificate = j.TLSNeedsCertificate
 		realm := j.Realm
 		if realm == "" && j.CertificateRealm == "" {
 			realm = defaultRealm
@@ -101,6 +104,9 @@ func (l *logins) identify(c *claim) (jaas.Identity, bool) {
 	if l.open {
 		return jaas.Identity{Name: c.user}, true
 	}
+	if l.lacksCertificate(c) {
+		return jaas.Identity{}, false
+	}
 	if l.byCertificate != nil && c.certificate != nil {
 		return l.byCertificate.Login(c)
 	}
@@ -116,6 +122,10 @@ func (l *logins) identify(c *claim) (jaas.Identity, bool) {
 		return l.byPassword.Login(c)
 	}
 	return jaas.Identity{}, false
+}
+
+func (l *logins) lacksCertificate(c *claim) bool {
+	return l.tlsNeedsCertificate && c.overTLS && c.certificate == nil
 }
 
 // disguiseFailure makes a wrong name cost as much time as a wrong password.

@@ -7,15 +7,22 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/auth/jaas"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
 )
 
-// permissions holds each group's grants.
-type permissions map[string]*grants
+// permissions holds the grants of each group and user.
+type permissions map[grantee]*grants
 
-// grants is what one group may do, by right.
+// A grantee is a group or a user. One of each may have the same name.
+type grantee struct {
+	name   string
+	isUser bool
+}
+
+// grants is what one grantee may do, by right.
 type grants [broker.Admin + 1]struct {
 	queues, topics wildcard.Trie[string] // each pattern under itself
 	temporary      bool
@@ -73,23 +80,28 @@ func (p permissions) add(entry config.Permission) error {
 	return nil
 }
 
-// each visits every pair of a group and a right that grant names.
+// each visits every pair of a grantee and a right that grant names.
 func (p permissions) each(grant config.Grant, visit func(*grants, broker.Right)) {
-	for right, groups := range map[broker.Right][]string{broker.Read: grant.Read, broker.Write: grant.Write, broker.Admin: grant.Admin} {
-		for _, group := range trimmed(groups) {
-			if p[group] == nil {
-				p[group] = new(grants)
+	for right, names := range map[broker.Right][]string{broker.Read: grant.Read, broker.Write: grant.Write, broker.Admin: grant.Admin} {
+		for _, name := range trimmed(names) {
+			to := grantee{name, grant.ByUser && name != config.Everyone}
+			if p[to] == nil {
+				p[to] = new(grants)
 			}
-			visit(p[group], right)
+			visit(p[to], right)
 		}
 	}
 }
 
-// of returns the grants that a member of some groups has.
-func (p permissions) of(groups []string) []*grants {
+// of returns the grants that a user has, by its name and by its groups.
+func (p permissions) of(user jaas.Identity) []*grants {
+	grantees := []grantee{{user.Name, true}, {config.Everyone, false}}
+	for _, group := range user.Groups {
+		grantees = append(grantees, grantee{group, false})
+	}
 	var held []*grants
-	for _, group := range append(slices.Clip(groups), config.Everyone) {
-		if g := p[group]; g != nil {
+	for _, to := range grantees {
+		if g := p[to]; g != nil {
 			held = append(held, g)
 		}
 	}

@@ -47,6 +47,19 @@ func TestPermissions(t *testing.T) {
 	wantError(t, ann.Allow(broker.Write, openwire.Queue("audit")), "user ann is not authorized to write to: queue://audit")
 }
 
+func TestUsersAndGroupsAreToldApart(t *testing.T) {
+	grant := config.Grant{Read: []string{"ann"}, Write: []string{"admins"}, Admin: []string{"*"}}
+	for byUser, want := range map[bool]string{true: "ra", false: "wa"} {
+		grant.ByUser = byUser
+		ann := annWith(&config.Permissions{Destinations: []config.Permission{{Queue: "q", Grant: grant}}, Temporary: &grant})
+		for _, destination := range []string{"q", "temp-queue://ID:c:1"} {
+			if got := rightsOn(ann, destination); got != want {
+				t.Errorf("by user %v, %s: rights %q, want %q", byUser, destination, got, want)
+			}
+		}
+	}
+}
+
 func TestTemporaryGrant(t *testing.T) {
 	all := []string{"*"}
 	ann := annWith(&config.Permissions{

@@ -42,7 +42,7 @@ func newPrincipal(r *Realm, under *policy, c *claim, identity jaas.Identity) *Pr
 }
 
 func newStanding(under *policy, identity jaas.Identity, admitted bool) *standing {
-	return &standing{under, admitted, identity.Groups, under.permissions.of(identity.Groups)}
+	return &standing{under, admitted, identity.Groups, under.permissions.of(identity)}
 }
 
 func (p *Principal) current() *standing {

@@ -8,7 +8,7 @@ package auth
 
 import (
 	"context"
-	"crypto/x509"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
@@ -120,21 +120,25 @@ func (r *Realm) Open() bool { return r.current.Load().logins.open }
 // HasPermissions reports whether a login may do only what is granted to it.
 func (r *Realm) HasPermissions() bool { return r.current.Load().permissions != nil }
 
-// Login identifies a client. The certificates, if any, are those of a handshake
-// under [ServerTLS]; remote is its host:port. A correct login returns at once. Any
+// Login identifies a client. secure is the outcome of its handshake under
+// [ServerTLS], or nil without TLS; remote is its host:port. A correct login returns at once. Any
 // other returns ErrLogin after a wait, which the end of ctx cuts short.
-func (r *Realm) Login(ctx context.Context, user, password string, certificates []*x509.Certificate, remote string) (*Principal, error) {
+func (r *Realm) Login(ctx context.Context, user, password string, secure *tls.ConnectionState, remote string) (*Principal, error) {
 	start := time.Now()
 	r.followFiles()
 	p := r.current.Load()
-	c := &claim{user: user, password: password, hasPassword: password != ""}
-	if len(certificates) > 0 {
-		c.certificate = certificates[0]
+	c := &claim{user: user, password: password, hasPassword: password != "", overTLS: secure != nil}
+	if secure != nil && len(secure.PeerCertificates) > 0 {
+		c.certificate = secure.PeerCertificates[0]
 	}
 	if identity, ok := p.logins.identify(c); ok {
 		return newPrincipal(r, p, c.settled(), identity), nil
 	}
 	r.failures.Warn(r.logger, "a login failed", logrus.Fields{"address": remote}) // without the name, like ErrLogin
+	if p.logins.lacksCertificate(c) {
+		r.failures.Warn(r.logger, "a TLS client showed no certificate; give it one, or set security.jaas.tls_needs_certificate to false",
+			logrus.Fields{"address": remote})
+	}
 	p.logins.disguiseFailure(c)
 	// The wait counts from the start, so that it also hides how long the checks took.
 	select {

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"os"
 	"path/filepath"
@@ -170,7 +171,7 @@ func TestWatchedFilesAndGuests(t *testing.T) {
 func TestCertificateLogin(t *testing.T) {
 	settings, write := jaasFolder(t)
 	settings.CertificateRealm = "certificates"
-	certificates := clientCertificates(t)
+	secure := withCertificate(t)
 	for subject, admitted := range map[string]bool{
 		`EMAILADDRESS=ann@example.com, CN=ann, O="Example, Inc.", C=DE`:    true, // as keytool prints it
 		`emailAddress=ann@example.com,CN = ann,O=Example\\, Inc.,c=DE `:    true,
@@ -180,12 +181,31 @@ func TestCertificateLogin(t *testing.T) {
 	} {
 		write("subjects", "ann="+subject)
 		r := newRealm(config.Security{JAAS: settings, FailedLogins: config.FailedLogins{Delay: 1}})
-		p, err := r.Login(t.Context(), "eve", "", certificates, "")
+		p, err := r.Login(t.Context(), "eve", "", secure, "")
 		if (err == nil) != admitted || admitted && (p.Name() != "ann" || !p.InGroup("admins")) {
 			t.Errorf("%s: got %+v, %v", subject, p, err)
 		}
 		if login(r, "ann", "ann's") != nil {
 			t.Error("a password opened a realm of certificates")
+		}
+	}
+}
+
+func TestTLSClientWithoutCertificate(t *testing.T) {
+	for _, needed := range []bool{false, true} {
+		settings, write := jaasFolder(t)
+		write("subjects", "")
+		settings.Realm, settings.CertificateRealm, settings.TLSNeedsCertificate = defaultRealm, "certificates", needed
+		r := newRealm(config.Security{
+			JAAS: settings, Users: inlineUsers(), Anonymous: &config.Anonymous{}, FailedLogins: config.FailedLogins{Delay: 1},
+		})
+		for user, password := range map[string]string{"bob": "bob's", "": ""} {
+			if _, err := r.Login(t.Context(), user, password, new(tls.ConnectionState), ""); (err != nil) != needed {
+				t.Errorf("certificate needed %v, user %q: %v", needed, user, err)
+			}
+			if login(r, user, password) == nil {
+				t.Errorf("certificate needed %v: user %q is refused without TLS", needed, user)
+			}
 		}
 	}
 }

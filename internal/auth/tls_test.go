@@ -2,7 +2,6 @@ package auth
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"net"
 	"strings"
@@ -130,6 +129,6 @@ func TestEveryTLSProblemIsReported(t *testing.T) {
 	wantError(t, err, "needs a key store")
 }
 
-func clientCertificates(t *testing.T) []*x509.Certificate {
-	return must(handshake(t, must(NewServerTLS(brokerTLS)).Config(), must(NewClientTLS(clientTLS)).Config("localhost"))).PeerCertificates
+func withCertificate(t *testing.T) *tls.ConnectionState {
+	return new(must(handshake(t, must(NewServerTLS(brokerTLS)).Config(), must(NewClientTLS(clientTLS)).Config("localhost"))))
 }

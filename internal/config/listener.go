@@ -144,10 +144,15 @@ func HTTPSecurity(c Config) Security {
 			users = append(users, u)
 		}
 	}
+	jaas := c.HTTP.JAAS
+	if jaas == nil && c.Security.JAAS != nil {
+		jaas = new(*c.Security.JAAS)
+		jaas.TLSNeedsCertificate = false // that is a rule of the clients' ports
+	}
 	return Security{
 		Users:        users,
 		RequireLogin: c.Security.RequireLogin,
-		JAAS:         cmp.Or(c.HTTP.JAAS, c.Security.JAAS),
+		JAAS:         jaas,
 		FailedLogins: c.Security.FailedLogins,
 	}
 }

@@ -54,6 +54,9 @@ type JAAS struct {
 	Realm string `yaml:"realm,omitempty"`
 	// CertificateRealm checks client certificates.
 	CertificateRealm string `yaml:"certificate_realm,omitempty"`
+	// TLSNeedsCertificate refuses a TLS client that presents no certificate, whatever
+	// its password, as jaasDualAuthenticationPlugin does.
+	TLSNeedsCertificate bool `yaml:"tls_needs_certificate,omitempty"`
 }
 
 // Permissions lists grants. Those of all entries that match a destination add up.
@@ -78,6 +81,8 @@ type Grant struct {
 	Read  []string `yaml:"read,omitempty"`  // consume and browse
 	Write []string `yaml:"write,omitempty"` // send
 	Admin []string `yaml:"admin,omitempty"` // create and remove
+	// ByUser makes the names above those of users, and not of groups.
+	ByUser bool `yaml:"by_user,omitempty"`
 }
 
 // FailedLogins slows the answer to a failed login. The wait starts at Delay and

@@ -59,7 +59,7 @@ func (n *Network) mirror(ctx context.Context, w server.Wire, log logrus.FieldLog
 	if err != nil {
 		return nil, nil, err
 	}
-	principal, err := n.opts.Realm.Login(ctx, login.UserName, login.Password, server.Certificates(w.Conn), w.Conn.RemoteAddr().String())
+	principal, err := n.opts.Realm.Login(ctx, login.UserName, login.Password, server.TLSState(w.Conn), w.Conn.RemoteAddr().String())
 	if err != nil {
 		return nil, nil, &loginError{login.Header}
 	}

@@ -9,7 +9,6 @@ package server
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -120,13 +119,13 @@ func (c *peekedConn) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// Certificates returns the verified certificates of a connection's client, if any.
-func Certificates(conn net.Conn) []*x509.Certificate {
+// TLSState returns the outcome of a connection's handshake, or nil if it has no TLS.
+func TLSState(conn net.Conn) *tls.ConnectionState {
 	switch c := conn.(type) {
 	case *peekedConn:
-		return Certificates(c.Conn)
+		return TLSState(c.Conn)
 	case *tls.Conn:
-		return c.ConnectionState().PeerCertificates
+		return new(c.ConnectionState())
 	}
 	return nil
 }
@@ -152,8 +151,8 @@ func isHangUp(err error) bool {
 // An Applicant is a client, of any protocol, that asks to log in.
 type Applicant struct {
 	Port          *Port
-	RemoteAddress string // host:port
-	Certificates  []*x509.Certificate
+	RemoteAddress string               // host:port
+	TLS           *tls.ConnectionState // nil without TLS
 	Info          *openwire.ConnectionInfo
 	Outbox        *broker.Outbox
 	FromBroker    bool
@@ -163,7 +162,7 @@ type Applicant struct {
 // answered slowly, with auth.ErrLogin.
 func (s *Server) Admit(ctx context.Context, t *broker.Turn, a Applicant) (*broker.Connection, *auth.Principal, error) {
 	t.Flush() // either step may wait
-	principal, err := s.Realm.Login(ctx, a.Info.UserName, a.Info.Password, a.Certificates, a.RemoteAddress)
+	principal, err := s.Realm.Login(ctx, a.Info.UserName, a.Info.Password, a.TLS, a.RemoteAddress)
 	if err == nil && a.FromBroker {
 		err = principal.AllowBridge()
 	}

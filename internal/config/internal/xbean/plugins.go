@@ -1,12 +1,5 @@
 package xbean
 
-import (
-	"cmp"
-	"strings"
-
-	"github.com/amqd/amqd/internal/config/internal/tree"
-)
-
 const discardNote = notePrefix + "discard"
 
 var onlyLogs = judged(leftOut("amqd has no such tracing; use advisories, or --log-level debug"))
@@ -17,7 +10,7 @@ var plugins = &rule{
 		"jaasAuthenticationPlugin":            jaas(map[string]string{"realm": "activemq-domain"}, attrs{"configuration": to("realm", trimmed)}),
 		"jaasCertificateAuthenticationPlugin": jaas(map[string]string{"certificate_realm": "activemq-domain"}, attrs{"configuration": to("certificate_realm", trimmed)}),
 		"jaasDualAuthenticationPlugin": jaas(
-			map[string]string{"realm": "activemq-domain", "certificate_realm": "activemq-ssl-domain"},
+			map[string]string{"realm": "activemq-domain", "certificate_realm": "activemq-ssl-domain", "tls_needs_certificate": "true"},
 			attrs{"configuration": to("realm", trimmed), "sslConfiguration": to("certificate_realm", trimmed)}),
 		"authorizationPlugin": authorization,
 
@@ -53,28 +46,7 @@ var plugins = &rule{
 			blocking("amqd forgets a consumer's selector when it leaves, so a selectorAware queue would miss messages meanwhile")),
 	},
 	others: blocking("amqd runs no Java plugin, and this one may guard access"),
-	then:   refuseChains,
-}
-
-// refuseChains refuses a second plugin for logins or for permissions. Each of Classic's
-// can turn a client away, so adding up their users or grants would admit more.
-func refuseChains(r *reader, e *element, _ *tree.Node) {
-	var logins, permissions int
-	for _, child := range e.children {
-		plugin := r.normalize(child)
-		if _, waived := r.Waivers[waiverOf(plugin)]; waived {
-			continue
-		}
-		if strings.HasSuffix(plugin.name, "AuthenticationPlugin") {
-			if logins++; logins == 2 {
-				r.report.Add(tree.Error, plugin.at, "is a second plugin for logins, and Classic asks only the last; remove or waive the others")
-			}
-		} else if plugin.name == "authorizationPlugin" {
-			if permissions++; permissions == 2 {
-				r.report.Add(tree.Error, plugin.at, "is the second of its kind, and amqd cannot demand a grant from each; make them one")
-			}
-		}
-	}
+	then:   countGuards,
 }
 
 var redeliveryPlugin = &rule{
@@ -107,95 +79,4 @@ func redeliveryPolicies(list string) *rule {
 		tuning: "preDispatchCheck",
 		then:   finishRedelivery,
 	}})
-}
-
-var simpleAuthentication = &rule{
-	group:   "security",
-	implies: map[string]string{"require_login": "true"},
-	attrs: attrs{
-		"anonymousAccessAllowed": noted("anonymous", boolean),
-		"anonymousUser":          noted("anonymous.user", trimmed),
-		"anonymousGroup":         noted("anonymous.group", trimmed),
-	},
-	holds: rules{
-		"users": wrapper(rules{"authenticationUser": {entry: "users", attrs: attrs{
-			"username": to("name", nil), "password": to("password", nil), "groups": to("groups", trimmed),
-		}}}),
-		"userPasswords": judged(blocking("amqd reads inline logins only as authenticationUser elements")),
-		"userGroups":    judged(blocking("amqd reads inline logins only as authenticationUser elements")),
-	},
-	then: func(_ *reader, e *element, security *tree.Node) {
-		if note(security, "anonymousAccessAllowed", "") == "true" {
-			security.Set("anonymous.user", note(security, "anonymousUser", "anonymous"), e.at)
-			security.Set("anonymous.group", note(security, "anonymousGroup", "anonymous"), e.at)
-		}
-	},
-}
-
-func jaas(realms map[string]string, own attrs) *rule {
-	return &rule{
-		group: "security.jaas", implies: realms, attrs: own, tuning: "discoverLoginConfig",
-		then: func(r *reader, e *element, jaas *tree.Node) { jaas.Set("file", r.loginConfig(), e.at) },
-	}
-}
-
-func (r *reader) loginConfig() string {
-	path, _ := directory(r, r.scope.system["java.security.auth.login.config"])
-	return cmp.Or(path, r.scope.inConf("login.config"))
-}
-
-var authorization = &rule{
-	holds: rules{"map": {
-		holds:  rules{"authorizationMap": authorizationMap},
-		others: blocking("amqd reads permissions only from an authorizationMap, and from no directory or Java code"),
-	}},
-	then: func(r *reader, e *element, _ *tree.Node) {
-		if len(e.find(func(*element) bool { return true })) < 3 {
-			r.refuse(e.at, e.name, "has no map of permissions")
-		}
-	},
-}
-
-var grantAttrs = attrs{"read": to("read", trimmed), "write": to("write", trimmed), "admin": to("admin", trimmed)}
-
-var authorizationEntries = wrapper(rules{"authorizationEntry": {
-	entry: "destinations",
-	attrs: with(grantAttrs, attrs{
-		"queue":     to("queue", trimmed),
-		"topic":     to("topic", trimmed),
-		"tempQueue": unless("false", blocking("put these rights in a tempDestinationAuthorizationEntry")),
-		"tempTopic": unless("false", blocking("put these rights in a tempDestinationAuthorizationEntry")),
-	}),
-	holds:  rules{"destination": ownDestination},
-	tuning: "groupClass",
-}})
-
-var authorizationMap = &rule{
-	group:  "security.permissions",
-	tuning: "groupClass",
-	holds: rules{
-		"authorizationEntries": authorizationEntries,
-		"entries":              authorizationEntries,
-		"defaultEntry": wrapper(rules{"authorizationEntry": {
-			group: notePrefix + "default", attrs: grantAttrs, tuning: "groupClass queue topic",
-		}}),
-		"tempDestinationAuthorizationEntry": repeated("tempDestinationAuthorizationEntry", &rule{
-			attrs: attrs{
-				"read": to("temporary.read", trimmed), "write": to("temporary.write", trimmed), "admin": to("temporary.admin", trimmed),
-			},
-			tuning: "groupClass queue topic tempQueue tempTopic",
-			then:   func(_ *reader, e *element, permissions *tree.Node) { permissions.Make("temporary", tree.Map, e.at) },
-		}),
-	},
-	then: func(_ *reader, e *element, permissions *tree.Node) {
-		permissions.Set("bridges", "*", e.at) // Classic has no such right, and its bridges must go on working
-		// The default entry's grants add to those of every destination.
-		if grants := permissions.Get(notePrefix + "default"); grants != nil {
-			for _, kind := range []string{"queue", "topic"} {
-				entry := permissions.Append("destinations", tree.Map, grants.Source)
-				entry.Set(kind, ">", grants.Source)
-				entry.Merge(grants.Clone())
-			}
-		}
-	},
 }

@@ -38,6 +38,7 @@ type reader struct {
 	visited    int // elements read, which references can multiply
 	imported   []string
 	webImports []*element
+	guards     guards
 }
 
 // Read returns the settings in an activemq.xml, or nil if it holds no broker.

@@ -7,7 +7,7 @@
                   trustStore="file:{{keys}}/trust.jks" trustStorePassword="storepass"/>
     </sslContext>
     <transportConnectors>
-      <transportConnector name="tls" uri="ssl://127.0.0.1:{{port.tls}}"/>
+      <transportConnector name="tls" uri="ssl://127.0.0.1:{{port.tls}}?wantClientAuth=true"/>
       <transportConnector name="mutual" uri="ssl://127.0.0.1:{{port.mutual}}?needClientAuth=true"/>
       <transportConnector name="openwire" uri="tcp://127.0.0.1:{{port.openwire}}"/>
     </transportConnectors>

@@ -8,7 +8,6 @@ import static amqd.interop.PermissionTest.assertRefused;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import amqd.interop.harness.Broker;
-import amqd.interop.harness.Differs;
 import jakarta.jms.ConnectionFactory;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -78,10 +77,10 @@ class JaasTest {
     }
 
     @Test
-    @Differs("Classic sends every TLS client to the certificate realm")
-    void tlsClientWithoutCertificateLogsInByPassword() throws Exception {
-        assertThat(senderAsSeen(secure(broker.port("tls"), null), "bob", "bob-secret", "staff")).isEqualTo("bob");
-        assertRefused(() -> senderAsSeen(secure(broker.port("tls"), null), "bob", "wrong", "staff"));
+    void tlsClientWithoutCertificateIsRefused() throws Exception {
+        var factory = secure(broker.port("tls"), null);
+        assertRefused(() -> senderAsSeen(factory, "bob", "bob-secret", "staff"));
+        assertRefused(() -> senderAsSeen(factory, null, null, "lobby"));
     }
 
     @Test
