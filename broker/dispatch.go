@@ -163,7 +163,7 @@ func (b *Broker) SetPaused(name openwire.Destination, paused bool) (queues int) 
 		if q := d.queue; q != nil {
 			q.mu.Lock()
 			defer q.mu.Unlock()
-			q.paused = paused
+			q.paused = paused || alwaysPaused(q.name)
 			q.dispatchLocked(t)
 			queues++
 		}

@@ -16,6 +16,9 @@ func (o operator) Import(ctx context.Context, in manage.Import) (out manage.Impo
 	if err := checkImport(in); err != nil {
 		return out, err
 	}
+	if o.storage.Store == nil {
+		return out, refusal{manage.ErrInvalid, manage.ErrImportNeedsStore}
+	}
 	// A request whose sender has died may still be under way when its repeat comes.
 	o.importing.Lock()
 	defer o.importing.Unlock()
@@ -27,7 +30,7 @@ func (o operator) Import(ctx context.Context, in manage.Import) (out manage.Impo
 		if err != nil || len(parcels) == 0 {
 			return err
 		}
-		held, err := o.readReceipts(ctx)
+		held, err := o.readReceipts(ctx, parcels)
 		if err != nil {
 			return err
 		}

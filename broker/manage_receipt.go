@@ -23,6 +23,10 @@ const receiptLine = len(store.Fingerprint{}) + 8
 
 var receiptQueue = openwire.Queue(manage.ReceiptQueue)
 
+// alwaysPaused reports whether a queue never dispatches. A consumer of a wildcard,
+// or a bridge, that took a receipt would let its batch in a second time.
+func alwaysPaused(name openwire.Destination) bool { return name == receiptQueue }
+
 // messagePrint identifies one holder's copy of a message. The id is not enough,
 // as the dead letters of one message share it.
 func messagePrint(m *openwire.Message, holder string) store.Fingerprint {
@@ -64,7 +68,6 @@ func (o operator) newReceipt(t *Turn, source string, parcels []parcel) (plan, er
 	if err != nil {
 		return plan{}, err
 	}
-	o.SetPaused(receiptQueue, true) // against consumers of wildcards
 	o.stamp(t, m)
 	return plan{msg: m, destinations: []*destination{d}}, nil
 }
@@ -80,11 +83,21 @@ func (o operator) eachReceipt(ctx context.Context, visit func(*openwire.Message)
 	return err
 }
 
-func (o operator) readReceipts(ctx context.Context) (receipts, error) {
-	all := receipts{}
-	return all, o.eachReceipt(ctx, func(m *openwire.Message) {
+// readReceipts keeps only the lines that bear on the parcels, since those of jobs can run to millions.
+func (o operator) readReceipts(ctx context.Context, parcels []parcel) (receipts, error) {
+	wanted := map[store.Fingerprint]bool{}
+	for _, p := range parcels {
+		wanted[p.print] = true
+		if id, fired := p.msg.Lookup(propertyJobID); fired {
+			wanted[jobPrint(id.Text())] = true
+		}
+	}
+	found := receipts{}
+	return found, o.eachReceipt(ctx, func(m *openwire.Message) {
 		for rest := m.Content; len(rest) >= receiptLine; rest = rest[receiptLine:] {
-			all[store.Fingerprint(rest)] = int64(binary.BigEndian.Uint64(rest[receiptLine-8:]))
+			if key := store.Fingerprint(rest); wanted[key] {
+				found[key] = int64(binary.BigEndian.Uint64(rest[receiptLine-8:]))
+			}
 		}
 	})
 }

@@ -61,7 +61,7 @@ func (b *Broker) newQueue(id store.QueueID, name openwire.Destination, policy *P
 	return &queue{
 		b: b, id: id, name: name, policy: policy,
 		stored: durable && b.storage.Store != nil,
-		paused: policy.Paused && name.IsQueue(),
+		paused: policy.Paused && name.IsQueue() || alwaysPaused(name),
 		lanes:  make([]lane, lanes),
 	}
 }

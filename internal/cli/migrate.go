@@ -156,7 +156,7 @@ func (t migrationTarget) Holdings(ctx context.Context) (migrate.Holdings, error)
 		return held, err
 	}
 	if broker.Totals != nil {
-		held.Jobs = broker.Jobs
+		held.Jobs, held.InMemory = broker.Jobs, broker.InMemory
 	}
 	held.Subscriptions, err = fetchAll[manage.Subscription](ctx, t.httpFlags, "/subscriptions", url.Values{})
 	return held, err

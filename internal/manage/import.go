@@ -1,8 +1,13 @@
 package manage
 
+import "errors"
+
 // ReceiptQueue holds a receipt for each Import that its source may offer again.
 // As a receipt is a message, it is stored, replicated and backed up with what it covers.
 const ReceiptQueue = "amqd.migration"
+
+// ErrImportNeedsStore refuses an Import, after which its source would delete the only stored copy.
+var ErrImportNeedsStore = errors.New("this amqd keeps messages in memory only, and would lose them when it stops; start it without --memory")
 
 // An Import is a part of what another broker held. It is taken entirely or not
 // at all, and what a receipt covers is not taken a second time.

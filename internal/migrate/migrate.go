@@ -35,6 +35,7 @@ type Holdings struct {
 	Queues        map[string]int64 // their sizes, by name
 	Subscriptions []manage.Subscription
 	Jobs          int64
+	InMemory      bool // it has no store
 }
 
 // Options adjust a run.
@@ -112,6 +113,12 @@ func (r *run) run(ctx context.Context) error {
 	held, err := r.to.Holdings(ctx)
 	if err != nil {
 		return err
+	}
+	if held.InMemory && !r.DryRun {
+		return manage.ErrImportNeedsStore
+	}
+	if held.InMemory {
+		r.report.Notes = append(r.report.Notes, "this amqd keeps messages in memory only, so the migration itself needs another")
 	}
 	var inv *inventory
 	var wasFull bool // as the last pass began

@@ -186,7 +186,11 @@ func (r *rig) call(method, path string, body []byte, result any) error {
 	r.check(err)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	if r.check(err); response.StatusCode != http.StatusOK {
+	r.check(err)
+	if response.StatusCode == http.StatusNoContent {
+		return nil
+	}
+	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("%d %s", response.StatusCode, answer)
 	}
 	return json.Unmarshal(answer, result)
@@ -208,13 +212,16 @@ func (r *rig) Holdings(context.Context) (Holdings, error) {
 	}
 	var subscriptions struct{ Items []manage.Subscription }
 	held := Holdings{Queues: map[string]int64{}}
-	var totals struct{ Jobs int64 }
+	var totals struct {
+		Jobs     int64
+		InMemory bool `json:"in_memory"`
+	}
 	r.check(errors.Join(r.call(http.MethodGet, "/queues", nil, &queues), r.call(http.MethodGet, "/broker", nil, &totals),
 		r.call(http.MethodGet, "/subscriptions", nil, &subscriptions)))
 	for _, q := range queues.Items {
 		held.Queues[q.Name] = q.Size
 	}
-	held.Subscriptions, held.Jobs = subscriptions.Items, totals.Jobs
+	held.Subscriptions, held.Jobs, held.InMemory = subscriptions.Items, totals.Jobs, totals.InMemory
 	return held, nil
 }
 
@@ -268,7 +275,7 @@ var (
 )
 
 func TestARunMayDieAtAnyStep(t *testing.T) {
-	r := newRig(t, amqd.Config{Memory: true})
+	r := newRig(t, amqd.Config{Data: t.TempDir()})
 	for steps := 0; ; steps++ {
 		r.from = newModel()
 		r.from.stock(orders, "a", "b", "c")
@@ -303,7 +310,7 @@ func TestReceiptsAndSubscriptionsOutliveARestart(t *testing.T) {
 }
 
 func TestAJobThatFiredAsItMovedFiresOnce(t *testing.T) {
-	r := newRig(t, amqd.Config{Memory: true})
+	r := newRig(t, amqd.Config{Data: t.TempDir()})
 	due := time.Now().Add(10 * time.Minute)
 	r.from.schedule(orders.destination, "job", due)
 	r.from.stock(orders, "fired before", "fired meanwhile")
@@ -316,7 +323,7 @@ func TestAJobThatFiredAsItMovedFiresOnce(t *testing.T) {
 }
 
 func TestWhatStaysIsNamed(t *testing.T) {
-	r := newRig(t, amqd.Config{Memory: true})
+	r := newRig(t, amqd.Config{Data: t.TempDir()})
 	r.from.stock(prices, "a")
 	r.run(Options{})
 
@@ -348,7 +355,7 @@ func TestWhatStaysIsNamed(t *testing.T) {
 }
 
 func TestAFullSourceIsNotTakenForEmpty(t *testing.T) {
-	r := newRig(t, amqd.Config{Memory: true})
+	r := newRig(t, amqd.Config{Data: t.TempDir()})
 	r.from.stock(orders, "a")
 	r.from.fullFor = sound
 	r.want(r.run(Options{}), "queue://orders ? 0", "scheduled jobs 0 0", "every backlog with a ?: Classic's memory is full")
@@ -358,7 +365,7 @@ func TestAFullSourceIsNotTakenForEmpty(t *testing.T) {
 }
 
 func TestEndlessArrivalsEndTheRun(t *testing.T) {
-	r := newRig(t, amqd.Config{Memory: true})
+	r := newRig(t, amqd.Config{Data: t.TempDir()})
 	r.from.stock(orders, "first")
 	sent := 0
 	r.from.onRelease = func() {
@@ -370,7 +377,7 @@ func TestEndlessArrivalsEndTheRun(t *testing.T) {
 }
 
 func TestABadImportIsRefusedWhole(t *testing.T) {
-	r := newRig(t, amqd.Config{Memory: true})
+	r := newRig(t, amqd.Config{Data: t.TempDir()})
 	good, err := openwire.AppendMessage(nil, message(orders.destination, "a"))
 	r.check(err)
 	for want, in := range map[string]manage.Import{
@@ -390,5 +397,48 @@ func TestABadImportIsRefusedWhole(t *testing.T) {
 	}
 	if held, _ := r.Holdings(t.Context()); held.Queues["orders"] != 0 {
 		t.Errorf("a part was taken: %v", held.Queues)
+	}
+}
+
+func TestABrokerInMemoryServesOnlyADryRun(t *testing.T) {
+	r := newRig(t, amqd.Config{Memory: true})
+	r.from.stock(orders, "a")
+	r.want(r.run(Options{DryRun: true}), "queue://orders 1 0", "scheduled jobs 0 0")
+	if _, err := runFrom(t.Context(), r.from, r, Options{}); !errors.Is(err, manage.ErrImportNeedsStore) || len(r.from.messages[orders]) != 1 {
+		t.Errorf("the run ended with %v, and left %d of 1 messages", err, len(r.from.messages[orders]))
+	}
+	// The broker may have been restarted in memory since the run looked.
+	if _, err := r.Import(t.Context(), manage.Import{Source: "test", Destination: "orders"}); err == nil || !strings.Contains(err.Error(), "without --memory") {
+		t.Errorf("an import ended with %v", err)
+	}
+}
+
+func TestNoConsumerTakesAReceipt(t *testing.T) {
+	r := newRig(t, amqd.Config{Data: t.TempDir()})
+	encoded, err := openwire.AppendMessage(nil, message(orders.destination, "a"))
+	r.check(err)
+	in := manage.Import{Source: "test", Destination: "orders", Messages: [][]byte{encoded}}
+	r.from.left = sound
+	_, err = r.Import(t.Context(), in)
+	r.check(err)
+	r.restart()
+	path := "/queues/" + manage.ReceiptQueue
+	for _, resume := range []bool{false, true} {
+		if resume {
+			r.check(r.call(http.MethodPost, path+"/resume", nil, nil))
+		}
+		var receipts struct {
+			Paused bool
+			Size   int
+		}
+		r.check(r.call(http.MethodGet, path, nil, &receipts))
+		if !receipts.Paused || receipts.Size != 1 {
+			t.Errorf("after a restart, resumed %t, the receipts are %+v", resume, receipts)
+		}
+	}
+	r.receive(backlog{destination: openwire.Queue(">")}, "a")
+	out, err := r.Import(t.Context(), in)
+	if err != nil || out.Repeated != 1 {
+		t.Errorf("the batch, offered again, ended with %+v, %v", out, err)
 	}
 }

@@ -490,6 +490,7 @@ components:
         spill: {$ref: "#/components/schemas/Usage"}
         disk_bytes: {type: integer, format: int64, description: "Of the store's files, garbage included"}
         disk_free_bytes: {type: integer, format: int64}
+        in_memory: {type: boolean, description: "It has no store, and loses its messages when it stops"}
     Caller:
       type: object
       properties:

@@ -37,6 +37,7 @@ type Totals struct {
 	Damaged       int64             `json:"damaged_messages"`
 	Enqueued      int64             `json:"enqueued"`
 	Dequeued      int64             `json:"dequeued"`
+	InMemory      bool              `json:"in_memory"` // it has no store
 	Memory        Usage             `json:"memory"`
 	Store         Usage             `json:"store"`
 	Spill         Usage             `json:"spill"`
@@ -73,6 +74,7 @@ func (n *Node) Overview() Overview {
 // Totals sums up the broker, given its Stats.
 func (t *Term) Totals(stats []broker.DestinationStats) *Totals {
 	sum := &Totals{ID: string(t.Broker.ID()), Listeners: t.Listeners, Problems: t.Problems(), Branches: len(t.Broker.Prepared()), Jobs: t.JobCount()}
+	sum.InMemory = t.Store == nil
 	sum.Memory, sum.Store, sum.Spill = t.usage()
 	for i := range stats {
 		s := &stats[i]
