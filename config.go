@@ -18,6 +18,7 @@ type (
 	AbortSlow             = config.AbortSlow
 	Advisories            = config.Advisories
 	Anonymous             = config.Anonymous
+	Audit                 = config.Audit
 	Bridge                = config.Bridge
 	ClientAuth            = config.ClientAuth
 	ClusterClients        = config.ClusterClients

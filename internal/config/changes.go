@@ -9,7 +9,44 @@ import (
 
 // reloadable matches the settings that a running broker can take anew. Whether a
 // listener has TLS at all is not among them.
-var reloadable = regexp.MustCompile(`^(security|tls|waive|shared_data|http)\b|\.tls\.`)
+var reloadable = regexp.MustCompile(`^(security|tls|waive|shared_data|http|audit)\b|\.tls\.`)
+
+// Reloaded returns the settings of a broker that runs by c once it has reloaded
+// next: those of next that a reload applies, and otherwise those of c. Both have
+// their defaults.
+func Reloaded(c, next Config) Config {
+	c.Security, c.HTTP, c.Audit, c.TLS = next.Security, next.HTTP, next.Audit, next.TLS
+	c.Waive, c.SharedData = next.Waive, next.SharedData
+	endpoints, bridges := Endpoints(c), Bridges(c)
+	c.Listeners, c.Network = slices.Clone(c.Listeners), slices.Clone(c.Network)
+	for _, e := range Endpoints(next) {
+		i := slices.IndexFunc(endpoints, func(old Endpoint) bool { return old.Name == e.Name })
+		if i >= 0 && endpoints[i].TLS != nil && e.TLS != nil {
+			c.listener(endpoints[i]).TLS = next.listener(e).TLS
+		}
+	}
+	for j, b := range Bridges(next) {
+		i := slices.IndexFunc(bridges, func(old BridgePlan) bool { return old.Name == b.Name })
+		if i >= 0 && bridges[i].TLS != nil && b.TLS != nil {
+			c.Network[i].TLS = next.Network[j].TLS
+		}
+	}
+	if c.Replication != nil && c.Replication.TLS != nil && next.Replication != nil && next.Replication.TLS != nil {
+		c.Replication = new(*c.Replication)
+		c.Replication.TLS = next.Replication.TLS
+	}
+	return c
+}
+
+// listener returns the entry of Listeners that an endpoint with TLS came from.
+func (c Config) listener(e Endpoint) *Listener {
+	for i := range c.Listeners {
+		if index("listeners", i) == e.Path {
+			return &c.Listeners[i]
+		}
+	}
+	panic("the short form of a listener has no TLS")
+}
 
 // NeedRestart returns the paths of the settings in which next differs from c,
 // but for those that a reload applies.

@@ -36,6 +36,7 @@ type Config struct {
 	TLS      *TLS     `yaml:"tls"`
 	Security Security `yaml:"security"`
 	HTTP     HTTP     `yaml:"http"`
+	Audit    Audit    `yaml:"audit"`
 	Limits   Limits   `yaml:"limits"`
 
 	// SlowConsumer applies to every destination that has none of its own.

@@ -1,6 +1,10 @@
 package config
 
-import "time"
+import (
+	"slices"
+	"strings"
+	"time"
+)
 
 // Security says who may log in and what they may do. The zero value admits
 // everyone to everything, as Classic does without plugins.
@@ -18,6 +22,9 @@ type Security struct {
 	PopulateUserID bool `yaml:"populate_user_id,omitempty"`
 	// Permissions, if set, refuses whatever it does not grant (authorizationPlugin).
 	Permissions *Permissions `yaml:"permissions,omitempty"`
+	// TrustedBridges lists the groups whose logins are known to be other brokers, beside
+	// those that Permissions.Bridges names. Failover clients may be sent to such a broker.
+	TrustedBridges []string `yaml:"trusted_bridges,omitempty"`
 	// FailedLogins says how much failed logins are slowed.
 	FailedLogins FailedLogins `yaml:"failed_logins,omitempty"`
 }
@@ -26,6 +33,19 @@ type Security struct {
 func IsOpen(settings Security) bool {
 	return !settings.RequireLogin && len(settings.Users) == 0 && settings.Anonymous == nil && settings.JAAS == nil
 }
+
+// TrustedBridgeGroups returns the groups that the settings name as other brokers.
+// Everyone is not among them: any application's login could then draw failover
+// clients, and their passwords, to an address of its choice.
+func TrustedBridgeGroups(settings Security) []string {
+	groups := slices.Clone(settings.TrustedBridges)
+	if settings.Permissions != nil {
+		groups = append(groups, settings.Permissions.Bridges...)
+	}
+	return slices.DeleteFunc(groups, isEveryone)
+}
+
+func isEveryone(group string) bool { return strings.TrimSpace(group) == Everyone }
 
 // Everyone is the group that every login is in.
 const Everyone = "*"

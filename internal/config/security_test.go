@@ -23,8 +23,13 @@ func TestXMLLetsEveryLoginBridgeUntilYAMLSaysWhich(t *testing.T) {
 		"more", "security: {permissions: {bridges: brokers}}")
 	c, report := Load(Inputs{Files: []string{"f"}})
 	equal(t, "as in Classic", c.Security.Permissions.Bridges, []string{Everyone})
-	wantFindings(t, report.At(Warning), "any login may act as a bridge")
+	wantFindings(t, report.At(Warning), "told only of the brokers that this one dials")
 	c, report = Load(Inputs{Files: []string{"f", "more"}})
 	equal(t, "narrowed", c.Security.Permissions.Bridges, []string{"brokers"})
 	wantFindings(t, report.At(Warning))
+}
+
+func TestEveryLoginCannotBeATrustedBridge(t *testing.T) {
+	c := Config{Security: Security{RequireLogin: true, TrustedBridges: []string{"brokers", " * "}}}
+	wantFindings(t, Check(c), "security.trusted_bridges: cannot be every login")
 }

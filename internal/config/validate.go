@@ -234,9 +234,9 @@ func (k *checker) endpoint(e Endpoint) {
 	if size := e.WireFormat.CacheSize; size > 16383 {
 		k.errorf(e.Path+".wire_format.cache_size", "can be at most 16383")
 	}
-	if p := k.config.Security.Permissions; p != nil && e.ClusterClients.Update && slices.Contains(p.Bridges, Everyone) {
-		k.warnf(e.Path+".cluster_clients.update", "any login may act as a bridge, and so have failover clients sent to its address; "+
-			"name the bridges' groups under security.permissions.bridges in YAML")
+	if s := k.config.Security; e.ClusterClients.Update && !IsOpen(s) && len(TrustedBridgeGroups(s)) == 0 {
+		k.warnf(e.Path+".cluster_clients.update", "failover clients are told only of the brokers that this one dials; "+
+			"for those that dial it, add the group of their bridges' login to security.trusted_bridges in YAML")
 	}
 	for i, pattern := range e.ClusterClients.Filter {
 		if _, err := regexp.Compile(pattern); err != nil {
@@ -271,6 +271,9 @@ func samePort(a, b string) bool {
 }
 
 func (k *checker) bridges(all []BridgePlan) {
+	if slices.ContainsFunc(k.config.Security.TrustedBridges, isEveryone) {
+		k.errorf("security.trusted_bridges", "cannot be every login; put the bridges' users in a group, and name that")
+	}
 	for i, b := range all {
 		path := index("network", i)
 		if j := slices.IndexFunc(all[:i], func(o BridgePlan) bool { return o.Name == b.Name }); j >= 0 {
