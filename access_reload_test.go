@@ -32,15 +32,6 @@ security:
 	g.ok(g.server.Reload(guardedSettings(t, whole)))
 }
 
-func TestFailedLoginIsLoggedByAddressAlone(t *testing.T) {
-	g := startGuarded(t, guardedSettings(t, "security: {require_login: true, failed_logins: {delay: 1ms}}"))
-	_, err := g.dial(client.Options{User: "hunter2", Password: "hunter2"})
-	g.throws("SecurityException", err)
-	if !g.logged(`msg="a login failed" address="127.0.0.1:`) {
-		t.Error("the log does not tell of it")
-	}
-}
-
 func TestReloadStopsConsumersThatHaveLostTheirRight(t *testing.T) {
 	v := startVault(t)
 	eve, sue, sender := v.as("eve", ""), v.as("sue", ""), v.as("eve", "")

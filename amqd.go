@@ -14,13 +14,14 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/network"
 )
 
@@ -32,19 +33,21 @@ func WithLogger(l logrus.FieldLogger) Option { return func(s *Server) { s.log = 
 
 // A Server is a running broker with its store and its ports.
 type Server struct {
-	config Config // with its defaults
-	log    logrus.FieldLogger
-	disk   vfs.FS // nil but in tests
-	realm  *auth.Realm
-	ports  *ports
-	stop   context.CancelFunc
+	current atomic.Pointer[Config] // see config
+	serving atomic.Pointer[term]   // nil between terms
+
+	log   logrus.FieldLogger
+	disk  vfs.FS // nil but in tests
+	realm *auth.Realm
+	trail *audit.Trail
+	ports *ports
+	stop  context.CancelFunc
 
 	connectors []network.Connector
 
-	// reloading orders reloads, and guards the fields below.
+	// reloading orders reloads, and guards reloaders.
 	reloading sync.Mutex
 	reloaders []func(Config) error
-	operator  manage.Operator // nil between terms
 
 	started, ready signal
 	done           chan struct{}
@@ -66,28 +69,37 @@ func Start(ctx context.Context, settings Config, options ...Option) (*Server, er
 	if err := settings.Validate(); err != nil {
 		return nil, err
 	}
-	s := &Server{config: config.WithDefaults(settings), log: logrus.StandardLogger(), done: make(chan struct{})}
+	s := &Server{log: logrus.StandardLogger(), done: make(chan struct{})}
+	s.current.Store(new(config.WithDefaults(settings)))
 	s.started.raised, s.ready.raised = make(chan struct{}), make(chan struct{})
 	for _, option := range options {
 		option(s)
 	}
 	var err error
-	if s.realm, err = auth.NewRealm(s.config.Security, s.log); err != nil {
+	if s.realm, err = auth.NewRealm(s.config().Security, s.log); err != nil {
 		return nil, err
 	}
-	if s.ports, err = newPorts(s.config, s.log); err != nil {
+	if s.ports, err = newPorts(*s.config(), s.log); err != nil {
 		return nil, err
 	}
 	s.onReload(func(c Config) error { return s.realm.Reload(c.Security) })
-	s.onReload(s.ports.reload)
+	s.onReload(func(c Config) error { return s.ports.reload(c, s.trail) })
 	if err := s.loadConnectors(); err != nil {
 		return nil, err
 	}
+	if s.trail, err = audit.Open(s.config().Audit, s.log); err != nil {
+		return nil, err
+	}
+	s.realm.OnFileChange(s.loginFilesChanged)
 
 	ctx, s.stop = context.WithCancel(ctx)
 	go func() {
 		defer close(s.done)
+		defer s.trail.Close()
+		var following sync.WaitGroup
+		defer following.Wait()
 		defer s.stop()
+		following.Go(func() { s.realm.Follow(ctx) })
 		s.err = s.run(ctx)
 	}()
 	select {

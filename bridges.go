@@ -18,8 +18,8 @@ type bridges struct{ *network.Network }
 // newBridges runs before the term's broker starts.
 func (s *Server) newBridges(t *term) *bridges {
 	return &bridges{network.New(network.Options{
-		Broker: t.broker, Advisories: t.advisories, Realm: s.realm, Logger: s.log, Connectors: s.connectors,
-		Version: release.Version(), URL: s.ports.url, MaxFrameSize: s.config.Limits.FrameSize.Bytes(),
+		Broker: t.broker, Advisories: t.advisories, Realm: s.realm, Audit: s.trail, Logger: s.log, Connectors: s.connectors,
+		Version: release.Version(), URL: s.ports.url, MaxFrameSize: s.config().Limits.FrameSize.Bytes(),
 	})}
 }
 
@@ -31,7 +31,7 @@ func (b *bridges) start(ctx context.Context, t *term) {
 
 // loadConnectors reads the bridges' keys, which outlive terms and follow reloads.
 func (s *Server) loadConnectors() (err error) {
-	for _, plan := range config.Bridges(s.config) {
+	for _, plan := range config.Bridges(*s.config()) {
 		c := network.Connector{BridgePlan: plan}
 		if plan.TLS != nil {
 			keys, keysErr := auth.NewClientTLS(*plan.TLS)

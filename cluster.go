@@ -48,7 +48,7 @@ func manageCluster(storage storage, shown *view.Node, handler *admin.Server) {
 		if err := api.ReadJSON(r, &body); err != nil {
 			return err
 		}
-		if err := config.CheckPeer(*group.server.config.Replication, r.PathValue("id"), body.Address); err != nil {
+		if err := config.CheckPeer(*group.server.config().Replication, r.PathValue("id"), body.Address); err != nil {
 			return refusal{err, manage.ErrInvalid}
 		}
 		return n.Add(r.Context(), r.PathValue("id"), body.Address)

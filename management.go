@@ -27,9 +27,12 @@ func (s *Server) startManagement(storage storage) (*management, error) {
 	if !slices.ContainsFunc(s.ports.endpoints, func(e config.Endpoint) bool { return e.Protocol == config.ProtocolHTTP }) {
 		return m, nil
 	}
-	m.node = &view.Node{Name: s.config.Name, Version: release.Version(), Started: time.Now(), Logger: s.log}
-	handler, err := admin.New(m.node, s.config)
+	m.node = &view.Node{Name: s.config().Name, Version: release.Version(), Started: time.Now(), Logger: s.log, Audit: s.trail}
+	handler, err := admin.New(m.node, *s.config())
 	if err != nil {
+		return nil, err
+	}
+	if err := s.follow(handler.Reload); err != nil {
 		return nil, err
 	}
 	manageCluster(storage, m.node, handler)
@@ -37,7 +40,7 @@ func (s *Server) startManagement(storage storage) (*management, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.onReload(handler.Reload)
+	m.serving.Go(func() { handler.Follow(ctx) })
 	for _, port := range ports {
 		m.serving.Go(func() { handler.Serve(ctx, port) })
 	}
@@ -53,14 +56,14 @@ func (m *management) listen(t *term) {
 
 // attach shows a term whose ports are bound. Requests that are under way at
 // detach end with the broker, whose Close waits for them.
-func (m *management) attach(t *term, b *bridges) (detach func()) {
+func (m *management) attach(t *term) (detach func()) {
 	if m.node == nil {
 		return func() {}
 	}
 	s := m.server
 	return m.node.Attach(view.Parts{
-		Broker: t.broker, Limits: config.BrokerOptions(s.config).Limits, Store: t.lease.Store, DataDir: s.config.Data,
-		Listeners: s.ports.urls(), Advisories: t.advisories.Alarms, Bridges: b.describe,
+		Broker: t.broker, Limits: config.BrokerOptions(*s.config()).Limits, Store: t.lease.Store, DataDir: s.config().Data,
+		Listeners: s.ports.urls(), Advisories: t.advisories.Alarms, Bridges: t.bridges.describe,
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/server"
@@ -143,12 +145,18 @@ func (p *ports) url() (url string) {
 	return url
 }
 
-func (p *ports) reload(c Config) error {
+func (p *ports) reload(c Config, trail *audit.Trail) error {
 	var errs []error
 	for _, e := range slices.DeleteFunc(config.Endpoints(c), func(e config.Endpoint) bool { return e.TLS == nil || p.keys[e.Name] == nil }) {
 		if err := p.keys[e.Name].Reload(*e.TLS); err != nil {
 			errs = append(errs, listenerError(e, err))
 		}
+	}
+	p.mu.Lock()
+	bound := maps.Clone(p.bound)
+	p.mu.Unlock()
+	for _, port := range bound {
+		port.CloseUntrusted(trail)
 	}
 	return errors.Join(errs...)
 }

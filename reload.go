@@ -5,17 +5,24 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/config"
-	"github.com/amqd/amqd/internal/manage"
 )
 
-// Reload takes the users, permissions, certificates and HTTP settings from next. It
-// drops only the clients that consume what they may no longer read. Other settings
-// need a restart, and the log names those that differ. After an error the old ones stay.
+// Reload takes the users, permissions, certificates, and the HTTP and audit settings
+// from next. It drops only the clients that may no longer be connected, or consume what
+// they may no longer read. Other settings need a restart, and the log names those that
+// differ. After an error the old ones stay.
 func (s *Server) Reload(next Config) error {
+	err := s.reload(next)
+	s.trail.Record(audit.Reloaded("settings", err))
+	s.trail.Flush()
+	return err
+}
+
+func (s *Server) reload(next Config) error {
 	// Reading every file first means that one bad file changes nothing at all.
 	if err := append(config.Check(next), auth.Check(next)...).Err(); err != nil {
 		return err
@@ -23,59 +30,62 @@ func (s *Server) Reload(next Config) error {
 	next = config.WithDefaults(next)
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
+	current := s.config()
+	merged := config.Reloaded(*current, next)
 	// A file that is half written, or emptied by a failed deployment, is valid and guards nothing.
-	if guard := s.guardLostBy(next); guard != "" {
+	if guard := config.GuardLost(*current, merged); guard != "" {
 		return fmt.Errorf("the new settings ask for no %s; if that is meant, restart the broker", guard)
 	}
+	// What next has dropped goes on until a restart, and must be as safe as at the start.
+	if err := append(config.Check(merged), auth.Check(merged)...).Err(); err != nil {
+		return fmt.Errorf("the new settings do not suit the ports and bridges that are open; if they are meant, restart the broker: %w", err)
+	}
+	if err := s.trail.Reload(merged.Audit); err != nil {
+		return err
+	}
+	s.current.Store(&merged)
 	var errs []error
 	for _, reload := range s.reloaders {
-		errs = append(errs, reload(next))
+		errs = append(errs, reload(merged))
 	}
-	if s.operator != nil {
-		s.operator.Reauthorize()
-	}
-	if changed := config.NeedRestart(s.config, next); len(changed) > 0 {
+	s.reauthorize()
+	if changed := config.NeedRestart(merged, next); len(changed) > 0 {
 		s.log.WithField("settings", strings.Join(changed, ", ")).Warn("some changes take effect only at a restart")
 	}
 	return errors.Join(errs...)
 }
 
-// guardLostBy names a check that the broker makes and next would switch off, if there is one.
-func (s *Server) guardLostBy(next Config) string {
-	switch {
-	case config.IsOpen(next.Security) && !s.realm.Open(), config.IsOpen(config.HTTPSecurity(next)) && !config.IsOpen(config.HTTPSecurity(s.config)):
-		return "login at all"
-	case next.Security.Permissions == nil && s.realm.HasPermissions():
-		return "permissions"
-	}
-	for _, old := range config.Endpoints(s.config) {
-		for _, e := range config.Endpoints(next) {
-			switch {
-			case e.Name != old.Name || e.TLS == nil || old.TLS == nil:
-			case old.TLS.ClientAuth == config.ClientAuthNeed && e.TLS.ClientAuth != config.ClientAuthNeed:
-				return "client certificate on listener " + e.Name
-			case old.TLS.TrustStore != "" && e.TLS.TrustStore == "":
-				return "trust store on listener " + e.Name
-			}
-		}
-	}
-	return ""
-}
+// config returns the settings that are in force, with their defaults. Do not change them.
+func (s *Server) config() *Config { return s.current.Load() }
 
-// onReload has Reload call f, with a Config that has its defaults.
+// onReload has Reload call f. It is for the parts that Start builds before it returns.
 func (s *Server) onReload(f func(Config) error) {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	s.reloaders = append(s.reloaders, f)
 }
 
-// guardOnReload has Reload check the consumers of b, until undo is called.
-func (s *Server) guardOnReload(b *broker.Broker) (undo func()) {
-	set := func(operator manage.Operator) {
-		s.reloading.Lock()
-		defer s.reloading.Unlock()
-		s.operator = operator
+// follow is onReload for a part that is built later, as a standby's are. It calls
+// f at once too, since a reload may have come while the part was being built.
+func (s *Server) follow(f func(Config) error) error {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	s.reloaders = append(s.reloaders, f)
+	return f(*s.config())
+}
+
+// loginFilesChanged follows a change that the realm has found by itself.
+func (s *Server) loginFilesChanged(err error) {
+	if err == nil {
+		s.reauthorize()
 	}
-	set(backstage.Operator(b))
-	return func() { set(nil) }
+	s.trail.Record(audit.Reloaded("login files", err))
+}
+
+// reauthorize applies the present users and rights to what is open.
+func (s *Server) reauthorize() {
+	if t := s.serving.Load(); t != nil {
+		backstage.Operator(t.broker).Reauthorize()
+		t.bridges.Reauthorize()
+	}
 }

@@ -22,7 +22,7 @@ type groupStorage struct {
 
 // joinGroup takes disk over, even if it fails.
 func (s *Server) joinGroup(disk diskStorage) (storage, error) {
-	settings := s.config.Replication
+	settings := s.config().Replication
 	opts := replica.Options{
 		ID: settings.ID, Peers: settings.Peers, Listen: settings.Listen, ElectionTimeout: settings.ElectionTimeout,
 		Store: disk.opts, Logger: s.log,
@@ -42,7 +42,7 @@ func (s *Server) joinGroup(disk diskStorage) (storage, error) {
 }
 
 func (s *Server) securePeers(opts *replica.Options) error {
-	if s.config.Replication.TLS == nil {
+	if s.config().Replication.TLS == nil {
 		return nil
 	}
 	mutual := func(c Config) config.TLS {
@@ -50,22 +50,16 @@ func (s *Server) securePeers(opts *replica.Options) error {
 		settings.ClientAuth = config.ClientAuthNeed
 		return settings
 	}
-	server, err := auth.NewServerTLS(mutual(s.config))
+	server, err := auth.NewServerTLS(mutual(*s.config()))
 	if err != nil {
 		return err
 	}
-	client, err := auth.NewClientTLS(mutual(s.config))
+	client, err := auth.NewClientTLS(mutual(*s.config()))
 	if err != nil {
 		return err
 	}
 	opts.ServerTLS, opts.ClientTLS = server.Config(), client.Config
-	s.onReload(func(c Config) error {
-		if c.Replication == nil || c.Replication.TLS == nil {
-			return nil // that takes a restart
-		}
-		return errors.Join(server.Reload(mutual(c)), client.Reload(mutual(c)))
-	})
-	return nil
+	return s.follow(func(c Config) error { return errors.Join(server.Reload(mutual(c)), client.Reload(mutual(c))) })
 }
 
 func (g *groupStorage) acquire(ctx context.Context) (lease, error) {

@@ -26,11 +26,11 @@ type lease struct {
 
 // openStorage waits, as a standby, while another broker has the data directory.
 func (s *Server) openStorage(ctx context.Context) (storage, error) {
-	if s.config.Memory {
+	if s.config().Memory {
 		s.log.Warn("messages are kept in memory only, and are lost when the broker stops")
 		return memoryStorage{}, nil
 	}
-	opts := store.Options{Dir: s.config.Data, FS: s.disk, Logger: s.log}
+	opts := store.Options{Dir: s.config().Data, FS: s.disk, Logger: s.log}
 	lock, err := store.Lock(ctx, opts, func() {
 		s.log.WithField("data", opts.Dir).Info("another broker has the data directory; waiting as its standby")
 		s.started.raise()
@@ -39,7 +39,7 @@ func (s *Server) openStorage(ctx context.Context) (storage, error) {
 		return nil, err
 	}
 	disk := diskStorage{opts, lock}
-	if s.config.Replication != nil {
+	if s.config().Replication != nil {
 		return s.joinGroup(disk)
 	}
 	if err := replica.CheckSingle(opts); err != nil {

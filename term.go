@@ -29,6 +29,7 @@ type term struct {
 	lease      lease
 	broker     *broker.Broker
 	advisories *advisory.AdvisoryBroker
+	bridges    *bridges
 	server     *server.Server
 	ports      []*server.Port
 	work       sync.WaitGroup // what must end before the broker closes
@@ -92,13 +93,14 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 			err = closeErr
 		}
 	}()
-	bridges := s.newBridges(t)
+	t.bridges = s.newBridges(t)
 	management.listen(t)
 	if err := backstage.Start(t.broker, t.lease.Storage); err != nil {
 		return err
 	}
-	defer s.guardOnReload(t.broker)()
-	t.server = server.New(server.Options{Broker: t.broker, Realm: s.realm, Logger: s.log, Version: release.Version(), STOMP: stomp.Serve})
+	s.serving.Store(t)
+	defer s.serving.Store(nil)
+	t.server = server.New(server.Options{Broker: t.broker, Realm: s.realm, Audit: s.trail, Logger: s.log, Version: release.Version(), STOMP: stomp.Serve})
 	serving, stop := context.WithCancel(ctx)
 	defer t.work.Wait()
 	defer stop()
@@ -107,8 +109,8 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 	if t.ports, err = s.ports.open(config.ProtocolWebSocket, config.ProtocolSTOMP, config.ProtocolAuto, config.ProtocolOpenWire); err != nil {
 		return err
 	}
-	bridges.start(serving, t)
-	defer management.attach(t, bridges)()
+	t.bridges.start(serving, t)
+	defer management.attach(t)()
 	for _, port := range t.ports {
 		t.work.Go(func() { t.server.Serve(serving, port) })
 	}
@@ -124,16 +126,16 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 }
 
 func (s *Server) build(t *term) (err error) {
-	opts := config.BrokerOptions(s.config)
-	opts.Logger, opts.Describe = s.log, s.describe
+	opts := config.BrokerOptions(*s.config())
+	opts.Logger, opts.Describe, opts.Audit = s.log, s.describe, s.auditBroker
 	if t.broker, err = broker.New(opts); err != nil {
 		return err
 	}
 	t.advisories = advisory.New(t.broker, advisory.Options{
-		Off:                        !s.config.Advisories.On(),
-		AnonymousProducers:         s.config.Advisories.AnonymousProducers,
-		VirtualConsumers:           s.config.Advisories.VirtualConsumers,
-		VirtualConsumersOnCreation: s.config.Advisories.VirtualConsumersOnCreation,
+		Off:                        !s.config().Advisories.On(),
+		AnonymousProducers:         s.config().Advisories.AnonymousProducers,
+		VirtualConsumers:           s.config().Advisories.VirtualConsumers,
+		VirtualConsumersOnCreation: s.config().Advisories.VirtualConsumersOnCreation,
 		URL:                        s.ports.url,
 	})
 	return nil
@@ -141,7 +143,7 @@ func (s *Server) build(t *term) (err error) {
 
 // describe gives the statistics replies their data directory, and their URLs under Classic's names.
 func (s *Server) describe() map[string]string {
-	facts := map[string]string{"dataDirectory": s.config.Data}
+	facts := map[string]string{"dataDirectory": s.config().Data}
 	for _, url := range s.ports.urls() {
 		switch scheme, _, _ := strings.Cut(url, ":"); scheme {
 		case "tcp":

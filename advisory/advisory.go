@@ -3,7 +3,8 @@
 //
 // A subscriber that joins at any moment is told of each open consumer once, in
 // order of arrival, and never of a removal without its add. An advisory that
-// nobody listens to is not built, and creates no destination.
+// nobody listens to is not built, and creates no destination. One that carries a
+// message or a selector shows it only to those who may read its destination.
 package advisory
 
 import (

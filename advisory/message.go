@@ -26,7 +26,7 @@ func (a *AdvisoryBroker) onMessage(t *broker.Turn, e broker.MessageEvent) {
 	if topic := f.topic(e.Destination); e.Fate != broker.Unheard {
 		a.publish(t, topic, nil, func() content { return aboutMessage(e) })
 	} else if a.broker.Watched(topic) {
-		a.broker.Publish(t, broker.Notice{Message: readdressed(e.Message, topic)})
+		a.broker.Publish(t, broker.Notice{Message: readdressed(e.Message, topic), View: viewOf(e.Message)})
 	}
 }
 

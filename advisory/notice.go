@@ -40,7 +40,7 @@ func (a *AdvisoryBroker) notice(topic openwire.Destination, cause *broker.Connec
 	c.properties["originBrokerURL"] = a.url(cause)
 	m := newMessage(topic, c.properties)
 	m.Type, m.DataStructure = openwire.NewString("Advisory"), c.subject
-	return broker.Notice{Message: m, Vital: c.vital}
+	return broker.Notice{Message: m, Vital: c.vital, View: viewOf(c.subject)}
 }
 
 func newMessage(topic openwire.Destination, p properties) *openwire.Message {

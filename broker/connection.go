@@ -26,7 +26,10 @@ type ConnectOptions struct {
 	Info   *openwire.ConnectionInfo
 	Outbox *Outbox
 	// Guard checks the user's rights; nil allows everything.
-	Guard         Guard
+	Guard Guard
+	// Login says whether the user may stay; nil means for ever.
+	Login         Login
+	Protocol      string
 	RemoteAddress string
 	ListenerURL   string
 	// Bridge marks the broker's own end of a bridge, which may stand in for
@@ -104,6 +107,7 @@ func (b *Broker) Connect(t *Turn, opts ConnectOptions) (*Connection, error) {
 		}
 	}
 	b.emit(t, ConnectionEvent{Connection: c})
+	c.reauthorize() // rights may have changed since its login
 	return c, nil
 }
 
@@ -158,17 +162,6 @@ func (c *Connection) doIn(t *Turn, command func(*Turn) error) error {
 		return ErrClosed
 	}
 	return command(t)
-}
-
-// allow checks a right. The broker itself, a nil Connection, has them all.
-func (c *Connection) allow(right Right, name openwire.Destination) error {
-	if c == nil || c.opts.Guard == nil {
-		return nil
-	}
-	if err := c.opts.Guard.Allow(right, name); err != nil {
-		return refusal{ErrDenied, err}
-	}
-	return nil
 }
 
 func (c *Connection) session(id int64) *session {

@@ -99,7 +99,9 @@ func (c *Connection) demarcate(id openwire.TransactionID, done Reply, step func(
 			var err error
 			if tx.state == txOver {
 				err = unknownTransaction(id)
-			} else if err = tx.admitLocked(c); err == nil {
+			} else if err = tx.admitLocked(c); err != nil {
+				err = c.deny("resolve", fmt.Sprint("branch://", id), err)
+			} else {
 				err = step(t, tx)
 			}
 			if tx.state != txOpen {

@@ -61,6 +61,9 @@ func (b *Broker) create(t *Turn, info *openwire.DestinationInfo, by *Connection)
 	if d.queue != nil {
 		d.queue.save()
 	}
+	if by != nil && !name.IsTemporary() {
+		b.audit(by, AuditRecord{Action: "create", Object: name.String()})
+	}
 	b.registerLocked(t, d, info, by)
 	return d, nil
 }
@@ -123,17 +126,15 @@ func (b *Broker) deleteLocked(t *Turn, d *destination, info *openwire.Destinatio
 // belongs to this connection, and goes with it.
 func (c *Connection) AddDestination(info *openwire.DestinationInfo) error {
 	return c.do(func(t *Turn) error {
-		names, err := members(info.Destination)
+		names, err := c.allowMembers("create", Admin, info.Destination)
 		if err != nil {
 			return err
 		}
 		for _, name := range names {
 			if name.IsTemporary() && !c.opts.Bridge && name.Owner() != c.info.ConnectionID {
-				return fmt.Errorf("%w: %s is named for another connection", ErrInvalidDestination, name)
+				return c.deny("create", name, fmt.Errorf("%w: %s is named for another connection", ErrInvalidDestination, name))
 			}
-			if err := c.reclaim(t, name); err != nil {
-				return err
-			}
+			c.reclaim(t, name)
 			one := *info
 			one.Destination = name
 			d, err := c.b.create(t, &one, c)
@@ -148,18 +149,13 @@ func (c *Connection) AddDestination(info *openwire.DestinationInfo) error {
 
 // reclaim deletes a bridge's copy of a client's temporary destination, which
 // would otherwise go when the broker that the client has left notices.
-func (c *Connection) reclaim(t *Turn, name openwire.Destination) error {
+func (c *Connection) reclaim(t *Turn, name openwire.Destination) {
 	c.b.mu.Lock()
 	defer c.b.mu.Unlock()
 	d, ok := c.b.destinations.Load(name)
-	if !ok || c.opts.Bridge || d.owner == nil || !d.owner.opts.Bridge {
-		return nil
+	if ok && !c.opts.Bridge && d.owner != nil && d.owner.opts.Bridge {
+		c.b.deleteLocked(t, d, nil, d.owner)
 	}
-	if err := c.allow(Admin, name); err != nil {
-		return err
-	}
-	c.b.deleteLocked(t, d, nil, d.owner)
-	return nil
 }
 
 // keepTopic stores a topic that was asked for by name. Those that come of mere
@@ -180,7 +176,8 @@ func (b *Broker) keepTopic(d *destination) {
 // consumer is refused, unless info.Timeout is set.
 func (c *Connection) RemoveDestination(info *openwire.DestinationInfo) error {
 	return c.do(func(t *Turn) error {
-		names, err := members(info.Destination)
+		// A refusal that depended on what matches would tell which destinations exist.
+		names, err := c.allowMembers("delete", Admin, info.Destination)
 		if err != nil {
 			return err
 		}
@@ -193,6 +190,7 @@ func (c *Connection) RemoveDestination(info *openwire.DestinationInfo) error {
 				}
 				one := *info
 				one.Destination = d.name
+				c.b.auditDeletion(c, d)
 				c.b.deleteLocked(t, d, &one, c)
 			}
 		}
@@ -201,12 +199,13 @@ func (c *Connection) RemoveDestination(info *openwire.DestinationInfo) error {
 }
 
 func (c *Connection) mayDelete(d *destination, force bool) error {
-	if err := c.allow(Admin, d.name); err != nil {
-		return err
-	}
 	switch {
 	case d.name.IsTemporary() && d.owner != c:
-		return fmt.Errorf("%w: %s belongs to another connection", ErrInvalidDestination, d.name)
+		err := fmt.Errorf("%w: %s belongs to another connection", ErrInvalidDestination, d.name)
+		if c.opts.Bridge { // each that has heard of it tries
+			return err
+		}
+		return c.deny("delete", d.name, err)
 	case d.name.IsTemporary():
 		// Its owner has checked its own consumers; what remains is a bridge's demand.
 		return nil

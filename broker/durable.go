@@ -52,6 +52,7 @@ func (b *Broker) subscribeDurably(t *Turn, c *Consumer) error {
 			if err := c.conn.mayUnsubscribe(q); err != nil {
 				return err
 			}
+			b.auditUnsubscribe(c.conn, q)
 			b.unsubscribeLocked(t, q)
 			q = nil
 		}
@@ -66,6 +67,7 @@ func (b *Broker) subscribeDurably(t *Turn, c *Consumer) error {
 	q.sub.filter.Store(f)
 	q.sub.durable.active, q.sub.durable.offlineSince = true, 0
 	if isNew {
+		b.audit(c.conn, AuditRecord{Action: "subscribe", Object: key.auditName()})
 		q.save()
 		b.listen(t, q, info.Retroactive)
 	}
@@ -95,6 +97,7 @@ func (c *Connection) Unsubscribe(name string) error {
 		if err := c.mayUnsubscribe(q); err != nil {
 			return err
 		}
+		c.b.auditUnsubscribe(c, q)
 		c.b.unsubscribeLocked(t, q)
 		return nil
 	})
@@ -103,8 +106,8 @@ func (c *Connection) Unsubscribe(name string) error {
 // mayUnsubscribe keeps a user who takes another's client id from destroying what it may not read.
 func (c *Connection) mayUnsubscribe(q *queue) error {
 	for _, topic := range q.sub.topics {
-		if err := c.allow(Read, topic); err != nil {
-			return err
+		if err := c.check(Read, topic); err != nil {
+			return c.deny("unsubscribe", q.sub.durable.auditName(), err)
 		}
 	}
 	return nil

@@ -1,6 +1,12 @@
 package broker
 
-import "github.com/amqd/amqd/openwire"
+import (
+	"fmt"
+	"slices"
+
+	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/openwire"
+)
 
 // A Right is something that a user may do to a destination.
 type Right uint8
@@ -18,4 +24,133 @@ func (r Right) String() string { return [...]string{"read", "write", "admin"}[r]
 type Guard interface {
 	// Allow is asked about each plain or wildcard destination, never a composite one.
 	Allow(Right, openwire.Destination) error
+}
+
+// A Login is what is known of one connection's user, which a reload may change. Its methods must not block.
+type Login interface {
+	// Admitted returns why the connection may no longer stay open, if it may not.
+	Admitted() error
+	// IsTrustedBridge reports whether the user is known to be another broker.
+	IsTrustedBridge() bool
+}
+
+// check asks the guard. The broker itself, a nil Connection, has every right.
+func (c *Connection) check(right Right, name openwire.Destination) error {
+	if c == nil || c.opts.Guard == nil {
+		return nil
+	}
+	if err := c.opts.Guard.Allow(right, name); err != nil {
+		return refusal{ErrDenied, err}
+	}
+	return nil
+}
+
+var usualActions = [...]string{Read: "read", Write: "send", Admin: "create"}
+
+// allow is check for something that the client has asked for, whose refusal is audited.
+func (c *Connection) allow(right Right, name openwire.Destination) error {
+	return c.allowTo(usualActions[right], right, name)
+}
+
+func (c *Connection) allowTo(action string, right Right, name openwire.Destination) error {
+	if err := c.check(right, name); err != nil {
+		return c.deny(action, name, err)
+	}
+	return nil
+}
+
+// allowMembers returns the members of name, if the user has a right on them all.
+func (c *Connection) allowMembers(action string, right Right, name openwire.Destination) ([]openwire.Destination, error) {
+	names, err := members(name)
+	for i := 0; err == nil && i < len(names); i++ {
+		err = c.allowTo(action, right, names[i])
+	}
+	return names, err
+}
+
+// has reports whether the user has a right on each member of name.
+func (c *Connection) has(right Right, name openwire.Destination) bool {
+	return !slices.ContainsFunc(name.Members(), func(member openwire.Destination) bool { return c.check(right, member) != nil })
+}
+
+// MayRead reports whether the user may be shown the messages of each member of
+// name. The right to read temporary destinations covers only the user's own, so
+// another's takes the right to read every queue or every topic.
+func (c *Connection) MayRead(name openwire.Destination) bool {
+	return c.has(Read, name) && !slices.ContainsFunc(name.Members(), func(member openwire.Destination) bool {
+		return member.IsTemporary() && !c.ownsTemporary(member) && !c.has(Read, everyLike(member))
+	})
+}
+
+func (c *Connection) ownsTemporary(name openwire.Destination) bool {
+	d, ok := c.b.destinations.Load(name)
+	if !ok || d.owner == nil {
+		return name.Owner() == c.info.ConnectionID
+	}
+	return d.owner.info.UserName == c.info.UserName
+}
+
+func everyLike(name openwire.Destination) openwire.Destination {
+	if name.IsQueue() {
+		return openwire.Queue(">")
+	}
+	return openwire.Topic(">")
+}
+
+// MaySeeSelectors reports whether the user may be shown the selectors of name's
+// consumers, which quote what its messages hold. A bridge that may forward to
+// name needs them to choose its messages.
+func (c *Connection) MaySeeSelectors(name openwire.Destination) bool {
+	return c.MayRead(name) || c.IsBroker() && c.has(Write, name)
+}
+
+// MayForward returns nil if a bridge may carry p. A peer chooses its own name,
+// and with it its Courier, so one in doubt may have left under another login.
+func (c *Connection) MayForward(p *Parcel) error {
+	name := p.leg.q.name
+	if name.IsTemporary() && p.consumer != nil && !c.mayStandInFor(p.consumer.conn) {
+		return c.deny("read", name, fmt.Errorf("%w: %s belongs to another user's bridge", ErrDenied, name))
+	}
+	return c.allow(Read, name)
+}
+
+// mayStandInFor reports whether a bridge may take the replies that are meant for another's peer.
+func (c *Connection) mayStandInFor(other *Connection) bool {
+	return c.opts.Login == nil || c.opts.Login.IsTrustedBridge() || c.info.UserName == other.info.UserName
+}
+
+// disarmRetry keeps a client from posing its message as a dead letter of a
+// destination that it may not write to, where an operator's retry would put it.
+func (c *Connection) disarmRetry(m *openwire.Message) {
+	if !m.OriginalDestination.IsZero() && manage.IsDeadLetter(m) && !c.has(Write, m.OriginalDestination) {
+		m.OriginalDestination = openwire.Destination{}
+	}
+}
+
+// reauthorize ends the whole connection, since most clients cannot be told why one consumer has ended.
+func (c *Connection) reauthorize() {
+	if c.outbox.Err() != nil {
+		return
+	}
+	if err := c.lostRight(); err != nil {
+		c.outbox.Abort(c.deny("stay connected", "connection://"+c.info.ClientID, err))
+	}
+}
+
+// lostRight returns why the connection may no longer stay open, if it may not.
+func (c *Connection) lostRight() error {
+	for _, consumer := range c.Consumers() {
+		for _, name := range consumer.info.Destination.Members() {
+			if err := c.check(Read, name); err != nil {
+				return err
+			}
+		}
+	}
+	if c.opts.Login == nil {
+		return nil
+	}
+	if err := c.opts.Login.Admitted(); err != nil {
+		return refusal{ErrDenied, err}
+	}
+	return nil
 }

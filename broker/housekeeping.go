@@ -53,6 +53,7 @@ func (b *Broker) removeAbandoned(t *Turn) {
 	for key, q := range b.durables {
 		if d := q.sub.durable; !d.active && t.now()-d.offlineSince >= timeout.Milliseconds() {
 			b.log.WithFields(logrus.Fields{"client": key.clientID, "subscription": key.name}).Info("removing an abandoned durable subscription")
+			b.auditUnsubscribe(nil, q)
 			b.unsubscribeLocked(t, q)
 		}
 	}
@@ -76,6 +77,7 @@ func (b *Broker) tidy(t *Turn, d *destination) {
 	case d.idle.since == 0:
 		d.idle.since = t.now()
 	case t.now()-d.idle.since >= d.policy.RemoveWhenIdle.Milliseconds() && (d.queue == nil || d.queue.dropIfUnused(t)):
+		b.auditDeletion(nil, d)
 		b.deleteLocked(t, d, nil, nil)
 	}
 }

@@ -18,18 +18,16 @@ func (b *Broker) manageJobs(t *Turn, from *Connection, request *openwire.Message
 	if err := cmp.Or(startErr, endErr); err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
-	chosen := func(job *entry, right Right) bool {
-		return job.deadline >= start && (end == 0 || job.deadline <= end) && from.allowAll(right, job.msg.Destination)
-	}
+	inRange := func(job *entry) bool { return job.deadline >= start && (end == 0 || job.deadline <= end) }
 	// Jobs that this client has just sent may still be on their way to the disk.
 	if err := t.wait(func(done Reply) { b.sync(t, done) }); err != nil {
 		return err
 	}
 	switch action, _ := request.Property("AMQ_SCHEDULER_ACTION"); action {
 	case "BROWSE":
-		return b.browseJobs(t, from, request, func(job *entry) bool { return chosen(job, Read) })
+		return b.browseJobs(t, from, request, func(job *entry) bool { return inRange(job) && from.MayRead(job.msg.Destination) })
 	case "REMOVEALL":
-		return b.removeJobs(t, nil, func(job *entry) bool { return chosen(job, Write) })
+		return from.removeJobs(t, nil, "job://*", inRange)
 	case "REMOVE":
 		id, _ := request.Property(propertyJobID)
 		if id == nil {
@@ -39,7 +37,7 @@ func (b *Broker) manageJobs(t *Turn, from *Connection, request *openwire.Message
 		if err != nil {
 			return err
 		}
-		return b.removeJobs(t, sel, func(job *entry) bool { return chosen(job, Write) })
+		return from.removeJobs(t, sel, fmt.Sprint("job://", id), inRange)
 	default:
 		return fmt.Errorf("%w: AMQ_SCHEDULER_ACTION must be BROWSE, REMOVE or REMOVEALL", ErrInvalidMessage)
 	}
@@ -75,6 +73,30 @@ func (b *Broker) browseJobs(t *Turn, from *Connection, request *openwire.Message
 
 func selectJob(id string) (*selector.Selector, error) {
 	return parseSelector(fmt.Sprintf("%s = '%s'", propertyJobID, strings.ReplaceAll(id, "'", "''")))
+}
+
+// removeJobs removes those of the chosen jobs whose destination the user may write to.
+func (c *Connection) removeJobs(t *Turn, sel *selector.Selector, object string, chosen func(*entry) bool) error {
+	var removed, refused int64
+	err := c.b.removeJobs(t, sel, func(job *entry) bool {
+		switch {
+		case !chosen(job):
+			return false
+		case !c.has(Write, job.msg.Destination):
+			refused++
+			return false
+		}
+		removed++
+		return true
+	})
+	if removed > 0 {
+		c.b.audit(c, AuditRecord{Action: "unschedule", Object: object, Messages: removed})
+	}
+	if refused > 0 {
+		denied := fmt.Errorf("%w to write to the destinations of %d jobs, which stay", ErrDenied, refused)
+		c.b.audit(c, AuditRecord{Action: "unschedule", Object: object, Denied: denied})
+	}
+	return err
 }
 
 func (b *Broker) removeJobs(t *Turn, sel *selector.Selector, chosen func(*entry) bool) error {

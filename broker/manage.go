@@ -218,18 +218,6 @@ func (o operator) Reauthorize() {
 	}
 }
 
-// reauthorize ends the whole connection, since most clients cannot be told why one consumer has ended.
-func (c *Connection) reauthorize() {
-	for _, consumer := range c.Consumers() {
-		for _, name := range consumer.info.Destination.Members() {
-			if err := c.allow(Read, name); err != nil {
-				c.outbox.Abort(err)
-				return
-			}
-		}
-	}
-}
-
 func (o operator) Resolve(id string, commit bool) error {
 	for _, xid := range o.Prepared() {
 		if branchID(xid) != id {

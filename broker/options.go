@@ -10,8 +10,10 @@ import (
 
 // Options configure a Broker. The zero value is a broker in memory, with Classic's behaviour.
 type Options struct {
-	Name   string            // "localhost" if empty
-	ID     openwire.BrokerID // generated if empty
+	Name string            // "localhost" if empty
+	ID   openwire.BrokerID // generated if empty
+	// Audit, if set, hears of changes and refusals. It runs under the broker's locks, and must not block.
+	Audit  func(AuditRecord)
 	Logger logrus.FieldLogger
 	Limits Limits
 	Rules  []Rule

@@ -59,11 +59,7 @@ func (c *Connection) producerDestinations(t *Turn, name openwire.Destination) (f
 
 // writable returns the members of name, if the user may send to them all.
 func (c *Connection) writable(name openwire.Destination) ([]openwire.Destination, error) {
-	names, err := members(name)
-	for i := 0; err == nil && i < len(names); i++ {
-		err = c.allow(Write, names[i])
-	}
-	return names, err
+	return c.allowMembers("send", Write, name)
 }
 
 func (c *Connection) producer(id openwire.ProducerID) *producer {

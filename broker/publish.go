@@ -9,6 +9,15 @@ type Notice struct {
 	Message *openwire.Message
 	// Vital notices are never evicted: a subscriber too far behind is disconnected.
 	Vital bool
+	// View, if set, decides what each subscriber gets.
+	View View
+}
+
+// A View narrows a notice to what a subscriber may see.
+type View interface {
+	// Show returns m, a changed copy, or nil for nothing. to is nil for a durable
+	// subscription, whose backlog may come to another user. It runs under the broker's locks.
+	Show(to *Connection, m *openwire.Message) *openwire.Message
 }
 
 // Watched reports whether anybody subscribes to topic, and so whether a notice is worth building.
@@ -38,7 +47,10 @@ func (c *Consumer) Replay(t *Turn, n Notice) {
 }
 
 func (q *queue) notify(t *Turn, n Notice) {
-	if q.sub.filter.Load().wants(q.b, n.Message) {
+	if n.View != nil {
+		n.Message = n.View.Show(q.sub.reader, n.Message)
+	}
+	if n.Message != nil && q.sub.filter.Load().wants(q.b, n.Message) {
 		e := newEntry(q, q.b.nowhere, n.Message)
 		e.vital = n.Vital
 		q.enqueue(t, e, confirmed)

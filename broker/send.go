@@ -92,6 +92,7 @@ func (c *Connection) accept(t *Turn, m *openwire.Message) error {
 	if err := m.Validate(); err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
+	c.disarmRetry(m)
 	opts := &c.b.opts
 	if opts.ForcePersistent != nil {
 		m.Persistent = *opts.ForcePersistent

@@ -31,10 +31,11 @@ func (b *Broker) reportStatistics(t *Turn, from *Connection, request *openwire.M
 		replies = append(replies, b.brokerStatistics(from))
 		if _, flagged := request.Lookup(statisticsBroker + ".Reset"); flagged || hasPrefixFold(name, statisticsBroker+".Reset") {
 			for _, d := range b.destinations.Range {
-				if from.allowAll(Read, d.name) {
+				if from.MayRead(d.name) {
 					d.counters.reset()
 				}
 			}
+			b.audit(from, AuditRecord{Action: "reset", Object: request.Destination.String()})
 		}
 	case hasPrefixFold(name, statisticsPrefix+"Subscription"):
 		replies = b.subscriptionStatistics(from)
@@ -56,14 +57,9 @@ func (b *Broker) reportStatistics(t *Turn, from *Connection, request *openwire.M
 	return nil
 }
 
-// allowAll reports whether the user has a right on each member of name.
-func (c *Connection) allowAll(right Right, name openwire.Destination) bool {
-	return !slices.ContainsFunc(name.Members(), func(member openwire.Destination) bool { return c.allow(right, member) != nil })
-}
-
 // readableDestinations is Destinations, less those that the user may not read.
 func (c *Connection) readableDestinations(name openwire.Destination) []DestinationStats {
-	return slices.DeleteFunc(c.b.Destinations(name), func(s DestinationStats) bool { return !c.allowAll(Read, s.Destination) })
+	return slices.DeleteFunc(c.b.Destinations(name), func(s DestinationStats) bool { return !c.MayRead(s.Destination) })
 }
 
 func (b *Broker) destinationStatistics(from *Connection, request *openwire.Message) (replies []map[string]any) {
@@ -163,7 +159,7 @@ func (b *Broker) brokerStatistics(from *Connection) map[string]any {
 func (b *Broker) subscriptionStatistics(from *Connection) (replies []map[string]any) {
 	for _, conn := range b.Connections() {
 		for _, c := range conn.Consumers() {
-			if !from.allowAll(Read, c.info.Destination) {
+			if !from.MayRead(c.info.Destination) {
 				continue
 			}
 			s, info := c.Stats(), c.info

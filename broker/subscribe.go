@@ -83,7 +83,11 @@ func (c *Connection) readable(info *openwire.ConsumerInfo) error {
 			return fmt.Errorf("%w: %s cannot be browsed, as it is no queue", ErrInvalidDestination, name)
 		}
 		if name.IsTemporary() && !c.mayConsumeTemporary(name) {
-			return fmt.Errorf("%w: cannot consume from %s, which belongs to another connection", ErrInvalidDestination, name)
+			err := fmt.Errorf("%w: cannot consume from %s, which belongs to another connection", ErrInvalidDestination, name)
+			if c.opts.Bridge { // which asks again each second while a failover client moves
+				return err
+			}
+			return c.deny("read", name, err)
 		}
 	}
 	return nil
@@ -95,7 +99,7 @@ func (c *Connection) mayConsumeTemporary(name openwire.Destination) bool {
 		return !name.IsWildcard() && name.Owner() == c.info.ConnectionID
 	}
 	d, ok := c.b.destinations.Load(name)
-	return !ok || d.owner == nil || d.owner.opts.Bridge
+	return !ok || d.owner == nil || d.owner.opts.Bridge && c.mayStandInFor(d.owner)
 }
 
 // prefetchFor applies the policy's prefetch where the client asks for its own default.

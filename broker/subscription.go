@@ -16,6 +16,7 @@ type subscription struct {
 	overlapping bool                   // one topic may match several of them
 	filter      atomic.Pointer[filter]
 	durable     *durable      // nil if it ends with its consumer
+	reader      *Connection   // nil if it is durable
 	limit       *backlogLimit // nil if its backlog is bounded only by space
 	bounded     bool          // its backlog has a bound of its own, and stays in memory
 
@@ -38,6 +39,7 @@ func (b *Broker) newSubscription(id store.QueueID, name openwire.Destination, f 
 // subscribe gives c a subscription that ends with it.
 func (b *Broker) subscribe(t *Turn, c *Consumer) {
 	q := b.newSubscription(store.QueueID(b.next()), c.info.Destination, &c.filter, nil)
+	q.sub.reader = c.conn
 	q.sub.limit = newBacklogLimit(q.policy.PendingLimit, c.info)
 	q.sub.bounded = q.sub.limit != nil || isAdvisory(q.sub.topics[0])
 	c.own = q

@@ -169,7 +169,7 @@ func (tx *transaction) admitLocked(c *Connection) error {
 	if tx.state != txPrepared || c == nil || c.info.UserName == tx.owner {
 		return nil
 	}
-	if err := c.allow(Admin, openwire.Queue(">")); err != nil {
+	if err := c.check(Admin, openwire.Queue(">")); err != nil {
 		return fmt.Errorf("transaction '%v' was prepared by another user: %w", tx.id, err)
 	}
 	return nil

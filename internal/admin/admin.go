@@ -42,11 +42,12 @@ const (
 
 // A Server answers HTTP for one node.
 type Server struct {
-	node    *view.Node
-	realm   *auth.Realm
-	rules   atomic.Pointer[rules]
-	mux     *http.ServeMux
-	jolokia http.Handler
+	node     *view.Node
+	realm    *auth.Realm
+	rules    atomic.Pointer[rules]
+	mux      *http.ServeMux
+	jolokia  http.Handler
+	requests requests
 }
 
 // New returns a server that admits whom the settings say.
@@ -57,6 +58,7 @@ func New(node *view.Node, settings config.Config) (*Server, error) {
 	}
 	s := &Server{node: node, realm: realm, mux: http.NewServeMux(), jolokia: jolokia.New(node)}
 	s.rules.Store(newRules(settings))
+	realm.OnFileChange(s.loginFilesChanged)
 	s.mux.Handle(api.Prefix+"/", api.New(node))
 	s.mux.Handle("GET /metrics", metrics.New(node))
 	s.mux.HandleFunc("GET /admin/xml/{page}", s.serveXML)
@@ -72,18 +74,22 @@ func (s *Server) Reload(settings config.Config) error {
 		return fmt.Errorf("the HTTP port's logins: %w", err)
 	}
 	s.rules.Store(newRules(settings))
+	s.requests.endRevoked()
 	return nil
 }
 
+// Follow applies changes to the login files that JAAS marks with reload=true, until ctx ends.
+func (s *Server) Follow(ctx context.Context) { s.realm.Follow(ctx) }
+
 // Handle adds a route behind the usual checks. Any method but GET needs an
-// admin group, and is logged. The handler's error, if any, is the answer.
+// admin group, and is audited. The handler's error, if any, is the answer.
 func (s *Server) Handle(pattern string, handler func(http.ResponseWriter, *http.Request) error) {
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		var err error
 		if r.Method == http.MethodGet {
 			err = handler(w, r)
 		} else {
-			err = s.node.Privileged(r.Context(), pattern, logrus.Fields{"path": r.URL.Path}, func() error { return handler(w, r) })
+			err = s.node.Privileged(r.Context(), &view.Request{Action: pattern, Object: r.URL.Path}, func() error { return handler(w, r) })
 		}
 		if err != nil {
 			api.WriteError(w, err)
@@ -104,11 +110,12 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) {
 		ReadTimeout:       requestTimeout,
 		WriteTimeout:      writeTimeout,
 		IdleTimeout:       idleTimeout,
-		ConnState: func(_ net.Conn, state http.ConnState) {
+		ConnState: func(conn net.Conn, state http.ConnState) {
 			switch state {
 			case http.StateNew:
 				connections.Add(1)
 			case http.StateClosed:
+				s.auditHandshake(l, conn)
 				connections.Done()
 			}
 		},
@@ -152,11 +159,13 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.serveReadiness(w)
 		return
 	}
-	caller, ok := s.admit(w, r)
+	caller, principal, ok := s.admit(w, r)
 	if !ok {
 		return
 	}
-	r = r.WithContext(view.WithCaller(r.Context(), caller))
+	ctx, done := s.requests.track(view.WithCaller(r.Context(), caller), func() bool { return s.stillAdmits(caller, principal) })
+	defer done()
+	r = r.WithContext(ctx)
 	if strings.HasPrefix(r.URL.Path, jolokia.Prefix) { // whose paths a ServeMux would clean
 		s.jolokia.ServeHTTP(w, r)
 	} else {
@@ -183,7 +192,7 @@ func (s *Server) serveProfile(w http.ResponseWriter, r *http.Request) {
 		api.Refuse(w, http.StatusNotFound, "profiles are off; set http.pprof to serve them")
 		return
 	}
-	err := s.node.Privileged(r.Context(), "profile", logrus.Fields{"path": r.URL.Path}, func() error {
+	err := s.node.Privileged(r.Context(), &view.Request{Action: "profile", Object: r.URL.Path, ReadOnly: true}, func() error {
 		switch strings.TrimPrefix(r.URL.Path, "/debug/pprof/") {
 		case "profile":
 			pprof.Profile(w, r)

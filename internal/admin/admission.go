@@ -58,7 +58,8 @@ func hostName(hostPort string) string {
 }
 
 // admit returns who asks, or answers with a refusal.
-func (s *Server) admit(w http.ResponseWriter, r *http.Request) (view.Caller, bool) {
+func (s *Server) admit(w http.ResponseWriter, r *http.Request) (view.Caller, *auth.Principal, bool) {
+	from := view.Caller{Address: r.RemoteAddr, Protocol: string(config.ProtocolHTTP)}
 	rules, open := s.rules.Load(), s.realm.Open()
 	var refusal string
 	switch {
@@ -70,30 +71,38 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (view.Caller, boo
 		refusal = "requests from other sites' pages are refused"
 	}
 	if refusal != "" {
-		api.Refuse(w, http.StatusForbidden, refusal)
-		return view.Caller{}, false
+		s.forbid(w, r, from, refusal)
+		return from, nil, false
 	}
 	if open {
-		return view.Caller{Address: r.RemoteAddr, Admin: true, Reader: true}, true
+		from.Admin, from.Reader = true, true
+		return from, nil, true
 	}
 
 	user, password, given := r.BasicAuth()
 	refusal = "a login is needed"
 	if given || r.TLS != nil && len(r.TLS.PeerCertificates) > 0 { // a browser always tries without one first, which is no failure
 		principal, err := s.realm.Login(r.Context(), user, password, r.TLS, r.RemoteAddr)
+		s.node.Audit.Record(auth.LoginEvent(from.Actor(), r.URL.Path, principal, err))
 		if err == nil {
-			admin := slices.ContainsFunc(rules.adminGroups, principal.InGroup)
-			if !admin && !rules.letsLook(principal) {
-				api.Refuse(w, http.StatusForbidden, fmt.Sprintf("this broker has permissions, and user %q is in none of http.admin_groups and http.viewer_groups", principal.Name()))
-				return view.Caller{}, false
+			caller, admitted := rules.rightsOf(from, principal)
+			if !admitted {
+				s.forbid(w, r, caller, fmt.Sprintf("this broker has permissions, and user %q is in none of http.admin_groups and http.viewer_groups", principal.Name()))
 			}
-			return view.Caller{User: principal.Name(), Address: r.RemoteAddr, Admin: admin, Reader: admin || !rules.guardsMessages}, true
+			return caller, principal, admitted
 		}
 		refusal = err.Error()
 	}
 	w.Header().Set("WWW-Authenticate", `Basic realm="amqd", charset="UTF-8"`)
 	api.Refuse(w, http.StatusUnauthorized, refusal)
-	return view.Caller{}, false
+	return from, nil, false
+}
+
+// rightsOf completes a caller that has logged in, and reports whether it may so much as look.
+func (rules *rules) rightsOf(c view.Caller, p *auth.Principal) (_ view.Caller, admitted bool) {
+	c.User, c.Admin = p.Name(), slices.ContainsFunc(rules.adminGroups, p.InGroup)
+	c.Reader = c.Admin || !rules.guardsMessages
+	return c, c.Admin || rules.letsLook(p)
 }
 
 // letsLook keeps names and counts from the logins of applications, which permissions confine.

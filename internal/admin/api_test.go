@@ -63,7 +63,7 @@ func TestAPIChangesAndLogs(t *testing.T) {
 	s.want("POST "+orders+"/pause", "", http.StatusNoContent)
 	s.want("GET "+orders, "", http.StatusOK, `"paused":true`)
 	s.want("POST "+orders+"/resume", "", http.StatusNoContent)
-	if !s.logged(logrus.Fields{"action": "move", "user": "admin", "destination": "queue://orders", "to": "queue://moved", "selector": "n > 1", "messages": 2}) {
+	if !s.logged(logrus.Fields{"action": "move", "user": "admin", "object": "queue://orders", "to": "queue://moved", "selector": "n > 1", "messages": 2}) {
 		t.Error("the move is not in the log")
 	}
 	if !s.logged(logrus.Fields{"action": "move", "user": "admin", "limit": 2, "messages": nil}) {

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"encoding/xml"
 	"net/http"
 
@@ -61,7 +62,7 @@ func (s *Server) serveXML(w http.ResponseWriter, r *http.Request) {
 	case "topics.jsp": // Classic's stray space is in the tags of everybody's dashboards
 		page = xmlPage{XMLName: xml.Name{Local: "topics"}, Topics: xmlDestinations(term, openwire.KindTopic, " ")}
 	case "subscribers.jsp":
-		page = xmlPage{XMLName: xml.Name{Local: "subscribers"}, Subscribers: xmlSubscribers(term)}
+		page = xmlPage{XMLName: xml.Name{Local: "subscribers"}, Subscribers: xmlSubscribers(r.Context(), term)}
 	default:
 		api.Refuse(w, http.StatusNotFound, "the pages here are queues.jsp, topics.jsp and subscribers.jsp")
 		return
@@ -81,8 +82,8 @@ func xmlDestinations(term *view.Term, kind openwire.DestinationKind, suffix stri
 	return all
 }
 
-func xmlSubscribers(term *view.Term) (all []xmlSubscriber) {
-	for _, s := range term.Subscriptions() {
+func xmlSubscribers(ctx context.Context, term *view.Term) (all []xmlSubscriber) {
+	for _, s := range term.Subscriptions(ctx) {
 		active, connection := "no", "NOTSET"
 		if s.Active {
 			active, connection = "yes", s.ConnectionID

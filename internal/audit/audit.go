@@ -100,3 +100,12 @@ func (e Event) text() string {
 
 // shorten also copies text, which may be part of a large frame.
 func shorten(text string) string { return fmt.Sprintf("%.*s", maxText, text) }
+
+// Reloaded returns the event for an attempt to read settings or files again.
+func Reloaded(object string, err error) Event {
+	e := Event{Kind: Change, Action: "reload", Object: object, Outcome: Done, Err: err}
+	if err != nil {
+		e.Outcome = Failed
+	}
+	return e
+}

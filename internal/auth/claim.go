@@ -22,6 +22,7 @@ type claim struct {
 	overTLS     bool
 	certificate *x509.Certificate
 
+	namesUser bool // a source has a password for user
 	isSettled bool
 	accepted  []string // the sources whose password the client knew
 	hashCost  int      // of the hash that was computed, if any
@@ -50,6 +51,7 @@ func (c *claim) prove(source string, matches func() bool) bool {
 	if c.isSettled {
 		return slices.Contains(c.accepted, source)
 	}
+	c.namesUser = true
 	if !matches() {
 		return false
 	}

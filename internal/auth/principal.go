@@ -49,7 +49,8 @@ func (p *Principal) current() *standing {
 	s, latest := p.standing.Load(), p.realm.current.Load()
 	if s.policy != latest {
 		identity, admitted := latest.logins.identify(p.claim)
-		s = newStanding(latest, identity, admitted)
+		// A removed user must not live on as the guest, under its old name.
+		s = newStanding(latest, identity, admitted && (identity.Name == p.name || p.name == ""))
 		p.standing.Store(s)
 	}
 	return s
@@ -61,12 +62,30 @@ func (p *Principal) Name() string { return p.name }
 
 // InGroup reports whether the user belongs to a group, as every user does to config.Everyone.
 func (p *Principal) InGroup(group string) bool {
-	return group == config.Everyone || slices.Contains(p.current().groups, group)
+	s := p.current()
+	return s.admitted && (group == config.Everyone || slices.Contains(s.groups, group))
 }
 
-// AllowBridge returns nil if the user may act as another broker, whose word on
-// a message's path is taken and whose address may be told to failover clients.
+// Admitted returns nil while the user exists.
+func (p *Principal) Admitted() error {
+	if p.current().admitted {
+		return nil
+	}
+	return fmt.Errorf("user %.100s is %w to stay connected: its login is no longer valid", p.name, ErrNotAuthorized)
+}
+
+// IsTrustedBridge reports whether the settings say that the user is another broker,
+// to which failover clients may be sent. Without logins, every client is trusted.
+func (p *Principal) IsTrustedBridge() bool {
+	s := p.current()
+	return s.policy.logins.open || s.admitted && slices.ContainsFunc(s.policy.trustedBridges, p.InGroup)
+}
+
+// AllowBridge returns nil if the user may act as another broker, whose word on a message's path is taken.
 func (p *Principal) AllowBridge() error {
+	if err := p.Admitted(); err != nil {
+		return err
+	}
 	if under := p.current().policy; under.permissions == nil || slices.ContainsFunc(under.bridges, p.InGroup) {
 		return nil
 	}

@@ -10,9 +10,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
-	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,7 +17,6 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/internal/config"
-	logthrottle "github.com/amqd/amqd/internal/throttle"
 )
 
 // ErrLogin is the one answer to every failed login. It leaves out even the name,
@@ -32,7 +28,8 @@ type Realm struct {
 	logger   logrus.FieldLogger
 	current  atomic.Pointer[policy]
 	throttle throttle
-	failures logthrottle.Log
+
+	onFileChange func(error)
 
 	// mu orders reloads, and guards the fields below.
 	mu       sync.Mutex
@@ -45,6 +42,7 @@ type policy struct {
 	logins         *logins
 	permissions    permissions // nil allows everything
 	bridges        []string    // the groups that may act as one, under permissions
+	trustedBridges []string
 	slowing        config.FailedLogins
 	populateUserID bool
 }
@@ -58,6 +56,7 @@ func newPolicy(settings config.Security) (*policy, error) {
 		err = errors.Join(err, blame("permissions", errors.New("permissions are set but nobody can log in; add users, anonymous access or JAAS")))
 	}
 	p := &policy{logins: logins, permissions: permissions, slowing: slowing, populateUserID: settings.PopulateUserID}
+	p.trustedBridges = trimmed(config.TrustedBridgeGroups(settings))
 	if settings.Permissions != nil {
 		p.bridges = trimmed(settings.Permissions.Bridges)
 	}
@@ -66,7 +65,7 @@ func newPolicy(settings config.Security) (*policy, error) {
 
 // NewRealm reads the files that settings name, and reports every problem.
 func NewRealm(settings config.Security, logger logrus.FieldLogger) (*Realm, error) {
-	r := &Realm{logger: logger, failures: logthrottle.Log{Burst: 50}}
+	r := &Realm{logger: logger}
 	if err := r.Reload(settings); err != nil {
 		return nil, err
 	}
@@ -78,7 +77,17 @@ func NewRealm(settings config.Security, logger logrus.FieldLogger) (*Realm, erro
 func (r *Realm) Reload(settings config.Security) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.reloadLocked(settings)
+	// The files to watch are known only from a reading, and their versions must be older than the one that counts.
+	p, err := newPolicy(settings)
+	if err != nil {
+		return err
+	}
+	versions := fileVersions(p.logins.watched)
+	if err := r.reloadLocked(settings); err != nil {
+		return err
+	}
+	r.versions = versions
+	return nil
 }
 
 func (r *Realm) reloadLocked(settings config.Security) error {
@@ -90,35 +99,8 @@ func (r *Realm) reloadLocked(settings config.Security) error {
 	return err
 }
 
-// followFiles reloads if a file that JAAS marks with reload=true has changed. The
-// versions are taken before the reading, so a change during it is noticed next time.
-func (r *Realm) followFiles() {
-	watched := r.current.Load().logins.watched
-	if len(watched) == 0 {
-		return
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	var versions strings.Builder
-	for _, path := range watched {
-		if info, err := os.Stat(path); err == nil {
-			fmt.Fprintln(&versions, path, info.ModTime().UnixNano(), info.Size())
-		}
-	}
-	if versions.String() == r.versions {
-		return
-	}
-	r.versions = versions.String()
-	if err := r.reloadLocked(r.settings); err != nil {
-		r.logger.WithError(err).Warn("the login files changed but cannot be read; the old users stay")
-	}
-}
-
 // Open reports whether clients are admitted with no login being checked.
 func (r *Realm) Open() bool { return r.current.Load().logins.open }
-
-// HasPermissions reports whether a login may do only what is granted to it.
-func (r *Realm) HasPermissions() bool { return r.current.Load().permissions != nil }
 
 // Login identifies a client. secure is the outcome of its handshake under
 // [ServerTLS], or nil without TLS; remote is its host:port. A correct login returns at once. Any
@@ -134,10 +116,12 @@ func (r *Realm) Login(ctx context.Context, user, password string, secure *tls.Co
 	if identity, ok := p.logins.identify(c); ok {
 		return newPrincipal(r, p, c.settled(), identity), nil
 	}
-	r.failures.Warn(r.logger, "a login failed", logrus.Fields{"address": remote}) // without the name, like ErrLogin
+	failure := new(loginError)
 	if p.logins.lacksCertificate(c) {
-		r.failures.Warn(r.logger, "a TLS client showed no certificate; give it one, or set security.jaas.tls_needs_certificate to false",
-			logrus.Fields{"address": remote})
+		failure.hint = "a TLS client showed no certificate; give it one, or set security.jaas.tls_needs_certificate to false"
+	}
+	if c.namesUser {
+		failure.user = user
 	}
 	p.logins.disguiseFailure(c)
 	// The wait counts from the start, so that it also hides how long the checks took.
@@ -145,5 +129,5 @@ func (r *Realm) Login(ctx context.Context, user, password string, secure *tls.Co
 	case <-time.After(r.throttle.fail(remote, p.slowing) - time.Since(start)):
 	case <-ctx.Done():
 	}
-	return nil, ErrLogin
+	return nil, failure
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -75,7 +76,7 @@ func TestFailedLoginsAreSlowedAndAlike(t *testing.T) {
 			t.Helper()
 			start := time.Now()
 			_, err := r.Login(t.Context(), user, password, nil, remote)
-			if !errors.Is(wantErr, err) || time.Since(start) != wait { // reversed, so that err has no additions
+			if !errors.Is(err, wantErr) || fmt.Sprint(err) != fmt.Sprint(wantErr) || time.Since(start) != wait {
 				t.Errorf("%s from %s: %v after %v, want %v after %v", user, remote, err, time.Since(start), wantErr, wait)
 			}
 		}

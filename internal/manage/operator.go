@@ -60,7 +60,7 @@ type Operator interface {
 	Unsubscribe(clientID, name string) error
 	DeleteJob(id string) error
 	Disconnect(openwire.ConnectionID) error
-	// Reauthorize closes each connection that consumes what its user may no longer read.
+	// Reauthorize closes each connection that is no longer admitted, or consumes what its user may no longer read.
 	Reauthorize()
 	// Resolve commits or rolls back a prepared XA branch, by its Branch.ID.
 	Resolve(id string, commit bool) error

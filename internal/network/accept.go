@@ -59,16 +59,16 @@ func (n *Network) mirror(ctx context.Context, w server.Wire, log logrus.FieldLog
 	if err != nil {
 		return nil, nil, err
 	}
-	principal, err := n.opts.Realm.Login(ctx, login.UserName, login.Password, server.TLSState(w.Conn), w.Conn.RemoteAddr().String())
-	if err != nil {
+	principal, err := n.logIn(ctx, w, login)
+	if errors.Is(err, auth.ErrLogin) {
 		return nil, nil, &loginError{login.Header}
-	}
-	if err := principal.AllowBridge(); err != nil {
+	} else if err != nil {
 		return nil, nil, err
 	}
 	w.Reader.SetLimit(0)
 	b := newBridge(n, s, w, principal, log.WithField("bridge", s.name))
 	b.accepted, b.url, b.early = true, "tcp://"+w.Conn.RemoteAddr().String(), early
+	b.admitted = principal.AllowBridge
 	b.onUp = func(b *bridge) { b.log.WithField("duplex", true).Info("the bridge is up") }
 	n.evict(b)
 	// A Classic logs this half in, and expects the login that it sent for the purpose.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/amqd/amqd/internal/server"
 	"github.com/amqd/amqd/openwire"
 )
@@ -44,7 +46,8 @@ func (p *peers) audienceLocked(port *server.Port) *audience {
 			a.filter = append(a.filter, whole)
 		}
 	}
-	if a.update(p.present); p.ports == nil {
+	a.update(p.advertisedLocked())
+	if p.ports == nil {
 		p.ports = map[*server.Port]*audience{}
 	}
 	p.ports[port] = a
@@ -54,7 +57,8 @@ func (p *peers) audienceLocked(port *server.Port) *audience {
 func (p *peers) tellLocked(removal bool) {
 	for port, a := range p.ports {
 		settings := port.Endpoint.ClusterClients
-		if a.update(p.present) && (!removal || settings.UpdateOnRemove) {
+		changed := a.update(p.advertisedLocked())
+		if changed && (!removal || settings.UpdateOnRemove) {
 			for send := range a.clients {
 				(*send)(a.control(settings.Rebalance))
 			}
@@ -62,13 +66,30 @@ func (p *peers) tellLocked(removal bool) {
 	}
 }
 
+// advertisedLocked returns the peers that clients may be told of.
+func (p *peers) advertisedLocked() (advertised []*peer) {
+	for _, each := range p.present {
+		if !each.since.IsZero() && each.trusted() {
+			advertised = append(advertised, each)
+		}
+	}
+	for _, each := range p.present {
+		told := slices.ContainsFunc(advertised, func(other *peer) bool { return other.info.BrokerURL == each.info.BrokerURL })
+		if !each.since.IsZero() && !told {
+			p.warnings.Warn(p.log, "failover clients are not told of a broker that has dialled this one; if they should be, "+
+				"add the group of its bridge's login to security.trusted_bridges", logrus.Fields{"peer": each.info.BrokerName})
+		}
+	}
+	return advertised
+}
+
 // update reports whether the list of brokers has changed.
-func (a *audience) update(present []*peer) bool {
+func (a *audience) update(advertised []*peer) bool {
 	urls := []string{a.port.URL()}
-	for _, each := range present {
+	for _, each := range advertised {
 		info := each.info
 		named := len(a.filter) == 0 || slices.ContainsFunc(a.filter, func(r *regexp.Regexp) bool { return r.MatchString(info.BrokerName) })
-		if named && !each.since.IsZero() && isSocketURL(info.BrokerURL) && !slices.Contains(urls, info.BrokerURL) {
+		if named && isSocketURL(info.BrokerURL) && !slices.Contains(urls, info.BrokerURL) {
 			urls = append(urls, info.BrokerURL)
 		}
 	}

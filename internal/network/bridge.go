@@ -49,6 +49,7 @@ type bridge struct {
 	url         string
 	accepted    bool
 	courierName string
+	admitted    func() error // says why the bridge may no longer stay up
 	onUp        func(*bridge)
 	outbox      *broker.Outbox // aborting it ends the bridge
 	courier     *broker.Courier
@@ -162,7 +163,7 @@ func (b *bridge) run(ctx context.Context, opening []openwire.Command) error {
 
 // open connects the bridge to its own broker, with the rights of its login.
 func (b *bridge) open() (err error) {
-	if b.entry, err = b.n.peers.enter(b.broker, b.peer); err != nil {
+	if b.entry, err = b.n.peers.enter(b.broker, b.peer, b.IsTrustedBridge); err != nil {
 		return err
 	}
 	connect := func(t *broker.Turn, clientID string, bridge bool) (*broker.Connection, error) {
@@ -171,7 +172,8 @@ func (b *bridge) open() (err error) {
 				ConnectionID: openwire.ConnectionID(b.peer.BrokerName + "->" + b.broker.Name() + "-" + rand.Text()),
 				ClientID:     clientID, UserName: b.principal.Name(),
 			},
-			Outbox: b.outbox, Guard: b.principal, RemoteAddress: b.url, Bridge: bridge, FromBroker: !bridge,
+			Guard: b.principal, Login: b,
+			Outbox: b.outbox, Protocol: server.BridgeProtocol, RemoteAddress: b.url, Bridge: bridge, FromBroker: !bridge,
 		})
 		if errors.Is(err, broker.ErrInvalidClientID) {
 			err = fmt.Errorf("there is already a bridge named %q with a broker named %q; give each broker, and each bridge between two, a name of its own",

@@ -61,6 +61,9 @@ func (n *Network) tellDurables(s *settings, w server.Wire, listener *broker.Cons
 		heard := listener.Hears(openwire.Topic(consumerTopic(consumerPrefix, info.Destination)))
 		if heard && (!isRelayed(info) || !strings.Contains(info.ClientID, forPeer)) {
 			info.ConsumerID = openwire.ConsumerID{ConnectionID: openwire.ConnectionID("OFFLINE-" + own.ID()), SessionID: 1, Value: int64(i)}
+			if !listener.Connection().MaySeeSelectors(info.Destination) {
+				info.Selector = ""
+			}
 			list.SubscriptionInfos = append(list.SubscriptionInfos, info)
 		}
 	}

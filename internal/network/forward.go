@@ -58,7 +58,7 @@ func (b *bridge) write() error {
 			}
 		}
 		for _, p := range parcels {
-			if err := w.spill(w.forward(&forward{parcel: p}, p.Message())); err != nil {
+			if err := w.spill(w.forwardParcel(p)); err != nil {
 				return err
 			}
 		}

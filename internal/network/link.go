@@ -143,11 +143,13 @@ func (l *link) bridgeTo(ctx context.Context, peer config.Peer) (upAt time.Time, 
 	}
 	s := l.settings
 	principal, err := l.n.opts.Realm.Login(ctx, s.user, s.password, nil, "bridge:0")
+	l.n.auditLogin(peer.Address, wire, principal, err)
 	if err != nil {
 		return upAt, fmt.Errorf("this broker refuses the bridge's own login: %w", err)
 	}
 	b := newBridge(l.n, s, wire, principal, l.log)
 	b.url, b.onUp = peer.String(), l.up
+	b.admitted = func() error { return cmp.Or(principal.Admitted(), l.stillAccepts(wire, peer)) }
 	if b.native() {
 		b.id = openwire.ConnectionID(l.n.opts.Broker.Name() + "->" + wire.Peer.BrokerName + "-" + l.id)
 	}

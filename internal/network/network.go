@@ -23,6 +23,7 @@ import (
 
 	"github.com/amqd/amqd/advisory"
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/throttle"
@@ -34,6 +35,7 @@ type Options struct {
 	Broker     *broker.Broker
 	Advisories *advisory.AdvisoryBroker
 	Realm      *auth.Realm
+	Audit      *audit.Trail
 	Logger     logrus.FieldLogger
 	Connectors []Connector
 
@@ -73,6 +75,7 @@ func New(opts Options) *Network {
 		}
 	}
 	n := &Network{opts: opts, rivals: map[goal][]*route{}, refusals: throttle.Log{Burst: 5}}
+	n.peers.log = opts.Logger
 	for _, connector := range opts.Connectors {
 		for _, plan := range connector.Links {
 			n.links = append(n.links, newLink(n, connector, plan))

@@ -6,13 +6,19 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/server"
+	"github.com/amqd/amqd/internal/throttle"
 	"github.com/amqd/amqd/openwire"
 )
 
 // peers is the brokers at the other ends of bridges, and the failover clients that are told of them.
 type peers struct {
+	log      logrus.FieldLogger
+	warnings throttle.Log
+
 	mu      sync.Mutex // no lock but an outbox's is taken under it
 	present []*peer
 	ports   map[*server.Port]*audience
@@ -20,12 +26,13 @@ type peers struct {
 
 type peer struct {
 	info    *openwire.BrokerInfo
-	since   time.Time // zero until its bridge is up
-	visitor *visitor  // set for a one-way bridge that the peer dialled
+	trusted func() bool // its address may be told to clients, who would take their passwords there
+	since   time.Time   // zero until its bridge is up
+	visitor *visitor    // set for a one-way bridge that the peer dialled
 }
 
 // enter refuses a peer whose id is taken, since a message's path could not tell the two apart.
-func (p *peers) enter(own *broker.Broker, info *openwire.BrokerInfo) (*peer, error) {
+func (p *peers) enter(own *broker.Broker, info *openwire.BrokerInfo, trusted func() bool) (*peer, error) {
 	switch {
 	case info.BrokerID == "":
 		return nil, fmt.Errorf("broker %.100q has no id", info.BrokerName)
@@ -41,7 +48,7 @@ func (p *peers) enter(own *broker.Broker, info *openwire.BrokerInfo) (*peer, err
 			return nil, sameID(other.info.BrokerName, info)
 		}
 	}
-	newcomer := &peer{info: info}
+	newcomer := &peer{info: info, trusted: trusted}
 	p.present = append(p.present, newcomer)
 	return newcomer, nil
 }

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/server"
 	"github.com/amqd/amqd/openwire"
 )
@@ -19,11 +20,11 @@ type visitor struct {
 }
 
 // Admit implements server.BridgeHost.
-func (n *Network) Admit(w server.Wire) (server.Visitor, error) {
+func (n *Network) Admit(w server.Wire, login *auth.Principal) (server.Visitor, error) {
 	s, err := parseSettings(w.Peer.NetworkProperties)
 	v := &visitor{n: n, wire: w, settings: s}
 	if err == nil {
-		v.entry, err = n.peers.enter(n.opts.Broker, w.Peer)
+		v.entry, err = n.peers.enter(n.opts.Broker, w.Peer, login.IsTrustedBridge)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the bridge from broker %.100q is refused: %w", w.Peer.BrokerName, err)

@@ -8,15 +8,20 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/openwire"
 )
+
+// BridgeProtocol is what the audit trail calls OpenWire between brokers.
+const BridgeProtocol = "bridge"
 
 // A BridgeHost takes care of the clients that are other brokers.
 type BridgeHost interface {
 	// TakeOver runs a duplex bridge until it or ctx ends. Its peer has not logged in yet.
 	TakeOver(ctx context.Context, w Wire)
 	// Admit is told of a one-way bridge that has logged in, and that stays a client like any other.
-	Admit(w Wire) (Visitor, error)
+	Admit(w Wire, login *auth.Principal) (Visitor, error)
 	// Steer has a client told of the other brokers, until stop is called. send must not block.
 	Steer(p *Port, info *openwire.ConnectionInfo, send func(*openwire.ConnectionControl)) (stop func())
 }
@@ -30,6 +35,11 @@ type Visitor interface {
 	Received()
 	Leave()
 }
+
+// A bridgeLogin is admitted only while it may act as a bridge.
+type bridgeLogin struct{ *auth.Principal }
+
+func (l bridgeLogin) Admitted() error { return l.AllowBridge() }
 
 // A Wire is an OpenWire connection to another broker, after the handshake.
 type Wire struct {
@@ -107,6 +117,13 @@ func (b *bridging) interceptPeer(c *conversation, command openwire.Command) (han
 
 func (b *bridging) fromBroker() bool { return b.peer != nil }
 
+func (b *bridging) protocol() string {
+	if b.fromBroker() {
+		return BridgeProtocol
+	}
+	return string(config.ProtocolOpenWire)
+}
+
 func (b *bridging) wire(c *conversation) Wire {
 	return Wire{Conn: c.conn, Peer: b.peer, Format: c.format, Provider: c.provider}
 }
@@ -117,7 +134,7 @@ func (b *bridging) loggedIn(c *conversation) (err error) {
 	host, info := c.server.Bridges, c.client.Info()
 	switch {
 	case b.peer != nil:
-		if b.visitor, err = host.Admit(b.wire(c)); err != nil {
+		if b.visitor, err = host.Admit(b.wire(c), c.principal); err != nil {
 			c.logout(broker.NoneDelivered)
 		}
 	case host != nil && info.Manageable && c.port.Endpoint.ClusterClients.Update:

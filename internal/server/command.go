@@ -117,7 +117,7 @@ func (c *conversation) login(info *openwire.ConnectionInfo) (err error) {
 		return c.owns(info.ConnectionID)
 	}
 	c.client, c.principal, err = c.server.Admit(c.ctx, c.turn, Applicant{
-		Port: c.port, RemoteAddress: c.conn.RemoteAddr().String(), TLS: TLSState(c.conn),
+		Port: c.port, Protocol: c.bridging.protocol(), RemoteAddress: c.conn.RemoteAddr().String(), TLS: TLSState(c.conn),
 		Info: info, Outbox: c.outbox, FromBroker: c.bridging.fromBroker(),
 	})
 	if err != nil {

@@ -43,6 +43,7 @@ type Port struct {
 	Endpoint config.Endpoint
 
 	tls        *tls.Config
+	verified   verifiedConns
 	own, total *Quota
 	url        string
 	log        logrus.FieldLogger
@@ -51,12 +52,14 @@ type Port struct {
 
 // NewPort takes over a listener. secure may be nil; total is shared with other ports.
 func NewPort(l net.Listener, e config.Endpoint, secure *tls.Config, total *Quota, log logrus.FieldLogger) *Port {
-	return &Port{
-		Listener: l, Endpoint: e, tls: secure,
+	p := &Port{
+		Listener: l, Endpoint: e,
 		own: &Quota{Limit: e.MaxConnections.Count(), Setting: "the listener's max_connections"}, total: total,
 		url: scheme(e.Protocol, secure != nil) + "://" + publicAddress(l.Addr()),
 		log: log.WithField("listener", e.Name),
 	}
+	p.tls = p.verified.track(secure)
+	return p
 }
 
 func scheme(p config.Protocol, secure bool) string {
@@ -145,6 +148,9 @@ func (c *countedConn) Close() error {
 		c.port.own.release()
 		c.port.total.release()
 	})
+	if c.port.tls != nil {
+		c.port.verified.remove(c)
+	}
 	return c.Conn.Close()
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/throttle"
@@ -33,6 +34,7 @@ type Handler func(ctx context.Context, s *Server, p *Port, conn net.Conn)
 type Options struct {
 	Broker  *broker.Broker
 	Realm   *auth.Realm
+	Audit   *audit.Trail
 	Logger  logrus.FieldLogger
 	Version string // of amqd, as told to clients
 	STOMP   Handler
@@ -70,6 +72,7 @@ func (s *Server) serve(ctx context.Context, p *Port, conn net.Conn) {
 	protocol, stream, err := identify(ctx, p, conn)
 	switch {
 	case err != nil:
+		p.AuditHandshake(s.Audit, conn)
 		s.Fault(p, conn, err)
 	case protocol == config.ProtocolOpenWire:
 		s.converse(ctx, p, stream)
@@ -151,6 +154,7 @@ func isHangUp(err error) bool {
 // An Applicant is a client, of any protocol, that asks to log in.
 type Applicant struct {
 	Port          *Port
+	Protocol      string               // as the audit trail names it
 	RemoteAddress string               // host:port
 	TLS           *tls.ConnectionState // nil without TLS
 	Info          *openwire.ConnectionInfo
@@ -163,9 +167,11 @@ type Applicant struct {
 func (s *Server) Admit(ctx context.Context, t *broker.Turn, a Applicant) (*broker.Connection, *auth.Principal, error) {
 	t.Flush() // either step may wait
 	principal, err := s.Realm.Login(ctx, a.Info.UserName, a.Info.Password, a.TLS, a.RemoteAddress)
+	var login broker.Login = principal
 	if err == nil && a.FromBroker {
-		err = principal.AllowBridge()
+		login, err = bridgeLogin{principal}, principal.AllowBridge()
 	}
+	s.Audit.Record(auth.LoginEvent(audit.Actor{Address: a.RemoteAddress, Protocol: a.Protocol}, a.Port.URL(), principal, err))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -175,6 +181,8 @@ func (s *Server) Admit(ctx context.Context, t *broker.Turn, a Applicant) (*broke
 		Info:          &info,
 		Outbox:        a.Outbox,
 		Guard:         principal,
+		Login:         login,
+		Protocol:      a.Protocol,
 		RemoteAddress: "tcp://" + a.RemoteAddress,
 		ListenerURL:   a.Port.URL(),
 		FromBroker:    a.FromBroker,

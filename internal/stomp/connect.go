@@ -45,7 +45,7 @@ func (c *conversation) connect(f *frame.Frame) error {
 		UserName: strings.Clone(f.Get("login")), Password: f.Get("passcode"), ClientMaster: true,
 	}
 	c.client, c.principal, err = c.server.Admit(c.ctx, c.turn, server.Applicant{
-		Port: c.port, RemoteAddress: c.conn.RemoteAddr().String(), TLS: server.TLSState(c.conn),
+		Port: c.port, Protocol: string(config.ProtocolSTOMP), RemoteAddress: c.conn.RemoteAddr().String(), TLS: server.TLSState(c.conn),
 		Info: info, Outbox: c.outbox,
 	})
 	if err != nil {

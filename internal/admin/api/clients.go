@@ -8,12 +8,15 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-func (c *call) listConnections() (any, error)   { return page(c.query, c.Connections, "client_id") }
-func (c *call) listProducers() (any, error)     { return page(c.query, c.Producers, "destination") }
-func (c *call) listSubscriptions() (any, error) { return page(c.query, c.Subscriptions, "client_id") }
-func (c *call) listBridges() (any, error)       { return page(c.query, c.Network, "name") }
-func (c *call) listBranches() (any, error)      { return page(c.query, c.Branches, "since") }
-func (c *call) listSpace() (any, error)         { return page(c.query, c.Space, "-store_bytes") }
+func (c *call) listConnections() (any, error) { return page(c.query, c.Connections, "client_id") }
+func (c *call) listProducers() (any, error)   { return page(c.query, c.Producers, "destination") }
+func (c *call) listBridges() (any, error)     { return page(c.query, c.Network, "name") }
+func (c *call) listBranches() (any, error)    { return page(c.query, c.Branches, "since") }
+func (c *call) listSpace() (any, error)       { return page(c.query, c.Space, "-store_bytes") }
+
+func (c *call) listSubscriptions() (any, error) {
+	return page(c.query, func() []manage.Subscription { return c.Subscriptions(c.r.Context()) }, "client_id")
+}
 
 func (c *call) listConsumers() (any, error) {
 	measure, slow, advisory := c.query.flag("measure"), c.query.flag("slow"), c.query.flag("advisory")

@@ -53,7 +53,7 @@ func (q *inquiry) exclusiveOwner() *Finding {
 			return ""
 		}
 		if c.Selector != "" {
-			return fmt.Sprintf("is the owner, and its selector %s matches %s", c.Selector, count(c.Matches, "message"))
+			return fmt.Sprintf("is the owner, and its selector %s matches %s", q.selector(c.Selector), count(c.Matches, "message"))
 		}
 		return "is the owner"
 	})

@@ -59,7 +59,7 @@ type inquiry struct {
 	showValues bool
 }
 
-// Of explains the facts. Only with showValues does it quote a message's properties.
+// Of explains the facts. Only with showValues does it quote a message's properties, or a selector.
 func Of(facts manage.Facts, showValues bool) Explanation {
 	q := &inquiry{facts, time.Now(), showValues}
 	e := Explanation{Queue: q.Queue, Waiting: q.Waiting, InFlight: q.InFlight, Examined: q.Examined, Findings: []Finding{}}
@@ -74,6 +74,16 @@ func Of(facts manage.Facts, showValues bool) Explanation {
 	}
 	e.Summary = q.summary(len(e.Findings) > 0)
 	return e
+}
+
+// HiddenSelector stands for a selector that the caller may not see.
+const HiddenSelector = "(hidden)"
+
+func (q *inquiry) selector(text string) string {
+	if q.showValues {
+		return text
+	}
+	return HiddenSelector
 }
 
 func (q *inquiry) summary(found bool) string {

@@ -71,7 +71,7 @@ func (q *inquiry) noMatch() *Finding {
 		if matches[s] > 0 {
 			result = count(matches[s], "message")
 		}
-		f.Details = append(f.Details, fmt.Sprintf("%s (%s) matches %s", s, count(users[s], "consumer"), result))
+		f.Details = append(f.Details, fmt.Sprintf("%s (%s) matches %s", q.selector(s), count(users[s], "consumer"), result))
 	}
 	return f
 }

@@ -73,7 +73,8 @@ func (s *session) exec(r *request, b bean) (any, error) {
 			continue
 		}
 		if !s.mayChange && !strings.HasPrefix(operation, "browse") && !strings.HasPrefix(operation, "health") {
-			return nil, fmt.Errorf("%w: an operation by GET needs an Origin header, such as http://localhost; or use POST", view.ErrForbidden)
+			err := fmt.Errorf("%w: an operation by GET needs an Origin header, such as http://localhost; or use POST", view.ErrForbidden)
+			return nil, s.node.Refuse(s.ctx, &view.Request{Action: operation, Object: b.name.String()}, err)
 		}
 		return run(r.Arguments)
 	}

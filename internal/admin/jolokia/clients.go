@@ -12,10 +12,10 @@ type subscriber struct {
 }
 
 func (s *session) subscribers() (all []subscriber) {
-	for _, c := range s.Consumers() {
+	for _, c := range s.Consumers(s.ctx) {
 		all = append(all, subscriber{c, true})
 	}
-	for _, d := range s.Subscriptions() {
+	for _, d := range s.Subscriptions(s.ctx) {
 		if !d.Active {
 			all = append(all, subscriber{Consumer: manage.Consumer{
 				ConnectionID: "NOTSET", ClientID: d.ClientID, Subscription: d.Name, Selector: d.Selector,

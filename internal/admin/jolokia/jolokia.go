@@ -59,7 +59,9 @@ func New(node *view.Node) http.Handler {
 			api.WriteError(w, err)
 			return
 		}
-		s := &session{Term: term, node: node, ctx: r.Context(), mayChange: r.Method == http.MethodPost || hasSource(r)}
+		caller := view.CallerOf(r.Context())
+		caller.Protocol = "jolokia"
+		s := &session{Term: term, node: node, ctx: view.WithCaller(r.Context(), caller), mayChange: r.Method == http.MethodPost || hasSource(r)}
 		requests, bulk, err := readRequests(r)
 		w.Header().Set("Content-Type", "application/json")
 		if err != nil {

@@ -7,6 +7,7 @@ package metrics
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"net/http"
 	"strings"
@@ -120,7 +121,7 @@ func (e exposition) destinations(term *view.Term, stats []broker.DestinationStat
 }
 
 func (e exposition) subscriptions(term *view.Term) {
-	rows := rowsOf(term.Subscriptions(), func(s *manage.Subscription) string {
+	rows := rowsOf(term.Subscriptions(context.Background()), func(s *manage.Subscription) string {
 		return labels("client_id", s.ClientID, "subscription", s.Name, "destination", s.Topic)
 	})
 	column(e, "amqd_subscription_pending", gauge, "Messages that wait for a durable subscription", rows, func(s *manage.Subscription) float64 { return float64(s.Pending) })

@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/internal/audit"
 )
 
 // ErrForbidden is wrapped by the refusal of a Caller who lacks a right.
@@ -13,10 +15,11 @@ var ErrForbidden = errors.New("forbidden")
 
 // A Caller is who asks. The zero value may neither change anything nor read messages.
 type Caller struct {
-	User    string `json:"user"`
-	Address string `json:"-"`
-	Admin   bool   `json:"admin"`
-	Reader  bool   `json:"reader"` // of messages
+	User     string `json:"user"`
+	Address  string `json:"-"`
+	Protocol string `json:"-"`
+	Admin    bool   `json:"admin"`
+	Reader   bool   `json:"reader"` // of messages and selectors
 }
 
 type callerKey struct{}
@@ -26,33 +29,58 @@ func WithCaller(ctx context.Context, c Caller) context.Context {
 	return context.WithValue(ctx, callerKey{}, c)
 }
 
-// CallerOf returns who made a request.
+// CallerOf returns who made a request. It has no rights once ctx has been ended with ErrForbidden.
 func CallerOf(ctx context.Context) Caller {
 	c, _ := ctx.Value(callerKey{}).(Caller)
+	if errors.Is(context.Cause(ctx), ErrForbidden) {
+		c.Admin, c.Reader = false, false
+	}
 	return c
 }
 
-// Privileged runs do if the caller is an administrator, and logs what came of
-// it, with whatever do has added to fields.
-func (n *Node) Privileged(ctx context.Context, action string, fields logrus.Fields, do func() error) error {
+// Actor returns the caller as the audit trail names it.
+func (c Caller) Actor() audit.Actor {
+	return audit.Actor{User: c.User, Address: c.Address, Protocol: c.Protocol}
+}
+
+// A Request is what an operator asks for, as the audit trail records it.
+type Request struct {
+	Action, Object string
+	Details        logrus.Fields
+	ReadOnly       bool
+}
+
+// Privileged runs do if the caller is an administrator, and records what came of
+// it, with whatever do has added to r.
+func (n *Node) Privileged(ctx context.Context, r *Request, do func() error) error {
 	c := CallerOf(ctx)
-	var err error
-	if c.Admin {
-		err = do()
-	} else {
-		err = fmt.Errorf("%w: user %q is in no admin group, which %s needs; see http.admin_groups", ErrForbidden, c.User, action)
+	if !c.Admin {
+		return n.Refuse(ctx, r, fmt.Errorf("%w: user %q is in no admin group, which %s needs; see http.admin_groups", ErrForbidden, c.User, r.Action))
 	}
-	entry := n.record(ctx, action, fields)
+	return n.recordOutcome(ctx, r, do())
+}
+
+// Refuse records that the caller may not do what it asked, and returns cause.
+func (n *Node) Refuse(ctx context.Context, r *Request, cause error) error {
+	n.record(ctx, r, audit.Refused, cause)
+	return cause
+}
+
+func (n *Node) recordOutcome(ctx context.Context, r *Request, err error) error {
+	outcome := audit.Done
 	if err != nil {
-		entry.WithError(err).Warn("an operator's request failed")
-	} else {
-		entry.Info("an operator's request was carried out")
+		outcome = audit.Failed
 	}
+	n.record(ctx, r, outcome, err)
 	return err
 }
 
-// record returns a log entry that says who asked for what.
-func (n *Node) record(ctx context.Context, action string, fields logrus.Fields) *logrus.Entry {
-	c := CallerOf(ctx)
-	return n.Logger.WithFields(fields).WithFields(logrus.Fields{"action": action, "user": c.User, "address": c.Address})
+// record waits for the line, so that no answer is given before it is written.
+func (n *Node) record(ctx context.Context, r *Request, outcome audit.Outcome, err error) {
+	kind := audit.Change
+	if r.ReadOnly {
+		kind = audit.Read
+	}
+	n.Audit.Record(audit.Event{Actor: CallerOf(ctx).Actor(), Kind: kind, Action: r.Action, Object: r.Object, Outcome: outcome, Err: err, Details: r.Details})
+	n.Audit.Flush()
 }

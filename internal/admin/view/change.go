@@ -8,12 +8,13 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 )
 
 func (t *Term) change(ctx context.Context, action string, name openwire.Destination, do func() error) error {
-	return t.node.Privileged(ctx, action, logrus.Fields{"destination": name.String()}, do)
+	return t.node.Privileged(ctx, &Request{Action: action, Object: name.String()}, do)
 }
 
 // Create makes a destination, unless it exists.
@@ -23,7 +24,13 @@ func (t *Term) Create(ctx context.Context, name openwire.Destination) error {
 
 // Delete removes a destination that has no consumer, with its messages.
 func (t *Term) Delete(ctx context.Context, name openwire.Destination) error {
-	return t.change(ctx, "delete", name, func() error { return t.op.Delete(name) })
+	r := &Request{Action: "delete", Object: name.String()}
+	return t.node.Privileged(ctx, r, func() error {
+		if s, err := t.Stat(name); err == nil {
+			r.Details = logrus.Fields{"messages": QueueSize(&s)}
+		}
+		return t.op.Delete(name)
+	})
 }
 
 // ResetCounters zeroes those of one destination, or of all if name is zero.
@@ -47,15 +54,15 @@ func (t *Term) SetPaused(ctx context.Context, name openwire.Destination, paused 
 
 // Send sends m, with a time to live unless that is zero, and returns its JMSMessageID.
 func (t *Term) Send(ctx context.Context, m *openwire.Message, ttl time.Duration) (id string, err error) {
-	fields := logrus.Fields{"destination": m.Destination.String()}
-	err = t.node.Privileged(ctx, "send", fields, func() error {
+	r := &Request{Action: "send", Object: m.Destination.String()}
+	err = t.node.Privileged(ctx, r, func() error {
 		if m.Timestamp = time.Now().UnixMilli(); ttl > 0 {
 			m.Expiration = m.Timestamp + ttl.Milliseconds()
 		}
 		sent, err := t.op.Send(m)
 		if err == nil {
 			id = sent.String()
-			fields["message"] = id
+			r.Details = logrus.Fields{"message": id}
 		}
 		return err
 	})
@@ -64,7 +71,7 @@ func (t *Term) Send(ctx context.Context, m *openwire.Message, ttl time.Duration)
 
 // Apply purges, moves, copies or retries messages.
 func (t *Term) Apply(ctx context.Context, order manage.Order, progress *manage.Progress) error {
-	fields := logrus.Fields{"destination": order.Queue.String()}
+	fields := logrus.Fields{}
 	if !order.To.IsZero() {
 		fields["to"] = order.To.String()
 	}
@@ -72,7 +79,7 @@ func (t *Term) Apply(ctx context.Context, order manage.Order, progress *manage.P
 		fields["selector"] = order.Selector.String()
 	}
 	if len(order.IDs) > 0 {
-		fields["ids"] = fmt.Sprintf("%.500s", fmt.Sprint(order.IDs))
+		fields["ids"] = fmt.Sprint(order.IDs)
 	}
 	if order.At != 0 {
 		fields["position"] = order.At
@@ -80,9 +87,10 @@ func (t *Term) Apply(ctx context.Context, order manage.Order, progress *manage.P
 	if order.Limit > 0 {
 		fields["limit"] = order.Limit
 	}
-	return t.node.Privileged(ctx, string(order.Action), fields, func() error {
+	r := &Request{Action: string(order.Action), Object: order.Queue.String(), Details: fields}
+	return t.node.Privileged(ctx, r, func() error {
 		// What it has done lasts, even if the broker dies before it can log the outcome.
-		t.node.record(ctx, string(order.Action), fields).Info("an operator's request has begun")
+		t.node.record(ctx, r, audit.Begun, nil)
 		err := t.op.Apply(ctx, order, progress)
 		fields["messages"] = progress.Done.Load()
 		return err
@@ -91,21 +99,25 @@ func (t *Term) Apply(ctx context.Context, order manage.Order, progress *manage.P
 
 // Disconnect closes a client's connection.
 func (t *Term) Disconnect(ctx context.Context, id string) error {
-	return t.node.Privileged(ctx, "disconnect", logrus.Fields{"connection": id}, func() error {
+	return t.node.Privileged(ctx, &Request{Action: "disconnect", Object: "connection://" + id}, func() error {
 		return t.op.Disconnect(openwire.ConnectionID(id))
 	})
 }
 
 // Unsubscribe deletes an offline durable subscription, with its messages.
 func (t *Term) Unsubscribe(ctx context.Context, clientID, name string) error {
-	return t.node.Privileged(ctx, "unsubscribe", logrus.Fields{"client": clientID, "subscription": name}, func() error {
+	return t.node.Privileged(ctx, &Request{Action: "unsubscribe", Object: subscriptionObject(clientID, name)}, func() error {
 		return t.op.Unsubscribe(clientID, name)
 	})
 }
 
+func subscriptionObject(clientID, name string) string {
+	return "subscription://" + clientID + ":" + name
+}
+
 // DeleteJob removes a scheduled message.
 func (t *Term) DeleteJob(ctx context.Context, id string) error {
-	return t.node.Privileged(ctx, "unschedule", logrus.Fields{"job": id}, func() error { return t.op.DeleteJob(id) })
+	return t.node.Privileged(ctx, &Request{Action: "unschedule", Object: "job://" + id}, func() error { return t.op.DeleteJob(id) })
 }
 
 // Resolve commits or rolls back a prepared XA branch.
@@ -114,15 +126,17 @@ func (t *Term) Resolve(ctx context.Context, id string, commit bool) error {
 	if commit {
 		action = "commit"
 	}
-	return t.node.Privileged(ctx, action, logrus.Fields{"branch": id}, func() error { return t.op.Resolve(id, commit) })
+	return t.node.Privileged(ctx, &Request{Action: action, Object: "branch://" + id}, func() error { return t.op.Resolve(id, commit) })
 }
 
 // Backup writes an archive of the store as of now.
 func (t *Term) Backup(ctx context.Context, w io.Writer) error {
-	return t.node.Privileged(ctx, "backup", nil, func() error {
+	r := &Request{Action: "backup", Object: "store", ReadOnly: true}
+	return t.node.Privileged(ctx, r, func() error {
 		if t.Store == nil {
 			return fmt.Errorf("%w: this broker keeps its messages in memory only, so there is nothing to back up", manage.ErrInvalid)
 		}
+		t.node.record(ctx, r, audit.Begun, nil)
 		return t.Store.Backup(ctx, w)
 	})
 }

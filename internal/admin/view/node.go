@@ -2,7 +2,7 @@
 // changes that it lets an operator make.
 //
 // The API, Jolokia, the metrics and the console all go through it, so every
-// change is checked against the Caller and logged in one place. It knows no HTTP.
+// change is checked against the Caller and audited in one place. It knows no HTTP.
 package view
 
 import (
@@ -13,6 +13,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/store"
@@ -25,6 +26,7 @@ type Node struct {
 	Name, Version string
 	Started       time.Time
 	Logger        logrus.FieldLogger
+	Audit         *audit.Trail
 	// Replication, if set, describes the node's place in its cluster.
 	Replication func() Replication
 

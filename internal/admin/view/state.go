@@ -9,8 +9,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/explain"
+	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
@@ -134,12 +137,26 @@ func (t *Term) describe(s broker.DestinationStats, base *sample[destinationKey])
 func (t *Term) TakesDeadLetters(name openwire.Destination) bool { return t.op.TakesDeadLetters(name) }
 
 // Consumers lists the consumers and browsers, without rates.
-func (t *Term) Consumers() []manage.Consumer { return t.op.Consumers() }
+func (t *Term) Consumers(ctx context.Context) []manage.Consumer {
+	all := t.op.Consumers()
+	for i := range all {
+		all[i].Selector = shownSelector(ctx, all[i].Selector)
+	}
+	return all
+}
+
+// shownSelector hides a selector from a caller who may not read the messages whose values it quotes.
+func shownSelector(ctx context.Context, text string) string {
+	if text == "" || CallerOf(ctx).Reader {
+		return text
+	}
+	return explain.HiddenSelector
+}
 
 // RatedConsumers is Consumers with rates. With wait, it waits for them if it has none.
 func (t *Term) RatedConsumers(ctx context.Context, wait bool) []manage.Consumer {
 	return measured(ctx, wait, func() ([]manage.Consumer, bool) {
-		all := t.Consumers()
+		all := t.Consumers(ctx)
 		base := t.consumerRates.baseline(func() map[string]int64 {
 			counts := map[string]int64{}
 			for _, c := range all {
@@ -168,8 +185,11 @@ func (t *Term) Connections() []manage.Connection { return t.op.Connections() }
 func (t *Term) Producers() []manage.Producer { return t.op.Producers() }
 
 // Subscriptions lists the durable subscriptions, by client and name.
-func (t *Term) Subscriptions() []manage.Subscription {
+func (t *Term) Subscriptions(ctx context.Context) []manage.Subscription {
 	all := t.op.Subscriptions()
+	for i := range all {
+		all[i].Selector = shownSelector(ctx, all[i].Selector)
+	}
 	slices.SortFunc(all, func(a, b manage.Subscription) int {
 		return cmp.Or(cmp.Compare(a.ClientID, b.ClientID), cmp.Compare(a.Name, b.Name))
 	})
@@ -200,10 +220,20 @@ func (t *Term) JobCount() int64 { return t.op.JobCount() }
 
 // Browse shows visit a queue's messages beyond a position, until it returns false.
 func (t *Term) Browse(ctx context.Context, queue openwire.Destination, which manage.Selection, after manage.Position, visit func(manage.Found) bool) error {
+	r := &Request{Action: "browse", Object: queue.String(), ReadOnly: true}
 	if c := CallerOf(ctx); !c.Reader {
-		return fmt.Errorf("%w: this broker has permissions, so only an admin group may read messages over HTTP, and user %q is in none", ErrForbidden, c.User)
+		return t.node.Refuse(ctx, r, fmt.Errorf("%w: this broker has permissions, so only an admin group may read messages over HTTP, and user %q is in none", ErrForbidden, c.User))
 	}
-	return t.op.Browse(ctx, queue, which, after, visit)
+	shown := 0
+	err := t.op.Browse(ctx, queue, which, after, func(found manage.Found) bool {
+		taken := visit(found)
+		if taken {
+			shown++
+		}
+		return taken
+	})
+	r.Details = logrus.Fields{"messages": shown}
+	return t.node.recordOutcome(ctx, r, err)
 }
 
 // Explain says why a queue's messages wait, from those that it can look at in the given time.
@@ -214,5 +244,9 @@ func (t *Term) Explain(ctx context.Context, queue openwire.Destination, patience
 	if err != nil {
 		return explain.Explanation{}, err
 	}
-	return explain.Of(facts, CallerOf(ctx).Reader), nil
+	showValues := CallerOf(ctx).Reader
+	if showValues {
+		t.node.record(ctx, &Request{Action: "explain", Object: queue.String(), ReadOnly: true}, audit.Done, nil)
+	}
+	return explain.Of(facts, showValues), nil
 }

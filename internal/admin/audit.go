@@ -1,0 +1,30 @@
+package admin
+
+import (
+	"errors"
+	"net"
+	"net/http"
+
+	"github.com/amqd/amqd/internal/admin/api"
+	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/audit"
+	"github.com/amqd/amqd/internal/server"
+)
+
+// forbid turns a request away before it reaches its route.
+func (s *Server) forbid(w http.ResponseWriter, r *http.Request, from view.Caller, reason string) {
+	s.node.Audit.Record(audit.Event{Actor: from.Actor(), Action: "request", Object: r.URL.Path, Outcome: audit.Refused, Err: errors.New(reason)})
+	api.Refuse(w, http.StatusForbidden, reason)
+}
+
+func (s *Server) auditHandshake(l net.Listener, conn net.Conn) {
+	if port, ok := l.(*server.Port); ok {
+		port.AuditHandshake(s.node.Audit, conn)
+	}
+}
+
+// loginFilesChanged follows a change that the realm has found by itself.
+func (s *Server) loginFilesChanged(err error) {
+	s.requests.endRevoked()
+	s.node.Audit.Record(audit.Reloaded("the HTTP port's login files", err))
+}

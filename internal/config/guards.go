@@ -1,0 +1,49 @@
+package config
+
+// GuardLost names a check that c asks for and next does not, if there is one.
+// Both have the same listeners and bridges, as after Reloaded.
+func GuardLost(c, next Config) string {
+	was, now := c.Security, next.Security
+	switch {
+	case !IsOpen(was) && IsOpen(now), !IsOpen(HTTPSecurity(c)) && IsOpen(HTTPSecurity(next)):
+		return "login at all"
+	case was.Permissions != nil && now.Permissions == nil:
+		return "permissions"
+	case was.Permissions != nil && was.Permissions.Temporary != nil && now.Permissions.Temporary == nil:
+		return "permissions on temporary destinations"
+	case was.PopulateUserID && !now.PopulateUserID:
+		return "populate_user_id"
+	case c.HTTP.JAAS != nil && next.HTTP.JAAS == nil:
+		return "realm of the HTTP port's own"
+	}
+	endpoints, bridges := Endpoints(next), Bridges(next)
+	for i, e := range Endpoints(c) {
+		if lost := tlsGuardLost(e.TLS, endpoints[i].TLS); lost != "" {
+			return lost + " on listener " + e.Name
+		}
+	}
+	for i, b := range Bridges(c) {
+		if lost := tlsGuardLost(b.TLS, bridges[i].TLS); lost != "" {
+			return lost + " on bridge " + b.Name
+		}
+	}
+	if c.Replication != nil {
+		if lost := tlsGuardLost(c.Replication.TLS, next.Replication.TLS); lost != "" {
+			return lost + " between the nodes"
+		}
+	}
+	return ""
+}
+
+func tlsGuardLost(was, now *TLS) string {
+	switch {
+	case was == nil:
+	case was.ClientAuth == ClientAuthNeed && now.ClientAuth != ClientAuthNeed:
+		return "client certificate"
+	case was.TrustStore != "" && now.TrustStore == "":
+		return "trust store"
+	case was.CRL != "" && now.CRL == "":
+		return "revocation list"
+	}
+	return ""
+}
