@@ -21,12 +21,17 @@ security:
   permissions: true`
 	g := startGuarded(t, guardedSettings(t, whole))
 	for line, want := range map[string]string{
-		"permissions:": "no permissions", "client_auth:": "client certificate on listener secure", "trust_store:": "no trust store",
+		"permissions:": "no permissions", "client_auth:": "client certificate on listener secure",
 	} {
 		err := g.server.Reload(guardedSettings(t, strings.Replace(whole, line, "#", 1)))
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("without %s got %v, want %q", line, err, want)
 		}
+	}
+	untrusting := guardedSettings(t, whole)
+	untrusting.TLS.TrustStore = ""
+	if err := g.server.Reload(untrusting); err == nil || !strings.Contains(err.Error(), "no trust store") {
+		t.Errorf("without a trust store got %v", err)
 	}
 	g.throws("SecurityException", g.send(g.as("ann", ""), openwire.Queue("q")))
 	g.ok(g.server.Reload(guardedSettings(t, whole)))

@@ -23,6 +23,7 @@ type rules struct {
 	adminGroups    []string
 	viewerGroups   []string
 	ownUsers       []config.User // who have no other use than to look
+	ownLogins      bool          // alone, and not those of the broker
 	remote         bool          // without a login
 	pprof          bool
 	guardsMessages bool // the broker has permissions, which reading over HTTP must not get around
@@ -33,6 +34,7 @@ func newRules(c config.Config) *rules {
 	r := &rules{
 		hosts: []string{"localhost", "*.localhost"}, adminGroups: c.HTTP.AdminGroups, viewerGroups: c.HTTP.ViewerGroups, ownUsers: c.HTTP.Users,
 		remote: c.HTTP.AllowRemoteWithoutLogin, pprof: c.HTTP.Pprof, guardsMessages: c.Security.Permissions != nil,
+		ownLogins: !config.TakesBrokerLogins(c.HTTP),
 	}
 	names := slices.Clone(c.HTTP.AllowedHosts)
 	if own, err := os.Hostname(); err == nil {
@@ -65,6 +67,9 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (view.Caller, *au
 	switch {
 	case open && !rules.remote && !isLoopback(r.RemoteAddr):
 		refusal = "no user is configured, so only this machine is served; add a user, or set http.allow_remote_without_login"
+	case open && !rules.remote && isForwarded(r):
+		refusal = "no user is configured, so only this machine is served, and a proxy has forwarded this request; " +
+			"add a user, or set http.allow_remote_without_login"
 	case !rules.knows(r, open):
 		refusal = fmt.Sprintf("this broker does not answer to the host name %.100q; add it to http.allowed_hosts", hostName(r.Host))
 	case isCrossSite(r):
@@ -87,11 +92,14 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (view.Caller, *au
 		if err == nil {
 			caller, admitted := rules.rightsOf(from, principal)
 			if !admitted {
-				s.forbid(w, r, caller, fmt.Sprintf("this broker has permissions, and user %q is in none of http.admin_groups and http.viewer_groups", principal.Name()))
+				s.forbid(w, r, caller, fmt.Sprintf("user %q is in none of http.admin_groups and http.viewer_groups", principal.Name()))
 			}
 			return caller, principal, admitted
 		}
 		refusal = err.Error()
+		if rules.ownLogins {
+			refusal += " (the logins of messaging clients do not apply here, unless http.broker_logins is true)"
+		}
 	}
 	w.Header().Set("WWW-Authenticate", `Basic realm="amqd", charset="UTF-8"`)
 	api.Refuse(w, http.StatusUnauthorized, refusal)
@@ -107,6 +115,9 @@ func (rules *rules) rightsOf(c view.Caller, p *auth.Principal) (_ view.Caller, a
 
 // letsLook keeps names and counts from the logins of applications, which permissions confine.
 func (rules *rules) letsLook(p *auth.Principal) bool {
+	if rules.ownLogins && len(rules.viewerGroups) > 0 { // as Jetty asks each login for a role
+		return slices.ContainsFunc(rules.viewerGroups, p.InGroup)
+	}
 	return !rules.guardsMessages || slices.ContainsFunc(rules.viewerGroups, p.InGroup) ||
 		slices.ContainsFunc(rules.ownUsers, func(u config.User) bool { return u.Name == p.Name() })
 }

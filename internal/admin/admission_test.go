@@ -119,8 +119,8 @@ func TestOtherSitesAndHostsGetNothing(t *testing.T) {
 	}
 }
 
-// idle returns what a follower, which has no broker, answers to a request from an address.
-func idle(t *testing.T, yaml, path, from string) (int, string) {
+// follower returns the HTTP port of a node that has no broker.
+func follower(t *testing.T, yaml string) *admin.Server {
 	logger, _ := logtest.NewNullLogger()
 	node := &view.Node{Logger: logger, Replication: func() view.Replication {
 		return view.Replication{ID: "b", Role: "follower", Leader: "a", Lag: 3}
@@ -129,9 +129,14 @@ func idle(t *testing.T, yaml, path, from string) (int, string) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return server
+}
+
+// idle returns what a follower answers to a request from an address.
+func idle(t *testing.T, yaml, path, from string) (int, string) {
 	request, answer := httptest.NewRequest(http.MethodGet, "http://localhost"+path, nil), httptest.NewRecorder()
 	request.RemoteAddr = from
-	server.ServeHTTP(answer, request)
+	follower(t, yaml).ServeHTTP(answer, request)
 	return answer.Code, answer.Body.String()
 }
 
@@ -158,6 +163,49 @@ func TestNodeWithoutABroker(t *testing.T) {
 			t.Errorf("%s from %s: got %d %.300s", c.path, c.from, status, answer)
 		}
 	}
+}
+
+func TestForwardedRequestIsNotFromThisMachine(t *testing.T) {
+	t.Parallel()
+	open, allowed, guarded := newSite(t, ""), newSite(t, "http: {allow_remote_without_login: true}"), newSite(t, users)
+	for _, header := range []string{
+		"X-Forwarded-For: 192.0.2.1", "X-Forwarded-For: 127.0.0.1", "x-forwarded-proto: https", "Forwarded: for=192.0.2.1",
+		"X-Real-IP: 192.0.2.1", "Via: 1.1 proxy", "Host: 192.0.2.1:8161",
+	} {
+		if status, answer := open.do("GET /api/v1/broker", "", header); status != http.StatusForbidden || !strings.Contains(answer, "a proxy has forwarded") {
+			t.Errorf("with %s: got %d %s", header, status, answer)
+		}
+		for site, request := range map[*site]string{open: "GET /healthz", allowed: "GET /api/v1/broker", guarded: "GET /api/v1/broker"} {
+			if status, answer := site.do(request, "", header); status != http.StatusOK {
+				t.Errorf("%s with %s: got %d %s", request, header, status, answer)
+			}
+		}
+	}
+	for connection, want := range map[string]int{"close": http.StatusForbidden, "": http.StatusOK} {
+		request, answer := httptest.NewRequest(http.MethodGet, "http://127.0.0.1:8161/metrics", nil), httptest.NewRecorder()
+		request.RemoteAddr, request.ProtoMinor = "127.0.0.1:1", 0
+		request.Header.Set("Connection", connection)
+		follower(t, "").ServeHTTP(answer, request)
+		if answer.Code != want {
+			t.Errorf("HTTP/1.0 with Connection %q: got %d, want %d", connection, answer.Code, want)
+		}
+	}
+}
+
+func TestOwnLoginsApplyAlone(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, users+`  failed_logins: {delay: 1ms, max_delay: 1ms}
+http:
+  broker_logins: false
+  viewer_groups: monitors
+  users: [{name: ops, password: ops, groups: admins}, {name: watcher, password: watcher, groups: monitors}, {name: idle, password: idle}]`)
+	s.as("admin").want("GET /api/v1/queues", "", http.StatusUnauthorized, "http.broker_logins")
+	s.as("idle").want("GET /api/v1/queues", "", http.StatusForbidden, "http.viewer_groups")
+	s.as("watcher").want("GET /api/v1/queues", "", http.StatusOK)
+	s.as("watcher").want("PUT /api/v1/queues/x", "", http.StatusForbidden)
+	s.as("ops").want("PUT /api/v1/queues/x", "", http.StatusNoContent)
+
+	newSite(t, "http: {broker_logins: false}").as("").want("GET /api/v1/queues", "", http.StatusUnauthorized)
 }
 
 func TestTLS(t *testing.T) {

@@ -1,8 +1,11 @@
 package auth
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/amqd/amqd/internal/config"
 )
@@ -13,26 +16,29 @@ func Check(c config.Config) config.Report {
 	k := checker{config: c}
 	_, err := newPolicy(c.Security)
 	k.add(err, "security")
+	var clientAuthorities []*x509.Certificate
 	for _, e := range config.Endpoints(c) {
 		if e.Protocol == config.ProtocolHTTP {
 			// The broker's own logins are HTTP's too, and have been read above.
 			_, err := newLogins(config.Security{Users: c.HTTP.Users, JAAS: c.HTTP.JAAS})
 			k.add(err, "http")
 		}
-		if e.TLS != nil {
-			_, err := loadTLS(*e.TLS, false)
-			k.add(err, e.Path+".tls", "tls")
+		if e.TLS == nil {
+			continue
+		}
+		rules := k.keys(*e.TLS, onListener, e.Path+".tls", "tls")
+		if rules.base.ClientAuth != tls.NoClientCert {
+			clientAuthorities = append(clientAuthorities, rules.trust.anchors...)
 		}
 	}
 	for _, b := range config.Bridges(c) {
 		if b.TLS != nil {
-			_, err := loadTLS(*b.TLS, true)
-			k.add(err, b.Path+".tls", "tls")
+			k.keys(*b.TLS, onBridge, b.Path+".tls", "tls")
 		}
 	}
 	if r := c.Replication; r != nil && r.TLS != nil {
-		_, err := loadTLS(*r.TLS, true)
-		k.add(err, "replication.tls")
+		rules := k.keys(*r.TLS, onNode, "replication.tls")
+		k.add(blame("trust_store", rules.sharedAuthority(clientAuthorities)), "replication.tls")
 	}
 	return k.report
 }
@@ -42,8 +48,18 @@ type checker struct {
 	report config.Report
 }
 
-// add reports each of the joined problems in err, under the first of the groups that has its setting.
-func (k *checker) add(err error, groups ...string) {
+// keys reads one set of stores, and warns of the certificates in them that will be refused.
+func (k *checker) keys(settings config.TLS, u use, groups ...string) *tlsRules {
+	rules, err := loadTLS(settings, u != onListener)
+	k.add(err, groups...)
+	k.addAt(config.Warning, rules.review(u, time.Now()), groups)
+	return rules
+}
+
+func (k *checker) add(err error, groups ...string) { k.addAt(config.Error, err, groups) }
+
+// addAt reports each of the joined problems in err, under the first of the groups that has its setting.
+func (k *checker) addAt(level config.Level, err error, groups []string) {
 	for _, problem := range split(err) {
 		paths := slices.Clone(groups)
 		if p, ok := errors.AsType[*settingError](problem); ok {
@@ -51,7 +67,7 @@ func (k *checker) add(err error, groups ...string) {
 				paths[i] += "." + p.setting
 			}
 		}
-		finding := config.Finding{Source: config.SourceOf(k.config, paths...), Level: config.Error, Message: problem.Error()}
+		finding := config.Finding{Source: config.SourceOf(k.config, paths...), Level: level, Message: problem.Error()}
 		if !slices.Contains(k.report, finding) { // listeners share their keys
 			k.report = append(k.report, finding)
 		}

@@ -122,16 +122,19 @@ func loadTLS(settings config.TLS, verifyHostByDefault bool) (*tlsRules, error) {
 		readInto(&r.base.Certificates, "key_store", settings.KeyStore, func(data []byte) ([]tls.Certificate, error) {
 			return readIdentities(data, settings)
 		}),
-		readInto(&r.trust.roots, "trust_store", settings.TrustStore, func(data []byte) (*x509.CertPool, error) {
-			return readRoots(data, settings.TrustStorePassword)
+		readInto(&r.trust.anchors, "trust_store", settings.TrustStore, func(data []byte) ([]*x509.Certificate, error) {
+			return keystore.Trusted(data, settings.TrustStorePassword)
 		}),
-		readInto(&r.trust.revoked, "crl", settings.CRL, readRevocations),
+		readInto(&r.trust.revocations, "crl", settings.CRL, readRevocations),
 		blame("protocols", setProtocols(r.base, settings.Protocols)),
 		blame("cipher_suites", setCipherSuites(r.base, settings.CipherSuites)),
 	}
 	var known bool
 	if r.base.ClientAuth, known = clientAuthTypes[settings.ClientAuth]; !known {
 		problems = append(problems, fmt.Errorf("client_auth is %q; write none, want or need", settings.ClientAuth))
+	}
+	if settings.TrustStore != "" {
+		r.trust.roots = newPool(r.trust.anchors)
 	}
 	r.base.ClientCAs = r.trust.roots // tells a client which of its certificates to offer
 	return r, errors.Join(problems...)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"time"
 
 	"github.com/amqd/amqd/internal/auth/keystore"
 )
@@ -14,9 +15,16 @@ import (
 // trust judges a peer's certificates. It stands in for crypto/tls's own check,
 // which knows neither revocation lists nor the host names that keytool writes.
 type trust struct {
-	roots      *x509.CertPool // nil for the system's
-	revoked    map[serial]bool
+	roots   *x509.CertPool      // nil for the system's
+	anchors []*x509.Certificate // those in roots
+	revocations
 	verifyHost bool
+}
+
+// revocations is what some revocation lists say.
+type revocations struct {
+	revoked    map[serial]bool
+	nextUpdate time.Time // the earliest that any list states
 }
 
 // A serial identifies a certificate as revocation lists do.
@@ -77,14 +85,9 @@ func newPool(certificates []*x509.Certificate) *x509.CertPool {
 	return pool
 }
 
-func readRoots(data []byte, password string) (*x509.CertPool, error) {
-	certificates, err := keystore.Trusted(data, password)
-	return newPool(certificates), err
-}
-
 // readRevocations takes the lists on the operator's word, without checking their
 // signatures or dates: they can only ever refuse a peer.
-func readRevocations(data []byte) (map[serial]bool, error) {
+func readRevocations(data []byte) (revocations, error) {
 	var lists [][]byte
 	for _, block := range keystore.Blocks(data) {
 		if block.Type == "X509 CRL" {
@@ -94,18 +97,21 @@ func readRevocations(data []byte) (map[serial]bool, error) {
 	if lists == nil {
 		lists = [][]byte{data}
 	}
-	revoked := map[serial]bool{}
+	all := revocations{revoked: map[serial]bool{}}
 	for _, der := range lists {
 		list, err := x509.ParseDERCRL(der) //nolint:staticcheck // its successor refuses the version 1 lists that openssl writes
 		if err != nil {
-			return nil, errors.New("it is not a revocation list in PEM or DER")
+			return all, errors.New("it is not a revocation list in PEM or DER")
 		}
 		issuer := list.TBSCertList.Issuer.String()
 		for _, entry := range list.TBSCertList.RevokedCertificates {
-			revoked[serial{issuer, entry.SerialNumber.String()}] = true
+			all.revoked[serial{issuer, entry.SerialNumber.String()}] = true
+		}
+		if next := list.TBSCertList.NextUpdate; !next.IsZero() && (all.nextUpdate.IsZero() || next.Before(all.nextUpdate)) {
+			all.nextUpdate = next
 		}
 	}
-	return revoked, nil
+	return all, nil
 }
 
 // hostOf drops the port, if any, from an address.

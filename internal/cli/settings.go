@@ -21,6 +21,8 @@ type settingFlags struct {
 	HTTP         string   `env:"AMQD_HTTP" name:"http" placeholder:"HOST:PORT" help:"Serve the console and API here, or \"off\" (default 127.0.0.1:8161)."`
 	Waive        []string `env:"AMQD_WAIVE" placeholder:"NAME" help:"Start without this unsupported part of an activemq.xml."`
 	SharedData   *bool    `env:"AMQD_SHARED_DATA" help:"Say that any standby has the same data directory, whose lock replaces a waived one."`
+
+	AllowWithoutLogin *bool `env:"AMQD_ALLOW_WITHOUT_LOGIN" help:"Listen beyond loopback although clients need no login."`
 }
 
 // load reads the settings from the files of --config, then from more, then from variables and flags.
@@ -36,6 +38,7 @@ func (f *settingFlags) load(more []string, checks ...func(config.Config) config.
 		{"data", "data", f.Data},
 		{"memory", "memory", boolText(f.Memory)},
 		{"shared-data", "shared_data", boolText(f.SharedData)},
+		{"allow-without-login", "allow_without_login", boolText(f.AllowWithoutLogin)},
 		{"name", "name", f.Name},
 		{"slow-consumer", "slow_consumer.threshold", f.SlowConsumer},
 		{"openwire", "listen.openwire", f.OpenWire},

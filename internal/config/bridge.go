@@ -140,6 +140,12 @@ func (c Config) bridges(check *checker) []BridgePlan {
 		case b.TLS != nil && err == nil:
 			check.errorf(path+".tls", "no peer uses TLS; write ssl:// in place of tcp://")
 		}
+		if plan.TLS != nil && parser.protocols != nil {
+			plan.TLS.Protocols = parser.protocols
+		}
+		if plan.TLS != nil && parser.cipherSuites != nil {
+			plan.TLS.CipherSuites = parser.cipherSuites
+		}
 		plans = append(plans, plan)
 	}
 	return plans

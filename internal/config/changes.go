@@ -9,14 +9,14 @@ import (
 
 // reloadable matches the settings that a running broker can take anew. Whether a
 // listener has TLS at all is not among them.
-var reloadable = regexp.MustCompile(`^(security|tls|waive|shared_data|http|audit)\b|\.tls\.`)
+var reloadable = regexp.MustCompile(`^(security|tls|waive|shared_data|allow_without_login|http|audit)\b|\.tls\.`)
 
 // Reloaded returns the settings of a broker that runs by c once it has reloaded
 // next: those of next that a reload applies, and otherwise those of c. Both have
 // their defaults.
 func Reloaded(c, next Config) Config {
 	c.Security, c.HTTP, c.Audit, c.TLS = next.Security, next.HTTP, next.Audit, next.TLS
-	c.Waive, c.SharedData = next.Waive, next.SharedData
+	c.Waive, c.SharedData, c.AllowWithoutLogin = next.Waive, next.SharedData, next.AllowWithoutLogin
 	endpoints, bridges := Endpoints(c), Bridges(c)
 	c.Listeners, c.Network = slices.Clone(c.Listeners), slices.Clone(c.Network)
 	for _, e := range Endpoints(next) {

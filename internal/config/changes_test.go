@@ -9,7 +9,7 @@ func TestWhichChangesNeedARestart(t *testing.T) {
 name: west
 mirror: true
 destinations: [{queue: a}]
-tls: {key_store: b}
+tls: {key_store: b, trust_store: c}
 security: {users: [{name: ann, password: x}]}
 http: {users: [{name: bob, password: y}], allowed_hosts: mq.example.com, allow_remote_without_login: true, pprof: true}
 listeners: [{address: 'localhost:1', tls: {client_auth: need}}, {address: 'localhost:3', tls: true}]`)

@@ -30,6 +30,9 @@ type Config struct {
 	// OpenWire, STOMP and HTTP open on loopback at 61616, 61613 and 8161.
 	Listen    Listen     `yaml:"listen"`
 	Listeners []Listener `yaml:"listeners"`
+	// AllowWithoutLogin lets a listener beyond loopback give every right to clients
+	// that do not log in. Without it, such a listener stops the start.
+	AllowWithoutLogin bool `yaml:"allow_without_login"`
 	// AllowedOrigins applies to each WebSocket listener that has none of its own.
 	AllowedOrigins []string `yaml:"allowed_origins"`
 	// TLS supplies whatever the TLS of a listener or bridge leaves out.
@@ -67,6 +70,8 @@ type Config struct {
 
 	sources map[string]tree.Source // where each setting was given, by its path
 	unread  map[string]bool        // the settings whose bad value has been reported
+	// guardedXML says that an activemq.xml keeps strangers out, whatever waivers and later files have made of it.
+	guardedXML bool
 }
 
 // Limits bound the whole broker.
@@ -108,9 +113,12 @@ type HTTP struct {
 	// Users may log in to HTTP alone, beside those of Security.
 	Users []User `yaml:"users"`
 	// JAAS, if set, takes the place of Security's for HTTP.
-	JAAS        *JAAS    `yaml:"jaas"`
-	AdminGroups []string `yaml:"admin_groups" default:"admins"`
-	// ViewerGroups may look, but not change, although Security has Permissions. So may Users.
+	JAAS *JAAS `yaml:"jaas"`
+	// BrokerLogins admits the logins of Security too. If it is false, only Users and JAAS can log in.
+	BrokerLogins *bool    `yaml:"broker_logins" default:"true"`
+	AdminGroups  []string `yaml:"admin_groups" default:"admins"`
+	// ViewerGroups may look, but not change, although Security has Permissions. So may Users,
+	// unless BrokerLogins is false and there are ViewerGroups.
 	ViewerGroups []string `yaml:"viewer_groups"`
 	// AllowRemoteWithoutLogin serves clients beyond loopback although no user is configured.
 	AllowRemoteWithoutLogin bool `yaml:"allow_remote_without_login"`
@@ -118,6 +126,9 @@ type HTTP struct {
 	AllowedHosts []string `yaml:"allowed_hosts"`
 	Pprof        bool     `yaml:"pprof"`
 }
+
+// TakesBrokerLogins reports whether the logins of clients apply to HTTP too.
+func TakesBrokerLogins(h HTTP) bool { return h.BrokerLogins == nil || *h.BrokerLogins }
 
 // VirtualTopic copies what is sent to matching topics into every queue named Prefix + topic + Postfix.
 type VirtualTopic struct {

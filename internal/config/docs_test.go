@@ -72,6 +72,6 @@ func TestExamplesInTheDocsLoad(t *testing.T) {
 		if m[1] == "xml" {
 			m[2] = inBroker(m[2])
 		}
-		loadText(t, m[2])
+		loadText(t, m[2], "KEY_PASSWORD=a", "SHOP_PASSWORD=b", "DEPOT_PASSWORD=c")
 	}
 }

@@ -13,8 +13,12 @@ func GuardLost(c, next Config) string {
 		return "permissions on temporary destinations"
 	case was.PopulateUserID && !now.PopulateUserID:
 		return "populate_user_id"
-	case c.HTTP.JAAS != nil && next.HTTP.JAAS == nil:
+	case c.HTTP.JAAS != nil && next.HTTP.JAAS == nil, !TakesBrokerLogins(c.HTTP) && TakesBrokerLogins(next.HTTP):
 		return "realm of the HTTP port's own"
+	case !TakesBrokerLogins(c.HTTP) && len(c.HTTP.ViewerGroups) > 0 && len(next.HTTP.ViewerGroups) == 0:
+		return "viewer_groups"
+	case was.JAAS != nil && was.JAAS.TLSNeedsCertificate && (now.JAAS == nil || !now.JAAS.TLSNeedsCertificate):
+		return "certificate of TLS clients"
 	}
 	endpoints, bridges := Endpoints(next), Bridges(next)
 	for i, e := range Endpoints(c) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +19,8 @@ import (
 type linkParser struct {
 	ignored []string // options without a meaning here
 	sawTLS  bool
+	// The TLS options of its peers. They apply to the whole bridge.
+	protocols, cipherSuites []string
 }
 
 func (p *linkParser) parse(text string) ([]Link, error) {
@@ -105,8 +108,13 @@ func (p *linkParser) peer(u uri.URI) (Peer, error) {
 		"wireFormat.maxInactivityDuration": &peer.MaxInactivity,
 		"verifyHostName":                   &peer.VerifyHostName,
 		"socket.verifyHostName":            &peer.VerifyHostName,
+		"socket.enabledProtocols":          &p.protocols,
+		"socket.enabledCipherSuites":       &p.cipherSuites,
 	})
 }
+
+// tlsOption matches the options that restrict the TLS of a bridge, under any prefix.
+var tlsOption = regexp.MustCompile(`(?i)enabledProtocols|enabledCipherSuites`)
 
 // options stores each of u's options in the variable that targets names for it.
 func (p *linkParser) options(u uri.URI, targets map[string]any) error {
@@ -118,6 +126,11 @@ func (p *linkParser) options(u uri.URI, targets map[string]any) error {
 		case **bool:
 			*target = new(bool)
 			**target, err = parseBool(text)
+		case *[]string:
+			if *target != nil && !slices.Equal(*target, splitList(text)) {
+				err = errors.New("differs between the peers; give each its own bridge")
+			}
+			*target = splitList(text)
 		case *int:
 			*target, err = parseInt(text)
 		case *float64:
@@ -127,7 +140,11 @@ func (p *linkParser) options(u uri.URI, targets map[string]any) error {
 			ms, err = parseInt(text)
 			*target = time.Duration(max(ms, 0)) * time.Millisecond
 		default:
-			p.ignored = append(p.ignored, strconv.Quote(name))
+			if tlsOption.MatchString(name) {
+				err = errors.New("amqd does not apply it here; write socket.enabledProtocols or socket.enabledCipherSuites on each peer")
+			} else {
+				p.ignored = append(p.ignored, strconv.Quote(name))
+			}
 		}
 		if err != nil {
 			return fmt.Errorf("option %s: %w", name, err)

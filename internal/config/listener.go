@@ -135,9 +135,12 @@ func Endpoints(c Config) []Endpoint {
 	return all
 }
 
-// HTTPSecurity returns the logins of the HTTP port: the broker's own, and those
-// of HTTP. Anonymous access and permissions on destinations do not apply there.
+// HTTPSecurity returns the logins of the HTTP port: those of HTTP and, unless it says
+// otherwise, the broker's own. Anonymous access and permissions on destinations do not apply there.
 func HTTPSecurity(c Config) Security {
+	if !TakesBrokerLogins(c.HTTP) {
+		return Security{Users: c.HTTP.Users, JAAS: c.HTTP.JAAS, RequireLogin: true, FailedLogins: c.Security.FailedLogins}
+	}
 	users := slices.Clone(c.HTTP.Users)
 	for _, u := range c.Security.Users {
 		if !slices.ContainsFunc(c.HTTP.Users, func(h User) bool { return h.Name == u.Name }) {

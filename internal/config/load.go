@@ -68,6 +68,10 @@ func Load(in Inputs) (Config, Report) {
 	l.flags(in.Flags)
 
 	c := decode(l.root, &l.report)
+	c.guardedXML = l.guardedXML
+	if c.HTTP.BrokerLogins == nil && c.confinesAdmins() {
+		c.HTTP.BrokerLogins = new(false)
+	}
 	l.requireElection(c)
 	report := append(l.report, Check(c)...)
 	for _, check := range in.Checks {
@@ -83,6 +87,7 @@ type loader struct {
 	report Report
 
 	waivedLocks []Source
+	guardedXML  bool // as in Config
 }
 
 // requireElection keeps a waiver from making both brokers of a pair active. That a
@@ -125,6 +130,7 @@ func (l *loader) read(files, waive []string) []*tree.Node {
 	for i, data := range xml {
 		if data != nil {
 			layers[i] = xbean.Read(files[i], data, options, &l.report)
+			l.guardedXML = l.guardedXML || keepsStrangersOut(layers[i], options.Waivers)
 		}
 	}
 	for _, name := range waive {

@@ -169,7 +169,7 @@ func (l *loader) imageUser(prefix string) *tree.Node {
 	user := &tree.Node{Kind: tree.Map, Source: tree.Source{File: prefix + "_USER"}}
 	switch {
 	case name == "" && password != "":
-		l.report.Add(Warning, tree.Source{File: prefix + "_PASSWORD"}, "is ignored without %s_USER", prefix)
+		l.report.Add(Error, tree.Source{File: prefix + "_PASSWORD"}, "has no user; set %s_USER too", prefix)
 	case name != "" && password == "":
 		l.report.Add(Error, user.Source, "has no password; set %s_PASSWORD too", prefix)
 	case name != "":

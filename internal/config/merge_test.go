@@ -83,22 +83,8 @@ func TestImageVariablesGiveLogins(t *testing.T) {
 
 	_, report := Load(Inputs{Env: []string{"ACTIVEMQ_CONNECTION_USER=app"}})
 	wantFindings(t, report, "error: has no password; set ACTIVEMQ_CONNECTION_PASSWORD")
-}
-
-func TestOpenPortWithoutLoginIsWarnedOf(t *testing.T) {
-	c := Config{Listen: Listen{OpenWire: "0.0.0.0:1", STOMP: "localhost:2", HTTP: ":3"}}
-	wantFindings(t, Check(c), "listen.openwire: 0.0.0.0:1 is open to other machines", "listen.http: :3 will serve only this machine")
-	c.Security.Users = []User{{Name: "a", Password: "b"}}
-	wantFindings(t, Check(c))
-	c.Security.Anonymous = &Anonymous{}
-	wantFindings(t, Check(c), "listen.openwire: 0.0.0.0:1 is open to other machines, and anonymous clients may do anything")
-}
-
-func TestClientCertificatesWithoutATrustStoreAreWarnedOf(t *testing.T) {
-	c := Config{Listeners: []Listener{{Address: "localhost:1", TLS: &TLS{KeyStore: "keys", ClientAuth: ClientAuthNeed}}}}
-	wantFindings(t, Check(c), "listeners[0].tls: has no trust store")
-	c.TLS = &TLS{TrustStore: "trusted"}
-	wantFindings(t, Check(c))
+	_, report = Load(Inputs{Env: []string{"ACTIVEMQ_CONNECTION_PASSWORD=a", "ACTIVEMQ_WEB_USER=", "ACTIVEMQ_WEB_PASSWORD=b"}})
+	wantFindings(t, report, "error: has no user; set ACTIVEMQ_CONNECTION_USER", "error: has no user; set ACTIVEMQ_WEB_USER")
 }
 
 func TestOriginsReachWebSocketListenersFromXML(t *testing.T) {

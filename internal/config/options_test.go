@@ -107,7 +107,7 @@ func TestBridgeURIs(t *testing.T) {
 			{Peers: []Peer{{Address: "a:1", TLS: true, VerifyHostName: new(false), ConnectTimeout: 500 * time.Millisecond}}, Redial: usual},
 		},
 	} {
-		c := Config{Network: []Bridge{{To: to}}}
+		c := Config{TLS: &TLS{TrustStore: "t"}, Network: []Bridge{{To: to}}}
 		wantFindings(t, Check(c))
 		equal(t, to, Bridges(c)[0].Links, want)
 		equal(t, "has TLS", Bridges(c)[0].TLS != nil, want[0].Peers[0].TLS)

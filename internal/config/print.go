@@ -21,6 +21,9 @@ var secretOption = regexp.MustCompile(`(?i)((?:password|secret|token)[^=&?]*=)[^
 func YAML(c Config) ([]byte, error) {
 	c = WithDefaults(c)
 	c.Waive = nil // what it named is gone from these settings
+	if slices.ContainsFunc(Endpoints(c), c.admitsStrangers) {
+		c.AllowWithoutLogin = true // which an activemq.xml need not say
+	}
 	for _, users := range [][]User{c.Security.Users, c.HTTP.Users} {
 		for i, u := range users {
 			if u.PasswordHash != "" { // the mask is no hash, but will do as a password

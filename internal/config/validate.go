@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
-	"github.com/amqd/amqd/internal/config/internal/uri"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -77,6 +76,9 @@ func SourceOf(c Config, paths ...string) Source {
 	}
 	return Source{Name: path}
 }
+
+// fromXML reports whether an activemq.xml gave a setting. Only XML gives one a name other than its path.
+func (c Config) fromXML(path string) bool { return SourceOf(c, path).Name != path }
 
 // value checks what a field's type and tags say of it.
 func (k *checker) value(path string, f field) {
@@ -206,17 +208,14 @@ func (k *checker) endpoints(all []Endpoint) {
 
 func (k *checker) endpoint(e Endpoint) {
 	address := e.addressPath()
-	host, _, err := splitAddress(e.Address)
-	if err != nil {
+	if _, _, err := splitAddress(e.Address); err != nil {
 		k.errorf(address, "cannot be %.80q: %v", e.Address, err)
-	} else if !uri.IsLoopback(host) {
-		k.exposure(address, e)
 	}
+	k.admission(e)
 	if e.TLS != nil && e.TLS.KeyStore == "" {
 		k.errorf(e.Path+".tls", "TLS needs a key store: set tls.key_store, or sslContext's keyStore")
 	}
-	// Only XML gives a setting a name other than its path.
-	if fromXML := SourceOf(k.config, e.Path).Name != e.Path; fromXML && e.Protocol == ProtocolWebSocket && e.AllowedOrigins == nil {
+	if k.config.fromXML(e.Path) && e.Protocol == ProtocolWebSocket && e.AllowedOrigins == nil {
 		k.warnf(e.Path, "unlike Classic, amqd refuses web pages from other sites; list yours under allowed_origins in YAML")
 	}
 	for _, pattern := range e.AllowedOrigins {
@@ -224,9 +223,6 @@ func (k *checker) endpoint(e Endpoint) {
 			k.report.Add(Error, SourceOf(k.config, e.Path+".allowed_origins", "allowed_origins"),
 				"no page's origin can match %.80q; give a site without a path, as in shop.example.com, *.example.com or https://localhost:*", pattern)
 		}
-	}
-	if t := e.TLS; t != nil && t.TrustStore == "" && (t.ClientAuth == ClientAuthWant || t.ClientAuth == ClientAuthNeed) {
-		k.warnf(e.Path+".tls", "has no trust store, so it accepts a client certificate from any public authority; set tls.trust_store, or sslContext's trustStore")
 	}
 	if v := e.WireFormat.Version; v > 12 {
 		k.errorf(e.Path+".wire_format.version", "OpenWire has the versions 1 to 12, not %d", v)
@@ -242,24 +238,6 @@ func (k *checker) endpoint(e Endpoint) {
 		if _, err := regexp.Compile(pattern); err != nil {
 			k.errorf(index(e.Path+".cluster_clients.filter", i), "%v", err)
 		}
-	}
-}
-
-// exposure warns of a port that other machines can reach without a login.
-func (k *checker) exposure(path string, e Endpoint) {
-	c, logins := k.config, k.config.Security
-	if e.Protocol == ProtocolHTTP {
-		logins = HTTPSecurity(c)
-	}
-	switch {
-	case e.TLS != nil && e.TLS.ClientAuth == ClientAuthNeed:
-	case logins.Anonymous != nil && logins.Permissions == nil:
-		k.warnf(path, "%s is open to other machines, and anonymous clients may do anything; add permissions, or listen on 127.0.0.1", e.Address)
-	case !IsOpen(logins):
-	case e.Protocol == ProtocolHTTP && !c.HTTP.AllowRemoteWithoutLogin:
-		k.warnf(path, "%s will serve only this machine, since no user is configured; add one, or set http.allow_remote_without_login", e.Address)
-	default:
-		k.warnf(path, "%s is open to other machines, and asks for no login; add users, or listen on 127.0.0.1", e.Address)
 	}
 }
 
@@ -279,6 +257,7 @@ func (k *checker) bridges(all []BridgePlan) {
 		if j := slices.IndexFunc(all[:i], func(o BridgePlan) bool { return o.Name == b.Name }); j >= 0 {
 			k.errorf(path+".name", "%s has a bridge named %q already", k.describe(index("network", j)), b.Name)
 		}
+		k.peerTrust(b)
 		if b.AdvisoryAckPercentage > 100 {
 			k.errorf(path+".advisory_ack_percentage", "can be at most 100")
 		}

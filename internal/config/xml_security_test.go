@@ -59,3 +59,63 @@ func TestPluginsThatWouldAdmitMoreAreRefused(t *testing.T) {
 		wantFindings(t, report.At(Error), want...)
 	}
 }
+
+func TestAutoPortSpeaksOnlyWhatItLists(t *testing.T) {
+	for list, want := range map[string][]Protocol{
+		"default": {ProtocolOpenWire}, "stomp,mqtt": {ProtocolSTOMP}, "stomp,default": {ProtocolAuto}, "": {ProtocolAuto}, "amqp": nil,
+	} {
+		var got []Protocol
+		for _, e := range Endpoints(loadText(t, inBroker(connector("auto+nio://localhost:1?auto.protocols="+list)))) {
+			got = append(got, e.Protocol)
+		}
+		equal(t, list, got, want)
+	}
+}
+
+func TestTheLeastFrameLimitHolds(t *testing.T) {
+	for _, uri := range []string{
+		"stomp://localhost:1?wireFormat.maxDataLength=1024&wireFormat.maxFrameSize=4096",
+		"stomp://localhost:1?wireFormat.maxDataLength=4096&wireFormat.maxFrameSize=1024",
+		"ws://localhost:1?transport.maxFrameSize=1024",
+		"auto://localhost:1?wireFormat.default.maxFrameSize=1024",
+	} {
+		equal(t, uri, Endpoints(loadText(t, inBroker(connector(uri))))[0].MaxFrameSize, 1024)
+	}
+}
+
+func TestConnectorGuardsAreNeverIgnored(t *testing.T) {
+	const keys = `<sslContext keyStore="k" trustStore="t"/>`
+	for content, want := range map[string]string{
+		connector("auto://localhost:1?auto.protocols=default,openwire"):    `"openwire" is no protocol`,
+		connector("auto://localhost:1?auto.protocol=default"):              "did you mean auto.protocols?",
+		connector("auto://localhost:1?wireFormat.stomp.maxFrameSize=1024"): "--waive wireFormat.stomp.maxFrameSize",
+		connector("tcp://localhost:1?needClientAuth=true"):                 "--waive needClientAuth",
+		connector("tcp://localhost:1?minmumWireFormatVersion=12"):          "--waive minmumWireFormatVersion",
+		connector("ws://localhost:1?jetty.config=guard.xml"):               "--waive jetty.config",
+		connector("ssl://localhost:1?NeedClientAuth=true") + keys:          "did you mean needClientAuth?",
+		connector("wss://localhost:1?transport.trustStore=other") + keys:   "--waive trustStore",
+		connector("wss://localhost:1?transport.sniRequired=true") + keys:   "--waive sniRequired",
+
+		`<sslContext trustStoreAlgorithm="Pinning"/>`: "--waive trustStoreAlgorithm",
+		`<transportConnectors><transportConnector uri="tcp://localhost:1" maximumConsumersAllowedPerConnection="0"/></transportConnectors>`: "--waive maximumConsumers",
+		`<transportConnectors><transportConnector uri="tcp://localhost:1" maximumProducersAllowedPerConnection="0"/></transportConnectors>`: "--waive maximumProducers",
+	} {
+		_, report := reportOn(t, Inputs{}, inBroker(content))
+		wantFindings(t, report.At(Error), want)
+	}
+
+	write(t, "f", inBroker(keys), "java.security", "ocsp.enable=true")
+	_, report := Load(Inputs{Files: []string{"f"}, Env: []string{"ACTIVEMQ_OPTS=-Dcom.sun.net.ssl.checkRevocation=true"}})
+	wantFindings(t, report.At(Error), "--waive checkRevocation", "--waive ocsp.enable")
+}
+
+func TestMissingPropertyFileBringsNoDefaultIntoForce(t *testing.T) {
+	for attribute, want := range map[string][]string{
+		"": {"${secret} would take its default"}, `ignore-resource-not-found="true"`: nil,
+	} {
+		_, report := reportOn(t, Inputs{}, `<beans><property-placeholder location="absent" `+attribute+`/><broker><plugins>
+			<simpleAuthenticationPlugin><users><authenticationUser username="a" password="${secret:admin}"/></users></simpleAuthenticationPlugin>
+		</plugins></broker></beans>`)
+		wantFindings(t, report.At(Error), want...)
+	}
+}

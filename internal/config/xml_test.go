@@ -237,11 +237,11 @@ func TestJettyImport(t *testing.T) {
 	</beans>`, "realm", "ann: OBF:1v2j1uum1xtv1zej1zer1xtn1uvk1v1v, ops, user\n")
 	equal(t, "ports", addresses(c), []string{"http [::1]:9000", "http-2 0.0.0.0:9443"})
 	equal(t, "keys", c.Listeners[1].TLS, &TLS{KeyStore: "/k"})
-	equal(t, "logins", c.HTTP, HTTP{Users: []User{{Name: "ann", Password: "password", Groups: []string{"ops", "user"}}}, AdminGroups: []string{"ops"}, ViewerGroups: []string{"user"}})
+	equal(t, "logins", c.HTTP, HTTP{BrokerLogins: new(false), Users: []User{{Name: "ann", Password: "password", Groups: []string{"ops", "user"}}}, AdminGroups: []string{"ops"}, ViewerGroups: []string{"user"}})
 
 	c = load("jetty.xml", `<beans><bean class="org.apache.activemq.spring.jetty.JettyServerBean"/></beans>`,
 		"jetty-spring.properties", "jetty.http.port=9001",
-		"jetty/jetty-security.xml", `<Configure><Set name="loginModuleName">console</Set></Configure>`)
+		"jetty/jetty-security.xml", `<Configure><New class="a.JAASLoginService"><Set name="loginModuleName">console</Set></New></Configure>`)
 	equal(t, "port of 6.3", addresses(c), []string{"http 127.0.0.1:9001"})
 	equal(t, "realm of 6.3", c.HTTP.JAAS.Realm, "console")
 }

@@ -10,13 +10,13 @@ import (
 
 func TestBadYAMLNamesLineCauseAndRemedy(t *testing.T) {
 	for text, want := range map[string]string{
-		"name: a\nlissen: {}":                             "f:2: error: lissen: unknown setting; did you mean listen?",
-		"destinations:\n- queue: a\n  slowConsumer: {}":   "f:3: error: destinations[0].slowConsumer: unknown setting; did you mean slow_consumer?",
-		"listen: {amqp: x}":                               "the settings here are openwire, stomp, http",
-		"listen: 61616":                                   `listen: want settings, as in "openwire: ..."`,
-		"listen:\n  openwire: 61616":                      `f:2: error: listen.openwire: cannot be "61616": want HOST:PORT`,
-		"listen: {openwire: 'a:70000'}":                   "port up to 65535",
-		"listen:\n  openwire: ':1'\n  stomp: 127.0.0.1:1": "f:3: error: listen.stomp: f:2 listens on that port already",
+		"name: a\nlissen: {}":                                  "f:2: error: lissen: unknown setting; did you mean listen?",
+		"destinations:\n- queue: a\n  slowConsumer: {}":        "f:3: error: destinations[0].slowConsumer: unknown setting; did you mean slow_consumer?",
+		"listen: {amqp: x}":                                    "the settings here are openwire, stomp, http",
+		"listen: 61616":                                        `listen: want settings, as in "openwire: ..."`,
+		"listen:\n  openwire: 61616":                           `f:2: error: listen.openwire: cannot be "61616": want HOST:PORT`,
+		"listen: {openwire: 'a:70000'}":                        "port up to 65535",
+		"listen:\n  http: ':1'\n  stomp: 127.0.0.1:1":          "f:2: error: listen.http: f:3 listens on that port already",
 		"name: [a]":                                            "name: want a single value",
 		"name: ''":                                             "leave it out for the default, localhost",
 		"name: a\nname: b":                                     `f:2: error: bad YAML: mapping key "name" already defined`,

@@ -50,7 +50,7 @@ func Serve(ctx context.Context, s *server.Server, p *server.Port, conn net.Conn)
 	var link transport = stream{conn}
 	if p.Endpoint.Protocol == config.ProtocolWebSocket {
 		var err error
-		if link, err = upgrade(ctx, conn, p.Endpoint.AllowedOrigins); err != nil {
+		if link, err = upgrade(ctx, conn, p.Endpoint.AllowedOrigins, s.Realm.Open()); err != nil {
 			s.Fault(p, conn, err)
 			return
 		}

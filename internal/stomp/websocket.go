@@ -29,8 +29,8 @@ const maxUpgradeRequest = 64 << 10
 // subprotocols are in order of preference.
 var subprotocols = []string{"v12.stomp", "v11.stomp", "v10.stomp", "stomp"}
 
-// upgrade answers a WebSocket handshake, on any path.
-func upgrade(ctx context.Context, conn net.Conn, allowedOrigins []string) (transport, error) {
+// upgrade answers a WebSocket handshake, on any path. open says that clients need no login.
+func upgrade(ctx context.Context, conn net.Conn, allowedOrigins []string, open bool) (transport, error) {
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	limited := &io.LimitedReader{R: conn, N: maxUpgradeRequest}
 	w := &response{conn: conn, in: bufio.NewReader(limited), header: http.Header{}}
@@ -43,7 +43,7 @@ func upgrade(ctx context.Context, conn net.Conn, allowedOrigins []string) (trans
 	case err != nil: // its text may quote a STOMP frame, password and all
 		err = fmt.Errorf("no WebSocket handshake of at most %d KiB came in time", maxUpgradeRequest>>10)
 		http.Error(w, err.Error(), http.StatusBadRequest)
-	case !originAllowed(request, conn.LocalAddr(), allowedOrigins):
+	case !originAllowed(request, conn.LocalAddr(), allowedOrigins, open):
 		err = fmt.Errorf("pages from %.200q may not connect; add the site to allowed_origins", request.Header.Get("Origin"))
 		http.Error(w, err.Error(), http.StatusForbidden)
 	case strings.Contains(request.Header.Get("Sec-WebSocket-Protocol"), "mqtt"):
@@ -63,7 +63,7 @@ func upgrade(ctx context.Context, conn net.Conn, allowedOrigins []string) (trans
 }
 
 // originAllowed keeps other sites' pages from using the visitor's browser to reach the broker.
-func originAllowed(r *http.Request, local net.Addr, patterns []string) bool {
+func originAllowed(r *http.Request, local net.Addr, patterns []string, open bool) bool {
 	header := strings.ToLower(r.Header.Get("Origin"))
 	if header == "" || slices.Contains(patterns, "*") {
 		return true // only browsers must send one
@@ -72,8 +72,7 @@ func originAllowed(r *http.Request, local net.Addr, patterns []string) bool {
 	if err != nil || origin.Host == "" {
 		return false
 	}
-	// Any site can point its own name at a loopback port, and then be of the same origin.
-	if strings.EqualFold(origin.Host, r.Host) && (!isLoopback(local.String()) || isLoopback(r.Host)) {
+	if strings.EqualFold(origin.Host, r.Host) && !mayBeRebound(r, local, open) {
 		return true
 	}
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
@@ -84,6 +83,17 @@ func originAllowed(r *http.Request, local net.Addr, patterns []string) bool {
 		matched, _ := path.Match(strings.ToLower(strings.TrimSuffix(pattern, "/")), site) // a bad pattern matches nothing
 		return matched
 	})
+}
+
+// mayBeRebound reports whether a request's Host may be a name that another site has
+// pointed at this port, so that its pages are of the same origin.
+func mayBeRebound(r *http.Request, local net.Addr, open bool) bool {
+	if isLoopback(local.String()) {
+		return !isLoopback(r.Host)
+	}
+	// Elsewhere a login keeps such pages out, and libraries send the name that they dial.
+	_, err := netip.ParseAddr((&url.URL{Host: r.Host}).Hostname())
+	return open && err != nil && strings.HasPrefix(r.UserAgent(), "Mozilla/")
 }
 
 func isLoopback(address string) bool {

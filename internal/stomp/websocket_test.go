@@ -111,8 +111,21 @@ func TestOriginAllowed(t *testing.T) {
 	} {
 		request := &http.Request{Host: c.host, Header: http.Header{"Origin": {c.origin}}}
 		local := &net.TCPAddr{IP: net.ParseIP(c.local), Port: 1}
-		if got := originAllowed(request, local, patterns); got != c.want || !originAllowed(request, local, []string{"*"}) {
+		if got := originAllowed(request, local, patterns, true); got != c.want || !originAllowed(request, local, []string{"*"}, true) {
 			t.Errorf("%+v: got %t, or * does not allow it", c, got)
+		}
+	}
+}
+
+func TestBrowserWithAReboundNameNeedsALogin(t *testing.T) {
+	local := &net.TCPAddr{IP: net.ParseIP("192.0.2.1"), Port: 1}
+	for _, c := range []struct {
+		host       string
+		open, want bool
+	}{{"rebound.test:1", true, false}, {"rebound.test:1", false, true}, {"192.0.2.1:1", true, true}} {
+		request := &http.Request{Host: c.host, Header: http.Header{"Origin": {"http://" + c.host}, "User-Agent": {"Mozilla/5.0"}}}
+		if got := originAllowed(request, local, nil, c.open); got != c.want {
+			t.Errorf("%+v: got %t", c, got)
 		}
 	}
 }

@@ -3,7 +3,7 @@
 
 data: /var/lib/amqd
 
-# Add users (security.md) before opening these to other machines.
+# To open these to other machines, add users (security.md).
 listen:
   openwire: 127.0.0.1:61616
   stomp: 127.0.0.1:61613

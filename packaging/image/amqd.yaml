@@ -1,4 +1,5 @@
-# The image's settings. Mount your own over this file, with users, before publishing a port beyond the host.
+# The image's settings. These ports need logins: set ACTIVEMQ_CONNECTION_USER and ACTIVEMQ_CONNECTION_PASSWORD,
+# or mount your own settings, with users, over this file. AMQD_ALLOW_WITHOUT_LOGIN=true admits everyone instead.
 listen:
   openwire: 0.0.0.0:61616
   stomp: 0.0.0.0:61613

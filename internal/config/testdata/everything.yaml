@@ -55,6 +55,7 @@ network:
     priority_base: -2
     exclude: ["topic://local.>"]
     static: ["queue://audit"]
+http: {broker_logins: false}
 security:
   require_login: true
   populate_user_id: true

@@ -120,7 +120,11 @@ func (n *Node) Clone() *Node {
 }
 
 // Merge lays later over n. Maps merge key by key, and anything else is replaced.
+// A heading with nothing under it leaves a map as it is: it may hold the logins.
 func (n *Node) Merge(later *Node) {
+	if n.Kind == Map && later.Kind == Null {
+		return
+	}
 	if n.Kind != Map || later.Kind != Map {
 		*n = *later
 		return

@@ -80,6 +80,7 @@ var brokerRule = &rule{
 		r.dataDirectory(e, root)
 		r.defaultInterceptors(e, root)
 		r.systemKeyStores(root)
+		r.onlineRevocation(root)
 		r.finishGuards(root)
 		r.finishPolicies(root)
 	},

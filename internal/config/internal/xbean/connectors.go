@@ -1,15 +1,16 @@
 package xbean
 
 import (
-	"maps"
-	"math"
+	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
 	"github.com/amqd/amqd/internal/config/internal/uri"
 )
+
+// javaMaxInt is how Classic writes "no limit".
+const javaMaxInt = "2147483647"
 
 var transportConnector = &rule{
 	entry: "listeners",
@@ -24,8 +25,8 @@ var transportConnector = &rule{
 		"autoStart":                    noted("address", boolean),
 
 		"discoveryUri":                         unless("", leftOut("amqd does not advertise itself; give clients and brokers its address")),
-		"maximumConsumersAllowedPerConnection": unless("", leftOut("amqd has one such limit for all ports, limits.consumers_per_connection")),
-		"maximumProducersAllowedPerConnection": unless("", leftOut("amqd does not limit producers by port")),
+		"maximumConsumersAllowedPerConnection": unless(javaMaxInt, blocking("amqd has one such limit for all ports, limits.consumers_per_connection")),
+		"maximumProducersAllowedPerConnection": unless(javaMaxInt, blocking("amqd has one such limit for all ports: limits.consumers_per_connection bounds producers too")),
 	},
 	tuning: "auditNetworkProducers disableAsyncDispatch displayStackTrace enableStatusMonitor taskRunnerFactory warnOnRemoteClose",
 	holds: rules{
@@ -71,118 +72,6 @@ func (r *reader) uri(e *element, node *tree.Node) (uri.URI, tree.Source, bool) {
 	}
 	return u, given.Source, err == nil
 }
-
-var (
-	// protocols has the schemes without their "+nio" and "+ssl".
-	protocols = map[string]string{
-		"tcp": "openwire", "nio": "openwire", "ssl": "openwire", "auto": "auto", "stomp": "stomp", "ws": "ws", "wss": "ws",
-	}
-	foreignSchemes = []string{"amqp", "mqtt", "vm", "udp", "http", "https", "multicast", "peer", "xmpp"}
-)
-
-func (r *reader) listenerURI(e *element, listener *tree.Node) bool {
-	u, at, ok := r.uri(e, listener)
-	if !ok {
-		return false
-	}
-	parts := strings.Split(u.Scheme, "+")
-	if slices.Contains(foreignSchemes, parts[0]) {
-		r.report.Add(tree.Warning, at, "amqd does not speak %s, so %s is not opened", parts[0], u.Address)
-		return false
-	}
-	if protocols[parts[0]] == "" || slices.ContainsFunc(parts[1:], func(p string) bool { return p != "nio" && p != "ssl" }) {
-		known := append(slices.Sorted(maps.Keys(protocols)), "nio+ssl", "stomp+nio", "stomp+ssl", "auto+nio", "auto+ssl")
-		r.report.Add(tree.Error, at, "unknown scheme %.40q%s", u.Scheme, tree.Suggest(u.Scheme, known))
-		return false
-	}
-	listener.Set("protocol", protocols[parts[0]], at)
-	listener.Set("address", u.Address, at)
-	options := listenerOptions
-	if slices.Contains(parts, "ssl") || parts[0] == "wss" {
-		listener.Make("tls", tree.Map, at)
-		options = tlsListenerOptions
-	}
-	for _, name := range slices.Sorted(maps.Keys(u.Options)) {
-		r.listenerOption(listener, at, name, u.Options[name], options)
-	}
-	if beat := listener.Get(notePrefix + "defaultHeartBeat"); beat != nil {
-		sends, expects, _ := strings.Cut(beat.Text, ",")
-		r.set(listener, beat.Source, "", sends, to("heart_beat.client_sends", millis))
-		r.set(listener, beat.Source, "", expects, to("heart_beat.client_expects", millis))
-	}
-	// Of wantClientAuth and needClientAuth, the stricter holds.
-	for _, demand := range []string{"want", "need"} {
-		if note(listener, demand+"ClientAuth", "") == "true" {
-			listener.Set("tls.client_auth", demand, at)
-		}
-	}
-	return true
-}
-
-// listenerOption only warns of an unknown option, since Classic starts in spite of one.
-func (r *reader) listenerOption(listener *tree.Node, at tree.Source, written, value string, options *rule) {
-	at.Name = "transportConnector option " + written
-	name := strings.TrimPrefix(strings.TrimPrefix(written, "transport."), "socket.")
-	switch known, ok := options.attrs[name]; {
-	case ok:
-		r.set(listener, at, name, value, known)
-	case options.tunes(name) || strings.HasPrefix(name, "websocket.") || strings.HasPrefix(name, "jetty."):
-		r.report.Add(tree.NoEffect, at, tuningReason)
-	case strings.HasPrefix(name, "jms."):
-		r.report.Add(tree.NoEffect, at, "belongs in a client's URL")
-	case tlsListenerOptions.attrs[name].path != "":
-		r.report.Add(tree.Warning, at, "is ignored, since this listener has no TLS")
-	default:
-		r.report.Add(tree.Warning, at, "is unknown, and ignored%s", tree.Suggest(name, options.names()))
-	}
-}
-
-var listenerOptions = &rule{
-	attrs: attrs{
-		"maximumConnections":                           to("max_connections", connections),
-		"allowLinkStealing":                            to("link_stealing", boolean),
-		"connectAttemptTimeout":                        to("handshake_timeout", millis),
-		"wireFormat.maxFrameSize":                      to("max_frame_size", size),
-		"wireFormat.version":                           to("wire_format.version", whole),
-		"wireFormat.tightEncodingEnabled":              to("wire_format.tight_encoding", boolean),
-		"wireFormat.cacheEnabled":                      to("wire_format.cache", boolean),
-		"wireFormat.cacheSize":                         to("wire_format.cache_size", whole),
-		"wireFormat.stackTraceEnabled":                 to("wire_format.stack_traces", boolean),
-		"wireFormat.tcpNoDelayEnabled":                 to("wire_format.tcp_no_delay", boolean),
-		"wireFormat.maxInactivityDuration":             to("wire_format.max_inactivity", millis),
-		"wireFormat.maxInactivityDurationInitalDelay":  to("wire_format.initial_delay", millis),
-		"wireFormat.maxInactivityDurationInitialDelay": to("wire_format.initial_delay", millis),
-		"useInactivityMonitor":                         to("wire_format.max_inactivity", either("", "0s")),
-		"hbGracePeriodMultiplier":                      to("heart_beat.grace", trimmed),
-		"defaultHeartBeat":                             noted("heart_beat", trimmed),
-		"wireFormat.maxFrameSizeEnabled":               unless("true", leftOut("amqd always applies its frame limit")),
-		"wireFormat.sizePrefixDisabled":                unless("false", leftOut("amqd always sends and expects the size of a frame; clients follow")),
-		"wireFormat.maxDataLength":                     unless("", leftOut("amqd limits whole frames, by wireFormat.maxFrameSize")),
-		"auto.protocols":                               unless("", leftOut("an auto listener accepts both OpenWire and STOMP")),
-	},
-	tuning: `backlog closeAsync connectionTimeout daemon diffServ dynamicManagement ioBufferSize jmxPort keepAlive
-		keepAliveResponseRequired logWriterName maxConnectionThreadPoolSize minmumWireFormatVersion protocolDetectionTimeOut
-		reuseAddress socketBufferSize soLinger soTimeout soWriteTimeout startLogging tcpNoDelay threadName trace
-		typeOfService useKeepAlive useQueueForAccept wireFormat.host wireFormat.includePlatformDetails`,
-}
-
-var tlsListenerOptions = &rule{
-	tuning: listenerOptions.tuning,
-	attrs: with(listenerOptions.attrs, attrs{
-		"needClientAuth":      noted("tls.client_auth", boolean),
-		"wantClientAuth":      noted("tls.client_auth", boolean),
-		"enabledProtocols":    to("tls.protocols", trimmed),
-		"enabledCipherSuites": to("tls.cipher_suites", trimmed),
-		"verifyHostName":      to("tls.verify_host_name", boolean),
-	}),
-}
-
-var connections = numeric("a whole number", func(n int64) string {
-	if n < 0 || n >= math.MaxInt32 {
-		return "unlimited"
-	}
-	return strconv.FormatInt(n, 10)
-})
 
 // uriList is the rule of a list of bare URIs, each of which stands for a connector.
 func uriList(connector *rule) *rule {
@@ -271,8 +160,9 @@ var sslContext = repeated("sslContext", &rule{
 		"trustStore":          to("tls.trust_store", resource),
 		"trustStorePassword":  to("tls.trust_store_password", nil),
 		"crlPath":             to("tls.crl", resource),
+		"trustStoreAlgorithm": unless("PKIX SunX509 SunPKIX X509 X.509", blocking(javaGuard)),
 	},
-	tuning: "keyStoreAlgorithm keyStoreType protocol provider secureRandom secureRandomAlgorithm trustStoreAlgorithm trustStoreType",
+	tuning: "keyStoreAlgorithm keyStoreType protocol provider secureRandom secureRandomAlgorithm trustStoreType",
 	others: blocking("amqd takes keys only from keyStore and trustStore"),
 })
 
@@ -285,5 +175,22 @@ func (r *reader) systemKeyStores(root *tree.Node) {
 		if value := r.scope.system["javax.net.ssl."+name]; value != "" {
 			r.set(root, tree.Source{File: "ACTIVEMQ_OPTS", Name: "javax.net.ssl." + name}, name, value, sslContext.attrs[name])
 		}
+	}
+}
+
+const noOnlineRevocation = "amqd asks no server whether a certificate is revoked; give it the lists as a file, by tls.crl or sslContext's crlPath"
+
+// onlineRevocation refuses the JVM's switches for revocation, which would keep out certificates that amqd admits.
+func (r *reader) onlineRevocation(root *tree.Node) {
+	if root.Get("tls.trust_store") == nil {
+		return
+	}
+	const property = "com.sun.net.ssl.checkRevocation"
+	if strings.EqualFold(r.scope.system[property], "true") {
+		r.refuse(tree.Source{File: "ACTIVEMQ_OPTS", Name: property}, "checkRevocation", noOnlineRevocation)
+	}
+	path := cmp.Or(strings.TrimPrefix(r.scope.system["java.security.properties"], "="), r.scope.inConf("java.security"))
+	if file, err := readProperties(path); err == nil && file.GetBool("ocsp.enable", false) {
+		r.refuse(tree.Source{File: path, Name: "ocsp.enable"}, "ocsp.enable", noOnlineRevocation)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"net"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
@@ -52,27 +51,12 @@ func (r *reader) jetty(e *element) {
 	r.report.Add(tree.Applied, e.at, "the ports and logins in %s; its other beans have no effect", path)
 	if servers := beansOf(document, "JettyServerBean"); len(servers) > 0 {
 		r.jettyProperties(servers[0])
-		return
+	} else {
+		r.webConnectors(e, document)
+		r.webLogins(e, document)
+		r.addressFilters(document)
 	}
-	r.webConnectors(e, document)
-	r.webLogins(e, document)
-	r.addressFilters(document)
-}
-
-// addressFilters judges Jetty's lists of admitted addresses, which guard nothing on loopback.
-func (r *reader) addressFilters(document *element) {
-	exposed := slices.ContainsFunc(r.root.Items("listeners"), func(listener *tree.Node) bool {
-		host, _, _ := net.SplitHostPort(listener.Value("address"))
-		return listener.Value("protocol") == "http" && !uri.IsLoopback(host)
-	})
-	for _, handler := range beansOf(document, "InetAccessHandler") {
-		at := handler.at
-		if at.Name = "InetAccessHandler"; exposed {
-			r.refuse(at, at.Name, "amqd filters HTTP clients by login, not by address; listen on 127.0.0.1, or use a firewall")
-		} else {
-			r.report.Add(tree.NoEffect, at, "the HTTP port is on loopback")
-		}
-	}
+	r.jolokiaAddresses(e.at)
 }
 
 // beansOf finds beans by how their class's name ends.
@@ -80,40 +64,55 @@ func beansOf(e *element, suffix string) []*element {
 	return e.find(func(e *element) bool { return strings.HasSuffix(e.raw("class"), suffix) })
 }
 
-// webListener adds an HTTP port, with TLS if there are keys.
-func (r *reader) webListener(at tree.Source, host, port string, keys map[string]string) {
+// webListener adds an HTTP port. ssl gives the properties of its SslContextFactory, and is nil without TLS.
+func (r *reader) webListener(at tree.Source, host, port string, ssl func(name string) string) {
 	listener := r.root.Append("listeners", tree.Map, at)
 	listener.Set("protocol", "http", at)
 	listener.Set("address", net.JoinHostPort(strings.Trim(host, "[]"), port), at)
 	r.report.Add(tree.Applied, at, "as an HTTP listener on %s", listener.Value("address"))
-	for _, setting := range webKeySettings {
-		if value := keys[setting.name]; value != "" {
-			listener.Set(setting.path, deobfuscate(value), at)
+	if ssl != nil {
+		r.webTLS(listener.Make("tls", tree.Map, at), ssl)
+	}
+}
+
+var webTLSSettings = []struct{ name, path string }{
+	{"keyStorePath", "key_store"}, {"keyStorePassword", "key_store_password"}, {"keyManagerPassword", "key_password"},
+	{"trustStorePath", "trust_store"}, {"trustStorePassword", "trust_store_password"}, {"crlPath", "crl"},
+	{"includeProtocols", "protocols"},
+}
+
+func (r *reader) webTLS(tls *tree.Node, ssl func(name string) string) {
+	at := tls.Source
+	for _, setting := range webTLSSettings {
+		value := ssl(setting.name)
+		if value == "" {
+			continue
 		}
-	}
-	if strings.EqualFold(keys["needClientAuth"], "true") {
-		listener.Set("tls.client_auth", "need", at)
-	}
-}
-
-var webKeySettings = []struct{ name, path string }{
-	{"keyStorePath", "tls.key_store"}, {"keyStorePassword", "tls.key_store_password"}, {"keyManagerPassword", "tls.key_password"},
-	{"trustStorePath", "tls.trust_store"}, {"trustStorePassword", "tls.trust_store_password"},
-}
-
-// webKeys gathers the settings of Jetty's SslContextFactory.
-func (r *reader) webKeys(get func(name string) string) map[string]string {
-	keys := map[string]string{"needClientAuth": get("needClientAuth")}
-	for _, setting := range webKeySettings {
-		value := get(setting.name)
-		if value != "" && strings.HasSuffix(setting.name, "Path") {
+		if strings.HasSuffix(setting.name, "Path") {
 			if value = strings.TrimPrefix(value, "file:"); !filepath.IsAbs(value) {
 				value = filepath.Join(r.scope.system["activemq.base"], value)
 			}
 		}
-		keys[setting.name] = value
+		tls.Set(setting.path, deobfuscate(value), at)
 	}
-	return keys
+	if strings.Contains(ssl("excludeProtocols"), "TLSv1.2") {
+		tls.Set("protocols", "TLSv1.3", at)
+	}
+	if ssl("includeCipherSuites")+ssl("excludeCipherSuites") != "" {
+		r.report.Add(tree.Warning, at, "Jetty's patterns for cipher suites are not read; amqd offers those that Go holds to be secure")
+	}
+	for _, check := range []string{"enableOCSP", "enableCRLDP"} {
+		if strings.EqualFold(ssl(check), "true") {
+			r.refuse(at, check, noOnlineRevocation)
+		}
+	}
+	if strings.EqualFold(ssl("needClientAuth"), "true") {
+		tls.Set("client_auth", "need", at)
+		if tls.Get("trust_store") == nil { // Jetty then trusts its key store, and not the broker's trust store
+			tls.Set("trust_store", tls.Value("key_store"), at)
+			tls.Set("trust_store_password", tls.Value("key_store_password"), at)
+		}
+	}
 }
 
 func (r *reader) webConnectors(imported, document *element) {
@@ -130,7 +129,7 @@ func (r *reader) webConnectors(imported, document *element) {
 		r.webListener(at, host, port, nil)
 	}
 	for _, connector := range connectors {
-		var keys map[string]string
+		var ssl func(name string) string
 		secure := connector.find(func(e *element) bool { return strings.Contains(e.raw("class"), "Ssl") })
 		if len(secure) > 0 {
 			factories := document.find(func(e *element) bool { return len(properties(e, "keyStorePath")) > 0 })
@@ -138,80 +137,9 @@ func (r *reader) webConnectors(imported, document *element) {
 				r.report.Add(tree.Warning, subject(connector), "is not opened, since its key store has no keyStorePath")
 				continue
 			}
-			keys = r.webKeys(func(name string) string { return r.beanProperty(factories[0], name) })
+			ssl = func(name string) string { return r.beanList(factories[0], name) }
 		}
-		r.webListener(subject(connector), cmp.Or(r.beanProperty(connector, "host"), "0.0.0.0"), cmp.Or(r.beanProperty(connector, "port"), port), keys)
-	}
-}
-
-var constraintSettings = map[string]string{"adminSecurityConstraint": "http.admin_groups", "securityConstraint": "http.viewer_groups"}
-
-func (r *reader) webLogins(imported, document *element) {
-	constraints, required := beansOf(document, ".Constraint"), false
-	for _, constraint := range constraints {
-		required = required || r.beanProperty(constraint, "authenticate") != "false"
-	}
-	if len(constraints) > 0 && !required {
-		return
-	}
-	services := beansOf(document, "LoginService")
-	if len(services) == 0 {
-		r.realm(imported.at, r.scope.inConf("jetty-realm.properties"), false)
-	}
-	for _, service := range services {
-		switch at := subject(service); simpleClass(service) {
-		case "JAASLoginService":
-			r.webJAAS(at, r.beanProperty(service, "loginModuleName"))
-		case "HashLoginService":
-			path, _ := r.scope.path(cmp.Or(r.beanProperty(service, "config"), "jetty-realm.properties"))
-			r.realm(at, path, true)
-		default:
-			r.refuse(at, waiverOf(service), "amqd takes web logins only from a properties file or from JAAS")
-		}
-	}
-	for _, constraint := range constraints {
-		if roles, path := r.beanProperty(constraint, "roles"), constraintSettings[constraint.raw("id")]; path != "" && roles != "" {
-			r.root.Set(path, roles, subject(constraint))
-		}
-	}
-}
-
-func (r *reader) webJAAS(at tree.Source, realm string) {
-	if r.waived(at, "JAASLoginService") {
-		return
-	}
-	r.root.Set("http.jaas.file", r.loginConfig(), at)
-	r.root.Set("http.jaas.realm", cmp.Or(realm, "activemq"), at)
-	r.report.Add(tree.Applied, at, "as http.jaas")
-}
-
-// realm reads lines of the form "user: password, role, role".
-func (r *reader) realm(at tree.Source, path string, named bool) {
-	file, err := readProperties(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		if named {
-			r.report.Add(tree.Warning, at, "%s does not exist, so it adds no login", path)
-		}
-		return
-	}
-	if err != nil {
-		r.report.Add(tree.Error, at, "%s: %v", path, err)
-		return
-	}
-	r.report.Add(tree.Applied, at, "the logins in %s, as http.users", path)
-	r.root.Set("http.admin_groups", "admin,admins", at)
-	for _, name := range file.Keys() {
-		line, _ := file.Get(name)
-		password, roles, _ := strings.Cut(line, ",")
-		source := tree.Source{File: path, Name: "user " + name}
-		if strings.HasPrefix(password, "MD5:") || strings.HasPrefix(password, "CRYPT:") {
-			r.refuse(source, "user:"+name, "amqd does not accept MD5 or CRYPT hashes; give this user a bcrypt password_hash in YAML")
-			continue
-		}
-		user := r.root.Append("http.users", tree.Map, source)
-		user.Set("name", name, source)
-		user.Set("password", deobfuscate(strings.TrimSpace(password)), source)
-		user.Set("groups", roles, source)
+		r.webListener(subject(connector), cmp.Or(r.beanProperty(connector, "host"), "0.0.0.0"), cmp.Or(r.beanProperty(connector, "port"), port), ssl)
 	}
 }
 
@@ -229,44 +157,34 @@ func (r *reader) jettyProperties(server *element) {
 		return strings.TrimSpace(cmp.Or(r.scope.system[name], values[name], fallback))
 	}
 	// Without a host, Classic listens everywhere but admits only loopback.
-	if get("httpEnabled", "true") == "true" {
-		r.webListener(at, get("jetty.http.host", "127.0.0.1"), get("jetty.http.port", "8161"), nil)
+	host, secure := get("jetty.http.host", "127.0.0.1"), get("httpsEnabled", "false") == "true"
+	redirects := secure && strings.Contains(get("jettyHttpsXmlFiles", ""), "jetty-secure-redirect.xml")
+	switch {
+	case get("httpEnabled", "true") != "true":
+	case redirects && !uri.IsLoopback(host):
+		r.report.Add(tree.Warning, at, "the plain HTTP port is not opened, since Jetty only redirects from it to HTTPS")
+	default:
+		r.webListener(at, host, get("jetty.http.port", "8161"), nil)
 	}
-	if get("httpsEnabled", "false") == "true" {
-		keys := r.webKeys(func(name string) string { return get("jetty.sslContext."+name, "") })
-		r.webListener(at, get("jetty.ssl.host", "127.0.0.1"), get("jetty.ssl.port", "8443"), keys)
+	if secure {
+		r.webListener(at, get("jetty.ssl.host", "127.0.0.1"), get("jetty.ssl.port", "8443"),
+			func(name string) string { return get("jetty.sslContext."+name, "") })
 	}
 	path = filepath.Join(cmp.Or(r.beanProperty(server, "jettyXmlDirectory"), r.scope.inConf("jetty")), "jetty-security.xml")
-	if data, err := readRegular(path); err == nil {
-		if security := parse(path, data, r.report); security != nil {
-			for _, set := range security.find(func(e *element) bool { return e.raw("name") == "loginModuleName" }) {
-				r.webJAAS(set.at, set.text)
-			}
-			r.addressFilters(security)
-		}
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		r.report.Add(tree.Error, at, "%s: %v", path, err)
+	if security := r.optionalXML(at, path); security != nil {
+		r.configuredLogins(security)
+		r.addressFilters(security)
 	}
 }
 
-// deobfuscate undoes Jetty's OBF: spelling of a password, and returns any other as it is.
-func deobfuscate(password string) string {
-	rest, obfuscated := strings.CutPrefix(password, "OBF:")
-	if !obfuscated {
-		return password
+// optionalXML returns a document, or nil if it is absent or has been reported.
+func (r *reader) optionalXML(at tree.Source, path string) *element {
+	data, err := readRegular(path)
+	if err == nil {
+		return parse(path, data, r.report)
 	}
-	var plain []byte
-	for rest != "" {
-		digits, wide := strings.CutPrefix(rest, "U")
-		n, err := strconv.ParseUint(digits[:min(4, len(digits))], 36, 32)
-		if err != nil || len(digits) < 4 {
-			return password
-		}
-		if rest = digits[4:]; wide {
-			plain = append(plain, byte(n>>8))
-		} else {
-			plain = append(plain, byte((n>>8+n&0xff-254)/2))
-		}
+	if !errors.Is(err, fs.ErrNotExist) {
+		r.report.Add(tree.Error, at, "%s: %v", path, err)
 	}
-	return string(plain)
+	return nil
 }

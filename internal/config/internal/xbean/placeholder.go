@@ -24,6 +24,8 @@ type scope struct {
 	system map[string]string // what Classic's start script would pass as -Dname=value
 	files  map[string]string // from property files
 
+	unfilled []string // the names that expand has found no value for
+
 	filesLast           bool // the environment wins over property files
 	password, algorithm string
 }
@@ -104,6 +106,9 @@ func (s *scope) expand(text string) (string, error) {
 	}
 	text, err := tree.Expand(text, func(name string) (string, bool) {
 		value, ok := s.lookup(name)
+		if !ok {
+			s.unfilled = append(s.unfilled, name)
+		}
 		return decrypt(value), ok
 	}, true)
 	text = decrypt(text)
@@ -112,10 +117,16 @@ func (s *scope) expand(text string) (string, error) {
 
 // value returns what an attribute stands for, or reports why it cannot.
 func (r *reader) value(e *element, a attribute) (string, bool) {
+	r.scope.unfilled = nil
 	text, err := r.scope.expand(a.value)
 	if err != nil {
 		r.report.Add(tree.Error, e.sourceOf(a), "%v", err)
 		return "", false
+	}
+	if len(r.scope.unfilled) > 0 && r.missingProperties != "" {
+		// The default may be a well-known password, or switch a check off.
+		r.report.Add(tree.Error, e.sourceOf(a), "${%s} would take its default, since %s cannot be read; "+
+			"put that file in place, or set ignoreResourceNotFound where it is named", r.scope.unfilled[0], r.missingProperties)
 	}
 	return text, true
 }
@@ -189,27 +200,32 @@ func (r *reader) configurer(e *element) {
 	for _, prop := range e.find(func(e *element) bool { return e.name == "prop" }) {
 		r.scope.files[prop.raw("key")] = prop.text
 	}
+	optional := strings.EqualFold(cmp.Or(r.beanProperty(e, "ignoreResourceNotFound"), e.raw("ignore-resource-not-found")), "true")
 	for _, a := range slices.Concat(properties(e, "locations"), properties(e, "location")) {
 		locations, _ := r.value(e, a)
 		for location := range strings.SplitSeq(locations, ",") {
-			if strings.TrimSpace(location) != "" {
-				r.propertyFile(e.sourceOf(a), location)
+			if strings.TrimSpace(location) == "" {
+				continue
+			}
+			if found := r.propertyFile(e.sourceOf(a), location); !found && !optional {
+				r.missingProperties = "the property file at " + e.sourceOf(a).String()
 			}
 		}
 	}
 }
 
 // propertyFile only warns of a missing file: a placeholder that needed it fails by itself.
-func (r *reader) propertyFile(at tree.Source, location string) {
+func (r *reader) propertyFile(at tree.Source, location string) (found bool) {
 	path, err := r.scope.path(location)
 	if err != nil {
 		r.report.Add(tree.Warning, at, "%v", err)
-		return
+		return false
 	}
 	file, err := readProperties(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		r.report.Add(tree.Warning, at, "%s does not exist, so it fills no placeholder", path)
+		return false
 	case err != nil:
 		r.report.Add(tree.Error, at, "%s: %v", path, err)
 	default:
@@ -217,6 +233,7 @@ func (r *reader) propertyFile(at tree.Source, location string) {
 			r.scope.files[name] = value
 		}
 	}
+	return true
 }
 
 func readProperties(path string) (*javaproperties.Properties, error) {

@@ -39,7 +39,11 @@ type attr struct {
 	noted bool
 	// lacking, if set, judges a feature that amqd does not have, unless the value is harmless.
 	lacking  *verdict
-	harmless string
+	harmless string // or several, between spaces
+}
+
+func (a attr) isHarmless(text string) bool {
+	return slices.ContainsFunc(strings.Split(a.harmless, " "), func(value string) bool { return strings.EqualFold(value, text) })
 }
 
 type verdict struct {
@@ -154,7 +158,7 @@ func (r *reader) attribute(e *element, a attribute, rule *rule, node *tree.Node)
 // set applies the value of an attribute, or of a URI's option.
 func (r *reader) set(node *tree.Node, at tree.Source, name, text string, a attr) {
 	if a.lacking != nil {
-		if strings.EqualFold(strings.TrimSpace(text), a.harmless) {
+		if a.isHarmless(strings.TrimSpace(text)) {
 			r.report.Add(tree.NoEffect, at, "amqd behaves so already")
 		} else {
 			r.judge(at, name, a.lacking)

@@ -142,3 +142,13 @@ func (r *reader) beanProperty(bean *element, name string) string {
 	}
 	return ""
 }
+
+// beanList returns the values of a bean's property, with commas between them.
+func (r *reader) beanList(bean *element, name string) string {
+	var values []string
+	for _, a := range properties(bean, name) {
+		value, _ := r.value(bean, a)
+		values = append(values, strings.TrimSpace(value))
+	}
+	return strings.Join(values, ",")
+}

@@ -39,6 +39,8 @@ type reader struct {
 	imported   []string
 	webImports []*element
 	guards     guards
+
+	missingProperties string // names a property file that Classic would not start without
 }
 
 // Read returns the settings in an activemq.xml, or nil if it holds no broker.

@@ -1,0 +1,190 @@
+package xbean
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/amqd/amqd/internal/config/internal/tree"
+)
+
+var (
+	// protocols has the schemes without their "+nio" and "+ssl".
+	protocols = map[string]string{
+		"tcp": "openwire", "nio": "openwire", "ssl": "openwire", "auto": "auto", "stomp": "stomp", "ws": "ws", "wss": "ws",
+	}
+	foreignSchemes = []string{"amqp", "mqtt", "vm", "udp", "http", "https", "multicast", "peer", "xmpp"}
+)
+
+func (r *reader) listenerURI(e *element, listener *tree.Node) bool {
+	u, at, ok := r.uri(e, listener)
+	if !ok {
+		return false
+	}
+	parts := strings.Split(u.Scheme, "+")
+	if slices.Contains(foreignSchemes, parts[0]) {
+		r.report.Add(tree.Warning, at, "amqd does not speak %s, so %s is not opened", parts[0], u.Address)
+		return false
+	}
+	protocol := protocols[parts[0]]
+	if protocol == "" || slices.ContainsFunc(parts[1:], func(p string) bool { return p != "nio" && p != "ssl" }) {
+		known := append(slices.Sorted(maps.Keys(protocols)), "nio+ssl", "stomp+nio", "stomp+ssl", "auto+nio", "auto+ssl")
+		r.report.Add(tree.Error, at, "unknown scheme %.40q%s", u.Scheme, tree.Suggest(u.Scheme, known))
+		return false
+	}
+	if allowed := u.Options["auto.protocols"]; protocol == "auto" && allowed != "" {
+		if protocol = r.autoProtocol(at, allowed); protocol == "" {
+			r.report.Add(tree.Warning, at, "allows neither OpenWire nor STOMP, so %s is not opened", u.Address)
+			return false
+		}
+		delete(u.Options, "auto.protocols")
+	}
+	listener.Set("protocol", protocol, at)
+	listener.Set("address", u.Address, at)
+	options := listenerOptions
+	if slices.Contains(parts, "ssl") || parts[0] == "wss" {
+		listener.Make("tls", tree.Map, at)
+		options = tlsListenerOptions
+	}
+	for _, name := range slices.Sorted(maps.Keys(u.Options)) {
+		r.listenerOption(listener, at, name, u.Options[name], options)
+	}
+	if beat := listener.Get(notePrefix + "defaultHeartBeat"); beat != nil {
+		sends, expects, _ := strings.Cut(beat.Text, ",")
+		r.set(listener, beat.Source, "", sends, to("heart_beat.client_sends", millis))
+		r.set(listener, beat.Source, "", expects, to("heart_beat.client_expects", millis))
+	}
+	// Of wantClientAuth and needClientAuth, the stricter holds.
+	for _, demand := range []string{"want", "need"} {
+		if note(listener, demand+"ClientAuth", "") == "true" {
+			listener.Set("tls.client_auth", demand, at)
+		}
+	}
+	return true
+}
+
+// autoProtocol returns the protocol that admits just what auto.protocols lists, or "" if amqd speaks none of them.
+func (r *reader) autoProtocol(at tree.Source, list string) string {
+	at.Name = "transportConnector option auto.protocols"
+	names := strings.Split(list, ",") // Classic neither trims them nor folds their case
+	for _, name := range names {
+		switch name {
+		case "default", "stomp":
+			r.report.Add(tree.Applied, at, "as protocol")
+		case "amqp", "mqtt":
+			r.report.Add(tree.Warning, at, "amqd does not speak %s", name)
+		default:
+			r.report.Add(tree.Error, at, "%.40q is no protocol to Classic; list default (which is OpenWire), stomp, amqp or mqtt, with no spaces", name)
+		}
+	}
+	switch openWire, stomp := slices.Contains(names, "default"), slices.Contains(names, "stomp"); {
+	case openWire && stomp:
+		return "auto"
+	case openWire:
+		return "openwire"
+	case stomp:
+		return "stomp"
+	}
+	return ""
+}
+
+var (
+	// stompLimits bound the size of STOMP's frames, and not of OpenWire's.
+	stompLimits = []string{
+		"maxFrameSize", "maxDataLength", "wireFormat.maxDataLength", "wireFormat.stomp.maxFrameSize", "wireFormat.stomp.maxDataLength",
+	}
+	// guardingOptions keep clients out, so a slip in one must not pass with a warning.
+	guardingOptions = []string{"needClientAuth", "enabledProtocols", "enabledCipherSuites", "verifyHostName", "auto.protocols"}
+)
+
+// listenerOption only warns of most unknown options, since Classic starts in spite of them.
+func (r *reader) listenerOption(listener *tree.Node, at tree.Source, written, value string, options *rule) {
+	at.Name = "transportConnector option " + written
+	name := strings.TrimPrefix(strings.TrimPrefix(written, "transport."), "socket.")
+	name = strings.Replace(name, "wireFormat.default.", "wireFormat.", 1)
+	protocol := listener.Value("protocol")
+	switch known, ok := options.attrs[name]; {
+	case slices.Contains(stompLimits, name) && protocol == "auto":
+		r.refuse(at, name, "amqd has one frame limit for both protocols of a port; write wireFormat.maxFrameSize, or give STOMP its own connector")
+	case slices.Contains(stompLimits, name) && protocol != "openwire", name == "wireFormat.maxFrameSize":
+		r.frameLimit(listener, at, value)
+	case ok:
+		r.set(listener, at, name, value, known)
+	case options.tunes(name) || strings.HasPrefix(name, "websocket.") || strings.HasPrefix(name, "jetty."):
+		r.report.Add(tree.NoEffect, at, tuningReason)
+	case strings.HasPrefix(name, "jms."):
+		r.report.Add(tree.NoEffect, at, "belongs in a client's URL")
+	case tlsListenerOptions.attrs[name].path != "":
+		r.report.Add(tree.Warning, at, "is ignored, since this listener has no TLS")
+	case name != "auto.protocols" && tree.Suggest(name, guardingOptions) != "":
+		r.refuse(at, name, "is unknown, and looks like an option that guards access"+tree.Suggest(name, guardingOptions))
+	default:
+		r.report.Add(tree.Warning, at, "is unknown, and ignored%s", tree.Suggest(name, options.names()))
+	}
+}
+
+// frameLimit applies one of the options that bound a frame. The least of them holds.
+func (r *reader) frameLimit(listener *tree.Node, at tree.Source, value string) {
+	const path = "max_frame_size"
+	earlier, err := strconv.ParseInt(listener.Value(path), 10, 64)
+	if given, _ := strconv.ParseInt(value, 10, 64); err == nil && given > earlier {
+		r.report.Add(tree.NoEffect, at, "another option sets a lower limit")
+		return
+	}
+	r.set(listener, at, "", value, to(path, size))
+}
+
+var listenerOptions = &rule{
+	attrs: attrs{
+		"maximumConnections":                           to("max_connections", connections),
+		"allowLinkStealing":                            to("link_stealing", boolean),
+		"connectAttemptTimeout":                        to("handshake_timeout", millis),
+		"wireFormat.version":                           to("wire_format.version", whole),
+		"wireFormat.tightEncodingEnabled":              to("wire_format.tight_encoding", boolean),
+		"wireFormat.cacheEnabled":                      to("wire_format.cache", boolean),
+		"wireFormat.cacheSize":                         to("wire_format.cache_size", whole),
+		"wireFormat.stackTraceEnabled":                 to("wire_format.stack_traces", boolean),
+		"wireFormat.tcpNoDelayEnabled":                 to("wire_format.tcp_no_delay", boolean),
+		"wireFormat.maxInactivityDuration":             to("wire_format.max_inactivity", millis),
+		"wireFormat.maxInactivityDurationInitalDelay":  to("wire_format.initial_delay", millis),
+		"wireFormat.maxInactivityDurationInitialDelay": to("wire_format.initial_delay", millis),
+		"useInactivityMonitor":                         to("wire_format.max_inactivity", either("", "0s")),
+		"hbGracePeriodMultiplier":                      to("heart_beat.grace", trimmed),
+		"defaultHeartBeat":                             noted("heart_beat", trimmed),
+		"wireFormat.maxFrameSizeEnabled":               unless("true", leftOut("amqd always applies its frame limit")),
+		"wireFormat.sizePrefixDisabled":                unless("false", leftOut("amqd always sends and expects the size of a frame; clients follow")),
+
+		"needClientAuth":          unless("false", blocking("this listener has no TLS, so it cannot ask for a certificate; give its scheme ssl")),
+		"jetty.config":            unless("", blocking("amqd runs no Jetty, and this file may guard access")),
+		"minmumWireFormatVersion": unless("0 1", blocking("amqd admits clients of every OpenWire version")),
+	},
+	tuning: `backlog closeAsync connectionTimeout daemon diffServ dynamicManagement ioBufferSize jmxPort keepAlive
+		keepAliveResponseRequired logWriterName maxConnectionThreadPoolSize protocolDetectionTimeOut
+		reuseAddress socketBufferSize soLinger soTimeout soWriteTimeout startLogging tcpNoDelay threadName trace
+		typeOfService useKeepAlive useQueueForAccept wireFormat.host wireFormat.includePlatformDetails`,
+}
+
+var tlsListenerOptions = &rule{
+	tuning: listenerOptions.tuning,
+	attrs: with(listenerOptions.attrs, attrs{
+		"needClientAuth":      noted("tls.client_auth", boolean),
+		"wantClientAuth":      noted("tls.client_auth", boolean),
+		"enabledProtocols":    to("tls.protocols", trimmed),
+		"enabledCipherSuites": to("tls.cipher_suites", trimmed),
+		"verifyHostName":      to("tls.verify_host_name", boolean),
+
+		// Only wss has these.
+		"keyStore":    unless("", blocking("amqd takes keys from an sslContext; put this store there")),
+		"trustStore":  unless("", blocking("amqd takes keys from an sslContext; put this store there")),
+		"sniRequired": unless("false", blocking("amqd admits a TLS client whatever host name it asks for")),
+	}),
+}
+
+var connections = numeric("a whole number", func(n int64) string {
+	if n < 0 || n >= math.MaxInt32 {
+		return "unlimited"
+	}
+	return strconv.FormatInt(n, 10)
+})

@@ -1,0 +1,106 @@
+package config
+
+import (
+	"fmt"
+	"testing"
+)
+
+const jettyServer = `<beans><bean class="a.JettyServerBean"/></beans>`
+
+// withJetty loads a broker that has the login "shop" and imports jetty.xml, among the given files.
+func withJetty(t *testing.T, files ...string) (Config, Report) {
+	t.Helper()
+	write(t, append(files, "f", `<beans><broker><plugins><simpleAuthenticationPlugin>
+		<users><authenticationUser username="shop" password="p" groups="admins"/></users>
+	</simpleAuthenticationPlugin></plugins></broker><import resource="jetty.xml"/></beans>`)...)
+	return Load(Inputs{Files: []string{"f"}})
+}
+
+func jettyBeans(beans string) string {
+	return `<beans><bean class="a.WebConsolePort"/>` + beans + "</beans>"
+}
+
+func TestJettysRealmAppliesAlone(t *testing.T) {
+	const realm = "jetty-realm.properties"
+	for name, c := range map[string]struct {
+		files, users []string
+		jaas         bool
+	}{
+		"no realm":           {users: []string{"shop"}},
+		"the stock file":     {files: []string{realm, "ops: p, admin"}, users: []string{"ops"}},
+		"an empty file":      {files: []string{realm, ""}},
+		"a missing file":     {files: []string{"jetty.xml", jettyBeans(`<bean class="a.HashLoginService"/>`)}},
+		"a constraint alone": {files: []string{"jetty.xml", jettyBeans(`<bean id="securityConstraint" class="a.Constraint"/>`)}},
+		"JAAS":               {files: []string{"jetty.xml", jettyBeans(`<bean class="a.JAASLoginService"/>`)}, jaas: true},
+		"a file, as 6.3 does": {
+			files: []string{"jetty.xml", jettyServer, "own", "ops: p", "jetty/jetty-security.xml",
+				`<Configure><New class="a.HashLoginService"><Set name="config">own</Set></New></Configure>`},
+			users: []string{"ops"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			settings, report := withJetty(t, c.files...)
+			wantFindings(t, report.At(Error))
+			logins := HTTPSecurity(settings)
+			var users []string
+			for _, u := range logins.Users {
+				users = append(users, u.Name)
+			}
+			equal(t, "users", users, c.users)
+			equal(t, "JAAS", logins.JAAS != nil, c.jaas)
+			equal(t, "open", IsOpen(logins), false)
+		})
+	}
+}
+
+func TestConfinedAdminsDoNotAdministerOverHTTP(t *testing.T) {
+	const entries = `<authorizationEntries><authorizationEntry queue="%s" read="admins" write="admins" admin="admins"/>
+		<authorizationEntry topic=">" read="*" write="admins" admin="admins"/></authorizationEntries>`
+	for _, c := range []struct {
+		queue, yaml string
+		want        bool
+	}{
+		{">", "", true}, {"shop.>", "", false}, {"shop.>", "http:", false},
+		{"shop.>", "http: {admin_groups: ops}", true}, {"shop.>", "http: {broker_logins: true}", true},
+	} {
+		settings, report := reportOn(t, Inputs{}, inBroker(withPermissions("jaasAuthenticationPlugin", "", fmt.Sprintf(entries, c.queue))), c.yaml)
+		wantFindings(t, report.At(Error))
+		equal(t, fmt.Sprint("the broker's logins apply with ", c), HTTPSecurity(settings).JAAS != nil, c.want)
+	}
+}
+
+func TestRolesInJettysOwnFormat(t *testing.T) {
+	put := func(path, roles string) string {
+		return `<Call name="put"><Arg>` + path + `</Arg><Arg><Call name="from"><Arg><Array>` + roles + `</Array></Arg></Call></Arg></Call>`
+	}
+	c, _ := withJetty(t, "jetty.xml", jettyServer, "jetty/jetty-security.xml",
+		"<Configure>"+put("/admin/*", "<Item>ops</Item>")+put("/*", "<Item>ops</Item><Item>staff</Item>")+"</Configure>")
+	equal(t, "admins", c.HTTP.AdminGroups, []string{"ops"})
+	equal(t, "viewers", c.HTTP.ViewerGroups, []string{"ops", "staff"})
+}
+
+func TestJettysTLS(t *testing.T) {
+	c, report := withJetty(t, "jetty.xml", jettyServer, "jetty-spring.properties", `
+httpsEnabled=true
+jettyHttpsXmlFiles=jetty-https.xml,jetty-secure-redirect.xml
+jetty.http.host=0.0.0.0
+jetty.sslContext.keyStorePath=/k
+jetty.sslContext.needClientAuth=true
+jetty.sslContext.excludeProtocols=TLSv1.1,TLSv1.2`)
+	wantFindings(t, report.At(Warning), "only redirects")
+	equal(t, "ports", addresses(c), []string{"http 127.0.0.1:8443"})
+	equal(t, "TLS", c.Listeners[0].TLS, &TLS{KeyStore: "/k", TrustStore: "/k", ClientAuth: ClientAuthNeed, Protocols: []string{"TLSv1.3"}})
+}
+
+func TestJettysGuardsAreNeverIgnored(t *testing.T) {
+	for waiver, files := range map[string][]string{
+		"IPAccessHandler":    {"jetty.xml", jettyBeans(`<bean class="a.IPAccessHandler"/>`)},
+		"jolokia-access.xml": {"jetty.xml", jettyBeans(""), "jolokia-access.xml", "<restrict><remote><host>127.0.0.1</host></remote></restrict>"},
+		"constraint:own":     {"jetty.xml", jettyBeans(`<bean id="own" class="a.Constraint"/>`)},
+		"roleClassNames":     {"jetty.xml", jettyBeans(`<bean class="a.JAASLoginService"><property name="roleClassNames" value="a.Role"/></bean>`)},
+		"a.LdapLoginService": {"jetty.xml", jettyServer, "jetty/jetty-security.xml", `<Configure><New class="a.LdapLoginService"/></Configure>`},
+	} {
+		_, report := withJetty(t, files...)
+		wantFindings(t, report.At(Error), "--waive "+waiver)
+	}
+}
