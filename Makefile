@@ -2,7 +2,7 @@
 # Further targets live in mk/*.mk, which may add prerequisites to `test` and to `tools`.
 
 .DEFAULT_GOAL := build
-.PHONY: build test tools lint linter unit race-build interop crash java
+.PHONY: build test tools lint linter unit race race-build interop crash java
 
 # interop and crash: BROKER is amqd, classic or classic5. interop/run explains TESTS and TAGS.
 BROKER ?= amqd
@@ -11,9 +11,10 @@ TESTS ?=
 TAGS ?=
 ROUNDS ?= 200
 
-# The race detector doubles the cost of compiling, so it gets the most concurrent packages. RACED=./... gives it all.
-RACED ?= ./advisory ./broker ./internal/network ./internal/replica ./internal/server ./internal/stomp ./internal/store ./openwire/client
-unraced = $(filter-out $(shell go list $(RACED)),$(shell go list ./...))
+# Releases have no cgo, and Pebble manages its memory differently with it. So all is built and tested without.
+export CGO_ENABLED := 0
+# Only the race detector needs cgo. The tag spares it a minute's compiling of Pebble's zstd, which the store does not use.
+with_race = CGO_ENABLED=1 go $1 -race -tags pebblegozstd
 
 # The older clients run the tests tagged "core", unless FULL=1 or TESTS asks for more. Those tagged "long" need TAGS=long.
 tags_of = $(or $(TAGS),$(if $(or $(FULL),$(TESTS),$(filter 6,$1)),!long,core))
@@ -22,7 +23,7 @@ broker_binary := $(if $(filter amqd,$(BROKER)),build)
 build:
 	go build -o bin/amqd ./cmd/amqd
 
-test: lint unit interop
+test: lint unit race interop
 
 # All that the checks download, and the Java that they compile.
 tools: linter java
@@ -33,11 +34,13 @@ lint: linter
 
 # The linter includes go vet, which go test would repeat.
 unit:
-	go test -race -vet=off $(RACED)
-	$(if $(unraced),go test -vet=off $(unraced))
+	go test -vet=off ./...
+
+race:
+	$(call with_race,test) -vet=off ./...
 
 race-build:
-	go build -race $(RACED)
+	$(call with_race,build) ./...
 
 interop: $(addprefix interop-,$(CLIENTS))
 

@@ -39,8 +39,8 @@ soak-churn: bench-binaries ## Check that CPU and memory stay level over ten minu
 	$(BENCH) soak-churn $(call bench_flags,DURATION:duration BRIDGED:bridged)
 
 bench-binaries:
-	CGO_ENABLED=0 go build -o bin/bench-amqd $(if $(filter 1 true yes,$(PROFILE)),./internal/bench/profiled,./cmd/amqd)
-	CGO_ENABLED=0 go build -o bin/bench ./internal/bench
+	go build -o bin/bench-amqd $(if $(filter 1 true yes,$(PROFILE)),./internal/bench/profiled,./cmd/amqd)
+	go build -o bin/bench ./internal/bench
 
 $(BENCH_JAVA): $(BENCH_JAVA_SOURCES)
 	mvn --batch-mode --quiet --file interop/bench/pom.xml compile

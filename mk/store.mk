@@ -9,7 +9,7 @@ crash-model: ## Cut the power and fail the disk at every step of seeded workload
 	go test -timeout 0 -run 'AtEveryStep|MatchesTheModel|BetweenTheSectors' ./internal/store ./broker -crash.stride 1 -crash.seeds $(SEEDS)
 
 bench-store: ## Measure the store alone: CPU for a message, memory, restart and disk use
-	CGO_ENABLED=0 go test -timeout 0 -run '^$$' -bench . ./internal/store -store.depth $(STORE_DEPTH)
+	go test -timeout 0 -run '^$$' -bench . ./internal/store -store.depth $(STORE_DEPTH)
 
 .PHONY: full-size
 full-size: ## Run the tests of 20,000 jobs and of a million temporary queues at those sizes
