@@ -96,4 +96,6 @@ func (g *groupStorage) stepAside(ctx context.Context) error {
 	return g.node.Transfer(ctx, "")
 }
 
+func (g *groupStorage) watch(ctx context.Context) error { return g.disk.watch(ctx) }
+
 func (g *groupStorage) close() error { return errors.Join(g.node.Close(), g.disk.close()) }

@@ -3,7 +3,7 @@ package amqd
 import (
 	"context"
 	"errors"
-	"io"
+	"path/filepath"
 
 	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/replica"
@@ -14,6 +14,8 @@ import (
 type storage interface {
 	// acquire waits until this node may serve.
 	acquire(ctx context.Context) (lease, error)
+	// watch returns an error once the storage is no longer this node's alone, or nil when ctx ends.
+	watch(ctx context.Context) error
 	close() error
 }
 
@@ -32,12 +34,14 @@ func (s *Server) openStorage(ctx context.Context) (storage, error) {
 	}
 	opts := store.Options{Dir: s.config().Data, FS: s.disk, Logger: s.log}
 	lock, err := store.Lock(ctx, opts, func() {
-		s.log.WithField("data", opts.Dir).Info("another broker has the data directory; waiting as its standby")
+		s.log.WithField("data", absolute(opts.Dir)).Info("another broker has the data directory; waiting as its standby")
 		s.started.raise()
 	})
 	if err != nil {
 		return nil, err
 	}
+	opts.FS = lock.Disk()
+	s.log.WithField("data", absolute(opts.Dir)).Info("the broker has locked its data directory")
 	disk := diskStorage{opts, lock}
 	if s.config().Replication != nil {
 		return s.joinGroup(disk)
@@ -48,17 +52,27 @@ func (s *Server) openStorage(ctx context.Context) (storage, error) {
 	return disk, nil
 }
 
+// absolute is for display, so a path that cannot be resolved stays as it is.
+func absolute(path string) string {
+	if whole, err := filepath.Abs(path); err == nil {
+		return whole
+	}
+	return path
+}
+
 type memoryStorage struct{}
 
 func (memoryStorage) acquire(context.Context) (lease, error) {
 	return lease{release: func() error { return nil }}, nil
 }
 
+func (memoryStorage) watch(context.Context) error { return nil }
+
 func (memoryStorage) close() error { return nil }
 
 type diskStorage struct {
 	opts store.Options
-	lock io.Closer
+	lock *store.DirectoryLock
 }
 
 func (d diskStorage) acquire(context.Context) (lease, error) {
@@ -75,5 +89,7 @@ func (d diskStorage) acquire(context.Context) (lease, error) {
 		release: func() error { return errors.Join(spill.Close(), durable.Close()) },
 	}, nil
 }
+
+func (d diskStorage) watch(ctx context.Context) error { return d.lock.Watch(ctx) }
 
 func (d diskStorage) close() error { return d.lock.Close() }

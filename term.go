@@ -1,6 +1,7 @@
 package amqd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/amqd/amqd/internal/replica"
 	"github.com/amqd/amqd/internal/server"
 	"github.com/amqd/amqd/internal/stomp"
+	"github.com/amqd/amqd/internal/store"
 )
 
 // The pause before a broker is rebuilt grows between these while terms keep failing.
@@ -42,6 +44,8 @@ func (s *Server) run(ctx context.Context) (err error) {
 		return unlessStopped(ctx, err)
 	}
 	defer func() { err = errors.Join(err, storage.close()) }()
+	stopWatching := s.watch(ctx, storage)
+	defer func() { err = cmp.Or(stopWatching(), err) }() // any other error is its effect
 	management, err := s.startManagement(storage)
 	if err != nil {
 		return err
@@ -54,7 +58,7 @@ func (s *Server) run(ctx context.Context) (err error) {
 		if errors.Is(err, replica.ErrDeposed) {
 			continue // no failure of this node's, even while it starts or stops
 		}
-		if ctx.Err() != nil || !isClosed(s.Ready()) {
+		if ctx.Err() != nil || !isClosed(s.Ready()) || errors.Is(err, store.ErrLockLost) {
 			return unlessStopped(ctx, err)
 		}
 		if time.Since(began) > mostRebuildPause {
@@ -69,6 +73,23 @@ func (s *Server) run(ctx context.Context) (err error) {
 			return nil
 		case <-time.After(pause):
 		}
+	}
+}
+
+// watch stops the server if its storage is lost. The returned function ends the watch, and returns that loss.
+func (s *Server) watch(ctx context.Context, storage storage) (stop func() error) {
+	ctx, cancel := context.WithCancel(ctx)
+	lost := make(chan error, 1)
+	go func() {
+		err := storage.watch(ctx)
+		if err != nil {
+			s.stop()
+		}
+		lost <- err
+	}()
+	return func() error {
+		cancel()
+		return <-lost
 	}
 }
 

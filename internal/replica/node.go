@@ -21,7 +21,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/internal/store"
@@ -65,7 +64,7 @@ func (o Options) withDefaults() Options {
 		o.Logger = logrus.StandardLogger()
 	}
 	if o.Store.FS == nil {
-		o.Store.FS = vfs.Default
+		o.Store.FS = store.SystemDisk
 	}
 	if o.listen == nil {
 		o.listen = func(address string) (net.Listener, error) { return net.Listen("tcp", address) }

@@ -19,7 +19,7 @@ func (s *Store) Backup(ctx context.Context, w io.Writer) (err error) {
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
 	if err := c.Verify(ctx); err != nil {
-		return err
+		return s.withRemedy(err)
 	}
 	// Besides the space, gzip brings a checksum and a length.
 	compressed, err := gzip.NewWriterLevel(w, gzip.BestSpeed)
@@ -55,6 +55,9 @@ func Restore(ctx context.Context, opts Options, r io.Reader) error {
 	}
 	if err := unpack(opts, r); err != nil {
 		return errors.Join(fmt.Errorf("read the backup: %w", err), ResumeInstall(opts))
+	}
+	if err := writeConfirmation(opts, confirmNow(progress{})); err != nil {
+		return err
 	}
 	return Install(opts)
 }

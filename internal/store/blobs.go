@@ -29,8 +29,7 @@ func (s *Store) checkBlobsExist(db *pebble.DB) error {
 		return err
 	}
 	slices.Sort(names)
-	for file := range db.DebugCurrentVersion().BlobFiles.All() {
-		name := file.Physical.FileNum.String() + blobSuffix
+	for _, name := range filesInUse(db) {
 		if _, found := slices.BinarySearch(names, name); !found {
 			return &DamageError{File: s.opts.FS.PathJoin(s.path(), name), Cost: "the message bodies that it held", cause: fs.ErrNotExist}
 		}
@@ -49,7 +48,7 @@ func checkBlob(disk vfs.FS, path string, everyBlock bool) error {
 }
 
 func readBlob(disk vfs.FS, path string, everyBlock bool) error {
-	f, err := disk.Open(path)
+	f, err := openBlocks(disk, path)
 	if err != nil {
 		return err
 	}

@@ -95,7 +95,7 @@ func (c *Checkpoint) link() (err error) {
 }
 
 func tarHeader(name string, size int64) tar.Header {
-	return tar.Header{Typeflag: tar.TypeReg, Name: name, Size: size, Mode: 0o640, Format: tar.FormatGNU}
+	return tar.Header{Typeflag: tar.TypeReg, Name: name, Size: size, Mode: privateFile, Format: tar.FormatGNU}
 }
 
 func formatLine() string { return fmt.Sprintf("%s%d\n", formatPrefix, formatVersion) }
@@ -140,10 +140,7 @@ func (c *Checkpoint) WriteTar(w io.Writer) error {
 // [*DamageError] if the files that it shares with the store are damaged.
 func (c *Checkpoint) Verify(ctx context.Context) error {
 	s := c.store
-	o := s.engineOptions()
-	o.ReadOnly, o.CacheSize, o.Experimental.CompactionScheduler = true, 1<<20, nil
-	o.EventListener = &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}} // the read returns it
-	db, err := pebble.Open(c.dir, o)
+	db, err := pebble.Open(c.dir, s.readOnlyOptions(readOnlyDisk{FS: s.opts.FS}))
 	if err == nil {
 		if err = readEverything(ctx, db); err == nil {
 			err = db.CheckLevels(nil) // also reads what later writes have hidden

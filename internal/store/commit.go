@@ -113,7 +113,11 @@ func (s *Store) applyGroup(group []commit) error {
 	if s.unlogged() {
 		return s.write(pebble.NoSync)
 	}
-	return s.write(pebble.Sync)
+	if err := s.write(pebble.Sync); err != nil {
+		return err
+	}
+	s.confirmer.record(s.ledger.head.progress)
+	return nil
 }
 
 // write hands Pebble what the ledger has gathered, as one atomic batch.

@@ -73,6 +73,7 @@ func TestIdleStoreLeavesTheDiskAlone(t *testing.T) {
 		disk := storetest.NewDisk()
 		s := open(t, small(disk))
 		putQueues(t, s, "q")
+		time.Sleep(confirmedSyncInterval)
 		synctest.Wait()
 		before := disk.Steps()
 		check(t, try(s, func(*Batch) {}))

@@ -2,6 +2,7 @@ package store
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -17,7 +18,8 @@ type compactions struct {
 	// This is Pebble's default, less a ticker that wakes ten times a second to see
 	// if the limit rose. Only resume raises it.
 	*pebble.ConcurrencyLimitScheduler
-	disk *guard
+	disk    *guard
+	lastErr atomic.Pointer[error] // of the one that ended last
 
 	mu      sync.Mutex
 	allowed bool

@@ -12,16 +12,16 @@ import (
 	"github.com/amqd/amqd/internal/store/storetest"
 )
 
-// A history holds the model after each batch that was committed.
-type history struct {
+// A timeline holds the model after each batch that was committed.
+type timeline struct {
 	states    []model
 	confirmed int // index of the last state that is known to be durable
 }
 
 // play runs a workload, with a restart and a sweep, until it ends or the store fails.
-func play(t *testing.T, disk vfs.FS, seed uint64) history {
+func play(t *testing.T, disk vfs.FS, seed uint64) timeline {
 	w := newWorkload(seed)
-	h := history{states: []model{w.clone()}}
+	h := timeline{states: []model{w.clone()}}
 	opts := small(disk)
 	opts.MemTableBytes = 32 << 10
 	for range 2 {
@@ -41,7 +41,7 @@ func play(t *testing.T, disk vfs.FS, seed uint64) history {
 	return h
 }
 
-func (h *history) playRounds(t *testing.T, s *Store, w *workload) {
+func (h *timeline) playRounds(t *testing.T, s *Store, w *workload) {
 	var failed bool
 	for round := 0; round < 8 && !failed; round++ {
 		for range 3 {
@@ -68,7 +68,7 @@ func (h *history) playRounds(t *testing.T, s *Store, w *workload) {
 
 // verify expects the disk to hold exactly some whole number of batches, and all
 // the confirmed ones.
-func (h history) verify(t *testing.T, disk vfs.FS) {
+func (h timeline) verify(t *testing.T, disk vfs.FS) {
 	s := open(t, small(disk))
 	batches := len(recovered(t, s).Fingerprints)
 	if batches < h.confirmed || batches >= len(h.states) {

@@ -27,7 +27,7 @@ type DamageError struct {
 
 func (e *DamageError) Error() string {
 	cause, _, _ := strings.Cut(e.cause.Error(), "\n")
-	return fmt.Sprintf("%s is damaged, which affects %s; restore the data directory from a backup (%s)", e.File, e.Cost, cause)
+	return fmt.Sprintf("%s is damaged, which affects %s (%s)", e.File, e.Cost, cause)
 }
 
 func (e *DamageError) Unwrap() error { return e.cause }
@@ -40,38 +40,28 @@ func (s *Store) explain(err error) error {
 	if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
 		return s.damageFrom(*info)
 	}
-	if match := blockOfFile.FindStringSubmatch(err.Error()); match != nil {
-		return &DamageError{File: s.opts.FS.PathJoin(s.path(), match[1]+blobSuffix), Cost: blobCost, cause: err}
-	}
-	return &DamageError{File: s.path(), Cost: "the whole store", cause: err}
+	return &DamageError{File: s.path(), Cost: wholeStore, cause: err}
 }
 
 // Pebble names some damaged files only in the text of its errors.
 var (
-	blockOfFile = regexp.MustCompile(`file (\d+): block`) // a blob file's: a table's error has details
 	replayedLog = regexp.MustCompile(`replaying wal (\d+)`)
 	lostTable   = regexp.MustCompile(`L\d: (\d+): .*(unknown to the objstorage provider|size mismatch)`)
 )
 
-const logCost = "the latest confirmed changes to all queues"
+const (
+	logCost    = "the latest confirmed changes to all queues"
+	wholeStore = "the whole store"
+)
 
 func (s *Store) explainOpen(err error) error {
 	if match := lostTable.FindStringSubmatch(err.Error()); match != nil {
-		return &DamageError{File: s.opts.FS.PathJoin(s.path(), match[1]+".sst"), Cost: "the whole store", cause: err}
+		return &DamageError{File: s.opts.FS.PathJoin(s.path(), match[1]+tableSuffix), Cost: wholeStore, cause: err}
 	}
 	if match := replayedLog.FindStringSubmatch(crdberrors.FlattenDetails(err)); match != nil && pebble.IsCorruptionError(err) {
 		return &DamageError{File: s.opts.FS.PathJoin(s.path(), fmt.Sprintf("%06s.log", match[1])), Cost: logCost, cause: err}
 	}
 	return s.explain(err)
-}
-
-// reportMissingLog does not refuse the store: the tables alone are a consistent,
-// earlier state, so removing the logs is how an operator gets past a damaged one.
-func (s *Store) reportMissingLog() {
-	names, err := s.opts.FS.List(s.path())
-	if err == nil && !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, logSuffix) }) {
-		s.opts.Logger.Errorf("the logs in %s are missing; unless the broker stopped cleanly, that has cost %s", s.path(), logCost)
-	}
 }
 
 func isDamage(err error) bool {
@@ -84,16 +74,6 @@ func (s *Store) damageFrom(info pebble.DataCorruptionInfo) *DamageError {
 }
 
 func (s *Store) reportDamage(info pebble.DataCorruptionInfo) { s.logDamage(s.damageFrom(info)) }
-
-// logDamage logs a damaged file once, whoever came upon it.
-func (s *Store) logDamage(damage *DamageError) {
-	if s.part != partNone {
-		s.disk.trip(damage) // other nodes have good copies, so nothing is read around it
-	}
-	if _, seen := s.damaged.LoadOrStore(damage.File, true); !seen && s.disk.failure() == nil {
-		s.opts.Logger.Error(damage)
-	}
-}
 
 func (c *catalog) describe(id QueueID) string {
 	c.mu.Lock()

@@ -179,20 +179,6 @@ func wantLoggedOnce(t *testing.T, hook *test.Hook, mention string) {
 	}
 }
 
-func TestStoreWithoutItsLogsOpensAsOfTheLastFlushAndSaysSo(t *testing.T) {
-	disk := filled(t, 1024, true)
-	fill(t, open(t, Options{Dir: testDir, FS: disk}), 1, 1000, 1001)
-	disk = disk.LosePower(0)
-	for _, path := range storeFiles(t, disk, logSuffix) {
-		check(t, disk.Remove(path))
-	}
-	opts, hook := logged(small(disk))
-	if items := scan(t, open(t, opts), whole(1)); len(items) != damageDepth {
-		t.Errorf("got %d messages, want the %d that were flushed", len(items), damageDepth)
-	}
-	wantLoggedOnce(t, hook, logCost)
-}
-
 func TestDamagedBlobIsNotRewritten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := filled(t, 1024, true)
@@ -269,4 +255,42 @@ func TestFlippedBitIsHarmlessOrReported(t *testing.T) {
 			}
 		}
 	})
+}
+
+// Pebble's own search of such a block would take minutes.
+func TestDamagedLargeBodyIsFoundBeforePebbleSeesIt(t *testing.T) {
+	disk := filledTo(t, 3, 1<<20, true)
+	path, at := locate(t, disk, blobSuffix, message(2, 1<<20).Content)
+	check(t, disk.Corrupt(path, at+900<<10))
+	items, err := readAll(disk)
+	wantDamage(t, err, path, errChecksum.Error())
+	wantSequences(t, items, 1, 3)
+}
+
+func TestDamagedFileIsListedUntilItIsRepaired(t *testing.T) {
+	for part, size := range map[string]int{blobSuffix: 1024, tableSuffix: 20} {
+		for _, place := range []string{"body", "footer"} {
+			t.Run(part+" "+place, func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					disk := filledTo(t, 3, size, true)
+					path, at := locate(t, disk, part, message(2, size).Content)
+					sound := string(contents(t, disk, path))
+					if place == "footer" {
+						at = int64(len(sound) - 20)
+					}
+					check(t, disk.Corrupt(path, at))
+					s := open(t, small(disk))
+					wantDamage(t, s.Scan(whole(1), collect(new([]Item))), path)
+					time.Sleep(time.Minute)
+					wantDamage(t, errors.Join(s.Damage()...), path, "amqd accept-loss")
+
+					writeFile(t, disk, "copy", sound)
+					check(t, disk.Rename("copy", path))
+					wantSequences(t, scan(t, s, whole(1)), 1, 2, 3)
+					time.Sleep(time.Minute)
+					check(t, errors.Join(s.Damage()...))
+				})
+			})
+		}
+	}
 }

@@ -1,18 +1,14 @@
 package store
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -30,8 +26,6 @@ const (
 const (
 	formatPrefix  = "amqd data format "
 	formatVersion = 1
-
-	lockRetryInterval = 100 * time.Millisecond
 )
 
 // The reasons for which a data directory is refused, untouched.
@@ -40,49 +34,10 @@ var (
 	ErrNewerFormat      = errors.New("it was written by a newer amqd")
 )
 
-// Lock takes the data directory's lock, creating the directory if need be. While
-// another broker holds the lock it calls waiting, once, and waits until the lock
-// is free or ctx ends. The lock ends with Close or with the process.
-func Lock(ctx context.Context, opts Options, waiting func()) (io.Closer, error) {
-	lock, err := waitForLock(ctx, opts.withDefaults(), waiting)
-	if err != nil {
-		return nil, fmt.Errorf("lock the data directory %s: %w", opts.Dir, err)
-	}
-	return lock, nil
-}
-
-func waitForLock(ctx context.Context, opts Options, waiting func()) (io.Closer, error) {
-	if _, err := inspectDirectory(opts); err != nil {
-		return nil, err
-	}
-	if err := makeDirectory(opts.FS, opts.Dir); err != nil {
-		return nil, err
-	}
-	dir, err := canonicalPath(opts.FS, opts.Dir)
-	if err != nil {
-		return nil, err
-	}
-	for {
-		lock, err := opts.FS.Lock(opts.FS.PathJoin(dir, lockFile))
-		if err == nil || !isLockHeld(err) {
-			return lock, err
-		}
-		if waiting != nil {
-			waiting()
-			waiting = nil
-		}
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-time.After(lockRetryInterval):
-		}
-	}
-}
-
 // canonicalPath gives a directory one spelling. A file lock excludes only other
 // processes; within this one, Pebble compares paths.
 func canonicalPath(disk vfs.FS, dir string) (string, error) {
-	if disk != vfs.Default {
+	if vfs.Root(disk) != vfs.Default {
 		return dir, nil
 	}
 	dir, err := filepath.Abs(dir)
@@ -90,17 +45,6 @@ func canonicalPath(disk vfs.FS, dir string) (string, error) {
 		return "", err
 	}
 	return filepath.EvalSymlinks(dir)
-}
-
-func isLockHeld(err error) bool {
-	if _, cannotCreate := errors.AsType[*fs.PathError](err); cannotCreate {
-		return false
-	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		const sharingViolation = 32
-		return errno == syscall.EAGAIN || errno == syscall.EACCES || runtime.GOOS == "windows" && errno == sharingViolation
-	}
-	return strings.Contains(err.Error(), "lock held by current process") // Pebble has no value for it
 }
 
 // inspectDirectory refuses a directory that amqd must not write to, and reports
@@ -116,7 +60,15 @@ func inspectDirectory(opts Options) (claimed bool, err error) {
 		return false, err
 	}
 	if slices.Contains(names, formatFile) {
-		return true, checkFormat(opts)
+		err = checkFormat(opts)
+	}
+	hasLostFormat := !slices.Contains(names, formatFile) || errors.Is(err, ErrForeignDirectory)
+	if hasLostFormat && slices.Contains(names, confirmedFile) && slices.Contains(names, storeFolder) {
+		return false, fmt.Errorf("its %s file is missing or damaged; if this version of amqd used it last, write the line %q into that file",
+			formatFile, strings.TrimSpace(formatLine()))
+	}
+	if slices.Contains(names, formatFile) {
+		return true, err
 	}
 	if names = slices.DeleteFunc(names, isHarmless); len(names) > 0 {
 		return false, fmt.Errorf("%w: it holds %q and no %s file; choose an empty directory",
@@ -128,8 +80,13 @@ func inspectDirectory(opts Options) (claimed bool, err error) {
 // isHarmless reports whether a name may be found in a directory that counts as
 // empty: what file systems and desktops leave, and what an interrupted start does.
 func isHarmless(name string) bool {
+	return name == lockFile || name == formatDraft || name == confirmedFile || isForeign(name)
+}
+
+// isForeign reports whether a file system or a desktop made a file.
+func isForeign(name string) bool {
 	switch name {
-	case lockFile, formatDraft, "lost+found", "Thumbs.db", "desktop.ini", "System Volume Information", "$RECYCLE.BIN":
+	case "lost+found", "Thumbs.db", "desktop.ini", "System Volume Information", "$RECYCLE.BIN":
 		return true
 	}
 	return strings.HasPrefix(name, ".")
@@ -185,6 +142,14 @@ func claimDirectory(opts Options) error {
 	if err := makeDirectory(disk, opts.Dir); err != nil {
 		return err
 	}
+	// This comes first, so that a directory which has neither it nor a store has lost them.
+	_, known, err := readConfirmation(opts)
+	if err == nil && !known {
+		err = writeConfirmation(opts, confirmation{})
+	}
+	if err != nil {
+		return err
+	}
 	draft := disk.PathJoin(opts.Dir, formatDraft)
 	f, err := disk.Create(draft, vfs.WriteCategoryUnspecified)
 	if err != nil {
@@ -209,7 +174,7 @@ func makeDirectory(disk vfs.FS, dir string) error {
 	if err := makeDirectory(disk, parent); err != nil {
 		return err
 	}
-	if err := disk.MkdirAll(dir, 0o750); err != nil {
+	if err := disk.MkdirAll(dir, privateFolder); err != nil {
 		return err
 	}
 	return syncDirectory(disk, parent)

@@ -47,6 +47,9 @@ func TestDirectoryAsPeopleLeaveItIsAccepted(t *testing.T) {
 	for file, text := range map[string]string{"lost+found/x": "", ".DS_Store": "", formatFile: "\ufeffamqd data format 1 \r\n"} {
 		disk := vfs.NewMem()
 		writeFile(t, disk, disk.PathJoin(testDir, file), text)
+		if file == formatFile {
+			check(t, writeConfirmation(small(disk), confirmation{}))
+		}
 		putQueues(t, open(t, small(disk)), "q")
 	}
 }

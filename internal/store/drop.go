@@ -32,6 +32,9 @@ func (l *ledger) dropQueue(id QueueID) {
 	var entries int64
 	for _, ln := range q.lanes {
 		entries += ln.count
+		if ln.id != deadlineLane {
+			l.head.progress.removed += uint64(ln.count)
+		}
 	}
 	l.freed += q.bytes + entries*entryOverhead
 	switch {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/sirupsen/logrus"
@@ -44,9 +45,6 @@ func (s *Store) openEngine() error {
 	dir, err := canonicalPath(s.opts.FS, s.opts.Dir)
 	if err != nil {
 		return err
-	}
-	if !fresh && !s.unlogged() {
-		s.reportMissingLog()
 	}
 	s.disk.folder = s.opts.FS.PathJoin(dir, s.opts.FS.PathBase(s.path()))
 	options := s.engineOptions()
@@ -89,12 +87,14 @@ func (s *Store) engineOptions() *pebble.Options {
 		L0StopWritesThreshold: math.MaxInt32,
 		EventListener: &pebble.EventListener{
 			BackgroundError: s.reportBackgroundError,
+			CompactionEnd:   func(info pebble.CompactionInfo) { s.compactions.lastErr.Store(&info.Err) },
 			DataCorruption:  s.reportDamage, // the default exits
 			BlobFileRewriteBegin: func(info pebble.BlobFileRewriteInfo) {
 				s.disk.rewriting.Store(new(s.disk.PathJoin(s.disk.folder, info.Input.DiskFileNum.String()+blobSuffix)))
 			},
 			BlobFileRewriteEnd: func(info pebble.BlobFileRewriteInfo) {
 				if info.Err != nil && !errors.Is(info.Err, pebble.ErrCancelledCompaction) {
+					s.compactions.lastErr.Store(&info.Err)
 					s.reportBackgroundError(info.Err) // Pebble does not
 				}
 			},
@@ -135,9 +135,19 @@ func (s *Store) reportBackgroundError(err error) {
 	if s.disk.compactionsStopped() {
 		return
 	}
+	damage, isDamaged := errors.AsType[*DamageError](s.explain(err))
+	if isDamaged && !errors.Is(err, loadError(&s.compactions.lastErr)) {
+		// This is Pebble's reader of table statistics, which holds no lock, and would retry in a busy loop.
+		s.logDamage(damage)
+		select {
+		case <-time.After(recheckInterval):
+		case <-s.sweeper.ctx.Done():
+		}
+		return
+	}
 	s.compactions.pause()
 	s.sweeper.pause()
-	if damage, ok := errors.AsType[*DamageError](s.explain(err)); ok {
+	if isDamaged {
 		s.logDamage(damage)
 	} else {
 		s.opts.Logger.WithError(err).Warn("the store could not compact its files and will try again")

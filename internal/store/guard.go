@@ -92,19 +92,14 @@ func (g *guard) open(category vfs.DiskWriteCategory, open func() (vfs.File, erro
 }
 
 func (g *guard) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
-	if strings.HasSuffix(name, blobSuffix) {
-		if err := checkBlob(g.FS, name, false); err != nil {
-			return nil, err
-		}
-	}
-	return g.FS.Open(name, opts...)
+	return openChecked(g.FS, name, opts...)
 }
 
 func (g *guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	switch {
 	case g.outside(name):
 		return g.FS.Create(name, category)
-	case category == "pebble-compaction" && strings.HasSuffix(name, ".sst"):
+	case category == "pebble-compaction" && strings.HasSuffix(name, tableSuffix):
 		return g.createForCompaction(name, category)
 	case category == "pebble-blob-file-rewrite":
 		if err := checkBlob(g.FS, *g.rewriting.Load(), true); err != nil {

@@ -38,6 +38,7 @@ type head struct {
 	lastShelf        shelf
 	firstFingerprint uint64 // the records before this one are trimmed
 	nextFingerprint  uint64
+	progress         progress
 }
 
 const (
@@ -203,6 +204,7 @@ func (l *ledger) addRef(r Ref, message []byte) bool {
 		q.shared++
 	}
 	q.bytes += int64(r.Size)
+	l.head.progress.added++
 	q.floor = min(q.floor, r.Sequence-1)
 	return true
 }
@@ -220,6 +222,7 @@ func (l *ledger) remove(r Ref) error {
 		l.deleteSetOnce(deadlineKey(l.key, q.shelf, position{r.Deadline, r.Sequence}))
 	}
 	q.bytes -= int64(r.Size)
+	l.head.progress.removed++
 	l.freed += entryOverhead
 	if q.isEmpty() {
 		l.settle(q)
@@ -273,13 +276,18 @@ func (l *ledger) seal(garbage int64) {
 	l.writeRefCounts()
 	l.writeFingerprints()
 	h := &l.head
+	h.progress.writes++
 	l.value = appendUints(l.value[:0], h.lastSequence, uint64(h.lastBody), uint64(h.lastShelf),
-		h.firstFingerprint, h.nextFingerprint, uint64(max(garbage, 0)))
+		h.firstFingerprint, h.nextFingerprint, uint64(max(garbage, 0)), h.progress.writes, h.progress.added, h.progress.removed)
 	l.set([]byte{prefixHead}, l.value)
 }
 
 func (d *decoder) head() (h head, garbage int64) {
-	return head{d.uint(), BodyID(d.uint()), shelf(d.uint()), d.uint(), d.uint()}, int64(d.uint())
+	h, garbage = head{d.uint(), BodyID(d.uint()), shelf(d.uint()), d.uint(), d.uint(), progress{}}, int64(d.uint())
+	if len(d.rest) > 0 { // format 1 ends here
+		h.progress = progress{d.uint(), d.uint(), d.uint()}
+	}
+	return h, garbage
 }
 
 // publish tells readers of what was just written.

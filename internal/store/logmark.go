@@ -35,6 +35,11 @@ func correctMark(write []byte, synced int64) {
 		return
 	}
 	order.PutUint64(write[chunkMark:], uint64(synced))
-	const mask = 0xa282ead8 // Pebble stores a checksum rotated and offset
-	order.PutUint32(write, bits.RotateLeft32(crc32.Checksum(write[chunkKind:end], castagnoli), -15)+mask)
+	order.PutUint32(write, pebbleChecksum(write[chunkKind:end]))
+}
+
+// pebbleChecksum is CRC-32C as Pebble stores it: rotated and offset.
+func pebbleChecksum(data []byte) uint32 {
+	const mask = 0xa282ead8
+	return bits.RotateLeft32(crc32.Checksum(data, castagnoli), -15) + mask
 }

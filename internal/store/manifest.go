@@ -76,8 +76,8 @@ func checkManifest(disk vfs.FS, dir string) (fresh bool, err error) {
 		return false, err
 	}
 	fresh = !found.Exists || found.FormatMajorVersion < pebbleFormat
-	if fresh && slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".sst") }) {
-		return false, &DamageError{File: dir, Cost: "the whole store", cause: errors.New("it has tables but lacks a marker file")}
+	if fresh && slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, tableSuffix) }) {
+		return false, &DamageError{File: dir, Cost: wholeStore, cause: errors.New("it has tables but lacks a marker file")}
 	}
 	if !found.Exists {
 		return true, nil
@@ -92,7 +92,7 @@ func readManifest(disk vfs.FS, path string) error {
 	}
 	f, err := disk.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return &DamageError{File: path, Cost: "the whole store", cause: err}
+		return &DamageError{File: path, Cost: wholeStore, cause: err}
 	} else if err != nil {
 		return err
 	}
@@ -105,7 +105,7 @@ func readManifest(disk vfs.FS, path string) error {
 		}
 		if errors.Is(err, io.EOF) || record.IsInvalidRecord(err) {
 			cause := fmt.Errorf("only %d of its %d synced bytes can be read", offset, synced)
-			return &DamageError{File: path, Cost: "the whole store", cause: cause}
+			return &DamageError{File: path, Cost: wholeStore, cause: cause}
 		} else if err != nil {
 			return err
 		}

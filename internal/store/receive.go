@@ -24,7 +24,7 @@ var storeFileName = regexp.MustCompile(`^` + storeFolder + `/(\w[\w.-]*)$`)
 func Receive(opts Options, r io.Reader) error {
 	disk := opts.withDefaults().FS
 	dir := disk.PathJoin(opts.Dir, receivingFolder)
-	err := errors.Join(disk.RemoveAll(dir), disk.MkdirAll(dir, 0o750))
+	err := errors.Join(disk.RemoveAll(dir), disk.MkdirAll(dir, privateFolder))
 	for archive := tar.NewReader(r); err == nil; {
 		var header *tar.Header
 		if header, err = archive.Next(); errors.Is(err, io.EOF) {
@@ -73,6 +73,11 @@ func ResumeInstall(opts Options) error {
 	if err := disk.RemoveAll(disk.PathJoin(opts.Dir, receivingFolder)); err != nil {
 		return err
 	}
+	return finishInstall(opts)
+}
+
+func finishInstall(opts Options) error {
+	disk := opts.FS
 	if found, err := opts.has(receivedFolder); !found {
 		return err
 	}

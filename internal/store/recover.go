@@ -29,7 +29,7 @@ func (s *Store) Recover() (State, error) {
 		state.Fingerprints, err = s.ledger.readFingerprints()
 	}
 	if err != nil {
-		return State{}, fmt.Errorf("recover the store in %s: %w", s.opts.Dir, s.explain(err))
+		return State{}, fmt.Errorf("recover the store in %s: %w", s.opts.Dir, s.withRemedy(s.explain(err)))
 	}
 	return state, nil
 }
@@ -81,6 +81,9 @@ func (s *Store) load() error {
 	s.catalog.mu.Lock()
 	s.catalog.queues = queues
 	s.catalog.mu.Unlock()
+	if s.readOnly {
+		return nil
+	}
 	s.sweeper.note(garbage)
 	if s.part == partReplica {
 		return nil // the leader's transactions outlive this node's restart

@@ -27,7 +27,7 @@ var ErrClosed = errors.New("the store is closed")
 // Options say where a store lives. Only Dir is needed.
 type Options struct {
 	Dir    string             // the data directory
-	FS     vfs.FS             // nil: the operating system's
+	FS     vfs.FS             // nil: SystemDisk
 	Logger logrus.FieldLogger // nil: silent
 
 	// ReserveBytes is the free disk space below which Full reports an error.
@@ -40,7 +40,7 @@ type Options struct {
 
 func (o Options) withDefaults() Options {
 	if o.FS == nil {
-		o.FS = vfs.Default
+		o.FS = SystemDisk
 	}
 	if o.Logger == nil {
 		silent := logrus.New()
@@ -57,7 +57,10 @@ type Store struct {
 	part    part // what it is to a replicated group, if anything
 	disk    *guard
 	db      atomic.Pointer[pebble.DB] // nil until a scratch store's first commit
-	damaged sync.Map                  // paths of the files reported as damaged
+
+	readOnly  bool
+	damaged   damagedFiles
+	confirmer confirmer
 
 	inbox       inbox
 	catalog     catalog
@@ -89,7 +92,7 @@ func openAs(p part, opts Options) (*Store, error) {
 	s.part = p
 	if err := s.openDurable(); err != nil {
 		_ = s.release() // the first error is the cause
-		return nil, fmt.Errorf("open the store in %s: %w", opts.Dir, err)
+		return nil, fmt.Errorf("open the store in %s: %w", opts.Dir, s.withRemedy(err))
 	}
 	s.start()
 	return s, nil
@@ -120,6 +123,7 @@ func newStore(opts Options, scratch bool) *Store {
 	s.inbox.wake = make(chan struct{}, 1)
 	s.space.init(s.opts, !scratch)
 	s.sweeper.init(s)
+	s.confirmer.store = s
 	s.compactions.init(s.disk)
 	s.closeOnce = sync.OnceValue(s.close)
 	return s
@@ -129,6 +133,10 @@ func (s *Store) openDurable() error {
 	if err := claimDirectory(s.opts); err != nil {
 		return err
 	}
+	opened, err := s.checkHistory()
+	if err != nil {
+		return err
+	}
 	if err := s.dropCheckpoints(); err != nil {
 		return err
 	}
@@ -136,7 +144,10 @@ func (s *Store) openDurable() error {
 	if err := s.openEngine(); err != nil {
 		return err
 	}
-	return s.explain(s.load())
+	if err := s.load(); err != nil {
+		return s.explain(err)
+	}
+	return opened()
 }
 
 func (s *Store) start() {
@@ -229,12 +240,14 @@ func (s *Store) release() error {
 	s.sweeper.stop()
 	s.disk.stopCompactions()
 	s.users.Wait()
+	s.damaged.stop()
+	s.confirmer.close()
 	db := s.db.Load()
 	if db == nil {
 		return s.disk.failure()
 	}
 	var flushErr, wipeErr error
-	if !s.scratch && s.disk.failure() == nil {
+	if !s.scratch && !s.readOnly && s.disk.failure() == nil {
 		// Damage at the end of a log passes for a torn write; in a table it cannot.
 		flushErr = db.Flush()
 	}

@@ -141,6 +141,11 @@ func (t *Term) Problems() []string {
 }
 
 func (t *Term) damage() (problems []string) {
+	if t.Store != nil {
+		for _, err := range t.Store.Damage() {
+			problems = append(problems, err.Error())
+		}
+	}
 	for _, d := range t.op.Damage() {
 		if d.Messages > 0 {
 			problems = append(problems, fmt.Sprintf("%s %q has damaged messages, which are set aside: %d", d.Kind, d.Name, d.Messages))

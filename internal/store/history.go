@@ -1,0 +1,211 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/batchrepr"
+	"github.com/cockroachdb/pebble/v2/wal"
+)
+
+// A history compares the writes that a store's files hold with those that it confirmed.
+// It is read before Pebble opens the store, which would delete the logs that show a loss.
+type history struct {
+	exists    bool         // there is a store
+	known     bool         // the directory has a sound record of what it confirmed
+	confirmed confirmation // or the latest write in the logs, if that is later
+	reached   progress     // the last write before which none is missing
+
+	files    []string         // the tables and blob files in use
+	end      logEnd           // where reached ends in the logs
+	readable map[string]int64 // by log, how much of it can be read
+}
+
+// A logEnd is a place in the logs. The zero value is before them all.
+type logEnd struct {
+	name   string
+	offset int64
+}
+
+func readHistory(opts Options) (h history, err error) {
+	if h.confirmed, h.known, err = readConfirmation(opts); err != nil {
+		return h, err
+	}
+	dir := opts.FS.PathJoin(opts.Dir, storeFolder)
+	fresh, err := checkManifest(opts.FS, dir)
+	if err != nil || fresh {
+		return h, err
+	}
+	h.exists = true
+	if err := h.readTables(opts); err != nil {
+		return h, err
+	}
+	logs, err := wal.Scan(wal.Dir{FS: opts.FS, Dirname: dir})
+	h.readable = make(map[string]int64)
+	for _, log := range logs {
+		if err == nil {
+			err = h.readLog(log)
+		}
+	}
+	return h, err
+}
+
+func (h *history) readTables(opts Options) error {
+	s, err := openReadOnly(opts, readOnlyDisk{end: new(logEnd)})
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	h.files = filesInUse(s.db.Load())
+	value, err := s.get([]byte{prefixHead})
+	h.reached = progressIn(value)
+	return err
+}
+
+// readLog follows the writes in a log for as long as their numbers do. Logs that
+// wait to be reused hold only writes that are in the tables too.
+func (h *history) readLog(log wal.LogicalLog) error {
+	name := log.Num.String() + logSuffix
+	records := log.OpenForRead()
+	defer records.Close()
+	for follows := false; ; {
+		record, at, err := records.NextRecord()
+		h.readable[name] = at.Physical
+		if follows {
+			h.end = logEnd{name, at.Physical}
+		}
+		var batch []byte
+		if err == nil {
+			batch, err = io.ReadAll(record)
+		}
+		if _, failed := errors.AsType[*fs.PathError](err); failed && !isUnreadable(err) {
+			return err
+		} else if err != nil {
+			return nil // whether this is its true end shows in the numbers
+		}
+		p := progressOfBatch(batch)
+		follows = p.writes == h.reached.writes+1
+		if follows {
+			h.reached = p
+		} else if p.writes > max(h.reached.writes, h.confirmed.writes) {
+			h.confirmed = confirmation{progress: p} // a gap is never a torn end
+		}
+	}
+}
+
+func progressOfBatch(batch []byte) (p progress) {
+	for operations := batchrepr.Read(batch); ; {
+		kind, key, value, ok, _ := operations.Next() // ok is false after an error
+		if !ok {
+			return p
+		}
+		if kind == pebble.InternalKeyKindSet && len(key) == 1 && key[0] == prefixHead {
+			p = progressIn(value)
+		}
+	}
+}
+
+func progressIn(headValue []byte) progress {
+	d := decoder{rest: headValue}
+	head, _ := d.head()
+	return head.progress
+}
+
+// loss returns nil if the store has every write that was confirmed.
+func (h *history) loss(opts Options) *DamageError {
+	dir := opts.FS.PathJoin(opts.Dir, storeFolder)
+	switch {
+	case !h.exists && (!h.known || h.confirmed.at != 0):
+		return &DamageError{File: dir, Cost: h.wholeCost(), cause: errors.New("it is missing or empty")}
+	case h.exists && !h.known && len(h.readable) == 0:
+		return &DamageError{File: dir, Cost: logCost + ", unless the broker stopped cleanly", cause: errors.New("its logs are missing")}
+	case h.reached.writes >= h.confirmed.writes:
+		return nil
+	}
+	damage := &DamageError{File: dir, Cost: h.cost()}
+	damage.cause = fmt.Errorf("a log is damaged or deleted, or the files are an older copy: they end at write %d, and %d were confirmed",
+		h.reached.writes, h.confirmed.writes)
+	if h.end.name != "" {
+		damage.cause = fmt.Errorf("%w; the last sound write ends at byte %d of %s", damage.cause, h.end.offset, opts.FS.PathJoin(dir, h.end.name))
+	}
+	return damage
+}
+
+func (h *history) cost() string {
+	cost := fmt.Sprintf("the latest confirmed changes, which stored %s and removed %d",
+		countOf(int64(h.confirmed.added-h.reached.added), "message"), h.confirmed.removed-h.reached.removed)
+	if h.confirmed.at != 0 {
+		cost += ", up to " + time.Unix(h.confirmed.at, 0).UTC().Format(time.RFC3339)
+	}
+	return cost
+}
+
+func (h *history) wholeCost() string {
+	if h.confirmed.added <= h.confirmed.removed {
+		return wholeStore
+	}
+	// The counts leave out what was stored in format 1.
+	return fmt.Sprintf("%s, with at least %s", wholeStore, countOf(int64(h.confirmed.added-h.confirmed.removed), "message"))
+}
+
+func countOf(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// checkHistory refuses a store that lacks what was confirmed. The caller
+// calls opened once Pebble has made durable all that it found.
+func (s *Store) checkHistory() (opened func() error, err error) {
+	nothing := func() error { return nil }
+	if s.part == partReplica {
+		// Its group vouches for a replica, once it has stopped being a single broker's store.
+		c, known, err := readConfirmation(s.opts)
+		if err != nil || known && c.at == 0 {
+			return nothing, err
+		}
+		forget := func() error { return writeConfirmation(s.opts, confirmation{}) }
+		if !known {
+			return forget, nil
+		}
+		_, err = readWholeHistory(s.opts)
+		return forget, err
+	}
+	if err := finishInstall(s.opts); err != nil {
+		return nil, err
+	}
+	h, err := readWholeHistory(s.opts)
+	if err != nil {
+		return nil, err
+	}
+	if h.exists && len(h.readable) == 0 {
+		s.opts.Logger.Warnf("the logs in %s are missing; no change is known to have been in them", s.path())
+	}
+	if h.confirmed.at != 0 && h.confirmed.progress == h.reached {
+		return nothing, nil
+	}
+	if !h.known && h.reached.writes > 0 {
+		s.opts.Logger.Warnf("%s is missing or damaged, as in an unpacked backup, so nothing shows whether the store in %s has the latest changes",
+			confirmedFile, s.opts.Dir)
+	}
+	return func() error {
+		s.confirmer.report(writeConfirmation(s.opts, confirmNow(h.reached)))
+		return nil
+	}, nil
+}
+
+func readWholeHistory(opts Options) (history, error) {
+	h, err := readHistory(opts)
+	if err != nil {
+		return h, err
+	}
+	if damage := h.loss(opts); damage != nil {
+		return h, damage
+	}
+	return h, nil
+}
