@@ -9,6 +9,8 @@
     <transportConnectors>
       <transportConnector name="tls" uri="ssl://127.0.0.1:{{port.tls}}?wantClientAuth=true"/>
       <transportConnector name="mutual" uri="ssl://127.0.0.1:{{port.mutual}}?needClientAuth=true"/>
+      <transportConnector name="auto" uri="auto://127.0.0.1:{{port.auto}}?auto.protocols=default,stomp"/>
+      <transportConnector name="narrow" uri="auto://127.0.0.1:{{port.narrow}}?auto.protocols=default"/>
       <transportConnector name="openwire" uri="tcp://127.0.0.1:{{port.openwire}}"/>
     </transportConnectors>
     <plugins>
@@ -19,6 +21,7 @@
             <authorizationEntries>
               <authorizationEntry queue="staff.>" read="staff" write="staff" admin="staff"/>
               <authorizationEntry queue="lobby.>" read="guests" write="guests" admin="guests"/>
+              <authorizationEntry queue="own.>" read="bob" write="bob" admin="bob" groupClass="org.apache.activemq.jaas.UserPrincipal"/>
               <authorizationEntry topic="ActiveMQ.Advisory.>" read="*" write="*" admin="*"/>
             </authorizationEntries>
           </authorizationMap>

@@ -5,11 +5,15 @@ import static amqd.interop.Logins.keys;
 import static amqd.interop.Logins.secure;
 import static amqd.interop.Logins.senderAsSeen;
 import static amqd.interop.PermissionTest.assertRefused;
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import amqd.interop.harness.Broker;
+import amqd.interop.harness.Wait;
 import jakarta.jms.ConnectionFactory;
 import java.io.IOException;
+import java.net.Socket;
+import java.net.SocketException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
@@ -42,7 +46,7 @@ class JaasTest {
                 };
                 """);
         Files.writeString(conf.resolve("users.properties"), "bob=bob-secret\n");
-        Files.writeString(conf.resolve("groups.properties"), "staff=ann,bob,cy\n");
+        Files.writeString(conf.resolve("groups.properties"), "staff=ann,bob,cy\nbob=ann\n");
         Files.writeString(conf.resolve("subjects.properties"),
                 "ann=EMAILADDRESS=ann@example.com, CN=ann, O=\"Example, Inc.\", C=DE\n");
         broker.start();
@@ -89,6 +93,31 @@ class JaasTest {
         assertThat(senderAsSeen(factory, null, null, "staff")).isEqualTo("ann");
         assertThat(senderAsSeen(factory, "bob", "wrong", "staff")).isEqualTo("ann");
         assertRefused(() -> senderAsSeen(factory, null, null, "lobby"));
+    }
+
+    @Test
+    void grantToAUserDoesNotGoToTheGroupOfThatName() throws Exception {
+        assertThat(senderAsSeen(plain(), "bob", "bob-secret", "own")).isEqualTo("bob");
+        var ann = secure(broker.port("mutual"), keys("client.p12", "storepass"));
+        assertRefused(() -> senderAsSeen(ann, null, null, "own"));
+    }
+
+    @Test
+    void autoPortSpeaksOnlyTheProtocolsThatItLists() throws Exception {
+        var openWire = new ActiveMQConnectionFactory("tcp://127.0.0.1:" + broker.port("narrow"));
+        assertThat(senderAsSeen(openWire, "bob", "bob-secret", "staff")).isEqualTo("bob");
+        assertThat(admitsStomp("auto")).isTrue();
+        assertThat(admitsStomp("narrow")).isFalse();
+    }
+
+    private static boolean admitsStomp(String port) throws IOException {
+        try (var socket = new Socket("127.0.0.1", broker.port(port))) {
+            socket.setSoTimeout((int) Wait.PATIENCE.toMillis());
+            socket.getOutputStream().write("CONNECT\nlogin:bob\npasscode:bob-secret\n\n\0".getBytes(UTF_8));
+            return new String(socket.getInputStream().readNBytes(9), UTF_8).equals("CONNECTED");
+        } catch (SocketException reset) {
+            return false;
+        }
     }
 
     private static ConnectionFactory plain() {
