@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -98,4 +99,15 @@ func TestClientsAuthorityCannotVouchForNodes(t *testing.T) {
 			Replication: &config.Replication{TLS: &config.TLS{KeyStore: node, TrustStore: trusted}},
 		}).Err(), want)
 	}
+}
+
+func TestUnreadableCertificateHasARemedy(t *testing.T) {
+	template := sound("mq")
+	template.SerialNumber = big.NewInt(0x7e7e7e7e)
+	path := selfSigned(t, template)
+	block, _ := pem.Decode(must(os.ReadFile(path)))
+	block.Bytes = bytes.Replace(block.Bytes, []byte("~~~~"), []byte("\xfe~~~"), 1) // which makes the serial number negative
+	wantError(t, os.WriteFile(path, pem.EncodeToMemory(block), 0o600), "")
+	_, err := loadTLS(config.TLS{TrustStore: path}, true)
+	wantError(t, err, "negative serial number; a JVM may accept this")
 }

@@ -116,10 +116,7 @@ func (l *loader) read(files, waive []string) []*tree.Node {
 			l.report.Add(Error, tree.Source{File: file}, "is empty")
 		default:
 			layers[i] = readYAML(file, data, l.env, &l.report)
-			waive = slices.Concat(waive, splitList(layers[i].Value("waive")))
-			for _, item := range layers[i].Items("waive") {
-				waive = append(waive, item.Text)
-			}
+			waive = slices.Concat(waive, listAt(layers[i], "waive"))
 		}
 	}
 	options := xbean.Options{Env: l.env, Waivers: map[string]bool{}, MaxHeap: containerMemory(os.DirFS("/")) / 2}

@@ -155,13 +155,22 @@ func (l *loader) imageVariables() {
 		// As in the image, this login takes the place of the stock admin.
 		http := l.root.Make("http", tree.Map, user.Source)
 		http.Delete("jaas")
-		http.Delete("admin_groups")
-		user.Set("groups", "admins", user.Source)
+		// It joins the admin groups as they are, since others might admit further logins.
+		user.Set("groups", cmp.Or(strings.Join(listAt(http, "admin_groups"), ","), "admins"), user.Source)
 		http.Make("users", tree.List, user.Source).Children = []*tree.Node{user}
 	}
 	if l.env["ACTIVEMQ_JMX_USER"] != "" {
 		l.report.Add(Warning, tree.Source{File: "ACTIVEMQ_JMX_USER"}, "amqd has no JMX port; use Jolokia or /metrics on the HTTP port")
 	}
+}
+
+// listAt returns the words at path, whether they are written as a list or with commas.
+func listAt(n *tree.Node, path string) []string {
+	words := splitList(n.Value(path))
+	for _, item := range n.Items(path) {
+		words = append(words, item.Text)
+	}
+	return words
 }
 
 func (l *loader) imageUser(prefix string) *tree.Node {

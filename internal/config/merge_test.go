@@ -81,6 +81,10 @@ func TestImageVariablesGiveLogins(t *testing.T) {
 	equal(t, "clients", c.Security.Users, []User{app})
 	equal(t, "console", HTTPSecurity(c).Users, []User{{Name: "ops", Password: "pw", Groups: []string{"admins"}}, app})
 
+	c = loadText(t, "http: {admin_groups: [operators]}", "ACTIVEMQ_WEB_USER=ops", "ACTIVEMQ_WEB_PASSWORD=pw")
+	equal(t, "admin groups", c.HTTP.AdminGroups, []string{"operators"})
+	equal(t, "its groups", c.HTTP.Users[0].Groups, []string{"operators"})
+
 	_, report := Load(Inputs{Env: []string{"ACTIVEMQ_CONNECTION_USER=app"}})
 	wantFindings(t, report, "error: has no password; set ACTIVEMQ_CONNECTION_PASSWORD")
 	_, report = Load(Inputs{Env: []string{"ACTIVEMQ_CONNECTION_PASSWORD=a", "ACTIVEMQ_WEB_USER=", "ACTIVEMQ_WEB_PASSWORD=b"}})

@@ -152,11 +152,7 @@ func openKey(protected []byte, password string) (crypto.PrivateKey, error) {
 	if !bytes.Equal(info.Data[end:], passwordDigest(password, key)) {
 		return nil, ErrPassword
 	}
-	private, err := x509.ParsePKCS8PrivateKey(key)
-	if err != nil {
-		return nil, fmt.Errorf("%w; use an RSA, EC or Ed25519 key", err)
-	}
-	return private, nil
+	return x509.ParsePKCS8PrivateKey(key)
 }
 
 func passwordDigest(password string, parts ...[]byte) []byte {

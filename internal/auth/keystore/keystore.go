@@ -28,7 +28,15 @@ func Identities(data []byte, password, keyPassword string) ([]tls.Certificate, e
 	if err == nil && len(identities) == 0 {
 		err = errors.New("it holds no private key")
 	}
-	return identities, err
+	return identities, withRemedy(err)
+}
+
+// withRemedy adds to the errors of crypto/x509, which have no type, what to do about them.
+func withRemedy(err error) error {
+	if err == nil || !strings.Contains(err.Error(), "x509: ") {
+		return err
+	}
+	return fmt.Errorf("%w; a JVM may accept this, but amqd needs it issued again, with an RSA, EC or Ed25519 key and a positive serial number", err)
 }
 
 func readIdentities(data []byte, password, keyPassword string) ([]tls.Certificate, error) {
@@ -53,7 +61,7 @@ func Trusted(data []byte, password string) ([]*x509.Certificate, error) {
 	if err == nil && len(certificates) == 0 {
 		err = errors.New("it holds no certificate")
 	}
-	return certificates, err
+	return certificates, withRemedy(err)
 }
 
 func readTrusted(data []byte, password string) ([]*x509.Certificate, error) {
