@@ -1,8 +1,6 @@
 package amqd_test
 
 import (
-	"cmp"
-	"errors"
 	"net"
 	"testing"
 
@@ -46,10 +44,17 @@ type vault struct {
 	*guarded
 	root      *client.Conn
 	temporary openwire.Destination // root's
+
+	peer     *guarded // that it dials, if any
+	entitled bool     // eve is in admins
+	hangUps  []func() error
 }
 
 func startVault(t *testing.T) *vault {
-	g := startGuarded(t, guardedSettings(t, accessSettings))
+	return seedVault(startGuarded(t, guardedSettings(t, accessSettings)))
+}
+
+func seedVault(g *guarded) *vault {
 	v := &vault{guarded: g, root: g.as("root", "")}
 	owner := g.as("root", "owner")
 	g.consumer(owner, secretTopic, client.ConsumerOptions{Durable: "kept"})
@@ -62,6 +67,41 @@ func startVault(t *testing.T) *vault {
 	v.temporary, err = v.root.TempQueue(g.ctx)
 	g.ok(err)
 	return v
+}
+
+// eve logs in with the client id of the subscription "kept".
+func (v *vault) eve() (*client.Conn, error) {
+	conn, err := v.dial(client.Options{User: "eve", Password: "eve-hunter2", ClientID: "owner"})
+	if err == nil {
+		v.closeWithEve(conn.Close)
+	}
+	return conn, err
+}
+
+func (v *vault) socket(listener string) net.Conn {
+	v.Helper()
+	socket, err := net.Dial("tcp", v.server.Addr(listener).String())
+	v.ok(err)
+	v.closeWithEve(socket.Close)
+	deadline, _ := v.ctx.Deadline()
+	v.ok(socket.SetDeadline(deadline))
+	return socket
+}
+
+func (v *vault) closeWithEve(hangUp func() error) {
+	v.hangUps = append(v.hangUps, hangUp)
+	v.Cleanup(func() { _ = hangUp() })
+}
+
+// hangUpEve returns once her client id is free.
+func (v *vault) hangUpEve() {
+	for _, hangUp := range v.hangUps {
+		_ = hangUp() // the broker may have been first
+	}
+	v.until(func() bool {
+		conn, err := v.dial(client.Options{User: "root", Password: "root-hunter2", ClientID: "owner"})
+		return err == nil && conn.Close() == nil
+	})
 }
 
 func (v *vault) wantUntouched() {
@@ -86,138 +126,6 @@ func (v *vault) message(property string, value any) *openwire.Message {
 	m.ReplyTo = openwire.Queue("open.replies")
 	v.ok(m.SetProperties(map[string]any{property: value}))
 	return m
-}
-
-// An attempt is one thing that a client may try.
-type attempt func(*vault, *client.Conn) error
-
-func sending(to openwire.Destination) attempt { return sendingWith(to, "plain", true) }
-
-func sendingWith(to openwire.Destination, property string, value any) attempt {
-	return func(v *vault, c *client.Conn) error { return c.Send(v.ctx, to, v.message(property, value)) }
-}
-
-func committing(to openwire.Destination, xid *openwire.XATransactionID) attempt {
-	return func(v *vault, c *client.Conn) error {
-		tx, err := c.Begin(v.ctx)
-		if xid != nil {
-			tx, err = c.BeginXA(v.ctx, *xid)
-		}
-		v.ok(err)
-		v.ok(tx.Send(v.ctx, to, client.NewText("m")))
-		return errors.Join(c.Flush(v.ctx), tx.Commit(v.ctx))
-	}
-}
-
-func consuming(from openwire.Destination, options client.ConsumerOptions) attempt {
-	return func(v *vault, c *client.Conn) error {
-		_, err := c.Consume(v.ctx, from, options)
-		return err
-	}
-}
-
-func browsing(queue openwire.Destination) attempt {
-	return func(v *vault, c *client.Conn) error {
-		for _, err := range c.Browse(v.ctx, queue, "") {
-			return err
-		}
-		return nil
-	}
-}
-
-func deleting(d openwire.Destination) attempt {
-	return func(v *vault, c *client.Conn) error { return c.DeleteDestination(v.ctx, d) }
-}
-
-func requesting(command func(openwire.ConnectionID) openwire.Command) attempt {
-	return func(v *vault, c *client.Conn) error {
-		_, err := c.Request(v.ctx, command(c.ID()))
-		return err
-	}
-}
-
-func TestEveryOperationNeedsItsRight(t *testing.T) {
-	queue, topic, plain := openwire.Queue, openwire.Topic, client.ConsumerOptions{}
-	secret := queue("secret.q")
-	for name, try := range map[string]attempt{
-		"send to a queue":            sending(secret),
-		"send to a topic":            sending(secretTopic),
-		"send to a composite":        sending(queue("open.q,secret.q")),
-		"send to a mixed composite":  sending(queue("open.q,topic://secret.t")),
-		"send to a wildcard":         sending(queue("*.q")),
-		"send to a virtual topic":    sending(topic("VirtualTopic.t")),
-		"send to a forwarding queue": sending(queue("relay")),
-		"send in a transaction":      committing(secret, nil),
-		"send in an XA branch":       committing(secret, &openwire.XATransactionID{FormatID: 1, GlobalID: "g", BranchQualifier: "b"}),
-		"send without waiting": func(v *vault, c *client.Conn) error {
-			return cmp.Or(c.SendAsync(v.ctx, secret, client.NewText("m")), c.Flush(v.ctx))
-		},
-		"open a producer": requesting(func(id openwire.ConnectionID) openwire.Command {
-			return &openwire.ProducerInfo{ProducerID: openwire.ProducerID{ConnectionID: id, SessionID: 9, Value: 9}, Destination: secret}
-		}),
-
-		"consume a queue":                   consuming(secret, plain),
-		"consume a topic":                   consuming(secretTopic, plain),
-		"consume by pulling":                consuming(secret, client.ConsumerOptions{Pull: true}),
-		"consume a composite":               consuming(queue("open.q,secret.q"), plain),
-		"consume a mixed composite":         consuming(queue("open.q,topic://secret.t"), plain),
-		"consume every queue":               consuming(queue(">"), plain),
-		"consume a partly granted wildcard": consuming(queue("*.q"), plain),
-		"consume every topic":               consuming(topic(">"), plain),
-		"consume a virtual topic's queue":   consuming(queue("Consumer.a.VirtualTopic.t"), plain),
-		"consume a mirror":                  consuming(topic("mirror.secret.q"), plain),
-		"consume dead letters":              consuming(queue("ActiveMQ.DLQ"), plain),
-		"consume as a bridge": requesting(func(id openwire.ConnectionID) openwire.Command {
-			return &openwire.ConsumerInfo{
-				ConsumerID: openwire.ConsumerID{ConnectionID: id, SessionID: 9, Value: 9}, Destination: secret,
-				NetworkSubscription: true, BrokerPath: []openwire.BrokerID{"elsewhere"},
-			}
-		}),
-		"browse a queue":     browsing(secret),
-		"browse a composite": browsing(queue("open.q,secret.q")),
-		"browse a wildcard":  browsing(queue("*.q")),
-
-		"subscribe durably":              consuming(secretTopic, client.ConsumerOptions{Durable: "new"}),
-		"resume another's subscription":  consuming(secretTopic, client.ConsumerOptions{Durable: "kept"}),
-		"replace another's subscription": consuming(topic("open.t"), client.ConsumerOptions{Durable: "kept"}),
-		"delete another's subscription":  func(v *vault, c *client.Conn) error { return c.Unsubscribe(v.ctx, "kept") },
-		"create by sending":              sending(queue("fixed.new")),
-		"create by scheduling":           sendingWith(queue("fixed.new"), "AMQ_SCHEDULED_DELAY", int64(1)),
-		"create by consuming":            consuming(queue("fixed.new"), plain),
-		"create outright": requesting(func(id openwire.ConnectionID) openwire.Command {
-			return &openwire.DestinationInfo{ConnectionID: id, Destination: queue("fixed.new")}
-		}),
-		"delete a queue":     deleting(queue("fixed.q")),
-		"delete by wildcard": deleting(queue("secret.>")),
-
-		"create a temporary queue":  func(v *vault, c *client.Conn) error { _, err := c.TempQueue(v.ctx); return err },
-		"create a temporary topic":  func(v *vault, c *client.Conn) error { _, err := c.TempTopic(v.ctx); return err },
-		"send to a temporary queue": func(v *vault, c *client.Conn) error { return v.send(c, v.temporary) },
-
-		"hear an advisory":    consuming(topic("ActiveMQ.Advisory.Connection"), plain),
-		"hear every advisory": consuming(topic("ActiveMQ.Advisory.>"), plain),
-		"forge an advisory":   sending(topic("ActiveMQ.Advisory.Connection")),
-
-		"schedule a message":           sendingWith(secret, "AMQ_SCHEDULED_DELAY", int64(1)),
-		"browse scheduled messages":    sendingWith(scheduler, "AMQ_SCHEDULER_ACTION", "BROWSE"),
-		"remove scheduled messages":    sendingWith(scheduler, "AMQ_SCHEDULER_ACTION", "REMOVEALL"),
-		"ask for broker statistics":    sending(queue("ActiveMQ.Statistics.Broker")),
-		"ask for a queue's statistics": sending(queue("ActiveMQ.Statistics.Destination.secret.q")),
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			v := startVault(t)
-			eve := v.as("eve", "owner")
-			v.throws("SecurityException", try(v, eve))
-			v.ok(v.send(eve, topic("open.t"))) // the connection goes on
-			v.ok(eve.Close())
-			v.wantUntouched()
-
-			// With the right it works, so nothing else stood in the way.
-			v = startVault(t)
-			v.ok(try(v, v.as("root", "owner")))
-		})
-	}
 }
 
 func TestServicesReplyOnlyWhereTheUserMayWrite(t *testing.T) {
@@ -311,30 +219,20 @@ func TestLoginsGiveNothingAway(t *testing.T) {
 // with nothing but the handshake's commands and responses before that.
 func (v *vault) askBeforeLogin(commands ...openwire.Command) {
 	v.Helper()
-	socket, err := net.Dial("tcp", v.server.Addr("openwire").String())
-	v.ok(err)
-	defer socket.Close()
-	deadline, _ := v.ctx.Deadline()
-	v.ok(socket.SetDeadline(deadline))
-	_, err = socket.Write(openwire.AppendHandshake(nil, openwire.NewWireFormatInfo(openwire.DefaultFormat(), openwire.Provider{})))
-	v.ok(err)
-	reader := openwire.NewReader(socket)
-	info, err := reader.Handshake()
-	v.ok(err)
-	format, err := info.Format()
-	v.ok(err)
-	reader.SetFormat(format)
-	encoder, frames := openwire.NewEncoder(format), []byte(nil)
+	w := v.dialWire()
+	defer w.Close()
 	last := commands[len(commands)-1]
 	*last.Head() = openwire.Header{CommandID: 1, ResponseRequired: true}
+	var frames []byte
 	for _, command := range commands {
-		frames, err = encoder.Append(frames, command)
+		var err error
+		frames, err = w.encoder.Append(frames, command)
 		v.ok(err)
 	}
-	_, err = socket.Write(frames)
+	_, err := w.Write(frames)
 	v.ok(err)
 	for {
-		switch reply, err := reader.Read(); reply.(type) {
+		switch reply, err := w.reader.Read(); reply.(type) {
 		case *openwire.BrokerInfo, *openwire.ConnectionControl, *openwire.KeepAliveInfo, *openwire.ConnectionError:
 		case *openwire.ExceptionResponse:
 			return

@@ -3,6 +3,7 @@ package amqd_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,7 +47,7 @@ func guardedSettings(t *testing.T, yaml string) amqd.Config {
 // startGuarded also fails the test if a password reaches the log.
 func startGuarded(t *testing.T, settings amqd.Config) *guarded {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 4*time.Second)
 	logger, log := logtest.NewNullLogger()
 	logger.SetLevel(logrus.TraceLevel)
 	server, err := amqd.Start(ctx, settings, amqd.WithLogger(logger))
@@ -67,6 +68,36 @@ func (g *guarded) logged(text string) bool {
 		line, _ := e.String()
 		return strings.Contains(line, text)
 	})
+}
+
+// until waits for something that the broker does by itself.
+func (g *guarded) until(happened func() bool) {
+	g.Helper()
+	for !happened() {
+		g.ok(g.ctx.Err())
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// auditLine returns the fields of the first line of the audit trail that has the wanted ones, or nil.
+func (g *guarded) auditLine(want logrus.Fields) logrus.Fields {
+	for _, e := range g.log.AllEntries() {
+		matches := e.Data["audit"] != nil
+		for name, value := range want {
+			matches = matches && fmt.Sprint(e.Data[name]) == fmt.Sprint(value)
+		}
+		if matches {
+			return e.Data
+		}
+	}
+	return nil
+}
+
+// audited waits for such a line.
+func (g *guarded) audited(want logrus.Fields) logrus.Fields {
+	g.Helper()
+	g.until(func() bool { return g.auditLine(want) != nil })
+	return g.auditLine(want)
 }
 
 func (g *guarded) ok(err error) {

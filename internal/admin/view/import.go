@@ -11,14 +11,16 @@ import (
 // Import takes a part of what another broker held. It may be large, so read is
 // called only for a caller who has the right.
 func (t *Term) Import(ctx context.Context, read func(*manage.Import) error) (out manage.Imported, err error) {
-	r := &Request{Action: "import", Details: logrus.Fields{}}
+	r := &Request{Action: "import", Object: "store", Details: logrus.Fields{}}
 	err = t.node.Privileged(ctx, r, func() error {
 		var in manage.Import
 		if err := read(&in); err != nil {
 			return err
 		}
-		r.Object, r.Details["source"] = in.Destination, in.Source
-		if s := in.Subscription; s != nil && r.Object == "" {
+		r.Details["source"] = in.Source
+		if in.Destination != "" {
+			r.Object = in.Destination
+		} else if s := in.Subscription; s != nil {
 			r.Object = subscriptionObject(s.ClientID, s.Name)
 		}
 		out, err = t.op.Import(ctx, in)
