@@ -2,6 +2,7 @@ package amqd_test
 
 import (
 	"net"
+	"strings"
 	"testing"
 
 	"github.com/amqd/amqd/openwire"
@@ -273,4 +274,52 @@ func TestOnlyTheHandshakeComesBeforeALogin(t *testing.T) {
 		v.askBeforeLogin(guess(), command)
 	}
 	v.wantUntouched()
+}
+
+func TestAnothersTemporaryQueueShowsNothing(t *testing.T) {
+	// As by default, every login may use temporary destinations.
+	settings := strings.Replace(accessSettings, "temporary: {read: admins, write: admins, admin: admins}", "", 1) +
+		`      - {topic: "ActiveMQ.Advisory.>", read: users}`
+	v := seedVault(startGuarded(t, guardedSettings(t, settings)))
+	sue, expired := v.as("sue", ""), openwire.Topic("ActiveMQ.Advisory.Expired.>")
+	own, err := sue.TempQueue(v.ctx)
+	v.ok(err)
+	heard, witness := v.consumer(sue, expired, client.ConsumerOptions{}), v.consumer(v.root, expired, client.ConsumerOptions{})
+	for _, queue := range []openwire.Destination{v.temporary, own} {
+		v.ok(sendingWith(queue, "AMQ_SCHEDULED_DELAY", int64(3_600_000))(v, v.root))
+		m := client.NewText("m")
+		m.Expiration = 1
+		v.ok(v.root.Send(v.ctx, queue, m))
+		v.receive(witness)
+	}
+	if got := v.receive(heard).DataStructure.(*openwire.Message).Destination; got != own {
+		t.Errorf("sue hears of a message in %s", got)
+	}
+	v.ok(sendingWith(scheduler, "AMQ_SCHEDULER_ACTION", "BROWSE")(v, sue))
+	if n := v.depth(v.root, "open.replies"); n != 1 {
+		t.Errorf("sue is shown %d jobs, want that of her own queue", n)
+	}
+}
+
+func TestARefusedDeletionNamesNoDestination(t *testing.T) {
+	v := startVault(t)
+	err := v.as("eve", "").DeleteDestination(v.ctx, openwire.Queue("*.q"))
+	if v.throws("SecurityException", err); !strings.HasSuffix(err.Error(), "queue://*.q") {
+		t.Errorf("got %v", err)
+	}
+	v.wantUntouched()
+}
+
+func TestARetryTakesNoMessageWhereItsSenderMayNotWrite(t *testing.T) {
+	v := seedVault(startGuarded(t, guardedSettings(t, settingsWithHTTP)))
+	for _, queue := range []string{"secret.q", "open.q"} {
+		m := v.message("dlqDeliveryFailureCause", "forged")
+		m.OriginalDestination = openwire.Queue(queue)
+		v.ok(v.as("eve", "").Send(v.ctx, openwire.Queue("open.failed"), m))
+	}
+	_, err := v.request("root", "POST /api/v1/queues/open.failed/retry", "")
+	v.ok(err)
+	if secret, open := v.depth(v.root, "secret.q"), v.depth(v.root, "open.q"); secret != 1 || open != 2 {
+		t.Errorf("secret.q has %d messages and open.q %d, want 1 and 2", secret, open)
+	}
 }

@@ -33,7 +33,7 @@ func embed(t *testing.T, config amqd.Config, options ...amqd.Option) embedded {
 	t.Helper()
 	logger, _ := logtest.NewNullLogger()
 	config.Listen.OpenWire = "127.0.0.1:0"
-	server, err := amqd.Start(t.Context(), config, append(options, amqd.WithLogger(logger))...)
+	server, err := amqd.Start(t.Context(), config, append([]amqd.Option{amqd.WithLogger(logger)}, options...)...)
 	if err != nil {
 		t.Fatal(err)
 	}

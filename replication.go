@@ -2,6 +2,7 @@ package amqd
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"time"
@@ -27,12 +28,22 @@ func (s *Server) joinGroup(disk diskStorage) (storage, error) {
 		ID: settings.ID, Peers: settings.Peers, Listen: settings.Listen, ElectionTimeout: settings.ElectionTimeout,
 		Store: disk.opts, Logger: s.log,
 	}
-	if err := s.securePeers(&opts); err != nil {
-		return nil, errors.Join(fmt.Errorf("replication.tls: %w", err), disk.close())
+	var keys nodeKeys
+	if settings.TLS != nil {
+		var err error
+		if keys, err = loadNodeKeys(settings); err != nil {
+			return nil, errors.Join(fmt.Errorf("replication.tls: %w", err), disk.close())
+		}
+		opts.ServerTLS, opts.ClientTLS = keys.server.Config(), keys.client.Config
 	}
 	node, err := replica.Start(opts)
 	if err != nil {
 		return nil, errors.Join(err, disk.close())
+	}
+	if settings.TLS != nil {
+		if err := s.follow(func(c Config) error { return keys.reload(c.Replication, node) }); err != nil {
+			return nil, errors.Join(fmt.Errorf("replication.tls: %w", err), node.Close(), disk.close())
+		}
 	}
 	go func() {
 		<-node.Done()
@@ -41,25 +52,41 @@ func (s *Server) joinGroup(disk diskStorage) (storage, error) {
 	return &groupStorage{s, disk, node}, nil
 }
 
-func (s *Server) securePeers(opts *replica.Options) error {
-	if s.config().Replication.TLS == nil {
-		return nil
+// nodeKeys are the TLS of the connections between nodes, in both directions.
+type nodeKeys struct {
+	server *auth.ServerTLS
+	client *auth.ClientTLS
+}
+
+func mutualTLS(r *Replication) config.TLS {
+	settings := *r.TLS
+	settings.ClientAuth = config.ClientAuthNeed
+	return settings
+}
+
+func loadNodeKeys(r *Replication) (k nodeKeys, err error) {
+	if k.server, err = auth.NewServerTLS(mutualTLS(r)); err != nil {
+		return k, err
 	}
-	mutual := func(c Config) config.TLS {
-		settings := *c.Replication.TLS
-		settings.ClientAuth = config.ClientAuthNeed
-		return settings
+	k.client, err = auth.NewClientTLS(mutualTLS(r))
+	return k, err
+}
+
+func (k nodeKeys) reload(r *Replication, node *replica.Node) error {
+	err := errors.Join(k.server.Reload(mutualTLS(r)), k.client.Reload(mutualTLS(r)))
+	node.CloseUntrusted(k.verify)
+	return err
+}
+
+func (k nodeKeys) verify(conn *tls.Conn, dialled string) error {
+	if dialled != "" {
+		return k.client.Config(dialled).VerifyConnection(conn.ConnectionState())
 	}
-	server, err := auth.NewServerTLS(mutual(*s.config()))
+	settings, err := k.server.Config().GetConfigForClient(&tls.ClientHelloInfo{Conn: conn})
 	if err != nil {
 		return err
 	}
-	client, err := auth.NewClientTLS(mutual(*s.config()))
-	if err != nil {
-		return err
-	}
-	opts.ServerTLS, opts.ClientTLS = server.Config(), client.Config
-	return s.follow(func(c Config) error { return errors.Join(server.Reload(mutual(c)), client.Reload(mutual(c))) })
+	return settings.VerifyConnection(conn.ConnectionState())
 }
 
 func (g *groupStorage) acquire(ctx context.Context) (lease, error) {

@@ -18,6 +18,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sirupsen/logrus"
+	logtest "github.com/sirupsen/logrus/hooks/test"
+
 	"github.com/amqd/amqd"
 	"github.com/amqd/amqd/openwire/client"
 )
@@ -206,5 +209,28 @@ func TestARefusedNodeStopsTheServer(t *testing.T) {
 	}
 	if err == nil || !strings.Contains(err.Error(), `node "d" cannot be part of this group: its replication.peers are`) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestANodeDropsPeersThatItNoLongerTrusts(t *testing.T) {
+	t.Parallel()
+	configs := groupConfigs(t, peerKeys(t))
+	logger, log := logtest.NewNullLogger()
+	var nodes []embedded
+	for _, config := range configs {
+		nodes = append(nodes, embed(t, config, amqd.WithLogger(logger)))
+	}
+	leader := onLeader(nodes, func(conn *client.Conn) error { return conn.Send(t.Context(), ordersQueue, client.NewText("m")) })
+	dropped := func(keys *amqd.TLS) bool {
+		config, replication := configs[leader], *configs[leader].Replication
+		replication.TLS, config.Replication = keys, &replication
+		config.Listen = amqd.Listen{OpenWire: "127.0.0.1:0"}
+		if err := nodes[leader].Reload(config); err != nil {
+			t.Fatal(err)
+		}
+		return slices.ContainsFunc(log.AllEntries(), func(e *logrus.Entry) bool { return strings.Contains(e.Message, "no longer trusted") })
+	}
+	if dropped(configs[0].Replication.TLS) || !dropped(peerKeys(t)) {
+		t.Error("a reload must close the connections with nodes that are no longer trusted, and no others")
 	}
 }

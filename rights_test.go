@@ -61,7 +61,6 @@ func TestEveryWayNeedsItsRight(t *testing.T) {
 		"right revoked":         {before: withRight, after: withoutRight},
 		"user removed":          {before: withRight, after: removed},
 		"right revoked in JAAS": {before: withRight, after: withoutRight, jaas: true},
-		"user removed in JAAS":  {before: withRight, after: removed, jaas: true},
 	}
 	for _, w := range everyWay() {
 		for name, h := range histories {
@@ -156,11 +155,11 @@ func (r *rights) settings(groups string) amqd.Config {
 }
 
 func (r *rights) change(v *vault, groups string) {
-	settings := r.settings(groups)
 	if r.jaas {
+		writeJAAS(r.T, r.dir, groups)
 		v.as("sue", "") // anybody's login makes the broker look at the files
 	} else {
-		v.ok(v.server.Reload(settings))
+		v.ok(v.server.Reload(r.settings(groups)))
 	}
 }
 

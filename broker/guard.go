@@ -84,10 +84,7 @@ func (c *Connection) MayRead(name openwire.Destination) bool {
 
 func (c *Connection) ownsTemporary(name openwire.Destination) bool {
 	d, ok := c.b.destinations.Load(name)
-	if !ok || d.owner == nil {
-		return name.Owner() == c.info.ConnectionID
-	}
-	return d.owner.info.UserName == c.info.UserName
+	return ok && d.owner != nil && d.owner.info.UserName == c.info.UserName
 }
 
 func everyLike(name openwire.Destination) openwire.Destination {

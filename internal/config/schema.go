@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/puzpuzpuz/xsync/v3"
 	"time"
 )
 
@@ -19,10 +21,14 @@ type field struct {
 	value reflect.Value
 }
 
+// visibleFields spares each walk the most of its time.
+var visibleFields = xsync.NewMapOf[reflect.Type, []reflect.StructField]()
+
 // fields lists the settings of a struct, those of embedded structs included.
 func fields(v reflect.Value) iter.Seq[field] {
 	return func(yield func(field) bool) {
-		for _, f := range reflect.VisibleFields(v.Type()) {
+		visible, _ := visibleFields.LoadOrCompute(v.Type(), func() []reflect.StructField { return reflect.VisibleFields(v.Type()) })
+		for _, f := range visible {
 			name, _, _ := strings.Cut(f.Tag.Get("yaml"), ",")
 			if name != "" && !yield(field{name, f.Tag, v.FieldByIndex(f.Index)}) {
 				return

@@ -205,6 +205,7 @@ type node struct {
 	log    *logtest.Hook
 
 	broker  *broker.Broker
+	realm   *auth.Realm
 	network *network.Network
 	door    *door
 	stop    func()
@@ -254,6 +255,7 @@ func (n *node) start() {
 	w.check(backstage.Start(n.broker, storage))
 	realm, err := auth.NewRealm(n.config.Security, n.logger)
 	w.check(err)
+	n.realm = realm
 
 	n.door = &door{name: n.name, conns: make(chan net.Conn, 64), closed: make(chan struct{})}
 	port := server.NewPort(n.door, config.Endpoints(n.config)[0], nil, new(server.Quota), n.logger)

@@ -105,6 +105,8 @@ type link struct {
 	net.Conn          // with TLS, if that is in use
 	raw      net.Conn // closing this never waits for the other side
 	net      *network
+	dialled  string // the peer's address, if this node made the connection
+	lasting  bool   // it has outlasted its first request; network.mu guards it
 }
 
 func (l *link) Close() error {
@@ -151,7 +153,7 @@ func (w *network) forRaft(l *link, peer string) net.Conn {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if _, open := w.links[l]; open {
-		w.links[l] = peer
+		w.links[l], l.lasting = peer, true
 	}
 	return idleLink{l}
 }
@@ -268,6 +270,7 @@ func (w *network) open(ctx context.Context, address string, req request) (*link,
 	if err != nil {
 		return nil, nil, err
 	}
+	l.dialled = address
 	if w.opts.ClientTLS != nil {
 		l.Conn = tls.Client(raw, w.opts.ClientTLS(address))
 	}

@@ -78,8 +78,13 @@ func (p *Port) AuditHandshake(trail *audit.Trail, conn net.Conn) {
 		return
 	}
 	if err := secure.Handshake(); err != nil && !isHangUp(err) {
-		trail.Record(audit.Event{Actor: p.actor(conn), Action: "connect", Object: p.URL(), Outcome: audit.Refused, Err: err})
+		p.AuditRefusal(trail, conn, err)
 	}
+}
+
+// AuditRefusal records that a client was turned away before it could log in.
+func (p *Port) AuditRefusal(trail *audit.Trail, conn net.Conn, cause error) {
+	trail.Record(audit.Event{Actor: p.actor(conn), Action: "connect", Object: p.URL(), Outcome: audit.Refused, Err: cause})
 }
 
 func (p *Port) actor(conn net.Conn) audit.Actor {

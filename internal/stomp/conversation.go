@@ -51,6 +51,9 @@ func Serve(ctx context.Context, s *server.Server, p *server.Port, conn net.Conn)
 	if p.Endpoint.Protocol == config.ProtocolWebSocket {
 		var err error
 		if link, err = upgrade(ctx, conn, p.Endpoint.AllowedOrigins, s.Realm.Open()); err != nil {
+			if errors.Is(err, errOrigin) {
+				p.AuditRefusal(s.Audit, conn, err)
+			}
 			s.Fault(p, conn, err)
 			return
 		}

@@ -26,6 +26,8 @@ import (
 // maxUpgradeRequest bounds the HTTP request, cookies and all.
 const maxUpgradeRequest = 64 << 10
 
+var errOrigin = errors.New("may not connect; add the site to allowed_origins")
+
 // subprotocols are in order of preference.
 var subprotocols = []string{"v12.stomp", "v11.stomp", "v10.stomp", "stomp"}
 
@@ -44,7 +46,7 @@ func upgrade(ctx context.Context, conn net.Conn, allowedOrigins []string, open b
 		err = fmt.Errorf("no WebSocket handshake of at most %d KiB came in time", maxUpgradeRequest>>10)
 		http.Error(w, err.Error(), http.StatusBadRequest)
 	case !originAllowed(request, conn.LocalAddr(), allowedOrigins, open):
-		err = fmt.Errorf("pages from %.200q may not connect; add the site to allowed_origins", request.Header.Get("Origin"))
+		err = fmt.Errorf("pages from %.200q %w", request.Header.Get("Origin"), errOrigin)
 		http.Error(w, err.Error(), http.StatusForbidden)
 	case strings.Contains(request.Header.Get("Sec-WebSocket-Protocol"), "mqtt"):
 		err = errors.New("this port speaks STOMP, and not MQTT")

@@ -32,6 +32,7 @@
               <authorizationEntry queue="fixed.>" read="users" write="users"/>
               <authorizationEntry queue="secret.audited.>" read="auditors"/>
               <authorizationEntry topic="ActiveMQ.Advisory.>" admin="*"/>
+              <authorizationEntry topic="ActiveMQ.Advisory.Expired.>,ActiveMQ.Advisory.Consumer.>" read="users"/>
               <authorizationEntry topic="ActiveMQ.Advisory.TempQueue,ActiveMQ.Advisory.TempTopic" read="*"/>
             </authorizationEntries>
             <tempDestinationAuthorizationEntry>

@@ -11,10 +11,12 @@ import amqd.interop.harness.JmsTest;
 import amqd.interop.harness.OwnBroker;
 import jakarta.jms.JMSException;
 import jakarta.jms.MapMessage;
+import java.util.List;
 import org.apache.activemq.command.ActiveMQMessage;
 import org.apache.activemq.command.ActiveMQQueue;
 import org.apache.activemq.command.ActiveMQTopic;
 import org.apache.activemq.command.ConnectionInfo;
+import org.apache.activemq.command.ConsumerInfo;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 import org.junit.jupiter.api.Test;
 
@@ -158,6 +160,39 @@ class PermissionTest extends JmsTest {
     void advisoriesAreGuardedLikeTopics() throws Exception {
         assertRefused(() -> as("ann").consume(advisory("Connection")));
         assertRefused(() -> as("ann").send(advisory("Connection"), "forged"));
+    }
+
+    @Test
+    @Differs("Classic shows the message to whoever may read the advisory's topic")
+    void advisoryThatCarriesAMessageNeedsReadOnItsDestination() throws Exception {
+        var secret = queue("secret");
+        var open = queue("open");
+        var expired = new ActiveMQTopic("ActiveMQ.Advisory.Expired.Queue.>");
+        Inbox ann = as("ann").consume(expired);
+        Client root = as("root");
+        Inbox witness = root.consume(expired);
+        for (var queue : List.of(secret, open)) {
+            root.send(queue, text("m").ttl(1));
+            Thread.sleep(2);
+            root.consume(queue);
+            assertThat(((ActiveMQMessage) witness.next().getDataStructure()).getDestination()).isEqualTo(queue);
+        }
+
+        assertThat(((ActiveMQMessage) ann.next().getDataStructure()).getDestination()).isEqualTo(open);
+    }
+
+    @Test
+    @Differs("Classic shows the selector to whoever may read the advisory's topic")
+    void selectorInAnAdvisoryNeedsReadOnItsDestination() throws Exception {
+        var secret = queue("secret");
+        var open = queue("open");
+        Client root = as("root");
+        root.consume(secret, "account = 42");
+        root.consume(open, "account = 42");
+        Client ann = as("ann");
+
+        assertThat(((ConsumerInfo) ann.consume(advisory("Consumer", secret)).next().getDataStructure()).getSelector()).isNull();
+        assertThat(((ConsumerInfo) ann.consume(advisory("Consumer", open)).next().getDataStructure()).getSelector()).isEqualTo("account = 42");
     }
 
     @Test
