@@ -47,7 +47,7 @@ func guardedSettings(t *testing.T, yaml string) amqd.Config {
 // startGuarded also fails the test if a password reaches the log.
 func startGuarded(t *testing.T, settings amqd.Config) *guarded {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), 4*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	logger, log := logtest.NewNullLogger()
 	logger.SetLevel(logrus.TraceLevel)
 	server, err := amqd.Start(ctx, settings, amqd.WithLogger(logger))

@@ -151,14 +151,15 @@ tls: {key_store: internal/auth/testdata/client.p12, key_store_password: storepas
 	)
 	withKeys := func(more string) string { return strings.Replace(plain, "storepass", more, 1) }
 	for want, steps := range map[string][2]string{
-		"no login at all":               {plain + "http: {" + users + "}", plain},
-		"no populate_user_id":           {plain + "security: {populate_user_id: true}", plain},
-		"no permissions on temporary":   {plain + "security: {" + users + ", permissions: {temporary: {read: a}}}", plain + "security: {" + users + ", permissions: true}"},
-		"no client certificate on":      {withKeys(trusted + ", client_auth: need"), withKeys(trusted)},
-		"no revocation list on":         {withKeys(trusted + ", crl: internal/auth/testdata/revoked.pem"), withKeys(trusted)},
-		"no trust store on bridge NC":   {strings.Replace(plain, "tls: {}", "tls: {trust_store: internal/auth/testdata/ca.pem}", 1), plain},
-		"no trust store on listener":    {withKeys(trusted), strings.Replace(plain, `{name: secure, address: "127.0.0.1:0", tls: true}, `, "", 1)},
-		"do not suit the ports and bri": {plain, ""},
+		"no login at all":             {plain + "http: {" + users + "}", plain},
+		"no realm of the HTTP port":   {plain + "http: {broker_logins: false, " + users + "}", plain + "http: {" + users + "}"},
+		"no populate_user_id":         {plain + "security: {populate_user_id: true}", plain},
+		"no permissions on temporary": {plain + "security: {" + users + ", permissions: {temporary: {read: a}}}", plain + "security: {" + users + ", permissions: true}"},
+		"no client certificate on":    {withKeys(trusted + ", client_auth: need"), withKeys(trusted)},
+		"no revocation list on":       {withKeys(trusted + ", crl: internal/auth/testdata/revoked.pem"), withKeys(trusted)},
+		"no trust store on bridge NC": {strings.Replace(plain, "tls: {}", "tls: {trust_store: internal/auth/testdata/ca.pem}", 1), plain},
+		"no trust store on listener":  {withKeys(trusted), strings.Replace(plain, `{name: secure, address: "127.0.0.1:0", tls: true}, `, "", 1)},
+		"do not suit the ports":       {plain, ""},
 	} {
 		g := startGuarded(t, guardedSettings(t, plain))
 		g.ok(g.server.Reload(guardedSettings(t, steps[0])))
