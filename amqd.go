@@ -22,6 +22,7 @@ import (
 	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/descriptors"
 	"github.com/amqd/amqd/internal/network"
 )
 
@@ -42,6 +43,8 @@ type Server struct {
 	trail *audit.Trail
 	ports *ports
 	stop  context.CancelFunc
+
+	descriptors descriptors.Shares
 
 	connectors []network.Connector
 
@@ -79,7 +82,10 @@ func Start(ctx context.Context, settings Config, options ...Option) (*Server, er
 	if s.realm, err = auth.NewRealm(s.config().Security, s.log); err != nil {
 		return nil, err
 	}
-	if s.ports, err = newPorts(*s.config(), s.log); err != nil {
+	if s.descriptors, err = descriptors.Divide(descriptors.Limit(), *s.config()); err != nil {
+		return nil, err
+	}
+	if s.ports, err = newPorts(*s.config(), s.descriptors, s.log); err != nil {
 		return nil, err
 	}
 	s.onReload(func(c Config) error { return s.realm.Reload(c.Security) })

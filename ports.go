@@ -16,6 +16,7 @@ import (
 	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/descriptors"
 	"github.com/amqd/amqd/internal/server"
 )
 
@@ -31,12 +32,12 @@ type ports struct {
 	bound map[string]*server.Port // the latest, by listener
 }
 
-func newPorts(c Config, log logrus.FieldLogger) (*ports, error) {
+func newPorts(c Config, shares descriptors.Shares, log logrus.FieldLogger) (*ports, error) {
 	p := &ports{
 		endpoints: config.Endpoints(c),
 		keys:      map[string]*auth.ServerTLS{},
-		clients:   &server.Quota{Limit: c.Limits.Connections.Count(), Setting: "limits.connections"},
-		operators: &server.Quota{Limit: c.Limits.HTTPConnections.Count(), Setting: "limits.http_connections"},
+		clients:   newQuota("limits.connections", c.Limits.Connections, shares.Clients, log),
+		operators: newQuota("limits.http_connections", c.Limits.HTTPConnections, shares.HTTP, log),
 		log:       log,
 		bound:     map[string]*server.Port{},
 	}
@@ -51,6 +52,15 @@ func newPorts(c Config, log logrus.FieldLogger) (*ports, error) {
 		}
 	}
 	return p, errors.Join(errs...)
+}
+
+// newQuota allows a share of the file descriptors, which is at most what the setting asks.
+func newQuota(setting string, asked config.Limit, share int, log logrus.FieldLogger) *server.Quota {
+	if share == asked.Count() {
+		return &server.Quota{Limit: share, Setting: setting}
+	}
+	log.WithFields(logrus.Fields{"setting": setting, "connections": share}).Info("the limit on open files allows fewer connections than the setting")
+	return &server.Quota{Limit: share, Setting: descriptors.Setting}
 }
 
 func listenerError(e config.Endpoint, err error) error {

@@ -26,7 +26,7 @@ func (s *Server) joinGroup(disk diskStorage) (storage, error) {
 	settings := s.config().Replication
 	opts := replica.Options{
 		ID: settings.ID, Peers: settings.Peers, Listen: settings.Listen, ElectionTimeout: settings.ElectionTimeout,
-		Store: disk.opts, Logger: s.log,
+		MaxConnections: s.descriptors.Replication, Store: disk.opts, Logger: s.log,
 	}
 	var keys nodeKeys
 	if settings.TLS != nil {

@@ -42,6 +42,7 @@ func (s *Server) openStorage(ctx context.Context) (storage, error) {
 	}
 	opts.FS = lock.Disk()
 	s.log.WithField("data", absolute(opts.Dir)).Info("the broker has locked its data directory")
+	opts.Files = store.NewFileCache(s.descriptors.Files)
 	disk := diskStorage{opts, lock}
 	if s.config().Replication != nil {
 		return s.joinGroup(disk)
@@ -92,4 +93,7 @@ func (d diskStorage) acquire(context.Context) (lease, error) {
 
 func (d diskStorage) watch(ctx context.Context) error { return d.lock.Watch(ctx) }
 
-func (d diskStorage) close() error { return d.lock.Close() }
+func (d diskStorage) close() error {
+	d.opts.Files.Unref()
+	return d.lock.Close()
+}

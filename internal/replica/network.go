@@ -21,7 +21,6 @@ import (
 const (
 	protocolVersion = 1
 	maxFrameBytes   = 64 << 10
-	maxConnections  = 256
 
 	// idleTimeout ends a connection of Raft's on which nothing moves.
 	idleTimeout = 30 * time.Second
@@ -140,7 +139,7 @@ func (l idleLink) Write(p []byte) (written int, _ error) {
 func (w *network) track(raw net.Conn, limited bool) (*link, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.links == nil || limited && len(w.links) >= maxConnections {
+	if w.links == nil || limited && len(w.links) >= w.opts.MaxConnections {
 		return nil, errors.Join(net.ErrClosed, raw.Close())
 	}
 	l := &link{Conn: raw, raw: raw, net: w}

@@ -34,6 +34,9 @@ var (
 	ErrDamaged = errors.New("has damaged data")
 )
 
+// DefaultMaxConnections is far more than a group needs.
+const DefaultMaxConnections = 256
+
 // Options describe one node.
 type Options struct {
 	ID     string            // without a slash
@@ -50,6 +53,9 @@ type Options struct {
 	// ElectionTimeout is how long a leader may be silent; zero means 500 ms.
 	ElectionTimeout time.Duration
 
+	// MaxConnections bounds the connections at which the node stops taking callers; zero means DefaultMaxConnections.
+	MaxConnections int
+
 	// Tests replace the network, and reach snapshots with little data.
 	listen       func(address string) (net.Listener, error)
 	dial         func(ctx context.Context, address string) (net.Conn, error)
@@ -59,6 +65,7 @@ type Options struct {
 func (o Options) withDefaults() Options {
 	o.Listen = cmp.Or(o.Listen, o.Peers[o.ID])
 	o.ElectionTimeout = cmp.Or(o.ElectionTimeout, 500*time.Millisecond)
+	o.MaxConnections = cmp.Or(o.MaxConnections, DefaultMaxConnections)
 	o.segmentBytes = cmp.Or(o.segmentBytes, defaultSegmentBytes)
 	if o.Logger == nil {
 		o.Logger = logrus.StandardLogger()

@@ -80,7 +80,8 @@ func (s *Store) engineOptions() *pebble.Options {
 		MemTableSize:                uint64(memTableBytes),
 		MemTableStopWritesThreshold: memTables,
 		CacheSize:                   cacheMemTables * memTableBytes,
-		MaxOpenFiles:                256,
+		FileCache:                   s.opts.Files,
+		MaxOpenFiles:                256,     // if there is no FileCache
 		MaxManifestFileSize:         2 << 20, // it is read twice at every start
 		// If compactions cannot proceed, on a full disk or around a damaged table,
 		// a write that waited for them would never end.
@@ -108,7 +109,7 @@ func (s *Store) engineOptions() *pebble.Options {
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 
 	o.Experimental.CompactionScheduler = &s.compactions
-	o.Experimental.FileCacheShards = 2 // each has a goroutine; the default is one per core
+	o.Experimental.FileCacheShards = fileCacheShards
 	o.Experimental.EnableColumnarBlocks = func() bool { return true }
 	o.Experimental.ValueSeparationPolicy = s.separationPolicy
 	o.Experimental.SpanPolicyFunc = pebble.MakeStaticSpanPolicyFunc(pebble.DefaultComparer.Compare,

@@ -30,6 +30,9 @@ type Options struct {
 	FS     vfs.FS             // nil: SystemDisk
 	Logger logrus.FieldLogger // nil: silent
 
+	// Files is shared by all that is opened with these options; nil gives each store its own.
+	Files *FileCache
+
 	// ReserveBytes is the free disk space below which Full reports an error.
 	// Zero means 256 MiB, or an eighth of a disk smaller than 2 GiB.
 	ReserveBytes int64
