@@ -110,15 +110,21 @@ func (c *cluster) launchGroup(ctx context.Context, ids ...string) error {
 		}
 		c.processes = append(c.processes, p)
 	}
+	leader, err := awaitLeader(ctx, addresses)
+	c.nodes = []node{{address: addresses[leader]}}
+	return err
+}
+
+// awaitLeader returns which of the nodes' OpenWire addresses is open, as only a leader's is.
+func awaitLeader(ctx context.Context, addresses []string) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, startLimit)
 	defer cancel()
 	for ; ctx.Err() == nil; pause(ctx, 50*time.Millisecond) {
-		for _, address := range addresses {
+		for i, address := range addresses {
 			if conn, err := net.Dial("tcp", address); err == nil {
-				c.nodes = []node{{address: address}}
-				return conn.Close()
+				return i, conn.Close()
 			}
 		}
 	}
-	return fmt.Errorf("wait for a leader: %w", ctx.Err())
+	return 0, fmt.Errorf("wait for a leader: %w", ctx.Err())
 }

@@ -26,6 +26,7 @@ func main() {
 		Compare   compareCommand   `cmd:"" help:"Run the workloads against amqd, Classic and Artemis."`
 		Soak      soakCommand      `cmd:"" help:"Run mixed traffic through restarts, account for every message, and check that amqd stays level."`
 		SoakChurn soakChurnCommand `cmd:"" help:"Check that amqd's CPU and memory stay level under amq-4853."`
+		Stress    stressCommand    `cmd:"" help:"Play random mixes against amqd under a memory cap and on a small disk, and account for every message."`
 		Scale     scaleCommand     `cmd:"" help:"Measure amqd's costs at one size and at ten times that."`
 		Depth     depthCommand     `cmd:"" help:"Measure amqd with deep queues, and its use of the disk."`
 		Group     groupCommand     `cmd:"" help:"Compare the persistent rate of three replicating nodes with that of one broker."`

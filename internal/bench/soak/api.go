@@ -72,6 +72,7 @@ func (a api) browse(ctx context.Context, queue, selector string) (bodies []strin
 // holdings are what a broker has for its clients.
 type holdings struct {
 	Connections, Consumers, Producers int
+	Memory                            struct{ Bytes int64 }
 	backlog
 }
 

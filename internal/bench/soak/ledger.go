@@ -17,7 +17,7 @@ const atRisk = time.Minute
 type entry struct {
 	sentMs    int64
 	confirmed bool // otherwise it may arrive or not
-	withdrawn bool // rolled back, so it must not arrive
+	withdrawn bool // rolled back or refused, so it must not arrive
 	excused   bool // non-persistent, and on its way when the broker stopped
 	arrived   bool
 	fresh     bool // it has arrived without the redelivered flag
@@ -27,6 +27,7 @@ type entry struct {
 type account struct {
 	name, flow string
 	persistent bool
+	refusable  bool // the broker may have no room for any of its messages
 
 	mu              sync.Mutex
 	entries         []entry // by number
@@ -52,13 +53,23 @@ func (a *account) confirm(letters []letter) {
 	}
 }
 
-// withdraw comes before the send of messages that will be rolled back.
+// withdraw is for messages that will be rolled back, or have been refused.
 func (a *account) withdraw(letters []letter) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, l := range letters {
-		a.entries[l.number].withdrawn = true
+		e := &a.entries[l.number]
+		e.withdrawn = true
+		if e.arrived {
+			a.faultLocked(l.body(), "was refused")
+		}
 	}
+}
+
+func (a *account) hasArrived(l letter) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.entries[l.number].arrived
 }
 
 func (a *account) arrive(body string, redelivered bool) {
@@ -72,7 +83,7 @@ func (a *account) arrive(body string, redelivered bool) {
 	e := &a.entries[l.number]
 	switch {
 	case e.withdrawn:
-		a.faultLocked(body, "was rolled back")
+		a.faultLocked(body, "was rolled back or refused")
 	case l.early():
 		a.faultLocked(body, "came early")
 	case e.fresh && !redelivered: // in any order, as two consumers race to enter their copies
@@ -120,7 +131,7 @@ func (a *account) balance() (balance, error) {
 			firstMissing, time.UnixMilli(a.entries[firstMissing].sentMs).Format(time.TimeOnly))
 	case b.wrong > 0:
 		return b, fmt.Errorf("%s: %d deliveries were wrong; the first, %w", a.name, b.wrong, a.firstWrong)
-	case b.confirmed == 0:
+	case b.confirmed == 0 && !a.refusable:
 		return b, fmt.Errorf("%s: no message was confirmed", a.name)
 	}
 	return b, nil
@@ -147,6 +158,16 @@ func (l ledger) total() (sum balance) {
 		sum = balance{sum.confirmed + b.confirmed, sum.missing + b.missing, sum.excused + b.excused, sum.repeated + b.repeated, sum.wrong + b.wrong}
 	}
 	return sum
+}
+
+// firstFault returns what is amiss with the first account that does not balance.
+func (l ledger) firstFault() error {
+	for _, a := range l {
+		if _, err := a.balance(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // report writes a table of the accounts, and fails for each that does not balance.

@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -10,23 +11,26 @@ import (
 type letter struct {
 	flow   string
 	number int
+	length int   // of its filler; zero varies with the number
 	dueMs  int64 // since 1970; it must not arrive earlier
 }
 
-var filler = strings.Repeat("abcdefghijklmnopqrstuvwxyz", 10_000)
+const alphabet = "abcdefghijklmnopqrstuvwxyz"
 
-// body has up to 2 KiB, on both sides of the size that the store keeps apart, and seldom 200 KiB.
+// body usually has up to 2 KiB, on both sides of the size that the store keeps apart, and seldom 200 KiB.
 func (l letter) body() string {
 	length := l.number * 37 % 2048
 	if l.number%2000 == 1999 {
 		length = 200 << 10
 	}
-	return fmt.Sprintf("%s %d %d %s", l.flow, l.number, l.dueMs, filler[l.number%26:][:length])
+	length = cmp.Or(l.length, length)
+	filler := strings.Repeat(alphabet, length/len(alphabet)+2)[l.number%len(alphabet):][:length]
+	return fmt.Sprintf("%s %d %d %d ", l.flow, l.number, l.length, l.dueMs) + filler
 }
 
 func readLetter(body string) (l letter, ok bool) {
-	_, err := fmt.Sscanf(body, "%s %d %d", &l.flow, &l.number, &l.dueMs)
-	return l, err == nil && l.number >= 0 && l.body() == body
+	_, err := fmt.Sscanf(body, "%s %d %d %d", &l.flow, &l.number, &l.length, &l.dueMs)
+	return l, err == nil && l.number >= 0 && l.length >= 0 && l.length < len(body) && l.body() == body
 }
 
 func (l letter) early() bool { return time.Now().UnixMilli() < l.dueMs }

@@ -2,7 +2,10 @@
 //
 // A soak passes if every confirmed message arrives, no client meets an error while the broker is
 // up, the broker ends empty, and what it takes from the machine stays level. The traffic is paced,
-// so a soak says nothing of speed. The broker's process is the caller's concern.
+// so a soak says nothing of speed.
+//
+// [Stress] uses the same clients and accounts for short, unpaced mixes that press on the broker's
+// limits. In both, the broker's process is the caller's concern.
 package soak
 
 import (
@@ -22,11 +25,16 @@ const (
 	patience = 2 * time.Minute
 )
 
-// A Broker is the process under test. It keeps its data from one start to the next.
-type Broker interface {
+// A Process is a broker under test. It keeps its data from one start to the next.
+type Process interface {
 	Start(context.Context) error
 	Kill() // does nothing to one that has ended
 	Terminate() error
+}
+
+// A Broker is the process of a soak.
+type Broker interface {
+	Process
 	DiskBytes() float64
 }
 
@@ -62,7 +70,7 @@ func Run(ctx context.Context, b Broker, ports Ports, duration time.Duration, out
 	fmt.Fprintln(out)
 	unaccounted := t.ledger.report(out)
 	fmt.Fprintln(out)
-	troubled := t.report(out)
+	troubled := t.report(out, expected...)
 	fmt.Fprintln(out)
 	grown := judge(out, samples.within(middle), samples.within(late), samples.within(after))
 	if duration < shortestJudged {
@@ -89,7 +97,7 @@ func play(ctx context.Context, b Broker, t *traffic, duration time.Duration) (hi
 		fmt.Fprintf(t.out, "%7v  %v; %d confirmed, %d on their way\n", time.Since(began).Round(time.Second),
 			samples.within(window{step - 1, step}), sum.confirmed, sum.missing)
 		if kill, ok := restarts[step]; ok {
-			if err := restart(ctx, b, t, kill); err != nil {
+			if err := t.restart(ctx, b, kill, time.Now()); err != nil {
 				return nil, err
 			}
 		}
@@ -97,10 +105,10 @@ func play(ctx context.Context, b Broker, t *traffic, duration time.Duration) (hi
 	return samples, nil
 }
 
-func restart(ctx context.Context, b Broker, t *traffic, kill bool) error {
+// restart excuses the non-persistent messages that a stop at the given time would have put at risk, and all since.
+func (t *traffic) restart(ctx context.Context, b Process, kill bool, stopped time.Time) error {
 	t.outages.Add(1)
 	defer t.outages.Add(1)
-	stopped := time.Now()
 	if kill {
 		b.Kill()
 		t.note("SIGKILLs")

@@ -210,7 +210,7 @@ func (t *traffic) stop() {
 }
 
 // report lists the events, and fails if a client met an error or a part did not run.
-func (t *traffic) report(out io.Writer) error {
+func (t *traffic) report(out io.Writer, expected ...string) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, event := range slices.Sorted(maps.Keys(t.events)) {

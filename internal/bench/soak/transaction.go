@@ -27,7 +27,7 @@ func (t *traffic) produceTransacted(ctx context.Context, c *wireConn, f *flow) e
 			}
 		}
 		if doomed {
-			t.note("rollbacks")
+			t.note(rollbacks)
 			return tx.Rollback(ctx)
 		}
 		if err := tx.Commit(ctx); err != nil {
