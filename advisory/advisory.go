@@ -40,8 +40,8 @@ type AdvisoryBroker struct { //nolint:revive // the name that ActiveMQ's users k
 	// publication, and of a subscription and its replay. Advisories about single
 	// messages need no order, and do not take it.
 	mu           sync.Mutex
-	consumers    registry[openwire.ConsumerID, *broker.Consumer]
-	producers    registry[openwire.ProducerID, *openwire.ProducerInfo]
+	consumers    familyRegistry[openwire.ConsumerID, *broker.Consumer]
+	producers    familyRegistry[openwire.ProducerID, *openwire.ProducerInfo]
 	connections  registry[openwire.ConnectionID, *openwire.ConnectionInfo]
 	destinations map[openwire.DestinationKind]*registry[string, *openwire.DestinationInfo]
 	episodes     registry[episode, broker.SlowConsumerEvent]
@@ -58,8 +58,8 @@ func New(b *broker.Broker, opts Options) *AdvisoryBroker {
 		broker:       b,
 		opts:         opts,
 		raised:       xsync.NewMapOf[alarm, *atomic.Int64](),
-		consumers:    newRegistry[openwire.ConsumerID, *broker.Consumer](),
-		producers:    newRegistry[openwire.ProducerID, *openwire.ProducerInfo](),
+		consumers:    newFamilyRegistry[openwire.ConsumerID](consumerFamily, consumerTopic),
+		producers:    newFamilyRegistry[openwire.ProducerID](producerFamily, producerTopic),
 		connections:  newRegistry[openwire.ConnectionID, *openwire.ConnectionInfo](),
 		destinations: map[openwire.DestinationKind]*registry[string, *openwire.DestinationInfo]{},
 		episodes:     newRegistry[episode, broker.SlowConsumerEvent](),

@@ -33,6 +33,10 @@ func (a *AdvisoryBroker) onConsumerLocked(t *broker.Turn, e broker.ConsumerEvent
 	})
 }
 
+func consumerTopic(c *broker.Consumer) openwire.Destination {
+	return consumerFamily.topic(c.Info().Destination)
+}
+
 func aboutConsumer(subject openwire.DataStructure, count int) content {
 	return content{subject: subject, properties: properties{"consumerCount": int32(count)}, vital: true}
 }

@@ -34,7 +34,7 @@ func (a *AdvisoryBroker) replayLocked(t *broker.Turn, to *broker.Consumer) {
 		}
 	}
 	if namesAny(producerFamily.prefix()) {
-		for info := range a.producers.inOrder {
+		for info := range a.producers.matching(names) {
 			a.replay(t, to, producerTopic(info), func() content { return a.aboutProducer(info) })
 		}
 	}
@@ -58,7 +58,7 @@ func (a *AdvisoryBroker) replayLocked(t *broker.Turn, to *broker.Consumer) {
 
 func (a *AdvisoryBroker) replayConsumersLocked(t *broker.Turn, to *broker.Consumer) {
 	counts := map[openwire.Destination]int{} // a pattern's count is a sum over destinations
-	for c := range a.consumers.inOrder {
+	for c := range a.consumers.matching(to.Info().Destination.Members()) {
 		d := c.Info().Destination
 		a.replay(t, to, consumerFamily.topic(d), func() content {
 			if _, ok := counts[d]; !ok {

@@ -10,27 +10,22 @@ import (
 // patterns matches destinations with the wildcard names that stand for them. No
 // other lock is taken under its own.
 type patterns struct {
-	mu           sync.RWMutex
-	destinations byKind[wildcard.Trie[*destination]]
-	consumers    wildcard.Trie[*Consumer] // of queues, where the name has a wildcard
+	destinations byKind[wildcard.Names[*destination]]
+
+	mu        sync.RWMutex
+	consumers wildcard.Trie[*Consumer] // of queues, where the name has a wildcard
 }
 
 func (p *patterns) addDestination(d *destination) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	p.destinations.of(d.name).Add(d.name.Name, d)
 }
 
 func (p *patterns) removeDestination(d *destination) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	p.destinations.of(d.name).Remove(d.name.Name, d)
 }
 
 // matching returns the existing destinations that pattern matches.
 func (p *patterns) matching(pattern openwire.Destination) (found []*destination) {
-	p.mu.RLock()
-	defer p.mu.RUnlock()
 	p.destinations.of(pattern).Select(pattern.Name, func(d *destination) { found = append(found, d) })
 	return found
 }

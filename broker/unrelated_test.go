@@ -92,3 +92,18 @@ func BenchmarkSendBesideComposites(b *testing.B) {
 		return relay(newRig(b, opts, nil), openwire.Queue("q"), 1, "")
 	})
 }
+
+func BenchmarkWildcardConsumerBesideOtherQueues(b *testing.B) {
+	besideOthers(b, func(b *testing.B, others int) func() {
+		opts := broker.Options{Destinations: []openwire.Destination{openwire.Queue("eu.orders")}}
+		for i := range others {
+			opts.Destinations = append(opts.Destinations, openwire.Queue(fmt.Sprint(i, ".invoices")))
+		}
+		p := newRig(b, opts, nil).connect()
+		step := func() {
+			p.must(p.RemoveConsumer(p.subscribe(openwire.ConsumerInfo{Destination: openwire.Queue("*.orders")}), broker.NoneDelivered))
+		}
+		step() // builds the index
+		return step
+	})
+}
