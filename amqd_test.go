@@ -15,6 +15,8 @@ import (
 	logtest "github.com/sirupsen/logrus/hooks/test"
 	"go.uber.org/goleak"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/amqd/amqd"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
@@ -145,7 +147,13 @@ func TestAFullDiskRefusesSendsWhileConsumersDrain(t *testing.T) {
 	e := embed(t, amqd.Config{Data: "data"}, amqd.WithDisk(disk))
 	e.send("early")
 	conn, ctx := e.dial(), t.Context()
-	disk.SetCapacity(disk.Used() + 1<<20)
+	hog, err := disk.Create("hog", vfs.WriteCategoryUnspecified)
+	if err == nil {
+		err = errors.Join(hog.Preallocate(0, 1<<30-disk.Used()-16<<20), hog.Close())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
 	e.eventually(func() error {
 		if err := conn.Send(ctx, openwire.Queue("filler"), client.NewText("m")); err == nil || !strings.Contains(err.Error(), "the disk is full") {
 			return fmt.Errorf("a send to a full disk: %w", err)

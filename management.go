@@ -62,7 +62,7 @@ func (m *management) attach(t *term) (detach func()) {
 	}
 	s := m.server
 	return m.node.Attach(view.Parts{
-		Broker: t.broker, Limits: config.BrokerOptions(*s.config()).Limits, Store: t.lease.Store, DataDir: s.config().Data,
+		Broker: t.broker, Store: t.lease.Store, DataDir: s.config().Data,
 		Listeners: s.ports.urls(), Advisories: t.advisories.Alarms, Bridges: t.bridges.describe,
 	})
 }

@@ -77,13 +77,14 @@ type diskStorage struct {
 }
 
 func (d diskStorage) acquire(context.Context) (lease, error) {
-	durable, err := store.Open(d.opts)
+	// First, as that deletes what a crash left of the last spill, and recovery may need the space.
+	spill, err := store.OpenScratch(d.opts)
 	if err != nil {
 		return lease{}, err
 	}
-	spill, err := store.OpenScratch(d.opts)
+	durable, err := store.Open(d.opts)
 	if err != nil {
-		return lease{}, errors.Join(err, durable.Close())
+		return lease{}, errors.Join(err, spill.Close())
 	}
 	return lease{
 		Storage: backstage.Storage{Store: durable, Spill: spill},

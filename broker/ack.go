@@ -11,6 +11,9 @@ import (
 // consumer or message that the broker no longer has is ignored, but dooms its
 // transaction: the message may have gone to another consumer.
 func (c *Connection) Ack(ack *openwire.MessageAck) error {
+	if ack.AckType == openwire.AckPoison || ack.AckType == openwire.AckExpired {
+		defer c.b.waitForDisk(c.turn) // for its dead letters
+	}
 	return c.do(func(t *Turn) error {
 		var tx *transaction
 		var err error
@@ -52,10 +55,10 @@ func outOfOrder(ack *openwire.MessageAck) error {
 func (c *Connection) settle(t *Turn, ack *openwire.MessageAck, entries []*entry) {
 	c.ackedStored = c.ackedStored || slices.ContainsFunc(entries, func(e *entry) bool { return e.home == inStore })
 	switch ack.AckType {
-	case openwire.AckPoison:
-		c.b.poison(t, slices.Clone(entries), ack.PoisonCause)
-	case openwire.AckExpired:
-		c.b.expire(t, slices.Clone(entries), nil)
+	case openwire.AckPoison, openwire.AckExpired:
+		for q, run := range byQueue(entries) {
+			q.moveNow(t, c.b.failures(run, ack))
+		}
 	default:
 		for q, run := range byQueue(entries) {
 			q.consume(t, run, false)
@@ -64,6 +67,19 @@ func (c *Connection) settle(t *Turn, ack *openwire.MessageAck, entries []*entry)
 	if clear(entries); cap(entries) <= spareSlots {
 		t.acked = entries
 	}
+}
+
+// failures returns the moves of entries that a client has rejected or found expired.
+func (b *Broker) failures(entries []*entry, ack *openwire.MessageAck) []move {
+	moves := make([]move, len(entries))
+	for i, e := range entries {
+		if ack.AckType == openwire.AckPoison {
+			moves[i] = b.poison(e, ack.PoisonCause)
+		} else {
+			moves[i] = move{e, b.mayExpire, b.expire}
+		}
+	}
+	return moves
 }
 
 // markSeen notes that the application has the messages up to the ack's last.

@@ -47,6 +47,9 @@ func (q *queue) limitBacklogLocked(t *Turn) {
 	// What waits only for the socket is within the prefetch, and no backlog.
 	allowed := int64(max(a.c.credit.Load(), 0)) + q.sub.replayed
 	bound := allowed + maxAdvisoryBacklog
+	if q.sub.limit == nil && q.b.budget.Memory.Exhausted() && q.bytes[inMemory].Load() > q.b.budget.Memory.Share() {
+		bound = min(bound, max(q.waiting-1, q.sub.replayed)) // no producer can be held back for an advisory
+	}
 	limit := bound
 	if q.sub.limit != nil {
 		limit = allowed + q.sub.limit.count

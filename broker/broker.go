@@ -14,6 +14,7 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -24,6 +25,7 @@ import (
 	"github.com/puzpuzpuz/xsync/v3"
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/broker/internal/budget"
 	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/store"
@@ -46,7 +48,10 @@ type Broker struct {
 
 	sequence      atomic.Uint64 // numbers queues, bodies and places in queues
 	published     atomic.Int64  // numbers the broker's own messages
-	usage         usage
+	budget        *budget.Budget
+	spillPins     func() store.QueueID
+	unconfirmed   atomic.Int64        // places in queues that wait for the store, of changes that take many
+	stalled       [homes]atomic.Int64 // the bytes of transactions that wait for more
 	duplicates    duplicates
 	selectorLog   throttle.Log
 	spaceLog      throttle.Log
@@ -54,6 +59,7 @@ type Broker struct {
 	strictOrder   sync.Mutex // held across a fan-out that all subscribers must see in one order
 	destinations  *xsync.MapOf[openwire.Destination, *destination]
 	branches      *xsync.MapOf[openwire.XATransactionID, *transaction]
+	overflows     *xsync.MapOf[store.QueueID, *queue] // of committed transactions
 	patterns      patterns
 	subscriptions subscriptions
 	network       network
@@ -67,7 +73,9 @@ type Broker struct {
 	lifeMu  sync.Mutex // guards stopped and failure
 	stopped bool
 	failure error
-	done    chan struct{}
+	ctx     context.Context // ends when the broker stops
+	cancel  context.CancelFunc
+	done    <-chan struct{} // the context's
 	failed  chan struct{}
 	work    sync.WaitGroup
 }
@@ -101,9 +109,12 @@ func New(opts Options) (*Broker, error) {
 		durables:     map[durableKey]*queue{},
 		branches:     xsync.NewMapOf[openwire.XATransactionID, *transaction](),
 		firing:       make(chan struct{}, 1),
-		done:         make(chan struct{}),
+		overflows:    xsync.NewMapOf[store.QueueID, *queue](),
+		budget:       budget.New(opts.Limits.Memory, opts.Limits.Store, opts.Limits.Spill),
 		failed:       make(chan struct{}),
 	}
+	b.ctx, b.cancel = context.WithCancel(context.Background())
+	b.done, b.spillPins = b.ctx.Done(), sync.OnceValue(b.createSpillPins)
 	b.nowhere = &destination{policy: &Policy{}, forwards: &noForwards}
 	return b, nil
 }
@@ -132,6 +143,7 @@ func (b *Broker) start(storage backstage.Storage) error {
 		storage.Committer = storage.Store
 	}
 	b.storage, b.network.started = storage, time.Now()
+	b.budget.Attach(storage.Store, storage.Spill)
 	t := b.NewTurn()
 	defer t.Flush()
 	if storage.Store == nil {
@@ -156,10 +168,8 @@ func (b *Broker) start(storage backstage.Storage) error {
 // disk. Close every Connection first.
 func (b *Broker) Close() error {
 	b.lifeMu.Lock()
-	if !b.stopped {
-		b.stopped = true
-		close(b.done)
-	}
+	b.stopped = true
+	b.cancel()
 	b.lifeMu.Unlock()
 	b.work.Wait()
 	b.network.stop()
@@ -230,8 +240,17 @@ func (b *Broker) write(batch *store.Batch, done Reply) {
 	b.storage.Committer.Commit(batch, b.outcome(done))
 }
 
+// writeNew is write for a batch that takes space, and that nobody waits for.
+func (b *Broker) writeNew(batch *store.Batch) {
+	size := int64(batch.Len() + store.RefBytes)
+	b.budget.Store.Claim(size)
+	batch.Lazy = true
+	b.write(batch, func(*Turn, error) { b.budget.Store.Settle(size) })
+}
+
 func (b *Broker) outcome(done Reply) func(error) {
 	return func(err error) {
+		b.budget.Written()
 		if err != nil {
 			b.fail(err)
 			err = errors.Join(ErrUnknownOutcome, err)

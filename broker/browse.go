@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/amqd/amqd/browser"
@@ -125,7 +126,7 @@ func (br *browse) quick() bool {
 	next := br.todo[0]
 	next.q.mu.Lock()
 	defer next.q.mu.Unlock()
-	return br.synced && next.lane.colds() == 0 && next.lane.depth() <= scanCount
+	return br.synced && next.lane.colds() == 0 && next.lane.depth() <= scanCount && next.q.bodyless == 0
 }
 
 // read takes one step towards more matches.
@@ -145,6 +146,10 @@ func (br *browse) read(t *Turn) {
 		br.scan, br.todo = nil, br.todo[1:]
 	default:
 		br.matches, err = br.cursor.Next()
+		if errors.Is(err, errNoMemory) {
+			err = nil
+			b.pause(memoryRetry)
+		}
 	}
 	if err != nil {
 		// Ending the browse as usual would pass for the whole queue.
@@ -157,18 +162,24 @@ func (br *browse) read(t *Turn) {
 // show sends the next match, unless it has been consumed or has expired.
 func (br *browse) show(t *Turn) {
 	c, q := br.c, br.scan.q
-	read := br.matches[0].Handle.(*entry)
-	br.matches = br.matches[1:]
+	read := br.matches[0]
+	br.matches[0], br.matches = browser.Item{}, br.matches[1:]
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	e := br.scan.currentLocked(read)
-	if e == nil || e.state != held && q.expireLocked(t, e) || t.expired(e.msg) || !c.filter.admits(e.msg) {
+	if e == nil || !c.filter.admits(e.msg) {
+		return
+	}
+	if t.expired(e.msg) {
+		if e.state != held && !q.behindWithMovesLocked() {
+			q.expireLocked(t, e)
+		}
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	br.sent = append(br.sent, e.msg.MessageID)
-	c.sendLocked(t, e.msg, false)
+	c.sendLocked(t, e.msg, false, q.b.borrow(e.msg))
 }
 
 // ack reopens the window, whatever the kind of ack.

@@ -1,7 +1,7 @@
 package broker
 
 import (
-	"sync/atomic"
+	"slices"
 
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
@@ -19,12 +19,33 @@ type change struct {
 	consumed []*entry
 	removed  []*entry
 	events   []Event // reported once it has happened
+
+	source *queue // of the entries whose stored bodies it uses
+	reused []reusedBody
+	bytes  int // of the messages that it adds
 }
 
-// entries appends an entry for each queue that the plan reaches. Unless
+const (
+	// Background work ends a change at these, so that the store soon turns to others.
+	maxChangePlaces = 1 << 13
+	maxChangeBytes  = 4 << 20
+	// From manyPlaces on, a change counts in Broker.unconfirmed.
+	manyPlaces = 64
+)
+
+// A reusedBody is an arrival whose Content the store has already.
+type reusedBody struct {
+	msg  *openwire.Message
+	refs []store.Ref
+}
+
+func (ch *change) isFull() bool {
+	return len(ch.arrivals)+len(ch.removed) >= maxChangePlaces || ch.bytes >= maxChangeBytes
+}
+
+// entries fills an empty list with an entry for each queue that the plan reaches. Unless
 // staging, topics retain the message.
 func (b *Broker) entries(t *Turn, list []*entry, p plan, staging bool) []*entry {
-	start := len(list)
 	for _, d := range p.destinations {
 		if d.queue == b.scheduler {
 			list = append(list, newEntry(d.queue, d, p.msg))
@@ -42,28 +63,31 @@ func (b *Broker) entries(t *Turn, list []*entry, p plan, staging bool) []*entry 
 			}
 		}
 	}
-	share(list[start:], p.msg, p.msg.Persistent)
+	setHomes(list, p.msg)
 	return list
 }
 
-// share divides one message's cost in memory and on disk among its entries.
-func share(entries []*entry, m *openwire.Message, persistent bool) {
-	var sharers *atomic.Int32
-	if len(entries) > 1 {
-		sharers = new(atomic.Int32)
-	}
-	stored := 0
+// setHomes decides which of one message's entries are stored, and how. A body
+// lies apart from its refs if they share it, or if moving it would be dear.
+func setHomes(entries []*entry, m *openwire.Message) {
+	stored, apart := 0, len(m.Content) >= largeBody
 	for _, e := range entries {
-		if e.sharers = sharers; persistent && e.q.stored {
+		if m.Persistent && e.q.stored {
 			e.home = inStore
 			stored++
+			apart = apart || stored > 1 || e.deadline != 0 && len(m.Content) > 2*smallBody
 		}
 	}
+	if stored == 0 {
+		return
+	}
+	weight := diskSize(m)
 	for _, e := range entries {
 		if e.home != inStore {
 			continue
 		}
-		if e.weight = diskWeight(m, stored); stored > 1 {
+		e.weight = weight
+		if apart {
 			e.body = store.BodyID(m.MessageID.BrokerSequenceID)
 		}
 	}
@@ -77,16 +101,49 @@ func (ch *change) add(t *Turn, p plan) {
 		ch.b.strictOrder.Lock()
 		defer ch.b.strictOrder.Unlock()
 	}
-	if t.refs = ch.place(t, t.refs[:0], entries, p.msg.Destination); len(t.refs) > 0 {
+	reused := ch.b.reuseBody(entries, p)
+	t.refs = ch.place(t, t.refs[:0], entries, p.msg, p.msg.Destination)
+	switch {
+	case len(t.refs) == 0:
+	case reused:
+		ch.reused = append(ch.reused, reusedBody{p.msg, slices.Clone(t.refs)})
+	default:
 		ch.batch.Add(p.msg, t.refs...)
 	}
+	ch.bytes += p.msg.Size()
 	clear(entries)
 	t.arrivals = entries
 }
 
+// reuseBody points the stored entries at the body that the plan's message came
+// from, unless their copies of its headers would cost more than a new body.
+func (b *Broker) reuseBody(entries []*entry, p plan) bool {
+	from := p.from
+	if from == nil || from.home != inStore || from.body == 0 {
+		return false
+	}
+	headers := len(entries) * (int(diskSize(p.msg)) - len(p.msg.Content))
+	if !isUnchanged(p.msg, from.body) && (headers >= len(p.msg.Content) || b.storage.Committer.Writable() < store.FormatMoves) {
+		return false
+	}
+	for _, e := range entries {
+		if e.home == inStore {
+			e.body = from.body
+		}
+	}
+	return true
+}
+
+// isUnchanged reports whether m is the very message that is stored as a body. One
+// that the broker has changed has a new sequence.
+func isUnchanged(m *openwire.Message, body store.BodyID) bool {
+	return store.BodyID(m.MessageID.BrokerSequenceID) == body
+}
+
 // place enqueues the entries of one message that was sent to the given name,
-// and appends what the store must know of them.
-func (ch *change) place(t *Turn, refs []store.Ref, entries []*entry, sentTo openwire.Destination) []store.Ref {
+// and appends what the store must know of them. m is nil if only the store has it.
+func (ch *change) place(t *Turn, refs []store.Ref, entries []*entry, m *openwire.Message, sentTo openwire.Destination) []store.Ref {
+	ch.b.charge(entries, m)
 	as := confirmed
 	for _, e := range entries {
 		if ch.atomic || e.home == inStore {
@@ -94,7 +151,11 @@ func (ch *change) place(t *Turn, refs []store.Ref, entries []*entry, sentTo open
 		}
 	}
 	for _, e := range entries {
-		if !e.q.enqueue(t, e, as) && !ch.b.reenqueue(t, e, as) || as == confirmed {
+		placed := e.q.enqueue(t, e, as) || ch.b.reenqueue(t, e, as)
+		if !placed {
+			e.discharge()
+		}
+		if !placed || as == confirmed {
 			continue
 		}
 		ch.arrivals = append(ch.arrivals, e)
@@ -184,12 +245,46 @@ func (ch *change) erase(e *entry) {
 
 // commit makes the change, and then calls done, if any.
 func (ch *change) commit(t *Turn, done Reply) {
+	if len(ch.reused) > 0 {
+		// The source's deletion, which would free the bodies, comes wholly before or after.
+		ch.source.mu.Lock()
+		defer ch.source.mu.Unlock()
+		ch.linkReusedLocked()
+	}
 	if ch.batch.Empty() {
 		ch.finish(t, nil, done)
 		return
 	}
 	pending := *ch // lets a change that stores nothing stay off the heap
-	ch.b.write(&pending.batch, func(t *Turn, err error) { pending.finish(t, err, done) })
+	size, places := int64(ch.batch.Len()+len(ch.arrivals)*store.RefBytes), int64(len(ch.arrivals))
+	if places == 0 {
+		size = 0 // it only frees space
+	}
+	ch.b.budget.Store.Claim(size)
+	if places >= manyPlaces {
+		ch.b.unconfirmed.Add(places)
+	}
+	ch.b.write(&pending.batch, func(t *Turn, err error) {
+		pending.b.budget.Store.Settle(size)
+		if places >= manyPlaces {
+			pending.b.unconfirmed.Add(-places)
+		}
+		pending.finish(t, err, done)
+	})
+}
+
+func (ch *change) linkReusedLocked() {
+	for _, r := range ch.reused {
+		body := r.refs[0].Body
+		if ch.source.dropped {
+			ch.batch.Stage(body, r.msg)
+		}
+		if isUnchanged(r.msg, body) {
+			ch.batch.Link(body, r.refs...)
+		} else {
+			ch.batch.Move(body, r.msg, r.refs...)
+		}
+	}
 }
 
 func (ch *change) finish(t *Turn, err error, done Reply) {

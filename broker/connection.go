@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/amqd/amqd/broker/internal/budget"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
@@ -37,6 +38,8 @@ type ConnectOptions struct {
 	Bridge bool
 	// FromBroker marks a client that is another broker.
 	FromBroker bool
+	// MaxFrameSize, if not zero, is the listener's. It bounds messages as Limits.FrameSize does.
+	MaxFrameSize int64
 	// TakeOver closes a connection that holds the client id, instead of failing.
 	TakeOver bool
 }
@@ -51,6 +54,10 @@ type Connection struct {
 	outbox *Outbox
 	opened time.Time
 	gone   chan struct{}
+
+	// The reservation for the frame being read. The turn's goroutine owns it.
+	frame     *budget.Lease
+	frameSize int
 
 	temporaries map[*destination]struct{} // Broker.mu guards it
 
@@ -97,6 +104,7 @@ func (b *Broker) Connect(t *Turn, opts ConnectOptions) (*Connection, error) {
 		gone:         make(chan struct{}),
 		temporaries:  map[*destination]struct{}{},
 		sessions:     map[int64]*session{},
+		parking:      parking{memory: &b.budget.Memory},
 		transactions: map[openwire.TransactionID]*transaction{},
 	}
 	for old := b.admit(c); old != nil; old = b.admit(c) {
@@ -234,6 +242,7 @@ func (c *Connection) SyncAcks(done Reply) {
 // Unless its outbox has been aborted, it waits for sends that are held back.
 // See RemoveConsumer for lastDelivered.
 func (c *Connection) Close(lastDelivered int64) {
+	c.ReleaseFrame()
 	err := c.do(func(t *Turn) error {
 		c.abandonTransactions(t)
 		c.closeSessions(t, c.sessions, lastDelivered)

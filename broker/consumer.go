@@ -30,6 +30,7 @@ type Consumer struct {
 	unseen      int32 // outstanding messages that count against the prefetch
 	attachments map[*queue]*attachment
 	resting     []*attachment // those that found it without room, in turn
+	rationed    *attachment   // the last that found it holding its share of memory
 	outstanding outstanding
 	pull        pull
 	pace        *pace // nil unless a slow-consumer rule watches it
@@ -90,9 +91,20 @@ func (c *Consumer) resume(t *Turn) {
 	}
 }
 
+// serveAfterAck spares a consumer that frees memory the wait for its queue's next try.
+func (c *Consumer) serveAfterAck(a *attachment) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.rationed = a
+}
+
 func (c *Consumer) nextResting() *attachment {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if a := c.rationed; a != nil && c.outstanding.bytes < c.conn.b.budget.Memory.Share() {
+		c.rationed = nil
+		return a
+	}
 	if len(c.resting) == 0 || c.lacksRoomLocked() {
 		return nil
 	}
@@ -105,23 +117,36 @@ func (c *Consumer) nextResting() *attachment {
 	return a
 }
 
-// deliver sends e to the client, if there is still room.
+// deliver holds e and sends it to the client, if there is still room. The caller has its queue's lock.
 func (c *Consumer) deliver(t *Turn, e *entry, firstInGroup bool) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.credit.Load() <= 0 {
 		return false
 	}
+	m := e.msg
+	lent := e.q.handOverLocked(e) // before an ack can find it
 	c.outstanding.add(e)
-	c.sendLocked(t, e.msg, firstInGroup)
+	c.sendLocked(t, m, firstInGroup, lent)
 	return true
 }
 
-func (c *Consumer) sendLocked(t *Turn, m *openwire.Message, firstInGroup bool) {
+// holdsItsShare reports whether c must free memory before it gets more from the disk.
+func (c *Consumer) holdsItsShare() bool {
+	memory := &c.conn.b.budget.Memory
+	if !memory.Exhausted() {
+		return false
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.outstanding.bytes >= memory.Share()
+}
+
+func (c *Consumer) sendLocked(t *Turn, m *openwire.Message, firstInGroup bool, lent loan) {
 	c.unseen++
 	c.pull.close()
 	c.updateCreditLocked()
-	c.conn.outbox.push(t, Outgoing{Consumer: c, Message: m, FirstInGroup: firstInGroup})
+	c.conn.outbox.pushLent(t, Outgoing{Consumer: c, Message: m, FirstInGroup: firstInGroup}, lent)
 }
 
 // link records a. It reports false if c is closing or is at that queue already.

@@ -91,12 +91,12 @@ func (q *queue) pastDamage(err error) error {
 // queue, and on disk only.
 func (q *queue) isColdLocked(read *entry) bool {
 	for s := range q.pager.scans {
-		if s.currentLocked(read) != read {
+		if s.findLocked(read) != read {
 			return false
 		}
 	}
 	// Recovery reads without a scan.
-	return (&scan{q: q}).currentLocked(read) == read && q.laneOf(read).cold[read.home] > 0
+	return (&scan{q: q}).findLocked(read) == read && q.laneOf(read).cold[read.home] > 0
 }
 
 func (q *queue) scheduleDamageRetryLocked() {
@@ -163,6 +163,7 @@ func (q *queue) restoreEntry(t *Turn, e *entry) {
 	delete(q.damaged.refs, e.seq)
 	l := q.laneOf(e)
 	l.index = nil // it was built without the message
+	e.charge()
 	q.admitLocked(l, e)
 	q.waiting++
 	q.watchDeadlineLocked(e.deadline)
@@ -183,7 +184,7 @@ func (q *queue) purgeDamaged() (count int64) {
 		}
 		count++
 		delete(q.damaged.refs, seq)
-		q.account(r.home, -int64(r.Size))
+		q.bytes[r.home].Add(-int64(r.Size))
 		forget.batches[r.home].Remove(r.Ref)
 		forget.outliers[r.home] = append(forget.outliers[r.home], seq)
 	}
@@ -238,7 +239,7 @@ func (a damagedAck) committed() {
 	for s := range q.pager.scans {
 		s.noteGoneLocked(seq)
 	}
-	q.account(inStore, -int64(a.ref.Size))
+	q.bytes[inStore].Add(-int64(a.ref.Size))
 	q.settleLocked()
 }
 
@@ -258,11 +259,8 @@ func (q *queue) settleLocked() {
 	if q.waiting+q.inFlight+q.damaged.count() > 0 || len(q.arriving) > 0 {
 		return
 	}
-	for _, in := range []home{inSpill, inStore} {
-		if left := q.bytes[in].Load(); left != 0 {
-			q.account(in, -left)
-		}
-	}
+	q.bytes[inSpill].Store(0)
+	q.bytes[inStore].Store(0)
 }
 
 func (o operator) Damage() (all []manage.Damage) {

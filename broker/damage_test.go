@@ -103,6 +103,7 @@ func TestDamagedMessageIsSetAsideUntilItsFileIsRepaired(t *testing.T) {
 func (r *crashRig) wantEmpty() {
 	r.tb.Helper()
 	r.wantSize(0)
+	time.Sleep(time.Second) // acknowledgements reach the store lazily
 	before := r.Usage().Store
 	r.restart()
 	if r.wantSize(0); before != 0 || r.Usage().Store != 0 {

@@ -15,47 +15,61 @@ import (
 // maxCauseLength keeps a client's exception text from swelling a dead letter.
 const maxCauseLength = 8192
 
-// expire ends held entries whose time to live has run out.
-func (b *Broker) expire(t *Turn, entries []*entry, done Reply) {
-	ch := &change{b: b, atomic: true}
-	for _, e := range entries {
-		ch.remove(e)
-		e.dest.counters.expired.Add(1)
-		if e.dest.policy.DeadLetter.Expired {
-			b.deadLetter(t, ch, e, fmt.Sprint("java.lang.Throwable: Message Expired. Expiration:", e.msg.Expiration), false)
-		}
-		if e.dest != b.nowhere {
-			ch.events = append(ch.events, e.dest.event(Expired, e.msg))
-		}
-		ch.noteConsumed(e)
+// expire ends a held entry whose time to live has run out.
+func (b *Broker) expire(t *Turn, ch *change, e *entry) {
+	ch.remove(e)
+	e.dest.counters.expired.Add(1)
+	if e.dest.policy.DeadLetter.Expired {
+		b.deadLetter(t, ch, e, fmt.Sprint("java.lang.Throwable: Message Expired. Expiration:", e.msg.Expiration), false)
 	}
-	ch.commit(t, done)
+	if e.dest != b.nowhere {
+		ch.events = append(ch.events, e.dest.event(Expired, e.msg))
+	}
+	ch.noteConsumed(e)
 }
 
-// poison ends held entries that their consumer has given up on. As in Classic,
-// those of a non-durable subscriber leave no dead letter.
-func (b *Broker) poison(t *Turn, entries []*entry, cause *openwire.Throwable) {
+func (b *Broker) mayExpire(t *Turn, e *entry) bool {
+	return !e.dest.policy.DeadLetter.Expired || b.mayDeadLetter(t, e)
+}
+
+func (b *Broker) mayDeadLetter(_ *Turn, e *entry) bool {
+	return !e.leavesDeadLetter() || b.hasDiskFor(e.dest.policy.DeadLetter.target(e))
+}
+
+// leavesDeadLetter reports whether e's policy keeps such a message when it fails.
+func (e *entry) leavesDeadLetter() bool {
+	policy := &e.dest.policy.DeadLetter
+	bodyLost := e.bodyless && e.home == inMemory // a client has called expired what cannot expire
+	return policy.Strategy != DeadLetterDiscard && (e.msg.Persistent || policy.NonPersistent) && e.dest != e.q.b.nowhere && !bodyLost
+}
+
+// poison returns the move of a held entry that its consumer has given up on. As
+// in Classic, one of a non-durable subscriber leaves no dead letter.
+func (b *Broker) poison(e *entry, cause *openwire.Throwable) move {
 	text := "java.lang.Throwable: the consumer rejected the message"
 	if cause != nil {
 		text = cause.Class + ": " + cause.Message
 	}
-	ch := &change{b: b, atomic: true}
-	for _, e := range entries {
+	if runes := []rune(text); len(runes) > maxCauseLength {
+		text = string(runes[:maxCauseLength])
+	}
+	return move{e, b.mayDeadLetter, func(t *Turn, ch *change, e *entry) {
 		ch.remove(e)
 		e.dest.counters.dequeue(t.now() - e.msg.BrokerInTime)
-		if !e.q.endsWithConsumer() && !b.redeliver(t, ch, e) {
-			b.deadLetter(t, ch, e, text, true)
+		if !e.q.endsWithConsumer() {
+			if retried := b.redeliver(t, ch, e); !retried {
+				b.deadLetter(t, ch, e, text, true)
+			}
 		}
 		ch.noteConsumed(e)
-	}
-	ch.commit(t, nil)
+	}}
 }
 
 func (q *queue) endsWithConsumer() bool { return q.sub != nil && q.sub.durable == nil }
 
 // discard ends a held entry that was evicted from a subscriber's backlog.
 func (b *Broker) discard(t *Turn, e *entry, event MessageEvent) {
-	ch := &change{b: b, atomic: true}
+	ch := &change{b: b, atomic: true, source: e.q}
 	ch.remove(e)
 	if e.dest.policy.Advisories.Discarded {
 		ch.events = append(ch.events, event)
@@ -75,7 +89,7 @@ func (ch *change) noteConsumed(e *entry) {
 // keep is set, and otherwise nowhere.
 func (b *Broker) deadLetter(t *Turn, ch *change, e *entry, cause string, keep bool) {
 	policy, m := &e.dest.policy.DeadLetter, e.msg
-	if policy.Strategy == DeadLetterDiscard || !m.Persistent && !policy.NonPersistent || e.dest == b.nowhere {
+	if !e.leavesDeadLetter() {
 		return
 	}
 	to := policy.target(e)
@@ -89,7 +103,7 @@ func (b *Broker) deadLetter(t *Turn, ch *change, e *entry, cause string, keep bo
 	if e.q.sub != nil && !b.duplicates.admit(fingerprint(m, to), false, t.now()) {
 		return
 	}
-	letter, err := policy.letter(m, to, cause, t.now())
+	letter, err := policy.letter(m, to, b.fitCause(m, cause), t.now())
 	var p plan
 	if err == nil {
 		letter.MessageID.BrokerSequenceID = int64(b.next())
@@ -99,7 +113,7 @@ func (b *Broker) deadLetter(t *Turn, ch *change, e *entry, cause string, keep bo
 		b.log.WithFields(logrus.Fields{"message": m.MessageID, "destination": to, "error": err}).Error("cannot dead-letter a message")
 		return
 	}
-	ch.add(t, p)
+	ch.add(t, p.movedFrom(e))
 	ch.events = append(ch.events, e.dest.event(DeadLettered, m))
 }
 
@@ -133,9 +147,6 @@ func (p *DeadLetter) target(e *entry) openwire.Destination {
 }
 
 func (p *DeadLetter) letter(m *openwire.Message, to openwire.Destination, cause string, now int64) (*openwire.Message, error) {
-	if runes := []rune(cause); len(runes) > maxCauseLength {
-		cause = string(runes[:maxCauseLength])
-	}
 	added := map[string]any{manage.CauseProperty: cause}
 	if _, ok := m.Lookup("originalExpiration"); !ok {
 		added["originalExpiration"] = m.Expiration

@@ -21,6 +21,8 @@ type deadlines struct {
 	timer    *time.Timer
 	next     int64 // the earliest deadline known; zero is none
 	sweeping bool
+	// from spares a sweep the messages that consumers hold: none that waits on disk has an earlier deadline.
+	from int64
 }
 
 func (d *deadlines) add(e *entry) {
@@ -64,6 +66,9 @@ func (h *deadlineHeap) Pop() any {
 // watchDeadlineLocked has the queue swept once deadline has passed.
 func (q *queue) watchDeadlineLocked(deadline int64) {
 	d := &q.deadlines
+	if deadline != 0 {
+		d.from = min(d.from, deadline)
+	}
 	if deadline == 0 || d.next != 0 && d.next <= deadline || !q.policy.ExpirySweep || q.dropped {
 		return
 	}
@@ -84,36 +89,51 @@ func (q *queue) sweep(t *Turn) {
 	q.mu.Lock()
 	busy := q.deadlines.sweeping
 	if !busy {
-		q.deadlines.sweeping, q.deadlines.next = true, 0
+		q.deadlines.sweeping = true
 	}
 	q.mu.Unlock()
 	if busy {
 		return
 	}
+	began := time.Now().UnixMilli()
 	var next int64
 	for more := true; more && !q.b.stopping(); {
+		q.mu.Lock()
+		q.deadlines.next = 0 // the batch will find whatever has been watched so far
+		q.mu.Unlock()
 		next, more = q.sweepBatch(t)
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	next = earliest(next, q.deadlines.next)
 	q.deadlines.sweeping, q.deadlines.next = false, 0
+	if next != 0 && next < began { // it waits for space
+		next = time.Now().Add(memoryRetry).UnixMilli()
+	}
 	q.watchDeadlineLocked(next)
 }
 
 func (q *queue) sweepBatch(t *Turn) (next int64, more bool) {
-	dispose := q.b.expire
+	isReady, add := q.b.mayExpire, q.b.expire
 	if q.isScheduler() {
-		dispose = q.b.fire
+		isReady, add = q.b.mayFire, q.b.fire
 		q.b.firing <- struct{}{}
 		defer func() { <-q.b.firing }()
 	}
+	t.nowMilli = 0
 	due, next := q.claimDue(t.now() - 1)
 	if len(due) == 0 {
 		return next, false
 	}
 	slices.SortFunc(due, byDeadline)
-	return next, t.wait(func(done Reply) { dispose(t, due, done) }) == nil
+	moves := make([]move, len(due))
+	for i, e := range due {
+		moves[i] = move{e, isReady, add}
+	}
+	left, err := q.makeMoves(t, moves)
+	requeueMoves(t, left)
+	t.Flush()
+	return next, err == nil && len(left) < len(moves)
 }
 
 func earliest(a, b int64) int64 {
@@ -138,6 +158,9 @@ func (q *queue) claimDue(now int64) (due []*entry, next int64) {
 	}
 	s := q.beginScanLocked(nil)
 	s.upTo = math.MaxUint64
+	r := &dueRead{scan: s, period: store.Period{Queue: q.id, From: q.deadlines.from, To: now}, unloads: q.pager.unloads}
+	unsettled := r.unloads != q.pager.settled
+	q.deadlines.from = now + 1
 	q.mu.Unlock()
 	defer s.end()
 
@@ -145,35 +168,74 @@ func (q *queue) claimDue(now int64) (due []*entry, next int64) {
 		if q.bytes[in].Load() == 0 {
 			continue
 		}
-		later, err := s.claimStored(in, now, &due)
-		if err := q.pastDamage(err); err != nil {
+		later, err := r.claim(in, unsettled)
+		err = q.pastDamage(err)
+		q.mu.Lock()
+		if err != nil || r.outdated {
+			later = r.period.From
+		}
+		if later != 0 || err != nil || r.outdated {
+			q.deadlines.from = min(q.deadlines.from, later)
+		}
+		q.mu.Unlock()
+		switch {
+		case err != nil:
 			q.readFailed(err)
 			later = now + readRetry.Milliseconds()
+		case r.outdated:
+			later = now
 		}
 		next = earliest(next, later)
 	}
-	return due, next
+	return append(due, r.claimed...), next
 }
 
-func (s *scan) claimStored(in home, now int64, due *[]*entry) (next int64, err error) {
-	q := s.q
+// A dueRead is the store.Filter that reads what is due, and not held already.
+type dueRead struct {
+	*scan
+	period   store.Period
+	unloads  int
+	outdated bool // the horizon was lowered meanwhile, so what it reads may be gone
+	claimed  []*entry
+}
+
+// claim holds a batch from one store, and returns the first deadline that it did not reach.
+func (r *dueRead) claim(in home, unsettled bool) (next int64, err error) {
+	q := r.q
+	if unsettled {
+		if err := q.awaitRemovals(r.unloads); err != nil {
+			return 0, err
+		}
+	}
 	from, err := q.b.readable(in)
 	if err != nil {
 		return 0, err
 	}
-	count, bytes := 0, 0
-	return from.Due(q.id, now, func(it store.Item) bool {
+	r.read.q, r.period.Filter = q, r
+	r.read.begin()
+	return from.Due(r.period, func(it store.Item) bool {
 		read := q.load(it, in)
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		if e := s.currentLocked(read); e != nil && e.state != held {
+		r.outdated = q.pager.unloads != r.unloads
+		if e := r.findLocked(read); e != nil && e.state != held && !r.outdated {
 			q.holdLocked(e)
-			*due = append(*due, e)
-			count, bytes = count+1, bytes+e.msg.Size()
+			r.claimed = append(r.claimed, e)
 		}
-		return count < scanCount && bytes < scanBytes
+		return !r.outdated
 	})
 }
+
+// Skips implements store.Filter.
+func (r *dueRead) Skips(priority uint8, seq uint64) bool {
+	r.q.mu.Lock()
+	defer r.q.mu.Unlock()
+	e := r.findLocked(&entry{seq: seq, priority: priority})
+	return e == nil || e.state == held
+}
+
+// Admit implements store.Filter.
+func (r *dueRead) Admit(seq uint64, size int) bool { return r.read.Admit(seq, size) }
 
 // expireLocked reports whether a ready or cold entry has expired, and if so sees to it.
 func (q *queue) expireLocked(t *Turn, e *entry) bool {
@@ -181,6 +243,14 @@ func (q *queue) expireLocked(t *Turn, e *entry) bool {
 		return false
 	}
 	q.holdLocked(e)
-	t.later(func(t *Turn) { q.b.expire(t, []*entry{e}, nil) })
+	if e.home != inMemory || e.leavesDeadLetter() {
+		q.moveSoonLocked(move{e, q.b.mayExpire, q.b.expire})
+		return true
+	}
+	t.later(func(t *Turn) {
+		ch := &change{b: q.b, atomic: true}
+		q.b.expire(t, ch, e)
+		ch.commit(t, nil)
+	})
 	return true
 }

@@ -131,6 +131,8 @@ func (b *Broker) refuseStep(t *Turn, err error, done Reply) {
 // Commit commits a transaction, in one phase or as the second of two. done
 // hears once that is on disk.
 func (c *Connection) Commit(id openwire.TransactionID, onePhase bool, done Reply) {
+	c.b.waitForPlaces(c.turn)
+	defer c.b.waitForDisk(c.turn)
 	c.demarcate(id, done, func(t *Turn, tx *transaction) error {
 		ch := &change{b: c.b}
 		switch {
@@ -140,15 +142,30 @@ func (c *Connection) Commit(id openwire.TransactionID, onePhase bool, done Reply
 			return transactionError(id, xaProtocol, fmt.Errorf("transaction '%v' has not been prepared", id))
 		case tx.doomed != nil:
 			return tx.failLocked(t)
-		case tx.resumed && len(tx.sends)+len(tx.acks) == 0:
+		case tx.resumed && tx.isEmptyLocked():
 			// A client begins a transaction only to put something in it, and after a
 			// failover it repeats the beginning and the sends, but no ack.
 			tx.doomLocked(errAcksLost)
 			return tx.failLocked(t)
 		}
+		if err := tx.fitOrFailLocked(t); err != nil {
+			return err
+		}
 		tx.commitLocked(t, ch, done)
 		return nil
 	})
+}
+
+// fitOrFailLocked rolls back an open transaction that there is no space for.
+func (tx *transaction) fitOrFailLocked(t *Turn) error {
+	if tx.state != txOpen {
+		return nil
+	}
+	if err := tx.fitLocked(t); err != nil {
+		tx.doomLocked(err)
+		return tx.failLocked(t)
+	}
+	return nil
 }
 
 // failLocked rolls a doomed transaction back, and returns why.

@@ -271,6 +271,9 @@ func (b *Broker) allQueues() (all []*queue) {
 	for _, q := range b.durables {
 		all = append(all, q)
 	}
+	for _, q := range b.overflows.Range {
+		all = append(all, q)
+	}
 	if b.scheduler != nil {
 		all = append(all, b.scheduler)
 	}

@@ -68,6 +68,10 @@ func (q *queue) feedLocked(t *Turn, a *attachment) bool {
 		}
 		return false
 	}
+	if q.behindWithMovesLocked() {
+		a.blocked = !q.moving.stalled
+		return false
+	}
 	e, owner := q.nextLocked(t, a)
 	if e == nil {
 		if a.slow != nil && !a.blocked {
@@ -75,16 +79,24 @@ func (q *queue) feedLocked(t *Turn, a *attachment) bool {
 		}
 		return false
 	}
-	if a.leg != nil {
+	m := e.msg
+	switch {
+	case a.leg != nil:
 		a.leg.addLocked(t, a.c, e)
-	} else if !a.c.deliver(t, e, owner == newOwner) {
-		return true // another of its queues took the room
+		q.holdLocked(e)
+	case a.c.holdsItsShare() && (e.home != inMemory || q.maySpill(e)):
+		a.c.serveAfterAck(a)
+		q.retryForMemoryLocked()
+		return false
+	default:
+		if delivered := a.c.deliver(t, e, owner == newOwner); !delivered {
+			return true // another of its queues took the room
+		}
 	}
-	q.holdLocked(e)
 	q.ownGroupLocked(a, e, owner)
 	e.dest.counters.dispatched.Add(1)
 	if e.dest.policy.Advisories.Dispatched {
-		event := e.dest.event(Dispatched, e.msg)
+		event := e.dest.event(Dispatched, m)
 		event.ConsumerID = a.c.info.ConsumerID
 		t.report(event)
 	}

@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"sync/atomic"
-
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -35,15 +33,17 @@ type entry struct {
 	q        *queue
 	dest     *destination // the queue, or the topic that the message came by
 	seq      uint64
-	body     store.BodyID // zero unless shared or staged
+	body     store.BodyID // zero unless the body is stored apart
 	deadline int64        // epoch milliseconds; zero is none
-	weight   int32        // its share of the bytes on disk
+	weight   int32        // its size on disk, a shared body included
 	priority uint8
 	vital    bool // an advisory that may not be evicted
 
-	// queue.mu guards these. While the entry is held they do not change.
+	// queue.mu guards these. While the entry is held, only its holder changes them.
 	msg       *openwire.Message // shared and immutable; nil for a staged body
-	sharers   *atomic.Int32     // of msg, which counts against memory once; nil if alone
+	shared    *sharedBody       // nil unless other entries in memory have the same message
+	cost      int32             // what it counts against memory, without a shared body
+	bodyless  bool              // msg has only the headers, as the entry is in flight
 	state     state
 	home      home
 	recounted bool  // its redelivery count is ahead of what a read from disk may show
@@ -59,33 +59,12 @@ type entry struct {
 
 const maxPriority = 9
 
-// storedOverhead is roughly what a message's headers and keys take on disk.
-const storedOverhead = 256
-
-func diskWeight(m *openwire.Message, sharers int) int32 {
-	return int32((len(m.Content)+len(m.MarshalledProperties))/sharers + storedOverhead)
-}
-
 func (e *entry) ref() store.Ref {
 	r := store.Ref{Queue: e.q.id, Priority: e.priority, Sequence: e.seq, Deadline: e.deadline, Size: e.weight, Body: e.body}
 	if e.msg != nil {
 		r.Redeliveries = e.msg.RedeliveryCounter
 	}
 	return r
-}
-
-// charge counts the entry's message against the broker's memory.
-func (e *entry) charge() {
-	if e.sharers == nil || e.sharers.Add(1) == 1 {
-		e.q.b.usage.bytes[inMemory].Add(int64(e.msg.Size()))
-	}
-}
-
-func (e *entry) discharge() {
-	if e.sharers == nil || e.sharers.Add(-1) == 0 {
-		e.q.b.usage.bytes[inMemory].Add(-int64(e.msg.Size()))
-	}
-	e.q.b.usage.signal() // its queue has more room either way
 }
 
 // newEntry returns an entry that is yet to be enqueued.
@@ -115,7 +94,7 @@ func (q *queue) load(it store.Item, from home) *entry {
 		if e.dest, _ = q.b.destinations.Load(m.Destination); e.dest == nil {
 			e.dest = q.b.nowhere
 		}
-	case !q.isScheduler():
+	case !q.internal:
 		m = readdressed(m, q.name)
 	}
 	m.RedeliveryCounter = max(m.RedeliveryCounter, r.Redeliveries)

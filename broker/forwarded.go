@@ -20,6 +20,9 @@ func (c *Connection) parkingLimit() int {
 	if c.IsBroker() {
 		return maxParkedForwards
 	}
+	if c.b.budget.Memory.BlockedFull() {
+		return minParkedBytes
+	}
 	return maxParkedBytes
 }
 

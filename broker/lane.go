@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/amqd/amqd/browser"
-	"github.com/amqd/amqd/internal/store"
 )
 
 // A lane is a run of messages in sequence order: a whole queue, or one priority
@@ -135,8 +134,4 @@ func (l *lane) removeCold(e *entry) {
 	if l.colds() == 0 {
 		l.horizon = l.newest
 	}
-}
-
-func (l *lane) coldRange(id store.QueueID, in home, after, upTo uint64) store.Range {
-	return store.Range{Queue: id, Priorities: l.coldMask[in], After: after, UpTo: upTo}
 }

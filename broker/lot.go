@@ -127,7 +127,7 @@ func (b *Broker) recoverLot(record store.Branch, queues map[store.QueueID]*queue
 
 func (q *queue) recoverParcels(c *Courier, refs []store.Ref) (parcels []Parcel, err error) {
 	for _, r := range refs {
-		e, err := q.holdStored(r)
+		e, err := q.holdStored(r, true)
 		if err != nil {
 			return nil, err
 		}

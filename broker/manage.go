@@ -150,6 +150,11 @@ func (o operator) Send(m *openwire.Message) (id openwire.MessageID, err error) {
 		if obstacle := o.obstacle(p, nil); obstacle != nil {
 			return obstacle
 		}
+		settle, obstacle := o.reserveFor(p)
+		if obstacle != nil {
+			return obstacle
+		}
+		defer settle()
 		id = m.MessageID
 		ch := change{b: o.Broker}
 		ch.add(t, p)

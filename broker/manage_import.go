@@ -225,11 +225,21 @@ func decodeImported(encoded []byte) (*openwire.Message, error) {
 
 // take stores the parcels and their receipt in one change, and returns the receipt's id.
 func (o operator) take(t *Turn, source string, parcels []parcel) (string, error) {
+	var size int64
 	for _, p := range parcels {
+		if err := o.checkSize(p.msg, 0); err != nil {
+			return "", fmt.Errorf("message %s: %w", p.msg.MessageID, err)
+		}
 		if obstacle := o.obstacle(p.plan, nil); obstacle != nil {
 			return "", obstacle
 		}
+		size += int64(diskSize(p.msg))
 	}
+	settle, err := o.reserveLarge(size)
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", ErrNoSpace, err)
+	}
+	defer settle()
 	receipt, err := o.newReceipt(t, source, parcels)
 	if err != nil {
 		return "", err
@@ -243,8 +253,8 @@ func (o operator) take(t *Turn, source string, parcels []parcel) (string, error)
 			continue
 		}
 		entries := []*entry{newEntry(p.subscription, p.destinations[0], p.msg)}
-		share(entries, p.msg, p.msg.Persistent)
-		if refs := ch.place(t, nil, entries, p.msg.Destination); len(refs) > 0 {
+		setHomes(entries, p.msg)
+		if refs := ch.place(t, nil, entries, p.msg, p.msg.Destination); len(refs) > 0 {
 			ch.batch.Add(p.msg, refs...)
 		}
 	}

@@ -116,14 +116,20 @@ func (x *execution) pause() error {
 
 // commit makes one change of what is gathered, and gives back what cannot be part of it.
 func (x *execution) commit() error {
-	ch := &change{b: x.Broker, atomic: true}
+	ch := &change{b: x.Broker, atomic: true, source: x.q}
 	var done int64
 	var left []returned
 	var refused error
 	for _, g := range x.gathered {
+		if ch.isFull() {
+			if err := x.apply(ch); err != nil {
+				return err
+			}
+			ch = &change{b: x.Broker, atomic: true, source: x.q}
+		}
 		delivered := x.Action == manage.Purge
 		if !delivered && refused == nil && !x.reachesLimit(done) {
-			if delivered, refused = x.deliver(ch, g.msg); !delivered && refused == nil {
+			if delivered, refused = x.deliver(ch, g); !delivered && refused == nil {
 				x.progress.Stranded.Add(1)
 			}
 		}
@@ -141,20 +147,27 @@ func (x *execution) commit() error {
 	clear(x.gathered)
 	x.gathered, x.bytes = x.gathered[:0], 0
 	requeue(x.t, left)
+	if err := x.apply(ch); err != nil {
+		return err
+	}
+	x.progress.Done.Add(done)
+	x.committed = time.Now()
+	return refused
+}
+
+func (x *execution) apply(ch *change) error {
 	removed := int64(len(ch.removed))
 	if err := x.t.wait(func(done Reply) { ch.commit(x.t, done) }); err != nil {
 		return err
 	}
 	x.q.dest.counters.dequeued.Add(removed)
-	x.progress.Done.Add(done)
 	x.waitForDisk(x.t)
-	x.committed = time.Now()
-	return refused
+	return nil
 }
 
-// deliver adds to ch the arrival of m at its new place. It reports false if nothing would receive it.
-func (x *execution) deliver(ch *change, m *openwire.Message) (bool, error) {
-	m, err := x.reissue(m)
+// deliver adds to ch the arrival of a message at its new place. It reports false if nothing would receive it.
+func (x *execution) deliver(ch *change, g gathered) (bool, error) {
+	m, err := x.reissue(g.msg)
 	if err != nil {
 		return false, err
 	}
@@ -170,14 +183,14 @@ func (x *execution) deliver(ch *change, m *openwire.Message) (bool, error) {
 	} else {
 		p, err = x.route(x.t, m, nil)
 	}
-	if err != nil || len(x.entries(x.t, nil, p, true)) == 0 {
+	if err != nil || x.places(x.t, p) == 0 {
 		return false, err
 	}
 	// A move within the store takes no more of it, and may be the cure for a full one.
-	if o := x.obstacle(p, nil); o != nil && (x.Action == manage.Copy || o.in != inStore || o.limit != x.opts.Limits.Store || o.final != nil) {
+	if o := x.obstacle(p, nil); o != nil && (x.Action == manage.Copy || o.in != inStore || o.whose == itsOwn || x.storage.Store.TooFullToMove()) {
 		return false, o
 	}
-	ch.add(x.t, p)
+	ch.add(x.t, p.movedFrom(g.entry))
 	return true, nil
 }
 

@@ -111,7 +111,7 @@ func (o operator) Branches() (all []manage.Branch) {
 	for xid, tx := range o.branches.Range {
 		tx.mu.Lock()
 		if tx.state == txPrepared {
-			branch := manage.Branch{ID: branchID(xid), XID: xid.String(), Since: tx.began, Sends: len(tx.sends), Destinations: []string{}}
+			branch := manage.Branch{ID: branchID(xid), XID: xid.String(), Since: tx.began, Sends: tx.sendCountLocked(), Destinations: []string{}}
 			for name, work := range tx.workLocked() {
 				branch.Acks += work.acks
 				branch.Destinations = append(branch.Destinations, name.String())
@@ -141,6 +141,11 @@ func (tx *transaction) workLocked() map[openwire.Destination]txWork {
 		}
 		for _, name := range s.msg.Destination.Members() {
 			add(name, 1, 0)
+		}
+	}
+	if tx.overflow != nil {
+		for d, sends := range tx.overflow.sends {
+			add(d.name, sends, 0)
 		}
 	}
 	for _, a := range tx.acks {
@@ -183,13 +188,17 @@ func (o operator) Space() (all []manage.Holding) {
 	}
 	staged := manage.Holding{Kind: "transactions", Name: "sent but not committed"}
 	o.eachTransaction(func(tx *transaction, _ *Connection) {
+		if tx.overflow != nil {
+			staged.Messages += tx.overflow.count()
+			staged.StoreBytes += tx.overflow.state.Bytes
+		}
 		for _, s := range tx.sends {
 			if s.staged == nil || s.body == 0 {
 				continue
 			}
 			staged.Messages++
-			for _, e := range s.entries {
-				staged.StoreBytes += int64(e.weight)
+			if i := slices.IndexFunc(s.entries, func(e *entry) bool { return e.home == inStore }); i >= 0 {
+				staged.StoreBytes += int64(s.entries[i].weight)
 			}
 		}
 	})
@@ -206,6 +215,8 @@ func (q *queue) holder() (kind, name string) {
 	switch {
 	case q.isScheduler():
 		return "scheduler", "scheduled messages"
+	case q.internal:
+		return "transactions", "committed, and on their way"
 	case q.sub == nil:
 		return "queue", q.name.Name
 	case q.sub.durable == nil:

@@ -49,6 +49,9 @@ type Limits struct {
 	FailIfNoSpace      bool
 	FailIfNoSpaceAfter time.Duration
 
+	// FrameSize is the largest frame in which an OpenWire client can be sent a message.
+	FrameSize int64
+
 	Destinations           int
 	ConsumersPerConnection int
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -37,10 +38,11 @@ type Outbox struct {
 	// else wakes the writer.
 	WriteNow func()
 
-	wake  func()
-	abort func(error)
-	done  chan struct{}
-	full  atomic.Bool
+	wake   func()
+	abort  func(error)
+	ctx    context.Context // ends with Abort
+	cancel context.CancelCauseFunc
+	full   atomic.Bool
 	// transferNanos totals the time that large messages spent on their way out.
 	transferNanos atomic.Int64
 
@@ -51,21 +53,31 @@ type Outbox struct {
 	awake    bool                   // the writer is, or is about to be, draining
 	stalled  map[*Consumer]struct{} // to be resumed once there is room
 	cause    error
+	// The loans of the bodies in items, and of those that the writer has taken.
+	loans, takenLoans []loan
 }
 
 // NewOutbox returns an empty outbox. It calls wake when the writer should call
 // Take until that returns nothing, and abort, once, when the connection must
 // end. Neither may block, and abort may not call the broker.
 func NewOutbox(wake func(), abort func(cause error)) *Outbox {
-	return &Outbox{wake: wake, abort: abort, done: make(chan struct{})}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	return &Outbox{wake: wake, abort: abort, ctx: ctx, cancel: cancel}
 }
 
 // Send queues a command behind the deliveries made so far.
 func (o *Outbox) Send(t *Turn, c openwire.Command) { o.push(t, Outgoing{Command: c}) }
 
-func (o *Outbox) push(t *Turn, item Outgoing) {
+func (o *Outbox) push(t *Turn, item Outgoing) { o.pushLent(t, item, loan{}) }
+
+// pushLent ends the loan, unless that is zero, once the item is written or dropped.
+func (o *Outbox) pushLent(t *Turn, item Outgoing, l loan) {
 	o.mu.Lock()
+	if l.b != nil {
+		o.loans = append(o.loans, l)
+	}
 	if o.cause != nil {
+		o.loans = endLoans(o.loans)
 		o.mu.Unlock()
 		return
 	}
@@ -93,6 +105,7 @@ func (o *Outbox) Take(t *Turn, spent []Outgoing) []Outgoing {
 	o.mu.Lock()
 	items, stalled := o.items, o.stalled
 	o.items, o.stalled, o.bytes, o.commands = spent[:0], nil, 0, 0
+	o.loans, o.takenLoans = endLoans(o.takenLoans), o.loans
 	o.awake = len(items) > 0
 	o.full.Store(o.cause != nil)
 	o.mu.Unlock()
@@ -114,7 +127,16 @@ func (o *Outbox) TakeFew(spent []Outgoing) ([]Outgoing, bool) {
 	items := o.items
 	clear(spent)
 	o.items, o.bytes, o.commands, o.awake = spent[:0], 0, 0, false
+	o.loans = endLoans(o.loans)
 	return items, true
+}
+
+func endLoans(loans []loan) []loan {
+	for _, l := range loans {
+		l.end()
+	}
+	clear(loans)
+	return loans[:0]
 }
 
 // stall has c resumed when the outbox empties. It reports false if it already has.
@@ -138,7 +160,8 @@ func (o *Outbox) Abort(cause error) {
 	if first {
 		o.cause, o.items, o.stalled = cause, nil, nil
 		o.full.Store(true)
-		close(o.done)
+		o.loans, o.takenLoans = endLoans(o.loans), endLoans(o.takenLoans)
+		o.cancel(cause)
 	}
 	o.mu.Unlock()
 	if first {
@@ -147,7 +170,7 @@ func (o *Outbox) Abort(cause error) {
 }
 
 // Done is closed once the outbox has been aborted.
-func (o *Outbox) Done() <-chan struct{} { return o.done }
+func (o *Outbox) Done() <-chan struct{} { return o.ctx.Done() }
 
 // Err returns the cause given to Abort, or nil.
 func (o *Outbox) Err() error {

@@ -15,10 +15,12 @@ type outstanding struct {
 	hint       *entry // follows the last one acknowledged
 
 	added, removed int64
+	bytes          int64
 }
 
 func (o *outstanding) add(e *entry) {
 	o.added++
+	o.bytes += int64(e.msg.Size())
 	e.prev, e.next = o.tail, nil
 	e.seen, e.enlisted, e.retried = false, false, false
 	if o.tail == nil {
@@ -32,7 +34,9 @@ func (o *outstanding) add(e *entry) {
 }
 
 func (o *outstanding) remove(e *entry) {
-	if o.removed++; o.unseen == e {
+	o.removed++
+	o.bytes -= int64(e.msg.Size())
+	if o.unseen == e {
 		o.unseen = e.next
 	}
 	if o.hint == e {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -9,6 +10,9 @@ import (
 
 // readRetry is how long a queue waits after its store failed to read.
 const readRetry = 5 * time.Second
+
+// memoryRetry is how long a read or a dispatch waits for memory before it tries again.
+const memoryRetry = 100 * time.Millisecond
 
 // A pager reads for a queue's consumers, on a goroutine that lives only while
 // there is something to read. It refills the window, and searches beyond a full
@@ -19,6 +23,11 @@ type pager struct {
 	searchers []searcher // take turns, a batch each
 	scans     map[*scan]struct{}
 	dying     map[uint64]struct{} // removed beyond the horizon, but still on disk
+
+	// unloads counts the times that entries went back to disk behind the horizon. The disk
+	// may not yet show what was removed there, unless settled has caught up with it.
+	unloads, settled int
+	memoryTimer      *time.Timer // not nil while dispatch waits for memory
 }
 
 type searcher struct {
@@ -35,7 +44,7 @@ func (q *queue) needsRefillLocked(l *lane) bool {
 	if i == len(l.slots) || l.slots[i].seq > l.horizon {
 		return !q.hungry.empty() || !q.pressed()
 	}
-	return l.readyBytes < refillBelow && !q.pressed()
+	return !q.pressed() && l.readyBytes < q.b.budget.Memory.ReadBytes()
 }
 
 func (q *queue) startPagerLocked() {
@@ -43,6 +52,19 @@ func (q *queue) startPagerLocked() {
 		q.pager.running = true
 		q.b.spawn(q.page)
 	}
+}
+
+// retryForMemoryLocked dispatches again soon, since memory that other queues free is not announced to this one.
+func (q *queue) retryForMemoryLocked() {
+	if q.pager.memoryTimer != nil {
+		return
+	}
+	q.pager.memoryTimer = q.b.after(spaceRetry, func(t *Turn) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.pager.memoryTimer = nil
+		q.dispatchLocked(t)
+	})
 }
 
 func (q *queue) searchLocked(a *attachment, lane int) {
@@ -74,7 +96,12 @@ func (q *queue) readFailed(err error) {
 func (q *queue) keepPaging(worked bool, err error) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.pager.failing = err != nil; err != nil {
+	if errors.Is(err, errNoMemory) {
+		q.b.after(memoryRetry, q.page)
+		return false
+	}
+	q.pager.failing = err != nil
+	if err != nil {
 		q.readFailed(err)
 		q.b.after(readRetry, q.page)
 		return false
@@ -95,27 +122,36 @@ func (q *queue) laneToRefillLocked() *lane {
 // refill moves one lane's horizon on by a batch.
 func (q *queue) refill(t *Turn) (worked bool, err error) {
 	q.mu.Lock()
+	defer q.mu.Unlock()
 	l := q.laneToRefillLocked()
 	if l == nil {
 		if len(q.pager.searchers) == 0 {
 			q.dispatchLocked(t) // another reader may have removed what consumers waited behind
 		}
-		q.mu.Unlock()
 		return false, nil
 	}
-	s, after, upTo := q.beginScanLocked(l), l.horizon, l.newest
-	q.mu.Unlock()
+	if worked, err = q.refillLocked(l); worked {
+		q.dispatchLocked(t)
+	}
+	return worked, err
+}
 
-	items, through, err := s.Read(after, upTo)
-
-	q.mu.Lock()
-	defer q.mu.Unlock()
+// refillLocked lets go of the lock while it reads.
+func (q *queue) refillLocked(l *lane) (worked bool, err error) {
+	s, after, upTo, unloads := q.beginScanLocked(l), l.horizon, l.newest, q.pager.unloads
 	defer s.endLocked()
+	s.onlyCold = true
+	q.mu.Unlock()
+	items, through, err := s.Read(after, upTo)
+	q.mu.Lock()
 	if err != nil || q.dropped {
 		return false, err
 	}
+	if q.pager.unloads != unloads {
+		return true, nil // the read passed over messages that are cold by now
+	}
 	for _, it := range items {
-		if e := s.currentLocked(it.Handle.(*entry)); e != nil && e.state == cold {
+		if e := s.currentLocked(it); e != nil && e.state == cold {
 			q.adoptLocked(l, e)
 		}
 	}
@@ -125,7 +161,6 @@ func (q *queue) refill(t *Turn) (worked bool, err error) {
 		q.waiting -= missing
 		l.cold, l.coldMask = [homes]int64{}, [homes]uint16{}
 	}
-	q.dispatchLocked(t)
 	return true, nil
 }
 
@@ -157,7 +192,7 @@ func (q *queue) search(t *Turn) (worked bool, err error) {
 	}
 	if a.rewinds == rewinds {
 		for _, it := range items {
-			e := s.currentLocked(it.Handle.(*entry))
+			e := s.currentLocked(it)
 			if e == nil || e.state == held || e.seq <= position.passed || !a.filter.admits(e.msg) {
 				continue
 			}

@@ -51,8 +51,8 @@ func (p *Parcel) Delivered(t *Turn) {
 
 // Undeliverable dead-letters the message, which no later attempt could deliver.
 func (p *Parcel) Undeliverable(t *Turn, cause *openwire.Throwable) {
-	p.entry.q.b.poison(t, []*entry{p.entry}, cause)
 	p.finish(t)
+	p.entry.q.moveSoon(p.entry.q.b.poison(p.entry, cause))
 }
 
 func (p *Parcel) finish(t *Turn) {

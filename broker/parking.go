@@ -5,6 +5,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/broker/internal/budget"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -12,6 +13,8 @@ const (
 	// maxParkedBytes is how much of one connection's sending may wait for space
 	// before the connection is no longer read, acknowledgements and all.
 	maxParkedBytes = 16 << 20
+	// minParkedBytes replaces it while the sends of all connections fill their part of memory.
+	minParkedBytes = 16 << 10
 	// parkedStepBytes is what a held-back commit counts for.
 	parkedStepBytes = 1024
 	// spaceRetry notices space that nothing announces, such as a disk's.
@@ -22,6 +25,7 @@ const (
 // a line of its own, so that a full one holds up no other; so has each
 // transaction, whose commit waits behind its sends. Connection.mu guards it.
 type parking struct {
+	memory *budget.Memory
 	lines  map[lineKey]*line
 	bytes  int
 	shrunk chan struct{} // closed when bytes falls; nil if nobody waits for that
@@ -41,13 +45,14 @@ type step struct {
 	send
 	then  func(*Turn)
 	since time.Time
+	bytes int
 }
 
 func (s step) size() int {
 	if s.msg == nil {
 		return parkedStepBytes
 	}
-	return s.msg.Size()
+	return int(memorySize(s.msg))
 }
 
 func (s send) line() lineKey {
@@ -60,12 +65,16 @@ func (s send) line() lineKey {
 func (p *parking) holds(key lineKey) bool { return len(p.lines) > 0 && p.lines[key] != nil }
 
 func (p *parking) add(l *line, s step) {
+	s.bytes = s.size()
 	l.steps = append(l.steps, s)
-	p.bytes += s.size()
+	p.bytes += s.bytes
+	p.memory.AddBlocked(int64(s.bytes))
 }
 
 func (p *parking) free(bytes int) {
-	if p.bytes -= bytes; p.shrunk != nil {
+	p.bytes -= bytes
+	p.memory.AddBlocked(-int64(bytes))
+	if p.shrunk != nil {
 		close(p.shrunk)
 		p.shrunk = nil
 	}
@@ -117,7 +126,7 @@ func (c *Connection) drain(t *Turn, key lineKey, l *line) {
 	timer := time.NewTimer(spaceRetry)
 	defer timer.Stop()
 	for {
-		freed := c.b.usage.watch()
+		freed := c.b.budget.Freed()
 		var wait time.Duration
 		more := false
 		_ = c.doIn(t, func(t *Turn) error { // a closed connection has nothing parked
@@ -130,6 +139,7 @@ func (c *Connection) drain(t *Turn, key lineKey, l *line) {
 		}
 		if wait == 0 {
 			c.b.waitForDisk(t)
+			c.b.waitForPlaces(t)
 			continue
 		}
 		timer.Reset(wait)
@@ -149,7 +159,6 @@ func (c *Connection) step(t *Turn, key lineKey, l *line) (wait time.Duration, mo
 		return 0, false
 	}
 	s := l.steps[0]
-	size := s.size()
 	if s.then != nil {
 		s.then(t)
 	} else if o := c.try(t, s.send); o != nil {
@@ -163,7 +172,8 @@ func (c *Connection) step(t *Turn, key lineKey, l *line) (wait time.Duration, mo
 		s.refuse(t, o)
 	}
 	l.steps[0], l.steps = step{}, l.steps[1:]
-	if c.parking.free(size); len(l.steps) == 0 {
+	c.parking.free(s.bytes)
+	if len(l.steps) == 0 {
 		delete(c.parking.lines, key)
 	}
 	return 0, len(l.steps) > 0
@@ -183,7 +193,7 @@ func (c *Connection) waitForParking(limit int) {
 		c.turn.Flush()
 		select {
 		case <-shrunk:
-		case <-c.outbox.done:
+		case <-c.outbox.Done():
 			return
 		}
 	}
@@ -197,7 +207,8 @@ func (c *Connection) dropLine(t *Turn, tx *transaction) {
 	}
 	l := c.parking.lines[key]
 	for _, s := range l.steps {
-		if c.parking.free(s.size()); s.then != nil {
+		c.parking.free(s.bytes)
+		if s.then != nil {
 			s.then(t) // finds the transaction over, and says so
 		} else {
 			s.done(t, nil)
@@ -213,7 +224,9 @@ func (c *Connection) dropParked() {
 	for _, l := range c.parking.lines {
 		sends += len(l.steps)
 	}
-	if c.parking = (parking{}); sends > 0 {
+	c.parking.free(c.parking.bytes)
+	c.parking.lines = nil
+	if sends > 0 {
 		c.b.log.WithFields(logrus.Fields{"client": c.info.ClientID, "messages": sends}).
 			Warn("a client left while its unconfirmed sends waited for space; they are dropped")
 	}

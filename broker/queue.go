@@ -12,17 +12,18 @@ import (
 // A queue is a backlog and the consumers that share it.
 type queue struct {
 	// These are fixed at creation.
-	b       *Broker
-	id      store.QueueID
-	name    openwire.Destination // for a subscription, what it subscribed to
-	policy  *Policy
-	dest    *destination  // nil for a subscription
-	sub     *subscription // nil unless it is fed by topics
-	stored  bool          // it has a record in the store, and so may its messages
-	suspect uint64        // stored messages up to here may have been delivered before a crash
+	b        *Broker
+	id       store.QueueID
+	name     openwire.Destination // for a subscription, what it subscribed to
+	policy   *Policy
+	dest     *destination  // nil for a subscription
+	sub      *subscription // nil unless it is fed by topics
+	stored   bool          // it has a record in the store, and so may its messages
+	internal bool          // the scheduler's or a transaction's, whose messages are addressed elsewhere
+	suspect  uint64        // stored messages up to here may have been delivered before a crash
 
 	consumers atomic.Int32
-	pins      atomic.Int32        // staged sends that count on the queue's being there
+	pins      atomic.Int32        // sends in transactions that count on the queue's being there
 	bytes     [homes]atomic.Int64 // of its messages in each home; changed under mu
 
 	// mu guards the fields below. Its holder may push to an outbox and hand a
@@ -34,6 +35,7 @@ type queue struct {
 	arriving []*entry // reserved or confirmed, in sequence order
 	waiting  int64    // ready or cold
 	inFlight int64    // held
+	bodyless int64    // held without their bodies
 	enqueued int64
 	dequeued int64
 	tail     uint64 // the newest sequence of any lane
@@ -46,6 +48,7 @@ type queue struct {
 	groups      groups
 	pager       pager
 	damaged     damaged
+	moving      pendingMoves
 	mark        deliveryMark
 	deadlines   deadlines
 	slowTimers  slowTimers
@@ -64,6 +67,14 @@ func (b *Broker) newQueue(id store.QueueID, name openwire.Destination, policy *P
 		paused: policy.Paused && name.IsQueue() || alwaysPaused(name),
 		lanes:  make([]lane, lanes),
 	}
+}
+
+// newInternalQueue returns a stored queue that no client can name.
+func (b *Broker) newInternalQueue(id store.QueueID, name openwire.Destination) *queue {
+	d := &destination{name: name, policy: new(DefaultPolicy()), forwards: &noForwards}
+	d.queue = b.newQueue(id, name, d.policy, true)
+	d.queue.dest, d.queue.internal = d, true
+	return d.queue
 }
 
 func (q *queue) laneIndex(priority uint8) int {
@@ -91,7 +102,7 @@ func (q *queue) save() {
 	q.b.write(&batch, nil)
 }
 
-// enqueue gives e its place at the end of the queue. A reserved entry stays out
+// enqueue gives e, which is charged, its place at the end of the queue. A reserved entry stays out
 // of sight, with all behind it, until confirm. It reports false if the queue is gone.
 func (q *queue) enqueue(t *Turn, e *entry, as state) bool {
 	q.mu.Lock()
@@ -101,7 +112,7 @@ func (q *queue) enqueue(t *Turn, e *entry, as state) bool {
 	}
 	e.seq, e.state = q.b.next(), as
 	if e.home == inStore {
-		q.account(inStore, int64(e.weight))
+		q.bytes[inStore].Add(int64(e.weight))
 		q.anticipateLocked(e)
 	}
 	if as == reserved || len(q.arriving) > 0 {
@@ -112,6 +123,14 @@ func (q *queue) enqueue(t *Turn, e *entry, as state) bool {
 	q.dispatchLocked(t)
 	q.limitBacklogLocked(t)
 	return true
+}
+
+// enqueueAlone is enqueue for an entry that is not stored, and shares nothing.
+func (q *queue) enqueueAlone(t *Turn, e *entry) {
+	e.charge()
+	if ok := q.enqueue(t, e, confirmed); !ok {
+		e.discharge()
+	}
 }
 
 // confirm shows reserved entries, which are now safe, to consumers.
@@ -150,8 +169,14 @@ func (q *queue) showLocked(e *entry) {
 	}
 	if e.msg == nil {
 		l.addCold(e)
-	} else if q.admitLocked(l, e); !inWindow {
-		q.offerLocked(e, previous)
+		e.discharge()
+	} else {
+		q.admitLocked(l, e)
+	}
+	if e.msg != nil && !inWindow {
+		if q.mayPass(e) {
+			q.offerLocked(e, previous)
+		}
 		q.evictLocked(e)
 	}
 	if l.colds() == 0 {
@@ -160,10 +185,9 @@ func (q *queue) showLocked(e *entry) {
 	q.watchDeadlineLocked(e.deadline)
 }
 
-// admitLocked brings e into its lane, as ready.
+// admitLocked brings e, which is charged, into its lane, as ready.
 func (q *queue) admitLocked(l *lane, e *entry) {
 	l.insert(e)
-	e.charge()
 	q.bytes[inMemory].Add(int64(e.msg.Size()))
 	if e.home == inMemory {
 		q.deadlines.add(e)
@@ -174,6 +198,9 @@ func (q *queue) admitLocked(l *lane, e *entry) {
 func (q *queue) expelLocked(l *lane, e *entry) {
 	l.vacate(e)
 	q.bytes[inMemory].Add(-int64(e.msg.Size()))
+	if e.bodyless {
+		q.bodyless--
+	}
 	e.discharge()
 	q.deadlines.remove(e)
 }
@@ -188,15 +215,6 @@ func (q *queue) holdLocked(e *entry) {
 	q.deadlines.remove(e)
 	q.waiting--
 	q.inFlight++
-}
-
-func (q *queue) account(in home, bytes int64) {
-	q.bytes[in].Add(bytes)
-	if bytes < 0 {
-		q.b.usage.release(in, -bytes)
-	} else {
-		q.b.usage.bytes[in].Add(bytes)
-	}
 }
 
 // drop deletes the queue and its messages.
@@ -214,6 +232,9 @@ func (q *queue) dropLocked(t *Turn) {
 	for len(q.attachments) > 0 {
 		q.detachLocked(t, q.attachments[0])
 	}
+	for _, e := range q.arriving {
+		e.discharge()
+	}
 	for i := range q.lanes {
 		for _, s := range q.lanes[i].slots {
 			if s.entry != nil {
@@ -223,10 +244,10 @@ func (q *queue) dropLocked(t *Turn) {
 		q.lanes[i] = lane{}
 	}
 	q.arriving, q.waiting, q.inFlight, q.deadlines.heap = nil, 0, 0, nil
-	q.damaged.refs = nil
-	q.bytes[inMemory].Store(0)
-	q.account(inSpill, -q.bytes[inSpill].Load())
-	q.account(inStore, -q.bytes[inStore].Load())
+	q.damaged.refs, q.moving.list = nil, nil
+	for in := range q.bytes {
+		q.bytes[in].Store(0)
+	}
 	q.stopTimersLocked()
 	if q.stored {
 		var batch store.Batch
@@ -249,7 +270,7 @@ func (q *queue) stop() {
 }
 
 func (q *queue) stopTimersLocked() {
-	for _, timer := range []*time.Timer{q.mark.timer, q.deadlines.timer, q.damaged.timer, q.slowTimers.rate, q.slowTimers.abort} {
+	for _, timer := range []*time.Timer{q.mark.timer, q.deadlines.timer, q.damaged.timer, q.pager.memoryTimer, q.slowTimers.rate, q.slowTimers.abort} {
 		stopTimer(timer)
 	}
 }

@@ -20,6 +20,9 @@ func (b *Broker) recover(t *Turn) error {
 	}
 	queues := make(map[store.QueueID]*queue, len(state.Queues))
 	for _, record := range state.Queues {
+		if record.Kind == store.KindTransaction {
+			continue
+		}
 		q, err := b.recoverRecord(t, record.Queue)
 		if err != nil {
 			return err
@@ -41,6 +44,7 @@ func (b *Broker) recover(t *Turn) error {
 		b.scheduler = b.newScheduler(store.QueueID(b.next()))
 		b.scheduler.save()
 	}
+	b.recoverOverflows(state.Queues)
 	// Only now, for a sweep must not take what a branch holds.
 	for _, record := range state.Queues {
 		if q := queues[record.ID]; q != nil {
@@ -116,7 +120,7 @@ func (q *queue) restore(record store.QueueState, newest uint64) {
 		q.waiting += count
 	}
 	q.tail = newest
-	q.account(inStore, record.Bytes)
+	q.bytes[inStore].Add(record.Bytes)
 	if q.waiting > 0 && q.policy.FlagRedeliveredAfterCrash {
 		q.suspect = record.DeliveryMark
 	}
@@ -125,7 +129,7 @@ func (q *queue) restore(record store.QueueState, newest uint64) {
 
 // holdStored holds again the message that a branch or a lot names, and returns nil if it
 // is gone. No consumer can have had it since, so the crash does not make it a redelivery.
-func (q *queue) holdStored(r store.Ref) (e *entry, err error) {
+func (q *queue) holdStored(r store.Ref, withBody bool) (e *entry, err error) {
 	only := store.Range{Queue: r.Queue, Priorities: 1 << r.Priority, After: r.Sequence - 1, UpTo: r.Sequence}
 	err = q.b.storage.Store.Scan(only, func(it store.Item) bool {
 		counted := max(it.Message.RedeliveryCounter, it.Ref.Redeliveries)
@@ -134,6 +138,9 @@ func (q *queue) holdStored(r store.Ref) (e *entry, err error) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.holdLocked(e)
+		if !withBody {
+			q.shedBodyLocked(e)
+		}
 		return false
 	})
 	return e, q.pastDamage(err)

@@ -24,7 +24,7 @@ func (b *Broker) redeliver(t *Turn, ch *change, e *entry) bool {
 		return false
 	}
 	job.RedeliveryCounter++
-	ch.add(t, b.jobPlan(job, t.now()+delay))
+	ch.add(t, b.jobPlan(job, t.now()+delay).movedFrom(e))
 	return true
 }
 

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 
 	"github.com/amqd/amqd/internal/store"
@@ -66,10 +67,13 @@ func (q *queue) remove(entries []*entry, erased bool) {
 		if e.home == inMemory {
 			continue
 		}
+		for s := range q.pager.scans {
+			s.noteGoneLocked(e.seq)
+		}
 		if forget == nil {
 			forget = new(erasure)
 		}
-		q.account(e.home, -int64(e.weight))
+		q.bytes[e.home].Add(-int64(e.weight))
 		if e.home == inSpill || !erased {
 			forget.batches[e.home].Remove(e.ref())
 		}
@@ -98,11 +102,7 @@ func (q *queue) eraseLocked(forget *erasure) {
 			continue
 		}
 		batch.Lazy = true
-		if done := q.buryLocked(outliers); in == inStore {
-			q.b.write(batch, done)
-		} else {
-			q.b.spill(batch, done)
-		}
+		q.b.writeTo(in, batch, q.buryLocked(outliers))
 	}
 }
 
@@ -143,31 +143,59 @@ func (q *queue) requeueLocked(list []returned) {
 	if q.dropped {
 		return
 	}
-	var counts store.Batch
+	var counts [homes]store.Batch
+	firstUnloaded := uint64(math.MaxUint64)
 	for _, r := range list {
-		e, l := r.entry, q.laneOf(r.entry)
+		e := r.entry
 		if r.redelivered {
 			m := *e.msg
 			m.RedeliveryCounter++
 			e.msg, e.recounted = &m, e.home != inMemory
-			if e.home == inStore {
-				counts.SetRedeliveries(e.ref())
+			if e.home != inMemory {
+				counts[e.home].SetRedeliveries(e.ref())
 			}
 		}
-		l.markReady(e, l.search(e.seq))
 		q.inFlight--
 		q.waiting++
-		if e.home == inMemory {
-			q.deadlines.add(e)
-		}
 		q.watchDeadlineLocked(e.deadline)
-		for _, a := range q.attachments {
-			a.reconsiderLocked(e)
+		if e.bodyless {
+			firstUnloaded = min(firstUnloaded, e.seq)
+			q.unloadLocked(e)
 		}
-		q.evictLocked(e)
 	}
-	if !counts.Empty() {
-		counts.Lazy = true
-		q.b.write(&counts, nil)
+	for _, in := range []home{inSpill, inStore} {
+		if batch := &counts[in]; !batch.Empty() {
+			batch.Lazy = true
+			q.b.writeTo(in, batch, nil)
+		}
+	}
+	if firstUnloaded != math.MaxUint64 {
+		q.pager.unloads++
+		q.rewindLocked(firstUnloaded - 1)
+	}
+	for _, r := range list {
+		if !r.bodyless {
+			q.readyAgainLocked(r.entry)
+		}
+	}
+}
+
+func (q *queue) readyAgainLocked(e *entry) {
+	l := q.laneOf(e)
+	l.markReady(e, l.search(e.seq))
+	if e.home == inMemory {
+		q.deadlines.add(e)
+	}
+	for _, a := range q.attachments {
+		a.reconsiderLocked(e)
+	}
+	q.evictLocked(e)
+}
+
+func (b *Broker) writeTo(in home, batch *store.Batch, done Reply) {
+	if in == inStore {
+		b.write(batch, done)
+	} else {
+		b.spill(batch, done)
 	}
 }

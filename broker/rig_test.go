@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -84,12 +85,15 @@ type peer struct {
 	serial int64
 }
 
-func (r *rig) connect() *peer {
+func (r *rig) connect() *peer { return r.connectAs("", func() {}) }
+
+// connectAs takes a client id, if any, and what wakes the writer.
+func (r *rig) connectAs(clientID string, wake func()) *peer {
 	p := &peer{r: r, turn: r.NewTurn(), id: openwire.ConnectionID(fmt.Sprint("ID:peer-", len(r.peers)))}
-	p.outbox = broker.NewOutbox(func() {}, func(error) {})
+	p.outbox = broker.NewOutbox(wake, func(error) {})
 	var err error
 	p.Connection, err = r.Connect(p.turn, broker.ConnectOptions{
-		Info: &openwire.ConnectionInfo{ConnectionID: p.id, ClientID: string(p.id)}, Outbox: p.outbox,
+		Info: &openwire.ConnectionInfo{ConnectionID: p.id, ClientID: cmp.Or(clientID, string(p.id))}, Outbox: p.outbox,
 	})
 	r.check(err)
 	r.peers = append(r.peers, p)

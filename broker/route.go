@@ -11,7 +11,14 @@ import (
 type plan struct {
 	msg          *openwire.Message
 	destinations []*destination
-	due          int64 // if the one destination is the scheduler
+	due          int64  // if the one destination is the scheduler
+	from         *entry // held by the same change, if msg has its Content
+}
+
+// movedFrom lets the plan's message use the body that the store has for e.
+func (p plan) movedFrom(e *entry) plan {
+	p.from = e
+	return p
 }
 
 // A router works out one plan.

@@ -2,17 +2,18 @@ package broker
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"slices"
 
+	"github.com/amqd/amqd/broker/internal/budget"
 	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/selector"
 )
 
 const (
-	scanCount = 256     // messages in one read
-	scanBytes = 1 << 20 // ends a read from disk early
+	scanCount = 256 // messages in one read
 	// indexDepth is the depth from which equality selectors earn an index.
 	indexDepth = 1000
 )
@@ -22,11 +23,15 @@ const (
 type scan struct {
 	q    *queue
 	lane *lane
+	// onlyCold says that the caller has no use for the bodies of held messages.
+	onlyCold bool
+	read     diskRead // the latest, whose memory counts until the next
 
-	// queue.mu guards these: the entries in (after, upTo] that were removed,
-	// and that a read already under way may still have seen on disk.
+	// queue.mu guards these: what has become of the entries in (after, upTo]
+	// since a read may have seen them on disk.
 	after, upTo uint64
 	gone        map[uint64]struct{}
+	recounts    map[uint64]int32
 }
 
 func (q *queue) beginScanLocked(l *lane) *scan {
@@ -38,7 +43,10 @@ func (q *queue) beginScanLocked(l *lane) *scan {
 	return s
 }
 
-func (s *scan) endLocked() { delete(s.q.pager.scans, s) }
+func (s *scan) endLocked() {
+	s.read.end()
+	delete(s.q.pager.scans, s)
+}
 
 func (s *scan) end() {
 	s.q.mu.Lock()
@@ -67,69 +75,111 @@ func (s *scan) cursorLocked(sel *selector.Selector, after, upTo uint64) browser.
 // Read implements browser.Source. Each item's handle is its entry.
 func (s *scan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
 	q, l := s.q, s.lane
+	s.read.end()
 	q.mu.Lock()
-	s.after, s.upTo, s.gone = after, upTo, nil
-	if after < l.horizon || l.colds() == 0 {
-		defer q.mu.Unlock()
-		if l.colds() > 0 {
-			upTo = min(upTo, l.horizon)
-		}
-		items, through := s.inMemoryLocked(after, upTo)
-		s.upTo = through
+	s.after, s.gone, s.recounts = after, nil, nil
+	s.read = diskRead{q: q, cold: after >= l.horizon && l.colds() > 0}
+	if !s.read.cold && l.colds() > 0 {
+		upTo = min(upTo, l.horizon)
+	}
+	// What is in memory now may be consumed or evicted while the disk is read.
+	items, through, masks := s.inMemoryLocked(after, upTo)
+	s.upTo = through
+	if s.read.cold {
+		masks[inSpill] |= l.coldMask[inSpill]
+		masks[inStore] |= l.coldMask[inStore]
+	}
+	unloads := q.pager.unloads
+	unsettled := s.read.cold && unloads != q.pager.settled
+	q.mu.Unlock()
+	if masks == [homes]uint16{} {
 		return items, through, nil
 	}
-	ranges := [homes]store.Range{inSpill: l.coldRange(q.id, inSpill, after, upTo), inStore: l.coldRange(q.id, inStore, after, upTo)}
-	// What is in memory now may be consumed or evicted while the disk is read.
-	items, through := s.inMemoryLocked(after, upTo)
-	q.mu.Unlock()
 
-	for _, in := range []home{inSpill, inStore} {
-		var err error
-		ranges[in].UpTo = through
-		if items, through, err = s.onDisk(items, in, ranges[in]); err != nil {
+	if unsettled {
+		if err := q.awaitRemovals(unloads); err != nil {
 			return nil, 0, err
 		}
 	}
-	slices.SortStableFunc(items, func(a, b browser.Item) int { return cmp.Compare(a.Sequence, b.Sequence) })
-	items = slices.CompactFunc(items, func(a, b browser.Item) bool { return a.Sequence == b.Sequence })
-	return slices.DeleteFunc(items, func(it browser.Item) bool { return it.Sequence > through }), through, nil
+	items, through, err := s.onDisk(items, masks, after, through)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	s.upTo = through
+	return items, through, err
 }
 
-func (s *scan) inMemoryLocked(after, upTo uint64) (items []browser.Item, through uint64) {
+// inMemoryLocked also returns the priorities, by home, of the bodies that the items lack.
+func (s *scan) inMemoryLocked(after, upTo uint64) (items []browser.Item, through uint64, masks [homes]uint16) {
+	bytes := 0
 	for _, each := range s.lane.slots[s.lane.search(after+1):] {
 		if each.seq > upTo {
 			break
 		}
-		if len(items) == scanCount {
-			return items, each.seq - 1
+		if len(items) == scanCount || bytes >= budget.MaxReadBytes {
+			return items, each.seq - 1, masks
 		}
-		if e := each.entry; e != nil {
-			items = append(items, browser.Item{Sequence: e.seq, Message: e.msg, Handle: e})
+		e := each.entry
+		if e == nil || e.bodyless && e.home == inMemory { // nothing can show that one any more
+			continue
 		}
+		item := browser.Item{Sequence: e.seq, Message: e.msg, Handle: e}
+		if e.bodyless && !s.onlyCold {
+			item.Message = nil
+			masks[e.home] |= 1 << e.priority
+		}
+		items, bytes = append(items, item), bytes+e.msg.Size()
 	}
-	return items, upTo
+	return items, upTo, masks
 }
 
-// onDisk appends a batch from one store, and returns how far it got.
-func (s *scan) onDisk(items []browser.Item, in home, r store.Range) ([]browser.Item, uint64, error) {
-	if r.Priorities == 0 {
-		return items, r.UpTo, nil
-	}
-	from, err := s.q.b.readable(in)
-	if err != nil {
-		return nil, 0, err
-	}
-	count, bytes, through := 0, 0, r.UpTo
-	err = from.Scan(r, func(it store.Item) bool {
-		e := s.q.load(it, in)
-		items = append(items, browser.Item{Sequence: e.seq, Message: e.msg, Handle: e})
-		if count, bytes = count+1, bytes+e.msg.Size(); count == scanCount || bytes >= scanBytes {
-			through = e.seq
-			return false
+// awaitRemovals waits until the store shows all that was removed before so many unloads.
+func (q *queue) awaitRemovals(unloads int) error {
+	if q.stored {
+		if err := await(q.b.storage.Committer, &store.Batch{}); err != nil {
+			return err
 		}
-		return true
-	})
-	return items, through, s.q.pastDamage(err)
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.pager.settled = max(q.pager.settled, unloads)
+	return nil
+}
+
+// onDisk completes the items in memory from both stores, and returns how far it got.
+func (s *scan) onDisk(inMemory []browser.Item, masks [homes]uint16, after, upTo uint64) (items []browser.Item, through uint64, err error) {
+	s.read.known, through = inMemory, upTo
+	for _, in := range []home{inSpill, inStore} {
+		if masks[in] == 0 {
+			continue
+		}
+		from, err := s.q.b.readable(in)
+		if err != nil {
+			return nil, 0, err
+		}
+		s.read.begin()
+		err = from.Scan(store.Range{Queue: s.q.id, Priorities: masks[in], After: after, UpTo: through, Filter: &s.read}, func(it store.Item) bool {
+			e := s.q.load(it, in)
+			if known := s.read.find(e.seq); known != nil {
+				known.Message = e.msg
+			} else {
+				items = append(items, browser.Item{Sequence: e.seq, Message: e.msg, Handle: e})
+			}
+			return true
+		})
+		if err := s.q.pastDamage(err); err != nil {
+			return nil, 0, err
+		}
+		if s.read.stoppedAt != 0 {
+			through = s.read.stoppedAt - 1
+		}
+	}
+	s.read.known = nil
+	if through == after {
+		return nil, 0, errNoMemory
+	}
+	items = slices.DeleteFunc(append(items, inMemory...), func(it browser.Item) bool { return it.Sequence > through || it.Message == nil })
+	slices.SortFunc(items, func(a, b browser.Item) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	return items, through, nil
 }
 
 // readable returns the store for a home, once it shows every cold message. The
@@ -141,9 +191,31 @@ func (b *Broker) readable(in home) (*store.Store, error) {
 	return b.storage.Spill, await(b.storage.Spill, &store.Batch{})
 }
 
-// currentLocked returns the entry that now stands for one that was read, which
-// may be cold, ready or held, or nil if the message is gone.
-func (s *scan) currentLocked(read *entry) *entry {
+// currentLocked returns the entry that now stands for an item, which may be cold,
+// ready or held, or nil if the message is gone. It has its body, and so one that
+// is held may be a copy.
+func (s *scan) currentLocked(it browser.Item) *entry {
+	e := s.findLocked(it.Handle.(*entry))
+	if e == nil {
+		return nil
+	}
+	count, recounted := s.recounts[e.seq]
+	recounted = recounted && e.state == cold
+	if !e.bodyless && !recounted {
+		return e
+	}
+	c := &entry{
+		q: e.q, dest: e.dest, seq: e.seq, body: e.body, deadline: e.deadline, weight: e.weight, priority: e.priority,
+		msg: e.whole(it.Message), state: e.state, home: e.home,
+	}
+	if recounted {
+		c.msg.RedeliveryCounter = count
+	}
+	return c
+}
+
+// findLocked is currentLocked without regard for the body.
+func (s *scan) findLocked(read *entry) *entry {
 	l := s.q.laneOf(read)
 	if e := l.find(read.seq); e != nil {
 		return e
@@ -193,6 +265,16 @@ func (s *scan) noteGoneLocked(seq uint64) {
 	s.gone[seq] = struct{}{}
 }
 
+func (s *scan) noteRecountLocked(e *entry) {
+	if e.seq <= s.after || e.seq > s.upTo {
+		return
+	}
+	if s.recounts == nil {
+		s.recounts = map[uint64]int32{}
+	}
+	s.recounts[e.seq] = e.msg.RedeliveryCounter
+}
+
 // walk calls visit, under the queue's lock, with each message that sel matches,
 // in delivery order. After each batch it calls pause without the lock, and goes
 // on if that returns nil.
@@ -214,12 +296,16 @@ func (q *queue) walkLane(l *lane, sel *selector.Selector, after, upTo uint64, vi
 	defer s.end()
 	for !cursor.Done() {
 		items, err := cursor.Next()
+		if errors.Is(err, errNoMemory) && !q.b.stopping() {
+			err = nil
+			q.b.pause(memoryRetry)
+		}
 		if err != nil {
 			return err
 		}
 		q.mu.Lock()
 		for _, it := range items {
-			if e := s.currentLocked(it.Handle.(*entry)); e != nil {
+			if e := s.currentLocked(it); e != nil {
 				visit(e)
 			}
 		}

@@ -14,7 +14,7 @@ import (
 
 const schedulerName = "ActiveMQ.Scheduler.Management"
 
-// congestionDelay is how long a repeating job that finds no space waits to try again.
+// congestionDelay is how long a job that finds no space waits to try again.
 const congestionDelay = time.Second
 
 // A job is its message, still addressed to its destination, with these
@@ -28,10 +28,7 @@ const (
 // is when it is due, so jobs are stored, indexed and made part of transactions
 // just as messages are.
 func (b *Broker) newScheduler(id store.QueueID) *queue {
-	d := &destination{name: openwire.Queue(schedulerName), policy: new(DefaultPolicy())}
-	d.queue = b.newQueue(id, d.name, d.policy, true)
-	d.queue.dest = d
-	return d.queue
+	return b.newInternalQueue(id, openwire.Queue(schedulerName))
 }
 
 func (q *queue) isScheduler() bool { return q == q.b.scheduler }
@@ -67,16 +64,20 @@ func (b *Broker) jobPlan(job *openwire.Message, due int64) plan {
 	return plan{msg: job, destinations: []*destination{b.scheduler.dest}, due: due}
 }
 
-// fire sends the messages of held jobs, and schedules their repeats, in one change.
-func (b *Broker) fire(t *Turn, jobs []*entry, done Reply) {
-	ch := &change{b: b, atomic: true}
-	for _, job := range jobs {
-		ch.remove(job)
-		if err := b.fireOne(t, ch, job); err != nil {
-			b.log.WithFields(logrus.Fields{"message": job.msg.MessageID, "error": err}).Warn("a scheduled message has nowhere to go")
-		}
+// fire sends the message of a held job, and schedules its repeat.
+func (b *Broker) fire(t *Turn, ch *change, job *entry) {
+	ch.remove(job)
+	if err := b.fireOne(t, ch, job); err != nil {
+		b.log.WithFields(logrus.Fields{"message": job.msg.MessageID, "error": err}).Warn("a scheduled message has nowhere to go")
 	}
-	ch.commit(t, done)
+}
+
+func (b *Broker) mayFire(t *Turn, job *entry) bool {
+	if !job.msg.Persistent || b.storage.Store == nil || !b.storage.Store.TooFullToMove() {
+		return true
+	}
+	p, _ := b.route(t, job.msg, nil) // fire reports what is wrong
+	return b.hasDiskForPlan(p)
 }
 
 func (b *Broker) fireOne(t *Turn, ch *change, job *entry) error {
@@ -97,17 +98,17 @@ func (b *Broker) fireOne(t *Turn, ch *change, job *entry) error {
 	}
 	left, _ := job.msg.Lookup(propertyRepeatsLeft)
 	due, repeats, again := s.following(job.deadline, t.now(), left.Int())
-	if again && b.congested(p) {
-		due, repeats = t.now()+congestionDelay.Milliseconds(), left.Int()
+	if b.congested(p, again) {
+		due, repeats, again = t.now()+congestionDelay.Milliseconds(), left.Int(), true
 	} else {
-		ch.add(t, p)
+		ch.add(t, p.movedFrom(job))
 	}
 	if !again {
 		return nil
 	}
 	next, err := withProperties(job.msg, map[string]any{propertyRepeatsLeft: repeats})
 	if err == nil {
-		ch.add(t, b.jobPlan(next, due))
+		ch.add(t, b.jobPlan(next, due).movedFrom(job))
 	}
 	return err
 }
@@ -128,7 +129,7 @@ func (b *Broker) fireRetry(t *Turn, ch *change, job *entry) error {
 			return err
 		}
 	}
-	ch.add(t, plan{msg: m, destinations: []*destination{d}})
+	ch.add(t, plan{msg: m, destinations: []*destination{d}, from: job})
 	return nil
 }
 
@@ -149,11 +150,16 @@ func (b *Broker) firedMessage(t *Turn, job *entry, series bool) (*openwire.Messa
 	return m, nil
 }
 
-// congested reports whether a repeating job must wait, as a producer would. It
-// never waits for destinations that are empty: jobs alone may have filled the
-// broker, and only by firing do they end.
-func (b *Broker) congested(p plan) bool {
-	return b.obstacle(p, nil) != nil && slices.ContainsFunc(p.destinations, func(d *destination) bool {
+// congested reports whether a job must wait, as a producer would. One that does
+// not repeat takes no more of the store, and so waits only for memory. None waits
+// for destinations that are empty: jobs alone may have filled the broker, and
+// only by firing do they end.
+func (b *Broker) congested(p plan, repeats bool) bool {
+	o := b.memoryObstacle(p)
+	if repeats {
+		o = b.obstacle(p, nil)
+	}
+	return o != nil && slices.ContainsFunc(p.destinations, func(d *destination) bool {
 		return b.fullest(d, inMemory)+b.fullest(d, inSpill)+b.fullest(d, inStore) > 0
 	})
 }

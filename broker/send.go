@@ -13,16 +13,21 @@ import (
 // other commands go on. Send blocks only when too much is held back, or the
 // disk is too far behind.
 func (c *Connection) Send(m *openwire.Message, done Reply) {
+	c.frame.Transferred()
+	c.b.waitForPlaces(c.turn)
 	parked := false
 	err := c.do(func(t *Turn) error {
 		c.send(t, m, c.withProducerAck(m, done))
-		parked = c.parking.bytes > c.parkingLimit()
+		parked = c.parking.bytes > 0
 		return nil
 	})
 	if err != nil {
 		done(c.turn, err)
 	}
 	if parked {
+		if !c.b.budget.Memory.BlockedFull() {
+			c.ReleaseFrame() // the message counts as blocked now
+		}
 		c.waitForParking(c.parkingLimit())
 	}
 	c.b.waitForDisk(c.turn)
@@ -93,6 +98,9 @@ func (c *Connection) accept(t *Turn, m *openwire.Message) error {
 		return fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
 	c.disarmRetry(m)
+	if err := c.b.checkSize(m, c.opts.MaxFrameSize); err != nil {
+		return err
+	}
 	opts := &c.b.opts
 	if opts.ForcePersistent != nil {
 		m.Persistent = *opts.ForcePersistent
@@ -146,6 +154,11 @@ func (c *Connection) try(t *Turn, s send) *obstacle {
 	if o := c.b.obstacle(p, s.tx); o != nil {
 		return o
 	}
+	settle, o := c.b.reserveFor(p)
+	if o != nil {
+		return o
+	}
+	defer settle()
 	if len(s.msg.BrokerPath) > 0 && s.tx == nil && c.IsBroker() {
 		c.takeForwarded(t, s, p)
 		return nil

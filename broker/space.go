@@ -3,55 +3,24 @@ package broker
 import (
 	"cmp"
 	"fmt"
-	"sync"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/amqd/amqd/broker/internal/budget"
 	"github.com/amqd/amqd/internal/store"
 )
 
-// maxDiskBacklog is how far, in bytes, producers may run ahead of a store.
-const maxDiskBacklog = 8 << 20
-
-// usage totals the bytes of messages in each home, and tells those who wait when some are freed.
-type usage struct {
-	bytes   [homes]atomic.Int64
-	stalled [homes]atomic.Int64 // the part that belongs to transactions which wait for more
-	watched atomic.Bool
-
-	mu    sync.Mutex
-	freed chan struct{}
-}
-
-func (u *usage) release(in home, bytes int64) {
-	u.bytes[in].Add(-bytes)
-	u.signal()
-}
-
-func (u *usage) signal() {
-	if !u.watched.Load() {
-		return
-	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.watched.Swap(false) {
-		close(u.freed)
-	}
-}
-
-// watch returns a channel that is closed when space is next freed.
-func (u *usage) watch() <-chan struct{} {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if !u.watched.Swap(true) {
-		u.freed = make(chan struct{})
-	}
-	return u.freed
-}
-
-func over(used, limit int64) bool { return limit > 0 && used >= limit }
+const (
+	// maxDiskBacklog is how far, in bytes, producers may run ahead of a store.
+	maxDiskBacklog = 8 << 20
+	// maxUnconfirmed is likewise in places, of which a short message can take thousands.
+	maxUnconfirmed = 1 << 16
+	// A write from reserveFrom bytes up reserves its space before it begins. Smaller
+	// ones look first and claim after, and the disk's headroom covers those that race.
+	reserveFrom = 64 << 10
+)
 
 // An obstacle is why a send cannot be taken now.
 type obstacle struct {
@@ -97,21 +66,104 @@ func (b *Broker) obstacle(p plan, tx *transaction) *obstacle {
 	if tx != nil {
 		return tx.obstacle(p)
 	}
-	return b.firstObstacle(p, p.msg.Persistent)
+	return b.firstObstacle(p)
 }
 
-func (b *Broker) firstObstacle(p plan, stored bool) *obstacle {
+func (b *Broker) firstObstacle(p plan) *obstacle {
 	for _, d := range p.destinations {
-		in := inMemory
-		if stored && b.storage.Store != nil && !d.name.IsTemporary() {
-			in = inStore
+		if !b.stores(d, p.msg.Persistent) {
+			continue
 		}
-		if o := b.obstacleAt(d, in); o != nil {
-			o.dest = d
+		if o := b.storeObstacle(d); o != nil {
+			return o
+		}
+	}
+	return b.memoryObstacle(p)
+}
+
+func (b *Broker) stores(d *destination, persistent bool) bool {
+	return persistent && b.storage.Store != nil && !d.name.IsTemporary()
+}
+
+func (b *Broker) storeObstacle(d *destination) *obstacle {
+	if err := b.storage.Store.Full(); err != nil {
+		return &obstacle{dest: d, in: inStore, final: err}
+	}
+	if b.budget.Store.AtLimit() {
+		return &obstacle{dest: d, in: inStore, used: b.budget.Store.Used(), limit: b.opts.Limits.Store, whose: theBrokers}
+	}
+	return b.ownObstacle(d, inStore, d.policy.StoreLimit)
+}
+
+// memoryObstacle looks at the places where the plan's message would be neither stored nor spilled.
+func (b *Broker) memoryObstacle(p plan) *obstacle {
+	full := b.budget.Memory.Full()
+	for _, d := range p.destinations {
+		if !full && d.policy.MemoryLimit == 0 {
+			continue
+		}
+		stored, spillFits := b.stores(d, p.msg.Persistent), b.budget.Spill.Fits(int64(p.msg.Size()))
+		kept := !stored && (!d.policy.Spill || !spillFits)
+		if full && (kept || d.queue == nil && b.subscriberKeeps(d, p.msg.Persistent, spillFits)) {
+			return b.memoryFull(d)
+		}
+		if !kept {
+			continue
+		}
+		if o := b.ownObstacle(d, inMemory, d.policy.MemoryLimit); o != nil {
 			return o
 		}
 	}
 	return nil
+}
+
+// subscriberKeeps reports whether one of a topic's subscriptions is behind, and can put no more on disk.
+func (b *Broker) subscriberKeeps(topic *destination, persistent, spillFits bool) bool {
+	return slices.ContainsFunc(b.subscriptions.all(topic.name), func(q *queue) bool {
+		onDisk := persistent && q.stored || spillFits && q.spills()
+		return !onDisk && q.bytes[inMemory].Load() > 0
+	})
+}
+
+func (b *Broker) memoryFull(d *destination) *obstacle {
+	if spill := &b.budget.Spill; d.policy.Spill && spill.AtLimit() {
+		return &obstacle{dest: d, in: inSpill, used: spill.Used(), limit: b.opts.Limits.Spill, whose: theBrokers}
+	}
+	return &obstacle{dest: d, in: inMemory, used: b.budget.Memory.Held(), limit: b.opts.Limits.Memory, whose: theBrokers}
+}
+
+func (b *Broker) ownObstacle(d *destination, in home, limit int64) *obstacle {
+	if limit == 0 || !d.policy.FlowControl {
+		return nil
+	}
+	if used := b.fullest(d, in); used >= limit {
+		return &obstacle{dest: d, in: in, used: used, limit: limit, whose: itsOwn}
+	}
+	return nil
+}
+
+// reserveFor reserves the disk space of a plan's message, if that is large and
+// bound for the store. The caller calls settle once it has handed the message to the store.
+func (b *Broker) reserveFor(p plan) (settle func(), _ *obstacle) {
+	mayBeStored := p.msg.Persistent || p.msg.TransactionID != nil && p.msg.Size() > maxTransactionBytes
+	if !mayBeStored || len(p.destinations) == 0 || p.destinations[0].name.IsTemporary() {
+		return func() {}, nil
+	}
+	settle, err := b.reserveLarge(int64(p.msg.Size()))
+	if err != nil {
+		return nil, &obstacle{dest: p.destinations[0], in: inStore, final: err}
+	}
+	return settle, nil
+}
+
+func (b *Broker) reserveLarge(size int64) (settle func(), err error) {
+	if size < reserveFrom || b.storage.Store == nil {
+		return func() {}, nil
+	}
+	if err := b.budget.Store.Reserve(size); err != nil {
+		return nil, err
+	}
+	return func() { b.budget.Store.Settle(size) }, nil
 }
 
 // obstacle is Broker.obstacle for a send in the transaction.
@@ -133,12 +185,17 @@ func (tx *transaction) obstacleLocked(p plan) *obstacle {
 		return nil // it will keep nothing
 	}
 	b := tx.b
-	o := b.firstObstacle(p, p.msg.Persistent)
-	if o == nil && !p.msg.Persistent && tx.overflowsLocked(p) && b.mayLeaveMemory(p) {
-		o = b.firstObstacle(p, true)
+	if tx.overflowsLocked(p) {
+		for _, d := range p.destinations {
+			if o := b.storeObstacle(d); o != nil {
+				return o
+			}
+		}
+		return b.memoryObstacle(p)
 	}
-	if used, limit := b.usage.bytes[inMemory].Load(), b.opts.Limits.Memory; o == nil && tx.stuckBytes > stageAbove && over(used, limit) {
-		o = &obstacle{dest: p.destinations[0], in: inMemory, used: used, limit: limit, whose: theBrokers}
+	o := b.firstObstacle(p)
+	if memory := &b.budget.Memory; o == nil && memory.Full() && tx.bytes >= min(maxTransactionBytes, memory.Share()) {
+		o = &obstacle{dest: p.destinations[0], in: inMemory, used: memory.Held(), limit: b.opts.Limits.Memory, whose: theBrokers}
 	}
 	return o
 }
@@ -147,56 +204,41 @@ func (tx *transaction) obstacleLocked(p plan) *obstacle {
 // consumer could end that wait, since those who wait fill the limit themselves.
 // The last to come gets the error, and the others its space.
 func (tx *transaction) stallLocked(o *obstacle) error {
-	own := [homes]int64{inMemory: tx.bytes, inStore: tx.stagedBytes}[o.in]
+	own := tx.usageLocked()[o.in]
 	if tx.stalled[o.in] == own {
 		return nil
 	}
 	tx.unstallLocked()
 	tx.stalled[o.in] = own
-	if !over(tx.b.usage.stalled[o.in].Add(own), o.limit) {
+	stalled := tx.b.stalled[o.in].Add(own)
+	if !budget.Over(stalled, o.limit) {
 		return nil
 	}
 	tx.unstallLocked()
 	who := "this transaction and others that wait fill"
-	if over(own, o.limit) {
+	if budget.Over(own, o.limit) {
 		who = "the transaction alone fills"
 	}
 	return fmt.Errorf("%s %s %s limit of %s; commit more often or raise the limit",
 		who, o.whose, resourceNames[o.in], humanize.IBytes(uint64(o.limit)))
 }
 
+func (tx *transaction) usageLocked() (usage [homes]int64) {
+	usage[inMemory] = tx.bytes
+	if o := tx.overflow; o != nil {
+		// The store counts a little more for each, which must not pass for somebody else's.
+		usage[inStore] = o.state.Bytes + o.count()*(storedOverhead+store.RefBytes)
+	}
+	return usage
+}
+
 func (tx *transaction) unstallLocked() {
 	for in, bytes := range tx.stalled {
 		if bytes != 0 {
-			tx.b.usage.stalled[in].Add(-bytes)
+			tx.b.stalled[in].Add(-bytes)
 			tx.stalled[in] = 0
 		}
 	}
-}
-
-func (b *Broker) obstacleAt(d *destination, in home) *obstacle {
-	limit, own := b.opts.Limits.Memory, d.policy.MemoryLimit
-	if in == inStore {
-		if err := b.storage.Store.Full(); err != nil {
-			return &obstacle{in: in, final: err}
-		}
-		limit, own = b.opts.Limits.Store, d.policy.StoreLimit
-	} else if b.maySpill(d.policy) {
-		return nil
-	}
-	if used := b.usage.bytes[in].Load(); over(used, limit) {
-		if spilled := b.usage.bytes[inSpill].Load(); in == inMemory && d.policy.Spill && over(spilled, b.opts.Limits.Spill) {
-			in, used, limit = inSpill, spilled, b.opts.Limits.Spill
-		}
-		return &obstacle{in: in, used: used, limit: limit, whose: theBrokers}
-	}
-	if own == 0 || !d.policy.FlowControl {
-		return nil
-	}
-	if used := b.fullest(d, in); over(used, own) {
-		return &obstacle{in: in, used: used, limit: own, whose: itsOwn}
-	}
-	return nil
 }
 
 // fullest returns the bytes that d's queue, or the fullest of its subscriptions, has in a home.
@@ -217,5 +259,12 @@ func (b *Broker) waitForDisk(t *Turn) {
 	}
 	if s := b.storage.Spill; s != nil && s.Backlog() > maxDiskBacklog {
 		_ = t.wait(func(done Reply) { b.spill(&store.Batch{}, done) })
+	}
+}
+
+// waitForPlaces holds a sender back while others' sends to very many queues wait for the store.
+func (b *Broker) waitForPlaces(t *Turn) {
+	for b.unconfirmed.Load() > maxUnconfirmed && !b.stopping() {
+		_ = t.wait(func(done Reply) { b.sync(t, done) }) // a failure ends the broker
 	}
 }

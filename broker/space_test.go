@@ -9,10 +9,16 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// bulk is a little over half of what a transaction keeps in memory, so its third is staged.
+// bulk is a little over half of what a transaction keeps in memory, so its second overflows.
 const bulk = 2<<20 + 1
 
 var bulkBody = make([]byte, bulk)
+
+var unspilled = func() broker.Rule {
+	rule := broker.Rule{Pattern: openwire.Queue("unspilled"), Policy: broker.DefaultPolicy()}
+	rule.Policy.Spill = false
+	return rule
+}()
 
 // putBulk sends without waiting, as a client does in a transaction.
 func (c *crashClient) putBulk(to openwire.Destination, tx openwire.TransactionID, persistent bool, count int) {
@@ -49,10 +55,10 @@ func TestTransactionThatAloneFillsALimitFails(t *testing.T) {
 	}{
 		"store":                 {broker.Limits{Store: bulk}, crashOrders, true, "alone fills the broker's store limit of 2.0 MiB"},
 		"store, not persistent": {broker.Limits{Store: bulk}, crashOrders, false, "alone fills the broker's store limit"},
-		"memory":                {broker.Limits{Memory: 3 * bulk}, openwire.Topic("prices"), true, "alone fills the broker's memory limit"},
+		"memory":                {broker.Limits{Memory: 3 * bulk}, unspilled.Pattern, false, "alone fills the broker's memory limit"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			crashTest(t, broker.Options{Limits: c.limits}, func(t *testing.T, r *crashRig) {
+			crashTest(t, broker.Options{Limits: c.limits, Rules: []broker.Rule{unspilled}}, func(t *testing.T, r *crashRig) {
 				ann := r.client("ann")
 				id, tx := ann.consume(c.to), ann.begin()
 				ann.putBulk(c.to, tx, c.persistent, 6)
@@ -72,11 +78,11 @@ func TestTransactionThatAloneFillsALimitFails(t *testing.T) {
 }
 
 func TestOneOfTwoTransactionsThatBlockEachOtherFails(t *testing.T) {
-	crashTest(t, broker.Options{Limits: broker.Limits{Store: 2 * bulk}}, func(t *testing.T, r *crashRig) {
+	crashTest(t, broker.Options{Limits: broker.Limits{Store: 4 * bulk}}, func(t *testing.T, r *crashRig) {
 		ann, bob := r.client("ann"), r.client("bob")
 		first, second := ann.begin(), bob.begin()
-		ann.putBulk(crashOrders, first, true, 3)
-		bob.putBulk(crashOrders, second, true, 3)
+		ann.putBulk(crashOrders, first, true, 2)
+		bob.putBulk(crashOrders, second, true, 2)
 		ann.putBulk(crashOrders, first, true, 1)
 		outcome := ann.startCommit(first)
 		if ended, err := outcome(); ended {
@@ -87,7 +93,7 @@ func TestOneOfTwoTransactionsThatBlockEachOtherFails(t *testing.T) {
 			t.Fatalf("the first commit: ended %t, with %v", ended, err)
 		}
 		crashWantError(t, bob.commit(second, true), "others that wait fill the broker's store limit")
-		r.wantSize(4)
+		r.wantSize(3)
 	})
 }
 

@@ -122,7 +122,7 @@ func percent(used, limit int64) int32 {
 }
 
 func (b *Broker) brokerStatistics(from *Connection) map[string]any {
-	usage, limits := b.Usage(), b.opts.Limits
+	usage, limits := b.Gauges()
 	total := DestinationStats{MemoryBytes: usage.Memory, MemoryLimit: limits.Memory}
 	for _, s := range from.readableDestinations(openwire.Destination{}) {
 		total.Consumers += s.Consumers

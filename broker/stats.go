@@ -10,7 +10,8 @@ import (
 )
 
 // DestinationStats is one destination at one moment. For a topic, the gauges
-// are summed over the subscriptions that hear it.
+// are summed over the subscriptions that hear it, but the bytes on disk are those
+// of the fullest, since they share their bodies.
 type DestinationStats struct {
 	Destination          openwire.Destination
 	Consumers, Producers int
@@ -77,8 +78,8 @@ func (q *queue) addGauges(s *DestinationStats) {
 		s.Cached += int64(len(q.lanes[i].slots) - q.lanes[i].vacant)
 	}
 	s.MemoryBytes += q.bytes[inMemory].Load()
-	s.SpillBytes += q.bytes[inSpill].Load()
-	s.StoreBytes += q.bytes[inStore].Load()
+	s.SpillBytes = max(s.SpillBytes, q.bytes[inSpill].Load())
+	s.StoreBytes = max(s.StoreBytes, q.bytes[inStore].Load())
 	s.Paused = q.paused
 }
 
@@ -89,8 +90,15 @@ type Usage struct {
 
 // Usage returns what counts against the broker's Limits.
 func (b *Broker) Usage() Usage {
-	u := &b.usage.bytes
-	return Usage{Memory: u[inMemory].Load(), Spill: u[inSpill].Load(), Store: u[inStore].Load()}
+	return Usage{Memory: b.budget.Memory.Held(), Spill: b.budget.Spill.Used(), Store: b.budget.Store.Used()}
+}
+
+// Gauges returns the usage for operators, and the Limits lowered to what the disk can hold.
+func (b *Broker) Gauges() (used, limits Usage) {
+	used.Memory, limits.Memory = b.budget.Memory.Held(), b.opts.Limits.Memory
+	used.Spill, limits.Spill = b.budget.Spill.Gauge()
+	used.Store, limits.Store = b.budget.Store.Gauge()
+	return used, limits
 }
 
 // ConsumerStats is one consumer at one moment.

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/amqd/amqd/broker/internal/budget"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -52,7 +53,7 @@ func (b *Broker) retainLocked(t *Turn, d *destination, m *openwire.Message) {
 	tp := &d.topic
 	tp.retained = append(tp.retained, m)
 	tp.retainedBytes += int64(m.Size())
-	b.usage.bytes[inMemory].Add(int64(m.Size()))
+	b.budget.Memory.Hold(memorySize(m))
 	b.trimRetainedLocked(d, d.policy.Retain, t.now())
 }
 
@@ -70,19 +71,19 @@ func (b *Broker) trimRetainedLocked(d *destination, keep Retain, now int64) {
 		}
 		tp.retained[0], tp.retained = nil, tp.retained[1:]
 		tp.retainedBytes -= int64(m.Size())
-		b.usage.release(inMemory, int64(m.Size()))
+		b.budget.Memory.Release(memorySize(m))
 	}
 }
 
 // affordable returns how many messages a topic may retain with the memory that
 // is left. Retained messages must never be what holds producers back.
 func (b *Broker) affordable(keep Retain) int {
-	switch used, limit := b.usage.bytes[inMemory].Load(), b.opts.Limits.Memory; {
-	case over(used, limit):
+	switch used, limit := b.budget.Memory.Held(), b.opts.Limits.Memory; {
+	case budget.Over(used, limit):
 		return 0
-	case over(used, limit-limit/10):
+	case budget.Over(used, limit-limit/10):
 		return 1
-	case over(used, limit/2):
+	case budget.Over(used, limit/2):
 		return max(keep.Count, 1)
 	}
 	return math.MaxInt
@@ -112,7 +113,7 @@ func (b *Broker) listen(t *Turn, q *queue, retroactive bool) {
 		b.trimRetainedLocked(d, d.policy.Retain, t.now())
 		for _, m := range d.topic.retained {
 			if !t.expired(m) && q.sub.filter.Load().wants(b, m) {
-				q.enqueue(t, newEntry(q, d, m), confirmed)
+				q.enqueueAlone(t, newEntry(q, d, m))
 			}
 		}
 	}

@@ -11,10 +11,6 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// stageAbove is how many bytes of messages a transaction keeps in memory. Later
-// bodies go to the store as they come, so that its size is no limit.
-const stageAbove = 4 << 20
-
 type txState uint8
 
 const (
@@ -47,17 +43,19 @@ type transaction struct {
 
 	damagedAcks []damagedAck
 
-	bytes       int64        // of the messages that it keeps in memory
-	stuckBytes  int64        // the part of those that should have left, and could not
-	stagedBytes int64        // what it counts against the store limit
-	stalled     [homes]int64 // its share of usage.stalled
+	overflow *overflow // if set, it has all the sends
+	// staysInMemory says that one of the sends may not go to an overflow.
+	staysInMemory bool
+	bytes         int64        // that its sends count against memory
+	reserved      int64        // on disk, for its commit or prepare
+	stalled       [homes]int64 // its share of Broker.stalled
 }
 
 func (b *Broker) newTransaction(id openwire.TransactionID) *transaction {
 	return &transaction{b: b, id: id, began: time.Now()}
 }
 
-// A txSend is routed at the commit, unless it has been staged.
+// A txSend is routed at the commit, unless a prepare has staged it.
 type txSend struct {
 	msg         *openwire.Message // nil if only the store has it
 	fingerprint store.Fingerprint
@@ -116,56 +114,36 @@ func (tx *transaction) add(t *Turn, m *openwire.Message, p plan, id store.Finger
 	if tx.doomed != nil {
 		return nil // the commit will say why
 	}
-	s, overflows := txSend{msg: m, fingerprint: id}, tx.overflowsLocked(p)
-	if overflows && tx.b.mayLeaveMemory(p) {
-		var batch store.Batch
-		s.staged = tx.b.stage(t, &batch, p, true)
-		for _, e := range s.entries {
-			if e.home == inStore {
-				e.msg, e.sharers = nil, nil
-				tx.stagedBytes += int64(e.weight)
-			}
-		}
-		if !slices.ContainsFunc(s.entries, func(e *entry) bool { return e.msg != nil }) {
-			s.msg = nil
-		}
-		batch.Lazy = true
-		tx.b.write(&batch, nil)
+	s := txSend{msg: m, fingerprint: id}
+	if !tx.overflowsLocked(p) {
+		tx.sends = append(tx.sends, s)
+		tx.staysInMemory = tx.staysInMemory || !tx.b.mayOverflow(p)
+		tx.holdLocked(memorySize(m))
+		return nil
 	}
-	if tx.sends = append(tx.sends, s); s.msg != nil {
-		size := int64(m.Size())
-		if tx.bytes += size; overflows {
-			tx.stuckBytes += size
-		}
-		tx.b.usage.bytes[inMemory].Add(size)
+	if tx.overflow == nil {
+		p.destinations = slices.Clone(p.destinations) // the earlier sends are routed again
+		tx.startOverflowLocked(t)
 	}
+	var batch store.Batch
+	tx.overflow.add(t, &batch, s, p)
+	tx.b.writeNew(&batch)
 	return nil
 }
 
-// overflowsLocked reports whether a plan's message should go to the store now.
-// Many small transactions can fill memory too. For those, only what a queue will
-// store anyway goes early, which no client can tell.
-func (tx *transaction) overflowsLocked(p plan) bool {
-	return tx.bytes > stageAbove || p.msg.Persistent && over(tx.b.usage.bytes[inMemory].Load(), tx.b.opts.Limits.Memory) &&
-		!slices.ContainsFunc(p.destinations, func(d *destination) bool { return d.queue == nil })
+func (tx *transaction) holdLocked(bytes int64) {
+	tx.bytes += bytes
+	tx.b.budget.Memory.Hold(bytes)
 }
 
-// mayLeaveMemory reports whether nothing needs a plan's message at the commit.
-func (b *Broker) mayLeaveMemory(p plan) bool {
-	return b.storage.Store != nil && !slices.ContainsFunc(p.destinations, func(d *destination) bool {
-		return d.retains() || d.policy.Advisories.Delivered || d.policy.Advisories.NoConsumer || !p.msg.Persistent && !d.policy.Spill
-	})
-}
-
-// stage settles where a message goes, and stores its body if it is persistent or must leave memory.
-func (b *Broker) stage(t *Turn, batch *store.Batch, p plan, evenTransient bool) *staged {
+// stage settles where a persistent message goes, and stores its body.
+func (b *Broker) stage(t *Turn, batch *store.Batch, p plan) *staged {
 	s := &staged{destinations: slices.Clone(p.destinations), entries: b.entries(t, nil, p, true)}
-	share(s.entries, p.msg, p.msg.Persistent || evenTransient)
 	for _, e := range s.entries {
-		if e.q.pins.Add(1); e.home == inStore {
+		e.q.pins.Add(1)
+		if e.home == inStore {
 			s.body = store.BodyID(p.msg.MessageID.BrokerSequenceID)
 			e.body = s.body
-			b.usage.bytes[inStore].Add(int64(e.weight))
 		}
 	}
 	if s.body != 0 {
@@ -174,12 +152,9 @@ func (b *Broker) stage(t *Turn, batch *store.Batch, p plan, evenTransient bool) 
 	return s
 }
 
-// unpin undoes the counting of stage.
-func (s *staged) unpin(b *Broker) {
+func (s *staged) unpin() {
 	for _, e := range s.entries {
-		if e.q.pins.Add(-1); e.home == inStore {
-			b.usage.release(inStore, int64(e.weight))
-		}
+		e.q.pins.Add(-1)
 	}
 }
 
@@ -219,6 +194,9 @@ func (tx *transaction) commitLocked(t *Turn, ch *change, done Reply) {
 		ch.consume(a.entries)
 	}
 	done = tx.commitDamagedLocked(&ch.batch, done)
+	if tx.overflow != nil {
+		done = tx.overflow.commit(&ch.batch, done)
+	}
 	if repeated && ch.batch.Empty() {
 		reply := done
 		done = func(t *Turn, _ error) { tx.b.sync(t, reply) } // the first copies may still be on their way to the disk
@@ -251,7 +229,7 @@ func (b *Broker) commitSend(t *Turn, ch *change, s txSend) (isNew bool) {
 }
 
 func (b *Broker) commitStaged(t *Turn, ch *change, s txSend, isNew bool) {
-	s.unpin(b)
+	s.unpin()
 	var refs []store.Ref
 	if isNew {
 		ch.announce(plan{msg: s.msg, destinations: s.destinations}, s.entries)
@@ -260,7 +238,7 @@ func (b *Broker) commitStaged(t *Turn, ch *change, s txSend, isNew bool) {
 				b.retain(t, d, readdressed(s.msg, d.name))
 			}
 		}
-		refs = ch.place(t, nil, s.entries, openwire.Destination{})
+		refs = ch.place(t, nil, s.entries, s.msg, openwire.Destination{})
 	}
 	if len(refs) > 0 {
 		ch.batch.Link(s.body, refs...)
@@ -275,18 +253,47 @@ func (tx *transaction) dropSendsLocked(batch *store.Batch) {
 		if s.staged == nil {
 			continue
 		}
-		if s.unpin(tx.b); s.body != 0 {
+		s.unpin()
+		if s.body != 0 {
 			batch.Unstage(s.body)
 		}
+	}
+	if tx.overflow != nil {
+		tx.overflow.unpin()
+		batch.DropQueue(tx.overflow.q.id)
 	}
 	tx.forgetSendsLocked()
 }
 
 func (tx *transaction) forgetSendsLocked() {
-	tx.unstallLocked()
-	tx.b.usage.release(inMemory, tx.bytes)
-	tx.sends, tx.bytes, tx.stuckBytes, tx.stagedBytes = nil, 0, 0, 0
+	tx.releaseSendsLocked()
+	tx.settleLocked()
+	tx.overflow = nil
 }
+
+// releaseSendsLocked lets go of the sends in memory.
+func (tx *transaction) releaseSendsLocked() {
+	tx.unstallLocked()
+	tx.b.budget.Memory.Release(tx.bytes)
+	tx.sends, tx.bytes = nil, 0
+}
+
+// settleLocked ends the reservation that fitLocked made.
+func (tx *transaction) settleLocked() {
+	if tx.reserved > 0 {
+		tx.b.budget.Store.Settle(tx.reserved)
+		tx.reserved = 0
+	}
+}
+
+func (tx *transaction) sendCountLocked() int {
+	if tx.overflow != nil {
+		return int(tx.overflow.count())
+	}
+	return len(tx.sends)
+}
+
+func (tx *transaction) isEmptyLocked() bool { return tx.sendCountLocked()+len(tx.acks) == 0 }
 
 // rollbackLocked drops the sends, and adds to batch what the store must forget.
 // The returned function gives the acknowledged messages back.

@@ -79,10 +79,13 @@ func (c *Connection) Prepare(xid openwire.XATransactionID, done func(t *Turn, re
 			c.b.sync(t, reply)
 		case tx.doomed != nil:
 			return tx.failLocked(t)
-		case len(tx.sends)+len(tx.acks) == 0:
+		case tx.isEmptyLocked():
 			tx.endLocked()
 			done(t, true, nil)
 		default:
+			if err := tx.fitOrFailLocked(t); err != nil {
+				return err
+			}
 			tx.owner = c.info.UserName
 			tx.prepareLocked(t, xid, reply)
 		}
@@ -102,7 +105,8 @@ func (tx *transaction) prepareLocked(t *Turn, xid openwire.XATransactionID, done
 		s := &tx.sends[i]
 		if s.staged == nil && s.msg.Persistent {
 			if p, err := b.plan(t, s.msg, nil); err == nil {
-				s.staged = b.stage(t, &batch, p, false)
+				s.staged = b.stage(t, &batch, p)
+				tx.holdLocked(int64(len(s.entries)) * placeBytes)
 			}
 		}
 		if s.staged == nil || s.body == 0 {
@@ -123,8 +127,17 @@ func (tx *transaction) prepareLocked(t *Turn, xid openwire.XATransactionID, done
 			}
 		}
 	}
+	if o := tx.overflow; o != nil {
+		o.state.Phase, o.state.XID = store.PhasePrepared, xid
+		batch.PutQueue(o.state.Queue)
+	}
 	batch.PutBranch(branch)
-	b.write(&batch, done)
+	reserved := tx.reserved
+	tx.reserved = 0
+	b.write(&batch, func(t *Turn, err error) {
+		b.budget.Store.Settle(reserved)
+		done(t, err)
+	})
 }
 
 func (tx *transaction) unprepareLocked(batch *store.Batch) {
@@ -197,7 +210,7 @@ func (b *Broker) recoverBranch(t *Turn, record store.Branch, queues map[store.Qu
 				}
 			}
 			q.pins.Add(1)
-			b.usage.bytes[inStore].Add(int64(r.Size))
+			tx.holdLocked(placeBytes)
 			if !slices.Contains(s.destinations, d) {
 				s.destinations = append(s.destinations, d)
 			}
@@ -211,7 +224,7 @@ func (b *Broker) recoverBranch(t *Turn, record store.Branch, queues map[store.Qu
 		if q == nil {
 			continue
 		}
-		e, err := q.holdStored(r)
+		e, err := q.holdStored(r, q.policy.Advisories.Consumed)
 		if err != nil {
 			return fmt.Errorf("prepared transaction %s: %w", record.XID, err)
 		}

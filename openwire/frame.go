@@ -48,7 +48,15 @@ func NewEncoder(f Format) *Encoder {
 
 // Append appends v to dst as one frame. It neither changes nor keeps v, so many Encoders
 // may share one. After an error, dst is returned as it was and the Encoder is still usable.
-func (e *Encoder) Append(dst []byte, v DataStructure) ([]byte, error) {
+func (e *Encoder) Append(dst []byte, v DataStructure) ([]byte, error) { return e.Stream(dst, v, nil) }
+
+// streamBytes is the size from which a body is worth a write of its own.
+const streamBytes = 64 << 10
+
+// Stream is Append without a copy of a large body. It calls write, unless that is nil, with
+// dst and the frame so far, and then with the body, and returns only what is yet to be written.
+// After an error of write's, nothing more can be sent.
+func (e *Encoder) Stream(dst []byte, v DataStructure, write func([]byte) error) ([]byte, error) {
 	c := &e.c
 	defer c.endEncoding()
 	t := typeOf(v)
@@ -74,15 +82,26 @@ func (e *Encoder) Append(dst []byte, v DataStructure) ([]byte, error) {
 		return dst, fmt.Errorf("encode %T: %w", v, c.err)
 	}
 
-	dst = slices.Grow(dst, sizePrefix+size)
+	if write == nil {
+		dst = slices.Grow(dst, sizePrefix+size)
+	}
 	if !c.SizePrefixDisabled {
 		dst = binary.BigEndian.AppendUint32(dst, uint32(size))
 	}
 	dst = append(append(dst, head...), c.flags...)
 	done := 0
 	for _, p := range c.payloads {
-		dst = append(append(dst, c.out[done:p.offset]...), p.data...)
-		done = p.offset
+		dst, done = append(dst, c.out[done:p.offset]...), p.offset
+		if write == nil || len(p.data) < streamBytes {
+			dst = append(dst, p.data...)
+			continue
+		}
+		for _, part := range [...][]byte{dst, p.data} {
+			if err := write(part); err != nil {
+				return nil, err
+			}
+		}
+		dst = dst[:0]
 	}
 	return append(dst, c.out[done:]...), nil
 }

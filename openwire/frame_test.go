@@ -211,3 +211,17 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestStreamWritesALargeBodyWithoutCopyingIt(t *testing.T) {
+	format := Format{Version: 12, Tight: true}
+	m := &Message{Kind: BytesMessage, Content: bytes.Repeat([]byte("body"), streamBytes), Type: NewString("before"), UserID: NewString("after")}
+	var stream []byte
+	shared := false
+	rest := must(NewEncoder(format).Stream([]byte("earlier"), m, func(p []byte) error {
+		stream, shared = append(stream, p...), shared || &p[0] == &m.Content[0]
+		return nil
+	}))
+	if want := must(NewEncoder(format).Append([]byte("earlier"), m)); !shared || !bytes.Equal(append(stream, rest...), want) {
+		t.Errorf("the frames differ, or the body was copied (%t)", !shared)
+	}
+}

@@ -26,6 +26,7 @@ type Reader struct {
 	source  io.Reader
 	decoder Decoder
 	limit   int
+	reserve func(size int) error
 	broken  error // once set, nothing more can be read
 
 	buffer     []byte // idle, busy, or one large frame's own
@@ -53,6 +54,10 @@ func (r *Reader) SetFormat(f Format) {
 // SetLimit refuses frames of more than size bytes; 0 lifts the limit.
 // The format's MaxFrameSize applies as well.
 func (r *Reader) SetLimit(size int64) { r.limit = frameLimit(size) }
+
+// BeforeLargeFrame has reserve called before memory is taken for a frame of more
+// than 128 KiB. It may wait, and its error ends the stream.
+func (r *Reader) BeforeLargeFrame(reserve func(size int) error) { r.reserve = reserve }
 
 // ReuseAcks makes Read return the same *MessageAck each time, valid until the next Read.
 func (r *Reader) ReuseAcks() { r.decoder.ack = new(MessageAck) }
@@ -130,6 +135,8 @@ func (r *Reader) next() (v DataStructure, err error) {
 		r.broken = fmt.Errorf("%w: its size is %d", ErrMalformed, size)
 	} else if limit := min(r.limit, frameLimit(r.decoder.c.MaxFrameSize)); size > limit {
 		r.broken = frameTooLarge(size, limit)
+	} else if size > busyBufferSize && r.reserve != nil {
+		r.broken = r.reserve(size)
 	}
 	if r.broken != nil {
 		return nil, r.broken

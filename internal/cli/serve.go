@@ -45,6 +45,7 @@ func (c *serveCommand) serve(ctx context.Context, log logrus.FieldLogger) error 
 	if err != nil {
 		return err
 	}
+	defer limitHeap(config.BrokerOptions(settings).Limits.Memory, config.ContainerMemory())()
 	server, err := amqd.Start(ctx, settings, amqd.WithLogger(log))
 	if err != nil {
 		if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {

@@ -3,7 +3,6 @@ package config
 import (
 	"bytes"
 	"cmp"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -119,7 +118,7 @@ func (l *loader) read(files, waive []string) []*tree.Node {
 			waive = slices.Concat(waive, listAt(layers[i], "waive"))
 		}
 	}
-	options := xbean.Options{Env: l.env, Waivers: map[string]bool{}, MaxHeap: containerMemory(os.DirFS("/")) / 2}
+	options := xbean.Options{Env: l.env, Waivers: map[string]bool{}, MaxHeap: ContainerMemory() / 2}
 	options.OnLockWaived = func(at Source) { l.waivedLocks = append(l.waivedLocks, at) }
 	for _, name := range waive {
 		options.Waivers[name] = false

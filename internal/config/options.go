@@ -24,6 +24,7 @@ func (c Config) brokerOptions(check *checker) broker.Options {
 			Spill:                  c.Limits.Spill.Bytes(),
 			FailIfNoSpace:          c.Limits.FailIfNoSpace,
 			FailIfNoSpaceAfter:     c.Limits.FailIfNoSpaceAfter,
+			FrameSize:              c.deliverableFrameSize(),
 			Destinations:           c.Limits.Destinations.Count(),
 			ConsumersPerConnection: c.Limits.ConsumersPerConnection.Count(),
 		},
@@ -46,6 +47,21 @@ func (c Config) brokerOptions(check *checker) broker.Options {
 		o.Mirror = &broker.Mirror{Prefix: *c.Mirror.Prefix, Postfix: c.Mirror.Postfix}
 	}
 	return o
+}
+
+// deliverableFrameSize returns the largest frame that any OpenWire listener can send.
+func (c Config) deliverableFrameSize() int64 {
+	var largest int64
+	for _, e := range Endpoints(c) {
+		if e.Protocol != ProtocolOpenWire && e.Protocol != ProtocolAuto {
+			continue
+		}
+		if e.MaxFrameSize.Bytes() == 0 {
+			return 0 // no limit
+		}
+		largest = max(largest, e.MaxFrameSize.Bytes())
+	}
+	return cmp.Or(largest, c.Limits.FrameSize.Bytes())
 }
 
 // rules gives each pattern of Destinations its policy. Of two entries with one

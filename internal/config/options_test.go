@@ -39,7 +39,8 @@ func TestSettingsReachTheBroker(t *testing.T) {
 	equal(t, "options", BrokerOptions(loadText(t, fixture(t, "everything.yaml"))), broker.Options{
 		Name: "east", ID: "b1",
 		Limits: broker.Limits{
-			Memory: 128 << 20, Spill: 1 << 30, FailIfNoSpaceAfter: 3 * time.Second, Destinations: 1_000_000, ConsumersPerConnection: 250_000,
+			FrameSize: 100 << 20,
+			Memory:    128 << 20, Spill: 1 << 30, FailIfNoSpaceAfter: 3 * time.Second, Destinations: 1_000_000, ConsumersPerConnection: 250_000,
 		},
 		Rules:         []broker.Rule{{Pattern: openwire.Queue("orders.>"), Policy: orders}, {Pattern: openwire.Topic("prices.*"), Policy: prices}},
 		Destinations:  []openwire.Destination{openwire.Queue("a"), openwire.Queue("b"), openwire.Topic("news")},

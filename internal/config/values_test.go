@@ -1,10 +1,8 @@
 package config
 
 import (
-	"math"
 	"reflect"
 	"testing"
-	"testing/fstest"
 	"time"
 )
 
@@ -41,27 +39,5 @@ func TestValuesPrintAsPeopleWriteThem(t *testing.T) {
 		"10/s": Rate(10), "1/min": Rate(1.0 / 60), "7/d": Rate(7.0 / 86400),
 	} {
 		equal(t, "text", value.String(), want)
-	}
-}
-
-func TestContainerMemory(t *testing.T) {
-	for name, c := range map[string]struct {
-		files map[string]string
-		want  int64
-	}{
-		"no cgroups": {nil, math.MaxInt64},
-		"no limit":   {map[string]string{"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.max": "max\n"}, math.MaxInt64},
-		"an ancestor's is lower": {map[string]string{
-			"proc/self/cgroup": "0::/pod/app\n", "sys/fs/cgroup/pod/app/memory.max": "900\n", "sys/fs/cgroup/pod/memory.max": "500\n",
-		}, 500},
-		"version 1, mounted at the container's group": {map[string]string{
-			"proc/self/cgroup": "5:cpu:/x\n4:memory:/docker/1f\n", "sys/fs/cgroup/memory/memory.limit_in_bytes": "700\n",
-		}, 700},
-	} {
-		root := fstest.MapFS{}
-		for path, content := range c.files {
-			root[path] = &fstest.MapFile{Data: []byte(content)}
-		}
-		equal(t, name, containerMemory(root), c.want)
 	}
 }

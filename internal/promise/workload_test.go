@@ -152,6 +152,11 @@ func (w workload) branches() {
 	check(w.t, prepare("rolled back").Rollback(ctx))
 	_, taken := w.take("xa.acknowledged")
 	prepare("prepared", taken)
+
+	large := must(w.conn.BeginXA(ctx, openwire.XATransactionID{FormatID: 7, GlobalID: "large"}))(w.t)
+	check(w.t, large.Send(ctx, openwire.Queue("xa.large"), client.NewText("sent before the branch was large")))
+	check(w.t, large.Send(ctx, openwire.Queue("xa.large"), client.NewText(strings.Repeat(" ", 4<<20))))
+	must(large.Prepare(ctx))(w.t)
 }
 
 // departures has messages leave their queues in each way.
@@ -161,7 +166,11 @@ func (w workload) departures() {
 		consumer, taken := w.take(queue)
 		check(w.t, errors.Join(taken.Poison("rejected"), consumer.Close(ctx)))
 	}
-	consumer, _ := w.take("returned")
+	w.send(openwire.Queue("moved"), client.NewText(strings.Repeat("not written again ", 1000)))
+	consumer, large := w.take("moved")
+	check(w.t, errors.Join(large.Poison("rejected"), consumer.Close(ctx)))
+
+	consumer, _ = w.take("returned")
 	check(w.t, consumer.Close(ctx))
 
 	w.send(openwire.Queue("deleted"), client.NewText("deleted with its queue"))
@@ -185,7 +194,7 @@ func interrupt(n node) {
 	w.send(orders, client.NewText("only in the write-ahead log"))
 	w.take("in.flight")
 
-	// A transaction stages its bodies once it is large.
+	// A transaction has a queue of its own once it is large.
 	tx, filler := must(w.conn.Begin(ctx))(w.t), client.NewText(strings.Repeat(" ", 5<<20))
 	filler.Persistent = false
 	check(w.t, errors.Join(tx.Send(ctx, orders, filler), tx.Send(ctx, orders, client.NewText("never committed"))))

@@ -411,7 +411,7 @@ func TestFullFollowerHoldsBackNewMessages(t *testing.T) {
 
 		g.disks[full].SetCapacity(g.disks[full].Used() + 6<<20)
 		g.await("a refusal", isFull)
-		g.wantError(term.Store().Full(), store.ErrDiskFull, fmt.Sprintf("on node %q: data has", full))
+		g.wantError(term.Store().Full(), store.ErrDiskFull, fmt.Sprintf("on node %q", full))
 		for _, m := range g.nodes[leader].Status().Members {
 			if strings.Contains(m.Problem, "disk is full") != (m.ID == full) {
 				t.Errorf("the leader sees %+v", m)

@@ -100,6 +100,7 @@ type Node struct {
 	ready    atomic.Bool              // it has checked its peers, and may be taken into a group
 	core     atomic.Pointer[core]     // nil until it is in a group
 	view     atomic.Pointer[view]
+	formats  formats
 	elected  chan struct{} // wakes Lead
 	changing chan struct{} // a lock on changes of members or leader, held while waiting for others
 

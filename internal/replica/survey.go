@@ -1,11 +1,11 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/amqd/amqd/internal/store"
@@ -27,6 +27,9 @@ type report struct {
 	Applied uint64            `json:"applied"`
 	Logged  position          `json:"logged"`
 	Full    string            `json:"full,omitempty"` // says so if its disk is below the reserve
+	// Room is its store's RoomHere, and Format the latest that it reads. The first release reports neither.
+	Room   *int64       `json:"room,omitempty"`
+	Format store.Format `json:"format,omitempty"`
 }
 
 func (r *report) member() member { return member{ID: r.ID, Disk: r.Disk} }
@@ -35,7 +38,7 @@ func (n *Node) report() *report {
 	id := n.identity.Load()
 	r := &report{
 		ID: id.ID, Disk: id.Disk, Group: id.Group, Members: id.Members,
-		Peers: n.opts.Peers, Seeded: n.seeded, Ready: n.ready.Load(), Role: Joining,
+		Peers: n.opts.Peers, Seeded: n.seeded, Ready: n.ready.Load(), Role: Joining, Format: store.LatestFormat,
 	}
 	if c := n.core.Load(); c != nil {
 		if known := c.members(); len(known) > 0 {
@@ -45,7 +48,9 @@ func (n *Node) report() *report {
 		r.Applied = c.raft.AppliedIndex()
 		r.Commit = max(c.raft.CommitIndex(), r.Applied)
 		r.Logged = c.logged()
-		if err := c.machine.store.Load().FullHere(); err != nil {
+		s := c.machine.store.Load()
+		r.Room = new(s.RoomHere())
+		if err := s.FullHere(); err != nil {
 			r.Full = err.Error()
 		}
 	}
@@ -90,15 +95,20 @@ func (v *view) of(m member) *report {
 	return nil
 }
 
-// fullDisk makes the leader refuse new messages while another voter has no room
-// for them. Acks go on, and free space on every node.
-func (v *view) fullDisk() error {
+// fullestVoter makes the leader refuse the messages that another voter has no
+// room for. Acks go on, and free space on every node.
+func (v *view) fullestVoter() (fullest *store.Neighbour) {
 	for _, m := range v.own.Members {
-		if r := v.of(m); r != nil && r.Full != "" && m.Voter && m.ID != v.own.ID && v.own.Role == Leader {
-			return fmt.Errorf("%w on node %q%s, or stop that node", store.ErrDiskFull, m.ID, strings.TrimPrefix(r.Full, store.ErrDiskFull.Error()))
+		r := v.of(m)
+		if r == nil || !m.Voter || m.ID == v.own.ID || v.own.Role != Leader || r.Room == nil && r.Full == "" {
+			continue
+		}
+		room := *cmp.Or(r.Room, new(int64(-1)))
+		if fullest == nil || room < fullest.Room {
+			fullest = &store.Neighbour{Node: m.ID, Room: room}
 		}
 	}
-	return nil
+	return fullest
 }
 
 // survey asks every peer for its report. Until the node runs it also calls its
@@ -147,7 +157,8 @@ func (n *Node) watch(c *core, views chan<- *view) error {
 		}
 		before := n.view.Swap(v)
 		n.noteChanges(before, v)
-		c.machine.store.Load().SetFullElsewhere(v.fullDisk())
+		c.machine.store.Load().SetNeighbour(v.fullestVoter())
+		n.formats.note(v)
 		if err := n.checkGroup(v); err != nil {
 			return err
 		}

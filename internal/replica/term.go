@@ -140,6 +140,9 @@ func (t *Term) Commit(b *store.Batch, done func(error)) {
 	}
 }
 
+// Writable implements [store.Committer].
+func (t *Term) Writable() store.Format { return max(t.store.Format(), t.node.formats.common()) }
+
 // proposalForLocked returns the proposal that a batch of some size is to join.
 func (t *Term) proposalForLocked(size int) *proposal {
 	if n := len(t.waiting); n > 0 {

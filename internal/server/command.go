@@ -11,9 +11,6 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// dispatchOverhead is the room that a frame needs for a message's fixed fields and its dispatch.
-const dispatchOverhead = 512
-
 var errNotLoggedIn = errors.New("the connection is not open: send a ConnectionInfo first")
 
 // handle carries out one command. An error ends the connection.
@@ -55,7 +52,7 @@ func (c *conversation) serve(command openwire.Command, done broker.Reply) {
 	var err error
 	switch command := command.(type) {
 	case *openwire.Message:
-		if err = c.check(command); err == nil {
+		if err = c.principal.Stamp(command); err == nil {
 			c.client.Send(command, done)
 			return
 		}
@@ -140,22 +137,6 @@ func (c *conversation) owns(id openwire.ConnectionID) error {
 		return fmt.Errorf("connection %.200q is not open on this socket, which carries %.200q", id, own)
 	}
 	return nil
-}
-
-// check refuses a message that could be taken but never delivered.
-func (c *conversation) check(m *openwire.Message) error {
-	size, limit := dispatchSize(m), c.port.Endpoint.MaxFrameSize.Bytes()
-	if limit > 0 && size > limit {
-		return fmt.Errorf("%w: its delivery would take about %d bytes, and a frame may have %d; raise max_frame_size", broker.ErrInvalidMessage, size, limit)
-	}
-	return c.principal.Stamp(m)
-}
-
-// dispatchSize estimates the frame that delivers m, which names its destination twice.
-func dispatchSize(m *openwire.Message) int64 {
-	names := 2*len(m.Destination.Name) + len(m.OriginalDestination.Name) + len(m.ReplyTo.Name)
-	headers := len(m.CorrelationID.String) + len(m.Type.String) + len(m.GroupID.String) + len(m.UserID.String) + len(m.MessageID.TextView)
-	return int64(dispatchOverhead + names + headers + len(m.MarshalledProperties) + len(m.Content))
 }
 
 func (c *conversation) changeDestination(info *openwire.DestinationInfo) error {

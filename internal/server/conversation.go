@@ -112,6 +112,7 @@ func (c *conversation) handshake() error {
 	c.reader.SetFormat(c.format)
 	c.reader.SetLimit(anonymousFrameSize)
 	c.reader.ReuseAcks()
+	c.reader.BeforeLargeFrame(c.reserveFrame)
 	agreed := openwire.NewWireFormatInfo(c.format, openwire.Provider{Name: "amqd", Version: c.server.Version})
 	_, err = c.conn.Write(openwire.AppendHandshake(nil, agreed))
 	return err
@@ -152,7 +153,17 @@ func (c *conversation) listen() error {
 		if err := c.handle(command); err != nil {
 			return err
 		}
+		if c.client != nil {
+			c.client.ReleaseFrame()
+		}
 	}
+}
+
+func (c *conversation) reserveFrame(size int) error {
+	if c.client == nil {
+		return nil // anonymousFrameSize bounds it
+	}
+	return c.client.ReserveFrame(size)
 }
 
 // interrupt stops the reader as the broker stops, even one that waits for space.

@@ -186,6 +186,7 @@ func (s *Server) Admit(ctx context.Context, t *broker.Turn, a Applicant) (*broke
 		RemoteAddress: "tcp://" + a.RemoteAddress,
 		ListenerURL:   a.Port.URL(),
 		FromBroker:    a.FromBroker,
+		MaxFrameSize:  a.Port.Endpoint.MaxFrameSize.Bytes(),
 		TakeOver:      a.Port.Endpoint.LinkStealing,
 	})
 	if err != nil {

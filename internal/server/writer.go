@@ -55,6 +55,7 @@ type writer struct {
 	batch  []broker.Outgoing
 	unsent []byte // what writeNow has encoded, and the socket would not take
 	cause  error  // to end, which writeNow has found
+	broken bool   // a write has failed within a frame
 }
 
 func newWriter(c *conversation) *writer {
@@ -124,6 +125,7 @@ func (w *writer) drain() (intact bool, cause error) {
 	pending := append(space.buffer[:0], w.unsent...)
 	w.unsent, cause = nil, w.cause
 	for cause == nil {
+		space.message = openwire.Message{} // the outbox is about to stop counting it
 		w.batch = w.c.outbox.Take(w.turn, w.batch)
 		w.turn.Flush()
 		if len(w.batch) == 0 {
@@ -131,7 +133,11 @@ func (w *writer) drain() (intact bool, cause error) {
 		}
 		now := time.Now().UnixMilli()
 		for i := 0; i < len(w.batch) && cause == nil; i++ {
-			if pending, cause = w.encode(pending, space, &w.batch[i], now); len(pending) < flushSize {
+			pending, cause = w.encode(pending, space, &w.batch[i], now)
+			if w.broken {
+				return false, cause
+			}
+			if len(pending) < flushSize {
 				continue
 			}
 			if err := w.write(pending); err != nil {
@@ -163,11 +169,18 @@ func (w *writer) encode(dst []byte, space *workspace, item *broker.Outgoing, now
 		m.BrokerOutTime, m.GroupFirstForConsumer = now, item.FirstInGroup
 		d.Message, d.Destination, d.RedeliveryCounter = m, m.Destination, m.RedeliveryCounter
 	}
-	dst, err := w.encoder.Append(dst, d)
-	if err != nil && item.Message != nil {
+	dst, err := w.encoder.Stream(dst, d, w.writeBody)
+	if err != nil && item.Message != nil && !w.broken {
 		err = fmt.Errorf("message %s of %s cannot be sent to this client, and stays where it is: %w", item.Message.MessageID, d.Destination, err)
 	}
 	return dst, err
+}
+
+// writeBody never runs within writeNow, which takes no large message.
+func (w *writer) writeBody(p []byte) error {
+	err := w.write(p)
+	w.broken = err != nil
+	return err
 }
 
 func (w *writer) write(p []byte) error {

@@ -7,10 +7,12 @@
 package stomp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"os"
 	"sync"
@@ -102,7 +104,7 @@ type conversation struct {
 // run holds the conversation, and returns why it ended.
 func (c *conversation) run() error {
 	c.reader = frame.NewReader(c)
-	c.reader.Limit = anonymousFrameSize
+	c.reader.Limit, c.reader.Reserve = anonymousFrameSize, c.reserveFrame
 	w := newWriter(c)
 	c.outbox = broker.NewOutbox(w.wake, func(error) { _ = c.conn.SetDeadline(longAgo) })
 	c.replies.init(c.outbox, c.turn)
@@ -171,8 +173,22 @@ func (c *conversation) listen() error {
 			return errGoodbye
 		default:
 			c.replies.finish(c.client, handle(c, f))
+			c.client.ReleaseFrame()
 		}
 	}
+}
+
+// reserveFrame takes a frame that does not state its size for one of medium size, and then for the largest.
+func (c *conversation) reserveFrame(buffer, stated int) error {
+	switch {
+	case c.client == nil:
+		return nil // anonymousFrameSize bounds it
+	case stated > 0:
+		return c.client.ReserveFrame(stated)
+	case buffer <= broker.MediumFrameBytes:
+		return c.client.ReserveFrame(broker.MediumFrameBytes)
+	}
+	return c.client.ReserveFrame(int(min(cmp.Or(c.reader.Limit, math.MaxInt32), math.MaxInt32)))
 }
 
 // commands are what a client may do between CONNECT and DISCONNECT.

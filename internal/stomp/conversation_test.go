@@ -195,6 +195,8 @@ func TestFrameLimits(t *testing.T) {
 
 		p := r.connect()
 		p.send("SEND", strings.Repeat("x", 1<<20-100), "destination:q", "receipt:1")
+		p.expectError("raise max_frame_size") // it is read, but no OpenWire consumer could receive it
+		p.send("SEND", strings.Repeat("x", 1<<20-2000), "destination:q", "receipt:2")
 		p.expect("RECEIPT")
 		p.write("SEND\ndestination:q\ncontent-length:1048576\n\n")
 		p.expectError("limit of 1048576 bytes")

@@ -92,10 +92,13 @@ func (w *writer) drain() error {
 		}
 		for rest := w.batch; len(rest) > 0; {
 			n, err := 1, error(nil)
-			if rest[0].Command == nil {
-				n = w.deliver(rest)
-			} else {
+			switch {
+			case rest[0].Command != nil:
 				err = w.answer(rest[0].Command)
+			case isLarge(&rest[0]):
+				err = w.deliverLarge(rest[:1])
+			default:
+				n = w.deliver(rest)
 			}
 			if rest = rest[n:]; err == nil && len(w.frames.Bytes) >= flushSize {
 				err = w.flush()
@@ -105,6 +108,24 @@ func (w *writer) drain() error {
 			}
 		}
 	}
+}
+
+func isLarge(item *broker.Outgoing) bool {
+	return item.Message != nil && item.Message.Size() > 2*flushSize
+}
+
+// deliverLarge waits for the memory of the frame, which is a copy of the message.
+func (w *writer) deliverLarge(item []broker.Outgoing) error {
+	if err := w.flush(); err != nil {
+		return err
+	}
+	release, err := item[0].Consumer.Connection().ReserveCopy(item[0].Message.Size())
+	if err != nil {
+		return err
+	}
+	defer release()
+	w.deliver(item)
+	return w.flush()
 }
 
 // deliver builds the frames for the leading items that go to one consumer, as
@@ -120,7 +141,7 @@ func (w *writer) deliver(items []broker.Outgoing) (n int) {
 	}
 	var last *openwire.Message
 	messages := 0
-	for ; n < len(items) && items[n].Consumer == consumer && len(w.frames.Bytes) < flushSize; n++ {
+	for ; n < len(items) && items[n].Consumer == consumer && len(w.frames.Bytes) < flushSize && (n == 0 || !isLarge(&items[n])); n++ {
 		w.buildMessage(s, &items[n])
 		w.endFrame()
 		if m := items[n].Message; m != nil {

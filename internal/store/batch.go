@@ -29,6 +29,7 @@ const (
 	opDeleteBranch
 	opRemember
 	opSetApplied
+	opMove
 )
 
 // A Batch is a list of changes that take effect together or not at all. The
@@ -157,6 +158,17 @@ func (b *Batch) Stage(id BodyID, m *openwire.Message) {
 func (b *Batch) Link(id BodyID, refs ...Ref) {
 	l := b.begin(opLink, uint64(id))
 	l.bytes = appendList(l.bytes, refs, appendRef)
+}
+
+// Move is Link for a message that has changed in all but its Content. Each ref
+// keeps the rest of m, and the body that they name is not written again. It
+// needs [FormatMoves].
+func (b *Batch) Move(id BodyID, m *openwire.Message, refs ...Ref) {
+	header := *m
+	header.Content = nil
+	l := b.begin(opMove, uint64(id))
+	l.bytes = appendList(l.bytes, refs, appendRef)
+	l.appendMessage(&header)
 }
 
 // Unstage frees a staged message. It leaves a linked one alone.

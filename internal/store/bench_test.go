@@ -155,7 +155,7 @@ func BenchmarkDeepQueue(b *testing.B) {
 func (s *sender) consume(b *testing.B, after, upTo uint64) {
 	const page, keepEvery = 256, 32 << 10
 	for ; after < upTo; after += page {
-		check(b, s.Scan(Range{1, AllPriorities, after, min(after+page, upTo)}, func(item Item) bool {
+		check(b, s.Scan(Range{Queue: 1, Priorities: AllPriorities, After: after, UpTo: min(after+page, upTo)}, func(item Item) bool {
 			if item.Ref.Sequence%keepEvery != 0 {
 				s.ack(item.Ref.Sequence)
 			}

@@ -14,20 +14,26 @@ const recentBodies = 1 << 14
 // or has a count of refs, and is deleted at the end of the batch that leaves it
 // with neither.
 type bodies struct {
-	staged  map[BodyID]int32  // with its size
-	unheld  map[BodyID]int32  // stored, but let go by the current batch; with its size
-	changed map[BodyID]uint64 // counts not yet written
+	staged  map[BodyID]int32    // with its size
+	unheld  map[BodyID]int32    // stored, but let go by the current batch; with its size
+	changed map[BodyID]refCount // not yet written
 
 	// Two generations of written counts spare a read while consumers keep up.
-	recent, older map[BodyID]uint64
+	recent, older map[BodyID]refCount
+}
+
+// A refCount carries its body's size, so that freeing the body need not read it.
+type refCount struct {
+	refs uint64
+	size int32
 }
 
 func newBodies() bodies {
 	return bodies{
 		staged:  make(map[BodyID]int32),
 		unheld:  make(map[BodyID]int32),
-		changed: make(map[BodyID]uint64),
-		recent:  make(map[BodyID]uint64),
+		changed: make(map[BodyID]refCount),
+		recent:  make(map[BodyID]refCount),
 	}
 }
 
@@ -41,50 +47,57 @@ func emptied[V any](m map[BodyID]V) map[BodyID]V {
 }
 
 // findBody returns a body's count of refs, and whether it is stored.
-func (l *ledger) findBody(id BodyID) (refs uint64, stored bool, err error) {
+func (l *ledger) findBody(id BodyID) (count refCount, stored bool, err error) {
 	b := &l.bodies
 	if id > l.head.lastBody {
-		return 0, false, nil
+		return count, false, nil
 	}
-	for _, uncounted := range [...]map[BodyID]int32{b.staged, b.unheld} {
-		if _, ok := uncounted[id]; ok {
-			return 0, true, nil
+	for _, sizes := range [...]map[BodyID]int32{b.staged, b.unheld} {
+		if size, ok := sizes[id]; ok {
+			return refCount{size: size}, true, nil
 		}
 	}
-	for _, counts := range [...]map[BodyID]uint64{b.changed, b.recent, b.older} {
-		if refs, ok := counts[id]; ok {
-			return refs, refs > 0, nil
+	for _, counts := range [...]map[BodyID]refCount{b.changed, b.recent, b.older} {
+		if count, ok := counts[id]; ok {
+			return count, count.refs > 0, nil
 		}
 	}
 	value, closer, err := l.db.Get(numberKey(l.key, prefixRefCount, id))
 	if errors.Is(err, pebble.ErrNotFound) {
-		return 0, false, nil
+		return count, false, nil
 	} else if err != nil {
-		return 0, false, err
+		return count, false, err
 	}
 	defer closer.Close()
 	d := decoder{rest: value}
-	return d.uint(), true, d.err
+	count.refs = d.uint()
+	if len(d.rest) > 0 {
+		count.size = int32(d.uint())
+	} else { // the first release did not keep it
+		l.eachKey(numberKey(nil, prefixBody, id), numberKey(nil, prefixBody, id+1), func(it *pebble.Iterator) { count.size = int32(valueLen(it)) })
+	}
+	return count, true, d.err
 }
 
 // putBody stores a message, unheld, unless it is stored already. It reports
 // whether refs hold it.
 func (l *ledger) putBody(id BodyID, message []byte) (linked bool, err error) {
-	refs, stored, err := l.findBody(id)
+	count, stored, err := l.findBody(id)
 	if err == nil && !stored {
 		l.see(uint64(id))
 		l.head.lastBody = max(l.head.lastBody, id)
 		l.set(numberKey(l.key, prefixBody, id), message)
 		l.bodies.unheld[id] = int32(len(message))
+		l.head.bytes += int64(len(message))
 	}
-	return refs > 0, err
+	return count.refs > 0, err
 }
 
 func (l *ledger) addShared(refs []Ref, message []byte) error {
 	if _, err := l.putBody(refs[0].Body, message); err != nil {
 		return err
 	}
-	return l.link(refs[0].Body, refs)
+	return l.link(refs[0].Body, refs, nil)
 }
 
 func (l *ledger) stage(id BodyID, message []byte) error {
@@ -107,7 +120,8 @@ func (l *ledger) unstage(id BodyID) {
 	}
 }
 
-func (l *ledger) link(id BodyID, refs []Ref) error {
+// link gives each ref the header, if any, to use in place of the body's own.
+func (l *ledger) link(id BodyID, refs []Ref, header []byte) error {
 	count, stored, err := l.findBody(id)
 	if err != nil {
 		return err
@@ -119,11 +133,11 @@ func (l *ledger) link(id BodyID, refs []Ref) error {
 	l.unstage(id)
 	for _, r := range refs {
 		r.Body = id
-		if l.addRef(r, nil) {
-			count++
+		if l.addRef(r, header) {
+			count.refs++
 		}
 	}
-	if count > 0 {
+	if count.refs > 0 {
 		delete(l.bodies.unheld, id)
 		l.bodies.changed[id] = count
 	}
@@ -131,17 +145,18 @@ func (l *ledger) link(id BodyID, refs []Ref) error {
 }
 
 // releaseBody takes a removed ref off its body's count.
-func (l *ledger) releaseBody(r Ref) error {
-	count, _, err := l.findBody(r.Body)
+func (l *ledger) releaseBody(id BodyID) error {
+	count, _, err := l.findBody(id)
 	if pebble.IsCorruptionError(err) {
 		return nil // already reported; keeping the body for ever beats refusing the ack
 	}
-	if err != nil || count == 0 {
+	if err != nil || count.refs == 0 {
 		return err
 	}
-	l.bodies.changed[r.Body] = count - 1
-	if count == 1 {
-		l.bodies.unheld[r.Body] = r.Size
+	count.refs--
+	l.bodies.changed[id] = count
+	if count.refs == 0 {
+		l.bodies.unheld[id] = count.size
 	}
 	return nil
 }
@@ -153,6 +168,7 @@ func (l *ledger) freeUnheldBodies() {
 	for id, size := range l.bodies.unheld {
 		l.deleteSetOnce(numberKey(l.key, prefixBody, id))
 		l.freed += int64(size)
+		l.head.bytes -= int64(size)
 	}
 	l.bodies.unheld = emptied(l.bodies.unheld)
 }
@@ -164,16 +180,16 @@ func (l *ledger) writeRefCounts() {
 	}
 	for id, count := range b.changed {
 		key := numberKey(l.key, prefixRefCount, id)
-		if count == 0 {
+		if count.refs == 0 {
 			l.delete(key)
 			delete(b.recent, id)
 			delete(b.older, id)
 			continue
 		}
-		l.value = appendUints(l.value[:0], count)
+		l.value = appendUints(l.value[:0], count.refs, uint64(count.size))
 		l.set(key, l.value)
 		if len(b.recent) >= recentBodies {
-			b.recent, b.older = make(map[BodyID]uint64), b.recent
+			b.recent, b.older = make(map[BodyID]refCount), b.recent
 		}
 		b.recent[id] = count
 	}

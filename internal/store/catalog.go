@@ -2,7 +2,6 @@ package store
 
 import (
 	"encoding/binary"
-	"slices"
 	"sync"
 )
 
@@ -56,9 +55,16 @@ func (q *queue) lane(id uint8) *lane {
 	return nil
 }
 
-func (q *queue) isEmpty() bool {
-	return !slices.ContainsFunc(q.lanes, func(ln *lane) bool { return ln.id != deadlineLane && ln.count > 0 })
+func (q *queue) count() (refs int64) {
+	for _, ln := range q.lanes {
+		if ln.id != deadlineLane {
+			refs += ln.count
+		}
+	}
+	return refs
 }
+
+func (q *queue) isEmpty() bool { return q.count() == 0 }
 
 // enter counts a new entry of a lane.
 func (c *catalog) enter(q *queue, id uint8, at position) {

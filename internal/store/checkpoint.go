@@ -23,9 +23,10 @@ const (
 // A Checkpoint is the store as it was at one instant. Its files are hard links,
 // so it is quick to take, but it keeps their disk space until Close.
 type Checkpoint struct {
-	store *Store
-	dir   string
-	files []tar.Header
+	store  *Store
+	dir    string
+	files  []tar.Header
+	format Format
 }
 
 // Checkpoint captures every commit that is done. A failure to do so leaves the store in service.
@@ -50,6 +51,7 @@ func (c *Checkpoint) take() error {
 	if err := errors.Join(c.link(), s.disk.failure()); err != nil {
 		return err
 	}
+	c.format = s.Format()
 	names, err := s.opts.FS.List(c.dir)
 	if err != nil {
 		return err
@@ -98,8 +100,6 @@ func tarHeader(name string, size int64) tar.Header {
 	return tar.Header{Typeflag: tar.TypeReg, Name: name, Size: size, Mode: privateFile, Format: tar.FormatGNU}
 }
 
-func formatLine() string { return fmt.Sprintf("%s%d\n", formatPrefix, formatVersion) }
-
 // Size returns the number of bytes that WriteTar writes.
 func (c *Checkpoint) Size() int64 {
 	size := int64(4 * tarBlock) // the format file with its header, and the end mark
@@ -112,11 +112,11 @@ func (c *Checkpoint) Size() int64 {
 // WriteTar streams the checkpoint as a tar archive, which unpacks to a data directory.
 func (c *Checkpoint) WriteTar(w io.Writer) error {
 	archive := tar.NewWriter(w)
-	format := tarHeader(formatFile, int64(len(formatLine())))
+	format := tarHeader(formatFile, int64(len(c.format.line())))
 	if err := archive.WriteHeader(&format); err != nil {
 		return err
 	}
-	if _, err := io.WriteString(archive, formatLine()); err != nil {
+	if _, err := io.WriteString(archive, c.format.line()); err != nil {
 		return err
 	}
 	disk := c.store.opts.FS

@@ -17,6 +17,8 @@ type Committer interface {
 	// An error means that the batch may or may not have taken effect, and that
 	// all later commits will fail too.
 	Commit(b *Batch, done func(error))
+	// Writable returns the latest format that batches may need.
+	Writable() Format
 }
 
 // writeBytes is where a group is cut into several writes that share its
@@ -124,10 +126,14 @@ func (s *Store) applyGroup(group []commit) error {
 func (s *Store) write(durability *pebble.WriteOptions) error {
 	l := s.ledger
 	l.seal(s.sweeper.note(l.takeFreed()))
+	if err := s.raiseFormat(); err != nil {
+		return err
+	}
 	err := l.out.Commit(durability)
 	_ = l.out.Close() // fails only if closed twice
 	l.out = l.db.NewBatch()
 	l.publish()
+	s.bytes.Store(l.head.bytes)
 	if err != nil {
 		return err
 	}

@@ -76,3 +76,10 @@ func (db rationedDB) GetAllowedWithoutPermission() int {
 	}
 	return 1
 }
+
+func loadError(p *atomic.Pointer[error]) error {
+	if err := p.Load(); err != nil {
+		return *err
+	}
+	return nil
+}

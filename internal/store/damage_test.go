@@ -82,7 +82,7 @@ func TestTornTailIsTrimmed(t *testing.T) {
 		t.Fatalf("got %d messages, want all but the torn one", len(items))
 	}
 	fill(t, s, 1, 1000, 1000)
-	wantSequences(t, scan(t, s, Range{1, AllPriorities, damageDepth - 2, 1000}), damageDepth-1, 1000)
+	wantSequences(t, scan(t, s, Range{Queue: 1, Priorities: AllPriorities, After: damageDepth - 2, UpTo: 1000}), damageDepth-1, 1000)
 }
 
 func TestDamagedLogIsRefused(t *testing.T) {

@@ -24,8 +24,7 @@ const (
 )
 
 const (
-	formatPrefix  = "amqd data format "
-	formatVersion = 1
+	formatPrefix = "amqd data format "
 )
 
 // The reasons for which a data directory is refused, untouched.
@@ -65,7 +64,7 @@ func inspectDirectory(opts Options) (claimed bool, err error) {
 	hasLostFormat := !slices.Contains(names, formatFile) || errors.Is(err, ErrForeignDirectory)
 	if hasLostFormat && slices.Contains(names, confirmedFile) && slices.Contains(names, storeFolder) {
 		return false, fmt.Errorf("its %s file is missing or damaged; if this version of amqd used it last, write the line %q into that file",
-			formatFile, strings.TrimSpace(formatLine()))
+			formatFile, strings.TrimSpace(LatestFormat.line()))
 	}
 	if slices.Contains(names, formatFile) {
 		return true, err
@@ -103,8 +102,8 @@ func checkFormat(opts Options) error {
 	switch {
 	case !ours || err != nil || version < 1:
 		return fmt.Errorf("%w: its %s file reads %q; choose an empty directory", ErrForeignDirectory, formatFile, line)
-	case version > formatVersion:
-		return fmt.Errorf("%w: it has format %d and this one reads format %d; upgrade amqd", ErrNewerFormat, version, formatVersion)
+	case Format(version) > LatestFormat:
+		return fmt.Errorf("%w: it has format %d and this one reads format %d; upgrade amqd", ErrNewerFormat, version, LatestFormat)
 	}
 	return nil
 }
@@ -155,7 +154,7 @@ func claimDirectory(opts Options) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(f, "%s%d\n", formatPrefix, formatVersion)
+	_, err = io.WriteString(f, FormatFirst.line())
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ func TestUnusableDirectoryIsRefusedUntouched(t *testing.T) {
 		want       error
 		mention    string
 	}{
-		"newer":          {formatFile, "amqd data format 2\n", ErrNewerFormat, "format 2"},
+		"newer":          {formatFile, "amqd data format 3\n", ErrNewerFormat, "format 3"},
 		"kahadb":         {"kahadb/db.data", "x", ErrForeignDirectory, `"kahadb"`},
 		"another format": {formatFile, "3\n", ErrForeignDirectory, `reads "3"`},
 		"bare spill":     {"spill/notes.txt", "x", ErrForeignDirectory, `"spill"`},

@@ -36,7 +36,11 @@ func (l *ledger) dropQueue(id QueueID) {
 			l.head.progress.removed += uint64(ln.count)
 		}
 	}
-	l.freed += q.bytes + entries*entryOverhead
+	l.freed += entries * RefBytes
+	if q.shared == 0 {
+		l.freed += q.bytes
+		l.head.bytes -= q.bytes
+	}
 	switch {
 	case q.shared > 0:
 		d := droppedShelf{q.shelf, laneKey(nil, q.shelf, 0)}
@@ -119,10 +123,12 @@ func (l *ledger) releaseRefs(from, to []byte) ([]byte, error) {
 		}
 		var r Ref
 		d := decoder{rest: value}
-		if d.refDetails(&r); r.Body != 0 {
-			if err := l.releaseBody(r); err != nil {
-				return nil, err
-			}
+		d.refDetails(&r)
+		l.head.bytes -= r.cost()
+		if r.Body == 0 {
+			l.freed += int64(r.Size)
+		} else if err := l.releaseBody(r.Body); err != nil {
+			return nil, err
 		}
 	}
 	return nil, it.Error()

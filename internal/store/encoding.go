@@ -135,11 +135,15 @@ func appendQueue(dst []byte, q Queue) []byte {
 	for _, s := range [...]string{q.Destination.Name, q.ClientID, q.SubscriptionName, q.Selector} {
 		dst = appendString(dst, s)
 	}
-	return appendBool(dst, q.NoLocal)
+	dst = appendBool(dst, q.NoLocal)
+	if q.Kind == KindTransaction {
+		dst = appendXID(appendUints(dst, uint64(q.Phase)), q.XID)
+	}
+	return dst
 }
 
 func (d *decoder) queue() Queue {
-	return Queue{
+	q := Queue{
 		ID:               QueueID(d.uint()),
 		Kind:             QueueKind(d.uint()),
 		Destination:      openwire.Destination{Kind: openwire.DestinationKind(d.uint()), Name: d.string()},
@@ -148,6 +152,10 @@ func (d *decoder) queue() Queue {
 		Selector:         d.string(),
 		NoLocal:          d.uint() != 0,
 	}
+	if q.Kind == KindTransaction {
+		q.Phase, q.XID = Phase(d.uint()), d.xid()
+	}
+	return q
 }
 
 func appendXID(dst []byte, xid openwire.XATransactionID) []byte {

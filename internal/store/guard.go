@@ -32,6 +32,8 @@ type guard struct {
 	// These are set before Pebble opens.
 	folder    string // Pebble's
 	logStride int
+	// canSpare returns an error if the disk cannot spare so many bytes.
+	canSpare func(size int64) error
 
 	err       atomic.Pointer[error]
 	stopped   atomic.Bool            // no compaction may go on
@@ -102,6 +104,9 @@ func (g *guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, e
 	case category == "pebble-compaction" && strings.HasSuffix(name, tableSuffix):
 		return g.createForCompaction(name, category)
 	case category == "pebble-blob-file-rewrite":
+		if err := g.allowRewrite(*g.rewriting.Load()); err != nil {
+			return nil, err
+		}
 		if err := checkBlob(g.FS, *g.rewriting.Load(), true); err != nil {
 			return nil, err
 		}
@@ -115,7 +120,12 @@ func (g *guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, e
 	return f, nil
 }
 
+// ReuseForWrite gives up a log that a large message has grown, whose space would otherwise never return.
 func (g *guard) ReuseForWrite(oldName, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if info, err := g.Stat(oldName); err == nil && info.Size() > int64(2*logStrides*g.logStride) {
+		_ = g.attempt(func() error { return g.FS.Remove(oldName) })
+		return g.Create(name, category)
+	}
 	return g.open(category, func() (vfs.File, error) { return g.FS.ReuseForWrite(oldName, name, category) }), nil
 }
 
@@ -195,9 +205,9 @@ func (f *guardedFile) SyncTo(length int64) (full bool, _ error) {
 	return full, err
 }
 
-// Preallocate is only advice, and many file systems refuse it.
+// Preallocate is only advice, which many file systems refuse, and a full disk cannot afford.
 func (f *guardedFile) Preallocate(offset, length int64) error {
-	if f.guard.failure() == nil {
+	if f.guard.failure() == nil && f.guard.canSpare(2*length) == nil {
 		_ = f.File.Preallocate(offset, length)
 	}
 	return nil
@@ -224,6 +234,9 @@ func (g *guard) createForCompaction(name string, category vfs.DiskWriteCategory)
 	if g.compactionsStopped() {
 		return nil, errCompactionsStopped
 	}
+	if err := g.canSpare(0); err != nil {
+		return nil, err
+	}
 	f, err := g.FS.Create(name, category)
 	if err != nil {
 		return nil, err
@@ -231,18 +244,35 @@ func (g *guard) createForCompaction(name string, category vfs.DiskWriteCategory)
 	return &compactionFile{File: f, guard: g}, nil
 }
 
+// allowRewrite comes before a blob file's rewrite, which cannot be abandoned.
+func (g *guard) allowRewrite(blob string) error {
+	info, err := g.Stat(blob)
+	if err != nil {
+		return err
+	}
+	return g.canSpare(info.Size())
+}
+
 func (g *guard) stopCompactions()         { g.stopped.Store(true) }
 func (g *guard) compactionsStopped() bool { return g.stopped.Load() }
 
-// A compactionFile lets Close cut a long compaction short.
+// A compactionFile lets Close, or a disk that is nearly full, cut a long compaction short.
 type compactionFile struct {
 	vfs.File
-	guard *guard
+	guard     *guard
+	unchecked int // bytes written since the disk was asked
 }
 
 func (f *compactionFile) Write(p []byte) (int, error) {
 	if f.guard.compactionsStopped() {
 		return 0, errCompactionsStopped
+	}
+	f.unchecked += len(p)
+	if f.unchecked >= spaceCheckBytes {
+		f.unchecked = 0
+		if err := f.guard.canSpare(int64(len(p))); err != nil {
+			return 0, err
+		}
 	}
 	return f.File.Write(p)
 }

@@ -39,19 +39,17 @@ type head struct {
 	firstFingerprint uint64 // the records before this one are trimmed
 	nextFingerprint  uint64
 	progress         progress
+	bytes            int64  // see Store.Bytes
+	format           Format // the lowest that can hold what has been written
 }
 
-const (
-	// entryOverhead stands for the disk space of a ref's key and bookkeeping.
-	entryOverhead = 64
-	// maxWriteBytes keeps clear of the size at which Pebble's batch panics.
-	maxWriteBytes = math.MaxInt32 - 512<<20
-)
+// maxWriteBytes keeps clear of the size at which Pebble's batch panics.
+const maxWriteBytes = math.MaxInt32 - 512<<20
 
 var errBatchTooLarge = errors.New("a batch is larger than 1.5 GiB; stage its messages first")
 
 func newLedger(c *catalog) *ledger {
-	return &ledger{catalog: c, bodies: newBodies(), key: make([]byte, 0, deadlineKeyLen)}
+	return &ledger{catalog: c, head: head{format: FormatFirst}, bodies: newBodies(), key: make([]byte, 0, deadlineKeyLen)}
 }
 
 // Pebble's batch methods fail only for an indexed batch, which out is not.
@@ -100,7 +98,10 @@ func (l *ledger) applyOperation(d *decoder) error {
 	case opStage:
 		return l.stage(BodyID(d.uint()), l.decodeMessage(d))
 	case opLink:
-		return l.link(BodyID(d.uint()), l.decodeRefs(d))
+		return l.link(BodyID(d.uint()), l.decodeRefs(d), nil)
+	case opMove:
+		l.head.format = max(l.head.format, FormatMoves)
+		return l.link(BodyID(d.uint()), l.decodeRefs(d), l.decodeMessage(d))
 	case opUnstage:
 		l.unstage(BodyID(d.uint()))
 	case opRemove:
@@ -156,6 +157,9 @@ func (l *ledger) change(id QueueID) *queue {
 
 func (l *ledger) putQueue(record Queue) {
 	l.see(uint64(record.ID))
+	if record.Kind == KindTransaction {
+		l.head.format = max(l.head.format, FormatMoves)
+	}
 	l.catalog.mu.Lock()
 	q := l.catalog.queues[record.ID]
 	if q == nil {
@@ -205,6 +209,7 @@ func (l *ledger) addRef(r Ref, message []byte) bool {
 	}
 	q.bytes += int64(r.Size)
 	l.head.progress.added++
+	l.head.bytes += r.cost()
 	q.floor = min(q.floor, r.Sequence-1)
 	return true
 }
@@ -223,7 +228,8 @@ func (l *ledger) remove(r Ref) error {
 	}
 	q.bytes -= int64(r.Size)
 	l.head.progress.removed++
-	l.freed += entryOverhead
+	l.head.bytes -= r.cost()
+	l.freed += RefBytes
 	if q.isEmpty() {
 		l.settle(q)
 	}
@@ -232,13 +238,14 @@ func (l *ledger) remove(r Ref) error {
 		return nil
 	}
 	q.shared--
-	return l.releaseBody(r)
+	return l.releaseBody(r.Body)
 }
 
 // settle clears what is left in an emptied queue of damaged refs, which are
 // removed without their size and deadline.
 func (l *ledger) settle(q *queue) {
 	l.freed += max(q.bytes, 0)
+	l.head.bytes -= max(q.bytes, 0)
 	q.bytes = 0
 	if ln := q.lane(deadlineLane); ln != nil && ln.count > 0 {
 		ln.count = 0
@@ -277,15 +284,22 @@ func (l *ledger) seal(garbage int64) {
 	l.writeFingerprints()
 	h := &l.head
 	h.progress.writes++
+	h.bytes = max(h.bytes, 0) // damage can take a size with it
 	l.value = appendUints(l.value[:0], h.lastSequence, uint64(h.lastBody), uint64(h.lastShelf),
-		h.firstFingerprint, h.nextFingerprint, uint64(max(garbage, 0)), h.progress.writes, h.progress.added, h.progress.removed)
+		h.firstFingerprint, h.nextFingerprint, uint64(max(garbage, 0)),
+		h.progress.writes, h.progress.added, h.progress.removed, uint64(h.bytes), uint64(h.format))
 	l.set([]byte{prefixHead}, l.value)
 }
 
+// uncounted stands for the bytes of a head that the first release wrote.
+const uncounted = -1
+
 func (d *decoder) head() (h head, garbage int64) {
-	h, garbage = head{d.uint(), BodyID(d.uint()), shelf(d.uint()), d.uint(), d.uint(), progress{}}, int64(d.uint())
-	if len(d.rest) > 0 { // format 1 ends here
+	h = head{d.uint(), BodyID(d.uint()), shelf(d.uint()), d.uint(), d.uint(), progress{}, uncounted, FormatFirst}
+	garbage = int64(d.uint())
+	if len(d.rest) > 0 { // the first release's ends here
 		h.progress = progress{d.uint(), d.uint(), d.uint()}
+		h.bytes, h.format = int64(d.uint()), Format(d.uint())
 	}
 	return h, garbage
 }

@@ -78,7 +78,7 @@ func (w *workload) anyQueue() QueueID {
 
 func (w *workload) putQueue(b *Batch, id QueueID) {
 	q := w.queues[id]
-	q.Queue = Queue{id, KindSubscription, openwire.Topic("t.>"), "client", fmt.Sprint("name", id), fmt.Sprint("a = ", w.next()), id%2 == 0}
+	q.Queue = Queue{ID: id, Kind: KindSubscription, Destination: openwire.Topic("t.>"), ClientID: "client", SubscriptionName: fmt.Sprint("name", id), Selector: fmt.Sprint("a = ", w.next()), NoLocal: id%2 == 0}
 	b.PutQueue(q.Queue)
 	w.queues[id], w.ids, w.lastSequence = q, append(w.ids, id), max(w.lastSequence, uint64(id))
 }
@@ -209,6 +209,11 @@ func (m model) verify(t *testing.T, s *Store) {
 	for _, q := range state.Queues {
 		m.verifyQueue(t, s, q)
 	}
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	if got, want := s.Bytes(), s.ledger.recount(); got != want {
+		t.Fatalf("the store counts %d bytes, and holds %d", got, want)
+	}
 }
 
 func (m model) verifyQueue(t *testing.T, s *Store, got QueueState) {
@@ -235,7 +240,7 @@ func (m model) verifyQueue(t *testing.T, s *Store, got QueueState) {
 	}
 	wantItems(t, scan(t, s, whole(got.ID)), refs)
 	var due []Item
-	_, err := s.Due(got.ID, math.MaxInt64, collect(&due))
+	_, err := s.Due(Period{Queue: got.ID, From: -1 << 62, To: math.MaxInt64}, collect(&due))
 	check(t, err)
 	wantItems(t, due, timed)
 }
@@ -264,6 +269,9 @@ func (m model) verifyNoLeaks(t *testing.T, s *Store) {
 		}
 	})
 	synctest.Wait()
+	if left := s.Bytes(); left != 0 {
+		t.Fatalf("%d bytes are still counted", left)
+	}
 	for _, prefix := range []byte{prefixDropped, prefixRefCount, prefixStaged, prefixBranch, prefixBody, prefixShelf} {
 		if n := countKeys(t, s, prefix); n > 0 {
 			t.Fatalf("%d keys are left under %q", n, prefix)

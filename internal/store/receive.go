@@ -39,8 +39,8 @@ func Receive(opts Options, r io.Reader) error {
 func receiveFile(disk vfs.FS, dir, name string, r io.Reader) error {
 	if name == formatFile {
 		line, err := io.ReadAll(io.LimitReader(r, 256))
-		if err == nil && string(line) != formatLine() {
-			err = fmt.Errorf("the copy has %q and this amqd has %q; use the version of amqd that made it", line, formatLine())
+		if err == nil && string(line) != FormatFirst.line() && string(line) != FormatMoves.line() {
+			err = fmt.Errorf("the copy has %q and this amqd has %q; use the version of amqd that made it", line, LatestFormat.line())
 		}
 		return err
 	}

@@ -24,6 +24,7 @@ const (
 	KindTopic                  // holds nothing; records that the topic exists
 	KindSubscription           // a durable subscription's backlog
 	KindScheduler              // jobs, with their due times as deadlines
+	KindTransaction            // the sends of a large transaction; it needs FormatMoves
 )
 
 // A Queue is the stored description of anything that holds messages.
@@ -35,7 +36,21 @@ type Queue struct {
 	SubscriptionName string
 	Selector         string
 	NoLocal          bool
+
+	// These are for a KindTransaction.
+	Phase Phase
+	XID   openwire.XATransactionID // once it is prepared
 }
+
+// A Phase says how far a transaction has got. Its values are stored.
+type Phase uint8
+
+// The phases.
+const (
+	PhaseOpen Phase = iota
+	PhasePrepared
+	PhaseCommitted
+)
 
 // describe names the queue for an operator.
 func (q Queue) describe() string {
@@ -44,6 +59,8 @@ func (q Queue) describe() string {
 		return fmt.Sprintf("subscription %q of client %q", q.SubscriptionName, q.ClientID)
 	case KindScheduler:
 		return "the scheduler"
+	case KindTransaction:
+		return "a transaction"
 	default:
 		return fmt.Sprintf("%q", q.Destination.String())
 	}

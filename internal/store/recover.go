@@ -85,6 +85,13 @@ func (s *Store) load() error {
 		return nil
 	}
 	s.sweeper.note(garbage)
+	if l.head.bytes == uncounted {
+		l.head.bytes = l.recount()
+	}
+	s.bytes.Store(l.head.bytes)
+	if err := s.raiseFormat(); err != nil { // a snapshot brings only the store's own folder
+		return err
+	}
 	if s.part == partReplica {
 		return nil // the leader's transactions outlive this node's restart
 	}

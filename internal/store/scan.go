@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"math"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -14,6 +15,15 @@ type Range struct {
 	Queue       QueueID
 	Priorities  uint16 // bit p selects priority p
 	After, UpTo uint64
+	Filter      Filter // nil reads all
+}
+
+// A Filter is asked about each message before the work of reading it is done.
+type Filter interface {
+	// Skips reports whether to pass over a ref.
+	Skips(priority uint8, sequence uint64) bool
+	// Admit is told about how large a message is. False ends the read before it.
+	Admit(sequence uint64, size int) bool
 }
 
 // Scan yields the messages in a range by Sequence, until yield returns false. It
@@ -32,7 +42,7 @@ func (s *Store) Scan(r Range, yield func(Item) bool) error {
 	if len(cursors) == 0 {
 		return nil
 	}
-	v := view{store: s, queue: r.Queue, shelf: shelf}
+	v := view{store: s, queue: r.Queue, shelf: shelf, filter: r.Filter}
 	defer v.close()
 
 	var err error
@@ -51,7 +61,14 @@ func (s *Store) Scan(r Range, yield func(Item) bool) error {
 		if c == nil {
 			break
 		}
+		if v.skips(c.priority, c.sequence) {
+			err = c.advance(&v, true)
+			continue
+		}
 		item, ok, readErr := v.read(c)
+		if errors.Is(readErr, errNotAdmitted) {
+			break
+		}
 		if readErr != nil || ok && !yield(item) {
 			return v.result(readErr)
 		}
@@ -153,17 +170,24 @@ func earliest(cursors []cursor) *cursor {
 	return first
 }
 
-// Due yields a queue's messages with Deadline <= now, by Deadline and then
-// Sequence, until yield returns false. It returns the first deadline that it did
-// not reach, or 0 if there is none. It sees commits and treats damage as Scan does.
-func (s *Store) Due(id QueueID, now int64, yield func(Item) bool) (next int64, err error) {
+// A Period selects the refs of a queue with From <= Deadline <= To.
+type Period struct {
+	Queue    QueueID
+	From, To int64
+	Filter   Filter // nil reads all
+}
+
+// Due yields the messages in a period, by Deadline and then Sequence, until
+// yield returns false. It returns the first deadline that it did not reach, or 0
+// if there is none. It sees commits and treats damage as Scan does.
+func (s *Store) Due(p Period, yield func(Item) bool) (next int64, err error) {
 	if err := s.enter(); err != nil {
 		return 0, err
 	}
 	defer s.users.Done()
-	v := view{store: s, queue: id}
+	v := view{store: s, queue: p.Queue, filter: p.Filter}
 	defer v.close()
-	index, err := v.openDeadlines()
+	index, err := v.openDeadlines(position{deadline: p.From})
 	if index == nil || err != nil {
 		return 0, v.result(err)
 	}
@@ -171,16 +195,19 @@ func (s *Store) Due(id QueueID, now int64, yield func(Item) bool) (next int64, e
 	var c cursor
 	for more := true; index.Valid(); index.Next() {
 		at := deadlinePosition(index.Key())
-		if at.deadline > now || !more {
+		if at.deadline > p.To || !more {
 			return at.deadline, v.result(nil)
 		}
 		if err := c.find(&v, index, at.sequence); err != nil {
 			return 0, v.result(err)
 		}
 		if !c.valid {
-			continue // the ref was removed under another deadline than it was added with
+			continue // skipped, or removed under another deadline than it was added with
 		}
 		item, ok, err := v.read(&c)
+		if errors.Is(err, errNotAdmitted) {
+			return at.deadline, v.result(nil)
+		}
 		if err != nil {
 			return 0, v.result(err)
 		}
@@ -189,9 +216,9 @@ func (s *Store) Due(id QueueID, now int64, yield func(Item) bool) (next int64, e
 	return 0, v.result(index.Error())
 }
 
-// openDeadlines returns an iterator on the queue's first deadline, or nil if the
-// catalog knows of none.
-func (v *view) openDeadlines() (*pebble.Iterator, error) {
+// openDeadlines returns an iterator on the queue's first deadline from a
+// position on, or nil if the catalog knows of none.
+func (v *view) openDeadlines(from position) (*pebble.Iterator, error) {
 	catalog := &v.store.catalog
 	catalog.mu.Lock()
 	var ln *lane
@@ -202,7 +229,10 @@ func (v *view) openDeadlines() (*pebble.Iterator, error) {
 		catalog.mu.Unlock()
 		return nil, nil
 	}
-	first, probe := ln.low, ln.beginProbeLocked()
+	first, probe := from, false
+	if !ln.low.before(from) {
+		first, probe = ln.low, ln.beginProbeLocked()
+	}
 	catalog.mu.Unlock()
 
 	index, err := v.iterator(deadlineKey(nil, v.shelf, first), laneKey(nil, v.shelf, deadlineLane+1))
@@ -228,7 +258,10 @@ func (c *cursor) find(v *view, index *pebble.Iterator, sequence uint64) error {
 	if len(value) != 1 {
 		return errMalformed
 	}
-	c.priority = value[0]
+	c.priority, c.valid = value[0], false
+	if v.skips(c.priority, sequence) {
+		return nil
+	}
 	if c.it == nil {
 		if c.it, err = v.iterator(laneKey(nil, v.shelf, 0), laneKey(nil, v.shelf, deadlineLane)); err != nil {
 			return err

@@ -30,7 +30,7 @@ func TestDueYieldsByDeadlineAndReturnsTheNext(t *testing.T) {
 		}
 	})
 	var due []Item
-	next, err := s.Due(1, 30, collect(&due))
+	next, err := s.Due(Period{Queue: 1, To: 30}, collect(&due))
 	check(t, err)
 	if wantSequences(t, due, 3, 5, 1); next != 40 {
 		t.Fatalf("the next deadline is %d, want 40", next)

@@ -4,75 +4,213 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/dustin/go-humanize"
 )
 
-// ErrDiskFull is wrapped by the error that [Store.Full] returns.
+// ErrDiskFull is wrapped by the errors of [Store.Full] and [Store.Reserve].
 var ErrDiskFull = errors.New("the disk is full")
 
 const (
 	defaultReserveBytes = 256 << 20
-	maxBallastBytes     = 32 << 20
 
 	// Free space is measured before a write, once this much has passed or been
 	// written. Only while the disk is full is it also measured on a timer.
 	spaceCheckInterval = time.Second
 	spaceCheckBytes    = 1 << 20
+
+	// plenty is the room of a disk that cannot say how much it has.
+	plenty = math.MaxInt64 / 4
+	// nearlyFull is the room from which memtables are worth counting.
+	nearlyFull = 4 << 30
 )
 
-// Full returns an error while free disk space is below the reserve, and nil once
-// it is back. The caller should refuse new messages meanwhile. Commits are not
-// refused: the reserve is there for the acks and compactions that free space.
-func (s *Store) Full() error { return cmp.Or(s.FullHere(), loadError(&s.space.elsewhere)) }
-
-// FullHere is Full without what [Store.SetFullElsewhere] has added.
-func (s *Store) FullHere() error { return loadError(&s.space.full) }
-
-// SetFullElsewhere tells Full of another copy's disk. Nil means that all have room.
-func (s *Store) SetFullElsewhere(err error) { s.space.elsewhere.Store(&err) }
-
-func loadError(p *atomic.Pointer[error]) error {
-	if err := p.Load(); err != nil {
-		return *err
+// Reserve sets aside the disk space for a message of a size, or says why it
+// cannot. The caller calls Settle once the message is written or given up.
+func (s *Store) Reserve(size int64) error {
+	w := &s.space
+	cost := w.cost(size)
+	w.claimed.Add(cost)
+	err := s.Full()
+	if err != nil {
+		w.claimed.Add(-cost)
 	}
-	return nil
+	return err
 }
+
+// Claim is Reserve for a write that cannot be refused.
+func (s *Store) Claim(size int64) { s.space.claimed.Add(s.space.cost(size)) }
+
+// Settle ends a reservation. Its space counts as used until the disk is next measured.
+func (s *Store) Settle(size int64) { s.space.settled.Add(s.space.cost(size)) }
+
+// HasRoom reports whether Reserve would succeed. It never touches the disk.
+func (s *Store) HasRoom(size int64) bool { return s.space.room() >= s.space.cost(size) }
+
+// Room returns the bytes that new messages may still take on the fullest disk of
+// the group, and whether the disk can say.
+func (s *Store) Room() (bytes int64, known bool) {
+	s.space.refresh()
+	room := s.space.room()
+	return max(room, 0), room < plenty/2
+}
+
+// RoomHere is Room for this node's disk alone. It is negative within the reserve.
+func (s *Store) RoomHere() int64 { return s.space.roomHere() }
+
+// Full returns an error while there is no room for new messages.
+func (s *Store) Full() error {
+	w := &s.space
+	if w.room() < 0 {
+		w.refresh()
+	}
+	if w.room() >= 0 {
+		return nil
+	}
+	return w.fullError()
+}
+
+// FullHere is Full for this node's disk alone.
+func (s *Store) FullHere() error {
+	if s.space.roomHere() >= 0 {
+		return nil
+	}
+	return s.space.fullHereError()
+}
+
+// TooFullToMove reports whether even the room for moves is gone, on any disk of the
+// group. Only what frees space should then be written.
+func (s *Store) TooFullToMove() bool {
+	w := &s.space
+	if w.room() >= 0 {
+		return false
+	}
+	w.refresh()
+	return w.room()+headroom(w.reserve.Load())/2 < 0
+}
+
+// A Neighbour is the node of a group that has the least room.
+type Neighbour struct {
+	Node string
+	Room int64 // its RoomHere
+
+	settled int64 // the watch's total when that was learnt
+}
+
+// SetNeighbour has reservations fit another node's disk too. Nil means that there is none.
+func (s *Store) SetNeighbour(n *Neighbour) {
+	if n != nil {
+		n.settled = s.space.settled.Load()
+	}
+	s.space.neighbour.Store(n)
+}
+
+// ShareDisk counts what a scratch store has yet to flush against this store's room.
+func (s *Store) ShareDisk(scratch *Store) { s.space.scratch.Store(scratch) }
 
 // FreeSpace returns the bytes available on the store's disk, and the disk's size.
 func (s *Store) FreeSpace() (free, total int64, err error) { return s.space.measure() }
 
-// A spaceWatch keeps the reserve. In case something else fills the disk, it also
-// keeps a ballast file, whose deletion makes room to drain the queues.
+// A spaceWatch keeps writes out of the disk's reserve.
+//
+// A measurement cannot show what is still on its way to the disk. So writers
+// claim space before they write, and a claim counts until a measurement that
+// began after it was settled.
 type spaceWatch struct {
-	opts        Options
-	keepBallast bool
-	full        atomic.Pointer[error]
-	elsewhere   atomic.Pointer[error]
+	store     *Store
+	scratch   atomic.Pointer[Store]
+	neighbour atomic.Pointer[Neighbour]
 
-	mu         sync.Mutex
-	checked    time.Time
-	written    int64 // since checked
-	hasBallast bool
-	timer      *time.Timer
-	stopped    bool
+	claimed, settled atomic.Int64 // totals since the start
+	limit            atomic.Int64 // the total of claims that leaves no room
+	free, reserve    atomic.Int64 // as last measured
+
+	mu        sync.Mutex
+	checked   time.Time
+	accounted int64 // settled, as of checked
+	written   int64 // since checked
+	wasFull   bool
+	ballast   ballast
+	timer     *time.Timer
+	stopped   bool
 }
 
-func (w *spaceWatch) init(opts Options, keepBallast bool) { w.opts, w.keepBallast = opts, keepBallast }
+func (w *spaceWatch) init(s *Store) {
+	w.store, w.ballast.opts = s, s.opts
+	w.limit.Store(plenty)
+}
+
+// headroom is kept above the reserve for what messages cost after they were
+// admitted. Moves may take half of it, and the rest is for the compactions that follow them.
+func headroom(reserve int64) int64 { return max(reserve/4, min(reserve, 8<<20)) }
+
+// floor is the free space that compactions leave to the log and the next flush.
+func (w *spaceWatch) floor() int64 {
+	return min(w.reserve.Load()/4, 2*cmp.Or(w.store.opts.MemTableBytes, defaultMemTableBytes))
+}
+
+// cost counts a message's copies: in a write-ahead log and in a table, and in a replica in Raft's log too.
+func (w *spaceWatch) cost(size int64) int64 {
+	if w.store.part == partReplica {
+		return 3 * size
+	}
+	return 2 * size
+}
+
+func (w *spaceWatch) roomHere() int64 { return w.limit.Load() - w.claimed.Load() }
+
+func (w *spaceWatch) room() int64 {
+	room := w.roomHere()
+	if n := w.neighbour.Load(); n != nil {
+		room = min(room, n.Room+n.settled-w.claimed.Load())
+	}
+	return room
+}
+
+func (w *spaceWatch) fullError() error {
+	if n := w.neighbour.Load(); n != nil && w.roomHere() >= 0 {
+		return fmt.Errorf("%w on node %q; consume messages, free disk space there, or stop that node", ErrDiskFull, n.Node)
+	}
+	return w.fullHereError()
+}
+
+func (w *spaceWatch) fullHereError() error {
+	return fmt.Errorf("%w: %s has %s free, too little to write more and keep the reserve of %s; consume messages or free disk space",
+		ErrDiskFull, w.store.opts.Dir, humanize.IBytes(uint64(w.free.Load())), humanize.IBytes(uint64(w.reserve.Load())))
+}
 
 func (w *spaceWatch) measure() (free, total int64, err error) {
-	usage, err := w.opts.FS.GetDiskUsage(w.opts.Dir)
+	opts := &w.store.opts
+	usage, err := opts.FS.GetDiskUsage(opts.Dir)
 	return int64(usage.AvailBytes), int64(usage.TotalBytes), err
+}
+
+// canSpare returns an error if a write that can wait, such as a compaction's, would leave too little.
+func (w *spaceWatch) canSpare(size int64) error {
+	if free, total, err := w.measure(); err == nil && total > 0 && free-size < w.floor() {
+		return fmt.Errorf("%w: only %s are free", ErrDiskFull, humanize.IBytes(uint64(free)))
+	}
+	return nil
 }
 
 func (w *spaceWatch) beforeWrite(size int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.written += size; w.written >= spaceCheckBytes || time.Since(w.checked) >= spaceCheckInterval {
+	w.written += size
+	if w.written >= spaceCheckBytes || time.Since(w.checked) >= spaceCheckInterval {
+		w.checkLocked()
+	}
+}
+
+// refresh measures again, unless the answer can hardly have changed.
+func (w *spaceWatch) refresh() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.settled.Load() != w.accounted || time.Since(w.checked) >= spaceCheckInterval/10 {
 		w.checkLocked()
 	}
 }
@@ -80,22 +218,48 @@ func (w *spaceWatch) beforeWrite(size int64) {
 func (w *spaceWatch) check() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.stopped {
-		w.checkLocked()
-	}
+	w.checkLocked()
 }
 
 func (w *spaceWatch) checkLocked() {
-	w.checked, w.written = time.Now(), 0
-	if free, total, err := w.measure(); err == nil && total > 0 { // some disks cannot say
-		reserve := cmp.Or(w.opts.ReserveBytes, min(defaultReserveBytes, total/8))
-		w.judgeLocked(free, reserve)
-		if w.keepBallast {
-			w.trimBallastLocked(free, reserve)
-		}
+	if w.stopped {
+		return
 	}
+	// Bytes go from a claim to a memtable to the disk, so reading in that order misses none.
+	w.checked, w.written, w.accounted = time.Now(), 0, w.settled.Load()
+	var unflushed int64
+	if w.free.Load() < nearlyFull {
+		unflushed = w.store.unflushed() + w.scratch.Load().unflushed()
+	}
+	free, total, err := w.measure()
+	if err != nil || total == 0 { // some disks cannot say
+		w.free.Store(plenty)
+		return
+	}
+	reserve := cmp.Or(w.store.opts.ReserveBytes, min(defaultReserveBytes, total/8))
+	if !w.store.scratch {
+		free -= w.ballast.adjust(free, reserve)
+	}
+	room := free - unflushed - reserve - headroom(reserve)
+	w.free.Store(free)
+	w.reserve.Store(reserve)
+	w.limit.Store(w.accounted + room)
+	w.announceLocked(room < 0)
+}
+
+// announceLocked logs a change, and keeps measuring a full disk, to which nobody may be writing.
+func (w *spaceWatch) announceLocked(full bool) {
+	switch log := w.store.opts.Logger; {
+	case w.store.scratch:
+		return // the durable store speaks for the disk
+	case full && !w.wasFull:
+		log.Warn(w.fullHereError())
+	case !full && w.wasFull:
+		log.Infof("the disk of %s has room again", w.store.opts.Dir)
+	}
+	w.wasFull = full
 	switch {
-	case w.full.Load() == nil:
+	case w.roomHere() >= 0:
 	case w.timer == nil:
 		w.timer = time.AfterFunc(spaceCheckInterval, w.check)
 	default:
@@ -103,39 +267,21 @@ func (w *spaceWatch) checkLocked() {
 	}
 }
 
-func (w *spaceWatch) judgeLocked(free, reserve int64) {
-	if free >= reserve {
-		if w.full.Swap(nil) != nil {
-			w.opts.Logger.Infof("the disk of %s has room again", w.opts.Dir)
-		}
-		return
-	}
-	err := fmt.Errorf("%w: %s has %s free, below the reserve of %s; consume messages or free disk space",
-		ErrDiskFull, w.opts.Dir, humanize.IBytes(uint64(free)), humanize.IBytes(uint64(reserve)))
-	if w.full.Swap(&err) == nil {
-		w.opts.Logger.Warn(err)
+// beforeOpen makes room for a recovery, and afterOpen sets aside as much as it can for the next.
+func (w *spaceWatch) beforeOpen() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.checkLocked()
+	if w.free.Load() < w.reserve.Load()/2 {
+		w.ballast.releaseForRecovery()
 	}
 }
 
-// trimBallastLocked drops or restores the ballast, at levels where neither
-// changes whether the disk counts as full.
-func (w *spaceWatch) trimBallastLocked(free, reserve int64) {
-	disk := w.opts.FS
-	path, size := disk.PathJoin(w.opts.Dir, ballastFile), min(maxBallastBytes, reserve/2)
-	switch {
-	case free < reserve/2:
-		_ = disk.Remove(path) // it may be gone already, or be from an earlier run
-		w.hasBallast = false
-	case free >= reserve+size && !w.hasBallast:
-		w.hasBallast = true // where it cannot be had, asking again will not help
-		f, err := disk.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
-		if err == nil {
-			err = errors.Join(f.Preallocate(0, size), f.Close())
-		}
-		if err != nil {
-			w.opts.Logger.WithError(err).Info("the store runs without a ballast file")
-		}
-	}
+func (w *spaceWatch) afterOpen() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.ballast.opened = true
+	w.checkLocked()
 }
 
 func (w *spaceWatch) stop() {
@@ -145,4 +291,13 @@ func (w *spaceWatch) stop() {
 	if w.timer != nil {
 		w.timer.Stop()
 	}
+}
+
+// unflushed returns the size of the memtables of a store, which may be nil.
+func (s *Store) unflushed() int64 {
+	if s == nil || s.db.Load() == nil || s.enter() != nil {
+		return 0
+	}
+	defer s.users.Done()
+	return int64(s.db.Load().Metrics().MemTable.Size)
 }

@@ -29,7 +29,7 @@ func drain(t testing.TB, s *Store, q QueueID, first, last uint64, keep func(uint
 
 func cramped() (*storetest.Disk, Options) {
 	disk := storetest.NewDisk()
-	disk.SetCapacity(4 << 20)
+	disk.SetCapacity(8 << 20)
 	opts := small(disk)
 	opts.ReserveBytes = 2 << 20
 	return disk, opts

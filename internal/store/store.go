@@ -33,7 +33,7 @@ type Options struct {
 	// Files is shared by all that is opened with these options; nil gives each store its own.
 	Files *FileCache
 
-	// ReserveBytes is the free disk space below which Full reports an error.
+	// ReserveBytes is the free disk space that new messages and moves leave alone.
 	// Zero means 256 MiB, or an eighth of a disk smaller than 2 GiB.
 	ReserveBytes int64
 	// MemTableBytes is how much is written between flushes; zero means 8 MiB.
@@ -64,6 +64,9 @@ type Store struct {
 	readOnly  bool
 	damaged   damagedFiles
 	confirmer confirmer
+
+	bytes  atomic.Int64 // the head's, as last written
+	format atomic.Int64 // likewise
 
 	inbox       inbox
 	catalog     catalog
@@ -113,7 +116,6 @@ func OpenScratch(opts Options) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the spill store in %s: %w", opts.Dir, err)
 	}
-	s.space.check()
 	s.start()
 	return s, nil
 }
@@ -124,7 +126,8 @@ func newStore(opts Options, scratch bool) *Store {
 	s.catalog.queues = make(map[QueueID]*queue)
 	s.ledger = newLedger(&s.catalog)
 	s.inbox.wake = make(chan struct{}, 1)
-	s.space.init(s.opts, !scratch)
+	s.space.init(s)
+	s.disk.canSpare = s.space.canSpare
 	s.sweeper.init(s)
 	s.confirmer.store = s
 	s.compactions.init(s.disk)
@@ -143,7 +146,7 @@ func (s *Store) openDurable() error {
 	if err := s.dropCheckpoints(); err != nil {
 		return err
 	}
-	s.space.check() // on a full disk this frees the ballast, which recovery needs
+	s.space.beforeOpen()
 	if err := s.openEngine(); err != nil {
 		return err
 	}
@@ -154,6 +157,7 @@ func (s *Store) openDurable() error {
 }
 
 func (s *Store) start() {
+	s.space.afterOpen()
 	s.inbox.running = true
 	s.inbox.stopped.Go(s.run)
 }

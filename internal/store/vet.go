@@ -62,6 +62,10 @@ func (v *vetting) operation(d *decoder) error {
 		id := BodyID(d.uint())
 		v.refs(d)
 		return v.link(id)
+	case opMove:
+		id := BodyID(d.uint())
+		v.size += int64(len(v.refs(d))) * int64(len(v.message(d)))
+		return v.link(id)
 	case opPutQueue:
 		d.queue()
 	case opDropQueue, opUnstage:

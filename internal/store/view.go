@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,14 +12,20 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-var errBodyMissing = errors.New("its body is missing")
+var (
+	errBodyMissing = errors.New("its body is missing")
+	errNotAdmitted = errors.New("the filter has ended the read")
+)
+
+const largeValueBytes = 1 << 20
 
 // A view reads one queue as it was at one instant, so a ref that it finds still
 // has its body, whatever has been removed since.
 type view struct {
-	store *Store
-	queue QueueID
-	shelf shelf
+	store  *Store
+	queue  QueueID
+	shelf  shelf
+	filter Filter
 
 	iterators []*pebble.Iterator
 	bodies    *pebble.Iterator
@@ -72,9 +79,9 @@ func (v *view) refKey(priority uint8, sequence uint64, suffix byte) []byte {
 // read returns the message that a cursor is on, or notes that it is damaged.
 func (v *view) read(c *cursor) (item Item, ok bool, err error) {
 	item.Ref = Ref{Queue: v.queue, Priority: c.priority, Sequence: c.sequence}
-	encoded, err := v.fetch(c, &item.Ref)
+	encoded, header, err := v.fetch(c, &item.Ref)
 	if err == nil {
-		if item.Message, err = openwire.DecodeMessage(encoded); err == nil {
+		if item.Message, err = decodeStored(encoded, header); err == nil {
 			return item, true, nil
 		}
 	} else if !isDamage(err) && !errors.Is(err, errMalformed) && !errors.Is(err, errBodyMissing) {
@@ -91,34 +98,76 @@ func (v *view) read(c *cursor) (item Item, ok bool, err error) {
 	return Item{}, false, nil
 }
 
-// fetch completes a ref and returns its encoded message, which is valid until
-// the view's next call.
-func (v *view) fetch(c *cursor, r *Ref) ([]byte, error) {
-	value, err := v.value(&c.it)
+// decodeStored takes only the Content from a message whose ref has a header.
+func decodeStored(encoded, header []byte) (*openwire.Message, error) {
+	m, err := openwire.DecodeMessage(encoded)
+	if err != nil || len(header) == 0 {
+		return m, err
+	}
+	moved, err := openwire.DecodeMessage(header)
 	if err != nil {
 		return nil, err
+	}
+	moved.Content = m.Content
+	return moved, nil
+}
+
+func (v *view) skips(priority uint8, sequence uint64) bool {
+	return v.filter != nil && v.filter.Skips(priority, sequence)
+}
+
+// fetch completes a ref, and returns its encoded message and its own header, if
+// it has one. They are valid until the view's next call.
+func (v *view) fetch(c *cursor, r *Ref) (message, header []byte, err error) {
+	// A large value is a message in its ref, and reading it is the work to ask about.
+	size := valueLen(c.it)
+	large := size >= largeValueBytes
+	if large && !v.admit(c, size) {
+		return nil, nil, errNotAdmitted
+	}
+	value, err := v.value(&c.it)
+	if err != nil {
+		return nil, nil, err
 	}
 	d := decoder{rest: value}
 	d.refDetails(r)
 	if c.redelivered {
 		r.Redeliveries = c.redeliveries
 	}
-	if d.err != nil || r.Body == 0 {
-		return d.rest, d.err
+	if d.err != nil {
+		return nil, nil, d.err
 	}
+	if r.Body != 0 {
+		if err := v.seekBody(r.Body); err != nil {
+			return nil, nil, err
+		}
+		size += valueLen(v.bodies)
+	}
+	if !large && !v.admit(c, size) {
+		return nil, nil, errNotAdmitted
+	}
+	if r.Body == 0 {
+		return d.rest, nil, nil
+	}
+	message, err = v.value(&v.bodies)
+	return message, d.rest, err
+}
+
+func (v *view) admit(c *cursor, size int) bool {
+	return v.filter == nil || v.filter.Admit(c.sequence, size)
+}
+
+func (v *view) seekBody(id BodyID) (err error) {
 	if v.bodies == nil {
 		if v.bodies, err = v.iterator([]byte{prefixBody}, []byte{prefixBody + 1}); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	v.key = numberKey(v.key[:0], prefixBody, r.Body)
+	v.key = numberKey(v.key[:0], prefixBody, id)
 	if v.bodies.SeekGE(v.key) && bytes.Equal(v.bodies.Key(), v.key) {
-		return v.value(&v.bodies)
+		return nil
 	}
-	if err := v.bodies.Error(); err != nil {
-		return nil, err
-	}
-	return nil, errBodyMissing
+	return cmp.Or(v.bodies.Error(), errBodyMissing)
 }
 
 // result is what a read returns that ended with err, which may be nil.

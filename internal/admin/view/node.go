@@ -37,7 +37,6 @@ type Node struct {
 // Parts is what a Term is made of. Only Broker is needed.
 type Parts struct {
 	Broker    *broker.Broker
-	Limits    broker.Limits
 	Store     *store.Store // nil in memory
 	DataDir   string
 	Listeners map[string]string // URLs by name

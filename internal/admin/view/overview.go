@@ -116,8 +116,8 @@ func (t *Term) Totals(stats []broker.DestinationStats) *Totals {
 }
 
 func (t *Term) usage() (memory, store, spill Usage) {
-	used := t.Broker.Usage()
-	return Usage{used.Memory, t.Limits.Memory}, Usage{used.Store, t.Limits.Store}, Usage{used.Spill, t.Limits.Spill}
+	used, limits := t.Broker.Gauges()
+	return Usage{used.Memory, limits.Memory}, Usage{used.Store, limits.Store}, Usage{used.Spill, limits.Spill}
 }
 
 // Problems lists what keeps the whole broker from taking messages, and any damage to its files.
@@ -126,12 +126,13 @@ func (t *Term) Problems() []string {
 	if err := t.Broker.Err(); err != nil {
 		problems = append(problems, err.Error())
 	}
+	memory, store, spill := t.usage()
 	if t.Store != nil {
 		if err := t.Store.Full(); err != nil {
 			problems = append(problems, err.Error())
+			store, spill = Usage{}, Usage{} // their limits are the disk's
 		}
 	}
-	memory, store, spill := t.usage()
 	for i, u := range []Usage{memory, store, spill} {
 		if u.Ratio() >= 1 {
 			problems = append(problems, fmt.Sprintf("the %s limit is reached", [...]string{"memory", "store", "spill"}[i]))

@@ -2,6 +2,7 @@ package frame
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -35,9 +36,13 @@ type Reader struct {
 	// Limit is the most bytes in a frame, head and body together. Zero is 2 GiB,
 	// which is all that a message can hold.
 	Limit int64
+	// Reserve, if set, is called before memory is taken for a large frame, and again
+	// whenever more is. It may wait. Unless the frame states its size, that is zero.
+	Reserve func(buffer, stated int) error
 
 	source     io.Reader
 	frame      Frame
+	stated     int    // the size of the frame being read, with its NUL; zero if unknown
 	buffer     []byte // idle, busy, or one large frame's own
 	start, end int    // of the unread bytes in buffer
 	idle       []byte
@@ -55,7 +60,7 @@ func NewReader(source io.Reader) *Reader {
 // Nothing can be read after an error.
 func (r *Reader) Read() (*Frame, error) {
 	clear(r.frame.Headers)
-	r.frame = Frame{Headers: r.frame.Headers[:0]}
+	r.frame, r.stated = Frame{Headers: r.frame.Headers[:0]}, 0
 	if err := r.skipGap(); err != nil {
 		return nil, err
 	}
@@ -204,6 +209,7 @@ func (r *Reader) findEnd(headSize int) (int, error) {
 		return 0, r.tooLarge()
 	}
 	size := headSize + int(length)
+	r.stated = size + 1
 	for len(r.unread()) <= size {
 		if err := r.fill(); err != nil {
 			return 0, err
@@ -234,7 +240,9 @@ func (r *Reader) unread() []byte { return r.buffer[r.start:r.end] }
 
 // fill reads once more. The unread bytes may move.
 func (r *Reader) fill() error {
-	r.makeRoom()
+	if err := r.makeRoom(); err != nil {
+		return err
+	}
 	n, err := r.source.Read(r.buffer[r.end:])
 	switch r.end += n; {
 	case n > 0:
@@ -247,7 +255,7 @@ func (r *Reader) fill() error {
 
 // makeRoom frees space after the unread bytes. Only a full buffer is exchanged
 // for a larger one, so a peer pays for memory with bytes, and not with a claimed size.
-func (r *Reader) makeRoom() {
+func (r *Reader) makeRoom() error {
 	unread := r.end - r.start
 	switch {
 	case unread == 0:
@@ -259,8 +267,15 @@ func (r *Reader) makeRoom() {
 	case r.start > 0:
 		r.moveTo(r.buffer)
 	case r.end == len(r.buffer):
-		r.moveTo(make([]byte, min(4*int64(unread), int64(r.limit())+1)))
+		size := int(min(4*int64(unread), cmp.Or(int64(r.stated), int64(r.limit())+1)))
+		if r.Reserve != nil {
+			if err := r.Reserve(size, r.stated); err != nil {
+				return err
+			}
+		}
+		r.moveTo(make([]byte, size))
 	}
+	return nil
 }
 
 func (r *Reader) moveTo(buffer []byte) {

@@ -23,7 +23,8 @@ type Disk struct {
 	steps, syncs     int
 	failFrom, failTo int // the steps in [failFrom, failTo) fail
 	failed           bool
-	capacity         int64            // 0: unlimited, and of unknown size
+	capacity         int64 // 0: unlimited, and of unknown size
+	written, peak    int64
 	preallocated     map[string]int64 // by path
 }
 
@@ -115,6 +116,20 @@ func (d *Disk) Used() int64 {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.usedLocked("")
+}
+
+// Peak returns the most that has been used since the disk was given a capacity.
+func (d *Disk) Peak() int64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.peak
+}
+
+// Written returns the bytes of all writes so far.
+func (d *Disk) Written() int64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.written
 }
 
 func (d *Disk) usedLocked(path string) int64 {

@@ -23,9 +23,12 @@ func (f *file) grow(length int64, change func() error) error {
 	d := f.disk
 	return d.step("write", f.path, func() error {
 		if d.capacity > 0 {
-			if growth := length - d.usedLocked(f.path); growth > 0 && d.usedLocked("")+growth > d.capacity {
+			growth := length - d.usedLocked(f.path)
+			used := d.usedLocked("") + max(growth, 0)
+			if growth > 0 && used > d.capacity {
 				return &fs.PathError{Op: "write", Path: f.path, Err: syscall.ENOSPC}
 			}
+			d.peak = max(d.peak, used)
 		}
 		return change()
 	})
@@ -34,6 +37,7 @@ func (f *file) grow(length int64, change func() error) error {
 func (f *file) Write(p []byte) (n int, err error) {
 	err = f.grow(f.offset+int64(len(p)), func() error {
 		n, err = f.File.Write(p)
+		f.disk.written += int64(n)
 		return err
 	})
 	f.offset += int64(n)
@@ -43,6 +47,7 @@ func (f *file) Write(p []byte) (n int, err error) {
 func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 	err = f.grow(offset+int64(len(p)), func() error {
 		n, err = f.File.WriteAt(p, offset)
+		f.disk.written += int64(n)
 		return err
 	})
 	return n, err

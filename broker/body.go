@@ -1,0 +1,176 @@
+package broker
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+const (
+	// placeBytes is the memory of an entry and its slot. A message's Size includes one.
+	placeBytes = 160
+	// messageBytes is the memory of an openwire.Message, without what it points to.
+	messageBytes = 512
+	// storedOverhead is roughly what a message's headers and keys take on disk.
+	storedOverhead = 256
+
+	// A body of up to smallBody costs about as much to keep as to leave out.
+	smallBody = 1 << 10
+	// From largeBody on, a body is stored apart from its ref, so that a move need not write it again.
+	largeBody = 16 << 10
+)
+
+func bodyBytes(m *openwire.Message) int { return len(m.Content) + len(m.MarshalledProperties) }
+
+// headerBytes is the text in m's headers, each of which may take 64 KiB.
+func headerBytes(m *openwire.Message) int {
+	n := len(m.Destination.Name) + len(m.OriginalDestination.Name) + len(m.ReplyTo.Name) +
+		len(m.CorrelationID.String) + len(m.Type.String) + len(m.GroupID.String) + len(m.UserID.String) +
+		len(m.MessageID.TextView) + len(m.MessageID.ProducerID.ConnectionID) + len(m.ProducerID.ConnectionID)
+	for _, path := range [...][]openwire.BrokerID{m.BrokerPath, m.Cluster} {
+		for _, id := range path {
+			n += 16 + len(id)
+		}
+	}
+	if m.Blob != nil {
+		n += len(m.Blob.RemoteBlobURL) + len(m.Blob.MimeType)
+	}
+	return n
+}
+
+// memorySize is what m takes in memory, with the message that an advisory carries.
+func memorySize(m *openwire.Message) int64 {
+	size := int64(m.Size() + headerBytes(m))
+	if carried, ok := m.DataStructure.(*openwire.Message); ok {
+		size += memorySize(carried)
+	}
+	return size
+}
+
+func diskSize(m *openwire.Message) int32 {
+	return int32(bodyBytes(m) + headerBytes(m) + storedOverhead)
+}
+
+// A sharedBody is a message that several entries refer to. It counts against
+// memory once, and is written to the spill once.
+type sharedBody struct {
+	b       *Broker
+	msg     *openwire.Message // as it was sent
+	holders atomic.Int32
+
+	// mu guards spilled, and orders the batches that use it. No other lock is taken under it.
+	mu      sync.Mutex
+	spilled store.BodyID // zero until an entry is spilled
+}
+
+// charge counts one message's new entries against memory. m is nil if only the store has it.
+func (b *Broker) charge(entries []*entry, m *openwire.Message) {
+	if len(entries) == 1 && m != nil {
+		entries[0].charge()
+		return
+	}
+	var total int64
+	var shared *sharedBody
+	if len(entries) > 1 && m != nil {
+		shared, total = &sharedBody{b: b, msg: m}, memorySize(m)
+		shared.holders.Store(int32(len(entries)))
+	}
+	for _, e := range entries {
+		e.shared, e.cost = shared, placeBytes
+		if e.msg != m {
+			e.cost += messageBytes // it was readdressed
+		}
+		total += int64(e.cost)
+	}
+	b.budget.Memory.Hold(total)
+}
+
+// charge counts an entry whose message is its alone.
+func (e *entry) charge() {
+	e.cost = int32(memorySize(e.msg))
+	e.q.b.budget.Memory.Hold(int64(e.cost))
+}
+
+func (e *entry) discharge() {
+	e.q.b.budget.Memory.Release(int64(e.cost))
+	e.shared.release()
+	e.cost, e.shared = 0, nil
+}
+
+// release lets go of a body, which may be nil.
+func (s *sharedBody) release() {
+	if s == nil {
+		return
+	}
+	if left := s.holders.Add(-1); left > 0 {
+		return
+	}
+	s.b.budget.Memory.Release(memorySize(s.msg))
+	if s.spilled != 0 {
+		batch := store.Batch{Lazy: true}
+		batch.Remove(s.pin())
+		s.b.spill(&batch, nil)
+	}
+}
+
+// pin is a ref that keeps the spilled body for the holders that have yet to spill.
+func (s *sharedBody) pin() store.Ref {
+	return store.Ref{Queue: s.b.spillPins(), Sequence: uint64(s.spilled), Body: s.spilled}
+}
+
+// A loan is the memory of a body that only an outbox still needs.
+type loan struct {
+	b      *Broker
+	bytes  int64
+	shared *sharedBody
+}
+
+func (b *Broker) borrow(m *openwire.Message) loan {
+	size := memorySize(m)
+	b.budget.Memory.Borrow(size)
+	return loan{b: b, bytes: size}
+}
+
+func (l loan) end() {
+	l.b.budget.Memory.Return(l.bytes)
+	l.shared.release()
+}
+
+// dropBodyLocked leaves a held entry with only its message's headers. The body
+// counts against memory until the returned loan ends.
+func (q *queue) dropBodyLocked(e *entry) loan {
+	l := loan{b: q.b, shared: e.shared}
+	if e.shared == nil {
+		l = q.b.borrow(e.msg)
+	}
+	e.shared = nil
+	headers := *e.msg
+	headers.Content, headers.MarshalledProperties, headers.DataStructure = nil, nil, nil
+	q.replaceMessageLocked(e, &headers)
+	e.bodyless = true
+	q.bodyless++
+	return l
+}
+
+// restoreBodyLocked undoes dropBodyLocked, given a copy of the message.
+func (q *queue) restoreBodyLocked(e *entry, withBody *openwire.Message) {
+	q.replaceMessageLocked(e, e.whole(withBody))
+	e.bodyless = false
+	q.bodyless--
+}
+
+func (q *queue) replaceMessageLocked(e *entry, m *openwire.Message) {
+	q.bytes[inMemory].Add(int64(m.Size() - e.msg.Size()))
+	e.discharge()
+	e.msg = m
+	e.charge()
+}
+
+// whole returns a bodyless entry's message again, given a copy that has the body.
+func (e *entry) whole(withBody *openwire.Message) *openwire.Message {
+	m := *withBody
+	m.RedeliveryCounter = e.msg.RedeliveryCounter
+	return &m
+}

@@ -1,0 +1,95 @@
+package budget
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	// MediumBytes is the largest buffer that does not wait behind the largest of all.
+	MediumBytes = 4 << 20
+
+	// A transfer that others wait for must end within transferGrace, and a second for each transferRate bytes.
+	transferGrace = 30 * time.Second
+	transferRate  = 256 << 10
+)
+
+// Buffers bounds the large buffers that exist at once, and admits them in the
+// order asked. One that is larger than the bound is admitted alone.
+type Buffers struct{ medium, large pool }
+
+type pool struct {
+	capacity int64
+	free     *semaphore.Weighted // nil if there is no limit
+	waiting  atomic.Int32
+}
+
+func (b *Buffers) init(memoryLimit int64) {
+	if memoryLimit > 0 {
+		b.medium.init(max(memoryLimit/16, 2*MediumBytes))
+		b.large.init(max(memoryLimit/8, 2*MediumBytes))
+	}
+}
+
+func (p *pool) init(capacity int64) { p.capacity, p.free = capacity, semaphore.NewWeighted(capacity) }
+
+// A Lease is the right to one buffer. A nil Lease is ready for use, and holds nothing.
+type Lease struct {
+	pool     *pool
+	size     int64
+	transfer *time.Timer
+	ended    atomic.Bool // the transfer has
+}
+
+// Acquire waits until a buffer of a size may be used, or ctx ends. If tooSlow is
+// not nil, it is called should the holder keep others waiting for longer than a
+// slow network would need to fill or empty the buffer.
+func (b *Buffers) Acquire(ctx context.Context, size int64, tooSlow func()) (*Lease, error) {
+	p := &b.medium
+	if size > MediumBytes {
+		p = &b.large
+	}
+	if p.free == nil {
+		return nil, nil
+	}
+	l := &Lease{pool: p, size: min(size, p.capacity)}
+	p.waiting.Add(1)
+	err := p.free.Acquire(ctx, l.size)
+	p.waiting.Add(-1)
+	if err != nil {
+		return nil, err
+	}
+	if tooSlow != nil {
+		l.transfer = time.AfterFunc(transferGrace+time.Duration(size/transferRate)*time.Second, func() { l.judge(tooSlow) })
+	}
+	return l, nil
+}
+
+func (l *Lease) judge(tooSlow func()) {
+	switch {
+	case l.ended.Load():
+	case l.pool.waiting.Load() > 0:
+		tooSlow()
+	default:
+		time.AfterFunc(time.Second, func() { l.judge(tooSlow) })
+	}
+}
+
+// Transferred says that any further wait is not the client's doing.
+func (l *Lease) Transferred() {
+	if l != nil && l.transfer != nil {
+		l.ended.Store(true)
+		l.transfer.Stop()
+	}
+}
+
+// Release ends the lease. It may be called only once.
+func (l *Lease) Release() {
+	if l != nil {
+		l.Transferred()
+		l.pool.free.Release(l.size)
+	}
+}

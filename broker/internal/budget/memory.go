@@ -1,0 +1,114 @@
+package budget
+
+import "sync/atomic"
+
+const (
+	// MaxReadBytes ends a read from disk, unless its first message alone is larger.
+	MaxReadBytes = 1 << 20
+
+	pressedPercent = 70
+	minSlack       = 16 << 20
+	minShare       = 16 << 10
+	minReadBytes   = 64 << 10
+	minBlocked     = 32 << 20
+)
+
+// Memory is the budget of memory. As it fills, the broker gives up more:
+//
+//	pressed    from 70% of the limit, whatever can be on disk leaves memory
+//	full       at the limit, sends that must stay in memory wait
+//	exhausted  an eighth beyond it, a consumer gets only its share, and large messages stay on disk
+//
+// The last eighth is what lets stored messages flow while memory is full of others.
+type Memory struct {
+	// Incoming admits the large frames that are being read, and Outgoing the
+	// copies that are made of large messages.
+	Incoming, Outgoing Buffers
+
+	limit, slack int64
+	freed        *signal
+
+	held      atomic.Int64 // by queues, topics and transactions
+	borrowed  atomic.Int64 // by messages on their way from the disk, or to a socket
+	blocked   atomic.Int64 // by sends that wait for space
+	consumers atomic.Int64
+}
+
+func (m *Memory) init(limit int64, freed *signal) {
+	m.limit, m.slack, m.freed = limit, max(limit/8, minSlack), freed
+	m.Incoming.init(limit)
+	m.Outgoing.init(limit)
+}
+
+// Hold counts bytes against the limit.
+func (m *Memory) Hold(bytes int64) { m.held.Add(bytes) }
+
+// Release undoes Hold.
+func (m *Memory) Release(bytes int64) {
+	m.held.Add(-bytes)
+	m.freed.raise()
+}
+
+// Borrow counts the bytes of a message that is passing through. They never hold a send back.
+func (m *Memory) Borrow(bytes int64) { m.borrowed.Add(bytes) }
+
+// TryBorrow is Borrow for a message that can stay on disk. A large one does while memory is exhausted.
+func (m *Memory) TryBorrow(bytes int64) bool {
+	before := m.borrowed.Add(bytes) - bytes
+	if m.limit == 0 || m.held.Load()+before < m.limit+m.slack || bytes <= m.Share() {
+		return true
+	}
+	m.borrowed.Add(-bytes)
+	return false
+}
+
+// Return undoes Borrow.
+func (m *Memory) Return(bytes int64) { m.borrowed.Add(-bytes) }
+
+// AddBlocked counts sends that wait for space, or with a negative number ends that.
+func (m *Memory) AddBlocked(bytes int64) { m.blocked.Add(bytes) }
+
+// AddConsumers tells the budget among how many it is shared.
+func (m *Memory) AddConsumers(n int64) { m.consumers.Add(n) }
+
+// Held returns the bytes that count against the limit.
+func (m *Memory) Held() int64 { return m.held.Load() }
+
+// Passing returns the bytes that are borrowed or blocked.
+func (m *Memory) Passing() int64 { return m.borrowed.Load() + m.blocked.Load() }
+
+func (m *Memory) total() int64 { return m.held.Load() + m.borrowed.Load() }
+
+// Pressed reports whether to keep only what consumers ask for.
+func (m *Memory) Pressed() bool { return Pressing(m.total(), m.limit) }
+
+// Pressing is Memory.Pressed for any limit.
+func Pressing(used, limit int64) bool { return limit > 0 && used*100 >= limit*pressedPercent }
+
+// Full reports whether the limit is reached.
+func (m *Memory) Full() bool { return Over(m.held.Load(), m.limit) }
+
+// Exhausted reports whether even stored messages must be rationed.
+func (m *Memory) Exhausted() bool { return !m.Fits(1) }
+
+// Fits reports whether memory would not be exhausted by so many more bytes.
+func (m *Memory) Fits(bytes int64) bool { return m.limit == 0 || m.total()+bytes <= m.limit+m.slack }
+
+// BlockedFull reports whether connections must stop reading rather than hold back more sends.
+func (m *Memory) BlockedFull() bool {
+	return m.limit > 0 && m.blocked.Load() >= max(m.slack, minBlocked)
+}
+
+// Share returns the bytes that one consumer may hold while memory is exhausted.
+func (m *Memory) Share() int64 { return max(m.slack/max(m.consumers.Load(), 1), minShare) }
+
+// ReadBytes returns how much one queue may read ahead from disk.
+func (m *Memory) ReadBytes() int64 {
+	switch {
+	case m.Pressed():
+		return min(m.Share(), MaxReadBytes)
+	case m.limit > 0 && m.total() > m.slack:
+		return min(max(m.Share()/4, minReadBytes), MaxReadBytes)
+	}
+	return MaxReadBytes
+}

@@ -1,0 +1,310 @@
+package broker
+
+import (
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+const (
+	// A transaction overflows beyond these: of messages, and of places in queues.
+	maxTransactionBytes  = 4 << 20
+	maxTransactionPlaces = 1 << 15
+
+	// maxCommitPlaces is how many sends and acknowledgements one commit can replicate.
+	maxCommitPlaces = store.MaxEntryBytes / 512
+)
+
+var overflowName = openwire.Queue("amqd.transaction")
+
+// An overflow is a queue in the store that holds the sends of a large
+// transaction, so that neither its memory nor its commit grows with its size.
+//
+// The commit only changes the queue's phase. The messages then move to their
+// destinations in bounded changes, between which other clients are served, and
+// the client is answered after the last. A restart carries on from there.
+type overflow struct {
+	q      *queue
+	state  store.QueueState // what has been written
+	places int64            // that the messages would have taken when they were sent
+	// checksTransient says that the client may repeat even non-persistent sends.
+	checksTransient bool
+	// sends counts by destination. The queues among them are pinned.
+	sends map[*destination]int
+}
+
+func (b *Broker) newOverflow(state store.QueueState) *overflow {
+	return &overflow{q: b.newInternalQueue(state.ID, overflowName), state: state, sends: map[*destination]int{}}
+}
+
+func (o *overflow) count() (n int64) {
+	for _, count := range o.state.Counts {
+		n += count
+	}
+	return n
+}
+
+// mayOverflow reports whether a plan's message may wait on disk for its commit.
+func (b *Broker) mayOverflow(p plan) bool {
+	if b.storage.Store == nil || b.storage.Committer.Writable() < store.FormatMoves {
+		return false
+	}
+	for _, d := range p.destinations {
+		if !p.msg.Persistent && !d.policy.Spill {
+			return false
+		}
+	}
+	return true
+}
+
+// overflowsLocked reports whether a plan's message is to go to the overflow.
+// Many small transactions can fill memory too.
+func (tx *transaction) overflowsLocked(p plan) bool {
+	large := tx.bytes+memorySize(p.msg) > maxTransactionBytes || tx.b.budget.Memory.Full()
+	return tx.overflow != nil || large && !tx.staysInMemory && tx.b.mayOverflow(p)
+}
+
+// startOverflowLocked moves the sends so far out of memory.
+func (tx *transaction) startOverflowLocked(t *Turn) {
+	b := tx.b
+	tx.overflow = b.newOverflow(store.QueueState{Queue: store.Queue{ID: store.QueueID(b.next()), Kind: store.KindTransaction}})
+	var batch store.Batch
+	batch.PutQueue(tx.overflow.state.Queue)
+	for _, s := range tx.sends {
+		// A temporary destination may have gone since the send, and the message with it.
+		if p, err := b.plan(t, s.msg, nil); err == nil {
+			tx.overflow.add(t, &batch, s, p)
+		}
+	}
+	tx.releaseSendsLocked()
+	b.writeNew(&batch)
+}
+
+// add appends a send to the queue.
+func (o *overflow) add(t *Turn, batch *store.Batch, s txSend, p plan) {
+	b := o.q.b
+	r := store.Ref{Queue: o.q.id, Sequence: b.next(), Size: diskSize(s.msg)}
+	if len(s.msg.Content) >= largeBody {
+		r.Body = store.BodyID(s.msg.MessageID.BrokerSequenceID)
+	}
+	batch.Add(s.msg, r)
+	o.state.Counts[0]++
+	o.state.Bytes += int64(r.Size)
+	o.places += b.places(t, p)
+	o.checksTransient = o.checksTransient || !s.msg.Persistent && s.fingerprint != noFingerprint
+	for _, d := range p.destinations {
+		if o.sends[d] == 0 && d.queue != nil {
+			d.queue.pins.Add(1)
+		}
+		o.sends[d]++
+	}
+}
+
+func (o *overflow) unpin() {
+	for d := range o.sends {
+		if d.queue != nil {
+			d.queue.pins.Add(-1)
+		}
+	}
+}
+
+// places returns how many queues a plan's message would enter.
+func (b *Broker) places(t *Turn, p plan) (n int64) {
+	for _, d := range p.destinations {
+		if d.queue != nil {
+			n++
+			continue
+		}
+		m := readdressed(p.msg, d.name)
+		for _, q := range b.candidates(t, d, m, false) {
+			if q.sub.filter.Load().wants(b, m) {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+// fitLocked comes before an open transaction's commit or prepare, and refuses
+// one that there is no space for. It overflows one that reaches very many queues.
+func (tx *transaction) fitLocked(t *Turn) error {
+	b := tx.b
+	places, stored := tx.measureLocked(t)
+	if places > maxTransactionPlaces && !tx.staysInMemory {
+		tx.startOverflowLocked(t)
+		places, stored = 0, 0
+	}
+	if places > maxTransactionPlaces && !b.budget.Memory.Fits(places*placeBytes) {
+		return fmt.Errorf("%w: its messages would take %d places in queues, more than the memory limit of %s has room for; commit more often or raise the limit",
+			ErrNoSpace, places, humanize.IBytes(uint64(b.opts.Limits.Memory)))
+	}
+	for _, a := range tx.acks {
+		places += int64(len(a.entries))
+	}
+	if places > maxCommitPlaces && b.storage.Store != nil {
+		return fmt.Errorf("%w: it makes %d changes to queues, and one commit can make %d; commit more often", ErrLimit, places, maxCommitPlaces)
+	}
+	if tx.overflow != nil {
+		stored = (tx.overflow.places - tx.overflow.count()) * store.RefBytes
+	}
+	if stored <= 0 || b.storage.Store == nil {
+		return nil
+	}
+	if err := b.budget.Store.Reserve(stored); err != nil {
+		return fmt.Errorf("%w: %w", ErrNoSpace, err)
+	}
+	tx.reserved = stored
+	return nil
+}
+
+// measureLocked returns the places that the sends in memory would take, and their bytes in the store.
+func (tx *transaction) measureLocked(t *Turn) (places, stored int64) {
+	for _, s := range tx.sends {
+		n := int64(1)
+		if !asksForSchedule(s.msg) {
+			p, _ := tx.b.route(t, s.msg, nil) // a destination that has gone takes no place
+			n = tx.b.places(t, p)
+		}
+		places += n
+		if s.msg.Persistent && n > 0 {
+			stored += int64(diskSize(s.msg)) + n*store.RefBytes
+		}
+	}
+	return places, stored
+}
+
+// commit adds the change of phase to batch, and returns done delayed until the messages have moved.
+func (o *overflow) commit(batch *store.Batch, done Reply) Reply {
+	o.state.Phase, o.state.XID = store.PhaseCommitted, openwire.XATransactionID{}
+	batch.PutQueue(o.state.Queue)
+	return func(t *Turn, err error) {
+		if err != nil {
+			done(t, err)
+			return
+		}
+		o.q.b.spawn(func(t *Turn) {
+			o.drain(t, func() {})
+			done(t, nil) // it is committed, even if the broker stops first
+		})
+	}
+}
+
+// drain sends a committed transaction's messages on, and deletes the queue. It
+// calls stalled whenever it has to wait for space, or for a repair.
+func (o *overflow) drain(t *Turn, stalled func()) {
+	q, b := o.q, o.q.b
+	q.restore(o.state, b.sequence.Load())
+	b.overflows.Store(q.id, q)
+	for pause := firstMovePause; !b.stopping(); {
+		moves := o.nextMoves(t)
+		left, err := q.makeMoves(t, moves)
+		switch {
+		case err != nil:
+			return
+		case q.isEmpty():
+			o.unpin()
+			q.drop(t)
+			b.overflows.Delete(q.id)
+			return
+		case len(left) == len(moves):
+			stalled()
+			pause = b.pause(pause)
+		default:
+			pause = firstMovePause
+		}
+		requeueMoves(t, left)
+	}
+}
+
+// nextMoves holds the next batch of messages, as far as there is space for them in order.
+func (o *overflow) nextMoves(t *Turn) (moves []move) {
+	q, l := o.q, &o.q.lanes[0]
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if l.ready == 0 && l.colds() > 0 {
+		if _, err := q.refillLocked(l); err != nil {
+			q.readFailed(err)
+		}
+	}
+	inOrder := true
+	isReady := func(t *Turn, e *entry) bool {
+		inOrder = inOrder && o.hasSpaceFor(t, e)
+		return inOrder
+	}
+	for _, s := range l.slots[l.firstReady(0):] {
+		if e := s.entry; e != nil && e.state == ready && len(moves) < scanCount {
+			q.holdLocked(e)
+			moves = append(moves, move{e, isReady, o.send})
+		}
+	}
+	return moves
+}
+
+func (o *overflow) hasSpaceFor(t *Turn, e *entry) bool {
+	b := o.q.b
+	p, _ := b.route(t, e.msg, nil) // send reports what is wrong
+	return b.hasDiskForPlan(p) && b.memoryObstacle(p) == nil
+}
+
+func (o *overflow) send(t *Turn, ch *change, e *entry) {
+	b, m := o.q.b, e.msg
+	ch.remove(e)
+	p, err := b.plan(t, m, nil)
+	if err != nil {
+		if !m.Destination.IsTemporary() {
+			b.log.WithFields(logrus.Fields{"message": m.MessageID, "error": err}).Warn("a committed message has nowhere to go")
+		}
+		return
+	}
+	id := noFingerprint
+	if (m.Persistent || o.checksTransient) && len(p.destinations) > 0 && p.destinations[0].policy.DetectDuplicates {
+		id = fingerprint(m, m.Destination)
+	}
+	if !b.duplicates.admit(id, m.Persistent, t.now()) {
+		return
+	}
+	ch.add(t, p.movedFrom(e))
+	if m.Persistent && id != noFingerprint {
+		ch.batch.Remember(id)
+	}
+}
+
+// recoverOverflows takes up the large transactions that the last run left. It
+// returns once the committed ones have arrived, or wait for space, so that no new send overtakes them.
+func (b *Broker) recoverOverflows(records []store.QueueState) {
+	for _, record := range records {
+		if record.Kind != store.KindTransaction {
+			continue
+		}
+		o := b.newOverflow(record)
+		switch tx := b.branch(record.XID); {
+		case record.Phase == store.PhasePrepared && tx != nil:
+			tx.overflow = o
+		case record.Phase == store.PhaseCommitted:
+			b.resumeOverflow(o)
+		default:
+			var batch store.Batch
+			batch.DropQueue(record.ID)
+			b.write(&batch, nil)
+		}
+	}
+}
+
+func (b *Broker) resumeOverflow(o *overflow) {
+	paused := make(chan struct{}, 1)
+	notify := func() {
+		select {
+		case paused <- struct{}{}:
+		default:
+		}
+	}
+	b.spawn(func(t *Turn) {
+		defer notify()
+		o.drain(t, notify)
+	})
+	<-paused
+}

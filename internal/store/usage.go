@@ -1,0 +1,78 @@
+package store
+
+import (
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// RefBytes is what a ref counts for apart from its message.
+const RefBytes = 64
+
+// Bytes returns the size of all that the store holds for its queues. A shared
+// body counts once, in full, until its last ref has gone.
+func (s *Store) Bytes() int64 { return s.bytes.Load() }
+
+// cost is what a ref adds to [Store.Bytes]. A shared body counts by itself.
+func (r Ref) cost() int64 {
+	if r.Body != 0 {
+		return RefBytes
+	}
+	return int64(r.Size)
+}
+
+// recount works out the head's total of bytes, which the first release did not keep.
+func (l *ledger) recount() (total int64) {
+	// Damage only makes the total low, and is reported by whoever needs those messages.
+	l.eachKey([]byte{prefixBody}, []byte{prefixBody + 1}, func(it *pebble.Iterator) { total += int64(valueLen(it)) })
+	for _, q := range l.catalog.queues {
+		total += l.recountQueue(q)
+	}
+	for _, d := range l.dropped {
+		l.eachKey(d.resume, laneKey(nil, d.shelf, deadlineLane), func(it *pebble.Iterator) { total += refDetailsAt(it).cost() })
+	}
+	return total
+}
+
+// recountQueue reads refs only if the queue has both kinds.
+func (l *ledger) recountQueue(q *queue) int64 {
+	const longestDetails = 1024 // a longer value holds a message
+	if int64(q.shared) == q.count() {
+		return q.count() * RefBytes
+	}
+	total := q.bytes
+	if q.shared == 0 {
+		return total
+	}
+	l.eachKey(laneKey(nil, q.shelf, 0), laneKey(nil, q.shelf, deadlineLane), func(it *pebble.Iterator) {
+		if valueLen(it) <= longestDetails {
+			r := refDetailsAt(it)
+			total += r.cost() - int64(r.Size)
+		}
+	})
+	return total
+}
+
+func (l *ledger) eachKey(from, to []byte, visit func(*pebble.Iterator)) {
+	it, err := l.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
+	if err != nil {
+		return
+	}
+	defer it.Close()
+	for ok := it.First(); ok; ok = it.Next() {
+		visit(it)
+	}
+}
+
+// valueLen does not read the value.
+func valueLen(it *pebble.Iterator) int {
+	value := it.LazyValue() //nolint:staticcheck // Pebble has no other way to a length
+	return value.Len()
+}
+
+// refDetailsAt returns the zero Ref unless the iterator is on one that can be read.
+func refDetailsAt(it *pebble.Iterator) (r Ref) {
+	if isRefKey(it.Key()) {
+		d := decoder{rest: it.Value()}
+		d.refDetails(&r)
+	}
+	return r
+}
