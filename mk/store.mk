@@ -1,12 +1,16 @@
 # The store's long tests and its benchmarks. docs/durability.md explains them.
 
-.PHONY: crash-model bench-store
+.PHONY: crash-model damage-sweep bench-store
 
 SEEDS ?= 10
+PLACES ?= 200
 STORE_DEPTH ?= 1000000
 
 crash-model: ## Cut the power and fail the disk at every step of seeded workloads
 	go test -timeout 0 -run 'AtEveryStep|MatchesTheModel|BetweenTheSectors' ./internal/store ./broker -crash.stride 1 -crash.seeds $(SEEDS)
+
+damage-sweep: ## Flip a bit in, cut and delete each file of a stopped and of a killed store, at many places
+	go test -timeout 0 -run 'DamageToAnyFile|InterruptedAcceptLoss' ./internal/store -damage.places $(PLACES)
 
 bench-store: ## Measure the store alone: CPU for a message, memory, restart and disk use
 	go test -timeout 0 -run '^$$' -bench . ./internal/store -store.depth $(STORE_DEPTH)

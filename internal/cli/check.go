@@ -17,7 +17,7 @@ type checkCommand struct {
 }
 
 func (c *checkCommand) Run(term *terminal) error {
-	_, report := c.load(c.Files, auth.Check, checkDataDirectory)
+	settings, report := c.load(c.Files, auth.Check, checkDataDirectory)
 	for _, finding := range report {
 		if !c.Quiet || finding.Level >= config.Warning {
 			fmt.Fprintln(term.out, finding)
@@ -27,6 +27,13 @@ func (c *checkCommand) Run(term *terminal) error {
 	tally := count(failures, "error") + ", " + count(warnings, "warning")
 	if failures > 0 {
 		return errors.New("the broker would not start: " + tally)
+	}
+	if !settings.Memory && !c.Quiet {
+		data, err := filepath.Abs(config.WithDefaults(settings).Data)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintln(term.out, "The store is the folder", data)
 	}
 	_, err := fmt.Fprintln(term.out, "The broker would start:", tally)
 	return err

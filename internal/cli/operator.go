@@ -27,6 +27,9 @@ type operatorCommands struct {
 	Backup     backupCommand     `cmd:"" group:"Change:" help:"Save the messages of a running broker to a file."`
 	Restore    restoreCommand    `cmd:"" group:"Change:" help:"Make a data directory from a backup."`
 
+	Verify     verifyCommand     `cmd:"" group:"Damage:" help:"Check every file and message of a data directory or a backup."`
+	AcceptLoss acceptLossCommand `cmd:"" group:"Damage:" help:"Give up what is damaged in a data directory, and say what that costs."`
+
 	Completion completionCommand `cmd:"" help:"Print the completion script for bash, zsh or fish."`
 	Complete   completeCommand   `cmd:"" hidden:"" passthrough:""`
 }

@@ -31,9 +31,9 @@ func TestStoredDataOpensWhole(t *testing.T) {
 			})
 		}
 		for _, name := range []string{"crashed", "stopped"} {
-			run(name, "single.txt", func(t *testing.T, _ string) string { return open(t, unpack(t, file(name+".zip"))) })
+			run(name, "single.txt", func(t *testing.T, _ string) string { return open(t, verified(t, unpack(t, file(name+".zip")))) })
 		}
-		run("backup", "single.txt", func(t *testing.T, _ string) string { return open(t, restore(t, file("backup.tar.gz"))) })
+		run("backup", "single.txt", func(t *testing.T, _ string) string { return open(t, verified(t, restore(t, file("backup.tar.gz")))) })
 		run("later", "later.txt", func(t *testing.T, _ string) string { return openLater(t, file("crashed.zip")) })
 		for id := range groupPeers {
 			run("node "+id, "group.txt", func(t *testing.T, _ string) string { return open(t, detach(t, unpack(t, file("group.zip")), id)) })
@@ -57,6 +57,14 @@ func compare(t *testing.T, file, got, want string) {
 	}
 }
 
+// verified returns a data directory in which amqd verify finds messages and no damage.
+func verified(t *testing.T, dir string) string {
+	if report := must(store.Verify(t.Context(), store.Options{Dir: dir}))(t); !report.Sound() || report.Messages == 0 {
+		t.Fatalf("the report on %s is %+v", dir, report)
+	}
+	return dir
+}
+
 func restore(t *testing.T, backup string) string {
 	f, dir := must(os.Open(backup))(t), t.TempDir()
 	defer f.Close()
@@ -66,7 +74,7 @@ func restore(t *testing.T, backup string) string {
 
 // detach makes a single broker's directory of one node's, so that what it holds shows whether or not it would lead.
 func detach(t *testing.T, group, id string) string {
-	dir := filepath.Join(group, id)
+	dir := verified(t, filepath.Join(group, id))
 	consent := func([]string) error { return nil } // the transcript shows whatever the node lacks
 	if lost := must(replica.Detach(store.Options{Dir: dir}, consent))(t); lost != "" {
 		t.Fatalf("node %s has lost %s", id, lost)

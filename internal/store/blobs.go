@@ -19,7 +19,7 @@ import (
 // looks first.
 const (
 	blobSuffix = ".blob"
-	blobCost   = "some message bodies, which are named as they are read"
+	blobCost   = "some message bodies"
 )
 
 // checkBlobsExist refuses a store that lacks a blob file, as Pebble does for a table.

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/amqd/amqd/internal/store/storetest"
@@ -200,4 +201,24 @@ func TestStoreServesOnADiskTooFullForItsRecord(t *testing.T) {
 	if entries := hook.AllEntries(); len(entries) != 2 || !errors.Is(hook.LastEntry().Data["error"].(error), syscall.ENOSPC) {
 		t.Errorf("got %d log entries, the last %v; want one on the missing record and one on the disk", len(entries), hook.LastEntry())
 	}
+}
+
+// The first release keeps no record, and drops the numbers of the writes.
+func TestStoreOpensAfterTheFirstReleaseHasWrittenToIt(t *testing.T) {
+	disk := killedAfter(t, 20)
+	s := open(t, small(disk))
+	h := s.ledger.head
+	firstHead := appendUints(nil, h.lastSequence, uint64(h.lastBody), uint64(h.lastShelf), h.firstFingerprint, h.nextFingerprint, 0)
+	check(t, s.db.Load().Set([]byte{prefixHead}, firstHead, pebble.Sync))
+	disk = killed(t, disk)
+
+	opts, hook := logged(small(disk))
+	fill(t, open(t, opts), 1, 21, 22)
+	wantLoggedOnce(t, hook, "an older amqd")
+	disk = killed(t, disk)
+	if items, err := readAll(killed(t, disk)); err != nil || len(items) != 22 {
+		t.Errorf("got %d messages and the error %v, want 22", len(items), err)
+	}
+	removeAll(t, disk, storeFiles(t, disk, logSuffix)...)
+	wantRefusedUntouched(t, disk, "stored 2 messages")
 }

@@ -34,13 +34,16 @@ func (s *Store) Damage() (all []error) {
 
 // logDamage logs a damaged file once, whoever came upon it.
 func (s *Store) logDamage(damage *DamageError) {
+	if s.readOnly {
+		return
+	}
 	if s.part != partNone {
 		s.disk.trip(damage) // other nodes have good copies, so nothing is read around it
 	}
 	d := &s.damaged
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.byPath[damage.File] != nil || s.disk.failure() != nil || s.readOnly {
+	if d.byPath[damage.File] != nil || s.disk.failure() != nil {
 		return
 	}
 	if d.byPath == nil {

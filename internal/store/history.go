@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,9 @@ type history struct {
 	known     bool         // the directory has a sound record of what it confirmed
 	confirmed confirmation // or the latest write in the logs, if that is later
 	reached   progress     // the last write before which none is missing
+	// uncounted says that the last write has no number. The first release wrote it,
+	// perhaps after a later one had run, and keeps no record of what it confirms.
+	uncounted bool
 
 	files    []string         // the tables and blob files in use
 	end      logEnd           // where reached ends in the logs
@@ -41,8 +45,9 @@ func readHistory(opts Options) (h history, err error) {
 		return h, err
 	}
 	h.exists = true
-	if err := h.readTables(opts); err != nil {
-		return h, err
+	tablesErr := h.readTables(opts)
+	if h.files == nil && tablesErr != nil {
+		return h, tablesErr
 	}
 	logs, err := wal.Scan(wal.Dir{FS: opts.FS, Dirname: dir})
 	h.readable = make(map[string]int64)
@@ -51,11 +56,11 @@ func readHistory(opts Options) (h history, err error) {
 			err = h.readLog(log)
 		}
 	}
-	return h, err
+	return h, cmp.Or(err, tablesErr)
 }
 
 func (h *history) readTables(opts Options) error {
-	s, err := openReadOnly(opts, readOnlyDisk{end: new(logEnd)})
+	s, err := openReadOnly(partNone, opts, readOnlyDisk{end: new(logEnd)})
 	if err != nil {
 		return err
 	}
@@ -63,6 +68,7 @@ func (h *history) readTables(opts Options) error {
 	h.files = filesInUse(s.db.Load())
 	value, err := s.get([]byte{prefixHead})
 	h.reached = progressIn(value)
+	h.uncounted = value != nil && h.reached.writes == 0
 	return err
 }
 
@@ -88,6 +94,7 @@ func (h *history) readLog(log wal.LogicalLog) error {
 			return nil // whether this is its true end shows in the numbers
 		}
 		p := progressOfBatch(batch)
+		h.uncounted = p.writes == 0
 		follows = p.writes == h.reached.writes+1
 		if follows {
 			h.reached = p
@@ -123,7 +130,7 @@ func (h *history) loss(opts Options) *DamageError {
 		return &DamageError{File: dir, Cost: h.wholeCost(), cause: errors.New("it is missing or empty")}
 	case h.exists && !h.known && len(h.readable) == 0:
 		return &DamageError{File: dir, Cost: logCost + ", unless the broker stopped cleanly", cause: errors.New("its logs are missing")}
-	case h.reached.writes >= h.confirmed.writes:
+	case h.uncounted, h.reached.writes >= h.confirmed.writes:
 		return nil
 	}
 	damage := &DamageError{File: dir, Cost: h.cost()}
@@ -176,7 +183,7 @@ func (s *Store) checkHistory() (opened func() error, err error) {
 		_, err = readWholeHistory(s.opts)
 		return forget, err
 	}
-	if err := finishInstall(s.opts); err != nil {
+	if err := errors.Join(finishInstall(s.opts), finishSalvage(s.opts)); err != nil {
 		return nil, err
 	}
 	h, err := readWholeHistory(s.opts)
@@ -185,6 +192,9 @@ func (s *Store) checkHistory() (opened func() error, err error) {
 	}
 	if h.exists && len(h.readable) == 0 {
 		s.opts.Logger.Warnf("the logs in %s are missing; no change is known to have been in them", s.path())
+	}
+	if h.uncounted {
+		return s.startCounting(h)
 	}
 	if h.confirmed.at != 0 && h.confirmed.progress == h.reached {
 		return nothing, nil
@@ -197,6 +207,21 @@ func (s *Store) checkHistory() (opened func() error, err error) {
 		s.confirmer.report(writeConfirmation(s.opts, confirmNow(h.reached)))
 		return nil
 	}, nil
+}
+
+// startCounting puts a numbered write into the tables, so that from now on a store without one is not this one.
+func (s *Store) startCounting(h history) (opened func() error, err error) {
+	if h.confirmed.writes > 0 {
+		s.opts.Logger.Warnf("an older amqd wrote to the store in %s last, so nothing shows whether it has the latest changes", s.opts.Dir)
+		err = writeConfirmation(s.opts, confirmNow(progress{}))
+	}
+	return func() error {
+		if err := errors.Join(s.write(pebble.NoSync), s.Flush()); err != nil {
+			return err
+		}
+		s.confirmer.report(writeConfirmation(s.opts, confirmNow(s.ledger.head.progress)))
+		return nil
+	}, err
 }
 
 func readWholeHistory(opts Options) (history, error) {

@@ -7,14 +7,16 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/objstorage"
+	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // openReadOnly opens the store in opts.Dir without changing a file, however
 // damaged its tables are. The result takes no commits, and has yet to load its queues.
-func openReadOnly(opts Options, disk readOnlyDisk) (*Store, error) {
+func openReadOnly(p part, opts Options, disk readOnlyDisk) (*Store, error) {
 	s := newStore(Options{Dir: opts.Dir, FS: opts.FS}, false)
-	s.readOnly, disk.FS = true, opts.FS
+	s.part, s.readOnly, disk.FS = p, true, opts.FS
 	db, err := pebble.Open(s.path(), s.readOnlyOptions(disk))
 	if err != nil {
 		return nil, s.explainOpen(err)
@@ -39,6 +41,7 @@ type readOnlyDisk struct {
 	// assumed are listed even if they are missing, since Pebble panics at a blob
 	// file that it has not seen listed, and only fails a read of one that it has.
 	assumed []string
+	emptied []string // tables that are shown without their keys
 }
 
 func (d readOnlyDisk) List(dir string) ([]string, error) {
@@ -50,16 +53,32 @@ func (d readOnlyDisk) List(dir string) ([]string, error) {
 
 // precedes reports whether name is a log that lies wholly beyond the end.
 func (e logEnd) precedes(name string) bool {
-	isLater := len(name) > len(e.name) || len(name) == len(e.name) && name > e.name
-	return isLater && strings.HasSuffix(name, logSuffix)
+	return strings.HasSuffix(name, logSuffix) && byNumber(name, e.name) > 0
+}
+
+// lengthOf returns how much comes before the end, of its own log or a later one.
+func (e logEnd) lengthOf(name string) int64 {
+	if name == e.name {
+		return e.offset
+	}
+	return 0
 }
 
 func (d readOnlyDisk) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
+	if slices.Contains(d.emptied, d.PathBase(name)) {
+		return emptyTable()
+	}
 	f, err := openChecked(d.FS, name, opts...)
 	if err == nil && d.end != nil && d.PathBase(name) == d.end.name {
 		return shortFile{f, io.LimitReader(f, d.end.offset)}, nil
 	}
 	return f, err
+}
+
+func emptyTable() (vfs.File, error) {
+	var table objstorage.MemObj
+	err := sstable.NewWriter(&table, sstable.WriterOptions{TableFormat: pebbleFormat.MaxTableFormat()}).Close()
+	return vfs.NewMemFile(table.Data()), err
 }
 
 // Lock takes none, for that would write. The data directory's lock is the one that counts.

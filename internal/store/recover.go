@@ -65,7 +65,7 @@ func (s *Store) load() error {
 		{prefixCounters, func(key []byte, d *decoder) {
 			if q := queues[QueueID(keyNumber(key))]; q != nil {
 				d.counters(q)
-			} else {
+			} else if !s.readOnly { // an inspection may have left out the table with its record
 				d.fail()
 			}
 		}},

@@ -62,6 +62,7 @@ type Store struct {
 	db      atomic.Pointer[pebble.DB] // nil until a scratch store's first commit
 
 	readOnly  bool
+	onSkip    func(Ref) // if not nil, a read-only store's scans call it at each damaged message
 	damaged   damagedFiles
 	confirmer confirmer
 

@@ -94,6 +94,9 @@ func (v *view) read(c *cursor) (item Item, ok bool, err error) {
 			v.store.logDamage(found) // Pebble reports none in a blob file
 		}
 	}
+	if v.store.onSkip != nil {
+		v.store.onSkip(item.Ref)
+	}
 	v.damage.Skipped = append(v.damage.Skipped, item.Ref)
 	return Item{}, false, nil
 }

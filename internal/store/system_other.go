@@ -8,3 +8,6 @@ import "os"
 const locksCanBeLost = false
 
 func renewLock(*os.File) error { return nil }
+
+// CheckOwner accepts any directory: files here take their rights from their folder.
+func CheckOwner(string) error { return nil }

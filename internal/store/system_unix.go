@@ -1,0 +1,28 @@
+//go:build unix
+
+package store
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+const locksCanBeLost = true
+
+// renewLock asks again for the lock that Pebble took. That fails only if this
+// process has lost it and another has it, or the file server cannot say.
+func renewLock(f *os.File) error {
+	return unix.FcntlFlock(f.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
+}
+
+// CheckOwner refuses a data directory whose broker runs as another user, who could not read what this one writes.
+func CheckOwner(dir string) error {
+	var file unix.Stat_t
+	if unix.Stat(filepath.Join(dir, formatFile), &file) != nil || int(file.Uid) == os.Geteuid() {
+		return nil // what is wrong with the directory shows as it is opened
+	}
+	return fmt.Errorf("%s belongs to the user with the id %d, and its files are private; run this command as that user", dir, file.Uid)
+}
