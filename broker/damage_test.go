@@ -210,3 +210,29 @@ func TestPreparedBranchHoldsADamagedMessage(t *testing.T) {
 		})
 	}
 }
+
+// The broker keeps no body of what it has dispatched, and reads it again for a redelivery.
+func TestMessageThatIsDamagedInFlightIsSetAsideWhenItComesBack(t *testing.T) {
+	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+		ann := r.client("ann")
+		for n, size := range []int{10, 1 << 20, 10} { // too large for the store's cache
+			m := ann.numbered(crashOrders, n+1, nil)
+			m.Content = make([]byte, size)
+			ann.send(m)
+		}
+		blob := r.damageBlob()
+		r.flipBit(blob)
+		ann = r.client("ann")
+		ann.want(ann.consume(crashOrders), 1, 2, 3)
+		r.flipBit(blob)
+		ann.leave(broker.NoneDelivered)
+
+		bob := r.client("bob")
+		id := bob.consume(crashOrders)
+		bob.want(id, 1, 3)
+		r.wantDamaged(1)
+		r.flipBit(blob)
+		time.Sleep(10 * time.Second)
+		bob.want(id, 2)
+	})
+}

@@ -98,3 +98,35 @@ func TestInterruptedAcceptLossCanBeRunAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestAcceptedLossKeepsEachHeaderOfASharedBody(t *testing.T) {
+	disk := storetest.NewDisk()
+	s := open(t, small(disk))
+	putQueues(t, s, "orders", "dead")
+	original, moved := message(1, 1000), message(1, 1000)
+	moved.Priority = 7
+	first, second := plainRef(1, 1), plainRef(2, 2)
+	first.Body, second.Body = 1, 1
+	do(t, s, func(b *Batch) {
+		b.Add(original, first)
+		b.Move(1, moved, second)
+	})
+	check(t, s.Flush())
+	fill(t, s, 1, 3, 3)
+	check(t, s.Close())
+	path, at := locate(t, disk, blobSuffix, message(3, 1024).Content)
+	check(t, disk.Corrupt(path, at))
+
+	_, _, err := AcceptLoss(t.Context(), small(disk))
+	check(t, err)
+	s = open(t, small(disk))
+	for q, want := range map[QueueID]uint8{1: 0, 2: 7} {
+		items := scan(t, s, whole(q))
+		if len(items) != 1 || items[0].Message.Priority != want || !bytes.Equal(items[0].Message.Content, original.Content) {
+			t.Errorf("queue %d has %+v, want the body with the priority %d", q, items, want)
+		}
+	}
+	if bodies := countKeys(t, s, prefixBody); bodies != 1 {
+		t.Errorf("%d bodies are stored, want 1", bodies)
+	}
+}

@@ -67,6 +67,8 @@ func finishSalvage(opts Options) error {
 type copier struct {
 	to    *Store
 	batch Batch
+	// hasMoves says that refs may share a body and differ in their headers.
+	hasMoves bool
 }
 
 func (x *inspection) copyTo(ctx context.Context, opts Options) (err error) {
@@ -78,7 +80,7 @@ func (x *inspection) copyTo(ctx context.Context, opts Options) (err error) {
 	if x.store == nil {
 		return nil
 	}
-	c := copier{to: to}
+	c := copier{to: to, hasMoves: x.lostRecords || x.store.ledger.head.format >= FormatMoves}
 	state, err := x.store.Recover()
 	if err != nil {
 		return err
@@ -103,13 +105,22 @@ func (x *inspection) copyTo(ctx context.Context, opts Options) (err error) {
 		if recovered[item.Ref.Queue] {
 			item.Ref.Deadline = max(item.Message.Expiration, 0) // it may have been a job's due time
 		}
-		c.batch.Add(item.Message, item.Ref)
+		c.add(item)
 		return c.commitIfFull()
 	})
 	if err != nil {
 		return err
 	}
 	return c.commit()
+}
+
+func (c *copier) add(item Item) {
+	if item.Ref.Body == 0 || !c.hasMoves {
+		c.batch.Add(item.Message, item.Ref)
+		return
+	}
+	c.batch.Stage(item.Ref.Body, item.Message) // which does nothing once another ref has the body
+	c.batch.Move(item.Ref.Body, item.Message, item.Ref)
 }
 
 // copyBranch leaves out the sends that cannot be read.
