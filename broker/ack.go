@@ -57,7 +57,8 @@ func (c *Connection) settle(t *Turn, ack *openwire.MessageAck, entries []*entry)
 	switch ack.AckType {
 	case openwire.AckPoison, openwire.AckExpired:
 		for q, run := range byQueue(entries) {
-			q.moveNow(t, c.b.failures(run, ack))
+			moves := c.b.failures(run, ack)
+			t.later(func(t *Turn) { q.moveNow(t, moves) })
 		}
 	default:
 		for q, run := range byQueue(entries) {

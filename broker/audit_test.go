@@ -27,6 +27,10 @@ func (b *Broker) AuditBudget() error {
 		for s := range q.pager.scans {
 			passing += s.read.borrowed
 		}
+		for i := range q.lanes {
+			passing += q.lanes[i].indexBytes
+		}
+		passing += int64(q.groups.bytes + len(q.groups.byID)*groupBytes)
 		q.mu.Unlock()
 		if err := q.auditDisk(); err != nil {
 			return err
@@ -50,6 +54,11 @@ func (b *Broker) AuditBudget() error {
 			held += memorySize(s.msg)
 		}
 	})
+	for _, d := range b.destinations.Range {
+		for _, body := range d.topic.retained {
+			shared[body] = true
+		}
+	}
 	delete(shared, nil)
 	for s := range shared {
 		held += memorySize(s.msg)

@@ -65,6 +65,14 @@ type sharedBody struct {
 	spilled store.BodyID // zero until an entry is spilled
 }
 
+// share counts a message against memory until so many holders have released it.
+func (b *Broker) share(m *openwire.Message, holders int) *sharedBody {
+	s := &sharedBody{b: b, msg: m}
+	s.holders.Store(int32(holders))
+	b.budget.Memory.Hold(memorySize(m))
+	return s
+}
+
 // charge counts one message's new entries against memory. m is nil if only the store has it.
 func (b *Broker) charge(entries []*entry, m *openwire.Message) {
 	if len(entries) == 1 && m != nil {
@@ -74,8 +82,7 @@ func (b *Broker) charge(entries []*entry, m *openwire.Message) {
 	var total int64
 	var shared *sharedBody
 	if len(entries) > 1 && m != nil {
-		shared, total = &sharedBody{b: b, msg: m}, memorySize(m)
-		shared.holders.Store(int32(len(entries)))
+		shared = b.share(m, len(entries))
 	}
 	for _, e := range entries {
 		e.shared, e.cost = shared, placeBytes
@@ -91,6 +98,13 @@ func (b *Broker) charge(entries []*entry, m *openwire.Message) {
 func (e *entry) charge() {
 	e.cost = int32(memorySize(e.msg))
 	e.q.b.budget.Memory.Hold(int64(e.cost))
+}
+
+// chargeShared makes an entry one more holder of a body that the caller holds.
+func (e *entry) chargeShared(s *sharedBody) {
+	s.holders.Add(1)
+	e.shared, e.cost = s, placeBytes
+	s.b.budget.Memory.Hold(placeBytes)
 }
 
 func (e *entry) discharge() {

@@ -69,6 +69,7 @@ type Broker struct {
 	connections map[openwire.ConnectionID]*Connection
 	clientIDs   map[string]*Connection
 	durables    map[durableKey]*queue
+	recordBytes int // of the destinations and subscriptions created since the disk became full
 
 	lifeMu  sync.Mutex // guards stopped and failure
 	stopped bool

@@ -378,3 +378,46 @@ func TestEveryWayInRefusesWhatCannotBeDelivered(t *testing.T) {
 		l.r.check(err)
 	})
 }
+
+func TestRetroactiveSubscribersShareWhatATopicRetains(t *testing.T) {
+	policy := broker.DefaultPolicy()
+	policy.Retain.Count = 10
+	opts := broker.Options{Limits: broker.Limits{Memory: 64 * mib}, Rules: []broker.Rule{{Pattern: newsTopic, Policy: policy}}}
+	withLoad(t, opts, func(t *testing.T, l *load) {
+		l.fill(newsTopic, 10, 100*kib, false)
+		for range 100 {
+			l.subscribe(openwire.ConsumerInfo{Destination: newsTopic, Retroactive: true})
+		}
+		if l.wantPeak(2 * mib); l.r.Destinations(newsTopic)[0].Size != 1000 {
+			t.Error("they did not get what was retained")
+		}
+	})
+}
+
+func TestMessageGroupsCountAgainstMemory(t *testing.T) {
+	withLoad(t, memoryLimit(32*mib), func(_ *testing.T, l *load) {
+		id := l.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: 1})
+		for n := range 400 {
+			m := l.sized(workQueue, 1, false)
+			m.GroupID = openwire.NewString(fmt.Sprintf("%60000d", n))
+			l.send(m)
+			l.ack(id, openwire.AckStandard, l.read(l.peer)[0].Message, nil)
+		}
+		l.wantPeak(9 * mib)
+	})
+}
+
+func TestFullDiskTakesOnlyAFewMoreDestinations(t *testing.T) {
+	withLoad(t, broker.Options{}, func(t *testing.T, l *load) {
+		l.r.disk.SetCapacity(16 * mib)
+		l.fillDisk(func() *openwire.Message { return l.sized(workQueue, 50*kib, true) })
+		var err error
+		created := -1
+		for ; err == nil && created < 5000; created++ {
+			err = l.AddDestination(&openwire.DestinationInfo{Destination: openwire.Queue(fmt.Sprint("new.", created))})
+		}
+		if !errors.Is(err, broker.ErrNoSpace) || created < 500 {
+			t.Errorf("after %d destinations: %v", created, err)
+		}
+	})
+}

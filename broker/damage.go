@@ -162,7 +162,7 @@ func (q *queue) restoreEntry(t *Turn, e *entry) {
 	}
 	delete(q.damaged.refs, e.seq)
 	l := q.laneOf(e)
-	l.index = nil // it was built without the message
+	q.dropIndexLocked(l) // it was built without the message
 	e.charge()
 	q.admitLocked(l, e)
 	q.waiting++

@@ -57,6 +57,11 @@ func (b *Broker) create(t *Turn, info *openwire.DestinationInfo, by *Connection)
 	if limit := b.opts.Limits.Destinations; by != nil && limit > 0 && b.destinations.Size() >= limit {
 		return nil, fmt.Errorf("create %s: %w: the broker has %d destinations; delete some or raise the limit", name, ErrLimit, limit)
 	}
+	if by != nil && !name.IsTemporary() {
+		if err := b.admitRecordLocked(len(name.Name)); err != nil {
+			return nil, fmt.Errorf("create %s: %w", name, err)
+		}
+	}
 	d := b.newDestination(name, store.QueueID(b.next()))
 	if d.queue != nil {
 		d.queue.save()

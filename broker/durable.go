@@ -61,6 +61,9 @@ func (b *Broker) subscribeDurably(t *Turn, c *Consumer) error {
 	f := new(c.filter) // a copy, which does not keep the consumer alive
 	isNew := q == nil
 	if isNew {
+		if err := b.admitRecordLocked(len(info.Destination.Name) + len(key.clientID) + len(key.name) + len(asked.selector)); err != nil {
+			return fmt.Errorf("create durable subscription %q: %w", key.name, err)
+		}
 		q = b.newSubscription(store.QueueID(b.next()), info.Destination, f, asked)
 		b.durables[key] = q
 	}

@@ -5,8 +5,14 @@ import (
 	"math"
 )
 
-// maxGroupBytes bounds the ids that a queue remembers, as each may take 64 KiB.
-const maxGroupBytes = 16 << 20
+const (
+	// maxGroupBytes bounds the ids that a queue remembers, as each may take 64 KiB.
+	maxGroupBytes = 16 << 20
+	// groupBytes is the memory of a group without its id.
+	groupBytes = 192
+	// However short memory is, a queue remembers as many groups as Classic does, if their ids are short.
+	minGroups, minGroupBytes = 1024, 128 << 10
+)
 
 // groups remembers which consumer owns each JMSXGroupID of a queue.
 type groups struct {
@@ -67,6 +73,7 @@ func (q *queue) ownGroupLocked(a *attachment, e *entry, how ownership) {
 		q.forgetIdleGroupLocked()
 		q.groups.byID[id] = q.groups.byUse.PushBack(&group{id: id, owner: a, firstLeft: math.MaxUint64})
 		q.groups.bytes += len(id)
+		q.b.budget.Memory.AddTables(int64(groupBytes + len(id)))
 		a.groups++
 	}
 	place := q.groups.byID[id]
@@ -82,7 +89,9 @@ func (q *queue) ownGroupLocked(a *attachment, e *entry, how ownership) {
 // kept, since a second owner would break its order.
 func (q *queue) forgetIdleGroupLocked() {
 	for tries := 4; tries > 0; {
-		if len(q.groups.byID) < max(q.policy.MaxGroups, 1) && q.groups.bytes < maxGroupBytes {
+		count, bytes := len(q.groups.byID), q.groups.bytes
+		fits := count < minGroups && bytes < minGroupBytes || q.b.budget.Memory.TablesFit(groupBytes)
+		if fits && count < max(q.policy.MaxGroups, 1) && bytes < maxGroupBytes {
 			return
 		}
 		place := q.groups.byUse.Front()
@@ -114,6 +123,7 @@ func (q *queue) dropGroupLocked(place *list.Element) *group {
 	g := q.groups.byUse.Remove(place).(*group)
 	delete(q.groups.byID, g.id)
 	q.groups.bytes -= len(g.id)
+	q.b.budget.Memory.AddTables(-int64(groupBytes + len(g.id)))
 	g.owner.groups--
 	return g
 }

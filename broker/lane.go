@@ -26,7 +26,8 @@ type lane struct {
 	horizon    uint64        // equals newest while nothing is cold
 	newest     uint64
 
-	index *browser.Index // nil until a deep lane is searched
+	index      *browser.Index // nil until a deep lane is searched
+	indexBytes int64          // counted for it
 }
 
 type slot struct {
@@ -115,9 +116,6 @@ func (l *lane) vacate(e *entry) {
 	l.vacant, l.first = 0, 0
 	if cap(l.slots) > max(spareSlots, 8*len(l.slots)) {
 		l.slots = slices.Clone(l.slots)
-	}
-	if l.depth() == 0 {
-		l.index = nil
 	}
 }
 

@@ -45,7 +45,9 @@ func (l *leg) tidyLocked() {
 }
 
 func (l *leg) hasRoomLocked(c *Consumer) bool {
-	return !l.resting && l.bytes < legBytes && l.count < int(c.credit.Load())
+	memory := &l.q.b.budget.Memory
+	holdsItsShare := memory.Exhausted() && int64(l.bytes) >= memory.Share()
+	return !l.resting && !holdsItsShare && l.bytes < legBytes && l.count < int(c.credit.Load())
 }
 
 // addLocked takes an entry that is about to be held.

@@ -144,7 +144,7 @@ func (b *Broker) pause(d time.Duration) time.Duration {
 }
 
 // makeMoves makes those of the moves that are ready, and returns the others. The
-// caller holds no lock but, at most, its Connection's.
+// caller holds none of the broker's locks but the one on firing jobs.
 func (q *queue) makeMoves(t *Turn, moves []move) (left []move, err error) {
 	t.nowMilli = 0
 	var todo []move
@@ -170,7 +170,7 @@ func (q *queue) commitMoves(t *Turn, moves []move) (rest []move, err error) {
 		}
 	}
 	if missing > 0 {
-		lease, err := q.b.budget.Memory.Outgoing.Acquire(q.b.ctx, missing, nil)
+		lease, err := q.b.budget.Memory.Reloads.Acquire(q.b.ctx, missing, nil)
 		if err != nil {
 			return nil, err
 		}

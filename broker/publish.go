@@ -53,7 +53,8 @@ func (q *queue) notify(t *Turn, n Notice) {
 	if n.Message != nil && q.sub.filter.Load().wants(q.b, n.Message) {
 		e := newEntry(q, q.b.nowhere, n.Message)
 		e.vital = n.Vital
-		q.enqueueAlone(t, e)
+		e.charge()
+		q.enqueueTransient(t, e)
 	}
 }
 

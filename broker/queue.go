@@ -125,9 +125,8 @@ func (q *queue) enqueue(t *Turn, e *entry, as state) bool {
 	return true
 }
 
-// enqueueAlone is enqueue for an entry that is not stored, and shares nothing.
-func (q *queue) enqueueAlone(t *Turn, e *entry) {
-	e.charge()
+// enqueueTransient is enqueue for an entry that is part of no change.
+func (q *queue) enqueueTransient(t *Turn, e *entry) {
 	if ok := q.enqueue(t, e, confirmed); !ok {
 		e.discharge()
 	}
@@ -197,6 +196,9 @@ func (q *queue) admitLocked(l *lane, e *entry) {
 // expelLocked takes a held entry out of its lane.
 func (q *queue) expelLocked(l *lane, e *entry) {
 	l.vacate(e)
+	if l.index != nil && l.depth() == 0 {
+		q.dropIndexLocked(l)
+	}
 	q.bytes[inMemory].Add(-int64(e.msg.Size()))
 	if e.bodyless {
 		q.bodyless--
@@ -241,6 +243,7 @@ func (q *queue) dropLocked(t *Turn) {
 				s.entry.discharge()
 			}
 		}
+		q.dropIndexLocked(&q.lanes[i])
 		q.lanes[i] = lane{}
 	}
 	q.arriving, q.waiting, q.inFlight, q.deadlines.heap = nil, 0, 0, nil

@@ -62,14 +62,32 @@ func (s *scan) cursorLocked(sel *selector.Selector, after, upTo uint64) browser.
 		return c
 	}
 	c.OnError = func(err error) { s.q.b.selectorFailed(sel, err) }
-	if _, _, ok := sel.Equality(); ok && l.depth() >= indexDepth {
-		if l.index == nil {
-			l.index = new(browser.Index)
-		}
-		l.index.Trim(l.floor(), l.depth())
-		c.Index = l.index
+	if identifier, _, ok := sel.Equality(); ok && l.depth() >= indexDepth {
+		c.Index = s.q.indexLocked(l, identifier)
 	}
 	return c
+}
+
+// indexLocked returns a lane's index, or nil if there is no memory for it.
+func (q *queue) indexLocked(l *lane, identifier string) *browser.Index {
+	if l.index == nil {
+		l.index = new(browser.Index)
+	}
+	l.index.Trim(l.floor(), l.depth())
+	memory := &q.b.budget.Memory
+	growth := l.index.BytesWith(identifier, l.depth()) - l.indexBytes
+	if growth > 0 && !memory.TablesFit(growth) {
+		q.dropIndexLocked(l)
+		return nil
+	}
+	memory.AddTables(growth)
+	l.indexBytes += growth
+	return l.index
+}
+
+func (q *queue) dropIndexLocked(l *lane) {
+	q.b.budget.Memory.AddTables(-l.indexBytes)
+	l.index, l.indexBytes = nil, 0
 }
 
 // Read implements browser.Source. Each item's handle is its entry.

@@ -20,6 +20,8 @@ const (
 	// A write from reserveFrom bytes up reserves its space before it begins. Smaller
 	// ones look first and claim after, and the disk's headroom covers those that race.
 	reserveFrom = 64 << 10
+	// maxRecordBytes is what clients may create on a full disk.
+	maxRecordBytes = 256 << 10
 )
 
 // An obstacle is why a send cannot be taken now.
@@ -250,6 +252,21 @@ func (b *Broker) fullest(d *destination, in home) (used int64) {
 		used = max(used, q.bytes[in].Load())
 	}
 	return used
+}
+
+// admitRecordLocked lets clients create only a few destinations and subscriptions
+// on a full disk. Draining it may take some, such as a dead-letter queue.
+func (b *Broker) admitRecordLocked(textBytes int) error {
+	if b.storage.Store == nil || b.storage.Store.HasRoom(0) {
+		b.recordBytes = 0
+		return nil
+	}
+	size := textBytes + storedOverhead
+	if b.recordBytes+size > maxRecordBytes {
+		return fmt.Errorf("%w: %w; consume messages or free disk space", ErrNoSpace, store.ErrDiskFull)
+	}
+	b.recordBytes += size
+	return nil
 }
 
 // waitForDisk holds a reader back while a store is behind with its writing.

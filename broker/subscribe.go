@@ -18,6 +18,9 @@ const (
 // returns. A repeat is ignored. If accept is set, only messages for which it
 // returns true are delivered; it runs under the broker's locks.
 func (c *Connection) AddConsumer(info *openwire.ConsumerInfo, accept func(*openwire.Message) bool) (consumer *Consumer, err error) {
+	if info.Retroactive {
+		defer c.b.waitForDisk(c.turn) // what its topics retain may have spilled
+	}
 	err = c.do(func(t *Turn) error {
 		if consumer = c.consumer(info.ConsumerID); consumer != nil {
 			return nil

@@ -19,7 +19,7 @@ type topic struct {
 	mu            sync.Mutex
 	generation    uint64 // of the subscriptions, when the readerships were looked up
 	readerships   []*readership
-	retained      []*openwire.Message
+	retained      []*sharedBody
 	retainedBytes int64
 }
 
@@ -51,9 +51,8 @@ func (b *Broker) retain(t *Turn, d *destination, m *openwire.Message) {
 
 func (b *Broker) retainLocked(t *Turn, d *destination, m *openwire.Message) {
 	tp := &d.topic
-	tp.retained = append(tp.retained, m)
+	tp.retained = append(tp.retained, b.share(m, 1))
 	tp.retainedBytes += int64(m.Size())
-	b.budget.Memory.Hold(memorySize(m))
 	b.trimRetainedLocked(d, d.policy.Retain, t.now())
 }
 
@@ -62,7 +61,8 @@ func (d *destination) retains() bool { return d.policy.Retain != Retain{} }
 func (b *Broker) trimRetainedLocked(d *destination, keep Retain, now int64) {
 	tp := &d.topic
 	for len(tp.retained) > 0 {
-		m, n := tp.retained[0], len(tp.retained)
+		oldest, n := tp.retained[0], len(tp.retained)
+		m := oldest.msg
 		tooMany := keep.Count > 0 && n > keep.Count || n > b.affordable(keep)
 		tooLarge := n > 1 && tp.retainedBytes > min(cmp.Or(keep.Bytes, maxRetainedBytes), maxRetainedBytes)
 		tooOld := keep.Age > 0 && time.Duration(now-m.BrokerInTime)*time.Millisecond > keep.Age
@@ -71,7 +71,7 @@ func (b *Broker) trimRetainedLocked(d *destination, keep Retain, now int64) {
 		}
 		tp.retained[0], tp.retained = nil, tp.retained[1:]
 		tp.retainedBytes -= int64(m.Size())
-		b.budget.Memory.Release(memorySize(m))
+		oldest.release()
 	}
 }
 
@@ -111,9 +111,11 @@ func (b *Broker) listen(t *Turn, q *queue, retroactive bool) {
 		d.topic.mu.Lock()
 		defer d.topic.mu.Unlock()
 		b.trimRetainedLocked(d, d.policy.Retain, t.now())
-		for _, m := range d.topic.retained {
-			if !t.expired(m) && q.sub.filter.Load().wants(b, m) {
-				q.enqueueAlone(t, newEntry(q, d, m))
+		for _, body := range d.topic.retained {
+			if !t.expired(body.msg) && q.sub.filter.Load().wants(b, body.msg) {
+				e := newEntry(q, d, body.msg)
+				e.chargeShared(body)
+				q.enqueueTransient(t, e)
 			}
 		}
 	}

@@ -43,12 +43,10 @@ type transaction struct {
 
 	damagedAcks []damagedAck
 
-	overflow *overflow // if set, it has all the sends
-	// staysInMemory says that one of the sends may not go to an overflow.
-	staysInMemory bool
-	bytes         int64        // that its sends count against memory
-	reserved      int64        // on disk, for its commit or prepare
-	stalled       [homes]int64 // its share of Broker.stalled
+	overflow *overflow    // if set, it has all the sends
+	bytes    int64        // that its sends count against memory
+	reserved int64        // on disk, for its commit or prepare
+	stalled  [homes]int64 // its share of Broker.stalled
 }
 
 func (b *Broker) newTransaction(id openwire.TransactionID) *transaction {
@@ -117,7 +115,6 @@ func (tx *transaction) add(t *Turn, m *openwire.Message, p plan, id store.Finger
 	s := txSend{msg: m, fingerprint: id}
 	if !tx.overflowsLocked(p) {
 		tx.sends = append(tx.sends, s)
-		tx.staysInMemory = tx.staysInMemory || !tx.b.mayOverflow(p)
 		tx.holdLocked(memorySize(m))
 		return nil
 	}

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 	"github.com/sirupsen/logrus"
@@ -15,8 +16,9 @@ const (
 	maxTransactionBytes  = 4 << 20
 	maxTransactionPlaces = 1 << 15
 
-	// maxCommitPlaces is how many sends and acknowledgements one commit can replicate.
+	// One commit can replicate so many sends and acknowledgements, and bytes of messages.
 	maxCommitPlaces = store.MaxEntryBytes / 512
+	maxCommitBytes  = store.MaxEntryBytes / 4
 )
 
 var overflowName = openwire.Queue("amqd.transaction")
@@ -48,24 +50,21 @@ func (o *overflow) count() (n int64) {
 	return n
 }
 
-// mayOverflow reports whether a plan's message may wait on disk for its commit.
+func (b *Broker) hasOverflows() bool {
+	return b.storage.Store != nil && b.storage.Committer.Writable() >= store.FormatMoves
+}
+
+// mayOverflow reports whether a plan's message may be what sends its transaction to disk.
 func (b *Broker) mayOverflow(p plan) bool {
-	if b.storage.Store == nil || b.storage.Committer.Writable() < store.FormatMoves {
-		return false
-	}
-	for _, d := range p.destinations {
-		if !p.msg.Persistent && !d.policy.Spill {
-			return false
-		}
-	}
-	return true
+	hard := func(d *destination) bool { return !d.policy.Spill }
+	return b.hasOverflows() && (p.msg.Persistent || !slices.ContainsFunc(p.destinations, hard))
 }
 
 // overflowsLocked reports whether a plan's message is to go to the overflow.
 // Many small transactions can fill memory too.
 func (tx *transaction) overflowsLocked(p plan) bool {
 	large := tx.bytes+memorySize(p.msg) > maxTransactionBytes || tx.b.budget.Memory.Full()
-	return tx.overflow != nil || large && !tx.staysInMemory && tx.b.mayOverflow(p)
+	return tx.overflow != nil || large && tx.b.mayOverflow(p)
 }
 
 // startOverflowLocked moves the sends so far out of memory.
@@ -134,7 +133,7 @@ func (b *Broker) places(t *Turn, p plan) (n int64) {
 func (tx *transaction) fitLocked(t *Turn) error {
 	b := tx.b
 	places, stored := tx.measureLocked(t)
-	if places > maxTransactionPlaces && !tx.staysInMemory {
+	if places > maxTransactionPlaces && b.hasOverflows() {
 		tx.startOverflowLocked(t)
 		places, stored = 0, 0
 	}
@@ -147,6 +146,9 @@ func (tx *transaction) fitLocked(t *Turn) error {
 	}
 	if places > maxCommitPlaces && b.storage.Store != nil {
 		return fmt.Errorf("%w: it makes %d changes to queues, and one commit can make %d; commit more often", ErrLimit, places, maxCommitPlaces)
+	}
+	if stored > maxCommitBytes && b.storage.Store != nil {
+		return fmt.Errorf("%w: until every node is upgraded, one commit can store %s; commit more often", ErrLimit, humanize.IBytes(maxCommitBytes))
 	}
 	if tx.overflow != nil {
 		stored = (tx.overflow.places - tx.overflow.count()) * store.RefBytes

@@ -38,6 +38,22 @@ func (x *Index) Trim(floor uint64, depth int) {
 	})
 }
 
+// BytesWith returns the size of the index once it covers an identifier, in a Source of a depth.
+func (x *Index) BytesWith(identifier string, depth int) int64 {
+	const postingBytes = 8
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	postings := depth
+	for _, c := range x.columns {
+		held := c.trim(0)
+		if c.identifier == identifier {
+			held = max(held-depth, 0)
+		}
+		postings += held
+	}
+	return int64(postings) * postingBytes
+}
+
 func (x *Index) column(identifier string, after uint64) *column {
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"regexp"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/dustin/go-humanize"
 )
 
 // A checkpoint that arrives from another node moves through these folders on
@@ -30,10 +31,22 @@ func Receive(opts Options, r io.Reader) error {
 		if header, err = archive.Next(); errors.Is(err, io.EOF) {
 			return syncDirectory(disk, dir)
 		} else if err == nil {
+			err = checkRoom(opts.withDefaults(), header.Size)
+		}
+		if err == nil {
 			err = receiveFile(disk, dir, header.Name, archive)
 		}
 	}
 	return errors.Join(err, disk.RemoveAll(dir))
+}
+
+// checkRoom keeps a copy out of the reserve, which the store beside it may need.
+func checkRoom(opts Options, size int64) error {
+	usage, err := opts.FS.GetDiskUsage(opts.Dir)
+	if reserve := opts.reserve(int64(usage.TotalBytes)); err == nil && int64(usage.AvailBytes)-size < reserve && usage.TotalBytes > 0 {
+		return fmt.Errorf("%w: %s has no room for the copy and the reserve of %s; free disk space", ErrDiskFull, opts.Dir, humanize.IBytes(uint64(reserve)))
+	}
+	return nil
 }
 
 func receiveFile(disk vfs.FS, dir, name string, r io.Reader) error {

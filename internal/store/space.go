@@ -144,6 +144,10 @@ func (w *spaceWatch) init(s *Store) {
 	w.limit.Store(plenty)
 }
 
+func (o Options) reserve(diskSize int64) int64 {
+	return cmp.Or(o.ReserveBytes, min(defaultReserveBytes, diskSize/8))
+}
+
 // headroom is kept above the reserve for what messages cost after they were
 // admitted. Moves may take half of it, and the rest is for the compactions that follow them.
 func headroom(reserve int64) int64 { return max(reserve/4, min(reserve, 8<<20)) }
@@ -236,7 +240,7 @@ func (w *spaceWatch) checkLocked() {
 		w.free.Store(plenty)
 		return
 	}
-	reserve := cmp.Or(w.store.opts.ReserveBytes, min(defaultReserveBytes, total/8))
+	reserve := w.store.opts.reserve(total)
 	if !w.store.scratch {
 		free -= w.ballast.adjust(free, reserve)
 	}

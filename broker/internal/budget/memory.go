@@ -10,6 +10,7 @@ const (
 	minSlack       = 16 << 20
 	minShare       = 16 << 10
 	minReadBytes   = 64 << 10
+	minTables      = 8 << 20
 	minBlocked     = 32 << 20
 )
 
@@ -21,9 +22,10 @@ const (
 //
 // The last eighth is what lets stored messages flow while memory is full of others.
 type Memory struct {
-	// Incoming admits the large frames that are being read, and Outgoing the
-	// copies that are made of large messages.
-	Incoming, Outgoing Buffers
+	// Incoming admits the large frames that are being read, Outgoing the copies that
+	// writers make of large messages, and Reloads the bodies that moves read back.
+	// They are apart so that no holder of one kind waits for a holder of another.
+	Incoming, Outgoing, Reloads Buffers
 
 	limit, slack int64
 	freed        *signal
@@ -31,6 +33,7 @@ type Memory struct {
 	held      atomic.Int64 // by queues, topics and transactions
 	borrowed  atomic.Int64 // by messages on their way from the disk, or to a socket
 	blocked   atomic.Int64 // by sends that wait for space
+	tables    atomic.Int64 // by indexes and message groups, which the broker can do without
 	consumers atomic.Int64
 }
 
@@ -38,6 +41,7 @@ func (m *Memory) init(limit int64, freed *signal) {
 	m.limit, m.slack, m.freed = limit, max(limit/8, minSlack), freed
 	m.Incoming.init(limit)
 	m.Outgoing.init(limit)
+	m.Reloads.init(limit)
 }
 
 // Hold counts bytes against the limit.
@@ -55,7 +59,7 @@ func (m *Memory) Borrow(bytes int64) { m.borrowed.Add(bytes) }
 // TryBorrow is Borrow for a message that can stay on disk. A large one does while memory is exhausted.
 func (m *Memory) TryBorrow(bytes int64) bool {
 	before := m.borrowed.Add(bytes) - bytes
-	if m.limit == 0 || m.held.Load()+before < m.limit+m.slack || bytes <= m.Share() {
+	if m.limit == 0 || m.held.Load()+m.tables.Load()+before < m.limit+m.slack || bytes <= m.Share() {
 		return true
 	}
 	m.borrowed.Add(-bytes)
@@ -68,16 +72,24 @@ func (m *Memory) Return(bytes int64) { m.borrowed.Add(-bytes) }
 // AddBlocked counts sends that wait for space, or with a negative number ends that.
 func (m *Memory) AddBlocked(bytes int64) { m.blocked.Add(bytes) }
 
+// AddTables counts the bytes of an index or of message groups, or with a negative number ends that.
+func (m *Memory) AddTables(bytes int64) { m.tables.Add(bytes) }
+
+// TablesFit reports whether so many more bytes of those stay within a quarter of the limit.
+func (m *Memory) TablesFit(bytes int64) bool {
+	return m.limit == 0 || m.tables.Load()+bytes <= max(m.limit/4, minTables)
+}
+
 // AddConsumers tells the budget among how many it is shared.
 func (m *Memory) AddConsumers(n int64) { m.consumers.Add(n) }
 
 // Held returns the bytes that count against the limit.
 func (m *Memory) Held() int64 { return m.held.Load() }
 
-// Passing returns the bytes that are borrowed or blocked.
-func (m *Memory) Passing() int64 { return m.borrowed.Load() + m.blocked.Load() }
+// Passing returns all the other bytes that are counted.
+func (m *Memory) Passing() int64 { return m.borrowed.Load() + m.blocked.Load() + m.tables.Load() }
 
-func (m *Memory) total() int64 { return m.held.Load() + m.borrowed.Load() }
+func (m *Memory) total() int64 { return m.held.Load() + m.borrowed.Load() + m.tables.Load() }
 
 // Pressed reports whether to keep only what consumers ask for.
 func (m *Memory) Pressed() bool { return Pressing(m.total(), m.limit) }
