@@ -27,7 +27,7 @@ type change struct {
 
 const (
 	// Background work ends a change at these, so that the store soon turns to others.
-	maxChangePlaces = 1 << 13
+	maxChangePlaces = 1 << 15
 	maxChangeBytes  = 4 << 20
 	// From manyPlaces on, a change counts in Broker.unconfirmed.
 	manyPlaces = 64
