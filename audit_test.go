@@ -10,6 +10,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 )
@@ -110,5 +111,13 @@ func TestTheAuditFileTakesTheTrail(t *testing.T) {
 	refusals, counted := strings.Count(string(text), `"object":"queue://secret.q"`), strings.Contains(string(text), `"omitted":5`)
 	if refusals != 2 || !counted || g.auditLine(nil) != nil {
 		t.Errorf("the file holds %s, and the log %v", text, g.auditLine(nil))
+	}
+}
+
+func TestSettingsThatCannotBeReadAreAudited(t *testing.T) {
+	g := startGuarded(t, guardedSettings(t, accessSettings))
+	err := g.server.ReloadFrom(func() (amqd.Config, error) { return amqd.LoadConfig(filepath.Join(t.TempDir(), "missing.yaml")) })
+	if line := g.auditLine(logrus.Fields{"action": "reload", "outcome": "failed"}); err == nil || line == nil {
+		t.Errorf("got %v, and the line %v", err, line)
 	}
 }

@@ -16,7 +16,16 @@ import (
 // they may no longer read. Other settings need a restart, and the log names those that
 // differ. After an error the old ones stay.
 func (s *Server) Reload(next Config) error {
-	err := s.reload(next)
+	return s.ReloadFrom(func() (Config, error) { return next, nil })
+}
+
+// ReloadFrom is Reload for settings that have yet to be read, so that the audit
+// trail also records a failure to read them.
+func (s *Server) ReloadFrom(read func() (Config, error)) error {
+	next, err := read()
+	if err == nil {
+		err = s.reload(next)
+	}
 	s.trail.Record(audit.Reloaded("settings", err))
 	s.trail.Flush()
 	return err

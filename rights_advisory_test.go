@@ -13,7 +13,7 @@ import (
 // hearing is the way of a subscriber to advisories. raise causes one about the
 // destinations whose names start with prefix, which is first "secret" and then "open".
 func hearing(name, topics string, raise func(v *vault, prefix string)) way {
-	return way{name: "hear of " + name, protocol: "openwire", filtered: true, prepare: func(v *vault) func() error {
+	return way{name: "hear of " + name, protocol: "openwire", typical: name == "a delivered message", filtered: true, prepare: func(v *vault) func() error {
 		eve, err := v.eve()
 		var heard *client.Consumer
 		if err == nil {

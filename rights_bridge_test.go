@@ -109,7 +109,7 @@ func forwarded(to openwire.Destination) *openwire.Message {
 
 // asPeer is the way of a broker that has dialled with eve's login.
 func asPeer(name, properties string, duplex bool, complete func(*vault, *wire) error) way {
-	return way{name: name, protocol: "bridge", prepare: func(v *vault) func() error {
+	return way{name: name, protocol: "bridge", typical: true, prepare: func(v *vault) func() error {
 		w, err := v.dialAsBroker("eve", properties, duplex)
 		if err != nil {
 			return failing(err)
@@ -144,7 +144,7 @@ func bridgeWays() (ways []way) {
 			}
 		}, func(*vault) {}),
 		returning("take a durable subscription's backlog", durable, func(*vault, *wire) {}, func(v *vault) { v.sendLive(openwire.Topic) }),
-		way{name: "forward to a broker that this one dials", protocol: "bridge", dials: true, prepare: forwardToPeer},
+		way{name: "forward to a broker that this one dials", protocol: "bridge", typical: true, dials: true, prepare: forwardToPeer},
 	)
 }
 
@@ -165,7 +165,7 @@ func announceConsumers(v *vault, w *wire) error {
 // returning is the way of a peer that dials, asking for nothing, under the name
 // of one whose link has broken. That one was eve's, if she had the right.
 func returning(name, properties string, whileUp func(*vault, *wire), whileDown func(*vault)) way {
-	return way{name: name, protocol: "bridge", prepare: func(v *vault) func() error {
+	return way{name: name, protocol: "bridge", typical: true, prepare: func(v *vault) func() error {
 		user := "root"
 		if v.entitled {
 			user = "eve"

@@ -53,7 +53,7 @@ func httpWays() (ways []way) {
 		"DELETE /api/v1/subscriptions/owner/kept": "",
 	} {
 		onDisk := strings.HasSuffix(route, "backup") || strings.HasSuffix(route, "import")
-		ways = append(ways, way{name: route, protocol: "http", onDisk: onDisk, prepare: func(v *vault) func() error {
+		ways = append(ways, way{name: route, protocol: "http", typical: strings.HasSuffix(route, "messages"), onDisk: onDisk, prepare: func(v *vault) func() error {
 			return func() error {
 				_, err := v.request("eve", route, body)
 				return err
@@ -118,7 +118,7 @@ func jolokiaWays() (ways []way) {
 		{broker, "destroyDurableSubscriber", `"owner", "kept"`},
 	} {
 		body := fmt.Sprintf(`{"type": "exec", "mbean": %q, "operation": %q, "arguments": [%s]}`, call.bean, call.operation, call.arguments)
-		ways = append(ways, way{name: call.operation, protocol: "jolokia", prepare: func(v *vault) func() error {
+		ways = append(ways, way{name: call.operation, protocol: "jolokia", typical: call.operation == "browse()", prepare: func(v *vault) func() error {
 			return func() error {
 				answer, err := v.request("eve", "POST /api/jolokia", body)
 				if err == nil && !strings.Contains(answer, `"status":200`) {

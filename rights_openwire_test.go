@@ -76,7 +76,7 @@ func asEve(try attempt) func(*vault) func() error {
 
 // receiving is the way of a consumer that is open when eve's rights change.
 func receiving(name string, from openwire.Destination, options client.ConsumerOptions, to func(string) openwire.Destination) way {
-	return way{name: "go on receiving " + name, protocol: "openwire", prepare: func(v *vault) func() error {
+	return way{name: "go on receiving " + name, protocol: "openwire", typical: true, prepare: func(v *vault) func() error {
 		eve, err := v.eve()
 		var consumer *client.Consumer
 		if err == nil {
@@ -159,7 +159,7 @@ func openWireWays() (ways []way) {
 
 		"schedule a message": sendingWith(secret, "AMQ_SCHEDULED_DELAY", int64(1)),
 	} {
-		ways = append(ways, way{name: name, protocol: "openwire", prepare: asEve(try)})
+		ways = append(ways, way{name: name, protocol: "openwire", typical: name == "send to a queue", prepare: asEve(try)})
 	}
 	return append(ways,
 		receiving("from a queue", queue("secret.live"), plain, queue),
@@ -168,7 +168,7 @@ func openWireWays() (ways []way) {
 		receiving("from a topic", topic("secret.live"), plain, topic),
 		receiving("durably", topic("secret.live"), client.ConsumerOptions{Durable: "live"}, topic),
 		receiving("from a mirror", topic("mirror.secret.live"), plain, queue),
-		way{name: "roll back another's prepared branch", protocol: "openwire", prepare: func(v *vault) func() error {
+		way{name: "roll back another's prepared branch", protocol: "openwire", typical: true, prepare: func(v *vault) func() error {
 			tx, err := v.root.BeginXA(v.ctx, openwire.XATransactionID{FormatID: 1, GlobalID: "g", BranchQualifier: "b"})
 			v.ok(err)
 			v.ok(tx.Send(v.ctx, secret, client.NewText("m")))

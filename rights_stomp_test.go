@@ -64,7 +64,8 @@ func stompWays() (ways []way) {
 	const subscribe = "SUBSCRIBE\nid:s\nack:client\ndestination:"
 	for _, listener := range []string{"stomp", "ws"} {
 		add := func(name string, early []string, complete func(*vault, *stompClient) error) {
-			ways = append(ways, way{name: name + " on " + listener, protocol: "stomp", prepare: func(v *vault) func() error {
+			typical := name == "send" || early != nil
+			ways = append(ways, way{name: name + " on " + listener, protocol: "stomp", typical: typical, prepare: func(v *vault) func() error {
 				c := v.dialSTOMP(listener)
 				err := c.logIn()
 				if err == nil {

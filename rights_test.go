@@ -3,6 +3,7 @@ package amqd_test
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,8 +26,10 @@ type way struct {
 	prepare func(*vault) func() error
 
 	filtered bool // the broker leaves something out instead of refusing, and so audits nothing
-	onDisk   bool
-	dials    bool // the vault has a bridge to a peer, with eve's login
+	// typical ways get every history. How the broker learns of a change matters to a protocol, and not to each of its ways.
+	typical bool
+	onDisk  bool
+	dials   bool // the vault has a bridge to a peer, with eve's login
 }
 
 func everyWay() []way {
@@ -54,15 +57,22 @@ type history struct {
 }
 
 func TestEveryWayNeedsItsRight(t *testing.T) {
-	histories := map[string]history{
-		"with the right":        {before: withRight, after: withRight}, // so nothing else stands in the way
-		"without the right":     {before: withoutRight, after: withoutRight},
+	usual := map[string]history{
+		"with the right":    {before: withRight, after: withRight}, // so nothing else stands in the way
+		"without the right": {before: withoutRight, after: withoutRight},
+		"right revoked":     {before: withRight, after: withoutRight},
+	}
+	all := map[string]history{
 		"without a login":       {before: removed, after: removed},
-		"right revoked":         {before: withRight, after: withoutRight},
 		"user removed":          {before: withRight, after: removed},
 		"right revoked in JAAS": {before: withRight, after: withoutRight, jaas: true},
 	}
+	maps.Copy(all, usual)
 	for _, w := range everyWay() {
+		histories := usual
+		if w.typical {
+			histories = all
+		}
 		for name, h := range histories {
 			t.Run(w.protocol+"/"+w.name+"/"+name, func(t *testing.T) {
 				t.Parallel()

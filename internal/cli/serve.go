@@ -73,10 +73,7 @@ func (c *serveCommand) settings(log logrus.FieldLogger) (config.Config, error) {
 }
 
 func (c *serveCommand) reload(server *amqd.Server, log logrus.FieldLogger) {
-	settings, err := c.settings(log)
-	if err == nil {
-		err = server.Reload(settings)
-	}
+	err := server.ReloadFrom(func() (config.Config, error) { return c.settings(log) })
 	if err != nil {
 		logLines(log, err)
 		log.Error("the reload failed; the old users, permissions and certificates stay")
