@@ -118,7 +118,7 @@ func TestAnImpostorCannotKeepMessagesInDoubt(t *testing.T) {
 		local := east.logIn("link").consume(orders)
 		local.want("")
 		pass(time.Hour + time.Minute)
-		if got := textsOf(local.take()); got != "a b" {
+		if got := textsOf(local.take()); got != "a b" && got != "b a" { // each returns by its own timer
 			t.Errorf("after an hour the queue gives %q", got)
 		}
 	})
