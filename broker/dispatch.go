@@ -9,6 +9,15 @@ const refusalBudget = 512
 // dispatchLocked hands out messages, by consumer priority and in turn, until no
 // consumer with room wants one.
 func (q *queue) dispatchLocked(t *Turn) {
+	if q.paused {
+		return
+	}
+	if owner := q.exclusive.owner; owner != nil { // its standbys need not be asked
+		for q.waiting > 0 && q.hungry.has(owner) && q.feedLocked(t, owner) {
+			continue
+		}
+		return
+	}
 	for progress := true; progress && q.waiting > 0; {
 		progress = false
 		for a := range q.hungry.all {

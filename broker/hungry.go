@@ -13,6 +13,8 @@ type hungry struct {
 
 func (h *hungry) empty() bool { return len(h.rings) == 0 }
 
+func (h *hungry) has(a *attachment) bool { return a.next != nil }
+
 func (h *hungry) ring(a *attachment) (int, bool) {
 	return slices.BinarySearchFunc(h.rings, a.priority, func(head *attachment, p int8) int { return cmp.Compare(p, head.priority) })
 }

@@ -107,3 +107,11 @@ func BenchmarkWildcardConsumerBesideOtherQueues(b *testing.B) {
 		return step
 	})
 }
+
+func BenchmarkExclusiveConsumerBesideStandbys(b *testing.B) {
+	besideOthers(b, func(b *testing.B, others int) func() {
+		queue, policy := openwire.Queue("q"), broker.DefaultPolicy()
+		policy.AllConsumersExclusive = true
+		return relay(newRig(b, broker.Options{Rules: []broker.Rule{{Pattern: queue, Policy: policy}}}, nil), queue, 1+others, "")
+	})
+}
