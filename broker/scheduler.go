@@ -160,6 +160,9 @@ func (b *Broker) congested(p plan, repeats bool) bool {
 		o = b.obstacle(p, nil)
 	}
 	return o != nil && slices.ContainsFunc(p.destinations, func(d *destination) bool {
-		return b.fullest(d, inMemory)+b.fullest(d, inSpill)+b.fullest(d, inStore) > 0
+		return slices.ContainsFunc([]home{inMemory, inSpill, inStore}, func(in home) bool {
+			_, holdsAny := b.reachesLimit(d, p.msg, in, 1)
+			return holdsAny
+		})
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/amqd/amqd/broker/internal/budget"
 	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
 )
 
 const (
@@ -76,7 +77,7 @@ func (b *Broker) firstObstacle(p plan) *obstacle {
 		if !b.stores(d, p.msg.Persistent) {
 			continue
 		}
-		if o := b.storeObstacle(d); o != nil {
+		if o := b.storeObstacle(d, p.msg); o != nil {
 			return o
 		}
 	}
@@ -87,14 +88,14 @@ func (b *Broker) stores(d *destination, persistent bool) bool {
 	return persistent && b.storage.Store != nil && !d.name.IsTemporary()
 }
 
-func (b *Broker) storeObstacle(d *destination) *obstacle {
+func (b *Broker) storeObstacle(d *destination, m *openwire.Message) *obstacle {
 	if err := b.storage.Store.Full(); err != nil {
 		return &obstacle{dest: d, in: inStore, final: err}
 	}
 	if b.budget.Store.AtLimit() {
 		return &obstacle{dest: d, in: inStore, used: b.budget.Store.Used(), limit: b.opts.Limits.Store, whose: theBrokers}
 	}
-	return b.ownObstacle(d, inStore, d.policy.StoreLimit)
+	return b.ownObstacle(d, m, inStore, d.policy.StoreLimit)
 }
 
 // memoryObstacle looks at the places where the plan's message would be neither stored nor spilled.
@@ -106,24 +107,25 @@ func (b *Broker) memoryObstacle(p plan) *obstacle {
 		}
 		stored, spillFits := b.stores(d, p.msg.Persistent), b.budget.Spill.Fits(int64(p.msg.Size()))
 		kept := !stored && (!d.policy.Spill || !spillFits)
-		if full && (kept || d.queue == nil && b.subscriberKeeps(d, p.msg.Persistent, spillFits)) {
+		if full && (kept || d.queue == nil && b.subscriberKeeps(d, p.msg, spillFits)) {
 			return b.memoryFull(d)
 		}
 		if !kept {
 			continue
 		}
-		if o := b.ownObstacle(d, inMemory, d.policy.MemoryLimit); o != nil {
+		if o := b.ownObstacle(d, p.msg, inMemory, d.policy.MemoryLimit); o != nil {
 			return o
 		}
 	}
 	return nil
 }
 
-// subscriberKeeps reports whether one of a topic's subscriptions is behind, and can put no more on disk.
-func (b *Broker) subscriberKeeps(topic *destination, persistent, spillFits bool) bool {
-	return slices.ContainsFunc(b.subscriptions.all(topic.name), func(q *queue) bool {
-		onDisk := persistent && q.stored || spillFits && q.spills()
-		return !onDisk && q.bytes[inMemory].Load() > 0
+// subscriberKeeps reports whether a subscription that wants m is behind, and can put no more on disk.
+func (b *Broker) subscriberKeeps(topic *destination, m *openwire.Message, spillFits bool) bool {
+	m = readdressed(m, topic.name)
+	return slices.ContainsFunc(b.subscriptions.candidates(m), func(q *queue) bool {
+		onDisk := m.Persistent && q.stored || spillFits && q.spills()
+		return !onDisk && q.bytes[inMemory].Load() > 0 && q.sub.filter.Load().wants(b, m)
 	})
 }
 
@@ -134,11 +136,11 @@ func (b *Broker) memoryFull(d *destination) *obstacle {
 	return &obstacle{dest: d, in: inMemory, used: b.budget.Memory.Held(), limit: b.opts.Limits.Memory, whose: theBrokers}
 }
 
-func (b *Broker) ownObstacle(d *destination, in home, limit int64) *obstacle {
+func (b *Broker) ownObstacle(d *destination, m *openwire.Message, in home, limit int64) *obstacle {
 	if limit == 0 || !d.policy.FlowControl {
 		return nil
 	}
-	if used := b.fullest(d, in); used >= limit {
+	if used, reached := b.reachesLimit(d, m, in, limit); reached {
 		return &obstacle{dest: d, in: in, used: used, limit: limit, whose: itsOwn}
 	}
 	return nil
@@ -189,7 +191,7 @@ func (tx *transaction) obstacleLocked(p plan) *obstacle {
 	b := tx.b
 	if tx.overflowsLocked(p) {
 		for _, d := range p.destinations {
-			if o := b.storeObstacle(d); o != nil {
+			if o := b.storeObstacle(d, p.msg); o != nil {
 				return o
 			}
 		}
@@ -243,15 +245,19 @@ func (tx *transaction) unstallLocked() {
 	}
 }
 
-// fullest returns the bytes that d's queue, or the fullest of its subscriptions, has in a home.
-func (b *Broker) fullest(d *destination, in home) (used int64) {
+// reachesLimit reports whether d's queue, or a subscription to d that wants m, has limit bytes or more in a home.
+func (b *Broker) reachesLimit(d *destination, m *openwire.Message, in home, limit int64) (used int64, reached bool) {
 	if d.queue != nil {
-		return d.queue.bytes[in].Load()
+		used = d.queue.bytes[in].Load()
+		return used, used >= limit
 	}
-	for _, q := range b.subscriptions.all(d.name) {
-		used = max(used, q.bytes[in].Load())
+	m = readdressed(m, d.name)
+	for _, q := range b.subscriptions.candidates(m) {
+		if used = q.bytes[in].Load(); used >= limit && q.sub.filter.Load().wants(b, m) {
+			return used, true
+		}
 	}
-	return used
+	return 0, false
 }
 
 // admitRecordLocked lets clients create only a few destinations and subscriptions

@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 
@@ -113,5 +114,37 @@ func BenchmarkExclusiveConsumerBesideStandbys(b *testing.B) {
 		queue, policy := openwire.Queue("q"), broker.DefaultPolicy()
 		policy.AllConsumersExclusive = true
 		return relay(newRig(b, broker.Options{Rules: []broker.Rule{{Pattern: queue, Policy: policy}}}, nil), queue, 1+others, "")
+	})
+}
+
+// limitedTopic returns a broker on which each subscription to prices has a memory limit of its own.
+func limitedTopic(tb testing.TB, limit int64) *rig {
+	policy := broker.DefaultPolicy()
+	policy.MemoryLimit, policy.Spill, policy.FlowControl, policy.FailIfNoSpace = limit, false, true, true
+	return newRig(tb, broker.Options{Rules: []broker.Rule{{Pattern: prices, Policy: policy}}}, nil)
+}
+
+func TestAFullSubscriptionHoldsBackOnlyWhatItWants(t *testing.T) {
+	for _, selector := range []string{"user = 1", "user < 2"} { // with an index, and without
+		p := limitedTopic(t, 1).connect()
+		p.subscribe(openwire.ConsumerInfo{Destination: prices, Selector: selector})
+		send := func(user int32) error {
+			return p.await(func(done broker.Reply) { p.Send(p.message(prices, map[string]any{"user": user}), done) })
+		}
+		p.r.check(send(1))
+		if wanted, unwanted := send(1), send(2); !errors.Is(wanted, broker.ErrNoSpace) || unwanted != nil {
+			t.Errorf("with %s full, a message that it wants got %v, and another got %v", selector, wanted, unwanted)
+		}
+	}
+}
+
+func BenchmarkSendToALimitedTopicBesideOtherSelectors(b *testing.B) {
+	besideOthers(b, func(b *testing.B, others int) func() {
+		r := limitedTopic(b, 1<<20)
+		p := r.connect()
+		for i := range others {
+			p.subscribe(openwire.ConsumerInfo{Destination: prices, Selector: fmt.Sprintf("key = '%d'", i)})
+		}
+		return relay(r, prices, 1, "key = 'val'")
 	})
 }
