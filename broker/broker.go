@@ -43,6 +43,7 @@ type Broker struct {
 	storage   backstage.Storage
 	scheduler *queue
 	firing    chan struct{} // a lock on the scheduler's jobs that may be held across a commit
+	sweeps    chan struct{} // has a value for each queue that is expiring a batch
 	nowhere   *destination  // takes the counts of messages whose topic does not exist
 	producer  openwire.ProducerID
 
@@ -112,6 +113,7 @@ func New(opts Options) (*Broker, error) {
 		firing:       make(chan struct{}, 1),
 		overflows:    xsync.NewMapOf[store.QueueID, *queue](),
 		budget:       budget.New(opts.Limits.Memory, opts.Limits.Store, opts.Limits.Spill),
+		sweeps:       make(chan struct{}, budget.Sweeps),
 		failed:       make(chan struct{}),
 	}
 	b.ctx, b.cancel = context.WithCancel(context.Background())

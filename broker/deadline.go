@@ -114,11 +114,14 @@ func (q *queue) sweep(t *Turn) {
 }
 
 func (q *queue) sweepBatch(t *Turn) (next int64, more bool) {
-	isReady, add := q.b.mayExpire, q.b.expire
+	isReady, add, running := q.b.mayExpire, q.b.expire, q.b.sweeps
 	if q.isScheduler() {
-		isReady, add = q.b.mayFire, q.b.fire
-		q.b.firing <- struct{}{}
-		defer func() { <-q.b.firing }()
+		isReady, add, running = q.b.mayFire, q.b.fire, q.b.firing
+	}
+	running <- struct{}{}
+	defer func() { <-running }()
+	if q.b.stopping() {
+		return 0, false
 	}
 	t.nowMilli = 0
 	due, next := q.claimDue(t.now() - 1)

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -202,7 +203,7 @@ func (o *overflow) drain(t *Turn, stalled func()) {
 	q.restore(o.state, b.sequence.Load())
 	b.overflows.Store(q.id, q)
 	for pause := firstMovePause; !b.stopping(); {
-		moves := o.nextMoves(t)
+		moves := o.nextMoves()
 		left, err := q.makeMoves(t, moves)
 		switch {
 		case err != nil:
@@ -223,13 +224,14 @@ func (o *overflow) drain(t *Turn, stalled func()) {
 }
 
 // nextMoves holds the next batch of messages, as far as there is space for them in order.
-func (o *overflow) nextMoves(t *Turn) (moves []move) {
+func (o *overflow) nextMoves() (moves []move) {
 	q, l := o.q, &o.q.lanes[0]
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if l.ready == 0 && l.colds() > 0 {
-		if _, err := q.refillLocked(l); err != nil {
+		if _, err := q.refillLocked(l); err != nil && !errors.Is(err, errNoMemory) {
 			q.readFailed(err)
+			q.b.write(&store.Batch{}, nil) // if the store has failed, this ends the broker
 		}
 	}
 	inOrder := true

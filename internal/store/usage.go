@@ -64,7 +64,7 @@ func (l *ledger) eachKey(from, to []byte, visit func(*pebble.Iterator)) {
 
 // valueLen does not read the value.
 func valueLen(it *pebble.Iterator) int {
-	value := it.LazyValue() //nolint:staticcheck // Pebble has no other way to a length
+	value := it.LazyValue()
 	return value.Len()
 }
 

@@ -6,6 +6,9 @@ const (
 	// MaxReadBytes ends a read from disk, unless its first message alone is larger.
 	MaxReadBytes = 1 << 20
 
+	// Sweeps is how many queues may expire messages at once. Each gets a consumer's share.
+	Sweeps = 8
+
 	pressedPercent = 70
 	minSlack       = 16 << 20
 	minShare       = 16 << 10
@@ -112,7 +115,7 @@ func (m *Memory) BlockedFull() bool {
 }
 
 // Share returns the bytes that one consumer may hold while memory is exhausted.
-func (m *Memory) Share() int64 { return max(m.slack/max(m.consumers.Load(), 1), minShare) }
+func (m *Memory) Share() int64 { return max(m.slack/(m.consumers.Load()+Sweeps), minShare) }
 
 // ReadBytes returns how much one queue may read ahead from disk.
 func (m *Memory) ReadBytes() int64 {
