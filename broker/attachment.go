@@ -79,6 +79,7 @@ func (q *queue) attach(t *Turn, c *Consumer) bool {
 	a.index = len(q.attachments)
 	q.attachments = append(q.attachments, a)
 	q.consumers.Add(1)
+	q.b.budget.Memory.AddConsumers(1)
 	q.hungry.add(a)
 	if a.leg == nil {
 		q.watchLocked(a)
@@ -108,6 +109,7 @@ func (q *queue) detach(t *Turn, a *attachment, unacked []returned) {
 	if len(q.attachments) == 0 {
 		q.clearMarkSoonLocked()
 	}
+	q.reclaimIfUnusedLocked()
 }
 
 func (q *queue) detachLocked(t *Turn, a *attachment) {
@@ -119,6 +121,7 @@ func (q *queue) detachLocked(t *Turn, a *attachment) {
 	q.attachments[a.index], q.attachments[last].index = q.attachments[last], a.index
 	q.attachments[last], q.attachments = nil, q.attachments[:last]
 	q.consumers.Add(-1)
+	q.b.budget.Memory.AddConsumers(-1)
 	q.hungry.remove(a)
 	q.exclusive.remove(a)
 	q.releaseGroupsLocked(a)

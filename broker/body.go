@@ -147,6 +147,14 @@ func (b *Broker) borrow(m *openwire.Message) loan {
 	return loan{b: b, bytes: size}
 }
 
+// size includes a shared body in full.
+func (l loan) size() int64 {
+	if l.shared != nil {
+		return memorySize(l.shared.msg)
+	}
+	return l.bytes
+}
+
 func (l loan) end() {
 	l.b.budget.Memory.Return(l.bytes)
 	l.shared.release()

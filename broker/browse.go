@@ -35,6 +35,7 @@ type browsedLane struct {
 func (b *Broker) beginBrowse(c *Consumer) {
 	br := &browse{c: c, synced: true}
 	c.browse = br
+	b.budget.Memory.AddConsumers(1)
 	seen := map[*destination]bool{}
 	b.existing(c.info.Destination, func(d *destination) {
 		if seen[d] {
@@ -195,6 +196,7 @@ func (br *browse) ack(ack *openwire.MessageAck) {
 
 // end is called once the consumer has halted.
 func (br *browse) end(t *Turn) {
+	br.c.conn.b.budget.Memory.AddConsumers(-1)
 	for _, d := range br.destinations {
 		d.browsers.Add(-1)
 	}

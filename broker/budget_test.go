@@ -421,3 +421,57 @@ func TestFullDiskTakesOnlyAFewMoreDestinations(t *testing.T) {
 		}
 	})
 }
+
+// fillMany leaves messages on disk in the queues many.0 and so on.
+func (l *load) fillMany(queues, count, size int) {
+	for i := range queues {
+		l.fill(openwire.Queue(fmt.Sprint("many.", i)), count, size, true)
+	}
+}
+
+func TestQueuesThatAConsumerHasLeftGiveUpWhatTheyReadAhead(t *testing.T) {
+	withLoad(t, memoryLimit(mib), func(t *testing.T, l *load) {
+		l.fillMany(20, 5, 100*kib)
+		for i := range 20 {
+			id := l.subscribe(openwire.ConsumerInfo{Destination: openwire.Queue(fmt.Sprint("many.", i)), PrefetchSize: 1})
+			l.read(l.peer)
+			l.must(l.RemoveConsumer(id, broker.NoneDelivered))
+		}
+		l.wantPeak(3 * mib)
+		if got := l.consumeAll("many.>"); got != 100 {
+			t.Errorf("%d of 100 messages were delivered", got)
+		}
+	})
+}
+
+func TestWildcardConsumerDoesNotHaveEveryQueueReadAhead(t *testing.T) {
+	withLoad(t, memoryLimit(mib), func(t *testing.T, l *load) {
+		l.fillMany(30, 1, 2*mib)
+		l.must(l.SetPrefetch(l.subscribe(openwire.ConsumerInfo{Destination: openwire.Queue("many.>")}), 1))
+		l.wantPeak(mib + slack + 5*mib)
+
+		other := &load{peer: l.r.connect()}
+		other.fill(workQueue, 1, 2*mib, true)
+		if got := other.consumeAll(workQueue.Name); got != 1 {
+			t.Error("what it has not asked for keeps another's message on disk")
+		}
+	})
+}
+
+func TestClientsThatDoNotReadAreDroppedOnceOthersWait(t *testing.T) {
+	withLoad(t, memoryLimit(mib), func(t *testing.T, l *load) {
+		l.fillMany(2, 1, 9*mib)
+		stuck := []*peer{l.r.connect(), l.r.connect()}
+		for i, p := range stuck {
+			p.subscribe(openwire.ConsumerInfo{Destination: openwire.Queue(fmt.Sprint("many.", i)), PrefetchSize: 1})
+		}
+		time.Sleep(10 * time.Minute)
+		l.r.check(errors.Join(stuck[0].outbox.Err(), stuck[1].outbox.Err()))
+
+		l.fill(workQueue, 1, 9*mib, true)
+		if got := l.consumeAll(workQueue.Name); got != 1 {
+			t.Error("they keep another's message on disk")
+		}
+		crashWantError(t, stuck[0].outbox.Err(), "read its messages too slowly")
+	})
+}

@@ -3,10 +3,12 @@ package broker
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/amqd/amqd/broker/internal/budget"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -55,6 +57,7 @@ type Outbox struct {
 	cause    error
 	// The loans of the bodies in items, and of those that the writer has taken.
 	loans, takenLoans []loan
+	lentAt            time.Time // since when there have been some, or the writer last took more
 }
 
 // NewOutbox returns an empty outbox. It calls wake when the writer should call
@@ -74,7 +77,7 @@ func (o *Outbox) push(t *Turn, item Outgoing) { o.pushLent(t, item, loan{}) }
 func (o *Outbox) pushLent(t *Turn, item Outgoing, l loan) {
 	o.mu.Lock()
 	if l.b != nil {
-		o.loans = append(o.loans, l)
+		o.lendLocked(&o.loans, l)
 	}
 	if o.cause != nil {
 		o.loans = endLoans(o.loans)
@@ -106,6 +109,9 @@ func (o *Outbox) Take(t *Turn, spent []Outgoing) []Outgoing {
 	items, stalled := o.items, o.stalled
 	o.items, o.stalled, o.bytes, o.commands = spent[:0], nil, 0, 0
 	o.loans, o.takenLoans = endLoans(o.takenLoans), o.loans
+	if len(o.takenLoans) > 0 {
+		o.lentAt = time.Now()
+	}
 	o.awake = len(items) > 0
 	o.full.Store(o.cause != nil)
 	o.mu.Unlock()
@@ -129,6 +135,24 @@ func (o *Outbox) TakeFew(spent []Outgoing) ([]Outgoing, bool) {
 	o.items, o.bytes, o.commands, o.awake = spent[:0], 0, 0, false
 	o.loans = endLoans(o.loans)
 	return items, true
+}
+
+func (o *Outbox) lendLocked(to *[]loan, l loan) {
+	if len(o.loans)+len(o.takenLoans) == 0 {
+		o.lentAt = time.Now()
+	}
+	*to = append(*to, l)
+}
+
+// isOverdue reports whether the client has kept more than so many bytes in memory for too long.
+func (o *Outbox) isOverdue(allowed int64) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	var bytes int64
+	for _, l := range slices.Concat(o.loans, o.takenLoans) {
+		bytes += l.size()
+	}
+	return bytes > allowed && time.Since(o.lentAt) > budget.TransferTime(bytes)
 }
 
 func endLoans(loans []loan) []loan {

@@ -28,6 +28,7 @@ type pager struct {
 	// may not yet show what was removed there, unless settled has caught up with it.
 	unloads, settled int
 	memoryTimer      *time.Timer // not nil while dispatch waits for memory
+	dispatched       int64       // as of the last Broker.reclaim
 }
 
 type searcher struct {
@@ -59,6 +60,7 @@ func (q *queue) retryForMemoryLocked() {
 	if q.pager.memoryTimer != nil {
 		return
 	}
+	q.b.reclaimSoon()
 	q.pager.memoryTimer = q.b.after(spaceRetry, func(t *Turn) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
@@ -132,6 +134,7 @@ func (q *queue) refill(t *Turn) (worked bool, err error) {
 	}
 	if worked, err = q.refillLocked(l); worked {
 		q.dispatchLocked(t)
+		q.reclaimIfUnusedLocked()
 	}
 	return worked, err
 }

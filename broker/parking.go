@@ -162,6 +162,7 @@ func (c *Connection) step(t *Turn, key lineKey, l *line) (wait time.Duration, mo
 	if s.then != nil {
 		s.then(t)
 	} else if o := c.try(t, s.send); o != nil {
+		c.b.reclaimSoon()
 		patience, limited := c.patience(o)
 		if !limited {
 			return spaceRetry, true

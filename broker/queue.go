@@ -177,6 +177,7 @@ func (q *queue) showLocked(e *entry) {
 			q.offerLocked(e, previous)
 		}
 		q.evictLocked(e)
+		q.b.reclaimSoon()
 	}
 	if l.colds() == 0 {
 		l.horizon = e.seq

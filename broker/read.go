@@ -66,6 +66,9 @@ func (r *diskRead) Admit(seq uint64, size int) bool {
 	default:
 		admitted = memory.TryBorrow(cost)
 	}
+	if r.count == 0 {
+		r.q.b.noteRead(admitted)
+	}
 	if !admitted {
 		r.stoppedAt = seq
 		return false

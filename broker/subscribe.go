@@ -164,7 +164,6 @@ func (c *Connection) start(t *Turn, consumer *Consumer, askedPrefetch int32) err
 	s.consumers[info.ConsumerID.Value] = consumer
 	c.roster.Unlock()
 	c.consumers++
-	c.b.budget.Memory.AddConsumers(1)
 	c.b.emit(t, ConsumerEvent{Consumer: consumer})
 	if info.Browser {
 		t.later(consumer.browse.advance)
@@ -226,7 +225,6 @@ func (c *Connection) removeConsumer(t *Turn, consumer *Consumer, lastDelivered i
 	c.roster.Unlock()
 	c.tidySession(id.SessionID)
 	c.consumers--
-	c.b.budget.Memory.AddConsumers(-1)
 	consumer.leave(t, lastDelivered, shared)
 	c.b.emit(t, ConsumerEvent{Consumer: consumer, Removed: true})
 }

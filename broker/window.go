@@ -102,8 +102,8 @@ func (q *queue) evictLocked(e *entry) {
 	q.watchDeadlineLocked(e.deadline) // which may now be in another index
 }
 
-// unloadLocked makes a bodyless entry that has come back cold, and lowers the
-// horizon so that the pager reads it again.
+// unloadLocked makes cold a held entry that a disk has, and lowers the horizon so
+// that the pager reads it again. The caller counts that in pager.unloads.
 func (q *queue) unloadLocked(e *entry) {
 	l := q.laneOf(e)
 	l.horizon = min(l.horizon, e.seq-1)

@@ -12,10 +12,14 @@ const (
 	// MediumBytes is the largest buffer that does not wait behind the largest of all.
 	MediumBytes = 4 << 20
 
-	// A transfer that others wait for must end within transferGrace, and a second for each transferRate bytes.
 	transferGrace = 30 * time.Second
-	transferRate  = 256 << 10
+	transferRate  = 256 << 10 // bytes a second
 )
+
+// TransferTime is how long a client may take over so many bytes while others wait for their memory.
+func TransferTime(size int64) time.Duration {
+	return transferGrace + time.Duration(size/transferRate)*time.Second
+}
 
 // Buffers bounds the large buffers that exist at once, and admits them in the
 // order asked. One that is larger than the bound is admitted alone.
@@ -63,7 +67,7 @@ func (b *Buffers) Acquire(ctx context.Context, size int64, tooSlow func()) (*Lea
 		return nil, err
 	}
 	if tooSlow != nil {
-		l.transfer = time.AfterFunc(transferGrace+time.Duration(size/transferRate)*time.Second, func() { l.judge(tooSlow) })
+		l.transfer = time.AfterFunc(TransferTime(size), func() { l.judge(tooSlow) })
 	}
 	return l, nil
 }

@@ -83,7 +83,8 @@ func (m *Memory) TablesFit(bytes int64) bool {
 	return m.limit == 0 || m.tables.Load()+bytes <= max(m.limit/4, minTables)
 }
 
-// AddConsumers tells the budget among how many it is shared.
+// AddConsumers tells the budget among how many it is shared. A consumer counts
+// once for each of its queues, as each reads for it.
 func (m *Memory) AddConsumers(n int64) { m.consumers.Add(n) }
 
 // Held returns the bytes that count against the limit.
