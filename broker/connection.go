@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/amqd/amqd/broker/internal/budget"
@@ -58,6 +59,9 @@ type Connection struct {
 	// The reservation for the frame being read. The turn's goroutine owns it.
 	frame     *budget.Lease
 	frameSize int
+
+	// committed is the overflow of its last large transaction, until a later command has waited for that.
+	committed atomic.Pointer[overflow]
 
 	temporaries map[*destination]struct{} // Broker.mu guards it
 

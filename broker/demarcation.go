@@ -131,6 +131,9 @@ func (b *Broker) refuseStep(t *Turn, err error, done Reply) {
 // Commit commits a transaction, in one phase or as the second of two. done
 // hears once that is on disk.
 func (c *Connection) Commit(id openwire.TransactionID, onePhase bool, done Reply) {
+	if c.committed.Load() != nil {
+		c.waitForOverflow(c.producerOf(id))
+	}
 	c.b.waitForPlaces(c.turn)
 	defer c.b.waitForDisk(c.turn)
 	c.demarcate(id, done, func(t *Turn, tx *transaction) error {
@@ -151,9 +154,27 @@ func (c *Connection) Commit(id openwire.TransactionID, onePhase bool, done Reply
 		if err := tx.fitOrFailLocked(t); err != nil {
 			return err
 		}
+		if tx.overflow != nil {
+			tx.overflow.producer = tx.producer
+			c.committed.Store(tx.overflow)
+		}
 		tx.commitLocked(t, ch, done)
 		return nil
 	})
+}
+
+// producerOf returns who last sent in a transaction, or zero.
+func (c *Connection) producerOf(id openwire.TransactionID) (producer openwire.ProducerID) {
+	_ = c.do(func(*Turn) error { // demarcate reports what is wrong
+		tx, err := c.transaction(id)
+		if err == nil {
+			tx.mu.Lock()
+			defer tx.mu.Unlock()
+			producer = tx.producer
+		}
+		return err
+	})
+	return producer
 }
 
 // fitOrFailLocked rolls back an open transaction that there is no space for.

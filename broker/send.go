@@ -14,6 +14,7 @@ import (
 // disk is too far behind.
 func (c *Connection) Send(m *openwire.Message, done Reply) {
 	c.frame.Transferred()
+	c.waitForOverflow(m.ProducerID)
 	c.b.waitForPlaces(c.turn)
 	parked := false
 	err := c.do(func(t *Turn) error {

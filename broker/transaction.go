@@ -37,9 +37,10 @@ type transaction struct {
 	// and is repeating what it sent.
 	replayed bool
 	// resumed says that a local transaction may have begun on its client's last socket.
-	resumed bool
-	sends   []txSend
-	acks    []enlistment
+	resumed  bool
+	producer openwire.ProducerID // of the last send
+	sends    []txSend
+	acks     []enlistment
 
 	damagedAcks []damagedAck
 
@@ -112,6 +113,7 @@ func (tx *transaction) add(t *Turn, m *openwire.Message, p plan, id store.Finger
 	if tx.doomed != nil {
 		return nil // the commit will say why
 	}
+	tx.producer = m.ProducerID
 	s := txSend{msg: m, fingerprint: id}
 	if !tx.overflowsLocked(p) {
 		tx.sends = append(tx.sends, s)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/dustin/go-humanize"
 	"github.com/sirupsen/logrus"
@@ -38,10 +39,17 @@ type overflow struct {
 	checksTransient bool
 	// sends counts by destination. The queues among them are pinned.
 	sends map[*destination]int
+
+	producer openwire.ProducerID // of the last send; set at the commit
+	// rested is closed, by rest, once the messages have all moved or the next must wait.
+	rested chan struct{}
+	rest   func()
 }
 
 func (b *Broker) newOverflow(state store.QueueState) *overflow {
-	return &overflow{q: b.newInternalQueue(state.ID, overflowName), state: state, sends: map[*destination]int{}}
+	o := &overflow{q: b.newInternalQueue(state.ID, overflowName), state: state, sends: map[*destination]int{}, rested: make(chan struct{})}
+	o.rest = sync.OnceFunc(func() { close(o.rested) })
+	return o
 }
 
 func (o *overflow) count() (n int64) {
@@ -186,19 +194,36 @@ func (o *overflow) commit(batch *store.Batch, done Reply) Reply {
 	batch.PutQueue(o.state.Queue)
 	return func(t *Turn, err error) {
 		if err != nil {
+			o.rest()
 			done(t, err)
 			return
 		}
 		o.q.b.spawn(func(t *Turn) {
-			o.drain(t, func() {})
+			o.drain(t)
 			done(t, nil) // it is committed, even if the broker stops first
 		})
 	}
 }
 
-// drain sends a committed transaction's messages on, and deletes the queue. It
-// calls stalled whenever it has to wait for space, or for a repair.
-func (o *overflow) drain(t *Turn, stalled func()) {
+// waitForOverflow keeps a producer that does not wait for the answer to a large commit, as
+// a STOMP client need not, from overtaking its own messages. It gives up if they wait
+// for space, which the connection's next acknowledgements may be the only ones to free.
+func (c *Connection) waitForOverflow(producer openwire.ProducerID) {
+	o := c.committed.Load()
+	if o == nil || o.producer != producer {
+		return
+	}
+	c.turn.Flush()
+	select {
+	case <-o.rested:
+	case <-c.b.done:
+	}
+	c.committed.CompareAndSwap(o, nil)
+}
+
+// drain sends a committed transaction's messages on, and deletes the queue.
+func (o *overflow) drain(t *Turn) {
+	defer o.rest()
 	q, b := o.q, o.q.b
 	q.restore(o.state, b.sequence.Load())
 	b.overflows.Store(q.id, q)
@@ -214,7 +239,7 @@ func (o *overflow) drain(t *Turn, stalled func()) {
 			b.overflows.Delete(q.id)
 			return
 		case len(left) == len(moves):
-			stalled()
+			o.rest()
 			pause = b.pause(pause)
 		default:
 			pause = firstMovePause
@@ -228,8 +253,9 @@ func (o *overflow) nextMoves() (moves []move) {
 	q, l := o.q, &o.q.lanes[0]
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if l.ready == 0 && l.colds() > 0 {
-		if _, err := q.refillLocked(l); err != nil && !errors.Is(err, errNoMemory) {
+	for more := true; more && l.ready == 0 && l.colds() > 0; {
+		var err error
+		if more, err = q.refillLocked(l); err != nil && !errors.Is(err, errNoMemory) {
 			q.readFailed(err)
 			q.b.write(&store.Batch{}, nil) // if the store has failed, this ends the broker
 		}
@@ -289,26 +315,12 @@ func (b *Broker) recoverOverflows(records []store.QueueState) {
 		case record.Phase == store.PhasePrepared && tx != nil:
 			tx.overflow = o
 		case record.Phase == store.PhaseCommitted:
-			b.resumeOverflow(o)
+			b.spawn(o.drain)
+			<-o.rested
 		default:
 			var batch store.Batch
 			batch.DropQueue(record.ID)
 			b.write(&batch, nil)
 		}
 	}
-}
-
-func (b *Broker) resumeOverflow(o *overflow) {
-	paused := make(chan struct{}, 1)
-	notify := func() {
-		select {
-		case paused <- struct{}{}:
-		default:
-		}
-	}
-	b.spawn(func(t *Turn) {
-		defer notify()
-		o.drain(t, notify)
-	})
-	<-paused
 }

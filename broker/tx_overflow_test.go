@@ -138,3 +138,26 @@ func TestLargeBranchSurvivesRestarts(t *testing.T) {
 		})
 	}
 }
+
+func TestProducerThatDoesNotWaitForALargeCommitKeepsItsOrder(t *testing.T) {
+	ignore := func(*broker.Turn, error) {}
+	for _, transacted := range []bool{false, true} {
+		t.Run(fmt.Sprint("transacted=", transacted), func(t *testing.T) {
+			crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+				ann := r.client("ann")
+				large, small := ann.begin(), ann.begin()
+				numbers := append(ann.putLarge(large), 301)
+				if transacted {
+					ann.send(ann.numbered(crashOrders, 301, small))
+				}
+				ann.Commit(large, true, ignore)
+				if transacted {
+					r.check(ann.commit(small, true))
+				} else {
+					ann.send(ann.numbered(crashOrders, 301, nil))
+				}
+				r.wantQueued(crashOrders, numbers...)
+			})
+		})
+	}
+}
