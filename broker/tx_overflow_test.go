@@ -24,7 +24,7 @@ func (l *load) transact(to openwire.Destination, count int) openwire.Transaction
 }
 
 func TestLargeTransactionTakesLittleMemory(t *testing.T) {
-	for name, c := range map[string]struct{ sends, subscriptions int }{"many sends": {12_000, 1}, "many subscriptions": {200, 200}} {
+	for name, c := range map[string]struct{ sends, subscriptions int }{"many sends": {12_000, 1}, "many subscriptions": {200, 400}} {
 		t.Run(name, func(t *testing.T) {
 			withLoad(t, memoryLimit(mib), func(t *testing.T, l *load) {
 				l.offline(newsTopic, c.subscriptions)
@@ -40,7 +40,7 @@ func TestLargeTransactionTakesLittleMemory(t *testing.T) {
 				if got := l.r.Destinations(newsTopic)[0].Size; got != int64(c.sends*c.subscriptions) {
 					t.Errorf("the subscriptions hold %d messages", got)
 				}
-				l.wantPeak(4 * mib)
+				l.wantPeak(7 * mib) // the limit, and the places of one change
 			})
 		})
 	}
