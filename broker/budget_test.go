@@ -475,3 +475,42 @@ func TestClientsThatDoNotReadAreDroppedOnceOthersWait(t *testing.T) {
 		crashWantError(t, stuck[0].outbox.Err(), "read its messages too slowly")
 	})
 }
+
+func TestHeldSendsDoNotKeepOtherFramesWaiting(t *testing.T) {
+	policy := broker.DefaultPolicy()
+	policy.StoreLimit = 1
+	opts := broker.Options{Limits: broker.Limits{Memory: mib}, Rules: []broker.Rule{{Pattern: workQueue, Policy: policy}}}
+	withLoad(t, opts, func(t *testing.T, l *load) {
+		const senders, size = 12, 4 * mib
+		sent := make(chan error, senders)
+		for n := range senders {
+			p := &load{peer: l.r.connect()}
+			m := p.sized(workQueue, size, true)
+			m.Content[size-1] = byte(n)
+			go func() {
+				if err := p.ReserveFrame(size); err == nil {
+					p.Send(m, func(_ *broker.Turn, err error) { sent <- err })
+				}
+				p.ReleaseFrame()
+			}()
+			time.Sleep(time.Second)
+		}
+		timeout := time.AfterFunc(time.Minute, func() { l.outbox.Abort(errors.New("a bystander's frame is kept waiting")) })
+		l.r.check(l.ReserveFrame(size))
+		timeout.Stop()
+		l.wantPeak(33 * mib)
+
+		id := l.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: 1})
+		seen := map[byte]bool{}
+		for range 10 * senders {
+			for _, d := range l.read(l.peer) {
+				seen[d.Message.Content[size-1]] = true
+				l.ack(id, openwire.AckStandard, d.Message, nil)
+				l.r.check(<-sent)
+			}
+		}
+		if len(seen) != senders || l.r.Usage() != (broker.Usage{}) || l.r.Passing() != 0 {
+			t.Errorf("%d arrived, and left %+v and %d bytes passing", len(seen), l.r.Usage(), l.r.Passing())
+		}
+	})
+}

@@ -108,7 +108,7 @@ func (b *Broker) Connect(t *Turn, opts ConnectOptions) (*Connection, error) {
 		gone:         make(chan struct{}),
 		temporaries:  map[*destination]struct{}{},
 		sessions:     map[int64]*session{},
-		parking:      parking{memory: &b.budget.Memory},
+		parking:      parking{b: b},
 		transactions: map[openwire.TransactionID]*transaction{},
 	}
 	for old := b.admit(c); old != nil; old = b.admit(c) {

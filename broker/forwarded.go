@@ -16,11 +16,12 @@ const maxParkedForwards = 32 * legBytes
 // IsBroker reports whether the connection is a bridge, or another broker's.
 func (c *Connection) IsBroker() bool { return c.opts.Bridge || c.opts.FromBroker }
 
-func (c *Connection) parkingLimit() int {
+// parkingLimit is told whether one of the connection's held sends found no room in memory.
+func (c *Connection) parkingLimit(crowded bool) int {
 	if c.IsBroker() {
 		return maxParkedForwards
 	}
-	if c.b.budget.Memory.BlockedFull() {
+	if crowded {
 		return minParkedBytes
 	}
 	return maxParkedBytes

@@ -5,7 +5,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/amqd/amqd/broker/internal/budget"
+	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -25,10 +25,11 @@ const (
 // a line of its own, so that a full one holds up no other; so has each
 // transaction, whose commit waits behind its sends. Connection.mu guards it.
 type parking struct {
-	memory *budget.Memory
-	lines  map[lineKey]*line
-	bytes  int
-	shrunk chan struct{} // closed when bytes falls; nil if nobody waits for that
+	b       *Broker
+	lines   map[lineKey]*line
+	bytes   int
+	spilled int           // the bytes of their bodies that are in the spill
+	shrunk  chan struct{} // closed when bytes falls; nil if nobody waits for that
 }
 
 type lineKey struct {
@@ -43,9 +44,10 @@ type line struct {
 // A step is a send, or else what a transaction does after its sends.
 type step struct {
 	send
-	then  func(*Turn)
-	since time.Time
-	bytes int
+	then    func(*Turn)
+	since   time.Time
+	bytes   int
+	spilled *store.Ref // where the send's body is, if not in its message
 }
 
 func (s step) size() int {
@@ -68,12 +70,19 @@ func (p *parking) add(l *line, s step) {
 	s.bytes = s.size()
 	l.steps = append(l.steps, s)
 	p.bytes += s.bytes
-	p.memory.AddBlocked(int64(s.bytes))
+	p.b.budget.Memory.AddBlocked(int64(s.bytes))
+	if s.spilled != nil {
+		p.spilled += int(s.spilled.Size)
+	}
 }
 
-func (p *parking) free(bytes int) {
-	p.bytes -= bytes
-	p.memory.AddBlocked(-int64(bytes))
+func (p *parking) free(s step) {
+	p.bytes -= s.bytes
+	p.b.budget.Memory.AddBlocked(-int64(s.bytes))
+	if s.spilled != nil {
+		p.spilled -= int(s.spilled.Size)
+		p.b.removeSpilled(*s.spilled)
+	}
 	if p.shrunk != nil {
 		close(p.shrunk)
 		p.shrunk = nil
@@ -81,13 +90,14 @@ func (p *parking) free(bytes int) {
 }
 
 // park puts s in its line. An obstacle starts the line, unless it is to be refused at once.
-func (c *Connection) park(t *Turn, s send, o *obstacle) {
+// It reports false if s waits in memory that held sends have no room for.
+func (c *Connection) park(t *Turn, s send, o *obstacle) (fits bool) {
 	key := s.line()
 	if o != nil {
 		c.reportFull(t, s, o)
 		if wait, limited := c.patience(o); limited && wait == 0 {
 			s.refuse(t, o)
-			return
+			return true
 		}
 		if c.parking.lines == nil {
 			c.parking.lines = map[lineKey]*line{}
@@ -96,7 +106,13 @@ func (c *Connection) park(t *Turn, s send, o *obstacle) {
 		c.parking.lines[key] = l
 		c.b.spawn(func(t *Turn) { c.drain(t, key, l) })
 	}
-	c.parking.add(c.parking.lines[key], step{send: s, since: time.Now()})
+	held := step{send: s, since: time.Now()}
+	fits = c.b.budget.Memory.BlockedFits(memorySize(s.msg))
+	if !fits {
+		fits = c.spillHeld(&held)
+	}
+	c.parking.add(c.parking.lines[key], held)
+	return fits
 }
 
 // afterSends runs then once none of a transaction's sends is held back.
@@ -127,6 +143,10 @@ func (c *Connection) drain(t *Turn, key lineKey, l *line) {
 	defer timer.Stop()
 	for {
 		freed := c.b.budget.Freed()
+		lease, err := c.reserveReload(l)
+		if err != nil {
+			return
+		}
 		var wait time.Duration
 		more := false
 		_ = c.doIn(t, func(t *Turn) error { // a closed connection has nothing parked
@@ -134,11 +154,14 @@ func (c *Connection) drain(t *Turn, key lineKey, l *line) {
 			return nil
 		})
 		t.Flush()
+		if wait == 0 {
+			c.b.waitForDisk(t)
+		}
+		lease.Release()
 		if !more {
 			return
 		}
 		if wait == 0 {
-			c.b.waitForDisk(t)
 			c.b.waitForPlaces(t)
 			continue
 		}
@@ -161,7 +184,7 @@ func (c *Connection) step(t *Turn, key lineKey, l *line) (wait time.Duration, mo
 	s := l.steps[0]
 	if s.then != nil {
 		s.then(t)
-	} else if o := c.try(t, s.send); o != nil {
+	} else if o := c.retry(t, s); o != nil {
 		c.b.reclaimSoon()
 		patience, limited := c.patience(o)
 		if !limited {
@@ -173,7 +196,7 @@ func (c *Connection) step(t *Turn, key lineKey, l *line) (wait time.Duration, mo
 		s.refuse(t, o)
 	}
 	l.steps[0], l.steps = step{}, l.steps[1:]
-	c.parking.free(s.bytes)
+	c.parking.free(s)
 	if len(l.steps) == 0 {
 		delete(c.parking.lines, key)
 	}
@@ -184,7 +207,7 @@ func (c *Connection) step(t *Turn, key lineKey, l *line) (wait time.Duration, mo
 func (c *Connection) waitForParking(limit int) {
 	for {
 		c.mu.Lock()
-		if c.parking.bytes <= limit {
+		if c.parking.bytes+c.parking.spilled <= limit {
 			c.mu.Unlock()
 			return
 		}
@@ -208,7 +231,7 @@ func (c *Connection) dropLine(t *Turn, tx *transaction) {
 	}
 	l := c.parking.lines[key]
 	for _, s := range l.steps {
-		c.parking.free(s.bytes)
+		c.parking.free(s)
 		if s.then != nil {
 			s.then(t) // finds the transaction over, and says so
 		} else {
@@ -224,8 +247,11 @@ func (c *Connection) dropParked() {
 	sends := 0
 	for _, l := range c.parking.lines {
 		sends += len(l.steps)
+		for _, s := range l.steps {
+			c.parking.free(s)
+		}
+		l.steps = nil
 	}
-	c.parking.free(c.parking.bytes)
 	c.parking.lines = nil
 	if sends > 0 {
 		c.b.log.WithFields(logrus.Fields{"client": c.info.ClientID, "messages": sends}).

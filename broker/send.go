@@ -16,22 +16,22 @@ func (c *Connection) Send(m *openwire.Message, done Reply) {
 	c.frame.Transferred()
 	c.waitForOverflow(m.ProducerID)
 	c.b.waitForPlaces(c.turn)
-	parked := false
+	parked, spilled, fits := false, false, true
 	err := c.do(func(t *Turn) error {
-		c.send(t, m, c.withProducerAck(m, done))
-		parked = c.parking.bytes > 0
+		fits = c.send(t, m, c.withProducerAck(m, done))
+		parked, spilled = c.parking.bytes > 0, c.parking.spilled > 0
 		return nil
 	})
 	if err != nil {
 		done(c.turn, err)
 	}
-	if parked {
-		if !c.b.budget.Memory.BlockedFull() {
-			c.ReleaseFrame() // the message counts as blocked now
-		}
-		c.waitForParking(c.parkingLimit())
-	}
 	c.b.waitForDisk(c.turn)
+	if fits {
+		c.ReleaseFrame() // the message counts elsewhere now
+	}
+	if parked {
+		c.waitForParking(c.parkingLimit(spilled || !fits))
+	}
 }
 
 // Refuse is Send for a message that the protocol has found wrong: its
@@ -60,7 +60,8 @@ func (s send) refuse(t *Turn, err error) {
 	s.done(t, err)
 }
 
-func (c *Connection) send(t *Turn, m *openwire.Message, done Reply) {
+// send reports what park does, if it comes to that.
+func (c *Connection) send(t *Turn, m *openwire.Message, done Reply) (fits bool) {
 	s := send{msg: m, done: done}
 	var err error
 	if m.TransactionID != nil {
@@ -71,17 +72,19 @@ func (c *Connection) send(t *Turn, m *openwire.Message, done Reply) {
 	}
 	if err != nil {
 		s.refuse(t, err)
-		return
+		return true
 	}
 	if serve := c.b.service(m.Destination); serve != nil {
 		done(t, c.request(t, serve, m))
-		return
+		return true
 	}
 	if c.parking.holds(s.line()) {
-		c.park(t, s, nil)
-	} else if obstacle := c.try(t, s); obstacle != nil {
-		c.park(t, s, obstacle)
+		return c.park(t, s, nil)
 	}
+	if obstacle := c.try(t, s); obstacle != nil {
+		return c.park(t, s, obstacle)
+	}
+	return true
 }
 
 // accept checks m, and sets what the broker and not the client decides.

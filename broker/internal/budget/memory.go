@@ -110,9 +110,9 @@ func (m *Memory) Exhausted() bool { return !m.Fits(1) }
 // Fits reports whether memory would not be exhausted by so many more bytes.
 func (m *Memory) Fits(bytes int64) bool { return m.limit == 0 || m.total()+bytes <= m.limit+m.slack }
 
-// BlockedFull reports whether connections must stop reading rather than hold back more sends.
-func (m *Memory) BlockedFull() bool {
-	return m.limit > 0 && m.blocked.Load() >= max(m.slack, minBlocked)
+// BlockedFits reports whether sends that wait have room in memory for so many more bytes.
+func (m *Memory) BlockedFits(bytes int64) bool {
+	return m.limit == 0 || m.blocked.Load()+bytes <= max(m.slack, minBlocked)
 }
 
 // Share returns the bytes that one consumer may hold while memory is exhausted.
