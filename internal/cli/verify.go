@@ -50,12 +50,12 @@ func (c *verifyCommand) verify(ctx context.Context, term *terminal) (report *sto
 }
 
 func verifyDirectory(ctx context.Context, dir store.Options) (report *store.Report, remedy string, err error) {
-	remedy = store.Remedy(dir.Dir)
 	if replica.CheckSingle(dir) != nil {
-		remedy = "it is a node of a group, so empty the directory and let the node copy the store from the others"
+		report, err = replica.Verify(ctx, dir)
+		return report, "it is a node of a group, so empty the directory and let the node copy the store from the others", err
 	}
 	report, err = store.Verify(ctx, dir)
-	return report, remedy, err
+	return report, store.Remedy(dir.Dir), err
 }
 
 type acceptLossCommand struct {

@@ -60,6 +60,9 @@ func Detach(dir store.Options, consent func(lacks []string) error) (lost string,
 		_, err = replayLog(dir, from, end)
 	}
 	if err == nil {
+		err = store.MarkSingle(dir)
+	}
+	if err == nil {
 		err = removeJournal(dir)
 	}
 	if err != nil {

@@ -90,9 +90,13 @@ func (n *Node) loadIdentity() error {
 		return n.damaged(id.Damage)
 	}
 	n.identity.Store(id)
-	if id.Group == "" {
-		n.seeded, err = store.Exists(dir)
+	if id.Group != "" {
+		return nil
 	}
+	if err := store.CheckSeed(n.ctx, dir); err != nil {
+		return n.refused("%v", err)
+	}
+	n.seeded, err = store.Exists(dir)
 	return err
 }
 

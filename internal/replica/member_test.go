@@ -196,6 +196,7 @@ func (g *group) single(id string, messages int) {
 	s, err := store.Open(g.dir(id))
 	g.check(err)
 	g.check(g.try(s, messages))
+	time.Sleep(2 * time.Second) // for the record of what was confirmed to be synced
 	crashed := g.disks[id].LosePower(0)
 	g.check(s.Close())
 	g.disks[id] = crashed

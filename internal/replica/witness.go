@@ -27,14 +27,22 @@ func openWitness(dir store.Options) (witness, uint64, error) {
 	if err != nil {
 		return witness{}, 0, err
 	}
-	var b [12]byte
-	if _, err := f.ReadAt(b[:], 0); err != nil && !errors.Is(err, io.EOF) {
+	index, err := witness{f}.read()
+	if err != nil {
 		return witness{}, 0, errors.Join(err, f.Close())
 	}
-	if binary.BigEndian.Uint32(b[8:]) != crc32.Checksum(b[:8], castagnoli) {
-		return witness{f}, 0, nil
+	return witness{f}, index, nil
+}
+
+func (w witness) read() (index uint64, err error) {
+	var b [12]byte
+	if _, err := w.file.ReadAt(b[:], 0); err != nil && !errors.Is(err, io.EOF) {
+		return 0, err
 	}
-	return witness{f}, binary.BigEndian.Uint64(b[:]), nil
+	if binary.BigEndian.Uint32(b[8:]) != crc32.Checksum(b[:8], castagnoli) {
+		return 0, nil
+	}
+	return binary.BigEndian.Uint64(b[:]), nil
 }
 
 func (w witness) record(index uint64) error {

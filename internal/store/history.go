@@ -13,6 +13,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/wal"
 )
 
+var errMissing = errors.New("it is missing or empty")
+
 // A history compares the writes that a store's files hold with those that it confirmed.
 // It is read before Pebble opens the store, which would delete the logs that show a loss.
 type history struct {
@@ -127,7 +129,7 @@ func (h *history) loss(opts Options) *DamageError {
 	dir := opts.FS.PathJoin(opts.Dir, storeFolder)
 	switch {
 	case !h.exists && (!h.known || h.confirmed.at != 0):
-		return &DamageError{File: dir, Cost: h.wholeCost(), cause: errors.New("it is missing or empty")}
+		return &DamageError{File: dir, Cost: h.wholeCost(), cause: errMissing}
 	case h.exists && !h.known && len(h.readable) == 0:
 		return &DamageError{File: dir, Cost: logCost + ", unless the broker stopped cleanly", cause: errors.New("its logs are missing")}
 	case h.uncounted, h.reached.writes >= h.confirmed.writes:

@@ -1,7 +1,9 @@
 package store
 
 import (
+	"context"
 	"errors"
+	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -28,6 +30,43 @@ func (s *Store) unlogged() bool { return s.scratch || s.part == partReplica }
 // back to a whole entry no older than the last [Store.Flush], and the caller
 // applies the later ones again from its [Log].
 func OpenReplica(opts Options) (*Store, error) { return openAs(partReplica, opts) }
+
+// CheckSeed reads the files of the single broker's store that opts.Dir has or
+// had, and refuses any damage. A group that began with it would have no sound copy.
+func CheckSeed(ctx context.Context, opts Options) error {
+	opts = opts.withDefaults()
+	if err := errors.Join(finishInstall(opts), finishSalvage(opts)); err != nil {
+		return err
+	}
+	exists, err := Exists(opts)
+	if err != nil {
+		return err
+	}
+	confirmed, _, err := readConfirmation(opts)
+	if err != nil || !exists && confirmed.at == 0 {
+		return err
+	}
+	opts.Logger.Infof("checking the store in %s before it becomes a group's", opts.Dir)
+	x, err := inspect(ctx, opts)
+	if err != nil {
+		return err
+	}
+	defer x.close()
+	if len(x.Damage) > 0 {
+		return fmt.Errorf("%w; %s", x.Damage[0], Remedy(opts.Dir))
+	}
+	return nil
+}
+
+// MarkSingle records what a closed replica holds, so that a single broker refuses to start on less.
+func MarkSingle(opts Options) error {
+	opts = opts.withDefaults()
+	h, err := readHistory(opts)
+	if err != nil {
+		return err
+	}
+	return writeConfirmation(opts, confirmNow(h.reached))
+}
 
 // Apply writes an entry, which may be empty, together with its index in the log.
 // An error fails the store.

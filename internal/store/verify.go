@@ -33,15 +33,26 @@ var errInUse = errors.New("a broker is using it; stop the broker first")
 
 // Verify reads every file and message of a stopped broker's data directory, and changes nothing.
 func Verify(ctx context.Context, opts Options) (*Report, error) {
-	opts = opts.withDefaults()
-	report, err := verify(ctx, opts)
-	if err != nil {
-		return nil, fmt.Errorf("verify %s: %w", opts.Dir, err)
-	}
-	return report, nil
+	return verify(ctx, opts.withDefaults(), func(*inspection) error { return nil })
 }
 
-func verify(ctx context.Context, opts Options) (*Report, error) {
+// VerifyReplica is [Verify] for a node of a group, whose [Log] was synced up to an index.
+func VerifyReplica(ctx context.Context, opts Options, synced uint64) (*Report, error) {
+	opts = opts.withDefaults()
+	return verify(ctx, opts, func(x *inspection) error {
+		if !x.history.exists && x.Sound() {
+			return &DamageError{File: opts.FS.PathJoin(opts.Dir, storeFolder), Cost: wholeStore, cause: errMissing}
+		}
+		return checkGroupLog(ctx, opts, synced)
+	})
+}
+
+func verify(ctx context.Context, opts Options, checkMore func(*inspection) error) (_ *Report, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("verify %s: %w", opts.Dir, err)
+		}
+	}()
 	if err := checkClaimed(opts); err != nil {
 		return nil, err
 	}
@@ -62,7 +73,10 @@ func verify(ctx context.Context, opts Options) (*Report, error) {
 	if err := x.readMessages(ctx, nil); err != nil {
 		return nil, err
 	}
-	return &x.Report, x.note(checkGroupLog(ctx, opts))
+	if err := x.note(checkMore(x)); err != nil {
+		return nil, err
+	}
+	return &x.Report, nil
 }
 
 func checkClaimed(opts Options) error {
@@ -76,11 +90,15 @@ func checkClaimed(opts Options) error {
 	return err
 }
 
-// checkGroupLog reads the log that a node of a group keeps beside its store, if there is one.
-func checkGroupLog(ctx context.Context, opts Options) error {
+// checkGroupLog reads the log that a node of a group keeps beside its store.
+func checkGroupLog(ctx context.Context, opts Options, synced uint64) error {
 	dir := opts.FS.PathJoin(opts.Dir, logFolder)
-	if fresh, err := checkManifest(opts.FS, dir); fresh || err != nil {
+	fresh, err := checkManifest(opts.FS, dir)
+	if err != nil {
 		return err
+	}
+	if fresh {
+		return &DamageError{File: dir, Cost: logCost, cause: errMissing}
 	}
 	log, err := openReadOnly(partLog, opts, readOnlyDisk{})
 	if err != nil {
@@ -92,7 +110,11 @@ func checkGroupLog(ctx context.Context, opts Options) error {
 			return err
 		}
 	}
-	return nil
+	_, last, err := (&Log{log}).Bounds()
+	if err == nil && last < synced {
+		return &DamageError{File: dir, Cost: logCost, cause: fmt.Errorf("it ends at entry %d, but was synced up to %d", last, synced)}
+	}
+	return err
 }
 
 // VerifyBackup restores a backup into a temporary directory, and verifies that.
