@@ -41,20 +41,14 @@ func (b *Broker) auditDeletion(by *Connection, d *destination) {
 	}
 	r := AuditRecord{Action: "delete", Object: d.name.String()}
 	if d.queue != nil {
-		r.Messages = d.queue.messageCount()
+		r.Messages = d.queue.size()
 	}
 	b.audit(by, r)
 }
 
 // auditUnsubscribe is auditDeletion for a durable subscription.
 func (b *Broker) auditUnsubscribe(by *Connection, q *queue) {
-	b.audit(by, AuditRecord{Action: "unsubscribe", Object: q.sub.durable.auditName(), Messages: q.messageCount()})
+	b.audit(by, AuditRecord{Action: "unsubscribe", Object: q.sub.durable.auditName(), Messages: q.size()})
 }
 
 func (k durableKey) auditName() string { return "subscription://" + k.clientID + ":" + k.name }
-
-func (q *queue) messageCount() int64 {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.waiting + q.inFlight
-}

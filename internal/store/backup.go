@@ -19,6 +19,9 @@ func (s *Store) Backup(ctx context.Context, w io.Writer) (err error) {
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
 	if err := c.Verify(ctx); err != nil {
+		if damage, ok := errors.AsType[*DamageError](err); ok {
+			s.logDamage(damage)
+		}
 		return s.withRemedy(err)
 	}
 	// Besides the space, gzip brings a checksum and a length.

@@ -149,7 +149,7 @@ func (c *Checkpoint) Verify(ctx context.Context) error {
 	}
 	err = s.explain(err)
 	if damage, ok := errors.AsType[*DamageError](err); ok && strings.Contains(damage.File, checkpointsFolder) {
-		damage.File = s.opts.FS.PathJoin(s.path(), s.opts.FS.PathBase(damage.File))
+		damage.File = s.opts.FS.PathJoin(s.disk.folder, s.opts.FS.PathBase(damage.File))
 	}
 	return err
 }

@@ -129,6 +129,15 @@ func TestDamagedBodyCostsOnlyItsBlock(t *testing.T) {
 	}
 }
 
+func TestBackupReportsTheDamageThatItFinds(t *testing.T) {
+	disk := filled(t, 1024, true)
+	path, at := locate(t, disk, ".blob", message(46, 1024).Content)
+	check(t, disk.Corrupt(path, at))
+	s := open(t, small(disk))
+	wantDamage(t, s.Backup(t.Context(), io.Discard), path)
+	wantDamage(t, errors.Join(s.Damage()...), path)
+}
+
 func TestDamagedTableEndsTheReadAndNamesTheQueue(t *testing.T) {
 	disk := filled(t, 20, true)
 	path, at := locate(t, disk, ".sst", message(50, 20).Content)

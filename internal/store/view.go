@@ -186,7 +186,7 @@ func (v *view) result(err error) error {
 		return fmt.Errorf("read %s: %w", name, v.store.explain(err))
 	}
 	skipped := v.damage.Skipped
-	v.damage.Cost = fmt.Sprintf("%d messages of %s, from sequence %d to %d",
-		len(skipped), name, skipped[0].Sequence, skipped[len(skipped)-1].Sequence)
+	v.damage.Cost = fmt.Sprintf("%s of %s, from sequence %d to %d",
+		countOf(int64(len(skipped)), "message"), name, skipped[0].Sequence, skipped[len(skipped)-1].Sequence)
 	return v.damage
 }
