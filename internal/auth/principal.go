@@ -74,11 +74,16 @@ func (p *Principal) Admitted() error {
 	return fmt.Errorf("user %.100s is %w to stay connected: its login is no longer valid", p.name, ErrNotAuthorized)
 }
 
-// IsTrustedBridge reports whether the settings say that the user is another broker,
-// to which failover clients may be sent. Without logins, every client is trusted.
+// InBridgeGroup reports whether the settings say that the user is another broker,
+// to which failover clients may be sent.
+func (p *Principal) InBridgeGroup() bool {
+	return slices.ContainsFunc(p.current().policy.trustedBridges, p.InGroup)
+}
+
+// IsTrustedBridge reports whether the user may take the replies that are meant for
+// another user's bridge. Without logins anybody may, as users cannot be told apart.
 func (p *Principal) IsTrustedBridge() bool {
-	s := p.current()
-	return s.policy.logins.open || s.admitted && slices.ContainsFunc(s.policy.trustedBridges, p.InGroup)
+	return p.current().policy.logins.open || p.InBridgeGroup()
 }
 
 // AllowBridge returns nil if the user may act as another broker, whose word on a message's path is taken.

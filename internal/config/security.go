@@ -24,6 +24,7 @@ type Security struct {
 	Permissions *Permissions `yaml:"permissions,omitempty"`
 	// TrustedBridges lists the groups whose logins are known to be other brokers, beside
 	// those that Permissions.Bridges names. Failover clients may be sent to such a broker.
+	// A broker without logins has no groups, and may list Everyone.
 	TrustedBridges []string `yaml:"trusted_bridges,omitempty"`
 	// FailedLogins says how much failed logins are slowed.
 	FailedLogins FailedLogins `yaml:"failed_logins,omitempty"`
@@ -35,10 +36,13 @@ func IsOpen(settings Security) bool {
 }
 
 // TrustedBridgeGroups returns the groups that the settings name as other brokers.
-// Everyone is not among them: any application's login could then draw failover
-// clients, and their passwords, to an address of its choice.
+// Where there are logins, Everyone is not among them: any application's could then
+// draw failover clients, and their passwords, to an address of its choice.
 func TrustedBridgeGroups(settings Security) []string {
 	groups := slices.Clone(settings.TrustedBridges)
+	if IsOpen(settings) {
+		return groups
+	}
 	if settings.Permissions != nil {
 		groups = append(groups, settings.Permissions.Bridges...)
 	}

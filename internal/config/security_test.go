@@ -33,3 +33,12 @@ func TestEveryLoginCannotBeATrustedBridge(t *testing.T) {
 	c := Config{Security: Security{RequireLogin: true, TrustedBridges: []string{"brokers", " * "}}}
 	wantFindings(t, Check(c), "security.trusted_bridges: cannot be every login")
 }
+
+func TestABrokerWithoutLoginsIsToldHowToTrustItsPeers(t *testing.T) {
+	xml := inBroker(`<transportConnectors><transportConnector uri="tcp://127.0.0.1:1" updateClusterClients="true"/></transportConnectors>`)
+	const remedy = `security: {trusted_bridges: "*"}`
+	_, report := reportOn(t, Inputs{}, xml)
+	wantFindings(t, report.At(Warning), remedy)
+	_, report = reportOn(t, Inputs{}, xml, remedy)
+	wantFindings(t, append(report.At(Warning), report.At(Error)...))
+}

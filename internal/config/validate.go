@@ -230,14 +230,23 @@ func (k *checker) endpoint(e Endpoint) {
 	if size := e.WireFormat.CacheSize; size > 16383 {
 		k.errorf(e.Path+".wire_format.cache_size", "can be at most 16383")
 	}
-	if s := k.config.Security; e.ClusterClients.Update && !IsOpen(s) && len(TrustedBridgeGroups(s)) == 0 {
-		k.warnf(e.Path+".cluster_clients.update", "failover clients are told only of the brokers that this one dials; "+
-			"for those that dial it, add the group of their bridges' login to security.trusted_bridges in YAML")
+	if e.ClusterClients.Update {
+		k.advertisedPeers(e.Path + ".cluster_clients.update")
 	}
 	for i, pattern := range e.ClusterClients.Filter {
 		if _, err := regexp.Compile(pattern); err != nil {
 			k.errorf(index(e.Path+".cluster_clients.filter", i), "%v", err)
 		}
+	}
+}
+
+func (k *checker) advertisedPeers(path string) {
+	const problem = "failover clients are told only of the brokers that this one dials; for those that dial it, "
+	switch groups := TrustedBridgeGroups(k.config.Security); {
+	case IsOpen(k.config.Security) && !slices.ContainsFunc(groups, isEveryone):
+		k.warnf(path, problem+`add security: {trusted_bridges: "*"} in YAML, which trusts everyone who can reach this broker`)
+	case len(groups) == 0:
+		k.warnf(path, problem+"add the group of their bridges' login to security.trusted_bridges in YAML")
 	}
 }
 
@@ -249,7 +258,7 @@ func samePort(a, b string) bool {
 }
 
 func (k *checker) bridges(all []BridgePlan) {
-	if slices.ContainsFunc(k.config.Security.TrustedBridges, isEveryone) {
+	if s := k.config.Security; !IsOpen(s) && slices.ContainsFunc(s.TrustedBridges, isEveryone) {
 		k.errorf("security.trusted_bridges", "cannot be every login; put the bridges' users in a group, and name that")
 	}
 	for i, b := range all {

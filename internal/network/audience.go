@@ -77,7 +77,7 @@ func (p *peers) advertisedLocked() (advertised []*peer) {
 		told := slices.ContainsFunc(advertised, func(other *peer) bool { return other.info.BrokerURL == each.info.BrokerURL })
 		if !each.since.IsZero() && !told {
 			p.warnings.Warn(p.log, "failover clients are not told of a broker that has dialled this one; if they should be, "+
-				"add the group of its bridge's login to security.trusted_bridges", logrus.Fields{"peer": each.info.BrokerName})
+				`add the group of its bridge's login to security.trusted_bridges, or "*" if this broker has no logins`, logrus.Fields{"peer": each.info.BrokerName})
 		}
 	}
 	return advertised

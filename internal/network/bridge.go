@@ -163,7 +163,7 @@ func (b *bridge) run(ctx context.Context, opening []openwire.Command) error {
 
 // open connects the bridge to its own broker, with the rights of its login.
 func (b *bridge) open() (err error) {
-	if b.entry, err = b.n.peers.enter(b.broker, b.peer, b.IsTrustedBridge); err != nil {
+	if b.entry, err = b.n.peers.enter(b.broker, b.peer, b.mayAdvertise); err != nil {
 		return err
 	}
 	connect := func(t *broker.Turn, clientID string, bridge bool) (*broker.Connection, error) {

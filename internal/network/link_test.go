@@ -198,7 +198,8 @@ func TestAdvisoriesFlowBeyondThePrefetch(t *testing.T) {
 
 func TestClientsAreToldOfOtherBrokers(t *testing.T) {
 	inWorld(t, func(w *world) {
-		b := w.start("b", "allow_without_login: true", "listeners: [{address: 'b:1', cluster_clients: {update: true, update_on_remove: true, rebalance: true, filter: ['a|c']}}]")
+		b := w.start("b", "allow_without_login: true", `security: {trusted_bridges: "*"}`,
+			"listeners: [{address: 'b:1', cluster_clients: {update: true, update_on_remove: true, rebalance: true, filter: ['a|c']}}]")
 		var (
 			mu   sync.Mutex
 			told []string

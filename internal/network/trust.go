@@ -38,8 +38,11 @@ func (n *Network) auditLogin(address string, w server.Wire, p *auth.Principal, e
 // Admitted implements broker.Login.
 func (b *bridge) Admitted() error { return b.admitted() }
 
-// IsTrustedBridge reports whether the peer is known to be a broker: this one has dialled it, or its login says so.
+// IsTrustedBridge implements broker.Login.
 func (b *bridge) IsTrustedBridge() bool { return !b.accepted || b.principal.IsTrustedBridge() }
+
+// mayAdvertise reports whether the peer is known to be a broker: this one has dialled it, or its login says so.
+func (b *bridge) mayAdvertise() bool { return !b.accepted || b.principal.InBridgeGroup() }
 
 // stillAccepts returns an error if the peer's certificate would be refused now.
 func (l *link) stillAccepts(w server.Wire, peer config.Peer) error {

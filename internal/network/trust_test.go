@@ -80,6 +80,21 @@ func TestClientsAreToldOnlyOfDialledAndTrustedBrokers(t *testing.T) {
 	}
 }
 
+func TestABrokerWithoutLoginsAdvertisesOnlyThoseThatItDials(t *testing.T) {
+	for _, form := range []string{"duplex: false", duplex} {
+		inWorld(t, func(w *world) {
+			w.start("dialled")
+			hub := w.start("hub", "allow_without_login: true", "listeners: [{address: 'hub:1', cluster_clients: {update: true}}]", bridgeTo("dialled"))
+			told := hub.toldOf()
+			w.start("stranger", bridgeTo("hub", form)).wantLogged(1, "the bridge is up")
+			if got := told(); got != "hub,dialled" {
+				t.Errorf("with %s, clients are told of %s", form, got)
+			}
+			hub.wantLogged(1, "security.trusted_bridges")
+		})
+	}
+}
+
 // guardedInDoubt has a bridge from west break while east waits to hear of two orders.
 func guardedInDoubt(w *world) (east *node) {
 	east = w.startOnDisk("east", guardedOrders)

@@ -24,7 +24,7 @@ func (n *Network) Admit(w server.Wire, login *auth.Principal) (server.Visitor, e
 	s, err := parseSettings(w.Peer.NetworkProperties)
 	v := &visitor{n: n, wire: w, settings: s}
 	if err == nil {
-		v.entry, err = n.peers.enter(n.opts.Broker, w.Peer, login.IsTrustedBridge)
+		v.entry, err = n.peers.enter(n.opts.Broker, w.Peer, login.InBridgeGroup)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the bridge from broker %.100q is refused: %w", w.Peer.BrokerName, err)
