@@ -69,7 +69,7 @@ func (s *signal) raise() { s.once.Do(func() { close(s.raised) }) }
 // returns once the broker serves, or has found that it must wait for another
 // to give way, as a standby or a follower does; Ready tells which.
 func Start(ctx context.Context, settings Config, options ...Option) (*Server, error) {
-	if err := settings.Validate(); err != nil {
+	if err := check(settings); err != nil {
 		return nil, err
 	}
 	s := &Server{log: logrus.StandardLogger(), done: make(chan struct{})}

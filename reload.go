@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/internal/audit"
-	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/config"
 )
@@ -33,7 +32,7 @@ func (s *Server) ReloadFrom(read func() (Config, error)) error {
 
 func (s *Server) reload(next Config) error {
 	// Reading every file first means that one bad file changes nothing at all.
-	if err := append(config.Check(next), auth.Check(next)...).Err(); err != nil {
+	if err := check(next); err != nil {
 		return err
 	}
 	next = config.WithDefaults(next)
@@ -46,7 +45,7 @@ func (s *Server) reload(next Config) error {
 		return fmt.Errorf("the new settings ask for no %s; if that is meant, restart the broker", guard)
 	}
 	// What next has dropped goes on until a restart, and must be as safe as at the start.
-	if err := append(config.Check(merged), auth.Check(merged)...).Err(); err != nil {
+	if err := check(merged); err != nil {
 		return fmt.Errorf("the new settings do not suit the ports and bridges that are open; if they are meant, restart the broker: %w", err)
 	}
 	if err := s.trail.Reload(merged.Audit); err != nil {

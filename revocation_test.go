@@ -205,3 +205,16 @@ func TestLoginFilesAreFollowedWithoutALogin(t *testing.T) {
 	g.wantClosed(eve)
 	g.audited(logrus.Fields{"action": "reload", "object": "login files"})
 }
+
+func TestStartRefusesAnAuthorityOfBothNodesAndClients(t *testing.T) {
+	settings := guardedSettings(t, mutualTLS)
+	settings.Memory, settings.Data = false, t.TempDir()
+	settings.Replication = &amqd.Replication{TLS: settings.TLS}
+	server, err := amqd.Start(t.Context(), settings)
+	if err == nil {
+		_ = server.Close()
+	}
+	if err == nil || !strings.Contains(err.Error(), "also vouches for clients") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -115,7 +115,8 @@ func (rules *rules) rightsOf(c view.Caller, p *auth.Principal) (_ view.Caller, a
 
 // letsLook keeps names and counts from the logins of applications, which permissions confine.
 func (rules *rules) letsLook(p *auth.Principal) bool {
-	if rules.ownLogins && len(rules.viewerGroups) > 0 { // as Jetty asks each login for a role
+	// Jetty asks each login for a role, and a guest may be anybody.
+	if rules.ownLogins && len(rules.viewerGroups) > 0 || p.IsGuest() {
 		return slices.ContainsFunc(rules.viewerGroups, p.InGroup)
 	}
 	return !rules.guardsMessages || slices.ContainsFunc(rules.viewerGroups, p.InGroup) ||

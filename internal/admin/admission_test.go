@@ -208,6 +208,17 @@ http:
 	newSite(t, "http: {broker_logins: false}").as("").want("GET /api/v1/queues", "", http.StatusUnauthorized)
 }
 
+func TestAGuestGetsInOnlyIfItsGroupIsNamed(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "login.config")
+	if err := os.WriteFile(file, []byte("activemq-domain { org.apache.activemq.jaas.GuestLoginModule sufficient; };"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	guests := "security: {jaas: {file: '" + file + "'}}\n"
+	newSite(t, guests).as("stranger").want("GET /api/v1/queues", "", http.StatusForbidden, "http.viewer_groups")
+	newSite(t, guests+"http: {viewer_groups: guests}").as("stranger").want("GET /api/v1/queues", "", http.StatusOK)
+}
+
 func TestTLS(t *testing.T) {
 	t.Parallel()
 	lender := httptest.NewTLSServer(nil) // of a certificate for 127.0.0.1, and a client that trusts it

@@ -14,7 +14,7 @@ import (
 // reports each problem at the setting that causes it.
 func Check(c config.Config) config.Report {
 	k := checker{config: c}
-	_, err := newPolicy(c.Security)
+	p, err := newPolicy(c.Security)
 	k.add(err, "security")
 	var clientAuthorities []*x509.Certificate
 	for _, e := range config.Endpoints(c) {
@@ -22,6 +22,9 @@ func Check(c config.Config) config.Report {
 			// The broker's own logins are HTTP's too, and have been read above.
 			_, err := newLogins(config.Security{Users: c.HTTP.Users, JAAS: c.HTTP.JAAS})
 			k.add(err, "http")
+		}
+		if c.Security.JAAS != nil && p.logins.admitsGuests(e.TLS != nil) {
+			k.report = append(k.report, config.CheckGuests(c, e)...)
 		}
 		if e.TLS == nil {
 			continue

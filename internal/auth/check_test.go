@@ -56,3 +56,45 @@ network:
 		}
 	}
 }
+
+func TestAGuestModuleIsNoLogin(t *testing.T) {
+	const (
+		guest     = "org.apache.activemq.jaas.GuestLoginModule sufficient;"
+		passwords = `org.apache.activemq.jaas.PropertiesLoginModule required org.apache.activemq.jaas.properties.user="none" org.apache.activemq.jaas.properties.group="none";`
+		wide      = "listen: {openwire: '0.0.0.0:1'}\n"
+		jaas      = "security: {jaas: {file: login.config}}\n"
+	)
+	xml := func(plugins string) string {
+		return `<broker xmlns="http://activemq.apache.org/schema/core"><plugins><jaasAuthenticationPlugin/>` + plugins +
+			`</plugins><transportConnectors><transportConnector uri="tcp://0.0.0.0:1"/></transportConnectors></broker>`
+	}
+	for name, c := range map[string]struct {
+		modules, settings string
+		waive             []string
+		errors, warnings  int
+	}{
+		"guests":                  {modules: guest + passwords, settings: wide + jaas, errors: 1},
+		"guests with a password":  {modules: passwords + guest, settings: wide + jaas},
+		"on loopback":             {modules: guest, settings: jaas},
+		"allowed":                 {modules: guest, settings: wide + jaas + "allow_without_login: true"},
+		"under permissions":       {modules: guest, settings: wide + "security: {jaas: {file: login.config}, permissions: true}"},
+		"XML":                     {modules: guest, settings: xml(""), warnings: 1},
+		"XML with a waived guard": {modules: guest, settings: xml("<authorizationPlugin/>"), waive: []string{"authorizationPlugin"}, errors: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Chdir(t.TempDir())
+			for file, text := range map[string]string{"login.config": "activemq-domain {" + c.modules + "};", "none": "", "f": c.settings} {
+				wantError(t, os.WriteFile(file, []byte(text), 0o600), "")
+			}
+			settings, report := config.Load(config.Inputs{Files: []string{"f"}, Waive: c.waive})
+			wantError(t, report.Err(), "")
+			got := Check(settings)
+			if len(got.At(config.Error)) != c.errors || len(got.At(config.Warning)) != c.warnings {
+				t.Fatalf("got %v, want %d errors and %d warnings", got, c.errors, c.warnings)
+			}
+			if len(got) > 0 && !strings.Contains(got[0].Message, "GuestLoginModule") {
+				t.Errorf("%s does not name the cause", got[0])
+			}
+		})
+	}
+}

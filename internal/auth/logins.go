@@ -124,6 +124,12 @@ func (l *logins) identify(c *claim) (jaas.Identity, bool) {
 	return jaas.Identity{}, false
 }
 
+// admitsGuests reports whether a client gets in with no name, password or certificate.
+func (l *logins) admitsGuests(overTLS bool) bool {
+	_, admitted := l.identify(&claim{overTLS: overTLS})
+	return admitted
+}
+
 func (l *logins) lacksCertificate(c *claim) bool {
 	return l.tlsNeedsCertificate && c.overTLS && c.certificate == nil
 }

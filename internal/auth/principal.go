@@ -66,6 +66,9 @@ func (p *Principal) InGroup(group string) bool {
 	return s.admitted && (group == config.Everyone || slices.Contains(s.groups, group))
 }
 
+// IsGuest reports whether the user got in with neither a right password nor a certificate.
+func (p *Principal) IsGuest() bool { return len(p.claim.accepted) == 0 && p.claim.certificate == nil }
+
 // Admitted returns nil while the user exists.
 func (p *Principal) Admitted() error {
 	if p.current().admitted {

@@ -24,29 +24,48 @@ func (k *checker) admission(e Endpoint) {
 }
 
 func (k *checker) clientLogins(e Endpoint) {
-	c, path := k.config, e.addressPath()
-	if c.AllowWithoutLogin || !c.admitsStrangers(e) {
+	c := k.config
+	if !c.admitsStrangers(e) {
 		return
 	}
-	problem := "is open to other machines, and asks for no login"
-	remedy := "add security.users, or set ACTIVEMQ_CONNECTION_USER and ACTIVEMQ_CONNECTION_PASSWORD"
+	problem := "asks for no login; add security.users, or set ACTIVEMQ_CONNECTION_USER and ACTIVEMQ_CONNECTION_PASSWORD"
 	if c.Security.Anonymous != nil {
-		problem, remedy = "is open to other machines, and anonymous clients may do anything", "add security.permissions"
+		problem = "anonymous clients may do anything; add security.permissions"
 	}
-	if c.fromXML(path) && !c.guardedXML { // the file means just that in Classic
-		k.warnf(path, "%s %s; %s, or listen on 127.0.0.1", e.Address, problem, remedy)
-		return
+	k.openPort(e, problem, c.xmlGuard == unguarded)
+}
+
+// CheckGuests judges a listener at which JAAS admits clients that prove nothing, as
+// Check judges anonymous access. Check cannot know of them, since it opens no file.
+func CheckGuests(c Config, e Endpoint) Report {
+	k := checker{config: c}
+	if e.isOpenToStrangers() && c.Security.Permissions == nil && c.Security.Anonymous == nil {
+		k.openPort(e, "JAAS admits guests, who may do anything; add security.permissions, or take GuestLoginModule out of the realm", c.xmlGuard != guarded)
 	}
-	k.errorf(path, "%s %s; %s, or listen on 127.0.0.1. To admit everyone who can reach it, "+
-		"add allow_without_login: true, or set AMQD_ALLOW_WITHOUT_LOGIN=true", e.Address, problem, remedy)
+	return k.report
+}
+
+// openPort reports a listener that gives strangers every right. xmlIsOpen says that
+// an activemq.xml, if the listener is from one, means just that in Classic.
+func (k *checker) openPort(e Endpoint, problem string, xmlIsOpen bool) {
+	const finding = "%s is open to other machines, and %s, or listen on 127.0.0.1"
+	switch path := e.addressPath(); {
+	case k.config.AllowWithoutLogin:
+	case xmlIsOpen && k.config.fromXML(path):
+		k.warnf(path, finding, e.Address, problem)
+	default:
+		k.errorf(path, finding+". To admit everyone who can reach it, add allow_without_login: true, or set AMQD_ALLOW_WITHOUT_LOGIN=true", e.Address, problem)
+	}
 }
 
 // admitsStrangers reports whether a client on another machine gets every right at e, with no proof of who it is.
 func (c Config) admitsStrangers(e Endpoint) bool {
-	if e.Protocol == ProtocolHTTP || !e.isBeyondLoopback() || e.TLS != nil && e.TLS.ClientAuth == ClientAuthNeed {
-		return false
-	}
-	return IsOpen(c.Security) || c.Security.Anonymous != nil && c.Security.Permissions == nil
+	return e.isOpenToStrangers() && (IsOpen(c.Security) || c.Security.Anonymous != nil && c.Security.Permissions == nil)
+}
+
+// isOpenToStrangers reports whether a client on another machine gets as far as the login without a certificate.
+func (e Endpoint) isOpenToStrangers() bool {
+	return e.Protocol != ProtocolHTTP && e.isBeyondLoopback() && (e.TLS == nil || e.TLS.ClientAuth != ClientAuthNeed)
 }
 
 func (e Endpoint) isBeyondLoopback() bool {
@@ -97,15 +116,35 @@ func (k *checker) peerTrust(b BridgePlan) {
 // guardWaiver matches the waivers of the plugins that keep strangers out.
 var guardWaiver = regexp.MustCompile(`(?i)authenticat|authorization(plugin|map)|shiro`)
 
-// keepsStrangersOut judges the tree of an activemq.xml, with the waivers that its reading used.
-func keepsStrangersOut(xml *tree.Node, waivers map[string]bool) bool {
+// An xmlGuard says whether an activemq.xml keeps strangers from having every right.
+type xmlGuard uint8
+
+// In rising order.
+const (
+	unguarded     xmlGuard = iota
+	guardedByJAAS          // unless its realm admits guests
+	guarded
+)
+
+// guardOf judges the tree of an activemq.xml, with the waivers that its reading used.
+func guardOf(xml *tree.Node, waivers map[string]bool) xmlGuard {
 	for name, used := range waivers {
 		if used && guardWaiver.MatchString(name) {
-			return true
+			return guarded
 		}
 	}
-	hasLogins := xml.Get("security.require_login") != nil || xml.Get("security.jaas") != nil
-	return hasLogins && (xml.Get("security.anonymous") == nil || xml.Get("security.permissions") != nil)
+	has := func(setting string) bool { return xml.Get("security."+setting) != nil }
+	switch {
+	case !has("require_login") && !has("jaas"):
+		return unguarded
+	case has("permissions"):
+		return guarded
+	case has("anonymous"):
+		return unguarded
+	case has("jaas"):
+		return guardedByJAAS
+	}
+	return guarded
 }
 
 // confinesAdmins reports whether an activemq.xml withholds some right from its group

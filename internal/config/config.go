@@ -70,8 +70,8 @@ type Config struct {
 
 	sources map[string]tree.Source // where each setting was given, by its path
 	unread  map[string]bool        // the settings whose bad value has been reported
-	// guardedXML says that an activemq.xml keeps strangers out, whatever waivers and later files have made of it.
-	guardedXML bool
+	// xmlGuard is that of the activemq.xml as written, whatever waivers and later files have made of it.
+	xmlGuard xmlGuard
 }
 
 // Limits bound the whole broker.

@@ -59,7 +59,7 @@ func sameSettings(t *testing.T, got, want Config) {
 	t.Helper()
 	got, want = WithDefaults(got), WithDefaults(want)
 	got.sources, got.unread, want.sources, want.unread = nil, nil, nil, nil
-	got.guardedXML, want.guardedXML = false, false
+	got.xmlGuard, want.xmlGuard = unguarded, unguarded
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got:\n%s\nwant:\n%s", printed(t, got), printed(t, want))
 	}

@@ -67,7 +67,7 @@ func Load(in Inputs) (Config, Report) {
 	l.flags(in.Flags)
 
 	c := decode(l.root, &l.report)
-	c.guardedXML = l.guardedXML
+	c.xmlGuard = l.xmlGuard
 	if c.HTTP.BrokerLogins == nil && c.confinesAdmins() {
 		c.HTTP.BrokerLogins = new(false)
 	}
@@ -86,7 +86,7 @@ type loader struct {
 	report Report
 
 	waivedLocks []Source
-	guardedXML  bool // as in Config
+	xmlGuard    xmlGuard // as in Config
 }
 
 // requireElection keeps a waiver from making both brokers of a pair active. That a
@@ -126,7 +126,7 @@ func (l *loader) read(files, waive []string) []*tree.Node {
 	for i, data := range xml {
 		if data != nil {
 			layers[i] = xbean.Read(files[i], data, options, &l.report)
-			l.guardedXML = l.guardedXML || keepsStrangersOut(layers[i], options.Waivers)
+			l.xmlGuard = max(l.xmlGuard, guardOf(layers[i], options.Waivers))
 		}
 	}
 	for _, name := range waive {
