@@ -25,6 +25,10 @@ type Committer interface {
 // sync. A write of half a memtable would force a flush.
 const writeBytes = 512 << 10
 
+// A batch of hugeBytes is flushed before it is confirmed. Pebble copies it four
+// times to flush it, which must not coincide with the copies of the next one.
+const hugeBytes = 16 << 20
+
 // Commit implements [Committer].
 func (s *Store) Commit(b *Batch, done func(error)) {
 	c := commit{log: b.log, done: done}
@@ -65,11 +69,12 @@ func (s *Store) run() {
 }
 
 func (s *Store) commitGroup(group []commit) error {
-	var size int64
+	var size, largest int64
 	last := -1
 	for i, c := range group {
 		if c.log != nil {
 			size += int64(len(c.log.bytes))
+			largest = max(largest, int64(len(c.log.bytes)))
 			if !c.late {
 				last = i
 			}
@@ -83,6 +88,9 @@ func (s *Store) commitGroup(group []commit) error {
 		if c.log != nil {
 			c.log.recycle()
 		}
+	}
+	if largest >= hugeBytes && last >= 0 && s.disk.failure() == nil {
+		s.failOn(s.db.Load().Flush())
 	}
 	s.inbox.backlog.Add(-size)
 	return s.disk.failure()
@@ -110,6 +118,9 @@ func (s *Store) applyGroup(group []commit) error {
 		}
 		if err := s.ledger.apply(c.log.bytes); err != nil {
 			return err
+		}
+		if len(c.log.bytes) >= hugeBytes {
+			c.log.bytes = nil // Pebble is about to make its own copies
 		}
 	}
 	if s.unlogged() {
