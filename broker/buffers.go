@@ -46,6 +46,11 @@ func (c *Connection) ReserveCopy(size int) (release func(), err error) {
 	return lease.Release, err
 }
 
+func (o operator) Reserve(ctx context.Context, bytes int64) (release func(), err error) {
+	lease, err := o.budget.Memory.Incoming.Acquire(ctx, bytes, nil) // HTTP has time-outs of its own
+	return lease.Release, err
+}
+
 func (c *Connection) acquire(from *budget.Buffers, size int, verb string) (*budget.Lease, error) {
 	lease, err := from.Acquire(c.outbox.ctx, int64(size), func() {
 		c.outbox.Abort(fmt.Errorf("%w: the client %s a frame of %s too slowly, while others waited for its memory",

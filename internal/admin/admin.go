@@ -31,13 +31,12 @@ import (
 )
 
 const (
-	maxRequestBytes = 16 << 20
-	maxImportBytes  = 256 << 20
-	maxHeaderBytes  = 256 << 10 // a selector may be in the URL
-	headerTimeout   = 10 * time.Second
-	requestTimeout  = time.Minute // to read a whole request
-	writeTimeout    = time.Minute // for each part of an answer
-	idleTimeout     = 2 * time.Minute
+	maxImportBytes = 256 << 20
+	maxHeaderBytes = 256 << 10 // a selector may be in the URL
+	headerTimeout  = 10 * time.Second
+	requestTimeout = time.Minute // to read a whole request
+	writeTimeout   = time.Minute // for each part of an answer
+	idleTimeout    = 2 * time.Minute
 )
 
 // A Server answers HTTP for one node.
@@ -140,7 +139,7 @@ func (w debugWriter) Write(line []byte) (int, error) {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	limit := int64(maxRequestBytes)
+	limit := int64(api.MaxRequestBytes)
 	if r.URL.Path == api.Prefix+api.ImportPath {
 		limit = maxImportBytes
 	}

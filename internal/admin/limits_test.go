@@ -1,7 +1,10 @@
 package admin_test
 
 import (
+	"bufio"
 	"context"
+	"encoding/base64"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -108,4 +111,39 @@ func (p *onePipe) Addr() net.Addr { return p.LocalAddr() }
 func (p *onePipe) Close() error {
 	p.once.Do(func() { close(p.closed) })
 	return p.Conn.Close()
+}
+
+func TestLargeSendsTakeTurns(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, users+"limits: {memory: 16MiB}")
+	const request = "POST /api/v1/queues/q/messages"
+	body := `{"text": "` + strings.Repeat("x", 3<<20) + `"}`
+	s.as("viewer").want(request, body[:200<<10], http.StatusForbidden)
+
+	// The server asks for a body only when it reads it.
+	begin := func() (net.Conn, *bufio.Reader) {
+		conn, err := net.Dial("tcp", s.server.Addr("http").String())
+		s.ok(err)
+		t.Cleanup(func() { conn.Close() })
+		_, err = fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Basic %s\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n",
+			request, base64.StdEncoding.EncodeToString([]byte("admin:admin")), len(body))
+		s.ok(err)
+		return conn, bufio.NewReader(conn)
+	}
+	expect := func(from *bufio.Reader, status int) {
+		response, err := http.ReadResponse(from, nil)
+		s.ok(err)
+		s.ok(response.Body.Close())
+		if response.StatusCode != status {
+			t.Fatalf("got %s, want %d", response.Status, status)
+		}
+	}
+	first, firstAnswer := begin()
+	expect(firstAnswer, http.StatusContinue)
+	_, secondAnswer := begin()
+	s.as("admin").want(request, `{"text": "small"}`, http.StatusOK)
+	go func() { _, _ = io.WriteString(first, body) }() // its answer shows a failure
+	expect(secondAnswer, http.StatusContinue)
+	s.as("admin").want("GET /api/v1/queues/q", "", http.StatusOK, `"size":2`)
+	expect(firstAnswer, http.StatusOK)
 }

@@ -46,6 +46,8 @@ type Operator interface {
 	Jobs(ctx context.Context, after Position, visit func(Job) bool) error
 	JobCount() int64
 
+	// Reserve waits until the memory budget lets a large request take so many bytes.
+	Reserve(ctx context.Context, bytes int64) (release func(), err error)
 	// Send takes m, and fills in its id. It never waits for space.
 	Send(m *openwire.Message) (openwire.MessageID, error)
 	// Apply carries an order out in atomic batches: after any failure, each

@@ -3,16 +3,23 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/view"
 	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 )
 
+// MaxRequestBytes bounds the body of any request but an import.
+const MaxRequestBytes = 16 << 20
+
 const (
+	// reserveFor leaves a send half of its minute to be read in.
+	reserveFor = 30 * time.Second
 	// searchFor bounds a browse, which may have to read a whole queue to fill its page.
 	searchFor      = 5 * time.Minute
 	defaultMaxBody = 4 << 10
@@ -96,9 +103,17 @@ func (d *Draft) message(to openwire.Destination) (m *openwire.Message, err error
 }
 
 func (c *call) send() (any, error) {
-	var draft Draft
 	name, err := c.destination()
-	if err := cmp.Or(err, ReadJSON(c.r, &draft)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	release, err := c.reserveBody(name)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	var draft Draft
+	if err := ReadJSON(c.r, &draft); err != nil {
 		return nil, err
 	}
 	m, err := draft.message(name)
@@ -107,6 +122,25 @@ func (c *call) send() (any, error) {
 	}
 	id, err := c.Send(c.r.Context(), m, time.Duration(draft.TTLMs)*time.Millisecond)
 	return map[string]string{"id": id}, err
+}
+
+// reserveBody has a large request take turns with clients' large frames.
+func (c *call) reserveBody(to openwire.Destination) (release func(), err error) {
+	const small, copies = 128 << 10, 3 // as read, as decoded and as a message
+	size := c.r.ContentLength
+	if size < 0 || size > MaxRequestBytes {
+		size = MaxRequestBytes
+	}
+	if size <= small {
+		return func() {}, nil
+	}
+	ctx, cancel := context.WithTimeout(c.r.Context(), reserveFor)
+	defer cancel()
+	release, err = c.ReserveSend(ctx, to, copies*size)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, fmt.Errorf("%w: other large messages have kept this one waiting for memory; send it again", broker.ErrNoSpace)
+	}
+	return release, err
 }
 
 func (c *call) deleteMessage() (any, error) {

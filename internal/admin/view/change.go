@@ -52,6 +52,15 @@ func (t *Term) SetPaused(ctx context.Context, name openwire.Destination, paused 
 	})
 }
 
+// ReserveSend waits until there is memory to read a large message for Send. It refuses
+// a caller whom Send would refuse, so that such a one cannot keep clients waiting.
+func (t *Term) ReserveSend(ctx context.Context, to openwire.Destination, bytes int64) (release func(), err error) {
+	if !CallerOf(ctx).Admin {
+		return nil, t.node.Privileged(ctx, &Request{Action: "send", Object: to.String()}, nil)
+	}
+	return t.op.Reserve(ctx, bytes)
+}
+
 // Send sends m, with a time to live unless that is zero, and returns its JMSMessageID.
 func (t *Term) Send(ctx context.Context, m *openwire.Message, ttl time.Duration) (id string, err error) {
 	r := &Request{Action: "send", Object: m.Destination.String()}
