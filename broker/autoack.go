@@ -12,6 +12,7 @@ func (c *Consumer) AckOldest(t *Turn, n int, last openwire.MessageID) {
 			c.browse.ack(&ack)
 		} else {
 			entries, _ := c.release(t.acked[:0], &ack) // it names no first, and so is exact
+			c.conn.outbox.keepCounting(entries)
 			c.conn.settle(t, &ack, entries)
 		}
 		c.resume(t)

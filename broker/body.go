@@ -147,6 +147,17 @@ func (b *Broker) borrow(m *openwire.Message) loan {
 	return loan{b: b, bytes: size}
 }
 
+// lend counts a held entry's message until the loan ends, whatever becomes of the entry.
+func (e *entry) lend() loan {
+	e.q.mu.Lock()
+	defer e.q.mu.Unlock()
+	if e.shared == nil {
+		return e.q.b.borrow(e.msg)
+	}
+	e.shared.holders.Add(1)
+	return loan{b: e.q.b, shared: e.shared}
+}
+
 // size includes a shared body in full.
 func (l loan) size() int64 {
 	if l.shared != nil {

@@ -514,3 +514,17 @@ func TestHeldSendsDoNotKeepOtherFramesWaiting(t *testing.T) {
 		}
 	})
 }
+
+func TestMessageCountsUntilItIsWrittenThoughAcknowledged(t *testing.T) {
+	withLoad(t, memoryLimit(64*mib), func(t *testing.T, l *load) {
+		l.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: 1})
+		l.fill(workQueue, 1, mib, false)
+		taken := l.outbox.Take(l.turn, nil)[0]
+		taken.Consumer.AckOldest(l.turn, 1, taken.Message.MessageID)
+		writing := l.r.Passing()
+		l.deliveries()
+		if written := l.r.Passing(); writing < mib || written != 0 {
+			t.Errorf("it counts for %d bytes while it is written, and %d after", writing, written)
+		}
+	})
+}

@@ -144,6 +144,22 @@ func (o *Outbox) lendLocked(to *[]loan, l loan) {
 	*to = append(*to, l)
 }
 
+// keepCounting lends the large bodies of entries that are acknowledged while the writer still has them.
+func (o *Outbox) keepCounting(entries []*entry) {
+	for _, e := range entries {
+		if bodyBytes(e.msg) < largeBody {
+			continue
+		}
+		l := e.lend()
+		o.mu.Lock()
+		o.lendLocked(&o.takenLoans, l)
+		if o.cause != nil {
+			o.takenLoans = endLoans(o.takenLoans)
+		}
+		o.mu.Unlock()
+	}
+}
+
 // isOverdue reports whether the client has kept more than so many bytes in memory for too long.
 func (o *Outbox) isOverdue(allowed int64) bool {
 	o.mu.Lock()

@@ -374,3 +374,25 @@ func TestMessagesOfEveryKindAreDelivered(t *testing.T) {
 		})
 	}
 }
+
+func TestSlowReadersOfLargeMessagesDelayNobody(t *testing.T) {
+	inBubble(t, rigOptions{limits: broker.Limits{Memory: 64 << 20}}, func(t *testing.T, r *rig) {
+		for range 3 {
+			slow := peer{conn: r.dial()}
+			slow.write(wire("CONNECT", "") + wire("SUBSCRIBE", "", "destination:/topic/t"))
+			_, err := bufio.NewReader(slow.conn).ReadString(0)
+			check(t, err)
+		}
+		quick := r.connect()
+		quick.send("SUBSCRIBE", "", "id:1", "destination:/topic/t")
+		synctest.Wait()
+		text := strings.Repeat("é", 3<<19)
+		for _, c := range []struct{ body, kind string }{{text, "text"}, {text + "\x00\xff", "bytes"}} {
+			quick.send("SEND", c.body, "destination:/topic/t", "amq-msg-type:"+c.kind, "content-length:"+strconv.Itoa(len(c.body)))
+			f := quick.expect("MESSAGE")
+			if _, stated := f.Lookup("content-length"); string(f.Body) != c.body || stated != (c.kind == "bytes") {
+				t.Errorf("%d bytes of %s came as %d, with %q", len(c.body), c.kind, len(f.Body), f.Headers)
+			}
+		}
+	})
+}

@@ -1,7 +1,9 @@
 package stomp
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/binary"
 	"maps"
 	"slices"
 	"strconv"
@@ -60,6 +62,22 @@ func render(m *openwire.Message, transformation string) (b body, err error) {
 	return b, err
 }
 
+// storedBody returns the part of m's content that render would only copy, or else nil.
+func storedBody(m *openwire.Message) []byte {
+	const lengthBytes = 4
+	switch c := m.Content; {
+	case m.Compressed || len(c) <= lengthBytes:
+	case m.Kind == openwire.BytesMessage:
+		return c
+	case m.Kind == openwire.TextMessage:
+		text := c[lengthBytes:]
+		if int(binary.BigEndian.Uint32(c)) == len(text) && utf8.Valid(text) && bytes.IndexByte(text, 0) < 0 {
+			return text
+		}
+	}
+	return nil
+}
+
 // specific names the transformation for one kind of content, in the notation asked for or else JSON.
 func specific(asked, content string) string {
 	if strings.HasSuffix(asked, "xml") {
@@ -68,7 +86,7 @@ func specific(asked, content string) string {
 	return "jms-" + content + "-json"
 }
 
-// buildMessage appends a MESSAGE frame. The caller holds the conversation's lock.
+// buildMessage appends a MESSAGE frame, or only its head if the writer has a body. The caller holds the conversation's lock.
 func (w *writer) buildMessage(s *subscription, item *broker.Outgoing) {
 	b, m := &w.frames, item.Message
 	b.Begin("MESSAGE")
@@ -96,7 +114,10 @@ func (w *writer) buildMessage(s *subscription, item *broker.Outgoing) {
 
 	properties := propertiesOf(item)
 	own, _ := properties[headerTransformation].(string)
-	body, err := render(m, cmp.Or(s.transformation, own))
+	body, err := body{binary: m.Kind == openwire.BytesMessage}, error(nil)
+	if w.body == nil {
+		body, err = render(m, cmp.Or(s.transformation, own))
+	}
 	if err != nil {
 		properties[headerTransformationError] = err.Error()
 	} else if transformation := cmp.Or(body.transformation, s.transformation); transformation != "" && !body.binary {
@@ -110,9 +131,13 @@ func (w *writer) buildMessage(s *subscription, item *broker.Outgoing) {
 			b.Header(name, xstream.Text(properties[name]))
 		}
 	}
-	if clear(w.names); body.binary {
+	clear(w.names)
+	switch {
+	case w.body != nil:
+		b.EndHead(w.body, body.binary)
+	case body.binary:
 		b.EndBytes(body.bytes)
-	} else {
+	default:
 		b.EndText(body.text)
 	}
 }

@@ -41,6 +41,7 @@ type rigOptions struct {
 	listener config.Listener
 	security config.Security
 	storage  backstage.Storage
+	limits   broker.Limits
 }
 
 // inBubble runs a test on a fake clock.
@@ -51,7 +52,7 @@ func inBubble(t *testing.T, opts rigOptions, test func(*testing.T, *rig)) {
 func newRig(t testing.TB, opts rigOptions) *rig {
 	log := logrus.New()
 	log.SetOutput(io.Discard)
-	b, err := broker.New(broker.Options{Logger: log, Rules: rules()})
+	b, err := broker.New(broker.Options{Logger: log, Rules: rules(), Limits: opts.limits})
 	check(t, err)
 	advisory.New(b, advisory.Options{URL: func() string { return "tcp://here" }})
 	check(t, backstage.Start(b, opts.storage))

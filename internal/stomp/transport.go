@@ -18,6 +18,8 @@ type transport interface {
 	io.Reader
 	// send writes whole frames of an outbox. Each has a line feed after its end.
 	send(frames []byte, ends []int, from *broker.Outbox) error
+	// sendParts writes one frame, whose body is not copied.
+	sendParts(head, body []byte, from *broker.Outbox) error
 	beat() error
 	// hangUp comes last. If gently, the client gets to read all that was sent.
 	hangUp(gently bool)
@@ -28,6 +30,10 @@ type stream struct{ net.Conn }
 
 func (s stream) send(frames []byte, _ []int, from *broker.Outbox) error {
 	return writePieces(s, frames, from)
+}
+
+func (s stream) sendParts(head, body []byte, from *broker.Outbox) error {
+	return writeParts(s, from, head, body, []byte("\x00\n"))
 }
 
 func (s stream) beat() error {
@@ -41,6 +47,15 @@ func (s stream) hangUp(gently bool) {
 	if gently && server.CloseWrite(s.Conn) == nil {
 		_, _ = io.Copy(io.Discard, s.Conn)
 	}
+}
+
+func writeParts(w io.Writer, from *broker.Outbox, parts ...[]byte) error {
+	for _, p := range parts {
+		if err := writePieces(w, p, from); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // writePieces keeps the time that a large frame is on its way from being held against a consumer.

@@ -182,6 +182,18 @@ func (ws *webSocket) sendOne(frame []byte, from *broker.Outbox) error {
 	return errors.Join(writePieces(w, frame, from), w.Close())
 }
 
+func (ws *webSocket) sendParts(head, body []byte, from *broker.Outbox) error {
+	kind := websocket.MessageText
+	if !utf8.Valid(body) { // a head always is
+		kind = websocket.MessageBinary
+	}
+	w, err := ws.conn.Writer(context.Background(), kind)
+	if err != nil {
+		return err
+	}
+	return errors.Join(writeParts(w, from, head, body, []byte{0}), w.Close())
+}
+
 func (ws *webSocket) beat() error {
 	return ws.conn.Write(context.Background(), websocket.MessageText, []byte("\n"))
 }

@@ -33,6 +33,7 @@ type writer struct {
 	buffer *[2 * flushSize]byte
 	frames frame.Builder
 	ends   []int    // of the frames that wait in the builder
+	body   []byte   // if set, the builder has only the head of the one frame that this belongs to
 	names  []string // scratch space
 
 	finished bool // it wrote its last word
@@ -110,20 +111,34 @@ func (w *writer) drain() error {
 	}
 }
 
-func isLarge(item *broker.Outgoing) bool {
-	return item.Message != nil && item.Message.Size() > 2*flushSize
+// frameSize estimates the frame that delivers m.
+func frameSize(m *openwire.Message) int {
+	const inflation = 16 // more than is usual for text
+	if m.Compressed {
+		return inflation * m.Size()
+	}
+	return m.Size()
 }
 
-// deliverLarge waits for the memory of the frame, which is a copy of the message.
+func isLarge(item *broker.Outgoing) bool {
+	return item.Message != nil && frameSize(item.Message) > 2*flushSize
+}
+
+// deliverLarge writes a body from where it lies. One that must be converted waits for the memory of its copy.
 func (w *writer) deliverLarge(item []broker.Outgoing) error {
 	if err := w.flush(); err != nil {
 		return err
 	}
-	release, err := item[0].Consumer.Connection().ReserveCopy(item[0].Message.Size())
-	if err != nil {
-		return err
+	m := item[0].Message
+	w.body = storedBody(m)
+	defer func() { w.body = nil }()
+	if copied := frameSize(m) - len(w.body); copied > 2*flushSize {
+		release, err := item[0].Consumer.Connection().ReserveCopy(copied)
+		if err != nil {
+			return err
+		}
+		defer release()
 	}
-	defer release()
 	w.deliver(item)
 	return w.flush()
 }
@@ -214,7 +229,12 @@ func (w *writer) flush() error {
 	if w.turn.Flush(); len(w.ends) == 0 {
 		return nil
 	}
-	err := w.c.link.send(w.frames.Bytes, w.ends, w.c.outbox)
+	var err error
+	if w.body == nil {
+		err = w.c.link.send(w.frames.Bytes, w.ends, w.c.outbox)
+	} else {
+		err = w.c.link.sendParts(w.frames.Bytes[:w.ends[0]], w.body, w.c.outbox)
+	}
 	w.frames.Bytes, w.ends, w.quiet = w.buffer[:0], w.ends[:0], false
 	w.broken = w.broken || err != nil
 	return err

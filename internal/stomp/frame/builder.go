@@ -63,8 +63,16 @@ func (b *Builder) EndText(body string) {
 	b.Bytes = append(append(append(b.Bytes, '\n'), body...), 0)
 }
 
+// EndHead ends the headers, with a content-length if asked. The caller writes the body and a NUL.
+func (b *Builder) EndHead(body []byte, stated bool) {
+	if stated {
+		b.Number(ContentLength, int64(len(body)))
+	}
+	b.Bytes = append(b.Bytes, '\n')
+}
+
 // EndBytes ends the frame with a body and its content-length.
 func (b *Builder) EndBytes(body []byte) {
-	b.Number(ContentLength, int64(len(body)))
-	b.Bytes = append(append(append(b.Bytes, '\n'), body...), 0)
+	b.EndHead(body, true)
+	b.Bytes = append(append(b.Bytes, body...), 0)
 }

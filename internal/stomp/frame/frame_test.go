@@ -165,3 +165,23 @@ func FuzzBuilder(f *testing.F) {
 		}
 	})
 }
+
+func TestEachLargeFrameReservesItsOwnBuffer(t *testing.T) {
+	const frames = 3
+	body := strings.Repeat("x", 5*busyBufferSize)
+	r := NewReader(strings.NewReader(strings.Repeat("SEND\n\n"+body+"\x00", frames)))
+	reserved := 0
+	r.Reserve = func(buffer, _ int) error {
+		reserved = buffer
+		return nil
+	}
+	for i := range frames {
+		reserved = 0
+		if f, err := r.Read(); err != nil || string(f.Body) != body || reserved < len(body) {
+			t.Fatalf("frame %d was read with %d bytes reserved: %v", i, reserved, err)
+		}
+		if r.DropBody(); len(r.buffer) > busyBufferSize {
+			t.Fatalf("frame %d has left a buffer of %d bytes", i, len(r.buffer))
+		}
+	}
+}

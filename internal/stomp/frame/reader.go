@@ -59,6 +59,7 @@ func NewReader(source io.Reader) *Reader {
 // the stream the error is [io.EOF], or [io.ErrUnexpectedEOF] within a frame.
 // Nothing can be read after an error.
 func (r *Reader) Read() (*Frame, error) {
+	r.DropBody()
 	clear(r.frame.Headers)
 	r.frame, r.stated = Frame{Headers: r.frame.Headers[:0]}, 0
 	if err := r.skipGap(); err != nil {
@@ -78,6 +79,15 @@ func (r *Reader) Read() (*Frame, error) {
 	r.frame.Body = r.unread()[headSize:size]
 	r.start += size + 1
 	return &r.frame, nil
+}
+
+// DropBody lets go of the last frame's body, and of the memory that a large one took.
+func (r *Reader) DropBody() {
+	r.frame.Body = nil
+	if len(r.buffer) > busyBufferSize {
+		r.busy = busyBuffers.Get().(*[busyBufferSize]byte)
+		r.moveTo(r.busy[:])
+	}
 }
 
 func malformed(format string, args ...any) error {
@@ -243,7 +253,12 @@ func (r *Reader) fill() error {
 	if err := r.makeRoom(); err != nil {
 		return err
 	}
-	n, err := r.source.Read(r.buffer[r.end:])
+	space := r.buffer[r.end:]
+	if len(r.buffer) != r.stated {
+		// What follows a large frame must fit a small buffer, or it would use the large one unreserved.
+		space = space[:min(len(space), busyBufferSize)]
+	}
+	n, err := r.source.Read(space)
 	switch r.end += n; {
 	case n > 0:
 		return nil
@@ -260,8 +275,7 @@ func (r *Reader) makeRoom() error {
 	switch {
 	case unread == 0:
 		r.moveTo(r.idle)
-	case r.end == len(r.buffer) && len(r.buffer) < busyBufferSize,
-		len(r.buffer) > busyBufferSize && unread < busyBufferSize:
+	case r.end == len(r.buffer) && len(r.buffer) < busyBufferSize:
 		r.busy = busyBuffers.Get().(*[busyBufferSize]byte)
 		r.moveTo(r.busy[:])
 	case r.start > 0:
