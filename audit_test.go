@@ -86,6 +86,21 @@ func TestLoginsAreAuditedByNameOnlyIfItIsAUsers(t *testing.T) {
 	}
 }
 
+func TestTheArgumentsInAJolokiaPathAreNotAudited(t *testing.T) {
+	v := seedVault(startGuarded(t, guardedSettings(t, settingsWithHTTP+"audit: {logins: true}")))
+	const route = "GET /api/jolokia/exec/org.apache.activemq:type=Broker,brokerName=localhost,destinationType=Queue,destinationName=open.q" +
+		"/sendTextMessage(java.lang.String)/hunter2" // the harness fails a test whose log holds this word
+	for _, user := range []string{"stranger", "sue"} {
+		if _, err := v.request(user, route, ""); err == nil {
+			t.Errorf("%s may send", user)
+		}
+	}
+	for _, want := range []logrus.Fields{{"action": "login", "outcome": "refused"}, {"action": "login", "outcome": "done"}, {"action": "request"}} {
+		want["object"] = "/api/jolokia"
+		v.audited(want)
+	}
+}
+
 func TestARefusedCertificateIsAudited(t *testing.T) {
 	g := startGuarded(t, guardedSettings(t, mutualTLS))
 	for listener, protocol := range map[string]string{"secure": "openwire", "https": "http"} {

@@ -88,7 +88,7 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (view.Caller, *au
 	refusal = "a login is needed"
 	if given || r.TLS != nil && len(r.TLS.PeerCertificates) > 0 { // a browser always tries without one first, which is no failure
 		principal, err := s.realm.Login(r.Context(), user, password, r.TLS, r.RemoteAddr)
-		s.node.Audit.Record(auth.LoginEvent(from.Actor(), r.URL.Path, principal, err))
+		s.node.Audit.Record(auth.LoginEvent(from.Actor(), auditedPath(r), principal, err))
 		if err == nil {
 			caller, admitted := rules.rightsOf(from, principal)
 			if !admitted {

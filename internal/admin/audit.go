@@ -4,8 +4,10 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"strings"
 
 	"github.com/amqd/amqd/internal/admin/api"
+	"github.com/amqd/amqd/internal/admin/jolokia"
 	"github.com/amqd/amqd/internal/admin/view"
 	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/server"
@@ -13,8 +15,16 @@ import (
 
 // forbid turns a request away before it reaches its route.
 func (s *Server) forbid(w http.ResponseWriter, r *http.Request, from view.Caller, reason string) {
-	s.node.Audit.Record(audit.Event{Actor: from.Actor(), Action: "request", Object: r.URL.Path, Outcome: audit.Refused, Err: errors.New(reason)})
+	s.node.Audit.Record(audit.Event{Actor: from.Actor(), Action: "request", Object: auditedPath(r), Outcome: audit.Refused, Err: errors.New(reason)})
 	api.Refuse(w, http.StatusForbidden, reason)
+}
+
+// auditedPath leaves out the rest of a Jolokia path, whose arguments may be a message's body or a password.
+func auditedPath(r *http.Request) string {
+	if strings.HasPrefix(r.URL.Path, jolokia.Prefix) {
+		return jolokia.Prefix
+	}
+	return r.URL.Path
 }
 
 func (s *Server) auditHandshake(l net.Listener, conn net.Conn) {
