@@ -11,6 +11,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/admin/explain"
 	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
@@ -165,6 +166,26 @@ func TestOnlyAWholePurgeDeletesDamagedMessages(t *testing.T) {
 		}
 		r.wantDamaged(0)
 		r.wantEmpty()
+	})
+}
+
+func TestExplainNamesDamagedMessages(t *testing.T) {
+	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+		r.client("ann").putAroundLarge()
+		r.damageBlob()
+		want := func(waiting int64, summary string) {
+			t.Helper()
+			facts, err := backstage.Operator(r.Broker).Examine(t.Context(), crashOrders)
+			r.check(err)
+			e := explain.Of(facts, true)
+			if e.Waiting != waiting || !strings.Contains(e.Summary, summary) || len(e.Findings) == 0 || !strings.Contains(e.Findings[0].Text, "set aside 1 message") {
+				t.Errorf("got %+v, want %d waiting, %q and the damage", e, waiting, summary)
+			}
+		}
+		want(2, "2 messages waiting")
+		sound := manage.Order{Action: manage.Purge, Queue: crashOrders, Limit: 2}
+		r.check(backstage.Operator(r.Broker).Apply(t.Context(), sound, new(manage.Progress)))
+		want(0, "only damaged messages")
 	})
 }
 

@@ -99,6 +99,7 @@ func (o operator) examineTransactions(x *examination) {
 func newExamination(q *queue, f *manage.Facts) *examination {
 	q.mu.Lock()
 	f.Waiting, f.InFlight, f.Paused, f.Unreadable = q.waiting, q.inFlight, q.paused, q.pager.failing
+	f.Damaged = q.damaged.count()
 	attachments, owner := slices.Clone(q.attachments), q.exclusive.owner
 	q.mu.Unlock()
 
@@ -177,6 +178,10 @@ func (x *examination) count(m *openwire.Message) {
 }
 
 func (x *examination) conclude() {
+	x.q.mu.Lock()
+	damaged := x.q.damaged.count() // the examination itself may have come upon more
+	x.q.mu.Unlock()
+	x.Waiting, x.Damaged = max(x.Waiting+x.Damaged-damaged, 0), damaged
 	for _, s := range x.standings {
 		a := x.audiences[s.Selector]
 		if s.Matches = a.matches; s.Owner || !x.exclusive {

@@ -11,7 +11,8 @@ type Facts struct {
 	Queue             string
 	Waiting, InFlight int64
 	Paused            bool
-	Unreadable        bool // the last read from disk failed
+	Unreadable        bool  // the last read from disk failed
+	Damaged           int64 // messages that are set aside, and not among the waiting
 	Consumers         []Standing
 	Transactions      []Transaction
 

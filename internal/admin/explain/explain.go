@@ -34,6 +34,7 @@ type Cause string
 // The causes.
 const (
 	Unreadable          Cause = "unreadable"
+	Damaged             Cause = "damaged"
 	Paused              Cause = "paused"
 	DeadLetters         Cause = "dead_letters"
 	NoConsumer          Cause = "no_consumer"
@@ -64,7 +65,7 @@ func Of(facts manage.Facts, showValues bool) Explanation {
 	q := &inquiry{facts, time.Now(), showValues}
 	e := Explanation{Queue: q.Queue, Waiting: q.Waiting, InFlight: q.InFlight, Examined: q.Examined, Findings: []Finding{}}
 	for _, check := range []func() *Finding{
-		q.unreadable, q.paused, q.deadLetters, q.noConsumer, q.noMatch, q.exclusiveOwner, q.groupOwner, q.preparedTransaction, q.openTransaction,
+		q.unreadable, q.damaged, q.paused, q.deadLetters, q.noConsumer, q.noMatch, q.exclusiveOwner, q.groupOwner, q.preparedTransaction, q.openTransaction,
 		q.prefetchFull, q.notReading, q.unacknowledged, q.slowConsumer, q.bridges, q.unconfirmed, q.flowControl,
 	} {
 		if f := check(); f != nil {
@@ -87,6 +88,9 @@ func (q *inquiry) selector(text string) string {
 }
 
 func (q *inquiry) summary(found bool) string {
+	if q.Waiting+q.InFlight == 0 && q.Damaged > 0 {
+		return fmt.Sprintf("%s has only damaged messages, and %s.", q.Queue, count(len(q.Consumers), "consumer"))
+	}
 	if q.Waiting+q.InFlight == 0 {
 		return fmt.Sprintf("%s is empty, and has %s.", q.Queue, count(len(q.Consumers), "consumer"))
 	}

@@ -22,6 +22,16 @@ func (q *inquiry) unreadable() *Finding {
 	}
 }
 
+func (q *inquiry) damaged() *Finding {
+	if q.Damaged == 0 {
+		return nil
+	}
+	return &Finding{
+		Cause: Damaged, Text: fmt.Sprintf("The broker has set aside %s that it cannot read from disk.", count(q.Damaged, "message")),
+		Remedy: "The broker's log names the file. Put a sound copy in its place. Or, to give the messages up, let the queue drain and run: " + q.command("purge"),
+	}
+}
+
 func (q *inquiry) paused() *Finding {
 	if !q.Paused {
 		return nil
