@@ -2,6 +2,7 @@ package store
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -143,7 +144,7 @@ func (c *Checkpoint) Verify(ctx context.Context) error {
 	db, err := pebble.Open(c.dir, s.readOnlyOptions(readOnlyDisk{FS: s.opts.FS}))
 	if err == nil {
 		if err = readEverything(ctx, db); err == nil {
-			err = db.CheckLevels(nil) // also reads what later writes have hidden
+			err = c.checkHidden(ctx, db)
 		}
 		err = errors.Join(err, db.Close())
 	}
@@ -152,6 +153,24 @@ func (c *Checkpoint) Verify(ctx context.Context) error {
 		damage.File = s.opts.FS.PathJoin(s.disk.folder, s.opts.FS.PathBase(damage.File))
 	}
 	return err
+}
+
+// checkHidden reads what later writes have hidden. For a single broker it leaves out
+// the bodies, or a damaged one would prevent backups even after it was purged.
+func (c *Checkpoint) checkHidden(ctx context.Context, db *pebble.DB) error {
+	if c.store.part != partNone {
+		return db.CheckLevels(nil)
+	}
+	disk := c.store.opts.FS
+	for _, name := range filesInUse(db) {
+		if !strings.HasSuffix(name, tableSuffix) {
+			continue
+		}
+		if err := cmp.Or(ctx.Err(), checkFile(disk, disk.PathJoin(c.dir, name))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func readEverything(ctx context.Context, db *pebble.DB) error {

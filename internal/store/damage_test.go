@@ -129,13 +129,28 @@ func TestDamagedBodyCostsOnlyItsBlock(t *testing.T) {
 	}
 }
 
-func TestBackupReportsTheDamageThatItFinds(t *testing.T) {
+func TestBackupReportsDamageUntilTheMessagesAreRemoved(t *testing.T) {
 	disk := filled(t, 1024, true)
 	path, at := locate(t, disk, ".blob", message(46, 1024).Content)
 	check(t, disk.Corrupt(path, at))
 	s := open(t, small(disk))
 	wantDamage(t, s.Backup(t.Context(), io.Discard), path)
 	wantDamage(t, errors.Join(s.Damage()...), path)
+
+	var items []Item
+	skipped := wantDamage(t, s.Scan(whole(1), collect(&items)))
+	do(t, s, func(b *Batch) {
+		for _, r := range skipped {
+			b.Remove(r)
+		}
+	})
+	var archive bytes.Buffer
+	check(t, s.Backup(t.Context(), &archive))
+	restored := small(storetest.NewDisk())
+	check(t, Restore(t.Context(), restored, &archive))
+	if got := scan(t, open(t, restored), whole(1)); len(got) != len(items) {
+		t.Errorf("the backup has %d messages, want %d", len(got), len(items))
+	}
 }
 
 func TestDamagedTableEndsTheReadAndNamesTheQueue(t *testing.T) {
