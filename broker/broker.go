@@ -51,10 +51,11 @@ type Broker struct {
 	published     atomic.Int64  // numbers the broker's own messages
 	budget        *budget.Budget
 	spillPins     func() store.QueueID
-	unconfirmed   atomic.Int64        // places in queues that wait for the store, of changes that take many
-	stalled       [homes]atomic.Int64 // the bytes of transactions that wait for more
-	reclaiming    atomic.Bool         // a call of reclaim is due or under way
-	readRefused   atomic.Bool         // a read from disk has found no memory since the last
+	unconfirmed   atomic.Int64             // places in queues that wait for the store, of changes that take many
+	stalled       [homes]atomic.Int64      // the bytes of transactions that wait for more
+	reclaiming    atomic.Bool              // a call of reclaim is due or under way
+	readRefused   atomic.Bool              // a read from disk has found no memory since the last
+	favoured      atomic.Pointer[Consumer] // may pass its share of memory
 	duplicates    duplicates
 	selectorLog   throttle.Log
 	spaceLog      throttle.Log

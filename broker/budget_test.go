@@ -528,3 +528,31 @@ func TestMessageCountsUntilItIsWrittenThoughAcknowledged(t *testing.T) {
 		}
 	})
 }
+
+func TestConsumersThatAcknowledgeInBatchesDoNotAllWait(t *testing.T) {
+	withLoad(t, memoryLimit(mib), func(t *testing.T, l *load) {
+		const consumers, batch = 4, 3000
+		name := func(n int) openwire.Destination { return openwire.Queue(fmt.Sprint("many.", n%consumers)) }
+		for n := range consumers * batch {
+			l.Send(l.sized(name(n), kib, true), func(*broker.Turn, error) {})
+		}
+		l.r.check(l.await(l.Sync))
+		for n := range consumers {
+			l.subscribe(openwire.ConsumerInfo{Destination: name(n), PrefetchSize: 2 * batch})
+		}
+		received, complete := map[*broker.Consumer]int{}, 0
+		for range 20 {
+			for _, d := range l.read(l.peer) {
+				received[d.Consumer]++
+				if received[d.Consumer] == batch {
+					complete++
+					d.Consumer.AckOldest(l.turn, batch, d.Message.MessageID)
+				}
+			}
+			time.Sleep(time.Second)
+		}
+		if complete != consumers {
+			t.Errorf("%d of %d consumers got their batch", complete, consumers)
+		}
+	})
+}

@@ -31,6 +31,7 @@ type Consumer struct {
 	attachments map[*queue]*attachment
 	resting     []*attachment // those that found it without room, in turn
 	rationed    *attachment   // the last that found it holding its share of memory
+	wantedMore  bool          // that has happened, or it has passed its share, since the last Broker.reclaim
 	outstanding outstanding
 	pull        pull
 	pace        *pace // nil unless a slow-consumer rule watches it
@@ -95,7 +96,7 @@ func (c *Consumer) resume(t *Turn) {
 func (c *Consumer) serveAfterAck(a *attachment) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.rationed = a
+	c.rationed, c.wantedMore = a, true
 }
 
 func (c *Consumer) nextResting() *attachment {
@@ -127,6 +128,7 @@ func (c *Consumer) deliver(t *Turn, e *entry, firstInGroup bool) bool {
 	m := e.msg
 	lent := e.q.handOverLocked(e) // before an ack can find it
 	c.outstanding.add(e)
+	c.wantedMore = c.wantedMore || c.conn.b.favoured.Load() == c
 	c.sendLocked(t, m, firstInGroup, lent)
 	return true
 }
@@ -134,7 +136,7 @@ func (c *Consumer) deliver(t *Turn, e *entry, firstInGroup bool) bool {
 // holdsItsShare reports whether c must free memory before it gets more from the disk.
 func (c *Consumer) holdsItsShare() bool {
 	memory := &c.conn.b.budget.Memory
-	if !memory.Exhausted() {
+	if !memory.Exhausted() || c.conn.b.favoured.Load() == c && !memory.Overdrawn() {
 		return false
 	}
 	c.mu.Lock()

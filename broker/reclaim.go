@@ -28,7 +28,7 @@ func (b *Broker) noteRead(admitted bool) {
 
 // reclaim takes memory back from those who make no use of it: queues that have
 // read ahead and dispatch nothing, and clients that have stopped reading.
-func (b *Broker) reclaim(*Turn) {
+func (b *Broker) reclaim(t *Turn) {
 	defer b.reclaiming.Store(false)
 	for _, q := range b.allQueues() {
 		if !b.budget.Memory.Pressed() {
@@ -36,6 +36,7 @@ func (b *Broker) reclaim(*Turn) {
 		}
 		q.reclaimIfIdle()
 	}
+	b.favourOne(t)
 	refused := b.readRefused.Swap(false)
 	if !refused || !b.budget.Memory.Exhausted() {
 		return
@@ -44,6 +45,30 @@ func (b *Broker) reclaim(*Turn) {
 		if c.outbox.isOverdue(b.budget.Memory.Share()) {
 			c.outbox.Abort(fmt.Errorf("%w: the client read its messages too slowly, while others waited for their memory", ErrLimit))
 		}
+	}
+}
+
+// favourOne lets the rationed consumer that holds the most pass its share. Consumers that
+// acknowledge in batches could otherwise all wait for ever, each with a part of one.
+func (b *Broker) favourOne(t *Turn) {
+	var favoured *Consumer
+	var waitsAt *attachment
+	var most int64
+	if b.budget.Memory.Exhausted() {
+		for _, conn := range b.Connections() {
+			for _, c := range conn.Consumers() {
+				c.mu.Lock()
+				if c.wantedMore && c.credit.Load() > 0 && c.outstanding.bytes > most {
+					favoured, waitsAt, most = c, c.rationed, c.outstanding.bytes
+				}
+				c.wantedMore = false
+				c.mu.Unlock()
+			}
+		}
+	}
+	b.favoured.Store(favoured)
+	if waitsAt != nil {
+		waitsAt.q.serve(t, waitsAt)
 	}
 }
 

@@ -15,6 +15,8 @@ const (
 	minReadBytes   = 64 << 10
 	minTables      = 8 << 20
 	minBlocked     = 32 << 20
+	// overdraft holds what Java's DUPS_OK takes from a topic before it acknowledges.
+	overdraft = 40 << 20
 )
 
 // Memory is the budget of memory. As it fills, the broker gives up more:
@@ -109,6 +111,9 @@ func (m *Memory) Exhausted() bool { return !m.Fits(1) }
 
 // Fits reports whether memory would not be exhausted by so many more bytes.
 func (m *Memory) Fits(bytes int64) bool { return m.limit == 0 || m.total()+bytes <= m.limit+m.slack }
+
+// Overdrawn reports whether even the one consumer that may pass its share must stop.
+func (m *Memory) Overdrawn() bool { return !m.Fits(-overdraft) }
 
 // BlockedFits reports whether sends that wait have room in memory for so many more bytes.
 func (m *Memory) BlockedFits(bytes int64) bool {
