@@ -103,3 +103,9 @@ func (q *queue) auditDisk() error {
 
 // Passing returns the bytes of the messages that are on their way through the broker.
 func (b *Broker) Passing() int64 { return b.budget.Memory.Passing() }
+
+// Decode stands for a read of a large message that is under way until end is called.
+func (b *Broker) Decode(size int64) (end func(), err error) {
+	lease, err := b.budget.Memory.Decoding.Acquire(b.ctx, size, nil)
+	return lease.Release, err
+}

@@ -556,3 +556,18 @@ func TestConsumersThatAcknowledgeInBatchesDoNotAllWait(t *testing.T) {
 		}
 	})
 }
+
+func TestLargeReadsTakeTurns(t *testing.T) {
+	withLoad(t, memoryLimit(mib), func(t *testing.T, l *load) {
+		l.fill(workQueue, 2, 5*mib, true)
+		end, err := l.r.Decode(5 * mib)
+		l.r.check(err)
+		l.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: 2})
+		l.wantServed()
+		early := len(l.read(l.peer))
+		end()
+		if later := len(l.read(l.peer)); early != 0 || later != 2 {
+			t.Errorf("%d messages were read beside another, and %d after it", early, later)
+		}
+	})
+}

@@ -216,6 +216,7 @@ func (r *dueRead) claim(in home, unsettled bool) (next int64, err error) {
 	}
 	r.read.q, r.period.Filter = q, r
 	r.read.begin()
+	defer r.read.finish()
 	return from.Due(r.period, func(it store.Item) bool {
 		read := q.load(it, in)
 		q.mu.Lock()

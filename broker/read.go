@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/amqd/amqd/broker/internal/budget"
 	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/openwire"
 )
@@ -19,6 +20,7 @@ type diskRead struct {
 	known []browser.Item // in memory; those without a Message are to be read all the same
 	cold  bool           // the read is also for messages that are not known
 
+	decoding  *budget.Lease // if the batch is one large message
 	borrowed  int64
 	count     int
 	bytes     int64
@@ -29,6 +31,12 @@ type diskRead struct {
 // begin starts a batch from one store.
 func (r *diskRead) begin() {
 	r.count, r.bytes, r.limit, r.stoppedAt = 0, 0, r.q.b.budget.Memory.ReadBytes(), 0
+}
+
+// finish follows a batch, once the store has let go of what it read.
+func (r *diskRead) finish() {
+	r.decoding.Release()
+	r.decoding = nil
 }
 
 // end gives back the memory of what was read.
@@ -72,6 +80,9 @@ func (r *diskRead) Admit(seq uint64, size int) bool {
 	if !admitted {
 		r.stoppedAt = seq
 		return false
+	}
+	if cost > budget.MaxReadBytes {
+		r.decoding, _ = r.q.b.budget.Memory.Decoding.Acquire(r.q.b.ctx, cost, nil) // fails only as the broker stops
 	}
 	r.count++
 	r.bytes += cost

@@ -184,6 +184,7 @@ func (s *scan) onDisk(inMemory []browser.Item, masks [homes]uint16, after, upTo 
 			}
 			return true
 		})
+		s.read.finish()
 		if err := s.q.pastDamage(err); err != nil {
 			return nil, 0, err
 		}

@@ -28,9 +28,10 @@ const (
 // The last eighth is what lets stored messages flow while memory is full of others.
 type Memory struct {
 	// Incoming admits the large frames that are being read, Outgoing the copies that
-	// writers make of large messages, and Reloads the bodies that moves read back.
+	// writers make of large messages, Reloads the bodies that moves and held sends
+	// read back, and Decoding the store's own copy of a large message that a queue reads.
 	// They are apart so that no holder of one kind waits for a holder of another.
-	Incoming, Outgoing, Reloads Buffers
+	Incoming, Outgoing, Reloads, Decoding Buffers
 
 	limit, slack int64
 	freed        *signal
@@ -47,6 +48,7 @@ func (m *Memory) init(limit int64, freed *signal) {
 	m.Incoming.init(limit)
 	m.Outgoing.init(limit)
 	m.Reloads.init(limit)
+	m.Decoding.init(limit)
 }
 
 // Hold counts bytes against the limit.
