@@ -571,3 +571,34 @@ func TestLargeReadsTakeTurns(t *testing.T) {
 		}
 	})
 }
+
+func TestHeldSendsDoNotSlowOtherQueues(t *testing.T) {
+	full := broker.Rule{Pattern: openwire.Queue("full"), Policy: broker.DefaultPolicy()}
+	full.Policy.MemoryLimit = 1
+	synctest.Test(t, func(t *testing.T) {
+		const producers = 200
+		l := &load{peer: newRig(t, broker.Options{Rules: []broker.Rule{full}}, nil).connect()}
+		for range producers {
+			p := l.r.connect()
+			p.Send(p.message(full.Pattern, nil), func(*broker.Turn, error) {})
+		}
+		id := l.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: 1})
+		roundTrip := func() {
+			l.fill(workQueue, 1, 10, false)
+			l.ack(id, openwire.AckStandard, l.deliveries()[0].Message, nil)
+			synctest.Wait()
+		}
+		for range 20 {
+			roundTrip()
+		}
+		if allocations := testing.AllocsPerRun(20, roundTrip); allocations > producers/2 {
+			t.Errorf("a round trip takes %.0f allocations beside %d held sends", allocations, producers)
+		}
+		id = l.subscribe(openwire.ConsumerInfo{Destination: full.Pattern, PrefetchSize: 1})
+		l.ack(id, openwire.AckStandard, l.deliveries()[0].Message, nil)
+		time.Sleep(100 * time.Millisecond)
+		if got := len(l.deliveries()); got != 1 {
+			t.Errorf("%d held sends took the room that was made", got)
+		}
+	})
+}

@@ -19,6 +19,10 @@ const (
 	parkedStepBytes = 1024
 	// spaceRetry notices space that nothing announces, such as a disk's.
 	spaceRetry = time.Second
+	// Space that any queue frees wakes every held send. One that has been woken in
+	// vain maxMisses times pauses between tries, so that it does not slow the others.
+	maxMisses = 16
+	missPause = 50 * time.Millisecond
 )
 
 // parking holds a connection's sends that wait for space. Each destination has
@@ -141,7 +145,7 @@ func (c *Connection) reportFull(t *Turn, s send, o *obstacle) {
 func (c *Connection) drain(t *Turn, key lineKey, l *line) {
 	timer := time.NewTimer(spaceRetry)
 	defer timer.Stop()
-	for {
+	for misses := 0; ; {
 		freed := c.b.budget.Freed()
 		lease, err := c.reserveReload(l)
 		if err != nil {
@@ -163,7 +167,14 @@ func (c *Connection) drain(t *Turn, key lineKey, l *line) {
 		}
 		if wait == 0 {
 			c.b.waitForPlaces(t)
+			misses = 0
 			continue
+		}
+		misses++
+		if misses > maxMisses {
+			pause := min(wait, missPause)
+			c.b.pause(pause)
+			wait -= pause
 		}
 		timer.Reset(wait)
 		select {
