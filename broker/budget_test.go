@@ -3,6 +3,7 @@ package broker_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -599,6 +600,27 @@ func TestHeldSendsDoNotSlowOtherQueues(t *testing.T) {
 		time.Sleep(100 * time.Millisecond)
 		if got := len(l.deliveries()); got != 1 {
 			t.Errorf("%d held sends took the room that was made", got)
+		}
+	})
+}
+
+func TestMessagesThatGaveUpTheirBodiesPassToAWaitingConsumer(t *testing.T) {
+	withLoad(t, memoryLimit(16*kib), func(t *testing.T, l *load) {
+		first := l.r.connect()
+		first.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: 4})
+		l.fill(workQueue, 2, 100*kib, true)
+		l.fill(workQueue, 2, 100*kib, false)
+		l.read(first)
+		l.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: 10, Selector: "unwanted IS NULL"})
+		l.send(l.message(workQueue, map[string]any{"unwanted": true})) // the second consumer looks past the others
+		l.read(l.peer)
+		first.drop()
+		var sizes []int
+		for _, d := range l.read(l.peer) {
+			sizes = append(sizes, len(d.Message.Content)*int(d.Message.RedeliveryCounter)/kib)
+		}
+		if want := []int{100, 100, 100, 100}; !slices.Equal(sizes, want) {
+			t.Errorf("it got redeliveries of %v KiB, want %v", sizes, want)
 		}
 	})
 }
