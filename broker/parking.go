@@ -170,7 +170,6 @@ func (c *Connection) drain(t *Turn, key lineKey, l *line) {
 			misses = 0
 			continue
 		}
-		misses++
 		if misses > maxMisses {
 			pause := min(wait, missPause)
 			c.b.pause(pause)
@@ -179,7 +178,9 @@ func (c *Connection) drain(t *Turn, key lineKey, l *line) {
 		timer.Reset(wait)
 		select {
 		case <-freed:
+			misses++
 		case <-timer.C:
+			misses = 0
 		case <-c.gone:
 		case <-c.b.done:
 			return
