@@ -91,6 +91,7 @@ func TestDurableSubscriptionCollectsWhileAnythingIsDown(t *testing.T) {
 			bob.open(prices, durable).close()
 			a.user().send(prices, "m1")
 			w.sever("a", "b")
+			settle() // a crash flags what a consumer that is still attached may have had
 			a.user().send(prices, "m2")
 			a.crash()
 			a.start()

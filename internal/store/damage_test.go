@@ -306,6 +306,7 @@ func TestDamagedFileIsListedUntilItIsRepaired(t *testing.T) {
 					s := open(t, small(disk))
 					wantDamage(t, s.Scan(whole(1), collect(new([]Item))), path)
 					time.Sleep(time.Minute)
+					synctest.Wait() // a retry falls due now, and a read would share its failure
 					wantDamage(t, errors.Join(s.Damage()...), path, "amqd accept-loss")
 
 					writeFile(t, disk, "copy", sound)
