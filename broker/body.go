@@ -60,7 +60,7 @@ type sharedBody struct {
 	msg     *openwire.Message // as it was sent
 	holders atomic.Int32
 
-	// mu guards spilled, and orders the batches that use it. No other lock is taken under it.
+	// mu guards spilled, and orders the batches that use it. It is taken after the broker's other locks.
 	mu      sync.Mutex
 	spilled store.BodyID // zero until an entry is spilled
 }

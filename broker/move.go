@@ -233,7 +233,7 @@ func (b *Broker) hasDiskFor(to openwire.Destination) bool {
 		return true
 	}
 	d, ok := b.destinations.Load(to)
-	if ok && b.isStarved(d) {
+	if ok && b.hasWaitingConsumer(d) {
 		return true
 	}
 	b.spaceLog.Warn(b.log, "messages wait to be moved, as the disk is full; free disk space or consume from their destination",
@@ -245,8 +245,8 @@ func (b *Broker) hasDiskForPlan(p plan) bool {
 	return len(p.destinations) == 0 || slices.ContainsFunc(p.destinations, func(d *destination) bool { return b.hasDiskFor(d.name) })
 }
 
-// isStarved reports whether d has consumers, and nothing left for them.
-func (b *Broker) isStarved(d *destination) bool {
+// hasWaitingConsumer reports whether d has a consumer with room, and no message for it.
+func (b *Broker) hasWaitingConsumer(d *destination) bool {
 	queues := []*queue{d.queue}
 	if d.queue == nil {
 		queues = b.subscriptions.all(d.name)
