@@ -83,8 +83,8 @@ func (p *Principal) InBridgeGroup() bool {
 	return slices.ContainsFunc(p.current().policy.trustedBridges, p.InGroup)
 }
 
-// IsTrustedBridge reports whether the user may take the replies that are meant for
-// another user's bridge. Without logins anybody may, as users cannot be told apart.
+// IsTrustedBridge reports whether the user may take the replies that are meant for another user's
+// bridge, and say who sent a message. Without logins anybody may, as users cannot be told apart.
 func (p *Principal) IsTrustedBridge() bool {
 	return p.current().policy.logins.open || p.InBridgeGroup()
 }

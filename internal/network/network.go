@@ -60,6 +60,7 @@ type Network struct {
 	peers     peers
 	shortcuts shortcuts
 	refusals  throttle.Log
+	restamped throttle.Log
 
 	// mu guards the fields below, and each bridge's routes, demands and twins.
 	mu      sync.Mutex

@@ -123,7 +123,7 @@ func (b *bridge) serve(command openwire.Command) error {
 func (b *bridge) receive(m *openwire.Message) {
 	b.received.Add(1)
 	done := b.reply(&m.Header)
-	if err := b.principal.Stamp(m); err != nil {
+	if err := b.n.stamp(m, b.peer, b.principal, b.IsTrustedBridge()); err != nil {
 		done(b.reader.turn, err)
 		return
 	}

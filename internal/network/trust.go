@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/tls"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/auth"
@@ -43,6 +45,21 @@ func (b *bridge) IsTrustedBridge() bool { return !b.accepted || b.principal.IsTr
 
 // mayAdvertise reports whether the peer is known to be a broker: this one has dialled it, or its login says so.
 func (b *bridge) mayAdvertise() bool { return !b.accepted || b.principal.InBridgeGroup() }
+
+// stamp settles the JMSXUserID of a forwarded message. Only a trusted peer's word
+// on the sender is taken, since any client can call itself a broker.
+func (n *Network) stamp(m *openwire.Message, peer *openwire.BrokerInfo, login *auth.Principal, trusted bool) error {
+	claimed := m.UserID
+	if trusted && claimed.Valid {
+		return nil
+	}
+	err := login.Stamp(m)
+	if claimed.Valid && m.UserID != claimed {
+		n.restamped.Warn(n.opts.Logger, "replacing the JMSXUserID of a forwarded message with the bridge's login; to keep it, add that login's group to security.trusted_bridges",
+			logrus.Fields{"peer": peer.BrokerName, "user": login.Name()})
+	}
+	return err
+}
 
 // stillAccepts returns an error if the peer's certificate would be refused now.
 func (l *link) stillAccepts(w server.Wire, peer config.Peer) error {

@@ -15,6 +15,7 @@ type visitor struct {
 	n        *Network
 	wire     server.Wire
 	settings *settings
+	login    *auth.Principal
 	received atomic.Int64
 	entry    *peer
 }
@@ -22,7 +23,7 @@ type visitor struct {
 // Admit implements server.BridgeHost.
 func (n *Network) Admit(w server.Wire, login *auth.Principal) (server.Visitor, error) {
 	s, err := parseSettings(w.Peer.NetworkProperties)
-	v := &visitor{n: n, wire: w, settings: s}
+	v := &visitor{n: n, wire: w, settings: s, login: login}
 	if err == nil {
 		v.entry, err = n.peers.enter(n.opts.Broker, w.Peer, login.InBridgeGroup)
 	}
@@ -43,5 +44,9 @@ func (v *visitor) Listening(listener *broker.Consumer, send func(openwire.Comman
 }
 
 func (v *visitor) Received() { v.received.Add(1) }
+
+func (v *visitor) Stamp(m *openwire.Message) error {
+	return v.n.stamp(m, v.wire.Peer, v.login, v.login.IsTrustedBridge())
+}
 
 func (v *visitor) Leave() { v.n.peers.leave(v.entry) }

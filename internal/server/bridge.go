@@ -33,6 +33,8 @@ type Visitor interface {
 	// Listening follows its subscription to advisories.
 	Listening(listener *broker.Consumer, send func(openwire.Command))
 	Received()
+	// Stamp settles the JMSXUserID of a message that it has forwarded.
+	Stamp(*openwire.Message) error
 	Leave()
 }
 
@@ -116,6 +118,13 @@ func (b *bridging) interceptPeer(c *conversation, command openwire.Command) (han
 }
 
 func (b *bridging) fromBroker() bool { return b.peer != nil }
+
+func (b *bridging) stamp(c *conversation, m *openwire.Message) error {
+	if b.visitor != nil {
+		return b.visitor.Stamp(m)
+	}
+	return c.principal.Stamp(m)
+}
 
 func (b *bridging) protocol() string {
 	if b.fromBroker() {

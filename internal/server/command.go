@@ -52,7 +52,7 @@ func (c *conversation) serve(command openwire.Command, done broker.Reply) {
 	var err error
 	switch command := command.(type) {
 	case *openwire.Message:
-		if err = c.principal.Stamp(command); err == nil {
+		if err = c.bridging.stamp(c, command); err == nil {
 			c.client.Send(command, done)
 			return
 		}

@@ -25,7 +25,7 @@
       <simpleAuthenticationPlugin>
         <users>
           <authenticationUser username="app" password="app" groups="users"/>
-          <authenticationUser username="bridge" password="s3cret" groups="users"/>
+          <authenticationUser username="bridge" password="s3cret" groups="users,brokers"/>
         </users>
       </simpleAuthenticationPlugin>
     </plugins>

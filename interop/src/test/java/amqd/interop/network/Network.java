@@ -32,7 +32,7 @@ final class Network implements AutoCloseable {
             this.name = name;
             this.product = product;
             broker = closing(new Broker(product, "network/node").with("name", name));
-            broker.with("listener", "").with("id", "").with("policy", "");
+            broker.with("listener", "").with("id", "").with("policy", "").with("trusted", "");
         }
 
         /** Adds a connector with these attributes, and returns the relay through which it dials. */
