@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -26,6 +25,9 @@ func (c *conversation) ack(f *frame.Frame) error {
 	if err != nil {
 		return err
 	}
+	if ack.MessageCount == 0 {
+		return nil
+	}
 	if tx != nil && ack.AckType == openwire.AckStandard {
 		// Or the prefetch window would stay shut until the commit.
 		seen := ack
@@ -42,19 +44,19 @@ func (c *conversation) ack(f *frame.Frame) error {
 }
 
 // takeAcked settles the deliveries that an ACK covers, or enlists them in tx,
-// and returns what the broker is to be told.
+// and returns what the broker is to be told. That counts no message if tx has them all already.
 func (c *conversation) takeAcked(f *frame.Frame, tx *transaction) (openwire.MessageAck, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	last, err := c.namedDelivery(f)
-	if err != nil {
+	last, err := c.namedDelivery(f, tx)
+	if err != nil || last.ackedIn != nil {
 		return openwire.MessageAck{}, err
 	}
 	s := last.to
 	ack := openwire.MessageAck{ConsumerID: s.info.ConsumerID, Destination: last.from, AckType: openwire.AckIndividual, LastMessageID: last.id}
 	first := last
 	if s.mode == ackCumulative {
-		for first.prev != nil && !first.prev.enlisted {
+		for first.prev != nil && first.prev.ackedIn == nil {
 			first = first.prev
 		}
 		ack.AckType, ack.FirstMessageID = openwire.AckStandard, first.id
@@ -64,7 +66,7 @@ func (c *conversation) takeAcked(f *frame.Frame, tx *transaction) (openwire.Mess
 		if tx == nil {
 			c.subscriptions.settle(d)
 		} else {
-			d.enlisted, tx.acked = true, append(tx.acked, d)
+			d.ackedIn, tx.acked = tx, append(tx.acked, d)
 		}
 		d = next
 	}
@@ -96,7 +98,7 @@ func (c *conversation) nack(f *frame.Frame) error {
 func (c *conversation) takeNacked(f *frame.Frame) (*delivery, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	d, err := c.namedDelivery(f)
+	d, err := c.namedDelivery(f, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +110,8 @@ func (c *conversation) takeNacked(f *frame.Frame) (*delivery, error) {
 }
 
 // namedDelivery finds what an ACK or NACK means, by any version's headers.
-func (c *conversation) namedDelivery(f *frame.Frame) (*delivery, error) {
+// Failing any other, it may be a delivery that tx has acknowledged.
+func (c *conversation) namedDelivery(f *frame.Frame, tx *transaction) (*delivery, error) {
 	name, byID := f.Lookup("id")
 	if !byID || c.reader.Version < frame.V12 {
 		name = cmp.Or(f.Get("message-id"), name)
@@ -117,14 +120,17 @@ func (c *conversation) namedDelivery(f *frame.Frame) (*delivery, error) {
 		return nil, fmt.Errorf("%s needs an id header, or before STOMP 1.2 a message-id", f.Command)
 	}
 	subscription := f.Get("subscription")
-	fits := func(d *delivery) bool { return !d.enlisted && (subscription == "" || d.to.id == subscription) }
+	fits := func(d *delivery) bool { return subscription == "" || d.to.id == subscription }
 	if digits, rest, ok := strings.Cut(name, ackSeparator); ok && !strings.HasPrefix(name, "ID:") {
 		number, _ := strconv.ParseInt(digits, 10, 64) // no delivery has the number 0
-		name, fits = rest, func(d *delivery) bool { return !d.enlisted && d.number == number }
+		name, fits = rest, func(d *delivery) bool { return d.number == number }
 	}
-	candidates := c.subscriptions.deliveries[name]
-	if i := slices.IndexFunc(candidates, fits); i >= 0 {
-		return candidates[i], nil
+	for _, ackedIn := range []*transaction{nil, tx} {
+		for _, d := range c.subscriptions.deliveries[name] {
+			if d.ackedIn == ackedIn && fits(d) {
+				return d, nil
+			}
+		}
 	}
 	return nil, fmt.Errorf("unexpected %s: no message %.200q waits to be acknowledged", f.Command, name)
 }

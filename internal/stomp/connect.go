@@ -116,7 +116,8 @@ func (g *greeting) build(b *frame.Builder, release string) {
 	b.Header("version", g.version.String())
 	b.Header("heart-beat", fmt.Sprintf("%d,%d", g.beats.clientExpects.Milliseconds(), g.beats.clientSends.Milliseconds()))
 	b.Header("session", g.session)
-	b.Header("server", "amqd/"+release)
+	// stomp-php sends its durable and prefetch headers only if it finds "activemq" here.
+	b.Header("server", "amqd/"+release+" (ActiveMQ-compatible)")
 	if g.requestID != "" {
 		b.Header("response-id", g.requestID)
 		b.Header("receipt-id", g.requestID)

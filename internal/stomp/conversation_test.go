@@ -190,7 +190,7 @@ func TestBrokerKeepsItsHeartBeat(t *testing.T) {
 func TestFrameLimits(t *testing.T) {
 	inBubble(t, rigOptions{listener: config.Listener{MaxFrameSize: 1 << 20}}, func(_ *testing.T, r *rig) {
 		stranger := newPeer(r.t, r.dial())
-		stranger.write("CONNECT\ncontent-length:100000\n\n")
+		stranger.write("SEND\ncontent-length:100000\n\n")
 		stranger.expectError("limit of 65536 bytes")
 
 		p := r.connect()

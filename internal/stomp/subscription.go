@@ -32,7 +32,7 @@ type delivery struct {
 	number     int64  // tells apart the copies of a message, and its redeliveries
 	id         openwire.MessageID
 	from       openwire.Destination
-	enlisted   bool // acknowledged in a transaction that is still open
+	ackedIn    *transaction // nil unless that is still open
 	settled    bool
 	prev, next *delivery
 }

@@ -63,7 +63,7 @@ func (c *conversation) commit(f *frame.Frame) error {
 
 // abort leaves the acknowledged messages with the client, which may acknowledge them anew.
 func (c *conversation) abort(f *frame.Frame) error {
-	tx, err := c.endTransaction(f, func(d *delivery) { d.enlisted = false })
+	tx, err := c.endTransaction(f, func(d *delivery) { d.ackedIn = nil })
 	if err == nil {
 		c.client.Rollback(tx.id, c.replies.later())
 	}

@@ -32,6 +32,7 @@ var wellFormed = []struct {
 	{V12, "\r\n\n\x00 SEND \r\na:1\r\na:2:3\r\nb:\r\n\r\nx\r\n\x00\r\n", `SEND [{"a" "1"} {"a" "2:3"} {"b" ""}] "x\r\n"`},
 	{V12, "SEND\ncontent-length: 3\ncontent-length:9\n\n\x00\n\x00\x00", `SEND [{"content-length" " 3"} {"content-length" "9"}] "\x00\n\x00"`},
 	{V12, "SEND\n" + `a\c:\r\n\\n\t\` + "\n\n\x00", `SEND [{"a:" "\r\n\\n\\t\\"}] ""`},
+	{V12, "ACK\ncontent-length:5\n\n\x00", `ACK [{"content-length" "5"}] ""`},
 	{V11, "SEND\n" + `a: \r\n\c` + "\n\n\x00", `SEND [{"a" " \\r\n:"}] ""`},
 	{V10, "SEND\n" + `a: C:\new ` + "\n\n\x00", `SEND [{"a" "C:\\new"}] ""`},
 	{Unagreed, "STOMP\n" + `a: b\cc ` + "\n\n\x00", `STOMP [{"a" "b:c"}] ""`},
@@ -47,19 +48,19 @@ func TestRead(t *testing.T) {
 }
 
 var illFormed = map[string]string{
-	"send":                        "in capitals",
-	"\x16\x03\x01":                `starts with "\x16"`,
-	"SEND\na:1\n\x00":             "NUL byte comes before the blank line",
-	"SEND\nsecret\n\n":            "header 1 is not of the form name:value",
-	"SEND\n:1\n\n":                "header 1 is not",
-	"SEND\na:\xe9\n\n":            "not UTF-8",
-	"A\ncontent-length:-1\n\n":    "not a number of bytes",
-	"A\ncontent-length:1\n\nab":   "no NUL byte follows",
-	"A\ncontent-length:20000\n\n": "limit of 20000 bytes",
-	"A\ncontent-length:99999999999999999999\n\n":  "limit of 20000 bytes",
-	"A\n\n" + strings.Repeat("x", 19998):          "limit of 20000 bytes",
-	"A\na:" + strings.Repeat("x", MaxLine-1):      "limit of 10240 bytes",
-	"A\n" + strings.Repeat("a:1\n", MaxHeaders+1): "limit of 1000 headers",
+	"send":                           "in capitals",
+	"\x16\x03\x01":                   `starts with "\x16"`,
+	"SEND\na:1\n\x00":                "NUL byte comes before the blank line",
+	"SEND\nsecret\n\n":               "header 1 is not of the form name:value",
+	"SEND\n:1\n\n":                   "header 1 is not",
+	"SEND\na:\xe9\n\n":               "not UTF-8",
+	"SEND\ncontent-length:-1\n\n":    "not a number of bytes",
+	"SEND\ncontent-length:1\n\nab":   "no NUL byte follows",
+	"SEND\ncontent-length:20000\n\n": "limit of 20000 bytes",
+	"SEND\ncontent-length:99999999999999999999\n\n": "limit of 20000 bytes",
+	"A\n\n" + strings.Repeat("x", 19998):            "limit of 20000 bytes",
+	"A\na:" + strings.Repeat("x", MaxLine-1):        "limit of 10240 bytes",
+	"A\n" + strings.Repeat("a:1\n", MaxHeaders+1):   "limit of 1000 headers",
 }
 
 // None of the inputs ends, so each must be refused without waiting for more.
@@ -74,7 +75,7 @@ func TestMalformedFramesAreNamed(t *testing.T) {
 func TestFramesAtTheLimitsAreRead(t *testing.T) {
 	for _, input := range []string{
 		"A\n\n" + strings.Repeat("x", 19997) + "\x00",
-		"A\ncontent-length:19976\n\n" + strings.Repeat("x", 19976) + "\x00",
+		"SEND\ncontent-length:19973\n\n" + strings.Repeat("x", 19973) + "\x00",
 		"A\na:" + strings.Repeat("x", MaxLine-2) + "\r\n\n\x00",
 		"A\n" + strings.Repeat("a:1\n", MaxHeaders) + "\n\x00",
 	} {

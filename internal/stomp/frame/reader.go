@@ -208,7 +208,8 @@ func unescape(text string, v Version) string {
 // findEnd returns where the NUL that ends the frame is.
 func (r *Reader) findEnd(headSize int) (int, error) {
 	text, stated := r.frame.Lookup(ContentLength)
-	if !stated {
+	// Some clients copy a message's headers, content-length too, into its ACK.
+	if !stated || !hasBody(r.frame.Command) {
 		return r.findNUL(headSize)
 	}
 	length, err := strconv.ParseUint(strings.TrimSpace(text), 10, 63)
@@ -229,6 +230,10 @@ func (r *Reader) findEnd(headSize int) (int, error) {
 		return 0, malformed("no NUL byte follows the %d bytes of its content-length; count bytes, not characters", length)
 	}
 	return size, nil
+}
+
+func hasBody(command string) bool {
+	return command == "SEND" || command == "MESSAGE" || command == "ERROR"
 }
 
 func (r *Reader) findNUL(at int) (int, error) {
