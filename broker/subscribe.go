@@ -117,7 +117,7 @@ func (b *Broker) prefetchFor(info *openwire.ConsumerInfo, asked int32) int32 {
 		limit = p.Queue
 	case info.SubscriptionName != "" && (asked == 100 || asked == 1000):
 		limit = p.Durable
-	case info.Destination.IsTopic() && asked == math.MaxInt16:
+	case info.SubscriptionName == "" && info.Destination.IsTopic() && asked == math.MaxInt16:
 		limit = p.Topic
 	}
 	if limit == nil {

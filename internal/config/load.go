@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -58,11 +59,13 @@ func Load(in Inputs) (Config, Report) {
 		name, value, _ := strings.Cut(pair, "=")
 		l.env[name] = value
 	}
-	for _, layer := range l.read(in.Files, in.Waive) {
+	layers, xml := l.read(in.Files, in.Waive)
+	for i, layer := range layers {
 		if layer != nil {
-			l.merge(layer)
+			l.merge(layer, xml[i] != nil)
 		}
 	}
+	l.overlayPolicies()
 	l.imageVariables()
 	l.flags(in.Flags)
 
@@ -77,13 +80,16 @@ func Load(in Inputs) (Config, Report) {
 		report = append(report, check(c)...)
 	}
 	sortReport(report, in.Files)
-	return c, slices.Compact(report) // one line of XML may be behind several settings
+	return c, withoutRepeats(report)
 }
 
 type loader struct {
 	root   *tree.Node // what has been merged so far
 	env    map[string]string
 	report Report
+
+	// policies are the destinations up to the last activemq.xml. Those in root are to be laid over them.
+	policies []*tree.Node
 
 	waivedLocks []Source
 	xmlGuard    xmlGuard // as in Config
@@ -101,10 +107,10 @@ func (l *loader) requireElection(c Config) {
 	}
 }
 
-// read returns each file's tree, or nil for one that is unreadable. YAML is
-// read first, since it may waive a part of the XML.
-func (l *loader) read(files, waive []string) []*tree.Node {
-	layers, xml := make([]*tree.Node, len(files)), make([][]byte, len(files))
+// read returns each file's tree, or nil for one that is unreadable, and the text
+// of those that are XML. YAML is read first, since it may waive a part of the XML.
+func (l *loader) read(files, waive []string) (layers []*tree.Node, xml [][]byte) {
+	layers, xml = make([]*tree.Node, len(files)), make([][]byte, len(files))
 	for i, file := range files {
 		switch data, err := tree.ReadFile(file); {
 		case err != nil:
@@ -134,7 +140,24 @@ func (l *loader) read(files, waive []string) []*tree.Node {
 			l.report.Add(Warning, tree.Source{Name: "waive"}, "%.200q names no part of an activemq.xml", name)
 		}
 	}
-	return layers
+	return layers, xml
+}
+
+var policyIndex = regexp.MustCompile(`^destinations\[\d+]`)
+
+// withoutRepeats keeps one of each finding, since one line of a file may be behind several settings.
+func withoutRepeats(report Report) Report {
+	seen := map[Finding]bool{}
+	var kept Report
+	for _, f := range report {
+		key := f
+		key.Source.Name = policyIndex.ReplaceAllString(f.Source.Name, "")
+		if !seen[key] {
+			kept = append(kept, f)
+		}
+		seen[key] = true
+	}
+	return kept
 }
 
 // sortReport orders findings by file as given, and then by line.

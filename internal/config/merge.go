@@ -16,7 +16,8 @@ var keyedLists = map[string][]string{
 }
 
 // merge lays a file over the earlier ones.
-func (l *loader) merge(layer *tree.Node) {
+func (l *loader) merge(layer *tree.Node, isXML bool) {
+	l.mergePolicies(layer, isXML)
 	for name, keys := range keyedLists {
 		if earlier, later := l.root.Get(name), layer.Get(name); len(l.root.Items(name)) > 0 && len(layer.Items(name)) > 0 {
 			later.Children = mergeEntries(earlier.Children, later.Children, keys)

@@ -34,7 +34,7 @@ func TestSettingsReachTheBroker(t *testing.T) {
 	orders.Replay = broker.Replay{WhenNoConsumers: true, Delay: 500 * time.Millisecond}
 	prices.DeadLetter = broker.DeadLetter{Destination: openwire.Topic("café")}
 	prices.PendingLimit = &broker.PendingLimit{Eviction: broker.EvictSuperseded, Property: "symbol"}
-	prices.Retain.Count = 1
+	prices.Retain.Count, prices.Prefetch.Durable = 1, new(100)
 
 	equal(t, "options", BrokerOptions(loadText(t, fixture(t, "everything.yaml"))), broker.Options{
 		Name: "east", ID: "b1",

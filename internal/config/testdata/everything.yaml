@@ -34,6 +34,7 @@ destinations:
     dead_letter: {destination: "topic://café", expired: false}
     pending_limit: {count: 0, evict: superseded, property: symbol}
     retain: {count: 1}
+    prefetch: {durable: 100}
 mirror: {prefix: "", postfix: .tap}
 virtual_topics:
   - {topic: "events.>", prefix: "sub.*.", selector_aware: true}

@@ -5,174 +5,96 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/amqd/amqd/internal/config/internal/policymap"
 	"github.com/amqd/amqd/internal/config/internal/tree"
-	"github.com/amqd/amqd/internal/wildcard"
 )
-
-// pattern is what an entry applies to. Its kind is the YAML key.
-type pattern struct{ kind, name string }
-
-var everything = []pattern{{"queue", ">"}, {"topic", ">"}, {"temp_queue", ">"}, {"temp_topic", ">"}}
-
-func patternsOf(entry *tree.Node) (all []pattern) {
-	for _, p := range everything {
-		switch text := entry.Value(p.kind); {
-		case text == "":
-		case strings.HasPrefix(p.kind, "temp_"):
-			all = append(all, p)
-		default:
-			for name := range strings.SplitSeq(text, ",") {
-				all = append(all, pattern{p.kind, strings.TrimSpace(name)})
-			}
-		}
-	}
-	return all
-}
-
-// entryMap is one of Classic's destination maps, with one entry for each pattern.
-type entryMap struct {
-	patterns []pattern
-	entries  map[pattern]*tree.Node
-	given    []pattern // those that the file names, without the carved ones
-}
-
-// newEntryMap lets the default entries stand in wherever no other applies.
-func newEntryMap(entries, defaults []*tree.Node) *entryMap {
-	m := &entryMap{entries: map[pattern]*tree.Node{}}
-	for _, entry := range entries {
-		for _, p := range patternsOf(entry) {
-			m.add(p, entry)
-		}
-	}
-	for _, entry := range defaults {
-		for _, p := range everything {
-			m.add(p, entry)
-		}
-	}
-	m.given = slices.Clone(m.patterns)
-	return m
-}
-
-// add gives a pattern that has no entry a copy of this one.
-func (m *entryMap) add(p pattern, entry *tree.Node) {
-	if m.entries[p] != nil {
-		return
-	}
-	entry = entry.Clone()
-	deletePatterns(entry)
-	if strings.HasPrefix(p.kind, "temp_") {
-		entry.Set(p.kind, "true", entry.Source)
-	} else {
-		entry.Set(p.kind, p.name, entry.Source)
-	}
-	m.patterns, m.entries[p] = append(m.patterns, p), entry
-}
-
-func deletePatterns(entry *tree.Node) {
-	for _, p := range everything {
-		entry.Delete(p.kind)
-	}
-}
-
-// choose returns the most specific of the given entries that covers p, or nil.
-func (m *entryMap) choose(p pattern) *tree.Node {
-	var best pattern
-	for _, candidate := range m.given {
-		if candidate.kind == p.kind && wildcard.Covers(candidate.name, p.name) &&
-			(best.kind == "" || wildcard.Compare(candidate.name, best.name) > 0) {
-			best = candidate
-		}
-	}
-	return m.entries[best]
-}
-
-// carve gives p an entry of its own without changing what applies to it.
-func (m *entryMap) carve(p pattern, at tree.Source) {
-	if entry := m.choose(p); entry != nil {
-		m.add(p, entry)
-	} else {
-		m.add(p, &tree.Node{Kind: tree.Map, Source: at})
-	}
-}
 
 // finishPolicies folds into each destination's entry what Classic keeps apart
 // from it, and settles what depends on the entry's kind.
 func (r *reader) finishPolicies(root *tree.Node) {
-	given := root.Items("destinations")
-	policies := newEntryMap(given, root.Items(defaultPolicyNote))
-	r.reportUnused(given)
-	foldRedelivery(policies, root.Get(redeliveryNote))
-	foldDiscarding(policies, root.Get(discardNote))
-	root.Delete("destinations")
-	for _, p := range policies.patterns {
-		entry := policies.entries[p]
-		finishPolicy(entry, strings.TrimPrefix(p.kind, "temp_"))
+	policies := r.resolveEntries(root.Items("destinations"), root.Items(defaultPolicyNote))
+	for _, entry := range policies {
+		finishPolicy(entry, strings.TrimPrefix(kindOf(entry), "temp_"))
 		r.idleRemoval(entry, root)
+	}
+	for _, plugin := range root.Children { // in the file's order, since a later plugin sees a dead letter first
+		switch plugin.Key {
+		case redeliveryNote:
+			policies = r.overlay(policies, r.redeliveryEntries(plugin), (*tree.Node).Merge)
+		case discardNote:
+			policies = r.overlay(policies, discardingEntries(plugin), addDiscarding)
+		}
+	}
+	root.Delete("destinations")
+	for _, entry := range policies {
 		*root.Append("destinations", tree.Map, entry.Source) = *entry
 	}
 }
 
-func (r *reader) reportUnused(entries []*tree.Node) {
-	first := map[pattern]*tree.Node{}
+// resolveEntries reads one of Classic's destination maps.
+func (r *reader) resolveEntries(entries, defaults []*tree.Node) []*tree.Node {
+	var named []*tree.Node
 	for _, entry := range entries {
-		if len(patternsOf(entry)) == 0 {
+		kind := kindOf(entry)
+		if kind == "" {
 			r.report.Add(tree.Error, entry.Source, "names neither a queue nor a topic")
-		}
-		for _, p := range patternsOf(entry) {
-			if first[p] != nil {
-				r.report.Add(tree.Warning, entry.Source, "does not apply to %s %q, which %s has already named", p.kind, p.name, first[p].Source)
-			} else {
-				first[p] = entry
-			}
-		}
-	}
-}
-
-// foldRedelivery joins the redelivery plugin's map, which has patterns of its own, to the policies.
-func foldRedelivery(policies *entryMap, plugin *tree.Node) {
-	retries := newEntryMap(plugin.Items("entries"), plugin.Items("default"))
-	for _, p := range retries.patterns {
-		if p.kind != "queue" {
 			continue
 		}
-		policies.carve(p, retries.entries[p].Source)
-		for _, q := range policies.given {
-			if q.kind == p.kind && wildcard.Overlaps(p.name, q.name) {
-				policies.carve(pattern{p.kind, intersect(p.name, q.name)}, retries.entries[p].Source)
+		for _, other := range policymap.Kinds {
+			if passed := entry.Get(other); passed != nil && other != kind {
+				r.report.Add(tree.Warning, passed.Source, "is passed over, here as in Classic, since an entry has one destination; give it its own entry")
+				entry.Delete(other)
 			}
 		}
+		named = append(named, entry)
 	}
-	for _, p := range policies.patterns {
-		if retry := retries.choose(p); retry != nil && p.kind == "queue" {
-			retry = retry.Clone()
-			deletePatterns(retry)
-			retry.Set("discard", note(plugin, "sendToDlqIfMaxRetriesExceeded", "false"), plugin.Source)
-			retry.Key = "redelivery"
-			policies.entries[p].Children = append(policies.entries[p].Children, retry)
-		}
+	var fallback *tree.Node
+	if len(defaults) > 0 {
+		fallback = defaults[0]
 	}
+	resolved, err := policymap.FromClassic(named, fallback, r.report)
+	if err != nil {
+		r.report.Add(tree.Error, named[0].Source, "%v", err)
+	}
+	return resolved
 }
 
-// intersect returns the pattern of the names that two overlapping patterns both match.
-func intersect(a, b string) string {
-	x, y := strings.Split(a, "."), strings.Split(b, ".")
-	for i := range min(len(x), len(y)) {
-		switch {
-		case x[i] == ">":
-			return strings.Join(slices.Concat(x[:i], y[i:]), ".")
-		case y[i] == ">":
-			return strings.Join(x, ".")
-		case x[i] == "*":
-			x[i] = y[i]
+// kindOf returns the key of an entry's pattern. Of several, Spring sets the last in the alphabet last.
+func kindOf(entry *tree.Node) (kind string) {
+	for _, key := range policymap.Kinds {
+		if entry.Get(key) != nil {
+			kind = max(kind, key)
 		}
 	}
-	return strings.Join(x[:min(len(x), len(y))], ".")
+	return kind
 }
 
-func foldDiscarding(policies *entryMap, plugin *tree.Node) {
-	if plugin == nil {
-		return
+func (r *reader) overlay(under, over []*tree.Node, add func(under, over *tree.Node)) []*tree.Node {
+	entries, err := policymap.Overlay(under, over, add)
+	if err != nil {
+		r.report.Add(tree.Error, r.root.Source, "%v", err)
 	}
+	return entries
+}
+
+// redeliveryEntries turns the redelivery plugin's map, which has patterns of its own, into policies.
+func (r *reader) redeliveryEntries(plugin *tree.Node) (entries []*tree.Node) {
+	for _, retry := range r.resolveEntries(plugin.Items("entries"), plugin.Items("default")) {
+		kind := kindOf(retry)
+		if kind != "queue" {
+			continue
+		}
+		entry := &tree.Node{Kind: tree.Map, Source: retry.Source}
+		entry.Set(kind, retry.Value(kind), retry.Source)
+		retry.Delete(kind)
+		retry.Set("discard", note(plugin, "sendToDlqIfMaxRetriesExceeded", "false"), plugin.Source)
+		entry.Make("redelivery", tree.Map, retry.Source).Merge(retry)
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+func discardingEntries(plugin *tree.Node) (entries []*tree.Node) {
 	all := note(plugin, "dropAll", "true") == "true"
 	dropped := map[string]bool{
 		"queue":      all,
@@ -180,17 +102,23 @@ func foldDiscarding(policies *entryMap, plugin *tree.Node) {
 		"temp_queue": all || note(plugin, "dropTemporaryQueues", "true") == "true",
 		"temp_topic": all || note(plugin, "dropTemporaryTopics", "true") == "true",
 	}
-	for _, p := range everything {
-		if dropped[p.kind] {
-			policies.carve(p, plugin.Source)
-		}
-	}
-	for p, entry := range policies.entries {
-		if dropped[p.kind] {
-			entry.Delete("dead_letter")
+	for _, kind := range policymap.Kinds {
+		entry := policymap.Pattern{Kind: kind, Name: ">"}.Entry(&tree.Node{Kind: tree.Map, Source: plugin.Source})
+		if dropped[kind] {
 			entry.Set("dead_letter.strategy", "discard", plugin.Source)
+			entries = append(entries, entry)
 		}
 	}
+	return entries
+}
+
+// addDiscarding also ends the retries of an earlier plugin, which a dropped message never reaches.
+func addDiscarding(policy, discarding *tree.Node) {
+	if discarding.Get("dead_letter.strategy") != nil {
+		policy.Delete("dead_letter")
+		policy.Delete("redelivery")
+	}
+	policy.Merge(discarding)
 }
 
 // finishPolicy settles an entry of the kind "queue" or "topic".
@@ -198,6 +126,9 @@ func finishPolicy(entry *tree.Node, kind string) {
 	cursor, title := "vmCursor", "Topic"
 	if kind == "queue" {
 		cursor, title = "vmQueueCursor", "Queue"
+	}
+	if kind == "topic" && entry.Get("prefetch.durable") == nil {
+		entry.Set("prefetch.durable", "100", entry.Source) // which lowers the 1000 of an optimizeAcknowledge or STOMP client
 	}
 	if inMemory := entry.Get(notePrefix + cursor); inMemory != nil {
 		entry.Set("spill", "false", inMemory.Source)
@@ -233,7 +164,7 @@ func finishRedelivery(r *reader, e *element, policy *tree.Node) {
 		share, _ := strconv.ParseFloat(note(policy, "collisionAvoidancePercent", "15"), 64)
 		policy.Set("jitter", strconv.FormatFloat(share/100, 'f', -1, 64), e.at)
 	}
-	if slices.ContainsFunc(patternsOf(policy), func(p pattern) bool { return p.kind != "queue" }) {
+	if slices.ContainsFunc(policymap.Patterns(policy), func(p policymap.Pattern) bool { return p.Kind != "queue" }) {
 		r.report.Add(tree.Warning, e.at, "amqd retries only the messages of lasting queues; others are dead-lettered at once")
 	}
 }
