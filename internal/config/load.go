@@ -3,12 +3,14 @@ package config
 import (
 	"bytes"
 	"cmp"
+	"net"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
+	"github.com/amqd/amqd/internal/config/internal/uri"
 	"github.com/amqd/amqd/internal/config/internal/xbean"
 )
 
@@ -75,6 +77,7 @@ func Load(in Inputs) (Config, Report) {
 		c.HTTP.BrokerLogins = new(false)
 	}
 	l.requireElection(c)
+	l.judgeAddressFilters(c)
 	report := append(l.report, Check(c)...)
 	for _, check := range in.Checks {
 		report = append(report, check(c)...)
@@ -91,8 +94,9 @@ type loader struct {
 	// policies are the destinations up to the last activemq.xml. Those in root are to be laid over them.
 	policies []*tree.Node
 
-	waivedLocks []Source
-	xmlGuard    xmlGuard // as in Config
+	addressFilters []addressFilter
+	waivedLocks    []Source
+	xmlGuard       xmlGuard // as in Config
 }
 
 // requireElection keeps a waiver from making both brokers of a pair active. That a
@@ -104,6 +108,31 @@ func (l *loader) requireElection(c Config) {
 	for _, at := range l.waivedLocks {
 		l.report.Add(Error, at, "is waived, and without its lock both brokers of a pair would be active; set replication, "+
 			"or give every broker of this file the same data directory and say so with --shared-data, as a lone broker may too")
+	}
+}
+
+// An addressFilter is a list, in Jetty's files, of the addresses that may use the HTTP port.
+type addressFilter struct {
+	at      Source
+	exposed bool // those files open the port beyond loopback
+}
+
+// judgeAddressFilters refuses a list of addresses, except on loopback, where it guards nothing.
+func (l *loader) judgeAddressFilters(c Config) {
+	exposed := slices.ContainsFunc(Endpoints(c), func(e Endpoint) bool {
+		host, _, _ := net.SplitHostPort(e.Address)
+		return e.Protocol == ProtocolHTTP && !uri.IsLoopback(host)
+	})
+	const problem = "amqd filters HTTP clients by login, not by address"
+	for _, filter := range l.addressFilters {
+		switch {
+		case !exposed:
+			l.report.Add(NoEffect, filter.at, "the HTTP port is on loopback")
+		case filter.exposed:
+			l.report.Add(Error, filter.at, problem+"; listen on 127.0.0.1, or use a firewall (to start without it: --waive %s)", filter.at.Name)
+		default:
+			l.report.Add(Warning, filter.at, problem+", and a later setting opens the port to other machines")
+		}
 	}
 }
 
@@ -126,6 +155,7 @@ func (l *loader) read(files, waive []string) (layers []*tree.Node, xml [][]byte)
 	}
 	options := xbean.Options{Env: l.env, Waivers: map[string]bool{}, MaxHeap: ContainerMemory() / 2}
 	options.OnLockWaived = func(at Source) { l.waivedLocks = append(l.waivedLocks, at) }
+	options.OnAddressFilter = func(at Source, exposed bool) { l.addressFilters = append(l.addressFilters, addressFilter{at, exposed}) }
 	for _, name := range waive {
 		options.Waivers[name] = false
 	}

@@ -104,3 +104,25 @@ func TestJettysGuardsAreNeverIgnored(t *testing.T) {
 		wantFindings(t, report.At(Error), "--waive "+waiver)
 	}
 }
+
+func TestFilterThatAdmitsOnlyLoopbackKeepsThePortThere(t *testing.T) {
+	load := func(admitted string, in Inputs) (Config, Report) {
+		write(t, "f", `<beans><broker/><import resource="jetty.xml"/></beans>`, "jetty.xml", `<beans><bean class="a.WebConsolePort"/>
+			<bean id="filter" class="a.InetAccessHandler"/>
+			<bean class="a.MethodInvokingFactoryBean"><property name="targetObject" ref="filter"/><property name="targetMethod" value="include"/>
+				<property name="arguments"><list><value>::1</value><value>`+admitted+`</value></list></property></bean></beans>`)
+		in.Files, in.Env = []string{"f"}, []string{"ACTIVEMQ_OPTS=-Djetty.host=0.0.0.0"}
+		return Load(in)
+	}
+	c, report := load("127.0.0.1", Inputs{})
+	wantFindings(t, report.At(Error))
+	equal(t, "ports", addresses(c), []string{"http 127.0.0.1:8161"})
+
+	c, _ = load("127.0.0.1", Inputs{Waive: []string{"InetAccessHandler"}})
+	equal(t, "ports, if waived", addresses(c), []string{"http 0.0.0.0:8161"})
+
+	_, report = load("192.0.2.0/24", Inputs{})
+	wantFindings(t, report.At(Error), "listen on 127.0.0.1")
+	_, report = load("192.0.2.0/24", Inputs{Flags: []Flag{{"--http", "listen.http", "127.0.0.1:8161"}}})
+	wantFindings(t, report.At(Error))
+}

@@ -17,32 +17,57 @@ import (
 func (r *reader) addressFilters(document *element) {
 	for _, class := range []string{"InetAccessHandler", "IPAccessHandler"} {
 		for _, handler := range beansOf(document, class) {
-			r.addressFilter(handler.at, class)
+			r.addressFilter(handler.at, class, r.admittedAddresses(document, handler))
 		}
 	}
+}
+
+// admittedAddresses returns what is included in a handler, by Spring's calls or by Jetty's own.
+func (r *reader) admittedAddresses(document, handler *element) (addresses []string) {
+	for _, call := range beansOf(document, "MethodInvokingFactoryBean") {
+		aimed := slices.ContainsFunc(call.children, func(p *element) bool {
+			return p.raw("name") == "targetObject" && p.raw("ref") != "" && p.raw("ref") == handler.raw("id")
+		})
+		if aimed && r.beanProperty(call, "targetMethod") == "include" {
+			addresses = append(addresses, strings.Split(r.beanList(call, "arguments"), ",")...)
+		}
+	}
+	for _, call := range handler.find(func(e *element) bool { return e.name == "Call" && e.raw("name") == "include" }) {
+		addresses = append(addresses, strings.Split(textsBelow([]*element{call}), ",")...)
+	}
+	return addresses
 }
 
 // jolokiaAddresses judges the list of admitted addresses in Jolokia's own policy.
 func (r *reader) jolokiaAddresses(at tree.Source) {
 	if policy := r.optionalXML(at, r.scope.inConf("jolokia-access.xml")); policy != nil {
 		for _, remote := range policy.find(func(e *element) bool { return e.name == "remote" }) {
-			r.addressFilter(remote.at, "jolokia-access.xml")
+			r.addressFilter(remote.at, "jolokia-access.xml", nil) // it guards only a part of the port
 		}
 	}
 }
 
-// addressFilter refuses a list of addresses, except on loopback, where it guards nothing.
-func (r *reader) addressFilter(at tree.Source, name string) {
+// addressFilter keeps the guard of a filter that admits only loopback, by listening nowhere else.
+func (r *reader) addressFilter(at tree.Source, name string, admitted []string) {
 	at.Name = name
-	exposed := slices.ContainsFunc(r.root.Items("listeners"), func(listener *tree.Node) bool {
-		host, _, _ := net.SplitHostPort(listener.Value("address"))
-		return listener.Value("protocol") == "http" && !uri.IsLoopback(host)
-	})
-	if exposed {
-		r.refuse(at, name, "amqd filters HTTP clients by login, not by address; listen on 127.0.0.1, or use a firewall")
-	} else {
-		r.report.Add(tree.NoEffect, at, "the HTTP port is on loopback")
+	if r.waived(at, name) {
+		return
 	}
+	loopbackOnly := len(admitted) > 0 && !slices.ContainsFunc(admitted, func(address string) bool { return !uri.IsLoopback(address) })
+	exposed := false
+	for _, listener := range r.root.Items("listeners") {
+		host, port, _ := net.SplitHostPort(listener.Value("address"))
+		switch {
+		case listener.Value("protocol") != "http" || uri.IsLoopback(host):
+		case loopbackOnly:
+			listener.Set("address", net.JoinHostPort("127.0.0.1", port), listener.Source)
+			r.report.Add(tree.Warning, at, "admits only loopback, so the HTTP port opens on %s and not on %s (to open it there: --waive %s)",
+				listener.Value("address"), host, name)
+		default:
+			exposed = true
+		}
+	}
+	r.OnAddressFilter(at, exposed)
 }
 
 // webLogins reads the logins and roles in a jetty.xml of Spring beans.

@@ -2,6 +2,7 @@ package xbean
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -129,6 +130,10 @@ func (r *reader) child(e, parent *element, rule *rule, node *tree.Node) {
 		r.apply(e, known, node)
 	case rule.tunes(e.name) || isHousekeeping(e):
 		r.report.Add(tree.NoEffect, subject(e), tuningReason)
+	case rule.attrs[e.name].lacking != nil:
+		r.judge(e.at, e.name, rule.attrs[e.name].lacking)
+	case rule.attrs[e.name].path != "":
+		r.refuseBeanAsValue(e)
 	case e.name == "bean":
 		r.judge(subject(e), waiverOf(e), cmp.Or(rule.others, blocking("amqd runs no Java, and cannot tell what this does")))
 	case rule.others != nil:
@@ -143,13 +148,19 @@ func (r *reader) child(e, parent *element, rule *rule, node *tree.Node) {
 func (r *reader) attribute(e *element, a attribute, rule *rule, node *tree.Node) {
 	at := e.sourceOf(a)
 	if known, ok := rule.attrs[a.name]; ok {
+		a, isLiteral := r.literal(at, a)
+		if !isLiteral {
+			return
+		}
 		if text, ok := r.value(e, a); ok {
 			r.set(node, at, a.name, text, known)
 		}
 	} else if rule.tunes(a.name) {
 		r.report.Add(tree.NoEffect, at, tuningReason)
+	} else if rule.holds[a.name] != nil && a.value == "#null" {
+		r.report.Add(tree.NoEffect, at, "is null")
 	} else if rule.holds[a.name] != nil {
-		r.refuse(at, a.name, "want a nested element, or #id of a bean that this file defines")
+		r.refuse(at, a.name, fmt.Sprintf("cannot be %.80q: want a nested element, or #id of a bean that this file defines", a.value))
 	} else {
 		r.unknown(at, a.name, "unknown attribute of "+e.name, rule)
 	}

@@ -21,8 +21,8 @@ func (r *reader) normalize(e *element) *element {
 	for _, a := range e.attrs {
 		if id, isRef := strings.CutPrefix(a.value, "#"); isRef && r.beans[id] != nil {
 			at := tree.Source{File: e.at.File, Line: a.line, Name: a.name}
-			out.children = append(out.children, &element{name: a.name, at: at, children: r.resolve(at, id)})
-		} else if !slices.Contains(springAttributes, a.name) {
+			r.adopt(out, &element{name: a.name, at: at, children: r.resolve(at, id)})
+		} else if !slices.Contains(springAttributes, a.name) && (a.name != "name" || e.name != "bean") {
 			out.attrs = append(out.attrs, a)
 		}
 	}
@@ -30,13 +30,31 @@ func (r *reader) normalize(e *element) *element {
 		if child.name == "property" {
 			child = r.property(child)
 		}
-		if child.text != "" && child.name != "value" && len(child.children)+len(child.attrs) == 0 {
-			out.attrs = append(out.attrs, attribute{child.name, child.text, child.at.Line})
-		} else {
-			out.children = append(out.children, child)
-		}
+		r.adopt(out, child)
 	}
 	return out
+}
+
+// adopt gives e a child, or an attribute if the child only holds a value.
+func (r *reader) adopt(e, child *element) {
+	name, text := child.name, ""
+	switch {
+	case name == "constructor-arg" && (e.name == "queue" || e.name == "topic"):
+		name, text = "physicalName", r.valueOf(child, 0)
+	case name == "value" || len(child.attrs) > 0:
+	case len(child.children) == 0:
+		text = child.text
+	case len(child.children) == 1 && child.children[0].name != "value":
+		text = r.valueOf(child.children[0], 0)
+	}
+	if text == "" {
+		e.children = append(e.children, child)
+		return
+	}
+	if strings.HasPrefix(text, "#") && !strings.HasPrefix(text, "#{") {
+		text = "#" + text // only an attribute can be a reference
+	}
+	e.attrs = append(e.attrs, attribute{name, text, child.at.Line})
 }
 
 var springAttributes = []string{"id", "class", "init-method", "destroy-method", "depends-on", "scope", "lazy-init"}

@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
 )
@@ -23,6 +24,9 @@ type Options struct {
 	Waivers map[string]bool
 	// OnLockWaived is told of each waived part that may have elected the active broker of a pair.
 	OnLockWaived func(tree.Source)
+	// OnAddressFilter is told of each list of the addresses that may use the HTTP port, unless it is
+	// waived. Only the caller knows where that port ends up. exposed says that the files have it beyond loopback.
+	OnAddressFilter func(at tree.Source, exposed bool)
 	// MaxHeap caps the heap of which percentOfJvmHeap takes a share.
 	MaxHeap int64
 }
@@ -96,6 +100,11 @@ func (r *reader) definitions(e *element) (all []*element) {
 	}
 	if id := e.raw("id"); id != "" {
 		r.beans[id] = e
+	}
+	if e.name == "bean" {
+		for name := range strings.FieldsFuncSeq(e.raw("name"), func(c rune) bool { return strings.ContainsRune(",; ", c) }) {
+			r.beans[name] = e
+		}
 	}
 	return []*element{e}
 }
