@@ -18,7 +18,10 @@ func (b *Broker) manageJobs(t *Turn, from *Connection, request *openwire.Message
 	if err := cmp.Or(startErr, endErr); err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
-	inRange := func(job *entry) bool { return job.deadline >= start && (end == 0 || job.deadline <= end) }
+	if given, _ := request.Property("ACTION_END_TIME"); given == nil {
+		end = math.MaxInt64
+	}
+	inRange := func(job *entry) bool { return job.deadline >= start && job.deadline <= end }
 	// Jobs that this client has just sent may still be on their way to the disk.
 	if err := t.wait(func(done Reply) { b.sync(t, done) }); err != nil {
 		return err
@@ -37,7 +40,7 @@ func (b *Broker) manageJobs(t *Turn, from *Connection, request *openwire.Message
 		if err != nil {
 			return err
 		}
-		return from.removeJobs(t, sel, fmt.Sprint("job://", id), inRange)
+		return from.removeJobs(t, sel, fmt.Sprint("job://", id), func(*entry) bool { return true })
 	default:
 		return fmt.Errorf("%w: AMQ_SCHEDULER_ACTION must be BROWSE, REMOVE or REMOVEALL", ErrInvalidMessage)
 	}

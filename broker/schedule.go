@@ -3,13 +3,10 @@ package broker
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/robfig/cron/v3"
 
 	"github.com/amqd/amqd/openwire"
 )
@@ -30,7 +27,7 @@ const maxScheduledDelay = 100 * 365 * 24 * time.Hour
 type schedule struct {
 	delay, period int64 // milliseconds
 	repeat        int64 // -1 is without end
-	cron          cron.Schedule
+	cron          *cronEntry
 }
 
 func asksForSchedule(m *openwire.Message) bool {
@@ -70,46 +67,26 @@ func integerProperty(m *openwire.Message, name string, least, most int64) (int64
 	return n, nil
 }
 
-var cronParser = cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow)
-
-func cronProperty(m *openwire.Message) (cron.Schedule, error) {
+func cronProperty(m *openwire.Message) (*cronEntry, error) {
 	value, _ := m.Property(propertyCron)
 	if value == nil || value == "" {
 		return nil, nil
 	}
 	text := fmt.Sprint(value)
-	var s cron.Schedule
-	// The parser would take a leading time zone, and panics on some.
-	err := errors.New("it must have five fields")
-	if fields := strings.Fields(text); len(fields) == 5 && len(text) <= 1024 && !strings.Contains(text, "=") {
-		fields[4] = sundayAsZero(fields[4])
-		if s, err = cronParser.Parse(strings.Join(fields, " ")); err == nil && s.Next(time.Now()).IsZero() {
-			err = errors.New("no date matches it")
-		}
+	entry, err := parseCron(text)
+	if err == nil && entry.next(time.Now()).IsZero() {
+		err = errNoCronDate
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s %.80q is no cron entry: %w", propertyCron, text, err)
 	}
-	return s, nil
-}
-
-// sundayAsZero rewrites a day-of-week field that calls Sunday 7, as crontabs may.
-func sundayAsZero(field string) string {
-	days := strings.Split(field, ",")
-	for i, day := range days {
-		if day == "7" {
-			days[i] = "0"
-		} else if from, ok := strings.CutSuffix(day, "-7"); ok {
-			days[i] = from + "-6,0"
-		}
-	}
-	return strings.Join(days, ",")
+	return entry, nil
 }
 
 // first returns when a series that starts after now first fires.
 func (s schedule) first(now int64) int64 {
 	if s.cron != nil {
-		return s.cron.Next(time.UnixMilli(now)).UnixMilli() + s.delay
+		return s.cron.next(time.UnixMilli(now)).UnixMilli() + s.delay
 	}
 	if s.delay == 0 {
 		return now + s.period

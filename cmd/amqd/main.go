@@ -3,6 +3,7 @@ package main
 
 import (
 	"os"
+	_ "time/tzdata" // cron entries follow TZ, and the image has no zone files
 
 	"github.com/amqd/amqd/internal/cli"
 )

@@ -10,6 +10,7 @@ import amqd.interop.harness.Differs;
 import amqd.interop.harness.Draft;
 import amqd.interop.harness.Inbox;
 import amqd.interop.harness.JmsTest;
+import amqd.interop.harness.NeedsClient;
 import amqd.interop.harness.Wait;
 import jakarta.jms.DeliveryMode;
 import jakarta.jms.Destination;
@@ -31,6 +32,7 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Delayed and repeated messages; {@link RestartTest} has them across a restart. */
 class SchedulerTest extends JmsTest {
@@ -138,6 +140,35 @@ class SchedulerTest extends JmsTest {
         ann.send(queue, text("m").with(CRON, "30 12 %d * *".formatted(due.getDayOfMonth())));
 
         assertThat(jobs(between(millis - 2000, millis + 2000))).map(Inbox::textOf).containsExactly("m");
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"0 3 */7 * *", "0 3 15 */3 *", "0 3 15 */6 *", "0 1-23/4 9 * *", "0 3 13 * 5", "0 3 1-7 * 1"})
+    @NeedsClient(since = "5.4", because = "it has no CronParser")
+    void cronJobIsDueWhenTheClientsParserSays(String entry) throws Exception {
+        ann.send(queue, text("m").with(CRON, entry));
+        long due = (long) Class.forName("org.apache.activemq.broker.scheduler.CronParser")
+                .getMethod("getNextScheduledTime", String.class, long.class)
+                .invoke(null, entry, System.currentTimeMillis());
+
+        assertThat(jobs(between(due - 2000, due + 2000))).map(Inbox::textOf).containsExactly("m");
+    }
+
+    @Test
+    void anEndTimeOfZeroMatchesNoJob() throws Exception {
+        ann.send(queue, text("kept").with(DELAY, DAY_MILLIS));
+
+        assertThat(jobs(between(0, 0))).isEmpty();
+        ann.send(MANAGEMENT, between(0, 0).apply(action("REMOVEALL")));
+        assertThat(jobs()).map(Inbox::textOf).containsExactly("kept");
+    }
+
+    @Test
+    void removalByIdIgnoresTheTimes() throws Exception {
+        ann.send(queue, text("m").with(DELAY, DAY_MILLIS));
+
+        ann.send(MANAGEMENT, between(1, 2).apply(action("REMOVE").with(JOB_ID, jobs().get(0).getStringProperty(JOB_ID))));
+        assertThat(jobs()).isEmpty();
     }
 
     @Test
