@@ -122,7 +122,8 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 	s.serving.Store(t)
 	defer s.serving.Store(nil)
 	t.server = server.New(server.Options{Broker: t.broker, Realm: s.realm, Audit: s.trail, Logger: s.log, Version: release.Version(), STOMP: stomp.Serve})
-	serving, stop := context.WithCancel(ctx)
+	// No connection may hear of the end before dispatch has stopped.
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer t.work.Wait()
 	defer stop()
 
@@ -143,6 +144,8 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 	case <-t.lease.lost:
 	case <-t.broker.Failed():
 	}
+	t.broker.StopDispatch()
+	stop()
 	return t.broker.Err()
 }
 

@@ -14,6 +14,8 @@ type attachment struct {
 	index      int // in queue.attachments
 	priority   int8
 	prev, next *attachment // in its hungry ring; nil while it rests
+	rank       int         // its groups, as its ring counts them
+	servedAt   uint64      // by hungry.clock
 	detached   bool
 	searching  bool // the pager has it in line
 	blocked    bool // it has room, and waits for the disk
@@ -80,7 +82,8 @@ func (q *queue) attach(t *Turn, c *Consumer) bool {
 	q.attachments = append(q.attachments, a)
 	q.consumers.Add(1)
 	q.b.budget.Memory.AddConsumers(1)
-	q.hungry.add(a)
+	q.rerankAllLocked()
+	q.hungry.join(a)
 	if a.leg == nil {
 		q.watchLocked(a)
 	}

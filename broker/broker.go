@@ -68,6 +68,8 @@ type Broker struct {
 	subscriptions subscriptions
 	network       network
 
+	dispatchStopped atomic.Bool // see StopDispatch
+
 	// mu orders the creation and removal of destinations, and guards the maps below.
 	mu          sync.Mutex
 	connections map[openwire.ConnectionID]*Connection
@@ -200,6 +202,7 @@ func (b *Broker) Err() error {
 }
 
 func (b *Broker) fail(cause error) {
+	b.StopDispatch() // its clients are about to be dropped
 	b.lifeMu.Lock()
 	defer b.lifeMu.Unlock()
 	if b.failure == nil {

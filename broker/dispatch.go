@@ -12,6 +12,7 @@ func (q *queue) dispatchLocked(t *Turn) {
 	if q.paused {
 		return
 	}
+	q.groups.rewound = false
 	if owner := q.exclusive.owner; owner != nil { // its standbys need not be asked
 		for q.waiting > 0 && q.hungry.has(owner) && q.feedLocked(t, owner) {
 			continue
@@ -19,12 +20,13 @@ func (q *queue) dispatchLocked(t *Turn) {
 		return
 	}
 	for progress := true; progress && q.waiting > 0; {
-		progress = false
+		owner := q.ownerOfNextLocked()
+		progress = owner != nil && q.feedLocked(t, owner)
+		if progress {
+			continue
+		}
 		for a := range q.hungry.all {
 			if progress = q.feedLocked(t, a); progress {
-				if !q.policy.StrictOrder {
-					q.hungry.served(a)
-				}
 				break
 			}
 		}
@@ -34,11 +36,10 @@ func (q *queue) dispatchLocked(t *Turn) {
 // serveLocked dispatches to one consumer that has gained room. The others had
 // their chance at everything that waits.
 func (q *queue) serveLocked(t *Turn, a *attachment) {
-	for q.waiting > 0 && q.feedLocked(t, a) {
+	for q.waiting > 0 && !q.groups.rewound && q.feedLocked(t, a) {
 		continue
 	}
 	if q.groups.rewound {
-		q.groups.rewound = false
 		q.dispatchLocked(t)
 	}
 	if a.slow != nil && q.waiting == 0 {
@@ -58,7 +59,7 @@ func (q *queue) serve(t *Turn, a *attachment) {
 
 // feedLocked tries to give a one message. It reports whether to try again.
 func (q *queue) feedLocked(t *Turn, a *attachment) bool {
-	if q.paused || q.exclusive.excludes(a) {
+	if q.paused || q.exclusive.excludes(a) || q.b.dispatchStopped.Load() && !q.endsWithConsumer() {
 		return false
 	}
 	if a.leg != nil {
@@ -101,6 +102,9 @@ func (q *queue) feedLocked(t *Turn, a *attachment) bool {
 		if delivered := a.c.deliver(t, e, owner == newOwner); !delivered {
 			return true // another of its queues took the room
 		}
+	}
+	if !q.policy.StrictOrder && q.exclusive.owner != a {
+		q.hungry.served(a)
 	}
 	q.ownGroupLocked(a, e, owner)
 	e.dest.counters.dispatched.Add(1)
@@ -191,3 +195,8 @@ func (b *Broker) SetPaused(name openwire.Destination, paused bool) (queues int) 
 	})
 	return queues
 }
+
+// StopDispatch ends, for good, the dispatch of messages that outlive their
+// consumers. Call it before closing the connections of a broker that stops, or
+// each would be handed the messages that the one before is still working on.
+func (b *Broker) StopDispatch() { b.dispatchStopped.Store(true) }

@@ -20,6 +20,8 @@ type groups struct {
 	byUse   list.List // of *group, the least recently used first
 	bytes   int       // of the ids
 	rewound bool      // consumers must look again at messages that they left to an owner
+	// unranked has the consumers of a queue in strict order whose number of groups has changed.
+	unranked map[*attachment]struct{}
 }
 
 type group struct {
@@ -53,11 +55,45 @@ func (q *queue) ownershipLocked(a *attachment, e *entry) ownership {
 		return newOwner
 	}
 	g := place.Value.(*group)
+	if g.isRestartedBy(e) {
+		return newOwner
+	}
 	if g.owner == a || q.exclusive.owner == a {
 		return sameOwner
 	}
 	g.firstLeft, g.lastLeft = min(g.firstLeft, e.seq), max(g.lastLeft, e.seq)
 	return otherOwner
+}
+
+// isRestartedBy reports whether e begins the group anew, as a JMSXGroupSeq of 1
+// does. It may not overtake messages that wait for the owner.
+func (g *group) isRestartedBy(e *entry) bool {
+	return e.msg.GroupSequence == 1 && g.lastLeft <= g.lastSeq
+}
+
+// ownerOfNextLocked returns the consumer, if it may have room, that owns the
+// group of the first ready message. No other need look at that message.
+func (q *queue) ownerOfNextLocked() *attachment {
+	if q.groups.empty() {
+		return nil
+	}
+	l := &q.lanes[0]
+	for i := 1; i < len(q.lanes) && l.ready == 0; i++ {
+		l = &q.lanes[i]
+	}
+	if l.ready == 0 {
+		return nil
+	}
+	e := l.slots[l.firstReady(0)].entry
+	place := q.groups.byID[e.msg.GroupID.String]
+	if place == nil || !e.msg.GroupID.Valid || e.seq > l.horizon {
+		return nil
+	}
+	g := place.Value.(*group)
+	if a := g.owner; q.hungry.has(a) && a.leg == nil && !g.isRestartedBy(e) && a.filter.wants(q.b, e.msg) {
+		return a
+	}
+	return nil
 }
 
 // ownGroupLocked records the dispatch of e to a.
@@ -70,19 +106,44 @@ func (q *queue) ownGroupLocked(a *attachment, e *entry, how ownership) {
 		if q.groups.byID == nil {
 			q.groups.byID = map[string]*list.Element{}
 		}
+		if restarted := q.groups.byID[id]; restarted != nil {
+			q.forgetGroupLocked(restarted)
+		}
 		q.forgetIdleGroupLocked()
 		q.groups.byID[id] = q.groups.byUse.PushBack(&group{id: id, owner: a, firstLeft: math.MaxUint64})
 		q.groups.bytes += len(id)
 		q.b.budget.Memory.AddTables(int64(groupBytes + len(id)))
-		a.groups++
+		q.countGroupLocked(a, 1)
 	}
 	place := q.groups.byID[id]
 	q.groups.byUse.MoveToBack(place)
 	g := place.Value.(*group)
 	g.lastSeq, g.lastLane = e.seq, q.laneOf(e)
-	if e.msg.GroupSequence < 0 {
+	if e.msg.GroupSequence < 0 && how == sameOwner {
 		q.forgetGroupLocked(place)
 	}
+}
+
+// countGroupLocked follows a consumer's gain or loss of a group. In strict
+// order, as in Classic, its place changes only when another consumer joins.
+func (q *queue) countGroupLocked(a *attachment, change int) {
+	a.groups += change
+	switch {
+	case a.detached:
+	case !q.policy.StrictOrder:
+		q.hungry.rerank(a)
+	case q.groups.unranked == nil:
+		q.groups.unranked = map[*attachment]struct{}{a: {}}
+	default:
+		q.groups.unranked[a] = struct{}{}
+	}
+}
+
+func (q *queue) rerankAllLocked() {
+	for a := range q.groups.unranked {
+		q.hungry.rerank(a)
+	}
+	q.groups.unranked = nil
 }
 
 // forgetIdleGroupLocked makes room for a group. One with a message in flight is
@@ -124,12 +185,13 @@ func (q *queue) dropGroupLocked(place *list.Element) *group {
 	delete(q.groups.byID, g.id)
 	q.groups.bytes -= len(g.id)
 	q.b.budget.Memory.AddTables(-int64(groupBytes + len(g.id)))
-	g.owner.groups--
+	q.countGroupLocked(g.owner, -1)
 	return g
 }
 
 // releaseGroupsLocked frees the groups of a consumer that is leaving.
 func (q *queue) releaseGroupsLocked(a *attachment) {
+	delete(q.groups.unranked, a)
 	firstLeft := uint64(math.MaxUint64)
 	for place := q.groups.byUse.Back(); a.groups > 0; {
 		previous := place.Prev()

@@ -5,10 +5,16 @@ import (
 	"slices"
 )
 
-// hungry holds the consumers of a queue that may have room, as one ring for
-// each priority. Joining and leaving cost the same among a million others.
+// placeSearch bounds how many consumers one may pass to get its old place back.
+const placeSearch = 32
+
+// hungry holds the consumers of a queue that may have room, in Classic's order:
+// the highest priority, then the fewest message groups, then the longest unserved.
+// Equals in the first two form a ring, so joining and leaving cost the same among
+// a million others.
 type hungry struct {
-	rings []*attachment // the next to be served of each priority, highest first
+	rings []*attachment // the next to be served of each ring, in order
+	clock uint64        // counts joins and deliveries
 }
 
 func (h *hungry) empty() bool { return len(h.rings) == 0 }
@@ -16,10 +22,19 @@ func (h *hungry) empty() bool { return len(h.rings) == 0 }
 func (h *hungry) has(a *attachment) bool { return a.next != nil }
 
 func (h *hungry) ring(a *attachment) (int, bool) {
-	return slices.BinarySearchFunc(h.rings, a.priority, func(head *attachment, p int8) int { return cmp.Compare(p, head.priority) })
+	return slices.BinarySearchFunc(h.rings, a, func(head, a *attachment) int {
+		return cmp.Or(cmp.Compare(a.priority, head.priority), cmp.Compare(head.rank, a.rank))
+	})
 }
 
-// add puts a last in its ring, unless it is there.
+// join puts a new consumer behind its equals.
+func (h *hungry) join(a *attachment) {
+	h.clock++
+	a.servedAt = h.clock
+	h.add(a)
+}
+
+// add puts a in its ring, unless it is there.
 func (h *hungry) add(a *attachment) {
 	if a.next != nil {
 		return
@@ -30,7 +45,15 @@ func (h *hungry) add(a *attachment) {
 		h.rings = slices.Insert(h.rings, i, a)
 		return
 	}
-	a.prev, a.next = h.rings[i].prev, h.rings[i]
+	next := h.rings[i]
+	if a.servedAt < next.servedAt {
+		h.rings[i] = a
+	} else {
+		for passed := 0; passed < placeSearch && next.prev.servedAt > a.servedAt; passed++ {
+			next = next.prev
+		}
+	}
+	a.prev, a.next = next.prev, next
 	a.prev.next, a.next.prev = a, a
 }
 
@@ -49,8 +72,20 @@ func (h *hungry) remove(a *attachment) {
 
 // served sends a to the back of its ring.
 func (h *hungry) served(a *attachment) {
-	if a.next != a {
+	h.clock++
+	a.servedAt = h.clock
+	if h.has(a) && a.next != a {
 		h.remove(a)
+		h.add(a)
+	}
+}
+
+// rerank moves a to the ring of those that own as many groups.
+func (h *hungry) rerank(a *attachment) {
+	waits := h.has(a)
+	h.remove(a)
+	a.rank = a.groups
+	if waits {
 		h.add(a)
 	}
 }

@@ -147,7 +147,7 @@ func (q *queue) requeueLocked(list []returned) {
 	firstUnloaded := uint64(math.MaxUint64)
 	for _, r := range list {
 		e := r.entry
-		if r.redelivered {
+		if r.redelivered && q.countsRedelivery(e) {
 			m := *e.msg
 			m.RedeliveryCounter++
 			e.msg, e.recounted = &m, e.home != inMemory
@@ -178,6 +178,12 @@ func (q *queue) requeueLocked(list []returned) {
 			q.readyAgainLocked(r.entry)
 		}
 	}
+}
+
+// countsRedelivery reports whether a message that comes back has its count raised.
+// A stop is no failed delivery: like a crash, it only sets JMSRedelivered.
+func (q *queue) countsRedelivery(e *entry) bool {
+	return !q.b.dispatchStopped.Load() || q.policy.FlagRedeliveredAfterCrash && e.msg.RedeliveryCounter == 0
 }
 
 func (q *queue) readyAgainLocked(e *entry) {

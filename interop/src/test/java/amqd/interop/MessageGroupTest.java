@@ -11,6 +11,7 @@ import amqd.interop.harness.JmsTest;
 import amqd.interop.harness.NeedsClient;
 import jakarta.jms.JMSException;
 import jakarta.jms.Message;
+import jakarta.jms.Session;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -38,6 +39,83 @@ class MessageGroupTest extends JmsTest {
 
         assertThat(List.of(ann.take(3), bob.take(3)))
                 .containsExactlyInAnyOrder(List.of("a1", "a2", "a3"), List.of("b1", "b2", "b3"));
+    }
+
+    @Test
+    void newGroupsGoToTheConsumerThatHasFewest() throws Exception {
+        Inbox ann = connect().consume(queue);
+        send("a1", "b1", "c1");
+        ann.expect("a1", "b1", "c1");
+        Inbox bob = connect().consume(queue);
+
+        send("d1", "e1", "f1", "g1", "h1");
+
+        ann.expectOnly("g1");
+        bob.expectOnly("d1", "e1", "f1", "h1");
+    }
+
+    @Test
+    void ungroupedMessagesGoThereTooWhileItHasRoom() throws Exception {
+        Inbox ann = connect().consume(queue);
+        Inbox bob = connect().consume(prefetch(2, queue));
+        send("a1");
+
+        producer.send(queue, "1", "2", "3");
+
+        ann.expectOnly("a1", "3");
+        bob.expectOnly("1", "2");
+    }
+
+    @Test
+    void closedGroupNoLongerCounts() throws Exception {
+        Inbox ann = connect().consume(queue);
+        Inbox bob = connect().consume(queue);
+        send("a1", "b1");
+        producer.send(queue, member("b2").with("JMSXGroupSeq", -1));
+
+        send("c1", "d1");
+
+        ann.expectOnly("a1", "d1");
+        bob.expectOnly("b1", "b2", "c1");
+    }
+
+    @Test
+    void messagesOfOneTransactionAreSharedOutInTheirOrder() throws Exception {
+        Inbox ann = connect().consume(queue);
+        Inbox bob = connect().consume(queue);
+        producer = connect(Session.SESSION_TRANSACTED);
+
+        send("a1", "b1", "b2", "a2", "c1");
+        producer.session.commit();
+
+        ann.expectOnly("a1", "a2");
+        bob.expectOnly("b1", "b2", "c1");
+    }
+
+    @Test
+    @NeedsClient(since = "5.9", because = "its protocol version has no field for the mark")
+    void sequenceOneBeginsAGroupAnew() throws Exception {
+        Inbox ann = connect().consume(queue);
+        Inbox bob = connect().consume(queue);
+        send("a1");
+
+        producer.send(queue, member("a2").with("JMSXGroupSeq", 1));
+        send("a3");
+
+        ann.expectOnly("a1");
+        assertThat(isFirst(bob.expect("a2"))).isTrue();
+        bob.expectOnly("a3");
+    }
+
+    @Test
+    void firstMessageDoesNotCloseItsGroup() throws Exception {
+        Inbox ann = connect().consume(queue);
+        connect().consume(queue);
+
+        producer.send(queue, member("a1").with("JMSXGroupSeq", -1));
+        send("a2");
+
+        ann.expectOnly("a1", "a2");
     }
 
     @Test
