@@ -37,8 +37,9 @@ func (b *Broker) beginBrowse(c *Consumer) {
 	c.browse = br
 	b.budget.Memory.AddConsumers(1)
 	seen := map[*destination]bool{}
+	names := c.info.Destination.Members()
 	b.existing(c.info.Destination, func(d *destination) {
-		if seen[d] {
+		if seen[d] || b.routes.collects(d.name) && !slices.Contains(names, d.name) {
 			return
 		}
 		seen[d] = true

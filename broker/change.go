@@ -57,7 +57,9 @@ func (b *Broker) entries(t *Turn, list []*entry, p plan, staging bool) []*entry 
 			list = append(list, newEntry(d.queue, d, m))
 			continue
 		}
-		for _, q := range b.candidates(t, d, m, !staging) {
+		subscribers := b.candidates(t, d, m, !staging)
+		m = withoutRetainRequest(m)
+		for _, q := range subscribers {
 			if q.sub.filter.Load().wants(b, m) {
 				list = append(list, newEntry(q, d, m))
 			}
@@ -95,12 +97,12 @@ func setHomes(entries []*entry, m *openwire.Message) {
 
 // add puts the plan's message into its destinations.
 func (ch *change) add(t *Turn, p plan) {
-	entries := ch.b.entries(t, t.arrivals[:0], p, false)
-	ch.announce(p, entries)
-	if len(p.destinations) > 0 && p.destinations[0].policy.StrictOrder && len(entries) > 1 {
+	if needsOneOrder(p.destinations) {
 		ch.b.strictOrder.Lock()
 		defer ch.b.strictOrder.Unlock()
 	}
+	entries := ch.b.entries(t, t.arrivals[:0], p, false)
+	ch.announce(p, entries)
 	reused := ch.b.reuseBody(entries, p)
 	t.refs = ch.place(t, t.refs[:0], entries, p.msg, p.msg.Destination)
 	switch {
@@ -113,6 +115,13 @@ func (ch *change) add(t *Turn, p plan) {
 	ch.bytes += p.msg.Size()
 	clear(entries)
 	t.arrivals = entries
+}
+
+// needsOneOrder reports whether a message for these destinations must take its places in one step.
+func needsOneOrder(destinations []*destination) bool {
+	return slices.ContainsFunc(destinations, func(d *destination) bool {
+		return d.policy.StrictOrder && (d.queue == nil || len(destinations) > 1)
+	})
 }
 
 // reuseBody points the stored entries at the body that the plan's message came

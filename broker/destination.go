@@ -2,6 +2,7 @@ package broker
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -91,8 +92,11 @@ func (b *Broker) registerLocked(t *Turn, d *destination, info *openwire.Destinat
 	}
 	b.emit(t, DestinationEvent{Info: info, Connection: by})
 	if d.name.Kind == openwire.KindQueue {
+		collects := b.routes.collects(d.name)
 		for _, c := range b.patterns.consumersOf(d.name.Name) {
-			d.queue.attach(t, c)
+			if !collects || slices.Contains(c.info.Destination.Members(), d.name) {
+				d.queue.attach(t, c)
+			}
 		}
 	}
 	b.patterns.addDestination(d)
@@ -111,7 +115,7 @@ func (b *Broker) deleteLocked(t *Turn, d *destination, info *openwire.Destinatio
 	if d.queue != nil {
 		d.queue.drop(t)
 	} else {
-		b.trimRetained(d, Retain{}, 0)
+		b.forgetRetained(d)
 	}
 	if d.record != 0 {
 		var batch store.Batch
@@ -175,51 +179,6 @@ func (b *Broker) keepTopic(d *destination) {
 	var batch store.Batch
 	batch.PutQueue(store.Queue{ID: d.record, Kind: store.KindTopic, Destination: d.name})
 	b.write(&batch, nil)
-}
-
-// RemoveDestination deletes a destination with its messages. One that has a
-// consumer is refused, unless info.Timeout is set.
-func (c *Connection) RemoveDestination(info *openwire.DestinationInfo) error {
-	return c.do(func(t *Turn) error {
-		// A refusal that depended on what matches would tell which destinations exist.
-		names, err := c.allowMembers("delete", Admin, info.Destination)
-		if err != nil {
-			return err
-		}
-		c.b.mu.Lock()
-		defer c.b.mu.Unlock()
-		for _, name := range names {
-			for _, d := range c.b.patterns.matching(name) {
-				if err := c.mayDelete(d, info.Timeout != 0); err != nil {
-					return err
-				}
-				one := *info
-				one.Destination = d.name
-				c.b.auditDeletion(c, d)
-				c.b.deleteLocked(t, d, &one, c)
-			}
-		}
-		return nil
-	})
-}
-
-func (c *Connection) mayDelete(d *destination, force bool) error {
-	switch {
-	case d.name.IsTemporary() && d.owner != c:
-		err := fmt.Errorf("%w: %s belongs to another connection", ErrInvalidDestination, d.name)
-		if c.opts.Bridge { // each that has heard of it tries
-			return err
-		}
-		return c.deny("delete", d.name, err)
-	case d.name.IsTemporary():
-		// Its owner has checked its own consumers; what remains is a bridge's demand.
-		return nil
-	case d.queue != nil && d.queue.pins.Load() > 0:
-		return fmt.Errorf("cannot delete %s: a transaction holds messages for it", d.name)
-	case !force && c.b.consumerCount(d) > 0:
-		return fmt.Errorf("cannot delete %s: it still has an active subscription", d.name)
-	}
-	return nil
 }
 
 // members returns the plain or wildcard names that a client's name stands for.

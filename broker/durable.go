@@ -19,6 +19,7 @@ type durable struct {
 
 	// Broker.mu guards these.
 	active bool
+	opened bool // it has been active since the broker started
 	// offlineSince is in epoch milliseconds. It is not stored: time in which the
 	// broker was down must not count against a subscriber.
 	offlineSince int64
@@ -34,23 +35,51 @@ func (s *subscription) describe(record *store.Queue) {
 // subscribeDurably attaches c to its subscription. One with another topic,
 // selector or noLocal is replaced, and its messages are lost, as JMS requires.
 func (b *Broker) subscribeDurably(t *Turn, c *Consumer) error {
+	q, isNew, err := b.activate(t, c)
+	if err != nil {
+		return err
+	}
+	c.own = q
+	// A bridge's subscription stands for many, some of which have had those messages.
+	catchesUp := c.info.Retroactive && !c.conn.IsBroker()
+	switch {
+	case isNew && catchesUp:
+		if err := b.beginWithBacklog(t, q); err != nil {
+			c.own = nil
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.unsubscribeLocked(t, q)
+			return fmt.Errorf("create durable subscription %q: %w", c.info.SubscriptionName, err)
+		}
+	case isNew:
+		q.save()
+		b.listen(t, q, c.info.Retroactive, nil)
+	case catchesUp:
+		b.replayMissing(t, b.retroactiveTopics(q.name, true), q, q.sub.filter.Load())
+	}
+	q.attach(t, c)
+	return nil
+}
+
+// activate returns c's subscription, which nobody else can then open or delete.
+func (b *Broker) activate(t *Turn, c *Consumer) (q *queue, isNew bool, err error) {
 	info := c.info
 	key := durableKey{c.conn.info.ClientID, info.SubscriptionName}
 	asked := &durable{durableKey: key, selector: strings.TrimSpace(info.Selector), noLocal: info.NoLocal}
 	if isAdvisory(info.Destination) || info.Destination.IsTemporary() {
-		return fmt.Errorf("%w: %s cannot have a durable subscription", ErrInvalidDestination, info.Destination)
+		return nil, false, fmt.Errorf("%w: %s cannot have a durable subscription", ErrInvalidDestination, info.Destination)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	q := b.durables[key]
+	q = b.durables[key]
 	if q != nil {
 		old := q.sub.durable
 		if old.active {
-			return fmt.Errorf("Durable consumer is in use for client: %s and subscriptionName: %s", key.clientID, key.name) //nolint:staticcheck // Classic's text, which applications look for
+			return nil, false, fmt.Errorf("Durable consumer is in use for client: %s and subscriptionName: %s", key.clientID, key.name) //nolint:staticcheck // Classic's text, which applications look for
 		}
 		if q.name != info.Destination || old.selector != asked.selector || old.noLocal != asked.noLocal {
 			if err := c.conn.mayUnsubscribe(q); err != nil {
-				return err
+				return nil, false, err
 			}
 			b.auditUnsubscribe(c.conn, q)
 			b.unsubscribeLocked(t, q)
@@ -59,24 +88,20 @@ func (b *Broker) subscribeDurably(t *Turn, c *Consumer) error {
 	}
 
 	f := new(c.filter) // a copy, which does not keep the consumer alive
-	isNew := q == nil
+	isNew = q == nil
 	if isNew {
 		if err := b.admitRecordLocked(len(info.Destination.Name) + len(key.clientID) + len(key.name) + len(asked.selector)); err != nil {
-			return fmt.Errorf("create durable subscription %q: %w", key.name, err)
+			return nil, false, fmt.Errorf("create durable subscription %q: %w", key.name, err)
 		}
 		q = b.newSubscription(store.QueueID(b.next()), info.Destination, f, asked)
 		b.durables[key] = q
 	}
 	q.sub.filter.Store(f)
-	q.sub.durable.active, q.sub.durable.offlineSince = true, 0
+	q.sub.durable.active, q.sub.durable.opened, q.sub.durable.offlineSince = true, true, 0
 	if isNew {
 		b.audit(c.conn, AuditRecord{Action: "subscribe", Object: key.auditName()})
-		q.save()
-		b.listen(t, q, info.Retroactive)
 	}
-	c.own = q
-	q.attach(t, c)
-	return nil
+	return q, isNew, nil
 }
 
 func (b *Broker) deactivate(q *queue) {

@@ -105,18 +105,28 @@ func (o operator) Create(name openwire.Destination) error {
 // Delete refuses a destination that has consumers, which would wait for ever.
 func (o operator) Delete(name openwire.Destination) error {
 	return o.durably(func(t *Turn) error {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		d, err := o.destination(name)
+		cut := o.next()
+		left, err := o.deleteUnused(t, name)
 		if err != nil {
 			return err
 		}
-		if err := o.connection(t).mayDelete(d, false); err != nil {
-			return refusal{manage.ErrInUse, err}
-		}
-		o.deleteLocked(t, d, nil, nil)
-		return nil
+		return o.purgeTopic(t, name, left, cut)
 	})
+}
+
+func (o operator) deleteUnused(t *Turn, name openwire.Destination) (left []*queue, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	d, err := o.destination(name)
+	if err != nil {
+		return nil, err
+	}
+	if err := o.connection(t).mayDelete(d, o.hasConsumersLocked(d)); err != nil {
+		return nil, refusal{manage.ErrInUse, err}
+	}
+	left = o.unsubscribeOfflineLocked(t, d, nil)
+	o.deleteLocked(t, d, nil, nil)
+	return left, nil
 }
 
 func (o operator) ResetCounters(name openwire.Destination) error {

@@ -62,6 +62,8 @@ type VirtualTopic struct {
 	Prefix, Postfix string
 	// SelectorAware leaves out queues where no consumer's selector wants the message.
 	SelectorAware bool
+	// Local leaves out the messages that came over a bridge.
+	Local bool
 }
 
 // DefaultVirtualTopic returns the virtual topic that Classic has when none is configured.
@@ -74,7 +76,7 @@ type Composite struct {
 	Source        openwire.Destination // may be a pattern
 	Targets       []CompositeTarget
 	KeepOriginal  bool // Source receives the message too
-	KeepUnmatched bool // Source receives what no target does
+	KeepUnmatched bool // Source receives only what no target does, whatever KeepOriginal says
 }
 
 // CompositeTarget receives the messages of a Composite that Selector, if any, matches.

@@ -115,32 +115,43 @@ func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool)
 	return nil
 }
 
-// forward follows the composites of d, and reports whether d itself keeps the message.
+// forward follows the composites of d, and reports whether d itself keeps the
+// message. It does if any of its virtual destinations lets it, as a virtual topic always does.
 func (r *router) forward(d *destination, mirrored bool) (keep bool, err error) {
-	keep = true
+	keep = len(d.forwards.composites) == 0 || len(d.forwards.virtualTopics) > 0
 	for _, c := range d.forwards.composites {
 		r.see(d.name)
-		kept, matched := c.KeepOriginal, false
+		matched := false
 		for i, target := range c.Targets {
 			if !r.b.selects(c.selectors[i], r.msg) {
 				continue
 			}
 			matched = true
 			for _, member := range target.Destination.Members() {
-				kept = kept || member == d.name
+				keep = keep || member == d.name
 				if err := r.visit(member, nil, mirrored); err != nil {
 					return false, err
 				}
 			}
 		}
-		keep = keep && (kept || c.KeepUnmatched && !matched)
+		keep = keep || c.keeps(matched)
 	}
 	return keep, nil
+}
+
+func (c *composite) keeps(matched bool) bool {
+	if c.KeepUnmatched {
+		return !matched
+	}
+	return c.KeepOriginal
 }
 
 // fanOut adds the queues that subscribe to a virtual topic.
 func (r *router) fanOut(topic *destination, mirrored bool) error {
 	for _, v := range topic.forwards.virtualTopics {
+		if v.Local && len(r.msg.BrokerPath) > 0 {
+			continue
+		}
 		first := len(r.destinations) == 1 && r.b.routes.mirror == nil
 		for _, d := range v.queuesOf(topic.name.Name) {
 			switch {

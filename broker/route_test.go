@@ -49,7 +49,7 @@ func TestCompositeOutlivesItsTemporaryMember(t *testing.T) {
 
 func TestVirtualTopicReachesTheQueuesThatAreNamedForIt(t *testing.T) {
 	for _, c := range []struct{ prefix, postfix, reached, missed string }{
-		{"C.*.", "", "C.a.V.x,C.b.V.x,C.a.V.*,C.a.V.x.>,C.a.>,*.a.V.x,C.>", "C.a.V.y,C.a.V.x.y,C.a.V,C.V.x,D.a.V.x,C.a,C.a.V.y.>"},
+		{"C.*.", "", "C.a.V.x,C.b.V.x,C.a.V.*,C.a.V.x.>,C.a.>,C.>", "*.a.V.x,C.a.V.y,C.a.V.x.y,C.a.V,C.V.x,D.a.V.x,C.a,C.a.V.y.>"},
 		{"C.*.*.", "", "C.a.b.V.x", "C.a.V.x"},
 		{"C.*.of_", "", "C.a.of_V.x,C.a.*.x", "C.a.V.x"},
 		{"", ".*.in", "V.x.a.in,V.x.b.in", "V.x,V.x.a.out,V.y.a.in"},

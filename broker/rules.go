@@ -27,15 +27,15 @@ type rule struct {
 
 // rules finds each destination's policy. It never changes.
 type rules struct {
-	tries     byKind[wildcard.Trie[rule]]
-	fallback  *Policy
-	retention bool // some topics retain messages
+	tries             byKind[wildcard.Trie[rule]]
+	fallback          *Policy
+	alwaysRetroactive bool // some topics are
 }
 
 func newRules(list []Rule) rules {
 	r := rules{fallback: new(DefaultPolicy())}
 	for i, each := range list {
-		r.retention = r.retention || each.Policy.Retain != Retain{}
+		r.alwaysRetroactive = r.alwaysRetroactive || each.Policy.AlwaysRetroactive
 		for _, pattern := range each.Pattern.Members() {
 			r.tries.of(pattern).Add(pattern.Name, rule{pattern.Name, i, &each.Policy})
 		}

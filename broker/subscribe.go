@@ -183,6 +183,7 @@ func (c *Connection) createForConsumer(t *Turn, name openwire.Destination) error
 
 // consume attaches a consumer to a queue, or to all that a pattern matches now or later.
 func (b *Broker) consume(t *Turn, c *Consumer, name openwire.Destination) error {
+	b.replayVirtual(t, c, name)
 	for !name.IsWildcard() { // a queue may be removed as idle at this moment
 		d, err := b.obtain(t, name, c.conn)
 		if err != nil || d.queue.attach(t, c) {
@@ -193,7 +194,9 @@ func (b *Broker) consume(t *Turn, c *Consumer, name openwire.Destination) error 
 	defer b.mu.Unlock()
 	b.patterns.addConsumer(name.Name, c)
 	for _, d := range b.patterns.matching(name) {
-		d.queue.attach(t, c)
+		if b.routes.reads(name, d) {
+			d.queue.attach(t, c)
+		}
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ func (b *Broker) subscribe(t *Turn, c *Consumer) {
 	q.sub.bounded = q.sub.limit != nil || isAdvisory(q.sub.topics[0])
 	c.own = q
 	q.attach(t, c)
-	begin := sync.OnceFunc(func() { b.listen(t, q, c.info.Retroactive) })
+	begin := sync.OnceFunc(func() { b.listen(t, q, c.info.Retroactive, nil) })
 	b.emit(t, SubscribingEvent{Consumer: c, Begin: begin})
 	begin()
 }

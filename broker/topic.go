@@ -2,8 +2,9 @@ package broker
 
 import (
 	"cmp"
+	"fmt"
 	"math"
-	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,6 +22,7 @@ type topic struct {
 	readerships   []*readership
 	retained      []*sharedBody
 	retainedBytes int64
+	requested     *sharedBody // the last message whose sender asked for it to be retained
 }
 
 // candidates returns the subscriptions to d that may want m, each once. The
@@ -34,7 +36,7 @@ func (b *Broker) candidates(t *Turn, d *destination, m *openwire.Message, retain
 		clear(tp.readerships)
 		tp.generation, tp.readerships = generation, b.subscriptions.appendMatching(tp.readerships[:0], d.name)
 	}
-	if retain && d.retains() {
+	if retain {
 		b.retainLocked(t, d, m)
 	}
 	t.forgetSubscribers()
@@ -51,9 +53,60 @@ func (b *Broker) retain(t *Turn, d *destination, m *openwire.Message) {
 
 func (b *Broker) retainLocked(t *Turn, d *destination, m *openwire.Message) {
 	tp := &d.topic
+	if asksToBeRetained(m) {
+		b.retainRequestedLocked(d, m)
+		m = withoutRetainRequest(m)
+	}
+	if !d.retains() {
+		return
+	}
 	tp.retained = append(tp.retained, b.share(m, 1))
 	tp.retainedBytes += int64(m.Size())
 	b.trimRetainedLocked(d, d.policy.Retain, t.now())
+}
+
+// A sender sets retainProperty to have any topic retain its message, which retroactive subscribers get with retainedProperty.
+const (
+	retainProperty   = "ActiveMQ.Retain"
+	retainedProperty = "ActiveMQ.Retained"
+)
+
+func asksToBeRetained(m *openwire.Message) bool {
+	value, ok := m.Lookup(retainProperty)
+	return ok && strings.EqualFold(fmt.Sprint(value.Any()), "true")
+}
+
+func withoutRetainRequest(m *openwire.Message) *openwire.Message {
+	if !asksToBeRetained(m) {
+		return m
+	}
+	plain, err := withProperties(m, nil, retainProperty)
+	if err != nil {
+		return m // its subscribers will find the properties as unreadable
+	}
+	return plain
+}
+
+// retainRequestedLocked replaces the last such message. One without a body only clears it.
+func (b *Broker) retainRequestedLocked(d *destination, m *openwire.Message) {
+	tp := &d.topic
+	tp.requested.release()
+	tp.requested = nil
+	// No setting bounds how many topics keep one, so together they leave half of the memory free.
+	if len(m.Content) == 0 || budget.Over(b.budget.Memory.Held()+memorySize(m), b.opts.Limits.Memory/2) {
+		return
+	}
+	if kept, err := withProperties(m, map[string]any{retainedProperty: true}, retainProperty); err == nil {
+		tp.requested = b.share(kept, 1)
+	}
+}
+
+func (b *Broker) forgetRetained(d *destination) {
+	d.topic.mu.Lock()
+	defer d.topic.mu.Unlock()
+	b.trimRetainedLocked(d, Retain{}, 0)
+	d.topic.requested.release()
+	d.topic.requested = nil
 }
 
 func (d *destination) retains() bool { return d.policy.Retain != Retain{} }
@@ -93,31 +146,4 @@ func (b *Broker) trimRetained(d *destination, keep Retain, now int64) {
 	d.topic.mu.Lock()
 	defer d.topic.mu.Unlock()
 	b.trimRetainedLocked(d, keep, now)
-}
-
-// listen lets q hear its topics, after what they retain if it is owed that.
-func (b *Broker) listen(t *Turn, q *queue, retroactive bool) {
-	var sources []*destination
-	if b.rules.retention {
-		b.existing(q.name, func(d *destination) {
-			if d.queue == nil && d.retains() && (retroactive || d.policy.AlwaysRetroactive) {
-				sources = append(sources, d)
-			}
-		})
-	}
-	// In one order, as another subscriber may be locking the same topics.
-	slices.SortFunc(sources, func(a, b *destination) int { return cmp.Compare(a.name.String(), b.name.String()) })
-	for _, d := range slices.Compact(sources) {
-		d.topic.mu.Lock()
-		defer d.topic.mu.Unlock()
-		b.trimRetainedLocked(d, d.policy.Retain, t.now())
-		for _, body := range d.topic.retained {
-			if !t.expired(body.msg) && q.sub.filter.Load().wants(b, body.msg) {
-				e := newEntry(q, d, body.msg)
-				e.chargeShared(body)
-				q.enqueueTransient(t, e)
-			}
-		}
-	}
-	b.subscriptions.add(q)
 }

@@ -231,9 +231,13 @@ func (b *Broker) commitStaged(t *Turn, ch *change, s txSend, isNew bool) {
 	s.unpin()
 	var refs []store.Ref
 	if isNew {
+		if needsOneOrder(s.destinations) {
+			b.strictOrder.Lock()
+			defer b.strictOrder.Unlock()
+		}
 		ch.announce(plan{msg: s.msg, destinations: s.destinations}, s.entries)
 		for _, d := range s.destinations {
-			if d.queue == nil && d.retains() && s.msg != nil {
+			if d.queue == nil && s.msg != nil {
 				b.retain(t, d, readdressed(s.msg, d.name))
 			}
 		}

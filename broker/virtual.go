@@ -87,14 +87,17 @@ func (r *routes) removeQueue(d *destination) {
 	}
 }
 
-// collects reports whether a wildcard queue name is one subscriber's to virtual
-// topics, as Consumer.A.VirtualTopic.> is.
+// collects reports whether a wildcard queue name is that of a queue of its own, which
+// virtual topics fill, as Consumer.A.VirtualTopic.> is. Only consumers of that very name read it.
 func (r *routes) collects(name openwire.Destination) bool {
-	return name.Kind == openwire.KindQueue && slices.ContainsFunc(r.virtualTopics, func(v *virtualTopic) bool {
-		segments := strings.SplitN(name.Name, ".", strings.Count(v.Prefix, ".")+1)
-		subscriber := strings.Join(segments[:len(segments)-1], ".")
-		return v.Postfix == "" && subscriber != "" && !openwire.Queue(subscriber).IsWildcard() && wildcard.Covers(v.Prefix+v.Pattern, name.Name)
+	return name.IsWildcard() && slices.ContainsFunc(r.virtualTopics, func(v *virtualTopic) bool {
+		return v.feeds(name) && v.spellsPrefix(name)
 	})
+}
+
+// reads reports whether a consumer of a name that matches d draws on it.
+func (r *routes) reads(name openwire.Destination, d *destination) bool {
+	return name == d.name || !r.collects(d.name)
 }
 
 // VirtualSources returns the virtual topics and composites that feed name, or any part of it.
@@ -127,19 +130,50 @@ func (b *Broker) VirtualSources(name openwire.Destination) (sources []openwire.D
 type virtualTopic struct {
 	VirtualTopic
 	head string // the whole segments of Prefix, such as "Consumer.*."
+	lead string // what a queue's name must begin with, and no wildcard can stand for
 
 	mu     sync.RWMutex // no other lock is taken under it
 	queues wildcard.Trie[*destination]
 }
 
 func newVirtualTopic(v VirtualTopic) *virtualTopic {
-	return &virtualTopic{VirtualTopic: v, head: v.Prefix[:strings.LastIndex(v.Prefix, ".")+1]}
+	lead, _, hasWildcard := strings.Cut(v.Prefix, ".*")
+	if !hasWildcard || strings.HasPrefix(lead, "*") {
+		lead = ""
+	}
+	return &virtualTopic{VirtualTopic: v, head: v.Prefix[:strings.LastIndex(v.Prefix, ".")+1], lead: lead}
+}
+
+// feeds reports whether a queue gets the messages of any of the topics.
+func (v *virtualTopic) feeds(queue openwire.Destination) bool { return v.copies(v.Pattern, queue) }
+
+// copies reports whether a queue gets the messages of one of the topics, or of any that a pattern matches.
+func (v *virtualTopic) copies(topic string, queue openwire.Destination) bool {
+	return queue.Kind == openwire.KindQueue && strings.HasPrefix(queue.Name, v.lead) &&
+		wildcard.Overlaps(v.Prefix+topic+v.Postfix, queue.Name)
+}
+
+// spellsPrefix reports whether a pattern has a segment for each of the prefix's. One
+// that does not, such as ">", asks for the existing queues and for no copy.
+func (v *virtualTopic) spellsPrefix(pattern openwire.Destination) bool {
+	segments := strings.Split(pattern.Name, ".")
+	head := strings.Split(v.Prefix, ".")
+	head = head[:len(head)-1]
+	if v.head != v.Prefix || len(segments) < len(head) {
+		return false
+	}
+	for i, want := range head {
+		if segments[i] == ">" && want != "*" {
+			return false
+		}
+	}
+	return true
 }
 
 // change applies an operation of the trie to d, if d is one of the queues.
 func (v *virtualTopic) change(d *destination, apply func(string, *destination)) {
 	key, ok := wildcard.Below(v.head, d.name.Name)
-	if !ok || d.name.Kind != openwire.KindQueue {
+	if !ok || d.name.Kind != openwire.KindQueue || !strings.HasPrefix(d.name.Name, v.lead) {
 		return
 	}
 	v.mu.Lock()

@@ -136,6 +136,7 @@ type VirtualTopic struct {
 	Prefix        *string `yaml:"prefix" default:"Consumer.*."`
 	Postfix       string  `yaml:"postfix"`
 	SelectorAware bool    `yaml:"selector_aware"`
+	Local         bool    `yaml:"local"`
 }
 
 // Composite forwards what is sent to one queue or topic to others.

@@ -39,9 +39,11 @@ func (c Config) brokerOptions(check *checker) broker.Options {
 		CreateTempOnSend:             c.CreateTempOnSend,
 	}
 	for _, v := range c.VirtualTopics {
-		o.VirtualTopics = append(o.VirtualTopics, broker.VirtualTopic{
-			Pattern: v.Topic, Prefix: *v.Prefix, Postfix: v.Postfix, SelectorAware: v.SelectorAware,
-		})
+		for _, topic := range openwire.Topic(v.Topic).Members() {
+			o.VirtualTopics = append(o.VirtualTopics, broker.VirtualTopic{
+				Pattern: topic.Name, Prefix: *v.Prefix, Postfix: v.Postfix, SelectorAware: v.SelectorAware, Local: v.Local,
+			})
+		}
 	}
 	if c.Mirror != nil {
 		o.Mirror = &broker.Mirror{Prefix: *c.Mirror.Prefix, Postfix: c.Mirror.Postfix}

@@ -133,6 +133,9 @@ func finishPolicy(entry *tree.Node, kind string) {
 	if inMemory := entry.Get(notePrefix + cursor); inMemory != nil {
 		entry.Set("spill", "false", inMemory.Source)
 	}
+	if strict := entry.Get(strictOrderNote); strict != nil && kind == "topic" {
+		entry.Set("strict_order", "true", strict.Source)
+	}
 	if limit, eviction := entry.Get("pending_limit"), entry.Get(notePrefix+"eviction"); limit != nil && eviction != nil {
 		limit.Merge(eviction)
 	}

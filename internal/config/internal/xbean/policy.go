@@ -12,6 +12,7 @@ var policyMap = wrapper(rules{
 const (
 	defaultPolicyNote = notePrefix + "defaultPolicy"
 	redeliveryNote    = notePrefix + "redelivery"
+	strictOrderNote   = notePrefix + "strictOrderDispatchPolicy"
 )
 
 var patternAttrs = attrs{
@@ -96,13 +97,17 @@ func cursor(inMemory, others string) *rule {
 	return &rule{holds: rules{inMemory: {implies: map[string]string{notePrefix + inMemory: "true"}}}, tuning: others}
 }
 
-var dispatchPolicy = &rule{
-	tuning: "roundRobinDispatchPolicy simpleDispatchPolicy strictOrderDispatchPolicy priorityNetworkDispatchPolicy",
-	holds: rules{
-		"priorityDispatchPolicy":       judged(leftOut("a topic's message goes to every subscriber, whatever its priority")),
-		"clientIdFilterDispatchPolicy": judged(blocking("a topic's message would go to every subscriber, not to one client id")),
-	},
-}
+// Classic applies a dispatch policy to topics alone.
+var dispatchPolicy = wrapper(rules{
+	"strictOrderDispatchPolicy":     {implies: map[string]string{strictOrderNote: "true"}},
+	"simpleDispatchPolicy":          everySubscriber,
+	"roundRobinDispatchPolicy":      everySubscriber,
+	"priorityDispatchPolicy":        everySubscriber,
+	"priorityNetworkDispatchPolicy": judged(needless("a topic's message takes only the shortest route to a consumer")),
+	"clientIdFilterDispatchPolicy":  judged(blocking("a topic's message would go to every subscriber, not to one client id")),
+})
+
+var everySubscriber = judged(needless("it only decides which subscriber is served first, and each gets every message"))
 
 func deadLetter(strategy string, own attrs, holds rules) *rule {
 	return &rule{

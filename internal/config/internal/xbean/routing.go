@@ -67,7 +67,7 @@ var virtualTopic = &rule{
 		"prefix":                 noted("prefix", trimmed),
 		"postfix":                to("postfix", trimmed),
 		"selectorAware":          to("selector_aware", boolean),
-		"local":                  unless("false", leftOut("messages that arrive over a bridge are copied too")),
+		"local":                  to("local", boolean),
 		"dropOnResourceLimit":    unless("false", leftOut("a full queue holds the producer back, and is not skipped")),
 		"setOriginalDestination": unless("true", leftOut("copies always name their original destination")),
 	},
@@ -90,6 +90,12 @@ func composite(kind string) *rule {
 		entry: "forward_to",
 		attrs: attrs{"queue": to("queue", trimmed), "topic": to("topic", trimmed), "selector": to("selector", nil)},
 		holds: rules{"destination": ownDestination},
+		then: func(r *reader, e *element, target *tree.Node) {
+			if target.Get("selector") == nil {
+				r.report.Add(tree.Warning, e.at, "has no selector, and so gets no message, here as in Classic; to forward all, write <queue> or <topic>")
+				target.Set("selector", "FALSE", e.at)
+			}
+		},
 	}
 	return &rule{
 		entry: "composites",

@@ -1,0 +1,128 @@
+package broker
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// RemoveDestination deletes the destination of exactly that name, with its messages. A
+// pattern or a list stands for no others. One that is in use is refused, unless info.Timeout is set.
+func (c *Connection) RemoveDestination(info *openwire.DestinationInfo) error {
+	return c.do(func(t *Turn) error {
+		// A refusal that depended on what exists would tell which destinations do.
+		if _, err := c.allowMembers("delete", Admin, info.Destination); err != nil {
+			return err
+		}
+		cut := c.b.next()
+		left, err := c.deleteNamed(t, info)
+		if err != nil {
+			return err
+		}
+		return c.b.purgeTopic(t, info.Destination, left, cut)
+	})
+}
+
+func (c *Connection) deleteNamed(t *Turn, info *openwire.DestinationInfo) (left []*queue, err error) {
+	b := c.b
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	d, ok := b.destinations.Load(info.Destination)
+	if !ok {
+		return nil, nil
+	}
+	inUse := info.Timeout == 0 && (b.hasConsumersLocked(d) || b.hasHadDurablesLocked(d))
+	if err := c.mayDelete(d, inUse); err != nil {
+		return nil, err
+	}
+	b.auditDeletion(c, d)
+	left = b.unsubscribeOfflineLocked(t, d, c)
+	b.deleteLocked(t, d, new(*info), c)
+	return left, nil
+}
+
+func (c *Connection) mayDelete(d *destination, inUse bool) error {
+	switch {
+	case d.name.IsTemporary() && d.owner != c:
+		err := fmt.Errorf("%w: %s belongs to another connection", ErrInvalidDestination, d.name)
+		if c.opts.Bridge { // each that has heard of it tries
+			return err
+		}
+		return c.deny("delete", d.name, err)
+	case d.name.IsTemporary():
+		// Its owner has checked its own consumers; what remains is a bridge's demand.
+		return nil
+	case d.queue != nil && d.queue.pins.Load() > 0:
+		return fmt.Errorf("cannot delete %s: a transaction holds messages for it", d.name)
+	case inUse:
+		return fmt.Errorf("cannot delete %s: it still has an active subscription", d.name)
+	}
+	return nil
+}
+
+// hasConsumersLocked leaves out durable subscribers that are offline.
+func (b *Broker) hasConsumersLocked(d *destination) bool {
+	if d.queue != nil {
+		return b.consumerCount(d) > 0 || len(b.patterns.consumersOf(d.name.Name)) > 0
+	}
+	return slices.ContainsFunc(b.subscriptions.all(d.name), func(q *queue) bool { return !q.isOfflineLocked() })
+}
+
+// hasHadDurablesLocked reports whether a durable subscriber of d has been online
+// since the start, which is what Classic asks before it lets a client delete a topic.
+func (b *Broker) hasHadDurablesLocked(d *destination) bool {
+	return d.queue == nil && slices.ContainsFunc(b.subscriptions.all(d.name), func(q *queue) bool {
+		return q.sub.durable != nil && q.sub.durable.opened
+	})
+}
+
+// isOfflineLocked is for a subscription, under Broker.mu.
+func (q *queue) isOfflineLocked() bool { return q.sub.durable != nil && !q.sub.durable.active }
+
+// unsubscribeOfflineLocked deletes the offline subscriptions to d alone, and
+// returns those that other topics feed as well.
+func (b *Broker) unsubscribeOfflineLocked(t *Turn, d *destination, by *Connection) (left []*queue) {
+	if d.queue != nil {
+		return nil
+	}
+	for _, q := range b.subscriptions.all(d.name) {
+		switch {
+		case !q.isOfflineLocked():
+		case q.name == d.name && !d.name.IsWildcard():
+			b.auditUnsubscribe(by, q)
+			b.unsubscribeLocked(t, q)
+		default:
+			left = append(left, q)
+		}
+	}
+	return left
+}
+
+// purgeTopic removes from subscriptions the messages that came by a topic up to a sequence.
+func (b *Broker) purgeTopic(t *Turn, topic openwire.Destination, subscriptions []*queue, upTo uint64) error {
+	if len(subscriptions) == 0 {
+		return nil
+	}
+	if err := t.wait(func(done Reply) { b.sync(t, done) }); err != nil { // for sends on their way to the disk
+		return err
+	}
+	for _, q := range subscriptions {
+		ch := &change{b: b}
+		collect := func(e *entry) {
+			if e.state != held && e.seq <= upTo && e.msg.Destination == topic {
+				q.holdLocked(e)
+				ch.remove(e)
+			}
+		}
+		err := q.walk(nil, collect, func() error {
+			batch := ch
+			ch = &change{b: b}
+			return t.wait(func(done Reply) { batch.commit(t, done) })
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
