@@ -145,6 +145,9 @@ class RoutingTest extends JmsTest {
         Inbox inbox = ann.consume(new ActiveMQQueue("Consumer.A." + root + ".>"));
         assertThat(inbox.take(2)).containsExactlyInAnyOrder("x", "y");
         inbox.expectNothing();
+        // Classic would give their last images to any queue whose name ends at its prefix.
+        ann.connection.destroyDestination(new ActiveMQTopic(root + ".x"));
+        ann.connection.destroyDestination(new ActiveMQTopic(root + ".y"));
     }
 
     @Test
