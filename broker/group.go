@@ -55,7 +55,7 @@ func (q *queue) ownershipLocked(a *attachment, e *entry) ownership {
 		return newOwner
 	}
 	g := place.Value.(*group)
-	if g.isRestartedBy(e) {
+	if g.isRestartedBy(e) || g.owner == a && e.msg.GroupSequence == 1 {
 		return newOwner
 	}
 	if g.owner == a || q.exclusive.owner == a {
