@@ -89,7 +89,7 @@ func (b *bridge) fits(m *openwire.Message) bool {
 func (b *bridge) carries(pattern openwire.Destination, m *openwire.Message) bool {
 	peer := b.peer.BrokerID
 	return within(m.BrokerPath, b.settings.messageTTL) && !slices.Contains(m.BrokerPath, peer) &&
-		b.fits(m) && !b.n.shortcuts.bypass(m.BrokerPath, peer, pattern)
+		b.fits(m) && !b.n.shortcuts.bypass(m, b, pattern)
 }
 
 // deactivate takes a route's demand from it. If its consumers are still there,

@@ -184,7 +184,7 @@ func (b *bridge) loadLocked(c *broker.Consumer, bytes int) {
 }
 
 func (b *bridge) readdress(m openwire.Message) openwire.Message {
-	m.Header = openwire.Header{}
+	m.Header, m.Arrival = openwire.Header{}, 0
 	m.BrokerPath = append(slices.Clip(m.BrokerPath), b.broker.ID())
 	m.ProducerID, m.TargetConsumerID = b.producerID(), openwire.ConsumerID{}
 	if m.OriginalTransactionID == nil {

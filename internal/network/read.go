@@ -122,6 +122,7 @@ func (b *bridge) serve(command openwire.Command) error {
 // receive takes a message that the peer has forwarded.
 func (b *bridge) receive(m *openwire.Message) {
 	b.received.Add(1)
+	keepPeerSequence(m)
 	done := b.reply(&m.Header)
 	if err := b.n.stamp(m, b.peer, b.principal, b.IsTrustedBridge()); err != nil {
 		done(b.reader.turn, err)
@@ -186,6 +187,7 @@ func (b *bridge) hear(m *openwire.Message) {
 	b.begin()
 	if info, ok := m.DataStructure.(*openwire.ConsumerInfo); !ok || !info.Browser {
 		b.n.mu.Lock()
+		b.lastAdvisory = m.MessageID.BrokerSequenceID
 		b.learn(m)
 		b.n.mu.Unlock()
 	}

@@ -23,6 +23,8 @@ type routing struct {
 	draining []*demand
 	retiring atomic.Int32 // the length of draining, for those without the lock
 	lastID   int64
+	// lastAdvisory is the peer's sequence number of the latest.
+	lastAdvisory int64
 }
 
 func newRouting() routing {

@@ -1,7 +1,6 @@
 package network
 
 import (
-	"slices"
 	"sync"
 
 	"github.com/amqd/amqd/openwire"
@@ -11,12 +10,18 @@ import (
 // message that has passed the first need not be relayed to the second from here.
 type shortcuts struct {
 	mu     sync.RWMutex // no other lock is taken under it
-	routes map[shortcut]int
+	routes map[shortcut]shortcutUse
 }
 
 type shortcut struct {
 	from, to openwire.BrokerID
 	topic    openwire.Destination
+}
+
+type shortcutUse struct {
+	routes int
+	// since is the first broker's sequence number as it began. Its earlier messages have no other way.
+	since int64
 }
 
 func (s *shortcuts) count(r *route, n int) {
@@ -28,18 +33,41 @@ func (s *shortcuts) count(r *route, n int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.routes == nil {
-		s.routes = map[shortcut]int{}
+		s.routes = map[shortcut]shortcutUse{}
 	}
-	if s.routes[key] += n; s.routes[key] == 0 {
+	use, known := s.routes[key]
+	if !known {
+		use.since = r.bridge.lastAdvisory
+	}
+	use.routes += n
+	s.routes[key] = use
+	if use.routes == 0 {
 		delete(s.routes, key)
 	}
 }
 
-func (s *shortcuts) bypass(passed []openwire.BrokerID, to openwire.BrokerID, topic openwire.Destination) bool {
-	if len(passed) == 0 {
+// keepPeerSequence saves the number that the peer gave a topic's message, which this
+// broker is about to replace, in a field that Classic does not use.
+func keepPeerSequence(m *openwire.Message) {
+	if m.Destination.IsTopic() {
+		m.Arrival = m.MessageID.BrokerSequenceID
+	}
+}
+
+// bypass reports whether m reaches b's peer without b.
+func (s *shortcuts) bypass(m *openwire.Message, b *bridge, topic openwire.Destination) bool {
+	if len(m.BrokerPath) == 0 {
 		return false
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return slices.ContainsFunc(passed, func(from openwire.BrokerID) bool { return s.routes[shortcut{from, to, topic}] > 0 })
+	for i, from := range m.BrokerPath {
+		use, known := s.routes[shortcut{from, b.peer.BrokerID, topic}]
+		// Only the last broker's number is known. In doubt an amqd gets m, as it drops a second copy.
+		last := i == len(m.BrokerPath)-1
+		if known && (last && m.Arrival > use.since || !last && !b.native()) {
+			return true
+		}
+	}
+	return false
 }

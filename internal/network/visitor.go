@@ -43,7 +43,10 @@ func (v *visitor) Listening(listener *broker.Consumer, send func(openwire.Comman
 	v.n.tellDurables(v.settings, v.wire, listener, send)
 }
 
-func (v *visitor) Received() { v.received.Add(1) }
+func (v *visitor) Received(m *openwire.Message) {
+	v.received.Add(1)
+	keepPeerSequence(m)
+}
 
 func (v *visitor) Stamp(m *openwire.Message) error {
 	return v.n.stamp(m, v.wire.Peer, v.login, v.login.IsTrustedBridge())

@@ -32,7 +32,7 @@ type Visitor interface {
 	Accept(*openwire.Message) bool
 	// Listening follows its subscription to advisories.
 	Listening(listener *broker.Consumer, send func(openwire.Command))
-	Received()
+	Received(*openwire.Message)
 	// Stamp settles the JMSXUserID of a message that it has forwarded.
 	Stamp(*openwire.Message) error
 	Leave()
@@ -104,7 +104,7 @@ func (b *bridging) interceptPeer(c *conversation, command openwire.Command) (han
 	}
 	switch command := command.(type) {
 	case *openwire.Message:
-		b.visitor.Received()
+		b.visitor.Received(command)
 	case *openwire.ConsumerInfo:
 		c.serve(command, c.reply(&command.Header))
 		for _, consumer := range c.client.Consumers() {

@@ -30,6 +30,7 @@ import org.apache.activemq.command.RemoveSubscriptionInfo;
 /** What applications rely on between a producer's broker and a consumer's, whatever their products. */
 final class Scenarios {
     private static final AtomicInteger NAMES = new AtomicInteger();
+    private static final int ANY_ROUTE = Integer.MAX_VALUE;
 
     private Scenarios() {}
 
@@ -80,13 +81,22 @@ final class Scenarios {
 
     /** A subscriber on each broker, the publisher's too, gets each message once. */
     static void topic(Node from, Node... others) throws JMSException {
+        topic(ANY_ROUTE, from, others);
+    }
+
+    /** In a mesh, order holds only once the direct route has taken over from one that was announced first. */
+    static void topicInMesh(Node from, Node... others) throws JMSException {
+        topic(1, from, others);
+    }
+
+    private static void topic(int maxHops, Node from, Node... others) throws JMSException {
         var topic = new ActiveMQTopic(name("prices", from, others[0]));
         Client publisher = from.client();
         var inboxes = new ArrayList<>(List.of(publisher.consume(topic)));
         for (Node node : others) {
             inboxes.add(node.client().consume(topic));
         }
-        publishToAll(publisher, topic, inboxes);
+        publishToAll(publisher, topic, inboxes, maxHops);
     }
 
     /** A subscriber goes on getting messages when the direct link to it is gone for good. */
@@ -94,25 +104,34 @@ final class Scenarios {
         var topic = new ActiveMQTopic(name("prices", from, to));
         Client publisher = from.client();
         List<Inbox> subscriber = List.of(to.client().consume(topic));
-        publishToAll(publisher, topic, subscriber);
+        publishToAll(publisher, topic, subscriber, 1);
         direct.close();
-        publishToAll(publisher, topic, subscriber);
+        publishToAll(publisher, topic, subscriber, ANY_ROUTE);
     }
 
-    private static void publishToAll(Client publisher, Topic topic, List<Inbox> inboxes) throws JMSException {
+    private static void publishToAll(Client publisher, Topic topic, List<Inbox> inboxes, int maxHops) throws JMSException {
         for (Inbox inbox : inboxes) {
             Wait.eventually(() -> {
                 publisher.send(topic, "probe");
-                assertThat(inbox.consumer.receive(100)).as("a probe on %s", topic).isNotNull();
+                var probe = (ActiveMQMessage) inbox.consumer.receive(100);
+                assertThat(probe).as("a probe on %s", topic).isNotNull();
+                assertThat(hops(probe)).as("the bridges that a probe on %s crossed", topic).isLessThanOrEqualTo(maxHops);
             });
         }
         publisher.send(topic, "go");
         publisher.send(topic, numbered(20));
         for (Inbox inbox : inboxes) {
             inbox.nextMatching(m -> Inbox.textOf(m).equals("go"));
-            inbox.expect(numbered(20));
+            // A probe may still be on the longer route.
+            for (String text : numbered(20)) {
+                assertThat(Inbox.textOf(inbox.nextMatching(m -> !Inbox.textOf(m).equals("probe")))).isEqualTo(text);
+            }
             inbox.expectNothing();
         }
+    }
+
+    private static int hops(ActiveMQMessage message) {
+        return message.getBrokerPath() == null ? 0 : message.getBrokerPath().length;
     }
 
     static void durableSubscription(Node from, Node to) throws JMSException {

@@ -109,11 +109,11 @@ final class Topologies {
                 Scenarios.queue(from, to, 1);
                 Scenarios.requestAndReply(from, to);
                 Scenarios.virtualTopic(from, to);
-                Scenarios.topic(from, to);
+                Scenarios.topicInMesh(from, to);
                 // Two Classics with subscribers relay to each other what both have already.
                 Node other = nodes[(i + 2) % 3];
                 if (to.product == Product.AMQD || other.product == Product.AMQD) {
-                    Scenarios.topic(from, to, other);
+                    Scenarios.topicInMesh(from, to, other);
                 }
             }
             Scenarios.detour(nodes[0], nodes[1], links[0]);
