@@ -152,6 +152,7 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 func (s *Server) build(t *term) (err error) {
 	opts := config.BrokerOptions(*s.config())
 	opts.Logger, opts.Describe, opts.Audit = s.log, s.describe, s.auditBroker
+	opts.DeleteOnStart = opts.DeleteOnStart && !isClosed(s.Ready()) // a rebuild is no start
 	if t.broker, err = broker.New(opts); err != nil {
 		return err
 	}

@@ -94,6 +94,7 @@ func (q *queue) attach(t *Turn, c *Consumer) bool {
 			q.exclusive.add(a)
 		}
 	}
+	q.awaitConsumersLocked(t)
 	q.serveLocked(t, a)
 	return true
 }

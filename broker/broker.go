@@ -74,6 +74,7 @@ type Broker struct {
 	mu          sync.Mutex
 	connections map[openwire.ConnectionID]*Connection
 	clientIDs   map[string]*Connection
+	counted     destinationCounts
 	durables    map[durableKey]*queue
 	recordBytes int // of the destinations and subscriptions created since the disk became full
 
@@ -109,6 +110,7 @@ func New(opts Options) (*Broker, error) {
 		log:          opts.Logger,
 		rules:        newRules(opts.Rules),
 		routes:       routes,
+		counted:      newDestinationCounts(opts.Rules),
 		producer:     openwire.ProducerID{ConnectionID: openwire.ConnectionID(uniqueID())},
 		destinations: xsync.NewMapOf[openwire.Destination, *destination](),
 		connections:  map[openwire.ConnectionID]*Connection{},
@@ -159,6 +161,7 @@ func (b *Broker) start(storage backstage.Storage) error {
 	} else if err := b.recover(t); err != nil {
 		return fmt.Errorf("recover the store: %w", err)
 	}
+	b.purgeRecovered(t)
 	for _, names := range b.opts.Destinations {
 		for _, name := range names.Members() {
 			d, err := b.obtain(t, name, nil)

@@ -20,6 +20,8 @@ type Consumer struct {
 	// urgent lets the client's own temporary-destination advisories pass a full
 	// outbox, to stay ahead of the messages that name those destinations.
 	urgent bool
+	// fixedPrefetch counts every outstanding message against the prefetch, seen or not.
+	fixedPrefetch bool
 
 	credit atomic.Int32 // how many more it may be sent; changed under mu
 
@@ -55,6 +57,8 @@ func (c *Consumer) updateCreditLocked() {
 		credit = 0
 	case c.prefetch == 0 && c.pull.open:
 		credit = 1
+	case c.fixedPrefetch:
+		credit = c.prefetch - int32(c.outstanding.added-c.outstanding.removed)
 	}
 	c.credit.Store(credit)
 	if c.pace != nil {

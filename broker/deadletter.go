@@ -40,7 +40,8 @@ func (b *Broker) mayDeadLetter(_ *Turn, e *entry) bool {
 func (e *entry) leavesDeadLetter() bool {
 	policy := &e.dest.policy.DeadLetter
 	bodyLost := e.bodyless && e.home == inMemory // a client has called expired what cannot expire
-	return policy.Strategy != DeadLetterDiscard && (e.msg.Persistent || policy.NonPersistent) && e.dest != e.q.b.nowhere && !bodyLost
+	discarded := policy.Strategy == DeadLetterDiscard || policy.DiscardNames != nil && policy.DiscardNames.MatchString(e.msg.Destination.Name)
+	return !discarded && (e.msg.Persistent || policy.NonPersistent) && e.dest != e.q.b.nowhere && !bodyLost
 }
 
 // poison returns the move of a held entry that its consumer has given up on. As

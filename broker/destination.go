@@ -58,6 +58,11 @@ func (b *Broker) create(t *Turn, info *openwire.DestinationInfo, by *Connection)
 	if limit := b.opts.Limits.Destinations; by != nil && limit > 0 && b.destinations.Size() >= limit {
 		return nil, fmt.Errorf("create %s: %w: the broker has %d destinations; delete some or raise the limit", name, ErrLimit, limit)
 	}
+	if by != nil { // a dead letter must not be lost to the limit
+		if err := b.counted.admit(name, b.rules.policy(name).MaxDestinations); err != nil {
+			return nil, err
+		}
+	}
 	if by != nil && !name.IsTemporary() {
 		if err := b.admitRecordLocked(len(name.Name)); err != nil {
 			return nil, fmt.Errorf("create %s: %w", name, err)
@@ -99,6 +104,7 @@ func (b *Broker) registerLocked(t *Turn, d *destination, info *openwire.Destinat
 			}
 		}
 	}
+	b.counted.add(d.name, 1)
 	b.patterns.addDestination(d)
 	b.routes.addQueue(d)
 	b.destinations.Store(d.name, d)
@@ -107,6 +113,7 @@ func (b *Broker) registerLocked(t *Turn, d *destination, info *openwire.Destinat
 // deleteLocked removes d with its messages.
 func (b *Broker) deleteLocked(t *Turn, d *destination, info *openwire.DestinationInfo, by *Connection) {
 	b.destinations.Delete(d.name)
+	b.counted.add(d.name, -1)
 	b.patterns.removeDestination(d)
 	b.routes.removeQueue(d)
 	if d.owner != nil {
@@ -129,6 +136,11 @@ func (b *Broker) deleteLocked(t *Turn, d *destination, info *openwire.Destinatio
 		}
 	}
 	b.emit(t, DestinationEvent{Info: info, Connection: by})
+	if m := b.routes.mirror; m != nil && m.Temporary && d.name.Kind == openwire.KindTempQueue {
+		if topic, ok := b.destinations.Load(m.topicOf(d.name)); ok { // whose name never comes again
+			b.deleteLocked(t, topic, nil, nil)
+		}
+	}
 }
 
 // AddDestination creates a destination, unless it exists. A temporary one

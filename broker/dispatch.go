@@ -9,7 +9,7 @@ const refusalBudget = 512
 // dispatchLocked hands out messages, by consumer priority and in turn, until no
 // consumer with room wants one.
 func (q *queue) dispatchLocked(t *Turn) {
-	if q.paused {
+	if q.suspendedLocked() {
 		return
 	}
 	q.groups.rewound = false
@@ -59,7 +59,7 @@ func (q *queue) serve(t *Turn, a *attachment) {
 
 // feedLocked tries to give a one message. It reports whether to try again.
 func (q *queue) feedLocked(t *Turn, a *attachment) bool {
-	if q.paused || q.exclusive.excludes(a) || q.b.dispatchStopped.Load() && !q.endsWithConsumer() {
+	if q.suspendedLocked() || q.exclusive.excludes(a) || q.b.dispatchStopped.Load() && !q.endsWithConsumer() {
 		return false
 	}
 	if a.leg != nil {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -8,6 +9,8 @@ import (
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
+
+var errDurableRejected = errors.New("Durable Consumers are not allowed") //nolint:staticcheck // Classic's text
 
 type durableKey struct{ clientID, name string }
 
@@ -108,6 +111,17 @@ func (b *Broker) deactivate(q *queue) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	q.sub.durable.active, q.sub.durable.offlineSince = false, time.Now().UnixMilli()
+	q.sub.filter.Store(b.offlineFilter(q.sub.filter.Load()))
+}
+
+// offlineFilter returns what a durable subscription with the filter f collects while it is offline.
+func (b *Broker) offlineFilter(f *filter) *filter {
+	if !b.opts.OfflinePersistentOnly {
+		return f
+	}
+	offline := *f
+	offline.accept = func(m *openwire.Message) bool { return m.Persistent && f.admits(m) }
+	return &offline
 }
 
 // Unsubscribe deletes one of the client's durable subscriptions, with its messages.

@@ -9,15 +9,16 @@ import (
 
 // The broker's errors wrap one of these where a client can act on the kind.
 var (
-	ErrDenied             = errors.New("not authorized")
-	ErrInvalidClientID    = errors.New("invalid client id")
-	ErrInvalidDestination = errors.New("invalid destination")
-	ErrInvalidSelector    = errors.New("invalid selector")
-	ErrInvalidMessage     = errors.New("invalid message")
-	ErrNoSpace            = errors.New("no space")
-	ErrLimit              = errors.New("limit reached")
-	ErrRolledBack         = errors.New("transaction rolled back")
-	ErrClosed             = errors.New("the connection is closed")
+	ErrDenied              = errors.New("not authorized")
+	ErrInvalidClientID     = errors.New("invalid client id")
+	ErrInvalidDestination  = errors.New("invalid destination")
+	ErrInvalidSelector     = errors.New("invalid selector")
+	ErrInvalidMessage      = errors.New("invalid message")
+	ErrNoSpace             = errors.New("no space")
+	ErrLimit               = errors.New("limit reached")
+	ErrTooManyDestinations = errors.New("too many destinations")
+	ErrRolledBack          = errors.New("transaction rolled back")
+	ErrClosed              = errors.New("the connection is closed")
 	// ErrUnknownOutcome must not reach a client as a refusal, for the change may
 	// have been stored. Close the connection, and a failover client asks again.
 	ErrUnknownOutcome = errors.New("the store did not confirm the change")

@@ -39,6 +39,13 @@ type Options struct {
 	ForcePersistent *bool
 	// CreateTempOnSend lets a send create a missing temporary destination.
 	CreateTempOnSend bool
+	// RejectDurable refuses every durable subscriber.
+	RejectDurable bool
+	// OfflinePersistentOnly keeps non-persistent messages from durable subscriptions that are offline.
+	OfflinePersistentOnly bool
+	// DeleteOnStart deletes the stored destinations and subscriptions, with their messages.
+	DeleteOnStart     bool
+	RecoveredBranches RecoveredBranches
 }
 
 // Limits bound the whole broker. Zero means no limit.
@@ -54,6 +61,7 @@ type Limits struct {
 
 	Destinations           int
 	ConsumersPerConnection int
+	TransactionSends       int
 }
 
 // VirtualTopic copies what is sent to matching topics into every queue named Prefix + topic + Postfix.
@@ -88,6 +96,7 @@ type CompositeTarget struct {
 // Mirror copies what is sent to each queue to the topic Prefix + queue + Postfix.
 type Mirror struct {
 	Prefix, Postfix string
+	Temporary       bool // temporary queues too
 }
 
 // TimeStamping restamps messages by the broker's clock, keeping their time to live.

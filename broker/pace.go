@@ -9,6 +9,7 @@ type pace struct {
 	since    time.Time     // when it last got work; zero while it has none
 	// quietSince is its last ack, or the dispatch that ended its idleness; zero while it holds nothing.
 	quietSince time.Time
+	lastAck    time.Time // or when it was first watched
 }
 
 func (p *pace) update(now time.Time, working, holding bool) {
@@ -18,6 +19,9 @@ func (p *pace) update(now time.Time, working, holding bool) {
 	case !working && !p.since.IsZero():
 		p.busy += now.Sub(p.since)
 		p.since = time.Time{}
+	}
+	if p.lastAck.IsZero() {
+		p.lastAck = now
 	}
 	if !holding {
 		p.quietSince = time.Time{}
@@ -29,7 +33,7 @@ func (p *pace) update(now time.Time, working, holding bool) {
 // heard notes an ack; update follows it.
 func (p *pace) heard(messages int64) {
 	p.progress += messages
-	p.quietSince = time.Time{}
+	p.quietSince, p.lastAck = time.Time{}, time.Time{}
 }
 
 // A reading is a consumer's pace at one moment.
@@ -37,6 +41,7 @@ type reading struct {
 	progress    int64
 	busy, quiet time.Duration
 	transfer    time.Duration // spent sending large messages to its connection
+	sinceAck    time.Duration
 	working     bool
 	prefetch    int32
 }
@@ -50,6 +55,7 @@ func (c *Consumer) read(now time.Time) reading {
 	}
 	p := c.pace
 	r := reading{progress: p.progress, busy: p.busy, working: !p.since.IsZero(), prefetch: c.prefetch}
+	r.sinceAck = now.Sub(p.lastAck)
 	r.transfer = time.Duration(c.conn.outbox.transferNanos.Load())
 	if r.working {
 		r.busy += now.Sub(p.since)

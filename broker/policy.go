@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"regexp"
 	"time"
 
 	"github.com/amqd/amqd/openwire"
@@ -35,6 +36,14 @@ type Policy struct {
 	Paused                bool // start without dispatching
 	MaxGroups             int  // message groups remembered beyond those with messages in flight
 	Prefetch              Prefetch
+	// PrefetchExtension frees a message's place in the prefetch once the application has it,
+	// and not only once it is acknowledged and committed.
+	PrefetchExtension bool
+	DispatchStart     DispatchStart
+	// AllowStealing lets any connection consume from a temporary destination.
+	AllowStealing   bool
+	MaxDestinations *MaxDestinations
+	Headers         *Headers
 
 	// ExpirySweep expires waiting messages even when no consumer asks for them.
 	ExpirySweep bool
@@ -68,6 +77,7 @@ func DefaultPolicy() Policy {
 		FlowControl:               true,
 		ConsumerPriority:          true,
 		MaxGroups:                 65536,
+		PrefetchExtension:         true,
 		ExpirySweep:               true,
 		DeadLetter:                DeadLetter{Expired: true},
 		FlagRedeliveredAfterCrash: true,
@@ -79,6 +89,28 @@ func DefaultPolicy() Policy {
 // default. A nil field changes nothing.
 type Prefetch struct {
 	Queue, Browser, Topic, Durable *int
+}
+
+// DispatchStart holds a queue's messages back from its first consumer, so that others get their share.
+type DispatchStart struct {
+	Consumers int           // until there are so many
+	Wait      time.Duration // or for this long; zero is a second if Consumers is set
+}
+
+// MaxDestinations keeps clients from creating a destination while Count of them match Among.
+type MaxDestinations struct {
+	Count int
+	Among openwire.Destination // a pattern, or a composite of them
+}
+
+// Headers overrides what producers say in the messages that they address to a destination.
+type Headers struct {
+	Persistent *bool
+	// Restamp applies the next three, as TimeStamping does.
+	Restamp            bool
+	DefaultTTL, MaxTTL time.Duration
+	FutureOnly         bool
+	IncludeBridged     bool
 }
 
 // DeadLetterStrategy says where a message goes that cannot be delivered.
@@ -105,6 +137,8 @@ type DeadLetter struct {
 	Expired       bool          // dead-letter expired messages
 	NonPersistent bool          // dead-letter non-persistent messages
 	Expiration    time.Duration // time to live of a dead letter; zero is for ever
+	// DiscardNames, if set, matches the names of the destinations that leave no dead letters.
+	DiscardNames *regexp.Regexp
 }
 
 // Redelivery retries a poisoned queue message before dead-lettering it.
@@ -143,6 +177,7 @@ type AbortSlow struct {
 	MaxTimeSinceAck time.Duration
 	Connection      bool // close the whole connection
 	IncludeBridges  bool
+	IncludeIdle     bool // MaxTimeSinceAck also runs while the consumer holds nothing
 }
 
 // Eviction chooses the message that a PendingLimit drops.

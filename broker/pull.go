@@ -68,7 +68,7 @@ func (c *Consumer) answerPull(t *Turn, number int, sync bool) {
 	var crowded, blocked, arriving bool
 	for _, a := range c.attached() {
 		a.q.mu.Lock()
-		if a.q.waiting > 0 && !a.q.paused && !a.q.exclusive.excludes(a) {
+		if a.q.waiting > 0 && !a.q.suspendedLocked() && !a.q.exclusive.excludes(a) {
 			crowded = crowded || a.prev == nil || c.conn.outbox.full.Load() // it has yet to be served
 			blocked = blocked || a.blocked && !a.q.pager.failing
 		}

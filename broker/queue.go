@@ -53,6 +53,8 @@ type queue struct {
 	deadlines   deadlines
 	slowTimers  slowTimers
 
+	dispatchStart *time.Timer // set while dispatch waits for further consumers
+
 	redistribution *redistribution // nil for a queue that has nothing to do with bridges
 }
 

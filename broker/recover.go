@@ -74,7 +74,7 @@ func (b *Broker) recoverRecord(t *Turn, r store.Queue) (*queue, error) {
 			selector:   r.Selector, noLocal: r.NoLocal,
 			offlineSince: t.now(),
 		}
-		q := b.newSubscription(r.ID, r.Destination, &filter{selector: sel}, d)
+		q := b.newSubscription(r.ID, r.Destination, b.offlineFilter(&filter{selector: sel}), d)
 		b.durables[d.durableKey] = q
 		b.subscriptions.add(q)
 		return q, nil

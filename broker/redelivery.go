@@ -10,8 +10,11 @@ import (
 // redeliver adds to ch a later retry of e, if one is due. It reports whether the message is taken care of.
 func (b *Broker) redeliver(t *Turn, ch *change, e *entry) bool {
 	policy, count := e.dest.policy.Redelivery, int(e.msg.RedeliveryCounter)
-	if policy == nil || e.q.sub != nil {
+	if policy == nil {
 		return false
+	}
+	if e.q.sub != nil { // a retry would reach every subscriber
+		return policy.Discard && policy.MaxRedeliveries == 0
 	}
 	if policy.MaxRedeliveries >= 0 && count >= policy.MaxRedeliveries {
 		return policy.Discard

@@ -99,6 +99,9 @@ func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool)
 	}
 	if name.IsTemporary() || isAdvisory(name) {
 		r.destinations = append(r.destinations, d)
+		if m := r.b.routes.mirror; m != nil && m.Temporary && name.IsQueue() && !mirrored {
+			return r.visit(m.topicOf(name), nil, true)
+		}
 		return nil
 	}
 	keep, err := r.forward(d, mirrored)
@@ -110,9 +113,13 @@ func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool)
 		return r.fanOut(d, mirrored)
 	}
 	if m := r.b.routes.mirror; m != nil && !mirrored {
-		return r.visit(openwire.Topic(m.Prefix+name.Name+m.Postfix), nil, true)
+		return r.visit(m.topicOf(name), nil, true)
 	}
 	return nil
+}
+
+func (m *Mirror) topicOf(queue openwire.Destination) openwire.Destination {
+	return openwire.Topic(m.Prefix + queue.Name + m.Postfix)
 }
 
 // forward follows the composites of d, and reports whether d itself keeps the

@@ -30,12 +30,14 @@ type rules struct {
 	tries             byKind[wildcard.Trie[rule]]
 	fallback          *Policy
 	alwaysRetroactive bool // some topics are
+	headers           bool // some policies have Headers
 }
 
 func newRules(list []Rule) rules {
 	r := rules{fallback: new(DefaultPolicy())}
 	for i, each := range list {
 		r.alwaysRetroactive = r.alwaysRetroactive || each.Policy.AlwaysRetroactive
+		r.headers = r.headers || each.Policy.Headers != nil
 		for _, pattern := range each.Pattern.Members() {
 			r.tries.of(pattern).Add(pattern.Name, rule{pattern.Name, i, &each.Policy})
 		}

@@ -112,6 +112,7 @@ func (c *Connection) accept(t *Turn, m *openwire.Message) error {
 	if opts.TimeStamping != nil {
 		opts.TimeStamping.apply(m, t.now())
 	}
+	c.b.setHeaders(m, t.now())
 	m.BrokerInTime = t.now()
 	m.MessageID.BrokerSequenceID = int64(c.b.next())
 	return nil
@@ -151,9 +152,15 @@ func (ts *TimeStamping) apply(m *openwire.Message, now int64) {
 // try completes a send, one way or the other, unless it must wait for space.
 func (c *Connection) try(t *Turn, s send) *obstacle {
 	p, err := c.b.plan(t, s.msg, c)
+	if err == nil && s.tx != nil {
+		err = s.tx.checkSendLimit()
+	}
 	if err != nil {
 		s.refuse(t, err)
 		return nil
+	}
+	if c.b.mustPersist(p) {
+		s.msg.Persistent = true
 	}
 	if o := c.b.obstacle(p, s.tx); o != nil {
 		return o
@@ -182,6 +189,19 @@ func (c *Connection) try(t *Turn, s send) *obstacle {
 		ch.batch.Remember(id)
 	}
 	ch.commit(t, s.done)
+	return nil
+}
+
+func (tx *transaction) checkSendLimit() error {
+	limit := tx.b.opts.Limits.TransactionSends
+	if limit == 0 {
+		return nil
+	}
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	if tx.state == txOpen && tx.sendCountLocked() >= limit {
+		return fmt.Errorf("%w: transaction '%v' has %d sends; commit sooner or raise the limit", ErrLimit, tx.id, limit)
+	}
 	return nil
 }
 

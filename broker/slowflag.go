@@ -89,7 +89,7 @@ func (a *attachment) stalledLocked(t *Turn, r reading) bool {
 	if limit == 0 { // as in Classic, this strategy spares queue consumers
 		return s.flag != "" && !moved && a.q.sub != nil && a.c.credit.Load() <= 0
 	}
-	if r.quiet > limit {
+	if r.quiet > limit || a.q.policy.AbortSlow.IncludeIdle && r.sinceAck > limit {
 		a.flagLocked(t, SlowBySilence)
 		return true
 	}

@@ -58,7 +58,7 @@ func (a *attachment) checkRateLocked(t *Turn, now time.Time, elapsed time.Durati
 
 func (a *attachment) hasWorkWaitingLocked(t *Turn) bool {
 	q := a.q
-	if q.waiting == 0 || q.paused || q.exclusive.excludes(a) || a.c.credit.Load() > 0 {
+	if q.waiting == 0 || q.suspendedLocked() || q.exclusive.excludes(a) || a.c.credit.Load() > 0 {
 		return false
 	}
 	e, _ := q.nextLocked(t, a)

@@ -47,6 +47,9 @@ func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*open
 	if err := c.readable(given); err != nil {
 		return nil, err
 	}
+	if c.b.opts.RejectDurable && given.SubscriptionName != "" && given.Destination.IsTopic() {
+		return nil, errDurableRejected
+	}
 	sel, err := c.parseSelector(given.Selector)
 	if err != nil {
 		return nil, err
@@ -61,6 +64,7 @@ func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*open
 	if info.NoLocal && info.Destination.IsTopic() {
 		consumer.filter.notFrom = c.info.ConnectionID
 	}
+	consumer.fixedPrefetch = !info.Browser && !c.b.rules.policy(info.Destination.Members()[0]).PrefetchExtension
 	consumer.credit.Store(consumer.prefetch)
 	return consumer, nil
 }
@@ -96,10 +100,14 @@ func (c *Connection) readable(info *openwire.ConsumerInfo) error {
 	return nil
 }
 
-// mayConsumeTemporary keeps a client to its own, and a bridge to those of no client here.
+// mayConsumeTemporary keeps a client to its own, unless the policy allows stealing, and a bridge to those of no client here.
 func (c *Connection) mayConsumeTemporary(name openwire.Destination) bool {
+	if !c.opts.Bridge && name.Owner() != c.info.ConnectionID {
+		_, exists := c.b.destinations.Load(name) // or it would be created, under another's name
+		return exists && c.b.rules.policy(name).AllowStealing
+	}
 	if !c.opts.Bridge {
-		return !name.IsWildcard() && name.Owner() == c.info.ConnectionID
+		return !name.IsWildcard()
 	}
 	d, ok := c.b.destinations.Load(name)
 	return !ok || d.owner == nil || d.owner.opts.Bridge && c.mayStandInFor(d.owner)

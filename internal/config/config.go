@@ -59,6 +59,13 @@ type Config struct {
 	ForcePersistent              *bool         `yaml:"force_persistent"`
 	CreateTempOnSend             bool          `yaml:"create_temp_on_send"`
 	AbandonedSubscriptionTimeout time.Duration `yaml:"abandoned_subscription_timeout"`
+	RejectDurable                bool          `yaml:"reject_durable"`
+	// OfflinePersistentOnly keeps non-persistent messages from durable subscriptions that are offline.
+	OfflinePersistentOnly bool `yaml:"offline_persistent_only"`
+	// DeleteOnStart deletes the stored destinations and subscriptions, with their messages, at each start.
+	DeleteOnStart bool `yaml:"delete_on_start"`
+	// RecoveredXA says what a start does with the prepared XA branches that it finds.
+	RecoveredXA string `yaml:"recovered_xa" default:"keep" oneof:"keep,commit,rollback"`
 
 	Network     []Bridge     `yaml:"network"`
 	Replication *Replication `yaml:"replication"`
@@ -81,6 +88,9 @@ type Limits struct {
 	Memory Size `yaml:"memory"`
 	Store  Size `yaml:"store" default:"100GiB"`
 	Spill  Size `yaml:"spill" default:"50GiB"`
+	// StorePercent and SpillPercent, if set, replace those two with a share of the disk that holds Data.
+	StorePercent int `yaml:"store_percent"`
+	SpillPercent int `yaml:"spill_percent"`
 	// FailIfNoSpace refuses a send at a limit instead of holding it, and
 	// FailIfNoSpaceAfter once it has been held that long.
 	FailIfNoSpace      bool          `yaml:"fail_if_no_space"`
@@ -93,6 +103,7 @@ type Limits struct {
 	Destinations           Limit         `yaml:"destinations" default:"1000000"`
 	ConsumersPerConnection Limit         `yaml:"consumers_per_connection" default:"250000"`
 	ScheduledRepeat        int           `yaml:"scheduled_repeat" default:"1000"`
+	TransactionSends       int           `yaml:"transaction_sends"`
 }
 
 // Advisories holds the broker-wide advisory switches.
@@ -157,8 +168,9 @@ type Target struct {
 
 // Mirror copies what is sent to each queue to the topic Prefix + queue + Postfix.
 type Mirror struct {
-	Prefix  *string `yaml:"prefix" default:"VirtualTopic.Mirror."`
-	Postfix string  `yaml:"postfix"`
+	Prefix    *string `yaml:"prefix" default:"VirtualTopic.Mirror."`
+	Postfix   string  `yaml:"postfix"`
+	Temporary bool    `yaml:"temporary"` // temporary queues too
 }
 
 // TimeStamping restamps messages by the broker's clock, keeping their time to live.

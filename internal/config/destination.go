@@ -25,6 +25,12 @@ type Destination struct {
 	MaxGroups             int      `yaml:"max_groups" default:"65536"`
 	Prefetch              Prefetch `yaml:"prefetch"`
 
+	PrefetchExtension *bool            `yaml:"prefetch_extension" default:"true"`
+	DispatchStart     DispatchStart    `yaml:"dispatch_start"`
+	AllowStealing     bool             `yaml:"allow_stealing"`
+	MaxDestinations   *MaxDestinations `yaml:"max_destinations"`
+	Headers           *Headers         `yaml:"headers"`
+
 	ExpirySweep               *bool       `yaml:"expiry_sweep" default:"true"`
 	DeadLetter                DeadLetter  `yaml:"dead_letter"`
 	Redelivery                *Redelivery `yaml:"redelivery"`
@@ -52,6 +58,29 @@ type Prefetch struct {
 	Durable *int `yaml:"durable"`
 }
 
+// DispatchStart holds a queue's messages back from its first consumer, until there are so many or for so long.
+type DispatchStart struct {
+	Consumers int           `yaml:"consumers"`
+	Wait      time.Duration `yaml:"wait"`
+}
+
+// MaxDestinations keeps clients from creating a destination while Count of them match Among.
+type MaxDestinations struct {
+	Count *int   `yaml:"count"`
+	Among string `yaml:"among"` // the entry's own pattern if empty
+}
+
+// Headers overrides what producers say in the messages that they address to a destination.
+type Headers struct {
+	Persistent *bool `yaml:"persistent"`
+	// Restamp works as TimeStamping does. Each of the next three implies it.
+	Restamp        bool          `yaml:"restamp"`
+	DefaultTTL     time.Duration `yaml:"default_ttl"`
+	MaxTTL         time.Duration `yaml:"max_ttl"`
+	FutureOnly     bool          `yaml:"future_only"`
+	IncludeBridged bool          `yaml:"include_bridged"`
+}
+
 // DeadLetter says what becomes of poisoned, expired and evicted messages.
 type DeadLetter struct {
 	Strategy string `yaml:"strategy" default:"shared" oneof:"shared,individual,discard"`
@@ -66,6 +95,8 @@ type DeadLetter struct {
 	Expired       *bool         `yaml:"expired" default:"true"`
 	NonPersistent bool          `yaml:"non_persistent"`
 	Expiration    time.Duration `yaml:"expiration"`
+	// DiscardNames is a regular expression for the whole names of the destinations that leave no dead letters.
+	DiscardNames string `yaml:"discard_names"`
 }
 
 // Redelivery retries a poisoned queue message before dead-lettering it.
@@ -102,6 +133,7 @@ type AbortSlow struct {
 	MaxTimeSinceAck time.Duration  `yaml:"max_time_since_ack"`
 	Connection      bool           `yaml:"connection"`
 	IncludeBridges  bool           `yaml:"include_bridges"`
+	IncludeIdle     bool           `yaml:"include_idle"`
 }
 
 // PendingLimit bounds what waits for a non-durable topic subscriber beyond its prefetch.

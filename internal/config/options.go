@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 
 	"github.com/amqd/amqd/broker"
@@ -11,7 +12,11 @@ import (
 // BrokerOptions returns what the broker takes, but for its Logger, given a
 // Config that passes Validate.
 func BrokerOptions(c Config) broker.Options {
-	return WithDefaults(c).brokerOptions(&checker{config: c})
+	c = WithDefaults(c)
+	o := c.brokerOptions(&checker{config: c})
+	o.Limits.Store = diskLimit(c.Limits.Store, c.Limits.StorePercent, c.Data)
+	o.Limits.Spill = diskLimit(c.Limits.Spill, c.Limits.SpillPercent, c.Data)
+	return o
 }
 
 func (c Config) brokerOptions(check *checker) broker.Options {
@@ -20,13 +25,12 @@ func (c Config) brokerOptions(check *checker) broker.Options {
 		ID:   openwire.BrokerID(c.ID),
 		Limits: broker.Limits{
 			Memory:                 c.Limits.Memory.Bytes(),
-			Store:                  c.Limits.Store.Bytes(),
-			Spill:                  c.Limits.Spill.Bytes(),
 			FailIfNoSpace:          c.Limits.FailIfNoSpace,
 			FailIfNoSpaceAfter:     c.Limits.FailIfNoSpaceAfter,
 			FrameSize:              c.deliverableFrameSize(),
 			Destinations:           c.Limits.Destinations.Count(),
 			ConsumersPerConnection: c.Limits.ConsumersPerConnection.Count(),
+			TransactionSends:       c.Limits.TransactionSends,
 		},
 		Rules:                        c.rules(check),
 		Destinations:                 check.destinations("create", c.Create),
@@ -37,6 +41,10 @@ func (c Config) brokerOptions(check *checker) broker.Options {
 		TimeStamping:                 (*broker.TimeStamping)(c.TimeStamping),
 		ForcePersistent:              c.ForcePersistent,
 		CreateTempOnSend:             c.CreateTempOnSend,
+		RejectDurable:                c.RejectDurable,
+		OfflinePersistentOnly:        c.OfflinePersistentOnly,
+		DeleteOnStart:                c.DeleteOnStart,
+		RecoveredBranches:            recoveredBranches[c.RecoveredXA],
 	}
 	for _, v := range c.VirtualTopics {
 		for _, topic := range openwire.Topic(v.Topic).Members() {
@@ -46,10 +54,12 @@ func (c Config) brokerOptions(check *checker) broker.Options {
 		}
 	}
 	if c.Mirror != nil {
-		o.Mirror = &broker.Mirror{Prefix: *c.Mirror.Prefix, Postfix: c.Mirror.Postfix}
+		o.Mirror = &broker.Mirror{Prefix: *c.Mirror.Prefix, Postfix: c.Mirror.Postfix, Temporary: c.Mirror.Temporary}
 	}
 	return o
 }
+
+var recoveredBranches = map[string]broker.RecoveredBranches{"commit": broker.CommitBranches, "rollback": broker.RollBackBranches}
 
 // deliverableFrameSize returns the largest frame that any OpenWire listener can send.
 func (c Config) deliverableFrameSize() int64 {
@@ -117,6 +127,8 @@ func (d Destination) policy(check *checker, path string) broker.Policy {
 	p.Prioritized, p.StrictOrder, p.ConsumerPriority = d.Prioritized, d.StrictOrder, *d.ConsumerPriority
 	p.AllConsumersExclusive, p.Paused, p.MaxGroups = d.AllConsumersExclusive, d.Paused, d.MaxGroups
 	p.Prefetch = broker.Prefetch(d.Prefetch)
+	p.PrefetchExtension, p.DispatchStart = *d.PrefetchExtension, broker.DispatchStart(d.DispatchStart)
+	p.AllowStealing, p.MaxDestinations, p.Headers = d.AllowStealing, d.maxDestinations(check, path+".max_destinations"), d.Headers.policy()
 	p.ExpirySweep = *d.ExpirySweep
 	p.DeadLetter = d.DeadLetter.policy(check, path+".dead_letter")
 	p.Redelivery = d.Redelivery.policy()
@@ -130,6 +142,39 @@ func (d Destination) policy(check *checker, path string) broker.Policy {
 	return p
 }
 
+func (d Destination) maxDestinations(check *checker, path string) *broker.MaxDestinations {
+	limit := d.MaxDestinations
+	switch {
+	case limit == nil:
+		return nil
+	case limit.Count == nil:
+		check.errorf(path, `needs a count, as in "count: 100"`)
+		return nil
+	case d.TempQueue:
+		return &broker.MaxDestinations{Count: *limit.Count, Among: openwire.Destination{Kind: openwire.KindTempQueue, Name: ">"}}
+	case d.TempTopic:
+		return &broker.MaxDestinations{Count: *limit.Count, Among: openwire.Destination{Kind: openwire.KindTempTopic, Name: ">"}}
+	}
+	kind := openwire.KindQueue
+	if d.Topic != "" {
+		kind = openwire.KindTopic
+	}
+	among, err := openwire.ParseDestination(cmp.Or(limit.Among, d.Queue, d.Topic), kind)
+	if err != nil {
+		check.errorf(path+".among", "%v", err)
+	}
+	return &broker.MaxDestinations{Count: *limit.Count, Among: among}
+}
+
+func (h *Headers) policy() *broker.Headers {
+	if h == nil {
+		return nil
+	}
+	p := broker.Headers(*h)
+	p.Restamp = h.Restamp || h.DefaultTTL > 0 || h.MaxTTL > 0 || h.FutureOnly
+	return &p
+}
+
 func (d DeadLetter) policy(check *checker, path string) broker.DeadLetter {
 	p := broker.DeadLetter{
 		Prefix: d.Prefix, Suffix: d.Suffix, UseTopic: d.UseTopic, PerSubscriber: d.PerSubscriber,
@@ -140,6 +185,12 @@ func (d DeadLetter) policy(check *checker, path string) broker.DeadLetter {
 		p.Strategy = broker.DeadLetterIndividual
 	case "discard":
 		p.Strategy = broker.DeadLetterDiscard
+	}
+	if d.DiscardNames != "" {
+		var err error
+		if p.DiscardNames, err = regexp.Compile("^(?:" + d.DiscardNames + ")$"); err != nil {
+			check.errorf(path+".discard_names", "%v", err)
+		}
 	}
 	if d.Destination != "" {
 		path += ".destination"
@@ -176,7 +227,7 @@ func (a *AbortSlow) policy() *broker.AbortSlow {
 	}
 	return &broker.AbortSlow{
 		CheckPeriod: a.CheckPeriod, MaxDuration: *a.MaxDuration, MaxCount: a.MaxCount,
-		MaxTimeSinceAck: a.MaxTimeSinceAck, Connection: a.Connection, IncludeBridges: a.IncludeBridges,
+		MaxTimeSinceAck: a.MaxTimeSinceAck, Connection: a.Connection, IncludeBridges: a.IncludeBridges, IncludeIdle: a.IncludeIdle,
 	}
 }
 

@@ -29,6 +29,7 @@ func Check(c Config) Report {
 		check.policy(index("destinations", i), d)
 	}
 	check.slowConsumer("slow_consumer", c.SlowConsumer)
+	check.storage()
 	check.fanOut()
 	check.users("security.users", c.Security.Users, c.Security)
 	check.users("http.users", c.HTTP.Users, HTTPSecurity(c))
@@ -147,6 +148,9 @@ func (k *checker) policy(path string, d Destination) {
 	if d.Redelivery != nil && d.Redelivery.Jitter > 1 {
 		k.errorf(path+".redelivery.jitter", "is a fraction of the delay, from 0 to 1")
 	}
+	if a := d.AbortSlow; a != nil && a.IncludeIdle && a.MaxTimeSinceAck == 0 {
+		k.errorf(path+".abort_slow_consumer.include_idle", "needs max_time_since_ack")
+	}
 	if d.Retain.Size == Unlimited {
 		k.errorf(path+".retain.size", "cannot be unlimited, since retained messages stay in memory")
 	}
@@ -166,6 +170,23 @@ func (k *checker) policy(path string, d Destination) {
 func (k *checker) slowConsumer(path string, s *SlowConsumer) {
 	if s != nil && s.Threshold == 0 && !k.config.unread[path+".threshold"] {
 		k.errorf(path, `needs a threshold, as in "threshold: 10/s"`)
+	}
+}
+
+func (k *checker) storage() {
+	c := k.config
+	if c.Limits.StorePercent > 100 {
+		k.errorf("limits.store_percent", "can be at most 100")
+	}
+	if c.Limits.SpillPercent > 100 {
+		k.errorf("limits.spill_percent", "can be at most 100")
+	}
+	switch {
+	case !c.DeleteOnStart || c.Memory:
+	case c.Replication != nil:
+		k.errorf("delete_on_start", "would empty the whole group when a node first leads it; set delete_on_start: false in YAML")
+	default:
+		k.warnf("delete_on_start", "each start, and each takeover by a standby, deletes every stored message; to keep them, set delete_on_start: false in YAML")
 	}
 }
 

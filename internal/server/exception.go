@@ -26,6 +26,7 @@ var jmsClasses = [...]struct {
 	{broker.ErrNoSpace, "ResourceAllocationException"},
 	{broker.ErrLimit, "ResourceAllocationException"},
 	{broker.ErrRolledBack, "TransactionRolledBackException"},
+	{broker.ErrTooManyDestinations, "IllegalStateException"},
 	{errNotLoggedIn, "IllegalStateException"},
 }
 

@@ -7,6 +7,7 @@
 package policymap
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -77,6 +78,9 @@ func (p Pattern) Entry(settings *tree.Node) *tree.Node {
 	entry, at := settings.Clone(), settings.Source
 	if written := settings.Get(p.Kind); written != nil {
 		at = written.Source
+	}
+	if limit := entry.Get("max_destinations"); limit != nil && limit.Kind == tree.Map && limit.Get("among") == nil && !isTemporary(p.Kind) {
+		limit.Set("among", cmp.Or(entry.Value("queue"), entry.Value("topic"), ">"), at) // it goes on counting what it did
 	}
 	for _, kind := range Kinds {
 		entry.Delete(kind)

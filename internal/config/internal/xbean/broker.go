@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
 )
@@ -29,23 +30,26 @@ var brokerRule = &rule{
 		"useMirroredQueues":                 noted("mirror", boolean),
 		"schedulePeriodForDestinationPurge": noted("remove_when_idle", positive),
 
-		"schedulerSupport":           unless("true", needless("amqd's scheduler is always on")),
-		"deleteAllMessagesOnStartup": unless("false", leftOut("amqd never deletes its store; use --memory to start empty")),
-		"rejectDurableConsumers":     unless("false", blocking("amqd cannot refuse durable subscriptions as such")),
-		"useTempMirroredQueues":      unless("false", leftOut("temporary queues are not mirrored")),
-		"keepDurableSubsActive":      unless("true", leftOut("durable subscriptions always collect messages while offline")),
-		"maxUncommittedCount":        unless("0", leftOut("amqd does not limit the size of a transaction")),
+		"schedulerSupport":           unless("true", leftOut("amqd's scheduler is always on, so a message that asks for a delay gets it")),
+		"deleteAllMessagesOnStartup": to("delete_on_start", boolean),
+		"rejectDurableConsumers":     to("reject_durable", boolean),
+		"useTempMirroredQueues":      noted("mirror.temporary", boolean),
+		"keepDurableSubsActive":      to("offline_persistent_only", negated),
+		"maxUncommittedCount":        to("limits.transaction_sends", positive),
 
-		"useAuthenticatedPrincipalForJMSXUserID": unless("true", needless("JMSXUserID is always the login that amqd checked")),
+		"rollbackOnlyOnAsyncException":          unless("true", leftOut("a transaction in which a send has failed never commits without it")),
+		"splitSystemUsageForProducersConsumers": unless("false", leftOut(oneMemoryLimit)),
+
+		"useAuthenticatedPrincipalForJMSXUserID": unless("true", leftOut("JMSXUserID is always the login that amqd checked, never a name that a guest claims")),
 	},
-	tuning: `adjustUsageLimits brokerContext brokerObjectName cacheTempDestinations consumerSystemUsage
+	tuning: `adjustUsageLimits brokerContext brokerObjectName cacheTempDestinations
 		consumerSystemUsagePortion dedicatedTaskRunner diskUsageCheckRegrowThreshold enableStatistics
 		enableMessageExpirationOnActiveDurableSubs ioExceptionHandler maxInflatedDataSize maxPurgedDestinationsPerSweep
 		mbeanInvocationTimeout monitorConnectionSplits networkConnectorStartAsync offlineDurableSubscriberTaskSchedule
-		passiveSlave persistenceTaskRunnerFactory persistenceThreadPriority populateUserNameInMBeans producerSystemUsage
-		producerSystemUsagePortion restartAllowed rollbackOnlyOnAsyncException schedulePeriodForDiskUsageCheck
+		passiveSlave persistenceTaskRunnerFactory persistenceThreadPriority populateUserNameInMBeans
+		producerSystemUsagePortion restartAllowed schedulePeriodForDiskUsageCheck
 		schedulerDirectory schedulerDirectoryFile shutdownOnMasterFailure shutdownOnSlaveFailure
-		splitSystemUsageForProducersConsumers start startAsync storeOpenWireVersion systemExitOnShutdown
+		start startAsync storeOpenWireVersion systemExitOnShutdown
 		systemExitOnShutdownExitCode taskRunnerFactory taskRunnerPriority tempDataStore timeBeforePurgeTempDestinations
 		tmpDataDirectory useJmx useLoggingForShutdownErrors useShutdownHook virtualThreadTaskRunner vmConnectorURI
 		waitForSlave waitForSlaveTimeout destroyApplicationContextOnStop destroyApplicationContextOnShutdown supportFailOver`,
@@ -60,6 +64,8 @@ var brokerRule = &rule{
 		"plugins":                 plugins,
 		"sslContext":              sslContext,
 		"systemUsage":             systemUsage,
+		"producerSystemUsage":     judged(leftOut(oneMemoryLimit)),
+		"consumerSystemUsage":     judged(leftOut(oneMemoryLimit)),
 		"persistenceAdapter":      persistenceAdapter,
 		"managementContext":       managementContext,
 		"shutdownHooks":           {others: leftOut("amqd runs no Java, so this is left out")},
@@ -79,6 +85,9 @@ var brokerRule = &rule{
 		root.Make("listeners", tree.List, e.at) // a broker without connectors opens none
 		r.dataDirectory(e, root)
 		r.defaultInterceptors(e, root)
+		if mirror := root.Get("mirror"); mirror != nil && note(root, "useTempMirroredQueues", "") == "true" {
+			root.Set("mirror.temporary", "true", mirror.Source)
+		}
 		r.systemKeyStores(root)
 		r.onlineRevocation(root)
 		r.finishGuards(root)
@@ -87,8 +96,9 @@ var brokerRule = &rule{
 }
 
 const (
-	otherStore = "amqd has only its own store, and cannot read this one; bring its messages over with amqd migrate, as docs/cut-over.md shows"
-	javaGuard  = "amqd runs no Java, so it cannot make this check"
+	otherStore     = "amqd has only its own store, and cannot read this one; bring its messages over with amqd migrate, as docs/cut-over.md shows"
+	oneMemoryLimit = "amqd has one set of limits for producers and consumers, that of systemUsage"
+	javaGuard      = "amqd runs no Java, so it cannot make this check"
 )
 
 func trimmed(_ *reader, text string) (string, error) { return text, nil }
@@ -99,35 +109,48 @@ var managementContext = repeated("managementContext", &rule{
 		environment findTigerMbeanServer jmxDomainName MBeanServer rmiServerPort server suppressMBean useMBeanServer`,
 })
 
-const usageTuning = "name percentUsage percentUsageMinDelta pollingTime portion usage usagePortion total executor limiter parent store"
+const usageTuning = "name percentUsage percentUsageMinDelta pollingTime portion usage usagePortion executor limiter parent store"
 
 var systemUsage = repeated("systemUsage", &rule{
 	attrs: attrs{
 		"sendFailIfNoSpace":             to("limits.fail_if_no_space", boolean),
 		"sendFailIfNoSpaceAfterTimeout": to("limits.fail_if_no_space_after", millis),
 	},
-	tuning: "checkLimitsLogLevel name sendFailIfNoSpaceExplicitySet executor parent jobSchedulerUsage",
+	tuning: "checkLimitsLogLevel name sendFailIfNoSpaceExplicitySet executor parent",
 	holds: rules{
 		"memoryUsage": repeated("memoryUsage", &rule{
 			attrs:  attrs{"limit": to("limits.memory", size), "percentOfJvmHeap": to("limits.memory", shareOfHeap)},
-			tuning: usageTuning,
+			tuning: usageTuning + " total",
 		}),
-		"storeUsage": diskUsage("storeUsage", "limits.store"),
-		"tempUsage":  diskUsage("tempUsage", "limits.spill"),
+		"jobSchedulerUsage": judged(leftOut("scheduled messages have no limit of their own, and count against that of storeUsage")),
+		"storeUsage":        diskUsage("storeUsage", "limits.store"),
+		"tempUsage":         diskUsage("tempUsage", "limits.spill"),
 	},
 })
 
 func diskUsage(name, path string) *rule {
-	return repeated(name, &rule{tuning: usageTuning, attrs: attrs{
-		"limit":        to(path, size),
-		"percentLimit": unless("0", leftOut("amqd takes no share of the disk, though it stops short of filling it; give a limit")),
-	}})
+	return repeated(name, &rule{
+		tuning: usageTuning,
+		attrs:  attrs{"limit": to(path, size), "percentLimit": to(path+"_percent", positive), "total": noted(path, positive)},
+		then: func(_ *reader, e *element, root *tree.Node) {
+			total, _ := strconv.ParseInt(note(root, "total", ""), 10, 64) // stands for the size of the disk
+			share, _ := strconv.ParseInt(root.Value(path+"_percent"), 10, 64)
+			root.Delete(notePrefix + "total")
+			if total > 0 && share > 0 && share <= 100 {
+				root.Set(path, strconv.FormatInt(max(total/100*share, 1), 10), e.at)
+				root.Set(path+"_percent", "0", e.at)
+			}
+		},
+	})
 }
 
 var kahaDB = &rule{
 	attrs: attrs{
 		"directory": noted("data", directory),
 		"useLock":   unless("true", leftOut("amqd always locks its data directory")),
+
+		"purgeRecoveredXATransactions":        to("recovered_xa", either("rollback", "")),
+		"purgeRecoveredXATransactionStrategy": to("recovered_xa", recoveredXA),
 	},
 	tuning: `archiveCorruptedIndex archiveDataLogs brokerName checkForCorruptJournalFiles checkForCorruption
 		checkpointInterval checksumJournalFiles cleanupInterval cleanupOnStop compactAcksAfterNoGC
@@ -138,7 +161,7 @@ var kahaDB = &rule{
 		indexDirectory indexLFUEvictionFactor indexWriteBatchSize journalCleanupInterval journalDiskSyncInterval
 		journalDiskSyncStrategy journalMaxFileLength journalMaxWriteBatchSize journalWriteBatchSize lockKeepAlivePeriod
 		maxAsyncJobs maxFailoverProducersToTrack preallocationScope preallocationStrategy
-		purgeRecoveredXATransactionStrategy purgeRecoveredXATransactions scheduledThreadPoolExecutor stopOnError
+		scheduledThreadPoolExecutor stopOnError
 		transactionIdTransformer useIndexLFRUEviction`,
 	holds: rules{"locker": {
 		tuning: "shared-file-locker",

@@ -70,6 +70,22 @@ var (
 	})
 )
 
+// alternatives joins regular expressions that stand between spaces into one.
+func alternatives(_ *reader, text string) (string, error) {
+	expressions := strings.Fields(text)
+	for i, expression := range expressions {
+		expressions[i] = "(?:" + expression + ")"
+	}
+	return strings.Join(expressions, "|"), nil
+}
+
+func recoveredXA(_ *reader, text string) (string, error) {
+	if value, ok := map[string]string{"never": "keep", "commit": "commit", "rollback": "rollback"}[strings.ToLower(text)]; ok {
+		return value, nil
+	}
+	return bad(text, "NEVER, COMMIT or ROLLBACK")
+}
+
 func percent(_ *reader, text string) (string, error) {
 	if n, err := strconv.Atoi(text); err != nil || n < 0 || n > 100 {
 		return bad(text, "a percentage from 0 to 100")

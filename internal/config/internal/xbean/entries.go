@@ -79,16 +79,28 @@ func (r *reader) overlay(under, over []*tree.Node, add func(under, over *tree.No
 
 // redeliveryEntries turns the redelivery plugin's map, which has patterns of its own, into policies.
 func (r *reader) redeliveryEntries(plugin *tree.Node) (entries []*tree.Node) {
-	for _, retry := range r.resolveEntries(plugin.Items("entries"), plugin.Items("default")) {
+	defaults := plugin.Items("default")
+	dropsOthers := len(defaults) == 0 && note(plugin, "fallbackToDeadLetter", "true") == "false"
+	if dropsOthers {
+		drop := &tree.Node{Kind: tree.Map, Source: plugin.Source}
+		drop.Set("max_redeliveries", "0", plugin.Source)
+		drop.Set("discard", "true", plugin.Source)
+		defaults = append(defaults, drop)
+	}
+	for _, retry := range r.resolveEntries(plugin.Items("entries"), defaults) {
 		kind := kindOf(retry)
-		if kind != "queue" {
-			continue
-		}
 		entry := &tree.Node{Kind: tree.Map, Source: retry.Source}
 		entry.Set(kind, retry.Value(kind), retry.Source)
 		retry.Delete(kind)
-		retry.Set("discard", note(plugin, "sendToDlqIfMaxRetriesExceeded", "false"), plugin.Source)
-		entry.Make("redelivery", tree.Map, retry.Source).Merge(retry)
+		switch {
+		case retry.Get("discard") != nil:
+			entry.Make("redelivery", tree.Map, retry.Source).Merge(retry)
+		case kind == "queue":
+			retry.Set("discard", note(plugin, "sendToDlqIfMaxRetriesExceeded", "false"), plugin.Source)
+			entry.Make("redelivery", tree.Map, retry.Source).Merge(retry)
+		case !dropsOthers: // or else its empty entry keeps its dead letters
+			continue
+		}
 		entries = append(entries, entry)
 	}
 	return entries
@@ -104,10 +116,15 @@ func discardingEntries(plugin *tree.Node) (entries []*tree.Node) {
 	}
 	for _, kind := range policymap.Kinds {
 		entry := policymap.Pattern{Kind: kind, Name: ">"}.Entry(&tree.Node{Kind: tree.Map, Source: plugin.Source})
-		if dropped[kind] {
+		switch only := plugin.Get(notePrefix + "dropOnly"); {
+		case dropped[kind]:
 			entry.Set("dead_letter.strategy", "discard", plugin.Source)
-			entries = append(entries, entry)
+		case only != nil:
+			entry.Set("dead_letter.discard_names", only.Text, only.Source)
+		default:
+			continue
 		}
+		entries = append(entries, entry)
 	}
 	return entries
 }

@@ -30,13 +30,13 @@ var plugins = &rule{
 			"dropAll":             noted("dead_letter.strategy", boolean),
 			"dropTemporaryQueues": noted("dead_letter.strategy", boolean),
 			"dropTemporaryTopics": noted("dead_letter.strategy", boolean),
-			"dropOnly":            unless("", leftOut("these dead letters are kept; give their patterns the discarding strategy")),
+			"dropOnly":            noted("dead_letter.discard_names", alternatives),
 		}},
 
 		"destinationsPlugin":             judged(needless("the store remembers empty destinations")),
 		"runtimeConfigurationPlugin":     judged(leftOut("amqd does not watch the file; SIGHUP reloads users, permissions and certificates")),
 		"loggingBrokerPlugin":            onlyLogs,
-		"traceBrokerPathPlugin":          onlyLogs,
+		"traceBrokerPathPlugin":          judged(leftOut("messages get no property that lists the brokers on their way")),
 		"udpTraceBrokerPlugin":           onlyLogs,
 		"multicastTraceBrokerPlugin":     onlyLogs,
 		"connectionDotFilePlugin":        onlyLogs,
@@ -53,7 +53,7 @@ var redeliveryPlugin = &rule{
 	group: redeliveryNote,
 	attrs: attrs{
 		"sendToDlqIfMaxRetriesExceeded": noted("redelivery.discard", negated),
-		"fallbackToDeadLetter":          unless("true", leftOut("a destination without a redelivery policy keeps its dead letters")),
+		"fallbackToDeadLetter":          noted("redelivery.discard", boolean),
 	},
 	holds: rules{"redeliveryPolicyMap": repeated("redeliveryPolicyMap", wrapper(rules{
 		"redeliveryPolicyEntries": redeliveryPolicies("entries"),

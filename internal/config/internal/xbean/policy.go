@@ -18,8 +18,8 @@ const (
 var patternAttrs = attrs{
 	"queue":     to("queue", trimmed),
 	"topic":     to("topic", trimmed),
-	"tempQueue": to("temp_queue", either("true", "")),
-	"tempTopic": to("temp_topic", either("true", "")),
+	"tempQueue": to("temp_queue", either("true", "true")), // Classic does not look at the value
+	"tempTopic": to("temp_topic", either("true", "true")),
 }
 
 var policyAttrs = with(patternAttrs, attrs{
@@ -53,11 +53,13 @@ var policyAttrs = with(patternAttrs, attrs{
 	"sendAdvisoryIfNoConsumers":      to("advisories.no_consumer", boolean),
 	"includeBodyForAdvisory":         to("advisories.include_body", boolean),
 
-	"consumersBeforeDispatchStarts": unless("0", leftOut("dispatch starts with the first consumer")),
-	"timeBeforeDispatchStarts":      unless("0", leftOut("dispatch starts with the first consumer")),
-	"maxDestinations":               unless("-1", leftOut("amqd limits destinations only broker-wide, by limits.destinations")),
+	"consumersBeforeDispatchStarts": to("dispatch_start.consumers", positive),
+	"timeBeforeDispatchStarts":      to("dispatch_start.wait", millis),
+	"maxDestinations":               to("max_destinations.count", count(0, "")),
 	"gcWithNetworkConsumers":        unless("false", leftOut("a destination that a bridge consumes from is not idle")),
-	"allowTempDestinationStealing":  unless("false", leftOut("only its creator may consume from a temporary destination")),
+	"allowTempDestinationStealing":  to("allow_stealing", boolean),
+	"usePrefetchExtension":          to("prefetch_extension", boolean),
+	"storeUsageHighWaterMark":       unless("100", leftOut("producers are held back only at the full limit; for a lower one, give this pattern a store_limit in YAML")),
 })
 
 var isPositive = numeric("a whole number of milliseconds", func(n int64) string {
@@ -75,7 +77,7 @@ func policyEntry(list string) *rule {
 			cursorMemoryHighWaterMark doOptimzeMessageStorage lazyDispatch maxAuditDepth maxBrowsePageSize maxExpirePageSize
 			maxPageSize maxProducersToAudit maxQueueAuditDepth messageGroupMapFactory messageGroupMapFactoryType
 			minimumMessageSize optimizeMessageStoreInFlightLimit optimizedDispatch pendingDurableSubscriberPolicy
-			reduceMemoryFootprint sendDuplicateFromStoreToDLQ storeUsageHighWaterMark useCache usePrefetchExtension
+			reduceMemoryFootprint sendDuplicateFromStoreToDLQ useCache
 			useTopicSubscriptionInflightStats`,
 		holds: rules{
 			"destination":                 ownDestination,
@@ -88,9 +90,45 @@ func policyEntry(list string) *rule {
 			"dispatchPolicy":              dispatchPolicy,
 			"pendingQueuePolicy":          cursor("vmQueueCursor", "fileQueueCursor storeCursor"),
 			"pendingSubscriberPolicy":     cursor("vmCursor", "fileCursor"),
-			"messageInterceptorStrategy":  judged(leftOut("amqd changes headers only broker-wide, by time_stamping and force_persistent")),
+			"messageInterceptorStrategy":  interceptorStrategy,
 		},
 	}
+}
+
+var headerInterceptors = &rule{
+	holds: rules{"headerMessageInterceptorStrategy": {
+		group: "headers",
+		attrs: attrs{
+			"forceDeliveryMode":      noted("persistent", boolean),
+			"persistent":             noted("persistent", boolean),
+			"forceExpiration":        noted("restamp", boolean),
+			"zeroExpirationOverride": noted("default_ttl", millis),
+			"expirationCeiling":      noted("max_ttl", millis),
+			"futureOnly":             noted("future_only", boolean),
+			"processNetworkMessages": to("include_bridged", boolean),
+		},
+		then: finishHeaders,
+	}},
+	others: blocking("amqd runs no Java, and this may change or refuse messages"),
+}
+
+var interceptorStrategy = &rule{
+	holds:  with(headerInterceptors.holds, rules{"chainMessageInterceptorStrategy": wrapper(rules{"messageStrategies": headerInterceptors})}),
+	others: headerInterceptors.others,
+}
+
+// finishHeaders applies the attributes that Classic switches on separately.
+func finishHeaders(_ *reader, e *element, headers *tree.Node) {
+	if note(headers, "forceDeliveryMode", "") == "true" {
+		headers.Set("persistent", note(headers, "persistent", "true"), e.at)
+	}
+	if note(headers, "forceExpiration", "") == "true" {
+		headers.Set("restamp", "true", e.at)
+		headers.Set("default_ttl", note(headers, "zeroExpirationOverride", "0s"), e.at)
+		headers.Set("max_ttl", note(headers, "expirationCeiling", "0s"), e.at)
+		headers.Set("future_only", note(headers, "futureOnly", "false"), e.at)
+	}
+	dropNotes(headers) // the next of a chain has its own
 }
 
 func cursor(inMemory, others string) *rule {
@@ -156,7 +194,7 @@ var slowConsumerStrategy = wrapper(rules{
 		implies: map[string]string{"max_time_since_ack": "30s"},
 		attrs: with(abortAttrs, attrs{
 			"maxTimeSinceLastAck": to("max_time_since_ack", millis),
-			"ignoreIdleConsumers": unless("true", leftOut("a consumer that holds no message is never aborted")),
+			"ignoreIdleConsumers": to("include_idle", negated),
 		}),
 		tuning: "name",
 	},
