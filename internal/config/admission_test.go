@@ -96,7 +96,7 @@ func TestBridgeTakesTheTLSOptionsOfItsURI(t *testing.T) {
 	equal(t, "TLS", Bridges(c)[0].TLS, &TLS{Protocols: []string{"TLSv1.3"}, CipherSuites: []string{"A", "B"}})
 	for to, want := range map[string]string{
 		"static:(ssl://a:1?socket.enabledProtocols=TLSv1.3,ssl://b:1?socket.enabledProtocols=TLSv1.2)": "differs between the peers",
-		"failover:(ssl://a:1)?nested.socket.enabledProtocols=TLSv1.3":                                  "does not apply it here",
+		"failover:(ssl://a:1)?socket.enabledProtocols=TLSv1.3":                                         "does not apply it here",
 	} {
 		wantFindings(t, Check(Config{Network: []Bridge{{To: to}}}), want)
 	}

@@ -2,7 +2,6 @@ package config
 
 import (
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/amqd/amqd/openwire"
@@ -84,6 +83,11 @@ type Peer struct {
 	VerifyHostName *bool
 	ConnectTimeout time.Duration
 	MaxInactivity  time.Duration // zero is off
+	InitialDelay   time.Duration // before MaxInactivity applies
+	WriteTimeout   time.Duration // zero is off
+	MaxFrameSize   int64         // zero is the broker's own
+	// Preferred peers are dialled first, and the link leaves any other when one is back.
+	Preferred bool
 }
 
 // String returns the peer's URI, which holds no secret.
@@ -99,6 +103,8 @@ type Redial struct {
 	InitialDelay, MaxDelay time.Duration
 	Multiplier             float64 // 1 keeps the delay constant
 	MaxAttempts            int     // failures in a row before giving up; zero never does
+	// A connection that lasted MinConnectTime starts the back-off afresh.
+	MinConnectTime time.Duration
 }
 
 // Bridges returns the bridges to run, given a Config that passes Validate.
@@ -129,8 +135,8 @@ func (c Config) bridges(check *checker) []BridgePlan {
 		if err != nil {
 			check.errorf(path+".to", "%v", err)
 		}
-		if len(parser.ignored) > 0 {
-			check.warnf(path+".to", "amqd does not use the option %s", strings.Join(parser.ignored, ", "))
+		for _, f := range parser.findings {
+			check.report.Add(f.Level, SourceOf(c, path+".to"), "%s", f.Message)
 		}
 		switch plan.Links = links; {
 		case parser.sawTLS && b.TLS == nil:

@@ -91,10 +91,10 @@ listeners:
 
 func TestBridgeURIs(t *testing.T) {
 	peer := func(address string) Peer {
-		return Peer{Address: address, ConnectTimeout: 30 * time.Second, MaxInactivity: 30 * time.Second}
+		return Peer{Address: address, ConnectTimeout: 30 * time.Second, MaxInactivity: 30 * time.Second, InitialDelay: 10 * time.Second}
 	}
 	a, b := peer("a:1"), peer("b:2")
-	usual := Redial{InitialDelay: time.Second, MaxDelay: 30 * time.Second, Multiplier: 2}
+	usual := Redial{InitialDelay: time.Second, MaxDelay: 30 * time.Second, Multiplier: 2, MinConnectTime: 5 * time.Second}
 	for to, want := range map[string][]Link{
 		"tcp://a:1":                             {{Peers: []Peer{a}, Redial: usual}},
 		"static://( TCP://a:1, nio://b:2, )":    {{Peers: []Peer{a}, Redial: usual}, {Peers: []Peer{b}, Redial: usual}},
@@ -102,10 +102,10 @@ func TestBridgeURIs(t *testing.T) {
 		"failover:tcp://a:1,tcp://b:2":          {{Peers: []Peer{a, b}, Redial: usual, Randomize: true}},
 		"static:failover:(tcp://a:1,tcp://b:2)": {{Peers: []Peer{a, b}, Redial: usual, Randomize: true}},
 		"static:(failover:(tcp://a:1,tcp://b:2)?randomize=false&maxReconnectAttempts=1)?maxReconnectDelay=5000&useExponentialBackOff=false": {
-			{Peers: []Peer{a, b}, Redial: Redial{InitialDelay: time.Second, MaxDelay: 5 * time.Second, Multiplier: 1}},
+			{Peers: []Peer{a, b}, Redial: Redial{InitialDelay: time.Second, MaxDelay: 5 * time.Second, Multiplier: 1, MinConnectTime: 5 * time.Second}},
 		},
 		"ssl://a:1?socket.verifyHostName=false&connectionTimeout=500&wireFormat.maxInactivityDuration=0": {
-			{Peers: []Peer{{Address: "a:1", TLS: true, VerifyHostName: new(false), ConnectTimeout: 500 * time.Millisecond}}, Redial: usual},
+			{Peers: []Peer{{Address: "a:1", TLS: true, VerifyHostName: new(false), ConnectTimeout: 500 * time.Millisecond, InitialDelay: 10 * time.Second}}, Redial: usual},
 		},
 	} {
 		c := Config{TLS: &TLS{TrustStore: "t"}, Network: []Bridge{{To: to}}}

@@ -37,24 +37,25 @@ var errStopping = errors.New("the broker is stopping")
 // what the peer forwards. It has a reader and a writer goroutine.
 type bridge struct {
 	// These are fixed once it runs.
-	n           *Network
-	broker      *broker.Broker
-	settings    *settings
-	wire        server.Wire
-	peer        *openwire.BrokerInfo
-	entry       *peer
-	principal   *auth.Principal
-	log         logrus.FieldLogger
-	id          openwire.ConnectionID // of its connection to the peer
-	url         string
-	accepted    bool
-	courierName string
-	admitted    func() error // says why the bridge may no longer stay up
-	onUp        func(*bridge)
-	outbox      *broker.Outbox // aborting it ends the bridge
-	courier     *broker.Courier
-	woken       chan struct{}
-	warnings    throttle.Log
+	n            *Network
+	broker       *broker.Broker
+	settings     *settings
+	wire         server.Wire
+	peer         *openwire.BrokerInfo
+	entry        *peer
+	principal    *auth.Principal
+	log          logrus.FieldLogger
+	id           openwire.ConnectionID // of its connection to the peer
+	url          string
+	accepted     bool
+	writeTimeout time.Duration // zero is none
+	courierName  string
+	admitted     func() error // says why the bridge may no longer stay up
+	onUp         func(*bridge)
+	outbox       *broker.Outbox // aborting it ends the bridge
+	courier      *broker.Courier
+	woken        chan struct{}
+	warnings     throttle.Log
 
 	// The reader has these to itself.
 	reader

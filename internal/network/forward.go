@@ -5,6 +5,7 @@ import (
 	"compress/zlib"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -95,6 +96,13 @@ func (w *writer) spill(err error) error {
 func (w *writer) flush() error {
 	if len(w.buffer) == 0 {
 		return nil
+	}
+	if w.writeTimeout > 0 {
+		// A deadline could undo the one by which the bridge is ended.
+		stalled := time.AfterFunc(w.writeTimeout, func() {
+			w.outbox.Abort(fmt.Errorf("a write took longer than the soWriteTimeout of %v", w.writeTimeout))
+		})
+		defer stalled.Stop()
 	}
 	_, err := w.wire.Conn.Write(w.buffer)
 	if w.buffer = w.buffer[:0]; cap(w.buffer) > 4*flushSize {

@@ -24,12 +24,8 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-const (
-	// handshakeTimeout bounds what is said before a bridge runs, as in Classic.
-	handshakeTimeout = 30 * time.Second
-	// A connection that lasted steadyAfter starts the back-off afresh.
-	steadyAfter = 5 * time.Second
-)
+// handshakeTimeout bounds what is said before a bridge runs, as in Classic.
+const handshakeTimeout = 30 * time.Second
 
 // A link keeps one bridge up, to whichever of its peers answers.
 type link struct {
@@ -43,11 +39,12 @@ type link struct {
 	// connection which it still takes for alive has been replaced.
 	id string
 
-	mu      sync.Mutex
-	bridge  *bridge // nil while down
-	since   time.Time
-	problem string // the last one that was logged
-	courier string // the name of the last that was used
+	mu                  sync.Mutex
+	bridge              *bridge // nil while down
+	since               time.Time
+	problem             string // the last one that was logged
+	courier             string // the name of the last that was used
+	forwarded, received int64  // over its earlier connections
 }
 
 func newLink(n *Network, c Connector, plan config.Link) *link {
@@ -70,7 +67,7 @@ func (l *link) run(ctx context.Context) {
 		if failures++; lasted > 0 {
 			failures = 0
 		}
-		if lasted >= steadyAfter {
+		if lasted > 0 && lasted >= redial.MinConnectTime {
 			delay = redial.InitialDelay
 		}
 		if l.down(err); redial.MaxAttempts > 0 && failures >= redial.MaxAttempts {
@@ -93,6 +90,7 @@ func (l *link) connect(ctx context.Context) (lasted time.Duration, err error) {
 	if l.plan.Randomize {
 		mathrand.Shuffle(len(peers), func(i, j int) { peers[i], peers[j] = peers[j], peers[i] })
 	}
+	peers = slices.Concat(preferred(peers, true), preferred(peers, false))
 	var problems []string
 	for _, peer := range peers {
 		upAt, err := l.bridgeTo(ctx, peer)
@@ -126,21 +124,11 @@ func describe(err error) string {
 
 // bridgeTo returns when the bridge came up, if it did, and why it is not up now.
 func (l *link) bridgeTo(ctx context.Context, peer config.Peer) (upAt time.Time, err error) {
-	dialling, cancel := context.WithTimeout(ctx, cmp.Or(peer.ConnectTimeout, handshakeTimeout))
-	socket, err := l.n.opts.Dial(dialling, peer.Address)
-	if cancel(); err != nil {
-		return upAt, err
-	}
-	defer socket.Close()
-	conn, err := l.secure(socket, peer)
+	socket, wire, err := l.dial(ctx, peer)
 	if err != nil {
 		return upAt, err
 	}
-	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
-	wire, err := l.greet(conn, peer)
-	if stop(); err != nil {
-		return upAt, err
-	}
+	defer socket.Close()
 	s := l.settings
 	principal, err := l.n.opts.Realm.Login(ctx, s.user, s.password, nil, "bridge:0")
 	l.n.auditLogin(peer.Address, wire, principal, err)
@@ -148,7 +136,7 @@ func (l *link) bridgeTo(ctx context.Context, peer config.Peer) (upAt time.Time, 
 		return upAt, fmt.Errorf("this broker refuses the bridge's own login: %w", err)
 	}
 	b := newBridge(l.n, s, wire, principal, l.log)
-	b.url, b.onUp = peer.String(), l.up
+	b.url, b.onUp, b.writeTimeout = peer.String(), l.up, peer.WriteTimeout
 	b.admitted = func() error { return cmp.Or(principal.Admitted(), l.stillAccepts(wire, peer)) }
 	if b.native() {
 		b.id = openwire.ConnectionID(l.n.opts.Broker.Name() + "->" + wire.Peer.BrokerName + "-" + l.id)
@@ -157,8 +145,28 @@ func (l *link) bridgeTo(ctx context.Context, peer config.Peer) (upAt time.Time, 
 		// They stand in for one another, perhaps under different names, as a pair on one store does.
 		b.courierName = s.name + "/" + l.urls
 	}
-	err = b.run(ctx, l.opening(b))
+	err = l.runUntilPreferredIsBack(ctx, b, peer)
 	return b.upAt, err
+}
+
+// dial returns a connection on which a broker has introduced itself.
+func (l *link) dial(ctx context.Context, peer config.Peer) (socket net.Conn, wire server.Wire, err error) {
+	dialling, cancel := context.WithTimeout(ctx, cmp.Or(peer.ConnectTimeout, handshakeTimeout))
+	defer cancel()
+	socket, err = l.n.opts.Dial(dialling, peer.Address)
+	if err != nil {
+		return nil, wire, err
+	}
+	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
+	defer stop()
+	conn, err := l.secure(socket, peer)
+	if err == nil {
+		wire, err = l.greet(conn, peer)
+	}
+	if err != nil {
+		_ = socket.Close()
+	}
+	return socket, wire, err
 }
 
 func (l *link) secure(socket net.Conn, peer config.Peer) (net.Conn, error) {
@@ -183,7 +191,8 @@ func (l *link) greet(conn net.Conn, peer config.Peer) (w server.Wire, err error)
 	source := &countedReader{conn: conn}
 	w = server.Wire{Conn: conn, Reader: openwire.NewReader(source), Reads: &source.reads}
 	ours := openwire.DefaultFormat()
-	ours.MaxInactivity, ours.MaxFrameSize = peer.MaxInactivity, l.n.opts.MaxFrameSize
+	ours.MaxInactivity, ours.MaxFrameSize = peer.MaxInactivity, cmp.Or(peer.MaxFrameSize, l.n.opts.MaxFrameSize)
+	ours.InitialDelay = peer.InitialDelay
 	hello := openwire.NewWireFormatInfo(ours, openwire.Provider{Name: providerName, Version: l.n.opts.Version})
 	if _, err := conn.Write(openwire.AppendHandshake(nil, hello)); err != nil {
 		return w, err
@@ -254,6 +263,8 @@ func (l *link) down(cause error) {
 	switch log := l.log.WithError(cause); {
 	case l.bridge != nil:
 		l.since = time.Now()
+		l.forwarded += l.bridge.forwarded.Load()
+		l.received += l.bridge.received.Load()
 		log.WithField("peer", l.bridge.peer.BrokerName).Warn("the bridge is down; redialling")
 	case cause.Error() != l.problem:
 		log.Warn("the bridge cannot connect; retrying")
@@ -265,12 +276,15 @@ func (l *link) status(unconfirmed counts) Status {
 	l.mu.Lock()
 	b, s := l.bridge, Status{
 		Name: l.settings.name, URL: l.urls, Duplex: l.settings.duplex,
-		Since: l.since, Error: l.problem,
+		Since: l.since, Error: l.problem, Forwarded: l.forwarded, Received: l.received,
 	}
 	courier := l.courier
 	l.mu.Unlock()
 	if b != nil {
-		return b.status(unconfirmed)
+		up := b.status(unconfirmed)
+		up.Forwarded += s.Forwarded
+		up.Received += s.Received
+		return up
 	}
 	s.Unconfirmed = unconfirmed.take(courier)
 	return s

@@ -107,7 +107,7 @@ type Status struct {
 	Since     time.Time // the last change of Connected
 	Error     string    // why it is not connected
 
-	// These count for the present connection.
+	// These count over all the connections that this broker has dialled, or for the present one that the peer has.
 	Forwarded, Received int64
 	Demands             int // subscriptions on behalf of the peer's consumers
 	// Unconfirmed counts the queue messages that the peer has yet to answer for.

@@ -144,7 +144,9 @@ func (s *settings) includedTopics(prefix string) (names []string) {
 		return []string{prefix + ">"}
 	}
 	for _, d := range s.included {
-		names = append(names, consumerTopic(prefix, d))
+		if !d.IsTemporary() { // whose consumers Classic does not ask for either
+			names = append(names, consumerTopic(prefix, d))
+		}
 	}
 	return names
 }

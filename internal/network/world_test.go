@@ -36,6 +36,8 @@ import (
 // latency is how long each write between two brokers takes, so that a fault can find something on its way.
 const latency = time.Millisecond
 
+const stall = 5 * time.Second
+
 // A world is brokers whose network, disks and clock are in memory. Broker x listens at x:1.
 type world struct {
 	t *testing.T
@@ -85,6 +87,7 @@ type cableEnd struct {
 	foreign bool
 	mute    atomic.Bool // what is written here is lost
 
+	stalled   atomic.Bool // each write takes stall
 	abandoned atomic.Bool // the far end is not to notice its Close
 }
 
@@ -104,6 +107,9 @@ func (e *cableEnd) Close() error {
 }
 
 func (e *cableEnd) Write(p []byte) (int, error) {
+	if e.stalled.Load() {
+		time.Sleep(stall)
+	}
 	if time.Sleep(e.delay); e.mute.Load() {
 		return len(p), nil
 	}

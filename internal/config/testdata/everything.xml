@@ -40,7 +40,7 @@
       </virtualDestinations></virtualDestinationInterceptor>
     </destinationInterceptors>
     <networkConnectors>
-      <networkConnector name="west" uri="static:(ssl://west.invalid:61617)" duplex="true" messageTTL="-1" networkTTL="3"
+      <networkConnector name="west" uri="static:(ssl://west.invalid:61617)" duplex="true" messageTTL="-1" consumerTTL="3"
                         userName="bridge" password="s3cret" conduitSubscriptions="false" consumerPriorityBase="-2">
         <excludedDestinations><topic physicalName="local.>"/></excludedDestinations>
         <staticallyIncludedDestinations><queue physicalName="audit"/></staticallyIncludedDestinations>

@@ -32,6 +32,9 @@ func parse(text string, depth int) (u URI, err error) {
 		return u, errors.New("want a URI such as tcp://HOST:61616")
 	}
 	u.Scheme, rest = strings.ToLower(scheme), strings.TrimPrefix(rest, "//")
+	if u.Scheme == "simple" { // Classic's other name for it
+		u.Scheme = "static"
+	}
 	if slices.Contains([]string{"static", "failover", "masterslave"}, u.Scheme) {
 		return parseList(u, strings.TrimSpace(rest), depth)
 	}

@@ -122,9 +122,9 @@ var networkConnector = &rule{
 	},
 	tuning: "brokerName brokerURL gcDestinationViews gcSweepTime localUri objectName useBrokerNameAsIdSees",
 	holds: rules{
-		"dynamicallyIncludedDestinations": destinationList("include"),
+		"dynamicallyIncludedDestinations": bridgedDestinations("include"),
 		"excludedDestinations":            destinationList("exclude"),
-		"staticallyIncludedDestinations":  destinationList("static"),
+		"staticallyIncludedDestinations":  bridgedDestinations("static"),
 		"durableDestinations":             destinationList("durable"),
 		"sslContext":                      sslContext,
 		"discoveryAgent":                  judged(blocking(byDiscovery)),
@@ -134,12 +134,31 @@ var networkConnector = &rule{
 		if !r.bridgeURI(e, bridge) || !r.startsByItself(e, bridge) {
 			r.drop("network", e)
 		}
-		for _, path := range []string{"message_ttl", "consumer_ttl"} {
-			if ttl := bridge.Get(notePrefix + "networkTTL"); ttl != nil && bridge.Get(path) == nil {
-				bridge.Set(path, ttl.Text, ttl.Source)
-			}
-		}
+		r.networkTTL(bridge)
 	},
+}
+
+// networkTTL overrides the two limits that it stands for, since Spring sets attributes in alphabetical order.
+func (r *reader) networkTTL(bridge *tree.Node) {
+	ttl := bridge.Get(notePrefix + "networkTTL")
+	if ttl == nil {
+		return
+	}
+	for _, path := range []string{"message_ttl", "consumer_ttl"} {
+		if own := bridge.Get(path); own != nil && own.Text != ttl.Text {
+			r.report.Add(tree.Warning, own.Source, "is overridden by networkTTL, as in Classic; to apply it, write messageTTL and consumerTTL in place of networkTTL")
+		}
+		bridge.Set(path, ttl.Text, ttl.Source)
+	}
+}
+
+// bridgedDestinations is destinationList with temporary destinations too.
+func bridgedDestinations(path string) *rule {
+	list := destinationList(path)
+	temporary := destinationRules(path, func(node *tree.Node, kind, name string, at tree.Source) {
+		node.Append(path, tree.Scalar, at).Text = "temp-" + kind + "://" + name
+	})
+	return wrapper(with(list.holds, rules{"tempQueue": temporary["queue"], "tempTopic": temporary["topic"]}))
 }
 
 func (r *reader) bridgeURI(e *element, bridge *tree.Node) bool {

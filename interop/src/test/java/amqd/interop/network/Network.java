@@ -48,6 +48,12 @@ final class Network implements AutoCloseable {
             return relay;
         }
 
+        /** Adds a connector that has only these attributes and children, beside its login. */
+        void connector(String uri, String attributes, String children) {
+            connectors.append("<networkConnector userName='bridge' password='s3cret' uri='%s' %s>%s</networkConnector>"
+                    .formatted(uri.replace("&", "&amp;"), attributes, children));
+        }
+
         Client client(String... options) throws JMSException {
             return connect(broker.url(), options);
         }
