@@ -22,6 +22,7 @@ type (
 	Audit                 = config.Audit
 	Bridge                = config.Bridge
 	ClientAuth            = config.ClientAuth
+	ClientIDFilter        = config.ClientIDFilter
 	ClusterClients        = config.ClusterClients
 	Composite             = config.Composite
 	DeadLetter            = config.DeadLetter
@@ -48,6 +49,7 @@ type (
 	Replication           = config.Replication
 	Retain                = config.Retain
 	Security              = config.Security
+	SelectorCache         = config.SelectorCache
 	Size                  = config.Size
 	SlowConsumer          = config.SlowConsumer
 	TLS                   = config.TLS

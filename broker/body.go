@@ -204,6 +204,6 @@ func (q *queue) replaceMessageLocked(e *entry, m *openwire.Message) {
 // whole returns a bodyless entry's message again, given a copy that has the body.
 func (e *entry) whole(withBody *openwire.Message) *openwire.Message {
 	m := *withBody
-	m.RedeliveryCounter = e.msg.RedeliveryCounter
+	m.RedeliveryCounter, m.Destination, m.OriginalDestination = e.msg.RedeliveryCounter, e.msg.Destination, e.msg.OriginalDestination
 	return &m
 }

@@ -163,7 +163,7 @@ func (b *Broker) start(storage backstage.Storage) error {
 	}
 	b.purgeRecovered(t)
 	for _, names := range b.opts.Destinations {
-		for _, name := range names.Members() {
+		for _, name := range b.dotted(names).Members() {
 			d, err := b.obtain(t, name, nil)
 			if err != nil {
 				return err

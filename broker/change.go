@@ -60,7 +60,7 @@ func (b *Broker) entries(t *Turn, list []*entry, p plan, staging bool) []*entry 
 		subscribers := b.candidates(t, d, m, !staging)
 		m = withoutRetainRequest(m)
 		for _, q := range subscribers {
-			if q.sub.filter.Load().wants(b, m) {
+			if q.takes(d.policy, m) {
 				list = append(list, newEntry(q, d, m))
 			}
 		}

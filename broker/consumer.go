@@ -149,6 +149,9 @@ func (c *Consumer) holdsItsShare() bool {
 }
 
 func (c *Consumer) sendLocked(t *Turn, m *openwire.Message, firstInGroup bool, lent loan) {
+	if !c.conn.IsBroker() {
+		m = c.conn.b.routes.shown(m)
+	}
 	c.unseen++
 	c.pull.close()
 	c.updateCreditLocked()

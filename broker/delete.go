@@ -10,6 +10,8 @@ import (
 // RemoveDestination deletes the destination of exactly that name, with its messages. A
 // pattern or a list stands for no others. One that is in use is refused, unless info.Timeout is set.
 func (c *Connection) RemoveDestination(info *openwire.DestinationInfo) error {
+	info = new(*info)
+	info.Destination = c.b.dotted(info.Destination)
 	return c.do(func(t *Turn) error {
 		// A refusal that depended on what exists would tell which destinations do.
 		if _, err := c.allowMembers("delete", Admin, info.Destination); err != nil {
@@ -38,7 +40,7 @@ func (c *Connection) deleteNamed(t *Turn, info *openwire.DestinationInfo) (left 
 	}
 	b.auditDeletion(c, d)
 	left = b.unsubscribeOfflineLocked(t, d, c)
-	b.deleteLocked(t, d, new(*info), c)
+	b.deleteLocked(t, d, info, c)
 	return left, nil
 }
 

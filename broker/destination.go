@@ -147,7 +147,7 @@ func (b *Broker) deleteLocked(t *Turn, d *destination, info *openwire.Destinatio
 // belongs to this connection, and goes with it.
 func (c *Connection) AddDestination(info *openwire.DestinationInfo) error {
 	return c.do(func(t *Turn) error {
-		names, err := c.allowMembers("create", Admin, info.Destination)
+		names, err := c.allowMembers("create", Admin, c.b.dotted(info.Destination))
 		if err != nil {
 			return err
 		}

@@ -93,7 +93,7 @@ func (c *backlogCopy) copy(t *Turn, after, upTo uint64, skip topicSet) error {
 
 func (c *backlogCopy) wants(t *Turn, m *openwire.Message) bool {
 	hears := func(pattern openwire.Destination) bool { return wildcard.Match(pattern.Name, m.Destination.Name) }
-	return m.Persistent && !t.expired(m) && slices.ContainsFunc(c.to.sub.topics, hears) && c.to.sub.filter.Load().wants(c.to.b, m)
+	return m.Persistent && !t.expired(m) && slices.ContainsFunc(c.to.sub.topics, hears) && c.to.takes(c.to.b.rules.policy(m.Destination), m)
 }
 
 func (c *backlogCopy) add(original *entry) {

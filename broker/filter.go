@@ -31,7 +31,7 @@ func (f *filter) selective() bool {
 }
 
 func (f *filter) wants(b *Broker, m *openwire.Message) bool {
-	return f.admits(m) && b.selects(f.selector, m)
+	return f.admits(m) && (f.selector == nil || b.selects(f.selector, b.routes.shown(m)))
 }
 
 // admits applies all but the selector.

@@ -23,6 +23,10 @@ type Options struct {
 	VirtualTopics []VirtualTopic // none if empty; Classic's default is DefaultVirtualTopic
 	Composites    []Composite
 	Mirror        *Mirror
+	// SelectorCache, if set, lets selector-aware virtual topics serve consumers that have left.
+	SelectorCache *SelectorCache
+	// PathSeparator, if set, stands for a dot in the names that clients use.
+	PathSeparator string
 
 	// Statistics answers requests sent to ActiveMQ.Statistics.*.
 	Statistics bool
@@ -72,6 +76,16 @@ type VirtualTopic struct {
 	SelectorAware bool
 	// Local leaves out the messages that came over a bridge.
 	Local bool
+	// SkipFull leaves out a queue whose own limit would refuse the send.
+	SkipFull bool
+	// KeepDestination shows the queues' consumers the topic as a message's destination.
+	KeepDestination bool
+}
+
+// SelectorCache says which of its consumers' selectors a queue remembers.
+type SelectorCache struct {
+	Single          bool // only the latest
+	IgnoreWildcards bool // none with a wildcard in a LIKE pattern
 }
 
 // DefaultVirtualTopic returns the virtual topic that Classic has when none is configured.

@@ -56,6 +56,7 @@ type Policy struct {
 
 	Retain            Retain
 	AlwaysRetroactive bool
+	ClientIDFilter    *ClientIDFilter // nil lets every subscriber have every message
 	// RemoveWhenIdle deletes the destination once it has been empty and unused this long. Zero keeps it.
 	RemoveWhenIdle time.Duration
 
@@ -157,6 +158,12 @@ type Retain struct {
 	Count int           // the newest so many; 1 is the last image
 	Age   time.Duration // those younger than this
 	Bytes int64         // the newest that fit
+}
+
+// ClientIDFilter gives a topic's message that has Property only to the subscribers with that
+// client id, and to nobody if the topic's name does not end with Suffix.
+type ClientIDFilter struct {
+	Property, Suffix string
 }
 
 // SlowRate reports consumers that acknowledge too slowly while they have work.

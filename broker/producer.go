@@ -22,6 +22,8 @@ func (c *Connection) AddProducer(info *openwire.ProducerInfo) error {
 		if limit := c.b.opts.Limits.ConsumersPerConnection; limit > 0 && c.producers >= limit {
 			return fmt.Errorf("%w: the connection has %d producers; close some or raise the limit", ErrLimit, limit)
 		}
+		info := new(*info)
+		info.Destination = c.b.dotted(info.Destination)
 		p := &producer{info: info}
 		if !info.Destination.IsZero() {
 			var err error

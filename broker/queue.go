@@ -52,6 +52,7 @@ type queue struct {
 	mark        deliveryMark
 	deadlines   deadlines
 	slowTimers  slowTimers
+	selectors   cachedSelectors
 
 	dispatchStart *time.Timer // set while dispatch waits for further consumers
 

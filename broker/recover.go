@@ -82,6 +82,8 @@ func (b *Broker) recoverRecord(t *Turn, r store.Queue) (*queue, error) {
 	d := b.newDestination(r.Destination, r.ID)
 	if d.queue == nil {
 		d.record = r.ID
+	} else if err := b.recoverSelectors(d, r); err != nil {
+		return nil, err
 	}
 	b.registerLocked(t, d, &openwire.DestinationInfo{Destination: d.name}, nil)
 	return d.queue, nil

@@ -62,7 +62,7 @@ func (b *Broker) replayLocked(t *Turn, topic *destination, q *queue, f *filter) 
 		if q.sub == nil {
 			d, m = q.dest, readdressed(m, q.name)
 		}
-		if t.expired(m) || !f.wants(b, m) {
+		if t.expired(m) || !f.wants(b, m) || q.sub != nil && !q.isAddressee(d.policy.ClientIDFilter, m) {
 			continue
 		}
 		if q.sub == nil {

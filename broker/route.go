@@ -3,8 +3,12 @@ package broker
 import (
 	"errors"
 	"slices"
+	"time"
+
+	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
 )
 
 // A plan is a message and the destinations that it reaches, each once.
@@ -26,6 +30,8 @@ type router struct {
 	plan
 	t *Turn
 	b *Broker
+	// mayWait says that the message is a client's send, which a full queue can hold back.
+	mayWait bool
 	// seen has the composites that were followed, and the first indexed destinations.
 	seen    map[openwire.Destination]bool
 	indexed int
@@ -54,7 +60,7 @@ func (r *router) see(name openwire.Destination) {
 // route returns where m goes. The plan is valid until t's next call of route.
 // by is nil when the broker itself sends.
 func (b *Broker) route(t *Turn, m *openwire.Message, by *Connection) (plan, error) {
-	r := router{plan: plan{msg: m, destinations: t.destinations[:0]}, t: t, b: b}
+	r := router{plan: plan{msg: m, destinations: t.destinations[:0]}, t: t, b: b, mayWait: by != nil}
 	var err error
 	if m.Destination.IsComposite() {
 		err = r.visitMembers(by)
@@ -163,6 +169,8 @@ func (r *router) fanOut(topic *destination, mirrored bool) error {
 		for _, d := range v.queuesOf(topic.name.Name) {
 			switch {
 			case v.SelectorAware && !d.queue.isWanted(readdressed(r.msg, d.name)):
+			case v.SkipFull && r.refuses(d):
+				r.b.spaceLog.Warn(r.b.log, "a virtual topic skips a queue that is full", logrus.Fields{"destination": d.name})
 			case first && len(d.forwards.composites) == 0: // it cannot be there already, or lead elsewhere
 				r.destinations = append(r.destinations, d)
 			default:
@@ -176,9 +184,20 @@ func (r *router) fanOut(topic *destination, mirrored bool) error {
 	return nil
 }
 
-// isWanted reports whether one of the queue's consumers would take m.
+// refuses reports whether a queue's own limit would fail the send now.
+func (r *router) refuses(d *destination) bool {
+	o := r.b.firstObstacle(plan{msg: r.msg, destinations: []*destination{d}})
+	if o == nil || o.whose != itsOwn {
+		return false
+	}
+	wait, limited := o.patience(&r.b.opts.Limits)
+	return limited && (!r.mayWait || wait == 0 || time.Since(time.UnixMilli(r.msg.BrokerInTime)) >= wait)
+}
+
+// isWanted reports whether one of the queue's consumers would take m, or one that it remembers.
 func (q *queue) isWanted(m *openwire.Message) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return slices.ContainsFunc(q.attachments, func(a *attachment) bool { return a.filter.wants(q.b, m) })
+	return slices.ContainsFunc(q.attachments, func(a *attachment) bool { return a.filter.wants(q.b, m) }) ||
+		slices.ContainsFunc(q.selectors, func(sel *selector.Selector) bool { return q.b.selects(sel, q.b.routes.shown(m)) })
 }

@@ -61,11 +61,26 @@ func (s *scan) cursorLocked(sel *selector.Selector, after, upTo uint64) browser.
 	if sel == nil {
 		return c
 	}
+	if len(s.q.b.routes.keeping) > 0 {
+		c.Source = shownScan{s}
+	}
 	c.OnError = func(err error) { s.q.b.selectorFailed(sel, err) }
 	if identifier, _, ok := sel.Equality(); ok && l.depth() >= indexDepth {
 		c.Index = s.q.indexLocked(l, identifier)
 	}
 	return c
+}
+
+// A shownScan gives a selector the messages as consumers see them.
+type shownScan struct{ *scan }
+
+// Read implements browser.Source.
+func (s shownScan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
+	items, through, err := s.scan.Read(after, upTo)
+	for i := range items {
+		items[i].Message = s.q.b.routes.shown(items[i].Message)
+	}
+	return items, through, err
 }
 
 // indexLocked returns a lane's index, or nil if there is no memory for it.

@@ -13,6 +13,7 @@ import (
 // other commands go on. Send blocks only when too much is held back, or the
 // disk is too far behind.
 func (c *Connection) Send(m *openwire.Message, done Reply) {
+	m.Destination = c.b.dotted(m.Destination)
 	c.frame.Transferred()
 	c.waitForOverflow(m.ProducerID)
 	c.b.waitForPlaces(c.turn)

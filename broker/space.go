@@ -125,7 +125,7 @@ func (b *Broker) subscriberKeeps(topic *destination, m *openwire.Message, spillF
 	m = readdressed(m, topic.name)
 	return slices.ContainsFunc(b.subscriptions.candidates(m), func(q *queue) bool {
 		onDisk := m.Persistent && q.stored || spillFits && q.spills()
-		return !onDisk && q.bytes[inMemory].Load() > 0 && q.sub.filter.Load().wants(b, m)
+		return !onDisk && q.bytes[inMemory].Load() > 0 && q.takes(topic.policy, m)
 	})
 }
 
@@ -253,7 +253,7 @@ func (b *Broker) reachesLimit(d *destination, m *openwire.Message, in home, limi
 	}
 	m = readdressed(m, d.name)
 	for _, q := range b.subscriptions.candidates(m) {
-		if used = q.bytes[in].Load(); used >= limit && q.sub.filter.Load().wants(b, m) {
+		if used = q.bytes[in].Load(); used >= limit && q.takes(d.policy, m) {
 			return used, true
 		}
 	}

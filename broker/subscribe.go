@@ -44,7 +44,9 @@ func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*open
 	if limit := c.b.opts.Limits.ConsumersPerConnection; limit > 0 && c.consumers >= limit {
 		return nil, fmt.Errorf("%w: the connection has %d consumers; close some or raise the limit", ErrLimit, limit)
 	}
-	if err := c.readable(given); err != nil {
+	info := *given
+	info.Destination = c.b.dotted(given.Destination)
+	if err := c.readable(&info); err != nil {
 		return nil, err
 	}
 	if c.b.opts.RejectDurable && given.SubscriptionName != "" && given.Destination.IsTopic() {
@@ -54,8 +56,7 @@ func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*open
 	if err != nil {
 		return nil, err
 	}
-	info := *given
-	info.PrefetchSize = c.b.prefetchFor(given, given.PrefetchSize)
+	info.PrefetchSize = c.b.prefetchFor(&info, given.PrefetchSize)
 	if info.ClientID == "" || !c.opts.Bridge {
 		info.ClientID = c.info.ClientID
 	}
@@ -191,6 +192,7 @@ func (c *Connection) createForConsumer(t *Turn, name openwire.Destination) error
 
 // consume attaches a consumer to a queue, or to all that a pattern matches now or later.
 func (b *Broker) consume(t *Turn, c *Consumer, name openwire.Destination) error {
+	b.cacheSelector(c, name)
 	b.replayVirtual(t, c, name)
 	for !name.IsWildcard() { // a queue may be removed as idle at this moment
 		d, err := b.obtain(t, name, c.conn)
@@ -252,6 +254,7 @@ func (c *Consumer) leave(t *Turn, lastDelivered int64, shared bool) {
 		if name.IsQueue() && name.IsWildcard() {
 			b.patterns.removeConsumer(name.Name, c)
 		}
+		b.uncacheSelector(c, name)
 	}
 	if c.own != nil && c.own.sub.durable == nil {
 		b.subscriptions.remove(c.own)

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -47,6 +48,27 @@ func (b *Broker) subscribe(t *Turn, c *Consumer) {
 	begin := sync.OnceFunc(func() { b.listen(t, q, c.info.Retroactive, nil) })
 	b.emit(t, SubscribingEvent{Consumer: c, Begin: begin})
 	begin()
+}
+
+// takes reports whether a subscription is to have a message of a topic with that policy.
+func (q *queue) takes(policy *Policy, m *openwire.Message) bool {
+	return q.isAddressee(policy.ClientIDFilter, m) && q.sub.filter.Load().wants(q.b, m)
+}
+
+func (q *queue) isAddressee(f *ClientIDFilter, m *openwire.Message) bool {
+	if f == nil {
+		return true
+	}
+	switch addressee, _ := m.Property(f.Property); {
+	case addressee == nil:
+		return true
+	case !strings.HasSuffix(m.Destination.Name, f.Suffix):
+		return false
+	case q.sub.durable != nil:
+		return addressee == q.sub.durable.clientID
+	default:
+		return addressee == q.sub.reader.info.ClientID
+	}
 }
 
 // Hears reports whether the consumer subscribes to a topic.

@@ -129,7 +129,7 @@ func (b *Broker) places(t *Turn, p plan) (n int64) {
 		}
 		m := readdressed(p.msg, d.name)
 		for _, q := range b.candidates(t, d, m, false) {
-			if q.sub.filter.Load().wants(b, m) {
+			if q.takes(d.policy, m) {
 				n++
 			}
 		}

@@ -18,6 +18,7 @@ type routes struct {
 	bySource      byKind[wildcard.Trie[*composite]]
 	byTarget      byKind[wildcard.Trie[*composite]]
 	mirror        *Mirror
+	keeping       []*virtualTopic // those with KeepDestination
 }
 
 type composite struct {
@@ -31,7 +32,11 @@ func inOrder(a, b *composite) int { return cmp.Compare(a.order, b.order) }
 func newRoutes(opts Options) (routes, error) {
 	r := routes{mirror: opts.Mirror}
 	for _, each := range opts.VirtualTopics {
-		r.virtualTopics = append(r.virtualTopics, newVirtualTopic(each))
+		v := newVirtualTopic(each)
+		r.virtualTopics = append(r.virtualTopics, v)
+		if v.KeepDestination {
+			r.keeping = append(r.keeping, v)
+		}
 	}
 	for i, each := range opts.Composites {
 		c := &composite{Composite: each, order: i}
@@ -98,6 +103,20 @@ func (r *routes) collects(name openwire.Destination) bool {
 // reads reports whether a consumer of a name that matches d draws on it.
 func (r *routes) reads(name openwire.Destination, d *destination) bool {
 	return name == d.name || !r.collects(d.name)
+}
+
+// shown returns m as consumers and their selectors see it. The broker itself and
+// its bridges know a copy by its queue, or they would send it through the topic again.
+func (r *routes) shown(m *openwire.Message) *openwire.Message {
+	for _, v := range r.keeping {
+		topic := m.OriginalDestination
+		if topic.Kind == openwire.KindTopic && wildcard.Match(v.Pattern, topic.Name) && v.copies(topic.Name, m.Destination) {
+			c := *m
+			c.Destination, c.OriginalDestination = topic, openwire.Destination{}
+			return &c
+		}
+	}
+	return m
 }
 
 // VirtualSources returns the virtual topics and composites that feed name, or any part of it.

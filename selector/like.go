@@ -150,3 +150,8 @@ func (s *gappedStretch) cut(text string) (string, bool) {
 	}
 	return "", false
 }
+
+// HasWildcard reports whether a LIKE pattern in the selector has a % or _ that is not escaped.
+func (s *Selector) HasWildcard() bool { return s != nil && s.wildcard }
+
+func (p *likePattern) hasWildcard() bool { return p.open || slices.Contains(p.head, anyRune) }

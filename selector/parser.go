@@ -13,6 +13,7 @@ type parser struct {
 	convert     bool // the selector began with convertPrefix
 	nesting     int  // calls of unary in progress
 	regexBudget int  // what is left of maxRegexSize
+	wildcard    bool // a LIKE pattern has had one
 }
 
 // An expr is a node with what the parser must know to build on it.
@@ -23,7 +24,7 @@ type expr struct {
 	condition bool // its form makes it TRUE, FALSE or unknown
 }
 
-func parse(text string) (root node, err error) {
+func parse(text string) (root node, wildcard bool, err error) {
 	defer func() {
 		switch failure := recover().(type) {
 		case nil:
@@ -42,7 +43,7 @@ func parse(text string) (root node, err error) {
 	if p.next.kind != tokenEnd {
 		p.failExpecting("an operator or the end")
 	}
-	return p.asCondition(whole), nil
+	return p.asCondition(whole), p.wildcard, nil
 }
 
 func (p *parser) advance() token {
@@ -234,6 +235,7 @@ func (p *parser) like(subject expr) node {
 	if err != nil {
 		p.fail(text.offset, "%v", err)
 	}
+	p.wildcard = p.wildcard || pattern.hasWildcard()
 	return &like{subject.node, pattern}
 }
 

@@ -32,6 +32,7 @@ type Selector struct {
 	text     string
 	root     node
 	equality equality
+	wildcard bool
 }
 
 // Parse compiles a selector. Blank text means no selector, and gives nil.
@@ -43,12 +44,12 @@ func Parse(text string) (*Selector, error) {
 	if strings.Trim(text, whiteSpace) == "" {
 		return nil, nil
 	}
-	root, err := parse(text)
+	root, wildcard, err := parse(text)
 	if err != nil {
 		return nil, err
 	}
 	settleEarly(root)
-	return &Selector{text: text, root: root, equality: findEquality(root)}, nil
+	return &Selector{text: text, root: root, equality: findEquality(root), wildcard: wildcard}, nil
 }
 
 // Match reports whether the selector is TRUE for m. An error, such as arithmetic

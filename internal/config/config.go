@@ -51,6 +51,9 @@ type Config struct {
 	VirtualTopics []VirtualTopic `yaml:"virtual_topics"`
 	Composites    []Composite    `yaml:"composites"`
 	Mirror        *Mirror        `yaml:"mirror"`
+	SelectorCache *SelectorCache `yaml:"selector_cache"`
+	// PathSeparator, if set, stands for a dot in the names that clients use.
+	PathSeparator string `yaml:"path_separator"`
 
 	Advisories   Advisories    `yaml:"advisories"`
 	Statistics   bool          `yaml:"statistics"`
@@ -143,11 +146,19 @@ func TakesBrokerLogins(h HTTP) bool { return h.BrokerLogins == nil || *h.BrokerL
 
 // VirtualTopic copies what is sent to matching topics into every queue named Prefix + topic + Postfix.
 type VirtualTopic struct {
-	Topic         string  `yaml:"topic" default:"VirtualTopic.>"`
-	Prefix        *string `yaml:"prefix" default:"Consumer.*."`
-	Postfix       string  `yaml:"postfix"`
-	SelectorAware bool    `yaml:"selector_aware"`
-	Local         bool    `yaml:"local"`
+	Topic           string  `yaml:"topic" default:"VirtualTopic.>"`
+	Prefix          *string `yaml:"prefix" default:"Consumer.*."`
+	Postfix         string  `yaml:"postfix"`
+	SelectorAware   bool    `yaml:"selector_aware"`
+	Local           bool    `yaml:"local"`
+	SkipFull        bool    `yaml:"skip_full"`
+	KeepDestination bool    `yaml:"keep_destination"`
+}
+
+// SelectorCache lets selector-aware virtual topics serve consumers that have left.
+type SelectorCache struct {
+	Single          bool `yaml:"single"`
+	IgnoreWildcards bool `yaml:"ignore_wildcards"`
 }
 
 // Composite forwards what is sent to one queue or topic to others.

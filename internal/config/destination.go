@@ -37,9 +37,10 @@ type Destination struct {
 	FlagRedeliveredAfterCrash *bool       `yaml:"flag_redelivered_after_crash" default:"true"`
 	DetectDuplicates          *bool       `yaml:"detect_duplicates" default:"true"`
 
-	Retain            Retain        `yaml:"retain"`
-	AlwaysRetroactive bool          `yaml:"always_retroactive"`
-	RemoveWhenIdle    time.Duration `yaml:"remove_when_idle"`
+	Retain            Retain          `yaml:"retain"`
+	AlwaysRetroactive bool            `yaml:"always_retroactive"`
+	ClientIDFilter    *ClientIDFilter `yaml:"client_id_filter"`
+	RemoveWhenIdle    time.Duration   `yaml:"remove_when_idle"`
 
 	SlowConsumer *SlowConsumer         `yaml:"slow_consumer"`
 	AbortSlow    *AbortSlow            `yaml:"abort_slow_consumer"`
@@ -115,6 +116,12 @@ type Retain struct {
 	Count int           `yaml:"count"`
 	Age   time.Duration `yaml:"age"`
 	Size  Size          `yaml:"size"`
+}
+
+// ClientIDFilter gives a topic's message that has Property only to the subscribers with that client id.
+type ClientIDFilter struct {
+	Property string  `yaml:"property" default:"PTP_CLIENTID"`
+	Suffix   *string `yaml:"suffix" default:".PTP"`
 }
 
 // SlowConsumer reports consumers that acknowledge too slowly while they have work.

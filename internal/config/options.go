@@ -35,6 +35,8 @@ func (c Config) brokerOptions(check *checker) broker.Options {
 		Rules:                        c.rules(check),
 		Destinations:                 check.destinations("create", c.Create),
 		Composites:                   c.composites(check),
+		SelectorCache:                (*broker.SelectorCache)(c.SelectorCache),
+		PathSeparator:                c.PathSeparator,
 		Statistics:                   c.Statistics,
 		MaxScheduledRepeat:           c.Limits.ScheduledRepeat,
 		AbandonedSubscriptionTimeout: c.AbandonedSubscriptionTimeout,
@@ -50,6 +52,7 @@ func (c Config) brokerOptions(check *checker) broker.Options {
 		for _, topic := range openwire.Topic(v.Topic).Members() {
 			o.VirtualTopics = append(o.VirtualTopics, broker.VirtualTopic{
 				Pattern: topic.Name, Prefix: *v.Prefix, Postfix: v.Postfix, SelectorAware: v.SelectorAware, Local: v.Local,
+				SkipFull: v.SkipFull, KeepDestination: v.KeepDestination,
 			})
 		}
 	}
@@ -135,6 +138,9 @@ func (d Destination) policy(check *checker, path string) broker.Policy {
 	p.FlagRedeliveredAfterCrash, p.DetectDuplicates = *d.FlagRedeliveredAfterCrash, *d.DetectDuplicates
 	p.Retain = broker.Retain{Count: d.Retain.Count, Age: d.Retain.Age, Bytes: d.Retain.Size.Bytes()}
 	p.AlwaysRetroactive, p.RemoveWhenIdle = d.AlwaysRetroactive, d.RemoveWhenIdle
+	if f := d.ClientIDFilter; f != nil {
+		p.ClientIDFilter = &broker.ClientIDFilter{Property: f.Property, Suffix: *f.Suffix}
+	}
 	p.SlowRate, p.AbortSlow = d.SlowConsumer.policy(), d.AbortSlow.policy()
 	p.PendingLimit = d.PendingLimit.policy()
 	p.Advisories = broker.Advisories(d.Advisories)

@@ -198,6 +198,9 @@ func (k *checker) fanOut() {
 			k.errorf(path, `a prefix or postfix cannot hold "," or "?"`)
 		}
 	}
+	if strings.ContainsAny(k.config.PathSeparator, ",?*>") {
+		k.errorf("path_separator", `cannot hold a wildcard, "," or "?"`)
+	}
 	if m := k.config.Mirror; m != nil && strings.ContainsAny(*m.Prefix+m.Postfix, ",?*>") {
 		k.errorf("mirror", `a prefix or postfix cannot hold a wildcard, "," or "?"`)
 	}

@@ -142,7 +142,15 @@ var dispatchPolicy = wrapper(rules{
 	"roundRobinDispatchPolicy":      everySubscriber,
 	"priorityDispatchPolicy":        everySubscriber,
 	"priorityNetworkDispatchPolicy": judged(needless("a topic's message takes only the shortest route to a consumer")),
-	"clientIdFilterDispatchPolicy":  judged(blocking("a topic's message would go to every subscriber, not to one client id")),
+	"clientIdFilterDispatchPolicy": {
+		group: "client_id_filter",
+		attrs: attrs{"ptpClientId": to("property", nil), "ptpSuffix": noted("suffix", nil)},
+		then: func(_ *reader, _ *element, filter *tree.Node) {
+			if suffix := filter.Get(notePrefix + "ptpSuffix"); suffix != nil { // an empty one is not the default
+				filter.Set("suffix", suffix.Text, suffix.Source)
+			}
+		},
+	},
 })
 
 var everySubscriber = judged(needless("it only decides which subscriber is served first, and each gets every message"))
@@ -213,8 +221,10 @@ func eviction(name string, own attrs) *rule {
 	return &rule{
 		group:   notePrefix + "eviction",
 		implies: map[string]string{"evict": name},
-		attrs:   own,
-		tuning:  "evictExpiredMessagesHighWatermark expiryCheckEnabled",
+		attrs: with(own, attrs{
+			"expiryCheckEnabled": unless("true", leftOut("expired messages always go first, so a slow subscriber loses fewer live ones")),
+		}),
+		tuning: "evictExpiredMessagesHighWatermark",
 	}
 }
 
@@ -240,7 +250,7 @@ var recoveryPolicies = rules{
 		attrs:   attrs{"recoverDuration": to("retain.age", millis)},
 	},
 	"noSubscriptionRecoveryPolicy":         {},
-	"queryBasedSubscriptionRecoveryPolicy": judged(leftOut("amqd runs no Java, so nothing is recovered")),
+	"queryBasedSubscriptionRecoveryPolicy": judged(blocking("amqd runs no Java, so retroactive consumers would miss what the query finds")),
 }
 
 var recoveryPolicy = wrapper(with(recoveryPolicies, rules{

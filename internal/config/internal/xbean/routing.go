@@ -21,9 +21,16 @@ func destinationRules(path string, use func(node *tree.Node, kind, name string, 
 
 // destinationList is the rule of an element whose queues and topics go into a list.
 func destinationList(path string) *rule {
-	return &rule{tuning: "tempQueue tempTopic", holds: destinationRules(path, func(node *tree.Node, kind, name string, at tree.Source) {
-		node.Append(path, tree.Scalar, at).Text = kind + "://" + name
-	})}
+	add := func(prefix string) func(*tree.Node, string, string, tree.Source) {
+		return func(node *tree.Node, kind, name string, at tree.Source) {
+			node.Append(path, tree.Scalar, at).Text = prefix + kind + "://" + name
+		}
+	}
+	if path != "static" { // the only list in which Classic heeds a temporary destination
+		return &rule{tuning: "tempQueue tempTopic", holds: destinationRules(path, add(""))}
+	}
+	temporary := destinationRules(path, add("temp-"))
+	return wrapper(with(destinationRules(path, add("")), rules{"tempQueue": temporary["queue"], "tempTopic": temporary["topic"]}))
 }
 
 // ownDestination is the long way to write a queue or topic attribute.
@@ -44,7 +51,40 @@ var interceptors = &rule{
 		},
 	},
 	// In Classic, naming any interceptor removes the default virtual topic.
-	then: func(_ *reader, e *element, root *tree.Node) { root.Make("virtual_topics", tree.List, e.at) },
+	then: func(r *reader, e *element, root *tree.Node) {
+		root.Make("virtual_topics", tree.List, e.at)
+		r.refuseSecondMirror(e)
+	},
+}
+
+func (r *reader) refuseSecondMirror(interceptors *element) {
+	mirrors := 0
+	for _, child := range interceptors.children {
+		e := r.normalize(child)
+		if _, waived := r.Waivers[waiverOf(e)]; waived || e.name != "mirroredQueue" {
+			continue
+		}
+		mirrors++
+		if mirrors == 2 {
+			r.report.Add(tree.Error, e.at, "is a second mirror, and amqd has one; remove it, and move its subscribers to the first one's topics")
+		}
+	}
+}
+
+var selectorCachePlugin = &rule{
+	group: "selector_cache",
+	attrs: attrs{
+		"singleSelectorPerDestination": to("single", boolean),
+		"ignoreWildcardSelectors":      to("ignore_wildcards", boolean),
+		"persistFile": unless("", leftOut("amqd keeps selectors in its store, and does not read Classic's file; "+
+			"after a move, let each consumer connect once before the producers do")),
+	},
+	tuning: "persistInterval",
+}
+
+var pathSeparatorPlugin = &rule{
+	implies: map[string]string{"path_separator": "/"},
+	attrs:   attrs{"pathSeparator": to("path_separator", nil)},
 }
 
 func (r *reader) defaultInterceptors(broker *element, root *tree.Node) {
@@ -68,8 +108,8 @@ var virtualTopic = &rule{
 		"postfix":                to("postfix", trimmed),
 		"selectorAware":          to("selector_aware", boolean),
 		"local":                  to("local", boolean),
-		"dropOnResourceLimit":    unless("false", leftOut("a full queue holds the producer back, and is not skipped")),
-		"setOriginalDestination": unless("true", leftOut("copies always name their original destination")),
+		"dropOnResourceLimit":    to("skip_full", boolean),
+		"setOriginalDestination": to("keep_destination", negated),
 	},
 	tuning: "concurrentSend transactedSend",
 	then:   keepEmptyPrefix,

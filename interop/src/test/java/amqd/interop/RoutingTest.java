@@ -63,7 +63,7 @@ class RoutingTest extends JmsTest {
         Client ann = connect();
         for (String[] each : cases) {
             var queue = new ActiveMQQueue(each[0]);
-            Inbox inbox = ann.consume(queue);
+            Inbox inbox = ann.consume(queue, "JMSType IS NULL"); // Classic gives some forms its MasterBroker advisory
             ann.send(new ActiveMQTopic(each[1]), each[0]);
             assertThat(inbox.expect(each[0]).getJMSDestination()).isEqualTo(queue);
             inbox.expectNothing();
