@@ -34,7 +34,11 @@ func (r *reader) finishGuards(root *tree.Node) {
 	logins, permissions := r.guards.logins, r.guards.permissions
 	// Each of Classic's plugins can turn a client away, so adding up their users or grants would admit more.
 	if len(logins) > 1 {
-		r.report.Add(tree.Error, logins[1].at, "is a second plugin for logins, and Classic asks only the last; remove or waive the others")
+		remedy := "remove or waive the others"
+		if last := len(logins) - 1; slices.ContainsFunc(logins[:last], func(e *element) bool { return e.name == logins[last].name }) {
+			remedy = "remove the others" // their waiver would take the last one too
+		}
+		r.report.Add(tree.Error, logins[1].at, "is a second plugin for logins, and Classic asks only the last; %s", remedy)
 	}
 	if len(permissions) > 1 {
 		r.report.Add(tree.Error, permissions[1].at, "is the second of its kind, and amqd cannot demand a grant from each; make them one")
@@ -118,7 +122,16 @@ var authorizationEntries = wrapper(rules{"authorizationEntry": {
 		"tempTopic": unless("false", blocking("put these rights in a tempDestinationAuthorizationEntry")),
 	}),
 	holds: rules{"destination": ownDestination},
+	then: func(_ *reader, e *element, grant *tree.Node) {
+		isSet := func(name string) bool { return e.raw(name) != "" && !strings.EqualFold(strings.TrimSpace(e.raw(name)), "false") }
+		if isSet("tempQueue") || isSet("tempTopic") {
+			grant.Set(refusedNote, "true", e.at)
+		}
+	},
 }})
+
+// refusedNote marks a grant that a waiver leaves out as a whole.
+const refusedNote = notePrefix + "refused"
 
 // Classic, too, does not look at the destination of the temporary entry or of the default one.
 const unusedDestination = "queue topic tempQueue tempTopic"
@@ -139,6 +152,9 @@ var authorizationMap = &rule{
 	},
 	then: func(r *reader, e *element, permissions *tree.Node) {
 		permissions.Set("bridges", "*", e.at) // Classic has no such right, and its bridges must go on working
+		if grants := permissions.Get("destinations"); grants != nil {
+			grants.Children = slices.DeleteFunc(grants.Children, func(grant *tree.Node) bool { return grant.Get(refusedNote) != nil })
+		}
 		inherited := permissions.Get(notePrefix + "groupClass")
 		for _, grant := range permissions.Items("destinations") {
 			r.groupClass(grant, inherited)
