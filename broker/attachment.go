@@ -21,6 +21,7 @@ type attachment struct {
 	blocked    bool // it has room, and waits for the disk
 	rewinds    int  // outdates a search that is under way
 	groups     int  // message groups that it owns
+	prefetch   int  // its part of deliveryMark.prefetch
 	cursors    []cursor
 	slow       *slowState // nil unless a rule watches it
 
@@ -82,6 +83,7 @@ func (q *queue) attach(t *Turn, c *Consumer) bool {
 	q.attachments = append(q.attachments, a)
 	q.consumers.Add(1)
 	q.b.budget.Memory.AddConsumers(1)
+	q.countPrefetchLocked(a)
 	q.rerankAllLocked()
 	q.hungry.join(a)
 	if a.leg == nil {
@@ -110,9 +112,7 @@ func (q *queue) detach(t *Turn, a *attachment, unacked []returned) {
 	if othersGain {
 		q.dispatchLocked(t)
 	}
-	if len(q.attachments) == 0 {
-		q.clearMarkSoonLocked()
-	}
+	q.clearMarkSoonLocked()
 	q.reclaimIfUnusedLocked()
 }
 
@@ -126,6 +126,7 @@ func (q *queue) detachLocked(t *Turn, a *attachment) {
 	q.attachments[last], q.attachments = nil, q.attachments[:last]
 	q.consumers.Add(-1)
 	q.b.budget.Memory.AddConsumers(-1)
+	q.countPrefetchLocked(a)
 	q.hungry.remove(a)
 	q.exclusive.remove(a)
 	q.releaseGroupsLocked(a)

@@ -132,7 +132,7 @@ func (q *queue) nextLocked(t *Turn, a *attachment) (*entry, ownership) {
 		}
 		e, owner := q.nextInLaneLocked(t, a, i)
 		// What a bridge takes has its own record, and reaches no application here.
-		if e != nil && a.leg == nil && !q.mayDispatchLocked(e) {
+		if e != nil && a.leg == nil && !q.mayDispatchLocked(a, e) {
 			e, a.blocked = nil, true
 		}
 		if e != nil || a.blocked {

@@ -46,9 +46,10 @@ type entry struct {
 	bodyless  bool              // msg has only the headers, as the entry is in flight
 	state     state
 	home      home
-	recounted bool  // its redelivery count is ahead of what a read from disk may show
-	wanted    int32 // how many cursors have set it aside
-	heapIndex int32 // in queue.deadlines, plus one
+	recounted bool   // its redelivery count may differ from what a read from disk shows
+	wanted    int32  // how many cursors have set it aside
+	heapIndex int32  // in queue.deadlines, plus one
+	flagWrite uint64 // the write that has flagged it singly for a crash, or zero
 
 	// The holding Consumer's mu guards these.
 	prev, next *entry

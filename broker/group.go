@@ -65,6 +65,12 @@ func (q *queue) ownershipLocked(a *attachment, e *entry) ownership {
 	return otherOwner
 }
 
+// isLeftToOwnerLocked reports whether e's group belongs to another consumer than a.
+func (q *queue) isLeftToOwnerLocked(a *attachment, e *entry) bool {
+	place := q.groups.byID[e.msg.GroupID.String]
+	return place != nil && e.msg.GroupID.Valid && place.Value.(*group).owner != a
+}
+
 // isRestartedBy reports whether e begins the group anew, as a JMSXGroupSeq of 1
 // does. It may not overtake messages that wait for the owner.
 func (g *group) isRestartedBy(e *entry) bool {

@@ -21,6 +21,7 @@ type lane struct {
 
 	ready      int
 	readyBytes int64
+	flagged    int // ready entries that have a flagWrite
 	cold       [homes]int64
 	coldMask   [homes]uint16 // the priorities that cold messages may have
 	horizon    uint64        // equals newest while nothing is cold
@@ -94,12 +95,18 @@ func (l *lane) insert(e *entry) {
 func (l *lane) markReady(e *entry, i int) {
 	e.state, l.first = ready, min(l.first, i)
 	l.ready++
+	if e.flagWrite != 0 {
+		l.flagged++
+	}
 	l.readyBytes += int64(e.msg.Size())
 }
 
 func (l *lane) markHeld(e *entry) {
 	e.state = held
 	l.ready--
+	if e.flagWrite != 0 {
+		l.flagged--
+	}
 	l.readyBytes -= int64(e.msg.Size())
 }
 

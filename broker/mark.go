@@ -1,41 +1,140 @@
 package broker
 
 import (
+	"slices"
 	"time"
 
 	"github.com/amqd/amqd/internal/store"
 )
 
 const (
-	// The mark is moved markStride sequences, or markSlots messages, at a time.
-	markStride = 4096
-	markSlots  = 1024
+	// minFlagged is how many messages a crash may flag however small the prefetch.
+	minFlagged = 16
+	// maxAhead bounds the work of flagging ahead of consumers with a large prefetch.
+	maxAhead = 4096
 	// markLinger keeps the mark for consumers that come and go.
 	markLinger = time.Second
 )
 
-// A deliveryMark is a stored promise that no message beyond it was dispatched.
-// After a crash the messages up to it are flagged as redelivered, so dispatch
-// itself writes nothing. It is moved ahead of need, and cleared when the last
-// consumer has left and each message's own count is exact.
+// A deliveryMark tells the store, ahead of dispatch, which messages a crash must
+// flag as redelivered: all up to one sequence, so that dispatch in order writes
+// nothing for each message. Those that are taken out of order are flagged one by
+// one (mark_flags.go). Together they run at most one prefetch ahead of the
+// consumers, since a client may dead-letter a flagged message unseen.
 type deliveryMark struct {
 	durable uint64
 	asked   uint64
-	clears  int // outdates the answers to earlier requests
+	renewAt uint64 // dispatch beyond it moves the mark on
+	clears  int    // outdates the answers to earlier requests
 	timer   *time.Timer
+
+	prefetch int // of all the consumers
+	widest   int // the most that aheadLocked has allowed since the mark was taken back
+
+	flagsAsked, flagsSynced uint64 // number the writes of single flags
 }
 
-// mayDispatchLocked reports whether e is within the mark, and keeps the mark ahead of it.
-func (q *queue) mayDispatchLocked(e *entry) bool {
-	if e.home != inStore || !q.policy.FlagRedeliveredAfterCrash {
+// aheadLocked returns how many messages may be flagged beyond those that fit in the consumers' prefetch.
+func (q *queue) aheadLocked() int {
+	m := &q.mark
+	ahead := min(max(m.prefetch, minFlagged-m.prefetch), maxAhead)
+	m.widest = max(m.widest, ahead)
+	return ahead
+}
+
+// countPrefetchLocked brings a's part of the queue's prefetch up to date.
+func (q *queue) countPrefetchLocked(a *attachment) {
+	prefetch := 0
+	if !a.detached && a.leg == nil {
+		a.c.mu.Lock()
+		prefetch = min(max(int(a.c.prefetch), 1), maxAhead)
+		a.c.mu.Unlock()
+	}
+	q.mark.prefetch += prefetch - a.prefetch
+	a.prefetch = prefetch
+}
+
+// mayDispatchLocked reports whether a crash would flag e, and keeps the store ahead of a.
+func (q *queue) mayDispatchLocked(a *attachment, e *entry) bool {
+	m := &q.mark
+	if !q.needsFlag(e) {
 		return true
 	}
-	if e.seq+markStride/2 > q.mark.asked {
-		l := q.laneOf(e)
-		ahead := l.slots[min(l.search(e.seq)+markSlots, len(l.slots)-1)].seq
-		q.moveMarkLocked(max(e.seq+markStride, ahead))
+	if e.flagWrite != 0 {
+		return e.flagWrite <= m.flagsSynced || e.seq <= m.durable
 	}
-	return e.seq <= q.mark.durable
+	if e.seq > m.renewAt {
+		q.advanceMarkLocked(a, e)
+	}
+	if e.seq > m.asked {
+		q.flagAheadLocked(a, e)
+	}
+	return e.seq <= m.durable
+}
+
+func (q *queue) needsFlag(e *entry) bool {
+	return e.home == inStore && q.policy.FlagRedeliveredAfterCrash && e.msg.RedeliveryCounter == 0
+}
+
+// markRoomLocked returns how many waiting messages the mark may cover. It leaves a part for single flags.
+func (q *queue) markRoomLocked() int {
+	ahead := q.aheadLocked()
+	return max(min(ahead*3/4, ahead-q.flaggedLocked()), 0)
+}
+
+// advanceMarkLocked moves the mark on, if it can reach e.
+func (q *queue) advanceMarkLocked(a *attachment, e *entry) {
+	m := &q.mark
+	q.countPrefetchLocked(a)
+	room := q.markRoomLocked()
+	if !a.filter.selective() && q.groups.empty() && len(q.lanes) == 1 {
+		room += a.creditLocked() // it takes these at once
+	}
+	if to := q.reachLocked(room); to >= e.seq && to > m.asked {
+		q.moveMarkLocked(to)
+	}
+	if e.seq <= m.asked {
+		m.renewAt = e.seq + (m.asked-e.seq)/2
+	}
+}
+
+func (a *attachment) creditLocked() int { return min(max(int(a.c.credit.Load()), 0), a.prefetch) }
+
+// reachLocked returns a sequence up to which at most room messages wait, or ever will.
+func (q *queue) reachLocked(room int) uint64 {
+	if all := int(q.waiting) + len(q.arriving); all <= room {
+		return q.b.sequence.Load() + uint64(room-all)
+	}
+	oldest, known := q.oldestWaitingLocked(room)
+	if len(oldest) > room {
+		return oldest[room] - 1
+	}
+	return known + uint64(room-len(oldest))
+}
+
+// oldestWaitingLocked returns, in order, the sequences of all the messages that
+// wait up to known. It looks for no more than n in each lane.
+func (q *queue) oldestWaitingLocked(n int) (oldest []uint64, known uint64) {
+	known = q.tail
+	for i := range q.lanes {
+		l := &q.lanes[i]
+		if l.colds() > 0 {
+			known = min(known, l.horizon)
+		}
+		enough := len(oldest) + n
+		for looked, s := range l.slots[l.firstReady(0):] {
+			if s.seq > known || len(oldest) == enough || looked == n+maxAhead {
+				known = min(known, s.seq-1)
+				break
+			}
+			if s.entry != nil && s.entry.state == ready {
+				oldest = append(oldest, s.seq)
+			}
+		}
+	}
+	slices.Sort(oldest)
+	end, _ := slices.BinarySearch(oldest, known+1)
+	return oldest[:end], known
 }
 
 // anticipateLocked lets the mark share the sync of a message that is about to
@@ -44,8 +143,11 @@ func (q *queue) anticipateLocked(e *entry) {
 	switch {
 	case len(q.attachments) == 0 && q.inFlight == 0:
 		q.clearMarkLocked()
-	case q.policy.FlagRedeliveredAfterCrash && !q.hungry.empty() && q.waiting < markSlots && e.seq+markStride/2 > q.mark.asked:
-		q.moveMarkLocked(e.seq + markStride)
+	case e.seq > q.mark.asked && q.mark.prefetch > 0 && q.policy.FlagRedeliveredAfterCrash && !q.hungry.empty():
+		if left := q.markRoomLocked() - int(q.waiting) - len(q.arriving) - 1; left >= 0 {
+			q.moveMarkLocked(q.b.sequence.Load() + uint64(left))
+			q.mark.renewAt = q.mark.asked
+		}
 	}
 }
 
@@ -64,37 +166,52 @@ func (q *queue) moveMarkLocked(to uint64) {
 	})
 }
 
-// clearMarkSoonLocked is called when the last consumer has left.
+func (q *queue) isMarkedLocked() bool { return q.mark.asked > q.suspect || q.flaggedLocked() > 0 }
+
+// clearMarkSoonLocked is called when a consumer has left.
 func (q *queue) clearMarkSoonLocked() {
-	if q.mark.asked <= q.suspect || q.mark.timer != nil {
+	if q.mark.timer != nil || !q.isMarkedLocked() {
 		return
 	}
-	q.mark.timer = q.b.after(markLinger, func(*Turn) {
+	q.mark.timer = q.b.after(markLinger, func(t *Turn) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.mark.timer = nil
-		q.clearMarkLocked()
+		if widest := q.mark.widest; len(q.attachments) == 0 || q.aheadLocked() < widest {
+			q.takeMarkBackLocked()
+			q.dispatchLocked(t)
+		}
 	})
 }
 
-// clearMarkLocked takes the mark of a queue without consumers back as far as it
-// can go: to what a transaction still holds, and what an earlier crash left in doubt.
+// clearMarkLocked takes the mark back if the queue has no consumer.
 func (q *queue) clearMarkLocked() {
-	if q.mark.asked <= q.suspect || len(q.attachments) > 0 || q.dropped {
+	if len(q.attachments) == 0 {
+		q.takeMarkBackLocked()
+	}
+}
+
+// takeMarkBackLocked leaves only what is held, and what an earlier crash left in doubt.
+func (q *queue) takeMarkBackLocked() {
+	if q.dropped || !q.isMarkedLocked() {
 		return
 	}
-	to := max(q.suspect, min(q.newestHeldLocked(), q.mark.durable))
-	q.mark.asked, q.mark.durable = to, to
-	q.mark.clears++
+	m := &q.mark
+	to := max(q.suspect, q.newestHeldLocked(m.durable))
+	m.asked, m.durable, m.renewAt, m.widest = to, to, 0, 0
+	m.clears++
 	var batch store.Batch
 	batch.SetDeliveryMark(q.id, to)
+	for i := range q.lanes {
+		q.lanes[i].unflag(&batch, m.flagsAsked)
+	}
 	q.b.write(&batch, nil)
 }
 
-func (q *queue) newestHeldLocked() (newest uint64) {
+func (q *queue) newestHeldLocked(upTo uint64) (newest uint64) {
 	for i := 0; i < len(q.lanes) && q.inFlight > 0; i++ {
 		for _, s := range q.lanes[i].slots {
-			if s.entry != nil && s.entry.state == held {
+			if s.entry != nil && s.entry.state == held && s.seq <= upTo {
 				newest = max(newest, s.seq)
 			}
 		}

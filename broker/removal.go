@@ -150,7 +150,7 @@ func (q *queue) requeueLocked(list []returned) {
 		if r.redelivered && q.countsRedelivery(e) {
 			m := *e.msg
 			m.RedeliveryCounter++
-			e.msg, e.recounted = &m, e.home != inMemory
+			e.msg, e.recounted, e.flagWrite = &m, e.home != inMemory, 0
 			if e.home != inMemory {
 				counts[e.home].SetRedeliveries(e.ref())
 			}

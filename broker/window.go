@@ -106,6 +106,7 @@ func (q *queue) evictLocked(e *entry) {
 // that the pager reads it again. The caller counts that in pager.unloads.
 func (q *queue) unloadLocked(e *entry) {
 	l := q.laneOf(e)
+	q.unflagHeldLocked(e)
 	l.horizon = min(l.horizon, e.seq-1)
 	l.addCold(e)
 	q.expelLocked(l, e)
