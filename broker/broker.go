@@ -76,7 +76,9 @@ type Broker struct {
 	clientIDs   map[string]*Connection
 	counted     destinationCounts
 	durables    map[durableKey]*queue
-	recordBytes int // of the destinations and subscriptions created since the disk became full
+	// pastCounters is what deleted destinations had counted, and others before their reset.
+	pastCounters DestinationStats
+	recordBytes  int // of the destinations and subscriptions created since the disk became full
 
 	lifeMu  sync.Mutex // guards stopped and failure
 	stopped bool

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/amqd/amqd/openwire"
 )
@@ -38,8 +39,20 @@ func (c *counters) dequeue(waitMillis int64) {
 	}
 }
 
-func (c *counters) reset() {
-	for _, n := range []*atomic.Int64{&c.enqueued, &c.dispatched, &c.dequeued, &c.expired, &c.discarded, &c.bytes, &c.waitTotal, &c.waitLeast, &c.waitMost} {
-		n.Store(0)
+// load returns the counters, and leaves the gauges zero.
+func (c *counters) load() DestinationStats { return c.read((*atomic.Int64).Load) }
+
+// reset zeroes the counters, and returns what they held.
+func (c *counters) reset() DestinationStats {
+	return c.read(func(n *atomic.Int64) int64 { return n.Swap(0) })
+}
+
+func (c *counters) read(get func(*atomic.Int64) int64) DestinationStats {
+	return DestinationStats{
+		Enqueued: get(&c.enqueued), Dispatched: get(&c.dispatched), Dequeued: get(&c.dequeued),
+		Expired: get(&c.expired), Discarded: get(&c.discarded), EnqueuedBytes: get(&c.bytes),
+		TotalWait: time.Duration(get(&c.waitTotal)) * time.Millisecond,
+		LeastWait: time.Duration(max(get(&c.waitLeast)-1, 0)) * time.Millisecond,
+		MostWait:  time.Duration(get(&c.waitMost)) * time.Millisecond,
 	}
 }

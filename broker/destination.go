@@ -113,6 +113,7 @@ func (b *Broker) registerLocked(t *Turn, d *destination, info *openwire.Destinat
 // deleteLocked removes d with its messages.
 func (b *Broker) deleteLocked(t *Turn, d *destination, info *openwire.DestinationInfo, by *Connection) {
 	b.destinations.Delete(d.name)
+	b.resetCountersLocked(d)
 	b.counted.add(d.name, -1)
 	b.patterns.removeDestination(d)
 	b.routes.removeQueue(d)

@@ -131,14 +131,12 @@ func (o operator) deleteUnused(t *Turn, name openwire.Destination) (left []*queu
 
 func (o operator) ResetCounters(name openwire.Destination) error {
 	if name.IsZero() {
-		for _, d := range o.destinations.Range {
-			d.counters.reset()
-		}
+		o.resetTotals()
 		return nil
 	}
 	d, err := o.destination(name)
 	if err == nil {
-		d.counters.reset()
+		o.resetCounters(d)
 	}
 	return err
 }

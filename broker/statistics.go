@@ -30,11 +30,7 @@ func (b *Broker) reportStatistics(t *Turn, from *Connection, request *openwire.M
 	case hasPrefixFold(name, statisticsBroker):
 		replies = append(replies, b.brokerStatistics(from))
 		if _, flagged := request.Lookup(statisticsBroker + ".Reset"); flagged || hasPrefixFold(name, statisticsBroker+".Reset") {
-			for _, d := range b.destinations.Range {
-				if from.MayRead(d.name) {
-					d.counters.reset()
-				}
-			}
+			from.resetReadableCounters()
 			b.audit(from, AuditRecord{Action: "reset", Object: request.Destination.String()})
 		}
 	case hasPrefixFold(name, statisticsPrefix+"Subscription"):
@@ -123,20 +119,12 @@ func percent(used, limit int64) int32 {
 
 func (b *Broker) brokerStatistics(from *Connection) map[string]any {
 	usage, limits := b.Gauges()
-	total := DestinationStats{MemoryBytes: usage.Memory, MemoryLimit: limits.Memory}
+	total := from.readableTotals()
+	total.MemoryBytes, total.MemoryLimit = usage.Memory, limits.Memory
 	for _, s := range from.readableDestinations(openwire.Destination{}) {
 		total.Consumers += s.Consumers
 		total.Producers += s.Producers
-		total.Enqueued += s.Enqueued
-		total.EnqueuedBytes += s.EnqueuedBytes
-		total.Dispatched += s.Dispatched
-		total.Expired += s.Expired
-		total.TotalWait += s.TotalWait
-		total.MostWait = max(total.MostWait, s.MostWait)
-		if s.Dequeued > 0 && (total.Dequeued == 0 || s.LeastWait < total.LeastWait) {
-			total.LeastWait = s.LeastWait
-		}
-		if total.Dequeued += s.Dequeued; s.Destination.IsQueue() {
+		if s.Destination.IsQueue() {
 			total.Size += s.Size
 			total.InFlight += s.InFlight
 			total.Cached += s.Cached

@@ -48,17 +48,9 @@ func (b *Broker) Destinations(name openwire.Destination) (all []DestinationStats
 }
 
 func (b *Broker) stats(d *destination) DestinationStats {
-	c := &d.counters
-	s := DestinationStats{
-		Destination: d.name,
-		Consumers:   b.consumerCount(d), Producers: int(d.producers.Load()),
-		MemoryLimit: cmp.Or(d.policy.MemoryLimit, b.opts.Limits.Memory),
-		Enqueued:    c.enqueued.Load(), Dispatched: c.dispatched.Load(), Dequeued: c.dequeued.Load(),
-		Expired: c.expired.Load(), Discarded: c.discarded.Load(), EnqueuedBytes: c.bytes.Load(),
-		TotalWait: time.Duration(c.waitTotal.Load()) * time.Millisecond,
-		LeastWait: time.Duration(max(c.waitLeast.Load()-1, 0)) * time.Millisecond,
-		MostWait:  time.Duration(c.waitMost.Load()) * time.Millisecond,
-	}
+	s := d.counters.load()
+	s.Destination, s.Consumers, s.Producers = d.name, b.consumerCount(d), int(d.producers.Load())
+	s.MemoryLimit = cmp.Or(d.policy.MemoryLimit, b.opts.Limits.Memory)
 	if d.queue != nil {
 		d.queue.addGauges(&s)
 		return s

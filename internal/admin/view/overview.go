@@ -17,8 +17,8 @@ type Overview struct {
 	*Totals                  // nil unless Active
 }
 
-// Totals sums up an active broker. The counters are of the destinations that
-// exist now, advisory topics aside.
+// Totals sums up an active broker. The counters include deleted destinations,
+// and leave out advisory topics.
 type Totals struct {
 	ID            string            `json:"id"`
 	Listeners     map[string]string `json:"listeners"`
@@ -89,9 +89,9 @@ func (t *Term) Totals(stats []broker.DestinationStats) *Totals {
 				sum.DeadLetters += s.Size
 			}
 		}
-		sum.Enqueued += s.Enqueued
-		sum.Dequeued += s.Dequeued
 	}
+	counters := t.Broker.Totals()
+	sum.Enqueued, sum.Dequeued = counters.Enqueued, counters.Dequeued
 	for _, d := range t.op.Damage() {
 		sum.Damaged += d.Messages
 	}

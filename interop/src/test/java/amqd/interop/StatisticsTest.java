@@ -104,6 +104,23 @@ class StatisticsTest extends JmsTest {
     }
 
     @Test
+    void brokersCountersOutliveADestination() throws Exception {
+        var queue = queue();
+        Client ann = connect();
+        ann.send(queue, numbers(100));
+        Inbox inbox = ann.consume(queue);
+        inbox.take(100);
+        inbox.close();
+        MapMessage before = Statistics.broker(ann);
+
+        ann.connection.destroyDestination(queue);
+        MapMessage after = Statistics.broker(ann);
+        for (String counter : List.of("enqueueCount", "dispatchCount", "dequeueCount")) {
+            assertThat(after.getLong(counter)).as(counter).isGreaterThanOrEqualTo(before.getLong(counter)).isGreaterThanOrEqualTo(100);
+        }
+    }
+
+    @Test
     void subscriptionReplyDescribesEachConsumer() throws Exception {
         var queue = queue();
         String id = unique();
