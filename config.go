@@ -21,6 +21,7 @@ type (
 	Anonymous             = config.Anonymous
 	Audit                 = config.Audit
 	Bridge                = config.Bridge
+	BridgeRate            = config.BridgeRate
 	ClientAuth            = config.ClientAuth
 	ClientIDFilter        = config.ClientIDFilter
 	ClusterClients        = config.ClusterClients

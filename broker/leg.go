@@ -28,6 +28,7 @@ type leg struct {
 	sealing      bool // a lot is on its way to the store, and the next gathers meanwhile
 	resting      bool
 	lastRest     time.Duration
+	inPeriod     int // messages taken in the present period of the policy's BridgeRate
 }
 
 func (q *queue) legLocked(c *Courier) *leg {
@@ -39,7 +40,7 @@ func (q *queue) legLocked(c *Courier) *leg {
 }
 
 func (l *leg) tidyLocked() {
-	if l.attachments == 0 && l.count == 0 && !l.resting {
+	if l.attachments == 0 && l.count == 0 && !l.resting && l.inPeriod == 0 {
 		delete(l.q.redistribution.legs, l.courier)
 	}
 }
@@ -47,12 +48,14 @@ func (l *leg) tidyLocked() {
 func (l *leg) hasRoomLocked(c *Consumer) bool {
 	memory := &l.q.b.budget.Memory
 	holdsItsShare := memory.Exhausted() && int64(l.bytes) >= memory.Share()
-	return !l.resting && !holdsItsShare && l.bytes < legBytes && l.count < int(c.credit.Load())
+	usedItsRate := l.inPeriod > 0 && l.inPeriod >= l.q.policy.BridgeRate.Limit
+	return !l.resting && !holdsItsShare && !usedItsRate && l.bytes < legBytes && l.count < int(c.credit.Load())
 }
 
 // addLocked takes an entry that is about to be held.
 func (l *leg) addLocked(t *Turn, c *Consumer, e *entry) {
 	c.countParcels(1, 0)
+	l.countRateLocked()
 	l.count++
 	l.bytes += e.msg.Size()
 	l.gathering = append(l.gathering, Parcel{entry: e, leg: l, consumer: c, arrives: c.filter.demand.arrives(e.msg)})
@@ -60,6 +63,25 @@ func (l *leg) addLocked(t *Turn, c *Consumer, e *entry) {
 		l.sealing = true
 		t.later(l.seal)
 	}
+}
+
+// countRateLocked counts a message against the BridgeRate. A period starts with its first message.
+func (l *leg) countRateLocked() {
+	q := l.q
+	if q.policy.BridgeRate.Limit <= 0 {
+		return
+	}
+	l.inPeriod++
+	if l.inPeriod > 1 {
+		return
+	}
+	q.b.after(q.policy.BridgeRate.Period, func(t *Turn) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		l.inPeriod = 0
+		l.tidyLocked()
+		q.dispatchLocked(t)
+	})
 }
 
 func (c *Consumer) countParcels(dispatched, settled int64) {

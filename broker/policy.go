@@ -69,6 +69,7 @@ type Policy struct {
 	// local consumer has wanted them for that long.
 	RedistributionDelay *time.Duration
 	Replay              Replay
+	BridgeRate          BridgeRate
 }
 
 // DefaultPolicy returns the policy of a destination that no Rule matches.
@@ -210,6 +211,12 @@ type Advisories struct {
 	Delivered, Dispatched, Consumed, Discarded   bool
 	NoConsumer, SlowConsumer, Full, FastProducer bool
 	IncludeBody                                  bool
+}
+
+// BridgeRate bounds how many of a queue's messages leave over each bridge in one period.
+type BridgeRate struct {
+	Limit  int // zero is none
+	Period time.Duration
 }
 
 // Replay lets a queue's messages return to a Classic broker where they have

@@ -49,6 +49,7 @@ type Destination struct {
 
 	RedistributionDelay *time.Duration `yaml:"redistribution_delay"`
 	Replay              Replay         `yaml:"replay"`
+	BridgeRate          BridgeRate     `yaml:"bridge_rate"`
 }
 
 // Prefetch replaces the prefetch of consumers that left theirs at the client's default.
@@ -162,6 +163,12 @@ type DestinationAdvisories struct {
 	Full         bool `yaml:"full"`
 	FastProducer bool `yaml:"fast_producer"`
 	IncludeBody  bool `yaml:"include_body"`
+}
+
+// BridgeRate bounds how many of a queue's messages leave over each bridge in one period.
+type BridgeRate struct {
+	Limit  int           `yaml:"limit"`  // zero is none
+	Period time.Duration `yaml:"period"` // a second if zero
 }
 
 // Replay lets a queue's messages return to a Classic broker where they have been.

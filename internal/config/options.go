@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/openwire"
@@ -145,6 +146,9 @@ func (d Destination) policy(check *checker, path string) broker.Policy {
 	p.PendingLimit = d.PendingLimit.policy()
 	p.Advisories = broker.Advisories(d.Advisories)
 	p.RedistributionDelay, p.Replay = d.RedistributionDelay, broker.Replay(d.Replay)
+	if d.BridgeRate.Limit > 0 {
+		p.BridgeRate = broker.BridgeRate{Limit: d.BridgeRate.Limit, Period: cmp.Or(d.BridgeRate.Period, time.Second)}
+	}
 	return p
 }
 

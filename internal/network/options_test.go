@@ -58,3 +58,17 @@ func TestAStalledWriteEndsTheBridge(t *testing.T) {
 		in.want("m1 m2")
 	})
 }
+
+func TestBridgeRateHoldsBackAQueuesMessages(t *testing.T) {
+	inWorld(t, func(w *world) {
+		in := w.start("b").user().consume(orders)
+		a := w.start("a", bridgeTo("b"), "destinations: [{queue: orders, bridge_rate: {limit: 2, period: 1m}}]")
+		a.user().send(orders, "m1 m2 m3 m4 m5 m6")
+		in.want("m1 m2")
+		pass(59 * time.Second)
+		in.want("")
+		pass(time.Second)
+		in.want("m3 m4")
+		a.user().consume(orders).want("m5 m6")
+	})
+}

@@ -260,13 +260,12 @@ var recoveryPolicy = wrapper(with(recoveryPolicies, rules{
 var bridgeFilterFactory = &rule{
 	tuning: "defaultNetworkBridgeFilterFactory",
 	holds: rules{"conditionalNetworkBridgeFilterFactory": {
-		group: "replay",
 		attrs: attrs{
-			"replayWhenNoConsumers": to("when_no_consumers", boolean),
-			"replayDelay":           to("delay", millis),
-			"selectorAware":         to("selector_aware", boolean),
-			"rateLimit":             unless("0", leftOut("amqd does not limit the rate of a bridge")),
+			"replayWhenNoConsumers": to("replay.when_no_consumers", boolean),
+			"replayDelay":           to("replay.delay", millis),
+			"selectorAware":         to("replay.selector_aware", boolean),
+			"rateLimit":             to("bridge_rate.limit", positive),
+			"rateDuration":          to("bridge_rate.period", millis),
 		},
-		tuning: "rateDuration",
 	}},
 }

@@ -45,6 +45,27 @@ class ConnectorOptionsTest {
     }
 
     @Test
+    void rateLimitKeepsTheRestOfAQueueHere() throws Exception {
+        try (var network = new Network()) {
+            Node a = network.add("a", Product.UNDER_TEST);
+            Node b = network.add("b", Product.UNDER_TEST);
+            a.broker.with("policy", """
+                    <policyEntry queue="orders"><networkBridgeFilterFactory>
+                      <conditionalNetworkBridgeFilterFactory rateLimit="2" rateDuration="3600000"/>
+                    </networkBridgeFilterFactory></policyEntry>""");
+            a.dial(b, "");
+            network.start();
+
+            Client producer = a.client();
+            Inbox far = b.client().consume(ORDERS);
+            Scenarios.awaitDemand(producer, ORDERS);
+            producer.send(ORDERS, "m1", "m2", "m3", "m4");
+            far.expectOnly("m1", "m2");
+            producer.consume(ORDERS).expectOnly("m3", "m4");
+        }
+    }
+
+    @Test
     void networkTtlOverridesTheOtherTwoLimits() throws Exception {
         try (var network = new Network()) {
             Node a = network.add("a", Product.UNDER_TEST);
