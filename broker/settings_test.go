@@ -16,7 +16,7 @@ func ruleFor(pattern openwire.Destination, change func(*broker.Policy)) []broker
 
 func TestDispatchWaitsAgainOnceEveryConsumerHasLeft(t *testing.T) {
 	rules := ruleFor(workQueue, func(p *broker.Policy) { p.DispatchStart = broker.DispatchStart{Consumers: 2, Wait: time.Minute} })
-	crashTest(t, broker.Options{Rules: rules}, func(t *testing.T, r *crashRig) {
+	crashTest(t, broker.Options{Rules: rules}, func(_ *testing.T, r *crashRig) {
 		c := r.client("ann")
 		c.put(workQueue, nil, 1)
 		early := c.consume(workQueue)
@@ -53,7 +53,7 @@ func TestForwardedMessageIsStoredIfItsTargetSaysSo(t *testing.T) {
 		Rules:      ruleFor(workQueue, func(p *broker.Policy) { p.Headers = &broker.Headers{Persistent: new(true)} }),
 		Composites: []broker.Composite{{Source: source, Targets: []broker.CompositeTarget{{Destination: workQueue}}}},
 	}
-	crashTest(t, opts, func(t *testing.T, r *crashRig) {
+	crashTest(t, opts, func(_ *testing.T, r *crashRig) {
 		c := r.client("ann")
 		m := c.numbered(source, 1, nil)
 		m.Persistent = false
@@ -66,7 +66,7 @@ func TestForwardedMessageIsStoredIfItsTargetSaysSo(t *testing.T) {
 
 func TestRecoveredSubscriptionCollectsOnlyPersistentMessages(t *testing.T) {
 	info := openwire.ConsumerInfo{Destination: openwire.Topic("news"), SubscriptionName: "s", PrefetchSize: 10}
-	crashTest(t, broker.Options{OfflinePersistentOnly: true}, func(t *testing.T, r *crashRig) {
+	crashTest(t, broker.Options{OfflinePersistentOnly: true}, func(_ *testing.T, r *crashRig) {
 		r.client("ann").subscribe(info)
 		r.restart()
 		c := r.client("ann")

@@ -32,7 +32,9 @@ type Pattern struct{ Kind, Name string }
 func Patterns(entry *tree.Node) (all []Pattern) {
 	var named []string
 	for _, kind := range Kinds {
-		if text := strings.TrimSpace(entry.Value(kind)); text != "" && !(isTemporary(kind) && isFalse(text)) {
+		switch text := strings.ToLower(strings.TrimSpace(entry.Value(kind))); {
+		case text == "":
+		case !isTemporary(kind), slices.Contains([]string{"true", "yes", "on", "1"}, text):
 			named = append(named, kind)
 		}
 	}
@@ -59,10 +61,6 @@ func Patterns(entry *tree.Node) (all []Pattern) {
 }
 
 func isTemporary(kind string) bool { return strings.HasPrefix(kind, "temp_") }
-
-func isFalse(text string) bool {
-	return slices.Contains([]string{"false", "no", "off", "0"}, strings.ToLower(text))
-}
 
 // canonical drops what follows ">", which the broker does not look at.
 func (p Pattern) canonical() Pattern {

@@ -123,7 +123,9 @@ var authorizationEntries = wrapper(rules{"authorizationEntry": {
 	}),
 	holds: rules{"destination": ownDestination},
 	then: func(_ *reader, e *element, grant *tree.Node) {
-		isSet := func(name string) bool { return e.raw(name) != "" && !strings.EqualFold(strings.TrimSpace(e.raw(name)), "false") }
+		isSet := func(name string) bool {
+			return e.raw(name) != "" && !strings.EqualFold(strings.TrimSpace(e.raw(name)), "false")
+		}
 		if isSet("tempQueue") || isSet("tempTopic") {
 			grant.Set(refusedNote, "true", e.at)
 		}

@@ -12,6 +12,7 @@ import amqd.interop.harness.NeedsClient;
 import amqd.interop.harness.Wait;
 import jakarta.jms.DeliveryMode;
 import jakarta.jms.Destination;
+import jakarta.jms.IllegalStateException;
 import jakarta.jms.JMSException;
 import jakarta.jms.Message;
 import jakarta.jms.MessageProducer;
@@ -72,8 +73,8 @@ class SettingsTest extends JmsTest {
         client.send(new ActiveMQQueue("few.free"), "counted, though its own entry has no limit");
         client.send(new ActiveMQQueue("few.a"), "m");
 
-        assertThatThrownBy(() -> client.send(new ActiveMQQueue("few.b"), "m")).isInstanceOf(jakarta.jms.IllegalStateException.class);
-        assertThatThrownBy(() -> client.consume(new ActiveMQQueue("few.b"))).isInstanceOf(jakarta.jms.IllegalStateException.class);
+        assertThatThrownBy(() -> client.send(new ActiveMQQueue("few.b"), "m")).isInstanceOf(IllegalStateException.class);
+        assertThatThrownBy(() -> client.consume(new ActiveMQQueue("few.b"))).isInstanceOf(IllegalStateException.class);
         client.connection.destroyDestination(new ActiveMQQueue("few.a"));
         client.send(new ActiveMQQueue("few.b"), "m");
 
