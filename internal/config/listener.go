@@ -43,6 +43,10 @@ type Listener struct {
 	// These two default to those of Limits.
 	MaxFrameSize     Size          `yaml:"max_frame_size"`
 	HandshakeTimeout time.Duration `yaml:"handshake_timeout"`
+	// MaxBodySize bounds the body of a STOMP frame.
+	MaxBodySize Size `yaml:"max_body_size" default:"unlimited"`
+	// WriteTimeout closes a connection that takes no data for so long. Zero is never.
+	WriteTimeout time.Duration `yaml:"write_timeout"`
 	// LinkStealing gives a client id that is in use to the newer connection.
 	LinkStealing bool `yaml:"link_stealing"`
 
@@ -51,6 +55,15 @@ type Listener struct {
 	// AllowedOrigins lists the other sites whose pages may connect, by host pattern.
 	AllowedOrigins []string       `yaml:"allowed_origins"`
 	ClusterClients ClusterClients `yaml:"cluster_clients"`
+	Published      Published      `yaml:"published"`
+}
+
+// Published changes the address that clients and other brokers are told.
+type Published struct {
+	Host string `yaml:"host"`
+	Port int    `yaml:"port"`
+	// HostStrategy says in what form the listener's own host is told, unless Host replaces it.
+	HostStrategy string `yaml:"host_strategy" default:"default" oneof:"default,ipaddress,hostname,fqdn"`
 }
 
 // WireFormat is what the broker offers in OpenWire's handshake.
@@ -63,6 +76,9 @@ type WireFormat struct {
 	TCPNoDelay    *bool          `yaml:"tcp_no_delay" default:"true"`
 	MaxInactivity *time.Duration `yaml:"max_inactivity" default:"30s"` // 0s is off
 	InitialDelay  *time.Duration `yaml:"initial_delay" default:"10s"`
+	// KeepAlive has the broker show itself to an idle client, and KeepAliveResponse asks the client to answer.
+	KeepAlive         *bool `yaml:"keep_alive" default:"true"`
+	KeepAliveResponse bool  `yaml:"keep_alive_response"`
 }
 
 // HeartBeat governs STOMP's heart-beats.
@@ -81,6 +97,8 @@ type ClusterClients struct {
 	Rebalance      bool `yaml:"rebalance"`
 	// Filter lists regular expressions; only brokers whose whole name matches one are told of.
 	Filter []string `yaml:"filter"`
+	// URIQuery is added to each address that is told.
+	URIQuery string `yaml:"uri_query"`
 }
 
 // An Endpoint is a Listener with every default filled in: no pointer is nil

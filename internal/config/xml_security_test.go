@@ -74,7 +74,7 @@ func TestAutoPortSpeaksOnlyWhatItLists(t *testing.T) {
 
 func TestTheLeastFrameLimitHolds(t *testing.T) {
 	for _, uri := range []string{
-		"stomp://localhost:1?wireFormat.maxDataLength=1024&wireFormat.maxFrameSize=4096",
+		"stomp://localhost:1?transport.maxFrameSize=1024&wireFormat.maxFrameSize=4096",
 		"stomp://localhost:1?wireFormat.maxDataLength=4096&wireFormat.maxFrameSize=1024",
 		"ws://localhost:1?transport.maxFrameSize=1024",
 		"auto://localhost:1?wireFormat.default.maxFrameSize=1024",

@@ -110,7 +110,11 @@ func (a *audience) control(rebalance bool) *openwire.ConnectionControl {
 		first = a.turn % len(a.urls)
 		a.turn++
 	}
-	return &openwire.ConnectionControl{
-		ConnectedBrokers: strings.Join(slices.Concat(a.urls[first:], a.urls[:first]), ","), RebalanceConnection: rebalance,
+	urls := slices.Concat(a.urls[first:], a.urls[:first])
+	if query := a.port.Endpoint.ClusterClients.URIQuery; query != "" {
+		for i := range urls {
+			urls[i] += "?" + query
+		}
 	}
+	return &openwire.ConnectionControl{ConnectedBrokers: strings.Join(urls, ","), RebalanceConnection: rebalance}
 }

@@ -20,6 +20,9 @@ const (
 	anonymousFrameSize = 256 << 10
 	// partingTime is how long a connection that ends may take over its last words.
 	partingTime = time.Second
+	// refusalTime is how long the socket stays open after a wrong login, as in Classic.
+	// An end of the stream would reach the client's ExceptionListener before the refusal.
+	refusalTime = 2 * time.Second
 )
 
 // The causes of an orderly end.
@@ -75,7 +78,8 @@ func (s *Server) converse(ctx context.Context, p *Port, conn net.Conn) {
 	defer context.AfterFunc(ctx, c.interrupt)()
 
 	c.outbox.Send(c.turn, &openwire.BrokerInfo{BrokerID: s.Broker.ID(), BrokerName: s.Broker.Name(), BrokerURL: p.URL()})
-	c.end(c.listen())
+	stopped := c.listen()
+	c.end(stopped)
 	spoke := <-w.ended
 	cause := c.outbox.Err()
 	if errors.Is(cause, errHandOver) {
@@ -83,7 +87,9 @@ func (s *Server) converse(ctx context.Context, p *Port, conn net.Conn) {
 		c.bridging.takeOver(c, w.encoder)
 		return
 	}
-	if spoke {
+	if spoke && errors.Is(stopped, auth.ErrLogin) {
+		awaitClose(conn, refusalTime)
+	} else if spoke {
 		linger(conn)
 	}
 	if isFault(cause) {
@@ -209,9 +215,13 @@ func (c *conversation) finishReplies(cause error) {
 // the connection, and the client might lose what it was last told.
 func linger(conn net.Conn) {
 	if CloseWrite(conn) == nil {
-		_ = conn.SetReadDeadline(time.Now().Add(partingTime))
-		_, _ = io.Copy(io.Discard, conn)
+		awaitClose(conn, partingTime)
 	}
+}
+
+func awaitClose(conn net.Conn, patience time.Duration) {
+	_ = conn.SetReadDeadline(time.Now().Add(patience))
+	_, _ = io.Copy(io.Discard, conn)
 }
 
 // isFault reports whether the cause of a connection's end is news to operator and client.

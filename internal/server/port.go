@@ -5,8 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
-	"os"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -55,7 +53,7 @@ func NewPort(l net.Listener, e config.Endpoint, secure *tls.Config, total *Quota
 	p := &Port{
 		Listener: l, Endpoint: e,
 		own: &Quota{Limit: e.MaxConnections.Count(), Setting: "the listener's max_connections"}, total: total,
-		url: scheme(e.Protocol, secure != nil) + "://" + publicAddress(l.Addr()),
+		url: scheme(e.Protocol, secure != nil) + "://" + publishedAddress(l.Addr(), e.Published, log),
 		log: log.WithField("listener", e.Name),
 	}
 	p.tls = p.verified.track(secure)
@@ -74,16 +72,6 @@ func scheme(p config.Protocol, secure bool) string {
 		return string(p) + "s"
 	}
 	return string(p) + "+ssl"
-}
-
-// publicAddress names this host in place of 0.0.0.0, which no other can dial.
-func publicAddress(addr net.Addr) string {
-	if tcp, ok := addr.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
-		if host, err := os.Hostname(); err == nil {
-			return net.JoinHostPort(host, strconv.Itoa(tcp.Port))
-		}
-	}
-	return addr.String()
 }
 
 // URL returns the address that clients use, such as "tcp://127.0.0.1:61616".
@@ -107,6 +95,7 @@ func (p *Port) Accept() (net.Conn, error) {
 			_ = conn.Close()
 			continue
 		}
+		p.limitSendBuffer(conn)
 		conn = &countedConn{Conn: conn, port: p}
 		if p.tls != nil {
 			conn = tls.Server(conn, p.tls)

@@ -30,6 +30,7 @@ func (c *conversation) watchPulse() (stop func()) {
 	if limit == 0 {
 		return func() {}
 	}
+	wireFormat := &c.port.Endpoint.WireFormat
 	interval := max(limit/beatsPerPeriod, time.Millisecond)
 	var (
 		mu            sync.Mutex // guards the rest
@@ -53,9 +54,12 @@ func (c *conversation) watchPulse() (stop func()) {
 			writes = now
 			return
 		}
+		if !*wireFormat.KeepAlive {
+			return
+		}
 		writes++ // the keep-alive is no reason to leave out the next
 		t := c.server.Broker.NewTurn()
-		c.outbox.Send(t, &openwire.KeepAliveInfo{})
+		c.outbox.Send(t, &openwire.KeepAliveInfo{Header: openwire.Header{ResponseRequired: wireFormat.KeepAliveResponse}})
 		t.Flush()
 	}
 	mu.Lock()

@@ -56,6 +56,7 @@ func (c *conversation) connect(f *frame.Frame) error {
 		return err
 	}
 	c.reader.Version, c.reader.Limit = version, endpoint.MaxFrameSize.Bytes()
+	c.reader.BodyLimit = endpoint.MaxBodySize.Bytes()
 	c.patience = time.Duration(min(float64(beats.clientSends)*missedHeartBeats*endpoint.HeartBeat.Grace, 1<<62))
 	c.outbox.Send(c.turn, &greeting{
 		version: version, beats: beats, session: info.ClientID,

@@ -36,6 +36,8 @@ type Reader struct {
 	// Limit is the most bytes in a frame, head and body together. Zero is 2 GiB,
 	// which is all that a message can hold.
 	Limit int64
+	// BodyLimit, if not zero, is the most bytes in a body.
+	BodyLimit int64
 	// Reserve, if set, is called before memory is taken for a large frame, and again
 	// whenever more is. It may wait. Unless the frame states its size, that is zero.
 	Reserve func(buffer, stated int) error
@@ -103,6 +105,10 @@ func (r *Reader) limit() int {
 
 func (r *Reader) tooLarge() error {
 	return malformed("it is larger than the limit of %d bytes", r.limit())
+}
+
+func (r *Reader) bodyTooLarge() error {
+	return malformed("The maximum data length was exceeded: its body is larger than %d bytes", r.BodyLimit) // Classic's words first
 }
 
 // skipGap passes over heart-beats and whatever else blank lies between frames.
@@ -216,6 +222,8 @@ func (r *Reader) findEnd(headSize int) (int, error) {
 	switch {
 	case errors.Is(err, strconv.ErrSyntax):
 		return 0, malformed("its content-length, %.40q, is not a number of bytes", text)
+	case r.BodyLimit > 0 && length > uint64(r.BodyLimit):
+		return 0, r.bodyTooLarge()
 	case length > uint64(r.limit()-headSize):
 		return 0, r.tooLarge()
 	}
@@ -236,13 +244,16 @@ func hasBody(command string) bool {
 	return command == "SEND" || command == "MESSAGE" || command == "ERROR"
 }
 
-func (r *Reader) findNUL(at int) (int, error) {
-	for {
+func (r *Reader) findNUL(headSize int) (int, error) {
+	for at := headSize; ; {
 		piece, _, found := bytes.Cut(r.unread()[at:], []byte{0})
-		if at += len(piece); at > r.limit() {
+		at += len(piece)
+		switch {
+		case r.BodyLimit > 0 && int64(at-headSize) > r.BodyLimit:
+			return 0, r.bodyTooLarge()
+		case at > r.limit():
 			return 0, r.tooLarge()
-		}
-		if found {
+		case found:
 			return at, nil
 		}
 		if err := r.fill(); err != nil {

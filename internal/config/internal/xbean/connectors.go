@@ -30,7 +30,7 @@ var transportConnector = &rule{
 	},
 	tuning: "auditNetworkProducers disableAsyncDispatch displayStackTrace enableStatusMonitor taskRunnerFactory warnOnRemoteClose",
 	holds: rules{
-		"publishedAddressPolicy":     judged(leftOut("amqd chooses the address that it publishes")),
+		"publishedAddressPolicy":     publishedAddressPolicy,
 		"discoveryAgent":             judged(leftOut("amqd does not advertise itself; give clients and brokers its address")),
 		"messageAuthorizationPolicy": judged(blocking(javaGuard)),
 	},

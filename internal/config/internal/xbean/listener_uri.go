@@ -51,6 +51,8 @@ func (r *reader) listenerURI(e *element, listener *tree.Node) bool {
 	for _, name := range slices.Sorted(maps.Keys(u.Options)) {
 		r.listenerOption(listener, at, name, u.Options[name], options)
 	}
+	r.finishFrameLimits(listener)
+	r.finishPublished(listener, u.Address)
 	if beat := listener.Get(notePrefix + "defaultHeartBeat"); beat != nil {
 		sends, expects, _ := strings.Cut(beat.Text, ",")
 		r.set(listener, beat.Source, "", sends, to("heart_beat.client_sends", millis))
@@ -91,10 +93,11 @@ func (r *reader) autoProtocol(at tree.Source, list string) string {
 }
 
 var (
-	// stompLimits bound the size of STOMP's frames, and not of OpenWire's.
-	stompLimits = []string{
-		"maxFrameSize", "maxDataLength", "wireFormat.maxDataLength", "wireFormat.stomp.maxFrameSize", "wireFormat.stomp.maxDataLength",
-	}
+	// These bound the size of STOMP's frames and bodies, and not of OpenWire's.
+	stompLimits = []string{"maxFrameSize", "wireFormat.stomp.maxFrameSize", "websocket.maxTextMessageSize"}
+	bodyLimits  = []string{"maxDataLength", "wireFormat.maxDataLength", "wireFormat.stomp.maxDataLength"}
+	// closingOptions can end a connection, so they are not applied in a form that Classic ignores.
+	closingOptions = []string{"soWriteTimeout", "useKeepAlive"}
 	// guardingOptions keep clients out, so a slip in one must not pass with a warning.
 	guardingOptions = []string{"needClientAuth", "enabledProtocols", "enabledCipherSuites", "verifyHostName", "auto.protocols"}
 )
@@ -106,10 +109,18 @@ func (r *reader) listenerOption(listener *tree.Node, at tree.Source, written, va
 	name = strings.Replace(name, "wireFormat.default.", "wireFormat.", 1)
 	protocol := listener.Value("protocol")
 	switch known, ok := options.attrs[name]; {
+	case slices.Contains(closingOptions, name) && written != "transport."+name:
+		r.report.Add(tree.Warning, at, "is ignored, as in Classic; write transport.%s", name)
+	case name == "protocolDetectionTimeOut" && protocol == "auto":
+		r.set(listener, at, name, value, to("handshake_timeout", millis))
+	case name == "wireFormat.maxFrameSizeEnabled" && protocol == "openwire":
+		r.set(listener, at, "maxFrameSizeEnabled", value, noted("max_frame_size", boolean))
+	case slices.Contains(bodyLimits, name) && protocol != "openwire":
+		r.leastLimit(listener, at, "max_body_size", value)
 	case slices.Contains(stompLimits, name) && protocol == "auto":
 		r.refuse(at, name, "amqd has one frame limit for both protocols of a port; write wireFormat.maxFrameSize, or give STOMP its own connector")
 	case slices.Contains(stompLimits, name) && protocol != "openwire", name == "wireFormat.maxFrameSize":
-		r.frameLimit(listener, at, value)
+		r.leastLimit(listener, at, "max_frame_size", value)
 	case ok:
 		r.set(listener, at, name, value, known)
 	case options.tunes(name) || strings.HasPrefix(name, "websocket.") || strings.HasPrefix(name, "jetty."):
@@ -125,9 +136,20 @@ func (r *reader) listenerOption(listener *tree.Node, at tree.Source, written, va
 	}
 }
 
-// frameLimit applies one of the options that bound a frame. The least of them holds.
-func (r *reader) frameLimit(listener *tree.Node, at tree.Source, value string) {
-	const path = "max_frame_size"
+// finishFrameLimits lifts the frame limit where other options need that.
+func (r *reader) finishFrameLimits(listener *tree.Node) {
+	const defaultBody, largestHead = 100 << 20, 10 << 20
+	if enabled := listener.Get(notePrefix + "maxFrameSizeEnabled"); enabled != nil && enabled.Text == "false" {
+		listener.Set("max_frame_size", "unlimited", enabled.Source)
+	}
+	body, _ := strconv.ParseInt(listener.Value("max_body_size"), 10, 32)
+	if body > defaultBody && listener.Get("max_frame_size") == nil {
+		listener.Set("max_frame_size", strconv.FormatInt(body+largestHead, 10), listener.Get("max_body_size").Source)
+	}
+}
+
+// leastLimit applies one of several options that bound the same size. The least of them holds.
+func (r *reader) leastLimit(listener *tree.Node, at tree.Source, path, value string) {
 	earlier, err := strconv.ParseInt(listener.Value(path), 10, 64)
 	if given, _ := strconv.ParseInt(value, 10, 64); err == nil && given > earlier {
 		r.report.Add(tree.NoEffect, at, "another option sets a lower limit")
@@ -136,11 +158,19 @@ func (r *reader) frameLimit(listener *tree.Node, at tree.Source, value string) {
 	r.set(listener, at, "", value, to(path, size))
 }
 
+const (
+	unmarked  = "amqd does not mark its packets with a traffic class"
+	staysOpen = "amqd closes an idle WebSocket only if its client has promised heart-beats"
+)
+
 var listenerOptions = &rule{
 	attrs: attrs{
 		"maximumConnections":                           to("max_connections", connections),
 		"allowLinkStealing":                            to("link_stealing", boolean),
 		"connectAttemptTimeout":                        to("handshake_timeout", millis),
+		"soWriteTimeout":                               to("write_timeout", millis),
+		"useKeepAlive":                                 to("wire_format.keep_alive", boolean),
+		"keepAliveResponseRequired":                    to("wire_format.keep_alive_response", boolean),
 		"wireFormat.version":                           to("wire_format.version", whole),
 		"wireFormat.tightEncodingEnabled":              to("wire_format.tight_encoding", boolean),
 		"wireFormat.cacheEnabled":                      to("wire_format.cache", boolean),
@@ -153,17 +183,21 @@ var listenerOptions = &rule{
 		"useInactivityMonitor":                         to("wire_format.max_inactivity", either("", "0s")),
 		"hbGracePeriodMultiplier":                      to("heart_beat.grace", trimmed),
 		"defaultHeartBeat":                             noted("heart_beat", trimmed),
-		"wireFormat.maxFrameSizeEnabled":               unless("true", leftOut("amqd always applies its frame limit")),
+		"wireFormat.maxFrameSizeEnabled":               unless("true", leftOut("amqd applies the frame limit of a port that speaks STOMP")),
+		"diffServ":                                     unless("0", leftOut(unmarked)),
+		"typeOfService":                                unless("0", leftOut(unmarked)),
+		"websocket.maxIdleTime":                        unless("0", leftOut(staysOpen)),
+		"websocket.idleTimeout":                        unless("0", leftOut(staysOpen)),
 		"wireFormat.sizePrefixDisabled":                unless("false", leftOut("amqd always sends and expects the size of a frame; clients follow")),
 
 		"needClientAuth":          unless("false", blocking("this listener has no TLS, so it cannot ask for a certificate; give its scheme ssl")),
 		"jetty.config":            unless("", blocking("amqd runs no Jetty, and this file may guard access")),
 		"minmumWireFormatVersion": unless("0 1", blocking("amqd admits clients of every OpenWire version")),
 	},
-	tuning: `backlog closeAsync connectionTimeout daemon diffServ dynamicManagement ioBufferSize jmxPort keepAlive
-		keepAliveResponseRequired logWriterName maxConnectionThreadPoolSize protocolDetectionTimeOut
-		reuseAddress socketBufferSize soLinger soTimeout soWriteTimeout startLogging tcpNoDelay threadName trace
-		typeOfService useKeepAlive useQueueForAccept wireFormat.host wireFormat.includePlatformDetails`,
+	tuning: `backlog closeAsync connectionTimeout daemon dynamicManagement ioBufferSize jmxPort keepAlive
+		logWriterName maxConnectionThreadPoolSize protocolDetectionTimeOut
+		reuseAddress socketBufferSize soLinger soTimeout startLogging tcpNoDelay threadName trace
+		useLocalHost useQueueForAccept wireFormat.host wireFormat.includePlatformDetails`,
 }
 
 var tlsListenerOptions = &rule{

@@ -8,15 +8,23 @@ import amqd.interop.harness.Client;
 import amqd.interop.harness.Differs;
 import amqd.interop.harness.Inbox;
 import amqd.interop.harness.JmsTest;
+import amqd.interop.harness.NeedsClient;
 import amqd.interop.harness.OwnBroker;
+import amqd.interop.harness.Wait;
 import jakarta.jms.JMSException;
 import jakarta.jms.MapMessage;
+import java.io.IOException;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.locks.LockSupport;
+import org.apache.activemq.ActiveMQConnectionFactory;
 import org.apache.activemq.command.ActiveMQMessage;
 import org.apache.activemq.command.ActiveMQQueue;
 import org.apache.activemq.command.ActiveMQTopic;
 import org.apache.activemq.command.ConnectionInfo;
 import org.apache.activemq.command.ConsumerInfo;
+import org.apache.activemq.transport.Transport;
+import org.apache.activemq.transport.TransportFilter;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 import org.junit.jupiter.api.Test;
 
@@ -28,6 +36,32 @@ class PermissionTest extends JmsTest {
         assertRefused(() -> connect("jms.userName=ann", "jms.password=bob-secret"));
         assertRefused(() -> connect("jms.userName=eve", "jms.password=ann-secret"));
         assertRefused(() -> connect("jms.userName=ann"));
+    }
+
+    @Test
+    @NeedsClient(since = "5.14", because = "it does not tell its listener of a refused login")
+    void exceptionListenerHearsOfTheRefusal() throws Exception {
+        var connection = new ActiveMQConnectionFactory(broker.url()) {
+            @Override
+            protected Transport createTransport() throws JMSException {
+                return new TransportFilter(super.createTransport()) {
+                    @Override
+                    public Object request(Object command) throws IOException {
+                        Object response = next.request(command);
+                        // An early end of the stream would reach the listener meanwhile.
+                        LockSupport.parkNanos(Wait.QUIET.toNanos());
+                        return response;
+                    }
+                };
+            }
+        }.createConnection("ann", "wrong");
+        closing(connection::close);
+        var heard = new CompletableFuture<JMSException>();
+        connection.setExceptionListener(heard::complete);
+
+        assertRefused(connection::start);
+
+        assertThat(resultOf(heard)).hasRootCauseInstanceOf(SecurityException.class);
     }
 
     @Test
