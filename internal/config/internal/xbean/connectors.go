@@ -122,9 +122,9 @@ var networkConnector = &rule{
 	},
 	tuning: "brokerName brokerURL gcDestinationViews gcSweepTime localUri objectName useBrokerNameAsIdSees",
 	holds: rules{
-		"dynamicallyIncludedDestinations": bridgedDestinations("include"),
+		"dynamicallyIncludedDestinations": destinationList("include"),
 		"excludedDestinations":            destinationList("exclude"),
-		"staticallyIncludedDestinations":  bridgedDestinations("static"),
+		"staticallyIncludedDestinations":  destinationList("static"),
 		"durableDestinations":             destinationList("durable"),
 		"sslContext":                      sslContext,
 		"discoveryAgent":                  judged(blocking(byDiscovery)),
@@ -150,15 +150,6 @@ func (r *reader) networkTTL(bridge *tree.Node) {
 		}
 		bridge.Set(path, ttl.Text, ttl.Source)
 	}
-}
-
-// bridgedDestinations is destinationList with temporary destinations too.
-func bridgedDestinations(path string) *rule {
-	list := destinationList(path)
-	temporary := destinationRules(path, func(node *tree.Node, kind, name string, at tree.Source) {
-		node.Append(path, tree.Scalar, at).Text = "temp-" + kind + "://" + name
-	})
-	return wrapper(with(list.holds, rules{"tempQueue": temporary["queue"], "tempTopic": temporary["topic"]}))
 }
 
 func (r *reader) bridgeURI(e *element, bridge *tree.Node) bool {

@@ -26,7 +26,7 @@ func destinationList(path string) *rule {
 			node.Append(path, tree.Scalar, at).Text = prefix + kind + "://" + name
 		}
 	}
-	if path != "static" { // the only list in which Classic heeds a temporary destination
+	if path != "static" && path != "include" { // the only lists in which Classic heeds a temporary destination
 		return &rule{tuning: "tempQueue tempTopic", holds: destinationRules(path, add(""))}
 	}
 	temporary := destinationRules(path, add("temp-"))

@@ -104,6 +104,7 @@ class StatisticsTest extends JmsTest {
     }
 
     @Test
+    @Differs("Classic subtracts a deleted destination's counters from the broker's")
     void brokersCountersOutliveADestination() throws Exception {
         var queue = queue();
         Client ann = connect();
