@@ -52,7 +52,7 @@ func (b *Broker) entries(t *Turn, list []*entry, p plan, staging bool) []*entry 
 			list[len(list)-1].deadline = p.due
 			continue
 		}
-		m := readdressed(p.msg, d.name)
+		m := b.copyFor(p.msg, d.name)
 		if d.queue != nil {
 			list = append(list, newEntry(d.queue, d, m))
 			continue
@@ -206,7 +206,7 @@ func (ch *change) announce(p plan, entries []*entry) {
 		if !wanted.Delivered && !wanted.NoConsumer || isAdvisory(d.name) || p.msg == nil {
 			continue
 		}
-		m := readdressed(p.msg, d.name)
+		m := ch.b.copyFor(p.msg, d.name)
 		unheard := wanted.NoConsumer && !m.Persistent && !isHeard(d, entries)
 		if unheard && d.queue == nil {
 			ch.events = append(ch.events, d.event(Unheard, m))

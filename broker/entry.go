@@ -90,13 +90,13 @@ func (q *queue) load(it store.Item, from home) *entry {
 	switch {
 	case q.sub != nil:
 		if r.Topic != "" {
-			m = readdressed(m, openwire.Topic(r.Topic))
+			m = q.b.copyFor(m, openwire.Topic(r.Topic))
 		}
 		if e.dest, _ = q.b.destinations.Load(m.Destination); e.dest == nil {
 			e.dest = q.b.nowhere
 		}
 	case !q.internal:
-		m = readdressed(m, q.name)
+		m = q.b.copyFor(m, q.name)
 	}
 	m.RedeliveryCounter = max(m.RedeliveryCounter, r.Redeliveries)
 	if from == inStore && e.seq <= q.suspect {

@@ -238,7 +238,7 @@ func (b *Broker) commitStaged(t *Turn, ch *change, s txSend, isNew bool) {
 		ch.announce(plan{msg: s.msg, destinations: s.destinations}, s.entries)
 		for _, d := range s.destinations {
 			if d.queue == nil && s.msg != nil {
-				b.retain(t, d, readdressed(s.msg, d.name))
+				b.retain(t, d, b.copyFor(s.msg, d.name))
 			}
 		}
 		refs = ch.place(t, nil, s.entries, s.msg, openwire.Destination{})

@@ -19,6 +19,7 @@ type routes struct {
 	byTarget      byKind[wildcard.Trie[*composite]]
 	mirror        *Mirror
 	keeping       []*virtualTopic // those with KeepDestination
+	chained       bool            // a message may be forwarded twice
 }
 
 type composite struct {
@@ -52,6 +53,7 @@ func newRoutes(opts Options) (routes, error) {
 		}
 		r.bySource.of(c.Source).Add(c.Source.Name, c)
 	}
+	r.noteChains(opts.Composites)
 	return r, nil
 }
 
@@ -150,6 +152,8 @@ type virtualTopic struct {
 	VirtualTopic
 	head string // the whole segments of Prefix, such as "Consumer.*."
 	lead string // what a queue's name must begin with, and no wildcard can stand for
+
+	feedsComposite bool // one of its queues may forward
 
 	mu     sync.RWMutex // no other lock is taken under it
 	queues wildcard.Trie[*destination]

@@ -55,6 +55,15 @@
           <compositeQueue name="twice.kept" forwardOnly="false">
             <forwardTo><queue physicalName="twice-narrow"/></forwardTo>
           </compositeQueue>
+          <compositeQueue name="chain.first">
+            <forwardTo><queue physicalName="chain.direct"/><queue physicalName="chain.second"/></forwardTo>
+          </compositeQueue>
+          <compositeQueue name="chain.second">
+            <forwardTo><topic physicalName="VirtualTopic.chain"/></forwardTo>
+          </compositeQueue>
+          <compositeQueue name="Consumer.Onward.VirtualTopic.chain">
+            <forwardTo><queue physicalName="chain.last"/></forwardTo>
+          </compositeQueue>
           <compositeQueue name="unfiltered" sendWhenNotMatched="true">
             <forwardTo><filteredDestination queue="unfiltered-target"/></forwardTo>
           </compositeQueue>

@@ -13,6 +13,7 @@ import jakarta.jms.JMSException;
 import jakarta.jms.Session;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.Future;
 import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.ActiveMQMessage;
@@ -198,6 +199,35 @@ class RoutingTest extends JmsTest {
 
         for (Inbox inbox : all) {
             inbox.expectOnly("m");
+        }
+    }
+
+    @Test
+    void copyNamesTheLastDestinationThatForwardedIt() throws Exception {
+        var topic = new ActiveMQTopic("VirtualTopic.chain");
+        var onward = prefixed("Consumer.Onward.", topic);
+        var list = new ActiveMQQueue("chain.listed,chain.first");
+        Map<ActiveMQQueue, ActiveMQDestination> forwarders = Map.of(
+                new ActiveMQQueue("chain.listed"), list,
+                new ActiveMQQueue("chain.direct"), new ActiveMQQueue("chain.first"),
+                prefixed("Consumer.A.", topic), topic,
+                new ActiveMQQueue("chain.last"), onward);
+        Client ann = connect();
+        ann.consume(prefixed("Consumer.A.", topic)).close();
+        ann.consume(onward).close();
+        Inbox live = ann.consume(topic);
+        ann.send(list, "m");
+
+        assertThat(live.expect("m").getOriginalDestination()).isEqualTo(new ActiveMQQueue("chain.second"));
+        for (var each : forwarders.entrySet()) {
+            var copy = (ActiveMQMessage) ann.browseMessages(each.getKey(), null).get(0);
+            assertThat(copy.getOriginalDestination()).isEqualTo(each.getValue());
+        }
+        ann.close();
+        broker.restart();
+        Client bob = connect();
+        for (var each : forwarders.entrySet()) {
+            assertThat(bob.consume(each.getKey()).expect("m").getOriginalDestination()).isEqualTo(each.getValue());
         }
     }
 
