@@ -34,7 +34,7 @@ func Patterns(entry *tree.Node) (all []Pattern) {
 	for _, kind := range Kinds {
 		switch text := strings.ToLower(strings.TrimSpace(entry.Value(kind))); {
 		case text == "":
-		case !isTemporary(kind), slices.Contains([]string{"true", "yes", "on", "1"}, text):
+		case !isTemporary(kind), slices.Contains([]string{"true", "yes", "on"}, text):
 			named = append(named, kind)
 		}
 	}

@@ -8,7 +8,6 @@ import amqd.interop.harness.Client;
 import amqd.interop.harness.Draft;
 import amqd.interop.harness.Inbox;
 import amqd.interop.harness.JmsTest;
-import amqd.interop.harness.NeedsClient;
 import amqd.interop.harness.Wait;
 import jakarta.jms.DeliveryMode;
 import jakarta.jms.Destination;
@@ -35,7 +34,6 @@ import org.junit.jupiter.params.provider.CsvSource;
 
 /** Less usual attributes of an activemq.xml, each on a broker of its own. */
 @Execution(ExecutionMode.SAME_THREAD)
-@NeedsClient(since = "5.2", because = "it lacks the commands and options that these use")
 class SettingsTest extends JmsTest {
     private void start(String attributes, String store, String plugins) throws IOException {
         broker = closing(new Broker("settings").with("broker", attributes).with("store", store)
