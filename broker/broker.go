@@ -74,6 +74,7 @@ type Broker struct {
 	mu          sync.Mutex
 	connections map[openwire.ConnectionID]*Connection
 	clientIDs   map[string]*Connection
+	interrupted map[openwire.ConnectionID]*commandHistory // of failover clients that may come back
 	counted     destinationCounts
 	durables    map[durableKey]*queue
 	// pastCounters is what deleted destinations had counted, and others before their reset.
@@ -117,6 +118,7 @@ func New(opts Options) (*Broker, error) {
 		destinations: xsync.NewMapOf[openwire.Destination, *destination](),
 		connections:  map[openwire.ConnectionID]*Connection{},
 		clientIDs:    map[string]*Connection{},
+		interrupted:  map[openwire.ConnectionID]*commandHistory{},
 		durables:     map[durableKey]*queue{},
 		branches:     xsync.NewMapOf[openwire.XATransactionID, *transaction](),
 		firing:       make(chan struct{}, 1),

@@ -60,6 +60,8 @@ type Connection struct {
 	frame     *budget.Lease
 	frameSize int
 
+	history *commandHistory // nil unless it is a failover client
+
 	// committed is the overflow of its last large transaction, until a later command has waited for that.
 	committed atomic.Pointer[overflow]
 
@@ -118,6 +120,7 @@ func (b *Broker) Connect(t *Turn, opts ConnectOptions) (*Connection, error) {
 				ErrInvalidClientID, b.opts.Name, info.ClientID, old.opts.RemoteAddress)
 		}
 	}
+	c.resumeHistory()
 	b.emit(t, ConnectionEvent{Connection: c})
 	c.reauthorize() // rights may have changed since its login
 	return c, nil
@@ -248,6 +251,7 @@ func (c *Connection) SyncAcks(done Reply) {
 func (c *Connection) Close(lastDelivered int64) {
 	c.ReleaseFrame()
 	err := c.do(func(t *Turn) error {
+		c.leaveHistory()
 		c.abandonTransactions(t)
 		c.closeSessions(t, c.sessions, lastDelivered)
 		return nil

@@ -55,6 +55,10 @@ func (d *duplicates) admit(id store.Fingerprint, persistent bool, now int64) boo
 	return d.transient.admit(id, now)
 }
 
+func (d *duplicates) has(id store.Fingerprint) bool {
+	return d.persistent.has(id) || d.transient.has(id)
+}
+
 // recent is a set in two generations. It holds at least the last
 // store.RememberCount additions of the last store.RememberFor, and at most twice that.
 type recent struct {
@@ -78,4 +82,12 @@ func (r *recent) admit(id store.Fingerprint, now int64) bool {
 	before := len(r.young)
 	r.young[id] = struct{}{}
 	return len(r.young) > before
+}
+
+func (r *recent) has(id store.Fingerprint) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, young := r.young[id]
+	_, old := r.old[id]
+	return young || old
 }

@@ -134,7 +134,7 @@ func (q *queue) restore(record store.QueueState, newest uint64) {
 func (q *queue) holdStored(r store.Ref, withBody bool) (e *entry, err error) {
 	only := store.Range{Queue: r.Queue, Priorities: 1 << r.Priority, After: r.Sequence - 1, UpTo: r.Sequence}
 	err = q.b.storage.Store.Scan(only, func(it store.Item) bool {
-		counted := max(it.Message.RedeliveryCounter, it.Ref.Redeliveries)
+		counted := max(it.Message.RedeliveryCounter, r.Redeliveries)
 		e = q.load(it, inStore)
 		e.msg.RedeliveryCounter = counted
 		q.mu.Lock()

@@ -156,6 +156,9 @@ func (c *conversation) listen() error {
 			return err
 		}
 		c.noteCommand(command)
+		if c.client != nil {
+			c.client.NoteCommand(command)
+		}
 		if err := c.handle(command); err != nil {
 			return err
 		}
