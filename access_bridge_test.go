@@ -11,7 +11,12 @@ import (
 )
 
 func TestBridgeOverMutualTLSHasItsLoginsRights(t *testing.T) {
-	for _, duplex := range []bool{false, true} {
+	// Only a bridge in a named group is believed about a message's sender.
+	for _, c := range []struct {
+		duplex          bool
+		bridges, userID string
+	}{{false, `"*"`, "eve"}, {true, `"*"`, "eve"}, {false, "brokers", "root"}, {true, "brokers", "root"}} {
+		duplex := c.duplex
 		hub := startGuarded(t, guardedSettings(t, `
 name: hub
 tls:
@@ -24,7 +29,7 @@ security:
   populate_user_id: true
   users: [{name: root, password: root-hunter2, groups: admins}, {name: eve, password: eve-hunter2, groups: brokers}]
   permissions:
-    bridges: brokers
+    bridges: `+c.bridges+`
     destinations:
       - {queue: ">", read: admins, write: admins, admin: admins}
       - {queue: open, write: "*", admin: "*"}
@@ -41,8 +46,8 @@ network: [{to: "ssl://%s", duplex: %v, user: eve, password: eve-hunter2, static:
 		spoke.ok(spoke.send(sender, openwire.Queue("secret")))
 		spoke.ok(sender.Send(spoke.ctx, openwire.Queue("open"), forged))
 
-		if got := hub.receive(hub.consumer(root, openwire.Queue("open"), client.ConsumerOptions{})).UserID.String; got != "eve" {
-			t.Errorf("duplex %v: the user id is %q, want the bridge's login", duplex, got)
+		if got := hub.receive(hub.consumer(root, openwire.Queue("open"), client.ConsumerOptions{})).UserID.String; got != c.userID {
+			t.Errorf("%+v: the user id is %q", c, got)
 		}
 		spoke.receive(spoke.consumer(sender, openwire.Queue("secret"), client.ConsumerOptions{})) // refused, and not lost
 		if n := hub.depth(root, "secret"); n != 0 {

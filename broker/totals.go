@@ -55,7 +55,13 @@ func (b *Broker) resetTotals() {
 	}
 }
 
+// mayReadAll asks about each destination too, since a Guard need not know of wildcards.
 func (c *Connection) mayReadAll() bool {
+	for name := range c.b.destinations.Range {
+		if !c.MayRead(name) {
+			return false
+		}
+	}
 	return c.MayRead(openwire.Queue(">")) && c.MayRead(openwire.Topic(">"))
 }
 
