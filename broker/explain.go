@@ -135,7 +135,7 @@ func (x *examination) noteLocked(e *entry) {
 		return
 	}
 	w := waitingMessage{msg: e.msg}
-	if place, owned := x.q.groups.byID[e.msg.GroupID.String]; owned && e.msg.GroupID.Valid && !x.exclusive {
+	if place, owned := x.q.groups.byID[x.q.groupOf(e)]; owned && e.msg.GroupID.Valid && !x.exclusive {
 		w.owner = place.Value.(*group).owner
 	}
 	x.batch = append(x.batch, w)

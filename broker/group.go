@@ -3,6 +3,8 @@ package broker
 import (
 	"container/list"
 	"math"
+	"strconv"
+	"unicode/utf16"
 )
 
 const (
@@ -46,11 +48,25 @@ const (
 
 func (g *groups) empty() bool { return len(g.byID) == 0 }
 
+// groupOf returns the id under which the owner of e's group is remembered.
+func (q *queue) groupOf(e *entry) string {
+	id := e.msg.GroupID.String
+	if q.policy.GroupBuckets <= 0 {
+		return id
+	}
+	var hash int32 // Java's, so that the same groups share an owner as in Classic
+	for _, unit := range utf16.Encode([]rune(id)) {
+		hash = 31*hash + int32(unit)
+	}
+	bucket := int(hash) % q.policy.GroupBuckets
+	return strconv.Itoa(max(bucket, -bucket))
+}
+
 func (q *queue) ownershipLocked(a *attachment, e *entry) ownership {
 	if !e.msg.GroupID.Valid || q.sub != nil {
 		return ungrouped
 	}
-	place, ok := q.groups.byID[e.msg.GroupID.String]
+	place, ok := q.groups.byID[q.groupOf(e)]
 	if !ok {
 		return newOwner
 	}
@@ -67,7 +83,7 @@ func (q *queue) ownershipLocked(a *attachment, e *entry) ownership {
 
 // isLeftToOwnerLocked reports whether e's group belongs to another consumer than a.
 func (q *queue) isLeftToOwnerLocked(a *attachment, e *entry) bool {
-	place := q.groups.byID[e.msg.GroupID.String]
+	place := q.groups.byID[q.groupOf(e)]
 	return place != nil && e.msg.GroupID.Valid && place.Value.(*group).owner != a
 }
 
@@ -91,7 +107,7 @@ func (q *queue) ownerOfNextLocked() *attachment {
 		return nil
 	}
 	e := l.slots[l.firstReady(0)].entry
-	place := q.groups.byID[e.msg.GroupID.String]
+	place := q.groups.byID[q.groupOf(e)]
 	if place == nil || !e.msg.GroupID.Valid || e.seq > l.horizon {
 		return nil
 	}
@@ -107,7 +123,7 @@ func (q *queue) ownGroupLocked(a *attachment, e *entry, how ownership) {
 	if how == ungrouped {
 		return
 	}
-	id := e.msg.GroupID.String
+	id := q.groupOf(e)
 	if how == newOwner {
 		if q.groups.byID == nil {
 			q.groups.byID = map[string]*list.Element{}

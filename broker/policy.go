@@ -35,6 +35,7 @@ type Policy struct {
 	AllConsumersExclusive bool
 	Paused                bool // start without dispatching
 	MaxGroups             int  // message groups remembered beyond those with messages in flight
+	GroupBuckets          int  // if not zero, groups are hashed into so many, and those of one bucket count as one group
 	Prefetch              Prefetch
 	// PrefetchExtension frees a message's place in the prefetch once the application has it,
 	// and not only once it is acknowledged and committed.

@@ -23,6 +23,7 @@ type Destination struct {
 	AllConsumersExclusive bool     `yaml:"all_consumers_exclusive"`
 	Paused                bool     `yaml:"paused"`
 	MaxGroups             int      `yaml:"max_groups" default:"65536"`
+	GroupBuckets          int      `yaml:"group_buckets"`
 	Prefetch              Prefetch `yaml:"prefetch"`
 
 	PrefetchExtension *bool            `yaml:"prefetch_extension" default:"true"`

@@ -130,6 +130,7 @@ func (d Destination) policy(check *checker, path string) broker.Policy {
 	p.FailIfNoSpace, p.FailIfNoSpaceAfter = d.FailIfNoSpace, d.FailIfNoSpaceAfter
 	p.Prioritized, p.StrictOrder, p.ConsumerPriority = d.Prioritized, d.StrictOrder, *d.ConsumerPriority
 	p.AllConsumersExclusive, p.Paused, p.MaxGroups = d.AllConsumersExclusive, d.Paused, d.MaxGroups
+	p.GroupBuckets = d.GroupBuckets
 	p.Prefetch = broker.Prefetch(d.Prefetch)
 	p.PrefetchExtension, p.DispatchStart = *d.PrefetchExtension, broker.DispatchStart(d.DispatchStart)
 	p.AllowStealing, p.MaxDestinations, p.Headers = d.AllowStealing, d.maxDestinations(check, path+".max_destinations"), d.Headers.policy()

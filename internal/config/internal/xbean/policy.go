@@ -31,6 +31,7 @@ var policyAttrs = with(patternAttrs, attrs{
 	"strictOrderDispatch":            to("strict_order", boolean),
 	"useConsumerPriority":            to("consumer_priority", boolean),
 	"allConsumersExclusiveByDefault": to("all_consumers_exclusive", boolean),
+	"messageGroupMapFactoryType":     noted("max_groups and group_buckets", trimmed),
 	"queuePrefetch":                  to("prefetch.queue", whole),
 	"queueBrowserPrefetch":           to("prefetch.browser", whole),
 	"topicPrefetch":                  to("prefetch.topic", whole),
@@ -73,9 +74,10 @@ func policyEntry(list string) *rule {
 	return &rule{
 		entry: list,
 		attrs: policyAttrs,
+		then:  finishGroupMap,
 		tuning: `advancedMessageStatisticsEnabled advancedNetworkStatisticsEnabled blockedProducerWarningInterval
 			cursorMemoryHighWaterMark doOptimzeMessageStorage lazyDispatch maxAuditDepth maxBrowsePageSize maxExpirePageSize
-			maxPageSize maxProducersToAudit maxQueueAuditDepth messageGroupMapFactory messageGroupMapFactoryType
+			maxPageSize maxProducersToAudit maxQueueAuditDepth
 			minimumMessageSize optimizeMessageStoreInFlightLimit optimizedDispatch pendingDurableSubscriberPolicy
 			reduceMemoryFootprint sendDuplicateFromStoreToDLQ useCache
 			useTopicSubscriptionInflightStats`,
@@ -88,6 +90,7 @@ func policyEntry(list string) *rule {
 			"subscriptionRecoveryPolicy":  recoveryPolicy,
 			"networkBridgeFilterFactory":  bridgeFilterFactory,
 			"dispatchPolicy":              dispatchPolicy,
+			"messageGroupMapFactory":      groupMapFactory,
 			"pendingQueuePolicy":          cursor("vmQueueCursor", "fileQueueCursor storeCursor"),
 			"pendingSubscriberPolicy":     cursor("vmCursor", "fileCursor"),
 			"messageInterceptorStrategy":  interceptorStrategy,
