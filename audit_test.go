@@ -32,7 +32,7 @@ func TestChangesAndReadsAreAuditedByDefault(t *testing.T) {
 	ask("POST /api/jolokia", `{"type": "exec", "mbean": "org.apache.activemq:type=Broker,brokerName=localhost", "operation": "browseQueue", "arguments": ["open.q"]}`)
 	ask("GET /api/v1/queues/secret.q/explanation", "")
 	ask("DELETE /api/v1/queues/fixed.q", "")
-	v.ok(v.root.DeleteDestination(v.ctx, openwire.Queue("secret.>")))
+	v.ok(v.root.DeleteDestination(v.ctx, openwire.Queue("secret.q")))
 	v.ok(v.as("root", "owner").Unsubscribe(v.ctx, "kept"))
 	v.scheduleSecret()
 	v.ok(sendingWith(scheduler, "AMQ_SCHEDULER_ACTION", "REMOVEALL")(v, v.root))
