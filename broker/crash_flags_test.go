@@ -155,7 +155,7 @@ func TestDispatchFromABacklogNeedsFewSyncs(t *testing.T) {
 					consumed++
 				}
 			}
-			if syncs := int(r.disk.Syncs() - before); consumed < 1000 || syncs > consumed/3 {
+			if syncs := r.disk.Syncs() - before; consumed < 1000 || syncs > consumed/3 {
 				t.Errorf("selector %q: %d messages took %d syncs", selector, consumed, syncs)
 			}
 		})
