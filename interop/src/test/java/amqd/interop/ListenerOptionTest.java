@@ -17,6 +17,7 @@ import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.Socket;
 import java.net.URI;
+import java.util.HashMap;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Semaphore;
@@ -29,6 +30,7 @@ import org.apache.activemq.transport.DefaultTransportListener;
 import org.apache.activemq.transport.Transport;
 import org.apache.activemq.transport.TransportFactory;
 import org.apache.activemq.transport.TransportFilter;
+import org.apache.activemq.util.IntrospectionSupport;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -46,7 +48,7 @@ class ListenerOptionTest extends JmsTest {
         stuck.consume(queue);
         var never = new Semaphore(0);
         closing(() -> never.release(1000));
-        Transport transport = stuck.connection.getTransport();
+        Transport transport = stuck.connection.getTransportChannel();
         transport.setTransportListener(new TransportFilter(transport) {
             @Override
             public void onCommand(Object command) {
@@ -123,7 +125,9 @@ class ListenerOptionTest extends JmsTest {
             @Override
             public void onCommand(Object command) {
                 if (command instanceof ConnectionControl control) {
-                    told.add(control.getConnectedBrokers());
+                    var fields = new HashMap<String, String>(); // the oldest client has no such getter
+                    IntrospectionSupport.getProperties(control, fields, null);
+                    told.add(fields.get("connectedBrokers"));
                 }
             }
         });
