@@ -25,6 +25,7 @@ type (
 	ClientAuth            = config.ClientAuth
 	ClientIDFilter        = config.ClientIDFilter
 	ClusterClients        = config.ClusterClients
+	Published             = config.Published
 	Composite             = config.Composite
 	DeadLetter            = config.DeadLetter
 	Destination           = config.Destination
