@@ -213,14 +213,18 @@ func (c *Connection) RemoveSession(id openwire.SessionID, lastDelivered int64) e
 
 func (c *Connection) closeSessions(t *Turn, sessions map[int64]*session, lastDelivered int64) {
 	// All stop first, or one would be handed what another returns.
+	closing := 0
 	for _, s := range sessions {
 		for _, consumer := range s.consumers {
 			consumer.halt()
+			if !consumer.urgent { // the library's own, which lastDelivered does not cover
+				closing++
+			}
 		}
 	}
 	for _, s := range sessions {
 		for _, consumer := range s.consumers {
-			c.removeConsumer(t, consumer, lastDelivered, true)
+			c.removeConsumer(t, consumer, lastDelivered, closing > 1)
 		}
 	}
 	for _, s := range sessions {

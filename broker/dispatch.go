@@ -1,6 +1,14 @@
 package broker
 
-import "github.com/amqd/amqd/openwire"
+import (
+	"cmp"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// lookAhead is how many further consumers are asked for an earlier message. Asking
+// all would make each delivery cost as much as there are consumers.
+const lookAhead = 8
 
 // refusalBudget is how many messages a consumer may refuse under the queue's
 // lock before the pager takes the search over.
@@ -26,11 +34,53 @@ func (q *queue) dispatchLocked(t *Turn) {
 			continue
 		}
 		for a := range q.hungry.all {
-			if progress = q.feedLocked(t, a); progress {
+			if progress = q.feedInTurnLocked(t, a); progress {
 				break
 			}
 		}
 	}
+}
+
+// feedInTurnLocked is feedLocked, but first serves a consumer behind a that wants
+// an earlier message. Messages that arrive together then go where they would have gone one by one.
+func (q *queue) feedInTurnLocked(t *Turn, a *attachment) bool {
+	if q.waiting > 1 && (a.filter.selective() || !q.groups.empty()) {
+		if earlier := q.wantsEarlierLocked(t, a); earlier != nil && q.feedLocked(t, earlier) {
+			return true
+		}
+	}
+	return q.feedLocked(t, a)
+}
+
+// wantsEarlierLocked returns the consumer whose next message comes first, if that is before a's.
+func (q *queue) wantsEarlierLocked(t *Turn, a *attachment) (chosen *attachment) {
+	first := q.peekLocked(t, a)
+	if first == nil {
+		return nil
+	}
+	other := a
+	for range lookAhead {
+		if other = q.hungry.after(other); other == nil {
+			break
+		}
+		if e := q.peekLocked(t, other); e != nil && q.comesBefore(e, first) {
+			chosen, first = other, e
+		}
+	}
+	return chosen
+}
+
+// peekLocked returns the message that a local consumer would get now, if any.
+func (q *queue) peekLocked(t *Turn, a *attachment) *entry {
+	if a.leg != nil || !a.c.hasRoom() || q.behindWithMovesLocked() {
+		return nil
+	}
+	e, _ := q.nextLocked(t, a)
+	return e
+}
+
+func (q *queue) comesBefore(e, other *entry) bool {
+	return cmp.Or(cmp.Compare(q.laneIndex(e.priority), q.laneIndex(other.priority)), cmp.Compare(e.seq, other.seq)) < 0
 }
 
 // serveLocked dispatches to one consumer that has gained room. The others had

@@ -90,6 +90,18 @@ func (h *hungry) rerank(a *attachment) {
 	}
 }
 
+// after returns the consumer that follows a in serving order, or nil.
+func (h *hungry) after(a *attachment) *attachment {
+	i, _ := h.ring(a)
+	switch {
+	case a.next != h.rings[i]:
+		return a.next
+	case i+1 < len(h.rings):
+		return h.rings[i+1]
+	}
+	return nil
+}
+
 // all yields the consumers in serving order. The one yielded may be removed.
 func (h *hungry) all(yield func(*attachment) bool) {
 	for i := 0; i < len(h.rings); {
