@@ -1,0 +1,126 @@
+package amqd.differential;
+
+import amqd.differential.Filter.Observation;
+import amqd.differential.Mismatch.Stream;
+import java.util.ArrayList;
+import java.util.List;
+import org.apache.activemq.command.ActiveMQDestination;
+
+/** The filters about policies, queues, acknowledgements, dead letters and restarts. */
+final class QueueFilters {
+    private static final String RETURNS = "The order of messages that consumers have given back";
+    private static final String POLICY_PREFETCH = "A prefetch that a policy sets";
+    private static final String RESTARTED = "A message that may have been delivered before a stop or crash";
+    private static final String WINDOW = "The prefetch window after a rollback, a rejection or an expiry in the client";
+
+    static final List<Filter> ALL = List.of(
+            Filter.skip("Policies between which Classic has no order, such as `a.*` and `a.>`, or one pattern twice", QueueFilters::isAmbiguous),
+            new Filter.Rewrite("Persistent and non-persistent messages in one backlog", QueueFilters::oneDeliveryMode),
+            new Filter.Rewrite("A group whose owner stands by for an exclusive consumer", QueueFilters::withoutStandbyGroups),
+            new Filter.Rewrite("A message that expires deep in a queue without consumers", QueueFilters::expiringOnTime),
+            new Filter.Ignore(POLICY_PREFETCH, (seen, history) -> seen.subject().startsWith("prefetch=")),
+            new Filter.Rewrite(POLICY_PREFETCH, QueueFilters::ownPrefetch),
+            new Filter.Rewrite(WINDOW, QueueFilters::wideWindow),
+            new Filter.Ignore(RETURNS, (seen, history) -> history.isEnding() && seen.isArrival() && !seen.stream().startsWith("last-")),
+            new Filter.Unorder(RETURNS, (seen, history) -> history.isEnding()),
+            new Filter.Mask(RETURNS, QueueFilters::maskWhatTheEndingChanges),
+            new Filter.Stop(RETURNS, QueueFilters::isOrderOfReturns),
+            new Filter.Ignore("Dispatch during a clean stop", (seen, history) ->
+                    seen.onClassic() && seen.isArrival() && history.present().is("restart")),
+            new Filter.Mask(RESTARTED, (seen, history) -> {
+                if (history.restartedSince(seen.subject())) {
+                    seen.remove("redeliveries", "redelivered");
+                }
+            }),
+            new Filter.Rewrite(RESTARTED, (line, history) ->
+                    line.is("connect") && history.any(earlier -> earlier.is("restart")) ? line.with("redeliveries", null) : line),
+            new Filter.Mask("The messages that a browser is shown", (seen, history) -> {
+                if (history.any(line -> line.is("browse"))) {
+                    seen.remove("dispatchCount");
+                }
+                if (seen.stream().contains(" browses ")) {
+                    seen.remove("firstForConsumer");
+                }
+            }),
+            new Filter.Mask("The text of an error", (seen, history) ->
+                    seen.fields().computeIfPresent("dlqDeliveryFailureCause", (name, text) -> text.toString().split("[:.] ")[0])));
+
+    private QueueFilters() {}
+
+    /** Whether Classic's own comparison fails to put this policy and the earlier ones into one order. */
+    private static boolean isAmbiguous(Line line, History history) {
+        if (!line.is("policy")) {
+            return false;
+        }
+        var patterns = new ArrayList<>(history.played().all("policy").stream().map(Line::subject).toList());
+        if (patterns.contains(line.subject())) {
+            return true;
+        }
+        patterns.add(line.subject());
+        patterns.remove("default");
+        // In a total order, each has a different number of others before it.
+        long places = patterns.stream().map(a -> patterns.stream().filter(b -> compare(a, b) > 0).count()).distinct().count();
+        return places < patterns.size()
+                || patterns.stream().anyMatch(a -> patterns.stream().anyMatch(b -> compare(a, b) != -compare(b, a)));
+    }
+
+    private static int compare(String a, String b) {
+        return Integer.signum(ActiveMQDestination.compare(JmsClient.destination(a), JmsClient.destination(b)));
+    }
+
+    private static Line oneDeliveryMode(Line line, History history) {
+        return line.is("send") ? line.with("persistent", history.written.all("send").get(0).get("persistent")) : line;
+    }
+
+    private static Line withoutStandbyGroups(Line line, History history) {
+        boolean exclusive = history.written.uses("exclusive") || history.written.uses("allConsumersExclusiveByDefault");
+        return exclusive ? line.with("group", null).with("sequence", null) : line;
+    }
+
+    /** Has Classic look for expired messages often, which only a default policy can ask of every destination. */
+    private static Line expiringOnTime(Line line, History history) {
+        String shortTtl = String.valueOf(Player.SHORT_TTL_MILLIS);
+        if (line.is("policy") && history.written.all("send").stream().anyMatch(send -> send.has("ttl", shortTtl))) {
+            return line.with("expireMessagesPeriod", 100);
+        }
+        boolean sweeps = history.any(policy -> policy.is("policy") && policy.subject().equals("default"));
+        return line.has("ttl", shortTtl) && !sweeps ? line.with("ttl", null) : line;
+    }
+
+    /** Whether a Java client tells the broker what its application has received, which widens its window. */
+    private static boolean reportsReceipts(Line step, History history) {
+        return history.connection(step).has("ack") && !history.isStomp(step);
+    }
+
+    /** A client that is told its prefetch reports sooner. */
+    private static Line ownPrefetch(Line line, History history) {
+        boolean told = history.any(policy -> policy.options().keySet().stream().anyMatch(key -> key.endsWith("Prefetch")));
+        return line.is("subscribe") && !line.has("prefetch") && reportsReceipts(line, history) && told ? line.with("prefetch", 999) : line;
+    }
+
+    private static Line wideWindow(Line line, History history) {
+        if (!line.is("subscribe") || !line.has("prefetch") || !reportsReceipts(line, history)) {
+            return line;
+        }
+        boolean rollsBack = history.written.all("rollback").stream().anyMatch(step -> step.subject().equals(line.subject()));
+        boolean givesUp = history.connection(line).has("redeliveries") || history.written.uses("ttl");
+        return rollsBack || givesUp ? line.with("prefetch", 999) : line;
+    }
+
+    /** As the clients leave one by one, the others are handed their messages. */
+    private static void maskWhatTheEndingChanges(Observation seen, History history) {
+        if (history.isEnding()) {
+            seen.remove("dispatchCount", "firstForConsumer");
+        }
+    }
+
+    /** It takes two returns, or one and a consumer that has passed messages over, for Classic to lose the order. */
+    private static boolean isOrderOfReturns(Mismatch mismatch, History history) {
+        long returns = history.count(line -> line.is("close", "disconnect", "drop"));
+        boolean passesOver = history.written.uses("selector") || history.written.uses("group") || history.written.uses("priority");
+        return returns >= (passesOver ? 1 : 2)
+                && mismatch.isOnlyIn("\\S+ (gets|browses) from /?queue.*")
+                && mismatch.bodies(Stream::classic).stream().anyMatch(body -> history.arrivals(body) > 1)
+                && mismatch.bodies(Stream::classic).size() == mismatch.bodies(Stream::amqd).size();
+    }
+}

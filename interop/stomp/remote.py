@@ -1,0 +1,53 @@
+"""Lets the differential tester use stomp.py.
+
+Each line of input is a request in JSON: a client's name, a command, headers and a body.
+Each line of output is a frame that one of the clients received.
+"""
+
+import json
+import logging
+import sys
+import threading
+
+import stomp
+from stomp.utils import Frame
+
+output_lock = threading.Lock()
+
+
+class Reporter(stomp.ConnectionListener):
+    def __init__(self, client: str) -> None:
+        self.client = client
+
+    def report(self, frame: Frame) -> None:
+        line = json.dumps({"client": self.client, "command": frame.cmd, "headers": frame.headers, "body": frame.body})
+        with output_lock:
+            print(line, flush=True)
+
+    on_connected = on_message = on_receipt = on_error = report
+
+    def on_disconnected(self) -> None:
+        self.report(Frame("CLOSED", {}, ""))
+
+
+def main() -> None:
+    logging.disable()
+    connections: dict[str, stomp.Connection12] = {}
+    for line in sys.stdin:
+        request = json.loads(line)
+        client, command, headers = request["client"], request["command"], request["headers"]
+        try:
+            if command == "CONNECT":
+                address = ("127.0.0.1", int(headers.pop("port")))
+                connections[client] = stomp.Connection12([address], auto_content_length=False)
+                connections[client].set_listener("", Reporter(client))
+                connections[client].connect(headers=headers)
+            elif command == "CLOSE":
+                connections.pop(client).transport.disconnect_socket()
+            else:
+                connections[client].send_frame(command, headers, request["body"])
+        except (stomp.exception.StompException, OSError):
+            Reporter(client).on_disconnected()
+
+
+main()
