@@ -15,8 +15,12 @@ final class BrokerXml {
     private static final String USERS = """
             <users>
               <authenticationUser username="app" password="secret" groups="users"/>
-              <authenticationUser username="bridge" password="secret" groups="users"/>
+              <authenticationUser username="bridge" password="secret" groups="users,brokers"/>
             </users>""";
+
+    /** What a bridge line's replay option adds to every policy. */
+    private static final String REPLAY =
+            "<conditionalNetworkBridgeFilterFactory replayWhenNoConsumers=\"true\" selectorAware=\"true\"/>";
 
     private final Scenario scenario;
 
@@ -84,12 +88,12 @@ final class BrokerXml {
                 .filter(line -> line.subject().equals("default"))
                 .map(line -> nest(policy(line, ""), "defaultEntry"))
                 .findFirst()
-                .orElse("");
+                .orElse(scenario.uses("replay") ? nest(policy(new Line("policy", "default"), ""), "defaultEntry") : "");
         String all = (entries.isEmpty() ? "" : nest(entries, "policyEntries")) + fallback;
         return all.isEmpty() ? "" : nest(all, "destinationPolicy", "policyMap");
     }
 
-    private static String policy(Line line, String destination) {
+    private String policy(Line line, String destination) {
         var parts = new StringBuilder();
         if (line.has("deadLetter")) {
             parts.append(nest(deadLetterStrategy(line), "deadLetterStrategy"));
@@ -102,6 +106,10 @@ final class BrokerXml {
         }
         if (line.has("dispatchPolicy")) {
             parts.append(nest(element(line.get("dispatchPolicy"), "", ""), "dispatchPolicy"));
+        }
+        if (scenario.uses("replay")) {
+            parts.append(nest(REPLAY, "networkBridgeFilterFactory"));
+            line = line.with("enableAudit", line.subject().startsWith("topic") ? null : false); // or Classic drops what returns
         }
         return element("policyEntry", destination + attributes(line, POLICY_PARTS), parts.toString());
     }
@@ -127,7 +135,7 @@ final class BrokerXml {
         String uri = "static:(tcp://127.0.0.1:%d)?initialReconnectDelay=50&useExponentialBackOff=false".formatted(peer.openWirePort);
         return element("networkConnector",
                 attribute("name", line.subject()) + attribute("uri", uri) + attribute("userName", "bridge")
-                        + attribute("password", "secret") + attributes(line, "exclude"),
+                        + attribute("password", "secret") + attributes(line, "exclude", "replay"),
                 line.has("exclude") ? nest(destinationElement(line.get("exclude")), "excludedDestinations") : "");
     }
 

@@ -67,6 +67,9 @@ abstract class Node {
     }
 
     static final class Amqd extends Node {
+        /** Classic takes any bridge's word on who sent a message. amqd has to be told whose to take. */
+        private static final String TRUST = "security: {trusted_bridges: [brokers]}\n";
+
         private volatile Process process;
 
         Amqd(String name) {
@@ -77,7 +80,8 @@ abstract class Node {
         @Override
         void start(Path config) throws Exception {
             Path log = config.resolveSibling("amqd.log");
-            var builder = new ProcessBuilder(System.getProperty("interop.amqd"), "serve", "--config", config.toString())
+            Path yaml = Files.writeString(config.resolveSibling("amqd.yaml"), TRUST);
+            var builder = new ProcessBuilder(System.getProperty("interop.amqd"), "serve", "--config", config.toString(), "--config", yaml.toString())
                     .redirectErrorStream(true)
                     .redirectOutput(Redirect.appendTo(log.toFile()));
             builder.environment().keySet().removeIf(variable -> variable.matches("(AMQD|ACTIVEMQ)_.*"));
