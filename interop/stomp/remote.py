@@ -12,6 +12,8 @@ import threading
 import stomp
 from stomp.utils import Frame
 
+CONNECTIONS = {"1.0": stomp.Connection10, "1.1": stomp.Connection11, "1.2": stomp.Connection12}
+
 output_lock = threading.Lock()
 
 
@@ -32,14 +34,14 @@ class Reporter(stomp.ConnectionListener):
 
 def main() -> None:
     logging.disable()
-    connections: dict[str, stomp.Connection12] = {}
+    connections: dict[str, stomp.connect.BaseConnection] = {}
     for line in sys.stdin:
         request = json.loads(line)
         client, command, headers = request["client"], request["command"], request["headers"]
         try:
             if command == "CONNECT":
                 address = ("127.0.0.1", int(headers.pop("port")))
-                connections[client] = stomp.Connection12([address], auto_content_length=False)
+                connections[client] = CONNECTIONS[headers.pop("version")]([address], auto_content_length=False)
                 connections[client].set_listener("", Reporter(client))
                 connections[client].connect(headers=headers)
             elif command == "CLOSE":

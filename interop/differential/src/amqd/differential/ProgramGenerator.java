@@ -93,6 +93,11 @@ final class ProgramGenerator {
                 .with("protocol", features.maybe(STOMP, 45, "stomp"))
                 .with("ack", ack)
                 .with("redeliveries", features.maybe(DEAD_LETTERS, 80, "0", "0", "1"));
+        if (line.has("protocol")) {
+            line = line.with("version", dice.maybe(50, "1.0", "1.1", "1.1"))
+                    .with("cumulative", "transacted".equals(ack) ? dice.maybe(50, "true") : null)
+                    .with("contentLength", dice.maybe(25, "true"));
+        }
         connected.put(client, line);
         lines.add(line);
     }

@@ -14,7 +14,10 @@ import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 
-/** A client that uses stomp.py. Every frame waits for its receipt. A rollback outside a transaction is a NACK. */
+/**
+ * A client that uses stomp.py. Every frame waits for its receipt. A rollback outside a transaction is a NACK.
+ * Its connect step may name a {@code version}, make a transaction's ACKs {@code cumulative}, or give each ACK a {@code contentLength}.
+ */
 final class StompClient implements Client {
     private static final Map<String, String> MODES =
             Map.of("auto", "auto", "client", "client", "individual", "client-individual", "transacted", "client-individual");
@@ -23,9 +26,13 @@ final class StompClient implements Client {
     private static final Map<String, String> SUBSCRIBE_HEADERS = Map.of(
             "selector", "selector", "prefetch", "activemq.prefetchSize", "retroactive", "activemq.retroactive",
             "exclusive", "activemq.exclusive", "priority", "activemq.priority", "noLocal", "activemq.noLocal");
+    private static final String BROWSER = "browser"; // the id of its subscription
 
     private final String name;
     private final String mode;
+    private final String version;
+    private final boolean cumulative;
+    private final boolean contentLength;
     private final Recorder recorder;
     private final StompProcess process;
     private final String id;
@@ -39,10 +46,14 @@ final class StompClient implements Client {
     StompClient(Line connect, Node node, Recorder recorder, StompProcess process) throws Exception {
         this.name = connect.subject();
         this.mode = connect.get("ack", "auto");
+        this.version = connect.get("version", "1.2");
+        this.cumulative = connect.has("cumulative") && mode.equals("transacted");
+        this.contentLength = connect.has("contentLength");
         this.recorder = recorder;
         this.process = process;
         id = process.register(this::heard);
-        var headers = Map.of("port", String.valueOf(node.stompPort), "login", "app", "passcode", connect.get("password", "secret"), "client-id", name);
+        var headers = Map.of("port", String.valueOf(node.stompPort), "version", version,
+                "login", "app", "passcode", connect.get("password", "secret"), "client-id", name);
         process.send(new Frame(id, "CONNECT", headers, ""));
         try {
             // Some libraries choose their dialect by this.
@@ -55,11 +66,13 @@ final class StompClient implements Client {
     }
 
     private void heard(Frame frame) {
-        if (frame.command().equals("MESSAGE")) {
+        if (!frame.command().equals("MESSAGE") || "end".equals(frame.headers().get("browser"))) {
+            answers.add(frame);
+        } else if (BROWSER.equals(frame.headers().get("subscription"))) {
+            recorder.frame(name + " browses", frame);
+        } else {
             arrived.add(frame);
             recorder.frame(name + " gets", frame);
-        } else {
-            answers.add(frame);
         }
     }
 
@@ -91,7 +104,8 @@ final class StompClient implements Client {
             case "close" -> closeSubscription();
             case "unsubscribe" -> deleteDurable();
             case "disconnect" -> call("DISCONNECT", Map.of(), "");
-            case "browse", "delete", "jobs" -> {}
+            case "browse" -> browse(step);
+            case "delete", "jobs" -> {}
             default -> throw new IllegalArgumentException("there is no such step: " + step);
         }
     }
@@ -137,13 +151,24 @@ final class StompClient implements Client {
             return;
         }
         Map<String, String> headers = headers(step, SUBSCRIBE_HEADERS);
-        headers.putAll(Map.of("destination", destination(step.get("from")), "id", name, "ack", MODES.get(mode)));
+        headers.putAll(Map.of("destination", destination(step.get("from")), "id", name, "ack", cumulative ? "client" : MODES.get(mode)));
         if (step.has("durable")) {
             headers.put("activemq.subscriptionName", name);
         }
         arrived.clear();
         call("SUBSCRIBE", headers, "");
         subscription = step;
+    }
+
+    private void browse(Line step) throws Exception {
+        if (!step.get("from").startsWith("queue")) {
+            return;
+        }
+        Map<String, String> headers = headers(step, SUBSCRIBE_HEADERS);
+        headers.putAll(Map.of("destination", destination(step.get("from")), "id", BROWSER, "browser", "true"));
+        call("SUBSCRIBE", headers, "");
+        await("MESSAGE"); // that marks the end
+        call("UNSUBSCRIBE", Map.of("id", BROWSER), "");
     }
 
     private void receive() {
@@ -172,6 +197,9 @@ final class StompClient implements Client {
 
     private void rollback() throws Exception {
         if (mode.equals("transacted")) {
+            for (Frame message : unacknowledged) {
+                answer("ACK", message); // which the client may do again afterwards
+            }
             end("ABORT");
         } else {
             settle("NACK");
@@ -180,8 +208,25 @@ final class StompClient implements Client {
 
     private void settle(String command) throws Exception {
         while (!unacknowledged.isEmpty()) {
-            call(command, enlist(Map.of("id", unacknowledged.remove(0).headers().get("ack"))), "");
+            answer(command, unacknowledged.remove(0));
         }
+    }
+
+    private void answer(String command, Frame message) throws Exception {
+        var headers = new HashMap<String, String>();
+        if (version.equals("1.2")) {
+            headers.put("id", message.headers().get("ack"));
+        } else {
+            headers.put("message-id", message.headers().get("message-id"));
+        }
+        if (version.equals("1.1")) {
+            headers.put("subscription", name);
+        }
+        if (contentLength) {
+            // stomp-php copies the message's, though no body follows.
+            headers.put("content-length", String.valueOf(message.body().length()));
+        }
+        call(command, enlist(headers), "");
     }
 
     private void end(String command) throws Exception {

@@ -1,10 +1,36 @@
 package amqd.differential;
 
+import amqd.differential.Filter.Observation;
 import java.util.List;
 
 /** The filters about STOMP. */
 final class StompFilters {
-    static final List<Filter> ALL = List.of();
+    static final List<Filter> ALL = List.of(
+            new Filter.Mask("The group of a message that a STOMP client gets", (seen, history) -> {
+                if (isFrame(seen)) {
+                    seen.remove("JMSXGroupID", "JMSXGroupSeq", "JMSXGroupFirstForConsumer");
+                }
+            }),
+            Filter.skip("NACK and browsers in STOMP 1.0", StompFilters::needsVersion11),
+            new Filter.Rewrite("In STOMP 1.2, an ACK of a message that its transaction has acknowledged already", StompFilters::acksInOrder));
 
     private StompFilters() {}
+
+    private static boolean isFrame(Observation seen) {
+        return seen.stream().contains(" from /");
+    }
+
+    private static boolean isNack(Line step, History history) {
+        return step.is("rollback") && history.isStomp(step) && !history.connection(step).has("ack", "transacted");
+    }
+
+    private static boolean needsVersion11(Line step, History history) {
+        return history.connection(step).has("version", "1.0") && (step.is("browse") || isNack(step, history));
+    }
+
+    private static Line acksInOrder(Line step, History history) {
+        Line connection = history.connection(step);
+        boolean coversEarlier = connection.has("cumulative") && connection.get("version", "1.2").equals("1.2");
+        return step.is("commit") && coversEarlier ? step.with("order", null) : step;
+    }
 }
