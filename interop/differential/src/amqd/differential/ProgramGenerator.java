@@ -96,6 +96,7 @@ final class ProgramGenerator {
         if (line.has("protocol")) {
             line = line.with("version", dice.maybe(50, "1.0", "1.1", "1.1"))
                     .with("cumulative", "transacted".equals(ack) ? dice.maybe(50, "true") : null)
+                    .with("readsServer", dice.maybe(25, "true"))
                     .with("contentLength", dice.maybe(25, "true"));
         }
         connected.put(client, line);

@@ -16,7 +16,8 @@ import java.util.concurrent.TimeUnit;
 
 /**
  * A client that uses stomp.py. Every frame waits for its receipt. A rollback outside a transaction is a NACK.
- * Its connect step may name a {@code version}, make a transaction's ACKs {@code cumulative}, or give each ACK a {@code contentLength}.
+ * Its connect step may name a {@code version}, and make a transaction's ACKs {@code cumulative}. Two options do as stomp-php does:
+ * {@code readsServer} looks for ActiveMQ in the server header, and {@code contentLength} puts that header on each ACK.
  */
 final class StompClient implements Client {
     private static final Map<String, String> MODES =
@@ -56,9 +57,10 @@ final class StompClient implements Client {
                 "login", "app", "passcode", connect.get("password", "secret"), "client-id", name);
         process.send(new Frame(id, "CONNECT", headers, ""));
         try {
-            // Some libraries choose their dialect by this.
             String server = await("CONNECTED").headers().get("server");
-            recorder.add(name + " takes the broker for ActiveMQ", String.valueOf(server.toLowerCase(Locale.ROOT).contains("activemq")));
+            if (connect.has("readsServer")) {
+                recorder.add(name + " takes the broker for ActiveMQ", String.valueOf(server.toLowerCase(Locale.ROOT).contains("activemq")));
+            }
         } catch (IOException refused) {
             drop();
             throw refused;

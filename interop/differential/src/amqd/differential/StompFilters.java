@@ -11,6 +11,11 @@ final class StompFilters {
                     seen.remove("JMSXGroupID", "JMSXGroupSeq", "JMSXGroupFirstForConsumer");
                 }
             }),
+            new Filter.Mask("A message that comes again to a durable STOMP subscriber", (seen, history) -> {
+                if (isFromResumedDurable(seen, history)) {
+                    seen.remove("redelivered");
+                }
+            }),
             Filter.skip("NACK and browsers in STOMP 1.0", StompFilters::needsVersion11),
             new Filter.Rewrite("In STOMP 1.2, an ACK of a message that its transaction has acknowledged already", StompFilters::acksInOrder));
 
@@ -18,6 +23,12 @@ final class StompFilters {
 
     private static boolean isFrame(Observation seen) {
         return seen.stream().contains(" from /");
+    }
+
+    private static boolean isFromResumedDurable(Observation seen, History history) {
+        String client = seen.stream().split(" ")[0];
+        return seen.stream().contains(" gets from /topic/")
+                && history.count(line -> line.subject().equals(client) && line.has("durable")) > 1;
     }
 
     private static boolean isNack(Line step, History history) {
