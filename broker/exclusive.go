@@ -2,6 +2,7 @@ package broker
 
 import (
 	"container/list"
+	"math"
 )
 
 // exclusive chooses the one consumer that gets all of a queue's messages: of
@@ -17,7 +18,7 @@ func (x *exclusive) add(a *attachment) {
 		x.places = map[*attachment]*list.Element{}
 	}
 	behind := x.standbys.Back()
-	for behind != nil && behind.Value.(*attachment).priority < a.priority {
+	for behind != nil && a.outranks(behind.Value.(*attachment)) {
 		behind = behind.Prev()
 	}
 	if behind == nil {
@@ -25,6 +26,12 @@ func (x *exclusive) add(a *attachment) {
 	} else {
 		x.places[a] = x.standbys.InsertAfter(a, behind)
 	}
+}
+
+// outranks heeds priorities even where the policy's dispatch does not, as Classic
+// does. A newcomer of the highest priority takes over from its equals.
+func (a *attachment) outranks(other *attachment) bool {
+	return a.c.info.Priority > other.c.info.Priority || a.c.info.Priority == math.MaxInt8
 }
 
 func (x *exclusive) remove(a *attachment) {

@@ -17,6 +17,8 @@ final class QueueFilters {
             Filter.skip("Policies between which Classic has no order, such as `a.*` and `a.>`, or one pattern twice", QueueFilters::isAmbiguous),
             new Filter.Rewrite("Persistent and non-persistent messages in one backlog", QueueFilters::oneDeliveryMode),
             new Filter.Rewrite("A group whose owner stands by for an exclusive consumer", QueueFilters::withoutStandbyGroups),
+            new Filter.Rewrite("A `JMSXGroupSeq` of 1 in a group that has an owner", QueueFilters::withoutRestartedGroups),
+            new Filter.Rewrite("A delay, without `schedulerSupport`", QueueFilters::onlyWithScheduler),
             new Filter.Rewrite("A message that expires deep in a queue without consumers", QueueFilters::expiringOnTime),
             new Filter.Ignore(POLICY_PREFETCH, (seen, history) -> seen.subject().startsWith("prefetch=")),
             new Filter.Rewrite(POLICY_PREFETCH, QueueFilters::ownPrefetch),
@@ -75,6 +77,22 @@ final class QueueFilters {
     private static Line withoutStandbyGroups(Line line, History history) {
         boolean exclusive = history.written.uses("exclusive") || history.written.uses("allConsumersExclusiveByDefault");
         return exclusive ? line.with("group", null).with("sequence", null) : line;
+    }
+
+    /** Only a group's first message keeps its 1, and only if no later one can overtake it. */
+    private static Line withoutRestartedGroups(Line line, History history) {
+        if (!line.has("sequence", "1")) {
+            return line;
+        }
+        boolean overtaken = history.connection(line).has("ack", "transacted") || history.written.uses("priority") || history.written.uses("selector");
+        return overtaken || history.any(earlier -> earlier.has("group", line.get("group", ""))) ? line.with("sequence", null) : line;
+    }
+
+    private static Line onlyWithScheduler(Line line, History history) {
+        if (history.written.uses("schedulerSupport")) {
+            return line;
+        }
+        return line.is("jobs") ? null : line.with("delay", null);
     }
 
     /** Has Classic look for expired messages often, which only a default policy can ask of every destination. */
