@@ -74,13 +74,23 @@ func (c *Connection) settle(t *Turn, ack *openwire.MessageAck, entries []*entry)
 func (b *Broker) failures(entries []*entry, ack *openwire.MessageAck) []move {
 	moves := make([]move, len(entries))
 	for i, e := range entries {
-		if ack.AckType == openwire.AckPoison {
+		switch {
+		case ack.AckType == openwire.AckPoison:
 			moves[i] = b.poison(e, ack.PoisonCause)
-		} else {
+		case e.q.endsWithConsumer():
+			moves[i] = move{e, func(*Turn, *entry) bool { return true }, dropExpired}
+		default:
 			moves[i] = move{e, b.mayExpire, b.expire}
 		}
 	}
 	return moves
+}
+
+// dropExpired ends a message that expired at a non-durable subscriber. As in
+// Classic, it is counted, but leaves no dead letter and no advisory.
+func dropExpired(_ *Turn, ch *change, e *entry) {
+	ch.remove(e)
+	e.dest.counters.expired.Add(1)
 }
 
 // markSeen notes that the application has the messages up to the ack's last.

@@ -77,7 +77,8 @@ func (c *backlogCopy) copy(t *Turn, after, upTo uint64, skip topicSet) error {
 		return err
 	}
 	visit := func(e *entry) {
-		if !skip[e.msg.Destination] && c.wants(t, e.msg) {
+		wasRetained := e.q.stored && e.home != inStore // a topic gives those itself
+		if !wasRetained && !skip[e.msg.Destination] && c.wants(t, e.msg) {
 			c.add(e)
 		}
 	}
