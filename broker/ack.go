@@ -102,6 +102,7 @@ func (c *Consumer) markSeen(ack *openwire.MessageAck) {
 	before := c.unseen
 	if last := o.find(&ack.LastMessageID); last != nil && !last.seen && ack.AckType == openwire.AckDelivered {
 		for ; o.unseen != last.next; o.unseen = o.unseen.next {
+			o.unseen.seenInTx = false
 			c.seeLocked(o.unseen)
 		}
 	}
@@ -146,7 +147,8 @@ func (c *Consumer) enlist(ack *openwire.MessageAck) (_ []*entry, exact bool) {
 	before := c.unseen
 	list, exact := c.outstanding.covered(nil, ack, c.conn.info.FailoverReconnect)
 	for _, e := range list {
-		if e.enlisted = true; ack.AckType == openwire.AckIndividual {
+		if e.enlisted = true; ack.AckType == openwire.AckIndividual && !e.seen {
+			e.seenInTx = true
 			c.seeLocked(e)
 		}
 	}
@@ -179,7 +181,12 @@ func (c *Consumer) rolledBack(entries []*entry) bool {
 	}
 	for _, e := range entries {
 		e.enlisted, e.retried = false, true
+		if e.seenInTx { // so it counts against the prefetch again
+			e.seen, e.seenInTx = false, false
+			c.unseen++
+		}
 	}
+	c.updateCreditLocked()
 	return true
 }
 

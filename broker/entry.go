@@ -55,6 +55,7 @@ type entry struct {
 	prev, next *entry
 	seen       bool // the client has handed it to the application
 	enlisted   bool // acknowledged in a transaction that is still open
+	seenInTx   bool // only that acknowledgement has made it seen
 	retried    bool // acknowledged in one that rolled back
 }
 

@@ -22,7 +22,7 @@ func (o *outstanding) add(e *entry) {
 	o.added++
 	o.bytes += int64(e.msg.Size())
 	e.prev, e.next = o.tail, nil
-	e.seen, e.enlisted, e.retried = false, false, false
+	e.seen, e.enlisted, e.seenInTx, e.retried = false, false, false, false
 	if o.tail == nil {
 		o.head = e
 	} else {
