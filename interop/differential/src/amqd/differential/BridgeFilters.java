@@ -1,8 +1,10 @@
 package amqd.differential;
 
 import amqd.differential.Filter.Observation;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.stream.Stream;
+import org.apache.activemq.filter.DestinationFilter;
 
 /** The filters about bridges. */
 final class BridgeFilters {
@@ -10,6 +12,10 @@ final class BridgeFilters {
     private static final String STRANDED = "A queue message whose consumers are on the broker that it came from";
 
     static final List<Filter> ALL = List.of(
+            new Filter.Rewrite("A composite consumer behind a bridge", (line, history) ->
+                    draws(line, history) ? line.with("from", line.get("from").split(",")[0]) : line),
+            Filter.skip("Consumers behind a conduit whose patterns overlap", BridgeFilters::overlapsInConduit),
+            new Filter.Rewrite("A message that crosses a bridge both itself and as the copy that a virtual destination made", BridgeFilters::onlyCopies),
             new Filter.Rewrite(CONDUIT, BridgeFilters::withoutMixedConduits),
             new Filter.Rewrite(STRANDED, (line, history) -> line.is("bridge") && isTwoWay(history) ? line.with("replay", true) : line),
             new Filter.Mask("`JMSXGroupFirstForConsumer` on a forwarded message", (seen, history) -> {
@@ -35,20 +41,21 @@ final class BridgeFilters {
     }
 
     private static String brokerOf(String client, History history) {
-        return history.played().all("connect").stream()
+        return Stream.concat(history.written.all("connect").stream(), history.played().all("connect").stream())
                 .filter(line -> line.subject().equals(client))
                 .map(line -> line.get("broker", "one"))
                 .findFirst()
                 .orElse("one");
     }
 
-    /** Whether a bridge tells the other broker of this client's consumers. */
-    private static boolean drawsOverBridge(String client, History history) {
-        return isTwoWay(history) || history.written.all("bridge").stream().anyMatch(line -> !line.subject().equals(brokerOf(client, history)));
+    /** Whether a step opens a consumer of which a bridge tells the other broker. */
+    private static boolean draws(Line step, History history) {
+        return step.is("subscribe") && history.written.all("bridge").stream()
+                .anyMatch(bridge -> bridge.has("duplex") || !bridge.subject().equals(brokerOf(step.subject(), history)));
     }
 
     private static boolean drawsDurably(Line line, History history) {
-        return line.has("durable") && drawsOverBridge(line.subject(), history);
+        return line.has("durable") && draws(line, history);
     }
 
     private static boolean hasCrossed(Observation seen, History history) {
@@ -57,13 +64,58 @@ final class BridgeFilters {
                 && history.any(line -> line.has("body", seen.subject()) && !brokerOf(line.subject(), history).equals(receiver));
     }
 
-    /** Turns conduits off, or else makes the consumers alike where that would have Classic double topics' messages. */
+    /** Without conduits, Classic doubles a topic's messages. */
+    private static boolean needsConduits(History history) {
+        return subscribers("topic", history).anyMatch(line -> draws(line, history));
+    }
+
+    /** Turns conduits off, or else makes the consumers alike. */
     private static Line withoutMixedConduits(Line line, History history) {
-        if (subscribers("topic", history).findAny().isEmpty()) {
-            boolean mixed = subscribers("queue", history).anyMatch(step -> step.has("selector") || step.has("priority") || step.has("exclusive"));
-            return line.is("bridge") && mixed ? line.with("conduitSubscriptions", false) : line;
+        if (needsConduits(history)) {
+            boolean ofQueue = draws(line, history) && line.get("from").startsWith("queue");
+            return ofQueue ? line.with("selector", null).with("priority", null).with("exclusive", null) : line;
         }
-        boolean draws = line.is("subscribe") && line.get("from").contains("queue://") && drawsOverBridge(line.subject(), history);
-        return draws ? line.with("selector", null).with("priority", null).with("exclusive", null) : line;
+        boolean mixed = subscribers("queue", history)
+                .anyMatch(step -> step.has("selector") || step.has("priority") || step.has("exclusive") || Names.areSeveral(step.get("from")));
+        return line.is("bridge") && mixed ? line.with("conduitSubscriptions", false) : line;
+    }
+
+    private static boolean overlapsInConduit(Line line, History history) {
+        if (!draws(line, history) || !needsConduits(history) || history.isEnding()) {
+            return false;
+        }
+        String broker = brokerOf(line.subject(), history);
+        return history.any(earlier -> earlier.is("subscribe")
+                && brokerOf(earlier.subject(), history).equals(broker)
+                && !earlier.get("from").equals(line.get("from"))
+                && (matches(earlier.get("from"), line.get("from")) || matches(line.get("from"), earlier.get("from"))
+                        || history.written.all("send").stream().anyMatch(send -> reachesBoth(send, earlier, line))));
+    }
+
+    private static boolean reachesBoth(Line send, Line first, Line second) {
+        return Stream.of(send.get("to").split(",")).anyMatch(to -> matches(first.get("from"), to) && matches(second.get("from"), to));
+    }
+
+    private static boolean matches(String pattern, String name) {
+        return DestinationFilter.parseFilter(JmsClient.destination(pattern)).matches(JmsClient.destination(name));
+    }
+
+    /** Excludes the sources that the peer would copy from again. A virtual topic that is local has no need of that. */
+    private static Line onlyCopies(Line line, History history) {
+        if (!line.is("bridge")) {
+            return line;
+        }
+        var excluded = new LinkedHashSet<>(line.has("exclude") ? List.of(line.get("exclude").split(",")) : List.<String>of());
+        history.written.all("composite").stream()
+                .filter(composite -> composite.has("forwardOnly", "false"))
+                .forEach(composite -> excluded.add(composite.subject()));
+        boolean local = history.written.all("virtual").stream().anyMatch(virtual -> virtual.has("local", "true"));
+        if (!local && subscribers("queue", history).anyMatch(step -> step.get("from").matches("queue://(Consumer|VT)\\..*"))) {
+            excluded.add("topic://VirtualTopic.>");
+        }
+        if (history.written.uses("useMirroredQueues")) {
+            excluded.add("topic://VirtualTopic.Mirror.>");
+        }
+        return excluded.isEmpty() ? line : line.with("exclude", String.join(",", excluded));
     }
 }

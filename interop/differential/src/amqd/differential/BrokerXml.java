@@ -5,6 +5,7 @@ import static java.util.stream.Collectors.joining;
 import java.nio.file.Path;
 import java.util.Set;
 import java.util.function.Function;
+import java.util.stream.Stream;
 
 /** Writes a scenario's settings as the activemq.xml that both products read. */
 final class BrokerXml {
@@ -133,10 +134,11 @@ final class BrokerXml {
 
     private static String bridge(Line line, Node peer) {
         String uri = "static:(tcp://127.0.0.1:%d)?initialReconnectDelay=50&useExponentialBackOff=false".formatted(peer.openWirePort);
+        String excluded = line.has("exclude") ? Stream.of(line.get("exclude").split(",")).map(BrokerXml::destinationElement).collect(joining()) : "";
         return element("networkConnector",
                 attribute("name", line.subject()) + attribute("uri", uri) + attribute("userName", "bridge")
                         + attribute("password", "secret") + attributes(line, "exclude", "replay"),
-                line.has("exclude") ? nest(destinationElement(line.get("exclude")), "excludedDestinations") : "");
+                excluded.isEmpty() ? "" : nest(excluded, "excludedDestinations"));
     }
 
     private static String kind(String destination) {
