@@ -18,6 +18,9 @@ sealed interface Filter {
     /** Removes fields from an observation. */
     record Mask(String name, BiConsumer<Observation, History> rule) implements Filter {}
 
+    /** Gives the name of an observation's stream, which says where a message came from. */
+    record Rename(String name, BiFunction<String, History, String> rule) implements Filter {}
+
     /** Leaves an observation out. */
     record Ignore(String name, BiPredicate<Observation, History> rule) implements Filter {}
 

@@ -32,6 +32,15 @@ record Filters(List<Filter> all) {
         return line;
     }
 
+    String rename(String stream, History history) {
+        for (Filter filter : all) {
+            if (filter instanceof Filter.Rename rename) {
+                stream = rename.rule().apply(stream, history);
+            }
+        }
+        return stream;
+    }
+
     void mask(Observation observation, History history) {
         for (Filter filter : all) {
             if (filter instanceof Filter.Mask mask) {

@@ -84,7 +84,8 @@ final class Recorder {
 
     private void record(String stream, Object original, String body, Map<String, Object> fields) {
         fields.replaceAll(Recorder::comparable);
-        var seen = new Observation(onClassic, original == null ? stream : stream + " once " + original, body, fields);
+        String name = filters.rename(original == null ? stream : stream + " once " + original, history);
+        var seen = new Observation(onClassic, name, body, fields);
         boolean unordered = filters.unorder(seen, history);
         filtered(seen).ifPresent(text -> observations.add(unordered ? seen.stream() + ", " + body : seen.stream(), text));
         if (onClassic && seen.isArrival()) {
