@@ -149,13 +149,17 @@ func (c *Consumer) holdsItsShare() bool {
 }
 
 func (c *Consumer) sendLocked(t *Turn, m *openwire.Message, firstInGroup bool, lent loan) {
+	delivery := Outgoing{Consumer: c, Message: m, FirstInGroup: firstInGroup}
 	if !c.conn.IsBroker() {
-		m = c.conn.b.routes.shown(m)
+		delivery.Message = c.conn.b.routes.shown(m)
+	}
+	if delivery.Message != m {
+		delivery.from = new(m.Destination)
 	}
 	c.unseen++
 	c.pull.close()
 	c.updateCreditLocked()
-	c.conn.outbox.pushLent(t, Outgoing{Consumer: c, Message: m, FirstInGroup: firstInGroup}, lent)
+	c.conn.outbox.pushLent(t, delivery, lent)
 }
 
 // link records a. It reports false if c is closing or is at that queue already.

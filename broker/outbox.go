@@ -30,6 +30,16 @@ type Outgoing struct {
 	// Message is shared: copy it before changing it. Nil ends a browse or a pull.
 	Message      *openwire.Message
 	FirstInGroup bool
+
+	from *openwire.Destination // if it is not the one that Message names
+}
+
+// Source returns the destination that holds Message, which may name its virtual topic instead.
+func (o Outgoing) Source() openwire.Destination {
+	if o.from != nil {
+		return *o.from
+	}
+	return o.Message.Destination
 }
 
 // An Outbox holds what waits to be written to one client. Adding never blocks,

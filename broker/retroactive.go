@@ -60,6 +60,9 @@ func (b *Broker) replayLocked(t *Turn, topic *destination, q *queue, f *filter) 
 	for _, body := range bodies {
 		d, m := topic, body.msg
 		if q.sub == nil {
+			if !b.passesOn(topic, m, q.name) {
+				continue
+			}
 			d, m = q.dest, readdressed(m, q.name)
 		}
 		if t.expired(m) || !f.wants(b, m) || q.sub != nil && !q.isAddressee(d.policy.ClientIDFilter, m) {
@@ -121,7 +124,19 @@ func (q *queue) topicsHeld() (topics topicSet, known bool) {
 	return topics, true
 }
 
-// replayVirtual gives a virtual topic's queue what its topics retain, if c is owed that and is its first consumer.
+// passesOn reports whether a topic sends a copy of m to a queue.
+func (b *Broker) passesOn(topic *destination, m *openwire.Message, queue openwire.Destination) bool {
+	for _, c := range topic.forwards.composites {
+		for i, target := range c.Targets {
+			if slices.Contains(target.Destination.Members(), queue) && b.selects(c.selectors[i], m) {
+				return true
+			}
+		}
+	}
+	return slices.ContainsFunc(topic.forwards.virtualTopics, func(v *virtualTopic) bool { return v.copies(topic.name.Name, queue) })
+}
+
+// replayVirtual gives a queue what its virtual and composite topics retain, if c is owed that and is its first consumer.
 func (b *Broker) replayVirtual(t *Turn, c *Consumer, name openwire.Destination) {
 	d, ok := b.destinations.Load(name)
 	if !ok || d.queue.consumers.Load() > 0 || !c.info.Retroactive && !b.rules.alwaysRetroactive {
@@ -142,5 +157,8 @@ func (b *Broker) replayVirtual(t *Turn, c *Consumer, name openwire.Destination) 
 			}
 		}
 	}
+	b.routes.byTarget.of(name).Match(name.Name, func(feeder *composite) {
+		topics = append(topics, b.retroactiveTopics(feeder.Source, c.info.Retroactive)...)
+	})
 	b.replayMissing(t, distinct(topics), d.queue, &c.filter)
 }

@@ -167,7 +167,7 @@ func (w *writer) encode(dst []byte, space *workspace, item *broker.Outgoing, now
 		m := &space.message
 		*m = *item.Message
 		m.BrokerOutTime, m.GroupFirstForConsumer = now, item.FirstInGroup
-		d.Message, d.Destination, d.RedeliveryCounter = m, m.Destination, m.RedeliveryCounter
+		d.Message, d.Destination, d.RedeliveryCounter = m, item.Source(), m.RedeliveryCounter
 	}
 	dst, err := w.encoder.Stream(dst, d, w.writeBody)
 	if err != nil && item.Message != nil && !w.broken {
