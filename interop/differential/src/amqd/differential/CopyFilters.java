@@ -1,0 +1,68 @@
+package amqd.differential;
+
+import amqd.differential.Filter.Observation;
+import java.util.List;
+
+/** The filters about the copies that a send makes, which all have one message id. */
+final class CopyFilters {
+    private static final String TWO_ROUTES = "A message that reaches a destination by two routes, or a topic that two virtual destinations match";
+    private static final String DEAD_COPIES = "Copies of one message that go to one dead-letter queue";
+    private static final String SHARED_DEAD_LETTERS = "(queue://|/queue/)(ActiveMQ\\.DLQ|dead\\d+\\.all)";
+
+    static final List<Filter> ALL = List.of(
+            new Filter.Rewrite(TWO_ROUTES, CopyFilters::byOneRoute),
+            new Filter.Mask(TWO_ROUTES, (seen, history) -> {
+                if (seen.isCounters() && Names.areSeveral(seen.subject()) && history.any(line -> reachesTwoTopics(line, history))) {
+                    seen.remove("enqueueCount", "dequeueCount");
+                }
+            }),
+            new Filter.Ignore(DEAD_COPIES, CopyFilters::isAboutDeadCopies),
+            Filter.skip("One acknowledgement for several copies of a message", CopyFilters::receivesCopies),
+            Filter.skip("A browse of several queues that hold copies of one message", (line, history) ->
+                    line.is("browse") && readsCopies(line, history)),
+            new Filter.Rewrite("A copy under `setOriginalDestination=\"false\"` that is dead-lettered or bridged", (line, history) ->
+                    line.is("virtual") && mayMove(history.written) ? line.with("setOriginalDestination", null) : line),
+            new Filter.Rename("A copy under `setOriginalDestination=\"false\"` that came through a composite", (stream, history) ->
+                    history.any(line -> line.has("setOriginalDestination"))
+                            ? stream.replaceAll("(from \\S*VirtualTopic\\S*) once \\S+", "$1") : stream),
+            new Filter.Rename("A mirrored queue's copy", (stream, history) ->
+                    stream.replaceAll("(from \\S*topic\\S+VirtualTopic.Mirror\\S+) once \\S+", "$1")));
+
+    private CopyFilters() {}
+
+    private static boolean mayMove(Scenario scenario) {
+        return scenario.uses("redeliveries") || scenario.uses("ttl") || scenario.isBridged();
+    }
+
+    private static Line byOneRoute(Line line, History history) {
+        if (!line.is("send")) {
+            return line;
+        }
+        List<String> reached = new Routes(history).reached(line);
+        return reached.stream().distinct().count() < reached.size() ? line.with("to", Routes.members(line.get("to")).get(0)) : line;
+    }
+
+    private static boolean reachesTwoTopics(Line line, History history) {
+        return line.is("send") && new Routes(history).reached(line).stream().filter(name -> name.startsWith("topic://VirtualTopic.")).count() > 1;
+    }
+
+    private static boolean isAboutDeadCopies(Observation seen, History history) {
+        boolean counts = seen.isCounters() && seen.subject().matches(SHARED_DEAD_LETTERS);
+        if (!counts && !seen.stream().matches(".* from " + SHARED_DEAD_LETTERS + "( .*)?")) {
+            return false;
+        }
+        return history.played().all("send").stream()
+                .filter(send -> counts || send.has("body", seen.subject()))
+                .anyMatch(send -> new Routes(history).holders(send).size() > 1);
+    }
+
+    /** What such a consumer is sent is still compared. */
+    private static boolean receivesCopies(Line line, History history) {
+        return line.is("receive") && history.connection(line).has("ack") && readsCopies(history.subscription(line), history);
+    }
+
+    private static boolean readsCopies(Line step, History history) {
+        return Names.areSeveral(step.get("from", "")) && history.played().all("send").stream()
+                .anyMatch(send -> new Routes(history).holders(send).stream().filter(name -> Routes.reads(step, name)).count() > 1);
+    }
+}

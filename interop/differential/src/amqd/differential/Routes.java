@@ -1,0 +1,115 @@
+package amqd.differential;
+
+import java.util.List;
+import java.util.stream.Stream;
+
+/** Questions about where the messages of a play go, for the filters. */
+record Routes(History history) {
+    /** Returns the names in a composite, each with its kind. */
+    static List<String> members(String name) {
+        String kind = name.substring(0, "queue://".length());
+        return Stream.of(name.split(",")).map(member -> member.contains("://") ? member : kind + member).toList();
+    }
+
+    /** Returns the names that a step consumes or browses. */
+    static List<String> read(Line step) {
+        return step.is("subscribe", "browse") && step.has("from") ? members(step.get("from")) : List.of();
+    }
+
+    static boolean reads(Line step, String name) {
+        return read(step).stream().anyMatch(member -> overlap(member, name));
+    }
+
+    /** Whether some name matches both, of which either may be a pattern. */
+    static boolean overlap(String a, String b) {
+        String[] left = a.split("://|\\.");
+        String[] right = b.split("://|\\.");
+        for (int i = 0; i < Math.max(left.length, right.length); i++) {
+            String one = i < left.length ? left[i] : "";
+            String other = i < right.length ? right[i] : "";
+            if (one.equals(">") || other.equals(">")) {
+                return true;
+            }
+            if (one.isEmpty() || other.isEmpty() || !one.equals(other) && !one.equals("*") && !other.equals("*")) {
+                return false;
+            }
+        }
+        return true;
+    }
+
+    /** The setting for virtual topics, which has no options if it is the default. */
+    Line virtual() {
+        return history.written.all("virtual").stream().findFirst().orElse(new Line("virtual", "VirtualTopic.>"));
+    }
+
+    /** Whether a name is that of a virtual topic's queue, plain or wildcard. */
+    boolean isVirtualQueue(String name) {
+        return name.startsWith("queue://" + virtual().get("prefix", "Consumer.*.").replace("*.", ""));
+    }
+
+    /** Whether a name stands for a queue to which a composite topic forwards. */
+    boolean isCompositeTopicsQueue(String name) {
+        return name.startsWith("queue") && history.played().all("composite").stream()
+                .filter(line -> line.subject().startsWith("topic"))
+                .flatMap(Routes::targets)
+                .anyMatch(target -> overlap(target, name));
+    }
+
+    /** Whether a name stands for a queue that a topic feeds. */
+    boolean isFed(String name) {
+        return isVirtualQueue(name) || isCompositeTopicsQueue(name);
+    }
+
+    static Stream<String> targets(Line composite) {
+        return Stream.of("to0", "to1", "to2").filter(composite::has).map(composite::get);
+    }
+
+    /** Returns the destinations and patterns that a line names. */
+    static Stream<String> named(Line line) {
+        Stream<String> sentTo = line.is("send") && line.has("to") ? members(line.get("to")).stream() : targets(line);
+        return Stream.concat(read(line).stream(), sentTo);
+    }
+
+    /** Returns the names that a send gives, and those to which composites may forward it, once for each route. */
+    List<String> reached(Line send) {
+        return named(send)
+                .flatMap(name -> Stream.concat(Stream.of(name),
+                        history.played().all("composite").stream().filter(line -> line.subject().equals(name)).flatMap(Routes::targets)))
+                .toList();
+    }
+
+    /** Returns the destinations that may have a copy of a send's message, among them the queues of virtual topics. */
+    List<String> holders(Line send) {
+        List<String> reached = reached(send);
+        String prefix = "queue://" + virtual().get("prefix", "Consumer.*.");
+        Stream<String> queues = history.played().steps().stream()
+                .flatMap(step -> read(step).stream())
+                .filter(this::isVirtualQueue)
+                .filter(queue -> reached.stream().anyMatch(name -> overlap(queue, name.replace("topic://", prefix) + virtual().get("postfix", ""))));
+        Stream<String> others = reached.stream().filter(name -> name.startsWith("queue") || history.any(step -> reads(step, name)));
+        return Stream.concat(others, queues).distinct().toList();
+    }
+
+    /** Whether the steps so far leave no doubt that a queue exists. */
+    boolean exists(String queue) {
+        boolean exists = false;
+        for (Line step : history.played().steps()) {
+            if (step.is("delete") && step.has("name", queue)) {
+                exists = false;
+            } else if (step.has("from", queue) || step.is("send") && named(step).anyMatch(queue::equals)) {
+                exists = true;
+            }
+        }
+        return exists;
+    }
+
+    /** Returns the sends of the transactions that are open. */
+    List<Line> uncommitted() {
+        List<Line> steps = history.played().steps();
+        return steps.stream()
+                .filter(send -> send.is("send") && history.connection(send).has("ack", "transacted"))
+                .filter(send -> history.since(send::equals).stream().noneMatch(step -> step.is("restart")
+                        || step.subject().equals(send.subject()) && step.is("commit", "rollback", "disconnect", "drop")))
+                .toList();
+    }
+}
