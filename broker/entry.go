@@ -71,7 +71,7 @@ func (e *entry) ref() store.Ref {
 
 // newEntry returns an entry that is yet to be enqueued.
 func newEntry(q *queue, d *destination, m *openwire.Message) *entry {
-	return &entry{q: q, dest: d, msg: m, deadline: max(m.Expiration, 0), priority: min(m.Priority, maxPriority)}
+	return &entry{q: q, dest: d, msg: m, deadline: max(m.Expiration, 0), priority: q.priorityOf(d, m)}
 }
 
 // readdressed returns m as the consumers of name see it.

@@ -145,15 +145,17 @@ func (q *queue) confirm(t *Turn, entries []*entry) {
 	for _, e := range entries {
 		e.state = confirmed
 	}
-	n := 0
-	for ; n < len(q.arriving) && q.arriving[n].state == confirmed; n++ {
-		q.showLocked(q.arriving[n])
+	arriving, n := q.arriving, 0
+	for ; n < len(arriving) && arriving[n].state == confirmed; n++ {
+		q.arriving = arriving[n+1:]
+		q.showLocked(arriving[n])
+		if q.sub != nil && len(q.lanes) > 1 {
+			q.dispatchLocked(t) // a subscriber with room gets them as they were sent
+		}
 	}
-	clear(q.arriving[:n])
-	if n == len(q.arriving) && cap(q.arriving) <= spareSlots {
-		q.arriving = q.arriving[:0]
-	} else {
-		q.arriving = q.arriving[n:]
+	clear(arriving[:n])
+	if n == len(arriving) && cap(arriving) <= spareSlots {
+		q.arriving = arriving[:0]
 	}
 	q.dispatchLocked(t)
 	q.limitBacklogLocked(t)

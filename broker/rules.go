@@ -45,6 +45,15 @@ func newRules(list []Rule) rules {
 	return r
 }
 
+// mayPrioritize reports whether a pattern may match a destination whose policy is prioritized.
+func (r *rules) mayPrioritize(pattern openwire.Destination) (found bool) {
+	if !pattern.IsWildcard() {
+		return r.policy(pattern).Prioritized
+	}
+	r.tries.of(pattern).Overlapping(pattern.Name, func(other rule) { found = found || other.policy.Prioritized })
+	return found
+}
+
 // policy returns that of the most specific rule; of equals, the last.
 func (r *rules) policy(name openwire.Destination) *Policy {
 	best := rule{pattern: ">", order: -1, policy: r.fallback}

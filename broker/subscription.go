@@ -31,10 +31,23 @@ type subscription struct {
 func (b *Broker) newSubscription(id store.QueueID, name openwire.Destination, f *filter, d *durable) *queue {
 	topics := slices.DeleteFunc(name.Members(), openwire.Destination.IsQueue)
 	q := b.newQueue(id, name, b.rules.policy(topics[0]), d != nil && !name.IsTemporary())
+	if d != nil && slices.ContainsFunc(topics, b.rules.mayPrioritize) {
+		q.lanes = make([]lane, maxPriority+1)
+	}
 	q.sub = &subscription{topics: topics, durable: d}
 	q.sub.overlapping = len(topics) > 1 && slices.ContainsFunc(topics, openwire.Destination.IsWildcard)
 	q.sub.filter.Store(f)
 	return q
+}
+
+// priorityOf returns the priority by which m waits in q. A subscription to
+// several topics keeps the messages of each that is not prioritized in one lane.
+func (q *queue) priorityOf(from *destination, m *openwire.Message) uint8 {
+	const normal = 4
+	if q.sub != nil && len(q.lanes) > 1 && !from.policy.Prioritized {
+		return normal
+	}
+	return min(m.Priority, maxPriority)
 }
 
 // subscribe gives c a subscription that ends with it.

@@ -2,11 +2,13 @@ package amqd.differential;
 
 import amqd.differential.Filter.Observation;
 import amqd.differential.Mismatch.Stream;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.function.BiPredicate;
 import java.util.function.UnaryOperator;
+import org.apache.activemq.filter.DestinationFilter;
 
 /** The filters about topics and durable subscriptions. */
 final class TopicFilters {
@@ -29,6 +31,15 @@ final class TopicFilters {
                     isDurable(line) && line.has("retroactive") && retains(history) ? line.with("prefetch", 999) : line),
             new Filter.Stop(MIXED_BACKLOG, TopicFilters::isOrderOfRetained),
             new Filter.Stop("The messages that are flagged when a durable subscriber closes", TopicFilters::isFlagBySequence),
+            Filter.skip("A non-persistent message for a durable subscriber that has not returned since a restart", TopicFilters::missesAbsentSubscriber),
+            new Filter.Rewrite("A durable subscription to a pattern that matches no topic yet", TopicFilters::durableOnlyIfStored),
+            new Filter.Rewrite("What a durable subscriber's `noLocal` has left out, after a restart", TopicFilters::withoutNoLocal),
+            Filter.skip("A topic's first durable subscription, made while a transaction has sent there", TopicFilters::beginsDuringTransaction),
+            new Filter.Ignore("A durable subscription that is replaced", (seen, history) ->
+                    seen.subject().equals("RemoveSubscriptionInfo") && history.present().is("subscribe")),
+            new Filter.Rewrite("A message that a durable subscription's selector or `noLocal` refuses", TopicFilters::withoutConsumedAdvisory),
+            new Filter.Ignore("`MessageDelivered`, for a transaction's message to a topic", TopicFilters::announcesTransactedSend),
+            new Filter.Rewrite("A non-durable subscriber's backlog, under `prioritizedMessages`", TopicFilters::withoutBacklogByPriority),
             lasting("A message that has expired when it reaches a topic", (send, history) -> history.connection(send).has("ack", "transacted")),
             lasting("A retained message that has expired", (send, history) -> retains(history)),
             lasting("A message that expires in a subscription's backlog", TopicFilters::mayWaitUnswept));
@@ -108,6 +119,12 @@ final class TopicFilters {
         return line.is("commit") && nonDurable && history.connection(line).has("ack", "individual") ? line.with("order", null) : line;
     }
 
+    private static Line withoutBacklogByPriority(Line line, History history) {
+        boolean nonDurable = line.is("subscribe") && line.get("from").contains("topic") && !line.has("durable");
+        boolean bounded = line.has("prefetch") || history.written.uses("topicPrefetch");
+        return nonDurable && bounded && history.written.uses("prioritizedMessages") ? line.with("prefetch", 999) : line;
+    }
+
     private static Line askingForRetained(Line line, History history) {
         return isDurable(line) && history.written.uses("alwaysRetroactive") && !returns(line, history) ? line.with("retroactive", true) : line;
     }
@@ -158,6 +175,75 @@ final class TopicFilters {
         return history.written.uses("prioritizedMessages")
                 || history.any(line -> line.has("ack", "transacted") || line.is("rollback") && line.subject().equals(client))
                 || durableSteps(client, history).stream().anyMatch(step -> Names.areSeveral(step.get("from")));
+    }
+
+    private static boolean restarts(History history) {
+        return !history.written.all("restart").isEmpty();
+    }
+
+    private static boolean hears(Line subscribe, String name) {
+        return DestinationFilter.parseFilter(JmsClient.destination(subscribe.get("from"))).matches(JmsClient.destination(name));
+    }
+
+    /** A composite destination may forward to any topic. */
+    private static boolean mayReach(Line send, Line subscribe, History history) {
+        return Arrays.stream(send.get("to").split(",")).anyMatch(name ->
+                hears(subscribe, name) || history.any(line -> line.is("composite") && line.subject().equals(name)));
+    }
+
+    private static boolean missesAbsentSubscriber(Line send, History history) {
+        if (!send.is("send") || isPersistent(history) || !history.any(line -> line.is("restart"))) {
+            return false;
+        }
+        List<Line> sinceRestart = history.since(line -> line.is("restart"));
+        return history.any(earlier -> isDurable(earlier) && mayReach(send, earlier, history)
+                && sinceRestart.stream().noneMatch(line -> isDurable(line) && line.subject().equals(earlier.subject())));
+    }
+
+    private static Line durableOnlyIfStored(Line line, History history) {
+        if (!isDurable(line) || !Names.areSeveral(line.get("from")) || !restarts(history)) {
+            return line;
+        }
+        return history.any(send -> send.is("send") && !send.has("delay") && hears(line, send.get("to"))) ? line : line.with("durable", null);
+    }
+
+    private static Line withoutNoLocal(Line line, History history) {
+        boolean sends = history.written.all("send").stream().anyMatch(send -> send.subject().equals(line.subject()));
+        return isDurable(line) && sends && restarts(history) ? line.with("noLocal", null) : line;
+    }
+
+    /** Classic does not store those messages, which shows in a restart and to a retroactive durable subscriber. */
+    private static boolean beginsDuringTransaction(Line line, History history) {
+        if (!isDurable(line) || !restarts(history) && !history.written.uses("retroactive")) {
+            return false;
+        }
+        return history.any(send -> send.is("send") && isUncommitted(send, history) && mayReach(send, line, history)
+                && !history.any(earlier -> isDurable(earlier) && mayReach(send, earlier, history)));
+    }
+
+    private static boolean isUncommitted(Line send, History history) {
+        return history.connection(send).has("ack", "transacted") && history.since(send::equals).stream().noneMatch(line ->
+                line.is("restart") || line.is("commit", "rollback", "disconnect", "drop") && line.subject().equals(send.subject()));
+    }
+
+    private static Line withoutConsumedAdvisory(Line line, History history) {
+        boolean refuses = history.written.steps().stream().anyMatch(step -> isDurable(step) && (step.has("selector") || step.has("noLocal")));
+        return line.is("policy") && !line.subject().startsWith("queue") && refuses ? line.with("advisoryForConsumed", null) : line;
+    }
+
+    private static boolean announcesTransactedSend(Observation seen, History history) {
+        if (!seen.stream().startsWith("ActiveMQ.Advisory.MessageDelivered.Topic.")) {
+            return false;
+        }
+        var connections = new HashMap<String, Line>();
+        for (Line step : history.played().steps()) {
+            if (step.is("connect")) {
+                connections.put(step.subject(), step);
+            } else if (step.is("send") && seen.stream().endsWith(" about " + step.get("body"))) {
+                return connections.getOrDefault(step.subject(), step).has("ack", "transacted");
+            }
+        }
+        return false;
     }
 
     /** Takes the short time to live off the sends to topics that a test picks. */
