@@ -1,5 +1,6 @@
 package amqd.differential;
 
+import amqd.differential.Filter.Observation;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
@@ -11,6 +12,7 @@ import java.util.function.Predicate;
 /** What filters may know of a play: the scenario as it was written, and the lines played so far, the present one included. */
 final class History {
     final Scenario written;
+    final Returns returns = new Returns();
 
     private final List<Line> played = new CopyOnWriteArrayList<>();
     private final Map<String, Line> connections = new ConcurrentHashMap<>();
@@ -24,6 +26,7 @@ final class History {
 
     void add(Line line) {
         played.add(line);
+        returns.note(line, connection(line));
         String client = line.subject();
         if (line.is("connect")) {
             connections.putIfAbsent(client, line);
@@ -49,8 +52,12 @@ final class History {
         return ending;
     }
 
-    void noteArrival(String body) {
-        arrivals.merge(body, 1, Integer::sum);
+    /** Takes what a client of Classic has seen. */
+    void note(Observation seen) {
+        returns.note(seen);
+        if (seen.isArrival()) {
+            arrivals.merge(seen.subject(), 1, Integer::sum);
+        }
     }
 
     /** How often Classic has dispatched a message. */

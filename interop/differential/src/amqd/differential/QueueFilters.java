@@ -19,10 +19,13 @@ final class QueueFilters {
             new Filter.Rewrite("A group whose owner stands by for an exclusive consumer", QueueFilters::withoutStandbyGroups),
             new Filter.Rewrite("A `JMSXGroupSeq` of 1 in a group that has an owner", QueueFilters::withoutRestartedGroups),
             new Filter.Rewrite("A delay, without `schedulerSupport`", QueueFilters::onlyWithScheduler),
+            new Filter.Rewrite("A `BROWSE` in a transaction, or of a job that was sent in one", QueueFilters::jobsOutsideTransactions),
             new Filter.Rewrite("A message that expires deep in a queue without consumers", QueueFilters::expiringOnTime),
             new Filter.Ignore(POLICY_PREFETCH, (seen, history) -> seen.subject().startsWith("prefetch=")),
             new Filter.Rewrite(POLICY_PREFETCH, QueueFilters::ownPrefetch),
             new Filter.Rewrite(WINDOW, QueueFilters::wideWindow),
+            Filter.skip(RETURNS, (line, history) -> line.is("close", "disconnect", "drop") && !history.isEnding()
+                    && history.returns.wouldDisorder(history.connection(line))),
             new Filter.Ignore(RETURNS, (seen, history) -> history.isEnding() && seen.isArrival() && !seen.stream().startsWith("last-")),
             new Filter.Unorder(RETURNS, (seen, history) -> history.isEnding()),
             new Filter.Mask(RETURNS, QueueFilters::maskWhatTheEndingChanges),
@@ -90,6 +93,13 @@ final class QueueFilters {
 
     private static Line onlyWithScheduler(Line line, History history) {
         if (history.written.uses("schedulerSupport")) {
+            return line;
+        }
+        return line.is("jobs") ? null : line.with("delay", null);
+    }
+
+    private static Line jobsOutsideTransactions(Line line, History history) {
+        if (!history.connection(line).has("ack", "transacted") || history.written.all("jobs").isEmpty()) {
             return line;
         }
         return line.is("jobs") ? null : line.with("delay", null);

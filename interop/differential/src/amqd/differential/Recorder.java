@@ -88,8 +88,8 @@ final class Recorder {
         var seen = new Observation(onClassic, name, body, fields);
         boolean unordered = filters.unorder(seen, history);
         filtered(seen).ifPresent(text -> observations.add(unordered ? seen.stream() + ", " + body : seen.stream(), text));
-        if (onClassic && seen.isArrival()) {
-            history.noteArrival(body);
+        if (onClassic) {
+            history.note(seen);
         }
     }
 
