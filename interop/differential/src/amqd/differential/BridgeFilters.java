@@ -3,6 +3,7 @@ package amqd.differential;
 import amqd.differential.Filter.Observation;
 import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.function.Predicate;
 import java.util.stream.Stream;
 import org.apache.activemq.filter.DestinationFilter;
 
@@ -16,6 +17,7 @@ final class BridgeFilters {
                     draws(line, history) ? line.with("from", line.get("from").split(",")[0]) : line),
             Filter.skip("Consumers behind a conduit whose patterns overlap", BridgeFilters::overlapsInConduit),
             new Filter.Rewrite("A message that crosses a bridge both itself and as the copy that a virtual destination made", BridgeFilters::onlyCopies),
+            new Filter.Rewrite("Retained messages that have crossed a bridge before", BridgeFilters::retroactiveOnce),
             new Filter.Rewrite(CONDUIT, BridgeFilters::withoutMixedConduits),
             new Filter.Rewrite(STRANDED, (line, history) -> line.is("bridge") && isTwoWay(history) ? line.with("replay", true) : line),
             new Filter.Mask("`JMSXGroupFirstForConsumer` on a forwarded message", (seen, history) -> {
@@ -98,6 +100,20 @@ final class BridgeFilters {
 
     private static boolean matches(String pattern, String name) {
         return DestinationFilter.parseFilter(JmsClient.destination(pattern)).matches(JmsClient.destination(name));
+    }
+
+    /** A bridge subscribes anew once all the subscribers that it stood for have left. */
+    private static Line retroactiveOnce(Line line, History history) {
+        if (line.is("policy") && needsConduits(history)) {
+            return line.with("alwaysRetroactive", null);
+        }
+        if (!draws(line, history) || !line.get("from").startsWith("topic")) {
+            return line;
+        }
+        String broker = brokerOf(line.subject(), history);
+        Predicate<Line> alike = other ->
+                other.is("subscribe") && other.has("from", line.get("from")) && brokerOf(other.subject(), history).equals(broker);
+        return history.any(alike) && history.subscriptions().stream().noneMatch(alike) ? line.with("retroactive", null) : line;
     }
 
     /** Excludes the sources that the peer would copy from again. A virtual topic that is local has no need of that. */

@@ -33,7 +33,7 @@ final class Monitor {
         session = connection.createSession();
         producer = session.createProducer(null);
         producer.setDeliveryMode(DeliveryMode.NON_PERSISTENT);
-        replyTo = session.createTemporaryQueue();
+        replyTo = session.createTopic("tester.replies." + node.name); // a Classic can lose a temporary queue when a bridge returns
         replies = consume(replyTo);
     }
 
