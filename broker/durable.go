@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,6 +34,13 @@ func (s *subscription) describe(record *store.Queue) {
 	record.Kind = store.KindSubscription
 	record.ClientID, record.SubscriptionName = d.clientID, d.name
 	record.Selector, record.NoLocal = d.selector, d.noLocal
+}
+
+// subscribesAs reports whether q, a durable subscription, is the one that is asked for.
+// A composite has several spellings, as "a,b" and "a,topic://b", so its members decide.
+func (q *queue) subscribesAs(topic openwire.Destination, asked *durable) bool {
+	d := q.sub.durable
+	return slices.Equal(q.name.Members(), topic.Members()) && d.selector == asked.selector && d.noLocal == asked.noLocal
 }
 
 // subscribeDurably attaches c to its subscription. One with another topic,
@@ -76,11 +84,10 @@ func (b *Broker) activate(t *Turn, c *Consumer) (q *queue, isNew bool, err error
 	defer b.mu.Unlock()
 	q = b.durables[key]
 	if q != nil {
-		old := q.sub.durable
-		if old.active {
+		if q.sub.durable.active {
 			return nil, false, fmt.Errorf("Durable consumer is in use for client: %s and subscriptionName: %s", key.clientID, key.name) //nolint:staticcheck // Classic's text, which applications look for
 		}
-		if q.name != info.Destination || old.selector != asked.selector || old.noLocal != asked.noLocal {
+		if !q.subscribesAs(info.Destination, asked) {
 			if err := c.conn.mayUnsubscribe(q); err != nil {
 				return nil, false, err
 			}

@@ -170,7 +170,7 @@ func (o operator) importedSubscription(t *Turn, s manage.ImportedDurable) (*queu
 		q.save()
 		o.subscriptions.add(q)
 	}
-	if old := q.sub.durable; q.name != topic || old.selector != asked.selector || old.noLocal != asked.noLocal {
+	if old := q.sub.durable; !q.subscribesAs(topic, asked) {
 		return nil, refuse(manage.ErrInUse, "amqd already has this subscription, to %s with the selector %q and noLocal %t; unsubscribe it there first",
 			q.name, old.selector, old.noLocal)
 	}

@@ -77,9 +77,8 @@ func (c *conversation) resolve(names string) (all openwire.Destination, err erro
 		}
 		if all.Kind == 0 {
 			all.Kind = d.Kind
-		}
-		if d.Kind != all.Kind {
-			d.Name = d.String()
+		} else {
+			d.Name = d.String() // as Classic spells it
 		}
 		members = append(members, d.Name)
 	}

@@ -1,0 +1,18 @@
+package broker_test
+
+import (
+	"testing"
+
+	"github.com/amqd/amqd/broker"
+)
+
+func TestDurableKeepsItsBacklogUnderAnotherSpellingOfItsComposite(t *testing.T) {
+	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+		r.register("ann", crashDurable("prices.us,prices.eu", ""))
+		r.client("bob").put(crashPrices, nil, 1)
+		r.restart()
+
+		ann := r.client("ann")
+		ann.want(ann.subscribe(crashDurable("prices.us,topic://prices.eu", "")), 1)
+	})
+}
