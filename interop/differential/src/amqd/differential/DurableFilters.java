@@ -16,7 +16,7 @@ final class DurableFilters {
 
     static final List<Filter> ALL = List.of(
             new Filter.Rewrite("A durable subscription to a pattern that matches no topic yet", DurableFilters::durableOnlyIfStored),
-            new Filter.Rewrite("What a durable subscriber's `noLocal` has left out, after a restart", DurableFilters::withoutNoLocal),
+            new Filter.Rewrite("A durable subscriber's `noLocal`, for a backlog that is read from the store", DurableFilters::withoutNoLocal),
             new Filter.Rewrite("A new durable subscription under `alwaysRetroactive`", DurableFilters::askingForRetained),
             new Filter.Rewrite("A retroactive durable subscriber that returns to a backlog", DurableFilters::withoutSecondReplay),
             new Filter.Rewrite("A policy's prefetch, for a durable subscriber that returns", DurableFilters::ownPrefetchOnReturn),
@@ -24,6 +24,7 @@ final class DurableFilters {
                     isDurable(line) && line.has("retroactive") && retains(history) ? line.with("prefetch", 999) : line),
             new Filter.Stop(MIXED_BACKLOG, DurableFilters::isOrderOfRetained),
             new Filter.Stop("The messages that are flagged when a durable subscriber closes", DurableFilters::isFlagBySequence),
+            new Filter.Stop("A durable subscriber that returns to a prioritized backlog which is read from the store", DurableFilters::isRepeatByPriority),
             Filter.skip("A non-persistent message for a durable subscriber that has not returned since a restart", DurableFilters::missesAbsentSubscriber),
             Filter.skip("A topic's first durable subscription, made while a transaction has sent there", DurableFilters::beginsDuringTransaction),
             new Filter.Rewrite("A message that a durable subscription's selector or `noLocal` refuses", DurableFilters::withoutConsumedAdvisory));
@@ -87,19 +88,34 @@ final class DurableFilters {
                 && durableSteps(client(mismatch.streams().get(0)), history).stream().anyMatch(step -> step.has("retroactive"));
     }
 
-    /** It shows only if the subscriber has received messages in another order than that of their sends. */
+    /** It shows only if messages were received in another order than that of Classic's numbers, which a restart sets back. */
     private static boolean isFlagBySequence(Mismatch mismatch, History history) {
         if (!isSameToDurable(mismatch, history, messages -> messages)) {
             return false;
         }
         String client = client(mismatch.streams().get(0));
         return history.written.uses("prioritizedMessages")
-                || history.any(line -> line.has("ack", "transacted") || line.is("rollback") && line.subject().equals(client))
+                || history.any(line -> line.has("ack", "transacted") || line.is("restart") || line.is("rollback") && line.subject().equals(client))
                 || durableSteps(client, history).stream().anyMatch(step -> Names.areSeveral(step.get("from")));
     }
 
     private static boolean restarts(History history) {
         return !history.written.all("restart").isEmpty();
+    }
+
+    /** Classic otherwise serves so short a backlog from memory. */
+    private static boolean readsFromStore(History history) {
+        return restarts(history) || history.written.uses("retroactive") || history.written.uses("alwaysRetroactive");
+    }
+
+    private static boolean isRepeatByPriority(Mismatch mismatch, History history) {
+        List<String> onAmqd = mismatch.bodies(Stream::amqd);
+        List<String> onClassic = mismatch.bodies(Stream::classic);
+        return history.written.uses("prioritizedMessages") && readsFromStore(history) && isDurable(history.present())
+                && durableSteps(history.present().subject(), history).size() > 1
+                && mismatch.isOnlyIn(history.present().subject() + " gets from /?topic.*")
+                && onClassic.size() > onAmqd.size() && onClassic.containsAll(onAmqd)
+                && onClassic.stream().allMatch(body -> onAmqd.contains(body) || history.arrivals(body) > 1);
     }
 
     private static boolean hears(Line subscribe, String name) {
@@ -130,12 +146,12 @@ final class DurableFilters {
 
     private static Line withoutNoLocal(Line line, History history) {
         boolean sends = history.written.all("send").stream().anyMatch(send -> send.subject().equals(line.subject()));
-        return isDurable(line) && sends && restarts(history) ? line.with("noLocal", null) : line;
+        return isDurable(line) && sends && readsFromStore(history) ? line.with("noLocal", null) : line;
     }
 
     /** Classic does not store those messages, which shows in a restart and to a retroactive durable subscriber. */
     private static boolean beginsDuringTransaction(Line line, History history) {
-        if (!isDurable(line) || !restarts(history) && !history.written.uses("retroactive")) {
+        if (!isDurable(line) || !readsFromStore(history)) {
             return false;
         }
         return history.any(send -> send.is("send") && isUncommitted(send, history) && mayReach(send, line, history)
