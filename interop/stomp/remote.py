@@ -48,7 +48,8 @@ def main() -> None:
                 connections.pop(client).transport.disconnect_socket()
             else:
                 connections[client].send_frame(command, headers, request["body"])
-        except (stomp.exception.StompException, OSError):
+        except (stomp.exception.StompException, OSError, AttributeError):
+            # The last comes when stomp.py's reader sets the socket to None while this thread uses it.
             Reporter(client).on_disconnected()
 
 

@@ -137,6 +137,9 @@ final class ProgramGenerator {
         if (line.has("durable")) {
             durables.put(client, line);
         }
+        if (connected.get(client).has("protocol")) {
+            line = line.with("receipt", dice.maybe(40, "false"));
+        }
         subscribed.put(client, line);
         lines.add(line);
     }

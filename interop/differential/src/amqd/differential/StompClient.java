@@ -15,7 +15,7 @@ import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 
 /**
- * A client that uses stomp.py. Every frame waits for its receipt. A rollback outside a transaction is a NACK.
+ * A client that uses stomp.py. Every step waits for a receipt. A rollback outside a transaction is a NACK.
  * Its connect step may name a {@code version}, and make a transaction's ACKs {@code cumulative}. Two options do as stomp-php does:
  * {@code readsServer} looks for ActiveMQ in the server header, and {@code contentLength} puts that header on each ACK.
  */
@@ -158,7 +158,13 @@ final class StompClient implements Client {
             headers.put("activemq.subscriptionName", name);
         }
         arrived.clear();
-        call("SUBSCRIBE", headers, "");
+        if (step.has("receipt", "false")) {
+            process.send(new Frame(id, "SUBSCRIBE", headers, ""));
+            call("BEGIN", Map.of("transaction", "empty"), ""); // whose receipt comes after it
+            call("ABORT", Map.of("transaction", "empty"), "");
+        } else {
+            call("SUBSCRIBE", headers, "");
+        }
         subscription = step;
     }
 

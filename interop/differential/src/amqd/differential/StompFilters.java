@@ -16,6 +16,7 @@ final class StompFilters {
                     seen.remove("redelivered");
                 }
             }),
+            new Filter.Rewrite("A SUBSCRIBE with a receipt, to a wildcard or composite of queues", StompFilters::withoutReceipt),
             Filter.skip("NACK and browsers in STOMP 1.0", StompFilters::needsVersion11),
             new Filter.Rewrite("In STOMP 1.2, an ACK of a message that its transaction has acknowledged already", StompFilters::acksInOrder));
 
@@ -29,6 +30,11 @@ final class StompFilters {
         String client = seen.stream().split(" ")[0];
         return seen.stream().contains(" gets from /topic/")
                 && history.count(line -> line.subject().equals(client) && line.has("durable")) > 1;
+    }
+
+    private static Line withoutReceipt(Line step, History history) {
+        boolean toSeveralQueues = step.is("subscribe") && step.get("from").contains("queue://") && Names.areSeveral(step.get("from"));
+        return toSeveralQueues && history.isStomp(step) ? step.with("receipt", false) : step;
     }
 
     private static boolean isNack(Line step, History history) {
