@@ -7,7 +7,7 @@ import java.util.function.Function;
 
 /** The streams on which the two sides disagree, each from its first difference. */
 record Mismatch(List<Stream> streams) {
-    record Stream(String name, List<String> classic, List<String> amqd) {}
+    record Stream(String name, int alike, List<String> classic, List<String> amqd) {}
 
     boolean isEmpty() {
         return streams.isEmpty();
@@ -26,7 +26,8 @@ record Mismatch(List<Stream> streams) {
     @Override
     public String toString() {
         return streams.stream()
-                .map(stream -> "%s\n  Classic: %s\n  amqd:    %s\n".formatted(stream.name(), stream.classic(), stream.amqd()))
+                .map(stream -> "%s%s\n  Classic: %s\n  amqd:    %s\n".formatted(
+                        stream.name(), stream.alike() == 0 ? "" : ", after " + stream.alike() + " alike", stream.classic(), stream.amqd()))
                 .collect(joining());
     }
 }

@@ -45,7 +45,7 @@ final class Observations {
             while (same < expected.size() && same < got.size() && expected.get(same).equals(got.get(same))) {
                 same++;
             }
-            differing.add(new Mismatch.Stream(name, expected.subList(same, expected.size()), got.subList(same, got.size())));
+            differing.add(new Mismatch.Stream(name, same, expected.subList(same, expected.size()), got.subList(same, got.size())));
         }
         return new Mismatch(differing);
     }

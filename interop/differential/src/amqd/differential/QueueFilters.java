@@ -11,7 +11,7 @@ final class QueueFilters {
     private static final String RETURNS = "The order of messages that consumers have given back";
     private static final String POLICY_PREFETCH = "A prefetch that a policy sets";
     private static final String RESTARTED = "A message that may have been delivered before a stop or crash";
-    private static final String WINDOW = "The prefetch window after a rollback, a rejection or an expiry in the client";
+    private static final String WINDOW = "The prefetch window after a rollback, a rejection, an individual acknowledgement or an expiry in the client";
 
     static final List<Filter> ALL = List.of(
             Filter.skip("Policies between which Classic has no order, such as `a.*` and `a.>`, or one pattern twice", QueueFilters::isAmbiguous),
@@ -47,6 +47,10 @@ final class QueueFilters {
                     seen.remove("firstForConsumer");
                 }
             }),
+            Filter.skip("A browse that meets an expired message which a consumer holds", (line, history) ->
+                    line.is("browse") && history.any(send -> send.number("ttl", 0) == Player.SHORT_TTL_MILLIS)),
+            Filter.skip("`MessageConsumed` for a queue's rejected message", (line, history) ->
+                    line.is("watch") && line.subject().startsWith("MessageConsumed") && mayReject(history.written)),
             new Filter.Mask("The text of an error", (seen, history) ->
                     seen.fields().computeIfPresent("dlqDeliveryFailureCause", (name, text) -> text.toString().split("[:.] ")[0])));
 
@@ -71,6 +75,10 @@ final class QueueFilters {
 
     private static int compare(String a, String b) {
         return Integer.signum(ActiveMQDestination.compare(JmsClient.destination(a), JmsClient.destination(b)));
+    }
+
+    private static boolean mayReject(Scenario scenario) {
+        return scenario.uses("redeliveries") || scenario.uses("protocol") && !scenario.all("rollback").isEmpty();
     }
 
     private static Line oneDeliveryMode(Line line, History history) {
@@ -132,7 +140,8 @@ final class QueueFilters {
         }
         boolean rollsBack = history.written.all("rollback").stream().anyMatch(step -> step.subject().equals(line.subject()));
         boolean givesUp = history.connection(line).has("redeliveries") || history.written.uses("ttl");
-        return rollsBack || givesUp ? line.with("prefetch", 999) : line;
+        boolean reportsLate = history.connection(line).has("ack", "individual") && line.number("prefetch", 0) > 2;
+        return rollsBack || givesUp || reportsLate ? line.with("prefetch", 999) : line;
     }
 
     /** As the clients leave one by one, the others are handed their messages. */
