@@ -17,6 +17,8 @@ final class StompFilters {
                 }
             }),
             new Filter.Rewrite("A SUBSCRIBE with a receipt, to a wildcard or composite of queues", StompFilters::withoutReceipt),
+            new Filter.Ignore("An expired message that a consumer holds, to a STOMP browser", (seen, history) ->
+                    seen.onClassic() && seen.stream().contains(" browses from /") && "0h".equals(seen.fields().get("expires"))),
             Filter.skip("NACK and browsers in STOMP 1.0", StompFilters::needsVersion11),
             new Filter.Rewrite("In STOMP 1.2, an ACK of a message that its transaction has acknowledged already", StompFilters::acksInOrder));
 
