@@ -18,6 +18,7 @@ final class BridgeFilters {
             Filter.skip("Consumers behind a conduit whose patterns overlap", BridgeFilters::overlapsInConduit),
             new Filter.Rewrite("A message that crosses a bridge both itself and as the copy that a virtual destination made", BridgeFilters::onlyCopies),
             new Filter.Rewrite("Retained messages that have crossed a bridge before", BridgeFilters::retroactiveOnce),
+            Filter.skip("An excluded queue that a wildcard consumer behind the bridge matches", BridgeFilters::drawsOnExcluded),
             new Filter.Rewrite(CONDUIT, BridgeFilters::withoutMixedConduits),
             new Filter.Rewrite(STRANDED, (line, history) -> line.is("bridge") && isTwoWay(history) ? line.with("replay", true) : line),
             new Filter.Mask("`JMSXGroupFirstForConsumer` on a forwarded message", (seen, history) -> {
@@ -92,6 +93,12 @@ final class BridgeFilters {
                 && !earlier.get("from").equals(line.get("from"))
                 && (matches(earlier.get("from"), line.get("from")) || matches(line.get("from"), earlier.get("from"))
                         || history.written.all("send").stream().anyMatch(send -> reachesBoth(send, earlier, line))));
+    }
+
+    private static boolean drawsOnExcluded(Line line, History history) {
+        return draws(line, history) && Names.areSeveral(line.get("from")) && history.played().all("bridge").stream()
+                .flatMap(bridge -> Stream.of(bridge.get("exclude", "").split(",")))
+                .anyMatch(name -> name.startsWith("queue") && matches(line.get("from"), name));
     }
 
     private static boolean reachesBoth(Line send, Line first, Line second) {

@@ -13,6 +13,9 @@ final class Player {
     /** A message with this time to live expires before the next step. */
     static final int SHORT_TTL_MILLIS = 400;
 
+    /** By then amqd has sent back over a bridge what a consumer left behind. Classic does so at once. */
+    private static final int RETURN_MILLIS = 700;
+
     /** How a play ended. */
     sealed interface Result {}
 
@@ -123,6 +126,9 @@ final class Player {
         onBoth(step, side -> side.play(step));
         if (step.number("ttl", 0) == SHORT_TTL_MILLIS) {
             Thread.sleep(2 * SHORT_TTL_MILLIS);
+        }
+        if (pace != Pace.QUICK && step.is("close", "disconnect", "drop") && history.any(line -> line.has("replay"))) {
+            Thread.sleep(RETURN_MILLIS);
         }
         Thread.sleep(step.is("drop", "restart") ? 5 + pace.pauseMillis : pace.pauseMillis); // a broker's noticing has no receipt
         onBoth(step, Side::flush);
