@@ -41,7 +41,7 @@ type AdvisoryBroker struct { //nolint:revive // the name that ActiveMQ's users k
 	// messages need no order, and do not take it.
 	mu           sync.Mutex
 	consumers    familyRegistry[openwire.ConsumerID, *broker.Consumer]
-	producers    familyRegistry[openwire.ProducerID, *openwire.ProducerInfo]
+	producers    familyRegistry[producerKey, *openwire.ProducerInfo]
 	connections  registry[openwire.ConnectionID, *openwire.ConnectionInfo]
 	destinations map[openwire.DestinationKind]*registry[string, *openwire.DestinationInfo]
 	episodes     registry[episode, broker.SlowConsumerEvent]
@@ -59,7 +59,7 @@ func New(b *broker.Broker, opts Options) *AdvisoryBroker {
 		opts:         opts,
 		raised:       xsync.NewMapOf[alarm, *atomic.Int64](),
 		consumers:    newFamilyRegistry[openwire.ConsumerID](consumerFamily, consumerTopic),
-		producers:    newFamilyRegistry[openwire.ProducerID](producerFamily, producerTopic),
+		producers:    newFamilyRegistry[producerKey](producerFamily, producerTopic),
 		connections:  newRegistry[openwire.ConnectionID, *openwire.ConnectionInfo](),
 		destinations: map[openwire.DestinationKind]*registry[string, *openwire.DestinationInfo]{},
 		episodes:     newRegistry[episode, broker.SlowConsumerEvent](),

@@ -52,18 +52,39 @@ func (a *AdvisoryBroker) onProducerLocked(t *broker.Turn, e broker.ProducerEvent
 	if isAdvisory(info.Destination) || info.Destination.IsZero() && !a.opts.AnonymousProducers {
 		return
 	}
-	if e.Removed {
-		a.producers.remove(info.ProducerID)
-	} else {
-		a.producers.add(info.ProducerID, info)
-	}
-	a.publish(t, producerTopic(info), e.Connection, func() content {
-		c := a.aboutProducer(info)
+	for _, member := range memberProducers(info) {
+		key := producerKey{info.ProducerID, member.Destination}
 		if e.Removed {
-			c.subject = removal(info.Header, info.ProducerID)
+			a.producers.remove(key)
+		} else {
+			a.producers.add(key, member)
 		}
-		return c
-	})
+		a.publish(t, producerTopic(member), e.Connection, func() content {
+			c := a.aboutProducer(member)
+			if e.Removed {
+				c.subject = removal(info.Header, info.ProducerID)
+			}
+			return c
+		})
+	}
+}
+
+type producerKey struct {
+	id          openwire.ProducerID
+	destination openwire.Destination
+}
+
+// memberProducers shows a producer to a composite as one to each member, as Classic does.
+func memberProducers(info *openwire.ProducerInfo) (all []*openwire.ProducerInfo) {
+	if !info.Destination.IsComposite() {
+		return []*openwire.ProducerInfo{info}
+	}
+	for _, name := range info.Destination.Members() {
+		member := *info
+		member.Destination = name
+		all = append(all, &member)
+	}
+	return all
 }
 
 func producerTopic(info *openwire.ProducerInfo) openwire.Destination {

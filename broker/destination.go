@@ -137,10 +137,19 @@ func (b *Broker) deleteLocked(t *Turn, d *destination, info *openwire.Destinatio
 		}
 	}
 	b.emit(t, DestinationEvent{Info: info, Connection: by})
-	if m := b.routes.mirror; m != nil && m.Temporary && d.name.Kind == openwire.KindTempQueue {
-		if topic, ok := b.destinations.Load(m.topicOf(d.name)); ok { // whose name never comes again
-			b.deleteLocked(t, topic, nil, nil)
-		}
+	if b.routes.mirror != nil && d.queue != nil {
+		b.deleteMirrorLocked(t, d.name)
+	}
+}
+
+// deleteMirrorLocked keeps a topic that has subscriptions, unless its name never comes again.
+func (b *Broker) deleteMirrorLocked(t *Turn, queue openwire.Destination) {
+	topic, ok := b.destinations.Load(b.routes.mirror.topicOf(queue))
+	if !ok || topic.permanent.Load() {
+		return
+	}
+	if queue.IsTemporary() || b.consumerCount(topic) == 0 {
+		b.deleteLocked(t, topic, nil, nil)
 	}
 }
 

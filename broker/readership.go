@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -66,12 +67,16 @@ func (s *subscriptions) appendMatching(list []*readership, topic openwire.Destin
 	return list
 }
 
-// count returns how many subscriptions hear topic, without visiting them.
+// count returns how many subscriptions hear topic. It visits only those that may be in several readerships.
 func (s *subscriptions) count(topic openwire.Destination) (n int) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	s.tries.of(topic).Match(topic.Name, func(r *readership) { n += len(r.positions) })
-	return n
+	overlapping := map[*queue]bool{}
+	s.tries.of(topic).Match(topic.Name, func(r *readership) {
+		n += len(r.positions) - len(r.overlapping)
+		maps.Copy(overlapping, r.overlapping)
+	})
+	return n + len(overlapping)
 }
 
 // all returns each subscription that hears topic, once.
@@ -112,6 +117,8 @@ type readership struct {
 	positions map[*queue]int // of each in its list
 	rest      []*queue       // demand no value
 	byValue   map[string]map[uint64][]*queue
+
+	overlapping map[*queue]bool // may hear a topic through another of their names too
 }
 
 // appendCandidates appends a set of members that includes all who want m.
@@ -141,6 +148,12 @@ func (r *readership) add(q *queue) {
 		r.positions[q] = len(members)
 		return append(members, q)
 	})
+	if q.sub.overlapping {
+		if r.overlapping == nil {
+			r.overlapping = map[*queue]bool{}
+		}
+		r.overlapping[q] = true
+	}
 }
 
 func (r *readership) remove(q *queue) {
@@ -157,6 +170,7 @@ func (r *readership) remove(q *queue) {
 		return members[:last]
 	})
 	delete(r.positions, q)
+	delete(r.overlapping, q)
 }
 
 // changeListLocked replaces the list in which q belongs, and keeps none that is empty.

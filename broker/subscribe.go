@@ -3,6 +3,7 @@ package broker
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
@@ -145,7 +146,7 @@ func (c *Connection) start(t *Turn, consumer *Consumer, askedPrefetch int32) err
 		} else {
 			hasTopic = true
 		}
-		if err := c.createForConsumer(t, name); err != nil {
+		if err := c.createForConsumer(t, info, name); err != nil {
 			return err
 		}
 	}
@@ -180,10 +181,18 @@ func (c *Connection) start(t *Turn, consumer *Consumer, askedPrefetch int32) err
 	return nil
 }
 
-// createForConsumer creates the destination that a consumer names. A pattern
-// names none, unless it is to collect from virtual topics.
-func (c *Connection) createForConsumer(t *Turn, name openwire.Destination) error {
-	if isAdvisory(name) || name.IsWildcard() && !c.b.routes.collects(name) {
+// awaits reports whether a consumer leaves the creation of one of its names to others, as
+// that of a pattern or a composite does. A virtual topic's queue must exist to collect anything.
+func (b *Broker) awaits(info *openwire.ConsumerInfo, name openwire.Destination) bool {
+	if name.IsWildcard() {
+		return !b.routes.collects(name)
+	}
+	feeds := func(v *virtualTopic) bool { return v.feeds(name) }
+	return info.Destination.IsComposite() && !name.IsTemporary() && !slices.ContainsFunc(b.routes.virtualTopics, feeds)
+}
+
+func (c *Connection) createForConsumer(t *Turn, info *openwire.ConsumerInfo, name openwire.Destination) error {
+	if isAdvisory(name) || c.b.awaits(info, name) {
 		return nil
 	}
 	_, err := c.b.obtain(t, name, c)
@@ -194,7 +203,7 @@ func (c *Connection) createForConsumer(t *Turn, name openwire.Destination) error
 func (b *Broker) consume(t *Turn, c *Consumer, name openwire.Destination) error {
 	b.cacheSelector(c, name)
 	b.replayVirtual(t, c, name)
-	for !name.IsWildcard() { // a queue may be removed as idle at this moment
+	for !name.IsWildcard() && !b.awaits(c.info, name) { // a queue may be removed as idle at this moment
 		d, err := b.obtain(t, name, c.conn)
 		if err != nil || d.queue.attach(t, c) {
 			return err
@@ -251,7 +260,7 @@ func (c *Consumer) leave(t *Turn, lastDelivered int64, shared bool) {
 		return
 	}
 	for _, name := range c.info.Destination.Members() {
-		if name.IsQueue() && name.IsWildcard() {
+		if name.IsQueue() && (name.IsWildcard() || b.awaits(c.info, name)) {
 			b.patterns.removeConsumer(name.Name, c)
 		}
 		b.uncacheSelector(c, name)
