@@ -7,16 +7,17 @@ import java.util.List;
 final class CopyFilters {
     private static final String TWO_ROUTES = "A message that reaches a destination by two routes, or a topic that two virtual destinations match";
     private static final String DEAD_COPIES = "Copies of one message that go to one dead-letter queue";
+    private static final String MIRROR_LIFE = "A mirror's topic";
+    private static final String MIRROR = "topic://VirtualTopic.Mirror.";
     private static final String SHARED_DEAD_LETTERS = "(queue://|/queue/)(ActiveMQ\\.DLQ|dead\\d+\\.all)";
 
     static final List<Filter> ALL = List.of(
             new Filter.Rewrite(TWO_ROUTES, CopyFilters::byOneRoute),
-            new Filter.Mask(TWO_ROUTES, (seen, history) -> {
-                if (seen.isCounters() && Names.areSeveral(seen.subject()) && history.any(line -> reachesTwoTopics(line, history))) {
-                    seen.remove("enqueueCount", "dequeueCount");
-                }
-            }),
+            Filter.skip(TWO_ROUTES, CopyFilters::reachesQueueByTwoTopics),
             new Filter.Ignore(DEAD_COPIES, CopyFilters::isAboutDeadCopies),
+            new Filter.Ignore("`NoConsumer`, for several copies of one message", (seen, history) ->
+                    seen.stream().startsWith("ActiveMQ.Advisory.NoConsumer.")
+                            && history.any(send -> send.has("body", seen.subject()) && new Routes(history).makesCopies(send))),
             Filter.skip("One acknowledgement for several copies of a message", CopyFilters::receivesCopies),
             Filter.skip("A browse of several queues that hold copies of one message", (line, history) ->
                     line.is("browse") && readsCopies(line, history)),
@@ -24,7 +25,11 @@ final class CopyFilters {
                     line.is("virtual") && mayMove(history.written) ? line.with("setOriginalDestination", null) : line),
             new Filter.Rename("A copy under `setOriginalDestination=\"false\"` that came through a composite", (stream, history) ->
                     history.any(line -> line.has("setOriginalDestination"))
-                            ? stream.replaceAll("(from \\S*VirtualTopic\\S*) once \\S+", "$1") : stream),
+                            ? stream.replaceAll("(from \\S*/(Consumer|VT|VirtualTopic)\\.\\S+) once \\S+", "$1") : stream),
+            new Filter.Ignore(MIRROR_LIFE, (seen, history) -> seen.stream().contains("about " + MIRROR)
+                    || seen.isCounters() && seen.subject().startsWith(MIRROR) && seen.fields().get("enqueueCount").equals(0L)),
+            Filter.skip(MIRROR_LIFE, CopyFilters::deletesMirror),
+            Filter.skip("A queue that collects from every mirror", CopyFilters::collectsMirrors),
             new Filter.Rename("A mirrored queue's copy", (stream, history) ->
                     stream.replaceAll("(from \\S*topic\\S+VirtualTopic.Mirror\\S+) once \\S+", "$1")));
 
@@ -32,6 +37,18 @@ final class CopyFilters {
 
     private static boolean mayMove(Scenario scenario) {
         return scenario.uses("redeliveries") || scenario.uses("ttl") || scenario.isBridged();
+    }
+
+    private static boolean deletesMirror(Line line, History history) {
+        if (!line.is("delete") || !new Routes(history).mirrors() || !line.get("name").startsWith("topic")) {
+            return false;
+        }
+        return new Routes(history).exists(line.get("name").replace(MIRROR, "queue://").replace("topic://", "queue://"));
+    }
+
+    private static boolean collectsMirrors(Line line, History history) {
+        return new Routes(history).mirrors()
+                && Routes.read(line).stream().anyMatch(name -> name.matches("queue://Consumer\\.[^.]+\\.(VirtualTopic\\.)?>"));
     }
 
     private static Line byOneRoute(Line line, History history) {
@@ -42,8 +59,11 @@ final class CopyFilters {
         return reached.stream().distinct().count() < reached.size() ? line.with("to", Routes.members(line.get("to")).get(0)) : line;
     }
 
-    private static boolean reachesTwoTopics(Line line, History history) {
-        return line.is("send") && new Routes(history).reached(line).stream().filter(name -> name.startsWith("topic://VirtualTopic.")).count() > 1;
+    private static boolean reachesQueueByTwoTopics(Line line, History history) {
+        var routes = new Routes(history);
+        return line.is("send")
+                && routes.reached(line).stream().filter(name -> name.startsWith("topic://VirtualTopic.")).count() > 1
+                && routes.holders(line).stream().anyMatch(Names::areSeveral);
     }
 
     private static boolean isAboutDeadCopies(Observation seen, History history) {

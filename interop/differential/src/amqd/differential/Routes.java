@@ -42,6 +42,19 @@ record Routes(History history) {
         return history.written.all("virtual").stream().findFirst().orElse(new Line("virtual", "VirtualTopic.>"));
     }
 
+    /** Other virtual destinations replace the default ones, and the mirror with them. */
+    boolean mirrors() {
+        return history.written.uses("useMirroredQueues") && !history.any(setting -> setting.is("virtual", "composite"));
+    }
+
+    boolean makesCopies(Line send) {
+        return mirrors() || reached(send).size() > 1 || send.get("to").contains("VirtualTopic");
+    }
+
+    boolean reachesTopic(Line send) {
+        return mirrors() || reached(send).stream().anyMatch(name -> name.startsWith("topic"));
+    }
+
     /** Whether a name is that of a virtual topic's queue, plain or wildcard. */
     boolean isVirtualQueue(String name) {
         return name.startsWith("queue://" + virtual().get("prefix", "Consumer.*.").replace("*.", ""));

@@ -18,6 +18,9 @@ final class RoutingFilters {
             new Filter.Ignore("A pattern that a consumer names", (seen, history) ->
                     seen.isCounters() && Names.areSeveral(seen.subject()) && !new Routes(history).isVirtualQueue(seen.subject())
                             && seen.fields().get("size").equals(0L)),
+            new Filter.Mask("The counts in an advisory about a name that overlaps a wildcard queue's", RoutingFilters::maskSums),
+            new Filter.Ignore("Creating a virtual topic's wildcard queue", (seen, history) ->
+                    seen.stream().startsWith("ActiveMQ.Advisory.Queue about ") && Names.areSeveral(seen.stream())),
             Filter.skip("Deleting a wildcard name that only overlaps a consumer's", RoutingFilters::deletesOverlappedPattern),
             new Filter.Rewrite(RETAINED, RoutingFilters::withoutRetainedAdvisories),
             Filter.skip("A virtual topic's wildcard queue that ends within the prefix or lacks the postfix, such as `Consumer.>`",
@@ -116,6 +119,17 @@ final class RoutingFilters {
             return line;
         }
         return history.any(policy -> policy.has("alwaysRetroactive")) ? null : line.with("retroactive", null);
+    }
+
+    private static void maskSums(Observation seen, History history) {
+        String queue = seen.stream().replaceFirst("^ActiveMQ\\.Advisory\\.(Consumer|Producer)\\.Queue\\.", "queue://");
+        boolean overlaps = history.played().steps().stream()
+                .flatMap(step -> Routes.read(step).stream())
+                .filter(name -> name.startsWith("queue://*") || Names.areSeveral(name) && new Routes(history).isVirtualQueue(name))
+                .anyMatch(name -> Routes.overlap(name, queue));
+        if (overlaps) {
+            seen.remove("producerCount", "consumerCount");
+        }
     }
 
     private static void maskConsumerCount(Observation seen, History history) {

@@ -110,7 +110,7 @@ final class TopicFilters {
     /** Takes the short time to live off the sends to topics that a test picks. */
     private static Filter lasting(String name, BiPredicate<Line, History> test) {
         return new Filter.Rewrite(name, (line, history) -> {
-            boolean expires = line.number("ttl", 0) == Player.SHORT_TTL_MILLIS && line.get("to").contains("topic");
+            boolean expires = line.number("ttl", 0) == Player.SHORT_TTL_MILLIS && new Routes(history).reachesTopic(line);
             return expires && test.test(line, history) ? line.with("ttl", null) : line;
         });
     }
