@@ -19,6 +19,11 @@ final class BridgeFilters {
             new Filter.Rewrite("A message that crosses a bridge both itself and as the copy that a virtual destination made", BridgeFilters::onlyCopies),
             new Filter.Rewrite("Retained messages that have crossed a bridge before", BridgeFilters::retroactiveOnce),
             Filter.skip("An excluded queue that a wildcard consumer behind the bridge matches", BridgeFilters::drawsOnExcluded),
+            new Filter.Mask("A durable subscription behind a bridge that is deleted over STOMP", (seen, history) -> {
+                if (seen.isCounters() && seen.subject().startsWith("topic") && history.any(line -> unsubscribesOverStomp(line, history))) {
+                    seen.remove("enqueueCount");
+                }
+            }),
             new Filter.Rewrite(CONDUIT, BridgeFilters::withoutMixedConduits),
             new Filter.Rewrite(STRANDED, (line, history) -> line.is("bridge") && isTwoWay(history) ? line.with("replay", true) : line),
             new Filter.Mask("`JMSXGroupFirstForConsumer` on a forwarded message", (seen, history) -> {
@@ -59,6 +64,12 @@ final class BridgeFilters {
 
     private static boolean drawsDurably(Line line, History history) {
         return line.has("durable") && draws(line, history);
+    }
+
+    private static boolean unsubscribesOverStomp(Line step, History history) {
+        return step.is("unsubscribe")
+                && history.any(line -> line.subject().equals(step.subject()) && line.has("protocol", "stomp"))
+                && history.any(line -> line.subject().equals(step.subject()) && drawsDurably(line, history));
     }
 
     private static boolean hasCrossed(Observation seen, History history) {
