@@ -25,6 +25,7 @@ final class DurableFilters {
             new Filter.Stop(MIXED_BACKLOG, DurableFilters::isOrderOfRetained),
             new Filter.Stop("The messages that are flagged when a durable subscriber closes", DurableFilters::isFlagBySequence),
             new Filter.Stop("A durable subscriber that returns to a prioritized backlog which is read from the store", DurableFilters::isRepeatByPriority),
+            new Filter.Stop("The stored messages that a new retroactive durable subscription's selector refuses", DurableFilters::isKeptByRefusal),
             Filter.skip("A non-persistent message for a durable subscriber that has not returned since a restart", DurableFilters::missesAbsentSubscriber),
             Filter.skip("A topic's first durable subscription, made while a transaction has sent there", DurableFilters::beginsDuringTransaction),
             new Filter.Rewrite("A message that a durable subscription's selector or `noLocal` refuses", DurableFilters::withoutConsumedAdvisory));
@@ -115,6 +116,18 @@ final class DurableFilters {
                 && durableSteps(history.present().subject(), history).size() > 1
                 && mismatch.isOnlyIn(history.present().subject() + " gets from /?topic.*")
                 && onClassic.size() > onAmqd.size() && onClassic.containsAll(onAmqd)
+                && onClassic.stream().allMatch(body -> onAmqd.contains(body) || history.arrivals(body) > 1);
+    }
+
+    /** Classic hands a further retroactive subscription messages that have been consumed already, and otherwise the same. */
+    private static boolean isKeptByRefusal(Mismatch mismatch, History history) {
+        Line present = history.present();
+        List<String> onAmqd = mismatch.bodies(Stream::amqd);
+        List<String> onClassic = mismatch.bodies(Stream::classic);
+        return isDurable(present) && present.has("retroactive") && mismatch.isOnlyIn(present.subject() + " gets from /?topic.*")
+                && history.any(line -> isDurable(line) && line.has("retroactive") && line.has("selector") && !line.subject().equals(present.subject()))
+                && onClassic.stream().anyMatch(body -> !onAmqd.contains(body))
+                && (present.number("prefetch", 999) < 999 || onClassic.containsAll(onAmqd))
                 && onClassic.stream().allMatch(body -> onAmqd.contains(body) || history.arrivals(body) > 1);
     }
 

@@ -77,7 +77,8 @@ final class TopicFilters {
         return isOfTopic(seen)
                 && seen.fields().get("enqueueCount").equals(0L)
                 && history.any(line -> line.is("restart"))
-                && history.since(line -> line.is("restart")).stream().noneMatch(line -> line.is("subscribe") && line.has("from", seen.subject()));
+                && history.since(line -> line.is("restart")).stream().noneMatch(line -> line.is("subscribe") && line.has("from", seen.subject())
+                        && !(isDurable(line) && history.written.uses("rejectDurableConsumers")));
     }
 
     private static Line acknowledgingInOrder(Line line, History history) {
