@@ -18,6 +18,7 @@ final class CopyFilters {
             new Filter.Ignore("`NoConsumer`, for several copies of one message", (seen, history) ->
                     seen.stream().startsWith("ActiveMQ.Advisory.NoConsumer.")
                             && history.any(send -> send.has("body", seen.subject()) && new Routes(history).makesCopies(send))),
+            Filter.skip("A subscriber to several topics that one send reaches", CopyFilters::reachesSubscriberTwice),
             Filter.skip("One acknowledgement for several copies of a message", CopyFilters::receivesCopies),
             Filter.skip("A browse of several queues that hold copies of one message", (line, history) ->
                     line.is("browse") && readsCopies(line, history)),
@@ -64,6 +65,14 @@ final class CopyFilters {
         return line.is("send")
                 && routes.reached(line).stream().filter(name -> name.startsWith("topic://VirtualTopic.")).count() > 1
                 && routes.holders(line).stream().anyMatch(Names::areSeveral);
+    }
+
+    private static boolean reachesSubscriberTwice(Line line, History history) {
+        if (!line.is("send") || !history.any(policy -> policy.is("policy") && !policy.subject().startsWith("queue"))) {
+            return false;
+        }
+        List<String> topics = new Routes(history).reached(line).stream().filter(name -> name.startsWith("topic")).toList();
+        return history.any(step -> topics.stream().filter(topic -> Routes.reads(step, topic)).count() > 1);
     }
 
     private static boolean isAboutDeadCopies(Observation seen, History history) {

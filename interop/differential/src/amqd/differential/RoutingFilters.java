@@ -6,6 +6,7 @@ import java.util.function.Predicate;
 
 /** The filters about wildcards, virtual and composite destinations, and deletion. */
 final class RoutingFilters {
+    private static final String REPLAYED = "The retained messages that a queue's consumer is given";
     private static final String RETAINED = "The retained messages for a queue such as `Consumer.A.>`, or for a wildcard consumer";
 
     static final List<Filter> ALL = List.of(
@@ -21,6 +22,8 @@ final class RoutingFilters {
             new Filter.Mask("The counts in an advisory about a name that overlaps a wildcard queue's", RoutingFilters::maskSums),
             new Filter.Ignore("Creating a virtual topic's wildcard queue", (seen, history) ->
                     seen.stream().startsWith("ActiveMQ.Advisory.Queue about ") && Names.areSeveral(seen.stream())),
+            new Filter.Ignore("The messages of a queue that is deleted", (seen, history) -> seen.onClassic()
+                    && seen.stream().startsWith("ActiveMQ.Advisory.MessageConsumed.Queue.") && history.present().is("delete")),
             Filter.skip("Deleting a wildcard name that only overlaps a consumer's", RoutingFilters::deletesOverlappedPattern),
             new Filter.Rewrite(RETAINED, RoutingFilters::withoutRetainedAdvisories),
             Filter.skip("A virtual topic's wildcard queue that ends within the prefix or lacks the postfix, such as `Consumer.>`",
@@ -28,7 +31,9 @@ final class RoutingFilters {
             Filter.skip("The turns of wildcard consumers at a queue that is created after them", RoutingFilters::awaitsQueueWithAnother),
             Filter.skip("The queues that a transacted send reaches", RoutingFilters::changesRoutesOfTransaction),
             new Filter.Rewrite("A retroactive consumer of a virtual topic's queue that has a backlog", RoutingFilters::withoutRepeatedReplay),
-            new Filter.Mask("The retained messages that a queue's consumer is given", (seen, history) -> {
+            Filter.skip(REPLAYED, (line, history) -> line.is("browse")
+                    && history.any(step -> isOwedRetained(step, history) && Routes.reads(step, line.get("from")))),
+            new Filter.Mask(REPLAYED, (seen, history) -> {
                 if (seen.isCounters() && new Routes(history).isFed(seen.subject()) && history.any(line -> isOwedRetained(line, history))) {
                     seen.remove("size", "enqueueCount");
                 }
