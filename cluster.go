@@ -4,11 +4,11 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin"
 	"github.com/amqd/amqd/internal/admin/api"
 	"github.com/amqd/amqd/internal/admin/view"
 	"github.com/amqd/amqd/internal/config"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/replica"
 )
 
@@ -29,14 +29,14 @@ func manageCluster(storage storage, shown *view.Node, handler *admin.Server) {
 	route := func(method, path string, change func(*replica.Node, *http.Request) error) {
 		handler.Handle(method+" "+api.Prefix+path, func(w http.ResponseWriter, r *http.Request) error {
 			if !replicated {
-				return refusal{errors.New("this broker is not in a group: it has no replication setting"), manage.ErrNotFound}
+				return refusal{errors.New("this broker is not in a group: it has no replication setting"), broker.ErrNotFound}
 			}
 			switch err := change(group.node, r); {
 			case err == nil:
 				api.WriteJSON(w, group.node.Status())
 				return nil
 			case api.Status(err) == http.StatusInternalServerError:
-				return refusal{err, manage.ErrInUse} // the group's state forbids it
+				return refusal{err, broker.ErrInUse} // the group's state forbids it
 			default:
 				return err
 			}
@@ -49,7 +49,7 @@ func manageCluster(storage storage, shown *view.Node, handler *admin.Server) {
 			return err
 		}
 		if err := config.CheckPeer(*group.server.config().Replication, r.PathValue("id"), body.Address); err != nil {
-			return refusal{err, manage.ErrInvalid}
+			return refusal{err, broker.ErrInvalid}
 		}
 		return n.Add(r.Context(), r.PathValue("id"), body.Address)
 	})

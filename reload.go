@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/internal/audit"
-	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/config"
 )
 
@@ -93,7 +92,7 @@ func (s *Server) loginFilesChanged(err error) {
 // reauthorize applies the present users and rights to what is open.
 func (s *Server) reauthorize() {
 	if t := s.serving.Load(); t != nil {
-		backstage.Operator(t.broker).Reauthorize()
+		t.broker.Operator().Reauthorize()
 		t.bridges.Reauthorize()
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
-	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/replica"
 	"github.com/amqd/amqd/internal/store"
@@ -102,7 +102,7 @@ func (g *groupStorage) acquire(ctx context.Context) (lease, error) {
 		return lease{}, errors.Join(err, g.stepAside(ctx))
 	}
 	return lease{
-		Storage: backstage.Storage{Store: t.Store(), Committer: t, Spill: spill},
+		Storage: broker.Storage{Store: t.Store(), Committer: t, Spill: spill},
 		lost:    t.Done(),
 		release: func() error {
 			asked := isClosed(t.Done())

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"path/filepath"
 
-	"github.com/amqd/amqd/internal/backstage"
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/replica"
 	"github.com/amqd/amqd/internal/store"
 )
@@ -21,7 +21,7 @@ type storage interface {
 
 // A lease is the stores of one term.
 type lease struct {
-	backstage.Storage
+	broker.Storage
 	lost    <-chan struct{} // closed if the term must end; may be nil
 	release func() error    // called once the broker has closed
 }
@@ -87,7 +87,7 @@ func (d diskStorage) acquire(context.Context) (lease, error) {
 		return lease{}, errors.Join(err, spill.Close())
 	}
 	return lease{
-		Storage: backstage.Storage{Store: durable, Spill: spill},
+		Storage: broker.Storage{Store: durable, Spill: spill},
 		release: func() error { return errors.Join(spill.Close(), durable.Close()) },
 	}, nil
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/amqd/amqd/advisory"
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/release"
 	"github.com/amqd/amqd/internal/replica"
@@ -116,7 +115,7 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 	}()
 	t.bridges = s.newBridges(t)
 	management.listen(t)
-	if err := backstage.Start(t.broker, t.lease.Storage); err != nil {
+	if err := t.broker.Start(); err != nil {
 		return err
 	}
 	s.serving.Store(t)
@@ -151,6 +150,7 @@ func (s *Server) serveTerm(ctx context.Context, storage storage, management *man
 
 func (s *Server) build(t *term) (err error) {
 	opts := config.BrokerOptions(*s.config())
+	opts.Storage = t.lease.Storage
 	opts.Logger, opts.Describe, opts.Audit = s.log, s.describe, s.auditBroker
 	opts.DeleteOnStart = opts.DeleteOnStart && !isClosed(s.Ready()) // a rebuild is no start
 	if t.broker, err = broker.New(opts); err != nil {

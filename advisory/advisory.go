@@ -5,6 +5,8 @@
 // order of arrival, and never of a removal without its add. An advisory that
 // nobody listens to is not built, and creates no destination. One that carries a
 // message or a selector shows it only to those who may read its destination.
+//
+// This package is a part of the broker, and is free to change in any release.
 package advisory
 
 import (

@@ -11,7 +11,7 @@ import (
 func (b *Broker) AuditBudget() error {
 	var held, passing int64
 	shared := map[*sharedBody]bool{}
-	for _, q := range (operator{b}).backlogs() {
+	for _, q := range b.Operator().backlogs() {
 		q.mu.Lock()
 		for _, e := range q.entriesLocked() {
 			switch {
@@ -49,7 +49,7 @@ func (b *Broker) AuditBudget() error {
 		}
 		c.mu.Unlock()
 	}
-	operator{b}.eachTransaction(func(tx *transaction, _ *Connection) {
+	b.Operator().eachTransaction(func(tx *transaction, _ *Connection) {
 		for _, s := range tx.sends {
 			held += memorySize(s.msg)
 		}

@@ -3,7 +3,8 @@
 // It holds destinations, subscriptions, transactions and policies, and speaks
 // in OpenWire's types. It knows no socket: a protocol calls a Connection and
 // drains an Outbox. It knows nothing of advisories: it reports what happens to
-// Listeners. Most programs want package amqd, which puts these together.
+// Listeners. Programs use package amqd, which puts these together: this
+// package is free to change in any release.
 //
 // Every backlog is a queue, whether it belongs to a JMS queue, a topic
 // subscription or the scheduler; a topic only routes. Locks are taken in this
@@ -26,8 +27,6 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker/internal/budget"
-	"github.com/amqd/amqd/internal/backstage"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/throttle"
 	"github.com/amqd/amqd/openwire"
@@ -40,7 +39,7 @@ type Broker struct {
 	rules     rules
 	routes    routes
 	listeners []Listener // fixed once started
-	storage   backstage.Storage
+	storage   Storage
 	scheduler *queue
 	firing    chan struct{} // a lock on the scheduler's jobs that may be held across a commit
 	sweeps    chan struct{} // has a value for each queue that is expiring a batch
@@ -91,11 +90,6 @@ type Broker struct {
 	work    sync.WaitGroup
 }
 
-func init() {
-	backstage.Start = func(b any, storage backstage.Storage) error { return b.(*Broker).start(storage) }
-	backstage.Operator = func(b any) manage.Operator { return operator{b.(*Broker)} }
-}
-
 // New returns a broker that serves once Start has been called.
 func New(opts Options) (*Broker, error) {
 	opts.Name = cmp.Or(opts.Name, "localhost")
@@ -104,6 +98,9 @@ func New(opts Options) (*Broker, error) {
 	if opts.Logger == nil {
 		opts.Logger = logrus.StandardLogger()
 	}
+	if opts.Storage.Store != nil && opts.Storage.Committer == nil {
+		opts.Storage.Committer = opts.Storage.Store
+	}
 	routes, err := newRoutes(opts)
 	if err != nil {
 		return nil, err
@@ -111,6 +108,7 @@ func New(opts Options) (*Broker, error) {
 	b := &Broker{
 		opts:         opts,
 		log:          opts.Logger,
+		storage:      opts.Storage,
 		rules:        newRules(opts.Rules),
 		routes:       routes,
 		counted:      newDestinationCounts(opts.Rules),
@@ -148,19 +146,14 @@ func (b *Broker) ID() openwire.BrokerID { return b.opts.ID }
 // Listen adds a listener. It must be called before Start.
 func (b *Broker) Listen(l Listener) { b.listeners = append(b.listeners, l) }
 
-// Start creates the configured destinations of a broker that keeps its messages
-// in memory. For one with a store, use package amqd.
-func (b *Broker) Start() error { return b.start(backstage.Storage{}) }
-
-func (b *Broker) start(storage backstage.Storage) error {
-	if storage.Store != nil && storage.Committer == nil {
-		storage.Committer = storage.Store
-	}
-	b.storage, b.network.started = storage, time.Now()
-	b.budget.Attach(storage.Store, storage.Spill)
+// Start recovers what the store holds, and creates the configured destinations.
+// Whether or not it succeeds, close the broker before the stores.
+func (b *Broker) Start() error {
+	b.network.started = time.Now()
+	b.budget.Attach(b.storage.Store, b.storage.Spill)
 	t := b.NewTurn()
 	defer t.Flush()
-	if storage.Store == nil {
+	if b.storage.Store == nil {
 		b.scheduler = b.newScheduler(store.QueueID(b.next()))
 	} else if err := b.recover(t); err != nil {
 		return fmt.Errorf("recover the store: %w", err)

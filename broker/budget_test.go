@@ -12,7 +12,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
@@ -242,7 +241,7 @@ func TestDeadLetterOutlivesTheQueueThatItCameFrom(t *testing.T) {
 		l.r.start()
 		l.peer = l.r.connect()
 		l.subscribe(openwire.ConsumerInfo{Destination: deadQueue, PrefetchSize: 1})
-		if got := l.read(l.peer); len(got) != 1 || len(got[0].Message.Content) != 100*kib || !manage.IsDeadLetter(got[0].Message) {
+		if got := l.read(l.peer); len(got) != 1 || len(got[0].Message.Content) != 100*kib || !broker.IsDeadLetter(got[0].Message) {
 			t.Errorf("the dead letters are %v", got)
 		}
 	})
@@ -362,7 +361,7 @@ func TestEveryWayInRefusesWhatCannotBeDelivered(t *testing.T) {
 		encoded, err := openwire.AppendMessage(nil, large())
 		l.r.check(err)
 		_, sent := l.r.operator().Send(large())
-		_, imported := l.r.operator().Import(t.Context(), manage.Import{Source: "old", Destination: "work", Messages: [][]byte{encoded}})
+		_, imported := l.r.operator().Import(t.Context(), broker.Import{Source: "old", Destination: "work", Messages: [][]byte{encoded}})
 		for _, err := range []error{sent, imported, l.await(func(done broker.Reply) { l.Send(large(), done) })} {
 			crashWantError(t, err, "raise max_frame_size")
 		}

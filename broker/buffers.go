@@ -46,8 +46,9 @@ func (c *Connection) ReserveCopy(size int) (release func(), err error) {
 	return lease.Release, err
 }
 
-func (o operator) Reserve(ctx context.Context, bytes int64) (release func(), err error) {
-	lease, err := o.budget.Memory.Incoming.Acquire(ctx, bytes, nil) // HTTP has time-outs of its own
+// Reserve waits until the memory budget lets a large request take so many bytes.
+func (o Operator) Reserve(ctx context.Context, bytes int64) (release func(), err error) {
+	lease, err := o.b.budget.Memory.Incoming.Acquire(ctx, bytes, nil) // HTTP has time-outs of its own
 	return lease.Release, err
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/sirupsen/logrus/hooks/test"
 
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
@@ -58,9 +57,10 @@ func (r *crashRig) boot() error {
 		return err
 	}
 	r.storage.Store = s
+	r.opts.Storage = r.storage
 	r.Broker, err = broker.New(r.opts)
 	r.check(err)
-	return backstage.Start(r.Broker, r.storage)
+	return r.Start()
 }
 
 func (r *crashRig) shutDown() error {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/store"
 )
 
@@ -263,16 +262,17 @@ func (q *queue) settleLocked() {
 	q.bytes[inStore].Store(0)
 }
 
-func (o operator) Damage() (all []manage.Damage) {
+// Damage lists what holds messages that cannot be read from disk.
+func (o Operator) Damage() (all []Damage) {
 	for _, q := range o.backlogs() {
 		q.mu.Lock()
-		d := manage.Damage{Messages: q.damaged.count(), Stalled: q.pager.failing}
+		d := Damage{Messages: q.damaged.count(), Stalled: q.pager.failing}
 		q.mu.Unlock()
 		if d.Messages > 0 || d.Stalled {
 			d.Kind, d.Name = q.holder()
 			all = append(all, d)
 		}
 	}
-	slices.SortFunc(all, func(a, b manage.Damage) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(all, func(a, b Damage) int { return cmp.Compare(a.Name, b.Name) })
 	return all
 }

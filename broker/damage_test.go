@@ -12,8 +12,6 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/explain"
-	"github.com/amqd/amqd/internal/backstage"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -45,7 +43,7 @@ func (r *crashRig) wantDamaged(count int64) {
 	r.tb.Helper()
 	synctest.Wait()
 	var got int64
-	for _, d := range backstage.Operator(r.Broker).Damage() {
+	for _, d := range r.Broker.Operator().Damage() {
 		got += d.Messages
 	}
 	if got != count {
@@ -155,12 +153,12 @@ func TestOnlyAWholePurgeDeletesDamagedMessages(t *testing.T) {
 	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
 		r.client("ann").putAroundLarge()
 		r.damageBlob()
-		var progress manage.Progress
-		purge := manage.Order{Action: manage.Purge, Queue: crashOrders, Limit: 10}
-		r.check(backstage.Operator(r.Broker).Apply(t.Context(), purge, &progress))
+		var progress broker.Progress
+		purge := broker.BulkOp{Action: broker.Purge, Queue: crashOrders, Limit: 10}
+		r.check(r.Broker.Operator().Apply(t.Context(), purge, &progress))
 		r.wantSize(1)
 		purge.Limit = 0
-		r.check(backstage.Operator(r.Broker).Apply(t.Context(), purge, &progress))
+		r.check(r.Broker.Operator().Apply(t.Context(), purge, &progress))
 		if done := progress.Done.Load(); done != 3 {
 			t.Errorf("%d messages were purged, want 3", done)
 		}
@@ -175,7 +173,7 @@ func TestExplainNamesDamagedMessages(t *testing.T) {
 		r.damageBlob()
 		want := func(waiting int64, summary string) {
 			t.Helper()
-			facts, err := backstage.Operator(r.Broker).Examine(t.Context(), crashOrders)
+			facts, err := r.Broker.Operator().Examine(t.Context(), crashOrders)
 			r.check(err)
 			e := explain.Of(facts, true)
 			if e.Waiting != waiting || !strings.Contains(e.Summary, summary) || len(e.Findings) == 0 || !strings.Contains(e.Findings[0].Text, "set aside 1 message") {
@@ -183,8 +181,8 @@ func TestExplainNamesDamagedMessages(t *testing.T) {
 			}
 		}
 		want(2, "2 messages waiting")
-		sound := manage.Order{Action: manage.Purge, Queue: crashOrders, Limit: 2}
-		r.check(backstage.Operator(r.Broker).Apply(t.Context(), sound, new(manage.Progress)))
+		sound := broker.BulkOp{Action: broker.Purge, Queue: crashOrders, Limit: 2}
+		r.check(r.Broker.Operator().Apply(t.Context(), sound, new(broker.Progress)))
 		want(0, "only damaged messages")
 	})
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -96,7 +95,7 @@ func (b *Broker) deadLetter(t *Turn, ch *change, e *entry, cause string, keep bo
 	to := policy.target(e)
 	// A dead letter that would get a new time to live would wander for ever,
 	// unless it has been sent back to where it failed.
-	wanders := policy.Expiration > 0 && manage.IsDeadLetter(m) && m.OriginalDestination != m.Destination
+	wanders := policy.Expiration > 0 && IsDeadLetter(m) && m.OriginalDestination != m.Destination
 	if !keep && (to == m.Destination || wanders) {
 		return
 	}
@@ -148,7 +147,7 @@ func (p *DeadLetter) target(e *entry) openwire.Destination {
 }
 
 func (p *DeadLetter) letter(m *openwire.Message, to openwire.Destination, cause string, now int64) (*openwire.Message, error) {
-	added := map[string]any{manage.CauseProperty: cause}
+	added := map[string]any{CauseProperty: cause}
 	if _, ok := m.Lookup("originalExpiration"); !ok {
 		added["originalExpiration"] = m.Expiration
 	}

@@ -6,16 +6,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 )
 
 // An examination compares a queue's waiting messages with its consumers. It
 // asks no consumer's Accept function, which may act on being asked.
 type examination struct {
-	*manage.Facts
+	*QueueFacts
 	q         *queue
-	standings map[*attachment]*manage.Standing
+	standings map[*attachment]*ConsumerFacts
 	audiences map[string]*audience // by selector
 	exclusive bool
 	batch     []waitingMessage
@@ -33,12 +32,14 @@ type waitingMessage struct {
 	owner *attachment // of its group
 }
 
-func (o operator) Examine(ctx context.Context, name openwire.Destination) (manage.Facts, error) {
+// Examine gathers the facts on why a queue's messages wait. It looks at
+// messages until ctx ends, which is no error.
+func (o Operator) Examine(ctx context.Context, name openwire.Destination) (QueueFacts, error) {
 	q, err := o.queue(name)
 	if err != nil {
-		return manage.Facts{}, err
+		return QueueFacts{}, err
 	}
-	f := manage.Facts{Queue: name.Name, RedistributionDelay: q.policy.RedistributionDelay}
+	f := QueueFacts{Queue: name.Name, RedistributionDelay: q.policy.RedistributionDelay}
 	moves := q.moves()
 	f.RedistributionDue, f.Unconfirmed = moves.due, moves.unconfirmed
 	if rule := q.policy.SlowRate; rule != nil {
@@ -58,8 +59,8 @@ func (o operator) Examine(ctx context.Context, name openwire.Destination) (manag
 	return f, err
 }
 
-func (o operator) examineFlow(q *queue, f *manage.Facts) {
-	for _, c := range o.Broker.Connections() {
+func (o Operator) examineFlow(q *queue, f *QueueFacts) {
+	for _, c := range o.b.Connections() {
 		c.mu.Lock()
 		for m := range c.parking.sends {
 			if slices.Contains(m.Destination.Members(), q.name) {
@@ -70,20 +71,20 @@ func (o operator) examineFlow(q *queue, f *manage.Facts) {
 	}
 	for _, persistent := range []bool{false, true} {
 		p := plan{msg: &openwire.Message{Persistent: persistent}, destinations: []*destination{q.dest}}
-		if obstacle := o.obstacle(p, nil); obstacle != nil {
+		if obstacle := o.b.obstacle(p, nil); obstacle != nil {
 			f.Limit = obstacle.Error()
 		}
 	}
 }
 
-func (o operator) examineTransactions(x *examination) {
-	f, holds := x.Facts, map[*Connection]int64{}
+func (o Operator) examineTransactions(x *examination) {
+	f, holds := x.QueueFacts, map[*Connection]int64{}
 	for a, s := range x.standings {
 		holds[a.c.conn] += s.InFlight
 	}
 	o.eachTransaction(func(tx *transaction, c *Connection) {
 		work := tx.workLocked()[x.q.name]
-		each := manage.Transaction{ID: tx.id.String(), Prepared: tx.state == txPrepared, Since: tx.began, Sends: work.sends, Acks: work.acks}
+		each := TransactionFacts{ID: tx.id.String(), Prepared: tx.state == txPrepared, Since: tx.began, Sends: work.sends, Acks: work.acks}
 		if each.Prepared {
 			each.ID = branchID(tx.id.(openwire.XATransactionID))
 		} else if c != nil {
@@ -93,21 +94,21 @@ func (o operator) examineTransactions(x *examination) {
 			f.Transactions = append(f.Transactions, each)
 		}
 	})
-	slices.SortFunc(f.Transactions, func(a, b manage.Transaction) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(f.Transactions, func(a, b TransactionFacts) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID)) })
 }
 
-func newExamination(q *queue, f *manage.Facts) *examination {
+func newExamination(q *queue, f *QueueFacts) *examination {
 	q.mu.Lock()
 	f.Waiting, f.InFlight, f.Paused, f.Unreadable = q.waiting, q.inFlight, q.paused, q.pager.failing
 	f.Damaged = q.damaged.count()
 	attachments, owner := slices.Clone(q.attachments), q.exclusive.owner
 	q.mu.Unlock()
 
-	x := &examination{Facts: f, q: q, standings: map[*attachment]*manage.Standing{}, audiences: map[string]*audience{}, exclusive: owner != nil}
+	x := &examination{QueueFacts: f, q: q, standings: map[*attachment]*ConsumerFacts{}, audiences: map[string]*audience{}, exclusive: owner != nil}
 	for _, a := range attachments {
 		c := a.c
-		x.standings[a] = &manage.Standing{
-			Consumer: c.describe(), Owner: a == owner, HeldSince: c.heldSince(),
+		x.standings[a] = &ConsumerFacts{
+			ConsumerView: c.describe(), Owner: a == owner, HeldSince: c.heldSince(),
 			WindowFull: c.credit.Load() <= 0, SocketFull: c.conn.outbox.full.Load(),
 		}
 		q.mu.Lock()
@@ -169,7 +170,7 @@ func (x *examination) compare() error {
 }
 
 func (x *examination) count(m *openwire.Message) {
-	if x.Examined++; manage.IsDeadLetter(m) {
+	if x.Examined++; IsDeadLetter(m) {
 		x.DeadLetters++
 	}
 	if arrived := time.UnixMilli(m.BrokerInTime); x.Oldest.IsZero() || arrived.Before(x.Oldest) {
@@ -189,5 +190,5 @@ func (x *examination) conclude() {
 		}
 		x.Consumers = append(x.Consumers, *s)
 	}
-	slices.SortFunc(x.Consumers, func(a, b manage.Standing) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(x.Consumers, func(a, b ConsumerFacts) int { return cmp.Compare(a.ID, b.ID) })
 }

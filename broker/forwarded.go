@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -74,7 +73,7 @@ func (b *Broker) isNewForward(t *Turn, m *openwire.Message, to openwire.Destinat
 // forwardPrint leaves the path out for a topic, to which no message returns. It
 // adds where a dead letter failed, as the copies of one message share an id.
 func forwardPrint(m *openwire.Message, to openwire.Destination) store.Fingerprint {
-	if !m.OriginalDestination.IsZero() && manage.IsDeadLetter(m) {
+	if !m.OriginalDestination.IsZero() && IsDeadLetter(m) {
 		to.Name += "," + m.OriginalDestination.String()
 	}
 	if to.IsTopic() {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -119,7 +118,7 @@ func (c *Connection) mayStandInFor(other *Connection) bool {
 // disarmRetry keeps a client from posing its message as a dead letter of a
 // destination that it may not write to, where an operator's retry would put it.
 func (c *Connection) disarmRetry(m *openwire.Message) {
-	if !m.OriginalDestination.IsZero() && manage.IsDeadLetter(m) && !c.has(Write, m.OriginalDestination) {
+	if !m.OriginalDestination.IsZero() && IsDeadLetter(m) && !c.has(Write, m.OriginalDestination) {
 		m.OriginalDestination = openwire.Destination{}
 	}
 }

@@ -5,18 +5,17 @@ import (
 	"errors"
 	"time"
 
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 )
 
-// A manage.Position is a lane's index above a sequence.
+// A Position is a lane's index above a sequence.
 const sequenceBits = 60
 
-func (e *entry) position() manage.Position {
-	return manage.Position(uint64(e.q.laneIndex(e.priority))<<sequenceBits | e.seq)
+func (e *entry) position() Position {
+	return Position(uint64(e.q.laneIndex(e.priority))<<sequenceBits | e.seq)
 }
 
-func splitPosition(p manage.Position) (lane int, seq uint64) {
+func splitPosition(p Position) (lane int, seq uint64) {
 	return int(p >> sequenceBits), uint64(p) & (1<<sequenceBits - 1)
 }
 
@@ -25,14 +24,14 @@ var errEnough = errors.New("enough")
 
 // A survey is a walk that an operator can narrow, resume and interrupt.
 type survey struct {
-	manage.Selection
-	after manage.Position
+	Selection
+	after Position
 	// visit runs under the queue's lock, and pause after each batch without it.
 	visit func(*entry)
 	pause func() error
 }
 
-func (o operator) survey(ctx context.Context, q *queue, s survey) error {
+func (o Operator) survey(ctx context.Context, q *queue, s survey) error {
 	missing := make(map[string]bool, len(s.IDs))
 	for _, id := range s.IDs {
 		missing[id] = true
@@ -76,7 +75,7 @@ func (o operator) survey(ctx context.Context, q *queue, s survey) error {
 }
 
 // enumerate is a survey whose caller hears of each entry, as describe puts it, with no lock held.
-func enumerate[T any](ctx context.Context, o operator, q *queue, s survey, describe func(*entry) T, visit func(T) bool) error {
+func enumerate[T any](ctx context.Context, o Operator, q *queue, s survey, describe func(*entry) T, visit func(T) bool) error {
 	return o.do(func(t *Turn) error {
 		var batch []T
 		s.visit = func(e *entry) {
@@ -97,26 +96,28 @@ func enumerate[T any](ctx context.Context, o operator, q *queue, s survey, descr
 	})
 }
 
-func (o operator) Browse(ctx context.Context, name openwire.Destination, which manage.Selection, after manage.Position, visit func(manage.Found) bool) error {
+// Browse shows visit the messages beyond a position, in delivery order, until it returns false.
+func (o Operator) Browse(ctx context.Context, name openwire.Destination, which Selection, after Position, visit func(Found) bool) error {
 	q, err := o.queue(name)
 	if err != nil {
 		return err
 	}
-	return enumerate(ctx, o, q, survey{Selection: which, after: after}, func(e *entry) manage.Found {
-		return manage.Found{Message: e.msg, Position: e.position(), InFlight: e.state == held}
+	return enumerate(ctx, o, q, survey{Selection: which, after: after}, func(e *entry) Found {
+		return Found{Message: e.msg, Position: e.position(), InFlight: e.state == held}
 	}, visit)
 }
 
-func (o operator) Jobs(ctx context.Context, after manage.Position, visit func(manage.Job) bool) error {
-	return enumerate(ctx, o, o.scheduler, survey{after: after}, describeJob, visit)
+// Jobs is Browse for the scheduler.
+func (o Operator) Jobs(ctx context.Context, after Position, visit func(JobView) bool) error {
+	return enumerate(ctx, o, o.b.scheduler, survey{after: after}, describeJob, visit)
 }
 
-func describeJob(e *entry) manage.Job {
+func describeJob(e *entry) JobView {
 	id, _ := e.msg.Lookup(propertyJobID)
 	left, _ := e.msg.Lookup(propertyRepeatsLeft)
 	_, direct := e.msg.Lookup(propertyDirect)
 	cron, _ := e.msg.Property(propertyCron)
-	job := manage.Job{
+	job := JobView{
 		ID: id.Text(), Destination: e.msg.Destination.String(), Due: time.UnixMilli(e.deadline),
 		RepeatsLeft: left.Int(), Redelivery: direct, Position: e.position(),
 	}
@@ -125,7 +126,8 @@ func describeJob(e *entry) manage.Job {
 	return job
 }
 
-func (o operator) JobCount() int64 { return o.scheduler.size() }
+// JobCount returns how many messages are scheduled.
+func (o Operator) JobCount() int64 { return o.b.scheduler.size() }
 
 func (q *queue) size() int64 {
 	q.mu.Lock()

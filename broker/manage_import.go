@@ -7,21 +7,21 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
 
-func (o operator) Import(ctx context.Context, in manage.Import) (out manage.Imported, err error) {
+// Import takes over a part of what another broker held.
+func (o Operator) Import(ctx context.Context, in Import) (out Imported, err error) {
 	if err := checkImport(in); err != nil {
 		return out, err
 	}
-	if o.storage.Store == nil {
-		return out, refusal{manage.ErrInvalid, manage.ErrImportNeedsStore}
+	if o.b.storage.Store == nil {
+		return out, refusal{ErrInvalid, ErrImportNeedsStore}
 	}
 	// A request whose sender has died may still be under way when its repeat comes.
-	o.importing.Lock()
-	defer o.importing.Unlock()
+	o.b.importing.Lock()
+	defer o.b.importing.Unlock()
 	if err := o.settleReceipts(ctx, in); err != nil {
 		return out, err
 	}
@@ -35,7 +35,7 @@ func (o operator) Import(ctx context.Context, in manage.Import) (out manage.Impo
 			return err
 		}
 		fresh := slices.DeleteFunc(parcels, held.covers)
-		out = manage.Imported{Taken: len(fresh), Repeated: len(parcels) - len(fresh)}
+		out = Imported{Taken: len(fresh), Repeated: len(parcels) - len(fresh)}
 		if len(fresh) > 0 {
 			out.Receipt, err = o.take(t, in.Source, fresh)
 		}
@@ -44,15 +44,15 @@ func (o operator) Import(ctx context.Context, in manage.Import) (out manage.Impo
 	return out, err
 }
 
-func checkImport(in manage.Import) error {
+func checkImport(in Import) error {
 	named, durable, scheduled := in.Destination != "", in.Subscription != nil, len(in.Jobs) > 0
 	switch {
 	case in.Source == "":
-		return refuse(manage.ErrInvalid, "an import must name its source")
+		return refuse(ErrInvalid, "an import must name its source")
 	case named && durable, (named || durable) && scheduled:
-		return refuse(manage.ErrInvalid, "an import is for a destination, a subscription or the scheduler, not for several")
+		return refuse(ErrInvalid, "an import is for a destination, a subscription or the scheduler, not for several")
 	case len(in.Messages) > 0 && !named && !durable:
-		return refuse(manage.ErrInvalid, "imported messages need a queue or a subscription")
+		return refuse(ErrInvalid, "imported messages need a queue or a subscription")
 	}
 	return nil
 }
@@ -65,7 +65,7 @@ type parcel struct {
 }
 
 // unpack creates what the import names, and checks all its messages.
-func (o operator) unpack(t *Turn, in manage.Import) ([]parcel, error) {
+func (o Operator) unpack(t *Turn, in Import) ([]parcel, error) {
 	switch {
 	case in.Subscription != nil:
 		return o.unpackForSubscription(t, in)
@@ -75,21 +75,21 @@ func (o operator) unpack(t *Turn, in manage.Import) ([]parcel, error) {
 	return o.unpackJobs(in.Jobs)
 }
 
-func (o operator) unpackForDestination(t *Turn, in manage.Import) ([]parcel, error) {
+func (o Operator) unpackForDestination(t *Turn, in Import) ([]parcel, error) {
 	name, err := openwire.ParseDestination(in.Destination, openwire.KindQueue)
 	switch {
 	case err != nil:
-		return nil, refusal{manage.ErrInvalid, err}
-	case name == openwire.Queue(manage.ReceiptQueue):
-		return nil, refuse(manage.ErrInvalid, "%s is one of the broker's own names", name)
+		return nil, refusal{ErrInvalid, err}
+	case name == openwire.Queue(ReceiptQueue):
+		return nil, refuse(ErrInvalid, "%s is one of the broker's own names", name)
 	case name.IsTopic() && len(in.Messages) > 0:
-		return nil, refuse(manage.ErrInvalid, "%s holds no messages; import them into a subscription", name)
+		return nil, refuse(ErrInvalid, "%s holds no messages; import them into a subscription", name)
 	}
 	d, err := o.importedDestination(t, name)
 	if err != nil {
 		return nil, err
 	}
-	o.keepTopic(d)
+	o.b.keepTopic(d)
 	parcels := make([]parcel, len(in.Messages))
 	for i, encoded := range in.Messages {
 		m, err := decodeImported(encoded)
@@ -103,16 +103,16 @@ func (o operator) unpackForDestination(t *Turn, in manage.Import) ([]parcel, err
 
 // importedDestination allows a queue with a wildcard in its name: a send to one,
 // or a virtual topic's subscriber, gives it messages of its own.
-func (o operator) importedDestination(t *Turn, name openwire.Destination) (*destination, error) {
+func (o Operator) importedDestination(t *Turn, name openwire.Destination) (*destination, error) {
 	if name.Kind != openwire.KindQueue || !name.IsWildcard() || name.IsComposite() {
 		if err := o.checkPlain(name); err != nil {
 			return nil, err
 		}
 	}
-	return o.obtain(t, name, o.connection(t))
+	return o.b.obtain(t, name, o.connection(t))
 }
 
-func (o operator) unpackForSubscription(t *Turn, in manage.Import) ([]parcel, error) {
+func (o Operator) unpackForSubscription(t *Turn, in Import) ([]parcel, error) {
 	q, err := o.importedSubscription(t, *in.Subscription)
 	if err != nil {
 		return nil, err
@@ -125,7 +125,7 @@ func (o operator) unpackForSubscription(t *Turn, in manage.Import) ([]parcel, er
 			return nil, err
 		}
 		if !m.Destination.IsTopic() {
-			return nil, refuse(manage.ErrInvalid, "message %s is for %s, which is no topic", m.MessageID, m.Destination)
+			return nil, refuse(ErrInvalid, "message %s is for %s, which is no topic", m.MessageID, m.Destination)
 		}
 		d, err := o.importedDestination(t, m.Destination)
 		if err != nil {
@@ -138,21 +138,21 @@ func (o operator) unpackForSubscription(t *Turn, in manage.Import) ([]parcel, er
 
 // importedSubscription returns an offline subscription, or the same one if it
 // exists. Unlike a client it never replaces another, whose messages would be lost.
-func (o operator) importedSubscription(t *Turn, s manage.ImportedDurable) (*queue, error) {
+func (o Operator) importedSubscription(t *Turn, s ImportedDurable) (*queue, error) {
 	topic, err := openwire.ParseDestination(s.Topic, openwire.KindTopic)
 	if err != nil {
-		return nil, refusal{manage.ErrInvalid, err}
+		return nil, refusal{ErrInvalid, err}
 	}
 	if s.ClientID == "" || s.Name == "" {
-		return nil, refuse(manage.ErrInvalid, "a durable subscription needs a client id and a name")
+		return nil, refuse(ErrInvalid, "a durable subscription needs a client id and a name")
 	}
 	sel, err := parseSelector(s.Selector)
 	if err != nil {
-		return nil, refusal{manage.ErrInvalid, err}
+		return nil, refusal{ErrInvalid, err}
 	}
 	for _, member := range topic.Members() {
 		if member.Kind != openwire.KindTopic || isAdvisory(member) {
-			return nil, refuse(manage.ErrInvalid, "%s cannot have a durable subscription", member)
+			return nil, refuse(ErrInvalid, "%s cannot have a durable subscription", member)
 		}
 		if !member.IsWildcard() {
 			if _, err := o.importedDestination(t, member); err != nil {
@@ -161,23 +161,23 @@ func (o operator) importedSubscription(t *Turn, s manage.ImportedDurable) (*queu
 		}
 	}
 	asked := &durable{durableKey: durableKey{s.ClientID, s.Name}, selector: strings.TrimSpace(s.Selector), noLocal: s.NoLocal, offlineSince: t.now()}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	q := o.durables[asked.durableKey]
+	o.b.mu.Lock()
+	defer o.b.mu.Unlock()
+	q := o.b.durables[asked.durableKey]
 	if q == nil {
-		q = o.newSubscription(store.QueueID(o.next()), topic, &filter{selector: sel}, asked)
-		o.durables[asked.durableKey] = q
+		q = o.b.newSubscription(store.QueueID(o.b.next()), topic, &filter{selector: sel}, asked)
+		o.b.durables[asked.durableKey] = q
 		q.save()
-		o.subscriptions.add(q)
+		o.b.subscriptions.add(q)
 	}
 	if old := q.sub.durable; !q.subscribesAs(topic, asked) {
-		return nil, refuse(manage.ErrInUse, "amqd already has this subscription, to %s with the selector %q and noLocal %t; unsubscribe it there first",
+		return nil, refuse(ErrInUse, "amqd already has this subscription, to %s with the selector %q and noLocal %t; unsubscribe it there first",
 			q.name, old.selector, old.noLocal)
 	}
 	return q, nil
 }
 
-func (o operator) unpackJobs(jobs []manage.ImportedJob) ([]parcel, error) {
+func (o Operator) unpackJobs(jobs []ImportedJob) ([]parcel, error) {
 	parcels := make([]parcel, len(jobs))
 	for i, job := range jobs {
 		m, err := decodeImported(job.Message)
@@ -186,10 +186,10 @@ func (o operator) unpackJobs(jobs []manage.ImportedJob) ([]parcel, error) {
 		}
 		id, _ := m.Lookup(propertyJobID)
 		if id.Text() == "" || job.DueMillis <= 0 || job.RepeatsLeft < -1 {
-			return nil, refuse(manage.ErrInvalid, "job %s needs a %s, a due time, and repeats from -1 up", m.MessageID, propertyJobID)
+			return nil, refuse(ErrInvalid, "job %s needs a %s, a due time, and repeats from -1 up", m.MessageID, propertyJobID)
 		}
 		if err := m.Destination.Validate(); err != nil || m.Destination.IsTemporary() {
-			return nil, refuse(manage.ErrInvalid, "job %s is for %q, which cannot exist on this broker", id.Text(), m.Destination)
+			return nil, refuse(ErrInvalid, "job %s is for %q, which cannot exist on this broker", id.Text(), m.Destination)
 		}
 		s, err := parseSchedule(m, math.MaxInt32)
 		if err == nil && job.RepeatsLeft < 0 && s.repeat >= 0 {
@@ -199,9 +199,9 @@ func (o operator) unpackJobs(jobs []manage.ImportedJob) ([]parcel, error) {
 			m, err = withProperties(m, map[string]any{propertyRepeatsLeft: job.RepeatsLeft}, propertyDirect)
 		}
 		if err != nil {
-			return nil, refuse(manage.ErrInvalid, "job %s: %w", id.Text(), err)
+			return nil, refuse(ErrInvalid, "job %s: %w", id.Text(), err)
 		}
-		parcels[i] = parcel{plan: o.jobPlan(m, job.DueMillis), print: jobPrint(id.Text())}
+		parcels[i] = parcel{plan: o.b.jobPlan(m, job.DueMillis), print: jobPrint(id.Text())}
 	}
 	return parcels, nil
 }
@@ -224,18 +224,18 @@ func decodeImported(encoded []byte) (*openwire.Message, error) {
 }
 
 // take stores the parcels and their receipt in one change, and returns the receipt's id.
-func (o operator) take(t *Turn, source string, parcels []parcel) (string, error) {
+func (o Operator) take(t *Turn, source string, parcels []parcel) (string, error) {
 	var size int64
 	for _, p := range parcels {
-		if err := o.checkSize(p.msg, 0); err != nil {
+		if err := o.b.checkSize(p.msg, 0); err != nil {
 			return "", fmt.Errorf("message %s: %w", p.msg.MessageID, err)
 		}
-		if obstacle := o.obstacle(p.plan, nil); obstacle != nil {
+		if obstacle := o.b.obstacle(p.plan, nil); obstacle != nil {
 			return "", obstacle
 		}
 		size += int64(diskSize(p.msg))
 	}
-	settle, err := o.reserveLarge(size)
+	settle, err := o.b.reserveLarge(size)
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", ErrNoSpace, err)
 	}
@@ -245,9 +245,9 @@ func (o operator) take(t *Turn, source string, parcels []parcel) (string, error)
 		return "", err
 	}
 	id := receipt.msg.MessageID.String()
-	ch := &change{b: o.Broker, atomic: true}
+	ch := &change{b: o.b, atomic: true}
 	for _, p := range parcels {
-		p.msg.MessageID.BrokerSequenceID = int64(o.next())
+		p.msg.MessageID.BrokerSequenceID = int64(o.b.next())
 		if p.subscription == nil {
 			ch.add(t, p.plan)
 			continue

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -18,13 +17,13 @@ const (
 	orderDelay = 50 * time.Millisecond
 )
 
-// An execution is one manage.Order under way.
+// An execution is one BulkOp under way.
 type execution struct {
-	operator
-	manage.Order
+	BulkOp
+	b        *Broker
 	t        *Turn
 	q        *queue
-	progress *manage.Progress
+	progress *Progress
 
 	gathered  []gathered
 	bytes     int
@@ -37,29 +36,31 @@ type gathered struct {
 	entry *entry
 }
 
-func (o operator) Apply(ctx context.Context, order manage.Order, progress *manage.Progress) error {
+// Apply carries an order out in atomic batches: after any failure, each
+// message is either where it was or where it was to go.
+func (o Operator) Apply(ctx context.Context, order BulkOp, progress *Progress) error {
 	q, err := o.queue(order.Queue)
 	if err != nil {
 		return err
 	}
-	if order.Action == manage.Move || order.Action == manage.Copy {
+	if order.Action == Move || order.Action == Copy {
 		if err := o.checkPlain(order.To); err != nil {
 			return err
 		}
 	}
-	if order.Action == manage.Move && order.To == order.Queue {
-		return refuse(manage.ErrInvalid, "%s cannot be moved to itself", order.Queue)
+	if order.Action == Move && order.To == order.Queue {
+		return refuse(ErrInvalid, "%s cannot be moved to itself", order.Queue)
 	}
 	return o.do(func(t *Turn) error {
 		// Sends that are on their way to the disk count as there.
-		if err := t.wait(func(done Reply) { o.sync(t, done) }); err != nil {
+		if err := t.wait(func(done Reply) { o.b.sync(t, done) }); err != nil {
 			return err
 		}
-		x := &execution{operator: o, Order: order, t: t, q: q, progress: progress, committed: time.Now()}
+		x := &execution{BulkOp: order, b: o.b, t: t, q: q, progress: progress, committed: time.Now()}
 		err := o.survey(ctx, q, survey{Selection: order.Selection, visit: x.gatherLocked, pause: x.pause})
 		if err == nil && x.purgesAll() {
 			x.progress.Done.Add(q.purgeDamaged())
-			err = t.wait(func(done Reply) { o.sync(t, done) })
+			err = t.wait(func(done Reply) { o.b.sync(t, done) })
 		}
 		return errors.Join(err, x.commit())
 	})
@@ -67,7 +68,7 @@ func (o operator) Apply(ctx context.Context, order manage.Order, progress *manag
 
 // purgesAll reports whether the order covers even the messages that cannot be read.
 func (x *execution) purgesAll() bool {
-	return x.Action == manage.Purge && x.Limit == 0 && x.Selector == nil && len(x.IDs) == 0 && x.At == 0
+	return x.Action == Purge && x.Limit == 0 && x.Selector == nil && len(x.IDs) == 0 && x.At == 0
 }
 
 // reachesLimit reports whether the order would be complete with so many more messages done.
@@ -87,13 +88,13 @@ func (x *execution) gatherLocked(e *entry) {
 		}
 	}
 	switch {
-	case spare && x.Action == manage.Purge:
+	case spare && x.Action == Purge:
 		return
-	case x.Action == manage.Copy:
+	case x.Action == Copy:
 	case e.state == held:
 		leave(&x.progress.InFlight)
 		return
-	case x.Action == manage.Retry && !manage.IsDeadLetter(e.msg):
+	case x.Action == Retry && !IsDeadLetter(e.msg):
 		leave(&x.progress.Stranded)
 		return
 	default:
@@ -116,7 +117,7 @@ func (x *execution) pause() error {
 
 // commit makes one change of what is gathered, and gives back what cannot be part of it.
 func (x *execution) commit() error {
-	ch := &change{b: x.Broker, atomic: true, source: x.q}
+	ch := &change{b: x.b, atomic: true, source: x.q}
 	var done int64
 	var left []returned
 	var refused error
@@ -125,9 +126,9 @@ func (x *execution) commit() error {
 			if err := x.apply(ch); err != nil {
 				return err
 			}
-			ch = &change{b: x.Broker, atomic: true, source: x.q}
+			ch = &change{b: x.b, atomic: true, source: x.q}
 		}
-		delivered := x.Action == manage.Purge
+		delivered := x.Action == Purge
 		if !delivered && refused == nil && !x.reachesLimit(done) {
 			if delivered, refused = x.deliver(ch, g); !delivered && refused == nil {
 				x.progress.Stranded.Add(1)
@@ -161,7 +162,7 @@ func (x *execution) apply(ch *change) error {
 		return err
 	}
 	x.q.dest.counters.dequeued.Add(removed)
-	x.waitForDisk(x.t)
+	x.b.waitForDisk(x.t)
 	return nil
 }
 
@@ -175,19 +176,19 @@ func (x *execution) deliver(ch *change, g gathered) (bool, error) {
 		return false, nil
 	}
 	p := plan{msg: m}
-	if x.Action == manage.Retry && m.Destination.IsQueue() {
+	if x.Action == Retry && m.Destination.IsQueue() {
 		// Its composites and mirrors had their copies the first time.
 		var d *destination
-		d, err = x.obtain(x.t, m.Destination, nil)
+		d, err = x.b.obtain(x.t, m.Destination, nil)
 		p.destinations = []*destination{d}
 	} else {
-		p, err = x.route(x.t, m, nil)
+		p, err = x.b.route(x.t, m, nil)
 	}
-	if err != nil || x.places(x.t, p) == 0 {
+	if err != nil || x.b.places(x.t, p) == 0 {
 		return false, err
 	}
 	// A move within the store takes no more of it, and may be the cure for a full one.
-	if o := x.obstacle(p, nil); o != nil && (x.Action == manage.Copy || o.in != inStore || o.whose == itsOwn || x.storage.Store.TooFullToMove()) {
+	if o := x.b.obstacle(p, nil); o != nil && (x.Action == Copy || o.in != inStore || o.whose == itsOwn || x.b.storage.Store.TooFullToMove()) {
 		return false, o
 	}
 	ch.add(x.t, p.movedFrom(g.entry))
@@ -200,18 +201,18 @@ func (x *execution) deliver(ch *change, g gathered) (bool, error) {
 func (x *execution) reissue(m *openwire.Message) (*openwire.Message, error) {
 	c := new(*m)
 	switch {
-	case x.Action == manage.Retry:
+	case x.Action == Retry:
 		var err error
-		if c, err = withProperties(m, nil, manage.CauseProperty, "originalExpiration", "originalDeliveryMode"); err != nil {
+		if c, err = withProperties(m, nil, CauseProperty, "originalExpiration", "originalDeliveryMode"); err != nil {
 			return nil, err
 		}
 		c.Destination, c.OriginalDestination, c.Expiration = m.OriginalDestination, openwire.Destination{}, 0
-	case manage.IsDeadLetter(m): // which can then still be retried
+	case IsDeadLetter(m): // which can then still be retried
 		c.Destination = x.To
 	default:
 		c.Destination, c.OriginalDestination = x.To, m.Destination
 	}
-	c.MessageID = x.newMessageID()
+	c.MessageID = x.b.newMessageID()
 	c.MessageID.TextView = m.MessageID.String()
 	c.TransactionID, c.BrokerPath, c.RedeliveryCounter, c.BrokerInTime = nil, nil, 0, x.t.now()
 	return c, nil

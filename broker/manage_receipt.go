@@ -8,12 +8,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
 
-// A receipt is a message in manage.ReceiptQueue. Its correlation id is its
+// A receipt is a message in ReceiptQueue. Its correlation id is its
 // source. Its body has a line for each imported message: a fingerprint, and a
 // big-endian due time that is zero but for a job. All of this is stored, and may not change.
 //
@@ -21,7 +20,7 @@ import (
 // hour, and would refuse a message that has been taken back and comes again.
 const receiptLine = len(store.Fingerprint{}) + 8
 
-var receiptQueue = openwire.Queue(manage.ReceiptQueue)
+var receiptQueue = openwire.Queue(ReceiptQueue)
 
 // alwaysPaused reports whether a queue never dispatches. A consumer of a wildcard,
 // or a bridge, that took a receipt would let its batch in a second time.
@@ -56,35 +55,35 @@ func (r receipts) covers(p parcel) bool {
 	return found && p.msg.BrokerInTime >= due
 }
 
-func (o operator) newReceipt(t *Turn, source string, parcels []parcel) (plan, error) {
+func (o Operator) newReceipt(t *Turn, source string, parcels []parcel) (plan, error) {
 	m := &openwire.Message{Kind: openwire.BytesMessage, Destination: receiptQueue, Persistent: true, CorrelationID: openwire.NewString(source), Timestamp: t.now()}
 	for _, p := range parcels {
 		m.Content = binary.BigEndian.AppendUint64(append(m.Content, p.print[:]...), uint64(p.due))
 	}
 	if err := m.Validate(); err != nil {
-		return plan{}, refuse(manage.ErrInvalid, "the source's name is too long: %w", err)
+		return plan{}, refuse(ErrInvalid, "the source's name is too long: %w", err)
 	}
-	d, err := o.obtain(t, receiptQueue, nil)
+	d, err := o.b.obtain(t, receiptQueue, nil)
 	if err != nil {
 		return plan{}, err
 	}
-	o.stamp(t, m)
+	o.b.stamp(t, m)
 	return plan{msg: m, destinations: []*destination{d}}, nil
 }
 
-func (o operator) eachReceipt(ctx context.Context, visit func(*openwire.Message)) error {
-	err := o.Browse(ctx, receiptQueue, manage.Selection{}, 0, func(found manage.Found) bool {
+func (o Operator) eachReceipt(ctx context.Context, visit func(*openwire.Message)) error {
+	err := o.Browse(ctx, receiptQueue, Selection{}, 0, func(found Found) bool {
 		visit(found.Message)
 		return true
 	})
-	if errors.Is(err, manage.ErrNotFound) {
+	if errors.Is(err, ErrNotFound) {
 		return nil
 	}
 	return err
 }
 
 // readReceipts keeps only the lines that bear on the parcels, since those of jobs can run to millions.
-func (o operator) readReceipts(ctx context.Context, parcels []parcel) (receipts, error) {
+func (o Operator) readReceipts(ctx context.Context, parcels []parcel) (receipts, error) {
 	wanted := map[store.Fingerprint]bool{}
 	for _, p := range parcels {
 		wanted[p.print] = true
@@ -103,7 +102,7 @@ func (o operator) readReceipts(ctx context.Context, parcels []parcel) (receipts,
 }
 
 // settleReceipts discards those that the import is done with, and at its finish the queue too, if that empties it.
-func (o operator) settleReceipts(ctx context.Context, in manage.Import) error {
+func (o Operator) settleReceipts(ctx context.Context, in Import) error {
 	var ids []string
 	seen := 0
 	err := o.eachReceipt(ctx, func(m *openwire.Message) {
@@ -113,12 +112,12 @@ func (o operator) settleReceipts(ctx context.Context, in manage.Import) error {
 		}
 	})
 	if err == nil && len(ids) > 0 {
-		err = o.Apply(ctx, manage.Order{Action: manage.Purge, Queue: receiptQueue, Selection: manage.Selection{IDs: ids}}, new(manage.Progress))
+		err = o.Apply(ctx, BulkOp{Action: Purge, Queue: receiptQueue, Selection: Selection{IDs: ids}}, new(Progress))
 	}
 	if err != nil || !in.Finished || seen > len(ids) {
 		return err
 	}
-	if err = o.Delete(receiptQueue); errors.Is(err, manage.ErrNotFound) || errors.Is(err, manage.ErrInUse) {
+	if err = o.Delete(receiptQueue); errors.Is(err, ErrNotFound) || errors.Is(err, ErrInUse) {
 		return nil // a wildcard's consumer keeps it, empty
 	}
 	return err

@@ -7,13 +7,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 )
 
-func (o operator) Connections() (all []manage.Connection) {
-	for _, c := range o.Broker.Connections() {
-		each := manage.Connection{
+// Connections lists the open connections.
+func (o Operator) Connections() (all []ConnectionView) {
+	for _, c := range o.b.Connections() {
+		each := ConnectionView{
 			ID: string(c.info.ConnectionID), ClientID: c.info.ClientID, User: c.info.UserName, Since: c.opened,
 			Address: c.opts.RemoteAddress, Listener: c.opts.ListenerURL, Bridge: c.IsBroker(),
 		}
@@ -40,8 +40,9 @@ func (p *parking) sends(yield func(*openwire.Message) bool) {
 	}
 }
 
-func (o operator) Consumers() (all []manage.Consumer) {
-	for _, conn := range o.Broker.Connections() {
+// Consumers lists the open consumers and browsers.
+func (o Operator) Consumers() (all []ConsumerView) {
+	for _, conn := range o.b.Connections() {
 		for _, c := range conn.Consumers() {
 			all = append(all, c.describe())
 		}
@@ -49,13 +50,13 @@ func (o operator) Consumers() (all []manage.Consumer) {
 	return all
 }
 
-func (c *Consumer) describe() manage.Consumer {
+func (c *Consumer) describe() ConsumerView {
 	s, info, conn := c.Stats(), c.info, c.conn
 	slow := make([]string, len(s.Slow))
 	for i, rule := range s.Slow {
 		slow[i] = string(rule)
 	}
-	return manage.Consumer{
+	return ConsumerView{
 		ID: info.ConsumerID.String(), ConnectionID: string(conn.info.ConnectionID), ClientID: conn.info.ClientID, Address: conn.opts.RemoteAddress,
 		Destination: info.Destination.String(), Selector: info.Selector, Subscription: info.SubscriptionName,
 		Browser: info.Browser, Exclusive: info.Exclusive, Bridge: c.isBridge(), Prefetch: s.Prefetch,
@@ -64,8 +65,9 @@ func (c *Consumer) describe() manage.Consumer {
 	}
 }
 
-func (o operator) Producers() (all []manage.Producer) {
-	for _, c := range o.Broker.Connections() {
+// Producers lists the open producers.
+func (o Operator) Producers() (all []ProducerView) {
+	for _, c := range o.b.Connections() {
 		c.mu.Lock()
 		blocked := map[openwire.ProducerID]bool{}
 		for m := range c.parking.sends {
@@ -73,7 +75,7 @@ func (o operator) Producers() (all []manage.Producer) {
 		}
 		for _, s := range c.sessions {
 			for _, p := range s.producers {
-				all = append(all, manage.Producer{
+				all = append(all, ProducerView{
 					ID: p.info.ProducerID.String(), ConnectionID: string(c.info.ConnectionID), ClientID: c.info.ClientID,
 					Destination: p.info.Destination.String(), Blocked: blocked[p.info.ProducerID], Info: p.info,
 				})
@@ -84,17 +86,18 @@ func (o operator) Producers() (all []manage.Producer) {
 	return all
 }
 
-func (o operator) Subscriptions() []manage.Subscription {
-	o.mu.Lock()
-	all, queues := make([]manage.Subscription, len(o.durables)), slices.Collect(maps.Values(o.durables))
+// Subscriptions lists the durable subscriptions.
+func (o Operator) Subscriptions() []SubscriptionView {
+	o.b.mu.Lock()
+	all, queues := make([]SubscriptionView, len(o.b.durables)), slices.Collect(maps.Values(o.b.durables))
 	for i, q := range queues {
 		d := q.sub.durable
-		all[i] = manage.Subscription{ClientID: d.clientID, Name: d.name, Topic: q.name.Name, Selector: d.selector, Active: d.active}
+		all[i] = SubscriptionView{ClientID: d.clientID, Name: d.name, Topic: q.name.Name, Selector: d.selector, Active: d.active}
 		if !d.active {
 			all[i].OfflineSince = time.UnixMilli(d.offlineSince)
 		}
 	}
-	o.mu.Unlock()
+	o.b.mu.Unlock()
 	for i, q := range queues {
 		s := &all[i]
 		q.mu.Lock()
@@ -107,11 +110,12 @@ func (o operator) Subscriptions() []manage.Subscription {
 	return all
 }
 
-func (o operator) Branches() (all []manage.Branch) {
-	for xid, tx := range o.branches.Range {
+// Branches lists the prepared XA branches.
+func (o Operator) Branches() (all []BranchView) {
+	for xid, tx := range o.b.branches.Range {
 		tx.mu.Lock()
 		if tx.state == txPrepared {
-			branch := manage.Branch{ID: branchID(xid), XID: xid.String(), Since: tx.began, Sends: tx.sendCountLocked(), Destinations: []string{}}
+			branch := BranchView{ID: branchID(xid), XID: xid.String(), Since: tx.began, Sends: tx.sendCountLocked(), Destinations: []string{}}
 			for name, work := range tx.workLocked() {
 				branch.Acks += work.acks
 				branch.Destinations = append(branch.Destinations, name.String())
@@ -156,8 +160,9 @@ func (tx *transaction) workLocked() map[openwire.Destination]txWork {
 	return work
 }
 
-func (o operator) TakesDeadLetters(name openwire.Destination) bool {
-	return strings.HasPrefix(name.Name, "ActiveMQ.DLQ") || slices.ContainsFunc(o.opts.Rules, func(r Rule) bool {
+// TakesDeadLetters reports whether any policy could send dead letters to a destination.
+func (o Operator) TakesDeadLetters(name openwire.Destination) bool {
+	return strings.HasPrefix(name.Name, "ActiveMQ.DLQ") || slices.ContainsFunc(o.b.opts.Rules, func(r Rule) bool {
 		p := &r.Policy.DeadLetter
 		if p.Strategy != DeadLetterIndividual {
 			return p.Destination == name
@@ -167,9 +172,9 @@ func (o operator) TakesDeadLetters(name openwire.Destination) bool {
 }
 
 // backlogs returns every queue, those of plain subscribers too.
-func (o operator) backlogs() []*queue {
-	queues := o.allQueues()
-	for _, conn := range o.Broker.Connections() {
+func (o Operator) backlogs() []*queue {
+	queues := o.b.allQueues()
+	for _, conn := range o.b.Connections() {
 		for _, c := range conn.Consumers() {
 			if c.own != nil && c.own.sub.durable == nil {
 				queues = append(queues, c.own)
@@ -179,14 +184,15 @@ func (o operator) backlogs() []*queue {
 	return queues
 }
 
-func (o operator) Space() (all []manage.Holding) {
+// Space lists what holds messages outside memory, the largest first.
+func (o Operator) Space() (all []SpaceUse) {
 	for _, q := range o.backlogs() {
 		if stored, spilled := q.bytes[inStore].Load(), q.bytes[inSpill].Load(); stored+spilled > 0 {
 			kind, name := q.holder()
-			all = append(all, manage.Holding{Kind: kind, Name: name, Messages: q.size(), StoreBytes: stored, SpillBytes: spilled})
+			all = append(all, SpaceUse{Kind: kind, Name: name, Messages: q.size(), StoreBytes: stored, SpillBytes: spilled})
 		}
 	}
-	staged := manage.Holding{Kind: "transactions", Name: "sent but not committed"}
+	staged := SpaceUse{Kind: "transactions", Name: "sent but not committed"}
 	o.eachTransaction(func(tx *transaction, _ *Connection) {
 		if tx.overflow != nil {
 			staged.Messages += tx.overflow.count()
@@ -205,7 +211,7 @@ func (o operator) Space() (all []manage.Holding) {
 	if staged.Messages > 0 {
 		all = append(all, staged)
 	}
-	slices.SortFunc(all, func(a, b manage.Holding) int {
+	slices.SortFunc(all, func(a, b SpaceUse) int {
 		return cmp.Or(cmp.Compare(b.StoreBytes+b.SpillBytes, a.StoreBytes+a.SpillBytes), cmp.Compare(a.Name, b.Name))
 	})
 	return all
@@ -227,12 +233,12 @@ func (q *queue) holder() (kind, name string) {
 
 // eachTransaction visits those that are open or prepared, each once and under
 // its lock. A prepared branch has no connection.
-func (o operator) eachTransaction(visit func(*transaction, *Connection)) {
+func (o Operator) eachTransaction(visit func(*transaction, *Connection)) {
 	owners := map[*transaction]*Connection{}
-	for _, tx := range o.branches.Range {
+	for _, tx := range o.b.branches.Range {
 		owners[tx] = nil
 	}
-	for _, c := range o.Broker.Connections() {
+	for _, c := range o.b.Connections() {
 		c.mu.Lock()
 		for _, tx := range c.transactions {
 			owners[tx] = c

@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
@@ -36,18 +35,18 @@ func (p *peer) stock(to openwire.Destination, count int, edits ...func(int, *ope
 	p.r.check(p.await(p.Sync))
 }
 
-func (r *rig) where(text string) manage.Selection {
+func (r *rig) where(text string) broker.Selection {
 	sel, err := selector.Parse(text)
 	r.check(err)
-	return manage.Selection{Selector: sel}
+	return broker.Selection{Selector: sel}
 }
 
 func (r *rig) contents(queue openwire.Destination) (all []*openwire.Message) {
-	err := r.operator().Browse(context.Background(), queue, manage.Selection{}, 0, func(f manage.Found) bool {
+	err := r.operator().Browse(context.Background(), queue, broker.Selection{}, 0, func(f broker.Found) bool {
 		all = append(all, f.Message)
 		return true
 	})
-	if !errors.Is(err, manage.ErrNotFound) {
+	if !errors.Is(err, broker.ErrNotFound) {
 		r.check(err)
 	}
 	return all
@@ -75,9 +74,9 @@ func (r *rig) wantContents(queue openwire.Destination, want []int) {
 	}
 }
 
-func (r *rig) wantOutcome(order manage.Order, done, inFlight, stranded int64) {
+func (r *rig) wantOutcome(order broker.BulkOp, done, inFlight, stranded int64) {
 	r.tb.Helper()
-	var p manage.Progress
+	var p broker.Progress
 	r.check(r.operator().Apply(context.Background(), order, &p))
 	if got, want := [...]int64{p.Done.Load(), p.InFlight.Load(), p.Stranded.Load()}, [...]int64{done, inFlight, stranded}; got != want {
 		r.tb.Fatalf("%s: done, in flight and stranded are %v, want %v", order.Action, got, want)
@@ -89,10 +88,10 @@ func TestOrdersReachTheWholeQueue(t *testing.T) {
 	r := newRig(t, broker.Options{}, storetest.NewDisk())
 	r.connect().stock(inbound, depth)
 
-	r.wantOutcome(manage.Order{Action: manage.Move, Queue: inbound, To: outbound, Selection: r.where("odd = TRUE")}, depth/2, 0, 0)
-	r.wantOutcome(manage.Order{Action: manage.Purge, Queue: inbound, Limit: 300}, 300, 0, 0)
+	r.wantOutcome(broker.BulkOp{Action: broker.Move, Queue: inbound, To: outbound, Selection: r.where("odd = TRUE")}, depth/2, 0, 0)
+	r.wantOutcome(broker.BulkOp{Action: broker.Purge, Queue: inbound, Limit: 300}, 300, 0, 0)
 	last := r.contents(inbound)[depth/2-301].MessageID.String()
-	r.wantOutcome(manage.Order{Action: manage.Copy, Queue: inbound, To: outbound, Selection: manage.Selection{IDs: []string{last, "ID:none"}}}, 1, 0, 0)
+	r.wantOutcome(broker.BulkOp{Action: broker.Copy, Queue: inbound, To: outbound, Selection: broker.Selection{IDs: []string{last, "ID:none"}}}, 1, 0, 0)
 	for range 2 {
 		r.wantContents(inbound, series(600, depth, 2))
 		r.wantContents(outbound, append(series(1, depth, 2), depth-2))
@@ -102,8 +101,8 @@ func TestOrdersReachTheWholeQueue(t *testing.T) {
 		r.stop()
 		r.start()
 	}
-	r.wantOutcome(manage.Order{Action: manage.Purge, Queue: outbound}, depth/2+1, 0, 0)
-	r.wantOutcome(manage.Order{Action: manage.Purge, Queue: inbound}, depth/2-300, 0, 0)
+	r.wantOutcome(broker.BulkOp{Action: broker.Purge, Queue: outbound}, depth/2+1, 0, 0)
+	r.wantOutcome(broker.BulkOp{Action: broker.Purge, Queue: inbound}, depth/2-300, 0, 0)
 	if used := r.Usage(); used != (broker.Usage{}) {
 		t.Errorf("empty queues use %+v", used)
 	}
@@ -115,7 +114,7 @@ func TestOrdersReachSpilledMessages(t *testing.T) {
 	if held := r.operator().Space(); len(held) != 1 || held[0].SpillBytes == 0 {
 		t.Fatalf("the space is held by %+v", held)
 	}
-	r.wantOutcome(manage.Order{Action: manage.Move, Queue: inbound, To: outbound}, 100, 0, 0)
+	r.wantOutcome(broker.BulkOp{Action: broker.Move, Queue: inbound, To: outbound}, 100, 0, 0)
 	r.wantContents(inbound, nil)
 	r.wantContents(outbound, series(0, 100, 1))
 }
@@ -125,8 +124,8 @@ func TestMoveLosesNothingToAFailingDisk(t *testing.T) {
 		r := newRig(t, broker.Options{}, storetest.NewDisk())
 		r.connect().stock(inbound, 20)
 		r.disk.FailFrom(r.disk.Steps() + step)
-		var progress manage.Progress
-		err := r.operator().Apply(t.Context(), manage.Order{Action: manage.Move, Queue: inbound, To: outbound}, &progress)
+		var progress broker.Progress
+		err := r.operator().Apply(t.Context(), broker.BulkOp{Action: broker.Move, Queue: inbound, To: outbound}, &progress)
 		survivor := r.disk.LosePower(uint64(step))
 		r.peers[0].drop()
 		_, _, _ = r.Close(), r.storage.Spill.Close(), r.storage.Store.Close() // they report the failure
@@ -154,7 +153,7 @@ func TestMoveBesideAConsumerDeliversEachOnce(t *testing.T) {
 	id := p.subscribe(openwire.ConsumerInfo{Destination: inbound, PrefetchSize: 10})
 	moved := make(chan error)
 	go func() {
-		moved <- r.operator().Apply(t.Context(), manage.Order{Action: manage.Move, Queue: inbound, To: outbound}, new(manage.Progress))
+		moved <- r.operator().Apply(t.Context(), broker.BulkOp{Action: broker.Move, Queue: inbound, To: outbound}, new(broker.Progress))
 	}()
 	var consumed []*openwire.Message
 	for r.queue(inbound.Name).Size > 0 {
@@ -177,12 +176,12 @@ func TestOrdersLeaveWhatTheyCannotPlace(t *testing.T) {
 	p.subscribe(openwire.ConsumerInfo{Destination: inbound, PrefetchSize: 2})
 	r.check(p.await(p.Sync)) // the delivery mark
 
-	r.wantOutcome(manage.Order{Action: manage.Move, Queue: inbound, To: openwire.Topic("unheard")}, 0, 2, 8)
-	r.wantOutcome(manage.Order{Action: manage.Retry, Queue: inbound}, 0, 2, 8)
+	r.wantOutcome(broker.BulkOp{Action: broker.Move, Queue: inbound, To: openwire.Topic("unheard")}, 0, 2, 8)
+	r.wantOutcome(broker.BulkOp{Action: broker.Retry, Queue: inbound}, 0, 2, 8)
 	r.wantContents(inbound, series(0, 10, 1))
 
-	var progress manage.Progress
-	err := r.operator().Apply(t.Context(), manage.Order{Action: manage.Move, Queue: inbound, To: outbound}, &progress)
+	var progress broker.Progress
+	err := r.operator().Apply(t.Context(), broker.BulkOp{Action: broker.Move, Queue: inbound, To: outbound}, &progress)
 	done := int(progress.Done.Load())
 	if !errors.Is(err, broker.ErrNoSpace) || done == 0 {
 		t.Fatalf("moved %d to a small queue, with the error %v", done, err)
@@ -191,7 +190,7 @@ func TestOrdersLeaveWhatTheyCannotPlace(t *testing.T) {
 	r.wantContents(inbound, append([]int{0, 1}, series(2+done, 10, 1)...))
 
 	for _, to := range []openwire.Destination{inbound, openwire.Queue("a.*"), openwire.Queue("a,b"), openwire.Topic("ActiveMQ.Advisory.Queue"), {}} {
-		if err := r.operator().Apply(t.Context(), manage.Order{Action: manage.Move, Queue: inbound, To: to}, &progress); !errors.Is(err, manage.ErrInvalid) {
+		if err := r.operator().Apply(t.Context(), broker.BulkOp{Action: broker.Move, Queue: inbound, To: to}, &progress); !errors.Is(err, broker.ErrInvalid) {
 			t.Errorf("a move to %q gave %v", to, err)
 		}
 	}
@@ -202,7 +201,7 @@ func TestLimitCountsOnlyWhatIsPlaced(t *testing.T) {
 	p, news := r.connect(), openwire.Topic("news")
 	p.stock(inbound, 10)
 	p.subscribe(openwire.ConsumerInfo{Destination: news, PrefetchSize: 10, Selector: "odd = TRUE"})
-	r.wantOutcome(manage.Order{Action: manage.Move, Queue: inbound, To: news, Limit: 2}, 2, 0, 2)
+	r.wantOutcome(broker.BulkOp{Action: broker.Move, Queue: inbound, To: news, Limit: 2}, 2, 0, 2)
 	r.wantContents(inbound, append([]int{0, 2}, series(4, 10, 1)...))
 }
 
@@ -210,18 +209,18 @@ func TestPositionChoosesOneMessage(t *testing.T) {
 	const depth = 1200 // most of it is on disk only
 	r := newRig(t, ruled(inbound, func(p *broker.Policy) { p.Prioritized = true }), storetest.NewDisk())
 	r.connect().stock(inbound, depth, func(n int, m *openwire.Message) { m.Priority = uint8(n % 2 * 9) })
-	var at []manage.Position
-	r.check(r.operator().Browse(t.Context(), inbound, manage.Selection{}, 0, func(f manage.Found) bool {
+	var at []broker.Position
+	r.check(r.operator().Browse(t.Context(), inbound, broker.Selection{}, 0, func(f broker.Found) bool {
 		at = append(at, f.Position)
 		return true
 	}))
 	for _, i := range []int{depth - 2, 0, depth / 2} {
 		for _, done := range []int64{1, 0} {
-			r.wantOutcome(manage.Order{Action: manage.Move, Queue: inbound, To: outbound, Selection: manage.Selection{At: at[i]}}, done, 0, 0)
+			r.wantOutcome(broker.BulkOp{Action: broker.Move, Queue: inbound, To: outbound, Selection: broker.Selection{At: at[i]}}, done, 0, 0)
 		}
 	}
-	for _, nowhere := range []manage.Position{at[depth-1] + 1<<40, 1 << 60, math.MaxUint64} {
-		r.wantOutcome(manage.Order{Action: manage.Purge, Queue: inbound, Selection: manage.Selection{At: nowhere}}, 0, 0, 0)
+	for _, nowhere := range []broker.Position{at[depth-1] + 1<<40, 1 << 60, math.MaxUint64} {
+		r.wantOutcome(broker.BulkOp{Action: broker.Purge, Queue: inbound, Selection: broker.Selection{At: nowhere}}, 0, 0, 0)
 	}
 	r.wantContents(outbound, []int{depth - 4, 1, 0})
 }
@@ -239,13 +238,13 @@ func TestRetriedMessageCanFailAgain(t *testing.T) {
 		ids := map[string]bool{}
 		for range 3 {
 			got := p.deliveries()
-			if len(got) != 1 || manage.IsDeadLetter(got[0].Message) || got[0].Message.Destination != source {
+			if len(got) != 1 || broker.IsDeadLetter(got[0].Message) || got[0].Message.Destination != source {
 				t.Fatalf("%s delivered %+v", source, got)
 			}
 			ids[got[0].Message.MessageID.String()] = true
 			p.ack(id, openwire.AckPoison, got[0].Message, nil)
-			r.wantOutcome(manage.Order{Action: manage.Move, Queue: deadLetters, To: outbound}, 1, 0, 0)
-			r.wantOutcome(manage.Order{Action: manage.Retry, Queue: outbound}, 1, 0, 0)
+			r.wantOutcome(broker.BulkOp{Action: broker.Move, Queue: deadLetters, To: outbound}, 1, 0, 0)
+			r.wantOutcome(broker.BulkOp{Action: broker.Retry, Queue: outbound}, 1, 0, 0)
 		}
 		if len(ids) != 1 {
 			t.Errorf("its JMSMessageID changed: %v", ids)
@@ -257,9 +256,9 @@ func TestBrowseResumesInDeliveryOrder(t *testing.T) {
 	r := newRig(t, ruled(inbound, func(p *broker.Policy) { p.Prioritized = true }), storetest.NewDisk())
 	r.connect().stock(inbound, 700, func(n int, m *openwire.Message) { m.Priority = uint8(n % 2 * 9) })
 	var got []*openwire.Message
-	for after, before := manage.Position(0), -1; len(got) > before; {
+	for after, before := broker.Position(0), -1; len(got) > before; {
 		before = len(got)
-		r.check(r.operator().Browse(t.Context(), inbound, manage.Selection{}, after, func(f manage.Found) bool {
+		r.check(r.operator().Browse(t.Context(), inbound, broker.Selection{}, after, func(f broker.Found) bool {
 			got, after = append(got, f.Message), f.Position
 			return len(got)%150 != 0
 		}))
@@ -272,7 +271,7 @@ func TestBrowseResumesInDeliveryOrder(t *testing.T) {
 func TestOperatorOfAClosedBroker(t *testing.T) {
 	r := newRig(t, broker.Options{Destinations: []openwire.Destination{inbound}}, nil)
 	r.stop()
-	if err := r.operator().Apply(t.Context(), manage.Order{Action: manage.Purge, Queue: inbound}, new(manage.Progress)); !errors.Is(err, manage.ErrUnavailable) {
+	if err := r.operator().Apply(t.Context(), broker.BulkOp{Action: broker.Purge, Queue: inbound}, new(broker.Progress)); !errors.Is(err, broker.ErrUnavailable) {
 		t.Errorf("got %v", err)
 	}
 }

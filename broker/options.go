@@ -5,6 +5,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -13,10 +14,11 @@ type Options struct {
 	Name string            // "localhost" if empty
 	ID   openwire.BrokerID // generated if empty
 	// Audit, if set, hears of changes and refusals. It runs under the broker's locks, and must not block.
-	Audit  func(AuditRecord)
-	Logger logrus.FieldLogger
-	Limits Limits
-	Rules  []Rule
+	Audit   func(AuditRecord)
+	Logger  logrus.FieldLogger
+	Storage Storage
+	Limits  Limits
+	Rules   []Rule
 
 	// Destinations exist from the start, and are never removed as idle.
 	Destinations  []openwire.Destination
@@ -50,6 +52,15 @@ type Options struct {
 	// DeleteOnStart deletes the stored destinations and subscriptions, with their messages.
 	DeleteOnStart     bool
 	RecoveredBranches RecoveredBranches
+}
+
+// Storage is where a broker keeps messages outside memory. The zero value keeps none.
+type Storage struct {
+	Store *store.Store
+	// Committer writes to Store; nil means Store itself.
+	Committer store.Committer
+	// Spill takes non-persistent backlog.
+	Spill *store.Store
 }
 
 // Limits bound the whole broker. Zero means no limit.

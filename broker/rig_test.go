@@ -10,8 +10,6 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/backstage"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
@@ -23,7 +21,7 @@ type rig struct {
 	tb      testing.TB
 	opts    broker.Options
 	disk    *storetest.Disk
-	storage backstage.Storage
+	storage broker.Storage
 	peers   []*peer
 }
 
@@ -53,9 +51,10 @@ func (r *rig) start() {
 		r.storage.Spill, err = store.OpenScratch(opts)
 		r.check(err)
 	}
+	r.opts.Storage = r.storage
 	r.Broker, err = broker.New(r.opts)
 	r.check(err)
-	r.check(backstage.Start(r.Broker, r.storage))
+	r.check(r.Start())
 }
 
 func (r *rig) stop() {
@@ -172,4 +171,4 @@ func (p *peer) drop() {
 	p.turn.Flush()
 }
 
-func (r *rig) operator() manage.Operator { return backstage.Operator(r.Broker) }
+func (r *rig) operator() broker.Operator { return r.Broker.Operator() }

@@ -4,6 +4,8 @@
 // consumed since. It reads in batches, so that a deep queue never stalls its
 // producers, and an Index lets it skip to the messages that an equality
 // selector can match. Where messages are kept is the Source's concern.
+//
+// This package is a part of the broker, and is free to change in any release.
 package browser
 
 import (

@@ -11,9 +11,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/api"
 	"github.com/amqd/amqd/internal/admin/view"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 )
@@ -79,7 +79,7 @@ func TestAPIChangesAndLogs(t *testing.T) {
 	s.want("PUT /api/v1/topics/made", "", http.StatusNoContent)
 	s.want("GET /api/v1/topics/made", "", http.StatusOK)
 
-	job := decode[api.Run[manage.Job]](s, s.want("GET /api/v1/jobs", "", http.StatusOK)).Items[0]
+	job := decode[api.Run[broker.JobView]](s, s.want("GET /api/v1/jobs", "", http.StatusOK)).Items[0]
 	s.want("DELETE /api/v1/jobs/"+job.ID, "", http.StatusNoContent)
 	s.want("DELETE /api/v1/jobs/"+job.ID, "", http.StatusNotFound)
 	s.want("POST /api/v1/branches/1:67:62/commit", "", http.StatusNoContent)

@@ -11,8 +11,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/view"
-	"github.com/amqd/amqd/internal/manage"
 )
 
 // listFlags are the flags of every subcommand that prints a table.
@@ -87,7 +87,7 @@ type consumersCommand struct {
 
 func (c *consumersCommand) Run(ctx context.Context, term *terminal) error {
 	query := url.Values{"destination": {c.Queue}, "slow": {fmt.Sprint(c.Slow)}, "measure": {"true"}}
-	return printList(ctx, term, &c.listFlags, "/consumers", query, "DESTINATION,CLIENT,RATE,IN FLIGHT,PREFETCH,ACKNOWLEDGED,SELECTOR,NOTES", func(each manage.Consumer) []any {
+	return printList(ctx, term, &c.listFlags, "/consumers", query, "DESTINATION,CLIENT,RATE,IN FLIGHT,PREFETCH,ACKNOWLEDGED,SELECTOR,NOTES", func(each broker.ConsumerView) []any {
 		rate := "-"
 		if each.Rate != nil {
 			rate = fmt.Sprintf("%.1f/s", *each.Rate)
@@ -105,7 +105,7 @@ type connectionsCommand struct {
 }
 
 func (c *connectionsCommand) Run(ctx context.Context, term *terminal) error {
-	return printList(ctx, term, &c.listFlags, "/connections", c.query(), "CLIENT,USER,ADDRESS,AGE,CONSUMERS,PRODUCERS,NOTES", func(each manage.Connection) []any {
+	return printList(ctx, term, &c.listFlags, "/connections", c.query(), "CLIENT,USER,ADDRESS,AGE,CONSUMERS,PRODUCERS,NOTES", func(each broker.ConnectionView) []any {
 		return []any{each.ClientID, each.User, each.Address, age(each.Since), each.Consumers, each.Producers, notes(map[string]bool{
 			"bridge": each.Bridge, "in a transaction": each.Transactions > 0, "blocked": each.HeldSends > 0,
 		})}
@@ -118,7 +118,7 @@ type subscriptionsCommand struct {
 }
 
 func (c *subscriptionsCommand) Run(ctx context.Context, term *terminal) error {
-	return printList(ctx, term, &c.listFlags, "/subscriptions", c.query(), "CLIENT,NAME,TOPIC,PENDING,STORED,OFFLINE FOR,SELECTOR", func(s manage.Subscription) []any {
+	return printList(ctx, term, &c.listFlags, "/subscriptions", c.query(), "CLIENT,NAME,TOPIC,PENDING,STORED,OFFLINE FOR,SELECTOR", func(s broker.SubscriptionView) []any {
 		return []any{s.ClientID, s.Name, s.Topic, s.Pending, size(s.StoreBytes), age(s.OfflineSince), s.Selector}
 	})
 }
@@ -136,7 +136,7 @@ func (c *bridgesCommand) Run(ctx context.Context, term *terminal) error {
 type spaceCommand struct{ listFlags }
 
 func (c *spaceCommand) Run(ctx context.Context, term *terminal) error {
-	return printList(ctx, term, &c.listFlags, "/space", url.Values{}, "KIND,NAME,MESSAGES,STORED,SPILLED", func(h manage.Holding) []any {
+	return printList(ctx, term, &c.listFlags, "/space", url.Values{}, "KIND,NAME,MESSAGES,STORED,SPILLED", func(h broker.SpaceUse) []any {
 		return []any{h.Kind, h.Name, h.Messages, size(h.StoreBytes), size(h.SpillBytes)}
 	})
 }

@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/api"
 	"github.com/amqd/amqd/internal/admin/view"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/migrate"
 )
 
@@ -62,12 +62,12 @@ func (c *migrateCommand) Run(ctx context.Context, term *terminal) error {
 	if err != nil {
 		return err
 	}
-	var broker api.Broker
-	if err := c.call(ctx, http.MethodGet, "/broker", nil, &broker); err != nil {
+	var state api.Broker
+	if err := c.call(ctx, http.MethodGet, "/broker", nil, &state); err != nil {
 		return err
 	}
-	if !broker.Caller.Admin {
-		return fmt.Errorf("user %q is in no admin group of amqd, which a migration needs; see http.admin_groups", broker.Caller.User)
+	if !state.Caller.Admin {
+		return fmt.Errorf("user %q is in no admin group of amqd, which a migration needs; see http.admin_groups", state.Caller.User)
 	}
 	classic, err := migrate.Dial(ctx, address, login, c.DryRun)
 	if err != nil {
@@ -137,7 +137,7 @@ func (c *migrateCommand) print(out io.Writer, report *migrate.Report) error {
 // migrationTarget reaches amqd through its HTTP port.
 type migrationTarget struct{ *httpFlags }
 
-func (t migrationTarget) Import(ctx context.Context, in manage.Import) (out manage.Imported, err error) {
+func (t migrationTarget) Import(ctx context.Context, in broker.Import) (out broker.Imported, err error) {
 	err = t.call(ctx, http.MethodPost, api.ImportPath, in, &out)
 	return out, err
 }
@@ -151,13 +151,13 @@ func (t migrationTarget) Holdings(ctx context.Context) (migrate.Holdings, error)
 	for _, q := range queues {
 		held.Queues[q.Name] = q.Size
 	}
-	var broker api.Broker
-	if err := t.call(ctx, http.MethodGet, "/broker", nil, &broker); err != nil {
+	var state api.Broker
+	if err := t.call(ctx, http.MethodGet, "/broker", nil, &state); err != nil {
 		return held, err
 	}
-	if broker.Totals != nil {
-		held.Jobs, held.InMemory = broker.Jobs, broker.InMemory
+	if state.Totals != nil {
+		held.Jobs, held.InMemory = state.Jobs, state.InMemory
 	}
-	held.Subscriptions, err = fetchAll[manage.Subscription](ctx, t.httpFlags, "/subscriptions", url.Values{})
+	held.Subscriptions, err = fetchAll[broker.SubscriptionView](ctx, t.httpFlags, "/subscriptions", url.Values{})
 	return held, err
 }

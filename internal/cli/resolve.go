@@ -10,7 +10,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/broker"
 )
 
 type disconnectCommand struct {
@@ -20,13 +20,13 @@ type disconnectCommand struct {
 }
 
 func (c *disconnectCommand) Run(ctx context.Context, term *terminal) error {
-	all, err := fetchAll[manage.Connection](ctx, &c.httpFlags, "/connections", url.Values{})
+	all, err := fetchAll[broker.ConnectionView](ctx, &c.httpFlags, "/connections", url.Values{})
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(all, func(each manage.Connection) bool { return each.ClientID == c.Client || each.ID == c.Client })
+	i := slices.IndexFunc(all, func(each broker.ConnectionView) bool { return each.ClientID == c.Client || each.ID == c.Client })
 	if parts := strings.Split(c.Client, ":"); i < 0 && len(parts) > 2 { // a consumer's id adds two numbers
-		i = slices.IndexFunc(all, func(each manage.Connection) bool { return each.ID == strings.Join(parts[:len(parts)-2], ":") })
+		i = slices.IndexFunc(all, func(each broker.ConnectionView) bool { return each.ID == strings.Join(parts[:len(parts)-2], ":") })
 	}
 	if i < 0 {
 		return fmt.Errorf("no client %q is connected; amqd connections lists those that are", c.Client)
@@ -51,7 +51,7 @@ type xaCommand struct {
 type xaListCommand struct{ listFlags }
 
 func (c *xaListCommand) Run(ctx context.Context, term *terminal) error {
-	return printList(ctx, term, &c.listFlags, "/branches", url.Values{}, "BRANCH,AGE,SENT,CONSUMED,DESTINATIONS", func(b manage.Branch) []any {
+	return printList(ctx, term, &c.listFlags, "/branches", url.Values{}, "BRANCH,AGE,SENT,CONSUMED,DESTINATIONS", func(b broker.BranchView) []any {
 		return []any{b.ID, age(b.Since), b.Sends, b.Acks, strings.Join(b.Destinations, " ")}
 	})
 }

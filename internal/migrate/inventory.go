@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
 )
@@ -34,11 +34,11 @@ func (b backlog) String() string {
 }
 
 // parcel returns an import that creates the backlog, to which messages may be added.
-func (b backlog) parcel() manage.Import {
+func (b backlog) parcel() broker.Import {
 	if !b.isSubscription() {
-		return manage.Import{Destination: b.destination.String()}
+		return broker.Import{Destination: b.destination.String()}
 	}
-	return manage.Import{Subscription: &manage.ImportedDurable{
+	return broker.Import{Subscription: &broker.ImportedDurable{
 		ClientID: b.clientID, Name: b.subscription, Topic: b.destination.Name, Selector: b.selector, NoLocal: b.noLocal,
 	}}
 }

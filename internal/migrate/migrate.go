@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
@@ -26,14 +26,14 @@ const maxPasses = 6
 
 // A Target is the amqd that takes over.
 type Target interface {
-	Import(context.Context, manage.Import) (manage.Imported, error)
+	Import(context.Context, broker.Import) (broker.Imported, error)
 	Holdings(context.Context) (Holdings, error)
 }
 
 // Holdings is what a Target has.
 type Holdings struct {
 	Queues        map[string]int64 // their sizes, by name
-	Subscriptions []manage.Subscription
+	Subscriptions []broker.SubscriptionView
 	Jobs          int64
 	InMemory      bool // it has no store
 }
@@ -115,7 +115,7 @@ func (r *run) run(ctx context.Context) error {
 		return err
 	}
 	if held.InMemory && !r.DryRun {
-		return manage.ErrImportNeedsStore
+		return broker.ErrImportNeedsStore
 	}
 	if held.InMemory {
 		r.report.Notes = append(r.report.Notes, "this amqd keeps messages in memory only, so the migration itself needs another")
@@ -156,7 +156,7 @@ func (r *run) run(ctx context.Context) error {
 	if err != nil || r.DryRun {
 		return err
 	}
-	_, err = r.send(ctx, manage.Import{Finished: len(r.report.Problems()) == 0})
+	_, err = r.send(ctx, broker.Import{Finished: len(r.report.Problems()) == 0})
 	return err
 }
 
@@ -233,7 +233,7 @@ func (r *run) tell(line *Line) {
 	}
 }
 
-func (r *run) send(ctx context.Context, in manage.Import) (manage.Imported, error) {
+func (r *run) send(ctx context.Context, in broker.Import) (broker.Imported, error) {
 	in.Source, in.Settled = r.from.name(), r.settled
 	out, err := r.to.Import(ctx, in)
 	if err == nil {
@@ -249,7 +249,7 @@ func (r *run) rehearse(inv *inventory, held Holdings) {
 		if _, err := selector.Parse(b.selector); err != nil {
 			line.Problem = fmt.Sprintf("amqd cannot read its selector: %v", err)
 		}
-		if slices.ContainsFunc(held.Subscriptions, func(s manage.Subscription) bool {
+		if slices.ContainsFunc(held.Subscriptions, func(s broker.SubscriptionView) bool {
 			topic, _ := openwire.ParseDestination(s.Topic, openwire.KindTopic) // a bad one differs
 			return s.ClientID == b.clientID && s.Name == b.subscription && (topic != b.destination || s.Selector != strings.TrimSpace(b.selector))
 		}) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -67,7 +67,7 @@ func (r *run) moveBacklog(ctx context.Context, b backlog, line *Line, inv *inven
 	return context.Cause(r.stop)
 }
 
-func (r *run) count(line *Line, out manage.Imported) {
+func (r *run) count(line *Line, out broker.Imported) {
 	line.Moved += int64(out.Taken)
 	line.Repeated += int64(out.Repeated)
 	line.stirred = true
@@ -76,7 +76,7 @@ func (r *run) count(line *Line, out manage.Imported) {
 	r.tell(line)
 }
 
-func (r *run) settle(out manage.Imported) {
+func (r *run) settle(out broker.Imported) {
 	if out.Receipt != "" {
 		r.settled = append(r.settled, out.Receipt)
 	}
@@ -124,13 +124,13 @@ func (r *run) moveJobs(ctx context.Context, line *Line) error {
 }
 
 func (r *run) handOver(ctx context.Context, line *Line, jobs []job) error {
-	var in manage.Import
+	var in broker.Import
 	for _, j := range jobs {
 		encoded, err := openwire.AppendMessage(nil, j.msg)
 		if err != nil {
 			return err
 		}
-		in.Jobs = append(in.Jobs, manage.ImportedJob{Message: encoded, DueMillis: j.due, RepeatsLeft: j.repeatsLeft})
+		in.Jobs = append(in.Jobs, broker.ImportedJob{Message: encoded, DueMillis: j.due, RepeatsLeft: j.repeatsLeft})
 	}
 	out, err := r.send(ctx, in)
 	if err != nil {

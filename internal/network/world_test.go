@@ -23,9 +23,7 @@ import (
 	"github.com/amqd/amqd/advisory"
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
-	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/config"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/network"
 	"github.com/amqd/amqd/internal/server"
 	"github.com/amqd/amqd/internal/store"
@@ -249,16 +247,17 @@ func (n *node) start() {
 	w, opts := n.w, config.BrokerOptions(n.config)
 	opts.Logger = n.logger
 	var err error
-	n.broker, err = broker.New(opts)
-	w.check(err)
-	switches := n.config.Advisories
-	advisories := advisory.New(n.broker, advisory.Options{VirtualConsumers: switches.VirtualConsumers, VirtualConsumersOnCreation: switches.VirtualConsumersOnCreation})
-	var storage backstage.Storage
+	var storage broker.Storage
 	if n.disk != nil {
 		storage.Store, err = store.Open(store.Options{Dir: "data", FS: n.disk, MemTableBytes: 256 << 10})
 		w.check(err)
 	}
-	w.check(backstage.Start(n.broker, storage))
+	opts.Storage = storage
+	n.broker, err = broker.New(opts)
+	w.check(err)
+	switches := n.config.Advisories
+	advisories := advisory.New(n.broker, advisory.Options{VirtualConsumers: switches.VirtualConsumers, VirtualConsumersOnCreation: switches.VirtualConsumersOnCreation})
+	w.check(n.broker.Start())
 	realm, err := auth.NewRealm(n.config.Security, n.logger)
 	w.check(err)
 	n.realm = realm
@@ -364,8 +363,8 @@ func (n *node) wantForwarded(want int64) {
 	}
 }
 
-func (n *node) facts(queue openwire.Destination) manage.Facts {
-	facts, err := backstage.Operator(n.broker).Examine(context.Background(), queue)
+func (n *node) facts(queue openwire.Destination) broker.QueueFacts {
+	facts, err := n.broker.Operator().Examine(context.Background(), queue)
 	n.w.check(err)
 	return facts
 }

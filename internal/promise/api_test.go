@@ -18,26 +18,28 @@ import (
 const module = "github.com/amqd/amqd"
 
 func TestSurfaceOfGoPackages(t *testing.T) {
-	promise.Keep(t, "testdata/surface/go.txt", describeAPI(publicPackages(t)))
+	promise.Keep(t, "testdata/surface/go.txt", describeAPI(documentedPackages(t)))
 }
 
-// publicPackages reads what the compiler recorded of each package that another module can import.
-func publicPackages(t *testing.T) (public []*types.Package) {
+// documented are the packages that the manual shows. All others are free to change.
+var documented = []string{module, module + "/loadtest", module + "/openwire", module + "/openwire/client", module + "/selector"}
+
+// documentedPackages reads what the compiler recorded of them.
+func documentedPackages(t *testing.T) (public []*types.Package) {
 	list := func(args ...string) []string {
 		cmd := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
 		cmd.Dir, cmd.Stderr = "../..", t.Output()
 		return strings.FieldsFunc(string(must(cmd.Output())(t)), func(r rune) bool { return r == '\n' })
 	}
-	paths := slices.DeleteFunc(list("-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./..."), isInternal)
 	exports := map[string]string{}
-	for _, line := range list(append([]string{"-export", "-deps", "-f", "{{.ImportPath}}\t{{.Export}}\t{{.Dir}}"}, paths...)...) {
+	for _, line := range list(append([]string{"-export", "-deps", "-f", "{{.ImportPath}}\t{{.Export}}\t{{.Dir}}"}, documented...)...) {
 		fields := strings.Split(line, "\t")
 		if exports[fields[0]] = fields[1]; strings.HasPrefix(fields[0], module) {
 			must(os.ReadDir(fields[2]))(t) // so that go test does not reuse its result once a file there has changed
 		}
 	}
 	packages := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
-	for _, path := range paths {
+	for _, path := range documented {
 		public = append(public, must(packages.Import(path))(t))
 	}
 	return public

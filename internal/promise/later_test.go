@@ -14,7 +14,6 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
-	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/server"
 	"github.com/amqd/amqd/internal/store"
@@ -72,9 +71,11 @@ func openAt(t *testing.T, dir string, when time.Time, visit func(*testing.T, *cl
 		settings := config.WithDefaults(config.Config{Security: restricted})
 		options := config.BrokerOptions(settings)
 		options.Logger = logger
-		b, s := must(broker.New(options))(t), must(store.Open(store.Options{Dir: dir}))(t)
+		s := must(store.Open(store.Options{Dir: dir}))(t)
+		options.Storage.Store = s
+		b := must(broker.New(options))(t)
 		defer func() { check(t, errors.Join(b.Close(), s.Close())) }()
-		check(t, backstage.Start(b, backstage.Storage{Store: s}))
+		check(t, b.Start())
 
 		near, far := net.Pipe()
 		pipe := make(pipeListener, 1)

@@ -14,7 +14,6 @@ import (
 	"github.com/amqd/amqd/advisory"
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
-	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/server"
 	"github.com/amqd/amqd/internal/store"
@@ -82,13 +81,14 @@ func newStage(t *testing.T, yaml string) *stage {
 func (s *stage) start() {
 	t, opts := s.t, config.BrokerOptions(s.config)
 	opts.Logger = s.logger
+	var storage broker.Storage
+	if where := (store.Options{Dir: "data", FS: s.disk, MemTableBytes: 256 << 10}); !s.config.Memory {
+		storage = broker.Storage{Store: must(store.Open(where))(t), Spill: must(store.OpenScratch(where))(t)}
+	}
+	opts.Storage = storage
 	s.broker = must(broker.New(opts))(t)
 	advisory.New(s.broker, advisory.Options{Off: !s.config.Advisories.On()})
-	var storage backstage.Storage
-	if where := (store.Options{Dir: "data", FS: s.disk, MemTableBytes: 256 << 10}); !s.config.Memory {
-		storage = backstage.Storage{Store: must(store.Open(where))(t), Spill: must(store.OpenScratch(where))(t)}
-	}
-	check(t, backstage.Start(s.broker, storage))
+	check(t, s.broker.Start())
 
 	s.pipes = &pipes{conns: make(chan net.Conn), closed: make(chan struct{})}
 	port := server.NewPort(s.pipes, config.Endpoints(s.config)[0], nil, &server.Quota{Limit: s.config.Limits.Connections.Count(), Setting: "limits.connections"}, s.logger)

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
@@ -66,7 +65,7 @@ func onSlowDisk(t *testing.T, test func(*testing.T, *rig, *slowDisk)) {
 		check(t, err)
 		t.Cleanup(func() { check(t, s.Close()) })
 		disk := &slowDisk{Store: s}
-		r := newRig(t, rigOptions{storage: backstage.Storage{Store: s, Committer: disk}})
+		r := newRig(t, rigOptions{storage: broker.Storage{Store: s, Committer: disk}})
 		defer disk.release(nil)
 		test(t, r, disk)
 	})

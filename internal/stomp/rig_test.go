@@ -15,7 +15,6 @@ import (
 	"github.com/amqd/amqd/advisory"
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
-	"github.com/amqd/amqd/internal/backstage"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/server"
 	"github.com/amqd/amqd/internal/stomp/frame"
@@ -40,7 +39,7 @@ type rig struct {
 type rigOptions struct {
 	listener config.Listener
 	security config.Security
-	storage  backstage.Storage
+	storage  broker.Storage
 	limits   broker.Limits
 }
 
@@ -52,10 +51,10 @@ func inBubble(t *testing.T, opts rigOptions, test func(*testing.T, *rig)) {
 func newRig(t testing.TB, opts rigOptions) *rig {
 	log := logrus.New()
 	log.SetOutput(io.Discard)
-	b, err := broker.New(broker.Options{Logger: log, Rules: rules(), Limits: opts.limits})
+	b, err := broker.New(broker.Options{Logger: log, Rules: rules(), Limits: opts.limits, Storage: opts.storage})
 	check(t, err)
 	advisory.New(b, advisory.Options{URL: func() string { return "tcp://here" }})
-	check(t, backstage.Start(b, opts.storage))
+	check(t, b.Start())
 	realm, err := auth.NewRealm(opts.security, log)
 	check(t, err)
 

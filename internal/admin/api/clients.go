@@ -3,8 +3,8 @@ package api
 import (
 	"slices"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/view"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -15,7 +15,7 @@ func (c *call) listBranches() (any, error)    { return page(c.query, c.Branches,
 func (c *call) listSpace() (any, error)       { return page(c.query, c.Space, "-store_bytes") }
 
 func (c *call) listSubscriptions() (any, error) {
-	return page(c.query, func() []manage.Subscription { return c.Subscriptions(c.r.Context()) }, "client_id")
+	return page(c.query, func() []broker.SubscriptionView { return c.Subscriptions(c.r.Context()) }, "client_id")
 }
 
 func (c *call) listConsumers() (any, error) {
@@ -26,8 +26,8 @@ func (c *call) listConsumers() (any, error) {
 		name, err = parseDestination(text, openwire.KindQueue)
 		c.query.fail(err)
 	}
-	return page(c.query, func() []manage.Consumer {
-		return slices.DeleteFunc(c.RatedConsumers(c.r.Context(), measure), func(each manage.Consumer) bool {
+	return page(c.query, func() []broker.ConsumerView {
+		return slices.DeleteFunc(c.RatedConsumers(c.r.Context(), measure), func(each broker.ConsumerView) bool {
 			if name.IsZero() {
 				// Every Java connection has one, which would bury the rest.
 				return slow && len(each.Slow) == 0 || !advisory && view.IsAdvisory(each.Info.Destination)

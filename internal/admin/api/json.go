@@ -11,7 +11,6 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/view"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/selector"
 )
 
@@ -24,7 +23,7 @@ type Problem struct {
 }
 
 func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", manage.ErrInvalid, fmt.Errorf(format, args...))
+	return fmt.Errorf("%w: %w", broker.ErrInvalid, fmt.Errorf(format, args...))
 }
 
 // Status returns the HTTP status that goes with an error of package view.
@@ -37,14 +36,14 @@ func Status(err error) int {
 		status int
 	}{
 		{view.ErrForbidden, http.StatusForbidden},
-		{manage.ErrInvalid, http.StatusBadRequest},
+		{broker.ErrInvalid, http.StatusBadRequest},
 		{broker.ErrInvalidMessage, http.StatusBadRequest},
 		{broker.ErrInvalidDestination, http.StatusBadRequest},
-		{manage.ErrNotFound, http.StatusNotFound},
-		{manage.ErrInUse, http.StatusConflict},
+		{broker.ErrNotFound, http.StatusNotFound},
+		{broker.ErrInUse, http.StatusConflict},
 		{broker.ErrLimit, http.StatusConflict},
 		{broker.ErrNoSpace, http.StatusInsufficientStorage},
-		{manage.ErrUnavailable, http.StatusServiceUnavailable},
+		{broker.ErrUnavailable, http.StatusServiceUnavailable},
 		{context.DeadlineExceeded, http.StatusGatewayTimeout},
 	} {
 		if errors.Is(err, each.kind) {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/view"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -39,7 +38,7 @@ func (c *call) browse() (any, error) {
 	ctx, cancel := context.WithTimeout(c.r.Context(), searchFor)
 	defer cancel()
 	bytes := 0
-	err := c.Browse(ctx, name, which, after, func(found manage.Found) bool {
+	err := c.Browse(ctx, name, which, after, func(found broker.Found) bool {
 		if run.full() {
 			return false
 		}
@@ -145,25 +144,25 @@ func (c *call) reserveBody(to openwire.Destination) (release func(), err error) 
 
 func (c *call) deleteMessage() (any, error) {
 	return c.at(func(name openwire.Destination) error {
-		var progress manage.Progress
+		var progress broker.Progress
 		id := c.r.PathValue("id")
-		err := c.Apply(c.r.Context(), manage.Order{Action: manage.Purge, Queue: name, Selection: manage.Selection{IDs: []string{id}}}, &progress)
+		err := c.Apply(c.r.Context(), broker.BulkOp{Action: broker.Purge, Queue: name, Selection: broker.Selection{IDs: []string{id}}}, &progress)
 		switch {
 		case err != nil, progress.Done.Load() > 0:
 			return err
 		case progress.InFlight.Load() > 0:
-			return fmt.Errorf("message %.200s is %w: a consumer holds it", id, manage.ErrInUse)
+			return fmt.Errorf("message %.200s is %w: a consumer holds it", id, broker.ErrInUse)
 		}
-		return fmt.Errorf("message %.200s: %w in %s", id, manage.ErrNotFound, name)
+		return fmt.Errorf("message %.200s: %w in %s", id, broker.ErrNotFound, name)
 	})
 }
 
 func (c *call) listJobs() (any, error) {
-	after, run := c.query.position("after"), Run[manage.Job]{Items: []manage.Job{}, limit: c.query.limit()}
+	after, run := c.query.position("after"), Run[broker.JobView]{Items: []broker.JobView{}, limit: c.query.limit()}
 	if err := c.query.done(); err != nil {
 		return nil, err
 	}
-	err := c.Jobs(c.r.Context(), after, func(job manage.Job) bool {
+	err := c.Jobs(c.r.Context(), after, func(job broker.JobView) bool {
 		if run.full() {
 			return false
 		}

@@ -9,9 +9,9 @@ import (
 
 	"github.com/goccy/go-yaml"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/explain"
 	"github.com/amqd/amqd/internal/admin/view"
-	"github.com/amqd/amqd/internal/manage"
 )
 
 func TestDescriptionMatchesTheCode(t *testing.T) {
@@ -32,8 +32,8 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 	for _, value := range []any{
 		Broker{}, Problem{}, Draft{}, Order{}, Outcome{}, explain.Explanation{}, explain.Finding{},
 		view.Caller{}, view.Usage{}, view.Replication{}, view.Peer{}, view.Destination{}, view.Message{}, view.Bridge{}, view.Event{},
-		manage.Connection{}, manage.Consumer{}, manage.Producer{}, manage.Subscription{}, manage.Job{}, manage.Branch{}, manage.Holding{},
-		manage.Import{}, manage.ImportedDurable{}, manage.ImportedJob{}, manage.Imported{},
+		broker.ConnectionView{}, broker.ConsumerView{}, broker.ProducerView{}, broker.SubscriptionView{}, broker.JobView{}, broker.BranchView{}, broker.SpaceUse{},
+		broker.Import{}, broker.ImportedDurable{}, broker.ImportedJob{}, broker.Imported{},
 	} {
 		kind := reflect.TypeOf(value)
 		var fields []string

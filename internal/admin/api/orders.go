@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -22,7 +22,7 @@ const progressEvery = 500 * time.Millisecond
 type Order struct {
 	Selector *string          `json:"selector,omitempty"`
 	IDs      []string         `json:"ids,omitempty"`
-	Position *manage.Position `json:"position,string,omitempty"`
+	Position *broker.Position `json:"position,string,omitempty"`
 	To       string           `json:"to,omitempty"`
 	Limit    *int64           `json:"limit,omitempty"`
 }
@@ -36,18 +36,18 @@ type Outcome struct {
 	Error    string `json:"error,omitempty"`
 }
 
-func outcome(p *manage.Progress, finished bool) Outcome {
+func outcome(p *broker.Progress, finished bool) Outcome {
 	return Outcome{Done: p.Done.Load(), InFlight: p.InFlight.Load(), Stranded: p.Stranded.Load(), Finished: finished}
 }
 
-func (c *call) readOrder() (order manage.Order, err error) {
+func (c *call) readOrder() (order broker.BulkOp, err error) {
 	var given Order
-	order.Action = manage.Action(c.verb())
+	order.Action = broker.Action(c.verb())
 	order.Queue, err = c.destination()
 	if err := cmp.Or(err, ReadJSON(c.r, &given)); err != nil {
 		return order, err
 	}
-	switch needsTarget := order.Action == manage.Move || order.Action == manage.Copy; {
+	switch needsTarget := order.Action == broker.Move || order.Action == broker.Copy; {
 	// Each would pass for "all", and comes of a script that found nothing to do.
 	case given.Selector != nil && strings.TrimSpace(*given.Selector) == "":
 		return order, invalid("selector is empty; leave it out to choose every message")
@@ -78,7 +78,7 @@ func (c *call) order() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	var progress manage.Progress
+	var progress broker.Progress
 	result := make(chan error, 1)
 	go func() { result <- c.Apply(c.r.Context(), order, &progress) }()
 

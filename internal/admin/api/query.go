@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/selector"
 )
 
@@ -76,19 +76,19 @@ func (q *query) flag(name string) bool {
 	return on
 }
 
-func (q *query) position(name string) manage.Position {
+func (q *query) position(name string) broker.Position {
 	text := q.text(name)
 	n, err := strconv.ParseUint(cmp.Or(text, "0"), 10, 64)
 	if err != nil {
 		q.fail(invalid("%s is %.50q, but must come from an earlier answer", name, text))
 	}
-	return manage.Position(n)
+	return broker.Position(n)
 }
 
-func selection(text string, ids []string) (manage.Selection, error) {
+func selection(text string, ids []string) (broker.Selection, error) {
 	sel, err := selector.Parse(text)
 	if err != nil {
-		return manage.Selection{}, invalid("%w", err)
+		return broker.Selection{}, invalid("%w", err)
 	}
-	return manage.Selection{Selector: sel, IDs: ids}, nil
+	return broker.Selection{Selector: sel, IDs: ids}, nil
 }

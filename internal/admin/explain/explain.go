@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/broker"
 )
 
 // An Explanation is the answer for one queue.
@@ -55,13 +55,13 @@ const (
 
 // An inquiry is the facts, as of one moment.
 type inquiry struct {
-	manage.Facts
+	broker.QueueFacts
 	now        time.Time
 	showValues bool
 }
 
 // Of explains the facts. Only with showValues does it quote a message's properties, or a selector.
-func Of(facts manage.Facts, showValues bool) Explanation {
+func Of(facts broker.QueueFacts, showValues bool) Explanation {
 	q := &inquiry{facts, time.Now(), showValues}
 	e := Explanation{Queue: q.Queue, Waiting: q.Waiting, InFlight: q.InFlight, Examined: q.Examined, Findings: []Finding{}}
 	for _, check := range []func() *Finding{

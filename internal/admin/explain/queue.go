@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/broker"
 )
 
 // The causes that lie in the queue and its messages.
@@ -115,7 +115,7 @@ func literal(value any) string {
 	return fmt.Sprintf("%.60s", fmt.Sprint(value))
 }
 
-func (q *inquiry) transactions(prepared bool, describe func(manage.Transaction) string) (details []string) {
+func (q *inquiry) transactions(prepared bool, describe func(broker.TransactionFacts) string) (details []string) {
 	for _, tx := range q.Transactions {
 		if tx.Prepared != prepared {
 			continue
@@ -135,7 +135,7 @@ func (q *inquiry) transactions(prepared bool, describe func(manage.Transaction) 
 }
 
 func (q *inquiry) openTransaction() *Finding {
-	details := q.transactions(false, func(tx manage.Transaction) string { return fmt.Sprintf("%s of client %s", tx.ID, tx.ClientID) })
+	details := q.transactions(false, func(tx broker.TransactionFacts) string { return fmt.Sprintf("%s of client %s", tx.ID, tx.ClientID) })
 	if details == nil {
 		return nil
 	}
@@ -147,7 +147,7 @@ func (q *inquiry) openTransaction() *Finding {
 }
 
 func (q *inquiry) preparedTransaction() *Finding {
-	details := q.transactions(true, func(tx manage.Transaction) string { return "Branch " + tx.ID })
+	details := q.transactions(true, func(tx broker.TransactionFacts) string { return "Branch " + tx.ID })
 	if details == nil {
 		return nil
 	}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/view"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -102,7 +101,7 @@ func (s *session) brokerOperations() operations {
 
 // remove succeeds for what is not there, as scripts expect of Classic.
 func (s *session) remove(name openwire.Destination) error {
-	if err := s.Delete(s.ctx, name); !errors.Is(err, manage.ErrNotFound) || name.IsWildcard() {
+	if err := s.Delete(s.ctx, name); !errors.Is(err, broker.ErrNotFound) || name.IsWildcard() {
 		return err
 	}
 	return nil

@@ -1,13 +1,13 @@
 package jolokia
 
 import (
-	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/openwire"
 )
 
 // A subscriber is a consumer, or a durable subscription that has none.
 type subscriber struct {
-	manage.Consumer
+	broker.ConsumerView
 	active bool
 }
 
@@ -17,7 +17,7 @@ func (s *session) subscribers() (all []subscriber) {
 	}
 	for _, d := range s.Subscriptions(s.ctx) {
 		if !d.Active {
-			all = append(all, subscriber{Consumer: manage.Consumer{
+			all = append(all, subscriber{ConsumerView: broker.ConsumerView{
 				ConnectionID: "NOTSET", ClientID: d.ClientID, Subscription: d.Name, Selector: d.Selector,
 				Pending: d.Pending, Dispatched: d.Dequeued, Acknowledged: d.Dequeued,
 				Info: &openwire.ConsumerInfo{Destination: openwire.Topic(d.Topic)},

@@ -7,7 +7,6 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/view"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
@@ -84,27 +83,27 @@ func (s *session) destinationOperations(d openwire.Destination) operations {
 
 // An orderForm is an operation on messages, and what each of its arguments is.
 type orderForm struct {
-	action     manage.Action
+	action     broker.Action
 	parameters string
 }
 
 var orderForms = map[string]orderForm{
-	"purge()":                                   {manage.Purge, ""},
-	"removeMessage(String)":                     {manage.Purge, "id"},
-	"removeMatchingMessages(String)":            {manage.Purge, "selector"},
-	"removeMatchingMessages(String,int)":        {manage.Purge, "selector limit"},
-	"moveMessageTo(String,String)":              {manage.Move, "id to"},
-	"moveMatchingMessagesTo(String,String)":     {manage.Move, "selector to"},
-	"moveMatchingMessagesTo(String,String,int)": {manage.Move, "selector to limit"},
-	"copyMessageTo(String,String)":              {manage.Copy, "id to"},
-	"copyMatchingMessagesTo(String,String)":     {manage.Copy, "selector to"},
-	"copyMatchingMessagesTo(String,String,int)": {manage.Copy, "selector to limit"},
-	"retryMessage(String)":                      {manage.Retry, "id"},
-	"retryMessages()":                           {manage.Retry, ""},
+	"purge()":                                   {broker.Purge, ""},
+	"removeMessage(String)":                     {broker.Purge, "id"},
+	"removeMatchingMessages(String)":            {broker.Purge, "selector"},
+	"removeMatchingMessages(String,int)":        {broker.Purge, "selector limit"},
+	"moveMessageTo(String,String)":              {broker.Move, "id to"},
+	"moveMatchingMessagesTo(String,String)":     {broker.Move, "selector to"},
+	"moveMatchingMessagesTo(String,String,int)": {broker.Move, "selector to limit"},
+	"copyMessageTo(String,String)":              {broker.Copy, "id to"},
+	"copyMatchingMessagesTo(String,String)":     {broker.Copy, "selector to"},
+	"copyMatchingMessagesTo(String,String,int)": {broker.Copy, "selector to limit"},
+	"retryMessage(String)":                      {broker.Retry, "id"},
+	"retryMessages()":                           {broker.Retry, ""},
 }
 
 func (s *session) order(queue openwire.Destination, form orderForm, a arguments) (any, error) {
-	order := manage.Order{Action: form.action, Queue: queue}
+	order := broker.BulkOp{Action: form.action, Queue: queue}
 	for i, parameter := range strings.Fields(form.parameters) {
 		var err error
 		switch given := a.text(i); parameter {
@@ -121,7 +120,7 @@ func (s *session) order(queue openwire.Destination, form orderForm, a arguments)
 			return nil, badRequest("%s: %v", parameter, err)
 		}
 	}
-	var progress manage.Progress
+	var progress broker.Progress
 	switch err := s.Apply(s.ctx, order, &progress); {
 	case err != nil, form == orderForms["purge()"]:
 		return nil, err

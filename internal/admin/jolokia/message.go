@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/view"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
@@ -28,7 +28,7 @@ func (s *session) browse(queue openwire.Destination, text string) (any, error) {
 		return nil, badRequest("%v", err)
 	}
 	messages, bytes := []any{}, 0
-	err = s.Browse(s.ctx, queue, manage.Selection{Selector: sel}, 0, func(found manage.Found) bool {
+	err = s.Browse(s.ctx, queue, broker.Selection{Selector: sel}, 0, func(found broker.Found) bool {
 		m := view.Describe(found.Message, browseBytes)
 		messages, bytes = append(messages, composite(found.Message, m)), bytes+m.BodyBytes+len(found.Message.MarshalledProperties)
 		return len(messages) < browseCount && bytes < browseBytes

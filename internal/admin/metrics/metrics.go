@@ -20,7 +20,6 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/view"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -121,11 +120,11 @@ func (e exposition) destinations(term *view.Term, stats []broker.DestinationStat
 }
 
 func (e exposition) subscriptions(term *view.Term) {
-	rows := rowsOf(term.Subscriptions(context.Background()), func(s *manage.Subscription) string {
+	rows := rowsOf(term.Subscriptions(context.Background()), func(s *broker.SubscriptionView) string {
 		return labels("client_id", s.ClientID, "subscription", s.Name, "destination", s.Topic)
 	})
-	column(e, "amqd_subscription_pending", gauge, "Messages that wait for a durable subscription", rows, func(s *manage.Subscription) float64 { return float64(s.Pending) })
-	column(e, "amqd_subscription_active", gauge, "1 while it has a consumer", rows, func(s *manage.Subscription) float64 { return truth(s.Active) })
+	column(e, "amqd_subscription_pending", gauge, "Messages that wait for a durable subscription", rows, func(s *broker.SubscriptionView) float64 { return float64(s.Pending) })
+	column(e, "amqd_subscription_active", gauge, "1 while it has a consumer", rows, func(s *broker.SubscriptionView) float64 { return truth(s.Active) })
 }
 
 func (e exposition) bridges(bridges []view.Bridge) {

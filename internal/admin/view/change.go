@@ -8,8 +8,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/audit"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -46,7 +46,7 @@ func (t *Term) SetPaused(ctx context.Context, name openwire.Destination, paused 
 	}
 	return t.change(ctx, action, name, func() error {
 		if t.Broker.SetPaused(name, paused) == 0 {
-			return fmt.Errorf("%s: %w", name, manage.ErrNotFound)
+			return fmt.Errorf("%s: %w", name, broker.ErrNotFound)
 		}
 		return nil
 	})
@@ -79,7 +79,7 @@ func (t *Term) Send(ctx context.Context, m *openwire.Message, ttl time.Duration)
 }
 
 // Apply purges, moves, copies or retries messages.
-func (t *Term) Apply(ctx context.Context, order manage.Order, progress *manage.Progress) error {
+func (t *Term) Apply(ctx context.Context, order broker.BulkOp, progress *broker.Progress) error {
 	fields := logrus.Fields{}
 	if !order.To.IsZero() {
 		fields["to"] = order.To.String()
@@ -143,7 +143,7 @@ func (t *Term) Backup(ctx context.Context, w io.Writer) error {
 	r := &Request{Action: "backup", Object: "store", ReadOnly: true}
 	return t.node.Privileged(ctx, r, func() error {
 		if t.Store == nil {
-			return fmt.Errorf("%w: this broker keeps its messages in memory only, so there is nothing to back up", manage.ErrInvalid)
+			return fmt.Errorf("%w: this broker keeps its messages in memory only, so there is nothing to back up", broker.ErrInvalid)
 		}
 		t.node.record(ctx, r, audit.Begun, nil)
 		return t.Store.Backup(ctx, w)

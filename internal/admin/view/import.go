@@ -5,15 +5,15 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/broker"
 )
 
 // Import takes a part of what another broker held. It may be large, so read is
 // called only for a caller who has the right.
-func (t *Term) Import(ctx context.Context, read func(*manage.Import) error) (out manage.Imported, err error) {
+func (t *Term) Import(ctx context.Context, read func(*broker.Import) error) (out broker.Imported, err error) {
 	r := &Request{Action: "import", Object: "store", Details: logrus.Fields{}}
 	err = t.node.Privileged(ctx, r, func() error {
-		var in manage.Import
+		var in broker.Import
 		if err := read(&in); err != nil {
 			return err
 		}

@@ -8,14 +8,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/amqd/amqd/internal/manage"
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/openwire"
 )
 
 // Message is a message as people and scripts see it.
 type Message struct {
 	ID                  string          `json:"id"`
-	Position            manage.Position `json:"position,string,omitempty"` // in its queue, if the API browsed it
+	Position            broker.Position `json:"position,string,omitempty"` // in its queue, if the API browsed it
 	Destination         string          `json:"destination"`
 	OriginalDestination string          `json:"original_destination,omitempty"`
 	ReplyTo             string          `json:"reply_to,omitempty"`
@@ -54,7 +54,7 @@ func Describe(m *openwire.Message, maxBody int) Message {
 	for name, value := range properties {
 		v.Properties[name] = Plain(value)
 	}
-	v.Cause, _ = properties[manage.CauseProperty].(string)
+	v.Cause, _ = properties[broker.CauseProperty].(string)
 	if err == nil {
 		err = v.setBody(m, maxBody)
 	}

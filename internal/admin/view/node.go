@@ -14,8 +14,6 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/audit"
-	"github.com/amqd/amqd/internal/backstage"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -49,7 +47,7 @@ type Parts struct {
 type Term struct {
 	Parts
 	node *Node
-	op   manage.Operator
+	op   broker.Operator
 
 	destinationRates meter[destinationKey]
 	consumerRates    meter[string]
@@ -57,22 +55,22 @@ type Term struct {
 
 // Attach makes a started broker the active one, until detach is called.
 func (n *Node) Attach(parts Parts) (detach func()) {
-	t := &Term{Parts: parts, node: n, op: backstage.Operator(parts.Broker)}
+	t := &Term{Parts: parts, node: n, op: parts.Broker.Operator()}
 	n.term.Store(t)
 	return func() { n.term.CompareAndSwap(t, nil) }
 }
 
-// Active returns the current term, or manage.ErrUnavailable.
+// Active returns the current term, or broker.ErrUnavailable.
 func (n *Node) Active() (*Term, error) {
 	if t := n.term.Load(); t != nil {
 		return t, nil
 	}
 	if n.Replication != nil {
 		if r := n.Replication(); r.Leader != "" && r.Leader != r.ID {
-			return nil, fmt.Errorf("%w: this node is a %s; ask node %s", manage.ErrUnavailable, r.Role, r.Leader)
+			return nil, fmt.Errorf("%w: this node is a %s; ask node %s", broker.ErrUnavailable, r.Role, r.Leader)
 		}
 	}
-	return nil, fmt.Errorf("%w: it is starting, stopping or standing by", manage.ErrUnavailable)
+	return nil, fmt.Errorf("%w: it is starting, stopping or standing by", broker.ErrUnavailable)
 }
 
 // Replication is a node's place in its cluster.

@@ -14,7 +14,6 @@ import (
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/explain"
 	"github.com/amqd/amqd/internal/audit"
-	"github.com/amqd/amqd/internal/manage"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
 )
@@ -48,7 +47,7 @@ func (t *Term) Stat(name openwire.Destination) (broker.DestinationStats, error) 
 			}
 		}
 	}
-	return broker.DestinationStats{}, fmt.Errorf("%s: %w", name, manage.ErrNotFound)
+	return broker.DestinationStats{}, fmt.Errorf("%s: %w", name, broker.ErrNotFound)
 }
 
 // IsAdvisory reports whether name is an advisory topic.
@@ -137,7 +136,7 @@ func (t *Term) describe(s broker.DestinationStats, base *sample[destinationKey])
 func (t *Term) TakesDeadLetters(name openwire.Destination) bool { return t.op.TakesDeadLetters(name) }
 
 // Consumers lists the consumers and browsers, without rates.
-func (t *Term) Consumers(ctx context.Context) []manage.Consumer {
+func (t *Term) Consumers(ctx context.Context) []broker.ConsumerView {
 	all := t.op.Consumers()
 	for i := range all {
 		all[i].Selector = shownSelector(ctx, all[i].Selector)
@@ -154,8 +153,8 @@ func shownSelector(ctx context.Context, text string) string {
 }
 
 // RatedConsumers is Consumers with rates. With wait, it waits for them if it has none.
-func (t *Term) RatedConsumers(ctx context.Context, wait bool) []manage.Consumer {
-	return measured(ctx, wait, func() ([]manage.Consumer, bool) {
+func (t *Term) RatedConsumers(ctx context.Context, wait bool) []broker.ConsumerView {
+	return measured(ctx, wait, func() ([]broker.ConsumerView, bool) {
 		all := t.Consumers(ctx)
 		base := t.consumerRates.baseline(func() map[string]int64 {
 			counts := map[string]int64{}
@@ -179,28 +178,28 @@ func Draws(c *openwire.ConsumerInfo, name openwire.Destination) bool {
 }
 
 // Connections lists the clients.
-func (t *Term) Connections() []manage.Connection { return t.op.Connections() }
+func (t *Term) Connections() []broker.ConnectionView { return t.op.Connections() }
 
 // Producers lists the open producers.
-func (t *Term) Producers() []manage.Producer { return t.op.Producers() }
+func (t *Term) Producers() []broker.ProducerView { return t.op.Producers() }
 
 // Subscriptions lists the durable subscriptions, by client and name.
-func (t *Term) Subscriptions(ctx context.Context) []manage.Subscription {
+func (t *Term) Subscriptions(ctx context.Context) []broker.SubscriptionView {
 	all := t.op.Subscriptions()
 	for i := range all {
 		all[i].Selector = shownSelector(ctx, all[i].Selector)
 	}
-	slices.SortFunc(all, func(a, b manage.Subscription) int {
+	slices.SortFunc(all, func(a, b broker.SubscriptionView) int {
 		return cmp.Or(cmp.Compare(a.ClientID, b.ClientID), cmp.Compare(a.Name, b.Name))
 	})
 	return all
 }
 
 // Branches lists the prepared XA branches.
-func (t *Term) Branches() []manage.Branch { return t.op.Branches() }
+func (t *Term) Branches() []broker.BranchView { return t.op.Branches() }
 
 // Space lists what holds disk space.
-func (t *Term) Space() []manage.Holding { return t.op.Space() }
+func (t *Term) Space() []broker.SpaceUse { return t.op.Space() }
 
 // Network lists the bridges.
 func (t *Term) Network() []Bridge {
@@ -211,7 +210,7 @@ func (t *Term) Network() []Bridge {
 }
 
 // Jobs shows visit the scheduled messages beyond a position, until it returns false.
-func (t *Term) Jobs(ctx context.Context, after manage.Position, visit func(manage.Job) bool) error {
+func (t *Term) Jobs(ctx context.Context, after broker.Position, visit func(broker.JobView) bool) error {
 	return t.op.Jobs(ctx, after, visit)
 }
 
@@ -219,13 +218,13 @@ func (t *Term) Jobs(ctx context.Context, after manage.Position, visit func(manag
 func (t *Term) JobCount() int64 { return t.op.JobCount() }
 
 // Browse shows visit a queue's messages beyond a position, until it returns false.
-func (t *Term) Browse(ctx context.Context, queue openwire.Destination, which manage.Selection, after manage.Position, visit func(manage.Found) bool) error {
+func (t *Term) Browse(ctx context.Context, queue openwire.Destination, which broker.Selection, after broker.Position, visit func(broker.Found) bool) error {
 	r := &Request{Action: "browse", Object: queue.String(), ReadOnly: true}
 	if c := CallerOf(ctx); !c.Reader {
 		return t.node.Refuse(ctx, r, fmt.Errorf("%w: this broker has permissions, so only an admin group may read messages over HTTP, and user %q is in none", ErrForbidden, c.User))
 	}
 	shown := 0
-	err := t.op.Browse(ctx, queue, which, after, func(found manage.Found) bool {
+	err := t.op.Browse(ctx, queue, which, after, func(found broker.Found) bool {
 		taken := visit(found)
 		if taken {
 			shown++

@@ -1,4 +1,4 @@
-package manage
+package broker
 
 import (
 	"time"
@@ -6,15 +6,15 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// Facts is what bears on why one queue's messages wait.
-type Facts struct {
+// QueueFacts is what bears on why one queue's messages wait.
+type QueueFacts struct {
 	Queue             string
 	Waiting, InFlight int64
 	Paused            bool
 	Unreadable        bool  // the last read from disk failed
 	Damaged           int64 // messages that are set aside, and not among the waiting
-	Consumers         []Standing
-	Transactions      []Transaction
+	Consumers         []ConsumerFacts
+	Transactions      []TransactionFacts
 
 	// Examined counts the waiting messages that were looked at, from the head.
 	// Unwanted counts those that no consumer's selector matches.
@@ -33,9 +33,9 @@ type Facts struct {
 	SlowThreshold       float64   // messages a second; zero is none
 }
 
-// Standing is how one consumer stands to a queue's waiting messages.
-type Standing struct {
-	Consumer
+// ConsumerFacts is how one consumer stands to a queue's waiting messages.
+type ConsumerFacts struct {
+	ConsumerView
 	WindowFull bool      // its prefetch is used up or, with none, it has not asked
 	SocketFull bool      // its client has not read what was sent
 	Owner      bool      // it is the exclusive consumer
@@ -48,9 +48,9 @@ type Standing struct {
 	Group                      string // the first such group
 }
 
-// Transaction is one that has sent to a queue, or may have consumed from it.
-type Transaction struct {
-	ID          string // a Branch.ID if Prepared
+// TransactionFacts is one that has sent to a queue, or may have consumed from it.
+type TransactionFacts struct {
+	ID          string // a BranchView.ID if Prepared
 	Prepared    bool
 	ClientID    string
 	Since       time.Time

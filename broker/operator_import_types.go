@@ -1,4 +1,4 @@
-package manage
+package broker
 
 import "errors"
 

@@ -1,4 +1,4 @@
-package manage
+package broker
 
 import (
 	"time"
@@ -6,8 +6,10 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// Connection is one client.
-type Connection struct {
+// The HTTP API serves these types as they are, so their JSON names must stay.
+
+// ConnectionView is one client.
+type ConnectionView struct {
 	ID        string    `json:"id"`
 	ClientID  string    `json:"client_id"`
 	User      string    `json:"user"`
@@ -22,8 +24,8 @@ type Connection struct {
 	HeldSends    int `json:"held_sends"`
 }
 
-// Consumer is one consumer or browser.
-type Consumer struct {
+// ConsumerView is one consumer or browser.
+type ConsumerView struct {
 	ID           string `json:"id"`
 	ConnectionID string `json:"connection_id"`
 	ClientID     string `json:"client_id"`
@@ -48,8 +50,8 @@ type Consumer struct {
 	Info *openwire.ConsumerInfo `json:"-"`
 }
 
-// Producer is one open producer.
-type Producer struct {
+// ProducerView is one open producer.
+type ProducerView struct {
 	ID           string `json:"id"`
 	ConnectionID string `json:"connection_id"`
 	ClientID     string `json:"client_id"`
@@ -59,8 +61,8 @@ type Producer struct {
 	Info *openwire.ProducerInfo `json:"-"`
 }
 
-// Subscription is one durable subscription.
-type Subscription struct {
+// SubscriptionView is one durable subscription.
+type SubscriptionView struct {
 	ClientID     string    `json:"client_id"`
 	Name         string    `json:"name"`
 	Topic        string    `json:"topic"`
@@ -75,8 +77,8 @@ type Subscription struct {
 	StoreBytes   int64     `json:"store_bytes"`
 }
 
-// Job is one scheduled message.
-type Job struct {
+// JobView is one scheduled message.
+type JobView struct {
 	ID          string    `json:"id"`
 	Destination string    `json:"destination"`
 	Due         time.Time `json:"due"`
@@ -88,8 +90,8 @@ type Job struct {
 	Position Position `json:"-"`
 }
 
-// Branch is one prepared XA branch.
-type Branch struct {
+// BranchView is one prepared XA branch.
+type BranchView struct {
 	// ID is the format, global id and qualifier, the last two in hex. Unlike
 	// XID, which is how Classic and its logs show it, it is unique.
 	ID           string    `json:"id"`
@@ -100,8 +102,8 @@ type Branch struct {
 	Destinations []string  `json:"destinations"`
 }
 
-// A Holding is the messages that one thing keeps outside memory.
-type Holding struct {
+// A SpaceUse is the messages that one thing keeps outside memory.
+type SpaceUse struct {
 	Kind       string `json:"kind"` // queue, subscription, subscriber, scheduler or transactions
 	Name       string `json:"name"`
 	Messages   int64  `json:"messages"`
