@@ -77,47 +77,47 @@ func New(b *broker.Broker, opts Options) *AdvisoryBroker {
 }
 
 // Observe implements broker.Listener.
-func (a *AdvisoryBroker) Observe(t *broker.Turn, event broker.Event) {
+func (a *AdvisoryBroker) Observe(work *broker.Deferred, event broker.Event) {
 	if e, ok := event.(broker.SlowConsumerEvent); ok {
-		a.notifyArtemis(t, e)
+		a.notifyArtemis(work, e)
 	}
 	if a.opts.Off {
 		return
 	}
 	switch e := event.(type) {
 	case broker.MessageEvent:
-		a.onMessage(t, e)
+		a.onMessage(work, e)
 	case broker.FullEvent:
-		a.onFull(t, e)
+		a.onFull(work, e)
 	default:
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		a.observeLocked(t, event)
+		a.observeLocked(work, event)
 	}
 }
 
-func (a *AdvisoryBroker) observeLocked(t *broker.Turn, event broker.Event) {
+func (a *AdvisoryBroker) observeLocked(work *broker.Deferred, event broker.Event) {
 	switch e := event.(type) {
 	case broker.ConsumerEvent:
 		if !a.skipBrowserLocked(e) {
 			a.noteOnlookerLocked(e.Consumer, e.Removed)
-			a.onConsumerLocked(t, e)
-			a.onVirtualConsumerLocked(t, e)
+			a.onConsumerLocked(work, e)
+			a.onVirtualConsumerLocked(work, e)
 		}
 	case broker.ProducerEvent:
-		a.onProducerLocked(t, e)
+		a.onProducerLocked(work, e)
 	case broker.ConnectionEvent:
-		a.onConnectionLocked(t, e)
+		a.onConnectionLocked(work, e)
 	case broker.DestinationEvent:
-		a.onDestinationLocked(t, e)
-		a.onVirtualDestinationLocked(t, e)
+		a.onDestinationLocked(work, e)
+		a.onVirtualDestinationLocked(work, e)
 	case broker.UnsubscribedEvent:
-		a.onUnsubscribedLocked(t, e)
+		a.onUnsubscribedLocked(work, e)
 	case broker.SlowConsumerEvent:
-		a.onSlowConsumerLocked(t, e)
+		a.onSlowConsumerLocked(work, e)
 	case broker.SubscribingEvent:
 		a.noteOnlookerLocked(e.Consumer, false)
 		e.Begin()
-		a.replayLocked(t, e.Consumer)
+		a.replayLocked(work, e.Consumer)
 	}
 }

@@ -35,13 +35,13 @@ func start(tb testing.TB) (*broker.Broker, *advisory.AdvisoryBroker) {
 type peer struct {
 	*broker.Connection
 	tb     testing.TB
-	turn   *broker.Turn
+	turn   *broker.Deferred
 	outbox *broker.Outbox
 	serial int64
 }
 
 func connect(tb testing.TB, b *broker.Broker, name string) *peer {
-	p := &peer{tb: tb, turn: b.NewTurn(), outbox: broker.NewOutbox(func() {}, func(err error) { tb.Error(err) })}
+	p := &peer{tb: tb, turn: b.NewDeferred(), outbox: broker.NewOutbox(func() {}, func(err error) { tb.Error(err) })}
 	var err error
 	p.Connection, err = b.Connect(p.turn, broker.ConnectOptions{
 		Info: &openwire.ConnectionInfo{ConnectionID: openwire.ConnectionID(name), ClientID: name}, Outbox: p.outbox,
@@ -178,7 +178,7 @@ func TestAlarmsAreCountedWithoutASubscriber(t *testing.T) {
 	p.open(queue)
 	for i := range int64(3) {
 		id := openwire.MessageID{ProducerID: openwire.ProducerID{ConnectionID: "client"}, ProducerSequenceID: i}
-		p.Send(&openwire.Message{MessageID: id, Destination: queue, Expiration: 1}, func(_ *broker.Turn, err error) { check(t, err) })
+		p.Send(&openwire.Message{MessageID: id, Destination: queue, Expiration: 1}, func(_ *broker.Deferred, err error) { check(t, err) })
 	}
 	if got := a.Alarms(); len(got) != 1 || got[openwire.Topic("ActiveMQ.Advisory.Expired.Queue.quotes")] != 3 {
 		t.Errorf("the alarms are %v, want 3 expiries", got)

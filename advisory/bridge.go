@@ -18,19 +18,19 @@ type Bridge struct {
 }
 
 // AnnounceBridge publishes the start of a bridge, and returns what publishes its stop.
-func (a *AdvisoryBroker) AnnounceBridge(t *broker.Turn, b Bridge) (stop func(*broker.Turn)) {
+func (a *AdvisoryBroker) AnnounceBridge(work *broker.Deferred, b Bridge) (stop func(*broker.Deferred)) {
 	if a.opts.Off {
-		return func(*broker.Turn) {}
+		return func(*broker.Deferred) {}
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.bridges.add(&b, &b)
-	a.publish(t, bridgeTopic, nil, b.started)
-	return func(t *broker.Turn) {
+	a.publish(work, bridgeTopic, nil, b.started)
+	return func(work *broker.Deferred) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		a.bridges.remove(&b)
-		a.publish(t, bridgeTopic, nil, func() content { return content{subject: b.Peer, properties: properties{"started": false}} })
+		a.publish(work, bridgeTopic, nil, func() content { return content{subject: b.Peer, properties: properties{"started": false}} })
 	}
 }
 
@@ -39,8 +39,8 @@ func (b *Bridge) started() content {
 }
 
 // ForwardFailed publishes a message that a bridge's peer has refused.
-func (a *AdvisoryBroker) ForwardFailed(t *broker.Turn, m *openwire.Message, cause *openwire.Throwable) {
+func (a *AdvisoryBroker) ForwardFailed(work *broker.Deferred, m *openwire.Message, cause *openwire.Throwable) {
 	if !a.opts.Off {
-		a.publish(t, forwardFailureTopic, nil, func() content { return content{subject: m, properties: properties{"cause": cause.Message}} })
+		a.publish(work, forwardFailureTopic, nil, func() content { return content{subject: m, properties: properties{"cause": cause.Message}} })
 	}
 }

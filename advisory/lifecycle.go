@@ -14,7 +14,7 @@ func removal(opened openwire.Header, id openwire.DataStructure) *openwire.Remove
 	}
 }
 
-func (a *AdvisoryBroker) onConsumerLocked(t *broker.Turn, e broker.ConsumerEvent) {
+func (a *AdvisoryBroker) onConsumerLocked(work *broker.Deferred, e broker.ConsumerEvent) {
 	info := e.Consumer.Info()
 	if isAdvisory(info.Destination) {
 		return
@@ -24,7 +24,7 @@ func (a *AdvisoryBroker) onConsumerLocked(t *broker.Turn, e broker.ConsumerEvent
 	} else {
 		a.consumers.add(info.ConsumerID, e.Consumer)
 	}
-	a.publish(t, consumerFamily.topic(info.Destination), e.Consumer.Connection(), func() content {
+	a.publish(work, consumerFamily.topic(info.Destination), e.Consumer.Connection(), func() content {
 		count := a.broker.ConsumerCount(info.Destination)
 		if e.Removed {
 			return aboutConsumer(removal(info.Header, info.ConsumerID), count)
@@ -41,13 +41,13 @@ func aboutConsumer(subject openwire.DataStructure, count int) content {
 	return content{subject: subject, properties: properties{"consumerCount": int32(count)}, vital: true}
 }
 
-func (a *AdvisoryBroker) onUnsubscribedLocked(t *broker.Turn, e broker.UnsubscribedEvent) {
-	a.publish(t, consumerFamily.topic(e.Destination), nil, func() content {
+func (a *AdvisoryBroker) onUnsubscribedLocked(work *broker.Deferred, e broker.UnsubscribedEvent) {
+	a.publish(work, consumerFamily.topic(e.Destination), nil, func() content {
 		return aboutConsumer(e.Info, a.broker.ConsumerCount(e.Destination))
 	})
 }
 
-func (a *AdvisoryBroker) onProducerLocked(t *broker.Turn, e broker.ProducerEvent) {
+func (a *AdvisoryBroker) onProducerLocked(work *broker.Deferred, e broker.ProducerEvent) {
 	info := e.Info
 	if isAdvisory(info.Destination) || info.Destination.IsZero() && !a.opts.AnonymousProducers {
 		return
@@ -59,7 +59,7 @@ func (a *AdvisoryBroker) onProducerLocked(t *broker.Turn, e broker.ProducerEvent
 		} else {
 			a.producers.add(key, member)
 		}
-		a.publish(t, producerTopic(member), e.Connection, func() content {
+		a.publish(work, producerTopic(member), e.Connection, func() content {
 			c := a.aboutProducer(member)
 			if e.Removed {
 				c.subject = removal(info.Header, info.ProducerID)
@@ -98,7 +98,7 @@ func (a *AdvisoryBroker) aboutProducer(info *openwire.ProducerInfo) content {
 	return content{subject: info, properties: properties{"producerCount": int32(a.broker.ProducerCount(info.Destination))}}
 }
 
-func (a *AdvisoryBroker) onConnectionLocked(t *broker.Turn, e broker.ConnectionEvent) {
+func (a *AdvisoryBroker) onConnectionLocked(work *broker.Deferred, e broker.ConnectionEvent) {
 	info := e.Connection.Info()
 	var subject openwire.DataStructure = info
 	if e.Removed {
@@ -107,10 +107,10 @@ func (a *AdvisoryBroker) onConnectionLocked(t *broker.Turn, e broker.ConnectionE
 	} else {
 		a.connections.add(info.ConnectionID, info)
 	}
-	a.publish(t, connectionTopic, e.Connection, func() content { return content{subject: subject} })
+	a.publish(work, connectionTopic, e.Connection, func() content { return content{subject: subject} })
 }
 
-func (a *AdvisoryBroker) onDestinationLocked(t *broker.Turn, e broker.DestinationEvent) {
+func (a *AdvisoryBroker) onDestinationLocked(work *broker.Deferred, e broker.DestinationEvent) {
 	d := e.Info.Destination
 	if isAdvisory(d) {
 		return
@@ -121,7 +121,7 @@ func (a *AdvisoryBroker) onDestinationLocked(t *broker.Turn, e broker.Destinatio
 	} else {
 		a.destinations[d.Kind].add(d.Name, e.Info)
 	}
-	a.publish(t, destinationTopic(d.Kind), e.Connection, func() content { return aboutDestination(e.Info) })
+	a.publish(work, destinationTopic(d.Kind), e.Connection, func() content { return aboutDestination(e.Info) })
 }
 
 func aboutDestination(info *openwire.DestinationInfo) content {

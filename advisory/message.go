@@ -12,21 +12,21 @@ var fateFamilies = [...]family{
 	broker.Expired:      expiredFamily,
 	broker.Discarded:    discardedFamily,
 	broker.DeadLettered: deadLetterFamily,
-	broker.Unheard:      noConsumerFamily,
+	broker.NoConsumer:   noConsumerFamily,
 }
 
-func (a *AdvisoryBroker) onMessage(t *broker.Turn, e broker.MessageEvent) {
+func (a *AdvisoryBroker) onMessage(work *broker.Deferred, e broker.MessageEvent) {
 	if isAdvisory(e.Destination) {
 		return // or an advisory's fate would raise the next
 	}
-	f := fateFamilies[e.Fate]
+	f := fateFamilies[e.Kind]
 	if f == expiredFamily || f == deadLetterFamily {
 		a.countAlarm(f, e.Destination)
 	}
-	if topic := f.topic(e.Destination); e.Fate != broker.Unheard {
-		a.publish(t, topic, nil, func() content { return aboutMessage(e) })
+	if topic := f.topic(e.Destination); e.Kind != broker.NoConsumer {
+		a.publish(work, topic, nil, func() content { return aboutMessage(e) })
 	} else if a.broker.Watched(topic) {
-		a.broker.Publish(t, broker.Notice{Message: readdressed(e.Message, topic), View: viewOf(e.Message)})
+		a.broker.Publish(work, broker.SystemMessage{Message: readdressed(e.Message, topic), View: viewOf(e.Message)})
 	}
 }
 
@@ -37,16 +37,16 @@ func aboutMessage(e broker.MessageEvent) content {
 		m.Content, m.Compressed = nil, false
 	}
 	p := properties{}
-	if e.Fate != broker.DeadLettered {
+	if e.Kind != broker.DeadLettered {
 		p["orignalMessageId"] = m.MessageID.String()
 	}
-	if e.Fate != broker.DeadLettered && e.Fate != broker.Expired {
+	if e.Kind != broker.DeadLettered && e.Kind != broker.Expired {
 		p["orignalDestination"] = e.Destination.String()
 	}
-	if e.Fate == broker.Dispatched || e.Fate == broker.Discarded {
+	if e.Kind == broker.Dispatched || e.Kind == broker.Discarded {
 		p["consumerId"] = e.ConsumerID.String()
 	}
-	if e.Fate == broker.Discarded {
+	if e.Kind == broker.Discarded {
 		p["discardedCount"] = int32(e.Discards)
 	}
 	return content{subject: &m, properties: p}
@@ -62,19 +62,19 @@ func readdressed(original *openwire.Message, topic openwire.Destination) *openwi
 	return &m
 }
 
-func (a *AdvisoryBroker) onFull(t *broker.Turn, e broker.FullEvent) {
+func (a *AdvisoryBroker) onFull(work *broker.Deferred, e broker.FullEvent) {
 	if isAdvisory(e.Destination) {
 		return
 	}
 	if e.Advisories.Full {
 		a.countAlarm(fullFamily, e.Destination)
-		a.publish(t, fullFamily.topic(e.Destination), e.Connection, func() content {
+		a.publish(work, fullFamily.topic(e.Destination), e.Connection, func() content {
 			name := "Main:" + e.Resource + ":" + e.Destination.String() + ":" + e.Resource
 			return content{properties: properties{"usageName": name, "usageCount": e.UsedBytes}}
 		})
 	}
 	if e.Advisories.FastProducer && e.Producer != nil {
-		a.publish(t, fastProducerFamily.topic(e.Destination), e.Connection, func() content {
+		a.publish(work, fastProducerFamily.topic(e.Destination), e.Connection, func() content {
 			return content{subject: e.Producer, properties: properties{"producerId": e.Producer.ProducerID.String()}}
 		})
 	}

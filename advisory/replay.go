@@ -10,7 +10,7 @@ import (
 
 // replayLocked tells a new subscriber what is open now. As in Classic, the
 // literal names that it subscribed to choose the sets: ActiveMQ.Advisory.> gets none.
-func (a *AdvisoryBroker) replayLocked(t *broker.Turn, to *broker.Consumer) {
+func (a *AdvisoryBroker) replayLocked(work *broker.Deferred, to *broker.Consumer) {
 	if !strings.Contains(to.Info().Destination.Name, prefix) {
 		return
 	}
@@ -19,48 +19,48 @@ func (a *AdvisoryBroker) replayLocked(t *broker.Turn, to *broker.Consumer) {
 		return slices.ContainsFunc(names, func(d openwire.Destination) bool { return strings.HasPrefix(d.Name, start) })
 	}
 	if to.Hears(masterBrokerTopic) {
-		a.replayStartLocked(t, to)
+		a.replayStartLocked(work, to)
 	}
 	if slices.Contains(names, connectionTopic) {
 		for info := range a.connections.inOrder {
-			a.replay(t, to, connectionTopic, func() content { return content{subject: info} })
+			a.replay(work, to, connectionTopic, func() content { return content{subject: info} })
 		}
 	}
 	for _, kind := range kinds {
 		if topic := destinationTopic(kind); slices.Contains(names, topic) {
 			for info := range a.destinations[kind].inOrder {
-				a.replay(t, to, topic, func() content { return aboutDestination(info) })
+				a.replay(work, to, topic, func() content { return aboutDestination(info) })
 			}
 		}
 	}
 	if namesAny(producerFamily.prefix()) {
 		for info := range a.producers.matching(names) {
-			a.replay(t, to, producerTopic(info), func() content { return a.aboutProducer(info) })
+			a.replay(work, to, producerTopic(info), func() content { return a.aboutProducer(info) })
 		}
 	}
 	if namesAny(consumerFamily.prefix()) {
-		a.replayConsumersLocked(t, to)
+		a.replayConsumersLocked(work, to)
 	}
 	if namesAny(virtualFamily.prefix()) {
-		a.replayVirtualLocked(t, to)
+		a.replayVirtualLocked(work, to)
 	}
 	if namesAny(bridgeTopic.Name) {
 		for b := range a.bridges.inOrder {
-			a.replay(t, to, bridgeTopic, b.started)
+			a.replay(work, to, bridgeTopic, b.started)
 		}
 	}
 	if namesAny(slowConsumerFamily.prefix()) {
 		for e := range a.episodes.inOrder {
-			a.replay(t, to, slowConsumerFamily.topic(e.Destination), func() content { return aboutSlowConsumer(e) })
+			a.replay(work, to, slowConsumerFamily.topic(e.Destination), func() content { return aboutSlowConsumer(e) })
 		}
 	}
 }
 
-func (a *AdvisoryBroker) replayConsumersLocked(t *broker.Turn, to *broker.Consumer) {
+func (a *AdvisoryBroker) replayConsumersLocked(work *broker.Deferred, to *broker.Consumer) {
 	counts := map[openwire.Destination]int{} // a pattern's count is a sum over destinations
 	for c := range a.consumers.matching(to.Info().Destination.Members()) {
 		d := c.Info().Destination
-		a.replay(t, to, consumerFamily.topic(d), func() content {
+		a.replay(work, to, consumerFamily.topic(d), func() content {
 			if _, ok := counts[d]; !ok {
 				counts[d] = a.broker.ConsumerCount(d)
 			}
@@ -70,9 +70,9 @@ func (a *AdvisoryBroker) replayConsumersLocked(t *broker.Turn, to *broker.Consum
 }
 
 // replayStartLocked gives every subscriber the same message, with the same id.
-func (a *AdvisoryBroker) replayStartLocked(t *broker.Turn, to *broker.Consumer) {
+func (a *AdvisoryBroker) replayStartLocked(work *broker.Deferred, to *broker.Consumer) {
 	if a.started == nil {
 		a.started = a.notice(masterBrokerTopic, nil, content{}).Message
 	}
-	to.Replay(t, broker.Notice{Message: a.started})
+	to.Replay(work, broker.SystemMessage{Message: a.started})
 }

@@ -15,7 +15,7 @@ type episode struct {
 	rule        broker.SlowRule
 }
 
-func (a *AdvisoryBroker) onSlowConsumerLocked(t *broker.Turn, e broker.SlowConsumerEvent) {
+func (a *AdvisoryBroker) onSlowConsumerLocked(work *broker.Deferred, e broker.SlowConsumerEvent) {
 	key := episode{e.Consumer, e.Destination, e.Rule}
 	if e.Ended {
 		a.episodes.remove(key)
@@ -26,7 +26,7 @@ func (a *AdvisoryBroker) onSlowConsumerLocked(t *broker.Turn, e broker.SlowConsu
 		a.episodes.add(key, e)
 	}
 	a.countAlarm(slowConsumerFamily, e.Destination)
-	a.publish(t, slowConsumerFamily.topic(e.Destination), e.Consumer.Connection(), func() content { return aboutSlowConsumer(e) })
+	a.publish(work, slowConsumerFamily.topic(e.Destination), e.Consumer.Connection(), func() content { return aboutSlowConsumer(e) })
 }
 
 func aboutSlowConsumer(e broker.SlowConsumerEvent) content {
@@ -39,7 +39,7 @@ func aboutSlowConsumer(e broker.SlowConsumerEvent) content {
 }
 
 // notifyArtemis publishes CONSUMER_SLOW, which Artemis sends for "notify" alone.
-func (a *AdvisoryBroker) notifyArtemis(t *broker.Turn, e broker.SlowConsumerEvent) {
+func (a *AdvisoryBroker) notifyArtemis(work *broker.Deferred, e broker.SlowConsumerEvent) {
 	topic := openwire.Topic(broker.NotificationTopic)
 	if e.Rule != broker.SlowByRate || e.Ended || e.Killed || !a.broker.Watched(topic) {
 		return
@@ -56,5 +56,5 @@ func (a *AdvisoryBroker) notifyArtemis(t *broker.Turn, e broker.SlowConsumerEven
 		"_AMQ_SessionName":    fmt.Sprintf("%s:%d", id.ConnectionID, id.SessionID),
 	})
 	m.Timestamp = now
-	a.broker.Publish(t, broker.Notice{Message: m})
+	a.broker.Publish(work, broker.SystemMessage{Message: m})
 }

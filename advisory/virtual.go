@@ -15,27 +15,27 @@ type feeder struct {
 	destination openwire.Destination
 }
 
-func (a *AdvisoryBroker) onVirtualConsumerLocked(t *broker.Turn, e broker.ConsumerEvent) {
+func (a *AdvisoryBroker) onVirtualConsumerLocked(work *broker.Deferred, e broker.ConsumerEvent) {
 	// A bridge's own subscriptions would bring messages here only to send them back.
 	if info := e.Consumer.Info(); a.opts.VirtualConsumers && !info.Browser && !info.NetworkSubscription && !isAdvisory(info.Destination) {
-		a.changeVirtualLocked(t, feeder{consumer: e.Consumer}, info.Destination, e.Removed)
+		a.changeVirtualLocked(work, feeder{consumer: e.Consumer}, info.Destination, e.Removed)
 	}
 }
 
-func (a *AdvisoryBroker) onVirtualDestinationLocked(t *broker.Turn, e broker.DestinationEvent) {
+func (a *AdvisoryBroker) onVirtualDestinationLocked(work *broker.Deferred, e broker.DestinationEvent) {
 	d, removed := e.Info.Destination, e.Info.OperationType == openwire.DestinationRemove
 	byBridge := e.Connection != nil && e.Connection.IsBroker()
 	if a.opts.VirtualConsumers && a.opts.VirtualConsumersOnCreation && d.Kind == openwire.KindQueue && (removed || !byBridge) {
-		a.changeVirtualLocked(t, feeder{destination: d}, d, removed)
+		a.changeVirtualLocked(work, feeder{destination: d}, d, removed)
 	}
 }
 
-func (a *AdvisoryBroker) changeVirtualLocked(t *broker.Turn, f feeder, fed openwire.Destination, removed bool) {
+func (a *AdvisoryBroker) changeVirtualLocked(work *broker.Deferred, f feeder, fed openwire.Destination, removed bool) {
 	if removed {
 		infos, _ := a.virtual.get(f)
 		a.virtual.remove(f)
 		for _, info := range infos {
-			a.publish(t, virtualTopic(info), nil, func() content { return a.aboutVirtual(info, removal(info.Header, info.ConsumerID)) })
+			a.publish(work, virtualTopic(info), nil, func() content { return a.aboutVirtual(info, removal(info.Header, info.ConsumerID)) })
 		}
 		return
 	}
@@ -45,7 +45,7 @@ func (a *AdvisoryBroker) changeVirtualLocked(t *broker.Turn, f feeder, fed openw
 		id := openwire.ConsumerID{ConnectionID: openwire.ConnectionID(a.broker.ID() + ":virtual"), SessionID: 1, Value: a.lastVirtual}
 		info := &openwire.ConsumerInfo{ConsumerID: id, Destination: source}
 		infos = append(infos, info)
-		a.publish(t, virtualTopic(info), nil, func() content { return a.aboutVirtual(info, info) })
+		a.publish(work, virtualTopic(info), nil, func() content { return a.aboutVirtual(info, info) })
 	}
 	if len(infos) > 0 {
 		a.virtual.add(f, infos)
@@ -60,10 +60,10 @@ func (a *AdvisoryBroker) aboutVirtual(info *openwire.ConsumerInfo, subject openw
 	return aboutConsumer(subject, a.broker.ConsumerCount(info.Destination))
 }
 
-func (a *AdvisoryBroker) replayVirtualLocked(t *broker.Turn, to *broker.Consumer) {
+func (a *AdvisoryBroker) replayVirtualLocked(work *broker.Deferred, to *broker.Consumer) {
 	for infos := range a.virtual.inOrder {
 		for _, info := range infos {
-			a.replay(t, to, virtualTopic(info), func() content { return a.aboutVirtual(info, info) })
+			a.replay(work, to, virtualTopic(info), func() content { return a.aboutVirtual(info, info) })
 		}
 	}
 }

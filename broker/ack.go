@@ -12,9 +12,9 @@ import (
 // transaction: the message may have gone to another consumer.
 func (c *Connection) Ack(ack *openwire.MessageAck) error {
 	if ack.AckType == openwire.AckPoison || ack.AckType == openwire.AckExpired {
-		defer c.b.waitForDisk(c.turn) // for its dead letters
+		defer c.b.waitForDisk(c.deferred) // for its dead letters
 	}
-	return c.do(func(t *Turn) error {
+	return c.do(func(work *Deferred) error {
 		var tx *transaction
 		var err error
 		consuming := ack.AckType == openwire.AckStandard || ack.AckType == openwire.AckIndividual
@@ -26,7 +26,7 @@ func (c *Connection) Ack(ack *openwire.MessageAck) error {
 		consumer := c.consumer(ack.ConsumerID)
 		switch {
 		case consumer == nil:
-			tx.doom(fmt.Errorf("consumer %s was closed, and its messages returned", ack.ConsumerID))
+			tx.setRollbackOnly(fmt.Errorf("consumer %s was closed, and its messages returned", ack.ConsumerID))
 			return nil
 		case consumer.browse != nil:
 			consumer.browse.ack(ack)
@@ -35,13 +35,13 @@ func (c *Connection) Ack(ack *openwire.MessageAck) error {
 		case tx != nil:
 			tx.enlist(consumer, ack)
 		default:
-			entries, exact := consumer.release(t.acked[:0], ack)
-			c.settle(t, ack, entries)
+			entries, exact := consumer.release(work.acked[:0], ack)
+			c.settle(work, ack, entries)
 			if !exact && !c.info.FailoverReconnect {
 				err = fmt.Errorf("%w. All but the first and last will be redelivered when it closes", outOfOrder(ack))
 			}
 		}
-		consumer.resume(t)
+		consumer.resume(work)
 		return err
 	})
 }
@@ -52,21 +52,21 @@ func outOfOrder(ack *openwire.MessageAck) error {
 }
 
 // settle disposes of the entries that an ack outside a transaction covers.
-func (c *Connection) settle(t *Turn, ack *openwire.MessageAck, entries []*entry) {
-	c.ackedStored = c.ackedStored || slices.ContainsFunc(entries, func(e *entry) bool { return e.home == inStore })
+func (c *Connection) settle(work *Deferred, ack *openwire.MessageAck, entries []*entry) {
+	c.ackedStored = c.ackedStored || slices.ContainsFunc(entries, func(e *entry) bool { return e.tier == inStore })
 	switch ack.AckType {
 	case openwire.AckPoison, openwire.AckExpired:
 		for q, run := range byQueue(entries) {
 			moves := c.b.failures(run, ack)
-			t.later(func(t *Turn) { q.moveNow(t, moves) })
+			work.later(func(work *Deferred) { q.moveNow(work, moves) })
 		}
 	default:
 		for q, run := range byQueue(entries) {
-			q.consume(t, run, false)
+			q.consume(work, run, false)
 		}
 	}
 	if clear(entries); cap(entries) <= spareSlots {
-		t.acked = entries
+		work.acked = entries
 	}
 }
 
@@ -78,7 +78,7 @@ func (b *Broker) failures(entries []*entry, ack *openwire.MessageAck) []move {
 		case ack.AckType == openwire.AckPoison:
 			moves[i] = b.poison(e, ack.PoisonCause)
 		case e.q.endsWithConsumer():
-			moves[i] = move{e, func(*Turn, *entry) bool { return true }, dropExpired}
+			moves[i] = move{e, func(*Deferred, *entry) bool { return true }, dropExpired}
 		default:
 			moves[i] = move{e, b.mayExpire, b.expire}
 		}
@@ -88,7 +88,7 @@ func (b *Broker) failures(entries []*entry, ack *openwire.MessageAck) []move {
 
 // dropExpired ends a message that expired at a non-durable subscriber. As in
 // Classic, it is counted, but leaves no dead letter and no advisory.
-func dropExpired(_ *Turn, ch *change, e *entry) {
+func dropExpired(_ *Deferred, ch *change, e *entry) {
 	ch.remove(e)
 	e.dest.counters.expired.Add(1)
 }

@@ -11,7 +11,7 @@ import (
 
 // ackRange acknowledges as a client does that counted so many messages from first to last.
 func (c *crashClient) ackRange(id openwire.ConsumerID, kind openwire.AckType, first, last *openwire.Message, count int32, tx openwire.TransactionID) error {
-	defer c.turn.Flush()
+	defer c.deferred.Flush()
 	return c.Ack(&openwire.MessageAck{
 		ConsumerID: id, AckType: kind, TransactionID: tx,
 		FirstMessageID: first.MessageID, LastMessageID: last.MessageID, MessageCount: count,

@@ -27,8 +27,8 @@ func (b *Broker) AuditBudget() error {
 		for s := range q.pager.scans {
 			passing += s.read.borrowed
 		}
-		for i := range q.lanes {
-			passing += q.lanes[i].indexBytes
+		for i := range q.lists {
+			passing += q.lists[i].indexBytes
 		}
 		passing += int64(q.groups.bytes + len(q.groups.byID)*groupBytes)
 		q.mu.Unlock()
@@ -44,7 +44,7 @@ func (b *Broker) AuditBudget() error {
 		}
 		c.outbox.mu.Unlock()
 		c.mu.Lock()
-		for m := range c.parking.sends {
+		for m := range c.blocked.sends {
 			passing += memorySize(m)
 		}
 		c.mu.Unlock()
@@ -71,8 +71,8 @@ func (b *Broker) AuditBudget() error {
 
 func (q *queue) entriesLocked() []*entry {
 	entries := append([]*entry{}, q.arriving...)
-	for i := range q.lanes {
-		for _, s := range q.lanes[i].slots {
+	for i := range q.lists {
+		for _, s := range q.lists[i].slots {
 			if s.entry != nil {
 				entries = append(entries, s.entry)
 			}
@@ -82,7 +82,7 @@ func (q *queue) entriesLocked() []*entry {
 }
 
 func (q *queue) auditDisk() error {
-	for in, from := range map[home]*store.Store{inStore: q.b.storage.Store, inSpill: q.b.storage.Spill} {
+	for in, from := range map[tier]*store.Store{inStore: q.b.storage.Store, inSpill: q.b.storage.Spill} {
 		var found int64
 		if from == nil {
 			continue

@@ -33,19 +33,19 @@ func newBacklogLimit(p *PendingLimit, info *openwire.ConsumerInfo) *backlogLimit
 }
 
 // limitBacklogLocked deals with a subscriber that a new message has found behind.
-func (q *queue) limitBacklogLocked(t *Turn) {
-	if q.sub == nil || q.waiting == 0 || len(q.attachments) == 0 {
+func (q *queue) limitBacklogLocked(work *Deferred) {
+	if q.sub == nil || q.waiting == 0 || len(q.consumers) == 0 {
 		return
 	}
-	a := q.attachments[0]
-	if a.slow != nil {
-		a.windowFullLocked(t)
+	qc := q.consumers[0]
+	if qc.slow != nil {
+		qc.windowFullLocked(work)
 	}
 	if !q.sub.bounded {
 		return
 	}
 	// What waits only for the socket is within the prefetch, and no backlog.
-	allowed := int64(max(a.c.credit.Load(), 0)) + q.sub.replayed
+	allowed := int64(max(qc.c.credit.Load(), 0)) + q.sub.replayed
 	bound := allowed + maxAdvisoryBacklog
 	if q.sub.limit == nil && q.b.budget.Memory.Exhausted() && q.bytes[inMemory].Load() > q.b.budget.Memory.Share() {
 		bound = min(bound, max(q.waiting-1, q.sub.replayed)) // no producer can be held back for an advisory
@@ -55,22 +55,22 @@ func (q *queue) limitBacklogLocked(t *Turn) {
 		limit = allowed + q.sub.limit.count
 	}
 	for q.waiting > limit {
-		victims := q.victimsLocked(t)
+		victims := q.victimsLocked(work)
 		if len(victims) == 0 {
 			if q.waiting > bound {
-				a.c.conn.outbox.Abort(fmt.Errorf("%w: consumer %s has left %d advisories unread; reconnect for a replay",
-					ErrLimit, a.c.info.ConsumerID, q.waiting))
+				qc.c.conn.outbox.Abort(fmt.Errorf("%w: consumer %s has left %d advisories unread; reconnect for a replay",
+					ErrLimit, qc.c.info.ConsumerID, q.waiting))
 			}
 			return
 		}
 		for _, e := range victims {
-			q.discardLocked(t, a.c, e)
+			q.discardLocked(work, qc.c, e)
 		}
 	}
 }
 
-func (q *queue) discardLocked(t *Turn, c *Consumer, e *entry) {
-	if q.expireLocked(t, e) {
+func (q *queue) discardLocked(work *Deferred, c *Consumer, e *entry) {
+	if q.expireLocked(work, e) {
 		return
 	}
 	q.holdLocked(e)
@@ -78,5 +78,5 @@ func (q *queue) discardLocked(t *Turn, c *Consumer, e *entry) {
 	e.dest.counters.discarded.Add(1)
 	event := e.dest.event(Discarded, e.msg)
 	event.ConsumerID, event.Discards = c.info.ConsumerID, int(q.sub.discarded)
-	t.later(func(t *Turn) { q.b.discard(t, e, event) })
+	work.later(func(work *Deferred) { q.b.discard(work, e, event) })
 }

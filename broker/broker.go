@@ -51,7 +51,7 @@ type Broker struct {
 	budget        *budget.Budget
 	spillPins     func() store.QueueID
 	unconfirmed   atomic.Int64             // places in queues that wait for the store, of changes that take many
-	stalled       [homes]atomic.Int64      // the bytes of transactions that wait for more
+	stalled       [tiers]atomic.Int64      // the bytes of transactions that wait for more
 	reclaiming    atomic.Bool              // a call of reclaim is due or under way
 	readRefused   atomic.Bool              // a read from disk has found no memory since the last
 	favoured      atomic.Pointer[Consumer] // may pass its share of memory
@@ -127,7 +127,7 @@ func New(opts Options) (*Broker, error) {
 	}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	b.done, b.spillPins = b.ctx.Done(), sync.OnceValue(b.createSpillPins)
-	b.nowhere = &destination{policy: &Policy{}, forwards: &noForwards}
+	b.nowhere = &destination{policy: &Policy{}, targets: &noRouteTargets}
 	return b, nil
 }
 
@@ -151,17 +151,17 @@ func (b *Broker) Listen(l Listener) { b.listeners = append(b.listeners, l) }
 func (b *Broker) Start() error {
 	b.network.started = time.Now()
 	b.budget.Attach(b.storage.Store, b.storage.Spill)
-	t := b.NewTurn()
-	defer t.Flush()
+	work := b.NewDeferred()
+	defer work.Flush()
 	if b.storage.Store == nil {
 		b.scheduler = b.newScheduler(store.QueueID(b.next()))
-	} else if err := b.recover(t); err != nil {
+	} else if err := b.recover(work); err != nil {
 		return fmt.Errorf("recover the store: %w", err)
 	}
-	b.purgeRecovered(t)
+	b.purgeRecovered(work)
 	for _, names := range b.opts.Destinations {
 		for _, name := range b.dotted(names).Members() {
-			d, err := b.obtain(t, name, nil)
+			d, err := b.obtain(work, name, nil)
 			if err != nil {
 				return err
 			}
@@ -214,21 +214,21 @@ func (b *Broker) fail(cause error) {
 func (b *Broker) next() uint64 { return b.sequence.Add(1) }
 
 // spawn runs f on a goroutine that Close waits for, unless the broker has stopped.
-func (b *Broker) spawn(f func(*Turn)) {
+func (b *Broker) spawn(f func(*Deferred)) {
 	b.lifeMu.Lock()
 	defer b.lifeMu.Unlock()
 	if b.stopped {
 		return
 	}
 	b.work.Go(func() {
-		t := b.NewTurn()
-		defer t.Flush()
-		f(t)
+		work := b.NewDeferred()
+		defer work.Flush()
+		f(work)
 	})
 }
 
 // after spawns f once d has passed.
-func (b *Broker) after(d time.Duration, f func(*Turn)) *time.Timer {
+func (b *Broker) after(d time.Duration, f func(*Deferred)) *time.Timer {
 	return time.AfterFunc(d, func() { b.spawn(f) })
 }
 
@@ -254,7 +254,7 @@ func (b *Broker) writeNew(batch *store.Batch) {
 	size := int64(batch.Len() + store.RefBytes)
 	b.budget.Store.Claim(size)
 	batch.Lazy = true
-	b.write(batch, func(*Turn, error) { b.budget.Store.Settle(size) })
+	b.write(batch, func(*Deferred, error) { b.budget.Store.Settle(size) })
 }
 
 func (b *Broker) outcome(done Reply) func(error) {
@@ -265,17 +265,17 @@ func (b *Broker) outcome(done Reply) func(error) {
 			err = errors.Join(ErrUnknownOutcome, err)
 		}
 		if done != nil {
-			t := b.NewTurn()
-			done(t, err)
-			t.Flush()
+			work := b.NewDeferred()
+			done(work, err)
+			work.Flush()
 		}
 	}
 }
 
 // sync calls done once everything written so far is on disk.
-func (b *Broker) sync(t *Turn, done Reply) {
+func (b *Broker) sync(work *Deferred, done Reply) {
 	if b.storage.Store == nil {
-		done(t, nil)
+		done(work, nil)
 		return
 	}
 	b.write(&store.Batch{}, done)

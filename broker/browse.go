@@ -19,16 +19,16 @@ type browse struct {
 	ended   bool                 // the client has been told
 
 	synced  bool // sends that were under way at the start have arrived
-	todo    []browsedLane
+	todo    []browsedList
 	scan    *scan // of todo[0]
 	cursor  browser.Cursor
 	matches []browser.Item
 }
 
-type browsedLane struct {
-	q    *queue
-	lane *lane
-	upTo uint64
+type browsedList struct {
+	q         *queue
+	listIndex *priorityList
+	upTo      uint64
 }
 
 // beginBrowse fixes the end of what c will be shown.
@@ -52,9 +52,9 @@ func (b *Broker) beginBrowse(c *Consumer) {
 		if n := len(q.arriving); n > 0 {
 			upTo, br.synced = q.arriving[n-1].seq, false
 		}
-		for i := range q.lanes {
-			if l := &q.lanes[i]; l.depth() > 0 || upTo > q.tail {
-				br.todo = append(br.todo, browsedLane{q, l, upTo})
+		for i := range q.lists {
+			if l := &q.lists[i]; l.depth() > 0 || upTo > q.tail {
+				br.todo = append(br.todo, browsedList{q, l, upTo})
 			}
 		}
 	})
@@ -62,39 +62,39 @@ func (b *Broker) beginBrowse(c *Consumer) {
 
 // advance shows as much as the client has room for. It stays on the caller's
 // goroutine only while that takes no disk and little time.
-func (br *browse) advance(t *Turn) {
+func (br *browse) advance(work *Deferred) {
 	c := br.c
 	c.mu.Lock()
 	idle := !br.running
 	br.running = true
 	c.mu.Unlock()
 	if idle {
-		br.run(t, true)
+		br.run(work, true)
 	}
 }
 
-func (br *browse) run(t *Turn, hurried bool) {
+func (br *browse) run(work *Deferred, hurried bool) {
 	b := br.c.conn.b
-	for br.proceed(t) {
+	for br.proceed(work) {
 		switch {
 		case len(br.matches) > 0:
-			br.show(t)
+			br.show(work)
 		case hurried && !br.quick():
-			b.spawn(func(t *Turn) { br.run(t, false) })
+			b.spawn(func(work *Deferred) { br.run(work, false) })
 			return
 		case b.stopping():
 			return
 		default:
 			if !hurried {
-				t.Flush()
+				work.Flush()
 			}
-			br.read(t)
+			br.read(work)
 		}
 	}
 }
 
 // proceed reports whether to go on, and otherwise lets go of the browse.
-func (br *browse) proceed(t *Turn) bool {
+func (br *browse) proceed(work *Deferred) bool {
 	c := br.c
 	finished := len(br.todo) == 0
 	c.mu.Lock()
@@ -107,7 +107,7 @@ func (br *browse) proceed(t *Turn) bool {
 			br.ended = true
 			c.pull.close()
 			c.updateCreditLocked()
-			c.conn.outbox.push(t, Outgoing{Consumer: c})
+			c.conn.outbox.push(work, Outgoing{Consumer: c})
 		}
 	case len(br.matches) == 0, !c.lacksRoomLocked():
 		c.mu.Unlock()
@@ -128,20 +128,20 @@ func (br *browse) quick() bool {
 	next := br.todo[0]
 	next.q.mu.Lock()
 	defer next.q.mu.Unlock()
-	return br.synced && next.lane.colds() == 0 && next.lane.depth() <= scanCount && next.q.bodyless == 0
+	return br.synced && next.listIndex.onDiskTotal() == 0 && next.listIndex.depth() <= scanCount && next.q.bodyless == 0
 }
 
 // read takes one step towards more matches.
-func (br *browse) read(t *Turn) {
+func (br *browse) read(work *Deferred) {
 	next, b := br.todo[0], br.c.conn.b
 	var err error
 	switch {
 	case !br.synced:
-		br.synced, err = true, t.wait(func(done Reply) { b.sync(t, done) })
+		br.synced, err = true, work.wait(func(done Reply) { b.sync(work, done) })
 	case br.scan == nil:
 		next.q.mu.Lock()
-		br.scan = next.q.beginScanLocked(next.lane)
-		br.cursor = br.scan.cursorLocked(br.c.filter.selector, 0, min(next.upTo, next.lane.newest))
+		br.scan = next.q.beginScanLocked(next.listIndex)
+		br.cursor = br.scan.cursorLocked(br.c.filter.selector, 0, min(next.upTo, next.listIndex.newest))
 		next.q.mu.Unlock()
 	case br.cursor.Done():
 		br.scan.end()
@@ -162,7 +162,7 @@ func (br *browse) read(t *Turn) {
 }
 
 // show sends the next match, unless it has been consumed or has expired.
-func (br *browse) show(t *Turn) {
+func (br *browse) show(work *Deferred) {
 	c, q := br.c, br.scan.q
 	read := br.matches[0]
 	br.matches[0], br.matches = browser.Item{}, br.matches[1:]
@@ -172,16 +172,16 @@ func (br *browse) show(t *Turn) {
 	if e == nil || !c.filter.admits(e.msg) {
 		return
 	}
-	if t.expired(e.msg) {
-		if e.state != held && !q.behindWithMovesLocked() {
-			q.expireLocked(t, e)
+	if work.expired(e.msg) {
+		if e.state != inFlight && !q.behindWithMovesLocked() {
+			q.expireLocked(work, e)
 		}
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	br.sent = append(br.sent, e.msg.MessageID)
-	c.sendLocked(t, e.msg, false, q.b.borrow(e.msg))
+	c.sendLocked(work, e.msg, false, q.b.borrow(e.msg))
 }
 
 // ack reopens the window, whatever the kind of ack.
@@ -196,10 +196,10 @@ func (br *browse) ack(ack *openwire.MessageAck) {
 }
 
 // end is called once the consumer has halted.
-func (br *browse) end(t *Turn) {
+func (br *browse) end(work *Deferred) {
 	br.c.conn.b.budget.Memory.AddConsumers(-1)
 	for _, d := range br.destinations {
 		d.browsers.Add(-1)
 	}
-	br.advance(t)
+	br.advance(work)
 }

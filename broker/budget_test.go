@@ -130,7 +130,7 @@ func TestConsumerThatNeverAcknowledgesGetsOnlyItsShare(t *testing.T) {
 	withLoad(t, memoryLimit(mib), func(t *testing.T, l *load) {
 		const count = 12_000
 		for range count {
-			l.Send(l.sized(workQueue, kib, true), func(*broker.Turn, error) {})
+			l.Send(l.sized(workQueue, kib, true), func(*broker.Deferred, error) {})
 		}
 		id := l.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: count})
 		got := l.read(l.peer)
@@ -213,9 +213,9 @@ func TestExpirySweepDoesNotReadWhatConsumersHold(t *testing.T) {
 			m.Expiration = time.Now().Add(time.Second).UnixMilli()
 			l.send(m)
 		}
-		const held = 2000
-		l.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: held})
-		for range held {
+		const inFlight = 2000
+		l.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: inFlight})
+		for range inFlight {
 			expiring(10)
 		}
 		l.read(l.peer)
@@ -223,8 +223,8 @@ func TestExpirySweepDoesNotReadWhatConsumersHold(t *testing.T) {
 			expiring(10)
 			time.Sleep(3 * time.Second)
 		})
-		if expired := l.r.queue(workQueue.Name).Expired; expired != 6 || allocations > held/2 {
-			t.Errorf("%d of 6 expired, at %.0f allocations each beside %d that are held", expired, allocations, held)
+		if expired := l.r.queue(workQueue.Name).Expired; expired != 6 || allocations > inFlight/2 {
+			t.Errorf("%d of 6 expired, at %.0f allocations each beside %d that are held", expired, allocations, inFlight)
 		}
 	})
 }
@@ -489,7 +489,7 @@ func TestHeldSendsDoNotKeepOtherFramesWaiting(t *testing.T) {
 			m.Content[size-1] = byte(n)
 			go func() {
 				if err := p.ReserveFrame(size); err == nil {
-					p.Send(m, func(_ *broker.Turn, err error) { sent <- err })
+					p.Send(m, func(_ *broker.Deferred, err error) { sent <- err })
 				}
 				p.ReleaseFrame()
 			}()
@@ -519,8 +519,8 @@ func TestMessageCountsUntilItIsWrittenThoughAcknowledged(t *testing.T) {
 	withLoad(t, memoryLimit(64*mib), func(t *testing.T, l *load) {
 		l.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: 1})
 		l.fill(workQueue, 1, mib, false)
-		taken := l.outbox.Take(l.turn, nil)[0]
-		taken.Consumer.AckOldest(l.turn, 1, taken.Message.MessageID)
+		taken := l.outbox.Take(l.deferred, nil)[0]
+		taken.Consumer.AckOldest(l.deferred, 1, taken.Message.MessageID)
 		writing := l.r.Passing()
 		l.deliveries()
 		if written := l.r.Passing(); writing < mib || written != 0 {
@@ -534,7 +534,7 @@ func TestConsumersThatAcknowledgeInBatchesDoNotAllWait(t *testing.T) {
 		const consumers, batch = 4, 3000
 		name := func(n int) openwire.Destination { return openwire.Queue(fmt.Sprint("many.", n%consumers)) }
 		for n := range consumers * batch {
-			l.Send(l.sized(name(n), kib, true), func(*broker.Turn, error) {})
+			l.Send(l.sized(name(n), kib, true), func(*broker.Deferred, error) {})
 		}
 		l.r.check(l.await(l.Sync))
 		for n := range consumers {
@@ -546,7 +546,7 @@ func TestConsumersThatAcknowledgeInBatchesDoNotAllWait(t *testing.T) {
 				received[d.Consumer]++
 				if received[d.Consumer] == batch {
 					complete++
-					d.Consumer.AckOldest(l.turn, batch, d.Message.MessageID)
+					d.Consumer.AckOldest(l.deferred, batch, d.Message.MessageID)
 				}
 			}
 			time.Sleep(time.Second)
@@ -580,7 +580,7 @@ func TestHeldSendsDoNotSlowOtherQueues(t *testing.T) {
 		l := &load{peer: newRig(t, broker.Options{Rules: []broker.Rule{full}}, nil).connect()}
 		for range producers {
 			p := l.r.connect()
-			p.Send(p.message(full.Pattern, nil), func(*broker.Turn, error) {})
+			p.Send(p.message(full.Pattern, nil), func(*broker.Deferred, error) {})
 		}
 		id := l.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: 1})
 		roundTrip := func() {

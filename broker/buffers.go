@@ -19,7 +19,7 @@ func (c *Connection) ReserveFrame(size int) error {
 	if size <= c.frameSize {
 		return nil
 	}
-	c.turn.Flush()
+	c.deferred.Flush()
 	if size <= MediumFrameBytes || c.frameSize > MediumFrameBytes {
 		c.ReleaseFrame() // to wait while holding some of the same kind could be for ever
 	}

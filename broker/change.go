@@ -45,7 +45,7 @@ func (ch *change) isFull() bool {
 
 // entries fills an empty list with an entry for each queue that the plan reaches. Unless
 // staging, topics retain the message.
-func (b *Broker) entries(t *Turn, list []*entry, p plan, staging bool) []*entry {
+func (b *Broker) entries(work *Deferred, list []*entry, p plan, staging bool) []*entry {
 	for _, d := range p.destinations {
 		if d.queue == b.scheduler {
 			list = append(list, newEntry(d.queue, d, p.msg))
@@ -57,7 +57,7 @@ func (b *Broker) entries(t *Turn, list []*entry, p plan, staging bool) []*entry 
 			list = append(list, newEntry(d.queue, d, m))
 			continue
 		}
-		subscribers := b.candidates(t, d, m, !staging)
+		subscribers := b.candidates(work, d, m, !staging)
 		m = withoutRetainRequest(m)
 		for _, q := range subscribers {
 			if q.takes(d.policy, m) {
@@ -65,17 +65,17 @@ func (b *Broker) entries(t *Turn, list []*entry, p plan, staging bool) []*entry 
 			}
 		}
 	}
-	setHomes(list, p.msg)
+	setTiers(list, p.msg)
 	return list
 }
 
-// setHomes decides which of one message's entries are stored, and how. A body
+// setTiers decides which of one message's entries are stored, and how. A body
 // lies apart from its refs if they share it, or if moving it would be dear.
-func setHomes(entries []*entry, m *openwire.Message) {
+func setTiers(entries []*entry, m *openwire.Message) {
 	stored, apart := 0, len(m.Content) >= largeBody
 	for _, e := range entries {
 		if m.Persistent && e.q.stored {
-			e.home = inStore
+			e.tier = inStore
 			stored++
 			apart = apart || stored > 1 || e.deadline != 0 && len(m.Content) > 2*smallBody
 		}
@@ -85,7 +85,7 @@ func setHomes(entries []*entry, m *openwire.Message) {
 	}
 	weight := diskSize(m)
 	for _, e := range entries {
-		if e.home != inStore {
+		if e.tier != inStore {
 			continue
 		}
 		e.weight = weight
@@ -96,25 +96,25 @@ func setHomes(entries []*entry, m *openwire.Message) {
 }
 
 // add puts the plan's message into its destinations.
-func (ch *change) add(t *Turn, p plan) {
+func (ch *change) add(work *Deferred, p plan) {
 	if needsOneOrder(p.destinations) {
 		ch.b.strictOrder.Lock()
 		defer ch.b.strictOrder.Unlock()
 	}
-	entries := ch.b.entries(t, t.arrivals[:0], p, false)
+	entries := ch.b.entries(work, work.arrivals[:0], p, false)
 	ch.announce(p, entries)
 	reused := ch.b.reuseBody(entries, p)
-	t.refs = ch.place(t, t.refs[:0], entries, p.msg, p.msg.Destination)
+	work.refs = ch.place(work, work.refs[:0], entries, p.msg, p.msg.Destination)
 	switch {
-	case len(t.refs) == 0:
+	case len(work.refs) == 0:
 	case reused:
-		ch.reused = append(ch.reused, reusedBody{p.msg, slices.Clone(t.refs)})
+		ch.reused = append(ch.reused, reusedBody{p.msg, slices.Clone(work.refs)})
 	default:
-		ch.batch.Add(p.msg, t.refs...)
+		ch.batch.Add(p.msg, work.refs...)
 	}
 	ch.bytes += p.msg.Size()
 	clear(entries)
-	t.arrivals = entries
+	work.arrivals = entries
 }
 
 // needsOneOrder reports whether a message for these destinations must take its places in one step.
@@ -128,7 +128,7 @@ func needsOneOrder(destinations []*destination) bool {
 // from, unless their copies of its headers would cost more than a new body.
 func (b *Broker) reuseBody(entries []*entry, p plan) bool {
 	from := p.from
-	if from == nil || from.home != inStore || from.body == 0 {
+	if from == nil || from.tier != inStore || from.body == 0 {
 		return false
 	}
 	headers := len(entries) * (int(diskSize(p.msg)) - len(p.msg.Content))
@@ -136,7 +136,7 @@ func (b *Broker) reuseBody(entries []*entry, p plan) bool {
 		return false
 	}
 	for _, e := range entries {
-		if e.home == inStore {
+		if e.tier == inStore {
 			e.body = from.body
 		}
 	}
@@ -151,16 +151,16 @@ func isUnchanged(m *openwire.Message, body store.BodyID) bool {
 
 // place enqueues the entries of one message that was sent to the given name,
 // and appends what the store must know of them. m is nil if only the store has it.
-func (ch *change) place(t *Turn, refs []store.Ref, entries []*entry, m *openwire.Message, sentTo openwire.Destination) []store.Ref {
+func (ch *change) place(work *Deferred, refs []store.Ref, entries []*entry, m *openwire.Message, sentTo openwire.Destination) []store.Ref {
 	ch.b.charge(entries, m)
 	as := confirmed
 	for _, e := range entries {
-		if ch.atomic || e.home == inStore {
+		if ch.atomic || e.tier == inStore {
 			as = reserved
 		}
 	}
 	for _, e := range entries {
-		placed := e.q.enqueue(t, e, as) || ch.b.reenqueue(t, e, as)
+		placed := e.q.enqueue(work, e, as) || ch.b.reenqueue(work, e, as)
 		if !placed {
 			e.discharge()
 		}
@@ -168,7 +168,7 @@ func (ch *change) place(t *Turn, refs []store.Ref, entries []*entry, m *openwire
 			continue
 		}
 		ch.arrivals = append(ch.arrivals, e)
-		if e.home == inStore {
+		if e.tier == inStore {
 			refs = append(refs, e.refFor(sentTo))
 		}
 	}
@@ -185,13 +185,13 @@ func (e *entry) refFor(sentTo openwire.Destination) store.Ref {
 }
 
 // reenqueue creates anew a queue that was removed while e was on its way.
-func (b *Broker) reenqueue(t *Turn, e *entry, as state) bool {
+func (b *Broker) reenqueue(work *Deferred, e *entry, as state) bool {
 	for e.q.sub == nil && !e.q.name.IsTemporary() {
-		d, err := b.obtain(t, e.q.name, nil)
+		d, err := b.obtain(work, e.q.name, nil)
 		if err != nil {
 			break
 		}
-		if e.q, e.dest = d.queue, d; e.q.enqueue(t, e, as) {
+		if e.q, e.dest = d.queue, d; e.q.enqueue(work, e, as) {
 			return true
 		}
 	}
@@ -209,20 +209,20 @@ func (ch *change) announce(p plan, entries []*entry) {
 		m := ch.b.copyFor(p.msg, d.name)
 		unheard := wanted.NoConsumer && !m.Persistent && !isHeard(d, entries)
 		if unheard && d.queue == nil {
-			ch.events = append(ch.events, d.event(Unheard, m))
+			ch.events = append(ch.events, d.event(NoConsumer, m))
 		}
 		if wanted.Delivered {
 			ch.events = append(ch.events, d.event(Accepted, m))
 		}
 		if unheard && d.queue != nil {
-			ch.events = append(ch.events, d.event(Unheard, m))
+			ch.events = append(ch.events, d.event(NoConsumer, m))
 		}
 	}
 }
 
 func isHeard(d *destination, entries []*entry) bool {
 	if d.queue != nil {
-		return d.queue.consumers.Load() > 0
+		return d.queue.consumerCount.Load() > 0
 	}
 	for _, e := range entries {
 		if e.dest == d {
@@ -247,13 +247,13 @@ func (ch *change) consume(entries []*entry) {
 }
 
 func (ch *change) erase(e *entry) {
-	if e.home == inStore {
+	if e.tier == inStore {
 		ch.batch.Remove(e.ref())
 	}
 }
 
 // commit makes the change, and then calls done, if any.
-func (ch *change) commit(t *Turn, done Reply) {
+func (ch *change) commit(work *Deferred, done Reply) {
 	if len(ch.reused) > 0 {
 		// The source's deletion, which would free the bodies, comes wholly before or after.
 		ch.source.mu.Lock()
@@ -261,7 +261,7 @@ func (ch *change) commit(t *Turn, done Reply) {
 		ch.linkReusedLocked()
 	}
 	if ch.batch.Empty() {
-		ch.finish(t, nil, done)
+		ch.finish(work, nil, done)
 		return
 	}
 	pending := *ch // lets a change that stores nothing stay off the heap
@@ -273,12 +273,12 @@ func (ch *change) commit(t *Turn, done Reply) {
 	if places >= manyPlaces {
 		ch.b.unconfirmed.Add(places)
 	}
-	ch.b.write(&pending.batch, func(t *Turn, err error) {
+	ch.b.write(&pending.batch, func(work *Deferred, err error) {
 		pending.b.budget.Store.Settle(size)
 		if places >= manyPlaces {
 			pending.b.unconfirmed.Add(-places)
 		}
-		pending.finish(t, err, done)
+		pending.finish(work, err, done)
 	})
 }
 
@@ -296,26 +296,26 @@ func (ch *change) linkReusedLocked() {
 	}
 }
 
-func (ch *change) finish(t *Turn, err error, done Reply) {
+func (ch *change) finish(work *Deferred, err error, done Reply) {
 	if err == nil {
 		for q, run := range byQueue(ch.consumed) {
-			q.consume(t, run, true)
+			q.consume(work, run, true)
 		}
 		for q, run := range byQueue(ch.removed) {
 			q.remove(run, true)
 		}
 		for _, e := range ch.events {
-			t.report(e)
+			work.report(e)
 		}
 		for q, run := range byQueue(ch.arrivals) {
-			q.confirm(t, run)
+			q.confirm(work, run)
 		}
 	}
 	switch {
 	case done == nil:
-	case len(t.deferred) > 0: // listeners hear first
-		t.later(func(t *Turn) { done(t, err) })
+	case len(work.calls) > 0: // listeners hear first
+		work.later(func(work *Deferred) { done(work, err) })
 	default:
-		done(t, err)
+		done(work, err)
 	}
 }

@@ -48,13 +48,13 @@ type ConnectOptions struct {
 // A Connection is one client's consumers, producers and transactions. Its
 // methods are for the goroutine that owns the turn given to Connect.
 type Connection struct {
-	b      *Broker
-	turn   *Turn
-	opts   ConnectOptions
-	info   *openwire.ConnectionInfo
-	outbox *Outbox
-	opened time.Time
-	gone   chan struct{}
+	b        *Broker
+	deferred *Deferred
+	opts     ConnectOptions
+	info     *openwire.ConnectionInfo
+	outbox   *Outbox
+	opened   time.Time
+	gone     chan struct{}
 
 	// The reservation for the frame being read. The turn's goroutine owns it.
 	frame     *budget.Lease
@@ -82,7 +82,7 @@ type Connection struct {
 	transactions map[openwire.TransactionID]*transaction
 	sweepAt      int  // the size of transactions at which to look for ended ones
 	demarcated   bool // it has ended or prepared a transaction, or tried to
-	parking      parking
+	blocked      blockedSends
 	lastSentTo   openwire.Destination // known to be valid and plain
 	// A client that opens a consumer for each receive or browse needs these again at once.
 	lastSelector *selector.Selector
@@ -97,7 +97,7 @@ type session struct {
 
 // Connect admits a client. If it is back before its old connection was found
 // dead, the old one is closed first, and Connect waits for that.
-func (b *Broker) Connect(t *Turn, opts ConnectOptions) (*Connection, error) {
+func (b *Broker) Connect(work *Deferred, opts ConnectOptions) (*Connection, error) {
 	info := *opts.Info
 	if info.ConnectionID == "" || info.ClientID == "" {
 		return nil, fmt.Errorf("%w: a connection needs an id and a client id", ErrInvalidClientID)
@@ -105,23 +105,23 @@ func (b *Broker) Connect(t *Turn, opts ConnectOptions) (*Connection, error) {
 	info.Password, info.ClientIP = "", cmp.Or(opts.RemoteAddress, info.ClientIP)
 	opts.Info = &info
 	c := &Connection{
-		b: b, turn: t, opts: opts, info: &info, outbox: opts.Outbox,
+		b: b, deferred: work, opts: opts, info: &info, outbox: opts.Outbox,
 		opened:       time.Now(),
 		gone:         make(chan struct{}),
 		temporaries:  map[*destination]struct{}{},
 		sessions:     map[int64]*session{},
-		parking:      parking{b: b},
+		blocked:      blockedSends{b: b},
 		transactions: map[openwire.TransactionID]*transaction{},
 	}
 	for old := b.admit(c); old != nil; old = b.admit(c) {
-		t.Flush()
+		work.Flush()
 		if !c.outlast(old) {
 			return nil, fmt.Errorf("%w: Broker: %s - Client: %s already connected from %s",
 				ErrInvalidClientID, b.opts.Name, info.ClientID, old.opts.RemoteAddress)
 		}
 	}
 	c.resumeHistory()
-	b.emit(t, ConnectionEvent{Connection: c})
+	b.emit(work, ConnectionEvent{Connection: c})
 	c.reauthorize() // rights may have changed since its login
 	return c, nil
 }
@@ -145,14 +145,14 @@ func (c *Connection) outlast(old *Connection) bool {
 	if old.info.UserName == c.info.UserName && (c.opts.TakeOver || old.info.ConnectionID == c.info.ConnectionID) {
 		old.outbox.Abort(ErrReplaced)
 	}
-	patience := clientIDGrace
+	timeout := clientIDGrace
 	if old.outbox.Err() != nil {
-		patience = takeOverTimeout
+		timeout = takeOverTimeout
 	}
 	select {
 	case <-old.gone:
 		return true
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		return false
 	}
 }
@@ -167,16 +167,16 @@ func (c *Connection) RemoteAddress() string { return c.opts.RemoteAddress }
 func (c *Connection) ListenerURL() string { return c.opts.ListenerURL }
 
 // do runs one of the client's commands.
-func (c *Connection) do(command func(*Turn) error) error { return c.doIn(c.turn, command) }
+func (c *Connection) do(command func(*Deferred) error) error { return c.doIn(c.deferred, command) }
 
-func (c *Connection) doIn(t *Turn, command func(*Turn) error) error {
-	defer t.settle()
+func (c *Connection) doIn(work *Deferred, command func(*Deferred) error) error {
+	defer work.runCalls()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
 		return ErrClosed
 	}
-	return command(t)
+	return command(work)
 }
 
 func (c *Connection) session(id int64) *session {
@@ -203,15 +203,15 @@ func (c *Connection) tidySession(id int64) {
 
 // RemoveSession closes a session's consumers and producers. See RemoveConsumer for lastDelivered.
 func (c *Connection) RemoveSession(id openwire.SessionID, lastDelivered int64) error {
-	return c.do(func(t *Turn) error {
+	return c.do(func(work *Deferred) error {
 		if s := c.sessions[id.Value]; s != nil {
-			c.closeSessions(t, map[int64]*session{id.Value: s}, lastDelivered)
+			c.closeSessions(work, map[int64]*session{id.Value: s}, lastDelivered)
 		}
 		return nil
 	})
 }
 
-func (c *Connection) closeSessions(t *Turn, sessions map[int64]*session, lastDelivered int64) {
+func (c *Connection) closeSessions(work *Deferred, sessions map[int64]*session, lastDelivered int64) {
 	// All stop first, or one would be handed what another returns.
 	closing := 0
 	for _, s := range sessions {
@@ -224,18 +224,18 @@ func (c *Connection) closeSessions(t *Turn, sessions map[int64]*session, lastDel
 	}
 	for _, s := range sessions {
 		for _, consumer := range s.consumers {
-			c.removeConsumer(t, consumer, lastDelivered, closing > 1)
+			c.removeConsumer(work, consumer, lastDelivered, closing > 1)
 		}
 	}
 	for _, s := range sessions {
 		for _, p := range s.producers {
-			c.removeProducer(t, p)
+			c.removeProducer(work, p)
 		}
 	}
 }
 
 // Sync calls done once all that the connection has changed so far is on disk.
-func (c *Connection) Sync(done Reply) { c.b.sync(c.turn, done) }
+func (c *Connection) Sync(done Reply) { c.b.sync(c.deferred, done) }
 
 // SyncAcks is Sync for acknowledgements alone, and so often needs no wait.
 func (c *Connection) SyncAcks(done Reply) {
@@ -245,7 +245,7 @@ func (c *Connection) SyncAcks(done Reply) {
 	if ackedStored {
 		c.Sync(done)
 	} else {
-		done(c.turn, nil)
+		done(c.deferred, nil)
 	}
 }
 
@@ -254,26 +254,26 @@ func (c *Connection) SyncAcks(done Reply) {
 // See RemoveConsumer for lastDelivered.
 func (c *Connection) Close(lastDelivered int64) {
 	c.ReleaseFrame()
-	err := c.do(func(t *Turn) error {
+	err := c.do(func(work *Deferred) error {
 		c.leaveHistory()
-		c.abandonTransactions(t)
-		c.closeSessions(t, c.sessions, lastDelivered)
+		c.abandonTransactions(work)
+		c.closeSessions(work, c.sessions, lastDelivered)
 		return nil
 	})
 	if err != nil {
 		return
 	}
-	c.waitForParking(0)
-	_ = c.do(func(t *Turn) error {
+	c.waitForBlockedSends(0)
+	_ = c.do(func(work *Deferred) error {
 		c.closed = true
-		c.dropParked()
+		c.dropBlocked()
 		b := c.b
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		for d := range c.temporaries {
-			b.deleteLocked(t, d, nil, c)
+			b.deleteLocked(work, d, nil, c)
 		}
-		b.emit(t, ConnectionEvent{Connection: c, Removed: true})
+		b.emit(work, ConnectionEvent{Connection: c, Removed: true})
 		delete(b.connections, c.info.ConnectionID)
 		delete(b.clientIDs, c.info.ClientID)
 		close(c.gone)

@@ -30,10 +30,10 @@ type Consumer struct {
 	closed      bool
 	prefetch    int32
 	unseen      int32 // outstanding messages that count against the prefetch
-	attachments map[*queue]*attachment
-	resting     []*attachment // those that found it without room, in turn
-	rationed    *attachment   // the last that found it holding its share of memory
-	wantedMore  bool          // that has happened, or it has passed its share, since the last Broker.reclaim
+	queues      map[*queue]*queueConsumer
+	resting     []*queueConsumer // those that found it without room, in turn
+	rationed    *queueConsumer   // the last that found it holding its share of memory
+	wantedMore  bool             // that has happened, or it has passed its share, since the last Broker.reclaim
 	outstanding outstanding
 	pull        pull
 	pace        *pace // nil unless a slow-consumer rule watches it
@@ -73,57 +73,57 @@ func (c *Consumer) lacksRoomLocked() bool {
 }
 
 // rest has a served again when c has room. It reports false if c has room now.
-func (c *Consumer) rest(a *attachment) bool {
+func (c *Consumer) rest(qc *queueConsumer) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.lacksRoomLocked() {
 		return false
 	}
-	if !a.resting {
-		a.resting, c.resting = true, append(c.resting, a)
+	if !qc.resting {
+		qc.resting, c.resting = true, append(c.resting, qc)
 	}
 	return true
 }
 
 // resume goes back to the queues that c had no room for.
-func (c *Consumer) resume(t *Turn) {
+func (c *Consumer) resume(work *Deferred) {
 	if c.browse != nil {
-		c.browse.advance(t)
+		c.browse.advance(work)
 		return
 	}
-	for a := c.nextResting(); a != nil; a = c.nextResting() {
-		a.q.serve(t, a)
+	for qc := c.nextResting(); qc != nil; qc = c.nextResting() {
+		qc.q.serve(work, qc)
 	}
 }
 
 // serveAfterAck spares a consumer that frees memory the wait for its queue's next try.
-func (c *Consumer) serveAfterAck(a *attachment) {
+func (c *Consumer) serveAfterAck(qc *queueConsumer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.rationed, c.wantedMore = a, true
+	c.rationed, c.wantedMore = qc, true
 }
 
-func (c *Consumer) nextResting() *attachment {
+func (c *Consumer) nextResting() *queueConsumer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if a := c.rationed; a != nil && c.outstanding.bytes < c.conn.b.budget.Memory.Share() {
+	if qc := c.rationed; qc != nil && c.outstanding.bytes < c.conn.b.budget.Memory.Share() {
 		c.rationed = nil
-		return a
+		return qc
 	}
 	if len(c.resting) == 0 || c.lacksRoomLocked() {
 		return nil
 	}
-	a := c.resting[0]
-	if c.resting[0], a.resting = nil, false; len(c.resting) == 1 {
+	qc := c.resting[0]
+	if c.resting[0], qc.resting = nil, false; len(c.resting) == 1 {
 		c.resting = c.resting[:0]
 	} else {
 		c.resting = c.resting[1:]
 	}
-	return a
+	return qc
 }
 
 // deliver holds e and sends it to the client, if there is still room. The caller has its queue's lock.
-func (c *Consumer) deliver(t *Turn, e *entry, firstInGroup bool) bool {
+func (c *Consumer) deliver(work *Deferred, e *entry, firstInGroup bool) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.credit.Load() <= 0 {
@@ -133,7 +133,7 @@ func (c *Consumer) deliver(t *Turn, e *entry, firstInGroup bool) bool {
 	lent := e.q.handOverLocked(e) // before an ack can find it
 	c.outstanding.add(e)
 	c.wantedMore = c.wantedMore || c.conn.b.favoured.Load() == c
-	c.sendLocked(t, m, firstInGroup, lent)
+	c.sendLocked(work, m, firstInGroup, lent)
 	return true
 }
 
@@ -148,7 +148,7 @@ func (c *Consumer) holdsItsShare() bool {
 	return c.outstanding.bytes >= memory.Share()
 }
 
-func (c *Consumer) sendLocked(t *Turn, m *openwire.Message, firstInGroup bool, lent loan) {
+func (c *Consumer) sendLocked(work *Deferred, m *openwire.Message, firstInGroup bool, lent loan) {
 	delivery := Outgoing{Consumer: c, Message: m, FirstInGroup: firstInGroup}
 	if !c.conn.IsBroker() {
 		delivery.Message = c.conn.b.routes.shown(m)
@@ -159,35 +159,35 @@ func (c *Consumer) sendLocked(t *Turn, m *openwire.Message, firstInGroup bool, l
 	c.unseen++
 	c.pull.close()
 	c.updateCreditLocked()
-	c.conn.outbox.pushLent(t, delivery, lent)
+	c.conn.outbox.pushLent(work, delivery, lent)
 }
 
 // link records a. It reports false if c is closing or is at that queue already.
-func (c *Consumer) link(a *attachment) bool {
+func (c *Consumer) link(qc *queueConsumer) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.halted || c.attachments[a.q] != nil {
+	if c.halted || c.queues[qc.q] != nil {
 		return false
 	}
-	if c.attachments == nil {
-		c.attachments = map[*queue]*attachment{}
+	if c.queues == nil {
+		c.queues = map[*queue]*queueConsumer{}
 	}
-	c.attachments[a.q] = a
+	c.queues[qc.q] = qc
 	return true
 }
 
-func (c *Consumer) unlink(a *attachment) {
+func (c *Consumer) unlink(qc *queueConsumer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.attachments, a.q)
+	delete(c.queues, qc.q)
 }
 
-func (c *Consumer) attached() []*attachment {
+func (c *Consumer) attached() []*queueConsumer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	all := make([]*attachment, 0, len(c.attachments))
-	for _, a := range c.attachments {
-		all = append(all, a)
+	all := make([]*queueConsumer, 0, len(c.queues))
+	for _, qc := range c.queues {
+		all = append(all, qc)
 	}
 	return all
 }
@@ -203,13 +203,13 @@ func (c *Consumer) halt() {
 
 // SetPrefetch changes a consumer's prefetch, as a failover client does once it has caught up.
 func (c *Connection) SetPrefetch(id openwire.ConsumerID, prefetch int32) error {
-	return c.do(func(t *Turn) error {
+	return c.do(func(work *Deferred) error {
 		if consumer := c.consumer(id); consumer != nil {
 			consumer.mu.Lock()
 			consumer.prefetch = c.b.prefetchFor(consumer.info, prefetch)
 			consumer.updateCreditLocked()
 			consumer.mu.Unlock()
-			consumer.resume(t)
+			consumer.resume(work)
 		}
 		return nil
 	})

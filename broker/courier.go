@@ -11,7 +11,7 @@ import (
 	"github.com/amqd/amqd/internal/store"
 )
 
-// A Courier moves queue messages to one other broker, so that each ends up on
+// A Forwarder moves queue messages to one other broker, so that each ends up on
 // exactly one of the two:
 //
 //  1. The store notes which messages are about to leave, and for where.
@@ -22,17 +22,17 @@ import (
 // or may not have a message. Such a message is in doubt: no other consumer gets
 // it, and it is sent again when the peer is back, which recognises a repeat. So
 // a Courier outlives its links, and is rebuilt from the store.
-type Courier struct {
+type Forwarder struct {
 	b    *Broker
 	name string
 
 	// mu guards the fields below, and the couriers' lots and parcels. No other
 	// lock is taken under it.
-	mu       sync.Mutex
-	link     *CourierLink // nil while there is none
-	lots     list.List    // of *lot, oldest first
-	ready    []*Parcel    // for the link to take
-	patience *time.Timer  // ends the doubt, if the peer stays away
+	mu      sync.Mutex
+	link    *ForwarderLink // nil while there is none
+	batches list.List      // of *lot, oldest first
+	ready   []*Forward     // for the link to take
+	timeout *time.Timer    // ends the doubt, if the peer stays away
 	// away is since when no link has got as far as Take. One that the peer turns away does not count.
 	away time.Time
 }
@@ -41,8 +41,8 @@ type Courier struct {
 // it would not recognise a repeat either.
 const maxDoubt = store.RememberFor
 
-// CourierLink describes the bridge that carries a Courier's parcels.
-type CourierLink struct {
+// ForwarderLink describes the bridge that carries a Courier's parcels.
+type ForwarderLink struct {
 	// Wake is called when there is something to Take. It must not block.
 	Wake func()
 	// Native says that the peer is an amqd, to which messages may always return.
@@ -54,138 +54,138 @@ type network struct {
 	started   time.Time
 	forwarded duplicates
 
-	mu       sync.Mutex
-	couriers map[string]*Courier
+	mu         sync.Mutex
+	forwarders map[string]*Forwarder
 }
 
-func (b *Broker) courier(name string) *Courier {
+func (b *Broker) forwarder(name string) *Forwarder {
 	n := &b.network
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.couriers == nil {
-		n.couriers = map[string]*Courier{}
+	if n.forwarders == nil {
+		n.forwarders = map[string]*Forwarder{}
 	}
-	if n.couriers[name] == nil {
-		n.couriers[name] = &Courier{b: b, name: name}
+	if n.forwarders[name] == nil {
+		n.forwarders[name] = &Forwarder{b: b, name: name}
 	}
-	return n.couriers[name]
+	return n.forwarders[name]
 }
 
 func (n *network) stop() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for _, c := range n.couriers {
-		c.mu.Lock()
-		stopTimer(c.patience)
-		c.mu.Unlock()
+	for _, fwd := range n.forwarders {
+		fwd.mu.Lock()
+		stopTimer(fwd.timeout)
+		fwd.mu.Unlock()
 	}
 }
 
 // OpenCourier gives a link the courier of that name, which must stand for the
 // same peer after a restart. What is in doubt is ready to be taken again.
-func (b *Broker) OpenCourier(name string, link CourierLink) (*Courier, error) {
-	c := b.courier(name)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.link != nil {
+func (b *Broker) OpenCourier(name string, link ForwarderLink) (*Forwarder, error) {
+	fwd := b.forwarder(name)
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
+	if fwd.link != nil {
 		return nil, fmt.Errorf("another bridge is already forwarding as %q", name)
 	}
-	c.link = &link
-	stopTimer(c.patience)
-	for l := range c.eachLot {
-		c.offerLocked(l.parcels)
+	fwd.link = &link
+	stopTimer(fwd.timeout)
+	for fb := range fwd.eachForwardBatch {
+		fwd.offerLocked(fb.forwards)
 	}
-	return c, nil
+	return fwd, nil
 }
 
-func (c *Courier) eachLot(yield func(*lot) bool) {
-	for place := c.lots.Front(); place != nil; {
-		l := place.Value.(*lot)
-		if place = place.Next(); !yield(l) {
+func (fwd *Forwarder) eachForwardBatch(yield func(*forwardBatch) bool) {
+	for place := fwd.batches.Front(); place != nil; {
+		fb := place.Value.(*forwardBatch)
+		if place = place.Next(); !yield(fb) {
 			return
 		}
 	}
 }
 
-func (c *Courier) isNative() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.link != nil && c.link.Native
+func (fwd *Forwarder) isNative() bool {
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
+	return fwd.link != nil && fwd.link.Native
 }
 
 // offerLocked has the link send those of the parcels that wait.
-func (c *Courier) offerLocked(parcels []Parcel) {
-	for i := range parcels {
-		if p := &parcels[i]; p.state == parcelWaiting {
-			p.state, c.ready = parcelOffered, append(c.ready, p)
+func (fwd *Forwarder) offerLocked(forwards []Forward) {
+	for i := range forwards {
+		if fw := &forwards[i]; fw.state == forwardWaiting {
+			fw.state, fwd.ready = forwardOffered, append(fwd.ready, fw)
 		}
 	}
-	c.link.Wake()
+	fwd.link.Wake()
 }
 
 // Take returns the parcels to send, in order. Each is owed one call of
 // Delivered, Refused or Undeliverable, unless Close comes first.
-func (c *Courier) Take() []*Parcel {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	parcels := c.ready
-	c.ready, c.away = nil, time.Time{}
-	for _, p := range parcels {
-		p.state = parcelSent
+func (fwd *Forwarder) Take() []*Forward {
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
+	forwards := fwd.ready
+	fwd.ready, fwd.away = nil, time.Time{}
+	for _, fw := range forwards {
+		fw.state = forwardSent
 	}
-	return parcels
+	return forwards
 }
 
 // Close ends the link. What it took and did not answer for is in doubt, and the
 // rest goes back to its queue.
-func (c *Courier) Close(t *Turn) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.link, c.ready = nil, nil
+func (fwd *Forwarder) Close(work *Deferred) {
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
+	fwd.link, fwd.ready = nil, nil
 	now := time.Now()
-	for l := range c.eachLot {
-		for i := range l.parcels {
-			switch p := &l.parcels[i]; {
-			case p.state == parcelSent && p.doubted.IsZero():
-				p.state, p.doubted = parcelWaiting, now
-			case p.isOpen() && p.doubted.IsZero():
-				p.closeLocked(parcelReturning)
-			case p.isOpen():
-				p.state = parcelWaiting
+	for fb := range fwd.eachForwardBatch {
+		for i := range fb.forwards {
+			switch fw := &fb.forwards[i]; {
+			case fw.state == forwardSent && fw.doubted.IsZero():
+				fw.state, fw.doubted = forwardWaiting, now
+			case fw.isOpen() && fw.doubted.IsZero():
+				fw.closeLocked(forwardReturning)
+			case fw.isOpen():
+				fw.state = forwardWaiting
 			}
 		}
-		l.trimLocked(t)
+		fb.trimLocked(work)
 	}
-	c.awaitPeerLocked()
+	fwd.awaitPeerLocked()
 }
 
-func (c *Courier) awaitPeerLocked() {
-	if c.away.IsZero() {
-		c.away = time.Now()
+func (fwd *Forwarder) awaitPeerLocked() {
+	if fwd.away.IsZero() {
+		fwd.away = time.Now()
 	}
-	if stopTimer(c.patience); c.lots.Len() > 0 {
-		c.patience = c.b.after(maxDoubt-time.Since(c.away), c.giveUp)
+	if stopTimer(fwd.timeout); fwd.batches.Len() > 0 {
+		fwd.timeout = fwd.b.after(maxDoubt-time.Since(fwd.away), fwd.giveUp)
 	}
 }
 
 // giveUp returns what is in doubt to its queues: better twice than never.
-func (c *Courier) giveUp(t *Turn) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.link != nil {
+func (fwd *Forwarder) giveUp(work *Deferred) {
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
+	if fwd.link != nil {
 		return
 	}
 	count := 0
-	for l := range c.eachLot {
-		for i := range l.parcels {
-			if p := &l.parcels[i]; p.isOpen() {
-				p.closeLocked(parcelReturning)
+	for fb := range fwd.eachForwardBatch {
+		for i := range fb.forwards {
+			if fw := &fb.forwards[i]; fw.isOpen() {
+				fw.closeLocked(forwardReturning)
 				count++
 			}
 		}
-		l.trimLocked(t)
+		fb.trimLocked(work)
 	}
-	c.b.log.WithFields(logrus.Fields{"bridge": c.name, "messages": count}).
+	fwd.b.log.WithFields(logrus.Fields{"bridge": fwd.name, "messages": count}).
 		Warn("a peer has stayed away too long; unconfirmed messages are back in their queues, though it may have them too")
 }
 
@@ -195,12 +195,12 @@ func (b *Broker) Unconfirmed() map[string]int {
 	b.network.mu.Lock()
 	defer b.network.mu.Unlock()
 	counts := map[string]int{}
-	for name, c := range b.network.couriers {
-		c.mu.Lock()
-		for l := range c.eachLot {
-			counts[name] += l.open
+	for name, fwd := range b.network.forwarders {
+		fwd.mu.Lock()
+		for fb := range fwd.eachForwardBatch {
+			counts[name] += fb.open
 		}
-		c.mu.Unlock()
+		fwd.mu.Unlock()
 	}
 	return counts
 }

@@ -80,8 +80,8 @@ func (m crashModel) unsubscribe(name string) {
 	others := func(copies []crashCopy) []crashCopy {
 		return slices.DeleteFunc(slices.Clone(copies), func(c crashCopy) bool { return c.holder == name })
 	}
-	for xid, work := range m.branches {
-		m.branches[xid] = crashWork{others(work.sends), others(work.acks)}
+	for xid, pending := range m.branches {
+		m.branches[xid] = crashWork{others(pending.sends), others(pending.acks)}
 	}
 }
 
@@ -104,11 +104,11 @@ func (m crashModel) view() crashView {
 	waiting, freed := m.clone(), newCrashModel()
 	prepared := crashSorted(slices.Collect(maps.Keys(m.branches)))
 	for i, xid := range prepared {
-		work := m.branches[xid]
-		if waiting.remove(work.acks...); i%2 == 0 {
-			freed.add(work.sends...)
+		pending := m.branches[xid]
+		if waiting.remove(pending.acks...); i%2 == 0 {
+			freed.add(pending.sends...)
 		} else {
-			freed.add(work.acks...)
+			freed.add(pending.acks...)
 		}
 	}
 	for _, numbers := range freed.holders {

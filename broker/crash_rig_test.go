@@ -100,10 +100,10 @@ func (r *crashRig) client(clientID string) *crashClient {
 
 func (r *crashRig) clientWith(info openwire.ConnectionInfo) *crashClient {
 	r.clients++
-	p := &peer{r: &r.rig, turn: r.NewTurn(), id: openwire.ConnectionID(fmt.Sprint("ID:client-", r.clients))}
+	p := &peer{r: &r.rig, deferred: r.NewDeferred(), id: openwire.ConnectionID(fmt.Sprint("ID:client-", r.clients))}
 	p.outbox, info.ConnectionID = broker.NewOutbox(func() {}, func(error) {}), p.id
 	var err error
-	p.Connection, err = r.Connect(p.turn, broker.ConnectOptions{Info: &info, Outbox: p.outbox})
+	p.Connection, err = r.Connect(p.deferred, broker.ConnectOptions{Info: &info, Outbox: p.outbox})
 	r.check(err)
 	r.peers = append(r.peers, p)
 	return &crashClient{p, map[openwire.ConsumerID][]*openwire.Message{}}
@@ -164,7 +164,7 @@ func crashNumber(m *openwire.Message) int {
 }
 
 func (c *crashClient) prepare(xid openwire.XATransactionID, done broker.Reply) {
-	c.Prepare(xid, func(t *broker.Turn, _ bool, err error) { done(t, err) })
+	c.Prepare(xid, func(work *broker.Deferred, _ bool, err error) { done(work, err) })
 }
 
 func (c *crashClient) commit(id openwire.TransactionID, onePhase bool) error {
@@ -179,7 +179,7 @@ func (c *crashClient) rollBack(id openwire.TransactionID) error {
 func (c *crashClient) leave(lastDelivered int64) {
 	c.Close(lastDelivered)
 	c.outbox.Abort(io.EOF)
-	c.turn.Flush()
+	c.deferred.Flush()
 }
 
 func crashXID(n int) openwire.XATransactionID {

@@ -80,7 +80,7 @@ func TestRefusedSendMakesTheCommitRollBack(t *testing.T) {
 		local := ann.begin()
 		for _, tx := range []openwire.TransactionID{local, xid} {
 			ann.put(crashOrders, tx, 1)
-			ann.Send(ann.numbered(openwire.Destination{}, 2, tx), func(*broker.Turn, error) {})
+			ann.Send(ann.numbered(openwire.Destination{}, 2, tx), func(*broker.Deferred, error) {})
 		}
 		if err := ann.commit(local, true); !errors.Is(err, broker.ErrRolledBack) {
 			t.Errorf("the commit ended with %v", err)
@@ -137,7 +137,7 @@ func TestBranchStepsOutOfOrderAreRefused(t *testing.T) {
 
 		ann.must(ann.Begin(xid))
 		var readOnly bool
-		ann.Prepare(xid, func(_ *broker.Turn, vote bool, err error) { readOnly = vote && err == nil })
+		ann.Prepare(xid, func(_ *broker.Deferred, vote bool, err error) { readOnly = vote && err == nil })
 		if crashWantCode(t, ann.commit(xid, false), crashUnknownID); !readOnly {
 			t.Error("an empty branch did not vote read-only")
 		}
@@ -170,7 +170,7 @@ func TestFailoverClientMayReplayAPreparedBranch(t *testing.T) {
 
 // A client forgets its work once it has an answer, whichever attempt that answers.
 func TestRetryIsNotAnsweredBeforeTheFirstAttemptIsStored(t *testing.T) {
-	ignore := func(*broker.Turn, error) {}
+	ignore := func(*broker.Deferred, error) {}
 	commit := func(c *crashClient, m openwire.Message, done broker.Reply) {
 		m.TransactionID = c.begin()
 		c.send(new(m))
@@ -192,7 +192,7 @@ func TestRetryIsNotAnsweredBeforeTheFirstAttemptIsStored(t *testing.T) {
 
 				release, answers := r.hold(), make(chan error, 1)
 				attempt(ann, m, ignore)
-				attempt(bob, m, func(_ *broker.Turn, err error) { answers <- err })
+				attempt(bob, m, func(_ *broker.Deferred, err error) { answers <- err })
 				synctest.Wait()
 				early := len(answers)
 				if release(); early != 0 || len(answers) != 1 || r.queue("orders").Size != 1 {

@@ -75,7 +75,7 @@ func (w *crashWorkload) live(r *crashRig, rounds int) {
 	for ; rounds > 0 && r.Err() == nil; rounds-- {
 		for range 6 {
 			commands[w.random.IntN(len(commands))]()
-			w.turn.Flush()
+			w.deferred.Flush()
 			w.collect(w.deliveries())
 		}
 		time.Sleep(10 * time.Millisecond) // after which even an ack is on disk
@@ -115,7 +115,7 @@ func (w *crashWorkload) note() int {
 // reply takes a success as the promise that a state will survive.
 func (w *crashWorkload) reply(state int) broker.Reply {
 	tb := w.r.tb
-	return func(_ *broker.Turn, err error) {
+	return func(_ *broker.Deferred, err error) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if err == nil {
@@ -266,22 +266,22 @@ func (w *crashWorkload) ackWithin() {
 	}
 }
 
-func (w *crashWorkload) work(tx *crashTransaction) (work crashWork) {
+func (w *crashWorkload) work(tx *crashTransaction) (pending crashWork) {
 	for _, m := range tx.sends {
-		work.sends = append(work.sends, w.route(m.Destination, crashNumber(m))...)
+		pending.sends = append(pending.sends, w.route(m.Destination, crashNumber(m))...)
 	}
 	for _, a := range tx.acks {
 		if c := a.copy(); slices.Contains(w.holders[c.holder], c.n) { // its subscription may have gone
-			work.acks = append(work.acks, c)
+			pending.acks = append(pending.acks, c)
 		}
 	}
-	return work
+	return pending
 }
 
-func (w *crashWorkload) finish(tx *crashTransaction, work crashWork, onePhase bool) {
+func (w *crashWorkload) finish(tx *crashTransaction, pending crashWork, onePhase bool) {
 	if w.random.IntN(3) > 0 {
-		w.add(work.sends...)
-		w.remove(work.acks...)
+		w.add(pending.sends...)
+		w.remove(pending.acks...)
 		w.Commit(tx.id, onePhase, w.reply(w.note()))
 		return
 	}
@@ -318,8 +318,8 @@ func (w *crashWorkload) secondPhase() {
 		return
 	}
 	xid := crashPick(w, crashSorted(slices.Collect(maps.Keys(w.prepared)))...)
-	tx, work := w.prepared[xid], w.branches[xid]
+	tx, pending := w.prepared[xid], w.branches[xid]
 	delete(w.prepared, xid)
 	delete(w.branches, xid)
-	w.finish(tx, work, false)
+	w.finish(tx, pending, false)
 }

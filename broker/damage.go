@@ -23,7 +23,7 @@ type damaged struct {
 
 type damagedRef struct {
 	store.Ref
-	home     home
+	tier     tier
 	enlisted bool // a prepared branch has acknowledged it
 }
 
@@ -68,16 +68,16 @@ func (q *queue) pastDamage(err error) error {
 	defer q.mu.Unlock()
 	before := q.damaged.count()
 	for _, r := range damage.Skipped {
-		e := &entry{seq: r.Sequence, priority: r.Priority, home: in}
-		if !q.isColdLocked(e) {
+		e := &entry{seq: r.Sequence, priority: r.Priority, tier: in}
+		if !q.isOnDiskLocked(e) {
 			continue // it is gone or set aside already, or has a sound copy in memory
 		}
-		q.laneOf(e).removeCold(e)
+		q.listOf(e).removeOnDisk(e)
 		q.waiting--
 		if q.damaged.refs == nil {
 			q.damaged.refs = map[uint64]damagedRef{}
 		}
-		q.damaged.refs[r.Sequence] = damagedRef{Ref: r, home: in}
+		q.damaged.refs[r.Sequence] = damagedRef{Ref: r, tier: in}
 	}
 	if q.damaged.count() > before {
 		q.b.log.WithField("destination", q.name).WithError(err).Error("damaged messages are set aside until their file is repaired")
@@ -86,16 +86,16 @@ func (q *queue) pastDamage(err error) error {
 	return nil
 }
 
-// isColdLocked reports whether a message that a read came upon is still in the
+// isOnDiskLocked reports whether a message that a read came upon is still in the
 // queue, and on disk only.
-func (q *queue) isColdLocked(read *entry) bool {
+func (q *queue) isOnDiskLocked(read *entry) bool {
 	for s := range q.pager.scans {
 		if s.findLocked(read) != read {
 			return false
 		}
 	}
 	// Recovery reads without a scan.
-	return (&scan{q: q}).findLocked(read) == read && q.laneOf(read).cold[read.home] > 0
+	return (&scan{q: q}).findLocked(read) == read && q.listOf(read).onDiskCount[read.tier] > 0
 }
 
 func (q *queue) scheduleDamageRetryLocked() {
@@ -105,12 +105,12 @@ func (q *queue) scheduleDamageRetryLocked() {
 }
 
 // retryDamaged puts back, in order, the messages that can be read again.
-func (q *queue) retryDamaged(t *Turn) {
+func (q *queue) retryDamaged(work *Deferred) {
 	q.mu.Lock()
 	sample := q.damaged.sample(damageSample)
 	q.mu.Unlock()
 	if slices.ContainsFunc(sample, func(r damagedRef) bool { return q.reread(r) != nil }) {
-		q.restoreRepaired(t)
+		q.restoreRepaired(work)
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -118,7 +118,7 @@ func (q *queue) retryDamaged(t *Turn) {
 	q.scheduleDamageRetryLocked()
 }
 
-func (q *queue) restoreRepaired(t *Turn) {
+func (q *queue) restoreRepaired(work *Deferred) {
 	q.mu.Lock()
 	refs := slices.Collect(maps.Values(q.damaged.refs))
 	q.mu.Unlock()
@@ -130,7 +130,7 @@ func (q *queue) restoreRepaired(t *Turn) {
 			break
 		}
 		if e := q.reread(r); e != nil {
-			q.restoreEntry(t, e)
+			q.restoreEntry(work, e)
 			restored++
 		}
 	}
@@ -141,35 +141,35 @@ func (q *queue) restoreRepaired(t *Turn) {
 
 // reread returns nil while the message cannot be read, or a branch holds it.
 func (q *queue) reread(r damagedRef) (e *entry) {
-	from, err := q.b.readable(r.home)
+	from, err := q.b.readable(r.tier)
 	if err != nil || r.enlisted {
 		return nil
 	}
 	only := store.Range{Queue: r.Queue, Priorities: 1 << r.Priority, After: r.Sequence - 1, UpTo: r.Sequence}
 	_ = from.Scan(only, func(it store.Item) bool { // the damage is reported already
-		e = q.load(it, r.home)
+		e = q.load(it, r.tier)
 		return false
 	})
 	return e
 }
 
-func (q *queue) restoreEntry(t *Turn, e *entry) {
+func (q *queue) restoreEntry(work *Deferred, e *entry) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.dropped || !q.damaged.has(e.seq) {
 		return
 	}
 	delete(q.damaged.refs, e.seq)
-	l := q.laneOf(e)
+	l := q.listOf(e)
 	q.dropIndexLocked(l) // it was built without the message
 	e.charge()
 	q.admitLocked(l, e)
 	q.waiting++
 	q.watchDeadlineLocked(e.deadline)
-	for _, a := range q.attachments {
-		a.reconsiderLocked(e)
+	for _, qc := range q.consumers {
+		qc.reconsiderLocked(e)
 	}
-	q.dispatchLocked(t)
+	q.dispatchLocked(work)
 }
 
 // purgeDamaged deletes the messages that are set aside, and returns their number.
@@ -183,9 +183,9 @@ func (q *queue) purgeDamaged() (count int64) {
 		}
 		count++
 		delete(q.damaged.refs, seq)
-		q.bytes[r.home].Add(-int64(r.Size))
-		forget.batches[r.home].Remove(r.Ref)
-		forget.outliers[r.home] = append(forget.outliers[r.home], seq)
+		q.bytes[r.tier].Add(-int64(r.Size))
+		forget.batches[r.tier].Remove(r.Ref)
+		forget.outliers[r.tier] = append(forget.outliers[r.tier], seq)
 	}
 	q.eraseLocked(&forget)
 	q.settleLocked()
@@ -203,7 +203,7 @@ func (tx *transaction) enlistDamaged(q *queue, r store.Ref) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.damaged.has(r.Sequence) {
-		q.damaged.refs[r.Sequence] = damagedRef{Ref: r, home: inStore, enlisted: true}
+		q.damaged.refs[r.Sequence] = damagedRef{Ref: r, tier: inStore, enlisted: true}
 		tx.damagedAcks = append(tx.damagedAcks, damagedAck{q, r})
 	}
 }
@@ -217,13 +217,13 @@ func (tx *transaction) commitDamagedLocked(batch *store.Batch, done Reply) Reply
 	for _, a := range acks {
 		batch.Remove(a.ref)
 	}
-	return func(t *Turn, err error) {
+	return func(work *Deferred, err error) {
 		if err == nil {
 			for _, a := range acks {
 				a.committed()
 			}
 		}
-		done(t, err)
+		done(work, err)
 	}
 }
 
@@ -246,7 +246,7 @@ func (tx *transaction) rollBackDamagedLocked() {
 	for _, a := range tx.damagedAcks {
 		a.q.mu.Lock()
 		if a.q.damaged.has(a.ref.Sequence) {
-			a.q.damaged.refs[a.ref.Sequence] = damagedRef{Ref: a.ref, home: inStore}
+			a.q.damaged.refs[a.ref.Sequence] = damagedRef{Ref: a.ref, tier: inStore}
 		}
 		a.q.mu.Unlock()
 	}

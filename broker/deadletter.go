@@ -15,11 +15,11 @@ import (
 const maxCauseLength = 8192
 
 // expire ends a held entry whose time to live has run out.
-func (b *Broker) expire(t *Turn, ch *change, e *entry) {
+func (b *Broker) expire(work *Deferred, ch *change, e *entry) {
 	ch.remove(e)
 	e.dest.counters.expired.Add(1)
 	if e.dest.policy.DeadLetter.Expired {
-		b.deadLetter(t, ch, e, fmt.Sprint("java.lang.Throwable: Message Expired. Expiration:", e.msg.Expiration), false)
+		b.deadLetter(work, ch, e, fmt.Sprint("java.lang.Throwable: Message Expired. Expiration:", e.msg.Expiration), false)
 	}
 	if e.dest != b.nowhere {
 		ch.events = append(ch.events, e.dest.event(Expired, e.msg))
@@ -27,18 +27,18 @@ func (b *Broker) expire(t *Turn, ch *change, e *entry) {
 	ch.noteConsumed(e)
 }
 
-func (b *Broker) mayExpire(t *Turn, e *entry) bool {
-	return !e.dest.policy.DeadLetter.Expired || b.mayDeadLetter(t, e)
+func (b *Broker) mayExpire(work *Deferred, e *entry) bool {
+	return !e.dest.policy.DeadLetter.Expired || b.mayDeadLetter(work, e)
 }
 
-func (b *Broker) mayDeadLetter(_ *Turn, e *entry) bool {
+func (b *Broker) mayDeadLetter(_ *Deferred, e *entry) bool {
 	return !e.leavesDeadLetter() || b.hasDiskFor(e.dest.policy.DeadLetter.target(e))
 }
 
 // leavesDeadLetter reports whether e's policy keeps such a message when it fails.
 func (e *entry) leavesDeadLetter() bool {
 	policy := &e.dest.policy.DeadLetter
-	bodyLost := e.bodyless && e.home == inMemory // a client has called expired what cannot expire
+	bodyLost := e.bodyless && e.tier == inMemory // a client has called expired what cannot expire
 	discarded := policy.Strategy == DeadLetterDiscard || policy.DiscardNames != nil && policy.DiscardNames.MatchString(e.msg.Destination.Name)
 	return !discarded && (e.msg.Persistent || policy.NonPersistent) && e.dest != e.q.b.nowhere && !bodyLost
 }
@@ -53,12 +53,12 @@ func (b *Broker) poison(e *entry, cause *openwire.Throwable) move {
 	if runes := []rune(text); len(runes) > maxCauseLength {
 		text = string(runes[:maxCauseLength])
 	}
-	return move{e, b.mayDeadLetter, func(t *Turn, ch *change, e *entry) {
+	return move{e, b.mayDeadLetter, func(work *Deferred, ch *change, e *entry) {
 		ch.remove(e)
-		e.dest.counters.dequeue(t.now() - e.msg.BrokerInTime)
+		e.dest.counters.dequeue(work.now() - e.msg.BrokerInTime)
 		if !e.q.endsWithConsumer() {
-			if retried := b.redeliver(t, ch, e); !retried {
-				b.deadLetter(t, ch, e, text, true)
+			if retried := b.redeliver(work, ch, e); !retried {
+				b.deadLetter(work, ch, e, text, true)
 			}
 		}
 		ch.noteConsumed(e)
@@ -68,14 +68,14 @@ func (b *Broker) poison(e *entry, cause *openwire.Throwable) move {
 func (q *queue) endsWithConsumer() bool { return q.sub != nil && q.sub.durable == nil }
 
 // discard ends a held entry that was evicted from a subscriber's backlog.
-func (b *Broker) discard(t *Turn, e *entry, event MessageEvent) {
+func (b *Broker) discard(work *Deferred, e *entry, event MessageEvent) {
 	ch := &change{b: b, atomic: true, source: e.q}
 	ch.remove(e)
 	if e.dest.policy.Advisories.Discarded {
 		ch.events = append(ch.events, event)
 	}
-	b.deadLetter(t, ch, e, fmt.Sprint("java.lang.Throwable: TopicSubDiscard. ID:", event.ConsumerID), false)
-	ch.commit(t, nil)
+	b.deadLetter(work, ch, e, fmt.Sprint("java.lang.Throwable: TopicSubDiscard. ID:", event.ConsumerID), false)
+	ch.commit(work, nil)
 }
 
 func (ch *change) noteConsumed(e *entry) {
@@ -87,7 +87,7 @@ func (ch *change) noteConsumed(e *entry) {
 // deadLetter adds to ch the dead letter for e, if its policy wants one. A
 // message that fails in its own dead-letter queue goes to the back of it if
 // keep is set, and otherwise nowhere.
-func (b *Broker) deadLetter(t *Turn, ch *change, e *entry, cause string, keep bool) {
+func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, cause string, keep bool) {
 	policy, m := &e.dest.policy.DeadLetter, e.msg
 	if !e.leavesDeadLetter() {
 		return
@@ -100,20 +100,20 @@ func (b *Broker) deadLetter(t *Turn, ch *change, e *entry, cause string, keep bo
 		return
 	}
 	// Each subscriber of a topic may fail on the same message, but one dead letter is enough.
-	if e.q.sub != nil && !b.duplicates.admit(fingerprint(m, to), false, t.now()) {
+	if e.q.sub != nil && !b.duplicates.admit(fingerprint(m, to), false, work.now()) {
 		return
 	}
-	letter, err := policy.letter(m, to, b.fitCause(m, cause), t.now())
+	letter, err := policy.letter(m, to, b.fitCause(m, cause), work.now())
 	var p plan
 	if err == nil {
 		letter.MessageID.BrokerSequenceID = int64(b.next())
-		p, err = b.route(t, letter, nil)
+		p, err = b.route(work, letter, nil)
 	}
 	if err != nil {
 		b.log.WithFields(logrus.Fields{"message": m.MessageID, "destination": to, "error": err}).Error("cannot dead-letter a message")
 		return
 	}
-	ch.add(t, p.movedFrom(e))
+	ch.add(work, p.movedFrom(e))
 	ch.events = append(ch.events, e.dest.event(DeadLettered, m))
 }
 

@@ -85,7 +85,7 @@ func (q *queue) watchDeadlineLocked(deadline int64) {
 }
 
 // sweep disposes of what is past its deadline, and sets the next sweep.
-func (q *queue) sweep(t *Turn) {
+func (q *queue) sweep(work *Deferred) {
 	q.mu.Lock()
 	busy := q.deadlines.sweeping
 	if !busy {
@@ -101,7 +101,7 @@ func (q *queue) sweep(t *Turn) {
 		q.mu.Lock()
 		q.deadlines.next = 0 // the batch will find whatever has been watched so far
 		q.mu.Unlock()
-		next, more = q.sweepBatch(t)
+		next, more = q.sweepBatch(work)
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -113,7 +113,7 @@ func (q *queue) sweep(t *Turn) {
 	q.watchDeadlineLocked(next)
 }
 
-func (q *queue) sweepBatch(t *Turn) (next int64, more bool) {
+func (q *queue) sweepBatch(work *Deferred) (next int64, more bool) {
 	isReady, add, running := q.b.mayExpire, q.b.expire, q.b.sweeps
 	if q.isScheduler() {
 		isReady, add, running = q.b.mayFire, q.b.fire, q.b.firing
@@ -123,8 +123,8 @@ func (q *queue) sweepBatch(t *Turn) (next int64, more bool) {
 	if q.b.stopping() {
 		return 0, false
 	}
-	t.nowMilli = 0
-	due, next := q.claimDue(t.now() - 1)
+	work.nowMilli = 0
+	due, next := q.claimDue(work.now() - 1)
 	if len(due) == 0 {
 		return next, false
 	}
@@ -133,9 +133,9 @@ func (q *queue) sweepBatch(t *Turn) (next int64, more bool) {
 	for i, e := range due {
 		moves[i] = move{e, isReady, add}
 	}
-	left, err := q.makeMoves(t, moves)
-	requeueMoves(t, left)
-	t.Flush()
+	left, err := q.makeMoves(work, moves)
+	requeueMoves(work, left)
+	work.Flush()
 	return next, err == nil && len(left) < len(moves)
 }
 
@@ -167,7 +167,7 @@ func (q *queue) claimDue(now int64) (due []*entry, next int64) {
 	q.mu.Unlock()
 	defer s.end()
 
-	for _, in := range []home{inSpill, inStore} {
+	for _, in := range []tier{inSpill, inStore} {
 		if q.bytes[in].Load() == 0 {
 			continue
 		}
@@ -203,7 +203,7 @@ type dueRead struct {
 }
 
 // claim holds a batch from one store, and returns the first deadline that it did not reach.
-func (r *dueRead) claim(in home, unsettled bool) (next int64, err error) {
+func (r *dueRead) claim(in tier, unsettled bool) (next int64, err error) {
 	q := r.q
 	if unsettled {
 		if err := q.awaitRemovals(r.unloads); err != nil {
@@ -222,7 +222,7 @@ func (r *dueRead) claim(in home, unsettled bool) (next int64, err error) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		r.outdated = q.pager.unloads != r.unloads
-		if e := r.findLocked(read); e != nil && e.state != held && !r.outdated {
+		if e := r.findLocked(read); e != nil && e.state != inFlight && !r.outdated {
 			q.holdLocked(e)
 			r.claimed = append(r.claimed, e)
 		}
@@ -235,26 +235,26 @@ func (r *dueRead) Skips(priority uint8, seq uint64) bool {
 	r.q.mu.Lock()
 	defer r.q.mu.Unlock()
 	e := r.findLocked(&entry{seq: seq, priority: priority})
-	return e == nil || e.state == held
+	return e == nil || e.state == inFlight
 }
 
 // Admit implements store.Filter.
 func (r *dueRead) Admit(seq uint64, size int) bool { return r.read.Admit(seq, size) }
 
 // expireLocked reports whether a ready or cold entry has expired, and if so sees to it.
-func (q *queue) expireLocked(t *Turn, e *entry) bool {
-	if !t.expired(e.msg) {
+func (q *queue) expireLocked(work *Deferred, e *entry) bool {
+	if !work.expired(e.msg) {
 		return false
 	}
 	q.holdLocked(e)
-	if e.home != inMemory || e.leavesDeadLetter() {
+	if e.tier != inMemory || e.leavesDeadLetter() {
 		q.moveSoonLocked(move{e, q.b.mayExpire, q.b.expire})
 		return true
 	}
-	t.later(func(t *Turn) {
+	work.later(func(work *Deferred) {
 		ch := &change{b: q.b, atomic: true}
-		q.b.expire(t, ch, e)
-		ch.commit(t, nil)
+		q.b.expire(work, ch, e)
+		ch.commit(work, nil)
 	})
 	return true
 }

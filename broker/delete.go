@@ -12,21 +12,21 @@ import (
 func (c *Connection) RemoveDestination(info *openwire.DestinationInfo) error {
 	info = new(*info)
 	info.Destination = c.b.dotted(info.Destination)
-	return c.do(func(t *Turn) error {
+	return c.do(func(work *Deferred) error {
 		// A refusal that depended on what exists would tell which destinations do.
 		if _, err := c.allowMembers("delete", Admin, info.Destination); err != nil {
 			return err
 		}
 		cut := c.b.next()
-		left, err := c.deleteNamed(t, info)
+		left, err := c.deleteNamed(work, info)
 		if err != nil {
 			return err
 		}
-		return c.b.purgeTopic(t, info.Destination, left, cut)
+		return c.b.purgeTopic(work, info.Destination, left, cut)
 	})
 }
 
-func (c *Connection) deleteNamed(t *Turn, info *openwire.DestinationInfo) (left []*queue, err error) {
+func (c *Connection) deleteNamed(work *Deferred, info *openwire.DestinationInfo) (left []*queue, err error) {
 	b := c.b
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -39,8 +39,8 @@ func (c *Connection) deleteNamed(t *Turn, info *openwire.DestinationInfo) (left 
 		return nil, err
 	}
 	b.auditDeletion(c, d)
-	left = b.unsubscribeOfflineLocked(t, d, c)
-	b.deleteLocked(t, d, info, c)
+	left = b.unsubscribeOfflineLocked(work, d, c)
+	b.deleteLocked(work, d, info, c)
 	return left, nil
 }
 
@@ -84,7 +84,7 @@ func (q *queue) isOfflineLocked() bool { return q.sub.durable != nil && !q.sub.d
 
 // unsubscribeOfflineLocked deletes the offline subscriptions to d alone, and
 // returns those that other topics feed as well.
-func (b *Broker) unsubscribeOfflineLocked(t *Turn, d *destination, by *Connection) (left []*queue) {
+func (b *Broker) unsubscribeOfflineLocked(work *Deferred, d *destination, by *Connection) (left []*queue) {
 	if d.queue != nil {
 		return nil
 	}
@@ -93,7 +93,7 @@ func (b *Broker) unsubscribeOfflineLocked(t *Turn, d *destination, by *Connectio
 		case !q.isOfflineLocked():
 		case q.name == d.name && !d.name.IsWildcard():
 			b.auditUnsubscribe(by, q)
-			b.unsubscribeLocked(t, q)
+			b.unsubscribeLocked(work, q)
 		default:
 			left = append(left, q)
 		}
@@ -102,17 +102,17 @@ func (b *Broker) unsubscribeOfflineLocked(t *Turn, d *destination, by *Connectio
 }
 
 // purgeTopic removes from subscriptions the messages that came by a topic up to a sequence.
-func (b *Broker) purgeTopic(t *Turn, topic openwire.Destination, subscriptions []*queue, upTo uint64) error {
+func (b *Broker) purgeTopic(work *Deferred, topic openwire.Destination, subscriptions []*queue, upTo uint64) error {
 	if len(subscriptions) == 0 {
 		return nil
 	}
-	if err := t.wait(func(done Reply) { b.sync(t, done) }); err != nil { // for sends on their way to the disk
+	if err := work.wait(func(done Reply) { b.sync(work, done) }); err != nil { // for sends on their way to the disk
 		return err
 	}
 	for _, q := range subscriptions {
 		ch := &change{b: b}
 		collect := func(e *entry) {
-			if e.state != held && e.seq <= upTo && e.msg.Destination == topic {
+			if e.state != inFlight && e.seq <= upTo && e.msg.Destination == topic {
 				q.holdLocked(e)
 				ch.remove(e)
 			}
@@ -120,7 +120,7 @@ func (b *Broker) purgeTopic(t *Turn, topic openwire.Destination, subscriptions [
 		err := q.walk(nil, collect, func() error {
 			batch := ch
 			ch = &change{b: b}
-			return t.wait(func(done Reply) { batch.commit(t, done) })
+			return work.wait(func(done Reply) { batch.commit(work, done) })
 		})
 		if err != nil {
 			return err

@@ -11,8 +11,8 @@ import (
 // another broker. Its messages go to courier, not to the outbox, and need no
 // acknowledgement. info names the peer and the hop limit in its
 // AdditionalPredicate. See AddConsumer for accept.
-func (c *Connection) AddDemand(info *openwire.ConsumerInfo, courier *Courier, accept func(*openwire.Message) bool) error {
-	return c.do(func(t *Turn) error {
+func (c *Connection) AddDemand(info *openwire.ConsumerInfo, forwarder *Forwarder, accept func(*openwire.Message) bool) error {
+	return c.do(func(work *Deferred) error {
 		if !c.opts.Bridge || info.AdditionalPredicate == nil || !info.Destination.IsQueue() {
 			return fmt.Errorf("%w: demand for %s takes a bridge, a queue and a hop limit", ErrInvalidDestination, info.Destination)
 		}
@@ -21,15 +21,15 @@ func (c *Connection) AddDemand(info *openwire.ConsumerInfo, courier *Courier, ac
 			return err
 		}
 		consumer.filter.demand = &demand{
-			courier:  courier,
-			native:   courier.isNative(),
-			peer:     info.AdditionalPredicate.NetworkBrokerID,
-			hopLimit: int(info.AdditionalPredicate.MessageTTL),
-			distance: len(info.BrokerPath),
-			static:   len(info.NetworkConsumerPath) < len(info.BrokerPath),
+			forwarder: forwarder,
+			native:    forwarder.isNative(),
+			peer:      info.AdditionalPredicate.NetworkBrokerID,
+			hopLimit:  int(info.AdditionalPredicate.MessageTTL),
+			distance:  len(info.BrokerPath),
+			static:    len(info.NetworkConsumerPath) < len(info.BrokerPath),
 		}
-		if err := c.start(t, consumer, consumer.prefetch); err != nil {
-			consumer.leave(t, NoneDelivered, false)
+		if err := c.start(work, consumer, consumer.prefetch); err != nil {
+			consumer.leave(work, NoneDelivered, false)
 			return err
 		}
 		return nil
@@ -38,12 +38,12 @@ func (c *Connection) AddDemand(info *openwire.ConsumerInfo, courier *Courier, ac
 
 // A demand is what the broker knows of the way to another broker's consumers.
 type demand struct {
-	courier  *Courier
-	native   bool // the peer is an amqd
-	peer     openwire.BrokerID
-	hopLimit int  // negative is none
-	distance int  // in hops
-	static   bool // a setting asks for the messages, and no consumer
+	forwarder *Forwarder
+	native    bool // the peer is an amqd
+	peer      openwire.BrokerID
+	hopLimit  int  // negative is none
+	distance  int  // in hops
+	static    bool // a setting asks for the messages, and no consumer
 }
 
 // leadsOnward is Classic's rule: no broker twice, and only so many.
@@ -51,9 +51,9 @@ func (d *demand) leadsOnward(m *openwire.Message) bool {
 	return (d.hopLimit < 0 || len(m.BrokerPath) < d.hopLimit) && !slices.Contains(m.BrokerPath, d.peer)
 }
 
-// mayRescue reports whether m may break that rule once no local consumer wants
+// mayReplay reports whether m may break that rule once no local consumer wants
 // it: to go back, or to follow consumers that it has reached once already.
-func (d *demand) mayRescue(m *openwire.Message, p *Policy) bool {
+func (d *demand) mayReplay(m *openwire.Message, p *Policy) bool {
 	return !d.static && (d.native || p.Replay.WhenNoConsumers) &&
 		(hasArrived(m) || p.RedistributionDelay != nil || slices.Contains(m.BrokerPath, d.peer))
 }

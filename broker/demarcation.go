@@ -19,7 +19,7 @@ var (
 
 // Begin starts a transaction, or joins an XA branch. A repeat is ignored.
 func (c *Connection) Begin(id openwire.TransactionID) error {
-	return c.do(func(*Turn) error {
+	return c.do(func(*Deferred) error {
 		if id == nil {
 			return errors.New("a transaction needs an id")
 		}
@@ -30,7 +30,7 @@ func (c *Connection) Begin(id openwire.TransactionID) error {
 			return transactionError(id, xaProtocol, fmt.Errorf("%w: the connection has %d open transactions", ErrLimit, maxTransactions))
 		}
 		if xid, ok := id.(openwire.XATransactionID); ok {
-			if isLot(xid) { // a restart would take the branch for a bridge's record, and lose it
+			if isForwardBatch(xid) { // a restart would take the branch for a bridge's record, and lose it
 				return transactionError(id, xaInvalid, fmt.Errorf("transaction '%v' has an id that is kept for bridges", id))
 			}
 			tx := c.b.joinBranch(xid)
@@ -86,14 +86,14 @@ func transactionError(id openwire.TransactionID, xaCode int, err error) error {
 
 // demarcate runs step, under the transaction's lock, behind its held-back sends.
 // step calls done itself, unless it returns an error.
-func (c *Connection) demarcate(id openwire.TransactionID, done Reply, step func(*Turn, *transaction) error) {
-	err := c.do(func(t *Turn) error {
+func (c *Connection) demarcate(id openwire.TransactionID, done Reply, step func(*Deferred, *transaction) error) {
+	err := c.do(func(work *Deferred) error {
 		c.demarcated = true
 		tx, err := c.transaction(id)
 		if err != nil {
 			return err
 		}
-		c.afterSends(t, tx, func(t *Turn) {
+		c.afterSends(work, tx, func(work *Deferred) {
 			tx.mu.Lock()
 			defer tx.mu.Unlock()
 			var err error
@@ -102,30 +102,30 @@ func (c *Connection) demarcate(id openwire.TransactionID, done Reply, step func(
 			} else if err = tx.admitLocked(c); err != nil {
 				err = c.deny("resolve", fmt.Sprint("branch://", id), err)
 			} else {
-				err = step(t, tx)
+				err = step(work, tx)
 			}
 			if tx.state != txOpen {
 				delete(c.transactions, id)
 			}
 			if err != nil {
-				c.b.refuseStep(t, err, done)
+				c.b.refuseStep(work, err, done)
 			}
 		})
 		return nil
 	})
 	if err != nil {
-		c.b.refuseStep(c.turn, err, done)
+		c.b.refuseStep(c.deferred, err, done)
 	}
 }
 
 // refuseStep answers a step that failed. A transaction manager takes an unknown
 // branch for one that has ended, and forgets it, so that end must be on disk first.
-func (b *Broker) refuseStep(t *Turn, err error, done Reply) {
+func (b *Broker) refuseStep(work *Deferred, err error, done Reply) {
 	if xa, ok := errors.AsType[*XAError](err); !ok || xa.Code != xaUnknownID {
-		done(t, err)
+		done(work, err)
 		return
 	}
-	b.sync(t, func(t *Turn, failure error) { done(t, cmp.Or(failure, err)) })
+	b.sync(work, func(work *Deferred, failure error) { done(work, cmp.Or(failure, err)) })
 }
 
 // Commit commits a transaction, in one phase or as the second of two. done
@@ -134,38 +134,38 @@ func (c *Connection) Commit(id openwire.TransactionID, onePhase bool, done Reply
 	if c.committed.Load() != nil {
 		c.waitForOverflow(c.producerOf(id))
 	}
-	c.b.waitForPlaces(c.turn)
-	defer c.b.waitForDisk(c.turn)
-	c.demarcate(id, done, func(t *Turn, tx *transaction) error {
+	c.b.waitForPlaces(c.deferred)
+	defer c.b.waitForDisk(c.deferred)
+	c.demarcate(id, done, func(work *Deferred, tx *transaction) error {
 		ch := &change{b: c.b}
 		switch {
 		case tx.state == txPrepared:
 			tx.unprepareLocked(&ch.batch)
 		case !onePhase:
 			return transactionError(id, xaProtocol, fmt.Errorf("transaction '%v' has not been prepared", id))
-		case tx.doomed != nil:
-			return tx.failLocked(t)
+		case tx.rollbackCause != nil:
+			return tx.failLocked(work)
 		case tx.resumed && tx.isEmptyLocked():
 			// A client begins a transaction only to put something in it, and after a
 			// failover it repeats the beginning and the sends, but no ack.
-			tx.doomLocked(errAcksLost)
-			return tx.failLocked(t)
+			tx.setRollbackOnlyLocked(errAcksLost)
+			return tx.failLocked(work)
 		}
-		if err := tx.fitOrFailLocked(t); err != nil {
+		if err := tx.fitOrFailLocked(work); err != nil {
 			return err
 		}
 		if tx.overflow != nil {
 			tx.overflow.producer = tx.producer
 			c.committed.Store(tx.overflow)
 		}
-		tx.commitLocked(t, ch, done)
+		tx.commitLocked(work, ch, done)
 		return nil
 	})
 }
 
 // producerOf returns who last sent in a transaction, or zero.
 func (c *Connection) producerOf(id openwire.TransactionID) (producer openwire.ProducerID) {
-	_ = c.do(func(*Turn) error { // demarcate reports what is wrong
+	_ = c.do(func(*Deferred) error { // demarcate reports what is wrong
 		tx, err := c.transaction(id)
 		if err == nil {
 			tx.mu.Lock()
@@ -178,41 +178,41 @@ func (c *Connection) producerOf(id openwire.TransactionID) (producer openwire.Pr
 }
 
 // fitOrFailLocked rolls back an open transaction that there is no space for.
-func (tx *transaction) fitOrFailLocked(t *Turn) error {
+func (tx *transaction) fitOrFailLocked(work *Deferred) error {
 	if tx.state != txOpen {
 		return nil
 	}
-	if err := tx.fitLocked(t); err != nil {
-		tx.doomLocked(err)
-		return tx.failLocked(t)
+	if err := tx.fitLocked(work); err != nil {
+		tx.setRollbackOnlyLocked(err)
+		return tx.failLocked(work)
 	}
 	return nil
 }
 
 // failLocked rolls a doomed transaction back, and returns why.
-func (tx *transaction) failLocked(t *Turn) error {
-	tx.abortLocked(t)
+func (tx *transaction) failLocked(work *Deferred) error {
+	tx.abortLocked(work)
 	// The cause is only text: it is the rollback that the client must act on.
-	return transactionError(tx.id, xaRolledBack, fmt.Errorf("%w: %s", ErrRolledBack, tx.doomed.Error()))
+	return transactionError(tx.id, xaRolledBack, fmt.Errorf("%w: %s", ErrRolledBack, tx.rollbackCause.Error()))
 }
 
 // Rollback rolls a transaction back. Its acknowledged messages stay with their
 // consumers, whose clients redeliver them, or else return to their queues.
 func (c *Connection) Rollback(id openwire.TransactionID, done Reply) {
-	_ = c.do(func(t *Turn) error { // demarcate reports what is wrong
-		if tx, err := c.transaction(id); err == nil && c.parking.holds(lineKey{tx: tx}) {
-			tx.doom(errors.New("the client rolled it back"))
-			c.dropLine(t, tx)
+	_ = c.do(func(work *Deferred) error { // demarcate reports what is wrong
+		if tx, err := c.transaction(id); err == nil && c.blocked.holds(sendQueueKey{tx: tx}) {
+			tx.setRollbackOnly(errors.New("the client rolled it back"))
+			c.dropSendQueue(work, tx)
 		}
 		return nil
 	})
-	c.demarcate(id, done, func(t *Turn, tx *transaction) error {
+	c.demarcate(id, done, func(work *Deferred, tx *transaction) error {
 		if tx.state == txPrepared && c.b.storage.Store != nil {
 			tx.rollbackPreparedLocked(done)
 			return nil
 		}
-		tx.abortLocked(t)
-		done(t, nil)
+		tx.abortLocked(work)
+		done(work, nil)
 		return nil
 	})
 }
@@ -223,27 +223,27 @@ func (tx *transaction) rollbackPreparedLocked(done Reply) {
 	var batch store.Batch
 	tx.unprepareLocked(&batch)
 	giveBack := tx.rollbackLocked(&batch)
-	tx.b.write(&batch, func(t *Turn, err error) {
+	tx.b.write(&batch, func(work *Deferred, err error) {
 		if err == nil {
-			giveBack(t)
+			giveBack(work)
 		}
-		done(t, err)
+		done(work, err)
 	})
 }
 
 // abandonTransactions rolls back all but the prepared ones, as the connection closes.
-func (c *Connection) abandonTransactions(t *Turn) {
+func (c *Connection) abandonTransactions(work *Deferred) {
 	for _, tx := range c.transactions {
-		tx.doom(errAbandoned)
-		c.dropLine(t, tx)
+		tx.setRollbackOnly(errAbandoned)
+		c.dropSendQueue(work, tx)
 		tx.mu.Lock()
 		_, isBranch := tx.id.(openwire.XATransactionID)
 		switch {
 		case tx.state != txOpen:
 		case isBranch && (tx.joined || c.info.FaultTolerant && len(tx.acks) > 0):
-			tx.spoilLocked(t)
+			tx.rollbackKeepIDLocked(work)
 		default:
-			tx.abortLocked(t)
+			tx.abortLocked(work)
 		}
 		tx.mu.Unlock()
 	}

@@ -12,12 +12,12 @@ import (
 
 // A destination is a queue or a topic with a plain name.
 type destination struct {
-	name     openwire.Destination
-	policy   *Policy
-	forwards *forwards
-	queue    *queue      // nil for a topic
-	topic    topic       // unused for a queue
-	owner    *Connection // of a temporary one
+	name    openwire.Destination
+	policy  *Policy
+	targets *routeTargets
+	queue   *queue      // nil for a topic
+	topic   topic       // unused for a queue
+	owner   *Connection // of a temporary one
 
 	permanent atomic.Bool
 	producers atomic.Int32
@@ -34,7 +34,7 @@ func isAdvisory(name openwire.Destination) bool {
 }
 
 // obtain returns the destination, creating it if need be. by is nil when the broker itself asks.
-func (b *Broker) obtain(t *Turn, name openwire.Destination, by *Connection) (*destination, error) {
+func (b *Broker) obtain(work *Deferred, name openwire.Destination, by *Connection) (*destination, error) {
 	if d, ok := b.destinations.Load(name); ok {
 		return d, nil
 	}
@@ -42,10 +42,10 @@ func (b *Broker) obtain(t *Turn, name openwire.Destination, by *Connection) (*de
 	if by != nil {
 		info.ConnectionID = by.info.ConnectionID
 	}
-	return b.create(t, info, by)
+	return b.create(work, info, by)
 }
 
-func (b *Broker) create(t *Turn, info *openwire.DestinationInfo, by *Connection) (*destination, error) {
+func (b *Broker) create(work *Deferred, info *openwire.DestinationInfo, by *Connection) (*destination, error) {
 	name := info.Destination
 	if err := by.allow(Admin, name); err != nil {
 		return nil, err
@@ -75,12 +75,12 @@ func (b *Broker) create(t *Turn, info *openwire.DestinationInfo, by *Connection)
 	if by != nil && !name.IsTemporary() {
 		b.audit(by, AuditRecord{Action: "create", Object: name.String()})
 	}
-	b.registerLocked(t, d, info, by)
+	b.registerLocked(work, d, info, by)
 	return d, nil
 }
 
 func (b *Broker) newDestination(name openwire.Destination, id store.QueueID) *destination {
-	d := &destination{name: name, policy: b.rules.policy(name), forwards: b.routes.from(name)}
+	d := &destination{name: name, policy: b.rules.policy(name), targets: b.routes.from(name)}
 	if name.IsQueue() {
 		d.queue = b.newQueue(id, name, d.policy, !name.IsTemporary())
 		d.queue.dest = d
@@ -90,17 +90,17 @@ func (b *Broker) newDestination(name openwire.Destination, id store.QueueID) *de
 
 // registerLocked announces d before others can find it, so that no event about
 // its use comes first.
-func (b *Broker) registerLocked(t *Turn, d *destination, info *openwire.DestinationInfo, by *Connection) {
+func (b *Broker) registerLocked(work *Deferred, d *destination, info *openwire.DestinationInfo, by *Connection) {
 	if d.name.IsTemporary() && by != nil {
 		d.owner = by
 		by.temporaries[d] = struct{}{}
 	}
-	b.emit(t, DestinationEvent{Info: info, Connection: by})
+	b.emit(work, DestinationEvent{Info: info, Connection: by})
 	if d.name.Kind == openwire.KindQueue {
 		collects := b.routes.collects(d.name)
 		for _, c := range b.patterns.consumersOf(d.name.Name) {
 			if !collects || slices.Contains(c.info.Destination.Members(), d.name) {
-				d.queue.attach(t, c)
+				d.queue.attach(work, c)
 			}
 		}
 	}
@@ -111,7 +111,7 @@ func (b *Broker) registerLocked(t *Turn, d *destination, info *openwire.Destinat
 }
 
 // deleteLocked removes d with its messages.
-func (b *Broker) deleteLocked(t *Turn, d *destination, info *openwire.DestinationInfo, by *Connection) {
+func (b *Broker) deleteLocked(work *Deferred, d *destination, info *openwire.DestinationInfo, by *Connection) {
 	b.destinations.Delete(d.name)
 	b.resetCountersLocked(d)
 	b.counted.add(d.name, -1)
@@ -121,7 +121,7 @@ func (b *Broker) deleteLocked(t *Turn, d *destination, info *openwire.Destinatio
 		delete(d.owner.temporaries, d)
 	}
 	if d.queue != nil {
-		d.queue.drop(t)
+		d.queue.drop(work)
 	} else {
 		b.forgetRetained(d)
 	}
@@ -136,27 +136,27 @@ func (b *Broker) deleteLocked(t *Turn, d *destination, info *openwire.Destinatio
 			info.ConnectionID = by.info.ConnectionID
 		}
 	}
-	b.emit(t, DestinationEvent{Info: info, Connection: by})
+	b.emit(work, DestinationEvent{Info: info, Connection: by})
 	if b.routes.mirror != nil && d.queue != nil {
-		b.deleteMirrorLocked(t, d.name)
+		b.deleteMirrorLocked(work, d.name)
 	}
 }
 
 // deleteMirrorLocked keeps a topic that has subscriptions, unless its name never comes again.
-func (b *Broker) deleteMirrorLocked(t *Turn, queue openwire.Destination) {
+func (b *Broker) deleteMirrorLocked(work *Deferred, queue openwire.Destination) {
 	topic, ok := b.destinations.Load(b.routes.mirror.topicOf(queue))
 	if !ok || topic.permanent.Load() {
 		return
 	}
 	if queue.IsTemporary() || b.consumerCount(topic) == 0 {
-		b.deleteLocked(t, topic, nil, nil)
+		b.deleteLocked(work, topic, nil, nil)
 	}
 }
 
 // AddDestination creates a destination, unless it exists. A temporary one
 // belongs to this connection, and goes with it.
 func (c *Connection) AddDestination(info *openwire.DestinationInfo) error {
-	return c.do(func(t *Turn) error {
+	return c.do(func(work *Deferred) error {
 		names, err := c.allowMembers("create", Admin, c.b.dotted(info.Destination))
 		if err != nil {
 			return err
@@ -165,10 +165,10 @@ func (c *Connection) AddDestination(info *openwire.DestinationInfo) error {
 			if name.IsTemporary() && !c.opts.Bridge && name.Owner() != c.info.ConnectionID {
 				return c.deny("create", name, fmt.Errorf("%w: %s is named for another connection", ErrInvalidDestination, name))
 			}
-			c.reclaim(t, name)
+			c.reclaim(work, name)
 			one := *info
 			one.Destination = name
-			d, err := c.b.create(t, &one, c)
+			d, err := c.b.create(work, &one, c)
 			if err != nil {
 				return err
 			}
@@ -180,12 +180,12 @@ func (c *Connection) AddDestination(info *openwire.DestinationInfo) error {
 
 // reclaim deletes a bridge's copy of a client's temporary destination, which
 // would otherwise go when the broker that the client has left notices.
-func (c *Connection) reclaim(t *Turn, name openwire.Destination) {
+func (c *Connection) reclaim(work *Deferred, name openwire.Destination) {
 	c.b.mu.Lock()
 	defer c.b.mu.Unlock()
 	d, ok := c.b.destinations.Load(name)
 	if ok && !c.opts.Bridge && d.owner != nil && d.owner.opts.Bridge {
-		c.b.deleteLocked(t, d, nil, d.owner)
+		c.b.deleteLocked(work, d, nil, d.owner)
 	}
 }
 
@@ -228,7 +228,7 @@ func (b *Broker) consumerCount(d *destination) int {
 	if d.queue == nil {
 		return b.subscriptions.count(d.name)
 	}
-	return int(d.queue.consumers.Load() + d.browsers.Load())
+	return int(d.queue.consumerCount.Load() + d.browsers.Load())
 }
 
 // ConsumerCount sums the consumers, browsers and durable subscriptions of the

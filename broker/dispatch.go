@@ -16,25 +16,25 @@ const refusalBudget = 512
 
 // dispatchLocked hands out messages, by consumer priority and in turn, until no
 // consumer with room wants one.
-func (q *queue) dispatchLocked(t *Turn) {
+func (q *queue) dispatchLocked(work *Deferred) {
 	if q.suspendedLocked() {
 		return
 	}
 	q.groups.rewound = false
 	if owner := q.exclusive.owner; owner != nil { // its standbys need not be asked
-		for q.waiting > 0 && q.hungry.has(owner) && q.feedLocked(t, owner) {
+		for q.waiting > 0 && q.readyConsumers.has(owner) && q.feedLocked(work, owner) {
 			continue
 		}
 		return
 	}
 	for progress := true; progress && q.waiting > 0; {
 		owner := q.ownerOfNextLocked()
-		progress = owner != nil && q.feedLocked(t, owner)
+		progress = owner != nil && q.feedLocked(work, owner)
 		if progress {
 			continue
 		}
-		for a := range q.hungry.all {
-			if progress = q.feedInTurnLocked(t, a); progress {
+		for qc := range q.readyConsumers.all {
+			if progress = q.feedInTurnLocked(work, qc); progress {
 				break
 			}
 		}
@@ -43,27 +43,27 @@ func (q *queue) dispatchLocked(t *Turn) {
 
 // feedInTurnLocked is feedLocked, but first serves a consumer behind a that wants
 // an earlier message. Messages that arrive together then go where they would have gone one by one.
-func (q *queue) feedInTurnLocked(t *Turn, a *attachment) bool {
-	if q.waiting > 1 && (a.filter.selective() || !q.groups.empty()) {
-		if earlier := q.wantsEarlierLocked(t, a); earlier != nil && q.feedLocked(t, earlier) {
+func (q *queue) feedInTurnLocked(work *Deferred, qc *queueConsumer) bool {
+	if q.waiting > 1 && (qc.filter.selective() || !q.groups.empty()) {
+		if earlier := q.wantsEarlierLocked(work, qc); earlier != nil && q.feedLocked(work, earlier) {
 			return true
 		}
 	}
-	return q.feedLocked(t, a)
+	return q.feedLocked(work, qc)
 }
 
 // wantsEarlierLocked returns the consumer whose next message comes first, if that is before a's.
-func (q *queue) wantsEarlierLocked(t *Turn, a *attachment) (chosen *attachment) {
-	first := q.peekLocked(t, a)
+func (q *queue) wantsEarlierLocked(work *Deferred, qc *queueConsumer) (chosen *queueConsumer) {
+	first := q.peekLocked(work, qc)
 	if first == nil {
 		return nil
 	}
-	other := a
+	other := qc
 	for range lookAhead {
-		if other = q.hungry.after(other); other == nil {
+		if other = q.readyConsumers.after(other); other == nil {
 			break
 		}
-		if e := q.peekLocked(t, other); e != nil && q.comesBefore(e, first) {
+		if e := q.peekLocked(work, other); e != nil && q.comesBefore(e, first) {
 			chosen, first = other, e
 		}
 	}
@@ -71,159 +71,159 @@ func (q *queue) wantsEarlierLocked(t *Turn, a *attachment) (chosen *attachment) 
 }
 
 // peekLocked returns the message that a local consumer would get now, if any.
-func (q *queue) peekLocked(t *Turn, a *attachment) *entry {
-	if a.leg != nil || !a.c.hasRoom() || q.behindWithMovesLocked() {
+func (q *queue) peekLocked(work *Deferred, qc *queueConsumer) *entry {
+	if qc.window != nil || !qc.c.hasRoom() || q.behindWithMovesLocked() {
 		return nil
 	}
-	e, _ := q.nextLocked(t, a)
+	e, _ := q.nextLocked(work, qc)
 	return e
 }
 
 func (q *queue) comesBefore(e, other *entry) bool {
-	return cmp.Or(cmp.Compare(q.laneIndex(e.priority), q.laneIndex(other.priority)), cmp.Compare(e.seq, other.seq)) < 0
+	return cmp.Or(cmp.Compare(q.listIndexOf(e.priority), q.listIndexOf(other.priority)), cmp.Compare(e.seq, other.seq)) < 0
 }
 
 // serveLocked dispatches to one consumer that has gained room. The others had
 // their chance at everything that waits.
-func (q *queue) serveLocked(t *Turn, a *attachment) {
-	for q.waiting > 0 && !q.groups.rewound && q.feedLocked(t, a) {
+func (q *queue) serveLocked(work *Deferred, qc *queueConsumer) {
+	for q.waiting > 0 && !q.groups.rewound && q.feedLocked(work, qc) {
 		continue
 	}
 	if q.groups.rewound {
-		q.dispatchLocked(t)
+		q.dispatchLocked(work)
 	}
-	if a.slow != nil && q.waiting == 0 {
-		a.caughtUpLocked(t)
+	if qc.slow != nil && q.waiting == 0 {
+		qc.caughtUpLocked(work)
 	}
 }
 
 // serve puts a resting consumer back in line.
-func (q *queue) serve(t *Turn, a *attachment) {
+func (q *queue) serve(work *Deferred, qc *queueConsumer) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if !a.detached {
-		q.hungry.add(a)
-		q.serveLocked(t, a)
+	if !qc.detached {
+		q.readyConsumers.add(qc)
+		q.serveLocked(work, qc)
 	}
 }
 
 // feedLocked tries to give a one message. It reports whether to try again.
-func (q *queue) feedLocked(t *Turn, a *attachment) bool {
-	if q.suspendedLocked() || q.exclusive.excludes(a) || q.b.dispatchStopped.Load() && !q.endsWithConsumer() {
+func (q *queue) feedLocked(work *Deferred, qc *queueConsumer) bool {
+	if q.suspendedLocked() || q.exclusive.excludes(qc) || q.b.dispatchStopped.Load() && !q.endsWithConsumer() {
 		return false
 	}
-	if a.leg != nil {
-		if q.redistribution.shut(a) {
+	if qc.window != nil {
+		if q.redistribution.shut(qc) {
 			return false
 		}
-	} else if !a.c.hasRoom() {
-		if a.slow != nil {
-			a.windowFullLocked(t)
+	} else if !qc.c.hasRoom() {
+		if qc.slow != nil {
+			qc.windowFullLocked(work)
 		}
-		if !a.c.rest(a) {
+		if !qc.c.rest(qc) {
 			return true
 		}
 		if !q.policy.StrictOrder { // or it would lose its place
-			q.hungry.remove(a)
+			q.readyConsumers.remove(qc)
 		}
 		return false
 	}
 	if q.behindWithMovesLocked() {
-		a.blocked = !q.moving.stalled
+		qc.blocked = !q.moving.stalled
 		return false
 	}
-	e, owner := q.nextLocked(t, a)
+	e, owner := q.nextLocked(work, qc)
 	if e == nil {
-		if a.slow != nil && !a.blocked {
-			a.caughtUpLocked(t)
+		if qc.slow != nil && !qc.blocked {
+			qc.caughtUpLocked(work)
 		}
 		return false
 	}
 	m := e.msg
 	switch {
-	case a.leg != nil:
-		a.leg.addLocked(t, a.c, e)
+	case qc.window != nil:
+		qc.window.addLocked(work, qc.c, e)
 		q.holdLocked(e)
-	case a.c.holdsItsShare() && (e.home != inMemory || q.maySpill(e)):
-		a.c.serveAfterAck(a)
+	case qc.c.holdsItsShare() && (e.tier != inMemory || q.maySpill(e)):
+		qc.c.serveAfterAck(qc)
 		q.retryForMemoryLocked()
 		return false
 	default:
-		if delivered := a.c.deliver(t, e, owner == newOwner); !delivered {
+		if delivered := qc.c.deliver(work, e, owner == newOwner); !delivered {
 			return true // another of its queues took the room
 		}
 	}
-	if !q.policy.StrictOrder && q.exclusive.owner != a {
-		q.hungry.served(a)
+	if !q.policy.StrictOrder && q.exclusive.owner != qc {
+		q.readyConsumers.served(qc)
 	}
-	q.ownGroupLocked(a, e, owner)
+	q.ownGroupLocked(qc, e, owner)
 	e.dest.counters.dispatched.Add(1)
 	if e.dest.policy.Advisories.Dispatched {
 		event := e.dest.event(Dispatched, m)
-		event.ConsumerID = a.c.info.ConsumerID
-		t.report(event)
+		event.ConsumerID = qc.c.info.ConsumerID
+		work.report(event)
 	}
-	if q.needsRefillLocked(q.laneOf(e)) {
+	if q.needsRefillLocked(q.listOf(e)) {
 		q.startPagerLocked()
 	}
-	if a.slow != nil && q.waiting == 0 {
-		a.caughtUpLocked(t)
+	if qc.slow != nil && q.waiting == 0 {
+		qc.caughtUpLocked(work)
 	}
 	return true
 }
 
 // nextLocked returns the message that a should get next. If the disk must be
 // heard from first, it returns nil and marks a as blocked.
-func (q *queue) nextLocked(t *Turn, a *attachment) (*entry, ownership) {
-	a.blocked = false
-	for i := range q.lanes {
-		if l := &q.lanes[i]; l.ready == 0 && l.colds() == 0 {
+func (q *queue) nextLocked(work *Deferred, qc *queueConsumer) (*entry, ownership) {
+	qc.blocked = false
+	for i := range q.lists {
+		if l := &q.lists[i]; l.ready == 0 && l.onDiskTotal() == 0 {
 			continue
 		}
-		e, owner := q.nextInLaneLocked(t, a, i)
+		e, owner := q.nextInListLocked(work, qc, i)
 		// What a bridge takes has its own record, and reaches no application here.
-		if e != nil && a.leg == nil && !q.mayDispatchLocked(a, e) {
-			e, a.blocked = nil, true
+		if e != nil && qc.window == nil && !q.mayDispatchLocked(qc, e) {
+			e, qc.blocked = nil, true
 		}
-		if e != nil || a.blocked {
+		if e != nil || qc.blocked {
 			return e, owner
 		}
 	}
 	return nil, ungrouped
 }
 
-func (q *queue) nextInLaneLocked(t *Turn, a *attachment, lane int) (*entry, ownership) {
-	l, c := &q.lanes[lane], &a.cursors[lane]
-	for len(c.aside) > 0 && c.aside[0].seq <= c.passed {
-		if e := c.aside[0]; e.state == ready && !q.expireLocked(t, e) && a.mayTakeLocked(e) {
-			if owner := q.ownershipLocked(a, e); owner != otherOwner {
+func (q *queue) nextInListLocked(work *Deferred, qc *queueConsumer, listIndex int) (*entry, ownership) {
+	l, c := &q.lists[listIndex], &qc.cursors[listIndex]
+	for len(c.matches) > 0 && c.matches[0].seq <= c.scannedThrough {
+		if e := c.matches[0]; e.state == ready && !q.expireLocked(work, e) && qc.mayTakeLocked(e) {
+			if owner := q.ownershipLocked(qc, e); owner != otherOwner {
 				return e, owner
 			}
 		}
 		c.dropFirst()
 	}
 	budget := refusalBudget
-	for i := l.firstReady(c.passed); i < len(l.slots) && l.slots[i].seq <= l.horizon; i++ {
-		if e := l.slots[i].entry; e != nil && e.state == ready && !q.expireLocked(t, e) {
-			if budget--; budget < 0 || a.searching && a.filter.selective() {
-				a.blocked = true
-				q.searchLocked(a, lane)
+	for i := l.firstReady(c.scannedThrough); i < len(l.slots) && l.slots[i].seq <= l.loadedThrough; i++ {
+		if e := l.slots[i].entry; e != nil && e.state == ready && !q.expireLocked(work, e) {
+			if budget--; budget < 0 || qc.searching && qc.filter.selective() {
+				qc.blocked = true
+				q.searchLocked(qc, listIndex)
 				return nil, ungrouped
 			}
-			if a.filter.wants(q.b, e.msg) && a.mayTakeLocked(e) {
-				if owner := q.ownershipLocked(a, e); owner != otherOwner {
+			if qc.filter.wants(q.b, e.msg) && qc.mayTakeLocked(e) {
+				if owner := q.ownershipLocked(qc, e); owner != otherOwner {
 					return e, owner
 				}
 			}
 		}
-		c.passed = l.slots[i].seq
+		c.scannedThrough = l.slots[i].seq
 	}
-	c.passed = max(c.passed, l.horizon)
-	if a.blocked = c.passed < l.newest; a.blocked {
-		if c.passed == l.horizon && q.needsRefillLocked(l) {
+	c.scannedThrough = max(c.scannedThrough, l.loadedThrough)
+	if qc.blocked = c.scannedThrough < l.newest; qc.blocked {
+		if c.scannedThrough == l.loadedThrough && q.needsRefillLocked(l) {
 			q.startPagerLocked()
 		} else {
-			q.searchLocked(a, lane)
+			q.searchLocked(qc, listIndex)
 		}
 	}
 	return nil, ungrouped
@@ -232,14 +232,14 @@ func (q *queue) nextInLaneLocked(t *Turn, a *attachment, lane int) (*entry, owne
 // SetPaused stops or resumes dispatch from the queues that name matches, and
 // returns how many there are. Sends and browses go on.
 func (b *Broker) SetPaused(name openwire.Destination, paused bool) (queues int) {
-	t := b.NewTurn()
-	defer t.Flush()
+	work := b.NewDeferred()
+	defer work.Flush()
 	b.existing(name, func(d *destination) {
 		if q := d.queue; q != nil {
 			q.mu.Lock()
 			defer q.mu.Unlock()
 			q.paused = paused || alwaysPaused(q.name)
-			q.dispatchLocked(t)
+			q.dispatchLocked(work)
 			queues++
 		}
 	})

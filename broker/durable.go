@@ -45,8 +45,8 @@ func (q *queue) subscribesAs(topic openwire.Destination, asked *durable) bool {
 
 // subscribeDurably attaches c to its subscription. One with another topic,
 // selector or noLocal is replaced, and its messages are lost, as JMS requires.
-func (b *Broker) subscribeDurably(t *Turn, c *Consumer) error {
-	q, isNew, err := b.activate(t, c)
+func (b *Broker) subscribeDurably(work *Deferred, c *Consumer) error {
+	q, isNew, err := b.activate(work, c)
 	if err != nil {
 		return err
 	}
@@ -55,25 +55,25 @@ func (b *Broker) subscribeDurably(t *Turn, c *Consumer) error {
 	catchesUp := c.info.Retroactive && !c.conn.IsBroker()
 	switch {
 	case isNew && catchesUp:
-		if err := b.beginWithBacklog(t, q); err != nil {
+		if err := b.beginWithBacklog(work, q); err != nil {
 			c.own = nil
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			b.unsubscribeLocked(t, q)
+			b.unsubscribeLocked(work, q)
 			return fmt.Errorf("create durable subscription %q: %w", c.info.SubscriptionName, err)
 		}
 	case isNew:
 		q.save()
-		b.listen(t, q, c.info.Retroactive, nil)
+		b.listen(work, q, c.info.Retroactive, nil)
 	case catchesUp:
-		b.replayMissing(t, b.retroactiveTopics(q.name, true), q, q.sub.filter.Load())
+		b.replayMissing(work, b.retroactiveTopics(q.name, true), q, q.sub.filter.Load())
 	}
-	q.attach(t, c)
+	q.attach(work, c)
 	return nil
 }
 
 // activate returns c's subscription, which nobody else can then open or delete.
-func (b *Broker) activate(t *Turn, c *Consumer) (q *queue, isNew bool, err error) {
+func (b *Broker) activate(work *Deferred, c *Consumer) (q *queue, isNew bool, err error) {
 	info := c.info
 	key := durableKey{c.conn.info.ClientID, info.SubscriptionName}
 	asked := &durable{durableKey: key, selector: strings.TrimSpace(info.Selector), noLocal: info.NoLocal}
@@ -92,7 +92,7 @@ func (b *Broker) activate(t *Turn, c *Consumer) (q *queue, isNew bool, err error
 				return nil, false, err
 			}
 			b.auditUnsubscribe(c.conn, q)
-			b.unsubscribeLocked(t, q)
+			b.unsubscribeLocked(work, q)
 			q = nil
 		}
 	}
@@ -133,7 +133,7 @@ func (b *Broker) offlineFilter(f *filter) *filter {
 
 // Unsubscribe deletes one of the client's durable subscriptions, with its messages.
 func (c *Connection) Unsubscribe(name string) error {
-	return c.do(func(t *Turn) error {
+	return c.do(func(work *Deferred) error {
 		c.b.mu.Lock()
 		defer c.b.mu.Unlock()
 		q := c.b.durables[durableKey{c.info.ClientID, name}]
@@ -147,7 +147,7 @@ func (c *Connection) Unsubscribe(name string) error {
 			return err
 		}
 		c.b.auditUnsubscribe(c, q)
-		c.b.unsubscribeLocked(t, q)
+		c.b.unsubscribeLocked(work, q)
 		return nil
 	})
 }
@@ -162,14 +162,14 @@ func (c *Connection) mayUnsubscribe(q *queue) error {
 	return nil
 }
 
-func (b *Broker) unsubscribeLocked(t *Turn, q *queue) {
+func (b *Broker) unsubscribeLocked(work *Deferred, q *queue) {
 	d := q.sub.durable
 	delete(b.durables, d.durableKey)
 	b.subscriptions.remove(q)
-	q.drop(t)
+	q.drop(work)
 	info := &openwire.RemoveSubscriptionInfo{ClientID: d.clientID, SubscriptionName: d.name}
 	if c := b.clientIDs[d.clientID]; c != nil {
 		info.ConnectionID = c.info.ConnectionID
 	}
-	b.emit(t, UnsubscribedEvent{Info: info, Destination: q.name})
+	b.emit(work, UnsubscribedEvent{Info: info, Destination: q.name})
 }

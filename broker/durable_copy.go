@@ -26,7 +26,7 @@ type backlogCopy struct {
 
 // beginWithBacklog saves a new retroactive subscription and lets it listen. A topic
 // gives what it retains only if no other subscription has any of its messages.
-func (b *Broker) beginWithBacklog(t *Turn, q *queue) error {
+func (b *Broker) beginWithBacklog(work *Deferred, q *queue) error {
 	c := &backlogCopy{to: q, seen: map[store.Fingerprint]bool{}, topics: topicSet{}}
 	defer func() { b.budget.Memory.AddTables(-seenBytes * int64(len(c.seen))) }()
 	provisional := b.hasOverflows() && len(c.sources()) > 0
@@ -40,12 +40,12 @@ func (b *Broker) beginWithBacklog(t *Turn, q *queue) error {
 	}
 	defer q.suspendSweeps()() // one would find copies in the store before the queue counts them
 	first := b.next()
-	if err := c.copy(t, 0, first, nil); err != nil {
+	if err := c.copy(work, 0, first, nil); err != nil {
 		return err
 	}
 	second := b.next()
-	replayed := b.listen(t, q, true, c.topics)
-	if err := c.copy(t, first, second, replayed); err != nil {
+	replayed := b.listen(work, q, true, c.topics)
+	if err := c.copy(work, first, second, replayed); err != nil {
 		return err
 	}
 	if provisional {
@@ -56,35 +56,35 @@ func (b *Broker) beginWithBacklog(t *Turn, q *queue) error {
 
 // sources returns the other durable subscriptions that may hold messages of the same topics.
 func (c *backlogCopy) sources() []*queue {
-	var readerships []*readership
+	var subscriberSets []*subscriberSet
 	s := &c.to.b.subscriptions
 	s.mu.RLock()
 	for _, pattern := range c.to.sub.topics {
-		s.tries.of(pattern).Overlapping(pattern.Name, func(r *readership) { readerships = append(readerships, r) })
+		s.tries.of(pattern).Overlapping(pattern.Name, func(set *subscriberSet) { subscriberSets = append(subscriberSets, set) })
 	}
 	s.mu.RUnlock()
-	return slices.DeleteFunc(gather(nil, readerships, nil), func(q *queue) bool { return q == c.to || q.sub.durable == nil || q.isEmpty() })
+	return slices.DeleteFunc(gather(nil, subscriberSets, nil), func(q *queue) bool { return q == c.to || q.sub.durable == nil || q.isEmpty() })
 }
 
 // copy takes the messages in (after, upTo], but for those of the topics in skip.
-func (c *backlogCopy) copy(t *Turn, after, upTo uint64, skip topicSet) error {
+func (c *backlogCopy) copy(work *Deferred, after, upTo uint64, skip topicSet) error {
 	b := c.to.b
 	sources := c.sources()
 	if len(sources) == 0 {
 		return nil
 	}
-	if err := t.wait(func(done Reply) { b.sync(t, done) }); err != nil { // for sends on their way to the disk
+	if err := work.wait(func(done Reply) { b.sync(work, done) }); err != nil { // for sends on their way to the disk
 		return err
 	}
 	visit := func(e *entry) {
-		wasRetained := e.q.stored && e.home != inStore // a topic gives those itself
-		if !wasRetained && !skip[e.msg.Destination] && c.wants(t, e.msg) {
+		wasRetained := e.q.stored && e.tier != inStore // a topic gives those itself
+		if !wasRetained && !skip[e.msg.Destination] && c.wants(work, e.msg) {
 			c.add(e)
 		}
 	}
 	for _, q := range sources {
-		for i := range q.lanes {
-			if err := q.walkLane(&q.lanes[i], nil, after, upTo, visit, func() error { return c.write(t) }); err != nil {
+		for i := range q.lists {
+			if err := q.walkList(&q.lists[i], nil, after, upTo, visit, func() error { return c.write(work) }); err != nil {
 				return err
 			}
 		}
@@ -92,9 +92,9 @@ func (c *backlogCopy) copy(t *Turn, after, upTo uint64, skip topicSet) error {
 	return nil
 }
 
-func (c *backlogCopy) wants(t *Turn, m *openwire.Message) bool {
+func (c *backlogCopy) wants(work *Deferred, m *openwire.Message) bool {
 	hears := func(pattern openwire.Destination) bool { return wildcard.Match(pattern.Name, m.Destination.Name) }
-	return m.Persistent && !t.expired(m) && slices.ContainsFunc(c.to.sub.topics, hears) && c.to.takes(c.to.b.rules.policy(m.Destination), m)
+	return m.Persistent && !work.expired(m) && slices.ContainsFunc(c.to.sub.topics, hears) && c.to.takes(c.to.b.rules.policy(m.Destination), m)
 }
 
 func (c *backlogCopy) add(original *entry) {
@@ -113,14 +113,14 @@ func (c *backlogCopy) add(original *entry) {
 }
 
 // write puts the copies that have been read into the subscription.
-func (c *backlogCopy) write(t *Turn) error {
+func (c *backlogCopy) write(work *Deferred) error {
 	q, b, copies := c.to, c.to.b, c.copies
 	c.copies = nil
 	if len(copies) == 0 {
 		return nil
 	}
 	if q.stored {
-		if err := c.store(t, copies); err != nil {
+		if err := c.store(work, copies); err != nil {
 			return err
 		}
 	} else if b.budget.Memory.Full() {
@@ -134,14 +134,14 @@ func (c *backlogCopy) write(t *Turn) error {
 	return nil
 }
 
-func (c *backlogCopy) store(t *Turn, copies []*entry) error {
+func (c *backlogCopy) store(work *Deferred, copies []*entry) error {
 	b := c.to.b
 	if b.budget.Store.AtLimit() {
 		return fmt.Errorf("%w: the store limit of %s has no room for the messages that it is owed", ErrNoSpace, humanize.IBytes(uint64(b.opts.Limits.Store)))
 	}
 	var batch store.Batch
 	for i, e := range copies {
-		setHomes(copies[i:i+1], e.msg)
+		setTiers(copies[i:i+1], e.msg)
 		batch.Add(e.msg, e.ref())
 	}
 	size := int64(batch.Len() + len(copies)*store.RefBytes)
@@ -149,7 +149,7 @@ func (c *backlogCopy) store(t *Turn, copies []*entry) error {
 		return fmt.Errorf("%w: %w", ErrNoSpace, err)
 	}
 	defer b.budget.Store.Settle(size)
-	return t.wait(func(done Reply) { b.write(&batch, done) })
+	return work.wait(func(done Reply) { b.write(&batch, done) })
 }
 
 func (q *queue) suspendSweeps() (resume func()) {
@@ -167,17 +167,17 @@ func (q *queue) suspendSweeps() (resume func()) {
 
 // insertLocked adds an entry that has its sequence already, to a queue that has no consumer yet.
 func (q *queue) insertLocked(e *entry) {
-	l := q.laneOf(e)
-	if l.colds() == 0 {
-		l.horizon = max(l.horizon, e.seq)
+	l := q.listOf(e)
+	if l.onDiskTotal() == 0 {
+		l.loadedThrough = max(l.loadedThrough, e.seq)
 	}
 	l.newest, q.tail = max(l.newest, e.seq), max(q.tail, e.seq)
 	q.waiting++
 	q.enqueued++
-	if e.home == inStore {
+	if e.tier == inStore {
 		q.bytes[inStore].Add(int64(e.weight))
-		l.horizon = min(l.horizon, e.seq-1)
-		l.addCold(e)
+		l.loadedThrough = min(l.loadedThrough, e.seq-1)
+		l.addOnDisk(e)
 		q.pager.unloads++
 	} else {
 		e.charge()

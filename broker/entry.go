@@ -9,22 +9,22 @@ import (
 type state uint8
 
 const (
-	cold      state = iota // on disk, and not in its lane
+	onDisk    state = iota // on disk, and not in its lane
 	reserved               // has its place, and waits for the store
 	confirmed              // stored, and waits for earlier entries
 	ready
-	held // by a consumer, a transaction or a move
+	inFlight // by a consumer, a transaction or a move
 	gone
 )
 
-// home is what keeps a message besides its entry.
-type home uint8
+// tier is what keeps a message besides its entry.
+type tier uint8
 
 const (
-	inMemory home = iota
+	inMemory tier = iota
 	inSpill
 	inStore
-	homes
+	tiers
 )
 
 // An entry is one message's place in one queue.
@@ -37,7 +37,7 @@ type entry struct {
 	deadline int64        // epoch milliseconds; zero is none
 	weight   int32        // its size on disk, a shared body included
 	priority uint8
-	vital    bool // an advisory that may not be evicted
+	noEvict  bool // an advisory that may not be evicted
 
 	// queue.mu guards these. While the entry is held, only its holder changes them.
 	msg       *openwire.Message // shared and immutable; nil for a staged body
@@ -45,7 +45,7 @@ type entry struct {
 	cost      int32             // what it counts against memory, without a shared body
 	bodyless  bool              // msg has only the headers, as the entry is in flight
 	state     state
-	home      home
+	tier      tier
 	recounted bool   // its redelivery count may differ from what a read from disk shows
 	wanted    int32  // how many cursors have set it aside
 	heapIndex int32  // in queue.deadlines, plus one
@@ -85,9 +85,9 @@ func readdressed(m *openwire.Message, name openwire.Destination) *openwire.Messa
 }
 
 // load makes a cold entry of what a store returned.
-func (q *queue) load(it store.Item, from home) *entry {
+func (q *queue) load(it store.Item, from tier) *entry {
 	r, m := it.Ref, it.Message
-	e := &entry{q: q, dest: q.dest, seq: r.Sequence, body: r.Body, deadline: r.Deadline, weight: r.Size, priority: r.Priority, home: from}
+	e := &entry{q: q, dest: q.dest, seq: r.Sequence, body: r.Body, deadline: r.Deadline, weight: r.Size, priority: r.Priority, tier: from}
 	switch {
 	case q.sub != nil:
 		if r.Topic != "" {

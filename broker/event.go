@@ -6,7 +6,7 @@ import "github.com/amqd/amqd/openwire"
 // is answered and with no destination held. It may call Publish, Watched and the
 // counting methods, and must not block.
 type Listener interface {
-	Observe(*Turn, Event)
+	Observe(*Deferred, Event)
 }
 
 // An Event is one of this package's types whose name ends in Event. Later
@@ -52,24 +52,24 @@ type UnsubscribedEvent struct {
 	Destination openwire.Destination
 }
 
-// Fate is something that happens to a message.
-type Fate uint8
+// MessageEventKind is something that happens to a message.
+type MessageEventKind uint8
 
 // The fates that are reported: Expired and DeadLettered always, the others
 // where the destination's Advisories ask.
 const (
-	Accepted Fate = iota
+	Accepted MessageEventKind = iota
 	Dispatched
 	Consumed
 	Expired
 	Discarded
 	DeadLettered
-	Unheard // no consumer was there
+	NoConsumer // no consumer was there
 )
 
 // MessageEvent reports a message's fate.
 type MessageEvent struct {
-	Fate        Fate
+	Kind        MessageEventKind
 	Message     *openwire.Message
 	Destination openwire.Destination
 	IncludeBody bool                // the destination's policy lets advisories show the body
@@ -120,15 +120,15 @@ func (MessageEvent) event()      {}
 func (FullEvent) event()         {}
 func (SlowConsumerEvent) event() {}
 
-func (b *Broker) emit(t *Turn, e Event) {
+func (b *Broker) emit(work *Deferred, e Event) {
 	for _, l := range b.listeners {
-		l.Observe(t, e)
+		l.Observe(work, e)
 	}
 }
 
 // report emits e once the caller has let go of its locks.
-func (t *Turn) report(e Event) { t.later(func(t *Turn) { t.b.emit(t, e) }) }
+func (work *Deferred) report(e Event) { work.later(func(work *Deferred) { work.b.emit(work, e) }) }
 
-func (d *destination) event(fate Fate, m *openwire.Message) MessageEvent {
-	return MessageEvent{Fate: fate, Message: m, Destination: m.Destination, IncludeBody: d.policy.Advisories.IncludeBody}
+func (d *destination) event(kind MessageEventKind, m *openwire.Message) MessageEvent {
+	return MessageEvent{Kind: kind, Message: m, Destination: m.Destination, IncludeBody: d.policy.Advisories.IncludeBody}
 }

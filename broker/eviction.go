@@ -10,8 +10,8 @@ import (
 // the backlog is. It holds sequences and no entries, and so needs no word of
 // those that leave. Its queue's mu guards it.
 type evictor struct {
-	// passed has, for each priority, the sequence up to which nothing can be evicted.
-	passed [maxPriority + 1]uint64
+	// scannedThrough has, for each priority, the sequence up to which nothing can be evicted.
+	scannedThrough [maxPriority + 1]uint64
 
 	// These are for EvictSuperseded.
 	newest  map[uint64]place // by a hash of the property, whose value may be large
@@ -20,15 +20,15 @@ type evictor struct {
 
 // A place finds an entry for as long as it is in its queue.
 type place struct {
-	lane int
-	seq  uint64
+	listIndex int
+	seq       uint64
 }
 
 var evictionSeed = maphash.MakeSeed()
 
 // victimsLocked chooses what to evict: an expired message, or else by the strategy.
-func (q *queue) victimsLocked(t *Turn) []*entry {
-	if h := q.deadlines.heap; len(h) > 0 && h[0].deadline < t.now() {
+func (q *queue) victimsLocked(work *Deferred) []*entry {
+	if h := q.deadlines.heap; len(h) > 0 && h[0].deadline < work.now() {
 		return []*entry{h[0]}
 	}
 	if q.sub.evictor == nil {
@@ -51,13 +51,13 @@ func (q *queue) victimsLocked(t *Turn) []*entry {
 
 // oldest returns the oldest entry that may be evicted, of all or of the lowest priority.
 func (v *evictor) oldest(q *queue, byPriority bool) *entry {
-	for priority := range uint8(len(v.passed)) {
-		l := &q.lanes[q.laneIndex(priority)]
-		for _, s := range l.slots[l.firstReady(v.passed[priority]):] {
+	for priority := range uint8(len(v.scannedThrough)) {
+		l := &q.lists[q.listIndexOf(priority)]
+		for _, s := range l.slots[l.firstReady(v.scannedThrough[priority]):] {
 			if e := s.entry; evictable(e) && (!byPriority || e.priority == priority) {
 				return e
 			}
-			v.passed[priority] = s.seq
+			v.scannedThrough[priority] = s.seq
 		}
 		if !byPriority {
 			break
@@ -66,15 +66,15 @@ func (v *evictor) oldest(q *queue, byPriority bool) *entry {
 	return nil
 }
 
-func evictable(e *entry) bool { return e != nil && e.state == ready && !e.vital }
+func evictable(e *entry) bool { return e != nil && e.state == ready && !e.noEvict }
 
 // superseded returns the entries that have a newer one with the same value of a property.
 func (v *evictor) superseded(q *queue, property string) (victims []*entry) {
 	if v.newest == nil || int64(len(v.newest)) > 2*q.waiting { // most of those that it knows have left
 		v.newest, v.indexed = map[uint64]place{}, 0
 	}
-	for i := range q.lanes {
-		l := &q.lanes[i]
+	for i := range q.lists {
+		l := &q.lists[i]
 		for _, s := range l.slots[l.firstReady(v.indexed):] {
 			if loser := v.index(q, s.entry, property); loser != nil {
 				victims = append(victims, loser)
@@ -96,11 +96,11 @@ func (v *evictor) index(q *queue, e *entry, property string) (older *entry) {
 	}
 	key := maphash.String(evictionSeed, fmt.Sprintf("%T %[1]v", value))
 	known := v.newest[key]
-	if older = q.lanes[known.lane].find(known.seq); !evictable(older) {
+	if older = q.lists[known.listIndex].find(known.seq); !evictable(older) {
 		older = nil
 	} else if older.seq > e.seq { // it is in a lane of higher priority
 		return e
 	}
-	v.newest[key] = place{q.laneIndex(e.priority), e.seq}
+	v.newest[key] = place{q.listIndexOf(e.priority), e.seq}
 	return older
 }

@@ -13,15 +13,15 @@ import (
 // asks no consumer's Accept function, which may act on being asked.
 type examination struct {
 	*QueueFacts
-	q         *queue
-	standings map[*attachment]*ConsumerFacts
-	audiences map[string]*audience // by selector
-	exclusive bool
-	batch     []waitingMessage
+	q          *queue
+	facts      map[*queueConsumer]*ConsumerFacts
+	bySelector map[string]*selectorGroup // by selector
+	exclusive  bool
+	batch      []waitingMessage
 }
 
-// An audience is the consumers that share a selector, which is so evaluated once a message.
-type audience struct {
+// An selectorGroup is the consumers that share a selector, which is so evaluated once a message.
+type selectorGroup struct {
 	filter        *filter
 	matches, free int64 // free ones are in no consumer's group
 	matchesLatest bool
@@ -29,7 +29,7 @@ type audience struct {
 
 type waitingMessage struct {
 	msg   *openwire.Message
-	owner *attachment // of its group
+	owner *queueConsumer // of its group
 }
 
 // Examine gathers the facts on why a queue's messages wait. It looks at
@@ -45,7 +45,7 @@ func (o Operator) Examine(ctx context.Context, name openwire.Destination) (Queue
 	if rule := q.policy.SlowRate; rule != nil {
 		f.SlowThreshold = rule.Threshold
 	}
-	err = o.do(func(*Turn) error {
+	err = o.do(func(*Deferred) error {
 		o.examineFlow(q, &f)
 		x := newExamination(q, &f)
 		o.examineTransactions(x)
@@ -62,7 +62,7 @@ func (o Operator) Examine(ctx context.Context, name openwire.Destination) (Queue
 func (o Operator) examineFlow(q *queue, f *QueueFacts) {
 	for _, c := range o.b.Connections() {
 		c.mu.Lock()
-		for m := range c.parking.sends {
+		for m := range c.blocked.sends {
 			if slices.Contains(m.Destination.Members(), q.name) {
 				f.HeldSends++
 			}
@@ -71,26 +71,26 @@ func (o Operator) examineFlow(q *queue, f *QueueFacts) {
 	}
 	for _, persistent := range []bool{false, true} {
 		p := plan{msg: &openwire.Message{Persistent: persistent}, destinations: []*destination{q.dest}}
-		if obstacle := o.b.obstacle(p, nil); obstacle != nil {
-			f.Limit = obstacle.Error()
+		if limitErr := o.b.checkLimits(p, nil); limitErr != nil {
+			f.Limit = limitErr.Error()
 		}
 	}
 }
 
 func (o Operator) examineTransactions(x *examination) {
 	f, holds := x.QueueFacts, map[*Connection]int64{}
-	for a, s := range x.standings {
-		holds[a.c.conn] += s.InFlight
+	for qc, s := range x.facts {
+		holds[qc.c.conn] += s.InFlight
 	}
 	o.eachTransaction(func(tx *transaction, c *Connection) {
-		work := tx.workLocked()[x.q.name]
-		each := TransactionFacts{ID: tx.id.String(), Prepared: tx.state == txPrepared, Since: tx.began, Sends: work.sends, Acks: work.acks}
+		pending := tx.workLocked()[x.q.name]
+		each := TransactionFacts{ID: tx.id.String(), Prepared: tx.state == txPrepared, Since: tx.began, Sends: pending.sends, Acks: pending.acks}
 		if each.Prepared {
 			each.ID = branchID(tx.id.(openwire.XATransactionID))
 		} else if c != nil {
 			each.ClientID, each.Held = c.info.ClientID, min(holds[c], f.InFlight)
 		}
-		if work != (txWork{}) || each.Held > 0 {
+		if pending != (txWork{}) || each.Held > 0 {
 			f.Transactions = append(f.Transactions, each)
 		}
 	})
@@ -101,22 +101,22 @@ func newExamination(q *queue, f *QueueFacts) *examination {
 	q.mu.Lock()
 	f.Waiting, f.InFlight, f.Paused, f.Unreadable = q.waiting, q.inFlight, q.paused, q.pager.failing
 	f.Damaged = q.damaged.count()
-	attachments, owner := slices.Clone(q.attachments), q.exclusive.owner
+	consumers, owner := slices.Clone(q.consumers), q.exclusive.owner
 	q.mu.Unlock()
 
-	x := &examination{QueueFacts: f, q: q, standings: map[*attachment]*ConsumerFacts{}, audiences: map[string]*audience{}, exclusive: owner != nil}
-	for _, a := range attachments {
-		c := a.c
-		x.standings[a] = &ConsumerFacts{
-			ConsumerView: c.describe(), Owner: a == owner, HeldSince: c.heldSince(),
+	x := &examination{QueueFacts: f, q: q, facts: map[*queueConsumer]*ConsumerFacts{}, bySelector: map[string]*selectorGroup{}, exclusive: owner != nil}
+	for _, qc := range consumers {
+		c := qc.c
+		x.facts[qc] = &ConsumerFacts{
+			ConsumerView: c.describe(), Owner: qc == owner, HeldSince: c.heldSince(),
 			WindowFull: c.credit.Load() <= 0, SocketFull: c.conn.outbox.full.Load(),
 		}
 		q.mu.Lock()
-		if s := x.standings[a]; a.leg != nil {
-			s.Refused, s.WindowFull = a.leg.resting, !a.leg.resting && !a.leg.hasRoomLocked(c)
+		if s := x.facts[qc]; qc.window != nil {
+			s.Refused, s.WindowFull = qc.window.resting, !qc.window.resting && !qc.window.hasRoomLocked(c)
 		}
 		q.mu.Unlock()
-		x.audiences[c.info.Selector] = &audience{filter: a.filter}
+		x.bySelector[c.info.Selector] = &selectorGroup{filter: qc.filter}
 	}
 	return x
 }
@@ -132,7 +132,7 @@ func (c *Consumer) heldSince() time.Time {
 }
 
 func (x *examination) noteLocked(e *entry) {
-	if e.state == held {
+	if e.state == inFlight {
 		return
 	}
 	w := waitingMessage{msg: e.msg}
@@ -146,7 +146,7 @@ func (x *examination) compare() error {
 	for _, w := range x.batch {
 		x.count(w.msg)
 		wanted := false
-		for _, a := range x.audiences {
+		for _, a := range x.bySelector {
 			if a.matchesLatest = x.q.b.selects(a.filter.selector, w.msg); a.matchesLatest {
 				wanted = true
 				if a.matches++; w.owner == nil {
@@ -157,10 +157,10 @@ func (x *examination) compare() error {
 		if !wanted {
 			x.Unwanted++
 			x.FirstUnwanted = cmp.Or(x.FirstUnwanted, w.msg)
-		} else if s := x.standings[w.owner]; s != nil {
+		} else if s := x.facts[w.owner]; s != nil {
 			s.Grouped++
 			s.Group = cmp.Or(s.Group, w.msg.GroupID.String)
-			if x.audiences[s.Selector].matchesLatest {
+			if x.bySelector[s.Selector].matchesLatest {
 				s.Eligible++
 			}
 		}
@@ -183,8 +183,8 @@ func (x *examination) conclude() {
 	damaged := x.q.damaged.count() // the examination itself may have come upon more
 	x.q.mu.Unlock()
 	x.Waiting, x.Damaged = max(x.Waiting+x.Damaged-damaged, 0), damaged
-	for _, s := range x.standings {
-		a := x.audiences[s.Selector]
+	for _, s := range x.facts {
+		a := x.bySelector[s.Selector]
 		if s.Matches = a.matches; s.Owner || !x.exclusive {
 			s.Eligible += a.free
 		}

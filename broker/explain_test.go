@@ -20,17 +20,17 @@ func (p *peer) consumeIn(prefetch int32, selector string) openwire.ConsumerID {
 
 // demandIn has another broker, named far, ask for the queue's messages.
 func (r *rig) demandIn() {
-	p := &peer{r: r, turn: r.NewTurn(), outbox: broker.NewOutbox(func() {}, func(error) {})}
+	p := &peer{r: r, deferred: r.NewDeferred(), outbox: broker.NewOutbox(func() {}, func(error) {})}
 	var err error
-	p.Connection, err = r.Connect(p.turn, broker.ConnectOptions{Info: &openwire.ConnectionInfo{ConnectionID: "ID:bridge", ClientID: "bridge"}, Outbox: p.outbox, Bridge: true})
+	p.Connection, err = r.Connect(p.deferred, broker.ConnectOptions{Info: &openwire.ConnectionInfo{ConnectionID: "ID:bridge", ClientID: "bridge"}, Outbox: p.outbox, Bridge: true})
 	r.check(err)
 	r.peers = append(r.peers, p)
-	courier, err := r.OpenCourier("far", broker.CourierLink{Wake: func() {}})
+	forwarder, err := r.OpenCourier("far", broker.ForwarderLink{Wake: func() {}})
 	r.check(err)
 	p.must(p.AddDemand(&openwire.ConsumerInfo{
 		ConsumerID: openwire.ConsumerID{ConnectionID: "ID:bridge", SessionID: 1, Value: 1}, Destination: inbound, PrefetchSize: 100, NetworkSubscription: true,
 		AdditionalPredicate: &openwire.NetworkBridgeFilter{NetworkBrokerID: "far", MessageTTL: 1},
-	}, courier, nil))
+	}, forwarder, nil))
 }
 
 var explainCases = []struct {
@@ -103,7 +103,7 @@ var explainCases = []struct {
 		p.stock(inbound, 1)
 		p.must(p.Begin(xid))
 		p.ack(id, openwire.AckStandard, p.deliveries()[0].Message, xid)
-		p.Prepare(xid, func(*broker.Turn, bool, error) {})
+		p.Prepare(xid, func(*broker.Deferred, bool, error) {})
 		p.drop()
 	}, []explain.Cause{explain.PreparedTransaction}, "Branch 7:67:62, open for under a second, has consumed 1 message"},
 	{"flow control", func(p *broker.Policy) { p.MemoryLimit = 2000 }, func(p *peer) { p.stock(inbound, 5) },

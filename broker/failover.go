@@ -97,16 +97,16 @@ func (c *Connection) noteStep(step *openwire.TransactionInfo, id int64) {
 		return
 	}
 	if w != nil && (step.Type == openwire.TxEnd || step.Type == openwire.TxCommitOnePhase) {
-		c.doomIfTorn(tx, w, id)
+		c.setRollbackOnlyIfTorn(tx, w, id)
 	}
 	h.replayOver = h.replayOver || step.Type == openwire.TxCommitOnePhase
 	delete(h.replayed, tx)
 	delete(h.earlierAcks, tx)
 }
 
-// doomIfTorn judges a transaction whose work ends with the command numbered end.
-func (c *Connection) doomIfTorn(id openwire.TransactionID, w *replayedWork, end int64) {
-	_ = c.do(func(*Turn) error { // the step itself reports what is wrong
+// setRollbackOnlyIfTorn judges a transaction whose work ends with the command numbered end.
+func (c *Connection) setRollbackOnlyIfTorn(id openwire.TransactionID, w *replayedWork, end int64) {
+	_ = c.do(func(*Deferred) error { // the step itself reports what is wrong
 		tx, err := c.transaction(id)
 		if err != nil {
 			return err
@@ -114,7 +114,7 @@ func (c *Connection) doomIfTorn(id openwire.TransactionID, w *replayedWork, end 
 		tx.mu.Lock()
 		defer tx.mu.Unlock()
 		if c.mayLackAcksLocked(tx, w, end) && !tx.repeatsCommitLocked() {
-			tx.doomLocked(errAcksLost)
+			tx.setRollbackOnlyLocked(errAcksLost)
 		}
 		return nil
 	})
@@ -212,7 +212,7 @@ func (c *Connection) leaveHistory() {
 	c.history = nil
 	for txID, tx := range c.transactions {
 		tx.mu.Lock()
-		if acks := tx.lastingAcksLocked(); tx.doomed != nil {
+		if acks := tx.lastingAcksLocked(); tx.rollbackCause != nil {
 			h.earlierAcks[txID] = math.MaxInt64 // no replay may undo that
 		} else if acks > h.earlierAcks[txID] && tx.state == txOpen {
 			h.earlierAcks[txID] = acks
@@ -226,7 +226,7 @@ func (c *Connection) leaveHistory() {
 	}
 	h.replayed = nil
 	b.interrupted[id] = h
-	b.after(spoiledFor, func(*Turn) {
+	b.after(keepIDFor, func(*Deferred) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		if b.interrupted[id] == h {

@@ -40,8 +40,8 @@ type trace struct {
 
 // from returns the destination that hands the message to tr.to, once it has reached name.
 func (tr *trace) from(name openwire.Destination) (forwarder openwire.Destination, ok bool) {
-	f, mirror := tr.b.forwardsOf(name), tr.b.routes.mirror
-	if f == &noForwards && mirror == nil || slices.Contains(tr.seen, name) {
+	f, mirror := tr.b.routeTargetsOf(name), tr.b.routes.mirror
+	if f == &noRouteTargets && mirror == nil || slices.Contains(tr.seen, name) {
 		return forwarder, false
 	}
 	tr.seen = append(tr.seen, name)
@@ -76,10 +76,10 @@ func (tr *trace) from(name openwire.Destination) (forwarder openwire.Destination
 	return forwarder, false
 }
 
-// forwardsOf also knows a topic that has not been used since the start.
-func (b *Broker) forwardsOf(name openwire.Destination) *forwards {
+// routeTargetsOf also knows a topic that has not been used since the start.
+func (b *Broker) routeTargetsOf(name openwire.Destination) *routeTargets {
 	if d, ok := b.destinations.Load(name); ok {
-		return d.forwards
+		return d.targets
 	}
 	return b.routes.from(name)
 }
@@ -94,7 +94,7 @@ func (r *routes) noteChains(composites []Composite) {
 		}
 		for _, target := range c.Targets {
 			for _, member := range target.Destination.Members() {
-				r.chained = r.chained || r.from(member) != &noForwards
+				r.chained = r.chained || r.from(member) != &noRouteTargets
 			}
 		}
 	}

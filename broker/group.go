@@ -23,15 +23,15 @@ type groups struct {
 	bytes   int       // of the ids
 	rewound bool      // consumers must look again at messages that they left to an owner
 	// unranked has the consumers of a queue in strict order whose number of groups has changed.
-	unranked map[*attachment]struct{}
+	unranked map[*queueConsumer]struct{}
 }
 
 type group struct {
 	id    string
-	owner *attachment
+	owner *queueConsumer
 	// The message last dispatched, which tells whether the group is in use.
 	lastSeq  uint64
-	lastLane *lane
+	lastList *priorityList
 	// The span of the messages that others left to the owner.
 	firstLeft, lastLeft uint64
 }
@@ -62,7 +62,7 @@ func (q *queue) groupOf(e *entry) string {
 	return strconv.Itoa(max(bucket, -bucket))
 }
 
-func (q *queue) ownershipLocked(a *attachment, e *entry) ownership {
+func (q *queue) ownershipLocked(qc *queueConsumer, e *entry) ownership {
 	if !e.msg.GroupID.Valid || q.sub != nil {
 		return ungrouped
 	}
@@ -71,10 +71,10 @@ func (q *queue) ownershipLocked(a *attachment, e *entry) ownership {
 		return newOwner
 	}
 	g := place.Value.(*group)
-	if g.isRestartedBy(e) || g.owner == a && e.msg.GroupSequence == 1 {
+	if g.isRestartedBy(e) || g.owner == qc && e.msg.GroupSequence == 1 {
 		return newOwner
 	}
-	if g.owner == a || q.exclusive.owner == a {
+	if g.owner == qc || q.exclusive.owner == qc {
 		return sameOwner
 	}
 	g.firstLeft, g.lastLeft = min(g.firstLeft, e.seq), max(g.lastLeft, e.seq)
@@ -82,9 +82,9 @@ func (q *queue) ownershipLocked(a *attachment, e *entry) ownership {
 }
 
 // isLeftToOwnerLocked reports whether e's group belongs to another consumer than a.
-func (q *queue) isLeftToOwnerLocked(a *attachment, e *entry) bool {
+func (q *queue) isLeftToOwnerLocked(qc *queueConsumer, e *entry) bool {
 	place := q.groups.byID[q.groupOf(e)]
-	return place != nil && e.msg.GroupID.Valid && place.Value.(*group).owner != a
+	return place != nil && e.msg.GroupID.Valid && place.Value.(*group).owner != qc
 }
 
 // isRestartedBy reports whether e begins the group anew, as a JMSXGroupSeq of 1
@@ -95,31 +95,31 @@ func (g *group) isRestartedBy(e *entry) bool {
 
 // ownerOfNextLocked returns the consumer, if it may have room, that owns the
 // group of the first ready message. No other need look at that message.
-func (q *queue) ownerOfNextLocked() *attachment {
+func (q *queue) ownerOfNextLocked() *queueConsumer {
 	if q.groups.empty() {
 		return nil
 	}
-	l := &q.lanes[0]
-	for i := 1; i < len(q.lanes) && l.ready == 0; i++ {
-		l = &q.lanes[i]
+	l := &q.lists[0]
+	for i := 1; i < len(q.lists) && l.ready == 0; i++ {
+		l = &q.lists[i]
 	}
 	if l.ready == 0 {
 		return nil
 	}
 	e := l.slots[l.firstReady(0)].entry
 	place := q.groups.byID[q.groupOf(e)]
-	if place == nil || !e.msg.GroupID.Valid || e.seq > l.horizon {
+	if place == nil || !e.msg.GroupID.Valid || e.seq > l.loadedThrough {
 		return nil
 	}
 	g := place.Value.(*group)
-	if a := g.owner; q.hungry.has(a) && a.leg == nil && !g.isRestartedBy(e) && a.filter.wants(q.b, e.msg) {
-		return a
+	if qc := g.owner; q.readyConsumers.has(qc) && qc.window == nil && !g.isRestartedBy(e) && qc.filter.wants(q.b, e.msg) {
+		return qc
 	}
 	return nil
 }
 
 // ownGroupLocked records the dispatch of e to a.
-func (q *queue) ownGroupLocked(a *attachment, e *entry, how ownership) {
+func (q *queue) ownGroupLocked(qc *queueConsumer, e *entry, how ownership) {
 	if how == ungrouped {
 		return
 	}
@@ -132,15 +132,15 @@ func (q *queue) ownGroupLocked(a *attachment, e *entry, how ownership) {
 			q.forgetGroupLocked(restarted)
 		}
 		q.forgetIdleGroupLocked()
-		q.groups.byID[id] = q.groups.byUse.PushBack(&group{id: id, owner: a, firstLeft: math.MaxUint64})
+		q.groups.byID[id] = q.groups.byUse.PushBack(&group{id: id, owner: qc, firstLeft: math.MaxUint64})
 		q.groups.bytes += len(id)
 		q.b.budget.Memory.AddTables(int64(groupBytes + len(id)))
-		q.countGroupLocked(a, 1)
+		q.countGroupLocked(qc, 1)
 	}
 	place := q.groups.byID[id]
 	q.groups.byUse.MoveToBack(place)
 	g := place.Value.(*group)
-	g.lastSeq, g.lastLane = e.seq, q.laneOf(e)
+	g.lastSeq, g.lastList = e.seq, q.listOf(e)
 	if e.msg.GroupSequence < 0 && how == sameOwner {
 		q.forgetGroupLocked(place)
 	}
@@ -148,22 +148,22 @@ func (q *queue) ownGroupLocked(a *attachment, e *entry, how ownership) {
 
 // countGroupLocked follows a consumer's gain or loss of a group. In strict
 // order, as in Classic, its place changes only when another consumer joins.
-func (q *queue) countGroupLocked(a *attachment, change int) {
-	a.groups += change
+func (q *queue) countGroupLocked(qc *queueConsumer, change int) {
+	qc.groups += change
 	switch {
-	case a.detached:
+	case qc.detached:
 	case !q.policy.StrictOrder:
-		q.hungry.rerank(a)
+		q.readyConsumers.rerank(qc)
 	case q.groups.unranked == nil:
-		q.groups.unranked = map[*attachment]struct{}{a: {}}
+		q.groups.unranked = map[*queueConsumer]struct{}{qc: {}}
 	default:
-		q.groups.unranked[a] = struct{}{}
+		q.groups.unranked[qc] = struct{}{}
 	}
 }
 
 func (q *queue) rerankAllLocked() {
-	for a := range q.groups.unranked {
-		q.hungry.rerank(a)
+	for qc := range q.groups.unranked {
+		q.readyConsumers.rerank(qc)
 	}
 	q.groups.unranked = nil
 }
@@ -178,7 +178,7 @@ func (q *queue) forgetIdleGroupLocked() {
 			return
 		}
 		place := q.groups.byUse.Front()
-		if g := place.Value.(*group); g.lastLane.find(g.lastSeq) == nil {
+		if g := place.Value.(*group); g.lastList.find(g.lastSeq) == nil {
 			q.forgetGroupLocked(place)
 		} else {
 			q.groups.byUse.MoveToBack(place)
@@ -190,7 +190,7 @@ func (q *queue) forgetIdleGroupLocked() {
 func (q *queue) forgetGroupLocked(place *list.Element) {
 	g := q.dropGroupLocked(place)
 	// An owner that takes everything in order has dealt with all up to its last.
-	inOrder := !g.owner.filter.selective() && len(q.lanes) == 1
+	inOrder := !g.owner.filter.selective() && len(q.lists) == 1
 	switch {
 	case g.lastLeft == 0, inOrder && g.lastLeft <= g.lastSeq:
 		return
@@ -212,12 +212,12 @@ func (q *queue) dropGroupLocked(place *list.Element) *group {
 }
 
 // releaseGroupsLocked frees the groups of a consumer that is leaving.
-func (q *queue) releaseGroupsLocked(a *attachment) {
-	delete(q.groups.unranked, a)
+func (q *queue) releaseGroupsLocked(qc *queueConsumer) {
+	delete(q.groups.unranked, qc)
 	firstLeft := uint64(math.MaxUint64)
-	for place := q.groups.byUse.Back(); a.groups > 0; {
+	for place := q.groups.byUse.Back(); qc.groups > 0; {
 		previous := place.Prev()
-		if place.Value.(*group).owner == a {
+		if place.Value.(*group).owner == qc {
 			firstLeft = min(firstLeft, q.dropGroupLocked(place).firstLeft)
 		}
 		place = previous

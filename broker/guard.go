@@ -102,9 +102,9 @@ func (c *Connection) MaySeeSelectors(name openwire.Destination) bool {
 
 // MayForward returns nil if a bridge may carry p. A peer chooses its own name,
 // and with it its Courier, so one in doubt may have left under another login.
-func (c *Connection) MayForward(p *Parcel) error {
-	name := p.leg.q.name
-	if name.IsTemporary() && p.consumer != nil && !c.mayStandInFor(p.consumer.conn) {
+func (c *Connection) MayForward(fw *Forward) error {
+	name := fw.window.q.name
+	if name.IsTemporary() && fw.consumer != nil && !c.mayStandInFor(fw.consumer.conn) {
 		return c.deny("read", name, fmt.Errorf("%w: %s belongs to another user's bridge", ErrDenied, name))
 	}
 	return c.allow(Read, name)

@@ -25,7 +25,7 @@ func (b *Broker) startHousekeeping() {
 	if shortest == 0 {
 		return
 	}
-	b.spawn(func(t *Turn) {
+	b.spawn(func(work *Deferred) {
 		ticker := time.NewTicker(min(max(shortest/4, 100*time.Millisecond), 30*time.Second))
 		defer ticker.Stop()
 		for {
@@ -33,17 +33,17 @@ func (b *Broker) startHousekeeping() {
 			case <-b.done:
 				return
 			case <-ticker.C:
-				b.removeAbandoned(t)
+				b.removeAbandoned(work)
 				for _, d := range b.destinations.Range {
-					b.tidy(t, d)
+					b.tidy(work, d)
 				}
-				t.Flush()
+				work.Flush()
 			}
 		}
 	})
 }
 
-func (b *Broker) removeAbandoned(t *Turn) {
+func (b *Broker) removeAbandoned(work *Deferred) {
 	timeout := b.opts.AbandonedSubscriptionTimeout
 	if timeout == 0 {
 		return
@@ -51,18 +51,18 @@ func (b *Broker) removeAbandoned(t *Turn) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for key, q := range b.durables {
-		if d := q.sub.durable; !d.active && t.now()-d.offlineSince >= timeout.Milliseconds() {
+		if d := q.sub.durable; !d.active && work.now()-d.offlineSince >= timeout.Milliseconds() {
 			b.log.WithFields(logrus.Fields{"client": key.clientID, "subscription": key.name}).Info("removing an abandoned durable subscription")
 			b.auditUnsubscribe(nil, q)
-			b.unsubscribeLocked(t, q)
+			b.unsubscribeLocked(work, q)
 		}
 	}
 }
 
 // tidy lets go of a topic's old messages, and removes a destination that has been idle for long enough.
-func (b *Broker) tidy(t *Turn, d *destination) {
+func (b *Broker) tidy(work *Deferred, d *destination) {
 	if d.queue == nil && d.retains() {
-		b.trimRetained(d, d.policy.Retain, t.now())
+		b.trimRetained(d, d.policy.Retain, work.now())
 	}
 	if d.policy.RemoveWhenIdle == 0 || d.permanent.Load() || d.name.IsTemporary() {
 		return
@@ -75,10 +75,10 @@ func (b *Broker) tidy(t *Turn, d *destination) {
 	case inUse || current != d:
 		d.idle = idleness{enqueued: enqueued}
 	case d.idle.since == 0:
-		d.idle.since = t.now()
-	case t.now()-d.idle.since >= d.policy.RemoveWhenIdle.Milliseconds() && (d.queue == nil || d.queue.dropIfUnused(t)):
+		d.idle.since = work.now()
+	case work.now()-d.idle.since >= d.policy.RemoveWhenIdle.Milliseconds() && (d.queue == nil || d.queue.dropIfUnused(work)):
 		b.auditDeletion(nil, d)
-		b.deleteLocked(t, d, nil, nil)
+		b.deleteLocked(work, d, nil, nil)
 	}
 }
 
@@ -93,11 +93,11 @@ func (q *queue) isEmptyLocked() bool {
 }
 
 // dropIfUnused decides and drops in one step, so that no send or consumer slips between.
-func (q *queue) dropIfUnused(t *Turn) bool {
+func (q *queue) dropIfUnused(work *Deferred) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.isEmptyLocked() && len(q.attachments) == 0 {
-		q.dropLocked(t)
+	if q.isEmptyLocked() && len(q.consumers) == 0 {
+		q.dropLocked(work)
 	}
 	return q.dropped
 }

@@ -8,94 +8,94 @@ import (
 // placeSearch bounds how many consumers one may pass to get its old place back.
 const placeSearch = 32
 
-// hungry holds the consumers of a queue that may have room, in Classic's order:
+// readyConsumers holds the consumers of a queue that may have room, in Classic's order:
 // the highest priority, then the fewest message groups, then the longest unserved.
 // Equals in the first two form a ring, so joining and leaving cost the same among
 // a million others.
-type hungry struct {
-	rings []*attachment // the next to be served of each ring, in order
-	clock uint64        // counts joins and deliveries
+type readyConsumers struct {
+	rings []*queueConsumer // the next to be served of each ring, in order
+	clock uint64           // counts joins and deliveries
 }
 
-func (h *hungry) empty() bool { return len(h.rings) == 0 }
+func (h *readyConsumers) empty() bool { return len(h.rings) == 0 }
 
-func (h *hungry) has(a *attachment) bool { return a.next != nil }
+func (h *readyConsumers) has(qc *queueConsumer) bool { return qc.next != nil }
 
-func (h *hungry) ring(a *attachment) (int, bool) {
-	return slices.BinarySearchFunc(h.rings, a, func(head, a *attachment) int {
-		return cmp.Or(cmp.Compare(a.priority, head.priority), cmp.Compare(head.rank, a.rank))
+func (h *readyConsumers) ring(qc *queueConsumer) (int, bool) {
+	return slices.BinarySearchFunc(h.rings, qc, func(head, qc *queueConsumer) int {
+		return cmp.Or(cmp.Compare(qc.priority, head.priority), cmp.Compare(head.rank, qc.rank))
 	})
 }
 
 // join puts a new consumer behind its equals.
-func (h *hungry) join(a *attachment) {
+func (h *readyConsumers) join(qc *queueConsumer) {
 	h.clock++
-	a.servedAt = h.clock
-	h.add(a)
+	qc.servedAt = h.clock
+	h.add(qc)
 }
 
 // add puts a in its ring, unless it is there.
-func (h *hungry) add(a *attachment) {
-	if a.next != nil {
+func (h *readyConsumers) add(qc *queueConsumer) {
+	if qc.next != nil {
 		return
 	}
-	i, found := h.ring(a)
+	i, found := h.ring(qc)
 	if !found {
-		a.prev, a.next = a, a
-		h.rings = slices.Insert(h.rings, i, a)
+		qc.prev, qc.next = qc, qc
+		h.rings = slices.Insert(h.rings, i, qc)
 		return
 	}
 	next := h.rings[i]
-	if a.servedAt < next.servedAt {
-		h.rings[i] = a
+	if qc.servedAt < next.servedAt {
+		h.rings[i] = qc
 	} else {
-		for passed := 0; passed < placeSearch && next.prev.servedAt > a.servedAt; passed++ {
+		for passed := 0; passed < placeSearch && next.prev.servedAt > qc.servedAt; passed++ {
 			next = next.prev
 		}
 	}
-	a.prev, a.next = next.prev, next
-	a.prev.next, a.next.prev = a, a
+	qc.prev, qc.next = next.prev, next
+	qc.prev.next, qc.next.prev = qc, qc
 }
 
-func (h *hungry) remove(a *attachment) {
-	if a.next == nil {
+func (h *readyConsumers) remove(qc *queueConsumer) {
+	if qc.next == nil {
 		return
 	}
-	if i, _ := h.ring(a); a.next == a {
+	if i, _ := h.ring(qc); qc.next == qc {
 		h.rings = slices.Delete(h.rings, i, i+1)
-	} else if h.rings[i] == a {
-		h.rings[i] = a.next
+	} else if h.rings[i] == qc {
+		h.rings[i] = qc.next
 	}
-	a.prev.next, a.next.prev = a.next, a.prev
-	a.prev, a.next = nil, nil
+	qc.prev.next, qc.next.prev = qc.next, qc.prev
+	qc.prev, qc.next = nil, nil
 }
 
 // served sends a to the back of its ring.
-func (h *hungry) served(a *attachment) {
+func (h *readyConsumers) served(qc *queueConsumer) {
 	h.clock++
-	a.servedAt = h.clock
-	if h.has(a) && a.next != a {
-		h.remove(a)
-		h.add(a)
+	qc.servedAt = h.clock
+	if h.has(qc) && qc.next != qc {
+		h.remove(qc)
+		h.add(qc)
 	}
 }
 
 // rerank moves a to the ring of those that own as many groups.
-func (h *hungry) rerank(a *attachment) {
-	waits := h.has(a)
-	h.remove(a)
-	a.rank = a.groups
+func (h *readyConsumers) rerank(qc *queueConsumer) {
+	waits := h.has(qc)
+	h.remove(qc)
+	qc.rank = qc.groups
 	if waits {
-		h.add(a)
+		h.add(qc)
 	}
 }
 
 // after returns the consumer that follows a in serving order, or nil.
-func (h *hungry) after(a *attachment) *attachment {
-	i, _ := h.ring(a)
+func (h *readyConsumers) after(qc *queueConsumer) *queueConsumer {
+	i, _ := h.ring(qc)
 	switch {
-	case a.next != h.rings[i]:
-		return a.next
+	case qc.next != h.rings[i]:
+		return qc.next
 	case i+1 < len(h.rings):
 		return h.rings[i+1]
 	}
@@ -103,15 +103,15 @@ func (h *hungry) after(a *attachment) *attachment {
 }
 
 // all yields the consumers in serving order. The one yielded may be removed.
-func (h *hungry) all(yield func(*attachment) bool) {
+func (h *readyConsumers) all(yield func(*queueConsumer) bool) {
 	for i := 0; i < len(h.rings); {
 		rings, last := len(h.rings), h.rings[i].prev
-		for a, done := h.rings[i], false; !done; {
-			next := a.next
-			if done = a == last; !yield(a) {
+		for qc, done := h.rings[i], false; !done; {
+			next := qc.next
+			if done = qc == last; !yield(qc) {
 				return
 			}
-			a = next
+			qc = next
 		}
 		if len(h.rings) == rings {
 			i++

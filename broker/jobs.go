@@ -12,7 +12,7 @@ import (
 
 // manageJobs is the service that browses and removes jobs. A user deals only
 // with jobs for destinations that it may read, or, to remove them, write.
-func (b *Broker) manageJobs(t *Turn, from *Connection, request *openwire.Message) error {
+func (b *Broker) manageJobs(work *Deferred, from *Connection, request *openwire.Message) error {
 	start, startErr := integerProperty(request, "ACTION_START_TIME", math.MinInt64, math.MaxInt64)
 	end, endErr := integerProperty(request, "ACTION_END_TIME", math.MinInt64, math.MaxInt64)
 	if err := cmp.Or(startErr, endErr); err != nil {
@@ -23,14 +23,14 @@ func (b *Broker) manageJobs(t *Turn, from *Connection, request *openwire.Message
 	}
 	inRange := func(job *entry) bool { return job.deadline >= start && job.deadline <= end }
 	// Jobs that this client has just sent may still be on their way to the disk.
-	if err := t.wait(func(done Reply) { b.sync(t, done) }); err != nil {
+	if err := work.wait(func(done Reply) { b.sync(work, done) }); err != nil {
 		return err
 	}
 	switch action, _ := request.Property("AMQ_SCHEDULER_ACTION"); action {
 	case "BROWSE":
-		return b.browseJobs(t, from, request, func(job *entry) bool { return inRange(job) && from.MayRead(job.msg.Destination) })
+		return b.browseJobs(work, from, request, func(job *entry) bool { return inRange(job) && from.MayRead(job.msg.Destination) })
 	case "REMOVEALL":
-		return from.removeJobs(t, nil, "job://*", inRange)
+		return from.removeJobs(work, nil, "job://*", inRange)
 	case "REMOVE":
 		id, _ := request.Property(propertyJobID)
 		if id == nil {
@@ -40,13 +40,13 @@ func (b *Broker) manageJobs(t *Turn, from *Connection, request *openwire.Message
 		if err != nil {
 			return err
 		}
-		return from.removeJobs(t, sel, fmt.Sprint("job://", id), func(*entry) bool { return true })
+		return from.removeJobs(work, sel, fmt.Sprint("job://", id), func(*entry) bool { return true })
 	default:
 		return fmt.Errorf("%w: AMQ_SCHEDULER_ACTION must be BROWSE, REMOVE or REMOVEALL", ErrInvalidMessage)
 	}
 }
 
-func (b *Broker) browseJobs(t *Turn, from *Connection, request *openwire.Message, chosen func(*entry) bool) error {
+func (b *Broker) browseJobs(work *Deferred, from *Connection, request *openwire.Message, chosen func(*entry) bool) error {
 	if request.ReplyTo.IsZero() {
 		return fmt.Errorf("%w: browsing jobs needs a JMSReplyTo", ErrInvalidMessage)
 	}
@@ -63,13 +63,13 @@ func (b *Broker) browseJobs(t *Turn, from *Connection, request *openwire.Message
 				return err
 			}
 			m.OriginalDestination, m.TransactionID, m.Expiration = job.Destination, nil, 0
-			if err := b.reply(t, from, request, m); err != nil {
+			if err := b.reply(work, from, request, m); err != nil {
 				return err
 			}
 		}
 		jobs = jobs[:0]
-		t.Flush()
-		b.waitForDisk(t)
+		work.Flush()
+		b.waitForDisk(work)
 		return nil
 	})
 }
@@ -79,9 +79,9 @@ func selectJob(id string) (*selector.Selector, error) {
 }
 
 // removeJobs removes those of the chosen jobs whose destination the user may write to.
-func (c *Connection) removeJobs(t *Turn, sel *selector.Selector, object string, chosen func(*entry) bool) error {
+func (c *Connection) removeJobs(work *Deferred, sel *selector.Selector, object string, chosen func(*entry) bool) error {
 	var removed, refused int64
-	err := c.b.removeJobs(t, sel, func(job *entry) bool {
+	err := c.b.removeJobs(work, sel, func(job *entry) bool {
 		switch {
 		case !chosen(job):
 			return false
@@ -102,11 +102,11 @@ func (c *Connection) removeJobs(t *Turn, sel *selector.Selector, object string, 
 	return err
 }
 
-func (b *Broker) removeJobs(t *Turn, sel *selector.Selector, chosen func(*entry) bool) error {
+func (b *Broker) removeJobs(work *Deferred, sel *selector.Selector, chosen func(*entry) bool) error {
 	q := b.scheduler
 	ch := &change{b: b}
 	collect := func(job *entry) {
-		if job.state != held && chosen(job) {
+		if job.state != inFlight && chosen(job) {
 			q.holdLocked(job)
 			ch.remove(job)
 		}
@@ -117,6 +117,6 @@ func (b *Broker) removeJobs(t *Turn, sel *selector.Selector, chosen func(*entry)
 	return q.walk(sel, collect, func() error {
 		batch := ch
 		ch = &change{b: b}
-		return t.wait(func(done Reply) { batch.commit(t, done) })
+		return work.wait(func(done Reply) { batch.commit(work, done) })
 	})
 }

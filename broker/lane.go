@@ -7,25 +7,25 @@ import (
 	"github.com/amqd/amqd/browser"
 )
 
-// A lane is a run of messages in sequence order: a whole queue, or one priority
+// A priorityList is a run of messages in sequence order: a whole queue, or one priority
 // of a prioritized queue. Its queue's mu guards it.
 //
 // Every live message up to the horizon is in slots. Beyond it messages are
 // cold, that is on disk only, except those picked out for a selective consumer
 // and those that cannot leave memory. An entry keeps its slot while it is held,
 // so one that comes back is in order again at no cost.
-type lane struct {
+type priorityList struct {
 	slots  []slot
 	vacant int // slots whose entry has gone
 	first  int // no slot before it is ready
 
-	ready      int
-	readyBytes int64
-	flagged    int // ready entries that have a flagWrite
-	cold       [homes]int64
-	coldMask   [homes]uint16 // the priorities that cold messages may have
-	horizon    uint64        // equals newest while nothing is cold
-	newest     uint64
+	ready         int
+	readyBytes    int64
+	flagged       int // ready entries that have a flagWrite
+	onDiskCount   [tiers]int64
+	onDiskMask    [tiers]uint16 // the priorities that cold messages may have
+	loadedThrough uint64        // equals newest while nothing is cold
+	newest        uint64
 
 	index      *browser.Index // nil until a deep lane is searched
 	indexBytes int64          // counted for it
@@ -36,20 +36,20 @@ type slot struct {
 	entry *entry
 }
 
-func (l *lane) colds() int64 { return l.cold[inSpill] + l.cold[inStore] }
+func (l *priorityList) onDiskTotal() int64 { return l.onDiskCount[inSpill] + l.onDiskCount[inStore] }
 
-func (l *lane) depth() int { return len(l.slots) - l.vacant + int(l.colds()) }
+func (l *priorityList) depth() int { return len(l.slots) - l.vacant + int(l.onDiskTotal()) }
 
 // floor returns a sequence at or below which the lane holds nothing.
-func (l *lane) floor() uint64 {
+func (l *priorityList) floor() uint64 {
 	if len(l.slots) == 0 {
-		return l.horizon
+		return l.loadedThrough
 	}
-	return min(l.horizon, l.slots[0].seq-1)
+	return min(l.loadedThrough, l.slots[0].seq-1)
 }
 
 // search returns the index of the first slot at or beyond seq.
-func (l *lane) search(seq uint64) int {
+func (l *priorityList) search(seq uint64) int {
 	n := len(l.slots)
 	if n == 0 || l.slots[n-1].seq < seq {
 		return n
@@ -62,7 +62,7 @@ func (l *lane) search(seq uint64) int {
 	return i
 }
 
-func (l *lane) find(seq uint64) *entry {
+func (l *priorityList) find(seq uint64) *entry {
 	if i := l.search(seq); i < len(l.slots) && l.slots[i].seq == seq {
 		return l.slots[i].entry
 	}
@@ -70,7 +70,7 @@ func (l *lane) find(seq uint64) *entry {
 }
 
 // firstReady returns the index from which to look for a ready entry beyond after.
-func (l *lane) firstReady(after uint64) int {
+func (l *priorityList) firstReady(after uint64) int {
 	for l.first < len(l.slots) && (l.slots[l.first].entry == nil || l.slots[l.first].entry.state != ready) {
 		l.first++
 	}
@@ -81,7 +81,7 @@ func (l *lane) firstReady(after uint64) int {
 }
 
 // insert adds e as ready.
-func (l *lane) insert(e *entry) {
+func (l *priorityList) insert(e *entry) {
 	i := l.search(e.seq)
 	if i < len(l.slots) && l.slots[i].seq == e.seq {
 		l.slots[i].entry = e
@@ -92,7 +92,7 @@ func (l *lane) insert(e *entry) {
 	l.markReady(e, i)
 }
 
-func (l *lane) markReady(e *entry, i int) {
+func (l *priorityList) markReady(e *entry, i int) {
 	e.state, l.first = ready, min(l.first, i)
 	l.ready++
 	if e.flagWrite != 0 {
@@ -101,8 +101,8 @@ func (l *lane) markReady(e *entry, i int) {
 	l.readyBytes += int64(e.msg.Size())
 }
 
-func (l *lane) markHeld(e *entry) {
-	e.state = held
+func (l *priorityList) markInFlight(e *entry) {
+	e.state = inFlight
 	l.ready--
 	if e.flagWrite != 0 {
 		l.flagged--
@@ -114,7 +114,7 @@ func (l *lane) markHeld(e *entry) {
 const spareSlots = 4096
 
 // vacate frees the slot of a held entry.
-func (l *lane) vacate(e *entry) {
+func (l *priorityList) vacate(e *entry) {
 	l.slots[l.search(e.seq)].entry = nil
 	if l.vacant++; 2*l.vacant <= len(l.slots) {
 		return
@@ -126,17 +126,17 @@ func (l *lane) vacate(e *entry) {
 	}
 }
 
-func (l *lane) addCold(e *entry) {
-	e.state = cold
-	l.cold[e.home]++
-	l.coldMask[e.home] |= 1 << e.priority
+func (l *priorityList) addOnDisk(e *entry) {
+	e.state = onDisk
+	l.onDiskCount[e.tier]++
+	l.onDiskMask[e.tier] |= 1 << e.priority
 }
 
-func (l *lane) removeCold(e *entry) {
-	if l.cold[e.home]--; l.cold[e.home] == 0 {
-		l.coldMask[e.home] = 0
+func (l *priorityList) removeOnDisk(e *entry) {
+	if l.onDiskCount[e.tier]--; l.onDiskCount[e.tier] == 0 {
+		l.onDiskMask[e.tier] = 0
 	}
-	if l.colds() == 0 {
-		l.horizon = l.newest
+	if l.onDiskTotal() == 0 {
+		l.loadedThrough = l.newest
 	}
 }

@@ -14,118 +14,118 @@ import (
 // which is what keeps them from other consumers after a restart. Its id has the
 // format that XA reserves for no transaction at all, and names the courier.
 const (
-	lotFormat = -1
-	lotPrefix = "amqd bridge "
+	forwardBatchFormat = -1
+	forwardBatchPrefix = "amqd bridge "
 )
 
-// A lot is the parcels of one leg that share a record in the store. Their courier's mu guards it.
-type lot struct {
-	leg      *leg
+// A forwardBatch is the parcels of one leg that share a record in the store. Their courier's mu guards it.
+type forwardBatch struct {
+	window   *forwardWindow
 	id       openwire.XATransactionID
 	stored   bool
 	place    *list.Element
-	parcels  []Parcel
+	forwards []Forward
 	open     int
 	retrying bool
 }
 
-func newLot(of *leg, parcels []Parcel, id openwire.XATransactionID) *lot {
-	l := &lot{leg: of, id: id, parcels: parcels, open: len(parcels)}
-	for i := range parcels {
-		parcels[i].lot = l
+func newForwardBatch(of *forwardWindow, forwards []Forward, id openwire.XATransactionID) *forwardBatch {
+	fb := &forwardBatch{window: of, id: id, forwards: forwards, open: len(forwards)}
+	for i := range forwards {
+		forwards[i].forwardBatch = fb
 	}
-	return l
+	return fb
 }
 
-func (l *lot) record() store.Branch {
-	record := store.Branch{XID: l.id}
-	for i := range l.parcels {
-		if p := &l.parcels[i]; p.isOpen() && p.entry.home == inStore {
-			record.Acks = append(record.Acks, p.entry.ref())
+func (fb *forwardBatch) record() store.Branch {
+	record := store.Branch{XID: fb.id}
+	for i := range fb.forwards {
+		if fw := &fb.forwards[i]; fw.isOpen() && fw.entry.tier == inStore {
+			record.Acks = append(record.Acks, fw.entry.ref())
 		}
 	}
 	return record
 }
 
-func (l *lot) ship(t *Turn, err error) {
+func (fb *forwardBatch) ship(work *Deferred, err error) {
 	if err != nil {
 		return // the broker has failed, and its successor reads the store
 	}
-	t.later(l.leg.seal)
-	c := l.leg.courier
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if l.place = c.lots.PushBack(l); c.link != nil {
-		c.offerLocked(l.parcels)
+	work.later(fb.window.flush)
+	fwd := fb.window.forwarder
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
+	if fb.place = fwd.batches.PushBack(fb); fwd.link != nil {
+		fwd.offerLocked(fb.forwards)
 		return
 	}
-	for i := range l.parcels {
-		l.parcels[i].closeLocked(parcelReturning)
+	for i := range fb.forwards {
+		fb.forwards[i].closeLocked(forwardReturning)
 	}
-	l.trimLocked(t)
+	fb.trimLocked(work)
 }
 
 // trimLocked has the record list only the open parcels, and then returns the
 // refused ones to their queue. In that order, no message is in two records.
-func (l *lot) trimLocked(t *Turn) {
-	var back []*Parcel
-	for i := range l.parcels {
-		if p := &l.parcels[i]; p.state == parcelReturning {
-			p.state, back = parcelDone, append(back, p)
+func (fb *forwardBatch) trimLocked(work *Deferred) {
+	var back []*Forward
+	for i := range fb.forwards {
+		if fw := &fb.forwards[i]; fw.state == forwardReturning {
+			fw.state, back = forwardDone, append(back, fw)
 		}
 	}
 	batch := store.Batch{Lazy: true}
-	if l.open == 0 {
-		l.leg.courier.lots.Remove(l.place)
+	if fb.open == 0 {
+		fb.window.forwarder.batches.Remove(fb.place)
 	}
 	switch {
-	case l.stored && l.open == 0:
-		batch.DeleteBranch(l.id)
-	case l.stored && len(back) > 0:
-		batch.PutBranch(l.record())
+	case fb.stored && fb.open == 0:
+		batch.DeleteBranch(fb.id)
+	case fb.stored && len(back) > 0:
+		batch.PutBranch(fb.record())
 	}
 	if !batch.Empty() {
-		l.leg.q.b.write(&batch, nil)
+		fb.window.q.b.write(&batch, nil)
 	}
 	if len(back) > 0 {
-		t.later(func(t *Turn) { l.leg.release(t, back, true) })
+		work.later(func(work *Deferred) { fb.window.release(work, back, true) })
 	}
 }
 
-func isLot(id openwire.XATransactionID) bool {
-	return id.FormatID == lotFormat && strings.HasPrefix(id.GlobalID, lotPrefix)
+func isForwardBatch(id openwire.XATransactionID) bool {
+	return id.FormatID == forwardBatchFormat && strings.HasPrefix(id.GlobalID, forwardBatchPrefix)
 }
 
-// recoverLot holds again, as in doubt, those of a lot's messages that are still here.
-func (b *Broker) recoverLot(record store.Branch, queues map[store.QueueID]*queue) error {
-	c := b.courier(strings.TrimPrefix(record.XID.GlobalID, lotPrefix))
-	var parcels []Parcel
+// recoverForwardBatch holds again, as in doubt, those of a lot's messages that are still here.
+func (b *Broker) recoverForwardBatch(record store.Branch, queues map[store.QueueID]*queue) error {
+	fwd := b.forwarder(strings.TrimPrefix(record.XID.GlobalID, forwardBatchPrefix))
+	var forwards []Forward
 	if len(record.Acks) > 0 && queues[record.Acks[0].Queue] != nil {
 		var err error
-		if parcels, err = queues[record.Acks[0].Queue].recoverParcels(c, record.Acks); err != nil {
-			return fmt.Errorf("messages on their way over bridge %s: %w", c.name, err)
+		if forwards, err = queues[record.Acks[0].Queue].recoverForwards(fwd, record.Acks); err != nil {
+			return fmt.Errorf("messages on their way over bridge %s: %w", fwd.name, err)
 		}
 	}
-	if len(parcels) == 0 {
+	if len(forwards) == 0 {
 		batch := store.Batch{Lazy: true}
 		batch.DeleteBranch(record.XID)
 		b.write(&batch, nil)
 		return nil
 	}
-	l := newLot(parcels[0].leg, parcels, record.XID)
-	l.stored = true
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	fb := newForwardBatch(forwards[0].window, forwards, record.XID)
+	fb.stored = true
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
 	// The store lists its records in no useful order.
-	l.place = c.lots.PushBack(l)
-	for before := l.place.Prev(); before != nil && before.Value.(*lot).parcels[0].entry.seq > parcels[0].entry.seq; before = l.place.Prev() {
-		c.lots.MoveBefore(l.place, before)
+	fb.place = fwd.batches.PushBack(fb)
+	for before := fb.place.Prev(); before != nil && before.Value.(*forwardBatch).forwards[0].entry.seq > forwards[0].entry.seq; before = fb.place.Prev() {
+		fwd.batches.MoveBefore(fb.place, before)
 	}
-	c.awaitPeerLocked()
+	fwd.awaitPeerLocked()
 	return nil
 }
 
-func (q *queue) recoverParcels(c *Courier, refs []store.Ref) (parcels []Parcel, err error) {
+func (q *queue) recoverForwards(fwd *Forwarder, refs []store.Ref) (forwards []Forward, err error) {
 	for _, r := range refs {
 		e, err := q.holdStored(r, true)
 		if err != nil {
@@ -136,11 +136,11 @@ func (q *queue) recoverParcels(c *Courier, refs []store.Ref) (parcels []Parcel, 
 		}
 		e.msg.RedeliveryCounter = r.Redeliveries // as the peer may have it
 		q.mu.Lock()
-		l := q.legLocked(c)
-		l.count++
-		l.bytes += e.msg.Size()
+		w := q.forwardWindowLocked(fwd)
+		w.count++
+		w.bytes += e.msg.Size()
 		q.mu.Unlock()
-		parcels = append(parcels, Parcel{entry: e, leg: l, arrives: true, doubted: time.Now()})
+		forwards = append(forwards, Forward{entry: e, window: w, arrives: true, doubted: time.Now()})
 	}
-	return parcels, nil
+	return forwards, nil
 }

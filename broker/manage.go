@@ -17,7 +17,7 @@ func (b *Broker) Operator() Operator { return Operator{b} }
 
 // do runs f as work that Close waits for, since an operator has no connection
 // whose end would stop it.
-func (o Operator) do(f func(*Turn) error) error {
+func (o Operator) do(f func(*Deferred) error) error {
 	o.b.lifeMu.Lock()
 	if o.b.stopped {
 		o.b.lifeMu.Unlock()
@@ -26,18 +26,18 @@ func (o Operator) do(f func(*Turn) error) error {
 	o.b.work.Add(1)
 	o.b.lifeMu.Unlock()
 	defer o.b.work.Done()
-	t := o.b.NewTurn()
-	defer t.Flush()
-	return f(t)
+	work := o.b.NewDeferred()
+	defer work.Flush()
+	return f(work)
 }
 
 // durably is do for a change that does not itself wait for the disk.
-func (o Operator) durably(f func(*Turn) error) error {
-	return o.do(func(t *Turn) error {
-		if err := f(t); err != nil {
+func (o Operator) durably(f func(*Deferred) error) error {
+	return o.do(func(work *Deferred) error {
+		if err := f(work); err != nil {
 			return err
 		}
-		return t.wait(func(done Reply) { o.b.sync(t, done) })
+		return work.wait(func(done Reply) { o.b.sync(work, done) })
 	})
 }
 
@@ -50,8 +50,8 @@ func (o Operator) interrupted(ctx context.Context) error {
 }
 
 // connection returns one that the broker does not know of, for the commands that need one.
-func (o Operator) connection(t *Turn) *Connection {
-	return &Connection{b: o.b, turn: t, info: new(openwire.ConnectionInfo)}
+func (o Operator) connection(work *Deferred) *Connection {
+	return &Connection{b: o.b, deferred: work, info: new(openwire.ConnectionInfo)}
 }
 
 func (o Operator) destination(name openwire.Destination) (*destination, error) {
@@ -97,8 +97,8 @@ func (o Operator) Create(name openwire.Destination) error {
 	if err := o.checkPlain(name); err != nil {
 		return err
 	}
-	return o.durably(func(t *Turn) error {
-		d, err := o.b.obtain(t, name, o.connection(t))
+	return o.durably(func(work *Deferred) error {
+		d, err := o.b.obtain(work, name, o.connection(work))
 		if err == nil {
 			o.b.keepTopic(d)
 		}
@@ -108,28 +108,28 @@ func (o Operator) Create(name openwire.Destination) error {
 
 // Delete refuses a destination that has consumers, which would wait for ever.
 func (o Operator) Delete(name openwire.Destination) error {
-	return o.durably(func(t *Turn) error {
+	return o.durably(func(work *Deferred) error {
 		cut := o.b.next()
-		left, err := o.deleteUnused(t, name)
+		left, err := o.deleteUnused(work, name)
 		if err != nil {
 			return err
 		}
-		return o.b.purgeTopic(t, name, left, cut)
+		return o.b.purgeTopic(work, name, left, cut)
 	})
 }
 
-func (o Operator) deleteUnused(t *Turn, name openwire.Destination) (left []*queue, err error) {
+func (o Operator) deleteUnused(work *Deferred, name openwire.Destination) (left []*queue, err error) {
 	o.b.mu.Lock()
 	defer o.b.mu.Unlock()
 	d, err := o.destination(name)
 	if err != nil {
 		return nil, err
 	}
-	if err := o.connection(t).mayDelete(d, o.b.hasConsumersLocked(d)); err != nil {
+	if err := o.connection(work).mayDelete(d, o.b.hasConsumersLocked(d)); err != nil {
 		return nil, refusal{ErrInUse, err}
 	}
-	left = o.b.unsubscribeOfflineLocked(t, d, nil)
-	o.b.deleteLocked(t, d, nil, nil)
+	left = o.b.unsubscribeOfflineLocked(work, d, nil)
+	o.b.deleteLocked(work, d, nil, nil)
 	return left, nil
 }
 
@@ -151,35 +151,35 @@ func (o Operator) Send(m *openwire.Message) (id openwire.MessageID, err error) {
 	if err := o.checkPlain(m.Destination); err != nil {
 		return id, err
 	}
-	err = o.do(func(t *Turn) error {
-		by := o.connection(t)
-		o.b.stamp(t, m)
-		if err := by.accept(t, m); err != nil {
+	err = o.do(func(work *Deferred) error {
+		by := o.connection(work)
+		o.b.stamp(work, m)
+		if err := by.accept(work, m); err != nil {
 			return err
 		}
-		p, err := o.b.plan(t, m, by)
+		p, err := o.b.plan(work, m, by)
 		if err != nil {
 			return err
 		}
-		if obstacle := o.b.obstacle(p, nil); obstacle != nil {
-			return obstacle
+		if limitErr := o.b.checkLimits(p, nil); limitErr != nil {
+			return limitErr
 		}
-		settle, obstacle := o.b.reserveFor(p)
-		if obstacle != nil {
-			return obstacle
+		settle, limitErr := o.b.reserveFor(p)
+		if limitErr != nil {
+			return limitErr
 		}
 		defer settle()
 		id = m.MessageID
 		ch := change{b: o.b}
-		ch.add(t, p)
-		return t.wait(func(done Reply) { ch.commit(t, done) })
+		ch.add(work, p)
+		return work.wait(func(done Reply) { ch.commit(work, done) })
 	})
 	return id, err
 }
 
 // Unsubscribe deletes a durable subscription that is not in use.
 func (o Operator) Unsubscribe(clientID, name string) error {
-	return o.durably(func(t *Turn) error {
+	return o.durably(func(work *Deferred) error {
 		o.b.mu.Lock()
 		defer o.b.mu.Unlock()
 		q := o.b.durables[durableKey{clientID, name}]
@@ -189,7 +189,7 @@ func (o Operator) Unsubscribe(clientID, name string) error {
 		case q.sub.durable.active:
 			return refuse(ErrInUse, "durable subscription %q is in use: close its consumer first", name)
 		}
-		o.b.unsubscribeLocked(t, q)
+		o.b.unsubscribeLocked(work, q)
 		return nil
 	})
 }
@@ -200,9 +200,9 @@ func (o Operator) DeleteJob(id string) error {
 	if err != nil {
 		return err
 	}
-	return o.do(func(t *Turn) error {
+	return o.do(func(work *Deferred) error {
 		found := false
-		err := o.b.removeJobs(t, sel, func(*entry) bool {
+		err := o.b.removeJobs(work, sel, func(*entry) bool {
 			found = true
 			return true
 		})
@@ -235,8 +235,8 @@ func (o Operator) Reauthorize() {
 		}
 		// The command under way may be opening a consumer by the old rights, and may take long.
 		c.reauthorize()
-		o.b.spawn(func(t *Turn) {
-			_ = c.doIn(t, func(*Turn) error { c.reauthorize(); return nil }) // a closed one consumes nothing
+		o.b.spawn(func(work *Deferred) {
+			_ = c.doIn(work, func(*Deferred) error { c.reauthorize(); return nil }) // a closed one consumes nothing
 		})
 	}
 }
@@ -247,9 +247,9 @@ func (o Operator) Resolve(id string, commit bool) error {
 		if branchID(xid) != id {
 			continue
 		}
-		return o.do(func(t *Turn) error {
-			return t.wait(func(done Reply) {
-				if c := o.connection(t); commit {
+		return o.do(func(work *Deferred) error {
+			return work.wait(func(done Reply) {
+				if c := o.connection(work); commit {
 					c.Commit(xid, false, done)
 				} else {
 					c.Rollback(xid, done)

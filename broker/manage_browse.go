@@ -12,10 +12,10 @@ import (
 const sequenceBits = 60
 
 func (e *entry) position() Position {
-	return Position(uint64(e.q.laneIndex(e.priority))<<sequenceBits | e.seq)
+	return Position(uint64(e.q.listIndexOf(e.priority))<<sequenceBits | e.seq)
 }
 
-func splitPosition(p Position) (lane int, seq uint64) {
+func splitPosition(p Position) (listIndex int, seq uint64) {
 	return int(p >> sequenceBits), uint64(p) & (1<<sequenceBits - 1)
 }
 
@@ -59,13 +59,13 @@ func (o Operator) survey(ctx context.Context, q *queue, s survey) error {
 	q.mu.Lock()
 	upTo := q.tail // or a busy producer, or a consumer that rejects retries, could outrun it
 	q.mu.Unlock()
-	from, lanes := s.after, len(q.lanes)
+	from, lists := s.after, len(q.lists)
 	if s.At != 0 {
-		lane, seq := splitPosition(s.At)
-		from, lanes, upTo = max(from, s.At-1), min(lanes, lane+1), min(upTo, seq)
+		listIndex, seq := splitPosition(s.At)
+		from, lists, upTo = max(from, s.At-1), min(lists, listIndex+1), min(upTo, seq)
 	}
-	for i, after := splitPosition(from); i < lanes; i, after = i+1, 0 {
-		if err := q.walkLane(&q.lanes[i], s.Selector, after, upTo, s.visit, s.pause); errors.Is(err, errEnough) {
+	for i, after := splitPosition(from); i < lists; i, after = i+1, 0 {
+		if err := q.walkList(&q.lists[i], s.Selector, after, upTo, s.visit, s.pause); errors.Is(err, errEnough) {
 			break
 		} else if err != nil {
 			return err
@@ -76,10 +76,10 @@ func (o Operator) survey(ctx context.Context, q *queue, s survey) error {
 
 // enumerate is a survey whose caller hears of each entry, as describe puts it, with no lock held.
 func enumerate[T any](ctx context.Context, o Operator, q *queue, s survey, describe func(*entry) T, visit func(T) bool) error {
-	return o.do(func(t *Turn) error {
+	return o.do(func(work *Deferred) error {
 		var batch []T
 		s.visit = func(e *entry) {
-			if q.isScheduler() || !t.expired(e.msg) {
+			if q.isScheduler() || !work.expired(e.msg) {
 				batch = append(batch, describe(e))
 			}
 		}
@@ -103,7 +103,7 @@ func (o Operator) Browse(ctx context.Context, name openwire.Destination, which S
 		return err
 	}
 	return enumerate(ctx, o, q, survey{Selection: which, after: after}, func(e *entry) Found {
-		return Found{Message: e.msg, Position: e.position(), InFlight: e.state == held}
+		return Found{Message: e.msg, Position: e.position(), InFlight: e.state == inFlight}
 	}, visit)
 }
 

@@ -25,19 +25,19 @@ func (o Operator) Import(ctx context.Context, in Import) (out Imported, err erro
 	if err := o.settleReceipts(ctx, in); err != nil {
 		return out, err
 	}
-	err = o.durably(func(t *Turn) error {
-		parcels, err := o.unpack(t, in)
-		if err != nil || len(parcels) == 0 {
+	err = o.durably(func(work *Deferred) error {
+		imported, err := o.unpack(work, in)
+		if err != nil || len(imported) == 0 {
 			return err
 		}
-		held, err := o.readReceipts(ctx, parcels)
+		held, err := o.readReceipts(ctx, imported)
 		if err != nil {
 			return err
 		}
-		fresh := slices.DeleteFunc(parcels, held.covers)
-		out = Imported{Taken: len(fresh), Repeated: len(parcels) - len(fresh)}
+		fresh := slices.DeleteFunc(imported, held.covers)
+		out = Imported{Taken: len(fresh), Repeated: len(imported) - len(fresh)}
 		if len(fresh) > 0 {
-			out.Receipt, err = o.take(t, in.Source, fresh)
+			out.Receipt, err = o.take(work, in.Source, fresh)
 		}
 		return err
 	})
@@ -57,25 +57,25 @@ func checkImport(in Import) error {
 	return nil
 }
 
-// A parcel is an imported message and the one place that it goes to.
-type parcel struct {
+// A importedMessage is an imported message and the one place that it goes to.
+type importedMessage struct {
 	plan
 	subscription *queue // if set, the only one of the topic's that gets it
 	print        store.Fingerprint
 }
 
 // unpack creates what the import names, and checks all its messages.
-func (o Operator) unpack(t *Turn, in Import) ([]parcel, error) {
+func (o Operator) unpack(work *Deferred, in Import) ([]importedMessage, error) {
 	switch {
 	case in.Subscription != nil:
-		return o.unpackForSubscription(t, in)
+		return o.unpackForSubscription(work, in)
 	case in.Destination != "":
-		return o.unpackForDestination(t, in)
+		return o.unpackForDestination(work, in)
 	}
 	return o.unpackJobs(in.Jobs)
 }
 
-func (o Operator) unpackForDestination(t *Turn, in Import) ([]parcel, error) {
+func (o Operator) unpackForDestination(work *Deferred, in Import) ([]importedMessage, error) {
 	name, err := openwire.ParseDestination(in.Destination, openwire.KindQueue)
 	switch {
 	case err != nil:
@@ -85,40 +85,40 @@ func (o Operator) unpackForDestination(t *Turn, in Import) ([]parcel, error) {
 	case name.IsTopic() && len(in.Messages) > 0:
 		return nil, refuse(ErrInvalid, "%s holds no messages; import them into a subscription", name)
 	}
-	d, err := o.importedDestination(t, name)
+	d, err := o.importedDestination(work, name)
 	if err != nil {
 		return nil, err
 	}
 	o.b.keepTopic(d)
-	parcels := make([]parcel, len(in.Messages))
+	imported := make([]importedMessage, len(in.Messages))
 	for i, encoded := range in.Messages {
 		m, err := decodeImported(encoded)
 		if err != nil {
 			return nil, err
 		}
-		parcels[i] = parcel{plan: plan{msg: readdressed(m, name), destinations: []*destination{d}}, print: messagePrint(m, name.String())}
+		imported[i] = importedMessage{plan: plan{msg: readdressed(m, name), destinations: []*destination{d}}, print: messagePrint(m, name.String())}
 	}
-	return parcels, nil
+	return imported, nil
 }
 
 // importedDestination allows a queue with a wildcard in its name: a send to one,
 // or a virtual topic's subscriber, gives it messages of its own.
-func (o Operator) importedDestination(t *Turn, name openwire.Destination) (*destination, error) {
+func (o Operator) importedDestination(work *Deferred, name openwire.Destination) (*destination, error) {
 	if name.Kind != openwire.KindQueue || !name.IsWildcard() || name.IsComposite() {
 		if err := o.checkPlain(name); err != nil {
 			return nil, err
 		}
 	}
-	return o.b.obtain(t, name, o.connection(t))
+	return o.b.obtain(work, name, o.connection(work))
 }
 
-func (o Operator) unpackForSubscription(t *Turn, in Import) ([]parcel, error) {
-	q, err := o.importedSubscription(t, *in.Subscription)
+func (o Operator) unpackForSubscription(work *Deferred, in Import) ([]importedMessage, error) {
+	q, err := o.importedSubscription(work, *in.Subscription)
 	if err != nil {
 		return nil, err
 	}
 	holder := fmt.Sprintf("%q%q", in.Subscription.ClientID, in.Subscription.Name)
-	parcels := make([]parcel, len(in.Messages))
+	imported := make([]importedMessage, len(in.Messages))
 	for i, encoded := range in.Messages {
 		m, err := decodeImported(encoded)
 		if err != nil {
@@ -127,18 +127,18 @@ func (o Operator) unpackForSubscription(t *Turn, in Import) ([]parcel, error) {
 		if !m.Destination.IsTopic() {
 			return nil, refuse(ErrInvalid, "message %s is for %s, which is no topic", m.MessageID, m.Destination)
 		}
-		d, err := o.importedDestination(t, m.Destination)
+		d, err := o.importedDestination(work, m.Destination)
 		if err != nil {
 			return nil, err
 		}
-		parcels[i] = parcel{plan: plan{msg: m, destinations: []*destination{d}}, subscription: q, print: messagePrint(m, holder)}
+		imported[i] = importedMessage{plan: plan{msg: m, destinations: []*destination{d}}, subscription: q, print: messagePrint(m, holder)}
 	}
-	return parcels, nil
+	return imported, nil
 }
 
 // importedSubscription returns an offline subscription, or the same one if it
 // exists. Unlike a client it never replaces another, whose messages would be lost.
-func (o Operator) importedSubscription(t *Turn, s ImportedDurable) (*queue, error) {
+func (o Operator) importedSubscription(work *Deferred, s ImportedDurable) (*queue, error) {
 	topic, err := openwire.ParseDestination(s.Topic, openwire.KindTopic)
 	if err != nil {
 		return nil, refusal{ErrInvalid, err}
@@ -155,12 +155,12 @@ func (o Operator) importedSubscription(t *Turn, s ImportedDurable) (*queue, erro
 			return nil, refuse(ErrInvalid, "%s cannot have a durable subscription", member)
 		}
 		if !member.IsWildcard() {
-			if _, err := o.importedDestination(t, member); err != nil {
+			if _, err := o.importedDestination(work, member); err != nil {
 				return nil, err
 			}
 		}
 	}
-	asked := &durable{durableKey: durableKey{s.ClientID, s.Name}, selector: strings.TrimSpace(s.Selector), noLocal: s.NoLocal, offlineSince: t.now()}
+	asked := &durable{durableKey: durableKey{s.ClientID, s.Name}, selector: strings.TrimSpace(s.Selector), noLocal: s.NoLocal, offlineSince: work.now()}
 	o.b.mu.Lock()
 	defer o.b.mu.Unlock()
 	q := o.b.durables[asked.durableKey]
@@ -177,8 +177,8 @@ func (o Operator) importedSubscription(t *Turn, s ImportedDurable) (*queue, erro
 	return q, nil
 }
 
-func (o Operator) unpackJobs(jobs []ImportedJob) ([]parcel, error) {
-	parcels := make([]parcel, len(jobs))
+func (o Operator) unpackJobs(jobs []ImportedJob) ([]importedMessage, error) {
+	imported := make([]importedMessage, len(jobs))
 	for i, job := range jobs {
 		m, err := decodeImported(job.Message)
 		if err != nil {
@@ -201,9 +201,9 @@ func (o Operator) unpackJobs(jobs []ImportedJob) ([]parcel, error) {
 		if err != nil {
 			return nil, refuse(ErrInvalid, "job %s: %w", id.Text(), err)
 		}
-		parcels[i] = parcel{plan: o.b.jobPlan(m, job.DueMillis), print: jobPrint(id.Text())}
+		imported[i] = importedMessage{plan: o.b.jobPlan(m, job.DueMillis), print: jobPrint(id.Text())}
 	}
-	return parcels, nil
+	return imported, nil
 }
 
 // decodeImported also clears what belonged to the message's stay in the other broker.
@@ -224,14 +224,14 @@ func decodeImported(encoded []byte) (*openwire.Message, error) {
 }
 
 // take stores the parcels and their receipt in one change, and returns the receipt's id.
-func (o Operator) take(t *Turn, source string, parcels []parcel) (string, error) {
+func (o Operator) take(work *Deferred, source string, imported []importedMessage) (string, error) {
 	var size int64
-	for _, p := range parcels {
+	for _, p := range imported {
 		if err := o.b.checkSize(p.msg, 0); err != nil {
 			return "", fmt.Errorf("message %s: %w", p.msg.MessageID, err)
 		}
-		if obstacle := o.b.obstacle(p.plan, nil); obstacle != nil {
-			return "", obstacle
+		if limitErr := o.b.checkLimits(p.plan, nil); limitErr != nil {
+			return "", limitErr
 		}
 		size += int64(diskSize(p.msg))
 	}
@@ -240,24 +240,24 @@ func (o Operator) take(t *Turn, source string, parcels []parcel) (string, error)
 		return "", fmt.Errorf("%w: %w", ErrNoSpace, err)
 	}
 	defer settle()
-	receipt, err := o.newReceipt(t, source, parcels)
+	receipt, err := o.newReceipt(work, source, imported)
 	if err != nil {
 		return "", err
 	}
 	id := receipt.msg.MessageID.String()
 	ch := &change{b: o.b, atomic: true}
-	for _, p := range parcels {
+	for _, p := range imported {
 		p.msg.MessageID.BrokerSequenceID = int64(o.b.next())
 		if p.subscription == nil {
-			ch.add(t, p.plan)
+			ch.add(work, p.plan)
 			continue
 		}
 		entries := []*entry{newEntry(p.subscription, p.destinations[0], p.msg)}
-		setHomes(entries, p.msg)
-		if refs := ch.place(t, nil, entries, p.msg, p.msg.Destination); len(refs) > 0 {
+		setTiers(entries, p.msg)
+		if refs := ch.place(work, nil, entries, p.msg, p.msg.Destination); len(refs) > 0 {
 			ch.batch.Add(p.msg, refs...)
 		}
 	}
-	ch.add(t, receipt)
-	return id, t.wait(func(done Reply) { ch.commit(t, done) })
+	ch.add(work, receipt)
+	return id, work.wait(func(done Reply) { ch.commit(work, done) })
 }

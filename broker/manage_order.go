@@ -21,7 +21,7 @@ const (
 type execution struct {
 	BulkOp
 	b        *Broker
-	t        *Turn
+	t        *Deferred
 	q        *queue
 	progress *Progress
 
@@ -51,16 +51,16 @@ func (o Operator) Apply(ctx context.Context, order BulkOp, progress *Progress) e
 	if order.Action == Move && order.To == order.Queue {
 		return refuse(ErrInvalid, "%s cannot be moved to itself", order.Queue)
 	}
-	return o.do(func(t *Turn) error {
+	return o.do(func(work *Deferred) error {
 		// Sends that are on their way to the disk count as there.
-		if err := t.wait(func(done Reply) { o.b.sync(t, done) }); err != nil {
+		if err := work.wait(func(done Reply) { o.b.sync(work, done) }); err != nil {
 			return err
 		}
-		x := &execution{BulkOp: order, b: o.b, t: t, q: q, progress: progress, committed: time.Now()}
+		x := &execution{BulkOp: order, b: o.b, t: work, q: q, progress: progress, committed: time.Now()}
 		err := o.survey(ctx, q, survey{Selection: order.Selection, visit: x.gatherLocked, pause: x.pause})
 		if err == nil && x.purgesAll() {
 			x.progress.Done.Add(q.purgeDamaged())
-			err = t.wait(func(done Reply) { o.b.sync(t, done) })
+			err = work.wait(func(done Reply) { o.b.sync(work, done) })
 		}
 		return errors.Join(err, x.commit())
 	})
@@ -91,7 +91,7 @@ func (x *execution) gatherLocked(e *entry) {
 	case spare && x.Action == Purge:
 		return
 	case x.Action == Copy:
-	case e.state == held:
+	case e.state == inFlight:
 		leave(&x.progress.InFlight)
 		return
 	case x.Action == Retry && !IsDeadLetter(e.msg):
@@ -188,7 +188,7 @@ func (x *execution) deliver(ch *change, g gathered) (bool, error) {
 		return false, err
 	}
 	// A move within the store takes no more of it, and may be the cure for a full one.
-	if o := x.b.obstacle(p, nil); o != nil && (x.Action == Copy || o.in != inStore || o.whose == itsOwn || x.b.storage.Store.TooFullToMove()) {
+	if o := x.b.checkLimits(p, nil); o != nil && (x.Action == Copy || o.in != inStore || o.whose == itsOwn || x.b.storage.Store.TooFullToMove()) {
 		return false, o
 	}
 	ch.add(x.t, p.movedFrom(g.entry))

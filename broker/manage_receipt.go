@@ -43,7 +43,7 @@ type receipts map[store.Fingerprint]int64
 
 // covers reports whether p has been imported. So has, in effect, a message that
 // the source fired from a job after this broker had taken the job over.
-func (r receipts) covers(p parcel) bool {
+func (r receipts) covers(p importedMessage) bool {
 	if _, found := r[p.print]; found {
 		return true
 	}
@@ -55,19 +55,19 @@ func (r receipts) covers(p parcel) bool {
 	return found && p.msg.BrokerInTime >= due
 }
 
-func (o Operator) newReceipt(t *Turn, source string, parcels []parcel) (plan, error) {
-	m := &openwire.Message{Kind: openwire.BytesMessage, Destination: receiptQueue, Persistent: true, CorrelationID: openwire.NewString(source), Timestamp: t.now()}
-	for _, p := range parcels {
+func (o Operator) newReceipt(work *Deferred, source string, imported []importedMessage) (plan, error) {
+	m := &openwire.Message{Kind: openwire.BytesMessage, Destination: receiptQueue, Persistent: true, CorrelationID: openwire.NewString(source), Timestamp: work.now()}
+	for _, p := range imported {
 		m.Content = binary.BigEndian.AppendUint64(append(m.Content, p.print[:]...), uint64(p.due))
 	}
 	if err := m.Validate(); err != nil {
 		return plan{}, refuse(ErrInvalid, "the source's name is too long: %w", err)
 	}
-	d, err := o.b.obtain(t, receiptQueue, nil)
+	d, err := o.b.obtain(work, receiptQueue, nil)
 	if err != nil {
 		return plan{}, err
 	}
-	o.b.stamp(t, m)
+	o.b.stamp(work, m)
 	return plan{msg: m, destinations: []*destination{d}}, nil
 }
 
@@ -83,9 +83,9 @@ func (o Operator) eachReceipt(ctx context.Context, visit func(*openwire.Message)
 }
 
 // readReceipts keeps only the lines that bear on the parcels, since those of jobs can run to millions.
-func (o Operator) readReceipts(ctx context.Context, parcels []parcel) (receipts, error) {
+func (o Operator) readReceipts(ctx context.Context, imported []importedMessage) (receipts, error) {
 	wanted := map[store.Fingerprint]bool{}
-	for _, p := range parcels {
+	for _, p := range imported {
 		wanted[p.print] = true
 		if id, fired := p.msg.Lookup(propertyJobID); fired {
 			wanted[jobPrint(id.Text())] = true

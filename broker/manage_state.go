@@ -20,7 +20,7 @@ func (o Operator) Connections() (all []ConnectionView) {
 		c.mu.Lock()
 		c.forgetEndedBranches()
 		each.Consumers, each.Producers, each.Transactions = c.consumers, c.producers, len(c.transactions)
-		for range c.parking.sends {
+		for range c.blocked.sends {
 			each.HeldSends++
 		}
 		c.mu.Unlock()
@@ -30,8 +30,8 @@ func (o Operator) Connections() (all []ConnectionView) {
 }
 
 // sends yields the messages that wait for space.
-func (p *parking) sends(yield func(*openwire.Message) bool) {
-	for _, l := range p.lines {
+func (p *blockedSends) sends(yield func(*openwire.Message) bool) {
+	for _, l := range p.queues {
 		for _, s := range l.steps {
 			if s.msg != nil && !yield(s.msg) {
 				return
@@ -70,7 +70,7 @@ func (o Operator) Producers() (all []ProducerView) {
 	for _, c := range o.b.Connections() {
 		c.mu.Lock()
 		blocked := map[openwire.ProducerID]bool{}
-		for m := range c.parking.sends {
+		for m := range c.blocked.sends {
 			blocked[m.ProducerID] = true
 		}
 		for _, s := range c.sessions {
@@ -102,8 +102,8 @@ func (o Operator) Subscriptions() []SubscriptionView {
 		s := &all[i]
 		q.mu.Lock()
 		s.Pending, s.InFlight, s.Enqueued, s.Dequeued, s.StoreBytes = q.waiting+q.damaged.count(), q.inFlight, q.enqueued, q.dequeued, q.bytes[inStore].Load()
-		if len(q.attachments) > 0 {
-			s.ConnectionID = string(q.attachments[0].c.conn.info.ConnectionID)
+		if len(q.consumers) > 0 {
+			s.ConnectionID = string(q.consumers[0].c.conn.info.ConnectionID)
 		}
 		q.mu.Unlock()
 	}
@@ -116,8 +116,8 @@ func (o Operator) Branches() (all []BranchView) {
 		tx.mu.Lock()
 		if tx.state == txPrepared {
 			branch := BranchView{ID: branchID(xid), XID: xid.String(), Since: tx.began, Sends: tx.sendCountLocked(), Destinations: []string{}}
-			for name, work := range tx.workLocked() {
-				branch.Acks += work.acks
+			for name, pending := range tx.workLocked() {
+				branch.Acks += pending.acks
 				branch.Destinations = append(branch.Destinations, name.String())
 			}
 			slices.Sort(branch.Destinations)
@@ -132,9 +132,9 @@ type txWork struct{ sends, acks int }
 
 // workLocked counts what the transaction has done to each destination.
 func (tx *transaction) workLocked() map[openwire.Destination]txWork {
-	work := map[openwire.Destination]txWork{}
+	pending := map[openwire.Destination]txWork{}
 	add := func(name openwire.Destination, sends, acks int) {
-		work[name] = txWork{work[name].sends + sends, work[name].acks + acks}
+		pending[name] = txWork{pending[name].sends + sends, pending[name].acks + acks}
 	}
 	for _, s := range tx.sends {
 		if s.staged != nil {
@@ -157,7 +157,7 @@ func (tx *transaction) workLocked() map[openwire.Destination]txWork {
 			add(q.name, 0, len(run))
 		}
 	}
-	return work
+	return pending
 }
 
 // TakesDeadLetters reports whether any policy could send dead letters to a destination.
@@ -203,7 +203,7 @@ func (o Operator) Space() (all []SpaceUse) {
 				continue
 			}
 			staged.Messages++
-			if i := slices.IndexFunc(s.entries, func(e *entry) bool { return e.home == inStore }); i >= 0 {
+			if i := slices.IndexFunc(s.entries, func(e *entry) bool { return e.tier == inStore }); i >= 0 {
 				staged.StoreBytes += int64(s.entries[i].weight)
 			}
 		}

@@ -30,7 +30,7 @@ func (p *peer) stock(to openwire.Destination, count int, edits ...func(int, *ope
 		for _, edit := range edits {
 			edit(n, m)
 		}
-		p.Send(m, func(*broker.Turn, error) {})
+		p.Send(m, func(*broker.Deferred, error) {})
 	}
 	p.r.check(p.await(p.Sync))
 }

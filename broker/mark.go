@@ -43,19 +43,19 @@ func (q *queue) aheadLocked() int {
 }
 
 // countPrefetchLocked brings a's part of the queue's prefetch up to date.
-func (q *queue) countPrefetchLocked(a *attachment) {
+func (q *queue) countPrefetchLocked(qc *queueConsumer) {
 	prefetch := 0
-	if !a.detached && a.leg == nil {
-		a.c.mu.Lock()
-		prefetch = min(max(int(a.c.prefetch), 1), maxAhead)
-		a.c.mu.Unlock()
+	if !qc.detached && qc.window == nil {
+		qc.c.mu.Lock()
+		prefetch = min(max(int(qc.c.prefetch), 1), maxAhead)
+		qc.c.mu.Unlock()
 	}
-	q.mark.prefetch += prefetch - a.prefetch
-	a.prefetch = prefetch
+	q.mark.prefetch += prefetch - qc.prefetch
+	qc.prefetch = prefetch
 }
 
 // mayDispatchLocked reports whether a crash would flag e, and keeps the store ahead of a.
-func (q *queue) mayDispatchLocked(a *attachment, e *entry) bool {
+func (q *queue) mayDispatchLocked(qc *queueConsumer, e *entry) bool {
 	m := &q.mark
 	if !q.needsFlag(e) {
 		return true
@@ -64,16 +64,16 @@ func (q *queue) mayDispatchLocked(a *attachment, e *entry) bool {
 		return e.flagWrite <= m.flagsSynced || e.seq <= m.durable
 	}
 	if e.seq > m.renewAt {
-		q.advanceMarkLocked(a, e)
+		q.advanceMarkLocked(qc, e)
 	}
 	if e.seq > m.asked {
-		q.flagAheadLocked(a, e)
+		q.flagAheadLocked(qc, e)
 	}
 	return e.seq <= m.durable
 }
 
 func (q *queue) needsFlag(e *entry) bool {
-	return e.home == inStore && q.policy.FlagRedeliveredAfterCrash && e.msg.RedeliveryCounter == 0
+	return e.tier == inStore && q.policy.FlagRedeliveredAfterCrash && e.msg.RedeliveryCounter == 0
 }
 
 // markRoomLocked returns how many waiting messages the mark may cover. It leaves a part for single flags.
@@ -83,12 +83,12 @@ func (q *queue) markRoomLocked() int {
 }
 
 // advanceMarkLocked moves the mark on, if it can reach e.
-func (q *queue) advanceMarkLocked(a *attachment, e *entry) {
+func (q *queue) advanceMarkLocked(qc *queueConsumer, e *entry) {
 	m := &q.mark
-	q.countPrefetchLocked(a)
+	q.countPrefetchLocked(qc)
 	room := q.markRoomLocked()
-	if !a.filter.selective() && q.groups.empty() && len(q.lanes) == 1 {
-		room += a.creditLocked() // it takes these at once
+	if !qc.filter.selective() && q.groups.empty() && len(q.lists) == 1 {
+		room += qc.creditLocked() // it takes these at once
 	}
 	if to := q.reachLocked(room); to >= e.seq && to > m.asked {
 		q.moveMarkLocked(to)
@@ -98,7 +98,7 @@ func (q *queue) advanceMarkLocked(a *attachment, e *entry) {
 	}
 }
 
-func (a *attachment) creditLocked() int { return min(max(int(a.c.credit.Load()), 0), a.prefetch) }
+func (qc *queueConsumer) creditLocked() int { return min(max(int(qc.c.credit.Load()), 0), qc.prefetch) }
 
 // reachLocked returns a sequence up to which at most room messages wait, or ever will.
 func (q *queue) reachLocked(room int) uint64 {
@@ -116,10 +116,10 @@ func (q *queue) reachLocked(room int) uint64 {
 // wait up to known. It looks for no more than n in each lane.
 func (q *queue) oldestWaitingLocked(n int) (oldest []uint64, known uint64) {
 	known = q.tail
-	for i := range q.lanes {
-		l := &q.lanes[i]
-		if l.colds() > 0 {
-			known = min(known, l.horizon)
+	for i := range q.lists {
+		l := &q.lists[i]
+		if l.onDiskTotal() > 0 {
+			known = min(known, l.loadedThrough)
 		}
 		enough := len(oldest) + n
 		for looked, s := range l.slots[l.firstReady(0):] {
@@ -141,9 +141,9 @@ func (q *queue) oldestWaitingLocked(n int) (oldest []uint64, known uint64) {
 // be stored, so that its dispatch need not wait for another.
 func (q *queue) anticipateLocked(e *entry) {
 	switch {
-	case len(q.attachments) == 0 && q.inFlight == 0:
+	case len(q.consumers) == 0 && q.inFlight == 0:
 		q.clearMarkLocked()
-	case e.seq > q.mark.asked && q.mark.prefetch > 0 && q.policy.FlagRedeliveredAfterCrash && !q.hungry.empty():
+	case e.seq > q.mark.asked && q.mark.prefetch > 0 && q.policy.FlagRedeliveredAfterCrash && !q.readyConsumers.empty():
 		if left := q.markRoomLocked() - int(q.waiting) - len(q.arriving) - 1; left >= 0 {
 			q.moveMarkLocked(q.b.sequence.Load() + uint64(left))
 			q.mark.renewAt = q.mark.asked
@@ -156,12 +156,12 @@ func (q *queue) moveMarkLocked(to uint64) {
 	clears := q.mark.clears
 	var batch store.Batch
 	batch.SetDeliveryMark(q.id, to)
-	q.b.write(&batch, func(t *Turn, err error) {
+	q.b.write(&batch, func(work *Deferred, err error) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		if err == nil && clears == q.mark.clears {
 			q.mark.durable = to
-			q.dispatchLocked(t)
+			q.dispatchLocked(work)
 		}
 	})
 }
@@ -173,20 +173,20 @@ func (q *queue) clearMarkSoonLocked() {
 	if q.mark.timer != nil || !q.isMarkedLocked() {
 		return
 	}
-	q.mark.timer = q.b.after(markLinger, func(t *Turn) {
+	q.mark.timer = q.b.after(markLinger, func(work *Deferred) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.mark.timer = nil
-		if widest := q.mark.widest; len(q.attachments) == 0 || q.aheadLocked() < widest {
+		if widest := q.mark.widest; len(q.consumers) == 0 || q.aheadLocked() < widest {
 			q.takeMarkBackLocked()
-			q.dispatchLocked(t)
+			q.dispatchLocked(work)
 		}
 	})
 }
 
 // clearMarkLocked takes the mark back if the queue has no consumer.
 func (q *queue) clearMarkLocked() {
-	if len(q.attachments) == 0 {
+	if len(q.consumers) == 0 {
 		q.takeMarkBackLocked()
 	}
 }
@@ -202,16 +202,16 @@ func (q *queue) takeMarkBackLocked() {
 	m.clears++
 	var batch store.Batch
 	batch.SetDeliveryMark(q.id, to)
-	for i := range q.lanes {
-		q.lanes[i].unflag(&batch, m.flagsAsked)
+	for i := range q.lists {
+		q.lists[i].unflag(&batch, m.flagsAsked)
 	}
 	q.b.write(&batch, nil)
 }
 
 func (q *queue) newestHeldLocked(upTo uint64) (newest uint64) {
-	for i := 0; i < len(q.lanes) && q.inFlight > 0; i++ {
-		for _, s := range q.lanes[i].slots {
-			if s.entry != nil && s.entry.state == held && s.seq <= upTo {
+	for i := 0; i < len(q.lists) && q.inFlight > 0; i++ {
+		for _, s := range q.lists[i].slots {
+			if s.entry != nil && s.entry.state == inFlight && s.seq <= upTo {
 				newest = max(newest, s.seq)
 			}
 		}

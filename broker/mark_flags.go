@@ -11,33 +11,33 @@ import (
 // redelivery count of 1 before its dispatch, while its entry keeps the true count.
 
 // flagAheadLocked flags e, and the messages that a is likely to take after it.
-func (q *queue) flagAheadLocked(a *attachment, e *entry) {
+func (q *queue) flagAheadLocked(qc *queueConsumer, e *entry) {
 	m := &q.mark
 	var batch store.Batch
 	ahead := q.aheadLocked()
-	share := max(a.prefetch, ahead/len(q.attachments))
+	share := max(qc.prefetch, ahead/len(q.consumers))
 	unmarked := ahead - q.markedWaitingLocked(ahead)
-	for i := len(q.lanes) - 1; i > q.laneIndex(e.priority) && unmarked-q.flaggedLocked() < share; i-- {
+	for i := len(q.lists) - 1; i > q.listIndexOf(e.priority) && unmarked-q.flaggedLocked() < share; i-- {
 		// The latest synced are spared, since their consumers may not have had their turn.
-		q.lanes[i].unflag(&batch, max(m.flagsSynced, 1)-1)
+		q.lists[i].unflag(&batch, max(m.flagsSynced, 1)-1)
 	}
-	count := max(a.creditLocked()+min(share, unmarked-q.flaggedLocked()), 1)
+	count := max(qc.creditLocked()+min(share, unmarked-q.flaggedLocked()), 1)
 
 	m.flagsAsked++
 	write := m.flagsAsked
-	for _, next := range q.upcomingLocked(a, e, count) {
+	for _, next := range q.upcomingLocked(qc, e, count) {
 		next.flagWrite, next.recounted = write, true
-		q.laneOf(next).flagged++
+		q.listOf(next).flagged++
 		ref := next.ref()
 		ref.Redeliveries = 1
 		batch.SetRedeliveries(ref)
 	}
-	q.b.write(&batch, func(t *Turn, err error) {
+	q.b.write(&batch, func(work *Deferred, err error) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		if err == nil {
 			m.flagsSynced = max(m.flagsSynced, write)
-			q.dispatchLocked(t)
+			q.dispatchLocked(work)
 		}
 	})
 }
@@ -54,22 +54,22 @@ func (q *queue) markedWaitingLocked(most int) int {
 }
 
 // upcomingLocked returns e and the unflagged entries of its lane that a would take next, count at most.
-func (q *queue) upcomingLocked(a *attachment, e *entry, count int) []*entry {
-	l, c := q.laneOf(e), &a.cursors[q.laneIndex(e.priority)]
+func (q *queue) upcomingLocked(qc *queueConsumer, e *entry, count int) []*entry {
+	l, c := q.listOf(e), &qc.cursors[q.listIndexOf(e.priority)]
 	found := []*entry{e}
 	lacksFlag := func(next *entry) bool {
-		return next != nil && next.state == ready && next.seq > e.seq && next.flagWrite == 0 && q.needsFlag(next) && !q.isLeftToOwnerLocked(a, next)
+		return next != nil && next.state == ready && next.seq > e.seq && next.flagWrite == 0 && q.needsFlag(next) && !q.isLeftToOwnerLocked(qc, next)
 	}
 	after := e.seq
-	for i := 0; i < len(c.aside) && len(found) < count; i++ {
-		if lacksFlag(c.aside[i]) {
-			found = append(found, c.aside[i])
+	for i := 0; i < len(c.matches) && len(found) < count; i++ {
+		if lacksFlag(c.matches[i]) {
+			found = append(found, c.matches[i])
 		}
-		after = max(after, c.aside[i].seq)
+		after = max(after, c.matches[i].seq)
 	}
-	slots := l.slots[l.search(max(after, c.passed)+1):]
+	slots := l.slots[l.search(max(after, c.scannedThrough)+1):]
 	for i := 0; i < min(len(slots), count+maxAhead) && len(found) < count; i++ {
-		if next := slots[i].entry; lacksFlag(next) && a.filter.wants(q.b, next.msg) {
+		if next := slots[i].entry; lacksFlag(next) && qc.filter.wants(q.b, next.msg) {
 			found = append(found, next)
 		}
 	}
@@ -78,14 +78,14 @@ func (q *queue) upcomingLocked(a *attachment, e *entry, count int) []*entry {
 
 // flaggedLocked returns how many ready entries are flagged singly.
 func (q *queue) flaggedLocked() (n int) {
-	for i := range q.lanes {
-		n += q.lanes[i].flagged
+	for i := range q.lists {
+		n += q.lists[i].flagged
 	}
 	return n
 }
 
 // unflag adds to batch the true counts of the ready entries that were flagged by writes up to the one given.
-func (l *lane) unflag(batch *store.Batch, upTo uint64) {
+func (l *priorityList) unflag(batch *store.Batch, upTo uint64) {
 	left := l.flagged
 	for i := l.firstReady(0); left > 0; i++ {
 		e := l.slots[i].entry

@@ -22,9 +22,9 @@ const firstMovePause = 5 * time.Millisecond
 type move struct {
 	*entry
 	// ready reports whether there is space for the move now.
-	ready func(*Turn, *entry) bool
+	ready func(*Deferred, *entry) bool
 	// add puts the move into a change. The entry has its body, unless that was never kept.
-	add func(*Turn, *change, *entry)
+	add func(*Deferred, *change, *entry)
 }
 
 // pendingMoves are those of callers that cannot wait for the disk, as dispatch
@@ -58,21 +58,21 @@ func (q *queue) moveSoon(m move) {
 
 // moveNow hands the store a client's moves before it returns, so that the
 // client's next sync covers them. Those that find no space go on in the background.
-func (q *queue) moveNow(t *Turn, moves []move) {
-	if len(moves) == 1 && !moves[0].bodyless && moves[0].ready(t, moves[0].entry) {
+func (q *queue) moveNow(work *Deferred, moves []move) {
+	if len(moves) == 1 && !moves[0].bodyless && moves[0].ready(work, moves[0].entry) {
 		ch := &change{b: q.b, atomic: true, source: q} // the usual case, which need not wait
-		moves[0].add(t, ch, moves[0].entry)
-		ch.commit(t, nil)
+		moves[0].add(work, ch, moves[0].entry)
+		ch.commit(work, nil)
 		return
 	}
-	left, _ := q.makeMoves(t, moves) // an error ends the broker
+	left, _ := q.makeMoves(work, moves) // an error ends the broker
 	for _, m := range left {
 		q.moveSoon(m)
 	}
 }
 
 func (q *queue) shedBodyLocked(e *entry) {
-	if e.home != inMemory && !e.bodyless && bodyBytes(e.msg) > smallBody {
+	if e.tier != inMemory && !e.bodyless && bodyBytes(e.msg) > smallBody {
 		q.dropBodyLocked(e).end()
 	}
 }
@@ -86,19 +86,19 @@ func (q *queue) behindWithMovesLocked() bool {
 	return len(q.moving.list) >= scanCount || len(q.moving.list) > 0 && q.bytes[inMemory].Load() > 2*storedWindow
 }
 
-func (q *queue) makePendingMoves(t *Turn) {
+func (q *queue) makePendingMoves(work *Deferred) {
 	for pause := firstMovePause; !q.b.stopping(); {
 		batch := q.nextPendingMoves()
 		if len(batch) == 0 {
 			return
 		}
-		left, err := q.makeMoves(t, batch)
+		left, err := q.makeMoves(work, batch)
 		if err != nil {
 			return
 		}
 		stalled := len(left) == len(batch)
-		q.finishPendingMoves(t, len(batch), left, stalled)
-		t.Flush()
+		q.finishPendingMoves(work, len(batch), left, stalled)
+		work.Flush()
 		if stalled {
 			pause = q.b.pause(pause)
 		} else {
@@ -115,7 +115,7 @@ func (q *queue) nextPendingMoves() []move {
 }
 
 // finishPendingMoves replaces the first tried moves by those that are left of them.
-func (q *queue) finishPendingMoves(t *Turn, tried int, left []move, stalled bool) {
+func (q *queue) finishPendingMoves(work *Deferred, tried int, left []move, stalled bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.dropped {
@@ -131,7 +131,7 @@ func (q *queue) finishPendingMoves(t *Turn, tried int, left []move, stalled bool
 		}
 	}
 	q.moving.stalled = stalled
-	q.dispatchLocked(t)
+	q.dispatchLocked(work)
 }
 
 // pause waits for d, or until the broker stops, and returns the next pause.
@@ -145,24 +145,24 @@ func (b *Broker) pause(d time.Duration) time.Duration {
 
 // makeMoves makes those of the moves that are ready, and returns the others. The
 // caller holds none of the broker's locks but the one on firing jobs.
-func (q *queue) makeMoves(t *Turn, moves []move) (left []move, err error) {
-	t.nowMilli = 0
+func (q *queue) makeMoves(work *Deferred, moves []move) (left []move, err error) {
+	work.nowMilli = 0
 	var todo []move
 	for _, m := range moves {
-		if m.ready(t, m.entry) {
+		if m.ready(work, m.entry) {
 			todo = append(todo, m)
 		} else {
 			left = append(left, m)
 		}
 	}
 	for len(todo) > 0 && err == nil {
-		todo, err = q.commitMoves(t, todo)
+		todo, err = q.commitMoves(work, todo)
 	}
 	return left, err
 }
 
 // commitMoves makes as many of the moves as one change holds, and returns the rest.
-func (q *queue) commitMoves(t *Turn, moves []move) (rest []move, err error) {
+func (q *queue) commitMoves(work *Deferred, moves []move) (rest []move, err error) {
 	n, missing := 0, int64(0)
 	for ; n < len(moves) && missing < budget.MaxReadBytes; n++ {
 		if moves[n].bodyless {
@@ -179,17 +179,17 @@ func (q *queue) commitMoves(t *Turn, moves []move) (rest []move, err error) {
 	var readable []move
 	for _, m := range moves[:n] {
 		if err := q.reloadBody(m.entry); err != nil {
-			requeue(t, []returned{{entry: m.entry}}) // the queue's next read reports why
+			requeue(work, []returned{{entry: m.entry}}) // the queue's next read reports why
 		} else {
 			readable = append(readable, m)
 		}
 	}
 	ch := &change{b: q.b, atomic: true, source: q}
 	for ; len(readable) > 0 && !ch.isFull(); readable = readable[1:] {
-		readable[0].add(t, ch, readable[0].entry)
+		readable[0].add(work, ch, readable[0].entry)
 	}
-	err = t.wait(func(done Reply) { ch.commit(t, done) })
-	q.b.waitForDisk(t) // for what has spilled
+	err = work.wait(func(done Reply) { ch.commit(work, done) })
+	q.b.waitForDisk(work) // for what has spilled
 	return append(readable, moves[n:]...), err
 }
 
@@ -197,15 +197,15 @@ var errGone = errors.New("the message is gone")
 
 // reloadBody gives a held entry its body back.
 func (q *queue) reloadBody(e *entry) error {
-	if !e.bodyless || e.home == inMemory {
+	if !e.bodyless || e.tier == inMemory {
 		return nil
 	}
 	var read *entry
-	from, err := q.b.readable(e.home)
+	from, err := q.b.readable(e.tier)
 	if err == nil {
 		only := store.Range{Queue: q.id, Priorities: 1 << e.priority, After: e.seq - 1, UpTo: e.seq}
 		err = from.Scan(only, func(it store.Item) bool {
-			read = q.load(it, e.home)
+			read = q.load(it, e.tier)
 			return false
 		})
 	}
@@ -218,12 +218,12 @@ func (q *queue) reloadBody(e *entry) error {
 	return nil
 }
 
-func requeueMoves(t *Turn, moves []move) {
+func requeueMoves(work *Deferred, moves []move) {
 	back := make([]returned, len(moves))
 	for i, m := range moves {
 		back[i].entry = m.entry
 	}
-	requeue(t, back)
+	requeue(work, back)
 }
 
 // hasDiskFor reports whether a move to a destination may be written now. Without
@@ -254,6 +254,6 @@ func (b *Broker) hasWaitingConsumer(d *destination) bool {
 	return slices.ContainsFunc(queues, func(q *queue) bool {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		return q.waiting == 0 && !q.hungry.empty()
+		return q.waiting == 0 && !q.readyConsumers.empty()
 	})
 }

@@ -79,12 +79,12 @@ func NewOutbox(wake func(), abort func(cause error)) *Outbox {
 }
 
 // Send queues a command behind the deliveries made so far.
-func (o *Outbox) Send(t *Turn, c openwire.Command) { o.push(t, Outgoing{Command: c}) }
+func (o *Outbox) Send(work *Deferred, c openwire.Command) { o.push(work, Outgoing{Command: c}) }
 
-func (o *Outbox) push(t *Turn, item Outgoing) { o.pushLent(t, item, loan{}) }
+func (o *Outbox) push(work *Deferred, item Outgoing) { o.pushLent(work, item, loan{}) }
 
 // pushLent ends the loan, unless that is zero, once the item is written or dropped.
-func (o *Outbox) pushLent(t *Turn, item Outgoing, l loan) {
+func (o *Outbox) pushLent(work *Deferred, item Outgoing, l loan) {
 	o.mu.Lock()
 	if l.b != nil {
 		o.lendLocked(&o.loans, l)
@@ -102,7 +102,7 @@ func (o *Outbox) pushLent(t *Turn, item Outgoing, l loan) {
 	}
 	if !o.awake {
 		o.awake = true
-		t.woken = append(t.woken, o)
+		work.woken = append(work.woken, o)
 	}
 	overrun := o.commands > outboxCommands
 	o.mu.Unlock()
@@ -113,7 +113,7 @@ func (o *Outbox) pushLent(t *Turn, item Outgoing, l loan) {
 
 // Take returns all that waits, and keeps spent, a slice that it returned
 // before, for reuse. After an empty result the writer sleeps until woken.
-func (o *Outbox) Take(t *Turn, spent []Outgoing) []Outgoing {
+func (o *Outbox) Take(work *Deferred, spent []Outgoing) []Outgoing {
 	clear(spent)
 	o.mu.Lock()
 	items, stalled := o.items, o.stalled
@@ -126,8 +126,8 @@ func (o *Outbox) Take(t *Turn, spent []Outgoing) []Outgoing {
 	o.full.Store(o.cause != nil)
 	o.mu.Unlock()
 	for c := range stalled {
-		c.resume(t)
-		c.answerDuePull(t)
+		c.resume(work)
+		c.answerDuePull(work)
 	}
 	return items
 }

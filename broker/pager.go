@@ -32,18 +32,18 @@ type pager struct {
 }
 
 type searcher struct {
-	*attachment
-	lane int
+	*queueConsumer
+	listIndex int
 }
 
 // needsRefillLocked looks ahead, so that consumers seldom wait for the disk.
-func (q *queue) needsRefillLocked(l *lane) bool {
-	if l.colds() == 0 || len(q.attachments) == 0 {
+func (q *queue) needsRefillLocked(l *priorityList) bool {
+	if l.onDiskTotal() == 0 || len(q.consumers) == 0 {
 		return false
 	}
 	i := l.firstReady(0)
-	if i == len(l.slots) || l.slots[i].seq > l.horizon {
-		return !q.hungry.empty() || !q.pressed()
+	if i == len(l.slots) || l.slots[i].seq > l.loadedThrough {
+		return !q.readyConsumers.empty() || !q.pressed()
 	}
 	return !q.pressed() && l.readyBytes < q.b.budget.Memory.ReadBytes()
 }
@@ -61,30 +61,30 @@ func (q *queue) retryForMemoryLocked() {
 		return
 	}
 	q.b.reclaimSoon()
-	q.pager.memoryTimer = q.b.after(spaceRetry, func(t *Turn) {
+	q.pager.memoryTimer = q.b.after(spaceRetry, func(work *Deferred) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.pager.memoryTimer = nil
-		q.dispatchLocked(t)
+		q.dispatchLocked(work)
 	})
 }
 
-func (q *queue) searchLocked(a *attachment, lane int) {
-	if !a.searching {
-		a.searching = true
-		q.pager.searchers = append(q.pager.searchers, searcher{a, lane})
+func (q *queue) searchLocked(qc *queueConsumer, listIndex int) {
+	if !qc.searching {
+		qc.searching = true
+		q.pager.searchers = append(q.pager.searchers, searcher{qc, listIndex})
 	}
 	q.startPagerLocked()
 }
 
-func (q *queue) page(t *Turn) {
+func (q *queue) page(work *Deferred) {
 	for !q.b.stopping() {
-		refilled, err := q.refill(t)
+		refilled, err := q.refill(work)
 		searched := false
 		if err == nil {
-			searched, err = q.search(t)
+			searched, err = q.search(work)
 		}
-		t.Flush()
+		work.Flush()
 		if !q.keepPaging(refilled || searched, err) {
 			return
 		}
@@ -108,42 +108,42 @@ func (q *queue) keepPaging(worked bool, err error) bool {
 		q.b.after(readRetry, q.page)
 		return false
 	}
-	q.pager.running = worked || len(q.pager.searchers) > 0 || q.laneToRefillLocked() != nil
+	q.pager.running = worked || len(q.pager.searchers) > 0 || q.listToRefillLocked() != nil
 	return q.pager.running
 }
 
-func (q *queue) laneToRefillLocked() *lane {
-	for i := range q.lanes {
-		if q.needsRefillLocked(&q.lanes[i]) {
-			return &q.lanes[i]
+func (q *queue) listToRefillLocked() *priorityList {
+	for i := range q.lists {
+		if q.needsRefillLocked(&q.lists[i]) {
+			return &q.lists[i]
 		}
 	}
 	return nil
 }
 
 // refill moves one lane's horizon on by a batch.
-func (q *queue) refill(t *Turn) (worked bool, err error) {
+func (q *queue) refill(work *Deferred) (worked bool, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	l := q.laneToRefillLocked()
+	l := q.listToRefillLocked()
 	if l == nil {
 		if len(q.pager.searchers) == 0 {
-			q.dispatchLocked(t) // another reader may have removed what consumers waited behind
+			q.dispatchLocked(work) // another reader may have removed what consumers waited behind
 		}
 		return false, nil
 	}
 	if worked, err = q.refillLocked(l); worked {
-		q.dispatchLocked(t)
+		q.dispatchLocked(work)
 		q.reclaimIfUnusedLocked()
 	}
 	return worked, err
 }
 
 // refillLocked lets go of the lock while it reads.
-func (q *queue) refillLocked(l *lane) (worked bool, err error) {
-	s, after, upTo, unloads := q.beginScanLocked(l), l.horizon, l.newest, q.pager.unloads
+func (q *queue) refillLocked(l *priorityList) (worked bool, err error) {
+	s, after, upTo, unloads := q.beginScanLocked(l), l.loadedThrough, l.newest, q.pager.unloads
 	defer s.endLocked()
-	s.onlyCold = true
+	s.onlyOnDisk = true
 	q.mu.Unlock()
 	items, through, err := s.Read(after, upTo)
 	q.mu.Lock()
@@ -154,29 +154,29 @@ func (q *queue) refillLocked(l *lane) (worked bool, err error) {
 		return true, nil // the read passed over messages that are cold by now
 	}
 	for _, it := range items {
-		if e := s.currentLocked(it); e != nil && e.state == cold {
+		if e := s.currentLocked(it); e != nil && e.state == onDisk {
 			q.adoptLocked(l, e)
 		}
 	}
-	l.horizon = max(l.horizon, through)
-	if missing := l.colds(); l.horizon == l.newest && missing > 0 {
+	l.loadedThrough = max(l.loadedThrough, through)
+	if missing := l.onDiskTotal(); l.loadedThrough == l.newest && missing > 0 {
 		q.b.log.WithFields(logrus.Fields{"destination": q.name, "messages": missing}).Error("messages are missing from disk")
 		q.waiting -= missing
-		l.cold, l.coldMask = [homes]int64{}, [homes]uint16{}
+		l.onDiskCount, l.onDiskMask = [tiers]int64{}, [tiers]uint16{}
 	}
 	return true, nil
 }
 
 // search moves one consumer's cursor on by a batch, and sets aside its matches.
-func (q *queue) search(t *Turn) (worked bool, err error) {
+func (q *queue) search(work *Deferred) (worked bool, err error) {
 	q.mu.Lock()
 	if len(q.pager.searchers) == 0 {
 		q.mu.Unlock()
 		return false, nil
 	}
 	a := q.pager.searchers[0]
-	l, position := &q.lanes[a.lane], &a.cursors[a.lane]
-	s, start, rewinds := q.beginScanLocked(l), position.passed, a.rewinds
+	l, position := &q.lists[a.listIndex], &a.cursors[a.listIndex]
+	s, start, rewinds := q.beginScanLocked(l), position.scannedThrough, a.rewinds
 	cursor := s.cursorLocked(a.filter.selector, start, l.newest)
 	q.mu.Unlock()
 
@@ -196,16 +196,16 @@ func (q *queue) search(t *Turn) (worked bool, err error) {
 	if a.rewinds == rewinds {
 		for _, it := range items {
 			e := s.currentLocked(it)
-			if e == nil || e.state == held || e.seq <= position.passed || !a.filter.admits(e.msg) {
+			if e == nil || e.state == inFlight || e.seq <= position.scannedThrough || !a.filter.admits(e.msg) {
 				continue
 			}
-			if e.state == cold {
+			if e.state == onDisk {
 				q.adoptLocked(l, e)
 			}
-			position.setAside(e)
+			position.addMatch(e)
 		}
-		position.passed = max(position.passed, cursor.After)
+		position.scannedThrough = max(position.scannedThrough, cursor.After)
 	}
-	q.dispatchLocked(t)
+	q.dispatchLocked(work)
 	return true, nil
 }

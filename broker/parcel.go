@@ -6,87 +6,87 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// A Parcel is one message in a Courier's care.
-type Parcel struct {
+// A Forward is one message in a Courier's care.
+type Forward struct {
 	entry    *entry
-	leg      *leg
+	window   *forwardWindow
 	consumer *Consumer // nil after a restart
 	arrives  bool      // see hasArrived
 
 	// Courier.mu guards these.
-	lot     *lot
-	state   parcelState
-	doubted time.Time // when a link first broke under it
+	forwardBatch *forwardBatch
+	state        forwardState
+	doubted      time.Time // when a link first broke under it
 }
 
-type parcelState uint8
+type forwardState uint8
 
 const (
-	parcelWaiting parcelState = iota // for a link
-	parcelOffered
-	parcelSent
-	parcelReturning // to its queue, once the store no longer has it down as leaving
-	parcelDone
+	forwardWaiting forwardState = iota // for a link
+	forwardOffered
+	forwardSent
+	forwardReturning // to its queue, once the store no longer has it down as leaving
+	forwardDone
 )
 
-func (p *Parcel) isOpen() bool { return p.state < parcelReturning }
+func (fw *Forward) isOpen() bool { return fw.state < forwardReturning }
 
-func (p *Parcel) closeLocked(as parcelState) {
-	p.state = as
-	p.lot.open--
+func (fw *Forward) closeLocked(as forwardState) {
+	fw.state = as
+	fw.forwardBatch.open--
 }
 
 // Message returns a shallow copy of the message, for the bridge to address.
-func (p *Parcel) Message() openwire.Message {
-	m := *p.entry.msg
-	m.ReceivedByDFBridge = p.arrives
+func (fw *Forward) Message() openwire.Message {
+	m := *fw.entry.msg
+	m.ReceivedByDFBridge = fw.arrives
 	return m
 }
 
 // Delivered removes the message, which the peer has taken over.
-func (p *Parcel) Delivered(t *Turn) {
-	p.entry.q.consume(t, []*entry{p.entry}, false)
-	p.finish(t)
+func (fw *Forward) Delivered(work *Deferred) {
+	fw.entry.q.consume(work, []*entry{fw.entry}, false)
+	fw.finish(work)
 }
 
 // Undeliverable dead-letters the message, which no later attempt could deliver.
-func (p *Parcel) Undeliverable(t *Turn, cause *openwire.Throwable) {
-	p.finish(t)
-	p.entry.q.moveSoon(p.entry.q.b.poison(p.entry, cause))
+func (fw *Forward) Undeliverable(work *Deferred, cause *openwire.Throwable) {
+	fw.finish(work)
+	fw.entry.q.moveSoon(fw.entry.q.b.poison(fw.entry, cause))
 }
 
-func (p *Parcel) finish(t *Turn) {
-	c := p.leg.courier
-	c.mu.Lock()
-	if p.closeLocked(parcelDone); p.lot.open == 0 {
-		p.lot.trimLocked(t)
+func (fw *Forward) finish(work *Deferred) {
+	fwd := fw.window.forwarder
+	fwd.mu.Lock()
+	if fw.closeLocked(forwardDone); fw.forwardBatch.open == 0 {
+		fw.forwardBatch.trimLocked(work)
 	}
-	c.mu.Unlock()
-	p.leg.release(t, []*Parcel{p}, false)
+	fwd.mu.Unlock()
+	fw.window.release(work, []*Forward{fw}, false)
 }
 
 // Refused returns the message to its queue, which then rests from sending to
 // this peer. One in doubt is tried again instead, as the peer may have an
 // earlier copy.
-func (p *Parcel) Refused(t *Turn) {
-	wait := p.leg.rest()
-	c := p.leg.courier
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if p.doubted.IsZero() || time.Since(p.doubted) >= maxDoubt {
-		if p.closeLocked(parcelReturning); p.lot.open == 0 {
-			p.lot.trimLocked(t)
+func (fw *Forward) Refused(work *Deferred) {
+	wait := fw.window.rest()
+	fwd := fw.window.forwarder
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
+	if fw.doubted.IsZero() || time.Since(fw.doubted) >= maxDoubt {
+		if fw.closeLocked(forwardReturning); fw.forwardBatch.open == 0 {
+			fw.forwardBatch.trimLocked(work)
 		}
 		return
 	}
-	p.state = parcelWaiting
-	if l := p.lot; !l.retrying {
-		l.retrying = true
-		c.b.after(wait, func(*Turn) {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			if l.retrying = false; c.link != nil {
-				c.offerLocked(l.parcels)
+	fw.state = forwardWaiting
+	if fb := fw.forwardBatch; !fb.retrying {
+		fb.retrying = true
+		fwd.b.after(wait, func(*Deferred) {
+			fwd.mu.Lock()
+			defer fwd.mu.Unlock()
+			if fb.retrying = false; fwd.link != nil {
+				fwd.offerLocked(fb.forwards)
 			}
 		})
 	}

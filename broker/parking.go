@@ -10,13 +10,13 @@ import (
 )
 
 const (
-	// maxParkedBytes is how much of one connection's sending may wait for space
+	// maxBlockedBytes is how much of one connection's sending may wait for space
 	// before the connection is no longer read, acknowledgements and all.
-	maxParkedBytes = 16 << 20
-	// minParkedBytes replaces it while the sends of all connections fill their part of memory.
-	minParkedBytes = 16 << 10
-	// parkedStepBytes is what a held-back commit counts for.
-	parkedStepBytes = 1024
+	maxBlockedBytes = 16 << 20
+	// minBlockedBytes replaces it while the sends of all connections fill their part of memory.
+	minBlockedBytes = 16 << 10
+	// blockedStepBytes is what a held-back commit counts for.
+	blockedStepBytes = 1024
 	// spaceRetry notices space that nothing announces, such as a disk's.
 	spaceRetry = time.Second
 	// Space that any queue frees wakes every held send. One that has been woken in
@@ -25,30 +25,30 @@ const (
 	missPause = 50 * time.Millisecond
 )
 
-// parking holds a connection's sends that wait for space. Each destination has
+// blockedSends holds a connection's sends that wait for space. Each destination has
 // a line of its own, so that a full one holds up no other; so has each
 // transaction, whose commit waits behind its sends. Connection.mu guards it.
-type parking struct {
+type blockedSends struct {
 	b       *Broker
-	lines   map[lineKey]*line
+	queues  map[sendQueueKey]*sendQueue
 	bytes   int
 	spilled int           // the bytes of their bodies that are in the spill
 	shrunk  chan struct{} // closed when bytes falls; nil if nobody waits for that
 }
 
-type lineKey struct {
+type sendQueueKey struct {
 	tx          *transaction
 	destination openwire.Destination
 }
 
-type line struct {
+type sendQueue struct {
 	steps []step
 }
 
 // A step is a send, or else what a transaction does after its sends.
 type step struct {
 	send
-	then    func(*Turn)
+	then    func(*Deferred)
 	since   time.Time
 	bytes   int
 	spilled *store.Ref // where the send's body is, if not in its message
@@ -56,21 +56,21 @@ type step struct {
 
 func (s step) size() int {
 	if s.msg == nil {
-		return parkedStepBytes
+		return blockedStepBytes
 	}
 	return int(memorySize(s.msg))
 }
 
-func (s send) line() lineKey {
+func (s send) line() sendQueueKey {
 	if s.tx != nil {
-		return lineKey{tx: s.tx}
+		return sendQueueKey{tx: s.tx}
 	}
-	return lineKey{destination: s.msg.Destination}
+	return sendQueueKey{destination: s.msg.Destination}
 }
 
-func (p *parking) holds(key lineKey) bool { return len(p.lines) > 0 && p.lines[key] != nil }
+func (p *blockedSends) holds(key sendQueueKey) bool { return len(p.queues) > 0 && p.queues[key] != nil }
 
-func (p *parking) add(l *line, s step) {
+func (p *blockedSends) add(l *sendQueue, s step) {
 	s.bytes = s.size()
 	l.steps = append(l.steps, s)
 	p.bytes += s.bytes
@@ -80,7 +80,7 @@ func (p *parking) add(l *line, s step) {
 	}
 }
 
-func (p *parking) free(s step) {
+func (p *blockedSends) free(s step) {
 	p.bytes -= s.bytes
 	p.b.budget.Memory.AddBlocked(-int64(s.bytes))
 	if s.spilled != nil {
@@ -93,42 +93,42 @@ func (p *parking) free(s step) {
 	}
 }
 
-// park puts s in its line. An obstacle starts the line, unless it is to be refused at once.
+// block puts s in its line. An obstacle starts the line, unless it is to be refused at once.
 // It reports false if s waits in memory that held sends have no room for.
-func (c *Connection) park(t *Turn, s send, o *obstacle) (fits bool) {
+func (c *Connection) block(work *Deferred, s send, o *limitError) (fits bool) {
 	key := s.line()
 	if o != nil {
-		c.reportFull(t, s, o)
-		if wait, limited := c.patience(o); limited && wait == 0 {
-			s.refuse(t, o)
+		c.reportFull(work, s, o)
+		if wait, limited := c.timeout(o); limited && wait == 0 {
+			s.refuse(work, o)
 			return true
 		}
-		if c.parking.lines == nil {
-			c.parking.lines = map[lineKey]*line{}
+		if c.blocked.queues == nil {
+			c.blocked.queues = map[sendQueueKey]*sendQueue{}
 		}
-		l := new(line)
-		c.parking.lines[key] = l
-		c.b.spawn(func(t *Turn) { c.drain(t, key, l) })
+		l := new(sendQueue)
+		c.blocked.queues[key] = l
+		c.b.spawn(func(work *Deferred) { c.drain(work, key, l) })
 	}
 	held := step{send: s, since: time.Now()}
 	fits = c.b.budget.Memory.BlockedFits(memorySize(s.msg))
 	if !fits {
 		fits = c.spillHeld(&held)
 	}
-	c.parking.add(c.parking.lines[key], held)
+	c.blocked.add(c.blocked.queues[key], held)
 	return fits
 }
 
 // afterSends runs then once none of a transaction's sends is held back.
-func (c *Connection) afterSends(t *Turn, tx *transaction, then func(*Turn)) {
-	if key := (lineKey{tx: tx}); c.parking.holds(key) {
-		c.parking.add(c.parking.lines[key], step{then: then})
+func (c *Connection) afterSends(work *Deferred, tx *transaction, then func(*Deferred)) {
+	if key := (sendQueueKey{tx: tx}); c.blocked.holds(key) {
+		c.blocked.add(c.blocked.queues[key], step{then: then})
 	} else {
-		then(t)
+		then(work)
 	}
 }
 
-func (c *Connection) reportFull(t *Turn, s send, o *obstacle) {
+func (c *Connection) reportFull(work *Deferred, s send, o *limitError) {
 	c.b.spaceLog.Warn(c.b.log, "a producer has run out of space", logrus.Fields{"client": c.info.ClientID, "error": o})
 	wanted := o.dest.policy.Advisories
 	if !wanted.Full && !wanted.FastProducer {
@@ -138,11 +138,11 @@ func (c *Connection) reportFull(t *Turn, s send, o *obstacle) {
 	if p := c.producer(s.msg.ProducerID); p != nil {
 		event.Producer = p.info
 	}
-	t.report(event)
+	work.report(event)
 }
 
 // drain retries a line's steps whenever space is freed, until none is left.
-func (c *Connection) drain(t *Turn, key lineKey, l *line) {
+func (c *Connection) drain(work *Deferred, key sendQueueKey, l *sendQueue) {
 	timer := time.NewTimer(spaceRetry)
 	defer timer.Stop()
 	for misses := 0; ; {
@@ -153,20 +153,20 @@ func (c *Connection) drain(t *Turn, key lineKey, l *line) {
 		}
 		var wait time.Duration
 		more := false
-		_ = c.doIn(t, func(t *Turn) error { // a closed connection has nothing parked
-			wait, more = c.step(t, key, l)
+		_ = c.doIn(work, func(work *Deferred) error { // a closed connection has nothing parked
+			wait, more = c.step(work, key, l)
 			return nil
 		})
-		t.Flush()
+		work.Flush()
 		if wait == 0 {
-			c.b.waitForDisk(t)
+			c.b.waitForDisk(work)
 		}
 		lease.Release()
 		if !more {
 			return
 		}
 		if wait == 0 {
-			c.b.waitForPlaces(t)
+			c.b.waitForPlaces(work)
 			misses = 0
 			continue
 		}
@@ -189,44 +189,44 @@ func (c *Connection) drain(t *Turn, key lineKey, l *line) {
 }
 
 // step tries the first of a line, and returns how long to wait before the next try.
-func (c *Connection) step(t *Turn, key lineKey, l *line) (wait time.Duration, more bool) {
+func (c *Connection) step(work *Deferred, key sendQueueKey, l *sendQueue) (wait time.Duration, more bool) {
 	if len(l.steps) == 0 {
 		return 0, false
 	}
 	s := l.steps[0]
 	if s.then != nil {
-		s.then(t)
-	} else if o := c.retry(t, s); o != nil {
+		s.then(work)
+	} else if o := c.retry(work, s); o != nil {
 		c.b.reclaimSoon()
-		patience, limited := c.patience(o)
+		timeout, limited := c.timeout(o)
 		if !limited {
 			return spaceRetry, true
 		}
-		if left := patience - time.Since(s.since); left > 0 {
+		if left := timeout - time.Since(s.since); left > 0 {
 			return min(left, spaceRetry), true
 		}
-		s.refuse(t, o)
+		s.refuse(work, o)
 	}
 	l.steps[0], l.steps = step{}, l.steps[1:]
-	c.parking.free(s)
+	c.blocked.free(s)
 	if len(l.steps) == 0 {
-		delete(c.parking.lines, key)
+		delete(c.blocked.queues, key)
 	}
 	return 0, len(l.steps) > 0
 }
 
-// waitForParking blocks until at most limit bytes are held back, or the client has gone.
-func (c *Connection) waitForParking(limit int) {
+// waitForBlockedSends blocks until at most limit bytes are held back, or the client has gone.
+func (c *Connection) waitForBlockedSends(limit int) {
 	for {
 		c.mu.Lock()
-		if c.parking.bytes+c.parking.spilled <= limit {
+		if c.blocked.bytes+c.blocked.spilled <= limit {
 			c.mu.Unlock()
 			return
 		}
 		shrunk := make(chan struct{})
-		c.parking.shrunk = shrunk
+		c.blocked.shrunk = shrunk
 		c.mu.Unlock()
-		c.turn.Flush()
+		c.deferred.Flush()
 		select {
 		case <-shrunk:
 		case <-c.outbox.Done():
@@ -235,36 +235,36 @@ func (c *Connection) waitForParking(limit int) {
 	}
 }
 
-// dropLine forgets the sends of a transaction that is rolled back.
-func (c *Connection) dropLine(t *Turn, tx *transaction) {
-	key := lineKey{tx: tx}
-	if !c.parking.holds(key) {
+// dropSendQueue forgets the sends of a transaction that is rolled back.
+func (c *Connection) dropSendQueue(work *Deferred, tx *transaction) {
+	key := sendQueueKey{tx: tx}
+	if !c.blocked.holds(key) {
 		return
 	}
-	l := c.parking.lines[key]
+	l := c.blocked.queues[key]
 	for _, s := range l.steps {
-		c.parking.free(s)
+		c.blocked.free(s)
 		if s.then != nil {
-			s.then(t) // finds the transaction over, and says so
+			s.then(work) // finds the transaction over, and says so
 		} else {
-			s.done(t, nil)
+			s.done(work, nil)
 		}
 	}
 	l.steps = nil
-	delete(c.parking.lines, key)
+	delete(c.blocked.queues, key)
 }
 
-// dropParked gives up on the sends of a client that has gone. None was confirmed.
-func (c *Connection) dropParked() {
+// dropBlocked gives up on the sends of a client that has gone. None was confirmed.
+func (c *Connection) dropBlocked() {
 	sends := 0
-	for _, l := range c.parking.lines {
+	for _, l := range c.blocked.queues {
 		sends += len(l.steps)
 		for _, s := range l.steps {
-			c.parking.free(s)
+			c.blocked.free(s)
 		}
 		l.steps = nil
 	}
-	c.parking.lines = nil
+	c.blocked.queues = nil
 	if sends > 0 {
 		c.b.log.WithFields(logrus.Fields{"client": c.info.ClientID, "messages": sends}).
 			Warn("a client left while its unconfirmed sends waited for space; they are dropped")

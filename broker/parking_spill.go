@@ -34,7 +34,7 @@ func (c *Connection) spillHeld(s *step) bool {
 }
 
 // reserveReload waits for the memory in which a line's first send can be tried again.
-func (c *Connection) reserveReload(l *line) (*budget.Lease, error) {
+func (c *Connection) reserveReload(l *sendQueue) (*budget.Lease, error) {
 	var spilled *store.Ref
 	c.mu.Lock()
 	if len(l.steps) > 0 {
@@ -48,25 +48,25 @@ func (c *Connection) reserveReload(l *line) (*budget.Lease, error) {
 }
 
 // retry is try for a held send. It reads a spilled body only once there seems to be space.
-func (c *Connection) retry(t *Turn, s step) *obstacle {
+func (c *Connection) retry(work *Deferred, s step) *limitError {
 	if s.spilled == nil {
-		return c.try(t, s.send)
+		return c.try(work, s.send)
 	}
-	p, err := c.b.plan(t, s.msg, c)
+	p, err := c.b.plan(work, s.msg, c)
 	if err != nil {
-		s.refuse(t, err)
+		s.refuse(work, err)
 		return nil
 	}
-	if o := c.b.obstacle(p, s.tx); o != nil {
+	if o := c.b.checkLimits(p, s.tx); o != nil {
 		return o
 	}
 	whole := *s.msg
 	if whole.Content, err = c.b.readSpilledContent(*s.spilled); err != nil {
-		s.refuse(t, fmt.Errorf("send to %s: read it from the spill, where it waited for space: %w", whole.Destination, err))
+		s.refuse(work, fmt.Errorf("send to %s: read it from the spill, where it waited for space: %w", whole.Destination, err))
 		return nil
 	}
 	s.msg = &whole
-	return c.try(t, s.send)
+	return c.try(work, s.send)
 }
 
 func (b *Broker) readSpilledContent(r store.Ref) (content []byte, err error) {

@@ -14,7 +14,7 @@ type producer struct {
 // AddProducer opens a producer, and creates its destination if need be. A
 // repeat is ignored. Sending does not depend on it.
 func (c *Connection) AddProducer(info *openwire.ProducerInfo) error {
-	return c.do(func(t *Turn) error {
+	return c.do(func(work *Deferred) error {
 		id := info.ProducerID
 		if c.producer(id) != nil {
 			return nil
@@ -27,7 +27,7 @@ func (c *Connection) AddProducer(info *openwire.ProducerInfo) error {
 		p := &producer{info: info}
 		if !info.Destination.IsZero() {
 			var err error
-			if p.destinations, err = c.producerDestinations(t, info.Destination); err != nil {
+			if p.destinations, err = c.producerDestinations(work, info.Destination); err != nil {
 				return err
 			}
 		}
@@ -36,12 +36,12 @@ func (c *Connection) AddProducer(info *openwire.ProducerInfo) error {
 		}
 		c.session(id.SessionID).producers[id.Value] = p
 		c.countProducer(p, 1)
-		c.b.emit(t, ProducerEvent{Info: info, Connection: c})
+		c.b.emit(work, ProducerEvent{Info: info, Connection: c})
 		return nil
 	})
 }
 
-func (c *Connection) producerDestinations(t *Turn, name openwire.Destination) (found []*destination, err error) {
+func (c *Connection) producerDestinations(work *Deferred, name openwire.Destination) (found []*destination, err error) {
 	names, err := c.writable(name)
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func (c *Connection) producerDestinations(t *Turn, name openwire.Destination) (f
 		if _, ok := c.b.destinations.Load(name); !ok && (name.IsTemporary() || c.b.service(name) != nil) {
 			continue // whether it exists is for each send to find
 		}
-		d, err := c.b.obtain(t, name, c)
+		d, err := c.b.obtain(work, name, c)
 		if err != nil {
 			return nil, err
 		}
@@ -79,15 +79,15 @@ func (c *Connection) countProducer(p *producer, n int) {
 
 // RemoveProducer closes a producer. An unknown id is ignored.
 func (c *Connection) RemoveProducer(id openwire.ProducerID) error {
-	return c.do(func(t *Turn) error {
+	return c.do(func(work *Deferred) error {
 		if p := c.producer(id); p != nil {
-			c.removeProducer(t, p)
+			c.removeProducer(work, p)
 		}
 		return nil
 	})
 }
 
-func (c *Connection) removeProducer(t *Turn, p *producer) {
+func (c *Connection) removeProducer(work *Deferred, p *producer) {
 	id := p.info.ProducerID
 	delete(c.sessions[id.SessionID].producers, id.Value)
 	c.tidySession(id.SessionID)
@@ -95,7 +95,7 @@ func (c *Connection) removeProducer(t *Turn, p *producer) {
 	for _, d := range p.destinations {
 		d.producers.Add(-1)
 	}
-	c.b.emit(t, ProducerEvent{Info: p.info, Connection: c, Removed: true})
+	c.b.emit(work, ProducerEvent{Info: p.info, Connection: c, Removed: true})
 }
 
 // withProducerAck has done also reopen the window of m's producer, if it has one.
@@ -107,8 +107,8 @@ func (c *Connection) withProducerAck(m *openwire.Message, done Reply) Reply {
 		return done
 	}
 	ack := &openwire.ProducerAck{ProducerID: m.ProducerID, Size: int32(m.Size())}
-	return func(t *Turn, err error) {
-		c.outbox.Send(t, ack)
-		done(t, err)
+	return func(work *Deferred, err error) {
+		c.outbox.Send(work, ack)
+		done(work, err)
 	}
 }

@@ -2,13 +2,13 @@ package broker
 
 import "github.com/amqd/amqd/openwire"
 
-// A Notice is a message of the broker's own, such as an advisory. It skips
+// A SystemMessage is a message of the broker's own, such as an advisory. It skips
 // flow control and creates no destination.
-type Notice struct {
+type SystemMessage struct {
 	// Message gets its ids and arrival time from the broker, unless it has an id.
 	Message *openwire.Message
-	// Vital notices are never evicted: a subscriber too far behind is disconnected.
-	Vital bool
+	// NoEvict notices are never evicted: a subscriber too far behind is disconnected.
+	NoEvict bool
 	// View, if set, decides what each subscriber gets.
 	View View
 }
@@ -26,43 +26,43 @@ func (b *Broker) Watched(topic openwire.Destination) bool {
 }
 
 // Publish delivers a notice to the subscribers of its message's topic.
-func (b *Broker) Publish(t *Turn, n Notice) {
-	b.stamp(t, n.Message)
+func (b *Broker) Publish(work *Deferred, n SystemMessage) {
+	b.stamp(work, n.Message)
 	for _, q := range b.subscriptions.candidates(n.Message) {
 		// An absent subscriber would collect them without bound.
-		if q.sub.durable == nil || q.consumers.Load() > 0 {
-			q.notify(t, n)
+		if q.sub.durable == nil || q.consumerCount.Load() > 0 {
+			q.notify(work, n)
 		}
 	}
 }
 
 // Replay delivers a notice to this consumer alone. The caller checks that it Hears the topic.
-func (c *Consumer) Replay(t *Turn, n Notice) {
+func (c *Consumer) Replay(work *Deferred, n SystemMessage) {
 	q := c.own
-	q.b.stamp(t, n.Message)
+	q.b.stamp(work, n.Message)
 	q.mu.Lock()
 	q.sub.replayed++
 	q.mu.Unlock()
-	q.notify(t, n)
+	q.notify(work, n)
 }
 
-func (q *queue) notify(t *Turn, n Notice) {
+func (q *queue) notify(work *Deferred, n SystemMessage) {
 	if n.View != nil {
 		n.Message = n.View.Show(q.sub.reader, n.Message)
 	}
 	if n.Message != nil && q.sub.filter.Load().wants(q.b, n.Message) {
 		e := newEntry(q, q.b.nowhere, n.Message)
-		e.vital = n.Vital
+		e.noEvict = n.NoEvict
 		e.charge()
-		q.enqueueTransient(t, e)
+		q.enqueueTransient(work, e)
 	}
 }
 
 // stamp makes m a message from the broker, if it is nobody else's.
-func (b *Broker) stamp(t *Turn, m *openwire.Message) {
+func (b *Broker) stamp(work *Deferred, m *openwire.Message) {
 	if m.MessageID == (openwire.MessageID{}) {
 		m.ProducerID, m.MessageID = b.producer, b.newMessageID()
-		m.BrokerInTime = t.now()
+		m.BrokerInTime = work.now()
 	}
 }
 

@@ -28,7 +28,7 @@ func (p *pull) close() {
 // Pull allows a consumer without prefetch one message. If none comes in time,
 // an empty delivery tells the client so.
 func (c *Connection) Pull(request *openwire.MessagePull) error {
-	return c.do(func(t *Turn) error {
+	return c.do(func(work *Deferred) error {
 		consumer := c.consumer(request.ConsumerID)
 		if consumer == nil {
 			return nil
@@ -37,9 +37,9 @@ func (c *Connection) Pull(request *openwire.MessagePull) error {
 		if !ok {
 			return nil
 		}
-		consumer.resume(t)
+		consumer.resume(work)
 		if request.Timeout < 0 && consumer.browse == nil {
-			consumer.answerPull(t, number, true)
+			consumer.answerPull(work, number, true)
 		}
 		return nil
 	})
@@ -56,7 +56,7 @@ func (c *Consumer) openPull(timeoutMillis int64) (number int, ok bool) {
 	c.pull.number++
 	number = c.pull.number
 	if timeoutMillis > 0 && timeoutMillis < math.MaxInt64/int64(time.Millisecond) && c.browse == nil {
-		c.pull.timer = c.conn.b.after(time.Duration(timeoutMillis)*time.Millisecond, func(t *Turn) { c.answerPull(t, number, false) })
+		c.pull.timer = c.conn.b.after(time.Duration(timeoutMillis)*time.Millisecond, func(work *Deferred) { c.answerPull(work, number, false) })
 	}
 	c.updateCreditLocked()
 	return number, true
@@ -64,24 +64,24 @@ func (c *Consumer) openPull(timeoutMillis int64) (number int, ok bool) {
 
 // answerPull says that there is no message, but only once that is known: one
 // may wait for room in the outbox, or be on its way from the disk or, if sync is set, to it.
-func (c *Consumer) answerPull(t *Turn, number int, sync bool) {
+func (c *Consumer) answerPull(work *Deferred, number int, sync bool) {
 	var crowded, blocked, arriving bool
-	for _, a := range c.attached() {
-		a.q.mu.Lock()
-		if a.q.waiting > 0 && !a.q.suspendedLocked() && !a.q.exclusive.excludes(a) {
-			crowded = crowded || a.prev == nil || c.conn.outbox.full.Load() // it has yet to be served
-			blocked = blocked || a.blocked && !a.q.pager.failing
+	for _, qc := range c.attached() {
+		qc.q.mu.Lock()
+		if qc.q.waiting > 0 && !qc.q.suspendedLocked() && !qc.q.exclusive.excludes(qc) {
+			crowded = crowded || qc.prev == nil || c.conn.outbox.full.Load() // it has yet to be served
+			blocked = blocked || qc.blocked && !qc.q.pager.failing
 		}
-		arriving = arriving || len(a.q.arriving) > 0
-		a.q.mu.Unlock()
+		arriving = arriving || len(qc.q.arriving) > 0
+		qc.q.mu.Unlock()
 	}
-	again := func(t *Turn) { c.answerPull(t, number, false) }
+	again := func(work *Deferred) { c.answerPull(work, number, false) }
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
 	case !c.pull.open || c.pull.number != number:
 	case arriving && sync && c.conn.b.storage.Store != nil:
-		c.conn.b.sync(t, func(t *Turn, _ error) { again(t) })
+		c.conn.b.sync(work, func(work *Deferred, _ error) { again(work) })
 	case crowded && c.conn.outbox.stall(c):
 		c.pull.due = true
 	case crowded, blocked:
@@ -89,16 +89,16 @@ func (c *Consumer) answerPull(t *Turn, number int, sync bool) {
 	default:
 		c.pull.close()
 		c.updateCreditLocked()
-		c.conn.outbox.push(t, Outgoing{Consumer: c})
+		c.conn.outbox.push(work, Outgoing{Consumer: c})
 	}
 }
 
 // answerDuePull follows resume, once the outbox has room again.
-func (c *Consumer) answerDuePull(t *Turn) {
+func (c *Consumer) answerDuePull(work *Deferred) {
 	c.mu.Lock()
 	due, number := c.pull.due, c.pull.number
 	c.mu.Unlock()
 	if due {
-		c.answerPull(t, number, true)
+		c.answerPull(work, number, true)
 	}
 }

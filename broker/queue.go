@@ -22,37 +22,37 @@ type queue struct {
 	internal bool          // the scheduler's or a transaction's, whose messages are addressed elsewhere
 	suspect  uint64        // stored messages up to here may have been delivered before a crash
 
-	consumers atomic.Int32
-	pins      atomic.Int32        // sends in transactions that count on the queue's being there
-	bytes     [homes]atomic.Int64 // of its messages in each home; changed under mu
+	consumerCount atomic.Int32
+	pins          atomic.Int32        // sends in transactions that count on the queue's being there
+	bytes         [tiers]atomic.Int64 // of its messages in each home; changed under mu
 
 	// mu guards the fields below. Its holder may push to an outbox and hand a
 	// batch to a store, which never block, but may not lock another queue.
 	mu       sync.Mutex
 	dropped  bool
 	paused   bool
-	lanes    []lane   // the highest priority is first
-	arriving []*entry // reserved or confirmed, in sequence order
-	waiting  int64    // ready or cold
-	inFlight int64    // held
-	bodyless int64    // held without their bodies
+	lists    []priorityList // the highest priority is first
+	arriving []*entry       // reserved or confirmed, in sequence order
+	waiting  int64          // ready or cold
+	inFlight int64          // held
+	bodyless int64          // held without their bodies
 	enqueued int64
 	dequeued int64
 	tail     uint64 // the newest sequence of any lane
 	erased   int    // removals from the store since it was last told the floor
 	spilled  bool   // it has a record in the spill store
 
-	attachments []*attachment // in no order
-	hungry      hungry
-	exclusive   exclusive
-	groups      groups
-	pager       pager
-	damaged     damaged
-	moving      pendingMoves
-	mark        deliveryMark
-	deadlines   deadlines
-	slowTimers  slowTimers
-	selectors   cachedSelectors
+	consumers      []*queueConsumer // in no order
+	readyConsumers readyConsumers
+	exclusive      exclusive
+	groups         groups
+	pager          pager
+	damaged        damaged
+	moving         pendingMoves
+	mark           deliveryMark
+	deadlines      deadlines
+	slowTimers     slowTimers
+	selectors      cachedSelectors
 
 	dispatchStart *time.Timer // set while dispatch waits for further consumers
 
@@ -60,34 +60,34 @@ type queue struct {
 }
 
 func (b *Broker) newQueue(id store.QueueID, name openwire.Destination, policy *Policy, durable bool) *queue {
-	lanes := 1
+	lists := 1
 	if policy.Prioritized {
-		lanes = maxPriority + 1
+		lists = maxPriority + 1
 	}
 	return &queue{
 		b: b, id: id, name: name, policy: policy,
 		stored: durable && b.storage.Store != nil,
 		paused: policy.Paused && name.IsQueue() || alwaysPaused(name),
-		lanes:  make([]lane, lanes),
+		lists:  make([]priorityList, lists),
 	}
 }
 
 // newInternalQueue returns a stored queue that no client can name.
 func (b *Broker) newInternalQueue(id store.QueueID, name openwire.Destination) *queue {
-	d := &destination{name: name, policy: new(DefaultPolicy()), forwards: &noForwards}
+	d := &destination{name: name, policy: new(DefaultPolicy()), targets: &noRouteTargets}
 	d.queue = b.newQueue(id, name, d.policy, true)
 	d.queue.dest, d.queue.internal = d, true
 	return d.queue
 }
 
-func (q *queue) laneIndex(priority uint8) int {
-	if len(q.lanes) == 1 {
+func (q *queue) listIndexOf(priority uint8) int {
+	if len(q.lists) == 1 {
 		return 0
 	}
 	return maxPriority - int(priority)
 }
 
-func (q *queue) laneOf(e *entry) *lane { return &q.lanes[q.laneIndex(e.priority)] }
+func (q *queue) listOf(e *entry) *priorityList { return &q.lists[q.listIndexOf(e.priority)] }
 
 // save writes the queue's record, if it has one.
 func (q *queue) save() {
@@ -107,14 +107,14 @@ func (q *queue) save() {
 
 // enqueue gives e, which is charged, its place at the end of the queue. A reserved entry stays out
 // of sight, with all behind it, until confirm. It reports false if the queue is gone.
-func (q *queue) enqueue(t *Turn, e *entry, as state) bool {
+func (q *queue) enqueue(work *Deferred, e *entry, as state) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.dropped {
 		return false
 	}
 	e.seq, e.state = q.b.next(), as
-	if e.home == inStore {
+	if e.tier == inStore {
 		q.bytes[inStore].Add(int64(e.weight))
 		q.anticipateLocked(e)
 	}
@@ -123,20 +123,20 @@ func (q *queue) enqueue(t *Turn, e *entry, as state) bool {
 		return true
 	}
 	q.showLocked(e)
-	q.dispatchLocked(t)
-	q.limitBacklogLocked(t)
+	q.dispatchLocked(work)
+	q.limitBacklogLocked(work)
 	return true
 }
 
 // enqueueTransient is enqueue for an entry that is part of no change.
-func (q *queue) enqueueTransient(t *Turn, e *entry) {
-	if ok := q.enqueue(t, e, confirmed); !ok {
+func (q *queue) enqueueTransient(work *Deferred, e *entry) {
+	if ok := q.enqueue(work, e, confirmed); !ok {
 		e.discharge()
 	}
 }
 
 // confirm shows reserved entries, which are now safe, to consumers.
-func (q *queue) confirm(t *Turn, entries []*entry) {
+func (q *queue) confirm(work *Deferred, entries []*entry) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.dropped {
@@ -149,30 +149,30 @@ func (q *queue) confirm(t *Turn, entries []*entry) {
 	for ; n < len(arriving) && arriving[n].state == confirmed; n++ {
 		q.arriving = arriving[n+1:]
 		q.showLocked(arriving[n])
-		if q.sub != nil && len(q.lanes) > 1 {
-			q.dispatchLocked(t) // a subscriber with room gets them as they were sent
+		if q.sub != nil && len(q.lists) > 1 {
+			q.dispatchLocked(work) // a subscriber with room gets them as they were sent
 		}
 	}
 	clear(arriving[:n])
 	if n == len(arriving) && cap(arriving) <= spareSlots {
 		q.arriving = arriving[:0]
 	}
-	q.dispatchLocked(t)
-	q.limitBacklogLocked(t)
+	q.dispatchLocked(work)
+	q.limitBacklogLocked(work)
 }
 
 // showLocked makes e the last message of its lane, in memory or out of it.
 func (q *queue) showLocked(e *entry) {
-	l := q.laneOf(e)
+	l := q.listOf(e)
 	previous := l.newest
-	inWindow := e.msg != nil && l.colds() == 0 && q.hasRoomLocked(l, e)
+	inWindow := e.msg != nil && l.onDiskTotal() == 0 && q.hasRoomLocked(l, e)
 	l.newest, q.tail = e.seq, e.seq
 	q.waiting++
 	if q.enqueued++; q.sub != nil {
 		q.sub.lastTopic = e.dest
 	}
 	if e.msg == nil {
-		l.addCold(e)
+		l.addOnDisk(e)
 		e.discharge()
 	} else {
 		q.admitLocked(l, e)
@@ -184,23 +184,23 @@ func (q *queue) showLocked(e *entry) {
 		q.evictLocked(e)
 		q.b.reclaimSoon()
 	}
-	if l.colds() == 0 {
-		l.horizon = e.seq
+	if l.onDiskTotal() == 0 {
+		l.loadedThrough = e.seq
 	}
 	q.watchDeadlineLocked(e.deadline)
 }
 
 // admitLocked brings e, which is charged, into its lane, as ready.
-func (q *queue) admitLocked(l *lane, e *entry) {
+func (q *queue) admitLocked(l *priorityList, e *entry) {
 	l.insert(e)
 	q.bytes[inMemory].Add(int64(e.msg.Size()))
-	if e.home == inMemory {
+	if e.tier == inMemory {
 		q.deadlines.add(e)
 	}
 }
 
 // expelLocked takes a held entry out of its lane.
-func (q *queue) expelLocked(l *lane, e *entry) {
+func (q *queue) expelLocked(l *priorityList, e *entry) {
 	l.vacate(e)
 	if l.index != nil && l.depth() == 0 {
 		q.dropIndexLocked(l)
@@ -215,42 +215,42 @@ func (q *queue) expelLocked(l *lane, e *entry) {
 
 // holdLocked takes a ready or cold entry away from consumers.
 func (q *queue) holdLocked(e *entry) {
-	l := q.laneOf(e)
-	if e.state == cold {
+	l := q.listOf(e)
+	if e.state == onDisk {
 		q.adoptLocked(l, e)
 	}
-	l.markHeld(e)
+	l.markInFlight(e)
 	q.deadlines.remove(e)
 	q.waiting--
 	q.inFlight++
 }
 
 // drop deletes the queue and its messages.
-func (q *queue) drop(t *Turn) {
+func (q *queue) drop(work *Deferred) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.dropLocked(t)
+	q.dropLocked(work)
 }
 
-func (q *queue) dropLocked(t *Turn) {
+func (q *queue) dropLocked(work *Deferred) {
 	if q.dropped {
 		return
 	}
 	q.dropped = true
-	for len(q.attachments) > 0 {
-		q.detachLocked(t, q.attachments[0])
+	for len(q.consumers) > 0 {
+		q.detachLocked(work, q.consumers[0])
 	}
 	for _, e := range q.arriving {
 		e.discharge()
 	}
-	for i := range q.lanes {
-		for _, s := range q.lanes[i].slots {
+	for i := range q.lists {
+		for _, s := range q.lists[i].slots {
 			if s.entry != nil {
 				s.entry.discharge()
 			}
 		}
-		q.dropIndexLocked(&q.lanes[i])
-		q.lanes[i] = lane{}
+		q.dropIndexLocked(&q.lists[i])
+		q.lists[i] = priorityList{}
 	}
 	q.arriving, q.waiting, q.inFlight, q.deadlines.heap = nil, 0, 0, nil
 	q.damaged.refs, q.moving.list = nil, nil

@@ -16,9 +16,9 @@ var errNoMemory = errors.New("there is no memory to read the next message")
 // A diskRead is the store.Filter of one read. It passes over what is in memory,
 // and ends the read at a batch, or where the memory budget says.
 type diskRead struct {
-	q     *queue
-	known []browser.Item // in memory; those without a Message are to be read all the same
-	cold  bool           // the read is also for messages that are not known
+	q           *queue
+	known       []browser.Item // in memory; those without a Message are to be read all the same
+	onDiskCount bool           // the read is also for messages that are not known
 
 	decoding  *budget.Lease // if the batch is one large message
 	borrowed  int64
@@ -60,7 +60,7 @@ func (r *diskRead) Skips(_ uint8, seq uint64) bool {
 	if known := r.find(seq); known != nil {
 		return known.Message != nil
 	}
-	return !r.cold
+	return !r.onDiskCount
 }
 
 // Admit implements store.Filter.

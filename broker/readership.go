@@ -20,25 +20,25 @@ type subscriptions struct {
 	generation atomic.Uint64
 
 	mu        sync.RWMutex
-	byPattern map[openwire.Destination]*readership
-	tries     byKind[wildcard.Trie[*readership]]
+	byPattern map[openwire.Destination]*subscriberSet
+	tries     byKind[wildcard.Trie[*subscriberSet]]
 }
 
 func (s *subscriptions) add(q *queue) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byPattern == nil {
-		s.byPattern = map[openwire.Destination]*readership{}
+		s.byPattern = map[openwire.Destination]*subscriberSet{}
 	}
 	for _, pattern := range q.sub.topics {
-		r := s.byPattern[pattern]
-		if r == nil {
-			r = &readership{positions: map[*queue]int{}}
-			s.byPattern[pattern] = r
-			s.tries.of(pattern).Add(pattern.Name, r)
+		set := s.byPattern[pattern]
+		if set == nil {
+			set = &subscriberSet{positions: map[*queue]int{}}
+			s.byPattern[pattern] = set
+			s.tries.of(pattern).Add(pattern.Name, set)
 			s.generation.Add(1)
 		}
-		r.add(q)
+		set.add(q)
 	}
 }
 
@@ -46,24 +46,24 @@ func (s *subscriptions) remove(q *queue) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, pattern := range q.sub.topics {
-		r := s.byPattern[pattern]
-		if r == nil {
+		set := s.byPattern[pattern]
+		if set == nil {
 			continue
 		}
-		r.remove(q)
-		if len(r.positions) == 0 {
+		set.remove(q)
+		if len(set.positions) == 0 {
 			delete(s.byPattern, pattern)
-			s.tries.of(pattern).Remove(pattern.Name, r)
+			s.tries.of(pattern).Remove(pattern.Name, set)
 			s.generation.Add(1)
 		}
 	}
 }
 
 // appendMatching appends the readerships whose pattern matches topic.
-func (s *subscriptions) appendMatching(list []*readership, topic openwire.Destination) []*readership {
+func (s *subscriptions) appendMatching(list []*subscriberSet, topic openwire.Destination) []*subscriberSet {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	s.tries.of(topic).Match(topic.Name, func(r *readership) { list = append(list, r) })
+	s.tries.of(topic).Match(topic.Name, func(set *subscriberSet) { list = append(list, set) })
 	return list
 }
 
@@ -72,9 +72,9 @@ func (s *subscriptions) count(topic openwire.Destination) (n int) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	overlapping := map[*queue]bool{}
-	s.tries.of(topic).Match(topic.Name, func(r *readership) {
-		n += len(r.positions) - len(r.overlapping)
-		maps.Copy(overlapping, r.overlapping)
+	s.tries.of(topic).Match(topic.Name, func(set *subscriberSet) {
+		n += len(set.positions) - len(set.overlapping)
+		maps.Copy(overlapping, set.overlapping)
 	})
 	return n + len(overlapping)
 }
@@ -91,11 +91,11 @@ func (s *subscriptions) candidates(m *openwire.Message) []*queue {
 
 // gather fills an empty list with the members of readerships that may want m, or
 // with all if m is nil. One that is in several of them is listed once.
-func gather(list []*queue, readerships []*readership, m *openwire.Message) []*queue {
-	for _, r := range readerships {
-		list = r.appendCandidates(list, m)
+func gather(list []*queue, subscriberSets []*subscriberSet, m *openwire.Message) []*queue {
+	for _, set := range subscriberSets {
+		list = set.appendCandidates(list, m)
 	}
-	if len(readerships) < 2 {
+	if len(subscriberSets) < 2 {
 		return list
 	}
 	seen := map[*queue]bool{}
@@ -109,9 +109,9 @@ func gather(list []*queue, readerships []*readership, m *openwire.Message) []*qu
 	})
 }
 
-// A readership is the subscriptions to one name or pattern. It files each by the
+// A subscriberSet is the subscriptions to one name or pattern. It files each by the
 // value that its selector, which is its own for life, demands of a message.
-type readership struct {
+type subscriberSet struct {
 	// mu guards the fields below. Changing them takes subscriptions.mu as well.
 	mu        sync.Mutex
 	positions map[*queue]int // of each in its list
@@ -122,11 +122,11 @@ type readership struct {
 }
 
 // appendCandidates appends a set of members that includes all who want m.
-func (r *readership) appendCandidates(list []*queue, m *openwire.Message) []*queue {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	list = append(list, r.rest...)
-	for identifier, byHash := range r.byValue {
+func (set *subscriberSet) appendCandidates(list []*queue, m *openwire.Message) []*queue {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	list = append(list, set.rest...)
+	for identifier, byHash := range set.byValue {
 		if m == nil {
 			for _, members := range byHash {
 				list = append(list, members...)
@@ -138,60 +138,60 @@ func (r *readership) appendCandidates(list []*queue, m *openwire.Message) []*que
 	return list
 }
 
-func (r *readership) add(q *queue) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if _, known := r.positions[q]; known {
+func (set *subscriberSet) add(q *queue) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	if _, known := set.positions[q]; known {
 		return
 	}
-	r.changeListLocked(q, func(members []*queue) []*queue {
-		r.positions[q] = len(members)
+	set.changeListLocked(q, func(members []*queue) []*queue {
+		set.positions[q] = len(members)
 		return append(members, q)
 	})
 	if q.sub.overlapping {
-		if r.overlapping == nil {
-			r.overlapping = map[*queue]bool{}
+		if set.overlapping == nil {
+			set.overlapping = map[*queue]bool{}
 		}
-		r.overlapping[q] = true
+		set.overlapping[q] = true
 	}
 }
 
-func (r *readership) remove(q *queue) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	i, known := r.positions[q]
+func (set *subscriberSet) remove(q *queue) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	i, known := set.positions[q]
 	if !known {
 		return
 	}
-	r.changeListLocked(q, func(members []*queue) []*queue {
+	set.changeListLocked(q, func(members []*queue) []*queue {
 		last := len(members) - 1
-		members[i], r.positions[members[last]] = members[last], i
+		members[i], set.positions[members[last]] = members[last], i
 		members[last] = nil
 		return members[:last]
 	})
-	delete(r.positions, q)
-	delete(r.overlapping, q)
+	delete(set.positions, q)
+	delete(set.overlapping, q)
 }
 
 // changeListLocked replaces the list in which q belongs, and keeps none that is empty.
-func (r *readership) changeListLocked(q *queue, change func([]*queue) []*queue) {
+func (set *subscriberSet) changeListLocked(q *queue, change func([]*queue) []*queue) {
 	identifier, hash, ok := q.sub.filter.Load().selector.Equality()
 	if !ok {
-		r.rest = change(r.rest)
+		set.rest = change(set.rest)
 		return
 	}
-	if r.byValue == nil {
-		r.byValue = map[string]map[uint64][]*queue{}
+	if set.byValue == nil {
+		set.byValue = map[string]map[uint64][]*queue{}
 	}
-	if r.byValue[identifier] == nil {
-		r.byValue[identifier] = map[uint64][]*queue{}
+	if set.byValue[identifier] == nil {
+		set.byValue[identifier] = map[uint64][]*queue{}
 	}
-	byHash := r.byValue[identifier]
+	byHash := set.byValue[identifier]
 	byHash[hash] = change(byHash[hash])
 	if len(byHash[hash]) == 0 {
 		delete(byHash, hash)
 	}
 	if len(byHash) == 0 {
-		delete(r.byValue, identifier)
+		delete(set.byValue, identifier)
 	}
 }

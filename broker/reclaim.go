@@ -28,7 +28,7 @@ func (b *Broker) noteRead(admitted bool) {
 
 // reclaim takes memory back from those who make no use of it: queues that have
 // read ahead and dispatch nothing, and clients that have stopped reading.
-func (b *Broker) reclaim(t *Turn) {
+func (b *Broker) reclaim(work *Deferred) {
 	defer b.reclaiming.Store(false)
 	for _, q := range b.allQueues() {
 		if !b.budget.Memory.Pressed() {
@@ -36,7 +36,7 @@ func (b *Broker) reclaim(t *Turn) {
 		}
 		q.reclaimIfIdle()
 	}
-	b.favourOne(t)
+	b.favourOne(work)
 	refused := b.readRefused.Swap(false)
 	if !refused || !b.budget.Memory.Exhausted() {
 		return
@@ -50,9 +50,9 @@ func (b *Broker) reclaim(t *Turn) {
 
 // favourOne lets the rationed consumer that holds the most pass its share. Consumers that
 // acknowledge in batches could otherwise all wait for ever, each with a part of one.
-func (b *Broker) favourOne(t *Turn) {
+func (b *Broker) favourOne(work *Deferred) {
 	var favoured *Consumer
-	var waitsAt *attachment
+	var waitsAt *queueConsumer
 	var most int64
 	if b.budget.Memory.Exhausted() {
 		for _, conn := range b.Connections() {
@@ -68,7 +68,7 @@ func (b *Broker) favourOne(t *Turn) {
 	}
 	b.favoured.Store(favoured)
 	if waitsAt != nil {
-		waitsAt.q.serve(t, waitsAt)
+		waitsAt.q.serve(work, waitsAt)
 	}
 }
 
@@ -76,7 +76,7 @@ func (q *queue) reclaimIfIdle() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	dispatched := q.dequeued + q.inFlight
-	if dispatched == q.pager.dispatched || len(q.attachments) == 0 {
+	if dispatched == q.pager.dispatched || len(q.consumers) == 0 {
 		q.unloadReadyLocked()
 	}
 	q.pager.dispatched = dispatched
@@ -84,7 +84,7 @@ func (q *queue) reclaimIfIdle() {
 
 // reclaimIfUnusedLocked does not wait for the next walk, as one client can visit many queues in a second.
 func (q *queue) reclaimIfUnusedLocked() {
-	if len(q.attachments) == 0 && q.b.budget.Memory.Pressed() {
+	if len(q.consumers) == 0 && q.b.budget.Memory.Pressed() {
 		q.unloadReadyLocked()
 	}
 }
@@ -95,16 +95,16 @@ func (q *queue) unloadReadyLocked() {
 		return
 	}
 	var entries []*entry
-	for i := range q.lanes {
-		l := &q.lanes[i]
+	for i := range q.lists {
+		l := &q.lists[i]
 		for _, s := range l.slots[l.firstReady(0):] {
-			if e := s.entry; e != nil && e.state == ready && e.home != inMemory && e.wanted == 0 {
+			if e := s.entry; e != nil && e.state == ready && e.tier != inMemory && e.wanted == 0 {
 				entries = append(entries, e)
 			}
 		}
 	}
 	for _, e := range entries {
-		q.laneOf(e).markHeld(e)
+		q.listOf(e).markInFlight(e)
 		q.unloadLocked(e)
 	}
 	if len(entries) > 0 {

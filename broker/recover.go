@@ -9,7 +9,7 @@ import (
 
 // recover rebuilds the broker from its store. It reads counts, not messages, so
 // it takes no longer for a deep queue.
-func (b *Broker) recover(t *Turn) error {
+func (b *Broker) recover(work *Deferred) error {
 	state, err := b.storage.Store.Recover()
 	if err != nil {
 		return err
@@ -23,7 +23,7 @@ func (b *Broker) recover(t *Turn) error {
 		if record.Kind == store.KindTransaction {
 			continue
 		}
-		q, err := b.recoverRecord(t, record.Queue)
+		q, err := b.recoverRecord(work, record.Queue)
 		if err != nil {
 			return err
 		}
@@ -32,11 +32,11 @@ func (b *Broker) recover(t *Turn) error {
 			queues[q.id] = q
 		}
 	}
-	if err := b.recoverTopics(t); err != nil {
+	if err := b.recoverTopics(work); err != nil {
 		return err
 	}
 	for _, branch := range state.Branches {
-		if err := b.recoverBranch(t, branch, queues); err != nil {
+		if err := b.recoverBranch(work, branch, queues); err != nil {
 			return err
 		}
 	}
@@ -57,7 +57,7 @@ func (b *Broker) recover(t *Turn) error {
 }
 
 // recoverRecord recreates what a record describes, and returns its queue if it has one.
-func (b *Broker) recoverRecord(t *Turn, r store.Queue) (*queue, error) {
+func (b *Broker) recoverRecord(work *Deferred, r store.Queue) (*queue, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch r.Kind {
@@ -72,7 +72,7 @@ func (b *Broker) recoverRecord(t *Turn, r store.Queue) (*queue, error) {
 		d := &durable{
 			durableKey: durableKey{r.ClientID, r.SubscriptionName},
 			selector:   r.Selector, noLocal: r.NoLocal,
-			offlineSince: t.now(),
+			offlineSince: work.now(),
 		}
 		q := b.newSubscription(r.ID, r.Destination, b.offlineFilter(&filter{selector: sel}), d)
 		b.durables[d.durableKey] = q
@@ -85,12 +85,12 @@ func (b *Broker) recoverRecord(t *Turn, r store.Queue) (*queue, error) {
 	} else if err := b.recoverSelectors(d, r); err != nil {
 		return nil, err
 	}
-	b.registerLocked(t, d, &openwire.DestinationInfo{Destination: d.name}, nil)
+	b.registerLocked(work, d, &openwire.DestinationInfo{Destination: d.name}, nil)
 	return d.queue, nil
 }
 
 // recoverTopics creates the topics that durable subscriptions name.
-func (b *Broker) recoverTopics(t *Turn) error {
+func (b *Broker) recoverTopics(work *Deferred) error {
 	for _, q := range b.allQueues() {
 		if q.sub == nil {
 			continue
@@ -99,7 +99,7 @@ func (b *Broker) recoverTopics(t *Turn) error {
 			if name.IsWildcard() {
 				continue
 			}
-			if _, err := b.obtain(t, name, nil); err != nil {
+			if _, err := b.obtain(work, name, nil); err != nil {
 				return err
 			}
 		}
@@ -115,10 +115,10 @@ func (q *queue) restore(record store.QueueState, newest uint64) {
 		if count == 0 {
 			continue
 		}
-		l := &q.lanes[q.laneIndex(uint8(priority))]
-		l.cold[inStore] += count
-		l.coldMask[inStore] |= 1 << priority
-		l.horizon, l.newest = record.Floor, newest
+		l := &q.lists[q.listIndexOf(uint8(priority))]
+		l.onDiskCount[inStore] += count
+		l.onDiskMask[inStore] |= 1 << priority
+		l.loadedThrough, l.newest = record.Floor, newest
 		q.waiting += count
 	}
 	q.tail = newest

@@ -8,7 +8,7 @@ import (
 )
 
 // redeliver adds to ch a later retry of e, if one is due. It reports whether the message is taken care of.
-func (b *Broker) redeliver(t *Turn, ch *change, e *entry) bool {
+func (b *Broker) redeliver(work *Deferred, ch *change, e *entry) bool {
 	policy, count := e.dest.policy.Redelivery, int(e.msg.RedeliveryCounter)
 	if policy == nil {
 		return false
@@ -27,7 +27,7 @@ func (b *Broker) redeliver(t *Turn, ch *change, e *entry) bool {
 		return false
 	}
 	job.RedeliveryCounter++
-	ch.add(t, b.jobPlan(job, t.now()+delay).movedFrom(e))
+	ch.add(work, b.jobPlan(job, work.now()+delay).movedFrom(e))
 	return true
 }
 

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// rescueDelay stands in for a RedistributionDelay where a message would go
+	// replayDelay stands in for a RedistributionDelay where a message would go
 	// back, so that a listener that closes its consumer after each receive does
 	// not send its whole backlog to and fro.
-	rescueDelay = 500 * time.Millisecond
+	replayDelay = 500 * time.Millisecond
 	// maxLapsing bounds the claims of departed consumers, which may each have had a selector of their own.
 	maxLapsing = 1024
 	// nothingKept is attachment.firstKept while no message is kept from it.
@@ -31,8 +31,8 @@ const (
 type redistribution struct {
 	q         *queue
 	delay     time.Duration
-	bridges   []*attachment
-	legs      map[*Courier]*leg
+	bridges   []*queueConsumer
+	windows   map[*Forwarder]*forwardWindow
 	exclusive exclusive // among bridges, where they may not shut out local consumers
 
 	claims  map[string]*claim // by selector
@@ -58,12 +58,12 @@ func (q *queue) redistributionLocked() *redistribution {
 	if q.redistribution != nil {
 		return q.redistribution
 	}
-	r := &redistribution{q: q, delay: rescueDelay, legs: map[*Courier]*leg{}, claims: map[string]*claim{}}
+	r := &redistribution{q: q, delay: replayDelay, windows: map[*Forwarder]*forwardWindow{}, claims: map[string]*claim{}}
 	if q.redistribution = r; q.policy.RedistributionDelay != nil {
 		r.delay = *q.policy.RedistributionDelay
 	}
-	for _, a := range q.attachments {
-		r.claim(a.filter.selector)
+	for _, qc := range q.consumers {
+		r.claim(qc.filter.selector)
 	}
 	if q.policy.RedistributionDelay == nil {
 		// A consumer may have left a moment ago, when nobody was counting.
@@ -74,40 +74,40 @@ func (q *queue) redistributionLocked() *redistribution {
 }
 
 // joinLocked is told of a consumer that is about to be one of the queue's attachments.
-func (q *queue) joinLocked(a *attachment) {
-	d := a.filter.demand
+func (q *queue) joinLocked(qc *queueConsumer) {
+	d := qc.filter.demand
 	if q.sub != nil || d == nil && q.redistribution == nil && q.policy.RedistributionDelay == nil {
 		return
 	}
 	r := q.redistributionLocked()
 	if d == nil {
-		r.claim(a.filter.selector)
+		r.claim(qc.filter.selector)
 		return
 	}
-	a.leg, a.firstKept = q.legLocked(d.courier), nothingKept
-	a.leg.attachments++
-	r.bridges = append(r.bridges, a)
+	qc.window, qc.firstKept = q.forwardWindowLocked(d.forwarder), nothingKept
+	qc.window.consumers++
+	r.bridges = append(r.bridges, qc)
 }
 
 // leaveLocked is told of a consumer that is no longer one of them.
-func (q *queue) leaveLocked(t *Turn, a *attachment) {
+func (q *queue) leaveLocked(work *Deferred, qc *queueConsumer) {
 	r := q.redistribution
-	if a.leg == nil {
-		if r.unclaim(a.filter.selector); r.delay == 0 {
-			t.later(r.review)
+	if qc.window == nil {
+		if r.unclaim(qc.filter.selector); r.delay == 0 {
+			work.later(r.review)
 		}
-		if owner := q.exclusive.owner; owner != nil && owner.leg != nil {
+		if owner := q.exclusive.owner; owner != nil && owner.window != nil {
 			r.recheckAt(time.Now().Add(r.delay)) // it may have been the last standby
 		}
 		return
 	}
-	a.leg.attachments--
-	a.leg.tidyLocked()
-	r.exclusive.remove(a)
-	if r.bridges = slices.DeleteFunc(r.bridges, func(other *attachment) bool { return other == a }); len(r.bridges) > 0 {
+	qc.window.consumers--
+	qc.window.tidyLocked()
+	r.exclusive.remove(qc)
+	if r.bridges = slices.DeleteFunc(r.bridges, func(other *queueConsumer) bool { return other == qc }); len(r.bridges) > 0 {
 		// It may have been the nearest, or the exclusive one.
 		r.recheck = time.Now()
-		t.later(r.review)
+		work.later(r.review)
 	}
 }
 
@@ -163,7 +163,7 @@ func (r *redistribution) recheckAt(at time.Time) {
 
 // review ends the claims whose time is up, and if that or time itself has freed
 // any messages, shows them to the bridges again.
-func (r *redistribution) review(t *Turn) {
+func (r *redistribution) review(work *Deferred) {
 	q := r.q
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -190,35 +190,35 @@ func (r *redistribution) review(t *Turn) {
 	if !freed {
 		return
 	}
-	for _, a := range r.bridges {
-		if a.firstKept != nothingKept {
-			a.rewindLocked(a.firstKept - 1)
-			a.firstKept = nothingKept
+	for _, qc := range r.bridges {
+		if qc.firstKept != nothingKept {
+			qc.rewindLocked(qc.firstKept - 1)
+			qc.firstKept = nothingKept
 		}
 	}
-	q.dispatchLocked(t)
+	q.dispatchLocked(work)
 }
 
 // shut reports, without looking at any message, that a bridge can be given none.
-func (r *redistribution) shut(a *attachment) bool {
-	return !a.leg.hasRoomLocked(a.c) || r.q.policy.RedistributionDelay != nil && (r.claims[""] != nil || r.exclusive.excludes(a))
+func (r *redistribution) shut(qc *queueConsumer) bool {
+	return !qc.window.hasRoomLocked(qc.c) || r.q.policy.RedistributionDelay != nil && (r.claims[""] != nil || r.exclusive.excludes(qc))
 }
 
 // lets reports whether e, which a bridge's selector matches, may leave by it now.
-func (r *redistribution) lets(a *attachment, e *entry) bool {
-	d, m, policy := a.filter.demand, e.msg, r.q.policy
+func (r *redistribution) lets(qc *queueConsumer, e *entry) bool {
+	d, m, policy := qc.filter.demand, e.msg, r.q.policy
 	delayed, onward := policy.RedistributionDelay != nil, d.leadsOnward(m)
 	switch {
 	case onward && !delayed:
 		return true
-	case delayed && m.GroupID.Valid, !onward && !d.mayRescue(m, policy):
+	case delayed && m.GroupID.Valid, !onward && !d.mayReplay(m, policy):
 		return false
 	}
 	bySelector := delayed || d.native || policy.Replay.SelectorAware
-	free := (!r.isClaimed(m, bySelector) || r.shutsOutLocals(a)) && (!delayed || r.isOpen(m)) &&
+	free := (!r.isClaimed(m, bySelector) || r.shutsOutLocals(qc)) && (!delayed || r.isOpen(m)) &&
 		(onward || r.isNearest(d, m) && r.isPast(time.UnixMilli(m.BrokerInTime).Add(policy.Replay.Delay)))
 	if !free {
-		a.firstKept = min(a.firstKept, e.seq)
+		qc.firstKept = min(qc.firstKept, e.seq)
 	}
 	return free
 }
@@ -234,12 +234,12 @@ func (r *redistribution) isClaimed(m *openwire.Message, bySelector bool) bool {
 
 // shutsOutLocals reports whether a stands for an exclusive consumer, and no
 // local one is in line to succeed it. Their claims would then strand messages.
-func (r *redistribution) shutsOutLocals(a *attachment) bool {
-	if r.q.exclusive.owner != a {
+func (r *redistribution) shutsOutLocals(qc *queueConsumer) bool {
+	if r.q.exclusive.owner != qc {
 		return false
 	}
 	for standby := range r.q.exclusive.places {
-		if standby.leg == nil {
+		if standby.window == nil {
 			return false
 		}
 	}
@@ -272,9 +272,9 @@ func (r *redistribution) isPast(at time.Time) bool {
 // circles. A nearer one counts even if m may not cross to it: the next broker
 // may be in the same position, and would send m back.
 func (r *redistribution) isNearest(d *demand, m *openwire.Message) bool {
-	return d.distance == 1 || !slices.ContainsFunc(r.bridges, func(a *attachment) bool {
-		other := a.filter.demand
-		return other.distance < d.distance && !other.static && r.q.b.selects(a.filter.selector, m)
+	return d.distance == 1 || !slices.ContainsFunc(r.bridges, func(qc *queueConsumer) bool {
+		other := qc.filter.demand
+		return other.distance < d.distance && !other.static && r.q.b.selects(qc.filter.selector, m)
 	})
 }
 
@@ -291,8 +291,8 @@ func (q *queue) moves() (s moves) {
 	if r == nil {
 		return s
 	}
-	for _, l := range r.legs {
-		s.unconfirmed += l.count
+	for _, w := range r.windows {
+		s.unconfirmed += w.count
 	}
 	all := r.claims[""]
 	switch {

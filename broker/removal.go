@@ -31,18 +31,18 @@ func byQueue(entries []*entry) iter.Seq2[*queue, []*entry] {
 
 // An erasure gathers what the stores must forget of removed entries.
 type erasure struct {
-	batches  [homes]store.Batch
-	outliers [homes][]uint64
+	batches  [tiers]store.Batch
+	outliers [tiers][]uint64
 }
 
 // consume removes held entries that a consumer is done with. erased says that
 // the store has already forgotten them.
-func (q *queue) consume(t *Turn, entries []*entry, erased bool) {
+func (q *queue) consume(work *Deferred, entries []*entry, erased bool) {
 	q.remove(entries, erased)
 	for _, e := range entries {
-		e.dest.counters.dequeue(t.now() - e.msg.BrokerInTime)
+		e.dest.counters.dequeue(work.now() - e.msg.BrokerInTime)
 		if e.reportsConsumed() {
-			t.report(e.dest.event(Consumed, e.msg))
+			work.report(e.dest.event(Consumed, e.msg))
 		}
 	}
 }
@@ -60,11 +60,11 @@ func (q *queue) remove(entries []*entry, erased bool) {
 	}
 	var forget *erasure
 	for _, e := range entries {
-		l := q.laneOf(e)
+		l := q.listOf(e)
 		q.expelLocked(l, e)
 		e.state = gone
 		q.inFlight--
-		if e.home == inMemory {
+		if e.tier == inMemory {
 			continue
 		}
 		for s := range q.pager.scans {
@@ -73,15 +73,15 @@ func (q *queue) remove(entries []*entry, erased bool) {
 		if forget == nil {
 			forget = new(erasure)
 		}
-		q.bytes[e.home].Add(-int64(e.weight))
-		if e.home == inSpill || !erased {
-			forget.batches[e.home].Remove(e.ref())
+		q.bytes[e.tier].Add(-int64(e.weight))
+		if e.tier == inSpill || !erased {
+			forget.batches[e.tier].Remove(e.ref())
 		}
-		if e.home == inStore {
+		if e.tier == inStore {
 			q.erased++
 		}
-		if e.seq > l.horizon {
-			forget.outliers[e.home] = append(forget.outliers[e.home], e.seq)
+		if e.seq > l.loadedThrough {
+			forget.outliers[e.tier] = append(forget.outliers[e.tier], e.seq)
 		}
 	}
 	q.dequeued += int64(len(entries))
@@ -96,20 +96,20 @@ func (q *queue) eraseLocked(forget *erasure) {
 		q.erased = 0
 		forget.batches[inStore].SetFloor(q.id, q.floorLocked())
 	}
-	for _, in := range []home{inSpill, inStore} {
+	for _, in := range []tier{inSpill, inStore} {
 		batch, outliers := &forget.batches[in], forget.outliers[in]
 		if batch.Empty() && outliers == nil {
 			continue
 		}
 		batch.Lazy = true
-		q.b.writeTo(in, batch, q.buryLocked(outliers))
+		q.b.writeTo(in, batch, q.hideUntilDeletedLocked(outliers))
 	}
 }
 
 func (q *queue) floorLocked() uint64 {
 	floor := q.damaged.below(q.tail)
-	for i := range q.lanes {
-		if l := &q.lanes[i]; l.depth() > 0 {
+	for i := range q.lists {
+		if l := &q.lists[i]; l.depth() > 0 {
 			floor = min(floor, l.floor())
 		}
 	}
@@ -123,7 +123,7 @@ type returned struct {
 }
 
 // requeue makes held entries ready again, each in its queue and its old place.
-func requeue(t *Turn, list []returned) {
+func requeue(work *Deferred, list []returned) {
 	slices.SortStableFunc(list, func(a, b returned) int { return cmp.Compare(a.q.id, b.q.id) })
 	for len(list) > 0 {
 		q := list[0].q
@@ -133,7 +133,7 @@ func requeue(t *Turn, list []returned) {
 		}
 		q.mu.Lock()
 		q.requeueLocked(list[:n])
-		q.dispatchLocked(t)
+		q.dispatchLocked(work)
 		q.mu.Unlock()
 		list = list[n:]
 	}
@@ -143,16 +143,16 @@ func (q *queue) requeueLocked(list []returned) {
 	if q.dropped {
 		return
 	}
-	var counts [homes]store.Batch
+	var counts [tiers]store.Batch
 	firstUnloaded := uint64(math.MaxUint64)
 	for _, r := range list {
 		e := r.entry
 		if r.redelivered && q.countsRedelivery(e) {
 			m := *e.msg
 			m.RedeliveryCounter++
-			e.msg, e.recounted, e.flagWrite = &m, e.home != inMemory, 0
-			if e.home != inMemory {
-				counts[e.home].SetRedeliveries(e.ref())
+			e.msg, e.recounted, e.flagWrite = &m, e.tier != inMemory, 0
+			if e.tier != inMemory {
+				counts[e.tier].SetRedeliveries(e.ref())
 			}
 		}
 		q.inFlight--
@@ -163,7 +163,7 @@ func (q *queue) requeueLocked(list []returned) {
 			q.unloadLocked(e)
 		}
 	}
-	for _, in := range []home{inSpill, inStore} {
+	for _, in := range []tier{inSpill, inStore} {
 		if batch := &counts[in]; !batch.Empty() {
 			batch.Lazy = true
 			q.b.writeTo(in, batch, nil)
@@ -187,18 +187,18 @@ func (q *queue) countsRedelivery(e *entry) bool {
 }
 
 func (q *queue) readyAgainLocked(e *entry) {
-	l := q.laneOf(e)
+	l := q.listOf(e)
 	l.markReady(e, l.search(e.seq))
-	if e.home == inMemory {
+	if e.tier == inMemory {
 		q.deadlines.add(e)
 	}
-	for _, a := range q.attachments {
-		a.reconsiderLocked(e)
+	for _, qc := range q.consumers {
+		qc.reconsiderLocked(e)
 	}
 	q.evictLocked(e)
 }
 
-func (b *Broker) writeTo(in home, batch *store.Batch, done Reply) {
+func (b *Broker) writeTo(in tier, batch *store.Batch, done Reply) {
 	if in == inStore {
 		b.write(batch, done)
 	} else {

@@ -9,13 +9,13 @@ import (
 
 // listen lets q hear its topics, after what they retain if it is owed that. The
 // topics in skip give none. It returns those that gave any.
-func (b *Broker) listen(t *Turn, q *queue, retroactive bool, skip topicSet) (replayed topicSet) {
+func (b *Broker) listen(work *Deferred, q *queue, retroactive bool, skip topicSet) (replayed topicSet) {
 	replayed = topicSet{}
 	for _, d := range b.retroactiveTopics(q.name, retroactive) {
 		d.topic.mu.Lock()
 		defer d.topic.mu.Unlock()
 		if !skip[d.name] {
-			n := b.replayLocked(t, d, q, q.sub.filter.Load())
+			n := b.replayLocked(work, d, q, q.sub.filter.Load())
 			replayed[d.name] = n > 0
 		}
 	}
@@ -45,8 +45,8 @@ func distinct(topics []*destination) []*destination {
 }
 
 // replayLocked gives q what a topic retains and f wants, and returns how many messages that is.
-func (b *Broker) replayLocked(t *Turn, topic *destination, q *queue, f *filter) (n int) {
-	b.trimRetainedLocked(topic, topic.policy.Retain, t.now())
+func (b *Broker) replayLocked(work *Deferred, topic *destination, q *queue, f *filter) (n int) {
+	b.trimRetainedLocked(topic, topic.policy.Retain, work.now())
 	bodies := topic.topic.retained
 	if requested := topic.topic.requested; requested != nil {
 		isSame := func(s *sharedBody) bool { return s.msg.MessageID == requested.msg.MessageID }
@@ -65,7 +65,7 @@ func (b *Broker) replayLocked(t *Turn, topic *destination, q *queue, f *filter) 
 			}
 			d, m = q.dest, readdressed(m, q.name)
 		}
-		if t.expired(m) || !f.wants(b, m) || q.sub != nil && !q.isAddressee(d.policy.ClientIDFilter, m) {
+		if work.expired(m) || !f.wants(b, m) || q.sub != nil && !q.isAddressee(d.policy.ClientIDFilter, m) {
 			continue
 		}
 		if q.sub == nil {
@@ -73,7 +73,7 @@ func (b *Broker) replayLocked(t *Turn, topic *destination, q *queue, f *filter) 
 		}
 		e := newEntry(q, d, m)
 		e.chargeShared(body)
-		q.enqueueTransient(t, e)
+		q.enqueueTransient(work, e)
 		n++
 	}
 	return n
@@ -81,7 +81,7 @@ func (b *Broker) replayLocked(t *Turn, topic *destination, q *queue, f *filter) 
 
 // replayMissing is for a queue that hears the topics already. A topic of which it
 // still holds a message gives none, as that would repeat it, or follow it with older ones.
-func (b *Broker) replayMissing(t *Turn, topics []*destination, q *queue, f *filter) {
+func (b *Broker) replayMissing(work *Deferred, topics []*destination, q *queue, f *filter) {
 	if len(topics) == 0 {
 		return
 	}
@@ -89,7 +89,7 @@ func (b *Broker) replayMissing(t *Turn, topics []*destination, q *queue, f *filt
 	for _, d := range topics {
 		if known && !holds[d.name] {
 			d.topic.mu.Lock()
-			b.replayLocked(t, d, q, f)
+			b.replayLocked(work, d, q, f)
 			d.topic.mu.Unlock()
 		}
 	}
@@ -100,11 +100,11 @@ func (q *queue) topicsHeld() (topics topicSet, known bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	entries := slices.Clone(q.arriving)
-	for i := range q.lanes {
-		if q.lanes[i].colds() > 0 {
+	for i := range q.lists {
+		if q.lists[i].onDiskTotal() > 0 {
 			return nil, false
 		}
-		for _, s := range q.lanes[i].slots {
+		for _, s := range q.lists[i].slots {
 			if s.entry != nil {
 				entries = append(entries, s.entry)
 			}
@@ -126,20 +126,20 @@ func (q *queue) topicsHeld() (topics topicSet, known bool) {
 
 // passesOn reports whether a topic sends a copy of m to a queue.
 func (b *Broker) passesOn(topic *destination, m *openwire.Message, queue openwire.Destination) bool {
-	for _, c := range topic.forwards.composites {
+	for _, c := range topic.targets.composites {
 		for i, target := range c.Targets {
 			if slices.Contains(target.Destination.Members(), queue) && b.selects(c.selectors[i], m) {
 				return true
 			}
 		}
 	}
-	return slices.ContainsFunc(topic.forwards.virtualTopics, func(v *virtualTopic) bool { return v.copies(topic.name.Name, queue) })
+	return slices.ContainsFunc(topic.targets.virtualTopics, func(v *virtualTopic) bool { return v.copies(topic.name.Name, queue) })
 }
 
 // replayVirtual gives a queue what its virtual and composite topics retain, if c is owed that and is its first consumer.
-func (b *Broker) replayVirtual(t *Turn, c *Consumer, name openwire.Destination) {
+func (b *Broker) replayVirtual(work *Deferred, c *Consumer, name openwire.Destination) {
 	d, ok := b.destinations.Load(name)
-	if !ok || d.queue.consumers.Load() > 0 || !c.info.Retroactive && !b.rules.alwaysRetroactive {
+	if !ok || d.queue.consumerCount.Load() > 0 || !c.info.Retroactive && !b.rules.alwaysRetroactive {
 		return
 	}
 	var topics []*destination
@@ -160,5 +160,5 @@ func (b *Broker) replayVirtual(t *Turn, c *Consumer, name openwire.Destination) 
 	b.routes.byTarget.of(name).Match(name.Name, func(feeder *composite) {
 		topics = append(topics, b.retroactiveTopics(feeder.Source, c.info.Retroactive)...)
 	})
-	b.replayMissing(t, distinct(topics), d.queue, &c.filter)
+	b.replayMissing(work, distinct(topics), d.queue, &c.filter)
 }

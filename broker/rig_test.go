@@ -77,21 +77,21 @@ func (r *rig) queue(name string) broker.DestinationStats {
 // A peer is one client, whose writer is the test.
 type peer struct {
 	*broker.Connection
-	r      *rig
-	turn   *broker.Turn
-	outbox *broker.Outbox
-	id     openwire.ConnectionID
-	serial int64
+	r        *rig
+	deferred *broker.Deferred
+	outbox   *broker.Outbox
+	id       openwire.ConnectionID
+	serial   int64
 }
 
 func (r *rig) connect() *peer { return r.connectAs("", func() {}) }
 
 // connectAs takes a client id, if any, and what wakes the writer.
 func (r *rig) connectAs(clientID string, wake func()) *peer {
-	p := &peer{r: r, turn: r.NewTurn(), id: openwire.ConnectionID(fmt.Sprint("ID:peer-", len(r.peers)))}
+	p := &peer{r: r, deferred: r.NewDeferred(), id: openwire.ConnectionID(fmt.Sprint("ID:peer-", len(r.peers)))}
 	p.outbox = broker.NewOutbox(wake, func(error) {})
 	var err error
-	p.Connection, err = r.Connect(p.turn, broker.ConnectOptions{
+	p.Connection, err = r.Connect(p.deferred, broker.ConnectOptions{
 		Info: &openwire.ConnectionInfo{ConnectionID: p.id, ClientID: cmp.Or(clientID, string(p.id))}, Outbox: p.outbox,
 	})
 	r.check(err)
@@ -107,14 +107,14 @@ func (p *peer) next() int64 {
 // must ends the turn of a command that has to succeed.
 func (p *peer) must(err error) {
 	p.r.tb.Helper()
-	p.turn.Flush()
+	p.deferred.Flush()
 	p.r.check(err)
 }
 
 func (p *peer) await(start func(broker.Reply)) error {
 	result := make(chan error, 1)
-	start(func(_ *broker.Turn, err error) { result <- err })
-	p.turn.Flush()
+	start(func(_ *broker.Deferred, err error) { result <- err })
+	p.deferred.Flush()
 	return <-result
 }
 
@@ -144,8 +144,8 @@ func (p *peer) subscribe(info openwire.ConsumerInfo) openwire.ConsumerID {
 // deliveries empties the outbox.
 func (p *peer) deliveries() (all []broker.Outgoing) {
 	for {
-		batch := p.outbox.Take(p.turn, nil)
-		if p.turn.Flush(); len(batch) == 0 {
+		batch := p.outbox.Take(p.deferred, nil)
+		if p.deferred.Flush(); len(batch) == 0 {
 			return all
 		}
 		for _, item := range batch {
@@ -168,7 +168,7 @@ func (p *peer) ack(consumer openwire.ConsumerID, kind openwire.AckType, m *openw
 func (p *peer) drop() {
 	p.outbox.Abort(io.EOF)
 	p.Close(broker.UnknownDelivered)
-	p.turn.Flush()
+	p.deferred.Flush()
 }
 
 func (r *rig) operator() broker.Operator { return r.Broker.Operator() }

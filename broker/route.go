@@ -28,7 +28,7 @@ func (p plan) movedFrom(e *entry) plan {
 // A router works out one plan.
 type router struct {
 	plan
-	t *Turn
+	t *Deferred
 	b *Broker
 	// mayWait says that the message is a client's send, which a full queue can hold back.
 	mayWait bool
@@ -59,15 +59,15 @@ func (r *router) see(name openwire.Destination) {
 
 // route returns where m goes. The plan is valid until t's next call of route.
 // by is nil when the broker itself sends.
-func (b *Broker) route(t *Turn, m *openwire.Message, by *Connection) (plan, error) {
-	r := router{plan: plan{msg: m, destinations: t.destinations[:0]}, t: t, b: b, mayWait: by != nil}
+func (b *Broker) route(work *Deferred, m *openwire.Message, by *Connection) (plan, error) {
+	r := router{plan: plan{msg: m, destinations: work.destinations[:0]}, t: work, b: b, mayWait: by != nil}
 	var err error
 	if m.Destination.IsComposite() {
 		err = r.visitMembers(by)
 	} else {
 		err = r.visit(m.Destination, by, false)
 	}
-	t.destinations = r.destinations
+	work.destinations = r.destinations
 	return r.plan, err
 }
 
@@ -131,8 +131,8 @@ func (m *Mirror) topicOf(queue openwire.Destination) openwire.Destination {
 // forward follows the composites of d, and reports whether d itself keeps the
 // message. It does if any of its virtual destinations lets it, as a virtual topic always does.
 func (r *router) forward(d *destination, mirrored bool) (keep bool, err error) {
-	keep = len(d.forwards.composites) == 0 || len(d.forwards.virtualTopics) > 0
-	for _, c := range d.forwards.composites {
+	keep = len(d.targets.composites) == 0 || len(d.targets.virtualTopics) > 0
+	for _, c := range d.targets.composites {
 		r.see(d.name)
 		matched := false
 		for i, target := range c.Targets {
@@ -161,7 +161,7 @@ func (c *composite) keeps(matched bool) bool {
 
 // fanOut adds the queues that subscribe to a virtual topic.
 func (r *router) fanOut(topic *destination, mirrored bool) error {
-	for _, v := range topic.forwards.virtualTopics {
+	for _, v := range topic.targets.virtualTopics {
 		if v.Local && len(r.msg.BrokerPath) > 0 {
 			continue
 		}
@@ -171,7 +171,7 @@ func (r *router) fanOut(topic *destination, mirrored bool) error {
 			case v.SelectorAware && !d.queue.isWanted(readdressed(r.msg, d.name)):
 			case v.SkipFull && r.refuses(d):
 				r.b.spaceLog.Warn(r.b.log, "a virtual topic skips a queue that is full", logrus.Fields{"destination": d.name})
-			case first && len(d.forwards.composites) == 0: // it cannot be there already, or lead elsewhere
+			case first && len(d.targets.composites) == 0: // it cannot be there already, or lead elsewhere
 				r.destinations = append(r.destinations, d)
 			default:
 				first = false
@@ -186,11 +186,11 @@ func (r *router) fanOut(topic *destination, mirrored bool) error {
 
 // refuses reports whether a queue's own limit would fail the send now.
 func (r *router) refuses(d *destination) bool {
-	o := r.b.firstObstacle(plan{msg: r.msg, destinations: []*destination{d}})
+	o := r.b.firstLimitError(plan{msg: r.msg, destinations: []*destination{d}})
 	if o == nil || o.whose != itsOwn {
 		return false
 	}
-	wait, limited := o.patience(&r.b.opts.Limits)
+	wait, limited := o.timeout(&r.b.opts.Limits)
 	return limited && (!r.mayWait || wait == 0 || time.Since(time.UnixMilli(r.msg.BrokerInTime)) >= wait)
 }
 
@@ -198,6 +198,6 @@ func (r *router) refuses(d *destination) bool {
 func (q *queue) isWanted(m *openwire.Message) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return slices.ContainsFunc(q.attachments, func(a *attachment) bool { return a.filter.wants(q.b, m) }) ||
+	return slices.ContainsFunc(q.consumers, func(qc *queueConsumer) bool { return qc.filter.wants(q.b, m) }) ||
 		slices.ContainsFunc(q.selectors, func(sel *selector.Selector) bool { return q.b.selects(sel, q.b.routes.shown(m)) })
 }

@@ -21,11 +21,11 @@ const (
 // A scan reads one lane, in memory and on disk, without holding its queue. What
 // it read may be consumed at any moment, so it is checked with currentLocked.
 type scan struct {
-	q    *queue
-	lane *lane
-	// onlyCold says that the caller has no use for the bodies of held messages.
-	onlyCold bool
-	read     diskRead // the latest, whose memory counts until the next
+	q         *queue
+	listIndex *priorityList
+	// onlyOnDisk says that the caller has no use for the bodies of held messages.
+	onlyOnDisk bool
+	read       diskRead // the latest, whose memory counts until the next
 
 	// queue.mu guards these: what has become of the entries in (after, upTo]
 	// since a read may have seen them on disk.
@@ -34,8 +34,8 @@ type scan struct {
 	recounts    map[uint64]int32
 }
 
-func (q *queue) beginScanLocked(l *lane) *scan {
-	s := &scan{q: q, lane: l}
+func (q *queue) beginScanLocked(l *priorityList) *scan {
+	s := &scan{q: q, listIndex: l}
 	if q.pager.scans == nil {
 		q.pager.scans = map[*scan]struct{}{}
 	}
@@ -56,7 +56,7 @@ func (s *scan) end() {
 
 // cursorLocked returns a cursor over the lane's messages in (after, upTo].
 func (s *scan) cursorLocked(sel *selector.Selector, after, upTo uint64) browser.Cursor {
-	l := s.lane
+	l := s.listIndex
 	c := browser.Cursor{Source: s, After: max(after, l.floor()), UpTo: upTo, Selector: sel}
 	if sel == nil {
 		return c
@@ -84,7 +84,7 @@ func (s shownScan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
 }
 
 // indexLocked returns a lane's index, or nil if there is no memory for it.
-func (q *queue) indexLocked(l *lane, identifier string) *browser.Index {
+func (q *queue) indexLocked(l *priorityList, identifier string) *browser.Index {
 	if l.index == nil {
 		l.index = new(browser.Index)
 	}
@@ -100,32 +100,32 @@ func (q *queue) indexLocked(l *lane, identifier string) *browser.Index {
 	return l.index
 }
 
-func (q *queue) dropIndexLocked(l *lane) {
+func (q *queue) dropIndexLocked(l *priorityList) {
 	q.b.budget.Memory.AddTables(-l.indexBytes)
 	l.index, l.indexBytes = nil, 0
 }
 
 // Read implements browser.Source. Each item's handle is its entry.
 func (s *scan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
-	q, l := s.q, s.lane
+	q, l := s.q, s.listIndex
 	s.read.end()
 	q.mu.Lock()
 	s.after, s.gone, s.recounts = after, nil, nil
-	s.read = diskRead{q: q, cold: after >= l.horizon && l.colds() > 0}
-	if !s.read.cold && l.colds() > 0 {
-		upTo = min(upTo, l.horizon)
+	s.read = diskRead{q: q, onDiskCount: after >= l.loadedThrough && l.onDiskTotal() > 0}
+	if !s.read.onDiskCount && l.onDiskTotal() > 0 {
+		upTo = min(upTo, l.loadedThrough)
 	}
 	// What is in memory now may be consumed or evicted while the disk is read.
 	items, through, masks := s.inMemoryLocked(after, upTo)
 	s.upTo = through
-	if s.read.cold {
-		masks[inSpill] |= l.coldMask[inSpill]
-		masks[inStore] |= l.coldMask[inStore]
+	if s.read.onDiskCount {
+		masks[inSpill] |= l.onDiskMask[inSpill]
+		masks[inStore] |= l.onDiskMask[inStore]
 	}
 	unloads := q.pager.unloads
-	unsettled := s.read.cold && unloads != q.pager.settled
+	unsettled := s.read.onDiskCount && unloads != q.pager.settled
 	q.mu.Unlock()
-	if masks == [homes]uint16{} {
+	if masks == [tiers]uint16{} {
 		return items, through, nil
 	}
 
@@ -142,9 +142,9 @@ func (s *scan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
 }
 
 // inMemoryLocked also returns the priorities, by home, of the bodies that the items lack.
-func (s *scan) inMemoryLocked(after, upTo uint64) (items []browser.Item, through uint64, masks [homes]uint16) {
+func (s *scan) inMemoryLocked(after, upTo uint64) (items []browser.Item, through uint64, masks [tiers]uint16) {
 	bytes := 0
-	for _, each := range s.lane.slots[s.lane.search(after+1):] {
+	for _, each := range s.listIndex.slots[s.listIndex.search(after+1):] {
 		if each.seq > upTo {
 			break
 		}
@@ -152,13 +152,13 @@ func (s *scan) inMemoryLocked(after, upTo uint64) (items []browser.Item, through
 			return items, each.seq - 1, masks
 		}
 		e := each.entry
-		if e == nil || e.bodyless && e.home == inMemory { // nothing can show that one any more
+		if e == nil || e.bodyless && e.tier == inMemory { // nothing can show that one any more
 			continue
 		}
 		item := browser.Item{Sequence: e.seq, Message: e.msg, Handle: e}
-		if e.bodyless && !s.onlyCold {
+		if e.bodyless && !s.onlyOnDisk {
 			item.Message = nil
-			masks[e.home] |= 1 << e.priority
+			masks[e.tier] |= 1 << e.priority
 		}
 		items, bytes = append(items, item), bytes+e.msg.Size()
 	}
@@ -179,9 +179,9 @@ func (q *queue) awaitRemovals(unloads int) error {
 }
 
 // onDisk completes the items in memory from both stores, and returns how far it got.
-func (s *scan) onDisk(inMemory []browser.Item, masks [homes]uint16, after, upTo uint64) (items []browser.Item, through uint64, err error) {
+func (s *scan) onDisk(inMemory []browser.Item, masks [tiers]uint16, after, upTo uint64) (items []browser.Item, through uint64, err error) {
 	s.read.known, through = inMemory, upTo
-	for _, in := range []home{inSpill, inStore} {
+	for _, in := range []tier{inSpill, inStore} {
 		if masks[in] == 0 {
 			continue
 		}
@@ -218,7 +218,7 @@ func (s *scan) onDisk(inMemory []browser.Item, masks [homes]uint16, after, upTo 
 
 // readable returns the store for a home, once it shows every cold message. The
 // broker waits for stored messages to be written, but not for spilled ones.
-func (b *Broker) readable(in home) (*store.Store, error) {
+func (b *Broker) readable(in tier) (*store.Store, error) {
 	if in == inStore {
 		return b.storage.Store, nil
 	}
@@ -234,13 +234,13 @@ func (s *scan) currentLocked(it browser.Item) *entry {
 		return nil
 	}
 	count, recounted := s.recounts[e.seq]
-	recounted = recounted && e.state == cold
+	recounted = recounted && e.state == onDisk
 	if !e.bodyless && !recounted {
 		return e
 	}
 	c := &entry{
 		q: e.q, dest: e.dest, seq: e.seq, body: e.body, deadline: e.deadline, weight: e.weight, priority: e.priority,
-		msg: e.whole(it.Message), state: e.state, home: e.home,
+		msg: e.whole(it.Message), state: e.state, tier: e.tier,
 	}
 	if recounted {
 		c.msg.RedeliveryCounter = count
@@ -250,21 +250,21 @@ func (s *scan) currentLocked(it browser.Item) *entry {
 
 // findLocked is currentLocked without regard for the body.
 func (s *scan) findLocked(read *entry) *entry {
-	l := s.q.laneOf(read)
+	l := s.q.listOf(read)
 	if e := l.find(read.seq); e != nil {
 		return e
 	}
 	_, dying := s.q.pager.dying[read.seq]
 	_, dead := s.gone[read.seq]
-	if read.state != cold || read.seq <= l.horizon || read.seq > l.newest || dying || dead || s.q.damaged.has(read.seq) {
+	if read.state != onDisk || read.seq <= l.loadedThrough || read.seq > l.newest || dying || dead || s.q.damaged.has(read.seq) {
 		return nil
 	}
 	return read
 }
 
-// buryLocked hides removed entries beyond the horizon from scans until the
+// hideUntilDeletedLocked hides removed entries beyond the horizon from scans until the
 // store has forgotten them, which the returned Reply is to hear.
-func (q *queue) buryLocked(outliers []uint64) Reply {
+func (q *queue) hideUntilDeletedLocked(outliers []uint64) Reply {
 	if len(outliers) == 0 {
 		return nil
 	}
@@ -274,7 +274,7 @@ func (q *queue) buryLocked(outliers []uint64) Reply {
 	for _, seq := range outliers {
 		q.pager.dying[seq] = struct{}{}
 	}
-	return func(_ *Turn, err error) {
+	return func(_ *Deferred, err error) {
 		if err != nil {
 			return
 		}
@@ -313,16 +313,16 @@ func (s *scan) noteRecountLocked(e *entry) {
 // in delivery order. After each batch it calls pause without the lock, and goes
 // on if that returns nil.
 func (q *queue) walk(sel *selector.Selector, visit func(*entry), pause func() error) error {
-	for i := range q.lanes {
-		if err := q.walkLane(&q.lanes[i], sel, 0, math.MaxUint64, visit, pause); err != nil {
+	for i := range q.lists {
+		if err := q.walkList(&q.lists[i], sel, 0, math.MaxUint64, visit, pause); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// walkLane is walk for one lane's messages in (after, upTo].
-func (q *queue) walkLane(l *lane, sel *selector.Selector, after, upTo uint64, visit func(*entry), pause func() error) error {
+// walkList is walk for one lane's messages in (after, upTo].
+func (q *queue) walkList(l *priorityList, sel *selector.Selector, after, upTo uint64, visit func(*entry), pause func() error) error {
 	q.mu.Lock()
 	s := q.beginScanLocked(l)
 	cursor := s.cursorLocked(sel, after, min(upTo, l.newest))

@@ -34,7 +34,7 @@ func (b *Broker) newScheduler(id store.QueueID) *queue {
 func (q *queue) isScheduler() bool { return q == q.b.scheduler }
 
 // schedule returns the plan that makes m a job.
-func (b *Broker) schedule(t *Turn, m *openwire.Message, by *Connection) (plan, error) {
+func (b *Broker) schedule(work *Deferred, m *openwire.Message, by *Connection) (plan, error) {
 	s, err := parseSchedule(m, b.opts.MaxScheduledRepeat)
 	if err != nil {
 		return plan{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
@@ -42,7 +42,7 @@ func (b *Broker) schedule(t *Turn, m *openwire.Message, by *Connection) (plan, e
 	// The job will fire with the broker's rights, so the sender's are checked now.
 	for _, name := range m.Destination.Members() {
 		if _, exists := b.destinations.Load(name); !exists && !name.IsTemporary() {
-			if _, err := b.obtain(t, name, by); err != nil {
+			if _, err := b.obtain(work, name, by); err != nil {
 				return plan{}, err
 			}
 		}
@@ -51,8 +51,8 @@ func (b *Broker) schedule(t *Turn, m *openwire.Message, by *Connection) (plan, e
 	if err != nil {
 		return plan{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
-	t.nowMilli = 0 // a stale clock would have the job fire early
-	return b.jobPlan(job, s.first(t.now())), nil
+	work.nowMilli = 0 // a stale clock would have the job fire early
+	return b.jobPlan(job, s.first(work.now())), nil
 }
 
 func (b *Broker) newJobID(m *openwire.Message) string {
@@ -65,58 +65,58 @@ func (b *Broker) jobPlan(job *openwire.Message, due int64) plan {
 }
 
 // fire sends the message of a held job, and schedules its repeat.
-func (b *Broker) fire(t *Turn, ch *change, job *entry) {
+func (b *Broker) fire(work *Deferred, ch *change, job *entry) {
 	ch.remove(job)
-	if err := b.fireOne(t, ch, job); err != nil {
+	if err := b.fireOne(work, ch, job); err != nil {
 		b.log.WithFields(logrus.Fields{"message": job.msg.MessageID, "error": err}).Warn("a scheduled message has nowhere to go")
 	}
 }
 
-func (b *Broker) mayFire(t *Turn, job *entry) bool {
+func (b *Broker) mayFire(work *Deferred, job *entry) bool {
 	if !job.msg.Persistent || b.storage.Store == nil || !b.storage.Store.TooFullToMove() {
 		return true
 	}
-	p, _ := b.route(t, job.msg, nil) // fire reports what is wrong
+	p, _ := b.route(work, job.msg, nil) // fire reports what is wrong
 	return b.hasDiskForPlan(p)
 }
 
-func (b *Broker) fireOne(t *Turn, ch *change, job *entry) error {
+func (b *Broker) fireOne(work *Deferred, ch *change, job *entry) error {
 	if _, direct := job.msg.Lookup(propertyDirect); direct {
-		return b.fireRetry(t, ch, job)
+		return b.fireRetry(work, ch, job)
 	}
 	s, err := parseSchedule(job.msg, math.MaxInt32)
 	if err != nil {
 		return err
 	}
-	m, err := b.firedMessage(t, job, s.repeat != 0 || s.cron != nil)
+	m, err := b.firedMessage(work, job, s.repeat != 0 || s.cron != nil)
 	if err != nil {
 		return err
 	}
-	p, err := b.route(t, m, nil)
+	p, err := b.route(work, m, nil)
 	if err != nil {
 		return err
 	}
 	left, _ := job.msg.Lookup(propertyRepeatsLeft)
-	due, repeats, again := s.following(job.deadline, t.now(), left.Int())
+	due, repeats, again := s.following(job.deadline, work.now(), left.Int())
 	if b.congested(p, again) {
-		due, repeats, again = t.now()+congestionDelay.Milliseconds(), left.Int(), true
+		due, repeats, again = work.now()+congestionDelay.Milliseconds(), left.Int(), true
 	} else {
-		ch.add(t, p.movedFrom(job))
+		ch.add(work, p.movedFrom(job))
 	}
 	if !again {
 		return nil
 	}
 	next, err := withProperties(job.msg, map[string]any{propertyRepeatsLeft: repeats})
 	if err == nil {
-		ch.add(t, b.jobPlan(next, due).movedFrom(job))
+		ch.add(work, b.jobPlan(next, due).movedFrom(job))
 	}
 	return err
 }
 
 // fireRetry puts a message back in its queue, once. Nobody has checked what its
 // own properties say of a schedule, so they count for nothing.
-func (b *Broker) fireRetry(t *Turn, ch *change, job *entry) error {
-	m, err := b.firedMessage(t, job, false)
+func (b *Broker) fireRetry(work *Deferred, ch *change, job *entry) error {
+	m, err := b.firedMessage(work, job, false)
 	if err != nil {
 		return err
 	}
@@ -125,16 +125,16 @@ func (b *Broker) fireRetry(t *Turn, ch *change, job *entry) error {
 		if m.Destination.IsTemporary() {
 			return &MissingTemporaryError{m.Destination}
 		}
-		if d, err = b.obtain(t, m.Destination, nil); err != nil {
+		if d, err = b.obtain(work, m.Destination, nil); err != nil {
 			return err
 		}
 	}
-	ch.add(t, plan{msg: m, destinations: []*destination{d}, from: job})
+	ch.add(work, plan{msg: m, destinations: []*destination{d}, from: job})
 	return nil
 }
 
 // firedMessage returns what a job sends. Each of a series has an id of its own.
-func (b *Broker) firedMessage(t *Turn, job *entry, series bool) (*openwire.Message, error) {
+func (b *Broker) firedMessage(work *Deferred, job *entry, series bool) (*openwire.Message, error) {
 	m, err := withProperties(job.msg, nil, propertyDelay, propertyPeriod, propertyRepeat, propertyCron, propertyRepeatsLeft, propertyDirect)
 	if err != nil {
 		return nil, err
@@ -142,7 +142,7 @@ func (b *Broker) firedMessage(t *Turn, job *entry, series bool) (*openwire.Messa
 	if series {
 		m.MessageID = b.newMessageID()
 	}
-	now := t.now()
+	now := work.now()
 	m.MessageID.BrokerSequenceID, m.BrokerInTime, m.TransactionID = int64(b.next()), now, nil
 	if m.Timestamp > 0 && m.Expiration > 0 && m.Timestamp < now { // the time to live starts now
 		m.Timestamp, m.Expiration = now, now+m.Expiration-m.Timestamp
@@ -155,12 +155,12 @@ func (b *Broker) firedMessage(t *Turn, job *entry, series bool) (*openwire.Messa
 // for destinations that are empty: jobs alone may have filled the broker, and
 // only by firing do they end.
 func (b *Broker) congested(p plan, repeats bool) bool {
-	o := b.memoryObstacle(p)
+	o := b.checkMemoryLimit(p)
 	if repeats {
-		o = b.obstacle(p, nil)
+		o = b.checkLimits(p, nil)
 	}
 	return o != nil && slices.ContainsFunc(p.destinations, func(d *destination) bool {
-		return slices.ContainsFunc([]home{inMemory, inSpill, inStore}, func(in home) bool {
+		return slices.ContainsFunc([]tier{inMemory, inSpill, inStore}, func(in tier) bool {
 			_, holdsAny := b.reachesLimit(d, p.msg, in, 1)
 			return holdsAny
 		})

@@ -16,36 +16,36 @@ func (c *Connection) Send(m *openwire.Message, done Reply) {
 	m.Destination = c.b.dotted(m.Destination)
 	c.frame.Transferred()
 	c.waitForOverflow(m.ProducerID)
-	c.b.waitForPlaces(c.turn)
+	c.b.waitForPlaces(c.deferred)
 	parked, spilled, fits := false, false, true
-	err := c.do(func(t *Turn) error {
-		fits = c.send(t, m, c.withProducerAck(m, done))
-		parked, spilled = c.parking.bytes > 0, c.parking.spilled > 0
+	err := c.do(func(work *Deferred) error {
+		fits = c.send(work, m, c.withProducerAck(m, done))
+		parked, spilled = c.blocked.bytes > 0, c.blocked.spilled > 0
 		return nil
 	})
 	if err != nil {
-		done(c.turn, err)
+		done(c.deferred, err)
 	}
-	c.b.waitForDisk(c.turn)
+	c.b.waitForDisk(c.deferred)
 	if fits {
 		c.ReleaseFrame() // the message counts elsewhere now
 	}
 	if parked {
-		c.waitForParking(c.parkingLimit(spilled || !fits))
+		c.waitForBlockedSends(c.blockedLimit(spilled || !fits))
 	}
 }
 
 // Refuse is Send for a message that the protocol has found wrong: its
 // transaction can no longer commit, and its producer's window reopens.
 func (c *Connection) Refuse(m *openwire.Message, cause error, done Reply) {
-	err := c.do(func(t *Turn) error {
+	err := c.do(func(work *Deferred) error {
 		s := send{msg: m, done: c.withProducerAck(m, done)}
 		s.tx, _ = c.transaction(m.TransactionID) // cause matters more than that it is unknown
-		s.refuse(t, cause)
+		s.refuse(work, cause)
 		return nil
 	})
 	if err != nil {
-		done(c.turn, err)
+		done(c.deferred, err)
 	}
 }
 
@@ -56,40 +56,40 @@ type send struct {
 	done Reply
 }
 
-func (s send) refuse(t *Turn, err error) {
-	s.tx.doom(err)
-	s.done(t, err)
+func (s send) refuse(work *Deferred, err error) {
+	s.tx.setRollbackOnly(err)
+	s.done(work, err)
 }
 
 // send reports what park does, if it comes to that.
-func (c *Connection) send(t *Turn, m *openwire.Message, done Reply) (fits bool) {
+func (c *Connection) send(work *Deferred, m *openwire.Message, done Reply) (fits bool) {
 	s := send{msg: m, done: done}
 	var err error
 	if m.TransactionID != nil {
 		s.tx, err = c.transaction(m.TransactionID)
 	}
 	if err == nil {
-		err = c.accept(t, m)
+		err = c.accept(work, m)
 	}
 	if err != nil {
-		s.refuse(t, err)
+		s.refuse(work, err)
 		return true
 	}
 	if serve := c.b.service(m.Destination); serve != nil {
-		done(t, c.request(t, serve, m))
+		done(work, c.request(work, serve, m))
 		return true
 	}
-	if c.parking.holds(s.line()) {
-		return c.park(t, s, nil)
+	if c.blocked.holds(s.line()) {
+		return c.block(work, s, nil)
 	}
-	if obstacle := c.try(t, s); obstacle != nil {
-		return c.park(t, s, obstacle)
+	if limitErr := c.try(work, s); limitErr != nil {
+		return c.block(work, s, limitErr)
 	}
 	return true
 }
 
 // accept checks m, and sets what the broker and not the client decides.
-func (c *Connection) accept(t *Turn, m *openwire.Message) error {
+func (c *Connection) accept(work *Deferred, m *openwire.Message) error {
 	if err := c.mayWrite(m.Destination); err != nil {
 		return err
 	}
@@ -111,10 +111,10 @@ func (c *Connection) accept(t *Turn, m *openwire.Message) error {
 		m.Persistent = *opts.ForcePersistent
 	}
 	if opts.TimeStamping != nil {
-		opts.TimeStamping.apply(m, t.now())
+		opts.TimeStamping.apply(m, work.now())
 	}
-	c.b.setHeaders(m, t.now())
-	m.BrokerInTime = t.now()
+	c.b.setHeaders(m, work.now())
+	m.BrokerInTime = work.now()
 	m.MessageID.BrokerSequenceID = int64(c.b.next())
 	return nil
 }
@@ -151,19 +151,19 @@ func (ts *TimeStamping) apply(m *openwire.Message, now int64) {
 }
 
 // try completes a send, one way or the other, unless it must wait for space.
-func (c *Connection) try(t *Turn, s send) *obstacle {
-	p, err := c.b.plan(t, s.msg, c)
+func (c *Connection) try(work *Deferred, s send) *limitError {
+	p, err := c.b.plan(work, s.msg, c)
 	if err == nil && s.tx != nil {
 		err = s.tx.checkSendLimit()
 	}
 	if err != nil {
-		s.refuse(t, err)
+		s.refuse(work, err)
 		return nil
 	}
 	if c.b.mustPersist(p) {
 		s.msg.Persistent = true
 	}
-	if o := c.b.obstacle(p, s.tx); o != nil {
+	if o := c.b.checkLimits(p, s.tx); o != nil {
 		return o
 	}
 	settle, o := c.b.reserveFor(p)
@@ -172,24 +172,24 @@ func (c *Connection) try(t *Turn, s send) *obstacle {
 	}
 	defer settle()
 	if len(s.msg.BrokerPath) > 0 && s.tx == nil && c.IsBroker() {
-		c.takeForwarded(t, s, p)
+		c.takeForwarded(work, s, p)
 		return nil
 	}
 	id := c.fingerprint(s.msg, p)
 	if s.tx != nil {
-		s.done(t, s.tx.add(t, s.msg, p, id))
+		s.done(work, s.tx.add(work, s.msg, p, id))
 		return nil
 	}
-	if !c.b.duplicates.admit(id, s.msg.Persistent, t.now()) {
-		c.b.sync(t, s.done) // the first copy may still be on its way to the disk
+	if !c.b.duplicates.admit(id, s.msg.Persistent, work.now()) {
+		c.b.sync(work, s.done) // the first copy may still be on its way to the disk
 		return nil
 	}
 	ch := change{b: c.b}
-	ch.add(t, p)
+	ch.add(work, p)
 	if !ch.batch.Empty() && id != noFingerprint {
 		ch.batch.Remember(id)
 	}
-	ch.commit(t, s.done)
+	ch.commit(work, s.done)
 	return nil
 }
 
@@ -207,9 +207,9 @@ func (tx *transaction) checkSendLimit() error {
 }
 
 // plan is route for a message that may ask to be scheduled.
-func (b *Broker) plan(t *Turn, m *openwire.Message, by *Connection) (plan, error) {
+func (b *Broker) plan(work *Deferred, m *openwire.Message, by *Connection) (plan, error) {
 	if asksForSchedule(m) {
-		return b.schedule(t, m, by)
+		return b.schedule(work, m, by)
 	}
-	return b.route(t, m, by)
+	return b.route(work, m, by)
 }

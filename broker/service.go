@@ -8,7 +8,7 @@ import (
 )
 
 // A service answers the requests that are sent to one of the broker's own names.
-type service func(t *Turn, from *Connection, request *openwire.Message) error
+type service func(work *Deferred, from *Connection, request *openwire.Message) error
 
 func (b *Broker) service(name openwire.Destination) service {
 	switch {
@@ -24,7 +24,7 @@ func hasPrefixFold(s, prefix string) bool {
 	return len(s) >= len(prefix) && strings.EqualFold(s[:len(prefix)], prefix)
 }
 
-func (c *Connection) request(t *Turn, serve service, m *openwire.Message) error {
+func (c *Connection) request(work *Deferred, serve service, m *openwire.Message) error {
 	if m.Destination.IsComposite() {
 		return fmt.Errorf("%w: a request to the broker cannot be part of a composite name", ErrInvalidDestination)
 	}
@@ -33,23 +33,23 @@ func (c *Connection) request(t *Turn, serve service, m *openwire.Message) error 
 			return err
 		}
 	}
-	return serve(t, c, m)
+	return serve(work, c, m)
 }
 
 // reply sends a service's answer, in the name of the one who asked.
-func (b *Broker) reply(t *Turn, to *Connection, request, m *openwire.Message) error {
+func (b *Broker) reply(work *Deferred, to *Connection, request, m *openwire.Message) error {
 	m.Destination, m.Persistent, m.MessageID = request.ReplyTo, false, openwire.MessageID{}
 	m.Type = openwire.NewString("Advisory")
-	b.stamp(t, m)
-	p, err := b.route(t, m, to)
+	b.stamp(work, m)
+	p, err := b.route(work, m, to)
 	if err != nil {
 		return err
 	}
-	if o := b.obstacle(p, nil); o != nil {
+	if o := b.checkLimits(p, nil); o != nil {
 		return o
 	}
 	ch := change{b: b}
-	ch.add(t, p)
-	ch.commit(t, nil)
+	ch.add(work, p)
+	ch.commit(work, nil)
 	return nil
 }

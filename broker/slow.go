@@ -35,7 +35,7 @@ type slowState struct {
 
 // watchLocked has the queue's slow-consumer rules apply to a. Bridges are slow
 // for their peer's reasons, and an advisory subscriber would hear of itself.
-func (q *queue) watchLocked(a *attachment) {
+func (q *queue) watchLocked(qc *queueConsumer) {
 	p := q.policy
 	if p.SlowRate == nil && p.AbortSlow == nil && !p.Advisories.SlowConsumer {
 		return
@@ -45,11 +45,11 @@ func (q *queue) watchLocked(a *attachment) {
 	}) {
 		return
 	}
-	if a.c.isBridge() && (p.AbortSlow == nil || !p.AbortSlow.IncludeBridges) {
+	if qc.c.isBridge() && (p.AbortSlow == nil || !p.AbortSlow.IncludeBridges) {
 		return
 	}
 	now := time.Now()
-	a.slow = &slowState{baseline: a.c.read(now)}
+	qc.slow = &slowState{baseline: qc.c.read(now)}
 	if p.SlowRate != nil && q.slowTimers.rate == nil {
 		q.slowTimers.checked, q.slowTimers.arrivals = now, q.enqueued
 		q.slowTimers.rate = q.b.after(p.SlowRate.CheckPeriod, q.checkRates)
@@ -66,16 +66,16 @@ func (c *Consumer) isBridge() bool {
 	return c.info.NetworkSubscription || c.conn.IsBroker()
 }
 
-func (q *queue) unwatchLocked(t *Turn, a *attachment) {
-	if a.slow != nil {
-		a.endEpisodeLocked(t, &a.slow.byRate)
-		a.endEpisodeLocked(t, &a.slow.flag)
+func (q *queue) unwatchLocked(work *Deferred, qc *queueConsumer) {
+	if qc.slow != nil {
+		qc.endEpisodeLocked(work, &qc.slow.byRate)
+		qc.endEpisodeLocked(work, &qc.slow.flag)
 	}
 }
 
 // rearmLocked reports whether a check should go ahead, and if so sets the next.
 func (q *queue) rearmLocked(timer **time.Timer, period time.Duration) bool {
-	if len(q.attachments) == 0 {
+	if len(q.consumers) == 0 {
 		*timer = nil
 		return false
 	}
@@ -85,33 +85,33 @@ func (q *queue) rearmLocked(timer **time.Timer, period time.Duration) bool {
 
 // slowEventLocked describes an episode. A subscription to many topics is
 // reported for the one that it is behind on.
-func (a *attachment) slowEventLocked(rule SlowRule) SlowConsumerEvent {
-	s, q := a.slow, a.q
+func (qc *queueConsumer) slowEventLocked(rule SlowRule) SlowConsumerEvent {
+	s, q := qc.slow, qc.q
 	if s.destination.IsZero() {
 		s.destination = q.name
 		if q.sub != nil && q.sub.lastTopic != nil && q.sub.lastTopic != q.b.nowhere {
 			s.destination = q.sub.lastTopic.name
 		}
 	}
-	return SlowConsumerEvent{Consumer: a.c, Destination: s.destination, Rule: rule}
+	return SlowConsumerEvent{Consumer: qc.c, Destination: s.destination, Rule: rule}
 }
 
-func (a *attachment) endEpisodeLocked(t *Turn, episode *SlowRule) {
+func (qc *queueConsumer) endEpisodeLocked(work *Deferred, episode *SlowRule) {
 	if *episode == "" {
 		return
 	}
-	event := a.slowEventLocked(*episode)
+	event := qc.slowEventLocked(*episode)
 	event.Ended, *episode = true, ""
-	t.report(event)
-	if s := a.slow; s.byRate == "" && s.flag == "" {
+	work.report(event)
+	if s := qc.slow; s.byRate == "" && s.flag == "" {
 		s.destination = openwire.Destination{} // the next may be about another topic
 	}
 }
 
-func (a *attachment) logEntry() *logrus.Entry {
-	c := a.c
-	return a.q.b.log.WithFields(logrus.Fields{
-		"destination": a.slow.destination.String(), "consumer": c.info.ConsumerID.String(),
+func (qc *queueConsumer) logEntry() *logrus.Entry {
+	c := qc.c
+	return qc.q.b.log.WithFields(logrus.Fields{
+		"destination": qc.slow.destination.String(), "consumer": c.info.ConsumerID.String(),
 		"client": c.conn.info.ClientID, "address": c.conn.opts.RemoteAddress,
 	})
 }

@@ -12,9 +12,9 @@ import (
 const abortGrace = time.Second
 
 // windowFullLocked applies Classic's rule when messages wait and a has no room.
-func (a *attachment) windowFullLocked(t *Turn) {
-	q, prefetch := a.q, int64(a.c.info.PrefetchSize)
-	if a.slow.flag != "" || prefetch == 0 || a.c.credit.Load() > 0 || a.c.isHalted() {
+func (qc *queueConsumer) windowFullLocked(work *Deferred) {
+	q, prefetch := qc.q, int64(qc.c.info.PrefetchSize)
+	if qc.slow.flag != "" || prefetch == 0 || qc.c.credit.Load() > 0 || qc.c.isHalted() {
 		return
 	}
 	abort := q.policy.AbortSlow
@@ -24,32 +24,32 @@ func (a *attachment) windowFullLocked(t *Turn) {
 		// A full window is a queue consumer's usual state; silence tells more.
 	case q.sub != nil && q.sub.durable == nil && (prefetch == 1 || q.waiting <= prefetch+1):
 	default:
-		a.flagLocked(t, SlowByPrefetch)
+		qc.flagLocked(work, SlowByPrefetch)
 	}
 }
 
 // caughtUpLocked ends the episode of a consumer that has nothing waiting. One
 // that has no room yet rests, which brings it back here at its next ack.
-func (a *attachment) caughtUpLocked(t *Turn) {
-	if a.slow.flag == SlowByPrefetch && !a.c.rest(a) {
-		a.endEpisodeLocked(t, &a.slow.flag)
+func (qc *queueConsumer) caughtUpLocked(work *Deferred) {
+	if qc.slow.flag == SlowByPrefetch && !qc.c.rest(qc) {
+		qc.endEpisodeLocked(work, &qc.slow.flag)
 	}
 }
 
-func (a *attachment) flagLocked(t *Turn, rule SlowRule) {
-	if a.slow.flag != "" {
+func (qc *queueConsumer) flagLocked(work *Deferred, rule SlowRule) {
+	if qc.slow.flag != "" {
 		return
 	}
-	a.slow.flag = rule
-	a.slow.flagged++
-	if event := a.slowEventLocked(rule); a.q.policy.Advisories.SlowConsumer {
-		t.report(event)
+	qc.slow.flag = rule
+	qc.slow.flagged++
+	if event := qc.slowEventLocked(rule); qc.q.policy.Advisories.SlowConsumer {
+		work.report(event)
 	}
 }
 
 // checkAborts closes the consumers that have been slow for too long, and
 // without any progress.
-func (q *queue) checkAborts(t *Turn) {
+func (q *queue) checkAborts(work *Deferred) {
 	rule := q.policy.AbortSlow
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -57,12 +57,12 @@ func (q *queue) checkAborts(t *Turn) {
 		return
 	}
 	now := time.Now()
-	for _, a := range q.attachments {
-		s := a.slow
+	for _, qc := range q.consumers {
+		s := qc.slow
 		if s == nil || s.aborted {
 			continue
 		}
-		if !a.stalledLocked(t, a.c.read(now)) {
+		if !qc.stalledLocked(work, qc.c.read(now)) {
 			s.checks = 0
 			continue
 		}
@@ -73,45 +73,45 @@ func (q *queue) checkAborts(t *Turn) {
 		}
 		if rule.MaxDuration > 0 && time.Duration(s.checks)*rule.CheckPeriod >= rule.MaxDuration || rule.MaxCount > 0 && count >= rule.MaxCount {
 			s.aborted = true
-			entry := a.logEntry().WithField("reason", s.flag)
-			t.later(func(t *Turn) {
+			entry := qc.logEntry().WithField("reason", s.flag)
+			work.later(func(work *Deferred) {
 				entry.Warn("aborting a slow consumer")
-				a.c.abort(t, rule.Connection)
+				qc.c.abort(work, rule.Connection)
 			})
 		}
 	}
 }
 
-func (a *attachment) stalledLocked(t *Turn, r reading) bool {
-	s, limit := a.slow, a.q.policy.AbortSlow.MaxTimeSinceAck
+func (qc *queueConsumer) stalledLocked(work *Deferred, r reading) bool {
+	s, limit := qc.slow, qc.q.policy.AbortSlow.MaxTimeSinceAck
 	moved := r.progress != s.progress
 	s.progress = r.progress
 	if limit == 0 { // as in Classic, this strategy spares queue consumers
-		return s.flag != "" && !moved && a.q.sub != nil && a.c.credit.Load() <= 0
+		return s.flag != "" && !moved && qc.q.sub != nil && qc.c.credit.Load() <= 0
 	}
-	if r.quiet > limit || a.q.policy.AbortSlow.IncludeIdle && r.sinceAck > limit {
-		a.flagLocked(t, SlowBySilence)
+	if r.quiet > limit || qc.q.policy.AbortSlow.IncludeIdle && r.sinceAck > limit {
+		qc.flagLocked(work, SlowBySilence)
 		return true
 	}
 	if s.flag == SlowBySilence {
-		a.endEpisodeLocked(t, &s.flag)
+		qc.endEpisodeLocked(work, &s.flag)
 	}
 	return false
 }
 
 // abort closes c, or its whole connection, on the broker's decision.
-func (c *Consumer) abort(t *Turn, wholeConnection bool) {
+func (c *Consumer) abort(work *Deferred, wholeConnection bool) {
 	conn, id := c.conn, c.info.ConsumerID
 	if wholeConnection {
 		conn.outbox.Abort(fmt.Errorf("slow consumer: %s has stopped taking messages from %s; the broker closed its connection", id, c.info.Destination))
 		return
 	}
 	c.halt()
-	conn.outbox.Send(t, &openwire.ConsumerControl{ConsumerID: id, Close: true})
-	conn.b.after(abortGrace, func(t *Turn) {
-		_ = conn.doIn(t, func(t *Turn) error { // a closed connection has removed it
+	conn.outbox.Send(work, &openwire.ConsumerControl{ConsumerID: id, Close: true})
+	conn.b.after(abortGrace, func(work *Deferred) {
+		_ = conn.doIn(work, func(work *Deferred) error { // a closed connection has removed it
 			if conn.consumer(id) == c {
-				conn.removeConsumer(t, c, UnknownDelivered, false)
+				conn.removeConsumer(work, c, UnknownDelivered, false)
 			}
 			return nil
 		})

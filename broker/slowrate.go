@@ -10,7 +10,7 @@ import (
 
 // checkRates compares each consumer's rate with the threshold, as Artemis does,
 // but over only the time in which the consumer had work.
-func (q *queue) checkRates(t *Turn) {
+func (q *queue) checkRates(work *Deferred) {
 	rule := q.policy.SlowRate
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -23,19 +23,19 @@ func (q *queue) checkRates(t *Turn) {
 	timers.checked, timers.arrivals = now, q.enqueued
 
 	// With less to do than this, even good consumers could not reach the threshold.
-	needed := rule.Threshold * float64(len(q.attachments))
+	needed := rule.Threshold * float64(len(q.consumers))
 	enoughWork := arrivalRate >= needed || float64(q.waiting+q.inFlight) >= needed
-	for _, a := range q.attachments {
-		if a.slow != nil && !a.c.isBridge() {
-			a.checkRateLocked(t, now, elapsed, enoughWork)
+	for _, qc := range q.consumers {
+		if qc.slow != nil && !qc.c.isBridge() {
+			qc.checkRateLocked(work, now, elapsed, enoughWork)
 		}
 	}
 }
 
-func (a *attachment) checkRateLocked(t *Turn, now time.Time, elapsed time.Duration, enoughWork bool) {
-	s, rule, r := a.slow, a.q.policy.SlowRate, a.c.read(now)
+func (qc *queueConsumer) checkRateLocked(work *Deferred, now time.Time, elapsed time.Duration, enoughWork bool) {
+	s, rule, r := qc.slow, qc.q.policy.SlowRate, qc.c.read(now)
 	// A consumer that pulls holds nothing while it works; its work waits in the queue.
-	lagging := r.prefetch == 0 && a.hasWorkWaitingLocked(t)
+	lagging := r.prefetch == 0 && qc.hasWorkWaitingLocked(work)
 	if lagging && s.lagging {
 		s.unpulled += elapsed
 	}
@@ -50,39 +50,39 @@ func (a *attachment) checkRateLocked(t *Turn, now time.Time, elapsed time.Durati
 	}
 	switch rate := float64(progress) / busy.Seconds(); {
 	case judged && rate < rule.Threshold:
-		a.reportRateLocked(t, rate)
+		qc.reportRateLocked(work, rate)
 	case judged, !r.working && !lagging:
-		a.endEpisodeLocked(t, &s.byRate)
+		qc.endEpisodeLocked(work, &s.byRate)
 	}
 }
 
-func (a *attachment) hasWorkWaitingLocked(t *Turn) bool {
-	q := a.q
-	if q.waiting == 0 || q.suspendedLocked() || q.exclusive.excludes(a) || a.c.credit.Load() > 0 {
+func (qc *queueConsumer) hasWorkWaitingLocked(work *Deferred) bool {
+	q := qc.q
+	if q.waiting == 0 || q.suspendedLocked() || q.exclusive.excludes(qc) || qc.c.credit.Load() > 0 {
 		return false
 	}
-	e, _ := q.nextLocked(t, a)
-	return e != nil || a.blocked && !a.filter.selective()
+	e, _ := q.nextLocked(work, qc)
+	return e != nil || qc.blocked && !qc.filter.selective()
 }
 
-func (a *attachment) reportRateLocked(t *Turn, rate float64) {
-	rule := a.q.policy.SlowRate
-	if a.slow.byRate != "" && !rule.Repeat {
+func (qc *queueConsumer) reportRateLocked(work *Deferred, rate float64) {
+	rule := qc.q.policy.SlowRate
+	if qc.slow.byRate != "" && !rule.Repeat {
 		return
 	}
-	a.slow.byRate = SlowByRate
-	event := a.slowEventLocked(SlowByRate)
-	event.Rate, event.Threshold, event.Killed, event.Consumers = rate, rule.Threshold, rule.Kill, len(a.q.attachments)
-	entry := a.logEntry().WithFields(logrus.Fields{"rate": perSecond(rate), "threshold": perSecond(rule.Threshold)})
-	t.later(func(t *Turn) {
-		a.q.b.emit(t, event)
+	qc.slow.byRate = SlowByRate
+	event := qc.slowEventLocked(SlowByRate)
+	event.Rate, event.Threshold, event.Killed, event.Consumers = rate, rule.Threshold, rule.Kill, len(qc.q.consumers)
+	entry := qc.logEntry().WithFields(logrus.Fields{"rate": perSecond(rate), "threshold": perSecond(rule.Threshold)})
+	work.later(func(work *Deferred) {
+		qc.q.b.emit(work, event)
 		if !rule.Kill {
 			entry.Warn("slow consumer")
 			return
 		}
 		entry.Warn("slow consumer: closing its connection")
-		a.c.conn.outbox.Abort(fmt.Errorf("slow consumer: %s took messages from %s at %s, below the threshold of %s; the broker closed its connection",
-			a.c.info.ConsumerID, event.Destination, perSecond(rate), perSecond(rule.Threshold)))
+		qc.c.conn.outbox.Abort(fmt.Errorf("slow consumer: %s took messages from %s at %s, below the threshold of %s; the broker closed its connection",
+			qc.c.info.ConsumerID, event.Destination, perSecond(rate), perSecond(rule.Threshold)))
 	})
 }
 

@@ -25,10 +25,10 @@ const (
 	maxRecordBytes = 256 << 10
 )
 
-// An obstacle is why a send cannot be taken now.
-type obstacle struct {
+// An limitError is why a send cannot be taken now.
+type limitError struct {
 	dest        *destination
-	in          home
+	in          tier
 	used, limit int64
 	whose       string
 	// final is set if waiting would not help, or the client should know at once.
@@ -41,9 +41,9 @@ const (
 	itsOwn     = "its"
 )
 
-var resourceNames = [homes]string{inMemory: "memory", inSpill: "temp", inStore: "store"}
+var resourceNames = [tiers]string{inMemory: "memory", inSpill: "temp", inStore: "store"}
 
-func (o *obstacle) Error() string {
+func (o *limitError) Error() string {
 	if o.final != nil {
 		return fmt.Sprintf("send to %s: %v: %v", o.dest.name, ErrNoSpace, o.final)
 	}
@@ -51,10 +51,10 @@ func (o *obstacle) Error() string {
 		ErrNoSpace, o.whose, resourceNames[o.in], humanize.IBytes(uint64(o.used)), humanize.IBytes(uint64(o.limit)))
 }
 
-func (o *obstacle) Unwrap() error { return ErrNoSpace }
+func (o *limitError) Unwrap() error { return ErrNoSpace }
 
-// patience returns how long a send may wait at o. It reports false if without end.
-func (o *obstacle) patience(limits *Limits) (time.Duration, bool) {
+// timeout returns how long a send may wait at o. It reports false if without end.
+func (o *limitError) timeout(limits *Limits) (time.Duration, bool) {
 	p := o.dest.policy
 	if o.final != nil || p.FailIfNoSpace || limits.FailIfNoSpace && p.FailIfNoSpaceAfter == 0 {
 		return 0, true
@@ -63,43 +63,43 @@ func (o *obstacle) patience(limits *Limits) (time.Duration, bool) {
 	return d, d > 0
 }
 
-// obstacle returns what stands in the way of a plan, if anything. A message is
+// checkLimits returns what stands in the way of a plan, if anything. A message is
 // taken while any space is left, so one larger than a limit still gets through.
-func (b *Broker) obstacle(p plan, tx *transaction) *obstacle {
+func (b *Broker) checkLimits(p plan, tx *transaction) *limitError {
 	if tx != nil {
-		return tx.obstacle(p)
+		return tx.checkLimits(p)
 	}
-	return b.firstObstacle(p)
+	return b.firstLimitError(p)
 }
 
-func (b *Broker) firstObstacle(p plan) *obstacle {
+func (b *Broker) firstLimitError(p plan) *limitError {
 	for _, d := range p.destinations {
 		if !b.stores(d, p.msg.Persistent) {
 			continue
 		}
-		if o := b.storeObstacle(d, p.msg); o != nil {
+		if o := b.checkStoreLimit(d, p.msg); o != nil {
 			return o
 		}
 	}
-	return b.memoryObstacle(p)
+	return b.checkMemoryLimit(p)
 }
 
 func (b *Broker) stores(d *destination, persistent bool) bool {
 	return persistent && b.storage.Store != nil && !d.name.IsTemporary()
 }
 
-func (b *Broker) storeObstacle(d *destination, m *openwire.Message) *obstacle {
+func (b *Broker) checkStoreLimit(d *destination, m *openwire.Message) *limitError {
 	if err := b.storage.Store.Full(); err != nil {
-		return &obstacle{dest: d, in: inStore, final: err}
+		return &limitError{dest: d, in: inStore, final: err}
 	}
 	if b.budget.Store.AtLimit() {
-		return &obstacle{dest: d, in: inStore, used: b.budget.Store.Used(), limit: b.opts.Limits.Store, whose: theBrokers}
+		return &limitError{dest: d, in: inStore, used: b.budget.Store.Used(), limit: b.opts.Limits.Store, whose: theBrokers}
 	}
-	return b.ownObstacle(d, m, inStore, d.policy.StoreLimit)
+	return b.checkOwnLimits(d, m, inStore, d.policy.StoreLimit)
 }
 
-// memoryObstacle looks at the places where the plan's message would be neither stored nor spilled.
-func (b *Broker) memoryObstacle(p plan) *obstacle {
+// checkMemoryLimit looks at the places where the plan's message would be neither stored nor spilled.
+func (b *Broker) checkMemoryLimit(p plan) *limitError {
 	full := b.budget.Memory.Full()
 	for _, d := range p.destinations {
 		if !full && d.policy.MemoryLimit == 0 {
@@ -113,7 +113,7 @@ func (b *Broker) memoryObstacle(p plan) *obstacle {
 		if !kept {
 			continue
 		}
-		if o := b.ownObstacle(d, p.msg, inMemory, d.policy.MemoryLimit); o != nil {
+		if o := b.checkOwnLimits(d, p.msg, inMemory, d.policy.MemoryLimit); o != nil {
 			return o
 		}
 	}
@@ -129,33 +129,33 @@ func (b *Broker) subscriberKeeps(topic *destination, m *openwire.Message, spillF
 	})
 }
 
-func (b *Broker) memoryFull(d *destination) *obstacle {
+func (b *Broker) memoryFull(d *destination) *limitError {
 	if spill := &b.budget.Spill; d.policy.Spill && spill.AtLimit() {
-		return &obstacle{dest: d, in: inSpill, used: spill.Used(), limit: b.opts.Limits.Spill, whose: theBrokers}
+		return &limitError{dest: d, in: inSpill, used: spill.Used(), limit: b.opts.Limits.Spill, whose: theBrokers}
 	}
-	return &obstacle{dest: d, in: inMemory, used: b.budget.Memory.Held(), limit: b.opts.Limits.Memory, whose: theBrokers}
+	return &limitError{dest: d, in: inMemory, used: b.budget.Memory.Held(), limit: b.opts.Limits.Memory, whose: theBrokers}
 }
 
-func (b *Broker) ownObstacle(d *destination, m *openwire.Message, in home, limit int64) *obstacle {
+func (b *Broker) checkOwnLimits(d *destination, m *openwire.Message, in tier, limit int64) *limitError {
 	if limit == 0 || !d.policy.FlowControl {
 		return nil
 	}
 	if used, reached := b.reachesLimit(d, m, in, limit); reached {
-		return &obstacle{dest: d, in: in, used: used, limit: limit, whose: itsOwn}
+		return &limitError{dest: d, in: in, used: used, limit: limit, whose: itsOwn}
 	}
 	return nil
 }
 
 // reserveFor reserves the disk space of a plan's message, if that is large and
 // bound for the store. The caller calls settle once it has handed the message to the store.
-func (b *Broker) reserveFor(p plan) (settle func(), _ *obstacle) {
+func (b *Broker) reserveFor(p plan) (settle func(), _ *limitError) {
 	mayBeStored := p.msg.Persistent || p.msg.TransactionID != nil && p.msg.Size() > maxTransactionBytes
 	if !mayBeStored || len(p.destinations) == 0 || p.destinations[0].name.IsTemporary() {
 		return func() {}, nil
 	}
 	settle, err := b.reserveLarge(int64(p.msg.Size()))
 	if err != nil {
-		return nil, &obstacle{dest: p.destinations[0], in: inStore, final: err}
+		return nil, &limitError{dest: p.destinations[0], in: inStore, final: err}
 	}
 	return settle, nil
 }
@@ -170,11 +170,11 @@ func (b *Broker) reserveLarge(size int64) (settle func(), err error) {
 	return func() { b.budget.Store.Settle(size) }, nil
 }
 
-// obstacle is Broker.obstacle for a send in the transaction.
-func (tx *transaction) obstacle(p plan) *obstacle {
+// checkLimits is Broker.obstacle for a send in the transaction.
+func (tx *transaction) checkLimits(p plan) *limitError {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	o := tx.obstacleLocked(p)
+	o := tx.checkLimitsLocked(p)
 	if o == nil || o.whose != theBrokers {
 		tx.unstallLocked()
 	} else {
@@ -183,23 +183,23 @@ func (tx *transaction) obstacle(p plan) *obstacle {
 	return o
 }
 
-// obstacleLocked also minds where the message is kept until the commit.
-func (tx *transaction) obstacleLocked(p plan) *obstacle {
-	if tx.state != txOpen || tx.doomed != nil || len(p.destinations) == 0 {
+// checkLimitsLocked also minds where the message is kept until the commit.
+func (tx *transaction) checkLimitsLocked(p plan) *limitError {
+	if tx.state != txOpen || tx.rollbackCause != nil || len(p.destinations) == 0 {
 		return nil // it will keep nothing
 	}
 	b := tx.b
 	if tx.overflowsLocked(p) {
 		for _, d := range p.destinations {
-			if o := b.storeObstacle(d, p.msg); o != nil {
+			if o := b.checkStoreLimit(d, p.msg); o != nil {
 				return o
 			}
 		}
-		return b.memoryObstacle(p)
+		return b.checkMemoryLimit(p)
 	}
-	o := b.firstObstacle(p)
+	o := b.firstLimitError(p)
 	if memory := &b.budget.Memory; o == nil && memory.Full() && tx.bytes >= min(maxTransactionBytes, memory.Share()) {
-		o = &obstacle{dest: p.destinations[0], in: inMemory, used: memory.Held(), limit: b.opts.Limits.Memory, whose: theBrokers}
+		o = &limitError{dest: p.destinations[0], in: inMemory, used: memory.Held(), limit: b.opts.Limits.Memory, whose: theBrokers}
 	}
 	return o
 }
@@ -207,7 +207,7 @@ func (tx *transaction) obstacleLocked(p plan) *obstacle {
 // stallLocked notes that the transaction waits at o. It returns an error if no
 // consumer could end that wait, since those who wait fill the limit themselves.
 // The last to come gets the error, and the others its space.
-func (tx *transaction) stallLocked(o *obstacle) error {
+func (tx *transaction) stallLocked(o *limitError) error {
 	own := tx.usageLocked()[o.in]
 	if tx.stalled[o.in] == own {
 		return nil
@@ -227,7 +227,7 @@ func (tx *transaction) stallLocked(o *obstacle) error {
 		who, o.whose, resourceNames[o.in], humanize.IBytes(uint64(o.limit)))
 }
 
-func (tx *transaction) usageLocked() (usage [homes]int64) {
+func (tx *transaction) usageLocked() (usage [tiers]int64) {
 	usage[inMemory] = tx.bytes
 	if o := tx.overflow; o != nil {
 		// The store counts a little more for each, which must not pass for somebody else's.
@@ -246,7 +246,7 @@ func (tx *transaction) unstallLocked() {
 }
 
 // reachesLimit reports whether d's queue, or a subscription to d that wants m, has limit bytes or more in a home.
-func (b *Broker) reachesLimit(d *destination, m *openwire.Message, in home, limit int64) (used int64, reached bool) {
+func (b *Broker) reachesLimit(d *destination, m *openwire.Message, in tier, limit int64) (used int64, reached bool) {
 	if d.queue != nil {
 		used = d.queue.bytes[in].Load()
 		return used, used >= limit
@@ -276,18 +276,18 @@ func (b *Broker) admitRecordLocked(textBytes int) error {
 }
 
 // waitForDisk holds a reader back while a store is behind with its writing.
-func (b *Broker) waitForDisk(t *Turn) {
+func (b *Broker) waitForDisk(work *Deferred) {
 	if s := b.storage.Store; s != nil && s.Backlog() > maxDiskBacklog {
-		_ = t.wait(func(done Reply) { b.sync(t, done) }) // a failure ends the broker
+		_ = work.wait(func(done Reply) { b.sync(work, done) }) // a failure ends the broker
 	}
 	if s := b.storage.Spill; s != nil && s.Backlog() > maxDiskBacklog {
-		_ = t.wait(func(done Reply) { b.spill(&store.Batch{}, done) })
+		_ = work.wait(func(done Reply) { b.spill(&store.Batch{}, done) })
 	}
 }
 
 // waitForPlaces holds a sender back while others' sends to very many queues wait for the store.
-func (b *Broker) waitForPlaces(t *Turn) {
+func (b *Broker) waitForPlaces(work *Deferred) {
 	for b.unconfirmed.Load() > maxUnconfirmed && !b.stopping() {
-		_ = t.wait(func(done Reply) { b.sync(t, done) }) // a failure ends the broker
+		_ = work.wait(func(done Reply) { b.sync(work, done) }) // a failure ends the broker
 	}
 }

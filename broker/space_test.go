@@ -25,8 +25,8 @@ func (c *crashClient) putBulk(to openwire.Destination, tx openwire.TransactionID
 	for n := range count {
 		m := c.numbered(to, n+1, tx)
 		m.Content, m.Persistent = bulkBody, persistent
-		c.Send(m, func(*broker.Turn, error) {})
-		c.turn.Flush()
+		c.Send(m, func(*broker.Deferred, error) {})
+		c.deferred.Flush()
 	}
 	synctest.Wait()
 }
@@ -34,8 +34,8 @@ func (c *crashClient) putBulk(to openwire.Destination, tx openwire.TransactionID
 // startCommit returns a function that gives the commit a minute, and reports how and whether it ended.
 func (c *crashClient) startCommit(tx openwire.TransactionID) func() (ended bool, err error) {
 	result := make(chan error, 1)
-	c.Commit(tx, true, func(_ *broker.Turn, err error) { result <- err })
-	c.turn.Flush()
+	c.Commit(tx, true, func(_ *broker.Deferred, err error) { result <- err })
+	c.deferred.Flush()
 	return func() (bool, error) {
 		select {
 		case err := <-result:

@@ -23,20 +23,20 @@ func relayFrom(r *rig, to, from openwire.Destination, consumers int, selector st
 	m.Content = make([]byte, 1024)
 	var batch []broker.Outgoing
 	ack := &openwire.MessageAck{AckType: openwire.AckStandard, MessageCount: 1}
-	done := func(_ *broker.Turn, err error) { r.check(err) }
+	done := func(_ *broker.Deferred, err error) { r.check(err) }
 	return func() {
 		m.MessageID.ProducerSequenceID++ // the broker has let go of it
 		producer.Send(m, done)
-		producer.turn.Flush()
+		producer.deferred.Flush()
 		delivered := 0
-		for batch = receiver.outbox.Take(receiver.turn, batch); len(batch) > 0; batch = receiver.outbox.Take(receiver.turn, batch) {
+		for batch = receiver.outbox.Take(receiver.deferred, batch); len(batch) > 0; batch = receiver.outbox.Take(receiver.deferred, batch) {
 			for _, d := range batch {
 				ack.ConsumerID, ack.LastMessageID = d.Consumer.Info().ConsumerID, m.MessageID
 				r.check(receiver.Ack(ack))
 				delivered++
 			}
 		}
-		if receiver.turn.Flush(); delivered == 0 {
+		if receiver.deferred.Flush(); delivered == 0 {
 			r.tb.Fatal("nothing was delivered")
 		}
 	}

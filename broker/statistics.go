@@ -19,7 +19,7 @@ const (
 
 // reportStatistics is the service that answers as Classic's statistics plugin does,
 // but only about the destinations that the user may read.
-func (b *Broker) reportStatistics(t *Turn, from *Connection, request *openwire.Message) error {
+func (b *Broker) reportStatistics(work *Deferred, from *Connection, request *openwire.Message) error {
 	if request.ReplyTo.IsZero() {
 		return fmt.Errorf("%w: a request for statistics needs a JMSReplyTo", ErrInvalidMessage)
 	}
@@ -39,14 +39,14 @@ func (b *Broker) reportStatistics(t *Turn, from *Connection, request *openwire.M
 		return fmt.Errorf("%w: %s is no request for statistics; ask for Destination, Broker or Subscription", ErrInvalidDestination, name)
 	}
 	for _, body := range replies {
-		m := &openwire.Message{CorrelationID: request.CorrelationID, Priority: 4, Timestamp: t.now()}
+		m := &openwire.Message{CorrelationID: request.CorrelationID, Priority: 4, Timestamp: work.now()}
 		if len(body) > 0 {
 			body["brokerName"], body["brokerId"] = b.opts.Name, string(b.opts.ID)
 		}
 		if err := m.SetMapBody(body); err != nil {
 			return err
 		}
-		if err := b.reply(t, from, request, m); err != nil {
+		if err := b.reply(work, from, request, m); err != nil {
 			return err
 		}
 	}

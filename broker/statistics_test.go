@@ -27,9 +27,9 @@ func TestStatisticsTellOnlyOfWhatTheUserMayRead(t *testing.T) {
 		root.send(root.message(openwire.Queue(name), nil))
 		root.subscribe(openwire.ConsumerInfo{Destination: openwire.Queue(name)})
 	}
-	sue := &peer{r: r, turn: r.NewTurn(), id: "ID:sue", outbox: broker.NewOutbox(func() {}, func(error) {})}
+	sue := &peer{r: r, deferred: r.NewDeferred(), id: "ID:sue", outbox: broker.NewOutbox(func() {}, func(error) {})}
 	var err error
-	sue.Connection, err = r.Connect(sue.turn, broker.ConnectOptions{
+	sue.Connection, err = r.Connect(sue.deferred, broker.ConnectOptions{
 		Info: &openwire.ConnectionInfo{ConnectionID: sue.id, ClientID: "sue"}, Outbox: sue.outbox, Guard: noSecrets{},
 	})
 	r.check(err)

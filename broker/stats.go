@@ -66,8 +66,8 @@ func (q *queue) addGauges(s *DestinationStats) {
 	defer q.mu.Unlock()
 	s.Size += q.waiting + q.inFlight + q.damaged.count()
 	s.InFlight += q.inFlight
-	for i := range q.lanes {
-		s.Cached += int64(len(q.lanes[i].slots) - q.lanes[i].vacant)
+	for i := range q.lists {
+		s.Cached += int64(len(q.lists[i].slots) - q.lists[i].vacant)
 	}
 	s.MemoryBytes += q.bytes[inMemory].Load()
 	s.SpillBytes = max(s.SpillBytes, q.bytes[inSpill].Load())
@@ -107,16 +107,16 @@ type ConsumerStats struct {
 // Stats returns the consumer's state.
 func (c *Consumer) Stats() ConsumerStats {
 	s := ConsumerStats{Consumer: c}
-	for _, a := range c.attached() {
-		a.q.mu.Lock()
-		s.Pending += a.q.waiting
-		if a.q.sub != nil {
-			s.Discarded += a.q.sub.discarded
+	for _, qc := range c.attached() {
+		qc.q.mu.Lock()
+		s.Pending += qc.q.waiting
+		if qc.q.sub != nil {
+			s.Discarded += qc.q.sub.discarded
 		}
-		if a.slow != nil {
-			s.Slow = append(s.Slow, a.slow.byRate, a.slow.flag)
+		if qc.slow != nil {
+			s.Slow = append(s.Slow, qc.slow.byRate, qc.slow.flag)
 		}
-		a.q.mu.Unlock()
+		qc.q.mu.Unlock()
 	}
 	slices.Sort(s.Slow)
 	s.Slow = slices.DeleteFunc(slices.Compact(s.Slow), func(r SlowRule) bool { return r == "" })

@@ -20,17 +20,17 @@ const (
 // returns true are delivered; it runs under the broker's locks.
 func (c *Connection) AddConsumer(info *openwire.ConsumerInfo, accept func(*openwire.Message) bool) (consumer *Consumer, err error) {
 	if info.Retroactive {
-		defer c.b.waitForDisk(c.turn) // what its topics retain may have spilled
+		defer c.b.waitForDisk(c.deferred) // what its topics retain may have spilled
 	}
-	err = c.do(func(t *Turn) error {
+	err = c.do(func(work *Deferred) error {
 		if consumer = c.consumer(info.ConsumerID); consumer != nil {
 			return nil
 		}
 		if consumer, err = c.newConsumer(info, accept); err != nil {
 			return err
 		}
-		if err := c.start(t, consumer, info.PrefetchSize); err != nil {
-			consumer.leave(t, NoneDelivered, false)
+		if err := c.start(work, consumer, info.PrefetchSize); err != nil {
+			consumer.leave(work, NoneDelivered, false)
 			return err
 		}
 		return nil
@@ -136,7 +136,7 @@ func (b *Broker) prefetchFor(info *openwire.ConsumerInfo, asked int32) int32 {
 	return int32(*limit)
 }
 
-func (c *Connection) start(t *Turn, consumer *Consumer, askedPrefetch int32) error {
+func (c *Connection) start(work *Deferred, consumer *Consumer, askedPrefetch int32) error {
 	info := consumer.info
 	var queues []openwire.Destination
 	hasTopic := false
@@ -146,25 +146,25 @@ func (c *Connection) start(t *Turn, consumer *Consumer, askedPrefetch int32) err
 		} else {
 			hasTopic = true
 		}
-		if err := c.createForConsumer(t, info, name); err != nil {
+		if err := c.createForConsumer(work, info, name); err != nil {
 			return err
 		}
 	}
 	if info.PrefetchSize != askedPrefetch {
 		// The client paces its acknowledgements, and pulls, by the prefetch.
-		c.outbox.Send(t, &openwire.ConsumerControl{ConsumerID: info.ConsumerID, Destination: info.Destination, Prefetch: info.PrefetchSize})
+		c.outbox.Send(work, &openwire.ConsumerControl{ConsumerID: info.ConsumerID, Destination: info.Destination, Prefetch: info.PrefetchSize})
 	}
 	var err error
 	switch {
 	case info.Browser:
 		c.b.beginBrowse(consumer)
 	case info.SubscriptionName != "" && hasTopic:
-		err = c.b.subscribeDurably(t, consumer)
+		err = c.b.subscribeDurably(work, consumer)
 	case hasTopic:
-		c.b.subscribe(t, consumer)
+		c.b.subscribe(work, consumer)
 	}
 	for i := 0; err == nil && !info.Browser && i < len(queues); i++ {
-		err = c.b.consume(t, consumer, queues[i])
+		err = c.b.consume(work, consumer, queues[i])
 	}
 	if err != nil {
 		return err
@@ -174,9 +174,9 @@ func (c *Connection) start(t *Turn, consumer *Consumer, askedPrefetch int32) err
 	s.consumers[info.ConsumerID.Value] = consumer
 	c.roster.Unlock()
 	c.consumers++
-	c.b.emit(t, ConsumerEvent{Consumer: consumer})
+	c.b.emit(work, ConsumerEvent{Consumer: consumer})
 	if info.Browser {
-		t.later(consumer.browse.advance)
+		work.later(consumer.browse.advance)
 	}
 	return nil
 }
@@ -191,21 +191,21 @@ func (b *Broker) awaits(info *openwire.ConsumerInfo, name openwire.Destination) 
 	return info.Destination.IsComposite() && !name.IsTemporary() && !slices.ContainsFunc(b.routes.virtualTopics, feeds)
 }
 
-func (c *Connection) createForConsumer(t *Turn, info *openwire.ConsumerInfo, name openwire.Destination) error {
+func (c *Connection) createForConsumer(work *Deferred, info *openwire.ConsumerInfo, name openwire.Destination) error {
 	if isAdvisory(name) || c.b.awaits(info, name) {
 		return nil
 	}
-	_, err := c.b.obtain(t, name, c)
+	_, err := c.b.obtain(work, name, c)
 	return err
 }
 
 // consume attaches a consumer to a queue, or to all that a pattern matches now or later.
-func (b *Broker) consume(t *Turn, c *Consumer, name openwire.Destination) error {
+func (b *Broker) consume(work *Deferred, c *Consumer, name openwire.Destination) error {
 	b.cacheSelector(c, name)
-	b.replayVirtual(t, c, name)
+	b.replayVirtual(work, c, name)
 	for !name.IsWildcard() && !b.awaits(c.info, name) { // a queue may be removed as idle at this moment
-		d, err := b.obtain(t, name, c.conn)
-		if err != nil || d.queue.attach(t, c) {
+		d, err := b.obtain(work, name, c.conn)
+		if err != nil || d.queue.attach(work, c) {
 			return err
 		}
 	}
@@ -214,7 +214,7 @@ func (b *Broker) consume(t *Turn, c *Consumer, name openwire.Destination) error 
 	b.patterns.addConsumer(name.Name, c)
 	for _, d := range b.patterns.matching(name) {
 		if b.routes.reads(name, d) {
-			d.queue.attach(t, c)
+			d.queue.attach(work, c)
 		}
 	}
 	return nil
@@ -231,32 +231,32 @@ func (c *Connection) consumer(id openwire.ConsumerID) *Consumer {
 // Those up to the one whose broker sequence id is lastDelivered count as
 // redelivered. An unknown id is ignored.
 func (c *Connection) RemoveConsumer(id openwire.ConsumerID, lastDelivered int64) error {
-	return c.do(func(t *Turn) error {
+	return c.do(func(work *Deferred) error {
 		if consumer := c.consumer(id); consumer != nil {
-			c.removeConsumer(t, consumer, lastDelivered, false)
+			c.removeConsumer(work, consumer, lastDelivered, false)
 		}
 		return nil
 	})
 }
 
 // removeConsumer is told whether lastDelivered is the highest among several consumers.
-func (c *Connection) removeConsumer(t *Turn, consumer *Consumer, lastDelivered int64, shared bool) {
+func (c *Connection) removeConsumer(work *Deferred, consumer *Consumer, lastDelivered int64, shared bool) {
 	id := consumer.info.ConsumerID
 	c.roster.Lock()
 	delete(c.sessions[id.SessionID].consumers, id.Value)
 	c.roster.Unlock()
 	c.tidySession(id.SessionID)
 	c.consumers--
-	consumer.leave(t, lastDelivered, shared)
-	c.b.emit(t, ConsumerEvent{Consumer: consumer, Removed: true})
+	consumer.leave(work, lastDelivered, shared)
+	c.b.emit(work, ConsumerEvent{Consumer: consumer, Removed: true})
 }
 
 // leave takes c away from all that it draws on.
-func (c *Consumer) leave(t *Turn, lastDelivered int64, shared bool) {
+func (c *Consumer) leave(work *Deferred, lastDelivered int64, shared bool) {
 	b := c.conn.b
 	c.halt()
 	if c.browse != nil {
-		c.browse.end(t)
+		c.browse.end(work)
 		return
 	}
 	for _, name := range c.info.Destination.Members() {
@@ -267,11 +267,11 @@ func (c *Consumer) leave(t *Turn, lastDelivered int64, shared bool) {
 	}
 	if c.own != nil && c.own.sub.durable == nil {
 		b.subscriptions.remove(c.own)
-		c.own.drop(t)
+		c.own.drop(work)
 	}
 	unacked := c.surrender(lastDelivered, shared)
-	for _, a := range c.attached() {
-		a.q.detach(t, a, unacked[a.q])
+	for _, qc := range c.attached() {
+		qc.q.detach(work, qc, unacked[qc.q])
 	}
 	if c.own != nil && c.own.sub.durable != nil {
 		b.deactivate(c.own)

@@ -32,7 +32,7 @@ func (b *Broker) newSubscription(id store.QueueID, name openwire.Destination, f 
 	topics := slices.DeleteFunc(name.Members(), openwire.Destination.IsQueue)
 	q := b.newQueue(id, name, b.rules.policy(topics[0]), d != nil && !name.IsTemporary())
 	if d != nil && slices.ContainsFunc(topics, b.rules.mayPrioritize) {
-		q.lanes = make([]lane, maxPriority+1)
+		q.lists = make([]priorityList, maxPriority+1)
 	}
 	q.sub = &subscription{topics: topics, durable: d}
 	q.sub.overlapping = len(topics) > 1 && slices.ContainsFunc(topics, openwire.Destination.IsWildcard)
@@ -44,22 +44,22 @@ func (b *Broker) newSubscription(id store.QueueID, name openwire.Destination, f 
 // several topics keeps the messages of each that is not prioritized in one lane.
 func (q *queue) priorityOf(from *destination, m *openwire.Message) uint8 {
 	const normal = 4
-	if q.sub != nil && len(q.lanes) > 1 && !from.policy.Prioritized {
+	if q.sub != nil && len(q.lists) > 1 && !from.policy.Prioritized {
 		return normal
 	}
 	return min(m.Priority, maxPriority)
 }
 
 // subscribe gives c a subscription that ends with it.
-func (b *Broker) subscribe(t *Turn, c *Consumer) {
+func (b *Broker) subscribe(work *Deferred, c *Consumer) {
 	q := b.newSubscription(store.QueueID(b.next()), c.info.Destination, &c.filter, nil)
 	q.sub.reader = c.conn
 	q.sub.limit = newBacklogLimit(q.policy.PendingLimit, c.info)
 	q.sub.bounded = q.sub.limit != nil || isAdvisory(q.sub.topics[0])
 	c.own = q
-	q.attach(t, c)
-	begin := sync.OnceFunc(func() { b.listen(t, q, c.info.Retroactive, nil) })
-	b.emit(t, SubscribingEvent{Consumer: c, Begin: begin})
+	q.attach(work, c)
+	begin := sync.OnceFunc(func() { b.listen(work, q, c.info.Retroactive, nil) })
+	b.emit(work, SubscribingEvent{Consumer: c, Begin: begin})
 	begin()
 }
 

@@ -17,41 +17,41 @@ const maxRetainedBytes = 64 << 20
 
 // A topic knows its subscriptions, and retains messages for retroactive ones.
 type topic struct {
-	mu            sync.Mutex
-	generation    uint64 // of the subscriptions, when the readerships were looked up
-	readerships   []*readership
-	retained      []*sharedBody
-	retainedBytes int64
-	requested     *sharedBody // the last message whose sender asked for it to be retained
+	mu             sync.Mutex
+	generation     uint64 // of the subscriptions, when the readerships were looked up
+	subscriberSets []*subscriberSet
+	retained       []*sharedBody
+	retainedBytes  int64
+	requested      *sharedBody // the last message whose sender asked for it to be retained
 }
 
 // candidates returns the subscriptions to d that may want m, each once. The
 // result is valid until t's next call of candidates or Flush. If asked, d retains
 // m in the same step, so that a new retroactive subscriber gets it exactly once.
-func (b *Broker) candidates(t *Turn, d *destination, m *openwire.Message, retain bool) []*queue {
+func (b *Broker) candidates(work *Deferred, d *destination, m *openwire.Message, retain bool) []*queue {
 	tp := &d.topic
 	tp.mu.Lock()
 	defer tp.mu.Unlock()
 	if generation := b.subscriptions.generation.Load(); generation != tp.generation {
-		clear(tp.readerships)
-		tp.generation, tp.readerships = generation, b.subscriptions.appendMatching(tp.readerships[:0], d.name)
+		clear(tp.subscriberSets)
+		tp.generation, tp.subscriberSets = generation, b.subscriptions.appendMatching(tp.subscriberSets[:0], d.name)
 	}
 	if retain {
-		b.retainLocked(t, d, m)
+		b.retainLocked(work, d, m)
 	}
-	t.forgetSubscribers()
-	t.subscribers = gather(t.subscribers, tp.readerships, m)
-	return t.subscribers
+	work.forgetSubscribers()
+	work.subscribers = gather(work.subscribers, tp.subscriberSets, m)
+	return work.subscribers
 }
 
 // retain keeps m for the retroactive subscribers that d will have.
-func (b *Broker) retain(t *Turn, d *destination, m *openwire.Message) {
+func (b *Broker) retain(work *Deferred, d *destination, m *openwire.Message) {
 	d.topic.mu.Lock()
 	defer d.topic.mu.Unlock()
-	b.retainLocked(t, d, m)
+	b.retainLocked(work, d, m)
 }
 
-func (b *Broker) retainLocked(t *Turn, d *destination, m *openwire.Message) {
+func (b *Broker) retainLocked(work *Deferred, d *destination, m *openwire.Message) {
 	tp := &d.topic
 	if asksToBeRetained(m) {
 		b.retainRequestedLocked(d, m)
@@ -62,7 +62,7 @@ func (b *Broker) retainLocked(t *Turn, d *destination, m *openwire.Message) {
 	}
 	tp.retained = append(tp.retained, b.share(m, 1))
 	tp.retainedBytes += int64(m.Size())
-	b.trimRetainedLocked(d, d.policy.Retain, t.now())
+	b.trimRetainedLocked(d, d.policy.Retain, work.now())
 }
 
 // A sender sets retainProperty to have any topic retain its message, which retroactive subscribers get with retainedProperty.

@@ -26,9 +26,9 @@ type transaction struct {
 	id    openwire.TransactionID
 	began time.Time
 
-	mu     sync.Mutex
-	state  txState
-	doomed error // why it can only roll back
+	mu            sync.Mutex
+	state         txState
+	rollbackCause error // why it can only roll back
 	// starter is the connection that began an XA branch, which others may join.
 	starter openwire.ConnectionID
 	joined  bool   // another has
@@ -47,7 +47,7 @@ type transaction struct {
 	overflow *overflow    // if set, it has all the sends
 	bytes    int64        // that its sends count against memory
 	reserved int64        // on disk, for its commit or prepare
-	stalled  [homes]int64 // its share of Broker.stalled
+	stalled  [tiers]int64 // its share of Broker.stalled
 }
 
 func (b *Broker) newTransaction(id openwire.TransactionID) *transaction {
@@ -77,23 +77,23 @@ type enlistment struct {
 
 var errTransactionOver = errors.New("the transaction has already ended")
 
-// doom makes the commit fail. Transacted sends are not waited for, so this is
+// setRollbackOnly makes the commit fail. Transacted sends are not waited for, so this is
 // how the client learns that one was refused. A nil transaction is no transaction.
-func (tx *transaction) doom(cause error) {
+func (tx *transaction) setRollbackOnly(cause error) {
 	if tx == nil {
 		return
 	}
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	tx.doomLocked(cause)
+	tx.setRollbackOnlyLocked(cause)
 }
 
-// doomLocked frees the sends at once: others may be waiting for their space.
-func (tx *transaction) doomLocked(cause error) {
-	if tx.doomed != nil || tx.state != txOpen {
+// setRollbackOnlyLocked frees the sends at once: others may be waiting for their space.
+func (tx *transaction) setRollbackOnlyLocked(cause error) {
+	if tx.rollbackCause != nil || tx.state != txOpen {
 		return
 	}
-	tx.doomed = cause
+	tx.rollbackCause = cause
 	var batch store.Batch
 	if tx.dropSendsLocked(&batch); !batch.Empty() {
 		tx.b.write(&batch, nil)
@@ -101,7 +101,7 @@ func (tx *transaction) doomLocked(cause error) {
 }
 
 // add takes a send, whose plan is as of now.
-func (tx *transaction) add(t *Turn, m *openwire.Message, p plan, id store.Fingerprint) error {
+func (tx *transaction) add(work *Deferred, m *openwire.Message, p plan, id store.Fingerprint) error {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	if tx.state == txPrepared && tx.replayed {
@@ -110,7 +110,7 @@ func (tx *transaction) add(t *Turn, m *openwire.Message, p plan, id store.Finger
 	if tx.state != txOpen {
 		return errTransactionOver
 	}
-	if tx.doomed != nil {
+	if tx.rollbackCause != nil {
 		return nil // the commit will say why
 	}
 	tx.producer = m.ProducerID
@@ -122,10 +122,10 @@ func (tx *transaction) add(t *Turn, m *openwire.Message, p plan, id store.Finger
 	}
 	if tx.overflow == nil {
 		p.destinations = slices.Clone(p.destinations) // the earlier sends are routed again
-		tx.startOverflowLocked(t)
+		tx.startOverflowLocked(work)
 	}
 	var batch store.Batch
-	tx.overflow.add(t, &batch, s, p)
+	tx.overflow.add(work, &batch, s, p)
 	tx.b.writeNew(&batch)
 	return nil
 }
@@ -136,11 +136,11 @@ func (tx *transaction) holdLocked(bytes int64) {
 }
 
 // stage settles where a persistent message goes, and stores its body.
-func (b *Broker) stage(t *Turn, batch *store.Batch, p plan) *staged {
-	s := &staged{destinations: slices.Clone(p.destinations), entries: b.entries(t, nil, p, true)}
+func (b *Broker) stage(work *Deferred, batch *store.Batch, p plan) *staged {
+	s := &staged{destinations: slices.Clone(p.destinations), entries: b.entries(work, nil, p, true)}
 	for _, e := range s.entries {
 		e.q.pins.Add(1)
-		if e.home == inStore {
+		if e.tier == inStore {
 			s.body = store.BodyID(p.msg.MessageID.BrokerSequenceID)
 			e.body = s.body
 		}
@@ -169,20 +169,20 @@ func (tx *transaction) enlist(c *Consumer, ack *openwire.MessageAck) {
 	}
 	if !exact {
 		// To commit would lose a message that the application has not seen, or repeat one that it has.
-		tx.doomLocked(outOfOrder(ack))
-	} else if len(entries) == 0 && tx.doomed == nil && !c.holds(&ack.LastMessageID) {
-		tx.doomLocked(fmt.Errorf("consumer %s no longer holds message %s", c.info.ConsumerID, ack.LastMessageID))
+		tx.setRollbackOnlyLocked(outOfOrder(ack))
+	} else if len(entries) == 0 && tx.rollbackCause == nil && !c.holds(&ack.LastMessageID) {
+		tx.setRollbackOnlyLocked(fmt.Errorf("consumer %s no longer holds message %s", c.info.ConsumerID, ack.LastMessageID))
 	}
 }
 
 // commitLocked makes ch, which may have begun, the whole of the transaction.
-func (tx *transaction) commitLocked(t *Turn, ch *change, done Reply) {
+func (tx *transaction) commitLocked(work *Deferred, ch *change, done Reply) {
 	ch.atomic = true
 	// Not before the store has the batch: see Broker.refuseStep.
 	defer tx.endLocked()
 	repeated := false
 	for _, s := range tx.sends {
-		repeated = !tx.b.commitSend(t, ch, s) || repeated
+		repeated = !tx.b.commitSend(work, ch, s) || repeated
 	}
 	acks := tx.acks
 	for _, a := range acks {
@@ -198,36 +198,36 @@ func (tx *transaction) commitLocked(t *Turn, ch *change, done Reply) {
 	}
 	if repeated && ch.batch.Empty() {
 		reply := done
-		done = func(t *Turn, _ error) { tx.b.sync(t, reply) } // the first copies may still be on their way to the disk
+		done = func(work *Deferred, _ error) { tx.b.sync(work, reply) } // the first copies may still be on their way to the disk
 	}
-	ch.commit(t, func(t *Turn, err error) {
+	ch.commit(work, func(work *Deferred, err error) {
 		for _, a := range acks {
 			if a.consumer != nil {
-				t.later(a.consumer.resume)
+				work.later(a.consumer.resume)
 			}
 		}
-		done(t, err)
+		done(work, err)
 	})
 }
 
-func (b *Broker) commitSend(t *Turn, ch *change, s txSend) (isNew bool) {
-	isNew = b.duplicates.admit(s.fingerprint, s.msg == nil || s.msg.Persistent, t.now())
+func (b *Broker) commitSend(work *Deferred, ch *change, s txSend) (isNew bool) {
+	isNew = b.duplicates.admit(s.fingerprint, s.msg == nil || s.msg.Persistent, work.now())
 	stored := len(ch.arrivals)
 	if s.staged != nil {
-		b.commitStaged(t, ch, s, isNew)
+		b.commitStaged(work, ch, s, isNew)
 	} else if isNew {
 		// A temporary destination may have gone since the send, and the message with it.
-		if p, err := b.plan(t, s.msg, nil); err == nil {
-			ch.add(t, p)
+		if p, err := b.plan(work, s.msg, nil); err == nil {
+			ch.add(work, p)
 		}
 	}
-	if s.fingerprint != noFingerprint && slices.ContainsFunc(ch.arrivals[stored:], func(e *entry) bool { return e.home == inStore }) {
+	if s.fingerprint != noFingerprint && slices.ContainsFunc(ch.arrivals[stored:], func(e *entry) bool { return e.tier == inStore }) {
 		ch.batch.Remember(s.fingerprint)
 	}
 	return isNew
 }
 
-func (b *Broker) commitStaged(t *Turn, ch *change, s txSend, isNew bool) {
+func (b *Broker) commitStaged(work *Deferred, ch *change, s txSend, isNew bool) {
 	s.unpin()
 	var refs []store.Ref
 	if isNew {
@@ -238,10 +238,10 @@ func (b *Broker) commitStaged(t *Turn, ch *change, s txSend, isNew bool) {
 		ch.announce(plan{msg: s.msg, destinations: s.destinations}, s.entries)
 		for _, d := range s.destinations {
 			if d.queue == nil && s.msg != nil {
-				b.retain(t, d, b.copyFor(s.msg, d.name))
+				b.retain(work, d, b.copyFor(s.msg, d.name))
 			}
 		}
-		refs = ch.place(t, nil, s.entries, s.msg, openwire.Destination{})
+		refs = ch.place(work, nil, s.entries, s.msg, openwire.Destination{})
 	}
 	if len(refs) > 0 {
 		ch.batch.Link(s.body, refs...)
@@ -300,11 +300,11 @@ func (tx *transaction) isEmptyLocked() bool { return tx.sendCountLocked()+len(tx
 
 // rollbackLocked drops the sends, and adds to batch what the store must forget.
 // The returned function gives the acknowledged messages back.
-func (tx *transaction) rollbackLocked(batch *store.Batch) (giveBack func(*Turn)) {
+func (tx *transaction) rollbackLocked(batch *store.Batch) (giveBack func(*Deferred)) {
 	tx.dropSendsLocked(batch)
 	tx.rollBackDamagedLocked()
 	acks := tx.acks
-	return func(t *Turn) {
+	return func(work *Deferred) {
 		var orphans []returned
 		for _, a := range acks {
 			if a.consumer != nil && a.consumer.rolledBack(a.entries) {
@@ -314,15 +314,15 @@ func (tx *transaction) rollbackLocked(batch *store.Batch) (giveBack func(*Turn))
 				orphans = append(orphans, returned{e, true})
 			}
 		}
-		requeue(t, orphans)
+		requeue(work, orphans)
 	}
 }
 
 // abortLocked rolls back a transaction that is not prepared, which needs no wait.
-func (tx *transaction) abortLocked(t *Turn) {
+func (tx *transaction) abortLocked(work *Deferred) {
 	defer tx.endLocked()
 	var batch store.Batch
-	tx.rollbackLocked(&batch)(t)
+	tx.rollbackLocked(&batch)(work)
 	if !batch.Empty() {
 		tx.b.write(&batch, nil)
 	}

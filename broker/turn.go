@@ -8,12 +8,12 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// A Turn gathers what one goroutine's calls leave to be done: work that must
+// A Deferred gathers what one goroutine's calls leave to be done: work that must
 // wait until no lock is held, and writers to wake. A reader that handles many
 // commands in one turn wakes each writer once. Flush before waiting for anything.
-type Turn struct {
+type Deferred struct {
 	b        *Broker
-	deferred []func(*Turn)
+	calls    []func(*Deferred)
 	woken    []*Outbox
 	nowMilli int64
 
@@ -27,71 +27,73 @@ type Turn struct {
 
 // A Reply hears how a command ended. It may run on another goroutine, with that
 // goroutine's turn, and must not block or call the Connection.
-type Reply func(*Turn, error)
+type Reply func(*Deferred, error)
 
-// NewTurn returns a turn for one goroutine, which may go on using it after each Flush.
-func (b *Broker) NewTurn() *Turn { return &Turn{b: b} }
+// NewDeferred returns a turn for one goroutine, which may go on using it after each Flush.
+func (b *Broker) NewDeferred() *Deferred { return &Deferred{b: b} }
 
 // Flush finishes deferred work and wakes the writers that have something new.
-func (t *Turn) Flush() {
-	t.settle()
-	for i, o := range t.woken {
-		t.woken[i] = nil
+func (work *Deferred) Flush() {
+	work.runCalls()
+	for i, o := range work.woken {
+		work.woken[i] = nil
 		o.wake()
 	}
-	t.woken, t.nowMilli = t.woken[:0], 0
-	t.forgetSubscribers()
+	work.woken, work.nowMilli = work.woken[:0], 0
+	work.forgetSubscribers()
 }
 
 // Finish is Flush for a goroutine that has nothing else to do. A reply and a
 // delivery are then written by that goroutine, which spares two hand-overs.
-func (t *Turn) Finish() {
+func (work *Deferred) Finish() {
 	const few = 2
-	if t.settle(); len(t.woken) <= few {
-		t.woken = slices.DeleteFunc(t.woken, func(o *Outbox) bool {
+	if work.runCalls(); len(work.woken) <= few {
+		work.woken = slices.DeleteFunc(work.woken, func(o *Outbox) bool {
 			if o.WriteNow != nil {
 				o.WriteNow()
 			}
 			return o.WriteNow != nil
 		})
 	}
-	t.Flush()
+	work.Flush()
 }
 
 // forgetSubscribers keeps an idle turn from holding on to subscriptions that have ended.
-func (t *Turn) forgetSubscribers() {
-	clear(t.subscribers)
-	t.subscribers = t.subscribers[:0]
+func (work *Deferred) forgetSubscribers() {
+	clear(work.subscribers)
+	work.subscribers = work.subscribers[:0]
 }
 
 // later runs f once the caller has let go of its locks.
-func (t *Turn) later(f func(*Turn)) { t.deferred = append(t.deferred, f) }
+func (work *Deferred) later(f func(*Deferred)) { work.calls = append(work.calls, f) }
 
-func (t *Turn) settle() {
-	for len(t.deferred) > 0 {
-		work := t.deferred
-		t.deferred = nil
-		for _, f := range work {
-			f(t)
+func (work *Deferred) runCalls() {
+	for len(work.calls) > 0 {
+		calls := work.calls
+		work.calls = nil
+		for _, f := range calls {
+			f(work)
 		}
 	}
 }
 
 // now returns the time in epoch milliseconds, read once a turn.
-func (t *Turn) now() int64 {
-	if t.nowMilli == 0 {
-		t.nowMilli = time.Now().UnixMilli()
+func (work *Deferred) now() int64 {
+	if work.nowMilli == 0 {
+		work.nowMilli = time.Now().UnixMilli()
 	}
-	return t.nowMilli
+	return work.nowMilli
 }
 
-func (t *Turn) expired(m *openwire.Message) bool { return m.Expiration > 0 && m.Expiration < t.now() }
+func (work *Deferred) expired(m *openwire.Message) bool {
+	return m.Expiration > 0 && m.Expiration < work.now()
+}
 
 // wait starts an operation and waits for its end. The caller holds no lock but,
 // at most, its Connection's.
-func (t *Turn) wait(start func(done Reply)) error {
+func (work *Deferred) wait(start func(done Reply)) error {
 	result := make(chan error, 1)
-	start(func(_ *Turn, err error) { result <- err })
-	t.Flush()
+	start(func(_ *Deferred, err error) { result <- err })
+	work.Flush()
 	return <-result
 }

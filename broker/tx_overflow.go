@@ -77,15 +77,15 @@ func (tx *transaction) overflowsLocked(p plan) bool {
 }
 
 // startOverflowLocked moves the sends so far out of memory.
-func (tx *transaction) startOverflowLocked(t *Turn) {
+func (tx *transaction) startOverflowLocked(work *Deferred) {
 	b := tx.b
 	tx.overflow = b.newOverflow(store.QueueState{Queue: store.Queue{ID: store.QueueID(b.next()), Kind: store.KindTransaction}})
 	var batch store.Batch
 	batch.PutQueue(tx.overflow.state.Queue)
 	for _, s := range tx.sends {
 		// A temporary destination may have gone since the send, and the message with it.
-		if p, err := b.plan(t, s.msg, nil); err == nil {
-			tx.overflow.add(t, &batch, s, p)
+		if p, err := b.plan(work, s.msg, nil); err == nil {
+			tx.overflow.add(work, &batch, s, p)
 		}
 	}
 	tx.releaseSendsLocked()
@@ -93,7 +93,7 @@ func (tx *transaction) startOverflowLocked(t *Turn) {
 }
 
 // add appends a send to the queue.
-func (o *overflow) add(t *Turn, batch *store.Batch, s txSend, p plan) {
+func (o *overflow) add(work *Deferred, batch *store.Batch, s txSend, p plan) {
 	b := o.q.b
 	r := store.Ref{Queue: o.q.id, Sequence: b.next(), Size: diskSize(s.msg)}
 	if len(s.msg.Content) >= largeBody {
@@ -102,7 +102,7 @@ func (o *overflow) add(t *Turn, batch *store.Batch, s txSend, p plan) {
 	batch.Add(s.msg, r)
 	o.state.Counts[0]++
 	o.state.Bytes += int64(r.Size)
-	o.places += b.places(t, p)
+	o.places += b.places(work, p)
 	o.checksTransient = o.checksTransient || !s.msg.Persistent && s.fingerprint != noFingerprint
 	for _, d := range p.destinations {
 		if o.sends[d] == 0 && d.queue != nil {
@@ -121,14 +121,14 @@ func (o *overflow) unpin() {
 }
 
 // places returns how many queues a plan's message would enter.
-func (b *Broker) places(t *Turn, p plan) (n int64) {
+func (b *Broker) places(work *Deferred, p plan) (n int64) {
 	for _, d := range p.destinations {
 		if d.queue != nil {
 			n++
 			continue
 		}
 		m := readdressed(p.msg, d.name)
-		for _, q := range b.candidates(t, d, m, false) {
+		for _, q := range b.candidates(work, d, m, false) {
 			if q.takes(d.policy, m) {
 				n++
 			}
@@ -139,11 +139,11 @@ func (b *Broker) places(t *Turn, p plan) (n int64) {
 
 // fitLocked comes before an open transaction's commit or prepare, and refuses
 // one that there is no space for. It overflows one that reaches very many queues.
-func (tx *transaction) fitLocked(t *Turn) error {
+func (tx *transaction) fitLocked(work *Deferred) error {
 	b := tx.b
-	places, stored := tx.measureLocked(t)
+	places, stored := tx.measureLocked(work)
 	if places > maxTransactionPlaces && b.hasOverflows() {
-		tx.startOverflowLocked(t)
+		tx.startOverflowLocked(work)
 		places, stored = 0, 0
 	}
 	if places > maxTransactionPlaces && !b.budget.Memory.Fits(places*placeBytes) {
@@ -173,12 +173,12 @@ func (tx *transaction) fitLocked(t *Turn) error {
 }
 
 // measureLocked returns the places that the sends in memory would take, and their bytes in the store.
-func (tx *transaction) measureLocked(t *Turn) (places, stored int64) {
+func (tx *transaction) measureLocked(work *Deferred) (places, stored int64) {
 	for _, s := range tx.sends {
 		n := int64(1)
 		if !asksForSchedule(s.msg) {
-			p, _ := tx.b.route(t, s.msg, nil) // a destination that has gone takes no place
-			n = tx.b.places(t, p)
+			p, _ := tx.b.route(work, s.msg, nil) // a destination that has gone takes no place
+			n = tx.b.places(work, p)
 		}
 		places += n
 		if s.msg.Persistent && n > 0 {
@@ -192,15 +192,15 @@ func (tx *transaction) measureLocked(t *Turn) (places, stored int64) {
 func (o *overflow) commit(batch *store.Batch, done Reply) Reply {
 	o.state.Phase, o.state.XID = store.PhaseCommitted, openwire.XATransactionID{}
 	batch.PutQueue(o.state.Queue)
-	return func(t *Turn, err error) {
+	return func(work *Deferred, err error) {
 		if err != nil {
 			o.rest()
-			done(t, err)
+			done(work, err)
 			return
 		}
-		o.q.b.spawn(func(t *Turn) {
-			o.drain(t)
-			done(t, nil) // it is committed, even if the broker stops first
+		o.q.b.spawn(func(work *Deferred) {
+			o.drain(work)
+			done(work, nil) // it is committed, even if the broker stops first
 		})
 	}
 }
@@ -213,7 +213,7 @@ func (c *Connection) waitForOverflow(producer openwire.ProducerID) {
 	if o == nil || o.producer != producer {
 		return
 	}
-	c.turn.Flush()
+	c.deferred.Flush()
 	select {
 	case <-o.rested:
 	case <-c.b.done:
@@ -222,20 +222,20 @@ func (c *Connection) waitForOverflow(producer openwire.ProducerID) {
 }
 
 // drain sends a committed transaction's messages on, and deletes the queue.
-func (o *overflow) drain(t *Turn) {
+func (o *overflow) drain(work *Deferred) {
 	defer o.rest()
 	q, b := o.q, o.q.b
 	q.restore(o.state, b.sequence.Load())
 	b.overflows.Store(q.id, q)
 	for pause := firstMovePause; !b.stopping(); {
 		moves := o.nextMoves()
-		left, err := q.makeMoves(t, moves)
+		left, err := q.makeMoves(work, moves)
 		switch {
 		case err != nil:
 			return
 		case q.isEmpty():
 			o.unpin()
-			q.drop(t)
+			q.drop(work)
 			b.overflows.Delete(q.id)
 			return
 		case len(left) == len(moves):
@@ -244,16 +244,16 @@ func (o *overflow) drain(t *Turn) {
 		default:
 			pause = firstMovePause
 		}
-		requeueMoves(t, left)
+		requeueMoves(work, left)
 	}
 }
 
 // nextMoves holds the next batch of messages, as far as there is space for them in order.
 func (o *overflow) nextMoves() (moves []move) {
-	q, l := o.q, &o.q.lanes[0]
+	q, l := o.q, &o.q.lists[0]
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for more := true; more && l.ready == 0 && l.colds() > 0; {
+	for more := true; more && l.ready == 0 && l.onDiskTotal() > 0; {
 		var err error
 		if more, err = q.refillLocked(l); err != nil && !errors.Is(err, errNoMemory) {
 			q.readFailed(err)
@@ -261,8 +261,8 @@ func (o *overflow) nextMoves() (moves []move) {
 		}
 	}
 	inOrder := true
-	isReady := func(t *Turn, e *entry) bool {
-		inOrder = inOrder && o.hasSpaceFor(t, e)
+	isReady := func(work *Deferred, e *entry) bool {
+		inOrder = inOrder && o.hasSpaceFor(work, e)
 		return inOrder
 	}
 	for _, s := range l.slots[l.firstReady(0):] {
@@ -274,16 +274,16 @@ func (o *overflow) nextMoves() (moves []move) {
 	return moves
 }
 
-func (o *overflow) hasSpaceFor(t *Turn, e *entry) bool {
+func (o *overflow) hasSpaceFor(work *Deferred, e *entry) bool {
 	b := o.q.b
-	p, _ := b.route(t, e.msg, nil) // send reports what is wrong
-	return b.hasDiskForPlan(p) && b.memoryObstacle(p) == nil
+	p, _ := b.route(work, e.msg, nil) // send reports what is wrong
+	return b.hasDiskForPlan(p) && b.checkMemoryLimit(p) == nil
 }
 
-func (o *overflow) send(t *Turn, ch *change, e *entry) {
+func (o *overflow) send(work *Deferred, ch *change, e *entry) {
 	b, m := o.q.b, e.msg
 	ch.remove(e)
-	p, err := b.plan(t, m, nil)
+	p, err := b.plan(work, m, nil)
 	if err != nil {
 		if !m.Destination.IsTemporary() {
 			b.log.WithFields(logrus.Fields{"message": m.MessageID, "error": err}).Warn("a committed message has nowhere to go")
@@ -294,10 +294,10 @@ func (o *overflow) send(t *Turn, ch *change, e *entry) {
 	if (m.Persistent || o.checksTransient) && len(p.destinations) > 0 && p.destinations[0].policy.DetectDuplicates {
 		id = fingerprint(m, m.Destination)
 	}
-	if !b.duplicates.admit(id, m.Persistent, t.now()) {
+	if !b.duplicates.admit(id, m.Persistent, work.now()) {
 		return
 	}
-	ch.add(t, p.movedFrom(e))
+	ch.add(work, p.movedFrom(e))
 	if m.Persistent && id != noFingerprint {
 		ch.batch.Remember(id)
 	}

@@ -30,8 +30,8 @@ func TestLargeTransactionTakesLittleMemory(t *testing.T) {
 				l.offline(newsTopic, c.subscriptions)
 				tx := l.transact(newsTopic, c.sends)
 				committed := make(chan error, 1)
-				l.Commit(tx, true, func(_ *broker.Turn, err error) { committed <- err })
-				l.turn.Flush()
+				l.Commit(tx, true, func(_ *broker.Deferred, err error) { committed <- err })
+				l.deferred.Flush()
 				for len(committed) == 0 { // looks between any two changes
 					l.measure()
 					l.r.check(l.await(l.Sync))
@@ -140,7 +140,7 @@ func TestLargeBranchSurvivesRestarts(t *testing.T) {
 }
 
 func TestProducerThatDoesNotWaitForALargeCommitKeepsItsOrder(t *testing.T) {
-	ignore := func(*broker.Turn, error) {}
+	ignore := func(*broker.Deferred, error) {}
 	for _, transacted := range []bool{false, true} {
 		t.Run(fmt.Sprint("transacted=", transacted), func(t *testing.T) {
 			crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {

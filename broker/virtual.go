@@ -57,17 +57,17 @@ func newRoutes(opts Options) (routes, error) {
 	return r, nil
 }
 
-// forwards are the virtual destinations that apply to one destination, in the order of the settings.
-type forwards struct {
+// routeTargets are the virtual destinations that apply to one destination, in the order of the settings.
+type routeTargets struct {
 	composites    []*composite
 	virtualTopics []*virtualTopic
 }
 
-var noForwards forwards
+var noRouteTargets routeTargets
 
 // from returns the forwards of a destination, which keeps them so that no send has to look.
-func (r *routes) from(name openwire.Destination) *forwards {
-	var f forwards
+func (r *routes) from(name openwire.Destination) *routeTargets {
+	var f routeTargets
 	r.bySource.of(name).Match(name.Name, func(c *composite) { f.composites = append(f.composites, c) })
 	slices.SortFunc(f.composites, inOrder)
 	for _, v := range r.virtualTopics {
@@ -76,7 +76,7 @@ func (r *routes) from(name openwire.Destination) *forwards {
 		}
 	}
 	if f.composites == nil && f.virtualTopics == nil {
-		return &noForwards
+		return &noRouteTargets
 	}
 	return new(f)
 }

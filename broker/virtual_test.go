@@ -76,7 +76,7 @@ func TestFullQueueIsSkippedOnlyWhenItWouldRefuse(t *testing.T) {
 			c := r.client("ann")
 			c.put(virtualNews, nil, 1)
 			var outcome []error
-			c.Send(c.numbered(virtualNews, 2, nil), func(_ *broker.Turn, err error) { outcome = append(outcome, err) })
+			c.Send(c.numbered(virtualNews, 2, nil), func(_ *broker.Deferred, err error) { outcome = append(outcome, err) })
 			time.Sleep(59 * time.Second)
 			if size := r.queue(large.Name).Size; size != 1 {
 				t.Fatalf("the send was not held: the large queue has %d messages", size)

@@ -18,17 +18,17 @@ const (
 const smallBodiesWindow = 8 << 20
 
 // hasRoomLocked reports whether e, about to arrive, may stay in memory.
-func (q *queue) hasRoomLocked(l *lane, e *entry) bool {
-	if l.ready == 0 && !q.hungry.empty() && q.mayPass(e) {
+func (q *queue) hasRoomLocked(l *priorityList, e *entry) bool {
+	if l.ready == 0 && !q.readyConsumers.empty() && q.mayPass(e) {
 		return true
 	}
 	window := int64(transientWindow)
-	if e.home == inStore {
-		if window = storedWindow; len(q.attachments) == 0 {
+	if e.tier == inStore {
+		if window = storedWindow; len(q.consumers) == 0 {
 			window = idleWindow
 		}
 	}
-	return l.readyBytes < window && !q.pressed() || e.home == inMemory && !q.maySpill(e)
+	return l.readyBytes < window && !q.pressed() || e.tier == inMemory && !q.maySpill(e)
 }
 
 // mayPass reports whether e may go straight to a consumer, and not by way of the disk.
@@ -55,7 +55,7 @@ func (q *queue) keepsBodyLocked(e *entry) bool {
 	if size <= smallBody || e.reportsConsumed() {
 		return true
 	}
-	if e.home == inMemory && !e.isFinalDelivery() {
+	if e.tier == inMemory && !e.isFinalDelivery() {
 		return !q.b.budget.Memory.Pressed() || !q.maySpill(e)
 	}
 	window := int64(smallBodiesWindow)
@@ -76,7 +76,7 @@ func (q *queue) handOverLocked(e *entry) (l loan) {
 	if q.keepsBodyLocked(e) {
 		return l
 	}
-	if e.home == inMemory && !e.isFinalDelivery() {
+	if e.tier == inMemory && !e.isFinalDelivery() {
 		q.spillLocked(e)
 	}
 	return q.dropBodyLocked(e)
@@ -85,30 +85,30 @@ func (q *queue) handOverLocked(e *entry) (l loan) {
 // evictLocked lets a ready entry beyond the horizon go cold, if no cursor has
 // set it aside.
 func (q *queue) evictLocked(e *entry) {
-	l := q.laneOf(e)
-	if e.state != ready || e.wanted > 0 || e.recounted || e.seq <= l.horizon {
+	l := q.listOf(e)
+	if e.state != ready || e.wanted > 0 || e.recounted || e.seq <= l.loadedThrough {
 		return
 	}
-	if e.home == inMemory && !q.maySpill(e) {
+	if e.tier == inMemory && !q.maySpill(e) {
 		return
 	}
-	if e.home == inMemory {
+	if e.tier == inMemory {
 		q.spillLocked(e)
 	}
-	l.addCold(e)
-	l.markHeld(e)
+	l.addOnDisk(e)
+	l.markInFlight(e)
 	q.expelLocked(l, e)
-	e.state = cold
+	e.state = onDisk
 	q.watchDeadlineLocked(e.deadline) // which may now be in another index
 }
 
 // unloadLocked makes cold a held entry that a disk has, and lowers the horizon so
 // that the pager reads it again. The caller counts that in pager.unloads.
 func (q *queue) unloadLocked(e *entry) {
-	l := q.laneOf(e)
+	l := q.listOf(e)
 	q.unflagHeldLocked(e)
-	l.horizon = min(l.horizon, e.seq-1)
-	l.addCold(e)
+	l.loadedThrough = min(l.loadedThrough, e.seq-1)
+	l.addOnDisk(e)
 	q.expelLocked(l, e)
 	for s := range q.pager.scans {
 		s.noteRecountLocked(e)
@@ -121,7 +121,7 @@ func (q *queue) spillLocked(e *entry) {
 		q.spilled = true
 		batch.PutQueue(store.Queue{ID: q.id, Kind: store.KindQueue, Destination: q.name})
 	}
-	e.home, e.weight = inSpill, diskSize(e.msg)
+	e.tier, e.weight = inSpill, diskSize(e.msg)
 	q.bytes[inSpill].Add(int64(e.weight))
 	s := e.shared
 	if s == nil {
@@ -150,10 +150,10 @@ func (b *Broker) createSpillPins() store.QueueID {
 }
 
 // adoptLocked brings a cold entry into its lane.
-func (q *queue) adoptLocked(l *lane, e *entry) {
+func (q *queue) adoptLocked(l *priorityList, e *entry) {
 	e.charge()
 	q.admitLocked(l, e)
-	l.removeCold(e)
+	l.removeOnDisk(e)
 }
 
 // spill is write, for the spill store. Its messages are lost if it fails, and

@@ -9,8 +9,8 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// spoiledFor outlasts the time-outs of transaction managers, which are a minute or five.
-const spoiledFor = 10 * time.Minute
+// keepIDFor outlasts the time-outs of transaction managers, which are a minute or five.
+const keepIDFor = 10 * time.Minute
 
 func (b *Broker) joinBranch(xid openwire.XATransactionID) *transaction {
 	tx, _ := b.branches.LoadOrCompute(xid, func() *transaction { return b.newTransaction(xid) })
@@ -24,18 +24,18 @@ func (b *Broker) branch(xid openwire.XATransactionID) *transaction {
 
 func (b *Broker) forgetBranch(xid openwire.XATransactionID) { b.branches.Delete(xid) }
 
-// spoilLocked undoes the work of a doomed branch, but keeps its id for a while.
+// rollbackKeepIDLocked undoes the work of a doomed branch, but keeps its id for a while.
 // Otherwise a client that resumes it, or replays it after a failover, would begin
 // it afresh, and commit without its acknowledgements or other connections' sends.
-func (tx *transaction) spoilLocked(t *Turn) {
+func (tx *transaction) rollbackKeepIDLocked(work *Deferred) {
 	var nothing store.Batch // doom has dropped the sends
-	tx.rollbackLocked(&nothing)(t)
+	tx.rollbackLocked(&nothing)(work)
 	tx.acks = nil
-	tx.b.after(spoiledFor, func(t *Turn) {
+	tx.b.after(keepIDFor, func(work *Deferred) {
 		tx.mu.Lock()
 		defer tx.mu.Unlock()
 		if tx.state == txOpen {
-			tx.abortLocked(t)
+			tx.abortLocked(work)
 		}
 	})
 }
@@ -44,22 +44,22 @@ func (tx *transaction) spoilLocked(t *Turn) {
 // its sends is held back. Any connection may then prepare it, and one that only
 // joined it may close without harm to it.
 func (c *Connection) End(id openwire.TransactionID, done Reply) {
-	answer := func(t *Turn) { done(t, nil) }
-	err := c.do(func(t *Turn) error {
+	answer := func(work *Deferred) { done(work, nil) }
+	err := c.do(func(work *Deferred) error {
 		if tx, err := c.transaction(id); err == nil {
-			c.afterSends(t, tx, func(t *Turn) {
+			c.afterSends(work, tx, func(work *Deferred) {
 				if tx.startedByOther(c) {
 					delete(c.transactions, id)
 				}
-				answer(t)
+				answer(work)
 			})
 		} else {
-			answer(t) // as Classic does; what follows will fail
+			answer(work) // as Classic does; what follows will fail
 		}
 		return nil
 	})
 	if err != nil {
-		done(c.turn, err)
+		done(c.deferred, err)
 	}
 }
 
@@ -71,32 +71,32 @@ func (tx *transaction) startedByOther(c *Connection) bool {
 
 // Prepare makes an XA branch able to commit whatever happens. One that did
 // nothing is finished instead, and reported as read-only.
-func (c *Connection) Prepare(xid openwire.XATransactionID, done func(t *Turn, readOnly bool, err error)) {
-	reply := func(t *Turn, err error) { done(t, false, err) }
-	c.demarcate(xid, reply, func(t *Turn, tx *transaction) error {
+func (c *Connection) Prepare(xid openwire.XATransactionID, done func(work *Deferred, readOnly bool, err error)) {
+	reply := func(work *Deferred, err error) { done(work, false, err) }
+	c.demarcate(xid, reply, func(work *Deferred, tx *transaction) error {
 		switch {
 		case tx.state == txPrepared:
-			c.b.sync(t, reply)
-		case tx.doomed != nil:
-			return tx.failLocked(t)
+			c.b.sync(work, reply)
+		case tx.rollbackCause != nil:
+			return tx.failLocked(work)
 		case tx.isEmptyLocked():
 			tx.endLocked()
-			done(t, true, nil)
+			done(work, true, nil)
 		default:
-			if err := tx.fitOrFailLocked(t); err != nil {
+			if err := tx.fitOrFailLocked(work); err != nil {
 				return err
 			}
 			tx.owner = c.info.UserName
-			tx.prepareLocked(t, xid, reply)
+			tx.prepareLocked(work, xid, reply)
 		}
 		return nil
 	})
 }
 
-func (tx *transaction) prepareLocked(t *Turn, xid openwire.XATransactionID, done Reply) {
+func (tx *transaction) prepareLocked(work *Deferred, xid openwire.XATransactionID, done Reply) {
 	b := tx.b
 	if tx.state = txPrepared; b.storage.Store == nil {
-		done(t, nil)
+		done(work, nil)
 		return
 	}
 	var batch store.Batch
@@ -104,8 +104,8 @@ func (tx *transaction) prepareLocked(t *Turn, xid openwire.XATransactionID, done
 	for i := range tx.sends {
 		s := &tx.sends[i]
 		if s.staged == nil && s.msg.Persistent {
-			if p, err := b.plan(t, s.msg, nil); err == nil {
-				s.staged = b.stage(t, &batch, p)
+			if p, err := b.plan(work, s.msg, nil); err == nil {
+				s.staged = b.stage(work, &batch, p)
 				tx.holdLocked(int64(len(s.entries)) * placeBytes)
 			}
 		}
@@ -114,7 +114,7 @@ func (tx *transaction) prepareLocked(t *Turn, xid openwire.XATransactionID, done
 		}
 		record := store.StagedSend{Body: s.body, Fingerprint: s.fingerprint}
 		for _, e := range s.entries {
-			if e.home == inStore {
+			if e.tier == inStore {
 				record.Refs = append(record.Refs, e.refFor(openwire.Destination{}))
 			}
 		}
@@ -122,7 +122,7 @@ func (tx *transaction) prepareLocked(t *Turn, xid openwire.XATransactionID, done
 	}
 	for _, a := range tx.acks {
 		for _, e := range a.entries {
-			if e.home == inStore {
+			if e.tier == inStore {
 				branch.Acks = append(branch.Acks, e.ref())
 			}
 		}
@@ -134,9 +134,9 @@ func (tx *transaction) prepareLocked(t *Turn, xid openwire.XATransactionID, done
 	batch.PutBranch(branch)
 	reserved := tx.reserved
 	tx.reserved = 0
-	b.write(&batch, func(t *Turn, err error) {
+	b.write(&batch, func(work *Deferred, err error) {
 		b.budget.Store.Settle(reserved)
-		done(t, err)
+		done(work, err)
 	})
 }
 
@@ -189,9 +189,9 @@ func (tx *transaction) admitLocked(c *Connection) error {
 }
 
 // recoverBranch rebuilds a prepared branch, which holds its acknowledged messages again.
-func (b *Broker) recoverBranch(t *Turn, record store.Branch, queues map[store.QueueID]*queue) error {
-	if isLot(record.XID) {
-		return b.recoverLot(record, queues)
+func (b *Broker) recoverBranch(work *Deferred, record store.Branch, queues map[store.QueueID]*queue) error {
+	if isForwardBatch(record.XID) {
+		return b.recoverForwardBatch(record, queues)
 	}
 	tx := b.joinBranch(record.XID)
 	tx.state, tx.owner = txPrepared, record.Owner
@@ -205,7 +205,7 @@ func (b *Broker) recoverBranch(t *Turn, record store.Branch, queues map[store.Qu
 			d := q.dest
 			if q.sub != nil {
 				var err error
-				if d, err = b.obtain(t, openwire.Topic(r.Topic), nil); err != nil {
+				if d, err = b.obtain(work, openwire.Topic(r.Topic), nil); err != nil {
 					return err
 				}
 			}
@@ -214,7 +214,7 @@ func (b *Broker) recoverBranch(t *Turn, record store.Branch, queues map[store.Qu
 			if !slices.Contains(s.destinations, d) {
 				s.destinations = append(s.destinations, d)
 			}
-			s.entries = append(s.entries, &entry{q: q, dest: d, body: send.Body, deadline: r.Deadline, weight: r.Size, priority: r.Priority, home: inStore})
+			s.entries = append(s.entries, &entry{q: q, dest: d, body: send.Body, deadline: r.Deadline, weight: r.Size, priority: r.Priority, tier: inStore})
 		}
 		tx.sends = append(tx.sends, txSend{fingerprint: send.Fingerprint, staged: s})
 	}

@@ -32,7 +32,7 @@ func TestBranchOutlivesAConnectionThatJoinedAndEnded(t *testing.T) {
 }
 
 func TestBranchThatLostWorkCannotBeBegunAfresh(t *testing.T) {
-	for name, work := range map[string]func(r *crashRig, starter *crashClient){
+	for name, pending := range map[string]func(r *crashRig, starter *crashClient){
 		"another connection's send": func(r *crashRig, _ *crashClient) {
 			joiner := r.client("bob")
 			joiner.must(joiner.Begin(crashXID(1)))
@@ -48,7 +48,7 @@ func TestBranchThatLostWorkCannotBeBegunAfresh(t *testing.T) {
 				c, tx := r.clientWith(openwire.ConnectionInfo{ClientID: "ann", FaultTolerant: true}), crashXID(1)
 				c.put(workQueue, nil, 1)
 				c.must(c.Begin(tx))
-				work(r, c)
+				pending(r, c)
 				c.drop()
 				c = r.clientWith(openwire.ConnectionInfo{ClientID: "ann", FaultTolerant: true, FailoverReconnect: true})
 				if got := c.received(c.consume(workQueue)); len(got) != 1 {

@@ -53,7 +53,7 @@ type bridge struct {
 	admitted     func() error // says why the bridge may no longer stay up
 	onUp         func(*bridge)
 	outbox       *broker.Outbox // aborting it ends the bridge
-	courier      *broker.Courier
+	courier      *broker.Forwarder
 	woken        chan struct{}
 	warnings     throttle.Log
 
@@ -69,7 +69,7 @@ type bridge struct {
 
 	// mu guards the fields below, and so the use of local.
 	mu      sync.Mutex
-	turn    *broker.Turn
+	turn    *broker.Deferred
 	local   *broker.Connection // holds the subscriptions on the peer's behalf
 	pending map[int32]*forward // by the id of the command that awaits an answer
 	settled chan struct{}      // if set, it is closed when nothing is pending
@@ -87,9 +87,9 @@ func newBridge(n *Network, s *settings, w server.Wire, principal *auth.Principal
 		courierName: s.name + "/" + peer.BrokerName,
 		woken:       make(chan struct{}, 1),
 		warnings:    throttle.Log{Burst: 5},
-		reader:      reader{turn: own.NewTurn()},
+		reader:      reader{turn: own.NewDeferred()},
 		routing:     newRouting(),
-		turn:        own.NewTurn(),
+		turn:        own.NewDeferred(),
 		pending:     map[int32]*forward{},
 		loads:       map[*broker.Consumer]int{},
 	}
@@ -167,8 +167,8 @@ func (b *bridge) open() (err error) {
 	if b.entry, err = b.n.peers.enter(b.broker, b.peer, b.mayAdvertise); err != nil {
 		return err
 	}
-	connect := func(t *broker.Turn, clientID string, bridge bool) (*broker.Connection, error) {
-		c, err := b.broker.Connect(t, broker.ConnectOptions{
+	connect := func(work *broker.Deferred, clientID string, bridge bool) (*broker.Connection, error) {
+		c, err := b.broker.Connect(work, broker.ConnectOptions{
 			Info: &openwire.ConnectionInfo{
 				ConnectionID: openwire.ConnectionID(b.peer.BrokerName + "->" + b.broker.Name() + "-" + rand.Text()),
 				ClientID:     clientID, UserName: b.principal.Name(),
@@ -190,7 +190,7 @@ func (b *bridge) open() (err error) {
 			return err
 		}
 	}
-	if b.courier, err = b.broker.OpenCourier(b.courierName, broker.CourierLink{Wake: b.wake, Native: b.native()}); err != nil {
+	if b.courier, err = b.broker.OpenCourier(b.courierName, broker.ForwarderLink{Wake: b.wake, Native: b.native()}); err != nil {
 		return err
 	}
 	b.n.mu.Lock()
@@ -226,13 +226,13 @@ func (b *bridge) watch(ctx context.Context) {
 	}
 	impatience := time.After(handshakeTimeout)
 	patientUntil := time.Now().Add(b.wire.Format.InitialDelay)
-	t := b.broker.NewTurn()
-	for reads, silent := uint64(0), 0; ; t.Flush() {
+	work := b.broker.NewDeferred()
+	for reads, silent := uint64(0), 0; ; work.Flush() {
 		select {
 		case <-b.outbox.Done():
 			return
 		case <-ctx.Done():
-			b.part(t)
+			b.part(work)
 			return
 		case <-impatience:
 			if !b.begun.Load() {
@@ -245,14 +245,14 @@ func (b *bridge) watch(ctx context.Context) {
 				b.outbox.Abort(fmt.Errorf("the peer was silent for longer than the agreed %v", limit))
 			}
 			if !b.wrote.Swap(false) {
-				b.outbox.Send(t, &openwire.KeepAliveInfo{})
+				b.outbox.Send(work, &openwire.KeepAliveInfo{})
 			}
 		}
 	}
 }
 
 // part lets the peer answer for what is on its way, so that an orderly stop leaves nothing here in doubt.
-func (b *bridge) part(t *broker.Turn) {
+func (b *bridge) part(work *broker.Deferred) {
 	giveUp := time.AfterFunc(partingTime, func() { b.outbox.Abort(errStopping) })
 	defer giveUp.Stop()
 	b.mu.Lock()
@@ -262,8 +262,8 @@ func (b *bridge) part(t *broker.Turn) {
 	b.mu.Unlock()
 	select {
 	case <-settled:
-		b.outbox.Send(t, &openwire.ShutdownInfo{})
-		t.Flush()
+		b.outbox.Send(work, &openwire.ShutdownInfo{})
+		work.Flush()
 	case <-b.outbox.Done():
 	}
 	<-b.outbox.Done()

@@ -26,7 +26,7 @@ const (
 
 // A forward is a message on its way to the peer: a queue's parcel, or else a topic's delivery.
 type forward struct {
-	parcel *broker.Parcel
+	parcel *broker.Forward
 
 	message *openwire.Message
 	// consumers are the subscriptions that got the message. It crosses once for them all.
@@ -36,18 +36,18 @@ type forward struct {
 // A writer encodes what a bridge has to send, and writes when there is no more.
 type writer struct {
 	*bridge
-	turn      *broker.Turn
+	turn      *broker.Deferred
 	buffer    []byte
 	commandID int32
 }
 
 func (b *bridge) write() error {
-	w := writer{bridge: b, turn: b.broker.NewTurn()}
+	w := writer{bridge: b, turn: b.broker.NewDeferred()}
 	var batch []broker.Outgoing
 	for {
 		// Parcels are taken first and written last, so that none overtakes the
 		// advisory for its temporary destination.
-		var parcels []*broker.Parcel
+		var parcels []*broker.Forward
 		if b.mayForward() {
 			parcels = b.courier.Take()
 		}
@@ -58,8 +58,8 @@ func (b *bridge) write() error {
 				return err
 			}
 		}
-		for _, p := range parcels {
-			if err := w.spill(w.forwardParcel(p)); err != nil {
+		for _, fw := range parcels {
+			if err := w.spill(w.forwardParcel(fw)); err != nil {
 				return err
 			}
 		}

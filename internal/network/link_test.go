@@ -255,7 +255,7 @@ func TestRedialReplacesAConnectionThatThePeerTakesForAlive(t *testing.T) {
 func TestPeerCannotDrawOnEveryTemporaryQueue(t *testing.T) {
 	inWorld(t, func(w *world) {
 		b, a := w.start("b"), w.start("a", bridgeTo("b", duplex))
-		turn := a.broker.NewTurn()
+		turn := a.broker.NewDeferred()
 		rogue, err := a.broker.Connect(turn, broker.ConnectOptions{
 			Info:   &openwire.ConnectionInfo{ConnectionID: "rogue", ClientID: "rogue"},
 			Outbox: broker.NewOutbox(func() {}, func(error) {}), Bridge: true,

@@ -15,13 +15,13 @@ import (
 
 // reader is the part of a bridge that belongs to the goroutine that reads from the peer.
 type reader struct {
-	turn       *broker.Turn
+	turn       *broker.Deferred
 	guest      *broker.Connection // sends what the peer forwards; nil unless duplex
 	early      []openwire.Command // read before the bridge ran
 	unanswered int                // opening commands
 	unacked    int                // advisories
 	begun      atomic.Bool
-	retract    func(*broker.Turn)
+	retract    func(*broker.Deferred)
 }
 
 var errPeerStopped = errors.New("the peer is stopping")
@@ -134,16 +134,16 @@ func (b *bridge) receive(m *openwire.Message) {
 
 func (b *bridge) reply(head *openwire.Header) broker.Reply {
 	id, wanted := head.CommandID, head.ResponseRequired
-	return func(t *broker.Turn, err error) {
+	return func(work *broker.Deferred, err error) {
 		switch {
 		case errors.Is(err, broker.ErrUnknownOutcome):
 			b.outbox.Abort(err) // a refusal would have the peer keep what may be stored here
 		case !wanted && err != nil:
 			b.warn("dropping a forwarded message that asked for no answer", openwire.Destination{}, err)
 		case err != nil:
-			b.outbox.Send(t, &openwire.ExceptionResponse{CorrelationID: id, Exception: b.wire.Exception(err)})
+			b.outbox.Send(work, &openwire.ExceptionResponse{CorrelationID: id, Exception: b.wire.Exception(err)})
 		case wanted:
-			b.outbox.Send(t, &openwire.Response{CorrelationID: id})
+			b.outbox.Send(work, &openwire.Response{CorrelationID: id})
 		}
 	}
 }

@@ -76,12 +76,12 @@ func (l *link) stillAccepts(w server.Wire, peer config.Peer) error {
 
 // forwardParcel sends a queue's message, if the bridge's login may read it now.
 // Otherwise it is as if the peer had refused it: one in doubt stays so.
-func (w *writer) forwardParcel(p *broker.Parcel) error {
-	err := w.local.MayForward(p)
+func (w *writer) forwardParcel(fw *broker.Forward) error {
+	err := w.local.MayForward(fw)
 	if err == nil {
-		return w.forward(&forward{parcel: p}, p.Message())
+		return w.forward(&forward{parcel: fw}, fw.Message())
 	}
-	w.warn("holding back a message that the bridge's user may not read", p.Message().Destination, err)
-	w.use(func() { p.Refused(w.bridge.turn) })
+	w.warn("holding back a message that the bridge's user may not read", fw.Message().Destination, err)
+	w.use(func() { fw.Refused(w.bridge.turn) })
 	return nil
 }

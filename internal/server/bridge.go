@@ -148,9 +148,9 @@ func (b *bridging) loggedIn(c *conversation) (err error) {
 		}
 	case host != nil && info.Manageable && c.port.Endpoint.ClusterClients.Update:
 		b.stopNews = host.Steer(c.port, info, func(control *openwire.ConnectionControl) {
-			t := c.server.Broker.NewTurn()
-			c.outbox.Send(t, control)
-			t.Flush()
+			work := c.server.Broker.NewDeferred()
+			c.outbox.Send(work, control)
+			work.Flush()
 		})
 	}
 	return err

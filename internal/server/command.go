@@ -190,23 +190,23 @@ func (c *conversation) reply(head *openwire.Header) broker.Reply {
 		return c.unasked
 	}
 	id := head.CommandID
-	return func(t *broker.Turn, err error) {
+	return func(work *broker.Deferred, err error) {
 		if err == nil {
-			c.outbox.Send(t, &openwire.Response{CorrelationID: id})
+			c.outbox.Send(work, &openwire.Response{CorrelationID: id})
 		} else if !c.abortIfUnknown(err) {
-			c.outbox.Send(t, &openwire.ExceptionResponse{CorrelationID: id, Exception: exception(err, c.jakarta)})
+			c.outbox.Send(work, &openwire.ExceptionResponse{CorrelationID: id, Exception: exception(err, c.jakarta)})
 		}
 	}
 }
 
 // reportFailure tells the client's exception listener, and the log, of a command that nobody waits for.
-func (c *conversation) reportFailure(t *broker.Turn, err error) {
+func (c *conversation) reportFailure(work *broker.Deferred, err error) {
 	if err == nil || c.abortIfUnknown(err) {
 		return
 	}
 	c.server.faults.Warn(c.server.Logger, "refusing a command that asked for no response",
 		logrus.Fields{"address": c.conn.RemoteAddr().String(), "error": err})
-	c.outbox.Send(t, &openwire.ConnectionError{Exception: exception(err, c.jakarta)})
+	c.outbox.Send(work, &openwire.ConnectionError{Exception: exception(err, c.jakarta)})
 }
 
 // abortIfUnknown drops the client rather than tell it that a change failed, when it may have been stored.

@@ -41,7 +41,7 @@ type conversation struct {
 	conn   net.Conn
 	socket *socket // nil unless conn is plain TCP
 	reader *openwire.Reader
-	turn   *broker.Turn
+	turn   *broker.Deferred
 	outbox *broker.Outbox
 	pulse  pulse
 
@@ -58,7 +58,7 @@ type conversation struct {
 }
 
 func (s *Server) converse(ctx context.Context, p *Port, conn net.Conn) {
-	c := &conversation{ctx: ctx, server: s, port: p, conn: conn, socket: newSocket(conn), turn: s.Broker.NewTurn()}
+	c := &conversation{ctx: ctx, server: s, port: p, conn: conn, socket: newSocket(conn), turn: s.Broker.NewDeferred()}
 	c.reader, c.unasked = openwire.NewReader(c), c.reportFailure
 	if err := c.handshake(); err != nil {
 		s.Fault(p, conn, err)
@@ -201,7 +201,7 @@ func (c *conversation) end(cause error) {
 
 // finishReplies lets the client hear the outcome of every command that was read.
 func (c *conversation) finishReplies(cause error) {
-	last := func(t *broker.Turn, _ error) { c.outbox.Send(t, &lastWord{cause: cause}) }
+	last := func(work *broker.Deferred, _ error) { c.outbox.Send(work, &lastWord{cause: cause}) }
 	if c.client == nil {
 		last(c.turn, nil)
 	} else {

@@ -58,9 +58,9 @@ func (c *conversation) watchPulse() (stop func()) {
 			return
 		}
 		writes++ // the keep-alive is no reason to leave out the next
-		t := c.server.Broker.NewTurn()
-		c.outbox.Send(t, &openwire.KeepAliveInfo{Header: openwire.Header{ResponseRequired: wireFormat.KeepAliveResponse}})
-		t.Flush()
+		work := c.server.Broker.NewDeferred()
+		c.outbox.Send(work, &openwire.KeepAliveInfo{Header: openwire.Header{ResponseRequired: wireFormat.KeepAliveResponse}})
+		work.Flush()
 	}
 	mu.Lock()
 	defer mu.Unlock()

@@ -164,8 +164,8 @@ type Applicant struct {
 
 // Admit logs a client in and connects it to the broker. A wrong login is
 // answered slowly, with auth.ErrLogin.
-func (s *Server) Admit(ctx context.Context, t *broker.Turn, a Applicant) (*broker.Connection, *auth.Principal, error) {
-	t.Flush() // either step may wait
+func (s *Server) Admit(ctx context.Context, work *broker.Deferred, a Applicant) (*broker.Connection, *auth.Principal, error) {
+	work.Flush() // either step may wait
 	principal, err := s.Realm.Login(ctx, a.Info.UserName, a.Info.Password, a.TLS, a.RemoteAddress)
 	var login broker.Login = principal
 	if err == nil && a.FromBroker {
@@ -177,7 +177,7 @@ func (s *Server) Admit(ctx context.Context, t *broker.Turn, a Applicant) (*broke
 	}
 	info := *a.Info
 	info.UserName = principal.Name()
-	c, err := s.Broker.Connect(t, broker.ConnectOptions{
+	c, err := s.Broker.Connect(work, broker.ConnectOptions{
 		Info:          &info,
 		Outbox:        a.Outbox,
 		Guard:         principal,

@@ -26,12 +26,12 @@ func (c *conversation) transact(info *openwire.TransactionInfo, done broker.Repl
 	case step == openwire.TxEnd:
 		c.client.End(id, done)
 	case step == openwire.TxPrepare && isXA:
-		c.client.Prepare(xid, func(t *broker.Turn, readOnly bool, err error) {
+		c.client.Prepare(xid, func(work *broker.Deferred, readOnly bool, err error) {
 			vote := &openwire.IntegerResponse{CorrelationID: info.CommandID, Result: votePrepared}
 			if readOnly {
 				vote.Result = voteReadOnly
 			}
-			c.answer(info, vote, done)(t, err)
+			c.answer(info, vote, done)(work, err)
 		})
 	case step == openwire.TxForget && isXA:
 		c.client.Forget(xid, done)
@@ -49,11 +49,11 @@ func (c *conversation) transact(info *openwire.TransactionInfo, done broker.Repl
 
 // answer is done, but with a response of its own for success.
 func (c *conversation) answer(info *openwire.TransactionInfo, response openwire.Command, done broker.Reply) broker.Reply {
-	return func(t *broker.Turn, err error) {
+	return func(work *broker.Deferred, err error) {
 		if err == nil && info.ResponseRequired {
-			c.outbox.Send(t, response)
+			c.outbox.Send(work, response)
 		} else {
-			done(t, err)
+			done(work, err)
 		}
 	}
 }

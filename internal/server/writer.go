@@ -46,7 +46,7 @@ type lastWord struct {
 type writer struct {
 	c       *conversation
 	encoder *openwire.Encoder
-	turn    *broker.Turn
+	turn    *broker.Deferred
 	woken   chan struct{}
 	ended   chan bool // whether it has just told the client something important
 
@@ -60,7 +60,7 @@ type writer struct {
 
 func newWriter(c *conversation) *writer {
 	return &writer{
-		c: c, encoder: openwire.NewEncoder(c.format), turn: c.server.Broker.NewTurn(),
+		c: c, encoder: openwire.NewEncoder(c.format), turn: c.server.Broker.NewDeferred(),
 		woken: make(chan struct{}, 1), ended: make(chan bool, 1),
 	}
 }

@@ -60,7 +60,7 @@ func Serve(ctx context.Context, s *server.Server, p *server.Port, conn net.Conn)
 			return
 		}
 	}
-	c := &conversation{ctx: ctx, server: s, port: p, conn: conn, link: link, turn: s.Broker.NewTurn()}
+	c := &conversation{ctx: ctx, server: s, port: p, conn: conn, link: link, turn: s.Broker.NewDeferred()}
 	if cause := c.run(); isFault(cause) {
 		s.Fault(p, conn, cause)
 	}
@@ -77,7 +77,7 @@ type conversation struct {
 	link   transport
 	outbox *broker.Outbox
 
-	turn     *broker.Turn
+	turn     *broker.Deferred
 	reader   *frame.Reader
 	patience time.Duration // for a silent client; zero is without end
 	readAt   int64         // when the frame in hand arrived, in epoch milliseconds
@@ -227,11 +227,11 @@ func (c *conversation) end(cause error) {
 
 	last := c.replies.claim()
 	last.ends = cause
-	speak := func(t *broker.Turn, err error) {
+	speak := func(work *broker.Deferred, err error) {
 		if err != nil {
 			c.outbox.Abort(err)
 		}
-		c.replies.send(t, last)
+		c.replies.send(work, last)
 		_ = c.conn.SetWriteDeadline(partingDeadline(cause))
 	}
 	// A client that leaves in good order has its held-back sends carried out first.

@@ -56,7 +56,7 @@ func (r *reply) build(b *frame.Builder) {
 // frame's way to the disk, so that one receipt can confirm many sends.
 type replies struct {
 	outbox *broker.Outbox
-	turn   *broker.Turn // the reader's
+	turn   *broker.Deferred // the reader's
 	// unasked hears of the commands that want no receipt.
 	unasked broker.Reply
 
@@ -69,11 +69,11 @@ type replies struct {
 	owed    []*reply
 }
 
-func (rs *replies) init(outbox *broker.Outbox, turn *broker.Turn) {
+func (rs *replies) init(outbox *broker.Outbox, turn *broker.Deferred) {
 	rs.outbox, rs.turn = outbox, turn
-	rs.unasked = func(t *broker.Turn, err error) {
+	rs.unasked = func(work *broker.Deferred, err error) {
 		if err != nil {
-			rs.send(t, &reply{err: err})
+			rs.send(work, &reply{err: err})
 		}
 		rs.underWay.Add(-1)
 	}
@@ -95,11 +95,11 @@ func (rs *replies) later() broker.Reply {
 		return rs.unasked
 	}
 	r := rs.claim()
-	return func(t *broker.Turn, err error) {
-		if r.err = err; err == nil && t == rs.turn {
+	return func(work *broker.Deferred, err error) {
+		if r.err = err; err == nil && work == rs.turn {
 			rs.owed = append(rs.owed, r) // it needed no disk, unlike some before it perhaps
 		} else {
-			rs.send(t, r)
+			rs.send(work, r)
 		}
 		rs.underWay.Add(-1)
 	}
@@ -120,9 +120,9 @@ func (rs *replies) finish(client *broker.Connection, err error) {
 			continue
 		}
 		rs.underWay.Add(1)
-		client.Sync(func(t *broker.Turn, err error) {
+		client.Sync(func(work *broker.Deferred, err error) {
 			r.err = err
-			rs.send(t, r)
+			rs.send(work, r)
 			rs.underWay.Add(-1)
 		})
 	}
@@ -131,12 +131,12 @@ func (rs *replies) finish(client *broker.Connection, err error) {
 }
 
 // send puts r in the outbox. Any goroutine may call it.
-func (rs *replies) send(t *broker.Turn, r *reply) {
+func (rs *replies) send(work *broker.Deferred, r *reply) {
 	if r.size = int64(len(r.receipt)); r.err != nil {
 		r.size += int64(len(r.err.Error()))
 	}
 	if rs.unread.Add(r.size) > maxUnreadReplies {
 		rs.outbox.Abort(fmt.Errorf("%w: the client has left %d MiB of replies unread", broker.ErrLimit, maxUnreadReplies>>20))
 	}
-	rs.outbox.Send(t, r)
+	rs.outbox.Send(work, r)
 }

@@ -36,7 +36,7 @@ func (c *conversation) subscribe(f *frame.Frame) error {
 	r := c.replies.claim()
 	r.ready = make(chan struct{})
 	c.replies.send(c.turn, r)
-	done := func(_ *broker.Turn, err error) {
+	done := func(_ *broker.Deferred, err error) {
 		r.err = err
 		close(r.ready)
 	}

@@ -52,10 +52,10 @@ func (c *conversation) commit(f *frame.Frame) error {
 		return err
 	}
 	answer, hasAcks := c.replies.later(), len(tx.acked) > 0
-	c.client.Commit(tx.id, true, func(t *broker.Turn, err error) {
-		if answer(t, err); err != nil && hasAcks {
+	c.client.Commit(tx.id, true, func(work *broker.Deferred, err error) {
+		if answer(work, err); err != nil && hasAcks {
 			// The client can no longer name those messages. Leaving returns them.
-			c.replies.send(t, &reply{ends: err})
+			c.replies.send(work, &reply{ends: err})
 		}
 	})
 	return nil

@@ -24,7 +24,7 @@ var writeBuffers = sync.Pool{New: func() any { return new([2 * flushSize]byte) }
 // A writer builds frames from what the outbox holds, and writes when that runs dry.
 type writer struct {
 	c     *conversation
-	turn  *broker.Turn
+	turn  *broker.Deferred
 	woken chan struct{}
 	beats *time.Ticker // nil unless the client expects heart-beats
 	quiet bool         // nothing has been written since the last tick
@@ -41,7 +41,7 @@ type writer struct {
 }
 
 func newWriter(c *conversation) *writer {
-	return &writer{c: c, turn: c.server.Broker.NewTurn(), woken: make(chan struct{}, 1)}
+	return &writer{c: c, turn: c.server.Broker.NewDeferred(), woken: make(chan struct{}, 1)}
 }
 
 func (w *writer) wake() {

@@ -75,10 +75,10 @@ func (f *Feed) add(kind string, trouble bool, name openwire.Destination, text st
 }
 
 // Observe implements broker.Listener.
-func (f *Feed) Observe(_ *broker.Turn, event broker.Event) {
+func (f *Feed) Observe(_ *broker.Deferred, event broker.Event) {
 	switch e := event.(type) {
 	case broker.MessageEvent:
-		if kind := troubles[e.Fate]; kind != "" {
+		if kind := troubles[e.Kind]; kind != "" {
 			f.add(kind, true, e.Destination, "message "+e.Message.MessageID.String())
 		}
 	case broker.FullEvent:
@@ -92,7 +92,7 @@ func (f *Feed) Observe(_ *broker.Turn, event broker.Event) {
 	}
 }
 
-var troubles = map[broker.Fate]string{broker.Expired: "Expired", broker.DeadLettered: "MessageDLQd", broker.Discarded: "MessageDiscarded"}
+var troubles = map[broker.MessageEventKind]string{broker.Expired: "Expired", broker.DeadLettered: "MessageDLQd", broker.Discarded: "MessageDiscarded"}
 
 func slowness(e broker.SlowConsumerEvent) string {
 	switch {
