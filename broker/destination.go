@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -264,4 +266,115 @@ func (b *Broker) allQueues() (all []*queue) {
 		all = append(all, b.scheduler)
 	}
 	return all
+}
+
+// destinationCounts counts the destinations among which policies set a limit. Broker.mu guards it.
+type destinationCounts struct {
+	scopes byKind[wildcard.Trie[openwire.Destination]] // each MaxDestinations.Among, under each of its members
+	counts map[openwire.Destination]int
+}
+
+func newDestinationCounts(rules []Rule) destinationCounts {
+	c := destinationCounts{counts: map[openwire.Destination]int{}}
+	for _, rule := range rules {
+		if limit := rule.Policy.MaxDestinations; limit != nil {
+			for _, member := range limit.Among.Members() {
+				c.scopes.of(member).Add(member.Name, limit.Among)
+			}
+		}
+	}
+	return c
+}
+
+func (c *destinationCounts) add(name openwire.Destination, n int) {
+	if isAdvisory(name) {
+		return
+	}
+	matched := map[openwire.Destination]bool{} // several members of one scope may match
+	c.scopes.of(name).Match(name.Name, func(scope openwire.Destination) { matched[scope] = true })
+	for scope := range matched {
+		c.counts[scope] += n
+	}
+}
+
+// admit refuses a new destination whose policy's limit is reached.
+func (c *destinationCounts) admit(name openwire.Destination, limit *MaxDestinations) error {
+	if limit == nil || isAdvisory(name) || c.counts[limit.Among] < limit.Count {
+		return nil
+	}
+	return fmt.Errorf("create %s: %w: its policy allows %d among %s; delete some or raise max_destinations",
+		name, ErrTooManyDestinations, limit.Count, limit.Among)
+}
+
+// patterns matches destinations with the wildcard names that stand for them. No
+// other lock is taken under its own.
+type patterns struct {
+	destinations byKind[wildcard.Names[*destination]]
+
+	mu        sync.RWMutex
+	consumers wildcard.Trie[*Consumer] // of queues, where the name has a wildcard
+}
+
+func (p *patterns) addDestination(d *destination) {
+	p.destinations.of(d.name).Add(d.name.Name, d)
+}
+
+func (p *patterns) removeDestination(d *destination) {
+	p.destinations.of(d.name).Remove(d.name.Name, d)
+}
+
+// matching returns the existing destinations that pattern matches.
+func (p *patterns) matching(pattern openwire.Destination) (found []*destination) {
+	p.destinations.of(pattern).Select(pattern.Name, func(d *destination) { found = append(found, d) })
+	return found
+}
+
+func (p *patterns) addConsumer(pattern string, c *Consumer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.consumers.Add(pattern, c)
+}
+
+func (p *patterns) removeConsumer(pattern string, c *Consumer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.consumers.Remove(pattern, c)
+}
+
+func (p *patterns) consumersOf(queueName string) (found []*Consumer) {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	p.consumers.Match(queueName, func(c *Consumer) { found = append(found, c) })
+	return found
+}
+
+// dotted returns a client's name for a destination with dots in place of Options.PathSeparator.
+func (b *Broker) dotted(name openwire.Destination) openwire.Destination {
+	separator := b.opts.PathSeparator
+	if separator == "" || name.IsTemporary() || !strings.Contains(name.Name, separator) {
+		return name
+	}
+	if !name.IsComposite() {
+		name.Name = joinByDots(name.Name, separator)
+		return name
+	}
+	var names []string
+	for _, member := range name.Members() {
+		if member = b.dotted(member); member.Kind == name.Kind {
+			names = append(names, member.Name)
+		} else {
+			names = append(names, member.String())
+		}
+	}
+	name.Name = strings.Join(names, ",")
+	return name
+}
+
+// joinByDots cuts at each character of separator, as Classic does, and leaves out empty segments.
+func joinByDots(name, separator string) string {
+	segments := strings.FieldsFunc(name, func(r rune) bool { return strings.ContainsRune(separator, r) })
+	for i, segment := range segments {
+		segments[i] = strings.TrimSpace(segment)
+	}
+	return strings.Join(slices.DeleteFunc(segments, func(segment string) bool { return segment == "" }), ".")
 }

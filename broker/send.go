@@ -1,8 +1,13 @@
 package broker
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
+	"strings"
+	"sync"
 
+	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -212,4 +217,159 @@ func (b *Broker) plan(work *Deferred, m *openwire.Message, by *Connection) (plan
 		return b.schedule(work, m, by)
 	}
 	return b.route(work, m, by)
+}
+
+const (
+	// dispatchOverhead covers the fixed fields of a delivery, and its consumer's id.
+	dispatchOverhead = 512
+	// growthAllowance covers what the broker may add on the way: a dead letter's
+	// properties, a virtual topic's queue name, the brokers that it crosses.
+	growthAllowance = 1024
+)
+
+// dispatchSize estimates the OpenWire frame that delivers m. It names the
+// destination twice, and a character may take half as much again as in UTF-8.
+func dispatchSize(m *openwire.Message) int64 {
+	text := headerBytes(m) + 2*len(m.Destination.Name) // a dead letter also names where it was
+	return int64(dispatchOverhead + text + text/2 + bodyBytes(m))
+}
+
+// checkSize refuses a message that could be taken but never delivered, whichever
+// way it came in. A listener's own limit, if not zero, applies as well.
+func (b *Broker) checkSize(m *openwire.Message, listenerLimit int64) error {
+	size := dispatchSize(m) + growthAllowance
+	for _, limit := range [...]int64{b.opts.Limits.FrameSize, listenerLimit} {
+		if limit > 0 && size > limit {
+			return fmt.Errorf("%w: its delivery would take about %d bytes, and a frame may have %d; raise max_frame_size", ErrInvalidMessage, size, limit)
+		}
+	}
+	return nil
+}
+
+// fitCause shortens the cause of a dead letter that would otherwise outgrow a frame.
+func (b *Broker) fitCause(m *openwire.Message, cause string) string {
+	const brief = growthAllowance / 4
+	if limit := b.opts.Limits.FrameSize; limit > 0 && len(cause) > brief && dispatchSize(m)+growthAllowance+2*int64(len(cause)) > limit {
+		return strings.ToValidUTF8(cause[:brief], "")
+	}
+	return cause
+}
+
+func (h *Headers) appliesTo(m *openwire.Message) bool {
+	return h != nil && (len(m.BrokerPath) == 0 || h.IncludeBridged)
+}
+
+// setHeaders applies the policy of the destination that m is addressed to.
+func (b *Broker) setHeaders(m *openwire.Message, now int64) {
+	if !b.rules.headers || m.Destination.IsComposite() {
+		return
+	}
+	h := b.rules.policy(m.Destination).Headers
+	if !h.appliesTo(m) {
+		return
+	}
+	if h.Persistent != nil {
+		m.Persistent = *h.Persistent
+	}
+	if h.Restamp {
+		stamping := TimeStamping{DefaultTTL: h.DefaultTTL, MaxTTL: h.MaxTTL, FutureOnly: h.FutureOnly, IncludeBridged: true}
+		stamping.apply(m, now)
+	}
+}
+
+// mustPersist reports whether the plan reaches a destination that stores every message.
+// The copies share their headers, so all of them are then persistent.
+func (b *Broker) mustPersist(p plan) bool {
+	if !b.rules.headers {
+		return false
+	}
+	for _, d := range p.destinations {
+		if h := d.policy.Headers; h.appliesTo(p.msg) && h.Persistent != nil && *h.Persistent {
+			return true
+		}
+	}
+	return false
+}
+
+var noFingerprint store.Fingerprint
+
+// fingerprint returns noFingerprint for a send that need not be checked: a
+// non-persistent one is repeated only by a failover client or a bridge.
+func (c *Connection) fingerprint(m *openwire.Message, p plan) store.Fingerprint {
+	mayRepeat := m.Persistent || c.info.FaultTolerant || c.IsBroker()
+	if !mayRepeat || len(p.destinations) == 0 || !p.destinations[0].policy.DetectDuplicates {
+		return noFingerprint
+	}
+	return fingerprint(m, m.Destination)
+}
+
+// fingerprint identifies a send. The length of the broker path is part of it,
+// so that a message that returns over a bridge is no duplicate. It is stored:
+// its definition may not change.
+func fingerprint(m *openwire.Message, to openwire.Destination) store.Fingerprint {
+	id := &m.MessageID
+	var space [256]byte
+	buf := append(space[:0], byte(to.Kind))
+	for _, n := range [...]int64{id.ProducerID.SessionID, id.ProducerID.Value, id.ProducerSequenceID, int64(len(m.BrokerPath))} {
+		buf = binary.AppendVarint(buf, n)
+	}
+	for _, s := range [...]string{string(id.ProducerID.ConnectionID), id.TextView, to.Name} {
+		buf = append(binary.AppendUvarint(buf, uint64(len(s))), s...)
+	}
+	sum := sha256.Sum256(buf)
+	return store.Fingerprint(sum[:])
+}
+
+// duplicates remembers recent sends. A flood of non-persistent ones must not
+// push the persistent ones out, so each kind has a memory of its own.
+type duplicates struct {
+	persistent, transient recent
+}
+
+// admit reports whether id is new, and remembers it.
+func (d *duplicates) admit(id store.Fingerprint, persistent bool, now int64) bool {
+	switch {
+	case id == noFingerprint:
+		return true
+	case persistent:
+		return d.persistent.admit(id, now)
+	}
+	return d.transient.admit(id, now)
+}
+
+func (d *duplicates) has(id store.Fingerprint) bool {
+	return d.persistent.has(id) || d.transient.has(id)
+}
+
+// recent is a set in two generations. It holds at least the last
+// store.RememberCount additions of the last store.RememberFor, and at most twice that.
+type recent struct {
+	mu         sync.Mutex
+	young, old map[store.Fingerprint]struct{}
+	started    int64 // when young was, in epoch milliseconds
+}
+
+func (r *recent) admit(id store.Fingerprint, now int64) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	age, span := now-r.started, store.RememberFor.Milliseconds()
+	if r.young == nil || len(r.young) >= store.RememberCount || age >= span {
+		if r.old, r.young, r.started = r.young, map[store.Fingerprint]struct{}{}, now; age >= 2*span {
+			r.old = nil
+		}
+	}
+	if _, found := r.old[id]; found {
+		return false
+	}
+	before := len(r.young)
+	r.young[id] = struct{}{}
+	return len(r.young) > before
+}
+
+func (r *recent) has(id store.Fingerprint) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, young := r.young[id]
+	_, old := r.old[id]
+	return young || old
 }

@@ -1,0 +1,276 @@
+package broker
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// A failover: client that reconnects replays the beginning and the sends of its
+// open transactions, but no acknowledgement. It checks for itself that it has
+// its messages again, unless the socket broke after that check. The commit would
+// then keep the input in its queue.
+//
+// Replayed commands keep their numbers, so a lost one leaves a gap. What the last
+// socket carried explains most gaps. One that stays unexplained, as after a
+// restart, dooms the transaction if it could hide an acknowledgement.
+
+// These bound what is kept of closed sockets. To forget one costs only needless rollbacks.
+const (
+	maxInterrupted  = 1024
+	maxEarlierAcked = 64
+)
+
+// A commandHistory is what a failover client has sent, on this socket and its
+// earlier ones. The goroutine of the connection's turn owns it.
+type commandHistory struct {
+	user  string
+	heard commandIDs
+	// earlierAcks counts the messages that open transactions had acknowledged on earlier sockets.
+	earlierAcks map[openwire.TransactionID]int64
+
+	replayOver bool
+	replayed   map[openwire.TransactionID]*replayedWork
+}
+
+// replayedWork is a transaction that may have begun on an earlier socket.
+type replayedWork struct {
+	// checkedAfter is its beginning, or a send that shows that the client's own check was still to come.
+	checkedAfter int64
+	lastSend     int64
+	session      int64
+	knowsSession bool
+	acksSingly   bool // as it receives
+	acksAtEnd    bool // in ranges, behind its last send
+}
+
+// NoteCommand must see each command of an OpenWire client before it is carried
+// out, for the broker to roll back a transaction that a failover has torn.
+func (c *Connection) NoteCommand(command openwire.Command) {
+	h := c.history
+	if h == nil {
+		return
+	}
+	id := int64(command.Head().CommandID)
+	h.heard.add(id)
+	if h.replayOver && len(h.replayed) == 0 {
+		return
+	}
+	switch command := command.(type) {
+	case *openwire.TransactionInfo:
+		c.noteStep(command, id)
+	case *openwire.Message:
+		h.noteSend(command, id)
+	case *openwire.MessageAck:
+		h.replayOver = true
+		if w := h.replayed[command.TransactionID]; w != nil {
+			w.acksSingly = w.acksSingly || command.AckType == openwire.AckIndividual
+			w.acksAtEnd = w.acksAtEnd || command.AckType == openwire.AckStandard
+		}
+	case *openwire.MessagePull, *openwire.ConsumerControl:
+		h.replayOver = true
+	case *openwire.SessionInfo, *openwire.ConsumerInfo: // which are replayed before transactions
+		h.replayOver = h.replayOver || len(h.replayed) > 0
+	}
+}
+
+func (h *commandHistory) noteSend(m *openwire.Message, id int64) {
+	h.replayOver = h.replayOver || m.TransactionID == nil
+	w := h.replayed[m.TransactionID]
+	if w == nil {
+		return
+	}
+	w.lastSend, w.session, w.knowsSession = id, m.ProducerID.SessionID, true
+	if h.replayOver {
+		w.checkedAfter = id
+	}
+}
+
+func (c *Connection) noteStep(step *openwire.TransactionInfo, id int64) {
+	h, tx := c.history, step.TransactionID
+	w := h.replayed[tx]
+	if step.Type == openwire.TxBegin {
+		if w == nil && !h.replayOver && len(h.replayed) < maxTransactions {
+			h.replayed[tx] = &replayedWork{checkedAfter: id, lastSend: id}
+		}
+		return
+	}
+	if w != nil && (step.Type == openwire.TxEnd || step.Type == openwire.TxCommitOnePhase) {
+		c.setRollbackOnlyIfTorn(tx, w, id)
+	}
+	h.replayOver = h.replayOver || step.Type == openwire.TxCommitOnePhase
+	delete(h.replayed, tx)
+	delete(h.earlierAcks, tx)
+}
+
+// setRollbackOnlyIfTorn judges a transaction whose work ends with the command numbered end.
+func (c *Connection) setRollbackOnlyIfTorn(id openwire.TransactionID, w *replayedWork, end int64) {
+	_ = c.do(func(*Deferred) error { // the step itself reports what is wrong
+		tx, err := c.transaction(id)
+		if err != nil {
+			return err
+		}
+		tx.mu.Lock()
+		defer tx.mu.Unlock()
+		if c.mayLackAcksLocked(tx, w, end) && !tx.repeatsCommitLocked() {
+			tx.setRollbackOnlyLocked(errAcksLost)
+		}
+		return nil
+	})
+}
+
+func (c *Connection) mayLackAcksLocked(tx *transaction, w *replayedWork, end int64) bool {
+	h := c.history
+	regained := tx.lastingAcksLocked() - h.earlierAcks[tx.id]
+	if regained < 0 {
+		return true
+	}
+	inputs := c.lastingConsumers(tx, w)
+	if w.acksSingly {
+		return len(inputs) > 0 && regained < h.heard.missing(w.checkedAfter, end)
+	}
+	since := w.checkedAfter
+	if w.acksAtEnd {
+		since = w.lastSend
+	}
+	for _, a := range tx.acks {
+		delete(inputs, a.consumer)
+	}
+	return len(inputs) > 0 && h.heard.missing(since, end) > 0
+}
+
+// lastingConsumers returns the consumers that may work in tx, and whose unacknowledged messages come again.
+func (c *Connection) lastingConsumers(tx *transaction, w *replayedWork) map[*Consumer]struct{} {
+	const connectionConsumers = -1 // their messages are handed to any session
+	own, known := w.session, w.knowsSession
+	if !known && len(tx.acks) > 0 && tx.acks[0].consumer != nil {
+		own, known = tx.acks[0].consumer.info.ConsumerID.SessionID, true
+	}
+	sessions := c.sessions
+	if known {
+		sessions = map[int64]*session{own: c.sessions[own], connectionConsumers: c.sessions[connectionConsumers]}
+	}
+	found := map[*Consumer]struct{}{}
+	for _, s := range sessions {
+		if s == nil {
+			continue
+		}
+		for _, consumer := range s.consumers {
+			info := consumer.info
+			if !info.Browser && (info.SubscriptionName != "" || slices.ContainsFunc(info.Destination.Members(), isLastingQueue)) {
+				found[consumer] = struct{}{}
+			}
+		}
+	}
+	return found
+}
+
+func isLastingQueue(d openwire.Destination) bool { return d.IsQueue() && !d.IsTemporary() }
+
+// lastingAcksLocked counts the acknowledged messages that the loss of the connection would bring back.
+func (tx *transaction) lastingAcksLocked() (n int64) {
+	for _, a := range tx.acks {
+		for _, e := range a.entries {
+			if e.outlivesConsumer() && !e.q.name.IsTemporary() {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+// repeatsCommitLocked reports whether tx replays an XA branch that has committed, whose answer was lost.
+func (tx *transaction) repeatsCommitLocked() bool {
+	_, isBranch := tx.id.(openwire.XATransactionID)
+	return isBranch && slices.ContainsFunc(tx.sends, func(s txSend) bool { return tx.b.duplicates.has(s.fingerprint) })
+}
+
+// resumeHistory gives a failover client's connection what its last one left.
+func (c *Connection) resumeHistory() {
+	if !c.info.FaultTolerant && !c.info.FailoverReconnect {
+		return
+	}
+	c.history = &commandHistory{
+		user: c.info.UserName, replayOver: !c.info.FailoverReconnect,
+		earlierAcks: map[openwire.TransactionID]int64{}, replayed: map[openwire.TransactionID]*replayedWork{},
+	}
+	c.b.mu.Lock()
+	defer c.b.mu.Unlock()
+	if left := c.b.interrupted[c.info.ConnectionID]; left != nil && left.user == c.info.UserName {
+		c.history.heard, c.history.earlierAcks = left.heard, left.earlierAcks
+		delete(c.b.interrupted, c.info.ConnectionID)
+	}
+}
+
+// leaveHistory keeps, for its next socket, what a client sent that closes with open transactions.
+func (c *Connection) leaveHistory() {
+	h, b, id := c.history, c.b, c.info.ConnectionID
+	if h == nil || len(c.transactions) == 0 {
+		return
+	}
+	c.history = nil
+	for txID, tx := range c.transactions {
+		tx.mu.Lock()
+		if acks := tx.lastingAcksLocked(); tx.rollbackCause != nil {
+			h.earlierAcks[txID] = math.MaxInt64 // no replay may undo that
+		} else if acks > h.earlierAcks[txID] && tx.state == txOpen {
+			h.earlierAcks[txID] = acks
+		}
+		tx.mu.Unlock()
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.interrupted) >= maxInterrupted || len(h.earlierAcks) > maxEarlierAcked {
+		return
+	}
+	h.replayed = nil
+	b.interrupted[id] = h
+	b.after(keepIDFor, func(*Deferred) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if b.interrupted[id] == h {
+			delete(b.interrupted, id)
+		}
+	})
+}
+
+// maxIDRanges bounds a commandIDs, which forgets the lowest beyond it.
+const maxIDRanges = 256
+
+// commandIDs is a set of the numbers that a client gives its commands. They come
+// nearly in order, so it is a few ranges.
+type commandIDs []idRange
+
+type idRange struct{ first, last int64 }
+
+func (s *commandIDs) add(id int64) {
+	ranges := *s
+	if n := len(ranges); n > 0 && ranges[n-1].last == id-1 {
+		ranges[n-1].last = id
+		return
+	}
+	i, _ := slices.BinarySearchFunc(ranges, id-1, func(r idRange, id int64) int { return cmp.Compare(r.last, id) })
+	if i == len(ranges) || ranges[i].first > id+1 {
+		ranges = slices.Insert(ranges, i, idRange{id, id})
+	}
+	ranges[i] = idRange{min(ranges[i].first, id), max(ranges[i].last, id)}
+	if i+1 < len(ranges) && ranges[i+1].first == id+1 {
+		ranges[i].last = ranges[i+1].last
+		ranges = slices.Delete(ranges, i+1, i+2)
+	}
+	*s = slices.Delete(ranges, 0, max(len(ranges)-maxIDRanges, 0))
+}
+
+// missing counts the numbers from first to last that the set lacks.
+func (s commandIDs) missing(first, last int64) int64 {
+	if last < first {
+		return 1 // the client's counter has wrapped, so any may be
+	}
+	n := last - first + 1
+	for _, r := range s {
+		n -= max(min(r.last, last)-max(r.first, first)+1, 0)
+	}
+	return n
+}

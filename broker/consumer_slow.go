@@ -1,0 +1,374 @@
+package broker
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// slowTimers run a queue's slow-consumer checks while it has consumers.
+type slowTimers struct {
+	rate, abort *time.Timer
+	checked     time.Time // by rate
+	arrivals    int64     // queue.enqueued at that check
+}
+
+// slowState is what the rules remember of one attachment.
+type slowState struct {
+	// byRate and flag are the open episodes, named by their rule. Classic's two
+	// rules share one flag.
+	byRate, flag SlowRule
+	destination  openwire.Destination // that the episodes are reported for
+
+	baseline reading       // where the rate's measurement began
+	unpulled time.Duration // since then, with work waiting that it did not ask for
+	lagging  bool          // work was waiting so at the last check
+
+	progress int64 // at the last abort check
+	checks   int   // abort checks in a row that found it slow
+	flagged  int   // episodes so far
+	aborted  bool
+}
+
+// watchLocked has the queue's slow-consumer rules apply to a. Bridges are slow
+// for their peer's reasons, and an advisory subscriber would hear of itself.
+func (q *queue) watchLocked(qc *queueConsumer) {
+	p := q.policy
+	if p.SlowRate == nil && p.AbortSlow == nil && !p.Advisories.SlowConsumer {
+		return
+	}
+	if q.sub != nil && slices.ContainsFunc(q.sub.topics, func(topic openwire.Destination) bool {
+		return isAdvisory(topic) || topic.Name == NotificationTopic
+	}) {
+		return
+	}
+	if qc.c.isBridge() && (p.AbortSlow == nil || !p.AbortSlow.IncludeBridges) {
+		return
+	}
+	now := time.Now()
+	qc.slow = &slowState{baseline: qc.c.read(now)}
+	if p.SlowRate != nil && q.slowTimers.rate == nil {
+		q.slowTimers.checked, q.slowTimers.arrivals = now, q.enqueued
+		q.slowTimers.rate = q.b.after(p.SlowRate.CheckPeriod, q.checkRates)
+	}
+	if p.AbortSlow != nil && q.slowTimers.abort == nil {
+		q.slowTimers.abort = q.b.after(p.AbortSlow.CheckPeriod, q.checkAborts)
+	}
+}
+
+// NotificationTopic is where Artemis's clients expect to hear of slow consumers.
+const NotificationTopic = "activemq.notifications"
+
+func (c *Consumer) isBridge() bool {
+	return c.info.NetworkSubscription || c.conn.IsBroker()
+}
+
+func (q *queue) unwatchLocked(work *Deferred, qc *queueConsumer) {
+	if qc.slow != nil {
+		qc.endEpisodeLocked(work, &qc.slow.byRate)
+		qc.endEpisodeLocked(work, &qc.slow.flag)
+	}
+}
+
+// rearmLocked reports whether a check should go ahead, and if so sets the next.
+func (q *queue) rearmLocked(timer **time.Timer, period time.Duration) bool {
+	if len(q.consumers) == 0 {
+		*timer = nil
+		return false
+	}
+	(*timer).Reset(period)
+	return true
+}
+
+// slowEventLocked describes an episode. A subscription to many topics is
+// reported for the one that it is behind on.
+func (qc *queueConsumer) slowEventLocked(rule SlowRule) SlowConsumerEvent {
+	s, q := qc.slow, qc.q
+	if s.destination.IsZero() {
+		s.destination = q.name
+		if q.sub != nil && q.sub.lastTopic != nil && q.sub.lastTopic != q.b.nowhere {
+			s.destination = q.sub.lastTopic.name
+		}
+	}
+	return SlowConsumerEvent{Consumer: qc.c, Destination: s.destination, Rule: rule}
+}
+
+func (qc *queueConsumer) endEpisodeLocked(work *Deferred, episode *SlowRule) {
+	if *episode == "" {
+		return
+	}
+	event := qc.slowEventLocked(*episode)
+	event.Ended, *episode = true, ""
+	work.report(event)
+	if s := qc.slow; s.byRate == "" && s.flag == "" {
+		s.destination = openwire.Destination{} // the next may be about another topic
+	}
+}
+
+func (qc *queueConsumer) logEntry() *logrus.Entry {
+	c := qc.c
+	return qc.q.b.log.WithFields(logrus.Fields{
+		"destination": qc.slow.destination.String(), "consumer": c.info.ConsumerID.String(),
+		"client": c.conn.info.ClientID, "address": c.conn.opts.RemoteAddress,
+	})
+}
+
+// abortGrace is how long an aborted consumer's client has to close it and say
+// which messages the application saw.
+const abortGrace = time.Second
+
+// windowFullLocked applies Classic's rule when messages wait and a has no room.
+func (qc *queueConsumer) windowFullLocked(work *Deferred) {
+	q, prefetch := qc.q, int64(qc.c.info.PrefetchSize)
+	if qc.slow.flag != "" || prefetch == 0 || qc.c.credit.Load() > 0 || qc.c.isHalted() {
+		return
+	}
+	abort := q.policy.AbortSlow
+	switch {
+	case abort == nil && !q.policy.Advisories.SlowConsumer:
+	case q.sub == nil && abort != nil && abort.MaxTimeSinceAck > 0:
+		// A full window is a queue consumer's usual state; silence tells more.
+	case q.sub != nil && q.sub.durable == nil && (prefetch == 1 || q.waiting <= prefetch+1):
+	default:
+		qc.flagLocked(work, SlowByPrefetch)
+	}
+}
+
+// caughtUpLocked ends the episode of a consumer that has nothing waiting. One
+// that has no room yet rests, which brings it back here at its next ack.
+func (qc *queueConsumer) caughtUpLocked(work *Deferred) {
+	if qc.slow.flag == SlowByPrefetch && !qc.c.rest(qc) {
+		qc.endEpisodeLocked(work, &qc.slow.flag)
+	}
+}
+
+func (qc *queueConsumer) flagLocked(work *Deferred, rule SlowRule) {
+	if qc.slow.flag != "" {
+		return
+	}
+	qc.slow.flag = rule
+	qc.slow.flagged++
+	if event := qc.slowEventLocked(rule); qc.q.policy.Advisories.SlowConsumer {
+		work.report(event)
+	}
+}
+
+// checkAborts closes the consumers that have been slow for too long, and
+// without any progress.
+func (q *queue) checkAborts(work *Deferred) {
+	rule := q.policy.AbortSlow
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.rearmLocked(&q.slowTimers.abort, rule.CheckPeriod) {
+		return
+	}
+	now := time.Now()
+	for _, qc := range q.consumers {
+		s := qc.slow
+		if s == nil || s.aborted {
+			continue
+		}
+		if !qc.stalledLocked(work, qc.c.read(now)) {
+			s.checks = 0
+			continue
+		}
+		s.checks++
+		count := s.flagged
+		if rule.MaxTimeSinceAck > 0 {
+			count = s.checks
+		}
+		if rule.MaxDuration > 0 && time.Duration(s.checks)*rule.CheckPeriod >= rule.MaxDuration || rule.MaxCount > 0 && count >= rule.MaxCount {
+			s.aborted = true
+			entry := qc.logEntry().WithField("reason", s.flag)
+			work.later(func(work *Deferred) {
+				entry.Warn("aborting a slow consumer")
+				qc.c.abort(work, rule.Connection)
+			})
+		}
+	}
+}
+
+func (qc *queueConsumer) stalledLocked(work *Deferred, r reading) bool {
+	s, limit := qc.slow, qc.q.policy.AbortSlow.MaxTimeSinceAck
+	moved := r.progress != s.progress
+	s.progress = r.progress
+	if limit == 0 { // as in Classic, this strategy spares queue consumers
+		return s.flag != "" && !moved && qc.q.sub != nil && qc.c.credit.Load() <= 0
+	}
+	if r.quiet > limit || qc.q.policy.AbortSlow.IncludeIdle && r.sinceAck > limit {
+		qc.flagLocked(work, SlowBySilence)
+		return true
+	}
+	if s.flag == SlowBySilence {
+		qc.endEpisodeLocked(work, &s.flag)
+	}
+	return false
+}
+
+// abort closes c, or its whole connection, on the broker's decision.
+func (c *Consumer) abort(work *Deferred, wholeConnection bool) {
+	conn, id := c.conn, c.info.ConsumerID
+	if wholeConnection {
+		conn.outbox.Abort(fmt.Errorf("slow consumer: %s has stopped taking messages from %s; the broker closed its connection", id, c.info.Destination))
+		return
+	}
+	c.halt()
+	conn.outbox.Send(work, &openwire.ConsumerControl{ConsumerID: id, Close: true})
+	conn.b.after(abortGrace, func(work *Deferred) {
+		_ = conn.doIn(work, func(work *Deferred) error { // a closed connection has removed it
+			if conn.consumer(id) == c {
+				conn.removeConsumer(work, c, UnknownDelivered, false)
+			}
+			return nil
+		})
+	})
+}
+
+// checkRates compares each consumer's rate with the threshold, as Artemis does,
+// but over only the time in which the consumer had work.
+func (q *queue) checkRates(work *Deferred) {
+	rule := q.policy.SlowRate
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	now, timers := time.Now(), &q.slowTimers
+	if !q.rearmLocked(&timers.rate, rule.CheckPeriod) {
+		return
+	}
+	elapsed := now.Sub(timers.checked)
+	arrivalRate := float64(q.enqueued-timers.arrivals) / elapsed.Seconds()
+	timers.checked, timers.arrivals = now, q.enqueued
+
+	// With less to do than this, even good consumers could not reach the threshold.
+	needed := rule.Threshold * float64(len(q.consumers))
+	enoughWork := arrivalRate >= needed || float64(q.waiting+q.inFlight) >= needed
+	for _, qc := range q.consumers {
+		if qc.slow != nil && !qc.c.isBridge() {
+			qc.checkRateLocked(work, now, elapsed, enoughWork)
+		}
+	}
+}
+
+func (qc *queueConsumer) checkRateLocked(work *Deferred, now time.Time, elapsed time.Duration, enoughWork bool) {
+	s, rule, r := qc.slow, qc.q.policy.SlowRate, qc.c.read(now)
+	// A consumer that pulls holds nothing while it works; its work waits in the queue.
+	lagging := r.prefetch == 0 && qc.hasWorkWaitingLocked(work)
+	if lagging && s.lagging {
+		s.unpulled += elapsed
+	}
+	s.lagging = lagging
+
+	busy := max(r.busy-s.baseline.busy, s.unpulled) - (r.transfer - s.baseline.transfer)
+	progress := r.progress - s.baseline.progress
+	// Two messages' time, so that one ack falling either side of a check decides nothing.
+	judged := enoughWork && busy >= rule.CheckPeriod && busy.Seconds() >= 2/rule.Threshold
+	if judged || !enoughWork {
+		s.baseline, s.unpulled = r, 0
+	}
+	switch rate := float64(progress) / busy.Seconds(); {
+	case judged && rate < rule.Threshold:
+		qc.reportRateLocked(work, rate)
+	case judged, !r.working && !lagging:
+		qc.endEpisodeLocked(work, &s.byRate)
+	}
+}
+
+func (qc *queueConsumer) hasWorkWaitingLocked(work *Deferred) bool {
+	q := qc.q
+	if q.waiting == 0 || q.suspendedLocked() || q.exclusive.excludes(qc) || qc.c.credit.Load() > 0 {
+		return false
+	}
+	e, _ := q.nextLocked(work, qc)
+	return e != nil || qc.blocked && !qc.filter.selective()
+}
+
+func (qc *queueConsumer) reportRateLocked(work *Deferred, rate float64) {
+	rule := qc.q.policy.SlowRate
+	if qc.slow.byRate != "" && !rule.Repeat {
+		return
+	}
+	qc.slow.byRate = SlowByRate
+	event := qc.slowEventLocked(SlowByRate)
+	event.Rate, event.Threshold, event.Killed, event.Consumers = rate, rule.Threshold, rule.Kill, len(qc.q.consumers)
+	entry := qc.logEntry().WithFields(logrus.Fields{"rate": perSecond(rate), "threshold": perSecond(rule.Threshold)})
+	work.later(func(work *Deferred) {
+		qc.q.b.emit(work, event)
+		if !rule.Kill {
+			entry.Warn("slow consumer")
+			return
+		}
+		entry.Warn("slow consumer: closing its connection")
+		qc.c.conn.outbox.Abort(fmt.Errorf("slow consumer: %s took messages from %s at %s, below the threshold of %s; the broker closed its connection",
+			qc.c.info.ConsumerID, event.Destination, perSecond(rate), perSecond(rule.Threshold)))
+	})
+}
+
+func perSecond(rate float64) string { return fmt.Sprintf("%g/s", math.Round(rate*1e5)/1e5) }
+
+// pace measures how one consumer gets on. Its Consumer's mu guards it.
+type pace struct {
+	progress int64         // messages that have left its window
+	busy     time.Duration // in total, until since
+	since    time.Time     // when it last got work; zero while it has none
+	// quietSince is its last ack, or the dispatch that ended its idleness; zero while it holds nothing.
+	quietSince time.Time
+	lastAck    time.Time // or when it was first watched
+}
+
+func (p *pace) update(now time.Time, working, holding bool) {
+	switch {
+	case working && p.since.IsZero():
+		p.since = now
+	case !working && !p.since.IsZero():
+		p.busy += now.Sub(p.since)
+		p.since = time.Time{}
+	}
+	if p.lastAck.IsZero() {
+		p.lastAck = now
+	}
+	if !holding {
+		p.quietSince = time.Time{}
+	} else if p.quietSince.IsZero() {
+		p.quietSince = now
+	}
+}
+
+// heard notes an ack; update follows it.
+func (p *pace) heard(messages int64) {
+	p.progress += messages
+	p.quietSince, p.lastAck = time.Time{}, time.Time{}
+}
+
+// A reading is a consumer's pace at one moment.
+type reading struct {
+	progress    int64
+	busy, quiet time.Duration
+	transfer    time.Duration // spent sending large messages to its connection
+	sinceAck    time.Duration
+	working     bool
+	prefetch    int32
+}
+
+func (c *Consumer) read(now time.Time) reading {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pace == nil {
+		c.pace = new(pace)
+		c.updateCreditLocked()
+	}
+	p := c.pace
+	r := reading{progress: p.progress, busy: p.busy, working: !p.since.IsZero(), prefetch: c.prefetch}
+	r.sinceAck = now.Sub(p.lastAck)
+	r.transfer = time.Duration(c.conn.outbox.transferNanos.Load())
+	if r.working {
+		r.busy += now.Sub(p.since)
+	}
+	if !p.quietSince.IsZero() {
+		r.quiet = now.Sub(p.quietSince)
+	}
+	return r
+}

@@ -1,0 +1,351 @@
+package broker
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
+)
+
+// What RemoveConsumer may be told of the last message that the application saw.
+const (
+	NoneDelivered    = -1
+	UnknownDelivered = -2
+)
+
+// AddConsumer opens a consumer or a browser; deliveries may start before it
+// returns. A repeat is ignored. If accept is set, only messages for which it
+// returns true are delivered; it runs under the broker's locks.
+func (c *Connection) AddConsumer(info *openwire.ConsumerInfo, accept func(*openwire.Message) bool) (consumer *Consumer, err error) {
+	if info.Retroactive {
+		defer c.b.waitForDisk(c.deferred) // what its topics retain may have spilled
+	}
+	err = c.do(func(work *Deferred) error {
+		if consumer = c.consumer(info.ConsumerID); consumer != nil {
+			return nil
+		}
+		if consumer, err = c.newConsumer(info, accept); err != nil {
+			return err
+		}
+		if err := c.start(work, consumer, info.PrefetchSize); err != nil {
+			consumer.leave(work, NoneDelivered, false)
+			return err
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return consumer, nil
+}
+
+func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*openwire.Message) bool) (*Consumer, error) {
+	if limit := c.b.opts.Limits.ConsumersPerConnection; limit > 0 && c.consumers >= limit {
+		return nil, fmt.Errorf("%w: the connection has %d consumers; close some or raise the limit", ErrLimit, limit)
+	}
+	info := *given
+	info.Destination = c.b.dotted(given.Destination)
+	if err := c.readable(&info); err != nil {
+		return nil, err
+	}
+	if c.b.opts.RejectDurable && given.SubscriptionName != "" && given.Destination.IsTopic() {
+		return nil, errDurableRejected
+	}
+	sel, err := c.parseSelector(given.Selector)
+	if err != nil {
+		return nil, err
+	}
+	info.PrefetchSize = c.b.prefetchFor(&info, given.PrefetchSize)
+	if info.ClientID == "" || !c.opts.Bridge {
+		info.ClientID = c.info.ClientID
+	}
+	consumer := &Consumer{conn: c, info: &info, prefetch: info.PrefetchSize, filter: filter{selector: sel, accept: accept}}
+	consumer.urgent = info.ConsumerID.SessionID == -1 && isAdvisory(info.Destination)
+	if info.NoLocal && info.Destination.IsTopic() {
+		consumer.filter.notFrom = c.info.ConnectionID
+	}
+	consumer.fixedPrefetch = !info.Browser && !c.b.rules.policy(info.Destination.Members()[0]).PrefetchExtension
+	consumer.credit.Store(consumer.prefetch)
+	return consumer, nil
+}
+
+func (c *Connection) parseSelector(text string) (sel *selector.Selector, err error) {
+	if c.lastSelector == nil || c.lastSelector.String() != text {
+		c.lastSelector, err = parseSelector(text)
+	}
+	return c.lastSelector, err
+}
+
+// readable checks that the user may consume from every member of a destination.
+func (c *Connection) readable(info *openwire.ConsumerInfo) error {
+	names, err := members(info.Destination)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := c.allow(Read, name); err != nil {
+			return err
+		}
+		if info.Browser && !name.IsQueue() {
+			return fmt.Errorf("%w: %s cannot be browsed, as it is no queue", ErrInvalidDestination, name)
+		}
+		if name.IsTemporary() && !c.mayConsumeTemporary(name) {
+			err := fmt.Errorf("%w: cannot consume from %s, which belongs to another connection", ErrInvalidDestination, name)
+			if c.opts.Bridge { // which asks again each second while a failover client moves
+				return err
+			}
+			return c.deny("read", name, err)
+		}
+	}
+	return nil
+}
+
+// mayConsumeTemporary keeps a client to its own, unless the policy allows stealing, and a bridge to those of no client here.
+func (c *Connection) mayConsumeTemporary(name openwire.Destination) bool {
+	if !c.opts.Bridge && name.Owner() != c.info.ConnectionID {
+		_, exists := c.b.destinations.Load(name) // or it would be created, under another's name
+		return exists && c.b.rules.policy(name).AllowStealing
+	}
+	if !c.opts.Bridge {
+		return !name.IsWildcard()
+	}
+	d, ok := c.b.destinations.Load(name)
+	return !ok || d.owner == nil || d.owner.opts.Bridge && c.mayStandInFor(d.owner)
+}
+
+// prefetchFor applies the policy's prefetch where the client asks for its own default.
+func (b *Broker) prefetchFor(info *openwire.ConsumerInfo, asked int32) int32 {
+	p := &b.rules.policy(info.Destination.Members()[0]).Prefetch
+	var limit *int
+	switch {
+	case info.Browser && asked == 500:
+		limit = p.Browser
+	case info.Browser:
+	case info.Destination.IsQueue() && asked == 1000:
+		limit = p.Queue
+	case info.SubscriptionName != "" && (asked == 100 || asked == 1000):
+		limit = p.Durable
+	case info.SubscriptionName == "" && info.Destination.IsTopic() && asked == math.MaxInt16:
+		limit = p.Topic
+	}
+	if limit == nil {
+		return max(asked, 0)
+	}
+	return int32(*limit)
+}
+
+func (c *Connection) start(work *Deferred, consumer *Consumer, askedPrefetch int32) error {
+	info := consumer.info
+	var queues []openwire.Destination
+	hasTopic := false
+	for _, name := range info.Destination.Members() {
+		if name.IsQueue() {
+			queues = append(queues, name)
+		} else {
+			hasTopic = true
+		}
+		if err := c.createForConsumer(work, info, name); err != nil {
+			return err
+		}
+	}
+	if info.PrefetchSize != askedPrefetch {
+		// The client paces its acknowledgements, and pulls, by the prefetch.
+		c.outbox.Send(work, &openwire.ConsumerControl{ConsumerID: info.ConsumerID, Destination: info.Destination, Prefetch: info.PrefetchSize})
+	}
+	var err error
+	switch {
+	case info.Browser:
+		c.b.beginBrowse(consumer)
+	case info.SubscriptionName != "" && hasTopic:
+		err = c.b.subscribeDurably(work, consumer)
+	case hasTopic:
+		c.b.subscribe(work, consumer)
+	}
+	for i := 0; err == nil && !info.Browser && i < len(queues); i++ {
+		err = c.b.consume(work, consumer, queues[i])
+	}
+	if err != nil {
+		return err
+	}
+	s := c.session(info.ConsumerID.SessionID)
+	c.roster.Lock()
+	s.consumers[info.ConsumerID.Value] = consumer
+	c.roster.Unlock()
+	c.consumers++
+	c.b.emit(work, ConsumerEvent{Consumer: consumer})
+	if info.Browser {
+		work.later(consumer.browse.advance)
+	}
+	return nil
+}
+
+// awaits reports whether a consumer leaves the creation of one of its names to others, as
+// that of a pattern or a composite does. A virtual topic's queue must exist to collect anything.
+func (b *Broker) awaits(info *openwire.ConsumerInfo, name openwire.Destination) bool {
+	if name.IsWildcard() {
+		return !b.routes.collects(name)
+	}
+	feeds := func(v *virtualTopic) bool { return v.feeds(name) }
+	return info.Destination.IsComposite() && !name.IsTemporary() && !slices.ContainsFunc(b.routes.virtualTopics, feeds)
+}
+
+func (c *Connection) createForConsumer(work *Deferred, info *openwire.ConsumerInfo, name openwire.Destination) error {
+	if isAdvisory(name) || c.b.awaits(info, name) {
+		return nil
+	}
+	_, err := c.b.obtain(work, name, c)
+	return err
+}
+
+// consume attaches a consumer to a queue, or to all that a pattern matches now or later.
+func (b *Broker) consume(work *Deferred, c *Consumer, name openwire.Destination) error {
+	b.cacheSelector(c, name)
+	b.replayVirtual(work, c, name)
+	for !name.IsWildcard() && !b.awaits(c.info, name) { // a queue may be removed as idle at this moment
+		d, err := b.obtain(work, name, c.conn)
+		if err != nil || d.queue.attach(work, c) {
+			return err
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.patterns.addConsumer(name.Name, c)
+	for _, d := range b.patterns.matching(name) {
+		if b.routes.reads(name, d) {
+			d.queue.attach(work, c)
+		}
+	}
+	return nil
+}
+
+func (c *Connection) consumer(id openwire.ConsumerID) *Consumer {
+	if s := c.sessions[id.SessionID]; s != nil {
+		return s.consumers[id.Value]
+	}
+	return nil
+}
+
+// RemoveConsumer closes a consumer, and returns its unacknowledged messages.
+// Those up to the one whose broker sequence id is lastDelivered count as
+// redelivered. An unknown id is ignored.
+func (c *Connection) RemoveConsumer(id openwire.ConsumerID, lastDelivered int64) error {
+	return c.do(func(work *Deferred) error {
+		if consumer := c.consumer(id); consumer != nil {
+			c.removeConsumer(work, consumer, lastDelivered, false)
+		}
+		return nil
+	})
+}
+
+// removeConsumer is told whether lastDelivered is the highest among several consumers.
+func (c *Connection) removeConsumer(work *Deferred, consumer *Consumer, lastDelivered int64, shared bool) {
+	id := consumer.info.ConsumerID
+	c.roster.Lock()
+	delete(c.sessions[id.SessionID].consumers, id.Value)
+	c.roster.Unlock()
+	c.tidySession(id.SessionID)
+	c.consumers--
+	consumer.leave(work, lastDelivered, shared)
+	c.b.emit(work, ConsumerEvent{Consumer: consumer, Removed: true})
+}
+
+// leave takes c away from all that it draws on.
+func (c *Consumer) leave(work *Deferred, lastDelivered int64, shared bool) {
+	b := c.conn.b
+	c.halt()
+	if c.browse != nil {
+		c.browse.end(work)
+		return
+	}
+	for _, name := range c.info.Destination.Members() {
+		if name.IsQueue() && (name.IsWildcard() || b.awaits(c.info, name)) {
+			b.patterns.removeConsumer(name.Name, c)
+		}
+		b.uncacheSelector(c, name)
+	}
+	if c.own != nil && c.own.sub.durable == nil {
+		b.subscriptions.remove(c.own)
+		c.own.drop(work)
+	}
+	unacked := c.surrender(lastDelivered, shared)
+	for _, qc := range c.attached() {
+		qc.q.detach(work, qc, unacked[qc.q])
+	}
+	if c.own != nil && c.own.sub.durable != nil {
+		b.deactivate(c.own)
+	}
+}
+
+// surrender gives up the outstanding messages, but for those that a transaction will settle.
+func (c *Consumer) surrender(lastDelivered int64, shared bool) map[*queue][]returned {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	if c.outstanding.head == nil {
+		return nil
+	}
+	last := c.outstanding.withBrokerSequence(lastDelivered)
+	unacked := map[*queue][]returned{}
+	for before := last != nil; c.outstanding.head != nil; {
+		e := c.outstanding.head
+		seen := e.seen || e.retried || before || lastDelivered == UnknownDelivered ||
+			last == nil && shared && e.msg.MessageID.BrokerSequenceID <= lastDelivered
+		before = before && e != last
+		if c.outstanding.remove(e); !e.enlisted {
+			unacked[e.q] = append(unacked[e.q], returned{e, seen})
+		}
+	}
+	return unacked
+}
+
+// A filter is what decides whether a consumer or subscription wants a message.
+// It is never changed once in use.
+type filter struct {
+	selector *selector.Selector
+	notFrom  openwire.ConnectionID // for noLocal
+	accept   func(*openwire.Message) bool
+	demand   *demand // set for a bridge's consumer of queues
+}
+
+func parseSelector(text string) (*selector.Selector, error) {
+	sel, err := selector.Parse(text)
+	if err != nil {
+		return nil, refusal{ErrInvalidSelector, fmt.Errorf("%w, in: %.200s", err, text)}
+	}
+	return sel, nil
+}
+
+func (f *filter) selective() bool {
+	return f.selector != nil || f.notFrom != "" || f.accept != nil || f.demand != nil
+}
+
+func (f *filter) wants(b *Broker, m *openwire.Message) bool {
+	return f.admits(m) && (f.selector == nil || b.selects(f.selector, b.routes.shown(m)))
+}
+
+// admits applies all but the selector.
+func (f *filter) admits(m *openwire.Message) bool {
+	return (f.notFrom == "" || f.notFrom != m.ProducerID.ConnectionID) && (f.accept == nil || f.accept(m))
+}
+
+// selects counts an evaluation error as no match, for this selector alone.
+func (b *Broker) selects(sel *selector.Selector, m *openwire.Message) bool {
+	if sel == nil {
+		return true
+	}
+	ok, err := sel.Match(m)
+	if err != nil {
+		b.selectorFailed(sel, err)
+		return false
+	}
+	return ok
+}
+
+func (b *Broker) selectorFailed(sel *selector.Selector, err error) {
+	b.selectorLog.Warn(b.log, "a selector failed on a message, which counts as no match",
+		logrus.Fields{"selector": sel.String(), "error": err})
+}

@@ -1,0 +1,283 @@
+package broker
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// DestinationStats is one destination at one moment. For a topic, the gauges
+// are summed over the subscriptions that hear it, but the bytes on disk are those
+// of the fullest, since they share their bodies.
+type DestinationStats struct {
+	Destination          openwire.Destination
+	Consumers, Producers int
+	Size                 int64 // messages, those in flight included
+	InFlight             int64
+	Cached               int64 // messages in memory
+	MemoryBytes          int64
+	SpillBytes           int64
+	StoreBytes           int64
+	MemoryLimit          int64 // its own, or else the broker's
+	Paused               bool
+
+	Enqueued, Dispatched, Dequeued, Expired, Discarded int64
+	EnqueuedBytes                                      int64
+	// The time from arrival to acknowledgement.
+	TotalWait, LeastWait, MostWait time.Duration
+}
+
+// Destinations returns the state of those that name matches, or of all if it
+// is zero, in order of kind and name.
+func (b *Broker) Destinations(name openwire.Destination) (all []DestinationStats) {
+	add := func(d *destination) { all = append(all, b.stats(d)) }
+	if name.IsZero() {
+		for _, d := range b.destinations.Range {
+			add(d)
+		}
+	} else {
+		b.existing(name, add)
+	}
+	slices.SortFunc(all, func(a, b DestinationStats) int {
+		return cmp.Or(cmp.Compare(a.Destination.Kind, b.Destination.Kind), cmp.Compare(a.Destination.Name, b.Destination.Name))
+	})
+	return all
+}
+
+func (b *Broker) stats(d *destination) DestinationStats {
+	s := d.counters.load()
+	s.Destination, s.Consumers, s.Producers = d.name, b.consumerCount(d), int(d.producers.Load())
+	s.MemoryLimit = cmp.Or(d.policy.MemoryLimit, b.opts.Limits.Memory)
+	if d.queue != nil {
+		d.queue.addGauges(&s)
+		return s
+	}
+	for _, q := range b.subscriptions.all(d.name) {
+		q.addGauges(&s)
+	}
+	return s
+}
+
+func (q *queue) addGauges(s *DestinationStats) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	s.Size += q.waiting + q.inFlight + q.damaged.count()
+	s.InFlight += q.inFlight
+	for i := range q.lists {
+		s.Cached += int64(len(q.lists[i].slots) - q.lists[i].vacant)
+	}
+	s.MemoryBytes += q.bytes[inMemory].Load()
+	s.SpillBytes = max(s.SpillBytes, q.bytes[inSpill].Load())
+	s.StoreBytes = max(s.StoreBytes, q.bytes[inStore].Load())
+	s.Paused = q.paused
+}
+
+// Usage is the bytes of messages that a broker holds.
+type Usage struct {
+	Memory, Spill, Store int64
+}
+
+// Usage returns what counts against the broker's Limits.
+func (b *Broker) Usage() Usage {
+	return Usage{Memory: b.budget.Memory.Held(), Spill: b.budget.Spill.Used(), Store: b.budget.Store.Used()}
+}
+
+// Gauges returns the usage for operators, and the Limits lowered to what the disk can hold.
+func (b *Broker) Gauges() (used, limits Usage) {
+	used.Memory, limits.Memory = b.budget.Memory.Held(), b.opts.Limits.Memory
+	used.Spill, limits.Spill = b.budget.Spill.Gauge()
+	used.Store, limits.Store = b.budget.Store.Gauge()
+	return used, limits
+}
+
+// ConsumerStats is one consumer at one moment.
+type ConsumerStats struct {
+	Consumer                 *Consumer
+	Prefetch                 int
+	Pending                  int64 // waiting in its queues or its subscription
+	InFlight                 int64
+	Dispatched, Acknowledged int64
+	Discarded                int64
+	Slow                     []SlowRule // the open episodes
+}
+
+// Stats returns the consumer's state.
+func (c *Consumer) Stats() ConsumerStats {
+	s := ConsumerStats{Consumer: c}
+	for _, qc := range c.attached() {
+		qc.q.mu.Lock()
+		s.Pending += qc.q.waiting
+		if qc.q.sub != nil {
+			s.Discarded += qc.q.sub.discarded
+		}
+		if qc.slow != nil {
+			s.Slow = append(s.Slow, qc.slow.byRate, qc.slow.flag)
+		}
+		qc.q.mu.Unlock()
+	}
+	slices.Sort(s.Slow)
+	s.Slow = slices.DeleteFunc(slices.Compact(s.Slow), func(r SlowRule) bool { return r == "" })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	o := &c.outstanding
+	s.Prefetch, s.Dispatched, s.Acknowledged, s.InFlight = int(c.prefetch), o.added, o.removed, o.added-o.removed
+	return s
+}
+
+// Connections returns the open connections, in no order.
+func (b *Broker) Connections() []*Connection {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Collect(maps.Values(b.connections))
+}
+
+// Consumers returns the connection's consumers and browsers, in no order. Any goroutine may call it.
+func (c *Connection) Consumers() (all []*Consumer) {
+	c.roster.Lock()
+	defer c.roster.Unlock()
+	for _, s := range c.sessions {
+		all = slices.AppendSeq(all, maps.Values(s.consumers))
+	}
+	return all
+}
+
+// counters are a destination's totals since the start or the last reset. A
+// topic counts a message once as it arrives, and then once for each subscriber.
+type counters struct {
+	enqueued, dispatched, dequeued, expired, discarded atomic.Int64
+
+	bytes atomic.Int64 // of the messages enqueued
+	// The time from arrival to acknowledgement, in milliseconds. The least is
+	// kept plus one, so that zero is none yet.
+	waitTotal, waitLeast, waitMost atomic.Int64
+}
+
+// enqueue counts m, which is nil if only the store has it.
+func (c *counters) enqueue(m *openwire.Message) {
+	if c.enqueued.Add(1); m != nil {
+		c.bytes.Add(int64(m.Size()))
+	}
+}
+
+func (c *counters) dequeue(waitMillis int64) {
+	c.dequeued.Add(1)
+	if waitMillis = max(waitMillis, 0); waitMillis > 0 {
+		c.waitTotal.Add(waitMillis)
+	}
+	// A lost race here costs an extreme value of a statistic, and saves a loop.
+	if least := c.waitLeast.Load(); least == 0 || waitMillis+1 < least {
+		c.waitLeast.CompareAndSwap(least, waitMillis+1)
+	}
+	if most := c.waitMost.Load(); waitMillis > most {
+		c.waitMost.CompareAndSwap(most, waitMillis)
+	}
+}
+
+// load returns the counters, and leaves the gauges zero.
+func (c *counters) load() DestinationStats { return c.read((*atomic.Int64).Load) }
+
+// reset zeroes the counters, and returns what they held.
+func (c *counters) reset() DestinationStats {
+	return c.read(func(n *atomic.Int64) int64 { return n.Swap(0) })
+}
+
+func (c *counters) read(get func(*atomic.Int64) int64) DestinationStats {
+	return DestinationStats{
+		Enqueued: get(&c.enqueued), Dispatched: get(&c.dispatched), Dequeued: get(&c.dequeued),
+		Expired: get(&c.expired), Discarded: get(&c.discarded), EnqueuedBytes: get(&c.bytes),
+		TotalWait: time.Duration(get(&c.waitTotal)) * time.Millisecond,
+		LeastWait: time.Duration(max(get(&c.waitLeast)-1, 0)) * time.Millisecond,
+		MostWait:  time.Duration(get(&c.waitMost)) * time.Millisecond,
+	}
+}
+
+// addCounters adds the counters of s, and none of its gauges.
+func (sum *DestinationStats) addCounters(s DestinationStats) {
+	if s.Dequeued > 0 && (sum.Dequeued == 0 || s.LeastWait < sum.LeastWait) {
+		sum.LeastWait = s.LeastWait
+	}
+	sum.MostWait = max(sum.MostWait, s.MostWait)
+	sum.TotalWait += s.TotalWait
+	sum.Enqueued += s.Enqueued
+	sum.EnqueuedBytes += s.EnqueuedBytes
+	sum.Dispatched += s.Dispatched
+	sum.Dequeued += s.Dequeued
+	sum.Expired += s.Expired
+	sum.Discarded += s.Discarded
+}
+
+// Totals sums the counters of all destinations but advisory topics, and leaves the
+// gauges zero. Deleting a destination, or resetting its counters, does not lower them.
+func (b *Broker) Totals() DestinationStats {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	sum := b.pastCounters
+	for _, d := range b.destinations.Range {
+		if !isAdvisory(d.name) {
+			sum.addCounters(d.counters.load())
+		}
+	}
+	return sum
+}
+
+// resetCountersLocked zeroes d's counters, and keeps what they held in the totals.
+func (b *Broker) resetCountersLocked(d *destination) {
+	held := d.counters.reset()
+	if !isAdvisory(d.name) {
+		b.pastCounters.addCounters(held)
+	}
+}
+
+func (b *Broker) resetCounters(d *destination) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.resetCountersLocked(d)
+}
+
+// resetTotals zeroes every counter.
+func (b *Broker) resetTotals() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.pastCounters = DestinationStats{}
+	for _, d := range b.destinations.Range {
+		d.counters.reset()
+	}
+}
+
+// mayReadAll asks about each destination too, since a Guard need not know of wildcards.
+func (c *Connection) mayReadAll() bool {
+	for name := range c.b.destinations.Range {
+		if !c.MayRead(name) {
+			return false
+		}
+	}
+	return c.MayRead(openwire.Queue(">")) && c.MayRead(openwire.Topic(">"))
+}
+
+// readableTotals is Totals for a user who may read everything. Any other is told
+// only of the destinations that exist and that it may read.
+func (c *Connection) readableTotals() (sum DestinationStats) {
+	if c.mayReadAll() {
+		return c.b.Totals()
+	}
+	for _, s := range c.readableDestinations(openwire.Destination{}) {
+		sum.addCounters(s)
+	}
+	return sum
+}
+
+func (c *Connection) resetReadableCounters() {
+	if c.mayReadAll() {
+		c.b.resetTotals()
+		return
+	}
+	for _, d := range c.b.destinations.Range {
+		if c.MayRead(d.name) {
+			c.b.resetCounters(d)
+		}
+	}
+}

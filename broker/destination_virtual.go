@@ -1,0 +1,324 @@
+package broker
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/wildcard"
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
+)
+
+// routes are the virtual destinations. Which there are never changes.
+type routes struct {
+	virtualTopics []*virtualTopic
+	bySource      byKind[wildcard.Trie[*composite]]
+	byTarget      byKind[wildcard.Trie[*composite]]
+	mirror        *Mirror
+	keeping       []*virtualTopic // those with KeepDestination
+	chained       bool            // a message may be forwarded twice
+}
+
+type composite struct {
+	Composite
+	order     int                  // among the composites of the settings
+	selectors []*selector.Selector // one for each target
+}
+
+func inOrder(a, b *composite) int { return cmp.Compare(a.order, b.order) }
+
+func newRoutes(opts Options) (routes, error) {
+	r := routes{mirror: opts.Mirror}
+	for _, each := range opts.VirtualTopics {
+		v := newVirtualTopic(each)
+		r.virtualTopics = append(r.virtualTopics, v)
+		if v.KeepDestination {
+			r.keeping = append(r.keeping, v)
+		}
+	}
+	for i, each := range opts.Composites {
+		c := &composite{Composite: each, order: i}
+		for _, target := range each.Targets {
+			sel, err := parseSelector(target.Selector)
+			if err != nil {
+				return routes{}, fmt.Errorf("composite %s: %w", each.Source, err)
+			}
+			c.selectors = append(c.selectors, sel)
+			for _, member := range target.Destination.Members() {
+				r.byTarget.of(member).Add(member.Name, c)
+			}
+		}
+		r.bySource.of(c.Source).Add(c.Source.Name, c)
+	}
+	r.noteChains(opts.Composites)
+	return r, nil
+}
+
+// routeTargets are the virtual destinations that apply to one destination, in the order of the settings.
+type routeTargets struct {
+	composites    []*composite
+	virtualTopics []*virtualTopic
+}
+
+var noRouteTargets routeTargets
+
+// from returns the forwards of a destination, which keeps them so that no send has to look.
+func (r *routes) from(name openwire.Destination) *routeTargets {
+	var f routeTargets
+	r.bySource.of(name).Match(name.Name, func(c *composite) { f.composites = append(f.composites, c) })
+	slices.SortFunc(f.composites, inOrder)
+	for _, v := range r.virtualTopics {
+		if name.Kind == openwire.KindTopic && wildcard.Match(v.Pattern, name.Name) {
+			f.virtualTopics = append(f.virtualTopics, v)
+		}
+	}
+	if f.composites == nil && f.virtualTopics == nil {
+		return &noRouteTargets
+	}
+	return new(f)
+}
+
+// addQueue has d, if it is a queue that is named so, hear its virtual topics.
+func (r *routes) addQueue(d *destination) {
+	for _, v := range r.virtualTopics {
+		v.change(d, v.queues.Add)
+	}
+}
+
+func (r *routes) removeQueue(d *destination) {
+	for _, v := range r.virtualTopics {
+		v.change(d, v.queues.Remove)
+	}
+}
+
+// collects reports whether a wildcard queue name is that of a queue of its own, which
+// virtual topics fill, as Consumer.A.VirtualTopic.> is. Only consumers of that very name read it.
+func (r *routes) collects(name openwire.Destination) bool {
+	return name.IsWildcard() && slices.ContainsFunc(r.virtualTopics, func(v *virtualTopic) bool {
+		return v.feeds(name) && v.spellsPrefix(name)
+	})
+}
+
+// reads reports whether a consumer of a name that matches d draws on it.
+func (r *routes) reads(name openwire.Destination, d *destination) bool {
+	return name == d.name || !r.collects(d.name)
+}
+
+// shown returns m as consumers and their selectors see it. The broker itself and
+// its bridges know a copy by its queue, or they would send it through the topic again.
+func (r *routes) shown(m *openwire.Message) *openwire.Message {
+	for _, v := range r.keeping {
+		topic := m.OriginalDestination
+		if topic.Kind == openwire.KindTopic && wildcard.Match(v.Pattern, topic.Name) && v.copies(topic.Name, m.Destination) {
+			c := *m
+			c.Destination, c.OriginalDestination = topic, openwire.Destination{}
+			return &c
+		}
+	}
+	return m
+}
+
+// VirtualSources returns the virtual topics and composites that feed name, or any part of it.
+func (b *Broker) VirtualSources(name openwire.Destination) (sources []openwire.Destination) {
+	seen := map[openwire.Destination]bool{}
+	add := func(d openwire.Destination) {
+		if !seen[d] {
+			seen[d] = true
+			sources = append(sources, d)
+		}
+	}
+	for _, fed := range name.Members() {
+		for _, v := range b.routes.virtualTopics {
+			if topic, ok := v.source(fed); ok {
+				add(topic)
+			}
+		}
+		var feeders []*composite
+		b.routes.byTarget.of(fed).Overlapping(fed.Name, func(c *composite) { feeders = append(feeders, c) })
+		slices.SortFunc(feeders, inOrder)
+		for _, c := range feeders {
+			add(c.Source)
+		}
+	}
+	return sources
+}
+
+// A virtualTopic files its queues by the part of their name that follows the
+// subscriber's, so that a send meets only the queues of its own topic.
+type virtualTopic struct {
+	VirtualTopic
+	head string // the whole segments of Prefix, such as "Consumer.*."
+	lead string // what a queue's name must begin with, and no wildcard can stand for
+
+	feedsComposite bool // one of its queues may forward
+
+	mu     sync.RWMutex // no other lock is taken under it
+	queues wildcard.Trie[*destination]
+}
+
+func newVirtualTopic(v VirtualTopic) *virtualTopic {
+	lead, _, hasWildcard := strings.Cut(v.Prefix, ".*")
+	if !hasWildcard || strings.HasPrefix(lead, "*") {
+		lead = ""
+	}
+	return &virtualTopic{VirtualTopic: v, head: v.Prefix[:strings.LastIndex(v.Prefix, ".")+1], lead: lead}
+}
+
+// feeds reports whether a queue gets the messages of any of the topics.
+func (v *virtualTopic) feeds(queue openwire.Destination) bool { return v.copies(v.Pattern, queue) }
+
+// copies reports whether a queue gets the messages of one of the topics, or of any that a pattern matches.
+func (v *virtualTopic) copies(topic string, queue openwire.Destination) bool {
+	return queue.Kind == openwire.KindQueue && strings.HasPrefix(queue.Name, v.lead) &&
+		wildcard.Overlaps(v.Prefix+topic+v.Postfix, queue.Name)
+}
+
+// spellsPrefix reports whether a pattern has a segment for each of the prefix's. One
+// that does not, such as ">", asks for the existing queues and for no copy.
+func (v *virtualTopic) spellsPrefix(pattern openwire.Destination) bool {
+	segments := strings.Split(pattern.Name, ".")
+	head := strings.Split(v.Prefix, ".")
+	head = head[:len(head)-1]
+	if v.head != v.Prefix || len(segments) < len(head) {
+		return false
+	}
+	for i, want := range head {
+		if segments[i] == ">" && want != "*" {
+			return false
+		}
+	}
+	return true
+}
+
+// change applies an operation of the trie to d, if d is one of the queues.
+func (v *virtualTopic) change(d *destination, apply func(string, *destination)) {
+	key, ok := wildcard.Below(v.head, d.name.Name)
+	if !ok || d.name.Kind != openwire.KindQueue || !strings.HasPrefix(d.name.Name, v.lead) {
+		return
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	apply(key, d)
+}
+
+// queuesOf returns the queues that subscribe to a topic.
+func (v *virtualTopic) queuesOf(topic string) (found []*destination) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	v.queues.Overlapping(v.Prefix[len(v.head):]+topic+v.Postfix, func(d *destination) { found = append(found, d) })
+	return found
+}
+
+// source returns the topic that a queue's name subscribes to.
+func (v VirtualTopic) source(queue openwire.Destination) (openwire.Destination, bool) {
+	segments := strings.SplitN(queue.Name, ".", strings.Count(v.Prefix, ".")+1)
+	topic, ok := strings.CutSuffix(segments[len(segments)-1], v.Postfix)
+	return openwire.Topic(topic), ok && queue.Kind == openwire.KindQueue &&
+		wildcard.Covers(v.Pattern, topic) && wildcard.Covers(v.Prefix+topic+v.Postfix, queue.Name)
+}
+
+// A queue whose selectors outgrow these bounds wants every message instead, which loses none.
+const (
+	maxCachedSelectors     = 256
+	maxCachedSelectorBytes = 64 << 10
+)
+
+// cachedSelectors are those of the consumers that a queue has had. A nil one is a consumer's that had none.
+type cachedSelectors []*selector.Selector
+
+func (c cachedSelectors) with(sel *selector.Selector, single bool) cachedSelectors {
+	isSame := func(other *selector.Selector) bool { return other.String() == sel.String() }
+	c = slices.Clone(c)
+	if single && sel != nil {
+		c = slices.DeleteFunc(c, func(other *selector.Selector) bool { return other != nil && !isSame(other) })
+	}
+	if !slices.ContainsFunc(c, isSame) {
+		c = append(c, sel)
+	}
+	if len(c) > maxCachedSelectors || len(c.encode()) > maxCachedSelectorBytes {
+		return cachedSelectors{nil}
+	}
+	return c
+}
+
+// encode returns what the queue's record holds.
+func (c cachedSelectors) encode() string {
+	texts := make([]string, len(c))
+	for i, sel := range c {
+		texts[i] = sel.String()
+	}
+	encoded, _ := json.Marshal(texts) // strings cannot fail
+	return string(encoded)
+}
+
+func decodeSelectors(encoded string) (c cachedSelectors, err error) {
+	var texts []string
+	if err := json.Unmarshal([]byte(encoded), &texts); err != nil {
+		return nil, err
+	}
+	for _, text := range texts {
+		sel, err := parseSelector(text)
+		if err != nil {
+			return nil, err
+		}
+		c = append(c, sel)
+	}
+	return c, nil
+}
+
+func (b *Broker) recoverSelectors(d *destination, r store.Queue) (err error) {
+	if b.opts.SelectorCache == nil || r.Selector == "" {
+		return nil
+	}
+	if d.queue.selectors, err = decodeSelectors(r.Selector); err != nil {
+		return fmt.Errorf("cached selectors of %s: %w", d.name, err)
+	}
+	return nil
+}
+
+// cacheSelector has the queue that a consumer names go on collecting for it when it has left.
+func (b *Broker) cacheSelector(c *Consumer, name openwire.Destination) {
+	cache, sel := b.opts.SelectorCache, c.filter.selector
+	if cache == nil || cache.IgnoreWildcards && sel.HasWildcard() {
+		return
+	}
+	b.changeSelectors(name, func(old cachedSelectors) cachedSelectors { return old.with(sel, cache.Single) })
+}
+
+// uncacheSelector keeps a passing consumer without a selector from widening a single selector for good.
+func (b *Broker) uncacheSelector(c *Consumer, name openwire.Destination) {
+	if cache := b.opts.SelectorCache; cache == nil || !cache.Single || c.filter.selector != nil {
+		return
+	}
+	b.changeSelectors(name, func(old cachedSelectors) cachedSelectors {
+		if len(old) < 2 {
+			return old
+		}
+		return slices.DeleteFunc(slices.Clone(old), func(sel *selector.Selector) bool { return sel == nil })
+	})
+}
+
+func (b *Broker) changeSelectors(name openwire.Destination, change func(cachedSelectors) cachedSelectors) {
+	d, ok := b.destinations.Load(name)
+	if !ok || !slices.ContainsFunc(b.routes.virtualTopics, func(v *virtualTopic) bool { return v.SelectorAware && v.feeds(name) }) {
+		return
+	}
+	q := d.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	changed := change(q.selectors)
+	if q.dropped || slices.Equal(changed, q.selectors) {
+		return
+	}
+	q.selectors = changed
+	if q.stored {
+		var batch store.Batch
+		batch.PutQueue(store.Queue{ID: q.id, Kind: store.KindQueue, Destination: q.name, Selector: changed.encode()})
+		b.write(&batch, nil)
+	}
+}

@@ -1,0 +1,368 @@
+package broker
+
+import (
+	"container/list"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+// A Forwarder moves queue messages to one other broker, so that each ends up on
+// exactly one of the two:
+//
+//  1. The store notes which messages are about to leave, and for where.
+//  2. The bridge takes them, and sends them.
+//  3. The peer confirms each once it has synced, and only then is it removed here.
+//
+// If the link breaks or either broker dies during the second step, the peer may
+// or may not have a message. Such a message is in doubt: no other consumer gets
+// it, and it is sent again when the peer is back, which recognises a repeat. So
+// a Courier outlives its links, and is rebuilt from the store.
+type Forwarder struct {
+	b    *Broker
+	name string
+
+	// mu guards the fields below, and the couriers' lots and parcels. No other
+	// lock is taken under it.
+	mu      sync.Mutex
+	link    *ForwarderLink // nil while there is none
+	batches list.List      // of *lot, oldest first
+	ready   []*Forward     // for the link to take
+	timeout *time.Timer    // ends the doubt, if the peer stays away
+	// away is since when no link has got as far as Take. One that the peer turns away does not count.
+	away time.Time
+}
+
+// maxDoubt is how long messages wait for a peer that may have them. After that
+// it would not recognise a repeat either.
+const maxDoubt = store.RememberFor
+
+// ForwarderLink describes the bridge that carries a Courier's parcels.
+type ForwarderLink struct {
+	// Wake is called when there is something to Take. It must not block.
+	Wake func()
+	// Native says that the peer is an amqd, to which messages may always return.
+	Native bool
+}
+
+// network is what a broker keeps for its bridges.
+type network struct {
+	started   time.Time
+	forwarded duplicates
+
+	mu         sync.Mutex
+	forwarders map[string]*Forwarder
+}
+
+func (b *Broker) forwarder(name string) *Forwarder {
+	n := &b.network
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.forwarders == nil {
+		n.forwarders = map[string]*Forwarder{}
+	}
+	if n.forwarders[name] == nil {
+		n.forwarders[name] = &Forwarder{b: b, name: name}
+	}
+	return n.forwarders[name]
+}
+
+func (n *network) stop() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, fwd := range n.forwarders {
+		fwd.mu.Lock()
+		stopTimer(fwd.timeout)
+		fwd.mu.Unlock()
+	}
+}
+
+// OpenCourier gives a link the courier of that name, which must stand for the
+// same peer after a restart. What is in doubt is ready to be taken again.
+func (b *Broker) OpenCourier(name string, link ForwarderLink) (*Forwarder, error) {
+	fwd := b.forwarder(name)
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
+	if fwd.link != nil {
+		return nil, fmt.Errorf("another bridge is already forwarding as %q", name)
+	}
+	fwd.link = &link
+	stopTimer(fwd.timeout)
+	for fb := range fwd.eachForwardBatch {
+		fwd.offerLocked(fb.forwards)
+	}
+	return fwd, nil
+}
+
+func (fwd *Forwarder) eachForwardBatch(yield func(*forwardBatch) bool) {
+	for place := fwd.batches.Front(); place != nil; {
+		fb := place.Value.(*forwardBatch)
+		if place = place.Next(); !yield(fb) {
+			return
+		}
+	}
+}
+
+func (fwd *Forwarder) isNative() bool {
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
+	return fwd.link != nil && fwd.link.Native
+}
+
+// offerLocked has the link send those of the parcels that wait.
+func (fwd *Forwarder) offerLocked(forwards []Forward) {
+	for i := range forwards {
+		if fw := &forwards[i]; fw.state == forwardWaiting {
+			fw.state, fwd.ready = forwardOffered, append(fwd.ready, fw)
+		}
+	}
+	fwd.link.Wake()
+}
+
+// Take returns the parcels to send, in order. Each is owed one call of
+// Delivered, Refused or Undeliverable, unless Close comes first.
+func (fwd *Forwarder) Take() []*Forward {
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
+	forwards := fwd.ready
+	fwd.ready, fwd.away = nil, time.Time{}
+	for _, fw := range forwards {
+		fw.state = forwardSent
+	}
+	return forwards
+}
+
+// Close ends the link. What it took and did not answer for is in doubt, and the
+// rest goes back to its queue.
+func (fwd *Forwarder) Close(work *Deferred) {
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
+	fwd.link, fwd.ready = nil, nil
+	now := time.Now()
+	for fb := range fwd.eachForwardBatch {
+		for i := range fb.forwards {
+			switch fw := &fb.forwards[i]; {
+			case fw.state == forwardSent && fw.doubted.IsZero():
+				fw.state, fw.doubted = forwardWaiting, now
+			case fw.isOpen() && fw.doubted.IsZero():
+				fw.closeLocked(forwardReturning)
+			case fw.isOpen():
+				fw.state = forwardWaiting
+			}
+		}
+		fb.trimLocked(work)
+	}
+	fwd.awaitPeerLocked()
+}
+
+func (fwd *Forwarder) awaitPeerLocked() {
+	if fwd.away.IsZero() {
+		fwd.away = time.Now()
+	}
+	if stopTimer(fwd.timeout); fwd.batches.Len() > 0 {
+		fwd.timeout = fwd.b.after(maxDoubt-time.Since(fwd.away), fwd.giveUp)
+	}
+}
+
+// giveUp returns what is in doubt to its queues: better twice than never.
+func (fwd *Forwarder) giveUp(work *Deferred) {
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
+	if fwd.link != nil {
+		return
+	}
+	count := 0
+	for fb := range fwd.eachForwardBatch {
+		for i := range fb.forwards {
+			if fw := &fb.forwards[i]; fw.isOpen() {
+				fw.closeLocked(forwardReturning)
+				count++
+			}
+		}
+		fb.trimLocked(work)
+	}
+	fwd.b.log.WithFields(logrus.Fields{"bridge": fwd.name, "messages": count}).
+		Warn("a peer has stayed away too long; unconfirmed messages are back in their queues, though it may have them too")
+}
+
+// Unconfirmed counts the messages that have left their queues under the name of
+// a courier, and for which its peer has not answered.
+func (b *Broker) Unconfirmed() map[string]int {
+	b.network.mu.Lock()
+	defer b.network.mu.Unlock()
+	counts := map[string]int{}
+	for name, fwd := range b.network.forwarders {
+		fwd.mu.Lock()
+		for fb := range fwd.eachForwardBatch {
+			counts[name] += fb.open
+		}
+		fwd.mu.Unlock()
+	}
+	return counts
+}
+
+// A Forward is one message in a Courier's care.
+type Forward struct {
+	entry    *entry
+	window   *forwardWindow
+	consumer *Consumer // nil after a restart
+	arrives  bool      // see hasArrived
+
+	// Courier.mu guards these.
+	forwardBatch *forwardBatch
+	state        forwardState
+	doubted      time.Time // when a link first broke under it
+}
+
+type forwardState uint8
+
+const (
+	forwardWaiting forwardState = iota // for a link
+	forwardOffered
+	forwardSent
+	forwardReturning // to its queue, once the store no longer has it down as leaving
+	forwardDone
+)
+
+func (fw *Forward) isOpen() bool { return fw.state < forwardReturning }
+
+func (fw *Forward) closeLocked(as forwardState) {
+	fw.state = as
+	fw.forwardBatch.open--
+}
+
+// Message returns a shallow copy of the message, for the bridge to address.
+func (fw *Forward) Message() openwire.Message {
+	m := *fw.entry.msg
+	m.ReceivedByDFBridge = fw.arrives
+	return m
+}
+
+// Delivered removes the message, which the peer has taken over.
+func (fw *Forward) Delivered(work *Deferred) {
+	fw.entry.q.consume(work, []*entry{fw.entry}, false)
+	fw.finish(work)
+}
+
+// Undeliverable dead-letters the message, which no later attempt could deliver.
+func (fw *Forward) Undeliverable(work *Deferred, cause *openwire.Throwable) {
+	fw.finish(work)
+	fw.entry.q.moveSoon(fw.entry.q.b.poison(fw.entry, cause))
+}
+
+func (fw *Forward) finish(work *Deferred) {
+	fwd := fw.window.forwarder
+	fwd.mu.Lock()
+	if fw.closeLocked(forwardDone); fw.forwardBatch.open == 0 {
+		fw.forwardBatch.trimLocked(work)
+	}
+	fwd.mu.Unlock()
+	fw.window.release(work, []*Forward{fw}, false)
+}
+
+// Refused returns the message to its queue, which then rests from sending to
+// this peer. One in doubt is tried again instead, as the peer may have an
+// earlier copy.
+func (fw *Forward) Refused(work *Deferred) {
+	wait := fw.window.rest()
+	fwd := fw.window.forwarder
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
+	if fw.doubted.IsZero() || time.Since(fw.doubted) >= maxDoubt {
+		if fw.closeLocked(forwardReturning); fw.forwardBatch.open == 0 {
+			fw.forwardBatch.trimLocked(work)
+		}
+		return
+	}
+	fw.state = forwardWaiting
+	if fb := fw.forwardBatch; !fb.retrying {
+		fb.retrying = true
+		fwd.b.after(wait, func(*Deferred) {
+			fwd.mu.Lock()
+			defer fwd.mu.Unlock()
+			if fb.retrying = false; fwd.link != nil {
+				fwd.offerLocked(fb.forwards)
+			}
+		})
+	}
+}
+
+// maxBlockedForwards is maxParkedBytes for another broker, which sends for all
+// its destinations on one connection.
+const maxBlockedForwards = 32 * forwardWindowBytes
+
+// IsBroker reports whether the connection is a bridge, or another broker's.
+func (c *Connection) IsBroker() bool { return c.opts.Bridge || c.opts.FromBroker }
+
+// blockedLimit is told whether one of the connection's held sends found no room in memory.
+func (c *Connection) blockedLimit(crowded bool) int {
+	if c.IsBroker() {
+		return maxBlockedForwards
+	}
+	if crowded {
+		return minBlockedBytes
+	}
+	return maxBlockedBytes
+}
+
+// timeout has another broker's sends wait for space without end, since a
+// refusal would stop the whole of a Classic bridge.
+func (c *Connection) timeout(o *limitError) (time.Duration, bool) {
+	if c.IsBroker() {
+		return 0, false
+	}
+	return o.timeout(&c.b.opts.Limits)
+}
+
+// takeForwarded completes a send that came over a bridge. Such a message may be
+// a repeat after a broken link, or a topic's by a second route, or reach a queue
+// both by name and through a virtual topic. Each destination gets it once.
+func (c *Connection) takeForwarded(work *Deferred, s send, p plan) {
+	ch := change{b: c.b}
+	var fresh []*openwire.Destination
+	if c.b.isNewForward(work, s.msg, s.msg.Destination) {
+		fresh = append(fresh, &s.msg.Destination)
+		p.destinations = slices.DeleteFunc(p.destinations, func(d *destination) bool {
+			if d.name == s.msg.Destination {
+				return false
+			}
+			fresh = append(fresh, &d.name)
+			return !c.b.isNewForward(work, s.msg, d.name)
+		})
+	}
+	if len(fresh) == 0 || len(p.destinations) == 0 {
+		c.b.sync(work, s.done) // the first copy may still be on its way to the disk
+		return
+	}
+	if ch.add(work, p); !ch.batch.Empty() {
+		for _, to := range fresh {
+			ch.batch.Remember(forwardPrint(s.msg, *to))
+		}
+	}
+	ch.commit(work, s.done)
+}
+
+// isNewForward asks two memories: clients' sends cannot push an entry out of
+// the first while a link is down, and the second survives a restart.
+func (b *Broker) isNewForward(work *Deferred, m *openwire.Message, to openwire.Destination) bool {
+	id := forwardPrint(m, to)
+	return b.network.forwarded.admit(id, m.Persistent, work.now()) && (!m.Persistent || b.duplicates.admit(id, true, work.now()))
+}
+
+// forwardPrint leaves the path out for a topic, to which no message returns. It
+// adds where a dead letter failed, as the copies of one message share an id.
+func forwardPrint(m *openwire.Message, to openwire.Destination) store.Fingerprint {
+	if !m.OriginalDestination.IsZero() && IsDeadLetter(m) {
+		to.Name += "," + m.OriginalDestination.String()
+	}
+	if to.IsTopic() {
+		return fingerprint(&openwire.Message{MessageID: m.MessageID}, to)
+	}
+	return fingerprint(m, to)
+}

@@ -1,0 +1,384 @@
+package broker
+
+import (
+	"container/list"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
+)
+
+// AddDemand opens a bridge's consumer of queues, which stands for consumers on
+// another broker. Its messages go to courier, not to the outbox, and need no
+// acknowledgement. info names the peer and the hop limit in its
+// AdditionalPredicate. See AddConsumer for accept.
+func (c *Connection) AddDemand(info *openwire.ConsumerInfo, forwarder *Forwarder, accept func(*openwire.Message) bool) error {
+	return c.do(func(work *Deferred) error {
+		if !c.opts.Bridge || info.AdditionalPredicate == nil || !info.Destination.IsQueue() {
+			return fmt.Errorf("%w: demand for %s takes a bridge, a queue and a hop limit", ErrInvalidDestination, info.Destination)
+		}
+		consumer, err := c.newConsumer(info, accept)
+		if err != nil {
+			return err
+		}
+		consumer.filter.demand = &demand{
+			forwarder: forwarder,
+			native:    forwarder.isNative(),
+			peer:      info.AdditionalPredicate.NetworkBrokerID,
+			hopLimit:  int(info.AdditionalPredicate.MessageTTL),
+			distance:  len(info.BrokerPath),
+			static:    len(info.NetworkConsumerPath) < len(info.BrokerPath),
+		}
+		if err := c.start(work, consumer, consumer.prefetch); err != nil {
+			consumer.leave(work, NoneDelivered, false)
+			return err
+		}
+		return nil
+	})
+}
+
+// A demand is what the broker knows of the way to another broker's consumers.
+type demand struct {
+	forwarder *Forwarder
+	native    bool // the peer is an amqd
+	peer      openwire.BrokerID
+	hopLimit  int  // negative is none
+	distance  int  // in hops
+	static    bool // a setting asks for the messages, and no consumer
+}
+
+// leadsOnward is Classic's rule: no broker twice, and only so many.
+func (d *demand) leadsOnward(m *openwire.Message) bool {
+	return (d.hopLimit < 0 || len(m.BrokerPath) < d.hopLimit) && !slices.Contains(m.BrokerPath, d.peer)
+}
+
+// mayReplay reports whether m may break that rule once no local consumer wants
+// it: to go back, or to follow consumers that it has reached once already.
+func (d *demand) mayReplay(m *openwire.Message, p *Policy) bool {
+	return !d.static && (d.native || p.Replay.WhenNoConsumers) &&
+		(hasArrived(m) || p.RedistributionDelay != nil || slices.Contains(m.BrokerPath, d.peer))
+}
+
+// hasArrived reports whether m has been at a broker whose own consumers asked
+// for it. The hop limit has then done its work, and must not strand m if they
+// leave. The mark is a field that is stored and relayed, and that Classic has
+// long ceased to use.
+func hasArrived(m *openwire.Message) bool { return m.ReceivedByDFBridge && len(m.BrokerPath) > 0 }
+
+// arrives reports whether m counts as having arrived once it has crossed.
+func (d *demand) arrives(m *openwire.Message) bool {
+	return hasArrived(m) || !d.static && d.distance == 1 || !d.leadsOnward(m)
+}
+
+// DurableConsumers describes each durable subscription, online or not, as its consumer would.
+func (b *Broker) DurableConsumers() (all []*openwire.ConsumerInfo) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for key, q := range b.durables {
+		all = append(all, &openwire.ConsumerInfo{
+			Destination: q.name, ClientID: key.clientID, SubscriptionName: key.name, Selector: q.sub.durable.selector,
+		})
+	}
+	return all
+}
+
+const (
+	// replayDelay stands in for a RedistributionDelay where a message would go
+	// back, so that a listener that closes its consumer after each receive does
+	// not send its whole backlog to and fro.
+	replayDelay = 500 * time.Millisecond
+	// maxLapsing bounds the claims of departed consumers, which may each have had a selector of their own.
+	maxLapsing = 1024
+	// nothingKept is attachment.firstKept while no message is kept from it.
+	nothingKept = math.MaxUint64
+)
+
+// redistribution decides which of a queue's messages may leave for another
+// broker. A queue has one from the time that it meets a bridge or has a
+// RedistributionDelay; its mu guards it.
+//
+// A local consumer claims the messages that its selector matches, and the claim
+// lapses a delay after it has left. Claims keep all messages here if the queue
+// has a RedistributionDelay, and otherwise those that need a rescue to move.
+type redistribution struct {
+	q         *queue
+	delay     time.Duration
+	bridges   []*queueConsumer
+	windows   map[*Forwarder]*forwardWindow
+	exclusive exclusive // among bridges, where they may not shut out local consumers
+
+	claims  map[string]*claim // by selector
+	lapsing list.List         // of *claim without a consumer, the first to lapse in front
+	// opens is when messages that no consumer has ever claimed may leave. It is
+	// zero until the first of them starts the delay.
+	opens time.Time
+
+	timer   *time.Timer
+	due     time.Time // of the timer; zero if none runs
+	recheck time.Time // the earliest at which a kept message is free by its age
+}
+
+type claim struct {
+	text      string
+	selector  *selector.Selector
+	consumers int
+	lapses    time.Time
+	place     *list.Element // in lapsing
+}
+
+func (q *queue) redistributionLocked() *redistribution {
+	if q.redistribution != nil {
+		return q.redistribution
+	}
+	r := &redistribution{q: q, delay: replayDelay, windows: map[*Forwarder]*forwardWindow{}, claims: map[string]*claim{}}
+	if q.redistribution = r; q.policy.RedistributionDelay != nil {
+		r.delay = *q.policy.RedistributionDelay
+	}
+	for _, qc := range q.consumers {
+		r.claim(qc.filter.selector)
+	}
+	if q.policy.RedistributionDelay == nil {
+		// A consumer may have left a moment ago, when nobody was counting.
+		r.claim(nil)
+		r.unclaim(nil)
+	}
+	return r
+}
+
+// joinLocked is told of a consumer that is about to be one of the queue's attachments.
+func (q *queue) joinLocked(qc *queueConsumer) {
+	d := qc.filter.demand
+	if q.sub != nil || d == nil && q.redistribution == nil && q.policy.RedistributionDelay == nil {
+		return
+	}
+	r := q.redistributionLocked()
+	if d == nil {
+		r.claim(qc.filter.selector)
+		return
+	}
+	qc.window, qc.firstKept = q.forwardWindowLocked(d.forwarder), nothingKept
+	qc.window.consumers++
+	r.bridges = append(r.bridges, qc)
+}
+
+// leaveLocked is told of a consumer that is no longer one of them.
+func (q *queue) leaveLocked(work *Deferred, qc *queueConsumer) {
+	r := q.redistribution
+	if qc.window == nil {
+		if r.unclaim(qc.filter.selector); r.delay == 0 {
+			work.later(r.review)
+		}
+		if owner := q.exclusive.owner; owner != nil && owner.window != nil {
+			r.recheckAt(time.Now().Add(r.delay)) // it may have been the last standby
+		}
+		return
+	}
+	qc.window.consumers--
+	qc.window.tidyLocked()
+	r.exclusive.remove(qc)
+	if r.bridges = slices.DeleteFunc(r.bridges, func(other *queueConsumer) bool { return other == qc }); len(r.bridges) > 0 {
+		// It may have been the nearest, or the exclusive one.
+		r.recheck = time.Now()
+		work.later(r.review)
+	}
+}
+
+func (r *redistribution) claim(sel *selector.Selector) {
+	text := sel.String()
+	c := r.claims[text]
+	if c == nil {
+		c = &claim{text: text, selector: sel}
+		r.claims[text] = c
+	}
+	if c.consumers++; c.place != nil {
+		r.lapsing.Remove(c.place)
+		c.place = nil
+	}
+}
+
+func (r *redistribution) unclaim(sel *selector.Selector) {
+	c := r.claims[sel.String()]
+	if c.consumers--; c.consumers > 0 {
+		return
+	}
+	c.lapses, c.place = time.Now().Add(r.delay), r.lapsing.PushBack(c)
+	if sel == nil && r.opens.IsZero() {
+		r.opens = c.lapses
+	}
+	if r.lapsing.Len() > maxLapsing {
+		r.lapse(r.lapsing.Front().Value.(*claim))
+		r.recheckAt(c.lapses)
+	}
+	if r.delay > 0 {
+		r.wakeAt(c.lapses)
+	}
+}
+
+func (r *redistribution) lapse(c *claim) {
+	r.lapsing.Remove(c.place)
+	delete(r.claims, c.text)
+}
+
+func (r *redistribution) wakeAt(at time.Time) {
+	if r.due.IsZero() || at.Before(r.due) {
+		stopTimer(r.timer)
+		r.due, r.timer = at, r.q.b.after(time.Until(at), r.review)
+	}
+}
+
+func (r *redistribution) recheckAt(at time.Time) {
+	if r.recheck.IsZero() || at.Before(r.recheck) {
+		r.recheck = at
+		r.wakeAt(at)
+	}
+}
+
+// review ends the claims whose time is up, and if that or time itself has freed
+// any messages, shows them to the bridges again.
+func (r *redistribution) review(work *Deferred) {
+	q := r.q
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.dropped {
+		return
+	}
+	stopTimer(r.timer)
+	now, freed := time.Now(), false
+	r.due = time.Time{}
+	for r.lapsing.Len() > 0 {
+		c := r.lapsing.Front().Value.(*claim)
+		if c.lapses.After(now) {
+			r.wakeAt(c.lapses)
+			break
+		}
+		r.lapse(c)
+		freed = true
+	}
+	if r.recheck.After(now) {
+		r.wakeAt(r.recheck)
+	} else if !r.recheck.IsZero() {
+		r.recheck, freed = time.Time{}, true
+	}
+	if !freed {
+		return
+	}
+	for _, qc := range r.bridges {
+		if qc.firstKept != nothingKept {
+			qc.rewindLocked(qc.firstKept - 1)
+			qc.firstKept = nothingKept
+		}
+	}
+	q.dispatchLocked(work)
+}
+
+// shut reports, without looking at any message, that a bridge can be given none.
+func (r *redistribution) shut(qc *queueConsumer) bool {
+	return !qc.window.hasRoomLocked(qc.c) || r.q.policy.RedistributionDelay != nil && (r.claims[""] != nil || r.exclusive.excludes(qc))
+}
+
+// lets reports whether e, which a bridge's selector matches, may leave by it now.
+func (r *redistribution) lets(qc *queueConsumer, e *entry) bool {
+	d, m, policy := qc.filter.demand, e.msg, r.q.policy
+	delayed, onward := policy.RedistributionDelay != nil, d.leadsOnward(m)
+	switch {
+	case onward && !delayed:
+		return true
+	case delayed && m.GroupID.Valid, !onward && !d.mayReplay(m, policy):
+		return false
+	}
+	bySelector := delayed || d.native || policy.Replay.SelectorAware
+	free := (!r.isClaimed(m, bySelector) || r.shutsOutLocals(qc)) && (!delayed || r.isOpen(m)) &&
+		(onward || r.isNearest(d, m) && r.isPast(time.UnixMilli(m.BrokerInTime).Add(policy.Replay.Delay)))
+	if !free {
+		qc.firstKept = min(qc.firstKept, e.seq)
+	}
+	return free
+}
+
+func (r *redistribution) isClaimed(m *openwire.Message, bySelector bool) bool {
+	for _, c := range r.claims {
+		if !bySelector || r.q.b.selects(c.selector, m) {
+			return true
+		}
+	}
+	return false
+}
+
+// shutsOutLocals reports whether a stands for an exclusive consumer, and no
+// local one is in line to succeed it. Their claims would then strand messages.
+func (r *redistribution) shutsOutLocals(qc *queueConsumer) bool {
+	if r.q.exclusive.owner != qc {
+		return false
+	}
+	for standby := range r.q.exclusive.places {
+		if standby.window == nil {
+			return false
+		}
+	}
+	return true
+}
+
+// isOpen starts the delay for messages that nobody has claimed: from the arrival
+// of the first, or from the broker's start, after which consumers need time to return.
+func (r *redistribution) isOpen(m *openwire.Message) bool {
+	if r.opens.IsZero() {
+		since := time.UnixMilli(m.BrokerInTime)
+		if started := r.q.b.network.started; since.Before(started) {
+			since = started
+		}
+		r.opens = since.Add(r.delay)
+	}
+	return r.isPast(r.opens)
+}
+
+// isPast has the kept messages looked at again at a time that is not past yet.
+func (r *redistribution) isPast(at time.Time) bool {
+	if time.Now().Before(at) {
+		r.recheckAt(at)
+		return false
+	}
+	return true
+}
+
+// isNearest makes each rescue a step toward a consumer, so that none goes in
+// circles. A nearer one counts even if m may not cross to it: the next broker
+// may be in the same position, and would send m back.
+func (r *redistribution) isNearest(d *demand, m *openwire.Message) bool {
+	return d.distance == 1 || !slices.ContainsFunc(r.bridges, func(qc *queueConsumer) bool {
+		other := qc.filter.demand
+		return other.distance < d.distance && !other.static && r.q.b.selects(qc.filter.selector, m)
+	})
+}
+
+// moves is a queue's dealings with other brokers at one moment.
+type moves struct {
+	unconfirmed int       // messages that peers have yet to answer for
+	due         time.Time // when a delay that is running ends, if one is
+}
+
+func (q *queue) moves() (s moves) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	r := q.redistribution
+	if r == nil {
+		return s
+	}
+	for _, w := range r.windows {
+		s.unconfirmed += w.count
+	}
+	all := r.claims[""]
+	switch {
+	case q.waiting == 0 || q.policy.RedistributionDelay == nil && r.recheck.IsZero():
+	case all != nil && all.consumers == 0:
+		s.due = all.lapses
+	case all != nil:
+	case r.lapsing.Len() > 0 && (r.recheck.IsZero() || r.lapsing.Front().Value.(*claim).lapses.Before(r.recheck)):
+		s.due = r.lapsing.Front().Value.(*claim).lapses
+	default:
+		s.due = r.recheck
+	}
+	return s
+}

@@ -1,0 +1,294 @@
+package broker
+
+import (
+	"container/list"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+const (
+	// forwardWindowBytes bounds what one queue has on its way to one peer, so that a queue
+	// that is full over there cannot fill the link.
+	forwardWindowBytes = 2 << 20
+	// A queue rests from a peer that refuses its messages, longer each time.
+	firstRest = time.Second
+	lastRest  = 30 * time.Second
+)
+
+// A forwardWindow is one queue's traffic with one courier. The queue's mu guards it.
+type forwardWindow struct {
+	q         *queue
+	forwarder *Forwarder
+
+	consumers    int
+	count, bytes int // on their way
+	gathering    []Forward
+	flushing     bool // a lot is on its way to the store, and the next gathers meanwhile
+	resting      bool
+	lastRest     time.Duration
+	inPeriod     int // messages taken in the present period of the policy's BridgeRate
+}
+
+func (q *queue) forwardWindowLocked(fwd *Forwarder) *forwardWindow {
+	r := q.redistributionLocked()
+	if r.windows[fwd] == nil {
+		r.windows[fwd] = &forwardWindow{q: q, forwarder: fwd}
+	}
+	return r.windows[fwd]
+}
+
+func (w *forwardWindow) tidyLocked() {
+	if w.consumers == 0 && w.count == 0 && !w.resting && w.inPeriod == 0 {
+		delete(w.q.redistribution.windows, w.forwarder)
+	}
+}
+
+func (w *forwardWindow) hasRoomLocked(c *Consumer) bool {
+	memory := &w.q.b.budget.Memory
+	holdsItsShare := memory.Exhausted() && int64(w.bytes) >= memory.Share()
+	usedItsRate := w.inPeriod > 0 && w.inPeriod >= w.q.policy.BridgeRate.Limit
+	return !w.resting && !holdsItsShare && !usedItsRate && w.bytes < forwardWindowBytes && w.count < int(c.credit.Load())
+}
+
+// addLocked takes an entry that is about to be held.
+func (w *forwardWindow) addLocked(work *Deferred, c *Consumer, e *entry) {
+	c.countForwards(1, 0)
+	w.countRateLocked()
+	w.count++
+	w.bytes += e.msg.Size()
+	w.gathering = append(w.gathering, Forward{entry: e, window: w, consumer: c, arrives: c.filter.demand.arrives(e.msg)})
+	if !w.flushing {
+		w.flushing = true
+		work.later(w.flush)
+	}
+}
+
+// countRateLocked counts a message against the BridgeRate. A period starts with its first message.
+func (w *forwardWindow) countRateLocked() {
+	q := w.q
+	if q.policy.BridgeRate.Limit <= 0 {
+		return
+	}
+	w.inPeriod++
+	if w.inPeriod > 1 {
+		return
+	}
+	q.b.after(q.policy.BridgeRate.Period, func(work *Deferred) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		w.inPeriod = 0
+		w.tidyLocked()
+		q.dispatchLocked(work)
+	})
+}
+
+func (c *Consumer) countForwards(dispatched, settled int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.outstanding.added += dispatched
+	c.outstanding.removed += settled
+}
+
+// flush makes a lot of what has gathered, and hands it to the courier once the store knows of it.
+func (w *forwardWindow) flush(work *Deferred) {
+	w.q.mu.Lock()
+	forwards := w.gathering
+	w.gathering, w.flushing = nil, len(forwards) > 0
+	w.q.mu.Unlock()
+	if len(forwards) == 0 {
+		return
+	}
+	b := w.q.b
+	sealed := newForwardBatch(w, forwards, openwire.XATransactionID{
+		FormatID: forwardBatchFormat, GlobalID: forwardBatchPrefix + w.forwarder.name, BranchQualifier: strconv.FormatUint(b.next(), 10),
+	})
+	record := sealed.record()
+	if sealed.stored = len(record.Acks) > 0; !sealed.stored {
+		sealed.ship(work, nil)
+		return
+	}
+	var batch store.Batch
+	batch.PutBranch(record)
+	b.write(&batch, sealed.ship)
+}
+
+// release makes room for more, now that parcels are gone or, if back is set, are to be ready again.
+func (w *forwardWindow) release(work *Deferred, forwards []*Forward, back bool) {
+	q := w.q
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	var entries []returned
+	for _, fw := range forwards {
+		w.count--
+		w.bytes -= fw.entry.msg.Size()
+		if fw.consumer != nil {
+			fw.consumer.countForwards(0, 1)
+		}
+		if back {
+			entries = append(entries, returned{entry: fw.entry})
+		} else {
+			w.lastRest = 0
+		}
+	}
+	w.tidyLocked()
+	q.requeueLocked(entries)
+	q.dispatchLocked(work)
+}
+
+// rest stops dispatch for a while, and returns for how long.
+func (w *forwardWindow) rest() time.Duration {
+	q := w.q
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !w.resting {
+		w.resting, w.lastRest = true, min(max(2*w.lastRest, firstRest), lastRest)
+		q.b.after(w.lastRest, func(work *Deferred) {
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			w.resting = false
+			w.tidyLocked()
+			q.dispatchLocked(work)
+		})
+	}
+	return max(w.lastRest, firstRest)
+}
+
+// A lot is stored as a prepared transaction that acknowledges its messages,
+// which is what keeps them from other consumers after a restart. Its id has the
+// format that XA reserves for no transaction at all, and names the courier.
+const (
+	forwardBatchFormat = -1
+	forwardBatchPrefix = "amqd bridge "
+)
+
+// A forwardBatch is the parcels of one leg that share a record in the store. Their courier's mu guards it.
+type forwardBatch struct {
+	window   *forwardWindow
+	id       openwire.XATransactionID
+	stored   bool
+	place    *list.Element
+	forwards []Forward
+	open     int
+	retrying bool
+}
+
+func newForwardBatch(of *forwardWindow, forwards []Forward, id openwire.XATransactionID) *forwardBatch {
+	fb := &forwardBatch{window: of, id: id, forwards: forwards, open: len(forwards)}
+	for i := range forwards {
+		forwards[i].forwardBatch = fb
+	}
+	return fb
+}
+
+func (fb *forwardBatch) record() store.Branch {
+	record := store.Branch{XID: fb.id}
+	for i := range fb.forwards {
+		if fw := &fb.forwards[i]; fw.isOpen() && fw.entry.tier == inStore {
+			record.Acks = append(record.Acks, fw.entry.ref())
+		}
+	}
+	return record
+}
+
+func (fb *forwardBatch) ship(work *Deferred, err error) {
+	if err != nil {
+		return // the broker has failed, and its successor reads the store
+	}
+	work.later(fb.window.flush)
+	fwd := fb.window.forwarder
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
+	if fb.place = fwd.batches.PushBack(fb); fwd.link != nil {
+		fwd.offerLocked(fb.forwards)
+		return
+	}
+	for i := range fb.forwards {
+		fb.forwards[i].closeLocked(forwardReturning)
+	}
+	fb.trimLocked(work)
+}
+
+// trimLocked has the record list only the open parcels, and then returns the
+// refused ones to their queue. In that order, no message is in two records.
+func (fb *forwardBatch) trimLocked(work *Deferred) {
+	var back []*Forward
+	for i := range fb.forwards {
+		if fw := &fb.forwards[i]; fw.state == forwardReturning {
+			fw.state, back = forwardDone, append(back, fw)
+		}
+	}
+	batch := store.Batch{Lazy: true}
+	if fb.open == 0 {
+		fb.window.forwarder.batches.Remove(fb.place)
+	}
+	switch {
+	case fb.stored && fb.open == 0:
+		batch.DeleteBranch(fb.id)
+	case fb.stored && len(back) > 0:
+		batch.PutBranch(fb.record())
+	}
+	if !batch.Empty() {
+		fb.window.q.b.write(&batch, nil)
+	}
+	if len(back) > 0 {
+		work.later(func(work *Deferred) { fb.window.release(work, back, true) })
+	}
+}
+
+func isForwardBatch(id openwire.XATransactionID) bool {
+	return id.FormatID == forwardBatchFormat && strings.HasPrefix(id.GlobalID, forwardBatchPrefix)
+}
+
+// recoverForwardBatch holds again, as in doubt, those of a lot's messages that are still here.
+func (b *Broker) recoverForwardBatch(record store.Branch, queues map[store.QueueID]*queue) error {
+	fwd := b.forwarder(strings.TrimPrefix(record.XID.GlobalID, forwardBatchPrefix))
+	var forwards []Forward
+	if len(record.Acks) > 0 && queues[record.Acks[0].Queue] != nil {
+		var err error
+		if forwards, err = queues[record.Acks[0].Queue].recoverForwards(fwd, record.Acks); err != nil {
+			return fmt.Errorf("messages on their way over bridge %s: %w", fwd.name, err)
+		}
+	}
+	if len(forwards) == 0 {
+		batch := store.Batch{Lazy: true}
+		batch.DeleteBranch(record.XID)
+		b.write(&batch, nil)
+		return nil
+	}
+	fb := newForwardBatch(forwards[0].window, forwards, record.XID)
+	fb.stored = true
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
+	// The store lists its records in no useful order.
+	fb.place = fwd.batches.PushBack(fb)
+	for before := fb.place.Prev(); before != nil && before.Value.(*forwardBatch).forwards[0].entry.seq > forwards[0].entry.seq; before = fb.place.Prev() {
+		fwd.batches.MoveBefore(fb.place, before)
+	}
+	fwd.awaitPeerLocked()
+	return nil
+}
+
+func (q *queue) recoverForwards(fwd *Forwarder, refs []store.Ref) (forwards []Forward, err error) {
+	for _, r := range refs {
+		e, err := q.holdStored(r, true)
+		if err != nil {
+			return nil, err
+		}
+		if e == nil {
+			continue
+		}
+		e.msg.RedeliveryCounter = r.Redeliveries // as the peer may have it
+		q.mu.Lock()
+		w := q.forwardWindowLocked(fwd)
+		w.count++
+		w.bytes += e.msg.Size()
+		q.mu.Unlock()
+		forwards = append(forwards, Forward{entry: e, window: w, arrives: true, doubted: time.Now()})
+	}
+	return forwards, nil
+}

@@ -1,0 +1,335 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
+)
+
+// An Operator inspects and changes one broker, with the broker's own rights.
+// A change is on disk when its method returns. Any goroutine may call it.
+type Operator struct{ b *Broker }
+
+// Operator returns the means to inspect and change b.
+func (b *Broker) Operator() Operator { return Operator{b} }
+
+// do runs f as work that Close waits for, since an operator has no connection
+// whose end would stop it.
+func (o Operator) do(f func(*Deferred) error) error {
+	o.b.lifeMu.Lock()
+	if o.b.stopped {
+		o.b.lifeMu.Unlock()
+		return ErrUnavailable
+	}
+	o.b.work.Add(1)
+	o.b.lifeMu.Unlock()
+	defer o.b.work.Done()
+	work := o.b.NewDeferred()
+	defer work.Flush()
+	return f(work)
+}
+
+// durably is do for a change that does not itself wait for the disk.
+func (o Operator) durably(f func(*Deferred) error) error {
+	return o.do(func(work *Deferred) error {
+		if err := f(work); err != nil {
+			return err
+		}
+		return work.wait(func(done Reply) { o.b.sync(work, done) })
+	})
+}
+
+// interrupted returns why long work should end, if it should.
+func (o Operator) interrupted(ctx context.Context) error {
+	if o.b.stopping() {
+		return ErrUnavailable
+	}
+	return context.Cause(ctx)
+}
+
+// connection returns one that the broker does not know of, for the commands that need one.
+func (o Operator) connection(work *Deferred) *Connection {
+	return &Connection{b: o.b, deferred: work, info: new(openwire.ConnectionInfo)}
+}
+
+func (o Operator) destination(name openwire.Destination) (*destination, error) {
+	if d, ok := o.b.destinations.Load(name); ok {
+		return d, nil
+	}
+	return nil, refuse(ErrNotFound, "%s does not exist", name)
+}
+
+func (o Operator) queue(name openwire.Destination) (*queue, error) {
+	if !name.IsQueue() {
+		return nil, refuse(ErrInvalid, "%s is no queue", name)
+	}
+	d, err := o.destination(name)
+	if err != nil {
+		return nil, err
+	}
+	return d.queue, nil
+}
+
+func refuse(kind error, format string, args ...any) error {
+	return refusal{kind, fmt.Errorf(format, args...)}
+}
+
+// checkPlain refuses a name that is not that of one lasting destination.
+func (o Operator) checkPlain(name openwire.Destination) error {
+	if err := name.Validate(); err != nil {
+		return refusal{ErrInvalid, err}
+	}
+	switch {
+	case name.IsWildcard(), name.IsComposite():
+		return refuse(ErrInvalid, "%s is a pattern or a list; name one destination", name)
+	case name.IsTemporary():
+		return refuse(ErrInvalid, "%s is temporary, and so its connection's own", name)
+	case isAdvisory(name), o.b.service(name) != nil:
+		return refuse(ErrInvalid, "%s is one of the broker's own names", name)
+	}
+	return nil
+}
+
+// Create adds a queue or topic, unless it exists.
+func (o Operator) Create(name openwire.Destination) error {
+	if err := o.checkPlain(name); err != nil {
+		return err
+	}
+	return o.durably(func(work *Deferred) error {
+		d, err := o.b.obtain(work, name, o.connection(work))
+		if err == nil {
+			o.b.keepTopic(d)
+		}
+		return err
+	})
+}
+
+// Delete refuses a destination that has consumers, which would wait for ever.
+func (o Operator) Delete(name openwire.Destination) error {
+	return o.durably(func(work *Deferred) error {
+		cut := o.b.next()
+		left, err := o.deleteUnused(work, name)
+		if err != nil {
+			return err
+		}
+		return o.b.purgeTopic(work, name, left, cut)
+	})
+}
+
+func (o Operator) deleteUnused(work *Deferred, name openwire.Destination) (left []*queue, err error) {
+	o.b.mu.Lock()
+	defer o.b.mu.Unlock()
+	d, err := o.destination(name)
+	if err != nil {
+		return nil, err
+	}
+	if err := o.connection(work).mayDelete(d, o.b.hasConsumersLocked(d)); err != nil {
+		return nil, refusal{ErrInUse, err}
+	}
+	left = o.b.unsubscribeOfflineLocked(work, d, nil)
+	o.b.deleteLocked(work, d, nil, nil)
+	return left, nil
+}
+
+// ResetCounters resets one destination's counters, or all if name is zero.
+func (o Operator) ResetCounters(name openwire.Destination) error {
+	if name.IsZero() {
+		o.b.resetTotals()
+		return nil
+	}
+	d, err := o.destination(name)
+	if err == nil {
+		o.b.resetCounters(d)
+	}
+	return err
+}
+
+// Send takes m, and fills in its id. It never waits for space.
+func (o Operator) Send(m *openwire.Message) (id openwire.MessageID, err error) {
+	if err := o.checkPlain(m.Destination); err != nil {
+		return id, err
+	}
+	err = o.do(func(work *Deferred) error {
+		by := o.connection(work)
+		o.b.stamp(work, m)
+		if err := by.accept(work, m); err != nil {
+			return err
+		}
+		p, err := o.b.plan(work, m, by)
+		if err != nil {
+			return err
+		}
+		if limitErr := o.b.checkLimits(p, nil); limitErr != nil {
+			return limitErr
+		}
+		settle, limitErr := o.b.reserveFor(p)
+		if limitErr != nil {
+			return limitErr
+		}
+		defer settle()
+		id = m.MessageID
+		ch := change{b: o.b}
+		ch.add(work, p)
+		return work.wait(func(done Reply) { ch.commit(work, done) })
+	})
+	return id, err
+}
+
+// Unsubscribe deletes a durable subscription that is not in use.
+func (o Operator) Unsubscribe(clientID, name string) error {
+	return o.durably(func(work *Deferred) error {
+		o.b.mu.Lock()
+		defer o.b.mu.Unlock()
+		q := o.b.durables[durableKey{clientID, name}]
+		switch {
+		case q == nil:
+			return refuse(ErrNotFound, "client %q has no durable subscription named %q", clientID, name)
+		case q.sub.durable.active:
+			return refuse(ErrInUse, "durable subscription %q is in use: close its consumer first", name)
+		}
+		o.b.unsubscribeLocked(work, q)
+		return nil
+	})
+}
+
+// DeleteJob removes a scheduled message.
+func (o Operator) DeleteJob(id string) error {
+	sel, err := selectJob(id)
+	if err != nil {
+		return err
+	}
+	return o.do(func(work *Deferred) error {
+		found := false
+		err := o.b.removeJobs(work, sel, func(*entry) bool {
+			found = true
+			return true
+		})
+		if err == nil && !found {
+			return refuse(ErrNotFound, "no job has the id %q", id)
+		}
+		return err
+	})
+}
+
+// Disconnect closes a client's connection.
+func (o Operator) Disconnect(id openwire.ConnectionID) error {
+	o.b.mu.Lock()
+	c := o.b.connections[id]
+	o.b.mu.Unlock()
+	if c == nil {
+		return refuse(ErrNotFound, "no connection has the id %q", id)
+	}
+	c.outbox.Abort(errors.New("an operator closed the connection"))
+	return nil
+}
+
+// Reauthorize closes each connection that is no longer admitted, or consumes what its user may no longer read.
+func (o Operator) Reauthorize() {
+	for _, c := range o.b.Connections() {
+		if c.mu.TryLock() {
+			c.reauthorize()
+			c.mu.Unlock()
+			continue
+		}
+		// The command under way may be opening a consumer by the old rights, and may take long.
+		c.reauthorize()
+		o.b.spawn(func(work *Deferred) {
+			_ = c.doIn(work, func(*Deferred) error { c.reauthorize(); return nil }) // a closed one consumes nothing
+		})
+	}
+}
+
+// Resolve commits or rolls back a prepared XA branch, by its Branch.ID.
+func (o Operator) Resolve(id string, commit bool) error {
+	for _, xid := range o.b.Prepared() {
+		if branchID(xid) != id {
+			continue
+		}
+		return o.do(func(work *Deferred) error {
+			return work.wait(func(done Reply) {
+				if c := o.connection(work); commit {
+					c.Commit(xid, false, done)
+				} else {
+					c.Rollback(xid, done)
+				}
+			})
+		})
+	}
+	return refuse(ErrNotFound, "no prepared XA branch has the id %q", id)
+}
+
+func branchID(xid openwire.XATransactionID) string {
+	return fmt.Sprintf("%d:%x:%x", xid.FormatID, xid.GlobalID, xid.BranchQualifier)
+}
+
+// An Operator's errors wrap one of these where the caller can act on the kind.
+var (
+	ErrInvalid     = errors.New("invalid request")
+	ErrNotFound    = errors.New("not found")
+	ErrInUse       = errors.New("in use")
+	ErrUnavailable = errors.New("the broker is not active")
+)
+
+// Damage is what one queue or subscription cannot read from disk.
+type Damage struct {
+	Kind, Name string // as in a SpaceUse
+	Messages   int64  // set aside, while the others flow past
+	Stalled    bool   // reading cannot get past the damage
+}
+
+// A Selection chooses messages. The zero value chooses all.
+type Selection struct {
+	Selector *selector.Selector
+	IDs      []string // if any, only the first message with each of these JMSMessageIDs
+	At       Position // if not zero, only the message there, since several may share an id
+}
+
+// A Position is a place in a queue's delivery order. Zero is before the first message.
+type Position uint64
+
+// Found is a message in a queue.
+type Found struct {
+	Message  *openwire.Message // shared: do not change it
+	Position Position
+	InFlight bool // a consumer or a transaction holds it
+}
+
+// An Action is what a BulkOp does.
+type Action string
+
+// The actions.
+const (
+	Purge Action = "purge"
+	Move  Action = "move"
+	Copy  Action = "copy"
+	Retry Action = "retry" // move dead letters back to where they failed
+)
+
+// A BulkOp applies an action to the chosen messages that a queue holds when it begins.
+type BulkOp struct {
+	Action Action
+	Queue  openwire.Destination
+	To     openwire.Destination // for Move and Copy
+	Limit  int64                // zero is none
+	Selection
+}
+
+// Progress counts a BulkOp's messages, and may be read while it runs.
+type Progress struct {
+	Done     atomic.Int64 // and on disk
+	InFlight atomic.Int64 // left, as a consumer or transaction holds them
+	Stranded atomic.Int64 // left, as nothing would have received them
+}
+
+// CauseProperty marks a dead letter, and says why it is one.
+const CauseProperty = "dlqDeliveryFailureCause"
+
+// IsDeadLetter reports whether m can be retried.
+func IsDeadLetter(m *openwire.Message) bool {
+	_, failed := m.Lookup(CauseProperty)
+	return failed && !m.OriginalDestination.IsZero()
+}

@@ -1,0 +1,346 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// An order commits once it has gathered this much. It shares a sync among many
+// messages, but consumers cannot have those that are gathered.
+const (
+	orderCount = 2048
+	orderBytes = 4 << 20
+	orderDelay = 50 * time.Millisecond
+)
+
+// An execution is one BulkOp under way.
+type execution struct {
+	BulkOp
+	b        *Broker
+	t        *Deferred
+	q        *queue
+	progress *Progress
+
+	gathered  []gathered
+	bytes     int
+	committed time.Time
+}
+
+// gathered is a chosen message. Its entry is held, or nil if the original stays.
+type gathered struct {
+	msg   *openwire.Message
+	entry *entry
+}
+
+// Apply carries an order out in atomic batches: after any failure, each
+// message is either where it was or where it was to go.
+func (o Operator) Apply(ctx context.Context, order BulkOp, progress *Progress) error {
+	q, err := o.queue(order.Queue)
+	if err != nil {
+		return err
+	}
+	if order.Action == Move || order.Action == Copy {
+		if err := o.checkPlain(order.To); err != nil {
+			return err
+		}
+	}
+	if order.Action == Move && order.To == order.Queue {
+		return refuse(ErrInvalid, "%s cannot be moved to itself", order.Queue)
+	}
+	return o.do(func(work *Deferred) error {
+		// Sends that are on their way to the disk count as there.
+		if err := work.wait(func(done Reply) { o.b.sync(work, done) }); err != nil {
+			return err
+		}
+		x := &execution{BulkOp: order, b: o.b, t: work, q: q, progress: progress, committed: time.Now()}
+		err := o.survey(ctx, q, survey{Selection: order.Selection, visit: x.gatherLocked, pause: x.pause})
+		if err == nil && x.purgesAll() {
+			x.progress.Done.Add(q.purgeDamaged())
+			err = work.wait(func(done Reply) { o.b.sync(work, done) })
+		}
+		return errors.Join(err, x.commit())
+	})
+}
+
+// purgesAll reports whether the order covers even the messages that cannot be read.
+func (x *execution) purgesAll() bool {
+	return x.Action == Purge && x.Limit == 0 && x.Selector == nil && len(x.IDs) == 0 && x.At == 0
+}
+
+// reachesLimit reports whether the order would be complete with so many more messages done.
+func (x *execution) reachesLimit(more int64) bool {
+	return x.Limit > 0 && x.progress.Done.Load()+more >= x.Limit
+}
+
+func (x *execution) atLimit() bool { return x.reachesLimit(int64(len(x.gathered))) }
+
+// gatherLocked goes on to the end of a batch past the limit, since commit may
+// find that some of the earlier messages have nowhere to go.
+func (x *execution) gatherLocked(e *entry) {
+	g, spare := gathered{msg: e.msg}, x.atLimit()
+	leave := func(count *atomic.Int64) {
+		if !spare {
+			count.Add(1)
+		}
+	}
+	switch {
+	case spare && x.Action == Purge:
+		return
+	case x.Action == Copy:
+	case e.state == inFlight:
+		leave(&x.progress.InFlight)
+		return
+	case x.Action == Retry && !IsDeadLetter(e.msg):
+		leave(&x.progress.Stranded)
+		return
+	default:
+		x.q.holdLocked(e)
+		g.entry = e
+	}
+	x.gathered = append(x.gathered, g)
+	x.bytes += e.msg.Size()
+}
+
+func (x *execution) pause() error {
+	if !x.atLimit() && len(x.gathered) < orderCount && x.bytes < orderBytes && time.Since(x.committed) < orderDelay {
+		return nil
+	}
+	if err := x.commit(); err != nil || !x.atLimit() {
+		return err
+	}
+	return errEnough
+}
+
+// commit makes one change of what is gathered, and gives back what cannot be part of it.
+func (x *execution) commit() error {
+	ch := &change{b: x.b, atomic: true, source: x.q}
+	var done int64
+	var left []returned
+	var refused error
+	for _, g := range x.gathered {
+		if ch.isFull() {
+			if err := x.apply(ch); err != nil {
+				return err
+			}
+			ch = &change{b: x.b, atomic: true, source: x.q}
+		}
+		delivered := x.Action == Purge
+		if !delivered && refused == nil && !x.reachesLimit(done) {
+			if delivered, refused = x.deliver(ch, g); !delivered && refused == nil {
+				x.progress.Stranded.Add(1)
+			}
+		}
+		if delivered {
+			done++
+		}
+		switch {
+		case g.entry == nil:
+		case delivered:
+			ch.remove(g.entry)
+		default:
+			left = append(left, returned{entry: g.entry})
+		}
+	}
+	clear(x.gathered)
+	x.gathered, x.bytes = x.gathered[:0], 0
+	requeue(x.t, left)
+	if err := x.apply(ch); err != nil {
+		return err
+	}
+	x.progress.Done.Add(done)
+	x.committed = time.Now()
+	return refused
+}
+
+func (x *execution) apply(ch *change) error {
+	removed := int64(len(ch.removed))
+	if err := x.t.wait(func(done Reply) { ch.commit(x.t, done) }); err != nil {
+		return err
+	}
+	x.q.dest.counters.dequeued.Add(removed)
+	x.b.waitForDisk(x.t)
+	return nil
+}
+
+// deliver adds to ch the arrival of a message at its new place. It reports false if nothing would receive it.
+func (x *execution) deliver(ch *change, g gathered) (bool, error) {
+	m, err := x.reissue(g.msg)
+	if err != nil {
+		return false, err
+	}
+	if m.Destination.IsTemporary() { // where a dead letter failed, and which may go at any moment
+		return false, nil
+	}
+	p := plan{msg: m}
+	if x.Action == Retry && m.Destination.IsQueue() {
+		// Its composites and mirrors had their copies the first time.
+		var d *destination
+		d, err = x.b.obtain(x.t, m.Destination, nil)
+		p.destinations = []*destination{d}
+	} else {
+		p, err = x.b.route(x.t, m, nil)
+	}
+	if err != nil || x.b.places(x.t, p) == 0 {
+		return false, err
+	}
+	// A move within the store takes no more of it, and may be the cure for a full one.
+	if o := x.b.checkLimits(p, nil); o != nil && (x.Action == Copy || o.in != inStore || o.whose == itsOwn || x.b.storage.Store.TooFullToMove()) {
+		return false, o
+	}
+	ch.add(x.t, p.movedFrom(g.entry))
+	return true, nil
+}
+
+// reissue returns m as it arrives at its new place. It keeps its JMSMessageID,
+// but is a new send to every check for duplicates: a bridge's, a failover
+// client's, and that on dead letters. Any of them would otherwise drop it.
+func (x *execution) reissue(m *openwire.Message) (*openwire.Message, error) {
+	c := new(*m)
+	switch {
+	case x.Action == Retry:
+		var err error
+		if c, err = withProperties(m, nil, CauseProperty, "originalExpiration", "originalDeliveryMode"); err != nil {
+			return nil, err
+		}
+		c.Destination, c.OriginalDestination, c.Expiration = m.OriginalDestination, openwire.Destination{}, 0
+	case IsDeadLetter(m): // which can then still be retried
+		c.Destination = x.To
+	default:
+		c.Destination, c.OriginalDestination = x.To, m.Destination
+	}
+	c.MessageID = x.b.newMessageID()
+	c.MessageID.TextView = m.MessageID.String()
+	c.TransactionID, c.BrokerPath, c.RedeliveryCounter, c.BrokerInTime = nil, nil, 0, x.t.now()
+	return c, nil
+}
+
+// A Position is a lane's index above a sequence.
+const sequenceBits = 60
+
+func (e *entry) position() Position {
+	return Position(uint64(e.q.listIndexOf(e.priority))<<sequenceBits | e.seq)
+}
+
+func splitPosition(p Position) (listIndex int, seq uint64) {
+	return int(p >> sequenceBits), uint64(p) & (1<<sequenceBits - 1)
+}
+
+// errEnough ends a survey early, and successfully.
+var errEnough = errors.New("enough")
+
+// A survey is a walk that an operator can narrow, resume and interrupt.
+type survey struct {
+	Selection
+	after Position
+	// visit runs under the queue's lock, and pause after each batch without it.
+	visit func(*entry)
+	pause func() error
+}
+
+func (o Operator) survey(ctx context.Context, q *queue, s survey) error {
+	missing := make(map[string]bool, len(s.IDs))
+	for _, id := range s.IDs {
+		missing[id] = true
+	}
+	visit := s.visit
+	if len(s.IDs) > 0 {
+		s.visit = func(e *entry) {
+			if id := e.msg.MessageID.String(); missing[id] {
+				delete(missing, id)
+				visit(e)
+			}
+		}
+	}
+	pause := s.pause
+	s.pause = func() error {
+		if err := pause(); err != nil {
+			return err
+		}
+		if len(s.IDs) > 0 && len(missing) == 0 {
+			return errEnough
+		}
+		return o.interrupted(ctx)
+	}
+
+	q.mu.Lock()
+	upTo := q.tail // or a busy producer, or a consumer that rejects retries, could outrun it
+	q.mu.Unlock()
+	from, lists := s.after, len(q.lists)
+	if s.At != 0 {
+		listIndex, seq := splitPosition(s.At)
+		from, lists, upTo = max(from, s.At-1), min(lists, listIndex+1), min(upTo, seq)
+	}
+	for i, after := splitPosition(from); i < lists; i, after = i+1, 0 {
+		if err := q.walkList(&q.lists[i], s.Selector, after, upTo, s.visit, s.pause); errors.Is(err, errEnough) {
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// enumerate is a survey whose caller hears of each entry, as describe puts it, with no lock held.
+func enumerate[T any](ctx context.Context, o Operator, q *queue, s survey, describe func(*entry) T, visit func(T) bool) error {
+	return o.do(func(work *Deferred) error {
+		var batch []T
+		s.visit = func(e *entry) {
+			if q.isScheduler() || !work.expired(e.msg) {
+				batch = append(batch, describe(e))
+			}
+		}
+		s.pause = func() error {
+			for _, each := range batch {
+				if !visit(each) {
+					return errEnough
+				}
+			}
+			batch = batch[:0]
+			return nil
+		}
+		return o.survey(ctx, q, s)
+	})
+}
+
+// Browse shows visit the messages beyond a position, in delivery order, until it returns false.
+func (o Operator) Browse(ctx context.Context, name openwire.Destination, which Selection, after Position, visit func(Found) bool) error {
+	q, err := o.queue(name)
+	if err != nil {
+		return err
+	}
+	return enumerate(ctx, o, q, survey{Selection: which, after: after}, func(e *entry) Found {
+		return Found{Message: e.msg, Position: e.position(), InFlight: e.state == inFlight}
+	}, visit)
+}
+
+// Jobs is Browse for the scheduler.
+func (o Operator) Jobs(ctx context.Context, after Position, visit func(JobView) bool) error {
+	return enumerate(ctx, o, o.b.scheduler, survey{after: after}, describeJob, visit)
+}
+
+func describeJob(e *entry) JobView {
+	id, _ := e.msg.Lookup(propertyJobID)
+	left, _ := e.msg.Lookup(propertyRepeatsLeft)
+	_, direct := e.msg.Lookup(propertyDirect)
+	cron, _ := e.msg.Property(propertyCron)
+	job := JobView{
+		ID: id.Text(), Destination: e.msg.Destination.String(), Due: time.UnixMilli(e.deadline),
+		RepeatsLeft: left.Int(), Redelivery: direct, Position: e.position(),
+	}
+	job.Cron, _ = cron.(string)
+	job.PeriodMs, _ = integerProperty(e.msg, propertyPeriod, 0, maxScheduledDelay.Milliseconds()) // checked when it was sent
+	return job
+}
+
+// JobCount returns how many messages are scheduled.
+func (o Operator) JobCount() int64 { return o.b.scheduler.size() }
+
+func (q *queue) size() int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.waiting + q.inFlight + q.damaged.count()
+}

@@ -1,0 +1,354 @@
+package broker
+
+import (
+	"cmp"
+	"container/list"
+	"math"
+	"slices"
+)
+
+// An queueConsumer is one consumer's standing at one queue, whose mu guards it.
+type queueConsumer struct {
+	c      *Consumer
+	q      *queue
+	filter *filter // empty at a subscription, which filters as it is fed
+
+	index      int // in queue.attachments
+	priority   int8
+	prev, next *queueConsumer // in its hungry ring; nil while it rests
+	rank       int            // its groups, as its ring counts them
+	servedAt   uint64         // by hungry.clock
+	detached   bool
+	searching  bool // the pager has it in line
+	blocked    bool // it has room, and waits for the disk
+	rewinds    int  // outdates a search that is under way
+	groups     int  // message groups that it owns
+	prefetch   int  // its part of deliveryMark.prefetch
+	cursors    []cursor
+	slow       *slowState // nil unless a rule watches it
+
+	// These are for a bridge.
+	window    *forwardWindow
+	firstKept uint64 // the first message that it passed over only for the time being
+
+	resting bool // in c.resting; Consumer.mu guards it
+}
+
+// A cursor spares a consumer from looking twice at what it has refused.
+type cursor struct {
+	scannedThrough uint64   // it has looked at every message of the lane up to here
+	matches        []*entry // those among them that it wants, in order
+}
+
+func (c *cursor) addMatch(e *entry) {
+	if len(c.matches) == cap(c.matches) {
+		c.matches = slices.DeleteFunc(c.matches, func(e *entry) bool { return e.state == gone })
+	}
+	i, found := slices.BinarySearchFunc(c.matches, e.seq, func(e *entry, seq uint64) int { return cmp.Compare(e.seq, seq) })
+	if !found {
+		c.matches = slices.Insert(c.matches, i, e)
+		e.wanted++
+	}
+}
+
+// dropFirst takes the first entry off the aside list.
+func (c *cursor) dropFirst() {
+	e := c.matches[0]
+	c.matches[0], c.matches = nil, c.matches[1:]
+	e.wanted--
+	if !e.q.dropped {
+		e.q.evictLocked(e)
+	}
+}
+
+var unfiltered filter
+
+// attach makes c one of the queue's consumers. It reports false if the queue is gone.
+func (q *queue) attach(work *Deferred, c *Consumer) bool {
+	qc := &queueConsumer{c: c, q: q, filter: &c.filter, cursors: make([]cursor, len(q.lists))}
+	if q.sub != nil {
+		qc.filter = &unfiltered
+	}
+	if q.policy.ConsumerPriority {
+		qc.priority = c.info.Priority
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.dropped {
+		return false
+	}
+	if !c.link(qc) {
+		return true
+	}
+	q.joinLocked(qc)
+	qc.index = len(q.consumers)
+	q.consumers = append(q.consumers, qc)
+	q.consumerCount.Add(1)
+	q.b.budget.Memory.AddConsumers(1)
+	q.countPrefetchLocked(qc)
+	q.rerankAllLocked()
+	q.readyConsumers.join(qc)
+	if qc.window == nil {
+		q.watchLocked(qc)
+	}
+	if c.info.Exclusive || q.policy.AllConsumersExclusive && q.sub == nil && !q.name.IsTemporary() {
+		if qc.window != nil && q.policy.RedistributionDelay != nil {
+			q.redistribution.exclusive.add(qc)
+		} else {
+			q.exclusive.add(qc)
+		}
+	}
+	q.awaitConsumersLocked(work)
+	q.serveLocked(work, qc)
+	return true
+}
+
+// detach removes a consumer and takes back its messages in one step, so that no
+// later message overtakes them.
+func (q *queue) detach(work *Deferred, qc *queueConsumer, unacked []returned) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	othersGain := len(unacked) > 0 || qc.groups > 0 || q.exclusive.owner == qc
+	q.detachLocked(work, qc)
+	q.requeueLocked(unacked)
+	if othersGain {
+		q.dispatchLocked(work)
+	}
+	q.clearMarkSoonLocked()
+	q.reclaimIfUnusedLocked()
+}
+
+func (q *queue) detachLocked(work *Deferred, qc *queueConsumer) {
+	if qc.detached {
+		return
+	}
+	qc.detached = true
+	last := len(q.consumers) - 1
+	q.consumers[qc.index], q.consumers[last].index = q.consumers[last], qc.index
+	q.consumers[last], q.consumers = nil, q.consumers[:last]
+	q.consumerCount.Add(-1)
+	q.b.budget.Memory.AddConsumers(-1)
+	q.countPrefetchLocked(qc)
+	q.readyConsumers.remove(qc)
+	q.exclusive.remove(qc)
+	q.releaseGroupsLocked(qc)
+	q.unwatchLocked(work, qc)
+	if q.redistribution != nil {
+		q.leaveLocked(work, qc)
+	}
+	for i := range qc.cursors {
+		for len(qc.cursors[i].matches) > 0 {
+			qc.cursors[i].dropFirst()
+		}
+	}
+	qc.c.unlink(qc)
+}
+
+// mayTakeLocked reports whether a may have, at this moment, an entry that its filter wants.
+func (qc *queueConsumer) mayTakeLocked(e *entry) bool {
+	return qc.window == nil || qc.q.redistribution.lets(qc, e)
+}
+
+// reconsiderLocked shows a consumer an entry that has come back.
+func (qc *queueConsumer) reconsiderLocked(e *entry) {
+	c := &qc.cursors[qc.q.listIndexOf(e.priority)]
+	switch {
+	case e.seq > c.scannedThrough:
+	case !qc.filter.selective() && e.seq <= qc.q.listOf(e).loadedThrough && qc.q.groups.empty():
+		c.scannedThrough = e.seq - 1
+		qc.rewinds++
+	case qc.filter.wants(qc.q.b, e.msg):
+		c.addMatch(e)
+	}
+}
+
+// rewindLocked has every consumer look again at the messages beyond seq.
+func (q *queue) rewindLocked(seq uint64) {
+	for _, qc := range q.consumers {
+		qc.rewindLocked(seq)
+	}
+}
+
+func (qc *queueConsumer) rewindLocked(seq uint64) {
+	qc.rewinds++
+	for i := range qc.cursors {
+		c := &qc.cursors[i]
+		if len(c.matches) > 0 {
+			c.scannedThrough = min(c.scannedThrough, c.matches[0].seq-1)
+		}
+		for len(c.matches) > 0 {
+			c.dropFirst()
+		}
+		c.scannedThrough = min(c.scannedThrough, seq)
+	}
+}
+
+// offerLocked shows an entry that arrives beyond the horizon to the consumers
+// that have looked at all before it, which saves them a search.
+func (q *queue) offerLocked(e *entry, previous uint64) {
+	listIndex := q.listIndexOf(e.priority)
+	for qc := range q.readyConsumers.all {
+		if c := &qc.cursors[listIndex]; c.scannedThrough >= previous && len(c.matches) == 0 {
+			if c.scannedThrough = e.seq; qc.filter.wants(q.b, e.msg) {
+				c.addMatch(e)
+			}
+		}
+	}
+}
+
+// placeSearch bounds how many consumers one may pass to get its old place back.
+const placeSearch = 32
+
+// readyConsumers holds the consumers of a queue that may have room, in Classic's order:
+// the highest priority, then the fewest message groups, then the longest unserved.
+// Equals in the first two form a ring, so joining and leaving cost the same among
+// a million others.
+type readyConsumers struct {
+	rings []*queueConsumer // the next to be served of each ring, in order
+	clock uint64           // counts joins and deliveries
+}
+
+func (h *readyConsumers) empty() bool { return len(h.rings) == 0 }
+
+func (h *readyConsumers) has(qc *queueConsumer) bool { return qc.next != nil }
+
+func (h *readyConsumers) ring(qc *queueConsumer) (int, bool) {
+	return slices.BinarySearchFunc(h.rings, qc, func(head, qc *queueConsumer) int {
+		return cmp.Or(cmp.Compare(qc.priority, head.priority), cmp.Compare(head.rank, qc.rank))
+	})
+}
+
+// join puts a new consumer behind its equals.
+func (h *readyConsumers) join(qc *queueConsumer) {
+	h.clock++
+	qc.servedAt = h.clock
+	h.add(qc)
+}
+
+// add puts a in its ring, unless it is there.
+func (h *readyConsumers) add(qc *queueConsumer) {
+	if qc.next != nil {
+		return
+	}
+	i, found := h.ring(qc)
+	if !found {
+		qc.prev, qc.next = qc, qc
+		h.rings = slices.Insert(h.rings, i, qc)
+		return
+	}
+	next := h.rings[i]
+	if qc.servedAt < next.servedAt {
+		h.rings[i] = qc
+	} else {
+		for passed := 0; passed < placeSearch && next.prev.servedAt > qc.servedAt; passed++ {
+			next = next.prev
+		}
+	}
+	qc.prev, qc.next = next.prev, next
+	qc.prev.next, qc.next.prev = qc, qc
+}
+
+func (h *readyConsumers) remove(qc *queueConsumer) {
+	if qc.next == nil {
+		return
+	}
+	if i, _ := h.ring(qc); qc.next == qc {
+		h.rings = slices.Delete(h.rings, i, i+1)
+	} else if h.rings[i] == qc {
+		h.rings[i] = qc.next
+	}
+	qc.prev.next, qc.next.prev = qc.next, qc.prev
+	qc.prev, qc.next = nil, nil
+}
+
+// served sends a to the back of its ring.
+func (h *readyConsumers) served(qc *queueConsumer) {
+	h.clock++
+	qc.servedAt = h.clock
+	if h.has(qc) && qc.next != qc {
+		h.remove(qc)
+		h.add(qc)
+	}
+}
+
+// rerank moves a to the ring of those that own as many groups.
+func (h *readyConsumers) rerank(qc *queueConsumer) {
+	waits := h.has(qc)
+	h.remove(qc)
+	qc.rank = qc.groups
+	if waits {
+		h.add(qc)
+	}
+}
+
+// after returns the consumer that follows a in serving order, or nil.
+func (h *readyConsumers) after(qc *queueConsumer) *queueConsumer {
+	i, _ := h.ring(qc)
+	switch {
+	case qc.next != h.rings[i]:
+		return qc.next
+	case i+1 < len(h.rings):
+		return h.rings[i+1]
+	}
+	return nil
+}
+
+// all yields the consumers in serving order. The one yielded may be removed.
+func (h *readyConsumers) all(yield func(*queueConsumer) bool) {
+	for i := 0; i < len(h.rings); {
+		rings, last := len(h.rings), h.rings[i].prev
+		for qc, done := h.rings[i], false; !done; {
+			next := qc.next
+			if done = qc == last; !yield(qc) {
+				return
+			}
+			qc = next
+		}
+		if len(h.rings) == rings {
+			i++
+		}
+	}
+}
+
+// exclusive chooses the one consumer that gets all of a queue's messages: of
+// those that ask, the first to come among the highest in priority.
+type exclusive struct {
+	owner    *queueConsumer
+	standbys list.List
+	places   map[*queueConsumer]*list.Element
+}
+
+func (x *exclusive) add(qc *queueConsumer) {
+	if x.places == nil {
+		x.places = map[*queueConsumer]*list.Element{}
+	}
+	behind := x.standbys.Back()
+	for behind != nil && qc.outranks(behind.Value.(*queueConsumer)) {
+		behind = behind.Prev()
+	}
+	if behind == nil {
+		x.places[qc], x.owner = x.standbys.PushFront(qc), qc
+	} else {
+		x.places[qc] = x.standbys.InsertAfter(qc, behind)
+	}
+}
+
+// outranks heeds priorities even where the policy's dispatch does not, as Classic
+// does. A newcomer of the highest priority takes over from its equals.
+func (qc *queueConsumer) outranks(other *queueConsumer) bool {
+	return qc.c.info.Priority > other.c.info.Priority || qc.c.info.Priority == math.MaxInt8
+}
+
+func (x *exclusive) remove(qc *queueConsumer) {
+	place, ok := x.places[qc]
+	if !ok {
+		return
+	}
+	delete(x.places, qc)
+	x.standbys.Remove(place)
+	if x.owner = nil; x.standbys.Len() > 0 {
+		x.owner = x.standbys.Front().Value.(*queueConsumer)
+	}
+}
+
+func (x *exclusive) excludes(qc *queueConsumer) bool { return x.owner != nil && x.owner != qc }

@@ -1,0 +1,226 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// maxCauseLength keeps a client's exception text from swelling a dead letter.
+const maxCauseLength = 8192
+
+// expire ends a held entry whose time to live has run out.
+func (b *Broker) expire(work *Deferred, ch *change, e *entry) {
+	ch.remove(e)
+	e.dest.counters.expired.Add(1)
+	if e.dest.policy.DeadLetter.Expired {
+		b.deadLetter(work, ch, e, fmt.Sprint("java.lang.Throwable: Message Expired. Expiration:", e.msg.Expiration), false)
+	}
+	if e.dest != b.nowhere {
+		ch.events = append(ch.events, e.dest.event(Expired, e.msg))
+	}
+	ch.noteConsumed(e)
+}
+
+func (b *Broker) mayExpire(work *Deferred, e *entry) bool {
+	return !e.dest.policy.DeadLetter.Expired || b.mayDeadLetter(work, e)
+}
+
+func (b *Broker) mayDeadLetter(_ *Deferred, e *entry) bool {
+	return !e.leavesDeadLetter() || b.hasDiskFor(e.dest.policy.DeadLetter.target(e))
+}
+
+// leavesDeadLetter reports whether e's policy keeps such a message when it fails.
+func (e *entry) leavesDeadLetter() bool {
+	policy := &e.dest.policy.DeadLetter
+	bodyLost := e.bodyless && e.tier == inMemory // a client has called expired what cannot expire
+	discarded := policy.Strategy == DeadLetterDiscard || policy.DiscardNames != nil && policy.DiscardNames.MatchString(e.msg.Destination.Name)
+	return !discarded && (e.msg.Persistent || policy.NonPersistent) && e.dest != e.q.b.nowhere && !bodyLost
+}
+
+// poison returns the move of a held entry that its consumer has given up on. As
+// in Classic, one of a non-durable subscriber leaves no dead letter.
+func (b *Broker) poison(e *entry, cause *openwire.Throwable) move {
+	text := "java.lang.Throwable: the consumer rejected the message"
+	if cause != nil {
+		text = cause.Class + ": " + cause.Message
+	}
+	if runes := []rune(text); len(runes) > maxCauseLength {
+		text = string(runes[:maxCauseLength])
+	}
+	return move{e, b.mayDeadLetter, func(work *Deferred, ch *change, e *entry) {
+		ch.remove(e)
+		e.dest.counters.dequeue(work.now() - e.msg.BrokerInTime)
+		if !e.q.endsWithConsumer() {
+			if retried := b.redeliver(work, ch, e); !retried {
+				b.deadLetter(work, ch, e, text, true)
+			}
+		}
+		ch.noteConsumed(e)
+	}}
+}
+
+func (q *queue) endsWithConsumer() bool { return q.sub != nil && q.sub.durable == nil }
+
+// discard ends a held entry that was evicted from a subscriber's backlog.
+func (b *Broker) discard(work *Deferred, e *entry, event MessageEvent) {
+	ch := &change{b: b, atomic: true, source: e.q}
+	ch.remove(e)
+	if e.dest.policy.Advisories.Discarded {
+		ch.events = append(ch.events, event)
+	}
+	b.deadLetter(work, ch, e, fmt.Sprint("java.lang.Throwable: TopicSubDiscard. ID:", event.ConsumerID), false)
+	ch.commit(work, nil)
+}
+
+func (ch *change) noteConsumed(e *entry) {
+	if e.reportsConsumed() {
+		ch.events = append(ch.events, e.dest.event(Consumed, e.msg))
+	}
+}
+
+// deadLetter adds to ch the dead letter for e, if its policy wants one. A
+// message that fails in its own dead-letter queue goes to the back of it if
+// keep is set, and otherwise nowhere.
+func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, cause string, keep bool) {
+	policy, m := &e.dest.policy.DeadLetter, e.msg
+	if !e.leavesDeadLetter() {
+		return
+	}
+	to := policy.target(e)
+	// A dead letter that would get a new time to live would wander for ever,
+	// unless it has been sent back to where it failed.
+	wanders := policy.Expiration > 0 && IsDeadLetter(m) && m.OriginalDestination != m.Destination
+	if !keep && (to == m.Destination || wanders) {
+		return
+	}
+	// Each subscriber of a topic may fail on the same message, but one dead letter is enough.
+	if e.q.sub != nil && !b.duplicates.admit(fingerprint(m, to), false, work.now()) {
+		return
+	}
+	letter, err := policy.letter(m, to, b.fitCause(m, cause), work.now())
+	var p plan
+	if err == nil {
+		letter.MessageID.BrokerSequenceID = int64(b.next())
+		p, err = b.route(work, letter, nil)
+	}
+	if err != nil {
+		b.log.WithFields(logrus.Fields{"message": m.MessageID, "destination": to, "error": err}).Error("cannot dead-letter a message")
+		return
+	}
+	ch.add(work, p.movedFrom(e))
+	ch.events = append(ch.events, e.dest.event(DeadLettered, m))
+}
+
+var defaultDeadLetterQueue = openwire.Queue("ActiveMQ.DLQ")
+
+// nameSyntax keeps a client's text from making a name composite or a pattern,
+// which would send dead letters where the client itself may not.
+var nameSyntax = strings.NewReplacer(",", "_", "*", "_", ">", "_", "?", "_")
+
+func (p *DeadLetter) target(e *entry) openwire.Destination {
+	if p.Strategy == DeadLetterShared {
+		return cmp.Or(p.Destination, defaultDeadLetterQueue)
+	}
+	source, prefix := e.msg.Destination, p.Prefix
+	if prefix == "" && p.Suffix == "" {
+		if prefix = "ActiveMQ.DLQ.Queue."; source.IsTopic() {
+			prefix = "ActiveMQ.DLQ.Topic."
+		}
+	}
+	name := prefix + source.Name + p.Suffix
+	if sub := e.q.sub; p.PerSubscriber && sub != nil && sub.durable != nil {
+		name += "." + nameSyntax.Replace(sub.durable.clientID+":"+sub.durable.name)
+	}
+	if openwire.Queue(name).Validate() != nil { // it has grown too long, say
+		return defaultDeadLetterQueue
+	}
+	if p.UseTopic {
+		return openwire.Topic(name)
+	}
+	return openwire.Queue(name)
+}
+
+func (p *DeadLetter) letter(m *openwire.Message, to openwire.Destination, cause string, now int64) (*openwire.Message, error) {
+	added := map[string]any{CauseProperty: cause}
+	if _, ok := m.Lookup("originalExpiration"); !ok {
+		added["originalExpiration"] = m.Expiration
+	}
+	if !m.Persistent {
+		added["originalDeliveryMode"] = "NON_PERSISTENT"
+	}
+	letter, err := withProperties(readdressed(m, to), added)
+	if err != nil {
+		return nil, err
+	}
+	letter.OriginalTransactionID, letter.TransactionID = m.TransactionID, nil
+	letter.Persistent, letter.RedeliveryCounter, letter.Expiration = true, 0, 0
+	if p.Expiration > 0 {
+		letter.Expiration = now + p.Expiration.Milliseconds()
+	}
+	return letter, nil
+}
+
+// withProperties returns a copy of m with properties set and removed.
+func withProperties(m *openwire.Message, set map[string]any, remove ...string) (*openwire.Message, error) {
+	old, err := m.Properties()
+	if err != nil {
+		return nil, err
+	}
+	properties := make(map[string]any, len(old)+len(set))
+	maps.Copy(properties, old)
+	for _, name := range remove {
+		delete(properties, name)
+	}
+	maps.Copy(properties, set)
+	c := *m
+	return &c, c.SetProperties(properties)
+}
+
+// redeliver adds to ch a later retry of e, if one is due. It reports whether the message is taken care of.
+func (b *Broker) redeliver(work *Deferred, ch *change, e *entry) bool {
+	policy, count := e.dest.policy.Redelivery, int(e.msg.RedeliveryCounter)
+	if policy == nil {
+		return false
+	}
+	if e.q.sub != nil { // a retry would reach every subscriber
+		return policy.Discard && policy.MaxRedeliveries == 0
+	}
+	if policy.MaxRedeliveries >= 0 && count >= policy.MaxRedeliveries {
+		return policy.Discard
+	}
+	delay := policy.delay(count).Milliseconds()
+	job, err := withProperties(e.msg, map[string]any{
+		"redeliveryDelay": delay, propertyJobID: b.newJobID(e.msg), propertyDirect: true,
+	})
+	if err != nil {
+		return false
+	}
+	job.RedeliveryCounter++
+	ch.add(work, b.jobPlan(job, work.now()+delay).movedFrom(e))
+	return true
+}
+
+// delay returns the wait before the retry that follows count others.
+func (r *Redelivery) delay(count int) time.Duration {
+	d := float64(r.InitialDelay)
+	switch {
+	case count == 0:
+	case r.Multiplier <= 1:
+		d = float64(r.Delay)
+	case d > 0:
+		d *= math.Pow(r.Multiplier, float64(count))
+	default:
+		d = float64(r.Delay) * math.Pow(r.Multiplier, float64(count-1))
+	}
+	d = min(d, float64(cmp.Or(r.MaxDelay, maxScheduledDelay)))
+	return time.Duration(d * (1 + r.Jitter*(2*rand.Float64()-1)))
+}

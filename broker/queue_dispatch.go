@@ -1,0 +1,285 @@
+package broker
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/amqd/amqd/openwire"
+)
+
+// lookAhead is how many further consumers are asked for an earlier message. Asking
+// all would make each delivery cost as much as there are consumers.
+const lookAhead = 8
+
+// refusalBudget is how many messages a consumer may refuse under the queue's
+// lock before the pager takes the search over.
+const refusalBudget = 512
+
+// dispatchLocked hands out messages, by consumer priority and in turn, until no
+// consumer with room wants one.
+func (q *queue) dispatchLocked(work *Deferred) {
+	if q.suspendedLocked() {
+		return
+	}
+	q.groups.rewound = false
+	if owner := q.exclusive.owner; owner != nil { // its standbys need not be asked
+		for q.waiting > 0 && q.readyConsumers.has(owner) && q.feedLocked(work, owner) {
+			continue
+		}
+		return
+	}
+	for progress := true; progress && q.waiting > 0; {
+		owner := q.ownerOfNextLocked()
+		progress = owner != nil && q.feedLocked(work, owner)
+		if progress {
+			continue
+		}
+		for qc := range q.readyConsumers.all {
+			if progress = q.feedInTurnLocked(work, qc); progress {
+				break
+			}
+		}
+	}
+}
+
+// feedInTurnLocked is feedLocked, but first serves a consumer behind a that wants
+// an earlier message. Messages that arrive together then go where they would have gone one by one.
+func (q *queue) feedInTurnLocked(work *Deferred, qc *queueConsumer) bool {
+	if q.waiting > 1 && (qc.filter.selective() || !q.groups.empty()) {
+		if earlier := q.wantsEarlierLocked(work, qc); earlier != nil && q.feedLocked(work, earlier) {
+			return true
+		}
+	}
+	return q.feedLocked(work, qc)
+}
+
+// wantsEarlierLocked returns the consumer whose next message comes first, if that is before a's.
+func (q *queue) wantsEarlierLocked(work *Deferred, qc *queueConsumer) (chosen *queueConsumer) {
+	first := q.peekLocked(work, qc)
+	if first == nil {
+		return nil
+	}
+	other := qc
+	for range lookAhead {
+		if other = q.readyConsumers.after(other); other == nil {
+			break
+		}
+		if e := q.peekLocked(work, other); e != nil && q.comesBefore(e, first) {
+			chosen, first = other, e
+		}
+	}
+	return chosen
+}
+
+// peekLocked returns the message that a local consumer would get now, if any.
+func (q *queue) peekLocked(work *Deferred, qc *queueConsumer) *entry {
+	if qc.window != nil || !qc.c.hasRoom() || q.behindWithMovesLocked() {
+		return nil
+	}
+	e, _ := q.nextLocked(work, qc)
+	return e
+}
+
+func (q *queue) comesBefore(e, other *entry) bool {
+	return cmp.Or(cmp.Compare(q.listIndexOf(e.priority), q.listIndexOf(other.priority)), cmp.Compare(e.seq, other.seq)) < 0
+}
+
+// serveLocked dispatches to one consumer that has gained room. The others had
+// their chance at everything that waits.
+func (q *queue) serveLocked(work *Deferred, qc *queueConsumer) {
+	for q.waiting > 0 && !q.groups.rewound && q.feedLocked(work, qc) {
+		continue
+	}
+	if q.groups.rewound {
+		q.dispatchLocked(work)
+	}
+	if qc.slow != nil && q.waiting == 0 {
+		qc.caughtUpLocked(work)
+	}
+}
+
+// serve puts a resting consumer back in line.
+func (q *queue) serve(work *Deferred, qc *queueConsumer) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !qc.detached {
+		q.readyConsumers.add(qc)
+		q.serveLocked(work, qc)
+	}
+}
+
+// feedLocked tries to give a one message. It reports whether to try again.
+func (q *queue) feedLocked(work *Deferred, qc *queueConsumer) bool {
+	if q.suspendedLocked() || q.exclusive.excludes(qc) || q.b.dispatchStopped.Load() && !q.endsWithConsumer() {
+		return false
+	}
+	if qc.window != nil {
+		if q.redistribution.shut(qc) {
+			return false
+		}
+	} else if !qc.c.hasRoom() {
+		if qc.slow != nil {
+			qc.windowFullLocked(work)
+		}
+		if !qc.c.rest(qc) {
+			return true
+		}
+		if !q.policy.StrictOrder { // or it would lose its place
+			q.readyConsumers.remove(qc)
+		}
+		return false
+	}
+	if q.behindWithMovesLocked() {
+		qc.blocked = !q.moving.stalled
+		return false
+	}
+	e, owner := q.nextLocked(work, qc)
+	if e == nil {
+		if qc.slow != nil && !qc.blocked {
+			qc.caughtUpLocked(work)
+		}
+		return false
+	}
+	m := e.msg
+	switch {
+	case qc.window != nil:
+		qc.window.addLocked(work, qc.c, e)
+		q.holdLocked(e)
+	case qc.c.holdsItsShare() && (e.tier != inMemory || q.maySpill(e)):
+		qc.c.serveAfterAck(qc)
+		q.retryForMemoryLocked()
+		return false
+	default:
+		if delivered := qc.c.deliver(work, e, owner == newOwner); !delivered {
+			return true // another of its queues took the room
+		}
+	}
+	if !q.policy.StrictOrder && q.exclusive.owner != qc {
+		q.readyConsumers.served(qc)
+	}
+	q.ownGroupLocked(qc, e, owner)
+	e.dest.counters.dispatched.Add(1)
+	if e.dest.policy.Advisories.Dispatched {
+		event := e.dest.event(Dispatched, m)
+		event.ConsumerID = qc.c.info.ConsumerID
+		work.report(event)
+	}
+	if q.needsRefillLocked(q.listOf(e)) {
+		q.startPagerLocked()
+	}
+	if qc.slow != nil && q.waiting == 0 {
+		qc.caughtUpLocked(work)
+	}
+	return true
+}
+
+// nextLocked returns the message that a should get next. If the disk must be
+// heard from first, it returns nil and marks a as blocked.
+func (q *queue) nextLocked(work *Deferred, qc *queueConsumer) (*entry, ownership) {
+	qc.blocked = false
+	for i := range q.lists {
+		if l := &q.lists[i]; l.ready == 0 && l.onDiskTotal() == 0 {
+			continue
+		}
+		e, owner := q.nextInListLocked(work, qc, i)
+		// What a bridge takes has its own record, and reaches no application here.
+		if e != nil && qc.window == nil && !q.mayDispatchLocked(qc, e) {
+			e, qc.blocked = nil, true
+		}
+		if e != nil || qc.blocked {
+			return e, owner
+		}
+	}
+	return nil, ungrouped
+}
+
+func (q *queue) nextInListLocked(work *Deferred, qc *queueConsumer, listIndex int) (*entry, ownership) {
+	l, c := &q.lists[listIndex], &qc.cursors[listIndex]
+	for len(c.matches) > 0 && c.matches[0].seq <= c.scannedThrough {
+		if e := c.matches[0]; e.state == ready && !q.expireLocked(work, e) && qc.mayTakeLocked(e) {
+			if owner := q.ownershipLocked(qc, e); owner != otherOwner {
+				return e, owner
+			}
+		}
+		c.dropFirst()
+	}
+	budget := refusalBudget
+	for i := l.firstReady(c.scannedThrough); i < len(l.slots) && l.slots[i].seq <= l.loadedThrough; i++ {
+		if e := l.slots[i].entry; e != nil && e.state == ready && !q.expireLocked(work, e) {
+			if budget--; budget < 0 || qc.searching && qc.filter.selective() {
+				qc.blocked = true
+				q.searchLocked(qc, listIndex)
+				return nil, ungrouped
+			}
+			if qc.filter.wants(q.b, e.msg) && qc.mayTakeLocked(e) {
+				if owner := q.ownershipLocked(qc, e); owner != otherOwner {
+					return e, owner
+				}
+			}
+		}
+		c.scannedThrough = l.slots[i].seq
+	}
+	c.scannedThrough = max(c.scannedThrough, l.loadedThrough)
+	if qc.blocked = c.scannedThrough < l.newest; qc.blocked {
+		if c.scannedThrough == l.loadedThrough && q.needsRefillLocked(l) {
+			q.startPagerLocked()
+		} else {
+			q.searchLocked(qc, listIndex)
+		}
+	}
+	return nil, ungrouped
+}
+
+// SetPaused stops or resumes dispatch from the queues that name matches, and
+// returns how many there are. Sends and browses go on.
+func (b *Broker) SetPaused(name openwire.Destination, paused bool) (queues int) {
+	work := b.NewDeferred()
+	defer work.Flush()
+	b.existing(name, func(d *destination) {
+		if q := d.queue; q != nil {
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			q.paused = paused || alwaysPaused(q.name)
+			q.dispatchLocked(work)
+			queues++
+		}
+	})
+	return queues
+}
+
+// StopDispatch ends, for good, the dispatch of messages that outlive their
+// consumers. Call it before closing the connections of a broker that stops, or
+// each would be handed the messages that the one before is still working on.
+func (b *Broker) StopDispatch() { b.dispatchStopped.Store(true) }
+
+// awaitConsumersLocked applies the policy's DispatchStart when a consumer has been attached.
+func (q *queue) awaitConsumersLocked(work *Deferred) {
+	start := q.policy.DispatchStart
+	switch {
+	case q.sub != nil || start == DispatchStart{}:
+	case start.Consumers > 0 && len(q.consumers) >= start.Consumers:
+		q.startDispatchLocked(work)
+	case len(q.consumers) == 1:
+		stopTimer(q.dispatchStart)
+		var timer *time.Timer
+		timer = q.b.after(cmp.Or(start.Wait, time.Second), func(work *Deferred) {
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			if q.dispatchStart == timer && !q.dropped {
+				q.startDispatchLocked(work)
+			}
+		})
+		q.dispatchStart = timer
+	}
+}
+
+func (q *queue) startDispatchLocked(work *Deferred) {
+	if q.dispatchStart != nil {
+		q.dispatchStart.Stop()
+		q.dispatchStart = nil
+		q.dispatchLocked(work)
+	}
+}
+
+// suspendedLocked reports whether the queue dispatches nothing for the time being.
+func (q *queue) suspendedLocked() bool { return q.paused || q.dispatchStart != nil }

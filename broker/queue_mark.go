@@ -1,0 +1,326 @@
+package broker
+
+import (
+	"slices"
+	"time"
+
+	"github.com/amqd/amqd/internal/store"
+)
+
+const (
+	// minFlagged is how many messages a crash may flag however small the prefetch.
+	minFlagged = 16
+	// maxAhead bounds the work of flagging ahead of consumers with a large prefetch.
+	maxAhead = 4096
+	// markLinger keeps the mark for consumers that come and go.
+	markLinger = time.Second
+)
+
+// A deliveryMark tells the store, ahead of dispatch, which messages a crash must
+// flag as redelivered: all up to one sequence, so that dispatch in order writes
+// nothing for each message. Those that are taken out of order are flagged one by
+// one (mark_flags.go). Together they run at most one prefetch ahead of the
+// consumers, since a client may dead-letter a flagged message unseen.
+type deliveryMark struct {
+	durable uint64
+	asked   uint64
+	renewAt uint64 // dispatch beyond it moves the mark on
+	clears  int    // outdates the answers to earlier requests
+	timer   *time.Timer
+
+	prefetch int // of all the consumers
+	widest   int // the most that aheadLocked has allowed since the mark was taken back
+
+	flagsAsked, flagsSynced uint64 // number the writes of single flags
+}
+
+// aheadLocked returns how many messages may be flagged beyond those that fit in the consumers' prefetch.
+func (q *queue) aheadLocked() int {
+	m := &q.mark
+	ahead := min(max(m.prefetch, minFlagged-m.prefetch), maxAhead)
+	m.widest = max(m.widest, ahead)
+	return ahead
+}
+
+// countPrefetchLocked brings a's part of the queue's prefetch up to date.
+func (q *queue) countPrefetchLocked(qc *queueConsumer) {
+	prefetch := 0
+	if !qc.detached && qc.window == nil {
+		qc.c.mu.Lock()
+		prefetch = min(max(int(qc.c.prefetch), 1), maxAhead)
+		qc.c.mu.Unlock()
+	}
+	q.mark.prefetch += prefetch - qc.prefetch
+	qc.prefetch = prefetch
+}
+
+// mayDispatchLocked reports whether a crash would flag e, and keeps the store ahead of a.
+func (q *queue) mayDispatchLocked(qc *queueConsumer, e *entry) bool {
+	m := &q.mark
+	if !q.needsFlag(e) {
+		return true
+	}
+	if e.flagWrite != 0 {
+		return e.flagWrite <= m.flagsSynced || e.seq <= m.durable
+	}
+	if e.seq > m.renewAt {
+		q.advanceMarkLocked(qc, e)
+	}
+	if e.seq > m.asked {
+		q.flagAheadLocked(qc, e)
+	}
+	return e.seq <= m.durable
+}
+
+func (q *queue) needsFlag(e *entry) bool {
+	return e.tier == inStore && q.policy.FlagRedeliveredAfterCrash && e.msg.RedeliveryCounter == 0
+}
+
+// markRoomLocked returns how many waiting messages the mark may cover. It leaves a part for single flags.
+func (q *queue) markRoomLocked() int {
+	ahead := q.aheadLocked()
+	return max(min(ahead*3/4, ahead-q.flaggedLocked()), 0)
+}
+
+// advanceMarkLocked moves the mark on, if it can reach e.
+func (q *queue) advanceMarkLocked(qc *queueConsumer, e *entry) {
+	m := &q.mark
+	q.countPrefetchLocked(qc)
+	room := q.markRoomLocked()
+	if !qc.filter.selective() && q.groups.empty() && len(q.lists) == 1 {
+		room += qc.creditLocked() // it takes these at once
+	}
+	if to := q.reachLocked(room); to >= e.seq && to > m.asked {
+		q.moveMarkLocked(to)
+	}
+	if e.seq <= m.asked {
+		m.renewAt = e.seq + (m.asked-e.seq)/2
+	}
+}
+
+func (qc *queueConsumer) creditLocked() int { return min(max(int(qc.c.credit.Load()), 0), qc.prefetch) }
+
+// reachLocked returns a sequence up to which at most room messages wait, or ever will.
+func (q *queue) reachLocked(room int) uint64 {
+	if all := int(q.waiting) + len(q.arriving); all <= room {
+		return q.b.sequence.Load() + uint64(room-all)
+	}
+	oldest, known := q.oldestWaitingLocked(room)
+	if len(oldest) > room {
+		return oldest[room] - 1
+	}
+	return known + uint64(room-len(oldest))
+}
+
+// oldestWaitingLocked returns, in order, the sequences of all the messages that
+// wait up to known. It looks for no more than n in each lane.
+func (q *queue) oldestWaitingLocked(n int) (oldest []uint64, known uint64) {
+	known = q.tail
+	for i := range q.lists {
+		l := &q.lists[i]
+		if l.onDiskTotal() > 0 {
+			known = min(known, l.loadedThrough)
+		}
+		enough := len(oldest) + n
+		for looked, s := range l.slots[l.firstReady(0):] {
+			if s.seq > known || len(oldest) == enough || looked == n+maxAhead {
+				known = min(known, s.seq-1)
+				break
+			}
+			if s.entry != nil && s.entry.state == ready {
+				oldest = append(oldest, s.seq)
+			}
+		}
+	}
+	slices.Sort(oldest)
+	end, _ := slices.BinarySearch(oldest, known+1)
+	return oldest[:end], known
+}
+
+// anticipateLocked lets the mark share the sync of a message that is about to
+// be stored, so that its dispatch need not wait for another.
+func (q *queue) anticipateLocked(e *entry) {
+	switch {
+	case len(q.consumers) == 0 && q.inFlight == 0:
+		q.clearMarkLocked()
+	case e.seq > q.mark.asked && q.mark.prefetch > 0 && q.policy.FlagRedeliveredAfterCrash && !q.readyConsumers.empty():
+		if left := q.markRoomLocked() - int(q.waiting) - len(q.arriving) - 1; left >= 0 {
+			q.moveMarkLocked(q.b.sequence.Load() + uint64(left))
+			q.mark.renewAt = q.mark.asked
+		}
+	}
+}
+
+func (q *queue) moveMarkLocked(to uint64) {
+	q.mark.asked = to
+	clears := q.mark.clears
+	var batch store.Batch
+	batch.SetDeliveryMark(q.id, to)
+	q.b.write(&batch, func(work *Deferred, err error) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		if err == nil && clears == q.mark.clears {
+			q.mark.durable = to
+			q.dispatchLocked(work)
+		}
+	})
+}
+
+func (q *queue) isMarkedLocked() bool { return q.mark.asked > q.suspect || q.flaggedLocked() > 0 }
+
+// clearMarkSoonLocked is called when a consumer has left.
+func (q *queue) clearMarkSoonLocked() {
+	if q.mark.timer != nil || !q.isMarkedLocked() {
+		return
+	}
+	q.mark.timer = q.b.after(markLinger, func(work *Deferred) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.mark.timer = nil
+		if widest := q.mark.widest; len(q.consumers) == 0 || q.aheadLocked() < widest {
+			q.takeMarkBackLocked()
+			q.dispatchLocked(work)
+		}
+	})
+}
+
+// clearMarkLocked takes the mark back if the queue has no consumer.
+func (q *queue) clearMarkLocked() {
+	if len(q.consumers) == 0 {
+		q.takeMarkBackLocked()
+	}
+}
+
+// takeMarkBackLocked leaves only what is held, and what an earlier crash left in doubt.
+func (q *queue) takeMarkBackLocked() {
+	if q.dropped || !q.isMarkedLocked() {
+		return
+	}
+	m := &q.mark
+	to := max(q.suspect, q.newestHeldLocked(m.durable))
+	m.asked, m.durable, m.renewAt, m.widest = to, to, 0, 0
+	m.clears++
+	var batch store.Batch
+	batch.SetDeliveryMark(q.id, to)
+	for i := range q.lists {
+		q.lists[i].unflag(&batch, m.flagsAsked)
+	}
+	q.b.write(&batch, nil)
+}
+
+func (q *queue) newestHeldLocked(upTo uint64) (newest uint64) {
+	for i := 0; i < len(q.lists) && q.inFlight > 0; i++ {
+		for _, s := range q.lists[i].slots {
+			if s.entry != nil && s.entry.state == inFlight && s.seq <= upTo {
+				newest = max(newest, s.seq)
+			}
+		}
+	}
+	return newest
+}
+
+// A selector, a priority or a message group can take a message from far behind
+// others, which the delivery mark would all flag. Such a message gets a stored
+// redelivery count of 1 before its dispatch, while its entry keeps the true count.
+
+// flagAheadLocked flags e, and the messages that a is likely to take after it.
+func (q *queue) flagAheadLocked(qc *queueConsumer, e *entry) {
+	m := &q.mark
+	var batch store.Batch
+	ahead := q.aheadLocked()
+	share := max(qc.prefetch, ahead/len(q.consumers))
+	unmarked := ahead - q.markedWaitingLocked(ahead)
+	for i := len(q.lists) - 1; i > q.listIndexOf(e.priority) && unmarked-q.flaggedLocked() < share; i-- {
+		// The latest synced are spared, since their consumers may not have had their turn.
+		q.lists[i].unflag(&batch, max(m.flagsSynced, 1)-1)
+	}
+	count := max(qc.creditLocked()+min(share, unmarked-q.flaggedLocked()), 1)
+
+	m.flagsAsked++
+	write := m.flagsAsked
+	for _, next := range q.upcomingLocked(qc, e, count) {
+		next.flagWrite, next.recounted = write, true
+		q.listOf(next).flagged++
+		ref := next.ref()
+		ref.Redeliveries = 1
+		batch.SetRedeliveries(ref)
+	}
+	q.b.write(&batch, func(work *Deferred, err error) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		if err == nil {
+			m.flagsSynced = max(m.flagsSynced, write)
+			q.dispatchLocked(work)
+		}
+	})
+}
+
+// markedWaitingLocked returns how many messages may wait within the mark, counting little further than most.
+func (q *queue) markedWaitingLocked(most int) int {
+	if q.mark.asked <= q.suspect {
+		return 0
+	}
+	oldest, known := q.oldestWaitingLocked(most)
+	marked, _ := slices.BinarySearch(oldest, q.mark.asked+1)
+	unknown := q.mark.asked - min(known, q.mark.asked)
+	return marked + int(min(unknown, uint64(most)))
+}
+
+// upcomingLocked returns e and the unflagged entries of its lane that a would take next, count at most.
+func (q *queue) upcomingLocked(qc *queueConsumer, e *entry, count int) []*entry {
+	l, c := q.listOf(e), &qc.cursors[q.listIndexOf(e.priority)]
+	found := []*entry{e}
+	lacksFlag := func(next *entry) bool {
+		return next != nil && next.state == ready && next.seq > e.seq && next.flagWrite == 0 && q.needsFlag(next) && !q.isLeftToOwnerLocked(qc, next)
+	}
+	after := e.seq
+	for i := 0; i < len(c.matches) && len(found) < count; i++ {
+		if lacksFlag(c.matches[i]) {
+			found = append(found, c.matches[i])
+		}
+		after = max(after, c.matches[i].seq)
+	}
+	slots := l.slots[l.search(max(after, c.scannedThrough)+1):]
+	for i := 0; i < min(len(slots), count+maxAhead) && len(found) < count; i++ {
+		if next := slots[i].entry; lacksFlag(next) && qc.filter.wants(q.b, next.msg) {
+			found = append(found, next)
+		}
+	}
+	return found
+}
+
+// flaggedLocked returns how many ready entries are flagged singly.
+func (q *queue) flaggedLocked() (n int) {
+	for i := range q.lists {
+		n += q.lists[i].flagged
+	}
+	return n
+}
+
+// unflag adds to batch the true counts of the ready entries that were flagged by writes up to the one given.
+func (l *priorityList) unflag(batch *store.Batch, upTo uint64) {
+	left := l.flagged
+	for i := l.firstReady(0); left > 0; i++ {
+		e := l.slots[i].entry
+		if e == nil || e.state != ready || e.flagWrite == 0 {
+			continue
+		}
+		left--
+		if e.flagWrite <= upTo {
+			e.flagWrite = 0
+			l.flagged--
+			batch.SetRedeliveries(e.ref())
+		}
+	}
+}
+
+// unflagHeldLocked stores the true count of an entry that is about to leave memory.
+func (q *queue) unflagHeldLocked(e *entry) {
+	if e.flagWrite == 0 {
+		return
+	}
+	e.flagWrite = 0
+	batch := store.Batch{Lazy: true}
+	batch.SetRedeliveries(e.ref())
+	q.b.write(&batch, nil)
+}

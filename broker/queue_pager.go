@@ -1,0 +1,383 @@
+package broker
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/broker/internal/budget"
+	"github.com/amqd/amqd/internal/store"
+)
+
+// readRetry is how long a queue waits after its store failed to read.
+const readRetry = 5 * time.Second
+
+// memoryRetry is how long a read or a dispatch waits for memory before it tries again.
+const memoryRetry = 100 * time.Millisecond
+
+// A pager reads for a queue's consumers, on a goroutine that lives only while
+// there is something to read. It refills the window, and searches beyond a full
+// window for consumers that want nothing in it.
+type pager struct {
+	running   bool
+	failing   bool       // the last read failed
+	searchers []searcher // take turns, a batch each
+	scans     map[*scan]struct{}
+	dying     map[uint64]struct{} // removed beyond the horizon, but still on disk
+
+	// unloads counts the times that entries went back to disk behind the horizon. The disk
+	// may not yet show what was removed there, unless settled has caught up with it.
+	unloads, settled int
+	memoryTimer      *time.Timer // not nil while dispatch waits for memory
+	dispatched       int64       // as of the last Broker.reclaim
+}
+
+type searcher struct {
+	*queueConsumer
+	listIndex int
+}
+
+// needsRefillLocked looks ahead, so that consumers seldom wait for the disk.
+func (q *queue) needsRefillLocked(l *priorityList) bool {
+	if l.onDiskTotal() == 0 || len(q.consumers) == 0 {
+		return false
+	}
+	i := l.firstReady(0)
+	if i == len(l.slots) || l.slots[i].seq > l.loadedThrough {
+		return !q.readyConsumers.empty() || !q.pressed()
+	}
+	return !q.pressed() && l.readyBytes < q.b.budget.Memory.ReadBytes()
+}
+
+func (q *queue) startPagerLocked() {
+	if !q.pager.running {
+		q.pager.running = true
+		q.b.spawn(q.page)
+	}
+}
+
+// retryForMemoryLocked dispatches again soon, since memory that other queues free is not announced to this one.
+func (q *queue) retryForMemoryLocked() {
+	if q.pager.memoryTimer != nil {
+		return
+	}
+	q.b.reclaimSoon()
+	q.pager.memoryTimer = q.b.after(spaceRetry, func(work *Deferred) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.pager.memoryTimer = nil
+		q.dispatchLocked(work)
+	})
+}
+
+func (q *queue) searchLocked(qc *queueConsumer, listIndex int) {
+	if !qc.searching {
+		qc.searching = true
+		q.pager.searchers = append(q.pager.searchers, searcher{qc, listIndex})
+	}
+	q.startPagerLocked()
+}
+
+func (q *queue) page(work *Deferred) {
+	for !q.b.stopping() {
+		refilled, err := q.refill(work)
+		searched := false
+		if err == nil {
+			searched, err = q.search(work)
+		}
+		work.Flush()
+		if !q.keepPaging(refilled || searched, err) {
+			return
+		}
+	}
+}
+
+func (q *queue) readFailed(err error) {
+	q.b.log.WithFields(logrus.Fields{"destination": q.name, "error": err}).Error("cannot read messages from disk")
+}
+
+func (q *queue) keepPaging(worked bool, err error) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if errors.Is(err, errNoMemory) {
+		q.b.after(memoryRetry, q.page)
+		return false
+	}
+	q.pager.failing = err != nil
+	if err != nil {
+		q.readFailed(err)
+		q.b.after(readRetry, q.page)
+		return false
+	}
+	q.pager.running = worked || len(q.pager.searchers) > 0 || q.listToRefillLocked() != nil
+	return q.pager.running
+}
+
+func (q *queue) listToRefillLocked() *priorityList {
+	for i := range q.lists {
+		if q.needsRefillLocked(&q.lists[i]) {
+			return &q.lists[i]
+		}
+	}
+	return nil
+}
+
+// refill moves one lane's horizon on by a batch.
+func (q *queue) refill(work *Deferred) (worked bool, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	l := q.listToRefillLocked()
+	if l == nil {
+		if len(q.pager.searchers) == 0 {
+			q.dispatchLocked(work) // another reader may have removed what consumers waited behind
+		}
+		return false, nil
+	}
+	if worked, err = q.refillLocked(l); worked {
+		q.dispatchLocked(work)
+		q.reclaimIfUnusedLocked()
+	}
+	return worked, err
+}
+
+// refillLocked lets go of the lock while it reads.
+func (q *queue) refillLocked(l *priorityList) (worked bool, err error) {
+	s, after, upTo, unloads := q.beginScanLocked(l), l.loadedThrough, l.newest, q.pager.unloads
+	defer s.endLocked()
+	s.onlyOnDisk = true
+	q.mu.Unlock()
+	items, through, err := s.Read(after, upTo)
+	q.mu.Lock()
+	if err != nil || q.dropped {
+		return false, err
+	}
+	if q.pager.unloads != unloads {
+		return true, nil // the read passed over messages that are cold by now
+	}
+	for _, it := range items {
+		if e := s.currentLocked(it); e != nil && e.state == onDisk {
+			q.adoptLocked(l, e)
+		}
+	}
+	l.loadedThrough = max(l.loadedThrough, through)
+	if missing := l.onDiskTotal(); l.loadedThrough == l.newest && missing > 0 {
+		q.b.log.WithFields(logrus.Fields{"destination": q.name, "messages": missing}).Error("messages are missing from disk")
+		q.waiting -= missing
+		l.onDiskCount, l.onDiskMask = [tiers]int64{}, [tiers]uint16{}
+	}
+	return true, nil
+}
+
+// search moves one consumer's cursor on by a batch, and sets aside its matches.
+func (q *queue) search(work *Deferred) (worked bool, err error) {
+	q.mu.Lock()
+	if len(q.pager.searchers) == 0 {
+		q.mu.Unlock()
+		return false, nil
+	}
+	a := q.pager.searchers[0]
+	l, position := &q.lists[a.listIndex], &a.cursors[a.listIndex]
+	s, start, rewinds := q.beginScanLocked(l), position.scannedThrough, a.rewinds
+	cursor := s.cursorLocked(a.filter.selector, start, l.newest)
+	q.mu.Unlock()
+
+	items, err := cursor.Next()
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer s.endLocked()
+	if err != nil {
+		return false, err
+	}
+	q.pager.searchers = slices.Delete(q.pager.searchers, 0, 1)
+	a.searching = false
+	if a.detached {
+		return true, nil
+	}
+	if a.rewinds == rewinds {
+		for _, it := range items {
+			e := s.currentLocked(it)
+			if e == nil || e.state == inFlight || e.seq <= position.scannedThrough || !a.filter.admits(e.msg) {
+				continue
+			}
+			if e.state == onDisk {
+				q.adoptLocked(l, e)
+			}
+			position.addMatch(e)
+		}
+		position.scannedThrough = max(position.scannedThrough, cursor.After)
+	}
+	q.dispatchLocked(work)
+	return true, nil
+}
+
+// How many bytes of ready messages a lane keeps in memory. A stored message
+// costs nothing to let go, and one that must be spilled costs a write.
+const (
+	idleWindow      = 256 << 10 // stored, with no consumer
+	storedWindow    = 4 << 20
+	transientWindow = 32 << 20
+)
+
+// smallBodiesWindow is how many bytes a queue has in memory before it lets go of
+// the bodies of small dispatched messages. That costs a copy of their headers.
+const smallBodiesWindow = 8 << 20
+
+// hasRoomLocked reports whether e, about to arrive, may stay in memory.
+func (q *queue) hasRoomLocked(l *priorityList, e *entry) bool {
+	if l.ready == 0 && !q.readyConsumers.empty() && q.mayPass(e) {
+		return true
+	}
+	window := int64(transientWindow)
+	if e.tier == inStore {
+		if window = storedWindow; len(q.consumers) == 0 {
+			window = idleWindow
+		}
+	}
+	return l.readyBytes < window && !q.pressed() || e.tier == inMemory && !q.maySpill(e)
+}
+
+// mayPass reports whether e may go straight to a consumer, and not by way of the disk.
+func (q *queue) mayPass(e *entry) bool {
+	memory := &q.b.budget.Memory
+	return !memory.Exhausted() || int64(e.msg.Size()) <= memory.Share()
+}
+
+// pressed reports whether memory is short enough to keep only what consumers ask for.
+func (q *queue) pressed() bool {
+	return budget.Pressing(q.bytes[inMemory].Load(), q.policy.MemoryLimit) || q.b.budget.Memory.Pressed()
+}
+
+// maySpill reports whether a message that is not stored can leave memory now.
+func (q *queue) maySpill(e *entry) bool {
+	return q.spills() && q.b.budget.Spill.Fits(int64(e.msg.Size()))
+}
+
+func (q *queue) spills() bool { return q.policy.Spill && (q.sub == nil || !q.sub.bounded) }
+
+// keepsBodyLocked reports whether e stays whole while its consumer has it.
+func (q *queue) keepsBodyLocked(e *entry) bool {
+	size := bodyBytes(e.msg)
+	if size <= smallBody || e.reportsConsumed() {
+		return true
+	}
+	if e.tier == inMemory && !e.isFinalDelivery() {
+		return !q.b.budget.Memory.Pressed() || !q.maySpill(e)
+	}
+	window := int64(smallBodiesWindow)
+	if size >= largeBody {
+		window = q.b.budget.Memory.ReadBytes()
+	}
+	return q.bytes[inMemory].Load() < window && !q.pressed()
+}
+
+// isFinalDelivery reports whether nothing can need e's body once it is written:
+// it can be neither redelivered nor dead-lettered.
+func (e *entry) isFinalDelivery() bool { return e.q.endsWithConsumer() && e.msg.Expiration <= 0 }
+
+// handOverLocked holds a ready entry for a consumer. If the entry gives up its
+// body, the returned loan counts that until it is written.
+func (q *queue) handOverLocked(e *entry) (l loan) {
+	q.holdLocked(e)
+	if q.keepsBodyLocked(e) {
+		return l
+	}
+	if e.tier == inMemory && !e.isFinalDelivery() {
+		q.spillLocked(e)
+	}
+	return q.dropBodyLocked(e)
+}
+
+// evictLocked lets a ready entry beyond the horizon go cold, if no cursor has
+// set it aside.
+func (q *queue) evictLocked(e *entry) {
+	l := q.listOf(e)
+	if e.state != ready || e.wanted > 0 || e.recounted || e.seq <= l.loadedThrough {
+		return
+	}
+	if e.tier == inMemory && !q.maySpill(e) {
+		return
+	}
+	if e.tier == inMemory {
+		q.spillLocked(e)
+	}
+	l.addOnDisk(e)
+	l.markInFlight(e)
+	q.expelLocked(l, e)
+	e.state = onDisk
+	q.watchDeadlineLocked(e.deadline) // which may now be in another index
+}
+
+// unloadLocked makes cold a held entry that a disk has, and lowers the horizon so
+// that the pager reads it again. The caller counts that in pager.unloads.
+func (q *queue) unloadLocked(e *entry) {
+	l := q.listOf(e)
+	q.unflagHeldLocked(e)
+	l.loadedThrough = min(l.loadedThrough, e.seq-1)
+	l.addOnDisk(e)
+	q.expelLocked(l, e)
+	for s := range q.pager.scans {
+		s.noteRecountLocked(e)
+	}
+}
+
+func (q *queue) spillLocked(e *entry) {
+	batch := store.Batch{Lazy: true}
+	if !q.spilled {
+		q.spilled = true
+		batch.PutQueue(store.Queue{ID: q.id, Kind: store.KindQueue, Destination: q.name})
+	}
+	e.tier, e.weight = inSpill, diskSize(e.msg)
+	q.bytes[inSpill].Add(int64(e.weight))
+	s := e.shared
+	if s == nil {
+		batch.Add(e.msg, e.ref())
+		q.b.spillNew(&batch)
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.spilled == 0 {
+		s.spilled = store.BodyID(q.b.next())
+		batch.Add(s.msg, s.pin())
+	}
+	e.body = s.spilled
+	batch.Link(e.body, e.refFor(s.msg.Destination))
+	q.b.spillNew(&batch)
+}
+
+// createSpillPins creates the queue that holds the pins of shared bodies.
+func (b *Broker) createSpillPins() store.QueueID {
+	id := store.QueueID(b.next())
+	batch := store.Batch{Lazy: true}
+	batch.PutQueue(store.Queue{ID: id, Kind: store.KindQueue})
+	b.spill(&batch, nil)
+	return id
+}
+
+// adoptLocked brings a cold entry into its lane.
+func (q *queue) adoptLocked(l *priorityList, e *entry) {
+	e.charge()
+	q.admitLocked(l, e)
+	l.removeOnDisk(e)
+}
+
+// spill is write, for the spill store. Its messages are lost if it fails, and
+// the counts with them, so that too rebuilds the broker.
+func (b *Broker) spill(batch *store.Batch, done Reply) {
+	b.storage.Spill.Commit(batch, b.outcome(done))
+}
+
+// spillNew is spill for a batch that takes space.
+func (b *Broker) spillNew(batch *store.Batch) {
+	size := int64(batch.Len() + store.RefBytes)
+	b.budget.Spill.Claim(size)
+	b.storage.Spill.Commit(batch, func(err error) {
+		b.budget.Spill.Settle(size)
+		if err != nil {
+			b.fail(err)
+		}
+	})
+}

@@ -1,0 +1,433 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/amqd/amqd/broker/internal/budget"
+	"github.com/amqd/amqd/browser"
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
+)
+
+const (
+	scanCount = 256 // messages in one read
+	// indexDepth is the depth from which equality selectors earn an index.
+	indexDepth = 1000
+)
+
+// A scan reads one lane, in memory and on disk, without holding its queue. What
+// it read may be consumed at any moment, so it is checked with currentLocked.
+type scan struct {
+	q         *queue
+	listIndex *priorityList
+	// onlyOnDisk says that the caller has no use for the bodies of held messages.
+	onlyOnDisk bool
+	read       diskRead // the latest, whose memory counts until the next
+
+	// queue.mu guards these: what has become of the entries in (after, upTo]
+	// since a read may have seen them on disk.
+	after, upTo uint64
+	gone        map[uint64]struct{}
+	recounts    map[uint64]int32
+}
+
+func (q *queue) beginScanLocked(l *priorityList) *scan {
+	s := &scan{q: q, listIndex: l}
+	if q.pager.scans == nil {
+		q.pager.scans = map[*scan]struct{}{}
+	}
+	q.pager.scans[s] = struct{}{}
+	return s
+}
+
+func (s *scan) endLocked() {
+	s.read.end()
+	delete(s.q.pager.scans, s)
+}
+
+func (s *scan) end() {
+	s.q.mu.Lock()
+	defer s.q.mu.Unlock()
+	s.endLocked()
+}
+
+// cursorLocked returns a cursor over the lane's messages in (after, upTo].
+func (s *scan) cursorLocked(sel *selector.Selector, after, upTo uint64) browser.Cursor {
+	l := s.listIndex
+	c := browser.Cursor{Source: s, After: max(after, l.floor()), UpTo: upTo, Selector: sel}
+	if sel == nil {
+		return c
+	}
+	if len(s.q.b.routes.keeping) > 0 {
+		c.Source = shownScan{s}
+	}
+	c.OnError = func(err error) { s.q.b.selectorFailed(sel, err) }
+	if identifier, _, ok := sel.Equality(); ok && l.depth() >= indexDepth {
+		c.Index = s.q.indexLocked(l, identifier)
+	}
+	return c
+}
+
+// A shownScan gives a selector the messages as consumers see them.
+type shownScan struct{ *scan }
+
+// Read implements browser.Source.
+func (s shownScan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
+	items, through, err := s.scan.Read(after, upTo)
+	for i := range items {
+		items[i].Message = s.q.b.routes.shown(items[i].Message)
+	}
+	return items, through, err
+}
+
+// indexLocked returns a lane's index, or nil if there is no memory for it.
+func (q *queue) indexLocked(l *priorityList, identifier string) *browser.Index {
+	if l.index == nil {
+		l.index = new(browser.Index)
+	}
+	l.index.Trim(l.floor(), l.depth())
+	memory := &q.b.budget.Memory
+	growth := l.index.BytesWith(identifier, l.depth()) - l.indexBytes
+	if growth > 0 && !memory.TablesFit(growth) {
+		q.dropIndexLocked(l)
+		return nil
+	}
+	memory.AddTables(growth)
+	l.indexBytes += growth
+	return l.index
+}
+
+func (q *queue) dropIndexLocked(l *priorityList) {
+	q.b.budget.Memory.AddTables(-l.indexBytes)
+	l.index, l.indexBytes = nil, 0
+}
+
+// Read implements browser.Source. Each item's handle is its entry.
+func (s *scan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
+	q, l := s.q, s.listIndex
+	s.read.end()
+	q.mu.Lock()
+	s.after, s.gone, s.recounts = after, nil, nil
+	s.read = diskRead{q: q, onDiskCount: after >= l.loadedThrough && l.onDiskTotal() > 0}
+	if !s.read.onDiskCount && l.onDiskTotal() > 0 {
+		upTo = min(upTo, l.loadedThrough)
+	}
+	// What is in memory now may be consumed or evicted while the disk is read.
+	items, through, masks := s.inMemoryLocked(after, upTo)
+	s.upTo = through
+	if s.read.onDiskCount {
+		masks[inSpill] |= l.onDiskMask[inSpill]
+		masks[inStore] |= l.onDiskMask[inStore]
+	}
+	unloads := q.pager.unloads
+	unsettled := s.read.onDiskCount && unloads != q.pager.settled
+	q.mu.Unlock()
+	if masks == [tiers]uint16{} {
+		return items, through, nil
+	}
+
+	if unsettled {
+		if err := q.awaitRemovals(unloads); err != nil {
+			return nil, 0, err
+		}
+	}
+	items, through, err := s.onDisk(items, masks, after, through)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	s.upTo = through
+	return items, through, err
+}
+
+// inMemoryLocked also returns the priorities, by home, of the bodies that the items lack.
+func (s *scan) inMemoryLocked(after, upTo uint64) (items []browser.Item, through uint64, masks [tiers]uint16) {
+	bytes := 0
+	for _, each := range s.listIndex.slots[s.listIndex.search(after+1):] {
+		if each.seq > upTo {
+			break
+		}
+		if len(items) == scanCount || bytes >= budget.MaxReadBytes {
+			return items, each.seq - 1, masks
+		}
+		e := each.entry
+		if e == nil || e.bodyless && e.tier == inMemory { // nothing can show that one any more
+			continue
+		}
+		item := browser.Item{Sequence: e.seq, Message: e.msg, Handle: e}
+		if e.bodyless && !s.onlyOnDisk {
+			item.Message = nil
+			masks[e.tier] |= 1 << e.priority
+		}
+		items, bytes = append(items, item), bytes+e.msg.Size()
+	}
+	return items, upTo, masks
+}
+
+// awaitRemovals waits until the store shows all that was removed before so many unloads.
+func (q *queue) awaitRemovals(unloads int) error {
+	if q.stored {
+		if err := await(q.b.storage.Committer, &store.Batch{}); err != nil {
+			return err
+		}
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.pager.settled = max(q.pager.settled, unloads)
+	return nil
+}
+
+// onDisk completes the items in memory from both stores, and returns how far it got.
+func (s *scan) onDisk(inMemory []browser.Item, masks [tiers]uint16, after, upTo uint64) (items []browser.Item, through uint64, err error) {
+	s.read.known, through = inMemory, upTo
+	for _, in := range []tier{inSpill, inStore} {
+		if masks[in] == 0 {
+			continue
+		}
+		from, err := s.q.b.readable(in)
+		if err != nil {
+			return nil, 0, err
+		}
+		s.read.begin()
+		err = from.Scan(store.Range{Queue: s.q.id, Priorities: masks[in], After: after, UpTo: through, Filter: &s.read}, func(it store.Item) bool {
+			e := s.q.load(it, in)
+			if known := s.read.find(e.seq); known != nil {
+				known.Message = e.msg
+			} else {
+				items = append(items, browser.Item{Sequence: e.seq, Message: e.msg, Handle: e})
+			}
+			return true
+		})
+		s.read.finish()
+		if err := s.q.pastDamage(err); err != nil {
+			return nil, 0, err
+		}
+		if s.read.stoppedAt != 0 {
+			through = s.read.stoppedAt - 1
+		}
+	}
+	s.read.known = nil
+	if through == after {
+		return nil, 0, errNoMemory
+	}
+	items = slices.DeleteFunc(append(items, inMemory...), func(it browser.Item) bool { return it.Sequence > through || it.Message == nil })
+	slices.SortFunc(items, func(a, b browser.Item) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	return items, through, nil
+}
+
+// readable returns the store for a home, once it shows every cold message. The
+// broker waits for stored messages to be written, but not for spilled ones.
+func (b *Broker) readable(in tier) (*store.Store, error) {
+	if in == inStore {
+		return b.storage.Store, nil
+	}
+	return b.storage.Spill, await(b.storage.Spill, &store.Batch{})
+}
+
+// currentLocked returns the entry that now stands for an item, which may be cold,
+// ready or held, or nil if the message is gone. It has its body, and so one that
+// is held may be a copy.
+func (s *scan) currentLocked(it browser.Item) *entry {
+	e := s.findLocked(it.Handle.(*entry))
+	if e == nil {
+		return nil
+	}
+	count, recounted := s.recounts[e.seq]
+	recounted = recounted && e.state == onDisk
+	if !e.bodyless && !recounted {
+		return e
+	}
+	c := &entry{
+		q: e.q, dest: e.dest, seq: e.seq, body: e.body, deadline: e.deadline, weight: e.weight, priority: e.priority,
+		msg: e.whole(it.Message), state: e.state, tier: e.tier,
+	}
+	if recounted {
+		c.msg.RedeliveryCounter = count
+	}
+	return c
+}
+
+// findLocked is currentLocked without regard for the body.
+func (s *scan) findLocked(read *entry) *entry {
+	l := s.q.listOf(read)
+	if e := l.find(read.seq); e != nil {
+		return e
+	}
+	_, dying := s.q.pager.dying[read.seq]
+	_, dead := s.gone[read.seq]
+	if read.state != onDisk || read.seq <= l.loadedThrough || read.seq > l.newest || dying || dead || s.q.damaged.has(read.seq) {
+		return nil
+	}
+	return read
+}
+
+// hideUntilDeletedLocked hides removed entries beyond the horizon from scans until the
+// store has forgotten them, which the returned Reply is to hear.
+func (q *queue) hideUntilDeletedLocked(outliers []uint64) Reply {
+	if len(outliers) == 0 {
+		return nil
+	}
+	if q.pager.dying == nil {
+		q.pager.dying = map[uint64]struct{}{}
+	}
+	for _, seq := range outliers {
+		q.pager.dying[seq] = struct{}{}
+	}
+	return func(_ *Deferred, err error) {
+		if err != nil {
+			return
+		}
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		for _, seq := range outliers {
+			delete(q.pager.dying, seq)
+			for s := range q.pager.scans {
+				s.noteGoneLocked(seq)
+			}
+		}
+	}
+}
+
+func (s *scan) noteGoneLocked(seq uint64) {
+	if seq <= s.after || seq > s.upTo {
+		return
+	}
+	if s.gone == nil {
+		s.gone = map[uint64]struct{}{}
+	}
+	s.gone[seq] = struct{}{}
+}
+
+func (s *scan) noteRecountLocked(e *entry) {
+	if e.seq <= s.after || e.seq > s.upTo {
+		return
+	}
+	if s.recounts == nil {
+		s.recounts = map[uint64]int32{}
+	}
+	s.recounts[e.seq] = e.msg.RedeliveryCounter
+}
+
+// walk calls visit, under the queue's lock, with each message that sel matches,
+// in delivery order. After each batch it calls pause without the lock, and goes
+// on if that returns nil.
+func (q *queue) walk(sel *selector.Selector, visit func(*entry), pause func() error) error {
+	for i := range q.lists {
+		if err := q.walkList(&q.lists[i], sel, 0, math.MaxUint64, visit, pause); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// walkList is walk for one lane's messages in (after, upTo].
+func (q *queue) walkList(l *priorityList, sel *selector.Selector, after, upTo uint64, visit func(*entry), pause func() error) error {
+	q.mu.Lock()
+	s := q.beginScanLocked(l)
+	cursor := s.cursorLocked(sel, after, min(upTo, l.newest))
+	q.mu.Unlock()
+	defer s.end()
+	for !cursor.Done() {
+		items, err := cursor.Next()
+		if errors.Is(err, errNoMemory) && !q.b.stopping() {
+			err = nil
+			q.b.pause(memoryRetry)
+		}
+		if err != nil {
+			return err
+		}
+		q.mu.Lock()
+		for _, it := range items {
+			if e := s.currentLocked(it); e != nil {
+				visit(e)
+			}
+		}
+		q.mu.Unlock()
+		if err := pause(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// errNoMemory says that a read must be tried again later, as its next message is large.
+var errNoMemory = errors.New("there is no memory to read the next message")
+
+// A diskRead is the store.Filter of one read. It passes over what is in memory,
+// and ends the read at a batch, or where the memory budget says.
+type diskRead struct {
+	q           *queue
+	known       []browser.Item // in memory; those without a Message are to be read all the same
+	onDiskCount bool           // the read is also for messages that are not known
+
+	decoding  *budget.Lease // if the batch is one large message
+	borrowed  int64
+	count     int
+	bytes     int64
+	limit     int64
+	stoppedAt uint64 // the first sequence that was not admitted; zero if there was none
+}
+
+// begin starts a batch from one store.
+func (r *diskRead) begin() {
+	r.count, r.bytes, r.limit, r.stoppedAt = 0, 0, r.q.b.budget.Memory.ReadBytes(), 0
+}
+
+// finish follows a batch, once the store has let go of what it read.
+func (r *diskRead) finish() {
+	r.decoding.Release()
+	r.decoding = nil
+}
+
+// end gives back the memory of what was read.
+func (r *diskRead) end() {
+	if r.borrowed > 0 {
+		r.q.b.budget.Memory.Return(r.borrowed)
+		r.borrowed = 0
+	}
+}
+
+func (r *diskRead) find(seq uint64) *browser.Item {
+	i, found := slices.BinarySearchFunc(r.known, seq, func(it browser.Item, seq uint64) int { return cmp.Compare(it.Sequence, seq) })
+	if !found {
+		return nil
+	}
+	return &r.known[i]
+}
+
+// Skips implements store.Filter.
+func (r *diskRead) Skips(_ uint8, seq uint64) bool {
+	if known := r.find(seq); known != nil {
+		return known.Message != nil
+	}
+	return !r.onDiskCount
+}
+
+// Admit implements store.Filter.
+func (r *diskRead) Admit(seq uint64, size int) bool {
+	cost := int64(size + new(openwire.Message).Size())
+	admitted := r.count == 0 || r.count < scanCount && r.bytes+cost <= r.limit
+	switch memory := &r.q.b.budget.Memory; {
+	case !admitted:
+	case r.count == 0 && r.borrowed > 0: // or the other store's batch could keep this one out for ever
+		memory.Borrow(cost)
+	default:
+		admitted = memory.TryBorrow(cost)
+	}
+	if r.count == 0 {
+		r.q.b.noteRead(admitted)
+	}
+	if !admitted {
+		r.stoppedAt = seq
+		return false
+	}
+	if cost > budget.MaxReadBytes {
+		r.decoding, _ = r.q.b.budget.Memory.Decoding.Acquire(r.q.b.ctx, cost, nil) // fails only as the broker stops
+	}
+	r.count++
+	r.bytes += cost
+	r.borrowed += cost
+	return true
+}

@@ -1,0 +1,356 @@
+package broker
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/broker/internal/budget"
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
+)
+
+const (
+	// maxBlockedBytes is how much of one connection's sending may wait for space
+	// before the connection is no longer read, acknowledgements and all.
+	maxBlockedBytes = 16 << 20
+	// minBlockedBytes replaces it while the sends of all connections fill their part of memory.
+	minBlockedBytes = 16 << 10
+	// blockedStepBytes is what a held-back commit counts for.
+	blockedStepBytes = 1024
+	// spaceRetry notices space that nothing announces, such as a disk's.
+	spaceRetry = time.Second
+	// Space that any queue frees wakes every held send. One that has been woken in
+	// vain maxMisses times pauses between tries, so that it does not slow the others.
+	maxMisses = 16
+	missPause = 50 * time.Millisecond
+)
+
+// blockedSends holds a connection's sends that wait for space. Each destination has
+// a line of its own, so that a full one holds up no other; so has each
+// transaction, whose commit waits behind its sends. Connection.mu guards it.
+type blockedSends struct {
+	b       *Broker
+	queues  map[sendQueueKey]*sendQueue
+	bytes   int
+	spilled int           // the bytes of their bodies that are in the spill
+	shrunk  chan struct{} // closed when bytes falls; nil if nobody waits for that
+}
+
+type sendQueueKey struct {
+	tx          *transaction
+	destination openwire.Destination
+}
+
+type sendQueue struct {
+	steps []step
+}
+
+// A step is a send, or else what a transaction does after its sends.
+type step struct {
+	send
+	then    func(*Deferred)
+	since   time.Time
+	bytes   int
+	spilled *store.Ref // where the send's body is, if not in its message
+}
+
+func (s step) size() int {
+	if s.msg == nil {
+		return blockedStepBytes
+	}
+	return int(memorySize(s.msg))
+}
+
+func (s send) line() sendQueueKey {
+	if s.tx != nil {
+		return sendQueueKey{tx: s.tx}
+	}
+	return sendQueueKey{destination: s.msg.Destination}
+}
+
+func (p *blockedSends) holds(key sendQueueKey) bool { return len(p.queues) > 0 && p.queues[key] != nil }
+
+func (p *blockedSends) add(l *sendQueue, s step) {
+	s.bytes = s.size()
+	l.steps = append(l.steps, s)
+	p.bytes += s.bytes
+	p.b.budget.Memory.AddBlocked(int64(s.bytes))
+	if s.spilled != nil {
+		p.spilled += int(s.spilled.Size)
+	}
+}
+
+func (p *blockedSends) free(s step) {
+	p.bytes -= s.bytes
+	p.b.budget.Memory.AddBlocked(-int64(s.bytes))
+	if s.spilled != nil {
+		p.spilled -= int(s.spilled.Size)
+		p.b.removeSpilled(*s.spilled)
+	}
+	if p.shrunk != nil {
+		close(p.shrunk)
+		p.shrunk = nil
+	}
+}
+
+// block puts s in its line. An obstacle starts the line, unless it is to be refused at once.
+// It reports false if s waits in memory that held sends have no room for.
+func (c *Connection) block(work *Deferred, s send, o *limitError) (fits bool) {
+	key := s.line()
+	if o != nil {
+		c.reportFull(work, s, o)
+		if wait, limited := c.timeout(o); limited && wait == 0 {
+			s.refuse(work, o)
+			return true
+		}
+		if c.blocked.queues == nil {
+			c.blocked.queues = map[sendQueueKey]*sendQueue{}
+		}
+		l := new(sendQueue)
+		c.blocked.queues[key] = l
+		c.b.spawn(func(work *Deferred) { c.drain(work, key, l) })
+	}
+	held := step{send: s, since: time.Now()}
+	fits = c.b.budget.Memory.BlockedFits(memorySize(s.msg))
+	if !fits {
+		fits = c.spillHeld(&held)
+	}
+	c.blocked.add(c.blocked.queues[key], held)
+	return fits
+}
+
+// afterSends runs then once none of a transaction's sends is held back.
+func (c *Connection) afterSends(work *Deferred, tx *transaction, then func(*Deferred)) {
+	if key := (sendQueueKey{tx: tx}); c.blocked.holds(key) {
+		c.blocked.add(c.blocked.queues[key], step{then: then})
+	} else {
+		then(work)
+	}
+}
+
+func (c *Connection) reportFull(work *Deferred, s send, o *limitError) {
+	c.b.spaceLog.Warn(c.b.log, "a producer has run out of space", logrus.Fields{"client": c.info.ClientID, "error": o})
+	wanted := o.dest.policy.Advisories
+	if !wanted.Full && !wanted.FastProducer {
+		return
+	}
+	event := FullEvent{Destination: o.dest.name, Advisories: wanted, Connection: c, Resource: resourceNames[o.in], UsedBytes: o.used}
+	if p := c.producer(s.msg.ProducerID); p != nil {
+		event.Producer = p.info
+	}
+	work.report(event)
+}
+
+// drain retries a line's steps whenever space is freed, until none is left.
+func (c *Connection) drain(work *Deferred, key sendQueueKey, l *sendQueue) {
+	timer := time.NewTimer(spaceRetry)
+	defer timer.Stop()
+	for misses := 0; ; {
+		freed := c.b.budget.Freed()
+		lease, err := c.reserveReload(l)
+		if err != nil {
+			return
+		}
+		var wait time.Duration
+		more := false
+		_ = c.doIn(work, func(work *Deferred) error { // a closed connection has nothing parked
+			wait, more = c.step(work, key, l)
+			return nil
+		})
+		work.Flush()
+		if wait == 0 {
+			c.b.waitForDisk(work)
+		}
+		lease.Release()
+		if !more {
+			return
+		}
+		if wait == 0 {
+			c.b.waitForPlaces(work)
+			misses = 0
+			continue
+		}
+		if misses > maxMisses {
+			pause := min(wait, missPause)
+			c.b.pause(pause)
+			wait -= pause
+		}
+		timer.Reset(wait)
+		select {
+		case <-freed:
+			misses++
+		case <-timer.C:
+			misses = 0
+		case <-c.gone:
+		case <-c.b.done:
+			return
+		}
+	}
+}
+
+// step tries the first of a line, and returns how long to wait before the next try.
+func (c *Connection) step(work *Deferred, key sendQueueKey, l *sendQueue) (wait time.Duration, more bool) {
+	if len(l.steps) == 0 {
+		return 0, false
+	}
+	s := l.steps[0]
+	if s.then != nil {
+		s.then(work)
+	} else if o := c.retry(work, s); o != nil {
+		c.b.reclaimSoon()
+		timeout, limited := c.timeout(o)
+		if !limited {
+			return spaceRetry, true
+		}
+		if left := timeout - time.Since(s.since); left > 0 {
+			return min(left, spaceRetry), true
+		}
+		s.refuse(work, o)
+	}
+	l.steps[0], l.steps = step{}, l.steps[1:]
+	c.blocked.free(s)
+	if len(l.steps) == 0 {
+		delete(c.blocked.queues, key)
+	}
+	return 0, len(l.steps) > 0
+}
+
+// waitForBlockedSends blocks until at most limit bytes are held back, or the client has gone.
+func (c *Connection) waitForBlockedSends(limit int) {
+	for {
+		c.mu.Lock()
+		if c.blocked.bytes+c.blocked.spilled <= limit {
+			c.mu.Unlock()
+			return
+		}
+		shrunk := make(chan struct{})
+		c.blocked.shrunk = shrunk
+		c.mu.Unlock()
+		c.deferred.Flush()
+		select {
+		case <-shrunk:
+		case <-c.outbox.Done():
+			return
+		}
+	}
+}
+
+// dropSendQueue forgets the sends of a transaction that is rolled back.
+func (c *Connection) dropSendQueue(work *Deferred, tx *transaction) {
+	key := sendQueueKey{tx: tx}
+	if !c.blocked.holds(key) {
+		return
+	}
+	l := c.blocked.queues[key]
+	for _, s := range l.steps {
+		c.blocked.free(s)
+		if s.then != nil {
+			s.then(work) // finds the transaction over, and says so
+		} else {
+			s.done(work, nil)
+		}
+	}
+	l.steps = nil
+	delete(c.blocked.queues, key)
+}
+
+// dropBlocked gives up on the sends of a client that has gone. None was confirmed.
+func (c *Connection) dropBlocked() {
+	sends := 0
+	for _, l := range c.blocked.queues {
+		sends += len(l.steps)
+		for _, s := range l.steps {
+			c.blocked.free(s)
+		}
+		l.steps = nil
+	}
+	c.blocked.queues = nil
+	if sends > 0 {
+		c.b.log.WithFields(logrus.Fields{"client": c.info.ClientID, "messages": sends}).
+			Warn("a client left while its unconfirmed sends waited for space; they are dropped")
+	}
+}
+
+// Once held sends fill their part of memory, the large ones wait in the spill.
+// Otherwise they would keep the reservations of their frames, and one full queue
+// would stop every other client's large messages.
+
+// spillHeld moves the body of a held send to the spill, and reports whether it could.
+// It passes the spill's limit, which may be the very one that holds the send.
+func (c *Connection) spillHeld(s *step) bool {
+	b, m := c.b, s.msg
+	size := diskSize(m)
+	if b.storage.Spill == nil || len(m.Content) < largeBody {
+		return false
+	}
+	if err := b.budget.Spill.Reserve(int64(size)); err != nil {
+		return false
+	}
+	defer b.budget.Spill.Settle(int64(size))
+	s.spilled = &store.Ref{Queue: b.spillPins(), Sequence: b.next(), Size: size}
+	batch := store.Batch{Lazy: true}
+	batch.Add(m, *s.spilled)
+	b.spillNew(&batch)
+	m.Content, m.MarshalledProperties = nil, bytes.Clone(m.MarshalledProperties) // both are parts of the frame
+	return true
+}
+
+// reserveReload waits for the memory in which a line's first send can be tried again.
+func (c *Connection) reserveReload(l *sendQueue) (*budget.Lease, error) {
+	var spilled *store.Ref
+	c.mu.Lock()
+	if len(l.steps) > 0 {
+		spilled = l.steps[0].spilled
+	}
+	c.mu.Unlock()
+	if spilled == nil {
+		return nil, nil
+	}
+	return c.b.budget.Memory.Reloads.Acquire(c.b.ctx, int64(spilled.Size), nil)
+}
+
+// retry is try for a held send. It reads a spilled body only once there seems to be space.
+func (c *Connection) retry(work *Deferred, s step) *limitError {
+	if s.spilled == nil {
+		return c.try(work, s.send)
+	}
+	p, err := c.b.plan(work, s.msg, c)
+	if err != nil {
+		s.refuse(work, err)
+		return nil
+	}
+	if o := c.b.checkLimits(p, s.tx); o != nil {
+		return o
+	}
+	whole := *s.msg
+	if whole.Content, err = c.b.readSpilledContent(*s.spilled); err != nil {
+		s.refuse(work, fmt.Errorf("send to %s: read it from the spill, where it waited for space: %w", whole.Destination, err))
+		return nil
+	}
+	s.msg = &whole
+	return c.try(work, s.send)
+}
+
+func (b *Broker) readSpilledContent(r store.Ref) (content []byte, err error) {
+	from, err := b.readable(inSpill)
+	if err == nil {
+		err = from.Scan(store.Range{Queue: r.Queue, Priorities: 1 << r.Priority, After: r.Sequence - 1, UpTo: r.Sequence}, func(it store.Item) bool {
+			content = it.Message.Content
+			return false
+		})
+	}
+	if content == nil {
+		return nil, cmp.Or(err, errGone)
+	}
+	return content, nil
+}
+
+func (b *Broker) removeSpilled(r store.Ref) {
+	batch := store.Batch{Lazy: true}
+	batch.Remove(r)
+	b.spill(&batch, nil)
+}

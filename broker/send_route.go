@@ -1,0 +1,297 @@
+package broker
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
+)
+
+// A plan is a message and the destinations that it reaches, each once.
+type plan struct {
+	msg          *openwire.Message
+	destinations []*destination
+	due          int64  // if the one destination is the scheduler
+	from         *entry // held by the same change, if msg has its Content
+}
+
+// movedFrom lets the plan's message use the body that the store has for e.
+func (p plan) movedFrom(e *entry) plan {
+	p.from = e
+	return p
+}
+
+// A router works out one plan.
+type router struct {
+	plan
+	t *Deferred
+	b *Broker
+	// mayWait says that the message is a client's send, which a full queue can hold back.
+	mayWait bool
+	// seen has the composites that were followed, and the first indexed destinations.
+	seen    map[openwire.Destination]bool
+	indexed int
+}
+
+// reached reports whether the message has been at name. A short plan is
+// searched, which spares most sends a map; a long one would take quadratic time.
+func (r *router) reached(name openwire.Destination) bool {
+	const short = 16
+	if len(r.destinations)-r.indexed > short {
+		for _, d := range r.destinations[r.indexed:] {
+			r.see(d.name)
+		}
+		r.indexed = len(r.destinations)
+	}
+	return r.seen[name] || slices.ContainsFunc(r.destinations[r.indexed:], func(d *destination) bool { return d.name == name })
+}
+
+func (r *router) see(name openwire.Destination) {
+	if r.seen == nil {
+		r.seen = map[openwire.Destination]bool{}
+	}
+	r.seen[name] = true
+}
+
+// route returns where m goes. The plan is valid until t's next call of route.
+// by is nil when the broker itself sends.
+func (b *Broker) route(work *Deferred, m *openwire.Message, by *Connection) (plan, error) {
+	r := router{plan: plan{msg: m, destinations: work.destinations[:0]}, t: work, b: b, mayWait: by != nil}
+	var err error
+	if m.Destination.IsComposite() {
+		err = r.visitMembers(by)
+	} else {
+		err = r.visit(m.Destination, by, false)
+	}
+	work.destinations = r.destinations
+	return r.plan, err
+}
+
+// visitMembers refuses a client's whole send for one bad member. What the broker
+// has accepted earlier goes on to the others when a temporary one is gone.
+func (r *router) visitMembers(by *Connection) error {
+	var gone error
+	for _, name := range r.msg.Destination.Members() {
+		err := r.visit(name, by, false)
+		if _, missing := errors.AsType[*MissingTemporaryError](err); missing && by == nil {
+			gone = err
+		} else if err != nil {
+			return err
+		}
+	}
+	if len(r.destinations) == 0 {
+		return gone
+	}
+	return nil
+}
+
+func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool) error {
+	if r.reached(name) {
+		return nil
+	}
+	d, ok := r.b.destinations.Load(name)
+	if !ok {
+		if name.IsTemporary() && (!r.b.opts.CreateTempOnSend || by == nil) {
+			return &MissingTemporaryError{name}
+		}
+		var err error
+		if d, err = r.b.obtain(r.t, name, by); err != nil {
+			return err
+		}
+	}
+	if name.IsTemporary() || isAdvisory(name) {
+		r.destinations = append(r.destinations, d)
+		if m := r.b.routes.mirror; m != nil && m.Temporary && name.IsQueue() && !mirrored {
+			return r.visit(m.topicOf(name), nil, true)
+		}
+		return nil
+	}
+	keep, err := r.forward(d, mirrored)
+	if err != nil || !keep {
+		return err
+	}
+	r.destinations = append(r.destinations, d)
+	if name.IsTopic() {
+		return r.fanOut(d, mirrored)
+	}
+	if m := r.b.routes.mirror; m != nil && !mirrored {
+		return r.visit(m.topicOf(name), nil, true)
+	}
+	return nil
+}
+
+func (m *Mirror) topicOf(queue openwire.Destination) openwire.Destination {
+	return openwire.Topic(m.Prefix + queue.Name + m.Postfix)
+}
+
+// forward follows the composites of d, and reports whether d itself keeps the
+// message. It does if any of its virtual destinations lets it, as a virtual topic always does.
+func (r *router) forward(d *destination, mirrored bool) (keep bool, err error) {
+	keep = len(d.targets.composites) == 0 || len(d.targets.virtualTopics) > 0
+	for _, c := range d.targets.composites {
+		r.see(d.name)
+		matched := false
+		for i, target := range c.Targets {
+			if !r.b.selects(c.selectors[i], r.msg) {
+				continue
+			}
+			matched = true
+			for _, member := range target.Destination.Members() {
+				keep = keep || member == d.name
+				if err := r.visit(member, nil, mirrored); err != nil {
+					return false, err
+				}
+			}
+		}
+		keep = keep || c.keeps(matched)
+	}
+	return keep, nil
+}
+
+func (c *composite) keeps(matched bool) bool {
+	if c.KeepUnmatched {
+		return !matched
+	}
+	return c.KeepOriginal
+}
+
+// fanOut adds the queues that subscribe to a virtual topic.
+func (r *router) fanOut(topic *destination, mirrored bool) error {
+	for _, v := range topic.targets.virtualTopics {
+		if v.Local && len(r.msg.BrokerPath) > 0 {
+			continue
+		}
+		first := len(r.destinations) == 1 && r.b.routes.mirror == nil
+		for _, d := range v.queuesOf(topic.name.Name) {
+			switch {
+			case v.SelectorAware && !d.queue.isWanted(readdressed(r.msg, d.name)):
+			case v.SkipFull && r.refuses(d):
+				r.b.spaceLog.Warn(r.b.log, "a virtual topic skips a queue that is full", logrus.Fields{"destination": d.name})
+			case first && len(d.targets.composites) == 0: // it cannot be there already, or lead elsewhere
+				r.destinations = append(r.destinations, d)
+			default:
+				first = false
+				if err := r.visit(d.name, nil, mirrored); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// refuses reports whether a queue's own limit would fail the send now.
+func (r *router) refuses(d *destination) bool {
+	o := r.b.firstLimitError(plan{msg: r.msg, destinations: []*destination{d}})
+	if o == nil || o.whose != itsOwn {
+		return false
+	}
+	wait, limited := o.timeout(&r.b.opts.Limits)
+	return limited && (!r.mayWait || wait == 0 || time.Since(time.UnixMilli(r.msg.BrokerInTime)) >= wait)
+}
+
+// isWanted reports whether one of the queue's consumers would take m, or one that it remembers.
+func (q *queue) isWanted(m *openwire.Message) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return slices.ContainsFunc(q.consumers, func(qc *queueConsumer) bool { return qc.filter.wants(q.b, m) }) ||
+		slices.ContainsFunc(q.selectors, func(sel *selector.Selector) bool { return q.b.selects(sel, q.b.routes.shown(m)) })
+}
+
+// maxTracedList bounds the bytes of a client's list of destinations that is traced
+// for each copy, which takes quadratic time. Beyond it a copy names the list.
+const maxTracedList = 1024
+
+// copyFor is readdressed for a destination that routing has led m to. As in Classic, the
+// copy names the last destination that forwarded it. The store does not keep that, so it is worked out again.
+func (b *Broker) copyFor(m *openwire.Message, name openwire.Destination) *openwire.Message {
+	c := readdressed(m, name)
+	if c == m || len(m.Destination.Name) > maxTracedList || !b.routes.chained && !m.Destination.IsComposite() {
+		return c
+	}
+	tr := trace{b: b, m: m, to: name}
+	for _, member := range m.Destination.Members() {
+		if member == name {
+			break
+		}
+		if forwarder, ok := tr.from(member); ok {
+			c.OriginalDestination = forwarder
+			break
+		}
+	}
+	return c
+}
+
+// A trace follows a message's routes in the router's order, and changes nothing.
+type trace struct {
+	b    *Broker
+	m    *openwire.Message
+	to   openwire.Destination
+	seen []openwire.Destination
+}
+
+// from returns the destination that hands the message to tr.to, once it has reached name.
+func (tr *trace) from(name openwire.Destination) (forwarder openwire.Destination, ok bool) {
+	f, mirror := tr.b.routeTargetsOf(name), tr.b.routes.mirror
+	if f == &noRouteTargets && mirror == nil || slices.Contains(tr.seen, name) {
+		return forwarder, false
+	}
+	tr.seen = append(tr.seen, name)
+	var next []openwire.Destination
+	for _, c := range f.composites {
+		for i, target := range c.Targets {
+			if tr.b.selects(c.selectors[i], tr.m) {
+				next = append(next, target.Destination.Members()...)
+			}
+		}
+	}
+	for _, v := range f.virtualTopics {
+		if v.copies(name.Name, tr.to) {
+			next = append(next, tr.to)
+		} else if v.feedsComposite {
+			for _, d := range v.queuesOf(name.Name) {
+				next = append(next, d.name)
+			}
+		}
+	}
+	if mirror != nil && name.Kind == openwire.KindQueue {
+		next = append(next, openwire.Topic(mirror.Prefix+name.Name+mirror.Postfix))
+	}
+	for _, each := range next {
+		if each == tr.to {
+			return name, true
+		}
+		if forwarder, ok = tr.from(each); ok {
+			return forwarder, true
+		}
+	}
+	return forwarder, false
+}
+
+// routeTargetsOf also knows a topic that has not been used since the start.
+func (b *Broker) routeTargetsOf(name openwire.Destination) *routeTargets {
+	if d, ok := b.destinations.Load(name); ok {
+		return d.targets
+	}
+	return b.routes.from(name)
+}
+
+// noteChains finds out whether a message can be forwarded twice, so that other brokers trace nothing.
+func (r *routes) noteChains(composites []Composite) {
+	r.chained = r.mirror != nil
+	for _, c := range composites {
+		for _, v := range r.virtualTopics {
+			v.feedsComposite = v.feedsComposite || v.feeds(c.Source)
+			r.chained = r.chained || v.feedsComposite
+		}
+		for _, target := range c.Targets {
+			for _, member := range target.Destination.Members() {
+				r.chained = r.chained || r.from(member) != &noRouteTargets
+			}
+		}
+	}
+}

@@ -1,0 +1,279 @@
+package broker
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/wildcard"
+	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
+)
+
+// A subscription is what makes a queue one that topics feed.
+type subscription struct {
+	topics      []openwire.Destination // names or patterns
+	overlapping bool                   // one topic may match several of them
+	filter      atomic.Pointer[filter]
+	durable     *durable      // nil if it ends with its consumer
+	reader      *Connection   // nil if it is durable
+	limit       *backlogLimit // nil if its backlog is bounded only by space
+	bounded     bool          // its backlog has a bound of its own, and stays in memory
+
+	// queue.mu guards these.
+	lastTopic *destination
+	discarded int64
+	replayed  int64    // advisories, which raise its bound
+	evictor   *evictor // nil until its backlog first passes its bound
+}
+
+func (b *Broker) newSubscription(id store.QueueID, name openwire.Destination, f *filter, d *durable) *queue {
+	topics := slices.DeleteFunc(name.Members(), openwire.Destination.IsQueue)
+	q := b.newQueue(id, name, b.rules.policy(topics[0]), d != nil && !name.IsTemporary())
+	if d != nil && slices.ContainsFunc(topics, b.rules.mayPrioritize) {
+		q.lists = make([]priorityList, maxPriority+1)
+	}
+	q.sub = &subscription{topics: topics, durable: d}
+	q.sub.overlapping = len(topics) > 1 && slices.ContainsFunc(topics, openwire.Destination.IsWildcard)
+	q.sub.filter.Store(f)
+	return q
+}
+
+// priorityOf returns the priority by which m waits in q. A subscription to
+// several topics keeps the messages of each that is not prioritized in one lane.
+func (q *queue) priorityOf(from *destination, m *openwire.Message) uint8 {
+	const normal = 4
+	if q.sub != nil && len(q.lists) > 1 && !from.policy.Prioritized {
+		return normal
+	}
+	return min(m.Priority, maxPriority)
+}
+
+// subscribe gives c a subscription that ends with it.
+func (b *Broker) subscribe(work *Deferred, c *Consumer) {
+	q := b.newSubscription(store.QueueID(b.next()), c.info.Destination, &c.filter, nil)
+	q.sub.reader = c.conn
+	q.sub.limit = newBacklogLimit(q.policy.PendingLimit, c.info)
+	q.sub.bounded = q.sub.limit != nil || isAdvisory(q.sub.topics[0])
+	c.own = q
+	q.attach(work, c)
+	begin := sync.OnceFunc(func() { b.listen(work, q, c.info.Retroactive, nil) })
+	b.emit(work, SubscribingEvent{Consumer: c, Begin: begin})
+	begin()
+}
+
+// takes reports whether a subscription is to have a message of a topic with that policy.
+func (q *queue) takes(policy *Policy, m *openwire.Message) bool {
+	return q.isAddressee(policy.ClientIDFilter, m) && q.sub.filter.Load().wants(q.b, m)
+}
+
+func (q *queue) isAddressee(f *ClientIDFilter, m *openwire.Message) bool {
+	if f == nil {
+		return true
+	}
+	switch addressee, _ := m.Property(f.Property); {
+	case addressee == nil:
+		return true
+	case !strings.HasSuffix(m.Destination.Name, f.Suffix):
+		return false
+	case q.sub.durable != nil:
+		return addressee == q.sub.durable.clientID
+	default:
+		return addressee == q.sub.reader.info.ClientID
+	}
+}
+
+// Hears reports whether the consumer subscribes to a topic.
+func (c *Consumer) Hears(topic openwire.Destination) bool {
+	return c.own != nil && slices.ContainsFunc(c.own.sub.topics, func(pattern openwire.Destination) bool {
+		return pattern.Kind == topic.Kind && wildcard.Match(pattern.Name, topic.Name)
+	})
+}
+
+// subscriptions finds those who hear a topic. Adding or removing one changes only
+// the readerships of its own patterns, and costs the same however many there are.
+// No lock but a readership's is taken under mu.
+type subscriptions struct {
+	// generation changes when a readership comes or goes. A topic then looks its
+	// own up again, which takes a step for each segment of its name.
+	generation atomic.Uint64
+
+	mu        sync.RWMutex
+	byPattern map[openwire.Destination]*subscriberSet
+	tries     byKind[wildcard.Trie[*subscriberSet]]
+}
+
+func (s *subscriptions) add(q *queue) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byPattern == nil {
+		s.byPattern = map[openwire.Destination]*subscriberSet{}
+	}
+	for _, pattern := range q.sub.topics {
+		set := s.byPattern[pattern]
+		if set == nil {
+			set = &subscriberSet{positions: map[*queue]int{}}
+			s.byPattern[pattern] = set
+			s.tries.of(pattern).Add(pattern.Name, set)
+			s.generation.Add(1)
+		}
+		set.add(q)
+	}
+}
+
+func (s *subscriptions) remove(q *queue) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, pattern := range q.sub.topics {
+		set := s.byPattern[pattern]
+		if set == nil {
+			continue
+		}
+		set.remove(q)
+		if len(set.positions) == 0 {
+			delete(s.byPattern, pattern)
+			s.tries.of(pattern).Remove(pattern.Name, set)
+			s.generation.Add(1)
+		}
+	}
+}
+
+// appendMatching appends the readerships whose pattern matches topic.
+func (s *subscriptions) appendMatching(list []*subscriberSet, topic openwire.Destination) []*subscriberSet {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	s.tries.of(topic).Match(topic.Name, func(set *subscriberSet) { list = append(list, set) })
+	return list
+}
+
+// count returns how many subscriptions hear topic. It visits only those that may be in several readerships.
+func (s *subscriptions) count(topic openwire.Destination) (n int) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	overlapping := map[*queue]bool{}
+	s.tries.of(topic).Match(topic.Name, func(set *subscriberSet) {
+		n += len(set.positions) - len(set.overlapping)
+		maps.Copy(overlapping, set.overlapping)
+	})
+	return n + len(overlapping)
+}
+
+// all returns each subscription that hears topic, once.
+func (s *subscriptions) all(topic openwire.Destination) []*queue {
+	return gather(nil, s.appendMatching(nil, topic), nil)
+}
+
+// candidates returns the subscriptions that may want m, each once.
+func (s *subscriptions) candidates(m *openwire.Message) []*queue {
+	return gather(nil, s.appendMatching(nil, m.Destination), m)
+}
+
+// gather fills an empty list with the members of readerships that may want m, or
+// with all if m is nil. One that is in several of them is listed once.
+func gather(list []*queue, subscriberSets []*subscriberSet, m *openwire.Message) []*queue {
+	for _, set := range subscriberSets {
+		list = set.appendCandidates(list, m)
+	}
+	if len(subscriberSets) < 2 {
+		return list
+	}
+	seen := map[*queue]bool{}
+	return slices.DeleteFunc(list, func(q *queue) bool {
+		if !q.sub.overlapping {
+			return false
+		}
+		repeated := seen[q]
+		seen[q] = true
+		return repeated
+	})
+}
+
+// A subscriberSet is the subscriptions to one name or pattern. It files each by the
+// value that its selector, which is its own for life, demands of a message.
+type subscriberSet struct {
+	// mu guards the fields below. Changing them takes subscriptions.mu as well.
+	mu        sync.Mutex
+	positions map[*queue]int // of each in its list
+	rest      []*queue       // demand no value
+	byValue   map[string]map[uint64][]*queue
+
+	overlapping map[*queue]bool // may hear a topic through another of their names too
+}
+
+// appendCandidates appends a set of members that includes all who want m.
+func (set *subscriberSet) appendCandidates(list []*queue, m *openwire.Message) []*queue {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	list = append(list, set.rest...)
+	for identifier, byHash := range set.byValue {
+		if m == nil {
+			for _, members := range byHash {
+				list = append(list, members...)
+			}
+		} else if hash, present := selector.Hash(m, identifier); present {
+			list = append(list, byHash[hash]...)
+		}
+	}
+	return list
+}
+
+func (set *subscriberSet) add(q *queue) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	if _, known := set.positions[q]; known {
+		return
+	}
+	set.changeListLocked(q, func(members []*queue) []*queue {
+		set.positions[q] = len(members)
+		return append(members, q)
+	})
+	if q.sub.overlapping {
+		if set.overlapping == nil {
+			set.overlapping = map[*queue]bool{}
+		}
+		set.overlapping[q] = true
+	}
+}
+
+func (set *subscriberSet) remove(q *queue) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	i, known := set.positions[q]
+	if !known {
+		return
+	}
+	set.changeListLocked(q, func(members []*queue) []*queue {
+		last := len(members) - 1
+		members[i], set.positions[members[last]] = members[last], i
+		members[last] = nil
+		return members[:last]
+	})
+	delete(set.positions, q)
+	delete(set.overlapping, q)
+}
+
+// changeListLocked replaces the list in which q belongs, and keeps none that is empty.
+func (set *subscriberSet) changeListLocked(q *queue, change func([]*queue) []*queue) {
+	identifier, hash, ok := q.sub.filter.Load().selector.Equality()
+	if !ok {
+		set.rest = change(set.rest)
+		return
+	}
+	if set.byValue == nil {
+		set.byValue = map[string]map[uint64][]*queue{}
+	}
+	if set.byValue[identifier] == nil {
+		set.byValue[identifier] = map[uint64][]*queue{}
+	}
+	byHash := set.byValue[identifier]
+	byHash[hash] = change(byHash[hash])
+	if len(byHash[hash]) == 0 {
+		delete(byHash, hash)
+	}
+	if len(byHash) == 0 {
+		delete(set.byValue, identifier)
+	}
+}
