@@ -73,7 +73,7 @@ func (s *Server) serveXML(w http.ResponseWriter, r *http.Request) {
 	_ = encoder.Encode(page) // the client has gone
 }
 
-func xmlDestinations(term *view.Term, kind openwire.DestinationKind, suffix string) (all []xmlDestination) {
+func xmlDestinations(term *view.Instance, kind openwire.DestinationKind, suffix string) (all []xmlDestination) {
 	for _, s := range term.Stats() {
 		if s.Destination.Kind == kind {
 			all = append(all, xmlDestination{s.Destination.Name + suffix, xmlDestinationStats{view.QueueSize(&s), s.Consumers, s.Enqueued, view.DequeueCount(&s)}})
@@ -82,7 +82,7 @@ func xmlDestinations(term *view.Term, kind openwire.DestinationKind, suffix stri
 	return all
 }
 
-func xmlSubscribers(ctx context.Context, term *view.Term) (all []xmlSubscriber) {
+func xmlSubscribers(ctx context.Context, term *view.Instance) (all []xmlSubscriber) {
 	for _, s := range term.Subscriptions(ctx) {
 		active, connection := "no", "NOTSET"
 		if s.Active {

@@ -19,7 +19,7 @@ var description []byte
 
 // A call is one request to an active broker.
 type call struct {
-	*view.Term
+	*view.Instance
 	w http.ResponseWriter
 	r *http.Request
 	// query remembers the first parameter that was bad.
@@ -81,7 +81,7 @@ func New(node *view.Node) http.Handler {
 				WriteError(w, err)
 				return
 			}
-			answer(&call{Term: term, w: w, r: r, query: newQuery(r)}, serve)
+			answer(&call{Instance: term, w: w, r: r, query: newQuery(r)}, serve)
 		})
 	}
 	// These need no active broker.

@@ -61,7 +61,7 @@ func New(node *view.Node) http.Handler {
 		}
 		caller := view.CallerOf(r.Context())
 		caller.Protocol = "jolokia"
-		s := &session{Term: term, node: node, ctx: view.WithCaller(r.Context(), caller), mayChange: r.Method == http.MethodPost || hasSource(r)}
+		s := &session{Instance: term, node: node, ctx: view.WithCaller(r.Context(), caller), mayChange: r.Method == http.MethodPost || hasSource(r)}
 		requests, bulk, err := readRequests(r)
 		w.Header().Set("Content-Type", "application/json")
 		if err != nil {
@@ -92,7 +92,7 @@ func hasSource(r *http.Request) bool {
 
 // A session is one HTTP request, which may hold many of Jolokia's.
 type session struct {
-	*view.Term
+	*view.Instance
 	node      *view.Node
 	ctx       context.Context
 	mayChange bool

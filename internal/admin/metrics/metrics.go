@@ -98,7 +98,7 @@ func (e exposition) totals(t *view.Totals) {
 }
 
 // destinations leaves out the temporary ones, whose names would each make new series.
-func (e exposition) destinations(term *view.Term, stats []broker.DestinationStats, kind openwire.DestinationKind, noun string) {
+func (e exposition) destinations(term *view.Instance, stats []broker.DestinationStats, kind openwire.DestinationKind, noun string) {
 	var rows []row[broker.DestinationStats]
 	for i := range stats {
 		if name := stats[i].Destination; name.Kind == kind {
@@ -119,7 +119,7 @@ func (e exposition) destinations(term *view.Term, stats []broker.DestinationStat
 	column(e, "amqd_topic_discarded_total", counter, "Messages dropped for slow subscribers", rows, func(s *broker.DestinationStats) float64 { return float64(s.Discarded) })
 }
 
-func (e exposition) subscriptions(term *view.Term) {
+func (e exposition) subscriptions(term *view.Instance) {
 	rows := rowsOf(term.Subscriptions(context.Background()), func(s *broker.SubscriptionView) string {
 		return labels("client_id", s.ClientID, "subscription", s.Name, "destination", s.Topic)
 	})

@@ -13,17 +13,17 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-func (t *Term) change(ctx context.Context, action string, name openwire.Destination, do func() error) error {
+func (t *Instance) change(ctx context.Context, action string, name openwire.Destination, do func() error) error {
 	return t.node.Privileged(ctx, &Request{Action: action, Object: name.String()}, do)
 }
 
 // Create makes a destination, unless it exists.
-func (t *Term) Create(ctx context.Context, name openwire.Destination) error {
+func (t *Instance) Create(ctx context.Context, name openwire.Destination) error {
 	return t.change(ctx, "create", name, func() error { return t.op.Create(name) })
 }
 
 // Delete removes a destination that has no consumer, with its messages.
-func (t *Term) Delete(ctx context.Context, name openwire.Destination) error {
+func (t *Instance) Delete(ctx context.Context, name openwire.Destination) error {
 	r := &Request{Action: "delete", Object: name.String()}
 	return t.node.Privileged(ctx, r, func() error {
 		if s, err := t.Stat(name); err == nil {
@@ -34,12 +34,12 @@ func (t *Term) Delete(ctx context.Context, name openwire.Destination) error {
 }
 
 // ResetCounters zeroes those of one destination, or of all if name is zero.
-func (t *Term) ResetCounters(ctx context.Context, name openwire.Destination) error {
+func (t *Instance) ResetCounters(ctx context.Context, name openwire.Destination) error {
 	return t.change(ctx, "reset", name, func() error { return t.op.ResetCounters(name) })
 }
 
 // SetPaused stops or resumes dispatch from the queues that name matches.
-func (t *Term) SetPaused(ctx context.Context, name openwire.Destination, paused bool) error {
+func (t *Instance) SetPaused(ctx context.Context, name openwire.Destination, paused bool) error {
 	action := "resume"
 	if paused {
 		action = "pause"
@@ -54,7 +54,7 @@ func (t *Term) SetPaused(ctx context.Context, name openwire.Destination, paused 
 
 // ReserveSend waits until there is memory to read a large message for Send. It refuses
 // a caller whom Send would refuse, so that such a one cannot keep clients waiting.
-func (t *Term) ReserveSend(ctx context.Context, to openwire.Destination, bytes int64) (release func(), err error) {
+func (t *Instance) ReserveSend(ctx context.Context, to openwire.Destination, bytes int64) (release func(), err error) {
 	if !CallerOf(ctx).Admin {
 		return nil, t.node.Privileged(ctx, &Request{Action: "send", Object: to.String()}, nil)
 	}
@@ -62,7 +62,7 @@ func (t *Term) ReserveSend(ctx context.Context, to openwire.Destination, bytes i
 }
 
 // Send sends m, with a time to live unless that is zero, and returns its JMSMessageID.
-func (t *Term) Send(ctx context.Context, m *openwire.Message, ttl time.Duration) (id string, err error) {
+func (t *Instance) Send(ctx context.Context, m *openwire.Message, ttl time.Duration) (id string, err error) {
 	r := &Request{Action: "send", Object: m.Destination.String()}
 	err = t.node.Privileged(ctx, r, func() error {
 		if m.Timestamp = time.Now().UnixMilli(); ttl > 0 {
@@ -79,7 +79,7 @@ func (t *Term) Send(ctx context.Context, m *openwire.Message, ttl time.Duration)
 }
 
 // Apply purges, moves, copies or retries messages.
-func (t *Term) Apply(ctx context.Context, order broker.BulkOp, progress *broker.Progress) error {
+func (t *Instance) Apply(ctx context.Context, order broker.BulkOp, progress *broker.Progress) error {
 	fields := logrus.Fields{}
 	if !order.To.IsZero() {
 		fields["to"] = order.To.String()
@@ -107,14 +107,14 @@ func (t *Term) Apply(ctx context.Context, order broker.BulkOp, progress *broker.
 }
 
 // Disconnect closes a client's connection.
-func (t *Term) Disconnect(ctx context.Context, id string) error {
+func (t *Instance) Disconnect(ctx context.Context, id string) error {
 	return t.node.Privileged(ctx, &Request{Action: "disconnect", Object: "connection://" + id}, func() error {
 		return t.op.Disconnect(openwire.ConnectionID(id))
 	})
 }
 
 // Unsubscribe deletes an offline durable subscription, with its messages.
-func (t *Term) Unsubscribe(ctx context.Context, clientID, name string) error {
+func (t *Instance) Unsubscribe(ctx context.Context, clientID, name string) error {
 	return t.node.Privileged(ctx, &Request{Action: "unsubscribe", Object: subscriptionObject(clientID, name)}, func() error {
 		return t.op.Unsubscribe(clientID, name)
 	})
@@ -125,12 +125,12 @@ func subscriptionObject(clientID, name string) string {
 }
 
 // DeleteJob removes a scheduled message.
-func (t *Term) DeleteJob(ctx context.Context, id string) error {
+func (t *Instance) DeleteJob(ctx context.Context, id string) error {
 	return t.node.Privileged(ctx, &Request{Action: "unschedule", Object: "job://" + id}, func() error { return t.op.DeleteJob(id) })
 }
 
 // Resolve commits or rolls back a prepared XA branch.
-func (t *Term) Resolve(ctx context.Context, id string, commit bool) error {
+func (t *Instance) Resolve(ctx context.Context, id string, commit bool) error {
 	action := "rollback"
 	if commit {
 		action = "commit"
@@ -139,7 +139,7 @@ func (t *Term) Resolve(ctx context.Context, id string, commit bool) error {
 }
 
 // Backup writes an archive of the store as of now.
-func (t *Term) Backup(ctx context.Context, w io.Writer) error {
+func (t *Instance) Backup(ctx context.Context, w io.Writer) error {
 	r := &Request{Action: "backup", Object: "store", ReadOnly: true}
 	return t.node.Privileged(ctx, r, func() error {
 		if t.Store == nil {

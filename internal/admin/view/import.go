@@ -10,7 +10,7 @@ import (
 
 // Import takes a part of what another broker held. It may be large, so read is
 // called only for a caller who has the right.
-func (t *Term) Import(ctx context.Context, read func(*broker.Import) error) (out broker.Imported, err error) {
+func (t *Instance) Import(ctx context.Context, read func(*broker.Import) error) (out broker.Imported, err error) {
 	r := &Request{Action: "import", Object: "store", Details: logrus.Fields{}}
 	err = t.node.Privileged(ctx, r, func() error {
 		var in broker.Import

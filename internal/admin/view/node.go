@@ -18,7 +18,7 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// A Node is one amqd process, which has an active broker for a Term at a time.
+// A Node is one amqd process, which has at most one active Instance at a time.
 // Set the exported fields before use.
 type Node struct {
 	Name, Version string
@@ -28,11 +28,11 @@ type Node struct {
 	// Replication, if set, describes the node's place in its cluster.
 	Replication func() Replication
 
-	Feed Feed
-	term atomic.Pointer[Term]
+	Feed     Feed
+	instance atomic.Pointer[Instance]
 }
 
-// Parts is what a Term is made of. Only Broker is needed.
+// Parts is what an Instance is made of. Only Broker is needed.
 type Parts struct {
 	Broker    *broker.Broker
 	Store     *store.Store // nil in memory
@@ -43,8 +43,8 @@ type Parts struct {
 	Bridges    func() []Bridge
 }
 
-// A Term is one life of the broker.
-type Term struct {
+// An Instance is one run of the broker, from its start to its stop.
+type Instance struct {
 	Parts
 	node *Node
 	op   broker.Operator
@@ -55,14 +55,14 @@ type Term struct {
 
 // Attach makes a started broker the active one, until detach is called.
 func (n *Node) Attach(parts Parts) (detach func()) {
-	t := &Term{Parts: parts, node: n, op: parts.Broker.Operator()}
-	n.term.Store(t)
-	return func() { n.term.CompareAndSwap(t, nil) }
+	t := &Instance{Parts: parts, node: n, op: parts.Broker.Operator()}
+	n.instance.Store(t)
+	return func() { n.instance.CompareAndSwap(t, nil) }
 }
 
-// Active returns the current term, or broker.ErrUnavailable.
-func (n *Node) Active() (*Term, error) {
-	if t := n.term.Load(); t != nil {
+// Active returns the current instance, or broker.ErrUnavailable.
+func (n *Node) Active() (*Instance, error) {
+	if t := n.instance.Load(); t != nil {
 		return t, nil
 	}
 	if n.Replication != nil {

@@ -65,14 +65,14 @@ func (n *Node) Overview() Overview {
 	if n.Replication != nil {
 		o.Replication = new(n.Replication())
 	}
-	if t := n.term.Load(); t != nil {
+	if t := n.instance.Load(); t != nil {
 		o.Active, o.Totals = true, t.Totals(t.Stats())
 	}
 	return o
 }
 
 // Totals sums up the broker, given its Stats.
-func (t *Term) Totals(stats []broker.DestinationStats) *Totals {
+func (t *Instance) Totals(stats []broker.DestinationStats) *Totals {
 	sum := &Totals{ID: string(t.Broker.ID()), Listeners: t.Listeners, Problems: t.Problems(), Branches: len(t.Broker.Prepared()), Jobs: t.JobCount()}
 	sum.InMemory = t.Store == nil
 	sum.Memory, sum.Store, sum.Spill = t.usage()
@@ -115,13 +115,13 @@ func (t *Term) Totals(stats []broker.DestinationStats) *Totals {
 	return sum
 }
 
-func (t *Term) usage() (memory, store, spill Usage) {
+func (t *Instance) usage() (memory, store, spill Usage) {
 	used, limits := t.Broker.Gauges()
 	return Usage{used.Memory, limits.Memory}, Usage{used.Store, limits.Store}, Usage{used.Spill, limits.Spill}
 }
 
 // Problems lists what keeps the whole broker from taking messages, and any damage to its files.
-func (t *Term) Problems() []string {
+func (t *Instance) Problems() []string {
 	problems := []string{}
 	if err := t.Broker.Err(); err != nil {
 		problems = append(problems, err.Error())
@@ -141,7 +141,7 @@ func (t *Term) Problems() []string {
 	return append(problems, t.damage()...)
 }
 
-func (t *Term) damage() (problems []string) {
+func (t *Instance) damage() (problems []string) {
 	if t.Store != nil {
 		for _, err := range t.Store.Damage() {
 			problems = append(problems, err.Error())

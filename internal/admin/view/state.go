@@ -20,7 +20,7 @@ import (
 
 // Stats returns every destination. Advisory topics, which the broker never
 // creates, are there once they have something to count.
-func (t *Term) Stats() []broker.DestinationStats {
+func (t *Instance) Stats() []broker.DestinationStats {
 	all := t.Broker.Destinations(openwire.Destination{})
 	if t.Advisories == nil {
 		return all
@@ -34,7 +34,7 @@ func (t *Term) Stats() []broker.DestinationStats {
 }
 
 // Stat returns one destination of Stats.
-func (t *Term) Stat(name openwire.Destination) (broker.DestinationStats, error) {
+func (t *Instance) Stat(name openwire.Destination) (broker.DestinationStats, error) {
 	if t.Advisories != nil && IsAdvisory(name) {
 		if n := t.Advisories()[name]; n > 0 {
 			return broker.DestinationStats{Destination: name, Enqueued: n}, nil
@@ -83,7 +83,7 @@ type destinationKey struct {
 }
 
 // Destinations lists the queues or the topics. With wait, it waits for rates if it has none.
-func (t *Term) Destinations(ctx context.Context, queues, wait bool) []Destination {
+func (t *Instance) Destinations(ctx context.Context, queues, wait bool) []Destination {
 	return measured(ctx, wait, func() (all []Destination, measured bool) {
 		stats := t.Stats()
 		base := t.destinationBaseline(func() []broker.DestinationStats { return stats })
@@ -97,7 +97,7 @@ func (t *Term) Destinations(ctx context.Context, queues, wait bool) []Destinatio
 }
 
 // Destination returns one of Destinations.
-func (t *Term) Destination(name openwire.Destination) (Destination, error) {
+func (t *Instance) Destination(name openwire.Destination) (Destination, error) {
 	s, err := t.Stat(name)
 	if err != nil {
 		return Destination{}, err
@@ -105,7 +105,7 @@ func (t *Term) Destination(name openwire.Destination) (Destination, error) {
 	return t.describe(s, t.destinationBaseline(t.Stats)), nil
 }
 
-func (t *Term) destinationBaseline(stats func() []broker.DestinationStats) *sample[destinationKey] {
+func (t *Instance) destinationBaseline(stats func() []broker.DestinationStats) *sample[destinationKey] {
 	return t.destinationRates.baseline(func() map[destinationKey]int64 {
 		counts := map[destinationKey]int64{}
 		for _, s := range stats() {
@@ -117,7 +117,7 @@ func (t *Term) destinationBaseline(stats func() []broker.DestinationStats) *samp
 	})
 }
 
-func (t *Term) describe(s broker.DestinationStats, base *sample[destinationKey]) Destination {
+func (t *Instance) describe(s broker.DestinationStats, base *sample[destinationKey]) Destination {
 	d := Destination{
 		Name: s.Destination.Name, Temporary: s.Destination.IsTemporary(), DeadLetters: t.TakesDeadLetters(s.Destination), Paused: s.Paused,
 		Size: s.Size, InFlight: s.InFlight, Consumers: s.Consumers, Producers: s.Producers,
@@ -133,10 +133,12 @@ func (t *Term) describe(s broker.DestinationStats, base *sample[destinationKey])
 }
 
 // TakesDeadLetters reports whether a policy may send dead letters to name.
-func (t *Term) TakesDeadLetters(name openwire.Destination) bool { return t.op.TakesDeadLetters(name) }
+func (t *Instance) TakesDeadLetters(name openwire.Destination) bool {
+	return t.op.TakesDeadLetters(name)
+}
 
 // Consumers lists the consumers and browsers, without rates.
-func (t *Term) Consumers(ctx context.Context) []broker.ConsumerView {
+func (t *Instance) Consumers(ctx context.Context) []broker.ConsumerView {
 	all := t.op.Consumers()
 	for i := range all {
 		all[i].Selector = shownSelector(ctx, all[i].Selector)
@@ -153,7 +155,7 @@ func shownSelector(ctx context.Context, text string) string {
 }
 
 // RatedConsumers is Consumers with rates. With wait, it waits for them if it has none.
-func (t *Term) RatedConsumers(ctx context.Context, wait bool) []broker.ConsumerView {
+func (t *Instance) RatedConsumers(ctx context.Context, wait bool) []broker.ConsumerView {
 	return measured(ctx, wait, func() ([]broker.ConsumerView, bool) {
 		all := t.Consumers(ctx)
 		base := t.consumerRates.baseline(func() map[string]int64 {
@@ -178,13 +180,13 @@ func Draws(c *openwire.ConsumerInfo, name openwire.Destination) bool {
 }
 
 // Connections lists the clients.
-func (t *Term) Connections() []broker.ConnectionView { return t.op.Connections() }
+func (t *Instance) Connections() []broker.ConnectionView { return t.op.Connections() }
 
 // Producers lists the open producers.
-func (t *Term) Producers() []broker.ProducerView { return t.op.Producers() }
+func (t *Instance) Producers() []broker.ProducerView { return t.op.Producers() }
 
 // Subscriptions lists the durable subscriptions, by client and name.
-func (t *Term) Subscriptions(ctx context.Context) []broker.SubscriptionView {
+func (t *Instance) Subscriptions(ctx context.Context) []broker.SubscriptionView {
 	all := t.op.Subscriptions()
 	for i := range all {
 		all[i].Selector = shownSelector(ctx, all[i].Selector)
@@ -196,13 +198,13 @@ func (t *Term) Subscriptions(ctx context.Context) []broker.SubscriptionView {
 }
 
 // Branches lists the prepared XA branches.
-func (t *Term) Branches() []broker.BranchView { return t.op.Branches() }
+func (t *Instance) Branches() []broker.BranchView { return t.op.Branches() }
 
 // Space lists what holds disk space.
-func (t *Term) Space() []broker.SpaceUse { return t.op.Space() }
+func (t *Instance) Space() []broker.SpaceUse { return t.op.Space() }
 
 // Network lists the bridges.
-func (t *Term) Network() []Bridge {
+func (t *Instance) Network() []Bridge {
 	if t.Bridges == nil {
 		return nil
 	}
@@ -210,15 +212,15 @@ func (t *Term) Network() []Bridge {
 }
 
 // Jobs shows visit the scheduled messages beyond a position, until it returns false.
-func (t *Term) Jobs(ctx context.Context, after broker.Position, visit func(broker.JobView) bool) error {
+func (t *Instance) Jobs(ctx context.Context, after broker.Position, visit func(broker.JobView) bool) error {
 	return t.op.Jobs(ctx, after, visit)
 }
 
 // JobCount counts the scheduled messages.
-func (t *Term) JobCount() int64 { return t.op.JobCount() }
+func (t *Instance) JobCount() int64 { return t.op.JobCount() }
 
 // Browse shows visit a queue's messages beyond a position, until it returns false.
-func (t *Term) Browse(ctx context.Context, queue openwire.Destination, which broker.Selection, after broker.Position, visit func(broker.Found) bool) error {
+func (t *Instance) Browse(ctx context.Context, queue openwire.Destination, which broker.Selection, after broker.Position, visit func(broker.Found) bool) error {
 	r := &Request{Action: "browse", Object: queue.String(), ReadOnly: true}
 	if c := CallerOf(ctx); !c.Reader {
 		return t.node.Refuse(ctx, r, fmt.Errorf("%w: this broker has permissions, so only an admin group may read messages over HTTP, and user %q is in none", ErrForbidden, c.User))
@@ -236,7 +238,7 @@ func (t *Term) Browse(ctx context.Context, queue openwire.Destination, which bro
 }
 
 // Explain says why a queue's messages wait, from those that it can look at in the given time.
-func (t *Term) Explain(ctx context.Context, queue openwire.Destination, patience time.Duration) (explain.Explanation, error) {
+func (t *Instance) Explain(ctx context.Context, queue openwire.Destination, patience time.Duration) (explain.Explanation, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	facts, err := t.op.Examine(ctx, queue)
