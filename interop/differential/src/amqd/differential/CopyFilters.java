@@ -68,7 +68,8 @@ final class CopyFilters {
     }
 
     private static boolean reachesSubscriberTwice(Line line, History history) {
-        if (!line.is("send") || !history.any(policy -> policy.is("policy") && !policy.subject().startsWith("queue"))) {
+        boolean dropsRepeats = history.any(step -> step.has("durable") || step.is("policy") && !step.subject().startsWith("queue"));
+        if (!line.is("send") || !dropsRepeats) {
             return false;
         }
         List<String> topics = new Routes(history).reached(line).stream().filter(name -> name.startsWith("topic")).toList();

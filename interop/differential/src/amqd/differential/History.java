@@ -24,6 +24,16 @@ final class History {
         this.written = written;
     }
 
+    /** Whether a step would do nothing, as it repeats one that is in force. Filters would be misled by it. */
+    boolean isRepeat(Line line) {
+        return line.is("connect") && connections.containsKey(line.subject()) || line.is("subscribe") && subscriptions.containsKey(line.subject());
+    }
+
+    /** The send step of a message, or a line without options. */
+    Line send(String body) {
+        return played.stream().filter(line -> line.has("body", body)).findFirst().orElse(new Line("none", body));
+    }
+
     void add(Line line) {
         played.add(line);
         returns.note(line, connection(line));

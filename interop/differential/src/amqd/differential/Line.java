@@ -58,6 +58,11 @@ record Line(String verb, String subject, Map<String, String> options) {
         return has(key) ? Integer.parseInt(get(key)) : otherwise;
     }
 
+    /** Whether this sends a message that expires before the next step. */
+    boolean isShortLived() {
+        return number("ttl", 0) == Player.SHORT_TTL_MILLIS;
+    }
+
     /** Returns a copy with the option set, or without it if the value is null. */
     Line with(String key, Object value) {
         var changed = new LinkedHashMap<>(options);

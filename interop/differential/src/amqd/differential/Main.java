@@ -6,6 +6,8 @@ import amqd.differential.Player.Pace;
 import amqd.differential.Player.Result;
 import amqd.differential.Player.Stopped;
 import java.io.IOException;
+import java.io.OutputStream;
+import java.io.PrintStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -27,6 +29,7 @@ import org.apache.activemq.broker.BrokerStoppedException;
 /** Plays scenarios against ActiveMQ Classic and amqd, and reports where clients can tell them apart. */
 public final class Main {
     static final Path INTEROP = Path.of(System.getProperty("interop.dir"));
+    private static final PrintStream REPORT = System.out;
     private static final Set<String> OPTIONS = Set.of("seed", "scenarios", "players", "differences", "shrink", "with", "without", "unfiltered");
 
     private final Line options;
@@ -43,6 +46,7 @@ public final class Main {
     }
 
     public static void main(String[] args) {
+        System.setOut(new PrintStream(OutputStream.nullOutputStream())); // one of Classic's plugins prints a number
         Thread.setDefaultUncaughtExceptionHandler((thread, e) -> {
             if (!(e instanceof BrokerStoppedException)) { // Classic's bridges throw it at every stop
                 e.printStackTrace();
@@ -81,7 +85,7 @@ public final class Main {
         for (long seed = first; seed < first + count; seed++) {
             waiting.add(Map.entry("seed-" + seed, Scenario.generate(seed, features("with"), features("without"))));
         }
-        System.out.printf("Playing %d files, and %d scenarios from seed %d.%n", files.size(), count, first);
+        REPORT.printf("Playing %d files, and %d scenarios from seed %d.%n", files.size(), count, first);
 
         var stomp = new StompProcess();
         int players = options.number("players", 2 * Runtime.getRuntime().availableProcessors());
@@ -89,9 +93,9 @@ public final class Main {
         for (Future<Void> done : Executors.newFixedThreadPool(players).invokeAll(Collections.nCopies(players, work))) {
             done.get();
         }
-        System.out.printf("%s agreed (%s of them only at a slower pace), %s differed, %d were not played.%n",
+        REPORT.printf("%s agreed (%s of them only at a slower pace), %s differed, %d were not played.%n",
                 agreed, replayed, differed, waiting.size());
-        stops.forEach((filter, times) -> System.out.printf("%d agreed only up to a known difference: %s%n", times, filter));
+        stops.forEach((filter, times) -> REPORT.printf("%d agreed only up to a known difference: %s%n", times, filter));
         return differed.get() == 0;
     }
 
@@ -123,10 +127,10 @@ public final class Main {
         }
         differed.incrementAndGet();
         if (options.has("shrink", "false")) {
-            System.out.println(save("differences", name, difference) + " differs.");
+            REPORT.println(save("differences", name, difference) + " differs.");
         } else {
             difference = new Shrinker(player, difference).shrink();
-            System.out.printf("%n%s differs:%n%s", save("differences", name, difference), difference);
+            REPORT.printf("%n%s differs:%n%s", save("differences", name, difference), difference);
         }
     }
 
@@ -140,7 +144,7 @@ public final class Main {
         }
         int count = agreed.incrementAndGet();
         if (count % 250 == 0) {
-            System.out.println(count + " have agreed.");
+            REPORT.println(count + " have agreed.");
         }
     }
 

@@ -108,7 +108,7 @@ final class Player {
 
     /** Returns the line as the filters leave it, which may be null. */
     private Line admit(Line written) {
-        Line line = filters.rewrite(written, history);
+        Line line = history.isRepeat(written) ? null : filters.rewrite(written, history);
         if (line != null) {
             history.add(line);
         }
@@ -124,7 +124,7 @@ final class Player {
 
     private void compareAfter(Line step) throws Exception {
         onBoth(step, side -> side.play(step));
-        if (step.number("ttl", 0) == SHORT_TTL_MILLIS) {
+        if (step.isShortLived()) {
             Thread.sleep(2 * SHORT_TTL_MILLIS);
         }
         if (pace != Pace.QUICK && step.is("close", "disconnect", "drop") && history.any(line -> line.has("replay"))) {

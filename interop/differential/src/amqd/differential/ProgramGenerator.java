@@ -48,7 +48,7 @@ final class ProgramGenerator {
         durables.forEach((client, subscribe) -> {
             connect(client);
             lines.add(new Line("close", client));
-            lines.add(subscribe.with("prefetch", 1000));
+            lines.add(subscribe.with("prefetch", 999));
         });
         return lines;
     }

@@ -37,6 +37,11 @@ final class QueueFilters {
                     seen.remove("redeliveries", "redelivered");
                 }
             }),
+            new Filter.Mask("`JMSXGroupFirstForConsumer` after a restart", (seen, history) -> {
+                if (history.restartedSince(seen.subject())) {
+                    seen.remove("firstForConsumer", "JMSXGroupFirstForConsumer");
+                }
+            }),
             new Filter.Rewrite(RESTARTED, (line, history) ->
                     line.is("connect") && history.any(earlier -> earlier.is("restart")) ? line.with("redeliveries", null) : line),
             new Filter.Mask("The messages that a browser is shown", (seen, history) -> {
@@ -48,9 +53,18 @@ final class QueueFilters {
                 }
             }),
             Filter.skip("A browse that meets an expired message which a consumer holds", (line, history) ->
-                    line.is("browse") && history.any(send -> send.number("ttl", 0) == Player.SHORT_TTL_MILLIS)),
+                    line.is("browse") && history.any(send -> send.isShortLived())),
             Filter.skip("`MessageConsumed` for a queue's rejected message", (line, history) ->
                     line.is("watch") && line.subject().startsWith("MessageConsumed") && mayReject(history.written)),
+            new Filter.Rewrite("The messages of one commit, for a prioritized queue's waiting consumer", QueueFilters::onePriorityInTransactions),
+            Filter.skip("An expired message that a consumer gives back", (line, history) -> line.is("close", "disconnect", "drop")
+                    && !history.isEnding() && history.subscriptions().size() > 2 && history.any(Line::isShortLived)),
+            new Filter.Mask("The dead letter of a message that expires while it waits", QueueFilters::maskWhatPluginsChange),
+            new Filter.Rewrite("The destination of a scheduled message that has no producer, as in STOMP", (line, history) ->
+                    line.has("delay") && history.isStomp(line) && !isOpenedElsewhere(line, history) ? line.with("delay", null) : line),
+            new Filter.Rewrite("The expiration of a job that `BROWSE` shows", (line, history) ->
+                    !line.has("delay") || history.written.all("jobs").isEmpty() ? line
+                            : line.with(history.written.uses("zeroExpirationOverride") ? "delay" : "ttl", null)),
             new Filter.Mask("The text of an error", (seen, history) ->
                     seen.fields().computeIfPresent("dlqDeliveryFailureCause", (name, text) -> text.toString().split("[:.] ")[0])));
 
@@ -75,6 +89,25 @@ final class QueueFilters {
 
     private static int compare(String a, String b) {
         return Integer.signum(ActiveMQDestination.compare(JmsClient.destination(a), JmsClient.destination(b)));
+    }
+
+    private static Line onePriorityInTransactions(Line line, History history) {
+        boolean readsQueues = history.written.all("subscribe").stream().anyMatch(step -> step.get("from").contains("queue"));
+        boolean transacted = line.is("send") && history.connection(line).has("ack", "transacted");
+        return transacted && readsQueues && history.written.uses("prioritizedMessages") ? line.with("priority", null) : line;
+    }
+
+    private static void maskWhatPluginsChange(Observation seen, History history) {
+        if (seen.fields().containsKey("dlqDeliveryFailureCause") && history.send(seen.subject()).isShortLived()) {
+            seen.remove("user", "JMSXUserID");
+            if (history.written.uses("useMirroredQueues")) {
+                seen.remove("originalExpiration");
+            }
+        }
+    }
+
+    private static boolean isOpenedElsewhere(Line send, History history) {
+        return history.subscriptions().stream().anyMatch(step -> step.has("from", send.get("to")));
     }
 
     private static boolean mayReject(Scenario scenario) {

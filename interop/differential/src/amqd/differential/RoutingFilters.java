@@ -33,6 +33,10 @@ final class RoutingFilters {
             new Filter.Rewrite("A retroactive consumer of a virtual topic's queue that has a backlog", RoutingFilters::withoutRepeatedReplay),
             Filter.skip(REPLAYED, (line, history) -> line.is("browse")
                     && history.any(step -> isOwedRetained(step, history) && Routes.reads(step, line.get("from")))),
+            new Filter.Rewrite(REPLAYED, (line, history) ->
+                    line.is("subscribe") && isOwedRetained(line, history) ? line.with("prefetch", 999) : line),
+            new Filter.Rewrite("A retained message for a virtual topic's queue, under `setOriginalDestination=\"false\"`", (line, history) ->
+                    line.is("virtual") && history.written.uses("retain") ? line.with("setOriginalDestination", null) : line),
             new Filter.Mask(REPLAYED, (seen, history) -> {
                 if (seen.isCounters() && new Routes(history).isFed(seen.subject()) && history.any(line -> isOwedRetained(line, history))) {
                     seen.remove("size", "enqueueCount");

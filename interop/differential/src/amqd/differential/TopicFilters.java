@@ -17,6 +17,11 @@ final class TopicFilters {
                 }
             }),
             new Filter.Mask(DEQUEUES, TopicFilters::maskDequeues),
+            new Filter.Mask("The consumer count of a virtual or composite topic", TopicFilters::maskStaleDurables),
+            new Filter.Ignore("A durable subscription to several topics", (seen, history) ->
+                    seen.stream().matches("ActiveMQ.Advisory.Topic about .*,.*")),
+            new Filter.Ignore("`MessageConsumed`, for a durable subscriber's transaction", (seen, history) ->
+                    seen.stream().startsWith("ActiveMQ.Advisory.MessageConsumed.Topic.") && hasUncommitted(history)),
             new Filter.Ignore("A topic that came of mere use", TopicFilters::isUnusedSinceRestart),
             new Filter.Rewrite("Individual acknowledgements out of order, by a non-durable subscriber", TopicFilters::acknowledgingInOrder),
             new Filter.Ignore("A durable subscription that is replaced", (seen, history) ->
@@ -43,6 +48,13 @@ final class TopicFilters {
 
     static boolean isPersistent(History history) {
         return !history.written.uses("persistent") && history.written.all("plugin").stream().noneMatch(line -> line.has("persistenceFlag", "false"));
+    }
+
+    private static void maskStaleDurables(Observation seen, History history) {
+        String about = seen.isCounters() ? seen.subject() : seen.stream();
+        if (about.matches("(topic://|ActiveMQ.Advisory.Consumer.Topic.)(VirtualTopic.*|in)") && history.count(TopicFilters::isDurable) > 1) {
+            seen.remove("consumerCount");
+        }
     }
 
     private static void maskDequeues(Observation seen, History history) {
@@ -111,7 +123,7 @@ final class TopicFilters {
     /** Takes the short time to live off the sends to topics that a test picks. */
     private static Filter lasting(String name, BiPredicate<Line, History> test) {
         return new Filter.Rewrite(name, (line, history) -> {
-            boolean expires = line.number("ttl", 0) == Player.SHORT_TTL_MILLIS && new Routes(history).reachesTopic(line);
+            boolean expires = line.isShortLived() && new Routes(history).reachesTopic(line);
             return expires && test.test(line, history) ? line.with("ttl", null) : line;
         });
     }
