@@ -70,12 +70,12 @@ type Broker struct {
 	dispatchStopped atomic.Bool // see StopDispatch
 
 	// mu orders the creation and removal of destinations, and guards the maps below.
-	mu          sync.Mutex
-	connections map[openwire.ConnectionID]*Connection
-	clientIDs   map[string]*Connection
-	interrupted map[openwire.ConnectionID]*commandHistory // of failover clients that may come back
-	counted     destinationCounts
-	durables    map[durableKey]*queue
+	mu                sync.Mutex
+	connections       map[openwire.ConnectionID]*Connection
+	clientIDs         map[string]*Connection
+	failoverHistories map[openwire.ConnectionID]*commandHistory // of failover clients that may come back
+	counted           destinationCounts
+	durables          map[durableKey]*queue
 	// pastCounters is what deleted destinations had counted, and others before their reset.
 	pastCounters DestinationStats
 	recordBytes  int // of the destinations and subscriptions created since the disk became full
@@ -106,24 +106,24 @@ func New(opts Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{
-		opts:         opts,
-		log:          opts.Logger,
-		storage:      opts.Storage,
-		rules:        newRules(opts.Rules),
-		routes:       routes,
-		counted:      newDestinationCounts(opts.Rules),
-		producer:     openwire.ProducerID{ConnectionID: openwire.ConnectionID(uniqueID())},
-		destinations: xsync.NewMapOf[openwire.Destination, *destination](),
-		connections:  map[openwire.ConnectionID]*Connection{},
-		clientIDs:    map[string]*Connection{},
-		interrupted:  map[openwire.ConnectionID]*commandHistory{},
-		durables:     map[durableKey]*queue{},
-		branches:     xsync.NewMapOf[openwire.XATransactionID, *transaction](),
-		firing:       make(chan struct{}, 1),
-		overflows:    xsync.NewMapOf[store.QueueID, *queue](),
-		budget:       budget.New(opts.Limits.Memory, opts.Limits.Store, opts.Limits.Spill),
-		sweeps:       make(chan struct{}, budget.Sweeps),
-		failed:       make(chan struct{}),
+		opts:              opts,
+		log:               opts.Logger,
+		storage:           opts.Storage,
+		rules:             newRules(opts.Rules),
+		routes:            routes,
+		counted:           newDestinationCounts(opts.Rules),
+		producer:          openwire.ProducerID{ConnectionID: openwire.ConnectionID(uniqueID())},
+		destinations:      xsync.NewMapOf[openwire.Destination, *destination](),
+		connections:       map[openwire.ConnectionID]*Connection{},
+		clientIDs:         map[string]*Connection{},
+		failoverHistories: map[openwire.ConnectionID]*commandHistory{},
+		durables:          map[durableKey]*queue{},
+		branches:          xsync.NewMapOf[openwire.XATransactionID, *transaction](),
+		firing:            make(chan struct{}, 1),
+		overflows:         xsync.NewMapOf[store.QueueID, *queue](),
+		budget:            budget.New(opts.Limits.Memory, opts.Limits.Store, opts.Limits.Spill),
+		sweeps:            make(chan struct{}, budget.Sweeps),
+		failed:            make(chan struct{}),
 	}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	b.done, b.spillPins = b.ctx.Done(), sync.OnceValue(b.createSpillPins)
@@ -316,7 +316,7 @@ func (b *Broker) purgeRecovered(work *Deferred) {
 }
 
 func (b *Broker) endBranches(work *Deferred, how RecoveredBranches) {
-	unheard := func(*Deferred, error) {} // a failed write fails the broker
+	ignoreResult := func(*Deferred, error) {} // a failed write fails the broker
 	for _, xid := range b.Prepared() {
 		tx := b.branch(xid)
 		tx.mu.Lock()
@@ -324,10 +324,10 @@ func (b *Broker) endBranches(work *Deferred, how RecoveredBranches) {
 			b.log.WithField("branch", xid).Warn("committing a prepared XA branch, as the settings ask")
 			ch := &change{b: b}
 			tx.unprepareLocked(&ch.batch)
-			tx.commitLocked(work, ch, unheard)
+			tx.commitLocked(work, ch, ignoreResult)
 		} else {
 			b.log.WithField("branch", xid).Warn("rolling back a prepared XA branch, as the settings ask")
-			tx.rollbackPreparedLocked(unheard)
+			tx.rollbackPreparedLocked(ignoreResult)
 		}
 		tx.mu.Unlock()
 	}
@@ -377,7 +377,7 @@ func (b *Broker) startHousekeeping() {
 			case <-ticker.C:
 				b.removeAbandoned(work)
 				for _, d := range b.destinations.Range {
-					b.tidy(work, d)
+					b.housekeep(work, d)
 				}
 				work.Flush()
 			}
@@ -401,8 +401,8 @@ func (b *Broker) removeAbandoned(work *Deferred) {
 	}
 }
 
-// tidy lets go of a topic's old messages, and removes a destination that has been idle for long enough.
-func (b *Broker) tidy(work *Deferred, d *destination) {
+// housekeep lets go of a topic's old messages, and removes a destination that has been idle for long enough.
+func (b *Broker) housekeep(work *Deferred, d *destination) {
 	if d.queue == nil && d.retains() {
 		b.trimRetained(d, d.policy.Retain, work.now())
 	}

@@ -27,10 +27,10 @@ type change struct {
 
 const (
 	// Background work ends a change at these, so that the store soon turns to others.
-	maxChangePlaces = 1 << 15
-	maxChangeBytes  = 4 << 20
+	maxChangeEntries = 1 << 15
+	maxChangeBytes   = 4 << 20
 	// From manyPlaces on, a change counts in Broker.unconfirmed.
-	manyPlaces = 64
+	manyEntries = 64
 )
 
 // A reusedBody is an arrival whose Content the store has already.
@@ -40,7 +40,7 @@ type reusedBody struct {
 }
 
 func (ch *change) isFull() bool {
-	return len(ch.arrivals)+len(ch.removed) >= maxChangePlaces || ch.bytes >= maxChangeBytes
+	return len(ch.arrivals)+len(ch.removed) >= maxChangeEntries || ch.bytes >= maxChangeBytes
 }
 
 // entries fills an empty list with an entry for each queue that the plan reaches. Unless
@@ -72,12 +72,12 @@ func (b *Broker) entries(work *Deferred, list []*entry, p plan, staging bool) []
 // setTiers decides which of one message's entries are stored, and how. A body
 // lies apart from its refs if they share it, or if moving it would be dear.
 func setTiers(entries []*entry, m *openwire.Message) {
-	stored, apart := 0, len(m.Content) >= largeBody
+	stored, separate := 0, len(m.Content) >= largeBody
 	for _, e := range entries {
 		if m.Persistent && e.q.stored {
 			e.tier = inStore
 			stored++
-			apart = apart || stored > 1 || e.deadline != 0 && len(m.Content) > 2*smallBody
+			separate = separate || stored > 1 || e.deadline != 0 && len(m.Content) > 2*smallBody
 		}
 	}
 	if stored == 0 {
@@ -89,7 +89,7 @@ func setTiers(entries []*entry, m *openwire.Message) {
 			continue
 		}
 		e.weight = weight
-		if apart {
+		if separate {
 			e.body = store.BodyID(m.MessageID.BrokerSequenceID)
 		}
 	}
@@ -207,20 +207,20 @@ func (ch *change) announce(p plan, entries []*entry) {
 			continue
 		}
 		m := ch.b.copyFor(p.msg, d.name)
-		unheard := wanted.NoConsumer && !m.Persistent && !isHeard(d, entries)
-		if unheard && d.queue == nil {
+		noConsumer := wanted.NoConsumer && !m.Persistent && !hasConsumer(d, entries)
+		if noConsumer && d.queue == nil {
 			ch.events = append(ch.events, d.event(NoConsumer, m))
 		}
 		if wanted.Delivered {
 			ch.events = append(ch.events, d.event(Accepted, m))
 		}
-		if unheard && d.queue != nil {
+		if noConsumer && d.queue != nil {
 			ch.events = append(ch.events, d.event(NoConsumer, m))
 		}
 	}
 }
 
-func isHeard(d *destination, entries []*entry) bool {
+func hasConsumer(d *destination, entries []*entry) bool {
 	if d.queue != nil {
 		return d.queue.consumerCount.Load() > 0
 	}
@@ -234,19 +234,19 @@ func isHeard(d *destination, entries []*entry) bool {
 
 // remove ends a held entry that was not consumed.
 func (ch *change) remove(e *entry) {
-	ch.erase(e)
+	ch.removeFromStore(e)
 	ch.removed = append(ch.removed, e)
 }
 
 // consume ends held entries that a consumer is done with.
 func (ch *change) consume(entries []*entry) {
 	for _, e := range entries {
-		ch.erase(e)
+		ch.removeFromStore(e)
 	}
 	ch.consumed = append(ch.consumed, entries...)
 }
 
-func (ch *change) erase(e *entry) {
+func (ch *change) removeFromStore(e *entry) {
 	if e.tier == inStore {
 		ch.batch.Remove(e.ref())
 	}
@@ -264,21 +264,21 @@ func (ch *change) commit(work *Deferred, done Reply) {
 		ch.finish(work, nil, done)
 		return
 	}
-	pending := *ch // lets a change that stores nothing stay off the heap
-	size, places := int64(ch.batch.Len()+len(ch.arrivals)*store.RefBytes), int64(len(ch.arrivals))
-	if places == 0 {
+	onHeap := *ch // lets a change that stores nothing stay off the heap
+	size, arrivals := int64(ch.batch.Len()+len(ch.arrivals)*store.RefBytes), int64(len(ch.arrivals))
+	if arrivals == 0 {
 		size = 0 // it only frees space
 	}
 	ch.b.budget.Store.Claim(size)
-	if places >= manyPlaces {
-		ch.b.unconfirmed.Add(places)
+	if arrivals >= manyEntries {
+		ch.b.unconfirmed.Add(arrivals)
 	}
-	ch.b.write(&pending.batch, func(work *Deferred, err error) {
-		pending.b.budget.Store.Settle(size)
-		if places >= manyPlaces {
-			pending.b.unconfirmed.Add(-places)
+	ch.b.write(&onHeap.batch, func(work *Deferred, err error) {
+		onHeap.b.budget.Store.Settle(size)
+		if arrivals >= manyEntries {
+			onHeap.b.unconfirmed.Add(-arrivals)
 		}
-		pending.finish(work, err, done)
+		onHeap.finish(work, err, done)
 	})
 }
 

@@ -48,13 +48,13 @@ type ConnectOptions struct {
 // A Connection is one client's consumers, producers and transactions. Its
 // methods are for the goroutine that owns the turn given to Connect.
 type Connection struct {
-	b        *Broker
-	deferred *Deferred
-	opts     ConnectOptions
-	info     *openwire.ConnectionInfo
-	outbox   *Outbox
-	opened   time.Time
-	gone     chan struct{}
+	b            *Broker
+	deferred     *Deferred
+	opts         ConnectOptions
+	info         *openwire.ConnectionInfo
+	outbox       *Outbox
+	opened       time.Time
+	unregistered chan struct{}
 
 	// The reservation for the frame being read. The turn's goroutine owns it.
 	frame     *budget.Lease
@@ -72,18 +72,18 @@ type Connection struct {
 	roster sync.Mutex
 
 	// mu orders the client's commands with the broker's own actions on its behalf.
-	mu           sync.Mutex
-	closed       bool
-	sessions     map[int64]*session
-	consumers    int
-	producers    int
-	windowed     int  // producers that are owed a ProducerAck for each async send
-	ackedStored  bool // it has acknowledged stored messages
-	transactions map[openwire.TransactionID]*transaction
-	sweepAt      int  // the size of transactions at which to look for ended ones
-	demarcated   bool // it has ended or prepared a transaction, or tried to
-	blocked      blockedSends
-	lastSentTo   openwire.Destination // known to be valid and plain
+	mu                sync.Mutex
+	closed            bool
+	sessions          map[int64]*session
+	consumers         int
+	producers         int
+	windowedProducers int  // producers that are owed a ProducerAck for each async send
+	ackedStored       bool // it has acknowledged stored messages
+	transactions      map[openwire.TransactionID]*transaction
+	sweepAt           int  // the size of transactions at which to look for ended ones
+	demarcated        bool // it has ended or prepared a transaction, or tried to
+	blocked           blockedSends
+	lastSentTo        openwire.Destination // known to be valid and plain
 	// A client that opens a consumer for each receive or browse needs these again at once.
 	lastSelector *selector.Selector
 	spareSession *session
@@ -107,27 +107,27 @@ func (b *Broker) Connect(work *Deferred, opts ConnectOptions) (*Connection, erro
 	c := &Connection{
 		b: b, deferred: work, opts: opts, info: &info, outbox: opts.Outbox,
 		opened:       time.Now(),
-		gone:         make(chan struct{}),
+		unregistered: make(chan struct{}),
 		temporaries:  map[*destination]struct{}{},
 		sessions:     map[int64]*session{},
 		blocked:      blockedSends{b: b},
 		transactions: map[openwire.TransactionID]*transaction{},
 	}
-	for old := b.admit(c); old != nil; old = b.admit(c) {
+	for old := b.registerConnection(c); old != nil; old = b.registerConnection(c) {
 		work.Flush()
-		if !c.outlast(old) {
+		if !c.waitToReplace(old) {
 			return nil, fmt.Errorf("%w: Broker: %s - Client: %s already connected from %s",
 				ErrInvalidClientID, b.opts.Name, info.ClientID, old.opts.RemoteAddress)
 		}
 	}
-	c.resumeHistory()
+	c.restoreHistory()
 	b.emit(work, ConnectionEvent{Connection: c})
 	c.reauthorize() // rights may have changed since its login
 	return c, nil
 }
 
-// admit registers c, or returns the connection that is in its way.
-func (b *Broker) admit(c *Connection) *Connection {
+// registerConnection registers c, or returns the connection that is in its way.
+func (b *Broker) registerConnection(c *Connection) *Connection {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if old := cmp.Or(b.connections[c.info.ConnectionID], b.clientIDs[c.info.ClientID]); old != nil {
@@ -137,8 +137,8 @@ func (b *Broker) admit(c *Connection) *Connection {
 	return nil
 }
 
-// outlast waits for old to go, closing it if c is its successor.
-func (c *Connection) outlast(old *Connection) bool {
+// waitToReplace waits for old to go, closing it if c is its successor.
+func (c *Connection) waitToReplace(old *Connection) bool {
 	if old.outbox == c.outbox {
 		return false
 	}
@@ -150,7 +150,7 @@ func (c *Connection) outlast(old *Connection) bool {
 		timeout = takeOverTimeout
 	}
 	select {
-	case <-old.gone:
+	case <-old.unregistered:
 		return true
 	case <-time.After(timeout):
 		return false
@@ -255,7 +255,7 @@ func (c *Connection) SyncAcks(done Reply) {
 func (c *Connection) Close(lastDelivered int64) {
 	c.ReleaseFrame()
 	err := c.do(func(work *Deferred) error {
-		c.leaveHistory()
+		c.saveHistory()
 		c.abandonTransactions(work)
 		c.closeSessions(work, c.sessions, lastDelivered)
 		return nil
@@ -276,7 +276,7 @@ func (c *Connection) Close(lastDelivered int64) {
 		b.emit(work, ConnectionEvent{Connection: c, Removed: true})
 		delete(b.connections, c.info.ConnectionID)
 		delete(b.clientIDs, c.info.ClientID)
-		close(c.gone)
+		close(c.unregistered)
 		return nil
 	})
 }
@@ -348,7 +348,7 @@ func (c *Connection) producer(id openwire.ProducerID) *producer {
 
 func (c *Connection) countProducer(p *producer, n int) {
 	if c.producers += n; p.info.WindowSize > 0 {
-		c.windowed += n
+		c.windowedProducers += n
 	}
 }
 
@@ -375,7 +375,7 @@ func (c *Connection) removeProducer(work *Deferred, p *producer) {
 
 // withProducerAck has done also reopen the window of m's producer, if it has one.
 func (c *Connection) withProducerAck(m *openwire.Message, done Reply) Reply {
-	if c.windowed == 0 || m.ResponseRequired {
+	if c.windowedProducers == 0 || m.ResponseRequired {
 		return done
 	}
 	if p := c.producer(m.ProducerID); p == nil || p.info.WindowSize <= 0 {

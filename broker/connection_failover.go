@@ -19,24 +19,24 @@ import (
 
 // These bound what is kept of closed sockets. To forget one costs only needless rollbacks.
 const (
-	maxInterrupted  = 1024
-	maxEarlierAcked = 64
+	maxFailoverHistories = 1024
+	maxEarlierAcked      = 64
 )
 
 // A commandHistory is what a failover client has sent, on this socket and its
 // earlier ones. The goroutine of the connection's turn owns it.
 type commandHistory struct {
-	user  string
-	heard commandIDs
+	user     string
+	received commandIDs
 	// earlierAcks counts the messages that open transactions had acknowledged on earlier sockets.
 	earlierAcks map[openwire.TransactionID]int64
 
 	replayOver bool
-	replayed   map[openwire.TransactionID]*replayedWork
+	replayed   map[openwire.TransactionID]*replayedTx
 }
 
-// replayedWork is a transaction that may have begun on an earlier socket.
-type replayedWork struct {
+// replayedTx is a transaction that may have begun on an earlier socket.
+type replayedTx struct {
 	// checkedAfter is its beginning, or a send that shows that the client's own check was still to come.
 	checkedAfter int64
 	lastSend     int64
@@ -54,20 +54,20 @@ func (c *Connection) NoteCommand(command openwire.Command) {
 		return
 	}
 	id := int64(command.Head().CommandID)
-	h.heard.add(id)
+	h.received.add(id)
 	if h.replayOver && len(h.replayed) == 0 {
 		return
 	}
 	switch command := command.(type) {
 	case *openwire.TransactionInfo:
-		c.noteStep(command, id)
+		c.noteTransactionInfo(command, id)
 	case *openwire.Message:
 		h.noteSend(command, id)
 	case *openwire.MessageAck:
 		h.replayOver = true
-		if w := h.replayed[command.TransactionID]; w != nil {
-			w.acksSingly = w.acksSingly || command.AckType == openwire.AckIndividual
-			w.acksAtEnd = w.acksAtEnd || command.AckType == openwire.AckStandard
+		if replayed := h.replayed[command.TransactionID]; replayed != nil {
+			replayed.acksSingly = replayed.acksSingly || command.AckType == openwire.AckIndividual
+			replayed.acksAtEnd = replayed.acksAtEnd || command.AckType == openwire.AckStandard
 		}
 	case *openwire.MessagePull, *openwire.ConsumerControl:
 		h.replayOver = true
@@ -78,35 +78,35 @@ func (c *Connection) NoteCommand(command openwire.Command) {
 
 func (h *commandHistory) noteSend(m *openwire.Message, id int64) {
 	h.replayOver = h.replayOver || m.TransactionID == nil
-	w := h.replayed[m.TransactionID]
-	if w == nil {
+	replayed := h.replayed[m.TransactionID]
+	if replayed == nil {
 		return
 	}
-	w.lastSend, w.session, w.knowsSession = id, m.ProducerID.SessionID, true
+	replayed.lastSend, replayed.session, replayed.knowsSession = id, m.ProducerID.SessionID, true
 	if h.replayOver {
-		w.checkedAfter = id
+		replayed.checkedAfter = id
 	}
 }
 
-func (c *Connection) noteStep(step *openwire.TransactionInfo, id int64) {
-	h, tx := c.history, step.TransactionID
-	w := h.replayed[tx]
-	if step.Type == openwire.TxBegin {
-		if w == nil && !h.replayOver && len(h.replayed) < maxTransactions {
-			h.replayed[tx] = &replayedWork{checkedAfter: id, lastSend: id}
+func (c *Connection) noteTransactionInfo(info *openwire.TransactionInfo, id int64) {
+	h, tx := c.history, info.TransactionID
+	replayed := h.replayed[tx]
+	if info.Type == openwire.TxBegin {
+		if replayed == nil && !h.replayOver && len(h.replayed) < maxTransactions {
+			h.replayed[tx] = &replayedTx{checkedAfter: id, lastSend: id}
 		}
 		return
 	}
-	if w != nil && (step.Type == openwire.TxEnd || step.Type == openwire.TxCommitOnePhase) {
-		c.setRollbackOnlyIfTorn(tx, w, id)
+	if replayed != nil && (info.Type == openwire.TxEnd || info.Type == openwire.TxCommitOnePhase) {
+		c.setRollbackOnlyIfAcksLost(tx, replayed, id)
 	}
-	h.replayOver = h.replayOver || step.Type == openwire.TxCommitOnePhase
+	h.replayOver = h.replayOver || info.Type == openwire.TxCommitOnePhase
 	delete(h.replayed, tx)
 	delete(h.earlierAcks, tx)
 }
 
-// setRollbackOnlyIfTorn judges a transaction whose work ends with the command numbered end.
-func (c *Connection) setRollbackOnlyIfTorn(id openwire.TransactionID, w *replayedWork, end int64) {
+// setRollbackOnlyIfAcksLost judges a transaction whose work ends with the command numbered end.
+func (c *Connection) setRollbackOnlyIfAcksLost(id openwire.TransactionID, replayed *replayedTx, end int64) {
 	_ = c.do(func(*Deferred) error { // the step itself reports what is wrong
 		tx, err := c.transaction(id)
 		if err != nil {
@@ -114,37 +114,37 @@ func (c *Connection) setRollbackOnlyIfTorn(id openwire.TransactionID, w *replaye
 		}
 		tx.mu.Lock()
 		defer tx.mu.Unlock()
-		if c.mayLackAcksLocked(tx, w, end) && !tx.repeatsCommitLocked() {
+		if c.mayLackAcksLocked(tx, replayed, end) && !tx.repeatsCommitLocked() {
 			tx.setRollbackOnlyLocked(errAcksLost)
 		}
 		return nil
 	})
 }
 
-func (c *Connection) mayLackAcksLocked(tx *transaction, w *replayedWork, end int64) bool {
+func (c *Connection) mayLackAcksLocked(tx *transaction, replayed *replayedTx, end int64) bool {
 	h := c.history
-	regained := tx.lastingAcksLocked() - h.earlierAcks[tx.id]
-	if regained < 0 {
+	ackedAgain := tx.redeliverableAcksLocked() - h.earlierAcks[tx.id]
+	if ackedAgain < 0 {
 		return true
 	}
-	inputs := c.lastingConsumers(tx, w)
-	if w.acksSingly {
-		return len(inputs) > 0 && regained < h.heard.missing(w.checkedAfter, end)
+	inputs := c.inputConsumers(tx, replayed)
+	if replayed.acksSingly {
+		return len(inputs) > 0 && ackedAgain < h.received.missing(replayed.checkedAfter, end)
 	}
-	since := w.checkedAfter
-	if w.acksAtEnd {
-		since = w.lastSend
+	since := replayed.checkedAfter
+	if replayed.acksAtEnd {
+		since = replayed.lastSend
 	}
 	for _, a := range tx.acks {
 		delete(inputs, a.consumer)
 	}
-	return len(inputs) > 0 && h.heard.missing(since, end) > 0
+	return len(inputs) > 0 && h.received.missing(since, end) > 0
 }
 
-// lastingConsumers returns the consumers that may work in tx, and whose unacknowledged messages come again.
-func (c *Connection) lastingConsumers(tx *transaction, w *replayedWork) map[*Consumer]struct{} {
+// inputConsumers returns the consumers that may work in tx, and whose unacknowledged messages come again.
+func (c *Connection) inputConsumers(tx *transaction, replayed *replayedTx) map[*Consumer]struct{} {
 	const connectionConsumers = -1 // their messages are handed to any session
-	own, known := w.session, w.knowsSession
+	own, known := replayed.session, replayed.knowsSession
 	if !known && len(tx.acks) > 0 && tx.acks[0].consumer != nil {
 		own, known = tx.acks[0].consumer.info.ConsumerID.SessionID, true
 	}
@@ -159,7 +159,7 @@ func (c *Connection) lastingConsumers(tx *transaction, w *replayedWork) map[*Con
 		}
 		for _, consumer := range s.consumers {
 			info := consumer.info
-			if !info.Browser && (info.SubscriptionName != "" || slices.ContainsFunc(info.Destination.Members(), isLastingQueue)) {
+			if !info.Browser && (info.SubscriptionName != "" || slices.ContainsFunc(info.Destination.Members(), isNonTemporaryQueue)) {
 				found[consumer] = struct{}{}
 			}
 		}
@@ -167,10 +167,10 @@ func (c *Connection) lastingConsumers(tx *transaction, w *replayedWork) map[*Con
 	return found
 }
 
-func isLastingQueue(d openwire.Destination) bool { return d.IsQueue() && !d.IsTemporary() }
+func isNonTemporaryQueue(d openwire.Destination) bool { return d.IsQueue() && !d.IsTemporary() }
 
-// lastingAcksLocked counts the acknowledged messages that the loss of the connection would bring back.
-func (tx *transaction) lastingAcksLocked() (n int64) {
+// redeliverableAcksLocked counts the acknowledged messages that the loss of the connection would bring back.
+func (tx *transaction) redeliverableAcksLocked() (n int64) {
 	for _, a := range tx.acks {
 		for _, e := range a.entries {
 			if e.outlivesConsumer() && !e.q.name.IsTemporary() {
@@ -187,25 +187,25 @@ func (tx *transaction) repeatsCommitLocked() bool {
 	return isBranch && slices.ContainsFunc(tx.sends, func(s txSend) bool { return tx.b.duplicates.has(s.fingerprint) })
 }
 
-// resumeHistory gives a failover client's connection what its last one left.
-func (c *Connection) resumeHistory() {
+// restoreHistory gives a failover client's connection what its last one left.
+func (c *Connection) restoreHistory() {
 	if !c.info.FaultTolerant && !c.info.FailoverReconnect {
 		return
 	}
 	c.history = &commandHistory{
 		user: c.info.UserName, replayOver: !c.info.FailoverReconnect,
-		earlierAcks: map[openwire.TransactionID]int64{}, replayed: map[openwire.TransactionID]*replayedWork{},
+		earlierAcks: map[openwire.TransactionID]int64{}, replayed: map[openwire.TransactionID]*replayedTx{},
 	}
 	c.b.mu.Lock()
 	defer c.b.mu.Unlock()
-	if left := c.b.interrupted[c.info.ConnectionID]; left != nil && left.user == c.info.UserName {
-		c.history.heard, c.history.earlierAcks = left.heard, left.earlierAcks
-		delete(c.b.interrupted, c.info.ConnectionID)
+	if saved := c.b.failoverHistories[c.info.ConnectionID]; saved != nil && saved.user == c.info.UserName {
+		c.history.received, c.history.earlierAcks = saved.received, saved.earlierAcks
+		delete(c.b.failoverHistories, c.info.ConnectionID)
 	}
 }
 
-// leaveHistory keeps, for its next socket, what a client sent that closes with open transactions.
-func (c *Connection) leaveHistory() {
+// saveHistory keeps, for its next socket, what a client sent that closes with open transactions.
+func (c *Connection) saveHistory() {
 	h, b, id := c.history, c.b, c.info.ConnectionID
 	if h == nil || len(c.transactions) == 0 {
 		return
@@ -213,7 +213,7 @@ func (c *Connection) leaveHistory() {
 	c.history = nil
 	for txID, tx := range c.transactions {
 		tx.mu.Lock()
-		if acks := tx.lastingAcksLocked(); tx.rollbackCause != nil {
+		if acks := tx.redeliverableAcksLocked(); tx.rollbackCause != nil {
 			h.earlierAcks[txID] = math.MaxInt64 // no replay may undo that
 		} else if acks > h.earlierAcks[txID] && tx.state == txOpen {
 			h.earlierAcks[txID] = acks
@@ -222,16 +222,16 @@ func (c *Connection) leaveHistory() {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.interrupted) >= maxInterrupted || len(h.earlierAcks) > maxEarlierAcked {
+	if len(b.failoverHistories) >= maxFailoverHistories || len(h.earlierAcks) > maxEarlierAcked {
 		return
 	}
 	h.replayed = nil
-	b.interrupted[id] = h
+	b.failoverHistories[id] = h
 	b.after(keepIDFor, func(*Deferred) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if b.interrupted[id] == h {
-			delete(b.interrupted, id)
+		if b.failoverHistories[id] == h {
+			delete(b.failoverHistories, id)
 		}
 	})
 }

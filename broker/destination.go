@@ -167,7 +167,7 @@ func (c *Connection) AddDestination(info *openwire.DestinationInfo) error {
 			if name.IsTemporary() && !c.opts.Bridge && name.Owner() != c.info.ConnectionID {
 				return c.deny("create", name, fmt.Errorf("%w: %s is named for another connection", ErrInvalidDestination, name))
 			}
-			c.reclaim(work, name)
+			c.deleteBridgeCopy(work, name)
 			one := *info
 			one.Destination = name
 			d, err := c.b.create(work, &one, c)
@@ -180,9 +180,9 @@ func (c *Connection) AddDestination(info *openwire.DestinationInfo) error {
 	})
 }
 
-// reclaim deletes a bridge's copy of a client's temporary destination, which
+// deleteBridgeCopy deletes a bridge's copy of a client's temporary destination, which
 // would otherwise go when the broker that the client has left notices.
-func (c *Connection) reclaim(work *Deferred, name openwire.Destination) {
+func (c *Connection) deleteBridgeCopy(work *Deferred, name openwire.Destination) {
 	c.b.mu.Lock()
 	defer c.b.mu.Unlock()
 	d, ok := c.b.destinations.Load(name)

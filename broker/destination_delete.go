@@ -17,16 +17,16 @@ func (c *Connection) RemoveDestination(info *openwire.DestinationInfo) error {
 		if _, err := c.allowMembers("delete", Admin, info.Destination); err != nil {
 			return err
 		}
-		cut := c.b.next()
-		left, err := c.deleteNamed(work, info)
+		upTo := c.b.next()
+		toPurge, err := c.deleteNamed(work, info)
 		if err != nil {
 			return err
 		}
-		return c.b.purgeTopic(work, info.Destination, left, cut)
+		return c.b.purgeTopic(work, info.Destination, toPurge, upTo)
 	})
 }
 
-func (c *Connection) deleteNamed(work *Deferred, info *openwire.DestinationInfo) (left []*queue, err error) {
+func (c *Connection) deleteNamed(work *Deferred, info *openwire.DestinationInfo) (toPurge []*queue, err error) {
 	b := c.b
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -39,9 +39,9 @@ func (c *Connection) deleteNamed(work *Deferred, info *openwire.DestinationInfo)
 		return nil, err
 	}
 	b.auditDeletion(c, d)
-	left = b.unsubscribeOfflineLocked(work, d, c)
+	toPurge = b.unsubscribeOfflineLocked(work, d, c)
 	b.deleteLocked(work, d, info, c)
-	return left, nil
+	return toPurge, nil
 }
 
 func (c *Connection) mayDelete(d *destination, inUse bool) error {
@@ -84,7 +84,7 @@ func (q *queue) isOfflineLocked() bool { return q.sub.durable != nil && !q.sub.d
 
 // unsubscribeOfflineLocked deletes the offline subscriptions to d alone, and
 // returns those that other topics feed as well.
-func (b *Broker) unsubscribeOfflineLocked(work *Deferred, d *destination, by *Connection) (left []*queue) {
+func (b *Broker) unsubscribeOfflineLocked(work *Deferred, d *destination, by *Connection) (toPurge []*queue) {
 	if d.queue != nil {
 		return nil
 	}
@@ -95,10 +95,10 @@ func (b *Broker) unsubscribeOfflineLocked(work *Deferred, d *destination, by *Co
 			b.auditUnsubscribe(by, q)
 			b.unsubscribeLocked(work, q)
 		default:
-			left = append(left, q)
+			toPurge = append(toPurge, q)
 		}
 	}
-	return left
+	return toPurge
 }
 
 // purgeTopic removes from subscriptions the messages that came by a topic up to a sequence.

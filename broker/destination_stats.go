@@ -226,9 +226,9 @@ func (b *Broker) Totals() DestinationStats {
 
 // resetCountersLocked zeroes d's counters, and keeps what they held in the totals.
 func (b *Broker) resetCountersLocked(d *destination) {
-	held := d.counters.reset()
+	before := d.counters.reset()
 	if !isAdvisory(d.name) {
-		b.pastCounters.addCounters(held)
+		b.pastCounters.addCounters(before)
 	}
 }
 

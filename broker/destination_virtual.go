@@ -69,30 +69,30 @@ var noRouteTargets routeTargets
 
 // from returns the forwards of a destination, which keeps them so that no send has to look.
 func (r *routes) from(name openwire.Destination) *routeTargets {
-	var f routeTargets
-	r.bySource.of(name).Match(name.Name, func(c *composite) { f.composites = append(f.composites, c) })
-	slices.SortFunc(f.composites, inOrder)
+	var targets routeTargets
+	r.bySource.of(name).Match(name.Name, func(c *composite) { targets.composites = append(targets.composites, c) })
+	slices.SortFunc(targets.composites, inOrder)
 	for _, v := range r.virtualTopics {
 		if name.Kind == openwire.KindTopic && wildcard.Match(v.Pattern, name.Name) {
-			f.virtualTopics = append(f.virtualTopics, v)
+			targets.virtualTopics = append(targets.virtualTopics, v)
 		}
 	}
-	if f.composites == nil && f.virtualTopics == nil {
+	if targets.composites == nil && targets.virtualTopics == nil {
 		return &noRouteTargets
 	}
-	return new(f)
+	return new(targets)
 }
 
 // addQueue has d, if it is a queue that is named so, hear its virtual topics.
 func (r *routes) addQueue(d *destination) {
 	for _, v := range r.virtualTopics {
-		v.change(d, v.queues.Add)
+		v.updateQueues(d, v.queues.Add)
 	}
 }
 
 func (r *routes) removeQueue(d *destination) {
 	for _, v := range r.virtualTopics {
-		v.change(d, v.queues.Remove)
+		v.updateQueues(d, v.queues.Remove)
 	}
 }
 
@@ -100,7 +100,7 @@ func (r *routes) removeQueue(d *destination) {
 // virtual topics fill, as Consumer.A.VirtualTopic.> is. Only consumers of that very name read it.
 func (r *routes) collects(name openwire.Destination) bool {
 	return name.IsWildcard() && slices.ContainsFunc(r.virtualTopics, func(v *virtualTopic) bool {
-		return v.feeds(name) && v.spellsPrefix(name)
+		return v.feeds(name) && v.hasPrefixSegments(name)
 	})
 }
 
@@ -152,8 +152,8 @@ func (b *Broker) VirtualSources(name openwire.Destination) (sources []openwire.D
 // subscriber's, so that a send meets only the queues of its own topic.
 type virtualTopic struct {
 	VirtualTopic
-	head string // the whole segments of Prefix, such as "Consumer.*."
-	lead string // what a queue's name must begin with, and no wildcard can stand for
+	prefixSegments string // the whole segments of Prefix, such as "Consumer.*."
+	literalPrefix  string // what a queue's name must begin with, and no wildcard can stand for
 
 	feedsComposite bool // one of its queues may forward
 
@@ -162,11 +162,11 @@ type virtualTopic struct {
 }
 
 func newVirtualTopic(v VirtualTopic) *virtualTopic {
-	lead, _, hasWildcard := strings.Cut(v.Prefix, ".*")
-	if !hasWildcard || strings.HasPrefix(lead, "*") {
-		lead = ""
+	literalPrefix, _, hasWildcard := strings.Cut(v.Prefix, ".*")
+	if !hasWildcard || strings.HasPrefix(literalPrefix, "*") {
+		literalPrefix = ""
 	}
-	return &virtualTopic{VirtualTopic: v, head: v.Prefix[:strings.LastIndex(v.Prefix, ".")+1], lead: lead}
+	return &virtualTopic{VirtualTopic: v, prefixSegments: v.Prefix[:strings.LastIndex(v.Prefix, ".")+1], literalPrefix: literalPrefix}
 }
 
 // feeds reports whether a queue gets the messages of any of the topics.
@@ -174,17 +174,17 @@ func (v *virtualTopic) feeds(queue openwire.Destination) bool { return v.copies(
 
 // copies reports whether a queue gets the messages of one of the topics, or of any that a pattern matches.
 func (v *virtualTopic) copies(topic string, queue openwire.Destination) bool {
-	return queue.Kind == openwire.KindQueue && strings.HasPrefix(queue.Name, v.lead) &&
+	return queue.Kind == openwire.KindQueue && strings.HasPrefix(queue.Name, v.literalPrefix) &&
 		wildcard.Overlaps(v.Prefix+topic+v.Postfix, queue.Name)
 }
 
-// spellsPrefix reports whether a pattern has a segment for each of the prefix's. One
+// hasPrefixSegments reports whether a pattern has a segment for each of the prefix's. One
 // that does not, such as ">", asks for the existing queues and for no copy.
-func (v *virtualTopic) spellsPrefix(pattern openwire.Destination) bool {
+func (v *virtualTopic) hasPrefixSegments(pattern openwire.Destination) bool {
 	segments := strings.Split(pattern.Name, ".")
 	head := strings.Split(v.Prefix, ".")
 	head = head[:len(head)-1]
-	if v.head != v.Prefix || len(segments) < len(head) {
+	if v.prefixSegments != v.Prefix || len(segments) < len(head) {
 		return false
 	}
 	for i, want := range head {
@@ -195,10 +195,10 @@ func (v *virtualTopic) spellsPrefix(pattern openwire.Destination) bool {
 	return true
 }
 
-// change applies an operation of the trie to d, if d is one of the queues.
-func (v *virtualTopic) change(d *destination, apply func(string, *destination)) {
-	key, ok := wildcard.Below(v.head, d.name.Name)
-	if !ok || d.name.Kind != openwire.KindQueue || !strings.HasPrefix(d.name.Name, v.lead) {
+// updateQueues applies an operation of the trie to d, if d is one of the queues.
+func (v *virtualTopic) updateQueues(d *destination, apply func(string, *destination)) {
+	key, ok := wildcard.Below(v.prefixSegments, d.name.Name)
+	if !ok || d.name.Kind != openwire.KindQueue || !strings.HasPrefix(d.name.Name, v.literalPrefix) {
 		return
 	}
 	v.mu.Lock()
@@ -210,7 +210,7 @@ func (v *virtualTopic) change(d *destination, apply func(string, *destination)) 
 func (v *virtualTopic) queuesOf(topic string) (found []*destination) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	v.queues.Overlapping(v.Prefix[len(v.head):]+topic+v.Postfix, func(d *destination) { found = append(found, d) })
+	v.queues.Overlapping(v.Prefix[len(v.prefixSegments):]+topic+v.Postfix, func(d *destination) { found = append(found, d) })
 	return found
 }
 

@@ -77,7 +77,7 @@ func (c *Connection) has(right Right, name openwire.Destination) bool {
 // another's takes the right to read every queue or every topic.
 func (c *Connection) MayRead(name openwire.Destination) bool {
 	return c.has(Read, name) && !slices.ContainsFunc(name.Members(), func(member openwire.Destination) bool {
-		return member.IsTemporary() && !c.ownsTemporary(member) && !c.has(Read, everyLike(member))
+		return member.IsTemporary() && !c.ownsTemporary(member) && !c.has(Read, wildcardForKind(member))
 	})
 }
 
@@ -86,7 +86,7 @@ func (c *Connection) ownsTemporary(name openwire.Destination) bool {
 	return ok && d.owner != nil && d.owner.info.UserName == c.info.UserName
 }
 
-func everyLike(name openwire.Destination) openwire.Destination {
+func wildcardForKind(name openwire.Destination) openwire.Destination {
 	if name.IsQueue() {
 		return openwire.Queue(">")
 	}
@@ -115,9 +115,9 @@ func (c *Connection) mayStandInFor(other *Connection) bool {
 	return c.opts.Login == nil || c.opts.Login.IsTrustedBridge() || c.info.UserName == other.info.UserName
 }
 
-// disarmRetry keeps a client from posing its message as a dead letter of a
+// clearForgedOrigin keeps a client from posing its message as a dead letter of a
 // destination that it may not write to, where an operator's retry would put it.
-func (c *Connection) disarmRetry(m *openwire.Message) {
+func (c *Connection) clearForgedOrigin(m *openwire.Message) {
 	if !m.OriginalDestination.IsZero() && IsDeadLetter(m) && !c.has(Write, m.OriginalDestination) {
 		m.OriginalDestination = openwire.Destination{}
 	}
@@ -128,13 +128,13 @@ func (c *Connection) reauthorize() {
 	if c.outbox.Err() != nil {
 		return
 	}
-	if err := c.lostRight(); err != nil {
+	if err := c.checkStillAuthorized(); err != nil {
 		c.outbox.Abort(c.deny("stay connected", "connection://"+c.info.ClientID, err))
 	}
 }
 
-// lostRight returns why the connection may no longer stay open, if it may not.
-func (c *Connection) lostRight() error {
+// checkStillAuthorized returns why the connection may no longer stay open, if it may not.
+func (c *Connection) checkStillAuthorized() error {
 	for _, consumer := range c.Consumers() {
 		for _, name := range consumer.info.Destination.Members() {
 			if err := c.check(Read, name); err != nil {

@@ -22,10 +22,10 @@ func (c *Connection) Send(m *openwire.Message, done Reply) {
 	c.frame.Transferred()
 	c.waitForOverflow(m.ProducerID)
 	c.b.waitForPlaces(c.deferred)
-	parked, spilled, fits := false, false, true
+	blocked, spilled, fits := false, false, true
 	err := c.do(func(work *Deferred) error {
 		fits = c.send(work, m, c.withProducerAck(m, done))
-		parked, spilled = c.blocked.bytes > 0, c.blocked.spilled > 0
+		blocked, spilled = c.blocked.bytes > 0, c.blocked.spilled > 0
 		return nil
 	})
 	if err != nil {
@@ -35,7 +35,7 @@ func (c *Connection) Send(m *openwire.Message, done Reply) {
 	if fits {
 		c.ReleaseFrame() // the message counts elsewhere now
 	}
-	if parked {
+	if blocked {
 		c.waitForBlockedSends(c.blockedLimit(spilled || !fits))
 	}
 }
@@ -84,11 +84,11 @@ func (c *Connection) send(work *Deferred, m *openwire.Message, done Reply) (fits
 		done(work, c.request(work, serve, m))
 		return true
 	}
-	if c.blocked.holds(s.line()) {
+	if c.blocked.holds(s.queueKey()) {
 		return c.block(work, s, nil)
 	}
-	if limitErr := c.try(work, s); limitErr != nil {
-		return c.block(work, s, limitErr)
+	if noSpace := c.trySend(work, s); noSpace != nil {
+		return c.block(work, s, noSpace)
 	}
 	return true
 }
@@ -107,7 +107,7 @@ func (c *Connection) accept(work *Deferred, m *openwire.Message) error {
 	if err := m.Validate(); err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
-	c.disarmRetry(m)
+	c.clearForgedOrigin(m)
 	if err := c.b.checkSize(m, c.opts.MaxFrameSize); err != nil {
 		return err
 	}
@@ -155,8 +155,8 @@ func (ts *TimeStamping) apply(m *openwire.Message, now int64) {
 	}
 }
 
-// try completes a send, one way or the other, unless it must wait for space.
-func (c *Connection) try(work *Deferred, s send) *limitError {
+// trySend completes a send, one way or the other, unless it must wait for space.
+func (c *Connection) trySend(work *Deferred, s send) *limitError {
 	p, err := c.b.plan(work, s.msg, c)
 	if err == nil && s.tx != nil {
 		err = s.tx.checkSendLimit()
@@ -168,12 +168,12 @@ func (c *Connection) try(work *Deferred, s send) *limitError {
 	if c.b.mustPersist(p) {
 		s.msg.Persistent = true
 	}
-	if o := c.b.checkLimits(p, s.tx); o != nil {
-		return o
+	if noSpace := c.b.checkLimits(p, s.tx); noSpace != nil {
+		return noSpace
 	}
-	settle, o := c.b.reserveFor(p)
-	if o != nil {
-		return o
+	settle, noSpace := c.b.reserveFor(p)
+	if noSpace != nil {
+		return noSpace
 	}
 	defer settle()
 	if len(s.msg.BrokerPath) > 0 && s.tx == nil && c.IsBroker() {

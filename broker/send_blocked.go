@@ -65,61 +65,63 @@ func (s step) size() int {
 	return int(memorySize(s.msg))
 }
 
-func (s send) line() sendQueueKey {
+func (s send) queueKey() sendQueueKey {
 	if s.tx != nil {
 		return sendQueueKey{tx: s.tx}
 	}
 	return sendQueueKey{destination: s.msg.Destination}
 }
 
-func (p *blockedSends) holds(key sendQueueKey) bool { return len(p.queues) > 0 && p.queues[key] != nil }
+func (bs *blockedSends) holds(key sendQueueKey) bool {
+	return len(bs.queues) > 0 && bs.queues[key] != nil
+}
 
-func (p *blockedSends) add(l *sendQueue, s step) {
+func (bs *blockedSends) add(sq *sendQueue, s step) {
 	s.bytes = s.size()
-	l.steps = append(l.steps, s)
-	p.bytes += s.bytes
-	p.b.budget.Memory.AddBlocked(int64(s.bytes))
+	sq.steps = append(sq.steps, s)
+	bs.bytes += s.bytes
+	bs.b.budget.Memory.AddBlocked(int64(s.bytes))
 	if s.spilled != nil {
-		p.spilled += int(s.spilled.Size)
+		bs.spilled += int(s.spilled.Size)
 	}
 }
 
-func (p *blockedSends) free(s step) {
-	p.bytes -= s.bytes
-	p.b.budget.Memory.AddBlocked(-int64(s.bytes))
+func (bs *blockedSends) free(s step) {
+	bs.bytes -= s.bytes
+	bs.b.budget.Memory.AddBlocked(-int64(s.bytes))
 	if s.spilled != nil {
-		p.spilled -= int(s.spilled.Size)
-		p.b.removeSpilled(*s.spilled)
+		bs.spilled -= int(s.spilled.Size)
+		bs.b.removeSpilled(*s.spilled)
 	}
-	if p.shrunk != nil {
-		close(p.shrunk)
-		p.shrunk = nil
+	if bs.shrunk != nil {
+		close(bs.shrunk)
+		bs.shrunk = nil
 	}
 }
 
 // block puts s in its line. An obstacle starts the line, unless it is to be refused at once.
 // It reports false if s waits in memory that held sends have no room for.
-func (c *Connection) block(work *Deferred, s send, o *limitError) (fits bool) {
-	key := s.line()
-	if o != nil {
-		c.reportFull(work, s, o)
-		if wait, limited := c.timeout(o); limited && wait == 0 {
-			s.refuse(work, o)
+func (c *Connection) block(work *Deferred, s send, noSpace *limitError) (fits bool) {
+	key := s.queueKey()
+	if noSpace != nil {
+		c.reportFull(work, s, noSpace)
+		if wait, limited := c.timeout(noSpace); limited && wait == 0 {
+			s.refuse(work, noSpace)
 			return true
 		}
 		if c.blocked.queues == nil {
 			c.blocked.queues = map[sendQueueKey]*sendQueue{}
 		}
-		l := new(sendQueue)
-		c.blocked.queues[key] = l
-		c.b.spawn(func(work *Deferred) { c.drain(work, key, l) })
+		sq := new(sendQueue)
+		c.blocked.queues[key] = sq
+		c.b.spawn(func(work *Deferred) { c.drain(work, key, sq) })
 	}
-	held := step{send: s, since: time.Now()}
+	blocked := step{send: s, since: time.Now()}
 	fits = c.b.budget.Memory.BlockedFits(memorySize(s.msg))
 	if !fits {
-		fits = c.spillHeld(&held)
+		fits = c.spillBlocked(&blocked)
 	}
-	c.blocked.add(c.blocked.queues[key], held)
+	c.blocked.add(c.blocked.queues[key], blocked)
 	return fits
 }
 
@@ -132,13 +134,13 @@ func (c *Connection) afterSends(work *Deferred, tx *transaction, then func(*Defe
 	}
 }
 
-func (c *Connection) reportFull(work *Deferred, s send, o *limitError) {
-	c.b.spaceLog.Warn(c.b.log, "a producer has run out of space", logrus.Fields{"client": c.info.ClientID, "error": o})
-	wanted := o.dest.policy.Advisories
+func (c *Connection) reportFull(work *Deferred, s send, noSpace *limitError) {
+	c.b.spaceLog.Warn(c.b.log, "a producer has run out of space", logrus.Fields{"client": c.info.ClientID, "error": noSpace})
+	wanted := noSpace.dest.policy.Advisories
 	if !wanted.Full && !wanted.FastProducer {
 		return
 	}
-	event := FullEvent{Destination: o.dest.name, Advisories: wanted, Connection: c, Resource: resourceNames[o.in], UsedBytes: o.used}
+	event := FullEvent{Destination: noSpace.dest.name, Advisories: wanted, Connection: c, Resource: resourceNames[noSpace.in], UsedBytes: noSpace.used}
 	if p := c.producer(s.msg.ProducerID); p != nil {
 		event.Producer = p.info
 	}
@@ -146,19 +148,19 @@ func (c *Connection) reportFull(work *Deferred, s send, o *limitError) {
 }
 
 // drain retries a line's steps whenever space is freed, until none is left.
-func (c *Connection) drain(work *Deferred, key sendQueueKey, l *sendQueue) {
+func (c *Connection) drain(work *Deferred, key sendQueueKey, sq *sendQueue) {
 	timer := time.NewTimer(spaceRetry)
 	defer timer.Stop()
 	for misses := 0; ; {
 		freed := c.b.budget.Freed()
-		lease, err := c.reserveReload(l)
+		lease, err := c.reserveReload(sq)
 		if err != nil {
 			return
 		}
 		var wait time.Duration
 		more := false
 		_ = c.doIn(work, func(work *Deferred) error { // a closed connection has nothing parked
-			wait, more = c.step(work, key, l)
+			wait, more = c.tryFirstStep(work, key, sq)
 			return nil
 		})
 		work.Flush()
@@ -185,38 +187,38 @@ func (c *Connection) drain(work *Deferred, key sendQueueKey, l *sendQueue) {
 			misses++
 		case <-timer.C:
 			misses = 0
-		case <-c.gone:
+		case <-c.unregistered:
 		case <-c.b.done:
 			return
 		}
 	}
 }
 
-// step tries the first of a line, and returns how long to wait before the next try.
-func (c *Connection) step(work *Deferred, key sendQueueKey, l *sendQueue) (wait time.Duration, more bool) {
-	if len(l.steps) == 0 {
+// tryFirstStep tries the first of a line, and returns how long to wait before the next try.
+func (c *Connection) tryFirstStep(work *Deferred, key sendQueueKey, sq *sendQueue) (wait time.Duration, more bool) {
+	if len(sq.steps) == 0 {
 		return 0, false
 	}
-	s := l.steps[0]
+	s := sq.steps[0]
 	if s.then != nil {
 		s.then(work)
-	} else if o := c.retry(work, s); o != nil {
+	} else if noSpace := c.retrySend(work, s); noSpace != nil {
 		c.b.reclaimSoon()
-		timeout, limited := c.timeout(o)
+		timeout, limited := c.timeout(noSpace)
 		if !limited {
 			return spaceRetry, true
 		}
 		if left := timeout - time.Since(s.since); left > 0 {
 			return min(left, spaceRetry), true
 		}
-		s.refuse(work, o)
+		s.refuse(work, noSpace)
 	}
-	l.steps[0], l.steps = step{}, l.steps[1:]
+	sq.steps[0], sq.steps = step{}, sq.steps[1:]
 	c.blocked.free(s)
-	if len(l.steps) == 0 {
+	if len(sq.steps) == 0 {
 		delete(c.blocked.queues, key)
 	}
-	return 0, len(l.steps) > 0
+	return 0, len(sq.steps) > 0
 }
 
 // waitForBlockedSends blocks until at most limit bytes are held back, or the client has gone.
@@ -245,8 +247,8 @@ func (c *Connection) dropSendQueue(work *Deferred, tx *transaction) {
 	if !c.blocked.holds(key) {
 		return
 	}
-	l := c.blocked.queues[key]
-	for _, s := range l.steps {
+	sq := c.blocked.queues[key]
+	for _, s := range sq.steps {
 		c.blocked.free(s)
 		if s.then != nil {
 			s.then(work) // finds the transaction over, and says so
@@ -254,19 +256,19 @@ func (c *Connection) dropSendQueue(work *Deferred, tx *transaction) {
 			s.done(work, nil)
 		}
 	}
-	l.steps = nil
+	sq.steps = nil
 	delete(c.blocked.queues, key)
 }
 
 // dropBlocked gives up on the sends of a client that has gone. None was confirmed.
 func (c *Connection) dropBlocked() {
 	sends := 0
-	for _, l := range c.blocked.queues {
-		sends += len(l.steps)
-		for _, s := range l.steps {
+	for _, sq := range c.blocked.queues {
+		sends += len(sq.steps)
+		for _, s := range sq.steps {
 			c.blocked.free(s)
 		}
-		l.steps = nil
+		sq.steps = nil
 	}
 	c.blocked.queues = nil
 	if sends > 0 {
@@ -279,9 +281,9 @@ func (c *Connection) dropBlocked() {
 // Otherwise they would keep the reservations of their frames, and one full queue
 // would stop every other client's large messages.
 
-// spillHeld moves the body of a held send to the spill, and reports whether it could.
+// spillBlocked moves the body of a held send to the spill, and reports whether it could.
 // It passes the spill's limit, which may be the very one that holds the send.
-func (c *Connection) spillHeld(s *step) bool {
+func (c *Connection) spillBlocked(s *step) bool {
 	b, m := c.b, s.msg
 	size := diskSize(m)
 	if b.storage.Spill == nil || len(m.Content) < largeBody {
@@ -300,11 +302,11 @@ func (c *Connection) spillHeld(s *step) bool {
 }
 
 // reserveReload waits for the memory in which a line's first send can be tried again.
-func (c *Connection) reserveReload(l *sendQueue) (*budget.Lease, error) {
+func (c *Connection) reserveReload(sq *sendQueue) (*budget.Lease, error) {
 	var spilled *store.Ref
 	c.mu.Lock()
-	if len(l.steps) > 0 {
-		spilled = l.steps[0].spilled
+	if len(sq.steps) > 0 {
+		spilled = sq.steps[0].spilled
 	}
 	c.mu.Unlock()
 	if spilled == nil {
@@ -313,18 +315,18 @@ func (c *Connection) reserveReload(l *sendQueue) (*budget.Lease, error) {
 	return c.b.budget.Memory.Reloads.Acquire(c.b.ctx, int64(spilled.Size), nil)
 }
 
-// retry is try for a held send. It reads a spilled body only once there seems to be space.
-func (c *Connection) retry(work *Deferred, s step) *limitError {
+// retrySend is try for a held send. It reads a spilled body only once there seems to be space.
+func (c *Connection) retrySend(work *Deferred, s step) *limitError {
 	if s.spilled == nil {
-		return c.try(work, s.send)
+		return c.trySend(work, s.send)
 	}
 	p, err := c.b.plan(work, s.msg, c)
 	if err != nil {
 		s.refuse(work, err)
 		return nil
 	}
-	if o := c.b.checkLimits(p, s.tx); o != nil {
-		return o
+	if noSpace := c.b.checkLimits(p, s.tx); noSpace != nil {
+		return noSpace
 	}
 	whole := *s.msg
 	if whole.Content, err = c.b.readSpilledContent(*s.spilled); err != nil {
@@ -332,7 +334,7 @@ func (c *Connection) retry(work *Deferred, s step) *limitError {
 		return nil
 	}
 	s.msg = &whole
-	return c.try(work, s.send)
+	return c.trySend(work, s.send)
 }
 
 func (b *Broker) readSpilledContent(r store.Ref) (content []byte, err error) {

@@ -37,26 +37,26 @@ type limitError struct {
 
 // The owners of a limit.
 const (
-	theBrokers = "the broker's"
-	itsOwn     = "its"
+	brokerLimit = "the broker's"
+	itsOwn      = "its"
 )
 
 var resourceNames = [tiers]string{inMemory: "memory", inSpill: "temp", inStore: "store"}
 
-func (o *limitError) Error() string {
-	if o.final != nil {
-		return fmt.Sprintf("send to %s: %v: %v", o.dest.name, ErrNoSpace, o.final)
+func (e *limitError) Error() string {
+	if e.final != nil {
+		return fmt.Sprintf("send to %s: %v: %v", e.dest.name, ErrNoSpace, e.final)
 	}
-	return fmt.Sprintf("send to %s: %v: %s %s limit is reached (%s of %s used); add consumers or raise the limit", o.dest.name,
-		ErrNoSpace, o.whose, resourceNames[o.in], humanize.IBytes(uint64(o.used)), humanize.IBytes(uint64(o.limit)))
+	return fmt.Sprintf("send to %s: %v: %s %s limit is reached (%s of %s used); add consumers or raise the limit", e.dest.name,
+		ErrNoSpace, e.whose, resourceNames[e.in], humanize.IBytes(uint64(e.used)), humanize.IBytes(uint64(e.limit)))
 }
 
-func (o *limitError) Unwrap() error { return ErrNoSpace }
+func (e *limitError) Unwrap() error { return ErrNoSpace }
 
 // timeout returns how long a send may wait at o. It reports false if without end.
-func (o *limitError) timeout(limits *Limits) (time.Duration, bool) {
-	p := o.dest.policy
-	if o.final != nil || p.FailIfNoSpace || limits.FailIfNoSpace && p.FailIfNoSpaceAfter == 0 {
+func (e *limitError) timeout(limits *Limits) (time.Duration, bool) {
+	p := e.dest.policy
+	if e.final != nil || p.FailIfNoSpace || limits.FailIfNoSpace && p.FailIfNoSpaceAfter == 0 {
 		return 0, true
 	}
 	d := cmp.Or(p.FailIfNoSpaceAfter, limits.FailIfNoSpaceAfter)
@@ -77,8 +77,8 @@ func (b *Broker) firstLimitError(p plan) *limitError {
 		if !b.stores(d, p.msg.Persistent) {
 			continue
 		}
-		if o := b.checkStoreLimit(d, p.msg); o != nil {
-			return o
+		if noSpace := b.checkStoreLimit(d, p.msg); noSpace != nil {
+			return noSpace
 		}
 	}
 	return b.checkMemoryLimit(p)
@@ -93,7 +93,7 @@ func (b *Broker) checkStoreLimit(d *destination, m *openwire.Message) *limitErro
 		return &limitError{dest: d, in: inStore, final: err}
 	}
 	if b.budget.Store.AtLimit() {
-		return &limitError{dest: d, in: inStore, used: b.budget.Store.Used(), limit: b.opts.Limits.Store, whose: theBrokers}
+		return &limitError{dest: d, in: inStore, used: b.budget.Store.Used(), limit: b.opts.Limits.Store, whose: brokerLimit}
 	}
 	return b.checkOwnLimits(d, m, inStore, d.policy.StoreLimit)
 }
@@ -106,22 +106,22 @@ func (b *Broker) checkMemoryLimit(p plan) *limitError {
 			continue
 		}
 		stored, spillFits := b.stores(d, p.msg.Persistent), b.budget.Spill.Fits(int64(p.msg.Size()))
-		kept := !stored && (!d.policy.Spill || !spillFits)
-		if full && (kept || d.queue == nil && b.subscriberKeeps(d, p.msg, spillFits)) {
+		memoryOnly := !stored && (!d.policy.Spill || !spillFits)
+		if full && (memoryOnly || d.queue == nil && b.subscriberNeedsMemory(d, p.msg, spillFits)) {
 			return b.memoryFull(d)
 		}
-		if !kept {
+		if !memoryOnly {
 			continue
 		}
-		if o := b.checkOwnLimits(d, p.msg, inMemory, d.policy.MemoryLimit); o != nil {
-			return o
+		if noSpace := b.checkOwnLimits(d, p.msg, inMemory, d.policy.MemoryLimit); noSpace != nil {
+			return noSpace
 		}
 	}
 	return nil
 }
 
-// subscriberKeeps reports whether a subscription that wants m is behind, and can put no more on disk.
-func (b *Broker) subscriberKeeps(topic *destination, m *openwire.Message, spillFits bool) bool {
+// subscriberNeedsMemory reports whether a subscription that wants m is behind, and can put no more on disk.
+func (b *Broker) subscriberNeedsMemory(topic *destination, m *openwire.Message, spillFits bool) bool {
 	m = readdressed(m, topic.name)
 	return slices.ContainsFunc(b.subscriptions.candidates(m), func(q *queue) bool {
 		onDisk := m.Persistent && q.stored || spillFits && q.spills()
@@ -131,9 +131,9 @@ func (b *Broker) subscriberKeeps(topic *destination, m *openwire.Message, spillF
 
 func (b *Broker) memoryFull(d *destination) *limitError {
 	if spill := &b.budget.Spill; d.policy.Spill && spill.AtLimit() {
-		return &limitError{dest: d, in: inSpill, used: spill.Used(), limit: b.opts.Limits.Spill, whose: theBrokers}
+		return &limitError{dest: d, in: inSpill, used: spill.Used(), limit: b.opts.Limits.Spill, whose: brokerLimit}
 	}
-	return &limitError{dest: d, in: inMemory, used: b.budget.Memory.Held(), limit: b.opts.Limits.Memory, whose: theBrokers}
+	return &limitError{dest: d, in: inMemory, used: b.budget.Memory.Held(), limit: b.opts.Limits.Memory, whose: brokerLimit}
 }
 
 func (b *Broker) checkOwnLimits(d *destination, m *openwire.Message, in tier, limit int64) *limitError {
@@ -174,13 +174,13 @@ func (b *Broker) reserveLarge(size int64) (settle func(), err error) {
 func (tx *transaction) checkLimits(p plan) *limitError {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	o := tx.checkLimitsLocked(p)
-	if o == nil || o.whose != theBrokers {
+	noSpace := tx.checkLimitsLocked(p)
+	if noSpace == nil || noSpace.whose != brokerLimit {
 		tx.unstallLocked()
 	} else {
-		o.final = tx.stallLocked(o)
+		noSpace.final = tx.stallLocked(noSpace)
 	}
-	return o
+	return noSpace
 }
 
 // checkLimitsLocked also minds where the message is kept until the commit.
@@ -191,40 +191,40 @@ func (tx *transaction) checkLimitsLocked(p plan) *limitError {
 	b := tx.b
 	if tx.overflowsLocked(p) {
 		for _, d := range p.destinations {
-			if o := b.checkStoreLimit(d, p.msg); o != nil {
-				return o
+			if noSpace := b.checkStoreLimit(d, p.msg); noSpace != nil {
+				return noSpace
 			}
 		}
 		return b.checkMemoryLimit(p)
 	}
-	o := b.firstLimitError(p)
-	if memory := &b.budget.Memory; o == nil && memory.Full() && tx.bytes >= min(maxTransactionBytes, memory.Share()) {
-		o = &limitError{dest: p.destinations[0], in: inMemory, used: memory.Held(), limit: b.opts.Limits.Memory, whose: theBrokers}
+	noSpace := b.firstLimitError(p)
+	if memory := &b.budget.Memory; noSpace == nil && memory.Full() && tx.bytes >= min(maxTransactionBytes, memory.Share()) {
+		noSpace = &limitError{dest: p.destinations[0], in: inMemory, used: memory.Held(), limit: b.opts.Limits.Memory, whose: brokerLimit}
 	}
-	return o
+	return noSpace
 }
 
 // stallLocked notes that the transaction waits at o. It returns an error if no
 // consumer could end that wait, since those who wait fill the limit themselves.
 // The last to come gets the error, and the others its space.
-func (tx *transaction) stallLocked(o *limitError) error {
-	own := tx.usageLocked()[o.in]
-	if tx.stalled[o.in] == own {
+func (tx *transaction) stallLocked(noSpace *limitError) error {
+	own := tx.usageLocked()[noSpace.in]
+	if tx.stalled[noSpace.in] == own {
 		return nil
 	}
 	tx.unstallLocked()
-	tx.stalled[o.in] = own
-	stalled := tx.b.stalled[o.in].Add(own)
-	if !budget.Over(stalled, o.limit) {
+	tx.stalled[noSpace.in] = own
+	stalled := tx.b.stalled[noSpace.in].Add(own)
+	if !budget.Over(stalled, noSpace.limit) {
 		return nil
 	}
 	tx.unstallLocked()
 	who := "this transaction and others that wait fill"
-	if budget.Over(own, o.limit) {
+	if budget.Over(own, noSpace.limit) {
 		who = "the transaction alone fills"
 	}
 	return fmt.Errorf("%s %s %s limit of %s; commit more often or raise the limit",
-		who, o.whose, resourceNames[o.in], humanize.IBytes(uint64(o.limit)))
+		who, noSpace.whose, resourceNames[noSpace.in], humanize.IBytes(uint64(noSpace.limit)))
 }
 
 func (tx *transaction) usageLocked() (usage [tiers]int64) {

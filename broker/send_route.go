@@ -28,8 +28,8 @@ func (p plan) movedFrom(e *entry) plan {
 // A router works out one plan.
 type router struct {
 	plan
-	t *Deferred
-	b *Broker
+	work *Deferred
+	b    *Broker
 	// mayWait says that the message is a client's send, which a full queue can hold back.
 	mayWait bool
 	// seen has the composites that were followed, and the first indexed destinations.
@@ -43,14 +43,14 @@ func (r *router) reached(name openwire.Destination) bool {
 	const short = 16
 	if len(r.destinations)-r.indexed > short {
 		for _, d := range r.destinations[r.indexed:] {
-			r.see(d.name)
+			r.markSeen(d.name)
 		}
 		r.indexed = len(r.destinations)
 	}
 	return r.seen[name] || slices.ContainsFunc(r.destinations[r.indexed:], func(d *destination) bool { return d.name == name })
 }
 
-func (r *router) see(name openwire.Destination) {
+func (r *router) markSeen(name openwire.Destination) {
 	if r.seen == nil {
 		r.seen = map[openwire.Destination]bool{}
 	}
@@ -60,7 +60,7 @@ func (r *router) see(name openwire.Destination) {
 // route returns where m goes. The plan is valid until t's next call of route.
 // by is nil when the broker itself sends.
 func (b *Broker) route(work *Deferred, m *openwire.Message, by *Connection) (plan, error) {
-	r := router{plan: plan{msg: m, destinations: work.destinations[:0]}, t: work, b: b, mayWait: by != nil}
+	r := router{plan: plan{msg: m, destinations: work.destinations[:0]}, work: work, b: b, mayWait: by != nil}
 	var err error
 	if m.Destination.IsComposite() {
 		err = r.visitMembers(by)
@@ -99,7 +99,7 @@ func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool)
 			return &MissingTemporaryError{name}
 		}
 		var err error
-		if d, err = r.b.obtain(r.t, name, by); err != nil {
+		if d, err = r.b.obtain(r.work, name, by); err != nil {
 			return err
 		}
 	}
@@ -133,7 +133,7 @@ func (m *Mirror) topicOf(queue openwire.Destination) openwire.Destination {
 func (r *router) forward(d *destination, mirrored bool) (keep bool, err error) {
 	keep = len(d.targets.composites) == 0 || len(d.targets.virtualTopics) > 0
 	for _, c := range d.targets.composites {
-		r.see(d.name)
+		r.markSeen(d.name)
 		matched := false
 		for i, target := range c.Targets {
 			if !r.b.selects(c.selectors[i], r.msg) {
@@ -186,11 +186,11 @@ func (r *router) fanOut(topic *destination, mirrored bool) error {
 
 // refuses reports whether a queue's own limit would fail the send now.
 func (r *router) refuses(d *destination) bool {
-	o := r.b.firstLimitError(plan{msg: r.msg, destinations: []*destination{d}})
-	if o == nil || o.whose != itsOwn {
+	noSpace := r.b.firstLimitError(plan{msg: r.msg, destinations: []*destination{d}})
+	if noSpace == nil || noSpace.whose != itsOwn {
 		return false
 	}
-	wait, limited := o.timeout(&r.b.opts.Limits)
+	wait, limited := noSpace.timeout(&r.b.opts.Limits)
 	return limited && (!r.mayWait || wait == 0 || time.Since(time.UnixMilli(r.msg.BrokerInTime)) >= wait)
 }
 
@@ -236,20 +236,20 @@ type trace struct {
 
 // from returns the destination that hands the message to tr.to, once it has reached name.
 func (tr *trace) from(name openwire.Destination) (forwarder openwire.Destination, ok bool) {
-	f, mirror := tr.b.routeTargetsOf(name), tr.b.routes.mirror
-	if f == &noRouteTargets && mirror == nil || slices.Contains(tr.seen, name) {
+	targets, mirror := tr.b.routeTargetsOf(name), tr.b.routes.mirror
+	if targets == &noRouteTargets && mirror == nil || slices.Contains(tr.seen, name) {
 		return forwarder, false
 	}
 	tr.seen = append(tr.seen, name)
 	var next []openwire.Destination
-	for _, c := range f.composites {
+	for _, c := range targets.composites {
 		for i, target := range c.Targets {
 			if tr.b.selects(c.selectors[i], tr.m) {
 				next = append(next, target.Destination.Members()...)
 			}
 		}
 	}
-	for _, v := range f.virtualTopics {
+	for _, v := range targets.virtualTopics {
 		if v.copies(name.Name, tr.to) {
 			next = append(next, tr.to)
 		} else if v.feedsComposite {

@@ -67,18 +67,18 @@ func (b *Buffers) Acquire(ctx context.Context, size int64, tooSlow func()) (*Lea
 		return nil, err
 	}
 	if tooSlow != nil {
-		l.transfer = time.AfterFunc(TransferTime(size), func() { l.judge(tooSlow) })
+		l.transfer = time.AfterFunc(TransferTime(size), func() { l.checkTooSlow(tooSlow) })
 	}
 	return l, nil
 }
 
-func (l *Lease) judge(tooSlow func()) {
+func (l *Lease) checkTooSlow(tooSlow func()) {
 	switch {
 	case l.ended.Load():
 	case l.pool.waiting.Load() > 0:
 		tooSlow()
 	default:
-		time.AfterFunc(time.Second, func() { l.judge(tooSlow) })
+		time.AfterFunc(time.Second, func() { l.checkTooSlow(tooSlow) })
 	}
 }
 
