@@ -18,8 +18,8 @@ type Consumer struct {
 	filter filter
 	own    *queue  // its subscription, if it consumes from topics
 	browse *browse // set if it is a browser
-	// urgent lets the client's own temporary-destination advisories pass a full
-	// outbox, to stay ahead of the messages that name those destinations.
+	// bypassesFullOutbox lets the client's own temporary-destination advisories pass a
+	// full outbox, to stay ahead of the messages that name those destinations.
 	urgent bool
 	// fixedPrefetch counts every outstanding message against the prefetch, seen or not.
 	fixedPrefetch bool
@@ -32,9 +32,9 @@ type Consumer struct {
 	prefetch    int32
 	unseen      int32 // outstanding messages that count against the prefetch
 	queues      map[*queue]*queueConsumer
-	resting     []*queueConsumer // those that found it without room, in turn
-	rationed    *queueConsumer   // the last that found it holding its share of memory
-	wantedMore  bool             // that has happened, or it has passed its share, since the last Broker.reclaim
+	resting     []*queueConsumer // the queues that found it without room, oldest first
+	rationed    *queueConsumer   // the last queue that found its share of memory used up
+	wantedMore  bool             // it has used up or exceeded its share since the last Broker.reclaim
 	outstanding outstanding
 	pull        pull
 	pace        *pace // nil unless a slow-consumer rule watches it
@@ -50,7 +50,7 @@ func (c *Consumer) hasRoom() bool {
 	return c.credit.Load() > 0 && (c.urgent || !c.conn.outbox.full.Load())
 }
 
-// updateCreditLocked follows any change to the window.
+// updateCreditLocked must follow any change to the prefetch window.
 func (c *Consumer) updateCreditLocked() {
 	credit := c.prefetch - c.unseen
 	switch {
@@ -67,21 +67,28 @@ func (c *Consumer) updateCreditLocked() {
 	}
 }
 
-// lacksRoomLocked is the opposite of hasRoom, and if true makes sure that
+// watchForRoomLocked reports whether c is full, and if so makes sure that
 // resume is called when there may be room again.
-func (c *Consumer) lacksRoomLocked() bool {
-	return c.credit.Load() <= 0 || !c.hasRoom() && c.conn.outbox.stall(c)
+func (c *Consumer) lacksRoomLocked() (full bool) {
+	if c.credit.Load() <= 0 {
+		return true // the next ack or pull calls resume
+	}
+	if c.hasRoom() {
+		return false
+	}
+	return c.conn.outbox.stall(c)
 }
 
-// rest has a served again when c has room. It reports false if c has room now.
+// serveWhenRoom has qc served again when c has room. It reports false if c has room now.
 func (c *Consumer) rest(qc *queueConsumer) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.lacksRoomLocked() {
+	if full := c.lacksRoomLocked(); !full {
 		return false
 	}
 	if !qc.resting {
-		qc.resting, c.resting = true, append(c.resting, qc)
+		qc.resting = true
+		c.resting = append(c.resting, qc)
 	}
 	return true
 }
@@ -97,13 +104,15 @@ func (c *Consumer) resume(work *Deferred) {
 	}
 }
 
-// serveAfterAck spares a consumer that frees memory the wait for its queue's next try.
+// serveAfterAck has qc served as soon as c's acks free memory, without waiting for the queue's next retry.
 func (c *Consumer) serveAfterAck(qc *queueConsumer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.rationed, c.wantedMore = qc, true
+	c.rationed = qc
+	c.wantedMore = true
 }
 
+// takeNextToServe removes and returns a queue that waits for c and can now be served, or nil.
 func (c *Consumer) nextResting() *queueConsumer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -111,11 +120,16 @@ func (c *Consumer) nextResting() *queueConsumer {
 		c.rationed = nil
 		return qc
 	}
-	if len(c.resting) == 0 || c.lacksRoomLocked() {
+	if len(c.resting) == 0 {
+		return nil
+	}
+	if full := c.lacksRoomLocked(); full {
 		return nil
 	}
 	qc := c.resting[0]
-	if c.resting[0], qc.resting = nil, false; len(c.resting) == 1 {
+	c.resting[0] = nil
+	qc.resting = false
+	if len(c.resting) == 1 {
 		c.resting = c.resting[:0]
 	} else {
 		c.resting = c.resting[1:]
@@ -123,7 +137,7 @@ func (c *Consumer) nextResting() *queueConsumer {
 	return qc
 }
 
-// deliver holds e and sends it to the client, if there is still room. The caller has its queue's lock.
+// deliver marks e as in flight and sends it to the client, if there is still room. The caller has e's queue locked.
 func (c *Consumer) deliver(work *Deferred, e *entry, firstInGroup bool) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -163,7 +177,7 @@ func (c *Consumer) sendLocked(work *Deferred, m *openwire.Message, firstInGroup 
 	c.conn.outbox.pushLent(work, delivery, lent)
 }
 
-// link records a. It reports false if c is closing or is at that queue already.
+// link records qc. It reports false if c is closing or is at that queue already.
 func (c *Consumer) link(qc *queueConsumer) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -222,7 +236,7 @@ func (c *Consumer) isHalted() bool {
 	return c.halted
 }
 
-// pullRetry is how often a pull that wants its answer now looks whether the disk has given one.
+// pullRetry is how often a pull whose time is up checks whether the disk read that it waits for has ended.
 const pullRetry = time.Millisecond
 
 // A pull is the one message that a consumer without prefetch has asked for.
@@ -236,7 +250,8 @@ type pull struct {
 func (p *pull) close() {
 	if p.open {
 		stopTimer(p.timer)
-		p.open, p.due, p.timer = false, false, nil
+		p.open, p.due = false, false
+		p.timer = nil
 	}
 }
 
@@ -271,14 +286,15 @@ func (c *Consumer) openPull(timeoutMillis int64) (number int, ok bool) {
 	c.pull.number++
 	number = c.pull.number
 	if timeoutMillis > 0 && timeoutMillis < math.MaxInt64/int64(time.Millisecond) && c.browse == nil {
-		c.pull.timer = c.conn.b.after(time.Duration(timeoutMillis)*time.Millisecond, func(work *Deferred) { c.answerPull(work, number, false) })
+		timeout := time.Duration(timeoutMillis) * time.Millisecond
+		c.pull.timer = c.conn.b.after(timeout, func(work *Deferred) { c.answerPull(work, number, false) })
 	}
 	c.updateCreditLocked()
 	return number, true
 }
 
-// answerPull says that there is no message, but only once that is known: one
-// may wait for room in the outbox, or be on its way from the disk or, if sync is set, to it.
+// answerPull tells the client that there is no message, but only once that is certain. A message
+// may be waiting for room in the outbox, being read from disk or, if sync is set, being written to it.
 func (c *Consumer) answerPull(work *Deferred, number int, sync bool) {
 	var crowded, blocked, arriving bool
 	for _, qc := range c.attached() {
@@ -293,19 +309,26 @@ func (c *Consumer) answerPull(work *Deferred, number int, sync bool) {
 	again := func(work *Deferred) { c.answerPull(work, number, false) }
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch {
-	case !c.pull.open || c.pull.number != number:
-	case arriving && sync && c.conn.b.storage.Store != nil:
-		c.conn.b.sync(work, func(work *Deferred, _ error) { again(work) })
-	case crowded && c.conn.outbox.stall(c):
-		c.pull.due = true
-	case crowded, blocked:
-		c.pull.timer = c.conn.b.after(pullRetry, again)
-	default:
-		c.pull.close()
-		c.updateCreditLocked()
-		c.conn.outbox.push(work, Outgoing{Consumer: c})
+	if !c.pull.open || c.pull.number != number {
+		return
 	}
+	if arriving && sync && c.conn.b.storage.Store != nil {
+		c.conn.b.sync(work, func(work *Deferred, _ error) { again(work) })
+		return
+	}
+	if crowded {
+		if full := c.conn.outbox.stall(c); full {
+			c.pull.due = true
+			return
+		}
+	}
+	if crowded || blocked {
+		c.pull.timer = c.conn.b.after(pullRetry, again)
+		return
+	}
+	c.pull.close()
+	c.updateCreditLocked()
+	c.conn.outbox.push(work, Outgoing{Consumer: c})
 }
 
 // answerDuePull follows resume, once the outbox has room again.

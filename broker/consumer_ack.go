@@ -9,8 +9,8 @@ import (
 )
 
 // Ack applies an acknowledgement, and keeps no reference to it. One for a
-// consumer or message that the broker no longer has is ignored, but dooms its
-// transaction: the message may have gone to another consumer.
+// consumer or message that the broker no longer has is ignored, but makes its
+// transaction rollback-only: the message may have gone to another consumer.
 func (c *Connection) Ack(ack *openwire.MessageAck) error {
 	if ack.AckType == openwire.AckPoison || ack.AckType == openwire.AckExpired {
 		defer c.b.waitForDisk(c.deferred) // for its dead letters
@@ -66,7 +66,8 @@ func (c *Connection) settle(work *Deferred, ack *openwire.MessageAck, entries []
 			q.consume(work, run, false)
 		}
 	}
-	if clear(entries); cap(entries) <= spareSlots {
+	clear(entries)
+	if cap(entries) <= spareSlots {
 		work.acked = entries
 	}
 }
@@ -117,7 +118,7 @@ func (c *Consumer) seeLocked(e *entry) {
 	}
 }
 
-// noteProgressLocked follows every ack; n messages left the window by it.
+// noteProgressLocked follows every ack; n messages left the prefetch window by it.
 func (c *Consumer) noteProgressLocked(n int32) {
 	if c.pace != nil {
 		c.pace.heard(int64(n))
@@ -126,7 +127,7 @@ func (c *Consumer) noteProgressLocked(n int32) {
 }
 
 // release takes the entries that ack covers off the consumer, and appends them to list.
-// It is not exact if it had to leave some that the client may have meant.
+// exact is false if it had to leave some that the client may have meant.
 func (c *Consumer) release(list []*entry, ack *openwire.MessageAck) (_ []*entry, exact bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -148,7 +149,8 @@ func (c *Consumer) enlist(ack *openwire.MessageAck) (_ []*entry, exact bool) {
 	before := c.unseen
 	list, exact := c.outstanding.covered(nil, ack, c.conn.info.FailoverReconnect)
 	for _, e := range list {
-		if e.enlisted = true; ack.AckType == openwire.AckIndividual && !e.seen {
+		e.enlisted = true
+		if ack.AckType == openwire.AckIndividual && !e.seen {
 			e.seenInTx = true
 			c.seeLocked(e)
 		}
@@ -199,7 +201,7 @@ func (c *Consumer) holds(id *openwire.MessageID) bool {
 
 // AckOldest acknowledges the consumer's n oldest messages, which end with last,
 // for a client that never does so itself. Any goroutine may call it with its
-// own turn, so that a writer can go on while the reader waits for space.
+// own Deferred, so that a writer can go on while the reader waits for space.
 func (c *Consumer) AckOldest(work *Deferred, n int, last openwire.MessageID) {
 	ack := openwire.MessageAck{AckType: openwire.AckStandard, LastMessageID: last, MessageCount: int32(n)}
 	_ = c.conn.doIn(work, func(work *Deferred) error { // a closed connection has returned them
@@ -236,7 +238,8 @@ func (o *outstanding) add(e *entry) {
 	} else {
 		o.tail.next = e
 	}
-	if o.tail = e; o.unseen == nil {
+	o.tail = e
+	if o.unseen == nil {
 		o.unseen = e
 	}
 }
@@ -268,8 +271,8 @@ func (e *entry) is(id *openwire.MessageID) bool {
 	return own.ProducerSequenceID == id.ProducerSequenceID && own.Equal(*id) || id.TextView != "" && own.Equal(*id)
 }
 
-// find looks from each place where a client's next ack is likely to be, in
-// step, so that a long transaction does not make every ack walk the whole list.
+// find searches from each place where a client's next ack is likely to be, one step
+// from each at a time, so that a long transaction does not make every ack walk the whole list.
 func (o *outstanding) find(id *openwire.MessageID) *entry {
 	forward := [...]*entry{o.head, o.hint, o.unseen}
 	for backward := o.tail; backward != nil; backward = backward.prev {
@@ -298,7 +301,7 @@ func (o *outstanding) withBrokerSequence(id int64) *entry {
 	return nil
 }
 
-// covered appends the entries that ack names, but for those that a transaction has.
+// covered appends the entries that ack names, except those that a transaction has.
 //
 // A client that sorts by priority, or has failed over, hands messages over in
 // another order than ours, and its range may span some that the application has
@@ -320,7 +323,8 @@ func (o *outstanding) covered(list []*entry, ack *openwire.MessageAck, reconnect
 		return appendRange(list, o.head, o.tail), true // it has them all, in whatever order
 	}
 	if first == nil {
-		if first = last; !reconnected {
+		first = last
+		if !reconnected {
 			first = last.back(ack.MessageCount - 1)
 		}
 	}
@@ -352,7 +356,10 @@ func (o *outstanding) span(ack *openwire.MessageAck) (first, last *entry) {
 		first = o.copyFrom(ack.Destination, first)
 	}
 	// A composite consumer can hold one message twice: the count says which is meant.
-	for e, n := first, int32(1); e != nil && (last == nil || n <= ack.MessageCount && !single); e, n = e.next, n+1 {
+	for e, n := first, int32(1); e != nil; e, n = e.next, n+1 {
+		if last != nil && (single || n > ack.MessageCount) {
+			break
+		}
 		if e.is(&ack.LastMessageID) {
 			last = e
 		}
@@ -365,15 +372,17 @@ func (o *outstanding) span(ack *openwire.MessageAck) (first, last *entry) {
 
 // namesRange reports whether ack has two ends, and a count of what lies between.
 func namesRange(ack *openwire.MessageAck) bool {
-	return (ack.AckType == openwire.AckStandard || ack.AckType == openwire.AckPoison) && ack.FirstMessageID != (openwire.MessageID{})
+	rangeType := ack.AckType == openwire.AckStandard || ack.AckType == openwire.AckPoison
+	return rangeType && ack.FirstMessageID != (openwire.MessageID{})
 }
 
 // addsUp reports whether a range has count messages. Clients before 5.10 drop
-// an expired one without a word, and do not count it.
+// an expired one without telling the broker, and do not count it.
 func addsUp(first, last *entry, count int32) bool {
 	var all, expired int32
 	for e := first; e != last.next; e = e.next {
-		if all++; e.msg.Expiration > 0 && e.msg.Expiration < time.Now().UnixMilli() {
+		all++
+		if e.msg.Expiration > 0 && e.msg.Expiration < time.Now().UnixMilli() {
 			expired++
 		}
 	}
@@ -386,7 +395,8 @@ func addsUp(first, last *entry, count int32) bool {
 func countsRepeats(first, last *entry, count int32) bool {
 	var all int32
 	for e := first; e != last.next; e = e.next {
-		if all++; e.msg.Priority < last.msg.Priority {
+		all++
+		if e.msg.Priority < last.msg.Priority {
 			return false
 		}
 	}

@@ -14,20 +14,20 @@ import (
 // slowTimers run a queue's slow-consumer checks while it has consumers.
 type slowTimers struct {
 	rate, abort *time.Timer
-	checked     time.Time // by rate
+	checked     time.Time // the time of the last rate check
 	arrivals    int64     // queue.enqueued at that check
 }
 
-// slowState is what the rules remember of one attachment.
+// slowState is what the rules remember of one queueConsumer.
 type slowState struct {
-	// byRate and flag are the open episodes, named by their rule. Classic's two
-	// rules share one flag.
+	// An episode is a period in which the consumer counts as slow. These name the rule that began
+	// each open one, or are empty: byRate for SlowByRate, and flag for either of Classic's two rules.
 	byRate, flag SlowRule
 	destination  openwire.Destination // that the episodes are reported for
 
 	baseline reading       // where the rate's measurement began
-	unpulled time.Duration // since then, with work waiting that it did not ask for
-	lagging  bool          // work was waiting so at the last check
+	unpulled time.Duration // time since then in which messages waited and it did not pull
+	lagging  bool          // that was so at the last check
 
 	progress int64 // at the last abort check
 	checks   int   // abort checks in a row that found it slow
@@ -35,8 +35,8 @@ type slowState struct {
 	aborted  bool
 }
 
-// watchLocked has the queue's slow-consumer rules apply to a. Bridges are slow
-// for their peer's reasons, and an advisory subscriber would hear of itself.
+// watchSlowLocked has the queue's slow-consumer rules apply to qc. It leaves out bridges (by default), which are
+// slow for their peer's reasons, and advisory subscribers, which would be sent advisories about themselves.
 func (q *queue) watchLocked(qc *queueConsumer) {
 	p := q.policy
 	if p.SlowRate == nil && p.AbortSlow == nil && !p.Advisories.SlowConsumer {
@@ -75,7 +75,7 @@ func (q *queue) unwatchLocked(work *Deferred, qc *queueConsumer) {
 	}
 }
 
-// rearmLocked reports whether a check should go ahead, and if so sets the next.
+// rearmLocked sets the timer for the next check. If no consumer is left, it clears the timer and reports false.
 func (q *queue) rearmLocked(timer **time.Timer, period time.Duration) bool {
 	if len(q.consumers) == 0 {
 		*timer = nil
@@ -103,7 +103,8 @@ func (qc *queueConsumer) endEpisodeLocked(work *Deferred, episode *SlowRule) {
 		return
 	}
 	event := qc.slowEventLocked(*episode)
-	event.Ended, *episode = true, ""
+	event.Ended = true
+	*episode = ""
 	work.report(event)
 	if s := qc.slow; s.byRate == "" && s.flag == "" {
 		s.destination = openwire.Destination{} // the next may be about another topic
@@ -122,7 +123,7 @@ func (qc *queueConsumer) logEntry() *logrus.Entry {
 // which messages the application saw.
 const abortGrace = time.Second
 
-// windowFullLocked applies Classic's rule when messages wait and a has no room.
+// windowFullLocked applies Classic's rule when messages wait and qc has no room.
 func (qc *queueConsumer) windowFullLocked(work *Deferred) {
 	q, prefetch := qc.q, int64(qc.c.info.PrefetchSize)
 	if qc.slow.flag != "" || prefetch == 0 || qc.c.credit.Load() > 0 || qc.c.isHalted() {
@@ -139,10 +140,13 @@ func (qc *queueConsumer) windowFullLocked(work *Deferred) {
 	}
 }
 
-// caughtUpLocked ends the episode of a consumer that has nothing waiting. One
-// that has no room yet rests, which brings it back here at its next ack.
+// caughtUpLocked ends the episode of a consumer that has nothing waiting. If it has
+// no room yet, serveWhenRoom brings it back here at its next ack.
 func (qc *queueConsumer) caughtUpLocked(work *Deferred) {
-	if qc.slow.flag == SlowByPrefetch && !qc.c.rest(qc) {
+	if qc.slow.flag != SlowByPrefetch {
+		return
+	}
+	if waits := qc.c.rest(qc); !waits {
 		qc.endEpisodeLocked(work, &qc.slow.flag)
 	}
 }
@@ -153,7 +157,8 @@ func (qc *queueConsumer) flagLocked(work *Deferred, rule SlowRule) {
 	}
 	qc.slow.flag = rule
 	qc.slow.flagged++
-	if event := qc.slowEventLocked(rule); qc.q.policy.Advisories.SlowConsumer {
+	event := qc.slowEventLocked(rule) // also fixes the episode's destination
+	if qc.q.policy.Advisories.SlowConsumer {
 		work.report(event)
 	}
 }
@@ -164,7 +169,7 @@ func (q *queue) checkAborts(work *Deferred) {
 	rule := q.policy.AbortSlow
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if !q.rearmLocked(&q.slowTimers.abort, rule.CheckPeriod) {
+	if armed := q.rearmLocked(&q.slowTimers.abort, rule.CheckPeriod); !armed {
 		return
 	}
 	now := time.Now()
@@ -173,7 +178,8 @@ func (q *queue) checkAborts(work *Deferred) {
 		if s == nil || s.aborted {
 			continue
 		}
-		if !qc.stalledLocked(work, qc.c.read(now)) {
+		stalled := qc.stalledLocked(work, qc.c.read(now))
+		if !stalled {
 			s.checks = 0
 			continue
 		}
@@ -182,7 +188,9 @@ func (q *queue) checkAborts(work *Deferred) {
 		if rule.MaxTimeSinceAck > 0 {
 			count = s.checks
 		}
-		if rule.MaxDuration > 0 && time.Duration(s.checks)*rule.CheckPeriod >= rule.MaxDuration || rule.MaxCount > 0 && count >= rule.MaxCount {
+		tooLong := rule.MaxDuration > 0 && time.Duration(s.checks)*rule.CheckPeriod >= rule.MaxDuration
+		tooOften := rule.MaxCount > 0 && count >= rule.MaxCount
+		if tooLong || tooOften {
 			s.aborted = true
 			entry := qc.logEntry().WithField("reason", s.flag)
 			work.later(func(work *Deferred) {
@@ -193,6 +201,8 @@ func (q *queue) checkAborts(work *Deferred) {
 	}
 }
 
+// checkStalledLocked records qc's progress, begins or ends its SlowBySilence episode,
+// and reports whether this check counts towards an abort.
 func (qc *queueConsumer) stalledLocked(work *Deferred, r reading) bool {
 	s, limit := qc.slow, qc.q.policy.AbortSlow.MaxTimeSinceAck
 	moved := r.progress != s.progress
@@ -214,7 +224,8 @@ func (qc *queueConsumer) stalledLocked(work *Deferred, r reading) bool {
 func (c *Consumer) abort(work *Deferred, wholeConnection bool) {
 	conn, id := c.conn, c.info.ConsumerID
 	if wholeConnection {
-		conn.outbox.Abort(fmt.Errorf("slow consumer: %s has stopped taking messages from %s; the broker closed its connection", id, c.info.Destination))
+		conn.outbox.Abort(fmt.Errorf(
+			"slow consumer: %s has stopped taking messages from %s; the broker closed its connection", id, c.info.Destination))
 		return
 	}
 	c.halt()
@@ -236,7 +247,7 @@ func (q *queue) checkRates(work *Deferred) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	now, timers := time.Now(), &q.slowTimers
-	if !q.rearmLocked(&timers.rate, rule.CheckPeriod) {
+	if armed := q.rearmLocked(&timers.rate, rule.CheckPeriod); !armed {
 		return
 	}
 	elapsed := now.Sub(timers.checked)
@@ -256,7 +267,10 @@ func (q *queue) checkRates(work *Deferred) {
 func (qc *queueConsumer) checkRateLocked(work *Deferred, now time.Time, elapsed time.Duration, enoughWork bool) {
 	s, rule, r := qc.slow, qc.q.policy.SlowRate, qc.c.read(now)
 	// A consumer that pulls holds nothing while it works; its work waits in the queue.
-	lagging := r.prefetch == 0 && qc.hasWorkWaitingLocked(work)
+	lagging := false
+	if r.prefetch == 0 {
+		lagging = qc.hasWorkWaitingLocked(work)
+	}
 	if lagging && s.lagging {
 		s.unpulled += elapsed
 	}
@@ -267,7 +281,8 @@ func (qc *queueConsumer) checkRateLocked(work *Deferred, now time.Time, elapsed 
 	// Two messages' time, so that one ack falling either side of a check decides nothing.
 	judged := enoughWork && busy >= rule.CheckPeriod && busy.Seconds() >= 2/rule.Threshold
 	if judged || !enoughWork {
-		s.baseline, s.unpulled = r, 0
+		s.baseline = r
+		s.unpulled = 0
 	}
 	switch rate := float64(progress) / busy.Seconds(); {
 	case judged && rate < rule.Threshold:
@@ -277,6 +292,8 @@ func (qc *queueConsumer) checkRateLocked(work *Deferred, now time.Time, elapsed 
 	}
 }
 
+// lookForWorkLocked reports whether a message waits that qc has not pulled. Like
+// dispatch, it may move qc's cursors, expire messages and start the pager.
 func (qc *queueConsumer) hasWorkWaitingLocked(work *Deferred) bool {
 	q := qc.q
 	if q.waiting == 0 || q.suspendedLocked() || q.exclusive.excludes(qc) || qc.c.credit.Load() > 0 {
@@ -293,7 +310,9 @@ func (qc *queueConsumer) reportRateLocked(work *Deferred, rate float64) {
 	}
 	qc.slow.byRate = SlowByRate
 	event := qc.slowEventLocked(SlowByRate)
-	event.Rate, event.Threshold, event.Killed, event.Consumers = rate, rule.Threshold, rule.Kill, len(qc.q.consumers)
+	event.Rate, event.Threshold = rate, rule.Threshold
+	event.Killed = rule.Kill
+	event.Consumers = len(qc.q.consumers)
 	entry := qc.logEntry().WithFields(logrus.Fields{"rate": perSecond(rate), "threshold": perSecond(rule.Threshold)})
 	work.later(func(work *Deferred) {
 		qc.q.b.emit(work, event)
@@ -302,17 +321,18 @@ func (qc *queueConsumer) reportRateLocked(work *Deferred, rate float64) {
 			return
 		}
 		entry.Warn("slow consumer: closing its connection")
-		qc.c.conn.outbox.Abort(fmt.Errorf("slow consumer: %s took messages from %s at %s, below the threshold of %s; the broker closed its connection",
+		qc.c.conn.outbox.Abort(fmt.Errorf(
+			"slow consumer: %s took messages from %s at %s, below the threshold of %s; the broker closed its connection",
 			qc.c.info.ConsumerID, event.Destination, perSecond(rate), perSecond(rule.Threshold)))
 	})
 }
 
 func perSecond(rate float64) string { return fmt.Sprintf("%g/s", math.Round(rate*1e5)/1e5) }
 
-// pace measures how one consumer gets on. Its Consumer's mu guards it.
+// pace measures how fast one consumer acknowledges. Its Consumer's mu guards it.
 type pace struct {
-	progress int64         // messages that have left its window
-	busy     time.Duration // in total, until since
+	progress int64         // messages that have left its prefetch window
+	busy     time.Duration // total time with work, not counting the period that began at since
 	since    time.Time     // when it last got work; zero while it has none
 	// quietSince is its last ack, or the dispatch that ended its idleness; zero while it holds nothing.
 	quietSince time.Time
@@ -337,7 +357,7 @@ func (p *pace) update(now time.Time, working, holding bool) {
 	}
 }
 
-// heard notes an ack; update follows it.
+// noteAck records an ack. The caller calls update next, which sets the times again.
 func (p *pace) heard(messages int64) {
 	p.progress += messages
 	p.quietSince, p.lastAck = time.Time{}, time.Time{}

@@ -25,10 +25,12 @@ func (c *Connection) AddConsumer(info *openwire.ConsumerInfo, accept func(*openw
 		defer c.b.waitForDisk(c.deferred) // what its topics retain may have spilled
 	}
 	err = c.do(func(work *Deferred) error {
-		if consumer = c.consumer(info.ConsumerID); consumer != nil {
+		consumer = c.consumer(info.ConsumerID)
+		if consumer != nil {
 			return nil
 		}
-		if consumer, err = c.newConsumer(info, accept); err != nil {
+		consumer, err = c.newConsumer(info, accept)
+		if err != nil {
 			return err
 		}
 		if err := c.start(work, consumer, info.PrefetchSize); err != nil {
@@ -104,7 +106,8 @@ func (c *Connection) readable(info *openwire.ConsumerInfo) error {
 	return nil
 }
 
-// mayConsumeTemporary keeps a client to its own, unless the policy allows stealing, and a bridge to those of no client here.
+// mayConsumeTemporary lets a client consume only from its own temporary destinations, unless the
+// policy allows stealing. A bridge may consume only from those that no client of this broker owns.
 func (c *Connection) mayConsumeTemporary(name openwire.Destination) bool {
 	if !c.opts.Bridge && name.Owner() != c.info.ConnectionID {
 		_, exists := c.b.destinations.Load(name) // or it would be created, under another's name
@@ -154,7 +157,9 @@ func (c *Connection) start(work *Deferred, consumer *Consumer, askedPrefetch int
 	}
 	if info.PrefetchSize != askedPrefetch {
 		// The client paces its acknowledgements, and pulls, by the prefetch.
-		c.outbox.Send(work, &openwire.ConsumerControl{ConsumerID: info.ConsumerID, Destination: info.Destination, Prefetch: info.PrefetchSize})
+		c.outbox.Send(work, &openwire.ConsumerControl{
+			ConsumerID: info.ConsumerID, Destination: info.Destination, Prefetch: info.PrefetchSize,
+		})
 	}
 	var err error
 	switch {
@@ -183,8 +188,8 @@ func (c *Connection) start(work *Deferred, consumer *Consumer, askedPrefetch int
 	return nil
 }
 
-// awaits reports whether a consumer leaves the creation of one of its names to others, as
-// that of a pattern or a composite does. A virtual topic's queue must exist to collect anything.
+// skipsAutoCreate reports whether a consumer waits for others to create name, as a wildcard or composite
+// consumer does. A virtual topic's queue is created all the same, since it must exist to collect anything.
 func (b *Broker) awaits(info *openwire.ConsumerInfo, name openwire.Destination) bool {
 	if name.IsWildcard() {
 		return !b.routes.collects(name)
@@ -207,8 +212,11 @@ func (b *Broker) consume(work *Deferred, c *Consumer, name openwire.Destination)
 	b.replayVirtual(work, c, name)
 	for !name.IsWildcard() && !b.awaits(c.info, name) { // a queue may be removed as idle at this moment
 		d, err := b.obtain(work, name, c.conn)
-		if err != nil || d.queue.attach(work, c) {
+		if err != nil {
 			return err
+		}
+		if attached := d.queue.attach(work, c); attached {
+			return nil
 		}
 	}
 	b.mu.Lock()
@@ -241,7 +249,7 @@ func (c *Connection) RemoveConsumer(id openwire.ConsumerID, lastDelivered int64)
 	})
 }
 
-// removeConsumer is told whether lastDelivered is the highest among several consumers.
+// removeConsumer closes a consumer. shared says that lastDelivered is the highest among several consumers.
 func (c *Connection) removeConsumer(work *Deferred, consumer *Consumer, lastDelivered int64, shared bool) {
 	id := consumer.info.ConsumerID
 	c.roster.Lock()
@@ -253,7 +261,7 @@ func (c *Connection) removeConsumer(work *Deferred, consumer *Consumer, lastDeli
 	c.b.emit(work, ConsumerEvent{Consumer: consumer, Removed: true})
 }
 
-// leave takes c away from all that it draws on.
+// detachAll halts c, and takes it off all its queues and its subscription.
 func (c *Consumer) leave(work *Deferred, lastDelivered int64, shared bool) {
 	b := c.conn.b
 	c.halt()
@@ -280,7 +288,7 @@ func (c *Consumer) leave(work *Deferred, lastDelivered int64, shared bool) {
 	}
 }
 
-// surrender gives up the outstanding messages, but for those that a transaction will settle.
+// takeUnacked closes c and returns its outstanding messages by queue, except those that a transaction will settle.
 func (c *Consumer) surrender(lastDelivered int64, shared bool) map[*queue][]returned {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -292,10 +300,11 @@ func (c *Consumer) surrender(lastDelivered int64, shared bool) map[*queue][]retu
 	unacked := map[*queue][]returned{}
 	for before := last != nil; c.outstanding.head != nil; {
 		e := c.outstanding.head
-		seen := e.seen || e.retried || before || lastDelivered == UnknownDelivered ||
-			last == nil && shared && e.msg.MessageID.BrokerSequenceID <= lastDelivered
+		withinShared := last == nil && shared && e.msg.MessageID.BrokerSequenceID <= lastDelivered
+		seen := e.seen || e.retried || before || withinShared || lastDelivered == UnknownDelivered
 		before = before && e != last
-		if c.outstanding.remove(e); !e.enlisted {
+		c.outstanding.remove(e)
+		if !e.enlisted {
 			unacked[e.q] = append(unacked[e.q], returned{e, seen})
 		}
 	}

@@ -18,13 +18,13 @@ type queue struct {
 	policy   *Policy
 	dest     *destination  // nil for a subscription
 	sub      *subscription // nil unless it is fed by topics
-	stored   bool          // it has a record in the store, and so may its messages
-	internal bool          // the scheduler's or a transaction's, whose messages are addressed elsewhere
+	stored   bool          // it has a record in the store, so its messages can be stored too
+	internal bool          // it belongs to the scheduler or a transaction; its messages are addressed elsewhere
 	suspect  uint64        // stored messages up to here may have been delivered before a crash
 
 	consumerCount atomic.Int32
 	pins          atomic.Int32        // sends in transactions that count on the queue's being there
-	bytes         [tiers]atomic.Int64 // of its messages in each home; changed under mu
+	bytes         [tiers]atomic.Int64 // of its messages in each tier; changed under mu
 
 	// mu guards the fields below. Its holder may push to an outbox and hand a
 	// batch to a store, which never block, but may not lock another queue.
@@ -33,13 +33,13 @@ type queue struct {
 	paused   bool
 	lists    []priorityList // the highest priority is first
 	arriving []*entry       // reserved or confirmed, in sequence order
-	waiting  int64          // ready or cold
-	inFlight int64          // held
-	bodyless int64          // held without their bodies
+	waiting  int64          // messages that are ready or on disk only
+	inFlight int64          // messages that a consumer, a transaction or a move has
+	bodyless int64          // in-flight messages whose bodies have left memory
 	enqueued int64
 	dequeued int64
-	tail     uint64 // the newest sequence of any lane
-	erased   int    // removals from the store since it was last told the floor
+	tail     uint64 // the newest sequence in any list
+	erased   int    // removals from the store since floorLocked's value was last written
 	spilled  bool   // it has a record in the spill store
 
 	consumers      []*queueConsumer // in no order
@@ -76,7 +76,8 @@ func (b *Broker) newQueue(id store.QueueID, name openwire.Destination, policy *P
 func (b *Broker) newInternalQueue(id store.QueueID, name openwire.Destination) *queue {
 	d := &destination{name: name, policy: new(DefaultPolicy()), targets: &noRouteTargets}
 	d.queue = b.newQueue(id, name, d.policy, true)
-	d.queue.dest, d.queue.internal = d, true
+	d.queue.dest = d
+	d.queue.internal = true
 	return d.queue
 }
 
@@ -105,15 +106,16 @@ func (q *queue) save() {
 	q.b.write(&batch, nil)
 }
 
-// enqueue gives e, which is charged, its place at the end of the queue. A reserved entry stays out
-// of sight, with all behind it, until confirm. It reports false if the queue is gone.
+// enqueue puts e, which the memory budget already counts, at the end of the queue. Consumers see
+// neither a reserved entry nor those behind it until confirm. It reports false if the queue is gone.
 func (q *queue) enqueue(work *Deferred, e *entry, as state) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.dropped {
 		return false
 	}
-	e.seq, e.state = q.b.next(), as
+	e.seq = q.b.next()
+	e.state = as
 	if e.tier == inStore {
 		q.bytes[inStore].Add(int64(e.weight))
 		q.anticipateLocked(e)
@@ -128,14 +130,14 @@ func (q *queue) enqueue(work *Deferred, e *entry, as state) bool {
 	return true
 }
 
-// enqueueTransient is enqueue for an entry that is part of no change.
+// enqueueTransient is enqueue for an entry that does not wait for a write to the store.
 func (q *queue) enqueueTransient(work *Deferred, e *entry) {
 	if ok := q.enqueue(work, e, confirmed); !ok {
 		e.discharge()
 	}
 }
 
-// confirm shows reserved entries, which are now safe, to consumers.
+// confirm makes reserved entries visible to consumers, now that they are safely stored.
 func (q *queue) confirm(work *Deferred, entries []*entry) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -161,14 +163,16 @@ func (q *queue) confirm(work *Deferred, entries []*entry) {
 	q.limitBacklogLocked(work)
 }
 
-// showLocked makes e the last message of its lane, in memory or out of it.
+// appendLocked makes e the last message of its list, in memory or on disk only.
 func (q *queue) showLocked(e *entry) {
 	l := q.listOf(e)
 	previous := l.newest
 	inWindow := e.msg != nil && l.onDiskTotal() == 0 && q.hasRoomLocked(l, e)
-	l.newest, q.tail = e.seq, e.seq
+	l.newest = e.seq
+	q.tail = e.seq
 	q.waiting++
-	if q.enqueued++; q.sub != nil {
+	q.enqueued++
+	if q.sub != nil {
 		q.sub.lastTopic = e.dest
 	}
 	if e.msg == nil {
@@ -190,7 +194,7 @@ func (q *queue) showLocked(e *entry) {
 	q.watchDeadlineLocked(e.deadline)
 }
 
-// admitLocked brings e, which is charged, into its lane, as ready.
+// insertReadyLocked puts e, which the memory budget already counts, into its list as ready.
 func (q *queue) admitLocked(l *priorityList, e *entry) {
 	l.insert(e)
 	q.bytes[inMemory].Add(int64(e.msg.Size()))
@@ -199,7 +203,7 @@ func (q *queue) admitLocked(l *priorityList, e *entry) {
 	}
 }
 
-// expelLocked takes a held entry out of its lane.
+// removeFromListLocked takes an in-flight entry out of its list, and frees its memory.
 func (q *queue) expelLocked(l *priorityList, e *entry) {
 	l.vacate(e)
 	if l.index != nil && l.depth() == 0 {
@@ -213,7 +217,7 @@ func (q *queue) expelLocked(l *priorityList, e *entry) {
 	q.deadlines.remove(e)
 }
 
-// holdLocked takes a ready or cold entry away from consumers.
+// markInFlightLocked makes an entry that is ready or on disk unavailable to consumers.
 func (q *queue) holdLocked(e *entry) {
 	l := q.listOf(e)
 	if e.state == onDisk {
@@ -252,8 +256,11 @@ func (q *queue) dropLocked(work *Deferred) {
 		q.dropIndexLocked(&q.lists[i])
 		q.lists[i] = priorityList{}
 	}
-	q.arriving, q.waiting, q.inFlight, q.deadlines.heap = nil, 0, 0, nil
-	q.damaged.refs, q.moving.list = nil, nil
+	q.arriving = nil
+	q.waiting, q.inFlight = 0, 0
+	q.deadlines.heap = nil
+	q.damaged.refs = nil
+	q.moving.list = nil
 	for in := range q.bytes {
 		q.bytes[in].Store(0)
 	}
@@ -279,24 +286,28 @@ func (q *queue) stop() {
 }
 
 func (q *queue) stopTimersLocked() {
-	for _, timer := range []*time.Timer{q.mark.timer, q.deadlines.timer, q.damaged.timer, q.pager.memoryTimer, q.slowTimers.rate, q.slowTimers.abort} {
-		stopTimer(timer)
-	}
+	stopTimer(q.mark.timer)
+	stopTimer(q.deadlines.timer)
+	stopTimer(q.damaged.timer)
+	stopTimer(q.pager.memoryTimer)
+	stopTimer(q.slowTimers.rate)
+	stopTimer(q.slowTimers.abort)
 }
 
 // state is where an entry is in its life.
 type state uint8
 
 const (
-	onDisk    state = iota // on disk, and not in its lane
+	onDisk    state = iota // on disk only, with no slot in its list
 	reserved               // has its place, and waits for the store
 	confirmed              // stored, and waits for earlier entries
 	ready
-	inFlight // by a consumer, a transaction or a move
+	inFlight // a consumer, a transaction or a move has it
 	gone
 )
 
-// tier is what keeps a message besides its entry.
+// tier is where a message is kept: only in memory, in the spill store (Classic's
+// temp store), or in the persistent store.
 type tier uint8
 
 const (
@@ -318,7 +329,7 @@ type entry struct {
 	priority uint8
 	noEvict  bool // an advisory that may not be evicted
 
-	// queue.mu guards these. While the entry is held, only its holder changes them.
+	// queue.mu guards these. While the entry is in flight, only whoever has it changes them.
 	msg       *openwire.Message // shared and immutable; nil for a staged body
 	shared    *sharedBody       // nil unless other entries in memory have the same message
 	cost      int32             // what it counts against memory, without a shared body
@@ -326,16 +337,16 @@ type entry struct {
 	state     state
 	tier      tier
 	recounted bool   // its redelivery count may differ from what a read from disk shows
-	wanted    int32  // how many cursors have set it aside
+	wanted    int32  // how many cursors have it in their matches
 	heapIndex int32  // in queue.deadlines, plus one
-	flagWrite uint64 // the write that has flagged it singly for a crash, or zero
+	flagWrite uint64 // the write that flagged it individually (see deliveryMark), or zero
 
-	// The holding Consumer's mu guards these.
+	// The mu of the Consumer that has it guards these.
 	prev, next *entry
 	seen       bool // the client has handed it to the application
 	enlisted   bool // acknowledged in a transaction that is still open
 	seenInTx   bool // only that acknowledgement has made it seen
-	retried    bool // acknowledged in one that rolled back
+	retried    bool // acknowledged in a transaction that rolled back
 }
 
 const maxPriority = 9
@@ -363,16 +374,20 @@ func readdressed(m *openwire.Message, name openwire.Destination) *openwire.Messa
 	return &c
 }
 
-// load makes a cold entry of what a store returned.
+// load makes an entry, in state onDisk, of what a store returned.
 func (q *queue) load(it store.Item, from tier) *entry {
 	r, m := it.Ref, it.Message
-	e := &entry{q: q, dest: q.dest, seq: r.Sequence, body: r.Body, deadline: r.Deadline, weight: r.Size, priority: r.Priority, tier: from}
+	e := &entry{
+		q: q, dest: q.dest, seq: r.Sequence, body: r.Body,
+		deadline: r.Deadline, weight: r.Size, priority: r.Priority, tier: from,
+	}
 	switch {
 	case q.sub != nil:
 		if r.Topic != "" {
 			m = q.b.copyFor(m, openwire.Topic(r.Topic))
 		}
-		if e.dest, _ = q.b.destinations.Load(m.Destination); e.dest == nil {
+		e.dest, _ = q.b.destinations.Load(m.Destination)
+		if e.dest == nil {
 			e.dest = q.b.nowhere
 		}
 	case !q.internal:

@@ -8,15 +8,15 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// A browse shows a browser the queues that it named, lane by lane.
+// A browse sends a queue browser the messages of the queues that it named, one priorityList at a time.
 type browse struct {
 	c            *Consumer
 	destinations []*destination
 
 	// Consumer.mu guards these.
 	sent    []openwire.MessageID // not yet acknowledged
-	running bool                 // a goroutine has the fields below
-	ended   bool                 // the client has been told
+	running bool                 // a goroutine is in run, and owns synced and the fields after it
+	ended   bool                 // the client has been told of the end
 
 	synced  bool // sends that were under way at the start have arrived
 	todo    []browsedList
@@ -31,7 +31,7 @@ type browsedList struct {
 	upTo      uint64
 }
 
-// beginBrowse fixes the end of what c will be shown.
+// beginBrowse records the last message of each queue that c will be sent.
 func (b *Broker) beginBrowse(c *Consumer) {
 	br := &browse{c: c, synced: true}
 	c.browse = br
@@ -50,7 +50,8 @@ func (b *Broker) beginBrowse(c *Consumer) {
 		defer q.mu.Unlock()
 		upTo := q.tail
 		if n := len(q.arriving); n > 0 {
-			upTo, br.synced = q.arriving[n-1].seq, false
+			upTo = q.arriving[n-1].seq
+			br.synced = false
 		}
 		for i := range q.lists {
 			if l := &q.lists[i]; l.depth() > 0 || upTo > q.tail {
@@ -60,7 +61,7 @@ func (b *Broker) beginBrowse(c *Consumer) {
 	})
 }
 
-// advance shows as much as the client has room for. It stays on the caller's
+// advance sends as much as the client has room for. It stays on the caller's
 // goroutine only while that takes no disk and little time.
 func (br *browse) advance(work *Deferred) {
 	c := br.c
@@ -75,7 +76,10 @@ func (br *browse) advance(work *Deferred) {
 
 func (br *browse) run(work *Deferred, hurried bool) {
 	b := br.c.conn.b
-	for br.proceed(work) {
+	for {
+		if more := br.proceed(work); !more {
+			return
+		}
 		switch {
 		case len(br.matches) > 0:
 			br.show(work)
@@ -93,7 +97,8 @@ func (br *browse) run(work *Deferred, hurried bool) {
 	}
 }
 
-// proceed reports whether to go on, and otherwise lets go of the browse.
+// continueOrRelease reports whether run should go on. If not, it clears running so that
+// a later advance can continue, and tells the client if the browse is complete.
 func (br *browse) proceed(work *Deferred) bool {
 	c := br.c
 	finished := len(br.todo) == 0
@@ -109,11 +114,16 @@ func (br *browse) proceed(work *Deferred) bool {
 			c.updateCreditLocked()
 			c.conn.outbox.push(work, Outgoing{Consumer: c})
 		}
-	case len(br.matches) == 0, !c.lacksRoomLocked():
+	case len(br.matches) == 0:
 		c.mu.Unlock()
 		return true
+	default:
+		if full := c.lacksRoomLocked(); !full {
+			c.mu.Unlock()
+			return true
+		}
 	}
-	br.running = halted // for good
+	br.running = halted // so that a halted browse never runs again
 	c.mu.Unlock()
 	if halted && br.scan != nil {
 		br.scan.end()
@@ -137,7 +147,8 @@ func (br *browse) read(work *Deferred) {
 	var err error
 	switch {
 	case !br.synced:
-		br.synced, err = true, work.wait(func(done Reply) { b.sync(work, done) })
+		err = work.wait(func(done Reply) { b.sync(work, done) })
+		br.synced = true
 	case br.scan == nil:
 		next.q.mu.Lock()
 		br.scan = next.q.beginScanLocked(next.listIndex)
@@ -145,7 +156,8 @@ func (br *browse) read(work *Deferred) {
 		next.q.mu.Unlock()
 	case br.cursor.Done():
 		br.scan.end()
-		br.scan, br.todo = nil, br.todo[1:]
+		br.scan = nil
+		br.todo = br.todo[1:]
 	default:
 		br.matches, err = br.cursor.Next()
 		if errors.Is(err, errNoMemory) {
@@ -154,7 +166,7 @@ func (br *browse) read(work *Deferred) {
 		}
 	}
 	if err != nil {
-		// Ending the browse as usual would pass for the whole queue.
+		// After a normal end, the client would believe that it had seen the whole queue.
 		next.q.readFailed(err)
 		br.c.conn.outbox.Abort(err)
 		br.c.halt()
@@ -165,7 +177,8 @@ func (br *browse) read(work *Deferred) {
 func (br *browse) show(work *Deferred) {
 	c, q := br.c, br.scan.q
 	read := br.matches[0]
-	br.matches[0], br.matches = browser.Item{}, br.matches[1:]
+	br.matches[0] = browser.Item{}
+	br.matches = br.matches[1:]
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	e := br.scan.currentLocked(read)
@@ -184,7 +197,7 @@ func (br *browse) show(work *Deferred) {
 	c.sendLocked(work, e.msg, false, q.b.borrow(e.msg))
 }
 
-// ack reopens the window, whatever the kind of ack.
+// ack reopens the prefetch window, whatever the kind of ack.
 func (br *browse) ack(ack *openwire.MessageAck) {
 	c := br.c
 	c.mu.Lock()

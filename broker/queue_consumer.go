@@ -7,21 +7,21 @@ import (
 	"slices"
 )
 
-// An queueConsumer is one consumer's standing at one queue, whose mu guards it.
+// A queueConsumer is the state of one consumer at one queue. The queue's mu guards it.
 type queueConsumer struct {
 	c      *Consumer
 	q      *queue
 	filter *filter // empty at a subscription, which filters as it is fed
 
-	index      int // in queue.attachments
+	index      int // in queue.consumers
 	priority   int8
-	prev, next *queueConsumer // in its hungry ring; nil while it rests
-	rank       int            // its groups, as its ring counts them
-	servedAt   uint64         // by hungry.clock
+	prev, next *queueConsumer // in its ring of readyConsumers; nil while it waits for room
+	rank       int            // the value of groups that readyConsumers sorts it by
+	servedAt   uint64         // by readyConsumers.clock
 	detached   bool
-	searching  bool // the pager has it in line
+	searching  bool // it is in pager.searchers
 	blocked    bool // it has room, and waits for the disk
-	rewinds    int  // outdates a search that is under way
+	rewinds    int  // counts the times its cursors moved back, which outdates a running search
 	groups     int  // message groups that it owns
 	prefetch   int  // its part of deliveryMark.prefetch
 	cursors    []cursor
@@ -29,14 +29,14 @@ type queueConsumer struct {
 
 	// These are for a bridge.
 	window    *forwardWindow
-	firstKept uint64 // the first message that it passed over only for the time being
+	firstKept uint64 // the first message that it skipped but may take later
 
-	resting bool // in c.resting; Consumer.mu guards it
+	resting bool // it is in c.waitingForRoom; Consumer.mu guards it
 }
 
-// A cursor spares a consumer from looking twice at what it has refused.
+// A cursor is a consumer's position in one priorityList. It saves looking twice at a message that was skipped.
 type cursor struct {
-	scannedThrough uint64   // it has looked at every message of the lane up to here
+	scannedThrough uint64   // it has looked at every message of the list up to here
 	matches        []*entry // those among them that it wants, in order
 }
 
@@ -51,10 +51,11 @@ func (c *cursor) addMatch(e *entry) {
 	}
 }
 
-// dropFirst takes the first entry off the aside list.
+// dropFirst removes the first of the matches, which may then leave memory.
 func (c *cursor) dropFirst() {
 	e := c.matches[0]
-	c.matches[0], c.matches = nil, c.matches[1:]
+	c.matches[0] = nil
+	c.matches = c.matches[1:]
 	e.wanted--
 	if !e.q.dropped {
 		e.q.evictLocked(e)
@@ -77,7 +78,7 @@ func (q *queue) attach(work *Deferred, c *Consumer) bool {
 	if q.dropped {
 		return false
 	}
-	if !c.link(qc) {
+	if linked := c.link(qc); !linked {
 		return true
 	}
 	q.joinLocked(qc)
@@ -91,7 +92,8 @@ func (q *queue) attach(work *Deferred, c *Consumer) bool {
 	if qc.window == nil {
 		q.watchLocked(qc)
 	}
-	if c.info.Exclusive || q.policy.AllConsumersExclusive && q.sub == nil && !q.name.IsTemporary() {
+	exclusiveByPolicy := q.policy.AllConsumersExclusive && q.sub == nil && !q.name.IsTemporary()
+	if c.info.Exclusive || exclusiveByPolicy {
 		if qc.window != nil && q.policy.RedistributionDelay != nil {
 			q.redistribution.exclusive.add(qc)
 		} else {
@@ -124,8 +126,10 @@ func (q *queue) detachLocked(work *Deferred, qc *queueConsumer) {
 	}
 	qc.detached = true
 	last := len(q.consumers) - 1
-	q.consumers[qc.index], q.consumers[last].index = q.consumers[last], qc.index
-	q.consumers[last], q.consumers = nil, q.consumers[:last]
+	q.consumers[qc.index] = q.consumers[last]
+	q.consumers[last].index = qc.index
+	q.consumers[last] = nil
+	q.consumers = q.consumers[:last]
 	q.consumerCount.Add(-1)
 	q.b.budget.Memory.AddConsumers(-1)
 	q.countPrefetchLocked(qc)
@@ -144,12 +148,13 @@ func (q *queue) detachLocked(work *Deferred, qc *queueConsumer) {
 	qc.c.unlink(qc)
 }
 
-// mayTakeLocked reports whether a may have, at this moment, an entry that its filter wants.
+// mayTakeLocked reports whether qc may have, at this moment, an entry that its filter wants.
+// Only a bridge is ever refused, and redistribution then notes the entry for a later try.
 func (qc *queueConsumer) mayTakeLocked(e *entry) bool {
 	return qc.window == nil || qc.q.redistribution.lets(qc, e)
 }
 
-// reconsiderLocked shows a consumer an entry that has come back.
+// reconsiderLocked makes sure that qc's cursor does not miss an entry that is ready again.
 func (qc *queueConsumer) reconsiderLocked(e *entry) {
 	c := &qc.cursors[qc.q.listIndexOf(e.priority)]
 	switch {
@@ -183,26 +188,27 @@ func (qc *queueConsumer) rewindLocked(seq uint64) {
 	}
 }
 
-// offerLocked shows an entry that arrives beyond the horizon to the consumers
-// that have looked at all before it, which saves them a search.
+// offerLocked tests an entry that arrives beyond loadedThrough against the consumers
+// that have scanned all before it, which saves them a search of the disk.
 func (q *queue) offerLocked(e *entry, previous uint64) {
 	listIndex := q.listIndexOf(e.priority)
 	for qc := range q.readyConsumers.all {
 		if c := &qc.cursors[listIndex]; c.scannedThrough >= previous && len(c.matches) == 0 {
-			if c.scannedThrough = e.seq; qc.filter.wants(q.b, e.msg) {
+			c.scannedThrough = e.seq
+			if qc.filter.wants(q.b, e.msg) {
 				c.addMatch(e)
 			}
 		}
 	}
 }
 
-// placeSearch bounds how many consumers one may pass to get its old place back.
+// maxReinsertSteps bounds how many consumers a returning one may overtake to get its old place back.
 const placeSearch = 32
 
 // readyConsumers holds the consumers of a queue that may have room, in Classic's order:
 // the highest priority, then the fewest message groups, then the longest unserved.
-// Equals in the first two form a ring, so joining and leaving cost the same among
-// a million others.
+// Consumers of equal priority and group count form a ring (a circular list), so the
+// cost of joining and leaving does not grow with their number.
 type readyConsumers struct {
 	rings []*queueConsumer // the next to be served of each ring, in order
 	clock uint64           // counts joins and deliveries
@@ -225,7 +231,7 @@ func (h *readyConsumers) join(qc *queueConsumer) {
 	h.add(qc)
 }
 
-// add puts a in its ring, unless it is there.
+// add puts qc in its ring, unless it is there.
 func (h *readyConsumers) add(qc *queueConsumer) {
 	if qc.next != nil {
 		return
@@ -261,7 +267,7 @@ func (h *readyConsumers) remove(qc *queueConsumer) {
 	qc.prev, qc.next = nil, nil
 }
 
-// served sends a to the back of its ring.
+// served sends qc to the back of its ring.
 func (h *readyConsumers) served(qc *queueConsumer) {
 	h.clock++
 	qc.servedAt = h.clock
@@ -271,7 +277,7 @@ func (h *readyConsumers) served(qc *queueConsumer) {
 	}
 }
 
-// rerank moves a to the ring of those that own as many groups.
+// rerank moves qc to the ring of those that own as many groups.
 func (h *readyConsumers) rerank(qc *queueConsumer) {
 	waits := h.has(qc)
 	h.remove(qc)
@@ -281,7 +287,7 @@ func (h *readyConsumers) rerank(qc *queueConsumer) {
 	}
 }
 
-// after returns the consumer that follows a in serving order, or nil.
+// after returns the consumer that follows qc in serving order, or nil.
 func (h *readyConsumers) after(qc *queueConsumer) *queueConsumer {
 	i, _ := h.ring(qc)
 	switch {
@@ -299,7 +305,8 @@ func (h *readyConsumers) all(yield func(*queueConsumer) bool) {
 		rings, last := len(h.rings), h.rings[i].prev
 		for qc, done := h.rings[i], false; !done; {
 			next := qc.next
-			if done = qc == last; !yield(qc) {
+			done = qc == last
+			if !yield(qc) {
 				return
 			}
 			qc = next
@@ -327,7 +334,8 @@ func (x *exclusive) add(qc *queueConsumer) {
 		behind = behind.Prev()
 	}
 	if behind == nil {
-		x.places[qc], x.owner = x.standbys.PushFront(qc), qc
+		x.places[qc] = x.standbys.PushFront(qc)
+		x.owner = qc
 	} else {
 		x.places[qc] = x.standbys.InsertAfter(qc, behind)
 	}
@@ -346,7 +354,8 @@ func (x *exclusive) remove(qc *queueConsumer) {
 	}
 	delete(x.places, qc)
 	x.standbys.Remove(place)
-	if x.owner = nil; x.standbys.Len() > 0 {
+	x.owner = nil
+	if x.standbys.Len() > 0 {
 		x.owner = x.standbys.Front().Value.(*queueConsumer)
 	}
 }

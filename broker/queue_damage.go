@@ -14,7 +14,7 @@ import (
 const damageSample = 64
 
 // damaged holds the messages of a queue that cannot be read from disk. They are
-// in no lane, so the queue flows past them, but they stay in the store and in the
+// in no list, so the queue flows past them, but they stay in the store and in the
 // queue's size, and are tried again. Only a purge deletes them. The queue's mu guards it.
 type damaged struct {
 	refs  map[uint64]damagedRef // by sequence
@@ -24,7 +24,7 @@ type damaged struct {
 type damagedRef struct {
 	store.Ref
 	tier     tier
-	enlisted bool // a prepared branch has acknowledged it
+	enlisted bool // a prepared XA transaction has acknowledged it
 }
 
 func (d *damaged) count() int64 { return int64(len(d.refs)) }
@@ -53,8 +53,8 @@ func (d *damaged) sample(limit int) (refs []damagedRef) {
 	return refs
 }
 
-// pastDamage sets aside the damaged messages that a read left out, and returns
-// any other error. A scan that made the read must not have ended yet.
+// setAsideDamaged moves the damaged messages that a read left out to q.damaged, and
+// returns any other error. A scan that made the read must not have ended yet.
 func (q *queue) pastDamage(err error) error {
 	damage, ok := errors.AsType[*store.DamageError](err)
 	if !ok || len(damage.Skipped) == 0 {
@@ -125,7 +125,7 @@ func (q *queue) restoreRepaired(work *Deferred) {
 	slices.SortFunc(refs, func(a, b damagedRef) int { return cmp.Compare(a.Sequence, b.Sequence) })
 	restored := 0
 	for _, r := range refs {
-		// They cannot go back to disk behind the horizon, so the rest wait for memory.
+		// A restored message before loadedThrough must stay in memory, so the rest wait until there is some.
 		if q.b.stopping() || q.pressed() {
 			break
 		}
@@ -139,7 +139,7 @@ func (q *queue) restoreRepaired(work *Deferred) {
 	}
 }
 
-// reread returns nil while the message cannot be read, or a branch holds it.
+// reread returns nil while the message cannot be read, or a prepared transaction has it.
 func (q *queue) reread(r damagedRef) (e *entry) {
 	from, err := q.b.readable(r.tier)
 	if err != nil || r.enlisted {
@@ -192,13 +192,13 @@ func (q *queue) purgeDamaged() (count int64) {
 	return count
 }
 
-// A damagedAck is a prepared branch's acknowledgement of a message that a restart could not read.
+// A damagedAck is a prepared transaction's acknowledgement of a message that a restart could not read.
 type damagedAck struct {
 	q   *queue
 	ref store.Ref
 }
 
-// enlistDamaged has the branch hold a message, if that is set aside.
+// enlistDamaged records that tx has acknowledged a message, if that message is damaged.
 func (tx *transaction) enlistDamaged(q *queue, r store.Ref) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -208,7 +208,8 @@ func (tx *transaction) enlistDamaged(q *queue, r store.Ref) {
 	}
 }
 
-// commitDamagedLocked adds the removals to batch, and returns done extended by what follows them.
+// commitDamagedLocked adds the removal of tx's damaged messages to batch. It returns
+// a Reply that takes them off their queues, and then calls done.
 func (tx *transaction) commitDamagedLocked(batch *store.Batch, done Reply) Reply {
 	acks := tx.damagedAcks
 	if len(acks) == 0 {
@@ -252,8 +253,8 @@ func (tx *transaction) rollBackDamagedLocked() {
 	}
 }
 
-// settleLocked frees what an empty queue still counts on disk. Damage can take a
-// message's size with it, and only now is that known.
+// resetBytesIfEmptyLocked zeroes the disk bytes of an empty queue. Damage can destroy
+// the record of a message's size, and the error in the count shows only now.
 func (q *queue) settleLocked() {
 	if q.waiting+q.inFlight+q.damaged.count() > 0 || len(q.arriving) > 0 {
 		return

@@ -17,7 +17,7 @@ import (
 // maxCauseLength keeps a client's exception text from swelling a dead letter.
 const maxCauseLength = 8192
 
-// expire ends a held entry whose time to live has run out.
+// expire adds to ch the removal of an in-flight entry whose time to live has run out.
 func (b *Broker) expire(work *Deferred, ch *change, e *entry) {
 	ch.remove(e)
 	e.dest.counters.expired.Add(1)
@@ -41,12 +41,13 @@ func (b *Broker) mayDeadLetter(_ *Deferred, e *entry) bool {
 // leavesDeadLetter reports whether e's policy keeps such a message when it fails.
 func (e *entry) leavesDeadLetter() bool {
 	policy := &e.dest.policy.DeadLetter
-	bodyLost := e.bodyless && e.tier == inMemory // a client has called expired what cannot expire
-	discarded := policy.Strategy == DeadLetterDiscard || policy.DiscardNames != nil && policy.DiscardNames.MatchString(e.msg.Destination.Name)
+	bodyLost := e.bodyless && e.tier == inMemory // a client has reported as expired a message with no time to live
+	discarded := policy.Strategy == DeadLetterDiscard ||
+		policy.DiscardNames != nil && policy.DiscardNames.MatchString(e.msg.Destination.Name)
 	return !discarded && (e.msg.Persistent || policy.NonPersistent) && e.dest != e.q.b.nowhere && !bodyLost
 }
 
-// poison returns the move of a held entry that its consumer has given up on. As
+// poison returns the move of an in-flight entry that its consumer has given up on. As
 // in Classic, one of a non-durable subscriber leaves no dead letter.
 func (b *Broker) poison(e *entry, cause *openwire.Throwable) move {
 	text := "java.lang.Throwable: the consumer rejected the message"
@@ -68,9 +69,10 @@ func (b *Broker) poison(e *entry, cause *openwire.Throwable) move {
 	}}
 }
 
+// endsWithConsumer reports whether q is a non-durable subscription.
 func (q *queue) endsWithConsumer() bool { return q.sub != nil && q.sub.durable == nil }
 
-// discard ends a held entry that was evicted from a subscriber's backlog.
+// discard removes an in-flight entry that was evicted from a subscriber's backlog.
 func (b *Broker) discard(work *Deferred, e *entry, event MessageEvent) {
 	ch := &change{b: b, atomic: true, source: e.q}
 	ch.remove(e)
@@ -96,15 +98,17 @@ func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, cause string, 
 		return
 	}
 	to := policy.target(e)
-	// A dead letter that would get a new time to live would wander for ever,
+	// A dead letter that would get a new time to live would expire and move again for ever,
 	// unless it has been sent back to where it failed.
 	wanders := policy.Expiration > 0 && IsDeadLetter(m) && m.OriginalDestination != m.Destination
 	if !keep && (to == m.Destination || wanders) {
 		return
 	}
 	// Each subscriber of a topic may fail on the same message, but one dead letter is enough.
-	if e.q.sub != nil && !b.duplicates.admit(fingerprint(m, to), false, work.now()) {
-		return
+	if e.q.sub != nil {
+		if first := b.duplicates.admit(fingerprint(m, to), false, work.now()); !first {
+			return
+		}
 	}
 	letter, err := policy.letter(m, to, b.fitCause(m, cause), work.now())
 	var p plan
@@ -132,7 +136,8 @@ func (p *DeadLetter) target(e *entry) openwire.Destination {
 	}
 	source, prefix := e.msg.Destination, p.Prefix
 	if prefix == "" && p.Suffix == "" {
-		if prefix = "ActiveMQ.DLQ.Queue."; source.IsTopic() {
+		prefix = "ActiveMQ.DLQ.Queue."
+		if source.IsTopic() {
 			prefix = "ActiveMQ.DLQ.Topic."
 		}
 	}
@@ -162,7 +167,9 @@ func (p *DeadLetter) letter(m *openwire.Message, to openwire.Destination, cause 
 		return nil, err
 	}
 	letter.OriginalTransactionID, letter.TransactionID = m.TransactionID, nil
-	letter.Persistent, letter.RedeliveryCounter, letter.Expiration = true, 0, 0
+	letter.Persistent = true
+	letter.RedeliveryCounter = 0
+	letter.Expiration = 0
 	if p.Expiration > 0 {
 		letter.Expiration = now + p.Expiration.Milliseconds()
 	}

@@ -11,11 +11,11 @@ import (
 // all would make each delivery cost as much as there are consumers.
 const lookAhead = 8
 
-// refusalBudget is how many messages a consumer may refuse under the queue's
+// maxSkipsUnderLock is how many messages a consumer may skip under the queue's
 // lock before the pager takes the search over.
 const refusalBudget = 512
 
-// dispatchLocked hands out messages, by consumer priority and in turn, until no
+// dispatchLocked hands out messages, by consumer priority and then round-robin, until no
 // consumer with room wants one.
 func (q *queue) dispatchLocked(work *Deferred) {
 	if q.suspendedLocked() {
@@ -23,37 +23,42 @@ func (q *queue) dispatchLocked(work *Deferred) {
 	}
 	q.groups.rewound = false
 	if owner := q.exclusive.owner; owner != nil { // its standbys need not be asked
-		for q.waiting > 0 && q.readyConsumers.has(owner) && q.feedLocked(work, owner) {
-			continue
+		for again := true; again && q.waiting > 0 && q.readyConsumers.has(owner); {
+			again = q.feedLocked(work, owner)
 		}
 		return
 	}
 	for progress := true; progress && q.waiting > 0; {
-		owner := q.ownerOfNextLocked()
-		progress = owner != nil && q.feedLocked(work, owner)
+		progress = false
+		if owner := q.ownerOfNextLocked(); owner != nil {
+			progress = q.feedLocked(work, owner)
+		}
 		if progress {
 			continue
 		}
 		for qc := range q.readyConsumers.all {
-			if progress = q.feedInTurnLocked(work, qc); progress {
+			progress = q.feedInTurnLocked(work, qc)
+			if progress {
 				break
 			}
 		}
 	}
 }
 
-// feedInTurnLocked is feedLocked, but first serves a consumer behind a that wants
+// dispatchOneInOrderLocked is dispatchOneLocked, but first serves a consumer behind qc that wants
 // an earlier message. Messages that arrive together then go where they would have gone one by one.
 func (q *queue) feedInTurnLocked(work *Deferred, qc *queueConsumer) bool {
 	if q.waiting > 1 && (qc.filter.selective() || !q.groups.empty()) {
-		if earlier := q.wantsEarlierLocked(work, qc); earlier != nil && q.feedLocked(work, earlier) {
-			return true
+		if earlier := q.wantsEarlierLocked(work, qc); earlier != nil {
+			if again := q.feedLocked(work, earlier); again {
+				return true
+			}
 		}
 	}
 	return q.feedLocked(work, qc)
 }
 
-// wantsEarlierLocked returns the consumer whose next message comes first, if that is before a's.
+// findEarlierConsumerLocked returns the consumer whose next message comes first, if that is before qc's.
 func (q *queue) wantsEarlierLocked(work *Deferred, qc *queueConsumer) (chosen *queueConsumer) {
 	first := q.peekLocked(work, qc)
 	if first == nil {
@@ -61,7 +66,8 @@ func (q *queue) wantsEarlierLocked(work *Deferred, qc *queueConsumer) (chosen *q
 	}
 	other := qc
 	for range lookAhead {
-		if other = q.readyConsumers.after(other); other == nil {
+		other = q.readyConsumers.after(other)
+		if other == nil {
 			break
 		}
 		if e := q.peekLocked(work, other); e != nil && q.comesBefore(e, first) {
@@ -87,8 +93,8 @@ func (q *queue) comesBefore(e, other *entry) bool {
 // serveLocked dispatches to one consumer that has gained room. The others had
 // their chance at everything that waits.
 func (q *queue) serveLocked(work *Deferred, qc *queueConsumer) {
-	for q.waiting > 0 && !q.groups.rewound && q.feedLocked(work, qc) {
-		continue
+	for again := true; again && q.waiting > 0 && !q.groups.rewound; {
+		again = q.feedLocked(work, qc)
 	}
 	if q.groups.rewound {
 		q.dispatchLocked(work)
@@ -98,7 +104,7 @@ func (q *queue) serveLocked(work *Deferred, qc *queueConsumer) {
 	}
 }
 
-// serve puts a resting consumer back in line.
+// serve puts a consumer that waited for room back in readyConsumers, and dispatches to it.
 func (q *queue) serve(work *Deferred, qc *queueConsumer) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -108,9 +114,12 @@ func (q *queue) serve(work *Deferred, qc *queueConsumer) {
 	}
 }
 
-// feedLocked tries to give a one message. It reports whether to try again.
+// dispatchOneLocked tries to give qc one message. It reports whether to try again.
 func (q *queue) feedLocked(work *Deferred, qc *queueConsumer) bool {
-	if q.suspendedLocked() || q.exclusive.excludes(qc) || q.b.dispatchStopped.Load() && !q.endsWithConsumer() {
+	if q.suspendedLocked() || q.exclusive.excludes(qc) {
+		return false
+	}
+	if q.b.dispatchStopped.Load() && !q.endsWithConsumer() {
 		return false
 	}
 	if qc.window != nil {
@@ -121,7 +130,7 @@ func (q *queue) feedLocked(work *Deferred, qc *queueConsumer) bool {
 		if qc.slow != nil {
 			qc.windowFullLocked(work)
 		}
-		if !qc.c.rest(qc) {
+		if waits := qc.c.rest(qc); !waits {
 			return true
 		}
 		if !q.policy.StrictOrder { // or it would lose its place
@@ -173,8 +182,8 @@ func (q *queue) feedLocked(work *Deferred, qc *queueConsumer) bool {
 	return true
 }
 
-// nextLocked returns the message that a should get next. If the disk must be
-// heard from first, it returns nil and marks a as blocked.
+// nextLocked returns the message that qc should get next. If that takes a read
+// or a write of the disk first, it returns nil and marks qc as blocked.
 func (q *queue) nextLocked(work *Deferred, qc *queueConsumer) (*entry, ownership) {
 	qc.blocked = false
 	for i := range q.lists {
@@ -182,9 +191,12 @@ func (q *queue) nextLocked(work *Deferred, qc *queueConsumer) (*entry, ownership
 			continue
 		}
 		e, owner := q.nextInListLocked(work, qc, i)
-		// What a bridge takes has its own record, and reaches no application here.
-		if e != nil && qc.window == nil && !q.mayDispatchLocked(qc, e) {
-			e, qc.blocked = nil, true
+		// A bridge needs no redelivery flag: what it takes has its own record, and reaches no application here.
+		if e != nil && qc.window == nil {
+			if flagged := q.mayDispatchLocked(qc, e); !flagged {
+				e = nil
+				qc.blocked = true
+			}
 		}
 		if e != nil || qc.blocked {
 			return e, owner
@@ -193,10 +205,16 @@ func (q *queue) nextLocked(work *Deferred, qc *queueConsumer) (*entry, ownership
 	return nil, ungrouped
 }
 
+// nextInListLocked is nextLocked for one list. It tries the cursor's matches, then the
+// entries in memory beyond the cursor, and leaves what is on disk to the pager.
 func (q *queue) nextInListLocked(work *Deferred, qc *queueConsumer, listIndex int) (*entry, ownership) {
 	l, c := &q.lists[listIndex], &qc.cursors[listIndex]
 	for len(c.matches) > 0 && c.matches[0].seq <= c.scannedThrough {
-		if e := c.matches[0]; e.state == ready && !q.expireLocked(work, e) && qc.mayTakeLocked(e) {
+		e := c.matches[0]
+		if e.state == ready {
+			q.expireLocked(work, e) // after which an expired entry is not ready
+		}
+		if e.state == ready && qc.mayTakeLocked(e) {
 			if owner := q.ownershipLocked(qc, e); owner != otherOwner {
 				return e, owner
 			}
@@ -205,8 +223,13 @@ func (q *queue) nextInListLocked(work *Deferred, qc *queueConsumer, listIndex in
 	}
 	budget := refusalBudget
 	for i := l.firstReady(c.scannedThrough); i < len(l.slots) && l.slots[i].seq <= l.loadedThrough; i++ {
-		if e := l.slots[i].entry; e != nil && e.state == ready && !q.expireLocked(work, e) {
-			if budget--; budget < 0 || qc.searching && qc.filter.selective() {
+		e := l.slots[i].entry
+		if e != nil && e.state == ready {
+			q.expireLocked(work, e)
+		}
+		if e != nil && e.state == ready {
+			budget--
+			if budget < 0 || qc.searching && qc.filter.selective() {
 				qc.blocked = true
 				q.searchLocked(qc, listIndex)
 				return nil, ungrouped
@@ -220,7 +243,8 @@ func (q *queue) nextInListLocked(work *Deferred, qc *queueConsumer, listIndex in
 		c.scannedThrough = l.slots[i].seq
 	}
 	c.scannedThrough = max(c.scannedThrough, l.loadedThrough)
-	if qc.blocked = c.scannedThrough < l.newest; qc.blocked {
+	qc.blocked = c.scannedThrough < l.newest
+	if qc.blocked {
 		if c.scannedThrough == l.loadedThrough && q.needsRefillLocked(l) {
 			q.startPagerLocked()
 		} else {

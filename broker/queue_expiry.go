@@ -21,7 +21,7 @@ type deadlines struct {
 	timer    *time.Timer
 	next     int64 // the earliest deadline known; zero is none
 	sweeping bool
-	// from spares a sweep the messages that consumers hold: none that waits on disk has an earlier deadline.
+	// No message that waits on disk has a deadline before from. A sweep starts there, and so skips those in flight.
 	from int64
 }
 
@@ -59,24 +59,30 @@ func (h *deadlineHeap) Push(x any) {
 func (h *deadlineHeap) Pop() any {
 	last := len(*h) - 1
 	e := (*h)[last]
-	(*h)[last], *h, e.heapIndex = nil, (*h)[:last], 0
+	(*h)[last] = nil
+	*h = (*h)[:last]
+	e.heapIndex = 0
 	return e
 }
 
 // watchDeadlineLocked has the queue swept once deadline has passed.
 func (q *queue) watchDeadlineLocked(deadline int64) {
 	d := &q.deadlines
-	if deadline != 0 {
-		d.from = min(d.from, deadline)
-	}
-	if deadline == 0 || d.next != 0 && d.next <= deadline || !q.policy.ExpirySweep || q.dropped {
+	if deadline == 0 {
 		return
 	}
-	if d.next = deadline; d.sweeping {
+	d.from = min(d.from, deadline)
+	alreadyWatched := d.next != 0 && d.next <= deadline
+	if alreadyWatched || !q.policy.ExpirySweep || q.dropped {
+		return
+	}
+	d.next = deadline
+	if d.sweeping {
 		return
 	}
 	// A long wait is cut short, to follow a clock that is set meanwhile.
-	wait := time.Duration(min(max(deadline+1-time.Now().UnixMilli(), 0), time.Minute.Milliseconds())) * time.Millisecond
+	leftMillis := max(deadline+1-time.Now().UnixMilli(), 0)
+	wait := time.Duration(min(leftMillis, time.Minute.Milliseconds())) * time.Millisecond
 	if !q.isScheduler() {
 		wait += expiryGrain
 	}
@@ -106,7 +112,8 @@ func (q *queue) sweep(work *Deferred) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	next = earliest(next, q.deadlines.next)
-	q.deadlines.sweeping, q.deadlines.next = false, 0
+	q.deadlines.sweeping = false
+	q.deadlines.next = 0
 	if next != 0 && next < began { // it waits for space
 		next = time.Now().Add(memoryRetry).UnixMilli()
 	}
@@ -146,8 +153,8 @@ func earliest(a, b int64) int64 {
 	return a
 }
 
-// claimDue holds a batch of the waiting messages with a deadline up to now, and
-// returns the earliest deadline that remains.
+// claimDue marks as in flight a batch of the waiting messages with a deadline up to
+// now. It returns them, and the earliest deadline that remains.
 func (q *queue) claimDue(now int64) (due []*entry, next int64) {
 	q.mu.Lock()
 	for h := &q.deadlines.heap; len(*h) > 0; {
@@ -193,16 +200,16 @@ func (q *queue) claimDue(now int64) (due []*entry, next int64) {
 	return append(due, r.claimed...), next
 }
 
-// A dueRead is the store.Filter that reads what is due, and not held already.
+// A dueRead is the store.Filter that reads what is due, and not in flight already.
 type dueRead struct {
 	*scan
 	period   store.Period
 	unloads  int
-	outdated bool // the horizon was lowered meanwhile, so what it reads may be gone
+	outdated bool // loadedThrough was lowered meanwhile, so what it reads may be gone
 	claimed  []*entry
 }
 
-// claim holds a batch from one store, and returns the first deadline that it did not reach.
+// claim marks as in flight a batch from one store, and returns the first deadline that it did not reach.
 func (r *dueRead) claim(in tier, unsettled bool) (next int64, err error) {
 	q := r.q
 	if unsettled {
@@ -214,7 +221,8 @@ func (r *dueRead) claim(in tier, unsettled bool) (next int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	r.read.q, r.period.Filter = q, r
+	r.read.q = q
+	r.period.Filter = r
 	r.read.begin()
 	defer r.read.finish()
 	return from.Due(r.period, func(it store.Item) bool {
@@ -241,7 +249,8 @@ func (r *dueRead) Skips(priority uint8, seq uint64) bool {
 // Admit implements store.Filter.
 func (r *dueRead) Admit(seq uint64, size int) bool { return r.read.Admit(seq, size) }
 
-// expireLocked reports whether a ready or cold entry has expired, and if so sees to it.
+// expireIfDueLocked starts to remove a ready or on-disk entry if it has expired, and
+// reports whether it did. The entry is in flight from then on.
 func (q *queue) expireLocked(work *Deferred, e *entry) bool {
 	if !work.expired(e.msg) {
 		return false

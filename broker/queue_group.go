@@ -22,7 +22,7 @@ type groups struct {
 	byUse   list.List // of *group, the least recently used first
 	bytes   int       // of the ids
 	rewound bool      // consumers must look again at messages that they left to an owner
-	// unranked has the consumers of a queue in strict order whose number of groups has changed.
+	// unranked has, under StrictOrder, the consumers whose number of groups has changed since they were last sorted.
 	unranked map[*queueConsumer]struct{}
 }
 
@@ -32,7 +32,7 @@ type group struct {
 	// The message last dispatched, which tells whether the group is in use.
 	lastSeq  uint64
 	lastList *priorityList
-	// The span of the messages that others left to the owner.
+	// The first and last sequence that other consumers skipped, and so left to the owner.
 	firstLeft, lastLeft uint64
 }
 
@@ -62,6 +62,8 @@ func (q *queue) groupOf(e *entry) string {
 	return strconv.Itoa(max(bucket, -bucket))
 }
 
+// checkOwnershipLocked returns how qc stands to e's group. If another consumer owns
+// the group, it records that qc skips e.
 func (q *queue) ownershipLocked(qc *queueConsumer, e *entry) ownership {
 	if !e.msg.GroupID.Valid || q.sub != nil {
 		return ungrouped
@@ -81,7 +83,7 @@ func (q *queue) ownershipLocked(qc *queueConsumer, e *entry) ownership {
 	return otherOwner
 }
 
-// isLeftToOwnerLocked reports whether e's group belongs to another consumer than a.
+// isLeftToOwnerLocked reports whether e's group belongs to a consumer other than qc.
 func (q *queue) isLeftToOwnerLocked(qc *queueConsumer, e *entry) bool {
 	place := q.groups.byID[q.groupOf(e)]
 	return place != nil && e.msg.GroupID.Valid && place.Value.(*group).owner != qc
@@ -112,13 +114,15 @@ func (q *queue) ownerOfNextLocked() *queueConsumer {
 		return nil
 	}
 	g := place.Value.(*group)
-	if qc := g.owner; q.readyConsumers.has(qc) && qc.window == nil && !g.isRestartedBy(e) && qc.filter.wants(q.b, e.msg) {
+	qc := g.owner
+	readyAndLocal := q.readyConsumers.has(qc) && qc.window == nil
+	if readyAndLocal && !g.isRestartedBy(e) && qc.filter.wants(q.b, e.msg) {
 		return qc
 	}
 	return nil
 }
 
-// ownGroupLocked records the dispatch of e to a.
+// ownGroupLocked records the dispatch of e to qc.
 func (q *queue) ownGroupLocked(qc *queueConsumer, e *entry, how ownership) {
 	if how == ungrouped {
 		return

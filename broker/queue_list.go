@@ -10,9 +10,9 @@ import (
 // A priorityList is a run of messages in sequence order: a whole queue, or one priority
 // of a prioritized queue. Its queue's mu guards it.
 //
-// Every live message up to the horizon is in slots. Beyond it messages are
-// cold, that is on disk only, except those picked out for a selective consumer
-// and those that cannot leave memory. An entry keeps its slot while it is held,
+// Every live message up to loadedThrough is in slots. Later messages are on
+// disk only, except those that were read for a consumer with a selector and
+// those that cannot leave memory. An entry keeps its slot while it is in flight,
 // so one that comes back is in order again at no cost.
 type priorityList struct {
 	slots  []slot
@@ -23,12 +23,12 @@ type priorityList struct {
 	readyBytes    int64
 	flagged       int // ready entries that have a flagWrite
 	onDiskCount   [tiers]int64
-	onDiskMask    [tiers]uint16 // the priorities that cold messages may have
-	loadedThrough uint64        // equals newest while nothing is cold
+	onDiskMask    [tiers]uint16 // a bit for each priority that the messages on disk only may have
+	loadedThrough uint64        // equals newest while no message is on disk only
 	newest        uint64
 
-	index      *browser.Index // nil until a deep lane is searched
-	indexBytes int64          // counted for it
+	index      *browser.Index // nil until a selector searches a long list
+	indexBytes int64          // what the memory budget counts for index
 }
 
 type slot struct {
@@ -40,7 +40,7 @@ func (l *priorityList) onDiskTotal() int64 { return l.onDiskCount[inSpill] + l.o
 
 func (l *priorityList) depth() int { return len(l.slots) - l.vacant + int(l.onDiskTotal()) }
 
-// floor returns a sequence at or below which the lane holds nothing.
+// floor returns a sequence at or below which the list holds nothing.
 func (l *priorityList) floor() uint64 {
 	if len(l.slots) == 0 {
 		return l.loadedThrough
@@ -93,7 +93,8 @@ func (l *priorityList) insert(e *entry) {
 }
 
 func (l *priorityList) markReady(e *entry, i int) {
-	e.state, l.first = ready, min(l.first, i)
+	e.state = ready
+	l.first = min(l.first, i)
 	l.ready++
 	if e.flagWrite != 0 {
 		l.flagged++
@@ -110,13 +111,14 @@ func (l *priorityList) markInFlight(e *entry) {
 	l.readyBytes -= int64(e.msg.Size())
 }
 
-// spareSlots is the capacity that an emptied lane may keep.
+// spareSlots is the capacity that an emptied list may keep.
 const spareSlots = 4096
 
-// vacate frees the slot of a held entry.
+// freeSlot empties the slot of an in-flight entry, and compacts the list once most slots are empty.
 func (l *priorityList) vacate(e *entry) {
 	l.slots[l.search(e.seq)].entry = nil
-	if l.vacant++; 2*l.vacant <= len(l.slots) {
+	l.vacant++
+	if 2*l.vacant <= len(l.slots) {
 		return
 	}
 	l.slots = slices.DeleteFunc(l.slots, func(s slot) bool { return s.entry == nil })
@@ -133,7 +135,8 @@ func (l *priorityList) addOnDisk(e *entry) {
 }
 
 func (l *priorityList) removeOnDisk(e *entry) {
-	if l.onDiskCount[e.tier]--; l.onDiskCount[e.tier] == 0 {
+	l.onDiskCount[e.tier]--
+	if l.onDiskCount[e.tier] == 0 {
 		l.onDiskMask[e.tier] = 0
 	}
 	if l.onDiskTotal() == 0 {

@@ -16,25 +16,26 @@ const (
 	markLinger = time.Second
 )
 
-// A deliveryMark tells the store, ahead of dispatch, which messages a crash must
-// flag as redelivered: all up to one sequence, so that dispatch in order writes
-// nothing for each message. Those that are taken out of order are flagged one by
-// one (mark_flags.go). Together they run at most one prefetch ahead of the
+// A deliveryMark tells the store, ahead of dispatch, which messages to flag as
+// redelivered after a crash: all up to one sequence, so that dispatch in order writes
+// nothing for each message. Those that are taken out of order are flagged individually
+// (see flagAheadLocked). Mark and flags together run at most one prefetch ahead of the
 // consumers, since a client may dead-letter a flagged message unseen.
 type deliveryMark struct {
-	durable uint64
-	asked   uint64
+	durable uint64 // the mark that the store has synced
+	asked   uint64 // the mark last handed to the store
 	renewAt uint64 // dispatch beyond it moves the mark on
-	clears  int    // outdates the answers to earlier requests
+	clears  int    // counts the times the mark was taken back, which outdates the writes under way
 	timer   *time.Timer
 
 	prefetch int // of all the consumers
-	widest   int // the most that aheadLocked has allowed since the mark was taken back
+	widest   int // the most that flagAllowanceLocked has allowed since the mark was taken back
 
-	flagsAsked, flagsSynced uint64 // number the writes of single flags
+	flagsAsked, flagsSynced uint64 // the numbers of the last write of individual flags, and of the last synced
 }
 
 // aheadLocked returns how many messages may be flagged beyond those that fit in the consumers' prefetch.
+// It keeps the highest result in mark.widest.
 func (q *queue) aheadLocked() int {
 	m := &q.mark
 	ahead := min(max(m.prefetch, minFlagged-m.prefetch), maxAhead)
@@ -42,7 +43,7 @@ func (q *queue) aheadLocked() int {
 	return ahead
 }
 
-// countPrefetchLocked brings a's part of the queue's prefetch up to date.
+// countPrefetchLocked brings qc's part of the queue's prefetch up to date.
 func (q *queue) countPrefetchLocked(qc *queueConsumer) {
 	prefetch := 0
 	if !qc.detached && qc.window == nil {
@@ -54,7 +55,8 @@ func (q *queue) countPrefetchLocked(qc *queueConsumer) {
 	qc.prefetch = prefetch
 }
 
-// mayDispatchLocked reports whether a crash would flag e, and keeps the store ahead of a.
+// ensureFlaggedLocked starts the writes that keep the mark and flags ahead of qc. It reports
+// whether e may be dispatched now: a crash would flag it as redelivered, or it needs no flag.
 func (q *queue) mayDispatchLocked(qc *queueConsumer, e *entry) bool {
 	m := &q.mark
 	if !q.needsFlag(e) {
@@ -76,7 +78,7 @@ func (q *queue) needsFlag(e *entry) bool {
 	return e.tier == inStore && q.policy.FlagRedeliveredAfterCrash && e.msg.RedeliveryCounter == 0
 }
 
-// markRoomLocked returns how many waiting messages the mark may cover. It leaves a part for single flags.
+// markRoomLocked returns how many waiting messages the mark may cover. It leaves a part for individual flags.
 func (q *queue) markRoomLocked() int {
 	ahead := q.aheadLocked()
 	return max(min(ahead*3/4, ahead-q.flaggedLocked()), 0)
@@ -113,7 +115,7 @@ func (q *queue) reachLocked(room int) uint64 {
 }
 
 // oldestWaitingLocked returns, in order, the sequences of all the messages that
-// wait up to known. It looks for no more than n in each lane.
+// wait up to known. It looks for no more than n in each list.
 func (q *queue) oldestWaitingLocked(n int) (oldest []uint64, known uint64) {
 	known = q.tail
 	for i := range q.lists {
@@ -140,10 +142,12 @@ func (q *queue) oldestWaitingLocked(n int) (oldest []uint64, known uint64) {
 // anticipateLocked lets the mark share the sync of a message that is about to
 // be stored, so that its dispatch need not wait for another.
 func (q *queue) anticipateLocked(e *entry) {
+	beyondMark := e.seq > q.mark.asked && q.policy.FlagRedeliveredAfterCrash
+	consumerWaits := q.mark.prefetch > 0 && !q.readyConsumers.empty()
 	switch {
 	case len(q.consumers) == 0 && q.inFlight == 0:
 		q.clearMarkLocked()
-	case e.seq > q.mark.asked && q.mark.prefetch > 0 && q.policy.FlagRedeliveredAfterCrash && !q.readyConsumers.empty():
+	case beyondMark && consumerWaits:
 		if left := q.markRoomLocked() - int(q.waiting) - len(q.arriving) - 1; left >= 0 {
 			q.moveMarkLocked(q.b.sequence.Load() + uint64(left))
 			q.mark.renewAt = q.mark.asked
@@ -191,14 +195,16 @@ func (q *queue) clearMarkLocked() {
 	}
 }
 
-// takeMarkBackLocked leaves only what is held, and what an earlier crash left in doubt.
+// takeMarkBackLocked lowers the mark to cover only what is in flight, and what an earlier crash left in doubt.
 func (q *queue) takeMarkBackLocked() {
 	if q.dropped || !q.isMarkedLocked() {
 		return
 	}
 	m := &q.mark
 	to := max(q.suspect, q.newestHeldLocked(m.durable))
-	m.asked, m.durable, m.renewAt, m.widest = to, to, 0, 0
+	m.asked, m.durable = to, to
+	m.renewAt = 0
+	m.widest = 0
 	m.clears++
 	var batch store.Batch
 	batch.SetDeliveryMark(q.id, to)
@@ -223,7 +229,7 @@ func (q *queue) newestHeldLocked(upTo uint64) (newest uint64) {
 // others, which the delivery mark would all flag. Such a message gets a stored
 // redelivery count of 1 before its dispatch, while its entry keeps the true count.
 
-// flagAheadLocked flags e, and the messages that a is likely to take after it.
+// flagAheadLocked flags e, and the messages that qc is likely to take after it.
 func (q *queue) flagAheadLocked(qc *queueConsumer, e *entry) {
 	m := &q.mark
 	var batch store.Batch
@@ -231,7 +237,7 @@ func (q *queue) flagAheadLocked(qc *queueConsumer, e *entry) {
 	share := max(qc.prefetch, ahead/len(q.consumers))
 	unmarked := ahead - q.markedWaitingLocked(ahead)
 	for i := len(q.lists) - 1; i > q.listIndexOf(e.priority) && unmarked-q.flaggedLocked() < share; i-- {
-		// The latest synced are spared, since their consumers may not have had their turn.
+		// Flags of the latest synced write stay, since their consumers may not have been served yet.
 		q.lists[i].unflag(&batch, max(m.flagsSynced, 1)-1)
 	}
 	count := max(qc.creditLocked()+min(share, unmarked-q.flaggedLocked()), 1)
@@ -239,7 +245,8 @@ func (q *queue) flagAheadLocked(qc *queueConsumer, e *entry) {
 	m.flagsAsked++
 	write := m.flagsAsked
 	for _, next := range q.upcomingLocked(qc, e, count) {
-		next.flagWrite, next.recounted = write, true
+		next.flagWrite = write
+		next.recounted = true
 		q.listOf(next).flagged++
 		ref := next.ref()
 		ref.Redeliveries = 1
@@ -255,7 +262,8 @@ func (q *queue) flagAheadLocked(qc *queueConsumer, e *entry) {
 	})
 }
 
-// markedWaitingLocked returns how many messages may wait within the mark, counting little further than most.
+// markedWaitingLocked returns how many messages may be waiting at or below the mark.
+// It stops counting soon after most.
 func (q *queue) markedWaitingLocked(most int) int {
 	if q.mark.asked <= q.suspect {
 		return 0
@@ -266,12 +274,15 @@ func (q *queue) markedWaitingLocked(most int) int {
 	return marked + int(min(unknown, uint64(most)))
 }
 
-// upcomingLocked returns e and the unflagged entries of its lane that a would take next, count at most.
+// upcomingLocked returns e and the unflagged entries of its list that qc would take next, count at most.
 func (q *queue) upcomingLocked(qc *queueConsumer, e *entry, count int) []*entry {
 	l, c := q.listOf(e), &qc.cursors[q.listIndexOf(e.priority)]
 	found := []*entry{e}
 	lacksFlag := func(next *entry) bool {
-		return next != nil && next.state == ready && next.seq > e.seq && next.flagWrite == 0 && q.needsFlag(next) && !q.isLeftToOwnerLocked(qc, next)
+		if next == nil || next.state != ready || next.seq <= e.seq {
+			return false
+		}
+		return next.flagWrite == 0 && q.needsFlag(next) && !q.isLeftToOwnerLocked(qc, next)
 	}
 	after := e.seq
 	for i := 0; i < len(c.matches) && len(found) < count; i++ {
@@ -289,7 +300,7 @@ func (q *queue) upcomingLocked(qc *queueConsumer, e *entry, count int) []*entry 
 	return found
 }
 
-// flaggedLocked returns how many ready entries are flagged singly.
+// flaggedLocked returns how many ready entries are flagged individually.
 func (q *queue) flaggedLocked() (n int) {
 	for i := range q.lists {
 		n += q.lists[i].flagged

@@ -16,7 +16,7 @@ import (
 // firstMovePause is the first wait of moves that find no space. It doubles up to spaceRetry.
 const firstMovePause = 5 * time.Millisecond
 
-// A move takes a held entry out of its queue, and usually puts its message
+// A move takes an in-flight entry out of its queue, and usually puts its message
 // somewhere else: an expiry, a rejection, a job that is due, or a send of a
 // large transaction. Moves are made in bounded changes, one at a time.
 type move struct {
@@ -27,15 +27,15 @@ type move struct {
 	add func(*Deferred, *change, *entry)
 }
 
-// pendingMoves are those of callers that cannot wait for the disk, as dispatch
-// cannot. The queue's mu guards them.
+// pendingMoves are the moves of callers that cannot wait for the disk, such as
+// dispatch. The queue's mu guards them.
 type pendingMoves struct {
 	list    []move
 	running bool // a goroutine is making them
 	stalled bool // it waits for space
 }
 
-// moveSoonLocked has a held entry moved in the background.
+// moveSoonLocked has an in-flight entry moved in the background.
 func (q *queue) moveSoonLocked(m move) {
 	if q.dropped {
 		return
@@ -195,7 +195,7 @@ func (q *queue) commitMoves(work *Deferred, moves []move) (rest []move, err erro
 
 var errGone = errors.New("the message is gone")
 
-// reloadBody gives a held entry its body back.
+// reloadBody reads the body of an in-flight entry back from disk.
 func (q *queue) reloadBody(e *entry) error {
 	if !e.bodyless || e.tier == inMemory {
 		return nil
@@ -226,8 +226,8 @@ func requeueMoves(work *Deferred, moves []move) {
 	requeue(work, back)
 }
 
-// hasDiskFor reports whether a move to a destination may be written now. Without
-// room for moves it may only if a consumer waits there to free the space again.
+// hasDiskFor reports whether a move to a destination may be written now, and logs a warning if not.
+// On a disk too full for moves, it may only if a consumer waits there to free the space again.
 func (b *Broker) hasDiskFor(to openwire.Destination) bool {
 	if b.storage.Store == nil || !b.storage.Store.TooFullToMove() {
 		return true
@@ -242,7 +242,8 @@ func (b *Broker) hasDiskFor(to openwire.Destination) bool {
 }
 
 func (b *Broker) hasDiskForPlan(p plan) bool {
-	return len(p.destinations) == 0 || slices.ContainsFunc(p.destinations, func(d *destination) bool { return b.hasDiskFor(d.name) })
+	return len(p.destinations) == 0 ||
+		slices.ContainsFunc(p.destinations, func(d *destination) bool { return b.hasDiskFor(d.name) })
 }
 
 // hasWaitingConsumer reports whether d has a consumer with room, and no message for it.

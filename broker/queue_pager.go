@@ -18,17 +18,17 @@ const readRetry = 5 * time.Second
 const memoryRetry = 100 * time.Millisecond
 
 // A pager reads for a queue's consumers, on a goroutine that lives only while
-// there is something to read. It refills the window, and searches beyond a full
-// window for consumers that want nothing in it.
+// there is something to read. It refills each list's window (the messages kept in
+// memory), and searches beyond a full window for consumers that want nothing in it.
 type pager struct {
 	running   bool
 	failing   bool       // the last read failed
-	searchers []searcher // take turns, a batch each
+	searchers []searcher // served round-robin, a batch each
 	scans     map[*scan]struct{}
-	dying     map[uint64]struct{} // removed beyond the horizon, but still on disk
+	dying     map[uint64]struct{} // sequences beyond loadedThrough that are removed, but still on disk
 
-	// unloads counts the times that entries went back to disk behind the horizon. The disk
-	// may not yet show what was removed there, unless settled has caught up with it.
+	// unloads counts the times that loadedThrough was lowered, as entries went back to disk.
+	// Until syncedUnloads equals it, the disk may still show messages that were removed there.
 	unloads, settled int
 	memoryTimer      *time.Timer // not nil while dispatch waits for memory
 	dispatched       int64       // as of the last Broker.reclaim
@@ -88,7 +88,7 @@ func (q *queue) page(work *Deferred) {
 			searched, err = q.search(work)
 		}
 		work.Flush()
-		if !q.keepPaging(refilled || searched, err) {
+		if again := q.keepPaging(refilled || searched, err); !again {
 			return
 		}
 	}
@@ -98,6 +98,7 @@ func (q *queue) readFailed(err error) {
 	q.b.log.WithFields(logrus.Fields{"destination": q.name, "error": err}).Error("cannot read messages from disk")
 }
 
+// endPagerRound reports whether page should read again at once. After an error it schedules a retry instead.
 func (q *queue) keepPaging(worked bool, err error) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -124,7 +125,7 @@ func (q *queue) listToRefillLocked() *priorityList {
 	return nil
 }
 
-// refill moves one lane's horizon on by a batch.
+// refill moves one list's loadedThrough on by a batch.
 func (q *queue) refill(work *Deferred) (worked bool, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -135,7 +136,8 @@ func (q *queue) refill(work *Deferred) (worked bool, err error) {
 		}
 		return false, nil
 	}
-	if worked, err = q.refillLocked(l); worked {
+	worked, err = q.refillLocked(l)
+	if worked {
 		q.dispatchLocked(work)
 		q.reclaimIfUnusedLocked()
 	}
@@ -144,7 +146,9 @@ func (q *queue) refill(work *Deferred) (worked bool, err error) {
 
 // refillLocked lets go of the lock while it reads.
 func (q *queue) refillLocked(l *priorityList) (worked bool, err error) {
-	s, after, upTo, unloads := q.beginScanLocked(l), l.loadedThrough, l.newest, q.pager.unloads
+	s := q.beginScanLocked(l)
+	after, upTo := l.loadedThrough, l.newest
+	unloads := q.pager.unloads
 	defer s.endLocked()
 	s.onlyOnDisk = true
 	q.mu.Unlock()
@@ -154,7 +158,7 @@ func (q *queue) refillLocked(l *priorityList) (worked bool, err error) {
 		return false, err
 	}
 	if q.pager.unloads != unloads {
-		return true, nil // the read passed over messages that are cold by now
+		return true, nil // the read skipped messages that have left memory since
 	}
 	for _, it := range items {
 		if e := s.currentLocked(it); e != nil && e.state == onDisk {
@@ -170,7 +174,7 @@ func (q *queue) refillLocked(l *priorityList) (worked bool, err error) {
 	return true, nil
 }
 
-// search moves one consumer's cursor on by a batch, and sets aside its matches.
+// search moves one consumer's cursor on by a batch, and adds what the consumer wants to its matches.
 func (q *queue) search(work *Deferred) (worked bool, err error) {
 	q.mu.Lock()
 	if len(q.pager.searchers) == 0 {
@@ -179,7 +183,9 @@ func (q *queue) search(work *Deferred) (worked bool, err error) {
 	}
 	a := q.pager.searchers[0]
 	l, position := &q.lists[a.listIndex], &a.cursors[a.listIndex]
-	s, start, rewinds := q.beginScanLocked(l), position.scannedThrough, a.rewinds
+	s := q.beginScanLocked(l)
+	start := position.scannedThrough
+	rewinds := a.rewinds
 	cursor := s.cursorLocked(a.filter.selector, start, l.newest)
 	q.mu.Unlock()
 
@@ -213,7 +219,7 @@ func (q *queue) search(work *Deferred) (worked bool, err error) {
 	return true, nil
 }
 
-// How many bytes of ready messages a lane keeps in memory. A stored message
+// How many bytes of ready messages a list keeps in memory. A stored message
 // costs nothing to let go, and one that must be spilled costs a write.
 const (
 	idleWindow      = 256 << 10 // stored, with no consumer
@@ -232,11 +238,15 @@ func (q *queue) hasRoomLocked(l *priorityList, e *entry) bool {
 	}
 	window := int64(transientWindow)
 	if e.tier == inStore {
-		if window = storedWindow; len(q.consumers) == 0 {
+		window = storedWindow
+		if len(q.consumers) == 0 {
 			window = idleWindow
 		}
 	}
-	return l.readyBytes < window && !q.pressed() || e.tier == inMemory && !q.maySpill(e)
+	if l.readyBytes < window && !q.pressed() {
+		return true
+	}
+	return e.tier == inMemory && !q.maySpill(e) // it has nowhere else to go
 }
 
 // mayPass reports whether e may go straight to a consumer, and not by way of the disk.
@@ -277,8 +287,8 @@ func (q *queue) keepsBodyLocked(e *entry) bool {
 // it can be neither redelivered nor dead-lettered.
 func (e *entry) isFinalDelivery() bool { return e.q.endsWithConsumer() && e.msg.Expiration <= 0 }
 
-// handOverLocked holds a ready entry for a consumer. If the entry gives up its
-// body, the returned loan counts that until it is written.
+// markDispatchedLocked puts a ready entry in flight to a consumer. If the entry drops its
+// body, the returned loan counts the body against memory until it is written to the client.
 func (q *queue) handOverLocked(e *entry) (l loan) {
 	q.holdLocked(e)
 	if q.keepsBodyLocked(e) {
@@ -290,8 +300,8 @@ func (q *queue) handOverLocked(e *entry) (l loan) {
 	return q.dropBodyLocked(e)
 }
 
-// evictLocked lets a ready entry beyond the horizon go cold, if no cursor has
-// set it aside.
+// evictLocked leaves a ready entry beyond loadedThrough on disk only, unless a
+// cursor has it among its matches.
 func (q *queue) evictLocked(e *entry) {
 	l := q.listOf(e)
 	if e.state != ready || e.wanted > 0 || e.recounted || e.seq <= l.loadedThrough {
@@ -310,8 +320,8 @@ func (q *queue) evictLocked(e *entry) {
 	q.watchDeadlineLocked(e.deadline) // which may now be in another index
 }
 
-// unloadLocked makes cold a held entry that a disk has, and lowers the horizon so
-// that the pager reads it again. The caller counts that in pager.unloads.
+// unloadLocked leaves on disk only an in-flight entry that is stored or spilled, and lowers
+// loadedThrough so that the pager reads it again. The caller counts that in pager.unloads.
 func (q *queue) unloadLocked(e *entry) {
 	l := q.listOf(e)
 	q.unflagHeldLocked(e)
@@ -329,7 +339,8 @@ func (q *queue) spillLocked(e *entry) {
 		q.spilled = true
 		batch.PutQueue(store.Queue{ID: q.id, Kind: store.KindQueue, Destination: q.name})
 	}
-	e.tier, e.weight = inSpill, diskSize(e.msg)
+	e.tier = inSpill
+	e.weight = diskSize(e.msg)
 	q.bytes[inSpill].Add(int64(e.weight))
 	s := e.shared
 	if s == nil {
@@ -348,7 +359,7 @@ func (q *queue) spillLocked(e *entry) {
 	q.b.spillNew(&batch)
 }
 
-// createSpillPins creates the queue that holds the pins of shared bodies.
+// createSpillPins creates the queue of the spill store whose references keep shared bodies from being deleted.
 func (b *Broker) createSpillPins() store.QueueID {
 	id := store.QueueID(b.next())
 	batch := store.Batch{Lazy: true}
@@ -357,15 +368,15 @@ func (b *Broker) createSpillPins() store.QueueID {
 	return id
 }
 
-// adoptLocked brings a cold entry into its lane.
+// pageInLocked puts an entry that was on disk only into its list, as ready.
 func (q *queue) adoptLocked(l *priorityList, e *entry) {
 	e.charge()
 	q.admitLocked(l, e)
 	l.removeOnDisk(e)
 }
 
-// spill is write, for the spill store. Its messages are lost if it fails, and
-// the counts with them, so that too rebuilds the broker.
+// spill is write, for the spill store. A failure loses messages that the queues
+// still count, so it rebuilds the broker as a failure of the store does.
 func (b *Broker) spill(batch *store.Batch, done Reply) {
 	b.storage.Spill.Commit(batch, b.outcome(done))
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/amqd/amqd/internal/store"
 )
 
-// floorEvery is how many removals pass between updates of a queue's stored
-// floor, and so bounds the tombstones that a restart walks over.
+// floorEvery is how many removals pass between updates of a queue's stored floor,
+// the sequence after which a restart begins to read. It bounds the tombstones read then.
 const floorEvery = 4096
 
 // byQueue yields each run of entries that share a queue.
@@ -29,14 +29,14 @@ func byQueue(entries []*entry) iter.Seq2[*queue, []*entry] {
 	}
 }
 
-// An erasure gathers what the stores must forget of removed entries.
+// A removalBatch gathers, for each tier, what its store must delete.
 type erasure struct {
 	batches  [tiers]store.Batch
-	outliers [tiers][]uint64
+	outliers [tiers][]uint64 // the sequences beyond loadedThrough, for hideUntilDeletedLocked
 }
 
-// consume removes held entries that a consumer is done with. erased says that
-// the store has already forgotten them.
+// consume removes in-flight entries that a consumer is done with. alreadyDeleted says
+// that the store no longer has them.
 func (q *queue) consume(work *Deferred, entries []*entry, erased bool) {
 	q.remove(entries, erased)
 	for _, e := range entries {
@@ -51,7 +51,7 @@ func (e *entry) reportsConsumed() bool {
 	return e.dest.policy.Advisories.Consumed && (e.q.sub == nil || e.q.sub.durable != nil)
 }
 
-// remove ends the life of held entries in this queue.
+// remove deletes in-flight entries from this queue.
 func (q *queue) remove(entries []*entry, erased bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -106,6 +106,7 @@ func (q *queue) eraseLocked(forget *erasure) {
 	}
 }
 
+// floorLocked returns a sequence at or below which the queue has no message.
 func (q *queue) floorLocked() uint64 {
 	floor := q.damaged.below(q.tail)
 	for i := range q.lists {
@@ -122,7 +123,7 @@ type returned struct {
 	redelivered bool
 }
 
-// requeue makes held entries ready again, each in its queue and its old place.
+// requeue makes in-flight entries ready again, each in its queue and its old place.
 func requeue(work *Deferred, list []returned) {
 	slices.SortStableFunc(list, func(a, b returned) int { return cmp.Compare(a.q.id, b.q.id) })
 	for len(list) > 0 {
@@ -150,7 +151,9 @@ func (q *queue) requeueLocked(list []returned) {
 		if r.redelivered && q.countsRedelivery(e) {
 			m := *e.msg
 			m.RedeliveryCounter++
-			e.msg, e.recounted, e.flagWrite = &m, e.tier != inMemory, 0
+			e.msg = &m
+			e.recounted = e.tier != inMemory
+			e.flagWrite = 0
 			if e.tier != inMemory {
 				counts[e.tier].SetRedeliveries(e.ref())
 			}

@@ -15,16 +15,16 @@ import (
 
 const (
 	scanCount = 256 // messages in one read
-	// indexDepth is the depth from which equality selectors earn an index.
+	// indexDepth is the depth from which a list is indexed for equality selectors.
 	indexDepth = 1000
 )
 
-// A scan reads one lane, in memory and on disk, without holding its queue. What
+// A scan reads one list, in memory and on disk, without keeping its queue locked. What
 // it read may be consumed at any moment, so it is checked with currentLocked.
 type scan struct {
 	q         *queue
 	listIndex *priorityList
-	// onlyOnDisk says that the caller has no use for the bodies of held messages.
+	// onlyOnDisk says that the caller has no use for the bodies of in-flight messages.
 	onlyOnDisk bool
 	read       diskRead // the latest, whose memory counts until the next
 
@@ -55,7 +55,7 @@ func (s *scan) end() {
 	s.endLocked()
 }
 
-// cursorLocked returns a cursor over the lane's messages in (after, upTo].
+// cursorLocked returns a cursor over the list's messages in (after, upTo].
 func (s *scan) cursorLocked(sel *selector.Selector, after, upTo uint64) browser.Cursor {
 	l := s.listIndex
 	c := browser.Cursor{Source: s, After: max(after, l.floor()), UpTo: upTo, Selector: sel}
@@ -84,7 +84,7 @@ func (s shownScan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
 	return items, through, err
 }
 
-// indexLocked returns a lane's index, or nil if there is no memory for it.
+// indexLocked returns a list's index, or nil if there is no memory for it.
 func (q *queue) indexLocked(l *priorityList, identifier string) *browser.Index {
 	if l.index == nil {
 		l.index = new(browser.Index)
@@ -111,7 +111,8 @@ func (s *scan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
 	q, l := s.q, s.listIndex
 	s.read.end()
 	q.mu.Lock()
-	s.after, s.gone, s.recounts = after, nil, nil
+	s.after = after
+	s.gone, s.recounts = nil, nil
 	s.read = diskRead{q: q, onDiskCount: after >= l.loadedThrough && l.onDiskTotal() > 0}
 	if !s.read.onDiskCount && l.onDiskTotal() > 0 {
 		upTo = min(upTo, l.loadedThrough)
@@ -142,7 +143,8 @@ func (s *scan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
 	return items, through, err
 }
 
-// inMemoryLocked also returns the priorities, by home, of the bodies that the items lack.
+// readMemoryLocked returns a batch of the entries in memory, and how far it got. masks has,
+// for each tier, the priorities of the items whose bodies must be read from there.
 func (s *scan) inMemoryLocked(after, upTo uint64) (items []browser.Item, through uint64, masks [tiers]uint16) {
 	bytes := 0
 	for _, each := range s.listIndex.slots[s.listIndex.search(after+1):] {
@@ -153,7 +155,7 @@ func (s *scan) inMemoryLocked(after, upTo uint64) (items []browser.Item, through
 			return items, each.seq - 1, masks
 		}
 		e := each.entry
-		if e == nil || e.bodyless && e.tier == inMemory { // nothing can show that one any more
+		if e == nil || e.bodyless && e.tier == inMemory { // its body is not kept anywhere
 			continue
 		}
 		item := browser.Item{Sequence: e.seq, Message: e.msg, Handle: e}
@@ -161,12 +163,13 @@ func (s *scan) inMemoryLocked(after, upTo uint64) (items []browser.Item, through
 			item.Message = nil
 			masks[e.tier] |= 1 << e.priority
 		}
-		items, bytes = append(items, item), bytes+e.msg.Size()
+		items = append(items, item)
+		bytes += e.msg.Size()
 	}
 	return items, upTo, masks
 }
 
-// awaitRemovals waits until the store shows all that was removed before so many unloads.
+// awaitRemovals waits until the store has applied the removals made before pager.unloads reached unloads.
 func (q *queue) awaitRemovals(unloads int) error {
 	if q.stored {
 		if err := await(q.b.storage.Committer, &store.Batch{}); err != nil {
@@ -180,8 +183,11 @@ func (q *queue) awaitRemovals(unloads int) error {
 }
 
 // onDisk completes the items in memory from both stores, and returns how far it got.
-func (s *scan) onDisk(inMemory []browser.Item, masks [tiers]uint16, after, upTo uint64) (items []browser.Item, through uint64, err error) {
-	s.read.known, through = inMemory, upTo
+func (s *scan) onDisk(
+	inMemory []browser.Item, masks [tiers]uint16, after, upTo uint64,
+) (items []browser.Item, through uint64, err error) {
+	s.read.known = inMemory
+	through = upTo
 	for _, in := range []tier{inSpill, inStore} {
 		if masks[in] == 0 {
 			continue
@@ -191,7 +197,8 @@ func (s *scan) onDisk(inMemory []browser.Item, masks [tiers]uint16, after, upTo 
 			return nil, 0, err
 		}
 		s.read.begin()
-		err = from.Scan(store.Range{Queue: s.q.id, Priorities: masks[in], After: after, UpTo: through, Filter: &s.read}, func(it store.Item) bool {
+		span := store.Range{Queue: s.q.id, Priorities: masks[in], After: after, UpTo: through, Filter: &s.read}
+		err = from.Scan(span, func(it store.Item) bool {
 			e := s.q.load(it, in)
 			if known := s.read.find(e.seq); known != nil {
 				known.Message = e.msg
@@ -212,13 +219,14 @@ func (s *scan) onDisk(inMemory []browser.Item, masks [tiers]uint16, after, upTo 
 	if through == after {
 		return nil, 0, errNoMemory
 	}
-	items = slices.DeleteFunc(append(items, inMemory...), func(it browser.Item) bool { return it.Sequence > through || it.Message == nil })
+	items = append(items, inMemory...)
+	items = slices.DeleteFunc(items, func(it browser.Item) bool { return it.Sequence > through || it.Message == nil })
 	slices.SortFunc(items, func(a, b browser.Item) int { return cmp.Compare(a.Sequence, b.Sequence) })
 	return items, through, nil
 }
 
-// readable returns the store for a home, once it shows every cold message. The
-// broker waits for stored messages to be written, but not for spilled ones.
+// readable returns a tier's store, once a read will find every message that is on disk only.
+// Stored messages were written before they became visible, but spilled ones may still be on their way.
 func (b *Broker) readable(in tier) (*store.Store, error) {
 	if in == inStore {
 		return b.storage.Store, nil
@@ -226,9 +234,9 @@ func (b *Broker) readable(in tier) (*store.Store, error) {
 	return b.storage.Spill, await(b.storage.Spill, &store.Batch{})
 }
 
-// currentLocked returns the entry that now stands for an item, which may be cold,
-// ready or held, or nil if the message is gone. It has its body, and so one that
-// is held may be a copy.
+// currentLocked returns the entry that now stands for an item, which may be on disk,
+// ready or in flight, or nil if the message is gone. The entry has its body, and so
+// one that is in flight may be a copy.
 func (s *scan) currentLocked(it browser.Item) *entry {
 	e := s.findLocked(it.Handle.(*entry))
 	if e == nil {
@@ -257,14 +265,15 @@ func (s *scan) findLocked(read *entry) *entry {
 	}
 	_, dying := s.q.pager.dying[read.seq]
 	_, dead := s.gone[read.seq]
-	if read.state != onDisk || read.seq <= l.loadedThrough || read.seq > l.newest || dying || dead || s.q.damaged.has(read.seq) {
+	inDiskRange := read.seq > l.loadedThrough && read.seq <= l.newest
+	if read.state != onDisk || !inDiskRange || dying || dead || s.q.damaged.has(read.seq) {
 		return nil
 	}
 	return read
 }
 
-// hideUntilDeletedLocked hides removed entries beyond the horizon from scans until the
-// store has forgotten them, which the returned Reply is to hear.
+// hideUntilDeletedLocked hides removed entries beyond loadedThrough from scans until the
+// store has deleted them. The caller passes the returned Reply to the write that does so.
 func (q *queue) hideUntilDeletedLocked(outliers []uint64) Reply {
 	if len(outliers) == 0 {
 		return nil
@@ -322,7 +331,7 @@ func (q *queue) walk(sel *selector.Selector, visit func(*entry), pause func() er
 	return nil
 }
 
-// walkList is walk for one lane's messages in (after, upTo].
+// walkList is walk for one list's messages in (after, upTo].
 func (q *queue) walkList(l *priorityList, sel *selector.Selector, after, upTo uint64, visit func(*entry), pause func() error) error {
 	q.mu.Lock()
 	s := q.beginScanLocked(l)
@@ -355,12 +364,12 @@ func (q *queue) walkList(l *priorityList, sel *selector.Selector, after, upTo ui
 // errNoMemory says that a read must be tried again later, as its next message is large.
 var errNoMemory = errors.New("there is no memory to read the next message")
 
-// A diskRead is the store.Filter of one read. It passes over what is in memory,
+// A diskRead is the store.Filter of one read. It skips what is in memory,
 // and ends the read at a batch, or where the memory budget says.
 type diskRead struct {
 	q           *queue
 	known       []browser.Item // in memory; those without a Message are to be read all the same
-	onDiskCount bool           // the read is also for messages that are not known
+	onDiskCount bool           // the read also wants the messages that are not in known
 
 	decoding  *budget.Lease // if the batch is one large message
 	borrowed  int64
@@ -372,7 +381,9 @@ type diskRead struct {
 
 // begin starts a batch from one store.
 func (r *diskRead) begin() {
-	r.count, r.bytes, r.limit, r.stoppedAt = 0, 0, r.q.b.budget.Memory.ReadBytes(), 0
+	r.count, r.bytes = 0, 0
+	r.limit = r.q.b.budget.Memory.ReadBytes()
+	r.stoppedAt = 0
 }
 
 // finish follows a batch, once the store has let go of what it read.
