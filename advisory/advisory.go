@@ -41,33 +41,33 @@ type AdvisoryBroker struct { //nolint:revive // the name that ActiveMQ's users k
 	// mu makes one step of a change to what is open, its count and its
 	// publication, and of a subscription and its replay. Advisories about single
 	// messages need no order, and do not take it.
-	mu           sync.Mutex
-	consumers    familyRegistry[openwire.ConsumerID, *broker.Consumer]
-	producers    familyRegistry[producerKey, *openwire.ProducerInfo]
-	connections  registry[openwire.ConnectionID, *openwire.ConnectionInfo]
-	destinations map[openwire.DestinationKind]*registry[string, *openwire.DestinationInfo]
-	episodes     registry[episode, broker.SlowConsumerEvent]
-	bridges      registry[*Bridge, *Bridge]
-	virtual      registry[feeder, []*openwire.ConsumerInfo]
-	lastVirtual  int64
-	onlookers    map[*broker.Consumer]struct{}
-	started      *openwire.Message // the MasterBroker advisory
+	mu               sync.Mutex
+	consumers        familyRegistry[openwire.ConsumerID, *broker.Consumer]
+	producers        familyRegistry[producerKey, *openwire.ProducerInfo]
+	connections      registry[openwire.ConnectionID, *openwire.ConnectionInfo]
+	destinations     map[openwire.DestinationKind]*registry[string, *openwire.DestinationInfo]
+	slowConsumers    registry[slowKey, broker.SlowConsumerEvent]
+	bridges          registry[*Bridge, *Bridge]
+	virtual          registry[virtualDemand, []*openwire.ConsumerInfo]
+	lastVirtual      int64
+	consumerWatchers map[*broker.Consumer]struct{}
+	started          *openwire.Message // the MasterBroker advisory
 }
 
 // New attaches an AdvisoryBroker to b, which must not have been started.
 func New(b *broker.Broker, opts Options) *AdvisoryBroker {
 	a := &AdvisoryBroker{
-		broker:       b,
-		opts:         opts,
-		raised:       xsync.NewMapOf[alarm, *atomic.Int64](),
-		consumers:    newFamilyRegistry[openwire.ConsumerID](consumerFamily, consumerTopic),
-		producers:    newFamilyRegistry[producerKey](producerFamily, producerTopic),
-		connections:  newRegistry[openwire.ConnectionID, *openwire.ConnectionInfo](),
-		destinations: map[openwire.DestinationKind]*registry[string, *openwire.DestinationInfo]{},
-		episodes:     newRegistry[episode, broker.SlowConsumerEvent](),
-		bridges:      newRegistry[*Bridge, *Bridge](),
-		virtual:      newRegistry[feeder, []*openwire.ConsumerInfo](),
-		onlookers:    map[*broker.Consumer]struct{}{},
+		broker:           b,
+		opts:             opts,
+		raised:           xsync.NewMapOf[alarm, *atomic.Int64](),
+		consumers:        newFamilyRegistry[openwire.ConsumerID](consumerFamily, consumerTopic),
+		producers:        newFamilyRegistry[producerKey](producerFamily, producerTopic),
+		connections:      newRegistry[openwire.ConnectionID, *openwire.ConnectionInfo](),
+		destinations:     map[openwire.DestinationKind]*registry[string, *openwire.DestinationInfo]{},
+		slowConsumers:    newRegistry[slowKey, broker.SlowConsumerEvent](),
+		bridges:          newRegistry[*Bridge, *Bridge](),
+		virtual:          newRegistry[virtualDemand, []*openwire.ConsumerInfo](),
+		consumerWatchers: map[*broker.Consumer]struct{}{},
 	}
 	for _, kind := range kinds {
 		a.destinations[kind] = new(newRegistry[string, *openwire.DestinationInfo]())
@@ -100,7 +100,7 @@ func (a *AdvisoryBroker) observeLocked(work *broker.Deferred, event broker.Event
 	switch e := event.(type) {
 	case broker.ConsumerEvent:
 		if !a.skipBrowserLocked(e) {
-			a.noteOnlookerLocked(e.Consumer, e.Removed)
+			a.trackWatcherLocked(e.Consumer, e.Removed)
 			a.onConsumerLocked(work, e)
 			a.onVirtualConsumerLocked(work, e)
 		}
@@ -116,7 +116,7 @@ func (a *AdvisoryBroker) observeLocked(work *broker.Deferred, event broker.Event
 	case broker.SlowConsumerEvent:
 		a.onSlowConsumerLocked(work, e)
 	case broker.SubscribingEvent:
-		a.noteOnlookerLocked(e.Consumer, false)
+		a.trackWatcherLocked(e.Consumer, false)
 		e.Begin()
 		a.replayLocked(work, e.Consumer)
 	}

@@ -35,15 +35,15 @@ func start(tb testing.TB) (*broker.Broker, *advisory.AdvisoryBroker) {
 type peer struct {
 	*broker.Connection
 	tb     testing.TB
-	turn   *broker.Deferred
+	work   *broker.Deferred
 	outbox *broker.Outbox
 	serial int64
 }
 
 func connect(tb testing.TB, b *broker.Broker, name string) *peer {
-	p := &peer{tb: tb, turn: b.NewDeferred(), outbox: broker.NewOutbox(func() {}, func(err error) { tb.Error(err) })}
+	p := &peer{tb: tb, work: b.NewDeferred(), outbox: broker.NewOutbox(func() {}, func(err error) { tb.Error(err) })}
 	var err error
-	p.Connection, err = b.Connect(p.turn, broker.ConnectOptions{
+	p.Connection, err = b.Connect(p.work, broker.ConnectOptions{
 		Info: &openwire.ConnectionInfo{ConnectionID: openwire.ConnectionID(name), ClientID: name}, Outbox: p.outbox,
 	})
 	check(tb, err)
@@ -55,17 +55,17 @@ func (p *peer) open(d openwire.Destination) openwire.ConsumerID {
 	id := openwire.ConsumerID{ConnectionID: p.Info().ConnectionID, SessionID: 1, Value: p.serial}
 	_, err := p.AddConsumer(&openwire.ConsumerInfo{ConsumerID: id, Destination: d, PrefetchSize: 1 << 30}, nil)
 	check(p.tb, err)
-	p.turn.Flush()
+	p.work.Flush()
 	return id
 }
 
 func (p *peer) close(id openwire.ConsumerID) {
 	check(p.tb, p.RemoveConsumer(id, broker.NoneDelivered))
-	p.turn.Flush()
+	p.work.Flush()
 }
 
 func (p *peer) heard() (all []*openwire.Message) {
-	for batch := p.outbox.Take(p.turn, nil); len(batch) > 0; batch = p.outbox.Take(p.turn, nil) {
+	for batch := p.outbox.Take(p.work, nil); len(batch) > 0; batch = p.outbox.Take(p.work, nil) {
 		for _, item := range batch {
 			all = append(all, item.Message)
 		}
@@ -162,7 +162,7 @@ func TestUnwatchedAdvisoriesLeaveNothingBehind(t *testing.T) {
 		p.open(temporary)
 		p.open(openwire.Topic("ActiveMQ.Advisory.TempQueue,ActiveMQ.Advisory.TempTopic"))
 		p.Close(broker.UnknownDelivered)
-		p.turn.Flush()
+		p.work.Flush()
 	}
 	if grown := heap() - before; grown > 16*rounds {
 		t.Errorf("the heap grew by %d bytes a connection", grown/rounds)

@@ -38,7 +38,7 @@ func consumerTopic(c *broker.Consumer) openwire.Destination {
 }
 
 func aboutConsumer(subject openwire.DataStructure, count int) content {
-	return content{subject: subject, properties: properties{"consumerCount": int32(count)}, vital: true}
+	return content{subject: subject, properties: properties{"consumerCount": int32(count)}, noEvict: true}
 }
 
 func (a *AdvisoryBroker) onUnsubscribedLocked(work *broker.Deferred, e broker.UnsubscribedEvent) {
@@ -125,5 +125,5 @@ func (a *AdvisoryBroker) onDestinationLocked(work *broker.Deferred, e broker.Des
 }
 
 func aboutDestination(info *openwire.DestinationInfo) content {
-	return content{subject: info, vital: info.Destination.IsTemporary()}
+	return content{subject: info, noEvict: info.Destination.IsTemporary()}
 }

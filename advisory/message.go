@@ -5,7 +5,7 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-var fateFamilies = [...]family{
+var messageEventFamilies = [...]family{
 	broker.Accepted:     deliveredFamily,
 	broker.Dispatched:   dispatchedFamily,
 	broker.Consumed:     consumedFamily,
@@ -19,7 +19,7 @@ func (a *AdvisoryBroker) onMessage(work *broker.Deferred, e broker.MessageEvent)
 	if isAdvisory(e.Destination) {
 		return // or an advisory's fate would raise the next
 	}
-	f := fateFamilies[e.Kind]
+	f := messageEventFamilies[e.Kind]
 	if f == expiredFamily || f == deadLetterFamily {
 		a.countAlarm(f, e.Destination)
 	}

@@ -50,7 +50,7 @@ func (a *AdvisoryBroker) replayLocked(work *broker.Deferred, to *broker.Consumer
 		}
 	}
 	if namesAny(slowConsumerFamily.prefix()) {
-		for e := range a.episodes.inOrder {
+		for e := range a.slowConsumers.inOrder {
 			a.replay(work, to, slowConsumerFamily.topic(e.Destination), func() content { return aboutSlowConsumer(e) })
 		}
 	}
@@ -72,7 +72,7 @@ func (a *AdvisoryBroker) replayConsumersLocked(work *broker.Deferred, to *broker
 // replayStartLocked gives every subscriber the same message, with the same id.
 func (a *AdvisoryBroker) replayStartLocked(work *broker.Deferred, to *broker.Consumer) {
 	if a.started == nil {
-		a.started = a.notice(masterBrokerTopic, nil, content{}).Message
+		a.started = a.systemMessage(masterBrokerTopic, nil, content{}).Message
 	}
 	to.Replay(work, broker.SystemMessage{Message: a.started})
 }

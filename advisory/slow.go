@@ -8,22 +8,22 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// An episode is a spell in which one rule finds one consumer slow.
-type episode struct {
+// An slowKey is a spell in which one rule finds one consumer slow.
+type slowKey struct {
 	consumer    *broker.Consumer
 	destination openwire.Destination
 	rule        broker.SlowRule
 }
 
 func (a *AdvisoryBroker) onSlowConsumerLocked(work *broker.Deferred, e broker.SlowConsumerEvent) {
-	key := episode{e.Consumer, e.Destination, e.Rule}
+	key := slowKey{e.Consumer, e.Destination, e.Rule}
 	if e.Ended {
-		a.episodes.remove(key)
+		a.slowConsumers.remove(key)
 		return
 	}
 	// A verdict and the consumer's removal are reported by different goroutines.
 	if open, _ := a.consumers.get(e.Consumer.Info().ConsumerID); open == e.Consumer {
-		a.episodes.add(key, e)
+		a.slowConsumers.add(key, e)
 	}
 	a.countAlarm(slowConsumerFamily, e.Destination)
 	a.publish(work, slowConsumerFamily.topic(e.Destination), e.Consumer.Connection(), func() content { return aboutSlowConsumer(e) })

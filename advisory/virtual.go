@@ -9,8 +9,8 @@ import (
 // destinations that it feeds. A bridge then brings the messages to be copied here.
 const virtualFamily family = "VirtualDestination.Consumer"
 
-// A feeder is what makes a destination worth feeding: a consumer, or else its own existence.
-type feeder struct {
+// A virtualDemand is what makes a destination worth feeding: a consumer, or else its own existence.
+type virtualDemand struct {
 	consumer    *broker.Consumer
 	destination openwire.Destination
 }
@@ -18,7 +18,7 @@ type feeder struct {
 func (a *AdvisoryBroker) onVirtualConsumerLocked(work *broker.Deferred, e broker.ConsumerEvent) {
 	// A bridge's own subscriptions would bring messages here only to send them back.
 	if info := e.Consumer.Info(); a.opts.VirtualConsumers && !info.Browser && !info.NetworkSubscription && !isAdvisory(info.Destination) {
-		a.changeVirtualLocked(work, feeder{consumer: e.Consumer}, info.Destination, e.Removed)
+		a.changeVirtualLocked(work, virtualDemand{consumer: e.Consumer}, info.Destination, e.Removed)
 	}
 }
 
@@ -26,11 +26,11 @@ func (a *AdvisoryBroker) onVirtualDestinationLocked(work *broker.Deferred, e bro
 	d, removed := e.Info.Destination, e.Info.OperationType == openwire.DestinationRemove
 	byBridge := e.Connection != nil && e.Connection.IsBroker()
 	if a.opts.VirtualConsumers && a.opts.VirtualConsumersOnCreation && d.Kind == openwire.KindQueue && (removed || !byBridge) {
-		a.changeVirtualLocked(work, feeder{destination: d}, d, removed)
+		a.changeVirtualLocked(work, virtualDemand{destination: d}, d, removed)
 	}
 }
 
-func (a *AdvisoryBroker) changeVirtualLocked(work *broker.Deferred, f feeder, fed openwire.Destination, removed bool) {
+func (a *AdvisoryBroker) changeVirtualLocked(work *broker.Deferred, f virtualDemand, fed openwire.Destination, removed bool) {
 	if removed {
 		infos, _ := a.virtual.get(f)
 		a.virtual.remove(f)

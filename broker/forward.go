@@ -35,13 +35,13 @@ type Forwarder struct {
 	batches list.List      // of *lot, oldest first
 	ready   []*Forward     // for the link to take
 	timeout *time.Timer    // ends the doubt, if the peer stays away
-	// away is since when no link has got as far as Take. One that the peer turns away does not count.
-	away time.Time
+	// peerAbsentSince is since when no link has got as far as Take. One that the peer turns away does not count.
+	peerAbsentSince time.Time
 }
 
-// maxDoubt is how long messages wait for a peer that may have them. After that
+// maxInDoubt is how long messages wait for a peer that may have them. After that
 // it would not recognise a repeat either.
-const maxDoubt = store.RememberFor
+const maxInDoubt = store.RememberFor
 
 // ForwarderLink describes the bridge that carries a Courier's parcels.
 type ForwarderLink struct {
@@ -94,16 +94,16 @@ func (b *Broker) OpenCourier(name string, link ForwarderLink) (*Forwarder, error
 	}
 	fwd.link = &link
 	stopTimer(fwd.timeout)
-	for fb := range fwd.eachForwardBatch {
+	for fb := range fwd.eachBatch {
 		fwd.offerLocked(fb.forwards)
 	}
 	return fwd, nil
 }
 
-func (fwd *Forwarder) eachForwardBatch(yield func(*forwardBatch) bool) {
-	for place := fwd.batches.Front(); place != nil; {
-		fb := place.Value.(*forwardBatch)
-		if place = place.Next(); !yield(fb) {
+func (fwd *Forwarder) eachBatch(yield func(*forwardBatch) bool) {
+	for element := fwd.batches.Front(); element != nil; {
+		fb := element.Value.(*forwardBatch)
+		if element = element.Next(); !yield(fb) {
 			return
 		}
 	}
@@ -131,7 +131,7 @@ func (fwd *Forwarder) Take() []*Forward {
 	fwd.mu.Lock()
 	defer fwd.mu.Unlock()
 	forwards := fwd.ready
-	fwd.ready, fwd.away = nil, time.Time{}
+	fwd.ready, fwd.peerAbsentSince = nil, time.Time{}
 	for _, fw := range forwards {
 		fw.state = forwardSent
 	}
@@ -145,14 +145,14 @@ func (fwd *Forwarder) Close(work *Deferred) {
 	defer fwd.mu.Unlock()
 	fwd.link, fwd.ready = nil, nil
 	now := time.Now()
-	for fb := range fwd.eachForwardBatch {
+	for fb := range fwd.eachBatch {
 		for i := range fb.forwards {
 			switch fw := &fb.forwards[i]; {
-			case fw.state == forwardSent && fw.doubted.IsZero():
-				fw.state, fw.doubted = forwardWaiting, now
-			case fw.isOpen() && fw.doubted.IsZero():
-				fw.closeLocked(forwardReturning)
-			case fw.isOpen():
+			case fw.state == forwardSent && fw.inDoubtSince.IsZero():
+				fw.state, fw.inDoubtSince = forwardWaiting, now
+			case fw.isUnresolved() && fw.inDoubtSince.IsZero():
+				fw.resolveLocked(forwardReturning)
+			case fw.isUnresolved():
 				fw.state = forwardWaiting
 			}
 		}
@@ -162,11 +162,11 @@ func (fwd *Forwarder) Close(work *Deferred) {
 }
 
 func (fwd *Forwarder) awaitPeerLocked() {
-	if fwd.away.IsZero() {
-		fwd.away = time.Now()
+	if fwd.peerAbsentSince.IsZero() {
+		fwd.peerAbsentSince = time.Now()
 	}
 	if stopTimer(fwd.timeout); fwd.batches.Len() > 0 {
-		fwd.timeout = fwd.b.after(maxDoubt-time.Since(fwd.away), fwd.giveUp)
+		fwd.timeout = fwd.b.after(maxInDoubt-time.Since(fwd.peerAbsentSince), fwd.giveUp)
 	}
 }
 
@@ -178,10 +178,10 @@ func (fwd *Forwarder) giveUp(work *Deferred) {
 		return
 	}
 	count := 0
-	for fb := range fwd.eachForwardBatch {
+	for fb := range fwd.eachBatch {
 		for i := range fb.forwards {
-			if fw := &fb.forwards[i]; fw.isOpen() {
-				fw.closeLocked(forwardReturning)
+			if fw := &fb.forwards[i]; fw.isUnresolved() {
+				fw.resolveLocked(forwardReturning)
 				count++
 			}
 		}
@@ -199,8 +199,8 @@ func (b *Broker) Unconfirmed() map[string]int {
 	counts := map[string]int{}
 	for name, fwd := range b.network.forwarders {
 		fwd.mu.Lock()
-		for fb := range fwd.eachForwardBatch {
-			counts[name] += fb.open
+		for fb := range fwd.eachBatch {
+			counts[name] += fb.unresolved
 		}
 		fwd.mu.Unlock()
 	}
@@ -215,9 +215,9 @@ type Forward struct {
 	arrives  bool      // see hasArrived
 
 	// Courier.mu guards these.
-	forwardBatch *forwardBatch
+	batch        *forwardBatch
 	state        forwardState
-	doubted      time.Time // when a link first broke under it
+	inDoubtSince time.Time // when a link first broke under it
 }
 
 type forwardState uint8
@@ -230,11 +230,11 @@ const (
 	forwardDone
 )
 
-func (fw *Forward) isOpen() bool { return fw.state < forwardReturning }
+func (fw *Forward) isUnresolved() bool { return fw.state < forwardReturning }
 
-func (fw *Forward) closeLocked(as forwardState) {
+func (fw *Forward) resolveLocked(as forwardState) {
 	fw.state = as
-	fw.forwardBatch.open--
+	fw.batch.unresolved--
 }
 
 // Message returns a shallow copy of the message, for the bridge to address.
@@ -259,8 +259,8 @@ func (fw *Forward) Undeliverable(work *Deferred, cause *openwire.Throwable) {
 func (fw *Forward) finish(work *Deferred) {
 	fwd := fw.window.forwarder
 	fwd.mu.Lock()
-	if fw.closeLocked(forwardDone); fw.forwardBatch.open == 0 {
-		fw.forwardBatch.trimLocked(work)
+	if fw.resolveLocked(forwardDone); fw.batch.unresolved == 0 {
+		fw.batch.trimLocked(work)
 	}
 	fwd.mu.Unlock()
 	fw.window.release(work, []*Forward{fw}, false)
@@ -270,18 +270,18 @@ func (fw *Forward) finish(work *Deferred) {
 // this peer. One in doubt is tried again instead, as the peer may have an
 // earlier copy.
 func (fw *Forward) Refused(work *Deferred) {
-	wait := fw.window.rest()
+	wait := fw.window.backOff()
 	fwd := fw.window.forwarder
 	fwd.mu.Lock()
 	defer fwd.mu.Unlock()
-	if fw.doubted.IsZero() || time.Since(fw.doubted) >= maxDoubt {
-		if fw.closeLocked(forwardReturning); fw.forwardBatch.open == 0 {
-			fw.forwardBatch.trimLocked(work)
+	if fw.inDoubtSince.IsZero() || time.Since(fw.inDoubtSince) >= maxInDoubt {
+		if fw.resolveLocked(forwardReturning); fw.batch.unresolved == 0 {
+			fw.batch.trimLocked(work)
 		}
 		return
 	}
 	fw.state = forwardWaiting
-	if fb := fw.forwardBatch; !fb.retrying {
+	if fb := fw.batch; !fb.retrying {
 		fb.retrying = true
 		fwd.b.after(wait, func(*Deferred) {
 			fwd.mu.Lock()
@@ -326,14 +326,14 @@ func (c *Connection) timeout(o *limitError) (time.Duration, bool) {
 func (c *Connection) takeForwarded(work *Deferred, s send, p plan) {
 	ch := change{b: c.b}
 	var fresh []*openwire.Destination
-	if c.b.isNewForward(work, s.msg, s.msg.Destination) {
+	if c.b.admitForward(work, s.msg, s.msg.Destination) {
 		fresh = append(fresh, &s.msg.Destination)
 		p.destinations = slices.DeleteFunc(p.destinations, func(d *destination) bool {
 			if d.name == s.msg.Destination {
 				return false
 			}
 			fresh = append(fresh, &d.name)
-			return !c.b.isNewForward(work, s.msg, d.name)
+			return !c.b.admitForward(work, s.msg, d.name)
 		})
 	}
 	if len(fresh) == 0 || len(p.destinations) == 0 {
@@ -342,22 +342,22 @@ func (c *Connection) takeForwarded(work *Deferred, s send, p plan) {
 	}
 	if ch.add(work, p); !ch.batch.Empty() {
 		for _, to := range fresh {
-			ch.batch.Remember(forwardPrint(s.msg, *to))
+			ch.batch.Remember(forwardFingerprint(s.msg, *to))
 		}
 	}
 	ch.commit(work, s.done)
 }
 
-// isNewForward asks two memories: clients' sends cannot push an entry out of
+// admitForward asks two memories: clients' sends cannot push an entry out of
 // the first while a link is down, and the second survives a restart.
-func (b *Broker) isNewForward(work *Deferred, m *openwire.Message, to openwire.Destination) bool {
-	id := forwardPrint(m, to)
+func (b *Broker) admitForward(work *Deferred, m *openwire.Message, to openwire.Destination) bool {
+	id := forwardFingerprint(m, to)
 	return b.network.forwarded.admit(id, m.Persistent, work.now()) && (!m.Persistent || b.duplicates.admit(id, true, work.now()))
 }
 
-// forwardPrint leaves the path out for a topic, to which no message returns. It
+// forwardFingerprint leaves the path out for a topic, to which no message returns. It
 // adds where a dead letter failed, as the copies of one message share an id.
-func forwardPrint(m *openwire.Message, to openwire.Destination) store.Fingerprint {
+func forwardFingerprint(m *openwire.Message, to openwire.Destination) store.Fingerprint {
 	if !m.OriginalDestination.IsZero() && IsDeadLetter(m) {
 		to.Name += "," + m.OriginalDestination.String()
 	}

@@ -50,8 +50,8 @@ type demand struct {
 	static    bool // a setting asks for the messages, and no consumer
 }
 
-// leadsOnward is Classic's rule: no broker twice, and only so many.
-func (d *demand) leadsOnward(m *openwire.Message) bool {
+// mayForward is Classic's rule: no broker twice, and only so many.
+func (d *demand) mayForward(m *openwire.Message) bool {
 	return (d.hopLimit < 0 || len(m.BrokerPath) < d.hopLimit) && !slices.Contains(m.BrokerPath, d.peer)
 }
 
@@ -70,7 +70,7 @@ func hasArrived(m *openwire.Message) bool { return m.ReceivedByDFBridge && len(m
 
 // arrives reports whether m counts as having arrived once it has crossed.
 func (d *demand) arrives(m *openwire.Message) bool {
-	return hasArrived(m) || !d.static && d.distance == 1 || !d.leadsOnward(m)
+	return hasArrived(m) || !d.static && d.distance == 1 || !d.mayForward(m)
 }
 
 // DurableConsumers describes each durable subscription, online or not, as its consumer would.
@@ -90,8 +90,8 @@ const (
 	// back, so that a listener that closes its consumer after each receive does
 	// not send its whole backlog to and fro.
 	replayDelay = 500 * time.Millisecond
-	// maxLapsing bounds the claims of departed consumers, which may each have had a selector of their own.
-	maxLapsing = 1024
+	// maxExpiringClaims bounds the claims of departed consumers, which may each have had a selector of their own.
+	maxExpiringClaims = 1024
 	// nothingKept is attachment.firstKept while no message is kept from it.
 	nothingKept = math.MaxUint64
 )
@@ -110,11 +110,11 @@ type redistribution struct {
 	windows   map[*Forwarder]*forwardWindow
 	exclusive exclusive // among bridges, where they may not shut out local consumers
 
-	claims  map[string]*claim // by selector
-	lapsing list.List         // of *claim without a consumer, the first to lapse in front
-	// opens is when messages that no consumer has ever claimed may leave. It is
+	claims   map[string]*claim // by selector
+	expiring list.List         // of *claim without a consumer, the first to lapse in front
+	// unclaimedFreeAt is when messages that no consumer has ever claimed may leave. It is
 	// zero until the first of them starts the delay.
-	opens time.Time
+	unclaimedFreeAt time.Time
 
 	timer   *time.Timer
 	due     time.Time // of the timer; zero if none runs
@@ -125,8 +125,8 @@ type claim struct {
 	text      string
 	selector  *selector.Selector
 	consumers int
-	lapses    time.Time
-	place     *list.Element // in lapsing
+	expires   time.Time
+	element   *list.Element // in lapsing
 }
 
 func (q *queue) redistributionLocked() *redistribution {
@@ -177,7 +177,7 @@ func (q *queue) leaveLocked(work *Deferred, qc *queueConsumer) {
 		return
 	}
 	qc.window.consumers--
-	qc.window.tidyLocked()
+	qc.window.deleteIfIdleLocked()
 	r.exclusive.remove(qc)
 	if r.bridges = slices.DeleteFunc(r.bridges, func(other *queueConsumer) bool { return other == qc }); len(r.bridges) > 0 {
 		// It may have been the nearest, or the exclusive one.
@@ -193,9 +193,9 @@ func (r *redistribution) claim(sel *selector.Selector) {
 		c = &claim{text: text, selector: sel}
 		r.claims[text] = c
 	}
-	if c.consumers++; c.place != nil {
-		r.lapsing.Remove(c.place)
-		c.place = nil
+	if c.consumers++; c.element != nil {
+		r.expiring.Remove(c.element)
+		c.element = nil
 	}
 }
 
@@ -204,21 +204,21 @@ func (r *redistribution) unclaim(sel *selector.Selector) {
 	if c.consumers--; c.consumers > 0 {
 		return
 	}
-	c.lapses, c.place = time.Now().Add(r.delay), r.lapsing.PushBack(c)
-	if sel == nil && r.opens.IsZero() {
-		r.opens = c.lapses
+	c.expires, c.element = time.Now().Add(r.delay), r.expiring.PushBack(c)
+	if sel == nil && r.unclaimedFreeAt.IsZero() {
+		r.unclaimedFreeAt = c.expires
 	}
-	if r.lapsing.Len() > maxLapsing {
-		r.lapse(r.lapsing.Front().Value.(*claim))
-		r.recheckAt(c.lapses)
+	if r.expiring.Len() > maxExpiringClaims {
+		r.expire(r.expiring.Front().Value.(*claim))
+		r.recheckAt(c.expires)
 	}
 	if r.delay > 0 {
-		r.wakeAt(c.lapses)
+		r.wakeAt(c.expires)
 	}
 }
 
-func (r *redistribution) lapse(c *claim) {
-	r.lapsing.Remove(c.place)
+func (r *redistribution) expire(c *claim) {
+	r.expiring.Remove(c.element)
 	delete(r.claims, c.text)
 }
 
@@ -248,13 +248,13 @@ func (r *redistribution) review(work *Deferred) {
 	stopTimer(r.timer)
 	now, freed := time.Now(), false
 	r.due = time.Time{}
-	for r.lapsing.Len() > 0 {
-		c := r.lapsing.Front().Value.(*claim)
-		if c.lapses.After(now) {
-			r.wakeAt(c.lapses)
+	for r.expiring.Len() > 0 {
+		c := r.expiring.Front().Value.(*claim)
+		if c.expires.After(now) {
+			r.wakeAt(c.expires)
 			break
 		}
-		r.lapse(c)
+		r.expire(c)
 		freed = true
 	}
 	if r.recheck.After(now) {
@@ -282,7 +282,7 @@ func (r *redistribution) shut(qc *queueConsumer) bool {
 // lets reports whether e, which a bridge's selector matches, may leave by it now.
 func (r *redistribution) lets(qc *queueConsumer, e *entry) bool {
 	d, m, policy := qc.filter.demand, e.msg, r.q.policy
-	delayed, onward := policy.RedistributionDelay != nil, d.leadsOnward(m)
+	delayed, onward := policy.RedistributionDelay != nil, d.mayForward(m)
 	switch {
 	case onward && !delayed:
 		return true
@@ -290,7 +290,7 @@ func (r *redistribution) lets(qc *queueConsumer, e *entry) bool {
 		return false
 	}
 	bySelector := delayed || d.native || policy.Replay.SelectorAware
-	free := (!r.isClaimed(m, bySelector) || r.shutsOutLocals(qc)) && (!delayed || r.isOpen(m)) &&
+	free := (!r.isClaimed(m, bySelector) || r.excludesLocalConsumers(qc)) && (!delayed || r.isOpen(m)) &&
 		(onward || r.isNearest(d, m) && r.isPast(time.UnixMilli(m.BrokerInTime).Add(policy.Replay.Delay)))
 	if !free {
 		qc.firstKept = min(qc.firstKept, e.seq)
@@ -307,9 +307,9 @@ func (r *redistribution) isClaimed(m *openwire.Message, bySelector bool) bool {
 	return false
 }
 
-// shutsOutLocals reports whether a stands for an exclusive consumer, and no
+// excludesLocalConsumers reports whether a stands for an exclusive consumer, and no
 // local one is in line to succeed it. Their claims would then strand messages.
-func (r *redistribution) shutsOutLocals(qc *queueConsumer) bool {
+func (r *redistribution) excludesLocalConsumers(qc *queueConsumer) bool {
 	if r.q.exclusive.owner != qc {
 		return false
 	}
@@ -324,14 +324,14 @@ func (r *redistribution) shutsOutLocals(qc *queueConsumer) bool {
 // isOpen starts the delay for messages that nobody has claimed: from the arrival
 // of the first, or from the broker's start, after which consumers need time to return.
 func (r *redistribution) isOpen(m *openwire.Message) bool {
-	if r.opens.IsZero() {
+	if r.unclaimedFreeAt.IsZero() {
 		since := time.UnixMilli(m.BrokerInTime)
 		if started := r.q.b.network.started; since.Before(started) {
 			since = started
 		}
-		r.opens = since.Add(r.delay)
+		r.unclaimedFreeAt = since.Add(r.delay)
 	}
-	return r.isPast(r.opens)
+	return r.isPast(r.unclaimedFreeAt)
 }
 
 // isPast has the kept messages looked at again at a time that is not past yet.
@@ -353,13 +353,13 @@ func (r *redistribution) isNearest(d *demand, m *openwire.Message) bool {
 	})
 }
 
-// moves is a queue's dealings with other brokers at one moment.
-type moves struct {
+// forwardStatus is a queue's dealings with other brokers at one moment.
+type forwardStatus struct {
 	unconfirmed int       // messages that peers have yet to answer for
 	due         time.Time // when a delay that is running ends, if one is
 }
 
-func (q *queue) moves() (s moves) {
+func (q *queue) forwardStatus() (s forwardStatus) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	r := q.redistribution
@@ -373,10 +373,10 @@ func (q *queue) moves() (s moves) {
 	switch {
 	case q.waiting == 0 || q.policy.RedistributionDelay == nil && r.recheck.IsZero():
 	case all != nil && all.consumers == 0:
-		s.due = all.lapses
+		s.due = all.expires
 	case all != nil:
-	case r.lapsing.Len() > 0 && (r.recheck.IsZero() || r.lapsing.Front().Value.(*claim).lapses.Before(r.recheck)):
-		s.due = r.lapsing.Front().Value.(*claim).lapses
+	case r.expiring.Len() > 0 && (r.recheck.IsZero() || r.expiring.Front().Value.(*claim).expires.Before(r.recheck)):
+		s.due = r.expiring.Front().Value.(*claim).expires
 	default:
 		s.due = r.recheck
 	}

@@ -16,8 +16,8 @@ const (
 	// that is full over there cannot fill the link.
 	forwardWindowBytes = 2 << 20
 	// A queue rests from a peer that refuses its messages, longer each time.
-	firstRest = time.Second
-	lastRest  = 30 * time.Second
+	minForwardBackoff = time.Second
+	maxForwardBackoff = 30 * time.Second
 )
 
 // A forwardWindow is one queue's traffic with one courier. The queue's mu guards it.
@@ -27,10 +27,10 @@ type forwardWindow struct {
 
 	consumers    int
 	count, bytes int // on their way
-	gathering    []Forward
+	pending      []Forward
 	flushing     bool // a lot is on its way to the store, and the next gathers meanwhile
-	resting      bool
-	lastRest     time.Duration
+	backingOff   bool
+	backoff      time.Duration
 	inPeriod     int // messages taken in the present period of the policy's BridgeRate
 }
 
@@ -42,8 +42,8 @@ func (q *queue) forwardWindowLocked(fwd *Forwarder) *forwardWindow {
 	return r.windows[fwd]
 }
 
-func (w *forwardWindow) tidyLocked() {
-	if w.consumers == 0 && w.count == 0 && !w.resting && w.inPeriod == 0 {
+func (w *forwardWindow) deleteIfIdleLocked() {
+	if w.consumers == 0 && w.count == 0 && !w.backingOff && w.inPeriod == 0 {
 		delete(w.q.redistribution.windows, w.forwarder)
 	}
 }
@@ -52,7 +52,7 @@ func (w *forwardWindow) hasRoomLocked(c *Consumer) bool {
 	memory := &w.q.b.budget.Memory
 	holdsItsShare := memory.Exhausted() && int64(w.bytes) >= memory.Share()
 	usedItsRate := w.inPeriod > 0 && w.inPeriod >= w.q.policy.BridgeRate.Limit
-	return !w.resting && !holdsItsShare && !usedItsRate && w.bytes < forwardWindowBytes && w.count < int(c.credit.Load())
+	return !w.backingOff && !holdsItsShare && !usedItsRate && w.bytes < forwardWindowBytes && w.count < int(c.credit.Load())
 }
 
 // addLocked takes an entry that is about to be held.
@@ -61,7 +61,7 @@ func (w *forwardWindow) addLocked(work *Deferred, c *Consumer, e *entry) {
 	w.countRateLocked()
 	w.count++
 	w.bytes += e.msg.Size()
-	w.gathering = append(w.gathering, Forward{entry: e, window: w, consumer: c, arrives: c.filter.demand.arrives(e.msg)})
+	w.pending = append(w.pending, Forward{entry: e, window: w, consumer: c, arrives: c.filter.demand.arrives(e.msg)})
 	if !w.flushing {
 		w.flushing = true
 		work.later(w.flush)
@@ -82,7 +82,7 @@ func (w *forwardWindow) countRateLocked() {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		w.inPeriod = 0
-		w.tidyLocked()
+		w.deleteIfIdleLocked()
 		q.dispatchLocked(work)
 	})
 }
@@ -97,24 +97,24 @@ func (c *Consumer) countForwards(dispatched, settled int64) {
 // flush makes a lot of what has gathered, and hands it to the courier once the store knows of it.
 func (w *forwardWindow) flush(work *Deferred) {
 	w.q.mu.Lock()
-	forwards := w.gathering
-	w.gathering, w.flushing = nil, len(forwards) > 0
+	forwards := w.pending
+	w.pending, w.flushing = nil, len(forwards) > 0
 	w.q.mu.Unlock()
 	if len(forwards) == 0 {
 		return
 	}
 	b := w.q.b
-	sealed := newForwardBatch(w, forwards, openwire.XATransactionID{
+	fb := newForwardBatch(w, forwards, openwire.XATransactionID{
 		FormatID: forwardBatchFormat, GlobalID: forwardBatchPrefix + w.forwarder.name, BranchQualifier: strconv.FormatUint(b.next(), 10),
 	})
-	record := sealed.record()
-	if sealed.stored = len(record.Acks) > 0; !sealed.stored {
-		sealed.ship(work, nil)
+	record := fb.record()
+	if fb.stored = len(record.Acks) > 0; !fb.stored {
+		fb.onStored(work, nil)
 		return
 	}
 	var batch store.Batch
 	batch.PutBranch(record)
-	b.write(&batch, sealed.ship)
+	b.write(&batch, fb.onStored)
 }
 
 // release makes room for more, now that parcels are gone or, if back is set, are to be ready again.
@@ -132,30 +132,30 @@ func (w *forwardWindow) release(work *Deferred, forwards []*Forward, back bool) 
 		if back {
 			entries = append(entries, returned{entry: fw.entry})
 		} else {
-			w.lastRest = 0
+			w.backoff = 0
 		}
 	}
-	w.tidyLocked()
+	w.deleteIfIdleLocked()
 	q.requeueLocked(entries)
 	q.dispatchLocked(work)
 }
 
-// rest stops dispatch for a while, and returns for how long.
-func (w *forwardWindow) rest() time.Duration {
+// backOff stops dispatch for a while, and returns for how long.
+func (w *forwardWindow) backOff() time.Duration {
 	q := w.q
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if !w.resting {
-		w.resting, w.lastRest = true, min(max(2*w.lastRest, firstRest), lastRest)
-		q.b.after(w.lastRest, func(work *Deferred) {
+	if !w.backingOff {
+		w.backingOff, w.backoff = true, min(max(2*w.backoff, minForwardBackoff), maxForwardBackoff)
+		q.b.after(w.backoff, func(work *Deferred) {
 			q.mu.Lock()
 			defer q.mu.Unlock()
-			w.resting = false
-			w.tidyLocked()
+			w.backingOff = false
+			w.deleteIfIdleLocked()
 			q.dispatchLocked(work)
 		})
 	}
-	return max(w.lastRest, firstRest)
+	return max(w.backoff, minForwardBackoff)
 }
 
 // A lot is stored as a prepared transaction that acknowledges its messages,
@@ -168,19 +168,19 @@ const (
 
 // A forwardBatch is the parcels of one leg that share a record in the store. Their courier's mu guards it.
 type forwardBatch struct {
-	window   *forwardWindow
-	id       openwire.XATransactionID
-	stored   bool
-	place    *list.Element
-	forwards []Forward
-	open     int
-	retrying bool
+	window     *forwardWindow
+	id         openwire.XATransactionID
+	stored     bool
+	element    *list.Element
+	forwards   []Forward
+	unresolved int
+	retrying   bool
 }
 
-func newForwardBatch(of *forwardWindow, forwards []Forward, id openwire.XATransactionID) *forwardBatch {
-	fb := &forwardBatch{window: of, id: id, forwards: forwards, open: len(forwards)}
+func newForwardBatch(w *forwardWindow, forwards []Forward, id openwire.XATransactionID) *forwardBatch {
+	fb := &forwardBatch{window: w, id: id, forwards: forwards, unresolved: len(forwards)}
 	for i := range forwards {
-		forwards[i].forwardBatch = fb
+		forwards[i].batch = fb
 	}
 	return fb
 }
@@ -188,14 +188,14 @@ func newForwardBatch(of *forwardWindow, forwards []Forward, id openwire.XATransa
 func (fb *forwardBatch) record() store.Branch {
 	record := store.Branch{XID: fb.id}
 	for i := range fb.forwards {
-		if fw := &fb.forwards[i]; fw.isOpen() && fw.entry.tier == inStore {
+		if fw := &fb.forwards[i]; fw.isUnresolved() && fw.entry.tier == inStore {
 			record.Acks = append(record.Acks, fw.entry.ref())
 		}
 	}
 	return record
 }
 
-func (fb *forwardBatch) ship(work *Deferred, err error) {
+func (fb *forwardBatch) onStored(work *Deferred, err error) {
 	if err != nil {
 		return // the broker has failed, and its successor reads the store
 	}
@@ -203,12 +203,12 @@ func (fb *forwardBatch) ship(work *Deferred, err error) {
 	fwd := fb.window.forwarder
 	fwd.mu.Lock()
 	defer fwd.mu.Unlock()
-	if fb.place = fwd.batches.PushBack(fb); fwd.link != nil {
+	if fb.element = fwd.batches.PushBack(fb); fwd.link != nil {
 		fwd.offerLocked(fb.forwards)
 		return
 	}
 	for i := range fb.forwards {
-		fb.forwards[i].closeLocked(forwardReturning)
+		fb.forwards[i].resolveLocked(forwardReturning)
 	}
 	fb.trimLocked(work)
 }
@@ -223,11 +223,11 @@ func (fb *forwardBatch) trimLocked(work *Deferred) {
 		}
 	}
 	batch := store.Batch{Lazy: true}
-	if fb.open == 0 {
-		fb.window.forwarder.batches.Remove(fb.place)
+	if fb.unresolved == 0 {
+		fb.window.forwarder.batches.Remove(fb.element)
 	}
 	switch {
-	case fb.stored && fb.open == 0:
+	case fb.stored && fb.unresolved == 0:
 		batch.DeleteBranch(fb.id)
 	case fb.stored && len(back) > 0:
 		batch.PutBranch(fb.record())
@@ -265,9 +265,9 @@ func (b *Broker) recoverForwardBatch(record store.Branch, queues map[store.Queue
 	fwd.mu.Lock()
 	defer fwd.mu.Unlock()
 	// The store lists its records in no useful order.
-	fb.place = fwd.batches.PushBack(fb)
-	for before := fb.place.Prev(); before != nil && before.Value.(*forwardBatch).forwards[0].entry.seq > forwards[0].entry.seq; before = fb.place.Prev() {
-		fwd.batches.MoveBefore(fb.place, before)
+	fb.element = fwd.batches.PushBack(fb)
+	for before := fb.element.Prev(); before != nil && before.Value.(*forwardBatch).forwards[0].entry.seq > forwards[0].entry.seq; before = fb.element.Prev() {
+		fwd.batches.MoveBefore(fb.element, before)
 	}
 	fwd.awaitPeerLocked()
 	return nil
@@ -288,7 +288,7 @@ func (q *queue) recoverForwards(fwd *Forwarder, refs []store.Ref) (forwards []Fo
 		w.count++
 		w.bytes += e.msg.Size()
 		q.mu.Unlock()
-		forwards = append(forwards, Forward{entry: e, window: w, arrives: true, doubted: time.Now()})
+		forwards = append(forwards, Forward{entry: e, window: w, arrives: true, inDoubtSince: time.Now()})
 	}
 	return forwards, nil
 }

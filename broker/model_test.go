@@ -33,8 +33,8 @@ const (
 	vanished place = "vanished" // as only a non-persistent message may
 )
 
-// A forward is what the model knows of one message.
-type forward struct {
+// A modelMessage is what the model knows of one message.
+type modelMessage struct {
 	number     int
 	colour     string
 	group      string
@@ -51,7 +51,7 @@ type worker struct {
 	consumer openwire.ConsumerID
 	colour   string // its selector, if any
 	prefetch int
-	holds    []*forward
+	holds    []*modelMessage
 }
 
 // A model drives a broker at random, and knows where each message must be.
@@ -62,7 +62,7 @@ type model struct {
 	prioritized bool
 	producer    *peer
 	workers     []*worker
-	forwards    []*forward
+	messages    []*modelMessage
 	counted     broker.DestinationStats // since the last start
 }
 
@@ -105,13 +105,13 @@ func (m *model) play(steps int) {
 
 func (m *model) oneIn(n int) bool { return m.random.IntN(n) == 0 }
 
-func (m *model) in(p place) []*forward {
-	return slices.DeleteFunc(slices.Clone(m.forwards), func(each *forward) bool { return each.place != p })
+func (m *model) in(p place) []*modelMessage {
+	return slices.DeleteFunc(slices.Clone(m.messages), func(each *modelMessage) bool { return each.place != p })
 }
 
-func (m *model) newParcel() *forward {
-	p := &forward{
-		number: len(m.forwards), colour: colours[m.random.IntN(len(colours))],
+func (m *model) newMessage() *modelMessage {
+	p := &modelMessage{
+		number: len(m.messages), colour: colours[m.random.IntN(len(colours))],
 		priority: uint8(m.random.IntN(10)), persistent: !m.oneIn(3), place: waiting,
 	}
 	msg := m.producer.message(workQueue, map[string]any{"number": p.number, "colour": p.colour})
@@ -123,13 +123,13 @@ func (m *model) newParcel() *forward {
 		p.expiration = time.Now().Add(time.Duration(1+m.random.IntN(5))*time.Hour - 30*time.Minute).UnixMilli()
 	}
 	msg.Priority, msg.Persistent, msg.Expiration, p.msg = p.priority, p.persistent, p.expiration, msg
-	m.forwards = append(m.forwards, p)
+	m.messages = append(m.messages, p)
 	return p
 }
 
 func (m *model) sendSome() {
 	for range 1 + m.random.IntN(8) {
-		m.producer.send(m.newParcel().msg)
+		m.producer.send(m.newMessage().msg)
 		m.counted.Enqueued++
 	}
 }
@@ -137,21 +137,21 @@ func (m *model) sendSome() {
 func (m *model) sendInTransaction() {
 	tx := openwire.LocalTransactionID{ConnectionID: m.producer.id, Value: m.producer.next()}
 	m.producer.must(m.producer.Begin(tx))
-	before := len(m.forwards)
+	before := len(m.messages)
 	for range 1 + m.random.IntN(5) {
-		msg := m.newParcel().msg
+		msg := m.newMessage().msg
 		msg.TransactionID = tx
 		m.producer.send(msg)
 	}
 	if m.oneIn(3) {
 		m.check(m.producer.await(func(done broker.Reply) { m.producer.Rollback(tx, done) }))
-		for _, p := range m.forwards[before:] {
+		for _, p := range m.messages[before:] {
 			p.place = vanished
 		}
 		return
 	}
 	m.check(m.producer.await(func(done broker.Reply) { m.producer.Commit(tx, true, done) }))
-	m.counted.Enqueued += int64(len(m.forwards) - before)
+	m.counted.Enqueued += int64(len(m.messages) - before)
 }
 
 func (m *model) join() {
@@ -211,7 +211,7 @@ func (m *model) work() {
 	m.counted.Dequeued++
 }
 
-func (p *forward) die() {
+func (p *modelMessage) die() {
 	if p.place = vanished; p.persistent {
 		p.place = dead
 	}
@@ -275,9 +275,9 @@ func (m *model) restart() {
 	}
 }
 
-func (m *model) parcelOf(msg *openwire.Message) *forward {
+func (m *model) messageOf(msg *openwire.Message) *modelMessage {
 	number, _ := msg.Lookup("number")
-	return m.forwards[number.Int()]
+	return m.messages[number.Int()]
 }
 
 // settle waits for the broker, takes what it dispatched, and compares.
@@ -303,7 +303,7 @@ func (m *model) settle() {
 }
 
 func (m *model) receive(w *worker, msg *openwire.Message) {
-	p := m.parcelOf(msg)
+	p := m.messageOf(msg)
 	switch {
 	case p.place != waiting:
 		m.t.Fatalf("message %d was dispatched, but is %s", p.number, p.place)
@@ -315,7 +315,7 @@ func (m *model) receive(w *worker, msg *openwire.Message) {
 		m.t.Fatalf("message %d exceeds the prefetch of %d", p.number, w.prefetch)
 	}
 	for _, other := range m.workers {
-		if other != w && p.group != "" && slices.ContainsFunc(other.holds, func(held *forward) bool { return held.group == p.group }) {
+		if other != w && p.group != "" && slices.ContainsFunc(other.holds, func(held *modelMessage) bool { return held.group == p.group }) {
 			m.t.Fatalf("group %s is with two consumers", p.group)
 		}
 	}
@@ -348,7 +348,7 @@ func (m *model) browse(queue openwire.Destination, selector string) (numbers []i
 			if d.Message == nil {
 				return numbers
 			}
-			numbers = append(numbers, m.parcelOf(d.Message).number)
+			numbers = append(numbers, m.messageOf(d.Message).number)
 			p.ack(id, openwire.AckStandard, d.Message, nil)
 		}
 	}
@@ -356,10 +356,10 @@ func (m *model) browse(queue openwire.Destination, selector string) (numbers []i
 
 func (m *model) browseAndCompare() {
 	colour := colours[m.random.IntN(len(colours))]
-	live := slices.DeleteFunc(slices.Concat(m.in(waiting), m.in(withUser)), func(p *forward) bool {
+	live := slices.DeleteFunc(slices.Concat(m.in(waiting), m.in(withUser)), func(p *modelMessage) bool {
 		return p.colour != colour || p.expiration != 0 && p.expiration < time.Now().UnixMilli()
 	})
-	slices.SortFunc(live, func(a, b *forward) int {
+	slices.SortFunc(live, func(a, b *modelMessage) int {
 		if m.prioritized && a.priority != b.priority {
 			return cmp.Compare(b.priority, a.priority)
 		}
@@ -370,8 +370,8 @@ func (m *model) browseAndCompare() {
 	}
 }
 
-func numbersOf(forwards []*forward) (numbers []int) {
-	for _, p := range forwards {
+func numbersOf(messages []*modelMessage) (numbers []int) {
+	for _, p := range messages {
 		numbers = append(numbers, p.number)
 	}
 	return numbers

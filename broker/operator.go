@@ -33,8 +33,8 @@ func (o Operator) do(f func(*Deferred) error) error {
 	return f(work)
 }
 
-// durably is do for a change that does not itself wait for the disk.
-func (o Operator) durably(f func(*Deferred) error) error {
+// doAndSync is do for a change that does not itself wait for the disk.
+func (o Operator) doAndSync(f func(*Deferred) error) error {
 	return o.do(func(work *Deferred) error {
 		if err := f(work); err != nil {
 			return err
@@ -78,8 +78,8 @@ func refuse(kind error, format string, args ...any) error {
 	return refusal{kind, fmt.Errorf(format, args...)}
 }
 
-// checkPlain refuses a name that is not that of one lasting destination.
-func (o Operator) checkPlain(name openwire.Destination) error {
+// checkName refuses a name that is not that of one lasting destination.
+func (o Operator) checkName(name openwire.Destination) error {
 	if err := name.Validate(); err != nil {
 		return refusal{ErrInvalid, err}
 	}
@@ -96,10 +96,10 @@ func (o Operator) checkPlain(name openwire.Destination) error {
 
 // Create adds a queue or topic, unless it exists.
 func (o Operator) Create(name openwire.Destination) error {
-	if err := o.checkPlain(name); err != nil {
+	if err := o.checkName(name); err != nil {
 		return err
 	}
-	return o.durably(func(work *Deferred) error {
+	return o.doAndSync(func(work *Deferred) error {
 		d, err := o.b.obtain(work, name, o.connection(work))
 		if err == nil {
 			o.b.keepTopic(d)
@@ -110,7 +110,7 @@ func (o Operator) Create(name openwire.Destination) error {
 
 // Delete refuses a destination that has consumers, which would wait for ever.
 func (o Operator) Delete(name openwire.Destination) error {
-	return o.durably(func(work *Deferred) error {
+	return o.doAndSync(func(work *Deferred) error {
 		cut := o.b.next()
 		left, err := o.deleteUnused(work, name)
 		if err != nil {
@@ -150,7 +150,7 @@ func (o Operator) ResetCounters(name openwire.Destination) error {
 
 // Send takes m, and fills in its id. It never waits for space.
 func (o Operator) Send(m *openwire.Message) (id openwire.MessageID, err error) {
-	if err := o.checkPlain(m.Destination); err != nil {
+	if err := o.checkName(m.Destination); err != nil {
 		return id, err
 	}
 	err = o.do(func(work *Deferred) error {
@@ -181,7 +181,7 @@ func (o Operator) Send(m *openwire.Message) (id openwire.MessageID, err error) {
 
 // Unsubscribe deletes a durable subscription that is not in use.
 func (o Operator) Unsubscribe(clientID, name string) error {
-	return o.durably(func(work *Deferred) error {
+	return o.doAndSync(func(work *Deferred) error {
 		o.b.mu.Lock()
 		defer o.b.mu.Unlock()
 		q := o.b.durables[durableKey{clientID, name}]

@@ -12,52 +12,52 @@ import (
 // An order commits once it has gathered this much. It shares a sync among many
 // messages, but consumers cannot have those that are gathered.
 const (
-	orderCount = 2048
-	orderBytes = 4 << 20
-	orderDelay = 50 * time.Millisecond
+	bulkCommitCount = 2048
+	bulkCommitBytes = 4 << 20
+	bulkCommitDelay = 50 * time.Millisecond
 )
 
-// An execution is one BulkOp under way.
-type execution struct {
+// An bulkRun is one BulkOp under way.
+type bulkRun struct {
 	BulkOp
 	b        *Broker
-	t        *Deferred
+	work     *Deferred
 	q        *queue
 	progress *Progress
 
-	gathered  []gathered
+	selected  []selectedMessage
 	bytes     int
 	committed time.Time
 }
 
-// gathered is a chosen message. Its entry is held, or nil if the original stays.
-type gathered struct {
+// selectedMessage is a chosen message. Its entry is held, or nil if the original stays.
+type selectedMessage struct {
 	msg   *openwire.Message
 	entry *entry
 }
 
 // Apply carries an order out in atomic batches: after any failure, each
 // message is either where it was or where it was to go.
-func (o Operator) Apply(ctx context.Context, order BulkOp, progress *Progress) error {
-	q, err := o.queue(order.Queue)
+func (o Operator) Apply(ctx context.Context, op BulkOp, progress *Progress) error {
+	q, err := o.queue(op.Queue)
 	if err != nil {
 		return err
 	}
-	if order.Action == Move || order.Action == Copy {
-		if err := o.checkPlain(order.To); err != nil {
+	if op.Action == Move || op.Action == Copy {
+		if err := o.checkName(op.To); err != nil {
 			return err
 		}
 	}
-	if order.Action == Move && order.To == order.Queue {
-		return refuse(ErrInvalid, "%s cannot be moved to itself", order.Queue)
+	if op.Action == Move && op.To == op.Queue {
+		return refuse(ErrInvalid, "%s cannot be moved to itself", op.Queue)
 	}
 	return o.do(func(work *Deferred) error {
 		// Sends that are on their way to the disk count as there.
 		if err := work.wait(func(done Reply) { o.b.sync(work, done) }); err != nil {
 			return err
 		}
-		x := &execution{BulkOp: order, b: o.b, t: work, q: q, progress: progress, committed: time.Now()}
-		err := o.survey(ctx, q, survey{Selection: order.Selection, visit: x.gatherLocked, pause: x.pause})
+		x := &bulkRun{BulkOp: op, b: o.b, work: work, q: q, progress: progress, committed: time.Now()}
+		err := o.walk(ctx, q, walkOptions{Selection: op.Selection, visit: x.selectLocked, pause: x.pause})
 		if err == nil && x.purgesAll() {
 			x.progress.Done.Add(q.purgeDamaged())
 			err = work.wait(func(done Reply) { o.b.sync(work, done) })
@@ -67,28 +67,28 @@ func (o Operator) Apply(ctx context.Context, order BulkOp, progress *Progress) e
 }
 
 // purgesAll reports whether the order covers even the messages that cannot be read.
-func (x *execution) purgesAll() bool {
+func (x *bulkRun) purgesAll() bool {
 	return x.Action == Purge && x.Limit == 0 && x.Selector == nil && len(x.IDs) == 0 && x.At == 0
 }
 
 // reachesLimit reports whether the order would be complete with so many more messages done.
-func (x *execution) reachesLimit(more int64) bool {
+func (x *bulkRun) reachesLimit(more int64) bool {
 	return x.Limit > 0 && x.progress.Done.Load()+more >= x.Limit
 }
 
-func (x *execution) atLimit() bool { return x.reachesLimit(int64(len(x.gathered))) }
+func (x *bulkRun) atLimit() bool { return x.reachesLimit(int64(len(x.selected))) }
 
-// gatherLocked goes on to the end of a batch past the limit, since commit may
+// selectLocked goes on to the end of a batch past the limit, since commit may
 // find that some of the earlier messages have nowhere to go.
-func (x *execution) gatherLocked(e *entry) {
-	g, spare := gathered{msg: e.msg}, x.atLimit()
+func (x *bulkRun) selectLocked(e *entry) {
+	g, pastLimit := selectedMessage{msg: e.msg}, x.atLimit()
 	leave := func(count *atomic.Int64) {
-		if !spare {
+		if !pastLimit {
 			count.Add(1)
 		}
 	}
 	switch {
-	case spare && x.Action == Purge:
+	case pastLimit && x.Action == Purge:
 		return
 	case x.Action == Copy:
 	case e.state == inFlight:
@@ -101,27 +101,27 @@ func (x *execution) gatherLocked(e *entry) {
 		x.q.holdLocked(e)
 		g.entry = e
 	}
-	x.gathered = append(x.gathered, g)
+	x.selected = append(x.selected, g)
 	x.bytes += e.msg.Size()
 }
 
-func (x *execution) pause() error {
-	if !x.atLimit() && len(x.gathered) < orderCount && x.bytes < orderBytes && time.Since(x.committed) < orderDelay {
+func (x *bulkRun) pause() error {
+	if !x.atLimit() && len(x.selected) < bulkCommitCount && x.bytes < bulkCommitBytes && time.Since(x.committed) < bulkCommitDelay {
 		return nil
 	}
 	if err := x.commit(); err != nil || !x.atLimit() {
 		return err
 	}
-	return errEnough
+	return errStopWalk
 }
 
 // commit makes one change of what is gathered, and gives back what cannot be part of it.
-func (x *execution) commit() error {
+func (x *bulkRun) commit() error {
 	ch := &change{b: x.b, atomic: true, source: x.q}
 	var done int64
 	var left []returned
 	var refused error
-	for _, g := range x.gathered {
+	for _, g := range x.selected {
 		if ch.isFull() {
 			if err := x.apply(ch); err != nil {
 				return err
@@ -145,9 +145,9 @@ func (x *execution) commit() error {
 			left = append(left, returned{entry: g.entry})
 		}
 	}
-	clear(x.gathered)
-	x.gathered, x.bytes = x.gathered[:0], 0
-	requeue(x.t, left)
+	clear(x.selected)
+	x.selected, x.bytes = x.selected[:0], 0
+	requeue(x.work, left)
 	if err := x.apply(ch); err != nil {
 		return err
 	}
@@ -156,18 +156,18 @@ func (x *execution) commit() error {
 	return refused
 }
 
-func (x *execution) apply(ch *change) error {
+func (x *bulkRun) apply(ch *change) error {
 	removed := int64(len(ch.removed))
-	if err := x.t.wait(func(done Reply) { ch.commit(x.t, done) }); err != nil {
+	if err := x.work.wait(func(done Reply) { ch.commit(x.work, done) }); err != nil {
 		return err
 	}
 	x.q.dest.counters.dequeued.Add(removed)
-	x.b.waitForDisk(x.t)
+	x.b.waitForDisk(x.work)
 	return nil
 }
 
 // deliver adds to ch the arrival of a message at its new place. It reports false if nothing would receive it.
-func (x *execution) deliver(ch *change, g gathered) (bool, error) {
+func (x *bulkRun) deliver(ch *change, g selectedMessage) (bool, error) {
 	m, err := x.reissue(g.msg)
 	if err != nil {
 		return false, err
@@ -179,26 +179,26 @@ func (x *execution) deliver(ch *change, g gathered) (bool, error) {
 	if x.Action == Retry && m.Destination.IsQueue() {
 		// Its composites and mirrors had their copies the first time.
 		var d *destination
-		d, err = x.b.obtain(x.t, m.Destination, nil)
+		d, err = x.b.obtain(x.work, m.Destination, nil)
 		p.destinations = []*destination{d}
 	} else {
-		p, err = x.b.route(x.t, m, nil)
+		p, err = x.b.route(x.work, m, nil)
 	}
-	if err != nil || x.b.places(x.t, p) == 0 {
+	if err != nil || x.b.countPlaces(x.work, p) == 0 {
 		return false, err
 	}
 	// A move within the store takes no more of it, and may be the cure for a full one.
 	if o := x.b.checkLimits(p, nil); o != nil && (x.Action == Copy || o.in != inStore || o.whose == itsOwn || x.b.storage.Store.TooFullToMove()) {
 		return false, o
 	}
-	ch.add(x.t, p.movedFrom(g.entry))
+	ch.add(x.work, p.movedFrom(g.entry))
 	return true, nil
 }
 
 // reissue returns m as it arrives at its new place. It keeps its JMSMessageID,
 // but is a new send to every check for duplicates: a bridge's, a failover
 // client's, and that on dead letters. Any of them would otherwise drop it.
-func (x *execution) reissue(m *openwire.Message) (*openwire.Message, error) {
+func (x *bulkRun) reissue(m *openwire.Message) (*openwire.Message, error) {
 	c := new(*m)
 	switch {
 	case x.Action == Retry:
@@ -214,7 +214,7 @@ func (x *execution) reissue(m *openwire.Message) (*openwire.Message, error) {
 	}
 	c.MessageID = x.b.newMessageID()
 	c.MessageID.TextView = m.MessageID.String()
-	c.TransactionID, c.BrokerPath, c.RedeliveryCounter, c.BrokerInTime = nil, nil, 0, x.t.now()
+	c.TransactionID, c.BrokerPath, c.RedeliveryCounter, c.BrokerInTime = nil, nil, 0, x.work.now()
 	return c, nil
 }
 
@@ -229,11 +229,11 @@ func splitPosition(p Position) (listIndex int, seq uint64) {
 	return int(p >> sequenceBits), uint64(p) & (1<<sequenceBits - 1)
 }
 
-// errEnough ends a survey early, and successfully.
-var errEnough = errors.New("enough")
+// errStopWalk ends a survey early, and successfully.
+var errStopWalk = errors.New("enough")
 
-// A survey is a walk that an operator can narrow, resume and interrupt.
-type survey struct {
+// A walkOptions is a walk that an operator can narrow, resume and interrupt.
+type walkOptions struct {
 	Selection
 	after Position
 	// visit runs under the queue's lock, and pause after each batch without it.
@@ -241,7 +241,7 @@ type survey struct {
 	pause func() error
 }
 
-func (o Operator) survey(ctx context.Context, q *queue, s survey) error {
+func (o Operator) walk(ctx context.Context, q *queue, s walkOptions) error {
 	missing := make(map[string]bool, len(s.IDs))
 	for _, id := range s.IDs {
 		missing[id] = true
@@ -261,7 +261,7 @@ func (o Operator) survey(ctx context.Context, q *queue, s survey) error {
 			return err
 		}
 		if len(s.IDs) > 0 && len(missing) == 0 {
-			return errEnough
+			return errStopWalk
 		}
 		return o.interrupted(ctx)
 	}
@@ -275,7 +275,7 @@ func (o Operator) survey(ctx context.Context, q *queue, s survey) error {
 		from, lists, upTo = max(from, s.At-1), min(lists, listIndex+1), min(upTo, seq)
 	}
 	for i, after := splitPosition(from); i < lists; i, after = i+1, 0 {
-		if err := q.walkList(&q.lists[i], s.Selector, after, upTo, s.visit, s.pause); errors.Is(err, errEnough) {
+		if err := q.walkList(&q.lists[i], s.Selector, after, upTo, s.visit, s.pause); errors.Is(err, errStopWalk) {
 			break
 		} else if err != nil {
 			return err
@@ -285,7 +285,7 @@ func (o Operator) survey(ctx context.Context, q *queue, s survey) error {
 }
 
 // enumerate is a survey whose caller hears of each entry, as describe puts it, with no lock held.
-func enumerate[T any](ctx context.Context, o Operator, q *queue, s survey, describe func(*entry) T, visit func(T) bool) error {
+func enumerate[T any](ctx context.Context, o Operator, q *queue, s walkOptions, describe func(*entry) T, visit func(T) bool) error {
 	return o.do(func(work *Deferred) error {
 		var batch []T
 		s.visit = func(e *entry) {
@@ -296,13 +296,13 @@ func enumerate[T any](ctx context.Context, o Operator, q *queue, s survey, descr
 		s.pause = func() error {
 			for _, each := range batch {
 				if !visit(each) {
-					return errEnough
+					return errStopWalk
 				}
 			}
 			batch = batch[:0]
 			return nil
 		}
-		return o.survey(ctx, q, s)
+		return o.walk(ctx, q, s)
 	})
 }
 
@@ -312,14 +312,14 @@ func (o Operator) Browse(ctx context.Context, name openwire.Destination, which S
 	if err != nil {
 		return err
 	}
-	return enumerate(ctx, o, q, survey{Selection: which, after: after}, func(e *entry) Found {
+	return enumerate(ctx, o, q, walkOptions{Selection: which, after: after}, func(e *entry) Found {
 		return Found{Message: e.msg, Position: e.position(), InFlight: e.state == inFlight}
 	}, visit)
 }
 
 // Jobs is Browse for the scheduler.
 func (o Operator) Jobs(ctx context.Context, after Position, visit func(JobView) bool) error {
-	return enumerate(ctx, o, o.b.scheduler, survey{after: after}, describeJob, visit)
+	return enumerate(ctx, o, o.b.scheduler, walkOptions{after: after}, describeJob, visit)
 }
 
 func describeJob(e *entry) JobView {

@@ -94,8 +94,8 @@ func (o Operator) Examine(ctx context.Context, name openwire.Destination) (Queue
 		return QueueFacts{}, err
 	}
 	f := QueueFacts{Queue: name.Name, RedistributionDelay: q.policy.RedistributionDelay}
-	moves := q.moves()
-	f.RedistributionDue, f.Unconfirmed = moves.due, moves.unconfirmed
+	status := q.forwardStatus()
+	f.RedistributionDue, f.Unconfirmed = status.due, status.unconfirmed
 	if rule := q.policy.SlowRate; rule != nil {
 		f.SlowThreshold = rule.Threshold
 	}
@@ -103,7 +103,7 @@ func (o Operator) Examine(ctx context.Context, name openwire.Destination) (Queue
 		o.examineFlow(q, &f)
 		x := newExamination(q, &f)
 		o.examineTransactions(x)
-		err := o.survey(ctx, q, survey{visit: x.noteLocked, pause: x.compare})
+		err := o.walk(ctx, q, walkOptions{visit: x.noteLocked, pause: x.compare})
 		if x.conclude(); err != nil && ctx.Err() != nil {
 			f.CutShort = true
 			return nil
@@ -137,18 +137,20 @@ func (o Operator) examineTransactions(x *examination) {
 		holds[qc.c.conn] += s.InFlight
 	}
 	o.eachTransaction(func(tx *transaction, c *Connection) {
-		pending := tx.workLocked()[x.q.name]
-		each := TransactionFacts{ID: tx.id.String(), Prepared: tx.state == txPrepared, Since: tx.began, Sends: pending.sends, Acks: pending.acks}
+		counts := tx.countsLocked()[x.q.name]
+		each := TransactionFacts{ID: tx.id.String(), Prepared: tx.state == txPrepared, Since: tx.began, Sends: counts.sends, Acks: counts.acks}
 		if each.Prepared {
 			each.ID = branchID(tx.id.(openwire.XATransactionID))
 		} else if c != nil {
 			each.ClientID, each.Held = c.info.ClientID, min(holds[c], f.InFlight)
 		}
-		if pending != (txWork{}) || each.Held > 0 {
+		if counts != (txCounts{}) || each.Held > 0 {
 			f.Transactions = append(f.Transactions, each)
 		}
 	})
-	slices.SortFunc(f.Transactions, func(a, b TransactionFacts) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(f.Transactions, func(a, b TransactionFacts) int {
+		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID))
+	})
 }
 
 func newExamination(q *queue, f *QueueFacts) *examination {
@@ -167,7 +169,7 @@ func newExamination(q *queue, f *QueueFacts) *examination {
 		}
 		q.mu.Lock()
 		if s := x.facts[qc]; qc.window != nil {
-			s.Refused, s.WindowFull = qc.window.resting, !qc.window.resting && !qc.window.hasRoomLocked(c)
+			s.Refused, s.WindowFull = qc.window.backingOff, !qc.window.backingOff && !qc.window.hasRoomLocked(c)
 		}
 		q.mu.Unlock()
 		x.bySelector[c.info.Selector] = &selectorGroup{filter: qc.filter}
@@ -200,11 +202,11 @@ func (x *examination) compare() error {
 	for _, w := range x.batch {
 		x.count(w.msg)
 		wanted := false
-		for _, a := range x.bySelector {
-			if a.matchesLatest = x.q.b.selects(a.filter.selector, w.msg); a.matchesLatest {
+		for _, g := range x.bySelector {
+			if g.matchesLatest = x.q.b.selects(g.filter.selector, w.msg); g.matchesLatest {
 				wanted = true
-				if a.matches++; w.owner == nil {
-					a.free++
+				if g.matches++; w.owner == nil {
+					g.free++
 				}
 			}
 		}
@@ -238,9 +240,9 @@ func (x *examination) conclude() {
 	x.q.mu.Unlock()
 	x.Waiting, x.Damaged = max(x.Waiting+x.Damaged-damaged, 0), damaged
 	for _, s := range x.facts {
-		a := x.bySelector[s.Selector]
-		if s.Matches = a.matches; s.Owner || !x.exclusive {
-			s.Eligible += a.free
+		g := x.bySelector[s.Selector]
+		if s.Matches = g.matches; s.Owner || !x.exclusive {
+			s.Eligible += g.free
 		}
 		x.Consumers = append(x.Consumers, *s)
 	}

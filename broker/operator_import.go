@@ -81,19 +81,19 @@ func (o Operator) Import(ctx context.Context, in Import) (out Imported, err erro
 	if err := o.settleReceipts(ctx, in); err != nil {
 		return out, err
 	}
-	err = o.durably(func(work *Deferred) error {
+	err = o.doAndSync(func(work *Deferred) error {
 		imported, err := o.unpack(work, in)
 		if err != nil || len(imported) == 0 {
 			return err
 		}
-		held, err := o.readReceipts(ctx, imported)
+		known, err := o.readReceipts(ctx, imported)
 		if err != nil {
 			return err
 		}
-		fresh := slices.DeleteFunc(imported, held.covers)
+		fresh := slices.DeleteFunc(imported, known.covers)
 		out = Imported{Taken: len(fresh), Repeated: len(imported) - len(fresh)}
 		if len(fresh) > 0 {
-			out.Receipt, err = o.take(work, in.Source, fresh)
+			out.Receipt, err = o.storeImported(work, in.Source, fresh)
 		}
 		return err
 	})
@@ -117,7 +117,7 @@ func checkImport(in Import) error {
 type importedMessage struct {
 	plan
 	subscription *queue // if set, the only one of the topic's that gets it
-	print        store.Fingerprint
+	fingerprint  store.Fingerprint
 }
 
 // unpack creates what the import names, and checks all its messages.
@@ -152,7 +152,7 @@ func (o Operator) unpackForDestination(work *Deferred, in Import) ([]importedMes
 		if err != nil {
 			return nil, err
 		}
-		imported[i] = importedMessage{plan: plan{msg: readdressed(m, name), destinations: []*destination{d}}, print: messagePrint(m, name.String())}
+		imported[i] = importedMessage{plan: plan{msg: readdressed(m, name), destinations: []*destination{d}}, fingerprint: importFingerprint(m, name.String())}
 	}
 	return imported, nil
 }
@@ -161,7 +161,7 @@ func (o Operator) unpackForDestination(work *Deferred, in Import) ([]importedMes
 // or a virtual topic's subscriber, gives it messages of its own.
 func (o Operator) importedDestination(work *Deferred, name openwire.Destination) (*destination, error) {
 	if name.Kind != openwire.KindQueue || !name.IsWildcard() || name.IsComposite() {
-		if err := o.checkPlain(name); err != nil {
+		if err := o.checkName(name); err != nil {
 			return nil, err
 		}
 	}
@@ -187,7 +187,7 @@ func (o Operator) unpackForSubscription(work *Deferred, in Import) ([]importedMe
 		if err != nil {
 			return nil, err
 		}
-		imported[i] = importedMessage{plan: plan{msg: m, destinations: []*destination{d}}, subscription: q, print: messagePrint(m, holder)}
+		imported[i] = importedMessage{plan: plan{msg: m, destinations: []*destination{d}}, subscription: q, fingerprint: importFingerprint(m, holder)}
 	}
 	return imported, nil
 }
@@ -257,7 +257,7 @@ func (o Operator) unpackJobs(jobs []ImportedJob) ([]importedMessage, error) {
 		if err != nil {
 			return nil, refuse(ErrInvalid, "job %s: %w", id.Text(), err)
 		}
-		imported[i] = importedMessage{plan: o.b.jobPlan(m, job.DueMillis), print: jobPrint(id.Text())}
+		imported[i] = importedMessage{plan: o.b.jobPlan(m, job.DueMillis), fingerprint: jobFingerprint(id.Text())}
 	}
 	return imported, nil
 }
@@ -279,8 +279,8 @@ func decodeImported(encoded []byte) (*openwire.Message, error) {
 	return m, nil
 }
 
-// take stores the parcels and their receipt in one change, and returns the receipt's id.
-func (o Operator) take(work *Deferred, source string, imported []importedMessage) (string, error) {
+// storeImported stores the parcels and their receipt in one change, and returns the receipt's id.
+func (o Operator) storeImported(work *Deferred, source string, imported []importedMessage) (string, error) {
 	var size int64
 	for _, p := range imported {
 		if err := o.b.checkSize(p.msg, 0); err != nil {
@@ -324,7 +324,7 @@ func (o Operator) take(work *Deferred, source string, imported []importedMessage
 //
 // The memory of duplicates would not do in its place: that forgets after an
 // hour, and would refuse a message that has been taken back and comes again.
-const receiptLine = len(store.Fingerprint{}) + 8
+const receiptRecordBytes = len(store.Fingerprint{}) + 8
 
 var receiptQueue = openwire.Queue(ReceiptQueue)
 
@@ -332,14 +332,14 @@ var receiptQueue = openwire.Queue(ReceiptQueue)
 // or a bridge, that took a receipt would let its batch in a second time.
 func alwaysPaused(name openwire.Destination) bool { return name == receiptQueue }
 
-// messagePrint identifies one holder's copy of a message. The id is not enough,
+// importFingerprint identifies one holder's copy of a message. The id is not enough,
 // as the dead letters of one message share it.
-func messagePrint(m *openwire.Message, holder string) store.Fingerprint {
+func importFingerprint(m *openwire.Message, holder string) store.Fingerprint {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %d", holder, m.MessageID, m.Destination, m.OriginalDestination, m.BrokerInTime))
 	return store.Fingerprint(sum[:])
 }
 
-func jobPrint(id string) store.Fingerprint {
+func jobFingerprint(id string) store.Fingerprint {
 	sum := sha256.Sum256([]byte("job " + id))
 	return store.Fingerprint(sum[:])
 }
@@ -350,21 +350,21 @@ type receipts map[store.Fingerprint]int64
 // covers reports whether p has been imported. So has, in effect, a message that
 // the source fired from a job after this broker had taken the job over.
 func (r receipts) covers(p importedMessage) bool {
-	if _, found := r[p.print]; found {
+	if _, found := r[p.fingerprint]; found {
 		return true
 	}
 	id, fired := p.msg.Lookup(propertyJobID)
 	if !fired {
 		return false
 	}
-	due, found := r[jobPrint(id.Text())]
+	due, found := r[jobFingerprint(id.Text())]
 	return found && p.msg.BrokerInTime >= due
 }
 
 func (o Operator) newReceipt(work *Deferred, source string, imported []importedMessage) (plan, error) {
 	m := &openwire.Message{Kind: openwire.BytesMessage, Destination: receiptQueue, Persistent: true, CorrelationID: openwire.NewString(source), Timestamp: work.now()}
 	for _, p := range imported {
-		m.Content = binary.BigEndian.AppendUint64(append(m.Content, p.print[:]...), uint64(p.due))
+		m.Content = binary.BigEndian.AppendUint64(append(m.Content, p.fingerprint[:]...), uint64(p.due))
 	}
 	if err := m.Validate(); err != nil {
 		return plan{}, refuse(ErrInvalid, "the source's name is too long: %w", err)
@@ -392,16 +392,16 @@ func (o Operator) eachReceipt(ctx context.Context, visit func(*openwire.Message)
 func (o Operator) readReceipts(ctx context.Context, imported []importedMessage) (receipts, error) {
 	wanted := map[store.Fingerprint]bool{}
 	for _, p := range imported {
-		wanted[p.print] = true
+		wanted[p.fingerprint] = true
 		if id, fired := p.msg.Lookup(propertyJobID); fired {
-			wanted[jobPrint(id.Text())] = true
+			wanted[jobFingerprint(id.Text())] = true
 		}
 	}
 	found := receipts{}
 	return found, o.eachReceipt(ctx, func(m *openwire.Message) {
-		for rest := m.Content; len(rest) >= receiptLine; rest = rest[receiptLine:] {
+		for rest := m.Content; len(rest) >= receiptRecordBytes; rest = rest[receiptRecordBytes:] {
 			if key := store.Fingerprint(rest); wanted[key] {
-				found[key] = int64(binary.BigEndian.Uint64(rest[receiptLine-8:]))
+				found[key] = int64(binary.BigEndian.Uint64(rest[receiptRecordBytes-8:]))
 			}
 		}
 	})

@@ -221,8 +221,8 @@ func (o Operator) Branches() (all []BranchView) {
 		tx.mu.Lock()
 		if tx.state == txPrepared {
 			branch := BranchView{ID: branchID(xid), XID: xid.String(), Since: tx.began, Sends: tx.sendCountLocked(), Destinations: []string{}}
-			for name, pending := range tx.workLocked() {
-				branch.Acks += pending.acks
+			for name, counts := range tx.countsLocked() {
+				branch.Acks += counts.acks
 				branch.Destinations = append(branch.Destinations, name.String())
 			}
 			slices.Sort(branch.Destinations)
@@ -233,13 +233,13 @@ func (o Operator) Branches() (all []BranchView) {
 	return all
 }
 
-type txWork struct{ sends, acks int }
+type txCounts struct{ sends, acks int }
 
-// workLocked counts what the transaction has done to each destination.
-func (tx *transaction) workLocked() map[openwire.Destination]txWork {
-	pending := map[openwire.Destination]txWork{}
+// countsLocked counts what the transaction has done to each destination.
+func (tx *transaction) countsLocked() map[openwire.Destination]txCounts {
+	counts := map[openwire.Destination]txCounts{}
 	add := func(name openwire.Destination, sends, acks int) {
-		pending[name] = txWork{pending[name].sends + sends, pending[name].acks + acks}
+		counts[name] = txCounts{counts[name].sends + sends, counts[name].acks + acks}
 	}
 	for _, s := range tx.sends {
 		if s.staged != nil {
@@ -262,7 +262,7 @@ func (tx *transaction) workLocked() map[openwire.Destination]txWork {
 			add(q.name, 0, len(run))
 		}
 	}
-	return pending
+	return counts
 }
 
 // TakesDeadLetters reports whether any policy could send dead letters to a destination.

@@ -41,7 +41,7 @@ func (b *Broker) candidates(work *Deferred, d *destination, m *openwire.Message,
 		b.retainLocked(work, d, m)
 	}
 	work.forgetSubscribers()
-	work.subscribers = gather(work.subscribers, tp.subscriberSets, m)
+	work.subscribers = collectSubscribers(work.subscribers, tp.subscriberSets, m)
 	return work.subscribers
 }
 
@@ -117,7 +117,7 @@ func (b *Broker) trimRetainedLocked(d *destination, keep Retain, now int64) {
 	for len(tp.retained) > 0 {
 		oldest, n := tp.retained[0], len(tp.retained)
 		m := oldest.msg
-		tooMany := keep.Count > 0 && n > keep.Count || n > b.affordable(keep)
+		tooMany := keep.Count > 0 && n > keep.Count || n > b.retainLimit(keep)
 		tooLarge := n > 1 && tp.retainedBytes > min(cmp.Or(keep.Bytes, maxRetainedBytes), maxRetainedBytes)
 		tooOld := keep.Age > 0 && time.Duration(now-m.BrokerInTime)*time.Millisecond > keep.Age
 		if !tooMany && !tooLarge && !tooOld && keep != (Retain{}) {
@@ -129,9 +129,9 @@ func (b *Broker) trimRetainedLocked(d *destination, keep Retain, now int64) {
 	}
 }
 
-// affordable returns how many messages a topic may retain with the memory that
+// retainLimit returns how many messages a topic may retain with the memory that
 // is left. Retained messages must never be what holds producers back.
-func (b *Broker) affordable(keep Retain) int {
+func (b *Broker) retainLimit(keep Retain) int {
 	switch used, limit := b.budget.Memory.Held(), b.opts.Limits.Memory; {
 	case budget.Over(used, limit):
 		return 0
@@ -149,9 +149,9 @@ func (b *Broker) trimRetained(d *destination, keep Retain, now int64) {
 	b.trimRetainedLocked(d, keep, now)
 }
 
-// listen lets q hear its topics, after what they retain if it is owed that. The
+// addSubscription lets q hear its topics, after what they retain if it is owed that. The
 // topics in skip give none. It returns those that gave any.
-func (b *Broker) listen(work *Deferred, q *queue, retroactive bool, skip topicSet) (replayed topicSet) {
+func (b *Broker) addSubscription(work *Deferred, q *queue, retroactive bool, skip topicSet) (replayed topicSet) {
 	replayed = topicSet{}
 	for _, d := range b.retroactiveTopics(q.name, retroactive) {
 		d.topic.mu.Lock()
@@ -178,10 +178,10 @@ func (b *Broker) retroactiveTopics(name openwire.Destination, retroactive bool) 
 			topics = append(topics, d)
 		}
 	})
-	return distinct(topics)
+	return sortedUnique(topics)
 }
 
-func distinct(topics []*destination) []*destination {
+func sortedUnique(topics []*destination) []*destination {
 	slices.SortFunc(topics, func(a, b *destination) int { return cmp.Compare(a.name.String(), b.name.String()) })
 	return slices.Compact(topics)
 }
@@ -202,7 +202,7 @@ func (b *Broker) replayLocked(work *Deferred, topic *destination, q *queue, f *f
 	for _, body := range bodies {
 		d, m := topic, body.msg
 		if q.sub == nil {
-			if !b.passesOn(topic, m, q.name) {
+			if !b.routesTo(topic, m, q.name) {
 				continue
 			}
 			d, m = q.dest, readdressed(m, q.name)
@@ -227,7 +227,7 @@ func (b *Broker) replayMissing(work *Deferred, topics []*destination, q *queue, 
 	if len(topics) == 0 {
 		return
 	}
-	holds, known := q.topicsHeld()
+	holds, known := q.topicsInBacklog()
 	for _, d := range topics {
 		if known && !holds[d.name] {
 			d.topic.mu.Lock()
@@ -237,8 +237,8 @@ func (b *Broker) replayMissing(work *Deferred, topics []*destination, q *queue, 
 	}
 }
 
-// topicsHeld returns the topics that q's messages came by. It reports false if only the disk could tell.
-func (q *queue) topicsHeld() (topics topicSet, known bool) {
+// topicsInBacklog returns the topics that q's messages came by. It reports false if only the disk could tell.
+func (q *queue) topicsInBacklog() (topics topicSet, known bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	entries := slices.Clone(q.arriving)
@@ -266,8 +266,8 @@ func (q *queue) topicsHeld() (topics topicSet, known bool) {
 	return topics, true
 }
 
-// passesOn reports whether a topic sends a copy of m to a queue.
-func (b *Broker) passesOn(topic *destination, m *openwire.Message, queue openwire.Destination) bool {
+// routesTo reports whether a topic sends a copy of m to a queue.
+func (b *Broker) routesTo(topic *destination, m *openwire.Message, queue openwire.Destination) bool {
 	for _, c := range topic.targets.composites {
 		for i, target := range c.Targets {
 			if slices.Contains(target.Destination.Members(), queue) && b.selects(c.selectors[i], m) {
@@ -302,5 +302,5 @@ func (b *Broker) replayVirtual(work *Deferred, c *Consumer, name openwire.Destin
 	b.routes.byTarget.of(name).Match(name.Name, func(feeder *composite) {
 		topics = append(topics, b.retroactiveTopics(feeder.Source, c.info.Retroactive)...)
 	})
-	b.replayMissing(work, distinct(topics), d.queue, &c.filter)
+	b.replayMissing(work, sortedUnique(topics), d.queue, &c.filter)
 }

@@ -91,12 +91,12 @@ type evictor struct {
 	scannedThrough [maxPriority + 1]uint64
 
 	// These are for EvictSuperseded.
-	newest  map[uint64]place // by a hash of the property, whose value may be large
-	indexed uint64           // newest covers the messages up to this sequence
+	newest  map[uint64]entryKey // by a hash of the property, whose value may be large
+	indexed uint64              // newest covers the messages up to this sequence
 }
 
-// A place finds an entry for as long as it is in its queue.
-type place struct {
+// A entryKey finds an entry for as long as it is in its queue.
+type entryKey struct {
 	listIndex int
 	seq       uint64
 }
@@ -148,7 +148,7 @@ func evictable(e *entry) bool { return e != nil && e.state == ready && !e.noEvic
 // superseded returns the entries that have a newer one with the same value of a property.
 func (v *evictor) superseded(q *queue, property string) (victims []*entry) {
 	if v.newest == nil || int64(len(v.newest)) > 2*q.waiting { // most of those that it knows have left
-		v.newest, v.indexed = map[uint64]place{}, 0
+		v.newest, v.indexed = map[uint64]entryKey{}, 0
 	}
 	for i := range q.lists {
 		l := &q.lists[i]
@@ -178,6 +178,6 @@ func (v *evictor) index(q *queue, e *entry, property string) (older *entry) {
 	} else if older.seq > e.seq { // it is in a lane of higher priority
 		return e
 	}
-	v.newest[key] = place{q.listIndexOf(e.priority), e.seq}
+	v.newest[key] = entryKey{q.listIndexOf(e.priority), e.seq}
 	return older
 }

@@ -67,7 +67,7 @@ func (b *Broker) subscribeDurably(work *Deferred, c *Consumer) error {
 		}
 	case isNew:
 		q.save()
-		b.listen(work, q, c.info.Retroactive, nil)
+		b.addSubscription(work, q, c.info.Retroactive, nil)
 	case catchesUp:
 		b.replayMissing(work, b.retroactiveTopics(q.name, true), q, q.sub.filter.Load())
 	}
@@ -195,7 +195,7 @@ type backlogCopy struct {
 func (b *Broker) beginWithBacklog(work *Deferred, q *queue) error {
 	c := &backlogCopy{to: q, seen: map[store.Fingerprint]bool{}, topics: topicSet{}}
 	defer func() { b.budget.Memory.AddTables(-seenBytes * int64(len(c.seen))) }()
-	provisional := b.hasOverflows() && len(c.sources()) > 0
+	provisional := b.supportsOverflow() && len(c.sources()) > 0
 	if provisional {
 		// A start deletes an open transaction's queue, so a crash leaves no subscription with half of the messages.
 		var batch store.Batch
@@ -210,7 +210,7 @@ func (b *Broker) beginWithBacklog(work *Deferred, q *queue) error {
 		return err
 	}
 	second := b.next()
-	replayed := b.listen(work, q, true, c.topics)
+	replayed := b.addSubscription(work, q, true, c.topics)
 	if err := c.copy(work, first, second, replayed); err != nil {
 		return err
 	}
@@ -229,7 +229,7 @@ func (c *backlogCopy) sources() []*queue {
 		s.tries.of(pattern).Overlapping(pattern.Name, func(set *subscriberSet) { subscriberSets = append(subscriberSets, set) })
 	}
 	s.mu.RUnlock()
-	return slices.DeleteFunc(gather(nil, subscriberSets, nil), func(q *queue) bool { return q == c.to || q.sub.durable == nil || q.isEmpty() })
+	return slices.DeleteFunc(collectSubscribers(nil, subscriberSets, nil), func(q *queue) bool { return q == c.to || q.sub.durable == nil || q.isEmpty() })
 }
 
 // copy takes the messages in (after, upTo], but for those of the topics in skip.
@@ -259,8 +259,8 @@ func (c *backlogCopy) copy(work *Deferred, after, upTo uint64, skip topicSet) er
 }
 
 func (c *backlogCopy) wants(work *Deferred, m *openwire.Message) bool {
-	hears := func(pattern openwire.Destination) bool { return wildcard.Match(pattern.Name, m.Destination.Name) }
-	return m.Persistent && !work.expired(m) && slices.ContainsFunc(c.to.sub.topics, hears) && c.to.takes(c.to.b.rules.policy(m.Destination), m)
+	matches := func(pattern openwire.Destination) bool { return wildcard.Match(pattern.Name, m.Destination.Name) }
+	return m.Persistent && !work.expired(m) && slices.ContainsFunc(c.to.sub.topics, matches) && c.to.takes(c.to.b.rules.policy(m.Destination), m)
 }
 
 func (c *backlogCopy) add(original *entry) {

@@ -60,7 +60,7 @@ func (b *Broker) subscribe(work *Deferred, c *Consumer) {
 	q.sub.bounded = q.sub.limit != nil || isAdvisory(q.sub.topics[0])
 	c.own = q
 	q.attach(work, c)
-	begin := sync.OnceFunc(func() { b.listen(work, q, c.info.Retroactive, nil) })
+	begin := sync.OnceFunc(func() { b.addSubscription(work, q, c.info.Retroactive, nil) })
 	b.emit(work, SubscribingEvent{Consumer: c, Begin: begin})
 	begin()
 }
@@ -163,17 +163,17 @@ func (s *subscriptions) count(topic openwire.Destination) (n int) {
 
 // all returns each subscription that hears topic, once.
 func (s *subscriptions) all(topic openwire.Destination) []*queue {
-	return gather(nil, s.appendMatching(nil, topic), nil)
+	return collectSubscribers(nil, s.appendMatching(nil, topic), nil)
 }
 
 // candidates returns the subscriptions that may want m, each once.
 func (s *subscriptions) candidates(m *openwire.Message) []*queue {
-	return gather(nil, s.appendMatching(nil, m.Destination), m)
+	return collectSubscribers(nil, s.appendMatching(nil, m.Destination), m)
 }
 
-// gather fills an empty list with the members of readerships that may want m, or
+// collectSubscribers fills an empty list with the members of readerships that may want m, or
 // with all if m is nil. One that is in several of them is listed once.
-func gather(list []*queue, subscriberSets []*subscriberSet, m *openwire.Message) []*queue {
+func collectSubscribers(list []*queue, subscriberSets []*subscriberSet, m *openwire.Message) []*queue {
 	for _, set := range subscriberSets {
 		list = set.appendCandidates(list, m)
 	}
@@ -197,7 +197,7 @@ type subscriberSet struct {
 	// mu guards the fields below. Changing them takes subscriptions.mu as well.
 	mu        sync.Mutex
 	positions map[*queue]int // of each in its list
-	rest      []*queue       // demand no value
+	unindexed []*queue       // demand no value
 	byValue   map[string]map[uint64][]*queue
 
 	overlapping map[*queue]bool // may hear a topic through another of their names too
@@ -207,7 +207,7 @@ type subscriberSet struct {
 func (set *subscriberSet) appendCandidates(list []*queue, m *openwire.Message) []*queue {
 	set.mu.Lock()
 	defer set.mu.Unlock()
-	list = append(list, set.rest...)
+	list = append(list, set.unindexed...)
 	for identifier, byHash := range set.byValue {
 		if m == nil {
 			for _, members := range byHash {
@@ -259,7 +259,7 @@ func (set *subscriberSet) remove(q *queue) {
 func (set *subscriberSet) changeListLocked(q *queue, change func([]*queue) []*queue) {
 	identifier, hash, ok := q.sub.filter.Load().selector.Equality()
 	if !ok {
-		set.rest = change(set.rest)
+		set.unindexed = change(set.unindexed)
 		return
 	}
 	if set.byValue == nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/amqd/amqd/selector"
 )
 
-func TestLargeReadershipGetsWhatItsSelectorsMatch(t *testing.T) {
+func TestLargeSubscriberSetGetsWhatItsSelectorsMatch(t *testing.T) {
 	shapes := []string{
 		"id = %d", "%d.0 = id", "id = '%d'", "JMSCorrelationID = '%d'", "id = %d AND zone = 1",
 		"zone = 0 AND id > %d", "id = %d OR zone = 1", "id <> %d", "convert_string_expressions:id = %d",

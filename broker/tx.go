@@ -40,7 +40,7 @@ type transaction struct {
 	resumed  bool
 	producer openwire.ProducerID // of the last send
 	sends    []txSend
-	acks     []enlistment
+	acks     []txAck
 
 	damagedAcks []damagedAck
 
@@ -69,8 +69,8 @@ type staged struct {
 	entries      []*entry
 }
 
-// An enlistment is what one ack brought into a transaction.
-type enlistment struct {
+// An txAck is what one ack brought into a transaction.
+type txAck struct {
 	consumer *Consumer // nil after a restart
 	entries  []*entry
 }
@@ -117,7 +117,7 @@ func (tx *transaction) add(work *Deferred, m *openwire.Message, p plan, id store
 	s := txSend{msg: m, fingerprint: id}
 	if !tx.overflowsLocked(p) {
 		tx.sends = append(tx.sends, s)
-		tx.holdLocked(memorySize(m))
+		tx.chargeMemoryLocked(memorySize(m))
 		return nil
 	}
 	if tx.overflow == nil {
@@ -130,7 +130,7 @@ func (tx *transaction) add(work *Deferred, m *openwire.Message, p plan, id store
 	return nil
 }
 
-func (tx *transaction) holdLocked(bytes int64) {
+func (tx *transaction) chargeMemoryLocked(bytes int64) {
 	tx.bytes += bytes
 	tx.b.budget.Memory.Hold(bytes)
 }
@@ -165,7 +165,7 @@ func (tx *transaction) enlist(c *Consumer, ack *openwire.MessageAck) {
 	}
 	entries, exact := c.enlist(ack)
 	if len(entries) > 0 {
-		tx.acks = append(tx.acks, enlistment{c, entries})
+		tx.acks = append(tx.acks, txAck{c, entries})
 	}
 	if !exact {
 		// To commit would lose a message that the application has not seen, or repeat one that it has.
@@ -270,7 +270,7 @@ func (tx *transaction) dropSendsLocked(batch *store.Batch) {
 
 func (tx *transaction) forgetSendsLocked() {
 	tx.releaseSendsLocked()
-	tx.settleLocked()
+	tx.releaseReservationLocked()
 	tx.overflow = nil
 }
 
@@ -281,8 +281,8 @@ func (tx *transaction) releaseSendsLocked() {
 	tx.sends, tx.bytes = nil, 0
 }
 
-// settleLocked ends the reservation that fitLocked made.
-func (tx *transaction) settleLocked() {
+// releaseReservationLocked ends the reservation that fitLocked made.
+func (tx *transaction) releaseReservationLocked() {
 	if tx.reserved > 0 {
 		tx.b.budget.Store.Settle(tx.reserved)
 		tx.reserved = 0

@@ -99,7 +99,7 @@ func (c *Connection) demarcate(id openwire.TransactionID, done Reply, step func(
 			var err error
 			if tx.state == txOver {
 				err = unknownTransaction(id)
-			} else if err = tx.admitLocked(c); err != nil {
+			} else if err = tx.authorizeLocked(c); err != nil {
 				err = c.deny("resolve", fmt.Sprint("branch://", id), err)
 			} else {
 				err = step(work, tx)
@@ -108,19 +108,19 @@ func (c *Connection) demarcate(id openwire.TransactionID, done Reply, step func(
 				delete(c.transactions, id)
 			}
 			if err != nil {
-				c.b.refuseStep(work, err, done)
+				c.b.replyError(work, err, done)
 			}
 		})
 		return nil
 	})
 	if err != nil {
-		c.b.refuseStep(c.deferred, err, done)
+		c.b.replyError(c.deferred, err, done)
 	}
 }
 
-// refuseStep answers a step that failed. A transaction manager takes an unknown
+// replyError answers a step that failed. A transaction manager takes an unknown
 // branch for one that has ended, and forgets it, so that end must be on disk first.
-func (b *Broker) refuseStep(work *Deferred, err error, done Reply) {
+func (b *Broker) replyError(work *Deferred, err error, done Reply) {
 	if xa, ok := errors.AsType[*XAError](err); !ok || xa.Code != xaUnknownID {
 		done(work, err)
 		return
@@ -151,7 +151,7 @@ func (c *Connection) Commit(id openwire.TransactionID, onePhase bool, done Reply
 			tx.setRollbackOnlyLocked(errAcksLost)
 			return tx.failLocked(work)
 		}
-		if err := tx.fitOrFailLocked(work); err != nil {
+		if err := tx.reserveOrFailLocked(work); err != nil {
 			return err
 		}
 		if tx.overflow != nil {
@@ -177,12 +177,12 @@ func (c *Connection) producerOf(id openwire.TransactionID) (producer openwire.Pr
 	return producer
 }
 
-// fitOrFailLocked rolls back an open transaction that there is no space for.
-func (tx *transaction) fitOrFailLocked(work *Deferred) error {
+// reserveOrFailLocked rolls back an open transaction that there is no space for.
+func (tx *transaction) reserveOrFailLocked(work *Deferred) error {
 	if tx.state != txOpen {
 		return nil
 	}
-	if err := tx.fitLocked(work); err != nil {
+	if err := tx.reserveSpaceLocked(work); err != nil {
 		tx.setRollbackOnlyLocked(err)
 		return tx.failLocked(work)
 	}

@@ -41,14 +41,14 @@ type overflow struct {
 	sends map[*destination]int
 
 	producer openwire.ProducerID // of the last send; set at the commit
-	// rested is closed, by rest, once the messages have all moved or the next must wait.
-	rested chan struct{}
-	rest   func()
+	// idle is closed, by rest, once the messages have all moved or the next must wait.
+	idle     chan struct{}
+	markIdle func()
 }
 
 func (b *Broker) newOverflow(state store.QueueState) *overflow {
-	o := &overflow{q: b.newInternalQueue(state.ID, overflowName), state: state, sends: map[*destination]int{}, rested: make(chan struct{})}
-	o.rest = sync.OnceFunc(func() { close(o.rested) })
+	o := &overflow{q: b.newInternalQueue(state.ID, overflowName), state: state, sends: map[*destination]int{}, idle: make(chan struct{})}
+	o.markIdle = sync.OnceFunc(func() { close(o.idle) })
 	return o
 }
 
@@ -59,14 +59,14 @@ func (o *overflow) count() (n int64) {
 	return n
 }
 
-func (b *Broker) hasOverflows() bool {
+func (b *Broker) supportsOverflow() bool {
 	return b.storage.Store != nil && b.storage.Committer.Writable() >= store.FormatMoves
 }
 
 // mayOverflow reports whether a plan's message may be what sends its transaction to disk.
 func (b *Broker) mayOverflow(p plan) bool {
-	hard := func(d *destination) bool { return !d.policy.Spill }
-	return b.hasOverflows() && (p.msg.Persistent || !slices.ContainsFunc(p.destinations, hard))
+	forbidsSpill := func(d *destination) bool { return !d.policy.Spill }
+	return b.supportsOverflow() && (p.msg.Persistent || !slices.ContainsFunc(p.destinations, forbidsSpill))
 }
 
 // overflowsLocked reports whether a plan's message is to go to the overflow.
@@ -102,7 +102,7 @@ func (o *overflow) add(work *Deferred, batch *store.Batch, s txSend, p plan) {
 	batch.Add(s.msg, r)
 	o.state.Counts[0]++
 	o.state.Bytes += int64(r.Size)
-	o.places += b.places(work, p)
+	o.places += b.countPlaces(work, p)
 	o.checksTransient = o.checksTransient || !s.msg.Persistent && s.fingerprint != noFingerprint
 	for _, d := range p.destinations {
 		if o.sends[d] == 0 && d.queue != nil {
@@ -120,8 +120,8 @@ func (o *overflow) unpin() {
 	}
 }
 
-// places returns how many queues a plan's message would enter.
-func (b *Broker) places(work *Deferred, p plan) (n int64) {
+// countPlaces returns how many queues a plan's message would enter.
+func (b *Broker) countPlaces(work *Deferred, p plan) (n int64) {
 	for _, d := range p.destinations {
 		if d.queue != nil {
 			n++
@@ -137,12 +137,12 @@ func (b *Broker) places(work *Deferred, p plan) (n int64) {
 	return n
 }
 
-// fitLocked comes before an open transaction's commit or prepare, and refuses
+// reserveSpaceLocked comes before an open transaction's commit or prepare, and refuses
 // one that there is no space for. It overflows one that reaches very many queues.
-func (tx *transaction) fitLocked(work *Deferred) error {
+func (tx *transaction) reserveSpaceLocked(work *Deferred) error {
 	b := tx.b
 	places, stored := tx.measureLocked(work)
-	if places > maxTransactionPlaces && b.hasOverflows() {
+	if places > maxTransactionPlaces && b.supportsOverflow() {
 		tx.startOverflowLocked(work)
 		places, stored = 0, 0
 	}
@@ -178,7 +178,7 @@ func (tx *transaction) measureLocked(work *Deferred) (places, stored int64) {
 		n := int64(1)
 		if !asksForSchedule(s.msg) {
 			p, _ := tx.b.route(work, s.msg, nil) // a destination that has gone takes no place
-			n = tx.b.places(work, p)
+			n = tx.b.countPlaces(work, p)
 		}
 		places += n
 		if s.msg.Persistent && n > 0 {
@@ -194,7 +194,7 @@ func (o *overflow) commit(batch *store.Batch, done Reply) Reply {
 	batch.PutQueue(o.state.Queue)
 	return func(work *Deferred, err error) {
 		if err != nil {
-			o.rest()
+			o.markIdle()
 			done(work, err)
 			return
 		}
@@ -215,7 +215,7 @@ func (c *Connection) waitForOverflow(producer openwire.ProducerID) {
 	}
 	c.deferred.Flush()
 	select {
-	case <-o.rested:
+	case <-o.idle:
 	case <-c.b.done:
 	}
 	c.committed.CompareAndSwap(o, nil)
@@ -223,7 +223,7 @@ func (c *Connection) waitForOverflow(producer openwire.ProducerID) {
 
 // drain sends a committed transaction's messages on, and deletes the queue.
 func (o *overflow) drain(work *Deferred) {
-	defer o.rest()
+	defer o.markIdle()
 	q, b := o.q, o.q.b
 	q.restore(o.state, b.sequence.Load())
 	b.overflows.Store(q.id, q)
@@ -239,7 +239,7 @@ func (o *overflow) drain(work *Deferred) {
 			b.overflows.Delete(q.id)
 			return
 		case len(left) == len(moves):
-			o.rest()
+			o.markIdle()
 			pause = b.pause(pause)
 		default:
 			pause = firstMovePause
@@ -316,7 +316,7 @@ func (b *Broker) recoverOverflows(records []store.QueueState) {
 			tx.overflow = o
 		case record.Phase == store.PhaseCommitted:
 			b.spawn(o.drain)
-			<-o.rested
+			<-o.idle
 		default:
 			var batch store.Batch
 			batch.DropQueue(record.ID)

@@ -83,7 +83,7 @@ func (c *Connection) Prepare(xid openwire.XATransactionID, done func(work *Defer
 			tx.endLocked()
 			done(work, true, nil)
 		default:
-			if err := tx.fitOrFailLocked(work); err != nil {
+			if err := tx.reserveOrFailLocked(work); err != nil {
 				return err
 			}
 			tx.owner = c.info.UserName
@@ -106,7 +106,7 @@ func (tx *transaction) prepareLocked(work *Deferred, xid openwire.XATransactionI
 		if s.staged == nil && s.msg.Persistent {
 			if p, err := b.plan(work, s.msg, nil); err == nil {
 				s.staged = b.stage(work, &batch, p)
-				tx.holdLocked(int64(len(s.entries)) * placeBytes)
+				tx.chargeMemoryLocked(int64(len(s.entries)) * placeBytes)
 			}
 		}
 		if s.staged == nil || s.body == 0 {
@@ -167,7 +167,7 @@ func (c *Connection) Prepared() []openwire.XATransactionID { return c.b.prepared
 func (b *Broker) preparedFor(c *Connection) (xids []openwire.XATransactionID) {
 	for xid, tx := range b.branches.Range {
 		tx.mu.Lock()
-		if tx.state == txPrepared && tx.admitLocked(c) == nil {
+		if tx.state == txPrepared && tx.authorizeLocked(c) == nil {
 			xids = append(xids, xid)
 		}
 		tx.mu.Unlock()
@@ -175,10 +175,10 @@ func (b *Broker) preparedFor(c *Connection) (xids []openwire.XATransactionID) {
 	return xids
 }
 
-// admitLocked keeps a prepared branch to its owner, and to whoever administers
+// authorizeLocked keeps a prepared branch to its owner, and to whoever administers
 // every queue. An open one admits anybody: a transaction manager joins all its
 // connections to one broker in one branch, whatever their logins.
-func (tx *transaction) admitLocked(c *Connection) error {
+func (tx *transaction) authorizeLocked(c *Connection) error {
 	if tx.state != txPrepared || c == nil || c.info.UserName == tx.owner {
 		return nil
 	}
@@ -210,7 +210,7 @@ func (b *Broker) recoverBranch(work *Deferred, record store.Branch, queues map[s
 				}
 			}
 			q.pins.Add(1)
-			tx.holdLocked(placeBytes)
+			tx.chargeMemoryLocked(placeBytes)
 			if !slices.Contains(s.destinations, d) {
 				s.destinations = append(s.destinations, d)
 			}
@@ -218,7 +218,7 @@ func (b *Broker) recoverBranch(work *Deferred, record store.Branch, queues map[s
 		}
 		tx.sends = append(tx.sends, txSend{fingerprint: send.Fingerprint, staged: s})
 	}
-	var held []*entry
+	var acked []*entry
 	for _, r := range record.Acks {
 		q := queues[r.Queue]
 		if q == nil {
@@ -229,11 +229,11 @@ func (b *Broker) recoverBranch(work *Deferred, record store.Branch, queues map[s
 			return fmt.Errorf("prepared transaction %s: %w", record.XID, err)
 		}
 		if e != nil {
-			held = append(held, e)
+			acked = append(acked, e)
 		} else {
 			tx.enlistDamaged(q, r)
 		}
 	}
-	tx.acks = []enlistment{{entries: held}}
+	tx.acks = []txAck{{entries: acked}}
 	return nil
 }

@@ -109,10 +109,10 @@ func (c *column) narrow(hash, after, upTo uint64) (uint64, uint64) {
 }
 
 // run returns the first stretch of neighbouring candidates beyond after, or zeros.
-func (s *segment) run(key, after uint64, sealed bool) (first, last uint64) {
+func (s *segment) run(key, after uint64, sorted bool) (first, last uint64) {
 	offset := max(after+1, s.base) - s.base
 	var i int
-	if sealed {
+	if sorted {
 		i, _ = slices.BinarySearch(s.postings, key|offset)
 	} else {
 		i, _ = slices.BinarySearchFunc(s.postings, offset, func(p, o uint64) int { return cmp.Compare(p&offsetMask, o) })
@@ -120,7 +120,7 @@ func (s *segment) run(key, after uint64, sealed bool) (first, last uint64) {
 	n := 0
 	for _, p := range s.postings[i:] {
 		seq, hit := s.base+p&offsetMask, p&^offsetMask == key
-		if sealed && !hit || n > 0 && seq > last+runGap || n == runLength {
+		if sorted && !hit || n > 0 && seq > last+runGap || n == runLength {
 			break
 		}
 		if hit {

@@ -12,26 +12,26 @@ type properties = map[string]any
 type content struct {
 	subject    openwire.DataStructure
 	properties properties
-	vital      bool // bridges or temporary destinations depend on it
+	noEvict    bool // bridges or temporary destinations depend on it
 }
 
 // publish builds and sends an advisory, if anybody listens. cause is nil if no client caused it.
 func (a *AdvisoryBroker) publish(work *broker.Deferred, topic openwire.Destination, cause *broker.Connection, build func() content) {
 	if a.broker.Watched(topic) {
-		a.broker.Publish(work, a.notice(topic, cause, build()))
+		a.broker.Publish(work, a.systemMessage(topic, cause, build()))
 	}
 }
 
 // replay builds and sends an advisory to one subscriber, if it listens.
 func (a *AdvisoryBroker) replay(work *broker.Deferred, to *broker.Consumer, topic openwire.Destination, build func() content) {
 	if to.Hears(topic) {
-		n := a.notice(topic, to.Connection(), build())
+		n := a.systemMessage(topic, to.Connection(), build())
 		n.Message.TargetConsumerID = to.Info().ConsumerID
 		to.Replay(work, n)
 	}
 }
 
-func (a *AdvisoryBroker) notice(topic openwire.Destination, cause *broker.Connection, c content) broker.SystemMessage {
+func (a *AdvisoryBroker) systemMessage(topic openwire.Destination, cause *broker.Connection, c content) broker.SystemMessage {
 	if c.properties == nil {
 		c.properties = properties{}
 	}
@@ -40,7 +40,7 @@ func (a *AdvisoryBroker) notice(topic openwire.Destination, cause *broker.Connec
 	c.properties["originBrokerURL"] = a.url(cause)
 	m := newMessage(topic, c.properties)
 	m.Type, m.DataStructure = openwire.NewString("Advisory"), c.subject
-	return broker.SystemMessage{Message: m, NoEvict: c.vital, View: viewOf(c.subject)}
+	return broker.SystemMessage{Message: m, NoEvict: c.noEvict, View: viewOf(c.subject)}
 }
 
 func newMessage(topic openwire.Destination, p properties) *openwire.Message {

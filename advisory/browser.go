@@ -8,17 +8,17 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// noteOnlookerLocked keeps track of those, other than brokers, who may hear of consumers.
-func (a *AdvisoryBroker) noteOnlookerLocked(c *broker.Consumer, removed bool) {
+// trackWatcherLocked keeps track of those, other than brokers, who may hear of consumers.
+func (a *AdvisoryBroker) trackWatcherLocked(c *broker.Consumer, removed bool) {
 	name := c.Info().Destination
 	switch {
 	case removed:
-		delete(a.onlookers, c)
+		delete(a.consumerWatchers, c)
 	case name.IsQueue() && !name.IsComposite(), c.Connection().IsBroker():
 	case slices.ContainsFunc(name.Members(), func(d openwire.Destination) bool {
 		return d.Kind == openwire.KindTopic && wildcard.Overlaps(consumerFamily.prefix()+">", d.Name)
 	}):
-		a.onlookers[c] = struct{}{}
+		a.consumerWatchers[c] = struct{}{}
 	}
 }
 
@@ -26,7 +26,7 @@ func (a *AdvisoryBroker) noteOnlookerLocked(c *broker.Consumer, removed bool) {
 // listen. A browser is no demand, and they may come and go by the thousand each second.
 func (a *AdvisoryBroker) skipBrowserLocked(e broker.ConsumerEvent) bool {
 	info := e.Consumer.Info()
-	if !info.Browser || len(a.onlookers) > 0 {
+	if !info.Browser || len(a.consumerWatchers) > 0 {
 		return false
 	}
 	if e.Removed {
