@@ -11,6 +11,7 @@ import org.apache.activemq.filter.DestinationFilter;
 final class BridgeFilters {
     private static final String CONDUIT = "The selectors, priorities and exclusiveness of a queue's consumers behind a conduit";
     private static final String STRANDED = "A queue message whose consumers are on the broker that it came from";
+    private static final String EXCLUDED = "An excluded destination that a wildcard consumer behind the bridge matches";
 
     static final List<Filter> ALL = List.of(
             new Filter.Rewrite("A composite consumer behind a bridge", (line, history) ->
@@ -18,7 +19,13 @@ final class BridgeFilters {
             Filter.skip("Consumers behind a conduit whose patterns overlap", BridgeFilters::overlapsInConduit),
             new Filter.Rewrite("A message that crosses a bridge both itself and as the copy that a virtual destination made", BridgeFilters::onlyCopies),
             new Filter.Rewrite("Retained messages that have crossed a bridge before", BridgeFilters::retroactiveOnce),
-            Filter.skip("An excluded queue that a wildcard consumer behind the bridge matches", BridgeFilters::drawsOnExcluded),
+            Filter.skip(EXCLUDED, (line, history) -> drawsOnExcluded("queue", line, history) || isTakenForExcluded(line, history)),
+            new Filter.Mask(EXCLUDED, (seen, history) -> {
+                if (seen.isCounters() && seen.subject().startsWith("topic") && history.any(line -> drawsOnExcluded("topic", line, history))) {
+                    seen.remove("consumerCount", "dispatchCount", "dequeueCount", "inflightCount");
+                }
+            }),
+            new Filter.Rewrite("Durable and plain subscribers of one topic behind a conduit", BridgeFilters::withoutSharedEnd),
             new Filter.Mask("A durable subscription behind a bridge that is deleted over STOMP", (seen, history) -> {
                 if (seen.isCounters() && seen.subject().startsWith("topic") && history.any(line -> unsubscribesOverStomp(line, history))) {
                     seen.remove("enqueueCount");
@@ -26,6 +33,12 @@ final class BridgeFilters {
             }),
             new Filter.Rewrite(CONDUIT, BridgeFilters::withoutMixedConduits),
             new Filter.Rewrite(STRANDED, (line, history) -> line.is("bridge") && isTwoWay(history) ? line.with("replay", true) : line),
+            new Filter.Mask(STRANDED, (seen, history) -> {
+                if (seen.isCounters() && seen.subject().startsWith("queue") && mayHaveReturned(history)) {
+                    seen.remove("enqueueCount", "dispatchCount", "dequeueCount");
+                }
+            }),
+            new Filter.Ignore("Dispatch during a clean stop", BridgeFilters::isHandedOnAtRestart),
             new Filter.Mask("`JMSXGroupFirstForConsumer` on a forwarded message", (seen, history) -> {
                 if (hasCrossed(seen, history)) {
                     seen.remove("firstForConsumer", "JMSXGroupFirstForConsumer");
@@ -42,6 +55,41 @@ final class BridgeFilters {
     private static boolean isTwoWay(History history) {
         List<Line> bridges = history.written.all("bridge");
         return bridges.size() > 1 || bridges.stream().anyMatch(bridge -> bridge.has("duplex"));
+    }
+
+    /** How often a message goes to and fro depends on the delay before it returns. */
+    private static boolean mayHaveReturned(History history) {
+        return isTwoWay(history) && history.any(line -> line.is("close", "disconnect", "drop", "restart"));
+    }
+
+    /** The clients of the broker that stays up are dropped one by one, and so may be handed each other's messages. */
+    private static boolean isHandedOnAtRestart(Observation seen, History history) {
+        return history.written.isBridged() && seen.isArrival() && history.present().is("restart")
+                && !brokerOf(seen.stream().split(" ")[0], history).equals(history.present().subject());
+    }
+
+    /** Classic's one subscription for both kinds ends with the kind that came first. */
+    private static Line withoutSharedEnd(Line line, History history) {
+        if (line.is("unsubscribe")) {
+            boolean shared = history.any(earlier -> earlier.subject().equals(line.subject()) && joinsPlain(earlier, history));
+            return shared ? null : line;
+        }
+        if (!joinsPlain(line, history)) {
+            return line;
+        }
+        boolean resumes = history.any(earlier -> earlier.has("durable") && earlier.subject().equals(line.subject()) && areAlike(earlier, line, history));
+        return resumes ? line : line.with("durable", null);
+    }
+
+    private static boolean joinsPlain(Line line, History history) {
+        return drawsDurably(line, history)
+                && history.subscriptions().stream().anyMatch(other -> !other.has("durable") && areAlike(other, line, history));
+    }
+
+    /** Whether a step subscribes to the same name on the same broker as another. */
+    private static boolean areAlike(Line step, Line other, History history) {
+        return step.is("subscribe") && step.has("from", other.get("from"))
+                && brokerOf(step.subject(), history).equals(brokerOf(other.subject(), history));
     }
 
     private static Stream<Line> subscribers(String kind, History history) {
@@ -106,10 +154,20 @@ final class BridgeFilters {
                         || history.written.all("send").stream().anyMatch(send -> reachesBoth(send, earlier, line))));
     }
 
-    private static boolean drawsOnExcluded(Line line, History history) {
-        return draws(line, history) && Names.areSeveral(line.get("from")) && history.played().all("bridge").stream()
-                .flatMap(bridge -> Stream.of(bridge.get("exclude", "").split(",")))
-                .anyMatch(name -> name.startsWith("queue") && matches(line.get("from"), name));
+    private static boolean drawsOnExcluded(String kind, Line line, History history) {
+        return draws(line, history) && Names.areSeveral(line.get("from"))
+                && excluded(history).anyMatch(name -> name.startsWith(kind) && matches(line.get("from"), name));
+    }
+
+    /** To Classic, a consumer's {@code *} matches any word of an excluded pattern. */
+    private static boolean isTakenForExcluded(Line line, History history) {
+        return draws(line, history) && line.get("from").contains("*") && excluded(history).anyMatch(name -> matches(name, line.get("from")));
+    }
+
+    private static Stream<String> excluded(History history) {
+        return history.played().all("bridge").stream()
+                .filter(bridge -> bridge.has("exclude"))
+                .flatMap(bridge -> Stream.of(bridge.get("exclude").split(",")));
     }
 
     private static boolean reachesBoth(Line send, Line first, Line second) {
@@ -128,9 +186,7 @@ final class BridgeFilters {
         if (!draws(line, history) || !line.get("from").startsWith("topic")) {
             return line;
         }
-        String broker = brokerOf(line.subject(), history);
-        Predicate<Line> alike = other ->
-                other.is("subscribe") && other.has("from", line.get("from")) && brokerOf(other.subject(), history).equals(broker);
+        Predicate<Line> alike = other -> areAlike(other, line, history);
         return history.any(alike) && history.subscriptions().stream().noneMatch(alike) ? line.with("retroactive", null) : line;
     }
 

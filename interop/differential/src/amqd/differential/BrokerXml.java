@@ -51,9 +51,14 @@ final class BrokerXml {
                 </transportConnectors>
                 </broker>
                 </beans>
-                """.formatted(node.brokerName, escape(data.toString()), each("broker", BrokerXml::attributes), interceptors(), policies(),
+                """.formatted(node.brokerName, escape(data.toString()), each("broker", BrokerXml::attributes) + id(node), interceptors(), policies(),
                 each("bridge", line -> line.subject().equals(node.name) ? bridge(line, peer) : ""),
                 each("plugin", BrokerXml::plugin), node.openWirePort, node.stompPort);
+    }
+
+    /** Classic replays a message only to a broker whose id it carries, and would make up a new one at a restart. */
+    private String id(Node node) {
+        return scenario.uses("replay") ? attribute("brokerId", node.brokerName) : "";
     }
 
     private String each(String verb, Function<Line, String> write) {
