@@ -41,25 +41,25 @@ type Broker struct {
 	listeners []Listener // fixed once started
 	storage   Storage
 	scheduler *queue
-	firing    chan struct{} // a lock on the scheduler's jobs that may be held across a commit
-	sweeps    chan struct{} // has a value for each queue that is expiring a batch
-	nowhere   *destination  // takes the counts of messages whose topic does not exist
-	producer  openwire.ProducerID
+	firing    chan struct{}       // locks the scheduler's jobs; may be held across a commit
+	sweeps    chan struct{}       // a semaphore for the queues that are expiring a batch of messages
+	nowhere   *destination        // counts the messages whose topic does not exist
+	producer  openwire.ProducerID // of the broker's own messages
 
-	sequence      atomic.Uint64 // numbers queues, bodies and places in queues
+	sequence      atomic.Uint64 // numbers queues, bodies and entries
 	published     atomic.Int64  // numbers the broker's own messages
 	budget        *budget.Budget
-	spillPins     func() store.QueueID
-	unconfirmed   atomic.Int64             // places in queues that wait for the store, of changes that take many
-	stalled       [tiers]atomic.Int64      // the bytes of transactions that wait for more
+	spillPins     func() store.QueueID     // the spill's queue for shared bodies and blocked sends, created on first use
+	unconfirmed   atomic.Int64             // entries that wait for the store, in changes of manyEntries or more
+	stalled       [tiers]atomic.Int64      // the bytes held by transactions that wait for space
 	reclaiming    atomic.Bool              // a call of reclaim is due or under way
-	readRefused   atomic.Bool              // a read from disk has found no memory since the last
-	favoured      atomic.Pointer[Consumer] // may pass its share of memory
+	readRefused   atomic.Bool              // a read from disk was refused memory since the last reclaim
+	favoured      atomic.Pointer[Consumer] // may exceed its share of memory; see favourOne
 	duplicates    duplicates
 	selectorLog   throttle.Log
 	spaceLog      throttle.Log
 	importing     sync.Mutex // held throughout an operator's import, before any other lock
-	strictOrder   sync.Mutex // held across a fan-out that all subscribers must see in one order
+	strictOrder   sync.Mutex // held across a fan-out that all subscribers must see in the same order
 	destinations  *xsync.MapOf[openwire.Destination, *destination]
 	branches      *xsync.MapOf[openwire.XATransactionID, *transaction]
 	overflows     *xsync.MapOf[store.QueueID, *queue] // of committed transactions
@@ -73,10 +73,10 @@ type Broker struct {
 	mu                sync.Mutex
 	connections       map[openwire.ConnectionID]*Connection
 	clientIDs         map[string]*Connection
-	failoverHistories map[openwire.ConnectionID]*commandHistory // of failover clients that may come back
+	failoverHistories map[openwire.ConnectionID]*commandHistory // of failover clients that may reconnect
 	counted           destinationCounts
 	durables          map[durableKey]*queue
-	// pastCounters is what deleted destinations had counted, and others before their reset.
+	// pastCounters keeps, for Totals, the counts of destinations that were deleted or reset.
 	pastCounters DestinationStats
 	recordBytes  int // of the destinations and subscriptions created since the disk became full
 
@@ -85,7 +85,7 @@ type Broker struct {
 	failure error
 	ctx     context.Context // ends when the broker stops
 	cancel  context.CancelFunc
-	done    <-chan struct{} // the context's
+	done    <-chan struct{} // ctx.Done()
 	failed  chan struct{}
 	work    sync.WaitGroup
 }
@@ -126,7 +126,8 @@ func New(opts Options) (*Broker, error) {
 		failed:            make(chan struct{}),
 	}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
-	b.done, b.spillPins = b.ctx.Done(), sync.OnceValue(b.createSpillPins)
+	b.done = b.ctx.Done()
+	b.spillPins = sync.OnceValue(b.createSpillPins)
 	b.nowhere = &destination{policy: &Policy{}, targets: &noRouteTargets}
 	return b, nil
 }
@@ -172,7 +173,7 @@ func (b *Broker) Start() error {
 	return nil
 }
 
-// Close stops the broker's own work and waits until what it has written is on
+// Close stops the broker's goroutines and waits until what it has written is on
 // disk. Close every Connection first.
 func (b *Broker) Close() error {
 	b.lifeMu.Lock()
@@ -232,7 +233,7 @@ func (b *Broker) after(d time.Duration, f func(*Deferred)) *time.Timer {
 	return time.AfterFunc(d, func() { b.spawn(f) })
 }
 
-// stopping lets long work end early.
+// stopping reports whether the broker has stopped or failed, so that long work can end early.
 func (b *Broker) stopping() bool {
 	select {
 	case <-b.done:
@@ -244,12 +245,12 @@ func (b *Broker) stopping() bool {
 	}
 }
 
-// write commits batch to the store, and then calls done, if any, with a turn of its own.
+// write commits batch to the store, and then calls done, if any, with a new Deferred.
 func (b *Broker) write(batch *store.Batch, done Reply) {
 	b.storage.Committer.Commit(batch, b.outcome(done))
 }
 
-// writeNew is write for a batch that takes space, and that nobody waits for.
+// writeNew is write for a batch that counts against the store's budget, and that nobody waits for.
 func (b *Broker) writeNew(batch *store.Batch) {
 	size := int64(batch.Len() + store.RefBytes)
 	b.budget.Store.Claim(size)
@@ -257,6 +258,7 @@ func (b *Broker) writeNew(batch *store.Batch) {
 	b.write(batch, func(*Deferred, error) { b.budget.Store.Settle(size) })
 }
 
+// commitCallback adapts done, which may be nil, to a store's callback. A failed write fails the broker.
 func (b *Broker) outcome(done Reply) func(error) {
 	return func(err error) {
 		b.budget.Written()
@@ -297,14 +299,14 @@ func stopTimer(timer *time.Timer) {
 // RecoveredBranches says what becomes of the prepared XA branches that a start finds in the store.
 type RecoveredBranches uint8
 
-// What may become of them.
+// The choices for a recovered branch.
 const (
 	KeepBranches RecoveredBranches = iota // for their transaction manager
 	CommitBranches
 	RollBackBranches
 )
 
-// purgeRecovered does away with what the options do not want kept from before the start.
+// purgeRecovered applies Options.DeleteOnStart and Options.RecoveredBranches.
 func (b *Broker) purgeRecovered(work *Deferred) {
 	switch {
 	case b.opts.DeleteOnStart:
@@ -333,11 +335,12 @@ func (b *Broker) endBranches(work *Deferred, how RecoveredBranches) {
 	}
 }
 
-// deleteEverything spares only the scheduler's jobs, as Classic does.
+// deleteEverything deletes all destinations and durable subscriptions. It keeps the scheduler's jobs, as Classic does.
 func (b *Broker) deleteEverything(work *Deferred) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.log.WithField("destinations", b.destinations.Size()).Warn("deleting the stored destinations and subscriptions, as the settings ask")
+	b.log.WithField("destinations", b.destinations.Size()).
+		Warn("deleting the stored destinations and subscriptions, as the settings ask")
 	for _, q := range b.durables {
 		b.auditUnsubscribe(nil, q)
 		b.unsubscribeLocked(work, q)
@@ -354,7 +357,8 @@ type idleness struct {
 	enqueued int64
 }
 
-// startHousekeeping has the broker look for what has been left too long, if any setting asks.
+// startHousekeeping periodically removes abandoned subscriptions, idle destinations and
+// old retained messages, if any setting asks for that.
 func (b *Broker) startHousekeeping() {
 	shortest := b.opts.AbandonedSubscriptionTimeout
 	for _, r := range b.opts.Rules {
@@ -394,14 +398,15 @@ func (b *Broker) removeAbandoned(work *Deferred) {
 	defer b.mu.Unlock()
 	for key, q := range b.durables {
 		if d := q.sub.durable; !d.active && work.now()-d.offlineSince >= timeout.Milliseconds() {
-			b.log.WithFields(logrus.Fields{"client": key.clientID, "subscription": key.name}).Info("removing an abandoned durable subscription")
+			b.log.WithFields(logrus.Fields{"client": key.clientID, "subscription": key.name}).
+				Info("removing an abandoned durable subscription")
 			b.auditUnsubscribe(nil, q)
 			b.unsubscribeLocked(work, q)
 		}
 	}
 }
 
-// housekeep lets go of a topic's old messages, and removes a destination that has been idle for long enough.
+// housekeep drops a topic's old retained messages, and removes a destination that has been idle for long enough.
 func (b *Broker) housekeep(work *Deferred, d *destination) {
 	if d.queue == nil && d.retains() {
 		b.trimRetained(d, d.policy.Retain, work.now())
@@ -412,16 +417,30 @@ func (b *Broker) housekeep(work *Deferred, d *destination) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	enqueued := d.counters.enqueued.Load()
-	inUse := enqueued != d.idle.enqueued || d.producers.Load() > 0 || b.consumerCount(d) > 0 || d.queue != nil && !d.queue.isEmpty()
-	switch current, _ := b.destinations.Load(d.name); {
+	inUse := enqueued != d.idle.enqueued || b.hasClientsOrMessages(d)
+	current, _ := b.destinations.Load(d.name)
+	switch {
 	case inUse || current != d:
 		d.idle = idleness{enqueued: enqueued}
 	case d.idle.since == 0:
 		d.idle.since = work.now()
-	case work.now()-d.idle.since >= d.policy.RemoveWhenIdle.Milliseconds() && (d.queue == nil || d.queue.dropIfUnused(work)):
+	case work.now()-d.idle.since >= d.policy.RemoveWhenIdle.Milliseconds():
+		if d.queue != nil {
+			dropped := d.queue.dropIfUnused(work)
+			if !dropped {
+				return
+			}
+		}
 		b.auditDeletion(nil, d)
 		b.deleteLocked(work, d, nil, nil)
 	}
+}
+
+func (b *Broker) hasClientsOrMessages(d *destination) bool {
+	if d.producers.Load() > 0 || b.consumerCount(d) > 0 {
+		return true
+	}
+	return d.queue != nil && !d.queue.isEmpty()
 }
 
 func (q *queue) isEmpty() bool {

@@ -12,10 +12,10 @@ import (
 // until the store has it.
 type change struct {
 	b *Broker
-	// atomic holds back even what is not stored. A lone send has no need.
+	// atomic hides even the arrivals that are not stored until the commit. A single send does not need it.
 	atomic   bool
 	batch    store.Batch
-	arrivals []*entry // reserved
+	arrivals []*entry // in the state reserved
 	consumed []*entry
 	removed  []*entry
 	events   []Event // reported once it has happened
@@ -26,10 +26,10 @@ type change struct {
 }
 
 const (
-	// Background work ends a change at these, so that the store soon turns to others.
+	// Background work commits a change at these sizes, so that other writes need not wait long.
 	maxChangeEntries = 1 << 15
 	maxChangeBytes   = 4 << 20
-	// From manyPlaces on, a change counts in Broker.unconfirmed.
+	// A change with manyEntries arrivals or more counts in Broker.unconfirmed.
 	manyEntries = 64
 )
 
@@ -69,15 +69,17 @@ func (b *Broker) entries(work *Deferred, list []*entry, p plan, staging bool) []
 	return list
 }
 
-// setTiers decides which of one message's entries are stored, and how. A body
-// lies apart from its refs if they share it, or if moving it would be dear.
+// setTiers decides which of one message's entries are stored, and how. The body is stored
+// separately from the entries' refs if they share it, or if a move would be costly otherwise.
 func setTiers(entries []*entry, m *openwire.Message) {
-	stored, separate := 0, len(m.Content) >= largeBody
+	stored := 0
+	separate := len(m.Content) >= largeBody
 	for _, e := range entries {
 		if m.Persistent && e.q.stored {
 			e.tier = inStore
 			stored++
-			separate = separate || stored > 1 || e.deadline != 0 && len(m.Content) > 2*smallBody
+			costlyAtDeadline := e.deadline != 0 && len(m.Content) > 2*smallBody
+			separate = separate || stored > 1 || costlyAtDeadline
 		}
 	}
 	if stored == 0 {
@@ -117,7 +119,8 @@ func (ch *change) add(work *Deferred, p plan) {
 	work.arrivals = entries
 }
 
-// needsOneOrder reports whether a message for these destinations must take its places in one step.
+// needsOneOrder reports whether a message for these destinations must be enqueued in all of them
+// in one step, so that every subscriber sees the same order.
 func needsOneOrder(destinations []*destination) bool {
 	return slices.ContainsFunc(destinations, func(d *destination) bool {
 		return d.policy.StrictOrder && (d.queue == nil || len(destinations) > 1)
@@ -132,8 +135,10 @@ func (b *Broker) reuseBody(entries []*entry, p plan) bool {
 		return false
 	}
 	headers := len(entries) * (int(diskSize(p.msg)) - len(p.msg.Content))
-	if !isUnchanged(p.msg, from.body) && (headers >= len(p.msg.Content) || b.storage.Committer.Writable() < store.FormatMoves) {
-		return false
+	if !isUnchanged(p.msg, from.body) {
+		if headers >= len(p.msg.Content) || b.storage.Committer.Writable() < store.FormatMoves {
+			return false
+		}
 	}
 	for _, e := range entries {
 		if e.tier == inStore {
@@ -149,9 +154,11 @@ func isUnchanged(m *openwire.Message, body store.BodyID) bool {
 	return store.BodyID(m.MessageID.BrokerSequenceID) == body
 }
 
-// place enqueues the entries of one message that was sent to the given name,
-// and appends what the store must know of them. m is nil if only the store has it.
-func (ch *change) place(work *Deferred, refs []store.Ref, entries []*entry, m *openwire.Message, sentTo openwire.Destination) []store.Ref {
+// enqueue adds the entries of one message to their queues, and appends the refs of the stored
+// ones to refs. sentTo is the message's own destination. m is nil if only the store has it.
+func (ch *change) place(
+	work *Deferred, refs []store.Ref, entries []*entry, m *openwire.Message, sentTo openwire.Destination,
+) []store.Ref {
 	ch.b.charge(entries, m)
 	as := confirmed
 	for _, e := range entries {
@@ -160,11 +167,15 @@ func (ch *change) place(work *Deferred, refs []store.Ref, entries []*entry, m *o
 		}
 	}
 	for _, e := range entries {
-		placed := e.q.enqueue(work, e, as) || ch.b.reenqueue(work, e, as)
-		if !placed {
-			e.discharge()
+		enqueued := e.q.enqueue(work, e, as)
+		if !enqueued {
+			enqueued = ch.b.reenqueue(work, e, as)
 		}
-		if !placed || as == confirmed {
+		if !enqueued {
+			e.discharge()
+			continue
+		}
+		if as == confirmed {
 			continue
 		}
 		ch.arrivals = append(ch.arrivals, e)
@@ -184,26 +195,29 @@ func (e *entry) refFor(sentTo openwire.Destination) store.Ref {
 	return ref
 }
 
-// reenqueue creates anew a queue that was removed while e was on its way.
+// reenqueue recreates a queue that was deleted while e was on its way, and enqueues e there.
 func (b *Broker) reenqueue(work *Deferred, e *entry, as state) bool {
 	for e.q.sub == nil && !e.q.name.IsTemporary() {
 		d, err := b.obtain(work, e.q.name, nil)
 		if err != nil {
 			break
 		}
-		if e.q, e.dest = d.queue, d; e.q.enqueue(work, e, as) {
+		e.q, e.dest = d.queue, d
+		enqueued := e.q.enqueue(work, e, as)
+		if enqueued {
 			return true
 		}
 	}
 	return false
 }
 
-// announce counts an arrival, and notes the events that its destinations ask for.
+// noteArrival counts a message at its destinations, and notes the events that their policies ask for.
 func (ch *change) announce(p plan, entries []*entry) {
 	for _, d := range p.destinations {
 		d.counters.enqueue(p.msg)
 		wanted := d.policy.Advisories
-		if !wanted.Delivered && !wanted.NoConsumer || isAdvisory(d.name) || p.msg == nil {
+		wantsEvents := wanted.Delivered || wanted.NoConsumer
+		if !wantsEvents || isAdvisory(d.name) || p.msg == nil {
 			continue
 		}
 		m := ch.b.copyFor(p.msg, d.name)
@@ -232,13 +246,13 @@ func hasConsumer(d *destination, entries []*entry) bool {
 	return false
 }
 
-// remove ends a held entry that was not consumed.
+// remove deletes an in-flight entry that was not consumed.
 func (ch *change) remove(e *entry) {
 	ch.removeFromStore(e)
 	ch.removed = append(ch.removed, e)
 }
 
-// consume ends held entries that a consumer is done with.
+// consume deletes in-flight entries that a consumer is done with.
 func (ch *change) consume(entries []*entry) {
 	for _, e := range entries {
 		ch.removeFromStore(e)
@@ -265,7 +279,8 @@ func (ch *change) commit(work *Deferred, done Reply) {
 		return
 	}
 	onHeap := *ch // lets a change that stores nothing stay off the heap
-	size, arrivals := int64(ch.batch.Len()+len(ch.arrivals)*store.RefBytes), int64(len(ch.arrivals))
+	size := int64(ch.batch.Len() + len(ch.arrivals)*store.RefBytes)
+	arrivals := int64(len(ch.arrivals))
 	if arrivals == 0 {
 		size = 0 // it only frees space
 	}
@@ -313,7 +328,7 @@ func (ch *change) finish(work *Deferred, err error, done Reply) {
 	}
 	switch {
 	case done == nil:
-	case len(work.calls) > 0: // listeners hear first
+	case len(work.calls) > 0: // listeners are told before the client is answered
 		work.later(func(work *Deferred) { done(work, err) })
 	default:
 		done(work, err)

@@ -8,9 +8,9 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// A Deferred gathers what one goroutine's calls leave to be done: work that must
-// wait until no lock is held, and writers to wake. A reader that handles many
-// commands in one turn wakes each writer once. Flush before waiting for anything.
+// A Deferred collects what one goroutine's calls leave to be done: functions that
+// must wait until no lock is held, and writers to wake. A reader that handles many
+// commands before it calls Flush wakes each writer once. Flush before waiting for anything.
 type Deferred struct {
 	b        *Broker
 	calls    []func(*Deferred)
@@ -25,11 +25,11 @@ type Deferred struct {
 	refs         []store.Ref
 }
 
-// A Reply hears how a command ended. It may run on another goroutine, with that
-// goroutine's turn, and must not block or call the Connection.
+// A Reply receives the result of a command. It may run on another goroutine, with
+// that goroutine's Deferred, and must not block or call the Connection.
 type Reply func(*Deferred, error)
 
-// NewDeferred returns a turn for one goroutine, which may go on using it after each Flush.
+// NewDeferred returns a Deferred for one goroutine, which may go on using it after each Flush.
 func (b *Broker) NewDeferred() *Deferred { return &Deferred{b: b} }
 
 // Flush finishes deferred work and wakes the writers that have something new.
@@ -39,15 +39,17 @@ func (work *Deferred) Flush() {
 		work.woken[i] = nil
 		o.wake()
 	}
-	work.woken, work.nowMilli = work.woken[:0], 0
+	work.woken = work.woken[:0]
+	work.nowMilli = 0
 	work.forgetSubscribers()
 }
 
-// Finish is Flush for a goroutine that has nothing else to do. A reply and a
-// delivery are then written by that goroutine, which spares two hand-overs.
+// Finish is Flush for a goroutine that has nothing else to do. If only a few outboxes
+// wait, the goroutine writes them itself, which saves waking a writer for a reply and another for a delivery.
 func (work *Deferred) Finish() {
 	const few = 2
-	if work.runCalls(); len(work.woken) <= few {
+	work.runCalls()
+	if len(work.woken) <= few {
 		work.woken = slices.DeleteFunc(work.woken, func(o *Outbox) bool {
 			if o.WriteNow != nil {
 				o.WriteNow()
@@ -58,13 +60,13 @@ func (work *Deferred) Finish() {
 	work.Flush()
 }
 
-// forgetSubscribers keeps an idle turn from holding on to subscriptions that have ended.
+// forgetSubscribers keeps an idle Deferred from holding on to subscriptions that have ended.
 func (work *Deferred) forgetSubscribers() {
 	clear(work.subscribers)
 	work.subscribers = work.subscribers[:0]
 }
 
-// later runs f once the caller has let go of its locks.
+// later runs f once the caller has released its locks.
 func (work *Deferred) later(f func(*Deferred)) { work.calls = append(work.calls, f) }
 
 func (work *Deferred) runCalls() {
@@ -77,7 +79,7 @@ func (work *Deferred) runCalls() {
 	}
 }
 
-// now returns the time in epoch milliseconds, read once a turn.
+// now returns the time in epoch milliseconds, read once between calls of Flush.
 func (work *Deferred) now() int64 {
 	if work.nowMilli == 0 {
 		work.nowMilli = time.Now().UnixMilli()

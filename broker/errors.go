@@ -49,7 +49,7 @@ const (
 	xaProtocol   = -6  // XAER_PROTO
 )
 
-// A refusal is of a kind that callers can test for, but reads as its cause alone.
+// A refusal matches both kind and cause in errors.Is, but has only the text of cause.
 type refusal struct{ kind, cause error }
 
 func (r refusal) Error() string   { return r.cause.Error() }

@@ -6,8 +6,8 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// A Listener hears what happens in a broker, before the command that caused it
-// is answered and with no destination held. It may call Publish, Watched and the
+// A Listener is told what happens in a broker, before the command that caused it
+// is answered and with no destination locked. It may call Publish, Watched and the
 // counting methods, and must not block.
 type Listener interface {
 	Observe(*Deferred, Event)
@@ -42,7 +42,7 @@ type ConsumerEvent struct {
 	Removed  bool
 }
 
-// SubscribingEvent comes before a consumer of topics starts to hear them. A
+// SubscribingEvent comes before a consumer of topics starts to receive from them. A
 // listener that must replay state without a gap or an overlap calls Begin under
 // its own lock, and then Consumer.Replay. Otherwise the broker calls Begin.
 type SubscribingEvent struct {
@@ -59,7 +59,7 @@ type UnsubscribedEvent struct {
 // MessageEventKind is something that happens to a message.
 type MessageEventKind uint8
 
-// The fates that are reported: Expired and DeadLettered always, the others
+// The kinds that are reported: Expired and DeadLettered always, the others
 // where the destination's Advisories ask.
 const (
 	Accepted MessageEventKind = iota
@@ -71,7 +71,7 @@ const (
 	NoConsumer // no consumer was there
 )
 
-// MessageEvent reports a message's fate.
+// MessageEvent reports what happened to a message.
 type MessageEvent struct {
 	Kind        MessageEventKind
 	Message     *openwire.Message
@@ -101,7 +101,7 @@ const (
 	SlowBySilence  SlowRule = "ack"      // it holds messages beyond AbortSlow.MaxTimeSinceAck
 )
 
-// SlowConsumerEvent reports the start of an episode of slowness, or its end.
+// SlowConsumerEvent reports that a consumer has become slow, or is no longer slow.
 type SlowConsumerEvent struct {
 	Consumer    *Consumer
 	Destination openwire.Destination
@@ -130,7 +130,7 @@ func (b *Broker) emit(work *Deferred, e Event) {
 	}
 }
 
-// report emits e once the caller has let go of its locks.
+// report emits e once the caller has released its locks.
 func (work *Deferred) report(e Event) { work.later(func(work *Deferred) { work.b.emit(work, e) }) }
 
 func (d *destination) event(kind MessageEventKind, m *openwire.Message) MessageEvent {

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// placeBytes is the memory of an entry and its slot. A message's Size includes one.
+	// entryBytes is the memory of an entry and its slot. A message's Size includes one.
 	placeBytes = 160
 	// messageBytes is the memory of an openwire.Message, without what it points to.
 	messageBytes = 512
@@ -24,7 +24,7 @@ const (
 
 	// A body of up to smallBody costs about as much to keep as to leave out.
 	smallBody = 1 << 10
-	// From largeBody on, a body is stored apart from its ref, so that a move need not write it again.
+	// From largeBody on, a body is stored separately from its ref, so that a move need not write it again.
 	largeBody = 16 << 10
 )
 
@@ -71,7 +71,7 @@ type sharedBody struct {
 	spilled store.BodyID // zero until an entry is spilled
 }
 
-// share counts a message against memory until so many holders have released it.
+// share counts a message against memory until all its holders have released it.
 func (b *Broker) share(m *openwire.Message, holders int) *sharedBody {
 	s := &sharedBody{b: b, msg: m}
 	s.holders.Store(int32(holders))
@@ -91,7 +91,8 @@ func (b *Broker) charge(entries []*entry, m *openwire.Message) {
 		shared = b.share(m, len(entries))
 	}
 	for _, e := range entries {
-		e.shared, e.cost = shared, placeBytes
+		e.shared = shared
+		e.cost = placeBytes
 		if e.msg != m {
 			e.cost += messageBytes // it was readdressed
 		}
@@ -109,14 +110,17 @@ func (e *entry) charge() {
 // chargeShared makes an entry one more holder of a body that the caller holds.
 func (e *entry) chargeShared(s *sharedBody) {
 	s.holders.Add(1)
-	e.shared, e.cost = s, placeBytes
+	e.shared = s
+	e.cost = placeBytes
 	s.b.budget.Memory.Hold(placeBytes)
 }
 
+// uncharge undoes charge or chargeShared.
 func (e *entry) discharge() {
 	e.q.b.budget.Memory.Release(int64(e.cost))
 	e.shared.release()
-	e.cost, e.shared = 0, nil
+	e.cost = 0
+	e.shared = nil
 }
 
 // release lets go of a body, which may be nil.
@@ -124,7 +128,8 @@ func (s *sharedBody) release() {
 	if s == nil {
 		return
 	}
-	if left := s.holders.Add(-1); left > 0 {
+	left := s.holders.Add(-1)
+	if left > 0 {
 		return
 	}
 	s.b.budget.Memory.Release(memorySize(s.msg))
@@ -140,7 +145,7 @@ func (s *sharedBody) pin() store.Ref {
 	return store.Ref{Queue: s.b.spillPins(), Sequence: uint64(s.spilled), Body: s.spilled}
 }
 
-// A loan is the memory of a body that only an outbox still needs.
+// A loan keeps a body counted against memory while an outbox still needs it, though its entry no longer does.
 type loan struct {
 	b      *Broker
 	bytes  int64
@@ -153,7 +158,7 @@ func (b *Broker) borrow(m *openwire.Message) loan {
 	return loan{b: b, bytes: size}
 }
 
-// lend counts a held entry's message until the loan ends, whatever becomes of the entry.
+// lend counts an in-flight entry's message until the loan ends, whatever becomes of the entry.
 func (e *entry) lend() loan {
 	e.q.mu.Lock()
 	defer e.q.mu.Unlock()
@@ -177,7 +182,7 @@ func (l loan) end() {
 	l.shared.release()
 }
 
-// dropBodyLocked leaves a held entry with only its message's headers. The body
+// dropBodyLocked leaves an in-flight entry with only its message's headers. The body
 // counts against memory until the returned loan ends.
 func (q *queue) dropBodyLocked(e *entry) loan {
 	l := loan{b: q.b, shared: e.shared}
@@ -207,27 +212,29 @@ func (q *queue) replaceMessageLocked(e *entry, m *openwire.Message) {
 	e.charge()
 }
 
-// whole returns a bodyless entry's message again, given a copy that has the body.
+// messageWithBody returns a bodyless entry's message again, given a copy that has the body.
 func (e *entry) whole(withBody *openwire.Message) *openwire.Message {
 	m := *withBody
-	m.RedeliveryCounter, m.Destination, m.OriginalDestination = e.msg.RedeliveryCounter, e.msg.Destination, e.msg.OriginalDestination
+	m.RedeliveryCounter = e.msg.RedeliveryCounter
+	m.Destination, m.OriginalDestination = e.msg.Destination, e.msg.OriginalDestination
 	return &m
 }
 
 // reclaimInterval spaces the walks over all queues while memory is short.
 const reclaimInterval = time.Second
 
-// reclaimSoon is called by whoever may suffer from a lack of memory.
+// reclaimSoon schedules reclaim if memory is under pressure. Whatever may lack memory calls it.
 func (b *Broker) reclaimSoon() {
 	if !b.budget.Memory.Pressed() || b.reclaiming.Load() {
 		return
 	}
-	if busy := b.reclaiming.Swap(true); !busy {
+	busy := b.reclaiming.Swap(true)
+	if !busy {
 		b.after(reclaimInterval, b.reclaim)
 	}
 }
 
-// noteRead hears whether a read from disk had the memory for its first message.
+// noteRead records whether a read from disk had the memory for its first message.
 func (b *Broker) noteRead(admitted bool) {
 	if !admitted {
 		b.readRefused.Store(true)
@@ -252,13 +259,14 @@ func (b *Broker) reclaim(work *Deferred) {
 	}
 	for _, c := range b.Connections() {
 		if c.outbox.isOverdue(b.budget.Memory.Share()) {
-			c.outbox.Abort(fmt.Errorf("%w: the client read its messages too slowly, while others waited for their memory", ErrLimit))
+			err := fmt.Errorf("%w: the client read its messages too slowly, while others waited for their memory", ErrLimit)
+			c.outbox.Abort(err)
 		}
 	}
 }
 
-// favourOne lets the rationed consumer that holds the most pass its share. Consumers that
-// acknowledge in batches could otherwise all wait for ever, each with a part of one.
+// favourOne lets one consumer exceed its share of memory: of those that want more, the one that holds
+// the most. Consumers that acknowledge in batches could otherwise all wait for ever, each with part of a batch.
 func (b *Broker) favourOne(work *Deferred) {
 	var favoured *Consumer
 	var waitsAt *queueConsumer
@@ -268,7 +276,9 @@ func (b *Broker) favourOne(work *Deferred) {
 			for _, c := range conn.Consumers() {
 				c.mu.Lock()
 				if c.wantedMore && c.credit.Load() > 0 && c.outstanding.bytes > most {
-					favoured, waitsAt, most = c, c.rationed, c.outstanding.bytes
+					favoured = c
+					waitsAt = c.rationed
+					most = c.outstanding.bytes
 				}
 				c.wantedMore = false
 				c.mu.Unlock()
@@ -291,14 +301,15 @@ func (q *queue) reclaimIfIdle() {
 	q.pager.dispatched = dispatched
 }
 
-// reclaimIfUnusedLocked does not wait for the next walk, as one client can visit many queues in a second.
+// reclaimIfUnusedLocked frees the memory of a queue without consumers at once. It does not wait
+// for reclaim, as one client can visit many queues in a second.
 func (q *queue) reclaimIfUnusedLocked() {
 	if len(q.consumers) == 0 && q.b.budget.Memory.Pressed() {
 		q.unloadReadyLocked()
 	}
 }
 
-// unloadReadyLocked makes cold the ready entries that a disk has too.
+// unloadReadyLocked drops from memory the ready entries that the store or the spill also has.
 func (q *queue) unloadReadyLocked() {
 	if q.internal {
 		return
@@ -333,7 +344,7 @@ func (c *Connection) ReserveFrame(size int) error {
 	}
 	c.deferred.Flush()
 	if size <= MediumFrameBytes || c.frameSize > MediumFrameBytes {
-		c.ReleaseFrame() // to wait while holding some of the same kind could be for ever
+		c.ReleaseFrame() // waiting while it holds a lease from the same pool could deadlock
 	}
 	c.frame.Transferred()
 	lease, err := c.acquire(&c.b.budget.Memory.Incoming, size, "sent")
@@ -358,7 +369,7 @@ func (c *Connection) ReserveCopy(size int) (release func(), err error) {
 	return lease.Release, err
 }
 
-// Reserve waits until the memory budget lets a large request take so many bytes.
+// Reserve waits until the memory budget lets a large request take that many bytes.
 func (o Operator) Reserve(ctx context.Context, bytes int64) (release func(), err error) {
 	lease, err := o.b.budget.Memory.Incoming.Acquire(ctx, bytes, nil) // HTTP has time-outs of its own
 	return lease.Release, err

@@ -13,7 +13,7 @@ import (
 type Options struct {
 	Name string            // "localhost" if empty
 	ID   openwire.BrokerID // generated if empty
-	// Audit, if set, hears of changes and refusals. It runs under the broker's locks, and must not block.
+	// Audit, if set, is told of changes and refusals. It runs under the broker's locks, and must not block.
 	Audit   func(AuditRecord)
 	Logger  logrus.FieldLogger
 	Storage Storage
@@ -59,15 +59,15 @@ type Storage struct {
 	Store *store.Store
 	// Committer writes to Store; nil means Store itself.
 	Committer store.Committer
-	// Spill takes non-persistent backlog.
+	// Spill takes the non-persistent messages that leave memory, like Classic's temp store.
 	Spill *store.Store
 }
 
 // Limits bound the whole broker. Zero means no limit.
 type Limits struct {
 	Memory, Store, Spill int64 // bytes of messages
-	// FailIfNoSpace refuses a send at a limit instead of holding it, and
-	// FailIfNoSpaceAfter once it has been held that long.
+	// FailIfNoSpace refuses a send at a limit instead of blocking it, and
+	// FailIfNoSpaceAfter once it has been blocked that long.
 	FailIfNoSpace      bool
 	FailIfNoSpaceAfter time.Duration
 

@@ -100,8 +100,8 @@ func (c *Connection) MaySeeSelectors(name openwire.Destination) bool {
 	return c.MayRead(name) || c.IsBroker() && c.has(Write, name)
 }
 
-// MayForward returns nil if a bridge may carry p. A peer chooses its own name,
-// and with it its Courier, so one in doubt may have left under another login.
+// MayForward returns nil if a bridge may carry fw. A peer chooses its own name, and with it
+// its Forwarder, so an unconfirmed Forward may have been sent under another login.
 func (c *Connection) MayForward(fw *Forward) error {
 	name := fw.window.q.name
 	if name.IsTemporary() && fw.consumer != nil && !c.mayStandInFor(fw.consumer.conn) {
@@ -110,20 +110,21 @@ func (c *Connection) MayForward(fw *Forward) error {
 	return c.allow(Read, name)
 }
 
-// mayStandInFor reports whether a bridge may take the replies that are meant for another's peer.
+// mayActFor reports whether a bridge may take the replies that are meant for another bridge's peer.
 func (c *Connection) mayStandInFor(other *Connection) bool {
 	return c.opts.Login == nil || c.opts.Login.IsTrustedBridge() || c.info.UserName == other.info.UserName
 }
 
-// clearForgedOrigin keeps a client from posing its message as a dead letter of a
-// destination that it may not write to, where an operator's retry would put it.
+// clearForgedOrigin keeps a client from passing its message off as a dead letter from a
+// destination that it may not write to. An operator's retry would put it there.
 func (c *Connection) clearForgedOrigin(m *openwire.Message) {
 	if !m.OriginalDestination.IsZero() && IsDeadLetter(m) && !c.has(Write, m.OriginalDestination) {
 		m.OriginalDestination = openwire.Destination{}
 	}
 }
 
-// reauthorize ends the whole connection, since most clients cannot be told why one consumer has ended.
+// reauthorize closes the connection if its user has lost a right that it uses. It closes
+// the whole connection, since most clients cannot be told why one consumer has ended.
 func (c *Connection) reauthorize() {
 	if c.outbox.Err() != nil {
 		return

@@ -8,8 +8,8 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// A Rule gives a Policy to the destinations that Pattern matches. The most
-// specific rule applies, whole: rules are never merged.
+// A Rule gives a Policy to the destinations that Pattern matches. Only the most
+// specific matching rule applies. It inherits nothing from broader rules.
 type Rule struct {
 	Pattern openwire.Destination
 	Policy  Policy
@@ -22,11 +22,11 @@ type Policy struct {
 	MemoryLimit, StoreLimit int64
 	// Spill lets non-persistent messages wait on disk. Without it the memory limit is hard.
 	Spill bool
-	// FlowControl holds producers back at the destination's own limits. The
-	// broker's Limits hold them back regardless.
+	// FlowControl blocks producers at the destination's own limits. The
+	// broker's Limits block them regardless.
 	FlowControl bool
-	// FailIfNoSpace refuses a send at once instead of holding it, and
-	// FailIfNoSpaceAfter once it has been held that long. Either overrides Limits.
+	// FailIfNoSpace refuses a send at once instead of blocking it, and
+	// FailIfNoSpaceAfter once it has been blocked that long. Either overrides Limits.
 	FailIfNoSpace      bool
 	FailIfNoSpaceAfter time.Duration
 
@@ -36,7 +36,7 @@ type Policy struct {
 	AllConsumersExclusive bool
 	Paused                bool // start without dispatching
 	MaxGroups             int  // message groups remembered beyond those with messages in flight
-	GroupBuckets          int  // if not zero, groups are hashed into so many, and those of one bucket count as one group
+	GroupBuckets          int  // if not zero, groups are hashed into this many buckets, each treated as one group
 	Prefetch              Prefetch
 	// PrefetchExtension frees a message's place in the prefetch once the application has it,
 	// and not only once it is acknowledged and committed.
@@ -97,7 +97,7 @@ type Prefetch struct {
 
 // DispatchStart holds a queue's messages back from its first consumer, so that others get their share.
 type DispatchStart struct {
-	Consumers int           // until there are so many
+	Consumers int           // until there are this many consumers
 	Wait      time.Duration // or for this long; zero is a second if Consumers is set
 }
 
@@ -110,7 +110,7 @@ type MaxDestinations struct {
 // Headers overrides what producers say in the messages that they address to a destination.
 type Headers struct {
 	Persistent *bool
-	// Restamp applies the next three, as TimeStamping does.
+	// Restamp applies DefaultTTL, MaxTTL and FutureOnly, as TimeStamping does.
 	Restamp            bool
 	DefaultTTL, MaxTTL time.Duration
 	FutureOnly         bool
@@ -147,7 +147,7 @@ type DeadLetter struct {
 
 // Redelivery retries a poisoned queue message before dead-lettering it.
 type Redelivery struct {
-	MaxRedeliveries int           // negative is without end
+	MaxRedeliveries int           // negative is unlimited
 	InitialDelay    time.Duration // before the first retry
 	Delay           time.Duration // before later ones, if Multiplier is at most 1
 	Multiplier      float64       // above 1, each delay is this many times the last
@@ -158,7 +158,7 @@ type Redelivery struct {
 
 // Retain says what a topic retains for retroactive consumers. The zero value retains nothing.
 type Retain struct {
-	Count int           // the newest so many; 1 is the last image
+	Count int           // this many of the newest; 1 is the last image
 	Age   time.Duration // those younger than this
 	Bytes int64         // the newest that fit
 }
@@ -174,7 +174,7 @@ type SlowRate struct {
 	Threshold   float64 // messages a second
 	CheckPeriod time.Duration
 	Kill        bool // close the connection rather than only notify
-	Repeat      bool // report at every check, not once an episode
+	Repeat      bool // report at every check, not only when it becomes slow
 }
 
 // AbortSlow closes consumers that stay slow, by one of Classic's two strategies.
@@ -182,8 +182,8 @@ type AbortSlow struct {
 	CheckPeriod time.Duration
 	MaxDuration time.Duration // zero is off
 	MaxCount    int           // zero is off
-	// MaxTimeSinceAck, if positive, judges by silence while holding messages
-	// rather than by a full prefetch window.
+	// MaxTimeSinceAck, if positive, makes a consumer slow when it holds messages and has
+	// acknowledged none for this long, rather than when its prefetch window is full.
 	MaxTimeSinceAck time.Duration
 	Connection      bool // close the whole connection
 	IncludeBridges  bool
@@ -253,8 +253,8 @@ type rule struct {
 type rules struct {
 	tries             byKind[wildcard.Trie[rule]]
 	fallback          *Policy
-	alwaysRetroactive bool // some topics are
-	headers           bool // some policies have Headers
+	alwaysRetroactive bool // some policy has AlwaysRetroactive
+	headers           bool // some policy has Headers
 }
 
 func newRules(list []Rule) rules {
@@ -278,7 +278,7 @@ func (r *rules) mayPrioritize(pattern openwire.Destination) (found bool) {
 	return found
 }
 
-// policy returns that of the most specific rule; of equals, the last.
+// policy returns the policy of the most specific matching rule. The last one wins a tie.
 func (r *rules) policy(name openwire.Destination) *Policy {
 	best := rule{pattern: ">", order: -1, policy: r.fallback}
 	r.tries.of(name).Match(name.Name, func(other rule) {

@@ -45,7 +45,7 @@ func (b *Broker) recover(work *Deferred) error {
 		b.scheduler.save()
 	}
 	b.recoverOverflows(state.Queues)
-	// Only now, for a sweep must not take what a branch holds.
+	// Only now, for an expiry sweep must not take the messages of a prepared XA branch.
 	for _, record := range state.Queues {
 		if q := queues[record.ID]; q != nil {
 			q.mu.Lock()
@@ -107,7 +107,7 @@ func (b *Broker) recoverTopics(work *Deferred) error {
 	return nil
 }
 
-// restore makes every stored message a cold one, of a sequence up to newest.
+// restore counts the queue's stored messages as onDisk, without reading them. None has a sequence above newest.
 func (q *queue) restore(record store.QueueState, newest uint64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -118,7 +118,8 @@ func (q *queue) restore(record store.QueueState, newest uint64) {
 		l := &q.lists[q.listIndexOf(uint8(priority))]
 		l.onDiskCount[inStore] += count
 		l.onDiskMask[inStore] |= 1 << priority
-		l.loadedThrough, l.newest = record.Floor, newest
+		l.loadedThrough = record.Floor
+		l.newest = newest
 		q.waiting += count
 	}
 	q.tail = newest
@@ -129,8 +130,8 @@ func (q *queue) restore(record store.QueueState, newest uint64) {
 	q.mark.asked, q.mark.durable = record.DeliveryMark, record.DeliveryMark
 }
 
-// holdStored holds again the message that a branch or a lot names, and returns nil if it
-// is gone. No consumer can have had it since, so the crash does not make it a redelivery.
+// holdStored puts back in flight a message that an XA branch or a forwardBatch names, and returns nil
+// if it is gone. No consumer can have had it since, so the crash does not make it a redelivery.
 func (q *queue) holdStored(r store.Ref, withBody bool) (e *entry, err error) {
 	only := store.Range{Queue: r.Queue, Priorities: 1 << r.Priority, After: r.Sequence - 1, UpTo: r.Sequence}
 	err = q.b.storage.Store.Scan(only, func(it store.Item) bool {

@@ -23,8 +23,10 @@ type Budget struct {
 func New(memory, store, spill int64) *Budget {
 	b := new(Budget)
 	b.Memory.init(memory, &b.freed)
-	b.Store.limit, b.Store.freed = store, &b.freed
-	b.Spill.limit, b.Spill.freed = spill, &b.freed
+	b.Store.limit = store
+	b.Store.freed = &b.freed
+	b.Spill.limit = spill
+	b.Spill.freed = &b.freed
 	return b
 }
 
@@ -46,7 +48,7 @@ func (b *Budget) Written() { b.freed.raise() }
 // Over reports whether a limit is reached. Zero is no limit.
 func Over(used, limit int64) bool { return limit > 0 && used >= limit }
 
-// A signal costs one load to raise while nobody watches it.
+// A signal wakes all who watch it. Raising it costs one atomic load while nobody does.
 type signal struct {
 	watched atomic.Bool
 

@@ -9,14 +9,14 @@ import (
 )
 
 const (
-	// MediumBytes is the largest buffer that does not wait behind the largest of all.
+	// MediumBytes divides buffers into two pools, so that those up to this size never wait behind larger ones.
 	MediumBytes = 4 << 20
 
 	transferGrace = 30 * time.Second
 	transferRate  = 256 << 10 // bytes a second
 )
 
-// TransferTime is how long a client may take over so many bytes while others wait for their memory.
+// TransferTime is how long a client may take to send or read size bytes while others wait for their memory.
 func TransferTime(size int64) time.Duration {
 	return transferGrace + time.Duration(size/transferRate)*time.Second
 }
@@ -38,14 +38,17 @@ func (b *Buffers) init(memoryLimit int64) {
 	}
 }
 
-func (p *pool) init(capacity int64) { p.capacity, p.free = capacity, semaphore.NewWeighted(capacity) }
+func (p *pool) init(capacity int64) {
+	p.capacity = capacity
+	p.free = semaphore.NewWeighted(capacity)
+}
 
 // A Lease is the right to one buffer. A nil Lease is ready for use, and holds nothing.
 type Lease struct {
 	pool     *pool
 	size     int64
 	transfer *time.Timer
-	ended    atomic.Bool // the transfer has
+	ended    atomic.Bool // the transfer has ended
 }
 
 // Acquire waits until a buffer of a size may be used, or ctx ends. If tooSlow is
@@ -82,7 +85,7 @@ func (l *Lease) checkTooSlow(tooSlow func()) {
 	}
 }
 
-// Transferred says that any further wait is not the client's doing.
+// Transferred says that the client has filled or emptied the buffer, so it can no longer be too slow.
 func (l *Lease) Transferred() {
 	if l != nil && l.transfer != nil {
 		l.ended.Store(true)

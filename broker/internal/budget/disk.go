@@ -11,7 +11,7 @@ import (
 type Disk struct {
 	limit    int64
 	contents *store.Store // nil if the broker has none
-	disk     *store.Store // keeps the reserve for both
+	disk     *store.Store // tracks the free disk space for both
 	freed    *signal
 
 	pending atomic.Int64 // claimed, and not yet written

@@ -15,7 +15,8 @@ const (
 	minReadBytes   = 64 << 10
 	minTables      = 8 << 20
 	minBlocked     = 32 << 20
-	// overdraft holds what Java's DUPS_OK takes from a topic before it acknowledges.
+	// overdraft is how far one consumer may go beyond exhausted memory. It covers what
+	// a Java DUPS_OK consumer takes from a topic before it acknowledges.
 	overdraft = 40 << 20
 )
 
@@ -28,13 +29,14 @@ const (
 // The last eighth is what lets stored messages flow while memory is full of others.
 type Memory struct {
 	// Incoming admits the large frames that are being read, Outgoing the copies that
-	// writers make of large messages, Reloads the bodies that moves and held sends
+	// writers make of large messages, Reloads the bodies that moves and blocked sends
 	// read back, and Decoding the store's own copy of a large message that a queue reads.
-	// They are apart so that no holder of one kind waits for a holder of another.
+	// They are separate so that no holder of one kind waits for a holder of another.
 	Incoming, Outgoing, Reloads, Decoding Buffers
 
-	limit, slack int64
-	freed        *signal
+	limit int64
+	slack int64 // between full and exhausted
+	freed *signal
 
 	held      atomic.Int64 // by queues, topics and transactions
 	borrowed  atomic.Int64 // by messages on their way from the disk, or to a socket
@@ -44,7 +46,9 @@ type Memory struct {
 }
 
 func (m *Memory) init(limit int64, freed *signal) {
-	m.limit, m.slack, m.freed = limit, max(limit/8, minSlack), freed
+	m.limit = limit
+	m.slack = max(limit/8, minSlack)
+	m.freed = freed
 	m.Incoming.init(limit)
 	m.Outgoing.init(limit)
 	m.Reloads.init(limit)
@@ -60,7 +64,7 @@ func (m *Memory) Release(bytes int64) {
 	m.freed.raise()
 }
 
-// Borrow counts the bytes of a message that is passing through. They never hold a send back.
+// Borrow counts the bytes of a message that is passing through. They never block a send.
 func (m *Memory) Borrow(bytes int64) { m.borrowed.Add(bytes) }
 
 // TryBorrow is Borrow for a message that can stay on disk. A large one does while memory is exhausted.
@@ -82,24 +86,24 @@ func (m *Memory) AddBlocked(bytes int64) { m.blocked.Add(bytes) }
 // AddTables counts the bytes of an index or of message groups, or with a negative number ends that.
 func (m *Memory) AddTables(bytes int64) { m.tables.Add(bytes) }
 
-// TablesFit reports whether so many more bytes of those stay within a quarter of the limit.
+// TablesFit reports whether that many more bytes of indexes and groups stay within a quarter of the limit.
 func (m *Memory) TablesFit(bytes int64) bool {
 	return m.limit == 0 || m.tables.Load()+bytes <= max(m.limit/4, minTables)
 }
 
-// AddConsumers tells the budget among how many it is shared. A consumer counts
+// AddConsumers tells the budget among how many consumers it is shared. A consumer counts
 // once for each of its queues, as each reads for it.
 func (m *Memory) AddConsumers(n int64) { m.consumers.Add(n) }
 
 // Held returns the bytes that count against the limit.
 func (m *Memory) Held() int64 { return m.held.Load() }
 
-// Passing returns all the other bytes that are counted.
+// Passing returns the bytes that are counted besides Held: borrowed, blocked and tables.
 func (m *Memory) Passing() int64 { return m.borrowed.Load() + m.blocked.Load() + m.tables.Load() }
 
 func (m *Memory) total() int64 { return m.held.Load() + m.borrowed.Load() + m.tables.Load() }
 
-// Pressed reports whether to keep only what consumers ask for.
+// Pressed reports whether memory is short, so that queues keep only what consumers ask for.
 func (m *Memory) Pressed() bool { return Pressing(m.total(), m.limit) }
 
 // Pressing is Memory.Pressed for any limit.
@@ -111,13 +115,13 @@ func (m *Memory) Full() bool { return Over(m.held.Load(), m.limit) }
 // Exhausted reports whether even stored messages must be rationed.
 func (m *Memory) Exhausted() bool { return !m.Fits(1) }
 
-// Fits reports whether memory would not be exhausted by so many more bytes.
+// Fits reports whether memory would not be exhausted by that many more bytes.
 func (m *Memory) Fits(bytes int64) bool { return m.limit == 0 || m.total()+bytes <= m.limit+m.slack }
 
-// Overdrawn reports whether even the one consumer that may pass its share must stop.
+// Overdrawn reports whether even the one consumer that may exceed its share must stop.
 func (m *Memory) Overdrawn() bool { return !m.Fits(-overdraft) }
 
-// BlockedFits reports whether sends that wait have room in memory for so many more bytes.
+// BlockedFits reports whether sends that wait have room in memory for that many more bytes.
 func (m *Memory) BlockedFits(bytes int64) bool {
 	return m.limit == 0 || m.blocked.Load()+bytes <= max(m.slack, minBlocked)
 }
