@@ -16,34 +16,34 @@ import (
 // A Forwarder moves queue messages to one other broker, so that each ends up on
 // exactly one of the two:
 //
-//  1. The store notes which messages are about to leave, and for where.
+//  1. The store records which messages are about to leave, and for which peer.
 //  2. The bridge takes them, and sends them.
 //  3. The peer confirms each once it has synced, and only then is it removed here.
 //
 // If the link breaks or either broker dies during the second step, the peer may
 // or may not have a message. Such a message is in doubt: no other consumer gets
-// it, and it is sent again when the peer is back, which recognises a repeat. So
-// a Courier outlives its links, and is rebuilt from the store.
+// it, and it is sent again when the peer is back, which recognises a duplicate. So
+// a Forwarder outlives its links, and is rebuilt from the store.
 type Forwarder struct {
 	b    *Broker
 	name string
 
-	// mu guards the fields below, and the couriers' lots and parcels. No other
+	// mu guards the fields below, and the Forwarder's batches and Forwards. No other
 	// lock is taken under it.
 	mu      sync.Mutex
 	link    *ForwarderLink // nil while there is none
-	batches list.List      // of *lot, oldest first
+	batches list.List      // of *forwardBatch, oldest first
 	ready   []*Forward     // for the link to take
-	timeout *time.Timer    // ends the doubt, if the peer stays away
-	// peerAbsentSince is since when no link has got as far as Take. One that the peer turns away does not count.
+	timeout *time.Timer    // requeues the in-doubt messages, if the peer does not return
+	// peerAbsentSince is reset by Take, not by a new link, since the peer may still reject that link.
 	peerAbsentSince time.Time
 }
 
 // maxInDoubt is how long messages wait for a peer that may have them. After that
-// it would not recognise a repeat either.
+// the peer would not recognise a duplicate anyway.
 const maxInDoubt = store.RememberFor
 
-// ForwarderLink describes the bridge that carries a Courier's parcels.
+// ForwarderLink describes the bridge that sends a Forwarder's messages.
 type ForwarderLink struct {
 	// Wake is called when there is something to Take. It must not block.
 	Wake func()
@@ -83,8 +83,8 @@ func (n *network) stop() {
 	}
 }
 
-// OpenCourier gives a link the courier of that name, which must stand for the
-// same peer after a restart. What is in doubt is ready to be taken again.
+// OpenForwarder attaches a link to the named Forwarder. The name must stand for the
+// same peer after a restart. In-doubt messages become ready to Take again.
 func (b *Broker) OpenCourier(name string, link ForwarderLink) (*Forwarder, error) {
 	fwd := b.forwarder(name)
 	fwd.mu.Lock()
@@ -100,10 +100,12 @@ func (b *Broker) OpenCourier(name string, link ForwarderLink) (*Forwarder, error
 	return fwd, nil
 }
 
+// eachBatch yields the batches, oldest first. The caller holds mu, and may remove the current one.
 func (fwd *Forwarder) eachBatch(yield func(*forwardBatch) bool) {
 	for element := fwd.batches.Front(); element != nil; {
 		fb := element.Value.(*forwardBatch)
-		if element = element.Next(); !yield(fb) {
+		element = element.Next()
+		if !yield(fb) {
 			return
 		}
 	}
@@ -115,31 +117,33 @@ func (fwd *Forwarder) isNative() bool {
 	return fwd.link != nil && fwd.link.Native
 }
 
-// offerLocked has the link send those of the parcels that wait.
+// offerLocked makes the waiting forwards ready for Take, and wakes the link.
 func (fwd *Forwarder) offerLocked(forwards []Forward) {
 	for i := range forwards {
 		if fw := &forwards[i]; fw.state == forwardWaiting {
-			fw.state, fwd.ready = forwardOffered, append(fwd.ready, fw)
+			fw.state = forwardOffered
+			fwd.ready = append(fwd.ready, fw)
 		}
 	}
 	fwd.link.Wake()
 }
 
-// Take returns the parcels to send, in order. Each is owed one call of
-// Delivered, Refused or Undeliverable, unless Close comes first.
+// Take returns the messages to send, in order. The link must call Delivered,
+// Refused or Undeliverable once on each, unless Close comes first.
 func (fwd *Forwarder) Take() []*Forward {
 	fwd.mu.Lock()
 	defer fwd.mu.Unlock()
 	forwards := fwd.ready
-	fwd.ready, fwd.peerAbsentSince = nil, time.Time{}
+	fwd.ready = nil
+	fwd.peerAbsentSince = time.Time{}
 	for _, fw := range forwards {
 		fw.state = forwardSent
 	}
 	return forwards
 }
 
-// Close ends the link. What it took and did not answer for is in doubt, and the
-// rest goes back to its queue.
+// Close ends the link. Messages that it took and left unresolved are now in doubt.
+// Those that were never sent go back to their queues.
 func (fwd *Forwarder) Close(work *Deferred) {
 	fwd.mu.Lock()
 	defer fwd.mu.Unlock()
@@ -161,16 +165,18 @@ func (fwd *Forwarder) Close(work *Deferred) {
 	fwd.awaitPeerLocked()
 }
 
+// awaitPeerLocked starts the timeout for the in-doubt messages, if there are any.
 func (fwd *Forwarder) awaitPeerLocked() {
 	if fwd.peerAbsentSince.IsZero() {
 		fwd.peerAbsentSince = time.Now()
 	}
-	if stopTimer(fwd.timeout); fwd.batches.Len() > 0 {
+	stopTimer(fwd.timeout)
+	if fwd.batches.Len() > 0 {
 		fwd.timeout = fwd.b.after(maxInDoubt-time.Since(fwd.peerAbsentSince), fwd.giveUp)
 	}
 }
 
-// giveUp returns what is in doubt to its queues: better twice than never.
+// giveUp returns the in-doubt messages to their queues: a duplicate is better than a loss.
 func (fwd *Forwarder) giveUp(work *Deferred) {
 	fwd.mu.Lock()
 	defer fwd.mu.Unlock()
@@ -191,8 +197,8 @@ func (fwd *Forwarder) giveUp(work *Deferred) {
 		Warn("a peer has stayed away too long; unconfirmed messages are back in their queues, though it may have them too")
 }
 
-// Unconfirmed counts the messages that have left their queues under the name of
-// a courier, and for which its peer has not answered.
+// Unconfirmed counts, by Forwarder name, the messages that have left their queues
+// and that the peer has not confirmed.
 func (b *Broker) Unconfirmed() map[string]int {
 	b.network.mu.Lock()
 	defer b.network.mu.Unlock()
@@ -207,17 +213,17 @@ func (b *Broker) Unconfirmed() map[string]int {
 	return counts
 }
 
-// A Forward is one message in a Courier's care.
+// A Forward is one message on its way to the peer.
 type Forward struct {
 	entry    *entry
 	window   *forwardWindow
 	consumer *Consumer // nil after a restart
 	arrives  bool      // see hasArrived
 
-	// Courier.mu guards these.
+	// Forwarder.mu guards these.
 	batch        *forwardBatch
 	state        forwardState
-	inDoubtSince time.Time // when a link first broke under it
+	inDoubtSince time.Time // when a link first broke after taking it; zero if none has
 }
 
 type forwardState uint8
@@ -226,7 +232,7 @@ const (
 	forwardWaiting forwardState = iota // for a link
 	forwardOffered
 	forwardSent
-	forwardReturning // to its queue, once the store no longer has it down as leaving
+	forwardReturning // to its queue, once its batch's record no longer lists it
 	forwardDone
 )
 
@@ -259,15 +265,16 @@ func (fw *Forward) Undeliverable(work *Deferred, cause *openwire.Throwable) {
 func (fw *Forward) finish(work *Deferred) {
 	fwd := fw.window.forwarder
 	fwd.mu.Lock()
-	if fw.resolveLocked(forwardDone); fw.batch.unresolved == 0 {
+	fw.resolveLocked(forwardDone)
+	if fw.batch.unresolved == 0 {
 		fw.batch.trimLocked(work)
 	}
 	fwd.mu.Unlock()
 	fw.window.release(work, []*Forward{fw}, false)
 }
 
-// Refused returns the message to its queue, which then rests from sending to
-// this peer. One in doubt is tried again instead, as the peer may have an
+// Refused returns the message to its queue, which then backs off from sending to
+// this peer. A message in doubt is retried instead, as the peer may have an
 // earlier copy.
 func (fw *Forward) Refused(work *Deferred) {
 	wait := fw.window.backOff()
@@ -275,7 +282,8 @@ func (fw *Forward) Refused(work *Deferred) {
 	fwd.mu.Lock()
 	defer fwd.mu.Unlock()
 	if fw.inDoubtSince.IsZero() || time.Since(fw.inDoubtSince) >= maxInDoubt {
-		if fw.resolveLocked(forwardReturning); fw.batch.unresolved == 0 {
+		fw.resolveLocked(forwardReturning)
+		if fw.batch.unresolved == 0 {
 			fw.batch.trimLocked(work)
 		}
 		return
@@ -286,38 +294,40 @@ func (fw *Forward) Refused(work *Deferred) {
 		fwd.b.after(wait, func(*Deferred) {
 			fwd.mu.Lock()
 			defer fwd.mu.Unlock()
-			if fb.retrying = false; fwd.link != nil {
+			fb.retrying = false
+			if fwd.link != nil {
 				fwd.offerLocked(fb.forwards)
 			}
 		})
 	}
 }
 
-// maxBlockedForwards is maxParkedBytes for another broker, which sends for all
+// maxBlockedForwards is maxBlockedBytes for another broker, which sends for all
 // its destinations on one connection.
 const maxBlockedForwards = 32 * forwardWindowBytes
 
 // IsBroker reports whether the connection is a bridge, or another broker's.
 func (c *Connection) IsBroker() bool { return c.opts.Bridge || c.opts.FromBroker }
 
-// blockedLimit is told whether one of the connection's held sends found no room in memory.
-func (c *Connection) blockedLimit(crowded bool) int {
+// blockedLimit returns how many bytes of blocked sends the connection may have.
+// memoryFull says that one of them found no room in memory.
+func (c *Connection) blockedLimit(memoryFull bool) int {
 	if c.IsBroker() {
 		return maxBlockedForwards
 	}
-	if crowded {
+	if memoryFull {
 		return minBlockedBytes
 	}
 	return maxBlockedBytes
 }
 
-// timeout has another broker's sends wait for space without end, since a
-// refusal would stop the whole of a Classic bridge.
-func (c *Connection) timeout(o *limitError) (time.Duration, bool) {
+// timeout returns how long a send may wait for space, if that is limited. Another
+// broker's sends wait for ever, since a refusal would stop the whole of a Classic bridge.
+func (c *Connection) timeout(limitErr *limitError) (time.Duration, bool) {
 	if c.IsBroker() {
 		return 0, false
 	}
-	return o.timeout(&c.b.opts.Limits)
+	return limitErr.timeout(&c.b.opts.Limits)
 }
 
 // takeForwarded completes a send that came over a bridge. Such a message may be
@@ -340,7 +350,8 @@ func (c *Connection) takeForwarded(work *Deferred, s send, p plan) {
 		c.b.sync(work, s.done) // the first copy may still be on its way to the disk
 		return
 	}
-	if ch.add(work, p); !ch.batch.Empty() {
+	ch.add(work, p)
+	if !ch.batch.Empty() {
 		for _, to := range fresh {
 			ch.batch.Remember(forwardFingerprint(s.msg, *to))
 		}
@@ -348,15 +359,20 @@ func (c *Connection) takeForwarded(work *Deferred, s send, p plan) {
 	ch.commit(work, s.done)
 }
 
-// admitForward asks two memories: clients' sends cannot push an entry out of
-// the first while a link is down, and the second survives a restart.
+// admitForward records that m has reached a destination, and reports whether it is new there.
+// It uses two duplicate filters: clients' sends cannot push an entry out of the
+// first while a link is down, and the second survives a restart.
 func (b *Broker) admitForward(work *Deferred, m *openwire.Message, to openwire.Destination) bool {
 	id := forwardFingerprint(m, to)
-	return b.network.forwarded.admit(id, m.Persistent, work.now()) && (!m.Persistent || b.duplicates.admit(id, true, work.now()))
+	isNew := b.network.forwarded.admit(id, m.Persistent, work.now())
+	if isNew && m.Persistent {
+		isNew = b.duplicates.admit(id, true, work.now())
+	}
+	return isNew
 }
 
-// forwardFingerprint leaves the path out for a topic, to which no message returns. It
-// adds where a dead letter failed, as the copies of one message share an id.
+// forwardFingerprint leaves the broker path out for a topic, to which no message returns. For a
+// dead letter it adds the original destination, as the dead letters of one message share an id.
 func forwardFingerprint(m *openwire.Message, to openwire.Destination) store.Fingerprint {
 	if !m.OriginalDestination.IsZero() && IsDeadLetter(m) {
 		to.Name += "," + m.OriginalDestination.String()

@@ -12,7 +12,7 @@ import (
 )
 
 // AddDemand opens a bridge's consumer of queues, which stands for consumers on
-// another broker. Its messages go to courier, not to the outbox, and need no
+// another broker. Its messages go to forwarder, not to the outbox, and need no
 // acknowledgement. info names the peer and the hop limit in its
 // AdditionalPredicate. See AddConsumer for accept.
 func (c *Connection) AddDemand(info *openwire.ConsumerInfo, forwarder *Forwarder, accept func(*openwire.Message) bool) error {
@@ -40,26 +40,28 @@ func (c *Connection) AddDemand(info *openwire.ConsumerInfo, forwarder *Forwarder
 	})
 }
 
-// A demand is what the broker knows of the way to another broker's consumers.
+// A demand describes the route to another broker's consumers.
 type demand struct {
 	forwarder *Forwarder
 	native    bool // the peer is an amqd
 	peer      openwire.BrokerID
-	hopLimit  int  // negative is none
+	hopLimit  int  // negative is unlimited
 	distance  int  // in hops
-	static    bool // a setting asks for the messages, and no consumer
+	static    bool // the bridge's configuration asks for the messages, not a consumer
 }
 
-// mayForward is Classic's rule: no broker twice, and only so many.
+// mayForward is Classic's rule: a message stays within the hop limit, and visits no broker twice.
 func (d *demand) mayForward(m *openwire.Message) bool {
 	return (d.hopLimit < 0 || len(m.BrokerPath) < d.hopLimit) && !slices.Contains(m.BrokerPath, d.peer)
 }
 
-// mayReplay reports whether m may break that rule once no local consumer wants
-// it: to go back, or to follow consumers that it has reached once already.
+// mayReplay reports whether m may break the rule of mayForward once no local consumer
+// wants it: to go back to a broker it came through, or to follow consumers that have moved.
 func (d *demand) mayReplay(m *openwire.Message, p *Policy) bool {
-	return !d.static && (d.native || p.Replay.WhenNoConsumers) &&
-		(hasArrived(m) || p.RedistributionDelay != nil || slices.Contains(m.BrokerPath, d.peer))
+	if d.static || !d.native && !p.Replay.WhenNoConsumers {
+		return false
+	}
+	return hasArrived(m) || p.RedistributionDelay != nil || slices.Contains(m.BrokerPath, d.peer)
 }
 
 // hasArrived reports whether m has been at a broker whose own consumers asked
@@ -68,9 +70,10 @@ func (d *demand) mayReplay(m *openwire.Message, p *Policy) bool {
 // long ceased to use.
 func hasArrived(m *openwire.Message) bool { return m.ReceivedByDFBridge && len(m.BrokerPath) > 0 }
 
-// arrives reports whether m counts as having arrived once it has crossed.
+// arrives reports whether hasArrived is to be true of m at the peer.
 func (d *demand) arrives(m *openwire.Message) bool {
-	return hasArrived(m) || !d.static && d.distance == 1 || !d.mayForward(m)
+	peerHasConsumer := !d.static && d.distance == 1
+	return hasArrived(m) || peerHasConsumer || !d.mayForward(m)
 }
 
 // DurableConsumers describes each durable subscription, online or not, as its consumer would.
@@ -92,41 +95,41 @@ const (
 	replayDelay = 500 * time.Millisecond
 	// maxExpiringClaims bounds the claims of departed consumers, which may each have had a selector of their own.
 	maxExpiringClaims = 1024
-	// nothingKept is attachment.firstKept while no message is kept from it.
+	// nothingKept is queueConsumer.firstKept while no message is kept back from that bridge.
 	nothingKept = math.MaxUint64
 )
 
 // redistribution decides which of a queue's messages may leave for another
-// broker. A queue has one from the time that it meets a bridge or has a
-// RedistributionDelay; its mu guards it.
-//
+// broker. A queue gets one with its first bridge consumer, or with its first
+// consumer of any kind if it has a RedistributionDelay. The queue's mu guards it.
 // A local consumer claims the messages that its selector matches, and the claim
-// lapses a delay after it has left. Claims keep all messages here if the queue
-// has a RedistributionDelay, and otherwise those that need a rescue to move.
+// expires a delay after the consumer has closed. With a RedistributionDelay, no claimed
+// message leaves. Without one, claims keep only those that need a replay (see mayReplay).
 type redistribution struct {
 	q         *queue
 	delay     time.Duration
 	bridges   []*queueConsumer
 	windows   map[*Forwarder]*forwardWindow
-	exclusive exclusive // among bridges, where they may not shut out local consumers
+	exclusive exclusive // among the bridges only, where they may not exclude local consumers
 
 	claims   map[string]*claim // by selector
-	expiring list.List         // of *claim without a consumer, the first to lapse in front
+	expiring list.List         // of *claim without a consumer, the first to expire in front
 	// unclaimedFreeAt is when messages that no consumer has ever claimed may leave. It is
 	// zero until the first of them starts the delay.
 	unclaimedFreeAt time.Time
 
 	timer   *time.Timer
 	due     time.Time // of the timer; zero if none runs
-	recheck time.Time // the earliest at which a kept message is free by its age
+	recheck time.Time // when the next kept message becomes old enough to leave
 }
 
+// A claim stands for the local consumers that have, or recently had, one selector.
 type claim struct {
 	text      string
 	selector  *selector.Selector
 	consumers int
 	expires   time.Time
-	element   *list.Element // in lapsing
+	element   *list.Element // in redistribution.expiring
 }
 
 func (q *queue) redistributionLocked() *redistribution {
@@ -134,24 +137,28 @@ func (q *queue) redistributionLocked() *redistribution {
 		return q.redistribution
 	}
 	r := &redistribution{q: q, delay: replayDelay, windows: map[*Forwarder]*forwardWindow{}, claims: map[string]*claim{}}
-	if q.redistribution = r; q.policy.RedistributionDelay != nil {
+	q.redistribution = r
+	if q.policy.RedistributionDelay != nil {
 		r.delay = *q.policy.RedistributionDelay
 	}
 	for _, qc := range q.consumers {
 		r.claim(qc.filter.selector)
 	}
 	if q.policy.RedistributionDelay == nil {
-		// A consumer may have left a moment ago, when nobody was counting.
+		// A consumer may have closed just before claims were tracked, so claim everything for one delay.
 		r.claim(nil)
 		r.unclaim(nil)
 	}
 	return r
 }
 
-// joinLocked is told of a consumer that is about to be one of the queue's attachments.
+// joinLocked updates the redistribution for a consumer that is about to join q.consumers.
 func (q *queue) joinLocked(qc *queueConsumer) {
 	d := qc.filter.demand
-	if q.sub != nil || d == nil && q.redistribution == nil && q.policy.RedistributionDelay == nil {
+	if q.sub != nil {
+		return
+	}
+	if d == nil && q.redistribution == nil && q.policy.RedistributionDelay == nil {
 		return
 	}
 	r := q.redistributionLocked()
@@ -159,16 +166,18 @@ func (q *queue) joinLocked(qc *queueConsumer) {
 		r.claim(qc.filter.selector)
 		return
 	}
-	qc.window, qc.firstKept = q.forwardWindowLocked(d.forwarder), nothingKept
+	qc.window = q.forwardWindowLocked(d.forwarder)
+	qc.firstKept = nothingKept
 	qc.window.consumers++
 	r.bridges = append(r.bridges, qc)
 }
 
-// leaveLocked is told of a consumer that is no longer one of them.
+// leaveLocked updates the redistribution for a consumer that has left q.consumers.
 func (q *queue) leaveLocked(work *Deferred, qc *queueConsumer) {
 	r := q.redistribution
 	if qc.window == nil {
-		if r.unclaim(qc.filter.selector); r.delay == 0 {
+		r.unclaim(qc.filter.selector)
+		if r.delay == 0 {
 			work.later(r.review)
 		}
 		if owner := q.exclusive.owner; owner != nil && owner.window != nil {
@@ -179,7 +188,8 @@ func (q *queue) leaveLocked(work *Deferred, qc *queueConsumer) {
 	qc.window.consumers--
 	qc.window.deleteIfIdleLocked()
 	r.exclusive.remove(qc)
-	if r.bridges = slices.DeleteFunc(r.bridges, func(other *queueConsumer) bool { return other == qc }); len(r.bridges) > 0 {
+	r.bridges = slices.DeleteFunc(r.bridges, func(other *queueConsumer) bool { return other == qc })
+	if len(r.bridges) > 0 {
 		// It may have been the nearest, or the exclusive one.
 		r.recheck = time.Now()
 		work.later(r.review)
@@ -193,7 +203,8 @@ func (r *redistribution) claim(sel *selector.Selector) {
 		c = &claim{text: text, selector: sel}
 		r.claims[text] = c
 	}
-	if c.consumers++; c.element != nil {
+	c.consumers++
+	if c.element != nil {
 		r.expiring.Remove(c.element)
 		c.element = nil
 	}
@@ -201,10 +212,12 @@ func (r *redistribution) claim(sel *selector.Selector) {
 
 func (r *redistribution) unclaim(sel *selector.Selector) {
 	c := r.claims[sel.String()]
-	if c.consumers--; c.consumers > 0 {
+	c.consumers--
+	if c.consumers > 0 {
 		return
 	}
-	c.expires, c.element = time.Now().Add(r.delay), r.expiring.PushBack(c)
+	c.expires = time.Now().Add(r.delay)
+	c.element = r.expiring.PushBack(c)
 	if sel == nil && r.unclaimedFreeAt.IsZero() {
 		r.unclaimedFreeAt = c.expires
 	}
@@ -225,7 +238,8 @@ func (r *redistribution) expire(c *claim) {
 func (r *redistribution) wakeAt(at time.Time) {
 	if r.due.IsZero() || at.Before(r.due) {
 		stopTimer(r.timer)
-		r.due, r.timer = at, r.q.b.after(time.Until(at), r.review)
+		r.due = at
+		r.timer = r.q.b.after(time.Until(at), r.review)
 	}
 }
 
@@ -236,8 +250,8 @@ func (r *redistribution) recheckAt(at time.Time) {
 	}
 }
 
-// review ends the claims whose time is up, and if that or time itself has freed
-// any messages, shows them to the bridges again.
+// review removes the expired claims. If any expired, or a recheck is due, it offers
+// the kept messages to the bridges again.
 func (r *redistribution) review(work *Deferred) {
 	q := r.q
 	q.mu.Lock()
@@ -246,7 +260,8 @@ func (r *redistribution) review(work *Deferred) {
 		return
 	}
 	stopTimer(r.timer)
-	now, freed := time.Now(), false
+	now := time.Now()
+	freed := false
 	r.due = time.Time{}
 	for r.expiring.Len() > 0 {
 		c := r.expiring.Front().Value.(*claim)
@@ -260,7 +275,8 @@ func (r *redistribution) review(work *Deferred) {
 	if r.recheck.After(now) {
 		r.wakeAt(r.recheck)
 	} else if !r.recheck.IsZero() {
-		r.recheck, freed = time.Time{}, true
+		r.recheck = time.Time{}
+		freed = true
 	}
 	if !freed {
 		return
@@ -274,12 +290,17 @@ func (r *redistribution) review(work *Deferred) {
 	q.dispatchLocked(work)
 }
 
-// shut reports, without looking at any message, that a bridge can be given none.
+// isBlocked reports, without looking at any message, that a bridge can be given none.
 func (r *redistribution) shut(qc *queueConsumer) bool {
-	return !qc.window.hasRoomLocked(qc.c) || r.q.policy.RedistributionDelay != nil && (r.claims[""] != nil || r.exclusive.excludes(qc))
+	if !qc.window.hasRoomLocked(qc.c) {
+		return true
+	}
+	allClaimed := r.claims[""] != nil
+	return r.q.policy.RedistributionDelay != nil && (allClaimed || r.exclusive.excludes(qc))
 }
 
-// lets reports whether e, which a bridge's selector matches, may leave by it now.
+// admit decides whether e, which a bridge's selector matches, may leave over that bridge
+// now. If it may only leave later, admit arranges for review to offer it again.
 func (r *redistribution) lets(qc *queueConsumer, e *entry) bool {
 	d, m, policy := qc.filter.demand, e.msg, r.q.policy
 	delayed, onward := policy.RedistributionDelay != nil, d.mayForward(m)
@@ -290,12 +311,37 @@ func (r *redistribution) lets(qc *queueConsumer, e *entry) bool {
 		return false
 	}
 	bySelector := delayed || d.native || policy.Replay.SelectorAware
-	free := (!r.isClaimed(m, bySelector) || r.excludesLocalConsumers(qc)) && (!delayed || r.isOpen(m)) &&
-		(onward || r.isNearest(d, m) && r.isPast(time.UnixMilli(m.BrokerInTime).Add(policy.Replay.Delay)))
-	if !free {
-		qc.firstKept = min(qc.firstKept, e.seq)
+	if r.isClaimed(m, bySelector) && !r.excludesLocalConsumers(qc) {
+		qc.keepBack(e)
+		return false
 	}
-	return free
+	if delayed {
+		r.startUnclaimedDelay(m)
+		if time.Now().Before(r.unclaimedFreeAt) {
+			r.recheckAt(r.unclaimedFreeAt)
+			qc.keepBack(e)
+			return false
+		}
+	}
+	if onward {
+		return true
+	}
+	if !r.isNearest(d, m) {
+		qc.keepBack(e)
+		return false
+	}
+	replayAt := time.UnixMilli(m.BrokerInTime).Add(policy.Replay.Delay)
+	if time.Now().Before(replayAt) {
+		r.recheckAt(replayAt)
+		qc.keepBack(e)
+		return false
+	}
+	return true
+}
+
+// keepBack notes that e was kept from a bridge, so that review rewinds the bridge to it.
+func (qc *queueConsumer) keepBack(e *entry) {
+	qc.firstKept = min(qc.firstKept, e.seq)
 }
 
 func (r *redistribution) isClaimed(m *openwire.Message, bySelector bool) bool {
@@ -307,8 +353,8 @@ func (r *redistribution) isClaimed(m *openwire.Message, bySelector bool) bool {
 	return false
 }
 
-// excludesLocalConsumers reports whether a stands for an exclusive consumer, and no
-// local one is in line to succeed it. Their claims would then strand messages.
+// excludesLocalConsumers reports whether qc stands for a remote exclusive consumer that no
+// local one is waiting to succeed. The local consumers' claims would then strand messages.
 func (r *redistribution) excludesLocalConsumers(qc *queueConsumer) bool {
 	if r.q.exclusive.owner != qc {
 		return false
@@ -321,9 +367,9 @@ func (r *redistribution) excludesLocalConsumers(qc *queueConsumer) bool {
 	return true
 }
 
-// isOpen starts the delay for messages that nobody has claimed: from the arrival
-// of the first, or from the broker's start, after which consumers need time to return.
-func (r *redistribution) isOpen(m *openwire.Message) bool {
+// startUnclaimedDelay starts, once, the delay for messages that nobody has claimed. It runs from the
+// arrival of the first, or from the broker's start if that is later, as consumers need time to return.
+func (r *redistribution) startUnclaimedDelay(m *openwire.Message) {
 	if r.unclaimedFreeAt.IsZero() {
 		since := time.UnixMilli(m.BrokerInTime)
 		if started := r.q.b.network.started; since.Before(started) {
@@ -331,21 +377,12 @@ func (r *redistribution) isOpen(m *openwire.Message) bool {
 		}
 		r.unclaimedFreeAt = since.Add(r.delay)
 	}
-	return r.isPast(r.unclaimedFreeAt)
 }
 
-// isPast has the kept messages looked at again at a time that is not past yet.
-func (r *redistribution) isPast(at time.Time) bool {
-	if time.Now().Before(at) {
-		r.recheckAt(at)
-		return false
-	}
-	return true
-}
-
-// isNearest makes each rescue a step toward a consumer, so that none goes in
-// circles. A nearer one counts even if m may not cross to it: the next broker
-// may be in the same position, and would send m back.
+// isNearest reports whether no other bridge is closer to a consumer of m. That makes
+// each replay a step toward a consumer, so that no message goes in circles. A closer
+// bridge counts even if m may not cross it: the next broker may be in the same
+// position, and would send m back.
 func (r *redistribution) isNearest(d *demand, m *openwire.Message) bool {
 	return d.distance == 1 || !slices.ContainsFunc(r.bridges, func(qc *queueConsumer) bool {
 		other := qc.filter.demand
@@ -353,9 +390,9 @@ func (r *redistribution) isNearest(d *demand, m *openwire.Message) bool {
 	})
 }
 
-// forwardStatus is a queue's dealings with other brokers at one moment.
+// forwardStatus is a snapshot of a queue's forwarding to other brokers.
 type forwardStatus struct {
-	unconfirmed int       // messages that peers have yet to answer for
+	unconfirmed int       // messages that peers have not confirmed
 	due         time.Time // when a delay that is running ends, if one is
 }
 
@@ -369,12 +406,12 @@ func (q *queue) forwardStatus() (s forwardStatus) {
 	for _, w := range r.windows {
 		s.unconfirmed += w.count
 	}
-	all := r.claims[""]
+	claimOnAll := r.claims[""]
 	switch {
-	case q.waiting == 0 || q.policy.RedistributionDelay == nil && r.recheck.IsZero():
-	case all != nil && all.consumers == 0:
-		s.due = all.expires
-	case all != nil:
+	case q.waiting == 0 || q.policy.RedistributionDelay == nil && r.recheck.IsZero(): // nothing waits for a delay
+	case claimOnAll != nil && claimOnAll.consumers == 0:
+		s.due = claimOnAll.expires
+	case claimOnAll != nil: // its delay has not started
 	case r.expiring.Len() > 0 && (r.recheck.IsZero() || r.expiring.Front().Value.(*claim).expires.Before(r.recheck)):
 		s.due = r.expiring.Front().Value.(*claim).expires
 	default:

@@ -15,23 +15,23 @@ const (
 	// forwardWindowBytes bounds what one queue has on its way to one peer, so that a queue
 	// that is full over there cannot fill the link.
 	forwardWindowBytes = 2 << 20
-	// A queue rests from a peer that refuses its messages, longer each time.
+	// A queue backs off from a peer that refuses its messages, for longer each time.
 	minForwardBackoff = time.Second
 	maxForwardBackoff = 30 * time.Second
 )
 
-// A forwardWindow is one queue's traffic with one courier. The queue's mu guards it.
+// A forwardWindow limits what one queue has in flight to one Forwarder. The queue's mu guards it.
 type forwardWindow struct {
 	q         *queue
 	forwarder *Forwarder
 
 	consumers    int
-	count, bytes int // on their way
+	count, bytes int // in flight
 	pending      []Forward
-	flushing     bool // a lot is on its way to the store, and the next gathers meanwhile
+	flushing     bool // a batch is being stored; new messages wait in pending meanwhile
 	backingOff   bool
 	backoff      time.Duration
-	inPeriod     int // messages taken in the present period of the policy's BridgeRate
+	inPeriod     int // messages taken in the current period of the policy's BridgeRate
 }
 
 func (q *queue) forwardWindowLocked(fwd *Forwarder) *forwardWindow {
@@ -52,10 +52,13 @@ func (w *forwardWindow) hasRoomLocked(c *Consumer) bool {
 	memory := &w.q.b.budget.Memory
 	holdsItsShare := memory.Exhausted() && int64(w.bytes) >= memory.Share()
 	usedItsRate := w.inPeriod > 0 && w.inPeriod >= w.q.policy.BridgeRate.Limit
-	return !w.backingOff && !holdsItsShare && !usedItsRate && w.bytes < forwardWindowBytes && w.count < int(c.credit.Load())
+	if w.backingOff || holdsItsShare || usedItsRate {
+		return false
+	}
+	return w.bytes < forwardWindowBytes && w.count < int(c.credit.Load())
 }
 
-// addLocked takes an entry that is about to be held.
+// addLocked adds to the next batch an entry that is about to be in flight.
 func (w *forwardWindow) addLocked(work *Deferred, c *Consumer, e *entry) {
 	c.countForwards(1, 0)
 	w.countRateLocked()
@@ -94,21 +97,25 @@ func (c *Consumer) countForwards(dispatched, settled int64) {
 	c.outstanding.removed += settled
 }
 
-// flush makes a lot of what has gathered, and hands it to the courier once the store knows of it.
+// flush records the pending messages as one batch, and forwards it once that record is synced.
 func (w *forwardWindow) flush(work *Deferred) {
 	w.q.mu.Lock()
 	forwards := w.pending
-	w.pending, w.flushing = nil, len(forwards) > 0
+	w.pending = nil
+	w.flushing = len(forwards) > 0
 	w.q.mu.Unlock()
 	if len(forwards) == 0 {
 		return
 	}
 	b := w.q.b
 	fb := newForwardBatch(w, forwards, openwire.XATransactionID{
-		FormatID: forwardBatchFormat, GlobalID: forwardBatchPrefix + w.forwarder.name, BranchQualifier: strconv.FormatUint(b.next(), 10),
+		FormatID:        forwardBatchFormat,
+		GlobalID:        forwardBatchPrefix + w.forwarder.name,
+		BranchQualifier: strconv.FormatUint(b.next(), 10),
 	})
 	record := fb.record()
-	if fb.stored = len(record.Acks) > 0; !fb.stored {
+	fb.stored = len(record.Acks) > 0
+	if !fb.stored {
 		fb.onStored(work, nil)
 		return
 	}
@@ -117,7 +124,7 @@ func (w *forwardWindow) flush(work *Deferred) {
 	b.write(&batch, fb.onStored)
 }
 
-// release makes room for more, now that parcels are gone or, if back is set, are to be ready again.
+// release frees the room that forwards took in the window. If back is set, they return to the queue.
 func (w *forwardWindow) release(work *Deferred, forwards []*Forward, back bool) {
 	q := w.q
 	q.mu.Lock()
@@ -146,7 +153,8 @@ func (w *forwardWindow) backOff() time.Duration {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if !w.backingOff {
-		w.backingOff, w.backoff = true, min(max(2*w.backoff, minForwardBackoff), maxForwardBackoff)
+		w.backingOff = true
+		w.backoff = min(max(2*w.backoff, minForwardBackoff), maxForwardBackoff)
 		q.b.after(w.backoff, func(work *Deferred) {
 			q.mu.Lock()
 			defer q.mu.Unlock()
@@ -158,20 +166,20 @@ func (w *forwardWindow) backOff() time.Duration {
 	return max(w.backoff, minForwardBackoff)
 }
 
-// A lot is stored as a prepared transaction that acknowledges its messages,
+// A forwardBatch is stored as a prepared transaction that acknowledges its messages,
 // which is what keeps them from other consumers after a restart. Its id has the
-// format that XA reserves for no transaction at all, and names the courier.
+// format that XA reserves for no transaction at all, and names the Forwarder.
 const (
 	forwardBatchFormat = -1
 	forwardBatchPrefix = "amqd bridge "
 )
 
-// A forwardBatch is the parcels of one leg that share a record in the store. Their courier's mu guards it.
+// A forwardBatch is the messages of one forwardWindow that share a record in the store. Forwarder.mu guards it.
 type forwardBatch struct {
 	window     *forwardWindow
 	id         openwire.XATransactionID
 	stored     bool
-	element    *list.Element
+	element    *list.Element // in Forwarder.batches
 	forwards   []Forward
 	unresolved int
 	retrying   bool
@@ -195,6 +203,7 @@ func (fb *forwardBatch) record() store.Branch {
 	return record
 }
 
+// onStored offers the batch to the link or, if there is none, returns its messages to their queue.
 func (fb *forwardBatch) onStored(work *Deferred, err error) {
 	if err != nil {
 		return // the broker has failed, and its successor reads the store
@@ -203,7 +212,8 @@ func (fb *forwardBatch) onStored(work *Deferred, err error) {
 	fwd := fb.window.forwarder
 	fwd.mu.Lock()
 	defer fwd.mu.Unlock()
-	if fb.element = fwd.batches.PushBack(fb); fwd.link != nil {
+	fb.element = fwd.batches.PushBack(fb)
+	if fwd.link != nil {
 		fwd.offerLocked(fb.forwards)
 		return
 	}
@@ -213,13 +223,14 @@ func (fb *forwardBatch) onStored(work *Deferred, err error) {
 	fb.trimLocked(work)
 }
 
-// trimLocked has the record list only the open parcels, and then returns the
-// refused ones to their queue. In that order, no message is in two records.
+// trimLocked rewrites the record to list only the unresolved messages, and then
+// requeues the returning ones. In that order, no message is in two records.
 func (fb *forwardBatch) trimLocked(work *Deferred) {
 	var back []*Forward
 	for i := range fb.forwards {
 		if fw := &fb.forwards[i]; fw.state == forwardReturning {
-			fw.state, back = forwardDone, append(back, fw)
+			fw.state = forwardDone
+			back = append(back, fw)
 		}
 	}
 	batch := store.Batch{Lazy: true}
@@ -244,7 +255,7 @@ func isForwardBatch(id openwire.XATransactionID) bool {
 	return id.FormatID == forwardBatchFormat && strings.HasPrefix(id.GlobalID, forwardBatchPrefix)
 }
 
-// recoverForwardBatch holds again, as in doubt, those of a lot's messages that are still here.
+// recoverForwardBatch restores, as in doubt, those of a stored batch's messages that are still here.
 func (b *Broker) recoverForwardBatch(record store.Branch, queues map[store.QueueID]*queue) error {
 	fwd := b.forwarder(strings.TrimPrefix(record.XID.GlobalID, forwardBatchPrefix))
 	var forwards []Forward
@@ -266,7 +277,10 @@ func (b *Broker) recoverForwardBatch(record store.Branch, queues map[store.Queue
 	defer fwd.mu.Unlock()
 	// The store lists its records in no useful order.
 	fb.element = fwd.batches.PushBack(fb)
-	for before := fb.element.Prev(); before != nil && before.Value.(*forwardBatch).forwards[0].entry.seq > forwards[0].entry.seq; before = fb.element.Prev() {
+	for before := fb.element.Prev(); before != nil; before = fb.element.Prev() {
+		if before.Value.(*forwardBatch).forwards[0].entry.seq <= forwards[0].entry.seq {
+			break
+		}
 		fwd.batches.MoveBefore(fb.element, before)
 	}
 	fwd.awaitPeerLocked()
