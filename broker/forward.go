@@ -51,38 +51,6 @@ type ForwarderLink struct {
 	Native bool
 }
 
-// network is what a broker keeps for its bridges.
-type network struct {
-	started   time.Time
-	forwarded duplicates
-
-	mu         sync.Mutex
-	forwarders map[string]*Forwarder
-}
-
-func (b *Broker) forwarder(name string) *Forwarder {
-	n := &b.network
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.forwarders == nil {
-		n.forwarders = map[string]*Forwarder{}
-	}
-	if n.forwarders[name] == nil {
-		n.forwarders[name] = &Forwarder{b: b, name: name}
-	}
-	return n.forwarders[name]
-}
-
-func (n *network) stop() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, fwd := range n.forwarders {
-		fwd.mu.Lock()
-		stopTimer(fwd.timeout)
-		fwd.mu.Unlock()
-	}
-}
-
 // OpenForwarder attaches a link to the named Forwarder. The name must stand for the
 // same peer after a restart. In-doubt messages become ready to Take again.
 func (b *Broker) OpenCourier(name string, link ForwarderLink) (*Forwarder, error) {
@@ -299,6 +267,38 @@ func (fw *Forward) Refused(work *Deferred) {
 				fwd.offerLocked(fb.forwards)
 			}
 		})
+	}
+}
+
+// network is what a broker keeps for its bridges.
+type network struct {
+	started   time.Time
+	forwarded duplicates
+
+	mu         sync.Mutex
+	forwarders map[string]*Forwarder
+}
+
+func (b *Broker) forwarder(name string) *Forwarder {
+	n := &b.network
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.forwarders == nil {
+		n.forwarders = map[string]*Forwarder{}
+	}
+	if n.forwarders[name] == nil {
+		n.forwarders[name] = &Forwarder{b: b, name: name}
+	}
+	return n.forwarders[name]
+}
+
+func (n *network) stop() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, fwd := range n.forwarders {
+		fwd.mu.Lock()
+		stopTimer(fwd.timeout)
+		fwd.mu.Unlock()
 	}
 }
 

@@ -16,18 +16,24 @@ import (
 // The most that a topic retains, whatever its policy says.
 const maxRetainedBytes = 64 << 20
 
+// A sender sets retainProperty to have any topic retain its message, which retroactive subscribers get with retainedProperty.
+const (
+	retainProperty   = "ActiveMQ.Retain"
+	retainedProperty = "ActiveMQ.Retained"
+)
+
 // A topic knows its subscriptions, and retains messages for retroactive ones.
 type topic struct {
 	mu             sync.Mutex
-	generation     uint64 // of the subscriptions, when the readerships were looked up
+	generation     uint64 // subscriptions.generation when subscriberSets was looked up
 	subscriberSets []*subscriberSet
 	retained       []*sharedBody
 	retainedBytes  int64
 	requested      *sharedBody // the last message whose sender asked for it to be retained
 }
 
-// candidates returns the subscriptions to d that may want m, each once. The
-// result is valid until t's next call of candidates or Flush. If asked, d retains
+// candidates returns the subscriptions to d that may want m, each once. The result is
+// valid until the next call of candidates or Flush with work. If retain is set, d retains
 // m in the same step, so that a new retroactive subscriber gets it exactly once.
 func (b *Broker) candidates(work *Deferred, d *destination, m *openwire.Message, retain bool) []*queue {
 	tp := &d.topic
@@ -35,7 +41,8 @@ func (b *Broker) candidates(work *Deferred, d *destination, m *openwire.Message,
 	defer tp.mu.Unlock()
 	if generation := b.subscriptions.generation.Load(); generation != tp.generation {
 		clear(tp.subscriberSets)
-		tp.generation, tp.subscriberSets = generation, b.subscriptions.appendMatching(tp.subscriberSets[:0], d.name)
+		tp.generation = generation
+		tp.subscriberSets = b.subscriptions.appendMatching(tp.subscriberSets[:0], d.name)
 	}
 	if retain {
 		b.retainLocked(work, d, m)
@@ -66,12 +73,6 @@ func (b *Broker) retainLocked(work *Deferred, d *destination, m *openwire.Messag
 	b.trimRetainedLocked(d, d.policy.Retain, work.now())
 }
 
-// A sender sets retainProperty to have any topic retain its message, which retroactive subscribers get with retainedProperty.
-const (
-	retainProperty   = "ActiveMQ.Retain"
-	retainedProperty = "ActiveMQ.Retained"
-)
-
 func asksToBeRetained(m *openwire.Message) bool {
 	value, ok := m.Lookup(retainProperty)
 	return ok && strings.EqualFold(fmt.Sprint(value.Any()), "true")
@@ -88,7 +89,7 @@ func withoutRetainRequest(m *openwire.Message) *openwire.Message {
 	return plain
 }
 
-// retainRequestedLocked replaces the last such message. One without a body only clears it.
+// retainRequestedLocked replaces the message kept for retainProperty. An empty body only clears it.
 func (b *Broker) retainRequestedLocked(d *destination, m *openwire.Message) {
 	tp := &d.topic
 	tp.requested.release()
@@ -123,7 +124,8 @@ func (b *Broker) trimRetainedLocked(d *destination, keep Retain, now int64) {
 		if !tooMany && !tooLarge && !tooOld && keep != (Retain{}) {
 			return
 		}
-		tp.retained[0], tp.retained = nil, tp.retained[1:]
+		tp.retained[0] = nil
+		tp.retained = tp.retained[1:]
 		tp.retainedBytes -= int64(m.Size())
 		oldest.release()
 	}
@@ -149,8 +151,8 @@ func (b *Broker) trimRetained(d *destination, keep Retain, now int64) {
 	b.trimRetainedLocked(d, keep, now)
 }
 
-// addSubscription lets q hear its topics, after what they retain if it is owed that. The
-// topics in skip give none. It returns those that gave any.
+// addSubscription makes q receive from its topics. If it is retroactive, it first gets what they
+// retain, except from the topics in skip. The result says which topics replayed any message.
 func (b *Broker) addSubscription(work *Deferred, q *queue, retroactive bool, skip topicSet) (replayed topicSet) {
 	replayed = topicSet{}
 	for _, d := range b.retroactiveTopics(q.name, retroactive) {
@@ -167,8 +169,8 @@ func (b *Broker) addSubscription(work *Deferred, q *queue, retroactive bool, ski
 
 type topicSet map[openwire.Destination]bool
 
-// retroactiveTopics returns those of a name's topics that owe a consumer what they
-// retain. They are in one order, as another subscriber may be locking the same.
+// retroactiveTopics returns the topics matching name that replay their retained messages to
+// a new consumer. They are sorted, so that concurrent subscribers lock them in the same order.
 func (b *Broker) retroactiveTopics(name openwire.Destination, retroactive bool) (topics []*destination) {
 	if !retroactive && !b.rules.alwaysRetroactive {
 		return nil
@@ -207,7 +209,10 @@ func (b *Broker) replayLocked(work *Deferred, topic *destination, q *queue, f *f
 			}
 			d, m = q.dest, readdressed(m, q.name)
 		}
-		if work.expired(m) || !f.wants(b, m) || q.sub != nil && !q.isAddressee(d.policy.ClientIDFilter, m) {
+		if work.expired(m) || !f.wants(b, m) {
+			continue
+		}
+		if q.sub != nil && !q.isAddressee(d.policy.ClientIDFilter, m) {
 			continue
 		}
 		if q.sub == nil {
@@ -221,8 +226,8 @@ func (b *Broker) replayLocked(work *Deferred, topic *destination, q *queue, f *f
 	return n
 }
 
-// replayMissing is for a queue that hears the topics already. A topic of which it
-// still holds a message gives none, as that would repeat it, or follow it with older ones.
+// replayMissing replays retained messages to a queue that already receives from the topics. It skips
+// a topic of which q still has a message, as a replay would repeat it, or follow it with older ones.
 func (b *Broker) replayMissing(work *Deferred, topics []*destination, q *queue, f *filter) {
 	if len(topics) == 0 {
 		return
@@ -237,7 +242,7 @@ func (b *Broker) replayMissing(work *Deferred, topics []*destination, q *queue, 
 	}
 }
 
-// topicsInBacklog returns the topics that q's messages came by. It reports false if only the disk could tell.
+// topicsInBacklog returns the topics that q's messages came from. It reports false if that would take a read from disk.
 func (q *queue) topicsInBacklog() (topics topicSet, known bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -278,7 +283,8 @@ func (b *Broker) routesTo(topic *destination, m *openwire.Message, queue openwir
 	return slices.ContainsFunc(topic.targets.virtualTopics, func(v *virtualTopic) bool { return v.copies(topic.name.Name, queue) })
 }
 
-// replayVirtual gives a queue what its virtual and composite topics retain, if c is owed that and is its first consumer.
+// replayVirtual gives a queue what the virtual and composite topics that feed it retain,
+// if c is retroactive and is the queue's first consumer.
 func (b *Broker) replayVirtual(work *Deferred, c *Consumer, name openwire.Destination) {
 	d, ok := b.destinations.Load(name)
 	if !ok || d.queue.consumerCount.Load() > 0 || !c.info.Retroactive && !b.rules.alwaysRetroactive {

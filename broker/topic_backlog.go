@@ -33,7 +33,8 @@ func newBacklogLimit(p *PendingLimit, info *openwire.ConsumerInfo) *backlogLimit
 	return &backlogLimit{p, count}
 }
 
-// limitBacklogLocked deals with a subscriber that a new message has found behind.
+// limitBacklogLocked runs when a message arrives for a subscriber that is behind. It evicts
+// what exceeds the backlog's limit, and closes the connection if too much cannot be evicted.
 func (q *queue) limitBacklogLocked(work *Deferred) {
 	if q.sub == nil || q.waiting == 0 || len(q.consumers) == 0 {
 		return
@@ -83,9 +84,9 @@ func (q *queue) discardLocked(work *Deferred, c *Consumer, e *entry) {
 }
 
 // An evictor chooses what a subscriber loses when it is too far behind. It
-// remembers how far it has looked, so that a choice costs the same however long
-// the backlog is. It holds sequences and no entries, and so needs no word of
-// those that leave. Its queue's mu guards it.
+// remembers how far it has scanned, so that a choice costs the same however long
+// the backlog is. It keeps sequences, not entries, and so need not be told when
+// an entry leaves. Its queue's mu guards it.
 type evictor struct {
 	// scannedThrough has, for each priority, the sequence up to which nothing can be evicted.
 	scannedThrough [maxPriority + 1]uint64
@@ -95,7 +96,7 @@ type evictor struct {
 	indexed uint64              // newest covers the messages up to this sequence
 }
 
-// A entryKey finds an entry for as long as it is in its queue.
+// An entryKey finds an entry for as long as it is in its queue.
 type entryKey struct {
 	listIndex int
 	seq       uint64
@@ -173,9 +174,10 @@ func (v *evictor) index(q *queue, e *entry, property string) (older *entry) {
 	}
 	key := maphash.String(evictionSeed, fmt.Sprintf("%T %[1]v", value))
 	known := v.newest[key]
-	if older = q.lists[known.listIndex].find(known.seq); !evictable(older) {
+	older = q.lists[known.listIndex].find(known.seq)
+	if !evictable(older) {
 		older = nil
-	} else if older.seq > e.seq { // it is in a lane of higher priority
+	} else if older.seq > e.seq { // it is in a list of higher priority
 		return e
 	}
 	v.newest[key] = entryKey{q.listIndexOf(e.priority), e.seq}

@@ -88,7 +88,8 @@ func (b *Broker) activate(work *Deferred, c *Consumer) (q *queue, isNew bool, er
 	q = b.durables[key]
 	if q != nil {
 		if q.sub.durable.active {
-			return nil, false, fmt.Errorf("Durable consumer is in use for client: %s and subscriptionName: %s", key.clientID, key.name) //nolint:staticcheck // Classic's text, which applications look for
+			//nolint:staticcheck // Classic's text, which applications look for
+			return nil, false, fmt.Errorf("Durable consumer is in use for client: %s and subscriptionName: %s", key.clientID, key.name)
 		}
 		if !q.subscribesAs(info.Destination, asked) {
 			if err := c.conn.mayUnsubscribe(q); err != nil {
@@ -103,14 +104,17 @@ func (b *Broker) activate(work *Deferred, c *Consumer) (q *queue, isNew bool, er
 	f := new(c.filter) // a copy, which does not keep the consumer alive
 	isNew = q == nil
 	if isNew {
-		if err := b.admitRecordLocked(len(info.Destination.Name) + len(key.clientID) + len(key.name) + len(asked.selector)); err != nil {
+		recordBytes := len(info.Destination.Name) + len(key.clientID) + len(key.name) + len(asked.selector)
+		if err := b.admitRecordLocked(recordBytes); err != nil {
 			return nil, false, fmt.Errorf("create durable subscription %q: %w", key.name, err)
 		}
 		q = b.newSubscription(store.QueueID(b.next()), info.Destination, f, asked)
 		b.durables[key] = q
 	}
 	q.sub.filter.Store(f)
-	q.sub.durable.active, q.sub.durable.opened, q.sub.durable.offlineSince = true, true, 0
+	q.sub.durable.active = true
+	q.sub.durable.opened = true
+	q.sub.durable.offlineSince = 0
 	if isNew {
 		b.audit(c.conn, AuditRecord{Action: "subscribe", Object: key.auditName()})
 	}
@@ -120,7 +124,8 @@ func (b *Broker) activate(work *Deferred, c *Consumer) (q *queue, isNew bool, er
 func (b *Broker) deactivate(q *queue) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	q.sub.durable.active, q.sub.durable.offlineSince = false, time.Now().UnixMilli()
+	q.sub.durable.active = false
+	q.sub.durable.offlineSince = time.Now().UnixMilli()
 	q.sub.filter.Store(b.offlineFilter(q.sub.filter.Load()))
 }
 
@@ -190,21 +195,22 @@ type backlogCopy struct {
 	copies []*entry // read, and not yet written
 }
 
-// beginWithBacklog saves a new retroactive subscription and lets it listen. A topic
-// gives what it retains only if no other subscription has any of its messages.
+// beginWithBacklog saves and starts a new retroactive subscription, with a backlogCopy. A topic
+// replays what it retains only if no other subscription has any of its messages.
 func (b *Broker) beginWithBacklog(work *Deferred, q *queue) error {
 	c := &backlogCopy{to: q, seen: map[store.Fingerprint]bool{}, topics: topicSet{}}
 	defer func() { b.budget.Memory.AddTables(-seenBytes * int64(len(c.seen))) }()
 	provisional := b.supportsOverflow() && len(c.sources()) > 0
 	if provisional {
-		// A start deletes an open transaction's queue, so a crash leaves no subscription with half of the messages.
+		// Store it as an open transaction's queue for now. Recovery deletes those, so a
+		// crash leaves no subscription with half of the messages.
 		var batch store.Batch
 		batch.PutQueue(store.Queue{ID: q.id, Kind: store.KindTransaction})
 		b.write(&batch, nil)
 	} else {
 		q.save()
 	}
-	defer q.suspendSweeps()() // one would find copies in the store before the queue counts them
+	defer q.suspendSweeps()() // an expiry sweep would find copies in the store before the queue counts them
 	first := b.next()
 	if err := c.copy(work, 0, first, nil); err != nil {
 		return err
@@ -229,10 +235,12 @@ func (c *backlogCopy) sources() []*queue {
 		s.tries.of(pattern).Overlapping(pattern.Name, func(set *subscriberSet) { subscriberSets = append(subscriberSets, set) })
 	}
 	s.mu.RUnlock()
-	return slices.DeleteFunc(collectSubscribers(nil, subscriberSets, nil), func(q *queue) bool { return q == c.to || q.sub.durable == nil || q.isEmpty() })
+	return slices.DeleteFunc(collectSubscribers(nil, subscriberSets, nil), func(q *queue) bool {
+		return q == c.to || q.sub.durable == nil || q.isEmpty()
+	})
 }
 
-// copy takes the messages in (after, upTo], but for those of the topics in skip.
+// copy copies the messages with sequences in (after, upTo], except those of the topics in skip.
 func (c *backlogCopy) copy(work *Deferred, after, upTo uint64, skip topicSet) error {
 	b := c.to.b
 	sources := c.sources()
@@ -243,7 +251,7 @@ func (c *backlogCopy) copy(work *Deferred, after, upTo uint64, skip topicSet) er
 		return err
 	}
 	visit := func(e *entry) {
-		wasRetained := e.q.stored && e.tier != inStore // a topic gives those itself
+		wasRetained := e.q.stored && e.tier != inStore // the topic replays those itself
 		if !wasRetained && !skip[e.msg.Destination] && c.wants(work, e.msg) {
 			c.add(e)
 		}
@@ -260,7 +268,10 @@ func (c *backlogCopy) copy(work *Deferred, after, upTo uint64, skip topicSet) er
 
 func (c *backlogCopy) wants(work *Deferred, m *openwire.Message) bool {
 	matches := func(pattern openwire.Destination) bool { return wildcard.Match(pattern.Name, m.Destination.Name) }
-	return m.Persistent && !work.expired(m) && slices.ContainsFunc(c.to.sub.topics, matches) && c.to.takes(c.to.b.rules.policy(m.Destination), m)
+	if !m.Persistent || work.expired(m) {
+		return false
+	}
+	return slices.ContainsFunc(c.to.sub.topics, matches) && c.to.takes(c.to.b.rules.policy(m.Destination), m)
 }
 
 func (c *backlogCopy) add(original *entry) {
@@ -269,10 +280,12 @@ func (c *backlogCopy) add(original *entry) {
 	if c.seen[id] {
 		return
 	}
-	c.seen[id], c.topics[m.Destination] = true, true
+	c.seen[id] = true
+	c.topics[m.Destination] = true
 	b.budget.Memory.AddTables(seenBytes)
 	// The original's body may go at any moment, so the copy has its own, which this sequence names.
-	m.MessageID.BrokerSequenceID, m.RedeliveryCounter = int64(b.next()), 0
+	m.MessageID.BrokerSequenceID = int64(b.next())
+	m.RedeliveryCounter = 0
 	e := newEntry(c.to, original.dest, &m)
 	e.seq = original.seq
 	c.copies = append(c.copies, e)
@@ -290,7 +303,8 @@ func (c *backlogCopy) write(work *Deferred) error {
 			return err
 		}
 	} else if b.budget.Memory.Full() {
-		return fmt.Errorf("%w: the memory limit of %s has no room for the messages that it is owed", ErrNoSpace, humanize.IBytes(uint64(b.opts.Limits.Memory)))
+		return fmt.Errorf("%w: the memory limit of %s has no room for the messages that it is owed",
+			ErrNoSpace, humanize.IBytes(uint64(b.opts.Limits.Memory)))
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -303,7 +317,8 @@ func (c *backlogCopy) write(work *Deferred) error {
 func (c *backlogCopy) store(work *Deferred, copies []*entry) error {
 	b := c.to.b
 	if b.budget.Store.AtLimit() {
-		return fmt.Errorf("%w: the store limit of %s has no room for the messages that it is owed", ErrNoSpace, humanize.IBytes(uint64(b.opts.Limits.Store)))
+		return fmt.Errorf("%w: the store limit of %s has no room for the messages that it is owed",
+			ErrNoSpace, humanize.IBytes(uint64(b.opts.Limits.Store)))
 	}
 	var batch store.Batch
 	for i, e := range copies {
@@ -337,7 +352,8 @@ func (q *queue) insertLocked(e *entry) {
 	if l.onDiskTotal() == 0 {
 		l.loadedThrough = max(l.loadedThrough, e.seq)
 	}
-	l.newest, q.tail = max(l.newest, e.seq), max(q.tail, e.seq)
+	l.newest = max(l.newest, e.seq)
+	q.tail = max(q.tail, e.seq)
 	q.waiting++
 	q.enqueued++
 	if e.tier == inStore {

@@ -13,7 +13,7 @@ import (
 	"github.com/amqd/amqd/selector"
 )
 
-// A subscription is what makes a queue one that topics feed.
+// A subscription is the extra state of a queue that holds one topic subscriber's messages.
 type subscription struct {
 	topics      []openwire.Destination // names or patterns
 	overlapping bool                   // one topic may match several of them
@@ -42,8 +42,8 @@ func (b *Broker) newSubscription(id store.QueueID, name openwire.Destination, f 
 	return q
 }
 
-// priorityOf returns the priority by which m waits in q. A subscription to
-// several topics keeps the messages of each that is not prioritized in one lane.
+// priorityOf returns the priority by which m waits in q. In a subscription to
+// several topics, all messages from topics that are not prioritized share one list.
 func (q *queue) priorityOf(from *destination, m *openwire.Message) uint8 {
 	const normal = 4
 	if q.sub != nil && len(q.lists) > 1 && !from.policy.Prioritized {
@@ -65,11 +65,12 @@ func (b *Broker) subscribe(work *Deferred, c *Consumer) {
 	begin()
 }
 
-// takes reports whether a subscription is to have a message of a topic with that policy.
+// accepts reports whether a subscription is to have a message of a topic with that policy.
 func (q *queue) takes(policy *Policy, m *openwire.Message) bool {
 	return q.isAddressee(policy.ClientIDFilter, m) && q.sub.filter.Load().wants(q.b, m)
 }
 
+// isAddressee applies a ClientIDFilter: a message that names a client id is only for that client.
 func (q *queue) isAddressee(f *ClientIDFilter, m *openwire.Message) bool {
 	if f == nil {
 		return true
@@ -86,19 +87,19 @@ func (q *queue) isAddressee(f *ClientIDFilter, m *openwire.Message) bool {
 	}
 }
 
-// Hears reports whether the consumer subscribes to a topic.
+// SubscribesTo reports whether the consumer subscribes to a topic.
 func (c *Consumer) Hears(topic openwire.Destination) bool {
 	return c.own != nil && slices.ContainsFunc(c.own.sub.topics, func(pattern openwire.Destination) bool {
 		return pattern.Kind == topic.Kind && wildcard.Match(pattern.Name, topic.Name)
 	})
 }
 
-// subscriptions finds those who hear a topic. Adding or removing one changes only
-// the readerships of its own patterns, and costs the same however many there are.
-// No lock but a readership's is taken under mu.
+// subscriptions finds the subscriptions that match a topic. Adding or removing one changes
+// only the subscriberSets of its own patterns, and costs the same however many there are.
+// No lock but a subscriberSet's is taken under mu.
 type subscriptions struct {
-	// generation changes when a readership comes or goes. A topic then looks its
-	// own up again, which takes a step for each segment of its name.
+	// generation changes when a subscriberSet is added or removed. A topic then looks its
+	// sets up again, which takes a step for each segment of its name.
 	generation atomic.Uint64
 
 	mu        sync.RWMutex
@@ -141,7 +142,7 @@ func (s *subscriptions) remove(q *queue) {
 	}
 }
 
-// appendMatching appends the readerships whose pattern matches topic.
+// appendMatching appends the subscriberSets whose pattern matches topic.
 func (s *subscriptions) appendMatching(list []*subscriberSet, topic openwire.Destination) []*subscriberSet {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -149,7 +150,7 @@ func (s *subscriptions) appendMatching(list []*subscriberSet, topic openwire.Des
 	return list
 }
 
-// count returns how many subscriptions hear topic. It visits only those that may be in several readerships.
+// count returns how many subscriptions match topic. It visits only those that may be in several subscriberSets.
 func (s *subscriptions) count(topic openwire.Destination) (n int) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -161,7 +162,7 @@ func (s *subscriptions) count(topic openwire.Destination) (n int) {
 	return n + len(overlapping)
 }
 
-// all returns each subscription that hears topic, once.
+// all returns each subscription that matches topic, once.
 func (s *subscriptions) all(topic openwire.Destination) []*queue {
 	return collectSubscribers(nil, s.appendMatching(nil, topic), nil)
 }
@@ -171,8 +172,8 @@ func (s *subscriptions) candidates(m *openwire.Message) []*queue {
 	return collectSubscribers(nil, s.appendMatching(nil, m.Destination), m)
 }
 
-// collectSubscribers fills an empty list with the members of readerships that may want m, or
-// with all if m is nil. One that is in several of them is listed once.
+// collectSubscribers fills an empty list with the sets' members that may want m, or
+// with all if m is nil. One that is in several sets is listed once.
 func collectSubscribers(list []*queue, subscriberSets []*subscriberSet, m *openwire.Message) []*queue {
 	for _, set := range subscriberSets {
 		list = set.appendCandidates(list, m)
@@ -191,16 +192,16 @@ func collectSubscribers(list []*queue, subscriberSets []*subscriberSet, m *openw
 	})
 }
 
-// A subscriberSet is the subscriptions to one name or pattern. It files each by the
-// value that its selector, which is its own for life, demands of a message.
+// A subscriberSet is the subscriptions to one name or pattern. Those whose selector
+// requires one value, as "colour = 'red'" does, are indexed by it. A selector never changes.
 type subscriberSet struct {
 	// mu guards the fields below. Changing them takes subscriptions.mu as well.
 	mu        sync.Mutex
 	positions map[*queue]int // of each in its list
-	unindexed []*queue       // demand no value
+	unindexed []*queue       // their selectors require no single value
 	byValue   map[string]map[uint64][]*queue
 
-	overlapping map[*queue]bool // may hear a topic through another of their names too
+	overlapping map[*queue]bool // may match a topic through another of their names too
 }
 
 // appendCandidates appends a set of members that includes all who want m.

@@ -11,14 +11,6 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-type txState uint8
-
-const (
-	txOpen txState = iota
-	txPrepared
-	txOver
-)
-
 // A transaction gathers sends and acknowledgements. An XA branch can be reached
 // from several connections, so it has a lock, taken after a Connection's.
 type transaction struct {
@@ -31,7 +23,7 @@ type transaction struct {
 	rollbackCause error // why it can only roll back
 	// starter is the connection that began an XA branch, which others may join.
 	starter openwire.ConnectionID
-	joined  bool   // another has
+	joined  bool   // another connection has joined it
 	owner   string // the user who prepared it
 	// replayed says that a failover client has rejoined it after it was prepared,
 	// and is repeating what it sent.
@@ -47,8 +39,16 @@ type transaction struct {
 	overflow *overflow    // if set, it has all the sends
 	bytes    int64        // that its sends count against memory
 	reserved int64        // on disk, for its commit or prepare
-	stalled  [tiers]int64 // its share of Broker.stalled
+	stalled  [tiers]int64 // its share of Broker.stalled, while it waits for space
 }
+
+type txState uint8
+
+const (
+	txOpen txState = iota
+	txPrepared
+	txOver
+)
 
 func (b *Broker) newTransaction(id openwire.TransactionID) *transaction {
 	return &transaction{b: b, id: id, began: time.Now()}
@@ -61,7 +61,7 @@ type txSend struct {
 	*staged
 }
 
-// staged is a send whose queues are settled, and whose body, if any of them
+// staged is a prepared send: its queues are chosen, and its body, if any of them
 // stores it, is on disk already.
 type staged struct {
 	body         store.BodyID
@@ -69,7 +69,7 @@ type staged struct {
 	entries      []*entry
 }
 
-// An txAck is what one ack brought into a transaction.
+// A txAck is what one ack brought into a transaction.
 type txAck struct {
 	consumer *Consumer // nil after a restart
 	entries  []*entry
@@ -77,8 +77,8 @@ type txAck struct {
 
 var errTransactionOver = errors.New("the transaction has already ended")
 
-// setRollbackOnly makes the commit fail. Transacted sends are not waited for, so this is
-// how the client learns that one was refused. A nil transaction is no transaction.
+// setRollbackOnly makes the commit fail. A client does not wait for transacted sends, so
+// this is how it learns that one was refused. It does nothing if tx is nil.
 func (tx *transaction) setRollbackOnly(cause error) {
 	if tx == nil {
 		return
@@ -95,12 +95,13 @@ func (tx *transaction) setRollbackOnlyLocked(cause error) {
 	}
 	tx.rollbackCause = cause
 	var batch store.Batch
-	if tx.dropSendsLocked(&batch); !batch.Empty() {
+	tx.dropSendsLocked(&batch)
+	if !batch.Empty() {
 		tx.b.write(&batch, nil)
 	}
 }
 
-// add takes a send, whose plan is as of now.
+// add takes a send. p is its route as of now; the commit or prepare routes it again.
 func (tx *transaction) add(work *Deferred, m *openwire.Message, p plan, id store.Fingerprint) error {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
@@ -135,7 +136,7 @@ func (tx *transaction) chargeMemoryLocked(bytes int64) {
 	tx.b.budget.Memory.Hold(bytes)
 }
 
-// stage settles where a persistent message goes, and stores its body.
+// stage fixes where a persistent message goes, and stores its body.
 func (b *Broker) stage(work *Deferred, batch *store.Batch, p plan) *staged {
 	s := &staged{destinations: slices.Clone(p.destinations), entries: b.entries(work, nil, p, true)}
 	for _, e := range s.entries {
@@ -175,14 +176,15 @@ func (tx *transaction) enlist(c *Consumer, ack *openwire.MessageAck) {
 	}
 }
 
-// commitLocked makes ch, which may have begun, the whole of the transaction.
+// commitLocked adds the whole transaction to ch, which may hold changes already, and commits it.
 func (tx *transaction) commitLocked(work *Deferred, ch *change, done Reply) {
 	ch.atomic = true
-	// Not before the store has the batch: see Broker.refuseStep.
+	// Not before the store has the batch: see Broker.replyError.
 	defer tx.endLocked()
 	repeated := false
 	for _, s := range tx.sends {
-		repeated = !tx.b.commitSend(work, ch, s) || repeated
+		isNew := tx.b.commitSend(work, ch, s)
+		repeated = repeated || !isNew
 	}
 	acks := tx.acks
 	for _, a := range acks {
@@ -198,7 +200,8 @@ func (tx *transaction) commitLocked(work *Deferred, ch *change, done Reply) {
 	}
 	if repeated && ch.batch.Empty() {
 		reply := done
-		done = func(work *Deferred, _ error) { tx.b.sync(work, reply) } // the first copies may still be on their way to the disk
+		// The first copies may still be on their way to the disk.
+		done = func(work *Deferred, _ error) { tx.b.sync(work, reply) }
 	}
 	ch.commit(work, func(work *Deferred, err error) {
 		for _, a := range acks {
@@ -212,7 +215,7 @@ func (tx *transaction) commitLocked(work *Deferred, ch *change, done Reply) {
 
 func (b *Broker) commitSend(work *Deferred, ch *change, s txSend) (isNew bool) {
 	isNew = b.duplicates.admit(s.fingerprint, s.msg == nil || s.msg.Persistent, work.now())
-	stored := len(ch.arrivals)
+	first := len(ch.arrivals)
 	if s.staged != nil {
 		b.commitStaged(work, ch, s, isNew)
 	} else if isNew {
@@ -221,7 +224,8 @@ func (b *Broker) commitSend(work *Deferred, ch *change, s txSend) (isNew bool) {
 			ch.add(work, p)
 		}
 	}
-	if s.fingerprint != noFingerprint && slices.ContainsFunc(ch.arrivals[stored:], func(e *entry) bool { return e.tier == inStore }) {
+	isStored := func(e *entry) bool { return e.tier == inStore }
+	if s.fingerprint != noFingerprint && slices.ContainsFunc(ch.arrivals[first:], isStored) {
 		ch.batch.Remember(s.fingerprint)
 	}
 	return isNew
@@ -281,7 +285,7 @@ func (tx *transaction) releaseSendsLocked() {
 	tx.sends, tx.bytes = nil, 0
 }
 
-// releaseReservationLocked ends the reservation that fitLocked made.
+// releaseReservationLocked ends the reservation that reserveSpaceLocked made.
 func (tx *transaction) releaseReservationLocked() {
 	if tx.reserved > 0 {
 		tx.b.budget.Store.Settle(tx.reserved)
@@ -330,7 +334,8 @@ func (tx *transaction) abortLocked(work *Deferred) {
 
 func (tx *transaction) endLocked() {
 	tx.forgetSendsLocked()
-	tx.state, tx.acks = txOver, nil
+	tx.state = txOver
+	tx.acks = nil
 	if xid, ok := tx.id.(openwire.XATransactionID); ok {
 		tx.b.forgetBranch(xid)
 	}

@@ -27,7 +27,8 @@ func (c *Connection) Begin(id openwire.TransactionID) error {
 			c.forgetEndedBranches()
 		}
 		if len(c.transactions) >= maxTransactions {
-			return transactionError(id, xaProtocol, fmt.Errorf("%w: the connection has %d open transactions", ErrLimit, maxTransactions))
+			err := fmt.Errorf("%w: the connection has %d open transactions", ErrLimit, maxTransactions)
+			return transactionError(id, xaProtocol, err)
 		}
 		if xid, ok := id.(openwire.XATransactionID); ok {
 			if isForwardBatch(xid) { // a restart would take the branch for a bridge's record, and lose it
@@ -84,8 +85,8 @@ func transactionError(id openwire.TransactionID, xaCode int, err error) error {
 	return err
 }
 
-// demarcate runs step, under the transaction's lock, behind its held-back sends.
-// step calls done itself, unless it returns an error.
+// demarcate runs a commit, prepare or rollback step under the transaction's lock, after
+// its blocked sends. step calls done itself, unless it returns an error.
 func (c *Connection) demarcate(id openwire.TransactionID, done Reply, step func(*Deferred, *transaction) error) {
 	err := c.do(func(work *Deferred) error {
 		c.demarcated = true
@@ -99,8 +100,8 @@ func (c *Connection) demarcate(id openwire.TransactionID, done Reply, step func(
 			var err error
 			if tx.state == txOver {
 				err = unknownTransaction(id)
-			} else if err = tx.authorizeLocked(c); err != nil {
-				err = c.deny("resolve", fmt.Sprint("branch://", id), err)
+			} else if denied := tx.authorizeLocked(c); denied != nil {
+				err = c.deny("resolve", fmt.Sprint("branch://", id), denied)
 			} else {
 				err = step(work, tx)
 			}
@@ -129,7 +130,7 @@ func (b *Broker) replyError(work *Deferred, err error, done Reply) {
 }
 
 // Commit commits a transaction, in one phase or as the second of two. done
-// hears once that is on disk.
+// is called once that is on disk.
 func (c *Connection) Commit(id openwire.TransactionID, onePhase bool, done Reply) {
 	if c.committed.Load() != nil {
 		c.waitForOverflow(c.producerOf(id))
@@ -189,7 +190,7 @@ func (tx *transaction) reserveOrFailLocked(work *Deferred) error {
 	return nil
 }
 
-// failLocked rolls a doomed transaction back, and returns why.
+// failLocked rolls a rollback-only transaction back, and returns why.
 func (tx *transaction) failLocked(work *Deferred) error {
 	tx.abortLocked(work)
 	// The cause is only text: it is the rollback that the client must act on.

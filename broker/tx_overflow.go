@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	// A transaction overflows beyond these: of messages, and of places in queues.
+	// A transaction overflows beyond these. A place is one message in one queue or subscription.
 	maxTransactionBytes  = 4 << 20
 	maxTransactionPlaces = 1 << 15
 
-	// One commit can replicate so many sends and acknowledgements, and bytes of messages.
+	// The most that one replicated commit can hold: of sends and acknowledgements, and of message bytes.
 	maxCommitPlaces = store.MaxEntryBytes / 512
 	maxCommitBytes  = store.MaxEntryBytes / 4
 )
@@ -41,13 +41,18 @@ type overflow struct {
 	sends map[*destination]int
 
 	producer openwire.ProducerID // of the last send; set at the commit
-	// idle is closed, by rest, once the messages have all moved or the next must wait.
+	// idle is closed, by markIdle, once the messages have all moved or the next must wait for space.
 	idle     chan struct{}
 	markIdle func()
 }
 
 func (b *Broker) newOverflow(state store.QueueState) *overflow {
-	o := &overflow{q: b.newInternalQueue(state.ID, overflowName), state: state, sends: map[*destination]int{}, idle: make(chan struct{})}
+	o := &overflow{
+		q:     b.newInternalQueue(state.ID, overflowName),
+		state: state,
+		sends: map[*destination]int{},
+		idle:  make(chan struct{}),
+	}
 	o.markIdle = sync.OnceFunc(func() { close(o.idle) })
 	return o
 }
@@ -63,7 +68,7 @@ func (b *Broker) supportsOverflow() bool {
 	return b.storage.Store != nil && b.storage.Committer.Writable() >= store.FormatMoves
 }
 
-// mayOverflow reports whether a plan's message may be what sends its transaction to disk.
+// mayOverflow reports whether a plan's message is allowed to start an overflow.
 func (b *Broker) mayOverflow(p plan) bool {
 	forbidsSpill := func(d *destination) bool { return !d.policy.Spill }
 	return b.supportsOverflow() && (p.msg.Persistent || !slices.ContainsFunc(p.destinations, forbidsSpill))
@@ -137,8 +142,8 @@ func (b *Broker) countPlaces(work *Deferred, p plan) (n int64) {
 	return n
 }
 
-// reserveSpaceLocked comes before an open transaction's commit or prepare, and refuses
-// one that there is no space for. It overflows one that reaches very many queues.
+// reserveSpaceLocked reserves the store space for an open transaction's commit or prepare,
+// or returns why it does not fit. It first overflows one that reaches very many queues.
 func (tx *transaction) reserveSpaceLocked(work *Deferred) error {
 	b := tx.b
 	places, stored := tx.measureLocked(work)
@@ -147,17 +152,20 @@ func (tx *transaction) reserveSpaceLocked(work *Deferred) error {
 		places, stored = 0, 0
 	}
 	if places > maxTransactionPlaces && !b.budget.Memory.Fits(places*placeBytes) {
-		return fmt.Errorf("%w: its messages would take %d places in queues, more than the memory limit of %s has room for; commit more often or raise the limit",
+		return fmt.Errorf("%w: its messages would take %d places in queues, more than the memory limit of %s has room for; "+
+			"commit more often or raise the limit",
 			ErrNoSpace, places, humanize.IBytes(uint64(b.opts.Limits.Memory)))
 	}
 	for _, a := range tx.acks {
 		places += int64(len(a.entries))
 	}
 	if places > maxCommitPlaces && b.storage.Store != nil {
-		return fmt.Errorf("%w: it makes %d changes to queues, and one commit can make %d; commit more often", ErrLimit, places, maxCommitPlaces)
+		return fmt.Errorf("%w: it makes %d changes to queues, and one commit can make %d; commit more often",
+			ErrLimit, places, maxCommitPlaces)
 	}
 	if stored > maxCommitBytes && b.storage.Store != nil {
-		return fmt.Errorf("%w: until every node is upgraded, one commit can store %s; commit more often", ErrLimit, humanize.IBytes(maxCommitBytes))
+		return fmt.Errorf("%w: until every node is upgraded, one commit can store %s; commit more often",
+			ErrLimit, humanize.IBytes(maxCommitBytes))
 	}
 	if tx.overflow != nil {
 		stored = (tx.overflow.places - tx.overflow.count()) * store.RefBytes
@@ -248,14 +256,16 @@ func (o *overflow) drain(work *Deferred) {
 	}
 }
 
-// nextMoves holds the next batch of messages, as far as there is space for them in order.
+// nextMoves puts the next batch of messages in flight. Their moves stop at the
+// first that has no space, which keeps the order.
 func (o *overflow) nextMoves() (moves []move) {
 	q, l := o.q, &o.q.lists[0]
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for more := true; more && l.ready == 0 && l.onDiskTotal() > 0; {
 		var err error
-		if more, err = q.refillLocked(l); err != nil && !errors.Is(err, errNoMemory) {
+		more, err = q.refillLocked(l)
+		if err != nil && !errors.Is(err, errNoMemory) {
 			q.readFailed(err)
 			q.b.write(&store.Batch{}, nil) // if the store has failed, this ends the broker
 		}
@@ -294,7 +304,8 @@ func (o *overflow) send(work *Deferred, ch *change, e *entry) {
 	if (m.Persistent || o.checksTransient) && len(p.destinations) > 0 && p.destinations[0].policy.DetectDuplicates {
 		id = fingerprint(m, m.Destination)
 	}
-	if !b.duplicates.admit(id, m.Persistent, work.now()) {
+	isNew := b.duplicates.admit(id, m.Persistent, work.now())
+	if !isNew {
 		return
 	}
 	ch.add(work, p.movedFrom(e))

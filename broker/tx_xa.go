@@ -9,7 +9,8 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// keepIDFor outlasts the time-outs of transaction managers, which are a minute or five.
+// keepIDFor is how long rollbackKeepIDLocked keeps an id. It outlasts the
+// time-outs of transaction managers, which are one to five minutes.
 const keepIDFor = 10 * time.Minute
 
 func (b *Broker) joinBranch(xid openwire.XATransactionID) *transaction {
@@ -24,11 +25,11 @@ func (b *Broker) branch(xid openwire.XATransactionID) *transaction {
 
 func (b *Broker) forgetBranch(xid openwire.XATransactionID) { b.branches.Delete(xid) }
 
-// rollbackKeepIDLocked undoes the work of a doomed branch, but keeps its id for a while.
+// rollbackKeepIDLocked undoes the work of a rollback-only branch, but keeps its id for a while.
 // Otherwise a client that resumes it, or replays it after a failover, would begin
 // it afresh, and commit without its acknowledgements or other connections' sends.
 func (tx *transaction) rollbackKeepIDLocked(work *Deferred) {
-	var nothing store.Batch // doom has dropped the sends
+	var nothing store.Batch // setRollbackOnly has dropped the sends
 	tx.rollbackLocked(&nothing)(work)
 	tx.acks = nil
 	tx.b.after(keepIDFor, func(work *Deferred) {
@@ -41,7 +42,7 @@ func (tx *transaction) rollbackKeepIDLocked(work *Deferred) {
 }
 
 // End answers the end of the connection's work in an XA branch, once none of
-// its sends is held back. Any connection may then prepare it, and one that only
+// its sends is blocked. Any connection may then prepare it, and one that only
 // joined it may close without harm to it.
 func (c *Connection) End(id openwire.TransactionID, done Reply) {
 	answer := func(work *Deferred) { done(work, nil) }
@@ -95,7 +96,8 @@ func (c *Connection) Prepare(xid openwire.XATransactionID, done func(work *Defer
 
 func (tx *transaction) prepareLocked(work *Deferred, xid openwire.XATransactionID, done Reply) {
 	b := tx.b
-	if tx.state = txPrepared; b.storage.Store == nil {
+	tx.state = txPrepared
+	if b.storage.Store == nil {
 		done(work, nil)
 		return
 	}
@@ -175,8 +177,8 @@ func (b *Broker) preparedFor(c *Connection) (xids []openwire.XATransactionID) {
 	return xids
 }
 
-// authorizeLocked keeps a prepared branch to its owner, and to whoever administers
-// every queue. An open one admits anybody: a transaction manager joins all its
+// authorizeLocked allows only its owner, or an administrator of every queue, to resolve
+// a prepared branch. Anybody may use an open one: a transaction manager joins all its
 // connections to one broker in one branch, whatever their logins.
 func (tx *transaction) authorizeLocked(c *Connection) error {
 	if tx.state != txPrepared || c == nil || c.info.UserName == tx.owner {
@@ -194,7 +196,8 @@ func (b *Broker) recoverBranch(work *Deferred, record store.Branch, queues map[s
 		return b.recoverForwardBatch(record, queues)
 	}
 	tx := b.joinBranch(record.XID)
-	tx.state, tx.owner = txPrepared, record.Owner
+	tx.state = txPrepared
+	tx.owner = record.Owner
 	for _, send := range record.Sends {
 		s := &staged{body: send.Body}
 		for _, r := range send.Refs {
@@ -214,7 +217,9 @@ func (b *Broker) recoverBranch(work *Deferred, record store.Branch, queues map[s
 			if !slices.Contains(s.destinations, d) {
 				s.destinations = append(s.destinations, d)
 			}
-			s.entries = append(s.entries, &entry{q: q, dest: d, body: send.Body, deadline: r.Deadline, weight: r.Size, priority: r.Priority, tier: inStore})
+			s.entries = append(s.entries, &entry{
+				q: q, dest: d, body: send.Body, deadline: r.Deadline, weight: r.Size, priority: r.Priority, tier: inStore,
+			})
 		}
 		tx.sends = append(tx.sends, txSend{fingerprint: send.Fingerprint, staged: s})
 	}
