@@ -69,7 +69,7 @@ func (c *Consumer) updateCreditLocked() {
 
 // watchForRoomLocked reports whether c is full, and if so makes sure that
 // resume is called when there may be room again.
-func (c *Consumer) lacksRoomLocked() (full bool) {
+func (c *Consumer) watchForRoomLocked() (full bool) {
 	if c.credit.Load() <= 0 {
 		return true // the next ack or pull calls resume
 	}
@@ -83,7 +83,7 @@ func (c *Consumer) lacksRoomLocked() (full bool) {
 func (c *Consumer) rest(qc *queueConsumer) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if full := c.lacksRoomLocked(); !full {
+	if full := c.watchForRoomLocked(); !full {
 		return false
 	}
 	if !qc.resting {
@@ -99,7 +99,7 @@ func (c *Consumer) resume(work *Deferred) {
 		c.browse.advance(work)
 		return
 	}
-	for qc := c.nextResting(); qc != nil; qc = c.nextResting() {
+	for qc := c.takeNextToServe(); qc != nil; qc = c.takeNextToServe() {
 		qc.q.serve(work, qc)
 	}
 }
@@ -113,7 +113,7 @@ func (c *Consumer) serveAfterAck(qc *queueConsumer) {
 }
 
 // takeNextToServe removes and returns a queue that waits for c and can now be served, or nil.
-func (c *Consumer) nextResting() *queueConsumer {
+func (c *Consumer) takeNextToServe() *queueConsumer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if qc := c.rationed; qc != nil && c.outstanding.bytes < c.conn.b.budget.Memory.Share() {
@@ -123,7 +123,7 @@ func (c *Consumer) nextResting() *queueConsumer {
 	if len(c.resting) == 0 {
 		return nil
 	}
-	if full := c.lacksRoomLocked(); full {
+	if full := c.watchForRoomLocked(); full {
 		return nil
 	}
 	qc := c.resting[0]
@@ -145,15 +145,15 @@ func (c *Consumer) deliver(work *Deferred, e *entry, firstInGroup bool) bool {
 		return false
 	}
 	m := e.msg
-	lent := e.q.handOverLocked(e) // before an ack can find it
+	lent := e.q.markDispatchedLocked(e) // before an ack can find it
 	c.outstanding.add(e)
 	c.wantedMore = c.wantedMore || c.conn.b.favoured.Load() == c
 	c.sendLocked(work, m, firstInGroup, lent)
 	return true
 }
 
-// holdsItsShare reports whether c must free memory before it gets more from the disk.
-func (c *Consumer) holdsItsShare() bool {
+// hasUsedMemoryShare reports whether c must free memory before it gets more from the disk.
+func (c *Consumer) hasUsedMemoryShare() bool {
 	memory := &c.conn.b.budget.Memory
 	if !memory.Exhausted() || c.conn.b.favoured.Load() == c && !memory.Overdrawn() {
 		return false
@@ -296,11 +296,11 @@ func (c *Consumer) openPull(timeoutMillis int64) (number int, ok bool) {
 // answerPull tells the client that there is no message, but only once that is certain. A message
 // may be waiting for room in the outbox, being read from disk or, if sync is set, being written to it.
 func (c *Consumer) answerPull(work *Deferred, number int, sync bool) {
-	var crowded, blocked, arriving bool
+	var unserved, blocked, arriving bool
 	for _, qc := range c.attached() {
 		qc.q.mu.Lock()
 		if qc.q.waiting > 0 && !qc.q.suspendedLocked() && !qc.q.exclusive.excludes(qc) {
-			crowded = crowded || qc.prev == nil || c.conn.outbox.full.Load() // it has yet to be served
+			unserved = unserved || qc.prev == nil || c.conn.outbox.full.Load() // it has yet to be served
 			blocked = blocked || qc.blocked && !qc.q.pager.failing
 		}
 		arriving = arriving || len(qc.q.arriving) > 0
@@ -316,13 +316,13 @@ func (c *Consumer) answerPull(work *Deferred, number int, sync bool) {
 		c.conn.b.sync(work, func(work *Deferred, _ error) { again(work) })
 		return
 	}
-	if crowded {
+	if unserved {
 		if full := c.conn.outbox.stall(c); full {
 			c.pull.due = true
 			return
 		}
 	}
-	if crowded || blocked {
+	if unserved || blocked {
 		c.pull.timer = c.conn.b.after(pullRetry, again)
 		return
 	}

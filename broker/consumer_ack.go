@@ -121,7 +121,7 @@ func (c *Consumer) seeLocked(e *entry) {
 // noteProgressLocked follows every ack; n messages left the prefetch window by it.
 func (c *Consumer) noteProgressLocked(n int32) {
 	if c.pace != nil {
-		c.pace.heard(int64(n))
+		c.pace.noteAck(int64(n))
 	}
 	c.updateCreditLocked()
 }
@@ -313,7 +313,7 @@ func (o *outstanding) covered(list []*entry, ack *openwire.MessageAck, reconnect
 		return list, true
 	}
 	o.hint = last.next
-	if first != nil && (!namesRange(ack) || addsUp(first, last, ack.MessageCount)) {
+	if first != nil && (!namesRange(ack) || countMatches(first, last, ack.MessageCount)) {
 		return appendRange(list, first, last), true
 	}
 	if first != nil && reconnected && ack.TransactionID != nil && countsRepeats(first, last, ack.MessageCount) {
@@ -376,9 +376,9 @@ func namesRange(ack *openwire.MessageAck) bool {
 	return rangeType && ack.FirstMessageID != (openwire.MessageID{})
 }
 
-// addsUp reports whether a range has count messages. Clients before 5.10 drop
+// countMatches reports whether a range has count messages. Clients before 5.10 drop
 // an expired one without telling the broker, and do not count it.
-func addsUp(first, last *entry, count int32) bool {
+func countMatches(first, last *entry, count int32) bool {
 	var all, expired int32
 	for e := first; e != last.next; e = e.next {
 		all++

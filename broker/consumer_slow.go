@@ -25,7 +25,7 @@ type slowState struct {
 	byRate, flag SlowRule
 	destination  openwire.Destination // that the episodes are reported for
 
-	baseline reading       // where the rate's measurement began
+	baseline paceSample    // where the rate's measurement began
 	unpulled time.Duration // time since then in which messages waited and it did not pull
 	lagging  bool          // that was so at the last check
 
@@ -37,7 +37,7 @@ type slowState struct {
 
 // watchSlowLocked has the queue's slow-consumer rules apply to qc. It leaves out bridges (by default), which are
 // slow for their peer's reasons, and advisory subscribers, which would be sent advisories about themselves.
-func (q *queue) watchLocked(qc *queueConsumer) {
+func (q *queue) watchSlowLocked(qc *queueConsumer) {
 	p := q.policy
 	if p.SlowRate == nil && p.AbortSlow == nil && !p.Advisories.SlowConsumer {
 		return
@@ -51,7 +51,7 @@ func (q *queue) watchLocked(qc *queueConsumer) {
 		return
 	}
 	now := time.Now()
-	qc.slow = &slowState{baseline: qc.c.read(now)}
+	qc.slow = &slowState{baseline: qc.c.samplePace(now)}
 	if p.SlowRate != nil && q.slowTimers.rate == nil {
 		q.slowTimers.checked, q.slowTimers.arrivals = now, q.enqueued
 		q.slowTimers.rate = q.b.after(p.SlowRate.CheckPeriod, q.checkRates)
@@ -68,7 +68,7 @@ func (c *Consumer) isBridge() bool {
 	return c.info.NetworkSubscription || c.conn.IsBroker()
 }
 
-func (q *queue) unwatchLocked(work *Deferred, qc *queueConsumer) {
+func (q *queue) unwatchSlowLocked(work *Deferred, qc *queueConsumer) {
 	if qc.slow != nil {
 		qc.endEpisodeLocked(work, &qc.slow.byRate)
 		qc.endEpisodeLocked(work, &qc.slow.flag)
@@ -136,7 +136,7 @@ func (qc *queueConsumer) windowFullLocked(work *Deferred) {
 		// A full window is a queue consumer's usual state; silence tells more.
 	case q.sub != nil && q.sub.durable == nil && (prefetch == 1 || q.waiting <= prefetch+1):
 	default:
-		qc.flagLocked(work, SlowByPrefetch)
+		qc.markSlowLocked(work, SlowByPrefetch)
 	}
 }
 
@@ -151,7 +151,7 @@ func (qc *queueConsumer) caughtUpLocked(work *Deferred) {
 	}
 }
 
-func (qc *queueConsumer) flagLocked(work *Deferred, rule SlowRule) {
+func (qc *queueConsumer) markSlowLocked(work *Deferred, rule SlowRule) {
 	if qc.slow.flag != "" {
 		return
 	}
@@ -178,7 +178,7 @@ func (q *queue) checkAborts(work *Deferred) {
 		if s == nil || s.aborted {
 			continue
 		}
-		stalled := qc.stalledLocked(work, qc.c.read(now))
+		stalled := qc.checkStalledLocked(work, qc.c.samplePace(now))
 		if !stalled {
 			s.checks = 0
 			continue
@@ -203,7 +203,7 @@ func (q *queue) checkAborts(work *Deferred) {
 
 // checkStalledLocked records qc's progress, begins or ends its SlowBySilence episode,
 // and reports whether this check counts towards an abort.
-func (qc *queueConsumer) stalledLocked(work *Deferred, r reading) bool {
+func (qc *queueConsumer) checkStalledLocked(work *Deferred, r paceSample) bool {
 	s, limit := qc.slow, qc.q.policy.AbortSlow.MaxTimeSinceAck
 	moved := r.progress != s.progress
 	s.progress = r.progress
@@ -211,7 +211,7 @@ func (qc *queueConsumer) stalledLocked(work *Deferred, r reading) bool {
 		return s.flag != "" && !moved && qc.q.sub != nil && qc.c.credit.Load() <= 0
 	}
 	if r.quiet > limit || qc.q.policy.AbortSlow.IncludeIdle && r.sinceAck > limit {
-		qc.flagLocked(work, SlowBySilence)
+		qc.markSlowLocked(work, SlowBySilence)
 		return true
 	}
 	if s.flag == SlowBySilence {
@@ -265,11 +265,11 @@ func (q *queue) checkRates(work *Deferred) {
 }
 
 func (qc *queueConsumer) checkRateLocked(work *Deferred, now time.Time, elapsed time.Duration, enoughWork bool) {
-	s, rule, r := qc.slow, qc.q.policy.SlowRate, qc.c.read(now)
+	s, rule, r := qc.slow, qc.q.policy.SlowRate, qc.c.samplePace(now)
 	// A consumer that pulls holds nothing while it works; its work waits in the queue.
 	lagging := false
 	if r.prefetch == 0 {
-		lagging = qc.hasWorkWaitingLocked(work)
+		lagging = qc.lookForWorkLocked(work)
 	}
 	if lagging && s.lagging {
 		s.unpulled += elapsed
@@ -294,7 +294,7 @@ func (qc *queueConsumer) checkRateLocked(work *Deferred, now time.Time, elapsed 
 
 // lookForWorkLocked reports whether a message waits that qc has not pulled. Like
 // dispatch, it may move qc's cursors, expire messages and start the pager.
-func (qc *queueConsumer) hasWorkWaitingLocked(work *Deferred) bool {
+func (qc *queueConsumer) lookForWorkLocked(work *Deferred) bool {
 	q := qc.q
 	if q.waiting == 0 || q.suspendedLocked() || q.exclusive.excludes(qc) || qc.c.credit.Load() > 0 {
 		return false
@@ -358,13 +358,13 @@ func (p *pace) update(now time.Time, working, holding bool) {
 }
 
 // noteAck records an ack. The caller calls update next, which sets the times again.
-func (p *pace) heard(messages int64) {
+func (p *pace) noteAck(messages int64) {
 	p.progress += messages
 	p.quietSince, p.lastAck = time.Time{}, time.Time{}
 }
 
-// A reading is a consumer's pace at one moment.
-type reading struct {
+// A paceSample is a consumer's pace at one moment.
+type paceSample struct {
 	progress    int64
 	busy, quiet time.Duration
 	transfer    time.Duration // spent sending large messages to its connection
@@ -373,7 +373,7 @@ type reading struct {
 	prefetch    int32
 }
 
-func (c *Consumer) read(now time.Time) reading {
+func (c *Consumer) samplePace(now time.Time) paceSample {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.pace == nil {
@@ -381,7 +381,7 @@ func (c *Consumer) read(now time.Time) reading {
 		c.updateCreditLocked()
 	}
 	p := c.pace
-	r := reading{progress: p.progress, busy: p.busy, working: !p.since.IsZero(), prefetch: c.prefetch}
+	r := paceSample{progress: p.progress, busy: p.busy, working: !p.since.IsZero(), prefetch: c.prefetch}
 	r.sinceAck = now.Sub(p.lastAck)
 	r.transfer = time.Duration(c.conn.outbox.transferNanos.Load())
 	if r.working {

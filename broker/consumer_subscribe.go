@@ -190,7 +190,7 @@ func (c *Connection) start(work *Deferred, consumer *Consumer, askedPrefetch int
 
 // skipsAutoCreate reports whether a consumer waits for others to create name, as a wildcard or composite
 // consumer does. A virtual topic's queue is created all the same, since it must exist to collect anything.
-func (b *Broker) awaits(info *openwire.ConsumerInfo, name openwire.Destination) bool {
+func (b *Broker) skipsAutoCreate(info *openwire.ConsumerInfo, name openwire.Destination) bool {
 	if name.IsWildcard() {
 		return !b.routes.collects(name)
 	}
@@ -199,7 +199,7 @@ func (b *Broker) awaits(info *openwire.ConsumerInfo, name openwire.Destination) 
 }
 
 func (c *Connection) createForConsumer(work *Deferred, info *openwire.ConsumerInfo, name openwire.Destination) error {
-	if isAdvisory(name) || c.b.awaits(info, name) {
+	if isAdvisory(name) || c.b.skipsAutoCreate(info, name) {
 		return nil
 	}
 	_, err := c.b.obtain(work, name, c)
@@ -210,7 +210,7 @@ func (c *Connection) createForConsumer(work *Deferred, info *openwire.ConsumerIn
 func (b *Broker) consume(work *Deferred, c *Consumer, name openwire.Destination) error {
 	b.cacheSelector(c, name)
 	b.replayVirtual(work, c, name)
-	for !name.IsWildcard() && !b.awaits(c.info, name) { // a queue may be removed as idle at this moment
+	for !name.IsWildcard() && !b.skipsAutoCreate(c.info, name) { // a queue may be removed as idle at this moment
 		d, err := b.obtain(work, name, c.conn)
 		if err != nil {
 			return err
@@ -270,7 +270,7 @@ func (c *Consumer) leave(work *Deferred, lastDelivered int64, shared bool) {
 		return
 	}
 	for _, name := range c.info.Destination.Members() {
-		if name.IsQueue() && (name.IsWildcard() || b.awaits(c.info, name)) {
+		if name.IsQueue() && (name.IsWildcard() || b.skipsAutoCreate(c.info, name)) {
 			b.patterns.removeConsumer(name.Name, c)
 		}
 		b.uncacheSelector(c, name)
@@ -279,7 +279,7 @@ func (c *Consumer) leave(work *Deferred, lastDelivered int64, shared bool) {
 		b.subscriptions.remove(c.own)
 		c.own.drop(work)
 	}
-	unacked := c.surrender(lastDelivered, shared)
+	unacked := c.takeUnacked(lastDelivered, shared)
 	for _, qc := range c.attached() {
 		qc.q.detach(work, qc, unacked[qc.q])
 	}
@@ -289,7 +289,7 @@ func (c *Consumer) leave(work *Deferred, lastDelivered int64, shared bool) {
 }
 
 // takeUnacked closes c and returns its outstanding messages by queue, except those that a transaction will settle.
-func (c *Consumer) surrender(lastDelivered int64, shared bool) map[*queue][]returned {
+func (c *Consumer) takeUnacked(lastDelivered int64, shared bool) map[*queue][]returned {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closed = true

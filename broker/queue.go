@@ -28,19 +28,19 @@ type queue struct {
 
 	// mu guards the fields below. Its holder may push to an outbox and hand a
 	// batch to a store, which never block, but may not lock another queue.
-	mu       sync.Mutex
-	dropped  bool
-	paused   bool
-	lists    []priorityList // the highest priority is first
-	arriving []*entry       // reserved or confirmed, in sequence order
-	waiting  int64          // messages that are ready or on disk only
-	inFlight int64          // messages that a consumer, a transaction or a move has
-	bodyless int64          // in-flight messages whose bodies have left memory
-	enqueued int64
-	dequeued int64
-	tail     uint64 // the newest sequence in any list
-	erased   int    // removals from the store since floorLocked's value was last written
-	spilled  bool   // it has a record in the spill store
+	mu                sync.Mutex
+	dropped           bool
+	paused            bool
+	lists             []priorityList // the highest priority is first
+	arriving          []*entry       // reserved or confirmed, in sequence order
+	waiting           int64          // messages that are ready or on disk only
+	inFlight          int64          // messages that a consumer, a transaction or a move has
+	bodyless          int64          // in-flight messages whose bodies have left memory
+	enqueued          int64
+	dequeued          int64
+	tail              uint64 // the newest sequence in any list
+	removedSinceFloor int    // removals from the store since floorLocked's value was last written
+	spilled           bool   // it has a record in the spill store
 
 	consumers      []*queueConsumer // in no order
 	readyConsumers readyConsumers
@@ -108,23 +108,23 @@ func (q *queue) save() {
 
 // enqueue puts e, which the memory budget already counts, at the end of the queue. Consumers see
 // neither a reserved entry nor those behind it until confirm. It reports false if the queue is gone.
-func (q *queue) enqueue(work *Deferred, e *entry, as state) bool {
+func (q *queue) enqueue(work *Deferred, e *entry, initial state) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.dropped {
 		return false
 	}
 	e.seq = q.b.next()
-	e.state = as
+	e.state = initial
 	if e.tier == inStore {
 		q.bytes[inStore].Add(int64(e.weight))
-		q.anticipateLocked(e)
+		q.advanceMarkOnEnqueueLocked(e)
 	}
-	if as == reserved || len(q.arriving) > 0 {
+	if initial == reserved || len(q.arriving) > 0 {
 		q.arriving = append(q.arriving, e)
 		return true
 	}
-	q.showLocked(e)
+	q.appendLocked(e)
 	q.dispatchLocked(work)
 	q.limitBacklogLocked(work)
 	return true
@@ -150,7 +150,7 @@ func (q *queue) confirm(work *Deferred, entries []*entry) {
 	arriving, n := q.arriving, 0
 	for ; n < len(arriving) && arriving[n].state == confirmed; n++ {
 		q.arriving = arriving[n+1:]
-		q.showLocked(arriving[n])
+		q.appendLocked(arriving[n])
 		if q.sub != nil && len(q.lists) > 1 {
 			q.dispatchLocked(work) // a subscriber with room gets them as they were sent
 		}
@@ -164,7 +164,7 @@ func (q *queue) confirm(work *Deferred, entries []*entry) {
 }
 
 // appendLocked makes e the last message of its list, in memory or on disk only.
-func (q *queue) showLocked(e *entry) {
+func (q *queue) appendLocked(e *entry) {
 	l := q.listOf(e)
 	previous := l.newest
 	inWindow := e.msg != nil && l.onDiskTotal() == 0 && q.hasRoomLocked(l, e)
@@ -182,7 +182,7 @@ func (q *queue) showLocked(e *entry) {
 		q.admitLocked(l, e)
 	}
 	if e.msg != nil && !inWindow {
-		if q.mayPass(e) {
+		if q.maySkipDisk(e) {
 			q.offerLocked(e, previous)
 		}
 		q.evictLocked(e)
@@ -204,8 +204,8 @@ func (q *queue) admitLocked(l *priorityList, e *entry) {
 }
 
 // removeFromListLocked takes an in-flight entry out of its list, and frees its memory.
-func (q *queue) expelLocked(l *priorityList, e *entry) {
-	l.vacate(e)
+func (q *queue) removeFromListLocked(l *priorityList, e *entry) {
+	l.freeSlot(e)
 	if l.index != nil && l.depth() == 0 {
 		q.dropIndexLocked(l)
 	}
@@ -221,7 +221,7 @@ func (q *queue) expelLocked(l *priorityList, e *entry) {
 func (q *queue) holdLocked(e *entry) {
 	l := q.listOf(e)
 	if e.state == onDisk {
-		q.adoptLocked(l, e)
+		q.pageInLocked(l, e)
 	}
 	l.markInFlight(e)
 	q.deadlines.remove(e)
@@ -330,16 +330,16 @@ type entry struct {
 	noEvict  bool // an advisory that may not be evicted
 
 	// queue.mu guards these. While the entry is in flight, only whoever has it changes them.
-	msg       *openwire.Message // shared and immutable; nil for a staged body
-	shared    *sharedBody       // nil unless other entries in memory have the same message
-	cost      int32             // what it counts against memory, without a shared body
-	bodyless  bool              // msg has only the headers, as the entry is in flight
-	state     state
-	tier      tier
-	recounted bool   // its redelivery count may differ from what a read from disk shows
-	wanted    int32  // how many cursors have it in their matches
-	heapIndex int32  // in queue.deadlines, plus one
-	flagWrite uint64 // the write that flagged it individually (see deliveryMark), or zero
+	msg          *openwire.Message // shared and immutable; nil for a staged body
+	shared       *sharedBody       // nil unless other entries in memory have the same message
+	cost         int32             // what it counts against memory, without a shared body
+	bodyless     bool              // msg has only the headers, as the entry is in flight
+	state        state
+	tier         tier
+	countChanged bool   // its redelivery count may differ from what a read from disk shows
+	wanted       int32  // how many cursors have it in their matches
+	heapIndex    int32  // in queue.deadlines, plus one
+	flagWrite    uint64 // the write that flagged it individually (see deliveryMark), or zero
 
 	// The mu of the Consumer that has it guards these.
 	prev, next *entry

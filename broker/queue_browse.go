@@ -26,9 +26,9 @@ type browse struct {
 }
 
 type browsedList struct {
-	q         *queue
-	listIndex *priorityList
-	upTo      uint64
+	q    *queue
+	list *priorityList
+	upTo uint64
 }
 
 // beginBrowse records the last message of each queue that c will be sent.
@@ -74,22 +74,22 @@ func (br *browse) advance(work *Deferred) {
 	}
 }
 
-func (br *browse) run(work *Deferred, hurried bool) {
+func (br *browse) run(work *Deferred, inline bool) {
 	b := br.c.conn.b
 	for {
-		if more := br.proceed(work); !more {
+		if more := br.continueOrRelease(work); !more {
 			return
 		}
 		switch {
 		case len(br.matches) > 0:
-			br.show(work)
-		case hurried && !br.quick():
+			br.sendNextMatch(work)
+		case inline && !br.nextReadIsQuick():
 			b.spawn(func(work *Deferred) { br.run(work, false) })
 			return
 		case b.stopping():
 			return
 		default:
-			if !hurried {
+			if !inline {
 				work.Flush()
 			}
 			br.read(work)
@@ -99,7 +99,7 @@ func (br *browse) run(work *Deferred, hurried bool) {
 
 // continueOrRelease reports whether run should go on. If not, it clears running so that
 // a later advance can continue, and tells the client if the browse is complete.
-func (br *browse) proceed(work *Deferred) bool {
+func (br *browse) continueOrRelease(work *Deferred) bool {
 	c := br.c
 	finished := len(br.todo) == 0
 	c.mu.Lock()
@@ -118,7 +118,7 @@ func (br *browse) proceed(work *Deferred) bool {
 		c.mu.Unlock()
 		return true
 	default:
-		if full := c.lacksRoomLocked(); !full {
+		if full := c.watchForRoomLocked(); !full {
 			c.mu.Unlock()
 			return true
 		}
@@ -131,14 +131,14 @@ func (br *browse) proceed(work *Deferred) bool {
 	return false
 }
 
-func (br *browse) quick() bool {
+func (br *browse) nextReadIsQuick() bool {
 	if br.scan != nil && br.cursor.Done() {
 		return true
 	}
 	next := br.todo[0]
 	next.q.mu.Lock()
 	defer next.q.mu.Unlock()
-	return br.synced && next.listIndex.onDiskTotal() == 0 && next.listIndex.depth() <= scanCount && next.q.bodyless == 0
+	return br.synced && next.list.onDiskTotal() == 0 && next.list.depth() <= scanCount && next.q.bodyless == 0
 }
 
 // read takes one step towards more matches.
@@ -151,8 +151,8 @@ func (br *browse) read(work *Deferred) {
 		br.synced = true
 	case br.scan == nil:
 		next.q.mu.Lock()
-		br.scan = next.q.beginScanLocked(next.listIndex)
-		br.cursor = br.scan.cursorLocked(br.c.filter.selector, 0, min(next.upTo, next.listIndex.newest))
+		br.scan = next.q.beginScanLocked(next.list)
+		br.cursor = br.scan.cursorLocked(br.c.filter.selector, 0, min(next.upTo, next.list.newest))
 		next.q.mu.Unlock()
 	case br.cursor.Done():
 		br.scan.end()
@@ -173,8 +173,8 @@ func (br *browse) read(work *Deferred) {
 	}
 }
 
-// show sends the next match, unless it has been consumed or has expired.
-func (br *browse) show(work *Deferred) {
+// sendNextMatch sends the next match, unless it has been consumed or has expired.
+func (br *browse) sendNextMatch(work *Deferred) {
 	c, q := br.c, br.scan.q
 	read := br.matches[0]
 	br.matches[0] = browser.Item{}

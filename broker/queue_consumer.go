@@ -90,7 +90,7 @@ func (q *queue) attach(work *Deferred, c *Consumer) bool {
 	q.rerankAllLocked()
 	q.readyConsumers.join(qc)
 	if qc.window == nil {
-		q.watchLocked(qc)
+		q.watchSlowLocked(qc)
 	}
 	exclusiveByPolicy := q.policy.AllConsumersExclusive && q.sub == nil && !q.name.IsTemporary()
 	if c.info.Exclusive || exclusiveByPolicy {
@@ -136,7 +136,7 @@ func (q *queue) detachLocked(work *Deferred, qc *queueConsumer) {
 	q.readyConsumers.remove(qc)
 	q.exclusive.remove(qc)
 	q.releaseGroupsLocked(qc)
-	q.unwatchLocked(work, qc)
+	q.unwatchSlowLocked(work, qc)
 	if q.redistribution != nil {
 		q.leaveLocked(work, qc)
 	}
@@ -203,7 +203,7 @@ func (q *queue) offerLocked(e *entry, previous uint64) {
 }
 
 // maxReinsertSteps bounds how many consumers a returning one may overtake to get its old place back.
-const placeSearch = 32
+const maxReinsertSteps = 32
 
 // readyConsumers holds the consumers of a queue that may have room, in Classic's order:
 // the highest priority, then the fewest message groups, then the longest unserved.
@@ -214,39 +214,39 @@ type readyConsumers struct {
 	clock uint64           // counts joins and deliveries
 }
 
-func (h *readyConsumers) empty() bool { return len(h.rings) == 0 }
+func (r *readyConsumers) empty() bool { return len(r.rings) == 0 }
 
-func (h *readyConsumers) has(qc *queueConsumer) bool { return qc.next != nil }
+func (r *readyConsumers) has(qc *queueConsumer) bool { return qc.next != nil }
 
-func (h *readyConsumers) ring(qc *queueConsumer) (int, bool) {
-	return slices.BinarySearchFunc(h.rings, qc, func(head, qc *queueConsumer) int {
+func (r *readyConsumers) ring(qc *queueConsumer) (int, bool) {
+	return slices.BinarySearchFunc(r.rings, qc, func(head, qc *queueConsumer) int {
 		return cmp.Or(cmp.Compare(qc.priority, head.priority), cmp.Compare(head.rank, qc.rank))
 	})
 }
 
 // join puts a new consumer behind its equals.
-func (h *readyConsumers) join(qc *queueConsumer) {
-	h.clock++
-	qc.servedAt = h.clock
-	h.add(qc)
+func (r *readyConsumers) join(qc *queueConsumer) {
+	r.clock++
+	qc.servedAt = r.clock
+	r.add(qc)
 }
 
 // add puts qc in its ring, unless it is there.
-func (h *readyConsumers) add(qc *queueConsumer) {
+func (r *readyConsumers) add(qc *queueConsumer) {
 	if qc.next != nil {
 		return
 	}
-	i, found := h.ring(qc)
+	i, found := r.ring(qc)
 	if !found {
 		qc.prev, qc.next = qc, qc
-		h.rings = slices.Insert(h.rings, i, qc)
+		r.rings = slices.Insert(r.rings, i, qc)
 		return
 	}
-	next := h.rings[i]
+	next := r.rings[i]
 	if qc.servedAt < next.servedAt {
-		h.rings[i] = qc
+		r.rings[i] = qc
 	} else {
-		for passed := 0; passed < placeSearch && next.prev.servedAt > qc.servedAt; passed++ {
+		for steps := 0; steps < maxReinsertSteps && next.prev.servedAt > qc.servedAt; steps++ {
 			next = next.prev
 		}
 	}
@@ -254,56 +254,56 @@ func (h *readyConsumers) add(qc *queueConsumer) {
 	qc.prev.next, qc.next.prev = qc, qc
 }
 
-func (h *readyConsumers) remove(qc *queueConsumer) {
+func (r *readyConsumers) remove(qc *queueConsumer) {
 	if qc.next == nil {
 		return
 	}
-	if i, _ := h.ring(qc); qc.next == qc {
-		h.rings = slices.Delete(h.rings, i, i+1)
-	} else if h.rings[i] == qc {
-		h.rings[i] = qc.next
+	if i, _ := r.ring(qc); qc.next == qc {
+		r.rings = slices.Delete(r.rings, i, i+1)
+	} else if r.rings[i] == qc {
+		r.rings[i] = qc.next
 	}
 	qc.prev.next, qc.next.prev = qc.next, qc.prev
 	qc.prev, qc.next = nil, nil
 }
 
 // served sends qc to the back of its ring.
-func (h *readyConsumers) served(qc *queueConsumer) {
-	h.clock++
-	qc.servedAt = h.clock
-	if h.has(qc) && qc.next != qc {
-		h.remove(qc)
-		h.add(qc)
+func (r *readyConsumers) served(qc *queueConsumer) {
+	r.clock++
+	qc.servedAt = r.clock
+	if r.has(qc) && qc.next != qc {
+		r.remove(qc)
+		r.add(qc)
 	}
 }
 
 // rerank moves qc to the ring of those that own as many groups.
-func (h *readyConsumers) rerank(qc *queueConsumer) {
-	waits := h.has(qc)
-	h.remove(qc)
+func (r *readyConsumers) rerank(qc *queueConsumer) {
+	waits := r.has(qc)
+	r.remove(qc)
 	qc.rank = qc.groups
 	if waits {
-		h.add(qc)
+		r.add(qc)
 	}
 }
 
 // after returns the consumer that follows qc in serving order, or nil.
-func (h *readyConsumers) after(qc *queueConsumer) *queueConsumer {
-	i, _ := h.ring(qc)
+func (r *readyConsumers) after(qc *queueConsumer) *queueConsumer {
+	i, _ := r.ring(qc)
 	switch {
-	case qc.next != h.rings[i]:
+	case qc.next != r.rings[i]:
 		return qc.next
-	case i+1 < len(h.rings):
-		return h.rings[i+1]
+	case i+1 < len(r.rings):
+		return r.rings[i+1]
 	}
 	return nil
 }
 
 // all yields the consumers in serving order. The one yielded may be removed.
-func (h *readyConsumers) all(yield func(*queueConsumer) bool) {
-	for i := 0; i < len(h.rings); {
-		rings, last := len(h.rings), h.rings[i].prev
-		for qc, done := h.rings[i], false; !done; {
+func (r *readyConsumers) all(yield func(*queueConsumer) bool) {
+	for i := 0; i < len(r.rings); {
+		rings, last := len(r.rings), r.rings[i].prev
+		for qc, done := r.rings[i], false; !done; {
 			next := qc.next
 			done = qc == last
 			if !yield(qc) {
@@ -311,7 +311,7 @@ func (h *readyConsumers) all(yield func(*queueConsumer) bool) {
 			}
 			qc = next
 		}
-		if len(h.rings) == rings {
+		if len(r.rings) == rings {
 			i++
 		}
 	}

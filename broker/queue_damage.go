@@ -126,7 +126,7 @@ func (q *queue) restoreRepaired(work *Deferred) {
 	restored := 0
 	for _, r := range refs {
 		// A restored message before loadedThrough must stay in memory, so the rest wait until there is some.
-		if q.b.stopping() || q.pressed() {
+		if q.b.stopping() || q.memoryIsShort() {
 			break
 		}
 		if e := q.reread(r); e != nil {
@@ -176,7 +176,7 @@ func (q *queue) restoreEntry(work *Deferred, e *entry) {
 func (q *queue) purgeDamaged() (count int64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	var forget erasure
+	var removals removalBatch
 	for seq, r := range q.damaged.refs {
 		if r.enlisted {
 			continue
@@ -184,11 +184,11 @@ func (q *queue) purgeDamaged() (count int64) {
 		count++
 		delete(q.damaged.refs, seq)
 		q.bytes[r.tier].Add(-int64(r.Size))
-		forget.batches[r.tier].Remove(r.Ref)
-		forget.outliers[r.tier] = append(forget.outliers[r.tier], seq)
+		removals.batches[r.tier].Remove(r.Ref)
+		removals.toHide[r.tier] = append(removals.toHide[r.tier], seq)
 	}
-	q.eraseLocked(&forget)
-	q.settleLocked()
+	q.writeRemovalsLocked(&removals)
+	q.resetBytesIfEmptyLocked()
 	return count
 }
 
@@ -240,7 +240,7 @@ func (a damagedAck) committed() {
 		s.noteGoneLocked(seq)
 	}
 	q.bytes[inStore].Add(-int64(a.ref.Size))
-	q.settleLocked()
+	q.resetBytesIfEmptyLocked()
 }
 
 func (tx *transaction) rollBackDamagedLocked() {
@@ -255,7 +255,7 @@ func (tx *transaction) rollBackDamagedLocked() {
 
 // resetBytesIfEmptyLocked zeroes the disk bytes of an empty queue. Damage can destroy
 // the record of a message's size, and the error in the count shows only now.
-func (q *queue) settleLocked() {
+func (q *queue) resetBytesIfEmptyLocked() {
 	if q.waiting+q.inFlight+q.damaged.count() > 0 || len(q.arriving) > 0 {
 		return
 	}

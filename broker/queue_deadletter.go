@@ -100,8 +100,8 @@ func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, cause string, 
 	to := policy.target(e)
 	// A dead letter that would get a new time to live would expire and move again for ever,
 	// unless it has been sent back to where it failed.
-	wanders := policy.Expiration > 0 && IsDeadLetter(m) && m.OriginalDestination != m.Destination
-	if !keep && (to == m.Destination || wanders) {
+	wouldLoop := policy.Expiration > 0 && IsDeadLetter(m) && m.OriginalDestination != m.Destination
+	if !keep && (to == m.Destination || wouldLoop) {
 		return
 	}
 	// Each subscriber of a topic may fail on the same message, but one dead letter is enough.

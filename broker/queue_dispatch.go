@@ -13,7 +13,7 @@ const lookAhead = 8
 
 // maxSkipsUnderLock is how many messages a consumer may skip under the queue's
 // lock before the pager takes the search over.
-const refusalBudget = 512
+const maxSkipsUnderLock = 512
 
 // dispatchLocked hands out messages, by consumer priority and then round-robin, until no
 // consumer with room wants one.
@@ -24,20 +24,20 @@ func (q *queue) dispatchLocked(work *Deferred) {
 	q.groups.rewound = false
 	if owner := q.exclusive.owner; owner != nil { // its standbys need not be asked
 		for again := true; again && q.waiting > 0 && q.readyConsumers.has(owner); {
-			again = q.feedLocked(work, owner)
+			again = q.dispatchOneLocked(work, owner)
 		}
 		return
 	}
 	for progress := true; progress && q.waiting > 0; {
 		progress = false
 		if owner := q.ownerOfNextLocked(); owner != nil {
-			progress = q.feedLocked(work, owner)
+			progress = q.dispatchOneLocked(work, owner)
 		}
 		if progress {
 			continue
 		}
 		for qc := range q.readyConsumers.all {
-			progress = q.feedInTurnLocked(work, qc)
+			progress = q.dispatchOneInOrderLocked(work, qc)
 			if progress {
 				break
 			}
@@ -47,19 +47,19 @@ func (q *queue) dispatchLocked(work *Deferred) {
 
 // dispatchOneInOrderLocked is dispatchOneLocked, but first serves a consumer behind qc that wants
 // an earlier message. Messages that arrive together then go where they would have gone one by one.
-func (q *queue) feedInTurnLocked(work *Deferred, qc *queueConsumer) bool {
+func (q *queue) dispatchOneInOrderLocked(work *Deferred, qc *queueConsumer) bool {
 	if q.waiting > 1 && (qc.filter.selective() || !q.groups.empty()) {
-		if earlier := q.wantsEarlierLocked(work, qc); earlier != nil {
-			if again := q.feedLocked(work, earlier); again {
+		if earlier := q.findEarlierConsumerLocked(work, qc); earlier != nil {
+			if again := q.dispatchOneLocked(work, earlier); again {
 				return true
 			}
 		}
 	}
-	return q.feedLocked(work, qc)
+	return q.dispatchOneLocked(work, qc)
 }
 
 // findEarlierConsumerLocked returns the consumer whose next message comes first, if that is before qc's.
-func (q *queue) wantsEarlierLocked(work *Deferred, qc *queueConsumer) (chosen *queueConsumer) {
+func (q *queue) findEarlierConsumerLocked(work *Deferred, qc *queueConsumer) (chosen *queueConsumer) {
 	first := q.peekLocked(work, qc)
 	if first == nil {
 		return nil
@@ -94,7 +94,7 @@ func (q *queue) comesBefore(e, other *entry) bool {
 // their chance at everything that waits.
 func (q *queue) serveLocked(work *Deferred, qc *queueConsumer) {
 	for again := true; again && q.waiting > 0 && !q.groups.rewound; {
-		again = q.feedLocked(work, qc)
+		again = q.dispatchOneLocked(work, qc)
 	}
 	if q.groups.rewound {
 		q.dispatchLocked(work)
@@ -115,7 +115,7 @@ func (q *queue) serve(work *Deferred, qc *queueConsumer) {
 }
 
 // dispatchOneLocked tries to give qc one message. It reports whether to try again.
-func (q *queue) feedLocked(work *Deferred, qc *queueConsumer) bool {
+func (q *queue) dispatchOneLocked(work *Deferred, qc *queueConsumer) bool {
 	if q.suspendedLocked() || q.exclusive.excludes(qc) {
 		return false
 	}
@@ -154,7 +154,7 @@ func (q *queue) feedLocked(work *Deferred, qc *queueConsumer) bool {
 	case qc.window != nil:
 		qc.window.addLocked(work, qc.c, e)
 		q.holdLocked(e)
-	case qc.c.holdsItsShare() && (e.tier != inMemory || q.maySpill(e)):
+	case qc.c.hasUsedMemoryShare() && (e.tier != inMemory || q.maySpill(e)):
 		qc.c.serveAfterAck(qc)
 		q.retryForMemoryLocked()
 		return false
@@ -193,7 +193,7 @@ func (q *queue) nextLocked(work *Deferred, qc *queueConsumer) (*entry, ownership
 		e, owner := q.nextInListLocked(work, qc, i)
 		// A bridge needs no redelivery flag: what it takes has its own record, and reaches no application here.
 		if e != nil && qc.window == nil {
-			if flagged := q.mayDispatchLocked(qc, e); !flagged {
+			if flagged := q.ensureFlaggedLocked(qc, e); !flagged {
 				e = nil
 				qc.blocked = true
 			}
@@ -215,27 +215,27 @@ func (q *queue) nextInListLocked(work *Deferred, qc *queueConsumer, listIndex in
 			q.expireLocked(work, e) // after which an expired entry is not ready
 		}
 		if e.state == ready && qc.mayTakeLocked(e) {
-			if owner := q.ownershipLocked(qc, e); owner != otherOwner {
+			if owner := q.checkOwnershipLocked(qc, e); owner != otherOwner {
 				return e, owner
 			}
 		}
 		c.dropFirst()
 	}
-	budget := refusalBudget
+	skipsLeft := maxSkipsUnderLock
 	for i := l.firstReady(c.scannedThrough); i < len(l.slots) && l.slots[i].seq <= l.loadedThrough; i++ {
 		e := l.slots[i].entry
 		if e != nil && e.state == ready {
 			q.expireLocked(work, e)
 		}
 		if e != nil && e.state == ready {
-			budget--
-			if budget < 0 || qc.searching && qc.filter.selective() {
+			skipsLeft--
+			if skipsLeft < 0 || qc.searching && qc.filter.selective() {
 				qc.blocked = true
 				q.searchLocked(qc, listIndex)
 				return nil, ungrouped
 			}
 			if qc.filter.wants(q.b, e.msg) && qc.mayTakeLocked(e) {
-				if owner := q.ownershipLocked(qc, e); owner != otherOwner {
+				if owner := q.checkOwnershipLocked(qc, e); owner != otherOwner {
 					return e, owner
 				}
 			}

@@ -10,8 +10,8 @@ import (
 	"github.com/amqd/amqd/internal/store"
 )
 
-// expiryGrain spaces a queue's sweeps, so that messages expire in batches.
-const expiryGrain = 500 * time.Millisecond
+// sweepDelay spaces a queue's sweeps, so that messages expire in batches.
+const sweepDelay = 500 * time.Millisecond
 
 // deadlines finds the messages of a queue that have expired or, at the
 // scheduler, are due. The stores index those that they hold, and the heap has
@@ -84,7 +84,7 @@ func (q *queue) watchDeadlineLocked(deadline int64) {
 	leftMillis := max(deadline+1-time.Now().UnixMilli(), 0)
 	wait := time.Duration(min(leftMillis, time.Minute.Milliseconds())) * time.Millisecond
 	if !q.isScheduler() {
-		wait += expiryGrain
+		wait += sweepDelay
 	}
 	stopTimer(d.timer)
 	d.timer = q.b.after(wait, q.sweep)
@@ -169,7 +169,7 @@ func (q *queue) claimDue(now int64) (due []*entry, next int64) {
 	s := q.beginScanLocked(nil)
 	s.upTo = math.MaxUint64
 	r := &dueRead{scan: s, period: store.Period{Queue: q.id, From: q.deadlines.from, To: now}, unloads: q.pager.unloads}
-	unsettled := r.unloads != q.pager.settled
+	mustSync := r.unloads != q.pager.syncedUnloads
 	q.deadlines.from = now + 1
 	q.mu.Unlock()
 	defer s.end()
@@ -178,7 +178,7 @@ func (q *queue) claimDue(now int64) (due []*entry, next int64) {
 		if q.bytes[in].Load() == 0 {
 			continue
 		}
-		later, err := r.claim(in, unsettled)
+		later, err := r.claim(in, mustSync)
 		err = q.pastDamage(err)
 		q.mu.Lock()
 		if err != nil || r.outdated {
@@ -210,9 +210,9 @@ type dueRead struct {
 }
 
 // claim marks as in flight a batch from one store, and returns the first deadline that it did not reach.
-func (r *dueRead) claim(in tier, unsettled bool) (next int64, err error) {
+func (r *dueRead) claim(in tier, mustSync bool) (next int64, err error) {
 	q := r.q
-	if unsettled {
+	if mustSync {
 		if err := q.awaitRemovals(r.unloads); err != nil {
 			return 0, err
 		}

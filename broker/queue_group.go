@@ -64,7 +64,7 @@ func (q *queue) groupOf(e *entry) string {
 
 // checkOwnershipLocked returns how qc stands to e's group. If another consumer owns
 // the group, it records that qc skips e.
-func (q *queue) ownershipLocked(qc *queueConsumer, e *entry) ownership {
+func (q *queue) checkOwnershipLocked(qc *queueConsumer, e *entry) ownership {
 	if !e.msg.GroupID.Valid || q.sub != nil {
 		return ungrouped
 	}

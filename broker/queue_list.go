@@ -115,7 +115,7 @@ func (l *priorityList) markInFlight(e *entry) {
 const spareSlots = 4096
 
 // freeSlot empties the slot of an in-flight entry, and compacts the list once most slots are empty.
-func (l *priorityList) vacate(e *entry) {
+func (l *priorityList) freeSlot(e *entry) {
 	l.slots[l.search(e.seq)].entry = nil
 	l.vacant++
 	if 2*l.vacant <= len(l.slots) {

@@ -34,9 +34,9 @@ type deliveryMark struct {
 	flagsAsked, flagsSynced uint64 // the numbers of the last write of individual flags, and of the last synced
 }
 
-// aheadLocked returns how many messages may be flagged beyond those that fit in the consumers' prefetch.
+// flagAllowanceLocked returns how many messages may be flagged beyond those that fit in the consumers' prefetch.
 // It keeps the highest result in mark.widest.
-func (q *queue) aheadLocked() int {
+func (q *queue) flagAllowanceLocked() int {
 	m := &q.mark
 	ahead := min(max(m.prefetch, minFlagged-m.prefetch), maxAhead)
 	m.widest = max(m.widest, ahead)
@@ -57,7 +57,7 @@ func (q *queue) countPrefetchLocked(qc *queueConsumer) {
 
 // ensureFlaggedLocked starts the writes that keep the mark and flags ahead of qc. It reports
 // whether e may be dispatched now: a crash would flag it as redelivered, or it needs no flag.
-func (q *queue) mayDispatchLocked(qc *queueConsumer, e *entry) bool {
+func (q *queue) ensureFlaggedLocked(qc *queueConsumer, e *entry) bool {
 	m := &q.mark
 	if !q.needsFlag(e) {
 		return true
@@ -80,7 +80,7 @@ func (q *queue) needsFlag(e *entry) bool {
 
 // markRoomLocked returns how many waiting messages the mark may cover. It leaves a part for individual flags.
 func (q *queue) markRoomLocked() int {
-	ahead := q.aheadLocked()
+	ahead := q.flagAllowanceLocked()
 	return max(min(ahead*3/4, ahead-q.flaggedLocked()), 0)
 }
 
@@ -92,7 +92,7 @@ func (q *queue) advanceMarkLocked(qc *queueConsumer, e *entry) {
 	if !qc.filter.selective() && q.groups.empty() && len(q.lists) == 1 {
 		room += qc.creditLocked() // it takes these at once
 	}
-	if to := q.reachLocked(room); to >= e.seq && to > m.asked {
+	if to := q.markLimitLocked(room); to >= e.seq && to > m.asked {
 		q.moveMarkLocked(to)
 	}
 	if e.seq <= m.asked {
@@ -102,8 +102,8 @@ func (q *queue) advanceMarkLocked(qc *queueConsumer, e *entry) {
 
 func (qc *queueConsumer) creditLocked() int { return min(max(int(qc.c.credit.Load()), 0), qc.prefetch) }
 
-// reachLocked returns a sequence up to which at most room messages wait, or ever will.
-func (q *queue) reachLocked(room int) uint64 {
+// markLimitLocked returns a sequence up to which at most room messages wait, or ever will.
+func (q *queue) markLimitLocked(room int) uint64 {
 	if all := int(q.waiting) + len(q.arriving); all <= room {
 		return q.b.sequence.Load() + uint64(room-all)
 	}
@@ -139,9 +139,9 @@ func (q *queue) oldestWaitingLocked(n int) (oldest []uint64, known uint64) {
 	return oldest[:end], known
 }
 
-// anticipateLocked lets the mark share the sync of a message that is about to
+// advanceMarkOnEnqueueLocked lets the mark share the sync of a message that is about to
 // be stored, so that its dispatch need not wait for another.
-func (q *queue) anticipateLocked(e *entry) {
+func (q *queue) advanceMarkOnEnqueueLocked(e *entry) {
 	beyondMark := e.seq > q.mark.asked && q.policy.FlagRedeliveredAfterCrash
 	consumerWaits := q.mark.prefetch > 0 && !q.readyConsumers.empty()
 	switch {
@@ -181,7 +181,7 @@ func (q *queue) clearMarkSoonLocked() {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.mark.timer = nil
-		if widest := q.mark.widest; len(q.consumers) == 0 || q.aheadLocked() < widest {
+		if widest := q.mark.widest; len(q.consumers) == 0 || q.flagAllowanceLocked() < widest {
 			q.takeMarkBackLocked()
 			q.dispatchLocked(work)
 		}
@@ -201,7 +201,7 @@ func (q *queue) takeMarkBackLocked() {
 		return
 	}
 	m := &q.mark
-	to := max(q.suspect, q.newestHeldLocked(m.durable))
+	to := max(q.suspect, q.newestInFlightLocked(m.durable))
 	m.asked, m.durable = to, to
 	m.renewAt = 0
 	m.widest = 0
@@ -214,7 +214,7 @@ func (q *queue) takeMarkBackLocked() {
 	q.b.write(&batch, nil)
 }
 
-func (q *queue) newestHeldLocked(upTo uint64) (newest uint64) {
+func (q *queue) newestInFlightLocked(upTo uint64) (newest uint64) {
 	for i := 0; i < len(q.lists) && q.inFlight > 0; i++ {
 		for _, s := range q.lists[i].slots {
 			if s.entry != nil && s.entry.state == inFlight && s.seq <= upTo {
@@ -233,7 +233,7 @@ func (q *queue) newestHeldLocked(upTo uint64) (newest uint64) {
 func (q *queue) flagAheadLocked(qc *queueConsumer, e *entry) {
 	m := &q.mark
 	var batch store.Batch
-	ahead := q.aheadLocked()
+	ahead := q.flagAllowanceLocked()
 	share := max(qc.prefetch, ahead/len(q.consumers))
 	unmarked := ahead - q.markedWaitingLocked(ahead)
 	for i := len(q.lists) - 1; i > q.listIndexOf(e.priority) && unmarked-q.flaggedLocked() < share; i-- {
@@ -246,7 +246,7 @@ func (q *queue) flagAheadLocked(qc *queueConsumer, e *entry) {
 	write := m.flagsAsked
 	for _, next := range q.upcomingLocked(qc, e, count) {
 		next.flagWrite = write
-		next.recounted = true
+		next.countChanged = true
 		q.listOf(next).flagged++
 		ref := next.ref()
 		ref.Redeliveries = 1
@@ -325,8 +325,8 @@ func (l *priorityList) unflag(batch *store.Batch, upTo uint64) {
 	}
 }
 
-// unflagHeldLocked stores the true count of an entry that is about to leave memory.
-func (q *queue) unflagHeldLocked(e *entry) {
+// unflagInFlightLocked stores the true count of an entry that is about to leave memory.
+func (q *queue) unflagInFlightLocked(e *entry) {
 	if e.flagWrite == 0 {
 		return
 	}

@@ -25,13 +25,13 @@ type pager struct {
 	failing   bool       // the last read failed
 	searchers []searcher // served round-robin, a batch each
 	scans     map[*scan]struct{}
-	dying     map[uint64]struct{} // sequences beyond loadedThrough that are removed, but still on disk
+	deleting  map[uint64]struct{} // sequences beyond loadedThrough that are removed, but still on disk
 
 	// unloads counts the times that loadedThrough was lowered, as entries went back to disk.
 	// Until syncedUnloads equals it, the disk may still show messages that were removed there.
-	unloads, settled int
-	memoryTimer      *time.Timer // not nil while dispatch waits for memory
-	dispatched       int64       // as of the last Broker.reclaim
+	unloads, syncedUnloads int
+	memoryTimer            *time.Timer // not nil while dispatch waits for memory
+	dispatched             int64       // as of the last Broker.reclaim
 }
 
 type searcher struct {
@@ -46,9 +46,9 @@ func (q *queue) needsRefillLocked(l *priorityList) bool {
 	}
 	i := l.firstReady(0)
 	if i == len(l.slots) || l.slots[i].seq > l.loadedThrough {
-		return !q.readyConsumers.empty() || !q.pressed()
+		return !q.readyConsumers.empty() || !q.memoryIsShort()
 	}
-	return !q.pressed() && l.readyBytes < q.b.budget.Memory.ReadBytes()
+	return !q.memoryIsShort() && l.readyBytes < q.b.budget.Memory.ReadBytes()
 }
 
 func (q *queue) startPagerLocked() {
@@ -88,7 +88,7 @@ func (q *queue) page(work *Deferred) {
 			searched, err = q.search(work)
 		}
 		work.Flush()
-		if again := q.keepPaging(refilled || searched, err); !again {
+		if again := q.endPagerRound(refilled || searched, err); !again {
 			return
 		}
 	}
@@ -99,7 +99,7 @@ func (q *queue) readFailed(err error) {
 }
 
 // endPagerRound reports whether page should read again at once. After an error it schedules a retry instead.
-func (q *queue) keepPaging(worked bool, err error) bool {
+func (q *queue) endPagerRound(worked bool, err error) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if errors.Is(err, errNoMemory) {
@@ -162,7 +162,7 @@ func (q *queue) refillLocked(l *priorityList) (worked bool, err error) {
 	}
 	for _, it := range items {
 		if e := s.currentLocked(it); e != nil && e.state == onDisk {
-			q.adoptLocked(l, e)
+			q.pageInLocked(l, e)
 		}
 	}
 	l.loadedThrough = max(l.loadedThrough, through)
@@ -181,12 +181,12 @@ func (q *queue) search(work *Deferred) (worked bool, err error) {
 		q.mu.Unlock()
 		return false, nil
 	}
-	a := q.pager.searchers[0]
-	l, position := &q.lists[a.listIndex], &a.cursors[a.listIndex]
+	qc := q.pager.searchers[0]
+	l, position := &q.lists[qc.listIndex], &qc.cursors[qc.listIndex]
 	s := q.beginScanLocked(l)
 	start := position.scannedThrough
-	rewinds := a.rewinds
-	cursor := s.cursorLocked(a.filter.selector, start, l.newest)
+	rewinds := qc.rewinds
+	cursor := s.cursorLocked(qc.filter.selector, start, l.newest)
 	q.mu.Unlock()
 
 	items, err := cursor.Next()
@@ -198,18 +198,18 @@ func (q *queue) search(work *Deferred) (worked bool, err error) {
 		return false, err
 	}
 	q.pager.searchers = slices.Delete(q.pager.searchers, 0, 1)
-	a.searching = false
-	if a.detached {
+	qc.searching = false
+	if qc.detached {
 		return true, nil
 	}
-	if a.rewinds == rewinds {
+	if qc.rewinds == rewinds {
 		for _, it := range items {
 			e := s.currentLocked(it)
-			if e == nil || e.state == inFlight || e.seq <= position.scannedThrough || !a.filter.admits(e.msg) {
+			if e == nil || e.state == inFlight || e.seq <= position.scannedThrough || !qc.filter.admits(e.msg) {
 				continue
 			}
 			if e.state == onDisk {
-				q.adoptLocked(l, e)
+				q.pageInLocked(l, e)
 			}
 			position.addMatch(e)
 		}
@@ -233,7 +233,7 @@ const smallBodiesWindow = 8 << 20
 
 // hasRoomLocked reports whether e, about to arrive, may stay in memory.
 func (q *queue) hasRoomLocked(l *priorityList, e *entry) bool {
-	if l.ready == 0 && !q.readyConsumers.empty() && q.mayPass(e) {
+	if l.ready == 0 && !q.readyConsumers.empty() && q.maySkipDisk(e) {
 		return true
 	}
 	window := int64(transientWindow)
@@ -243,20 +243,20 @@ func (q *queue) hasRoomLocked(l *priorityList, e *entry) bool {
 			window = idleWindow
 		}
 	}
-	if l.readyBytes < window && !q.pressed() {
+	if l.readyBytes < window && !q.memoryIsShort() {
 		return true
 	}
 	return e.tier == inMemory && !q.maySpill(e) // it has nowhere else to go
 }
 
-// mayPass reports whether e may go straight to a consumer, and not by way of the disk.
-func (q *queue) mayPass(e *entry) bool {
+// maySkipDisk reports whether e may go straight to a consumer, and not by way of the disk.
+func (q *queue) maySkipDisk(e *entry) bool {
 	memory := &q.b.budget.Memory
 	return !memory.Exhausted() || int64(e.msg.Size()) <= memory.Share()
 }
 
-// pressed reports whether memory is short enough to keep only what consumers ask for.
-func (q *queue) pressed() bool {
+// memoryIsShort reports whether memory is short enough to keep only what consumers ask for.
+func (q *queue) memoryIsShort() bool {
 	return budget.Pressing(q.bytes[inMemory].Load(), q.policy.MemoryLimit) || q.b.budget.Memory.Pressed()
 }
 
@@ -280,7 +280,7 @@ func (q *queue) keepsBodyLocked(e *entry) bool {
 	if size >= largeBody {
 		window = q.b.budget.Memory.ReadBytes()
 	}
-	return q.bytes[inMemory].Load() < window && !q.pressed()
+	return q.bytes[inMemory].Load() < window && !q.memoryIsShort()
 }
 
 // isFinalDelivery reports whether nothing can need e's body once it is written:
@@ -289,7 +289,7 @@ func (e *entry) isFinalDelivery() bool { return e.q.endsWithConsumer() && e.msg.
 
 // markDispatchedLocked puts a ready entry in flight to a consumer. If the entry drops its
 // body, the returned loan counts the body against memory until it is written to the client.
-func (q *queue) handOverLocked(e *entry) (l loan) {
+func (q *queue) markDispatchedLocked(e *entry) (l loan) {
 	q.holdLocked(e)
 	if q.keepsBodyLocked(e) {
 		return l
@@ -304,7 +304,7 @@ func (q *queue) handOverLocked(e *entry) (l loan) {
 // cursor has it among its matches.
 func (q *queue) evictLocked(e *entry) {
 	l := q.listOf(e)
-	if e.state != ready || e.wanted > 0 || e.recounted || e.seq <= l.loadedThrough {
+	if e.state != ready || e.wanted > 0 || e.countChanged || e.seq <= l.loadedThrough {
 		return
 	}
 	if e.tier == inMemory && !q.maySpill(e) {
@@ -315,7 +315,7 @@ func (q *queue) evictLocked(e *entry) {
 	}
 	l.addOnDisk(e)
 	l.markInFlight(e)
-	q.expelLocked(l, e)
+	q.removeFromListLocked(l, e)
 	e.state = onDisk
 	q.watchDeadlineLocked(e.deadline) // which may now be in another index
 }
@@ -324,10 +324,10 @@ func (q *queue) evictLocked(e *entry) {
 // loadedThrough so that the pager reads it again. The caller counts that in pager.unloads.
 func (q *queue) unloadLocked(e *entry) {
 	l := q.listOf(e)
-	q.unflagHeldLocked(e)
+	q.unflagInFlightLocked(e)
 	l.loadedThrough = min(l.loadedThrough, e.seq-1)
 	l.addOnDisk(e)
-	q.expelLocked(l, e)
+	q.removeFromListLocked(l, e)
 	for s := range q.pager.scans {
 		s.noteRecountLocked(e)
 	}
@@ -369,7 +369,7 @@ func (b *Broker) createSpillPins() store.QueueID {
 }
 
 // pageInLocked puts an entry that was on disk only into its list, as ready.
-func (q *queue) adoptLocked(l *priorityList, e *entry) {
+func (q *queue) pageInLocked(l *priorityList, e *entry) {
 	e.charge()
 	q.admitLocked(l, e)
 	l.removeOnDisk(e)

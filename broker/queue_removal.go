@@ -30,15 +30,15 @@ func byQueue(entries []*entry) iter.Seq2[*queue, []*entry] {
 }
 
 // A removalBatch gathers, for each tier, what its store must delete.
-type erasure struct {
-	batches  [tiers]store.Batch
-	outliers [tiers][]uint64 // the sequences beyond loadedThrough, for hideUntilDeletedLocked
+type removalBatch struct {
+	batches [tiers]store.Batch
+	toHide  [tiers][]uint64 // the sequences beyond loadedThrough, for hideUntilDeletedLocked
 }
 
 // consume removes in-flight entries that a consumer is done with. alreadyDeleted says
 // that the store no longer has them.
-func (q *queue) consume(work *Deferred, entries []*entry, erased bool) {
-	q.remove(entries, erased)
+func (q *queue) consume(work *Deferred, entries []*entry, alreadyDeleted bool) {
+	q.remove(entries, alreadyDeleted)
 	for _, e := range entries {
 		e.dest.counters.dequeue(work.now() - e.msg.BrokerInTime)
 		if e.reportsConsumed() {
@@ -52,16 +52,16 @@ func (e *entry) reportsConsumed() bool {
 }
 
 // remove deletes in-flight entries from this queue.
-func (q *queue) remove(entries []*entry, erased bool) {
+func (q *queue) remove(entries []*entry, alreadyDeleted bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.dropped {
 		return
 	}
-	var forget *erasure
+	var removals *removalBatch
 	for _, e := range entries {
 		l := q.listOf(e)
-		q.expelLocked(l, e)
+		q.removeFromListLocked(l, e)
 		e.state = gone
 		q.inFlight--
 		if e.tier == inMemory {
@@ -70,39 +70,39 @@ func (q *queue) remove(entries []*entry, erased bool) {
 		for s := range q.pager.scans {
 			s.noteGoneLocked(e.seq)
 		}
-		if forget == nil {
-			forget = new(erasure)
+		if removals == nil {
+			removals = new(removalBatch)
 		}
 		q.bytes[e.tier].Add(-int64(e.weight))
-		if e.tier == inSpill || !erased {
-			forget.batches[e.tier].Remove(e.ref())
+		if e.tier == inSpill || !alreadyDeleted {
+			removals.batches[e.tier].Remove(e.ref())
 		}
 		if e.tier == inStore {
-			q.erased++
+			q.removedSinceFloor++
 		}
 		if e.seq > l.loadedThrough {
-			forget.outliers[e.tier] = append(forget.outliers[e.tier], e.seq)
+			removals.toHide[e.tier] = append(removals.toHide[e.tier], e.seq)
 		}
 	}
 	q.dequeued += int64(len(entries))
-	if forget != nil {
-		q.eraseLocked(forget)
+	if removals != nil {
+		q.writeRemovalsLocked(removals)
 	}
-	q.settleLocked()
+	q.resetBytesIfEmptyLocked()
 }
 
-func (q *queue) eraseLocked(forget *erasure) {
-	if q.erased >= floorEvery {
-		q.erased = 0
-		forget.batches[inStore].SetFloor(q.id, q.floorLocked())
+func (q *queue) writeRemovalsLocked(removals *removalBatch) {
+	if q.removedSinceFloor >= floorEvery {
+		q.removedSinceFloor = 0
+		removals.batches[inStore].SetFloor(q.id, q.floorLocked())
 	}
 	for _, in := range []tier{inSpill, inStore} {
-		batch, outliers := &forget.batches[in], forget.outliers[in]
-		if batch.Empty() && outliers == nil {
+		batch, toHide := &removals.batches[in], removals.toHide[in]
+		if batch.Empty() && toHide == nil {
 			continue
 		}
 		batch.Lazy = true
-		q.b.writeTo(in, batch, q.hideUntilDeletedLocked(outliers))
+		q.b.writeTo(in, batch, q.hideUntilDeletedLocked(toHide))
 	}
 }
 
@@ -152,7 +152,7 @@ func (q *queue) requeueLocked(list []returned) {
 			m := *e.msg
 			m.RedeliveryCounter++
 			e.msg = &m
-			e.recounted = e.tier != inMemory
+			e.countChanged = e.tier != inMemory
 			e.flagWrite = 0
 			if e.tier != inMemory {
 				counts[e.tier].SetRedeliveries(e.ref())

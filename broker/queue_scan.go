@@ -22,8 +22,8 @@ const (
 // A scan reads one list, in memory and on disk, without keeping its queue locked. What
 // it read may be consumed at any moment, so it is checked with currentLocked.
 type scan struct {
-	q         *queue
-	listIndex *priorityList
+	q    *queue
+	list *priorityList
 	// onlyOnDisk says that the caller has no use for the bodies of in-flight messages.
 	onlyOnDisk bool
 	read       diskRead // the latest, whose memory counts until the next
@@ -36,7 +36,7 @@ type scan struct {
 }
 
 func (q *queue) beginScanLocked(l *priorityList) *scan {
-	s := &scan{q: q, listIndex: l}
+	s := &scan{q: q, list: l}
 	if q.pager.scans == nil {
 		q.pager.scans = map[*scan]struct{}{}
 	}
@@ -57,7 +57,7 @@ func (s *scan) end() {
 
 // cursorLocked returns a cursor over the list's messages in (after, upTo].
 func (s *scan) cursorLocked(sel *selector.Selector, after, upTo uint64) browser.Cursor {
-	l := s.listIndex
+	l := s.list
 	c := browser.Cursor{Source: s, After: max(after, l.floor()), UpTo: upTo, Selector: sel}
 	if sel == nil {
 		return c
@@ -108,35 +108,35 @@ func (q *queue) dropIndexLocked(l *priorityList) {
 
 // Read implements browser.Source. Each item's handle is its entry.
 func (s *scan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
-	q, l := s.q, s.listIndex
+	q, l := s.q, s.list
 	s.read.end()
 	q.mu.Lock()
 	s.after = after
 	s.gone, s.recounts = nil, nil
-	s.read = diskRead{q: q, onDiskCount: after >= l.loadedThrough && l.onDiskTotal() > 0}
-	if !s.read.onDiskCount && l.onDiskTotal() > 0 {
+	s.read = diskRead{q: q, includesOnDisk: after >= l.loadedThrough && l.onDiskTotal() > 0}
+	if !s.read.includesOnDisk && l.onDiskTotal() > 0 {
 		upTo = min(upTo, l.loadedThrough)
 	}
 	// What is in memory now may be consumed or evicted while the disk is read.
-	items, through, masks := s.inMemoryLocked(after, upTo)
+	items, through, masks := s.readMemoryLocked(after, upTo)
 	s.upTo = through
-	if s.read.onDiskCount {
+	if s.read.includesOnDisk {
 		masks[inSpill] |= l.onDiskMask[inSpill]
 		masks[inStore] |= l.onDiskMask[inStore]
 	}
 	unloads := q.pager.unloads
-	unsettled := s.read.onDiskCount && unloads != q.pager.settled
+	mustSync := s.read.includesOnDisk && unloads != q.pager.syncedUnloads
 	q.mu.Unlock()
 	if masks == [tiers]uint16{} {
 		return items, through, nil
 	}
 
-	if unsettled {
+	if mustSync {
 		if err := q.awaitRemovals(unloads); err != nil {
 			return nil, 0, err
 		}
 	}
-	items, through, err := s.onDisk(items, masks, after, through)
+	items, through, err := s.readDisk(items, masks, after, through)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	s.upTo = through
@@ -145,9 +145,9 @@ func (s *scan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
 
 // readMemoryLocked returns a batch of the entries in memory, and how far it got. masks has,
 // for each tier, the priorities of the items whose bodies must be read from there.
-func (s *scan) inMemoryLocked(after, upTo uint64) (items []browser.Item, through uint64, masks [tiers]uint16) {
+func (s *scan) readMemoryLocked(after, upTo uint64) (items []browser.Item, through uint64, masks [tiers]uint16) {
 	bytes := 0
-	for _, each := range s.listIndex.slots[s.listIndex.search(after+1):] {
+	for _, each := range s.list.slots[s.list.search(after+1):] {
 		if each.seq > upTo {
 			break
 		}
@@ -178,15 +178,15 @@ func (q *queue) awaitRemovals(unloads int) error {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.pager.settled = max(q.pager.settled, unloads)
+	q.pager.syncedUnloads = max(q.pager.syncedUnloads, unloads)
 	return nil
 }
 
-// onDisk completes the items in memory from both stores, and returns how far it got.
-func (s *scan) onDisk(
-	inMemory []browser.Item, masks [tiers]uint16, after, upTo uint64,
+// readDisk completes the items in memory from both stores, and returns how far it got.
+func (s *scan) readDisk(
+	fromMemory []browser.Item, masks [tiers]uint16, after, upTo uint64,
 ) (items []browser.Item, through uint64, err error) {
-	s.read.known = inMemory
+	s.read.known = fromMemory
 	through = upTo
 	for _, in := range []tier{inSpill, inStore} {
 		if masks[in] == 0 {
@@ -219,7 +219,7 @@ func (s *scan) onDisk(
 	if through == after {
 		return nil, 0, errNoMemory
 	}
-	items = append(items, inMemory...)
+	items = append(items, fromMemory...)
 	items = slices.DeleteFunc(items, func(it browser.Item) bool { return it.Sequence > through || it.Message == nil })
 	slices.SortFunc(items, func(a, b browser.Item) int { return cmp.Compare(a.Sequence, b.Sequence) })
 	return items, through, nil
@@ -263,10 +263,10 @@ func (s *scan) findLocked(read *entry) *entry {
 	if e := l.find(read.seq); e != nil {
 		return e
 	}
-	_, dying := s.q.pager.dying[read.seq]
-	_, dead := s.gone[read.seq]
+	_, deleting := s.q.pager.deleting[read.seq]
+	_, deleted := s.gone[read.seq]
 	inDiskRange := read.seq > l.loadedThrough && read.seq <= l.newest
-	if read.state != onDisk || !inDiskRange || dying || dead || s.q.damaged.has(read.seq) {
+	if read.state != onDisk || !inDiskRange || deleting || deleted || s.q.damaged.has(read.seq) {
 		return nil
 	}
 	return read
@@ -274,15 +274,15 @@ func (s *scan) findLocked(read *entry) *entry {
 
 // hideUntilDeletedLocked hides removed entries beyond loadedThrough from scans until the
 // store has deleted them. The caller passes the returned Reply to the write that does so.
-func (q *queue) hideUntilDeletedLocked(outliers []uint64) Reply {
-	if len(outliers) == 0 {
+func (q *queue) hideUntilDeletedLocked(toHide []uint64) Reply {
+	if len(toHide) == 0 {
 		return nil
 	}
-	if q.pager.dying == nil {
-		q.pager.dying = map[uint64]struct{}{}
+	if q.pager.deleting == nil {
+		q.pager.deleting = map[uint64]struct{}{}
 	}
-	for _, seq := range outliers {
-		q.pager.dying[seq] = struct{}{}
+	for _, seq := range toHide {
+		q.pager.deleting[seq] = struct{}{}
 	}
 	return func(_ *Deferred, err error) {
 		if err != nil {
@@ -290,8 +290,8 @@ func (q *queue) hideUntilDeletedLocked(outliers []uint64) Reply {
 		}
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		for _, seq := range outliers {
-			delete(q.pager.dying, seq)
+		for _, seq := range toHide {
+			delete(q.pager.deleting, seq)
 			for s := range q.pager.scans {
 				s.noteGoneLocked(seq)
 			}
@@ -367,9 +367,9 @@ var errNoMemory = errors.New("there is no memory to read the next message")
 // A diskRead is the store.Filter of one read. It skips what is in memory,
 // and ends the read at a batch, or where the memory budget says.
 type diskRead struct {
-	q           *queue
-	known       []browser.Item // in memory; those without a Message are to be read all the same
-	onDiskCount bool           // the read also wants the messages that are not in known
+	q              *queue
+	known          []browser.Item // in memory; those without a Message are to be read all the same
+	includesOnDisk bool           // the read also wants the messages that are not in known
 
 	decoding  *budget.Lease // if the batch is one large message
 	borrowed  int64
@@ -413,7 +413,7 @@ func (r *diskRead) Skips(_ uint8, seq uint64) bool {
 	if known := r.find(seq); known != nil {
 		return known.Message != nil
 	}
-	return !r.onDiskCount
+	return !r.includesOnDisk
 }
 
 // Admit implements store.Filter.
