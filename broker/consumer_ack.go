@@ -20,7 +20,8 @@ func (c *Connection) Ack(ack *openwire.MessageAck) error {
 		var err error
 		consuming := ack.AckType == openwire.AckStandard || ack.AckType == openwire.AckIndividual
 		if ack.TransactionID != nil && consuming {
-			if tx, err = c.transaction(ack.TransactionID); err != nil {
+			tx, err = c.transaction(ack.TransactionID)
+			if err != nil {
 				return err
 			}
 		}

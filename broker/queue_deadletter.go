@@ -117,7 +117,8 @@ func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, cause string, 
 		p, err = b.route(work, letter, nil)
 	}
 	if err != nil {
-		b.log.WithFields(logrus.Fields{"message": m.MessageID, "destination": to, "error": err}).Error("cannot dead-letter a message")
+		b.log.WithFields(logrus.Fields{"message": m.MessageID, "destination": to, "error": err}).
+			Error("cannot dead-letter a message")
 		return
 	}
 	ch.add(work, p.movedFrom(e))

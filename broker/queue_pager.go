@@ -205,7 +205,10 @@ func (q *queue) search(work *Deferred) (worked bool, err error) {
 	if qc.rewinds == rewinds {
 		for _, it := range items {
 			e := s.currentLocked(it)
-			if e == nil || e.state == inFlight || e.seq <= position.scannedThrough || !qc.filter.admits(e.msg) {
+			if e == nil || e.state == inFlight || e.seq <= position.scannedThrough {
+				continue
+			}
+			if !qc.filter.admits(e.msg) {
 				continue
 			}
 			if e.state == onDisk {

@@ -332,7 +332,9 @@ func (q *queue) walk(sel *selector.Selector, visit func(*entry), pause func() er
 }
 
 // walkList is walk for one list's messages in (after, upTo].
-func (q *queue) walkList(l *priorityList, sel *selector.Selector, after, upTo uint64, visit func(*entry), pause func() error) error {
+func (q *queue) walkList(
+	l *priorityList, sel *selector.Selector, after, upTo uint64, visit func(*entry), pause func() error,
+) error {
 	q.mu.Lock()
 	s := q.beginScanLocked(l)
 	cursor := s.cursorLocked(sel, after, min(upTo, l.newest))
