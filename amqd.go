@@ -34,8 +34,8 @@ func WithLogger(l logrus.FieldLogger) Option { return func(s *Server) { s.log = 
 
 // A Server is a running broker with its store and its ports.
 type Server struct {
-	current atomic.Pointer[Config] // see config
-	serving atomic.Pointer[term]   // nil between terms
+	current atomic.Pointer[Config]   // see config
+	serving atomic.Pointer[instance] // nil between terms
 
 	log   logrus.FieldLogger
 	disk  vfs.FS // nil but in tests

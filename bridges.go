@@ -16,17 +16,17 @@ import (
 type bridges struct{ *network.Network }
 
 // newBridges runs before the term's broker starts.
-func (s *Server) newBridges(t *term) *bridges {
+func (s *Server) newBridges(inst *instance) *bridges {
 	return &bridges{network.New(network.Options{
-		Broker: t.broker, Advisories: t.advisories, Realm: s.realm, Audit: s.trail, Logger: s.log, Connectors: s.connectors,
+		Broker: inst.broker, Advisories: inst.advisories, Realm: s.realm, Audit: s.trail, Logger: s.log, Connectors: s.connectors,
 		Version: release.Version(), URL: s.ports.url, MaxFrameSize: s.config().Limits.FrameSize.Bytes(),
 	})}
 }
 
 // start runs once the ports are bound, before they are served.
-func (b *bridges) start(ctx context.Context, t *term) {
-	t.server.Bridges = b.Network
-	t.work.Go(func() { b.Run(ctx) })
+func (b *bridges) start(ctx context.Context, inst *instance) {
+	inst.server.Bridges = b.Network
+	inst.goroutines.Go(func() { b.Run(ctx) })
 }
 
 // loadConnectors reads the bridges' keys, which outlive terms and follow reloads.

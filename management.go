@@ -48,22 +48,22 @@ func (s *Server) startManagement(storage storage) (*management, error) {
 }
 
 // listen runs before the term's broker starts.
-func (m *management) listen(t *term) {
+func (m *management) listen(inst *instance) {
 	if m.node != nil {
-		t.broker.Listen(&m.node.Feed)
+		inst.broker.Listen(&m.node.Feed)
 	}
 }
 
 // attach shows a term whose ports are bound. Requests that are under way at
 // detach end with the broker, whose Close waits for them.
-func (m *management) attach(t *term) (detach func()) {
+func (m *management) attach(inst *instance) (detach func()) {
 	if m.node == nil {
 		return func() {}
 	}
 	s := m.server
 	return m.node.Attach(view.Parts{
-		Broker: t.broker, Store: t.lease.Store, DataDir: s.config().Data,
-		Listeners: s.ports.urls(), Advisories: t.advisories.Alarms, Bridges: t.bridges.describe,
+		Broker: inst.broker, Store: inst.lease.Store, DataDir: s.config().Data,
+		Listeners: s.ports.urls(), Advisories: inst.advisories.Alarms, Bridges: inst.bridges.describe,
 	})
 }
 

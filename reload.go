@@ -91,8 +91,8 @@ func (s *Server) loginFilesChanged(err error) {
 
 // reauthorize applies the present users and rights to what is open.
 func (s *Server) reauthorize() {
-	if t := s.serving.Load(); t != nil {
-		t.broker.Operator().Reauthorize()
-		t.bridges.Reauthorize()
+	if inst := s.serving.Load(); inst != nil {
+		inst.broker.Operator().Reauthorize()
+		inst.bridges.Reauthorize()
 	}
 }

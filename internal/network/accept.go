@@ -20,7 +20,7 @@ var errReplaced = errors.New("the peer has dialled again")
 // by the peer's settings and with the rights of its login.
 func (n *Network) TakeOver(ctx context.Context, w server.Wire) {
 	log := n.opts.Logger.WithField("from", w.Conn.RemoteAddr().String())
-	b, opening, err := n.mirror(ctx, w, log)
+	b, opening, err := n.acceptDuplex(ctx, w, log)
 	if err == nil {
 		err = b.run(ctx, opening)
 	}
@@ -31,7 +31,7 @@ func (n *Network) TakeOver(ctx context.Context, w server.Wire) {
 	default:
 		n.refusals.Warn(log, "refusing a bridge", logrus.Fields{"peer": w.Peer.BrokerName, "error": describe(err)})
 		if frame, encodeErr := w.Encoder.Append(nil, refusal(w, err)); encodeErr == nil {
-			w.SayLast(frame)
+			w.WriteLast(frame)
 		}
 	}
 }
@@ -49,7 +49,7 @@ type loginError struct{ command openwire.Header }
 func (*loginError) Error() string { return auth.ErrLogin.Error() }
 func (*loginError) Unwrap() error { return auth.ErrLogin }
 
-func (n *Network) mirror(ctx context.Context, w server.Wire, log logrus.FieldLogger) (*bridge, []openwire.Command, error) {
+func (n *Network) acceptDuplex(ctx context.Context, w server.Wire, log logrus.FieldLogger) (*bridge, []openwire.Command, error) {
 	s, err := parseSettings(w.Peer.NetworkProperties)
 	if err != nil {
 		return nil, nil, err
@@ -100,7 +100,7 @@ func (n *Network) evict(b *bridge) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	i := slices.IndexFunc(n.bridges, func(old *bridge) bool {
-		return old.accepted && old.courierName == b.courierName && old.peer.BrokerID == b.peer.BrokerID && old.principal.Name() == b.principal.Name()
+		return old.accepted && old.forwarderName == b.forwarderName && old.peer.BrokerID == b.peer.BrokerID && old.principal.Name() == b.principal.Name()
 	})
 	if i >= 0 {
 		n.bridges[i].outbox.Abort(errReplaced)

@@ -25,10 +25,10 @@ import (
 const (
 	// providerName is how an amqd knows another in the handshake.
 	providerName = "amqd"
-	// partingTime is how long a bridge that stops waits for the peer's last answers.
-	partingTime = time.Second
-	// beatsPerPeriod is how often a quiet side shows itself within MaxInactivity.
-	beatsPerPeriod = 3
+	// closeTimeout is how long a bridge that stops waits for the peer's last answers.
+	closeTimeout = time.Second
+	// checksPerPeriod is how often a quiet side shows itself within MaxInactivity.
+	checksPerPeriod = 3
 )
 
 var errStopping = errors.New("the broker is stopping")
@@ -37,25 +37,25 @@ var errStopping = errors.New("the broker is stopping")
 // what the peer forwards. It has a reader and a writer goroutine.
 type bridge struct {
 	// These are fixed once it runs.
-	n            *Network
-	broker       *broker.Broker
-	settings     *settings
-	wire         server.Wire
-	peer         *openwire.BrokerInfo
-	entry        *peer
-	principal    *auth.Principal
-	log          logrus.FieldLogger
-	id           openwire.ConnectionID // of its connection to the peer
-	url          string
-	accepted     bool
-	writeTimeout time.Duration // zero is none
-	courierName  string
-	admitted     func() error // says why the bridge may no longer stay up
-	onUp         func(*bridge)
-	outbox       *broker.Outbox // aborting it ends the bridge
-	courier      *broker.Forwarder
-	woken        chan struct{}
-	warnings     throttle.Log
+	n             *Network
+	broker        *broker.Broker
+	settings      *settings
+	wire          server.Wire
+	peer          *openwire.BrokerInfo
+	entry         *peer
+	principal     *auth.Principal
+	log           logrus.FieldLogger
+	id            openwire.ConnectionID // of its connection to the peer
+	url           string
+	accepted      bool
+	writeTimeout  time.Duration // zero is none
+	forwarderName string
+	admitted      func() error // says why the bridge may no longer stay up
+	onUp          func(*bridge)
+	outbox        *broker.Outbox // aborting it ends the bridge
+	forwarder     *broker.Forwarder
+	woken         chan struct{}
+	warnings      throttle.Log
 
 	// The reader has these to itself.
 	reader
@@ -68,30 +68,30 @@ type bridge struct {
 	routing
 
 	// mu guards the fields below, and so the use of local.
-	mu      sync.Mutex
-	turn    *broker.Deferred
-	local   *broker.Connection // holds the subscriptions on the peer's behalf
-	pending map[int32]*forward // by the id of the command that awaits an answer
-	settled chan struct{}      // if set, it is closed when nothing is pending
-	topics  wildcard.Trie[*demand]
-	loads   map[*broker.Consumer]int // bytes of topics' messages that are pending
-	crossed crossings
+	mu            sync.Mutex
+	localWork     *broker.Deferred
+	local         *broker.Connection // holds the subscriptions on the peer's behalf
+	pending       map[int32]*forward // by the id of the command that awaits an answer
+	settled       chan struct{}      // if set, it is closed when nothing is pending
+	topics        wildcard.Trie[*demand]
+	inFlightBytes map[*broker.Consumer]int // bytes of topics' messages that are pending
+	recent        forwarded
 }
 
 func newBridge(n *Network, s *settings, w server.Wire, principal *auth.Principal, log logrus.FieldLogger) *bridge {
 	own, peer := n.opts.Broker, w.Peer
 	b := &bridge{
 		n: n, broker: own, settings: s, wire: w, peer: peer, principal: principal,
-		log:         log.WithField("peer", peer.BrokerName),
-		id:          openwire.ConnectionID(own.Name() + "->" + peer.BrokerName + "-" + rand.Text()),
-		courierName: s.name + "/" + peer.BrokerName,
-		woken:       make(chan struct{}, 1),
-		warnings:    throttle.Log{Burst: 5},
-		reader:      reader{turn: own.NewDeferred()},
-		routing:     newRouting(),
-		turn:        own.NewDeferred(),
-		pending:     map[int32]*forward{},
-		loads:       map[*broker.Consumer]int{},
+		log:           log.WithField("peer", peer.BrokerName),
+		id:            openwire.ConnectionID(own.Name() + "->" + peer.BrokerName + "-" + rand.Text()),
+		forwarderName: s.name + "/" + peer.BrokerName,
+		woken:         make(chan struct{}, 1),
+		warnings:      throttle.Log{Burst: 5},
+		reader:        reader{readWork: own.NewDeferred()},
+		routing:       newRouting(),
+		localWork:     own.NewDeferred(),
+		pending:       map[int32]*forward{},
+		inFlightBytes: map[*broker.Consumer]int{},
 	}
 	b.outbox = broker.NewOutbox(b.wake, func(error) { _ = w.Conn.SetDeadline(time.Unix(1, 0)) })
 	return b
@@ -104,10 +104,12 @@ func (b *bridge) wake() {
 	}
 }
 
-func (b *bridge) native() bool { return b.wire.Provider.Name == providerName }
+func (b *bridge) peerIsAmqd() bool { return b.wire.Provider.Name == providerName }
 
-// mirroredByClassic reports whether a Classic runs the other half of a duplex bridge that this broker dialled.
-func (b *bridge) mirroredByClassic() bool { return b.settings.duplex && !b.accepted && !b.native() }
+// dialledClassicDuplex reports whether a Classic runs the other half of a duplex bridge that this broker dialled.
+func (b *bridge) dialledClassicDuplex() bool {
+	return b.settings.duplex && !b.accepted && !b.peerIsAmqd()
+}
 
 func (b *bridge) clientID(parts ...string) string {
 	return strings.Join(append([]string{b.settings.name}, parts...), b.settings.token)
@@ -116,7 +118,7 @@ func (b *bridge) clientID(parts ...string) string {
 // opening returns the commands that make the bridge a client of its peer.
 func (b *bridge) opening(user, password string) []openwire.Command {
 	// Classic's half of a duplex bridge leaves these unanswered.
-	ask := openwire.Header{ResponseRequired: !b.accepted && !b.mirroredByClassic()}
+	ask := openwire.Header{ResponseRequired: !b.accepted && !b.dialledClassicDuplex()}
 	commands := []openwire.Command{
 		&openwire.ConnectionInfo{Header: ask, ConnectionID: b.id, ClientID: b.clientID(b.broker.Name(), "outbound"), UserName: user, Password: password},
 		&openwire.SessionInfo{SessionID: openwire.SessionID{ConnectionID: b.id, Value: 1}},
@@ -124,7 +126,7 @@ func (b *bridge) opening(user, password string) []openwire.Command {
 	}
 	if topics := b.settings.advisories(); !topics.IsZero() {
 		commands = append(commands, &openwire.ConsumerInfo{
-			Header: ask, ConsumerID: b.listenerID(), Destination: topics,
+			Header: ask, ConsumerID: b.advisoryConsumerID(), Destination: topics,
 			PrefetchSize: int32(b.settings.advisoryWindow()), DispatchAsync: true,
 		})
 	}
@@ -140,8 +142,8 @@ func (b *bridge) producerID() openwire.ProducerID {
 	return openwire.ProducerID{ConnectionID: b.id, SessionID: 1, Value: 1}
 }
 
-// listenerID names the bridge's consumer of the peer's advisories.
-func (b *bridge) listenerID() openwire.ConsumerID {
+// advisoryConsumerID names the bridge's consumer of the peer's advisories.
+func (b *bridge) advisoryConsumerID() openwire.ConsumerID {
 	return openwire.ConsumerID{ConnectionID: b.id, SessionID: 1, Value: 1}
 }
 
@@ -152,7 +154,7 @@ func (b *bridge) run(ctx context.Context, opening []openwire.Command) error {
 		return err
 	}
 	for _, command := range opening {
-		b.outbox.Send(b.reader.turn, command)
+		b.outbox.Send(b.reader.readWork, command)
 	}
 	var loops sync.WaitGroup
 	loops.Go(func() { b.outbox.Abort(b.write()) })
@@ -182,15 +184,15 @@ func (b *bridge) open() (err error) {
 		}
 		return c, err
 	}
-	if b.local, err = connect(b.turn, b.clientID(b.peer.BrokerName, "inbound", b.broker.Name()), true); err != nil {
+	if b.local, err = connect(b.localWork, b.clientID(b.peer.BrokerName, "inbound", b.broker.Name()), true); err != nil {
 		return err
 	}
 	if b.settings.duplex {
-		if b.guest, err = connect(b.reader.turn, b.clientID(b.peer.BrokerName, "outbound"), false); err != nil {
+		if b.inboundConn, err = connect(b.reader.readWork, b.clientID(b.peer.BrokerName, "outbound"), false); err != nil {
 			return err
 		}
 	}
-	if b.courier, err = b.broker.OpenCourier(b.courierName, broker.ForwarderLink{Wake: b.wake, Native: b.native()}); err != nil {
+	if b.forwarder, err = b.broker.OpenCourier(b.forwarderName, broker.ForwarderLink{Wake: b.wake, Native: b.peerIsAmqd()}); err != nil {
 		return err
 	}
 	b.n.mu.Lock()
@@ -211,7 +213,7 @@ func (b *bridge) announce() {
 	if info.NetworkProperties = ""; b.accepted {
 		info.NetworkProperties = b.settings.properties("", "")
 	}
-	b.retract = b.n.opts.Advisories.AnnounceBridge(b.reader.turn, advisory.Bridge{
+	b.retract = b.n.opts.Advisories.AnnounceBridge(b.reader.readWork, advisory.Bridge{
 		Peer: &info, CreatedByDuplex: b.accepted, RemoteAddress: "tcp://" + b.wire.Conn.RemoteAddr().String(),
 	})
 	b.onUp(b)
@@ -222,26 +224,26 @@ func (b *bridge) watch(ctx context.Context) {
 	limit := b.wire.Format.MaxInactivity
 	var beats <-chan time.Time
 	if limit > 0 {
-		beats = time.Tick(max(limit/beatsPerPeriod, time.Millisecond))
+		beats = time.Tick(max(limit/checksPerPeriod, time.Millisecond))
 	}
-	impatience := time.After(handshakeTimeout)
-	patientUntil := time.Now().Add(b.wire.Format.InitialDelay)
+	handshakeExpired := time.After(handshakeTimeout)
+	graceEnd := time.Now().Add(b.wire.Format.InitialDelay)
 	work := b.broker.NewDeferred()
 	for reads, silent := uint64(0), 0; ; work.Flush() {
 		select {
 		case <-b.outbox.Done():
 			return
 		case <-ctx.Done():
-			b.part(work)
+			b.shutdown(work)
 			return
-		case <-impatience:
+		case <-handshakeExpired:
 			if !b.begun.Load() {
 				b.outbox.Abort(fmt.Errorf("the peer did not accept the bridge within %v", handshakeTimeout))
 			}
 		case now := <-beats:
-			if latest := b.wire.Reads.Load(); latest != reads || latest%2 == 0 || now.Before(patientUntil) {
+			if latest := b.wire.Reads.Load(); latest != reads || latest%2 == 0 || now.Before(graceEnd) {
 				reads, silent = latest, 0
-			} else if silent++; silent == beatsPerPeriod {
+			} else if silent++; silent == checksPerPeriod {
 				b.outbox.Abort(fmt.Errorf("the peer was silent for longer than the agreed %v", limit))
 			}
 			if !b.wrote.Swap(false) {
@@ -251,9 +253,9 @@ func (b *bridge) watch(ctx context.Context) {
 	}
 }
 
-// part lets the peer answer for what is on its way, so that an orderly stop leaves nothing here in doubt.
-func (b *bridge) part(work *broker.Deferred) {
-	giveUp := time.AfterFunc(partingTime, func() { b.outbox.Abort(errStopping) })
+// shutdown lets the peer answer for what is on its way, so that an orderly stop leaves nothing here in doubt.
+func (b *bridge) shutdown(work *broker.Deferred) {
+	giveUp := time.AfterFunc(closeTimeout, func() { b.outbox.Abort(errStopping) })
 	defer giveUp.Stop()
 	b.mu.Lock()
 	settled := make(chan struct{})
@@ -277,34 +279,34 @@ func (b *bridge) close() {
 	b.abandonRoutes()
 	if b.local != nil {
 		// The courier goes first, or its name could be claimed before it is free.
-		b.use(func() {
+		b.withLocal(func() {
 			b.stopDemands()
-			if b.courier != nil {
-				b.courier.Close(b.turn)
+			if b.forwarder != nil {
+				b.forwarder.Close(b.localWork)
 			}
 			b.local.Close(broker.NoneDelivered)
 		})
 	}
-	for name := range b.twins {
-		b.n.restoreTwin(name)
+	for name := range b.remoteTemps {
+		b.n.restoreRemoteTemp(name)
 	}
 	b.n.mu.Unlock()
-	if b.guest != nil {
-		b.guest.Close(broker.NoneDelivered)
+	if b.inboundConn != nil {
+		b.inboundConn.Close(broker.NoneDelivered)
 	}
 	if !b.upAt.IsZero() {
-		b.retract(b.reader.turn)
+		b.retract(b.reader.readWork)
 	}
 	b.n.peers.leave(b.entry)
-	b.reader.turn.Flush()
+	b.reader.readWork.Flush()
 }
 
-// use lets f call the bridge's own connection to the broker.
-func (b *bridge) use(f func()) {
+// withLocal lets f call the bridge's own connection to the broker.
+func (b *bridge) withLocal(f func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	f()
-	b.turn.Flush()
+	b.localWork.Flush()
 }
 
 func (b *bridge) warn(text string, d openwire.Destination, err error) {
@@ -317,6 +319,6 @@ func (b *bridge) status(unconfirmed counts) Status {
 	return Status{
 		Name: b.settings.name, URL: b.url, PeerName: b.peer.BrokerName, PeerID: b.peer.BrokerID,
 		Connected: true, Duplex: b.settings.duplex, Inbound: b.accepted, Since: b.since,
-		Forwarded: b.forwarded.Load(), Received: b.received.Load(), Demands: len(b.demands), Unconfirmed: unconfirmed.take(b.courierName),
+		Forwarded: b.forwarded.Load(), Received: b.received.Load(), Demands: len(b.demands), Unconfirmed: unconfirmed.take(b.forwarderName),
 	}
 }

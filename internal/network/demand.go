@@ -31,7 +31,7 @@ func (b *bridge) activate(r *route) {
 	if d == nil || !r.durable && (d.path != r.path || d.retired.Load()) {
 		var err error
 		if d, err = b.subscribe(r); err != nil {
-			if !b.awaitTwin(r, err) {
+			if !b.retryRemoteTemp(r, err) {
 				b.warn("cannot subscribe on behalf of the peer's consumers", r.destination, err)
 			}
 			return
@@ -39,14 +39,14 @@ func (b *bridge) activate(r *route) {
 	}
 	if d.retired.Swap(false) {
 		b.draining = slices.DeleteFunc(b.draining, func(other *demand) bool { return other == d })
-		b.retiring.Add(-1)
+		b.drainingCount.Add(-1)
 	}
 	r.demand, d.routes = d, append(d.routes, r)
 }
 
 func (b *bridge) subscribe(r *route) (d *demand, err error) {
 	if r.destination.IsTemporary() {
-		b.followTwin(r)
+		b.trackRemoteTemp(r)
 	}
 	d = &demand{info: new(*r.first), path: r.path}
 	b.lastID++
@@ -54,13 +54,13 @@ func (b *bridge) subscribe(r *route) (d *demand, err error) {
 	if r.durable {
 		d.info.SubscriptionName = b.durableName(r.destination)
 	}
-	b.use(func() {
+	b.withLocal(func() {
 		if r.destination.IsQueue() {
-			err = b.local.AddDemand(d.info, b.courier, b.fits)
+			err = b.local.AddDemand(d.info, b.forwarder, b.fits)
 			return
 		}
 		d.consumer, err = b.local.AddConsumer(d.info, func(m *openwire.Message) bool {
-			return !d.retired.Load() && b.carries(r.destination, m) && (r.durable || r.selectors.match(m))
+			return !d.retired.Load() && b.shouldForward(r.destination, m) && (r.durable || r.selectors.match(m))
 		})
 		if err == nil {
 			b.topics.Add(r.destination.Name, d)
@@ -85,8 +85,8 @@ func (b *bridge) fits(m *openwire.Message) bool {
 	return b.settings.permits(m.Destination)
 }
 
-// carries reports whether a topic's message is to cross for a subscription to pattern.
-func (b *bridge) carries(pattern openwire.Destination, m *openwire.Message) bool {
+// shouldForward reports whether a topic's message is to cross for a subscription to pattern.
+func (b *bridge) shouldForward(pattern openwire.Destination, m *openwire.Message) bool {
 	peer := b.peer.BrokerID
 	return within(m.BrokerPath, b.settings.messageTTL) && !slices.Contains(m.BrokerPath, peer) &&
 		b.fits(m) && !b.n.shortcuts.bypass(m, b, pattern)
@@ -122,7 +122,7 @@ func (b *bridge) deactivate(r *route, superseded bool) {
 	}
 	d.retired.Store(true)
 	b.draining = append(b.draining, d)
-	b.retiring.Add(1)
+	b.drainingCount.Add(1)
 	b.closeDrained()
 }
 
@@ -132,7 +132,7 @@ func (b *bridge) closeDrained() {
 		if stats.Pending+stats.InFlight > 0 {
 			return false
 		}
-		b.retiring.Add(-1)
+		b.drainingCount.Add(-1)
 		b.unsubscribe(d)
 		return true
 	})
@@ -143,7 +143,7 @@ func (b *bridge) unsubscribe(d *demand) {
 	if delete(b.demands, d); b.durables[name] == d {
 		delete(b.durables, name)
 	}
-	b.use(func() {
+	b.withLocal(func() {
 		err := b.local.RemoveConsumer(d.info.ConsumerID, broker.NoneDelivered)
 		if err == nil && d.durable() {
 			err = b.local.Unsubscribe(d.info.SubscriptionName)

@@ -15,30 +15,30 @@ func (b *bridge) durableName(topic openwire.Destination) string {
 	return durablePrefix + b.broker.Name() + "_" + topic.Name
 }
 
-// reviveDurables forwards what the bridge's durable subscriptions have collected
+// resumeDurables forwards what the bridge's durable subscriptions have collected
 // while it was down. Their subscribers may be offline, and so go unannounced.
-func (b *bridge) reviveDurables() {
+func (b *bridge) resumeDurables() {
 	if b.settings.dynamicOnly {
 		return
 	}
 	for _, info := range b.broker.DurableConsumers() {
 		if d := info.Destination; info.ClientID == b.local.Info().ClientID && info.SubscriptionName == b.durableName(d) {
-			b.admit(member{standing: inherited, destination: d}, &openwire.ConsumerInfo{Destination: d}, true)
+			b.addMember(member{kind: inherited, destination: d}, &openwire.ConsumerInfo{Destination: d}, true)
 		}
 	}
 }
 
 // removeDurable follows the deletion of one of the peer's durable subscriptions.
 func (b *bridge) removeDurable(info *openwire.RemoveSubscriptionInfo) {
-	b.dismiss(member{clientID: info.ClientID, subscription: info.SubscriptionName})
-	if b.native() || !strings.HasPrefix(info.SubscriptionName, durablePrefix) {
+	b.removeMember(member{clientID: info.ClientID, subscription: info.SubscriptionName})
+	if b.peerIsAmqd() || !strings.HasPrefix(info.SubscriptionName, durablePrefix) {
 		return
 	}
 	// Classic announces a bridge's subscription with the client id of its first
 	// subscriber, and its deletion with the bridge's. The connection is the same.
 	for m, joined := range b.members {
 		if m.subscription == info.SubscriptionName && joined[0].connection == info.ConnectionID {
-			b.dismiss(m)
+			b.removeMember(m)
 		}
 	}
 }
@@ -48,9 +48,9 @@ func (s *settings) syncsDurables(w server.Wire) bool {
 	return (s.syncDurable || w.Provider.Name == providerName) && !s.dynamicOnly && !s.staticOnly && w.Format.Version >= 12
 }
 
-// tellDurables lists, for a peer that has begun to listen to advisories, the
+// sendDurables lists, for a peer that has begun to listen to advisories, the
 // durable subscriptions whose beginning or end it may have missed.
-func (n *Network) tellDurables(s *settings, w server.Wire, listener *broker.Consumer, send func(openwire.Command)) {
+func (n *Network) sendDurables(s *settings, w server.Wire, listener *broker.Consumer, send func(openwire.Command)) {
 	if !s.syncsDurables(w) {
 		return
 	}
@@ -102,8 +102,8 @@ func (b *bridge) syncDurables(listed []*openwire.ConsumerInfo) {
 	}
 	for m := range b.members {
 		// Classic lists only what is on the bridge's include list.
-		if d := m.destination; m.standing == inherited && s.hearsOf(d) && (b.native() || s.included.cover(d)) && !s.forcedDurable.cover(d) {
-			b.dismiss(m)
+		if d := m.destination; m.kind == inherited && s.watchesConsumersOf(d) && (b.peerIsAmqd() || s.included.cover(d)) && !s.forcedDurable.cover(d) {
+			b.removeMember(m)
 		}
 	}
 }

@@ -185,8 +185,8 @@ func hopTo(n *node) *hopper {
 	return h
 }
 
-func (h *hopper) receive(patience time.Duration) (word string, ok bool) {
-	waiting, cancel := context.WithTimeout(ctx, patience)
+func (h *hopper) receive(timeout time.Duration) (word string, ok bool) {
+	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	d, err := h.consumer.Receive(waiting)
 	if err != nil {

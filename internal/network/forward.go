@@ -26,7 +26,7 @@ const (
 
 // A forward is a message on its way to the peer: a queue's parcel, or else a topic's delivery.
 type forward struct {
-	parcel *broker.Forward
+	queued *broker.Forward
 
 	message *openwire.Message
 	// consumers are the subscriptions that got the message. It crosses once for them all.
@@ -36,35 +36,35 @@ type forward struct {
 // A writer encodes what a bridge has to send, and writes when there is no more.
 type writer struct {
 	*bridge
-	turn      *broker.Deferred
+	writeWork *broker.Deferred
 	buffer    []byte
 	commandID int32
 }
 
 func (b *bridge) write() error {
-	w := writer{bridge: b, turn: b.broker.NewDeferred()}
+	w := writer{bridge: b, writeWork: b.broker.NewDeferred()}
 	var batch []broker.Outgoing
 	for {
 		// Parcels are taken first and written last, so that none overtakes the
 		// advisory for its temporary destination.
-		var parcels []*broker.Forward
+		var forwards []*broker.Forward
 		if b.mayForward() {
-			parcels = b.courier.Take()
+			forwards = b.forwarder.Take()
 		}
-		batch = b.outbox.Take(w.turn, batch)
-		w.turn.Flush()
+		batch = b.outbox.Take(w.writeWork, batch)
+		w.writeWork.Flush()
 		for i := range batch {
-			if err := w.spill(w.outgoing(&batch[i])); err != nil {
+			if err := w.flushIfFull(w.outgoing(&batch[i])); err != nil {
 				return err
 			}
 		}
-		for _, fw := range parcels {
-			if err := w.spill(w.forwardParcel(fw)); err != nil {
+		for _, fw := range forwards {
+			if err := w.flushIfFull(w.forwardQueued(fw)); err != nil {
 				return err
 			}
 		}
-		if len(batch)+len(parcels) > 0 {
-			b.use(func() {})
+		if len(batch)+len(forwards) > 0 {
+			b.withLocal(func() {})
 			continue
 		}
 		if err := w.flush(); err != nil {
@@ -85,8 +85,8 @@ func (b *bridge) mayForward() bool {
 	return b.begun.Load() && b.settled == nil
 }
 
-// spill passes an error on, or else writes the buffer if it is full.
-func (w *writer) spill(err error) error {
+// flushIfFull passes an error on, or else writes the buffer if it is full.
+func (w *writer) flushIfFull(err error) error {
 	if err != nil || len(w.buffer) < flushSize {
 		return err
 	}
@@ -159,28 +159,28 @@ func (w *writer) deliver(c *broker.Consumer, m *openwire.Message) error {
 func (b *bridge) claim(c *broker.Consumer, m *openwire.Message) *forward {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	switch earlier, crossed := b.crossed.find(m); {
+	switch earlier, seen := b.recent.find(m); {
 	case b.settled != nil: // a durable subscription keeps it
 	case earlier != nil:
 		earlier.consumers = append(earlier.consumers, c)
-		b.loadLocked(c, m.Size())
-	case crossed, !b.carries(c.Info().Destination, m): // a durable subscription collects unfiltered after a restart
+		b.addInFlightLocked(c, m.Size())
+	case seen, !b.shouldForward(c.Info().Destination, m): // a durable subscription collects unfiltered after a restart
 		b.ackLocked(c, m)
 	default:
 		f := &forward{message: m, consumers: []*broker.Consumer{c}}
-		if b.loadLocked(c, m.Size()); b.topics.Count(m.Destination.Name) > 1 {
-			b.crossed.add(m, f)
+		if b.addInFlightLocked(c, m.Size()); b.topics.Count(m.Destination.Name) > 1 {
+			b.recent.add(m, f)
 		}
 		return f
 	}
 	return nil
 }
 
-// loadLocked counts bytes that a subscription has on their way, and pauses it while they are too many.
-func (b *bridge) loadLocked(c *broker.Consumer, bytes int) {
-	before := b.loads[c]
-	if b.loads[c] = before + bytes; before+bytes == 0 {
-		delete(b.loads, c)
+// addInFlightLocked counts bytes that a subscription has on their way, and pauses it while they are too many.
+func (b *bridge) addInFlightLocked(c *broker.Consumer, bytes int) {
+	before := b.inFlightBytes[c]
+	if b.inFlightBytes[c] = before + bytes; before+bytes == 0 {
+		delete(b.inFlightBytes, c)
 	}
 	if full := before+bytes >= topicBytes; full != (before >= topicBytes) {
 		prefetch := c.Info().PrefetchSize
@@ -213,11 +213,11 @@ func (w *writer) forward(f *forward, original openwire.Message) error {
 	defer w.mu.Unlock()
 	switch {
 	case err != nil:
-		w.concludeLocked(f, &openwire.Throwable{Class: "java.io.IOException", Message: err.Error()})
+		w.completeLocked(f, &openwire.Throwable{Class: "java.io.IOException", Message: err.Error()})
 	case m.ResponseRequired:
 		w.pending[m.CommandID] = f
 	default:
-		w.concludeLocked(f, nil)
+		w.completeLocked(f, nil)
 	}
 	return nil
 }
@@ -244,11 +244,11 @@ func (b *bridge) settle(id int32, refusal *openwire.Throwable) bool {
 	f, ok := b.pending[id]
 	if ok {
 		delete(b.pending, id)
-		b.concludeLocked(f, refusal)
+		b.completeLocked(f, refusal)
 		b.noteSettledLocked()
 	}
 	b.mu.Unlock()
-	if ok && f.parcel == nil && b.retiring.Load() > 0 {
+	if ok && f.queued == nil && b.drainingCount.Load() > 0 {
 		b.n.mu.Lock()
 		defer b.n.mu.Unlock()
 		b.closeDrained()
@@ -267,13 +267,13 @@ func (b *bridge) noteSettledLocked() {
 	}
 }
 
-func (b *bridge) concludeLocked(f *forward, refusal *openwire.Throwable) {
+func (b *bridge) completeLocked(f *forward, refusal *openwire.Throwable) {
 	if refusal != nil {
 		b.refusedLocked(f, refusal)
 		return
 	}
-	if b.forwarded.Add(1); f.parcel != nil {
-		f.parcel.Delivered(b.turn)
+	if b.forwarded.Add(1); f.queued != nil {
+		f.queued.Delivered(b.localWork)
 	} else {
 		b.releaseLocked(f)
 	}
@@ -282,23 +282,23 @@ func (b *bridge) concludeLocked(f *forward, refusal *openwire.Throwable) {
 // refusedLocked deals with one message that the peer will not take. The bridge goes on.
 func (b *bridge) refusedLocked(f *forward, refusal *openwire.Throwable) {
 	m := f.message
-	if f.parcel != nil {
-		m = new(f.parcel.Message())
+	if f.queued != nil {
+		m = new(f.queued.Message())
 	}
 	gone := strings.HasSuffix(refusal.Class, ".DestinationDoesNotExistException") && m.Destination.IsTemporary()
 	if !gone {
 		b.warn("the peer refuses a message", m.Destination, refusal)
 	}
 	if b.settings.announceFailures {
-		b.n.opts.Advisories.ForwardFailed(b.turn, m, refusal)
+		b.n.opts.Advisories.ForwardFailed(b.localWork, m, refusal)
 	}
 	switch {
-	case f.parcel != nil && gone:
-		f.parcel.Undeliverable(b.turn, refusal)
-	case f.parcel != nil:
-		f.parcel.Refused(b.turn)
+	case f.queued != nil && gone:
+		f.queued.Undeliverable(b.localWork, refusal)
+	case f.queued != nil:
+		f.queued.Refused(b.localWork)
 	case slices.ContainsFunc(f.consumers, func(c *broker.Consumer) bool { return c.Info().SubscriptionName != "" }):
-		time.AfterFunc(durableRetry, func() { b.use(func() { b.outbox.Send(b.turn, &retry{forward: f}) }) })
+		time.AfterFunc(durableRetry, func() { b.withLocal(func() { b.outbox.Send(b.localWork, &retry{forward: f}) }) })
 	default:
 		b.releaseLocked(f)
 	}
@@ -311,10 +311,10 @@ type retry struct {
 }
 
 func (b *bridge) releaseLocked(f *forward) {
-	b.crossed.confirm(f)
+	b.recent.confirm(f)
 	for _, c := range f.consumers {
 		b.ackLocked(c, f.message)
-		b.loadLocked(c, -f.message.Size())
+		b.addInFlightLocked(c, -f.message.Size())
 	}
 }
 

@@ -43,7 +43,7 @@ type link struct {
 	bridge              *bridge // nil while down
 	since               time.Time
 	problem             string // the last one that was logged
-	courier             string // the name of the last that was used
+	forwarder           string // the name of the last that was used
 	forwarded, received int64  // over its earlier connections
 }
 
@@ -138,12 +138,12 @@ func (l *link) bridgeTo(ctx context.Context, peer config.Peer) (upAt time.Time, 
 	b := newBridge(l.n, s, wire, principal, l.log)
 	b.url, b.onUp, b.writeTimeout = peer.String(), l.up, peer.WriteTimeout
 	b.admitted = func() error { return cmp.Or(principal.Admitted(), l.stillAccepts(wire, peer)) }
-	if b.native() {
+	if b.peerIsAmqd() {
 		b.id = openwire.ConnectionID(l.n.opts.Broker.Name() + "->" + wire.Peer.BrokerName + "-" + l.id)
 	}
 	if len(l.plan.Peers) > 1 {
 		// They stand in for one another, perhaps under different names, as a pair on one store does.
-		b.courierName = s.name + "/" + l.urls
+		b.forwarderName = s.name + "/" + l.urls
 	}
 	err = l.runUntilPreferredIsBack(ctx, b, peer)
 	return b.upAt, err
@@ -161,7 +161,7 @@ func (l *link) dial(ctx context.Context, peer config.Peer) (socket net.Conn, wir
 	defer stop()
 	conn, err := l.secure(socket, peer)
 	if err == nil {
-		wire, err = l.greet(conn, peer)
+		wire, err = l.handshake(conn, peer)
 	}
 	if err != nil {
 		_ = socket.Close()
@@ -180,8 +180,8 @@ func (l *link) secure(socket net.Conn, peer config.Peer) (net.Conn, error) {
 	return tls.Client(socket, settings), nil
 }
 
-// greet agrees on a format, and waits for the peer to say who it is.
-func (l *link) greet(conn net.Conn, peer config.Peer) (w server.Wire, err error) {
+// handshake agrees on a format, and waits for the peer to say who it is.
+func (l *link) handshake(conn net.Conn, peer config.Peer) (w server.Wire, err error) {
 	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
 	defer func() {
 		if _ = conn.SetDeadline(time.Time{}); errors.Is(err, os.ErrDeadlineExceeded) {
@@ -242,7 +242,7 @@ func (l *link) opening(b *bridge) []openwire.Command {
 		BrokerID: l.n.opts.Broker.ID(), BrokerName: l.n.opts.Broker.Name(), BrokerURL: l.n.opts.URL(),
 		NetworkConnection: true, DuplexConnection: l.settings.duplex, NetworkProperties: l.settings.properties("", ""),
 	}
-	if b.mirroredByClassic() {
+	if b.dialledClassicDuplex() {
 		// Its half of the bridge logs in with these, and not with the connection's.
 		info.NetworkProperties = l.settings.properties(user, password)
 	}
@@ -252,7 +252,7 @@ func (l *link) opening(b *bridge) []openwire.Command {
 func (l *link) up(b *bridge) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.bridge, l.since, l.problem, l.courier = b, time.Now(), "", b.courierName
+	l.bridge, l.since, l.problem, l.forwarder = b, time.Now(), "", b.forwarderName
 	l.log.WithFields(logrus.Fields{"peer": b.peer.BrokerName, "duplex": l.settings.duplex}).Info("the bridge is up")
 }
 
@@ -278,7 +278,7 @@ func (l *link) status(unconfirmed counts) Status {
 		Name: l.settings.name, URL: l.urls, Duplex: l.settings.duplex,
 		Since: l.since, Error: l.problem, Forwarded: l.forwarded, Received: l.received,
 	}
-	courier := l.courier
+	forwarder := l.forwarder
 	l.mu.Unlock()
 	if b != nil {
 		up := b.status(unconfirmed)
@@ -286,6 +286,6 @@ func (l *link) status(unconfirmed counts) Status {
 		up.Received += s.Received
 		return up
 	}
-	s.Unconfirmed = unconfirmed.take(courier)
+	s.Unconfirmed = unconfirmed.take(forwarder)
 	return s
 }

@@ -255,8 +255,8 @@ func TestRedialReplacesAConnectionThatThePeerTakesForAlive(t *testing.T) {
 func TestPeerCannotDrawOnEveryTemporaryQueue(t *testing.T) {
 	inWorld(t, func(w *world) {
 		b, a := w.start("b"), w.start("a", bridgeTo("b", duplex))
-		turn := a.broker.NewDeferred()
-		rogue, err := a.broker.Connect(turn, broker.ConnectOptions{
+		work := a.broker.NewDeferred()
+		rogue, err := a.broker.Connect(work, broker.ConnectOptions{
 			Info:   &openwire.ConnectionInfo{ConnectionID: "rogue", ClientID: "rogue"},
 			Outbox: broker.NewOutbox(func() {}, func(error) {}), Bridge: true,
 		})
@@ -268,7 +268,7 @@ func TestPeerCannotDrawOnEveryTemporaryQueue(t *testing.T) {
 			}, nil)
 			w.check(err)
 		}
-		turn.Flush()
+		work.Flush()
 		settle()
 		b.wantDemands(1)
 	})

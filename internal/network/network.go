@@ -63,9 +63,9 @@ type Network struct {
 	restamped throttle.Log
 
 	// mu guards the fields below, and each bridge's routes, demands and twins.
-	mu      sync.Mutex
-	bridges []*bridge
-	rivals  map[goal][]*route // in order of arrival
+	mu         sync.Mutex
+	bridges    []*bridge
+	candidates map[routeTarget][]*route // in order of arrival
 }
 
 // New returns a network that accepts bridges at once, and dials when Run is called.
@@ -75,7 +75,7 @@ func New(opts Options) *Network {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}
 	}
-	n := &Network{opts: opts, rivals: map[goal][]*route{}, refusals: throttle.Log{Burst: 5}}
+	n := &Network{opts: opts, candidates: map[routeTarget][]*route{}, refusals: throttle.Log{Burst: 5}}
 	n.peers.log = opts.Logger
 	for _, connector := range opts.Connectors {
 		for _, plan := range connector.Links {
@@ -118,9 +118,9 @@ type Status struct {
 // counts holds the unconfirmed messages that no Status has yet, by courier.
 type counts map[string]int
 
-func (c counts) take(courier string) int {
-	defer delete(c, courier)
-	return c[courier]
+func (c counts) take(forwarder string) int {
+	defer delete(c, forwarder)
+	return c[forwarder]
 }
 
 // Status lists the configured bridges, up or down, and then the accepted ones,
@@ -140,8 +140,8 @@ func (n *Network) Status() []Status {
 			accepted = append(accepted, b.status(unconfirmed))
 		}
 	}
-	for courier, count := range unconfirmed {
-		if name, peer, _ := strings.Cut(courier, "/"); count > 0 {
+	for forwarder, count := range unconfirmed {
+		if name, peer, _ := strings.Cut(forwarder, "/"); count > 0 {
 			accepted = append(accepted, Status{Name: name, PeerName: peer, Error: "the peer has not been back", Unconfirmed: count})
 		}
 	}

@@ -21,14 +21,14 @@ type peers struct {
 
 	mu      sync.Mutex // no lock but an outbox's is taken under it
 	present []*peer
-	ports   map[*server.Port]*audience
+	ports   map[*server.Port]*failoverClients
 }
 
 type peer struct {
 	info    *openwire.BrokerInfo
-	trusted func() bool // its address may be told to clients, who would take their passwords there
-	since   time.Time   // zero until its bridge is up
-	visitor *visitor    // set for a one-way bridge that the peer dialled
+	trusted func() bool    // its address may be told to clients, who would take their passwords there
+	since   time.Time      // zero until its bridge is up
+	inbound *inboundBridge // set for a one-way bridge that the peer dialled
 }
 
 // enter refuses a peer whose id is taken, since a message's path could not tell the two apart.
@@ -58,25 +58,25 @@ func sameID(name string, info *openwire.BrokerInfo) error {
 }
 
 // publish tells clients of a peer whose bridge is up.
-func (p *peers) publish(which *peer, v *visitor) {
+func (p *peers) publish(which *peer, v *inboundBridge) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	which.since, which.visitor = time.Now(), v
-	p.tellLocked(false)
+	which.since, which.inbound = time.Now(), v
+	p.updateClientsLocked(false)
 }
 
 func (p *peers) leave(which *peer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.present = slices.DeleteFunc(p.present, func(other *peer) bool { return other == which })
-	p.tellLocked(true)
+	p.updateClientsLocked(true)
 }
 
 func (p *peers) oneWay() (all []Status) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, each := range p.present {
-		if v := each.visitor; v != nil {
+		if v := each.inbound; v != nil {
 			all = append(all, Status{
 				Name: v.settings.name, URL: "tcp://" + v.wire.Conn.RemoteAddr().String(), PeerName: each.info.BrokerName, PeerID: each.info.BrokerID,
 				Connected: true, Inbound: true, Since: each.since, Received: v.received.Load(),

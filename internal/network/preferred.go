@@ -51,7 +51,7 @@ func (l *link) awaitAny(ctx context.Context, peers []config.Peer) {
 				continue
 			}
 			goodbye, _ := wire.Encoder.Append(nil, &openwire.ShutdownInfo{}) // it has no field that could fail
-			wire.SayLast(goodbye)
+			wire.WriteLast(goodbye)
 			_ = socket.Close()
 			return
 		}

@@ -15,13 +15,13 @@ import (
 
 // reader is the part of a bridge that belongs to the goroutine that reads from the peer.
 type reader struct {
-	turn       *broker.Deferred
-	guest      *broker.Connection // sends what the peer forwards; nil unless duplex
-	early      []openwire.Command // read before the bridge ran
-	unanswered int                // opening commands
-	unacked    int                // advisories
-	begun      atomic.Bool
-	retract    func(*broker.Deferred)
+	readWork    *broker.Deferred
+	inboundConn *broker.Connection // sends what the peer forwards; nil unless duplex
+	early       []openwire.Command // read before the bridge ran
+	unanswered  int                // opening commands
+	unacked     int                // advisories
+	begun       atomic.Bool
+	retract     func(*broker.Deferred)
 }
 
 var errPeerStopped = errors.New("the peer is stopping")
@@ -38,8 +38,8 @@ func (b *bridge) read(ctx context.Context) error {
 	}
 	for {
 		if !b.wire.Reader.Buffered() {
-			b.reader.turn.Flush()
-			b.use(func() {})
+			b.reader.readWork.Flush()
+			b.withLocal(func() {})
 		}
 		command, err := b.wire.Reader.Read()
 		if errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() != nil {
@@ -64,21 +64,21 @@ func (b *bridge) handle(command openwire.Command) error {
 		return b.answered(command.CorrelationID, orUnexplained(command.Exception))
 	case *openwire.MessageDispatch:
 		if command.Message != nil {
-			b.hear(command.Message)
+			b.handleAdvisory(command.Message)
 		}
 	case *openwire.BrokerSubscriptionInfo:
 		b.begin()
 		b.syncDurables(command.SubscriptionInfos)
 	case *openwire.KeepAliveInfo:
 		if command.ResponseRequired {
-			b.outbox.Send(b.reader.turn, &openwire.KeepAliveInfo{})
+			b.outbox.Send(b.reader.readWork, &openwire.KeepAliveInfo{})
 		}
 	case *openwire.ConnectionError:
 		return fmt.Errorf("the peer reports: %w", orUnexplained(command.Exception))
 	case *openwire.ShutdownInfo:
 		return errPeerStopped
 	default:
-		if b.guest != nil {
+		if b.inboundConn != nil {
 			return b.serve(command)
 		}
 	}
@@ -101,20 +101,20 @@ func (b *bridge) serve(command openwire.Command) error {
 			b.receive(command)
 			return nil
 		}
-		b.hear(command)
+		b.handleAdvisory(command)
 	case *openwire.ConnectionInfo:
 		// The bridge has a login of its own here. That the peer has come this far is its acceptance.
-		if b.mirroredByClassic() {
+		if b.dialledClassicDuplex() {
 			b.begin()
 			b.announce()
 		}
 	case *openwire.ConsumerInfo:
-		if err = b.feed(command); err != nil && !command.ResponseRequired {
+		if err = b.subscribeAdvisories(command); err != nil && !command.ResponseRequired {
 			return fmt.Errorf("the peer may not listen to advisories here: %w", err)
 		}
 	}
 	if command.Head().ResponseRequired {
-		b.reply(command.Head())(b.reader.turn, err)
+		b.reply(command.Head())(b.reader.readWork, err)
 	}
 	return nil
 }
@@ -125,11 +125,11 @@ func (b *bridge) receive(m *openwire.Message) {
 	keepPeerSequence(m)
 	done := b.reply(&m.Header)
 	if err := b.n.stamp(m, b.peer, b.principal, b.IsTrustedBridge()); err != nil {
-		done(b.reader.turn, err)
+		done(b.reader.readWork, err)
 		return
 	}
 	m.TransactionID = nil
-	b.guest.Send(m, done)
+	b.inboundConn.Send(m, done)
 }
 
 func (b *bridge) reply(head *openwire.Header) broker.Reply {
@@ -148,31 +148,31 @@ func (b *bridge) reply(head *openwire.Header) broker.Reply {
 	}
 }
 
-// feedWindow is the prefetch of the advisories for the peer. The socket is what holds them back.
-const feedWindow = 1 << 14
+// peerAdvisoryPrefetch is the prefetch of the advisories for the peer. The socket is what holds them back.
+const peerAdvisoryPrefetch = 1 << 14
 
-// feed subscribes the other half of a duplex bridge to this broker's advisories.
-func (b *bridge) feed(asked *openwire.ConsumerInfo) (err error) {
+// subscribeAdvisories subscribes the other half of a duplex bridge to this broker's advisories.
+func (b *bridge) subscribeAdvisories(asked *openwire.ConsumerInfo) (err error) {
 	for _, d := range asked.Destination.Members() {
 		if !isAdvisory(d) {
 			return fmt.Errorf("%w: a bridge may consume only advisories, and not %s", broker.ErrInvalidDestination, d)
 		}
 	}
 	var consumer *broker.Consumer
-	b.use(func() {
+	b.withLocal(func() {
 		// In session -1 they keep ahead of the messages that name temporary destinations.
 		id := openwire.ConsumerID{ConnectionID: b.local.Info().ConnectionID, SessionID: -1, Value: 1}
-		consumer, err = b.local.AddConsumer(&openwire.ConsumerInfo{ConsumerID: id, Destination: asked.Destination, PrefetchSize: feedWindow},
-			func(m *openwire.Message) bool { return b.settings.isNews(m, b.peer.BrokerID) })
+		consumer, err = b.local.AddConsumer(&openwire.ConsumerInfo{ConsumerID: id, Destination: asked.Destination, PrefetchSize: peerAdvisoryPrefetch},
+			func(m *openwire.Message) bool { return b.settings.needsAdvisory(m, b.peer.BrokerID) })
 	})
 	if err == nil {
-		b.n.tellDurables(b.settings, b.wire, consumer, func(c openwire.Command) { b.outbox.Send(b.reader.turn, c) })
+		b.n.sendDurables(b.settings, b.wire, consumer, func(c openwire.Command) { b.outbox.Send(b.reader.readWork, c) })
 	}
 	return err
 }
 
-// isNews spares a peer the advisories that it would ignore.
-func (s *settings) isNews(m *openwire.Message, peer openwire.BrokerID) bool {
+// needsAdvisory spares a peer the advisories that it would ignore.
+func (s *settings) needsAdvisory(m *openwire.Message, peer openwire.BrokerID) bool {
 	switch subject := m.DataStructure.(type) {
 	case *openwire.ConsumerInfo:
 		return !subject.Browser && s.reaches(subject.BrokerPath, peer)
@@ -182,37 +182,37 @@ func (s *settings) isNews(m *openwire.Message, peer openwire.BrokerID) bool {
 	return m.DataStructure != nil || !isAdvisory(m.Destination) // Classic drops the bridge over one without
 }
 
-// hear acts on one of the peer's advisories.
-func (b *bridge) hear(m *openwire.Message) {
+// handleAdvisory acts on one of the peer's advisories.
+func (b *bridge) handleAdvisory(m *openwire.Message) {
 	b.begin()
 	if info, ok := m.DataStructure.(*openwire.ConsumerInfo); !ok || !info.Browser {
 		b.n.mu.Lock()
 		b.lastAdvisory = m.MessageID.BrokerSequenceID
-		b.learn(m)
+		b.applyAdvisory(m)
 		b.n.mu.Unlock()
 	}
 	window := b.settings.advisoryWindow()
 	if b.unacked++; b.unacked >= window || b.unacked*100 > window*b.settings.advisoryAckPercentage {
-		b.outbox.Send(b.reader.turn, &openwire.MessageAck{
-			AckType: openwire.AckStandard, ConsumerID: b.listenerID(), Destination: m.Destination,
+		b.outbox.Send(b.reader.readWork, &openwire.MessageAck{
+			AckType: openwire.AckStandard, ConsumerID: b.advisoryConsumerID(), Destination: m.Destination,
 			LastMessageID: m.MessageID, MessageCount: int32(b.unacked),
 		})
 		b.unacked = 0
 	}
 }
 
-func (b *bridge) learn(m *openwire.Message) {
+func (b *bridge) applyAdvisory(m *openwire.Message) {
 	switch subject := m.DataStructure.(type) {
 	case *openwire.ConsumerInfo:
 		b.addConsumer(subject)
 	case *openwire.RemoveInfo:
 		if id, ok := subject.ObjectID.(openwire.ConsumerID); ok {
-			b.dismiss(member{consumer: id})
+			b.removeMember(member{consumer: id})
 		}
 	case *openwire.RemoveSubscriptionInfo:
 		b.removeDurable(subject)
 	case *openwire.DestinationInfo:
-		b.changeTwin(subject)
+		b.changeRemoteTemp(subject)
 	}
 }
 

@@ -14,27 +14,27 @@ import (
 // routing is what a bridge knows of the consumers behind its peer. Each is a
 // member of a route, and each route that is not suppressed has a demand.
 type routing struct {
-	since    time.Time
-	members  map[member][]membership // several for a composite name
-	routes   map[routeKey]*route
-	demands  map[*demand]struct{}
-	durables map[openwire.Destination]*demand
-	twins    map[openwire.Destination]*twin
-	draining []*demand
-	retiring atomic.Int32 // the length of draining, for those without the lock
-	lastID   int64
+	since         time.Time
+	members       map[member][]membership // several for a composite name
+	routes        map[routeKey]*route
+	demands       map[*demand]struct{}
+	durables      map[openwire.Destination]*demand
+	remoteTemps   map[openwire.Destination]*remoteTemp
+	draining      []*demand
+	drainingCount atomic.Int32 // the length of draining, for those without the lock
+	lastID        int64
 	// lastAdvisory is the peer's sequence number of the latest.
 	lastAdvisory int64
 }
 
 func newRouting() routing {
 	return routing{
-		since:    time.Now(),
-		members:  map[member][]membership{},
-		routes:   map[routeKey]*route{},
-		demands:  map[*demand]struct{}{},
-		durables: map[openwire.Destination]*demand{},
-		twins:    map[openwire.Destination]*twin{},
+		since:       time.Now(),
+		members:     map[member][]membership{},
+		routes:      map[routeKey]*route{},
+		demands:     map[*demand]struct{}{},
+		durables:    map[openwire.Destination]*demand{},
+		remoteTemps: map[openwire.Destination]*remoteTemp{},
 	}
 }
 
@@ -43,16 +43,16 @@ func newRouting() routing {
 type member struct {
 	consumer               openwire.ConsumerID
 	clientID, subscription string
-	standing               standing
+	kind                   memberKind
 	destination            openwire.Destination
 }
 
-type standing uint8
+type memberKind uint8
 
 const (
-	configured standing = iota + 1 // a setting names the destination
-	inherited                      // a durable subscription is here from an earlier connection
-	twinned                        // the peer has the temporary destination, and does not announce its consumers
+	configured      memberKind = iota + 1 // a setting names the destination
+	inherited                             // a durable subscription is here from an earlier connection
+	unannouncedTemp                       // the peer has the temporary destination, and does not announce its consumers
 )
 
 type membership struct {
@@ -74,7 +74,7 @@ type route struct {
 }
 
 type routeKey struct {
-	goal
+	routeTarget
 	path      string
 	static    bool
 	exclusive bool
@@ -82,12 +82,12 @@ type routeKey struct {
 	alone     openwire.ConsumerID // set if it may have no other member
 }
 
-// A goal is what rival routes have in common: they lead to the same consumers.
-type goal struct {
-	home        openwire.BrokerID
-	destination openwire.Destination
-	selector    string // for a queue
-	durable     bool
+// A routeTarget is what rival routes have in common: they lead to the same consumers.
+type routeTarget struct {
+	consumerBroker openwire.BrokerID
+	destination    openwire.Destination
+	selector       string // for a queue
+	durable        bool
 }
 
 // begin creates the demand that waits for no advisory, once the peer has let the bridge in.
@@ -98,11 +98,11 @@ func (b *bridge) begin() {
 	defer b.wake() // for what is in doubt
 	b.n.mu.Lock()
 	defer b.n.mu.Unlock()
-	b.reviveDurables()
+	b.resumeDurables()
 	for _, d := range slices.Concat(b.settings.durable, b.settings.static) {
 		if !d.IsTemporary() {
 			durable := b.settings.durable.cover(d) || b.settings.forcedDurable.cover(d)
-			b.admit(member{standing: configured, destination: d}, &openwire.ConsumerInfo{Destination: d}, durable)
+			b.addMember(member{kind: configured, destination: d}, &openwire.ConsumerInfo{Destination: d}, durable)
 		}
 	}
 }
@@ -113,35 +113,35 @@ func (b *bridge) addConsumer(info *openwire.ConsumerInfo) {
 		return
 	}
 	if info.SubscriptionName != "" && info.Destination.IsTopic() {
-		b.admit(member{clientID: info.ClientID, subscription: info.SubscriptionName}, info, true)
+		b.addMember(member{clientID: info.ClientID, subscription: info.SubscriptionName}, info, true)
 	} else {
-		b.admit(member{consumer: info.ConsumerID}, info, b.settings.forcedDurable.cover(info.Destination))
+		b.addMember(member{consumer: info.ConsumerID}, info, b.settings.forcedDurable.cover(info.Destination))
 	}
 }
 
-// admit puts a member on its routes, and only then takes it off any that it was on.
-func (b *bridge) admit(m member, info *openwire.ConsumerInfo, durable bool) {
+// addMember puts a member on its routes, and only then takes it off any that it was on.
+func (b *bridge) addMember(m member, info *openwire.ConsumerInfo, durable bool) {
 	var joined []membership
 	for _, d := range info.Destination.Members() {
 		if b.settings.permits(d) {
 			joined = append(joined, b.join(info, d, durable && d.Kind == openwire.KindTopic))
 		}
 	}
-	if b.dismiss(m); len(joined) > 0 {
+	if b.removeMember(m); len(joined) > 0 {
 		b.members[m] = joined
 	}
 	for _, each := range joined {
-		if r := each.route; r.durable && m.standing != inherited {
-			b.dismiss(member{standing: inherited, destination: r.destination})
+		if r := each.route; r.durable && m.kind != inherited {
+			b.removeMember(member{kind: inherited, destination: r.destination})
 		}
 	}
 }
 
 func (b *bridge) join(theirs *openwire.ConsumerInfo, d openwire.Destination, durable bool) membership {
-	info := b.standIn(theirs, d)
+	info := b.localConsumerInfo(theirs, d)
 	key := routeKey{
-		goal: goal{home: info.BrokerPath[0], destination: d, selector: info.Selector, durable: durable},
-		path: fmt.Sprintf("%q", info.BrokerPath), static: len(info.NetworkConsumerPath) < len(info.BrokerPath),
+		routeTarget: routeTarget{consumerBroker: info.BrokerPath[0], destination: d, selector: info.Selector, durable: durable},
+		path:        fmt.Sprintf("%q", info.BrokerPath), static: len(info.NetworkConsumerPath) < len(info.BrokerPath),
 	}
 	if s := b.settings; d.IsQueue() {
 		if key.exclusive, key.priority = info.Exclusive, info.Priority; !s.conduit || theirs.NetworkSubscription && !s.conduitRelayed {
@@ -164,8 +164,8 @@ func (b *bridge) join(theirs *openwire.ConsumerInfo, d openwire.Destination, dur
 	return joined
 }
 
-// standIn returns the ConsumerInfo of a subscription here on behalf of one of the peer's.
-func (b *bridge) standIn(theirs *openwire.ConsumerInfo, d openwire.Destination) *openwire.ConsumerInfo {
+// localConsumerInfo returns the ConsumerInfo of a subscription here on behalf of one of the peer's.
+func (b *bridge) localConsumerInfo(theirs *openwire.ConsumerInfo, d openwire.Destination) *openwire.ConsumerInfo {
 	s := b.settings
 	info := &openwire.ConsumerInfo{
 		Destination: d, PrefetchSize: int32(s.prefetch), DispatchAsync: s.dispatchAsync,
@@ -191,8 +191,8 @@ func (b *bridge) standIn(theirs *openwire.ConsumerInfo, d openwire.Destination) 
 	return info
 }
 
-// dismiss takes a member off its routes. An unknown one, such as a browser, is no error.
-func (b *bridge) dismiss(m member) {
+// removeMember takes a member off its routes. An unknown one, such as a browser, is no error.
+func (b *bridge) removeMember(m member) {
 	left := b.members[m]
 	delete(b.members, m)
 	for _, each := range left {
@@ -234,33 +234,33 @@ func (n *Network) addRoute(r *route) {
 		r.bridge.activate(r)
 		return
 	}
-	n.rivals[r.goal] = append(n.rivals[r.goal], r)
-	n.choose(r.goal)
+	n.candidates[r.routeTarget] = append(n.candidates[r.routeTarget], r)
+	n.choose(r.routeTarget)
 }
 
 func (n *Network) removeRoute(r *route) {
 	if n.shortcuts.count(r, -1); !r.suppressible() {
 		return
 	}
-	if n.rivals[r.goal] = slices.DeleteFunc(n.rivals[r.goal], func(other *route) bool { return other == r }); len(n.rivals[r.goal]) == 0 {
-		delete(n.rivals, r.goal)
+	if n.candidates[r.routeTarget] = slices.DeleteFunc(n.candidates[r.routeTarget], func(other *route) bool { return other == r }); len(n.candidates[r.routeTarget]) == 0 {
+		delete(n.candidates, r.routeTarget)
 		return
 	}
-	n.choose(r.goal)
+	n.choose(r.routeTarget)
 }
 
 // choose gives demand to the shortest way to a goal, of equals the oldest, and
 // then takes it from the others. They are remembered, to take over when it goes.
-func (n *Network) choose(g goal) {
-	rivals := n.rivals[g]
-	best := slices.MinFunc(rivals, func(a, b *route) int { return len(a.first.BrokerPath) - len(b.first.BrokerPath) })
+func (n *Network) choose(g routeTarget) {
+	candidates := n.candidates[g]
+	best := slices.MinFunc(candidates, func(a, b *route) int { return len(a.first.BrokerPath) - len(b.first.BrokerPath) })
 	chosen := func(r *route) bool { return r.bridge == best.bridge && r.path == best.path }
-	for _, r := range rivals {
+	for _, r := range candidates {
 		if chosen(r) && r.demand == nil {
 			r.bridge.activate(r)
 		}
 	}
-	for _, r := range rivals {
+	for _, r := range candidates {
 		if !chosen(r) {
 			r.bridge.deactivate(r, true)
 		}

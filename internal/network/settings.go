@@ -151,8 +151,8 @@ func (s *settings) includedTopics(prefix string) (names []string) {
 	return names
 }
 
-// hearsOf reports whether the peer tells the bridge of d's consumers.
-func (s *settings) hearsOf(d openwire.Destination) bool {
+// watchesConsumersOf reports whether the peer tells the bridge of d's consumers.
+func (s *settings) watchesConsumersOf(d openwire.Destination) bool {
 	return patterns(s.advisories().Members()).any(openwire.Topic(consumerTopic(consumerPrefix, d)), wildcard.Match)
 }
 

@@ -65,7 +65,7 @@ func (s *shortcuts) bypass(m *openwire.Message, b *bridge, topic openwire.Destin
 		use, known := s.routes[shortcut{from, b.peer.BrokerID, topic}]
 		// Only the last broker's number is known. In doubt an amqd gets m, as it drops a second copy.
 		last := i == len(m.BrokerPath)-1
-		if known && (last && m.Arrival > use.since || !last && !b.native()) {
+		if known && (last && m.Arrival > use.since || !last && !b.peerIsAmqd()) {
 			return true
 		}
 	}

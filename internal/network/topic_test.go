@@ -7,7 +7,7 @@ import (
 	"github.com/amqd/amqd/openwire/client"
 )
 
-func TestOverlappingSubscriptionsShareOneCrossing(t *testing.T) {
+func TestOverlappingSubscriptionsShareOneForward(t *testing.T) {
 	inEachForm(t, nil, nil, func(_ *world, a, b *node) {
 		bob := b.connect(client.Options{ClientID: "bob"})
 		all := []*inbox{

@@ -19,7 +19,7 @@ import (
 func (n *Network) Reauthorize() {
 	n.peers.mu.Lock()
 	defer n.peers.mu.Unlock()
-	n.peers.tellLocked(false)
+	n.peers.updateClientsLocked(false)
 }
 
 // logIn admits a peer that has dialled a duplex bridge.
@@ -74,14 +74,14 @@ func (l *link) stillAccepts(w server.Wire, peer config.Peer) error {
 	return settings.VerifyConnection(secure.ConnectionState())
 }
 
-// forwardParcel sends a queue's message, if the bridge's login may read it now.
+// forwardQueued sends a queue's message, if the bridge's login may read it now.
 // Otherwise it is as if the peer had refused it: one in doubt stays so.
-func (w *writer) forwardParcel(fw *broker.Forward) error {
+func (w *writer) forwardQueued(fw *broker.Forward) error {
 	err := w.local.MayForward(fw)
 	if err == nil {
-		return w.forward(&forward{parcel: fw}, fw.Message())
+		return w.forward(&forward{queued: fw}, fw.Message())
 	}
 	w.warn("holding back a message that the bridge's user may not read", fw.Message().Destination, err)
-	w.use(func() { fw.Refused(w.bridge.turn) })
+	w.withLocal(func() { fw.Refused(w.bridge.localWork) })
 	return nil
 }

@@ -18,30 +18,30 @@ const (
 // nobody waits for, as a busy consumer's does. The Java client writes each on its
 // own, and waking for each costs more than the delivery did, so they are read in batches.
 type ackStream struct {
-	run     int  // how many commands in a row were such acks
-	hurried bool // a consumer has had less than amplePrefetch
-	batched bool // the socket is muted
-	more    bool // the last read filled its buffer
+	run           int  // how many commands in a row were such acks
+	smallPrefetch bool // a consumer has had less than amplePrefetch
+	batching      bool // the socket is muted
+	more          bool // the last read filled its buffer
 }
 
-func (c *conversation) noteCommand(command openwire.Command) {
+func (c *conn) noteCommand(command openwire.Command) {
 	ack, ok := command.(*openwire.MessageAck)
 	switch s := &c.acks; {
 	case !ok || ack.ResponseRequired || ack.TransactionID != nil:
 		c.endAckStream()
 	case s.run < streamAcks:
-		if s.run++; s.run == streamAcks && !s.hurried && c.socket != nil {
-			s.batched = c.socket.mute(true)
+		if s.run++; s.run == streamAcks && !s.smallPrefetch && c.socket != nil {
+			s.batching = c.socket.setBatching(true)
 		}
 	}
 }
 
-func (s *ackStream) notePrefetch(n int32) { s.hurried = s.hurried || n < amplePrefetch }
+func (s *ackStream) notePrefetch(n int32) { s.smallPrefetch = s.smallPrefetch || n < amplePrefetch }
 
 // readAcks reads what a stream of acks has brought within a pause. If that is nothing, the stream has ended.
-func (c *conversation) readAcks(p []byte) int {
+func (c *conn) readAcks(p []byte) int {
 	s := &c.acks
-	if !s.batched {
+	if !s.batching {
 		return 0
 	}
 	n := 0
@@ -58,9 +58,9 @@ func (c *conversation) readAcks(p []byte) int {
 	return n
 }
 
-func (c *conversation) endAckStream() {
-	if c.acks.batched {
-		c.socket.mute(false)
+func (c *conn) endAckStream() {
+	if c.acks.batching {
+		c.socket.setBatching(false)
 	}
-	c.acks = ackStream{hurried: c.acks.hurried}
+	c.acks = ackStream{smallPrefetch: c.acks.smallPrefetch}
 }

@@ -21,13 +21,13 @@ type BridgeHost interface {
 	// TakeOver runs a duplex bridge until it or ctx ends. Its peer has not logged in yet.
 	TakeOver(ctx context.Context, w Wire)
 	// Admit is told of a one-way bridge that has logged in, and that stays a client like any other.
-	Admit(w Wire, login *auth.Principal) (Visitor, error)
-	// Steer has a client told of the other brokers, until stop is called. send must not block.
-	Steer(p *Port, info *openwire.ConnectionInfo, send func(*openwire.ConnectionControl)) (stop func())
+	Admit(w Wire, login *auth.Principal) (InboundBridge, error)
+	// UpdateClient has a client told of the other brokers, until stop is called. send must not block.
+	UpdateClient(p *Port, info *openwire.ConnectionInfo, send func(*openwire.ConnectionControl)) (stop func())
 }
 
-// A Visitor is a one-way bridge from another broker.
-type Visitor interface {
+// A InboundBridge is a one-way bridge from another broker.
+type InboundBridge interface {
 	// Accept narrows the advisories that it is sent.
 	Accept(*openwire.Message) bool
 	// Listening follows its subscription to advisories.
@@ -62,9 +62,9 @@ func (w Wire) Exception(err error) *openwire.Throwable {
 	return exception(err, usesJakarta(w.Provider))
 }
 
-// SayLast writes the last frame, and gives the peer a moment to read it.
-func (w Wire) SayLast(frame []byte) {
-	_ = w.Conn.SetWriteDeadline(time.Now().Add(partingTime))
+// WriteLast writes the last frame, and gives the peer a moment to read it.
+func (w Wire) WriteLast(frame []byte) {
+	_ = w.Conn.SetWriteDeadline(time.Now().Add(closeTimeout))
 	if _, err := w.Conn.Write(frame); err == nil {
 		linger(w.Conn)
 	}
@@ -72,13 +72,13 @@ func (w Wire) SayLast(frame []byte) {
 
 // bridging is a conversation's part in a network of brokers. Its methods run on the reader's goroutine.
 type bridging struct {
-	peer     *openwire.BrokerInfo
-	visitor  Visitor
-	stopNews func()
+	peer        *openwire.BrokerInfo
+	inbound     InboundBridge
+	stopUpdates func()
 }
 
 // intercept sees each command first. An error ends the connection.
-func (b *bridging) intercept(c *conversation, command openwire.Command) (handled bool, err error) {
+func (b *bridging) intercept(c *conn, command openwire.Command) (handled bool, err error) {
 	if b.peer != nil {
 		return b.interceptPeer(c, command)
 	}
@@ -95,21 +95,21 @@ func (b *bridging) intercept(c *conversation, command openwire.Command) (handled
 	return false, nil
 }
 
-func (b *bridging) interceptPeer(c *conversation, command openwire.Command) (handled bool, err error) {
+func (b *bridging) interceptPeer(c *conn, command openwire.Command) (handled bool, err error) {
 	if _, ok := command.(*openwire.BrokerSubscriptionInfo); ok {
 		return true, nil // only the side that forwards has a use for one
 	}
-	if b.visitor == nil || c.client == nil {
+	if b.inbound == nil || c.client == nil {
 		return false, nil
 	}
 	switch command := command.(type) {
 	case *openwire.Message:
-		b.visitor.Received(command)
+		b.inbound.Received(command)
 	case *openwire.ConsumerInfo:
 		c.serve(command, c.reply(&command.Header))
 		for _, consumer := range c.client.Consumers() {
 			if consumer.Info().ConsumerID == command.ConsumerID {
-				b.visitor.Listening(consumer, func(news openwire.Command) { c.outbox.Send(c.turn, news) })
+				b.inbound.Listening(consumer, func(news openwire.Command) { c.outbox.Send(c.work, news) })
 			}
 		}
 		return true, nil
@@ -119,9 +119,9 @@ func (b *bridging) interceptPeer(c *conversation, command openwire.Command) (han
 
 func (b *bridging) fromBroker() bool { return b.peer != nil }
 
-func (b *bridging) stamp(c *conversation, m *openwire.Message) error {
-	if b.visitor != nil {
-		return b.visitor.Stamp(m)
+func (b *bridging) stamp(c *conn, m *openwire.Message) error {
+	if b.inbound != nil {
+		return b.inbound.Stamp(m)
 	}
 	return c.principal.Stamp(m)
 }
@@ -133,21 +133,21 @@ func (b *bridging) protocol() string {
 	return string(config.ProtocolOpenWire)
 }
 
-func (b *bridging) wire(c *conversation) Wire {
-	return Wire{Conn: c.conn, Peer: b.peer, Format: c.format, Provider: c.provider}
+func (b *bridging) wire(c *conn) Wire {
+	return Wire{Conn: c.netConn, Peer: b.peer, Format: c.format, Provider: c.provider}
 }
 
 // loggedIn follows each accepted ConnectionInfo.
-func (b *bridging) loggedIn(c *conversation) (err error) {
+func (b *bridging) loggedIn(c *conn) (err error) {
 	b.end() // a resource adapter logs in again on the same socket
 	host, info := c.server.Bridges, c.client.Info()
 	switch {
 	case b.peer != nil:
-		if b.visitor, err = host.Admit(b.wire(c), c.principal); err != nil {
+		if b.inbound, err = host.Admit(b.wire(c), c.principal); err != nil {
 			c.logout(broker.NoneDelivered)
 		}
 	case host != nil && info.Manageable && c.port.Endpoint.ClusterClients.Update:
-		b.stopNews = host.Steer(c.port, info, func(control *openwire.ConnectionControl) {
+		b.stopUpdates = host.UpdateClient(c.port, info, func(control *openwire.ConnectionControl) {
 			work := c.server.Broker.NewDeferred()
 			c.outbox.Send(work, control)
 			work.Flush()
@@ -158,27 +158,27 @@ func (b *bridging) loggedIn(c *conversation) (err error) {
 
 // accept returns what, beside its selector, narrows the messages of a consumer.
 func (b *bridging) accept() func(*openwire.Message) bool {
-	if b.visitor == nil {
+	if b.inbound == nil {
 		return nil
 	}
-	return b.visitor.Accept
+	return b.inbound.Accept
 }
 
 // end runs once the outbox is aborted, before the client is logged out.
 func (b *bridging) end() {
-	if b.visitor != nil {
-		b.visitor.Leave()
+	if b.inbound != nil {
+		b.inbound.Leave()
 	}
-	if b.stopNews != nil {
-		b.stopNews()
+	if b.stopUpdates != nil {
+		b.stopUpdates()
 	}
-	b.visitor, b.stopNews = nil, nil
+	b.inbound, b.stopUpdates = nil, nil
 }
 
 // takeOver has the socket, c.reader and the encoder to itself, once intercept
 // has returned errHandOver and all that was queued has been written.
-func (b *bridging) takeOver(c *conversation, encoder *openwire.Encoder) {
+func (b *bridging) takeOver(c *conn, encoder *openwire.Encoder) {
 	w := b.wire(c)
-	w.Reader, w.Encoder, w.Reads = c.reader, encoder, &c.pulse.reads
+	w.Reader, w.Encoder, w.Reads = c.reader, encoder, &c.keepAlive.reads
 	c.server.Bridges.TakeOver(c.ctx, w)
 }

@@ -14,7 +14,7 @@ import (
 var errNotLoggedIn = errors.New("the connection is not open: send a ConnectionInfo first")
 
 // handle carries out one command. An error ends the connection.
-func (c *conversation) handle(command openwire.Command) error {
+func (c *conn) handle(command openwire.Command) error {
 	if handled, err := c.bridging.intercept(c, command); handled || err != nil {
 		return err
 	}
@@ -22,24 +22,24 @@ func (c *conversation) handle(command openwire.Command) error {
 	switch command := command.(type) {
 	case *openwire.KeepAliveInfo:
 		if head.ResponseRequired {
-			c.outbox.Send(c.turn, &openwire.KeepAliveInfo{})
+			c.outbox.Send(c.work, &openwire.KeepAliveInfo{})
 		}
 	case *openwire.ShutdownInfo:
-		return errGoodbye
+		return errClientClosed
 	case *openwire.ConnectionInfo:
 		err := c.login(command)
-		if c.reply(head)(c.turn, err); errors.Is(err, auth.ErrLogin) {
+		if c.reply(head)(c.work, err); errors.Is(err, auth.ErrLogin) {
 			return err
 		}
 	case *openwire.BrokerInfo, *openwire.ConnectionControl, *openwire.ConnectionError, *openwire.FlushCommand:
-		c.reply(head)(c.turn, nil)
+		c.reply(head)(c.work, nil)
 	case *openwire.Response:
 		// A client that fails over during a commit sends its own note of that commit.
 	case *openwire.RemoveInfo:
 		c.remove(command, c.reply(head))
 	default:
 		if c.client == nil {
-			c.reply(head)(c.turn, errNotLoggedIn)
+			c.reply(head)(c.work, errNotLoggedIn)
 		} else {
 			c.serve(command, c.reply(head))
 		}
@@ -48,7 +48,7 @@ func (c *conversation) handle(command openwire.Command) error {
 }
 
 // serve carries out a command of a client that has logged in.
-func (c *conversation) serve(command openwire.Command, done broker.Reply) {
+func (c *conn) serve(command openwire.Command, done broker.Reply) {
 	var err error
 	switch command := command.(type) {
 	case *openwire.Message:
@@ -98,10 +98,10 @@ func (c *conversation) serve(command openwire.Command, done broker.Reply) {
 	default:
 		err = fmt.Errorf("a broker takes no %T", command)
 	}
-	done(c.turn, err)
+	done(c.work, err)
 }
 
-func (c *conversation) addConsumer(info *openwire.ConsumerInfo) error {
+func (c *conn) addConsumer(info *openwire.ConsumerInfo) error {
 	consumer, err := c.client.AddConsumer(info, c.bridging.accept())
 	if err == nil {
 		c.acks.notePrefetch(consumer.Info().PrefetchSize) // which a policy may have lowered
@@ -109,12 +109,12 @@ func (c *conversation) addConsumer(info *openwire.ConsumerInfo) error {
 	return err
 }
 
-func (c *conversation) login(info *openwire.ConnectionInfo) (err error) {
+func (c *conn) login(info *openwire.ConnectionInfo) (err error) {
 	if c.client != nil {
 		return c.owns(info.ConnectionID)
 	}
-	c.client, c.principal, err = c.server.Admit(c.ctx, c.turn, Applicant{
-		Port: c.port, Protocol: c.bridging.protocol(), RemoteAddress: c.conn.RemoteAddr().String(), TLS: TLSState(c.conn),
+	c.client, c.principal, err = c.server.Admit(c.ctx, c.work, LoginRequest{
+		Port: c.port, Protocol: c.bridging.protocol(), RemoteAddress: c.netConn.RemoteAddr().String(), TLS: TLSState(c.netConn),
 		Info: info, Outbox: c.outbox, FromBroker: c.bridging.fromBroker(),
 	})
 	if err != nil {
@@ -124,7 +124,7 @@ func (c *conversation) login(info *openwire.ConnectionInfo) (err error) {
 	return c.bridging.loggedIn(c)
 }
 
-func (c *conversation) logout(lastDelivered int64) {
+func (c *conn) logout(lastDelivered int64) {
 	if c.client != nil {
 		c.client.Close(lastDelivered)
 		c.client, c.principal = nil, nil
@@ -132,14 +132,14 @@ func (c *conversation) logout(lastDelivered int64) {
 }
 
 // owns keeps a client from speaking for another, whose ids are public in advisories.
-func (c *conversation) owns(id openwire.ConnectionID) error {
+func (c *conn) owns(id openwire.ConnectionID) error {
 	if own := c.client.Info().ConnectionID; id != own {
 		return fmt.Errorf("connection %.200q is not open on this socket, which carries %.200q", id, own)
 	}
 	return nil
 }
 
-func (c *conversation) changeDestination(info *openwire.DestinationInfo) error {
+func (c *conn) changeDestination(info *openwire.DestinationInfo) error {
 	switch info.OperationType {
 	case openwire.DestinationAdd:
 		return c.client.AddDestination(info)
@@ -150,10 +150,10 @@ func (c *conversation) changeDestination(info *openwire.DestinationInfo) error {
 }
 
 // remove ignores what is not open: a resource adapter closes things after their connection.
-func (c *conversation) remove(info *openwire.RemoveInfo, done broker.Reply) {
+func (c *conn) remove(info *openwire.RemoveInfo, done broker.Reply) {
 	client, last := c.client, info.LastDeliveredSequenceID
 	if client == nil {
-		done(c.turn, nil)
+		done(c.work, nil)
 		return
 	}
 	var err error
@@ -181,13 +181,13 @@ func (c *conversation) remove(info *openwire.RemoveInfo, done broker.Reply) {
 	default:
 		err = fmt.Errorf("RemoveInfo cannot remove a %T", id)
 	}
-	done(c.turn, err)
+	done(c.work, err)
 }
 
 // reply returns what answers a command, on whichever goroutine learns its outcome.
-func (c *conversation) reply(head *openwire.Header) broker.Reply {
+func (c *conn) reply(head *openwire.Header) broker.Reply {
 	if !head.ResponseRequired {
-		return c.unasked
+		return c.noResponse
 	}
 	id := head.CommandID
 	return func(work *broker.Deferred, err error) {
@@ -200,17 +200,17 @@ func (c *conversation) reply(head *openwire.Header) broker.Reply {
 }
 
 // reportFailure tells the client's exception listener, and the log, of a command that nobody waits for.
-func (c *conversation) reportFailure(work *broker.Deferred, err error) {
+func (c *conn) reportFailure(work *broker.Deferred, err error) {
 	if err == nil || c.abortIfUnknown(err) {
 		return
 	}
 	c.server.faults.Warn(c.server.Logger, "refusing a command that asked for no response",
-		logrus.Fields{"address": c.conn.RemoteAddr().String(), "error": err})
+		logrus.Fields{"address": c.netConn.RemoteAddr().String(), "error": err})
 	c.outbox.Send(work, &openwire.ConnectionError{Exception: exception(err, c.jakarta)})
 }
 
 // abortIfUnknown drops the client rather than tell it that a change failed, when it may have been stored.
-func (c *conversation) abortIfUnknown(err error) bool {
+func (c *conn) abortIfUnknown(err error) bool {
 	unknown := errors.Is(err, broker.ErrUnknownOutcome)
 	if unknown {
 		c.outbox.Abort(err)

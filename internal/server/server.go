@@ -28,7 +28,7 @@ import (
 
 // A Handler serves one connection until it or ctx ends. Any TLS handshake is
 // done, and the server closes conn afterwards.
-type Handler func(ctx context.Context, s *Server, p *Port, conn net.Conn)
+type Handler func(ctx context.Context, s *Server, p *Port, netConn net.Conn)
 
 // Options are what a Server works with.
 type Options struct {
@@ -59,45 +59,45 @@ func (s *Server) Serve(ctx context.Context, p *Port) {
 	var connections sync.WaitGroup
 	defer connections.Wait()
 	for {
-		conn, err := p.Accept()
+		netConn, err := p.Accept()
 		if err != nil {
 			return
 		}
-		connections.Go(func() { s.serve(ctx, p, conn) })
+		connections.Go(func() { s.serve(ctx, p, netConn) })
 	}
 }
 
-func (s *Server) serve(ctx context.Context, p *Port, conn net.Conn) {
-	defer func() { _ = conn.Close() }()
-	protocol, stream, err := identify(ctx, p, conn)
+func (s *Server) serve(ctx context.Context, p *Port, netConn net.Conn) {
+	defer func() { _ = netConn.Close() }()
+	protocol, stream, err := identify(ctx, p, netConn)
 	switch {
 	case err != nil:
-		p.AuditHandshake(s.Audit, conn)
-		s.Fault(p, conn, err)
+		p.AuditHandshake(s.Audit, netConn)
+		s.Fault(p, netConn, err)
 	case protocol == config.ProtocolOpenWire:
-		s.converse(ctx, p, stream)
+		s.serveOpenWire(ctx, p, stream)
 	case s.STOMP != nil:
 		s.STOMP(ctx, s, p, stream)
 	}
 }
 
 // identify completes any TLS handshake, and finds out what the client speaks.
-func identify(ctx context.Context, p *Port, conn net.Conn) (config.Protocol, net.Conn, error) {
-	secure, _ := conn.(*tls.Conn)
+func identify(ctx context.Context, p *Port, netConn net.Conn) (config.Protocol, net.Conn, error) {
+	secure, _ := netConn.(*tls.Conn)
 	if secure == nil && p.Endpoint.Protocol != config.ProtocolAuto {
-		return p.Endpoint.Protocol, conn, nil
+		return p.Endpoint.Protocol, netConn, nil
 	}
-	defer p.handshake(ctx, conn)()
+	defer p.handshake(ctx, netConn)()
 	if secure != nil {
 		if err := secure.Handshake(); err != nil {
 			return "", nil, fmt.Errorf("TLS handshake: %w", err)
 		}
 	}
 	if p.Endpoint.Protocol != config.ProtocolAuto {
-		return p.Endpoint.Protocol, conn, nil
+		return p.Endpoint.Protocol, netConn, nil
 	}
-	peeked := &peekedConn{Conn: conn, first: make([]byte, 1)}
-	if _, err := io.ReadFull(conn, peeked.first); err != nil {
+	peeked := &peekedConn{Conn: netConn, first: make([]byte, 1)}
+	if _, err := io.ReadFull(netConn, peeked.first); err != nil {
 		return "", nil, err
 	}
 	// OpenWire starts with the size of a small frame, and STOMP with text.
@@ -123,8 +123,8 @@ func (c *peekedConn) Read(p []byte) (int, error) {
 }
 
 // TLSState returns the outcome of a connection's handshake, or nil if it has no TLS.
-func TLSState(conn net.Conn) *tls.ConnectionState {
-	switch c := conn.(type) {
+func TLSState(netConn net.Conn) *tls.ConnectionState {
+	switch c := netConn.(type) {
 	case *peekedConn:
 		return TLSState(c.Conn)
 	case *tls.Conn:
@@ -135,8 +135,8 @@ func TLSState(conn net.Conn) *tls.ConnectionState {
 
 // Fault logs why a connection ended badly, at a bounded rate. A client that
 // merely hung up is no fault: health checks do nothing else.
-func (s *Server) Fault(p *Port, conn net.Conn, err error) {
-	fields := logrus.Fields{"listener": p.Endpoint.Name, "address": conn.RemoteAddr().String(), "error": err}
+func (s *Server) Fault(p *Port, netConn net.Conn, err error) {
+	fields := logrus.Fields{"listener": p.Endpoint.Name, "address": netConn.RemoteAddr().String(), "error": err}
 	if isHangUp(err) {
 		s.Logger.WithFields(fields).Debug("a client hung up")
 		return
@@ -151,8 +151,8 @@ func isHangUp(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || errors.Is(err, io.ErrClosedPipe)
 }
 
-// An Applicant is a client, of any protocol, that asks to log in.
-type Applicant struct {
+// An LoginRequest is a client, of any protocol, that asks to log in.
+type LoginRequest struct {
 	Port          *Port
 	Protocol      string               // as the audit trail names it
 	RemoteAddress string               // host:port
@@ -164,7 +164,7 @@ type Applicant struct {
 
 // Admit logs a client in and connects it to the broker. A wrong login is
 // answered slowly, with auth.ErrLogin.
-func (s *Server) Admit(ctx context.Context, work *broker.Deferred, a Applicant) (*broker.Connection, *auth.Principal, error) {
+func (s *Server) Admit(ctx context.Context, work *broker.Deferred, a LoginRequest) (*broker.Connection, *auth.Principal, error) {
 	work.Flush() // either step may wait
 	principal, err := s.Realm.Login(ctx, a.Info.UserName, a.Info.Password, a.TLS, a.RemoteAddress)
 	var login broker.Login = principal

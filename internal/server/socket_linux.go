@@ -94,9 +94,9 @@ func (s *socket) tryRead(p []byte) int {
 	return s.in.n
 }
 
-// mute keeps small arrivals from waking anybody, and reports whether it could.
+// setBatching keeps small arrivals from waking anybody, and reports whether it could.
 // A muted socket is for tryRead alone.
-func (s *socket) mute(on bool) bool {
+func (s *socket) setBatching(on bool) bool {
 	least := 1
 	if on {
 		least = 32 << 10

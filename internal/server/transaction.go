@@ -13,12 +13,12 @@ const (
 	voteReadOnly = 3
 )
 
-func (c *conversation) transact(info *openwire.TransactionInfo, done broker.Reply) {
+func (c *conn) transact(info *openwire.TransactionInfo, done broker.Reply) {
 	id := info.TransactionID
 	xid, isXA := id.(openwire.XATransactionID)
 	switch step := info.Type; {
 	case step == openwire.TxBegin:
-		done(c.turn, c.client.Begin(id))
+		done(c.work, c.client.Begin(id))
 	case step == openwire.TxCommitOnePhase, step == openwire.TxCommitTwoPhase:
 		c.client.Commit(id, step == openwire.TxCommitOnePhase, done)
 	case step == openwire.TxRollback:
@@ -43,12 +43,12 @@ func (c *conversation) transact(info *openwire.TransactionInfo, done broker.Repl
 		// A branch that is not listed will be forgotten, so its commit must be on disk.
 		c.client.Sync(c.answer(info, &openwire.DataArrayResponse{CorrelationID: info.CommandID, Data: xids}, done))
 	default:
-		done(c.turn, fmt.Errorf("transaction '%v' has no step %d", id, step))
+		done(c.work, fmt.Errorf("transaction '%v' has no step %d", id, step))
 	}
 }
 
 // answer is done, but with a response of its own for success.
-func (c *conversation) answer(info *openwire.TransactionInfo, response openwire.Command, done broker.Reply) broker.Reply {
+func (c *conn) answer(info *openwire.TransactionInfo, response openwire.Command, done broker.Reply) broker.Reply {
 	return func(work *broker.Deferred, err error) {
 		if err == nil && info.ResponseRequired {
 			c.outbox.Send(work, response)

@@ -22,31 +22,31 @@ const (
 	spareItems = 1024
 )
 
-// A workspace is what a writer needs only while it is awake.
-type workspace struct {
+// A scratch is what a writer needs only while it is awake.
+type scratch struct {
 	buffer   [2 * flushSize]byte
 	dispatch openwire.MessageDispatch
 	message  openwire.Message
 }
 
-var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
 
-func (s *workspace) release() {
+func (s *scratch) release() {
 	s.message = openwire.Message{}
-	workspaces.Put(s)
+	scratchPool.Put(s)
 }
 
-// A lastWord, in the outbox, ends the connection once all before it is written.
-type lastWord struct {
+// A closeMarker, in the outbox, ends the connection once all before it is written.
+type closeMarker struct {
 	openwire.FlushCommand
 	cause error
 }
 
 // A writer encodes what its outbox holds, and writes when that runs dry.
 type writer struct {
-	c       *conversation
+	c       *conn
 	encoder *openwire.Encoder
-	turn    *broker.Deferred
+	work    *broker.Deferred
 	woken   chan struct{}
 	ended   chan bool // whether it has just told the client something important
 
@@ -58,9 +58,9 @@ type writer struct {
 	broken bool   // a write has failed within a frame
 }
 
-func newWriter(c *conversation) *writer {
+func newWriter(c *conn) *writer {
 	return &writer{
-		c: c, encoder: openwire.NewEncoder(c.format), turn: c.server.Broker.NewDeferred(),
+		c: c, encoder: openwire.NewEncoder(c.format), work: c.server.Broker.NewDeferred(),
 		woken: make(chan struct{}, 1), ended: make(chan bool, 1),
 	}
 }
@@ -87,14 +87,14 @@ func (w *writer) writeNow() {
 		w.wake()
 		return
 	}
-	space := workspaces.Get().(*workspace)
+	space := scratchPool.Get().(*scratch)
 	defer space.release()
 	pending, now := space.buffer[:0], time.Now().UnixMilli()
 	for i := 0; i < len(w.batch) && w.cause == nil; i++ {
 		pending, w.cause = w.encode(pending, space, &w.batch[i], now)
 	}
 	clear(w.batch)
-	w.c.pulse.writes.Add(1)
+	w.c.keepAlive.writes.Add(1)
 	if n := w.c.socket.tryWrite(pending); n < len(pending) || w.cause != nil {
 		w.unsent = bytes.Clone(pending[n:])
 		w.wake()
@@ -112,7 +112,7 @@ func (w *writer) run() {
 			continue
 		}
 		outbox.Abort(cause) // mu stays locked: nothing may follow the last frame
-		w.ended <- intact && (errors.Is(cause, auth.ErrLogin) || errors.Is(cause, errStopping) || w.explain(outbox.Err()))
+		w.ended <- intact && (errors.Is(cause, auth.ErrLogin) || errors.Is(cause, errStopping) || w.sendError(outbox.Err()))
 		return
 	}
 }
@@ -120,14 +120,14 @@ func (w *writer) run() {
 // drain writes until the outbox is empty or there is cause to end. The stream
 // is intact unless a write failed.
 func (w *writer) drain() (intact bool, cause error) {
-	space := workspaces.Get().(*workspace)
+	space := scratchPool.Get().(*scratch)
 	defer space.release()
 	pending := append(space.buffer[:0], w.unsent...)
 	w.unsent, cause = nil, w.cause
 	for cause == nil {
 		space.message = openwire.Message{} // the outbox is about to stop counting it
-		w.batch = w.c.outbox.Take(w.turn, w.batch)
-		w.turn.Flush()
+		w.batch = w.c.outbox.Take(w.work, w.batch)
+		w.work.Flush()
 		if len(w.batch) == 0 {
 			break
 		}
@@ -155,8 +155,8 @@ func (w *writer) drain() (intact bool, cause error) {
 	return true, cause
 }
 
-func (w *writer) encode(dst []byte, space *workspace, item *broker.Outgoing, now int64) ([]byte, error) {
-	if last, ok := item.Command.(*lastWord); ok {
+func (w *writer) encode(dst []byte, space *scratch, item *broker.Outgoing, now int64) ([]byte, error) {
+	if last, ok := item.Command.(*closeMarker); ok {
 		return dst, last.cause
 	} else if item.Command != nil {
 		return w.encoder.Append(dst, item.Command)
@@ -186,7 +186,7 @@ func (w *writer) writeBody(p []byte) error {
 func (w *writer) write(p []byte) error {
 	large := len(p) > pieceSize
 	if w.c.socket != nil && len(p) > 0 && !large {
-		w.c.pulse.writes.Add(1)
+		w.c.keepAlive.writes.Add(1)
 		p = p[w.c.socket.tryWrite(p):]
 	}
 	for len(p) > 0 {
@@ -194,11 +194,11 @@ func (w *writer) write(p []byte) error {
 		if large {
 			began = time.Now()
 		}
-		n, err := w.c.conn.Write(p[:min(len(p), pieceSize)])
+		n, err := w.c.netConn.Write(p[:min(len(p), pieceSize)])
 		if err != nil {
 			return err
 		}
-		w.c.pulse.writes.Add(1)
+		w.c.keepAlive.writes.Add(1)
 		if p = p[n:]; large {
 			w.c.outbox.Transferred(time.Since(began))
 		}
@@ -206,8 +206,8 @@ func (w *writer) write(p []byte) error {
 	return nil
 }
 
-// explain tells the client why the broker ends its connection, and reports whether it did.
-func (w *writer) explain(cause error) bool {
+// sendError tells the client why the broker ends its connection, and reports whether it did.
+func (w *writer) sendError(cause error) bool {
 	if !isFault(cause) || isHangUp(cause) || errors.Is(cause, errSilent) {
 		return false
 	}

@@ -16,7 +16,7 @@ const ackSeparator = "/"
 
 var nackCause = &openwire.Throwable{Class: "java.lang.Throwable", Message: "a STOMP client sent NACK"}
 
-func (c *conversation) ack(f *frame.Frame) error {
+func (c *conn) ack(f *frame.Frame) error {
 	tx, err := c.transactionOf(f)
 	if err != nil {
 		return err
@@ -45,7 +45,7 @@ func (c *conversation) ack(f *frame.Frame) error {
 
 // takeAcked settles the deliveries that an ACK covers, or enlists them in tx,
 // and returns what the broker is to be told. That counts no message if tx has them all already.
-func (c *conversation) takeAcked(f *frame.Frame, tx *transaction) (openwire.MessageAck, error) {
+func (c *conn) takeAcked(f *frame.Frame, tx *transaction) (openwire.MessageAck, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	last, err := c.namedDelivery(f, tx)
@@ -77,7 +77,7 @@ func (c *conversation) takeAcked(f *frame.Frame, tx *transaction) (openwire.Mess
 }
 
 // nack gives up on one message, whatever the ack mode, as in Classic.
-func (c *conversation) nack(f *frame.Frame) error {
+func (c *conn) nack(f *frame.Frame) error {
 	if _, transacted := f.Lookup("transaction"); transacted {
 		return errors.New("NACK cannot be part of a transaction")
 	}
@@ -95,7 +95,7 @@ func (c *conversation) nack(f *frame.Frame) error {
 	return err
 }
 
-func (c *conversation) takeNacked(f *frame.Frame) (*delivery, error) {
+func (c *conn) takeNacked(f *frame.Frame) (*delivery, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	d, err := c.namedDelivery(f, nil)
@@ -111,7 +111,7 @@ func (c *conversation) takeNacked(f *frame.Frame) (*delivery, error) {
 
 // namedDelivery finds what an ACK or NACK means, by any version's headers.
 // Failing any other, it may be a delivery that tx has acknowledged.
-func (c *conversation) namedDelivery(f *frame.Frame, tx *transaction) (*delivery, error) {
+func (c *conn) namedDelivery(f *frame.Frame, tx *transaction) (*delivery, error) {
 	name, byID := f.Lookup("id")
 	if !byID || c.reader.Version < frame.V12 {
 		name = cmp.Or(f.Get("message-id"), name)

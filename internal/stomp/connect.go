@@ -27,7 +27,7 @@ const supportedVersions = "1.2,1.1,1.0"
 var errVersion = errors.New("the broker speaks only the versions " + supportedVersions)
 
 // connect agrees on a version and heart-beats, and logs the client in.
-func (c *conversation) connect(f *frame.Frame) error {
+func (c *conn) connect(f *frame.Frame) error {
 	endpoint := &c.port.Endpoint
 	version, err := negotiate(f.Get("accept-version"))
 	if err != nil {
@@ -37,15 +37,15 @@ func (c *conversation) connect(f *frame.Frame) error {
 	if err != nil {
 		return err
 	}
-	_ = c.conn.SetDeadline(time.Time{}) // a wrong login is answered slowly
+	_ = c.netConn.SetDeadline(time.Time{}) // a wrong login is answered slowly
 	id := openwire.ConnectionID("ID:stomp-" + rand.Text()[:16] + ":1")
 	info := &openwire.ConnectionInfo{
 		Header:       openwire.Header{ResponseRequired: true},
 		ConnectionID: id, ClientID: strings.Clone(cmp.Or(f.Get("client-id"), string(id))),
 		UserName: strings.Clone(f.Get("login")), Password: f.Get("passcode"), ClientMaster: true,
 	}
-	c.client, c.principal, err = c.server.Admit(c.ctx, c.turn, server.Applicant{
-		Port: c.port, Protocol: string(config.ProtocolSTOMP), RemoteAddress: c.conn.RemoteAddr().String(), TLS: server.TLSState(c.conn),
+	c.client, c.principal, err = c.server.Admit(c.ctx, c.work, server.LoginRequest{
+		Port: c.port, Protocol: string(config.ProtocolSTOMP), RemoteAddress: c.netConn.RemoteAddr().String(), TLS: server.TLSState(c.netConn),
 		Info: info, Outbox: c.outbox,
 	})
 	if err != nil {
@@ -57,8 +57,8 @@ func (c *conversation) connect(f *frame.Frame) error {
 	}
 	c.reader.Version, c.reader.Limit = version, endpoint.MaxFrameSize.Bytes()
 	c.reader.BodyLimit = endpoint.MaxBodySize.Bytes()
-	c.patience = time.Duration(min(float64(beats.clientSends)*missedHeartBeats*endpoint.HeartBeat.Grace, 1<<62))
-	c.outbox.Send(c.turn, &greeting{
+	c.readTimeout = time.Duration(min(float64(beats.clientSends)*missedHeartBeats*endpoint.HeartBeat.Grace, 1<<62))
+	c.outbox.Send(c.work, &connectedFrame{
 		version: version, beats: beats, session: info.ClientID,
 		requestID: cmp.Or(f.Get("request-id"), c.replies.claim().receipt),
 	})
@@ -103,8 +103,8 @@ func parseHeartBeats(header string, fallback config.HeartBeat) (heartBeats, erro
 	return heartBeats{floor(sends), floor(expects)}, nil
 }
 
-// A greeting, in the outbox, is the CONNECTED frame.
-type greeting struct {
+// A connectedFrame, in the outbox, is the CONNECTED frame.
+type connectedFrame struct {
 	openwire.Response
 	version            frame.Version
 	beats              heartBeats
@@ -112,7 +112,7 @@ type greeting struct {
 }
 
 // build comes before the builder has a version, since CONNECTED is never escaped.
-func (g *greeting) build(b *frame.Builder, release string) {
+func (g *connectedFrame) build(b *frame.Builder, release string) {
 	b.Begin("CONNECTED")
 	b.Header("version", g.version.String())
 	b.Header("heart-beat", fmt.Sprintf("%d,%d", g.beats.clientExpects.Milliseconds(), g.beats.clientSends.Milliseconds()))

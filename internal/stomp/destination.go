@@ -54,7 +54,7 @@ type namedDestination struct {
 }
 
 // destination reads a frame's destination header, which is most often the same as the last.
-func (c *conversation) destination(name string) (openwire.Destination, error) {
+func (c *conn) destination(name string) (openwire.Destination, error) {
 	if name != c.lastNamed.name || name == "" {
 		name = strings.Clone(name)
 		d, err := c.resolve(name)
@@ -68,7 +68,7 @@ func (c *conversation) destination(name string) (openwire.Destination, error) {
 
 // resolve reads a name, or several between commas, and creates the temporary
 // destinations among them. One without a prefix is a queue.
-func (c *conversation) resolve(names string) (all openwire.Destination, err error) {
+func (c *conn) resolve(names string) (all openwire.Destination, err error) {
 	var members []string
 	for name := range strings.SplitSeq(strings.TrimRight(names, ", "), ",") {
 		d, err := c.resolveOne(strings.TrimSpace(name))
@@ -86,7 +86,7 @@ func (c *conversation) resolve(names string) (all openwire.Destination, err erro
 	return all, nil
 }
 
-func (c *conversation) resolveOne(name string) (openwire.Destination, error) {
+func (c *conn) resolveOne(name string) (openwire.Destination, error) {
 	kind, rest, own := cutPrefix(name)
 	if own {
 		return c.temporary(kind, name)
@@ -101,7 +101,7 @@ func (c *conversation) resolveOne(name string) (openwire.Destination, error) {
 }
 
 // temporary returns one of the client's temporary destinations, which its first mention creates.
-func (c *conversation) temporary(kind openwire.DestinationKind, name string) (openwire.Destination, error) {
+func (c *conn) temporary(kind openwire.DestinationKind, name string) (openwire.Destination, error) {
 	t := &c.temporaries // only this goroutine writes it
 	if d, ok := t.byName[name]; ok {
 		return d, nil

@@ -26,9 +26,9 @@ type reply struct {
 	err     error
 	// ready, if set, keeps the writer waiting until err is known.
 	ready chan struct{}
-	// ends, if set, is the cause with which the connection ends after this reply.
-	ends error
-	size int64
+	// closeCause, if set, is the cause with which the connection ends after this reply.
+	closeCause error
+	size       int64
 }
 
 func (r *reply) build(b *frame.Builder) {
@@ -56,26 +56,26 @@ func (r *reply) build(b *frame.Builder) {
 // frame's way to the disk, so that one receipt can confirm many sends.
 type replies struct {
 	outbox *broker.Outbox
-	turn   *broker.Deferred // the reader's
-	// unasked hears of the commands that want no receipt.
-	unasked broker.Reply
+	work   *broker.Deferred // the reader's
+	// noReceipt hears of the commands that want no receipt.
+	noReceipt broker.Reply
 
-	underWay atomic.Int64 // commands that have not ended
-	unread   atomic.Int64 // bytes of the replies in the outbox
+	inProgress atomic.Int64 // commands that have not ended
+	unread     atomic.Int64 // bytes of the replies in the outbox
 
 	// The reader owns these.
-	receipt string // of the frame in hand
-	asked   bool   // it wants a receipt, and nobody has undertaken to send it
-	owed    []*reply
+	receipt     string // of the frame in hand
+	asked       bool   // it wants a receipt, and nobody has undertaken to send it
+	dueReceipts []*reply
 }
 
-func (rs *replies) init(outbox *broker.Outbox, turn *broker.Deferred) {
-	rs.outbox, rs.turn = outbox, turn
-	rs.unasked = func(work *broker.Deferred, err error) {
+func (rs *replies) init(outbox *broker.Outbox, work *broker.Deferred) {
+	rs.outbox, rs.work = outbox, work
+	rs.noReceipt = func(work *broker.Deferred, err error) {
 		if err != nil {
 			rs.send(work, &reply{err: err})
 		}
-		rs.underWay.Add(-1)
+		rs.inProgress.Add(-1)
 	}
 }
 
@@ -90,18 +90,18 @@ func (rs *replies) claim() *reply {
 
 // later returns what answers the frame in hand once the broker is done with it.
 func (rs *replies) later() broker.Reply {
-	rs.underWay.Add(1)
+	rs.inProgress.Add(1)
 	if !rs.asked {
-		return rs.unasked
+		return rs.noReceipt
 	}
 	r := rs.claim()
 	return func(work *broker.Deferred, err error) {
-		if r.err = err; err == nil && work == rs.turn {
-			rs.owed = append(rs.owed, r) // it needed no disk, unlike some before it perhaps
+		if r.err = err; err == nil && work == rs.work {
+			rs.dueReceipts = append(rs.dueReceipts, r) // it needed no disk, unlike some before it perhaps
 		} else {
 			rs.send(work, r)
 		}
-		rs.underWay.Add(-1)
+		rs.inProgress.Add(-1)
 	}
 }
 
@@ -110,24 +110,24 @@ func (rs *replies) finish(client *broker.Connection, err error) {
 	if err != nil {
 		r := rs.claim()
 		r.err = err
-		rs.send(rs.turn, r)
+		rs.send(rs.work, r)
 	} else if rs.asked {
-		rs.owed = append(rs.owed, rs.claim())
+		rs.dueReceipts = append(rs.dueReceipts, rs.claim())
 	}
-	for _, r := range rs.owed {
-		if rs.underWay.Load() == 0 {
-			rs.send(rs.turn, r)
+	for _, r := range rs.dueReceipts {
+		if rs.inProgress.Load() == 0 {
+			rs.send(rs.work, r)
 			continue
 		}
-		rs.underWay.Add(1)
+		rs.inProgress.Add(1)
 		client.Sync(func(work *broker.Deferred, err error) {
 			r.err = err
 			rs.send(work, r)
-			rs.underWay.Add(-1)
+			rs.inProgress.Add(-1)
 		})
 	}
-	clear(rs.owed)
-	rs.owed = rs.owed[:0]
+	clear(rs.dueReceipts)
+	rs.dueReceipts = rs.dueReceipts[:0]
 }
 
 // send puts r in the outbox. Any goroutine may call it.

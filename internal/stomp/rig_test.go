@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	patience  = 20 * time.Second       // for what must come
-	quietTime = 300 * time.Millisecond // for what must not
+	readTimeout = 20 * time.Second       // for what must come
+	quietTime   = 300 * time.Millisecond // for what must not
 )
 
 // A rig is a broker with one port, which clients reach in memory.
@@ -180,7 +180,7 @@ func (p *peer) next(within time.Duration) (f *frame.Frame, came bool) {
 
 func (p *peer) expect(command string) *frame.Frame {
 	p.t.Helper()
-	f, came := p.next(patience)
+	f, came := p.next(readTimeout)
 	if f == nil || f.Command != command {
 		p.t.Fatalf("got %q (closed: %t), want %s", f, came && f == nil, command)
 	}
@@ -203,7 +203,7 @@ func (p *peer) expectQuiet() {
 
 func (p *peer) expectClosed() {
 	p.t.Helper()
-	if f, came := p.next(patience); f != nil || !came {
+	if f, came := p.next(readTimeout); f != nil || !came {
 		p.t.Fatalf("got %q, want the connection closed", f)
 	}
 }

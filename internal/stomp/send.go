@@ -22,7 +22,7 @@ const (
 
 const defaultPriority = 4
 
-func (c *conversation) send(f *frame.Frame) error {
+func (c *conn) send(f *frame.Frame) error {
 	tx, err := c.transactionOf(f)
 	if err != nil {
 		return err
@@ -48,7 +48,7 @@ func (c *conversation) send(f *frame.Frame) error {
 }
 
 // compose fills m from a SEND frame, and keeps nothing of the frame.
-func (c *conversation) compose(m *openwire.Message, f *frame.Frame) (err error) {
+func (c *conn) compose(m *openwire.Message, f *frame.Frame) (err error) {
 	if m.Destination, err = c.destination(f.Get("destination")); err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (c *conversation) compose(m *openwire.Message, f *frame.Frame) (err error) 
 }
 
 // apply makes a header a field of m, or else a property. Classic takes the JMS names too.
-func (c *conversation) apply(m *openwire.Message, h frame.Header) (err error) {
+func (c *conn) apply(m *openwire.Message, h frame.Header) (err error) {
 	switch h.Name {
 	case "destination", "transaction", "receipt", frame.ContentLength:
 	case "message-id", "subscription", "ack", "redelivered", "JMSRedelivered", "JMSXDeliveryCount", "JMSXUserID":

@@ -27,7 +27,7 @@ const (
 
 var ackModes = map[string]ackMode{"": ackAuto, "auto": ackAuto, "client": ackCumulative, "client-individual": ackIndividual}
 
-func (c *conversation) subscribe(f *frame.Frame) error {
+func (c *conn) subscribe(f *frame.Frame) error {
 	s, err := c.newSubscription(f)
 	if err != nil {
 		return err
@@ -35,7 +35,7 @@ func (c *conversation) subscribe(f *frame.Frame) error {
 	// The reply takes its place first, for the messages must not come before it.
 	r := c.replies.claim()
 	r.ready = make(chan struct{})
-	c.replies.send(c.turn, r)
+	c.replies.send(c.work, r)
 	done := func(_ *broker.Deferred, err error) {
 		r.err = err
 		close(r.ready)
@@ -51,16 +51,16 @@ func (c *conversation) subscribe(f *frame.Frame) error {
 	switch {
 	case err != nil:
 		c.forget(s)
-		done(c.turn, err)
-	case r.asked && (s.info.SubscriptionName != "" || c.replies.underWay.Load() > 0):
+		done(c.work, err)
+	case r.asked && (s.info.SubscriptionName != "" || c.replies.inProgress.Load() > 0):
 		c.client.Sync(done)
 	default:
-		done(c.turn, nil)
+		done(c.work, nil)
 	}
 	return nil
 }
 
-func (c *conversation) newSubscription(f *frame.Frame) (s *subscription, err error) {
+func (c *conn) newSubscription(f *frame.Frame) (s *subscription, err error) {
 	id, named := f.Lookup("id")
 	if !named && c.reader.Version > frame.V10 {
 		return nil, errors.New("SUBSCRIBE needs an id header")
@@ -137,7 +137,7 @@ func defaultPrefetch(info *openwire.ConsumerInfo) int32 {
 	return topicPrefetch
 }
 
-func (c *conversation) unsubscribe(f *frame.Frame) error {
+func (c *conn) unsubscribe(f *frame.Frame) error {
 	if name := f.Get(headerSubscriptionName); name != "" {
 		if err := c.client.Unsubscribe(name); err != nil {
 			return err
@@ -161,7 +161,7 @@ func (c *conversation) unsubscribe(f *frame.Frame) error {
 }
 
 // namedSubscriptions finds those that UNSUBSCRIBE means. Classic lets several share an id.
-func (c *conversation) namedSubscriptions(f *frame.Frame) (named []*subscription, err error) {
+func (c *conn) namedSubscriptions(f *frame.Frame) (named []*subscription, err error) {
 	id, byID := f.Lookup("id")
 	var d openwire.Destination
 	if !byID {
@@ -187,7 +187,7 @@ func (c *conversation) namedSubscriptions(f *frame.Frame) (named []*subscription
 }
 
 // forget stops the writer from delivering to s, and returns what the broker is to take as last delivered.
-func (c *conversation) forget(s *subscription) (lastDelivered int64) {
+func (c *conn) forget(s *subscription) (lastDelivered int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.subscriptions.remove(s)

@@ -17,7 +17,7 @@ type transaction struct {
 }
 
 // transactionOf returns the transaction that a frame is part of, or nil.
-func (c *conversation) transactionOf(f *frame.Frame) (*transaction, error) {
+func (c *conn) transactionOf(f *frame.Frame) (*transaction, error) {
 	name, named := f.Lookup(headerTransaction)
 	tx := c.transactions[name]
 	if named && tx == nil {
@@ -26,7 +26,7 @@ func (c *conversation) transactionOf(f *frame.Frame) (*transaction, error) {
 	return tx, nil
 }
 
-func (c *conversation) begin(f *frame.Frame) error {
+func (c *conn) begin(f *frame.Frame) error {
 	name := f.Get(headerTransaction)
 	if name == "" {
 		return fmt.Errorf("BEGIN needs a %s header", headerTransaction)
@@ -46,7 +46,7 @@ func (c *conversation) begin(f *frame.Frame) error {
 	return nil
 }
 
-func (c *conversation) commit(f *frame.Frame) error {
+func (c *conn) commit(f *frame.Frame) error {
 	tx, err := c.endTransaction(f, c.subscriptions.settle)
 	if err != nil {
 		return err
@@ -55,14 +55,14 @@ func (c *conversation) commit(f *frame.Frame) error {
 	c.client.Commit(tx.id, true, func(work *broker.Deferred, err error) {
 		if answer(work, err); err != nil && hasAcks {
 			// The client can no longer name those messages. Leaving returns them.
-			c.replies.send(work, &reply{ends: err})
+			c.replies.send(work, &reply{closeCause: err})
 		}
 	})
 	return nil
 }
 
 // abort leaves the acknowledged messages with the client, which may acknowledge them anew.
-func (c *conversation) abort(f *frame.Frame) error {
+func (c *conn) abort(f *frame.Frame) error {
 	tx, err := c.endTransaction(f, func(d *delivery) { d.ackedIn = nil })
 	if err == nil {
 		c.client.Rollback(tx.id, c.replies.later())
@@ -71,7 +71,7 @@ func (c *conversation) abort(f *frame.Frame) error {
 }
 
 // endTransaction forgets the frame's transaction, and disposes of each delivery that it acknowledged.
-func (c *conversation) endTransaction(f *frame.Frame, dispose func(*delivery)) (*transaction, error) {
+func (c *conn) endTransaction(f *frame.Frame, dispose func(*delivery)) (*transaction, error) {
 	tx, err := c.transactionOf(f)
 	if err != nil {
 		return nil, err

@@ -20,9 +20,9 @@ type transport interface {
 	send(frames []byte, ends []int, from *broker.Outbox) error
 	// sendParts writes one frame, whose body is not copied.
 	sendParts(head, body []byte, from *broker.Outbox) error
-	beat() error
-	// hangUp comes last. If gently, the client gets to read all that was sent.
-	hangUp(gently bool)
+	heartBeat() error
+	// shutdown comes last. If gently, the client gets to read all that was sent.
+	shutdown(graceful bool)
 }
 
 // A stream is a transport over TCP, with or without TLS.
@@ -36,15 +36,15 @@ func (s stream) sendParts(head, body []byte, from *broker.Outbox) error {
 	return writeParts(s, from, head, body, []byte("\x00\n"))
 }
 
-func (s stream) beat() error {
+func (s stream) heartBeat() error {
 	_, err := io.WriteString(s, "\n")
 	return err
 }
 
-// hangUp waits for the client to close. Closing over unread input would reset
+// shutdown waits for the client to close. Closing over unread input would reset
 // the connection, and the client might lose what it was last told.
-func (s stream) hangUp(gently bool) {
-	if gently && server.CloseWrite(s.Conn) == nil {
+func (s stream) shutdown(graceful bool) {
+	if graceful && server.CloseWrite(s.Conn) == nil {
 		_, _ = io.Copy(io.Discard, s.Conn)
 	}
 }

@@ -56,8 +56,8 @@ func upgrade(ctx context.Context, conn net.Conn, allowedOrigins []string, open b
 	}
 	if err != nil {
 		_ = w.flush()
-		_ = conn.SetDeadline(time.Now().Add(partingTime))
-		stream{conn}.hangUp(true)
+		_ = conn.SetDeadline(time.Now().Add(closeTimeout))
+		stream{conn}.shutdown(true)
 		return nil, err
 	}
 	ws.SetReadLimit(-1) // frames have their own
@@ -194,12 +194,12 @@ func (ws *webSocket) sendParts(head, body []byte, from *broker.Outbox) error {
 	return errors.Join(writeParts(w, from, head, body, []byte{0}), w.Close())
 }
 
-func (ws *webSocket) beat() error {
+func (ws *webSocket) heartBeat() error {
 	return ws.conn.Write(context.Background(), websocket.MessageText, []byte("\n"))
 }
 
-func (ws *webSocket) hangUp(gently bool) {
-	if gently {
+func (ws *webSocket) shutdown(graceful bool) {
+	if graceful {
 		_ = ws.conn.Close(websocket.StatusNormalClosure, "")
 	} else {
 		_ = ws.conn.CloseNow()

@@ -23,8 +23,8 @@ var writeBuffers = sync.Pool{New: func() any { return new([2 * flushSize]byte) }
 
 // A writer builds frames from what the outbox holds, and writes when that runs dry.
 type writer struct {
-	c     *conversation
-	turn  *broker.Deferred
+	c     *conn
+	work  *broker.Deferred
 	woken chan struct{}
 	beats *time.Ticker // nil unless the client expects heart-beats
 	quiet bool         // nothing has been written since the last tick
@@ -40,8 +40,8 @@ type writer struct {
 	broken   bool // a write failed, perhaps within a frame
 }
 
-func newWriter(c *conversation) *writer {
-	return &writer{c: c, turn: c.server.Broker.NewDeferred(), woken: make(chan struct{}, 1)}
+func newWriter(c *conn) *writer {
+	return &writer{c: c, work: c.server.Broker.NewDeferred(), woken: make(chan struct{}, 1)}
 }
 
 func (w *writer) wake() {
@@ -65,7 +65,7 @@ func (w *writer) run() {
 			err = w.drain()
 		case <-tick:
 			if w.quiet {
-				err = w.c.link.beat()
+				err = w.c.link.heartBeat()
 				w.broken = err != nil
 			}
 			w.quiet = !w.quiet
@@ -81,14 +81,14 @@ func (w *writer) drain() error {
 	w.buffer = writeBuffers.Get().(*[2 * flushSize]byte)
 	w.frames.Bytes = w.buffer[:0]
 	defer func() {
-		w.turn.Flush()
+		w.work.Flush()
 		writeBuffers.Put(w.buffer)
 		if w.buffer, w.frames.Bytes = nil, nil; cap(w.batch) > spareItems {
 			w.batch = nil
 		}
 	}()
 	for {
-		if w.batch = w.c.outbox.Take(w.turn, w.batch); len(w.batch) == 0 {
+		if w.batch = w.c.outbox.Take(w.work, w.batch); len(w.batch) == 0 {
 			return w.flush()
 		}
 		for rest := w.batch; len(rest) > 0; {
@@ -164,14 +164,14 @@ func (w *writer) deliver(items []broker.Outgoing) (n int) {
 		}
 	}
 	if s.mode == ackAuto && last != nil {
-		consumer.AckOldest(w.turn, messages, last.MessageID)
+		consumer.AckOldest(w.work, messages, last.MessageID)
 	}
 	return n
 }
 
 func (w *writer) answer(command openwire.Command) error {
 	switch command := command.(type) {
-	case *greeting:
+	case *connectedFrame:
 		command.build(&w.frames, w.c.server.Version)
 		w.endFrame()
 		w.frames.Version = command.version
@@ -192,7 +192,7 @@ func (w *writer) answer(command openwire.Command) error {
 func (w *writer) reply(r *reply) error {
 	w.c.replies.unread.Add(-r.size)
 	if r.ready != nil {
-		w.turn.Flush()
+		w.work.Flush()
 		<-r.ready // which at most waits for a commit
 	}
 	if errors.Is(r.err, broker.ErrUnknownOutcome) {
@@ -202,10 +202,10 @@ func (w *writer) reply(r *reply) error {
 		r.build(&w.frames)
 		w.endFrame()
 	}
-	if r.ends != nil {
+	if r.closeCause != nil {
 		w.finished = w.flush() == nil
 	}
-	return r.ends
+	return r.closeCause
 }
 
 // evict tells the client that the broker is closing one of its consumers.
@@ -226,7 +226,7 @@ func (w *writer) endFrame() {
 }
 
 func (w *writer) flush() error {
-	if w.turn.Flush(); len(w.ends) == 0 {
+	if w.work.Flush(); len(w.ends) == 0 {
 		return nil
 	}
 	var err error
@@ -240,8 +240,8 @@ func (w *writer) flush() error {
 	return err
 }
 
-// explain tells the client why the broker has cut its connection short. It comes after run.
-func (w *writer) explain(cause error) {
+// sendError tells the client why the broker has cut its connection short. It comes after run.
+func (w *writer) sendError(cause error) {
 	if w.finished || w.broken || !isFault(cause) {
 		return
 	}

@@ -10,13 +10,13 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// beatsPerPeriod is how often a quiet side shows itself within MaxInactivity.
-const beatsPerPeriod = 3
+// checksPerPeriod is how often a quiet side shows itself within MaxInactivity.
+const checksPerPeriod = 3
 
 var errSilent = errors.New("the client was silent")
 
-// A pulse is a connection's signs of life, in both directions.
-type pulse struct {
+// A keepAlive is a connection's signs of life, in both directions.
+type keepAlive struct {
 	// reads rises before and after each read, so that it is odd while the reader
 	// waits for the client. A reader held back by flow control hears nothing
 	// either, but that is no fault of the client's.
@@ -24,33 +24,33 @@ type pulse struct {
 	writes atomic.Uint64
 }
 
-// watchPulse sends keep-alives and drops a silent client, until stop is called.
-func (c *conversation) watchPulse() (stop func()) {
+// startKeepAlive sends keep-alives and drops a silent client, until stop is called.
+func (c *conn) startKeepAlive() (stop func()) {
 	limit := c.format.MaxInactivity
 	if limit == 0 {
 		return func() {}
 	}
 	wireFormat := &c.port.Endpoint.WireFormat
-	interval := max(limit/beatsPerPeriod, time.Millisecond)
+	interval := max(limit/checksPerPeriod, time.Millisecond)
 	var (
 		mu            sync.Mutex // guards the rest
 		timer         *time.Timer
 		reads, writes uint64
-		silentBeats   int
+		silentChecks  int
 	)
-	beat := func() {
+	check := func() {
 		mu.Lock()
 		defer mu.Unlock()
 		if timer == nil {
 			return
 		}
 		timer.Reset(interval)
-		if now := c.pulse.reads.Load(); now != reads || now%2 == 0 {
-			reads, silentBeats = now, 0
-		} else if silentBeats++; silentBeats == beatsPerPeriod {
+		if now := c.keepAlive.reads.Load(); now != reads || now%2 == 0 {
+			reads, silentChecks = now, 0
+		} else if silentChecks++; silentChecks == checksPerPeriod {
 			c.outbox.Abort(fmt.Errorf("%w for longer than the agreed %v", errSilent, limit))
 		}
-		if now := c.pulse.writes.Load(); now != writes {
+		if now := c.keepAlive.writes.Load(); now != writes {
 			writes = now
 			return
 		}
@@ -64,7 +64,7 @@ func (c *conversation) watchPulse() (stop func()) {
 	}
 	mu.Lock()
 	defer mu.Unlock()
-	timer = time.AfterFunc(max(c.format.InitialDelay, interval), beat)
+	timer = time.AfterFunc(max(c.format.InitialDelay, interval), check)
 	return func() {
 		mu.Lock()
 		defer mu.Unlock()

@@ -18,88 +18,88 @@ import (
 const (
 	// anonymousFrameSize bounds frames until the client has logged in.
 	anonymousFrameSize = 256 << 10
-	// partingTime is how long a connection that ends may take over its last words.
-	partingTime = time.Second
-	// refusalTime is how long the socket stays open after a wrong login, as in Classic.
+	// closeTimeout is how long a connection that ends may take over its last words.
+	closeTimeout = time.Second
+	// refusalDelay is how long the socket stays open after a wrong login, as in Classic.
 	// An end of the stream would reach the client's ExceptionListener before the refusal.
-	refusalTime = 2 * time.Second
+	refusalDelay = 2 * time.Second
 )
 
 // The causes of an orderly end.
 var (
-	errGoodbye  = errors.New("the client said goodbye")
-	errStopping = errors.New("the broker is stopping")
-	errHandOver = errors.New("a duplex bridge takes the socket over")
+	errClientClosed = errors.New("the client said goodbye")
+	errStopping     = errors.New("the broker is stopping")
+	errHandOver     = errors.New("a duplex bridge takes the socket over")
 )
 
-// A conversation is one OpenWire connection. Its reader's goroutine owns the
+// A conn is one OpenWire connection. Its reader's goroutine owns the
 // fields; other goroutines reach it through the outbox.
-type conversation struct {
-	ctx    context.Context
-	server *Server
-	port   *Port
-	conn   net.Conn
-	socket *socket // nil unless conn is plain TCP
-	reader *openwire.Reader
-	turn   *broker.Deferred
-	outbox *broker.Outbox
-	pulse  pulse
+type conn struct {
+	ctx       context.Context
+	server    *Server
+	port      *Port
+	netConn   net.Conn
+	socket    *socket // nil unless conn is plain TCP
+	reader    *openwire.Reader
+	work      *broker.Deferred
+	outbox    *broker.Outbox
+	keepAlive keepAlive
 
 	// These are fixed by the handshake.
 	format   openwire.Format
 	provider openwire.Provider
 	jakarta  bool // the client's JMS classes are in jakarta.jms
 
-	client    *broker.Connection // nil before the login and after the logout
-	principal *auth.Principal
-	unasked   broker.Reply // hears of the commands that want no response
-	bridging  bridging
-	acks      ackStream
+	client     *broker.Connection // nil before the login and after the logout
+	principal  *auth.Principal
+	noResponse broker.Reply // hears of the commands that want no response
+	bridging   bridging
+	acks       ackStream
 }
 
-func (s *Server) converse(ctx context.Context, p *Port, conn net.Conn) {
-	c := &conversation{ctx: ctx, server: s, port: p, conn: conn, socket: newSocket(conn), turn: s.Broker.NewDeferred()}
-	c.reader, c.unasked = openwire.NewReader(c), c.reportFailure
+func (s *Server) serveOpenWire(ctx context.Context, p *Port, netConn net.Conn) {
+	c := &conn{ctx: ctx, server: s, port: p, netConn: netConn, socket: newSocket(netConn), work: s.Broker.NewDeferred()}
+	c.reader, c.noResponse = openwire.NewReader(c), c.reportFailure
 	if err := c.handshake(); err != nil {
-		s.Fault(p, conn, err)
+		s.Fault(p, netConn, err)
 		return
 	}
 	w := newWriter(c)
 	c.outbox = broker.NewOutbox(w.wake, func(error) {
-		_ = conn.SetReadDeadline(longAgo)
-		_ = conn.SetWriteDeadline(time.Now().Add(partingTime))
+		_ = netConn.SetReadDeadline(longAgo)
+		_ = netConn.SetWriteDeadline(time.Now().Add(closeTimeout))
 		w.wake()
 	})
 	if c.socket != nil {
 		c.outbox.WriteNow = w.writeNow
 	}
 	go w.run()
-	defer c.watchPulse()()
+	defer c.startKeepAlive()()
 	defer context.AfterFunc(ctx, c.interrupt)()
 
-	c.outbox.Send(c.turn, &openwire.BrokerInfo{BrokerID: s.Broker.ID(), BrokerName: s.Broker.Name(), BrokerURL: p.URL()})
-	stopped := c.listen()
+	c.outbox.Send(c.work, &openwire.BrokerInfo{BrokerID: s.Broker.ID(), BrokerName: s.Broker.Name(), BrokerURL: p.URL()})
+	stopped := c.readLoop()
 	c.end(stopped)
-	spoke := <-w.ended
+	wroteReason := <-w.ended
 	cause := c.outbox.Err()
 	if errors.Is(cause, errHandOver) {
-		_ = conn.SetDeadline(time.Time{})
+		_ = netConn.SetDeadline(time.Time{})
 		c.bridging.takeOver(c, w.encoder)
 		return
 	}
-	if spoke && errors.Is(stopped, auth.ErrLogin) {
-		awaitClose(conn, refusalTime)
-	} else if spoke {
-		linger(conn)
+	if wroteReason && errors.Is(stopped, auth.ErrLogin) {
+		awaitClose(netConn, refusalDelay)
+	} else if wroteReason {
+		linger(netConn)
 	}
 	if isFault(cause) {
-		s.Fault(p, conn, cause)
+		s.Fault(p, netConn, cause)
 	}
 }
 
 // handshake reads first and announces the result, which suits every release of the client.
-func (c *conversation) handshake() error {
-	defer c.port.handshake(c.ctx, c.conn)()
+func (c *conn) handshake() error {
+	defer c.port.handshake(c.ctx, c.netConn)()
 	info, err := c.reader.Handshake()
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return fmt.Errorf("no OpenWire handshake came within %v", c.port.Endpoint.HandshakeTimeout)
@@ -120,7 +120,7 @@ func (c *conversation) handshake() error {
 	c.reader.ReuseAcks()
 	c.reader.BeforeLargeFrame(c.reserveFrame)
 	agreed := openwire.NewWireFormatInfo(c.format, openwire.Provider{Name: "amqd", Version: c.server.Version})
-	_, err = c.conn.Write(openwire.AppendHandshake(nil, agreed))
+	_, err = c.netConn.Write(openwire.AppendHandshake(nil, agreed))
 	return err
 }
 
@@ -135,12 +135,12 @@ func offer(e config.Endpoint) openwire.Format {
 
 // Read is the frame reader's source. It is called only when every buffered
 // frame has been handled, which is the moment to wake the writers.
-func (c *conversation) Read(p []byte) (int, error) {
-	c.turn.Finish()
-	c.pulse.reads.Add(1)
-	defer c.pulse.reads.Add(1)
+func (c *conn) Read(p []byte) (int, error) {
+	c.work.Finish()
+	c.keepAlive.reads.Add(1)
+	defer c.keepAlive.reads.Add(1)
 	if c.socket == nil {
-		return c.conn.Read(p)
+		return c.netConn.Read(p)
 	}
 	if n := c.readAcks(p); n > 0 {
 		return n, nil
@@ -148,8 +148,8 @@ func (c *conversation) Read(p []byte) (int, error) {
 	return c.socket.read(p)
 }
 
-// listen handles commands until there is cause to stop.
-func (c *conversation) listen() error {
+// readLoop handles commands until there is cause to stop.
+func (c *conn) readLoop() error {
 	for {
 		command, err := c.reader.Read()
 		if err != nil {
@@ -168,7 +168,7 @@ func (c *conversation) listen() error {
 	}
 }
 
-func (c *conversation) reserveFrame(size int) error {
+func (c *conn) reserveFrame(size int) error {
 	if c.client == nil {
 		return nil // anonymousFrameSize bounds it
 	}
@@ -176,17 +176,17 @@ func (c *conversation) reserveFrame(size int) error {
 }
 
 // interrupt stops the reader as the broker stops, even one that waits for space.
-func (c *conversation) interrupt() {
-	_ = c.conn.SetReadDeadline(longAgo)
+func (c *conn) interrupt() {
+	_ = c.netConn.SetReadDeadline(longAgo)
 	select {
 	case <-c.outbox.Done():
-	case <-time.After(partingTime):
+	case <-time.After(closeTimeout):
 		c.outbox.Abort(errStopping)
 	}
 }
 
 // end closes the outbox and the client's connection to the broker.
-func (c *conversation) end(cause error) {
+func (c *conn) end(cause error) {
 	if c.ctx.Err() != nil {
 		cause = errStopping
 	}
@@ -196,40 +196,40 @@ func (c *conversation) end(cause error) {
 	c.outbox.Abort(cause)
 	c.bridging.end()
 	c.logout(broker.UnknownDelivered)
-	c.turn.Flush()
+	c.work.Flush()
 }
 
 // finishReplies lets the client hear the outcome of every command that was read.
-func (c *conversation) finishReplies(cause error) {
-	last := func(work *broker.Deferred, _ error) { c.outbox.Send(work, &lastWord{cause: cause}) }
+func (c *conn) finishReplies(cause error) {
+	last := func(work *broker.Deferred, _ error) { c.outbox.Send(work, &closeMarker{cause: cause}) }
 	if c.client == nil {
-		last(c.turn, nil)
+		last(c.work, nil)
 	} else {
 		c.client.Sync(last)
 	}
-	c.turn.Flush()
+	c.work.Flush()
 	select {
 	case <-c.outbox.Done():
-	case <-time.After(partingTime):
+	case <-time.After(closeTimeout):
 	}
 }
 
 // linger waits for the client to close. Closing over unread input would reset
 // the connection, and the client might lose what it was last told.
-func linger(conn net.Conn) {
-	if CloseWrite(conn) == nil {
-		awaitClose(conn, partingTime)
+func linger(netConn net.Conn) {
+	if CloseWrite(netConn) == nil {
+		awaitClose(netConn, closeTimeout)
 	}
 }
 
-func awaitClose(conn net.Conn, patience time.Duration) {
-	_ = conn.SetReadDeadline(time.Now().Add(patience))
-	_, _ = io.Copy(io.Discard, conn)
+func awaitClose(netConn net.Conn, timeout time.Duration) {
+	_ = netConn.SetReadDeadline(time.Now().Add(timeout))
+	_, _ = io.Copy(io.Discard, netConn)
 }
 
 // isFault reports whether the cause of a connection's end is news to operator and client.
 func isFault(cause error) bool {
-	for _, expected := range [...]error{errGoodbye, errStopping, errHandOver, broker.ErrReplaced, broker.ErrUnknownOutcome, auth.ErrLogin} {
+	for _, expected := range [...]error{errClientClosed, errStopping, errHandOver, broker.ErrReplaced, broker.ErrUnknownOutcome, auth.ErrLogin} {
 		if errors.Is(cause, expected) {
 			return false
 		}

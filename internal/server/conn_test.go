@@ -183,7 +183,7 @@ func TestASilentClientIsKeptAliveAndThenDropped(t *testing.T) {
 
 func TestAProducerThatIsNoLongerReadIsNotTakenForDead(t *testing.T) {
 	staged(t, "memory: true\nlimits: {memory: 1MiB}", func(t *testing.T, s *stage) {
-		const count = 40 // of 1 MiB, well past what may be parked
+		const count = 40 // of 1 MiB, well past what may be blocked
 		ctx, queue, producer := t.Context(), openwire.Queue("full"), s.connect(client.Options{})
 		sent := make(chan error, 1)
 		go func() {

@@ -29,16 +29,16 @@ import (
 const (
 	// anonymousFrameSize bounds the frame that comes before the login.
 	anonymousFrameSize = 64 << 10
-	// partingTime is how long a connection that ends may take over each of its last steps.
-	partingTime = time.Second
-	// farewellTime replaces it after DISCONNECT, as the client may still be working through its messages.
-	farewellTime = 30 * time.Second
+	// closeTimeout is how long a connection that ends may take over each of its last steps.
+	closeTimeout = time.Second
+	// disconnectTimeout replaces it after DISCONNECT, as the client may still be working through its messages.
+	disconnectTimeout = 30 * time.Second
 )
 
 // The causes of an orderly end.
 var (
-	errGoodbye  = errors.New("the client said goodbye")
-	errStopping = errors.New("the broker is stopping")
+	errClientClosed = errors.New("the client said goodbye")
+	errStopping     = errors.New("the broker is stopping")
 )
 
 var errSilent = errors.New("the client was silent")
@@ -47,41 +47,41 @@ var errSilent = errors.New("the client was silent")
 var longAgo = time.Unix(1, 0)
 
 // Serve is the [server.Handler] for STOMP, over TCP or WebSocket as the port says.
-func Serve(ctx context.Context, s *server.Server, p *server.Port, conn net.Conn) {
-	_ = conn.SetDeadline(time.Now().Add(p.Endpoint.HandshakeTimeout))
-	var link transport = stream{conn}
+func Serve(ctx context.Context, s *server.Server, p *server.Port, netConn net.Conn) {
+	_ = netConn.SetDeadline(time.Now().Add(p.Endpoint.HandshakeTimeout))
+	var link transport = stream{netConn}
 	if p.Endpoint.Protocol == config.ProtocolWebSocket {
 		var err error
-		if link, err = upgrade(ctx, conn, p.Endpoint.AllowedOrigins, s.Realm.Open()); err != nil {
+		if link, err = upgrade(ctx, netConn, p.Endpoint.AllowedOrigins, s.Realm.Open()); err != nil {
 			if errors.Is(err, errOrigin) {
-				p.AuditRefusal(s.Audit, conn, err)
+				p.AuditRefusal(s.Audit, netConn, err)
 			}
-			s.Fault(p, conn, err)
+			s.Fault(p, netConn, err)
 			return
 		}
 	}
-	c := &conversation{ctx: ctx, server: s, port: p, conn: conn, link: link, turn: s.Broker.NewDeferred()}
+	c := &conn{ctx: ctx, server: s, port: p, netConn: netConn, link: link, work: s.Broker.NewDeferred()}
 	if cause := c.run(); isFault(cause) {
-		s.Fault(p, conn, cause)
+		s.Fault(p, netConn, cause)
 	}
 }
 
-// A conversation is one STOMP connection. Its reader's goroutine owns the
+// A conn is one STOMP connection. Its reader's goroutine owns the
 // fields, but for those that say otherwise.
-type conversation struct {
+type conn struct {
 	// These are fixed at the start.
-	ctx    context.Context
-	server *server.Server
-	port   *server.Port
-	conn   net.Conn // for its deadlines
-	link   transport
-	outbox *broker.Outbox
+	ctx     context.Context
+	server  *server.Server
+	port    *server.Port
+	netConn net.Conn // for its deadlines
+	link    transport
+	outbox  *broker.Outbox
 
-	turn     *broker.Deferred
-	reader   *frame.Reader
-	patience time.Duration // for a silent client; zero is without end
-	readAt   int64         // when the frame in hand arrived, in epoch milliseconds
-	replies  replies
+	work        *broker.Deferred
+	reader      *frame.Reader
+	readTimeout time.Duration // for a silent client; zero is without end
+	readAt      int64         // when the frame in hand arrived, in epoch milliseconds
+	replies     replies
 
 	// These are set by the login.
 	client    *broker.Connection
@@ -102,34 +102,34 @@ type conversation struct {
 }
 
 // run holds the conversation, and returns why it ended.
-func (c *conversation) run() error {
+func (c *conn) run() error {
 	c.reader = frame.NewReader(c)
 	c.reader.Limit, c.reader.Reserve = anonymousFrameSize, c.reserveFrame
 	w := newWriter(c)
-	c.outbox = broker.NewOutbox(w.wake, func(error) { _ = c.conn.SetDeadline(longAgo) })
-	c.replies.init(c.outbox, c.turn)
+	c.outbox = broker.NewOutbox(w.wake, func(error) { _ = c.netConn.SetDeadline(longAgo) })
+	c.replies.init(c.outbox, c.work)
 	defer context.AfterFunc(c.ctx, c.interrupt)()
 
 	var writing sync.WaitGroup
 	writing.Go(w.run)
-	c.end(c.listen())
+	c.end(c.readLoop())
 	writing.Wait()
 	cause := c.outbox.Err()
-	_ = c.conn.SetDeadline(partingDeadline(cause))
+	_ = c.netConn.SetDeadline(closeDeadline(cause))
 	if c.ctx.Err() != nil {
-		_ = c.conn.SetDeadline(partingDeadline(errStopping))
+		_ = c.netConn.SetDeadline(closeDeadline(errStopping))
 	}
-	w.explain(cause)
-	c.link.hangUp(w.finished)
+	w.sendError(cause)
+	c.link.shutdown(w.finished)
 	return cause
 }
 
 // Read is the frame reader's source. It is called only when every buffered
 // frame has been handled, which is the moment to wake the writers.
-func (c *conversation) Read(p []byte) (int, error) {
-	c.turn.Flush()
-	if c.patience > 0 {
-		_ = c.conn.SetReadDeadline(time.Now().Add(c.patience))
+func (c *conn) Read(p []byte) (int, error) {
+	c.work.Flush()
+	if c.readTimeout > 0 {
+		_ = c.netConn.SetReadDeadline(time.Now().Add(c.readTimeout))
 	}
 	// A deadline that was meant to interrupt may have been replaced since.
 	if c.ctx.Err() != nil {
@@ -144,13 +144,13 @@ func (c *conversation) Read(p []byte) (int, error) {
 	case c.client == nil:
 		err = fmt.Errorf("%w: no CONNECT came within %v", errSilent, c.port.Endpoint.HandshakeTimeout)
 	default:
-		err = fmt.Errorf("%w for %v, though it promised heart-beats", errSilent, c.patience)
+		err = fmt.Errorf("%w for %v, though it promised heart-beats", errSilent, c.readTimeout)
 	}
 	return n, err
 }
 
-// listen handles frames until there is cause to stop.
-func (c *conversation) listen() error {
+// readLoop handles frames until there is cause to stop.
+func (c *conn) readLoop() error {
 	for {
 		f, err := c.reader.Read()
 		if err != nil {
@@ -170,7 +170,7 @@ func (c *conversation) listen() error {
 		case c.client == nil:
 			return fmt.Errorf("%s came before CONNECT", f.Command)
 		case handle == nil:
-			return errGoodbye
+			return errClientClosed
 		default:
 			c.replies.finish(c.client, handle(c, f))
 			c.client.ReleaseFrame()
@@ -179,7 +179,7 @@ func (c *conversation) listen() error {
 }
 
 // reserveFrame takes a frame that does not state its size for one of medium size, and then for the largest.
-func (c *conversation) reserveFrame(buffer, stated int) error {
+func (c *conn) reserveFrame(buffer, stated int) error {
 	switch {
 	case c.client == nil:
 		return nil // anonymousFrameSize bounds it
@@ -192,32 +192,32 @@ func (c *conversation) reserveFrame(buffer, stated int) error {
 }
 
 // commands are what a client may do between CONNECT and DISCONNECT.
-var commands = map[string]func(*conversation, *frame.Frame) error{
-	"SEND":        (*conversation).send,
-	"SUBSCRIBE":   (*conversation).subscribe,
-	"SUB":         (*conversation).subscribe,
-	"UNSUBSCRIBE": (*conversation).unsubscribe,
-	"UNSUB":       (*conversation).unsubscribe,
-	"ACK":         (*conversation).ack,
-	"NACK":        (*conversation).nack,
-	"BEGIN":       (*conversation).begin,
-	"COMMIT":      (*conversation).commit,
-	"ABORT":       (*conversation).abort,
+var commands = map[string]func(*conn, *frame.Frame) error{
+	"SEND":        (*conn).send,
+	"SUBSCRIBE":   (*conn).subscribe,
+	"SUB":         (*conn).subscribe,
+	"UNSUBSCRIBE": (*conn).unsubscribe,
+	"UNSUB":       (*conn).unsubscribe,
+	"ACK":         (*conn).ack,
+	"NACK":        (*conn).nack,
+	"BEGIN":       (*conn).begin,
+	"COMMIT":      (*conn).commit,
+	"ABORT":       (*conn).abort,
 }
 
 // interrupt stops the reader as the broker stops, even one that waits for space.
-func (c *conversation) interrupt() {
-	_ = c.conn.SetReadDeadline(longAgo)
+func (c *conn) interrupt() {
+	_ = c.netConn.SetReadDeadline(longAgo)
 	select {
 	case <-c.outbox.Done():
-	case <-time.After(partingTime):
+	case <-time.After(closeTimeout):
 		c.outbox.Abort(errStopping)
 	}
 }
 
 // end leaves the broker, and has the writer stop once the client has heard the
 // outcome of every frame that was read.
-func (c *conversation) end(cause error) {
+func (c *conn) end(cause error) {
 	if c.ctx.Err() != nil {
 		cause = errStopping
 	}
@@ -226,42 +226,42 @@ func (c *conversation) end(cause error) {
 	c.mu.Unlock()
 
 	last := c.replies.claim()
-	last.ends = cause
-	speak := func(work *broker.Deferred, err error) {
+	last.closeCause = cause
+	sendLast := func(work *broker.Deferred, err error) {
 		if err != nil {
 			c.outbox.Abort(err)
 		}
 		c.replies.send(work, last)
-		_ = c.conn.SetWriteDeadline(partingDeadline(cause))
+		_ = c.netConn.SetWriteDeadline(closeDeadline(cause))
 	}
 	// A client that leaves in good order has its held-back sends carried out first.
-	orderly := errors.Is(cause, errGoodbye) || errors.Is(cause, io.EOF)
+	orderly := errors.Is(cause, errClientClosed) || errors.Is(cause, io.EOF)
 	if !orderly {
 		last.err = cause
 	}
 	switch {
 	case c.client == nil:
-		speak(c.turn, nil)
+		sendLast(c.work, nil)
 	case orderly:
 		c.client.Close(lastDelivered)
-		c.client.Sync(speak)
+		c.client.Sync(sendLast)
 	default:
-		c.client.Sync(speak)
+		c.client.Sync(sendLast)
 		c.client.Close(lastDelivered)
 	}
-	c.turn.Flush()
+	c.work.Flush()
 }
 
-func partingDeadline(cause error) time.Time {
-	if errors.Is(cause, errGoodbye) {
-		return time.Now().Add(farewellTime)
+func closeDeadline(cause error) time.Time {
+	if errors.Is(cause, errClientClosed) {
+		return time.Now().Add(disconnectTimeout)
 	}
-	return time.Now().Add(partingTime)
+	return time.Now().Add(closeTimeout)
 }
 
 // isFault reports whether the cause of a connection's end is news to the operator.
 func isFault(cause error) bool {
-	for _, expected := range [...]error{errGoodbye, errStopping, broker.ErrReplaced, broker.ErrUnknownOutcome, auth.ErrLogin} {
+	for _, expected := range [...]error{errClientClosed, errStopping, broker.ErrReplaced, broker.ErrUnknownOutcome, auth.ErrLogin} {
 		if errors.Is(cause, expected) {
 			return false
 		}

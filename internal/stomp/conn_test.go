@@ -355,10 +355,10 @@ func TestMessagesOfEveryKindAreDelivered(t *testing.T) {
 				p := r.connect()
 				p.send("SUBSCRIBE", "", "id:1", "destination:/topic/t", "receipt:1")
 				p.expect("RECEIPT")
-				turn := r.Broker.NewDeferred()
+				work := r.Broker.NewDeferred()
 				c.message.Destination = openwire.Topic("t")
-				r.Broker.Publish(turn, broker.SystemMessage{Message: c.message})
-				turn.Flush()
+				r.Broker.Publish(work, broker.SystemMessage{Message: c.message})
+				work.Flush()
 				f := p.expect("MESSAGE")
 				count := len(f.Headers)
 				if f.DropRepeats(); len(f.Headers) != count || string(f.Body) != c.body {

@@ -26,14 +26,14 @@ const (
 
 // A term is one life of the broker. It ends when memory can no longer be
 // trusted to match the store, and the next is built as after a restart.
-type term struct {
+type instance struct {
 	lease      lease
 	broker     *broker.Broker
 	advisories *advisory.AdvisoryBroker
 	bridges    *bridges
 	server     *server.Server
 	ports      []*server.Port
-	work       sync.WaitGroup // what must end before the broker closes
+	goroutines sync.WaitGroup // what must end before the broker closes
 }
 
 // run serves term after term until ctx ends. Only a failure to serve at all is final.
@@ -53,7 +53,7 @@ func (s *Server) run(ctx context.Context) (err error) {
 
 	for pause := leastRebuildPause; ; pause = min(2*pause, mostRebuildPause) {
 		began := time.Now()
-		err := s.serveTerm(ctx, storage, management)
+		err := s.serveInstance(ctx, storage, management)
 		if errors.Is(err, replica.ErrDeposed) {
 			continue // no failure of this node's, even while it starts or stops
 		}
@@ -99,64 +99,64 @@ func unlessStopped(ctx context.Context, err error) error {
 	return err
 }
 
-func (s *Server) serveTerm(ctx context.Context, storage storage, management *management) (err error) {
-	t := new(term)
-	if t.lease, err = storage.acquire(ctx); err != nil {
+func (s *Server) serveInstance(ctx context.Context, storage storage, management *management) (err error) {
+	inst := new(instance)
+	if inst.lease, err = storage.acquire(ctx); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, t.lease.release()) }()
-	if err := s.build(t); err != nil {
+	defer func() { err = errors.Join(err, inst.lease.release()) }()
+	if err := s.build(inst); err != nil {
 		return err
 	}
 	defer func() {
-		if closeErr := t.broker.Close(); err == nil {
+		if closeErr := inst.broker.Close(); err == nil {
 			err = closeErr
 		}
 	}()
-	t.bridges = s.newBridges(t)
-	management.listen(t)
-	if err := t.broker.Start(); err != nil {
+	inst.bridges = s.newBridges(inst)
+	management.listen(inst)
+	if err := inst.broker.Start(); err != nil {
 		return err
 	}
-	s.serving.Store(t)
+	s.serving.Store(inst)
 	defer s.serving.Store(nil)
-	t.server = server.New(server.Options{Broker: t.broker, Realm: s.realm, Audit: s.trail, Logger: s.log, Version: release.Version(), STOMP: stomp.Serve})
+	inst.server = server.New(server.Options{Broker: inst.broker, Realm: s.realm, Audit: s.trail, Logger: s.log, Version: release.Version(), STOMP: stomp.Serve})
 	// No connection may hear of the end before dispatch has stopped.
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
-	defer t.work.Wait()
+	defer inst.goroutines.Wait()
 	defer stop()
 
 	// OpenWire comes last, since its port is what tells clients and scripts that the broker is up.
-	if t.ports, err = s.ports.open(config.ProtocolWebSocket, config.ProtocolSTOMP, config.ProtocolAuto, config.ProtocolOpenWire); err != nil {
+	if inst.ports, err = s.ports.open(config.ProtocolWebSocket, config.ProtocolSTOMP, config.ProtocolAuto, config.ProtocolOpenWire); err != nil {
 		return err
 	}
-	t.bridges.start(serving, t)
-	defer management.attach(t)()
-	for _, port := range t.ports {
-		t.work.Go(func() { t.server.Serve(serving, port) })
+	inst.bridges.start(serving, inst)
+	defer management.attach(inst)()
+	for _, port := range inst.ports {
+		inst.goroutines.Go(func() { inst.server.Serve(serving, port) })
 	}
-	s.log.WithField("name", t.broker.Name()).WithField("version", release.Version()).Info("the broker is ready")
+	s.log.WithField("name", inst.broker.Name()).WithField("version", release.Version()).Info("the broker is ready")
 	s.ready.raise()
 	s.started.raise()
 	select {
 	case <-ctx.Done():
-	case <-t.lease.lost:
-	case <-t.broker.Failed():
+	case <-inst.lease.lost:
+	case <-inst.broker.Failed():
 	}
-	t.broker.StopDispatch()
+	inst.broker.StopDispatch()
 	stop()
-	return t.broker.Err()
+	return inst.broker.Err()
 }
 
-func (s *Server) build(t *term) (err error) {
+func (s *Server) build(inst *instance) (err error) {
 	opts := config.BrokerOptions(*s.config())
-	opts.Storage = t.lease.Storage
+	opts.Storage = inst.lease.Storage
 	opts.Logger, opts.Describe, opts.Audit = s.log, s.describe, s.auditBroker
 	opts.DeleteOnStart = opts.DeleteOnStart && !isClosed(s.Ready()) // a rebuild is no start
-	if t.broker, err = broker.New(opts); err != nil {
+	if inst.broker, err = broker.New(opts); err != nil {
 		return err
 	}
-	t.advisories = advisory.New(t.broker, advisory.Options{
+	inst.advisories = advisory.New(inst.broker, advisory.Options{
 		Off:                        !s.config().Advisories.On(),
 		AnonymousProducers:         s.config().Advisories.AnonymousProducers,
 		VirtualConsumers:           s.config().Advisories.VirtualConsumers,

@@ -10,8 +10,8 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// A visitor is a one-way bridge that a peer has dialled, and so a client of this broker.
-type visitor struct {
+// A inboundBridge is a one-way bridge that a peer has dialled, and so a client of this broker.
+type inboundBridge struct {
 	n        *Network
 	wire     server.Wire
 	settings *settings
@@ -21,9 +21,9 @@ type visitor struct {
 }
 
 // Admit implements server.BridgeHost.
-func (n *Network) Admit(w server.Wire, login *auth.Principal) (server.Visitor, error) {
+func (n *Network) Admit(w server.Wire, login *auth.Principal) (server.InboundBridge, error) {
 	s, err := parseSettings(w.Peer.NetworkProperties)
-	v := &visitor{n: n, wire: w, settings: s, login: login}
+	v := &inboundBridge{n: n, wire: w, settings: s, login: login}
 	if err == nil {
 		v.entry, err = n.peers.enter(n.opts.Broker, w.Peer, login.InBridgeGroup)
 	}
@@ -37,19 +37,21 @@ func (n *Network) Admit(w server.Wire, login *auth.Principal) (server.Visitor, e
 	return v, nil
 }
 
-func (v *visitor) Accept(m *openwire.Message) bool { return v.settings.isNews(m, v.wire.Peer.BrokerID) }
-
-func (v *visitor) Listening(listener *broker.Consumer, send func(openwire.Command)) {
-	v.n.tellDurables(v.settings, v.wire, listener, send)
+func (v *inboundBridge) Accept(m *openwire.Message) bool {
+	return v.settings.needsAdvisory(m, v.wire.Peer.BrokerID)
 }
 
-func (v *visitor) Received(m *openwire.Message) {
+func (v *inboundBridge) Listening(listener *broker.Consumer, send func(openwire.Command)) {
+	v.n.sendDurables(v.settings, v.wire, listener, send)
+}
+
+func (v *inboundBridge) Received(m *openwire.Message) {
 	v.received.Add(1)
 	keepPeerSequence(m)
 }
 
-func (v *visitor) Stamp(m *openwire.Message) error {
+func (v *inboundBridge) Stamp(m *openwire.Message) error {
 	return v.n.stamp(m, v.wire.Peer, v.login, v.login.IsTrustedBridge())
 }
 
-func (v *visitor) Leave() { v.n.peers.leave(v.entry) }
+func (v *inboundBridge) Leave() { v.n.peers.leave(v.entry) }

@@ -11,21 +11,21 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// An audience is the clients of one port that are told of other brokers.
-type audience struct {
+// An failoverClients is the clients of one port that are told of other brokers.
+type failoverClients struct {
 	port    *server.Port
 	filter  []*regexp.Regexp
 	urls    []string // this broker's first
-	turn    int      // which of them the next client is sent to, when rebalancing
+	next    int      // which of them the next client is sent to, when rebalancing
 	clients map[*func(*openwire.ConnectionControl)]struct{}
 }
 
-// Steer implements server.BridgeHost.
-func (n *Network) Steer(port *server.Port, info *openwire.ConnectionInfo, send func(*openwire.ConnectionControl)) (stop func()) {
+// UpdateClient implements server.BridgeHost.
+func (n *Network) UpdateClient(port *server.Port, info *openwire.ConnectionInfo, send func(*openwire.ConnectionControl)) (stop func()) {
 	p := &n.peers
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	a := p.audienceLocked(port)
+	a := p.clientsLocked(port)
 	// One that has just been moved must not be moved again.
 	send(a.control(port.Endpoint.ClusterClients.Rebalance && !info.FailoverReconnect))
 	a.clients[&send] = struct{}{}
@@ -36,11 +36,11 @@ func (n *Network) Steer(port *server.Port, info *openwire.ConnectionInfo, send f
 	}
 }
 
-func (p *peers) audienceLocked(port *server.Port) *audience {
+func (p *peers) clientsLocked(port *server.Port) *failoverClients {
 	if a := p.ports[port]; a != nil {
 		return a
 	}
-	a := &audience{port: port, clients: map[*func(*openwire.ConnectionControl)]struct{}{}}
+	a := &failoverClients{port: port, clients: map[*func(*openwire.ConnectionControl)]struct{}{}}
 	for _, pattern := range port.Endpoint.ClusterClients.Filter {
 		if whole, err := regexp.Compile("^(?:" + pattern + ")$"); err == nil { // the settings were checked
 			a.filter = append(a.filter, whole)
@@ -48,13 +48,13 @@ func (p *peers) audienceLocked(port *server.Port) *audience {
 	}
 	a.update(p.advertisedLocked())
 	if p.ports == nil {
-		p.ports = map[*server.Port]*audience{}
+		p.ports = map[*server.Port]*failoverClients{}
 	}
 	p.ports[port] = a
 	return a
 }
 
-func (p *peers) tellLocked(removal bool) {
+func (p *peers) updateClientsLocked(removal bool) {
 	for port, a := range p.ports {
 		settings := port.Endpoint.ClusterClients
 		changed := a.update(p.advertisedLocked())
@@ -84,7 +84,7 @@ func (p *peers) advertisedLocked() (advertised []*peer) {
 }
 
 // update reports whether the list of brokers has changed.
-func (a *audience) update(advertised []*peer) bool {
+func (a *failoverClients) update(advertised []*peer) bool {
 	urls := []string{a.port.URL()}
 	for _, each := range advertised {
 		info := each.info
@@ -104,11 +104,11 @@ var plainURL = regexp.MustCompile(`^(tcp|ssl|nio|nio\+ssl|auto|auto\+ssl|auto\+n
 func isSocketURL(url string) bool { return plainURL.MatchString(url) }
 
 // control lists the brokers. A client that is to rebalance goes to the first, which each is in turn.
-func (a *audience) control(rebalance bool) *openwire.ConnectionControl {
+func (a *failoverClients) control(rebalance bool) *openwire.ConnectionControl {
 	first := 0
 	if rebalance {
-		first = a.turn % len(a.urls)
-		a.turn++
+		first = a.next % len(a.urls)
+		a.next++
 	}
 	urls := slices.Concat(a.urls[first:], a.urls[:first])
 	if query := a.port.Endpoint.ClusterClients.URIQuery; query != "" {
