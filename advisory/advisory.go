@@ -38,8 +38,8 @@ type AdvisoryBroker struct { //nolint:revive // the name that ActiveMQ's users k
 	opts   Options
 	raised *xsync.MapOf[alarm, *atomic.Int64]
 
-	// mu makes one step of a change to what is open, its count and its
-	// publication, and of a subscription and its replay. Advisories about single
+	// mu makes a change to what is open, its count and its advisory one atomic step,
+	// and likewise a subscription and its replay. Advisories about single
 	// messages need no order, and do not take it.
 	mu               sync.Mutex
 	consumers        familyRegistry[openwire.ConsumerID, *broker.Consumer]
@@ -99,7 +99,9 @@ func (a *AdvisoryBroker) Observe(work *broker.Deferred, event broker.Event) {
 func (a *AdvisoryBroker) observeLocked(work *broker.Deferred, event broker.Event) {
 	switch e := event.(type) {
 	case broker.ConsumerEvent:
-		if !a.skipBrowserLocked(e) {
+		if a.isUnwatchedBrowserLocked(e.Consumer) {
+			a.registerConsumerLocked(e)
+		} else {
 			a.trackWatcherLocked(e.Consumer, e.Removed)
 			a.onConsumerLocked(work, e)
 			a.onVirtualConsumerLocked(work, e)

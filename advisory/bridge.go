@@ -30,17 +30,22 @@ func (a *AdvisoryBroker) AnnounceBridge(work *broker.Deferred, b Bridge) (stop f
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		a.bridges.remove(&b)
-		a.publish(work, bridgeTopic, nil, func() content { return content{subject: b.Peer, properties: properties{"started": false}} })
+		a.publish(work, bridgeTopic, nil, func() content {
+			return content{subject: b.Peer, properties: properties{"started": false}}
+		})
 	}
 }
 
 func (b *Bridge) started() content {
-	return content{subject: b.Peer, properties: properties{"started": true, "createdByDuplex": b.CreatedByDuplex, "remoteIp": b.RemoteAddress}}
+	p := properties{"started": true, "createdByDuplex": b.CreatedByDuplex, "remoteIp": b.RemoteAddress}
+	return content{subject: b.Peer, properties: p}
 }
 
 // ForwardFailed publishes a message that a bridge's peer has refused.
 func (a *AdvisoryBroker) ForwardFailed(work *broker.Deferred, m *openwire.Message, cause *openwire.Throwable) {
 	if !a.opts.Off {
-		a.publish(work, forwardFailureTopic, nil, func() content { return content{subject: m, properties: properties{"cause": cause.Message}} })
+		a.publish(work, forwardFailureTopic, nil, func() content {
+			return content{subject: m, properties: properties{"cause": cause.Message}}
+		})
 	}
 }

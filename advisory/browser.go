@@ -8,31 +8,23 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// trackWatcherLocked keeps track of those, other than brokers, who may hear of consumers.
+// trackWatcherLocked keeps track of the clients, other than brokers, that may receive consumer advisories.
 func (a *AdvisoryBroker) trackWatcherLocked(c *broker.Consumer, removed bool) {
 	name := c.Info().Destination
+	overlapsConsumerTopics := func(d openwire.Destination) bool {
+		return d.Kind == openwire.KindTopic && wildcard.Overlaps(consumerFamily.prefix()+">", d.Name)
+	}
 	switch {
 	case removed:
 		delete(a.consumerWatchers, c)
 	case name.IsQueue() && !name.IsComposite(), c.Connection().IsBroker():
-	case slices.ContainsFunc(name.Members(), func(d openwire.Destination) bool {
-		return d.Kind == openwire.KindTopic && wildcard.Overlaps(consumerFamily.prefix()+">", d.Name)
-	}):
+	case slices.ContainsFunc(name.Members(), overlapsConsumerTopics):
 		a.consumerWatchers[c] = struct{}{}
 	}
 }
 
-// skipBrowserLocked registers a browser without announcing it, if only bridges
-// listen. A browser is no demand, and they may come and go by the thousand each second.
-func (a *AdvisoryBroker) skipBrowserLocked(e broker.ConsumerEvent) bool {
-	info := e.Consumer.Info()
-	if !info.Browser || len(a.consumerWatchers) > 0 {
-		return false
-	}
-	if e.Removed {
-		a.consumers.remove(info.ConsumerID)
-	} else {
-		a.consumers.add(info.ConsumerID, e.Consumer)
-	}
-	return true
+// isUnwatchedBrowserLocked reports whether c is a browser that only bridges would be told of. It is
+// not announced: bridges forward nothing for a browser, and thousands may come and go each second.
+func (a *AdvisoryBroker) isUnwatchedBrowserLocked(c *broker.Consumer) bool {
+	return c.Info().Browser && len(a.consumerWatchers) == 0
 }

@@ -19,11 +19,7 @@ func (a *AdvisoryBroker) onConsumerLocked(work *broker.Deferred, e broker.Consum
 	if isAdvisory(info.Destination) {
 		return
 	}
-	if e.Removed {
-		a.consumers.remove(info.ConsumerID)
-	} else {
-		a.consumers.add(info.ConsumerID, e.Consumer)
-	}
+	a.registerConsumerLocked(e)
 	a.publish(work, consumerFamily.topic(info.Destination), e.Consumer.Connection(), func() content {
 		count := a.broker.ConsumerCount(info.Destination)
 		if e.Removed {
@@ -31,6 +27,15 @@ func (a *AdvisoryBroker) onConsumerLocked(work *broker.Deferred, e broker.Consum
 		}
 		return aboutConsumer(info, count)
 	})
+}
+
+func (a *AdvisoryBroker) registerConsumerLocked(e broker.ConsumerEvent) {
+	id := e.Consumer.Info().ConsumerID
+	if e.Removed {
+		a.consumers.remove(id)
+	} else {
+		a.consumers.add(id, e.Consumer)
+	}
 }
 
 func consumerTopic(c *broker.Consumer) openwire.Destination {

@@ -17,7 +17,7 @@ var messageEventFamilies = [...]family{
 
 func (a *AdvisoryBroker) onMessage(work *broker.Deferred, e broker.MessageEvent) {
 	if isAdvisory(e.Destination) {
-		return // or an advisory's fate would raise the next
+		return // or each advisory would cause another
 	}
 	f := messageEventFamilies[e.Kind]
 	if f == expiredFamily || f == deadLetterFamily {

@@ -39,7 +39,8 @@ func (a *AdvisoryBroker) systemMessage(topic openwire.Destination, cause *broker
 	c.properties["originBrokerName"] = a.broker.Name()
 	c.properties["originBrokerURL"] = a.url(cause)
 	m := newMessage(topic, c.properties)
-	m.Type, m.DataStructure = openwire.NewString("Advisory"), c.subject
+	m.Type = openwire.NewString("Advisory")
+	m.DataStructure = c.subject
 	return broker.SystemMessage{Message: m, NoEvict: c.noEvict, View: viewOf(c.subject)}
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// An slowKey is a spell in which one rule finds one consumer slow.
+// A slowKey identifies a consumer that one rule currently finds slow.
 type slowKey struct {
 	consumer    *broker.Consumer
 	destination openwire.Destination
@@ -21,7 +21,7 @@ func (a *AdvisoryBroker) onSlowConsumerLocked(work *broker.Deferred, e broker.Sl
 		a.slowConsumers.remove(key)
 		return
 	}
-	// A verdict and the consumer's removal are reported by different goroutines.
+	// That a consumer is slow, and that it has closed, are reported by different goroutines.
 	if open, _ := a.consumers.get(e.Consumer.Info().ConsumerID); open == e.Consumer {
 		a.slowConsumers.add(key, e)
 	}

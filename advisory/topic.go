@@ -43,15 +43,16 @@ const (
 func (f family) topic(d openwire.Destination) openwire.Destination {
 	kind := d.Kind
 	switch f {
-	case consumerFamily, producerFamily, expiredFamily, noConsumerFamily: // these file temporary ones with the rest
-		if kind = openwire.KindTopic; d.IsQueue() {
+	case consumerFamily, producerFamily, expiredFamily, noConsumerFamily: // these name a temporary queue or topic as a plain one
+		kind = openwire.KindTopic
+		if d.IsQueue() {
 			kind = openwire.KindQueue
 		}
 	}
 	// A comma would make the advisory's own topic a composite.
 	topic := openwire.Topic(prefix + string(f) + "." + kind.String() + "." + strings.ReplaceAll(d.Name, ",", "&sbquo;"))
 	if len(topic.Name) > safeNameBytes && topic.Validate() != nil {
-		// It would cost each subscriber its connection, and again at every replay.
+		// So long a name would break each subscriber's connection, and again at every replay.
 		topic.Name = strings.ToValidUTF8(topic.Name[:safeNameBytes], "")
 	}
 	return topic

@@ -36,6 +36,7 @@ func (v selectorView) Show(to *broker.Connection, advisory *openwire.Message) *o
 		return advisory
 	}
 	m, info := *advisory, *v.info
-	m.DataStructure, info.Selector = &info, ""
+	info.Selector = ""
+	m.DataStructure = &info
 	return &m
 }

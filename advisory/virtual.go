@@ -9,7 +9,7 @@ import (
 // destinations that it feeds. A bridge then brings the messages to be copied here.
 const virtualFamily family = "VirtualDestination.Consumer"
 
-// A virtualDemand is what makes a destination worth feeding: a consumer, or else its own existence.
+// A virtualDemand is why a destination wants a virtual destination's messages: it has a consumer, or just exists.
 type virtualDemand struct {
 	consumer    *broker.Consumer
 	destination openwire.Destination
@@ -17,7 +17,9 @@ type virtualDemand struct {
 
 func (a *AdvisoryBroker) onVirtualConsumerLocked(work *broker.Deferred, e broker.ConsumerEvent) {
 	// A bridge's own subscriptions would bring messages here only to send them back.
-	if info := e.Consumer.Info(); a.opts.VirtualConsumers && !info.Browser && !info.NetworkSubscription && !isAdvisory(info.Destination) {
+	info := e.Consumer.Info()
+	isLocalConsumer := !info.Browser && !info.NetworkSubscription
+	if a.opts.VirtualConsumers && isLocalConsumer && !isAdvisory(info.Destination) {
 		a.changeVirtualLocked(work, virtualDemand{consumer: e.Consumer}, info.Destination, e.Removed)
 	}
 }
@@ -25,7 +27,8 @@ func (a *AdvisoryBroker) onVirtualConsumerLocked(work *broker.Deferred, e broker
 func (a *AdvisoryBroker) onVirtualDestinationLocked(work *broker.Deferred, e broker.DestinationEvent) {
 	d, removed := e.Info.Destination, e.Info.OperationType == openwire.DestinationRemove
 	byBridge := e.Connection != nil && e.Connection.IsBroker()
-	if a.opts.VirtualConsumers && a.opts.VirtualConsumersOnCreation && d.Kind == openwire.KindQueue && (removed || !byBridge) {
+	enabled := a.opts.VirtualConsumers && a.opts.VirtualConsumersOnCreation
+	if enabled && d.Kind == openwire.KindQueue && (removed || !byBridge) {
 		a.changeVirtualLocked(work, virtualDemand{destination: d}, d, removed)
 	}
 }
@@ -35,7 +38,9 @@ func (a *AdvisoryBroker) changeVirtualLocked(work *broker.Deferred, f virtualDem
 		infos, _ := a.virtual.get(f)
 		a.virtual.remove(f)
 		for _, info := range infos {
-			a.publish(work, virtualTopic(info), nil, func() content { return a.aboutVirtual(info, removal(info.Header, info.ConsumerID)) })
+			a.publish(work, virtualTopic(info), nil, func() content {
+				return a.aboutVirtual(info, removal(info.Header, info.ConsumerID))
+			})
 		}
 		return
 	}

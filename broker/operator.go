@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
@@ -17,7 +16,15 @@ type Operator struct{ b *Broker }
 // Operator returns the means to inspect and change b.
 func (b *Broker) Operator() Operator { return Operator{b} }
 
-// do runs f as work that Close waits for, since an operator has no connection
+// An Operator's errors wrap one of these where the caller can act on the kind.
+var (
+	ErrInvalid     = errors.New("invalid request")
+	ErrNotFound    = errors.New("not found")
+	ErrInUse       = errors.New("in use")
+	ErrUnavailable = errors.New("the broker is not active")
+)
+
+// do runs f, and makes Broker.Close wait for it, since an operator has no connection
 // whose end would stop it.
 func (o Operator) do(f func(*Deferred) error) error {
 	o.b.lifeMu.Lock()
@@ -51,7 +58,7 @@ func (o Operator) interrupted(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// connection returns one that the broker does not know of, for the commands that need one.
+// connection returns an unregistered Connection, for the commands that need one.
 func (o Operator) connection(work *Deferred) *Connection {
 	return &Connection{b: o.b, deferred: work, info: new(openwire.ConnectionInfo)}
 }
@@ -78,7 +85,7 @@ func refuse(kind error, format string, args ...any) error {
 	return refusal{kind, fmt.Errorf(format, args...)}
 }
 
-// checkName refuses a name that is not that of one lasting destination.
+// checkName refuses a name that is not that of a single, permanent, user's destination.
 func (o Operator) checkName(name openwire.Destination) error {
 	if err := name.Validate(); err != nil {
 		return refusal{ErrInvalid, err}
@@ -238,12 +245,15 @@ func (o Operator) Reauthorize() {
 		// The command under way may be opening a consumer by the old rights, and may take long.
 		c.reauthorize()
 		o.b.spawn(func(work *Deferred) {
-			_ = c.doIn(work, func(*Deferred) error { c.reauthorize(); return nil }) // a closed one consumes nothing
+			_ = c.doIn(work, func(*Deferred) error { // a closed connection consumes nothing
+				c.reauthorize()
+				return nil
+			})
 		})
 	}
 }
 
-// Resolve commits or rolls back a prepared XA branch, by its Branch.ID.
+// Resolve commits or rolls back a prepared XA branch, by its BranchView.ID.
 func (o Operator) Resolve(id string, commit bool) error {
 	for _, xid := range o.b.Prepared() {
 		if branchID(xid) != id {
@@ -251,7 +261,8 @@ func (o Operator) Resolve(id string, commit bool) error {
 		}
 		return o.do(func(work *Deferred) error {
 			return work.wait(func(done Reply) {
-				if c := o.connection(work); commit {
+				c := o.connection(work)
+				if commit {
 					c.Commit(xid, false, done)
 				} else {
 					c.Rollback(xid, done)
@@ -266,18 +277,10 @@ func branchID(xid openwire.XATransactionID) string {
 	return fmt.Sprintf("%d:%x:%x", xid.FormatID, xid.GlobalID, xid.BranchQualifier)
 }
 
-// An Operator's errors wrap one of these where the caller can act on the kind.
-var (
-	ErrInvalid     = errors.New("invalid request")
-	ErrNotFound    = errors.New("not found")
-	ErrInUse       = errors.New("in use")
-	ErrUnavailable = errors.New("the broker is not active")
-)
-
 // Damage is what one queue or subscription cannot read from disk.
 type Damage struct {
 	Kind, Name string // as in a SpaceUse
-	Messages   int64  // set aside, while the others flow past
+	Messages   int64  // unreadable, and skipped so that the others are delivered
 	Stalled    bool   // reading cannot get past the damage
 }
 
@@ -296,33 +299,6 @@ type Found struct {
 	Message  *openwire.Message // shared: do not change it
 	Position Position
 	InFlight bool // a consumer or a transaction holds it
-}
-
-// An Action is what a BulkOp does.
-type Action string
-
-// The actions.
-const (
-	Purge Action = "purge"
-	Move  Action = "move"
-	Copy  Action = "copy"
-	Retry Action = "retry" // move dead letters back to where they failed
-)
-
-// A BulkOp applies an action to the chosen messages that a queue holds when it begins.
-type BulkOp struct {
-	Action Action
-	Queue  openwire.Destination
-	To     openwire.Destination // for Move and Copy
-	Limit  int64                // zero is none
-	Selection
-}
-
-// Progress counts a BulkOp's messages, and may be read while it runs.
-type Progress struct {
-	Done     atomic.Int64 // and on disk
-	InFlight atomic.Int64 // left, as a consumer or transaction holds them
-	Stranded atomic.Int64 // left, as nothing would have received them
 }
 
 // CauseProperty marks a dead letter, and says why it is one.

@@ -9,15 +9,42 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// An order commits once it has gathered this much. It shares a sync among many
-// messages, but consumers cannot have those that are gathered.
+// A BulkOp applies an action to the chosen messages that a queue holds when it begins.
+type BulkOp struct {
+	Action Action
+	Queue  openwire.Destination
+	To     openwire.Destination // for Move and Copy
+	Limit  int64                // zero is none
+	Selection
+}
+
+// An Action is what a BulkOp does.
+type Action string
+
+// The actions.
+const (
+	Purge Action = "purge"
+	Move  Action = "move"
+	Copy  Action = "copy"
+	Retry Action = "retry" // move dead letters back to where they failed
+)
+
+// Progress counts a BulkOp's messages, and may be read while it runs.
+type Progress struct {
+	Done     atomic.Int64 // and on disk
+	InFlight atomic.Int64 // skipped, as a consumer or transaction holds them
+	Stranded atomic.Int64 // skipped, as nothing would have received them
+}
+
+// A BulkOp commits once it has selected this much, or after this long. Many messages
+// then share a sync, but consumers cannot have the selected ones meanwhile.
 const (
 	bulkCommitCount = 2048
 	bulkCommitBytes = 4 << 20
 	bulkCommitDelay = 50 * time.Millisecond
 )
 
-// An bulkRun is one BulkOp under way.
+// A bulkRun is one BulkOp under way.
 type bulkRun struct {
 	BulkOp
 	b        *Broker
@@ -30,13 +57,13 @@ type bulkRun struct {
 	committed time.Time
 }
 
-// selectedMessage is a chosen message. Its entry is held, or nil if the original stays.
+// A selectedMessage waits for the next commit. Its entry is in flight, or nil if the original stays.
 type selectedMessage struct {
 	msg   *openwire.Message
 	entry *entry
 }
 
-// Apply carries an order out in atomic batches: after any failure, each
+// Apply carries a BulkOp out in atomic batches: after any failure, each
 // message is either where it was or where it was to go.
 func (o Operator) Apply(ctx context.Context, op BulkOp, progress *Progress) error {
 	q, err := o.queue(op.Queue)
@@ -66,12 +93,12 @@ func (o Operator) Apply(ctx context.Context, op BulkOp, progress *Progress) erro
 	})
 }
 
-// purgesAll reports whether the order covers even the messages that cannot be read.
+// purgesAll reports whether the BulkOp covers even the messages that cannot be read.
 func (x *bulkRun) purgesAll() bool {
 	return x.Action == Purge && x.Limit == 0 && x.Selector == nil && len(x.IDs) == 0 && x.At == 0
 }
 
-// reachesLimit reports whether the order would be complete with so many more messages done.
+// reachesLimit reports whether the BulkOp would be complete with so many more messages done.
 func (x *bulkRun) reachesLimit(more int64) bool {
 	return x.Limit > 0 && x.progress.Done.Load()+more >= x.Limit
 }
@@ -81,8 +108,9 @@ func (x *bulkRun) atLimit() bool { return x.reachesLimit(int64(len(x.selected)))
 // selectLocked goes on to the end of a batch past the limit, since commit may
 // find that some of the earlier messages have nowhere to go.
 func (x *bulkRun) selectLocked(e *entry) {
-	g, pastLimit := selectedMessage{msg: e.msg}, x.atLimit()
-	leave := func(count *atomic.Int64) {
+	g := selectedMessage{msg: e.msg}
+	pastLimit := x.atLimit()
+	countSkipped := func(count *atomic.Int64) {
 		if !pastLimit {
 			count.Add(1)
 		}
@@ -92,10 +120,10 @@ func (x *bulkRun) selectLocked(e *entry) {
 		return
 	case x.Action == Copy:
 	case e.state == inFlight:
-		leave(&x.progress.InFlight)
+		countSkipped(&x.progress.InFlight)
 		return
 	case x.Action == Retry && !IsDeadLetter(e.msg):
-		leave(&x.progress.Stranded)
+		countSkipped(&x.progress.Stranded)
 		return
 	default:
 		x.q.holdLocked(e)
@@ -105,8 +133,11 @@ func (x *bulkRun) selectLocked(e *entry) {
 	x.bytes += e.msg.Size()
 }
 
+// pause runs between the walk's batches. It commits if that is due, and ends the walk at the limit.
 func (x *bulkRun) pause() error {
-	if !x.atLimit() && len(x.selected) < bulkCommitCount && x.bytes < bulkCommitBytes && time.Since(x.committed) < bulkCommitDelay {
+	due := x.atLimit() || len(x.selected) >= bulkCommitCount || x.bytes >= bulkCommitBytes ||
+		time.Since(x.committed) >= bulkCommitDelay
+	if !due {
 		return nil
 	}
 	if err := x.commit(); err != nil || !x.atLimit() {
@@ -115,7 +146,7 @@ func (x *bulkRun) pause() error {
 	return errStopWalk
 }
 
-// commit makes one change of what is gathered, and gives back what cannot be part of it.
+// commit makes one change of the selected messages, and requeues what cannot be part of it.
 func (x *bulkRun) commit() error {
 	ch := &change{b: x.b, atomic: true, source: x.q}
 	var done int64
@@ -130,7 +161,8 @@ func (x *bulkRun) commit() error {
 		}
 		delivered := x.Action == Purge
 		if !delivered && refused == nil && !x.reachesLimit(done) {
-			if delivered, refused = x.deliver(ch, g); !delivered && refused == nil {
+			delivered, refused = x.deliver(ch, g)
+			if !delivered && refused == nil {
 				x.progress.Stranded.Add(1)
 			}
 		}
@@ -187,9 +219,12 @@ func (x *bulkRun) deliver(ch *change, g selectedMessage) (bool, error) {
 	if err != nil || x.b.countPlaces(x.work, p) == 0 {
 		return false, err
 	}
-	// A move within the store takes no more of it, and may be the cure for a full one.
-	if o := x.b.checkLimits(p, nil); o != nil && (x.Action == Copy || o.in != inStore || o.whose == itsOwn || x.b.storage.Store.TooFullToMove()) {
-		return false, o
+	if limitErr := x.b.checkLimits(p, nil); limitErr != nil {
+		// A move within the store takes no more of it, and may be the cure for a full one.
+		onlyStoreLimit := limitErr.in == inStore && limitErr.whose != itsOwn
+		if x.Action == Copy || !onlyStoreLimit || x.b.storage.Store.TooFullToMove() {
+			return false, limitErr
+		}
 	}
 	ch.add(x.work, p.movedFrom(g.entry))
 	return true, nil
@@ -206,7 +241,8 @@ func (x *bulkRun) reissue(m *openwire.Message) (*openwire.Message, error) {
 		if c, err = withProperties(m, nil, CauseProperty, "originalExpiration", "originalDeliveryMode"); err != nil {
 			return nil, err
 		}
-		c.Destination, c.OriginalDestination, c.Expiration = m.OriginalDestination, openwire.Destination{}, 0
+		c.Destination, c.OriginalDestination = m.OriginalDestination, openwire.Destination{}
+		c.Expiration = 0
 	case IsDeadLetter(m): // which can then still be retried
 		c.Destination = x.To
 	default:
@@ -214,11 +250,14 @@ func (x *bulkRun) reissue(m *openwire.Message) (*openwire.Message, error) {
 	}
 	c.MessageID = x.b.newMessageID()
 	c.MessageID.TextView = m.MessageID.String()
-	c.TransactionID, c.BrokerPath, c.RedeliveryCounter, c.BrokerInTime = nil, nil, 0, x.work.now()
+	c.TransactionID = nil
+	c.BrokerPath = nil
+	c.RedeliveryCounter = 0
+	c.BrokerInTime = x.work.now()
 	return c, nil
 }
 
-// A Position is a lane's index above a sequence.
+// A Position has the sequence in its low bits, and the index of the priorityList above them.
 const sequenceBits = 60
 
 func (e *entry) position() Position {
@@ -229,10 +268,10 @@ func splitPosition(p Position) (listIndex int, seq uint64) {
 	return int(p >> sequenceBits), uint64(p) & (1<<sequenceBits - 1)
 }
 
-// errStopWalk ends a survey early, and successfully.
+// errStopWalk ends a walk early, and successfully.
 var errStopWalk = errors.New("enough")
 
-// A walkOptions is a walk that an operator can narrow, resume and interrupt.
+// walkOptions say which of a queue's messages an operator's walk visits, and what it does with them.
 type walkOptions struct {
 	Selection
 	after Position
@@ -241,6 +280,7 @@ type walkOptions struct {
 	pause func() error
 }
 
+// walk visits the selected messages that q holds when it begins, in delivery order, until ctx ends.
 func (o Operator) walk(ctx context.Context, q *queue, s walkOptions) error {
 	missing := make(map[string]bool, len(s.IDs))
 	for _, id := range s.IDs {
@@ -272,7 +312,9 @@ func (o Operator) walk(ctx context.Context, q *queue, s walkOptions) error {
 	from, lists := s.after, len(q.lists)
 	if s.At != 0 {
 		listIndex, seq := splitPosition(s.At)
-		from, lists, upTo = max(from, s.At-1), min(lists, listIndex+1), min(upTo, seq)
+		from = max(from, s.At-1)
+		lists = min(lists, listIndex+1)
+		upTo = min(upTo, seq)
 	}
 	for i, after := splitPosition(from); i < lists; i, after = i+1, 0 {
 		if err := q.walkList(&q.lists[i], s.Selector, after, upTo, s.visit, s.pause); errors.Is(err, errStopWalk) {
@@ -284,8 +326,10 @@ func (o Operator) walk(ctx context.Context, q *queue, s walkOptions) error {
 	return nil
 }
 
-// enumerate is a survey whose caller hears of each entry, as describe puts it, with no lock held.
-func enumerate[T any](ctx context.Context, o Operator, q *queue, s walkOptions, describe func(*entry) T, visit func(T) bool) error {
+// enumerate is a walk that calls describe on each entry under the queue's lock, and visit on the result without it.
+func enumerate[T any](
+	ctx context.Context, o Operator, q *queue, s walkOptions, describe func(*entry) T, visit func(T) bool,
+) error {
 	return o.do(func(work *Deferred) error {
 		var batch []T
 		s.visit = func(e *entry) {
@@ -307,7 +351,9 @@ func enumerate[T any](ctx context.Context, o Operator, q *queue, s walkOptions, 
 }
 
 // Browse shows visit the messages beyond a position, in delivery order, until it returns false.
-func (o Operator) Browse(ctx context.Context, name openwire.Destination, which Selection, after Position, visit func(Found) bool) error {
+func (o Operator) Browse(
+	ctx context.Context, name openwire.Destination, which Selection, after Position, visit func(Found) bool,
+) error {
 	q, err := o.queue(name)
 	if err != nil {
 		return err

@@ -9,13 +9,13 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// QueueFacts is what bears on why one queue's messages wait.
+// QueueFacts helps to explain why one queue's messages wait.
 type QueueFacts struct {
 	Queue             string
 	Waiting, InFlight int64
 	Paused            bool
 	Unreadable        bool  // the last read from disk failed
-	Damaged           int64 // messages that are set aside, and not among the waiting
+	Damaged           int64 // unreadable messages, which are not among the waiting
 	Consumers         []ConsumerFacts
 	Transactions      []TransactionFacts
 
@@ -36,7 +36,7 @@ type QueueFacts struct {
 	SlowThreshold       float64   // messages a second; zero is none
 }
 
-// ConsumerFacts is how one consumer stands to a queue's waiting messages.
+// ConsumerFacts is what one consumer could take of a queue's waiting messages.
 type ConsumerFacts struct {
 	ConsumerView
 	WindowFull bool      // its prefetch is used up or, with none, it has not asked
@@ -51,7 +51,7 @@ type ConsumerFacts struct {
 	Group                      string // the first such group
 }
 
-// TransactionFacts is one that has sent to a queue, or may have consumed from it.
+// TransactionFacts describes a transaction that has sent to a queue, or may have consumed from it.
 type TransactionFacts struct {
 	ID          string // a BranchView.ID if Prepared
 	Prepared    bool
@@ -69,15 +69,15 @@ type examination struct {
 	*QueueFacts
 	q          *queue
 	facts      map[*queueConsumer]*ConsumerFacts
-	bySelector map[string]*selectorGroup // by selector
+	bySelector map[string]*selectorGroup // by the selector's text
 	exclusive  bool
 	batch      []waitingMessage
 }
 
-// An selectorGroup is the consumers that share a selector, which is so evaluated once a message.
+// A selectorGroup is the consumers that share a selector, which is evaluated only once for each message.
 type selectorGroup struct {
 	filter        *filter
-	matches, free int64 // free ones are in no consumer's group
+	matches, free int64 // messages; the free ones are in no message group that a consumer owns
 	matchesLatest bool
 }
 
@@ -104,7 +104,8 @@ func (o Operator) Examine(ctx context.Context, name openwire.Destination) (Queue
 		x := newExamination(q, &f)
 		o.examineTransactions(x)
 		err := o.walk(ctx, q, walkOptions{visit: x.noteLocked, pause: x.compare})
-		if x.conclude(); err != nil && ctx.Err() != nil {
+		x.conclude()
+		if err != nil && ctx.Err() != nil {
 			f.CutShort = true
 			return nil
 		}
@@ -138,11 +139,14 @@ func (o Operator) examineTransactions(x *examination) {
 	}
 	o.eachTransaction(func(tx *transaction, c *Connection) {
 		counts := tx.countsLocked()[x.q.name]
-		each := TransactionFacts{ID: tx.id.String(), Prepared: tx.state == txPrepared, Since: tx.began, Sends: counts.sends, Acks: counts.acks}
+		each := TransactionFacts{
+			ID: tx.id.String(), Prepared: tx.state == txPrepared, Since: tx.began, Sends: counts.sends, Acks: counts.acks,
+		}
 		if each.Prepared {
 			each.ID = branchID(tx.id.(openwire.XATransactionID))
 		} else if c != nil {
-			each.ClientID, each.Held = c.info.ClientID, min(holds[c], f.InFlight)
+			each.ClientID = c.info.ClientID
+			each.Held = min(holds[c], f.InFlight)
 		}
 		if counts != (txCounts{}) || each.Held > 0 {
 			f.Transactions = append(f.Transactions, each)
@@ -155,12 +159,20 @@ func (o Operator) examineTransactions(x *examination) {
 
 func newExamination(q *queue, f *QueueFacts) *examination {
 	q.mu.Lock()
-	f.Waiting, f.InFlight, f.Paused, f.Unreadable = q.waiting, q.inFlight, q.paused, q.pager.failing
+	f.Waiting, f.InFlight = q.waiting, q.inFlight
+	f.Paused = q.paused
+	f.Unreadable = q.pager.failing
 	f.Damaged = q.damaged.count()
 	consumers, owner := slices.Clone(q.consumers), q.exclusive.owner
 	q.mu.Unlock()
 
-	x := &examination{QueueFacts: f, q: q, facts: map[*queueConsumer]*ConsumerFacts{}, bySelector: map[string]*selectorGroup{}, exclusive: owner != nil}
+	x := &examination{
+		QueueFacts: f,
+		q:          q,
+		facts:      map[*queueConsumer]*ConsumerFacts{},
+		bySelector: map[string]*selectorGroup{},
+		exclusive:  owner != nil,
+	}
 	for _, qc := range consumers {
 		c := qc.c
 		x.facts[qc] = &ConsumerFacts{
@@ -169,7 +181,8 @@ func newExamination(q *queue, f *QueueFacts) *examination {
 		}
 		q.mu.Lock()
 		if s := x.facts[qc]; qc.window != nil {
-			s.Refused, s.WindowFull = qc.window.backingOff, !qc.window.backingOff && !qc.window.hasRoomLocked(c)
+			s.Refused = qc.window.backingOff
+			s.WindowFull = !qc.window.backingOff && !qc.window.hasRoomLocked(c)
 		}
 		q.mu.Unlock()
 		x.bySelector[c.info.Selector] = &selectorGroup{filter: qc.filter}
@@ -203,9 +216,11 @@ func (x *examination) compare() error {
 		x.count(w.msg)
 		wanted := false
 		for _, g := range x.bySelector {
-			if g.matchesLatest = x.q.b.selects(g.filter.selector, w.msg); g.matchesLatest {
+			g.matchesLatest = x.q.b.selects(g.filter.selector, w.msg)
+			if g.matchesLatest {
 				wanted = true
-				if g.matches++; w.owner == nil {
+				g.matches++
+				if w.owner == nil {
 					g.free++
 				}
 			}
@@ -226,7 +241,8 @@ func (x *examination) compare() error {
 }
 
 func (x *examination) count(m *openwire.Message) {
-	if x.Examined++; IsDeadLetter(m) {
+	x.Examined++
+	if IsDeadLetter(m) {
 		x.DeadLetters++
 	}
 	if arrived := time.UnixMilli(m.BrokerInTime); x.Oldest.IsZero() || arrived.Before(x.Oldest) {
@@ -238,10 +254,12 @@ func (x *examination) conclude() {
 	x.q.mu.Lock()
 	damaged := x.q.damaged.count() // the examination itself may have come upon more
 	x.q.mu.Unlock()
-	x.Waiting, x.Damaged = max(x.Waiting+x.Damaged-damaged, 0), damaged
+	x.Waiting = max(x.Waiting+x.Damaged-damaged, 0)
+	x.Damaged = damaged
 	for _, s := range x.facts {
 		g := x.bySelector[s.Selector]
-		if s.Matches = g.matches; s.Owner || !x.exclusive {
+		s.Matches = g.matches
+		if s.Owner || !x.exclusive {
 			s.Eligible += g.free
 		}
 		x.Consumers = append(x.Consumers, *s)

@@ -113,7 +113,7 @@ func checkImport(in Import) error {
 	return nil
 }
 
-// A importedMessage is an imported message and the one place that it goes to.
+// An importedMessage is an imported message and the one place that it goes to.
 type importedMessage struct {
 	plan
 	subscription *queue // if set, the only one of the topic's that gets it
@@ -152,7 +152,10 @@ func (o Operator) unpackForDestination(work *Deferred, in Import) ([]importedMes
 		if err != nil {
 			return nil, err
 		}
-		imported[i] = importedMessage{plan: plan{msg: readdressed(m, name), destinations: []*destination{d}}, fingerprint: importFingerprint(m, name.String())}
+		imported[i] = importedMessage{
+			plan:        plan{msg: readdressed(m, name), destinations: []*destination{d}},
+			fingerprint: importFingerprint(m, name.String()),
+		}
 	}
 	return imported, nil
 }
@@ -187,7 +190,11 @@ func (o Operator) unpackForSubscription(work *Deferred, in Import) ([]importedMe
 		if err != nil {
 			return nil, err
 		}
-		imported[i] = importedMessage{plan: plan{msg: m, destinations: []*destination{d}}, subscription: q, fingerprint: importFingerprint(m, holder)}
+		imported[i] = importedMessage{
+			plan:         plan{msg: m, destinations: []*destination{d}},
+			subscription: q,
+			fingerprint:  importFingerprint(m, holder),
+		}
 	}
 	return imported, nil
 }
@@ -216,7 +223,12 @@ func (o Operator) importedSubscription(work *Deferred, s ImportedDurable) (*queu
 			}
 		}
 	}
-	asked := &durable{durableKey: durableKey{s.ClientID, s.Name}, selector: strings.TrimSpace(s.Selector), noLocal: s.NoLocal, offlineSince: work.now()}
+	asked := &durable{
+		durableKey:   durableKey{s.ClientID, s.Name},
+		selector:     strings.TrimSpace(s.Selector),
+		noLocal:      s.NoLocal,
+		offlineSince: work.now(),
+	}
 	o.b.mu.Lock()
 	defer o.b.mu.Unlock()
 	q := o.b.durables[asked.durableKey]
@@ -227,7 +239,8 @@ func (o Operator) importedSubscription(work *Deferred, s ImportedDurable) (*queu
 		o.b.subscriptions.add(q)
 	}
 	if old := q.sub.durable; !q.subscribesAs(topic, asked) {
-		return nil, refuse(ErrInUse, "amqd already has this subscription, to %s with the selector %q and noLocal %t; unsubscribe it there first",
+		return nil, refuse(ErrInUse,
+			"amqd already has this subscription, to %s with the selector %q and noLocal %t; unsubscribe it there first",
 			q.name, old.selector, old.noLocal)
 	}
 	return q, nil
@@ -268,8 +281,11 @@ func decodeImported(encoded []byte) (*openwire.Message, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
-	m.Header, m.TransactionID = openwire.Header{}, nil
-	m.DataStructure, m.TargetConsumerID, m.GroupFirstForConsumer = nil, openwire.ConsumerID{}, false
+	m.Header = openwire.Header{}
+	m.TransactionID = nil
+	m.DataStructure = nil
+	m.TargetConsumerID = openwire.ConsumerID{}
+	m.GroupFirstForConsumer = false
 	if m.MessageID.ProducerID == (openwire.ProducerID{}) && m.MessageID.TextView == "" {
 		return nil, fmt.Errorf("%w: it has no message id", ErrInvalidMessage)
 	}
@@ -279,7 +295,7 @@ func decodeImported(encoded []byte) (*openwire.Message, error) {
 	return m, nil
 }
 
-// storeImported stores the parcels and their receipt in one change, and returns the receipt's id.
+// storeImported stores the messages and their receipt in one change, and returns the receipt's id.
 func (o Operator) storeImported(work *Deferred, source string, imported []importedMessage) (string, error) {
 	var size int64
 	for _, p := range imported {
@@ -319,10 +335,10 @@ func (o Operator) storeImported(work *Deferred, source string, imported []import
 }
 
 // A receipt is a message in ReceiptQueue. Its correlation id is its
-// source. Its body has a line for each imported message: a fingerprint, and a
+// source. Its body has a record for each imported message: a fingerprint, and a
 // big-endian due time that is zero but for a job. All of this is stored, and may not change.
 //
-// The memory of duplicates would not do in its place: that forgets after an
+// The duplicate filter would not do in its place: that forgets after an
 // hour, and would refuse a message that has been taken back and comes again.
 const receiptRecordBytes = len(store.Fingerprint{}) + 8
 
@@ -332,7 +348,7 @@ var receiptQueue = openwire.Queue(ReceiptQueue)
 // or a bridge, that took a receipt would let its batch in a second time.
 func alwaysPaused(name openwire.Destination) bool { return name == receiptQueue }
 
-// importFingerprint identifies one holder's copy of a message. The id is not enough,
+// importFingerprint identifies one queue's or subscription's copy of a message. The id is not enough,
 // as the dead letters of one message share it.
 func importFingerprint(m *openwire.Message, holder string) store.Fingerprint {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %d", holder, m.MessageID, m.Destination, m.OriginalDestination, m.BrokerInTime))
@@ -362,7 +378,13 @@ func (r receipts) covers(p importedMessage) bool {
 }
 
 func (o Operator) newReceipt(work *Deferred, source string, imported []importedMessage) (plan, error) {
-	m := &openwire.Message{Kind: openwire.BytesMessage, Destination: receiptQueue, Persistent: true, CorrelationID: openwire.NewString(source), Timestamp: work.now()}
+	m := &openwire.Message{
+		Kind:          openwire.BytesMessage,
+		Destination:   receiptQueue,
+		Persistent:    true,
+		CorrelationID: openwire.NewString(source),
+		Timestamp:     work.now(),
+	}
 	for _, p := range imported {
 		m.Content = binary.BigEndian.AppendUint64(append(m.Content, p.fingerprint[:]...), uint64(p.due))
 	}
@@ -388,7 +410,7 @@ func (o Operator) eachReceipt(ctx context.Context, visit func(*openwire.Message)
 	return err
 }
 
-// readReceipts keeps only the lines that bear on the parcels, since those of jobs can run to millions.
+// readReceipts keeps only the records that concern these messages, since those of jobs can run to millions.
 func (o Operator) readReceipts(ctx context.Context, imported []importedMessage) (receipts, error) {
 	wanted := map[store.Fingerprint]bool{}
 	for _, p := range imported {
@@ -407,7 +429,8 @@ func (o Operator) readReceipts(ctx context.Context, imported []importedMessage) 
 	})
 }
 
-// settleReceipts discards those that the import is done with, and at its finish the queue too, if that empties it.
+// settleReceipts discards the receipts that the source has settled. When the source
+// has finished, it also deletes the queue, if no other receipt is left.
 func (o Operator) settleReceipts(ctx context.Context, in Import) error {
 	var ids []string
 	seen := 0

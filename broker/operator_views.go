@@ -60,7 +60,7 @@ type ProducerView struct {
 	ConnectionID string `json:"connection_id"`
 	ClientID     string `json:"client_id"`
 	Destination  string `json:"destination"` // empty if each message names its own
-	Blocked      bool   `json:"blocked"`     // a send of its waits for space
+	Blocked      bool   `json:"blocked"`     // one of its sends waits for space
 
 	Info *openwire.ProducerInfo `json:"-"`
 }
@@ -124,7 +124,8 @@ func (o Operator) Connections() (all []ConnectionView) {
 		}
 		c.mu.Lock()
 		c.forgetEndedBranches()
-		each.Consumers, each.Producers, each.Transactions = c.consumers, c.producers, len(c.transactions)
+		each.Consumers, each.Producers = c.consumers, c.producers
+		each.Transactions = len(c.transactions)
 		for range c.blocked.sends {
 			each.HeldSends++
 		}
@@ -162,7 +163,8 @@ func (c *Consumer) describe() ConsumerView {
 		slow[i] = string(rule)
 	}
 	return ConsumerView{
-		ID: info.ConsumerID.String(), ConnectionID: string(conn.info.ConnectionID), ClientID: conn.info.ClientID, Address: conn.opts.RemoteAddress,
+		ID: info.ConsumerID.String(), ConnectionID: string(conn.info.ConnectionID), ClientID: conn.info.ClientID,
+		Address:     conn.opts.RemoteAddress,
 		Destination: info.Destination.String(), Selector: info.Selector, Subscription: info.SubscriptionName,
 		Browser: info.Browser, Exclusive: info.Exclusive, Bridge: c.isBridge(), Prefetch: s.Prefetch,
 		Pending: s.Pending, InFlight: s.InFlight, Dispatched: s.Dispatched, Acknowledged: s.Acknowledged, Discarded: s.Discarded,
@@ -194,7 +196,8 @@ func (o Operator) Producers() (all []ProducerView) {
 // Subscriptions lists the durable subscriptions.
 func (o Operator) Subscriptions() []SubscriptionView {
 	o.b.mu.Lock()
-	all, queues := make([]SubscriptionView, len(o.b.durables)), slices.Collect(maps.Values(o.b.durables))
+	all := make([]SubscriptionView, len(o.b.durables))
+	queues := slices.Collect(maps.Values(o.b.durables))
 	for i, q := range queues {
 		d := q.sub.durable
 		all[i] = SubscriptionView{ClientID: d.clientID, Name: d.name, Topic: q.name.Name, Selector: d.selector, Active: d.active}
@@ -206,7 +209,10 @@ func (o Operator) Subscriptions() []SubscriptionView {
 	for i, q := range queues {
 		s := &all[i]
 		q.mu.Lock()
-		s.Pending, s.InFlight, s.Enqueued, s.Dequeued, s.StoreBytes = q.waiting+q.damaged.count(), q.inFlight, q.enqueued, q.dequeued, q.bytes[inStore].Load()
+		s.Pending = q.waiting + q.damaged.count()
+		s.InFlight = q.inFlight
+		s.Enqueued, s.Dequeued = q.enqueued, q.dequeued
+		s.StoreBytes = q.bytes[inStore].Load()
 		if len(q.consumers) > 0 {
 			s.ConnectionID = string(q.consumers[0].c.conn.info.ConnectionID)
 		}
@@ -220,7 +226,9 @@ func (o Operator) Branches() (all []BranchView) {
 	for xid, tx := range o.b.branches.Range {
 		tx.mu.Lock()
 		if tx.state == txPrepared {
-			branch := BranchView{ID: branchID(xid), XID: xid.String(), Since: tx.began, Sends: tx.sendCountLocked(), Destinations: []string{}}
+			branch := BranchView{
+				ID: branchID(xid), XID: xid.String(), Since: tx.began, Sends: tx.sendCountLocked(), Destinations: []string{},
+			}
 			for name, counts := range tx.countsLocked() {
 				branch.Acks += counts.acks
 				branch.Destinations = append(branch.Destinations, name.String())
@@ -276,7 +284,7 @@ func (o Operator) TakesDeadLetters(name openwire.Destination) bool {
 	})
 }
 
-// backlogs returns every queue, those of plain subscribers too.
+// backlogs returns every queue, those of non-durable subscribers too.
 func (o Operator) backlogs() []*queue {
 	queues := o.b.allQueues()
 	for _, conn := range o.b.Connections() {

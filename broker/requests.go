@@ -45,15 +45,17 @@ func (c *Connection) request(work *Deferred, serve service, m *openwire.Message)
 
 // reply sends a service's answer, in the name of the one who asked.
 func (b *Broker) reply(work *Deferred, to *Connection, request, m *openwire.Message) error {
-	m.Destination, m.Persistent, m.MessageID = request.ReplyTo, false, openwire.MessageID{}
+	m.Destination = request.ReplyTo
+	m.Persistent = false
+	m.MessageID = openwire.MessageID{}
 	m.Type = openwire.NewString("Advisory")
 	b.stamp(work, m)
 	p, err := b.route(work, m, to)
 	if err != nil {
 		return err
 	}
-	if o := b.checkLimits(p, nil); o != nil {
-		return o
+	if limitErr := b.checkLimits(p, nil); limitErr != nil {
+		return limitErr
 	}
 	ch := change{b: b}
 	ch.add(work, p)
@@ -86,7 +88,8 @@ func (b *Broker) reportStatistics(work *Deferred, from *Connection, request *ope
 	case hasPrefixFold(name, statisticsPrefix+"Subscription"):
 		replies = b.subscriptionStatistics(from)
 	default:
-		return fmt.Errorf("%w: %s is no request for statistics; ask for Destination, Broker or Subscription", ErrInvalidDestination, name)
+		return fmt.Errorf("%w: %s is no request for statistics; ask for Destination, Broker or Subscription",
+			ErrInvalidDestination, name)
 	}
 	for _, body := range replies {
 		m := &openwire.Message{CorrelationID: request.CorrelationID, Priority: 4, Timestamp: work.now()}
@@ -236,7 +239,8 @@ func (b *Broker) manageJobs(work *Deferred, from *Connection, request *openwire.
 	}
 	switch action, _ := request.Property("AMQ_SCHEDULER_ACTION"); action {
 	case "BROWSE":
-		return b.browseJobs(work, from, request, func(job *entry) bool { return inRange(job) && from.MayRead(job.msg.Destination) })
+		chosen := func(job *entry) bool { return inRange(job) && from.MayRead(job.msg.Destination) }
+		return b.browseJobs(work, from, request, chosen)
 	case "REMOVEALL":
 		return from.removeJobs(work, nil, "job://*", inRange)
 	case "REMOVE":
@@ -270,7 +274,9 @@ func (b *Broker) browseJobs(work *Deferred, from *Connection, request *openwire.
 			if err != nil {
 				return err
 			}
-			m.OriginalDestination, m.TransactionID, m.Expiration = job.Destination, nil, 0
+			m.OriginalDestination = job.Destination
+			m.TransactionID = nil
+			m.Expiration = 0
 			if err := b.reply(work, from, request, m); err != nil {
 				return err
 			}

@@ -104,7 +104,7 @@ func (p *peer) next() int64 {
 	return p.serial
 }
 
-// must ends the turn of a command that has to succeed.
+// must flushes the deferred work of a command that has to succeed.
 func (p *peer) must(err error) {
 	p.r.tb.Helper()
 	p.deferred.Flush()

@@ -21,6 +21,15 @@ const schedulerName = "ActiveMQ.Scheduler.Management"
 // congestionDelay is how long a job that finds no space waits to try again.
 const congestionDelay = time.Second
 
+// The properties by which a message asks to be scheduled.
+const (
+	propertyDelay  = "AMQ_SCHEDULED_DELAY"
+	propertyPeriod = "AMQ_SCHEDULED_PERIOD"
+	propertyRepeat = "AMQ_SCHEDULED_REPEAT"
+	propertyCron   = "AMQ_SCHEDULED_CRON"
+	propertyJobID  = "scheduledJobId"
+)
+
 // A job is its message, still addressed to its destination, with these
 // properties of the broker's own. They are stored, and no client sees them.
 const (
@@ -68,7 +77,7 @@ func (b *Broker) jobPlan(job *openwire.Message, due int64) plan {
 	return plan{msg: job, destinations: []*destination{b.scheduler.dest}, due: due}
 }
 
-// fire sends the message of a held job, and schedules its repeat.
+// fire sends the message of a job that is in flight, and schedules its repeat.
 func (b *Broker) fire(work *Deferred, ch *change, job *entry) {
 	ch.remove(job)
 	if err := b.fireOne(work, ch, job); err != nil {
@@ -103,7 +112,9 @@ func (b *Broker) fireOne(work *Deferred, ch *change, job *entry) error {
 	left, _ := job.msg.Lookup(propertyRepeatsLeft)
 	due, repeats, again := s.following(job.deadline, work.now(), left.Int())
 	if b.congested(p, again) {
-		due, repeats, again = work.now()+congestionDelay.Milliseconds(), left.Int(), true
+		due = work.now() + congestionDelay.Milliseconds()
+		repeats = left.Int()
+		again = true
 	} else {
 		ch.add(work, p.movedFrom(job))
 	}
@@ -139,7 +150,8 @@ func (b *Broker) fireRetry(work *Deferred, ch *change, job *entry) error {
 
 // firedMessage returns what a job sends. Each of a series has an id of its own.
 func (b *Broker) firedMessage(work *Deferred, job *entry, series bool) (*openwire.Message, error) {
-	m, err := withProperties(job.msg, nil, propertyDelay, propertyPeriod, propertyRepeat, propertyCron, propertyRepeatsLeft, propertyDirect)
+	m, err := withProperties(job.msg, nil,
+		propertyDelay, propertyPeriod, propertyRepeat, propertyCron, propertyRepeatsLeft, propertyDirect)
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +159,9 @@ func (b *Broker) firedMessage(work *Deferred, job *entry, series bool) (*openwir
 		m.MessageID = b.newMessageID()
 	}
 	now := work.now()
-	m.MessageID.BrokerSequenceID, m.BrokerInTime, m.TransactionID = int64(b.next()), now, nil
+	m.MessageID.BrokerSequenceID = int64(b.next())
+	m.BrokerInTime = now
+	m.TransactionID = nil
 	if m.Timestamp > 0 && m.Expiration > 0 && m.Timestamp < now { // the time to live starts now
 		m.Timestamp, m.Expiration = now, now+m.Expiration-m.Timestamp
 	}
@@ -159,26 +173,17 @@ func (b *Broker) firedMessage(work *Deferred, job *entry, series bool) (*openwir
 // for destinations that are empty: jobs alone may have filled the broker, and
 // only by firing do they end.
 func (b *Broker) congested(p plan, repeats bool) bool {
-	o := b.checkMemoryLimit(p)
+	limitErr := b.checkMemoryLimit(p)
 	if repeats {
-		o = b.checkLimits(p, nil)
+		limitErr = b.checkLimits(p, nil)
 	}
-	return o != nil && slices.ContainsFunc(p.destinations, func(d *destination) bool {
+	return limitErr != nil && slices.ContainsFunc(p.destinations, func(d *destination) bool {
 		return slices.ContainsFunc([]tier{inMemory, inSpill, inStore}, func(in tier) bool {
 			_, holdsAny := b.reachesLimit(d, p.msg, in, 1)
 			return holdsAny
 		})
 	})
 }
-
-// The properties by which a message asks to be scheduled.
-const (
-	propertyDelay  = "AMQ_SCHEDULED_DELAY"
-	propertyPeriod = "AMQ_SCHEDULED_PERIOD"
-	propertyRepeat = "AMQ_SCHEDULED_REPEAT"
-	propertyCron   = "AMQ_SCHEDULED_CRON"
-	propertyJobID  = "scheduledJobId"
-)
 
 const maxScheduledDelay = 100 * 365 * 24 * time.Hour
 
@@ -208,7 +213,8 @@ func parseSchedule(m *openwire.Message, maxRepeat int) (s schedule, err error) {
 	s.period, errs[1] = integerProperty(m, propertyPeriod, 0, maxScheduledDelay.Milliseconds())
 	s.repeat, errs[2] = integerProperty(m, propertyRepeat, -1, int64(maxRepeat))
 	s.cron, errs[3] = cronProperty(m)
-	if err = cmp.Or(errs[:]...); err == nil && s.repeat < 0 && s.period == 0 {
+	err = cmp.Or(errs[:]...)
+	if err == nil && s.repeat < 0 && s.period == 0 {
 		err = fmt.Errorf("%s of -1 needs a positive %s", propertyRepeat, propertyPeriod)
 	}
 	return s, err
@@ -259,7 +265,8 @@ func (s schedule) first(now int64) int64 {
 func (s schedule) following(due, now, repeatsLeft int64) (next, left int64, ok bool) {
 	switch {
 	case repeatsLeft != 0:
-		if next = due + s.period; next < now {
+		next = due + s.period
+		if next < now {
 			next = now + s.period
 		}
 		return next, max(repeatsLeft-1, -1), true

@@ -36,7 +36,7 @@ type Cursor struct {
 	Selector    *selector.Selector // nil selects all
 	// Index, if set, is consulted and extended for an equality selector.
 	Index *Index
-	// OnError, if set, hears of evaluation errors, which count as no match.
+	// OnError, if set, is called with evaluation errors, which count as no match.
 	OnError func(error)
 }
 

@@ -33,7 +33,7 @@ func (x *Index) Trim(floor uint64, depth int) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.columns = slices.DeleteFunc(x.columns, func(c *column) bool {
-		// One old message can hold the floor down for ever: start again.
+		// One old message can keep floor low for ever, so drop a column that is mostly consumed messages.
 		return c.trim(floor) > 2*(depth+segmentSize)
 	})
 }
@@ -74,11 +74,11 @@ type column struct {
 
 	mu            sync.Mutex
 	from, through uint64
-	segments      []segment // all but the last are sealed
+	segments      []segment // all but the last are sorted
 }
 
-// A segment holds postings: 32 bits of a value's hash, then a sequence less
-// base. They are in sequence order until sealing sorts them.
+// A segment holds postings. A posting is one message: 32 bits of its value's hash, then its
+// sequence less base. They are in sequence order until the next segment begins, and then sorted.
 type segment struct {
 	base, last uint64
 	postings   []uint64
@@ -159,7 +159,8 @@ func (c *column) add(hash, seq uint64) {
 		c.segments = append(c.segments, segment{base: seq})
 	}
 	s := &c.segments[len(c.segments)-1]
-	s.postings, s.last = append(s.postings, hash<<32|(seq-s.base)), seq
+	s.postings = append(s.postings, hash<<32|(seq-s.base))
+	s.last = seq
 }
 
 // trim drops the segments at or below floor and returns how many postings remain.
