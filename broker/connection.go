@@ -34,7 +34,7 @@ type ConnectOptions struct {
 	Protocol      string
 	RemoteAddress string
 	ListenerURL   string
-	// Bridge marks the broker's own end of a bridge, which may stand in for
+	// Bridge marks the broker's own end of a bridge, which may act for
 	// other connections' temporary destinations.
 	Bridge bool
 	// FromBroker marks a client that is another broker.
@@ -46,7 +46,7 @@ type ConnectOptions struct {
 }
 
 // A Connection is one client's consumers, producers and transactions. Its
-// methods are for the goroutine that owns the turn given to Connect.
+// methods are for the goroutine that owns the Deferred given to Connect.
 type Connection struct {
 	b            *Broker
 	deferred     *Deferred
@@ -54,20 +54,20 @@ type Connection struct {
 	info         *openwire.ConnectionInfo
 	outbox       *Outbox
 	opened       time.Time
-	unregistered chan struct{}
+	unregistered chan struct{} // closed once Close has freed its ids
 
-	// The reservation for the frame being read. The turn's goroutine owns it.
+	// The reservation for the frame being read. The goroutine that owns deferred owns it too.
 	frame     *budget.Lease
 	frameSize int
 
 	history *commandHistory // nil unless it is a failover client
 
-	// committed is the overflow of its last large transaction, until a later command has waited for that.
+	// committed is the on-disk part of its last large transaction, until a later command has waited for its delivery.
 	committed atomic.Pointer[overflow]
 
 	temporaries map[*destination]struct{} // Broker.mu guards it
 
-	// roster lets others list the consumers while a command holds mu. Changing
+	// sessionsMu lets others list the consumers while a command holds mu. Changing
 	// sessions, or a session's consumers, takes both.
 	roster sync.Mutex
 
@@ -80,7 +80,7 @@ type Connection struct {
 	windowedProducers int  // producers that are owed a ProducerAck for each async send
 	ackedStored       bool // it has acknowledged stored messages
 	transactions      map[openwire.TransactionID]*transaction
-	sweepAt           int  // the size of transactions at which to look for ended ones
+	sweepAt           int  // when transactions has this many, the ended ones are removed
 	demarcated        bool // it has ended or prepared a transaction, or tried to
 	blocked           blockedSends
 	lastSentTo        openwire.Destination // known to be valid and plain
@@ -102,7 +102,8 @@ func (b *Broker) Connect(work *Deferred, opts ConnectOptions) (*Connection, erro
 	if info.ConnectionID == "" || info.ClientID == "" {
 		return nil, fmt.Errorf("%w: a connection needs an id and a client id", ErrInvalidClientID)
 	}
-	info.Password, info.ClientIP = "", cmp.Or(opts.RemoteAddress, info.ClientIP)
+	info.Password = ""
+	info.ClientIP = cmp.Or(opts.RemoteAddress, info.ClientIP)
 	opts.Info = &info
 	c := &Connection{
 		b: b, deferred: work, opts: opts, info: &info, outbox: opts.Outbox,
@@ -113,9 +114,14 @@ func (b *Broker) Connect(work *Deferred, opts ConnectOptions) (*Connection, erro
 		blocked:      blockedSends{b: b},
 		transactions: map[openwire.TransactionID]*transaction{},
 	}
-	for old := b.registerConnection(c); old != nil; old = b.registerConnection(c) {
+	for {
+		old := b.registerConnection(c)
+		if old == nil {
+			break
+		}
 		work.Flush()
-		if !c.waitToReplace(old) {
+		closed := c.waitToReplace(old)
+		if !closed {
 			return nil, fmt.Errorf("%w: Broker: %s - Client: %s already connected from %s",
 				ErrInvalidClientID, b.opts.Name, info.ClientID, old.opts.RemoteAddress)
 		}
@@ -126,18 +132,20 @@ func (b *Broker) Connect(work *Deferred, opts ConnectOptions) (*Connection, erro
 	return c, nil
 }
 
-// registerConnection registers c, or returns the connection that is in its way.
+// registerConnection registers c, or returns the connection that has its connection id or client id.
 func (b *Broker) registerConnection(c *Connection) *Connection {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if old := cmp.Or(b.connections[c.info.ConnectionID], b.clientIDs[c.info.ClientID]); old != nil {
 		return old
 	}
-	b.connections[c.info.ConnectionID], b.clientIDs[c.info.ClientID] = c, c
+	b.connections[c.info.ConnectionID] = c
+	b.clientIDs[c.info.ClientID] = c
 	return nil
 }
 
-// waitToReplace waits for old to go, closing it if c is its successor.
+// waitToReplace waits for old to close, and reports whether it did in time. It aborts
+// old first if the same user has reconnected or is taking over.
 func (c *Connection) waitToReplace(old *Connection) bool {
 	if old.outbox == c.outbox {
 		return false
@@ -182,7 +190,9 @@ func (c *Connection) doIn(work *Deferred, command func(*Deferred) error) error {
 func (c *Connection) session(id int64) *session {
 	s := c.sessions[id]
 	if s == nil {
-		if s, c.spareSession = c.spareSession, nil; s == nil {
+		s = c.spareSession
+		c.spareSession = nil
+		if s == nil {
 			s = &session{consumers: map[int64]*Consumer{}, producers: map[int64]*producer{}}
 		}
 		c.roster.Lock()
@@ -212,12 +222,12 @@ func (c *Connection) RemoveSession(id openwire.SessionID, lastDelivered int64) e
 }
 
 func (c *Connection) closeSessions(work *Deferred, sessions map[int64]*session, lastDelivered int64) {
-	// All stop first, or one would be handed what another returns.
+	// Stop all consumers first, or one would be dispatched the messages that another returns.
 	closing := 0
 	for _, s := range sessions {
 		for _, consumer := range s.consumers {
 			consumer.halt()
-			if !consumer.urgent { // the library's own, which lastDelivered does not cover
+			if !consumer.urgent { // an urgent one is the client library's own, which lastDelivered does not cover
 				closing++
 			}
 		}
@@ -250,7 +260,7 @@ func (c *Connection) SyncAcks(done Reply) {
 }
 
 // Close rolls back open transactions and removes all that the connection owns.
-// Unless its outbox has been aborted, it waits for sends that are held back.
+// Unless its outbox has been aborted, it waits for blocked sends.
 // See RemoveConsumer for lastDelivered.
 func (c *Connection) Close(lastDelivered int64) {
 	c.ReleaseFrame()
@@ -347,7 +357,8 @@ func (c *Connection) producer(id openwire.ProducerID) *producer {
 }
 
 func (c *Connection) countProducer(p *producer, n int) {
-	if c.producers += n; p.info.WindowSize > 0 {
+	c.producers += n
+	if p.info.WindowSize > 0 {
 		c.windowedProducers += n
 	}
 }
@@ -373,7 +384,7 @@ func (c *Connection) removeProducer(work *Deferred, p *producer) {
 	c.b.emit(work, ProducerEvent{Info: p.info, Connection: c, Removed: true})
 }
 
-// withProducerAck has done also reopen the window of m's producer, if it has one.
+// withProducerAck wraps done to send a ProducerAck too, if m's producer has a window.
 func (c *Connection) withProducerAck(m *openwire.Message, done Reply) Reply {
 	if c.windowedProducers == 0 || m.ResponseRequired {
 		return done

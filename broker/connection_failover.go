@@ -8,23 +8,23 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// A failover: client that reconnects replays the beginning and the sends of its
-// open transactions, but no acknowledgement. It checks for itself that it has
-// its messages again, unless the socket broke after that check. The commit would
-// then keep the input in its queue.
+// A client of the failover transport that reconnects replays the beginning and the
+// sends of its open transactions, but no acknowledgement. It checks for itself that
+// its messages were redelivered. If the socket breaks after that check, the commit
+// would leave the messages that it consumed in their queues.
 //
 // Replayed commands keep their numbers, so a lost one leaves a gap. What the last
 // socket carried explains most gaps. One that stays unexplained, as after a
-// restart, dooms the transaction if it could hide an acknowledgement.
+// restart, makes the transaction rollback-only if it could hide an acknowledgement.
 
-// These bound what is kept of closed sockets. To forget one costs only needless rollbacks.
+// These bound what is kept of closed sockets. Forgetting one costs only needless rollbacks.
 const (
 	maxFailoverHistories = 1024
 	maxEarlierAcked      = 64
 )
 
 // A commandHistory is what a failover client has sent, on this socket and its
-// earlier ones. The goroutine of the connection's turn owns it.
+// earlier ones. The goroutine that runs the connection's commands owns it.
 type commandHistory struct {
 	user     string
 	received commandIDs
@@ -37,17 +37,18 @@ type commandHistory struct {
 
 // replayedTx is a transaction that may have begun on an earlier socket.
 type replayedTx struct {
-	// checkedAfter is its beginning, or a send that shows that the client's own check was still to come.
+	// checkedAfter is the id of a command that came before the client's own check: the
+	// transaction's begin, or a send after the replay.
 	checkedAfter int64
 	lastSend     int64
 	session      int64
 	knowsSession bool
-	acksSingly   bool // as it receives
-	acksAtEnd    bool // in ranges, behind its last send
+	acksSingly   bool // it acknowledges each message as it receives it
+	acksAtEnd    bool // it acknowledges in ranges, after its last send
 }
 
 // NoteCommand must see each command of an OpenWire client before it is carried
-// out, for the broker to roll back a transaction that a failover has torn.
+// out, for the broker to roll back a transaction that lost acknowledgements in a failover.
 func (c *Connection) NoteCommand(command openwire.Command) {
 	h := c.history
 	if h == nil {
@@ -82,7 +83,8 @@ func (h *commandHistory) noteSend(m *openwire.Message, id int64) {
 	if replayed == nil {
 		return
 	}
-	replayed.lastSend, replayed.session, replayed.knowsSession = id, m.ProducerID.SessionID, true
+	replayed.lastSend = id
+	replayed.session, replayed.knowsSession = m.ProducerID.SessionID, true
 	if h.replayOver {
 		replayed.checkedAfter = id
 	}
@@ -105,9 +107,9 @@ func (c *Connection) noteTransactionInfo(info *openwire.TransactionInfo, id int6
 	delete(h.earlierAcks, tx)
 }
 
-// setRollbackOnlyIfAcksLost judges a transaction whose work ends with the command numbered end.
+// setRollbackOnlyIfAcksLost checks a transaction whose work ends with the command numbered end.
 func (c *Connection) setRollbackOnlyIfAcksLost(id openwire.TransactionID, replayed *replayedTx, end int64) {
-	_ = c.do(func(*Deferred) error { // the step itself reports what is wrong
+	_ = c.do(func(*Deferred) error { // the command itself reports what is wrong
 		tx, err := c.transaction(id)
 		if err != nil {
 			return err
@@ -141,7 +143,7 @@ func (c *Connection) mayLackAcksLocked(tx *transaction, replayed *replayedTx, en
 	return len(inputs) > 0 && h.received.missing(since, end) > 0
 }
 
-// inputConsumers returns the consumers that may work in tx, and whose unacknowledged messages come again.
+// inputConsumers returns the consumers that may work in tx, and whose unacknowledged messages are redelivered.
 func (c *Connection) inputConsumers(tx *transaction, replayed *replayedTx) map[*Consumer]struct{} {
 	const connectionConsumers = -1 // their messages are handed to any session
 	own, known := replayed.session, replayed.knowsSession
@@ -159,7 +161,10 @@ func (c *Connection) inputConsumers(tx *transaction, replayed *replayedTx) map[*
 		}
 		for _, consumer := range s.consumers {
 			info := consumer.info
-			if !info.Browser && (info.SubscriptionName != "" || slices.ContainsFunc(info.Destination.Members(), isNonTemporaryQueue)) {
+			if info.Browser {
+				continue
+			}
+			if info.SubscriptionName != "" || slices.ContainsFunc(info.Destination.Members(), isNonTemporaryQueue) {
 				found[consumer] = struct{}{}
 			}
 		}
@@ -187,7 +192,7 @@ func (tx *transaction) repeatsCommitLocked() bool {
 	return isBranch && slices.ContainsFunc(tx.sends, func(s txSend) bool { return tx.b.duplicates.has(s.fingerprint) })
 }
 
-// restoreHistory gives a failover client's connection what its last one left.
+// restoreHistory gives a failover client's connection the history that its last one saved.
 func (c *Connection) restoreHistory() {
 	if !c.info.FaultTolerant && !c.info.FailoverReconnect {
 		return
@@ -204,16 +209,18 @@ func (c *Connection) restoreHistory() {
 	}
 }
 
-// saveHistory keeps, for its next socket, what a client sent that closes with open transactions.
+// saveHistory keeps the history of a client that closes with open transactions, for its next connection.
 func (c *Connection) saveHistory() {
-	h, b, id := c.history, c.b, c.info.ConnectionID
+	h, b := c.history, c.b
+	id := c.info.ConnectionID
 	if h == nil || len(c.transactions) == 0 {
 		return
 	}
 	c.history = nil
 	for txID, tx := range c.transactions {
 		tx.mu.Lock()
-		if acks := tx.redeliverableAcksLocked(); tx.rollbackCause != nil {
+		acks := tx.redeliverableAcksLocked()
+		if tx.rollbackCause != nil {
 			h.earlierAcks[txID] = math.MaxInt64 // no replay may undo that
 		} else if acks > h.earlierAcks[txID] && tx.state == txOpen {
 			h.earlierAcks[txID] = acks
@@ -266,7 +273,7 @@ func (s *commandIDs) add(id int64) {
 // missing counts the numbers from first to last that the set lacks.
 func (s commandIDs) missing(first, last int64) int64 {
 	if last < first {
-		return 1 // the client's counter has wrapped, so any may be
+		return 1 // the client's counter has wrapped, so any may be missing
 	}
 	n := last - first + 1
 	for _, r := range s {

@@ -31,7 +31,7 @@ type Outgoing struct {
 	Message      *openwire.Message
 	FirstInGroup bool
 
-	from *openwire.Destination // if it is not the one that Message names
+	from *openwire.Destination // the source, if it is not the destination that Message names
 }
 
 // Source returns the destination that holds Message, which may name its virtual topic instead.
@@ -65,9 +65,9 @@ type Outbox struct {
 	awake    bool                   // the writer is, or is about to be, draining
 	stalled  map[*Consumer]struct{} // to be resumed once there is room
 	cause    error
-	// The loans of the bodies in items, and of those that the writer has taken.
+	// These keep the bodies in items, and those that the writer has taken, counted against memory.
 	loans, takenLoans []loan
-	lentAt            time.Time // since when there have been some, or the writer last took more
+	lentAt            time.Time // when the first loan began, or the writer last took more
 }
 
 // NewOutbox returns an empty outbox. It calls wake when the writer should call
@@ -83,7 +83,7 @@ func (o *Outbox) Send(work *Deferred, c openwire.Command) { o.push(work, Outgoin
 
 func (o *Outbox) push(work *Deferred, item Outgoing) { o.pushLent(work, item, loan{}) }
 
-// pushLent ends the loan, unless that is zero, once the item is written or dropped.
+// pushWithLoan is push that also ends l, unless it is zero, once the item is written or dropped.
 func (o *Outbox) pushLent(work *Deferred, item Outgoing, l loan) {
 	o.mu.Lock()
 	if l.b != nil {
@@ -97,8 +97,11 @@ func (o *Outbox) pushLent(work *Deferred, item Outgoing, l loan) {
 	o.items = append(o.items, item)
 	if item.Message == nil {
 		o.commands++
-	} else if o.bytes += item.Message.Size(); o.bytes >= outboxBytes {
-		o.full.Store(true)
+	} else {
+		o.bytes += item.Message.Size()
+		if o.bytes >= outboxBytes {
+			o.full.Store(true)
+		}
 	}
 	if !o.awake {
 		o.awake = true
@@ -117,8 +120,12 @@ func (o *Outbox) Take(work *Deferred, spent []Outgoing) []Outgoing {
 	clear(spent)
 	o.mu.Lock()
 	items, stalled := o.items, o.stalled
-	o.items, o.stalled, o.bytes, o.commands = spent[:0], nil, 0, 0
-	o.loans, o.takenLoans = endLoans(o.takenLoans), o.loans
+	o.items = spent[:0]
+	o.stalled = nil
+	o.bytes, o.commands = 0, 0
+	emptied := endLoans(o.takenLoans) // the writer is done with what it took before
+	o.takenLoans = o.loans
+	o.loans = emptied
 	if len(o.takenLoans) > 0 {
 		o.lentAt = time.Now()
 	}
@@ -142,7 +149,9 @@ func (o *Outbox) TakeFew(spent []Outgoing) ([]Outgoing, bool) {
 	}
 	items := o.items
 	clear(spent)
-	o.items, o.bytes, o.commands, o.awake = spent[:0], 0, 0, false
+	o.items = spent[:0]
+	o.bytes, o.commands = 0, 0
+	o.awake = false
 	o.loans = endLoans(o.loans)
 	return items, true
 }
@@ -154,7 +163,8 @@ func (o *Outbox) lendLocked(to *[]loan, l loan) {
 	*to = append(*to, l)
 }
 
-// keepCounting lends the large bodies of entries that are acknowledged while the writer still has them.
+// keepCounting keeps large bodies counted against memory when their entries are
+// acknowledged while the writer still has them.
 func (o *Outbox) keepCounting(entries []*entry) {
 	for _, e := range entries {
 		if bodyBytes(e.msg) < largeBody {
@@ -170,7 +180,7 @@ func (o *Outbox) keepCounting(entries []*entry) {
 	}
 }
 
-// isOverdue reports whether the client has kept more than so many bytes in memory for too long.
+// isOverdue reports whether the client has kept more than the allowed bytes in memory for too long.
 func (o *Outbox) isOverdue(allowed int64) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -208,7 +218,8 @@ func (o *Outbox) Abort(cause error) {
 	o.mu.Lock()
 	first := o.cause == nil
 	if first {
-		o.cause, o.items, o.stalled = cause, nil, nil
+		o.cause = cause
+		o.items, o.stalled = nil, nil
 		o.full.Store(true)
 		o.loans, o.takenLoans = endLoans(o.loans), endLoans(o.takenLoans)
 		o.cancel(cause)
@@ -230,5 +241,5 @@ func (o *Outbox) Err() error {
 }
 
 // Transferred notes time in which a large message was steadily on its way to
-// the client, which is not held against the client's consumers.
+// the client, which does not count towards finding its consumers slow.
 func (o *Outbox) Transferred(d time.Duration) { o.transferNanos.Add(int64(d)) }

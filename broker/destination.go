@@ -27,7 +27,7 @@ type destination struct {
 	counters  counters
 
 	// Broker.mu guards these.
-	record store.QueueID // of a topic that was created on purpose, and so is stored
+	record store.QueueID // of a topic that was created explicitly, and so is stored
 	idle   idleness
 }
 
@@ -35,7 +35,7 @@ func isAdvisory(name openwire.Destination) bool {
 	return name.Kind == openwire.KindTopic && strings.HasPrefix(name.Name, "ActiveMQ.Advisory.")
 }
 
-// obtain returns the destination, creating it if need be. by is nil when the broker itself asks.
+// getOrCreate returns the destination, creating it if need be. by is nil when the broker itself asks.
 func (b *Broker) obtain(work *Deferred, name openwire.Destination, by *Connection) (*destination, error) {
 	if d, ok := b.destinations.Load(name); ok {
 		return d, nil
@@ -58,7 +58,8 @@ func (b *Broker) create(work *Deferred, info *openwire.DestinationInfo, by *Conn
 		return d, nil
 	}
 	if limit := b.opts.Limits.Destinations; by != nil && limit > 0 && b.destinations.Size() >= limit {
-		return nil, fmt.Errorf("create %s: %w: the broker has %d destinations; delete some or raise the limit", name, ErrLimit, limit)
+		return nil, fmt.Errorf("create %s: %w: the broker has %d destinations; delete some or raise the limit",
+			name, ErrLimit, limit)
 	}
 	if by != nil { // a dead letter must not be lost to the limit
 		if err := b.counted.admit(name, b.rules.policy(name).MaxDestinations); err != nil {
@@ -99,9 +100,9 @@ func (b *Broker) registerLocked(work *Deferred, d *destination, info *openwire.D
 	}
 	b.emit(work, DestinationEvent{Info: info, Connection: by})
 	if d.name.Kind == openwire.KindQueue {
-		collects := b.routes.collects(d.name)
+		namedOnly := b.routes.collects(d.name)
 		for _, c := range b.patterns.consumersOf(d.name.Name) {
-			if !collects || slices.Contains(c.info.Destination.Members(), d.name) {
+			if !namedOnly || slices.Contains(c.info.Destination.Members(), d.name) {
 				d.queue.attach(work, c)
 			}
 		}
@@ -144,7 +145,8 @@ func (b *Broker) deleteLocked(work *Deferred, d *destination, info *openwire.Des
 	}
 }
 
-// deleteMirrorLocked keeps a topic that has subscriptions, unless its name never comes again.
+// deleteMirrorLocked deletes a queue's mirror topic. It keeps one that has subscriptions,
+// unless the queue is temporary, whose name is never used again.
 func (b *Broker) deleteMirrorLocked(work *Deferred, queue openwire.Destination) {
 	topic, ok := b.destinations.Load(b.routes.mirror.topicOf(queue))
 	if !ok || topic.permanent.Load() {
@@ -180,8 +182,8 @@ func (c *Connection) AddDestination(info *openwire.DestinationInfo) error {
 	})
 }
 
-// deleteBridgeCopy deletes a bridge's copy of a client's temporary destination, which
-// would otherwise go when the broker that the client has left notices.
+// deleteBridgeCopy deletes a bridge's copy of the temporary destination of a client that has moved to
+// this broker. The destination would otherwise be deleted when the client's last broker notices that it left.
 func (c *Connection) deleteBridgeCopy(work *Deferred, name openwire.Destination) {
 	c.b.mu.Lock()
 	defer c.b.mu.Unlock()
@@ -191,8 +193,8 @@ func (c *Connection) deleteBridgeCopy(work *Deferred, name openwire.Destination)
 	}
 }
 
-// keepTopic stores a topic that was asked for by name. Those that come of mere
-// use hold nothing, and are not worth a record.
+// storeTopic stores a topic that was created explicitly. One that was created
+// automatically holds nothing, and is not worth a record.
 func (b *Broker) keepTopic(d *destination) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -213,7 +215,7 @@ func members(name openwire.Destination) ([]openwire.Destination, error) {
 	return name.Members(), nil
 }
 
-// existing calls visit with each destination that a plain, wildcard or composite name stands for.
+// forEachMatching calls visit with each existing destination that a plain, wildcard or composite name stands for.
 func (b *Broker) existing(name openwire.Destination, visit func(*destination)) {
 	for _, member := range name.Members() {
 		if member.IsWildcard() {
@@ -246,8 +248,7 @@ func (b *Broker) ProducerCount(name openwire.Destination) (n int) {
 	return n
 }
 
-// allQueues returns every queue that outlives a connection or may: all but
-// those of non-durable subscriptions.
+// allQueues returns every queue but those of non-durable subscriptions.
 func (b *Broker) allQueues() (all []*queue) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -348,7 +349,7 @@ func (p *patterns) consumersOf(queueName string) (found []*Consumer) {
 	return found
 }
 
-// dotted returns a client's name for a destination with dots in place of Options.PathSeparator.
+// normalizeName returns a client's name for a destination with dots in place of Options.PathSeparator.
 func (b *Broker) dotted(name openwire.Destination) openwire.Destination {
 	separator := b.opts.PathSeparator
 	if separator == "" || name.IsTemporary() || !strings.Contains(name.Name, separator) {
@@ -360,7 +361,8 @@ func (b *Broker) dotted(name openwire.Destination) openwire.Destination {
 	}
 	var names []string
 	for _, member := range name.Members() {
-		if member = b.dotted(member); member.Kind == name.Kind {
+		member = b.dotted(member)
+		if member.Kind == name.Kind {
 			names = append(names, member.Name)
 		} else {
 			names = append(names, member.String())

@@ -13,7 +13,7 @@ func (c *Connection) RemoveDestination(info *openwire.DestinationInfo) error {
 	info = new(*info)
 	info.Destination = c.b.dotted(info.Destination)
 	return c.do(func(work *Deferred) error {
-		// A refusal that depended on what exists would tell which destinations do.
+		// Check rights first, or a refusal would reveal which destinations exist.
 		if _, err := c.allowMembers("delete", Admin, info.Destination); err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func (c *Connection) mayDelete(d *destination, inUse bool) error {
 	switch {
 	case d.name.IsTemporary() && d.owner != c:
 		err := fmt.Errorf("%w: %s belongs to another connection", ErrInvalidDestination, d.name)
-		if c.opts.Bridge { // each that has heard of it tries
+		if c.opts.Bridge { // not audited, as every bridge that knows of it tries
 			return err
 		}
 		return c.deny("delete", d.name, err)
@@ -79,7 +79,7 @@ func (b *Broker) hasHadDurablesLocked(d *destination) bool {
 	})
 }
 
-// isOfflineLocked is for a subscription, under Broker.mu.
+// isOfflineLocked reports whether a subscription is durable and offline. The caller holds Broker.mu.
 func (q *queue) isOfflineLocked() bool { return q.sub.durable != nil && !q.sub.durable.active }
 
 // unsubscribeOfflineLocked deletes the offline subscriptions to d alone, and

@@ -11,7 +11,7 @@ import (
 )
 
 // DestinationStats is one destination at one moment. For a topic, the gauges
-// are summed over the subscriptions that hear it, but the bytes on disk are those
+// are summed over its subscriptions, but the bytes on disk are those
 // of the fullest, since they share their bodies.
 type DestinationStats struct {
 	Destination          openwire.Destination
@@ -50,7 +50,9 @@ func (b *Broker) Destinations(name openwire.Destination) (all []DestinationStats
 
 func (b *Broker) stats(d *destination) DestinationStats {
 	s := d.counters.load()
-	s.Destination, s.Consumers, s.Producers = d.name, b.consumerCount(d), int(d.producers.Load())
+	s.Destination = d.name
+	s.Consumers = b.consumerCount(d)
+	s.Producers = int(d.producers.Load())
 	s.MemoryLimit = cmp.Or(d.policy.MemoryLimit, b.opts.Limits.Memory)
 	if d.queue != nil {
 		d.queue.addGauges(&s)
@@ -102,7 +104,7 @@ type ConsumerStats struct {
 	InFlight                 int64
 	Dispatched, Acknowledged int64
 	Discarded                int64
-	Slow                     []SlowRule // the open episodes
+	Slow                     []SlowRule // the rules by which it is slow now
 }
 
 // Stats returns the consumer's state.
@@ -124,7 +126,10 @@ func (c *Consumer) Stats() ConsumerStats {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	o := &c.outstanding
-	s.Prefetch, s.Dispatched, s.Acknowledged, s.InFlight = int(c.prefetch), o.added, o.removed, o.added-o.removed
+	s.Prefetch = int(c.prefetch)
+	s.Dispatched = o.added
+	s.Acknowledged = o.removed
+	s.InFlight = o.added - o.removed
 	return s
 }
 
@@ -158,14 +163,16 @@ type counters struct {
 
 // enqueue counts m, which is nil if only the store has it.
 func (c *counters) enqueue(m *openwire.Message) {
-	if c.enqueued.Add(1); m != nil {
+	c.enqueued.Add(1)
+	if m != nil {
 		c.bytes.Add(int64(m.Size()))
 	}
 }
 
 func (c *counters) dequeue(waitMillis int64) {
 	c.dequeued.Add(1)
-	if waitMillis = max(waitMillis, 0); waitMillis > 0 {
+	waitMillis = max(waitMillis, 0)
+	if waitMillis > 0 {
 		c.waitTotal.Add(waitMillis)
 	}
 	// A lost race here costs an extreme value of a statistic, and saves a loop.

@@ -14,7 +14,7 @@ import (
 	"github.com/amqd/amqd/selector"
 )
 
-// routes are the virtual destinations. Which there are never changes.
+// routes are the virtual destinations. Their definitions never change.
 type routes struct {
 	virtualTopics []*virtualTopic
 	bySource      byKind[wildcard.Trie[*composite]]
@@ -67,7 +67,7 @@ type routeTargets struct {
 
 var noRouteTargets routeTargets
 
-// from returns the forwards of a destination, which keeps them so that no send has to look.
+// from returns the virtual destinations that apply to name. A destination keeps them, so that no send looks them up.
 func (r *routes) from(name openwire.Destination) *routeTargets {
 	var targets routeTargets
 	r.bySource.of(name).Match(name.Name, func(c *composite) { targets.composites = append(targets.composites, c) })
@@ -83,7 +83,7 @@ func (r *routes) from(name openwire.Destination) *routeTargets {
 	return new(targets)
 }
 
-// addQueue has d, if it is a queue that is named so, hear its virtual topics.
+// addQueue subscribes d to the virtual topics whose consumer queues are named as it is.
 func (r *routes) addQueue(d *destination) {
 	for _, v := range r.virtualTopics {
 		v.updateQueues(d, v.queues.Add)
@@ -96,20 +96,20 @@ func (r *routes) removeQueue(d *destination) {
 	}
 }
 
-// collects reports whether a wildcard queue name is that of a queue of its own, which
-// virtual topics fill, as Consumer.A.VirtualTopic.> is. Only consumers of that very name read it.
+// isWildcardConsumerQueue reports whether a name with a wildcard, such as Consumer.A.VirtualTopic.>, is
+// a real queue that virtual topics fill. Only consumers of exactly that name read it.
 func (r *routes) collects(name openwire.Destination) bool {
 	return name.IsWildcard() && slices.ContainsFunc(r.virtualTopics, func(v *virtualTopic) bool {
 		return v.feeds(name) && v.hasPrefixSegments(name)
 	})
 }
 
-// reads reports whether a consumer of a name that matches d draws on it.
+// consumesFrom reports whether a consumer of a name that matches d gets messages from d.
 func (r *routes) reads(name openwire.Destination, d *destination) bool {
 	return name == d.name || !r.collects(d.name)
 }
 
-// shown returns m as consumers and their selectors see it. The broker itself and
+// consumerView returns m as consumers and their selectors see it. The broker itself and
 // its bridges know a copy by its queue, or they would send it through the topic again.
 func (r *routes) shown(m *openwire.Message) *openwire.Message {
 	for _, v := range r.keeping {
@@ -148,14 +148,14 @@ func (b *Broker) VirtualSources(name openwire.Destination) (sources []openwire.D
 	return sources
 }
 
-// A virtualTopic files its queues by the part of their name that follows the
-// subscriber's, so that a send meets only the queues of its own topic.
+// A virtualTopic indexes its queues by the part of their name that follows the
+// subscriber's, so that a send looks only at the queues of its own topic.
 type virtualTopic struct {
 	VirtualTopic
 	prefixSegments string // the whole segments of Prefix, such as "Consumer.*."
 	literalPrefix  string // what a queue's name must begin with, and no wildcard can stand for
 
-	feedsComposite bool // one of its queues may forward
+	feedsComposite bool // one of its queues may be the source of a composite
 
 	mu     sync.RWMutex // no other lock is taken under it
 	queues wildcard.Trie[*destination]
@@ -166,7 +166,8 @@ func newVirtualTopic(v VirtualTopic) *virtualTopic {
 	if !hasWildcard || strings.HasPrefix(literalPrefix, "*") {
 		literalPrefix = ""
 	}
-	return &virtualTopic{VirtualTopic: v, prefixSegments: v.Prefix[:strings.LastIndex(v.Prefix, ".")+1], literalPrefix: literalPrefix}
+	prefixSegments := v.Prefix[:strings.LastIndex(v.Prefix, ".")+1]
+	return &virtualTopic{VirtualTopic: v, prefixSegments: prefixSegments, literalPrefix: literalPrefix}
 }
 
 // feeds reports whether a queue gets the messages of any of the topics.
@@ -228,7 +229,7 @@ const (
 	maxCachedSelectorBytes = 64 << 10
 )
 
-// cachedSelectors are those of the consumers that a queue has had. A nil one is a consumer's that had none.
+// cachedSelectors are those of the consumers that a queue has had. Nil stands for a consumer without one.
 type cachedSelectors []*selector.Selector
 
 func (c cachedSelectors) with(sel *selector.Selector, single bool) cachedSelectors {
@@ -275,13 +276,14 @@ func (b *Broker) recoverSelectors(d *destination, r store.Queue) (err error) {
 	if b.opts.SelectorCache == nil || r.Selector == "" {
 		return nil
 	}
-	if d.queue.selectors, err = decodeSelectors(r.Selector); err != nil {
+	d.queue.selectors, err = decodeSelectors(r.Selector)
+	if err != nil {
 		return fmt.Errorf("cached selectors of %s: %w", d.name, err)
 	}
 	return nil
 }
 
-// cacheSelector has the queue that a consumer names go on collecting for it when it has left.
+// cacheSelector remembers a consumer's selector, so that its queue still gets the matching messages after it has left.
 func (b *Broker) cacheSelector(c *Consumer, name openwire.Destination) {
 	cache, sel := b.opts.SelectorCache, c.filter.selector
 	if cache == nil || cache.IgnoreWildcards && sel.HasWildcard() {
@@ -290,7 +292,8 @@ func (b *Broker) cacheSelector(c *Consumer, name openwire.Destination) {
 	b.changeSelectors(name, func(old cachedSelectors) cachedSelectors { return old.with(sel, cache.Single) })
 }
 
-// uncacheSelector keeps a passing consumer without a selector from widening a single selector for good.
+// uncacheSelector forgets a consumer that had no selector when it leaves. Under
+// SelectorCache.Single, it would otherwise make the queue want every message for ever.
 func (b *Broker) uncacheSelector(c *Consumer, name openwire.Destination) {
 	if cache := b.opts.SelectorCache; cache == nil || !cache.Single || c.filter.selector != nil {
 		return

@@ -11,18 +11,19 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// Send takes m, which the caller must not touch again. done hears of its fate:
+// Send takes m, which the caller must not touch again. done gets the result:
 // for a persistent message outside a transaction, only once that is on disk.
 //
-// A send that finds no space is held back, in order, while the connection's
-// other commands go on. Send blocks only when too much is held back, or the
-// disk is too far behind.
+// A send that finds no space is blocked: it waits, in order, while the connection's
+// other commands go on. Send itself waits only when too many bytes are blocked,
+// or the disk is too far behind.
 func (c *Connection) Send(m *openwire.Message, done Reply) {
 	m.Destination = c.b.dotted(m.Destination)
 	c.frame.Transferred()
 	c.waitForOverflow(m.ProducerID)
 	c.b.waitForPlaces(c.deferred)
-	blocked, spilled, fits := false, false, true
+	var blocked, spilled bool
+	fits := true
 	err := c.do(func(work *Deferred) error {
 		fits = c.send(work, m, c.withProducerAck(m, done))
 		blocked, spilled = c.blocked.bytes > 0, c.blocked.spilled > 0
@@ -66,7 +67,7 @@ func (s send) refuse(work *Deferred, err error) {
 	s.done(work, err)
 }
 
-// send reports what park does, if it comes to that.
+// send completes, refuses or blocks a send. It reports false only if block does.
 func (c *Connection) send(work *Deferred, m *openwire.Message, done Reply) (fits bool) {
 	s := send{msg: m, done: done}
 	var err error
@@ -87,7 +88,8 @@ func (c *Connection) send(work *Deferred, m *openwire.Message, done Reply) (fits
 	if c.blocked.holds(s.queueKey()) {
 		return c.block(work, s, nil)
 	}
-	if noSpace := c.trySend(work, s); noSpace != nil {
+	noSpace := c.trySend(work, s)
+	if noSpace != nil {
 		return c.block(work, s, noSpace)
 	}
 	return true
@@ -124,7 +126,7 @@ func (c *Connection) accept(work *Deferred, m *openwire.Message) error {
 	return nil
 }
 
-// mayWrite is writable, quicker for the plain name that was sent to last.
+// mayWrite checks that the user may send to name. It skips validating the plain name that was sent to last.
 func (c *Connection) mayWrite(name openwire.Destination) error {
 	if name == c.lastSentTo && !name.IsZero() {
 		return c.allow(Write, name)
@@ -150,12 +152,13 @@ func (ts *TimeStamping) apply(m *openwire.Message, now int64) {
 	if ts.FutureOnly && now+ttl <= m.Expiration {
 		return
 	}
-	if m.Timestamp = now; ttl > 0 {
+	m.Timestamp = now
+	if ttl > 0 {
 		m.Expiration = now + ttl
 	}
 }
 
-// trySend completes a send, one way or the other, unless it must wait for space.
+// trySend completes or refuses a send, unless it must wait for space.
 func (c *Connection) trySend(work *Deferred, s send) *limitError {
 	p, err := c.b.plan(work, s.msg, c)
 	if err == nil && s.tx != nil {
@@ -185,7 +188,8 @@ func (c *Connection) trySend(work *Deferred, s send) *limitError {
 		s.done(work, s.tx.add(work, s.msg, p, id))
 		return nil
 	}
-	if !c.b.duplicates.admit(id, s.msg.Persistent, work.now()) {
+	isNew := c.b.duplicates.admit(id, s.msg.Persistent, work.now())
+	if !isNew {
 		c.b.sync(work, s.done) // the first copy may still be on its way to the disk
 		return nil
 	}
@@ -240,7 +244,8 @@ func (b *Broker) checkSize(m *openwire.Message, listenerLimit int64) error {
 	size := dispatchSize(m) + growthAllowance
 	for _, limit := range [...]int64{b.opts.Limits.FrameSize, listenerLimit} {
 		if limit > 0 && size > limit {
-			return fmt.Errorf("%w: its delivery would take about %d bytes, and a frame may have %d; raise max_frame_size", ErrInvalidMessage, size, limit)
+			return fmt.Errorf("%w: its delivery would take about %d bytes, and a frame may have %d; raise max_frame_size",
+				ErrInvalidMessage, size, limit)
 		}
 	}
 	return nil
@@ -249,7 +254,11 @@ func (b *Broker) checkSize(m *openwire.Message, listenerLimit int64) error {
 // fitCause shortens the cause of a dead letter that would otherwise outgrow a frame.
 func (b *Broker) fitCause(m *openwire.Message, cause string) string {
 	const brief = growthAllowance / 4
-	if limit := b.opts.Limits.FrameSize; limit > 0 && len(cause) > brief && dispatchSize(m)+growthAllowance+2*int64(len(cause)) > limit {
+	limit := b.opts.Limits.FrameSize
+	if limit <= 0 || len(cause) <= brief {
+		return cause
+	}
+	if size := dispatchSize(m) + growthAllowance + 2*int64(len(cause)); size > limit {
 		return strings.ToValidUTF8(cause[:brief], "")
 	}
 	return cause
@@ -321,7 +330,7 @@ func fingerprint(m *openwire.Message, to openwire.Destination) store.Fingerprint
 }
 
 // duplicates remembers recent sends. A flood of non-persistent ones must not
-// push the persistent ones out, so each kind has a memory of its own.
+// push the persistent ones out, so each kind has a set of its own.
 type duplicates struct {
 	persistent, transient recent
 }
@@ -346,7 +355,7 @@ func (d *duplicates) has(id store.Fingerprint) bool {
 type recent struct {
 	mu         sync.Mutex
 	young, old map[store.Fingerprint]struct{}
-	started    int64 // when young was, in epoch milliseconds
+	started    int64 // when young was created, in epoch milliseconds
 }
 
 func (r *recent) admit(id store.Fingerprint, now int64) bool {
@@ -354,7 +363,10 @@ func (r *recent) admit(id store.Fingerprint, now int64) bool {
 	defer r.mu.Unlock()
 	age, span := now-r.started, store.RememberFor.Milliseconds()
 	if r.young == nil || len(r.young) >= store.RememberCount || age >= span {
-		if r.old, r.young, r.started = r.young, map[store.Fingerprint]struct{}{}, now; age >= 2*span {
+		r.old = r.young
+		r.young = map[store.Fingerprint]struct{}{}
+		r.started = now
+		if age >= 2*span {
 			r.old = nil
 		}
 	}

@@ -19,19 +19,19 @@ const (
 	maxBlockedBytes = 16 << 20
 	// minBlockedBytes replaces it while the sends of all connections fill their part of memory.
 	minBlockedBytes = 16 << 10
-	// blockedStepBytes is what a held-back commit counts for.
+	// blockedStepBytes is what a blocked commit counts for.
 	blockedStepBytes = 1024
-	// spaceRetry notices space that nothing announces, such as a disk's.
+	// spaceRetry is how often to look for space that nothing announces, such as free disk space.
 	spaceRetry = time.Second
-	// Space that any queue frees wakes every held send. One that has been woken in
+	// Space that any queue frees wakes every blocked send. One that has been woken in
 	// vain maxMisses times pauses between tries, so that it does not slow the others.
 	maxMisses = 16
 	missPause = 50 * time.Millisecond
 )
 
 // blockedSends holds a connection's sends that wait for space. Each destination has
-// a line of its own, so that a full one holds up no other; so has each
-// transaction, whose commit waits behind its sends. Connection.mu guards it.
+// its own sendQueue, so that a full one delays no other. So does each transaction,
+// whose commit waits behind its sends. Connection.mu guards it.
 type blockedSends struct {
 	b       *Broker
 	queues  map[sendQueueKey]*sendQueue
@@ -49,7 +49,7 @@ type sendQueue struct {
 	steps []step
 }
 
-// A step is a send, or else what a transaction does after its sends.
+// A step is a blocked send, or else a command of a transaction, such as its commit, that waits behind its sends.
 type step struct {
 	send
 	then    func(*Deferred)
@@ -99,8 +99,9 @@ func (bs *blockedSends) free(s step) {
 	}
 }
 
-// block puts s in its line. An obstacle starts the line, unless it is to be refused at once.
-// It reports false if s waits in memory that held sends have no room for.
+// block adds s to its sendQueue. noSpace is nil if that queue exists already. Otherwise block
+// starts the queue, or refuses s if it may not wait. It reports false if s stays in
+// memory although the budget for blocked sends has no room for it.
 func (c *Connection) block(work *Deferred, s send, noSpace *limitError) (fits bool) {
 	key := s.queueKey()
 	if noSpace != nil {
@@ -125,7 +126,7 @@ func (c *Connection) block(work *Deferred, s send, noSpace *limitError) (fits bo
 	return fits
 }
 
-// afterSends runs then once none of a transaction's sends is held back.
+// afterSends runs then once none of a transaction's sends is blocked.
 func (c *Connection) afterSends(work *Deferred, tx *transaction, then func(*Deferred)) {
 	if key := (sendQueueKey{tx: tx}); c.blocked.holds(key) {
 		c.blocked.add(c.blocked.queues[key], step{then: then})
@@ -140,14 +141,20 @@ func (c *Connection) reportFull(work *Deferred, s send, noSpace *limitError) {
 	if !wanted.Full && !wanted.FastProducer {
 		return
 	}
-	event := FullEvent{Destination: noSpace.dest.name, Advisories: wanted, Connection: c, Resource: resourceNames[noSpace.in], UsedBytes: noSpace.used}
+	event := FullEvent{
+		Destination: noSpace.dest.name,
+		Advisories:  wanted,
+		Connection:  c,
+		Resource:    resourceNames[noSpace.in],
+		UsedBytes:   noSpace.used,
+	}
 	if p := c.producer(s.msg.ProducerID); p != nil {
 		event.Producer = p.info
 	}
 	work.report(event)
 }
 
-// drain retries a line's steps whenever space is freed, until none is left.
+// drain retries a sendQueue's steps whenever space is freed, until none is left.
 func (c *Connection) drain(work *Deferred, key sendQueueKey, sq *sendQueue) {
 	timer := time.NewTimer(spaceRetry)
 	defer timer.Stop()
@@ -159,7 +166,7 @@ func (c *Connection) drain(work *Deferred, key sendQueueKey, sq *sendQueue) {
 		}
 		var wait time.Duration
 		more := false
-		_ = c.doIn(work, func(work *Deferred) error { // a closed connection has nothing parked
+		_ = c.doIn(work, func(work *Deferred) error { // a closed connection has no blocked sends
 			wait, more = c.tryFirstStep(work, key, sq)
 			return nil
 		})
@@ -194,15 +201,19 @@ func (c *Connection) drain(work *Deferred, key sendQueueKey, sq *sendQueue) {
 	}
 }
 
-// tryFirstStep tries the first of a line, and returns how long to wait before the next try.
+// tryFirstStep tries the first step of sq. It returns how long to wait before the next try, and whether steps remain.
 func (c *Connection) tryFirstStep(work *Deferred, key sendQueueKey, sq *sendQueue) (wait time.Duration, more bool) {
 	if len(sq.steps) == 0 {
 		return 0, false
 	}
 	s := sq.steps[0]
+	var noSpace *limitError
 	if s.then != nil {
 		s.then(work)
-	} else if noSpace := c.retrySend(work, s); noSpace != nil {
+	} else {
+		noSpace = c.retrySend(work, s)
+	}
+	if noSpace != nil {
 		c.b.reclaimSoon()
 		timeout, limited := c.timeout(noSpace)
 		if !limited {
@@ -213,7 +224,8 @@ func (c *Connection) tryFirstStep(work *Deferred, key sendQueueKey, sq *sendQueu
 		}
 		s.refuse(work, noSpace)
 	}
-	sq.steps[0], sq.steps = step{}, sq.steps[1:]
+	sq.steps[0] = step{}
+	sq.steps = sq.steps[1:]
 	c.blocked.free(s)
 	if len(sq.steps) == 0 {
 		delete(c.blocked.queues, key)
@@ -221,7 +233,7 @@ func (c *Connection) tryFirstStep(work *Deferred, key sendQueueKey, sq *sendQueu
 	return 0, len(sq.steps) > 0
 }
 
-// waitForBlockedSends blocks until at most limit bytes are held back, or the client has gone.
+// waitForBlockedSends waits until at most limit bytes are blocked, or the client has gone.
 func (c *Connection) waitForBlockedSends(limit int) {
 	for {
 		c.mu.Lock()
@@ -277,12 +289,12 @@ func (c *Connection) dropBlocked() {
 	}
 }
 
-// Once held sends fill their part of memory, the large ones wait in the spill.
+// Once blocked sends fill their part of memory, the large ones wait in the spill.
 // Otherwise they would keep the reservations of their frames, and one full queue
 // would stop every other client's large messages.
 
-// spillBlocked moves the body of a held send to the spill, and reports whether it could.
-// It passes the spill's limit, which may be the very one that holds the send.
+// spillBlocked moves the body of a blocked send to the spill, and reports whether it could.
+// It ignores the spill's limit, which may be the very one that blocks the send.
 func (c *Connection) spillBlocked(s *step) bool {
 	b, m := c.b, s.msg
 	size := diskSize(m)
@@ -301,7 +313,7 @@ func (c *Connection) spillBlocked(s *step) bool {
 	return true
 }
 
-// reserveReload waits for the memory in which a line's first send can be tried again.
+// reserveReload waits for the memory in which a sendQueue's first send can be tried again.
 func (c *Connection) reserveReload(sq *sendQueue) (*budget.Lease, error) {
 	var spilled *store.Ref
 	c.mu.Lock()
@@ -315,7 +327,7 @@ func (c *Connection) reserveReload(sq *sendQueue) (*budget.Lease, error) {
 	return c.b.budget.Memory.Reloads.Acquire(c.b.ctx, int64(spilled.Size), nil)
 }
 
-// retrySend is try for a held send. It reads a spilled body only once there seems to be space.
+// retrySend is trySend for a blocked send. It reads a spilled body only once there seems to be space.
 func (c *Connection) retrySend(work *Deferred, s step) *limitError {
 	if s.spilled == nil {
 		return c.trySend(work, s.send)
@@ -329,7 +341,8 @@ func (c *Connection) retrySend(work *Deferred, s step) *limitError {
 		return noSpace
 	}
 	whole := *s.msg
-	if whole.Content, err = c.b.readSpilledContent(*s.spilled); err != nil {
+	whole.Content, err = c.b.readSpilledContent(*s.spilled)
+	if err != nil {
 		s.refuse(work, fmt.Errorf("send to %s: read it from the spill, where it waited for space: %w", whole.Destination, err))
 		return nil
 	}
@@ -340,7 +353,8 @@ func (c *Connection) retrySend(work *Deferred, s step) *limitError {
 func (b *Broker) readSpilledContent(r store.Ref) (content []byte, err error) {
 	from, err := b.readable(inSpill)
 	if err == nil {
-		err = from.Scan(store.Range{Queue: r.Queue, Priorities: 1 << r.Priority, After: r.Sequence - 1, UpTo: r.Sequence}, func(it store.Item) bool {
+		only := store.Range{Queue: r.Queue, Priorities: 1 << r.Priority, After: r.Sequence - 1, UpTo: r.Sequence}
+		err = from.Scan(only, func(it store.Item) bool {
 			content = it.Message.Content
 			return false
 		})

@@ -16,26 +16,26 @@ import (
 const (
 	// maxDiskBacklog is how far, in bytes, producers may run ahead of a store.
 	maxDiskBacklog = 8 << 20
-	// maxUnconfirmed is likewise in places, of which a short message can take thousands.
+	// maxUnconfirmed is the same bound in entries, of which one short message can have thousands.
 	maxUnconfirmed = 1 << 16
 	// A write from reserveFrom bytes up reserves its space before it begins. Smaller
-	// ones look first and claim after, and the disk's headroom covers those that race.
+	// ones check first and claim later, and the disk's headroom covers those that race.
 	reserveFrom = 64 << 10
-	// maxRecordBytes is what clients may create on a full disk.
+	// maxRecordBytes bounds the destinations and subscriptions that clients may create on a full disk.
 	maxRecordBytes = 256 << 10
 )
 
-// An limitError is why a send cannot be taken now.
+// A limitError is why a send cannot be taken now.
 type limitError struct {
 	dest        *destination
 	in          tier
 	used, limit int64
-	whose       string
+	whose       string // brokerLimit or destinationLimit
 	// final is set if waiting would not help, or the client should know at once.
 	final error
 }
 
-// The owners of a limit.
+// The owners of a limit, as an error's text names them.
 const (
 	brokerLimit = "the broker's"
 	itsOwn      = "its"
@@ -53,17 +53,18 @@ func (e *limitError) Error() string {
 
 func (e *limitError) Unwrap() error { return ErrNoSpace }
 
-// timeout returns how long a send may wait at o. It reports false if without end.
+// timeout returns how long a send may wait at this limit. It reports false if it may wait for ever.
 func (e *limitError) timeout(limits *Limits) (time.Duration, bool) {
 	p := e.dest.policy
-	if e.final != nil || p.FailIfNoSpace || limits.FailIfNoSpace && p.FailIfNoSpaceAfter == 0 {
+	brokerFails := limits.FailIfNoSpace && p.FailIfNoSpaceAfter == 0
+	if e.final != nil || p.FailIfNoSpace || brokerFails {
 		return 0, true
 	}
 	d := cmp.Or(p.FailIfNoSpaceAfter, limits.FailIfNoSpaceAfter)
 	return d, d > 0
 }
 
-// checkLimits returns what stands in the way of a plan, if anything. A message is
+// checkLimits returns the limit that blocks a plan, if any. A message is
 // taken while any space is left, so one larger than a limit still gets through.
 func (b *Broker) checkLimits(p plan, tx *transaction) *limitError {
 	if tx != nil {
@@ -98,14 +99,15 @@ func (b *Broker) checkStoreLimit(d *destination, m *openwire.Message) *limitErro
 	return b.checkOwnLimits(d, m, inStore, d.policy.StoreLimit)
 }
 
-// checkMemoryLimit looks at the places where the plan's message would be neither stored nor spilled.
+// checkMemoryLimit checks the destinations where the plan's message would be neither stored nor spilled.
 func (b *Broker) checkMemoryLimit(p plan) *limitError {
 	full := b.budget.Memory.Full()
 	for _, d := range p.destinations {
 		if !full && d.policy.MemoryLimit == 0 {
 			continue
 		}
-		stored, spillFits := b.stores(d, p.msg.Persistent), b.budget.Spill.Fits(int64(p.msg.Size()))
+		stored := b.stores(d, p.msg.Persistent)
+		spillFits := b.budget.Spill.Fits(int64(p.msg.Size()))
 		memoryOnly := !stored && (!d.policy.Spill || !spillFits)
 		if full && (memoryOnly || d.queue == nil && b.subscriberNeedsMemory(d, p.msg, spillFits)) {
 			return b.memoryFull(d)
@@ -170,7 +172,7 @@ func (b *Broker) reserveLarge(size int64) (settle func(), err error) {
 	return func() { b.budget.Store.Settle(size) }, nil
 }
 
-// checkLimits is Broker.obstacle for a send in the transaction.
+// checkLimits is Broker.checkLimits for a send in the transaction.
 func (tx *transaction) checkLimits(p plan) *limitError {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
@@ -183,7 +185,7 @@ func (tx *transaction) checkLimits(p plan) *limitError {
 	return noSpace
 }
 
-// checkLimitsLocked also minds where the message is kept until the commit.
+// checkLimitsLocked also checks where the message is kept until the commit.
 func (tx *transaction) checkLimitsLocked(p plan) *limitError {
 	if tx.state != txOpen || tx.rollbackCause != nil || len(p.destinations) == 0 {
 		return nil // it will keep nothing
@@ -198,15 +200,20 @@ func (tx *transaction) checkLimitsLocked(p plan) *limitError {
 		return b.checkMemoryLimit(p)
 	}
 	noSpace := b.firstLimitError(p)
-	if memory := &b.budget.Memory; noSpace == nil && memory.Full() && tx.bytes >= min(maxTransactionBytes, memory.Share()) {
-		noSpace = &limitError{dest: p.destinations[0], in: inMemory, used: memory.Held(), limit: b.opts.Limits.Memory, whose: brokerLimit}
+	if noSpace != nil {
+		return noSpace
 	}
-	return noSpace
+	memory := &b.budget.Memory
+	if memory.Full() && tx.bytes >= min(maxTransactionBytes, memory.Share()) {
+		d := p.destinations[0]
+		return &limitError{dest: d, in: inMemory, used: memory.Held(), limit: b.opts.Limits.Memory, whose: brokerLimit}
+	}
+	return nil
 }
 
-// stallLocked notes that the transaction waits at o. It returns an error if no
-// consumer could end that wait, since those who wait fill the limit themselves.
-// The last to come gets the error, and the others its space.
+// stallLocked notes that the transaction waits at a limit. It returns an error if no
+// consumer could end that wait, because the waiting transactions fill the limit themselves.
+// The last to arrive gets the error, and the others get its space.
 func (tx *transaction) stallLocked(noSpace *limitError) error {
 	own := tx.usageLocked()[noSpace.in]
 	if tx.stalled[noSpace.in] == own {
@@ -230,7 +237,7 @@ func (tx *transaction) stallLocked(noSpace *limitError) error {
 func (tx *transaction) usageLocked() (usage [tiers]int64) {
 	usage[inMemory] = tx.bytes
 	if o := tx.overflow; o != nil {
-		// The store counts a little more for each, which must not pass for somebody else's.
+		// The store counts a little more for each message, which must be put down to this transaction.
 		usage[inStore] = o.state.Bytes + o.count()*(storedOverhead+store.RefBytes)
 	}
 	return usage
@@ -245,7 +252,7 @@ func (tx *transaction) unstallLocked() {
 	}
 }
 
-// reachesLimit reports whether d's queue, or a subscription to d that wants m, has limit bytes or more in a home.
+// reachesLimit reports whether d's queue, or a subscription to d that wants m, has limit bytes or more in a tier.
 func (b *Broker) reachesLimit(d *destination, m *openwire.Message, in tier, limit int64) (used int64, reached bool) {
 	if d.queue != nil {
 		used = d.queue.bytes[in].Load()
@@ -253,7 +260,8 @@ func (b *Broker) reachesLimit(d *destination, m *openwire.Message, in tier, limi
 	}
 	m = readdressed(m, d.name)
 	for _, q := range b.subscriptions.candidates(m) {
-		if used = q.bytes[in].Load(); used >= limit && q.takes(d.policy, m) {
+		used = q.bytes[in].Load()
+		if used >= limit && q.takes(d.policy, m) {
 			return used, true
 		}
 	}
@@ -275,7 +283,7 @@ func (b *Broker) admitRecordLocked(textBytes int) error {
 	return nil
 }
 
-// waitForDisk holds a reader back while a store is behind with its writing.
+// waitForDisk pauses a connection's reader while a store is behind with its writing.
 func (b *Broker) waitForDisk(work *Deferred) {
 	if s := b.storage.Store; s != nil && s.Backlog() > maxDiskBacklog {
 		_ = work.wait(func(done Reply) { b.sync(work, done) }) // a failure ends the broker
@@ -285,7 +293,7 @@ func (b *Broker) waitForDisk(work *Deferred) {
 	}
 }
 
-// waitForPlaces holds a sender back while others' sends to very many queues wait for the store.
+// waitForUnconfirmed pauses a sender while sends to very many queues wait for the store.
 func (b *Broker) waitForPlaces(work *Deferred) {
 	for b.unconfirmed.Load() > maxUnconfirmed && !b.stopping() {
 		_ = work.wait(func(done Reply) { b.sync(work, done) }) // a failure ends the broker

@@ -16,7 +16,7 @@ type plan struct {
 	msg          *openwire.Message
 	destinations []*destination
 	due          int64  // if the one destination is the scheduler
-	from         *entry // held by the same change, if msg has its Content
+	from         *entry // the entry that the same change moves, if msg has its Content
 }
 
 // movedFrom lets the plan's message use the body that the store has for e.
@@ -30,16 +30,16 @@ type router struct {
 	plan
 	work *Deferred
 	b    *Broker
-	// mayWait says that the message is a client's send, which a full queue can hold back.
+	// mayWait says that the message is a client's send, which a full queue can block.
 	mayWait bool
-	// seen has the composites that were followed, and the first indexed destinations.
+	// seen has the composites that were followed, and destinations[:indexed].
 	seen    map[openwire.Destination]bool
 	indexed int
 }
 
-// reached reports whether the message has been at name. A short plan is
-// searched, which spares most sends a map; a long one would take quadratic time.
-func (r *router) reached(name openwire.Destination) bool {
+// indexIfLong adds a long plan's destinations to seen, as searching them would take
+// quadratic time. A short plan is searched, which spares most sends a map.
+func (r *router) indexIfLong() {
 	const short = 16
 	if len(r.destinations)-r.indexed > short {
 		for _, d := range r.destinations[r.indexed:] {
@@ -47,6 +47,10 @@ func (r *router) reached(name openwire.Destination) bool {
 		}
 		r.indexed = len(r.destinations)
 	}
+}
+
+// reached reports whether the message has been routed to name already.
+func (r *router) reached(name openwire.Destination) bool {
 	return r.seen[name] || slices.ContainsFunc(r.destinations[r.indexed:], func(d *destination) bool { return d.name == name })
 }
 
@@ -57,7 +61,7 @@ func (r *router) markSeen(name openwire.Destination) {
 	r.seen[name] = true
 }
 
-// route returns where m goes. The plan is valid until t's next call of route.
+// route returns where m goes. The plan is valid until the next call of route with the same Deferred.
 // by is nil when the broker itself sends.
 func (b *Broker) route(work *Deferred, m *openwire.Message, by *Connection) (plan, error) {
 	r := router{plan: plan{msg: m, destinations: work.destinations[:0]}, work: work, b: b, mayWait: by != nil}
@@ -90,6 +94,7 @@ func (r *router) visitMembers(by *Connection) error {
 }
 
 func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool) error {
+	r.indexIfLong()
 	if r.reached(name) {
 		return nil
 	}
@@ -191,10 +196,13 @@ func (r *router) refuses(d *destination) bool {
 		return false
 	}
 	wait, limited := noSpace.timeout(&r.b.opts.Limits)
-	return limited && (!r.mayWait || wait == 0 || time.Since(time.UnixMilli(r.msg.BrokerInTime)) >= wait)
+	if !limited {
+		return false
+	}
+	return !r.mayWait || wait == 0 || time.Since(time.UnixMilli(r.msg.BrokerInTime)) >= wait
 }
 
-// isWanted reports whether one of the queue's consumers would take m, or one that it remembers.
+// isWanted reports whether one of the queue's consumers or cached selectors would take m.
 func (q *queue) isWanted(m *openwire.Message) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -210,7 +218,10 @@ const maxTracedList = 1024
 // copy names the last destination that forwarded it. The store does not keep that, so it is worked out again.
 func (b *Broker) copyFor(m *openwire.Message, name openwire.Destination) *openwire.Message {
 	c := readdressed(m, name)
-	if c == m || len(m.Destination.Name) > maxTracedList || !b.routes.chained && !m.Destination.IsComposite() {
+	if c == m || len(m.Destination.Name) > maxTracedList {
+		return c
+	}
+	if !b.routes.chained && !m.Destination.IsComposite() {
 		return c
 	}
 	tr := trace{b: b, m: m, to: name}
@@ -280,7 +291,7 @@ func (b *Broker) routeTargetsOf(name openwire.Destination) *routeTargets {
 	return b.routes.from(name)
 }
 
-// noteChains finds out whether a message can be forwarded twice, so that other brokers trace nothing.
+// noteChains finds out whether a message can be forwarded twice, so that copyFor can skip its trace if none can.
 func (r *routes) noteChains(composites []Composite) {
 	r.chained = r.mirror != nil
 	for _, c := range composites {

@@ -7,25 +7,25 @@ import "github.com/amqd/amqd/openwire"
 type SystemMessage struct {
 	// Message gets its ids and arrival time from the broker, unless it has an id.
 	Message *openwire.Message
-	// NoEvict notices are never evicted: a subscriber too far behind is disconnected.
+	// NoEvict keeps the message from being evicted: a subscriber too far behind is disconnected.
 	NoEvict bool
 	// View, if set, decides what each subscriber gets.
 	View View
 }
 
-// A View narrows a notice to what a subscriber may see.
+// A View narrows a SystemMessage to what a subscriber may see.
 type View interface {
 	// Show returns m, a changed copy, or nil for nothing. to is nil for a durable
 	// subscription, whose backlog may come to another user. It runs under the broker's locks.
 	Show(to *Connection, m *openwire.Message) *openwire.Message
 }
 
-// Watched reports whether anybody subscribes to topic, and so whether a notice is worth building.
+// Watched reports whether anybody subscribes to topic, and so whether a SystemMessage is worth building.
 func (b *Broker) Watched(topic openwire.Destination) bool {
 	return b.subscriptions.count(topic) > 0
 }
 
-// Publish delivers a notice to the subscribers of its message's topic.
+// Publish delivers a SystemMessage to the subscribers of its topic.
 func (b *Broker) Publish(work *Deferred, n SystemMessage) {
 	b.stamp(work, n.Message)
 	for _, q := range b.subscriptions.candidates(n.Message) {
@@ -36,7 +36,7 @@ func (b *Broker) Publish(work *Deferred, n SystemMessage) {
 	}
 }
 
-// Replay delivers a notice to this consumer alone. The caller checks that it Hears the topic.
+// Replay delivers a SystemMessage to this consumer alone. The caller checks that it Hears the topic.
 func (c *Consumer) Replay(work *Deferred, n SystemMessage) {
 	q := c.own
 	q.b.stamp(work, n.Message)
@@ -58,7 +58,7 @@ func (q *queue) notify(work *Deferred, n SystemMessage) {
 	}
 }
 
-// stamp makes m a message from the broker, if it is nobody else's.
+// stamp gives m the broker's ids and an arrival time, unless it has an id.
 func (b *Broker) stamp(work *Deferred, m *openwire.Message) {
 	if m.MessageID == (openwire.MessageID{}) {
 		m.ProducerID, m.MessageID = b.producer, b.newMessageID()
