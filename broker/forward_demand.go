@@ -102,6 +102,7 @@ const (
 // redistribution decides which of a queue's messages may leave for another
 // broker. A queue gets one with its first bridge consumer, or with its first
 // consumer of any kind if it has a RedistributionDelay. The queue's mu guards it.
+//
 // A local consumer claims the messages that its selector matches, and the claim
 // expires a delay after the consumer has closed. With a RedistributionDelay, no claimed
 // message leaves. Without one, claims keep only those that need a replay (see mayReplay).
