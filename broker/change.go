@@ -99,6 +99,10 @@ func setTiers(entries []*entry, m *openwire.Message) {
 
 // add puts the plan's message into its destinations.
 func (ch *change) add(work *Deferred, p plan) {
+	if p.msg.Persistent && slices.ContainsFunc(p.destinations, func(d *destination) bool { return d.queue == nil }) {
+		ch.b.subscriptions.sending.RLock()
+		defer ch.b.subscriptions.sending.RUnlock()
+	}
 	if needsOneOrder(p.destinations) {
 		ch.b.strictOrder.Lock()
 		defer ch.b.strictOrder.Unlock()

@@ -215,8 +215,11 @@ func (b *Broker) beginWithBacklog(work *Deferred, q *queue) error {
 	if err := c.copy(work, 0, first, nil); err != nil {
 		return err
 	}
+	// A send has its places up to second and is copied, or has them later and reaches q itself.
+	b.subscriptions.sending.Lock()
 	second := b.next()
 	replayed := b.addSubscription(work, q, true, c.topics)
+	b.subscriptions.sending.Unlock()
 	if err := c.copy(work, first, second, replayed); err != nil {
 		return err
 	}
@@ -242,13 +245,11 @@ func (c *backlogCopy) sources() []*queue {
 
 // copy copies the messages with sequences in (after, upTo], except those of the topics in skip.
 func (c *backlogCopy) copy(work *Deferred, after, upTo uint64, skip topicSet) error {
-	b := c.to.b
 	sources := c.sources()
-	if len(sources) == 0 {
-		return nil
-	}
-	if err := work.wait(func(done Reply) { b.sync(work, done) }); err != nil { // for sends on their way to the disk
-		return err
+	for _, q := range sources {
+		if err := q.awaitArrivals(work, upTo); err != nil {
+			return err
+		}
 	}
 	visit := func(e *entry) {
 		wasRetained := e.q.stored && e.tier != inStore // the topic replays those itself
@@ -366,4 +367,24 @@ func (q *queue) insertLocked(e *entry) {
 		q.admitLocked(l, e)
 	}
 	q.watchDeadlineLocked(e.deadline)
+}
+
+// awaitArrivals returns once the entries up to a sequence are in the queue's lists. One sync
+// is not enough, since a change takes its places before it hands its batch to the store.
+func (q *queue) awaitArrivals(work *Deferred, upTo uint64) error {
+	for again := false; q.hasArrivals(upTo); again = true {
+		if again {
+			time.Sleep(time.Millisecond)
+		}
+		if err := work.wait(func(done Reply) { q.b.sync(work, done) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (q *queue) hasArrivals(upTo uint64) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.arriving) > 0 && q.arriving[0].seq <= upTo
 }

@@ -98,6 +98,10 @@ func (c *Consumer) Hears(topic openwire.Destination) bool {
 // only the subscriberSets of its own patterns, and costs the same however many there are.
 // No lock but a subscriberSet's is taken under mu.
 type subscriptions struct {
+	// sending is read-locked while a persistent message finds its subscriptions and takes its
+	// places in them. Whoever write-locks it has each such send wholly before or wholly after.
+	sending sync.RWMutex
+
 	// generation changes when a subscriberSet is added or removed. A topic then looks its
 	// sets up again, which takes a step for each segment of its name.
 	generation atomic.Uint64
