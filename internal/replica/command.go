@@ -120,7 +120,7 @@ func (n *Node) add(c *core, m member) error {
 	if len(peers) >= maxMembers {
 		return fmt.Errorf("the group has %d nodes, which is the most; remove one first", len(peers))
 	}
-	s := n.sight(m.ID, m.Address)
+	s := n.probe(m.ID, m.Address)
 	peers[m.ID] = m.Address
 	switch r := s.report(); {
 	case r == nil:

@@ -190,7 +190,7 @@ func TestEvictionEndsCommitsInFlight(t *testing.T) {
 		g.form()
 		_, term := g.leader()
 		old := newTerm(term.core, term.number-1)
-		term.core.machine.tenant.Store(old)
+		term.core.machine.activeTerm.Store(old)
 		result := make(chan error, 1)
 		old.Commit(g.next(), func(err error) { result <- err })
 		go old.Close()
@@ -431,21 +431,21 @@ func TestFullFollowerHoldsBackNewMessages(t *testing.T) {
 
 func TestStalledDiskIsNoticed(t *testing.T) {
 	t.Parallel()
-	var p pulse
+	var p keepAlive
 	stalledWithin := func(d time.Duration) (stalled bool) {
 		for range d / time.Second {
 			stalled = p.stalled(time.Second)
 		}
 		return stalled
 	}
-	if stalledWithin(2 * diskPatience) {
+	if stalledWithin(2 * diskTimeout) {
 		t.Error("an idle disk counts as stalled")
 	}
-	if p.beat(); stalledWithin(diskPatience/2) || !stalledWithin(diskPatience) {
+	if p.beat(); stalledWithin(diskTimeout/2) || !stalledWithin(diskTimeout) {
 		t.Error("a write is not given exactly its time")
 	}
 	p.beat()
-	if p.beat(); stalledWithin(diskPatience / 2) {
+	if p.beat(); stalledWithin(diskTimeout / 2) {
 		t.Error("the next write is not given its own time")
 	}
 }

@@ -5,8 +5,8 @@ const (
 	defaultSegmentBytes = 32 << 20
 	// For a node that is behind, the log may grow to the size of the store, past
 	// which a snapshot is cheaper, but within these numbers of segments.
-	minSegmentsForLaggards = 4
-	maxSegmentsForLaggards = 128
+	minRetainedSegments = 4
+	maxRetainedSegments = 128
 )
 
 // compact keeps the log bounded: to two segments while every node keeps up.
@@ -51,7 +51,7 @@ func (n *Node) needed(c *core, starts []uint64) []uint64 {
 			slowest = 0
 		}
 	}
-	limit := int(min(max(c.machine.store.Load().DiskUsage()/n.opts.segmentBytes, minSegmentsForLaggards), maxSegmentsForLaggards))
+	limit := int(min(max(c.machine.store.Load().DiskUsage()/n.opts.segmentBytes, minRetainedSegments), maxRetainedSegments))
 	for len(starts) > limit || len(starts) > 2 && starts[1] <= slowest {
 		starts = starts[1:]
 	}

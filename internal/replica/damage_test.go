@@ -76,7 +76,7 @@ func TestVerifyFindsWhatKeepsANodeFromStarting(t *testing.T) {
 			{"log is damaged", func() { g.check(g.disks[leader].RemoveAll(testDir + "/log")) }},
 			{"NODE file", func() { g.check(removeFile(g.dir(leader), identityFile)) }},
 			{"synced up to 1000", func() {
-				w, _, err := openWitness(g.dir(leader))
+				w, _, err := openSyncMark(g.dir(leader))
 				g.check(err)
 				g.check(errors.Join(w.record(1000), w.file.Close()))
 			}},

@@ -45,7 +45,7 @@ func Detach(dir store.Options, consent func(lacks []string) error) (lost string,
 	if err != nil {
 		return "", err
 	}
-	if err := consent(append(lacks, id.doubts()...)); err != nil {
+	if err := consent(append(lacks, id.possibleGaps()...)); err != nil {
 		return "", err
 	}
 	if id != nil && id.Damage == "" {
@@ -72,7 +72,7 @@ func Detach(dir store.Options, consent func(lacks []string) error) (lost string,
 }
 
 // doubts says what a node, which may be unknown, may lack for all that its files show.
-func (id *identity) doubts() (lacks []string) {
+func (id *identity) possibleGaps() (lacks []string) {
 	if id == nil {
 		return nil
 	}
@@ -102,7 +102,7 @@ func inspect(dir store.Options) (from, to uint64, lacks []string, err error) {
 		defer log.Close()
 		to, err = usableEnd(dir, log, applied)
 	}
-	if errors.Is(inLog(err), errBadEntry) {
+	if errors.Is(asBadEntry(err), errBadEntry) {
 		return from, to, []string{fmt.Sprintf("the changes from entry %d on, since its log is damaged or incomplete", to)}, nil
 	}
 	return from, to, nil, err
@@ -128,14 +128,14 @@ func appliedIn(dir store.Options) (uint64, error) {
 // with errBadEntry if the node has known of more.
 func usableEnd(dir store.Options, log *store.Log, applied uint64) (end uint64, err error) {
 	end = applied + 1
-	mark, err1 := log.Value(staleValue)
+	stale, err1 := log.Value(staleValue)
 	owner, err2 := log.Value(ownerValue)
 	_, last, err3 := log.Bounds()
-	w, witnessed, err4 := openWitness(dir)
+	marker, syncedTo, err4 := openSyncMark(dir)
 	if err4 == nil {
-		defer w.file.Close()
+		defer marker.file.Close()
 	}
-	snapshot, _ := binary.Uvarint(mark)
+	snapshot, _ := binary.Uvarint(stale)
 	if err := cmp.Or(err1, err2, err3, err4); err != nil || snapshot > 0 && snapshot <= applied {
 		return end, err
 	}
@@ -144,7 +144,7 @@ func usableEnd(dir store.Options, log *store.Log, applied uint64) (end uint64, e
 			return end, err
 		}
 	}
-	if owner == nil || end <= max(witnessed, snapshot) {
+	if owner == nil || end <= max(syncedTo, snapshot) {
 		return end, errBadEntry
 	}
 	return end, nil
@@ -193,7 +193,7 @@ func replayLog(dir store.Options, from, to uint64) (end uint64, err error) {
 }
 
 // inLog tells damage to the log, which Detach can leave behind, from other errors.
-func inLog(err error) error {
+func asBadEntry(err error) error {
 	if _, damaged := errors.AsType[*store.DamageError](err); damaged {
 		return errBadEntry
 	}

@@ -12,19 +12,19 @@ import (
 // A command's Data is an entry for the store, and its Extensions are a seal:
 //
 //	term in which its Term began (8 bytes) | CRC-32C of Data (4 bytes)
-const sealBytes = 12
+const extensionsBytes = 12
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func newCommand(term uint64, entry []byte) raft.Log {
-	seal := binary.BigEndian.AppendUint64(make([]byte, 0, sealBytes), term)
-	return raft.Log{Data: entry, Extensions: binary.BigEndian.AppendUint32(seal, crc32.Checksum(entry, castagnoli))}
+	extensions := binary.BigEndian.AppendUint64(make([]byte, 0, extensionsBytes), term)
+	return raft.Log{Data: entry, Extensions: binary.BigEndian.AppendUint32(extensions, crc32.Checksum(entry, castagnoli))}
 }
 
 // isIntact reports whether an entry is still as the leader made it.
 func isIntact(l *raft.Log) bool {
 	return l.Type != raft.LogCommand ||
-		len(l.Extensions) == sealBytes && binary.BigEndian.Uint32(l.Extensions[8:]) == crc32.Checksum(l.Data, castagnoli)
+		len(l.Extensions) == extensionsBytes && binary.BigEndian.Uint32(l.Extensions[8:]) == crc32.Checksum(l.Data, castagnoli)
 }
 
 // effect returns what an intact entry does to the store, and whether it counts.

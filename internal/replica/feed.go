@@ -102,7 +102,7 @@ func (f *feed) readEntry(index uint64) (*raft.Log, error) {
 	if err := f.readNumbers(&length); err != nil {
 		return nil, err
 	}
-	if length > entryHeadBytes+sealBytes+store.MaxEntryBytes {
+	if length > entryHeadBytes+extensionsBytes+store.MaxEntryBytes {
 		return nil, errGarbled
 	}
 	stored := make([]byte, length)

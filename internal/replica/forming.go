@@ -14,7 +14,7 @@ const foundingIndex = 2
 const (
 	formingInterval = 100 * time.Millisecond
 	// obstacleInterval spares the log an error whose text changes at every try.
-	obstacleInterval = 2 * time.Second
+	waitLogInterval = 2 * time.Second
 )
 
 // form returns once the node is in a group, which it joins or, if every peer
@@ -25,13 +25,13 @@ func (n *Node) form() error {
 	for {
 		v := n.survey(n.opts.Peers)
 		n.view.Store(v)
-		obstacle, err := n.advance(v)
+		waitingFor, err := n.advance(v)
 		if err != nil || n.core.Load() != nil {
 			return err
 		}
-		if obstacle != last && time.Since(logged) >= obstacleInterval {
-			n.log.Infof("Node %q is waiting for %s", n.opts.ID, obstacle)
-			last, logged = obstacle, time.Now()
+		if waitingFor != last && time.Since(logged) >= waitLogInterval {
+			n.log.Infof("Node %q is waiting for %s", n.opts.ID, waitingFor)
+			last, logged = waitingFor, time.Now()
 		}
 		if !pause(n.ctx, formingInterval) {
 			return n.Err()
@@ -40,22 +40,22 @@ func (n *Node) form() error {
 }
 
 // advance takes the next step towards a group, or says what it waits for.
-func (n *Node) advance(v *view) (obstacle string, err error) {
+func (n *Node) advance(v *view) (waitingFor string, err error) {
 	if err := n.checkUnique(v); err != nil {
 		return "", err
 	}
 	for _, r := range v.reports() {
 		if r.Group != "" {
-			return n.approachGroup(v)
+			return n.tryJoining(v)
 		}
 	}
-	return n.approachFounding(v)
+	return n.tryFounding(v)
 }
 
 // checkUnique refuses a node that is not the one at its own address.
 func (n *Node) checkUnique(v *view) error {
 	me := n.identity.Load()
-	for id, s := range v.sightings {
+	for id, s := range v.probes {
 		switch r := s.answer; {
 		case r == nil:
 		case id == me.ID && r.ID == me.ID && r.Disk != me.Disk:
@@ -67,7 +67,7 @@ func (n *Node) checkUnique(v *view) error {
 	return nil
 }
 
-func (n *Node) approachGroup(v *view) (obstacle string, err error) {
+func (n *Node) tryJoining(v *view) (waitingFor string, err error) {
 	me := n.identity.Load()
 	var best *report // from the node that knows most, of those that have a leader
 	for _, r := range v.reports() {
@@ -77,7 +77,7 @@ func (n *Node) approachGroup(v *view) (obstacle string, err error) {
 			return "", n.refused("%s holds the store of a single broker, and node %q is in group %s already; to join, start with an empty directory",
 				n.opts.Store.Dir, r.ID, r.Group)
 		case r.Members.has(me.member()):
-			return "", n.enter(r.Group, r.Members, nil)
+			return "", n.joinGroup(r.Group, r.Members, nil)
 		case r.Leader != "" && len(r.Members) > 0 && (best == nil || r.Applied > best.Applied):
 			best = r
 		}
@@ -92,9 +92,9 @@ func (n *Node) approachGroup(v *view) (obstacle string, err error) {
 		return "", n.refusedPeers("group "+best.Group, group)
 	}
 	if !listed {
-		return fmt.Sprintf("\"amqd cluster add %s %s\"", me.ID, n.opts.Peers[me.ID]), n.getReady()
+		return fmt.Sprintf("\"amqd cluster add %s %s\"", me.ID, n.opts.Peers[me.ID]), n.markReady()
 	}
-	return "the leader to take it in", n.getReady()
+	return "the leader to take it in", n.markReady()
 }
 
 func includes(all, some map[string]string) bool {
@@ -110,26 +110,26 @@ func (n *Node) refusedPeers(whose string, theirs map[string]string) error {
 	return n.refused("its replication.peers are %s, but %s has %s; make them the same", describePeers(n.opts.Peers), whose, describePeers(theirs))
 }
 
-func (n *Node) approachFounding(v *view) (obstacle string, err error) {
-	var obstacles, seeds []string
+func (n *Node) tryFounding(v *view) (waitingFor string, err error) {
+	var problems, seeds []string
 	var founders members
-	dissent, allReady := 0, true
+	disagreeing, allReady := 0, true
 	awaited := "the group to be founded"
-	for _, id := range sortedIDs(v.sightings) {
-		s := v.sightings[id]
+	for _, id := range sortedIDs(v.probes) {
+		s := v.probes[id]
 		r := s.report()
 		if id == n.opts.ID {
 			r = v.own
 		}
 		switch {
 		case r == nil:
-			obstacles = append(obstacles, fmt.Sprintf("node %q (%v)", id, s.err))
+			problems = append(problems, fmt.Sprintf("node %q (%v)", id, s.err))
 			continue
 		case !maps.Equal(r.Peers, n.opts.Peers):
-			if dissent++; dissent > len(n.opts.Peers)/2 {
+			if disagreeing++; disagreeing > len(n.opts.Peers)/2 {
 				return "", n.refusedPeers(fmt.Sprintf("node %q", id), r.Peers)
 			}
-			obstacles = append(obstacles, fmt.Sprintf("node %q (refused: its replication.peers are %s, not %s)",
+			problems = append(problems, fmt.Sprintf("node %q (refused: its replication.peers are %s, not %s)",
 				id, describePeers(r.Peers), describePeers(n.opts.Peers)))
 		case r.Seeded:
 			seeds = append(seeds, id)
@@ -144,16 +144,16 @@ func (n *Node) approachFounding(v *view) (obstacle string, err error) {
 		return "", n.refused("nodes %s each hold the store of a single broker; keep one, and give the others empty directories", strings.Join(seeds, " and "))
 	case len(seeds) > 1:
 		return fmt.Sprintf("all but one of nodes %s to start with an empty directory", strings.Join(seeds, " and ")), nil
-	case len(obstacles) > 0:
-		return strings.Join(obstacles, " and "), nil
+	case len(problems) > 0:
+		return strings.Join(problems, " and "), nil
 	case allReady && append(seeds, founders[0].ID)[0] == n.opts.ID:
-		return "", n.enter(randomName(), founders, &snapshotMeta{Index: foundingIndex, Members: founders.configuration(), MembersIndex: foundingIndex})
+		return "", n.joinGroup(randomName(), founders, &snapshotMeta{Index: foundingIndex, Members: founders.configuration(), MembersIndex: foundingIndex})
 	}
-	return awaited, n.getReady()
+	return awaited, n.markReady()
 }
 
 // getReady makes the node's disk name durable, and only then lets others use it.
-func (n *Node) getReady() error {
+func (n *Node) markReady() error {
 	if n.ready.Load() {
 		return nil
 	}
@@ -164,7 +164,7 @@ func (n *Node) getReady() error {
 
 // enter puts the node into a group, as its founder if there is a first snapshot.
 // The identity is written last, so after a crash the node starts over.
-func (n *Node) enter(group string, ms members, first *snapshotMeta) error {
+func (n *Node) joinGroup(group string, ms members, first *snapshotMeta) error {
 	if first != nil {
 		if err := seedStore(n.opts.Store, first.Index); err != nil {
 			return err
@@ -214,7 +214,7 @@ func (n *Node) resume() error {
 func (n *Node) checkGroup(v *view) error {
 	mine, counts := n.identity.Load().Group, map[string]int{}
 	for _, r := range v.reports() {
-		if counts[r.Group]++; r.Group != "" && r.Group != mine && counts[r.Group] > len(v.sightings)/2 {
+		if counts[r.Group]++; r.Group != "" && r.Group != mine && counts[r.Group] > len(v.probes)/2 {
 			return n.refused("%s belongs to group %s, but its peers are group %s; to join them, start with an empty directory",
 				n.opts.Store.Dir, mine, r.Group)
 		}

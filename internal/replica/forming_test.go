@@ -19,7 +19,7 @@ type resetConn struct{ net.Conn }
 
 func (resetConn) Read([]byte) (int, error) { return 0, syscall.ECONNRESET }
 
-func TestWaitingNodeNamesTheObstacleAndSparesTheLog(t *testing.T) {
+func TestWaitingNodeSaysWhatItWaitsForAndSparesTheLog(t *testing.T) {
 	t.Parallel()
 	var port atomic.Int64
 	for name, c := range map[string]struct {
@@ -49,7 +49,7 @@ func TestWaitingNodeNamesTheObstacleAndSparesTheLog(t *testing.T) {
 					}
 				}
 				g.start("a", "b", "c")
-				time.Sleep(3 * obstacleInterval)
+				time.Sleep(3 * waitLogInterval)
 				for id, says := range map[string]string{"a": `node "b" to reach all the others`, "b": c.says} {
 					if lines, last := len(logs[id].AllEntries()), logs[id].LastEntry().Message; lines > 4 || !strings.Contains(last, says) {
 						t.Errorf("node %s has logged %d lines, the last of which is %q", id, lines, last)

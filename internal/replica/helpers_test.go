@@ -44,9 +44,9 @@ type group struct {
 	nodes map[string]*Node
 	tweak func(*Options)
 
-	tenants sync.WaitGroup
-	mu      sync.Mutex
-	terms   map[string]*Term
+	leadLoops sync.WaitGroup
+	mu        sync.Mutex
+	terms     map[string]*Term
 
 	sent      uint64   // the last message's number
 	confirmed []uint64 // and not consumed
@@ -65,7 +65,7 @@ func newGroup(t *testing.T, ids string) *group {
 	t.Cleanup(func() {
 		g.kill(g.running()...)
 		g.lan.heal()
-		g.tenants.Wait()
+		g.leadLoops.Wait()
 		time.Sleep(time.Minute) // for Raft's listener to notice
 	})
 	return g
@@ -117,7 +117,7 @@ func (g *group) launch(id string, opts Options) error {
 		return err
 	}
 	g.nodes[id] = n
-	g.tenants.Go(func() {
+	g.leadLoops.Go(func() {
 		for {
 			term, err := n.Lead(context.Background())
 			if err != nil {

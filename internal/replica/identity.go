@@ -55,7 +55,7 @@ var errBadIdentity = errors.New("its " + identityFile + " file cannot be read")
 func readIdentity(dir store.Options) (*identity, error) {
 	f, err := dir.FS.Open(dir.FS.PathJoin(dir.Dir, identityFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		if _, err := dir.FS.Stat(dir.FS.PathJoin(dir.Dir, witnessFile)); err == nil {
+		if _, err := dir.FS.Stat(dir.FS.PathJoin(dir.Dir, syncMarkFile)); err == nil {
 			return nil, errBadIdentity
 		}
 		return nil, nil

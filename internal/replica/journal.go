@@ -38,14 +38,14 @@ const (
 // Raft panics at most errors here. So they stop the node, which silences it,
 // and are then hidden from Raft where need be.
 type journal struct {
-	node    *Node
-	log     *store.Log
-	witness witness
-	pulse   pulse
+	node      *Node
+	log       *store.Log
+	syncMark  syncMark
+	keepAlive keepAlive
 
-	latest   atomic.Pointer[appending]
-	voteTerm []byte      // waits for its candidate; belongs to Raft's main loop
-	current  atomic.Bool // staleValue is known to be clear
+	latest       atomic.Pointer[pendingAppend]
+	voteTerm     []byte      // waits for its candidate; belongs to Raft's main loop
+	staleCleared atomic.Bool // staleValue is known to be clear
 
 	// mu guards the fields below, and is never held over I/O.
 	mu          sync.Mutex
@@ -74,7 +74,7 @@ func (m snapshotMeta) change(restart bool) store.LogChange {
 }
 
 func removeJournal(dir store.Options) error {
-	return errors.Join(removeFile(dir, witnessFile), store.RemoveLog(dir))
+	return errors.Join(removeFile(dir, syncMarkFile), store.RemoveLog(dir))
 }
 
 // createJournal replaces whatever an interrupted attempt left.
@@ -96,20 +96,20 @@ func createJournal(dir store.Options, owner member, first *snapshotMeta) error {
 
 func openJournal(n *Node, owner member) (_ *journal, err error) {
 	j := &journal{node: n}
-	var witnessed uint64
-	if j.witness, witnessed, err = openWitness(n.opts.Store); err != nil {
+	var syncedTo uint64
+	if j.syncMark, syncedTo, err = openSyncMark(n.opts.Store); err != nil {
 		return nil, err
 	}
 	if j.log, err = store.OpenLog(n.opts.Store); err != nil {
-		return nil, errors.Join(err, j.witness.file.Close())
+		return nil, errors.Join(err, j.syncMark.file.Close())
 	}
-	if err := j.load(owner, witnessed); err != nil {
+	if err := j.load(owner, syncedTo); err != nil {
 		return nil, errors.Join(err, j.close())
 	}
 	return j, nil
 }
 
-func (j *journal) load(owner member, witnessed uint64) (err error) {
+func (j *journal) load(owner member, syncedTo uint64) (err error) {
 	if j.first, j.last, err = j.log.Bounds(); err != nil {
 		return err
 	}
@@ -120,8 +120,8 @@ func (j *journal) load(owner member, witnessed uint64) (err error) {
 		return err
 	case raft.ServerID(name) != owner.serverID():
 		return j.node.damaged("its log is missing, or is another node's")
-	case j.last < witnessed:
-		return j.node.damaged(fmt.Sprintf("its log ends at entry %d, but was synced up to %d", j.last, witnessed))
+	case j.last < syncedTo:
+		return j.node.damaged(fmt.Sprintf("its log ends at entry %d, but was synced up to %d", j.last, syncedTo))
 	case snapshot != nil:
 		return json.Unmarshal(snapshot, &j.snapshot)
 	}
@@ -129,8 +129,8 @@ func (j *journal) load(owner member, witnessed uint64) (err error) {
 }
 
 func (j *journal) close() error {
-	_ = j.synced(anyIndex) // a failure is the node's already
-	return errors.Join(j.log.Close(), j.witness.file.Close())
+	_ = j.waitSynced(anyIndex) // a failure is the node's already
+	return errors.Join(j.log.Close(), j.syncMark.file.Close())
 }
 
 // check stops the node at an error, and returns it.
@@ -202,30 +202,30 @@ func (j *journal) StoreLog(l *raft.Log) error { return j.StoreLogs([]*raft.Log{l
 
 // StoreLogs implements [raft.LogStore]. It begins the one sync that a message gets.
 func (j *journal) StoreLogs(logs []*raft.Log) error {
-	if err := j.synced(anyIndex); err != nil {
+	if err := j.waitSynced(anyIndex); err != nil {
 		return err
 	}
 	c := store.LogChange{First: logs[0].Index, Entries: make([]store.LogEntry, len(logs))}
 	for i, l := range logs {
 		c.Entries[i] = encodeEntry(l)
 	}
-	if !j.current.Swap(true) {
+	if !j.staleCleared.Swap(true) {
 		c.Values = map[string][]byte{staleValue: nil}
 	}
-	j.pulse.beat()
-	a := &appending{first: c.First, last: logs[len(logs)-1].Index, finish: make(chan func() error, 1), done: make(chan struct{})}
+	j.keepAlive.beat()
+	a := &pendingAppend{first: c.First, last: logs[len(logs)-1].Index, finish: make(chan func() error, 1), done: make(chan struct{})}
 	a.finish <- j.log.Begin(c)
-	j.pulse.beat()
+	j.keepAlive.beat()
 	j.latest.Store(a)
 	j.remember(logs)
 	if logs[0].Type != raft.LogCommand {
-		return j.synced(anyIndex) // Raft acts on these by itself
+		return j.waitSynced(anyIndex) // Raft acts on these by itself
 	}
 	return nil
 }
 
 // An appending is the write of one StoreLogs. The next begins once it is done.
-type appending struct {
+type pendingAppend struct {
 	first, last uint64
 	finish      chan func() error // for whoever waits first
 	done        chan struct{}
@@ -234,17 +234,17 @@ type appending struct {
 const anyIndex = math.MaxUint64
 
 // synced waits until the entries up to an index, as far as they have been stored, are durable.
-func (j *journal) synced(index uint64) error {
+func (j *journal) waitSynced(index uint64) error {
 	if a := j.latest.Load(); a != nil && index >= a.first {
 		select {
 		case <-a.done:
 		case finish := <-a.finish:
-			j.pulse.beat()
+			j.keepAlive.beat()
 			err := finish()
 			if err == nil {
-				err = j.witness.record(a.last)
+				err = j.syncMark.record(a.last)
 			}
-			j.pulse.beat()
+			j.keepAlive.beat()
 			_ = j.check(err)
 			close(a.done)
 		}
@@ -271,13 +271,13 @@ func (j *journal) remember(logs []*raft.Log) {
 // DeleteRange implements [raft.LogStore]. With unlimited TrailingLogs, Raft
 // calls it only to cut off the end, where that conflicts with the leader's.
 func (j *journal) DeleteRange(from, to uint64) error {
-	if err := j.synced(anyIndex); err != nil {
+	if err := j.waitSynced(anyIndex); err != nil {
 		return err
 	}
 	j.mu.Lock()
 	j.last, j.recent, j.recentSize = from-1, nil, 0
 	j.mu.Unlock()
-	if err := j.check(j.witness.lower(from - 1)); err != nil {
+	if err := j.check(j.syncMark.lower(from - 1)); err != nil {
 		return err
 	}
 	return j.check(j.log.Write(store.LogChange{DeleteFrom: from, DeleteTo: to + 1}))
@@ -298,7 +298,7 @@ func (j *journal) trim(before uint64) error {
 // markStale comes before a snapshot is installed. Until the next StoreLogs it
 // tells Detach that the entries past that index belong to another history.
 func (j *journal) markStale(index uint64) error {
-	j.current.Store(false)
+	j.staleCleared.Store(false)
 	return j.log.Write(store.LogChange{Values: map[string][]byte{staleValue: binary.AppendUvarint(nil, index)}})
 }
 

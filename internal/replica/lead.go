@@ -35,7 +35,7 @@ func (n *Node) begin(ctx context.Context, c *core) (*Term, error) {
 	// fall between that and the next. Raft refuses entries during one.
 	n.mu.Lock()
 	number := c.leading()
-	if n.yielding || number == 0 {
+	if n.transferring || number == 0 {
 		n.mu.Unlock()
 		return nil, ErrDeposed
 	}
@@ -56,7 +56,7 @@ func (t *Term) prepare(ctx context.Context) error {
 	if err := t.await(c.replicate(t.number, nil)); err != nil { // applies all that earlier leaders logged
 		return err
 	}
-	c.machine.tenant.Store(t)
+	c.machine.activeTerm.Store(t)
 	if c.leading() != t.number {
 		return ErrDeposed
 	}
@@ -77,9 +77,9 @@ func (n *Node) followLeadership(c *core) {
 		}
 		err := n.Err()
 		n.mu.Lock()
-		t, yielding := n.term, n.yielding
+		t, transferring := n.term, n.transferring
 		n.mu.Unlock()
-		if !leads && !yielding && err == nil {
+		if !leads && !transferring && err == nil {
 			n.log.Warnf("Node %q has lost its majority; if no node or link has failed, raise replication.election_timeout", n.opts.ID)
 		}
 		switch {

@@ -21,13 +21,13 @@ const entryOverhead = 256
 // The store may be ahead of what Raft thinks applied, after a restart or a
 // snapshot. It knows its own index, and entries up to that are passed over.
 type machine struct {
-	node     *Node
-	journal  *journal
-	store    atomic.Pointer[store.Store] // replaced by a snapshot
-	tenant   atomic.Pointer[Term]        // the latest term whose broker has read the store
-	pulse    pulse
-	grown    chan struct{}                // another segment of the log has been applied
-	received atomic.Pointer[snapshotMeta] // describes the files that wait beside the store
+	node       *Node
+	journal    *journal
+	store      atomic.Pointer[store.Store] // replaced by a snapshot
+	activeTerm atomic.Pointer[Term]        // the latest term whose broker has read the store
+	keepAlive  keepAlive
+	grown      chan struct{}                // another segment of the log has been applied
+	received   atomic.Pointer[snapshotMeta] // describes the files that wait beside the store
 
 	// The rest belongs to Raft's goroutine for the machine.
 	applied uint64
@@ -76,10 +76,10 @@ func (m *machine) Apply(l *raft.Log) any { return m.ApplyBatch([]*raft.Log{l})[0
 
 // ApplyBatch implements [raft.BatchingFSM]. Each result is an error or nil.
 func (m *machine) ApplyBatch(logs []*raft.Log) []any {
-	if t := m.tenant.Load(); t != nil && t.number < logs[len(logs)-1].Term {
+	if t := m.activeTerm.Load(); t != nil && t.number < logs[len(logs)-1].Term {
 		m.evict()
 	}
-	err := m.journal.synced(logs[len(logs)-1].Index) // on a node that has stopped, entries may be made up
+	err := m.journal.waitSynced(logs[len(logs)-1].Index) // on a node that has stopped, entries may be made up
 	if err == nil {
 		err = m.write(logs)
 	}
@@ -100,8 +100,8 @@ func (m *machine) ApplyBatch(logs []*raft.Log) []any {
 }
 
 func (m *machine) write(logs []*raft.Log) error {
-	m.pulse.beat()
-	defer m.pulse.beat()
+	m.keepAlive.beat()
+	defer m.keepAlive.beat()
 	s := m.store.Load()
 	for _, l := range logs {
 		if l.Index <= m.applied {
@@ -119,7 +119,7 @@ func (m *machine) write(logs []*raft.Log) error {
 // evict waits for the last broker to let go, so that it never reads what
 // another leader wrote.
 func (m *machine) evict() {
-	if t := m.tenant.Swap(nil); t != nil {
+	if t := m.activeTerm.Swap(nil); t != nil {
 		_ = t.fail(ErrDeposed)
 		close(t.evicted)
 		select {

@@ -169,7 +169,7 @@ func TestDetachTellsWhatIsMissing(t *testing.T) {
 		wantWarning("no copy of the group's store")
 		g.check(seedStore(g.dir(victim), 0)) // as before its first snapshot
 		wantWarning("no copy of the group's store")
-		without("log", witnessFile)
+		without("log", syncMarkFile)
 		wantWarning("its log is damaged or incomplete")
 		for mention, change := range map[string]func(*identity){
 			"it had no vote":   func(id *identity) { id.Members = nil },

@@ -84,7 +84,7 @@ func readFrame(r io.Reader, v any) error {
 type network struct {
 	opts     Options
 	listener net.Listener
-	patience time.Duration // for a connection to be made and answered
+	timeout  time.Duration // for a connection to be made and answered
 	accepted chan net.Conn // for Raft
 	closed   chan struct{}
 
@@ -94,18 +94,18 @@ type network struct {
 
 func newNetwork(opts Options, listener net.Listener) *network {
 	return &network{
-		opts: opts, listener: listener, patience: max(4*opts.ElectionTimeout, 2*time.Second),
+		opts: opts, listener: listener, timeout: max(4*opts.ElectionTimeout, 2*time.Second),
 		accepted: make(chan net.Conn), closed: make(chan struct{}), links: make(map[*link]string),
 	}
 }
 
 // A link is a connection that its network can cut.
 type link struct {
-	net.Conn          // with TLS, if that is in use
-	raw      net.Conn // closing this never waits for the other side
-	net      *network
-	dialled  string // the peer's address, if this node made the connection
-	lasting  bool   // it has outlasted its first request; network.mu guards it
+	net.Conn             // with TLS, if that is in use
+	raw         net.Conn // closing this never waits for the other side
+	net         *network
+	dialled     string // the peer's address, if this node made the connection
+	carriesRaft bool   // it has outlasted its first request; network.mu guards it
 }
 
 func (l *link) Close() error {
@@ -152,7 +152,7 @@ func (w *network) forRaft(l *link, peer string) net.Conn {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if _, open := w.links[l]; open {
-		w.links[l], l.lasting = peer, true
+		w.links[l], l.carriesRaft = peer, true
 	}
 	return idleLink{l}
 }
@@ -184,13 +184,13 @@ func (w *network) close() {
 }
 
 // A host deals with a network's callers.
-type host interface {
+type handler interface {
 	answer(request) (*report, error)
 	feed(leader member, conn net.Conn)
 }
 
 // serve answers callers until the network is closed.
-func (w *network) serve(h host) {
+func (w *network) serve(h handler) {
 	var callers sync.WaitGroup
 	defer callers.Wait()
 	for {
@@ -205,7 +205,7 @@ func (w *network) serve(h host) {
 		}
 		if l, err := w.track(raw, true); err == nil {
 			callers.Go(func() {
-				if !w.greet(l, h) {
+				if !w.handshake(l, h) {
 					_ = l.Close()
 				}
 			})
@@ -214,11 +214,11 @@ func (w *network) serve(h host) {
 }
 
 // greet answers a caller's request, and reports whether Raft has taken the connection.
-func (w *network) greet(l *link, h host) bool {
+func (w *network) handshake(l *link, h handler) bool {
 	if w.opts.ServerTLS != nil {
 		l.Conn = tls.Server(l.raw, w.opts.ServerTLS)
 	}
-	_ = l.SetDeadline(time.Now().Add(w.patience))
+	_ = l.SetDeadline(time.Now().Add(w.timeout))
 	var req request
 	if err := readFrame(l, &req); err != nil {
 		w.opts.Logger.WithError(err).Debugf("A connection from %s to the replication port was refused", l.RemoteAddr())
@@ -234,7 +234,7 @@ func (w *network) greet(l *link, h host) bool {
 	if err != nil {
 		resp.Error = err.Error()
 	}
-	_ = l.SetDeadline(time.Now().Add(w.patience))
+	_ = l.SetDeadline(time.Now().Add(w.timeout))
 	if writeFrame(l, resp) != nil || err != nil {
 		return false
 	}

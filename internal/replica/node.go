@@ -104,9 +104,9 @@ type Node struct {
 	elected  chan struct{} // wakes Lead
 	changing chan struct{} // a lock on changes of members or leader, held while waiting for others
 
-	mu       sync.Mutex // guards the fields below
-	term     *Term      // the latest
-	yielding bool       // no term may begin
+	mu           sync.Mutex // guards the fields below
+	term         *Term      // the latest
+	transferring bool       // no term may begin
 }
 
 // Start runs a node until Close. It does not wait for a group to form or to
@@ -146,7 +146,7 @@ func (n *Node) run() {
 	c := n.core.Load()
 	views := make(chan *view, 1)
 	n.work.Go(func() { n.followLeadership(c) })
-	n.work.Go(func() { n.tend(c, views) })
+	n.work.Go(func() { n.reconcile(c, views) })
 	n.work.Go(func() { n.compact(c) })
 	n.work.Go(func() { n.fail(n.watchDisk(c)) })
 	n.fail(n.watch(c, views))

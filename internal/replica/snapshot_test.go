@@ -276,7 +276,7 @@ func TestDamageIsFoundAtTheStart(t *testing.T) {
 		g.settle()
 		g.nodes[victim].fail(errKilled) // the process, and not the power
 		running := g.disks[victim]
-		f, err := running.OpenReadWrite(testDir+"/"+witnessFile, "")
+		f, err := running.OpenReadWrite(testDir+"/"+syncMarkFile, "")
 		g.check(err)
 		g.check(f.Sync())
 		g.check(f.Close())

@@ -39,29 +39,29 @@ type Member struct {
 
 // guide returns the report by which to judge votes and lag. A node that is in no
 // group yet knows neither, and goes by the member that knows most.
-func (v *view) guide(own *report) *report {
-	guide := own
-	for _, s := range v.sightings {
-		if r := s.report(); own.Group == "" && r != nil && r.Group != "" && (guide == own || later(guide.Logged, r.Logged) != guide.Logged) {
-			guide = r
+func (v *view) reference(own *report) *report {
+	reference := own
+	for _, s := range v.probes {
+		if r := s.report(); own.Group == "" && r != nil && r.Group != "" && (reference == own || later(reference.Logged, r.Logged) != reference.Logged) {
+			reference = r
 		}
 	}
-	return guide
+	return reference
 }
 
 // Status returns at once.
 func (n *Node) Status() Status {
 	own, v := n.report(), n.view.Load()
-	guide := v.guide(own)
+	reference := v.reference(own)
 	var commit uint64
 	latest := own.Logged
-	for _, s := range v.sightings {
-		if r := s.report(); r != nil && r.Group == guide.Group {
+	for _, s := range v.probes {
+		if r := s.report(); r != nil && r.Group == reference.Group {
 			commit, latest = max(commit, r.Commit), later(latest, r.Logged)
 		}
 	}
 	lag := func(r *report) uint64 {
-		if guide.Leader == "" { // nobody knows what is committed, least of all after a restart
+		if reference.Leader == "" { // nobody knows what is committed, least of all after a restart
 			return r.Logged.behind(latest)
 		}
 		return max(commit, r.Commit) - r.Applied
@@ -73,7 +73,7 @@ func (n *Node) Status() Status {
 	}
 	for _, id := range sortedIDs(peers) {
 		m := Member{ID: id, Address: peers[id], Role: Unreachable}
-		s := v.sightings[id]
+		s := v.probes[id]
 		r := s.report()
 		if id == own.ID {
 			r = own
@@ -88,7 +88,7 @@ func (n *Node) Status() Status {
 		default:
 			m.Role, m.Lag, m.Problem = r.Role, lag(r), r.Full
 		}
-		for _, known := range guide.Members {
+		for _, known := range reference.Members {
 			m.Voter = m.Voter || known.ID == id && known.Voter && (r == nil || r.Disk == known.Disk)
 		}
 		status.Members = append(status.Members, m)

@@ -58,13 +58,13 @@ func (n *Node) report() *report {
 }
 
 // A sighting is the outcome of asking for one node's report.
-type sighting struct {
+type probeResult struct {
 	address string
 	answer  *report // from whoever is at that address
 	err     error   // nothing answered, or another node did
 }
 
-func (s sighting) report() *report {
+func (s probeResult) report() *report {
 	if s.err != nil {
 		return nil
 	}
@@ -73,14 +73,14 @@ func (s sighting) report() *report {
 
 // A view is what one survey found. It never changes.
 type view struct {
-	own       *report // from just before
-	sightings map[string]sighting
+	own    *report // from just before
+	probes map[string]probeResult
 }
 
 // reports returns those of the other nodes that answered, by id.
 func (v *view) reports() (all []*report) {
-	for _, id := range sortedIDs(v.sightings) {
-		if r := v.sightings[id].report(); r != nil && id != v.own.ID {
+	for _, id := range sortedIDs(v.probes) {
+		if r := v.probes[id].report(); r != nil && id != v.own.ID {
 			all = append(all, r)
 		}
 	}
@@ -89,7 +89,7 @@ func (v *view) reports() (all []*report) {
 
 // of returns a member's report, if it came from that very disk and from this group.
 func (v *view) of(m member) *report {
-	if r := v.sightings[m.ID].report(); r != nil && r.Disk == m.Disk && r.Group == v.own.Group {
+	if r := v.probes[m.ID].report(); r != nil && r.Disk == m.Disk && r.Group == v.own.Group {
 		return r
 	}
 	return nil
@@ -114,28 +114,28 @@ func (v *view) fullestVoter() (fullest *store.Neighbour) {
 // survey asks every peer for its report. Until the node runs it also calls its
 // own address, to see who is there.
 func (n *Node) survey(peers map[string]string) *view {
-	v := &view{own: n.report(), sightings: make(map[string]sighting, len(peers))}
+	v := &view{own: n.report(), probes: make(map[string]probeResult, len(peers))}
 	var mu sync.Mutex
 	var calls sync.WaitGroup
 	for id, address := range peers {
 		calls.Go(func() {
-			s := sighting{address: address, answer: v.own}
+			s := probeResult{address: address, answer: v.own}
 			if id != n.opts.ID || n.core.Load() == nil {
-				s = n.sight(id, address)
+				s = n.probe(id, address)
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			v.sightings[id] = s
+			v.probes[id] = s
 		})
 	}
 	calls.Wait()
 	return v
 }
 
-func (n *Node) sight(id, address string) sighting {
-	ctx, cancel := context.WithTimeout(n.ctx, n.net.patience)
+func (n *Node) probe(id, address string) probeResult {
+	ctx, cancel := context.WithTimeout(n.ctx, n.net.timeout)
 	defer cancel()
-	s := sighting{address: address}
+	s := probeResult{address: address}
 	switch s.answer, s.err = n.net.call(ctx, address, request{Op: opReport}); {
 	case s.err != nil:
 	case s.answer == nil:
@@ -181,15 +181,15 @@ func (n *Node) watch(c *core, views chan<- *view) error {
 // noteChanges logs what is new, and cuts the connections with a node that fell
 // silent: a call on one could otherwise hang long after the node is back.
 func (n *Node) noteChanges(before, now *view) {
-	for id, s := range now.sightings {
-		switch was := before.sightings[id]; {
+	for id, s := range now.probes {
+		switch was := before.probes[id]; {
 		case s.err != nil && was.err == nil:
 			n.log.WithError(s.err).Warnf("Node %q does not answer", id)
 			n.net.cut(id)
 		case s.err == nil && was.err != nil:
 			n.log.Infof("Node %q answers", id)
 		}
-		if r, old := s.report(), before.sightings[id].report(); r != nil && r.Group != "" && r.Group != now.own.Group && (old == nil || old.Group != r.Group) {
+		if r, old := s.report(), before.probes[id].report(); r != nil && r.Group != "" && r.Group != now.own.Group && (old == nil || old.Group != r.Group) {
 			n.log.Errorf("Node %q is refused: its data directory belongs to group %s, not %s", id, r.Group, now.own.Group)
 		}
 	}

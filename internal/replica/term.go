@@ -20,9 +20,9 @@ const (
 	// Clients that wait for each confirmation come back soon after it. From
 	// minCrowd of them up, the next entry waits for them, as long as gatherRounds
 	// would take and maxGather at most, since an entry costs the same for many as for few.
-	minCrowd     = 4
-	gatherRounds = 2
-	maxGather    = 2 * time.Millisecond
+	minGatherClients = 4
+	gatherRounds     = 2
+	maxGather        = 2 * time.Millisecond
 )
 
 // ErrDeposed ends the commits of a term that has lost its leadership.
@@ -38,21 +38,21 @@ type Term struct {
 	number uint64 // Raft's term
 	store  *store.Store
 
-	over   chan struct{}
-	retire func() // closes over
-	closed chan struct{}
-	close  func()
-	wake   chan struct{}
-	runner sync.WaitGroup
+	done       chan struct{}
+	signalDone func() // closes over
+	closed     chan struct{}
+	close      func()
+	wake       chan struct{}
+	runner     sync.WaitGroup
 	// evicted is closed when the machine waits for this term, and so answers none of its entries.
 	evicted chan struct{}
 
-	mu      sync.Mutex
-	waiting []*proposal
-	err     error // fails all that is not yet proposed
-	closing bool
-	running bool // a goroutine will see what is added to waiting
-	crowd   int  // how many eager batches the next entry waits for
+	mu       sync.Mutex
+	waiting  []*proposal
+	err      error // fails all that is not yet proposed
+	closing  bool
+	running  bool // a goroutine will see what is added to waiting
+	expected int  // how many eager batches the next entry waits for
 }
 
 var _ store.Committer = (*Term)(nil)
@@ -69,9 +69,9 @@ type proposal struct {
 func newTerm(c *core, number uint64) *Term {
 	t := &Term{
 		node: c.journal.node, core: c, number: number, store: c.machine.store.Load(), running: true,
-		over: make(chan struct{}), closed: make(chan struct{}), evicted: make(chan struct{}), wake: make(chan struct{}, 1),
+		done: make(chan struct{}), closed: make(chan struct{}), evicted: make(chan struct{}), wake: make(chan struct{}, 1),
 	}
-	t.retire = sync.OnceFunc(func() { close(t.over) })
+	t.signalDone = sync.OnceFunc(func() { close(t.done) })
 	t.close = sync.OnceFunc(t.drain)
 	t.runner.Go(t.run)
 	return t
@@ -82,13 +82,13 @@ func (t *Term) Store() *store.Store { return t.store }
 
 // Done is closed when the term must end: drop the clients, and call Close.
 // During a hand-over, commits still succeed until then.
-func (t *Term) Done() <-chan struct{} { return t.over }
+func (t *Term) Done() <-chan struct{} { return t.done }
 
 // Close finishes the commits already accepted, and gives the store back.
 func (t *Term) Close() { t.close() }
 
 func (t *Term) drain() {
-	t.retire()
+	t.signalDone()
 	t.mu.Lock()
 	t.closing = true
 	t.mu.Unlock()
@@ -99,7 +99,7 @@ func (t *Term) drain() {
 
 // fail ends the term, and returns the first cause.
 func (t *Term) fail(cause error) error {
-	t.retire()
+	t.signalDone()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.err == nil {
@@ -114,7 +114,7 @@ func (t *Term) Commit(b *store.Batch, done func(error)) {
 	defer t.mu.Unlock()
 	p := t.proposalForLocked(b.Len())
 	if !b.Lazy {
-		if p.eager++; p.eager == 1 || p.eager == t.crowd {
+		if p.eager++; p.eager == 1 || p.eager == t.expected {
 			signal(t.wake)
 		}
 	}
@@ -175,7 +175,7 @@ func (t *Term) run() {
 			err = t.fail(err)
 		}
 		gatherUntil = time.Now().Add(min(gatherRounds*time.Since(began), maxGather))
-		t.expectReturns(p.eager)
+		t.planGather(p.eager)
 		t.store.AddBacklog(-int64(len(p.entry)))
 		for _, done := range p.dones {
 			done(err)
@@ -184,14 +184,14 @@ func (t *Term) run() {
 }
 
 // expectReturns comes before the clients of so many eager batches are answered.
-func (t *Term) expectReturns(clients int) {
+func (t *Term) planGather(clients int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.waiting) > 0 {
 		clients += t.waiting[0].eager
 	}
-	if t.crowd = 0; clients >= minCrowd {
-		t.crowd = clients
+	if t.expected = 0; clients >= minGatherClients {
+		t.expected = clients
 	}
 }
 
@@ -201,7 +201,7 @@ func (t *Term) take(gatherUntil time.Time) *proposal {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for {
-		var patience <-chan time.Time
+		var timeout <-chan time.Time
 		if len(t.waiting) > 0 {
 			if lazyUntil.IsZero() {
 				lazyUntil = time.Now().Add(lazyDelay)
@@ -210,12 +210,12 @@ func (t *Term) take(gatherUntil time.Time) *proposal {
 			if p.eager > 0 {
 				due = gatherUntil
 			}
-			if p.full || t.closing || p.eager >= max(t.crowd, 1) || time.Until(due) <= 0 {
+			if p.full || t.closing || p.eager >= max(t.expected, 1) || time.Until(due) <= 0 {
 				t.waiting[0], t.waiting = nil, t.waiting[1:]
 				p.err = cmp.Or(t.err, p.err)
 				return p
 			}
-			patience = time.After(time.Until(due))
+			timeout = time.After(time.Until(due))
 		} else if t.closing {
 			t.running = false
 			return nil
@@ -223,7 +223,7 @@ func (t *Term) take(gatherUntil time.Time) *proposal {
 		t.mu.Unlock()
 		select {
 		case <-t.wake:
-		case <-patience:
+		case <-timeout:
 		}
 		t.mu.Lock()
 	}
@@ -232,14 +232,14 @@ func (t *Term) take(gatherUntil time.Time) *proposal {
 // replicate keeps from the others an entry that no store could apply, and
 // whatever a broker does about a damaged store.
 func (t *Term) replicate(entry []byte) error {
-	var unfit error
+	var invalid error
 	if len(entry) > 0 {
-		unfit = t.store.Vet(entry)
+		invalid = t.store.Vet(entry)
 	}
-	if errors.Is(unfit, store.ErrImpossible) {
-		t.node.log.WithError(unfit).Error("A change has been refused, and the broker must start again")
+	if errors.Is(invalid, store.ErrImpossible) {
+		t.node.log.WithError(invalid).Error("A change has been refused, and the broker must start again")
 	}
-	if err := cmp.Or(t.core.journal.check(t.store.Err()), unfit); err != nil || len(entry) == 0 {
+	if err := cmp.Or(t.core.journal.check(t.store.Err()), invalid); err != nil || len(entry) == 0 {
 		return err // a barrier waits only for its turn
 	}
 	return t.await(t.core.replicate(t.number, entry))

@@ -25,7 +25,7 @@ type transport struct {
 
 	started chan struct{} // core.raft is set
 	inbox   chan raft.RPC
-	gate    sync.WaitGroup
+	inbound sync.WaitGroup
 	// admitting is a lock that keeps entries from Raft while it installs a snapshot.
 	admitting chan struct{}
 	feeds     sync.Map // the idle ones, by raft.ServerAddress
@@ -48,12 +48,12 @@ func newTransport(n *Node, c *core, logger hclog.Logger) *transport {
 func (t *transport) start() {
 	close(t.started)
 	t.NetworkTransport.SetHeartbeatHandler(t.admitHeartbeat)
-	t.gate.Go(t.admitAll)
+	t.inbound.Go(t.admitAll)
 }
 
 // Close needs the node to have stopped.
 func (t *transport) Close() error {
-	t.gate.Wait()
+	t.inbound.Wait()
 	return t.NetworkTransport.Close()
 }
 
@@ -71,7 +71,7 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *
 		err := t.send(to, req, resp)
 		if err == nil {
 			// Raft has counted this node's copy already.
-			return t.core.journal.synced(req.PrevLogEntry + uint64(len(req.Entries)))
+			return t.core.journal.waitSynced(req.PrevLogEntry + uint64(len(req.Entries)))
 		}
 		if !t.core.members().has(parseServerAddress(to)) || !pause(t.node.ctx, redialInterval) {
 			return err
@@ -125,7 +125,7 @@ func isHeartbeat(req *raft.AppendEntriesRequest) bool {
 
 // pastThePool repeats a call until it has had a new connection. Pooled ones die
 // unnoticed between elections, and a lost vote costs a whole round.
-func pastThePool(call func() error) (err error) {
+func retryStaleConns(call func() error) (err error) {
 	for range pooledConnections + 1 {
 		if err = call(); err == nil {
 			break
@@ -135,15 +135,15 @@ func pastThePool(call func() error) (err error) {
 }
 
 func (t *transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	return pastThePool(func() error { return t.NetworkTransport.RequestPreVote(id, to, req, resp) })
+	return retryStaleConns(func() error { return t.NetworkTransport.RequestPreVote(id, to, req, resp) })
 }
 
 func (t *transport) RequestVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	return pastThePool(func() error { return t.NetworkTransport.RequestVote(id, to, req, resp) })
+	return retryStaleConns(func() error { return t.NetworkTransport.RequestVote(id, to, req, resp) })
 }
 
 func (t *transport) TimeoutNow(id raft.ServerID, to raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse) error {
-	return pastThePool(func() error { return t.NetworkTransport.TimeoutNow(id, to, req, resp) })
+	return retryStaleConns(func() error { return t.NetworkTransport.TimeoutNow(id, to, req, resp) })
 }
 
 // A stream is the node's network as a [raft.StreamLayer].
@@ -167,7 +167,7 @@ func (s stream) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, err
 
 func (s stream) open(op string, address raft.ServerAddress) (net.Conn, error) {
 	w, to := s.node.net, parseServerAddress(address)
-	ctx, cancel := context.WithTimeout(s.node.ctx, w.patience)
+	ctx, cancel := context.WithTimeout(s.node.ctx, w.timeout)
 	defer cancel()
 	l, _, err := w.open(ctx, to.Address, request{Op: op, Group: s.node.identity.Load().Group, Member: to, Caller: s.self})
 	if err != nil {

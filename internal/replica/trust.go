@@ -5,7 +5,7 @@ import "crypto/tls"
 // CloseUntrusted closes each TLS connection with a peer for which verify gives an
 // error. dialled is the peer's address, or empty if the peer made the connection.
 func (n *Node) CloseUntrusted(verify func(conn *tls.Conn, dialled string) error) {
-	for _, l := range n.net.lastingLinks() {
+	for _, l := range n.net.raftLinks() {
 		secure, ok := l.Conn.(*tls.Conn)
 		if !ok {
 			continue
@@ -17,11 +17,11 @@ func (n *Node) CloseUntrusted(verify func(conn *tls.Conn, dialled string) error)
 	}
 }
 
-func (w *network) lastingLinks() (links []*link) {
+func (w *network) raftLinks() (links []*link) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for l := range w.links {
-		if l.lasting {
+		if l.carriesRaft {
 			links = append(links, l)
 		}
 	}

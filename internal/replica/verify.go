@@ -33,12 +33,12 @@ func Verify(ctx context.Context, dir store.Options) (*store.Report, error) {
 
 // syncedIndex returns how far the log was synced, and creates no file.
 func syncedIndex(dir store.Options) (uint64, error) {
-	f, err := dir.FS.Open(dir.FS.PathJoin(dir.Dir, witnessFile))
+	f, err := dir.FS.Open(dir.FS.PathJoin(dir.Dir, syncMarkFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
 	} else if err != nil {
 		return 0, err
 	}
 	defer f.Close()
-	return witness{f}.read()
+	return syncMark{f}.read()
 }

@@ -14,9 +14,9 @@ const recentBodies = 1 << 14
 // or has a count of refs, and is deleted at the end of the batch that leaves it
 // with neither.
 type bodies struct {
-	staged  map[BodyID]int32    // with its size
-	unheld  map[BodyID]int32    // stored, but let go by the current batch; with its size
-	changed map[BodyID]refCount // not yet written
+	staged       map[BodyID]int32    // with its size
+	unreferenced map[BodyID]int32    // stored, but let go by the current batch; with its size
+	changed      map[BodyID]refCount // not yet written
 
 	// Two generations of written counts spare a read while consumers keep up.
 	recent, older map[BodyID]refCount
@@ -30,10 +30,10 @@ type refCount struct {
 
 func newBodies() bodies {
 	return bodies{
-		staged:  make(map[BodyID]int32),
-		unheld:  make(map[BodyID]int32),
-		changed: make(map[BodyID]refCount),
-		recent:  make(map[BodyID]refCount),
+		staged:       make(map[BodyID]int32),
+		unreferenced: make(map[BodyID]int32),
+		changed:      make(map[BodyID]refCount),
+		recent:       make(map[BodyID]refCount),
 	}
 }
 
@@ -47,12 +47,12 @@ func emptied[V any](m map[BodyID]V) map[BodyID]V {
 }
 
 // findBody returns a body's count of refs, and whether it is stored.
-func (l *ledger) findBody(id BodyID) (count refCount, stored bool, err error) {
-	b := &l.bodies
-	if id > l.head.lastBody {
+func (a *applier) findBody(id BodyID) (count refCount, stored bool, err error) {
+	b := &a.bodies
+	if id > a.head.lastBody {
 		return count, false, nil
 	}
-	for _, sizes := range [...]map[BodyID]int32{b.staged, b.unheld} {
+	for _, sizes := range [...]map[BodyID]int32{b.staged, b.unreferenced} {
 		if size, ok := sizes[id]; ok {
 			return refCount{size: size}, true, nil
 		}
@@ -62,7 +62,7 @@ func (l *ledger) findBody(id BodyID) (count refCount, stored bool, err error) {
 			return count, count.refs > 0, nil
 		}
 	}
-	value, closer, err := l.db.Get(numberKey(l.key, prefixRefCount, id))
+	value, closer, err := a.db.Get(numberKey(a.key, prefixRefCount, id))
 	if errors.Is(err, pebble.ErrNotFound) {
 		return count, false, nil
 	} else if err != nil {
@@ -74,55 +74,55 @@ func (l *ledger) findBody(id BodyID) (count refCount, stored bool, err error) {
 	if len(d.rest) > 0 {
 		count.size = int32(d.uint())
 	} else { // the first release did not keep it
-		l.eachKey(numberKey(nil, prefixBody, id), numberKey(nil, prefixBody, id+1), func(it *pebble.Iterator) { count.size = int32(valueLen(it)) })
+		a.eachKey(numberKey(nil, prefixBody, id), numberKey(nil, prefixBody, id+1), func(it *pebble.Iterator) { count.size = int32(valueLen(it)) })
 	}
 	return count, true, d.err
 }
 
 // putBody stores a message, unheld, unless it is stored already. It reports
 // whether refs hold it.
-func (l *ledger) putBody(id BodyID, message []byte) (linked bool, err error) {
-	count, stored, err := l.findBody(id)
+func (a *applier) putBody(id BodyID, message []byte) (linked bool, err error) {
+	count, stored, err := a.findBody(id)
 	if err == nil && !stored {
-		l.see(uint64(id))
-		l.head.lastBody = max(l.head.lastBody, id)
-		l.set(numberKey(l.key, prefixBody, id), message)
-		l.bodies.unheld[id] = int32(len(message))
-		l.head.bytes += int64(len(message))
+		a.noteSequence(uint64(id))
+		a.head.lastBody = max(a.head.lastBody, id)
+		a.set(numberKey(a.key, prefixBody, id), message)
+		a.bodies.unreferenced[id] = int32(len(message))
+		a.head.bytes += int64(len(message))
 	}
 	return count.refs > 0, err
 }
 
-func (l *ledger) addShared(refs []Ref, message []byte) error {
-	if _, err := l.putBody(refs[0].Body, message); err != nil {
+func (a *applier) addShared(refs []Ref, message []byte) error {
+	if _, err := a.putBody(refs[0].Body, message); err != nil {
 		return err
 	}
-	return l.link(refs[0].Body, refs, nil)
+	return a.link(refs[0].Body, refs, nil)
 }
 
-func (l *ledger) stage(id BodyID, message []byte) error {
-	linked, err := l.putBody(id, message)
-	if _, staged := l.bodies.staged[id]; err != nil || linked || staged {
+func (a *applier) stage(id BodyID, message []byte) error {
+	linked, err := a.putBody(id, message)
+	if _, staged := a.bodies.staged[id]; err != nil || linked || staged {
 		return err
 	}
-	delete(l.bodies.unheld, id)
-	l.bodies.staged[id] = int32(len(message))
-	l.value = appendUints(l.value[:0], uint64(len(message)))
-	l.set(numberKey(l.key, prefixStaged, id), l.value)
+	delete(a.bodies.unreferenced, id)
+	a.bodies.staged[id] = int32(len(message))
+	a.value = appendUints(a.value[:0], uint64(len(message)))
+	a.set(numberKey(a.key, prefixStaged, id), a.value)
 	return nil
 }
 
-func (l *ledger) unstage(id BodyID) {
-	if size, ok := l.bodies.staged[id]; ok {
-		delete(l.bodies.staged, id)
-		l.bodies.unheld[id] = size
-		l.deleteSetOnce(numberKey(l.key, prefixStaged, id))
+func (a *applier) unstage(id BodyID) {
+	if size, ok := a.bodies.staged[id]; ok {
+		delete(a.bodies.staged, id)
+		a.bodies.unreferenced[id] = size
+		a.deleteSetOnce(numberKey(a.key, prefixStaged, id))
 	}
 }
 
 // link gives each ref the header, if any, to use in place of the body's own.
-func (l *ledger) link(id BodyID, refs []Ref, header []byte) error {
-	count, stored, err := l.findBody(id)
+func (a *applier) link(id BodyID, refs []Ref, header []byte) error {
+	count, stored, err := a.findBody(id)
 	if err != nil {
 		return err
 	}
@@ -130,23 +130,23 @@ func (l *ledger) link(id BodyID, refs []Ref, header []byte) error {
 		// Ignoring this would confirm a message that can never be delivered.
 		return fmt.Errorf("%w: link to body %d, which is not stored", ErrImpossible, id)
 	}
-	l.unstage(id)
+	a.unstage(id)
 	for _, r := range refs {
 		r.Body = id
-		if l.addRef(r, header) {
+		if a.addRef(r, header) {
 			count.refs++
 		}
 	}
 	if count.refs > 0 {
-		delete(l.bodies.unheld, id)
-		l.bodies.changed[id] = count
+		delete(a.bodies.unreferenced, id)
+		a.bodies.changed[id] = count
 	}
 	return nil
 }
 
 // releaseBody takes a removed ref off its body's count.
-func (l *ledger) releaseBody(id BodyID) error {
-	count, _, err := l.findBody(id)
+func (a *applier) releaseBody(id BodyID) error {
+	count, _, err := a.findBody(id)
 	if pebble.IsCorruptionError(err) {
 		return nil // already reported; keeping the body for ever beats refusing the ack
 	}
@@ -154,40 +154,40 @@ func (l *ledger) releaseBody(id BodyID) error {
 		return err
 	}
 	count.refs--
-	l.bodies.changed[id] = count
+	a.bodies.changed[id] = count
 	if count.refs == 0 {
-		l.bodies.unheld[id] = count.size
+		a.bodies.unreferenced[id] = count.size
 	}
 	return nil
 }
 
-func (l *ledger) freeUnheldBodies() {
-	if len(l.bodies.unheld) == 0 {
+func (a *applier) freeUnreferencedBodies() {
+	if len(a.bodies.unreferenced) == 0 {
 		return
 	}
-	for id, size := range l.bodies.unheld {
-		l.deleteSetOnce(numberKey(l.key, prefixBody, id))
-		l.freed += int64(size)
-		l.head.bytes -= int64(size)
+	for id, size := range a.bodies.unreferenced {
+		a.deleteSetOnce(numberKey(a.key, prefixBody, id))
+		a.freed += int64(size)
+		a.head.bytes -= int64(size)
 	}
-	l.bodies.unheld = emptied(l.bodies.unheld)
+	a.bodies.unreferenced = emptied(a.bodies.unreferenced)
 }
 
-func (l *ledger) writeRefCounts() {
-	b := &l.bodies
+func (a *applier) writeRefCounts() {
+	b := &a.bodies
 	if len(b.changed) == 0 {
 		return
 	}
 	for id, count := range b.changed {
-		key := numberKey(l.key, prefixRefCount, id)
+		key := numberKey(a.key, prefixRefCount, id)
 		if count.refs == 0 {
-			l.delete(key)
+			a.delete(key)
 			delete(b.recent, id)
 			delete(b.older, id)
 			continue
 		}
-		l.value = appendUints(l.value[:0], count.refs, uint64(count.size))
-		l.set(key, l.value)
+		a.value = appendUints(a.value[:0], count.refs, uint64(count.size))
+		a.set(key, a.value)
 		if len(b.recent) >= recentBodies {
 			b.recent, b.older = make(map[BodyID]refCount), b.recent
 		}

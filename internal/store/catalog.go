@@ -15,9 +15,9 @@ type catalog struct {
 }
 
 type queue struct {
-	shelf  shelf // fixed at creation
-	record Queue
-	lanes  []*lane // only those ever used: most queues see one priority
+	keyPrefix keyPrefix // fixed at creation
+	record    Queue
+	keyRanges []*keyRange // only those ever used: most queues see one priority
 
 	// The rest belongs to the ledger.
 	bytes           int64
@@ -28,13 +28,13 @@ type queue struct {
 	dirty, dropped  bool
 }
 
-// A lane is one priority's refs, or the deadline index.
+// A keyRange is one priority's refs, or the deadline index.
 //
 // Removing an entry leaves a tombstone that every seek must step over until a
 // compaction clears it. So a lane has a low-water mark, before which it holds
 // nothing. Writes lower the mark; a reader that starts from it raises it to the
 // first entry it finds, and so no reader crosses those tombstones again.
-type lane struct {
+type keyRange struct {
 	id uint8
 
 	low     position
@@ -46,19 +46,19 @@ type lane struct {
 	pending position // the earliest entry added and not yet published
 }
 
-func (q *queue) lane(id uint8) *lane {
-	for _, ln := range q.lanes {
-		if ln.id == id {
-			return ln
+func (q *queue) keyRange(id uint8) *keyRange {
+	for _, kr := range q.keyRanges {
+		if kr.id == id {
+			return kr
 		}
 	}
 	return nil
 }
 
 func (q *queue) count() (refs int64) {
-	for _, ln := range q.lanes {
-		if ln.id != deadlineLane {
-			refs += ln.count
+	for _, kr := range q.keyRanges {
+		if kr.id != deadlineKeyRange {
+			refs += kr.count
 		}
 	}
 	return refs
@@ -66,66 +66,66 @@ func (q *queue) count() (refs int64) {
 
 func (q *queue) isEmpty() bool { return q.count() == 0 }
 
-// enter counts a new entry of a lane.
-func (c *catalog) enter(q *queue, id uint8, at position) {
-	ln := q.lane(id)
-	if ln == nil {
-		ln = &lane{id: id, low: nowhere, pending: nowhere}
+// countAdded counts a new entry of a lane.
+func (c *catalog) countAdded(q *queue, id uint8, at position) {
+	kr := q.keyRange(id)
+	if kr == nil {
+		kr = &keyRange{id: id, low: maxPosition, pending: maxPosition}
 		c.mu.Lock()
-		q.lanes = append(q.lanes, ln)
+		q.keyRanges = append(q.keyRanges, kr)
 		c.mu.Unlock()
 	}
-	ln.count++
-	ln.pending = earlier(ln.pending, at)
+	kr.count++
+	kr.pending = earlier(kr.pending, at)
 }
 
-// leave counts an entry out of a lane, unless the lane is empty.
-func (q *queue) leave(id uint8) bool {
-	ln := q.lane(id)
-	if ln == nil || ln.count == 0 {
+// countRemoved counts an entry out of a lane, unless the lane is empty.
+func (q *queue) countRemoved(id uint8) bool {
+	kr := q.keyRange(id)
+	if kr == nil || kr.count == 0 {
 		return false
 	}
-	ln.count--
+	kr.count--
 	return true
 }
 
 // publishLocked moves the mark for changes that Pebble now shows.
-func (ln *lane) publishLocked() {
-	ln.low = earlier(ln.low, ln.pending)
-	ln.added = earlier(ln.added, ln.pending)
-	ln.pending = nowhere
-	if ln.count == 0 {
-		ln.low = nowhere
+func (kr *keyRange) publishLocked() {
+	kr.low = earlier(kr.low, kr.pending)
+	kr.added = earlier(kr.added, kr.pending)
+	kr.pending = maxPosition
+	if kr.count == 0 {
+		kr.low = maxPosition
 	}
 }
 
 // beginProbeLocked reports whether the caller, who is about to open an iterator
 // at the mark, is the one to raise it. If so, it must call endProbe.
-func (ln *lane) beginProbeLocked() bool {
-	if ln.probing {
+func (kr *keyRange) beginProbeLocked() bool {
+	if kr.probing {
 		return false
 	}
-	ln.probing, ln.added = true, nowhere
+	kr.probing, kr.added = true, maxPosition
 	return true
 }
 
 // endProbe records that the prober saw nothing before first.
-func (c *catalog) endProbe(ln *lane, first position) {
+func (c *catalog) endProbe(kr *keyRange, first position) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	ln.probing = false
-	if first = earlier(first, ln.added); ln.low.before(first) {
-		ln.low = first
+	kr.probing = false
+	if first = earlier(first, kr.added); kr.low.before(first) {
+		kr.low = first
 	}
 }
 
 func (q *queue) appendCountersLocked(dst []byte) []byte {
 	dst = binary.AppendVarint(dst, q.bytes)
 	dst = appendUints(dst, q.shared, q.deliveryMark, q.floor, q.redeliveredUpTo)
-	for _, ln := range q.lanes {
-		if ln.count > 0 {
-			low := earlier(ln.low, ln.pending)
-			dst = appendUints(dst, uint64(ln.id), uint64(ln.count), low.sequence)
+	for _, kr := range q.keyRanges {
+		if kr.count > 0 {
+			low := earlier(kr.low, kr.pending)
+			dst = appendUints(dst, uint64(kr.id), uint64(kr.count), low.sequence)
 			dst = binary.AppendVarint(dst, low.deadline)
 		}
 	}
@@ -136,23 +136,23 @@ func (d *decoder) counters(q *queue) {
 	q.bytes = d.int()
 	q.shared, q.deliveryMark, q.floor, q.redeliveredUpTo = d.uint(), d.uint(), d.uint(), d.uint()
 	for len(d.rest) > 0 {
-		ln := &lane{id: uint8(d.uint()), count: int64(d.uint()), pending: nowhere}
-		ln.low = position{sequence: d.uint(), deadline: d.int()}
-		if ln.id > deadlineLane {
+		kr := &keyRange{id: uint8(d.uint()), count: int64(d.uint()), pending: maxPosition}
+		kr.low = position{sequence: d.uint(), deadline: d.int()}
+		if kr.id > deadlineKeyRange {
 			d.fail()
 		}
-		q.lanes = append(q.lanes, ln)
+		q.keyRanges = append(q.keyRanges, kr)
 	}
 }
 
 func (q *queue) stateLocked() QueueState {
 	state := QueueState{Queue: q.record, Bytes: q.bytes, DeliveryMark: q.deliveryMark, Floor: q.floor}
-	for _, ln := range q.lanes {
+	for _, kr := range q.keyRanges {
 		switch {
-		case ln.id != deadlineLane:
-			state.Counts[ln.id] = ln.count
-		case ln.count > 0:
-			state.NextDeadline = ln.low.deadline
+		case kr.id != deadlineKeyRange:
+			state.Counts[kr.id] = kr.count
+		case kr.count > 0:
+			state.NextDeadline = kr.low.deadline
 		}
 	}
 	return state

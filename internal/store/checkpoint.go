@@ -45,7 +45,7 @@ func (c *Checkpoint) take() error {
 	if err := s.Flush(); err != nil {
 		return err
 	}
-	if err := s.enter(); err != nil {
+	if err := s.acquire(); err != nil {
 		return err
 	}
 	defer s.users.Done()
@@ -158,7 +158,7 @@ func (c *Checkpoint) Verify(ctx context.Context) error {
 // checkHidden reads what later writes have hidden. For a single broker it leaves out
 // the bodies, or a damaged one would prevent backups even after it was purged.
 func (c *Checkpoint) checkHidden(ctx context.Context, db *pebble.DB) error {
-	if c.store.part != partNone {
+	if c.store.role != roleSingle {
 		return db.CheckLevels(nil)
 	}
 	disk := c.store.opts.FS

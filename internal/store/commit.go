@@ -46,13 +46,13 @@ func (s *Store) run() {
 	var group []commit
 	for {
 		var ok bool
-		if group, ok = s.inbox.take(group[:0], s.hasChores()); !ok {
+		if group, ok = s.inbox.take(group[:0], s.needsCleanup()); !ok {
 			return
 		}
 		began := time.Now()
 		err := s.commitGroup(group)
 		if !s.unlogged() {
-			s.inbox.expectReturns(time.Since(began))
+			s.inbox.planGather(time.Since(began))
 		}
 		for _, c := range group {
 			switch {
@@ -64,7 +64,7 @@ func (s *Store) run() {
 			}
 		}
 		clear(group)
-		s.doChores()
+		s.cleanUp()
 	}
 }
 
@@ -111,12 +111,12 @@ func (s *Store) applyGroup(group []commit) error {
 		if c.log.err != nil {
 			return c.log.err
 		}
-		if s.ledger.out.Len() >= writeBytes {
+		if s.applier.out.Len() >= writeBytes {
 			if err := s.write(pebble.NoSync); err != nil {
 				return err
 			}
 		}
-		if err := s.ledger.apply(c.log.bytes); err != nil {
+		if err := s.applier.apply(c.log.bytes); err != nil {
 			return err
 		}
 		if len(c.log.bytes) >= hugeBytes {
@@ -129,22 +129,22 @@ func (s *Store) applyGroup(group []commit) error {
 	if err := s.write(pebble.Sync); err != nil {
 		return err
 	}
-	s.confirmer.record(s.ledger.head.progress)
+	s.confirmer.record(s.applier.head.progress)
 	return nil
 }
 
 // write hands Pebble what the ledger has gathered, as one atomic batch.
 func (s *Store) write(durability *pebble.WriteOptions) error {
-	l := s.ledger
-	l.seal(s.sweeper.note(l.takeFreed()))
+	a := s.applier
+	a.writeCounters(s.sweeper.note(a.takeFreed()))
 	if err := s.raiseFormat(); err != nil {
 		return err
 	}
-	err := l.out.Commit(durability)
-	_ = l.out.Close() // fails only if closed twice
-	l.out = l.db.NewBatch()
-	l.publish()
-	s.bytes.Store(l.head.bytes)
+	err := a.out.Commit(durability)
+	_ = a.out.Close() // fails only if closed twice
+	a.out = a.db.NewBatch()
+	a.publish()
+	s.bytes.Store(a.head.bytes)
 	if err != nil {
 		return err
 	}
@@ -154,6 +154,6 @@ func (s *Store) write(durability *pebble.WriteOptions) error {
 // failOn fails the store for good: after an error the ledger is ahead of the disk.
 func (s *Store) failOn(err error) {
 	if err != nil {
-		s.disk.trip(fmt.Errorf("commit: %w", s.explain(err)))
+		s.disk.fail(fmt.Errorf("commit: %w", s.explain(err)))
 	}
 }

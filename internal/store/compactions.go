@@ -32,7 +32,7 @@ func (c *compactions) init(disk *guard) {
 
 // Register implements [pebble.CompactionScheduler].
 func (c *compactions) Register(goroutines int, db pebble.DBForCompaction) {
-	c.ConcurrencyLimitScheduler.Register(goroutines, rationedDB{db, c})
+	c.ConcurrencyLimitScheduler.Register(goroutines, limitedDB{db, c})
 }
 
 // Unregister implements [pebble.CompactionScheduler].
@@ -62,12 +62,12 @@ func (c *compactions) resume() {
 	}
 }
 
-type rationedDB struct {
+type limitedDB struct {
 	pebble.DBForCompaction
 	compactions *compactions
 }
 
-func (db rationedDB) GetAllowedWithoutPermission() int {
+func (db limitedDB) GetAllowedWithoutPermission() int {
 	c := db.compactions
 	c.mu.Lock()
 	defer c.mu.Unlock()

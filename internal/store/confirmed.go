@@ -122,7 +122,7 @@ func (c *confirmer) reportLocked(err error) {
 }
 
 func (c *confirmer) sync() {
-	if c.store.enter() != nil {
+	if c.store.acquire() != nil {
 		return
 	}
 	defer c.store.users.Done()

@@ -207,8 +207,8 @@ func TestStoreServesOnADiskTooFullForItsRecord(t *testing.T) {
 func TestStoreOpensAfterTheFirstReleaseHasWrittenToIt(t *testing.T) {
 	disk := killedAfter(t, 20)
 	s := open(t, small(disk))
-	h := s.ledger.head
-	firstHead := appendUints(nil, h.lastSequence, uint64(h.lastBody), uint64(h.lastShelf), h.firstFingerprint, h.nextFingerprint, 0)
+	h := s.applier.head
+	firstHead := appendUints(nil, h.lastSequence, uint64(h.lastBody), uint64(h.lastKeyPrefix), h.firstFingerprint, h.nextFingerprint, 0)
 	check(t, s.db.Load().Set([]byte{prefixHead}, firstHead, pebble.Sync))
 	disk = killed(t, disk)
 

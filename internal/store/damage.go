@@ -96,7 +96,7 @@ func (c *catalog) cost(first, last []byte) string {
 	if first[0] <= prefixBody && last[0] >= prefixBody {
 		parts = append(parts, "messages sent in transactions or to several subscribers")
 	}
-	if last[0] >= prefixShelf {
+	if last[0] >= prefixMessages {
 		parts = append(parts, c.queuesBetween(first, last)...)
 	}
 	return cmp.Or(strings.Join(parts, ", "), "only deleted queues")
@@ -104,18 +104,18 @@ func (c *catalog) cost(first, last []byte) string {
 
 func (c *catalog) queuesBetween(first, last []byte) []string {
 	const listed = 10
-	from, to := shelf(0), shelf(keyNumber(last))
-	if first[0] == prefixShelf {
-		from = shelf(keyNumber(first))
+	from, to := keyPrefix(0), keyPrefix(keyNumber(last))
+	if first[0] == prefixMessages {
+		from = keyPrefix(keyNumber(first))
 	}
 	var span string
-	if from == to && len(first) == refKeyLen && len(last) == refKeyLen && first[laneKeyLen-1] == last[laneKeyLen-1] {
+	if from == to && len(first) == refKeyLen && len(last) == refKeyLen && first[keyRangeStartLen-1] == last[keyRangeStartLen-1] {
 		span = fmt.Sprintf(" from sequence %d to %d", refSequence(first), refSequence(last))
 	}
 	var names []string
 	c.mu.Lock()
 	for _, q := range c.queues {
-		if from <= q.shelf && q.shelf <= to && len(q.lanes) > 0 {
+		if from <= q.keyPrefix && q.keyPrefix <= to && len(q.keyRanges) > 0 {
 			names = append(names, q.record.describe()+span)
 		}
 	}

@@ -259,7 +259,7 @@ func TestFlippedBitIsHarmlessOrReported(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const depth = 3 // Pebble searches a damaged block for the bit, in quadratic time
 		sound := filledTo(t, depth, 300, true)
-		for _, part := range []string{".sst", ".blob", manifestPrefix, witnessFile} {
+		for _, part := range []string{".sst", ".blob", manifestPrefix, syncedFile} {
 			for _, path := range storeFiles(t, sound, part) {
 				size := len(contents(t, sound, path))
 				for at := size - 1; at >= 0; at -= 1 + size/4 {

@@ -37,8 +37,8 @@ func (s *Store) logDamage(damage *DamageError) {
 	if s.readOnly {
 		return
 	}
-	if s.part != partNone {
-		s.disk.trip(damage) // other nodes have good copies, so nothing is read around it
+	if s.role != roleSingle {
+		s.disk.fail(damage) // other nodes have good copies, so nothing is read around it
 	}
 	d := &s.damaged
 	d.mu.Lock()
@@ -57,7 +57,7 @@ func (s *Store) logDamage(damage *DamageError) {
 }
 
 func (s *Store) recheckDamage() {
-	if s.enter() != nil {
+	if s.acquire() != nil {
 		return
 	}
 	defer s.users.Done()
@@ -94,7 +94,7 @@ func (d *damagedFiles) stop() {
 
 // withRemedy adds to a report of damage what a single broker's operator can do about it.
 func (s *Store) withRemedy(err error) error {
-	if _, damaged := errors.AsType[*DamageError](err); !damaged || s.part != partNone || s.scratch {
+	if _, damaged := errors.AsType[*DamageError](err); !damaged || s.role != roleSingle || s.scratch {
 		return err
 	}
 	return fmt.Errorf("%w; %s", err, Remedy(s.opts.Dir))

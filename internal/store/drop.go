@@ -6,60 +6,60 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// refsPerChore bounds how long clearing a dropped queue delays the next commit.
-const refsPerChore = 256
+// refsPerCleanup bounds how long clearing a dropped queue delays the next commit.
+const refsPerCleanup = 256
 
-// A droppedShelf is what remains of a dropped queue whose refs share bodies.
+// A droppedQueue is what remains of a dropped queue whose refs share bodies.
 // Each must be read to release its body, which for a deep queue takes too long
 // for one commit, so the committer does it between groups.
-type droppedShelf struct {
-	shelf  shelf
-	resume []byte // the first key not yet released
+type droppedQueue struct {
+	keyPrefix keyPrefix
+	resume    []byte // the first key not yet released
 }
 
-func (l *ledger) dropQueue(id QueueID) {
-	q := l.catalog.queues[id]
+func (a *applier) dropQueue(id QueueID) {
+	q := a.catalog.queues[id]
 	if q == nil {
 		return
 	}
-	l.catalog.mu.Lock()
-	delete(l.catalog.queues, id)
-	l.catalog.mu.Unlock()
+	a.catalog.mu.Lock()
+	delete(a.catalog.queues, id)
+	a.catalog.mu.Unlock()
 	q.dropped = true
-	l.delete(numberKey(l.key, prefixQueue, id))
-	l.delete(numberKey(l.key, prefixCounters, id))
+	a.delete(numberKey(a.key, prefixQueue, id))
+	a.delete(numberKey(a.key, prefixCounters, id))
 
 	var entries int64
-	for _, ln := range q.lanes {
-		entries += ln.count
-		if ln.id != deadlineLane {
-			l.head.progress.removed += uint64(ln.count)
+	for _, kr := range q.keyRanges {
+		entries += kr.count
+		if kr.id != deadlineKeyRange {
+			a.head.progress.removed += uint64(kr.count)
 		}
 	}
-	l.freed += entries * RefBytes
+	a.freed += entries * RefBytes
 	if q.shared == 0 {
-		l.freed += q.bytes
-		l.head.bytes -= q.bytes
+		a.freed += q.bytes
+		a.head.bytes -= q.bytes
 	}
 	switch {
 	case q.shared > 0:
-		d := droppedShelf{q.shelf, laneKey(nil, q.shelf, 0)}
-		l.dropped = append(l.dropped, d)
-		l.set(numberKey(l.key, prefixDropped, d.shelf), d.resume)
+		d := droppedQueue{q.keyPrefix, keyRangeStart(nil, q.keyPrefix, 0)}
+		a.dropped = append(a.dropped, d)
+		a.set(numberKey(a.key, prefixDropped, d.keyPrefix), d.resume)
 	case entries > 0 || q.redeliveredUpTo > 0:
 		// Range tombstones slow every read until they are flushed, so an empty
 		// queue gets none.
-		l.clearShelf(q.shelf)
+		a.clearKeyPrefix(q.keyPrefix)
 	}
 }
 
-func (l *ledger) clearShelf(s shelf) {
-	l.deleteRange(numberKey(nil, prefixShelf, s), numberKey(nil, prefixShelf, s+1))
+func (a *applier) clearKeyPrefix(s keyPrefix) {
+	a.deleteRange(numberKey(nil, prefixMessages, s), numberKey(nil, prefixMessages, s+1))
 }
 
-func (s *Store) hasChores() bool {
+func (s *Store) needsCleanup() bool {
 	s.writeMu.Lock()
-	some := len(s.ledger.dropped) > 0
+	some := len(s.applier.dropped) > 0
 	s.writeMu.Unlock()
 	if !some {
 		return false
@@ -69,14 +69,14 @@ func (s *Store) hasChores() bool {
 	return !s.inbox.closed && s.disk.failure() == nil
 }
 
-// doChores needs no sync: a step lost in a crash is simply taken again.
-func (s *Store) doChores() {
-	if !s.hasChores() {
+// cleanUp needs no sync: a step lost in a crash is simply taken again.
+func (s *Store) cleanUp() {
+	if !s.needsCleanup() {
 		return
 	}
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
-	err := s.ledger.releaseDropped()
+	err := s.applier.releaseDropped()
 	if err == nil {
 		err = s.write(pebble.NoSync)
 	}
@@ -84,34 +84,34 @@ func (s *Store) doChores() {
 }
 
 // releaseDropped takes one step in clearing the oldest dropped shelf.
-func (l *ledger) releaseDropped() error {
-	d := &l.dropped[0]
-	next, err := l.releaseRefs(d.resume, laneKey(nil, d.shelf, deadlineLane))
+func (a *applier) releaseDropped() error {
+	d := &a.dropped[0]
+	next, err := a.releaseRefs(d.resume, keyRangeStart(nil, d.keyPrefix, deadlineKeyRange))
 	if err != nil && !isDamage(err) { // damage costs only the space of the bodies
 		return err
 	}
-	l.freeUnheldBodies()
-	key := numberKey(l.key, prefixDropped, d.shelf)
+	a.freeUnreferencedBodies()
+	key := numberKey(a.key, prefixDropped, d.keyPrefix)
 	if next != nil {
 		d.resume = next
-		l.set(key, next)
+		a.set(key, next)
 		return nil
 	}
-	l.delete(key)
-	l.clearShelf(d.shelf)
-	l.dropped = l.dropped[1:]
+	a.delete(key)
+	a.clearKeyPrefix(d.keyPrefix)
+	a.dropped = a.dropped[1:]
 	return nil
 }
 
 // releaseRefs returns the key to go on from, or nil at the end.
-func (l *ledger) releaseRefs(from, to []byte) ([]byte, error) {
-	it, err := l.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
+func (a *applier) releaseRefs(from, to []byte) ([]byte, error) {
+	it, err := a.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 	if err != nil {
 		return nil, err
 	}
 	defer it.Close()
 	for n, ok := 0, it.First(); ok; n, ok = n+1, it.Next() {
-		if n == refsPerChore {
+		if n == refsPerCleanup {
 			return bytes.Clone(it.Key()), nil
 		}
 		if !isRefKey(it.Key()) {
@@ -124,10 +124,10 @@ func (l *ledger) releaseRefs(from, to []byte) ([]byte, error) {
 		var r Ref
 		d := decoder{rest: value}
 		d.refDetails(&r)
-		l.head.bytes -= r.cost()
+		a.head.bytes -= r.cost()
 		if r.Body == 0 {
-			l.freed += int64(r.Size)
-		} else if err := l.releaseBody(r.Body); err != nil {
+			a.freed += int64(r.Size)
+		} else if err := a.releaseBody(r.Body); err != nil {
 			return nil, err
 		}
 	}

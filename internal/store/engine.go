@@ -54,7 +54,7 @@ func (s *Store) openEngine() error {
 		return cmp.Or(s.disk.failure(), s.explainOpen(err))
 	}
 	s.db.Store(db)
-	s.ledger.db, s.ledger.out = db, db.NewBatch()
+	s.applier.db, s.applier.out = db, db.NewBatch()
 	if err := s.checkBlobsExist(db); err != nil {
 		return cmp.Or(s.disk.failure(), err)
 	}

@@ -22,21 +22,21 @@ const (
 
 // writeFingerprints packs a group's fingerprints together, since a key for each
 // would cost as much as the message's own.
-func (l *ledger) writeFingerprints() {
-	h := &l.head
-	for record := range slices.Chunk(l.fingerprints, fingerprintsPerRecord) {
-		l.value = l.value[:0]
+func (a *applier) writeFingerprints() {
+	h := &a.head
+	for record := range slices.Chunk(a.fingerprints, fingerprintsPerRecord) {
+		a.value = a.value[:0]
 		var previous int64
 		for _, r := range record {
-			l.value = binary.AppendVarint(append(l.value, r.Fingerprint[:]...), r.At-previous)
+			a.value = binary.AppendVarint(append(a.value, r.Fingerprint[:]...), r.At-previous)
 			previous = r.At
 		}
-		l.set(numberKey(l.key, prefixFingerprints, h.nextFingerprint), l.value)
+		a.set(numberKey(a.key, prefixFingerprints, h.nextFingerprint), a.value)
 		h.nextFingerprint += uint64(len(record))
 	}
-	l.fingerprints = l.fingerprints[:0]
-	if cap(l.fingerprints) > trimEvery {
-		l.fingerprints = nil
+	a.fingerprints = a.fingerprints[:0]
+	if cap(a.fingerprints) > trimEvery {
+		a.fingerprints = nil
 	}
 
 	// A record is keyed by its first fingerprint, so the oldest one needed may
@@ -44,15 +44,15 @@ func (l *ledger) writeFingerprints() {
 	const kept = RememberCount + fingerprintsPerRecord
 	if h.nextFingerprint-h.firstFingerprint >= kept+trimEvery {
 		first := h.nextFingerprint - kept
-		l.deleteRange(numberKey(nil, prefixFingerprints, h.firstFingerprint), numberKey(nil, prefixFingerprints, first))
+		a.deleteRange(numberKey(nil, prefixFingerprints, h.firstFingerprint), numberKey(nil, prefixFingerprints, first))
 		h.firstFingerprint = first
 	}
 }
 
-func (l *ledger) readFingerprints() ([]Remembered, error) {
+func (a *applier) readFingerprints() ([]Remembered, error) {
 	var all []Remembered
 	oldest := time.Now().Add(-RememberFor).UnixMilli()
-	err := l.each(prefixFingerprints, func(_ []byte, d *decoder) {
+	err := a.each(prefixFingerprints, func(_ []byte, d *decoder) {
 		for at := int64(0); len(d.rest) > 0; {
 			f := d.fingerprint()
 			if at += d.int(); at >= oldest {

@@ -27,7 +27,7 @@ type storedKind struct {
 
 // storedKindNames has, for each package that decides what is stored, the names of such constants. The group is the family.
 var storedKindNames = map[string]*regexp.Regexp{
-	".":          regexp.MustCompile(`^(prefixLog|prefix|suffix|Kind|op)[A-Z]|(Lane|PieceBytes)$`),
+	".":          regexp.MustCompile(`^(prefixLog|prefix|suffix|Kind|op)[A-Z]|(KeyRange|PieceBytes)$`),
 	"../replica": regexp.MustCompile(`(Value)$`),
 }
 
@@ -107,9 +107,9 @@ func noteStore(t *testing.T, dir string, held map[storedKind]bool) {
 		case key[0] == prefixQueue:
 			d.uint() // its shelf
 			held[storedKind{"Kind", int64(d.queue().Kind)}] = true
-		case key[0] == prefixShelf && key[laneKeyLen-1] >= priorities:
-			held[storedKind{"Lane", int64(key[laneKeyLen-1])}] = true
-		case key[0] == prefixShelf:
+		case key[0] == prefixMessages && key[keyRangeStartLen-1] >= priorities:
+			held[storedKind{"KeyRange", int64(key[keyRangeStartLen-1])}] = true
+		case key[0] == prefixMessages:
 			held[storedKind{"suffix", int64(key[len(key)-1])}] = true
 		}
 	})
@@ -139,16 +139,16 @@ func noteLog(t *testing.T, dir string, held map[storedKind]bool) {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
 	for _, entry := range entries {
-		const typeAt, sealLengthAt, command = 8, 9, 0 // in package replica's framing
+		const typeAt, extensionsLengthAt, command = 8, 9, 0 // in package replica's framing
 		if entry[typeAt] != command {
 			continue
 		}
-		d := decoder{rest: entry[sealLengthAt+1+int(entry[sealLengthAt]):]}
+		d := decoder{rest: entry[extensionsLengthAt+1+int(entry[extensionsLengthAt]):]}
 		for d.uint(); len(d.rest) > 0; { // after the version
 			held[storedKind{"op", int64(d.rest[0])}] = true
-			check(t, s.ledger.applyOperation(&d))
+			check(t, s.applier.applyOperation(&d))
 		}
-		s.ledger.freeUnheldBodies()
+		s.applier.freeUnreferencedBodies()
 		check(t, s.write(pebble.NoSync))
 	}
 }

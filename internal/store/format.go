@@ -30,7 +30,7 @@ func (s *Store) Writable() Format { return LatestFormat }
 // raiseFormat keeps older releases out before the first record that they would
 // misread is written. It overwrites one digit, which cannot tear and needs no space.
 func (s *Store) raiseFormat() error {
-	format := s.ledger.head.format
+	format := s.applier.head.format
 	if format > max(s.Format(), FormatFirst) && !s.scratch {
 		f, err := s.opts.FS.OpenReadWrite(s.opts.FS.PathJoin(s.opts.Dir, formatFile), vfs.WriteCategoryUnspecified)
 		if err != nil {

@@ -54,7 +54,7 @@ func (g *guard) failure() error {
 	return nil
 }
 
-func (g *guard) trip(cause error) {
+func (g *guard) fail(cause error) {
 	err := fmt.Errorf("the store has failed: %w", cause)
 	g.err.CompareAndSwap(nil, &err)
 	g.stopCompactions()
@@ -64,7 +64,7 @@ func (g *guard) trip(cause error) {
 func (g *guard) attempt(change func() error) error {
 	if g.failure() == nil {
 		if err := change(); err != nil {
-			g.trip(err)
+			g.fail(err)
 		}
 	}
 	return nil
@@ -217,7 +217,7 @@ func (f *guardedFile) Preallocate(offset, length int64) error {
 func (f *guardedFile) Stat() (vfs.FileInfo, error) {
 	info, err := f.File.Stat()
 	if err != nil {
-		f.guard.trip(err)
+		f.guard.fail(err)
 		return vfs.NewMemFile(nil).Stat()
 	}
 	return info, nil
@@ -225,7 +225,7 @@ func (f *guardedFile) Stat() (vfs.FileInfo, error) {
 
 func (f *guardedFile) Close() error {
 	if err := f.File.Close(); err != nil {
-		f.guard.trip(err)
+		f.guard.fail(err)
 	}
 	return nil
 }

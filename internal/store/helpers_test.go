@@ -122,7 +122,7 @@ func recovered(t testing.TB, s *Store) State {
 // countKeys counts the live keys under a prefix, to expose leaks.
 func countKeys(t testing.TB, s *Store, prefix byte) (n int) {
 	t.Helper()
-	check(t, s.ledger.each(prefix, func([]byte, *decoder) { n++ }))
+	check(t, s.applier.each(prefix, func([]byte, *decoder) { n++ }))
 	return n
 }
 

@@ -62,7 +62,7 @@ func readHistory(opts Options) (h history, err error) {
 }
 
 func (h *history) readTables(opts Options) error {
-	s, err := openReadOnly(partNone, opts, readOnlyDisk{end: new(logEnd)})
+	s, err := openReadOnly(roleSingle, opts, readOnlyDisk{end: new(logEnd)})
 	if err != nil {
 		return err
 	}
@@ -172,7 +172,7 @@ func countOf(n int64, noun string) string {
 // calls opened once Pebble has made durable all that it found.
 func (s *Store) checkHistory() (opened func() error, err error) {
 	nothing := func() error { return nil }
-	if s.part == partReplica {
+	if s.role == roleReplica {
 		// Its group vouches for a replica, once it has stopped being a single broker's store.
 		c, known, err := readConfirmation(s.opts)
 		if err != nil || known && c.at == 0 {
@@ -221,7 +221,7 @@ func (s *Store) startCounting(h history) (opened func() error, err error) {
 		if err := errors.Join(s.write(pebble.NoSync), s.Flush()); err != nil {
 			return err
 		}
-		s.confirmer.report(writeConfirmation(s.opts, confirmNow(s.ledger.head.progress)))
+		s.confirmer.report(writeConfirmation(s.opts, confirmNow(s.applier.head.progress)))
 		return nil
 	}, err
 }

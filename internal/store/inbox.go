@@ -13,9 +13,9 @@ const (
 	// Clients that wait for each confirmation come back soon after it. From
 	// minCrowd of them up, the next sync waits for them, as long as gatherSyncs
 	// would take and maxGather at most, since a sync costs the same for many as for few.
-	minCrowd    = 4
-	gatherSyncs = 3
-	maxGather   = 2 * time.Millisecond
+	minGatherClients = 4
+	gatherSyncs      = 3
+	maxGather        = 2 * time.Millisecond
 )
 
 type commit struct {
@@ -38,7 +38,7 @@ type inbox struct {
 	running bool // a goroutine will see what is added to waiting
 
 	taken       int // how many in the last group were not lazy
-	crowd       int // how many to wait for, up to gatherUntil
+	expected    int // how many to wait for, up to gatherUntil
 	gatherUntil time.Time
 }
 
@@ -52,7 +52,7 @@ func (in *inbox) add(c commit, lazy bool) (start bool) {
 	if !lazy {
 		in.eager++
 	}
-	if len(in.waiting) == 1 || large && !in.large || !lazy && (in.eager == 1 || in.eager == in.crowd) {
+	if len(in.waiting) == 1 || large && !in.large || !lazy && (in.eager == 1 || in.eager == in.expected) {
 		in.signal()
 	}
 	in.large = in.large || large
@@ -75,18 +75,18 @@ func (in *inbox) close() {
 	in.stopped.Wait()
 }
 
-// expectReturns is called once a group is durable, which took so long, and before its clients are told.
-func (in *inbox) expectReturns(took time.Duration) {
+// planGather is called once a group is durable, which took so long, and before its clients are told.
+func (in *inbox) planGather(took time.Duration) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if crowd := in.taken + in.eager; crowd >= minCrowd {
-		in.crowd, in.gatherUntil = crowd, time.Now().Add(min(gatherSyncs*took, maxGather))
+	if expected := in.taken + in.eager; expected >= minGatherClients {
+		in.expected, in.gatherUntil = expected, time.Now().Add(min(gatherSyncs*took, maxGather))
 	}
 }
 
 // take waits for the next group, and swaps it for the empty slice spare. With
 // chores to do it waits for nothing. It returns false when the committer is to stop.
-func (in *inbox) take(spare []commit, chores bool) ([]commit, bool) {
+func (in *inbox) take(spare []commit, cleanupDue bool) ([]commit, bool) {
 	var lazyUntil time.Time
 	for {
 		in.mu.Lock()
@@ -103,20 +103,20 @@ func (in *inbox) take(spare []commit, chores bool) ([]commit, bool) {
 		if in.eager > 0 {
 			due = in.gatherUntil
 		}
-		if chores || in.closed || in.large || in.eager >= max(in.crowd, 1) || len(group) > 0 && time.Until(due) <= 0 {
-			in.waiting, in.taken, in.eager, in.crowd, in.large = spare, in.eager, 0, 0, false
+		if cleanupDue || in.closed || in.large || in.eager >= max(in.expected, 1) || len(group) > 0 && time.Until(due) <= 0 {
+			in.waiting, in.taken, in.eager, in.expected, in.large = spare, in.eager, 0, 0, false
 			in.mu.Unlock()
 			return group, true
 		}
 		in.mu.Unlock()
 
-		var patience <-chan time.Time
+		var timeout <-chan time.Time
 		if len(group) > 0 {
-			patience = time.After(time.Until(due))
+			timeout = time.After(time.Until(due))
 		}
 		select {
 		case <-in.wake:
-		case <-patience:
+		case <-timeout:
 		}
 	}
 }

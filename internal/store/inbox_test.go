@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-func TestASyncWaitsBrieflyForACrowdToReturn(t *testing.T) {
+func TestASyncWaitsBrieflyForClientsToSendAgain(t *testing.T) {
 	const sync = 100 * time.Microsecond
 	for _, c := range []struct {
 		name           string
@@ -16,7 +16,7 @@ func TestASyncWaitsBrieflyForACrowdToReturn(t *testing.T) {
 		wantWait       time.Duration
 	}{
 		{"a lone client", sync, 1, 1, 1, time.Microsecond},
-		{"too few to wait for", sync, minCrowd - 1, minCrowd - 1, 1, time.Microsecond},
+		{"too few to wait for", sync, minGatherClients - 1, minGatherClients - 1, 1, time.Microsecond},
 		{"all return", sync, 16, 16, 16, 16 * time.Microsecond},
 		{"one stays away", sync, 16, 15, 15, gatherSyncs * sync},
 		{"one stays away from a slow disk", time.Second, 16, 15, 15, maxGather},
@@ -28,7 +28,7 @@ func TestASyncWaitsBrieflyForACrowdToReturn(t *testing.T) {
 					in.add(commit{}, false)
 				}
 				in.take(nil, false)
-				in.expectReturns(c.took)
+				in.planGather(c.took)
 				began := time.Now()
 				go func() {
 					for range c.returned {

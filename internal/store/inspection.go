@@ -72,7 +72,7 @@ func (x *inspection) open(ctx context.Context) (err error) {
 		return err
 	}
 	if len(tables) > 0 {
-		x.older, err = openReadOnly(partNone, x.opts, readOnlyDisk{end: x.end, assumed: h.files, emptied: tables})
+		x.older, err = openReadOnly(roleSingle, x.opts, readOnlyDisk{end: x.end, assumed: h.files, emptied: tables})
 	}
 	if err == nil {
 		err = x.load(current)
@@ -104,21 +104,21 @@ func (x *inspection) checkFiles(ctx context.Context) (tables []string, err error
 
 // openWithLogs stops at damage in a log that the history has not shown, as in one of format 1.
 func (x *inspection) openWithLogs() (*Store, error) {
-	s, err := openReadOnly(partNone, x.opts, readOnlyDisk{end: x.end, assumed: x.history.files})
+	s, err := openReadOnly(roleSingle, x.opts, readOnlyDisk{end: x.end, assumed: x.history.files})
 	damage, ok := errors.AsType[*DamageError](err)
 	if !ok || !strings.HasSuffix(damage.File, logSuffix) {
 		return s, err
 	}
 	name := filepath.Base(damage.File)
 	x.Damage, x.end = append(x.Damage, damage), &logEnd{name, x.history.readable[name]}
-	return openReadOnly(partNone, x.opts, readOnlyDisk{end: x.end, assumed: x.history.files})
+	return openReadOnly(roleSingle, x.opts, readOnlyDisk{end: x.end, assumed: x.history.files})
 }
 
 // load reads the records of the queues.
 func (x *inspection) load(current *Store) error {
 	err := current.load()
 	if err == nil {
-		_, err = current.ledger.readBranches()
+		_, err = current.applier.readBranches()
 	}
 	switch {
 	case err == nil && x.older != nil:
@@ -136,47 +136,47 @@ func (x *inspection) load(current *Store) error {
 	x.store, x.older, x.lostRecords = x.older, nil, true
 	x.Losses = append(x.Losses, "the records of queues, subscriptions and prepared transactions are damaged: "+
 		"some of those may be missing, and some that were deleted may be back")
-	return x.store.adoptShelves()
+	return x.store.rebuildCatalog()
 }
 
 // copyQueues returns queues for a second store to read, whose probes must not move the first one's marks.
 func copyQueues(queues map[QueueID]*queue) map[QueueID]*queue {
 	copies := make(map[QueueID]*queue, len(queues))
 	for id, q := range queues {
-		copies[id] = &queue{shelf: q.shelf, record: q.record}
-		for _, ln := range q.lanes {
-			copies[id].lanes = append(copies[id].lanes, &lane{id: ln.id, low: ln.low, count: ln.count})
+		copies[id] = &queue{keyPrefix: q.keyPrefix, record: q.record}
+		for _, kr := range q.keyRanges {
+			copies[id].keyRanges = append(copies[id].keyRanges, &keyRange{id: kr.id, low: kr.low, count: kr.count})
 		}
 	}
 	return copies
 }
 
-// adoptShelves gives every key range that has messages a queue with every
+// rebuildCatalog gives every key range that has messages a queue with every
 // lane, since the records that say where messages are cannot be trusted.
-func (s *Store) adoptShelves() error {
-	byShelf := make(map[shelf]*queue)
+func (s *Store) rebuildCatalog() error {
+	byPrefix := make(map[keyPrefix]*queue)
 	for _, q := range s.catalog.queues {
-		byShelf[q.shelf], q.lanes = q, nil
+		byPrefix[q.keyPrefix], q.keyRanges = q, nil
 	}
-	it, err := s.db.Load().NewIter(&pebble.IterOptions{LowerBound: []byte{prefixShelf}, UpperBound: []byte{prefixShelf + 1}})
+	it, err := s.db.Load().NewIter(&pebble.IterOptions{LowerBound: []byte{prefixMessages}, UpperBound: []byte{prefixMessages + 1}})
 	if err != nil {
 		return err
 	}
 	defer it.Close()
 	// The last sequence is out of date too, so the new ids lie far beyond it.
-	base := s.ledger.head.lastSequence + 1<<32
+	base := s.applier.head.lastSequence + 1<<32
 	for ok := it.First(); ok; {
-		number := shelf(keyNumber(it.Key()))
-		q := byShelf[number]
+		number := keyPrefix(keyNumber(it.Key()))
+		q := byPrefix[number]
 		if q == nil {
 			name := openwire.Queue(fmt.Sprint(recoveredPrefix, number))
-			q = &queue{shelf: number, record: Queue{ID: QueueID(base) + QueueID(number), Destination: name}}
+			q = &queue{keyPrefix: number, record: Queue{ID: QueueID(base) + QueueID(number), Destination: name}}
 			s.catalog.queues[q.record.ID] = q
 		}
 		for priority := range uint8(priorities) {
-			q.lanes = append(q.lanes, &lane{id: priority})
+			q.keyRanges = append(q.keyRanges, &keyRange{id: priority})
 		}
-		ok = it.SeekGE(numberKey(nil, prefixShelf, number+1))
+		ok = it.SeekGE(numberKey(nil, prefixMessages, number+1))
 	}
 	return it.Error()
 }
@@ -194,7 +194,7 @@ func (x *inspection) readMessages(ctx context.Context, keep func(Item) error) er
 			if count == 0 && !x.lostRecords {
 				continue
 			}
-			if err := r.readLane(uint8(priority)); err != nil {
+			if err := r.readPriority(uint8(priority)); err != nil {
 				return err
 			}
 		}
@@ -223,8 +223,8 @@ func (x *inspection) noteLoss(q Queue, counted int64, r *salvageReader) {
 	x.Losses, x.damagedData = append(x.Losses, loss), true
 }
 
-// isFault reports whether an error of a read is the system's, and says nothing of the data.
-func isFault(err error) bool {
+// isSystemError reports whether an error of a read is the system's, and says nothing of the data.
+func isSystemError(err error) bool {
 	_, failed := errors.AsType[*fs.PathError](err)
 	return failed && !isDamage(err) && !errors.Is(err, fs.ErrNotExist)
 }

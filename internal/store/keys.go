@@ -20,17 +20,17 @@ const (
 	prefixBranch       = 'X' // + XID
 	bookkeepingEnd     = 'a'
 	prefixBody         = 'b' // + body id
-	prefixShelf        = 'm' // + shelf + lane + position
+	prefixMessages     = 'm' // + shelf + lane + position
 	keysEnd            = 'z'
 )
 
-// A shelf is the key range of one queue. The store numbers shelves itself and
+// A keyPrefix is the key range of one queue. The store numbers shelves itself and
 // never reuses one, so a dropped queue's keys can be cleared at leisure.
-type shelf uint64
+type keyPrefix uint64
 
 // Lanes 0 to 9 of a shelf hold the refs of each priority; this one indexes them
 // by deadline.
-const deadlineLane = priorities
+const deadlineKeyRange = priorities
 
 // The last byte of a key in a priority's lane. A changed redelivery count has a
 // key of its own, so that a ref is written only once; it sorts first, so that a
@@ -41,9 +41,9 @@ const (
 )
 
 const (
-	laneKeyLen     = 1 + 8 + 1
-	refKeyLen      = laneKeyLen + 8 + 1
-	deadlineKeyLen = laneKeyLen + 8 + 8
+	keyRangeStartLen = 1 + 8 + 1
+	refKeyLen        = keyRangeStartLen + 8 + 1
+	deadlineKeyLen   = keyRangeStartLen + 8 + 8
 )
 
 // A position orders the entries of a lane. Its deadline is 0 in a priority's lane.
@@ -52,8 +52,8 @@ type position struct {
 	sequence uint64
 }
 
-// nowhere comes after every entry.
-var nowhere = position{math.MaxInt64, math.MaxUint64}
+// maxPosition comes after every entry.
+var maxPosition = position{math.MaxInt64, math.MaxUint64}
 
 func (p position) before(o position) bool {
 	return cmp.Or(cmp.Compare(p.deadline, o.deadline), cmp.Compare(p.sequence, o.sequence)) < 0
@@ -80,26 +80,26 @@ func numberAt(key []byte, offset int) uint64 {
 	return binary.BigEndian.Uint64(n[:])
 }
 
-func laneKey(dst []byte, s shelf, lane uint8) []byte {
-	return append(numberKey(dst, prefixShelf, s), lane)
+func keyRangeStart(dst []byte, prefix keyPrefix, id uint8) []byte {
+	return append(numberKey(dst, prefixMessages, prefix), id)
 }
 
-func refKey(dst []byte, s shelf, priority uint8, sequence uint64, suffix byte) []byte {
-	return append(binary.BigEndian.AppendUint64(laneKey(dst, s, priority), sequence), suffix)
+func refKey(dst []byte, prefix keyPrefix, priority uint8, sequence uint64, suffix byte) []byte {
+	return append(binary.BigEndian.AppendUint64(keyRangeStart(dst, prefix, priority), sequence), suffix)
 }
 
-func refSequence(key []byte) uint64 { return numberAt(key, laneKeyLen) }
+func refSequence(key []byte) uint64 { return numberAt(key, keyRangeStartLen) }
 
 func isRefKey(key []byte) bool { return len(key) == refKeyLen && key[refKeyLen-1] == suffixRef }
 
 // signBit, flipped, makes signed numbers sort as their bytes do.
 const signBit = 1 << 63
 
-func deadlineKey(dst []byte, s shelf, p position) []byte {
-	dst = binary.BigEndian.AppendUint64(laneKey(dst, s, deadlineLane), uint64(p.deadline)^signBit)
+func deadlineKey(dst []byte, prefix keyPrefix, p position) []byte {
+	dst = binary.BigEndian.AppendUint64(keyRangeStart(dst, prefix, deadlineKeyRange), uint64(p.deadline)^signBit)
 	return binary.BigEndian.AppendUint64(dst, p.sequence)
 }
 
 func deadlinePosition(key []byte) position {
-	return position{int64(numberAt(key, laneKeyLen) ^ signBit), numberAt(key, laneKeyLen+8)}
+	return position{int64(numberAt(key, keyRangeStartLen) ^ signBit), numberAt(key, keyRangeStartLen+8)}
 }

@@ -41,7 +41,7 @@ type LogEntry struct{ Head, Data []byte }
 // OpenLog opens the log in a subfolder of opts.Dir, creating it if need be.
 func OpenLog(opts Options) (*Log, error) {
 	s := newStore(opts, false)
-	s.part = partLog
+	s.role = roleLog
 	if err := s.openEngine(); err != nil {
 		_ = s.release() // the first error is the cause
 		return nil, fmt.Errorf("open the log in %s: %w", opts.Dir, err)
@@ -65,7 +65,7 @@ func (l *Log) Write(c LogChange) error { return l.Begin(c)() }
 // returned nil. The caller must call finish exactly once.
 func (l *Log) Begin(c LogChange) (finish func() error) {
 	s := l.engine
-	if err := s.enter(); err != nil {
+	if err := s.acquire(); err != nil {
 		return func() error { return err }
 	}
 	db := s.db.Load()
@@ -115,7 +115,7 @@ func valueKey(name string) []byte  { return append([]byte{prefixLogValue}, name.
 // Entry returns the entry at an index, or nil.
 func (l *Log) Entry(index uint64) ([]byte, error) {
 	s := l.engine
-	if err := s.enter(); err != nil {
+	if err := s.acquire(); err != nil {
 		return nil, err
 	}
 	defer s.users.Done()
@@ -141,7 +141,7 @@ func (l *Log) Value(name string) ([]byte, error) { return l.engine.get(valueKey(
 // Bounds returns the lowest and highest index, which are 0 if there is no entry.
 func (l *Log) Bounds() (first, last uint64, err error) {
 	s := l.engine
-	if err := s.enter(); err != nil {
+	if err := s.acquire(); err != nil {
 		return 0, 0, err
 	}
 	defer s.users.Done()
@@ -161,7 +161,7 @@ func (l *Log) Bounds() (first, last uint64, err error) {
 // Reclaim gives back the disk space of the deleted entries before an index.
 func (l *Log) Reclaim(ctx context.Context, before uint64) error {
 	s := l.engine
-	if err := s.enter(); err != nil {
+	if err := s.acquire(); err != nil {
 		return err
 	}
 	defer s.users.Done()

@@ -19,7 +19,7 @@ import (
 // apart, a witness file records how much of the manifest has been synced.
 const (
 	manifestPrefix = "MANIFEST-"
-	witnessFile    = "SYNCED"
+	syncedFile     = "SYNCED"
 )
 
 // A manifestFile keeps the witness up to date.
@@ -37,26 +37,26 @@ func (f *manifestFile) Write(p []byte) (int, error) {
 func (f *manifestFile) Sync() error {
 	_ = f.guardedFile.Sync() // a failure trips the guard, which then drops the rest
 	disk := f.guard
-	witness, _ := disk.OpenReadWrite(disk.PathJoin(disk.PathDir(f.path), witnessFile), vfs.WriteCategoryUnspecified)
-	_, err := witness.WriteAt([]byte(testimony(disk.PathBase(f.path), f.length)), 0)
-	return errors.Join(err, witness.SyncData(), witness.Close())
+	synced, _ := disk.OpenReadWrite(disk.PathJoin(disk.PathDir(f.path), syncedFile), vfs.WriteCategoryUnspecified)
+	_, err := synced.WriteAt([]byte(syncedLine(disk.PathBase(f.path), f.length)), 0)
+	return errors.Join(err, synced.SyncData(), synced.Close())
 }
 
-// testimony has a fixed length, to be overwritten in place.
-func testimony(manifest string, length int64) string {
+// syncedLine has a fixed length, to be overwritten in place.
+func syncedLine(manifest string, length int64) string {
 	claim := fmt.Sprintf("%-30s %20d", manifest, length)
 	return fmt.Sprintf("%s %08x\n", claim, crc32.ChecksumIEEE([]byte(claim)))
 }
 
 // syncedLength returns 0 if the witness is absent, torn or about another manifest.
 func syncedLength(disk vfs.FS, manifest string) (int64, error) {
-	text, err := readSmallFile(disk, disk.PathJoin(disk.PathDir(manifest), witnessFile))
+	text, err := readSmallFile(disk, disk.PathJoin(disk.PathDir(manifest), syncedFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return 0, err
 	}
 	var name string
 	var length int64
-	if _, err := fmt.Sscan(text, &name, &length); err == nil && text == testimony(disk.PathBase(manifest), length) {
+	if _, err := fmt.Sscan(text, &name, &length); err == nil && text == syncedLine(disk.PathBase(manifest), length) {
 		return length, nil
 	}
 	return 0, nil

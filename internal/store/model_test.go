@@ -211,7 +211,7 @@ func (m model) verify(t *testing.T, s *Store) {
 	}
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
-	if got, want := s.Bytes(), s.ledger.recount(); got != want {
+	if got, want := s.Bytes(), s.applier.recount(); got != want {
 		t.Fatalf("the store counts %d bytes, and holds %d", got, want)
 	}
 }
@@ -272,7 +272,7 @@ func (m model) verifyNoLeaks(t *testing.T, s *Store) {
 	if left := s.Bytes(); left != 0 {
 		t.Fatalf("%d bytes are still counted", left)
 	}
-	for _, prefix := range []byte{prefixDropped, prefixRefCount, prefixStaged, prefixBranch, prefixBody, prefixShelf} {
+	for _, prefix := range []byte{prefixDropped, prefixRefCount, prefixStaged, prefixBranch, prefixBody, prefixMessages} {
 		if n := countKeys(t, s, prefix); n > 0 {
 			t.Fatalf("%d keys are left under %q", n, prefix)
 		}

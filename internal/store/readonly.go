@@ -14,15 +14,15 @@ import (
 
 // openReadOnly opens the store in opts.Dir without changing a file, however
 // damaged its tables are. The result takes no commits, and has yet to load its queues.
-func openReadOnly(p part, opts Options, disk readOnlyDisk) (*Store, error) {
+func openReadOnly(r role, opts Options, disk readOnlyDisk) (*Store, error) {
 	s := newStore(Options{Dir: opts.Dir, FS: opts.FS}, false)
-	s.part, s.readOnly, disk.FS = p, true, opts.FS
+	s.role, s.readOnly, disk.FS = r, true, opts.FS
 	db, err := pebble.Open(s.path(), s.readOnlyOptions(disk))
 	if err != nil {
 		return nil, s.explainOpen(err)
 	}
 	s.db.Store(db)
-	s.ledger.db = db
+	s.applier.db = db
 	return s, nil
 }
 
@@ -91,4 +91,4 @@ type shortFile struct {
 	start io.Reader
 }
 
-func (f shortFile) Read(p []byte) (int, error) { return f.start.Read(p) }
+func (f shortFile) Read(r []byte) (int, error) { return f.start.Read(r) }

@@ -13,7 +13,7 @@ import (
 // Recover returns the state after the commits done so far. It reads no message,
 // so it is quick at any depth, and may be called at any time.
 func (s *Store) Recover() (State, error) {
-	if err := s.enter(); err != nil {
+	if err := s.acquire(); err != nil {
 		return State{}, err
 	}
 	defer s.users.Done()
@@ -23,10 +23,10 @@ func (s *Store) Recover() (State, error) {
 		return State{}, err
 	}
 
-	state := State{Queues: s.catalog.states(), LastSequence: s.ledger.head.lastSequence}
+	state := State{Queues: s.catalog.states(), LastSequence: s.applier.head.lastSequence}
 	var err error
-	if state.Branches, err = s.ledger.readBranches(); err == nil {
-		state.Fingerprints, err = s.ledger.readFingerprints()
+	if state.Branches, err = s.applier.readBranches(); err == nil {
+		state.Fingerprints, err = s.applier.readFingerprints()
 	}
 	if err != nil {
 		return State{}, fmt.Errorf("recover the store in %s: %w", s.opts.Dir, s.withRemedy(s.explain(err)))
@@ -50,16 +50,16 @@ func (c *catalog) states() []QueueState {
 
 // load reads the bookkeeping into memory.
 func (s *Store) load() error {
-	l := s.ledger
+	a := s.applier
 	queues := make(map[QueueID]*queue)
 	var garbage int64
 	for _, table := range []struct {
 		prefix byte
 		read   func(key []byte, d *decoder)
 	}{
-		{prefixHead, func(_ []byte, d *decoder) { l.head, garbage = d.head() }},
+		{prefixHead, func(_ []byte, d *decoder) { a.head, garbage = d.head() }},
 		{prefixQueue, func(_ []byte, d *decoder) {
-			q := &queue{shelf: shelf(d.uint()), record: d.queue()}
+			q := &queue{keyPrefix: keyPrefix(d.uint()), record: d.queue()}
 			queues[q.record.ID] = q
 		}},
 		{prefixCounters, func(key []byte, d *decoder) {
@@ -69,12 +69,12 @@ func (s *Store) load() error {
 				d.fail()
 			}
 		}},
-		{prefixStaged, func(key []byte, d *decoder) { l.bodies.staged[BodyID(keyNumber(key))] = int32(d.uint()) }},
+		{prefixStaged, func(key []byte, d *decoder) { a.bodies.staged[BodyID(keyNumber(key))] = int32(d.uint()) }},
 		{prefixDropped, func(key []byte, d *decoder) {
-			l.dropped = append(l.dropped, droppedShelf{shelf(keyNumber(key)), bytes.Clone(d.rest)})
+			a.dropped = append(a.dropped, droppedQueue{keyPrefix(keyNumber(key)), bytes.Clone(d.rest)})
 		}},
 	} {
-		if err := l.each(table.prefix, table.read); err != nil {
+		if err := a.each(table.prefix, table.read); err != nil {
 			return err
 		}
 	}
@@ -85,14 +85,14 @@ func (s *Store) load() error {
 		return nil
 	}
 	s.sweeper.note(garbage)
-	if l.head.bytes == uncounted {
-		l.head.bytes = l.recount()
+	if a.head.bytes == uncounted {
+		a.head.bytes = a.recount()
 	}
-	s.bytes.Store(l.head.bytes)
+	s.bytes.Store(a.head.bytes)
 	if err := s.raiseFormat(); err != nil { // a snapshot brings only the store's own folder
 		return err
 	}
-	if s.part == partReplica {
+	if s.role == roleReplica {
 		return nil // the leader's transactions outlive this node's restart
 	}
 	return s.dropAbandonedBodies()
@@ -100,28 +100,28 @@ func (s *Store) load() error {
 
 // dropAbandonedBodies frees what was staged by transactions that never prepared.
 func (s *Store) dropAbandonedBodies() error {
-	l := s.ledger
-	abandoned, err := l.abandonedBodies()
+	a := s.applier
+	abandoned, err := a.abandonedBodies()
 	if len(abandoned) == 0 {
 		return err
 	}
 	for _, id := range abandoned {
-		l.unstage(id)
+		a.unstage(id)
 	}
-	l.freeUnheldBodies()
+	a.freeUnreferencedBodies()
 	return s.write(pebble.NoSync)
 }
 
 // abandonedBodies lists, in order, the staged bodies that no branch names.
-func (l *ledger) abandonedBodies() ([]BodyID, error) {
-	if len(l.bodies.staged) == 0 {
+func (a *applier) abandonedBodies() ([]BodyID, error) {
+	if len(a.bodies.staged) == 0 {
 		return nil, nil
 	}
-	branches, err := l.readBranches()
+	branches, err := a.readBranches()
 	if err != nil {
 		return nil, err
 	}
-	abandoned := maps.Clone(l.bodies.staged)
+	abandoned := maps.Clone(a.bodies.staged)
 	for _, branch := range branches {
 		for _, send := range branch.Sends {
 			delete(abandoned, send.Body)
@@ -130,14 +130,14 @@ func (l *ledger) abandonedBodies() ([]BodyID, error) {
 	return slices.Sorted(maps.Keys(abandoned)), nil
 }
 
-func (l *ledger) readBranches() (branches []Branch, err error) {
-	err = l.each(prefixBranch, func(_ []byte, d *decoder) { branches = append(branches, d.branch()) })
+func (a *applier) readBranches() (branches []Branch, err error) {
+	err = a.each(prefixBranch, func(_ []byte, d *decoder) { branches = append(branches, d.branch()) })
 	return branches, err
 }
 
 // each reads the records under a prefix, in order.
-func (l *ledger) each(prefix byte, read func(key []byte, d *decoder)) error {
-	it, err := l.db.NewIter(&pebble.IterOptions{LowerBound: []byte{prefix}, UpperBound: []byte{prefix + 1}})
+func (a *applier) each(prefix byte, read func(key []byte, d *decoder)) error {
+	it, err := a.db.NewIter(&pebble.IterOptions{LowerBound: []byte{prefix}, UpperBound: []byte{prefix + 1}})
 	if err != nil {
 		return err
 	}

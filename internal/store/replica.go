@@ -12,24 +12,24 @@ import (
 // before it. That is a defect of the caller's, which [Store.Vet] finds in time.
 var ErrImpossible = errors.New("impossible batch")
 
-// A part is what a Pebble is to a replicated group. In either part, the first
+// A role is what a Pebble is to a replicated group. In either part, the first
 // damage that is found fails it for good.
-type part uint8
+type role uint8
 
 const (
-	partNone    part = iota
-	partReplica      // a node's copy of the store
-	partLog          // the log that makes that copy durable
+	roleSingle  role = iota
+	roleReplica      // a node's copy of the store
+	roleLog          // the log that makes that copy durable
 )
 
 // unlogged reports whether Pebble runs without its write-ahead log.
-func (s *Store) unlogged() bool { return s.scratch || s.part == partReplica }
+func (s *Store) unlogged() bool { return s.scratch || s.role == roleReplica }
 
 // OpenReplica opens the store in opts.Dir as one node's copy of a replicated
 // store. It is changed only by [Store.Apply] and is not synced: a crash takes it
 // back to a whole entry no older than the last [Store.Flush], and the caller
 // applies the later ones again from its [Log].
-func OpenReplica(opts Options) (*Store, error) { return openAs(partReplica, opts) }
+func OpenReplica(opts Options) (*Store, error) { return openAs(roleReplica, opts) }
 
 // CheckSeed reads the files of the single broker's store that opts.Dir has or
 // had, and refuses any damage. A group that began with it would have no sound copy.
@@ -71,21 +71,21 @@ func MarkSingle(opts Options) error {
 // Apply writes an entry, which may be empty, together with its index in the log.
 // An error fails the store.
 func (s *Store) Apply(index uint64, entry []byte) error {
-	if err := s.enter(); err != nil {
+	if err := s.acquire(); err != nil {
 		return err
 	}
 	defer s.users.Done()
 	s.space.beforeWrite(int64(len(entry)))
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
-	err := s.ledger.apply(appendUints(make([]byte, 0, 16), batchVersion, opSetApplied, index))
+	err := s.applier.apply(appendUints(make([]byte, 0, 16), batchVersion, opSetApplied, index))
 	if err == nil && len(entry) > 0 {
-		err = s.ledger.apply(entry)
+		err = s.applier.apply(entry)
 	}
 	if err == nil {
 		err = s.write(pebble.NoSync)
 	}
-	if s.failOn(err); len(s.ledger.dropped) > 0 {
+	if s.failOn(err); len(s.applier.dropped) > 0 {
 		s.Commit(new(Batch), nil) // wakes the committer to its chores
 	}
 	return s.disk.failure()
@@ -107,13 +107,13 @@ func (s *Store) Applied() (uint64, error) {
 // Abandoned returns a batch that frees the staged messages that no [Branch]
 // names. A new leader commits it, in place of what [Open] does by itself.
 func (s *Store) Abandoned() (*Batch, error) {
-	if err := s.enter(); err != nil {
+	if err := s.acquire(); err != nil {
 		return nil, err
 	}
 	defer s.users.Done()
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
-	abandoned, err := s.ledger.abandonedBodies()
+	abandoned, err := s.applier.abandonedBodies()
 	if err != nil {
 		return nil, s.explain(err)
 	}

@@ -80,14 +80,14 @@ func (x *inspection) copyTo(ctx context.Context, opts Options) (err error) {
 	if x.store == nil {
 		return nil
 	}
-	c := copier{to: to, hasMoves: x.lostRecords || x.store.ledger.head.format >= FormatMoves}
+	c := copier{to: to, hasMoves: x.lostRecords || x.store.applier.head.format >= FormatMoves}
 	state, err := x.store.Recover()
 	if err != nil {
 		return err
 	}
 	to.writeMu.Lock()
-	to.ledger.see(state.LastSequence)
-	to.ledger.fingerprints = state.Fingerprints
+	to.applier.noteSequence(state.LastSequence)
+	to.applier.fingerprints = state.Fingerprints
 	to.writeMu.Unlock()
 
 	recovered := make(map[QueueID]bool)
@@ -128,7 +128,7 @@ func (c *copier) copyBranch(x *inspection, branch Branch) error {
 	var sound []StagedSend
 	for _, send := range branch.Sends {
 		m, err := x.readBody(send.Body)
-		if isFault(err) {
+		if isSystemError(err) {
 			return err
 		} else if err != nil {
 			continue

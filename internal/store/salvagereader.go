@@ -25,7 +25,7 @@ type salvageReader struct {
 	skipped           int64
 }
 
-func (r *salvageReader) readLane(priority uint8) error {
+func (r *salvageReader) readPriority(priority uint8) error {
 	r.priority, r.after = priority, 0
 	r.store.onSkip = func(ref Ref) {
 		r.skipped++
@@ -71,7 +71,7 @@ func (r *salvageReader) between(after, upTo uint64) Range {
 }
 
 func (r *salvageReader) reachedEnd(err error) bool {
-	if isFault(err) {
+	if isSystemError(err) {
 		r.err = err
 	}
 	damage, ok := errors.AsType[*DamageError](err)

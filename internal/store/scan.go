@@ -33,16 +33,16 @@ type Filter interface {
 // A damaged message is left out and the scan goes on; it then returns a
 // [*DamageError] that lists what it skipped.
 func (s *Store) Scan(r Range, yield func(Item) bool) error {
-	if err := s.enter(); err != nil {
+	if err := s.acquire(); err != nil {
 		return err
 	}
 	defer s.users.Done()
 	var room [priorities]cursor
-	shelf, cursors := s.catalog.plan(r, room[:0])
+	prefix, cursors := s.catalog.plan(r, room[:0])
 	if len(cursors) == 0 {
 		return nil
 	}
-	v := view{store: s, queue: r.Queue, shelf: shelf, filter: r.Filter}
+	v := view{store: s, queue: r.Queue, keyPrefix: prefix, filter: r.Filter}
 	defer v.close()
 
 	var err error
@@ -53,7 +53,7 @@ func (s *Store) Scan(r Range, yield func(Item) bool) error {
 			first, err = c.open(&v, r.UpTo)
 		}
 		if c.probe {
-			s.catalog.endProbe(c.lane, position{sequence: first})
+			s.catalog.endProbe(c.keyRange, position{sequence: first})
 		}
 	}
 	for err == nil {
@@ -78,30 +78,30 @@ func (s *Store) Scan(r Range, yield func(Item) bool) error {
 }
 
 // plan returns a cursor for each lane that may hold something in the range.
-func (c *catalog) plan(r Range, cursors []cursor) (shelf, []cursor) {
+func (c *catalog) plan(r Range, cursors []cursor) (keyPrefix, []cursor) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	q := c.queues[r.Queue]
 	if q == nil || r.After >= r.UpTo {
 		return 0, nil
 	}
-	for _, ln := range q.lanes {
-		if r.Priorities&AllPriorities&(1<<ln.id) == 0 || ln.low == nowhere || ln.low.sequence > r.UpTo {
+	for _, kr := range q.keyRanges {
+		if r.Priorities&AllPriorities&(1<<kr.id) == 0 || kr.low == maxPosition || kr.low.sequence > r.UpTo {
 			continue
 		}
 		cursors = append(cursors, cursor{
-			lane:     ln,
-			priority: ln.id,
-			from:     max(ln.low.sequence, r.After+1),
-			probe:    r.After < ln.low.sequence && ln.beginProbeLocked(),
+			keyRange: kr,
+			priority: kr.id,
+			from:     max(kr.low.sequence, r.After+1),
+			probe:    r.After < kr.low.sequence && kr.beginProbeLocked(),
 		})
 	}
-	return q.shelf, cursors
+	return q.keyPrefix, cursors
 }
 
 // A cursor walks the refs of one priority.
 type cursor struct {
-	lane     *lane
+	keyRange *keyRange
 	priority uint8
 	from     uint64
 	probe    bool
@@ -115,11 +115,11 @@ type cursor struct {
 
 // open moves to the first ref, and returns a sequence that no ref is below.
 func (c *cursor) open(v *view, upTo uint64) (uint64, error) {
-	bounds := refKey(make([]byte, 0, 2*refKeyLen), v.shelf, c.priority, c.from, suffixRedeliveries)
-	bounds = refKey(bounds, v.shelf, c.priority, upTo, suffixRef+1)
+	bounds := refKey(make([]byte, 0, 2*refKeyLen), v.keyPrefix, c.priority, c.from, suffixRedeliveries)
+	bounds = refKey(bounds, v.keyPrefix, c.priority, upTo, suffixRef+1)
 	var err error
 	if c.it, err = v.iterator(bounds[:refKeyLen], bounds[refKeyLen:]); err == nil {
-		err = c.settle(c.it.First())
+		err = c.stepToRef(c.it.First())
 	}
 	switch {
 	case err != nil:
@@ -134,13 +134,13 @@ func (c *cursor) open(v *view, upTo uint64) (uint64, error) {
 // advance moves to the next ref. A failed read may have cost the iterator its place.
 func (c *cursor) advance(v *view, wasRead bool) error {
 	if wasRead {
-		return c.settle(c.it.Next())
+		return c.stepToRef(c.it.Next())
 	}
-	return c.settle(c.it.SeekGE(v.refKey(c.priority, c.sequence, suffixRef+1)))
+	return c.stepToRef(c.it.SeekGE(v.refKey(c.priority, c.sequence, suffixRef+1)))
 }
 
-// settle steps from a redelivery count, if the iterator is on one, to its ref.
-func (c *cursor) settle(ok bool) error {
+// stepToRef steps from a redelivery count, if the iterator is on one, to its ref.
+func (c *cursor) stepToRef(ok bool) error {
 	c.valid, c.redelivered = false, false
 	for ; ok; ok = c.it.Next() {
 		key := c.it.Key()
@@ -181,7 +181,7 @@ type Period struct {
 // yield returns false. It returns the first deadline that it did not reach, or 0
 // if there is none. It sees commits and treats damage as Scan does.
 func (s *Store) Due(p Period, yield func(Item) bool) (next int64, err error) {
-	if err := s.enter(); err != nil {
+	if err := s.acquire(); err != nil {
 		return 0, err
 	}
 	defer s.users.Done()
@@ -221,30 +221,30 @@ func (s *Store) Due(p Period, yield func(Item) bool) (next int64, err error) {
 func (v *view) openDeadlines(from position) (*pebble.Iterator, error) {
 	catalog := &v.store.catalog
 	catalog.mu.Lock()
-	var ln *lane
+	var kr *keyRange
 	if q := catalog.queues[v.queue]; q != nil {
-		v.shelf, ln = q.shelf, q.lane(deadlineLane)
+		v.keyPrefix, kr = q.keyPrefix, q.keyRange(deadlineKeyRange)
 	}
-	if ln == nil || ln.low == nowhere {
+	if kr == nil || kr.low == maxPosition {
 		catalog.mu.Unlock()
 		return nil, nil
 	}
 	first, probe := from, false
-	if !ln.low.before(from) {
-		first, probe = ln.low, ln.beginProbeLocked()
+	if !kr.low.before(from) {
+		first, probe = kr.low, kr.beginProbeLocked()
 	}
 	catalog.mu.Unlock()
 
-	index, err := v.iterator(deadlineKey(nil, v.shelf, first), laneKey(nil, v.shelf, deadlineLane+1))
+	index, err := v.iterator(deadlineKey(nil, v.keyPrefix, first), keyRangeStart(nil, v.keyPrefix, deadlineKeyRange+1))
 	if err == nil {
 		if index.First() {
 			first = deadlinePosition(index.Key())
 		} else if err = index.Error(); err == nil {
-			first = nowhere
+			first = maxPosition
 		}
 	}
 	if probe {
-		catalog.endProbe(ln, first)
+		catalog.endProbe(kr, first)
 	}
 	return index, err
 }
@@ -263,11 +263,11 @@ func (c *cursor) find(v *view, index *pebble.Iterator, sequence uint64) error {
 		return nil
 	}
 	if c.it == nil {
-		if c.it, err = v.iterator(laneKey(nil, v.shelf, 0), laneKey(nil, v.shelf, deadlineLane)); err != nil {
+		if c.it, err = v.iterator(keyRangeStart(nil, v.keyPrefix, 0), keyRangeStart(nil, v.keyPrefix, deadlineKeyRange)); err != nil {
 			return err
 		}
 	}
-	if err := c.settle(c.it.SeekGE(v.refKey(c.priority, sequence, suffixRedeliveries))); err != nil {
+	if err := c.stepToRef(c.it.SeekGE(v.refKey(c.priority, sequence, suffixRedeliveries))); err != nil {
 		return err
 	}
 	c.valid = c.valid && c.sequence == sequence

@@ -43,7 +43,7 @@ func TestScanStartsBeyondWhatWasConsumed(t *testing.T) {
 	wantStart := func(want uint64) {
 		t.Helper()
 		_, cursors := s.catalog.plan(Range{Queue: 1, Priorities: AllPriorities, UpTo: 1000}, nil)
-		s.catalog.endProbe(cursors[0].lane, position{})
+		s.catalog.endProbe(cursors[0].keyRange, position{})
 		if got := cursors[0].from; got != want {
 			t.Fatalf("a scan would seek from %d, want %d", got, want)
 		}

@@ -23,8 +23,8 @@ const (
 	spaceCheckInterval = time.Second
 	spaceCheckBytes    = 1 << 20
 
-	// plenty is the room of a disk that cannot say how much it has.
-	plenty = math.MaxInt64 / 4
+	// unknownRoom is the room of a disk that cannot say how much it has.
+	unknownRoom = math.MaxInt64 / 4
 	// nearlyFull is the room from which memtables are worth counting.
 	nearlyFull = 4 << 30
 )
@@ -56,7 +56,7 @@ func (s *Store) HasRoom(size int64) bool { return s.space.room() >= s.space.cost
 func (s *Store) Room() (bytes int64, known bool) {
 	s.space.refresh()
 	room := s.space.room()
-	return max(room, 0), room < plenty/2
+	return max(room, 0), room < unknownRoom/2
 }
 
 // RoomHere is Room for this node's disk alone. It is negative within the reserve.
@@ -141,7 +141,7 @@ type spaceWatch struct {
 
 func (w *spaceWatch) init(s *Store) {
 	w.store, w.ballast.opts = s, s.opts
-	w.limit.Store(plenty)
+	w.limit.Store(unknownRoom)
 }
 
 func (o Options) reserve(diskSize int64) int64 {
@@ -159,7 +159,7 @@ func (w *spaceWatch) floor() int64 {
 
 // cost counts a message's copies: in a write-ahead log and in a table, and in a replica in Raft's log too.
 func (w *spaceWatch) cost(size int64) int64 {
-	if w.store.part == partReplica {
+	if w.store.role == roleReplica {
 		return 3 * size
 	}
 	return 2 * size
@@ -237,7 +237,7 @@ func (w *spaceWatch) checkLocked() {
 	}
 	free, total, err := w.measure()
 	if err != nil || total == 0 { // some disks cannot say
-		w.free.Store(plenty)
+		w.free.Store(unknownRoom)
 		return
 	}
 	reserve := w.store.opts.reserve(total)
@@ -299,7 +299,7 @@ func (w *spaceWatch) stop() {
 
 // unflushed returns the size of the memtables of a store, which may be nil.
 func (s *Store) unflushed() int64 {
-	if s == nil || s.db.Load() == nil || s.enter() != nil {
+	if s == nil || s.db.Load() == nil || s.acquire() != nil {
 		return 0
 	}
 	defer s.users.Done()

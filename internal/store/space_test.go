@@ -126,7 +126,7 @@ func TestSharedBodyIsStoredOnceAndFreedWithItsLastRef(t *testing.T) {
 		disk := storetest.NewDisk()
 		s := open(t, small(disk))
 		putQueues(t, s, "a", "b", "c")
-		const depth = 2*refsPerChore + 1
+		const depth = 2*refsPerCleanup + 1
 		shared := func(q QueueID, n uint64) Ref { return Ref{Queue: q, Sequence: n, Size: 300, Body: BodyID(n)} }
 		do(t, s, func(b *Batch) {
 			for n := uint64(1); n <= depth; n++ {

@@ -57,7 +57,7 @@ func (o Options) withDefaults() Options {
 type Store struct {
 	opts    Options
 	scratch bool
-	part    part // what it is to a replicated group, if anything
+	role    role // what it is to a replicated group, if anything
 	disk    *guard
 	db      atomic.Pointer[pebble.DB] // nil until a scratch store's first commit
 
@@ -78,7 +78,7 @@ type Store struct {
 	// writeMu guards ledger. The committer holds it from the start of a group
 	// until its sync, but not while it runs callbacks.
 	writeMu sync.Mutex
-	ledger  *ledger
+	applier *applier
 
 	// useMu guards closed, so that no use of db begins once Close waits for users.
 	useMu  sync.Mutex
@@ -92,11 +92,11 @@ var _ Committer = (*Store)(nil)
 
 // Open opens the durable store in opts.Dir, creating it if need be. The caller
 // should hold the directory's [Lock].
-func Open(opts Options) (*Store, error) { return openAs(partNone, opts) }
+func Open(opts Options) (*Store, error) { return openAs(roleSingle, opts) }
 
-func openAs(p part, opts Options) (*Store, error) {
+func openAs(r role, opts Options) (*Store, error) {
 	s := newStore(opts, false)
-	s.part = p
+	s.role = r
 	if err := s.openDurable(); err != nil {
 		_ = s.release() // the first error is the cause
 		return nil, fmt.Errorf("open the store in %s: %w", opts.Dir, s.withRemedy(err))
@@ -125,7 +125,7 @@ func newStore(opts Options, scratch bool) *Store {
 	s := &Store{opts: opts.withDefaults(), scratch: scratch}
 	s.disk = newGuard(s.opts.FS, !scratch)
 	s.catalog.queues = make(map[QueueID]*queue)
-	s.ledger = newLedger(&s.catalog)
+	s.applier = newApplier(&s.catalog)
 	s.inbox.wake = make(chan struct{}, 1)
 	s.space.init(s)
 	s.disk.canSpare = s.space.canSpare
@@ -168,14 +168,14 @@ func (s *Store) path() string {
 	if s.scratch {
 		return s.opts.FS.PathJoin(s.opts.Dir, spillFolder)
 	}
-	if s.part == partLog {
+	if s.role == roleLog {
 		return s.opts.FS.PathJoin(s.opts.Dir, logFolder)
 	}
 	return s.opts.FS.PathJoin(s.opts.Dir, storeFolder)
 }
 
-// enter keeps the store open until the caller calls s.users.Done.
-func (s *Store) enter() error {
+// acquire keeps the store open until the caller calls s.users.Done.
+func (s *Store) acquire() error {
 	s.useMu.Lock()
 	defer s.useMu.Unlock()
 	if s.closed {
@@ -190,7 +190,7 @@ func (s *Store) enter() error {
 
 // get returns nil for a key that is not there.
 func (s *Store) get(key []byte) ([]byte, error) {
-	if err := s.enter(); err != nil {
+	if err := s.acquire(); err != nil {
 		return nil, err
 	}
 	defer s.users.Done()
@@ -206,7 +206,7 @@ func (s *Store) get(key []byte) ([]byte, error) {
 
 // Flush makes what has been applied durable.
 func (s *Store) Flush() error {
-	if err := s.enter(); err != nil {
+	if err := s.acquire(); err != nil {
 		return err
 	}
 	defer s.users.Done()

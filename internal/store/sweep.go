@@ -57,12 +57,12 @@ func (w *sweeper) note(freed int64) int64 {
 
 func (w *sweeper) scheduleLocked() {
 	if w.timer == nil && w.ctx.Err() == nil {
-		w.timer = time.AfterFunc(sweepInterval, w.look)
+		w.timer = time.AfterFunc(sweepInterval, w.check)
 	}
 }
 
-func (w *sweeper) look() {
-	if w.store.enter() != nil {
+func (w *sweeper) check() {
+	if w.store.acquire() != nil {
 		return
 	}
 	defer w.store.users.Done()

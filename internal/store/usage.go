@@ -20,20 +20,20 @@ func (r Ref) cost() int64 {
 }
 
 // recount works out the head's total of bytes, which the first release did not keep.
-func (l *ledger) recount() (total int64) {
+func (a *applier) recount() (total int64) {
 	// Damage only makes the total low, and is reported by whoever needs those messages.
-	l.eachKey([]byte{prefixBody}, []byte{prefixBody + 1}, func(it *pebble.Iterator) { total += int64(valueLen(it)) })
-	for _, q := range l.catalog.queues {
-		total += l.recountQueue(q)
+	a.eachKey([]byte{prefixBody}, []byte{prefixBody + 1}, func(it *pebble.Iterator) { total += int64(valueLen(it)) })
+	for _, q := range a.catalog.queues {
+		total += a.recountQueue(q)
 	}
-	for _, d := range l.dropped {
-		l.eachKey(d.resume, laneKey(nil, d.shelf, deadlineLane), func(it *pebble.Iterator) { total += refDetailsAt(it).cost() })
+	for _, d := range a.dropped {
+		a.eachKey(d.resume, keyRangeStart(nil, d.keyPrefix, deadlineKeyRange), func(it *pebble.Iterator) { total += refDetailsAt(it).cost() })
 	}
 	return total
 }
 
 // recountQueue reads refs only if the queue has both kinds.
-func (l *ledger) recountQueue(q *queue) int64 {
+func (a *applier) recountQueue(q *queue) int64 {
 	const longestDetails = 1024 // a longer value holds a message
 	if int64(q.shared) == q.count() {
 		return q.count() * RefBytes
@@ -42,7 +42,7 @@ func (l *ledger) recountQueue(q *queue) int64 {
 	if q.shared == 0 {
 		return total
 	}
-	l.eachKey(laneKey(nil, q.shelf, 0), laneKey(nil, q.shelf, deadlineLane), func(it *pebble.Iterator) {
+	a.eachKey(keyRangeStart(nil, q.keyPrefix, 0), keyRangeStart(nil, q.keyPrefix, deadlineKeyRange), func(it *pebble.Iterator) {
 		if valueLen(it) <= longestDetails {
 			r := refDetailsAt(it)
 			total += r.cost() - int64(r.Size)
@@ -51,8 +51,8 @@ func (l *ledger) recountQueue(q *queue) int64 {
 	return total
 }
 
-func (l *ledger) eachKey(from, to []byte, visit func(*pebble.Iterator)) {
-	it, err := l.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
+func (a *applier) eachKey(from, to []byte, visit func(*pebble.Iterator)) {
+	it, err := a.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 	if err != nil {
 		return
 	}

@@ -100,7 +100,7 @@ func checkGroupLog(ctx context.Context, opts Options, synced uint64) error {
 	if fresh {
 		return &DamageError{File: dir, Cost: logCost, cause: errMissing}
 	}
-	log, err := openReadOnly(partLog, opts, readOnlyDisk{})
+	log, err := openReadOnly(roleLog, opts, readOnlyDisk{})
 	if err != nil {
 		return err
 	}

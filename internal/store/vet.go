@@ -13,13 +13,13 @@ const (
 // next. It changes nothing, so a leader can keep such an entry out of the log,
 // where it would fail every copy.
 func (s *Store) Vet(entry []byte) error {
-	if err := s.enter(); err != nil {
+	if err := s.acquire(); err != nil {
 		return err
 	}
 	defer s.users.Done()
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
-	v := vetting{ledger: s.ledger, size: int64(len(entry))}
+	v := validator{applier: s.applier, size: int64(len(entry))}
 	d := decoder{rest: entry}
 	if version := d.uint(); version != batchVersion {
 		return fmt.Errorf("%w: it has version %d, not %d", ErrImpossible, version, batchVersion)
@@ -38,14 +38,14 @@ func (s *Store) Vet(entry []byte) error {
 	return nil
 }
 
-// A vetting follows [ledger.applyOperation] through one entry, during which no body is freed.
-type vetting struct {
-	ledger *ledger
-	size   int64
-	put    map[BodyID]bool
+// A validator follows [ledger.applyOperation] through one entry, during which no body is freed.
+type validator struct {
+	applier *applier
+	size    int64
+	put     map[BodyID]bool
 }
 
-func (v *vetting) operation(d *decoder) error {
+func (v *validator) operation(d *decoder) error {
 	v.size += maxRefBytes
 	switch op := d.uint(); op {
 	case opAdd:
@@ -86,28 +86,28 @@ func (v *vetting) operation(d *decoder) error {
 	return nil
 }
 
-func (v *vetting) refs(d *decoder) []Ref {
-	refs := v.ledger.decodeRefs(d)
+func (v *validator) refs(d *decoder) []Ref {
+	refs := v.applier.decodeRefs(d)
 	v.size += int64(len(refs)) * maxRefBytes
 	return refs
 }
 
-func (v *vetting) message(d *decoder) []byte {
+func (v *validator) message(d *decoder) []byte {
 	d.uint() // its sequence
 	return d.message()
 }
 
-func (v *vetting) putBody(id BodyID) {
+func (v *validator) putBody(id BodyID) {
 	if v.put == nil {
 		v.put = make(map[BodyID]bool)
 	}
 	v.put[id] = true
 }
 
-func (v *vetting) link(id BodyID) (err error) {
+func (v *validator) link(id BodyID) (err error) {
 	stored := v.put[id]
 	if !stored {
-		_, stored, err = v.ledger.findBody(id)
+		_, stored, err = v.applier.findBody(id)
 	}
 	if err == nil && (!stored || id == 0) {
 		err = fmt.Errorf("%w: link to body %d, which is not stored", ErrImpossible, id)

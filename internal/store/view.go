@@ -22,10 +22,10 @@ const largeValueBytes = 1 << 20
 // A view reads one queue as it was at one instant, so a ref that it finds still
 // has its body, whatever has been removed since.
 type view struct {
-	store  *Store
-	queue  QueueID
-	shelf  shelf
-	filter Filter
+	store     *Store
+	queue     QueueID
+	keyPrefix keyPrefix
+	filter    Filter
 
 	iterators []*pebble.Iterator
 	bodies    *pebble.Iterator
@@ -72,7 +72,7 @@ func (v *view) close() {
 
 // refKey returns a key that is valid until the view's next call.
 func (v *view) refKey(priority uint8, sequence uint64, suffix byte) []byte {
-	v.key = refKey(v.key[:0], v.shelf, priority, sequence, suffix)
+	v.key = refKey(v.key[:0], v.keyPrefix, priority, sequence, suffix)
 	return v.key
 }
 

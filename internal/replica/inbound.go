@@ -82,7 +82,7 @@ func (t *transport) admitFeed(leader member, f *feed) {
 		t.admitEntries(raft.RPC{Command: req, RespChan: outcome}, req)
 		select {
 		case o := <-outcome:
-			if o.Error != nil || t.core.journal.synced(end) != nil || f.writeAnswer(o.Response.(*raft.AppendEntriesResponse)) != nil {
+			if o.Error != nil || t.core.journal.waitSynced(end) != nil || f.writeAnswer(o.Response.(*raft.AppendEntriesResponse)) != nil {
 				return
 			}
 		case <-t.node.Done():
@@ -113,7 +113,7 @@ func (t *transport) admitSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest
 	var own raft.Log
 	if req.LastLogIndex <= j.latestSnapshot().Index || j.GetLog(req.LastLogIndex, &own) == nil && own.Term == req.LastLogTerm {
 		_, err := io.Copy(io.Discard, rpc.Reader)
-		err = errors.Join(err, j.synced(req.LastLogIndex))
+		err = errors.Join(err, j.waitSynced(req.LastLogIndex))
 		term := t.core.raft.CurrentTerm()
 		if term < req.Term {
 			err = errors.New("the node has yet to hear of this leader")

@@ -11,8 +11,8 @@ import (
 // tend is the leader's care for the members. It replaces one that has lost its
 // disk in three steps, of which any leader can take the next: admit the new disk
 // without a vote, remove the old one, and give the vote once it has caught up.
-func (n *Node) tend(c *core, views <-chan *view) {
-	goal := uint64(math.MaxUint64) // what was committed one survey ago
+func (n *Node) reconcile(c *core, views <-chan *view) {
+	catchUpTo := uint64(math.MaxUint64) // what was committed one survey ago
 	for {
 		var v *view
 		select {
@@ -21,25 +21,25 @@ func (n *Node) tend(c *core, views <-chan *view) {
 			return
 		}
 		if v.own.Role != Leader || c.leading() != v.own.Term {
-			goal = math.MaxUint64
+			catchUpTo = math.MaxUint64
 			continue
 		}
 		n.changing <- struct{}{}
 		if slices.Equal(v.own.Members, c.members()) { // else the survey is out of date
-			if err := n.mend(c, v, goal); err != nil {
+			if err := n.reconcileOnce(c, v, catchUpTo); err != nil {
 				n.log.WithError(err).Debug("The members could not be changed yet")
 			}
 		}
 		<-n.changing
-		goal = v.own.Commit
+		catchUpTo = v.own.Commit
 	}
 }
 
 // mend makes at most one change.
-func (n *Node) mend(c *core, v *view, goal uint64) error {
+func (n *Node) reconcileOnce(c *core, v *view, catchUpTo uint64) error {
 	all := v.own.Members
 	for _, m := range all { // a node's old disk comes before its new one
-		r := v.sightings[m.ID].report()
+		r := v.probes[m.ID].report()
 		switch {
 		case r == nil || !r.Ready || r.Group != "" && r.Group != v.own.Group:
 		case !all.has(r.member()):
@@ -47,7 +47,7 @@ func (n *Node) mend(c *core, v *view, goal uint64) error {
 			return n.admit(c, m)
 		case r.Disk != m.Disk:
 			return c.change(raft.RemoveServer, m)
-		case !m.Voter && r.Applied >= max(goal, foundingIndex):
+		case !m.Voter && r.Applied >= max(catchUpTo, foundingIndex):
 			if err := c.change(raft.AddVoter, m); err != nil {
 				return err
 			}

@@ -11,7 +11,7 @@ import (
 	"github.com/amqd/amqd/internal/store"
 )
 
-const witnessFile = "LOGGED"
+const syncMarkFile = "LOGGED"
 
 // A witness records how far the log has been synced. Pebble takes damage at the
 // end of its files for a torn write and drops it in silence, and a node that
@@ -19,24 +19,24 @@ const witnessFile = "LOGGED"
 //
 // It is written after the log's sync and is not itself synced, so it costs
 // little and never claims too much. After a power cut it may claim too little.
-type witness struct{ file vfs.File }
+type syncMark struct{ file vfs.File }
 
 // openWitness also returns the index that it claims, or 0 if it is new or torn.
-func openWitness(dir store.Options) (witness, uint64, error) {
-	f, err := dir.FS.OpenReadWrite(dir.FS.PathJoin(dir.Dir, witnessFile), vfs.WriteCategoryUnspecified)
+func openSyncMark(dir store.Options) (syncMark, uint64, error) {
+	f, err := dir.FS.OpenReadWrite(dir.FS.PathJoin(dir.Dir, syncMarkFile), vfs.WriteCategoryUnspecified)
 	if err != nil {
-		return witness{}, 0, err
+		return syncMark{}, 0, err
 	}
-	index, err := witness{f}.read()
+	index, err := syncMark{f}.read()
 	if err != nil {
-		return witness{}, 0, errors.Join(err, f.Close())
+		return syncMark{}, 0, errors.Join(err, f.Close())
 	}
-	return witness{f}, index, nil
+	return syncMark{f}, index, nil
 }
 
-func (w witness) read() (index uint64, err error) {
+func (m syncMark) read() (index uint64, err error) {
 	var b [12]byte
-	if _, err := w.file.ReadAt(b[:], 0); err != nil && !errors.Is(err, io.EOF) {
+	if _, err := m.file.ReadAt(b[:], 0); err != nil && !errors.Is(err, io.EOF) {
 		return 0, err
 	}
 	if binary.BigEndian.Uint32(b[8:]) != crc32.Checksum(b[:8], castagnoli) {
@@ -45,11 +45,11 @@ func (w witness) read() (index uint64, err error) {
 	return binary.BigEndian.Uint64(b[:]), nil
 }
 
-func (w witness) record(index uint64) error {
+func (m syncMark) record(index uint64) error {
 	b := binary.BigEndian.AppendUint64(make([]byte, 0, 12), index)
-	_, err := w.file.WriteAt(binary.BigEndian.AppendUint32(b, crc32.Checksum(b, castagnoli)), 0)
+	_, err := m.file.WriteAt(binary.BigEndian.AppendUint32(b, crc32.Checksum(b, castagnoli)), 0)
 	return err
 }
 
 // lower must come before the log is cut back.
-func (w witness) lower(index uint64) error { return errors.Join(w.record(index), w.file.Sync()) }
+func (m syncMark) lower(index uint64) error { return errors.Join(m.record(index), m.file.Sync()) }
