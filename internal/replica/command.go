@@ -128,7 +128,8 @@ func (n *Node) add(c *core, m member) error {
 	case r.Group != "" || r.Seeded:
 		return fmt.Errorf("node %q has data already; start it with an empty directory", m.ID)
 	case !includes(r.Peers, peers):
-		return fmt.Errorf("the replication.peers of node %q are %s, but must include %s", m.ID, describePeers(r.Peers), describePeers(peers))
+		return fmt.Errorf("the replication.peers of node %q are %s, but must include %s",
+			m.ID, describePeers(r.Peers), describePeers(peers))
 	case !r.Ready:
 		return fmt.Errorf("node %q has yet to reach the group; see its log, and try again", m.ID)
 	default:
@@ -143,13 +144,15 @@ func (n *Node) remove(ctx context.Context, c *core, req request) error {
 	var voters, answering int
 	for _, m := range all {
 		if m.Voter && m.ID != id {
-			if voters++; v.of(m) != nil {
+			voters++
+			if v.of(m) != nil {
 				answering++
 			}
 		}
 	}
 	if voters < minVoters {
-		return fmt.Errorf("without node %q the group would be down to one voter; add a node first, or make a single broker with \"amqd cluster detach\"", id)
+		return fmt.Errorf("without node %q the group would be down to one voter; "+
+			"add a node first, or make a single broker with \"amqd cluster detach\"", id)
 	}
 	if answering <= voters/2 {
 		return fmt.Errorf("without node %q the group would have no majority: %d of the other %d voters answer", id, answering, voters)

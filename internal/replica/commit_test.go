@@ -434,7 +434,8 @@ func TestStalledDiskIsNoticed(t *testing.T) {
 	var p keepAlive
 	stalledWithin := func(d time.Duration) (stalled bool) {
 		for range d / time.Second {
-			stalled = p.stalled(time.Second)
+			p.observe(time.Second)
+			stalled = p.stalled()
 		}
 		return stalled
 	}

@@ -51,7 +51,9 @@ func (n *Node) needed(c *core, starts []uint64) []uint64 {
 			slowest = 0
 		}
 	}
-	limit := int(min(max(c.machine.store.Load().DiskUsage()/n.opts.segmentBytes, minRetainedSegments), maxRetainedSegments))
+	storeSegments := c.machine.store.Load().DiskUsage() / n.opts.segmentBytes
+	limit := int(min(max(storeSegments, minRetainedSegments), maxRetainedSegments))
+	// Drop the oldest segment while there are too many, or every node has applied it.
 	for len(starts) > limit || len(starts) > 2 && starts[1] <= slowest {
 		starts = starts[1:]
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 )
 
-// A core is Raft with what it stands on.
+// A core is the Raft instance, with its log, its state machine and its transport.
 type core struct {
 	self      member
 	raft      *raft.Raft
@@ -83,7 +83,7 @@ func (c *core) shutdown() {
 	_ = c.raft.Shutdown().Error() // always nil
 }
 
-// ask makes a call of Raft's, and delivers its outcome or the machine's.
+// ask calls Raft, and delivers the future's error or else the state machine's.
 func (c *core) ask(call func() raft.Future) <-chan error {
 	outcome := make(chan error, 1)
 	c.askMu.Lock()

@@ -15,7 +15,8 @@ func CheckSingle(dir store.Options) error {
 	dir = Options{Store: dir}.withDefaults().Store
 	id, err := readIdentity(dir)
 	if err == nil && id != nil && id.Group != "" {
-		err = fmt.Errorf("it belongs to node %q of group %s; restore the replication setting, or leave the group for good with \"amqd cluster detach\"",
+		err = fmt.Errorf("it belongs to node %q of group %s; restore the replication setting, "+
+			"or leave the group for good with \"amqd cluster detach\"",
 			id.ID, id.Group)
 	}
 	if err != nil {
@@ -71,7 +72,7 @@ func Detach(dir store.Options, consent func(lacks []string) error) (lost string,
 	return lost, errors.Join(removeFile(dir, identityFile), syncDirectory(dir))
 }
 
-// doubts says what a node, which may be unknown, may lack for all that its files show.
+// possibleGaps says what a node may lack even though its store and log look whole. id may be nil.
 func (id *identity) possibleGaps() (lacks []string) {
 	if id == nil {
 		return nil
@@ -98,7 +99,8 @@ func inspect(dir store.Options) (from, to uint64, lacks []string, err error) {
 	}
 	from = applied + 1
 	log, err := store.OpenLog(dir)
-	if to = from; err == nil {
+	to = from
+	if err == nil {
 		defer log.Close()
 		to, err = usableEnd(dir, log, applied)
 	}
@@ -192,7 +194,7 @@ func replayLog(dir store.Options, from, to uint64) (end uint64, err error) {
 	return end, nil
 }
 
-// inLog tells damage to the log, which Detach can leave behind, from other errors.
+// asBadEntry tells damage to the log, which Detach can leave behind, from other errors.
 func asBadEntry(err error) error {
 	if _, damaged := errors.AsType[*store.DamageError](err); damaged {
 		return errBadEntry

@@ -9,9 +9,9 @@ import (
 	"github.com/amqd/amqd/internal/store"
 )
 
-// A command's Data is an entry for the store, and its Extensions are a seal:
+// A command's Data is an entry for the store, and its Extensions are:
 //
-//	term in which its Term began (8 bytes) | CRC-32C of Data (4 bytes)
+//	Raft's term when the proposing Term began (8 bytes) | CRC-32C of Data (4 bytes)
 const extensionsBytes = 12
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -48,7 +48,7 @@ func encodeEntry(l *raft.Log) store.LogEntry {
 	return store.LogEntry{Head: append(head, l.Extensions...), Data: l.Data}
 }
 
-// decodeEntry keeps b.
+// decodeEntry returns an entry that points into b.
 func decodeEntry(index uint64, b []byte) (l raft.Log, ok bool) {
 	if len(b) < entryHeadBytes {
 		return l, false
@@ -57,6 +57,12 @@ func decodeEntry(index uint64, b []byte) (l raft.Log, ok bool) {
 	if len(b) < data {
 		return l, false
 	}
-	l = raft.Log{Index: index, Term: binary.BigEndian.Uint64(b), Type: raft.LogType(b[8]), Extensions: b[entryHeadBytes:data], Data: b[data:]}
+	l = raft.Log{
+		Index:      index,
+		Term:       binary.BigEndian.Uint64(b),
+		Type:       raft.LogType(b[8]),
+		Extensions: b[entryHeadBytes:data],
+		Data:       b[data:],
+	}
 	return l, isIntact(&l)
 }

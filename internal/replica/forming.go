@@ -13,7 +13,7 @@ const foundingIndex = 2
 
 const (
 	formingInterval = 100 * time.Millisecond
-	// obstacleInterval spares the log an error whose text changes at every try.
+	// waitLogInterval keeps an error whose text changes at every try from flooding the log.
 	waitLogInterval = 2 * time.Second
 )
 
@@ -31,7 +31,8 @@ func (n *Node) form() error {
 		}
 		if waitingFor != last && time.Since(logged) >= waitLogInterval {
 			n.log.Infof("Node %q is waiting for %s", n.opts.ID, waitingFor)
-			last, logged = waitingFor, time.Now()
+			last = waitingFor
+			logged = time.Now()
 		}
 		if !pause(n.ctx, formingInterval) {
 			return n.Err()
@@ -88,7 +89,8 @@ func (n *Node) tryJoining(v *view) (waitingFor string, err error) {
 	group := best.Members.peers()
 	_, listed := group[me.ID]
 	// A node that is yet to be added may also list others that are.
-	if !n.ready.Load() && (!includes(n.opts.Peers, group) || listed && len(n.opts.Peers) != len(group)) {
+	peersDiffer := !includes(n.opts.Peers, group) || listed && len(n.opts.Peers) != len(group)
+	if !n.ready.Load() && peersDiffer {
 		return "", n.refusedPeers("group "+best.Group, group)
 	}
 	if !listed {
@@ -113,7 +115,8 @@ func (n *Node) refusedPeers(whose string, theirs map[string]string) error {
 func (n *Node) tryFounding(v *view) (waitingFor string, err error) {
 	var problems, seeds []string
 	var founders members
-	disagreeing, allReady := 0, true
+	disagreeing := 0
+	allReady := true
 	awaited := "the group to be founded"
 	for _, id := range sortedIDs(v.probes) {
 		s := v.probes[id]
@@ -126,7 +129,8 @@ func (n *Node) tryFounding(v *view) (waitingFor string, err error) {
 			problems = append(problems, fmt.Sprintf("node %q (%v)", id, s.err))
 			continue
 		case !maps.Equal(r.Peers, n.opts.Peers):
-			if disagreeing++; disagreeing > len(n.opts.Peers)/2 {
+			disagreeing++
+			if disagreeing > len(n.opts.Peers)/2 {
 				return "", n.refusedPeers(fmt.Sprintf("node %q", id), r.Peers)
 			}
 			problems = append(problems, fmt.Sprintf("node %q (refused: its replication.peers are %s, not %s)",
@@ -135,24 +139,27 @@ func (n *Node) tryFounding(v *view) (waitingFor string, err error) {
 			seeds = append(seeds, id)
 		}
 		founders = append(founders, member{ID: id, Disk: r.Disk, Address: s.address, Voter: true})
-		if allReady = allReady && r.Ready; !r.Ready && id != n.opts.ID {
+		allReady = allReady && r.Ready
+		if !r.Ready && id != n.opts.ID {
 			awaited = fmt.Sprintf("node %q to reach all the others; see its log", id)
 		}
 	}
 	switch {
 	case len(seeds) > 1 && n.seeded:
-		return "", n.refused("nodes %s each hold the store of a single broker; keep one, and give the others empty directories", strings.Join(seeds, " and "))
+		return "", n.refused("nodes %s each hold the store of a single broker; keep one, and give the others empty directories",
+			strings.Join(seeds, " and "))
 	case len(seeds) > 1:
 		return fmt.Sprintf("all but one of nodes %s to start with an empty directory", strings.Join(seeds, " and ")), nil
 	case len(problems) > 0:
 		return strings.Join(problems, " and "), nil
-	case allReady && append(seeds, founders[0].ID)[0] == n.opts.ID:
-		return "", n.joinGroup(randomName(), founders, &snapshotMeta{Index: foundingIndex, Members: founders.configuration(), MembersIndex: foundingIndex})
+	case allReady && append(seeds, founders[0].ID)[0] == n.opts.ID: // the node with a store founds, or else the first by id
+		first := &snapshotMeta{Index: foundingIndex, Members: founders.configuration(), MembersIndex: foundingIndex}
+		return "", n.joinGroup(randomName(), founders, first)
 	}
 	return awaited, n.markReady()
 }
 
-// getReady makes the node's disk name durable, and only then lets others use it.
+// markReady makes the node's disk name durable, and only then lets others use it.
 func (n *Node) markReady() error {
 	if n.ready.Load() {
 		return nil
@@ -162,7 +169,7 @@ func (n *Node) markReady() error {
 	return err
 }
 
-// enter puts the node into a group, as its founder if there is a first snapshot.
+// joinGroup puts the node into a group, as its founder if there is a first snapshot.
 // The identity is written last, so after a crash the node starts over.
 func (n *Node) joinGroup(group string, ms members, first *snapshotMeta) error {
 	if first != nil {
@@ -214,7 +221,8 @@ func (n *Node) resume() error {
 func (n *Node) checkGroup(v *view) error {
 	mine, counts := n.identity.Load().Group, map[string]int{}
 	for _, r := range v.reports() {
-		if counts[r.Group]++; r.Group != "" && r.Group != mine && counts[r.Group] > len(v.probes)/2 {
+		counts[r.Group]++
+		if r.Group != "" && r.Group != mine && counts[r.Group] > len(v.probes)/2 {
 			return n.refused("%s belongs to group %s, but its peers are group %s; to join them, start with an empty directory",
 				n.opts.Store.Dir, mine, r.Group)
 		}

@@ -38,7 +38,8 @@ func randomName() string { return strings.ToLower(rand.Text()[:12]) }
 type damageError struct{ node, dir, what string }
 
 func (e *damageError) Error() string {
-	return fmt.Sprintf("node %q %v: %s; empty %s and start the node again, and the others will rebuild it", e.node, ErrDamaged, e.what, e.dir)
+	return fmt.Sprintf("node %q %v: %s; empty %s and start the node again, and the others will rebuild it",
+		e.node, ErrDamaged, e.what, e.dir)
 }
 
 func (e *damageError) Unwrap() error { return ErrDamaged }

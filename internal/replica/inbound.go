@@ -62,7 +62,11 @@ func (t *transport) admitAll() {
 
 // admitFeed answers a leader's calls until their connection fails.
 func (t *transport) admitFeed(leader member, f *feed) {
-	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(leader.serverID()), Addr: []byte(leader.serverAddress())}
+	header := raft.RPCHeader{
+		ProtocolVersion: raft.ProtocolVersionMax,
+		ID:              []byte(leader.serverID()),
+		Addr:            []byte(leader.serverAddress()),
+	}
 	var applied time.Time
 	for {
 		req := &raft.AppendEntriesRequest{RPCHeader: header}
@@ -72,7 +76,8 @@ func (t *transport) admitFeed(leader member, f *feed) {
 			}
 			return
 		}
-		if len(req.Entries) == 1 && len(req.Entries[0].Data) < feedBufferBytes && time.Since(applied) < applyInterval {
+		oneSmallEntry := len(req.Entries) == 1 && len(req.Entries[0].Data) < feedBufferBytes
+		if oneSmallEntry && time.Since(applied) < applyInterval {
 			req.LeaderCommitIndex = 0
 		} else {
 			applied = time.Now()
@@ -82,7 +87,13 @@ func (t *transport) admitFeed(leader member, f *feed) {
 		t.admitEntries(raft.RPC{Command: req, RespChan: outcome}, req)
 		select {
 		case o := <-outcome:
-			if o.Error != nil || t.core.journal.waitSynced(end) != nil || f.writeAnswer(o.Response.(*raft.AppendEntriesResponse)) != nil {
+			if o.Error != nil {
+				return
+			}
+			if err := t.core.journal.waitSynced(end); err != nil {
+				return
+			}
+			if err := f.writeAnswer(o.Response.(*raft.AppendEntriesResponse)); err != nil {
 				return
 			}
 		case <-t.node.Done():

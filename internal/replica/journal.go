@@ -32,7 +32,7 @@ const (
 //
 // StoreLogs returns before its sync, so that a leader and its followers sync at
 // the same time. Raft takes the entries for durable at once. So nothing that
-// depends on that may happen before synced has returned: a follower's answer,
+// depends on that may happen before waitSynced has returned: a follower's answer,
 // the leader's counting of that answer, or a change to the store.
 //
 // Raft panics at most errors here. So they stop the node, which silences it,
@@ -170,7 +170,8 @@ func (j *journal) GetLog(index uint64, l *raft.Log) error {
 	}
 	stored, err := j.log.Entry(index)
 	var ok bool
-	switch *l, ok = decodeEntry(index, stored); {
+	*l, ok = decodeEntry(index, stored)
+	switch {
 	case ok:
 		return nil
 	case err == nil && stored == nil && !j.holds(index):
@@ -209,7 +210,8 @@ func (j *journal) StoreLogs(logs []*raft.Log) error {
 	for i, l := range logs {
 		c.Entries[i] = encodeEntry(l)
 	}
-	if !j.staleCleared.Swap(true) {
+	wasCleared := j.staleCleared.Swap(true)
+	if !wasCleared {
 		c.Values = map[string][]byte{staleValue: nil}
 	}
 	j.keepAlive.beat()
@@ -224,7 +226,7 @@ func (j *journal) StoreLogs(logs []*raft.Log) error {
 	return nil
 }
 
-// An appending is the write of one StoreLogs. The next begins once it is done.
+// A pendingAppend is the write of one StoreLogs. The next begins once it is done.
 type pendingAppend struct {
 	first, last uint64
 	finish      chan func() error // for whoever waits first
@@ -233,7 +235,7 @@ type pendingAppend struct {
 
 const anyIndex = math.MaxUint64
 
-// synced waits until the entries up to an index, as far as they have been stored, are durable.
+// waitSynced waits until the entries up to an index, as far as they have been stored, are durable.
 func (j *journal) waitSynced(index uint64) error {
 	if a := j.latest.Load(); a != nil && index >= a.first {
 		select {
@@ -260,11 +262,13 @@ func (j *journal) remember(logs []*raft.Log) {
 	j.last = logs[len(logs)-1].Index
 	for _, l := range logs {
 		kept := *l // on the leader, l is part of a future
-		j.recent, j.recentSize = append(j.recent, &kept), j.recentSize+len(l.Data)
+		j.recent = append(j.recent, &kept)
+		j.recentSize += len(l.Data)
 	}
 	for len(j.recent) > recentEntries || len(j.recent) > 2 && j.recentSize-len(j.recent[0].Data) > recentBytes {
 		j.recentSize -= len(j.recent[0].Data)
-		j.recent[0], j.recent = nil, j.recent[1:]
+		j.recent[0] = nil
+		j.recent = j.recent[1:]
 	}
 }
 
@@ -275,7 +279,8 @@ func (j *journal) DeleteRange(from, to uint64) error {
 		return err
 	}
 	j.mu.Lock()
-	j.last, j.recent, j.recentSize = from-1, nil, 0
+	j.last = from - 1
+	j.recent, j.recentSize = nil, 0
 	j.mu.Unlock()
 	if err := j.check(j.syncMark.lower(from - 1)); err != nil {
 		return err
@@ -307,7 +312,8 @@ func (j *journal) markStale(index uint64) error {
 func (j *journal) setSnapshot(m snapshotMeta, received bool) error {
 	if received {
 		j.mu.Lock()
-		j.first, j.recent, j.recentSize = m.Index, nil, 0
+		j.first = m.Index
+		j.recent, j.recentSize = nil, 0
 		j.mu.Unlock()
 	}
 	if err := j.check(j.log.Write(m.change(received))); err != nil {
@@ -315,7 +321,8 @@ func (j *journal) setSnapshot(m snapshotMeta, received bool) error {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.snapshot, j.last = m, max(j.last, m.Index)
+	j.snapshot = m
+	j.last = max(j.last, m.Index)
 	return nil
 }
 

@@ -7,14 +7,16 @@ import (
 	"time"
 )
 
-// diskPatience is how long one write may take. A leader's heartbeats go on while
+// diskTimeout is how long one write may take. A leader's heartbeats go on while
 // its disk hangs, so without a limit nobody would replace it.
 const diskTimeout = 30 * time.Second
 
 // watchDisk returns why the node must stop, once its disk has failed or hangs.
 func (n *Node) watchDisk(c *core) error {
 	for interval := n.opts.ElectionTimeout; pause(n.ctx, interval); {
-		if c.journal.keepAlive.stalled(interval) || c.machine.keepAlive.stalled(interval) {
+		c.journal.keepAlive.observe(interval)
+		c.machine.keepAlive.observe(interval)
+		if c.journal.keepAlive.stalled() || c.machine.keepAlive.stalled() {
 			return fmt.Errorf("the disk of node %q has not finished a write in %v", c.self.ID, diskTimeout)
 		}
 		s := c.machine.store.Load()
@@ -26,24 +28,27 @@ func (n *Node) watchDisk(c *core) error {
 	return n.Err()
 }
 
-// A pulse shows whether one writer is stuck.
+// A keepAlive shows whether one writer is stuck. The writer calls beat before and after each
+// write.
 type keepAlive struct {
 	beats atomic.Uint64 // odd during a write
 
-	// The rest belongs to the caller of stalled.
+	// The rest belongs to the caller of observe.
 	seen  uint64
 	still time.Duration
 }
 
-func (p *keepAlive) beat() { p.beats.Add(1) }
+func (k *keepAlive) beat() { k.beats.Add(1) }
 
-// stalled adds up intervals rather than read the clock, which also runs while
-// the process is suspended.
-func (p *keepAlive) stalled(interval time.Duration) bool {
-	if beats := p.beats.Load(); beats != p.seen || beats%2 == 0 {
-		p.seen, p.still = beats, 0
+// observe is called once every interval. It adds up the intervals rather than read the clock,
+// which also runs while the process is suspended.
+func (k *keepAlive) observe(interval time.Duration) {
+	if beats := k.beats.Load(); beats != k.seen || beats%2 == 0 {
+		k.seen = beats
+		k.still = 0
 	} else {
-		p.still += interval
+		k.still += interval
 	}
-	return p.still >= diskTimeout
 }
+
+func (k *keepAlive) stalled() bool { return k.still >= diskTimeout }

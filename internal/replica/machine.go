@@ -79,7 +79,7 @@ func (m *machine) ApplyBatch(logs []*raft.Log) []any {
 	if t := m.activeTerm.Load(); t != nil && t.number < logs[len(logs)-1].Term {
 		m.evict()
 	}
-	err := m.journal.waitSynced(logs[len(logs)-1].Index) // on a node that has stopped, entries may be made up
+	err := m.journal.waitSynced(logs[len(logs)-1].Index) // fails on a stopped node, where GetLog may return placeholders
 	if err == nil {
 		err = m.write(logs)
 	}
@@ -116,8 +116,8 @@ func (m *machine) write(logs []*raft.Log) error {
 	return nil
 }
 
-// evict waits for the last broker to let go, so that it never reads what
-// another leader wrote.
+// evict ends the active term and waits for its broker to close it, so that the broker never reads
+// what another leader wrote.
 func (m *machine) evict() {
 	if t := m.activeTerm.Swap(nil); t != nil {
 		_ = t.fail(ErrDeposed)
@@ -132,8 +132,8 @@ func (m *machine) evict() {
 // Snapshot implements [raft.FSM].
 func (m *machine) Snapshot() (raft.FSMSnapshot, error) { return flush{m.store.Load()}, m.node.Err() }
 
-// Restore implements [raft.FSM]. The sink has put the files beside the store,
-// and the journal learns of them last: a store that is ahead of it does no harm.
+// Restore implements [raft.FSM]. The snapshot's files are beside the store already. The journal
+// records the snapshot last, since a store that is ahead of it does no harm.
 func (m *machine) Restore(io.ReadCloser) error {
 	meta := *m.received.Load()
 	m.evict()

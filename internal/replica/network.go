@@ -105,7 +105,7 @@ type link struct {
 	raw         net.Conn // closing this never waits for the other side
 	net         *network
 	dialled     string // the peer's address, if this node made the connection
-	carriesRaft bool   // it has outlasted its first request; network.mu guards it
+	carriesRaft bool   // it stays open after its first request; network.mu guards it
 }
 
 func (l *link) Close() error {
@@ -127,7 +127,8 @@ func (l idleLink) Write(p []byte) (written int, _ error) {
 	for chunk := range slices.Chunk(p, 1<<20) {
 		_ = l.SetWriteDeadline(time.Now().Add(idleTimeout))
 		n, err := l.link.Write(chunk)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}
@@ -152,7 +153,8 @@ func (w *network) forRaft(l *link, peer string) net.Conn {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if _, open := w.links[l]; open {
-		w.links[l], l.carriesRaft = peer, true
+		w.links[l] = peer
+		l.carriesRaft = true
 	}
 	return idleLink{l}
 }
@@ -183,7 +185,7 @@ func (w *network) close() {
 	close(w.closed)
 }
 
-// A host deals with a network's callers.
+// A handler deals with a network's callers.
 type handler interface {
 	answer(request) (*report, error)
 	feed(leader member, conn net.Conn)
@@ -205,7 +207,8 @@ func (w *network) serve(h handler) {
 		}
 		if l, err := w.track(raw, true); err == nil {
 			callers.Go(func() {
-				if !w.handshake(l, h) {
+				taken := w.handshake(l, h)
+				if !taken {
 					_ = l.Close()
 				}
 			})
@@ -213,7 +216,7 @@ func (w *network) serve(h handler) {
 	}
 }
 
-// greet answers a caller's request, and reports whether Raft has taken the connection.
+// handshake answers a caller's request, and reports whether Raft has taken the connection.
 func (w *network) handshake(l *link, h handler) bool {
 	if w.opts.ServerTLS != nil {
 		l.Conn = tls.Server(l.raw, w.opts.ServerTLS)

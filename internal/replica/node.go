@@ -5,9 +5,9 @@
 // The leader lends its store out for a [Term], during which one broker runs on
 // it. What a batch means, and what serves clients, is the caller's concern.
 //
-// Raft assumes that a server never forgets. So a member is a node id together
-// with one particular disk: a node that lost its disk is a stranger, whose vote
-// cannot count, until the leader has taken it in and it has caught up.
+// Raft assumes that a server never forgets. So a member is a node id together with one particular
+// disk: a node that lost its disk is a new member, which has no vote until the leader has added it
+// and it has caught up.
 package replica
 
 import (
@@ -106,7 +106,7 @@ type Node struct {
 
 	mu           sync.Mutex // guards the fields below
 	term         *Term      // the latest
-	transferring bool       // no term may begin
+	transferring bool       // leadership is being handed over, so no term may begin
 }
 
 // Start runs a node until Close. It does not wait for a group to form or to

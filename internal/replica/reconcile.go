@@ -8,9 +8,9 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// tend is the leader's care for the members. It replaces one that has lost its
-// disk in three steps, of which any leader can take the next: admit the new disk
-// without a vote, remove the old one, and give the vote once it has caught up.
+// reconcile keeps Raft's members in step with the nodes that answer, while this node leads. It
+// replaces a member that has lost its disk in three steps, of which any leader can take the next:
+// add the new disk without a vote, remove the old one, and give the vote once it has caught up.
 func (n *Node) reconcile(c *core, views <-chan *view) {
 	catchUpTo := uint64(math.MaxUint64) // what was committed one survey ago
 	for {
@@ -35,7 +35,7 @@ func (n *Node) reconcile(c *core, views <-chan *view) {
 	}
 }
 
-// mend makes at most one change.
+// reconcileOnce makes at most one change.
 func (n *Node) reconcileOnce(c *core, v *view, catchUpTo uint64) error {
 	all := v.own.Members
 	for _, m := range all { // a node's old disk comes before its new one

@@ -93,7 +93,9 @@ type outgoing struct {
 func (o *outgoing) Close() error { return errors.Join(o.PipeReader.Close(), <-o.done) }
 
 // Create implements [raft.SnapshotStore].
-func (s snapshots) Create(_ raft.SnapshotVersion, index, term uint64, c raft.Configuration, membersIndex uint64, _ raft.Transport) (raft.SnapshotSink, error) {
+func (s snapshots) Create(
+	_ raft.SnapshotVersion, index, term uint64, c raft.Configuration, membersIndex uint64, _ raft.Transport,
+) (raft.SnapshotSink, error) {
 	return &sink{snapshots: s, meta: snapshotMeta{index, term, c, membersIndex}}, nil
 }
 

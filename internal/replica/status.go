@@ -37,12 +37,16 @@ type Member struct {
 	Problem string `json:"problem,omitempty"` // why it is unreachable, or that its disk is full
 }
 
-// guide returns the report by which to judge votes and lag. A node that is in no
+// reference returns the report by which to judge votes and lag. A node that is in no
 // group yet knows neither, and goes by the member that knows most.
 func (v *view) reference(own *report) *report {
 	reference := own
 	for _, s := range v.probes {
-		if r := s.report(); own.Group == "" && r != nil && r.Group != "" && (reference == own || later(reference.Logged, r.Logged) != reference.Logged) {
+		r := s.report()
+		if own.Group != "" || r == nil || r.Group == "" {
+			continue
+		}
+		if reference == own || later(reference.Logged, r.Logged) != reference.Logged {
 			reference = r
 		}
 	}
@@ -84,12 +88,16 @@ func (n *Node) Status() Status {
 		case r == nil:
 			m.Problem = s.err.Error()
 		case own.Group != "" && r.Group != "" && r.Group != own.Group:
-			m.Problem, r = fmt.Sprintf("its data directory belongs to group %s", r.Group), nil
+			m.Problem = fmt.Sprintf("its data directory belongs to group %s", r.Group)
+			r = nil
 		default:
 			m.Role, m.Lag, m.Problem = r.Role, lag(r), r.Full
 		}
 		for _, known := range reference.Members {
-			m.Voter = m.Voter || known.ID == id && known.Voter && (r == nil || r.Disk == known.Disk)
+			sameDisk := r == nil || r.Disk == known.Disk
+			if known.ID == id && known.Voter && sameDisk {
+				m.Voter = true
+			}
 		}
 		status.Members = append(status.Members, m)
 	}

@@ -71,9 +71,9 @@ func (s probeResult) report() *report {
 	return s.answer
 }
 
-// A view is what one survey found. It never changes.
+// A view is the result of one survey, which probes every peer. It never changes.
 type view struct {
-	own    *report // from just before
+	own    *report // this node's, from just before the survey
 	probes map[string]probeResult
 }
 
@@ -100,7 +100,9 @@ func (v *view) of(m member) *report {
 func (v *view) fullestVoter() (fullest *store.Neighbour) {
 	for _, m := range v.own.Members {
 		r := v.of(m)
-		if r == nil || !m.Voter || m.ID == v.own.ID || v.own.Role != Leader || r.Room == nil && r.Full == "" {
+		otherVoter := m.Voter && m.ID != v.own.ID
+		roomKnown := r != nil && (r.Room != nil || r.Full != "")
+		if v.own.Role != Leader || !otherVoter || !roomKnown {
 			continue
 		}
 		room := *cmp.Or(r.Room, new(int64(-1)))
@@ -136,7 +138,8 @@ func (n *Node) probe(id, address string) probeResult {
 	ctx, cancel := context.WithTimeout(n.ctx, n.net.timeout)
 	defer cancel()
 	s := probeResult{address: address}
-	switch s.answer, s.err = n.net.call(ctx, address, request{Op: opReport}); {
+	s.answer, s.err = n.net.call(ctx, address, request{Op: opReport})
+	switch {
 	case s.err != nil:
 	case s.answer == nil:
 		s.err = errors.New("it sent no report")
@@ -162,7 +165,8 @@ func (n *Node) watch(c *core, views chan<- *view) error {
 		if err := n.checkGroup(v); err != nil {
 			return err
 		}
-		if before.showsRemoval() && v.showsRemoval() { // twice, so that whoever asked this node for it has an answer
+		// Two surveys must show it, so that an operator who asked this node to remove itself gets an answer first.
+		if before.showsRemoval() && v.showsRemoval() {
 			return fmt.Errorf("node %q %w; to add it again, first empty %s", n.opts.ID, ErrRemoved, n.opts.Store.Dir)
 		}
 		if !slices.Equal(known, n.identity.Load().Members) {
@@ -189,7 +193,9 @@ func (n *Node) noteChanges(before, now *view) {
 		case s.err == nil && was.err != nil:
 			n.log.Infof("Node %q answers", id)
 		}
-		if r, old := s.report(), before.probes[id].report(); r != nil && r.Group != "" && r.Group != now.own.Group && (old == nil || old.Group != r.Group) {
+		r, old := s.report(), before.probes[id].report()
+		inOtherGroup := r != nil && r.Group != "" && r.Group != now.own.Group
+		if inOtherGroup && (old == nil || old.Group != r.Group) {
 			n.log.Errorf("Node %q is refused: its data directory belongs to group %s, not %s", id, r.Group, now.own.Group)
 		}
 	}

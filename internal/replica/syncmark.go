@@ -13,7 +13,7 @@ import (
 
 const syncMarkFile = "LOGGED"
 
-// A witness records how far the log has been synced. Pebble takes damage at the
+// A syncMark records how far the log has been synced. Pebble takes damage at the
 // end of its files for a torn write and drops it in silence, and a node that
 // forgot entries could elect a leader who lacks them.
 //
@@ -21,7 +21,7 @@ const syncMarkFile = "LOGGED"
 // little and never claims too much. After a power cut it may claim too little.
 type syncMark struct{ file vfs.File }
 
-// openWitness also returns the index that it claims, or 0 if it is new or torn.
+// openSyncMark also returns the index that it claims, or 0 if it is new or torn.
 func openSyncMark(dir store.Options) (syncMark, uint64, error) {
 	f, err := dir.FS.OpenReadWrite(dir.FS.PathJoin(dir.Dir, syncMarkFile), vfs.WriteCategoryUnspecified)
 	if err != nil {

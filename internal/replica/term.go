@@ -17,9 +17,9 @@ const (
 	// lazyDelay leaves half of a lazy batch's 10 ms for the syncs.
 	lazyDelay = 5 * time.Millisecond
 
-	// Clients that wait for each confirmation come back soon after it. From
-	// minCrowd of them up, the next entry waits for them, as long as gatherRounds
-	// would take and maxGather at most, since an entry costs the same for many as for few.
+	// Clients that wait for each confirmation send again soon after it. If there are at least
+	// minGatherClients, the next entry waits for them, since it costs the same for many as for few. It
+	// waits as long as gatherRounds entries take to replicate, and maxGather at most.
 	minGatherClients = 4
 	gatherRounds     = 2
 	maxGather        = 2 * time.Millisecond
@@ -39,7 +39,7 @@ type Term struct {
 	store  *store.Store
 
 	done       chan struct{}
-	signalDone func() // closes over
+	signalDone func() // closes done
 	closed     chan struct{}
 	close      func()
 	wake       chan struct{}
@@ -114,7 +114,8 @@ func (t *Term) Commit(b *store.Batch, done func(error)) {
 	defer t.mu.Unlock()
 	p := t.proposalForLocked(b.Len())
 	if !b.Lazy {
-		if p.eager++; p.eager == 1 || p.eager == t.expected {
+		p.eager++
+		if p.eager == 1 || p.eager == t.expected {
 			signal(t.wake)
 		}
 	}
@@ -159,7 +160,7 @@ func (t *Term) proposalForLocked(size int) *proposal {
 }
 
 // run replicates one entry at a time, and answers for it. A second in flight
-// would halve the size of each, and could not be vetted.
+// would halve the size of each, and could not be checked by [store.Store.Vet].
 func (t *Term) run() {
 	var gatherUntil time.Time
 	for {
@@ -167,7 +168,8 @@ func (t *Term) run() {
 		if p == nil {
 			return
 		}
-		began, err := time.Now(), p.err
+		began := time.Now()
+		err := p.err
 		if err == nil {
 			err = t.replicate(p.entry)
 		}
@@ -183,14 +185,16 @@ func (t *Term) run() {
 	}
 }
 
-// expectReturns comes before the clients of so many eager batches are answered.
+// planGather decides how many batches the next entry waits for. It is called with the number of
+// eager batches in the last entry, before their clients are answered.
 func (t *Term) planGather(clients int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.waiting) > 0 {
 		clients += t.waiting[0].eager
 	}
-	if t.expected = 0; clients >= minGatherClients {
+	t.expected = 0
+	if clients >= minGatherClients {
 		t.expected = clients
 	}
 }
@@ -210,8 +214,10 @@ func (t *Term) take(gatherUntil time.Time) *proposal {
 			if p.eager > 0 {
 				due = gatherUntil
 			}
-			if p.full || t.closing || p.eager >= max(t.expected, 1) || time.Until(due) <= 0 {
-				t.waiting[0], t.waiting = nil, t.waiting[1:]
+			gathered := p.eager >= max(t.expected, 1)
+			if p.full || t.closing || gathered || time.Until(due) <= 0 {
+				t.waiting[0] = nil
+				t.waiting = t.waiting[1:]
 				p.err = cmp.Or(t.err, p.err)
 				return p
 			}
@@ -229,8 +235,9 @@ func (t *Term) take(gatherUntil time.Time) *proposal {
 	}
 }
 
-// replicate keeps from the others an entry that no store could apply, and
-// whatever a broker does about a damaged store.
+// replicate proposes an entry and waits for its outcome. It refuses an entry that no store could
+// apply, and any entry once the store has failed, so that what a broker does about damage never
+// reaches the other nodes.
 func (t *Term) replicate(entry []byte) error {
 	var invalid error
 	if len(entry) > 0 {
@@ -240,7 +247,7 @@ func (t *Term) replicate(entry []byte) error {
 		t.node.log.WithError(invalid).Error("A change has been refused, and the broker must start again")
 	}
 	if err := cmp.Or(t.core.journal.check(t.store.Err()), invalid); err != nil || len(entry) == 0 {
-		return err // a barrier waits only for its turn
+		return err // an empty entry is a barrier, which only waits for those before it
 	}
 	return t.await(t.core.replicate(t.number, entry))
 }

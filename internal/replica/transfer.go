@@ -39,7 +39,8 @@ func (n *Node) transfer(ctx context.Context, c *core, id string) error {
 	}
 	var err error
 	for _, successor := range successors {
-		if err = n.handOver(ctx, c, successor); err == nil || c.leading() == 0 {
+		err = n.handOver(ctx, c, successor)
+		if err == nil || c.leading() == 0 {
 			break
 		}
 	}
@@ -53,11 +54,13 @@ func (n *Node) setTransferring(transferring bool) *Term {
 	return n.term
 }
 
-// heirs returns the other voters that answer, or just the one named.
+// successors returns the other voters that answer, or just the one named.
 func (n *Node) successors(c *core, v *view, id string) members {
 	return slices.DeleteFunc(c.members(), func(m member) bool {
 		r := v.of(m)
-		return !m.Voter || m.ID == c.self.ID || id != "" && m.ID != id || r == nil || r.Applied == 0
+		wanted := m.ID != c.self.ID && (id == "" || m.ID == id)
+		canLead := m.Voter && r != nil && r.Applied > 0
+		return !wanted || !canLead
 	})
 }
 

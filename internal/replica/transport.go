@@ -17,7 +17,7 @@ const (
 )
 
 // A transport is Raft's own over the node's network, with feeds for the entries.
-// This file adjusts the calls that go out, and gate.go those that come in.
+// This file adjusts the calls that go out, and inbound.go those that come in.
 type transport struct {
 	*raft.NetworkTransport
 	node *Node
@@ -59,7 +59,9 @@ func (t *transport) Close() error {
 
 // AppendEntries keeps trying for as long as the call makes sense. After failures
 // Raft would sleep for up to 10 s, while commits may depend on this follower.
-func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+func (t *transport) AppendEntries(
+	id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
+) error {
 	<-t.started
 	if isHeartbeat(req) {
 		return t.NetworkTransport.AppendEntries(id, to, req, resp)
@@ -92,7 +94,8 @@ func (t *transport) fill(req *raft.AppendEntriesRequest) {
 		if next > last || t.core.journal.GetLog(next, l) != nil {
 			break
 		}
-		entries, size = append(entries, l), size+len(l.Data)
+		entries = append(entries, l)
+		size += len(l.Data)
 	}
 	req.Entries = entries
 }
@@ -123,7 +126,7 @@ func isHeartbeat(req *raft.AppendEntriesRequest) bool {
 	return req.PrevLogEntry == 0 && len(req.Entries) == 0 && req.LeaderCommitIndex == 0
 }
 
-// pastThePool repeats a call until it has had a new connection. Pooled ones die
+// retryStaleConns repeats a call until it has had a new connection. Pooled ones die
 // unnoticed between elections, and a lost vote costs a whole round.
 func retryStaleConns(call func() error) (err error) {
 	for range pooledConnections + 1 {
@@ -134,15 +137,21 @@ func retryStaleConns(call func() error) (err error) {
 	return err
 }
 
-func (t *transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
+func (t *transport) RequestPreVote(
+	id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse,
+) error {
 	return retryStaleConns(func() error { return t.NetworkTransport.RequestPreVote(id, to, req, resp) })
 }
 
-func (t *transport) RequestVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
+func (t *transport) RequestVote(
+	id raft.ServerID, to raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse,
+) error {
 	return retryStaleConns(func() error { return t.NetworkTransport.RequestVote(id, to, req, resp) })
 }
 
-func (t *transport) TimeoutNow(id raft.ServerID, to raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse) error {
+func (t *transport) TimeoutNow(
+	id raft.ServerID, to raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse,
+) error {
 	return retryStaleConns(func() error { return t.NetworkTransport.TimeoutNow(id, to, req, resp) })
 }
 

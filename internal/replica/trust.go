@@ -11,7 +11,8 @@ func (n *Node) CloseUntrusted(verify func(conn *tls.Conn, dialled string) error)
 			continue
 		}
 		if err := verify(secure, l.dialled); err != nil {
-			n.net.opts.Logger.WithError(err).WithField("address", l.RemoteAddr().String()).Warn("closing the connection with a node that is no longer trusted")
+			n.net.opts.Logger.WithError(err).WithField("address", l.RemoteAddr().String()).
+				Warn("closing the connection with a node that is no longer trusted")
 			_ = l.Close()
 		}
 	}

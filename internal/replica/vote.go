@@ -23,7 +23,8 @@ func (j *journal) Set(key, value []byte) error {
 	}
 	values := map[string][]byte{name: value}
 	if j.voteTerm != nil {
-		values[voteTermValue], j.voteTerm = j.voteTerm, nil
+		values[voteTermValue] = j.voteTerm
+		j.voteTerm = nil
 	}
 	_ = j.check(j.log.Write(store.LogChange{Values: values}))
 	return nil

@@ -98,7 +98,8 @@ func restoreMarkers(opts Options) error {
 	if len(manifests) == 0 {
 		return nil
 	}
-	for name, value := range map[string]string{"manifest": slices.MaxFunc(manifests, byNumber), "format-version": pebbleFormat.String()} {
+	markers := map[string]string{"manifest": slices.MaxFunc(manifests, byNumber), "format-version": pebbleFormat.String()}
+	for name, value := range markers {
 		marker, current, err := atomicfs.LocateMarker(opts.FS, dir, name)
 		if err != nil {
 			return err

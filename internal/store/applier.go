@@ -86,11 +86,15 @@ func (a *applier) applyOperation(d *decoder) error {
 	case opDropQueue:
 		a.dropQueue(QueueID(d.uint()))
 	case opSetDeliveryMark:
-		if q, mark := a.markDirty(QueueID(d.uint())), a.noteSequence(d.uint()); q != nil {
+		q := a.markDirty(QueueID(d.uint()))
+		mark := a.noteSequence(d.uint())
+		if q != nil {
 			q.deliveryMark = mark
 		}
 	case opSetFloor:
-		if q, floor := a.markDirty(QueueID(d.uint())), d.uint(); q != nil {
+		q := a.markDirty(QueueID(d.uint()))
+		floor := d.uint()
+		if q != nil {
 			q.floor = floor
 		}
 	case opAdd:
@@ -184,7 +188,7 @@ func (a *applier) add(refs []Ref, message []byte) error {
 	return nil
 }
 
-// addRef reports whether the ref's queue exists.
+// addRef writes a ref, and reports whether it could: its queue may not exist.
 func (a *applier) addRef(r Ref, message []byte) bool {
 	a.noteSequence(r.Sequence)
 	q := a.markDirty(r.Queue)
@@ -216,14 +220,16 @@ func (a *applier) addRef(r Ref, message []byte) bool {
 
 func (a *applier) remove(r Ref) error {
 	q := a.markDirty(r.Queue)
-	if q == nil || !q.countRemoved(r.Priority) {
+	if q == nil || !q.hasEntries(r.Priority) {
 		return nil
 	}
+	q.keyRange(r.Priority).count--
 	a.deleteSetOnce(refKey(a.key, q.keyPrefix, r.Priority, r.Sequence, suffixRef))
 	if r.Sequence <= q.redeliveredUpTo {
 		a.delete(refKey(a.key, q.keyPrefix, r.Priority, r.Sequence, suffixRedeliveries))
 	}
-	if r.Deadline != 0 && q.countRemoved(deadlineKeyRange) {
+	if r.Deadline != 0 && q.hasEntries(deadlineKeyRange) {
+		q.keyRange(deadlineKeyRange).count--
 		a.deleteSetOnce(deadlineKey(a.key, q.keyPrefix, position{r.Deadline, r.Sequence}))
 	}
 	q.bytes -= int64(r.Size)
@@ -269,8 +275,8 @@ func (a *applier) takeFreed() int64 {
 	return freed
 }
 
-// writeCounters completes out with the counters that its operations changed. The
-// sweeper's count of garbage rides along, so that a restart does not forget it.
+// writeCounters adds to the Pebble batch the counters that its operations changed. It stores the
+// sweeper's count of garbage too, so that a restart does not forget it.
 func (a *applier) writeCounters(garbage int64) {
 	for _, q := range a.dirty {
 		if !q.dropped {
@@ -295,11 +301,20 @@ func (a *applier) writeCounters(garbage int64) {
 const uncounted = -1
 
 func (d *decoder) head() (h head, garbage int64) {
-	h = head{d.uint(), BodyID(d.uint()), keyPrefix(d.uint()), d.uint(), d.uint(), progress{}, uncounted, FormatFirst}
+	h = head{
+		lastSequence:     d.uint(),
+		lastBody:         BodyID(d.uint()),
+		lastKeyPrefix:    keyPrefix(d.uint()),
+		firstFingerprint: d.uint(),
+		nextFingerprint:  d.uint(),
+		bytes:            uncounted,
+		format:           FormatFirst,
+	}
 	garbage = int64(d.uint())
 	if len(d.rest) > 0 { // the first release's ends here
 		h.progress = progress{d.uint(), d.uint(), d.uint()}
-		h.bytes, h.format = int64(d.uint()), Format(d.uint())
+		h.bytes = int64(d.uint())
+		h.format = Format(d.uint())
 	}
 	return h, garbage
 }

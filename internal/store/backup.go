@@ -50,7 +50,8 @@ func Restore(ctx context.Context, opts Options, r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(names, func(name string) bool { return !isHarmless(name) && name != formatFile && name != receivingFolder }) {
+	isData := func(name string) bool { return !isHarmless(name) && name != formatFile && name != receivingFolder }
+	if slices.ContainsFunc(names, isData) {
 		return fmt.Errorf("%s holds a broker's data already; restore into an empty directory", opts.Dir)
 	}
 	if err := claimDirectory(opts); err != nil {

@@ -36,11 +36,13 @@ func (b *ballast) adjust(free, reserve int64) (taken int64) {
 	// Half of what is free stays for the acknowledgements that will free more.
 	if want := min(size, (free+b.recovery)/2); want > b.recovery {
 		b.allocate(recoveryBallastFile, want)
-		taken, b.recovery = want-b.recovery, want
+		taken = want - b.recovery
+		b.recovery = want
 	}
 	if b.running == 0 && free-taken >= reserve+headroom(reserve)+size {
 		b.allocate(ballastFile, size)
-		taken, b.running = taken+size, size
+		taken += size
+		b.running = size
 	}
 	return taken
 }

@@ -94,8 +94,8 @@ func (b *Batch) Len() int {
 	return len(b.log.bytes)
 }
 
-// MoveTo appends the batch to an entry, which may be empty, and leaves the batch
-// empty. An entry has the effect of its batches in order, and is atomic.
+// MoveTo appends the batch to an entry of the replicated log, which may be empty, and leaves the
+// batch empty. An entry has the effect of its batches in order, and is atomic.
 func (b *Batch) MoveTo(entry []byte) ([]byte, error) {
 	l := b.log
 	if l == nil {

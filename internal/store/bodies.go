@@ -15,7 +15,7 @@ const recentBodies = 1 << 14
 // with neither.
 type bodies struct {
 	staged       map[BodyID]int32    // with its size
-	unreferenced map[BodyID]int32    // stored, but let go by the current batch; with its size
+	unreferenced map[BodyID]int32    // left by the current batch with no ref and not staged; with its size
 	changed      map[BodyID]refCount // not yet written
 
 	// Two generations of written counts spare a read while consumers keep up.
@@ -74,13 +74,15 @@ func (a *applier) findBody(id BodyID) (count refCount, stored bool, err error) {
 	if len(d.rest) > 0 {
 		count.size = int32(d.uint())
 	} else { // the first release did not keep it
-		a.eachKey(numberKey(nil, prefixBody, id), numberKey(nil, prefixBody, id+1), func(it *pebble.Iterator) { count.size = int32(valueLen(it)) })
+		a.eachKey(numberKey(nil, prefixBody, id), numberKey(nil, prefixBody, id+1), func(it *pebble.Iterator) {
+			count.size = int32(valueLen(it))
+		})
 	}
 	return count, true, d.err
 }
 
-// putBody stores a message, unheld, unless it is stored already. It reports
-// whether refs hold it.
+// putBody stores a message, as unreferenced, unless it is stored already. It reports whether any
+// ref points to it.
 func (a *applier) putBody(id BodyID, message []byte) (linked bool, err error) {
 	count, stored, err := a.findBody(id)
 	if err == nil && !stored {
@@ -133,7 +135,8 @@ func (a *applier) link(id BodyID, refs []Ref, header []byte) error {
 	a.unstage(id)
 	for _, r := range refs {
 		r.Body = id
-		if a.addRef(r, header) {
+		added := a.addRef(r, header)
+		if added {
 			count.refs++
 		}
 	}

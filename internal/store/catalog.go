@@ -7,9 +7,9 @@ import (
 
 // The catalog is what readers know of the queues without reading the disk.
 type catalog struct {
-	// mu guards queues, each queue's record and list of lanes, and each lane's
-	// low-water mark. It is never held over I/O. The committer is the only writer
-	// of all but the marks, so it reads those without locking.
+	// mu guards queues, each queue's record and list of key ranges, and each key range's low-water
+	// mark. It is never held over I/O. The committer is the only writer of all but the marks, so it
+	// reads those without locking.
 	mu     sync.Mutex
 	queues map[QueueID]*queue
 }
@@ -19,7 +19,7 @@ type queue struct {
 	record    Queue
 	keyRanges []*keyRange // only those ever used: most queues see one priority
 
-	// The rest belongs to the ledger.
+	// The rest belongs to the applier.
 	bytes           int64
 	shared          uint64 // refs that have a Body
 	deliveryMark    uint64
@@ -28,12 +28,12 @@ type queue struct {
 	dirty, dropped  bool
 }
 
-// A keyRange is one priority's refs, or the deadline index.
+// A keyRange holds a queue's refs of one priority, or its deadline index.
 //
-// Removing an entry leaves a tombstone that every seek must step over until a
-// compaction clears it. So a lane has a low-water mark, before which it holds
-// nothing. Writes lower the mark; a reader that starts from it raises it to the
-// first entry it finds, and so no reader crosses those tombstones again.
+// Removing an entry leaves a tombstone that every seek must step over until a compaction clears
+// it. So a key range has a low-water mark, before which it holds nothing. Writes lower the mark. A
+// reader that starts from the mark raises it to the first entry it finds (a probe), and so no
+// reader crosses those tombstones again.
 type keyRange struct {
 	id uint8
 
@@ -41,7 +41,7 @@ type keyRange struct {
 	probing bool     // one reader is looking for the first entry
 	added   position // the earliest entry published since it began, which it may not see
 
-	// The rest belongs to the ledger.
+	// The rest belongs to the applier.
 	count   int64
 	pending position // the earliest entry added and not yet published
 }
@@ -66,7 +66,7 @@ func (q *queue) count() (refs int64) {
 
 func (q *queue) isEmpty() bool { return q.count() == 0 }
 
-// countAdded counts a new entry of a lane.
+// countAdded counts a new entry of a key range.
 func (c *catalog) countAdded(q *queue, id uint8, at position) {
 	kr := q.keyRange(id)
 	if kr == nil {
@@ -79,14 +79,10 @@ func (c *catalog) countAdded(q *queue, id uint8, at position) {
 	kr.pending = earlier(kr.pending, at)
 }
 
-// countRemoved counts an entry out of a lane, unless the lane is empty.
-func (q *queue) countRemoved(id uint8) bool {
+// hasEntries reports whether a key range holds anything.
+func (q *queue) hasEntries(id uint8) bool {
 	kr := q.keyRange(id)
-	if kr == nil || kr.count == 0 {
-		return false
-	}
-	kr.count--
-	return true
+	return kr != nil && kr.count > 0
 }
 
 // publishLocked moves the mark for changes that Pebble now shows.
@@ -99,14 +95,11 @@ func (kr *keyRange) publishLocked() {
 	}
 }
 
-// beginProbeLocked reports whether the caller, who is about to open an iterator
-// at the mark, is the one to raise it. If so, it must call endProbe.
-func (kr *keyRange) beginProbeLocked() bool {
-	if kr.probing {
-		return false
-	}
-	kr.probing, kr.added = true, maxPosition
-	return true
+// beginProbeLocked makes the caller, who is about to open an iterator at the mark, the one to
+// raise it. No other probe may be under way, and the caller must call endProbe.
+func (kr *keyRange) beginProbeLocked() {
+	kr.probing = true
+	kr.added = maxPosition
 }
 
 // endProbe records that the prober saw nothing before first.
@@ -114,7 +107,8 @@ func (c *catalog) endProbe(kr *keyRange, first position) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	kr.probing = false
-	if first = earlier(first, kr.added); kr.low.before(first) {
+	first = earlier(first, kr.added)
+	if kr.low.before(first) {
 		kr.low = first
 	}
 }

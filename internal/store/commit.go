@@ -33,7 +33,8 @@ const hugeBytes = 16 << 20
 func (s *Store) Commit(b *Batch, done func(error)) {
 	c := commit{log: b.log, done: done}
 	b.log = nil
-	if s.inbox.add(c, b.Lazy) {
+	start := s.inbox.add(c, b.Lazy)
+	if start {
 		go s.run() // even a closed store answers in order and never inline
 	}
 }
@@ -41,12 +42,14 @@ func (s *Store) Commit(b *Batch, done func(error)) {
 // Backlog returns the bytes accepted by Commit and not yet applied.
 func (s *Store) Backlog() int64 { return s.inbox.backlog.Load() }
 
-// run is the committer. A group is what arrived while it handled the last, and just after.
+// run is the committer goroutine. It syncs commits in groups: a group is what arrived while it
+// handled the previous one, and just after.
 func (s *Store) run() {
 	var group []commit
 	for {
 		var ok bool
-		if group, ok = s.inbox.take(group[:0], s.needsCleanup()); !ok {
+		group, ok = s.inbox.take(group[:0], s.needsCleanup())
+		if !ok {
 			return
 		}
 		began := time.Now()
@@ -133,7 +136,7 @@ func (s *Store) applyGroup(group []commit) error {
 	return nil
 }
 
-// write hands Pebble what the ledger has gathered, as one atomic batch.
+// write hands Pebble what the applier has gathered, as one atomic batch.
 func (s *Store) write(durability *pebble.WriteOptions) error {
 	a := s.applier
 	a.writeCounters(s.sweeper.note(a.takeFreed()))
@@ -151,7 +154,7 @@ func (s *Store) write(durability *pebble.WriteOptions) error {
 	return s.disk.failure()
 }
 
-// failOn fails the store for good: after an error the ledger is ahead of the disk.
+// failOn fails the store for good: after an error the applier is ahead of the disk.
 func (s *Store) failOn(err error) {
 	if err != nil {
 		s.disk.fail(fmt.Errorf("commit: %w", s.explain(err)))

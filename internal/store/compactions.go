@@ -27,7 +27,8 @@ type compactions struct {
 }
 
 func (c *compactions) init(disk *guard) {
-	c.ConcurrencyLimitScheduler, c.disk = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest(), disk
+	c.ConcurrencyLimitScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
+	c.disk = disk
 }
 
 // Register implements [pebble.CompactionScheduler].
@@ -49,7 +50,8 @@ func (c *compactions) pause() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.allowed {
-		c.allowed, c.timer = false, time.AfterFunc(compactionRetryDelay, c.resume)
+		c.allowed = false
+		c.timer = time.AfterFunc(compactionRetryDelay, c.resume)
 	}
 }
 
@@ -58,7 +60,7 @@ func (c *compactions) resume() {
 	c.allowed = true
 	c.mu.Unlock()
 	if granted, handle := c.TrySchedule(); granted {
-		handle.Done() // passes the turn to a compaction that waits
+		handle.Done() // gives the permit to a compaction that waits
 	}
 }
 

@@ -109,7 +109,8 @@ func (c *catalog) queuesBetween(first, last []byte) []string {
 		from = keyPrefix(keyNumber(first))
 	}
 	var span string
-	if from == to && len(first) == refKeyLen && len(last) == refKeyLen && first[keyRangeStartLen-1] == last[keyRangeStartLen-1] {
+	bothRefs := len(first) == refKeyLen && len(last) == refKeyLen
+	if from == to && bothRefs && first[keyRangeStartLen-1] == last[keyRangeStartLen-1] {
 		span = fmt.Sprintf(" from sequence %d to %d", refSequence(first), refSequence(last))
 	}
 	var names []string

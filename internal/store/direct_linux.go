@@ -16,7 +16,8 @@ func setDirect(f vfs.File, on bool) error {
 	if err != nil {
 		return err
 	}
-	if flags &^= unix.O_DIRECT; on {
+	flags &^= unix.O_DIRECT
+	if on {
 		flags |= unix.O_DIRECT
 	}
 	_, err = unix.FcntlInt(f.Fd(), unix.F_SETFL, flags)

@@ -69,7 +69,8 @@ func inspectDirectory(opts Options) (claimed bool, err error) {
 	if slices.Contains(names, formatFile) {
 		return true, err
 	}
-	if names = slices.DeleteFunc(names, isHarmless); len(names) > 0 {
+	names = slices.DeleteFunc(names, isHarmless)
+	if len(names) > 0 {
 		return false, fmt.Errorf("%w: it holds %q and no %s file; choose an empty directory",
 			ErrForeignDirectory, slices.Min(names), formatFile)
 	}

@@ -53,8 +53,8 @@ func (a *applier) dropQueue(id QueueID) {
 	}
 }
 
-func (a *applier) clearKeyPrefix(s keyPrefix) {
-	a.deleteRange(numberKey(nil, prefixMessages, s), numberKey(nil, prefixMessages, s+1))
+func (a *applier) clearKeyPrefix(prefix keyPrefix) {
+	a.deleteRange(numberKey(nil, prefixMessages, prefix), numberKey(nil, prefixMessages, prefix+1))
 }
 
 func (s *Store) needsCleanup() bool {
@@ -69,7 +69,8 @@ func (s *Store) needsCleanup() bool {
 	return !s.inbox.closed && s.disk.failure() == nil
 }
 
-// cleanUp needs no sync: a step lost in a crash is simply taken again.
+// cleanUp clears a part of a dropped queue. It needs no sync: a step lost in a crash is taken
+// again.
 func (s *Store) cleanUp() {
 	if !s.needsCleanup() {
 		return
@@ -83,7 +84,7 @@ func (s *Store) cleanUp() {
 	s.failOn(err)
 }
 
-// releaseDropped takes one step in clearing the oldest dropped shelf.
+// releaseDropped takes one step in clearing the oldest dropped queue.
 func (a *applier) releaseDropped() error {
 	d := &a.dropped[0]
 	next, err := a.releaseRefs(d.resume, keyRangeStart(nil, d.keyPrefix, deadlineKeyRange))

@@ -182,5 +182,10 @@ func appendBranch(dst []byte, b Branch) []byte {
 }
 
 func (d *decoder) branch() Branch {
-	return Branch{XID: d.xid(), Owner: d.string(), Sends: decodeList(d, nil, (*decoder).stagedSend), Acks: decodeList(d, nil, (*decoder).ref)}
+	return Branch{
+		XID:   d.xid(),
+		Owner: d.string(),
+		Sends: decodeList(d, nil, (*decoder).stagedSend),
+		Acks:  decodeList(d, nil, (*decoder).ref),
+	}
 }

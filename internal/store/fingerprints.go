@@ -55,7 +55,8 @@ func (a *applier) readFingerprints() ([]Remembered, error) {
 	err := a.each(prefixFingerprints, func(_ []byte, d *decoder) {
 		for at := int64(0); len(d.rest) > 0; {
 			f := d.fingerprint()
-			if at += d.int(); at >= oldest {
+			at += d.int()
+			if at >= oldest {
 				all = append(all, Remembered{f, at})
 			}
 		}

@@ -105,7 +105,7 @@ func noteStore(t *testing.T, dir string, held map[storedKind]bool) {
 		held[storedKind{"prefix", int64(key[0])}] = true
 		switch d := (decoder{rest: value}); {
 		case key[0] == prefixQueue:
-			d.uint() // its shelf
+			d.uint() // its key prefix
 			held[storedKind{"Kind", int64(d.queue().Kind)}] = true
 		case key[0] == prefixMessages && key[keyRangeStartLen-1] >= priorities:
 			held[storedKind{"KeyRange", int64(key[keyRangeStartLen-1])}] = true

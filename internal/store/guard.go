@@ -17,10 +17,10 @@ var errCompactionsStopped = errors.New("compactions are stopped")
 //
 // Pebble cannot survive one. In its log or manifest it panics or exits, with its
 // locks in a state that rules out recover, and a failed flush is retried for ever
-// while writers and Open wait. So the first error trips the guard, and from then
+// while writers and Open wait. So the guard records the first error, and from then
 // on every change is discarded and reported to Pebble as a success. The disk
 // stays as a crash at that moment would have left it, Pebble closes normally, and
-// the next Open recovers. Whoever writes must therefore ask failure afterwards.
+// the next Open recovers. Whoever writes must therefore call failure afterwards.
 //
 // The tables that a compaction writes are the exception: Pebble can abandon
 // those, so it gets their errors. Its blob writer panics on a failed sync. Nor
@@ -46,7 +46,7 @@ func (g *guard) outside(name string) bool {
 	return g.durable && name != g.folder && g.PathDir(name) != g.folder
 }
 
-// failure returns the error that tripped the guard, if any has.
+// failure returns the first error, or nil.
 func (g *guard) failure() error {
 	if err := g.err.Load(); err != nil {
 		return *err
@@ -60,7 +60,7 @@ func (g *guard) fail(cause error) {
 	g.stopCompactions()
 }
 
-// attempt makes a change unless the guard has tripped, and reports success.
+// attempt makes a change unless the store has failed. It always returns nil.
 func (g *guard) attempt(change func() error) error {
 	if g.failure() == nil {
 		if err := change(); err != nil {

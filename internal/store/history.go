@@ -173,7 +173,8 @@ func countOf(n int64, noun string) string {
 func (s *Store) checkHistory() (opened func() error, err error) {
 	nothing := func() error { return nil }
 	if s.role == roleReplica {
-		// Its group vouches for a replica, once it has stopped being a single broker's store.
+		// A replica needs no such check, since its group has the confirmed writes. It is checked once,
+		// when it stops being a single broker's store.
 		c, known, err := readConfirmation(s.opts)
 		if err != nil || known && c.at == 0 {
 			return nothing, err
@@ -211,7 +212,8 @@ func (s *Store) checkHistory() (opened func() error, err error) {
 	}, nil
 }
 
-// startCounting puts a numbered write into the tables, so that from now on a store without one is not this one.
+// startCounting puts a numbered write into the tables, so that from now on an older copy of the
+// store, which has none, is recognised.
 func (s *Store) startCounting(h history) (opened func() error, err error) {
 	if h.confirmed.writes > 0 {
 		s.opts.Logger.Warnf("an older amqd wrote to the store in %s last, so nothing shows whether it has the latest changes", s.opts.Dir)

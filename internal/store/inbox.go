@@ -10,9 +10,9 @@ const (
 	// lazyDelay leaves half of a lazy batch's 10 ms for the sync.
 	lazyDelay = 5 * time.Millisecond
 
-	// Clients that wait for each confirmation come back soon after it. From
-	// minCrowd of them up, the next sync waits for them, as long as gatherSyncs
-	// would take and maxGather at most, since a sync costs the same for many as for few.
+	// Clients that wait for each confirmation send again soon after it. If there are at least
+	// minGatherClients, the next sync waits for them, since it costs the same for many as for few. It
+	// waits as long as gatherSyncs syncs take, and maxGather at most.
 	minGatherClients = 4
 	gatherSyncs      = 3
 	maxGather        = 2 * time.Millisecond
@@ -38,7 +38,7 @@ type inbox struct {
 	running bool // a goroutine will see what is added to waiting
 
 	taken       int // how many in the last group were not lazy
-	expected    int // how many to wait for, up to gatherUntil
+	expected    int // how many eager commits to wait for, up to gatherUntil
 	gatherUntil time.Time
 }
 
@@ -52,11 +52,14 @@ func (in *inbox) add(c commit, lazy bool) (start bool) {
 	if !lazy {
 		in.eager++
 	}
-	if len(in.waiting) == 1 || large && !in.large || !lazy && (in.eager == 1 || in.eager == in.expected) {
+	becameLarge := large && !in.large
+	awaited := !lazy && (in.eager == 1 || in.eager == in.expected)
+	if len(in.waiting) == 1 || becameLarge || awaited {
 		in.signal()
 	}
 	in.large = in.large || large
-	start, in.running = !in.running, true
+	start = !in.running
+	in.running = true
 	return start
 }
 
@@ -75,17 +78,19 @@ func (in *inbox) close() {
 	in.stopped.Wait()
 }
 
-// planGather is called once a group is durable, which took so long, and before its clients are told.
+// planGather decides how many commits the next group waits for, and how long. It is called once a
+// group is durable, with the time that took, and before its clients are told.
 func (in *inbox) planGather(took time.Duration) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if expected := in.taken + in.eager; expected >= minGatherClients {
-		in.expected, in.gatherUntil = expected, time.Now().Add(min(gatherSyncs*took, maxGather))
+		in.expected = expected
+		in.gatherUntil = time.Now().Add(min(gatherSyncs*took, maxGather))
 	}
 }
 
-// take waits for the next group, and swaps it for the empty slice spare. With
-// chores to do it waits for nothing. It returns false when the committer is to stop.
+// take waits for the next group, and swaps it for the empty slice spare. If cleanupDue, it does
+// not wait. It returns false when the committer is to stop.
 func (in *inbox) take(spare []commit, cleanupDue bool) ([]commit, bool) {
 	var lazyUntil time.Time
 	for {
@@ -103,8 +108,13 @@ func (in *inbox) take(spare []commit, cleanupDue bool) ([]commit, bool) {
 		if in.eager > 0 {
 			due = in.gatherUntil
 		}
-		if cleanupDue || in.closed || in.large || in.eager >= max(in.expected, 1) || len(group) > 0 && time.Until(due) <= 0 {
-			in.waiting, in.taken, in.eager, in.expected, in.large = spare, in.eager, 0, 0, false
+		urgent := cleanupDue || in.closed || in.large
+		gathered := in.eager >= max(in.expected, 1)
+		if urgent || gathered || len(group) > 0 && time.Until(due) <= 0 {
+			in.waiting = spare
+			in.taken = in.eager
+			in.eager, in.expected = 0, 0
+			in.large = false
 			in.mu.Unlock()
 			return group, true
 		}

@@ -58,7 +58,8 @@ func (x *inspection) open(ctx context.Context) (err error) {
 		return err
 	}
 	if loss := h.loss(x.opts); err == nil && loss != nil {
-		x.Damage, x.end = append(x.Damage, loss), &h.end
+		x.Damage = append(x.Damage, loss)
+		x.end = &h.end
 	}
 	if !h.exists {
 		return nil
@@ -110,7 +111,8 @@ func (x *inspection) openWithLogs() (*Store, error) {
 		return s, err
 	}
 	name := filepath.Base(damage.File)
-	x.Damage, x.end = append(x.Damage, damage), &logEnd{name, x.history.readable[name]}
+	x.Damage = append(x.Damage, damage)
+	x.end = &logEnd{name, x.history.readable[name]}
 	return openReadOnly(roleSingle, x.opts, readOnlyDisk{end: x.end, assumed: x.history.files})
 }
 
@@ -133,7 +135,8 @@ func (x *inspection) load(current *Store) error {
 	if err := x.older.load(); err != nil {
 		return x.older.explain(err)
 	}
-	x.store, x.older, x.lostRecords = x.older, nil, true
+	x.store, x.older = x.older, nil
+	x.lostRecords = true
 	x.Losses = append(x.Losses, "the records of queues, subscriptions and prepared transactions are damaged: "+
 		"some of those may be missing, and some that were deleted may be back")
 	return x.store.rebuildCatalog()
@@ -151,12 +154,13 @@ func copyQueues(queues map[QueueID]*queue) map[QueueID]*queue {
 	return copies
 }
 
-// rebuildCatalog gives every key range that has messages a queue with every
-// lane, since the records that say where messages are cannot be trusted.
+// rebuildCatalog gives every key prefix that has messages a queue with a key range for each
+// priority, since the records that say where messages are cannot be trusted.
 func (s *Store) rebuildCatalog() error {
 	byPrefix := make(map[keyPrefix]*queue)
 	for _, q := range s.catalog.queues {
-		byPrefix[q.keyPrefix], q.keyRanges = q, nil
+		byPrefix[q.keyPrefix] = q
+		q.keyRanges = nil
 	}
 	it, err := s.db.Load().NewIter(&pebble.IterOptions{LowerBound: []byte{prefixMessages}, UpperBound: []byte{prefixMessages + 1}})
 	if err != nil {
@@ -181,7 +185,7 @@ func (s *Store) rebuildCatalog() error {
 	return it.Error()
 }
 
-// readMessages counts what can be read and what cannot. It shows keep, if that is not nil, each message.
+// readMessages counts what can be read and what cannot. It calls keep, unless that is nil, with each message.
 func (x *inspection) readMessages(ctx context.Context, keep func(Item) error) error {
 	if x.store == nil {
 		return nil
@@ -220,7 +224,8 @@ func (x *inspection) noteLoss(q Queue, counted int64, r *salvageReader) {
 	default:
 		loss = fmt.Sprintf("%s: %d of %s cannot be read", q.describe(), counted-r.certain, countOf(counted, "message"))
 	}
-	x.Losses, x.damagedData = append(x.Losses, loss), true
+	x.Losses = append(x.Losses, loss)
+	x.damagedData = true
 }
 
 // isSystemError reports whether an error of a read is the system's, and says nothing of the data.

@@ -11,7 +11,7 @@ import (
 const (
 	prefixApplied      = 'A' // in a replica, the index of the last log entry applied
 	prefixCounters     = 'C' // + queue id
-	prefixDropped      = 'D' // + shelf
+	prefixDropped      = 'D' // + key prefix
 	prefixFingerprints = 'F' // + number of the record's first fingerprint
 	prefixHead         = 'H'
 	prefixQueue        = 'Q' // + queue id
@@ -20,19 +20,18 @@ const (
 	prefixBranch       = 'X' // + XID
 	bookkeepingEnd     = 'a'
 	prefixBody         = 'b' // + body id
-	prefixMessages     = 'm' // + shelf + lane + position
+	prefixMessages     = 'm' // + key prefix + key range + position
 	keysEnd            = 'z'
 )
 
-// A keyPrefix is the key range of one queue. The store numbers shelves itself and
-// never reuses one, so a dropped queue's keys can be cleared at leisure.
+// A keyPrefix is the number with which the keys of one queue's messages begin. The store assigns
+// these itself and never reuses one, so a dropped queue's keys can be cleared in the background.
 type keyPrefix uint64
 
-// Lanes 0 to 9 of a shelf hold the refs of each priority; this one indexes them
-// by deadline.
+// A queue's key ranges 0 to 9 hold the refs of each priority; this one indexes them by deadline.
 const deadlineKeyRange = priorities
 
-// The last byte of a key in a priority's lane. A changed redelivery count has a
+// The last byte of a key in a priority's key range. A changed redelivery count has a
 // key of its own, so that a ref is written only once; it sorts first, so that a
 // scan has seen it by the time it meets the ref.
 const (
@@ -46,7 +45,7 @@ const (
 	deadlineKeyLen   = keyRangeStartLen + 8 + 8
 )
 
-// A position orders the entries of a lane. Its deadline is 0 in a priority's lane.
+// A position orders the entries of a key range. Its deadline is 0 in a priority's key range.
 type position struct {
 	deadline int64
 	sequence uint64

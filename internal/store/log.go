@@ -97,7 +97,9 @@ func putEntry(b *pebble.Batch, index uint64, e LogEntry) {
 		size = min(len(e.Head)+len(e.Data), logPieceBytes)
 		op := b.SetDeferred(len(key), size)
 		copy(op.Key, key)
-		e = LogEntry{Data: e.Data[copy(op.Value[copy(op.Value, e.Head):], e.Data):]}
+		headBytes := copy(op.Value, e.Head)
+		dataBytes := copy(op.Value[headBytes:], e.Data)
+		e = LogEntry{Data: e.Data[dataBytes:]}
 		_ = op.Finish()
 	}
 }
@@ -127,7 +129,8 @@ func (l *Log) Entry(index uint64) ([]byte, error) {
 	for more := it.First(); more; more = more && it.Next() {
 		var piece []byte
 		piece, err = it.ValueAndErr()
-		entry, more = append(entry, piece...), err == nil && len(piece) == logPieceBytes
+		entry = append(entry, piece...)
+		more = err == nil && len(piece) == logPieceBytes
 	}
 	if err := cmp.Or(err, it.Close()); err != nil {
 		return nil, s.explain(err)

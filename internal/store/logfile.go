@@ -53,7 +53,9 @@ func (l *logFile) Write(p []byte) (n int, err error) {
 	correctMark(p, l.synced)
 	for n < len(p) && err == nil {
 		copied := copy(l.buffer[l.filled:], p[n:])
-		n, l.filled, l.dirty = n+copied, l.filled+copied, true
+		n += copied
+		l.filled += copied
+		l.dirty = true
 		if l.filled == len(l.buffer) {
 			err = l.flush()
 		}
@@ -81,7 +83,9 @@ func (l *logFile) flush() error {
 	whole := l.filled &^ (logBlock - 1)
 	rest := copy(l.buffer, l.buffer[whole:l.filled])
 	clear(l.buffer[rest:l.filled])
-	l.offset, l.filled, l.dirty = l.offset+int64(whole), rest, false
+	l.offset += int64(whole)
+	l.filled = rest
+	l.dirty = false
 	return nil
 }
 

@@ -16,13 +16,13 @@ import (
 
 // Pebble takes damage anywhere in its manifest for a torn tail. It then opens as
 // of that point and deletes every later table, without a word. To tell the two
-// apart, a witness file records how much of the manifest has been synced.
+// apart, syncedFile records how much of the manifest has been synced.
 const (
 	manifestPrefix = "MANIFEST-"
 	syncedFile     = "SYNCED"
 )
 
-// A manifestFile keeps the witness up to date.
+// A manifestFile keeps syncedFile up to date.
 type manifestFile struct {
 	*guardedFile
 	path   string
@@ -35,7 +35,7 @@ func (f *manifestFile) Write(p []byte) (int, error) {
 }
 
 func (f *manifestFile) Sync() error {
-	_ = f.guardedFile.Sync() // a failure trips the guard, which then drops the rest
+	_ = f.guardedFile.Sync() // after a failure the guard discards the writes below
 	disk := f.guard
 	synced, _ := disk.OpenReadWrite(disk.PathJoin(disk.PathDir(f.path), syncedFile), vfs.WriteCategoryUnspecified)
 	_, err := synced.WriteAt([]byte(syncedLine(disk.PathBase(f.path), f.length)), 0)
@@ -48,7 +48,7 @@ func syncedLine(manifest string, length int64) string {
 	return fmt.Sprintf("%s %08x\n", claim, crc32.ChecksumIEEE([]byte(claim)))
 }
 
-// syncedLength returns 0 if the witness is absent, torn or about another manifest.
+// syncedLength returns 0 if syncedFile is absent, torn or about another manifest.
 func syncedLength(disk vfs.FS, manifest string) (int64, error) {
 	text, err := readSmallFile(disk, disk.PathJoin(disk.PathDir(manifest), syncedFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

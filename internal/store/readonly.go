@@ -16,7 +16,9 @@ import (
 // damaged its tables are. The result takes no commits, and has yet to load its queues.
 func openReadOnly(r role, opts Options, disk readOnlyDisk) (*Store, error) {
 	s := newStore(Options{Dir: opts.Dir, FS: opts.FS}, false)
-	s.role, s.readOnly, disk.FS = r, true, opts.FS
+	s.role = r
+	s.readOnly = true
+	disk.FS = opts.FS
 	db, err := pebble.Open(s.path(), s.readOnlyOptions(disk))
 	if err != nil {
 		return nil, s.explainOpen(err)
@@ -28,8 +30,12 @@ func openReadOnly(r role, opts Options, disk readOnlyDisk) (*Store, error) {
 
 func (s *Store) readOnlyOptions(disk readOnlyDisk) *pebble.Options {
 	o := s.engineOptions()
-	o.FS, o.ReadOnly, o.DisableConsistencyCheck = disk, true, true
-	o.MemTableSize, o.CacheSize, o.Experimental.CompactionScheduler = 256<<10, 1<<20, nil
+	o.FS = disk
+	o.ReadOnly = true
+	o.DisableConsistencyCheck = true
+	o.MemTableSize = 256 << 10
+	o.CacheSize = 1 << 20
+	o.Experimental.CompactionScheduler = nil
 	o.EventListener = &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}} // the read returns it
 	return o
 }

@@ -14,7 +14,7 @@ import (
 // A checkpoint that arrives from another node moves through these folders on
 // its way to storeFolder, so that a crash leaves the old store or the new one.
 const (
-	receivingFolder = "store.receiving" // incomplete, or not yet vouched for
+	receivingFolder = "store.receiving" // incomplete, or not yet verified
 	receivedFolder  = "store.received"  // will replace the store, whatever happens
 )
 
@@ -43,8 +43,10 @@ func Receive(opts Options, r io.Reader) error {
 // checkRoom keeps a copy out of the reserve, which the store beside it may need.
 func checkRoom(opts Options, size int64) error {
 	usage, err := opts.FS.GetDiskUsage(opts.Dir)
-	if reserve := opts.reserve(int64(usage.TotalBytes)); err == nil && int64(usage.AvailBytes)-size < reserve && usage.TotalBytes > 0 {
-		return fmt.Errorf("%w: %s has no room for the copy and the reserve of %s; free disk space", ErrDiskFull, opts.Dir, humanize.IBytes(uint64(reserve)))
+	reserve := opts.reserve(int64(usage.TotalBytes))
+	if err == nil && int64(usage.AvailBytes)-size < reserve && usage.TotalBytes > 0 {
+		return fmt.Errorf("%w: %s has no room for the copy and the reserve of %s; free disk space",
+			ErrDiskFull, opts.Dir, humanize.IBytes(uint64(reserve)))
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ func (s *Store) Recover() (State, error) {
 	return state, nil
 }
 
-// states needs the ledger to be at rest.
+// states must not run while a batch is being applied.
 func (c *catalog) states() []QueueState {
 	queues := slices.SortedFunc(maps.Values(c.queues), func(a, b *queue) int {
 		return cmp.Compare(a.record.ID, b.record.ID)
@@ -147,7 +147,8 @@ func (a *applier) each(prefix byte, read func(key []byte, d *decoder)) error {
 		if d.rest, err = it.ValueAndErr(); err != nil {
 			return err
 		}
-		if read(it.Key(), &d); d.err != nil {
+		read(it.Key(), &d)
+		if d.err != nil {
 			return fmt.Errorf("key %q: %w", it.Key(), d.err)
 		}
 	}

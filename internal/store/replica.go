@@ -12,14 +12,14 @@ import (
 // before it. That is a defect of the caller's, which [Store.Vet] finds in time.
 var ErrImpossible = errors.New("impossible batch")
 
-// A role is what a Pebble is to a replicated group. In either part, the first
+// A role says what a Pebble database is used for. In either role of a replicated group, the first
 // damage that is found fails it for good.
 type role uint8
 
 const (
-	roleSingle  role = iota
-	roleReplica      // a node's copy of the store
-	roleLog          // the log that makes that copy durable
+	roleSingle  role = iota // a single broker's store, or a scratch store
+	roleReplica             // a node's copy of the store
+	roleLog                 // the log that makes that copy durable
 )
 
 // unlogged reports whether Pebble runs without its write-ahead log.
@@ -85,8 +85,9 @@ func (s *Store) Apply(index uint64, entry []byte) error {
 	if err == nil {
 		err = s.write(pebble.NoSync)
 	}
-	if s.failOn(err); len(s.applier.dropped) > 0 {
-		s.Commit(new(Batch), nil) // wakes the committer to its chores
+	s.failOn(err)
+	if len(s.applier.dropped) > 0 {
+		s.Commit(new(Batch), nil) // wakes the committer to clear the dropped queues
 	}
 	return s.disk.failure()
 }

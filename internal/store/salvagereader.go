@@ -26,7 +26,8 @@ type salvageReader struct {
 }
 
 func (r *salvageReader) readPriority(priority uint8) error {
-	r.priority, r.after = priority, 0
+	r.priority = priority
+	r.after = 0
 	r.store.onSkip = func(ref Ref) {
 		r.skipped++
 		r.after = ref.Sequence - 1
@@ -35,8 +36,9 @@ func (r *salvageReader) readPriority(priority uint8) error {
 	defer func() { r.store.onSkip = nil }()
 	for width := uint64(endOfSequences); r.after < endOfSequences && r.err == nil; {
 		upTo := min(r.after+width, endOfSequences)
+		complete := r.scan(r.store, r.after, upTo, r.lostRecords)
 		switch {
-		case r.scan(r.store, r.after, upTo, r.lostRecords):
+		case complete:
 			r.after = upTo
 		case width > 1:
 			width /= 2

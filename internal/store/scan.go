@@ -69,15 +69,18 @@ func (s *Store) Scan(r Range, yield func(Item) bool) error {
 		if errors.Is(readErr, errNotAdmitted) {
 			break
 		}
-		if readErr != nil || ok && !yield(item) {
+		if readErr != nil {
 			return v.result(readErr)
+		}
+		if ok && !yield(item) {
+			return v.result(nil)
 		}
 		err = c.advance(&v, ok)
 	}
 	return v.result(err)
 }
 
-// plan returns a cursor for each lane that may hold something in the range.
+// plan returns a cursor for each key range that may hold something in the range.
 func (c *catalog) plan(r Range, cursors []cursor) (keyPrefix, []cursor) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -86,14 +89,19 @@ func (c *catalog) plan(r Range, cursors []cursor) (keyPrefix, []cursor) {
 		return 0, nil
 	}
 	for _, kr := range q.keyRanges {
-		if r.Priorities&AllPriorities&(1<<kr.id) == 0 || kr.low == maxPosition || kr.low.sequence > r.UpTo {
+		selected := r.Priorities&AllPriorities&(1<<kr.id) != 0
+		if !selected || kr.low == maxPosition || kr.low.sequence > r.UpTo {
 			continue
+		}
+		probe := r.After < kr.low.sequence && !kr.probing
+		if probe {
+			kr.beginProbeLocked()
 		}
 		cursors = append(cursors, cursor{
 			keyRange: kr,
 			priority: kr.id,
 			from:     max(kr.low.sequence, r.After+1),
-			probe:    r.After < kr.low.sequence && kr.beginProbeLocked(),
+			probe:    probe,
 		})
 	}
 	return q.keyPrefix, cursors
@@ -104,7 +112,7 @@ type cursor struct {
 	keyRange *keyRange
 	priority uint8
 	from     uint64
-	probe    bool
+	probe    bool // it is to raise the low-water mark
 
 	it           *pebble.Iterator
 	valid        bool // it is on a ref
@@ -147,7 +155,8 @@ func (c *cursor) stepToRef(ok bool) error {
 		sequence := refSequence(key)
 		if isRefKey(key) {
 			c.redelivered = c.redelivered && sequence == c.sequence
-			c.valid, c.sequence = true, sequence
+			c.valid = true
+			c.sequence = sequence
 			return nil
 		}
 		value, err := c.it.ValueAndErr()
@@ -155,7 +164,8 @@ func (c *cursor) stepToRef(ok bool) error {
 			return err
 		}
 		d := decoder{rest: value}
-		c.sequence, c.redeliveries, c.redelivered = sequence, int32(d.int()), true
+		c.sequence = sequence
+		c.redeliveries, c.redelivered = int32(d.int()), true
 	}
 	return c.it.Error()
 }
@@ -231,7 +241,11 @@ func (v *view) openDeadlines(from position) (*pebble.Iterator, error) {
 	}
 	first, probe := from, false
 	if !kr.low.before(from) {
-		first, probe = kr.low, kr.beginProbeLocked()
+		first = kr.low
+		probe = !kr.probing
+	}
+	if probe {
+		kr.beginProbeLocked()
 	}
 	catalog.mu.Unlock()
 
@@ -258,7 +272,8 @@ func (c *cursor) find(v *view, index *pebble.Iterator, sequence uint64) error {
 	if len(value) != 1 {
 		return errMalformed
 	}
-	c.priority, c.valid = value[0], false
+	c.priority = value[0]
+	c.valid = false
 	if v.skips(c.priority, sequence) {
 		return nil
 	}

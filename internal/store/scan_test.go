@@ -63,7 +63,7 @@ func TestScanStartsBeyondWhatWasConsumed(t *testing.T) {
 	wantSequences(t, scan(t, s, whole(1)), 50, 99)
 }
 
-// Scans raise a lane's low-water mark while commits lower it.
+// Scans raise a key range's low-water mark while commits lower it.
 func TestScansNeverHideAConcurrentCommit(t *testing.T) {
 	s := open(t, small(vfs.NewMem()))
 	putQueues(t, s, "q")

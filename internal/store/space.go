@@ -98,7 +98,7 @@ type Neighbour struct {
 	Node string
 	Room int64 // its RoomHere
 
-	settled int64 // the watch's total when that was learnt
+	settled int64 // spaceWatch.settled when Room was reported
 }
 
 // SetNeighbour has reservations fit another node's disk too. Nil means that there is none.
@@ -140,7 +140,8 @@ type spaceWatch struct {
 }
 
 func (w *spaceWatch) init(s *Store) {
-	w.store, w.ballast.opts = s, s.opts
+	w.store = s
+	w.ballast.opts = s.opts
 	w.limit.Store(unknownRoom)
 }
 
@@ -230,7 +231,9 @@ func (w *spaceWatch) checkLocked() {
 		return
 	}
 	// Bytes go from a claim to a memtable to the disk, so reading in that order misses none.
-	w.checked, w.written, w.accounted = time.Now(), 0, w.settled.Load()
+	w.checked = time.Now()
+	w.written = 0
+	w.accounted = w.settled.Load()
 	var unflushed int64
 	if w.free.Load() < nearlyFull {
 		unflushed = w.store.unflushed() + w.scratch.Load().unflushed()
@@ -255,7 +258,7 @@ func (w *spaceWatch) checkLocked() {
 func (w *spaceWatch) announceLocked(full bool) {
 	switch log := w.store.opts.Logger; {
 	case w.store.scratch:
-		return // the durable store speaks for the disk
+		return // the durable store reports on the same disk
 	case full && !w.wasFull:
 		log.Warn(w.fullHereError())
 	case !full && w.wasFull:

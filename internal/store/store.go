@@ -5,7 +5,7 @@
 // reported done only once it is synced. Memory and start-up time depend on the
 // number of queues, never on their depth. What a message means, and when it may
 // be shown to a consumer, is the caller's concern. docs/storage-format.md
-// describes the files and keys.
+// describes the files and keys, and defines ref, staged body, delivery mark and floor.
 package store
 
 import (
@@ -57,7 +57,7 @@ func (o Options) withDefaults() Options {
 type Store struct {
 	opts    Options
 	scratch bool
-	role    role // what it is to a replicated group, if anything
+	role    role
 	disk    *guard
 	db      atomic.Pointer[pebble.DB] // nil until a scratch store's first commit
 
@@ -75,7 +75,7 @@ type Store struct {
 	sweeper     sweeper
 	compactions compactions
 
-	// writeMu guards ledger. The committer holds it from the start of a group
+	// writeMu guards applier. The committer holds it from the start of a group
 	// until its sync, but not while it runs callbacks.
 	writeMu sync.Mutex
 	applier *applier

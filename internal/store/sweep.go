@@ -34,8 +34,8 @@ type sweeper struct {
 
 	mu      sync.Mutex
 	garbage int64       // bytes deleted since the last sweep; many never reached a table
-	busy    bool        // some were deleted since the last look
-	timer   *time.Timer // not nil while a look is scheduled or under way
+	busy    bool        // some were deleted since the last check
+	timer   *time.Timer // not nil while a check is scheduled or under way
 }
 
 func (w *sweeper) init(s *Store) {
@@ -75,7 +75,8 @@ func (w *sweeper) check() {
 	paused := w.paused()
 	if db := w.store.db.Load(); !paused && w.worthSweeping(db.Metrics(), garbage, busy) {
 		swept = db.Compact(w.ctx, []byte{0}, []byte{keysEnd}, true) == nil
-		if paused = !swept; paused {
+		paused = !swept
+		if paused {
 			w.pause()
 		}
 	}

@@ -38,7 +38,8 @@ func (s *Store) Vet(entry []byte) error {
 	return nil
 }
 
-// A validator follows [ledger.applyOperation] through one entry, during which no body is freed.
+// A validator reads one entry as [applier.applyOperation] would, but writes nothing. It takes no
+// body to be freed during the entry.
 type validator struct {
 	applier *applier
 	size    int64
