@@ -57,7 +57,7 @@ func (n *Node) report() *report {
 	return r
 }
 
-// A sighting is the outcome of asking for one node's report.
+// A probeResult is the outcome of asking for one node's report.
 type probeResult struct {
 	address string
 	answer  *report // from whoever is at that address
