@@ -31,6 +31,8 @@ func Check(c Config) Report {
 	check.slowConsumer("slow_consumer", c.SlowConsumer)
 	check.storage()
 	check.fanOut()
+	check.separatorInPatterns()
+	check.forwardedUserIDs()
 	check.users("security.users", c.Security.Users, c.Security)
 	check.users("http.users", c.HTTP.Users, HTTPSecurity(c))
 	check.endpoints(Endpoints(c))
@@ -277,6 +279,15 @@ func (k *checker) advertisedPeers(path string) {
 		k.warnf(path, problem+`add security: {trusted_bridges: "*"} in YAML, which trusts everyone who can reach this broker`)
 	case len(groups) == 0:
 		k.warnf(path, problem+"add the group of their bridges' login to security.trusted_bridges in YAML")
+	}
+}
+
+func (k *checker) forwardedUserIDs() {
+	s := k.config.Security
+	admitsBridges := s.Permissions == nil || len(s.Permissions.Bridges) > 0
+	if s.PopulateUserID && !IsOpen(s) && admitsBridges && len(TrustedBridgeGroups(s)) == 0 {
+		k.warnf("security.populate_user_id", "if another broker's bridge dials this one, its messages get the bridge's login as their JMSXUserID; "+
+			"to keep the sender's, add security: {trusted_bridges: [GROUP]} in YAML, with a group that only the bridges' logins are in")
 	}
 }
 

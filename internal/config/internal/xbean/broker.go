@@ -40,11 +40,13 @@ var brokerRule = &rule{
 		"rollbackOnlyOnAsyncException":          unless("true", leftOut("a transaction in which a send has failed never commits without it")),
 		"splitSystemUsageForProducersConsumers": unless("false", leftOut(oneMemoryLimit)),
 
+		"maxInflatedDataSize": unless("67108864", leftOut("the limit on a compressed body that amqd inflates, as for a STOMP client, is fixed at 64 MiB")),
+
 		"useAuthenticatedPrincipalForJMSXUserID": unless("true", leftOut("JMSXUserID is always the login that amqd checked, never a name that a guest claims")),
 	},
 	tuning: `adjustUsageLimits brokerContext brokerObjectName cacheTempDestinations
 		consumerSystemUsagePortion dedicatedTaskRunner diskUsageCheckRegrowThreshold enableStatistics
-		enableMessageExpirationOnActiveDurableSubs ioExceptionHandler maxInflatedDataSize maxPurgedDestinationsPerSweep
+		enableMessageExpirationOnActiveDurableSubs ioExceptionHandler maxPurgedDestinationsPerSweep
 		mbeanInvocationTimeout monitorConnectionSplits networkConnectorStartAsync offlineDurableSubscriberTaskSchedule
 		passiveSlave persistenceTaskRunnerFactory persistenceThreadPriority populateUserNameInMBeans
 		producerSystemUsagePortion restartAllowed schedulePeriodForDiskUsageCheck
