@@ -69,6 +69,11 @@ type Broker struct {
 
 	dispatchStopped atomic.Bool // see StopDispatch
 
+	cachedSelectorBytes atomic.Int64 // estimated memory of all queues' cached selectors
+	selectorCacheLog    throttle.Log
+	retainRequestBytes  atomic.Int64 // memory of the messages kept for ActiveMQ.Retain
+	retainRequestLog    throttle.Log
+
 	// mu orders the creation and removal of destinations, and guards the maps below.
 	mu                sync.Mutex
 	connections       map[openwire.ConnectionID]*Connection
@@ -152,6 +157,9 @@ func (b *Broker) Listen(l Listener) { b.listeners = append(b.listeners, l) }
 func (b *Broker) Start() error {
 	b.network.started = time.Now()
 	b.budget.Attach(b.storage.Store, b.storage.Spill)
+	if err := b.checkDeleteOnStart(); err != nil {
+		return err
+	}
 	work := b.NewDeferred()
 	defer work.Flush()
 	if b.storage.Store == nil {

@@ -191,7 +191,9 @@ func (k *checker) storage() {
 	case c.Replication != nil:
 		k.errorf("delete_on_start", "would empty the whole group when a node first leads it; set delete_on_start: false in YAML")
 	default:
-		k.warnf("delete_on_start", "each start, and each takeover by a standby, deletes every stored message; to keep them, set delete_on_start: false in YAML")
+		k.warnf("delete_on_start", "each start, and each takeover by a standby, deletes every stored message, "+
+			"and is refused if messages or durable subscriptions were stored before the first start with this setting; "+
+			"to keep them, set delete_on_start: false in YAML, or else empty the store once")
 	}
 }
 
