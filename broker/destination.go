@@ -125,6 +125,7 @@ func (b *Broker) deleteLocked(work *Deferred, d *destination, info *openwire.Des
 	}
 	if d.queue != nil {
 		d.queue.drop(work)
+		d.queue.forgetSelectors()
 	} else {
 		b.forgetRetained(d)
 	}

@@ -8,6 +8,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/broker/internal/budget"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
@@ -233,6 +236,9 @@ const (
 type cachedSelectors []*selector.Selector
 
 func (c cachedSelectors) with(sel *selector.Selector, single bool) cachedSelectors {
+	if !single && slices.Contains(c, nil) {
+		return cachedSelectors{nil} // it wants every message already
+	}
 	isSame := func(other *selector.Selector) bool { return other.String() == sel.String() }
 	c = slices.Clone(c)
 	if single && sel != nil {
@@ -272,13 +278,20 @@ func decodeSelectors(encoded string) (c cachedSelectors, err error) {
 	return c, nil
 }
 
-func (b *Broker) recoverSelectors(d *destination, r store.Queue) (err error) {
+func (b *Broker) recoverSelectors(d *destination, r store.Queue) error {
 	if b.opts.SelectorCache == nil || r.Selector == "" {
 		return nil
 	}
-	d.queue.selectors, err = decodeSelectors(r.Selector)
+	stored, err := decodeSelectors(r.Selector)
 	if err != nil {
 		return fmt.Errorf("cached selectors of %s: %w", d.name, err)
+	}
+	q := d.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.setSelectorsLocked(stored)
+	if !slices.Equal(q.selectors, stored) {
+		q.saveSelectorsLocked()
 	}
 	return nil
 }
@@ -318,10 +331,45 @@ func (b *Broker) changeSelectors(name openwire.Destination, change func(cachedSe
 	if q.dropped || slices.Equal(changed, q.selectors) {
 		return
 	}
-	q.selectors = changed
+	q.setSelectorsLocked(changed)
 	if q.stored {
-		var batch store.Batch
-		batch.PutQueue(store.Queue{ID: q.id, Kind: store.KindQueue, Destination: q.name, Selector: changed.encode()})
-		b.write(&batch, nil)
+		q.saveSelectorsLocked()
 	}
+}
+
+// memorySize is an estimate: a parsed selector takes many times the bytes of its text.
+func (c cachedSelectors) memorySize() (size int64) {
+	for _, sel := range c {
+		if sel != nil {
+			size += 128 + 16*int64(len(sel.String()))
+		}
+	}
+	return size
+}
+
+// setSelectorsLocked keeps all queues' selectors within an eighth of the memory limit.
+// A queue whose selectors do not fit wants every message instead.
+func (q *queue) setSelectorsLocked(selectors cachedSelectors) {
+	b := q.b
+	growth := selectors.memorySize() - q.selectors.memorySize()
+	total := b.cachedSelectorBytes.Add(growth)
+	if growth > 0 && budget.Over(total, b.opts.Limits.Memory/8) {
+		b.cachedSelectorBytes.Add(-selectors.memorySize())
+		selectors = cachedSelectors{nil}
+		b.selectorCacheLog.Warn(b.log, "the selector cache is full, so a queue now collects every message; delete unused queues or raise limits.memory",
+			logrus.Fields{"destination": q.name.String()})
+	}
+	q.selectors = selectors
+}
+
+func (q *queue) saveSelectorsLocked() {
+	var batch store.Batch
+	batch.PutQueue(store.Queue{ID: q.id, Kind: store.KindQueue, Destination: q.name, Selector: q.selectors.encode()})
+	q.b.write(&batch, nil)
+}
+
+func (q *queue) forgetSelectors() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.setSelectorsLocked(nil)
 }
