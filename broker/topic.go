@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/amqd/amqd/broker/internal/budget"
 	"github.com/amqd/amqd/openwire"
 )
@@ -91,15 +93,32 @@ func withoutRetainRequest(m *openwire.Message) *openwire.Message {
 
 // retainRequestedLocked replaces the message kept for retainProperty. An empty body only clears it.
 func (b *Broker) retainRequestedLocked(d *destination, m *openwire.Message) {
-	tp := &d.topic
-	tp.requested.release()
-	tp.requested = nil
-	// No setting bounds how many topics keep one, so together they leave half of the memory free.
-	if len(m.Content) == 0 || budget.Over(b.budget.Memory.Held()+memorySize(m), b.opts.Limits.Memory/2) {
+	b.forgetRequestedLocked(d)
+	if len(m.Content) == 0 {
 		return
 	}
-	if kept, err := withProperties(m, map[string]any{retainedProperty: true}, retainProperty); err == nil {
-		tp.requested = b.share(kept, 1)
+	kept, err := withProperties(m, map[string]any{retainedProperty: true}, retainProperty)
+	if err != nil {
+		b.retainRequestLog.Warn(b.log, "not retaining a message with ActiveMQ.Retain", logrus.Fields{"destination": d.name.String(), "error": err})
+		return
+	}
+	// No setting bounds how many topics keep one, so together they get half of the memory.
+	size := memorySize(kept)
+	total := b.retainRequestBytes.Add(size)
+	if budget.Over(total, b.opts.Limits.Memory/2) {
+		b.retainRequestBytes.Add(-size)
+		b.retainRequestLog.Warn(b.log, "not retaining a message with ActiveMQ.Retain, as such messages would take over half of the memory; clear some or raise limits.memory",
+			logrus.Fields{"destination": d.name.String()})
+		return
+	}
+	d.topic.requested = b.share(kept, 1)
+}
+
+func (b *Broker) forgetRequestedLocked(d *destination) {
+	if kept := d.topic.requested; kept != nil {
+		b.retainRequestBytes.Add(-memorySize(kept.msg))
+		kept.release()
+		d.topic.requested = nil
 	}
 }
 
@@ -107,8 +126,7 @@ func (b *Broker) forgetRetained(d *destination) {
 	d.topic.mu.Lock()
 	defer d.topic.mu.Unlock()
 	b.trimRetainedLocked(d, Retain{}, 0)
-	d.topic.requested.release()
-	d.topic.requested = nil
+	b.forgetRequestedLocked(d)
 }
 
 func (d *destination) retains() bool { return d.policy.Retain != Retain{} }
