@@ -35,7 +35,7 @@ func WithLogger(l logrus.FieldLogger) Option { return func(s *Server) { s.log = 
 // A Server is a running broker with its store and its ports.
 type Server struct {
 	current atomic.Pointer[Config]   // see config
-	serving atomic.Pointer[instance] // nil between terms
+	serving atomic.Pointer[instance] // nil between instances
 
 	log   logrus.FieldLogger
 	disk  vfs.FS // nil but in tests

@@ -12,10 +12,10 @@ import (
 	"github.com/amqd/amqd/internal/release"
 )
 
-// bridges are one term's links to other brokers.
+// bridges are one instance's links to other brokers.
 type bridges struct{ *network.Network }
 
-// newBridges runs before the term's broker starts.
+// newBridges runs before the instance's broker starts.
 func (s *Server) newBridges(inst *instance) *bridges {
 	return &bridges{network.New(network.Options{
 		Broker: inst.broker, Advisories: inst.advisories, Realm: s.realm, Audit: s.trail, Logger: s.log, Connectors: s.connectors,
@@ -29,7 +29,7 @@ func (b *bridges) start(ctx context.Context, inst *instance) {
 	inst.goroutines.Go(func() { b.Run(ctx) })
 }
 
-// loadConnectors reads the bridges' keys, which outlive terms and follow reloads.
+// loadConnectors reads the bridges' keys, which outlive instances and follow reloads.
 func (s *Server) loadConnectors() (err error) {
 	for _, plan := range config.Bridges(*s.config()) {
 		c := network.Connector{BridgePlan: plan}

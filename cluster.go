@@ -12,7 +12,7 @@ import (
 	"github.com/amqd/amqd/internal/replica"
 )
 
-// A refusal is a reason with the status of one of package manage's errors.
+// A refusal is an error that also matches kind, a broker error that decides its HTTP status.
 type refusal struct {
 	error
 	kind error

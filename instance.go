@@ -18,14 +18,14 @@ import (
 	"github.com/amqd/amqd/internal/store"
 )
 
-// The pause before a broker is rebuilt grows between these while terms keep failing.
+// The pause before a broker is rebuilt grows between these while instances keep failing.
 const (
 	leastRebuildPause = 100 * time.Millisecond
 	mostRebuildPause  = 10 * time.Second
 )
 
-// A term is one life of the broker. It ends when memory can no longer be
-// trusted to match the store, and the next is built as after a restart.
+// An instance is one run of the broker, from its start to its stop. It ends when memory
+// can no longer be trusted to match the store, and the next is built as after a restart.
 type instance struct {
 	lease      lease
 	broker     *broker.Broker
@@ -36,7 +36,7 @@ type instance struct {
 	goroutines sync.WaitGroup // what must end before the broker closes
 }
 
-// run serves term after term until ctx ends. Only a failure to serve at all is final.
+// run serves one instance after another until ctx ends. Only a failure to serve at all is final.
 func (s *Server) run(ctx context.Context) (err error) {
 	storage, err := s.openStorage(ctx)
 	if err != nil {
@@ -120,18 +120,22 @@ func (s *Server) serveInstance(ctx context.Context, storage storage, management 
 	}
 	s.serving.Store(inst)
 	defer s.serving.Store(nil)
-	inst.server = server.New(server.Options{Broker: inst.broker, Realm: s.realm, Audit: s.trail, Logger: s.log, Version: release.Version(), STOMP: stomp.Serve})
+	inst.server = server.New(server.Options{
+		Broker: inst.broker, Realm: s.realm, Audit: s.trail, Logger: s.log, Version: release.Version(), STOMP: stomp.Serve,
+	})
 	// No connection may hear of the end before dispatch has stopped.
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer inst.goroutines.Wait()
 	defer stop()
 
 	// OpenWire comes last, since its port is what tells clients and scripts that the broker is up.
-	if inst.ports, err = s.ports.open(config.ProtocolWebSocket, config.ProtocolSTOMP, config.ProtocolAuto, config.ProtocolOpenWire); err != nil {
+	inst.ports, err = s.ports.open(config.ProtocolWebSocket, config.ProtocolSTOMP, config.ProtocolAuto, config.ProtocolOpenWire)
+	if err != nil {
 		return err
 	}
 	inst.bridges.start(serving, inst)
-	defer management.attach(inst)()
+	detach := management.attach(inst)
+	defer detach()
 	for _, port := range inst.ports {
 		inst.goroutines.Go(func() { inst.server.Serve(serving, port) })
 	}
@@ -151,7 +155,9 @@ func (s *Server) serveInstance(ctx context.Context, storage storage, management 
 func (s *Server) build(inst *instance) (err error) {
 	opts := config.BrokerOptions(*s.config())
 	opts.Storage = inst.lease.Storage
-	opts.Logger, opts.Describe, opts.Audit = s.log, s.describe, s.auditBroker
+	opts.Logger = s.log
+	opts.Describe = s.describe
+	opts.Audit = s.auditBroker
 	opts.DeleteOnStart = opts.DeleteOnStart && !isClosed(s.Ready()) // a rebuild is no start
 	if inst.broker, err = broker.New(opts); err != nil {
 		return err

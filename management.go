@@ -12,7 +12,7 @@ import (
 	"github.com/amqd/amqd/internal/release"
 )
 
-// management is the HTTP port, which outlives terms.
+// management is the HTTP port, which outlives instances.
 type management struct {
 	server  *Server
 	node    *view.Node // nil if there is no such port
@@ -20,7 +20,7 @@ type management struct {
 	serving sync.WaitGroup
 }
 
-// startManagement runs once the data directory is ours, before the first term.
+// startManagement runs once the data directory is ours, before the first instance.
 func (s *Server) startManagement(storage storage) (*management, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	m := &management{server: s, stop: stop}
@@ -47,14 +47,14 @@ func (s *Server) startManagement(storage storage) (*management, error) {
 	return m, nil
 }
 
-// listen runs before the term's broker starts.
+// listen runs before the instance's broker starts.
 func (m *management) listen(inst *instance) {
 	if m.node != nil {
 		inst.broker.Listen(&m.node.Feed)
 	}
 }
 
-// attach shows a term whose ports are bound. Requests that are under way at
+// attach shows an instance whose ports are bound. Requests that are under way at
 // detach end with the broker, whose Close waits for them.
 func (m *management) attach(inst *instance) (detach func()) {
 	if m.node == nil {

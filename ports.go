@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"slices"
 	"sync"
 	"syscall"
 
@@ -59,12 +58,14 @@ func newQuota(setting string, asked config.Limit, share int, log logrus.FieldLog
 	if share == asked.Count() {
 		return &server.Quota{Limit: share, Setting: setting}
 	}
-	log.WithFields(logrus.Fields{"setting": setting, "connections": share}).Info("the limit on open files allows fewer connections than the setting")
+	log.WithFields(logrus.Fields{"setting": setting, "connections": share}).
+		Info("the limit on open files allows fewer connections than the setting")
 	return &server.Quota{Limit: share, Setting: descriptors.Setting}
 }
 
 func listenerError(e config.Endpoint, err error) error {
-	if err = fmt.Errorf("listener %s: %w", e.Name, err); e.Origin != "" {
+	err = fmt.Errorf("listener %s: %w", e.Name, err)
+	if e.Origin != "" {
 		err = fmt.Errorf("%s: %w", e.Origin, err)
 	}
 	return err
@@ -157,7 +158,10 @@ func (p *ports) url() (url string) {
 
 func (p *ports) reload(c Config, trail *audit.Trail) error {
 	var errs []error
-	for _, e := range slices.DeleteFunc(config.Endpoints(c), func(e config.Endpoint) bool { return e.TLS == nil || p.keys[e.Name] == nil }) {
+	for _, e := range config.Endpoints(c) {
+		if e.TLS == nil || p.keys[e.Name] == nil {
+			continue
+		}
 		if err := p.keys[e.Name].Reload(*e.TLS); err != nil {
 			errs = append(errs, listenerError(e, err))
 		}

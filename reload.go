@@ -45,7 +45,8 @@ func (s *Server) reload(next Config) error {
 	}
 	// What next has dropped goes on until a restart, and must be as safe as at the start.
 	if err := check(merged); err != nil {
-		return fmt.Errorf("the new settings do not suit the ports and bridges that are open; if they are meant, restart the broker: %w", err)
+		return fmt.Errorf("the new settings do not suit the ports and bridges that are open; "+
+			"if they are meant, restart the broker: %w", err)
 	}
 	if err := s.trail.Reload(merged.Audit); err != nil {
 		return err

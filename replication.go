@@ -14,7 +14,7 @@ import (
 	"github.com/amqd/amqd/internal/store"
 )
 
-// A groupStorage gives the node a term whenever it leads its group.
+// A groupStorage grants a lease, and so runs an instance, whenever this node leads its group.
 type groupStorage struct {
 	server *Server
 	disk   diskStorage

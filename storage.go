@@ -10,7 +10,7 @@ import (
 	"github.com/amqd/amqd/internal/store"
 )
 
-// A storage is where each term gets its stores.
+// A storage is where each instance gets its stores.
 type storage interface {
 	// acquire waits until this node may serve.
 	acquire(ctx context.Context) (lease, error)
@@ -19,10 +19,10 @@ type storage interface {
 	close() error
 }
 
-// A lease is the stores of one term.
+// A lease is the stores of one instance.
 type lease struct {
 	broker.Storage
-	lost    <-chan struct{} // closed if the term must end; may be nil
+	lost    <-chan struct{} // closed if the instance must end; may be nil
 	release func() error    // called once the broker has closed
 }
 

@@ -67,7 +67,9 @@ func (n *Network) acceptDuplex(ctx context.Context, w server.Wire, log logrus.Fi
 	}
 	w.Reader.SetLimit(0)
 	b := newBridge(n, s, w, principal, log.WithField("bridge", s.name))
-	b.accepted, b.url, b.early = true, "tcp://"+w.Conn.RemoteAddr().String(), early
+	b.accepted = true
+	b.url = "tcp://" + w.Conn.RemoteAddr().String()
+	b.early = early
 	b.admitted = principal.AllowBridge
 	b.onUp = func(b *bridge) { b.log.WithField("duplex", true).Info("the bridge is up") }
 	n.evict(b)
@@ -100,7 +102,8 @@ func (n *Network) evict(b *bridge) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	i := slices.IndexFunc(n.bridges, func(old *bridge) bool {
-		return old.accepted && old.forwarderName == b.forwarderName && old.peer.BrokerID == b.peer.BrokerID && old.principal.Name() == b.principal.Name()
+		sameBridge := old.accepted && old.forwarderName == b.forwarderName && old.peer.BrokerID == b.peer.BrokerID
+		return sameBridge && old.principal.Name() == b.principal.Name()
 	})
 	if i >= 0 {
 		n.bridges[i].outbox.Abort(errReplaced)

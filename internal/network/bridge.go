@@ -27,7 +27,7 @@ const (
 	providerName = "amqd"
 	// closeTimeout is how long a bridge that stops waits for the peer's last answers.
 	closeTimeout = time.Second
-	// checksPerPeriod is how often a quiet side shows itself within MaxInactivity.
+	// checksPerPeriod is how many keep-alive checks run within MaxInactivity.
 	checksPerPeriod = 3
 )
 
@@ -57,7 +57,7 @@ type bridge struct {
 	woken         chan struct{}
 	warnings      throttle.Log
 
-	// The reader has these to itself.
+	// Only the reader goroutine uses these.
 	reader
 	upAt time.Time // fixed once onUp is called
 
@@ -74,12 +74,13 @@ type bridge struct {
 	pending       map[int32]*forward // by the id of the command that awaits an answer
 	settled       chan struct{}      // if set, it is closed when nothing is pending
 	topics        wildcard.Trie[*demand]
-	inFlightBytes map[*broker.Consumer]int // bytes of topics' messages that are pending
+	inFlightBytes map[*broker.Consumer]int // of topic messages, by subscription
 	recent        forwarded
 }
 
 func newBridge(n *Network, s *settings, w server.Wire, principal *auth.Principal, log logrus.FieldLogger) *bridge {
-	own, peer := n.opts.Broker, w.Peer
+	own := n.opts.Broker
+	peer := w.Peer
 	b := &bridge{
 		n: n, broker: own, settings: s, wire: w, peer: peer, principal: principal,
 		log:           log.WithField("peer", peer.BrokerName),
@@ -120,7 +121,10 @@ func (b *bridge) opening(user, password string) []openwire.Command {
 	// Classic's half of a duplex bridge leaves these unanswered.
 	ask := openwire.Header{ResponseRequired: !b.accepted && !b.dialledClassicDuplex()}
 	commands := []openwire.Command{
-		&openwire.ConnectionInfo{Header: ask, ConnectionID: b.id, ClientID: b.clientID(b.broker.Name(), "outbound"), UserName: user, Password: password},
+		&openwire.ConnectionInfo{
+			Header: ask, ConnectionID: b.id, ClientID: b.clientID(b.broker.Name(), "outbound"),
+			UserName: user, Password: password,
+		},
 		&openwire.SessionInfo{SessionID: openwire.SessionID{ConnectionID: b.id, Value: 1}},
 		&openwire.ProducerInfo{ProducerID: b.producerID()},
 	}
@@ -179,7 +183,8 @@ func (b *bridge) open() (err error) {
 			Outbox: b.outbox, Protocol: server.BridgeProtocol, RemoteAddress: b.url, Bridge: bridge, FromBroker: !bridge,
 		})
 		if errors.Is(err, broker.ErrInvalidClientID) {
-			err = fmt.Errorf("there is already a bridge named %q with a broker named %q; give each broker, and each bridge between two, a name of its own",
+			err = fmt.Errorf("there is already a bridge named %q with a broker named %q; "+
+				"give each broker, and each bridge between two, a name of its own",
 				b.settings.name, b.peer.BrokerName)
 		}
 		return c, err
@@ -201,16 +206,17 @@ func (b *bridge) open() (err error) {
 	return nil
 }
 
-// announce tells of a bridge that both brokers have accepted.
+// announce reports a bridge that both brokers have accepted to failover clients, advisory consumers and onUp.
 func (b *bridge) announce() {
 	if !b.upAt.IsZero() {
 		return
 	}
 	b.upAt = time.Now()
 	b.n.peers.publish(b.entry, nil)
-	// What a peer says of itself may include a password.
+	// The peer's network properties may include a password.
 	info := *b.peer
-	if info.NetworkProperties = ""; b.accepted {
+	info.NetworkProperties = ""
+	if b.accepted {
 		info.NetworkProperties = b.settings.properties("", "")
 	}
 	b.retract = b.n.opts.Advisories.AnnounceBridge(b.reader.readWork, advisory.Bridge{
@@ -222,14 +228,16 @@ func (b *bridge) announce() {
 // watch keeps the connection alive, and returns once the bridge is ending.
 func (b *bridge) watch(ctx context.Context) {
 	limit := b.wire.Format.MaxInactivity
-	var beats <-chan time.Time
+	var checks <-chan time.Time
 	if limit > 0 {
-		beats = time.Tick(max(limit/checksPerPeriod, time.Millisecond))
+		checks = time.Tick(max(limit/checksPerPeriod, time.Millisecond))
 	}
 	handshakeExpired := time.After(handshakeTimeout)
 	graceEnd := time.Now().Add(b.wire.Format.InitialDelay)
 	work := b.broker.NewDeferred()
-	for reads, silent := uint64(0), 0; ; work.Flush() {
+	var reads uint64
+	silentChecks := 0
+	for {
 		select {
 		case <-b.outbox.Done():
 			return
@@ -240,20 +248,28 @@ func (b *bridge) watch(ctx context.Context) {
 			if !b.begun.Load() {
 				b.outbox.Abort(fmt.Errorf("the peer did not accept the bridge within %v", handshakeTimeout))
 			}
-		case now := <-beats:
-			if latest := b.wire.Reads.Load(); latest != reads || latest%2 == 0 || now.Before(graceEnd) {
-				reads, silent = latest, 0
-			} else if silent++; silent == checksPerPeriod {
+		case now := <-checks:
+			latest := b.wire.Reads.Load()
+			stillWaiting := latest == reads && latest%2 == 1 // in the same read as at the last check
+			if stillWaiting && !now.Before(graceEnd) {
+				silentChecks++
+			} else {
+				reads = latest
+				silentChecks = 0
+			}
+			if silentChecks == checksPerPeriod {
 				b.outbox.Abort(fmt.Errorf("the peer was silent for longer than the agreed %v", limit))
 			}
-			if !b.wrote.Swap(false) {
+			wrote := b.wrote.Swap(false)
+			if !wrote {
 				b.outbox.Send(work, &openwire.KeepAliveInfo{})
 			}
 		}
+		work.Flush()
 	}
 }
 
-// shutdown lets the peer answer for what is on its way, so that an orderly stop leaves nothing here in doubt.
+// shutdown waits for the peer to answer the pending forwards, so that an orderly stop leaves no message in doubt.
 func (b *bridge) shutdown(work *broker.Deferred) {
 	giveUp := time.AfterFunc(closeTimeout, func() { b.outbox.Abort(errStopping) })
 	defer giveUp.Stop()
@@ -278,7 +294,7 @@ func (b *bridge) close() {
 	b.n.bridges = slices.DeleteFunc(b.n.bridges, func(other *bridge) bool { return other == b })
 	b.abandonRoutes()
 	if b.local != nil {
-		// The courier goes first, or its name could be claimed before it is free.
+		// The forwarder goes first, or its name could be claimed before it is free.
 		b.withLocal(func() {
 			b.stopDemands()
 			if b.forwarder != nil {
@@ -301,7 +317,7 @@ func (b *bridge) close() {
 	b.reader.readWork.Flush()
 }
 
-// withLocal lets f call the bridge's own connection to the broker.
+// withLocal runs f under the lock that guards b.local, and then flushes the deferred work.
 func (b *bridge) withLocal(f func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -319,6 +335,7 @@ func (b *bridge) status(unconfirmed counts) Status {
 	return Status{
 		Name: b.settings.name, URL: b.url, PeerName: b.peer.BrokerName, PeerID: b.peer.BrokerID,
 		Connected: true, Duplex: b.settings.duplex, Inbound: b.accepted, Since: b.since,
-		Forwarded: b.forwarded.Load(), Received: b.received.Load(), Demands: len(b.demands), Unconfirmed: unconfirmed.take(b.forwarderName),
+		Forwarded: b.forwarded.Load(), Received: b.received.Load(), Demands: len(b.demands),
+		Unconfirmed: unconfirmed.take(b.forwarderName),
 	}
 }

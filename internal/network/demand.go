@@ -8,8 +8,8 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// A demand is a subscription in this broker on behalf of routes. It serves one,
-// unless it is durable: a bridge has one of those for each topic.
+// A demand is a subscription in this broker on behalf of the peer's consumers. It serves
+// one route, unless it is durable: a bridge's routes to one topic share a durable subscription.
 type demand struct {
 	info     *openwire.ConsumerInfo
 	consumer *broker.Consumer // nil for a queue
@@ -31,17 +31,20 @@ func (b *bridge) activate(r *route) {
 	if d == nil || !r.durable && (d.path != r.path || d.retired.Load()) {
 		var err error
 		if d, err = b.subscribe(r); err != nil {
-			if !b.retryRemoteTemp(r, err) {
+			retrying := b.retryRemoteTemp(r, err)
+			if !retrying {
 				b.warn("cannot subscribe on behalf of the peer's consumers", r.destination, err)
 			}
 			return
 		}
 	}
-	if d.retired.Swap(false) {
+	wasRetired := d.retired.Swap(false)
+	if wasRetired {
 		b.draining = slices.DeleteFunc(b.draining, func(other *demand) bool { return other == d })
 		b.drainingCount.Add(-1)
 	}
-	r.demand, d.routes = d, append(d.routes, r)
+	r.demand = d
+	d.routes = append(d.routes, r)
 }
 
 func (b *bridge) subscribe(r *route) (d *demand, err error) {
@@ -69,7 +72,8 @@ func (b *bridge) subscribe(r *route) (d *demand, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if b.demands[d] = struct{}{}; r.durable {
+	b.demands[d] = struct{}{}
+	if r.durable {
 		b.durables[r.destination] = d
 	}
 	return d, nil
@@ -85,7 +89,7 @@ func (b *bridge) fits(m *openwire.Message) bool {
 	return b.settings.permits(m.Destination)
 }
 
-// shouldForward reports whether a topic's message is to cross for a subscription to pattern.
+// shouldForward reports whether a topic's message is to be sent to the peer for a subscription to pattern.
 func (b *bridge) shouldForward(pattern openwire.Destination, m *openwire.Message) bool {
 	peer := b.peer.BrokerID
 	return within(m.BrokerPath, b.settings.messageTTL) && !slices.Contains(m.BrokerPath, peer) &&
@@ -99,7 +103,8 @@ func (b *bridge) deactivate(r *route, superseded bool) {
 	if d == nil || b.routes == nil {
 		return
 	}
-	r.demand, d.routes = nil, slices.DeleteFunc(d.routes, func(other *route) bool { return other == r })
+	r.demand = nil
+	d.routes = slices.DeleteFunc(d.routes, func(other *route) bool { return other == r })
 	if d.durable() && slices.ContainsFunc(d.routes, func(other *route) bool { return other.durable }) {
 		return
 	}
@@ -126,21 +131,25 @@ func (b *bridge) deactivate(r *route, superseded bool) {
 	b.closeDrained()
 }
 
+// closeDrained unsubscribes the retired demands that have forwarded their whole backlog.
 func (b *bridge) closeDrained() {
-	b.draining = slices.DeleteFunc(b.draining, func(d *demand) bool {
+	var remaining []*demand
+	for _, d := range b.draining {
 		stats := d.consumer.Stats()
 		if stats.Pending+stats.InFlight > 0 {
-			return false
+			remaining = append(remaining, d)
+			continue
 		}
 		b.drainingCount.Add(-1)
 		b.unsubscribe(d)
-		return true
-	})
+	}
+	b.draining = remaining
 }
 
 func (b *bridge) unsubscribe(d *demand) {
 	name := d.info.Destination
-	if delete(b.demands, d); b.durables[name] == d {
+	delete(b.demands, d)
+	if b.durables[name] == d {
 		delete(b.durables, name)
 	}
 	b.withLocal(func() {

@@ -92,17 +92,27 @@ func (b *bridge) syncDurables(listed []*openwire.ConsumerInfo) {
 	defer b.n.mu.Unlock()
 	forUs := s.token + b.broker.Name() + s.token + "inbound" + s.token
 	for _, info := range listed {
-		if info == nil || info.SubscriptionName == "" || b.members[member{clientID: info.ClientID, subscription: info.SubscriptionName}] != nil {
+		if info == nil || info.SubscriptionName == "" {
 			continue
 		}
-		// The list does not say how far away another bridge's subscribers are, so they only keep what is there.
-		if !isRelayed(info) || s.consumerTTL != 1 && b.durables[info.Destination] != nil && !strings.Contains(info.ClientID, forUs) {
+		if b.members[member{clientID: info.ClientID, subscription: info.SubscriptionName}] != nil {
+			continue
+		}
+		// The list does not say how far away another bridge's subscribers are, so its
+		// subscription may keep an existing one here alive, but creates none.
+		keepsExisting := s.consumerTTL != 1 && b.durables[info.Destination] != nil && !strings.Contains(info.ClientID, forUs)
+		if !isRelayed(info) || keepsExisting {
 			b.addConsumer(info)
 		}
 	}
 	for m := range b.members {
+		d := m.destination
+		if m.kind != inherited || !s.watchesConsumersOf(d) {
+			continue
+		}
 		// Classic lists only what is on the bridge's include list.
-		if d := m.destination; m.kind == inherited && s.watchesConsumersOf(d) && (b.peerIsAmqd() || s.included.cover(d)) && !s.forcedDurable.cover(d) {
+		wouldBeListed := b.peerIsAmqd() || s.included.cover(d)
+		if wouldBeListed && !s.forcedDurable.cover(d) {
 			b.removeMember(m)
 		}
 	}

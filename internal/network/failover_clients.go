@@ -11,7 +11,7 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// An failoverClients is the clients of one port that are told of other brokers.
+// failoverClients are the clients of one port that are told of other brokers.
 type failoverClients struct {
 	port    *server.Port
 	filter  []*regexp.Regexp
@@ -21,7 +21,9 @@ type failoverClients struct {
 }
 
 // UpdateClient implements server.BridgeHost.
-func (n *Network) UpdateClient(port *server.Port, info *openwire.ConnectionInfo, send func(*openwire.ConnectionControl)) (stop func()) {
+func (n *Network) UpdateClient(
+	port *server.Port, info *openwire.ConnectionInfo, send func(*openwire.ConnectionControl),
+) (stop func()) {
 	p := &n.peers
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -77,7 +79,8 @@ func (p *peers) advertisedLocked() (advertised []*peer) {
 		told := slices.ContainsFunc(advertised, func(other *peer) bool { return other.info.BrokerURL == each.info.BrokerURL })
 		if !each.since.IsZero() && !told {
 			p.warnings.Warn(p.log, "failover clients are not told of a broker that has dialled this one; if they should be, "+
-				`add the group of its bridge's login to security.trusted_bridges, or "*" if this broker has no logins`, logrus.Fields{"peer": each.info.BrokerName})
+				`add the group of its bridge's login to security.trusted_bridges, or "*" if this broker has no logins`,
+				logrus.Fields{"peer": each.info.BrokerName})
 		}
 	}
 	return advertised
@@ -103,7 +106,7 @@ var plainURL = regexp.MustCompile(`^(tcp|ssl|nio|nio\+ssl|auto|auto\+ssl|auto\+n
 
 func isSocketURL(url string) bool { return plainURL.MatchString(url) }
 
-// control lists the brokers. A client that is to rebalance goes to the first, which each is in turn.
+// control lists the brokers. A client that is to rebalance goes to the first, so the list is rotated each time.
 func (a *failoverClients) control(rebalance bool) *openwire.ConnectionControl {
 	first := 0
 	if rebalance {

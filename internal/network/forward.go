@@ -17,19 +17,19 @@ import (
 const (
 	// flushSize is how much is gathered for one write while more waits.
 	flushSize = 64 << 10
-	// topicBytes bounds what one subscription has on its way, so that a topic that
-	// is full over there cannot fill the link. The broker does the same for queues.
+	// topicBytes bounds the bytes that one subscription has in flight, so that a topic that
+	// is full on the peer cannot fill the link. The broker does the same for queues.
 	topicBytes = 2 << 20
 	// durableRetry is the pause before a durable subscription's refused message is sent again.
 	durableRetry = 5 * time.Second
 )
 
-// A forward is a message on its way to the peer: a queue's parcel, or else a topic's delivery.
+// A forward is a message on its way to the peer: from a queue if queued is set, or else from a topic.
 type forward struct {
 	queued *broker.Forward
 
 	message *openwire.Message
-	// consumers are the subscriptions that got the message. It crosses once for them all.
+	// consumers are the subscriptions that got the message. It is sent once for them all.
 	consumers []*broker.Consumer
 }
 
@@ -45,7 +45,7 @@ func (b *bridge) write() error {
 	w := writer{bridge: b, writeWork: b.broker.NewDeferred()}
 	var batch []broker.Outgoing
 	for {
-		// Parcels are taken first and written last, so that none overtakes the
+		// Queue messages are taken first and written last, so that none overtakes the
 		// advisory for its temporary destination.
 		var forwards []*broker.Forward
 		if b.mayForward() {
@@ -78,14 +78,14 @@ func (b *bridge) write() error {
 	}
 }
 
-// mayForward reports whether the peer has let the bridge in, and it is not yet parting.
+// mayForward reports whether the peer has accepted the bridge, and shutdown has not begun.
 func (b *bridge) mayForward() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.begun.Load() && b.settled == nil
 }
 
-// flushIfFull passes an error on, or else writes the buffer if it is full.
+// flushIfFull returns err if there is one, and otherwise writes the buffer if it is full.
 func (w *writer) flushIfFull(err error) error {
 	if err != nil || len(w.buffer) < flushSize {
 		return err
@@ -105,7 +105,8 @@ func (w *writer) flush() error {
 		defer stalled.Stop()
 	}
 	_, err := w.wire.Conn.Write(w.buffer)
-	if w.buffer = w.buffer[:0]; cap(w.buffer) > 4*flushSize {
+	w.buffer = w.buffer[:0]
+	if cap(w.buffer) > 4*flushSize {
 		w.buffer = nil
 	}
 	return err
@@ -115,7 +116,7 @@ func (w *writer) encode(c openwire.Command) (err error) {
 	w.commandID++
 	c.Head().CommandID = w.commandID
 	w.buffer, err = w.wire.Encoder.Append(w.buffer, c)
-	if _, beat := c.(*openwire.KeepAliveInfo); !beat {
+	if _, isKeepAlive := c.(*openwire.KeepAliveInfo); !isKeepAlive {
 		w.wrote.Store(true)
 	}
 	return err
@@ -155,7 +156,7 @@ func (w *writer) deliver(c *broker.Consumer, m *openwire.Message) error {
 	return w.forward(f, *m)
 }
 
-// claim returns the forward for a delivery, or nil if the message is not to cross for this one.
+// claim returns the forward for a delivery, or nil if the message need not be sent for this subscription.
 func (b *bridge) claim(c *broker.Consumer, m *openwire.Message) *forward {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -168,7 +169,8 @@ func (b *bridge) claim(c *broker.Consumer, m *openwire.Message) *forward {
 		b.ackLocked(c, m)
 	default:
 		f := &forward{message: m, consumers: []*broker.Consumer{c}}
-		if b.addInFlightLocked(c, m.Size()); b.topics.Count(m.Destination.Name) > 1 {
+		b.addInFlightLocked(c, m.Size())
+		if b.topics.Count(m.Destination.Name) > 1 {
 			b.recent.add(m, f)
 		}
 		return f
@@ -176,10 +178,11 @@ func (b *bridge) claim(c *broker.Consumer, m *openwire.Message) *forward {
 	return nil
 }
 
-// addInFlightLocked counts bytes that a subscription has on their way, and pauses it while they are too many.
+// addInFlightLocked adjusts a subscription's bytes in flight, and pauses it at topicBytes or more.
 func (b *bridge) addInFlightLocked(c *broker.Consumer, bytes int) {
 	before := b.inFlightBytes[c]
-	if b.inFlightBytes[c] = before + bytes; before+bytes == 0 {
+	b.inFlightBytes[c] = before + bytes
+	if before+bytes == 0 {
 		delete(b.inFlightBytes, c)
 	}
 	if full := before+bytes >= topicBytes; full != (before >= topicBytes) {
@@ -192,9 +195,11 @@ func (b *bridge) addInFlightLocked(c *broker.Consumer, bytes int) {
 }
 
 func (b *bridge) readdress(m openwire.Message) openwire.Message {
-	m.Header, m.Arrival = openwire.Header{}, 0
+	m.Header = openwire.Header{}
+	m.Arrival = 0
 	m.BrokerPath = append(slices.Clip(m.BrokerPath), b.broker.ID())
-	m.ProducerID, m.TargetConsumerID = b.producerID(), openwire.ConsumerID{}
+	m.ProducerID = b.producerID()
+	m.TargetConsumerID = openwire.ConsumerID{}
 	if m.OriginalTransactionID == nil {
 		m.OriginalTransactionID = m.TransactionID
 	}
@@ -234,7 +239,8 @@ func compress(m *openwire.Message) {
 	deflater := zlib.NewWriter(&out)
 	_, _ = deflater.Write(m.Content) // a Buffer takes everything
 	if deflater.Close() == nil && out.Len() < len(m.Content) {
-		m.Content, m.Compressed = out.Bytes(), true
+		m.Content = out.Bytes()
+		m.Compressed = true
 	}
 }
 
@@ -272,7 +278,8 @@ func (b *bridge) completeLocked(f *forward, refusal *openwire.Throwable) {
 		b.refusedLocked(f, refusal)
 		return
 	}
-	if b.forwarded.Add(1); f.queued != nil {
+	b.forwarded.Add(1)
+	if f.queued != nil {
 		f.queued.Delivered(b.localWork)
 	} else {
 		b.releaseLocked(f)
@@ -319,6 +326,8 @@ func (b *bridge) releaseLocked(f *forward) {
 }
 
 func (b *bridge) ackLocked(c *broker.Consumer, m *openwire.Message) {
-	ack := openwire.MessageAck{AckType: openwire.AckIndividual, ConsumerID: c.Info().ConsumerID, LastMessageID: m.MessageID, MessageCount: 1}
+	ack := openwire.MessageAck{
+		AckType: openwire.AckIndividual, ConsumerID: c.Info().ConsumerID, LastMessageID: m.MessageID, MessageCount: 1,
+	}
 	_ = b.local.Ack(&ack) // outside a transaction, only a closed connection refuses
 }

@@ -8,8 +8,9 @@ import (
 // fall behind the other. Beyond it, an amqd peer still drops the second copy.
 const forwardedKept = 1 << 15
 
-// forwarded remembers, in two generations, the topic messages that more than one
-// subscription may get. The forward is nil once the peer has the message.
+// forwarded remembers recent topic messages that more than one subscription may get, so
+// that each is sent once. When young is full it replaces old. An entry's forward is nil
+// once the peer has the message.
 type forwarded struct {
 	young, old map[forwardedKey]*forward
 }
@@ -31,7 +32,8 @@ func (c *forwarded) add(m *openwire.Message, f *forward) {
 }
 
 func (c *forwarded) find(m *openwire.Message) (f *forward, found bool) {
-	if f, found = c.young[forwardedKeyOf(m)]; !found {
+	f, found = c.young[forwardedKeyOf(m)]
+	if !found {
 		f, found = c.old[forwardedKeyOf(m)]
 	}
 	return f, found

@@ -10,7 +10,7 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// A inboundBridge is a one-way bridge that a peer has dialled, and so a client of this broker.
+// An inboundBridge is a one-way bridge that a peer has dialled, and so a client of this broker.
 type inboundBridge struct {
 	n        *Network
 	wire     server.Wire

@@ -24,7 +24,7 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// handshakeTimeout bounds what is said before a bridge runs, as in Classic.
+// handshakeTimeout bounds the handshake and the login of a bridge, as in Classic.
 const handshakeTimeout = 30 * time.Second
 
 // A link keeps one bridge up, to whichever of its peers answers.
@@ -43,7 +43,7 @@ type link struct {
 	bridge              *bridge // nil while down
 	since               time.Time
 	problem             string // the last one that was logged
-	forwarder           string // the name of the last that was used
+	forwarder           string // the name of the last broker.Forwarder that it used
 	forwarded, received int64  // over its earlier connections
 }
 
@@ -52,29 +52,36 @@ func newLink(n *Network, c Connector, plan config.Link) *link {
 	for i, peer := range plan.Peers {
 		urls[i] = peer.String()
 	}
-	l := &link{n: n, connector: c, plan: plan, settings: newSettings(c.BridgePlan), urls: strings.Join(urls, ","), id: rand.Text(), since: time.Now()}
+	l := &link{
+		n: n, connector: c, plan: plan, settings: newSettings(c.BridgePlan),
+		urls: strings.Join(urls, ","), id: rand.Text(), since: time.Now(),
+	}
 	l.log = n.opts.Logger.WithFields(logrus.Fields{"bridge": c.Name, "to": l.urls})
 	return l
 }
 
 func (l *link) run(ctx context.Context) {
 	redial := l.plan.Redial
-	for delay, failures := redial.InitialDelay, 0; ; {
+	delay := redial.InitialDelay
+	failures := 0
+	for {
 		lasted, err := l.connect(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		if failures++; lasted > 0 {
+		failures++
+		if lasted > 0 {
 			failures = 0
 		}
 		if lasted > 0 && lasted >= redial.MinConnectTime {
 			delay = redial.InitialDelay
 		}
-		if l.down(err); redial.MaxAttempts > 0 && failures >= redial.MaxAttempts {
+		l.down(err)
+		if redial.MaxAttempts > 0 && failures >= redial.MaxAttempts {
 			l.log.WithField("attempts", failures).Error("the bridge has used up maxReconnectAttempts, and stays down until the broker restarts")
 			return
 		}
-		// The jitter parts two brokers that dial each other under one name.
+		// The jitter separates two brokers that dial each other under one name.
 		select {
 		case <-ctx.Done():
 			return
@@ -97,9 +104,11 @@ func (l *link) connect(ctx context.Context) (lasted time.Duration, err error) {
 		if !upAt.IsZero() {
 			return max(time.Since(upAt), 1), errors.New(describe(err))
 		}
-		if problems = append(problems, describe(err)); len(peers) > 1 {
-			problems[len(problems)-1] = peer.String() + ": " + describe(err)
+		problem := describe(err)
+		if len(peers) > 1 {
+			problem = peer.String() + ": " + problem
 		}
+		problems = append(problems, problem)
 	}
 	slices.Sort(problems)
 	return 0, errors.New(strings.Join(problems, "; "))
@@ -136,13 +145,15 @@ func (l *link) bridgeTo(ctx context.Context, peer config.Peer) (upAt time.Time, 
 		return upAt, fmt.Errorf("this broker refuses the bridge's own login: %w", err)
 	}
 	b := newBridge(l.n, s, wire, principal, l.log)
-	b.url, b.onUp, b.writeTimeout = peer.String(), l.up, peer.WriteTimeout
+	b.url = peer.String()
+	b.onUp = l.up
+	b.writeTimeout = peer.WriteTimeout
 	b.admitted = func() error { return cmp.Or(principal.Admitted(), l.stillAccepts(wire, peer)) }
 	if b.peerIsAmqd() {
 		b.id = openwire.ConnectionID(l.n.opts.Broker.Name() + "->" + wire.Peer.BrokerName + "-" + l.id)
 	}
 	if len(l.plan.Peers) > 1 {
-		// They stand in for one another, perhaps under different names, as a pair on one store does.
+		// The peers replace one another, perhaps under different names, as a shared-store pair does.
 		b.forwarderName = s.name + "/" + l.urls
 	}
 	err = l.runUntilPreferredIsBack(ctx, b, peer)
@@ -184,14 +195,16 @@ func (l *link) secure(socket net.Conn, peer config.Peer) (net.Conn, error) {
 func (l *link) handshake(conn net.Conn, peer config.Peer) (w server.Wire, err error) {
 	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
 	defer func() {
-		if _ = conn.SetDeadline(time.Time{}); errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = conn.SetDeadline(time.Time{})
+		if errors.Is(err, os.ErrDeadlineExceeded) {
 			err = fmt.Errorf("no broker introduced itself within %v", handshakeTimeout)
 		}
 	}()
 	source := &countedReader{conn: conn}
 	w = server.Wire{Conn: conn, Reader: openwire.NewReader(source), Reads: &source.reads}
 	ours := openwire.DefaultFormat()
-	ours.MaxInactivity, ours.MaxFrameSize = peer.MaxInactivity, cmp.Or(peer.MaxFrameSize, l.n.opts.MaxFrameSize)
+	ours.MaxInactivity = peer.MaxInactivity
+	ours.MaxFrameSize = cmp.Or(peer.MaxFrameSize, l.n.opts.MaxFrameSize)
 	ours.InitialDelay = peer.InitialDelay
 	hello := openwire.NewWireFormatInfo(ours, openwire.Provider{Name: providerName, Version: l.n.opts.Version})
 	if _, err := conn.Write(openwire.AppendHandshake(nil, hello)); err != nil {
@@ -208,7 +221,8 @@ func (l *link) handshake(conn net.Conn, peer config.Peer) (w server.Wire, err er
 	if w.Format, err = openwire.Negotiate(ours, theirs); err != nil {
 		return w, err
 	}
-	w.Provider, w.Encoder = answer.Provider(), openwire.NewEncoder(w.Format)
+	w.Provider = answer.Provider()
+	w.Encoder = openwire.NewEncoder(w.Format)
 	w.Reader.SetFormat(w.Format)
 	for w.Peer == nil {
 		command, err := w.Reader.Read()
@@ -220,7 +234,7 @@ func (l *link) handshake(conn net.Conn, peer config.Peer) (w server.Wire, err er
 	return w, nil
 }
 
-// countedReader counts as server.Wire.Reads asks.
+// countedReader maintains the counter that server.Wire.Reads describes.
 type countedReader struct {
 	conn  net.Conn
 	reads atomic.Uint64
@@ -252,7 +266,10 @@ func (l *link) opening(b *bridge) []openwire.Command {
 func (l *link) up(b *bridge) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.bridge, l.since, l.problem, l.forwarder = b, time.Now(), "", b.forwarderName
+	l.bridge = b
+	l.since = time.Now()
+	l.problem = ""
+	l.forwarder = b.forwarderName
 	l.log.WithFields(logrus.Fields{"peer": b.peer.BrokerName, "duplex": l.settings.duplex}).Info("the bridge is up")
 }
 
@@ -269,12 +286,14 @@ func (l *link) down(cause error) {
 	case cause.Error() != l.problem:
 		log.Warn("the bridge cannot connect; retrying")
 	}
-	l.bridge, l.problem = nil, cause.Error()
+	l.bridge = nil
+	l.problem = cause.Error()
 }
 
 func (l *link) status(unconfirmed counts) Status {
 	l.mu.Lock()
-	b, s := l.bridge, Status{
+	b := l.bridge
+	s := Status{
 		Name: l.settings.name, URL: l.urls, Duplex: l.settings.duplex,
 		Since: l.since, Error: l.problem, Forwarded: l.forwarded, Received: l.received,
 	}

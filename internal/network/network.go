@@ -1,10 +1,10 @@
 // Package network joins a broker to others by bridges, in Classic's own protocol.
 //
-// A bridge is a client of its peer. It hears of the consumers there from
+// A bridge is a client of its peer. It learns of the consumers there from
 // advisories, subscribes in its own broker on their behalf, and forwards what
 // those subscriptions receive. A duplex bridge does so in both directions on one
 // socket. Which of a queue's messages may leave, and that each leaves once, is
-// the broker's concern: see broker.Courier.
+// the broker's concern: see broker.Forwarder.
 //
 // Locks are taken in this order: Network, bridge, and then the broker's.
 package network
@@ -62,10 +62,10 @@ type Network struct {
 	refusals  throttle.Log
 	restamped throttle.Log
 
-	// mu guards the fields below, and each bridge's routes, demands and twins.
+	// mu guards the fields below, and each bridge's routes, demands and remoteTemps.
 	mu         sync.Mutex
 	bridges    []*bridge
-	candidates map[routeTarget][]*route // in order of arrival
+	candidates map[routeTarget][]*route // the routes that compete for each target, oldest first
 }
 
 // New returns a network that accepts bridges at once, and dials when Run is called.
@@ -107,7 +107,7 @@ type Status struct {
 	Since     time.Time // the last change of Connected
 	Error     string    // why it is not connected
 
-	// These count over all the connections that this broker has dialled, or for the present one that the peer has.
+	// For a bridge that this broker dials, these add up all its connections. Otherwise they cover the current one.
 	Forwarded, Received int64
 	Demands             int // subscriptions on behalf of the peer's consumers
 	// Unconfirmed counts the queue messages that the peer has yet to answer for.
@@ -115,7 +115,7 @@ type Status struct {
 	Unconfirmed int
 }
 
-// counts holds the unconfirmed messages that no Status has yet, by courier.
+// counts holds, by forwarder name, the unconfirmed messages that no Status has reported yet.
 type counts map[string]int
 
 func (c counts) take(forwarder string) int {
@@ -124,7 +124,7 @@ func (c counts) take(forwarder string) int {
 }
 
 // Status lists the configured bridges, up or down, and then the accepted ones,
-// with those of the past for which messages still wait.
+// including closed ones for which messages still wait.
 func (n *Network) Status() []Status {
 	unconfirmed := counts(n.opts.Broker.Unconfirmed())
 	var all []Status
@@ -145,6 +145,8 @@ func (n *Network) Status() []Status {
 			accepted = append(accepted, Status{Name: name, PeerName: peer, Error: "the peer has not been back", Unconfirmed: count})
 		}
 	}
-	slices.SortFunc(accepted, func(a, b Status) int { return cmp.Or(cmp.Compare(a.PeerName, b.PeerName), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(accepted, func(a, b Status) int {
+		return cmp.Or(cmp.Compare(a.PeerName, b.PeerName), cmp.Compare(a.Name, b.Name))
+	})
 	return append(all, accepted...)
 }

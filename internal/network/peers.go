@@ -61,7 +61,8 @@ func sameID(name string, info *openwire.BrokerInfo) error {
 func (p *peers) publish(which *peer, v *inboundBridge) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	which.since, which.inbound = time.Now(), v
+	which.since = time.Now()
+	which.inbound = v
 	p.updateClientsLocked(false)
 }
 
@@ -78,7 +79,8 @@ func (p *peers) oneWay() (all []Status) {
 	for _, each := range p.present {
 		if v := each.inbound; v != nil {
 			all = append(all, Status{
-				Name: v.settings.name, URL: "tcp://" + v.wire.Conn.RemoteAddr().String(), PeerName: each.info.BrokerName, PeerID: each.info.BrokerID,
+				Name: v.settings.name, URL: "tcp://" + v.wire.Conn.RemoteAddr().String(),
+				PeerName: each.info.BrokerName, PeerID: each.info.BrokerID,
 				Connected: true, Inbound: true, Since: each.since, Received: v.received.Load(),
 			})
 		}

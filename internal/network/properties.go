@@ -80,7 +80,8 @@ func (s *settings) list(destinations patterns) string {
 	}
 	names := make([]string, len(destinations))
 	for i, d := range destinations {
-		if names[i] = d.String(); slices.Contains(s.forcedDurable, d) {
+		names[i] = d.String()
+		if slices.Contains(s.forcedDurable, d) {
 			names[i] += "?" + forceDurableOption
 		}
 	}
@@ -112,7 +113,11 @@ func parseSettings(text string) (*settings, error) {
 	}
 	s := defaultSettings()
 	for key, field := range s.fields() {
-		if value, ok := given.Get(key); ok && s.set(field, value) != nil {
+		value, ok := given.Get(key)
+		if !ok {
+			continue
+		}
+		if err := s.set(field, value); err != nil {
 			return nil, fmt.Errorf("its networkProperties have a bad value for %s", key)
 		}
 	}

@@ -16,12 +16,12 @@ import (
 // reader is the part of a bridge that belongs to the goroutine that reads from the peer.
 type reader struct {
 	readWork    *broker.Deferred
-	inboundConn *broker.Connection // sends what the peer forwards; nil unless duplex
-	early       []openwire.Command // read before the bridge ran
-	unanswered  int                // opening commands
-	unacked     int                // advisories
-	begun       atomic.Bool
-	retract     func(*broker.Deferred)
+	inboundConn *broker.Connection     // sends what the peer forwards; nil unless duplex
+	early       []openwire.Command     // read before the bridge ran
+	unanswered  int                    // opening commands that await a response
+	unacked     int                    // advisories that are not yet acknowledged
+	begun       atomic.Bool            // the peer has accepted the bridge
+	retract     func(*broker.Deferred) // publishes the advisory that the bridge has stopped
 }
 
 var errPeerStopped = errors.New("the peer is stopping")
@@ -109,7 +109,8 @@ func (b *bridge) serve(command openwire.Command) error {
 			b.announce()
 		}
 	case *openwire.ConsumerInfo:
-		if err = b.subscribeAdvisories(command); err != nil && !command.ResponseRequired {
+		err = b.subscribeAdvisories(command)
+		if err != nil && !command.ResponseRequired {
 			return fmt.Errorf("the peer may not listen to advisories here: %w", err)
 		}
 	}
@@ -148,7 +149,7 @@ func (b *bridge) reply(head *openwire.Header) broker.Reply {
 	}
 }
 
-// peerAdvisoryPrefetch is the prefetch of the advisories for the peer. The socket is what holds them back.
+// peerAdvisoryPrefetch is large, since the socket's back-pressure limits the advisories for the peer.
 const peerAdvisoryPrefetch = 1 << 14
 
 // subscribeAdvisories subscribes the other half of a duplex bridge to this broker's advisories.
@@ -162,7 +163,8 @@ func (b *bridge) subscribeAdvisories(asked *openwire.ConsumerInfo) (err error) {
 	b.withLocal(func() {
 		// In session -1 they keep ahead of the messages that name temporary destinations.
 		id := openwire.ConsumerID{ConnectionID: b.local.Info().ConnectionID, SessionID: -1, Value: 1}
-		consumer, err = b.local.AddConsumer(&openwire.ConsumerInfo{ConsumerID: id, Destination: asked.Destination, PrefetchSize: peerAdvisoryPrefetch},
+		info := &openwire.ConsumerInfo{ConsumerID: id, Destination: asked.Destination, PrefetchSize: peerAdvisoryPrefetch}
+		consumer, err = b.local.AddConsumer(info,
 			func(m *openwire.Message) bool { return b.settings.needsAdvisory(m, b.peer.BrokerID) })
 	})
 	if err == nil {
@@ -171,7 +173,7 @@ func (b *bridge) subscribeAdvisories(asked *openwire.ConsumerInfo) (err error) {
 	return err
 }
 
-// needsAdvisory spares a peer the advisories that it would ignore.
+// needsAdvisory reports false for the advisories that the peer would ignore.
 func (s *settings) needsAdvisory(m *openwire.Message, peer openwire.BrokerID) bool {
 	switch subject := m.DataStructure.(type) {
 	case *openwire.ConsumerInfo:
@@ -179,7 +181,7 @@ func (s *settings) needsAdvisory(m *openwire.Message, peer openwire.BrokerID) bo
 	case *openwire.DestinationInfo:
 		return s.reaches(subject.BrokerPath, peer)
 	}
-	return m.DataStructure != nil || !isAdvisory(m.Destination) // Classic drops the bridge over one without
+	return m.DataStructure != nil || !isAdvisory(m.Destination) // Classic drops the bridge over an advisory with no data
 }
 
 // handleAdvisory acts on one of the peer's advisories.
@@ -192,7 +194,8 @@ func (b *bridge) handleAdvisory(m *openwire.Message) {
 		b.n.mu.Unlock()
 	}
 	window := b.settings.advisoryWindow()
-	if b.unacked++; b.unacked >= window || b.unacked*100 > window*b.settings.advisoryAckPercentage {
+	b.unacked++
+	if b.unacked >= window || b.unacked*100 > window*b.settings.advisoryAckPercentage {
 		b.outbox.Send(b.reader.readWork, &openwire.MessageAck{
 			AckType: openwire.AckStandard, ConsumerID: b.advisoryConsumerID(), Destination: m.Destination,
 			LastMessageID: m.MessageID, MessageCount: int32(b.unacked),
@@ -216,9 +219,10 @@ func (b *bridge) applyAdvisory(m *openwire.Message) {
 	}
 }
 
-// answered takes the peer's word on an opening command or a forward.
+// answered handles the peer's response to an opening command or a forward.
 func (b *bridge) answered(id int32, refusal *openwire.Throwable) error {
-	if b.settle(id, refusal) || b.unanswered == 0 {
+	wasForward := b.settle(id, refusal)
+	if wasForward || b.unanswered == 0 {
 		return nil
 	}
 	if refusal != nil {
@@ -229,7 +233,8 @@ func (b *bridge) answered(id int32, refusal *openwire.Throwable) error {
 		return fmt.Errorf("the peer refuses the bridge: %w", refusal)
 	}
 	b.begin()
-	if b.unanswered--; b.unanswered == 0 {
+	b.unanswered--
+	if b.unanswered == 0 {
 		b.announce()
 	}
 	return nil

@@ -29,13 +29,15 @@ func (b *bridge) changeRemoteTemp(theirs *openwire.DestinationInfo) {
 	case b.settings.reaches(theirs.BrokerPath, b.broker.ID()) && b.remoteTemps[d] == nil:
 		b.addRemoteTemp(d, append(slices.Clip(theirs.BrokerPath), b.peer.BrokerID))
 		if !b.settings.watchesConsumersOf(d) {
-			b.addMember(member{kind: unannouncedTemp, destination: d}, &openwire.ConsumerInfo{Destination: d, BrokerPath: theirs.BrokerPath}, false)
+			info := &openwire.ConsumerInfo{Destination: d, BrokerPath: theirs.BrokerPath}
+			b.addMember(member{kind: unannouncedTemp, destination: d}, info, false)
 		}
 	}
 }
 
 func (b *bridge) addRemoteTemp(d openwire.Destination, path []openwire.BrokerID) {
-	b.remoteTemps[d] = &remoteTemp{info: &openwire.DestinationInfo{ConnectionID: b.local.Info().ConnectionID, Destination: d, BrokerPath: path}}
+	info := &openwire.DestinationInfo{ConnectionID: b.local.Info().ConnectionID, Destination: d, BrokerPath: path}
+	b.remoteTemps[d] = &remoteTemp{info: info}
 	b.createRemoteTemp(d)
 }
 
@@ -48,7 +50,7 @@ func (b *bridge) createRemoteTemp(d openwire.Destination) {
 	})
 }
 
-// trackRemoteTemp ties a route to its twin, whose own advisory may be yet to come.
+// trackRemoteTemp ties a route to its remoteTemp, whose own advisory may be yet to come.
 func (b *bridge) trackRemoteTemp(r *route) {
 	if b.remoteTemps[r.destination] == nil {
 		b.addRemoteTemp(r.destination, r.first.BrokerPath)
@@ -57,9 +59,9 @@ func (b *bridge) trackRemoteTemp(r *route) {
 	t.routes = append(slices.DeleteFunc(t.routes, func(other *route) bool { return other == r || other.members == 0 }), r)
 }
 
-// retryRemoteTemp reports whether a route was refused only because its destination is
-// a client's here, and if so tries again later. A failover client may reach the
-// peer before this broker knows that it has gone.
+// retryRemoteTemp schedules another try, and returns true, if a route was refused only
+// because a local client still owns its temporary destination. A failover client may
+// reach the peer before this broker knows that it has gone.
 func (b *bridge) retryRemoteTemp(r *route, refusal error) bool {
 	d := r.destination
 	if !d.IsTemporary() || !errors.Is(refusal, broker.ErrInvalidDestination) || d.Validate() != nil {
@@ -92,12 +94,14 @@ func (b *bridge) removeRemoteTemp(d openwire.Destination) {
 	removal := *t.info
 	removal.OperationType = openwire.DestinationRemove
 	var err error
-	if b.withLocal(func() { err = b.local.RemoveDestination(&removal) }); err == nil { // or it is another's
+	b.withLocal(func() { err = b.local.RemoveDestination(&removal) })
+	if err == nil { // an error means that another connection owns it
 		b.n.restoreRemoteTemp(d)
 	}
 }
 
-// restoreRemoteTemp lets the bridges that still know of a twin take it over from one that has let it go.
+// restoreRemoteTemp recreates a temporary destination that its owning bridge has removed,
+// for the other bridges that still know of it.
 func (n *Network) restoreRemoteTemp(d openwire.Destination) {
 	if len(n.opts.Broker.Destinations(d)) > 0 {
 		return

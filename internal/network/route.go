@@ -11,11 +11,12 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// routing is what a bridge knows of the consumers behind its peer. Each is a
-// member of a route, and each route that is not suppressed has a demand.
+// routing is what a bridge knows of the consumers behind its peer. Consumers that
+// one subscription can serve are the members of a route. That subscription, in this
+// broker, is the route's demand. A route has none while a shorter one suppresses it.
 type routing struct {
 	since         time.Time
-	members       map[member][]membership // several for a composite name
+	members       map[member][]membership // several for a composite destination
 	routes        map[routeKey]*route
 	demands       map[*demand]struct{}
 	durables      map[openwire.Destination]*demand
@@ -23,7 +24,7 @@ type routing struct {
 	draining      []*demand
 	drainingCount atomic.Int32 // the length of draining, for those without the lock
 	lastID        int64
-	// lastAdvisory is the peer's sequence number of the latest.
+	// lastAdvisory is the peer's sequence number of the latest advisory.
 	lastAdvisory int64
 }
 
@@ -39,7 +40,7 @@ func newRouting() routing {
 }
 
 // A member is one reason to forward: a consumer, a durable subscription, or
-// something that stands for a destination.
+// a destination that is forwarded without a known consumer (see memberKind).
 type member struct {
 	consumer               openwire.ConsumerID
 	clientID, subscription string
@@ -47,6 +48,7 @@ type member struct {
 	destination            openwire.Destination
 }
 
+// A memberKind says why a destination is a member. It is zero for consumers and durable subscriptions.
 type memberKind uint8
 
 const (
@@ -61,9 +63,10 @@ type membership struct {
 	connection openwire.ConnectionID // of the member, on the peer
 }
 
-// A route is the consumers of one destination that lie along one path, and for
-// which one subscription can stand. Keeping paths apart keeps true what the
-// subscription tells further brokers, and so demand cannot outlive its consumers in a loop.
+// A route groups the consumers of one destination that are reached by the same path
+// of brokers, and that one subscription can serve. Each path has its own route, so
+// that the subscription advertises a true path to further brokers. Otherwise, in a
+// loop of brokers, subscriptions could keep each other alive after the consumers left.
 type route struct {
 	routeKey
 	bridge    *bridge
@@ -82,7 +85,7 @@ type routeKey struct {
 	alone     openwire.ConsumerID // set if it may have no other member
 }
 
-// A routeTarget is what rival routes have in common: they lead to the same consumers.
+// A routeTarget identifies a set of consumers. Routes with the same target are alternative paths to them.
 type routeTarget struct {
 	consumerBroker openwire.BrokerID
 	destination    openwire.Destination
@@ -90,12 +93,13 @@ type routeTarget struct {
 	durable        bool
 }
 
-// begin creates the demand that waits for no advisory, once the peer has let the bridge in.
+// begin adds the static and durable routes, which need no advisory, once the peer has accepted the bridge.
 func (b *bridge) begin() {
-	if b.begun.Swap(true) {
+	alreadyBegun := b.begun.Swap(true)
+	if alreadyBegun {
 		return
 	}
-	defer b.wake() // for what is in doubt
+	defer b.wake() // so that the writer resends the messages in doubt
 	b.n.mu.Lock()
 	defer b.n.mu.Unlock()
 	b.resumeDurables()
@@ -127,7 +131,8 @@ func (b *bridge) addMember(m member, info *openwire.ConsumerInfo, durable bool) 
 			joined = append(joined, b.join(info, d, durable && d.Kind == openwire.KindTopic))
 		}
 	}
-	if b.removeMember(m); len(joined) > 0 {
+	b.removeMember(m)
+	if len(joined) > 0 {
 		b.members[m] = joined
 	}
 	for _, each := range joined {
@@ -144,7 +149,9 @@ func (b *bridge) join(theirs *openwire.ConsumerInfo, d openwire.Destination, dur
 		path:        fmt.Sprintf("%q", info.BrokerPath), static: len(info.NetworkConsumerPath) < len(info.BrokerPath),
 	}
 	if s := b.settings; d.IsQueue() {
-		if key.exclusive, key.priority = info.Exclusive, info.Priority; !s.conduit || theirs.NetworkSubscription && !s.conduitRelayed {
+		key.exclusive = info.Exclusive
+		key.priority = info.Priority
+		if !s.conduit || theirs.NetworkSubscription && !s.conduitRelayed {
 			key.alone = theirs.ConsumerID
 		}
 	}
@@ -153,7 +160,8 @@ func (b *bridge) join(theirs *openwire.ConsumerInfo, d openwire.Destination, dur
 		r = &route{routeKey: key, bridge: b, first: info}
 	}
 	joined := membership{route: r, connection: theirs.ConsumerID.ConnectionID}
-	if r.members++; d.IsTopic() && !b.settings.conduit {
+	r.members++
+	if d.IsTopic() && !b.settings.conduit {
 		joined.selector = strings.TrimSpace(theirs.Selector)
 		r.selectors.add(joined.selector)
 	}
@@ -172,14 +180,16 @@ func (b *bridge) localConsumerInfo(theirs *openwire.ConsumerInfo, d openwire.Des
 		Retroactive: theirs.Retroactive, Priority: theirs.Priority, NetworkSubscription: true,
 		BrokerPath: append(slices.Clip(theirs.BrokerPath), b.peer.BrokerID),
 		AdditionalPredicate: &openwire.NetworkBridgeFilter{
-			NetworkBrokerID: b.peer.BrokerID, NetworkTTL: int32(s.messageTTL), MessageTTL: int32(s.messageTTL), ConsumerTTL: int32(s.consumerTTL),
+			NetworkBrokerID: b.peer.BrokerID, NetworkTTL: int32(s.messageTTL),
+			MessageTTL: int32(s.messageTTL), ConsumerTTL: int32(s.consumerTTL),
 		},
 	}
 	if theirs.ConsumerID != (openwire.ConsumerID{}) {
 		info.NetworkConsumerPath = append(slices.Clip(theirs.NetworkConsumerPath), theirs.ConsumerID)
 	}
 	if d.IsQueue() {
-		info.Selector, info.Exclusive = strings.TrimSpace(theirs.Selector), theirs.Exclusive
+		info.Selector = strings.TrimSpace(theirs.Selector)
+		info.Exclusive = theirs.Exclusive
 	}
 	if s.decreasePriority {
 		priority := s.priorityBase
@@ -200,7 +210,8 @@ func (b *bridge) removeMember(m member) {
 		if r.destination.IsTopic() && !b.settings.conduit {
 			r.selectors.remove(each.selector)
 		}
-		if r.members--; r.members == 0 && b.routes[r.routeKey] == r {
+		r.members--
+		if r.members == 0 && b.routes[r.routeKey] == r {
 			b.endRoute(r)
 		}
 	}
@@ -230,7 +241,8 @@ func (r *route) suppressible() bool {
 }
 
 func (n *Network) addRoute(r *route) {
-	if n.shortcuts.count(r, 1); !r.suppressible() {
+	n.shortcuts.count(r, 1)
+	if !r.suppressible() {
 		r.bridge.activate(r)
 		return
 	}
@@ -239,18 +251,20 @@ func (n *Network) addRoute(r *route) {
 }
 
 func (n *Network) removeRoute(r *route) {
-	if n.shortcuts.count(r, -1); !r.suppressible() {
+	n.shortcuts.count(r, -1)
+	if !r.suppressible() {
 		return
 	}
-	if n.candidates[r.routeTarget] = slices.DeleteFunc(n.candidates[r.routeTarget], func(other *route) bool { return other == r }); len(n.candidates[r.routeTarget]) == 0 {
+	n.candidates[r.routeTarget] = slices.DeleteFunc(n.candidates[r.routeTarget], func(other *route) bool { return other == r })
+	if len(n.candidates[r.routeTarget]) == 0 {
 		delete(n.candidates, r.routeTarget)
 		return
 	}
 	n.choose(r.routeTarget)
 }
 
-// choose gives demand to the shortest way to a goal, of equals the oldest, and
-// then takes it from the others. They are remembered, to take over when it goes.
+// choose activates the shortest route to a target, or the oldest of several, and then
+// deactivates the others. They remain candidates, to take over when it ends.
 func (n *Network) choose(g routeTarget) {
 	candidates := n.candidates[g]
 	best := slices.MinFunc(candidates, func(a, b *route) int { return len(a.first.BrokerPath) - len(b.first.BrokerPath) })

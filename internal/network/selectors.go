@@ -34,7 +34,8 @@ func (s *selectors) add(text string) {
 func (s *selectors) remove(text string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.byText[text].count--; s.byText[text].count == 0 {
+	s.byText[text].count--
+	if s.byText[text].count == 0 {
 		delete(s.byText, text)
 	}
 }

@@ -129,7 +129,8 @@ func (s *settings) advisories() openwire.Destination {
 			names = append(names, d.Name)
 		}
 	default:
-		if names = s.includedTopics(consumerPrefix); s.virtualConsumers {
+		names = s.includedTopics(consumerPrefix)
+		if s.virtualConsumers {
 			names = append(names, s.includedTopics(virtualPrefix)...)
 		}
 	}
@@ -158,8 +159,8 @@ func (s *settings) watchesConsumersOf(d openwire.Destination) bool {
 
 func (s *settings) advisoryWindow() int { return cmp.Or(s.advisoryPrefetch, s.prefetch) }
 
-// reaches reports whether a consumer or a temporary destination that the peer
-// has heard of by path is this broker's business.
+// reaches reports whether a consumer or temporary destination, whose advisory came along
+// path, may be passed on to broker: it is within consumerTTL, and has not been there before.
 func (s *settings) reaches(path []openwire.BrokerID, broker openwire.BrokerID) bool {
 	return within(path, s.consumerTTL) && !slices.Contains(path, broker)
 }

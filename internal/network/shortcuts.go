@@ -20,7 +20,7 @@ type shortcut struct {
 
 type shortcutUse struct {
 	routes int
-	// since is the first broker's sequence number as it began. Its earlier messages have no other way.
+	// since is the sequence number of broker "from" when the shortcut began. Its earlier messages must still be relayed.
 	since int64
 }
 
@@ -65,7 +65,9 @@ func (s *shortcuts) bypass(m *openwire.Message, b *bridge, topic openwire.Destin
 		use, known := s.routes[shortcut{from, b.peer.BrokerID, topic}]
 		// Only the last broker's number is known. In doubt an amqd gets m, as it drops a second copy.
 		last := i == len(m.BrokerPath)-1
-		if known && (last && m.Arrival > use.since || !last && !b.peerIsAmqd()) {
+		sentDirectly := last && m.Arrival > use.since
+		assumedSent := !last && !b.peerIsAmqd()
+		if known && (sentDirectly || assumedSent) {
 			return true
 		}
 	}

@@ -34,7 +34,8 @@ func (n *Network) logIn(ctx context.Context, w server.Wire, info *openwire.Conne
 }
 
 func (n *Network) auditLogin(address string, w server.Wire, p *auth.Principal, err error) {
-	n.opts.Audit.Record(auth.LoginEvent(audit.Actor{Address: address, Protocol: server.BridgeProtocol}, "broker://"+w.Peer.BrokerName, p, err))
+	actor := audit.Actor{Address: address, Protocol: server.BridgeProtocol}
+	n.opts.Audit.Record(auth.LoginEvent(actor, "broker://"+w.Peer.BrokerName, p, err))
 }
 
 // Admitted implements broker.Login.
@@ -46,8 +47,8 @@ func (b *bridge) IsTrustedBridge() bool { return !b.accepted || b.principal.IsTr
 // mayAdvertise reports whether the peer is known to be a broker: this one has dialled it, or its login says so.
 func (b *bridge) mayAdvertise() bool { return !b.accepted || b.principal.InBridgeGroup() }
 
-// stamp settles the JMSXUserID of a forwarded message. Only a trusted peer's word
-// on the sender is taken, since any client can call itself a broker.
+// stamp sets the JMSXUserID of a forwarded message. It keeps the forwarded value only
+// from a trusted peer, since any client can call itself a broker.
 func (n *Network) stamp(m *openwire.Message, peer *openwire.BrokerInfo, login *auth.Principal, trusted bool) error {
 	claimed := m.UserID
 	if trusted && claimed.Valid {
@@ -55,7 +56,8 @@ func (n *Network) stamp(m *openwire.Message, peer *openwire.BrokerInfo, login *a
 	}
 	err := login.Stamp(m)
 	if claimed.Valid && m.UserID != claimed {
-		n.restamped.Warn(n.opts.Logger, "replacing the JMSXUserID of a forwarded message with the bridge's login; to keep it, add that login's group to security.trusted_bridges",
+		n.restamped.Warn(n.opts.Logger, "replacing the JMSXUserID of a forwarded message with the bridge's login; "+
+			"to keep it, add that login's group to security.trusted_bridges",
 			logrus.Fields{"peer": peer.BrokerName, "user": login.Name()})
 	}
 	return err

@@ -20,7 +20,7 @@ const (
 type ackStream struct {
 	run           int  // how many commands in a row were such acks
 	smallPrefetch bool // a consumer has had less than amplePrefetch
-	batching      bool // the socket is muted
+	batching      bool // small arrivals do not wake the reader; see socket.setBatching
 	more          bool // the last read filled its buffer
 }
 
@@ -30,7 +30,8 @@ func (c *conn) noteCommand(command openwire.Command) {
 	case !ok || ack.ResponseRequired || ack.TransactionID != nil:
 		c.endAckStream()
 	case s.run < streamAcks:
-		if s.run++; s.run == streamAcks && !s.smallPrefetch && c.socket != nil {
+		s.run++
+		if s.run == streamAcks && !s.smallPrefetch && c.socket != nil {
 			s.batching = c.socket.setBatching(true)
 		}
 	}
@@ -52,7 +53,8 @@ func (c *conn) readAcks(p []byte) int {
 		time.Sleep(ackPause)
 		n = c.socket.tryRead(p)
 	}
-	if s.more = n == len(p); n == 0 {
+	s.more = n == len(p)
+	if n == 0 {
 		c.endAckStream()
 	}
 	return n

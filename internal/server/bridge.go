@@ -22,18 +22,18 @@ type BridgeHost interface {
 	TakeOver(ctx context.Context, w Wire)
 	// Admit is told of a one-way bridge that has logged in, and that stays a client like any other.
 	Admit(w Wire, login *auth.Principal) (InboundBridge, error)
-	// UpdateClient has a client told of the other brokers, until stop is called. send must not block.
+	// UpdateClient keeps a failover client informed of the other brokers, until stop is called. send must not block.
 	UpdateClient(p *Port, info *openwire.ConnectionInfo, send func(*openwire.ConnectionControl)) (stop func())
 }
 
-// A InboundBridge is a one-way bridge from another broker.
+// An InboundBridge is a one-way bridge from another broker.
 type InboundBridge interface {
 	// Accept narrows the advisories that it is sent.
 	Accept(*openwire.Message) bool
-	// Listening follows its subscription to advisories.
+	// Listening is called once it has subscribed to advisories.
 	Listening(listener *broker.Consumer, send func(openwire.Command))
 	Received(*openwire.Message)
-	// Stamp settles the JMSXUserID of a message that it has forwarded.
+	// Stamp sets the JMSXUserID of a message that it has forwarded.
 	Stamp(*openwire.Message) error
 	Leave()
 }
@@ -50,7 +50,7 @@ type Wire struct {
 	Format   openwire.Format
 	Provider openwire.Provider
 
-	// These are set only for one who has the connection to itself.
+	// These are set only when a bridge owns the connection.
 	Reader  *openwire.Reader
 	Encoder *openwire.Encoder
 	// Reads rises before and after each read of Conn, and so is odd while Reader waits for the peer.
@@ -70,7 +70,7 @@ func (w Wire) WriteLast(frame []byte) {
 	}
 }
 
-// bridging is a conversation's part in a network of brokers. Its methods run on the reader's goroutine.
+// bridging is a conn's part in a network of brokers. Its methods run on the reader's goroutine.
 type bridging struct {
 	peer        *openwire.BrokerInfo
 	inbound     InboundBridge
@@ -89,7 +89,8 @@ func (b *bridging) intercept(c *conn, command openwire.Command) (handled bool, e
 	if c.client != nil {
 		return false, errors.New("a broker must introduce itself before it logs in")
 	}
-	if b.peer = info; info.DuplexConnection {
+	b.peer = info
+	if info.DuplexConnection {
 		return true, errHandOver
 	}
 	return false, nil
@@ -109,7 +110,7 @@ func (b *bridging) interceptPeer(c *conn, command openwire.Command) (handled boo
 		c.serve(command, c.reply(&command.Header))
 		for _, consumer := range c.client.Consumers() {
 			if consumer.Info().ConsumerID == command.ConsumerID {
-				b.inbound.Listening(consumer, func(news openwire.Command) { c.outbox.Send(c.work, news) })
+				b.inbound.Listening(consumer, func(update openwire.Command) { c.outbox.Send(c.work, update) })
 			}
 		}
 		return true, nil
@@ -137,10 +138,11 @@ func (b *bridging) wire(c *conn) Wire {
 	return Wire{Conn: c.netConn, Peer: b.peer, Format: c.format, Provider: c.provider}
 }
 
-// loggedIn follows each accepted ConnectionInfo.
+// loggedIn is called after each accepted ConnectionInfo.
 func (b *bridging) loggedIn(c *conn) (err error) {
 	b.end() // a resource adapter logs in again on the same socket
-	host, info := c.server.Bridges, c.client.Info()
+	host := c.server.Bridges
+	info := c.client.Info()
 	switch {
 	case b.peer != nil:
 		if b.inbound, err = host.Admit(b.wire(c), c.principal); err != nil {
@@ -179,6 +181,8 @@ func (b *bridging) end() {
 // has returned errHandOver and all that was queued has been written.
 func (b *bridging) takeOver(c *conn, encoder *openwire.Encoder) {
 	w := b.wire(c)
-	w.Reader, w.Encoder, w.Reads = c.reader, encoder, &c.keepAlive.reads
+	w.Reader = c.reader
+	w.Encoder = encoder
+	w.Reads = &c.keepAlive.reads
 	c.server.Bridges.TakeOver(c.ctx, w)
 }

@@ -28,7 +28,8 @@ func (c *conn) handle(command openwire.Command) error {
 		return errClientClosed
 	case *openwire.ConnectionInfo:
 		err := c.login(command)
-		if c.reply(head)(c.work, err); errors.Is(err, auth.ErrLogin) {
+		c.reply(head)(c.work, err)
+		if errors.Is(err, auth.ErrLogin) {
 			return err
 		}
 	case *openwire.BrokerInfo, *openwire.ConnectionControl, *openwire.ConnectionError, *openwire.FlushCommand:
@@ -59,7 +60,8 @@ func (c *conn) serve(command openwire.Command, done broker.Reply) {
 		c.client.Refuse(command, err, done)
 		return
 	case *openwire.MessageAck:
-		if err = c.client.Ack(command); err == nil && command.ResponseRequired {
+		err = c.client.Ack(command)
+		if err == nil && command.ResponseRequired {
 			c.client.SyncAcks(done)
 			return
 		}
@@ -86,7 +88,8 @@ func (c *conn) serve(command openwire.Command, done broker.Reply) {
 		c.acks.notePrefetch(command.Prefetch)
 		err = c.client.SetPrefetch(command.ConsumerID, command.Prefetch)
 	case *openwire.DestinationInfo:
-		if err = c.changeDestination(command); err == nil && !command.Destination.IsTemporary() {
+		err = c.changeDestination(command)
+		if err == nil && !command.Destination.IsTemporary() {
 			c.client.Sync(done)
 			return
 		}
@@ -114,8 +117,8 @@ func (c *conn) login(info *openwire.ConnectionInfo) (err error) {
 		return c.owns(info.ConnectionID)
 	}
 	c.client, c.principal, err = c.server.Admit(c.ctx, c.work, LoginRequest{
-		Port: c.port, Protocol: c.bridging.protocol(), RemoteAddress: c.netConn.RemoteAddr().String(), TLS: TLSState(c.netConn),
-		Info: info, Outbox: c.outbox, FromBroker: c.bridging.fromBroker(),
+		Port: c.port, Protocol: c.bridging.protocol(), RemoteAddress: c.netConn.RemoteAddr().String(),
+		TLS: TLSState(c.netConn), Info: info, Outbox: c.outbox, FromBroker: c.bridging.fromBroker(),
 	})
 	if err != nil {
 		return err
@@ -151,7 +154,8 @@ func (c *conn) changeDestination(info *openwire.DestinationInfo) error {
 
 // remove ignores what is not open: a resource adapter closes things after their connection.
 func (c *conn) remove(info *openwire.RemoveInfo, done broker.Reply) {
-	client, last := c.client, info.LastDeliveredSequenceID
+	client := c.client
+	last := info.LastDeliveredSequenceID
 	if client == nil {
 		done(c.work, nil)
 		return
@@ -191,9 +195,12 @@ func (c *conn) reply(head *openwire.Header) broker.Reply {
 	}
 	id := head.CommandID
 	return func(work *broker.Deferred, err error) {
-		if err == nil {
+		switch {
+		case err == nil:
 			c.outbox.Send(work, &openwire.Response{CorrelationID: id})
-		} else if !c.abortIfUnknown(err) {
+		case errors.Is(err, broker.ErrUnknownOutcome):
+			c.outbox.Abort(err) // the change may have been stored, so the client must not be told that it failed
+		default:
 			c.outbox.Send(work, &openwire.ExceptionResponse{CorrelationID: id, Exception: exception(err, c.jakarta)})
 		}
 	}
@@ -201,19 +208,14 @@ func (c *conn) reply(head *openwire.Header) broker.Reply {
 
 // reportFailure tells the client's exception listener, and the log, of a command that nobody waits for.
 func (c *conn) reportFailure(work *broker.Deferred, err error) {
-	if err == nil || c.abortIfUnknown(err) {
+	if err == nil {
+		return
+	}
+	if errors.Is(err, broker.ErrUnknownOutcome) {
+		c.outbox.Abort(err) // as in reply
 		return
 	}
 	c.server.faults.Warn(c.server.Logger, "refusing a command that asked for no response",
 		logrus.Fields{"address": c.netConn.RemoteAddr().String(), "error": err})
 	c.outbox.Send(work, &openwire.ConnectionError{Exception: exception(err, c.jakarta)})
-}
-
-// abortIfUnknown drops the client rather than tell it that a change failed, when it may have been stored.
-func (c *conn) abortIfUnknown(err error) bool {
-	unknown := errors.Is(err, broker.ErrUnknownOutcome)
-	if unknown {
-		c.outbox.Abort(err)
-	}
-	return unknown
 }

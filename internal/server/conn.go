@@ -18,7 +18,7 @@ import (
 const (
 	// anonymousFrameSize bounds frames until the client has logged in.
 	anonymousFrameSize = 256 << 10
-	// closeTimeout is how long a connection that ends may take over its last words.
+	// closeTimeout is how long a connection that ends may take to write its last frames.
 	closeTimeout = time.Second
 	// refusalDelay is how long the socket stays open after a wrong login, as in Classic.
 	// An end of the stream would reach the client's ExceptionListener before the refusal.
@@ -39,7 +39,7 @@ type conn struct {
 	server    *Server
 	port      *Port
 	netConn   net.Conn
-	socket    *socket // nil unless conn is plain TCP
+	socket    *socket // nil unless netConn is plain TCP
 	reader    *openwire.Reader
 	work      *broker.Deferred
 	outbox    *broker.Outbox
@@ -52,14 +52,15 @@ type conn struct {
 
 	client     *broker.Connection // nil before the login and after the logout
 	principal  *auth.Principal
-	noResponse broker.Reply // hears of the commands that want no response
+	noResponse broker.Reply // gets the outcome of the commands that want no response
 	bridging   bridging
 	acks       ackStream
 }
 
 func (s *Server) serveOpenWire(ctx context.Context, p *Port, netConn net.Conn) {
 	c := &conn{ctx: ctx, server: s, port: p, netConn: netConn, socket: newSocket(netConn), work: s.Broker.NewDeferred()}
-	c.reader, c.noResponse = openwire.NewReader(c), c.reportFailure
+	c.reader = openwire.NewReader(c)
+	c.noResponse = c.reportFailure
 	if err := c.handshake(); err != nil {
 		s.Fault(p, netConn, err)
 		return
@@ -74,8 +75,10 @@ func (s *Server) serveOpenWire(ctx context.Context, p *Port, netConn net.Conn) {
 		c.outbox.WriteNow = w.writeNow
 	}
 	go w.run()
-	defer c.startKeepAlive()()
-	defer context.AfterFunc(ctx, c.interrupt)()
+	stopKeepAlive := c.startKeepAlive()
+	defer stopKeepAlive()
+	cancelInterrupt := context.AfterFunc(ctx, c.interrupt)
+	defer cancelInterrupt()
 
 	c.outbox.Send(c.work, &openwire.BrokerInfo{BrokerID: s.Broker.ID(), BrokerName: s.Broker.Name(), BrokerURL: p.URL()})
 	stopped := c.readLoop()
@@ -227,9 +230,10 @@ func awaitClose(netConn net.Conn, timeout time.Duration) {
 	_, _ = io.Copy(io.Discard, netConn)
 }
 
-// isFault reports whether the cause of a connection's end is news to operator and client.
+// isFault reports whether the cause of a connection's end should be reported to operator and client.
 func isFault(cause error) bool {
-	for _, expected := range [...]error{errClientClosed, errStopping, errHandOver, broker.ErrReplaced, broker.ErrUnknownOutcome, auth.ErrLogin} {
+	orderly := [...]error{errClientClosed, errStopping, errHandOver, broker.ErrReplaced, broker.ErrUnknownOutcome, auth.ErrLogin}
+	for _, expected := range orderly {
 		if errors.Is(cause, expected) {
 			return false
 		}

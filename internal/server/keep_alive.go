@@ -10,12 +10,12 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// checksPerPeriod is how often a quiet side shows itself within MaxInactivity.
+// checksPerPeriod is how many keep-alive checks run within MaxInactivity.
 const checksPerPeriod = 3
 
 var errSilent = errors.New("the client was silent")
 
-// A keepAlive is a connection's signs of life, in both directions.
+// A keepAlive counts a connection's reads and writes, to tell when either side is idle.
 type keepAlive struct {
 	// reads rises before and after each read, so that it is odd while the reader
 	// waits for the client. A reader held back by flow control hears nothing
@@ -46,8 +46,12 @@ func (c *conn) startKeepAlive() (stop func()) {
 		}
 		timer.Reset(interval)
 		if now := c.keepAlive.reads.Load(); now != reads || now%2 == 0 {
-			reads, silentChecks = now, 0
-		} else if silentChecks++; silentChecks == checksPerPeriod {
+			reads = now
+			silentChecks = 0
+		} else {
+			silentChecks++
+		}
+		if silentChecks == checksPerPeriod {
 			c.outbox.Abort(fmt.Errorf("%w for longer than the agreed %v", errSilent, limit))
 		}
 		if now := c.keepAlive.writes.Load(); now != writes {

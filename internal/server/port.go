@@ -26,7 +26,8 @@ type Quota struct {
 }
 
 func (q *Quota) take() bool {
-	if used := q.used.Add(1); q.Limit > 0 && used > int64(q.Limit) {
+	used := q.used.Add(1)
+	if q.Limit > 0 && used > int64(q.Limit) {
 		q.release()
 		return false
 	}
@@ -106,10 +107,12 @@ func (p *Port) Accept() (net.Conn, error) {
 
 // admit counts a connection, or returns the quota that forbids it.
 func (p *Port) admit() (spent *Quota) {
-	if !p.own.take() {
+	taken := p.own.take()
+	if !taken {
 		return p.own
 	}
-	if !p.total.take() {
+	taken = p.total.take()
+	if !taken {
 		p.own.release()
 		return p.total
 	}

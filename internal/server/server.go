@@ -1,5 +1,5 @@
-// Package server puts a broker on the network: ports, TLS, logins, and one
-// OpenWire conversation for each connection.
+// Package server puts a broker on the network: ports, TLS, logins, and the
+// OpenWire protocol on each connection.
 //
 // A connection has one reader and one writer goroutine. Whatever it sends, or
 // fails to read, costs that connection alone. Other protocols share the ports
@@ -27,7 +27,7 @@ import (
 )
 
 // A Handler serves one connection until it or ctx ends. Any TLS handshake is
-// done, and the server closes conn afterwards.
+// done, and the server closes netConn afterwards.
 type Handler func(ctx context.Context, s *Server, p *Port, netConn net.Conn)
 
 // Options are what a Server works with.
@@ -151,7 +151,7 @@ func isHangUp(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || errors.Is(err, io.ErrClosedPipe)
 }
 
-// An LoginRequest is a client, of any protocol, that asks to log in.
+// A LoginRequest describes a client, of any protocol, that asks to log in.
 type LoginRequest struct {
 	Port          *Port
 	Protocol      string               // as the audit trail names it
@@ -169,7 +169,8 @@ func (s *Server) Admit(ctx context.Context, work *broker.Deferred, a LoginReques
 	principal, err := s.Realm.Login(ctx, a.Info.UserName, a.Info.Password, a.TLS, a.RemoteAddress)
 	var login broker.Login = principal
 	if err == nil && a.FromBroker {
-		login, err = bridgeLogin{principal}, principal.AllowBridge()
+		login = bridgeLogin{principal}
+		err = principal.AllowBridge()
 	}
 	s.Audit.Record(auth.LoginEvent(audit.Actor{Address: a.RemoteAddress, Protocol: a.Protocol}, a.Port.URL(), principal, err))
 	if err != nil {

@@ -67,7 +67,8 @@ func (t *transfer) call(trap, fd, flags uintptr) {
 func (s *socket) read(p []byte) (int, error) {
 	s.in.buffer = p
 	err := s.raw.Read(s.in.try)
-	switch s.in.buffer = nil; {
+	s.in.buffer = nil
+	switch {
 	case err != nil:
 		return 0, err
 	case s.in.errno != 0:
@@ -94,8 +95,8 @@ func (s *socket) tryRead(p []byte) int {
 	return s.in.n
 }
 
-// setBatching keeps small arrivals from waking anybody, and reports whether it could.
-// A muted socket is for tryRead alone.
+// setBatching keeps small arrivals from waking the reader, and reports whether it could.
+// While it is on, read only with tryRead.
 func (s *socket) setBatching(on bool) bool {
 	least := 1
 	if on {

@@ -47,7 +47,7 @@ func (c *conn) transact(info *openwire.TransactionInfo, done broker.Reply) {
 	}
 }
 
-// answer is done, but with a response of its own for success.
+// answer returns a Reply that sends response on success, and otherwise calls done.
 func (c *conn) answer(info *openwire.TransactionInfo, response openwire.Command, done broker.Reply) broker.Reply {
 	return func(work *broker.Deferred, err error) {
 		if err == nil && info.ResponseRequired {

@@ -22,7 +22,7 @@ const (
 	spareItems = 1024
 )
 
-// A scratch is what a writer needs only while it is awake.
+// A scratch is the memory that a writer needs only while it is awake.
 type scratch struct {
 	buffer   [2 * flushSize]byte
 	dispatch openwire.MessageDispatch
@@ -48,13 +48,13 @@ type writer struct {
 	encoder *openwire.Encoder
 	work    *broker.Deferred
 	woken   chan struct{}
-	ended   chan bool // whether it has just told the client something important
+	ended   chan bool // whether its last frames tell the client why the connection ends
 
 	// mu is held by whichever goroutine writes, and guards the encoder and these.
 	mu     sync.Mutex
 	batch  []broker.Outgoing
 	unsent []byte // what writeNow has encoded, and the socket would not take
-	cause  error  // to end, which writeNow has found
+	cause  error  // a reason to end the connection, found by writeNow
 	broken bool   // a write has failed within a frame
 }
 
@@ -89,7 +89,8 @@ func (w *writer) writeNow() {
 	}
 	space := scratchPool.Get().(*scratch)
 	defer space.release()
-	pending, now := space.buffer[:0], time.Now().UnixMilli()
+	pending := space.buffer[:0]
+	now := time.Now().UnixMilli()
 	for i := 0; i < len(w.batch) && w.cause == nil; i++ {
 		pending, w.cause = w.encode(pending, space, &w.batch[i], now)
 	}
@@ -107,12 +108,20 @@ func (w *writer) run() {
 		<-w.woken
 		w.mu.Lock()
 		intact, cause := w.drain()
-		if cause = cmp.Or(cause, outbox.Err()); cause == nil {
+		cause = cmp.Or(cause, outbox.Err())
+		if cause == nil {
 			w.mu.Unlock()
 			continue
 		}
 		outbox.Abort(cause) // mu stays locked: nothing may follow the last frame
-		w.ended <- intact && (errors.Is(cause, auth.ErrLogin) || errors.Is(cause, errStopping) || w.sendError(outbox.Err()))
+		switch {
+		case !intact:
+			w.ended <- false
+		case errors.Is(cause, auth.ErrLogin), errors.Is(cause, errStopping):
+			w.ended <- true // the replies have been written
+		default:
+			w.ended <- w.sendError(outbox.Err())
+		}
 		return
 	}
 }
@@ -123,7 +132,8 @@ func (w *writer) drain() (intact bool, cause error) {
 	space := scratchPool.Get().(*scratch)
 	defer space.release()
 	pending := append(space.buffer[:0], w.unsent...)
-	w.unsent, cause = nil, w.cause
+	w.unsent = nil
+	cause = w.cause
 	for cause == nil {
 		space.message = openwire.Message{} // the outbox is about to stop counting it
 		w.batch = w.c.outbox.Take(w.work, w.batch)
@@ -161,17 +171,22 @@ func (w *writer) encode(dst []byte, space *scratch, item *broker.Outgoing, now i
 	} else if item.Command != nil {
 		return w.encoder.Append(dst, item.Command)
 	}
-	info, d := item.Consumer.Info(), &space.dispatch
+	info := item.Consumer.Info()
+	d := &space.dispatch
 	*d = openwire.MessageDispatch{ConsumerID: info.ConsumerID, Destination: info.Destination}
 	if item.Message != nil {
 		m := &space.message
 		*m = *item.Message
-		m.BrokerOutTime, m.GroupFirstForConsumer = now, item.FirstInGroup
-		d.Message, d.Destination, d.RedeliveryCounter = m, item.Source(), m.RedeliveryCounter
+		m.BrokerOutTime = now
+		m.GroupFirstForConsumer = item.FirstInGroup
+		d.Message = m
+		d.Destination = item.Source()
+		d.RedeliveryCounter = m.RedeliveryCounter
 	}
 	dst, err := w.encoder.Stream(dst, d, w.writeBody)
 	if err != nil && item.Message != nil && !w.broken {
-		err = fmt.Errorf("message %s of %s cannot be sent to this client, and stays where it is: %w", item.Message.MessageID, d.Destination, err)
+		err = fmt.Errorf("message %s of %s cannot be sent to this client, and stays where it is: %w",
+			item.Message.MessageID, d.Destination, err)
 	}
 	return dst, err
 }
@@ -199,7 +214,8 @@ func (w *writer) write(p []byte) error {
 			return err
 		}
 		w.c.keepAlive.writes.Add(1)
-		if p = p[n:]; large {
+		p = p[n:]
+		if large {
 			w.c.outbox.Transferred(time.Since(began))
 		}
 	}

@@ -53,20 +53,26 @@ func (c *conn) takeAcked(f *frame.Frame, tx *transaction) (openwire.MessageAck, 
 		return openwire.MessageAck{}, err
 	}
 	s := last.to
-	ack := openwire.MessageAck{ConsumerID: s.info.ConsumerID, Destination: last.from, AckType: openwire.AckIndividual, LastMessageID: last.id}
+	ack := openwire.MessageAck{
+		ConsumerID: s.info.ConsumerID, Destination: last.from, AckType: openwire.AckIndividual, LastMessageID: last.id,
+	}
 	first := last
 	if s.mode == ackCumulative {
 		for first.prev != nil && first.prev.ackedIn == nil {
 			first = first.prev
 		}
-		ack.AckType, ack.FirstMessageID = openwire.AckStandard, first.id
+		ack.AckType = openwire.AckStandard
+		ack.FirstMessageID = first.id
 	}
-	for d, end := first, last.next; d != end; ack.MessageCount++ {
+	end := last.next
+	for d := first; d != end; {
+		ack.MessageCount++
 		next := d.next
 		if tx == nil {
 			c.subscriptions.settle(d)
 		} else {
-			d.ackedIn, tx.acked = tx, append(tx.acked, d)
+			d.ackedIn = tx
+			tx.acked = append(tx.acked, d)
 		}
 		d = next
 	}
@@ -123,7 +129,8 @@ func (c *conn) namedDelivery(f *frame.Frame, tx *transaction) (*delivery, error)
 	fits := func(d *delivery) bool { return subscription == "" || d.to.id == subscription }
 	if digits, rest, ok := strings.Cut(name, ackSeparator); ok && !strings.HasPrefix(name, "ID:") {
 		number, _ := strconv.ParseInt(digits, 10, 64) // no delivery has the number 0
-		name, fits = rest, func(d *delivery) bool { return d.number == number }
+		name = rest
+		fits = func(d *delivery) bool { return d.number == number }
 	}
 	for _, ackedIn := range []*transaction{nil, tx} {
 		for _, d := range c.subscriptions.deliveries[name] {

@@ -79,8 +79,8 @@ type conn struct {
 
 	work        *broker.Deferred
 	reader      *frame.Reader
-	readTimeout time.Duration // for a silent client; zero is without end
-	readAt      int64         // when the frame in hand arrived, in epoch milliseconds
+	readTimeout time.Duration // for a silent client; zero is none
+	readAt      int64         // when the current frame arrived, in epoch milliseconds
 	replies     replies
 
 	// These are set by the login.
@@ -101,10 +101,11 @@ type conn struct {
 	temporaries   temporaries
 }
 
-// run holds the conversation, and returns why it ended.
+// run serves the connection, and returns why it ended.
 func (c *conn) run() error {
 	c.reader = frame.NewReader(c)
-	c.reader.Limit, c.reader.Reserve = anonymousFrameSize, c.reserveFrame
+	c.reader.Limit = anonymousFrameSize
+	c.reader.Reserve = c.reserveFrame
 	w := newWriter(c)
 	c.outbox = broker.NewOutbox(w.wake, func(error) { _ = c.netConn.SetDeadline(longAgo) })
 	c.replies.init(c.outbox, c.work)
@@ -178,7 +179,8 @@ func (c *conn) readLoop() error {
 	}
 }
 
-// reserveFrame takes a frame that does not state its size for one of medium size, and then for the largest.
+// reserveFrame reserves memory for a large frame. If the frame states no size, it
+// reserves a medium size first, and the limit once the frame outgrows that.
 func (c *conn) reserveFrame(buffer, stated int) error {
 	switch {
 	case c.client == nil:
@@ -234,7 +236,7 @@ func (c *conn) end(cause error) {
 		c.replies.send(work, last)
 		_ = c.netConn.SetWriteDeadline(closeDeadline(cause))
 	}
-	// A client that leaves in good order has its held-back sends carried out first.
+	// A client that leaves in good order has its blocked sends carried out first.
 	orderly := errors.Is(cause, errClientClosed) || errors.Is(cause, io.EOF)
 	if !orderly {
 		last.err = cause
@@ -259,7 +261,7 @@ func closeDeadline(cause error) time.Time {
 	return time.Now().Add(closeTimeout)
 }
 
-// isFault reports whether the cause of a connection's end is news to the operator.
+// isFault reports whether the cause of a connection's end should be reported to the operator.
 func isFault(cause error) bool {
 	for _, expected := range [...]error{errClientClosed, errStopping, broker.ErrReplaced, broker.ErrUnknownOutcome, auth.ErrLogin} {
 		if errors.Is(cause, expected) {

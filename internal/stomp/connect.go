@@ -45,8 +45,8 @@ func (c *conn) connect(f *frame.Frame) error {
 		UserName: strings.Clone(f.Get("login")), Password: f.Get("passcode"), ClientMaster: true,
 	}
 	c.client, c.principal, err = c.server.Admit(c.ctx, c.work, server.LoginRequest{
-		Port: c.port, Protocol: string(config.ProtocolSTOMP), RemoteAddress: c.netConn.RemoteAddr().String(), TLS: server.TLSState(c.netConn),
-		Info: info, Outbox: c.outbox,
+		Port: c.port, Protocol: string(config.ProtocolSTOMP), RemoteAddress: c.netConn.RemoteAddr().String(),
+		TLS: server.TLSState(c.netConn), Info: info, Outbox: c.outbox,
 	})
 	if err != nil {
 		return err
@@ -55,7 +55,8 @@ func (c *conn) connect(f *frame.Frame) error {
 	if err := c.client.AddProducer(&openwire.ProducerInfo{ProducerID: c.producer}); err != nil {
 		return err
 	}
-	c.reader.Version, c.reader.Limit = version, endpoint.MaxFrameSize.Bytes()
+	c.reader.Version = version
+	c.reader.Limit = endpoint.MaxFrameSize.Bytes()
 	c.reader.BodyLimit = endpoint.MaxBodySize.Bytes()
 	c.readTimeout = time.Duration(min(float64(beats.clientSends)*missedHeartBeats*endpoint.HeartBeat.Grace, 1<<62))
 	c.outbox.Send(c.work, &connectedFrame{

@@ -24,13 +24,14 @@ type body struct {
 	transformation string // that made the text
 }
 
-// render opens m. What cannot be opened is passed on as it is stored, with the reason.
+// render decodes m's body. What cannot be decoded is passed on as it is stored, with the reason.
 func render(m *openwire.Message, transformation string) (b body, err error) {
 	isAdvisory := m.Type.String == "Advisory"
 	switch m.Kind {
 	case openwire.TextMessage:
 		// Java's strings may hold half of a surrogate pair, which UTF-8 cannot.
-		if b.text, err = m.Text(); !utf8.ValidString(b.text) {
+		b.text, err = m.Text()
+		if !utf8.ValidString(b.text) {
 			b.text = strings.ToValidUTF8(b.text, "\uFFFD")
 		}
 	case openwire.MapMessage:
@@ -52,7 +53,8 @@ func render(m *openwire.Message, transformation string) (b body, err error) {
 		}
 	default:
 		b.binary = true
-		if b.bytes, err = m.Bytes(); err == nil && m.Kind == openwire.ObjectMessage && transformation != "" {
+		b.bytes, err = m.Bytes()
+		if err == nil && m.Kind == openwire.ObjectMessage && transformation != "" {
 			return b, errNoObjects
 		}
 	}
@@ -86,9 +88,10 @@ func specific(asked, content string) string {
 	return "jms-" + content + "-json"
 }
 
-// buildMessage appends a MESSAGE frame, or only its head if the writer has a body. The caller holds the conversation's lock.
+// buildMessage appends a MESSAGE frame, or only its head if the writer has a body. The caller holds conn.mu.
 func (w *writer) buildMessage(s *subscription, item *broker.Outgoing) {
-	b, m := &w.frames, item.Message
+	b := &w.frames
+	m := item.Message
 	b.Begin("MESSAGE")
 	if s.id != "" {
 		b.Header("subscription", s.id)
@@ -104,7 +107,8 @@ func (w *writer) buildMessage(s *subscription, item *broker.Outgoing) {
 	b.Header("destination", w.c.temporaries.nameOf(m.Destination))
 	b.Header("message-id", id)
 	if s.mode != ackAuto {
-		if number := w.c.subscriptions.track(s, id, m); b.Version == frame.V12 {
+		number := w.c.subscriptions.track(s, id, m)
+		if b.Version == frame.V12 {
 			b.Header("ack", strconv.FormatInt(number, 10)+ackSeparator+id)
 		}
 	}
@@ -114,7 +118,8 @@ func (w *writer) buildMessage(s *subscription, item *broker.Outgoing) {
 
 	properties := propertiesOf(item)
 	own, _ := properties[headerTransformation].(string)
-	body, err := body{binary: m.Kind == openwire.BytesMessage}, error(nil)
+	body := body{binary: m.Kind == openwire.BytesMessage}
+	var err error
 	if w.body == nil {
 		body, err = render(m, cmp.Or(s.transformation, own))
 	}

@@ -52,25 +52,26 @@ func (r *reply) build(b *frame.Builder) {
 	b.EndText(text)
 }
 
-// replies answers a client's frames. A receipt never overtakes an earlier
-// frame's way to the disk, so that one receipt can confirm many sends.
+// replies answers a client's frames. A receipt is sent only once all earlier
+// frames are on disk, so that one receipt can confirm many sends.
 type replies struct {
 	outbox *broker.Outbox
 	work   *broker.Deferred // the reader's
-	// noReceipt hears of the commands that want no receipt.
+	// noReceipt gets the outcome of the commands that want no receipt.
 	noReceipt broker.Reply
 
 	inProgress atomic.Int64 // commands that have not ended
 	unread     atomic.Int64 // bytes of the replies in the outbox
 
 	// The reader owns these.
-	receipt     string // of the frame in hand
-	asked       bool   // it wants a receipt, and nobody has undertaken to send it
+	receipt     string // of the current frame
+	asked       bool   // it wants a receipt, and claim has not taken that over
 	dueReceipts []*reply
 }
 
 func (rs *replies) init(outbox *broker.Outbox, work *broker.Deferred) {
-	rs.outbox, rs.work = outbox, work
+	rs.outbox = outbox
+	rs.work = work
 	rs.noReceipt = func(work *broker.Deferred, err error) {
 		if err != nil {
 			rs.send(work, &reply{err: err})
@@ -81,14 +82,14 @@ func (rs *replies) init(outbox *broker.Outbox, work *broker.Deferred) {
 
 func (rs *replies) begin(f *frame.Frame) { rs.receipt, rs.asked = f.Lookup("receipt") }
 
-// claim returns the reply to the frame in hand, which is now the caller's to send.
+// claim returns the reply to the current frame, which is now the caller's to send.
 func (rs *replies) claim() *reply {
 	r := &reply{receipt: strings.Clone(rs.receipt), asked: rs.asked}
 	rs.receipt, rs.asked = "", false
 	return r
 }
 
-// later returns what answers the frame in hand once the broker is done with it.
+// later returns what answers the current frame once the broker is done with it.
 func (rs *replies) later() broker.Reply {
 	rs.inProgress.Add(1)
 	if !rs.asked {
@@ -96,8 +97,9 @@ func (rs *replies) later() broker.Reply {
 	}
 	r := rs.claim()
 	return func(work *broker.Deferred, err error) {
-		if r.err = err; err == nil && work == rs.work {
-			rs.dueReceipts = append(rs.dueReceipts, r) // it needed no disk, unlike some before it perhaps
+		r.err = err
+		if err == nil && work == rs.work {
+			rs.dueReceipts = append(rs.dueReceipts, r) // it needed no disk write, but earlier frames may
 		} else {
 			rs.send(work, r)
 		}
@@ -105,7 +107,7 @@ func (rs *replies) later() broker.Reply {
 	}
 }
 
-// finish answers the frame in hand, unless that has been left for later.
+// finish answers the current frame, unless that has been left for later.
 func (rs *replies) finish(client *broker.Connection, err error) {
 	if err != nil {
 		r := rs.claim()
@@ -132,7 +134,8 @@ func (rs *replies) finish(client *broker.Connection, err error) {
 
 // send puts r in the outbox. Any goroutine may call it.
 func (rs *replies) send(work *broker.Deferred, r *reply) {
-	if r.size = int64(len(r.receipt)); r.err != nil {
+	r.size = int64(len(r.receipt))
+	if r.err != nil {
 		r.size += int64(len(r.err.Error()))
 	}
 	if rs.unread.Add(r.size) > maxUnreadReplies {

@@ -38,7 +38,7 @@ func (c *conn) send(f *frame.Frame) error {
 	if err = c.compose(m, f); err == nil {
 		err = c.principal.Stamp(m)
 	}
-	c.reader.DropBody() // the send may be held for long
+	c.reader.DropBody() // the send may block for long
 	if err != nil {
 		c.client.Refuse(m, err, c.replies.later()) // so that its transaction cannot commit without it
 	} else {

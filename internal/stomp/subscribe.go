@@ -180,7 +180,8 @@ func (c *conn) namedSubscriptions(f *frame.Frame) (named []*subscription, err er
 		}
 		return nil, fmt.Errorf("there is no subscription to %s", d)
 	}
-	if named = c.subscriptions.named(id); len(named) == 0 {
+	named = c.subscriptions.named(id)
+	if len(named) == 0 {
 		return nil, fmt.Errorf("there is no subscription with the id %.100q", id)
 	}
 	return named, nil

@@ -82,8 +82,9 @@ func (ss *subscriptions) remove(s *subscription) (lastDelivered int64) {
 
 // removeAll is remove for all.
 func (ss *subscriptions) removeAll() (lastDelivered int64) {
-	held := len(ss.deliveries)
-	if *ss = (subscriptions{}); held == 0 {
+	unacked := len(ss.deliveries)
+	*ss = (subscriptions{})
+	if unacked == 0 {
 		return broker.NoneDelivered
 	}
 	return broker.UnknownDelivered
@@ -118,12 +119,14 @@ func (ss *subscriptions) settle(d *delivery) {
 	} else {
 		d.next.prev = d.prev
 	}
-	d.prev, d.next, d.settled = nil, nil, true
+	d.prev, d.next = nil, nil
+	d.settled = true
 	removeFrom(ss.deliveries, d.name, d)
 }
 
 func removeFrom[T comparable](lists map[string][]T, key string, item T) {
-	if lists[key] = slices.DeleteFunc(lists[key], func(other T) bool { return other == item }); len(lists[key]) == 0 {
+	lists[key] = slices.DeleteFunc(lists[key], func(other T) bool { return other == item })
+	if len(lists[key]) == 0 {
 		delete(lists, key)
 	}
 }

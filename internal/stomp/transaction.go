@@ -51,10 +51,12 @@ func (c *conn) commit(f *frame.Frame) error {
 	if err != nil {
 		return err
 	}
-	answer, hasAcks := c.replies.later(), len(tx.acked) > 0
+	answer := c.replies.later()
+	hasAcks := len(tx.acked) > 0
 	c.client.Commit(tx.id, true, func(work *broker.Deferred, err error) {
-		if answer(work, err); err != nil && hasAcks {
-			// The client can no longer name those messages. Leaving returns them.
+		answer(work, err)
+		if err != nil && hasAcks {
+			// The client can no longer name those messages. Closing the connection returns them to the broker.
 			c.replies.send(work, &reply{closeCause: err})
 		}
 	})

@@ -21,7 +21,7 @@ type transport interface {
 	// sendParts writes one frame, whose body is not copied.
 	sendParts(head, body []byte, from *broker.Outbox) error
 	heartBeat() error
-	// shutdown comes last. If gently, the client gets to read all that was sent.
+	// shutdown is called last. If graceful, the client gets to read all that was sent.
 	shutdown(graceful bool)
 }
 
@@ -58,7 +58,7 @@ func writeParts(w io.Writer, from *broker.Outbox, parts ...[]byte) error {
 	return nil
 }
 
-// writePieces keeps the time that a large frame is on its way from being held against a consumer.
+// writePieces reports the time spent writing a large frame, so that its consumer is not judged slow for it.
 func writePieces(w io.Writer, p []byte, from *broker.Outbox) error {
 	if len(p) <= pieceSize {
 		_, err := w.Write(p)

@@ -150,7 +150,8 @@ func (ws *webSocket) Read(p []byte) (n int, err error) {
 			return 0, err
 		}
 	}
-	if n, err = ws.message.Read(p); err == io.EOF { //nolint:errorlint // a wrapped one ends the connection, not the message
+	n, err = ws.message.Read(p)
+	if err == io.EOF { //nolint:errorlint // a wrapped one ends the connection, not the message
 		ws.message, err = nil, nil
 	}
 	return n, err

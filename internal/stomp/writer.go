@@ -36,7 +36,7 @@ type writer struct {
 	body   []byte   // if set, the builder has only the head of the one frame that this belongs to
 	names  []string // scratch space
 
-	finished bool // it wrote its last word
+	finished bool // it wrote the connection's last frame
 	broken   bool // a write failed, perhaps within a frame
 }
 
@@ -83,16 +83,20 @@ func (w *writer) drain() error {
 	defer func() {
 		w.work.Flush()
 		writeBuffers.Put(w.buffer)
-		if w.buffer, w.frames.Bytes = nil, nil; cap(w.batch) > spareItems {
+		w.buffer = nil
+		w.frames.Bytes = nil
+		if cap(w.batch) > spareItems {
 			w.batch = nil
 		}
 	}()
 	for {
-		if w.batch = w.c.outbox.Take(w.work, w.batch); len(w.batch) == 0 {
+		w.batch = w.c.outbox.Take(w.work, w.batch)
+		if len(w.batch) == 0 {
 			return w.flush()
 		}
 		for rest := w.batch; len(rest) > 0; {
-			n, err := 1, error(nil)
+			n := 1
+			var err error
 			switch {
 			case rest[0].Command != nil:
 				err = w.answer(rest[0].Command)
@@ -101,7 +105,8 @@ func (w *writer) drain() error {
 			default:
 				n = w.deliver(rest)
 			}
-			if rest = rest[n:]; err == nil && len(w.frames.Bytes) >= flushSize {
+			rest = rest[n:]
+			if err == nil && len(w.frames.Bytes) >= flushSize {
 				err = w.flush()
 			}
 			if err != nil {
@@ -124,7 +129,7 @@ func isLarge(item *broker.Outgoing) bool {
 	return item.Message != nil && frameSize(item.Message) > 2*flushSize
 }
 
-// deliverLarge writes a body from where it lies. One that must be converted waits for the memory of its copy.
+// deliverLarge writes a body without copying it. If it must be converted, memory for the copy is reserved first.
 func (w *writer) deliverLarge(item []broker.Outgoing) error {
 	if err := w.flush(); err != nil {
 		return err
@@ -146,7 +151,8 @@ func (w *writer) deliverLarge(item []broker.Outgoing) error {
 // deliver builds the frames for the leading items that go to one consumer, as
 // far as one write holds them, and returns how many that was.
 func (w *writer) deliver(items []broker.Outgoing) (n int) {
-	c, consumer := w.c, items[0].Consumer
+	c := w.c
+	consumer := items[0].Consumer
 	// Holding this over both steps keeps an UNSUBSCRIBE from returning what is being written.
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -156,11 +162,16 @@ func (w *writer) deliver(items []broker.Outgoing) (n int) {
 	}
 	var last *openwire.Message
 	messages := 0
-	for ; n < len(items) && items[n].Consumer == consumer && len(w.frames.Bytes) < flushSize && (n == 0 || !isLarge(&items[n])); n++ {
+	for ; n < len(items) && items[n].Consumer == consumer; n++ {
+		full := len(w.frames.Bytes) >= flushSize
+		if full || n > 0 && isLarge(&items[n]) {
+			break
+		}
 		w.buildMessage(s, &items[n])
 		w.endFrame()
 		if m := items[n].Message; m != nil {
-			last, messages = m, messages+1
+			last = m
+			messages++
 		}
 	}
 	if s.mode == ackAuto && last != nil {
@@ -226,7 +237,8 @@ func (w *writer) endFrame() {
 }
 
 func (w *writer) flush() error {
-	if w.work.Flush(); len(w.ends) == 0 {
+	w.work.Flush()
+	if len(w.ends) == 0 {
 		return nil
 	}
 	var err error
@@ -235,7 +247,9 @@ func (w *writer) flush() error {
 	} else {
 		err = w.c.link.sendParts(w.frames.Bytes[:w.ends[0]], w.body, w.c.outbox)
 	}
-	w.frames.Bytes, w.ends, w.quiet = w.buffer[:0], w.ends[:0], false
+	w.frames.Bytes = w.buffer[:0]
+	w.ends = w.ends[:0]
+	w.quiet = false
 	w.broken = w.broken || err != nil
 	return err
 }

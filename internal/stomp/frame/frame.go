@@ -61,7 +61,8 @@ func (f *Frame) DropRepeats() {
 		if later[h.Name] || slices.ContainsFunc(kept[:min(len(kept), few)], func(k Header) bool { return k.Name == h.Name }) {
 			continue
 		}
-		if kept = append(kept, h); len(kept) == few {
+		kept = append(kept, h)
+		if len(kept) == few {
 			later = map[string]bool{}
 		} else if len(kept) > few {
 			later[h.Name] = true

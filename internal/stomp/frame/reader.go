@@ -275,7 +275,8 @@ func (r *Reader) fill() error {
 		space = space[:min(len(space), busyBufferSize)]
 	}
 	n, err := r.source.Read(space)
-	switch r.end += n; {
+	r.end += n
+	switch {
 	case n > 0:
 		return nil
 	case err == io.EOF && r.end > r.start:

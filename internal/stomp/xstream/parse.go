@@ -39,7 +39,8 @@ func parse(document []byte, n Notation) (root element, err error) {
 }
 
 func (p *parser) enter(depth int) error {
-	if p.elements++; p.elements > maxElements {
+	p.elements++
+	if p.elements > maxElements {
 		return fmt.Errorf("the document has more than %d elements", maxElements)
 	}
 	if depth > maxDepth {
