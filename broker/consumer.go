@@ -36,6 +36,7 @@ type Consumer struct {
 	rationed    *queueConsumer   // the last queue that found its share of memory used up
 	wantedMore  bool             // it has used up or exceeded its share since the last Broker.reclaim
 	outstanding outstanding
+	flags       flagAllowance
 	pull        pull
 	pace        *pace // nil unless a slow-consumer rule watches it
 }

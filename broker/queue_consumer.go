@@ -26,6 +26,7 @@ type queueConsumer struct {
 	prefetch   int  // its part of deliveryMark.prefetch
 	cursors    []cursor
 	slow       *slowState // nil unless a rule watches it
+	flags      *flagShare // nil unless its consumer may have other queues
 
 	// These are for a bridge.
 	window    *forwardWindow
@@ -66,7 +67,7 @@ var unfiltered filter
 
 // attach makes c one of the queue's consumers. It reports false if the queue is gone.
 func (q *queue) attach(work *Deferred, c *Consumer) bool {
-	qc := &queueConsumer{c: c, q: q, filter: &c.filter, cursors: make([]cursor, len(q.lists))}
+	qc := &queueConsumer{c: c, q: q, filter: &c.filter, cursors: make([]cursor, len(q.lists)), flags: newFlagShare(c, q)}
 	if q.sub != nil {
 		qc.filter = &unfiltered
 	}
@@ -145,6 +146,7 @@ func (q *queue) detachLocked(work *Deferred, qc *queueConsumer) {
 			qc.cursors[i].dropFirst()
 		}
 	}
+	q.settleFlagsLocked(work, qc)
 	qc.c.unlink(qc)
 }
 

@@ -112,6 +112,7 @@ func (q *queue) serve(work *Deferred, qc *queueConsumer) {
 		q.readyConsumers.add(qc)
 		q.serveLocked(work, qc)
 	}
+	q.settleFlagsLocked(work, qc)
 }
 
 // dispatchOneLocked tries to give qc one message. It reports whether to try again.
@@ -193,7 +194,7 @@ func (q *queue) nextLocked(work *Deferred, qc *queueConsumer) (*entry, ownership
 		e, owner := q.nextInListLocked(work, qc, i)
 		// A bridge needs no redelivery flag: what it takes has its own record, and reaches no application here.
 		if e != nil && qc.window == nil {
-			if flagged := q.ensureFlaggedLocked(qc, e); !flagged {
+			if flagged := q.ensureFlaggedLocked(work, qc, e); !flagged {
 				e = nil
 				qc.blocked = true
 			}

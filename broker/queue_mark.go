@@ -28,7 +28,8 @@ type deliveryMark struct {
 	clears  int    // counts the times the mark was taken back, which outdates the writes under way
 	timer   *time.Timer
 
-	prefetch int // of all the consumers
+	prefetch int // of the consumers that have no other queue
+	shared   int // the prefetch of the others (see flagAllowance)
 	widest   int // the most that flagAllowanceLocked has allowed since the mark was taken back
 
 	flagsAsked, flagsSynced uint64 // the numbers of the last write of individual flags, and of the last synced
@@ -38,7 +39,10 @@ type deliveryMark struct {
 // It keeps the highest result in mark.widest.
 func (q *queue) flagAllowanceLocked() int {
 	m := &q.mark
-	ahead := min(max(m.prefetch, minFlagged-m.prefetch), maxAhead)
+	if m.prefetch == 0 {
+		return 0
+	}
+	ahead := min(max(m.prefetch, minFlagged-m.prefetch-2*m.shared), maxAhead)
 	m.widest = max(m.widest, ahead)
 	return ahead
 }
@@ -51,19 +55,29 @@ func (q *queue) countPrefetchLocked(qc *queueConsumer) {
 		prefetch = min(max(int(qc.c.prefetch), 1), maxAhead)
 		qc.c.mu.Unlock()
 	}
-	q.mark.prefetch += prefetch - qc.prefetch
+	if qc.flags != nil {
+		q.mark.shared += prefetch - qc.prefetch
+	} else {
+		q.mark.prefetch += prefetch - qc.prefetch
+	}
 	qc.prefetch = prefetch
 }
 
 // ensureFlaggedLocked starts the writes that keep the mark and flags ahead of qc. It reports
 // whether e may be dispatched now: a crash would flag it as redelivered, or it needs no flag.
-func (q *queue) ensureFlaggedLocked(qc *queueConsumer, e *entry) bool {
+func (q *queue) ensureFlaggedLocked(work *Deferred, qc *queueConsumer, e *entry) bool {
 	m := &q.mark
 	if !q.needsFlag(e) {
 		return true
 	}
 	if e.flagWrite != 0 {
 		return e.flagWrite <= m.flagsSynced || e.seq <= m.durable
+	}
+	if qc.flags != nil {
+		if e.seq > m.asked {
+			q.flagSharedLocked(work, qc, e)
+		}
+		return e.seq <= m.durable
 	}
 	if e.seq > m.renewAt {
 		q.advanceMarkLocked(qc, e)
@@ -241,10 +255,15 @@ func (q *queue) flagAheadLocked(qc *queueConsumer, e *entry) {
 		q.lists[i].unflag(&batch, max(m.flagsSynced, 1)-1)
 	}
 	count := max(qc.creditLocked()+min(share, unmarked-q.flaggedLocked()), 1)
+	q.writeFlagsLocked(&batch, qc, q.upcomingLocked(qc, e, count))
+}
 
+// writeFlagsLocked adds to batch the flags of entries that are meant for qc, and dispatches once it is synced.
+func (q *queue) writeFlagsLocked(batch *store.Batch, qc *queueConsumer, entries []*entry) {
+	m := &q.mark
 	m.flagsAsked++
 	write := m.flagsAsked
-	for _, next := range q.upcomingLocked(qc, e, count) {
+	for _, next := range entries {
 		next.flagWrite = write
 		next.countChanged = true
 		q.listOf(next).flagged++
@@ -252,12 +271,13 @@ func (q *queue) flagAheadLocked(qc *queueConsumer, e *entry) {
 		ref.Redeliveries = 1
 		batch.SetRedeliveries(ref)
 	}
-	q.b.write(&batch, func(work *Deferred, err error) {
+	q.b.write(batch, func(work *Deferred, err error) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		if err == nil {
 			m.flagsSynced = max(m.flagsSynced, write)
 			q.dispatchLocked(work)
+			q.settleFlagsLocked(work, qc)
 		}
 	})
 }
