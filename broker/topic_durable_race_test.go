@@ -60,7 +60,11 @@ func TestRetroactiveDurableWaitsForACommitThatHasBegun(t *testing.T) {
 
 		// The commit stops at its last message, when 2 has its place but is not yet with the store.
 		proceed, committed := make(chan struct{}), make(chan error)
-		r.client("ann").subscribeWith(openwire.ConsumerInfo{Destination: other, PrefetchSize: 1}, func(*openwire.Message) { <-proceed })
+		r.client("ann").subscribeWith(openwire.ConsumerInfo{Destination: other, PrefetchSize: 1}, func(*openwire.Message) {
+			if r.Destinations(crashPrices)[0].Enqueued == 2 { // the check for space asks earlier
+				<-proceed
+			}
+		})
 		go func() { committed <- bob.commit(tx, true) }()
 		synctest.Wait()
 		subscribed := make(chan openwire.ConsumerID)
