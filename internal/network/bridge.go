@@ -158,7 +158,7 @@ func (b *bridge) run(ctx context.Context, opening []openwire.Command) error {
 		return err
 	}
 	for _, command := range opening {
-		b.outbox.Send(b.reader.readWork, command)
+		b.outbox.Send(b.readWork, command)
 	}
 	var loops sync.WaitGroup
 	loops.Go(func() { b.outbox.Abort(b.write()) })
@@ -193,7 +193,7 @@ func (b *bridge) open() (err error) {
 		return err
 	}
 	if b.settings.duplex {
-		if b.inboundConn, err = connect(b.reader.readWork, b.clientID(b.peer.BrokerName, "outbound"), false); err != nil {
+		if b.inboundConn, err = connect(b.readWork, b.clientID(b.peer.BrokerName, "outbound"), false); err != nil {
 			return err
 		}
 	}
@@ -219,7 +219,7 @@ func (b *bridge) announce() {
 	if b.accepted {
 		info.NetworkProperties = b.settings.properties("", "")
 	}
-	b.retract = b.n.opts.Advisories.AnnounceBridge(b.reader.readWork, advisory.Bridge{
+	b.retract = b.n.opts.Advisories.AnnounceBridge(b.readWork, advisory.Bridge{
 		Peer: &info, CreatedByDuplex: b.accepted, RemoteAddress: "tcp://" + b.wire.Conn.RemoteAddr().String(),
 	})
 	b.onUp(b)
@@ -311,10 +311,10 @@ func (b *bridge) close() {
 		b.inboundConn.Close(broker.NoneDelivered)
 	}
 	if !b.upAt.IsZero() {
-		b.retract(b.reader.readWork)
+		b.retract(b.readWork)
 	}
 	b.n.peers.leave(b.entry)
-	b.reader.readWork.Flush()
+	b.readWork.Flush()
 }
 
 // withLocal runs f under the lock that guards b.local, and then flushes the deferred work.

@@ -38,7 +38,7 @@ func (b *bridge) read(ctx context.Context) error {
 	}
 	for {
 		if !b.wire.Reader.Buffered() {
-			b.reader.readWork.Flush()
+			b.readWork.Flush()
 			b.withLocal(func() {})
 		}
 		command, err := b.wire.Reader.Read()
@@ -71,7 +71,7 @@ func (b *bridge) handle(command openwire.Command) error {
 		b.syncDurables(command.SubscriptionInfos)
 	case *openwire.KeepAliveInfo:
 		if command.ResponseRequired {
-			b.outbox.Send(b.reader.readWork, &openwire.KeepAliveInfo{})
+			b.outbox.Send(b.readWork, &openwire.KeepAliveInfo{})
 		}
 	case *openwire.ConnectionError:
 		return fmt.Errorf("the peer reports: %w", orUnexplained(command.Exception))
@@ -115,7 +115,7 @@ func (b *bridge) serve(command openwire.Command) error {
 		}
 	}
 	if command.Head().ResponseRequired {
-		b.reply(command.Head())(b.reader.readWork, err)
+		b.reply(command.Head())(b.readWork, err)
 	}
 	return nil
 }
@@ -126,7 +126,7 @@ func (b *bridge) receive(m *openwire.Message) {
 	keepPeerSequence(m)
 	done := b.reply(&m.Header)
 	if err := b.n.stamp(m, b.peer, b.principal, b.IsTrustedBridge()); err != nil {
-		done(b.reader.readWork, err)
+		done(b.readWork, err)
 		return
 	}
 	m.TransactionID = nil
@@ -168,7 +168,7 @@ func (b *bridge) subscribeAdvisories(asked *openwire.ConsumerInfo) (err error) {
 			func(m *openwire.Message) bool { return b.settings.needsAdvisory(m, b.peer.BrokerID) })
 	})
 	if err == nil {
-		b.n.sendDurables(b.settings, b.wire, consumer, func(c openwire.Command) { b.outbox.Send(b.reader.readWork, c) })
+		b.n.sendDurables(b.settings, b.wire, consumer, func(c openwire.Command) { b.outbox.Send(b.readWork, c) })
 	}
 	return err
 }
@@ -196,7 +196,7 @@ func (b *bridge) handleAdvisory(m *openwire.Message) {
 	window := b.settings.advisoryWindow()
 	b.unacked++
 	if b.unacked >= window || b.unacked*100 > window*b.settings.advisoryAckPercentage {
-		b.outbox.Send(b.reader.readWork, &openwire.MessageAck{
+		b.outbox.Send(b.readWork, &openwire.MessageAck{
 			AckType: openwire.AckStandard, ConsumerID: b.advisoryConsumerID(), Destination: m.Destination,
 			LastMessageID: m.MessageID, MessageCount: int32(b.unacked),
 		})

@@ -84,6 +84,6 @@ func (w *writer) forwardQueued(fw *broker.Forward) error {
 		return w.forward(&forward{queued: fw}, fw.Message())
 	}
 	w.warn("holding back a message that the bridge's user may not read", fw.Message().Destination, err)
-	w.withLocal(func() { fw.Refused(w.bridge.localWork) })
+	w.withLocal(func() { fw.Refused(w.localWork) })
 	return nil
 }
