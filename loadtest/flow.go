@@ -69,7 +69,8 @@ func (f *flow) addProducer(index int) error {
 		return err
 	}
 	m, send := client.NewBytes(bytes.Clone(f.body)), c.Send
-	if m.Persistent = f.workload.persistent; !m.Persistent {
+	m.Persistent = f.workload.persistent
+	if !m.Persistent {
 		send = c.SendAsync
 	}
 	if err := m.SetProperties(map[string]any{"key": "val"}); err != nil {

@@ -139,7 +139,8 @@ func (r *run) work(w worker, pace *pacer) {
 		var from time.Duration
 		if pace != nil {
 			var ok bool
-			if from, ok = pace.wait(r.stop); !ok {
+			from, ok = pace.wait(r.stop)
+			if !ok {
 				break
 			}
 		}

@@ -30,7 +30,8 @@ func (w *window) admit() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for !w.closed && w.sent.Load() >= w.limit {
-		if w.limit = w.slowest() + w.size; w.sent.Load() >= w.limit {
+		w.limit = w.slowest() + w.size
+		if w.sent.Load() >= w.limit {
 			w.opened.Wait()
 		}
 	}

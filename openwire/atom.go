@@ -46,7 +46,8 @@ func (a *atom) fields(c *codec) {
 		c.rawString(&a.name)
 		c.rawString(&a.qualifier)
 	default:
-		if c.name(&a.name); !c.encoding {
+		c.name(&a.name)
+		if !c.encoding {
 			a.name = normalizeName(a.name)
 		} else if c.relayed {
 			if err := a.destination().Validate(); err != nil {
@@ -152,7 +153,8 @@ func (c *codec) id(t wireType, name *string, session, number *int64, place place
 	if *name != "" || *session != 0 || *number != 0 {
 		a.kind = t
 	}
-	if c.atom(&a, t, t, place); !c.encoding {
+	c.atom(&a, t, t, place)
+	if !c.encoding {
 		*name, *session, *number = a.name, a.session, a.number
 	}
 }
@@ -190,7 +192,8 @@ func (c *codec) destination(d *Destination, place placement) {
 	if !d.IsZero() {
 		a.kind, a.name = d.wireType(), d.Name
 	}
-	if c.atom(&a, typeQueue, typeTempTopic, place); !c.encoding && a.kind != typeNull {
+	c.atom(&a, typeQueue, typeTempTopic, place)
+	if !c.encoding && a.kind != typeNull {
 		*d = a.destination()
 	}
 }
@@ -210,7 +213,8 @@ func (c *codec) transactionID(id *TransactionID, place placement) {
 // more than an id, and admitting only atoms keeps cached values flat and immutable.
 func (c *codec) objectID(id *DataStructure) {
 	a := c.atomOf(*id)
-	if c.atom(&a, typeQueue, typeBrokerID, cached); !c.encoding {
+	c.atom(&a, typeQueue, typeBrokerID, cached)
+	if !c.encoding {
 		*id = a.value()
 	}
 }

@@ -32,7 +32,8 @@ func (m *Message) inflate(most int) ([]byte, error) {
 	limit := int64(most) + 1
 	if m.Kind == BytesMessage {
 		// Java pads these before deflating: only the stated length is the body.
-		if limit = int64(c.u32()); limit > int64(most) {
+		limit = int64(c.u32())
+		if limit > int64(most) {
 			return nil, ErrBodyTooLarge
 		}
 	}

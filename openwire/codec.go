@@ -188,7 +188,8 @@ func (c *codec) nonNullString(v *string) {
 }
 
 func (c *codec) nullString(v *NullString, r recurrence) {
-	if c.bool(&v.Valid); v.Valid {
+	c.bool(&v.Valid)
+	if v.Valid {
 		c.characters(&v.String, r)
 	}
 }
@@ -219,7 +220,8 @@ func (c *codec) writeCharacters(s string) {
 		c.flag(plain && len(s) <= math.MaxInt16) // with this flag, Java reads the length as signed
 	}
 	start := len(c.out)
-	if c.out = append(c.out, 0, 0); plain {
+	c.out = append(c.out, 0, 0)
+	if plain {
 		c.out = append(c.out, s...)
 	} else {
 		c.out = appendMUTF8(c.out, s)
@@ -250,7 +252,8 @@ func (c *codec) borrowedBytes(v *[]byte) {
 }
 
 func (c *codec) bytes(v *[]byte) {
-	if c.borrowedBytes(v); !c.encoding {
+	c.borrowedBytes(v)
+	if !c.encoding {
 		*v = bytes.Clone(*v)
 	}
 }

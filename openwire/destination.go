@@ -81,7 +81,8 @@ func (d Destination) IsWildcard() bool {
 	}
 	for part := range strings.SplitSeq(d.Name, ",") {
 		for segment := range strings.SplitSeq(cutKind(trimName(part), d.Kind).Name, ".") {
-			if segment = trimName(segment); segment == "*" || segment == ">" {
+			segment = trimName(segment)
+			if segment == "*" || segment == ">" {
 				return true
 			}
 		}

@@ -52,7 +52,8 @@ func (m *Message) fields(c *codec) {
 
 // priority is brought within 0 to 9 on decoding, as in Java.
 func (c *codec) priority(p *uint8) {
-	if c.byte(p); !c.encoding {
+	c.byte(p)
+	if !c.encoding {
 		*p = uint8(min(max(int8(*p), 0), 9))
 	}
 }

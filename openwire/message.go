@@ -153,7 +153,8 @@ func (m *Message) Validate() error {
 	}
 	if len(m.MarshalledProperties) > 0 {
 		c := cursor{data: m.MarshalledProperties}
-		if c.checkCollection(MapValue, 1); c.err != nil {
+		c.checkCollection(MapValue, 1)
+		if c.err != nil {
 			return fmt.Errorf("message properties: %w", c.err)
 		}
 	}

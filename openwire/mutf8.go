@@ -143,7 +143,8 @@ func decodeUnit(b []byte) (r rune, size int) {
 	case b[0]&0xf0 == 0xe0 && len(b) >= 3 && b[1]&0xc0 == 0x80 && b[2]&0xc0 == 0x80:
 		return rune(b[0]&0x0f)<<12 | rune(b[1]&0x3f)<<6 | rune(b[2]&0x3f), 3
 	}
-	if r, size = utf8.DecodeRune(b); size == utf8.UTFMax {
+	r, size = utf8.DecodeRune(b)
+	if size == utf8.UTFMax {
 		return r, size
 	}
 	return 0, 0

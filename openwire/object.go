@@ -23,7 +23,8 @@ func (c *codec) open(t wireType) wireType {
 	if !c.flag(t != typeNull) {
 		return typeNull
 	}
-	if c.byte((*uint8)(&t)); t == typeNull {
+	c.byte((*uint8)(&t))
+	if t == typeNull {
 		c.failType(t)
 	}
 	if c.err != nil {
@@ -66,13 +67,15 @@ func (c *codec) contents(t wireType, v *DataStructure) {
 		if c.encoding && !ok {
 			c.fail(errNotValue)
 		}
-		if id.fields(c); !c.encoding {
+		id.fields(c)
+		if !c.encoding {
 			*v = id
 		}
 	case t.isAtom():
 		a := c.atomOf(*v)
 		a.kind = t
-		if a.fields(c); !c.encoding {
+		a.fields(c)
+		if !c.encoding {
 			*v = a.value()
 		}
 	default:
@@ -103,9 +106,11 @@ func pointer[P interface {
 	if *p != nil {
 		v = *p
 	}
-	if c.object(&v); !c.encoding && v != nil {
+	c.object(&v)
+	if !c.encoding && v != nil {
 		var ok bool
-		if *p, ok = v.(P); !ok {
+		*p, ok = v.(P)
+		if !ok {
 			c.failType(v.wireType())
 		}
 	}
@@ -116,7 +121,8 @@ func (c *codec) messageID(id *MessageID) {
 	if *id == (MessageID{}) {
 		t = typeNull
 	}
-	switch t = c.open(t); t {
+	t = c.open(t)
+	switch t {
 	case typeNull:
 	case typeMessageID:
 		id.fields(c)

@@ -147,7 +147,8 @@ func (r *Reader) next() (v DataStructure, err error) {
 	}
 	r.decoder.c.ownsFrame = size > busyBufferSize
 	v, r.broken = r.decoder.Decode(r.unread()[sizePrefix:size])
-	if r.start += size; r.start == r.end {
+	r.start += size
+	if r.start == r.end {
 		r.moveTo(r.idle)
 	}
 	return v, r.broken
@@ -158,7 +159,8 @@ func (r *Reader) fill(need int) error {
 	for r.end-r.start < need {
 		r.makeRoom(need)
 		n, err := r.source.Read(r.buffer[r.end:])
-		if r.end += n; err == nil || r.end-r.start >= need {
+		r.end += n
+		if err == nil || r.end-r.start >= need {
 			continue
 		}
 		if err == io.EOF && r.end > r.start {

@@ -114,7 +114,8 @@ func (c *call) makeList(m *openwire.Message) (value, error) {
 		if items[i], err = arg.eval(m); err != nil {
 			return null, err
 		}
-		if size += items[i].size(); size > maxBuiltText {
+		size += items[i].size()
+		if size > maxBuiltText {
 			return null, errTextTooLong
 		}
 	}

@@ -99,7 +99,8 @@ func (p *likePattern) match(text string) bool {
 	}
 	for _, s := range p.middle {
 		var found bool
-		if text, found = s.cut(text); !found {
+		text, found = s.cut(text)
+		if !found {
 			return false
 		}
 	}

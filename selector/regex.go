@@ -165,7 +165,8 @@ func (re *regex) expand(out []byte, replacement, text string, match []int) ([]by
 			out, rest = append(out, rest[1]), rest[2:]
 		case rest[0] == '$':
 			var group int
-			if group, rest = re.cutGroup(rest[1:]); group < 0 {
+			group, rest = re.cutGroup(rest[1:])
+			if group < 0 {
 				return nil, errors.New("a $ in the replacement names no group")
 			}
 			if start := match[2*group]; start >= 0 {

@@ -150,7 +150,8 @@ type navigator struct {
 }
 
 func (n *navigator) spend(steps int) {
-	if *n.steps -= steps; *n.steps < 0 {
+	*n.steps -= steps
+	if *n.steps < 0 {
 		panic(errXPathSteps)
 	}
 }

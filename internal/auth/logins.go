@@ -92,7 +92,8 @@ func (l *logins) loadRealm(realm **jaas.Realm, path, name string) (err error) {
 func trimmed(names []string) []string {
 	var kept []string
 	for _, name := range names {
-		if name = strings.TrimSpace(name); name != "" {
+		name = strings.TrimSpace(name)
+		if name != "" {
 			kept = append(kept, name)
 		}
 	}

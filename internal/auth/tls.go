@@ -130,7 +130,8 @@ func loadTLS(settings config.TLS, verifyHostByDefault bool) (*tlsRules, error) {
 		blame("cipher_suites", setCipherSuites(r.base, settings.CipherSuites)),
 	}
 	var known bool
-	if r.base.ClientAuth, known = clientAuthTypes[settings.ClientAuth]; !known {
+	r.base.ClientAuth, known = clientAuthTypes[settings.ClientAuth]
+	if !known {
 		problems = append(problems, fmt.Errorf("client_auth is %q; write none, want or need", settings.ClientAuth))
 	}
 	if settings.TrustStore != "" {

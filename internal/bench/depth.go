@@ -153,7 +153,8 @@ func (q *deepQueue) findLast(ctx context.Context) error {
 	defer all.close()
 	found := 0
 	for _, err := range all[0].Browse(ctx, orders, fmt.Sprintf("orderId='order-%d'", q.depth-1)) {
-		if found++; err != nil {
+		found++
+		if err != nil {
 			return fmt.Errorf("first lookup: %w", err)
 		}
 	}

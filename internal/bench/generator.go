@@ -33,11 +33,13 @@ type generator interface {
 // as that time begins.
 func measure(ctx context.Context, c *cluster, gen generator, o loadtest.Options, began func()) (figures, loadtest.Faults, error) {
 	g := &gauge{cluster: c}
-	if o.Brokers = c.addresses(); o.Workload == stomp {
+	o.Brokers = c.addresses()
+	if o.Workload == stomp {
 		o.Brokers = []string{c.nodes[0].stomp}
 	}
 	report, err := gen.play(ctx, o, func() {
-		if g.begin(); began != nil {
+		g.begin()
+		if began != nil {
 			began()
 		}
 	}, g.end)

@@ -69,7 +69,8 @@ func (c *advisoriesCommand) Run(ctx context.Context, term *terminal) error {
 			if len(c.Kinds) > 0 && !hasKind(c.Kinds, a.Kind) {
 				continue
 			}
-			if shown++; c.JSON {
+			shown++
+			if c.JSON {
 				err = printJSONLine(term.out, a)
 			} else {
 				_, err = fmt.Fprintln(term.out, printable(fmt.Sprintf("%s  %-16s  %s", a.Time.Format("15:04:05.000"), a.Kind, strings.TrimSpace(a.Destination+" "+a.Text))))
@@ -89,14 +90,16 @@ func describeAdvisory(m *openwire.Message) advisoryLine {
 	case *openwire.ConnectionInfo:
 		a.Text = fmt.Sprintf("opened: client %s at %s", about.ClientID, about.ClientIP)
 	case *openwire.ConsumerInfo:
-		if a.Text = about.ConsumerID.String(); a.Kind == "Consumer" {
+		a.Text = about.ConsumerID.String()
+		if a.Kind == "Consumer" {
 			a.Text = "opened: " + a.Text
 		}
 		if about.Selector != "" {
 			a.Text += " where " + about.Selector
 		}
 	case *openwire.ProducerInfo:
-		if a.Text = about.ProducerID.String(); a.Kind == "Producer" {
+		a.Text = about.ProducerID.String()
+		if a.Kind == "Producer" {
 			a.Text = "opened: " + a.Text
 		}
 	case *openwire.RemoveInfo:
@@ -104,7 +107,8 @@ func describeAdvisory(m *openwire.Message) advisoryLine {
 	case *openwire.RemoveSubscriptionInfo:
 		a.Text = fmt.Sprintf("unsubscribed: %s of client %s", about.SubscriptionName, about.ClientID)
 	case *openwire.DestinationInfo:
-		if a.Destination, a.Text = about.Destination.String(), "created"; about.OperationType == openwire.DestinationRemove {
+		a.Destination, a.Text = about.Destination.String(), "created"
+		if about.OperationType == openwire.DestinationRemove {
 			a.Text = "deleted"
 		}
 	case *openwire.BrokerInfo:

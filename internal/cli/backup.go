@@ -116,7 +116,8 @@ func (r *progressReader) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := r.source.Read(p)
-	if r.bytes += int64(n); time.Since(r.told) >= time.Second {
+	r.bytes += int64(n)
+	if time.Since(r.told) >= time.Second {
 		r.told = time.Now()
 		fmt.Fprintf(r.log, "%s so far\n", size(r.bytes))
 	}

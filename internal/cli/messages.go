@@ -82,7 +82,8 @@ func parseProperties(pairs []string) (map[string]any, error) {
 		if !ok || name == "" {
 			return nil, fmt.Errorf("--property %q is not NAME=VALUE", pair)
 		}
-		if properties[name] = text; !typed {
+		properties[name] = text
+		if !typed {
 			continue
 		}
 		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
@@ -241,7 +242,8 @@ func (c *browseCommand) Run(ctx context.Context, term *terminal) error {
 			if err != nil {
 				return err
 			}
-			if shown++; shown == int(c.Limit) {
+			shown++
+			if shown == int(c.Limit) {
 				break
 			}
 		}

@@ -107,7 +107,8 @@ func (f yesFlag) confirm(ctx context.Context, term *terminal, question string) e
 	if !strings.HasSuffix(answer, "\n") {
 		fmt.Fprintln(term.err)
 	}
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return errors.New("nothing was changed; answer y, or give --yes")
 	}
 	return nil

@@ -98,7 +98,8 @@ func (f *httpFlags) stream(ctx context.Context, method, path string, body any, a
 	}
 	base := strings.TrimSuffix(f.HTTP, "/")
 	if !strings.Contains(base, "://") {
-		if base = "http://" + reachable(base); secure != nil {
+		base = "http://" + reachable(base)
+		if secure != nil {
 			base = "https" + strings.TrimPrefix(base, "http")
 		}
 	}
@@ -151,7 +152,8 @@ func fetchAll[T any](ctx context.Context, f *httpFlags, path string, query url.V
 		if err := f.call(ctx, http.MethodGet, path+"?"+query.Encode(), nil, &page); err != nil {
 			return nil, err
 		}
-		if all = append(all, page.Items...); len(all) >= page.Total || len(page.Items) == 0 {
+		all = append(all, page.Items...)
+		if len(all) >= page.Total || len(page.Items) == 0 {
 			return all, nil
 		}
 	}

@@ -126,7 +126,8 @@ func (c Config) bridges(check *checker) []BridgePlan {
 			Path:               path,
 		}
 		if plan.Name == "" {
-			if plan.Name = "NC"; i > 0 {
+			plan.Name = "NC"
+			if i > 0 {
 				plan.Name += "-" + strconv.Itoa(i+1)
 			}
 		}
@@ -138,7 +139,8 @@ func (c Config) bridges(check *checker) []BridgePlan {
 		for _, f := range parser.findings {
 			check.report.Add(f.Level, SourceOf(c, path+".to"), "%s", f.Message)
 		}
-		switch plan.Links = links; {
+		plan.Links = links
+		switch {
 		case parser.sawTLS && b.TLS == nil:
 			plan.TLS = c.completeTLS(&TLS{})
 		case parser.sawTLS:

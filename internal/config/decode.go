@@ -65,7 +65,8 @@ children:
 	for _, child := range n.Children {
 		for f := range fields(v) {
 			if f.name == child.Key {
-				if secret = ""; f.tag.Get("secret") == "true" {
+				secret = ""
+				if f.tag.Get("secret") == "true" {
 					secret = f.name
 				}
 				d.fill(child, f, join(path, f.name))

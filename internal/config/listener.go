@@ -136,7 +136,8 @@ func Endpoints(c Config) []Endpoint {
 	seen := map[Protocol]int{}
 	for i := range all {
 		e := &all[i]
-		if seen[e.Protocol]++; e.Name == "" {
+		seen[e.Protocol]++
+		if e.Name == "" {
 			e.Name = string(e.Protocol)
 			if n := seen[e.Protocol]; n > 1 {
 				e.Name += "-" + strconv.Itoa(n)

@@ -111,7 +111,8 @@ func setText(v reflect.Value, text string) (err error) {
 		v.SetString(text)
 		return nil
 	}
-	switch text = strings.TrimSpace(text); target := v.Addr().Interface().(type) {
+	text = strings.TrimSpace(text)
+	switch target := v.Addr().Interface().(type) {
 	case encoding.TextUnmarshaler:
 		err = target.UnmarshalText([]byte(text))
 	case *time.Duration:

@@ -123,7 +123,8 @@ func (r *yamlReader) at(t *token.Token) tree.Source {
 }
 
 func (r *yamlReader) node(from ast.Node) *tree.Node {
-	if r.nodes++; from == nil || r.nodes > maxYAMLNodes {
+	r.nodes++
+	if from == nil || r.nodes > maxYAMLNodes {
 		return &tree.Node{}
 	}
 	n := &tree.Node{Source: r.at(from.GetToken())}
@@ -196,7 +197,8 @@ func (r *yamlReader) copy(n *tree.Node) *tree.Node {
 	clone := *n
 	clone.Children = nil
 	for _, child := range n.Children {
-		if r.nodes++; r.nodes > maxYAMLNodes {
+		r.nodes++
+		if r.nodes > maxYAMLNodes {
 			break
 		}
 		clone.Children = append(clone.Children, r.copy(child))

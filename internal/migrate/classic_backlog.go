@@ -84,14 +84,16 @@ func (c *Classic) count(ctx context.Context, b backlog) (int64, error) {
 // countQueue browses, and stops at a limit.
 func (c *Classic) countQueue(ctx context.Context, b backlog, limit int) (int64, error) {
 	info := b.consumerInfo(limit)
-	if info.Browser = true; b.destination.IsWildcard() {
+	info.Browser = true
+	if b.destination.IsWildcard() {
 		info.PrefetchSize = unlimited
 	}
 	var own, seen atomic.Int64
 	ended := make(chan struct{})
 	end := sync.OnceFunc(func() { close(ended) })
 	id, err := c.main.listen(ctx, info, func(d *openwire.MessageDispatch) {
-		if seen.Add(1); d.Message == nil || b.holds(d) && own.Add(1) >= int64(limit) {
+		seen.Add(1)
+		if d.Message == nil || b.holds(d) && own.Add(1) >= int64(limit) {
 			end()
 		}
 	})
@@ -202,7 +204,8 @@ func (r *consumer) take() ([]*openwire.Message, error) {
 		}
 		m := d.Message
 		size += m.Size()
-		if m.RedeliveryCounter = d.RedeliveryCounter; m.Destination != d.Destination {
+		m.RedeliveryCounter = d.RedeliveryCounter
+		if m.Destination != d.Destination {
 			m.OriginalDestination, m.Destination = m.Destination, d.Destination
 		}
 		messages = append(messages, m)

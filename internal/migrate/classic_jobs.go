@@ -210,7 +210,8 @@ func (c *Classic) countJobs(ctx context.Context) (shown, hidden int64, err error
 		for round := 0; round < 4 && hidden > 0; round++ {
 			shown = 0
 			err := b.browse(ctx, 0, math.MaxInt64, func(m *openwire.Message, isProbe bool) {
-				if replies++; !isProbe {
+				replies++
+				if !isProbe {
 					shown++
 					if number(m, propertyRepeat) != 0 {
 						quickest = min(quickest, number(m, propertyPeriod))

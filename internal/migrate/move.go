@@ -109,7 +109,8 @@ func (r *run) moveJobs(ctx context.Context, line *Line) error {
 			left = append(left, "job "+j.id+" "+j.stays)
 			return nil
 		}
-		if batch, bytes = append(batch, j), bytes+j.msg.Size(); len(batch) < batchCount && bytes < batchBytes {
+		batch, bytes = append(batch, j), bytes+j.msg.Size()
+		if len(batch) < batchCount && bytes < batchBytes {
 			return context.Cause(r.stop)
 		}
 		return flush()

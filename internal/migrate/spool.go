@@ -54,10 +54,12 @@ func (s *spool) pop() (*openwire.MessageDispatch, error) {
 	item := s.items[0]
 	s.items[0], s.items = spooled{}, s.items[1:]
 	m := item.dispatch.Message
-	if s.bytes -= len(m.Content); item.length > 0 && s.err == nil {
+	s.bytes -= len(m.Content)
+	if item.length > 0 && s.err == nil {
 		m.Content = make([]byte, item.length)
 		_, s.err = s.file.ReadAt(m.Content, item.at)
-		if s.onDisk--; s.onDisk == 0 {
+		s.onDisk--
+		if s.onDisk == 0 {
 			s.end = 0
 		}
 	}

@@ -20,7 +20,8 @@ func (t *Trie[T]) Add(key string, v T) {
 			child = &Trie[T]{}
 			t.children[segment] = child
 		}
-		if t = child; segment == anyRest {
+		t = child
+		if segment == anyRest {
 			break
 		}
 	}

@@ -33,7 +33,8 @@ func match(pattern, name string, nameIsPattern bool) bool {
 	p, n := path{rest: pattern}, path{rest: name}
 	for !p.done {
 		var want, got string
-		if want, p = p.next(); want == anyRest {
+		want, p = p.next()
+		if want == anyRest {
 			return true
 		}
 		if n.done {

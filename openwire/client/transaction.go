@@ -114,7 +114,8 @@ func (tx *Tx) Prepare(ctx context.Context) (readOnly bool, err error) {
 	if !ok {
 		return false, fmt.Errorf("prepare: the broker answered with a %T", response)
 	}
-	if tx.state = txPrepared; vote.Result == voteReadOnly {
+	tx.state = txPrepared
+	if vote.Result == voteReadOnly {
 		tx.settle(true)
 	}
 	return tx.state == txDone, nil

@@ -91,7 +91,8 @@ func ReadJSON(r *http.Request, v any) error {
 	if err != nil {
 		return invalid("read the body: %w", err)
 	}
-	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); len(body) == 0 {
+	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
+	if len(body) == 0 {
 		return nil
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))

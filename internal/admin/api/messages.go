@@ -45,7 +45,8 @@ func (c *call) browse() (any, error) {
 		m := view.Describe(found.Message, maxBody)
 		m.Position, m.InFlight = found.Position, found.InFlight
 		run.add(m, found.Position)
-		if bytes += min(m.BodyBytes, maxBody) + len(found.Message.MarshalledProperties); bytes >= maxPageBytes {
+		bytes += min(m.BodyBytes, maxBody) + len(found.Message.MarshalledProperties)
+		if bytes >= maxPageBytes {
 			run.limit = len(run.Items)
 		}
 		return true

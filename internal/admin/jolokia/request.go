@@ -39,7 +39,8 @@ func readRequests(r *http.Request) (requests []*request, bulk bool, err error) {
 		return nil, false, badRequest("the request is longer than %d bytes", maxBodyBytes)
 	}
 	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
-	if bulk = bytes.HasPrefix(body, []byte("[")); !bulk {
+	bulk = bytes.HasPrefix(body, []byte("["))
+	if !bulk {
 		body = slices.Concat([]byte("["), body, []byte("]"))
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))
@@ -152,7 +153,8 @@ func descend(value any, path []string) (any, error) {
 			value, found = v[key]
 		case []any:
 			i, err := strconv.Atoi(key)
-			if found = err == nil && i >= 0 && i < len(v); found {
+			found = err == nil && i >= 0 && i < len(v)
+			if found {
 				value = v[i]
 			}
 		}

@@ -65,7 +65,8 @@ func (t *Instance) ReserveSend(ctx context.Context, to openwire.Destination, byt
 func (t *Instance) Send(ctx context.Context, m *openwire.Message, ttl time.Duration) (id string, err error) {
 	r := &Request{Action: "send", Object: m.Destination.String()}
 	err = t.node.Privileged(ctx, r, func() error {
-		if m.Timestamp = time.Now().UnixMilli(); ttl > 0 {
+		m.Timestamp = time.Now().UnixMilli()
+		if ttl > 0 {
 			m.Expiration = m.Timestamp + ttl.Milliseconds()
 		}
 		sent, err := t.op.Send(m)

@@ -91,7 +91,8 @@ func (v *Message) setBody(m *openwire.Message, maxBody int) error {
 	case openwire.TextMessage:
 		var text string
 		text, err = inflated.Text()
-		if v.BodyBytes = len(text); len(text) > maxBody {
+		v.BodyBytes = len(text)
+		if len(text) > maxBody {
 			text = strings.Clone(strings.ToValidUTF8(text[:maxBody], ""))
 		}
 		body = text

@@ -85,7 +85,8 @@ func (t *Instance) Totals(stats []broker.DestinationStats) *Totals {
 			sum.Topics++
 		default:
 			sum.Queues++
-			if sum.Messages += s.Size; s.Size > 0 && t.TakesDeadLetters(s.Destination) {
+			sum.Messages += s.Size
+			if s.Size > 0 && t.TakesDeadLetters(s.Destination) {
 				sum.DeadLetters += s.Size
 			}
 		}

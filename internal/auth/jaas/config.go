@@ -61,7 +61,8 @@ func parseConfig(text string) (map[string][]entry, error) {
 func (p *configParser) entry() entry {
 	e := entry{line: p.line, options: map[string]string{}}
 	e.class = p.text("a login module's class")
-	if e.flag = flags[strings.ToLower(p.token)]; e.flag == 0 {
+	e.flag = flags[strings.ToLower(p.token)]
+	if e.flag == 0 {
 		p.fail("required, requisite, sufficient or optional")
 	}
 	for p.advance(); p.token != ";" && p.err == nil; {

@@ -97,7 +97,8 @@ func (f *moduleFiles) expand(text string) (string, error) {
 		name := reference[len("${") : len(reference)-len("}")]
 		value, ok := known[name]
 		if !ok {
-			if value, ok = os.LookupEnv(name); !ok {
+			value, ok = os.LookupEnv(name)
+			if !ok {
 				err = errors.Join(err, fmt.Errorf("%s has no value; set it in the environment", reference))
 			}
 		}

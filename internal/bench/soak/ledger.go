@@ -95,7 +95,8 @@ func (a *account) arrive(body string, redelivered bool) {
 }
 
 func (a *account) faultLocked(body, fault string) {
-	if a.wrong++; a.firstWrong == nil {
+	a.wrong++
+	if a.firstWrong == nil {
 		a.firstWrong = fmt.Errorf("%.40q %s", body, fault)
 	}
 }
@@ -120,7 +121,8 @@ func (a *account) balance() (balance, error) {
 		case e.excused:
 			b.excused++
 		default:
-			if b.missing++; b.missing == 1 {
+			b.missing++
+			if b.missing == 1 {
 				firstMissing = number
 			}
 		}

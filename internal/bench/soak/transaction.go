@@ -68,7 +68,8 @@ func (t *traffic) relay(ctx context.Context, c *wireConn, f *flow) error {
 			return err
 		}
 		// In doubt for a while, so that restarts find a prepared branch.
-		if pause(staying, beat/2); staying.Err() != nil {
+		pause(staying, beat/2)
+		if staying.Err() != nil {
 			return nil
 		}
 		return tx.Commit(ctx)

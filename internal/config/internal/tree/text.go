@@ -71,7 +71,8 @@ func (x *expander) expand(text string) (string, error) {
 		if !found {
 			return out.String() + text, nil
 		}
-		if x.count++; x.count > maxExpansions || out.Len()+len(text) > maxExpanded {
+		x.count++
+		if x.count > maxExpansions || out.Len()+len(text) > maxExpanded {
 			return "", errors.New("its placeholders refer to one another, or expand too far")
 		}
 		name, fallback, end := splitPlaceholder(after)

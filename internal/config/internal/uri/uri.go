@@ -100,7 +100,8 @@ func parseOptions(query string) (map[string]string, error) {
 		if err != nil {
 			return nil, errors.New("an option of the URI has a bad %-escape")
 		}
-		if name = strings.TrimSpace(name); name != "" {
+		name = strings.TrimSpace(name)
+		if name != "" {
 			options[name] = strings.TrimSpace(value)
 		}
 	}

@@ -89,7 +89,8 @@ func (r *reader) webTLS(tls *tree.Node, ssl func(name string) string) {
 			continue
 		}
 		if strings.HasSuffix(setting.name, "Path") {
-			if value = strings.TrimPrefix(value, "file:"); !filepath.IsAbs(value) {
+			value = strings.TrimPrefix(value, "file:")
+			if !filepath.IsAbs(value) {
 				value = filepath.Join(r.scope.system["activemq.base"], value)
 			}
 		}

@@ -128,7 +128,8 @@ func (r *reader) webRoles(at tree.Source, viewers, admins string) {
 	if viewers != "" {
 		r.root.Set("http.viewer_groups", viewers, at)
 	}
-	if admins = cmp.Or(admins, viewers); admins != "" {
+	admins = cmp.Or(admins, viewers)
+	if admins != "" {
 		r.root.Set("http.admin_groups", admins, at)
 	}
 }
@@ -208,7 +209,8 @@ func deobfuscate(password string) string {
 		if err != nil || len(digits) < 4 {
 			return password
 		}
-		if rest = digits[4:]; wide {
+		rest = digits[4:]
+		if wide {
 			plain = append(plain, byte(n>>8))
 		} else {
 			plain = append(plain, byte((n>>8+n&0xff-254)/2))

@@ -35,7 +35,8 @@ func (r *reader) listenerURI(e *element, listener *tree.Node) bool {
 		return false
 	}
 	if allowed := u.Options["auto.protocols"]; protocol == "auto" && allowed != "" {
-		if protocol = r.autoProtocol(at, allowed); protocol == "" {
+		protocol = r.autoProtocol(at, allowed)
+		if protocol == "" {
 			r.report.Add(tree.Warning, at, "allows neither OpenWire nor STOMP, so %s is not opened", u.Address)
 			return false
 		}

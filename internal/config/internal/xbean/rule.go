@@ -115,7 +115,8 @@ func (r *reader) apply(e *element, rule *rule, node *tree.Node) {
 }
 
 func (r *reader) child(e, parent *element, rule *rule, node *tree.Node) {
-	if r.visited++; r.visited >= maxVisits {
+	r.visited++
+	if r.visited >= maxVisits {
 		if r.visited == maxVisits {
 			r.report.Add(tree.Error, e.at, "the broker has more than %d elements, references included", maxVisits)
 		}
