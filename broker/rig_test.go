@@ -171,4 +171,4 @@ func (p *peer) drop() {
 	p.deferred.Flush()
 }
 
-func (r *rig) operator() broker.Operator { return r.Broker.Operator() }
+func (r *rig) operator() broker.Operator { return r.Operator() }

@@ -24,14 +24,14 @@ type flow struct {
 }
 
 func newFlow(r *run) *flow {
-	size, audiences := min(windowMessages, max(2, windowBytes/r.Size)), 1
+	size, recipients := min(windowMessages, max(2, windowBytes/r.Size)), 1
 	if r.workload.oneAtATime {
 		size = 1
 	}
 	if r.workload.topic {
-		audiences = r.Consumers
+		recipients = r.Consumers
 	}
-	ledgers := make([]*ledger, audiences)
+	ledgers := make([]*ledger, recipients)
 	for i := range ledgers {
 		ledgers[i] = newLedger(r.Connections)
 	}

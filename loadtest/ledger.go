@@ -34,7 +34,7 @@ func readStamp(body []byte) stamp {
 	}
 }
 
-// A ledger records what has reached one audience, which must get each message once: all the
+// A ledger records what has reached one recipient, which must get each message once: all the
 // consumers of a queue together, or one subscriber of a topic.
 type ledger struct {
 	arrived atomic.Int64 // distinct messages

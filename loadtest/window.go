@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 )
 
-// A window keeps producers at most size messages ahead of the slowest audience, so that a run
+// A window keeps producers at most size messages ahead of the slowest recipient, so that a run
 // measures a flow and not a growing backlog.
 type window struct {
 	size    int64

@@ -23,8 +23,8 @@ const (
 	ownClientID = "amqd-migrate"
 	// handOverTime is how long Classic gets to notice that an earlier run has died.
 	handOverTime = 3 * time.Second
-	// patience is how long Classic may take to connect, or to send a message that it has.
-	patience = 15 * time.Second
+	// answerTimeout is how long Classic may take to connect, or to send a message that it has.
+	answerTimeout = 15 * time.Second
 	// unlimited is a prefetch that needs no acks.
 	unlimited = 1 << 30
 )
@@ -144,7 +144,7 @@ func verifyAsJava(chain []*x509.Certificate, roots *x509.CertPool, host string) 
 }
 
 func (c *Classic) connect(ctx context.Context, clientID string) (*link, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	for start := time.Now(); ; time.Sleep(handOverTime / 10) {
 		socket, err := c.dial(ctx)

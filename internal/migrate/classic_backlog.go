@@ -24,7 +24,7 @@ const (
 	lull = 10 * time.Millisecond
 )
 
-var errWithheld = fmt.Errorf("nothing came from Classic in %v; is the queue paused, or waiting for more consumers?", patience)
+var errWithheld = fmt.Errorf("nothing came from Classic in %v; is the queue paused, or waiting for more consumers?", answerTimeout)
 
 func (b backlog) consumerInfo(prefetch int) openwire.ConsumerInfo {
 	// With any other topic, selector or noLocal, Classic would replace the subscription.
@@ -106,7 +106,7 @@ func (c *Classic) countQueue(ctx context.Context, b backlog, limit int) (int64, 
 			return own.Load(), c.main.hangUp(ctx, id)
 		case <-c.main.Done():
 			return 0, c.main.Err()
-		case <-time.After(patience):
+		case <-time.After(answerTimeout):
 		}
 		if seen.Load() == before {
 			return 0, cmp.Or(c.main.hangUp(ctx, id), errWithheld)
@@ -158,7 +158,7 @@ func (r *consumer) next(ctx context.Context) ([]*openwire.Message, error) {
 			return r.take()
 		case n > 0:
 			before, wait = n, lull
-		case time.Since(start) > patience:
+		case time.Since(start) > answerTimeout:
 			return nil, errWithheld
 		default:
 			if empty, err := r.coax(ctx); empty || err != nil {

@@ -198,13 +198,13 @@ func (c *Classic) removeJobs(ctx context.Context, jobs []job) error {
 
 // countJobs also finds the jobs whose messages have expired. Classic would give
 // those a new life as they fire, but drops them from a browse. Its replies are
-// numbered, so between two sightings of the probe each leaves a gap. So does a
+// numbered, so between two replies about the probe each leaves a gap. So does a
 // repeating job that fires just then, which is why a gap must be seen three times,
 // and means nothing beside a job that is quick enough to have made all three.
 func (c *Classic) countJobs(ctx context.Context) (shown, hidden int64, err error) {
 	err = c.withScheduler(ctx, func(b *jobBrowser) error {
 		var replies int64
-		var gaps []int64 // at each sighting, the numbers that no reply has had
+		var gaps []int64 // at each of those, the numbers that no reply has had
 		start, quickest := time.Now(), int64(math.MaxInt64)
 		hidden = math.MaxInt64
 		for round := 0; round < 4 && hidden > 0; round++ {

@@ -126,7 +126,7 @@ func (inv *inventory) hear(advisory *openwire.Message) {
 // OpenWire shows offline subscriptions. A bridge introduces itself before it
 // logs in, so this cannot use package client.
 func (c *Classic) listSubscriptions(ctx context.Context, inv *inventory) error {
-	ctx, cancel := context.WithTimeout(ctx, 4*patience)
+	ctx, cancel := context.WithTimeout(ctx, 4*answerTimeout)
 	defer cancel()
 	socket, err := c.dial(ctx)
 	if err != nil {

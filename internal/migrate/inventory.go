@@ -33,8 +33,8 @@ func (b backlog) String() string {
 	return b.destination.String()
 }
 
-// parcel returns an import that creates the backlog, to which messages may be added.
-func (b backlog) parcel() broker.Import {
+// emptyImport returns an import that creates the backlog, to which messages may be added.
+func (b backlog) emptyImport() broker.Import {
 	if !b.isSubscription() {
 		return broker.Import{Destination: b.destination.String()}
 	}

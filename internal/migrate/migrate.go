@@ -198,7 +198,7 @@ func (r *run) create(ctx context.Context, b backlog, line *Line) error {
 	}
 	r.created[b] = true
 	return r.attempt(ctx, line, func() error {
-		_, err := r.send(ctx, b.parcel())
+		_, err := r.send(ctx, b.emptyImport())
 		return err
 	})
 }

@@ -382,11 +382,11 @@ func TestABadImportIsRefusedWhole(t *testing.T) {
 	r.check(err)
 	for want, in := range map[string]broker.Import{
 		"need a queue":      {Messages: [][]byte{good}},
-		"not for several":   {Destination: "orders", Subscription: prices.parcel().Subscription},
+		"not for several":   {Destination: "orders", Subscription: prices.emptyImport().Subscription},
 		"invalid message":   {Destination: "orders", Messages: [][]byte{good, good[:9]}},
 		"holds no messages": {Destination: "topic://prices", Messages: [][]byte{good}},
 		"own names":         {Destination: broker.ReceiptQueue},
-		"is no topic":       {Subscription: prices.parcel().Subscription, Messages: [][]byte{good}},
+		"is no topic":       {Subscription: prices.emptyImport().Subscription, Messages: [][]byte{good}},
 		"needs a client id": {Subscription: &broker.ImportedDurable{Topic: "prices"}},
 		"a due time":        {Jobs: []broker.ImportedJob{{Message: good}}},
 	} {

@@ -40,7 +40,7 @@ func (r *run) moveBacklog(ctx context.Context, b backlog, line *Line, inv *inven
 			line.InSource = new(int64)
 			return nil
 		}
-		in := b.parcel()
+		in := b.emptyImport()
 		for _, m := range batch {
 			if _, ours := m.Lookup(propertyProbe); ours { // which a policy has made a dead letter
 				continue

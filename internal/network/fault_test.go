@@ -152,7 +152,7 @@ func TestRefusedDestinationHoldsUpOnlyItself(t *testing.T) {
 			"    bridges: '*'",
 			"    destinations:",
 			"      - {queue: '>', read: [staff], admin: [staff]}",
-			"      - {queue: orders, write: ['*']}",
+			"      - {queue: orders, write: ['*'], admin: ['*']}",
 			"      - {topic: 'ActiveMQ.Advisory.>', read: ['*']}")
 		a := w.start("a", bridgeTo("b", "remote_user: bridge", "remote_password: pw", "advisory_for_failed_forward: true"))
 		ann, secret := a.user(), openwire.Queue("secret")

@@ -29,7 +29,7 @@ func (c *call) listConsumers() (any, error) {
 	return page(c.query, func() []broker.ConsumerView {
 		return slices.DeleteFunc(c.RatedConsumers(c.r.Context(), measure), func(each broker.ConsumerView) bool {
 			if name.IsZero() {
-				// Every Java connection has one, which would bury the rest.
+				// Every Java connection has one, which would crowd out the rest.
 				return slow && len(each.Slow) == 0 || !advisory && view.IsAdvisory(each.Info.Destination)
 			}
 			return slow && len(each.Slow) == 0 || !view.Draws(each.Info, name)

@@ -238,8 +238,8 @@ func (t *Instance) Browse(ctx context.Context, queue openwire.Destination, which
 }
 
 // Explain says why a queue's messages wait, from those that it can look at in the given time.
-func (t *Instance) Explain(ctx context.Context, queue openwire.Destination, patience time.Duration) (explain.Explanation, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (t *Instance) Explain(ctx context.Context, queue openwire.Destination, timeout time.Duration) (explain.Explanation, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	facts, err := t.op.Examine(ctx, queue)
 	if err != nil {

@@ -15,7 +15,7 @@ type api string
 
 // call sends request, unless it is nil, as JSON.
 func (a api) call(ctx context.Context, method, path string, request any) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
 	var body bytes.Buffer
 	if request != nil {

@@ -23,7 +23,7 @@ type entry struct {
 	fresh     bool // it has arrived without the redelivered flag
 }
 
-// An account follows a flow's messages to one audience: a queue's consumers, or one subscriber.
+// An account follows a flow's messages to one recipient: a queue's consumers, or one subscriber.
 type account struct {
 	name, flow string
 	persistent bool

@@ -21,8 +21,8 @@ const (
 	Shortest = 2 * time.Minute
 	// shortestJudged gives the broker's caches time to fill before they could pass for a leak.
 	shortestJudged = 30 * time.Minute
-	// patience bounds every wait for the broker. It allows for a machine that is very busy.
-	patience = 2 * time.Minute
+	// brokerTimeout bounds every wait for the broker. It allows for a machine that is very busy.
+	brokerTimeout = 2 * time.Minute
 )
 
 // A Process is a broker under test. It keeps its data from one start to the next.

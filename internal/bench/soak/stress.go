@@ -118,7 +118,7 @@ func (s *stress) prepare(ctx context.Context, l *load) error {
 	}
 	s.ledger = append(s.ledger, l.accounts...)
 	for first := range min(l.fanOut, maxConnections) {
-		err := s.visit(ctx, l.audience(first).clientID, func(ctx context.Context, c *wireConn) error { return l.open(ctx, c, first) })
+		err := s.visit(ctx, l.recipient(first).clientID, func(ctx context.Context, c *wireConn) error { return l.open(ctx, c, first) })
 		if err != nil {
 			return err
 		}
@@ -131,7 +131,7 @@ func (s *stress) prepare(ctx context.Context, l *load) error {
 
 func (s *stress) startReceivers(l *load) {
 	for first := range min(l.fanOut, maxConnections) {
-		s.keepClient(s.takers, l.name+" receiver", l.audience(first).clientID, func(ctx context.Context, c *wireConn) error {
+		s.keepClient(s.takers, l.name+" receiver", l.recipient(first).clientID, func(ctx context.Context, c *wireConn) error {
 			if l.shape == toQueue && l.transaction > 0 && l.ttl == 0 {
 				return l.receiveTogether(ctx, c)
 			}

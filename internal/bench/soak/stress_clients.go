@@ -145,10 +145,10 @@ func record(a *account, d client.Delivery) {
 	a.arrive(body, d.RedeliveryCounter > 0)
 }
 
-// open attaches the audiences that share the connection of audience first, and their dead letters.
+// open attaches the recipients that share the connection of recipient first, and their dead letters.
 func (l *load) open(ctx context.Context, c *wireConn, first int) error {
 	for i := first; i < l.fanOut; i += maxConnections {
-		a := l.audience(i)
+		a := l.recipient(i)
 		options := client.ConsumerOptions{Ack: client.IndividualAck, Prefetch: l.prefetch, Durable: a.durable, Handler: func(d client.Delivery) {
 			record(l.accounts[i], d)
 			_ = d.Ack() // it fails with the connection, and the message comes again

@@ -156,18 +156,18 @@ func (l *load) sentTo() openwire.Destination {
 	}
 }
 
-// An audience is where one copy of each message arrives.
-type audience struct {
+// A recipient is where one copy of each message arrives.
+type recipient struct {
 	from              openwire.Destination
 	clientID, durable string
 	deadLetters       openwire.Destination
 }
 
-// maxConnections bounds those over which a load's audiences are spread.
+// maxConnections bounds those over which a load's recipients are spread.
 const maxConnections = 50
 
-func (l *load) audience(i int) audience {
-	a := audience{from: l.sentTo(), clientID: fmt.Sprint(l.name, "-", i%maxConnections)}
+func (l *load) recipient(i int) recipient {
+	a := recipient{from: l.sentTo(), clientID: fmt.Sprint(l.name, "-", i%maxConnections)}
 	if l.shape == toVirtualTopic {
 		a.from = openwire.Queue(fmt.Sprintf("Consumer.%d.%s", i, a.from.Name))
 	}

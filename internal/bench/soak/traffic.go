@@ -149,7 +149,7 @@ func (t *traffic) overOpenWire(use func(context.Context, *wireConn) error) visit
 // bounded turns a visit that hangs into one that fails.
 func bounded(v visit) visit {
 	return func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 		defer cancel()
 		return v(ctx)
 	}
@@ -198,8 +198,8 @@ func (t *traffic) await(ctx context.Context, done func(holdings) bool) error {
 		if err != nil || done(h) {
 			return err
 		}
-		if time.Since(began) > patience {
-			return fmt.Errorf("gave up after %v, when it had %+v", patience, h)
+		if time.Since(began) > brokerTimeout {
+			return fmt.Errorf("gave up after %v, when it had %+v", brokerTimeout, h)
 		}
 	}
 }

@@ -65,6 +65,8 @@ final class QueueFilters {
             new Filter.Rewrite("The expiration of a job that `BROWSE` shows", (line, history) ->
                     !line.has("delay") || history.written.all("jobs").isEmpty() ? line
                             : line.with(history.written.uses("zeroExpirationOverride") ? "delay" : "ttl", null)),
+            Filter.skip("A browse of a queue with message groups, under `strictOrderDispatch`", (line, history) ->
+                    line.is("browse") && history.written.uses("group") && history.written.uses("strictOrderDispatch")),
             new Filter.Mask("The text of an error", (seen, history) ->
                     seen.fields().computeIfPresent("dlqDeliveryFailureCause", (name, text) -> text.toString().split("[:.] ")[0])));
 
