@@ -11,7 +11,6 @@ import org.apache.activemq.filter.DestinationFilter;
 final class BridgeFilters {
     private static final String CONDUIT = "The selectors, priorities and exclusiveness of a queue's consumers behind a conduit";
     private static final String STRANDED = "A queue message whose consumers are on the broker that it came from";
-    private static final String EXCLUDED = "An excluded destination that a wildcard consumer behind the bridge matches";
 
     static final List<Filter> ALL = List.of(
             new Filter.Rewrite("A composite consumer behind a bridge", (line, history) ->
@@ -19,12 +18,8 @@ final class BridgeFilters {
             Filter.skip("Consumers behind a conduit whose patterns overlap", BridgeFilters::overlapsInConduit),
             new Filter.Rewrite("A message that crosses a bridge both itself and as the copy that a virtual destination made", BridgeFilters::onlyCopies),
             new Filter.Rewrite("Retained messages that have crossed a bridge before", BridgeFilters::retroactiveOnce),
-            Filter.skip(EXCLUDED, (line, history) -> drawsOnExcluded("queue", line, history) || isTakenForExcluded(line, history)),
-            new Filter.Mask(EXCLUDED, (seen, history) -> {
-                if (seen.isCounters() && seen.subject().startsWith("topic") && history.any(line -> drawsOnExcluded("topic", line, history))) {
-                    seen.remove("consumerCount", "dispatchCount", "dequeueCount", "inflightCount");
-                }
-            }),
+            Filter.skip("An excluded destination that a wildcard consumer behind the bridge matches", (line, history) ->
+                    drawsOnExcluded(line, history) || isTakenForExcluded(line, history)),
             new Filter.Rewrite("Durable and plain subscribers of one topic behind a conduit", BridgeFilters::withoutSharedEnd),
             new Filter.Mask("A durable subscription behind a bridge that is deleted over STOMP", (seen, history) -> {
                 if (seen.isCounters() && seen.subject().startsWith("topic") && history.any(line -> unsubscribesOverStomp(line, history))) {
@@ -154,9 +149,9 @@ final class BridgeFilters {
                         || history.written.all("send").stream().anyMatch(send -> reachesBoth(send, earlier, line))));
     }
 
-    private static boolean drawsOnExcluded(String kind, Line line, History history) {
+    private static boolean drawsOnExcluded(Line line, History history) {
         return draws(line, history) && Names.areSeveral(line.get("from"))
-                && excluded(history).anyMatch(name -> name.startsWith(kind) && matches(line.get("from"), name));
+                && excluded(history).anyMatch(name -> matches(line.get("from"), name));
     }
 
     /** To Classic, a consumer's {@code *} matches any word of an excluded pattern. */
