@@ -24,7 +24,7 @@ func (a *AdvisoryBroker) publish(work *broker.Deferred, topic openwire.Destinati
 
 // replay builds and sends an advisory to one subscriber, if it listens.
 func (a *AdvisoryBroker) replay(work *broker.Deferred, to *broker.Consumer, topic openwire.Destination, build func() content) {
-	if to.Hears(topic) {
+	if to.SubscribesTo(topic) {
 		n := a.systemMessage(topic, to.Connection(), build())
 		n.Message.TargetConsumerID = to.Info().ConsumerID
 		to.Replay(work, n)

@@ -18,7 +18,7 @@ func (a *AdvisoryBroker) replayLocked(work *broker.Deferred, to *broker.Consumer
 	namesAny := func(start string) bool {
 		return slices.ContainsFunc(names, func(d openwire.Destination) bool { return strings.HasPrefix(d.Name, start) })
 	}
-	if to.Hears(masterBrokerTopic) {
+	if to.SubscribesTo(masterBrokerTopic) {
 		a.replayStartLocked(work, to)
 	}
 	if slices.Contains(names, connectionTopic) {

@@ -34,17 +34,17 @@ import (
 
 // A Broker is the set of destinations and the clients that use them.
 type Broker struct {
-	opts      Options
-	log       logrus.FieldLogger
-	rules     rules
-	routes    routes
-	listeners []Listener // fixed once started
-	storage   Storage
-	scheduler *queue
-	firing    chan struct{}       // locks the scheduler's jobs; may be held across a commit
-	sweeps    chan struct{}       // a semaphore for the queues that are expiring a batch of messages
-	nowhere   *destination        // counts the messages whose topic does not exist
-	producer  openwire.ProducerID // of the broker's own messages
+	opts          Options
+	log           logrus.FieldLogger
+	rules         rules
+	routes        routes
+	listeners     []Listener // fixed once started
+	storage       Storage
+	scheduler     *queue
+	schedulerLock chan struct{}       // locks the scheduler's jobs; may be held across a commit
+	sweeps        chan struct{}       // a semaphore for the queues that are expiring a batch of messages
+	noDestination *destination        // counts the messages whose topic does not exist
+	producer      openwire.ProducerID // of the broker's own messages
 
 	sequence      atomic.Uint64 // numbers queues, bodies and entries
 	published     atomic.Int64  // numbers the broker's own messages
@@ -85,14 +85,14 @@ type Broker struct {
 	pastCounters DestinationStats
 	recordBytes  int // of the destinations and subscriptions created since the disk became full
 
-	lifeMu  sync.Mutex // guards stopped and failure
-	stopped bool
-	failure error
-	ctx     context.Context // ends when the broker stops
-	cancel  context.CancelFunc
-	done    <-chan struct{} // ctx.Done()
-	failed  chan struct{}
-	work    sync.WaitGroup
+	lifeMu     sync.Mutex // guards stopped and failure
+	stopped    bool
+	failure    error
+	ctx        context.Context // ends when the broker stops
+	cancel     context.CancelFunc
+	done       <-chan struct{} // ctx.Done()
+	failed     chan struct{}
+	goroutines sync.WaitGroup
 }
 
 // New returns a broker that serves once Start has been called.
@@ -124,7 +124,7 @@ func New(opts Options) (*Broker, error) {
 		failoverHistories: map[openwire.ConnectionID]*commandHistory{},
 		durables:          map[durableKey]*queue{},
 		branches:          xsync.NewMapOf[openwire.XATransactionID, *transaction](),
-		firing:            make(chan struct{}, 1),
+		schedulerLock:     make(chan struct{}, 1),
 		overflows:         xsync.NewMapOf[store.QueueID, *queue](),
 		budget:            budget.New(opts.Limits.Memory, opts.Limits.Store, opts.Limits.Spill),
 		sweeps:            make(chan struct{}, budget.Sweeps),
@@ -133,7 +133,7 @@ func New(opts Options) (*Broker, error) {
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	b.done = b.ctx.Done()
 	b.spillPins = sync.OnceValue(b.createSpillPins)
-	b.nowhere = &destination{policy: &Policy{}, targets: &noRouteTargets}
+	b.noDestination = &destination{policy: &Policy{}, targets: &noRouteTargets}
 	return b, nil
 }
 
@@ -169,8 +169,8 @@ func (b *Broker) Start() error {
 	}
 	b.purgeRecovered(work)
 	for _, names := range b.opts.Destinations {
-		for _, name := range b.dotted(names).Members() {
-			d, err := b.obtain(work, name, nil)
+		for _, name := range b.normalizeName(names).Members() {
+			d, err := b.getOrCreate(work, name, nil)
 			if err != nil {
 				return err
 			}
@@ -188,7 +188,7 @@ func (b *Broker) Close() error {
 	b.stopped = true
 	b.cancel()
 	b.lifeMu.Unlock()
-	b.work.Wait()
+	b.goroutines.Wait()
 	b.network.stop()
 	for _, q := range b.allQueues() {
 		q.stop()
@@ -229,7 +229,7 @@ func (b *Broker) spawn(f func(*Deferred)) {
 	if b.stopped {
 		return
 	}
-	b.work.Go(func() {
+	b.goroutines.Go(func() {
 		work := b.NewDeferred()
 		defer work.Flush()
 		f(work)
@@ -255,7 +255,7 @@ func (b *Broker) stopping() bool {
 
 // write commits batch to the store, and then calls done, if any, with a new Deferred.
 func (b *Broker) write(batch *store.Batch, done Reply) {
-	b.storage.Committer.Commit(batch, b.outcome(done))
+	b.storage.Committer.Commit(batch, b.commitCallback(done))
 }
 
 // writeNew is write for a batch that counts against the store's budget, and that nobody waits for.
@@ -267,7 +267,7 @@ func (b *Broker) writeNew(batch *store.Batch) {
 }
 
 // commitCallback adapts done, which may be nil, to a store's callback. A failed write fails the broker.
-func (b *Broker) outcome(done Reply) func(error) {
+func (b *Broker) commitCallback(done Reply) func(error) {
 	return func(err error) {
 		b.budget.Written()
 		if err != nil {

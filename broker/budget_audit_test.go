@@ -18,9 +18,9 @@ func (b *Broker) AuditBudget() error {
 			case e.shared == nil:
 				held += memorySize(e.msg)
 			case e.msg.Destination != e.shared.msg.Destination:
-				held += placeBytes + messageBytes
+				held += entryBytes + messageBytes
 			default:
-				held += placeBytes
+				held += entryBytes
 			}
 			shared[e.shared] = true
 		}

@@ -60,7 +60,7 @@ func (b *Broker) entries(work *Deferred, list []*entry, p plan, staging bool) []
 		subscribers := b.candidates(work, d, m, !staging)
 		m = withoutRetainRequest(m)
 		for _, q := range subscribers {
-			if q.takes(d.policy, m) {
+			if q.accepts(d.policy, m) {
 				list = append(list, newEntry(q, d, m))
 			}
 		}
@@ -90,7 +90,7 @@ func setTiers(entries []*entry, m *openwire.Message) {
 		if e.tier != inStore {
 			continue
 		}
-		e.weight = weight
+		e.diskBytes = weight
 		if separate {
 			e.body = store.BodyID(m.MessageID.BrokerSequenceID)
 		}
@@ -108,9 +108,9 @@ func (ch *change) add(work *Deferred, p plan) {
 		defer ch.b.strictOrder.Unlock()
 	}
 	entries := ch.b.entries(work, work.arrivals[:0], p, false)
-	ch.announce(p, entries)
+	ch.noteArrival(p, entries)
 	reused := ch.b.reuseBody(entries, p)
-	work.refs = ch.place(work, work.refs[:0], entries, p.msg, p.msg.Destination)
+	work.refs = ch.enqueue(work, work.refs[:0], entries, p.msg, p.msg.Destination)
 	switch {
 	case len(work.refs) == 0:
 	case reused:
@@ -160,7 +160,7 @@ func isUnchanged(m *openwire.Message, body store.BodyID) bool {
 
 // enqueue adds the entries of one message to their queues, and appends the refs of the stored
 // ones to refs. sentTo is the message's own destination. m is nil if only the store has it.
-func (ch *change) place(
+func (ch *change) enqueue(
 	work *Deferred, refs []store.Ref, entries []*entry, m *openwire.Message, sentTo openwire.Destination,
 ) []store.Ref {
 	ch.b.charge(entries, m)
@@ -176,7 +176,7 @@ func (ch *change) place(
 			enqueued = ch.b.reenqueue(work, e, as)
 		}
 		if !enqueued {
-			e.discharge()
+			e.uncharge()
 			continue
 		}
 		if as == confirmed {
@@ -202,7 +202,7 @@ func (e *entry) refFor(sentTo openwire.Destination) store.Ref {
 // reenqueue recreates a queue that was deleted while e was on its way, and enqueues e there.
 func (b *Broker) reenqueue(work *Deferred, e *entry, as state) bool {
 	for e.q.sub == nil && !e.q.name.IsTemporary() {
-		d, err := b.obtain(work, e.q.name, nil)
+		d, err := b.getOrCreate(work, e.q.name, nil)
 		if err != nil {
 			break
 		}
@@ -216,7 +216,7 @@ func (b *Broker) reenqueue(work *Deferred, e *entry, as state) bool {
 }
 
 // noteArrival counts a message at its destinations, and notes the events that their policies ask for.
-func (ch *change) announce(p plan, entries []*entry) {
+func (ch *change) noteArrival(p plan, entries []*entry) {
 	for _, d := range p.destinations {
 		d.counters.enqueue(p.msg)
 		wanted := d.policy.Advisories

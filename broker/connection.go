@@ -69,7 +69,7 @@ type Connection struct {
 
 	// sessionsMu lets others list the consumers while a command holds mu. Changing
 	// sessions, or a session's consumers, takes both.
-	roster sync.Mutex
+	sessionsMu sync.Mutex
 
 	// mu orders the client's commands with the broker's own actions on its behalf.
 	mu                sync.Mutex
@@ -195,17 +195,17 @@ func (c *Connection) session(id int64) *session {
 		if s == nil {
 			s = &session{consumers: map[int64]*Consumer{}, producers: map[int64]*producer{}}
 		}
-		c.roster.Lock()
-		defer c.roster.Unlock()
+		c.sessionsMu.Lock()
+		defer c.sessionsMu.Unlock()
 		c.sessions[id] = s
 	}
 	return s
 }
 
-func (c *Connection) tidySession(id int64) {
+func (c *Connection) removeSessionIfEmpty(id int64) {
 	if s := c.sessions[id]; len(s.consumers)+len(s.producers) == 0 {
-		c.roster.Lock()
-		defer c.roster.Unlock()
+		c.sessionsMu.Lock()
+		defer c.sessionsMu.Unlock()
 		delete(c.sessions, id)
 		c.spareSession = s
 	}
@@ -227,7 +227,7 @@ func (c *Connection) closeSessions(work *Deferred, sessions map[int64]*session, 
 	for _, s := range sessions {
 		for _, consumer := range s.consumers {
 			consumer.halt()
-			if !consumer.urgent { // an urgent one is the client library's own, which lastDelivered does not cover
+			if !consumer.bypassesFullOutbox { // an urgent one is the client library's own, which lastDelivered does not cover
 				closing++
 			}
 		}
@@ -308,7 +308,7 @@ func (c *Connection) AddProducer(info *openwire.ProducerInfo) error {
 			return fmt.Errorf("%w: the connection has %d producers; close some or raise the limit", ErrLimit, limit)
 		}
 		info := new(*info)
-		info.Destination = c.b.dotted(info.Destination)
+		info.Destination = c.b.normalizeName(info.Destination)
 		p := &producer{info: info}
 		if !info.Destination.IsZero() {
 			var err error
@@ -335,7 +335,7 @@ func (c *Connection) producerDestinations(work *Deferred, name openwire.Destinat
 		if _, ok := c.b.destinations.Load(name); !ok && (name.IsTemporary() || c.b.service(name) != nil) {
 			continue // whether it exists is for each send to find
 		}
-		d, err := c.b.obtain(work, name, c)
+		d, err := c.b.getOrCreate(work, name, c)
 		if err != nil {
 			return nil, err
 		}
@@ -376,7 +376,7 @@ func (c *Connection) RemoveProducer(id openwire.ProducerID) error {
 func (c *Connection) removeProducer(work *Deferred, p *producer) {
 	id := p.info.ProducerID
 	delete(c.sessions[id.SessionID].producers, id.Value)
-	c.tidySession(id.SessionID)
+	c.removeSessionIfEmpty(id.SessionID)
 	c.countProducer(p, -1)
 	for _, d := range p.destinations {
 		d.producers.Add(-1)

@@ -81,10 +81,10 @@ func NewOutbox(wake func(), abort func(cause error)) *Outbox {
 // Send queues a command behind the deliveries made so far.
 func (o *Outbox) Send(work *Deferred, c openwire.Command) { o.push(work, Outgoing{Command: c}) }
 
-func (o *Outbox) push(work *Deferred, item Outgoing) { o.pushLent(work, item, loan{}) }
+func (o *Outbox) push(work *Deferred, item Outgoing) { o.pushWithLoan(work, item, loan{}) }
 
 // pushWithLoan is push that also ends l, unless it is zero, once the item is written or dropped.
-func (o *Outbox) pushLent(work *Deferred, item Outgoing, l loan) {
+func (o *Outbox) pushWithLoan(work *Deferred, item Outgoing, l loan) {
 	o.mu.Lock()
 	if l.b != nil {
 		o.lendLocked(&o.loans, l)

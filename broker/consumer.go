@@ -13,32 +13,32 @@ import (
 // which share its prefetch window.
 type Consumer struct {
 	// These are fixed before it is first dispatched to.
-	conn   *Connection
-	info   *openwire.ConsumerInfo
-	filter filter
-	own    *queue  // its subscription, if it consumes from topics
-	browse *browse // set if it is a browser
+	conn              *Connection
+	info              *openwire.ConsumerInfo
+	filter            filter
+	subscriptionQueue *queue  // its subscription, if it consumes from topics
+	browse            *browse // set if it is a browser
 	// bypassesFullOutbox lets the client's own temporary-destination advisories pass a
 	// full outbox, to stay ahead of the messages that name those destinations.
-	urgent bool
+	bypassesFullOutbox bool
 	// fixedPrefetch counts every outstanding message against the prefetch, seen or not.
 	fixedPrefetch bool
 
 	credit atomic.Int32 // how many more it may be sent; changed under mu
 
-	mu          sync.Mutex
-	halted      bool
-	closed      bool
-	prefetch    int32
-	unseen      int32 // outstanding messages that count against the prefetch
-	queues      map[*queue]*queueConsumer
-	resting     []*queueConsumer // the queues that found it without room, oldest first
-	rationed    *queueConsumer   // the last queue that found its share of memory used up
-	wantedMore  bool             // it has used up or exceeded its share since the last Broker.reclaim
-	outstanding outstanding
-	flags       flagAllowance
-	pull        pull
-	pace        *pace // nil unless a slow-consumer rule watches it
+	mu               sync.Mutex
+	halted           bool
+	closed           bool
+	prefetch         int32
+	unseen           int32 // outstanding messages that count against the prefetch
+	queues           map[*queue]*queueConsumer
+	waitingForRoom   []*queueConsumer // the queues that found it without room, oldest first
+	waitingForMemory *queueConsumer   // the last queue that found its share of memory used up
+	wantedMore       bool             // it has used up or exceeded its share since the last Broker.reclaim
+	outstanding      outstanding
+	flags            flagAllowance
+	pull             pull
+	pace             *pace // nil unless a slow-consumer rule watches it
 }
 
 // Info returns the consumer's ConsumerInfo. Do not change it.
@@ -48,7 +48,7 @@ func (c *Consumer) Info() *openwire.ConsumerInfo { return c.info }
 func (c *Consumer) Connection() *Connection { return c.conn }
 
 func (c *Consumer) hasRoom() bool {
-	return c.credit.Load() > 0 && (c.urgent || !c.conn.outbox.full.Load())
+	return c.credit.Load() > 0 && (c.bypassesFullOutbox || !c.conn.outbox.full.Load())
 }
 
 // updateCreditLocked must follow any change to the prefetch window.
@@ -81,15 +81,15 @@ func (c *Consumer) watchForRoomLocked() (full bool) {
 }
 
 // serveWhenRoom has qc served again when c has room. It reports false if c has room now.
-func (c *Consumer) rest(qc *queueConsumer) bool {
+func (c *Consumer) serveWhenRoom(qc *queueConsumer) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if full := c.watchForRoomLocked(); !full {
 		return false
 	}
-	if !qc.resting {
-		qc.resting = true
-		c.resting = append(c.resting, qc)
+	if !qc.waitsForRoom {
+		qc.waitsForRoom = true
+		c.waitingForRoom = append(c.waitingForRoom, qc)
 	}
 	return true
 }
@@ -109,7 +109,7 @@ func (c *Consumer) resume(work *Deferred) {
 func (c *Consumer) serveAfterAck(qc *queueConsumer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.rationed = qc
+	c.waitingForMemory = qc
 	c.wantedMore = true
 }
 
@@ -117,23 +117,23 @@ func (c *Consumer) serveAfterAck(qc *queueConsumer) {
 func (c *Consumer) takeNextToServe() *queueConsumer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if qc := c.rationed; qc != nil && c.outstanding.bytes < c.conn.b.budget.Memory.Share() {
-		c.rationed = nil
+	if qc := c.waitingForMemory; qc != nil && c.outstanding.bytes < c.conn.b.budget.Memory.Share() {
+		c.waitingForMemory = nil
 		return qc
 	}
-	if len(c.resting) == 0 {
+	if len(c.waitingForRoom) == 0 {
 		return nil
 	}
 	if full := c.watchForRoomLocked(); full {
 		return nil
 	}
-	qc := c.resting[0]
-	c.resting[0] = nil
-	qc.resting = false
-	if len(c.resting) == 1 {
-		c.resting = c.resting[:0]
+	qc := c.waitingForRoom[0]
+	c.waitingForRoom[0] = nil
+	qc.waitsForRoom = false
+	if len(c.waitingForRoom) == 1 {
+		c.waitingForRoom = c.waitingForRoom[:0]
 	} else {
-		c.resting = c.resting[1:]
+		c.waitingForRoom = c.waitingForRoom[1:]
 	}
 	return qc
 }
@@ -167,7 +167,7 @@ func (c *Consumer) hasUsedMemoryShare() bool {
 func (c *Consumer) sendLocked(work *Deferred, m *openwire.Message, firstInGroup bool, lent loan) {
 	delivery := Outgoing{Consumer: c, Message: m, FirstInGroup: firstInGroup}
 	if !c.conn.IsBroker() {
-		delivery.Message = c.conn.b.routes.shown(m)
+		delivery.Message = c.conn.b.routes.consumerView(m)
 	}
 	if delivery.Message != m {
 		delivery.from = new(m.Destination)
@@ -175,7 +175,7 @@ func (c *Consumer) sendLocked(work *Deferred, m *openwire.Message, firstInGroup 
 	c.unseen++
 	c.pull.close()
 	c.updateCreditLocked()
-	c.conn.outbox.pushLent(work, delivery, lent)
+	c.conn.outbox.pushWithLoan(work, delivery, lent)
 }
 
 // link records qc. It reports false if c is closing or is at that queue already.
@@ -198,7 +198,7 @@ func (c *Consumer) unlink(qc *queueConsumer) {
 	delete(c.queues, qc.q)
 }
 
-func (c *Consumer) attached() []*queueConsumer {
+func (c *Consumer) queueConsumers() []*queueConsumer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	all := make([]*queueConsumer, 0, len(c.queues))
@@ -298,7 +298,7 @@ func (c *Consumer) openPull(timeoutMillis int64) (number int, ok bool) {
 // may be waiting for room in the outbox, being read from disk or, if sync is set, being written to it.
 func (c *Consumer) answerPull(work *Deferred, number int, sync bool) {
 	var unserved, blocked, arriving bool
-	for _, qc := range c.attached() {
+	for _, qc := range c.queueConsumers() {
 		qc.q.mu.Lock()
 		if qc.q.waiting > 0 && !qc.q.suspendedLocked() && !qc.q.exclusive.excludes(qc) {
 			unserved = unserved || qc.prev == nil || c.conn.outbox.full.Load() // it has yet to be served

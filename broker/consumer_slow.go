@@ -91,7 +91,7 @@ func (qc *queueConsumer) slowEventLocked(rule SlowRule) SlowConsumerEvent {
 	s, q := qc.slow, qc.q
 	if s.destination.IsZero() {
 		s.destination = q.name
-		if q.sub != nil && q.sub.lastTopic != nil && q.sub.lastTopic != q.b.nowhere {
+		if q.sub != nil && q.sub.lastTopic != nil && q.sub.lastTopic != q.b.noDestination {
 			s.destination = q.sub.lastTopic.name
 		}
 	}
@@ -146,7 +146,7 @@ func (qc *queueConsumer) caughtUpLocked(work *Deferred) {
 	if qc.slow.flag != SlowByPrefetch {
 		return
 	}
-	if waits := qc.c.rest(qc); !waits {
+	if waits := qc.c.serveWhenRoom(qc); !waits {
 		qc.endEpisodeLocked(work, &qc.slow.flag)
 	}
 }

@@ -34,7 +34,7 @@ func (c *Connection) AddConsumer(info *openwire.ConsumerInfo, accept func(*openw
 			return err
 		}
 		if err := c.start(work, consumer, info.PrefetchSize); err != nil {
-			consumer.leave(work, NoneDelivered, false)
+			consumer.detachAll(work, NoneDelivered, false)
 			return err
 		}
 		return nil
@@ -50,7 +50,7 @@ func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*open
 		return nil, fmt.Errorf("%w: the connection has %d consumers; close some or raise the limit", ErrLimit, limit)
 	}
 	info := *given
-	info.Destination = c.b.dotted(given.Destination)
+	info.Destination = c.b.normalizeName(given.Destination)
 	if err := c.readable(&info); err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*open
 		info.ClientID = c.info.ClientID
 	}
 	consumer := &Consumer{conn: c, info: &info, prefetch: info.PrefetchSize, filter: filter{selector: sel, accept: accept}}
-	consumer.urgent = info.ConsumerID.SessionID == -1 && isAdvisory(info.Destination)
+	consumer.bypassesFullOutbox = info.ConsumerID.SessionID == -1 && isAdvisory(info.Destination)
 	if info.NoLocal && info.Destination.IsTopic() {
 		consumer.filter.notFrom = c.info.ConnectionID
 	}
@@ -117,7 +117,7 @@ func (c *Connection) mayConsumeTemporary(name openwire.Destination) bool {
 		return !name.IsWildcard()
 	}
 	d, ok := c.b.destinations.Load(name)
-	return !ok || d.owner == nil || d.owner.opts.Bridge && c.mayStandInFor(d.owner)
+	return !ok || d.owner == nil || d.owner.opts.Bridge && c.mayActFor(d.owner)
 }
 
 // prefetchFor applies the policy's prefetch where the client asks for its own default.
@@ -177,9 +177,9 @@ func (c *Connection) start(work *Deferred, consumer *Consumer, askedPrefetch int
 		return err
 	}
 	s := c.session(info.ConsumerID.SessionID)
-	c.roster.Lock()
+	c.sessionsMu.Lock()
 	s.consumers[info.ConsumerID.Value] = consumer
-	c.roster.Unlock()
+	c.sessionsMu.Unlock()
 	c.consumers++
 	c.b.emit(work, ConsumerEvent{Consumer: consumer})
 	if info.Browser {
@@ -192,7 +192,7 @@ func (c *Connection) start(work *Deferred, consumer *Consumer, askedPrefetch int
 // consumer does. A virtual topic's queue is created all the same, since it must exist to collect anything.
 func (b *Broker) skipsAutoCreate(info *openwire.ConsumerInfo, name openwire.Destination) bool {
 	if name.IsWildcard() {
-		return !b.routes.collects(name)
+		return !b.routes.isWildcardConsumerQueue(name)
 	}
 	feeds := func(v *virtualTopic) bool { return v.feeds(name) }
 	return info.Destination.IsComposite() && !name.IsTemporary() && !slices.ContainsFunc(b.routes.virtualTopics, feeds)
@@ -202,7 +202,7 @@ func (c *Connection) createForConsumer(work *Deferred, info *openwire.ConsumerIn
 	if isAdvisory(name) || c.b.skipsAutoCreate(info, name) {
 		return nil
 	}
-	_, err := c.b.obtain(work, name, c)
+	_, err := c.b.getOrCreate(work, name, c)
 	return err
 }
 
@@ -211,7 +211,7 @@ func (b *Broker) consume(work *Deferred, c *Consumer, name openwire.Destination)
 	b.cacheSelector(c, name)
 	b.replayVirtual(work, c, name)
 	for !name.IsWildcard() && !b.skipsAutoCreate(c.info, name) { // a queue may be removed as idle at this moment
-		d, err := b.obtain(work, name, c.conn)
+		d, err := b.getOrCreate(work, name, c.conn)
 		if err != nil {
 			return err
 		}
@@ -223,7 +223,7 @@ func (b *Broker) consume(work *Deferred, c *Consumer, name openwire.Destination)
 	defer b.mu.Unlock()
 	b.patterns.addConsumer(name.Name, c)
 	for _, d := range b.patterns.matching(name) {
-		if b.routes.reads(name, d) {
+		if b.routes.consumesFrom(name, d) {
 			d.queue.attach(work, c)
 		}
 	}
@@ -252,17 +252,17 @@ func (c *Connection) RemoveConsumer(id openwire.ConsumerID, lastDelivered int64)
 // removeConsumer closes a consumer. shared says that lastDelivered is the highest among several consumers.
 func (c *Connection) removeConsumer(work *Deferred, consumer *Consumer, lastDelivered int64, shared bool) {
 	id := consumer.info.ConsumerID
-	c.roster.Lock()
+	c.sessionsMu.Lock()
 	delete(c.sessions[id.SessionID].consumers, id.Value)
-	c.roster.Unlock()
-	c.tidySession(id.SessionID)
+	c.sessionsMu.Unlock()
+	c.removeSessionIfEmpty(id.SessionID)
 	c.consumers--
-	consumer.leave(work, lastDelivered, shared)
+	consumer.detachAll(work, lastDelivered, shared)
 	c.b.emit(work, ConsumerEvent{Consumer: consumer, Removed: true})
 }
 
 // detachAll halts c, and takes it off all its queues and its subscription.
-func (c *Consumer) leave(work *Deferred, lastDelivered int64, shared bool) {
+func (c *Consumer) detachAll(work *Deferred, lastDelivered int64, shared bool) {
 	b := c.conn.b
 	c.halt()
 	if c.browse != nil {
@@ -275,16 +275,16 @@ func (c *Consumer) leave(work *Deferred, lastDelivered int64, shared bool) {
 		}
 		b.uncacheSelector(c, name)
 	}
-	if c.own != nil && c.own.sub.durable == nil {
-		b.subscriptions.remove(c.own)
-		c.own.drop(work)
+	if c.subscriptionQueue != nil && c.subscriptionQueue.sub.durable == nil {
+		b.subscriptions.remove(c.subscriptionQueue)
+		c.subscriptionQueue.drop(work)
 	}
 	unacked := c.takeUnacked(lastDelivered, shared)
-	for _, qc := range c.attached() {
+	for _, qc := range c.queueConsumers() {
 		qc.q.detach(work, qc, unacked[qc.q])
 	}
-	if c.own != nil && c.own.sub.durable != nil {
-		b.deactivate(c.own)
+	if c.subscriptionQueue != nil && c.subscriptionQueue.sub.durable != nil {
+		b.deactivate(c.subscriptionQueue)
 	}
 }
 
@@ -333,7 +333,7 @@ func (f *filter) selective() bool {
 }
 
 func (f *filter) wants(b *Broker, m *openwire.Message) bool {
-	return f.admits(m) && (f.selector == nil || b.selects(f.selector, b.routes.shown(m)))
+	return f.admits(m) && (f.selector == nil || b.selects(f.selector, b.routes.consumerView(m)))
 }
 
 // admits applies all but the selector.

@@ -36,7 +36,7 @@ func isAdvisory(name openwire.Destination) bool {
 }
 
 // getOrCreate returns the destination, creating it if need be. by is nil when the broker itself asks.
-func (b *Broker) obtain(work *Deferred, name openwire.Destination, by *Connection) (*destination, error) {
+func (b *Broker) getOrCreate(work *Deferred, name openwire.Destination, by *Connection) (*destination, error) {
 	if d, ok := b.destinations.Load(name); ok {
 		return d, nil
 	}
@@ -100,7 +100,7 @@ func (b *Broker) registerLocked(work *Deferred, d *destination, info *openwire.D
 	}
 	b.emit(work, DestinationEvent{Info: info, Connection: by})
 	if d.name.Kind == openwire.KindQueue {
-		namedOnly := b.routes.collects(d.name)
+		namedOnly := b.routes.isWildcardConsumerQueue(d.name)
 		for _, c := range b.patterns.consumersOf(d.name.Name) {
 			if !namedOnly || slices.Contains(c.info.Destination.Members(), d.name) {
 				d.queue.attach(work, c)
@@ -162,7 +162,7 @@ func (b *Broker) deleteMirrorLocked(work *Deferred, queue openwire.Destination) 
 // belongs to this connection, and goes with it.
 func (c *Connection) AddDestination(info *openwire.DestinationInfo) error {
 	return c.do(func(work *Deferred) error {
-		names, err := c.allowMembers("create", Admin, c.b.dotted(info.Destination))
+		names, err := c.allowMembers("create", Admin, c.b.normalizeName(info.Destination))
 		if err != nil {
 			return err
 		}
@@ -177,7 +177,7 @@ func (c *Connection) AddDestination(info *openwire.DestinationInfo) error {
 			if err != nil {
 				return err
 			}
-			c.b.keepTopic(d)
+			c.b.storeTopic(d)
 		}
 		return nil
 	})
@@ -196,7 +196,7 @@ func (c *Connection) deleteBridgeCopy(work *Deferred, name openwire.Destination)
 
 // storeTopic stores a topic that was created explicitly. One that was created
 // automatically holds nothing, and is not worth a record.
-func (b *Broker) keepTopic(d *destination) {
+func (b *Broker) storeTopic(d *destination) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if d.name.Kind != openwire.KindTopic || d.record != 0 || b.storage.Store == nil {
@@ -217,7 +217,7 @@ func members(name openwire.Destination) ([]openwire.Destination, error) {
 }
 
 // forEachMatching calls visit with each existing destination that a plain, wildcard or composite name stands for.
-func (b *Broker) existing(name openwire.Destination, visit func(*destination)) {
+func (b *Broker) forEachMatching(name openwire.Destination, visit func(*destination)) {
 	for _, member := range name.Members() {
 		if member.IsWildcard() {
 			for _, d := range b.patterns.matching(member) {
@@ -239,13 +239,13 @@ func (b *Broker) consumerCount(d *destination) int {
 // ConsumerCount sums the consumers, browsers and durable subscriptions of the
 // destinations that name matches.
 func (b *Broker) ConsumerCount(name openwire.Destination) (n int) {
-	b.existing(name, func(d *destination) { n += b.consumerCount(d) })
+	b.forEachMatching(name, func(d *destination) { n += b.consumerCount(d) })
 	return n
 }
 
 // ProducerCount sums the producers of the destinations that name matches.
 func (b *Broker) ProducerCount(name openwire.Destination) (n int) {
-	b.existing(name, func(d *destination) { n += int(d.producers.Load()) })
+	b.forEachMatching(name, func(d *destination) { n += int(d.producers.Load()) })
 	return n
 }
 
@@ -351,7 +351,7 @@ func (p *patterns) consumersOf(queueName string) (found []*Consumer) {
 }
 
 // normalizeName returns a client's name for a destination with dots in place of Options.PathSeparator.
-func (b *Broker) dotted(name openwire.Destination) openwire.Destination {
+func (b *Broker) normalizeName(name openwire.Destination) openwire.Destination {
 	separator := b.opts.PathSeparator
 	if separator == "" || name.IsTemporary() || !strings.Contains(name.Name, separator) {
 		return name
@@ -362,7 +362,7 @@ func (b *Broker) dotted(name openwire.Destination) openwire.Destination {
 	}
 	var names []string
 	for _, member := range name.Members() {
-		member = b.dotted(member)
+		member = b.normalizeName(member)
 		if member.Kind == name.Kind {
 			names = append(names, member.Name)
 		} else {

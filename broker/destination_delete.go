@@ -11,7 +11,7 @@ import (
 // pattern or a list stands for no others. One that is in use is refused, unless info.Timeout is set.
 func (c *Connection) RemoveDestination(info *openwire.DestinationInfo) error {
 	info = new(*info)
-	info.Destination = c.b.dotted(info.Destination)
+	info.Destination = c.b.normalizeName(info.Destination)
 	return c.do(func(work *Deferred) error {
 		// Check rights first, or a refusal would reveal which destinations exist.
 		if _, err := c.allowMembers("delete", Admin, info.Destination); err != nil {
@@ -113,7 +113,7 @@ func (b *Broker) purgeTopic(work *Deferred, topic openwire.Destination, subscrip
 		ch := &change{b: b}
 		collect := func(e *entry) {
 			if e.state != inFlight && e.seq <= upTo && e.msg.Destination == topic {
-				q.holdLocked(e)
+				q.markInFlightLocked(e)
 				ch.remove(e)
 			}
 		}

@@ -40,7 +40,7 @@ func (b *Broker) Destinations(name openwire.Destination) (all []DestinationStats
 			add(d)
 		}
 	} else {
-		b.existing(name, add)
+		b.forEachMatching(name, add)
 	}
 	slices.SortFunc(all, func(a, b DestinationStats) int {
 		return cmp.Or(cmp.Compare(a.Destination.Kind, b.Destination.Kind), cmp.Compare(a.Destination.Name, b.Destination.Name))
@@ -110,7 +110,7 @@ type ConsumerStats struct {
 // Stats returns the consumer's state.
 func (c *Consumer) Stats() ConsumerStats {
 	s := ConsumerStats{Consumer: c}
-	for _, qc := range c.attached() {
+	for _, qc := range c.queueConsumers() {
 		qc.q.mu.Lock()
 		s.Pending += qc.q.waiting
 		if qc.q.sub != nil {
@@ -142,8 +142,8 @@ func (b *Broker) Connections() []*Connection {
 
 // Consumers returns the connection's consumers and browsers, in no order. Any goroutine may call it.
 func (c *Connection) Consumers() (all []*Consumer) {
-	c.roster.Lock()
-	defer c.roster.Unlock()
+	c.sessionsMu.Lock()
+	defer c.sessionsMu.Unlock()
 	for _, s := range c.sessions {
 		all = slices.AppendSeq(all, maps.Values(s.consumers))
 	}

@@ -19,12 +19,12 @@ import (
 
 // routes are the virtual destinations. Their definitions never change.
 type routes struct {
-	virtualTopics []*virtualTopic
-	bySource      byKind[wildcard.Trie[*composite]]
-	byTarget      byKind[wildcard.Trie[*composite]]
-	mirror        *Mirror
-	keeping       []*virtualTopic // those with KeepDestination
-	chained       bool            // a message may be forwarded twice
+	virtualTopics   []*virtualTopic
+	bySource        byKind[wildcard.Trie[*composite]]
+	byTarget        byKind[wildcard.Trie[*composite]]
+	mirror          *Mirror
+	keepDestination []*virtualTopic // those with KeepDestination
+	chained         bool            // a message may be forwarded twice
 }
 
 type composite struct {
@@ -41,7 +41,7 @@ func newRoutes(opts Options) (routes, error) {
 		v := newVirtualTopic(each)
 		r.virtualTopics = append(r.virtualTopics, v)
 		if v.KeepDestination {
-			r.keeping = append(r.keeping, v)
+			r.keepDestination = append(r.keepDestination, v)
 		}
 	}
 	for i, each := range opts.Composites {
@@ -101,21 +101,21 @@ func (r *routes) removeQueue(d *destination) {
 
 // isWildcardConsumerQueue reports whether a name with a wildcard, such as Consumer.A.VirtualTopic.>, is
 // a real queue that virtual topics fill. Only consumers of exactly that name read it.
-func (r *routes) collects(name openwire.Destination) bool {
+func (r *routes) isWildcardConsumerQueue(name openwire.Destination) bool {
 	return name.IsWildcard() && slices.ContainsFunc(r.virtualTopics, func(v *virtualTopic) bool {
 		return v.feeds(name) && v.hasPrefixSegments(name)
 	})
 }
 
 // consumesFrom reports whether a consumer of a name that matches d gets messages from d.
-func (r *routes) reads(name openwire.Destination, d *destination) bool {
-	return name == d.name || !r.collects(d.name)
+func (r *routes) consumesFrom(name openwire.Destination, d *destination) bool {
+	return name == d.name || !r.isWildcardConsumerQueue(d.name)
 }
 
 // consumerView returns m as consumers and their selectors see it. The broker itself and
 // its bridges know a copy by its queue, or they would send it through the topic again.
-func (r *routes) shown(m *openwire.Message) *openwire.Message {
-	for _, v := range r.keeping {
+func (r *routes) consumerView(m *openwire.Message) *openwire.Message {
+	for _, v := range r.keepDestination {
 		topic := m.OriginalDestination
 		if topic.Kind == openwire.KindTopic && wildcard.Match(v.Pattern, topic.Name) && v.copies(topic.Name, m.Destination) {
 			c := *m

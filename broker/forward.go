@@ -53,7 +53,7 @@ type ForwarderLink struct {
 
 // OpenForwarder attaches a link to the named Forwarder. The name must stand for the
 // same peer after a restart. In-doubt messages become ready to Take again.
-func (b *Broker) OpenCourier(name string, link ForwarderLink) (*Forwarder, error) {
+func (b *Broker) OpenForwarder(name string, link ForwarderLink) (*Forwarder, error) {
 	fwd := b.forwarder(name)
 	fwd.mu.Lock()
 	defer fwd.mu.Unlock()

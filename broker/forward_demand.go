@@ -33,7 +33,7 @@ func (c *Connection) AddDemand(info *openwire.ConsumerInfo, forwarder *Forwarder
 			static:    len(info.NetworkConsumerPath) < len(info.BrokerPath),
 		}
 		if err := c.start(work, consumer, consumer.prefetch); err != nil {
-			consumer.leave(work, NoneDelivered, false)
+			consumer.detachAll(work, NoneDelivered, false)
 			return err
 		}
 		return nil
@@ -292,7 +292,7 @@ func (r *redistribution) review(work *Deferred) {
 }
 
 // isBlocked reports, without looking at any message, that a bridge can be given none.
-func (r *redistribution) shut(qc *queueConsumer) bool {
+func (r *redistribution) isBlocked(qc *queueConsumer) bool {
 	if !qc.window.hasRoomLocked(qc.c) {
 		return true
 	}
@@ -302,7 +302,7 @@ func (r *redistribution) shut(qc *queueConsumer) bool {
 
 // admit decides whether e, which a bridge's selector matches, may leave over that bridge
 // now. If it may only leave later, admit arranges for review to offer it again.
-func (r *redistribution) lets(qc *queueConsumer, e *entry) bool {
+func (r *redistribution) admit(qc *queueConsumer, e *entry) bool {
 	d, m, policy := qc.filter.demand, e.msg, r.q.policy
 	delayed, onward := policy.RedistributionDelay != nil, d.mayForward(m)
 	switch {

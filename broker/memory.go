@@ -16,7 +16,7 @@ import (
 
 const (
 	// entryBytes is the memory of an entry and its slot. A message's Size includes one.
-	placeBytes = 160
+	entryBytes = 160
 	// messageBytes is the memory of an openwire.Message, without what it points to.
 	messageBytes = 512
 	// storedOverhead is roughly what a message's headers and keys take on disk.
@@ -92,7 +92,7 @@ func (b *Broker) charge(entries []*entry, m *openwire.Message) {
 	}
 	for _, e := range entries {
 		e.shared = shared
-		e.cost = placeBytes
+		e.cost = entryBytes
 		if e.msg != m {
 			e.cost += messageBytes // it was readdressed
 		}
@@ -111,12 +111,12 @@ func (e *entry) charge() {
 func (e *entry) chargeShared(s *sharedBody) {
 	s.holders.Add(1)
 	e.shared = s
-	e.cost = placeBytes
-	s.b.budget.Memory.Hold(placeBytes)
+	e.cost = entryBytes
+	s.b.budget.Memory.Hold(entryBytes)
 }
 
 // uncharge undoes charge or chargeShared.
-func (e *entry) discharge() {
+func (e *entry) uncharge() {
 	e.q.b.budget.Memory.Release(int64(e.cost))
 	e.shared.release()
 	e.cost = 0
@@ -200,20 +200,20 @@ func (q *queue) dropBodyLocked(e *entry) loan {
 
 // restoreBodyLocked undoes dropBodyLocked, given a copy of the message.
 func (q *queue) restoreBodyLocked(e *entry, withBody *openwire.Message) {
-	q.replaceMessageLocked(e, e.whole(withBody))
+	q.replaceMessageLocked(e, e.messageWithBody(withBody))
 	e.bodyless = false
 	q.bodyless--
 }
 
 func (q *queue) replaceMessageLocked(e *entry, m *openwire.Message) {
 	q.bytes[inMemory].Add(int64(m.Size() - e.msg.Size()))
-	e.discharge()
+	e.uncharge()
 	e.msg = m
 	e.charge()
 }
 
 // messageWithBody returns a bodyless entry's message again, given a copy that has the body.
-func (e *entry) whole(withBody *openwire.Message) *openwire.Message {
+func (e *entry) messageWithBody(withBody *openwire.Message) *openwire.Message {
 	m := *withBody
 	m.RedeliveryCounter = e.msg.RedeliveryCounter
 	m.Destination, m.OriginalDestination = e.msg.Destination, e.msg.OriginalDestination
@@ -277,7 +277,7 @@ func (b *Broker) favourOne(work *Deferred) {
 				c.mu.Lock()
 				if c.wantedMore && c.credit.Load() > 0 && c.outstanding.bytes > most {
 					favoured = c
-					waitsAt = c.rationed
+					waitsAt = c.waitingForMemory
 					most = c.outstanding.bytes
 				}
 				c.wantedMore = false
@@ -318,7 +318,7 @@ func (q *queue) unloadReadyLocked() {
 	for i := range q.lists {
 		l := &q.lists[i]
 		for _, s := range l.slots[l.firstReady(0):] {
-			if e := s.entry; e != nil && e.state == ready && e.tier != inMemory && e.wanted == 0 {
+			if e := s.entry; e != nil && e.state == ready && e.tier != inMemory && e.matchCount == 0 {
 				entries = append(entries, e)
 			}
 		}

@@ -32,9 +32,9 @@ func (o Operator) do(f func(*Deferred) error) error {
 		o.b.lifeMu.Unlock()
 		return ErrUnavailable
 	}
-	o.b.work.Add(1)
+	o.b.goroutines.Add(1)
 	o.b.lifeMu.Unlock()
-	defer o.b.work.Done()
+	defer o.b.goroutines.Done()
 	work := o.b.NewDeferred()
 	defer work.Flush()
 	return f(work)
@@ -107,9 +107,9 @@ func (o Operator) Create(name openwire.Destination) error {
 		return err
 	}
 	return o.doAndSync(func(work *Deferred) error {
-		d, err := o.b.obtain(work, name, o.connection(work))
+		d, err := o.b.getOrCreate(work, name, o.connection(work))
 		if err == nil {
-			o.b.keepTopic(d)
+			o.b.storeTopic(d)
 		}
 		return err
 	})

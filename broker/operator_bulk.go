@@ -126,7 +126,7 @@ func (x *bulkRun) selectLocked(e *entry) {
 		countSkipped(&x.progress.Stranded)
 		return
 	default:
-		x.q.holdLocked(e)
+		x.q.markInFlightLocked(e)
 		g.entry = e
 	}
 	x.selected = append(x.selected, g)
@@ -211,7 +211,7 @@ func (x *bulkRun) deliver(ch *change, g selectedMessage) (bool, error) {
 	if x.Action == Retry && m.Destination.IsQueue() {
 		// Its composites and mirrors had their copies the first time.
 		var d *destination
-		d, err = x.b.obtain(x.work, m.Destination, nil)
+		d, err = x.b.getOrCreate(x.work, m.Destination, nil)
 		p.destinations = []*destination{d}
 	} else {
 		p, err = x.b.route(x.work, m, nil)
@@ -221,7 +221,7 @@ func (x *bulkRun) deliver(ch *change, g selectedMessage) (bool, error) {
 	}
 	if limitErr := x.b.checkLimits(p, nil); limitErr != nil {
 		// A move within the store takes no more of it, and may be the cure for a full one.
-		onlyStoreLimit := limitErr.in == inStore && limitErr.whose != itsOwn
+		onlyStoreLimit := limitErr.in == inStore && limitErr.owner != destinationLimit
 		if x.Action == Copy || !onlyStoreLimit || x.b.storage.Store.TooFullToMove() {
 			return false, limitErr
 		}

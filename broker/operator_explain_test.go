@@ -25,7 +25,7 @@ func (r *rig) demandIn() {
 	p.Connection, err = r.Connect(p.deferred, broker.ConnectOptions{Info: &openwire.ConnectionInfo{ConnectionID: "ID:bridge", ClientID: "bridge"}, Outbox: p.outbox, Bridge: true})
 	r.check(err)
 	r.peers = append(r.peers, p)
-	forwarder, err := r.OpenCourier("far", broker.ForwarderLink{Wake: func() {}})
+	forwarder, err := r.OpenForwarder("far", broker.ForwarderLink{Wake: func() {}})
 	r.check(err)
 	p.must(p.AddDemand(&openwire.ConsumerInfo{
 		ConsumerID: openwire.ConsumerID{ConnectionID: "ID:bridge", SessionID: 1, Value: 1}, Destination: inbound, PrefetchSize: 100, NetworkSubscription: true,

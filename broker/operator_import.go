@@ -145,7 +145,7 @@ func (o Operator) unpackForDestination(work *Deferred, in Import) ([]importedMes
 	if err != nil {
 		return nil, err
 	}
-	o.b.keepTopic(d)
+	o.b.storeTopic(d)
 	imported := make([]importedMessage, len(in.Messages))
 	for i, encoded := range in.Messages {
 		m, err := decodeImported(encoded)
@@ -168,7 +168,7 @@ func (o Operator) importedDestination(work *Deferred, name openwire.Destination)
 			return nil, err
 		}
 	}
-	return o.b.obtain(work, name, o.connection(work))
+	return o.b.getOrCreate(work, name, o.connection(work))
 }
 
 func (o Operator) unpackForSubscription(work *Deferred, in Import) ([]importedMessage, error) {
@@ -326,7 +326,7 @@ func (o Operator) storeImported(work *Deferred, source string, imported []import
 		}
 		entries := []*entry{newEntry(p.subscription, p.destinations[0], p.msg)}
 		setTiers(entries, p.msg)
-		if refs := ch.place(work, nil, entries, p.msg, p.msg.Destination); len(refs) > 0 {
+		if refs := ch.enqueue(work, nil, entries, p.msg, p.msg.Destination); len(refs) > 0 {
 			ch.batch.Add(p.msg, refs...)
 		}
 	}
@@ -391,7 +391,7 @@ func (o Operator) newReceipt(work *Deferred, source string, imported []importedM
 	if err := m.Validate(); err != nil {
 		return plan{}, refuse(ErrInvalid, "the source's name is too long: %w", err)
 	}
-	d, err := o.b.obtain(work, receiptQueue, nil)
+	d, err := o.b.getOrCreate(work, receiptQueue, nil)
 	if err != nil {
 		return plan{}, err
 	}

@@ -289,8 +289,8 @@ func (o Operator) backlogs() []*queue {
 	queues := o.b.allQueues()
 	for _, conn := range o.b.Connections() {
 		for _, c := range conn.Consumers() {
-			if c.own != nil && c.own.sub.durable == nil {
-				queues = append(queues, c.own)
+			if c.subscriptionQueue != nil && c.subscriptionQueue.sub.durable == nil {
+				queues = append(queues, c.subscriptionQueue)
 			}
 		}
 	}
@@ -301,7 +301,7 @@ func (o Operator) backlogs() []*queue {
 func (o Operator) Space() (all []SpaceUse) {
 	for _, q := range o.backlogs() {
 		if stored, spilled := q.bytes[inStore].Load(), q.bytes[inSpill].Load(); stored+spilled > 0 {
-			kind, name := q.holder()
+			kind, name := q.kindAndName()
 			all = append(all, SpaceUse{Kind: kind, Name: name, Messages: q.size(), StoreBytes: stored, SpillBytes: spilled})
 		}
 	}
@@ -317,7 +317,7 @@ func (o Operator) Space() (all []SpaceUse) {
 			}
 			staged.Messages++
 			if i := slices.IndexFunc(s.entries, func(e *entry) bool { return e.tier == inStore }); i >= 0 {
-				staged.StoreBytes += int64(s.entries[i].weight)
+				staged.StoreBytes += int64(s.entries[i].diskBytes)
 			}
 		}
 	})
@@ -330,7 +330,7 @@ func (o Operator) Space() (all []SpaceUse) {
 	return all
 }
 
-func (q *queue) holder() (kind, name string) {
+func (q *queue) kindAndName() (kind, name string) {
 	switch {
 	case q.isScheduler():
 		return "scheduler", "scheduled messages"

@@ -104,14 +104,14 @@ func (c *Connection) MaySeeSelectors(name openwire.Destination) bool {
 // its Forwarder, so an unconfirmed Forward may have been sent under another login.
 func (c *Connection) MayForward(fw *Forward) error {
 	name := fw.window.q.name
-	if name.IsTemporary() && fw.consumer != nil && !c.mayStandInFor(fw.consumer.conn) {
+	if name.IsTemporary() && fw.consumer != nil && !c.mayActFor(fw.consumer.conn) {
 		return c.deny("read", name, fmt.Errorf("%w: %s belongs to another user's bridge", ErrDenied, name))
 	}
 	return c.allow(Read, name)
 }
 
 // mayActFor reports whether a bridge may take the replies that are meant for another bridge's peer.
-func (c *Connection) mayStandInFor(other *Connection) bool {
+func (c *Connection) mayActFor(other *Connection) bool {
 	return c.opts.Login == nil || c.opts.Login.IsTrustedBridge() || c.info.UserName == other.info.UserName
 }
 

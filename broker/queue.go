@@ -12,15 +12,15 @@ import (
 // A queue is a backlog and the consumers that share it.
 type queue struct {
 	// These are fixed at creation.
-	b        *Broker
-	id       store.QueueID
-	name     openwire.Destination // for a subscription, what it subscribed to
-	policy   *Policy
-	dest     *destination  // nil for a subscription
-	sub      *subscription // nil unless it is fed by topics
-	stored   bool          // it has a record in the store, so its messages can be stored too
-	internal bool          // it belongs to the scheduler or a transaction; its messages are addressed elsewhere
-	suspect  uint64        // stored messages up to here may have been delivered before a crash
+	b                     *Broker
+	id                    store.QueueID
+	name                  openwire.Destination // for a subscription, what it subscribed to
+	policy                *Policy
+	dest                  *destination  // nil for a subscription
+	sub                   *subscription // nil unless it is fed by topics
+	stored                bool          // it has a record in the store, so its messages can be stored too
+	internal              bool          // it belongs to the scheduler or a transaction; its messages are addressed elsewhere
+	maybeDeliveredThrough uint64        // stored messages up to here may have been delivered before a crash
 
 	consumerCount atomic.Int32
 	pins          atomic.Int32        // sends in transactions that count on the queue's being there
@@ -117,7 +117,7 @@ func (q *queue) enqueue(work *Deferred, e *entry, initial state) bool {
 	e.seq = q.b.next()
 	e.state = initial
 	if e.tier == inStore {
-		q.bytes[inStore].Add(int64(e.weight))
+		q.bytes[inStore].Add(int64(e.diskBytes))
 		q.advanceMarkOnEnqueueLocked(e)
 	}
 	if initial == reserved || len(q.arriving) > 0 {
@@ -133,7 +133,7 @@ func (q *queue) enqueue(work *Deferred, e *entry, initial state) bool {
 // enqueueTransient is enqueue for an entry that does not wait for a write to the store.
 func (q *queue) enqueueTransient(work *Deferred, e *entry) {
 	if ok := q.enqueue(work, e, confirmed); !ok {
-		e.discharge()
+		e.uncharge()
 	}
 }
 
@@ -177,9 +177,9 @@ func (q *queue) appendLocked(e *entry) {
 	}
 	if e.msg == nil {
 		l.addOnDisk(e)
-		e.discharge()
+		e.uncharge()
 	} else {
-		q.admitLocked(l, e)
+		q.insertReadyLocked(l, e)
 	}
 	if e.msg != nil && !inWindow {
 		if q.maySkipDisk(e) {
@@ -195,7 +195,7 @@ func (q *queue) appendLocked(e *entry) {
 }
 
 // insertReadyLocked puts e, which the memory budget already counts, into its list as ready.
-func (q *queue) admitLocked(l *priorityList, e *entry) {
+func (q *queue) insertReadyLocked(l *priorityList, e *entry) {
 	l.insert(e)
 	q.bytes[inMemory].Add(int64(e.msg.Size()))
 	if e.tier == inMemory {
@@ -213,12 +213,12 @@ func (q *queue) removeFromListLocked(l *priorityList, e *entry) {
 	if e.bodyless {
 		q.bodyless--
 	}
-	e.discharge()
+	e.uncharge()
 	q.deadlines.remove(e)
 }
 
 // markInFlightLocked makes an entry that is ready or on disk unavailable to consumers.
-func (q *queue) holdLocked(e *entry) {
+func (q *queue) markInFlightLocked(e *entry) {
 	l := q.listOf(e)
 	if e.state == onDisk {
 		q.pageInLocked(l, e)
@@ -245,12 +245,12 @@ func (q *queue) dropLocked(work *Deferred) {
 		q.detachLocked(work, q.consumers[0])
 	}
 	for _, e := range q.arriving {
-		e.discharge()
+		e.uncharge()
 	}
 	for i := range q.lists {
 		for _, s := range q.lists[i].slots {
 			if s.entry != nil {
-				s.entry.discharge()
+				s.entry.uncharge()
 			}
 		}
 		q.dropIndexLocked(&q.lists[i])
@@ -320,14 +320,14 @@ const (
 // An entry is one message's place in one queue.
 type entry struct {
 	// These are fixed once the entry is ready.
-	q        *queue
-	dest     *destination // the queue, or the topic that the message came by
-	seq      uint64
-	body     store.BodyID // zero unless the body is stored apart
-	deadline int64        // epoch milliseconds; zero is none
-	weight   int32        // its size on disk, a shared body included
-	priority uint8
-	noEvict  bool // an advisory that may not be evicted
+	q         *queue
+	dest      *destination // the queue, or the topic that the message came by
+	seq       uint64
+	body      store.BodyID // zero unless the body is stored apart
+	deadline  int64        // epoch milliseconds; zero is none
+	diskBytes int32        // its size on disk, a shared body included
+	priority  uint8
+	noEvict   bool // an advisory that may not be evicted
 
 	// queue.mu guards these. While the entry is in flight, only whoever has it changes them.
 	msg          *openwire.Message // shared and immutable; nil for a staged body
@@ -337,7 +337,7 @@ type entry struct {
 	state        state
 	tier         tier
 	countChanged bool   // its redelivery count may differ from what a read from disk shows
-	wanted       int32  // how many cursors have it in their matches
+	matchCount   int32  // how many cursors have it in their matches
 	heapIndex    int32  // in queue.deadlines, plus one
 	flagWrite    uint64 // the write that flagged it individually (see deliveryMark), or zero
 
@@ -352,7 +352,7 @@ type entry struct {
 const maxPriority = 9
 
 func (e *entry) ref() store.Ref {
-	r := store.Ref{Queue: e.q.id, Priority: e.priority, Sequence: e.seq, Deadline: e.deadline, Size: e.weight, Body: e.body}
+	r := store.Ref{Queue: e.q.id, Priority: e.priority, Sequence: e.seq, Deadline: e.deadline, Size: e.diskBytes, Body: e.body}
 	if e.msg != nil {
 		r.Redeliveries = e.msg.RedeliveryCounter
 	}
@@ -379,7 +379,7 @@ func (q *queue) load(it store.Item, from tier) *entry {
 	r, m := it.Ref, it.Message
 	e := &entry{
 		q: q, dest: q.dest, seq: r.Sequence, body: r.Body,
-		deadline: r.Deadline, weight: r.Size, priority: r.Priority, tier: from,
+		deadline: r.Deadline, diskBytes: r.Size, priority: r.Priority, tier: from,
 	}
 	switch {
 	case q.sub != nil:
@@ -388,13 +388,13 @@ func (q *queue) load(it store.Item, from tier) *entry {
 		}
 		e.dest, _ = q.b.destinations.Load(m.Destination)
 		if e.dest == nil {
-			e.dest = q.b.nowhere
+			e.dest = q.b.noDestination
 		}
 	case !q.internal:
 		m = q.b.copyFor(m, q.name)
 	}
 	m.RedeliveryCounter = max(m.RedeliveryCounter, r.Redeliveries)
-	if from == inStore && e.seq <= q.suspect {
+	if from == inStore && e.seq <= q.maybeDeliveredThrough {
 		m.RedeliveryCounter = max(m.RedeliveryCounter, 1)
 	}
 	e.msg = m

@@ -38,8 +38,8 @@ func (b *Broker) beginBrowse(c *Consumer) {
 	b.budget.Memory.AddConsumers(1)
 	seen := map[*destination]bool{}
 	names := c.info.Destination.Members()
-	b.existing(c.info.Destination, func(d *destination) {
-		if seen[d] || b.routes.collects(d.name) && !slices.Contains(names, d.name) {
+	b.forEachMatching(c.info.Destination, func(d *destination) {
+		if seen[d] || b.routes.isWildcardConsumerQueue(d.name) && !slices.Contains(names, d.name) {
 			return
 		}
 		seen[d] = true
@@ -187,7 +187,7 @@ func (br *browse) sendNextMatch(work *Deferred) {
 	}
 	if work.expired(e.msg) {
 		if e.state != inFlight && !q.behindWithMovesLocked() {
-			q.expireLocked(work, e)
+			q.expireIfDueLocked(work, e)
 		}
 		return
 	}

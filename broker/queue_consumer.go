@@ -32,7 +32,7 @@ type queueConsumer struct {
 	window    *forwardWindow
 	firstKept uint64 // the first message that it skipped but may take later
 
-	resting bool // it is in c.waitingForRoom; Consumer.mu guards it
+	waitsForRoom bool // it is in c.waitingForRoom; Consumer.mu guards it
 }
 
 // A cursor is a consumer's position in one priorityList. It saves looking twice at a message that was skipped.
@@ -48,7 +48,7 @@ func (c *cursor) addMatch(e *entry) {
 	i, found := slices.BinarySearchFunc(c.matches, e.seq, func(e *entry, seq uint64) int { return cmp.Compare(e.seq, seq) })
 	if !found {
 		c.matches = slices.Insert(c.matches, i, e)
-		e.wanted++
+		e.matchCount++
 	}
 }
 
@@ -57,7 +57,7 @@ func (c *cursor) dropFirst() {
 	e := c.matches[0]
 	c.matches[0] = nil
 	c.matches = c.matches[1:]
-	e.wanted--
+	e.matchCount--
 	if !e.q.dropped {
 		e.q.evictLocked(e)
 	}
@@ -153,7 +153,7 @@ func (q *queue) detachLocked(work *Deferred, qc *queueConsumer) {
 // mayTakeLocked reports whether qc may have, at this moment, an entry that its filter wants.
 // Only a bridge is ever refused, and redistribution then notes the entry for a later try.
 func (qc *queueConsumer) mayTakeLocked(e *entry) bool {
-	return qc.window == nil || qc.q.redistribution.lets(qc, e)
+	return qc.window == nil || qc.q.redistribution.admit(qc, e)
 }
 
 // reconsiderLocked makes sure that qc's cursor does not miss an entry that is ready again.

@@ -55,7 +55,7 @@ func (d *damaged) sample(limit int) (refs []damagedRef) {
 
 // setAsideDamaged moves the damaged messages that a read left out to q.damaged, and
 // returns any other error. A scan that made the read must not have ended yet.
-func (q *queue) pastDamage(err error) error {
+func (q *queue) setAsideDamaged(err error) error {
 	damage, ok := errors.AsType[*store.DamageError](err)
 	if !ok || len(damage.Skipped) == 0 {
 		return err
@@ -163,7 +163,7 @@ func (q *queue) restoreEntry(work *Deferred, e *entry) {
 	l := q.listOf(e)
 	q.dropIndexLocked(l) // it was built without the message
 	e.charge()
-	q.admitLocked(l, e)
+	q.insertReadyLocked(l, e)
 	q.waiting++
 	q.watchDeadlineLocked(e.deadline)
 	for _, qc := range q.consumers {
@@ -270,7 +270,7 @@ func (o Operator) Damage() (all []Damage) {
 		d := Damage{Messages: q.damaged.count(), Stalled: q.pager.failing}
 		q.mu.Unlock()
 		if d.Messages > 0 || d.Stalled {
-			d.Kind, d.Name = q.holder()
+			d.Kind, d.Name = q.kindAndName()
 			all = append(all, d)
 		}
 	}

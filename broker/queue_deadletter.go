@@ -24,7 +24,7 @@ func (b *Broker) expire(work *Deferred, ch *change, e *entry) {
 	if e.dest.policy.DeadLetter.Expired {
 		b.deadLetter(work, ch, e, fmt.Sprint("java.lang.Throwable: Message Expired. Expiration:", e.msg.Expiration), false)
 	}
-	if e.dest != b.nowhere {
+	if e.dest != b.noDestination {
 		ch.events = append(ch.events, e.dest.event(Expired, e.msg))
 	}
 	ch.noteConsumed(e)
@@ -44,7 +44,7 @@ func (e *entry) leavesDeadLetter() bool {
 	bodyLost := e.bodyless && e.tier == inMemory // a client has reported as expired a message with no time to live
 	discarded := policy.Strategy == DeadLetterDiscard ||
 		policy.DiscardNames != nil && policy.DiscardNames.MatchString(e.msg.Destination.Name)
-	return !discarded && (e.msg.Persistent || policy.NonPersistent) && e.dest != e.q.b.nowhere && !bodyLost
+	return !discarded && (e.msg.Persistent || policy.NonPersistent) && e.dest != e.q.b.noDestination && !bodyLost
 }
 
 // poison returns the move of an in-flight entry that its consumer has given up on. As

@@ -124,14 +124,14 @@ func (q *queue) dispatchOneLocked(work *Deferred, qc *queueConsumer) bool {
 		return false
 	}
 	if qc.window != nil {
-		if q.redistribution.shut(qc) {
+		if q.redistribution.isBlocked(qc) {
 			return false
 		}
 	} else if !qc.c.hasRoom() {
 		if qc.slow != nil {
 			qc.windowFullLocked(work)
 		}
-		if waits := qc.c.rest(qc); !waits {
+		if waits := qc.c.serveWhenRoom(qc); !waits {
 			return true
 		}
 		if !q.policy.StrictOrder { // or it would lose its place
@@ -154,7 +154,7 @@ func (q *queue) dispatchOneLocked(work *Deferred, qc *queueConsumer) bool {
 	switch {
 	case qc.window != nil:
 		qc.window.addLocked(work, qc.c, e)
-		q.holdLocked(e)
+		q.markInFlightLocked(e)
 	case qc.c.hasUsedMemoryShare() && (e.tier != inMemory || q.maySpill(e)):
 		qc.c.serveAfterAck(qc)
 		q.retryForMemoryLocked()
@@ -213,7 +213,7 @@ func (q *queue) nextInListLocked(work *Deferred, qc *queueConsumer, listIndex in
 	for len(c.matches) > 0 && c.matches[0].seq <= c.scannedThrough {
 		e := c.matches[0]
 		if e.state == ready {
-			q.expireLocked(work, e) // after which an expired entry is not ready
+			q.expireIfDueLocked(work, e) // after which an expired entry is not ready
 		}
 		if e.state == ready && qc.mayTakeLocked(e) {
 			if owner := q.checkOwnershipLocked(qc, e); owner != otherOwner {
@@ -226,7 +226,7 @@ func (q *queue) nextInListLocked(work *Deferred, qc *queueConsumer, listIndex in
 	for i := l.firstReady(c.scannedThrough); i < len(l.slots) && l.slots[i].seq <= l.loadedThrough; i++ {
 		e := l.slots[i].entry
 		if e != nil && e.state == ready {
-			q.expireLocked(work, e)
+			q.expireIfDueLocked(work, e)
 		}
 		if e != nil && e.state == ready {
 			skipsLeft--
@@ -260,7 +260,7 @@ func (q *queue) nextInListLocked(work *Deferred, qc *queueConsumer, listIndex in
 func (b *Broker) SetPaused(name openwire.Destination, paused bool) (queues int) {
 	work := b.NewDeferred()
 	defer work.Flush()
-	b.existing(name, func(d *destination) {
+	b.forEachMatching(name, func(d *destination) {
 		if q := d.queue; q != nil {
 			q.mu.Lock()
 			defer q.mu.Unlock()

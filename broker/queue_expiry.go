@@ -123,7 +123,7 @@ func (q *queue) sweep(work *Deferred) {
 func (q *queue) sweepBatch(work *Deferred) (next int64, more bool) {
 	isReady, add, running := q.b.mayExpire, q.b.expire, q.b.sweeps
 	if q.isScheduler() {
-		isReady, add, running = q.b.mayFire, q.b.fire, q.b.firing
+		isReady, add, running = q.b.mayFire, q.b.fire, q.b.schedulerLock
 	}
 	running <- struct{}{}
 	defer func() { <-running }()
@@ -163,7 +163,7 @@ func (q *queue) claimDue(now int64) (due []*entry, next int64) {
 			next = e.deadline
 			break
 		}
-		q.holdLocked(e)
+		q.markInFlightLocked(e)
 		due = append(due, e)
 	}
 	s := q.beginScanLocked(nil)
@@ -179,7 +179,7 @@ func (q *queue) claimDue(now int64) (due []*entry, next int64) {
 			continue
 		}
 		later, err := r.claim(in, mustSync)
-		err = q.pastDamage(err)
+		err = q.setAsideDamaged(err)
 		q.mu.Lock()
 		if err != nil || r.outdated {
 			later = r.period.From
@@ -231,7 +231,7 @@ func (r *dueRead) claim(in tier, mustSync bool) (next int64, err error) {
 		defer q.mu.Unlock()
 		r.outdated = q.pager.unloads != r.unloads
 		if e := r.findLocked(read); e != nil && e.state != inFlight && !r.outdated {
-			q.holdLocked(e)
+			q.markInFlightLocked(e)
 			r.claimed = append(r.claimed, e)
 		}
 		return !r.outdated
@@ -251,11 +251,11 @@ func (r *dueRead) Admit(seq uint64, size int) bool { return r.read.Admit(seq, si
 
 // expireIfDueLocked starts to remove a ready or on-disk entry if it has expired, and
 // reports whether it did. The entry is in flight from then on.
-func (q *queue) expireLocked(work *Deferred, e *entry) bool {
+func (q *queue) expireIfDueLocked(work *Deferred, e *entry) bool {
 	if !work.expired(e.msg) {
 		return false
 	}
-	q.holdLocked(e)
+	q.markInFlightLocked(e)
 	if e.tier != inMemory || e.leavesDeadLetter() {
 		q.moveSoonLocked(move{e, q.b.mayExpire, q.b.expire})
 		return true

@@ -184,7 +184,9 @@ func (q *queue) moveMarkLocked(to uint64) {
 	})
 }
 
-func (q *queue) isMarkedLocked() bool { return q.mark.asked > q.suspect || q.flaggedLocked() > 0 }
+func (q *queue) isMarkedLocked() bool {
+	return q.mark.asked > q.maybeDeliveredThrough || q.flaggedLocked() > 0
+}
 
 // clearMarkSoonLocked is called when a consumer has left.
 func (q *queue) clearMarkSoonLocked() {
@@ -215,7 +217,7 @@ func (q *queue) takeMarkBackLocked() {
 		return
 	}
 	m := &q.mark
-	to := max(q.suspect, q.newestInFlightLocked(m.durable))
+	to := max(q.maybeDeliveredThrough, q.newestInFlightLocked(m.durable))
 	m.asked, m.durable = to, to
 	m.renewAt = 0
 	m.widest = 0
@@ -285,7 +287,7 @@ func (q *queue) writeFlagsLocked(batch *store.Batch, qc *queueConsumer, entries 
 // markedWaitingLocked returns how many messages may be waiting at or below the mark.
 // It stops counting soon after most.
 func (q *queue) markedWaitingLocked(most int) int {
-	if q.mark.asked <= q.suspect {
+	if q.mark.asked <= q.maybeDeliveredThrough {
 		return 0
 	}
 	oldest, known := q.oldestWaitingLocked(most)

@@ -86,7 +86,7 @@ func (q *queue) settleFlagsLocked(work *Deferred, qc *queueConsumer) {
 		return
 	}
 	c.mu.Lock()
-	held, waitsForRoom := share.held, qc.resting
+	held, waitsForRoom := share.held, qc.waitsForRoom
 	c.mu.Unlock()
 	if waitsForRoom && !qc.detached {
 		c.releaseFlags(work, share, q.forgetTakenLocked(share))

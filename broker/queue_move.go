@@ -166,7 +166,7 @@ func (q *queue) commitMoves(work *Deferred, moves []move) (rest []move, err erro
 	n, missing := 0, int64(0)
 	for ; n < len(moves) && missing < budget.MaxReadBytes; n++ {
 		if moves[n].bodyless {
-			missing += int64(moves[n].weight)
+			missing += int64(moves[n].diskBytes)
 		}
 	}
 	if missing > 0 {

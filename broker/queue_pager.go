@@ -293,7 +293,7 @@ func (e *entry) isFinalDelivery() bool { return e.q.endsWithConsumer() && e.msg.
 // markDispatchedLocked puts a ready entry in flight to a consumer. If the entry drops its
 // body, the returned loan counts the body against memory until it is written to the client.
 func (q *queue) markDispatchedLocked(e *entry) (l loan) {
-	q.holdLocked(e)
+	q.markInFlightLocked(e)
 	if q.keepsBodyLocked(e) {
 		return l
 	}
@@ -307,7 +307,7 @@ func (q *queue) markDispatchedLocked(e *entry) (l loan) {
 // cursor has it among its matches.
 func (q *queue) evictLocked(e *entry) {
 	l := q.listOf(e)
-	if e.state != ready || e.wanted > 0 || e.countChanged || e.seq <= l.loadedThrough {
+	if e.state != ready || e.matchCount > 0 || e.countChanged || e.seq <= l.loadedThrough {
 		return
 	}
 	if e.tier == inMemory && !q.maySpill(e) {
@@ -343,8 +343,8 @@ func (q *queue) spillLocked(e *entry) {
 		batch.PutQueue(store.Queue{ID: q.id, Kind: store.KindQueue, Destination: q.name})
 	}
 	e.tier = inSpill
-	e.weight = diskSize(e.msg)
-	q.bytes[inSpill].Add(int64(e.weight))
+	e.diskBytes = diskSize(e.msg)
+	q.bytes[inSpill].Add(int64(e.diskBytes))
 	s := e.shared
 	if s == nil {
 		batch.Add(e.msg, e.ref())
@@ -374,14 +374,14 @@ func (b *Broker) createSpillPins() store.QueueID {
 // pageInLocked puts an entry that was on disk only into its list, as ready.
 func (q *queue) pageInLocked(l *priorityList, e *entry) {
 	e.charge()
-	q.admitLocked(l, e)
+	q.insertReadyLocked(l, e)
 	l.removeOnDisk(e)
 }
 
 // spill is write, for the spill store. A failure loses messages that the queues
 // still count, so it rebuilds the broker as a failure of the store does.
 func (b *Broker) spill(batch *store.Batch, done Reply) {
-	b.storage.Spill.Commit(batch, b.outcome(done))
+	b.storage.Spill.Commit(batch, b.commitCallback(done))
 }
 
 // spillNew is spill for a batch that takes space.

@@ -73,7 +73,7 @@ func (q *queue) remove(entries []*entry, alreadyDeleted bool) {
 		if removals == nil {
 			removals = new(removalBatch)
 		}
-		q.bytes[e.tier].Add(-int64(e.weight))
+		q.bytes[e.tier].Add(-int64(e.diskBytes))
 		if e.tier == inSpill || !alreadyDeleted {
 			removals.batches[e.tier].Remove(e.ref())
 		}

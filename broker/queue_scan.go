@@ -62,7 +62,7 @@ func (s *scan) cursorLocked(sel *selector.Selector, after, upTo uint64) browser.
 	if sel == nil {
 		return c
 	}
-	if len(s.q.b.routes.keeping) > 0 {
+	if len(s.q.b.routes.keepDestination) > 0 {
 		c.Source = shownScan{s}
 	}
 	c.OnError = func(err error) { s.q.b.selectorFailed(sel, err) }
@@ -79,7 +79,7 @@ type shownScan struct{ *scan }
 func (s shownScan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
 	items, through, err := s.scan.Read(after, upTo)
 	for i := range items {
-		items[i].Message = s.q.b.routes.shown(items[i].Message)
+		items[i].Message = s.q.b.routes.consumerView(items[i].Message)
 	}
 	return items, through, err
 }
@@ -208,7 +208,7 @@ func (s *scan) readDisk(
 			return true
 		})
 		s.read.finish()
-		if err := s.q.pastDamage(err); err != nil {
+		if err := s.q.setAsideDamaged(err); err != nil {
 			return nil, 0, err
 		}
 		if s.read.stoppedAt != 0 {
@@ -248,8 +248,8 @@ func (s *scan) currentLocked(it browser.Item) *entry {
 		return e
 	}
 	c := &entry{
-		q: e.q, dest: e.dest, seq: e.seq, body: e.body, deadline: e.deadline, weight: e.weight, priority: e.priority,
-		msg: e.whole(it.Message), state: e.state, tier: e.tier,
+		q: e.q, dest: e.dest, seq: e.seq, body: e.body, deadline: e.deadline, diskBytes: e.diskBytes, priority: e.priority,
+		msg: e.messageWithBody(it.Message), state: e.state, tier: e.tier,
 	}
 	if recounted {
 		c.msg.RedeliveryCounter = count

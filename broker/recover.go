@@ -99,7 +99,7 @@ func (b *Broker) recoverTopics(work *Deferred) error {
 			if name.IsWildcard() {
 				continue
 			}
-			if _, err := b.obtain(work, name, nil); err != nil {
+			if _, err := b.getOrCreate(work, name, nil); err != nil {
 				return err
 			}
 		}
@@ -125,7 +125,7 @@ func (q *queue) restore(record store.QueueState, newest uint64) {
 	q.tail = newest
 	q.bytes[inStore].Add(record.Bytes)
 	if q.waiting > 0 && q.policy.FlagRedeliveredAfterCrash {
-		q.suspect = record.DeliveryMark
+		q.maybeDeliveredThrough = record.DeliveryMark
 	}
 	q.mark.asked, q.mark.durable = record.DeliveryMark, record.DeliveryMark
 }
@@ -140,11 +140,11 @@ func (q *queue) holdStored(r store.Ref, withBody bool) (e *entry, err error) {
 		e.msg.RedeliveryCounter = counted
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		q.holdLocked(e)
+		q.markInFlightLocked(e)
 		if !withBody {
 			q.shedBodyLocked(e)
 		}
 		return false
 	})
-	return e, q.pastDamage(err)
+	return e, q.setAsideDamaged(err)
 }

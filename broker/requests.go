@@ -321,13 +321,13 @@ func (b *Broker) removeJobs(work *Deferred, sel *selector.Selector, chosen func(
 	ch := &change{b: b}
 	collect := func(job *entry) {
 		if job.state != inFlight && chosen(job) {
-			q.holdLocked(job)
+			q.markInFlightLocked(job)
 			ch.remove(job)
 		}
 	}
 	// A job that is firing would come back as its own repeat, behind the walk.
-	b.firing <- struct{}{}
-	defer func() { <-b.firing }()
+	b.schedulerLock <- struct{}{}
+	defer func() { <-b.schedulerLock }()
 	return q.walk(sel, collect, func() error {
 		batch := ch
 		ch = &change{b: b}

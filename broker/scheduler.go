@@ -55,7 +55,7 @@ func (b *Broker) schedule(work *Deferred, m *openwire.Message, by *Connection) (
 	// The job will fire with the broker's rights, so the sender's are checked now.
 	for _, name := range m.Destination.Members() {
 		if _, exists := b.destinations.Load(name); !exists && !name.IsTemporary() {
-			if _, err := b.obtain(work, name, by); err != nil {
+			if _, err := b.getOrCreate(work, name, by); err != nil {
 				return plan{}, err
 			}
 		}
@@ -140,7 +140,7 @@ func (b *Broker) fireRetry(work *Deferred, ch *change, job *entry) error {
 		if m.Destination.IsTemporary() {
 			return &MissingTemporaryError{m.Destination}
 		}
-		if d, err = b.obtain(work, m.Destination, nil); err != nil {
+		if d, err = b.getOrCreate(work, m.Destination, nil); err != nil {
 			return err
 		}
 	}

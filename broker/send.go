@@ -18,10 +18,10 @@ import (
 // other commands go on. Send itself waits only when too many bytes are blocked,
 // or the disk is too far behind.
 func (c *Connection) Send(m *openwire.Message, done Reply) {
-	m.Destination = c.b.dotted(m.Destination)
+	m.Destination = c.b.normalizeName(m.Destination)
 	c.frame.Transferred()
 	c.waitForOverflow(m.ProducerID)
-	c.b.waitForPlaces(c.deferred)
+	c.b.waitForUnconfirmed(c.deferred)
 	var blocked, spilled bool
 	fits := true
 	err := c.do(func(work *Deferred) error {
@@ -85,7 +85,7 @@ func (c *Connection) send(work *Deferred, m *openwire.Message, done Reply) (fits
 		done(work, c.request(work, serve, m))
 		return true
 	}
-	if c.blocked.holds(s.queueKey()) {
+	if c.blocked.has(s.queueKey()) {
 		return c.block(work, s, nil)
 	}
 	noSpace := c.trySend(work, s)

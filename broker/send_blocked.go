@@ -72,7 +72,7 @@ func (s send) queueKey() sendQueueKey {
 	return sendQueueKey{destination: s.msg.Destination}
 }
 
-func (bs *blockedSends) holds(key sendQueueKey) bool {
+func (bs *blockedSends) has(key sendQueueKey) bool {
 	return len(bs.queues) > 0 && bs.queues[key] != nil
 }
 
@@ -128,7 +128,7 @@ func (c *Connection) block(work *Deferred, s send, noSpace *limitError) (fits bo
 
 // afterSends runs then once none of a transaction's sends is blocked.
 func (c *Connection) afterSends(work *Deferred, tx *transaction, then func(*Deferred)) {
-	if key := (sendQueueKey{tx: tx}); c.blocked.holds(key) {
+	if key := (sendQueueKey{tx: tx}); c.blocked.has(key) {
 		c.blocked.add(c.blocked.queues[key], step{then: then})
 	} else {
 		then(work)
@@ -179,7 +179,7 @@ func (c *Connection) drain(work *Deferred, key sendQueueKey, sq *sendQueue) {
 			return
 		}
 		if wait == 0 {
-			c.b.waitForPlaces(work)
+			c.b.waitForUnconfirmed(work)
 			misses = 0
 			continue
 		}
@@ -256,7 +256,7 @@ func (c *Connection) waitForBlockedSends(limit int) {
 // dropSendQueue forgets the sends of a transaction that is rolled back.
 func (c *Connection) dropSendQueue(work *Deferred, tx *transaction) {
 	key := sendQueueKey{tx: tx}
-	if !c.blocked.holds(key) {
+	if !c.blocked.has(key) {
 		return
 	}
 	sq := c.blocked.queues[key]

@@ -30,15 +30,15 @@ type limitError struct {
 	dest        *destination
 	in          tier
 	used, limit int64
-	whose       string // brokerLimit or destinationLimit
+	owner       string // brokerLimit or destinationLimit
 	// final is set if waiting would not help, or the client should know at once.
 	final error
 }
 
 // The owners of a limit, as an error's text names them.
 const (
-	brokerLimit = "the broker's"
-	itsOwn      = "its"
+	brokerLimit      = "the broker's"
+	destinationLimit = "its"
 )
 
 var resourceNames = [tiers]string{inMemory: "memory", inSpill: "temp", inStore: "store"}
@@ -48,7 +48,7 @@ func (e *limitError) Error() string {
 		return fmt.Sprintf("send to %s: %v: %v", e.dest.name, ErrNoSpace, e.final)
 	}
 	return fmt.Sprintf("send to %s: %v: %s %s limit is reached (%s of %s used); add consumers or raise the limit", e.dest.name,
-		ErrNoSpace, e.whose, resourceNames[e.in], humanize.IBytes(uint64(e.used)), humanize.IBytes(uint64(e.limit)))
+		ErrNoSpace, e.owner, resourceNames[e.in], humanize.IBytes(uint64(e.used)), humanize.IBytes(uint64(e.limit)))
 }
 
 func (e *limitError) Unwrap() error { return ErrNoSpace }
@@ -94,7 +94,7 @@ func (b *Broker) checkStoreLimit(d *destination, m *openwire.Message) *limitErro
 		return &limitError{dest: d, in: inStore, final: err}
 	}
 	if b.budget.Store.AtLimit() {
-		return &limitError{dest: d, in: inStore, used: b.budget.Store.Used(), limit: b.opts.Limits.Store, whose: brokerLimit}
+		return &limitError{dest: d, in: inStore, used: b.budget.Store.Used(), limit: b.opts.Limits.Store, owner: brokerLimit}
 	}
 	return b.checkOwnLimits(d, m, inStore, d.policy.StoreLimit)
 }
@@ -127,15 +127,15 @@ func (b *Broker) subscriberNeedsMemory(topic *destination, m *openwire.Message, 
 	m = readdressed(m, topic.name)
 	return slices.ContainsFunc(b.subscriptions.candidates(m), func(q *queue) bool {
 		onDisk := m.Persistent && q.stored || spillFits && q.spills()
-		return !onDisk && q.bytes[inMemory].Load() > 0 && q.takes(topic.policy, m)
+		return !onDisk && q.bytes[inMemory].Load() > 0 && q.accepts(topic.policy, m)
 	})
 }
 
 func (b *Broker) memoryFull(d *destination) *limitError {
 	if spill := &b.budget.Spill; d.policy.Spill && spill.AtLimit() {
-		return &limitError{dest: d, in: inSpill, used: spill.Used(), limit: b.opts.Limits.Spill, whose: brokerLimit}
+		return &limitError{dest: d, in: inSpill, used: spill.Used(), limit: b.opts.Limits.Spill, owner: brokerLimit}
 	}
-	return &limitError{dest: d, in: inMemory, used: b.budget.Memory.Held(), limit: b.opts.Limits.Memory, whose: brokerLimit}
+	return &limitError{dest: d, in: inMemory, used: b.budget.Memory.Held(), limit: b.opts.Limits.Memory, owner: brokerLimit}
 }
 
 func (b *Broker) checkOwnLimits(d *destination, m *openwire.Message, in tier, limit int64) *limitError {
@@ -143,7 +143,7 @@ func (b *Broker) checkOwnLimits(d *destination, m *openwire.Message, in tier, li
 		return nil
 	}
 	if used, reached := b.reachesLimit(d, m, in, limit); reached {
-		return &limitError{dest: d, in: in, used: used, limit: limit, whose: itsOwn}
+		return &limitError{dest: d, in: in, used: used, limit: limit, owner: destinationLimit}
 	}
 	return nil
 }
@@ -177,7 +177,7 @@ func (tx *transaction) checkLimits(p plan) *limitError {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	noSpace := tx.checkLimitsLocked(p)
-	if noSpace == nil || noSpace.whose != brokerLimit {
+	if noSpace == nil || noSpace.owner != brokerLimit {
 		tx.unstallLocked()
 	} else {
 		noSpace.final = tx.stallLocked(noSpace)
@@ -206,7 +206,7 @@ func (tx *transaction) checkLimitsLocked(p plan) *limitError {
 	memory := &b.budget.Memory
 	if memory.Full() && tx.bytes >= min(maxTransactionBytes, memory.Share()) {
 		d := p.destinations[0]
-		return &limitError{dest: d, in: inMemory, used: memory.Held(), limit: b.opts.Limits.Memory, whose: brokerLimit}
+		return &limitError{dest: d, in: inMemory, used: memory.Held(), limit: b.opts.Limits.Memory, owner: brokerLimit}
 	}
 	return nil
 }
@@ -231,7 +231,7 @@ func (tx *transaction) stallLocked(noSpace *limitError) error {
 		who = "the transaction alone fills"
 	}
 	return fmt.Errorf("%s %s %s limit of %s; commit more often or raise the limit",
-		who, noSpace.whose, resourceNames[noSpace.in], humanize.IBytes(uint64(noSpace.limit)))
+		who, noSpace.owner, resourceNames[noSpace.in], humanize.IBytes(uint64(noSpace.limit)))
 }
 
 func (tx *transaction) usageLocked() (usage [tiers]int64) {
@@ -261,7 +261,7 @@ func (b *Broker) reachesLimit(d *destination, m *openwire.Message, in tier, limi
 	m = readdressed(m, d.name)
 	for _, q := range b.subscriptions.candidates(m) {
 		used = q.bytes[in].Load()
-		if used >= limit && q.takes(d.policy, m) {
+		if used >= limit && q.accepts(d.policy, m) {
 			return used, true
 		}
 	}
@@ -294,7 +294,7 @@ func (b *Broker) waitForDisk(work *Deferred) {
 }
 
 // waitForUnconfirmed pauses a sender while sends to very many queues wait for the store.
-func (b *Broker) waitForPlaces(work *Deferred) {
+func (b *Broker) waitForUnconfirmed(work *Deferred) {
 	for b.unconfirmed.Load() > maxUnconfirmed && !b.stopping() {
 		_ = work.wait(func(done Reply) { b.sync(work, done) }) // a failure ends the broker
 	}

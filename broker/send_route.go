@@ -104,7 +104,7 @@ func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool)
 			return &MissingTemporaryError{name}
 		}
 		var err error
-		if d, err = r.b.obtain(r.work, name, by); err != nil {
+		if d, err = r.b.getOrCreate(r.work, name, by); err != nil {
 			return err
 		}
 	}
@@ -192,7 +192,7 @@ func (r *router) fanOut(topic *destination, mirrored bool) error {
 // refuses reports whether a queue's own limit would fail the send now.
 func (r *router) refuses(d *destination) bool {
 	noSpace := r.b.firstLimitError(plan{msg: r.msg, destinations: []*destination{d}})
-	if noSpace == nil || noSpace.whose != itsOwn {
+	if noSpace == nil || noSpace.owner != destinationLimit {
 		return false
 	}
 	wait, limited := noSpace.timeout(&r.b.opts.Limits)
@@ -207,7 +207,7 @@ func (q *queue) isWanted(m *openwire.Message) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return slices.ContainsFunc(q.consumers, func(qc *queueConsumer) bool { return qc.filter.wants(q.b, m) }) ||
-		slices.ContainsFunc(q.selectors, func(sel *selector.Selector) bool { return q.b.selects(sel, q.b.routes.shown(m)) })
+		slices.ContainsFunc(q.selectors, func(sel *selector.Selector) bool { return q.b.selects(sel, q.b.routes.consumerView(m)) })
 }
 
 // maxTracedList bounds the bytes of a client's list of destinations that is traced

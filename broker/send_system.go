@@ -38,7 +38,7 @@ func (b *Broker) Publish(work *Deferred, n SystemMessage) {
 
 // Replay delivers a SystemMessage to this consumer alone. The caller checks that it Hears the topic.
 func (c *Consumer) Replay(work *Deferred, n SystemMessage) {
-	q := c.own
+	q := c.subscriptionQueue
 	q.b.stamp(work, n.Message)
 	q.mu.Lock()
 	q.sub.replayed++
@@ -48,10 +48,10 @@ func (c *Consumer) Replay(work *Deferred, n SystemMessage) {
 
 func (q *queue) notify(work *Deferred, n SystemMessage) {
 	if n.View != nil {
-		n.Message = n.View.Show(q.sub.reader, n.Message)
+		n.Message = n.View.Show(q.sub.conn, n.Message)
 	}
 	if n.Message != nil && q.sub.filter.Load().wants(q.b, n.Message) {
-		e := newEntry(q, q.b.nowhere, n.Message)
+		e := newEntry(q, q.b.noDestination, n.Message)
 		e.noEvict = n.NoEvict
 		e.charge()
 		q.enqueueTransient(work, e)

@@ -193,7 +193,7 @@ func (b *Broker) retroactiveTopics(name openwire.Destination, retroactive bool) 
 	if !retroactive && !b.rules.alwaysRetroactive {
 		return nil
 	}
-	b.existing(name, func(d *destination) {
+	b.forEachMatching(name, func(d *destination) {
 		if d.queue == nil && (retroactive || d.policy.AlwaysRetroactive) {
 			topics = append(topics, d)
 		}

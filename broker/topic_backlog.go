@@ -72,10 +72,10 @@ func (q *queue) limitBacklogLocked(work *Deferred) {
 }
 
 func (q *queue) discardLocked(work *Deferred, c *Consumer, e *entry) {
-	if q.expireLocked(work, e) {
+	if q.expireIfDueLocked(work, e) {
 		return
 	}
-	q.holdLocked(e)
+	q.markInFlightLocked(e)
 	q.sub.discarded++
 	e.dest.counters.discarded.Add(1)
 	event := e.dest.event(Discarded, e.msg)

@@ -53,13 +53,13 @@ func (b *Broker) subscribeDurably(work *Deferred, c *Consumer) error {
 	if err != nil {
 		return err
 	}
-	c.own = q
+	c.subscriptionQueue = q
 	// A bridge's subscription stands for many, some of which have had those messages.
 	catchesUp := c.info.Retroactive && !c.conn.IsBroker()
 	switch {
 	case isNew && catchesUp:
 		if err := b.beginWithBacklog(work, q); err != nil {
-			c.own = nil
+			c.subscriptionQueue = nil
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			b.unsubscribeLocked(work, q)
@@ -272,7 +272,7 @@ func (c *backlogCopy) wants(work *Deferred, m *openwire.Message) bool {
 	if !m.Persistent || work.expired(m) {
 		return false
 	}
-	return slices.ContainsFunc(c.to.sub.topics, matches) && c.to.takes(c.to.b.rules.policy(m.Destination), m)
+	return slices.ContainsFunc(c.to.sub.topics, matches) && c.to.accepts(c.to.b.rules.policy(m.Destination), m)
 }
 
 func (c *backlogCopy) add(original *entry) {
@@ -358,13 +358,13 @@ func (q *queue) insertLocked(e *entry) {
 	q.waiting++
 	q.enqueued++
 	if e.tier == inStore {
-		q.bytes[inStore].Add(int64(e.weight))
+		q.bytes[inStore].Add(int64(e.diskBytes))
 		l.loadedThrough = min(l.loadedThrough, e.seq-1)
 		l.addOnDisk(e)
 		q.pager.unloads++
 	} else {
 		e.charge()
-		q.admitLocked(l, e)
+		q.insertReadyLocked(l, e)
 	}
 	q.watchDeadlineLocked(e.deadline)
 }

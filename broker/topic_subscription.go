@@ -19,7 +19,7 @@ type subscription struct {
 	overlapping bool                   // one topic may match several of them
 	filter      atomic.Pointer[filter]
 	durable     *durable      // nil if it ends with its consumer
-	reader      *Connection   // nil if it is durable
+	conn        *Connection   // nil if it is durable
 	limit       *backlogLimit // nil if its backlog is bounded only by space
 	bounded     bool          // its backlog has a bound of its own, and stays in memory
 
@@ -55,10 +55,10 @@ func (q *queue) priorityOf(from *destination, m *openwire.Message) uint8 {
 // subscribe gives c a subscription that ends with it.
 func (b *Broker) subscribe(work *Deferred, c *Consumer) {
 	q := b.newSubscription(store.QueueID(b.next()), c.info.Destination, &c.filter, nil)
-	q.sub.reader = c.conn
+	q.sub.conn = c.conn
 	q.sub.limit = newBacklogLimit(q.policy.PendingLimit, c.info)
 	q.sub.bounded = q.sub.limit != nil || isAdvisory(q.sub.topics[0])
-	c.own = q
+	c.subscriptionQueue = q
 	q.attach(work, c)
 	begin := sync.OnceFunc(func() { b.addSubscription(work, q, c.info.Retroactive, nil) })
 	b.emit(work, SubscribingEvent{Consumer: c, Begin: begin})
@@ -66,7 +66,7 @@ func (b *Broker) subscribe(work *Deferred, c *Consumer) {
 }
 
 // accepts reports whether a subscription is to have a message of a topic with that policy.
-func (q *queue) takes(policy *Policy, m *openwire.Message) bool {
+func (q *queue) accepts(policy *Policy, m *openwire.Message) bool {
 	return q.isAddressee(policy.ClientIDFilter, m) && q.sub.filter.Load().wants(q.b, m)
 }
 
@@ -83,13 +83,13 @@ func (q *queue) isAddressee(f *ClientIDFilter, m *openwire.Message) bool {
 	case q.sub.durable != nil:
 		return addressee == q.sub.durable.clientID
 	default:
-		return addressee == q.sub.reader.info.ClientID
+		return addressee == q.sub.conn.info.ClientID
 	}
 }
 
 // SubscribesTo reports whether the consumer subscribes to a topic.
-func (c *Consumer) Hears(topic openwire.Destination) bool {
-	return c.own != nil && slices.ContainsFunc(c.own.sub.topics, func(pattern openwire.Destination) bool {
+func (c *Consumer) SubscribesTo(topic openwire.Destination) bool {
+	return c.subscriptionQueue != nil && slices.ContainsFunc(c.subscriptionQueue.sub.topics, func(pattern openwire.Destination) bool {
 		return pattern.Kind == topic.Kind && wildcard.Match(pattern.Name, topic.Name)
 	})
 }

@@ -239,13 +239,13 @@ func (b *Broker) commitStaged(work *Deferred, ch *change, s txSend, isNew bool) 
 			b.strictOrder.Lock()
 			defer b.strictOrder.Unlock()
 		}
-		ch.announce(plan{msg: s.msg, destinations: s.destinations}, s.entries)
+		ch.noteArrival(plan{msg: s.msg, destinations: s.destinations}, s.entries)
 		for _, d := range s.destinations {
 			if d.queue == nil && s.msg != nil {
 				b.retain(work, d, b.copyFor(s.msg, d.name))
 			}
 		}
-		refs = ch.place(work, nil, s.entries, s.msg, openwire.Destination{})
+		refs = ch.enqueue(work, nil, s.entries, s.msg, openwire.Destination{})
 	}
 	if len(refs) > 0 {
 		ch.batch.Link(s.body, refs...)

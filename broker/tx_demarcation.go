@@ -135,7 +135,7 @@ func (c *Connection) Commit(id openwire.TransactionID, onePhase bool, done Reply
 	if c.committed.Load() != nil {
 		c.waitForOverflow(c.producerOf(id))
 	}
-	c.b.waitForPlaces(c.deferred)
+	c.b.waitForUnconfirmed(c.deferred)
 	defer c.b.waitForDisk(c.deferred)
 	c.demarcate(id, done, func(work *Deferred, tx *transaction) error {
 		ch := &change{b: c.b}
@@ -201,7 +201,7 @@ func (tx *transaction) failLocked(work *Deferred) error {
 // consumers, whose clients redeliver them, or else return to their queues.
 func (c *Connection) Rollback(id openwire.TransactionID, done Reply) {
 	_ = c.do(func(work *Deferred) error { // demarcate reports what is wrong
-		if tx, err := c.transaction(id); err == nil && c.blocked.holds(sendQueueKey{tx: tx}) {
+		if tx, err := c.transaction(id); err == nil && c.blocked.has(sendQueueKey{tx: tx}) {
 			tx.setRollbackOnly(errors.New("the client rolled it back"))
 			c.dropSendQueue(work, tx)
 		}

@@ -134,7 +134,7 @@ func (b *Broker) countPlaces(work *Deferred, p plan) (n int64) {
 		}
 		m := readdressed(p.msg, d.name)
 		for _, q := range b.candidates(work, d, m, false) {
-			if q.takes(d.policy, m) {
+			if q.accepts(d.policy, m) {
 				n++
 			}
 		}
@@ -151,7 +151,7 @@ func (tx *transaction) reserveSpaceLocked(work *Deferred) error {
 		tx.startOverflowLocked(work)
 		places, stored = 0, 0
 	}
-	if places > maxTransactionPlaces && !b.budget.Memory.Fits(places*placeBytes) {
+	if places > maxTransactionPlaces && !b.budget.Memory.Fits(places*entryBytes) {
 		return fmt.Errorf("%w: its messages would take %d places in queues, more than the memory limit of %s has room for; "+
 			"commit more often or raise the limit",
 			ErrNoSpace, places, humanize.IBytes(uint64(b.opts.Limits.Memory)))
@@ -277,7 +277,7 @@ func (o *overflow) nextMoves() (moves []move) {
 	}
 	for _, s := range l.slots[l.firstReady(0):] {
 		if e := s.entry; e != nil && e.state == ready && len(moves) < scanCount {
-			q.holdLocked(e)
+			q.markInFlightLocked(e)
 			moves = append(moves, move{e, isReady, o.send})
 		}
 	}

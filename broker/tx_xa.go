@@ -108,7 +108,7 @@ func (tx *transaction) prepareLocked(work *Deferred, xid openwire.XATransactionI
 		if s.staged == nil && s.msg.Persistent {
 			if p, err := b.plan(work, s.msg, nil); err == nil {
 				s.staged = b.stage(work, &batch, p)
-				tx.chargeMemoryLocked(int64(len(s.entries)) * placeBytes)
+				tx.chargeMemoryLocked(int64(len(s.entries)) * entryBytes)
 			}
 		}
 		if s.staged == nil || s.body == 0 {
@@ -208,17 +208,17 @@ func (b *Broker) recoverBranch(work *Deferred, record store.Branch, queues map[s
 			d := q.dest
 			if q.sub != nil {
 				var err error
-				if d, err = b.obtain(work, openwire.Topic(r.Topic), nil); err != nil {
+				if d, err = b.getOrCreate(work, openwire.Topic(r.Topic), nil); err != nil {
 					return err
 				}
 			}
 			q.pins.Add(1)
-			tx.chargeMemoryLocked(placeBytes)
+			tx.chargeMemoryLocked(entryBytes)
 			if !slices.Contains(s.destinations, d) {
 				s.destinations = append(s.destinations, d)
 			}
 			s.entries = append(s.entries, &entry{
-				q: q, dest: d, body: send.Body, deadline: r.Deadline, weight: r.Size, priority: r.Priority, tier: inStore,
+				q: q, dest: d, body: send.Body, deadline: r.Deadline, diskBytes: r.Size, priority: r.Priority, tier: inStore,
 			})
 		}
 		tx.sends = append(tx.sends, txSend{fingerprint: send.Fingerprint, staged: s})

@@ -197,7 +197,7 @@ func (b *bridge) open() (err error) {
 			return err
 		}
 	}
-	if b.forwarder, err = b.broker.OpenCourier(b.forwarderName, broker.ForwarderLink{Wake: b.wake, Native: b.peerIsAmqd()}); err != nil {
+	if b.forwarder, err = b.broker.OpenForwarder(b.forwarderName, broker.ForwarderLink{Wake: b.wake, Native: b.peerIsAmqd()}); err != nil {
 		return err
 	}
 	b.n.mu.Lock()

@@ -58,7 +58,7 @@ func (n *Network) sendDurables(s *settings, w server.Wire, listener *broker.Cons
 	list := &openwire.BrokerSubscriptionInfo{BrokerID: own.ID(), BrokerName: own.Name(), SubscriptionInfos: []*openwire.ConsumerInfo{}}
 	forPeer := s.token + w.Peer.BrokerName + s.token + "inbound" + s.token
 	for i, info := range own.DurableConsumers() {
-		heard := listener.Hears(openwire.Topic(consumerTopic(consumerPrefix, info.Destination)))
+		heard := listener.SubscribesTo(openwire.Topic(consumerTopic(consumerPrefix, info.Destination)))
 		if heard && (!isRelayed(info) || !strings.Contains(info.ClientID, forPeer)) {
 			info.ConsumerID = openwire.ConsumerID{ConnectionID: openwire.ConnectionID("OFFLINE-" + own.ID()), SessionID: 1, Value: int64(i)}
 			if !listener.Connection().MaySeeSelectors(info.Destination) {
