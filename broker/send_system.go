@@ -36,7 +36,7 @@ func (b *Broker) Publish(work *Deferred, n SystemMessage) {
 	}
 }
 
-// Replay delivers a SystemMessage to this consumer alone. The caller checks that it Hears the topic.
+// Replay delivers a SystemMessage to this consumer alone. The caller checks that it SubscribesTo the topic.
 func (c *Consumer) Replay(work *Deferred, n SystemMessage) {
 	q := c.subscriptionQueue
 	q.b.stamp(work, n.Message)
