@@ -21,6 +21,7 @@ type queueConsumer struct {
 	detached   bool
 	searching  bool // it is in pager.searchers
 	blocked    bool // it has room, and waits for the disk
+	awaitsFlag bool // the write that flags its next message for a crash is under way
 	rewinds    int  // counts the times its cursors moved back, which outdates a running search
 	groups     int  // message groups that it owns
 	prefetch   int  // its part of deliveryMark.prefetch

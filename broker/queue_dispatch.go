@@ -36,13 +36,27 @@ func (q *queue) dispatchLocked(work *Deferred) {
 		if progress {
 			continue
 		}
-		for qc := range q.readyConsumers.all {
-			progress = q.dispatchOneInOrderLocked(work, qc)
-			if progress {
-				break
-			}
-		}
+		progress = q.dispatchToNextLocked(work)
 	}
+}
+
+// dispatchToNextLocked gives a message to the first consumer that takes one, and reports whether to try again.
+//
+// A bridge needs no redelivery flag, and would take every message while a local
+// consumer ahead of it waits for one. So it waits too: the flag's write dispatches again.
+func (q *queue) dispatchToNextLocked(work *Deferred) bool {
+	bridgesWait := false
+	for qc := range q.readyConsumers.all {
+		if bridgesWait && qc.window != nil {
+			continue
+		}
+		qc.awaitsFlag = false
+		if again := q.dispatchOneInOrderLocked(work, qc); again {
+			return true
+		}
+		bridgesWait = bridgesWait || qc.awaitsFlag
+	}
+	return false
 }
 
 // dispatchOneInOrderLocked is dispatchOneLocked, but first serves a consumer behind qc that wants
@@ -195,8 +209,9 @@ func (q *queue) nextLocked(work *Deferred, qc *queueConsumer) (*entry, ownership
 		// A bridge needs no redelivery flag: what it takes has its own record, and reaches no application here.
 		if e != nil && qc.window == nil {
 			if flagged := q.ensureFlaggedLocked(work, qc, e); !flagged {
-				e = nil
+				qc.awaitsFlag = e.flagWrite > q.mark.flagsSynced || e.seq <= q.mark.asked
 				qc.blocked = true
+				e = nil
 			}
 		}
 		if e != nil || qc.blocked {
