@@ -100,7 +100,7 @@ func TestAQueueThatStopsDispatchingHoldsUpNoOther(t *testing.T) {
 		"emptied": func(r *crashRig) { r.client("bob").consume(first) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+			crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
 				ann := r.client("ann")
 				ann.put(first, nil, 1, 2, 3, 4)
 				id := ann.subscribe(openwire.ConsumerInfo{Destination: openwire.Queue("w.>"), PrefetchSize: 2})

@@ -43,7 +43,8 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 			}
 		}
 		slices.Sort(fields)
-		if described := slices.Sorted(maps.Keys(doc.Components.Schemas[kind.Name()].Properties)); !slices.Equal(fields, described) {
+		schema := strings.NewReplacer("View", "", "SpaceUse", "Holding").Replace(kind.Name())
+		if described := slices.Sorted(maps.Keys(doc.Components.Schemas[schema].Properties)); !slices.Equal(fields, described) {
 			t.Errorf("%s has the fields %v, and is described with %v", kind.Name(), fields, described)
 		}
 	}

@@ -54,11 +54,12 @@ final class QueueFilters {
             }),
             Filter.skip("A browse that meets an expired message which a consumer holds", (line, history) ->
                     line.is("browse") && history.any(send -> send.isShortLived())),
-            Filter.skip("`MessageConsumed` for a queue's rejected message", (line, history) ->
-                    line.is("watch") && line.subject().startsWith("MessageConsumed") && mayReject(history.written)),
+            Filter.skip("`MessageConsumed` for a queue's message that is rejected or rolled back", (line, history) ->
+                    line.is("watch") && line.subject().startsWith("MessageConsumed") && mayGiveUp(history.written)),
             new Filter.Rewrite("The messages of one commit, for a prioritized queue's waiting consumer", QueueFilters::onePriorityInTransactions),
             Filter.skip("An expired message that a consumer gives back", (line, history) -> line.is("close", "disconnect", "drop")
-                    && !history.isEnding() && history.subscriptions().size() > 2 && history.any(Line::isShortLived)),
+                    && !history.isEnding() && history.any(Line::isShortLived)
+                    && history.subscriptions().size() > (history.written.uses("group") ? 1 : 2)),
             new Filter.Mask("The dead letter of a message that expires while it waits", QueueFilters::maskWhatPluginsChange),
             new Filter.Rewrite("The destination of a scheduled message that has no producer, as in STOMP", (line, history) ->
                     line.has("delay") && history.isStomp(line) && !isOpenedElsewhere(line, history) ? line.with("delay", null) : line),
@@ -112,8 +113,8 @@ final class QueueFilters {
         return history.subscriptions().stream().anyMatch(step -> step.has("from", send.get("to")));
     }
 
-    private static boolean mayReject(Scenario scenario) {
-        return scenario.uses("redeliveries") || scenario.uses("protocol") && !scenario.all("rollback").isEmpty();
+    private static boolean mayGiveUp(Scenario scenario) {
+        return scenario.uses("redeliveries") || !scenario.all("rollback").isEmpty();
     }
 
     private static Line oneDeliveryMode(Line line, History history) {
@@ -189,7 +190,8 @@ final class QueueFilters {
     /** It takes two returns, or one and a consumer that has passed messages over, for Classic to lose the order. */
     private static boolean isOrderOfReturns(Mismatch mismatch, History history) {
         long returns = history.count(line -> line.is("close", "disconnect", "drop"));
-        boolean passesOver = history.written.uses("selector") || history.written.uses("group") || history.written.uses("priority");
+        boolean passesOver = history.written.uses("selector") || history.written.uses("group") || history.written.uses("priority")
+                || history.written.isBridged();
         return returns >= (passesOver ? 1 : 2)
                 && mismatch.isOnlyIn("\\S+ (gets|browses) from /?queue.*")
                 && mismatch.bodies(Stream::classic).stream().anyMatch(body -> history.arrivals(body) > 1)

@@ -37,6 +37,7 @@ final class RoutingFilters {
                     line.is("subscribe") && isOwedRetained(line, history) ? line.with("prefetch", 999) : line),
             new Filter.Rewrite("A retained message for a virtual topic's queue, under `setOriginalDestination=\"false\"`", (line, history) ->
                     line.is("virtual") && history.written.uses("retain") ? line.with("setOriginalDestination", null) : line),
+            Filter.skip("The policy of a queue whose name is a pattern", RoutingFilters::overlapsVirtualPattern),
             new Filter.Mask(REPLAYED, (seen, history) -> {
                 if (seen.isCounters() && new Routes(history).isFed(seen.subject()) && history.any(line -> isOwedRetained(line, history))) {
                     seen.remove("size", "enqueueCount");
@@ -51,6 +52,13 @@ final class RoutingFilters {
         List<String> names = Routes.read(line);
         List<String> kept = names.stream().filter(name -> name.equals(names.get(0)) || test.test(name)).toList();
         return kept.size() == names.size() ? line : line.with("from", String.join(",", kept));
+    }
+
+    private static boolean overlapsVirtualPattern(Line line, History history) {
+        return line.is("policy") && history.written.steps().stream()
+                .flatMap(step -> Routes.read(step).stream())
+                .filter(name -> Names.areSeveral(name) && new Routes(history).isVirtualQueue(name))
+                .anyMatch(name -> !line.subject().equals("queue://>") && !line.subject().equals(name) && Routes.overlap(name, line.subject()));
     }
 
     private static boolean deletesOverlappedPattern(Line line, History history) {

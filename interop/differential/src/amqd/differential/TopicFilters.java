@@ -22,6 +22,12 @@ final class TopicFilters {
                     seen.stream().matches("ActiveMQ.Advisory.Topic about .*,.*")),
             new Filter.Ignore("`MessageConsumed`, for a durable subscriber's transaction", (seen, history) ->
                     seen.stream().startsWith("ActiveMQ.Advisory.MessageConsumed.Topic.") && hasUncommitted(history)),
+            Filter.skip("The offline durable subscription of a deleted topic", (line, history) -> line.is("delete")
+                    && line.get("name").startsWith("topic") && history.any(TopicFilters::isDurable) && history.any(step -> step.is("restart"))),
+            new Filter.Rewrite("A policy's prefetch, for retained messages", (line, history) -> {
+                boolean leftToPolicy = line.is("subscribe") && !line.has("prefetch") && history.written.uses("topicPrefetch");
+                return leftToPolicy && retains(history) ? line.with("prefetch", 999) : line;
+            }),
             new Filter.Ignore("A topic that came of mere use", TopicFilters::isUnusedSinceRestart),
             new Filter.Rewrite("Individual acknowledgements out of order, by a non-durable subscriber", TopicFilters::acknowledgingInOrder),
             new Filter.Ignore("A durable subscription that is replaced", (seen, history) ->
@@ -90,6 +96,7 @@ final class TopicFilters {
                 && seen.fields().get("enqueueCount").equals(0L)
                 && history.any(line -> line.is("restart"))
                 && history.since(line -> line.is("restart")).stream().noneMatch(line -> line.is("subscribe") && line.has("from", seen.subject())
+                        && !history.written.isBridged()
                         && !(isDurable(line) && history.written.uses("rejectDurableConsumers")));
     }
 
