@@ -27,6 +27,7 @@ import org.apache.activemq.command.FlushCommand;
 import org.apache.activemq.command.MessageDispatch;
 import org.apache.activemq.transport.DefaultTransportListener;
 import org.apache.activemq.transport.tcp.TcpTransport;
+import org.springframework.core.NestedExceptionUtils;
 
 /** A client that uses Classic's own Java library. It records each message when it arrives, and again when it is received. */
 final class JmsClient implements Client {
@@ -81,7 +82,8 @@ final class JmsClient implements Client {
             connection.setClientID(name);
             connection.start();
         } catch (JMSSecurityException refused) {
-            recorder.failure(name + "'s listener hears", failure.get(Player.PATIENCE.toSeconds(), TimeUnit.SECONDS));
+            JMSException heard = failure.get(Player.PATIENCE.toSeconds(), TimeUnit.SECONDS);
+            recorder.add(name + "'s listener hears", NestedExceptionUtils.getMostSpecificCause(heard).getClass().getName());
             drop();
             throw refused;
         }

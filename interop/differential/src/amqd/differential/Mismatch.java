@@ -23,6 +23,11 @@ record Mismatch(List<Stream> streams) {
         return streams.stream().flatMap(stream -> side.apply(stream).stream()).map(text -> text.split(" ")[0]).toList();
     }
 
+    /** Whether the same messages came to the same clients in the same order, so that only their headers differ. */
+    boolean isOnlyInHeaders() {
+        return streams.stream().map(stream -> new Mismatch(List.of(stream))).allMatch(one -> one.bodies(Stream::classic).equals(one.bodies(Stream::amqd)));
+    }
+
     @Override
     public String toString() {
         return streams.stream()

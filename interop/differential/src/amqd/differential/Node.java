@@ -8,6 +8,8 @@ import java.net.Socket;
 import java.net.URI;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.concurrent.TimeUnit;
 import org.apache.activemq.broker.BrokerFactory;
 import org.apache.activemq.broker.BrokerService;
@@ -67,9 +69,6 @@ abstract class Node {
     }
 
     static final class Amqd extends Node {
-        /** Classic takes any bridge's word on who sent a message. amqd has to be told whose to take. */
-        private static final String TRUST = "security: {trusted_bridges: [brokers]}\n";
-
         private volatile Process process;
 
         Amqd(String name) {
@@ -80,8 +79,12 @@ abstract class Node {
         @Override
         void start(Path config) throws Exception {
             Path log = config.resolveSibling("amqd.log");
-            Path yaml = Files.writeString(config.resolveSibling("amqd.yaml"), TRUST);
-            var builder = new ProcessBuilder(System.getProperty("interop.amqd"), "serve", "--config", config.toString(), "--config", yaml.toString())
+            var command = new ArrayList<>(List.of(System.getProperty("interop.amqd"), "serve", "--config", config.toString()));
+            Path yaml = config.resolveSibling("amqd.yaml");
+            if (Files.exists(yaml)) {
+                command.addAll(List.of("--config", yaml.toString()));
+            }
+            var builder = new ProcessBuilder(command)
                     .redirectErrorStream(true)
                     .redirectOutput(Redirect.appendTo(log.toFile()));
             builder.environment().keySet().removeIf(variable -> variable.matches("(AMQD|ACTIVEMQ)_.*"));

@@ -60,7 +60,7 @@ final class QueueFilters {
             Filter.skip("An expired message that a consumer gives back", (line, history) -> line.is("close", "disconnect", "drop")
                     && !history.isEnding() && history.any(Line::isShortLived)
                     && history.subscriptions().size() > (history.written.uses("group") ? 1 : 2)),
-            new Filter.Mask("The dead letter of a message that expires while it waits", QueueFilters::maskWhatPluginsChange),
+            new Filter.Mask("The headers of a dead letter", QueueFilters::maskDeadLetter),
             new Filter.Rewrite("The destination of a scheduled message that has no producer, as in STOMP", (line, history) ->
                     line.has("delay") && history.isStomp(line) && !isOpenedElsewhere(line, history) ? line.with("delay", null) : line),
             new Filter.Rewrite("The expiration of a job that `BROWSE` shows", (line, history) ->
@@ -100,12 +100,20 @@ final class QueueFilters {
         return transacted && readsQueues && history.written.uses("prioritizedMessages") ? line.with("priority", null) : line;
     }
 
-    private static void maskWhatPluginsChange(Observation seen, History history) {
-        if (seen.fields().containsKey("dlqDeliveryFailureCause") && history.send(seen.subject()).isShortLived()) {
-            seen.remove("user", "JMSXUserID");
-            if (history.written.uses("useMirroredQueues")) {
-                seen.remove("originalExpiration");
-            }
+    private static boolean isDeadLetter(Observation seen) {
+        return seen.stream().matches(".* from \\S*/(ActiveMQ\\.DLQ|dead\\d).*");
+    }
+
+    private static void maskDeadLetter(Observation seen, History history) {
+        if (!isDeadLetter(seen)) {
+            return;
+        }
+        seen.remove("user", "JMSXUserID");
+        if (history.written.uses("protocol")) {
+            seen.remove("dlqDeliveryFailureCause");
+        }
+        if (history.written.uses("useMirroredQueues") || seen.stream().contains("VirtualTopic")) {
+            seen.remove("originalExpiration");
         }
     }
 
@@ -192,9 +200,11 @@ final class QueueFilters {
         long returns = history.count(line -> line.is("close", "disconnect", "drop"));
         boolean passesOver = history.written.uses("selector") || history.written.uses("group") || history.written.uses("priority")
                 || history.written.isBridged();
+        boolean windowsFill = passesOver && history.subscriptions().stream().anyMatch(step -> step.number("prefetch", 999) < 999);
         return returns >= (passesOver ? 1 : 2)
+                && !mismatch.isOnlyInHeaders()
                 && mismatch.isOnlyIn("\\S+ (gets|browses) from /?queue.*")
                 && mismatch.bodies(Stream::classic).stream().anyMatch(body -> history.arrivals(body) > 1)
-                && mismatch.bodies(Stream::classic).size() == mismatch.bodies(Stream::amqd).size();
+                && (windowsFill || mismatch.bodies(Stream::classic).size() == mismatch.bodies(Stream::amqd).size());
     }
 }

@@ -33,6 +33,10 @@ final class Side {
             Node node = nodes.get(i);
             Path directory = Files.createDirectories(home.resolve(node.name));
             Files.writeString(directory.resolve("activemq.xml"), new BrokerXml(scenario).text(node, peerOf(node), directory.resolve("data")));
+            if (scenario.isBridged() && scenario.uses("populateJMSXUserID")) {
+                // Classic takes any bridge's word on who sent a message. amqd has to be told whose to take.
+                Files.writeString(directory.resolve("amqd.yaml"), "security: {trusted_bridges: [brokers]}\n");
+            }
             start(node);
         }
     }

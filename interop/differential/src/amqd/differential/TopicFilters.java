@@ -8,6 +8,8 @@ import java.util.function.BiPredicate;
 
 /** The filters about topics, their counters and their expiry. */
 final class TopicFilters {
+    private static final String STALE_DURABLES = "The consumer count of a virtual or composite topic";
+    private static final String SEVERAL_TOPICS = "A durable subscription to several topics";
     private static final String DEQUEUES = "A topic's dequeue count";
 
     static final List<Filter> ALL = List.of(
@@ -17,13 +19,22 @@ final class TopicFilters {
                 }
             }),
             new Filter.Mask(DEQUEUES, TopicFilters::maskDequeues),
-            new Filter.Mask("The consumer count of a virtual or composite topic", TopicFilters::maskStaleDurables),
-            new Filter.Ignore("A durable subscription to several topics", (seen, history) ->
+            new Filter.Mask(STALE_DURABLES, TopicFilters::maskStaleDurables),
+            new Filter.Ignore(SEVERAL_TOPICS, (seen, history) ->
                     seen.stream().matches("ActiveMQ.Advisory.Topic about .*,.*")),
             new Filter.Ignore("`MessageConsumed`, for a durable subscriber's transaction", (seen, history) ->
                     seen.stream().startsWith("ActiveMQ.Advisory.MessageConsumed.Topic.") && hasUncommitted(history)),
-            Filter.skip("The offline durable subscription of a deleted topic", (line, history) -> line.is("delete")
-                    && line.get("name").startsWith("topic") && history.any(TopicFilters::isDurable) && history.any(step -> step.is("restart"))),
+            Filter.skip("A topic that came of mere use", (line, history) ->
+                    line.is("delete") && line.get("name").startsWith("topic") && history.any(step -> step.is("restart"))),
+            new Filter.Rewrite(STALE_DURABLES, (line, history) -> {
+                boolean isForwarded = isDurable(line) && line.get("from").matches(".*topic://(VirtualTopic.*|in\\b.*)");
+                return isForwarded && !history.written.all("restart").isEmpty() ? line.with("durable", null) : line;
+            }),
+            new Filter.Mask(SEVERAL_TOPICS, (seen, history) -> {
+                if (seen.stream().matches("ActiveMQ.Advisory.Consumer.Topic.*&sbquo;.*")) { // an advisory's way to write a comma
+                    seen.remove("consumerCount");
+                }
+            }),
             new Filter.Rewrite("A policy's prefetch, for retained messages", (line, history) -> {
                 boolean leftToPolicy = line.is("subscribe") && !line.has("prefetch") && history.written.uses("topicPrefetch");
                 return leftToPolicy && retains(history) ? line.with("prefetch", 999) : line;
