@@ -73,7 +73,8 @@ final class CopyFilters {
             return false;
         }
         List<String> topics = new Routes(history).reached(line).stream().filter(name -> name.startsWith("topic")).toList();
-        return history.any(step -> topics.stream().filter(topic -> Routes.reads(step, topic)).count() > 1);
+        Scenario readers = TopicFilters.retains(history) ? history.written : history.played(); // a later one gets what is retained
+        return readers.steps().stream().anyMatch(step -> topics.stream().filter(topic -> Routes.reads(step, topic)).count() > 1);
     }
 
     private static boolean isAboutDeadCopies(Observation seen, History history) {

@@ -68,6 +68,12 @@ final class QueueFilters {
                             : line.with(history.written.uses("zeroExpirationOverride") ? "delay" : "ttl", null)),
             Filter.skip("A browse of a queue with message groups, under `strictOrderDispatch`", (line, history) ->
                     line.is("browse") && history.written.uses("group") && history.written.uses("strictOrderDispatch")),
+            new Filter.Mask("`JMSXGroupFirstForConsumer` on a group's last message that was given back", (seen, history) -> {
+                if (history.send(seen.subject()).has("sequence", "-1") && history.any(line -> line.is("close", "disconnect", "drop"))) {
+                    seen.remove("firstForConsumer");
+                }
+            }),
+            new Filter.Stop("A message that was rolled back, when its consumer closes", QueueFilters::isFlagAfterRollback),
             new Filter.Mask("The text of an error", (seen, history) ->
                     seen.fields().computeIfPresent("dlqDeliveryFailureCause", (name, text) -> text.toString().split("[:.] ")[0])));
 
@@ -179,7 +185,8 @@ final class QueueFilters {
     }
 
     private static Line wideWindow(Line line, History history) {
-        if (!line.is("subscribe") || !line.has("prefetch") || !reportsReceipts(line, history)) {
+        boolean widens = reportsReceipts(line, history) || history.connection(line).has("cumulative");
+        if (!line.is("subscribe") || !line.has("prefetch") || !widens) {
             return line;
         }
         boolean rollsBack = history.written.all("rollback").stream().anyMatch(step -> step.subject().equals(line.subject()));
@@ -193,6 +200,13 @@ final class QueueFilters {
         if (history.isEnding()) {
             seen.remove("dispatchCount", "firstForConsumer");
         }
+    }
+
+    private static boolean isFlagAfterRollback(Mismatch mismatch, History history) {
+        return mismatch.isOnlyIn("\\S+ gets from queue.*")
+                && history.any(line -> line.is("rollback")) && history.any(line -> line.has("ack", "transacted"))
+                && mismatch.streams().stream().allMatch(stream -> stream.classic().equals(
+                        stream.amqd().stream().map(text -> text.replaceAll(", redeliveries=1\\b| \\{redeliveries=1}|redeliveries=1, ", "")).toList()));
     }
 
     /** It takes two returns, or one and a consumer that has passed messages over, for Classic to lose the order. */
