@@ -68,8 +68,9 @@ final class QueueFilters {
                             : line.with(history.written.uses("zeroExpirationOverride") ? "delay" : "ttl", null)),
             Filter.skip("A browse of a queue with message groups, under `strictOrderDispatch`", (line, history) ->
                     line.is("browse") && history.written.uses("group") && history.written.uses("strictOrderDispatch")),
-            new Filter.Mask("`JMSXGroupFirstForConsumer` on a group's last message that was given back", (seen, history) -> {
-                if (history.send(seen.subject()).has("sequence", "-1") && history.any(line -> line.is("close", "disconnect", "drop"))) {
+            new Filter.Mask("`JMSXGroupFirstForConsumer` on a message that was given back, if it ends its group or the queue is prioritized", (seen, history) -> {
+                boolean mayFollowAnother = history.send(seen.subject()).has("sequence", "-1") || history.written.uses("prioritizedMessages");
+                if (mayFollowAnother && history.any(line -> line.is("close", "disconnect", "drop"))) {
                     seen.remove("firstForConsumer");
                 }
             }),
