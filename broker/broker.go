@@ -10,7 +10,8 @@
 // subscription or the scheduler; a topic only routes. Locks are taken in this
 // order, and none but the first is held while waiting for anything:
 //
-//	Connection → transaction → Broker → a Listener's → topic → queue → Consumer → Outbox
+//	Connection → transaction → Broker → a Listener's → subscriptions.sending →
+//	strictOrder → topic → queue → Consumer → Outbox
 package broker
 
 import (

@@ -13,8 +13,8 @@ func (t *traffic) produceTransacted(ctx context.Context, c *wireConn, f *flow) e
 	batches := 0
 	return atEachBeat(ctx, func(ctx context.Context) error {
 		batches++
-		letters, doomed := f.write(), batches%5 == 0
-		if doomed {
+		letters, rollsBack := f.write(), batches%5 == 0
+		if rollsBack {
 			f.accounts[0].withdraw(letters)
 		}
 		tx, err := c.Begin(ctx)
@@ -26,7 +26,7 @@ func (t *traffic) produceTransacted(ctx context.Context, c *wireConn, f *flow) e
 				return err
 			}
 		}
-		if doomed {
+		if rollsBack {
 			t.note(rollbacks)
 			return tx.Rollback(ctx)
 		}

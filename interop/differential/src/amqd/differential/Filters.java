@@ -17,7 +17,7 @@ record Filters(List<Filter> all) {
                 .flatMap(List::stream)
                 .toList();
         List<String> unexplained = all.stream().map(Filter::name).filter(name -> !manual.contains("\n| " + name + " |")).toList();
-        if (!unexplained.isEmpty() && !Boolean.getBoolean("differential.draft")) {
+        if (!unexplained.isEmpty()) {
             throw new IOException("docs/compatibility.md has no row for these filters: " + unexplained);
         }
         return new Filters(all.stream().filter(filter -> text == null || !filter.name().contains(text)).toList());
