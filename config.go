@@ -3,7 +3,6 @@ package amqd
 import (
 	"os"
 
-	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 )
 
@@ -87,9 +86,6 @@ const (
 	// Off keeps a listener shut, when given in place of its address.
 	Off = config.Off
 )
-
-// check returns every problem that stops a start, in the settings and in the files that they name.
-func check(c Config) error { return append(config.Check(c), auth.Check(c)...).Err() }
 
 // LoadConfig reads YAML files and activemq.xml files; a later one overrides an
 // earlier one. Its error lists every problem, each with its file and line.

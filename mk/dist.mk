@@ -26,8 +26,8 @@ dist-check: ## As root, after make dist: install and use amqd in each way, on a 
 .PHONY: surface fixture
 
 surface: ## Record what has been added to the Go API, commands, settings, routes and metrics
-	go test -count=1 -run TestSurface ./internal/promise ./internal/cli -record
+	go test -count=1 -run TestSurface ./internal/compat ./internal/cli -record
 
 fixture: ## Store this build's data, which every later one must open, as in: make fixture NAME=v1.2.0
-	go test -count=1 -run TestStoredData ./internal/promise -fixture "$(or $(NAME),$(error give it a NAME, such as the release's))"
+	go test -count=1 -run TestStoredData ./internal/compat -fixture "$(or $(NAME),$(error give it a NAME, such as the release's))"
 	go test -count=1 -run TestFixtures ./internal/store

@@ -11,9 +11,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/amqd/amqd"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/node"
 )
 
 type serveCommand struct {
@@ -46,7 +46,7 @@ func (c *serveCommand) serve(ctx context.Context, log logrus.FieldLogger) error 
 		return err
 	}
 	defer limitHeap(config.BrokerOptions(settings).Limits.Memory, config.ContainerMemory())()
-	server, err := amqd.Start(ctx, settings, amqd.WithLogger(log))
+	server, err := node.Start(ctx, settings, node.Options{Logger: log})
 	if err != nil {
 		if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
 			return nil
@@ -72,8 +72,8 @@ func (c *serveCommand) settings(log logrus.FieldLogger) (config.Config, error) {
 	return settings, report.Err()
 }
 
-func (c *serveCommand) reload(server *amqd.Server, log logrus.FieldLogger) {
-	err := server.ReloadFrom(func() (config.Config, error) { return c.settings(log) })
+func (c *serveCommand) reload(server *node.Node, log logrus.FieldLogger) {
+	err := server.Reload(func() (config.Config, error) { return c.settings(log) })
 	if err != nil {
 		logLines(log, err)
 		log.Error("the reload failed; the old users, permissions and certificates stay")

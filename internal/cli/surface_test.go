@@ -10,7 +10,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/amqd/amqd/internal/promise"
+	"github.com/amqd/amqd/internal/compat"
 )
 
 func TestSurfaceOfCommands(t *testing.T) {
@@ -30,7 +30,7 @@ func TestSurfaceOfCommands(t *testing.T) {
 		}
 	}
 	lines = append(lines, fmt.Sprintf("amqd exits with %d, on a failure with %d, and on bad usage with %d", exitOK, exitFailed, exitUsage))
-	promise.Keep(t, "../promise/testdata/surface/commands.txt", lines)
+	compat.Keep(t, "../compat/testdata/surface/commands.txt", lines)
 }
 
 // describeCommand puts all that a command requires on one line, since to require more is to break it.

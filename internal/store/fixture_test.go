@@ -31,10 +31,10 @@ var storedKindNames = map[string]*regexp.Regexp{
 	"../replica": regexp.MustCompile(`(Value)$`),
 }
 
-// Package promise proves that the fixtures open whole. This proves that they leave nothing out.
+// Package compat proves that the fixtures open whole. This proves that they leave nothing out.
 func TestFixturesHoldEveryKindOfRecord(t *testing.T) {
 	held := map[storedKind]bool{{"op", int64(opSetApplied)}: true} // which each node adds to an entry, and none stores
-	archives, _ := filepath.Glob("../promise/testdata/stored/*/*.zip")
+	archives, _ := filepath.Glob("../compat/testdata/stored/*/*.zip")
 	for _, path := range archives {
 		archive, err := zip.OpenReader(path)
 		check(t, err)
@@ -54,7 +54,7 @@ func TestFixturesHoldEveryKindOfRecord(t *testing.T) {
 	}
 	for kind, name := range declared {
 		if !held[kind] {
-			t.Errorf("no fixture holds a record of %s; add one to package promise's workload, and run \"make fixture\"", name)
+			t.Errorf("no fixture holds a record of %s; add one to package compat's workload, and run \"make fixture\"", name)
 		}
 	}
 	for kind := range held {

@@ -1,0 +1,187 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/amqd/amqd/advisory"
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/release"
+	"github.com/amqd/amqd/internal/replica"
+	"github.com/amqd/amqd/internal/server"
+	"github.com/amqd/amqd/internal/stomp"
+	"github.com/amqd/amqd/internal/store"
+)
+
+// The pause before a broker is rebuilt grows between these while instances keep failing.
+const (
+	leastRebuildPause = 100 * time.Millisecond
+	mostRebuildPause  = 10 * time.Second
+)
+
+// An instance is one run of the broker, from its start to its stop. It ends when memory
+// can no longer be trusted to match the store, and the next is built as after a restart.
+type instance struct {
+	lease      lease
+	broker     *broker.Broker
+	advisories *advisory.AdvisoryBroker
+	bridges    *bridges
+	server     *server.Server
+	ports      []*server.Port
+	goroutines sync.WaitGroup // what must end before the broker closes
+}
+
+// run serves one instance after another until ctx ends. Only a failure to serve at all is final.
+func (n *Node) run(ctx context.Context) (err error) {
+	storage, err := n.openStorage(ctx)
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	defer func() { err = errors.Join(err, storage.close()) }()
+	stopWatching := n.watch(ctx, storage)
+	defer func() { err = cmp.Or(stopWatching(), err) }() // any other error is its effect
+	management, err := n.startManagement(storage)
+	if err != nil {
+		return err
+	}
+	defer management.close()
+
+	for pause := leastRebuildPause; ; pause = min(2*pause, mostRebuildPause) {
+		began := time.Now()
+		err := n.serveInstance(ctx, storage, management)
+		if errors.Is(err, replica.ErrDeposed) {
+			continue // no failure of this node's, even while it starts or stops
+		}
+		if ctx.Err() != nil || !isClosed(n.Ready()) || errors.Is(err, store.ErrLockLost) {
+			return unlessStopped(ctx, err)
+		}
+		if time.Since(began) > mostRebuildPause {
+			pause = leastRebuildPause
+		}
+		if err == nil {
+			continue // it gave way to another node
+		}
+		n.log.WithError(err).Errorf("the broker has dropped its clients, and will be rebuilt from its store in %v", pause)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(pause):
+		}
+	}
+}
+
+// watch stops the server if its storage is lost. The returned function ends the watch, and returns that loss.
+func (n *Node) watch(ctx context.Context, storage storage) (stop func() error) {
+	ctx, cancel := context.WithCancel(ctx)
+	lost := make(chan error, 1)
+	go func() {
+		err := storage.watch(ctx)
+		if err != nil {
+			n.stop()
+		}
+		lost <- err
+	}()
+	return func() error {
+		cancel()
+		return <-lost
+	}
+}
+
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return nil
+	}
+	return err
+}
+
+func (n *Node) serveInstance(ctx context.Context, storage storage, management *management) (err error) {
+	inst := new(instance)
+	if inst.lease, err = storage.acquire(ctx); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, inst.lease.release()) }()
+	if err := n.build(inst); err != nil {
+		return err
+	}
+	defer func() {
+		if closeErr := inst.broker.Close(); err == nil {
+			err = closeErr
+		}
+	}()
+	inst.bridges = n.newBridges(inst)
+	management.listen(inst)
+	if err := inst.broker.Start(); err != nil {
+		return err
+	}
+	n.serving.Store(inst)
+	defer n.serving.Store(nil)
+	inst.server = server.New(server.Options{
+		Broker: inst.broker, Realm: n.realm, Audit: n.trail, Logger: n.log, Version: release.Version(), STOMP: stomp.Serve,
+	})
+	// No connection may hear of the end before dispatch has stopped.
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer inst.goroutines.Wait()
+	defer stop()
+
+	// OpenWire comes last, since its port is what tells clients and scripts that the broker is up.
+	inst.ports, err = n.ports.open(config.ProtocolWebSocket, config.ProtocolSTOMP, config.ProtocolAuto, config.ProtocolOpenWire)
+	if err != nil {
+		return err
+	}
+	inst.bridges.start(serving, inst)
+	detach := management.attach(inst)
+	defer detach()
+	for _, port := range inst.ports {
+		inst.goroutines.Go(func() { inst.server.Serve(serving, port) })
+	}
+	n.log.WithField("name", inst.broker.Name()).WithField("version", release.Version()).Info("the broker is ready")
+	n.ready.raise()
+	n.started.raise()
+	select {
+	case <-ctx.Done():
+	case <-inst.lease.lost:
+	case <-inst.broker.Failed():
+	}
+	inst.broker.StopDispatch()
+	stop()
+	return inst.broker.Err()
+}
+
+func (n *Node) build(inst *instance) (err error) {
+	opts := config.BrokerOptions(*n.config())
+	opts.Storage = inst.lease.Storage
+	opts.Logger = n.log
+	opts.Describe = n.describe
+	opts.Audit = n.auditBroker
+	opts.DeleteOnStart = opts.DeleteOnStart && !isClosed(n.Ready()) // a rebuild is no start
+	if inst.broker, err = broker.New(opts); err != nil {
+		return err
+	}
+	inst.advisories = advisory.New(inst.broker, advisory.Options{
+		Off:                        !n.config().Advisories.On(),
+		AnonymousProducers:         n.config().Advisories.AnonymousProducers,
+		VirtualConsumers:           n.config().Advisories.VirtualConsumers,
+		VirtualConsumersOnCreation: n.config().Advisories.VirtualConsumersOnCreation,
+		URL:                        n.ports.url,
+	})
+	return nil
+}
+
+// describe gives the statistics replies their data directory, and their URLs under Classic's names.
+func (n *Node) describe() map[string]string {
+	facts := map[string]string{"dataDirectory": n.config().Data}
+	for _, url := range n.ports.urls() {
+		switch scheme, _, _ := strings.Cut(url, ":"); scheme {
+		case "tcp":
+			facts["openwire"] = url
+		case "ssl", "stomp", "stomp+ssl":
+			facts[scheme] = url
+		}
+	}
+	return facts
+}
