@@ -1,7 +1,7 @@
 // Package admin is the HTTP port: the API, the console, the metrics, the probes,
 // and the pages that tools made for ActiveMQ Classic read.
 //
-// It decides who may ask. What they are told is the concern of package view. A
+// It decides who may ask. What they are told is the concern of package service. A
 // Server outlives the broker's terms, and between them answers 503 to whatever needs one.
 package admin
 
@@ -25,7 +25,7 @@ import (
 	"github.com/amqd/amqd/internal/admin/console"
 	"github.com/amqd/amqd/internal/admin/jolokia"
 	"github.com/amqd/amqd/internal/admin/metrics"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 )
@@ -41,7 +41,7 @@ const (
 
 // A Server answers HTTP for one node.
 type Server struct {
-	node     *view.Node
+	node     *service.Node
 	realm    *auth.Realm
 	rules    atomic.Pointer[rules]
 	mux      *http.ServeMux
@@ -50,7 +50,7 @@ type Server struct {
 }
 
 // New returns a server that admits whom the settings say.
-func New(node *view.Node, settings config.Config) (*Server, error) {
+func New(node *service.Node, settings config.Config) (*Server, error) {
 	realm, err := auth.NewRealm(config.HTTPSecurity(settings), node.Logger)
 	if err != nil {
 		return nil, fmt.Errorf("the HTTP port's logins: %w", err)
@@ -88,7 +88,7 @@ func (s *Server) Handle(pattern string, handler func(http.ResponseWriter, *http.
 		if r.Method == http.MethodGet {
 			err = handler(w, r)
 		} else {
-			err = s.node.Privileged(r.Context(), &view.Request{Action: pattern, Object: r.URL.Path}, func() error { return handler(w, r) })
+			err = s.node.Privileged(r.Context(), &service.Request{Action: pattern, Object: r.URL.Path}, func() error { return handler(w, r) })
 		}
 		if err != nil {
 			api.WriteError(w, err)
@@ -162,7 +162,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	ctx, done := s.requests.track(view.WithCaller(r.Context(), caller), func() bool { return s.stillAdmits(caller, principal) })
+	ctx, done := s.requests.track(service.WithCaller(r.Context(), caller), func() bool { return s.stillAdmits(caller, principal) })
 	defer done()
 	r = r.WithContext(ctx)
 	if strings.HasPrefix(r.URL.Path, jolokia.Prefix) { // whose paths a ServeMux would clean
@@ -191,7 +191,7 @@ func (s *Server) serveProfile(w http.ResponseWriter, r *http.Request) {
 		api.Refuse(w, http.StatusNotFound, "profiles are off; set http.pprof to serve them")
 		return
 	}
-	err := s.node.Privileged(r.Context(), &view.Request{Action: "profile", Object: r.URL.Path, ReadOnly: true}, func() error {
+	err := s.node.Privileged(r.Context(), &service.Request{Action: "profile", Object: r.URL.Path, ReadOnly: true}, func() error {
 		switch strings.TrimPrefix(r.URL.Path, "/debug/pprof/") {
 		case "profile":
 			pprof.Profile(w, r)

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/internal/admin/api"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 )
@@ -60,8 +60,8 @@ func hostName(hostPort string) string {
 }
 
 // admit returns who asks, or answers with a refusal.
-func (s *Server) admit(w http.ResponseWriter, r *http.Request) (view.Caller, *auth.Principal, bool) {
-	from := view.Caller{Address: r.RemoteAddr, Protocol: string(config.ProtocolHTTP)}
+func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, *auth.Principal, bool) {
+	from := service.Caller{Address: r.RemoteAddr, Protocol: string(config.ProtocolHTTP)}
 	rules, open := s.rules.Load(), s.realm.Open()
 	var refusal string
 	switch {
@@ -107,7 +107,7 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (view.Caller, *au
 }
 
 // rightsOf completes a caller that has logged in, and reports whether it may so much as look.
-func (rules *rules) rightsOf(c view.Caller, p *auth.Principal) (_ view.Caller, admitted bool) {
+func (rules *rules) rightsOf(c service.Caller, p *auth.Principal) (_ service.Caller, admitted bool) {
 	c.User, c.Admin = p.Name(), slices.ContainsFunc(rules.adminGroups, p.InGroup)
 	c.Reader = c.Admin || !rules.guardsMessages
 	return c, c.Admin || rules.letsLook(p)

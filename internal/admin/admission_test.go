@@ -15,7 +15,7 @@ import (
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
 	"github.com/amqd/amqd/internal/admin"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -122,8 +122,8 @@ func TestOtherSitesAndHostsGetNothing(t *testing.T) {
 // follower returns the HTTP port of a node that has no broker.
 func follower(t *testing.T, yaml string) *admin.Server {
 	logger, _ := logtest.NewNullLogger()
-	node := &view.Node{Logger: logger, Replication: func() view.Replication {
-		return view.Replication{ID: "b", Role: "follower", Leader: "a", Lag: 3}
+	node := &service.Node{Logger: logger, Replication: func() service.Replication {
+		return service.Replication{ID: "b", Role: "follower", Leader: "a", Lag: 3}
 	}}
 	server, err := admin.New(node, settings(t, yaml))
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/api"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 )
@@ -146,7 +146,7 @@ func TestAPIPagesThroughAQueue(t *testing.T) {
 	s.stock(s.dial(""), openwire.Queue("orders"), 9)
 	var pages []string
 	for after := "0"; after != ""; {
-		run := decode[api.Run[view.Message]](s, s.want("GET "+orders+"/messages?limit=3&selector=n%3E2&after="+after, "", http.StatusOK))
+		run := decode[api.Run[service.Message]](s, s.want("GET "+orders+"/messages?limit=3&selector=n%3E2&after="+after, "", http.StatusOK))
 		page := ""
 		for _, m := range run.Items {
 			page += m.Body.(string)
@@ -173,7 +173,7 @@ func TestAPITellsApartMessagesWithOneID(t *testing.T) {
 	const dlq = "/api/v1/queues/ActiveMQ.DLQ"
 	s := newSite(t, "")
 	s.twins()
-	letters := decode[api.Run[view.Message]](s, s.want("GET "+dlq+"/messages", "", http.StatusOK)).Items
+	letters := decode[api.Run[service.Message]](s, s.want("GET "+dlq+"/messages", "", http.StatusOK)).Items
 	second := letters[1]
 	if letters[0].ID != second.ID {
 		t.Fatalf("the ids differ: %+v", letters)

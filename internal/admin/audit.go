@@ -8,13 +8,13 @@ import (
 
 	"github.com/amqd/amqd/internal/admin/api"
 	"github.com/amqd/amqd/internal/admin/jolokia"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/server"
 )
 
 // forbid turns a request away before it reaches its route.
-func (s *Server) forbid(w http.ResponseWriter, r *http.Request, from view.Caller, reason string) {
+func (s *Server) forbid(w http.ResponseWriter, r *http.Request, from service.Caller, reason string) {
 	s.node.Audit.Record(audit.Event{Actor: from.Actor(), Action: "request", Object: auditedPath(r), Outcome: audit.Refused, Err: errors.New(reason)})
 	api.Refuse(w, http.StatusForbidden, reason)
 }

@@ -19,7 +19,7 @@ import (
 
 	"github.com/amqd/amqd/internal/admin"
 	"github.com/amqd/amqd/internal/admin/api"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/config"
 )
 
@@ -52,7 +52,7 @@ func TestStalledClientsAreCutOff(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				logger, _ := logtest.NewNullLogger()
-				server, err := admin.New(&view.Node{Logger: logger}, config.Config{HTTP: config.HTTP{AllowRemoteWithoutLogin: true}})
+				server, err := admin.New(&service.Node{Logger: logger}, config.Config{HTTP: config.HTTP{AllowRemoteWithoutLogin: true}})
 				if err != nil {
 					t.Fatal(err)
 				}

@@ -6,14 +6,14 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/auth"
 )
 
-var errRevoked = fmt.Errorf("%w: the user has lost a right that it had when the request began", view.ErrForbidden)
+var errRevoked = fmt.Errorf("%w: the user has lost a right that it had when the request began", service.ErrForbidden)
 
 // stillAdmits reports whether a caller has kept its rights. p is nil if no login was asked of it.
-func (s *Server) stillAdmits(was view.Caller, p *auth.Principal) bool {
+func (s *Server) stillAdmits(was service.Caller, p *auth.Principal) bool {
 	if p == nil {
 		return s.realm.Open()
 	}

@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	"github.com/amqd/amqd/internal/admin/api"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -73,16 +73,16 @@ func (s *Server) serveXML(w http.ResponseWriter, r *http.Request) {
 	_ = encoder.Encode(page) // the client has gone
 }
 
-func xmlDestinations(term *view.Instance, kind openwire.DestinationKind, suffix string) (all []xmlDestination) {
+func xmlDestinations(term *service.Instance, kind openwire.DestinationKind, suffix string) (all []xmlDestination) {
 	for _, s := range term.Stats() {
 		if s.Destination.Kind == kind {
-			all = append(all, xmlDestination{s.Destination.Name + suffix, xmlDestinationStats{view.QueueSize(&s), s.Consumers, s.Enqueued, view.DequeueCount(&s)}})
+			all = append(all, xmlDestination{s.Destination.Name + suffix, xmlDestinationStats{service.QueueSize(&s), s.Consumers, s.Enqueued, service.DequeueCount(&s)}})
 		}
 	}
 	return all
 }
 
-func xmlSubscribers(ctx context.Context, term *view.Instance) (all []xmlSubscriber) {
+func xmlSubscribers(ctx context.Context, term *service.Instance) (all []xmlSubscriber) {
 	for _, s := range term.Subscriptions(ctx) {
 		active, connection := "no", "NOTSET"
 		if s.Active {

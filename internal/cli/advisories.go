@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 )
@@ -84,7 +84,7 @@ func (c *advisoriesCommand) Run(ctx context.Context, term *terminal) error {
 }
 
 func describeAdvisory(m *openwire.Message) advisoryLine {
-	a := advisoryLine{Time: time.Now(), Topic: m.Destination.Name, Properties: view.Describe(m, 0).Properties}
+	a := advisoryLine{Time: time.Now(), Topic: m.Destination.Name, Properties: service.Describe(m, 0).Properties}
 	a.Kind, a.Destination = splitAdvisoryTopic(a.Topic)
 	switch about := m.DataStructure.(type) {
 	case *openwire.ConnectionInfo:

@@ -13,7 +13,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 )
 
 type completionCommand struct {
@@ -123,7 +123,7 @@ func queueNames(ctx context.Context, given map[string]string, begun string) (nam
 	defer cancel()
 	setting := func(name string) string { return cmp.Or(given[name], os.Getenv("AMQD_"+strings.ToUpper(name))) }
 	f := httpFlags{cmp.Or(setting("http"), "127.0.0.1:8161"), loginFlags{setting("user"), setting("password"), setting("ca")}}
-	queues, _ := fetchAll[view.Destination](ctx, &f, "/queues", url.Values{"search": {begun}}) // no broker, no names
+	queues, _ := fetchAll[service.Destination](ctx, &f, "/queues", url.Values{"search": {begun}}) // no broker, no names
 	for _, q := range queues {
 		names = append(names, q.Name)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 )
 
 // listFlags are the flags of every subcommand that prints a table.
@@ -61,7 +61,7 @@ type queuesCommand struct {
 }
 
 func (c *queuesCommand) Run(ctx context.Context, term *terminal) error {
-	return printList(ctx, term, &c.listFlags, "/queues", c.query(), "QUEUE,SIZE,IN FLIGHT,CONSUMERS,ENQUEUED,DEQUEUED,EXPIRED,STORED,NOTES", func(q view.Destination) []any {
+	return printList(ctx, term, &c.listFlags, "/queues", c.query(), "QUEUE,SIZE,IN FLIGHT,CONSUMERS,ENQUEUED,DEQUEUED,EXPIRED,STORED,NOTES", func(q service.Destination) []any {
 		return []any{q.Name, q.Size, q.InFlight, q.Consumers, q.Enqueued, q.Dequeued, q.Expired, size(q.StoreBytes), notes(map[string]bool{
 			"paused": q.Paused, "dead letters": q.Size > 0 && q.DeadLetters, "no consumer": q.Size > 0 && !q.DeadLetters && q.Consumers == 0,
 		})}
@@ -74,7 +74,7 @@ type topicsCommand struct {
 }
 
 func (c *topicsCommand) Run(ctx context.Context, term *terminal) error {
-	return printList(ctx, term, &c.listFlags, "/topics", c.query(), "TOPIC,BACKLOG,CONSUMERS,ENQUEUED,DEQUEUED,DISCARDED", func(t view.Destination) []any {
+	return printList(ctx, term, &c.listFlags, "/topics", c.query(), "TOPIC,BACKLOG,CONSUMERS,ENQUEUED,DEQUEUED,DISCARDED", func(t service.Destination) []any {
 		return []any{t.Name, t.Size, t.Consumers, t.Enqueued, t.Dequeued, t.Discarded}
 	})
 }
@@ -126,7 +126,7 @@ func (c *subscriptionsCommand) Run(ctx context.Context, term *terminal) error {
 type bridgesCommand struct{ listFlags }
 
 func (c *bridgesCommand) Run(ctx context.Context, term *terminal) error {
-	return printList(ctx, term, &c.listFlags, "/bridges", url.Values{}, "BRIDGE,URL,BROKER,FORWARDED,RECEIVED,UNCONFIRMED,NOTES", func(b view.Bridge) []any {
+	return printList(ctx, term, &c.listFlags, "/bridges", url.Values{}, "BRIDGE,URL,BROKER,FORWARDED,RECEIVED,UNCONFIRMED,NOTES", func(b service.Bridge) []any {
 		return []any{b.Name, b.URL, b.RemoteName, b.Forwarded, b.Received, b.Unconfirmed, notes(map[string]bool{
 			strings.TrimSuffix("down: "+b.Error, ": "): !b.Connected, "duplex": b.Duplex, "inbound": b.Inbound,
 		})}

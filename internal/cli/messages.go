@@ -14,7 +14,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 	"github.com/amqd/amqd/selector"
@@ -189,7 +189,7 @@ func (c *receiveCommand) next(ctx context.Context, consumer *client.Consumer) (c
 }
 
 func (c *receiveCommand) print(w io.Writer, raw *openwire.Message) (err error) {
-	m := view.Describe(raw, math.MaxInt)
+	m := service.Describe(raw, math.MaxInt)
 	switch {
 	case m.Error != "":
 		return fmt.Errorf("message %s cannot be read, and was not consumed: %s", m.ID, m.Error)
@@ -203,7 +203,7 @@ func (c *receiveCommand) print(w io.Writer, raw *openwire.Message) (err error) {
 	return err
 }
 
-func bodyText(m view.Message) string {
+func bodyText(m service.Message) string {
 	switch body := m.Body.(type) {
 	case nil:
 		return ""
@@ -217,7 +217,7 @@ func bodyText(m view.Message) string {
 	return text.String()
 }
 
-func shownBody(m view.Message) string {
+func shownBody(m service.Message) string {
 	return escapeControls(strings.TrimSuffix(strings.ReplaceAll(bodyText(m), "\r\n", "\n"), "\n"), "\n\t")
 }
 
@@ -235,9 +235,9 @@ func (c *browseCommand) Run(ctx context.Context, term *terminal) error {
 		shown := 0
 		for raw, err := range conn.Browse(ctx, queue, c.Selector) {
 			if err == nil && c.JSON {
-				err = printJSONLine(term.out, view.Describe(raw, int(c.MaxBody)))
+				err = printJSONLine(term.out, service.Describe(raw, int(c.MaxBody)))
 			} else if err == nil {
-				_, err = io.WriteString(term.out, formatMessage(view.Describe(raw, int(c.MaxBody))))
+				_, err = io.WriteString(term.out, formatMessage(service.Describe(raw, int(c.MaxBody))))
 			}
 			if err != nil {
 				return err
@@ -252,7 +252,7 @@ func (c *browseCommand) Run(ctx context.Context, term *terminal) error {
 	})
 }
 
-func formatMessage(m view.Message) string {
+func formatMessage(m service.Message) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s  %s  %s, %s, priority %d\n", printable(m.ID), m.Timestamp.Local().Format(time.DateTime), m.Kind, size(int64(m.BodyBytes)), m.Priority)
 	fields := map[string]any{"JMSCorrelationID": m.CorrelationID, "JMSXGroupID": m.Group, "JMSType": m.Type, "JMSReplyTo": m.ReplyTo, "came from": m.OriginalDestination, "unreadable": m.Error}

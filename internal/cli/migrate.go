@@ -14,7 +14,7 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/api"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/migrate"
 )
 
@@ -144,7 +144,7 @@ func (t migrationTarget) Import(ctx context.Context, in broker.Import) (out brok
 
 func (t migrationTarget) Holdings(ctx context.Context) (migrate.Holdings, error) {
 	held := migrate.Holdings{Queues: map[string]int64{}}
-	queues, err := fetchAll[view.Destination](ctx, t.httpFlags, "/queues", url.Values{})
+	queues, err := fetchAll[service.Destination](ctx, t.httpFlags, "/queues", url.Values{})
 	if err != nil {
 		return held, err
 	}

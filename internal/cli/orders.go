@@ -11,7 +11,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/amqd/amqd/internal/admin/api"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/selector"
 )
 
@@ -77,7 +77,7 @@ type purgeCommand struct {
 }
 
 func (c *purgeCommand) Run(ctx context.Context, term *terminal) error {
-	var q view.Destination
+	var q service.Destination
 	if err := c.call(ctx, http.MethodGet, "/queues/"+segment(c.Queue), nil, &q); err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin"
 	"github.com/amqd/amqd/internal/admin/api"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/replica"
 )
@@ -21,10 +21,10 @@ type refusal struct {
 func (r refusal) Is(target error) bool { return target == r.kind }
 
 // manageCluster shows the group on the HTTP port, and adds the routes behind "amqd cluster".
-func manageCluster(storage storage, shown *view.Node, handler *admin.Server) {
+func manageCluster(storage storage, shown *service.Node, handler *admin.Server) {
 	group, replicated := storage.(*groupStorage)
 	if replicated {
-		shown.Replication = func() view.Replication { return showReplication(group.member.Status()) }
+		shown.Replication = func() service.Replication { return showReplication(group.member.Status()) }
 	}
 	route := func(method, path string, change func(*replica.Node, *http.Request) error) {
 		handler.Handle(method+" "+api.Prefix+path, func(w http.ResponseWriter, r *http.Request) error {
@@ -65,11 +65,11 @@ func manageCluster(storage storage, shown *view.Node, handler *admin.Server) {
 	})
 }
 
-func showReplication(s replica.Status) view.Replication {
-	shown := view.Replication{ID: s.ID, Role: string(s.Role), Leader: s.Leader, Term: s.Term, Lag: int64(s.Lag), Peers: []view.Peer{}}
+func showReplication(s replica.Status) service.Replication {
+	shown := service.Replication{ID: s.ID, Role: string(s.Role), Leader: s.Leader, Term: s.Term, Lag: int64(s.Lag), Peers: []service.Peer{}}
 	for _, m := range s.Members {
 		if m.ID != s.ID {
-			shown.Peers = append(shown.Peers, view.Peer{
+			shown.Peers = append(shown.Peers, service.Peer{
 				ID: m.ID, Address: m.Address, Role: string(m.Role), Lag: int64(m.Lag), Reachable: m.Role != replica.Unreachable,
 			})
 		}

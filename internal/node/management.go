@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/internal/admin"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/release"
 )
@@ -15,7 +15,7 @@ import (
 // management is the HTTP port, which outlives instances.
 type management struct {
 	node    *Node
-	shown   *view.Node // nil if there is no such port
+	shown   *service.Node // nil if there is no such port
 	stop    context.CancelFunc
 	serving sync.WaitGroup
 }
@@ -27,7 +27,7 @@ func (n *Node) startManagement(storage storage) (*management, error) {
 	if !slices.ContainsFunc(n.ports.endpoints, func(e config.Endpoint) bool { return e.Protocol == config.ProtocolHTTP }) {
 		return m, nil
 	}
-	m.shown = &view.Node{Name: n.config().Name, Version: release.Version(), Started: time.Now(), Logger: n.log, Audit: n.trail}
+	m.shown = &service.Node{Name: n.config().Name, Version: release.Version(), Started: time.Now(), Logger: n.log, Audit: n.trail}
 	handler, err := admin.New(m.shown, *n.config())
 	if err != nil {
 		return nil, err
@@ -61,15 +61,15 @@ func (m *management) attach(inst *instance) (detach func()) {
 		return func() {}
 	}
 	n := m.node
-	return m.shown.Attach(view.Parts{
+	return m.shown.Attach(service.Parts{
 		Broker: inst.broker, Store: inst.lease.Store, DataDir: n.config().Data,
 		Listeners: n.ports.urls(), Advisories: inst.advisories.Alarms, Bridges: inst.bridges.describe,
 	})
 }
 
-func (b *bridges) describe() (all []view.Bridge) {
+func (b *bridges) describe() (all []service.Bridge) {
 	for _, st := range b.Status() {
-		all = append(all, view.Bridge{
+		all = append(all, service.Bridge{
 			Name: st.Name, URL: st.URL, RemoteName: st.PeerName, RemoteID: string(st.PeerID),
 			Connected: st.Connected, Duplex: st.Duplex, Inbound: st.Inbound, Since: st.Since, Error: st.Error,
 			Forwarded: st.Forwarded, Received: st.Received, Demands: st.Demands, Unconfirmed: st.Unconfirmed,

@@ -1,6 +1,6 @@
 // Package api serves /api/v1, which openapi.yaml describes.
 //
-// It turns requests into calls of package view. Who may ask is settled before it.
+// It turns requests into calls of package service. Who may ask is settled before it.
 package api
 
 import (
@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 )
 
 // Prefix starts every path.
@@ -19,7 +19,7 @@ var description []byte
 
 // A call is one request to an active broker.
 type call struct {
-	*view.Instance
+	*service.Instance
 	w http.ResponseWriter
 	r *http.Request
 	// query remembers the first parameter that was bad.
@@ -72,7 +72,7 @@ var endpoints = map[string]endpoint{
 }
 
 // New returns the handler for paths under Prefix.
-func New(node *view.Node) http.Handler {
+func New(node *service.Node) http.Handler {
 	mux := http.NewServeMux()
 	for pattern, serve := range endpoints {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
@@ -86,12 +86,12 @@ func New(node *view.Node) http.Handler {
 	}
 	// These need no active broker.
 	mux.HandleFunc("GET /broker", func(w http.ResponseWriter, r *http.Request) {
-		WriteJSON(w, Broker{node.Overview(), view.CallerOf(r.Context())})
+		WriteJSON(w, Broker{node.Overview(), service.CallerOf(r.Context())})
 	})
 	mux.HandleFunc("GET /advisories", func(w http.ResponseWriter, r *http.Request) {
 		answer(&call{w: w, r: r, query: newQuery(r)}, func(c *call) (any, error) {
 			after := c.query.position("after")
-			return Run[view.Event]{Items: node.Feed.Since(uint64(after))}, c.query.done()
+			return Run[service.Event]{Items: node.Feed.Since(uint64(after))}, c.query.done()
 		})
 	})
 	mux.HandleFunc("GET /openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
@@ -106,8 +106,8 @@ func New(node *view.Node) http.Handler {
 
 // Broker is the node, and what the caller may do there.
 type Broker struct {
-	view.Overview
-	Caller view.Caller `json:"caller"`
+	service.Overview
+	Caller service.Caller `json:"caller"`
 }
 
 func answer(c *call, serve endpoint) {

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -30,9 +30,9 @@ func (c *call) listConsumers() (any, error) {
 		return slices.DeleteFunc(c.RatedConsumers(c.r.Context(), measure), func(each broker.ConsumerView) bool {
 			if name.IsZero() {
 				// Every Java connection has one, which would crowd out the rest.
-				return slow && len(each.Slow) == 0 || !advisory && view.IsAdvisory(each.Info.Destination)
+				return slow && len(each.Slow) == 0 || !advisory && service.IsAdvisory(each.Info.Destination)
 			}
-			return slow && len(each.Slow) == 0 || !view.Draws(each.Info, name)
+			return slow && len(each.Slow) == 0 || !service.Draws(each.Info, name)
 		})
 	}, "destination")
 }

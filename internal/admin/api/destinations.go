@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -53,9 +53,9 @@ func (c *call) at(do func(openwire.Destination) error) (any, error) {
 
 func (c *call) listDestinations() (any, error) {
 	measure, deadLetters := c.query.flag("measure"), c.query.flag("dead_letters")
-	return page(c.query, func() []view.Destination {
+	return page(c.query, func() []service.Destination {
 		all := c.Destinations(c.r.Context(), c.aboutQueues(), measure)
-		return slices.DeleteFunc(all, func(d view.Destination) bool { return deadLetters && !d.DeadLetters })
+		return slices.DeleteFunc(all, func(d service.Destination) bool { return deadLetters && !d.DeadLetters })
 	}, "name")
 }
 

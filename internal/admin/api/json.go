@@ -10,7 +10,7 @@ import (
 	"net/http"
 
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/selector"
 )
 
@@ -26,7 +26,7 @@ func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", broker.ErrInvalid, fmt.Errorf(format, args...))
 }
 
-// Status returns the HTTP status that goes with an error of package view.
+// Status returns the HTTP status that goes with an error of package service.
 func Status(err error) int {
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return http.StatusRequestEntityTooLarge
@@ -35,7 +35,7 @@ func Status(err error) int {
 		kind   error
 		status int
 	}{
-		{view.ErrForbidden, http.StatusForbidden},
+		{service.ErrForbidden, http.StatusForbidden},
 		{broker.ErrInvalid, http.StatusBadRequest},
 		{broker.ErrInvalidMessage, http.StatusBadRequest},
 		{broker.ErrInvalidDestination, http.StatusBadRequest},

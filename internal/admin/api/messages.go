@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -31,7 +31,7 @@ func (c *call) browse() (any, error) {
 	which, selectorErr := selection(c.query.text("selector"), c.query.all("id"))
 	which.At = c.query.position("position")
 	after, maxBody := c.query.position("after"), c.query.number("max_body", defaultMaxBody, 0, maxPageBytes)
-	run := Run[view.Message]{Items: []view.Message{}, limit: c.query.limit()}
+	run := Run[service.Message]{Items: []service.Message{}, limit: c.query.limit()}
 	if err := cmp.Or(nameErr, selectorErr, c.query.done()); err != nil {
 		return nil, err
 	}
@@ -42,7 +42,7 @@ func (c *call) browse() (any, error) {
 		if run.full() {
 			return false
 		}
-		m := view.Describe(found.Message, maxBody)
+		m := service.Describe(found.Message, maxBody)
 		m.Position, m.InFlight = found.Position, found.InFlight
 		run.add(m, found.Position)
 		bytes += min(m.BodyBytes, maxBody) + len(found.Message.MarshalledProperties)
@@ -92,7 +92,7 @@ func (d *Draft) message(to openwire.Destination) (m *openwire.Message, err error
 		}
 	}
 	for name, value := range d.Properties {
-		if d.Properties[name], err = view.Property(value); err != nil {
+		if d.Properties[name], err = service.Property(value); err != nil {
 			return nil, invalid("property %.50q: %w", name, err)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/explain"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 )
 
 func TestDescriptionMatchesTheCode(t *testing.T) {
@@ -31,7 +31,7 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 	}
 	for _, value := range []any{
 		Broker{}, Problem{}, Draft{}, Order{}, Outcome{}, explain.Explanation{}, explain.Finding{},
-		view.Caller{}, view.Usage{}, view.Replication{}, view.Peer{}, view.Destination{}, view.Message{}, view.Bridge{}, view.Event{},
+		service.Caller{}, service.Usage{}, service.Replication{}, service.Peer{}, service.Destination{}, service.Message{}, service.Bridge{}, service.Event{},
 		broker.ConnectionView{}, broker.ConsumerView{}, broker.ProducerView{}, broker.SubscriptionView{}, broker.JobView{}, broker.BranchView{}, broker.SpaceUse{},
 		broker.Import{}, broker.ImportedDurable{}, broker.ImportedJob{}, broker.Imported{},
 	} {

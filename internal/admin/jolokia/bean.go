@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 )
 
 // A bean is one MBean, as of the request that found it.
@@ -73,8 +73,8 @@ func (s *session) exec(r *request, b bean) (any, error) {
 			continue
 		}
 		if !s.mayChange && !strings.HasPrefix(operation, "browse") && !strings.HasPrefix(operation, "health") {
-			err := fmt.Errorf("%w: an operation by GET needs an Origin header, such as http://localhost; or use POST", view.ErrForbidden)
-			return nil, s.node.Refuse(s.ctx, &view.Request{Action: operation, Object: b.name.String()}, err)
+			err := fmt.Errorf("%w: an operation by GET needs an Origin header, such as http://localhost; or use POST", service.ErrForbidden)
+			return nil, s.node.Refuse(s.ctx, &service.Request{Action: operation, Object: b.name.String()}, err)
 		}
 		return run(r.Arguments)
 	}

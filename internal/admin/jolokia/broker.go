@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -148,7 +148,7 @@ func (s *session) bridgeBeans() (beans []bean) {
 	return beans
 }
 
-func bridgeAttributes(b view.Bridge) map[string]any {
+func bridgeAttributes(b service.Bridge) map[string]any {
 	return map[string]any{
 		"RemoteAddress": b.URL, "RemoteBrokerName": b.RemoteName, "RemoteBrokerId": b.RemoteID, "CreatedByDuplex": b.Inbound,
 		"EnqueueCounter": b.Forwarded, "DequeueCounter": b.Forwarded, "ReceivedCounter": b.Received,

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
@@ -30,7 +30,7 @@ func (s *session) candidates(pattern name) []broker.DestinationStats {
 }
 
 func (s *session) destinationBeans(pattern name) (beans []bean) {
-	measures, subscribers, all := view.Measures(), sync.OnceValue(s.subscribers), s.candidates(pattern)
+	measures, subscribers, all := service.Measures(), sync.OnceValue(s.subscribers), s.candidates(pattern)
 	for i := range all {
 		stats, d := &all[i], all[i].Destination
 		attributes := func() map[string]any {
@@ -38,7 +38,7 @@ func (s *session) destinationBeans(pattern name) (beans []bean) {
 			a["Name"], a["MemoryLimit"], a["DLQ"] = d.Name, stats.MemoryLimit, s.TakesDeadLetters(d)
 			a["Subscriptions"] = func() any {
 				return references(subscribers(), func(c subscriber) (name, bool) {
-					if !view.Draws(c.Info, d) {
+					if !service.Draws(c.Info, d) {
 						return name{}, false
 					}
 					return s.consumerName(c), true

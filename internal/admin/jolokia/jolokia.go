@@ -1,7 +1,7 @@
 // Package jolokia answers Jolokia's protocol with the MBeans of ActiveMQ
 // Classic, for the tools and scripts that were made for those.
 //
-// There is no JMX behind it: each request is matched against package view. It
+// There is no JMX behind it: each request is matched against package service. It
 // has no proxy mode, and no operation takes a URI or a class name.
 package jolokia
 
@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/internal/admin/api"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 )
 
 // Prefix starts every path.
@@ -52,16 +52,16 @@ func asFailure(err error) *failure {
 }
 
 // New returns the handler for paths under Prefix.
-func New(node *view.Node) http.Handler {
+func New(node *service.Node) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		term, err := node.Active()
 		if err != nil {
 			api.WriteError(w, err)
 			return
 		}
-		caller := view.CallerOf(r.Context())
+		caller := service.CallerOf(r.Context())
 		caller.Protocol = "jolokia"
-		s := &session{Instance: term, node: node, ctx: view.WithCaller(r.Context(), caller), mayChange: r.Method == http.MethodPost || hasSource(r)}
+		s := &session{Instance: term, node: node, ctx: service.WithCaller(r.Context(), caller), mayChange: r.Method == http.MethodPost || hasSource(r)}
 		requests, bulk, err := readRequests(r)
 		w.Header().Set("Content-Type", "application/json")
 		if err != nil {
@@ -92,8 +92,8 @@ func hasSource(r *http.Request) bool {
 
 // A session is one HTTP request, which may hold many of Jolokia's.
 type session struct {
-	*view.Instance
-	node      *view.Node
+	*service.Instance
+	node      *service.Node
 	ctx       context.Context
 	mayChange bool
 }
@@ -121,7 +121,7 @@ func respond(r *request, value any, err error) []byte {
 
 func (s *session) serve(r *request) (any, error) {
 	if r.Target != nil {
-		return nil, fmt.Errorf("%w: amqd is no JMX proxy", view.ErrForbidden)
+		return nil, fmt.Errorf("%w: amqd is no JMX proxy", service.ErrForbidden)
 	}
 	switch r.Type {
 	case "version":

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
@@ -29,7 +29,7 @@ func (s *session) browse(queue openwire.Destination, text string) (any, error) {
 	}
 	messages, bytes := []any{}, 0
 	err = s.Browse(s.ctx, queue, broker.Selection{Selector: sel}, 0, func(found broker.Found) bool {
-		m := view.Describe(found.Message, browseBytes)
+		m := service.Describe(found.Message, browseBytes)
 		messages, bytes = append(messages, composite(found.Message, m)), bytes+m.BodyBytes+len(found.Message.MarshalledProperties)
 		return len(messages) < browseCount && bytes < browseBytes
 	})
@@ -37,7 +37,7 @@ func (s *session) browse(queue openwire.Destination, text string) (any, error) {
 }
 
 // composite is a message as Classic's browse() shows it.
-func composite(raw *openwire.Message, m view.Message) map[string]any {
+func composite(raw *openwire.Message, m service.Message) map[string]any {
 	mode := "NON-PERSISTENT"
 	if m.Persistent {
 		mode = "PERSISTENT"
@@ -115,7 +115,7 @@ func (s *session) send(to openwire.Destination, headers any, body string) (any, 
 		case "JMSTimeToLive":
 			ttl, err = time.ParseDuration(cmp.Or(text(value), "0") + "ms")
 		default:
-			properties[name], err = view.Property(value)
+			properties[name], err = service.Property(value)
 		}
 		if err != nil {
 			return nil, badRequest("header %.50q: %v", name, err)

@@ -19,12 +19,12 @@ import (
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 )
 
 // New returns the handler of /metrics, which answers with or without an active broker.
-func New(node *view.Node) http.Handler {
+func New(node *service.Node) http.Handler {
 	process := sync.OnceValue(func() *prometheus.Registry {
 		registry := prometheus.NewRegistry()
 		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -49,7 +49,7 @@ func New(node *view.Node) http.Handler {
 	})
 }
 
-func (e exposition) node(node *view.Node) {
+func (e exposition) node(node *service.Node) {
 	term, _ := node.Active()
 	e.family("amqd_build_info", gauge, "The broker's name and version")
 	e.sample("amqd_build_info", labels("broker", node.Name, "version", node.Version), 1)
@@ -68,7 +68,7 @@ func (e exposition) node(node *view.Node) {
 	e.bridges(term.Network())
 }
 
-func (e exposition) totals(t *view.Totals) {
+func (e exposition) totals(t *service.Totals) {
 	e.single("activemq_connections", gauge, "Open connections", float64(t.Connections))
 	e.single("activemq_enqueue_total", counter, "Messages that have arrived", float64(t.Enqueued))
 	e.single("activemq_dequeue_total", counter, "Messages that have left", float64(t.Dequeued))
@@ -78,7 +78,7 @@ func (e exposition) totals(t *view.Totals) {
 	e.single("activemq_producer_total", untyped, "Producers", float64(t.Producers))
 	for _, u := range []struct {
 		name, classic string
-		view.Usage
+		service.Usage
 	}{{"memory", "memory", t.Memory}, {"store", "store", t.Store}, {"spill", "temp", t.Spill}} {
 		e.single("activemq_"+u.classic+"_usage_ratio", gauge, "Share of the "+u.name+" limit that is used", u.Ratio())
 		e.single("amqd_"+u.name+"_bytes", gauge, "Bytes of messages that count against the "+u.name+" limit", float64(u.Bytes))
@@ -98,14 +98,14 @@ func (e exposition) totals(t *view.Totals) {
 }
 
 // destinations leaves out the temporary ones, whose names would each make new series.
-func (e exposition) destinations(term *view.Instance, stats []broker.DestinationStats, kind openwire.DestinationKind, noun string) {
+func (e exposition) destinations(term *service.Instance, stats []broker.DestinationStats, kind openwire.DestinationKind, noun string) {
 	var rows []row[broker.DestinationStats]
 	for i := range stats {
 		if name := stats[i].Destination; name.Kind == kind {
 			rows = append(rows, row[broker.DestinationStats]{labels("destination", name.Name), &stats[i]})
 		}
 	}
-	for _, m := range view.Measures() {
+	for _, m := range service.Measures() {
 		column(e, "activemq_"+noun+snakeCase(m.Attribute), untyped, m.Help, rows, m.Of)
 	}
 	if kind == openwire.KindQueue {
@@ -119,7 +119,7 @@ func (e exposition) destinations(term *view.Instance, stats []broker.Destination
 	column(e, "amqd_topic_discarded_total", counter, "Messages dropped for slow subscribers", rows, func(s *broker.DestinationStats) float64 { return float64(s.Discarded) })
 }
 
-func (e exposition) subscriptions(term *view.Instance) {
+func (e exposition) subscriptions(term *service.Instance) {
 	rows := rowsOf(term.Subscriptions(context.Background()), func(s *broker.SubscriptionView) string {
 		return labels("client_id", s.ClientID, "subscription", s.Name, "destination", s.Topic)
 	})
@@ -127,25 +127,25 @@ func (e exposition) subscriptions(term *view.Instance) {
 	column(e, "amqd_subscription_active", gauge, "1 while it has a consumer", rows, func(s *broker.SubscriptionView) float64 { return truth(s.Active) })
 }
 
-func (e exposition) bridges(bridges []view.Bridge) {
-	rows := rowsOf(bridges, func(b *view.Bridge) string {
+func (e exposition) bridges(bridges []service.Bridge) {
+	rows := rowsOf(bridges, func(b *service.Bridge) string {
 		if b.URL == "" { // a peer that dialled and has gone, of which one connector may have several
 			return labels("bridge", b.Name, "peer", b.RemoteName)
 		}
 		return labels("bridge", b.Name, "url", b.URL)
 	})
-	column(e, "amqd_bridge_connected", gauge, "1 while the bridge is up", rows, func(b *view.Bridge) float64 { return truth(b.Connected) })
-	column(e, "amqd_bridge_forwarded_total", counter, "Messages sent to the other broker", rows, func(b *view.Bridge) float64 { return float64(b.Forwarded) })
-	column(e, "amqd_bridge_received_total", counter, "Messages taken from the other broker", rows, func(b *view.Bridge) float64 { return float64(b.Received) })
+	column(e, "amqd_bridge_connected", gauge, "1 while the bridge is up", rows, func(b *service.Bridge) float64 { return truth(b.Connected) })
+	column(e, "amqd_bridge_forwarded_total", counter, "Messages sent to the other broker", rows, func(b *service.Bridge) float64 { return float64(b.Forwarded) })
+	column(e, "amqd_bridge_received_total", counter, "Messages taken from the other broker", rows, func(b *service.Bridge) float64 { return float64(b.Received) })
 }
 
-func (e exposition) replication(r view.Replication) {
+func (e exposition) replication(r service.Replication) {
 	e.family("amqd_replication_role", gauge, "This node's role")
 	e.sample("amqd_replication_role", labels("node", r.ID, "role", r.Role), 1)
 	e.single("amqd_replication_has_leader", gauge, "1 while a leader is known", truth(r.Leader != ""))
 	e.single("amqd_replication_term", gauge, "The election term", float64(r.Term))
 	e.single("amqd_replication_lag_entries", gauge, "Log entries that this node is behind", float64(r.Lag))
-	rows := rowsOf(r.Peers, func(p *view.Peer) string { return labels("peer", p.ID) })
-	column(e, "amqd_replication_peer_reachable", gauge, "1 while the peer answers", rows, func(p *view.Peer) float64 { return truth(p.Reachable) })
-	column(e, "amqd_replication_peer_lag_entries", gauge, "Log entries that the peer is behind", rows, func(p *view.Peer) float64 { return float64(p.Lag) })
+	rows := rowsOf(r.Peers, func(p *service.Peer) string { return labels("peer", p.ID) })
+	column(e, "amqd_replication_peer_reachable", gauge, "1 while the peer answers", rows, func(p *service.Peer) float64 { return truth(p.Reachable) })
+	column(e, "amqd_replication_peer_lag_entries", gauge, "Log entries that the peer is behind", rows, func(p *service.Peer) float64 { return float64(p.Lag) })
 }

@@ -5,13 +5,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/amqd/amqd/internal/admin/view"
+	"github.com/amqd/amqd/internal/admin/service"
 )
 
 func TestAbsentPeersHaveASeriesEach(t *testing.T) {
 	var text strings.Builder
 	e := exposition{bufio.NewWriter(&text)}
-	e.bridges([]view.Bridge{{Name: "hub", RemoteName: "east"}, {Name: "hub", RemoteName: "west"}})
+	e.bridges([]service.Bridge{{Name: "hub", RemoteName: "east"}, {Name: "hub", RemoteName: "west"}})
 	if err := e.Flush(); err != nil {
 		t.Fatal(err)
 	}

@@ -1,4 +1,4 @@
-package view
+package service
 
 import (
 	"cmp"
@@ -20,12 +20,12 @@ import (
 
 // Stats returns every destination. Advisory topics, which the broker never
 // creates, are there once they have something to count.
-func (t *Instance) Stats() []broker.DestinationStats {
-	all := t.Broker.Destinations(openwire.Destination{})
-	if t.Advisories == nil {
+func (inst *Instance) Stats() []broker.DestinationStats {
+	all := inst.Broker.Destinations(openwire.Destination{})
+	if inst.Advisories == nil {
 		return all
 	}
-	counts := t.Advisories()
+	counts := inst.Advisories()
 	all = slices.DeleteFunc(all, func(s broker.DestinationStats) bool { return IsAdvisory(s.Destination) && counts[s.Destination] > 0 })
 	for _, name := range slices.SortedFunc(maps.Keys(counts), func(a, b openwire.Destination) int { return cmp.Compare(a.Name, b.Name) }) {
 		all = append(all, broker.DestinationStats{Destination: name, Enqueued: counts[name]})
@@ -34,14 +34,14 @@ func (t *Instance) Stats() []broker.DestinationStats {
 }
 
 // Stat returns one destination of Stats.
-func (t *Instance) Stat(name openwire.Destination) (broker.DestinationStats, error) {
-	if t.Advisories != nil && IsAdvisory(name) {
-		if n := t.Advisories()[name]; n > 0 {
+func (inst *Instance) Stat(name openwire.Destination) (broker.DestinationStats, error) {
+	if inst.Advisories != nil && IsAdvisory(name) {
+		if n := inst.Advisories()[name]; n > 0 {
 			return broker.DestinationStats{Destination: name, Enqueued: n}, nil
 		}
 	}
 	if !name.IsZero() {
-		for _, s := range t.Broker.Destinations(name) {
+		for _, s := range inst.Broker.Destinations(name) {
 			if s.Destination == name {
 				return s, nil
 			}
@@ -83,13 +83,13 @@ type destinationKey struct {
 }
 
 // Destinations lists the queues or the topics. With wait, it waits for rates if it has none.
-func (t *Instance) Destinations(ctx context.Context, queues, wait bool) []Destination {
+func (inst *Instance) Destinations(ctx context.Context, queues, wait bool) []Destination {
 	return measured(ctx, wait, func() (all []Destination, measured bool) {
-		stats := t.Stats()
-		base := t.destinationBaseline(func() []broker.DestinationStats { return stats })
+		stats := inst.Stats()
+		base := inst.destinationBaseline(func() []broker.DestinationStats { return stats })
 		for _, s := range stats {
 			if s.Destination.IsQueue() == queues {
-				all = append(all, t.describe(s, base))
+				all = append(all, inst.describe(s, base))
 			}
 		}
 		return all, base != nil
@@ -97,16 +97,16 @@ func (t *Instance) Destinations(ctx context.Context, queues, wait bool) []Destin
 }
 
 // Destination returns one of Destinations.
-func (t *Instance) Destination(name openwire.Destination) (Destination, error) {
-	s, err := t.Stat(name)
+func (inst *Instance) Destination(name openwire.Destination) (Destination, error) {
+	s, err := inst.Stat(name)
 	if err != nil {
 		return Destination{}, err
 	}
-	return t.describe(s, t.destinationBaseline(t.Stats)), nil
+	return inst.describe(s, inst.destinationBaseline(inst.Stats)), nil
 }
 
-func (t *Instance) destinationBaseline(stats func() []broker.DestinationStats) *sample[destinationKey] {
-	return t.destinationRates.baseline(func() map[destinationKey]int64 {
+func (inst *Instance) destinationBaseline(stats func() []broker.DestinationStats) *sample[destinationKey] {
+	return inst.destinationRates.baseline(func() map[destinationKey]int64 {
 		counts := map[destinationKey]int64{}
 		for _, s := range stats() {
 			if s.Enqueued+s.Dequeued > 0 {
@@ -117,9 +117,9 @@ func (t *Instance) destinationBaseline(stats func() []broker.DestinationStats) *
 	})
 }
 
-func (t *Instance) describe(s broker.DestinationStats, base *sample[destinationKey]) Destination {
+func (inst *Instance) describe(s broker.DestinationStats, base *sample[destinationKey]) Destination {
 	d := Destination{
-		Name: s.Destination.Name, Temporary: s.Destination.IsTemporary(), DeadLetters: t.TakesDeadLetters(s.Destination), Paused: s.Paused,
+		Name: s.Destination.Name, Temporary: s.Destination.IsTemporary(), DeadLetters: inst.TakesDeadLetters(s.Destination), Paused: s.Paused,
 		Size: s.Size, InFlight: s.InFlight, Consumers: s.Consumers, Producers: s.Producers,
 		Enqueued: s.Enqueued, Dispatched: s.Dispatched, Dequeued: s.Dequeued, Expired: s.Expired, Discarded: s.Discarded,
 		MemoryBytes: s.MemoryBytes, StoreBytes: s.StoreBytes, SpillBytes: s.SpillBytes,
@@ -133,13 +133,13 @@ func (t *Instance) describe(s broker.DestinationStats, base *sample[destinationK
 }
 
 // TakesDeadLetters reports whether a policy may send dead letters to name.
-func (t *Instance) TakesDeadLetters(name openwire.Destination) bool {
-	return t.op.TakesDeadLetters(name)
+func (inst *Instance) TakesDeadLetters(name openwire.Destination) bool {
+	return inst.op.TakesDeadLetters(name)
 }
 
 // Consumers lists the consumers and browsers, without rates.
-func (t *Instance) Consumers(ctx context.Context) []broker.ConsumerView {
-	all := t.op.Consumers()
+func (inst *Instance) Consumers(ctx context.Context) []broker.ConsumerView {
+	all := inst.op.Consumers()
 	for i := range all {
 		all[i].Selector = shownSelector(ctx, all[i].Selector)
 	}
@@ -155,10 +155,10 @@ func shownSelector(ctx context.Context, text string) string {
 }
 
 // RatedConsumers is Consumers with rates. With wait, it waits for them if it has none.
-func (t *Instance) RatedConsumers(ctx context.Context, wait bool) []broker.ConsumerView {
+func (inst *Instance) RatedConsumers(ctx context.Context, wait bool) []broker.ConsumerView {
 	return measured(ctx, wait, func() ([]broker.ConsumerView, bool) {
-		all := t.Consumers(ctx)
-		base := t.consumerRates.baseline(func() map[string]int64 {
+		all := inst.Consumers(ctx)
+		base := inst.consumerRates.baseline(func() map[string]int64 {
 			counts := map[string]int64{}
 			for _, c := range all {
 				counts[c.ID] = c.Acknowledged
@@ -180,14 +180,14 @@ func Draws(c *openwire.ConsumerInfo, name openwire.Destination) bool {
 }
 
 // Connections lists the clients.
-func (t *Instance) Connections() []broker.ConnectionView { return t.op.Connections() }
+func (inst *Instance) Connections() []broker.ConnectionView { return inst.op.Connections() }
 
 // Producers lists the open producers.
-func (t *Instance) Producers() []broker.ProducerView { return t.op.Producers() }
+func (inst *Instance) Producers() []broker.ProducerView { return inst.op.Producers() }
 
 // Subscriptions lists the durable subscriptions, by client and name.
-func (t *Instance) Subscriptions(ctx context.Context) []broker.SubscriptionView {
-	all := t.op.Subscriptions()
+func (inst *Instance) Subscriptions(ctx context.Context) []broker.SubscriptionView {
+	all := inst.op.Subscriptions()
 	for i := range all {
 		all[i].Selector = shownSelector(ctx, all[i].Selector)
 	}
@@ -198,35 +198,35 @@ func (t *Instance) Subscriptions(ctx context.Context) []broker.SubscriptionView 
 }
 
 // Branches lists the prepared XA branches.
-func (t *Instance) Branches() []broker.BranchView { return t.op.Branches() }
+func (inst *Instance) Branches() []broker.BranchView { return inst.op.Branches() }
 
 // Space lists what holds disk space.
-func (t *Instance) Space() []broker.SpaceUse { return t.op.Space() }
+func (inst *Instance) Space() []broker.SpaceUse { return inst.op.Space() }
 
 // Network lists the bridges.
-func (t *Instance) Network() []Bridge {
-	if t.Bridges == nil {
+func (inst *Instance) Network() []Bridge {
+	if inst.Bridges == nil {
 		return nil
 	}
-	return t.Bridges()
+	return inst.Bridges()
 }
 
 // Jobs shows visit the scheduled messages beyond a position, until it returns false.
-func (t *Instance) Jobs(ctx context.Context, after broker.Position, visit func(broker.JobView) bool) error {
-	return t.op.Jobs(ctx, after, visit)
+func (inst *Instance) Jobs(ctx context.Context, after broker.Position, visit func(broker.JobView) bool) error {
+	return inst.op.Jobs(ctx, after, visit)
 }
 
 // JobCount counts the scheduled messages.
-func (t *Instance) JobCount() int64 { return t.op.JobCount() }
+func (inst *Instance) JobCount() int64 { return inst.op.JobCount() }
 
 // Browse shows visit a queue's messages beyond a position, until it returns false.
-func (t *Instance) Browse(ctx context.Context, queue openwire.Destination, which broker.Selection, after broker.Position, visit func(broker.Found) bool) error {
+func (inst *Instance) Browse(ctx context.Context, queue openwire.Destination, which broker.Selection, after broker.Position, visit func(broker.Found) bool) error {
 	r := &Request{Action: "browse", Object: queue.String(), ReadOnly: true}
 	if c := CallerOf(ctx); !c.Reader {
-		return t.node.Refuse(ctx, r, fmt.Errorf("%w: this broker has permissions, so only an admin group may read messages over HTTP, and user %q is in none", ErrForbidden, c.User))
+		return inst.node.Refuse(ctx, r, fmt.Errorf("%w: this broker has permissions, so only an admin group may read messages over HTTP, and user %q is in none", ErrForbidden, c.User))
 	}
 	shown := 0
-	err := t.op.Browse(ctx, queue, which, after, func(found broker.Found) bool {
+	err := inst.op.Browse(ctx, queue, which, after, func(found broker.Found) bool {
 		taken := visit(found)
 		if taken {
 			shown++
@@ -234,20 +234,20 @@ func (t *Instance) Browse(ctx context.Context, queue openwire.Destination, which
 		return taken
 	})
 	r.Details = logrus.Fields{"messages": shown}
-	return t.node.recordOutcome(ctx, r, err)
+	return inst.node.recordOutcome(ctx, r, err)
 }
 
 // Explain says why a queue's messages wait, from those that it can look at in the given time.
-func (t *Instance) Explain(ctx context.Context, queue openwire.Destination, timeout time.Duration) (explain.Explanation, error) {
+func (inst *Instance) Explain(ctx context.Context, queue openwire.Destination, timeout time.Duration) (explain.Explanation, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	facts, err := t.op.Examine(ctx, queue)
+	facts, err := inst.op.Examine(ctx, queue)
 	if err != nil {
 		return explain.Explanation{}, err
 	}
 	showValues := CallerOf(ctx).Reader
 	if showValues {
-		t.node.record(ctx, &Request{Action: "explain", Object: queue.String(), ReadOnly: true}, audit.Done, nil)
+		inst.node.record(ctx, &Request{Action: "explain", Object: queue.String(), ReadOnly: true}, audit.Done, nil)
 	}
 	return explain.Of(facts, showValues), nil
 }

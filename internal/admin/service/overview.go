@@ -1,4 +1,4 @@
-package view
+package service
 
 import (
 	"fmt"
@@ -65,17 +65,17 @@ func (n *Node) Overview() Overview {
 	if n.Replication != nil {
 		o.Replication = new(n.Replication())
 	}
-	if t := n.instance.Load(); t != nil {
-		o.Active, o.Totals = true, t.Totals(t.Stats())
+	if inst := n.instance.Load(); inst != nil {
+		o.Active, o.Totals = true, inst.Totals(inst.Stats())
 	}
 	return o
 }
 
 // Totals sums up the broker, given its Stats.
-func (t *Instance) Totals(stats []broker.DestinationStats) *Totals {
-	sum := &Totals{ID: string(t.Broker.ID()), Listeners: t.Listeners, Problems: t.Problems(), Branches: len(t.Broker.Prepared()), Jobs: t.JobCount()}
-	sum.InMemory = t.Store == nil
-	sum.Memory, sum.Store, sum.Spill = t.usage()
+func (inst *Instance) Totals(stats []broker.DestinationStats) *Totals {
+	sum := &Totals{ID: string(inst.Broker.ID()), Listeners: inst.Listeners, Problems: inst.Problems(), Branches: len(inst.Broker.Prepared()), Jobs: inst.JobCount()}
+	sum.InMemory = inst.Store == nil
+	sum.Memory, sum.Store, sum.Spill = inst.usage()
 	for i := range stats {
 		s := &stats[i]
 		switch {
@@ -86,50 +86,50 @@ func (t *Instance) Totals(stats []broker.DestinationStats) *Totals {
 		default:
 			sum.Queues++
 			sum.Messages += s.Size
-			if s.Size > 0 && t.TakesDeadLetters(s.Destination) {
+			if s.Size > 0 && inst.TakesDeadLetters(s.Destination) {
 				sum.DeadLetters += s.Size
 			}
 		}
 	}
-	counters := t.Broker.Totals()
+	counters := inst.Broker.Totals()
 	sum.Enqueued, sum.Dequeued = counters.Enqueued, counters.Dequeued
-	for _, d := range t.op.Damage() {
+	for _, d := range inst.op.Damage() {
 		sum.Damaged += d.Messages
 	}
-	for _, c := range t.Connections() {
+	for _, c := range inst.Connections() {
 		sum.Connections++
 		sum.Consumers += c.Consumers
 		sum.Producers += c.Producers
 		sum.HeldSends += c.HeldSends
 	}
-	for _, conn := range t.Broker.Connections() {
+	for _, conn := range inst.Broker.Connections() {
 		for _, c := range conn.Consumers() {
 			if len(c.Stats().Slow) > 0 {
 				sum.SlowConsumers++
 			}
 		}
 	}
-	if t.Store != nil {
-		sum.DiskBytes = t.Store.DiskUsage()
-		sum.DiskFreeBytes, _, _ = t.Store.FreeSpace() // some disks cannot say
+	if inst.Store != nil {
+		sum.DiskBytes = inst.Store.DiskUsage()
+		sum.DiskFreeBytes, _, _ = inst.Store.FreeSpace() // some disks cannot say
 	}
 	return sum
 }
 
-func (t *Instance) usage() (memory, store, spill Usage) {
-	used, limits := t.Broker.Gauges()
+func (inst *Instance) usage() (memory, store, spill Usage) {
+	used, limits := inst.Broker.Gauges()
 	return Usage{used.Memory, limits.Memory}, Usage{used.Store, limits.Store}, Usage{used.Spill, limits.Spill}
 }
 
 // Problems lists what keeps the whole broker from taking messages, and any damage to its files.
-func (t *Instance) Problems() []string {
+func (inst *Instance) Problems() []string {
 	problems := []string{}
-	if err := t.Broker.Err(); err != nil {
+	if err := inst.Broker.Err(); err != nil {
 		problems = append(problems, err.Error())
 	}
-	memory, store, spill := t.usage()
-	if t.Store != nil {
-		if err := t.Store.Full(); err != nil {
+	memory, store, spill := inst.usage()
+	if inst.Store != nil {
+		if err := inst.Store.Full(); err != nil {
 			problems = append(problems, err.Error())
 			store, spill = Usage{}, Usage{} // their limits are the disk's
 		}
@@ -139,16 +139,16 @@ func (t *Instance) Problems() []string {
 			problems = append(problems, fmt.Sprintf("the %s limit is reached", [...]string{"memory", "store", "spill"}[i]))
 		}
 	}
-	return append(problems, t.damage()...)
+	return append(problems, inst.damage()...)
 }
 
-func (t *Instance) damage() (problems []string) {
-	if t.Store != nil {
-		for _, err := range t.Store.Damage() {
+func (inst *Instance) damage() (problems []string) {
+	if inst.Store != nil {
+		for _, err := range inst.Store.Damage() {
 			problems = append(problems, err.Error())
 		}
 	}
-	for _, d := range t.op.Damage() {
+	for _, d := range inst.op.Damage() {
 		if d.Messages > 0 {
 			problems = append(problems, fmt.Sprintf("%s %q has damaged messages, which are set aside: %d", d.Kind, d.Name, d.Messages))
 		}

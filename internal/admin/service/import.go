@@ -1,4 +1,4 @@
-package view
+package service
 
 import (
 	"context"
@@ -10,9 +10,9 @@ import (
 
 // Import takes a part of what another broker held. It may be large, so read is
 // called only for a caller who has the right.
-func (t *Instance) Import(ctx context.Context, read func(*broker.Import) error) (out broker.Imported, err error) {
+func (inst *Instance) Import(ctx context.Context, read func(*broker.Import) error) (out broker.Imported, err error) {
 	r := &Request{Action: "import", Object: "store", Details: logrus.Fields{}}
-	err = t.node.Privileged(ctx, r, func() error {
+	err = inst.node.Privileged(ctx, r, func() error {
 		var in broker.Import
 		if err := read(&in); err != nil {
 			return err
@@ -23,7 +23,7 @@ func (t *Instance) Import(ctx context.Context, read func(*broker.Import) error) 
 		} else if s := in.Subscription; s != nil {
 			r.Object = subscriptionObject(s.ClientID, s.Name)
 		}
-		out, err = t.op.Import(ctx, in)
+		out, err = inst.op.Import(ctx, in)
 		r.Details["messages"] = out.Taken
 		return err
 	})

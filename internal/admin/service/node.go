@@ -1,9 +1,9 @@
-// Package view is the management layer: what amqd shows of a broker, and the
+// Package service is the management layer: what amqd shows of a broker, and the
 // changes that it lets an operator make.
 //
 // The API, Jolokia, the metrics and the console all go through it, so every
 // change is checked against the Caller and audited in one place. It knows no HTTP.
-package view
+package service
 
 import (
 	"fmt"
@@ -55,15 +55,15 @@ type Instance struct {
 
 // Attach makes a started broker the active one, until detach is called.
 func (n *Node) Attach(parts Parts) (detach func()) {
-	t := &Instance{Parts: parts, node: n, op: parts.Broker.Operator()}
-	n.instance.Store(t)
-	return func() { n.instance.CompareAndSwap(t, nil) }
+	inst := &Instance{Parts: parts, node: n, op: parts.Broker.Operator()}
+	n.instance.Store(inst)
+	return func() { n.instance.CompareAndSwap(inst, nil) }
 }
 
 // Active returns the current instance, or broker.ErrUnavailable.
 func (n *Node) Active() (*Instance, error) {
-	if t := n.instance.Load(); t != nil {
-		return t, nil
+	if inst := n.instance.Load(); inst != nil {
+		return inst, nil
 	}
 	if n.Replication != nil {
 		if r := n.Replication(); r.Leader != "" && r.Leader != r.ID {
