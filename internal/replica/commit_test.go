@@ -17,7 +17,7 @@ import (
 
 func TestGroupFormsOnlyWhenAllAreThere(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abcde", func(t *testing.T, g *group) {
+	inGroup(t, "abcde", func(t *testing.T, g *testGroup) {
 		g.start("a", "b", "c", "d")
 		time.Sleep(2 * time.Second)
 		if status := g.nodes["a"].Status(); status.Role != Joining || status.Members[4].Role != Unreachable {
@@ -37,7 +37,7 @@ func TestGroupFormsOnlyWhenAllAreThere(t *testing.T) {
 
 func TestCommitsShareEntriesAndOneSyncOnEachNode(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		g.tweak = func(o *Options) { o.segmentBytes, o.Store.MemTableBytes = 1<<20, 1<<20 }
 		leader := g.form()
 		_, term := g.leader()
@@ -82,13 +82,13 @@ func TestCommitsShareEntriesAndOneSyncOnEachNode(t *testing.T) {
 
 func TestLeaderWithoutMajorityConfirmsNothing(t *testing.T) {
 	t.Parallel()
-	for name, cut := range map[string]func(g *group, leader, other string){
-		"deaf":     func(g *group, leader, other string) { g.lan.stall(other, leader) },
-		"mute":     func(g *group, leader, other string) { g.lan.stall(leader, other) },
-		"isolated": func(g *group, leader, _ string) { g.isolate(leader) },
+	for name, cut := range map[string]func(g *testGroup, leader, other string){
+		"deaf":     func(g *testGroup, leader, other string) { g.lan.stall(other, leader) },
+		"mute":     func(g *testGroup, leader, other string) { g.lan.stall(leader, other) },
+		"isolated": func(g *testGroup, leader, _ string) { g.isolate(leader) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			inGroup(t, "abc", func(t *testing.T, g *group) {
+			inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 				old := g.form()
 				_, term := g.leader()
 				g.send(3)
@@ -113,7 +113,7 @@ func TestLeaderWithoutMajorityConfirmsNothing(t *testing.T) {
 // Raft reads a call's entries first and its commit index last, and may step down in between.
 func TestDeposedLeaderCommitsNothingOnItsLastFollower(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abcde", func(_ *testing.T, g *group) {
+	inGroup(t, "abcde", func(_ *testing.T, g *testGroup) {
 		old := g.form()
 		_, term := g.leader()
 		loyal := g.nodes[g.others(old)[0]].core.Load()
@@ -140,7 +140,7 @@ func TestDeposedLeaderCommitsNothingOnItsLastFollower(t *testing.T) {
 
 func TestOneBrokenLinkChangesNothing(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		leader := g.form()
 		_, term := g.leader()
 		g.lan.stall(leader, g.others(leader)[0])
@@ -157,7 +157,7 @@ func TestOneBrokenLinkChangesNothing(t *testing.T) {
 
 func TestCleanStopHandsOver(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		leader := g.form()
 		g.send(3)
 		began := time.Now()
@@ -172,7 +172,7 @@ func TestCleanStopHandsOver(t *testing.T) {
 
 func TestEntryOfAnOlderTermHasNoEffect(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(_ *testing.T, g *group) {
+	inGroup(t, "abc", func(_ *testing.T, g *testGroup) {
 		g.form()
 		_, term := g.leader()
 		entry, err := g.next().MoveTo(nil)
@@ -186,7 +186,7 @@ func TestEntryOfAnOlderTermHasNoEffect(t *testing.T) {
 // then waits for the machine while the machine waits for that broker.
 func TestEvictionEndsCommitsInFlight(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		g.form()
 		_, term := g.leader()
 		old := newTerm(term.core, term.number-1)
@@ -207,7 +207,7 @@ func TestEvictionEndsCommitsInFlight(t *testing.T) {
 
 func TestVoteIsRecordedWhole(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		leader := g.form()
 		c, key := g.nodes[leader].core.Load(), []byte("LastVoteTerm")
 		won := c.leading()
@@ -222,7 +222,7 @@ func TestVoteIsRecordedWhole(t *testing.T) {
 
 func TestStagedMessagesFollowTheLeader(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		leader := g.form()
 		_, term := g.leader()
 		const open, prepared, abandoned = 100, 101, 102
@@ -274,7 +274,7 @@ func TestLargeEntryIsNotReadBack(t *testing.T) {
 
 func TestCallsAreFilledByBytes(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		g.tweak = func(o *Options) { o.segmentBytes = defaultSegmentBytes }
 		g.form()
 		_, term := g.leader()
@@ -298,7 +298,7 @@ func TestCallsAreFilledByBytes(t *testing.T) {
 
 func TestWaitingClientsShareAnEntry(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		g.form()
 		_, term := g.leader()
 		const clients, sends = 8, 10
@@ -330,7 +330,7 @@ func TestWaitingClientsShareAnEntry(t *testing.T) {
 // Raft counts an entry as soon as it is written, on the leader and on the followers.
 func TestConfirmationWaitsForSyncsThatOverlap(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		leader := g.form()
 		_, term := g.leader()
 		for _, held := range [][]string{{leader}, g.others(leader)} {
@@ -358,7 +358,7 @@ func TestConfirmationWaitsForSyncsThatOverlap(t *testing.T) {
 
 func TestImpossibleBatchEndsOnlyItsTerm(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		g.form()
 		g.send(2)
 		_, term := g.leader()
@@ -378,7 +378,7 @@ func TestImpossibleBatchEndsOnlyItsTerm(t *testing.T) {
 
 func TestStopAnswersEveryFuture(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(_ *testing.T, g *group) {
+	inGroup(t, "abc", func(_ *testing.T, g *testGroup) {
 		leader := g.form()
 		_, term := g.leader()
 		release := make(chan struct{})
@@ -400,7 +400,7 @@ func TestStopAnswersEveryFuture(t *testing.T) {
 
 func TestFullFollowerHoldsBackNewMessages(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		g.tweak = func(o *Options) { o.Store.ReserveBytes = 8 << 20 }
 		leader := g.form()
 		full := g.others(leader)[0]

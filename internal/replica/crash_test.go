@@ -27,7 +27,7 @@ func eachSeed(t *testing.T, test func(*testing.T, *rand.Rand)) {
 func TestPowerCutOnAllNodesLosesNothingConfirmed(t *testing.T) {
 	t.Parallel()
 	eachSeed(t, func(t *testing.T, random *rand.Rand) {
-		inGroup(t, "abc", func(_ *testing.T, g *group) {
+		inGroup(t, "abc", func(_ *testing.T, g *testGroup) {
 			g.form()
 			for _, late := range []string{"a", "b", "c"} {
 				g.send(1 + random.IntN(60))
@@ -62,13 +62,13 @@ func TestDiskFailureAtAnyStep(t *testing.T) {
 	for _, victim := range []string{"a", "b"} {
 		for step, failed := 0, true; failed && !t.Failed(); step += *stride {
 			t.Run(fmt.Sprintf("%s/step=%d", victim, step), func(t *testing.T) {
-				inGroup(t, "abc", func(_ *testing.T, g *group) { failed = failDisk(g, victim, step) })
+				inGroup(t, "abc", func(_ *testing.T, g *testGroup) { failed = failDisk(g, victim, step) })
 			})
 		}
 	}
 }
 
-func failDisk(g *group, victim string, step int) (failed bool) {
+func failDisk(g *testGroup, victim string, step int) (failed bool) {
 	g.single("a", 8)
 	g.dir(victim)
 	disk := g.disks[victim]
@@ -93,7 +93,7 @@ func failDisk(g *group, victim string, step int) (failed bool) {
 func TestSeededFaults(t *testing.T) {
 	t.Parallel()
 	eachSeed(t, func(t *testing.T, random *rand.Rand) {
-		inGroup(t, "abc", func(_ *testing.T, g *group) {
+		inGroup(t, "abc", func(_ *testing.T, g *testGroup) {
 			g.form()
 			for range 5 {
 				leader, term := g.leader()

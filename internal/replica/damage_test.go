@@ -13,10 +13,10 @@ import (
 // The others could not rebuild such a node, so it must not be told to empty its directory.
 func TestDamagedSingleBrokerFoundsNoGroup(t *testing.T) {
 	t.Parallel()
-	for name, damage := range map[string]func(*group){
-		"store": func(g *group) { g.check(g.disks["b"].RemoveAll(testDir + "/store")) },
-		"log":   func(g *group) { g.corrupt("b", "store", g.sent) },
-		"body": func(g *group) {
+	for name, damage := range map[string]func(*testGroup){
+		"store": func(g *testGroup) { g.check(g.disks["b"].RemoveAll(testDir + "/store")) },
+		"log":   func(g *testGroup) { g.corrupt("b", "store", g.sent) },
+		"body": func(g *testGroup) {
 			s, err := store.Open(g.dir("b"))
 			g.check(err)
 			g.check(s.Close())
@@ -24,7 +24,7 @@ func TestDamagedSingleBrokerFoundsNoGroup(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inGroup(t, "abc", func(t *testing.T, g *group) {
+			inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 				g.single("b", 20)
 				damage(g)
 				g.start("a", "c")
@@ -43,7 +43,7 @@ func TestDamagedSingleBrokerFoundsNoGroup(t *testing.T) {
 
 func TestDetachedNodeMissesItsStore(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		leader := g.form()
 		g.send(3)
 		g.kill(g.running()...)
@@ -62,7 +62,7 @@ func TestDetachedNodeMissesItsStore(t *testing.T) {
 
 func TestVerifyFindsWhatKeepsANodeFromStarting(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		leader := g.form()
 		g.send(3)
 		g.check(g.stop(leader))

@@ -33,7 +33,7 @@ func TestWaitingNodeSaysWhatItWaitsForAndSparesTheLog(t *testing.T) {
 		}, "no reply to port"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inGroup(t, "abc", func(t *testing.T, g *group) {
+			inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 				logs := map[string]*test.Hook{}
 				g.tweak = func(o *Options) {
 					var log *logrus.Logger

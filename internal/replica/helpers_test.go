@@ -33,9 +33,9 @@ const (
 
 var errKilled = errors.New("killed")
 
-// A group is some nodes on a lan and on disks in memory, under a fake clock.
+// A testGroup is some nodes on a lan and on disks in memory, under a fake clock.
 // Each node that leads holds a term until that ends, as a broker would.
-type group struct {
+type testGroup struct {
 	t     *testing.T
 	lan   *lan
 	peers map[string]string
@@ -52,13 +52,13 @@ type group struct {
 	confirmed []uint64 // and not consumed
 }
 
-func inGroup(t *testing.T, ids string, test func(*testing.T, *group)) {
+func inGroup(t *testing.T, ids string, test func(*testing.T, *testGroup)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) { test(t, newGroup(t, ids)) })
 }
 
-func newGroup(t *testing.T, ids string) *group {
-	g := &group{
+func newGroup(t *testing.T, ids string) *testGroup {
+	g := &testGroup{
 		t: t, lan: newLAN(), peers: peersOf(ids),
 		disks: map[string]*storetest.Disk{}, syncs: map[string]*syncControl{}, nodes: map[string]*Node{}, terms: map[string]*Term{},
 	}
@@ -80,14 +80,14 @@ func peersOf(ids string) map[string]string {
 	return peers
 }
 
-func (g *group) check(err error) {
+func (g *testGroup) check(err error) {
 	g.t.Helper()
 	if err != nil {
 		g.t.Fatal(err)
 	}
 }
 
-func (g *group) dir(id string) store.Options {
+func (g *testGroup) dir(id string) store.Options {
 	if g.disks[id] == nil {
 		g.disks[id] = storetest.NewDisk()
 	}
@@ -96,7 +96,7 @@ func (g *group) dir(id string) store.Options {
 	return store.Options{Dir: testDir, FS: g.disks[id], MemTableBytes: 128 << 10, Logger: log.WithField("node", id)}
 }
 
-func (g *group) options(id string) Options {
+func (g *testGroup) options(id string) Options {
 	dir := g.dir(id)
 	opts := Options{
 		ID: id, Peers: maps.Clone(g.peers), Store: dir, Logger: dir.Logger, segmentBytes: testSegment,
@@ -109,7 +109,7 @@ func (g *group) options(id string) Options {
 	return opts
 }
 
-func (g *group) launch(id string, opts Options) error {
+func (g *testGroup) launch(id string, opts Options) error {
 	g.syncs[id] = &syncControl{FS: opts.Store.FS}
 	opts.Store.FS = g.syncs[id]
 	n, err := Start(opts)
@@ -132,7 +132,7 @@ func (g *group) launch(id string, opts Options) error {
 	return nil
 }
 
-func (g *group) setTerm(id string, term *Term) {
+func (g *testGroup) setTerm(id string, term *Term) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.terms[id] = term; term == nil {
@@ -140,13 +140,13 @@ func (g *group) setTerm(id string, term *Term) {
 	}
 }
 
-func (g *group) serving() map[string]*Term {
+func (g *testGroup) serving() map[string]*Term {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return maps.Clone(g.terms)
 }
 
-func (g *group) start(ids ...string) {
+func (g *testGroup) start(ids ...string) {
 	g.t.Helper()
 	for _, id := range ids {
 		g.check(g.launch(id, g.options(id)))
@@ -154,20 +154,20 @@ func (g *group) start(ids ...string) {
 }
 
 // form starts every node, and returns the leader once all are in step.
-func (g *group) form() string {
+func (g *testGroup) form() string {
 	g.t.Helper()
 	g.start(sortedIDs(g.peers)...)
 	return g.settle()
 }
 
-func (g *group) running() []string { return sortedIDs(g.nodes) }
+func (g *testGroup) running() []string { return sortedIDs(g.nodes) }
 
-func (g *group) others(ids ...string) []string {
+func (g *testGroup) others(ids ...string) []string {
 	return slices.DeleteFunc(g.running(), func(id string) bool { return slices.Contains(ids, id) })
 }
 
 // kill cuts the power of some nodes.
-func (g *group) kill(ids ...string) {
+func (g *testGroup) kill(ids ...string) {
 	for _, id := range ids {
 		g.nodes[id].fail(errKilled)
 	}
@@ -179,25 +179,25 @@ func (g *group) kill(ids ...string) {
 	}
 }
 
-func (g *group) stop(id string) error {
+func (g *testGroup) stop(id string) error {
 	n := g.nodes[id]
 	delete(g.nodes, id)
 	return n.Close()
 }
 
-func (g *group) wipe(id string) {
+func (g *testGroup) wipe(id string) {
 	g.kill(id)
 	delete(g.disks, id)
 }
 
-func (g *group) isolate(id string) {
+func (g *testGroup) isolate(id string) {
 	for other := range g.peers {
 		g.lan.stall(id, other)
 		g.lan.stall(other, id)
 	}
 }
 
-func (g *group) await(what string, holds func() bool) {
+func (g *testGroup) await(what string, holds func() bool) {
 	g.t.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -210,7 +210,7 @@ func (g *group) await(what string, holds func() bool) {
 }
 
 // leader waits for a node other than those named to serve.
-func (g *group) leader(except ...string) (id string, term *Term) {
+func (g *testGroup) leader(except ...string) (id string, term *Term) {
 	g.t.Helper()
 	g.await("a leader", func() bool {
 		for id, term = range g.serving() {
@@ -233,7 +233,7 @@ func isClosed(c <-chan struct{}) bool {
 }
 
 // settle waits until every running node has its vote and all entries, and returns the leader.
-func (g *group) settle() (leader string) {
+func (g *testGroup) settle() (leader string) {
 	g.t.Helper()
 	g.await("all nodes to be in step", func() bool {
 		leader, _ = g.leader()
@@ -250,13 +250,13 @@ func (g *group) settle() (leader string) {
 }
 
 // stopped waits for a node to stop by itself, and returns why.
-func (g *group) stopped(id string) error {
+func (g *testGroup) stopped(id string) error {
 	g.t.Helper()
 	g.await("node "+id+" to stop", func() bool { return g.nodes[id].Err() != nil })
 	return g.stop(id)
 }
 
-func (g *group) wantError(err, kind error, mentions ...string) {
+func (g *testGroup) wantError(err, kind error, mentions ...string) {
 	g.t.Helper()
 	if err == nil || kind != nil && !errors.Is(err, kind) {
 		g.t.Fatalf("got error %v, want %v with %q", err, kind, mentions)
@@ -279,7 +279,7 @@ func message(n uint64) *openwire.Message {
 func ref(n uint64) store.Ref { return store.Ref{Queue: testQueue, Sequence: n, Size: messageBytes} }
 
 // next returns a batch that sends the next message.
-func (g *group) next() *store.Batch {
+func (g *testGroup) next() *store.Batch {
 	g.sent++
 	b := new(store.Batch)
 	b.PutQueue(store.Queue{ID: testQueue, Destination: openwire.Queue("q")})
@@ -294,7 +294,7 @@ func commit(c store.Committer, b *store.Batch) error {
 }
 
 // try sends messages, eight at a time, until one fails.
-func (g *group) try(c store.Committer, count int) (err error) {
+func (g *testGroup) try(c store.Committer, count int) (err error) {
 	for ; count > 0 && err == nil; count -= 8 {
 		for range min(count, 8) {
 			b, n := g.next(), g.sent
@@ -309,14 +309,14 @@ func (g *group) try(c store.Committer, count int) (err error) {
 	return err
 }
 
-func (g *group) send(count int) {
+func (g *testGroup) send(count int) {
 	g.t.Helper()
 	_, term := g.leader()
 	g.check(g.try(term, count))
 }
 
 // consume removes the oldest confirmed messages.
-func (g *group) consume(count int) {
+func (g *testGroup) consume(count int) {
 	g.t.Helper()
 	b := &store.Batch{Lazy: true}
 	for _, n := range g.confirmed[:count] {
@@ -327,12 +327,12 @@ func (g *group) consume(count int) {
 	g.confirmed = g.confirmed[count:]
 }
 
-func (g *group) store(id string) *store.Store { return g.nodes[id].core.Load().machine.store.Load() }
+func (g *testGroup) store(id string) *store.Store { return g.nodes[id].core.Load().machine.store.Load() }
 
 var wholeQueue = store.Range{Queue: testQueue, Priorities: store.AllPriorities, UpTo: math.MaxUint64}
 
 // messages also checks their bodies, and the store's count of them.
-func (g *group) messages(s *store.Store) (numbers []uint64) {
+func (g *testGroup) messages(s *store.Store) (numbers []uint64) {
 	g.t.Helper()
 	g.check(s.Scan(wholeQueue, func(item store.Item) bool {
 		if !bytes.Equal(item.Message.Content, body(item.Ref.Sequence)) {
@@ -351,7 +351,7 @@ func (g *group) messages(s *store.Store) (numbers []uint64) {
 
 // wantAll checks that all running nodes hold the same messages, the confirmed
 // ones among them and no consumed one, and takes those as confirmed from now on.
-func (g *group) wantAll() {
+func (g *testGroup) wantAll() {
 	g.t.Helper()
 	held := g.messages(g.store(g.settle()))
 	for _, n := range g.confirmed {
@@ -368,7 +368,7 @@ func (g *group) wantAll() {
 }
 
 // wantExactly is wantAll for when no commit was in doubt.
-func (g *group) wantExactly() {
+func (g *testGroup) wantExactly() {
 	g.t.Helper()
 	want := g.confirmed
 	if g.wantAll(); !slices.Equal(g.confirmed, want) {
@@ -377,7 +377,7 @@ func (g *group) wantExactly() {
 }
 
 // files returns the content of everything on a disk, by path.
-func (g *group) files(disk vfs.FS, dir string) map[string]string {
+func (g *testGroup) files(disk vfs.FS, dir string) map[string]string {
 	all := map[string]string{}
 	names, _ := disk.List(dir) // a missing directory holds nothing
 	for _, name := range names {
@@ -398,7 +398,7 @@ func (g *group) files(disk vfs.FS, dir string) map[string]string {
 }
 
 // corrupt flips a bit of a message's body, in every file of a folder that holds it.
-func (g *group) corrupt(id, folder string, n uint64) {
+func (g *testGroup) corrupt(id, folder string, n uint64) {
 	g.t.Helper()
 	hits := 0
 	for path, content := range g.files(g.disks[id], testDir+"/"+folder) {

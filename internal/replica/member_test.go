@@ -13,7 +13,7 @@ import (
 
 func TestWipedNodeRejoinsWithoutAVote(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		leader := g.form()
 		behind, wiped := g.others(leader)[0], g.others(leader)[1]
 		group := g.nodes[leader].Status().Group
@@ -47,7 +47,7 @@ func TestWipedNodeRejoinsWithoutAVote(t *testing.T) {
 
 func TestNodeRestartedJustAfterItsAdmissionGetsItsVote(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(_ *testing.T, g *group) {
+	inGroup(t, "abc", func(_ *testing.T, g *testGroup) {
 		leader := g.form()
 		wiped := g.others(leader)[0]
 		g.send(5)
@@ -66,7 +66,7 @@ func TestNodeRestartedJustAfterItsAdmissionGetsItsVote(t *testing.T) {
 
 func TestWipedMajorityFoundsNoSecondGroup(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		g.form()
 		g.send(40)
 		g.consume(3)
@@ -106,7 +106,7 @@ func TestWipedMajorityFoundsNoSecondGroup(t *testing.T) {
 
 func TestDetachSavesWhatComesBeforeABadEntry(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		leader := g.form()
 		for range 3 {
 			g.send(1)
@@ -146,7 +146,7 @@ func TestDetachSavesWhatComesBeforeABadEntry(t *testing.T) {
 
 func TestDetachTellsWhatIsMissing(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		victim := g.others(g.form())[0]
 		g.send(3)
 		g.settle()
@@ -192,7 +192,7 @@ func TestDetachTellsWhatIsMissing(t *testing.T) {
 }
 
 // single gives a node the store of a single broker.
-func (g *group) single(id string, messages int) {
+func (g *testGroup) single(id string, messages int) {
 	s, err := store.Open(g.dir(id))
 	g.check(err)
 	g.check(g.try(s, messages))
@@ -204,7 +204,7 @@ func (g *group) single(id string, messages int) {
 
 func TestSingleBrokerBecomesTheFirstNode(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(_ *testing.T, g *group) {
+	inGroup(t, "abc", func(_ *testing.T, g *testGroup) {
 		g.single("b", 20)
 		g.form()
 		g.consume(2)
@@ -216,7 +216,7 @@ func TestSingleBrokerBecomesTheFirstNode(t *testing.T) {
 
 func TestOperatorsCommands(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		ctx := t.Context()
 		leader := g.form()
 		follower := g.others(leader)[0]
@@ -274,7 +274,7 @@ func TestOperatorsCommands(t *testing.T) {
 
 func TestStatusShowsLagAndSilence(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		leader := g.form()
 		slow := g.others(leader)[0]
 		member := func() Member {
@@ -302,7 +302,7 @@ func TestStatusShowsLagAndSilence(t *testing.T) {
 // After a lost majority, lag is what tells the operator which survivor to keep.
 func TestLagWithoutALeaderComparesLogs(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abcde", func(t *testing.T, g *group) {
+	inGroup(t, "abcde", func(t *testing.T, g *testGroup) {
 		g.form()
 		g.kill("e")
 		g.settle()
@@ -322,7 +322,7 @@ func TestLagWithoutALeaderComparesLogs(t *testing.T) {
 }
 
 // wantRefusal starts a node, which must stop by itself and leave its disk as it was.
-func (g *group) wantRefusal(id string, change func(*Options), mentions ...string) {
+func (g *testGroup) wantRefusal(id string, change func(*Options), mentions ...string) {
 	g.t.Helper()
 	opts := g.options(id)
 	change(&opts)
@@ -341,7 +341,7 @@ func asIs(*Options) {}
 
 func TestRefusalsBeforeThereIsAGroup(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(_ *testing.T, g *group) {
+	inGroup(t, "abc", func(_ *testing.T, g *testGroup) {
 		g.single("a", 3)
 		g.start("a", "b")
 		g.wantRefusal("c", func(o *Options) { o.Peers["c"] = "c:7002"; o.Listen = "c:7001" }, "c: c:7002", "c: c:7001")
@@ -364,7 +364,7 @@ func TestRefusalsBeforeThereIsAGroup(t *testing.T) {
 
 func TestRefusalsByAGroup(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(_ *testing.T, g *group) {
+	inGroup(t, "abc", func(_ *testing.T, g *testGroup) {
 		g.form()
 		g.kill(g.running()...)
 		foreign := g.disks["c"]

@@ -14,7 +14,7 @@ import (
 )
 
 // churn passes some segments' worth of messages through the queue.
-func (g *group) churn(segments int) {
+func (g *testGroup) churn(segments int) {
 	g.t.Helper()
 	for range segments {
 		g.send(testSegment / messageBytes)
@@ -25,7 +25,7 @@ func (g *group) churn(segments int) {
 
 func TestLogStaysBoundedAndALaggardGetsASnapshot(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		leader := g.form()
 		laggard := g.others(leader)[0]
 		g.send(10)
@@ -70,7 +70,7 @@ func TestLogStaysBoundedAndALaggardGetsASnapshot(t *testing.T) {
 
 func TestLogIsTrimmedAcrossRestarts(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		restless := g.others(g.form())[0]
 		for range 6 {
 			g.send(testSegment / messageBytes / 2)
@@ -87,7 +87,7 @@ func TestLogIsTrimmedAcrossRestarts(t *testing.T) {
 
 // diverge stops a node whose log ends in entries that were never committed, and
 // leaves the leader with only a snapshot for it, so many entries short of that end.
-func (g *group) diverge(short uint64) (stale string, snapshot uint64) {
+func (g *testGroup) diverge(short uint64) (stale string, snapshot uint64) {
 	g.t.Helper()
 	stale = g.form()
 	g.send(3)
@@ -124,7 +124,7 @@ func TestSnapshotOverAStaleLog(t *testing.T) {
 	t.Parallel()
 	for name, short := range map[string]uint64{"longer": 4, "as long": 0} {
 		t.Run(name, func(t *testing.T) {
-			inGroup(t, "abc", func(_ *testing.T, g *group) {
+			inGroup(t, "abc", func(_ *testing.T, g *testGroup) {
 				stale, snapshot := g.diverge(short)
 				g.start(stale)
 				j := g.nodes[stale].core.Load().journal
@@ -140,7 +140,7 @@ func TestSnapshotOverAStaleLog(t *testing.T) {
 
 func TestDetachIgnoresAStaleLog(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(_ *testing.T, g *group) {
+	inGroup(t, "abc", func(_ *testing.T, g *testGroup) {
 		stale, snapshot := g.diverge(4)
 		g.send(1) // so that the checkpoint reaches into the stale entries
 		g.isolate(stale)
@@ -160,7 +160,7 @@ func TestDetachIgnoresAStaleLog(t *testing.T) {
 }
 
 // detach returns all that it is told of as lacking or lost.
-func (g *group) detach(id string) (string, error) {
+func (g *testGroup) detach(id string) (string, error) {
 	var lacks string
 	lost, err := Detach(g.dir(id), func(all []string) error {
 		lacks = strings.Join(all, "; ")
@@ -170,7 +170,7 @@ func (g *group) detach(id string) (string, error) {
 }
 
 // wantDetached detaches a node, which must hold the confirmed messages and no others.
-func (g *group) wantDetached(id string) {
+func (g *testGroup) wantDetached(id string) {
 	g.t.Helper()
 	lost, err := g.detach(id)
 	g.check(err)
@@ -184,7 +184,7 @@ func (g *group) wantDetached(id string) {
 
 func TestLateSnapshotIsNotInstalled(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		leader := g.form()
 		c := g.nodes[leader].core.Load()
 		meta, data, err := snapshots{g.nodes[leader], c}.Open(ownSnapshot)
@@ -208,7 +208,7 @@ func TestLateSnapshotIsNotInstalled(t *testing.T) {
 
 func TestWhatIsGarbledOnTheWayIsSentAgain(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(t *testing.T, g *group) {
+	inGroup(t, "abc", func(t *testing.T, g *testGroup) {
 		leader := g.form()
 		victim := g.others(leader)[0]
 		garbleOnce := func(act func()) {
@@ -234,22 +234,22 @@ func TestWhatIsGarbledOnTheWayIsSentAgain(t *testing.T) {
 
 func TestDamagedLeaderStopsAndSpreadsNothing(t *testing.T) {
 	t.Parallel()
-	for name, discover := range map[string]func(g *group, leader string){
-		"by a read": func(g *group, _ string) {
+	for name, discover := range map[string]func(g *testGroup, leader string){
+		"by a read": func(g *testGroup, _ string) {
 			_, term := g.leader()
 			g.wantError(term.Store().Scan(wholeQueue, func(store.Item) bool { return true }), nil)
 			var giveUp store.Batch
 			giveUp.Remove(ref(5))
 			g.wantError(commit(term, &giveUp), nil)
 		},
-		"by a snapshot": func(g *group, leader string) {
+		"by a snapshot": func(g *testGroup, leader string) {
 			wiped := g.others(leader)[0]
 			g.wipe(wiped)
 			g.start(wiped)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inGroup(t, "abcde", func(_ *testing.T, g *group) {
+			inGroup(t, "abcde", func(_ *testing.T, g *testGroup) {
 				leader := g.form()
 				g.send(10)
 				g.settle()
@@ -270,7 +270,7 @@ func TestDamagedLeaderStopsAndSpreadsNothing(t *testing.T) {
 
 func TestDamageIsFoundAtTheStart(t *testing.T) {
 	t.Parallel()
-	inGroup(t, "abc", func(_ *testing.T, g *group) {
+	inGroup(t, "abc", func(_ *testing.T, g *testGroup) {
 		victim := g.others(g.form())[0]
 		g.send(3)
 		g.settle()

@@ -1,10 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/amqd/amqd/internal/store/group"
 )
 
 // A Committer makes batches durable.
@@ -29,77 +31,72 @@ const writeBytes = 512 << 10
 // times to flush it, which must not coincide with the copies of the next one.
 const hugeBytes = 16 << 20
 
+// gatherSyncs is how many syncs' time a group may wait for the clients of the previous one.
+const gatherSyncs = 3
+
+// A commit is a batch that waits for its group. Its Batch is nil if it is only a barrier.
+type commit = group.Commit[*batchLog]
+
+func (s *Store) startCommitter() {
+	opts := group.Options[*batchLog]{Write: s.commitGroup, Refuse: s.refuseGroup, Background: s.cleanUp}
+	if !s.unlogged() {
+		opts.GatherFactor = gatherSyncs
+	}
+	s.committer = group.Start(opts)
+}
+
 // Commit implements [Committer].
 func (s *Store) Commit(b *Batch, done func(error)) {
-	c := commit{log: b.log, done: done}
+	c := commit{Batch: b.log, Bytes: b.Len(), Lazy: b.Lazy, Done: done}
 	b.log = nil
-	start := s.inbox.add(c, b.Lazy)
-	if start {
-		go s.run() // even a closed store answers in order and never inline
+	if c.Bytes > 0 {
+		backlog := s.backlog.Add(int64(c.Bytes))
+		c.Urgent = backlog >= writeBytes
 	}
+	s.committer.Add(c)
 }
 
 // Backlog returns the bytes accepted by Commit and not yet applied.
-func (s *Store) Backlog() int64 { return s.inbox.backlog.Load() }
+func (s *Store) Backlog() int64 { return s.backlog.Load() }
 
-// run is the committer goroutine. It syncs commits in groups: a group is what arrived while it
-// handled the previous one, and just after.
-func (s *Store) run() {
-	var group []commit
-	for {
-		var ok bool
-		group, ok = s.inbox.take(group[:0], s.needsCleanup())
-		if !ok {
-			return
-		}
-		began := time.Now()
-		err := s.commitGroup(group)
-		if !s.unlogged() {
-			s.inbox.planGather(time.Since(began))
-		}
-		for _, c := range group {
-			switch {
-			case c.done == nil:
-			case c.late && err == nil:
-				c.done(ErrClosed)
-			default:
-				c.done(err)
-			}
-		}
-		clear(group)
-		s.cleanUp()
-	}
-}
-
-func (s *Store) commitGroup(group []commit) error {
-	var size, largest int64
-	last := -1
-	for i, c := range group {
-		if c.log != nil {
-			size += int64(len(c.log.bytes))
-			largest = max(largest, int64(len(c.log.bytes)))
-			if !c.late {
-				last = i
-			}
-		}
-	}
-	if last >= 0 && s.disk.failure() == nil {
+func (s *Store) commitGroup(commits []commit) error {
+	size, largest := measure(commits)
+	if size > 0 && s.disk.failure() == nil {
 		s.space.beforeWrite(size)
-		s.failOn(s.applyGroup(group[:last+1]))
+		s.failOn(s.applyGroup(commits))
 	}
-	for _, c := range group {
-		if c.log != nil {
-			c.log.recycle()
-		}
-	}
-	if largest >= hugeBytes && last >= 0 && s.disk.failure() == nil {
+	recycle(commits)
+	if largest >= hugeBytes && s.disk.failure() == nil {
 		s.failOn(s.db.Load().Flush())
 	}
-	s.inbox.backlog.Add(-size)
+	s.backlog.Add(-size)
 	return s.disk.failure()
 }
 
-func (s *Store) applyGroup(group []commit) error {
+func (s *Store) refuseGroup(commits []commit) error {
+	size, _ := measure(commits)
+	recycle(commits)
+	s.backlog.Add(-size)
+	return cmp.Or(s.disk.failure(), ErrClosed)
+}
+
+func measure(commits []commit) (total, largest int64) {
+	for _, c := range commits {
+		total += int64(c.Bytes)
+		largest = max(largest, int64(c.Bytes))
+	}
+	return total, largest
+}
+
+func recycle(commits []commit) {
+	for _, c := range commits {
+		if c.Batch != nil {
+			c.Batch.recycle()
+		}
+	}
+}
+
+func (s *Store) applyGroup(commits []commit) error {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
 	if s.db.Load() == nil {
@@ -107,23 +104,23 @@ func (s *Store) applyGroup(group []commit) error {
 			return err
 		}
 	}
-	for _, c := range group {
-		if c.log == nil {
+	for _, c := range commits {
+		if c.Batch == nil {
 			continue
 		}
-		if c.log.err != nil {
-			return c.log.err
+		if c.Batch.err != nil {
+			return c.Batch.err
 		}
 		if s.applier.out.Len() >= writeBytes {
 			if err := s.write(pebble.NoSync); err != nil {
 				return err
 			}
 		}
-		if err := s.applier.apply(c.log.bytes); err != nil {
+		if err := s.applier.apply(c.Batch.bytes); err != nil {
 			return err
 		}
-		if len(c.log.bytes) >= hugeBytes {
-			c.log.bytes = nil // Pebble is about to make its own copies
+		if len(c.Batch.bytes) >= hugeBytes {
+			c.Batch.bytes = nil // Pebble is about to make its own copies
 		}
 	}
 	if s.unlogged() {

@@ -57,31 +57,20 @@ func (a *applier) clearKeyPrefix(prefix keyPrefix) {
 	a.deleteRange(numberKey(nil, prefixMessages, prefix), numberKey(nil, prefixMessages, prefix+1))
 }
 
-func (s *Store) needsCleanup() bool {
-	s.writeMu.Lock()
-	some := len(s.applier.dropped) > 0
-	s.writeMu.Unlock()
-	if !some {
-		return false
-	}
-	s.inbox.mu.Lock()
-	defer s.inbox.mu.Unlock()
-	return !s.inbox.closed && s.disk.failure() == nil
-}
-
-// cleanUp clears a part of a dropped queue. It needs no sync: a step lost in a crash is taken
-// again.
-func (s *Store) cleanUp() {
-	if !s.needsCleanup() {
-		return
-	}
+// cleanUp clears a part of a dropped queue, and reports whether more is left. It needs no sync: a
+// step lost in a crash is taken again.
+func (s *Store) cleanUp() (more bool) {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
+	if len(s.applier.dropped) == 0 || s.disk.failure() != nil {
+		return false
+	}
 	err := s.applier.releaseDropped()
 	if err == nil {
 		err = s.write(pebble.NoSync)
 	}
 	s.failOn(err)
+	return len(s.applier.dropped) > 0
 }
 
 // releaseDropped takes one step in clearing the oldest dropped queue.

@@ -127,4 +127,4 @@ func (s *Store) Abandoned() (*Batch, error) {
 
 // AddBacklog makes [Store.Backlog] count bytes that are on their way to Apply.
 // The caller takes them off again.
-func (s *Store) AddBacklog(bytes int64) { s.inbox.backlog.Add(bytes) }
+func (s *Store) AddBacklog(bytes int64) { s.backlog.Add(bytes) }

@@ -19,6 +19,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/internal/store/group"
 )
 
 // ErrClosed ends the commits and reads that come after Close.
@@ -69,7 +71,9 @@ type Store struct {
 	bytes  atomic.Int64 // the head's, as last written
 	format atomic.Int64 // likewise
 
-	inbox       inbox
+	committer *group.Committer[*batchLog] // nil in a read-only store
+	backlog   atomic.Int64
+
 	catalog     catalog
 	space       spaceWatch
 	sweeper     sweeper
@@ -126,7 +130,6 @@ func newStore(opts Options, scratch bool) *Store {
 	s.disk = newGuard(s.opts.FS, !scratch)
 	s.catalog.queues = make(map[QueueID]*queue)
 	s.applier = newApplier(&s.catalog)
-	s.inbox.wake = make(chan struct{}, 1)
 	s.space.init(s)
 	s.disk.canSpare = s.space.canSpare
 	s.sweeper.init(s)
@@ -159,8 +162,7 @@ func (s *Store) openDurable() error {
 
 func (s *Store) start() {
 	s.space.afterOpen()
-	s.inbox.running = true
-	s.inbox.stopped.Go(s.run)
+	s.startCommitter()
 }
 
 // path is the folder that Pebble owns.
@@ -236,7 +238,9 @@ func (s *Store) DiskUsage() (size int64) {
 func (s *Store) Close() error { return s.closeOnce() }
 
 func (s *Store) close() error {
-	s.inbox.close()
+	if s.committer != nil {
+		s.committer.Close()
+	}
 	return s.release()
 }
 
