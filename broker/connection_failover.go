@@ -31,6 +31,7 @@ type commandHistory struct {
 	// earlierAcks counts the messages that open transactions had acknowledged on earlier sockets.
 	earlierAcks map[openwire.TransactionID]int64
 
+	restored   bool // from an earlier socket
 	replayOver bool
 	replayed   map[openwire.TransactionID]*replayedTx
 }
@@ -205,15 +206,21 @@ func (c *Connection) restoreHistory() {
 	defer c.b.mu.Unlock()
 	if saved := c.b.failoverHistories[c.info.ConnectionID]; saved != nil && saved.user == c.info.UserName {
 		c.history.received, c.history.earlierAcks = saved.received, saved.earlierAcks
+		c.history.restored = true
 		delete(c.b.failoverHistories, c.info.ConnectionID)
 	}
 }
 
-// saveHistory keeps the history of a client that closes with open transactions, for its next connection.
+// saveHistory keeps, for a client's next connection, the history of one that
+// closes with open transactions, or before it could replay them.
 func (c *Connection) saveHistory() {
 	h, b := c.history, c.b
 	id := c.info.ConnectionID
-	if h == nil || len(c.transactions) == 0 {
+	if h == nil {
+		return
+	}
+	mayReplay := len(c.transactions) > 0 || h.restored && !h.replayOver
+	if !mayReplay {
 		return
 	}
 	c.history = nil

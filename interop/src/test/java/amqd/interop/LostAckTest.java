@@ -224,6 +224,7 @@ class LostAckTest extends JmsTest {
             }
             cut();
             if (loss == Loss.TWO_SOCKETS) {
+                flush(); // or the cut could lose a command of the client's own, which might have been an ack
                 cut();
             }
             return null;
