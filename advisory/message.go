@@ -6,7 +6,7 @@ import (
 )
 
 var messageEventFamilies = [...]family{
-	broker.Accepted:     deliveredFamily,
+	broker.Enqueued:     deliveredFamily,
 	broker.Dispatched:   dispatchedFamily,
 	broker.Consumed:     consumedFamily,
 	broker.Expired:      expiredFamily,

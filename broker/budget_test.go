@@ -520,7 +520,7 @@ func TestMessageCountsUntilItIsWrittenThoughAcknowledged(t *testing.T) {
 		l.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: 1})
 		l.fill(workQueue, 1, mib, false)
 		taken := l.outbox.Take(l.deferred, nil)[0]
-		taken.Consumer.AckOldest(l.deferred, 1, taken.Message.MessageID)
+		l.r.check(taken.Consumer.Settle(l.deferred, broker.Settlement{Tag: taken.Tag}))
 		writing := l.r.Passing()
 		l.deliveries()
 		if written := l.r.Passing(); writing < mib || written != 0 {
@@ -546,7 +546,7 @@ func TestConsumersThatAcknowledgeInBatchesDoNotAllWait(t *testing.T) {
 				received[d.Consumer]++
 				if received[d.Consumer] == batch {
 					complete++
-					d.Consumer.AckOldest(l.deferred, batch, d.Message.MessageID)
+					l.r.check(d.Consumer.Settle(l.deferred, broker.Settlement{Tag: d.Tag, Cumulative: true}))
 				}
 			}
 			time.Sleep(time.Second)

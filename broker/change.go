@@ -230,7 +230,7 @@ func (ch *change) noteArrival(p plan, entries []*entry) {
 			ch.events = append(ch.events, d.event(NoConsumer, m))
 		}
 		if wanted.Delivered {
-			ch.events = append(ch.events, d.event(Accepted, m))
+			ch.events = append(ch.events, d.event(Enqueued, m))
 		}
 		if noConsumer && d.queue != nil {
 			ch.events = append(ch.events, d.event(NoConsumer, m))

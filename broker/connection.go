@@ -65,6 +65,9 @@ type Connection struct {
 	// committed is the on-disk part of its last large transaction, until a later command has waited for its delivery.
 	committed atomic.Pointer[overflow]
 
+	lastTag atomic.Uint64 // numbers its deliveries
+	written writtenIndex
+
 	temporaries map[*destination]struct{} // Broker.mu guards it
 
 	// sessionsMu lets others list the consumers while a command holds mu. Changing
@@ -77,7 +80,7 @@ type Connection struct {
 	sessions          map[int64]*session
 	consumers         int
 	producers         int
-	windowedProducers int  // producers that are owed a ProducerAck for each async send
+	windowedProducers int  // producers that are owed credit for each async send
 	ackedStored       bool // it has acknowledged stored messages
 	transactions      map[openwire.TransactionID]*transaction
 	sweepAt           int  // when transactions has this many, the ended ones are removed
@@ -384,17 +387,18 @@ func (c *Connection) removeProducer(work *Deferred, p *producer) {
 	c.b.emit(work, ProducerEvent{Info: p.info, Connection: c, Removed: true})
 }
 
-// withProducerAck wraps done to send a ProducerAck too, if m's producer has a window.
-func (c *Connection) withProducerAck(m *openwire.Message, done Reply) Reply {
+// withProducerCredit wraps done to reopen the window of m's producer too, if it has one.
+func (c *Connection) withProducerCredit(m *openwire.Message, done Reply) Reply {
 	if c.windowedProducers == 0 || m.ResponseRequired {
 		return done
 	}
-	if p := c.producer(m.ProducerID); p == nil || p.info.WindowSize <= 0 {
+	p := c.producer(m.ProducerID)
+	if p == nil || p.info.WindowSize <= 0 {
 		return done
 	}
-	ack := &openwire.ProducerAck{ProducerID: m.ProducerID, Size: int32(m.Size())}
+	size := int32(m.Size())
 	return func(work *Deferred, err error) {
-		c.outbox.Send(work, ack)
+		c.outbox.push(work, Outgoing{Kind: ProducerCredit, Producer: p.info, Amount: size})
 		done(work, err)
 	}
 }

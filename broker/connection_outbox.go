@@ -15,21 +15,40 @@ import (
 const (
 	// Dispatch pauses at outboxBytes, since prefetch bounds only a count.
 	outboxBytes = 1 << 20
-	// A client that leaves outboxCommands replies unread is dropped.
-	outboxCommands = 1 << 17
+	// A client that leaves this many replies unread, or this many bytes of them, is dropped.
+	maxUnreadReplies    = 1 << 17
+	maxUnreadReplyBytes = 16 << 20
 	// Up to these, writing costs less than waking a writer to do it.
 	fewBytes = 32 << 10
 	fewItems = 64
 )
 
-// Outgoing is one thing to write to a client: a Command, or else a delivery.
+// An OutgoingKind says what an Outgoing is, and so which of its fields are set.
+type OutgoingKind uint8
+
+// The kinds. A protocol that has no way to say one ignores it.
+const (
+	Delivery        OutgoingKind = iota // Message goes to Consumer
+	NoMessage                           // Consumer's browse, pull or drain has ended
+	ConsumerClosed                      // the broker is closing Consumer as too slow
+	PrefetchChanged                     // a policy has set Consumer's prefetch to Amount
+	ProducerCredit                      // Producer's window has Amount more bytes
+	Frame                               // Frame is what the protocol gave to Outbox.Send
+)
+
+// Outgoing is one thing to write to a client.
 type Outgoing struct {
-	Command openwire.Command
+	Kind         OutgoingKind
+	FirstInGroup bool
+	Amount       int32
 
 	Consumer *Consumer
-	// Message is shared: copy it before changing it. Nil ends a browse or a pull.
-	Message      *openwire.Message
-	FirstInGroup bool
+	// Message is shared: copy it before changing it.
+	Message *openwire.Message
+	// Tag names a delivery to Settle. It is unique on its connection, and rises for each consumer.
+	Tag      uint64
+	Producer *openwire.ProducerInfo
+	Frame    any
 
 	from *openwire.Destination // the source, if it is not the destination that Message names
 }
@@ -58,13 +77,13 @@ type Outbox struct {
 	// transferNanos totals the time that large messages spent on their way out.
 	transferNanos atomic.Int64
 
-	mu       sync.Mutex
-	items    []Outgoing
-	bytes    int
-	commands int
-	awake    bool                   // the writer is, or is about to be, draining
-	stalled  map[*Consumer]struct{} // to be resumed once there is room
-	cause    error
+	mu                  sync.Mutex
+	items               []Outgoing
+	bytes               int                    // of the deliveries
+	replies, replyBytes int                    // of all the rest
+	awake               bool                   // the writer is, or is about to be, draining
+	stalled             map[*Consumer]struct{} // to be resumed once there is room
+	cause               error
 	// These keep the bodies in items, and those that the writer has taken, counted against memory.
 	loans, takenLoans []loan
 	lentAt            time.Time // when the first loan began, or the writer last took more
@@ -78,8 +97,11 @@ func NewOutbox(wake func(), abort func(cause error)) *Outbox {
 	return &Outbox{wake: wake, abort: abort, ctx: ctx, cancel: cancel}
 }
 
-// Send queues a command behind the deliveries made so far.
-func (o *Outbox) Send(work *Deferred, c openwire.Command) { o.push(work, Outgoing{Command: c}) }
+// Send queues a frame behind the deliveries made so far. size is the memory that it
+// holds beyond a few fields. If work is nil, the writer is woken at once.
+func (o *Outbox) Send(work *Deferred, frame any, size int) {
+	o.push(work, Outgoing{Kind: Frame, Frame: frame, Amount: int32(size)})
+}
 
 func (o *Outbox) push(work *Deferred, item Outgoing) { o.pushWithLoan(work, item, loan{}) }
 
@@ -95,22 +117,33 @@ func (o *Outbox) pushWithLoan(work *Deferred, item Outgoing, l loan) {
 		return
 	}
 	o.items = append(o.items, item)
-	if item.Message == nil {
-		o.commands++
-	} else {
+	o.countLocked(&item)
+	asleep := !o.awake
+	o.awake = true
+	replies, replyBytes := o.replies, o.replyBytes
+	o.mu.Unlock()
+	switch {
+	case replies > maxUnreadReplies || replyBytes > maxUnreadReplyBytes:
+		o.Abort(fmt.Errorf("%w: the client has left %d replies unread, of %d KiB", ErrLimit, replies, replyBytes>>10))
+	case asleep && work == nil:
+		o.wake()
+	case asleep:
+		work.woken = append(work.woken, o)
+	}
+}
+
+func (o *Outbox) countLocked(item *Outgoing) {
+	switch item.Kind {
+	case Delivery:
 		o.bytes += item.Message.Size()
 		if o.bytes >= outboxBytes {
 			o.full.Store(true)
 		}
-	}
-	if !o.awake {
-		o.awake = true
-		work.woken = append(work.woken, o)
-	}
-	overrun := o.commands > outboxCommands
-	o.mu.Unlock()
-	if overrun {
-		o.Abort(fmt.Errorf("%w: the client has left %d replies unread", ErrLimit, outboxCommands))
+	case Frame:
+		o.replies++
+		o.replyBytes += int(item.Amount)
+	default:
+		o.replies++
 	}
 }
 
@@ -122,7 +155,7 @@ func (o *Outbox) Take(work *Deferred, spent []Outgoing) []Outgoing {
 	items, stalled := o.items, o.stalled
 	o.items = spent[:0]
 	o.stalled = nil
-	o.bytes, o.commands = 0, 0
+	o.bytes, o.replies, o.replyBytes = 0, 0, 0
 	emptied := endLoans(o.takenLoans) // the writer is done with what it took before
 	o.takenLoans = o.loans
 	o.loans = emptied
@@ -144,13 +177,13 @@ func (o *Outbox) Take(work *Deferred, spent []Outgoing) []Outgoing {
 func (o *Outbox) TakeFew(spent []Outgoing) ([]Outgoing, bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.bytes > fewBytes || len(o.items) > fewItems || o.cause != nil {
+	if o.bytes+o.replyBytes > fewBytes || len(o.items) > fewItems || o.cause != nil {
 		return spent, false
 	}
 	items := o.items
 	clear(spent)
 	o.items = spent[:0]
-	o.bytes, o.commands = 0, 0
+	o.bytes, o.replies, o.replyBytes = 0, 0, 0
 	o.awake = false
 	o.loans = endLoans(o.loans)
 	return items, true

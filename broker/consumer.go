@@ -36,6 +36,8 @@ type Consumer struct {
 	waitingForMemory *queueConsumer   // the last queue that found its share of memory used up
 	wantedMore       bool             // it has used up or exceeded its share since the last Broker.reclaim
 	outstanding      outstanding
+	browsed          []browsed // a browser has these in place of outstanding
+	writtenThrough   uint64    // the last tag given to MarkWritten
 	flags            flagAllowance
 	pull             pull
 	pace             *pace // nil unless a slow-consumer rule watches it
@@ -57,8 +59,8 @@ func (c *Consumer) updateCreditLocked() {
 	switch {
 	case c.halted:
 		credit = 0
-	case c.prefetch == 0 && c.pull.open:
-		credit = 1
+	case c.prefetch == 0 && c.pull.isOpen():
+		credit = c.pull.credit
 	case c.fixedPrefetch:
 		credit = c.prefetch - int32(c.outstanding.added-c.outstanding.removed)
 	}
@@ -149,7 +151,7 @@ func (c *Consumer) deliver(work *Deferred, e *entry, firstInGroup bool) bool {
 	lent := e.q.markDispatchedLocked(e) // before an ack can find it
 	c.outstanding.add(e)
 	c.wantedMore = c.wantedMore || c.conn.b.favoured.Load() == c
-	c.sendLocked(work, m, firstInGroup, lent)
+	e.tag = c.sendLocked(work, m, firstInGroup, lent)
 	return true
 }
 
@@ -164,8 +166,14 @@ func (c *Consumer) hasUsedMemoryShare() bool {
 	return c.outstanding.bytes >= memory.Share()
 }
 
-func (c *Consumer) sendLocked(work *Deferred, m *openwire.Message, firstInGroup bool, lent loan) {
-	delivery := Outgoing{Consumer: c, Message: m, FirstInGroup: firstInGroup}
+func (c *Consumer) sendBrowsedLocked(work *Deferred, m *openwire.Message) {
+	tag := c.sendLocked(work, m, false, c.conn.b.borrow(m))
+	c.browsed = append(c.browsed, browsed{m.MessageID, tag})
+}
+
+func (c *Consumer) sendLocked(work *Deferred, m *openwire.Message, firstInGroup bool, lent loan) (tag uint64) {
+	tag = c.conn.lastTag.Add(1)
+	delivery := Outgoing{Kind: Delivery, Consumer: c, Message: m, Tag: tag, FirstInGroup: firstInGroup}
 	if !c.conn.IsBroker() {
 		delivery.Message = c.conn.b.routes.consumerView(m)
 	}
@@ -173,9 +181,10 @@ func (c *Consumer) sendLocked(work *Deferred, m *openwire.Message, firstInGroup 
 		delivery.from = new(m.Destination)
 	}
 	c.unseen++
-	c.pull.close()
+	c.pull.spend()
 	c.updateCreditLocked()
 	c.conn.outbox.pushWithLoan(work, delivery, lent)
+	return tag
 }
 
 // link records qc. It reports false if c is closing or is at that queue already.
@@ -240,55 +249,78 @@ func (c *Consumer) isHalted() bool {
 // pullRetry is how often a pull whose time is up checks whether the disk read that it waits for has ended.
 const pullRetry = time.Millisecond
 
-// A pull is the one message that a consumer without prefetch has asked for.
+// A pull is the messages that a consumer without prefetch has asked for.
 type pull struct {
-	open   bool
+	credit int32
 	due    bool // its time is up, but a full outbox keeps it from its queues
 	number int  // tells a pull's timer that a later pull has replaced it
 	timer  *time.Timer
 }
 
-func (p *pull) close() {
-	if p.open {
-		stopTimer(p.timer)
-		p.open, p.due = false, false
-		p.timer = nil
+func (p *pull) isOpen() bool { return p.credit > 0 }
+
+func (p *pull) spend() {
+	if p.credit > 1 {
+		p.credit--
+	} else {
+		p.close()
 	}
 }
 
-// Pull allows a consumer without prefetch one message. If none comes in time,
-// an empty delivery tells the client so.
+func (p *pull) close() {
+	if p.isOpen() {
+		stopTimer(p.timer)
+		*p = pull{number: p.number}
+	}
+}
+
+// Grant allows a consumer without prefetch n messages from now on, in place of any earlier
+// credit. With drain, credit that no waiting message can use is withdrawn, and a NoMessage says so.
+func (c *Consumer) Grant(n int32, drain bool) error {
+	return c.conn.do(func(work *Deferred) error {
+		c.grant(work, n, drain, 0)
+		return nil
+	})
+}
+
+// Pull grants a consumer one message. It drains after the request's time-out, unless that is zero.
 func (c *Connection) Pull(request *openwire.MessagePull) error {
+	var timeout time.Duration
+	if request.Timeout > 0 && request.Timeout < math.MaxInt64/int64(time.Millisecond) {
+		timeout = time.Duration(request.Timeout) * time.Millisecond
+	}
 	return c.do(func(work *Deferred) error {
-		consumer := c.consumer(request.ConsumerID)
-		if consumer == nil {
-			return nil
-		}
-		number, ok := consumer.openPull(request.Timeout)
-		if !ok {
-			return nil
-		}
-		consumer.resume(work)
-		if request.Timeout < 0 && consumer.browse == nil {
-			consumer.answerPull(work, number, true)
+		if consumer := c.consumer(request.ConsumerID); consumer != nil {
+			consumer.grant(work, 1, request.Timeout < 0, timeout)
 		}
 		return nil
 	})
 }
 
-func (c *Consumer) openPull(timeoutMillis int64) (number int, ok bool) {
+// grant leaves it to a browser's own end to withdraw its credit.
+func (c *Consumer) grant(work *Deferred, n int32, drain bool, drainAfter time.Duration) {
+	number, ok := c.openPull(n, drainAfter)
+	if !ok {
+		return
+	}
+	c.resume(work)
+	if drain && c.browse == nil {
+		c.answerPull(work, number, true)
+	}
+}
+
+func (c *Consumer) openPull(n int32, drainAfter time.Duration) (number int, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.prefetch != 0 {
 		return 0, false
 	}
 	c.pull.close()
-	c.pull.open = true
+	c.pull.credit = max(n, 0)
 	c.pull.number++
 	number = c.pull.number
-	if timeoutMillis > 0 && timeoutMillis < math.MaxInt64/int64(time.Millisecond) && c.browse == nil {
-		timeout := time.Duration(timeoutMillis) * time.Millisecond
-		c.pull.timer = c.conn.b.after(timeout, func(work *Deferred) { c.answerPull(work, number, false) })
+	if drainAfter > 0 && c.browse == nil {
+		c.pull.timer = c.conn.b.after(drainAfter, func(work *Deferred) { c.answerPull(work, number, false) })
 	}
 	c.updateCreditLocked()
 	return number, true
@@ -310,7 +342,7 @@ func (c *Consumer) answerPull(work *Deferred, number int, sync bool) {
 	again := func(work *Deferred) { c.answerPull(work, number, false) }
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.pull.open || c.pull.number != number {
+	if !c.pull.isOpen() || c.pull.number != number {
 		return
 	}
 	if arriving && sync && c.conn.b.storage.Store != nil {
@@ -329,7 +361,7 @@ func (c *Consumer) answerPull(work *Deferred, number int, sync bool) {
 	}
 	c.pull.close()
 	c.updateCreditLocked()
-	c.conn.outbox.push(work, Outgoing{Consumer: c})
+	c.conn.outbox.push(work, Outgoing{Kind: NoMessage, Consumer: c})
 }
 
 // answerDuePull follows resume, once the outbox has room again.

@@ -8,7 +8,8 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// Ack applies an acknowledgement, and keeps no reference to it. One for a
+// Ack is Settle for OpenWire, whose acknowledgements name ranges of message ids
+// and not tags. It keeps no reference to ack. One for a
 // consumer or message that the broker no longer has is ignored, but makes its
 // transaction rollback-only: the message may have gone to another consumer.
 func (c *Connection) Ack(ack *openwire.MessageAck) error {
@@ -31,14 +32,14 @@ func (c *Connection) Ack(ack *openwire.MessageAck) error {
 			tx.setRollbackOnly(fmt.Errorf("consumer %s was closed, and its messages returned", ack.ConsumerID))
 			return nil
 		case consumer.browse != nil:
-			consumer.browse.ack(ack)
+			consumer.ackBrowsed(ack)
 		case ack.AckType == openwire.AckDelivered, ack.AckType == openwire.AckRedelivered:
 			consumer.markSeen(ack)
 		case tx != nil:
 			tx.enlist(consumer, ack)
 		default:
 			entries, exact := consumer.release(work.acked[:0], ack)
-			c.settle(work, ack, entries)
+			c.applyAck(work, ack, entries)
 			if !exact && !c.info.FailoverReconnect {
 				err = fmt.Errorf("%w. All but the first and last will be redelivered when it closes", outOfOrder(ack))
 			}
@@ -53,40 +54,33 @@ func outOfOrder(ack *openwire.MessageAck) error {
 		"acknowledge individually (transactedIndividualAck), or turn messagePrioritySupported off", ack.ConsumerID, ack.MessageCount)
 }
 
-// settle disposes of the entries that an ack outside a transaction covers.
-func (c *Connection) settle(work *Deferred, ack *openwire.MessageAck, entries []*entry) {
-	c.ackedStored = c.ackedStored || slices.ContainsFunc(entries, func(e *entry) bool { return e.tier == inStore })
+// applyAck disposes of the entries that an ack outside a transaction covers.
+func (c *Connection) applyAck(work *Deferred, ack *openwire.MessageAck, entries []*entry) {
 	switch ack.AckType {
-	case openwire.AckPoison, openwire.AckExpired:
-		for q, run := range byQueue(entries) {
-			moves := c.b.failures(run, ack)
-			work.later(func(work *Deferred) { q.moveNow(work, moves) })
-		}
+	case openwire.AckPoison:
+		c.applyOutcome(work, entries, Rejected, ack.PoisonCause)
+	case openwire.AckExpired:
+		c.noteAcked(entries)
+		moveLater(work, entries, c.b.expiredAtClient)
+		clear(entries)
 	default:
-		for q, run := range byQueue(entries) {
-			q.consume(work, run, false)
-		}
-	}
-	clear(entries)
-	if cap(entries) <= spareSlots {
-		work.acked = entries
+		c.applyOutcome(work, entries, Accepted, nil)
 	}
 }
 
-// failures returns the moves of entries that a client has rejected or found expired.
-func (b *Broker) failures(entries []*entry, ack *openwire.MessageAck) []move {
-	moves := make([]move, len(entries))
-	for i, e := range entries {
-		switch {
-		case ack.AckType == openwire.AckPoison:
-			moves[i] = b.poison(e, ack.PoisonCause)
-		case e.q.endsWithConsumer():
-			moves[i] = move{e, func(*Deferred, *entry) bool { return true }, dropExpired}
-		default:
-			moves[i] = move{e, b.mayExpire, b.expire}
-		}
+// ackBrowsed reopens a browser's prefetch window, whatever the kind of ack.
+func (c *Consumer) ackBrowsed(ack *openwire.MessageAck) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	last := slices.IndexFunc(c.browsed, func(b browsed) bool { return b.id.Equal(ack.LastMessageID) })
+	c.forgetBrowsedLocked(0, last+1)
+}
+
+func (b *Broker) expiredAtClient(e *entry) move {
+	if e.q.endsWithConsumer() {
+		return move{e, func(*Deferred, *entry) bool { return true }, dropExpired}
 	}
-	return moves
+	return move{e, b.mayExpire, b.expire}
 }
 
 // dropExpired ends a message that expired at a non-durable subscriber. As in
@@ -132,14 +126,24 @@ func (c *Consumer) noteProgressLocked(n int32) {
 func (c *Consumer) release(list []*entry, ack *openwire.MessageAck) (_ []*entry, exact bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	before := c.unseen
 	list, exact = c.outstanding.covered(list, ack, c.conn.info.FailoverReconnect)
-	for _, e := range list {
+	c.releaseLocked(list)
+	return list, exact
+}
+
+// releaseLocked takes acknowledged entries off the consumer.
+func (c *Consumer) releaseLocked(entries []*entry) {
+	before := c.unseen
+	for _, e := range entries {
 		c.seeLocked(e)
-		c.outstanding.remove(e)
+		c.removeLocked(e)
 	}
 	c.noteProgressLocked(before - c.unseen)
-	return list, exact
+}
+
+func (c *Consumer) removeLocked(e *entry) {
+	c.outstanding.remove(e)
+	c.forgetWrittenLocked(&e.msg.MessageID, e.tag)
 }
 
 // enlist marks the entries that ack covers as a transaction's, and returns them.
@@ -164,15 +168,9 @@ func (c *Consumer) enlist(ack *openwire.MessageAck) (_ []*entry, exact bool) {
 func (c *Consumer) committed(entries []*entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed {
-		return
+	if !c.closed {
+		c.releaseLocked(entries)
 	}
-	before := c.unseen
-	for _, e := range entries {
-		c.seeLocked(e)
-		c.outstanding.remove(e)
-	}
-	c.noteProgressLocked(before - c.unseen)
 }
 
 // rolledBack makes enlisted entries merely outstanding again. It reports false
@@ -198,24 +196,6 @@ func (c *Consumer) holds(id *openwire.MessageID) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.outstanding.find(id) != nil
-}
-
-// AckOldest acknowledges the consumer's n oldest messages, which end with last,
-// for a client that never does so itself. Any goroutine may call it with its
-// own Deferred, so that a writer can go on while the reader waits for space.
-func (c *Consumer) AckOldest(work *Deferred, n int, last openwire.MessageID) {
-	ack := openwire.MessageAck{AckType: openwire.AckStandard, LastMessageID: last, MessageCount: int32(n)}
-	_ = c.conn.doIn(work, func(work *Deferred) error { // a closed connection has returned them
-		if c.browse != nil {
-			c.browse.ack(&ack)
-		} else {
-			entries, _ := c.release(work.acked[:0], &ack) // it names no first, and so is exact
-			c.conn.outbox.keepCounting(entries)
-			c.conn.settle(work, &ack, entries)
-		}
-		c.resume(work)
-		return nil
-	})
 }
 
 // outstanding lists a consumer's unacknowledged messages in the order that
@@ -272,21 +252,25 @@ func (e *entry) is(id *openwire.MessageID) bool {
 	return own.ProducerSequenceID == id.ProducerSequenceID && own.Equal(*id) || id.TextView != "" && own.Equal(*id)
 }
 
-// find searches from each place where a client's next ack is likely to be, one step
-// from each at a time, so that a long transaction does not make every ack walk the whole list.
 func (o *outstanding) find(id *openwire.MessageID) *entry {
+	return o.search(func(e *entry) bool { return e.is(id) })
+}
+
+// search begins from each place where a client's next ack is likely to be, one step
+// from each at a time, so that a long transaction does not make every ack walk the whole list.
+func (o *outstanding) search(wanted func(*entry) bool) *entry {
 	forward := [...]*entry{o.head, o.hint, o.unseen}
 	for backward := o.tail; backward != nil; backward = backward.prev {
 		for i, e := range forward {
 			if e == nil {
 				continue
 			}
-			if e.is(id) {
+			if wanted(e) {
 				return e
 			}
 			forward[i] = e.next
 		}
-		if backward.is(id) {
+		if wanted(backward) {
 			return backward
 		}
 	}

@@ -229,7 +229,7 @@ func (c *Consumer) abort(work *Deferred, wholeConnection bool) {
 		return
 	}
 	c.halt()
-	conn.outbox.Send(work, &openwire.ConsumerControl{ConsumerID: id, Close: true})
+	conn.outbox.push(work, Outgoing{Kind: ConsumerClosed, Consumer: c})
 	conn.b.after(abortGrace, func(work *Deferred) {
 		_ = conn.doIn(work, func(work *Deferred) error { // a closed connection has removed it
 			if conn.consumer(id) == c {

@@ -157,9 +157,7 @@ func (c *Connection) start(work *Deferred, consumer *Consumer, askedPrefetch int
 	}
 	if info.PrefetchSize != askedPrefetch {
 		// The client paces its acknowledgements, and pulls, by the prefetch.
-		c.outbox.Send(work, &openwire.ConsumerControl{
-			ConsumerID: info.ConsumerID, Destination: info.Destination, Prefetch: info.PrefetchSize,
-		})
+		c.outbox.push(work, Outgoing{Kind: PrefetchChanged, Consumer: consumer, Amount: info.PrefetchSize})
 	}
 	var err error
 	switch {
@@ -266,6 +264,10 @@ func (c *Consumer) detachAll(work *Deferred, lastDelivered int64, shared bool) {
 	b := c.conn.b
 	c.halt()
 	if c.browse != nil {
+		c.mu.Lock()
+		c.closed = true
+		c.forgetBrowsedLocked(0, len(c.browsed))
+		c.mu.Unlock()
 		c.browse.end(work)
 		return
 	}
@@ -301,9 +303,10 @@ func (c *Consumer) takeUnacked(lastDelivered int64, shared bool) map[*queue][]re
 	for before := last != nil; c.outstanding.head != nil; {
 		e := c.outstanding.head
 		withinShared := last == nil && shared && e.msg.MessageID.BrokerSequenceID <= lastDelivered
-		seen := e.seen || e.retried || before || withinShared || lastDelivered == UnknownDelivered
+		reported := before || withinShared || lastDelivered == UnknownDelivered
+		seen := reported || e.seen || e.retried || e.tag <= c.writtenThrough
 		before = before && e != last
-		c.outstanding.remove(e)
+		c.removeLocked(e)
 		if !e.enlisted {
 			unacked[e.q] = append(unacked[e.q], returned{e, seen})
 		}

@@ -62,7 +62,7 @@ type MessageEventKind uint8
 // The kinds that are reported: Expired and DeadLettered always, the others
 // where the destination's Advisories ask.
 const (
-	Accepted MessageEventKind = iota
+	Enqueued MessageEventKind = iota
 	Dispatched
 	Consumed
 	Expired

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -31,6 +33,8 @@ type Login interface {
 	Admitted() error
 	// IsTrustedBridge reports whether the user is known to be another broker.
 	IsTrustedBridge() bool
+	// Stamp sets a message's JMSXUserID to the user's name, if the settings ask for that.
+	Stamp(*openwire.Message) error
 }
 
 // check asks the guard. The broker itself, a nil Connection, has every right.
@@ -121,6 +125,22 @@ func (c *Connection) clearForgedOrigin(m *openwire.Message) {
 	if !m.OriginalDestination.IsZero() && IsDeadLetter(m) && !c.has(Write, m.OriginalDestination) {
 		m.OriginalDestination = openwire.Destination{}
 	}
+}
+
+// setUserID keeps a forwarded JMSXUserID only from a trusted bridge, since any client can call itself a broker.
+func (c *Connection) setUserID(m *openwire.Message) error {
+	login, claimed := c.opts.Login, m.UserID
+	forwarded := claimed.Valid && c.IsBroker()
+	if login == nil || forwarded && login.IsTrustedBridge() {
+		return nil
+	}
+	err := login.Stamp(m)
+	if forwarded && m.UserID != claimed {
+		c.b.userIDLog.Warn(c.b.log, "replacing the JMSXUserID of a forwarded message with the bridge's login; "+
+			"to keep it, add that login's group to security.trusted_bridges",
+			logrus.Fields{"client": c.info.ClientID, "user": c.info.UserName})
+	}
+	return err
 }
 
 // reauthorize closes the connection if its user has lost a right that it uses. It closes

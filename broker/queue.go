@@ -343,10 +343,11 @@ type entry struct {
 
 	// The mu of the Consumer that has it guards these.
 	prev, next *entry
-	seen       bool // the client has handed it to the application
-	enlisted   bool // acknowledged in a transaction that is still open
-	seenInTx   bool // only that acknowledgement has made it seen
-	retried    bool // acknowledged in a transaction that rolled back
+	tag        uint64 // of its delivery
+	seen       bool   // the client has handed it to the application
+	enlisted   bool   // acknowledged in a transaction that is still open
+	seenInTx   bool   // only that acknowledgement has made it seen
+	retried    bool   // acknowledged in a transaction that rolled back
 }
 
 const maxPriority = 9

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/amqd/amqd/browser"
-	"github.com/amqd/amqd/openwire"
 )
 
 // A browse sends a queue browser the messages of the queues that it named, one priorityList at a time.
@@ -14,9 +13,8 @@ type browse struct {
 	destinations []*destination
 
 	// Consumer.mu guards these.
-	sent    []openwire.MessageID // not yet acknowledged
-	running bool                 // a goroutine is in run, and owns synced and the fields after it
-	ended   bool                 // the client has been told of the end
+	running bool // a goroutine is in run, and owns synced and the fields after it
+	ended   bool // the client has been told of the end
 
 	synced  bool // sends that were under way at the start have arrived
 	todo    []browsedList
@@ -108,11 +106,11 @@ func (br *browse) continueOrRelease(work *Deferred) bool {
 	case halted:
 	case finished:
 		// With no prefetch every pull is owed an answer, and none may come unasked.
-		if c.prefetch > 0 && !br.ended || c.pull.open {
+		if c.prefetch > 0 && !br.ended || c.pull.isOpen() {
 			br.ended = true
 			c.pull.close()
 			c.updateCreditLocked()
-			c.conn.outbox.push(work, Outgoing{Consumer: c})
+			c.conn.outbox.push(work, Outgoing{Kind: NoMessage, Consumer: c})
 		}
 	case len(br.matches) == 0:
 		c.mu.Unlock()
@@ -193,19 +191,7 @@ func (br *browse) sendNextMatch(work *Deferred) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	br.sent = append(br.sent, e.msg.MessageID)
-	c.sendLocked(work, e.msg, false, q.b.borrow(e.msg))
-}
-
-// ack reopens the prefetch window, whatever the kind of ack.
-func (br *browse) ack(ack *openwire.MessageAck) {
-	c := br.c
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	n := slices.IndexFunc(br.sent, ack.LastMessageID.Equal) + 1
-	br.sent = br.sent[n:]
-	c.unseen -= int32(n)
-	c.updateCreditLocked()
+	c.sendBrowsedLocked(work, e.msg)
 }
 
 // end is called once the consumer has halted.

@@ -149,7 +149,7 @@ func (p *peer) deliveries() (all []broker.Outgoing) {
 			return all
 		}
 		for _, item := range batch {
-			if item.Command == nil {
+			if item.Kind == broker.Delivery || item.Kind == broker.NoMessage {
 				all = append(all, item)
 			}
 		}

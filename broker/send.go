@@ -11,8 +11,9 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// Send takes m, which the caller must not touch again. done gets the result:
-// for a persistent message outside a transaction, only once that is on disk.
+// Send takes m, which the caller must not touch again. It does all admission: rights,
+// JMSXUserID, size and space. done gets the result: for a persistent message
+// outside a transaction, only once that is on disk.
 //
 // A send that finds no space is blocked: it waits, in order, while the connection's
 // other commands go on. Send itself waits only when too many bytes are blocked,
@@ -25,7 +26,7 @@ func (c *Connection) Send(m *openwire.Message, done Reply) {
 	var blocked, spilled bool
 	fits := true
 	err := c.do(func(work *Deferred) error {
-		fits = c.send(work, m, c.withProducerAck(m, done))
+		fits = c.send(work, m, c.withProducerCredit(m, done))
 		blocked, spilled = c.blocked.bytes > 0, c.blocked.spilled > 0
 		return nil
 	})
@@ -45,7 +46,7 @@ func (c *Connection) Send(m *openwire.Message, done Reply) {
 // transaction can no longer commit, and its producer's window reopens.
 func (c *Connection) Refuse(m *openwire.Message, cause error, done Reply) {
 	err := c.do(func(work *Deferred) error {
-		s := send{msg: m, done: c.withProducerAck(m, done)}
+		s := send{msg: m, done: c.withProducerCredit(m, done)}
 		s.tx, _ = c.transaction(m.TransactionID) // cause matters more than that it is unknown
 		s.refuse(work, cause)
 		return nil
@@ -110,6 +111,9 @@ func (c *Connection) accept(work *Deferred, m *openwire.Message) error {
 		return fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
 	c.clearForgedOrigin(m)
+	if err := c.setUserID(m); err != nil {
+		return err
+	}
 	if err := c.b.checkSize(m, c.opts.MaxFrameSize); err != nil {
 		return err
 	}

@@ -158,7 +158,7 @@ func (b *bridge) run(ctx context.Context, opening []openwire.Command) error {
 		return err
 	}
 	for _, command := range opening {
-		b.outbox.Send(b.readWork, command)
+		b.outbox.Send(b.readWork, command, 0)
 	}
 	var loops sync.WaitGroup
 	loops.Go(func() { b.outbox.Abort(b.write()) })
@@ -262,7 +262,7 @@ func (b *bridge) watch(ctx context.Context) {
 			}
 			wrote := b.wrote.Swap(false)
 			if !wrote {
-				b.outbox.Send(work, &openwire.KeepAliveInfo{})
+				b.outbox.Send(work, &openwire.KeepAliveInfo{}, 0)
 			}
 		}
 		work.Flush()
@@ -280,7 +280,7 @@ func (b *bridge) shutdown(work *broker.Deferred) {
 	b.mu.Unlock()
 	select {
 	case <-settled:
-		b.outbox.Send(work, &openwire.ShutdownInfo{})
+		b.outbox.Send(work, &openwire.ShutdownInfo{}, 0)
 		work.Flush()
 	case <-b.outbox.Done():
 	}

@@ -123,21 +123,21 @@ func (w *writer) encode(c openwire.Command) (err error) {
 }
 
 func (w *writer) outgoing(item *broker.Outgoing) error {
-	switch command := item.Command.(type) {
-	case nil:
+	switch item.Kind {
+	case broker.Delivery:
 		return w.deliver(item.Consumer, item.Message)
-	case *retry:
-		return w.forward(command.forward, *command.message)
-	case *openwire.ConsumerControl: // meant for the bridge, as the consumer's client
-		if command.Close {
-			return errors.New("this broker closed one of the bridge's subscriptions as too slow")
-		}
-		return nil
-	case *openwire.ShutdownInfo:
-		return errors.Join(errStopping, w.encode(command), w.flush())
-	default:
-		return w.encode(command)
+	case broker.ConsumerClosed:
+		return errors.New("this broker closed one of the bridge's subscriptions as too slow")
 	}
+	switch frame := item.Frame.(type) {
+	case *retry:
+		return w.forward(frame.forward, *frame.message)
+	case *openwire.ShutdownInfo:
+		return errors.Join(errStopping, w.encode(frame), w.flush())
+	case openwire.Command:
+		return w.encode(frame)
+	}
+	return nil
 }
 
 // deliver sends a topic's message, or an advisory for the other half of a duplex bridge.
@@ -305,7 +305,7 @@ func (b *bridge) refusedLocked(f *forward, refusal *openwire.Throwable) {
 	case f.queued != nil:
 		f.queued.Refused(b.localWork)
 	case slices.ContainsFunc(f.consumers, func(c *broker.Consumer) bool { return c.Info().SubscriptionName != "" }):
-		time.AfterFunc(durableRetry, func() { b.withLocal(func() { b.outbox.Send(b.localWork, &retry{forward: f}) }) })
+		time.AfterFunc(durableRetry, func() { b.withLocal(func() { b.outbox.Send(b.localWork, &retry{forward: f}, 0) }) })
 	default:
 		b.releaseLocked(f)
 	}
@@ -313,7 +313,6 @@ func (b *bridge) refusedLocked(f *forward, refusal *openwire.Throwable) {
 
 // A retry, in the outbox, has a forward sent again.
 type retry struct {
-	openwire.FlushCommand
 	*forward
 }
 

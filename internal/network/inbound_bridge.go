@@ -15,7 +15,6 @@ type inboundBridge struct {
 	n        *Network
 	wire     server.Wire
 	settings *settings
-	login    *auth.Principal
 	received atomic.Int64
 	entry    *peer
 }
@@ -23,7 +22,7 @@ type inboundBridge struct {
 // Admit implements server.BridgeHost.
 func (n *Network) Admit(w server.Wire, login *auth.Principal) (server.InboundBridge, error) {
 	s, err := parseSettings(w.Peer.NetworkProperties)
-	v := &inboundBridge{n: n, wire: w, settings: s, login: login}
+	v := &inboundBridge{n: n, wire: w, settings: s}
 	if err == nil {
 		v.entry, err = n.peers.enter(n.opts.Broker, w.Peer, login.InBridgeGroup)
 	}
@@ -48,10 +47,6 @@ func (v *inboundBridge) Listening(listener *broker.Consumer, send func(openwire.
 func (v *inboundBridge) Received(m *openwire.Message) {
 	v.received.Add(1)
 	keepPeerSequence(m)
-}
-
-func (v *inboundBridge) Stamp(m *openwire.Message) error {
-	return v.n.stamp(m, v.wire.Peer, v.login, v.login.IsTrustedBridge())
 }
 
 func (v *inboundBridge) Leave() { v.n.peers.leave(v.entry) }

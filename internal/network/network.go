@@ -60,7 +60,6 @@ type Network struct {
 	peers     peers
 	shortcuts shortcuts
 	refusals  throttle.Log
-	restamped throttle.Log
 
 	// mu guards the fields below, and each bridge's routes, demands and remoteTemps.
 	mu         sync.Mutex

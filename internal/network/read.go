@@ -71,7 +71,7 @@ func (b *bridge) handle(command openwire.Command) error {
 		b.syncDurables(command.SubscriptionInfos)
 	case *openwire.KeepAliveInfo:
 		if command.ResponseRequired {
-			b.outbox.Send(b.readWork, &openwire.KeepAliveInfo{})
+			b.outbox.Send(b.readWork, &openwire.KeepAliveInfo{}, 0)
 		}
 	case *openwire.ConnectionError:
 		return fmt.Errorf("the peer reports: %w", orUnexplained(command.Exception))
@@ -124,13 +124,8 @@ func (b *bridge) serve(command openwire.Command) error {
 func (b *bridge) receive(m *openwire.Message) {
 	b.received.Add(1)
 	keepPeerSequence(m)
-	done := b.reply(&m.Header)
-	if err := b.n.stamp(m, b.peer, b.principal, b.IsTrustedBridge()); err != nil {
-		done(b.readWork, err)
-		return
-	}
 	m.TransactionID = nil
-	b.inboundConn.Send(m, done)
+	b.inboundConn.Send(m, b.reply(&m.Header))
 }
 
 func (b *bridge) reply(head *openwire.Header) broker.Reply {
@@ -142,9 +137,9 @@ func (b *bridge) reply(head *openwire.Header) broker.Reply {
 		case !wanted && err != nil:
 			b.warn("dropping a forwarded message that asked for no answer", openwire.Destination{}, err)
 		case err != nil:
-			b.outbox.Send(work, &openwire.ExceptionResponse{CorrelationID: id, Exception: b.wire.Exception(err)})
+			b.outbox.Send(work, &openwire.ExceptionResponse{CorrelationID: id, Exception: b.wire.Exception(err)}, 0)
 		case wanted:
-			b.outbox.Send(work, &openwire.Response{CorrelationID: id})
+			b.outbox.Send(work, &openwire.Response{CorrelationID: id}, 0)
 		}
 	}
 }
@@ -168,7 +163,7 @@ func (b *bridge) subscribeAdvisories(asked *openwire.ConsumerInfo) (err error) {
 			func(m *openwire.Message) bool { return b.settings.needsAdvisory(m, b.peer.BrokerID) })
 	})
 	if err == nil {
-		b.n.sendDurables(b.settings, b.wire, consumer, func(c openwire.Command) { b.outbox.Send(b.readWork, c) })
+		b.n.sendDurables(b.settings, b.wire, consumer, func(c openwire.Command) { b.outbox.Send(b.readWork, c, 0) })
 	}
 	return err
 }
@@ -199,7 +194,7 @@ func (b *bridge) handleAdvisory(m *openwire.Message) {
 		b.outbox.Send(b.readWork, &openwire.MessageAck{
 			AckType: openwire.AckStandard, ConsumerID: b.advisoryConsumerID(), Destination: m.Destination,
 			LastMessageID: m.MessageID, MessageCount: int32(b.unacked),
-		})
+		}, 0)
 		b.unacked = 0
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 
-	"github.com/sirupsen/logrus"
-
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/auth"
@@ -44,24 +42,11 @@ func (b *bridge) Admitted() error { return b.admitted() }
 // IsTrustedBridge implements broker.Login.
 func (b *bridge) IsTrustedBridge() bool { return !b.accepted || b.principal.IsTrustedBridge() }
 
+// Stamp implements broker.Login.
+func (b *bridge) Stamp(m *openwire.Message) error { return b.principal.Stamp(m) }
+
 // mayAdvertise reports whether the peer is known to be a broker: this one has dialled it, or its login says so.
 func (b *bridge) mayAdvertise() bool { return !b.accepted || b.principal.InBridgeGroup() }
-
-// stamp sets the JMSXUserID of a forwarded message. It keeps the forwarded value only
-// from a trusted peer, since any client can call itself a broker.
-func (n *Network) stamp(m *openwire.Message, peer *openwire.BrokerInfo, login *auth.Principal, trusted bool) error {
-	claimed := m.UserID
-	if trusted && claimed.Valid {
-		return nil
-	}
-	err := login.Stamp(m)
-	if claimed.Valid && m.UserID != claimed {
-		n.restamped.Warn(n.opts.Logger, "replacing the JMSXUserID of a forwarded message with the bridge's login; "+
-			"to keep it, add that login's group to security.trusted_bridges",
-			logrus.Fields{"peer": peer.BrokerName, "user": login.Name()})
-	}
-	return err
-}
 
 // stillAccepts returns an error if the peer's certificate would be refused now.
 func (l *link) stillAccepts(w server.Wire, peer config.Peer) error {

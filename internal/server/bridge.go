@@ -33,8 +33,6 @@ type InboundBridge interface {
 	// Listening is called once it has subscribed to advisories.
 	Listening(listener *broker.Consumer, send func(openwire.Command))
 	Received(*openwire.Message)
-	// Stamp sets the JMSXUserID of a message that it has forwarded.
-	Stamp(*openwire.Message) error
 	Leave()
 }
 
@@ -110,7 +108,7 @@ func (b *bridging) interceptPeer(c *conn, command openwire.Command) (handled boo
 		c.serve(command, c.reply(&command.Header))
 		for _, consumer := range c.client.Consumers() {
 			if consumer.Info().ConsumerID == command.ConsumerID {
-				b.inbound.Listening(consumer, func(update openwire.Command) { c.outbox.Send(c.work, update) })
+				b.inbound.Listening(consumer, func(update openwire.Command) { c.outbox.Send(c.work, update, 0) })
 			}
 		}
 		return true, nil
@@ -119,13 +117,6 @@ func (b *bridging) interceptPeer(c *conn, command openwire.Command) (handled boo
 }
 
 func (b *bridging) fromBroker() bool { return b.peer != nil }
-
-func (b *bridging) stamp(c *conn, m *openwire.Message) error {
-	if b.inbound != nil {
-		return b.inbound.Stamp(m)
-	}
-	return c.principal.Stamp(m)
-}
 
 func (b *bridging) protocol() string {
 	if b.fromBroker() {
@@ -151,7 +142,7 @@ func (b *bridging) loggedIn(c *conn) (err error) {
 	case host != nil && info.Manageable && c.port.Endpoint.ClusterClients.Update:
 		b.stopUpdates = host.UpdateClient(c.port, info, func(control *openwire.ConnectionControl) {
 			work := c.server.Broker.NewDeferred()
-			c.outbox.Send(work, control)
+			c.outbox.Send(work, control, 0)
 			work.Flush()
 		})
 	}

@@ -22,7 +22,7 @@ func (c *conn) handle(command openwire.Command) error {
 	switch command := command.(type) {
 	case *openwire.KeepAliveInfo:
 		if head.ResponseRequired {
-			c.outbox.Send(c.work, &openwire.KeepAliveInfo{})
+			c.outbox.Send(c.work, &openwire.KeepAliveInfo{}, 0)
 		}
 	case *openwire.ShutdownInfo:
 		return errClientClosed
@@ -53,11 +53,7 @@ func (c *conn) serve(command openwire.Command, done broker.Reply) {
 	var err error
 	switch command := command.(type) {
 	case *openwire.Message:
-		if err = c.bridging.stamp(c, command); err == nil {
-			c.client.Send(command, done)
-			return
-		}
-		c.client.Refuse(command, err, done)
+		c.client.Send(command, done)
 		return
 	case *openwire.MessageAck:
 		err = c.client.Ack(command)
@@ -197,11 +193,11 @@ func (c *conn) reply(head *openwire.Header) broker.Reply {
 	return func(work *broker.Deferred, err error) {
 		switch {
 		case err == nil:
-			c.outbox.Send(work, &openwire.Response{CorrelationID: id})
+			c.outbox.Send(work, &openwire.Response{CorrelationID: id}, 0)
 		case errors.Is(err, broker.ErrUnknownOutcome):
 			c.outbox.Abort(err) // the change may have been stored, so the client must not be told that it failed
 		default:
-			c.outbox.Send(work, &openwire.ExceptionResponse{CorrelationID: id, Exception: exception(err, c.jakarta)})
+			c.outbox.Send(work, &openwire.ExceptionResponse{CorrelationID: id, Exception: exception(err, c.jakarta)}, 0)
 		}
 	}
 }
@@ -217,5 +213,5 @@ func (c *conn) reportFailure(work *broker.Deferred, err error) {
 	}
 	c.server.faults.Warn(c.server.Logger, "refusing a command that asked for no response",
 		logrus.Fields{"address": c.netConn.RemoteAddr().String(), "error": err})
-	c.outbox.Send(work, &openwire.ConnectionError{Exception: exception(err, c.jakarta)})
+	c.outbox.Send(work, &openwire.ConnectionError{Exception: exception(err, c.jakarta)}, 0)
 }

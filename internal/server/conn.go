@@ -80,7 +80,7 @@ func (s *Server) serveOpenWire(ctx context.Context, p *Port, netConn net.Conn) {
 	cancelInterrupt := context.AfterFunc(ctx, c.interrupt)
 	defer cancelInterrupt()
 
-	c.outbox.Send(c.work, &openwire.BrokerInfo{BrokerID: s.Broker.ID(), BrokerName: s.Broker.Name(), BrokerURL: p.URL()})
+	c.outbox.Send(c.work, &openwire.BrokerInfo{BrokerID: s.Broker.ID(), BrokerName: s.Broker.Name(), BrokerURL: p.URL()}, 0)
 	stopped := c.readLoop()
 	c.end(stopped)
 	wroteReason := <-w.ended
@@ -204,7 +204,7 @@ func (c *conn) end(cause error) {
 
 // finishReplies lets the client hear the outcome of every command that was read.
 func (c *conn) finishReplies(cause error) {
-	last := func(work *broker.Deferred, _ error) { c.outbox.Send(work, &closeMarker{cause: cause}) }
+	last := func(work *broker.Deferred, _ error) { c.outbox.Send(work, &closeMarker{cause: cause}, 0) }
 	if c.client == nil {
 		last(c.work, nil)
 	} else {

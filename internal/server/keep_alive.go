@@ -63,7 +63,7 @@ func (c *conn) startKeepAlive() (stop func()) {
 		}
 		writes++ // the keep-alive is no reason to leave out the next
 		work := c.server.Broker.NewDeferred()
-		c.outbox.Send(work, &openwire.KeepAliveInfo{Header: openwire.Header{ResponseRequired: wireFormat.KeepAliveResponse}})
+		c.outbox.Send(work, &openwire.KeepAliveInfo{Header: openwire.Header{ResponseRequired: wireFormat.KeepAliveResponse}}, 0)
 		work.Flush()
 	}
 	mu.Lock()

@@ -38,7 +38,6 @@ func (s *scratch) release() {
 
 // A closeMarker, in the outbox, ends the connection once all before it is written.
 type closeMarker struct {
-	openwire.FlushCommand
 	cause error
 }
 
@@ -166,12 +165,22 @@ func (w *writer) drain() (intact bool, cause error) {
 }
 
 func (w *writer) encode(dst []byte, space *scratch, item *broker.Outgoing, now int64) ([]byte, error) {
-	if last, ok := item.Command.(*closeMarker); ok {
-		return dst, last.cause
-	} else if item.Command != nil {
-		return w.encoder.Append(dst, item.Command)
+	switch item.Kind {
+	case broker.Frame:
+		if last, ok := item.Frame.(*closeMarker); ok {
+			return dst, last.cause
+		}
+		return w.encoder.Append(dst, item.Frame.(openwire.Command))
+	case broker.ProducerCredit:
+		return w.encoder.Append(dst, &openwire.ProducerAck{ProducerID: item.Producer.ProducerID, Size: item.Amount})
 	}
 	info := item.Consumer.Info()
+	switch item.Kind {
+	case broker.ConsumerClosed:
+		return w.encoder.Append(dst, &openwire.ConsumerControl{ConsumerID: info.ConsumerID, Close: true})
+	case broker.PrefetchChanged:
+		return w.encoder.Append(dst, &openwire.ConsumerControl{ConsumerID: info.ConsumerID, Destination: info.Destination, Prefetch: item.Amount})
+	}
 	d := &space.dispatch
 	*d = openwire.MessageDispatch{ConsumerID: info.ConsumerID, Destination: info.Destination}
 	if item.Message != nil {

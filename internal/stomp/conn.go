@@ -84,9 +84,8 @@ type conn struct {
 	replies     replies
 
 	// These are set by the login.
-	client    *broker.Connection
-	principal *auth.Principal
-	producer  openwire.ProducerID
+	client   *broker.Connection
+	producer openwire.ProducerID
 
 	serial       int64 // numbers the consumers and transactions
 	sent         int64
@@ -94,9 +93,7 @@ type conn struct {
 	properties   map[string]any // scratch space
 	transactions map[string]*transaction
 
-	// mu guards what the writer shares. Its holder may call the broker, so a
-	// broker.Reply must not take it.
-	mu            sync.Mutex
+	// The writer shares these.
 	subscriptions subscriptions
 	temporaries   temporaries
 }
@@ -223,10 +220,6 @@ func (c *conn) end(cause error) {
 	if c.ctx.Err() != nil {
 		cause = errStopping
 	}
-	c.mu.Lock()
-	lastDelivered := c.subscriptions.removeAll()
-	c.mu.Unlock()
-
 	last := c.replies.claim()
 	last.closeCause = cause
 	sendLast := func(work *broker.Deferred, err error) {
@@ -245,11 +238,11 @@ func (c *conn) end(cause error) {
 	case c.client == nil:
 		sendLast(c.work, nil)
 	case orderly:
-		c.client.Close(lastDelivered)
+		c.client.Close(broker.NoneDelivered)
 		c.client.Sync(sendLast)
 	default:
 		c.client.Sync(sendLast)
-		c.client.Close(lastDelivered)
+		c.client.Close(broker.NoneDelivered)
 	}
 	c.work.Flush()
 }

@@ -319,7 +319,7 @@ func TestClientThatReadsNoRepliesIsDropped(t *testing.T) {
 		_, err := io.WriteString(conn, wire("CONNECT", ""))
 		asking := wire("SEND", "", "destination:/topic/t", "receipt:"+strings.Repeat("x", 10_000))
 		for sent := 0; err == nil; sent += len(asking) {
-			if _, err = io.WriteString(conn, asking); sent > 2*maxUnreadReplies {
+			if _, err = io.WriteString(conn, asking); sent > 32<<20 {
 				t.Fatal("the broker keeps reading")
 			}
 		}

@@ -44,7 +44,7 @@ func (c *conn) connect(f *frame.Frame) error {
 		ConnectionID: id, ClientID: strings.Clone(cmp.Or(f.Get("client-id"), string(id))),
 		UserName: strings.Clone(f.Get("login")), Password: f.Get("passcode"), ClientMaster: true,
 	}
-	c.client, c.principal, err = c.server.Admit(c.ctx, c.work, server.LoginRequest{
+	c.client, _, err = c.server.Admit(c.ctx, c.work, server.LoginRequest{
 		Port: c.port, Protocol: string(config.ProtocolSTOMP), RemoteAddress: c.netConn.RemoteAddr().String(),
 		TLS: server.TLSState(c.netConn), Info: info, Outbox: c.outbox,
 	})
@@ -62,7 +62,7 @@ func (c *conn) connect(f *frame.Frame) error {
 	c.outbox.Send(c.work, &connectedFrame{
 		version: version, beats: beats, session: info.ClientID,
 		requestID: cmp.Or(f.Get("request-id"), c.replies.claim().receipt),
-	})
+	}, 0)
 	return nil
 }
 
@@ -106,7 +106,6 @@ func parseHeartBeats(header string, fallback config.HeartBeat) (heartBeats, erro
 
 // A connectedFrame, in the outbox, is the CONNECTED frame.
 type connectedFrame struct {
-	openwire.Response
 	version            frame.Version
 	beats              heartBeats
 	session, requestID string

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/openwire"
@@ -36,14 +37,16 @@ func cutPrefix(name string) (kind openwire.DestinationKind, rest string, own boo
 
 // temporaries pairs a client's own names for its temporary destinations with the broker's.
 type temporaries struct {
-	byName map[string]openwire.Destination
-	names  map[openwire.Destination]string
+	byName map[string]openwire.Destination // for the reader
+	names  sync.Map                        // the reverse, for the writer
 }
 
 // nameOf returns what the client calls d.
 func (t *temporaries) nameOf(d openwire.Destination) string {
-	if name, own := t.names[d]; own {
-		return name
+	if d.IsTemporary() {
+		if name, own := t.names.Load(d); own {
+			return name.(string)
+		}
 	}
 	return prefixes[d.Kind] + d.Name
 }
@@ -102,7 +105,7 @@ func (c *conn) resolveOne(name string) (openwire.Destination, error) {
 
 // temporary returns one of the client's temporary destinations, which its first mention creates.
 func (c *conn) temporary(kind openwire.DestinationKind, name string) (openwire.Destination, error) {
-	t := &c.temporaries // only this goroutine writes it
+	t := &c.temporaries
 	if d, ok := t.byName[name]; ok {
 		return d, nil
 	}
@@ -111,12 +114,11 @@ func (c *conn) temporary(kind openwire.DestinationKind, name string) (openwire.D
 	if err := c.client.AddDestination(&openwire.DestinationInfo{ConnectionID: id, Destination: d}); err != nil {
 		return d, err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if t.byName == nil {
-		*t = temporaries{map[string]openwire.Destination{}, map[openwire.Destination]string{}}
+		t.byName = map[string]openwire.Destination{}
 	}
 	name = strings.Clone(name)
-	t.byName[name], t.names[d] = d, name
+	t.byName[name] = d
+	t.names.Store(d, name)
 	return d, nil
 }

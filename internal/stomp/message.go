@@ -88,7 +88,7 @@ func specific(asked, content string) string {
 	return "jms-" + content + "-json"
 }
 
-// buildMessage appends a MESSAGE frame, or only its head if the writer has a body. The caller holds conn.mu.
+// buildMessage appends a MESSAGE frame, or only its head if the writer has a body.
 func (w *writer) buildMessage(s *subscription, item *broker.Outgoing) {
 	b := &w.frames
 	m := item.Message
@@ -106,11 +106,8 @@ func (w *writer) buildMessage(s *subscription, item *broker.Outgoing) {
 	id := m.MessageID.String()
 	b.Header("destination", w.c.temporaries.nameOf(m.Destination))
 	b.Header("message-id", id)
-	if s.mode != ackAuto {
-		number := w.c.subscriptions.track(s, id, m)
-		if b.Version == frame.V12 {
-			b.Header("ack", strconv.FormatInt(number, 10)+ackSeparator+id)
-		}
+	if s.mode != ackAuto && b.Version == frame.V12 {
+		b.Header("ack", strconv.FormatUint(item.Tag, 10)+ackSeparator+id)
 	}
 	if m.RedeliveryCounter > 0 {
 		b.Header("redelivered", "true")

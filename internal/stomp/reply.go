@@ -2,25 +2,20 @@ package stomp
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 	"sync/atomic"
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/stomp/frame"
-	"github.com/amqd/amqd/openwire"
 )
 
 const (
-	// maxUnreadReplies bounds, in bytes, the replies that wait for a client to read.
-	maxUnreadReplies = 16 << 20
 	// maxErrorText keeps an error that quotes its input within a header.
 	maxErrorText = 2048
 )
 
 // A reply, in the outbox, is an ERROR frame, or else a RECEIPT if one was asked for.
 type reply struct {
-	openwire.Response
 	receipt string
 	asked   bool
 	err     error
@@ -28,7 +23,6 @@ type reply struct {
 	ready chan struct{}
 	// closeCause, if set, is the cause with which the connection ends after this reply.
 	closeCause error
-	size       int64
 }
 
 func (r *reply) build(b *frame.Builder) {
@@ -61,7 +55,6 @@ type replies struct {
 	noReceipt broker.Reply
 
 	inProgress atomic.Int64 // commands that have not ended
-	unread     atomic.Int64 // bytes of the replies in the outbox
 
 	// The reader owns these.
 	receipt     string // of the current frame
@@ -134,12 +127,9 @@ func (rs *replies) finish(client *broker.Connection, err error) {
 
 // send puts r in the outbox. Any goroutine may call it.
 func (rs *replies) send(work *broker.Deferred, r *reply) {
-	r.size = int64(len(r.receipt))
+	size := len(r.receipt)
 	if r.err != nil {
-		r.size += int64(len(r.err.Error()))
+		size += len(r.err.Error())
 	}
-	if rs.unread.Add(r.size) > maxUnreadReplies {
-		rs.outbox.Abort(fmt.Errorf("%w: the client has left %d MiB of replies unread", broker.ErrLimit, maxUnreadReplies>>20))
-	}
-	rs.outbox.Send(work, r)
+	rs.outbox.Send(work, r, size)
 }

@@ -35,9 +35,7 @@ func (c *conn) send(f *frame.Frame) error {
 	if tx != nil {
 		m.TransactionID = tx.id
 	}
-	if err = c.compose(m, f); err == nil {
-		err = c.principal.Stamp(m)
-	}
+	err = c.compose(m, f)
 	c.reader.DropBody() // the send may block for long
 	if err != nil {
 		c.client.Refuse(m, err, c.replies.later()) // so that its transaction cannot commit without it

@@ -40,9 +40,7 @@ func (c *conn) subscribe(f *frame.Frame) error {
 		r.err = err
 		close(r.ready)
 	}
-	c.mu.Lock()
 	c.subscriptions.add(s)
-	c.mu.Unlock()
 
 	consumer, err := c.client.AddConsumer(&s.info, nil)
 	if err == nil && consumer.Info().PrefetchSize == 0 {
@@ -50,7 +48,7 @@ func (c *conn) subscribe(f *frame.Frame) error {
 	}
 	switch {
 	case err != nil:
-		c.forget(s)
+		c.subscriptions.remove(s)
 		done(c.work, err)
 	case r.asked && (s.info.SubscriptionName != "" || c.replies.inProgress.Load() > 0):
 		c.client.Sync(done)
@@ -150,7 +148,8 @@ func (c *conn) unsubscribe(f *frame.Frame) error {
 		return err
 	}
 	for _, s := range named {
-		if err := c.client.RemoveConsumer(s.info.ConsumerID, c.forget(s)); err != nil {
+		c.subscriptions.remove(s)
+		if err := c.client.RemoveConsumer(s.info.ConsumerID, broker.NoneDelivered); err != nil {
 			return err
 		}
 	}
@@ -160,36 +159,25 @@ func (c *conn) unsubscribe(f *frame.Frame) error {
 	return nil
 }
 
-// namedSubscriptions finds those that UNSUBSCRIBE means. Classic lets several share an id.
-func (c *conn) namedSubscriptions(f *frame.Frame) (named []*subscription, err error) {
-	id, byID := f.Lookup("id")
-	var d openwire.Destination
-	if !byID {
-		if c.reader.Version > frame.V10 {
-			return nil, errors.New("UNSUBSCRIBE needs an id header")
+// namedSubscriptions finds those that UNSUBSCRIBE means.
+func (c *conn) namedSubscriptions(f *frame.Frame) ([]*subscription, error) {
+	if id, byID := f.Lookup("id"); byID {
+		named := c.subscriptions.named(id)
+		if len(named) == 0 {
+			return nil, fmt.Errorf("there is no subscription with the id %.100q", id)
 		}
-		if d, err = c.destination(f.Get("destination")); err != nil {
-			return nil, err
-		}
+		return named, nil
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !byID {
-		if s := c.subscriptions.to(d); s != nil {
-			return []*subscription{s}, nil
-		}
+	if c.reader.Version > frame.V10 {
+		return nil, errors.New("UNSUBSCRIBE needs an id header")
+	}
+	d, err := c.destination(f.Get("destination"))
+	if err != nil {
+		return nil, err
+	}
+	s := c.subscriptions.to(d)
+	if s == nil {
 		return nil, fmt.Errorf("there is no subscription to %s", d)
 	}
-	named = c.subscriptions.named(id)
-	if len(named) == 0 {
-		return nil, fmt.Errorf("there is no subscription with the id %.100q", id)
-	}
-	return named, nil
-}
-
-// forget stops the writer from delivering to s, and returns what the broker is to take as last delivered.
-func (c *conn) forget(s *subscription) (lastDelivered int64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.subscriptions.remove(s)
+	return []*subscription{s}, nil
 }

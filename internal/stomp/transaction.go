@@ -12,8 +12,8 @@ import (
 const headerTransaction = "transaction"
 
 type transaction struct {
-	id    openwire.TransactionID
-	acked []*delivery
+	id      openwire.TransactionID
+	hasAcks bool
 }
 
 // transactionOf returns the transaction that a frame is part of, or nil.
@@ -47,16 +47,15 @@ func (c *conn) begin(f *frame.Frame) error {
 }
 
 func (c *conn) commit(f *frame.Frame) error {
-	tx, err := c.endTransaction(f, c.subscriptions.settle)
+	tx, err := c.endTransaction(f)
 	if err != nil {
 		return err
 	}
 	answer := c.replies.later()
-	hasAcks := len(tx.acked) > 0
 	c.client.Commit(tx.id, true, func(work *broker.Deferred, err error) {
 		answer(work, err)
-		if err != nil && hasAcks {
-			// The client can no longer name those messages. Closing the connection returns them to the broker.
+		if err != nil && tx.hasAcks {
+			// The client will not acknowledge those messages again. Closing the connection returns them to the broker.
 			c.replies.send(work, &reply{closeCause: err})
 		}
 	})
@@ -65,15 +64,15 @@ func (c *conn) commit(f *frame.Frame) error {
 
 // abort leaves the acknowledged messages with the client, which may acknowledge them anew.
 func (c *conn) abort(f *frame.Frame) error {
-	tx, err := c.endTransaction(f, func(d *delivery) { d.ackedIn = nil })
+	tx, err := c.endTransaction(f)
 	if err == nil {
 		c.client.Rollback(tx.id, c.replies.later())
 	}
 	return err
 }
 
-// endTransaction forgets the frame's transaction, and disposes of each delivery that it acknowledged.
-func (c *conn) endTransaction(f *frame.Frame, dispose func(*delivery)) (*transaction, error) {
+// endTransaction forgets the frame's transaction.
+func (c *conn) endTransaction(f *frame.Frame) (*transaction, error) {
 	tx, err := c.transactionOf(f)
 	if err != nil {
 		return nil, err
@@ -82,10 +81,5 @@ func (c *conn) endTransaction(f *frame.Frame, dispose func(*delivery)) (*transac
 		return nil, fmt.Errorf("%s needs a %s header", f.Command, headerTransaction)
 	}
 	delete(c.transactions, f.Get(headerTransaction))
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, d := range tx.acked {
-		dispose(d)
-	}
 	return tx, nil
 }

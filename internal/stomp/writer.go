@@ -98,8 +98,11 @@ func (w *writer) drain() error {
 			n := 1
 			var err error
 			switch {
-			case rest[0].Command != nil:
-				err = w.answer(rest[0].Command)
+			case rest[0].Kind == broker.Frame:
+				err = w.answer(rest[0].Frame)
+			case rest[0].Kind == broker.ConsumerClosed:
+				w.evict(rest[0].Consumer)
+			case rest[0].Kind != broker.Delivery && rest[0].Kind != broker.NoMessage:
 			case isLarge(&rest[0]):
 				err = w.deliverLarge(rest[:1])
 			default:
@@ -148,39 +151,29 @@ func (w *writer) deliverLarge(item []broker.Outgoing) error {
 	return w.flush()
 }
 
-// deliver builds the frames for the leading items that go to one consumer, as
-// far as one write holds them, and returns how many that was.
+// deliver builds the frame of the first item.
 func (w *writer) deliver(items []broker.Outgoing) (n int) {
-	c := w.c
-	consumer := items[0].Consumer
-	// Holding this over both steps keeps an UNSUBSCRIBE from returning what is being written.
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	s := c.subscriptions.byConsumer[consumer.Info().ConsumerID.Value]
-	if s == nil || c.outbox.Err() != nil {
+	item := &items[0]
+	s := w.c.subscriptions.of(item.Consumer)
+	switch {
+	case s == nil || w.c.outbox.Err() != nil:
 		return 1 // the broker takes it back
-	}
-	var last *openwire.Message
-	messages := 0
-	for ; n < len(items) && items[n].Consumer == consumer; n++ {
-		full := len(w.frames.Bytes) >= flushSize
-		if full || n > 0 && isLarge(&items[n]) {
-			break
+	case item.Kind == broker.NoMessage:
+	case s.mode == ackAuto:
+		if err := item.Consumer.Settle(w.work, broker.Settlement{Tag: item.Tag}); err != nil {
+			return 1
 		}
-		w.buildMessage(s, &items[n])
-		w.endFrame()
-		if m := items[n].Message; m != nil {
-			last = m
-			messages++
+	default:
+		if open := item.Consumer.MarkWritten(item); !open {
+			return 1
 		}
 	}
-	if s.mode == ackAuto && last != nil {
-		consumer.AckOldest(w.work, messages, last.MessageID)
-	}
-	return n
+	w.buildMessage(s, item)
+	w.endFrame()
+	return 1
 }
 
-func (w *writer) answer(command openwire.Command) error {
+func (w *writer) answer(command any) error {
 	switch command := command.(type) {
 	case *connectedFrame:
 		command.build(&w.frames, w.c.server.Version)
@@ -192,16 +185,11 @@ func (w *writer) answer(command openwire.Command) error {
 		}
 	case *reply:
 		return w.reply(command)
-	case *openwire.ConsumerControl:
-		if command.Close {
-			w.evict(command.ConsumerID)
-		}
 	}
 	return nil
 }
 
 func (w *writer) reply(r *reply) error {
-	w.c.replies.unread.Add(-r.size)
 	if r.ready != nil {
 		w.work.Flush()
 		<-r.ready // which at most waits for a commit
@@ -220,10 +208,8 @@ func (w *writer) reply(r *reply) error {
 }
 
 // evict tells the client that the broker is closing one of its consumers.
-func (w *writer) evict(id openwire.ConsumerID) {
-	w.c.mu.Lock()
-	defer w.c.mu.Unlock()
-	if s := w.c.subscriptions.byConsumer[id.Value]; s != nil {
+func (w *writer) evict(consumer *broker.Consumer) {
+	if s := w.c.subscriptions.of(consumer); s != nil {
 		w.c.subscriptions.remove(s)
 		r := reply{err: fmt.Errorf("subscription %.100q to %s was closed as a slow consumer", s.id, s.info.Destination)}
 		r.build(&w.frames)
