@@ -56,8 +56,8 @@ func (d *damaged) sample(limit int) (refs []damagedRef) {
 // setAsideDamaged moves the damaged messages that a read left out to q.damaged, and
 // returns any other error. A scan that made the read must not have ended yet.
 func (q *queue) setAsideDamaged(err error) error {
-	damage, ok := errors.AsType[*store.DamageError](err)
-	if !ok || len(damage.Skipped) == 0 {
+	damage, ok := errors.AsType[*store.SkippedError](err)
+	if !ok {
 		return err
 	}
 	in := inStore

@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/store/fileutil"
 )
 
 type backupCommand struct {
@@ -44,23 +45,11 @@ func (c *backupCommand) Run(ctx context.Context, term *terminal) error {
 	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
-	if err := renameDurably(vfs.Default, draft.Name(), c.File); err != nil {
+	if err := fileutil.Rename(vfs.Default, draft.Name(), c.File); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(term.out, "Wrote %s to %s.\n", size(written), c.File)
 	return err
-}
-
-// renameDurably syncs the directory, without which a power cut could undo the rename.
-func renameDurably(disk vfs.FS, from, to string) error {
-	if err := disk.Rename(from, to); err != nil {
-		return err
-	}
-	dir, err := disk.OpenDir(disk.PathDir(to))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
 
 func (c *backupCommand) download(ctx context.Context, term *terminal, to io.Writer) (int64, error) {

@@ -15,7 +15,7 @@ import (
 	"github.com/amqd/amqd/internal/replica"
 	"github.com/amqd/amqd/internal/server"
 	"github.com/amqd/amqd/internal/stomp"
-	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/store/engine"
 )
 
 // The pause before a broker is rebuilt grows between these while instances keep failing.
@@ -57,7 +57,7 @@ func (n *Node) run(ctx context.Context) (err error) {
 		if errors.Is(err, replica.ErrDeposed) {
 			continue // no failure of this node's, even while it starts or stops
 		}
-		if ctx.Err() != nil || !isClosed(n.Ready()) || errors.Is(err, store.ErrLockLost) {
+		if ctx.Err() != nil || !isClosed(n.Ready()) || errors.Is(err, engine.ErrLockLost) {
 			return unlessStopped(ctx, err)
 		}
 		if time.Since(began) > mostRebuildPause {

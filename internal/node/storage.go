@@ -8,6 +8,7 @@ import (
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/replica"
 	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/store/engine"
 )
 
 // A storage is where each instance gets its stores.
@@ -42,7 +43,7 @@ func (n *Node) openStorage(ctx context.Context) (storage, error) {
 	}
 	opts.FS = lock.Disk()
 	n.log.WithField("data", absolute(opts.Dir)).Info("the broker has locked its data directory")
-	opts.Files = store.NewFileCache(n.descriptors.Files)
+	opts.Files = engine.NewFileCache(n.descriptors.Files)
 	disk := diskStorage{opts, lock}
 	if n.config().Replication != nil {
 		return n.joinGroup(disk)
@@ -73,7 +74,7 @@ func (memoryStorage) close() error { return nil }
 
 type diskStorage struct {
 	opts store.Options
-	lock *store.DirectoryLock
+	lock *engine.DirectoryLock
 }
 
 func (d diskStorage) acquire(context.Context) (lease, error) {

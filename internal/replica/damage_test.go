@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/store/engine"
 )
 
 // The others could not rebuild such a node, so it must not be told to empty its directory.
@@ -54,7 +55,7 @@ func TestDetachedNodeMissesItsStore(t *testing.T) {
 		if err == nil {
 			g.check(s.Close())
 		}
-		if _, damaged := errors.AsType[*store.DamageError](err); !damaged {
+		if _, damaged := errors.AsType[*engine.DamageError](err); !damaged {
 			t.Errorf("opening the directory without its store: %v", err)
 		}
 	})

@@ -7,6 +7,8 @@ import (
 	"fmt"
 
 	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/store/engine"
+	"github.com/amqd/amqd/internal/store/fileutil"
 )
 
 // CheckSingle refuses a node's data directory to a single broker. Its store may
@@ -69,7 +71,7 @@ func Detach(dir store.Options, consent func(lacks []string) error) (lost string,
 	if err != nil {
 		return "", err
 	}
-	return lost, errors.Join(removeFile(dir, identityFile), syncDirectory(dir))
+	return lost, errors.Join(removeFile(dir, identityFile), fileutil.SyncDirectory(dir.FS, dir.Dir))
 }
 
 // possibleGaps says what a node may lack even though its store and log look whole. id may be nil.
@@ -98,7 +100,7 @@ func inspect(dir store.Options) (from, to uint64, lacks []string, err error) {
 		return 0, 0, nil, fmt.Errorf("%s has no copy of the group's store, which is lost or never arrived; detach another node", dir.Dir)
 	}
 	from = applied + 1
-	log, err := store.OpenLog(dir)
+	log, err := openLog(dir)
 	to = from
 	if err == nil {
 		defer log.Close()
@@ -128,7 +130,7 @@ func appliedIn(dir store.Options) (uint64, error) {
 
 // usableEnd returns the first entry that cannot be applied to a store. It fails
 // with errBadEntry if the node has known of more.
-func usableEnd(dir store.Options, log *store.Log, applied uint64) (end uint64, err error) {
+func usableEnd(dir store.Options, log *diskLog, applied uint64) (end uint64, err error) {
 	end = applied + 1
 	stale, err1 := log.Value(staleValue)
 	owner, err2 := log.Value(ownerValue)
@@ -152,7 +154,7 @@ func usableEnd(dir store.Options, log *store.Log, applied uint64) (end uint64, e
 	return end, nil
 }
 
-func readEntry(log *store.Log, index uint64) ([]byte, error) {
+func readEntry(log *diskLog, index uint64) ([]byte, error) {
 	stored, err := log.Entry(index)
 	l, ok := decodeEntry(index, stored)
 	if !ok {
@@ -177,7 +179,7 @@ func replayLog(dir store.Options, from, to uint64) (end uint64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	log, err := store.OpenLog(dir)
+	log, err := openLog(dir)
 	if err != nil {
 		return 0, err
 	}
@@ -196,7 +198,7 @@ func replayLog(dir store.Options, from, to uint64) (end uint64, err error) {
 
 // asBadEntry tells damage to the log, which Detach can leave behind, from other errors.
 func asBadEntry(err error) error {
-	if _, damaged := errors.AsType[*store.DamageError](err); damaged {
+	if _, damaged := errors.AsType[*engine.DamageError](err); damaged {
 		return errBadEntry
 	}
 	return err

@@ -5,8 +5,6 @@ import (
 	"hash/crc32"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/amqd/amqd/internal/store"
 )
 
 // A command's Data is an entry for the store, and its Extensions are:
@@ -42,10 +40,10 @@ func effect(l *raft.Log) (entry []byte, counts bool) {
 //	term (8 bytes) | type (1) | length of Extensions (1) | Extensions | Data
 const entryHeadBytes = 10
 
-func encodeEntry(l *raft.Log) store.LogEntry {
+func encodeEntry(l *raft.Log) logEntry {
 	head := binary.BigEndian.AppendUint64(make([]byte, 0, entryHeadBytes+len(l.Extensions)), l.Term)
 	head = append(head, byte(l.Type), byte(len(l.Extensions)))
-	return store.LogEntry{Head: append(head, l.Extensions...), Data: l.Data}
+	return logEntry{Head: append(head, l.Extensions...), Data: l.Data}
 }
 
 // decodeEntry returns an entry that points into b.

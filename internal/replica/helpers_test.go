@@ -327,7 +327,9 @@ func (g *testGroup) consume(count int) {
 	g.confirmed = g.confirmed[count:]
 }
 
-func (g *testGroup) store(id string) *store.Store { return g.nodes[id].core.Load().machine.store.Load() }
+func (g *testGroup) store(id string) *store.Store {
+	return g.nodes[id].core.Load().machine.store.Load()
+}
 
 var wholeQueue = store.Range{Queue: testQueue, Priorities: store.AllPriorities, UpTo: math.MaxUint64}
 

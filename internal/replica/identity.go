@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -9,15 +10,11 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/store/fileutil"
 )
 
-const (
-	identityFile  = "NODE"
-	identityDraft = "NODE.tmp"
-)
+const identityFile = "NODE"
 
 // An identity says whose a data directory is. It is a plain file, so that a
 // directory can be refused before anything in it is opened.
@@ -120,27 +117,7 @@ func writeIdentity(dir store.Options, id *identity) error {
 	if err := store.Claim(dir); err != nil {
 		return err
 	}
-	draft := dir.FS.PathJoin(dir.Dir, identityDraft)
-	f, err := dir.FS.Create(draft, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(append(text, '\n'))
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	if err := dir.FS.Rename(draft, dir.FS.PathJoin(dir.Dir, identityFile)); err != nil {
-		return err
-	}
-	return syncDirectory(dir)
-}
-
-func syncDirectory(dir store.Options) error {
-	f, err := dir.FS.OpenDir(dir.Dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+	return fileutil.Replace(dir.FS, dir.FS.PathJoin(dir.Dir, identityFile), bytes.NewReader(append(text, '\n')))
 }
 
 func removeFile(dir store.Options, name string) error {

@@ -39,7 +39,7 @@ const (
 // and are then hidden from Raft where need be.
 type journal struct {
 	node      *Node
-	log       *store.Log
+	log       *diskLog
 	syncMark  syncMark
 	keepAlive keepAlive
 
@@ -63,18 +63,18 @@ type snapshotMeta struct {
 }
 
 // change records the snapshot, and if it came from elsewhere, lets the log begin with it.
-func (m snapshotMeta) change(restart bool) store.LogChange {
+func (m snapshotMeta) change(restart bool) logChange {
 	text, _ := json.Marshal(m) // only numbers and strings
-	c := store.LogChange{Values: map[string][]byte{snapshotValue: text}}
+	c := logChange{Values: map[string][]byte{snapshotValue: text}}
 	if restart {
 		c.DeleteTo, c.First = m.Index, m.Index
-		c.Entries = []store.LogEntry{encodeEntry(&raft.Log{Term: m.Term, Type: raft.LogNoop})}
+		c.Entries = []logEntry{encodeEntry(&raft.Log{Term: m.Term, Type: raft.LogNoop})}
 	}
 	return c
 }
 
 func removeJournal(dir store.Options) error {
-	return errors.Join(removeFile(dir, syncMarkFile), store.RemoveLog(dir))
+	return errors.Join(removeFile(dir, syncMarkFile), removeLog(dir))
 }
 
 // createJournal replaces whatever an interrupted attempt left.
@@ -82,11 +82,11 @@ func createJournal(dir store.Options, owner member, first *snapshotMeta) error {
 	if err := removeJournal(dir); err != nil {
 		return err
 	}
-	log, err := store.OpenLog(dir)
+	log, err := openLog(dir)
 	if err != nil {
 		return err
 	}
-	c := store.LogChange{Values: map[string][]byte{}}
+	c := logChange{Values: map[string][]byte{}}
 	if first != nil {
 		c = first.change(true)
 	}
@@ -100,7 +100,7 @@ func openJournal(n *Node, owner member) (_ *journal, err error) {
 	if j.syncMark, syncedTo, err = openSyncMark(n.opts.Store); err != nil {
 		return nil, err
 	}
-	if j.log, err = store.OpenLog(n.opts.Store); err != nil {
+	if j.log, err = openLog(n.opts.Store); err != nil {
 		return nil, errors.Join(err, j.syncMark.file.Close())
 	}
 	if err := j.load(owner, syncedTo); err != nil {
@@ -206,7 +206,7 @@ func (j *journal) StoreLogs(logs []*raft.Log) error {
 	if err := j.waitSynced(anyIndex); err != nil {
 		return err
 	}
-	c := store.LogChange{First: logs[0].Index, Entries: make([]store.LogEntry, len(logs))}
+	c := logChange{First: logs[0].Index, Entries: make([]logEntry, len(logs))}
 	for i, l := range logs {
 		c.Entries[i] = encodeEntry(l)
 	}
@@ -285,7 +285,7 @@ func (j *journal) DeleteRange(from, to uint64) error {
 	if err := j.check(j.syncMark.lower(from - 1)); err != nil {
 		return err
 	}
-	return j.check(j.log.Write(store.LogChange{DeleteFrom: from, DeleteTo: to + 1}))
+	return j.check(j.log.Write(logChange{DeleteFrom: from, DeleteTo: to + 1}))
 }
 
 // trim deletes the entries before an index, which must not be past the snapshot's.
@@ -297,14 +297,14 @@ func (j *journal) trim(before uint64) error {
 	if before <= first {
 		return nil
 	}
-	return j.check(j.log.Write(store.LogChange{DeleteFrom: first, DeleteTo: before}))
+	return j.check(j.log.Write(logChange{DeleteFrom: first, DeleteTo: before}))
 }
 
 // markStale comes before a snapshot is installed. Until the next StoreLogs it
 // tells Detach that the entries past that index belong to another history.
 func (j *journal) markStale(index uint64) error {
 	j.staleCleared.Store(false)
-	return j.log.Write(store.LogChange{Values: map[string][]byte{staleValue: binary.AppendUvarint(nil, index)}})
+	return j.log.Write(logChange{Values: map[string][]byte{staleValue: binary.AppendUvarint(nil, index)}})
 }
 
 // setSnapshot keeps the entries after a snapshot that was received, although

@@ -118,7 +118,7 @@ func TestDetachSavesWhatComesBeforeABadEntry(t *testing.T) {
 		g.send(1)
 		g.settle()
 		g.kill(rotten)
-		log, err := store.OpenLog(g.dir(rotten)) // moves the last entry to where damage is no torn write
+		log, err := openLog(g.dir(rotten)) // moves the last entry to where damage is no torn write
 		g.check(err)
 		g.check(log.Close())
 		g.corrupt(rotten, "log", 4)

@@ -24,6 +24,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/store/engine"
 )
 
 // The reasons for which a node stops.
@@ -71,7 +72,7 @@ func (o Options) withDefaults() Options {
 		o.Logger = logrus.StandardLogger()
 	}
 	if o.Store.FS == nil {
-		o.Store.FS = store.SystemDisk
+		o.Store.FS = engine.SystemDisk
 	}
 	if o.listen == nil {
 		o.listen = func(address string) (net.Listener, error) { return net.Listen("tcp", address) }
@@ -155,7 +156,7 @@ func (n *Node) run() {
 // fail stops the node. Once it returns nothing more leaves the node, so it is
 // safe to tell Raft, which would panic, that a failed write went well.
 func (n *Node) fail(cause error) {
-	if damage, ok := errors.AsType[*store.DamageError](cause); ok {
+	if damage, ok := errors.AsType[*engine.DamageError](cause); ok {
 		cause = n.damaged(damage.File + " is corrupt")
 	}
 	n.cancel(cause)

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/store/engine"
 )
 
 // The ids of the only two snapshots that there ever are.
@@ -79,7 +80,7 @@ func (s snapshots) checkpoint() (*store.Checkpoint, error) {
 		return c, nil
 	}
 	// A store that was replaced meanwhile has lost its checkpoints, and is closed.
-	if _, damaged := errors.AsType[*store.DamageError](err); damaged && !errors.Is(source.Flush(), store.ErrClosed) {
+	if _, damaged := errors.AsType[*engine.DamageError](err); damaged && !errors.Is(source.Flush(), engine.ErrClosed) {
 		s.node.fail(err)
 	}
 	return nil, errors.Join(err, c.Close())

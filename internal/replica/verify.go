@@ -3,9 +3,11 @@ package replica
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 
 	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/store/engine"
 )
 
 // Verify is [store.Verify] for a stopped node's data directory. It finds the damage for which the node would not start.
@@ -15,7 +17,7 @@ func Verify(ctx context.Context, dir store.Options) (*store.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	report, err := store.VerifyReplica(ctx, dir, synced)
+	report, err := store.VerifyReplica(ctx, dir, func() error { return verifyLog(ctx, dir, synced) })
 	if err != nil {
 		return nil, err
 	}
@@ -41,4 +43,32 @@ func syncedIndex(dir store.Options) (uint64, error) {
 	}
 	defer f.Close()
 	return syncMark{f}.read()
+}
+
+// verifyLog reads every file of the log, which must reach the index up to which it was synced.
+func verifyLog(ctx context.Context, dir store.Options, synced uint64) error {
+	log := newLog(store.Options{Dir: dir.Dir, FS: dir.FS})
+	defer log.Close()
+	folder := log.db.Path()
+	fresh, err := engine.CheckManifest(dir.FS, folder)
+	if err != nil {
+		return err
+	}
+	if fresh {
+		return &engine.DamageError{File: folder, Cost: engine.LogCost, Cause: engine.ErrMissing}
+	}
+	if err := log.db.OpenReadOnly(engine.View{}); err != nil {
+		return err
+	}
+	for _, name := range log.db.FilesInUse() {
+		if err := errors.Join(ctx.Err(), engine.CheckFile(dir.FS, dir.FS.PathJoin(folder, name))); err != nil {
+			return err
+		}
+	}
+	_, last, err := log.Bounds()
+	if err == nil && last < synced {
+		cause := fmt.Errorf("it ends at entry %d, but was synced up to %d", last, synced)
+		return &engine.DamageError{File: folder, Cost: engine.LogCost, Cause: cause}
+	}
+	return err
 }

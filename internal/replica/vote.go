@@ -1,10 +1,6 @@
 package replica
 
-import (
-	"encoding/binary"
-
-	"github.com/amqd/amqd/internal/store"
-)
+import "encoding/binary"
 
 // Raft keeps its term and its vote among the log's named values.
 const (
@@ -26,7 +22,7 @@ func (j *journal) Set(key, value []byte) error {
 		values[voteTermValue] = j.voteTerm
 		j.voteTerm = nil
 	}
-	_ = j.check(j.log.Write(store.LogChange{Values: values}))
+	_ = j.check(j.log.Write(logChange{Values: values}))
 	return nil
 }
 

@@ -1,16 +1,11 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"slices"
-	"strings"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
+	"github.com/amqd/amqd/internal/store/engine"
 )
 
 // keptPrefix starts the name of a folder with the files that AcceptLoss has replaced.
@@ -32,8 +27,8 @@ func acceptLoss(ctx context.Context, opts Options) (_ *Report, kept string, err 
 	if err := checkClaimed(opts); err != nil {
 		return nil, "", err
 	}
-	lock, err := tryLock(opts)
-	if err != nil && isLockHeld(err) {
+	lock, err := engine.TryLock(opts.FS, opts.Dir)
+	if err != nil && engine.IsLockHeld(err) {
 		return nil, "", errInUse
 	} else if err != nil {
 		return nil, "", err
@@ -43,7 +38,7 @@ func acceptLoss(ctx context.Context, opts Options) (_ *Report, kept string, err 
 	if err := errors.Join(finishInstall(opts), finishSalvage(opts)); err != nil {
 		return nil, "", err
 	}
-	if err := restoreMarkers(opts); err != nil {
+	if err := engine.RestoreMarkers(opts.FS, opts.FS.PathJoin(opts.Dir, storeFolder)); err != nil {
 		return nil, "", err
 	}
 	if kept, err = nextKeptFolder(opts); err != nil {
@@ -90,90 +85,12 @@ func nextKeptFolder(opts Options) (string, error) {
 	}
 }
 
-// restoreMarkers writes again Pebble's empty files whose names say which manifest and format are current.
-func restoreMarkers(opts Options) error {
-	dir := opts.FS.PathJoin(opts.Dir, storeFolder)
-	names, _ := opts.FS.List(dir) // the inspection reports a folder that cannot be read
-	manifests := slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, manifestPrefix) })
-	if len(manifests) == 0 {
-		return nil
-	}
-	markers := map[string]string{"manifest": slices.MaxFunc(manifests, byNumber), "format-version": pebbleFormat.String()}
-	for name, value := range markers {
-		marker, current, err := atomicfs.LocateMarker(opts.FS, dir, name)
-		if err != nil {
-			return err
-		}
-		if current == "" {
-			err = marker.Move(value)
-		}
-		if err := errors.Join(err, marker.Close()); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// byNumber orders the names of Pebble's files of one kind.
-func byNumber(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
-
-// cutLogs ends the logs at the last write before which none is missing. It
-// works from the last log back, so that an interruption leaves no new gap.
+// cutLogs ends the logs at the last write before which none is missing.
 func (x *inspection) cutLogs(kept string) error {
-	disk := x.opts.FS
-	dir := disk.PathJoin(x.opts.Dir, storeFolder)
 	x.close()
-	names, err := disk.List(dir)
-	if err != nil {
+	disk := x.opts.FS
+	if err := engine.CutLogs(disk, disk.PathJoin(x.opts.Dir, storeFolder), *x.end, kept); err != nil {
 		return err
-	}
-	slices.SortFunc(names, byNumber)
-	for _, name := range slices.Backward(names) {
-		if name != x.end.name && !x.end.precedes(name) {
-			continue
-		}
-		path := disk.PathJoin(dir, name)
-		if err := makeDirectory(disk, kept); err != nil {
-			return err
-		}
-		if err := vfs.LinkOrCopy(disk, path, disk.PathJoin(kept, name)); err != nil {
-			return err
-		}
-		if err := syncDirectory(disk, kept); err != nil {
-			return err
-		}
-		if err := shorten(disk, path, x.end.lengthOf(name)); err != nil {
-			return err
-		}
 	}
 	return writeConfirmation(x.opts, confirmNow(progress{}))
-}
-
-// shorten replaces a file with a copy of its start.
-func shorten(disk vfs.FS, path string, length int64) error {
-	draft := path + ".draft"
-	to, err := disk.Create(draft, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	if length > 0 {
-		err = copyStart(disk, to, path, length)
-	}
-	if err := errors.Join(err, to.Sync(), to.Close()); err != nil {
-		return err
-	}
-	if err := disk.Rename(draft, path); err != nil {
-		return err
-	}
-	return syncDirectory(disk, disk.PathDir(path))
-}
-
-func copyStart(disk vfs.FS, to io.Writer, path string, length int64) error {
-	from, err := disk.Open(path)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	_, err = io.CopyN(to, from, length)
-	return err
 }

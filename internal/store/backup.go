@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/klauspost/compress/gzip"
+
+	"github.com/amqd/amqd/internal/store/engine"
 )
 
 // Backup writes every commit that is done, as a gzipped tar of a data directory.
@@ -19,7 +21,7 @@ func (s *Store) Backup(ctx context.Context, w io.Writer) (err error) {
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
 	if err := c.Verify(ctx); err != nil {
-		if damage, ok := errors.AsType[*DamageError](err); ok {
+		if damage, ok := errors.AsType[*engine.DamageError](err); ok {
 			s.logDamage(damage)
 		}
 		return s.withRemedy(err)
@@ -77,7 +79,7 @@ func unpack(opts Options, r io.Reader) error {
 	if _, err := io.Copy(io.Discard, archive); err != nil { // the checksum is at the end
 		return err
 	}
-	fresh, err := checkManifest(opts.FS, opts.FS.PathJoin(opts.Dir, receivingFolder))
+	fresh, err := engine.CheckManifest(opts.FS, opts.FS.PathJoin(opts.Dir, receivingFolder))
 	if err == nil && fresh {
 		return errors.New("it holds no store")
 	}

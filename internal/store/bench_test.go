@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/amqd/amqd/internal/store/engine"
 )
 
 var benchDepth = flag.Uint64("store.depth", 200_000, "how many 1 KiB messages the deep benchmarks queue")
@@ -99,10 +101,10 @@ func BenchmarkBareLog(b *testing.B) {
 	defer f.Close()
 	record := make([]byte, group*size)
 	write := func(n int) {
-		_, err := f.WriteAt(record, int64(n*len(record)%defaultMemTableBytes))
+		_, err := f.WriteAt(record, int64(n*len(record)%engine.DefaultMemTableBytes))
 		check(b, err)
 	}
-	for n := range defaultMemTableBytes / len(record) {
+	for n := range engine.DefaultMemTableBytes / len(record) {
 		write(n)
 	}
 	check(b, f.Sync())

@@ -2,18 +2,14 @@ package store
 
 import (
 	"archive/tar"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"slices"
-	"strings"
 
-	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/amqd/amqd/internal/store/fileutil"
 )
 
 const (
@@ -42,14 +38,7 @@ func (s *Store) Checkpoint() (*Checkpoint, error) {
 
 func (c *Checkpoint) take() error {
 	s := c.store
-	if err := s.Flush(); err != nil {
-		return err
-	}
-	if err := s.acquire(); err != nil {
-		return err
-	}
-	defer s.users.Done()
-	if err := errors.Join(c.link(), s.disk.failure()); err != nil {
+	if err := s.db.Checkpoint(c.dir); err != nil {
 		return err
 	}
 	c.format = s.Format()
@@ -59,11 +48,6 @@ func (c *Checkpoint) take() error {
 	}
 	slices.Sort(names)
 	for _, name := range names {
-		if strings.HasSuffix(name, logSuffix) {
-			if err := c.emptyLog(name); err != nil {
-				return err
-			}
-		}
 		info, err := s.opts.FS.Stat(s.opts.FS.PathJoin(c.dir, name))
 		if err != nil {
 			return err
@@ -73,32 +57,8 @@ func (c *Checkpoint) take() error {
 	return nil
 }
 
-// emptyLog drops what Pebble copied of a log. The flush has put all that counts
-// into tables, and a log that is copied as it is written can have a gap, which reads as damage.
-func (c *Checkpoint) emptyLog(name string) error {
-	disk := c.store.opts.FS
-	f, err := disk.Create(disk.PathJoin(c.dir, name), vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	return f.Close()
-}
-
-// link survives Pebble's panic at a failed sync of the checkpoint's folder, which comes with no lock held.
-func (c *Checkpoint) link() (err error) {
-	defer func() {
-		failure := recover()
-		if cause, _ := failure.(error); errors.As(cause, new(*fs.PathError)) {
-			err = cause
-		} else if failure != nil {
-			panic(failure)
-		}
-	}()
-	return c.store.db.Load().Checkpoint(c.dir)
-}
-
 func tarHeader(name string, size int64) tar.Header {
-	return tar.Header{Typeflag: tar.TypeReg, Name: name, Size: size, Mode: privateFile, Format: tar.FormatGNU}
+	return tar.Header{Typeflag: tar.TypeReg, Name: name, Size: size, Mode: fileutil.PrivateFile, Format: tar.FormatGNU}
 }
 
 // Size returns the number of bytes that WriteTar writes.
@@ -138,56 +98,11 @@ func (c *Checkpoint) WriteTar(w io.Writer) error {
 }
 
 // Verify reads the whole checkpoint against its checksums. It returns a
-// [*DamageError] if the files that it shares with the store are damaged.
+// [*engine.DamageError] if the files that it shares with the store are damaged.
 func (c *Checkpoint) Verify(ctx context.Context) error {
-	s := c.store
-	db, err := pebble.Open(c.dir, s.readOnlyOptions(readOnlyDisk{FS: s.opts.FS}))
-	if err == nil {
-		if err = readEverything(ctx, db); err == nil {
-			err = c.checkHidden(ctx, db)
-		}
-		err = errors.Join(err, db.Close())
-	}
-	err = s.explain(err)
-	if damage, ok := errors.AsType[*DamageError](err); ok && strings.Contains(damage.File, checkpointsFolder) {
-		damage.File = s.opts.FS.PathJoin(s.disk.folder, s.opts.FS.PathBase(damage.File))
-	}
-	return err
-}
-
-// checkHidden reads what later writes have hidden. For a single broker it leaves out
-// the bodies, or a damaged one would prevent backups even after it was purged.
-func (c *Checkpoint) checkHidden(ctx context.Context, db *pebble.DB) error {
-	if c.store.role != roleSingle {
-		return db.CheckLevels(nil)
-	}
-	disk := c.store.opts.FS
-	for _, name := range filesInUse(db) {
-		if !strings.HasSuffix(name, tableSuffix) {
-			continue
-		}
-		if err := cmp.Or(ctx.Err(), checkFile(disk, disk.PathJoin(c.dir, name))); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func readEverything(ctx context.Context, db *pebble.DB) error {
-	it, err := db.NewIter(nil)
-	if err != nil {
-		return err
-	}
-	defer it.Close()
-	for ok := it.First(); ok; ok = it.Next() {
-		if _, err := it.ValueAndErr(); err != nil {
-			return err
-		}
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-	}
-	return it.Error()
+	// A single broker's damaged body would otherwise prevent backups even after it was purged.
+	deletedBodies := c.store.role == roleReplica
+	return c.store.db.VerifyCheckpoint(ctx, c.dir, deletedBodies)
 }
 
 // Close deletes the checkpoint.

@@ -2,10 +2,10 @@ package store
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/amqd/amqd/internal/store/engine"
 	"github.com/amqd/amqd/internal/store/group"
 )
 
@@ -61,23 +61,23 @@ func (s *Store) Backlog() int64 { return s.backlog.Load() }
 
 func (s *Store) commitGroup(commits []commit) error {
 	size, largest := measure(commits)
-	if size > 0 && s.disk.failure() == nil {
+	if size > 0 && s.db.Err() == nil {
 		s.space.beforeWrite(size)
-		s.failOn(s.applyGroup(commits))
+		s.db.FailCommit(s.applyGroup(commits)) // after an error the applier is ahead of the disk
 	}
 	recycle(commits)
-	if largest >= hugeBytes && s.disk.failure() == nil {
-		s.failOn(s.db.Load().Flush())
+	if largest >= hugeBytes && s.db.Err() == nil {
+		s.db.FailCommit(s.db.Pebble().Flush())
 	}
 	s.backlog.Add(-size)
-	return s.disk.failure()
+	return s.db.Err()
 }
 
 func (s *Store) refuseGroup(commits []commit) error {
 	size, _ := measure(commits)
 	recycle(commits)
 	s.backlog.Add(-size)
-	return cmp.Or(s.disk.failure(), ErrClosed)
+	return cmp.Or(s.db.Err(), engine.ErrClosed)
 }
 
 func measure(commits []commit) (total, largest int64) {
@@ -99,7 +99,7 @@ func recycle(commits []commit) {
 func (s *Store) applyGroup(commits []commit) error {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
-	if s.db.Load() == nil {
+	if s.db.Pebble() == nil {
 		if err := s.openSpill(); err != nil {
 			return err
 		}
@@ -136,7 +136,7 @@ func (s *Store) applyGroup(commits []commit) error {
 // write hands Pebble what the applier has gathered, as one atomic batch.
 func (s *Store) write(durability *pebble.WriteOptions) error {
 	a := s.applier
-	a.writeCounters(s.sweeper.note(a.takeFreed()))
+	a.writeCounters(s.db.NoteDeleted(a.takeFreed()))
 	if err := s.raiseFormat(); err != nil {
 		return err
 	}
@@ -148,12 +148,5 @@ func (s *Store) write(durability *pebble.WriteOptions) error {
 	if err != nil {
 		return err
 	}
-	return s.disk.failure()
-}
-
-// failOn fails the store for good: after an error the applier is ahead of the disk.
-func (s *Store) failOn(err error) {
-	if err != nil {
-		s.disk.fail(fmt.Errorf("commit: %w", s.explain(err)))
-	}
+	return s.db.Err()
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/amqd/amqd/internal/store/engine"
 	"github.com/amqd/amqd/internal/store/storetest"
 )
 
@@ -109,10 +110,10 @@ func TestCloseFinishesAcceptedCommitsAndRefusesLaterOnes(t *testing.T) {
 	b.Add(message(1, 10), plainRef(1, 1))
 	s.Commit(&b, nil)
 	check(t, s.Close())
-	if err := try(s, func(b *Batch) { b.Add(message(2, 10), plainRef(1, 2)) }); !errors.Is(err, ErrClosed) {
+	if err := try(s, func(b *Batch) { b.Add(message(2, 10), plainRef(1, 2)) }); !errors.Is(err, engine.ErrClosed) {
 		t.Errorf("a commit after Close ended with %v", err)
 	}
-	if err := s.Scan(whole(1), nil); !errors.Is(err, ErrClosed) {
+	if err := s.Scan(whole(1), nil); !errors.Is(err, engine.ErrClosed) {
 		t.Errorf("a scan after Close ended with %v", err)
 	}
 	wantSequences(t, scan(t, open(t, small(disk.LosePower(0))), whole(1)), 1)
@@ -145,6 +146,7 @@ func TestLogFilesAreReused(t *testing.T) {
 			fill(t, s, 1, n, n+15)
 			synctest.Wait()
 		}
+		const memTables = 3 // at most, each with a log
 		if created, reused := disk.created.Load(), disk.reused.Load(); created > memTables+1 || reused < 10 {
 			t.Fatalf("%d logs were created and %d reused", created, reused)
 		}

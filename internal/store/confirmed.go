@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/amqd/amqd/internal/store/fileutil"
 )
 
 // Damage at the end of a log looks like a write that a crash tore, and a deleted
@@ -46,8 +48,8 @@ func (c confirmation) line() []byte {
 
 // readConfirmation reports false if the file is missing or damaged.
 func readConfirmation(opts Options) (c confirmation, ok bool, err error) {
-	text, err := readSmallFile(opts.FS, opts.FS.PathJoin(opts.Dir, confirmedFile))
-	if errors.Is(err, fs.ErrNotExist) || isUnreadable(err) {
+	text, err := fileutil.ReadSmall(opts.FS, opts.FS.PathJoin(opts.Dir, confirmedFile))
+	if errors.Is(err, fs.ErrNotExist) || fileutil.IsUnreadable(err) {
 		return confirmation{}, false, nil
 	} else if err != nil {
 		return confirmation{}, false, err
@@ -68,7 +70,7 @@ func writeConfirmation(opts Options, c confirmation) error {
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	return syncDirectory(opts.FS, opts.Dir)
+	return fileutil.SyncDirectory(opts.FS, opts.Dir)
 }
 
 // A confirmer keeps the file up to date. The commits are safe without it, so its
@@ -122,10 +124,10 @@ func (c *confirmer) reportLocked(err error) {
 }
 
 func (c *confirmer) sync() {
-	if c.store.acquire() != nil {
+	if err := c.store.db.Acquire(); err != nil {
 		return
 	}
-	defer c.store.users.Done()
+	defer c.store.db.Release()
 	c.mu.Lock()
 	c.timer = nil
 	f := c.file
@@ -133,7 +135,7 @@ func (c *confirmer) sync() {
 	c.report(f.SyncData())
 }
 
-// close needs the store to have no users left.
+// close needs the engine to be closed.
 func (c *confirmer) close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -146,7 +148,7 @@ func (c *confirmer) close() {
 		err = c.file.SyncData()
 	}
 	err = errors.Join(err, c.file.Close())
-	if c.store.disk.failure() == nil {
+	if c.store.db.Err() == nil {
 		c.reportLocked(err)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/amqd/amqd/internal/store/engine"
 	"github.com/amqd/amqd/internal/store/storetest"
 )
 
@@ -96,7 +97,7 @@ func TestDeletedFilesAreRefused(t *testing.T) {
 		"the logs and the record":  {func(disk vfs.FS) []string { return append(storeFiles(t, disk, logSuffix), confirmed) }, "logs are missing"},
 		"all files of the store":   {func(disk vfs.FS) []string { return storeFiles(t, disk, "") }, "at least 20 messages"},
 		"the store":                {func(vfs.FS) []string { return []string{store} }, "at least 20 messages"},
-		"the store and the record": {func(vfs.FS) []string { return []string{store, confirmed} }, wholeStore},
+		"the store and the record": {func(vfs.FS) []string { return []string{store, confirmed} }, engine.WholeStore},
 	} {
 		t.Run(name, func(t *testing.T) {
 			disk := killedAfter(t, 20)
@@ -114,7 +115,7 @@ func TestDeletedEarlierLogIsRefused(t *testing.T) {
 	s := open(t, Options{Dir: testDir, FS: slowFlushDisk{disk, flushing}})
 	putQueues(t, s, "orders")
 	fill(t, s, 1, 1, 3)
-	_, err := s.db.Load().AsyncFlush()
+	_, err := s.db.Pebble().AsyncFlush()
 	check(t, err)
 	fill(t, s, 1, 4, 5)
 
@@ -209,7 +210,7 @@ func TestStoreOpensAfterTheFirstReleaseHasWrittenToIt(t *testing.T) {
 	s := open(t, small(disk))
 	h := s.applier.head
 	firstHead := appendUints(nil, h.lastSequence, uint64(h.lastBody), uint64(h.lastKeyPrefix), h.firstFingerprint, h.nextFingerprint, 0)
-	check(t, s.db.Load().Set([]byte{prefixHead}, firstHead, pebble.Sync))
+	check(t, s.db.Pebble().Set([]byte{prefixHead}, firstHead, pebble.Sync))
 	disk = killed(t, disk)
 
 	opts, hook := logged(small(disk))

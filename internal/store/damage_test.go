@@ -14,6 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/sirupsen/logrus/hooks/test"
 
+	"github.com/amqd/amqd/internal/store/engine"
 	"github.com/amqd/amqd/internal/store/storetest"
 )
 
@@ -64,12 +65,14 @@ func filledTo(t *testing.T, depth uint64, size int, cleanStop bool) *storetest.D
 
 func wantDamage(t *testing.T, err error, mentions ...string) (skipped []Ref) {
 	t.Helper()
-	damage, ok := errors.AsType[*DamageError](err)
-	if !ok {
+	if _, ok := errors.AsType[*engine.DamageError](err); !ok {
 		t.Fatalf("got %v, want a report of damage", err)
 	}
 	wantMention(t, err, mentions...)
-	return damage.Skipped
+	if damage, ok := errors.AsType[*SkippedError](err); ok {
+		return damage.Skipped
+	}
+	return nil
 }
 
 func TestTornTailIsTrimmed(t *testing.T) {
@@ -224,8 +227,8 @@ func TestFailedCheckpointLeavesTheStoreRunning(t *testing.T) {
 	s := open(t, small(disk))
 	putQueues(t, s, "q")
 	folder := disk.PathJoin(testDir, checkpointsFolder, "1")
-	check(t, s.db.Load().Flush())
-	check(t, s.db.Load().Checkpoint(folder))
+	check(t, s.db.Pebble().Flush())
+	check(t, s.db.Pebble().Checkpoint(folder))
 	check(t, s.Close())
 
 	synctest.Test(t, func(t *testing.T) {
@@ -235,7 +238,7 @@ func TestFailedCheckpointLeavesTheStoreRunning(t *testing.T) {
 		}
 		synctest.Wait()
 		disk.FailOnly(disk.Steps())
-		if err := s.db.Load().Checkpoint(folder); err == nil {
+		if err := s.db.Pebble().Checkpoint(folder); err == nil {
 			t.Error("the checkpoint did not fail")
 		}
 		fill(t, s, 1, 1, 1)
@@ -266,7 +269,7 @@ func TestFlippedBitIsHarmlessOrReported(t *testing.T) {
 					disk := sound.LosePower(0)
 					check(t, disk.Corrupt(path, int64(at)))
 					items, err := readAll(disk)
-					_, reported := errors.AsType[*DamageError](err)
+					_, reported := errors.AsType[*engine.DamageError](err)
 					if !reported && (err != nil || len(items) != depth) {
 						t.Errorf("%s at %d of %d: got %d messages and error %v", path, at, size, len(items), err)
 					}
@@ -287,7 +290,7 @@ func TestDamagedLargeBodyIsFoundBeforePebbleSeesIt(t *testing.T) {
 	path, at := locate(t, disk, blobSuffix, message(2, 1<<20).Content)
 	check(t, disk.Corrupt(path, at+900<<10))
 	items, err := readAll(disk)
-	wantDamage(t, err, path, errChecksum.Error())
+	wantDamage(t, err, path, "its checksum is wrong")
 	wantSequences(t, items, 1, 3)
 }
 

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 	"unicode"
+
+	"github.com/amqd/amqd/internal/store/engine"
 )
 
 // recheckInterval is how often a damaged file is read again.
@@ -17,7 +19,7 @@ const recheckInterval = 10 * time.Second
 // damagedFiles lists the files in which damage was found, until they are sound again or no longer in use.
 type damagedFiles struct {
 	mu     sync.Mutex
-	byPath map[string]*DamageError
+	byPath map[string]*engine.DamageError
 	timer  *time.Timer // not nil while a recheck is scheduled or under way
 }
 
@@ -33,21 +35,21 @@ func (s *Store) Damage() (all []error) {
 }
 
 // logDamage logs a damaged file once, whoever came upon it.
-func (s *Store) logDamage(damage *DamageError) {
+func (s *Store) logDamage(damage *engine.DamageError) {
 	if s.readOnly {
 		return
 	}
-	if s.role != roleSingle {
-		s.disk.fail(damage) // other nodes have good copies, so nothing is read around it
+	if s.role == roleReplica {
+		s.db.Fail(damage) // other nodes have good copies, so nothing is read around it
 	}
 	d := &s.damaged
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.byPath[damage.File] != nil || s.disk.failure() != nil {
+	if d.byPath[damage.File] != nil || s.db.Err() != nil {
 		return
 	}
 	if d.byPath == nil {
-		d.byPath = make(map[string]*DamageError)
+		d.byPath = make(map[string]*engine.DamageError)
 	}
 	d.byPath[damage.File] = damage
 	s.opts.Logger.Error(s.withRemedy(damage))
@@ -57,18 +59,18 @@ func (s *Store) logDamage(damage *DamageError) {
 }
 
 func (s *Store) recheckDamage() {
-	if s.acquire() != nil {
+	if err := s.db.Acquire(); err != nil {
 		return
 	}
-	defer s.users.Done()
+	defer s.db.Release()
 	d, disk := &s.damaged, s.opts.FS
 	d.mu.Lock()
 	paths := slices.Collect(maps.Keys(d.byPath))
 	d.mu.Unlock()
 
-	inUse := filesInUse(s.db.Load())
+	inUse := s.db.FilesInUse()
 	gone := slices.DeleteFunc(paths, func(path string) bool {
-		return slices.Contains(inUse, disk.PathBase(path)) && (s.disk.compactionsStopped() || checkFile(disk, path) != nil)
+		return slices.Contains(inUse, disk.PathBase(path)) && (s.db.Stopping() || engine.CheckFile(disk, path) != nil)
 	})
 
 	d.mu.Lock()
@@ -83,7 +85,7 @@ func (s *Store) recheckDamage() {
 	}
 }
 
-// stop needs the store to have no users left.
+// stop needs the engine to be closed.
 func (d *damagedFiles) stop() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -94,7 +96,7 @@ func (d *damagedFiles) stop() {
 
 // withRemedy adds to a report of damage what a single broker's operator can do about it.
 func (s *Store) withRemedy(err error) error {
-	if _, damaged := errors.AsType[*DamageError](err); !damaged || s.role != roleSingle || s.scratch {
+	if _, damaged := errors.AsType[*engine.DamageError](err); !damaged || s.role != roleSingle {
 		return err
 	}
 	return fmt.Errorf("%w; %s", err, Remedy(s.opts.Dir))

@@ -4,6 +4,8 @@ import (
 	"errors"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/amqd/amqd/internal/store/fileutil"
 )
 
 // deleteOnStartFile is empty. It says that a broker has started here under delete_on_start.
@@ -19,5 +21,5 @@ func (s *Store) AllowDeleteOnStart() error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.Sync(), f.Close(), syncDirectory(disk, s.opts.Dir))
+	return errors.Join(f.Sync(), f.Close(), fileutil.SyncDirectory(disk, s.opts.Dir))
 }

@@ -3,48 +3,31 @@ package store
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/amqd/amqd/internal/store/engine"
+	"github.com/amqd/amqd/internal/store/fileutil"
 )
 
 // What a data directory holds.
 const (
 	formatFile  = "FORMAT"
-	formatDraft = "FORMAT.tmp"
-	lockFile    = "LOCK"
+	formatDraft = formatFile + fileutil.DraftSuffix
 	ballastFile = "BALLAST"
 	storeFolder = "store"
 	spillFolder = "spill"
 )
 
-const (
-	formatPrefix = "amqd data format "
-)
+const formatPrefix = "amqd data format "
 
 // The reasons for which a data directory is refused, untouched.
 var (
 	ErrForeignDirectory = errors.New("it is not an amqd data directory")
 	ErrNewerFormat      = errors.New("it was written by a newer amqd")
 )
-
-// canonicalPath gives a directory one spelling. A file lock excludes only other
-// processes; within this one, Pebble compares paths.
-func canonicalPath(disk vfs.FS, dir string) (string, error) {
-	if vfs.Root(disk) != vfs.Default {
-		return dir, nil
-	}
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(dir)
-}
 
 // inspectDirectory refuses a directory that amqd must not write to, and reports
 // whether it is amqd's already. It changes nothing.
@@ -80,7 +63,7 @@ func inspectDirectory(opts Options) (claimed bool, err error) {
 // isHarmless reports whether a name may be found in a directory that counts as
 // empty: what file systems and desktops leave, and what an interrupted start does.
 func isHarmless(name string) bool {
-	return name == lockFile || name == formatDraft || name == confirmedFile || isForeign(name)
+	return name == engine.LockFile || name == formatDraft || name == confirmedFile || isForeign(name)
 }
 
 // isForeign reports whether a file system or a desktop made a file.
@@ -93,7 +76,7 @@ func isForeign(name string) bool {
 }
 
 func checkFormat(opts Options) error {
-	text, err := readSmallFile(opts.FS, opts.FS.PathJoin(opts.Dir, formatFile))
+	text, err := fileutil.ReadSmall(opts.FS, opts.FS.PathJoin(opts.Dir, formatFile))
 	if err != nil {
 		return err
 	}
@@ -107,16 +90,6 @@ func checkFormat(opts Options) error {
 		return fmt.Errorf("%w: it has format %d and this one reads format %d; upgrade amqd", ErrNewerFormat, version, LatestFormat)
 	}
 	return nil
-}
-
-func readSmallFile(disk vfs.FS, path string) (string, error) {
-	f, err := disk.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, 256))
-	return string(text), err
 }
 
 // Exists reports whether a store has been created in opts.Dir.
@@ -139,7 +112,7 @@ func claimDirectory(opts Options) error {
 	if claimed, err := inspectDirectory(opts); claimed || err != nil {
 		return err
 	}
-	if err := makeDirectory(disk, opts.Dir); err != nil {
+	if err := fileutil.MakeDirectory(disk, opts.Dir); err != nil {
 		return err
 	}
 	// This comes first, so that a directory which has neither it nor a store has lost them.
@@ -150,40 +123,5 @@ func claimDirectory(opts Options) error {
 	if err != nil {
 		return err
 	}
-	draft := disk.PathJoin(opts.Dir, formatDraft)
-	f, err := disk.Create(draft, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	_, err = io.WriteString(f, FormatFirst.line())
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	if err := disk.Rename(draft, disk.PathJoin(opts.Dir, formatFile)); err != nil {
-		return err
-	}
-	return syncDirectory(disk, opts.Dir)
-}
-
-// makeDirectory creates a directory and its parents so that they survive a crash.
-func makeDirectory(disk vfs.FS, dir string) error {
-	parent := disk.PathDir(dir)
-	if _, err := disk.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
-		return err
-	}
-	if err := makeDirectory(disk, parent); err != nil {
-		return err
-	}
-	if err := disk.MkdirAll(dir, privateFolder); err != nil {
-		return err
-	}
-	return syncDirectory(disk, parent)
-}
-
-func syncDirectory(disk vfs.FS, dir string) error {
-	f, err := disk.OpenDir(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+	return fileutil.Replace(disk, disk.PathJoin(opts.Dir, formatFile), strings.NewReader(FormatFirst.line()))
 }

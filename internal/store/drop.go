@@ -4,6 +4,8 @@ import (
 	"bytes"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/amqd/amqd/internal/store/engine"
 )
 
 // refsPerCleanup bounds how long clearing a dropped queue delays the next commit.
@@ -62,14 +64,14 @@ func (a *applier) clearKeyPrefix(prefix keyPrefix) {
 func (s *Store) cleanUp() (more bool) {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
-	if len(s.applier.dropped) == 0 || s.disk.failure() != nil {
+	if len(s.applier.dropped) == 0 || s.db.Err() != nil {
 		return false
 	}
 	err := s.applier.releaseDropped()
 	if err == nil {
 		err = s.write(pebble.NoSync)
 	}
-	s.failOn(err)
+	s.db.FailCommit(err)
 	return len(s.applier.dropped) > 0
 }
 
@@ -77,7 +79,7 @@ func (s *Store) cleanUp() (more bool) {
 func (a *applier) releaseDropped() error {
 	d := &a.dropped[0]
 	next, err := a.releaseRefs(d.resume, keyRangeStart(nil, d.keyPrefix, deadlineKeyRange))
-	if err != nil && !isDamage(err) { // damage costs only the space of the bodies
+	if err != nil && !engine.IsDamage(err) { // damage costs only the space of the bodies
 		return err
 	}
 	a.freeUnreferencedBodies()

@@ -3,6 +3,7 @@ package store
 import (
 	"archive/zip"
 	"bytes"
+	"encoding/binary"
 	"go/ast"
 	"go/constant"
 	"go/parser"
@@ -16,6 +17,8 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/amqd/amqd/internal/store/engine"
 )
 
 // A storedKind is a value of one family of constants: a prefix or suffix of a key,
@@ -27,8 +30,8 @@ type storedKind struct {
 
 // storedKindNames has, for each package that decides what is stored, the names of such constants. The group is the family.
 var storedKindNames = map[string]*regexp.Regexp{
-	".":          regexp.MustCompile(`^(prefixLog|prefix|suffix|Kind|op)[A-Z]|(KeyRange|PieceBytes)$`),
-	"../replica": regexp.MustCompile(`(Value)$`),
+	".":          regexp.MustCompile(`^(prefix|suffix|Kind|op)[A-Z]|(KeyRange)$`),
+	"../replica": regexp.MustCompile(`^(prefixLog)[A-Z]|(Value|PieceBytes)$`),
 }
 
 // Package compat proves that the fixtures open whole. This proves that they leave nothing out.
@@ -88,11 +91,11 @@ func declaredKinds(t *testing.T, folder string, pattern *regexp.Regexp) map[stor
 	return kinds
 }
 
-func eachStoredKey(t *testing.T, folder string, visit func(key, value []byte)) {
-	db, err := pebble.Open(folder, &pebble.Options{ReadOnly: true, Logger: engineLogger{Options{}.withDefaults().Logger}})
-	check(t, err)
+func eachStoredKey(t *testing.T, dir, folder string, visit func(key, value []byte)) {
+	db := engine.New(Options{Dir: dir}.Engine(folder))
 	defer db.Close()
-	it, err := db.NewIter(nil)
+	check(t, db.OpenReadOnly(engine.View{}))
+	it, err := db.Pebble().NewIter(nil)
 	check(t, err)
 	for ok := it.First(); ok; ok = it.Next() {
 		visit(it.Key(), it.Value())
@@ -101,7 +104,7 @@ func eachStoredKey(t *testing.T, folder string, visit func(key, value []byte)) {
 }
 
 func noteStore(t *testing.T, dir string, held map[storedKind]bool) {
-	eachStoredKey(t, filepath.Join(dir, storeFolder), func(key, value []byte) {
+	eachStoredKey(t, dir, storeFolder, func(key, value []byte) {
 		held[storedKind{"prefix", int64(key[0])}] = true
 		switch d := (decoder{rest: value}); {
 		case key[0] == prefixQueue:
@@ -117,15 +120,16 @@ func noteStore(t *testing.T, dir string, held map[storedKind]bool) {
 
 // noteLog applies the entries to an empty store, as only that finds where an operation ends.
 func noteLog(t *testing.T, dir string, held map[storedKind]bool) {
+	const valuePrefix, entryKeyLen = 'V', 9 // in package replica's keys
 	var entries [][]byte
-	eachStoredKey(t, filepath.Join(dir, logFolder), func(key, value []byte) {
+	eachStoredKey(t, dir, "log", func(key, value []byte) {
 		held[storedKind{"prefixLog", int64(key[0])}] = true
 		switch last := len(entries) - 1; {
-		case key[0] == prefixLogValue:
+		case key[0] == valuePrefix:
 			held[storedKind{"Value", string(key[1:])}] = true
-		case bytes.Equal(key, pieceKey(keyNumber(key), 0)):
+		case len(key) == entryKeyLen:
 			entries = append(entries, bytes.Clone(value))
-		case bytes.Equal(key, pieceKey(keyNumber(key), 1)):
+		case binary.BigEndian.Uint32(key[entryKeyLen:]) == 1:
 			held[storedKind{"PieceBytes", int64(len(entries[last]))}] = true
 			fallthrough
 		default:

@@ -31,7 +31,7 @@ func (s *Store) Writable() Format { return LatestFormat }
 // misread is written. It overwrites one digit, which cannot tear and needs no space.
 func (s *Store) raiseFormat() error {
 	format := s.applier.head.format
-	if format > max(s.Format(), FormatFirst) && !s.scratch {
+	if format > max(s.Format(), FormatFirst) && s.role != roleScratch {
 		f, err := s.opts.FS.OpenReadWrite(s.opts.FS.PathJoin(s.opts.Dir, formatFile), vfs.WriteCategoryUnspecified)
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -14,6 +15,20 @@ import (
 )
 
 const testDir = "data"
+
+// The files that tests damage, as docs/storage-format.md names them.
+const (
+	tableSuffix    = ".sst"
+	blobSuffix     = ".blob"
+	logSuffix      = ".log"
+	manifestPrefix = "MANIFEST-"
+	syncedFile     = "SYNCED"
+)
+
+const (
+	sweepInterval = 5 * time.Second  // how often the engine looks for garbage
+	sweepPause    = 30 * time.Second // how long it stops after a failed compaction
+)
 
 // small reaches flushes, compactions and log reuse with little data.
 func small(disk vfs.FS) Options {

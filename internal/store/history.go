@@ -4,16 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/batchrepr"
-	"github.com/cockroachdb/pebble/v2/wal"
-)
 
-var errMissing = errors.New("it is missing or empty")
+	"github.com/amqd/amqd/internal/store/engine"
+)
 
 // A history compares the writes that a store's files hold with those that it confirmed.
 // It is read before Pebble opens the store, which would delete the logs that show a loss.
@@ -26,15 +22,9 @@ type history struct {
 	// perhaps after a later one had run, and keeps no record of what it confirms.
 	uncounted bool
 
-	files    []string         // the tables and blob files in use
-	end      logEnd           // where reached ends in the logs
-	readable map[string]int64 // by log, how much of it can be read
-}
-
-// A logEnd is a place in the logs. The zero value is before them all.
-type logEnd struct {
-	name   string
-	offset int64
+	files    []string           // the tables and blob files in use
+	end      engine.LogPosition // where reached ends in the logs
+	readable map[string]int64   // by log, how much of it can be read
 }
 
 func readHistory(opts Options) (h history, err error) {
@@ -42,7 +32,7 @@ func readHistory(opts Options) (h history, err error) {
 		return h, err
 	}
 	dir := opts.FS.PathJoin(opts.Dir, storeFolder)
-	fresh, err := checkManifest(opts.FS, dir)
+	fresh, err := engine.CheckManifest(opts.FS, dir)
 	if err != nil || fresh {
 		return h, err
 	}
@@ -51,70 +41,33 @@ func readHistory(opts Options) (h history, err error) {
 	if h.files == nil && tablesErr != nil {
 		return h, tablesErr
 	}
-	logs, err := wal.Scan(wal.Dir{FS: opts.FS, Dirname: dir})
-	h.readable = make(map[string]int64)
-	for _, log := range logs {
-		if err == nil {
-			err = h.readLog(log)
-		}
-	}
+	h.readable, err = engine.ReadLogs(opts.FS, dir, []byte{prefixHead}, h.noteWrite)
 	return h, cmp.Or(err, tablesErr)
 }
 
 func (h *history) readTables(opts Options) error {
-	s, err := openReadOnly(roleSingle, opts, readOnlyDisk{end: new(logEnd)})
+	s, err := openReadOnly(opts, engine.View{LogsEnd: new(engine.LogPosition)})
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	h.files = filesInUse(s.db.Load())
-	value, err := s.get([]byte{prefixHead})
+	h.files = s.db.FilesInUse()
+	value, err := s.db.Get([]byte{prefixHead})
 	h.reached = progressIn(value)
 	h.uncounted = value != nil && h.reached.writes == 0
 	return err
 }
 
-// readLog follows the writes in a log for as long as their numbers do. Logs that
+// noteWrite follows the writes in the logs for as long as their numbers do. Logs that
 // wait to be reused hold only writes that are in the tables too.
-func (h *history) readLog(log wal.LogicalLog) error {
-	name := log.Num.String() + logSuffix
-	records := log.OpenForRead()
-	defer records.Close()
-	for follows := false; ; {
-		record, at, err := records.NextRecord()
-		h.readable[name] = at.Physical
-		if follows {
-			h.end = logEnd{name, at.Physical}
-		}
-		var batch []byte
-		if err == nil {
-			batch, err = io.ReadAll(record)
-		}
-		if _, failed := errors.AsType[*fs.PathError](err); failed && !isUnreadable(err) {
-			return err
-		} else if err != nil {
-			return nil // whether this is its true end shows in the numbers
-		}
-		p := progressOfBatch(batch)
-		h.uncounted = p.writes == 0
-		follows = p.writes == h.reached.writes+1
-		if follows {
-			h.reached = p
-		} else if p.writes > max(h.reached.writes, h.confirmed.writes) {
-			h.confirmed = confirmation{progress: p} // a gap is never a torn end
-		}
-	}
-}
-
-func progressOfBatch(batch []byte) (p progress) {
-	for operations := batchrepr.Read(batch); ; {
-		kind, key, value, ok, _ := operations.Next() // ok is false after an error
-		if !ok {
-			return p
-		}
-		if kind == pebble.InternalKeyKindSet && len(key) == 1 && key[0] == prefixHead {
-			p = progressIn(value)
-		}
+func (h *history) noteWrite(headValue []byte, end engine.LogPosition) {
+	p := progressIn(headValue)
+	h.uncounted = p.writes == 0
+	if p.writes == h.reached.writes+1 {
+		h.reached = p
+		h.end = end
+	} else if p.writes > max(h.reached.writes, h.confirmed.writes) {
+		h.confirmed = confirmation{progress: p} // a gap is never a torn end
 	}
 }
 
@@ -125,21 +78,21 @@ func progressIn(headValue []byte) progress {
 }
 
 // loss returns nil if the store has every write that was confirmed.
-func (h *history) loss(opts Options) *DamageError {
+func (h *history) loss(opts Options) *engine.DamageError {
 	dir := opts.FS.PathJoin(opts.Dir, storeFolder)
 	switch {
 	case !h.exists && (!h.known || h.confirmed.at != 0):
-		return &DamageError{File: dir, Cost: h.wholeCost(), cause: errMissing}
+		return &engine.DamageError{File: dir, Cost: h.wholeCost(), Cause: engine.ErrMissing}
 	case h.exists && !h.known && len(h.readable) == 0:
-		return &DamageError{File: dir, Cost: logCost + ", unless the broker stopped cleanly", cause: errors.New("its logs are missing")}
+		return &engine.DamageError{File: dir, Cost: engine.LogCost + ", unless the broker stopped cleanly", Cause: errors.New("its logs are missing")}
 	case h.uncounted, h.reached.writes >= h.confirmed.writes:
 		return nil
 	}
-	damage := &DamageError{File: dir, Cost: h.cost()}
-	damage.cause = fmt.Errorf("a log is damaged or deleted, or the files are an older copy: they end at write %d, and %d were confirmed",
+	damage := &engine.DamageError{File: dir, Cost: h.cost()}
+	damage.Cause = fmt.Errorf("a log is damaged or deleted, or the files are an older copy: they end at write %d, and %d were confirmed",
 		h.reached.writes, h.confirmed.writes)
-	if h.end.name != "" {
-		damage.cause = fmt.Errorf("%w; the last sound write ends at byte %d of %s", damage.cause, h.end.offset, opts.FS.PathJoin(dir, h.end.name))
+	if h.end.Name != "" {
+		damage.Cause = fmt.Errorf("%w; the last sound write ends at byte %d of %s", damage.Cause, h.end.Offset, opts.FS.PathJoin(dir, h.end.Name))
 	}
 	return damage
 }
@@ -155,10 +108,10 @@ func (h *history) cost() string {
 
 func (h *history) wholeCost() string {
 	if h.confirmed.added <= h.confirmed.removed {
-		return wholeStore
+		return engine.WholeStore
 	}
 	// The counts leave out what was stored in format 1.
-	return fmt.Sprintf("%s, with at least %s", wholeStore, countOf(int64(h.confirmed.added-h.confirmed.removed), "message"))
+	return fmt.Sprintf("%s, with at least %s", engine.WholeStore, countOf(int64(h.confirmed.added-h.confirmed.removed), "message"))
 }
 
 func countOf(n int64, noun string) string {
@@ -194,7 +147,7 @@ func (s *Store) checkHistory() (opened func() error, err error) {
 		return nil, err
 	}
 	if h.exists && len(h.readable) == 0 {
-		s.opts.Logger.Warnf("the logs in %s are missing; no change is known to have been in them", s.path())
+		s.opts.Logger.Warnf("the logs in %s are missing; no change is known to have been in them", s.db.Path())
 	}
 	if h.uncounted {
 		return s.startCounting(h)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/amqd/amqd/internal/store/engine"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -22,7 +23,7 @@ type inspection struct {
 	Report
 	opts    Options
 	history history
-	end     *logEnd // where the logs stop being usable; nil if they do not
+	end     *engine.LogPosition // where the logs stop being usable; nil if they do not
 
 	store *Store // nil if nothing can be read
 	// older is the store without its damaged tables, or nil if there are none. A
@@ -50,11 +51,11 @@ func (x *inspection) close() {
 	}
 }
 
-// open returns a [*DamageError] if nothing can be read.
+// open returns a [*engine.DamageError] if nothing can be read.
 func (x *inspection) open(ctx context.Context) (err error) {
 	h := &x.history
 	*h, err = readHistory(x.opts)
-	if err != nil && (!isDamage(err) || h.files == nil) {
+	if err != nil && (!engine.IsDamage(err) || h.files == nil) {
 		return err
 	}
 	if loss := h.loss(x.opts); err == nil && loss != nil {
@@ -73,7 +74,7 @@ func (x *inspection) open(ctx context.Context) (err error) {
 		return err
 	}
 	if len(tables) > 0 {
-		x.older, err = openReadOnly(roleSingle, x.opts, readOnlyDisk{end: x.end, assumed: h.files, emptied: tables})
+		x.older, err = openReadOnly(x.opts, engine.View{LogsEnd: x.end, Assumed: h.files, Emptied: tables})
 	}
 	if err == nil {
 		err = x.load(current)
@@ -91,12 +92,12 @@ func (x *inspection) checkFiles(ctx context.Context) (tables []string, err error
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		damage := checkFile(disk, disk.PathJoin(x.opts.Dir, storeFolder, name))
+		damage := engine.CheckFile(disk, disk.PathJoin(x.opts.Dir, storeFolder, name))
 		if err := x.note(damage); err != nil {
 			return nil, err
 		}
 		x.damagedData = x.damagedData || damage != nil
-		if damage != nil && strings.HasSuffix(name, tableSuffix) {
+		if damage != nil && engine.IsTable(name) {
 			tables = append(tables, name)
 		}
 	}
@@ -105,15 +106,15 @@ func (x *inspection) checkFiles(ctx context.Context) (tables []string, err error
 
 // openWithLogs stops at damage in a log that the history has not shown, as in one of format 1.
 func (x *inspection) openWithLogs() (*Store, error) {
-	s, err := openReadOnly(roleSingle, x.opts, readOnlyDisk{end: x.end, assumed: x.history.files})
-	damage, ok := errors.AsType[*DamageError](err)
-	if !ok || !strings.HasSuffix(damage.File, logSuffix) {
+	s, err := openReadOnly(x.opts, engine.View{LogsEnd: x.end, Assumed: x.history.files})
+	damage, ok := errors.AsType[*engine.DamageError](err)
+	if !ok || !engine.IsLog(damage.File) {
 		return s, err
 	}
 	name := filepath.Base(damage.File)
 	x.Damage = append(x.Damage, damage)
-	x.end = &logEnd{name, x.history.readable[name]}
-	return openReadOnly(roleSingle, x.opts, readOnlyDisk{end: x.end, assumed: x.history.files})
+	x.end = &engine.LogPosition{Name: name, Offset: x.history.readable[name]}
+	return openReadOnly(x.opts, engine.View{LogsEnd: x.end, Assumed: x.history.files})
 }
 
 // load reads the records of the queues.
@@ -130,10 +131,10 @@ func (x *inspection) load(current *Store) error {
 		x.store = current
 		return nil
 	case x.older == nil:
-		return current.explain(err)
+		return current.db.Explain(err)
 	}
 	if err := x.older.load(); err != nil {
-		return x.older.explain(err)
+		return x.older.db.Explain(err)
 	}
 	x.store, x.older = x.older, nil
 	x.lostRecords = true
@@ -162,7 +163,7 @@ func (s *Store) rebuildCatalog() error {
 		byPrefix[q.keyPrefix] = q
 		q.keyRanges = nil
 	}
-	it, err := s.db.Load().NewIter(&pebble.IterOptions{LowerBound: []byte{prefixMessages}, UpperBound: []byte{prefixMessages + 1}})
+	it, err := s.db.Pebble().NewIter(&pebble.IterOptions{LowerBound: []byte{prefixMessages}, UpperBound: []byte{prefixMessages + 1}})
 	if err != nil {
 		return err
 	}
@@ -231,5 +232,5 @@ func (x *inspection) noteLoss(q Queue, counted int64, r *salvageReader) {
 // isSystemError reports whether an error of a read is the system's, and says nothing of the data.
 func isSystemError(err error) bool {
 	_, failed := errors.AsType[*fs.PathError](err)
-	return failed && !isDamage(err) && !errors.Is(err, fs.ErrNotExist)
+	return failed && !engine.IsDamage(err) && !errors.Is(err, fs.ErrNotExist)
 }

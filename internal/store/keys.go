@@ -21,7 +21,6 @@ const (
 	bookkeepingEnd     = 'a'
 	prefixBody         = 'b' // + body id
 	prefixMessages     = 'm' // + key prefix + key range + position
-	keysEnd            = 'z'
 )
 
 // A keyPrefix is the number with which the keys of one queue's messages begin. The store assigns

@@ -11,9 +11,12 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/amqd/amqd/internal/store/engine"
+	"github.com/amqd/amqd/internal/store/fileutil"
 )
 
-func lockAndOpen(t *testing.T, dir string) (*DirectoryLock, *Store) {
+func lockAndOpen(t *testing.T, dir string) (*engine.DirectoryLock, *Store) {
 	t.Helper()
 	lock, err := Lock(t.Context(), Options{Dir: dir}, nil)
 	check(t, err)
@@ -26,23 +29,23 @@ func TestStoreThatLostItsLockConfirmsAndChangesNothing(t *testing.T) {
 		"deleted": func(t *testing.T, path string) { check(t, os.Remove(path)) },
 		"replaced": func(t *testing.T, path string) {
 			check(t, os.Remove(path))
-			check(t, os.WriteFile(path, nil, privateFile))
+			check(t, os.WriteFile(path, nil, fileutil.PrivateFile))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
 			lock, s := lockAndOpen(t, dir)
 			putQueues(t, s, "q")
-			lose(t, filepath.Join(dir, lockFile))
+			lose(t, filepath.Join(dir, engine.LockFile))
 
 			err := try(s, func(b *Batch) { b.Add(message(1, 10), plainRef(1, 1)) })
-			before := allFiles(t, SystemDisk, dir)
+			before := allFiles(t, engine.SystemDisk, dir)
 			for _, err := range []error{err, lock.Watch(t.Context()), s.Close()} {
-				if !errors.Is(err, ErrLockLost) {
-					t.Errorf("got %v, want %v", err, ErrLockLost)
+				if !errors.Is(err, engine.ErrLockLost) {
+					t.Errorf("got %v, want %v", err, engine.ErrLockLost)
 				}
 			}
-			if !maps.Equal(before, allFiles(t, SystemDisk, dir)) {
+			if !maps.Equal(before, allFiles(t, engine.SystemDisk, dir)) {
 				t.Error("the store changed files that may be another broker's")
 			}
 		})

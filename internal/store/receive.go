@@ -9,6 +9,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/dustin/go-humanize"
+
+	"github.com/amqd/amqd/internal/store/fileutil"
 )
 
 // A checkpoint that arrives from another node moves through these folders on
@@ -25,11 +27,11 @@ var storeFileName = regexp.MustCompile(`^` + storeFolder + `/(\w[\w.-]*)$`)
 func Receive(opts Options, r io.Reader) error {
 	disk := opts.withDefaults().FS
 	dir := disk.PathJoin(opts.Dir, receivingFolder)
-	err := errors.Join(disk.RemoveAll(dir), disk.MkdirAll(dir, privateFolder))
+	err := errors.Join(disk.RemoveAll(dir), disk.MkdirAll(dir, fileutil.PrivateFolder))
 	for archive := tar.NewReader(r); err == nil; {
 		var header *tar.Header
 		if header, err = archive.Next(); errors.Is(err, io.EOF) {
-			return syncDirectory(disk, dir)
+			return fileutil.SyncDirectory(disk, dir)
 		} else if err == nil {
 			err = checkRoom(opts.withDefaults(), header.Size)
 		}
@@ -98,11 +100,11 @@ func finishInstall(opts Options) error {
 	}
 	store := disk.PathJoin(opts.Dir, storeFolder)
 	for _, step := range []func() error{
-		func() error { return syncDirectory(disk, opts.Dir) },
+		func() error { return fileutil.SyncDirectory(disk, opts.Dir) },
 		func() error { return disk.RemoveAll(store) },
-		func() error { return syncDirectory(disk, opts.Dir) },
+		func() error { return fileutil.SyncDirectory(disk, opts.Dir) },
 		func() error { return disk.Rename(disk.PathJoin(opts.Dir, receivedFolder), store) },
-		func() error { return syncDirectory(disk, opts.Dir) },
+		func() error { return fileutil.SyncDirectory(disk, opts.Dir) },
 	} {
 		if err := step(); err != nil {
 			return err

@@ -22,29 +22,6 @@ func checkpointTar(t *testing.T, s *Store) []byte {
 	return archive.Bytes()
 }
 
-func TestFailedCheckpointLeavesTheStoreInService(t *testing.T) {
-	disk := storetest.NewDisk()
-	s := open(t, small(disk))
-	putQueues(t, s, "q")
-	fill(t, s, 1, 1, 3)
-	check(t, s.Flush())
-	c := &Checkpoint{store: s, dir: disk.PathJoin(testDir, checkpointsFolder, "c")}
-	failures := 0
-	for step := 3; step < 40; step++ { // the first steps sync the store's own log
-		disk.FailOnly(disk.Steps() + step)
-		if c.link() != nil {
-			failures++
-		}
-		disk.Heal()
-		check(t, c.Close())
-	}
-	if failures < 10 {
-		t.Errorf("only %d checkpoints failed", failures)
-	}
-	fill(t, s, 1, 4, 4)
-	wantSequences(t, scan(t, s, whole(1)), 1, 2, 3, 4)
-}
-
 func TestPowerCutDuringInstallLeavesTheOldStoreOrTheNew(t *testing.T) {
 	withMessages := func(count uint64) (*Store, *storetest.Disk) {
 		disk := storetest.NewDisk()

@@ -13,13 +13,13 @@ import (
 // Recover returns the state after the commits done so far. It reads no message,
 // so it is quick at any depth, and may be called at any time.
 func (s *Store) Recover() (State, error) {
-	if err := s.acquire(); err != nil {
+	if err := s.db.Acquire(); err != nil {
 		return State{}, err
 	}
-	defer s.users.Done()
+	defer s.db.Release()
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
-	if err := s.disk.failure(); err != nil || s.db.Load() == nil {
+	if err := s.db.Err(); err != nil || s.db.Pebble() == nil {
 		return State{}, err
 	}
 
@@ -29,7 +29,7 @@ func (s *Store) Recover() (State, error) {
 		state.Fingerprints, err = s.applier.readFingerprints()
 	}
 	if err != nil {
-		return State{}, fmt.Errorf("recover the store in %s: %w", s.opts.Dir, s.withRemedy(s.explain(err)))
+		return State{}, fmt.Errorf("recover the store in %s: %w", s.opts.Dir, s.withRemedy(s.db.Explain(err)))
 	}
 	return state, nil
 }
@@ -84,7 +84,7 @@ func (s *Store) load() error {
 	if s.readOnly {
 		return nil
 	}
-	s.sweeper.note(garbage)
+	s.db.NoteDeleted(garbage)
 	if a.head.bytes == uncounted {
 		a.head.bytes = a.recount()
 	}

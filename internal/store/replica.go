@@ -12,23 +12,10 @@ import (
 // before it. That is a defect of the caller's, which [Store.Vet] finds in time.
 var ErrImpossible = errors.New("impossible batch")
 
-// A role says what a Pebble database is used for. In either role of a replicated group, the first
-// damage that is found fails it for good.
-type role uint8
-
-const (
-	roleSingle  role = iota // a single broker's store, or a scratch store
-	roleReplica             // a node's copy of the store
-	roleLog                 // the log that makes that copy durable
-)
-
-// unlogged reports whether Pebble runs without its write-ahead log.
-func (s *Store) unlogged() bool { return s.scratch || s.role == roleReplica }
-
 // OpenReplica opens the store in opts.Dir as one node's copy of a replicated
 // store. It is changed only by [Store.Apply] and is not synced: a crash takes it
 // back to a whole entry no older than the last [Store.Flush], and the caller
-// applies the later ones again from its [Log].
+// applies the later ones again from its log.
 func OpenReplica(opts Options) (*Store, error) { return openAs(roleReplica, opts) }
 
 // CheckSeed reads the files of the single broker's store that opts.Dir has or
@@ -71,10 +58,10 @@ func MarkSingle(opts Options) error {
 // Apply writes an entry, which may be empty, together with its index in the log.
 // An error fails the store.
 func (s *Store) Apply(index uint64, entry []byte) error {
-	if err := s.acquire(); err != nil {
+	if err := s.db.Acquire(); err != nil {
 		return err
 	}
-	defer s.users.Done()
+	defer s.db.Release()
 	s.space.beforeWrite(int64(len(entry)))
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
@@ -85,11 +72,11 @@ func (s *Store) Apply(index uint64, entry []byte) error {
 	if err == nil {
 		err = s.write(pebble.NoSync)
 	}
-	s.failOn(err)
+	s.db.FailCommit(err)
 	if len(s.applier.dropped) > 0 {
 		s.Commit(new(Batch), nil) // wakes the committer to clear the dropped queues
 	}
-	return s.disk.failure()
+	return s.db.Err()
 }
 
 // CheckSpace brings [Store.Full] up to date on a store that is not being written.
@@ -97,7 +84,7 @@ func (s *Store) CheckSpace() { s.space.check() }
 
 // Applied returns the index of the last entry that the store holds, or 0.
 func (s *Store) Applied() (uint64, error) {
-	value, err := s.get([]byte{prefixApplied})
+	value, err := s.db.Get([]byte{prefixApplied})
 	if value == nil {
 		return 0, err
 	}
@@ -108,15 +95,15 @@ func (s *Store) Applied() (uint64, error) {
 // Abandoned returns a batch that frees the staged messages that no [Branch]
 // names. A new leader commits it, in place of what [Open] does by itself.
 func (s *Store) Abandoned() (*Batch, error) {
-	if err := s.acquire(); err != nil {
+	if err := s.db.Acquire(); err != nil {
 		return nil, err
 	}
-	defer s.users.Done()
+	defer s.db.Release()
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
 	abandoned, err := s.applier.abandonedBodies()
 	if err != nil {
-		return nil, s.explain(err)
+		return nil, s.db.Explain(err)
 	}
 	b := new(Batch)
 	for _, id := range abandoned {

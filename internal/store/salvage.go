@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/amqd/amqd/internal/store/fileutil"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -54,13 +55,13 @@ func finishSalvage(opts Options) error {
 	if err := disk.Rename(store, kept); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := syncDirectory(disk, opts.Dir); err != nil {
+	if err := fileutil.SyncDirectory(disk, opts.Dir); err != nil {
 		return err
 	}
 	if err := disk.Rename(disk.PathJoin(opts.Dir, salvagedFolder), store); err != nil {
 		return err
 	}
-	return syncDirectory(disk, opts.Dir)
+	return fileutil.SyncDirectory(disk, opts.Dir)
 }
 
 // A copier fills a new store.
@@ -150,9 +151,9 @@ func (c *copier) copyBranch(x *inspection, branch Branch) error {
 
 func (x *inspection) readBody(id BodyID) (*openwire.Message, error) {
 	key := numberKey(nil, prefixBody, id)
-	value, err := x.store.get(key)
+	value, err := x.store.db.Get(key)
 	if err != nil && x.older != nil {
-		value, err = x.older.get(key)
+		value, err = x.older.db.Get(key)
 	}
 	if err != nil {
 		return nil, err

@@ -76,8 +76,8 @@ func (r *salvageReader) reachedEnd(err error) bool {
 	if isSystemError(err) {
 		r.err = err
 	}
-	damage, ok := errors.AsType[*DamageError](err)
-	return err == nil || ok && len(damage.Skipped) > 0
+	_, skipped := errors.AsType[*SkippedError](err)
+	return err == nil || skipped
 }
 
 // readOlder takes what the damage hides, up to a sequence, from the tables that are sound.

@@ -31,12 +31,12 @@ type Filter interface {
 // yet. A queue that does not exist is empty.
 //
 // A damaged message is left out and the scan goes on; it then returns a
-// [*DamageError] that lists what it skipped.
+// [*SkippedError] that lists what it skipped.
 func (s *Store) Scan(r Range, yield func(Item) bool) error {
-	if err := s.acquire(); err != nil {
+	if err := s.db.Acquire(); err != nil {
 		return err
 	}
-	defer s.users.Done()
+	defer s.db.Release()
 	var room [priorities]cursor
 	prefix, cursors := s.catalog.plan(r, room[:0])
 	if len(cursors) == 0 {
@@ -191,10 +191,10 @@ type Period struct {
 // yield returns false. It returns the first deadline that it did not reach, or 0
 // if there is none. It sees commits and treats damage as Scan does.
 func (s *Store) Due(p Period, yield func(Item) bool) (next int64, err error) {
-	if err := s.acquire(); err != nil {
+	if err := s.db.Acquire(); err != nil {
 		return 0, err
 	}
-	defer s.users.Done()
+	defer s.db.Release()
 	v := view{store: s, queue: p.Queue, filter: p.Filter}
 	defer v.close()
 	index, err := v.openDeadlines(position{deadline: p.From})

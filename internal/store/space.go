@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/amqd/amqd/internal/store/engine"
 )
 
 // ErrDiskFull is wrapped by the errors of [Store.Full] and [Store.Reserve].
@@ -155,7 +157,7 @@ func headroom(reserve int64) int64 { return max(reserve/4, min(reserve, 8<<20)) 
 
 // floor is the free space that compactions leave to the log and the next flush.
 func (w *spaceWatch) floor() int64 {
-	return min(w.reserve.Load()/4, 2*cmp.Or(w.store.opts.MemTableBytes, defaultMemTableBytes))
+	return min(w.reserve.Load()/4, 2*cmp.Or(w.store.opts.MemTableBytes, engine.DefaultMemTableBytes))
 }
 
 // cost counts a message's copies: in a write-ahead log and in a table, and in a replica in Raft's log too.
@@ -192,14 +194,6 @@ func (w *spaceWatch) measure() (free, total int64, err error) {
 	opts := &w.store.opts
 	usage, err := opts.FS.GetDiskUsage(opts.Dir)
 	return int64(usage.AvailBytes), int64(usage.TotalBytes), err
-}
-
-// canSpare returns an error if a write that can wait, such as a compaction's, would leave too little.
-func (w *spaceWatch) canSpare(size int64) error {
-	if free, total, err := w.measure(); err == nil && total > 0 && free-size < w.floor() {
-		return fmt.Errorf("%w: only %s are free", ErrDiskFull, humanize.IBytes(uint64(free)))
-	}
-	return nil
 }
 
 func (w *spaceWatch) beforeWrite(size int64) {
@@ -244,7 +238,7 @@ func (w *spaceWatch) checkLocked() {
 		return
 	}
 	reserve := w.store.opts.reserve(total)
-	if !w.store.scratch {
+	if w.store.role != roleScratch {
 		free -= w.ballast.adjust(free, reserve)
 	}
 	room := free - unflushed - reserve - headroom(reserve)
@@ -257,7 +251,7 @@ func (w *spaceWatch) checkLocked() {
 // announceLocked logs a change, and keeps measuring a full disk, to which nobody may be writing.
 func (w *spaceWatch) announceLocked(full bool) {
 	switch log := w.store.opts.Logger; {
-	case w.store.scratch:
+	case w.store.role == roleScratch:
 		return // the durable store reports on the same disk
 	case full && !w.wasFull:
 		log.Warn(w.fullHereError())
@@ -302,9 +296,8 @@ func (w *spaceWatch) stop() {
 
 // unflushed returns the size of the memtables of a store, which may be nil.
 func (s *Store) unflushed() int64 {
-	if s == nil || s.db.Load() == nil || s.acquire() != nil {
+	if s == nil {
 		return 0
 	}
-	defer s.users.Done()
-	return int64(s.db.Load().Metrics().MemTable.Size)
+	return s.db.UnflushedBytes()
 }

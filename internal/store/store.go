@@ -4,36 +4,33 @@
 // Every change is a [Batch], applied atomically and in the order committed, and
 // reported done only once it is synced. Memory and start-up time depend on the
 // number of queues, never on their depth. What a message means, and when it may
-// be shown to a consumer, is the caller's concern. docs/storage-format.md
-// describes the files and keys, and defines ref, staged body, delivery mark and floor.
+// be shown to a consumer, is the caller's concern, and Pebble's own files are
+// package engine's. docs/storage-format.md describes the files and keys, and
+// defines ref, staged body, delivery mark and floor.
 package store
 
 import (
-	"bytes"
-	"errors"
+	"cmp"
 	"fmt"
 	"io"
 	"sync"
 	"sync/atomic"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/internal/store/engine"
 	"github.com/amqd/amqd/internal/store/group"
 )
-
-// ErrClosed ends the commits and reads that come after Close.
-var ErrClosed = errors.New("the store is closed")
 
 // Options say where a store lives. Only Dir is needed.
 type Options struct {
 	Dir    string             // the data directory
-	FS     vfs.FS             // nil: SystemDisk
+	FS     vfs.FS             // nil: engine.SystemDisk
 	Logger logrus.FieldLogger // nil: silent
 
 	// Files is shared by all that is opened with these options; nil gives each store its own.
-	Files *FileCache
+	Files *engine.FileCache
 
 	// ReserveBytes is the free disk space that new messages and moves leave alone.
 	// Zero means 256 MiB, or an eighth of a disk smaller than 2 GiB.
@@ -45,7 +42,7 @@ type Options struct {
 
 func (o Options) withDefaults() Options {
 	if o.FS == nil {
-		o.FS = SystemDisk
+		o.FS = engine.SystemDisk
 	}
 	if o.Logger == nil {
 		silent := logrus.New()
@@ -55,13 +52,29 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
+// Engine returns the options for a database in a subfolder of the data directory.
+func (o Options) Engine(folder string) engine.Options {
+	o = o.withDefaults()
+	return engine.Options{FS: o.FS, Dir: o.Dir, Folder: folder, Logger: o.Logger, Files: o.Files, MemTableBytes: o.MemTableBytes}
+}
+
+// A role says what a store is used for.
+type role uint8
+
+const (
+	roleSingle  role = iota // a single broker's store
+	roleScratch             // its spilled messages
+	roleReplica             // a node's copy of a replicated store; the first damage that is found fails it
+)
+
+// unlogged reports whether Pebble runs without its write-ahead log.
+func (s *Store) unlogged() bool { return s.role != roleSingle }
+
 // A Store is an open data directory. It is safe for concurrent use.
 type Store struct {
-	opts    Options
-	scratch bool
-	role    role
-	disk    *guard
-	db      atomic.Pointer[pebble.DB] // nil until a scratch store's first commit
+	opts Options
+	role role
+	db   *engine.DB // not open until a scratch store's first commit
 
 	readOnly  bool
 	onSkip    func(Ref) // if not nil, a read-only store's scans call it at each damaged message
@@ -74,20 +87,13 @@ type Store struct {
 	committer *group.Committer[*batchLog] // nil in a read-only store
 	backlog   atomic.Int64
 
-	catalog     catalog
-	space       spaceWatch
-	sweeper     sweeper
-	compactions compactions
+	catalog catalog
+	space   spaceWatch
 
 	// writeMu guards applier. The committer holds it from the start of a group
 	// until its sync, but not while it runs callbacks.
 	writeMu sync.Mutex
 	applier *applier
-
-	// useMu guards closed, so that no use of db begins once Close waits for users.
-	useMu  sync.Mutex
-	closed bool
-	users  sync.WaitGroup
 
 	closeOnce func() error
 }
@@ -99,8 +105,7 @@ var _ Committer = (*Store)(nil)
 func Open(opts Options) (*Store, error) { return openAs(roleSingle, opts) }
 
 func openAs(r role, opts Options) (*Store, error) {
-	s := newStore(opts, false)
-	s.role = r
+	s := newStore(r, opts)
 	if err := s.openDurable(); err != nil {
 		_ = s.release() // the first error is the cause
 		return nil, fmt.Errorf("open the store in %s: %w", opts.Dir, s.withRemedy(err))
@@ -113,10 +118,10 @@ func openAs(r role, opts Options) (*Store, error) {
 // opts.Dir. It never syncs, keeps nothing past Close, and costs neither memory
 // nor disk until its first commit.
 func OpenScratch(opts Options) (*Store, error) {
-	s := newStore(opts, true)
+	s := newStore(roleScratch, opts)
 	_, err := inspectDirectory(s.opts)
 	if err == nil {
-		err = s.opts.FS.RemoveAll(s.path())
+		err = s.opts.FS.RemoveAll(s.db.Path())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the spill store in %s: %w", opts.Dir, err)
@@ -125,18 +130,60 @@ func OpenScratch(opts Options) (*Store, error) {
 	return s, nil
 }
 
-func newStore(opts Options, scratch bool) *Store {
-	s := &Store{opts: opts.withDefaults(), scratch: scratch}
-	s.disk = newGuard(s.opts.FS, !scratch)
+func newStore(r role, opts Options) *Store {
+	s := &Store{opts: opts.withDefaults(), role: r}
+	s.db = engine.New(s.engineOptions())
 	s.catalog.queues = make(map[QueueID]*queue)
 	s.applier = newApplier(&s.catalog)
 	s.space.init(s)
-	s.disk.canSpare = s.space.canSpare
-	s.sweeper.init(s)
 	s.confirmer.store = s
-	s.compactions.init(s.disk)
 	s.closeOnce = sync.OnceValue(s.close)
 	return s
+}
+
+func (s *Store) engineOptions() engine.Options {
+	o := s.opts.Engine(storeFolder)
+	o.Unlogged = s.unlogged()
+	o.InlineKeysEnd = bookkeepingEnd
+	o.KeepFreeBytes = s.space.floor
+	o.DiskFull = func() bool { return s.Full() != nil }
+	o.DescribeKeys = s.catalog.cost
+	o.OnDamage = s.logDamage
+	if s.role == roleScratch {
+		o.Folder = spillFolder
+		o.Temporary = true
+		o.MemTableBytes = cmp.Or(o.MemTableBytes, engine.DefaultMemTableBytes/2)
+	}
+	return o
+}
+
+func (s *Store) openEngine() error {
+	if err := s.db.Open(); err != nil {
+		return err
+	}
+	s.applier.db = s.db.Pebble()
+	s.applier.out = s.applier.db.NewBatch()
+	return nil
+}
+
+// openSpill creates a scratch store's files, at its first commit.
+func (s *Store) openSpill() error {
+	if err := claimDirectory(s.opts); err != nil {
+		return err
+	}
+	return s.openEngine()
+}
+
+// openReadOnly opens the store in opts.Dir without changing a file, however
+// damaged its tables are. The result takes no commits, and has yet to load its queues.
+func openReadOnly(opts Options, view engine.View) (*Store, error) {
+	s := newStore(roleSingle, Options{Dir: opts.Dir, FS: opts.FS})
+	s.readOnly = true
+	if err := s.db.OpenReadOnly(view); err != nil {
+		return nil, err
+	}
+	s.applier.db = s.db.Pebble()
+	return s, nil
 }
 
 func (s *Store) openDurable() error {
@@ -155,7 +202,7 @@ func (s *Store) openDurable() error {
 		return err
 	}
 	if err := s.load(); err != nil {
-		return s.explain(err)
+		return s.db.Explain(err)
 	}
 	return opened()
 }
@@ -165,71 +212,14 @@ func (s *Store) start() {
 	s.startCommitter()
 }
 
-// path is the folder that Pebble owns.
-func (s *Store) path() string {
-	if s.scratch {
-		return s.opts.FS.PathJoin(s.opts.Dir, spillFolder)
-	}
-	if s.role == roleLog {
-		return s.opts.FS.PathJoin(s.opts.Dir, logFolder)
-	}
-	return s.opts.FS.PathJoin(s.opts.Dir, storeFolder)
-}
-
-// acquire keeps the store open until the caller calls s.users.Done.
-func (s *Store) acquire() error {
-	s.useMu.Lock()
-	defer s.useMu.Unlock()
-	if s.closed {
-		return ErrClosed
-	}
-	if err := s.disk.failure(); err != nil {
-		return err
-	}
-	s.users.Add(1)
-	return nil
-}
-
-// get returns nil for a key that is not there.
-func (s *Store) get(key []byte) ([]byte, error) {
-	if err := s.acquire(); err != nil {
-		return nil, err
-	}
-	defer s.users.Done()
-	value, closer, err := s.db.Load().Get(key)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil, nil
-	} else if err != nil {
-		return nil, s.explain(err)
-	}
-	defer closer.Close()
-	return bytes.Clone(value), nil
-}
-
 // Flush makes what has been applied durable.
-func (s *Store) Flush() error {
-	if err := s.acquire(); err != nil {
-		return err
-	}
-	defer s.users.Done()
-	return errors.Join(s.db.Load().Flush(), s.disk.failure())
-}
+func (s *Store) Flush() error { return s.db.Flush() }
 
 // Err returns the error that has failed the store, or nil.
-func (s *Store) Err() error { return s.disk.failure() }
+func (s *Store) Err() error { return s.db.Err() }
 
 // DiskUsage returns the bytes that the store's files take, garbage included.
-func (s *Store) DiskUsage() (size int64) {
-	// Pebble's own figure leaves out the blob files that it found when it opened.
-	disk := s.opts.FS
-	names, _ := disk.List(s.path()) // a scratch store may have no folder yet
-	for _, name := range names {
-		if info, err := disk.Stat(disk.PathJoin(s.path(), name)); err == nil {
-			size += info.Size()
-		}
-	}
-	return size
-}
+func (s *Store) DiskUsage() int64 { return s.db.DiskUsage() }
 
 // Close finishes the commits already accepted, waits for reads, and releases
 // the files. It returns the error that failed the store, if one did; the
@@ -245,27 +235,9 @@ func (s *Store) close() error {
 }
 
 func (s *Store) release() error {
-	s.useMu.Lock()
-	s.closed = true
-	s.useMu.Unlock()
 	s.space.stop()
-	s.sweeper.stop()
-	s.disk.stopCompactions()
-	s.users.Wait()
+	err := s.db.Close()
 	s.damaged.stop()
 	s.confirmer.close()
-	db := s.db.Load()
-	if db == nil {
-		return s.disk.failure()
-	}
-	var flushErr, wipeErr error
-	if !s.scratch && !s.readOnly && s.disk.failure() == nil {
-		// Damage at the end of a log passes for a torn write; in a table it cannot.
-		flushErr = db.Flush()
-	}
-	closeErr := db.Close()
-	if s.scratch {
-		wipeErr = s.opts.FS.RemoveAll(s.path())
-	}
-	return errors.Join(s.disk.failure(), flushErr, closeErr, wipeErr)
+	return err
 }

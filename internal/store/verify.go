@@ -7,11 +7,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
+
+	"github.com/amqd/amqd/internal/store/engine"
 )
 
 // A Report says what a data directory holds, and what damage has cost it.
 type Report struct {
-	Damage   []error  // each a [*DamageError]
+	Damage   []error  // each a [*engine.DamageError]
 	Losses   []string // the messages that cannot be read, in a sentence for each queue
 	Messages int64    // that can be read
 }
@@ -21,7 +23,7 @@ func (r *Report) Sound() bool { return len(r.Damage)+len(r.Losses) == 0 }
 
 // note records damage, and returns any other error.
 func (r *Report) note(err error) error {
-	damage, ok := errors.AsType[*DamageError](err)
+	damage, ok := errors.AsType[*engine.DamageError](err)
 	if !ok {
 		return err
 	}
@@ -36,14 +38,14 @@ func Verify(ctx context.Context, opts Options) (*Report, error) {
 	return verify(ctx, opts.withDefaults(), func(*inspection) error { return nil })
 }
 
-// VerifyReplica is [Verify] for a node of a group, whose [Log] was synced up to an index.
-func VerifyReplica(ctx context.Context, opts Options, synced uint64) (*Report, error) {
+// VerifyReplica is [Verify] for a node of a group, whose log checkLog reads while the directory is locked.
+func VerifyReplica(ctx context.Context, opts Options, checkLog func() error) (*Report, error) {
 	opts = opts.withDefaults()
 	return verify(ctx, opts, func(x *inspection) error {
 		if !x.history.exists && x.Sound() {
-			return &DamageError{File: opts.FS.PathJoin(opts.Dir, storeFolder), Cost: wholeStore, cause: errMissing}
+			return &engine.DamageError{File: opts.FS.PathJoin(opts.Dir, storeFolder), Cost: engine.WholeStore, Cause: engine.ErrMissing}
 		}
-		return checkGroupLog(ctx, opts, synced)
+		return checkLog()
 	})
 }
 
@@ -57,11 +59,11 @@ func verify(ctx context.Context, opts Options, checkMore func(*inspection) error
 		return nil, err
 	}
 	// No broker can be using a directory that has no lock file, or that cannot be written.
-	if found, _ := opts.has(lockFile); found {
-		lock, err := tryLock(opts)
+	if found, _ := opts.has(engine.LockFile); found {
+		lock, err := engine.TryLock(opts.FS, opts.Dir)
 		if err == nil {
 			defer lock.Close()
-		} else if isLockHeld(err) {
+		} else if engine.IsLockHeld(err) {
 			return nil, errInUse
 		}
 	}
@@ -86,33 +88,6 @@ func checkClaimed(opts Options) error {
 	claimed, err := inspectDirectory(opts)
 	if err == nil && !claimed {
 		return fmt.Errorf("%w: it has no %s file", ErrForeignDirectory, formatFile)
-	}
-	return err
-}
-
-// checkGroupLog reads the log that a node of a group keeps beside its store.
-func checkGroupLog(ctx context.Context, opts Options, synced uint64) error {
-	dir := opts.FS.PathJoin(opts.Dir, logFolder)
-	fresh, err := checkManifest(opts.FS, dir)
-	if err != nil {
-		return err
-	}
-	if fresh {
-		return &DamageError{File: dir, Cost: logCost, cause: errMissing}
-	}
-	log, err := openReadOnly(roleLog, opts, readOnlyDisk{})
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	for _, name := range filesInUse(log.db.Load()) {
-		if err := errors.Join(ctx.Err(), checkFile(opts.FS, opts.FS.PathJoin(dir, name))); err != nil {
-			return err
-		}
-	}
-	_, last, err := (&Log{log}).Bounds()
-	if err == nil && last < synced {
-		return &DamageError{File: dir, Cost: logCost, cause: fmt.Errorf("it ends at entry %d, but was synced up to %d", last, synced)}
 	}
 	return err
 }

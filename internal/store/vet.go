@@ -13,10 +13,10 @@ const (
 // next. It changes nothing, so a leader can keep such an entry out of the log,
 // where it would fail every copy.
 func (s *Store) Vet(entry []byte) error {
-	if err := s.acquire(); err != nil {
+	if err := s.db.Acquire(); err != nil {
 		return err
 	}
-	defer s.users.Done()
+	defer s.db.Release()
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
 	v := validator{applier: s.applier, size: int64(len(entry))}
@@ -26,7 +26,7 @@ func (s *Store) Vet(entry []byte) error {
 	}
 	for len(d.rest) > 0 {
 		if err := v.operation(&d); err != nil {
-			return s.explain(err)
+			return s.db.Explain(err)
 		}
 	}
 	switch {

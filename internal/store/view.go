@@ -9,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/amqd/amqd/internal/store/engine"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -30,13 +31,13 @@ type view struct {
 	iterators []*pebble.Iterator
 	bodies    *pebble.Iterator
 	key       []byte
-	damage    *DamageError
+	damage    *SkippedError
 }
 
 func (v *view) iterator(from, to []byte) (it *pebble.Iterator, err error) {
 	bounds := &pebble.IterOptions{LowerBound: from, UpperBound: to}
 	if len(v.iterators) == 0 {
-		it, err = v.store.db.Load().NewIter(bounds)
+		it, err = v.store.db.Pebble().NewIter(bounds)
 	} else {
 		it, err = v.iterators[0].Clone(pebble.CloneOptions{IterOptions: bounds})
 	}
@@ -84,13 +85,16 @@ func (v *view) read(c *cursor) (item Item, ok bool, err error) {
 		if item.Message, err = decodeStored(encoded, header); err == nil {
 			return item, true, nil
 		}
-	} else if !isDamage(err) && !errors.Is(err, errMalformed) && !errors.Is(err, errBodyMissing) {
+	} else if !engine.IsDamage(err) && !errors.Is(err, errMalformed) && !errors.Is(err, errBodyMissing) {
 		return Item{}, false, err
 	}
 	if v.damage == nil {
-		v.damage = &DamageError{File: v.store.path(), Scratch: v.store.scratch, cause: err}
-		if found, ok := errors.AsType[*DamageError](v.store.explain(err)); ok {
-			v.damage.File, v.damage.cause = found.File, found.cause
+		v.damage = &SkippedError{
+			DamageError: &engine.DamageError{File: v.store.db.Path(), Cause: err},
+			Scratch:     v.store.role == roleScratch,
+		}
+		if found, ok := errors.AsType[*engine.DamageError](v.store.db.Explain(err)); ok {
+			v.damage.File, v.damage.Cause = found.File, found.Cause
 			v.store.logDamage(found) // Pebble reports none in a blob file
 		}
 	}
@@ -178,12 +182,12 @@ func (v *view) result(err error) error {
 	if err == nil && v.damage == nil {
 		return nil
 	}
-	if failure := v.store.disk.failure(); failure != nil {
+	if failure := v.store.db.Err(); failure != nil {
 		return failure // the files that it could not read were never written
 	}
 	name := v.store.catalog.describe(v.queue)
 	if err != nil {
-		return fmt.Errorf("read %s: %w", name, v.store.explain(err))
+		return fmt.Errorf("read %s: %w", name, v.store.db.Explain(err))
 	}
 	skipped := v.damage.Skipped
 	v.damage.Cost = fmt.Sprintf("%s of %s, from sequence %d to %d",

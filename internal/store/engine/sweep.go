@@ -1,4 +1,4 @@
-package store
+package engine
 
 import (
 	"context"
@@ -27,7 +27,7 @@ const (
 // or rewrites those that have become mostly dead. Its timer runs only while
 // there are deletions to look into.
 type sweeper struct {
-	store       *Store
+	db          *DB
 	ctx         context.Context
 	cancel      context.CancelFunc
 	pausedUntil atomic.Int64 // epoch nanoseconds
@@ -38,13 +38,15 @@ type sweeper struct {
 	timer   *time.Timer // not nil while a check is scheduled or under way
 }
 
-func (w *sweeper) init(s *Store) {
-	w.store = s
+func (w *sweeper) init(db *DB) {
+	w.db = db
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 }
 
-// note counts deleted bytes, and returns how many await a sweep.
-func (w *sweeper) note(freed int64) int64 {
+// NoteDeleted counts deleted bytes, whose disk space is then given back in time. It returns how many
+// await that. A caller that stores the number and notes it after a restart loses none.
+func (db *DB) NoteDeleted(freed int64) int64 {
+	w := &db.sweeper
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if freed > 0 {
@@ -62,10 +64,10 @@ func (w *sweeper) scheduleLocked() {
 }
 
 func (w *sweeper) check() {
-	if w.store.acquire() != nil {
+	if err := w.db.Acquire(); err != nil {
 		return
 	}
-	defer w.store.users.Done()
+	defer w.db.Release()
 	w.mu.Lock()
 	garbage, busy := w.garbage, w.busy
 	w.busy = false
@@ -73,8 +75,8 @@ func (w *sweeper) check() {
 
 	var swept bool
 	paused := w.paused()
-	if db := w.store.db.Load(); !paused && w.worthSweeping(db.Metrics(), garbage, busy) {
-		swept = db.Compact(w.ctx, []byte{0}, []byte{keysEnd}, true) == nil
+	if db := w.db.Pebble(); !paused && w.worthSweeping(db.Metrics(), garbage, busy) {
+		swept = db.Compact(w.ctx, []byte{0}, []byte{0xff}, true) == nil
 		paused = !swept
 		if paused {
 			w.pause()
@@ -95,7 +97,7 @@ func (w *sweeper) check() {
 func (w *sweeper) worthSweeping(m *pebble.Metrics, garbage int64, busy bool) bool {
 	files := int64(m.Table.Local.LiveSize + m.BlobFiles.LiveSize)
 	switch {
-	case w.store.Full() != nil:
+	case w.db.opts.DiskFull():
 		return garbage > 0
 	case files < int64(m.MemTable.Size): // too little to be worth cutting a memtable short
 		return false

@@ -1,4 +1,4 @@
-package store
+package engine
 
 import (
 	"errors"
@@ -7,20 +7,18 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/record"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/amqd/amqd/internal/store/fileutil"
 )
 
 // Pebble takes damage anywhere in its manifest for a torn tail. It then opens as
 // of that point and deletes every later table, without a word. To tell the two
 // apart, syncedFile records how much of the manifest has been synced.
-const (
-	manifestPrefix = "MANIFEST-"
-	syncedFile     = "SYNCED"
-)
+const syncedFile = "SYNCED"
 
 // A manifestFile keeps syncedFile up to date.
 type manifestFile struct {
@@ -50,7 +48,7 @@ func syncedLine(manifest string, length int64) string {
 
 // syncedLength returns 0 if syncedFile is absent, torn or about another manifest.
 func syncedLength(disk vfs.FS, manifest string) (int64, error) {
-	text, err := readSmallFile(disk, disk.PathJoin(disk.PathDir(manifest), syncedFile))
+	text, err := fileutil.ReadSmall(disk, disk.PathJoin(disk.PathDir(manifest), syncedFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return 0, err
 	}
@@ -62,9 +60,9 @@ func syncedLength(disk vfs.FS, manifest string) (int64, error) {
 	return 0, nil
 }
 
-// checkManifest refuses a store whose list of tables is damaged or gone. It
+// CheckManifest refuses a store whose list of tables is damaged or gone. It
 // reports whether Pebble has yet to finish creating the store.
-func checkManifest(disk vfs.FS, dir string) (fresh bool, err error) {
+func CheckManifest(disk vfs.FS, dir string) (fresh bool, err error) {
 	names, err := disk.List(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return true, nil
@@ -76,8 +74,8 @@ func checkManifest(disk vfs.FS, dir string) (fresh bool, err error) {
 		return false, err
 	}
 	fresh = !found.Exists || found.FormatMajorVersion < pebbleFormat
-	if fresh && slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, tableSuffix) }) {
-		return false, &DamageError{File: dir, Cost: wholeStore, cause: errors.New("it has tables but lacks a marker file")}
+	if fresh && slices.ContainsFunc(names, IsTable) {
+		return false, &DamageError{File: dir, Cost: WholeStore, Cause: errors.New("it has tables but lacks a marker file")}
 	}
 	if !found.Exists {
 		return true, nil
@@ -92,7 +90,7 @@ func readManifest(disk vfs.FS, path string) error {
 	}
 	f, err := disk.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return &DamageError{File: path, Cost: wholeStore, cause: err}
+		return &DamageError{File: path, Cost: WholeStore, Cause: err}
 	} else if err != nil {
 		return err
 	}
@@ -105,7 +103,7 @@ func readManifest(disk vfs.FS, path string) error {
 		}
 		if errors.Is(err, io.EOF) || record.IsInvalidRecord(err) {
 			cause := fmt.Errorf("only %d of its %d synced bytes can be read", offset, synced)
-			return &DamageError{File: path, Cost: wholeStore, cause: cause}
+			return &DamageError{File: path, Cost: WholeStore, Cause: cause}
 		} else if err != nil {
 			return err
 		}

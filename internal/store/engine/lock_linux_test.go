@@ -1,4 +1,4 @@
-package store
+package engine
 
 import (
 	"errors"
@@ -10,7 +10,9 @@ import (
 
 // As when an NFS lease runs out, the file stays and its lock passes to another owner.
 func TestLockThatPassedToAnotherIsLost(t *testing.T) {
-	lock, _ := lockAndOpen(t, t.TempDir())
+	lock, err := TryLock(SystemDisk, t.TempDir())
+	check(t, err)
+	defer lock.Close()
 	other, err := os.OpenFile(lock.path, os.O_WRONLY, 0)
 	check(t, err)
 	defer other.Close()

@@ -1,4 +1,4 @@
-package store
+package engine
 
 import (
 	"errors"
@@ -10,11 +10,8 @@ import (
 
 const logCategory vfs.DiskWriteCategory = "pebble-wal"
 
-const (
-	logSuffix = ".log"
-	// logBlock is what the address, offset and length of a direct write must be a multiple of.
-	logBlock = 4 << 10
-)
+// logBlock is what the address, offset and length of a direct write must be a multiple of.
+const logBlock = 4 << 10
 
 // A logFile is a write-ahead log that holds what it is given until a sync. Where it
 // can, it then writes past the page cache, which halves the sync's time and CPU.

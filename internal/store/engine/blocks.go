@@ -1,4 +1,4 @@
-package store
+package engine
 
 import (
 	"cmp"
@@ -9,18 +9,14 @@ import (
 	"io"
 	"io/fs"
 	"strings"
-	"syscall"
 
 	crdberrors "github.com/cockroachdb/errors"
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/sstable/block"
 	"github.com/cockroachdb/pebble/v2/vfs"
-)
 
-const (
-	tableSuffix   = ".sst"
-	optionsPrefix = "OPTIONS-"
+	"github.com/amqd/amqd/internal/store/fileutil"
 )
 
 // openChecked opens a file for Pebble to read.
@@ -76,12 +72,12 @@ func (f *blockFile) ReadAt(p []byte, offset int64) (int, error) {
 	switch {
 	case err == nil:
 		return len(p), nil
-	case !errors.Is(err, errChecksum) && !errors.Is(err, io.EOF) && !isUnreadable(err):
+	case !errors.Is(err, errChecksum) && !errors.Is(err, io.EOF) && !fileutil.IsUnreadable(err):
 		return 0, err
 	}
 	cause := errors.New(fmt.Sprintf("the %d bytes from byte %d on cannot be read: ", len(p), offset) + err.Error())
 	if strings.HasSuffix(f.path, blobSuffix) {
-		return 0, &DamageError{File: f.path, Cost: blobCost, cause: cause}
+		return 0, &DamageError{File: f.path, Cost: blobCost, Cause: cause}
 	}
 	return 0, crdberrors.Mark(cause, pebble.ErrCorruption) // Pebble adds which keys the table holds
 }
@@ -100,14 +96,8 @@ func (f *blockFile) readBlock(from vfs.File, p []byte, offset int64) error {
 	return nil
 }
 
-// isUnreadable reports whether the disk has failed to read what it has: a bad
-// sector, or a wrong checksum of the file system's own.
-func isUnreadable(err error) bool {
-	return errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EBADMSG)
-}
-
-// checkFile reads every block of a table or a blob file. It returns a [*DamageError] for damage.
-func checkFile(disk vfs.FS, path string) error {
+// CheckFile reads every block of a table or a blob file. It returns a [*DamageError] for damage.
+func CheckFile(disk vfs.FS, path string) error {
 	if strings.HasSuffix(path, blobSuffix) {
 		return checkBlob(disk, path, true)
 	}
@@ -115,7 +105,7 @@ func checkFile(disk vfs.FS, path string) error {
 	if _, failed := errors.AsType[*fs.PathError](err); err == nil || failed && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return &DamageError{File: path, Cost: "the keys and small messages that it holds", cause: err}
+	return &DamageError{File: path, Cost: "the keys and small messages that it holds", Cause: err}
 }
 
 func readTable(disk vfs.FS, path string) error {
@@ -134,18 +124,4 @@ func readTable(disk vfs.FS, path string) error {
 		return errors.Join(err, f.Close())
 	}
 	return errors.Join(r.ValidateBlockChecksums(), r.Close())
-}
-
-// filesInUse returns the names of the tables and blob files that hold the store's data.
-func filesInUse(db *pebble.DB) (names []string) {
-	version := db.DebugCurrentVersion()
-	for _, level := range version.Levels {
-		for table := range level.All() {
-			names = append(names, table.TableBacking.DiskFileNum.String()+tableSuffix)
-		}
-	}
-	for file := range version.BlobFiles.All() {
-		names = append(names, file.Physical.FileNum.String()+blobSuffix)
-	}
-	return names
 }

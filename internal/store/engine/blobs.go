@@ -1,4 +1,4 @@
-package store
+package engine
 
 import (
 	"context"
@@ -15,23 +15,21 @@ import (
 )
 
 // Pebble panics, often on a goroutine of its own, if a blob file is missing, has
-// a damaged footer, or has a damaged block when it is rewritten. So the store
+// a damaged footer, or has a damaged block when it is rewritten. So the engine
 // looks first.
-const (
-	blobSuffix = ".blob"
-	blobCost   = "some message bodies"
-)
+
+const blobCost = "some message bodies"
 
 // checkBlobsExist refuses a store that lacks a blob file, as Pebble does for a table.
-func (s *Store) checkBlobsExist(db *pebble.DB) error {
-	names, err := s.opts.FS.List(s.path())
+func (db *DB) checkBlobsExist() error {
+	names, err := db.opts.FS.List(db.Path())
 	if err != nil {
 		return err
 	}
 	slices.Sort(names)
-	for _, name := range filesInUse(db) {
+	for _, name := range db.FilesInUse() {
 		if _, found := slices.BinarySearch(names, name); !found {
-			return &DamageError{File: s.opts.FS.PathJoin(s.path(), name), Cost: "the message bodies that it held", cause: fs.ErrNotExist}
+			return &DamageError{File: db.opts.FS.PathJoin(db.Path(), name), Cost: "the message bodies that it held", Cause: fs.ErrNotExist}
 		}
 	}
 	return nil
@@ -42,7 +40,7 @@ func (s *Store) checkBlobsExist(db *pebble.DB) error {
 func checkBlob(disk vfs.FS, path string, everyBlock bool) error {
 	err := readBlob(disk, path, everyBlock)
 	if pebble.IsCorruptionError(err) || errors.Is(err, fs.ErrNotExist) {
-		return &DamageError{File: path, Cost: blobCost, cause: errors.New(err.Error())}
+		return &DamageError{File: path, Cost: blobCost, Cause: errors.New(err.Error())}
 	}
 	return err
 }

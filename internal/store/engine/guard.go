@@ -1,4 +1,4 @@
-package store
+package engine
 
 import (
 	"errors"
@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/amqd/amqd/internal/store/fileutil"
 )
 
 var errCompactionsStopped = errors.New("compactions are stopped")
@@ -20,7 +22,7 @@ var errCompactionsStopped = errors.New("compactions are stopped")
 // while writers and Open wait. So the guard records the first error, and from then
 // on every change is discarded and reported to Pebble as a success. The disk
 // stays as a crash at that moment would have left it, Pebble closes normally, and
-// the next Open recovers. Whoever writes must therefore call failure afterwards.
+// the next Open recovers. Whoever writes must therefore call [DB.Err] afterwards.
 //
 // The tables that a compaction writes are the exception: Pebble can abandon
 // those, so it gets their errors. Its blob writer panics on a failed sync. Nor
@@ -114,7 +116,7 @@ func (g *guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, e
 	f := g.open(category, func() (vfs.File, error) { return g.FS.Create(name, category) })
 	if g.durable && strings.HasPrefix(g.PathBase(name), manifestPrefix) {
 		// Pebble points a marker at the manifest before it syncs either's name.
-		_ = g.attempt(func() error { return syncDirectory(g.FS, g.folder) })
+		_ = g.attempt(func() error { return fileutil.SyncDirectory(g.FS, g.folder) })
 		return &manifestFile{guardedFile: f, path: name}, nil
 	}
 	return f, nil
@@ -256,6 +258,9 @@ func (g *guard) allowRewrite(blob string) error {
 func (g *guard) stopCompactions()         { g.stopped.Store(true) }
 func (g *guard) compactionsStopped() bool { return g.stopped.Load() }
 
+// compactionCheckBytes is how much a compaction writes between looks at the free space.
+const compactionCheckBytes = 1 << 20
+
 // A compactionFile lets Close, or a disk that is nearly full, cut a long compaction short.
 type compactionFile struct {
 	vfs.File
@@ -268,7 +273,7 @@ func (f *compactionFile) Write(p []byte) (int, error) {
 		return 0, errCompactionsStopped
 	}
 	f.unchecked += len(p)
-	if f.unchecked >= spaceCheckBytes {
+	if f.unchecked >= compactionCheckBytes {
 		f.unchecked = 0
 		if err := f.guard.canSpare(int64(len(p))); err != nil {
 			return 0, err

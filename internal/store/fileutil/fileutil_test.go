@@ -1,4 +1,4 @@
-package cli
+package fileutil
 
 import (
 	"errors"
@@ -7,11 +7,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-func TestBackupsNameSurvivesAPowerCut(t *testing.T) {
+func TestRenameSurvivesAPowerCut(t *testing.T) {
 	disk := vfs.NewCrashableMem()
 	draft, err := disk.Create("/draft", vfs.WriteCategoryUnspecified)
 	if err == nil {
-		err = errors.Join(draft.Sync(), draft.Close(), renameDurably(disk, "/draft", "/backup"))
+		err = errors.Join(draft.Sync(), draft.Close(), Rename(disk, "/draft", "/backup"))
 	}
 	if err != nil {
 		t.Fatal(err)
