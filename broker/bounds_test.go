@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -16,11 +16,11 @@ var temporaries = flag.Int("temporaries", 5000, "how many queues TestTemporaryQu
 func TestRetainedMessagesNeverHoldProducersBack(t *testing.T) {
 	const limit = 64 << 10
 	for _, c := range []struct{ count, topics int }{{count: 1000, topics: 1}, {count: 1, topics: 200}} {
-		policy := broker.DefaultPolicy()
-		policy.Retain.Count = c.count
-		r := newRig(t, broker.Options{
-			Limits: broker.Limits{Memory: limit, FailIfNoSpace: true},
-			Rules:  []broker.Rule{{Pattern: openwire.Topic(">"), Policy: policy}},
+		chosen := policy.Default()
+		chosen.Retain.Count = c.count
+		r := newRig(t, policy.Set{
+			Limits: policy.Limits{Memory: limit, FailIfNoSpace: true},
+			Rules:  []policy.Rule{{Pattern: openwire.Topic(">"), Policy: chosen}},
 		}, nil)
 		p := r.connect()
 		for i := range 200 {
@@ -35,7 +35,7 @@ func TestRetainedMessagesNeverHoldProducersBack(t *testing.T) {
 }
 
 func TestLongGroupIDsAreForgottenSooner(t *testing.T) {
-	p := newRig(t, broker.Options{}, nil).connect()
+	p := newRig(t, policy.Set{}, nil).connect()
 	consumer := p.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: 10})
 	padding := strings.Repeat("x", 32_000)
 	isNew := func(group int) bool {
@@ -56,7 +56,7 @@ func TestLongGroupIDsAreForgottenSooner(t *testing.T) {
 
 func TestTemporaryQueuesLeaveNoMemoryBehind(t *testing.T) {
 	const perConnection, slack = 1000, 256 << 10 // the slack is less than the queues of one connection take
-	r := newRig(t, broker.Options{}, nil)
+	r := newRig(t, policy.Set{}, nil)
 	churn := func(connections int) (heap int64) {
 		for range connections {
 			p := r.connect()

@@ -28,16 +28,38 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker/internal/budget"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/throttle"
 	"github.com/amqd/amqd/openwire"
 )
 
+// Options configure a Broker. The zero value is a broker in memory, with Classic's behaviour.
+type Options struct {
+	policy.Set
+	// Audit, if set, is told of changes and refusals. It runs under the broker's locks, and must not block.
+	Audit   func(AuditRecord)
+	Logger  logrus.FieldLogger
+	Storage Storage
+	// Describe, if set, supplies what only the program knows for the statistics answers:
+	// dataDirectory, and the listeners' URLs by protocol.
+	Describe func() map[string]string
+}
+
+// Storage is where a broker keeps messages outside memory. The zero value keeps none.
+type Storage struct {
+	Store *store.Store
+	// Committer writes to Store; nil means Store itself.
+	Committer store.Committer
+	// Spill takes the non-persistent messages that leave memory, like Classic's temp store.
+	Spill *store.Store
+}
+
 // A Broker is the set of destinations and the clients that use them.
 type Broker struct {
 	opts          Options
 	log           logrus.FieldLogger
-	rules         rules
+	rules         *policy.Table
 	routes        routes
 	listeners     []Listener // fixed once started
 	storage       Storage
@@ -116,7 +138,7 @@ func New(opts Options) (*Broker, error) {
 		opts:              opts,
 		log:               opts.Logger,
 		storage:           opts.Storage,
-		rules:             newRules(opts.Rules),
+		rules:             policy.NewTable(opts.Rules),
 		routes:            routes,
 		counted:           newDestinationCounts(opts.Rules),
 		producer:          openwire.ProducerID{ConnectionID: openwire.ConnectionID(uniqueID())},
@@ -135,7 +157,7 @@ func New(opts Options) (*Broker, error) {
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	b.done = b.ctx.Done()
 	b.spillPins = sync.OnceValue(b.createSpillPins)
-	b.noDestination = &destination{policy: &Policy{}, targets: &noRouteTargets}
+	b.noDestination = &destination{policy: &policy.Policy{}, targets: &noRouteTargets}
 	return b, nil
 }
 
@@ -306,33 +328,23 @@ func stopTimer(timer *time.Timer) {
 	}
 }
 
-// RecoveredBranches says what becomes of the prepared XA branches that a start finds in the store.
-type RecoveredBranches uint8
-
-// The choices for a recovered branch.
-const (
-	KeepBranches RecoveredBranches = iota // for their transaction manager
-	CommitBranches
-	RollBackBranches
-)
-
 // purgeRecovered applies Options.DeleteOnStart and Options.RecoveredBranches.
 func (b *Broker) purgeRecovered(work *Deferred) {
 	switch {
 	case b.opts.DeleteOnStart:
-		b.endBranches(work, RollBackBranches)
+		b.endBranches(work, policy.RollBackBranches)
 		b.deleteEverything(work)
-	case b.opts.RecoveredBranches != KeepBranches:
+	case b.opts.RecoveredBranches != policy.KeepBranches:
 		b.endBranches(work, b.opts.RecoveredBranches)
 	}
 }
 
-func (b *Broker) endBranches(work *Deferred, how RecoveredBranches) {
+func (b *Broker) endBranches(work *Deferred, how policy.RecoveredBranches) {
 	ignoreResult := func(*Deferred, error) {} // a failed write fails the broker
 	for _, xid := range b.Prepared() {
 		tx := b.branch(xid)
 		tx.mu.Lock()
-		if how == CommitBranches {
+		if how == policy.CommitBranches {
 			b.log.WithField("branch", xid).Warn("committing a prepared XA branch, as the settings ask")
 			ch := &change{b: b}
 			tx.unprepareLocked(&ch.batch)

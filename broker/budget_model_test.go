@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
 )
@@ -85,9 +86,9 @@ func TestBudgetsEqualWhatIsHeld(t *testing.T) {
 
 func newBudgetModel(t *testing.T, seed uint64) *budgetModel {
 	m := &budgetModel{t: t, random: rand.New(rand.NewPCG(seed, 2))}
-	opts := broker.Options{
-		Limits:        broker.Limits{Memory: []int64{16 << 10, 256 << 10, 2 << 20}[seed%3]},
-		VirtualTopics: []broker.VirtualTopic{broker.DefaultVirtualTopic()},
+	opts := policy.Set{
+		Limits:        policy.Limits{Memory: []int64{16 << 10, 256 << 10, 2 << 20}[seed%3]},
+		VirtualTopics: []policy.VirtualTopic{policy.DefaultVirtualTopic()},
 	}
 	for _, b := range [][2]openwire.Destination{
 		{workQueue, workQueue}, {deadQueue, {}},

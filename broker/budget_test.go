@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
@@ -30,12 +31,12 @@ type load struct {
 	peak int64
 }
 
-func withLoad(t *testing.T, opts broker.Options, run func(t *testing.T, l *load)) {
+func withLoad(t *testing.T, opts policy.Set, run func(t *testing.T, l *load)) {
 	synctest.Test(t, func(t *testing.T) { run(t, &load{peer: newRig(t, opts, storetest.NewDisk()).connect()}) })
 }
 
-func memoryLimit(bytes int64) broker.Options {
-	return broker.Options{Limits: broker.Limits{Memory: bytes}}
+func memoryLimit(bytes int64) policy.Set {
+	return policy.Set{Limits: policy.Limits{Memory: bytes}}
 }
 
 func (l *load) sized(to openwire.Destination, size int, persistent bool) *openwire.Message {
@@ -171,7 +172,7 @@ func TestPlacesCountAgainstMemory(t *testing.T) {
 }
 
 func TestPersistentSendWaitsForASubscriberThatCannotSpill(t *testing.T) {
-	opts := broker.Options{Limits: broker.Limits{Memory: mib, FailIfNoSpace: true}, Rules: []broker.Rule{{Pattern: newsTopic, Policy: unspilled.Policy}}}
+	opts := policy.Set{Limits: policy.Limits{Memory: mib, FailIfNoSpace: true}, Rules: []policy.Rule{{Pattern: newsTopic, Policy: unspilled.Policy}}}
 	withLoad(t, opts, func(t *testing.T, l *load) {
 		l.subscribe(openwire.ConsumerInfo{Destination: newsTopic, PrefetchSize: 1})
 		var err error
@@ -207,7 +208,7 @@ func TestExpiredBacklogIsMovedInBatches(t *testing.T) {
 }
 
 func TestExpirySweepDoesNotReadWhatConsumersHold(t *testing.T) {
-	withLoad(t, broker.Options{}, func(t *testing.T, l *load) {
+	withLoad(t, policy.Set{}, func(t *testing.T, l *load) {
 		expiring := func(size int) {
 			m := l.sized(workQueue, size, true)
 			m.Expiration = time.Now().Add(time.Second).UnixMilli()
@@ -230,7 +231,7 @@ func TestExpirySweepDoesNotReadWhatConsumersHold(t *testing.T) {
 }
 
 func TestDeadLetterOutlivesTheQueueThatItCameFrom(t *testing.T) {
-	withLoad(t, broker.Options{}, func(t *testing.T, l *load) {
+	withLoad(t, policy.Set{}, func(t *testing.T, l *load) {
 		l.fill(workQueue, 1, 100*kib, true)
 		id := l.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: 1})
 		l.ack(id, openwire.AckPoison, l.read(l.peer)[0].Message, nil)
@@ -291,7 +292,7 @@ func TestNoWritePassesTheReserve(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				disk := storetest.NewDisk()
 				disk.SetCapacity(capacity)
-				l := &load{peer: newRig(t, broker.Options{Limits: broker.Limits{Memory: mib, FailIfNoSpace: true}}, disk).connect()}
+				l := &load{peer: newRig(t, policy.Set{Limits: policy.Limits{Memory: mib, FailIfNoSpace: true}}, disk).connect()}
 				confirmed := l.fillDisk(func() *openwire.Message {
 					m := l.sized(workQueue, c.size, true)
 					c.prepare(m)
@@ -311,7 +312,7 @@ func TestNoWritePassesTheReserve(t *testing.T) {
 }
 
 func TestExpiredBacklogDrainsFromADiskThatSomethingElseFilled(t *testing.T) {
-	withLoad(t, broker.Options{}, func(t *testing.T, l *load) {
+	withLoad(t, policy.Set{}, func(t *testing.T, l *load) {
 		r := l.r
 		r.disk.SetCapacity(64 * mib)
 		for n := range 600 {
@@ -356,7 +357,7 @@ func TestLargeFramesTakeTurns(t *testing.T) {
 }
 
 func TestEveryWayInRefusesWhatCannotBeDelivered(t *testing.T) {
-	withLoad(t, broker.Options{Limits: broker.Limits{FrameSize: mib}}, func(t *testing.T, l *load) {
+	withLoad(t, policy.Set{Limits: policy.Limits{FrameSize: mib}}, func(t *testing.T, l *load) {
 		large := func() *openwire.Message { return l.sized(workQueue, mib-600, true) }
 		encoded, err := openwire.AppendMessage(nil, large())
 		l.r.check(err)
@@ -380,9 +381,9 @@ func TestEveryWayInRefusesWhatCannotBeDelivered(t *testing.T) {
 }
 
 func TestRetroactiveSubscribersShareWhatATopicRetains(t *testing.T) {
-	policy := broker.DefaultPolicy()
-	policy.Retain.Count = 10
-	opts := broker.Options{Limits: broker.Limits{Memory: 64 * mib}, Rules: []broker.Rule{{Pattern: newsTopic, Policy: policy}}}
+	chosen := policy.Default()
+	chosen.Retain.Count = 10
+	opts := policy.Set{Limits: policy.Limits{Memory: 64 * mib}, Rules: []policy.Rule{{Pattern: newsTopic, Policy: chosen}}}
 	withLoad(t, opts, func(t *testing.T, l *load) {
 		l.fill(newsTopic, 10, 100*kib, false)
 		for range 100 {
@@ -408,7 +409,7 @@ func TestMessageGroupsCountAgainstMemory(t *testing.T) {
 }
 
 func TestFullDiskTakesOnlyAFewMoreDestinations(t *testing.T) {
-	withLoad(t, broker.Options{}, func(t *testing.T, l *load) {
+	withLoad(t, policy.Set{}, func(t *testing.T, l *load) {
 		l.r.disk.SetCapacity(16 * mib)
 		l.fillDisk(func() *openwire.Message { return l.sized(workQueue, 50*kib, true) })
 		var err error
@@ -477,9 +478,9 @@ func TestClientsThatDoNotReadAreDroppedOnceOthersWait(t *testing.T) {
 }
 
 func TestHeldSendsDoNotKeepOtherFramesWaiting(t *testing.T) {
-	policy := broker.DefaultPolicy()
-	policy.StoreLimit = 1
-	opts := broker.Options{Limits: broker.Limits{Memory: mib}, Rules: []broker.Rule{{Pattern: workQueue, Policy: policy}}}
+	chosen := policy.Default()
+	chosen.StoreLimit = 1
+	opts := policy.Set{Limits: policy.Limits{Memory: mib}, Rules: []policy.Rule{{Pattern: workQueue, Policy: chosen}}}
 	withLoad(t, opts, func(t *testing.T, l *load) {
 		const senders, size = 12, 4 * mib
 		sent := make(chan error, senders)
@@ -573,11 +574,11 @@ func TestLargeReadsTakeTurns(t *testing.T) {
 }
 
 func TestHeldSendsDoNotSlowOtherQueues(t *testing.T) {
-	full := broker.Rule{Pattern: openwire.Queue("full"), Policy: broker.DefaultPolicy()}
+	full := policy.Rule{Pattern: openwire.Queue("full"), Policy: policy.Default()}
 	full.Policy.MemoryLimit = 1
 	synctest.Test(t, func(t *testing.T) {
 		const producers = 200
-		l := &load{peer: newRig(t, broker.Options{Rules: []broker.Rule{full}}, nil).connect()}
+		l := &load{peer: newRig(t, policy.Set{Rules: []policy.Rule{full}}, nil).connect()}
 		for range producers {
 			p := l.r.connect()
 			p.Send(p.message(full.Pattern, nil), func(*broker.Deferred, error) {})

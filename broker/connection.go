@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker/internal/budget"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
@@ -349,7 +350,7 @@ func (c *Connection) producerDestinations(work *Deferred, name openwire.Destinat
 
 // writable returns the members of name, if the user may send to them all.
 func (c *Connection) writable(name openwire.Destination) ([]openwire.Destination, error) {
-	return c.allowMembers("send", Write, name)
+	return c.allowMembers("send", policy.Write, name)
 }
 
 func (c *Connection) producer(id openwire.ProducerID) *producer {

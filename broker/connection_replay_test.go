@@ -4,11 +4,12 @@ import (
 	"testing"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
 func TestSocketLostDuringTheReplayCostsNoRollback(t *testing.T) {
-	withLoad(t, broker.Options{}, func(t *testing.T, l *load) {
+	withLoad(t, policy.Set{}, func(t *testing.T, l *load) {
 		const id = "ID:failover"
 		tx := openwire.LocalTransactionID{ConnectionID: id, Value: 1}
 		numbered := func(n int32) openwire.Header { return openwire.Header{CommandID: n} }

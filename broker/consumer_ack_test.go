@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -45,7 +46,7 @@ func TestTransactedRangeConsumesOnlyWhatWasHandedOver(t *testing.T) {
 		"more than lie between":   {first: 1, last: 3, count: 4, rolledBack: true, left: []int{1, 2, 3, 4, 5}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+			crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 				c, tx := r.client("ann"), crashXID(1)
 				c.put(workQueue, nil, 1, 2, 3, 4, 5)
 				consumer := c.consume(workQueue)
@@ -75,7 +76,7 @@ func TestTransactedRangeMayCountCopiesFromBeforeAFailover(t *testing.T) {
 		"the last may have leapt": {last: 5, count: 6, rolledBack: true, left: []int{1, 2, 3, 4, 5}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+			crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 				c, tx := r.clientWith(openwire.ConnectionInfo{ClientID: "ann", FailoverReconnect: true}), crashXID(1)
 				c.put(workQueue, nil, 1, 2, 3, 4)
 				urgent := c.numbered(workQueue, 5, nil)
@@ -95,7 +96,7 @@ func TestTransactedRangeMayCountCopiesFromBeforeAFailover(t *testing.T) {
 }
 
 func TestCommitWhoseAckWasLostInAFailoverRollsBack(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		c := r.clientWith(openwire.ConnectionInfo{ClientID: "ann", FailoverReconnect: true})
 		local := func(n int64) openwire.TransactionID { return openwire.LocalTransactionID{ConnectionID: c.id, Value: n} }
 		sending, consuming, later := local(1), local(2), local(3)
@@ -112,7 +113,7 @@ func TestCommitWhoseAckWasLostInAFailoverRollsBack(t *testing.T) {
 }
 
 func TestTransactedRangeMayGrow(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		c, tx := r.client("ann"), crashXID(1)
 		c.put(workQueue, nil, 1, 2, 3, 4, 5)
 		consumer := c.consume(workQueue)
@@ -126,7 +127,7 @@ func TestTransactedRangeMayGrow(t *testing.T) {
 }
 
 func TestTransactedRangeWhoseFirstHasGoneRollsBack(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		c, tx := r.client("ann"), crashXID(1)
 		c.put(workQueue, nil, 1, 2, 3, 4)
 		consumer := c.consume(workQueue)
@@ -142,7 +143,7 @@ func TestTransactedRangeWhoseFirstHasGoneRollsBack(t *testing.T) {
 }
 
 func TestRangeNeedNotCountExpiredMessages(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		c, tx := r.client("ann"), crashXID(1)
 		c.put(workQueue, nil, 1)
 		brief := c.numbered(workQueue, 2, nil)
@@ -160,7 +161,7 @@ func TestRangeNeedNotCountExpiredMessages(t *testing.T) {
 }
 
 func TestPoisonRangeSparesWhatWasNotHandedOver(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		c := r.client("ann")
 		c.put(workQueue, nil, 1, 2, 3)
 		consumer := c.consume(workQueue)

@@ -4,13 +4,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
 func TestPullWaitsForRoomInTheOutbox(t *testing.T) {
 	for _, timeoutMillis := range []int64{-1, 10} {
-		crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+		crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 			c, bulk := r.client("ann"), openwire.Queue("bulk")
 			c.put(workQueue, nil, 1)
 			large := c.numbered(bulk, 2, nil)

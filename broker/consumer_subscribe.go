@@ -7,6 +7,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
@@ -70,7 +71,7 @@ func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*open
 	if info.NoLocal && info.Destination.IsTopic() {
 		consumer.filter.notFrom = c.info.ConnectionID
 	}
-	consumer.fixedPrefetch = !info.Browser && !c.b.rules.policy(info.Destination.Members()[0]).PrefetchExtension
+	consumer.fixedPrefetch = !info.Browser && !c.b.rules.Lookup(info.Destination.Members()[0]).PrefetchExtension
 	consumer.credit.Store(consumer.prefetch)
 	return consumer, nil
 }
@@ -89,7 +90,7 @@ func (c *Connection) readable(info *openwire.ConsumerInfo) error {
 		return err
 	}
 	for _, name := range names {
-		if err := c.allow(Read, name); err != nil {
+		if err := c.allow(policy.Read, name); err != nil {
 			return err
 		}
 		if info.Browser && !name.IsQueue() {
@@ -111,7 +112,7 @@ func (c *Connection) readable(info *openwire.ConsumerInfo) error {
 func (c *Connection) mayConsumeTemporary(name openwire.Destination) bool {
 	if !c.opts.Bridge && name.Owner() != c.info.ConnectionID {
 		_, exists := c.b.destinations.Load(name) // or it would be created, under another's name
-		return exists && c.b.rules.policy(name).AllowStealing
+		return exists && c.b.rules.Lookup(name).AllowStealing
 	}
 	if !c.opts.Bridge {
 		return !name.IsWildcard()
@@ -122,7 +123,7 @@ func (c *Connection) mayConsumeTemporary(name openwire.Destination) bool {
 
 // prefetchFor applies the policy's prefetch where the client asks for its own default.
 func (b *Broker) prefetchFor(info *openwire.ConsumerInfo, asked int32) int32 {
-	p := &b.rules.policy(info.Destination.Members()[0]).Prefetch
+	p := &b.rules.Lookup(info.Destination.Members()[0]).Prefetch
 	var limit *int
 	switch {
 	case info.Browser && asked == 500:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -32,7 +33,7 @@ func crashWantError(t *testing.T, err error, mention string) {
 }
 
 func TestOfflineSubscriptionCollectsWhatItSelectsAcrossACrash(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		r.register("ann", crashDurable("prices.*", "n > 1"))
 		r.client("bob").put(crashPrices, nil, 1, 2)
 		r.cutPower()
@@ -56,7 +57,7 @@ func TestChangedSubscriptionStartsEmptyAndStaysChanged(t *testing.T) {
 		"selector": crashDurable("prices.eu", "n > 0"), "topic": crashDurable("prices.>", ""), "noLocal": noLocal,
 	} {
 		t.Run(name, func(t *testing.T) {
-			crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+			crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 				r.register("ann", crashDurable("prices.eu", ""))
 				bob := r.client("bob")
 				bob.put(crashPrices, nil, 1)
@@ -71,7 +72,7 @@ func TestChangedSubscriptionStartsEmptyAndStaysChanged(t *testing.T) {
 }
 
 func TestNoLocalSubscriptionSkipsItsOwnConnectionEvenWithoutAConsumer(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		info := crashDurable("prices.eu", "")
 		info.NoLocal = true
 		ann := r.client("ann")
@@ -85,7 +86,7 @@ func TestNoLocalSubscriptionSkipsItsOwnConnectionEvenWithoutAConsumer(t *testing
 }
 
 func TestUnsubscribeNeedsAnIdleSubscriptionAndFreesItsSpace(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		ann, info := r.client("ann"), crashDurable("prices.eu", "")
 		id := ann.subscribe(info)
 		ann.put(crashPrices, nil, 1)
@@ -107,7 +108,7 @@ func TestUnsubscribeNeedsAnIdleSubscriptionAndFreesItsSpace(t *testing.T) {
 }
 
 func TestSubscriptionIsAbandonedOnlyWhileTheBrokerRuns(t *testing.T) {
-	crashTest(t, broker.Options{AbandonedSubscriptionTimeout: time.Hour}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{AbandonedSubscriptionTimeout: time.Hour}, func(t *testing.T, r *crashRig) {
 		info := crashDurable("prices.eu", "")
 		r.register("ann", info)
 		r.register("bob", info)
@@ -127,7 +128,7 @@ func TestSubscriptionIsAbandonedOnlyWhileTheBrokerRuns(t *testing.T) {
 }
 
 func TestSubscribersShareOneStoredBody(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		const size = 200 << 10
 		subscribers := strings.Fields("a b c d e f g h i j")
 		for _, name := range subscribers {
@@ -152,12 +153,12 @@ func TestSubscribersShareOneStoredBody(t *testing.T) {
 }
 
 func TestPendingLimitEvictsByItsStrategy(t *testing.T) {
-	for eviction, want := range map[broker.Eviction][]int{
-		broker.EvictOldest: {3, 4, 5}, broker.EvictLowestPriority: {2, 4, 5}, broker.EvictSuperseded: {2, 3, 5},
+	for eviction, want := range map[policy.Eviction][]int{
+		policy.EvictOldest: {3, 4, 5}, policy.EvictLowestPriority: {2, 4, 5}, policy.EvictSuperseded: {2, 3, 5},
 	} {
-		policy := broker.DefaultPolicy()
-		policy.PendingLimit = &broker.PendingLimit{Count: 3, Eviction: eviction, Property: "key"}
-		crashTest(t, broker.Options{Rules: []broker.Rule{{Pattern: crashPrices, Policy: policy}}}, func(_ *testing.T, r *crashRig) {
+		chosen := policy.Default()
+		chosen.PendingLimit = &policy.PendingLimit{Count: 3, Eviction: eviction, Property: "key"}
+		crashTest(t, policy.Set{Rules: []policy.Rule{{Pattern: crashPrices, Policy: chosen}}}, func(_ *testing.T, r *crashRig) {
 			ann := r.client("ann")
 			id := ann.subscribe(openwire.ConsumerInfo{Destination: crashPrices, PrefetchSize: 1})
 			for i, key := range []string{"a", "b", "c", "d", "d"} {

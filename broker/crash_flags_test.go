@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -34,7 +35,7 @@ func TestCrashFlagsAllThatWasDispatchedAndLittleMore(t *testing.T) {
 			if durable {
 				info = openwire.ConsumerInfo{Destination: openwire.Topic("orders"), SubscriptionName: "sub"}
 			}
-			opts := crashPolicy(func(p *broker.Policy) { p.Prioritized = prioritized })
+			opts := crashPolicy(func(p *policy.Policy) { p.Prioritized = prioritized })
 			opts.Rules[0].Pattern = info.Destination
 			crashTest(t, opts, func(t *testing.T, r *crashRig) {
 				r.flaggedIn(info) // creates the subscription
@@ -106,7 +107,7 @@ func TestSingleFlagsAreTakenBack(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+			crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 				ann := r.client("ann")
 				for n := range 100 {
 					ann.put(crashOrders, nil, n+1)
@@ -123,7 +124,7 @@ func TestSingleFlagsAreTakenBack(t *testing.T) {
 }
 
 func TestTheMarkShrinksWhenALargePrefetchLeaves(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		ann, bob := r.client("ann"), r.client("bob")
 		for n := range 100 {
 			ann.put(crashOrders, nil, n+1)
@@ -141,7 +142,7 @@ func TestTheMarkShrinksWhenALargePrefetchLeaves(t *testing.T) {
 
 func TestDispatchFromABacklogNeedsFewSyncs(t *testing.T) {
 	for _, selector := range []string{"", "n % 2 = 0"} {
-		crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+		crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 			ann := r.client("ann")
 			for n := range 2000 {
 				ann.put(crashOrders, nil, n+1)

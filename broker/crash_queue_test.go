@@ -6,16 +6,17 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
 
 var crashOrders = openwire.Queue("orders")
 
-func crashPolicy(change func(*broker.Policy)) broker.Options {
-	policy := broker.DefaultPolicy()
-	change(&policy)
-	return broker.Options{Rules: []broker.Rule{{Pattern: crashOrders, Policy: policy}}}
+func crashPolicy(change func(*policy.Policy)) policy.Set {
+	chosen := policy.Default()
+	change(&chosen)
+	return policy.Set{Rules: []policy.Rule{{Pattern: crashOrders, Policy: chosen}}}
 }
 
 // wantQueued expects a new consumer of a queue to get these numbers, negative if redelivered.
@@ -27,7 +28,7 @@ func (r *crashRig) wantQueued(queue openwire.Destination, numbers ...int) []*ope
 }
 
 func TestQueuesComeBackWithPrioritiesAndExpiryTimes(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		ann := r.client("ann")
 		ann.must(ann.AddDestination(&openwire.DestinationInfo{Destination: openwire.Queue("empty")}))
 		for i, priority := range []uint8{1, 9, 4, 9} {
@@ -41,7 +42,7 @@ func TestQueuesComeBackWithPrioritiesAndExpiryTimes(t *testing.T) {
 		}
 		r.wantQueued(crashOrders, 1, 2, 3, 4)
 
-		r.opts.Rules = crashPolicy(func(p *broker.Policy) { p.Prioritized = true }).Rules
+		r.opts.Rules = crashPolicy(func(p *policy.Policy) { p.Prioritized = true }).Rules
 		r.restart()
 		time.Sleep(time.Hour + time.Second)
 		r.wantQueued(openwire.Queue(crashDeadLetters), 1)
@@ -50,9 +51,9 @@ func TestQueuesComeBackWithPrioritiesAndExpiryTimes(t *testing.T) {
 }
 
 func TestCrashFlagsWhatMayHaveBeenDelivered(t *testing.T) {
-	unflagged := crashPolicy(func(p *broker.Policy) { p.FlagRedeliveredAfterCrash = false })
+	unflagged := crashPolicy(func(p *policy.Policy) { p.FlagRedeliveredAfterCrash = false })
 	for name, c := range map[string]struct {
-		opts broker.Options
+		opts policy.Set
 		then func(r *crashRig, ann *crashClient, got []*openwire.Message)
 		want []int
 	}{
@@ -87,7 +88,7 @@ func TestCrashFlagsWhatMayHaveBeenDelivered(t *testing.T) {
 }
 
 func TestNothingIsDispatchedBeforeItsMarkIsStored(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		ann := r.client("ann")
 		ann.put(crashOrders, nil, 1)
 		release := r.hold()
@@ -101,7 +102,7 @@ func TestNothingIsDispatchedBeforeItsMarkIsStored(t *testing.T) {
 }
 
 func TestSendAndDispatchShareOneSync(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		ann := r.client("ann")
 		id := ann.consume(crashOrders)
 		ann.put(crashOrders, nil, 1)
@@ -114,7 +115,7 @@ func TestSendAndDispatchShareOneSync(t *testing.T) {
 }
 
 func TestRepeatedSendIsDroppedForAnHourEvenOnceConsumed(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		ann := r.client("ann")
 		m := ann.numbered(crashOrders, 1, nil)
 		ann.send(new(*m))
@@ -132,7 +133,7 @@ func TestRepeatedSendIsDroppedForAnHourEvenOnceConsumed(t *testing.T) {
 }
 
 func TestSameIDIsNoRepeatElsewhereOrWithTheCheckOff(t *testing.T) {
-	crashTest(t, crashPolicy(func(p *broker.Policy) { p.DetectDuplicates = false }), func(_ *testing.T, r *crashRig) {
+	crashTest(t, crashPolicy(func(p *policy.Policy) { p.DetectDuplicates = false }), func(_ *testing.T, r *crashRig) {
 		ann := r.client("ann")
 		m := ann.numbered(crashOrders, 1, nil)
 		for _, name := range []string{"orders", "orders", "a", "a", "b"} {
@@ -146,7 +147,7 @@ func TestSameIDIsNoRepeatElsewhereOrWithTheCheckOff(t *testing.T) {
 }
 
 func TestFullDiskRefusesSendsUntilConsumersHaveMadeRoom(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		r.disk.SetCapacity(2 << 20)
 		ann := r.client("ann")
 		send := func(n int) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/sirupsen/logrus/hooks/test"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
@@ -34,16 +35,17 @@ func (r *crashRig) hold() (release func()) {
 	}
 }
 
-func newCrashRig(t *testing.T, opts broker.Options, disk *storetest.Disk) *crashRig {
+func newCrashRig(t *testing.T, opts policy.Set, disk *storetest.Disk) *crashRig {
 	r := &crashRig{}
-	opts.Logger, r.log = test.NewNullLogger()
-	r.rig = rig{tb: t, opts: opts, disk: disk}
+	logger, hook := test.NewNullLogger()
+	r.log = hook
+	r.rig = rig{tb: t, opts: broker.Options{Set: opts, Logger: logger}, disk: disk}
 	t.Cleanup(func() { _ = r.shutDown() }) // tests that care stop it themselves
 	return r
 }
 
 // crashTest runs a test beside a started broker.
-func crashTest(t *testing.T, opts broker.Options, run func(t *testing.T, r *crashRig)) {
+func crashTest(t *testing.T, opts policy.Set, run func(t *testing.T, r *crashRig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newCrashRig(t, opts, storetest.NewDisk())
 		r.check(r.boot())

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
@@ -21,7 +22,7 @@ import (
 // rolled back appears, nothing consumed returns, and no transaction is split.
 func TestBrokerKeepsItsPromisesThroughAFaultAtEveryStep(t *testing.T) {
 	storetest.AtEveryStep(t, func(t *testing.T, seed uint64, disk *storetest.Disk, afterwards func() *storetest.Disk) {
-		r, w := newCrashRig(t, broker.Options{}, disk), newCrashWorkload(seed)
+		r, w := newCrashRig(t, policy.Set{}, disk), newCrashWorkload(seed)
 		live := func() error {
 			err := r.boot()
 			if err == nil {

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -50,7 +51,7 @@ func TestLargeTransactionIsAtomicInBoundedMemory(t *testing.T) {
 		"left open":   {end: func(c *crashClient, _ openwire.TransactionID) error { return c.await(c.Sync) }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+			crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 				ann := r.client("ann")
 				tx := ann.begin()
 				for _, n := range all {
@@ -74,7 +75,7 @@ func TestLargeTransactionIsAtomicInBoundedMemory(t *testing.T) {
 }
 
 func TestRefusedSendMakesTheCommitRollBack(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		ann, xid := r.client("ann"), crashXID(1)
 		ann.must(ann.Begin(xid))
 		local := ann.begin()
@@ -100,7 +101,7 @@ func TestPreparedBranchHoldsOnlyItsOwnMessagesAcrossRestarts(t *testing.T) {
 		"forget":   {func(c *crashClient, xid openwire.XATransactionID, done broker.Reply) { c.Forget(xid, done) }, []int{-1, 2, 3}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+			crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 				ann, xid := r.client("ann"), crashXID(1)
 				ann.put(crashOrders, nil, 1, 2)
 				id := ann.consume(crashOrders)
@@ -130,7 +131,7 @@ func TestPreparedBranchHoldsOnlyItsOwnMessagesAcrossRestarts(t *testing.T) {
 }
 
 func TestBranchStepsOutOfOrderAreRefused(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		ann, xid := r.client("ann"), crashXID(1)
 		crashWantCode(t, ann.commit(xid, false), crashUnknownID)
 		crashWantCode(t, ann.rollBack(xid), crashUnknownID)
@@ -153,7 +154,7 @@ func TestBranchStepsOutOfOrderAreRefused(t *testing.T) {
 }
 
 func TestFailoverClientMayReplayAPreparedBranch(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		ann, xid := r.client("ann"), crashXID(1)
 		m := ann.numbered(crashOrders, 1, xid)
 		for range 2 {
@@ -183,7 +184,7 @@ func TestRetryIsNotAnsweredBeforeTheFirstAttemptIsStored(t *testing.T) {
 		"second phase": secondPhase,
 	} {
 		t.Run(name, func(t *testing.T) {
-			crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+			crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 				ann, bob := r.client("ann"), r.client("bob")
 				ann.must(ann.Begin(crashXID(1)))
 				ann.put(crashOrders, crashXID(1), 1)

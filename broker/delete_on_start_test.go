@@ -4,10 +4,11 @@ import (
 	"testing"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 )
 
 func TestFirstDeleteOnStartIsRefusedUntilTheStoreIsEmpty(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		r.client("ann").put(workQueue, nil, 1)
 		r.opts.DeleteOnStart = true
 		for range 2 {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
@@ -15,7 +16,7 @@ import (
 // A destination is a queue or a topic with a plain name.
 type destination struct {
 	name    openwire.Destination
-	policy  *Policy
+	policy  *policy.Policy
 	targets *routeTargets
 	queue   *queue      // nil for a topic
 	topic   topic       // unused for a queue
@@ -49,7 +50,7 @@ func (b *Broker) getOrCreate(work *Deferred, name openwire.Destination, by *Conn
 
 func (b *Broker) create(work *Deferred, info *openwire.DestinationInfo, by *Connection) (*destination, error) {
 	name := info.Destination
-	if err := by.allow(Admin, name); err != nil {
+	if err := by.allow(policy.Admin, name); err != nil {
 		return nil, err
 	}
 	b.mu.Lock()
@@ -62,7 +63,7 @@ func (b *Broker) create(work *Deferred, info *openwire.DestinationInfo, by *Conn
 			name, ErrLimit, limit)
 	}
 	if by != nil { // a dead letter must not be lost to the limit
-		if err := b.counted.admit(name, b.rules.policy(name).MaxDestinations); err != nil {
+		if err := b.counted.admit(name, b.rules.Lookup(name).MaxDestinations); err != nil {
 			return nil, err
 		}
 	}
@@ -83,7 +84,7 @@ func (b *Broker) create(work *Deferred, info *openwire.DestinationInfo, by *Conn
 }
 
 func (b *Broker) newDestination(name openwire.Destination, id store.QueueID) *destination {
-	d := &destination{name: name, policy: b.rules.policy(name), targets: b.routes.from(name)}
+	d := &destination{name: name, policy: b.rules.Lookup(name), targets: b.routes.from(name)}
 	if name.IsQueue() {
 		d.queue = b.newQueue(id, name, d.policy, !name.IsTemporary())
 		d.queue.dest = d
@@ -149,7 +150,7 @@ func (b *Broker) deleteLocked(work *Deferred, d *destination, info *openwire.Des
 // deleteMirrorLocked deletes a queue's mirror topic. It keeps one that has subscriptions,
 // unless the queue is temporary, whose name is never used again.
 func (b *Broker) deleteMirrorLocked(work *Deferred, queue openwire.Destination) {
-	topic, ok := b.destinations.Load(b.routes.mirror.topicOf(queue))
+	topic, ok := b.destinations.Load(b.routes.mirror.TopicOf(queue))
 	if !ok || topic.permanent.Load() {
 		return
 	}
@@ -162,7 +163,7 @@ func (b *Broker) deleteMirrorLocked(work *Deferred, queue openwire.Destination) 
 // belongs to this connection, and goes with it.
 func (c *Connection) AddDestination(info *openwire.DestinationInfo) error {
 	return c.do(func(work *Deferred) error {
-		names, err := c.allowMembers("create", Admin, c.b.normalizeName(info.Destination))
+		names, err := c.allowMembers("create", policy.Admin, c.b.normalizeName(info.Destination))
 		if err != nil {
 			return err
 		}
@@ -276,7 +277,7 @@ type destinationCounts struct {
 	counts map[openwire.Destination]int
 }
 
-func newDestinationCounts(rules []Rule) destinationCounts {
+func newDestinationCounts(rules []policy.Rule) destinationCounts {
 	c := destinationCounts{counts: map[openwire.Destination]int{}}
 	for _, rule := range rules {
 		if limit := rule.Policy.MaxDestinations; limit != nil {
@@ -300,7 +301,7 @@ func (c *destinationCounts) add(name openwire.Destination, n int) {
 }
 
 // admit refuses a new destination whose policy's limit is reached.
-func (c *destinationCounts) admit(name openwire.Destination, limit *MaxDestinations) error {
+func (c *destinationCounts) admit(name openwire.Destination, limit *policy.MaxDestinations) error {
 	if limit == nil || isAdvisory(name) || c.counts[limit.Among] < limit.Count {
 		return nil
 	}
@@ -380,4 +381,18 @@ func joinByDots(name, separator string) string {
 		segments[i] = strings.TrimSpace(segment)
 	}
 	return strings.Join(slices.DeleteFunc(segments, func(segment string) bool { return segment == "" }), ".")
+}
+
+// byKind holds one value for each kind of destination.
+type byKind[T any] [4]T
+
+func (k *byKind[T]) of(name openwire.Destination) *T {
+	i := 0
+	if name.IsTopic() {
+		i++
+	}
+	if name.IsTemporary() {
+		i += 2
+	}
+	return &k[i]
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -14,7 +15,7 @@ func (c *Connection) RemoveDestination(info *openwire.DestinationInfo) error {
 	info.Destination = c.b.normalizeName(info.Destination)
 	return c.do(func(work *Deferred) error {
 		// Check rights first, or a refusal would reveal which destinations exist.
-		if _, err := c.allowMembers("delete", Admin, info.Destination); err != nil {
+		if _, err := c.allowMembers("delete", policy.Admin, info.Destination); err != nil {
 			return err
 		}
 		upTo := c.b.next()

@@ -11,6 +11,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker/internal/budget"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
@@ -22,13 +23,13 @@ type routes struct {
 	virtualTopics   []*virtualTopic
 	bySource        byKind[wildcard.Trie[*composite]]
 	byTarget        byKind[wildcard.Trie[*composite]]
-	mirror          *Mirror
+	mirror          *policy.Mirror
 	keepDestination []*virtualTopic // those with KeepDestination
 	chained         bool            // a message may be forwarded twice
 }
 
 type composite struct {
-	Composite
+	policy.Composite
 	order     int                  // among the composites of the settings
 	selectors []*selector.Selector // one for each target
 }
@@ -137,7 +138,7 @@ func (b *Broker) VirtualSources(name openwire.Destination) (sources []openwire.D
 	}
 	for _, fed := range name.Members() {
 		for _, v := range b.routes.virtualTopics {
-			if topic, ok := v.source(fed); ok {
+			if topic, ok := v.Source(fed); ok {
 				add(topic)
 			}
 		}
@@ -154,7 +155,7 @@ func (b *Broker) VirtualSources(name openwire.Destination) (sources []openwire.D
 // A virtualTopic indexes its queues by the part of their name that follows the
 // subscriber's, so that a send looks only at the queues of its own topic.
 type virtualTopic struct {
-	VirtualTopic
+	policy.VirtualTopic
 	prefixSegments string // the whole segments of Prefix, such as "Consumer.*."
 	literalPrefix  string // what a queue's name must begin with, and no wildcard can stand for
 
@@ -164,7 +165,7 @@ type virtualTopic struct {
 	queues wildcard.Trie[*destination]
 }
 
-func newVirtualTopic(v VirtualTopic) *virtualTopic {
+func newVirtualTopic(v policy.VirtualTopic) *virtualTopic {
 	literalPrefix, _, hasWildcard := strings.Cut(v.Prefix, ".*")
 	if !hasWildcard || strings.HasPrefix(literalPrefix, "*") {
 		literalPrefix = ""
@@ -216,14 +217,6 @@ func (v *virtualTopic) queuesOf(topic string) (found []*destination) {
 	defer v.mu.RUnlock()
 	v.queues.Overlapping(v.Prefix[len(v.prefixSegments):]+topic+v.Postfix, func(d *destination) { found = append(found, d) })
 	return found
-}
-
-// source returns the topic that a queue's name subscribes to.
-func (v VirtualTopic) source(queue openwire.Destination) (openwire.Destination, bool) {
-	segments := strings.SplitN(queue.Name, ".", strings.Count(v.Prefix, ".")+1)
-	topic, ok := strings.CutSuffix(segments[len(segments)-1], v.Postfix)
-	return openwire.Topic(topic), ok && queue.Kind == openwire.KindQueue &&
-		wildcard.Covers(v.Pattern, topic) && wildcard.Covers(v.Prefix+topic+v.Postfix, queue.Name)
 }
 
 // A queue whose selectors outgrow these bounds wants every message instead, which loses none.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -17,15 +18,15 @@ var (
 	virtualQueue = openwire.Queue("Consumer.a.VirtualTopic.news")
 )
 
-func withVirtualTopic(change func(*broker.VirtualTopic)) broker.Options {
-	v := broker.DefaultVirtualTopic()
+func withVirtualTopic(change func(*policy.VirtualTopic)) policy.Set {
+	v := policy.DefaultVirtualTopic()
 	change(&v)
-	return broker.Options{VirtualTopics: []broker.VirtualTopic{v}}
+	return policy.Set{VirtualTopics: []policy.VirtualTopic{v}}
 }
 
-func cachingSelectors() broker.Options {
-	opts := withVirtualTopic(func(v *broker.VirtualTopic) { v.SelectorAware = true })
-	opts.SelectorCache = &broker.SelectorCache{}
+func cachingSelectors() policy.Set {
+	opts := withVirtualTopic(func(v *policy.VirtualTopic) { v.SelectorAware = true })
+	opts.SelectorCache = &policy.SelectorCache{}
 	return opts
 }
 
@@ -68,10 +69,10 @@ func TestQueueWithTooManySelectorsWantsEverything(t *testing.T) {
 
 func TestFullQueueIsSkippedOnlyWhenItWouldRefuse(t *testing.T) {
 	for _, timeout := range []time.Duration{0, time.Minute} {
-		opts := withVirtualTopic(func(v *broker.VirtualTopic) { v.SkipFull = true })
-		small, large := broker.DefaultPolicy(), openwire.Queue("Consumer.b.VirtualTopic.news")
+		opts := withVirtualTopic(func(v *policy.VirtualTopic) { v.SkipFull = true })
+		small, large := policy.Default(), openwire.Queue("Consumer.b.VirtualTopic.news")
 		small.StoreLimit, small.FailIfNoSpaceAfter = 1, timeout
-		opts.Rules, opts.Destinations = []broker.Rule{{Pattern: virtualQueue, Policy: small}}, []openwire.Destination{virtualQueue, large}
+		opts.Rules, opts.Destinations = []policy.Rule{{Pattern: virtualQueue, Policy: small}}, []openwire.Destination{virtualQueue, large}
 		crashTest(t, opts, func(t *testing.T, r *crashRig) {
 			c := r.client("ann")
 			c.put(virtualNews, nil, 1)
@@ -97,7 +98,7 @@ func TestFullQueueIsSkippedOnlyWhenItWouldRefuse(t *testing.T) {
 }
 
 func TestKeptDestinationIsSeenOnDiskAndLeavesDeadLettersTheirQueue(t *testing.T) {
-	opts := withVirtualTopic(func(v *broker.VirtualTopic) { v.KeepDestination = true })
+	opts := withVirtualTopic(func(v *policy.VirtualTopic) { v.KeepDestination = true })
 	opts.Destinations = []openwire.Destination{virtualQueue}
 	crashTest(t, opts, func(t *testing.T, r *crashRig) {
 		r.client("bob").put(virtualNews, nil, 1)
@@ -117,9 +118,9 @@ func TestKeptDestinationIsSeenOnDiskAndLeavesDeadLettersTheirQueue(t *testing.T)
 
 // The topic is not the first destination of these sends.
 func TestStrictOrderHoldsBehindAComposite(t *testing.T) {
-	strict := broker.DefaultPolicy()
+	strict := policy.Default()
 	strict.StrictOrder = true
-	r := newRig(t, broker.Options{Rules: []broker.Rule{{Pattern: openwire.Topic(">"), Policy: strict}}}, nil)
+	r := newRig(t, policy.Set{Rules: []policy.Rule{{Pattern: openwire.Topic(">"), Policy: strict}}}, nil)
 	subscriber := r.connect()
 	for range 50 {
 		subscriber.subscribe(openwire.ConsumerInfo{Destination: openwire.Topic("news"), PrefetchSize: 10_000})
@@ -147,7 +148,7 @@ func TestStrictOrderHoldsBehindAComposite(t *testing.T) {
 }
 
 func TestRetainRequestWithoutABodyClearsTheLast(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		c := r.client("ann")
 		retroactive := openwire.ConsumerInfo{Destination: crashPrices, Retroactive: true, PrefetchSize: 10}
 		properties := map[string]any{"n": int32(1), "ActiveMQ.Retain": true}
@@ -161,7 +162,7 @@ func TestRetainRequestWithoutABodyClearsTheLast(t *testing.T) {
 }
 
 func TestPathSeparatorSparesTheKindsInAList(t *testing.T) {
-	crashTest(t, broker.Options{PathSeparator: "/"}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{PathSeparator: "/"}, func(t *testing.T, r *crashRig) {
 		c := r.client("ann")
 		topic := c.consume(openwire.Topic("b.y"))
 		c.put(openwire.Queue("a/x,topic://b/y"), nil, 1)

@@ -3,11 +3,11 @@ package broker_test
 import (
 	"testing"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 )
 
 func TestDurableKeepsItsBacklogUnderAnotherSpellingOfItsComposite(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		r.register("ann", crashDurable("prices.us,prices.eu", ""))
 		r.client("bob").put(crashPrices, nil, 1)
 		r.restart()

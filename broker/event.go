@@ -3,6 +3,7 @@ package broker
 import (
 	"fmt"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -84,7 +85,7 @@ type MessageEvent struct {
 // FullEvent reports a send that found no space, where the destination's Advisories ask.
 type FullEvent struct {
 	Destination openwire.Destination
-	Advisories  Advisories
+	Advisories  policy.Advisories
 	Producer    *openwire.ProducerInfo // nil if the client never announced it
 	Connection  *Connection
 	Resource    string // "memory", "store" or "temp"

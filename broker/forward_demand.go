@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
@@ -57,7 +58,7 @@ func (d *demand) mayForward(m *openwire.Message) bool {
 
 // mayReplay reports whether m may break the rule of mayForward once no local consumer
 // wants it: to go back to a broker it came through, or to follow consumers that have moved.
-func (d *demand) mayReplay(m *openwire.Message, p *Policy) bool {
+func (d *demand) mayReplay(m *openwire.Message, p *policy.Policy) bool {
 	if d.static || !d.native && !p.Replay.WhenNoConsumers {
 		return false
 	}
@@ -303,15 +304,15 @@ func (r *redistribution) isBlocked(qc *queueConsumer) bool {
 // admit decides whether e, which a bridge's selector matches, may leave over that bridge
 // now. If it may only leave later, admit arranges for review to offer it again.
 func (r *redistribution) admit(qc *queueConsumer, e *entry) bool {
-	d, m, policy := qc.filter.demand, e.msg, r.q.policy
-	delayed, onward := policy.RedistributionDelay != nil, d.mayForward(m)
+	d, m, p := qc.filter.demand, e.msg, r.q.policy
+	delayed, onward := p.RedistributionDelay != nil, d.mayForward(m)
 	switch {
 	case onward && !delayed:
 		return true
-	case delayed && m.GroupID.Valid, !onward && !d.mayReplay(m, policy):
+	case delayed && m.GroupID.Valid, !onward && !d.mayReplay(m, p):
 		return false
 	}
-	bySelector := delayed || d.native || policy.Replay.SelectorAware
+	bySelector := delayed || d.native || p.Replay.SelectorAware
 	if r.isClaimed(m, bySelector) && !r.excludesLocalConsumers(qc) {
 		qc.keepBack(e)
 		return false
@@ -331,7 +332,7 @@ func (r *redistribution) admit(qc *queueConsumer, e *entry) bool {
 		qc.keepBack(e)
 		return false
 	}
-	replayAt := time.UnixMilli(m.BrokerInTime).Add(policy.Replay.Delay)
+	replayAt := time.UnixMilli(m.BrokerInTime).Add(p.Replay.Delay)
 	if time.Now().Before(replayAt) {
 		r.recheckAt(replayAt)
 		qc.keepBack(e)

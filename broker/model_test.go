@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
 )
@@ -75,14 +76,14 @@ func TestEveryMessageEndsInOnePlace(t *testing.T) {
 }
 
 func newModel(t *testing.T, seed uint64) *model {
-	policy := broker.DefaultPolicy()
-	policy.Prioritized = seed%2 == 1
-	policy.StrictOrder = seed%5 == 4
+	chosen := policy.Default()
+	chosen.Prioritized = seed%2 == 1
+	chosen.StrictOrder = seed%5 == 4
 	if seed%3 > 0 {
-		policy.MemoryLimit = 8 << 10 // a few messages, so that most are read back from disk
+		chosen.MemoryLimit = 8 << 10 // a few messages, so that most are read back from disk
 	}
-	opts := broker.Options{Rules: []broker.Rule{{Pattern: workQueue, Policy: policy}}, Destinations: []openwire.Destination{workQueue}}
-	m := &model{rig: newRig(t, opts, storetest.NewDisk()), t: t, random: rand.New(rand.NewPCG(seed, 1)), prioritized: policy.Prioritized}
+	opts := policy.Set{Rules: []policy.Rule{{Pattern: workQueue, Policy: chosen}}, Destinations: []openwire.Destination{workQueue}}
+	m := &model{rig: newRig(t, opts, storetest.NewDisk()), t: t, random: rand.New(rand.NewPCG(seed, 1)), prioritized: chosen.Prioritized}
 	m.producer = m.connect()
 	return m
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/admin/explain"
 	"github.com/amqd/amqd/openwire"
 )
@@ -35,7 +36,7 @@ func (r *rig) demandIn() {
 
 var explainCases = []struct {
 	name    string
-	policy  func(*broker.Policy)
+	policy  func(*policy.Policy)
 	arrange func(*peer)
 	causes  []explain.Cause
 	says    string
@@ -106,14 +107,14 @@ var explainCases = []struct {
 		p.Prepare(xid, func(*broker.Deferred, bool, error) {})
 		p.drop()
 	}, []explain.Cause{explain.PreparedTransaction}, "Branch 7:67:62, open for under a second, has consumed 1 message"},
-	{"flow control", func(p *broker.Policy) { p.MemoryLimit = 2000 }, func(p *peer) { p.stock(inbound, 5) },
+	{"flow control", func(p *policy.Policy) { p.MemoryLimit = 2000 }, func(p *peer) { p.stock(inbound, 5) },
 		[]explain.Cause{explain.NoConsumer, explain.FlowControl}, "Held back now: 3 sends"},
-	{"slow", func(p *broker.Policy) { p.SlowRate = &broker.SlowRate{Threshold: 10, CheckPeriod: time.Second} }, func(p *peer) {
+	{"slow", func(p *policy.Policy) { p.SlowRate = &policy.SlowRate{Threshold: 10, CheckPeriod: time.Second} }, func(p *peer) {
 		p.consumeIn(1, "")
 		p.stock(inbound, 50)
 		time.Sleep(3500 * time.Millisecond)
 	}, []explain.Cause{explain.PrefetchFull, explain.SlowConsumer}, "below the threshold of 10 a second"},
-	{"redistribution", func(p *broker.Policy) { p.RedistributionDelay = new(time.Minute) }, func(p *peer) {
+	{"redistribution", func(p *policy.Policy) { p.RedistributionDelay = new(time.Minute) }, func(p *peer) {
 		p.r.demandIn()
 		p.stock(inbound, 2)
 		time.Sleep(20 * time.Second)
@@ -126,7 +127,7 @@ var explainCases = []struct {
 		p.r.demandIn()
 		p.stock(inbound, 2)
 	}, []explain.Cause{explain.Unconfirmed}, "yet to confirm 2 messages"},
-	{"dead letters", func(p *broker.Policy) { p.DeadLetter.Destination = inbound }, func(p *peer) {
+	{"dead letters", func(p *policy.Policy) { p.DeadLetter.Destination = inbound }, func(p *peer) {
 		id := p.consumeIn(10, "")
 		p.stock(openwire.Queue("in,other"), 1)
 		m := p.deliveries()[0].Message
@@ -140,7 +141,7 @@ func TestExplainFindsEachCauseAndNoOther(t *testing.T) {
 	for _, c := range explainCases {
 		t.Run(c.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				var opts broker.Options
+				var opts policy.Set
 				if c.policy != nil {
 					opts = ruled(inbound, c.policy)
 				}
@@ -165,7 +166,7 @@ func TestExplainFindsEachCauseAndNoOther(t *testing.T) {
 }
 
 func TestExplainAdmitsWhatItHasNotSeen(t *testing.T) {
-	r := newRig(t, broker.Options{}, nil)
+	r := newRig(t, policy.Set{}, nil)
 	p := r.connect()
 	p.stock(inbound, 300)
 	p.consumeIn(1, "n < 0")

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
@@ -16,10 +17,10 @@ import (
 
 var inbound, outbound, deadLetters = openwire.Queue("in"), openwire.Queue("out"), openwire.Queue("ActiveMQ.DLQ")
 
-func ruled(name openwire.Destination, change func(*broker.Policy)) broker.Options {
-	policy := broker.DefaultPolicy()
-	change(&policy)
-	return broker.Options{Rules: []broker.Rule{{Pattern: name, Policy: policy}}}
+func ruled(name openwire.Destination, change func(*policy.Policy)) policy.Set {
+	chosen := policy.Default()
+	change(&chosen)
+	return policy.Set{Rules: []policy.Rule{{Pattern: name, Policy: chosen}}}
 }
 
 // stock sends persistent messages with the properties n, from 0, and odd.
@@ -85,7 +86,7 @@ func (r *rig) wantOutcome(order broker.BulkOp, done, inFlight, stranded int64) {
 
 func TestOrdersReachTheWholeQueue(t *testing.T) {
 	const depth = 2400 // most of it is on disk only
-	r := newRig(t, broker.Options{}, storetest.NewDisk())
+	r := newRig(t, policy.Set{}, storetest.NewDisk())
 	r.connect().stock(inbound, depth)
 
 	r.wantOutcome(broker.BulkOp{Action: broker.Move, Queue: inbound, To: outbound, Selection: r.where("odd = TRUE")}, depth/2, 0, 0)
@@ -109,7 +110,7 @@ func TestOrdersReachTheWholeQueue(t *testing.T) {
 }
 
 func TestOrdersReachSpilledMessages(t *testing.T) {
-	r := newRig(t, ruled(inbound, func(p *broker.Policy) { p.MemoryLimit = 16 << 10 }), storetest.NewDisk())
+	r := newRig(t, ruled(inbound, func(p *policy.Policy) { p.MemoryLimit = 16 << 10 }), storetest.NewDisk())
 	r.connect().stock(inbound, 100, func(_ int, m *openwire.Message) { m.Persistent = false })
 	if held := r.operator().Space(); len(held) != 1 || held[0].SpillBytes == 0 {
 		t.Fatalf("the space is held by %+v", held)
@@ -121,7 +122,7 @@ func TestOrdersReachSpilledMessages(t *testing.T) {
 
 func TestMoveLosesNothingToAFailingDisk(t *testing.T) {
 	for step := 0; ; step++ {
-		r := newRig(t, broker.Options{}, storetest.NewDisk())
+		r := newRig(t, policy.Set{}, storetest.NewDisk())
 		r.connect().stock(inbound, 20)
 		r.disk.FailFrom(r.disk.Steps() + step)
 		var progress broker.Progress
@@ -147,7 +148,7 @@ func TestMoveLosesNothingToAFailingDisk(t *testing.T) {
 
 func TestMoveBesideAConsumerDeliversEachOnce(t *testing.T) {
 	const depth = 1500
-	r := newRig(t, broker.Options{}, storetest.NewDisk())
+	r := newRig(t, policy.Set{}, storetest.NewDisk())
 	p := r.connect()
 	p.stock(inbound, depth)
 	id := p.subscribe(openwire.ConsumerInfo{Destination: inbound, PrefetchSize: 10})
@@ -170,7 +171,7 @@ func TestMoveBesideAConsumerDeliversEachOnce(t *testing.T) {
 }
 
 func TestOrdersLeaveWhatTheyCannotPlace(t *testing.T) {
-	r := newRig(t, ruled(outbound, func(p *broker.Policy) { p.StoreLimit = 1000 }), storetest.NewDisk())
+	r := newRig(t, ruled(outbound, func(p *policy.Policy) { p.StoreLimit = 1000 }), storetest.NewDisk())
 	p := r.connect()
 	p.stock(inbound, 10)
 	p.subscribe(openwire.ConsumerInfo{Destination: inbound, PrefetchSize: 2})
@@ -197,7 +198,7 @@ func TestOrdersLeaveWhatTheyCannotPlace(t *testing.T) {
 }
 
 func TestLimitCountsOnlyWhatIsPlaced(t *testing.T) {
-	r := newRig(t, broker.Options{}, storetest.NewDisk())
+	r := newRig(t, policy.Set{}, storetest.NewDisk())
 	p, news := r.connect(), openwire.Topic("news")
 	p.stock(inbound, 10)
 	p.subscribe(openwire.ConsumerInfo{Destination: news, PrefetchSize: 10, Selector: "odd = TRUE"})
@@ -207,7 +208,7 @@ func TestLimitCountsOnlyWhatIsPlaced(t *testing.T) {
 
 func TestPositionChoosesOneMessage(t *testing.T) {
 	const depth = 1200 // most of it is on disk only
-	r := newRig(t, ruled(inbound, func(p *broker.Policy) { p.Prioritized = true }), storetest.NewDisk())
+	r := newRig(t, ruled(inbound, func(p *policy.Policy) { p.Prioritized = true }), storetest.NewDisk())
 	r.connect().stock(inbound, depth, func(n int, m *openwire.Message) { m.Priority = uint8(n % 2 * 9) })
 	var at []broker.Position
 	r.check(r.operator().Browse(t.Context(), inbound, broker.Selection{}, 0, func(f broker.Found) bool {
@@ -227,7 +228,7 @@ func TestPositionChoosesOneMessage(t *testing.T) {
 
 func TestRetriedMessageCanFailAgain(t *testing.T) {
 	for _, source := range []openwire.Destination{inbound, openwire.Topic("news")} {
-		r := newRig(t, broker.Options{}, nil)
+		r := newRig(t, policy.Set{}, nil)
 		p := r.connect()
 		info := openwire.ConsumerInfo{Destination: source, PrefetchSize: 10}
 		if source.IsTopic() {
@@ -253,7 +254,7 @@ func TestRetriedMessageCanFailAgain(t *testing.T) {
 }
 
 func TestBrowseResumesInDeliveryOrder(t *testing.T) {
-	r := newRig(t, ruled(inbound, func(p *broker.Policy) { p.Prioritized = true }), storetest.NewDisk())
+	r := newRig(t, ruled(inbound, func(p *policy.Policy) { p.Prioritized = true }), storetest.NewDisk())
 	r.connect().stock(inbound, 700, func(n int, m *openwire.Message) { m.Priority = uint8(n % 2 * 9) })
 	var got []*openwire.Message
 	for after, before := broker.Position(0), -1; len(got) > before; {
@@ -269,7 +270,7 @@ func TestBrowseResumesInDeliveryOrder(t *testing.T) {
 }
 
 func TestOperatorOfAClosedBroker(t *testing.T) {
-	r := newRig(t, broker.Options{Destinations: []openwire.Destination{inbound}}, nil)
+	r := newRig(t, policy.Set{Destinations: []openwire.Destination{inbound}}, nil)
 	r.stop()
 	if err := r.operator().Apply(t.Context(), broker.BulkOp{Action: broker.Purge, Queue: inbound}, new(broker.Progress)); !errors.Is(err, broker.ErrUnavailable) {
 		t.Errorf("got %v", err)

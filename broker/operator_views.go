@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -275,9 +276,9 @@ func (tx *transaction) countsLocked() map[openwire.Destination]txCounts {
 
 // TakesDeadLetters reports whether any policy could send dead letters to a destination.
 func (o Operator) TakesDeadLetters(name openwire.Destination) bool {
-	return strings.HasPrefix(name.Name, "ActiveMQ.DLQ") || slices.ContainsFunc(o.b.opts.Rules, func(r Rule) bool {
+	return strings.HasPrefix(name.Name, "ActiveMQ.DLQ") || slices.ContainsFunc(o.b.opts.Rules, func(r policy.Rule) bool {
 		p := &r.Policy.DeadLetter
-		if p.Strategy != DeadLetterIndividual {
+		if p.Strategy != policy.DeadLetterIndividual {
 			return p.Destination == name
 		}
 		return p.Prefix+p.Suffix != "" && strings.HasPrefix(name.Name, p.Prefix) && strings.Contains(name.Name, p.Suffix)

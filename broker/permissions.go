@@ -6,25 +6,14 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
-
-// A Right is something that a user may do to a destination.
-type Right uint8
-
-// The rights, as in ActiveMQ's authorization entries.
-const (
-	Read  Right = iota // consume and browse
-	Write              // send
-	Admin              // create and delete
-)
-
-func (r Right) String() string { return [...]string{"read", "write", "admin"}[r] }
 
 // A Guard decides what one connection's user may do.
 type Guard interface {
 	// Allow is asked about each plain or wildcard destination, never a composite one.
-	Allow(Right, openwire.Destination) error
+	Allow(policy.Right, openwire.Destination) error
 }
 
 // A Login is what is known of one connection's user, which a reload may change. Its methods must not block.
@@ -38,7 +27,7 @@ type Login interface {
 }
 
 // check asks the guard. The broker itself, a nil Connection, has every right.
-func (c *Connection) check(right Right, name openwire.Destination) error {
+func (c *Connection) check(right policy.Right, name openwire.Destination) error {
 	if c == nil || c.opts.Guard == nil {
 		return nil
 	}
@@ -48,14 +37,14 @@ func (c *Connection) check(right Right, name openwire.Destination) error {
 	return nil
 }
 
-var usualActions = [...]string{Read: "read", Write: "send", Admin: "create"}
+var usualActions = [...]string{policy.Read: "read", policy.Write: "send", policy.Admin: "create"}
 
 // allow is check for something that the client has asked for, whose refusal is audited.
-func (c *Connection) allow(right Right, name openwire.Destination) error {
+func (c *Connection) allow(right policy.Right, name openwire.Destination) error {
 	return c.allowTo(usualActions[right], right, name)
 }
 
-func (c *Connection) allowTo(action string, right Right, name openwire.Destination) error {
+func (c *Connection) allowTo(action string, right policy.Right, name openwire.Destination) error {
 	if err := c.check(right, name); err != nil {
 		return c.deny(action, name, err)
 	}
@@ -63,7 +52,7 @@ func (c *Connection) allowTo(action string, right Right, name openwire.Destinati
 }
 
 // allowMembers returns the members of name, if the user has a right on them all.
-func (c *Connection) allowMembers(action string, right Right, name openwire.Destination) ([]openwire.Destination, error) {
+func (c *Connection) allowMembers(action string, right policy.Right, name openwire.Destination) ([]openwire.Destination, error) {
 	names, err := members(name)
 	for i := 0; err == nil && i < len(names); i++ {
 		err = c.allowTo(action, right, names[i])
@@ -72,7 +61,7 @@ func (c *Connection) allowMembers(action string, right Right, name openwire.Dest
 }
 
 // has reports whether the user has a right on each member of name.
-func (c *Connection) has(right Right, name openwire.Destination) bool {
+func (c *Connection) has(right policy.Right, name openwire.Destination) bool {
 	return !slices.ContainsFunc(name.Members(), func(member openwire.Destination) bool { return c.check(right, member) != nil })
 }
 
@@ -80,8 +69,8 @@ func (c *Connection) has(right Right, name openwire.Destination) bool {
 // name. The right to read temporary destinations covers only the user's own, so
 // another's takes the right to read every queue or every topic.
 func (c *Connection) MayRead(name openwire.Destination) bool {
-	return c.has(Read, name) && !slices.ContainsFunc(name.Members(), func(member openwire.Destination) bool {
-		return member.IsTemporary() && !c.ownsTemporary(member) && !c.has(Read, wildcardForKind(member))
+	return c.has(policy.Read, name) && !slices.ContainsFunc(name.Members(), func(member openwire.Destination) bool {
+		return member.IsTemporary() && !c.ownsTemporary(member) && !c.has(policy.Read, wildcardForKind(member))
 	})
 }
 
@@ -101,7 +90,7 @@ func wildcardForKind(name openwire.Destination) openwire.Destination {
 // consumers, which quote what its messages hold. A bridge that may forward to
 // name needs them to choose its messages.
 func (c *Connection) MaySeeSelectors(name openwire.Destination) bool {
-	return c.MayRead(name) || c.IsBroker() && c.has(Write, name)
+	return c.MayRead(name) || c.IsBroker() && c.has(policy.Write, name)
 }
 
 // MayForward returns nil if a bridge may carry fw. A peer chooses its own name, and with it
@@ -111,7 +100,7 @@ func (c *Connection) MayForward(fw *Forward) error {
 	if name.IsTemporary() && fw.consumer != nil && !c.mayActFor(fw.consumer.conn) {
 		return c.deny("read", name, fmt.Errorf("%w: %s belongs to another user's bridge", ErrDenied, name))
 	}
-	return c.allow(Read, name)
+	return c.allow(policy.Read, name)
 }
 
 // mayActFor reports whether a bridge may take the replies that are meant for another bridge's peer.
@@ -122,7 +111,7 @@ func (c *Connection) mayActFor(other *Connection) bool {
 // clearForgedOrigin keeps a client from passing its message off as a dead letter from a
 // destination that it may not write to. An operator's retry would put it there.
 func (c *Connection) clearForgedOrigin(m *openwire.Message) {
-	if !m.OriginalDestination.IsZero() && IsDeadLetter(m) && !c.has(Write, m.OriginalDestination) {
+	if !m.OriginalDestination.IsZero() && IsDeadLetter(m) && !c.has(policy.Write, m.OriginalDestination) {
 		m.OriginalDestination = openwire.Destination{}
 	}
 }
@@ -158,7 +147,7 @@ func (c *Connection) reauthorize() {
 func (c *Connection) checkStillAuthorized() error {
 	for _, consumer := range c.Consumers() {
 		for _, name := range consumer.info.Destination.Members() {
-			if err := c.check(Read, name); err != nil {
+			if err := c.check(policy.Read, name); err != nil {
 				return err
 			}
 		}

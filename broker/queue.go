@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -15,7 +16,7 @@ type queue struct {
 	b                     *Broker
 	id                    store.QueueID
 	name                  openwire.Destination // for a subscription, what it subscribed to
-	policy                *Policy
+	policy                *policy.Policy
 	dest                  *destination  // nil for a subscription
 	sub                   *subscription // nil unless it is fed by topics
 	stored                bool          // it has a record in the store, so its messages can be stored too
@@ -59,22 +60,22 @@ type queue struct {
 	redistribution *redistribution // nil for a queue that has nothing to do with bridges
 }
 
-func (b *Broker) newQueue(id store.QueueID, name openwire.Destination, policy *Policy, durable bool) *queue {
+func (b *Broker) newQueue(id store.QueueID, name openwire.Destination, p *policy.Policy, durable bool) *queue {
 	lists := 1
-	if policy.Prioritized {
+	if p.Prioritized {
 		lists = maxPriority + 1
 	}
 	return &queue{
-		b: b, id: id, name: name, policy: policy,
+		b: b, id: id, name: name, policy: p,
 		stored: durable && b.storage.Store != nil,
-		paused: policy.Paused && name.IsQueue() || alwaysPaused(name),
+		paused: p.Paused && name.IsQueue() || alwaysPaused(name),
 		lists:  make([]priorityList, lists),
 	}
 }
 
 // newInternalQueue returns a stored queue that no client can name.
 func (b *Broker) newInternalQueue(id store.QueueID, name openwire.Destination) *queue {
-	d := &destination{name: name, policy: new(DefaultPolicy()), targets: &noRouteTargets}
+	d := &destination{name: name, policy: new(policy.Default()), targets: &noRouteTargets}
 	d.queue = b.newQueue(id, name, d.policy, true)
 	d.queue.dest = d
 	d.queue.internal = true

@@ -11,6 +11,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/admin/explain"
 	"github.com/amqd/amqd/openwire"
 )
@@ -69,7 +70,7 @@ func TestDamagedMessageIsSetAsideUntilItsFileIsRepaired(t *testing.T) {
 		"by a browser":  func(r *crashRig) { r.client("bob").browseOrders() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+			crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 				r.client("ann").putAroundLarge()
 				blob := r.damageBlob()
 				read(r)
@@ -118,7 +119,7 @@ func (r *crashRig) wantEmpty() {
 }
 
 func TestRepairedMessageKeepsItsPlace(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		r.client("ann").putAroundLarge()
 		blob := r.damageBlob()
 		r.client("bob").browseOrders()
@@ -130,7 +131,7 @@ func TestRepairedMessageKeepsItsPlace(t *testing.T) {
 }
 
 func TestDamagedMessageOutlastsThoseBehindIt(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		r.client("ann").putAroundLarge()
 		blob := r.damageBlob()
 		ann := r.client("ann")
@@ -150,7 +151,7 @@ func TestDamagedMessageOutlastsThoseBehindIt(t *testing.T) {
 }
 
 func TestOnlyAWholePurgeDeletesDamagedMessages(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		r.client("ann").putAroundLarge()
 		r.damageBlob()
 		var progress broker.Progress
@@ -168,7 +169,7 @@ func TestOnlyAWholePurgeDeletesDamagedMessages(t *testing.T) {
 }
 
 func TestExplainNamesDamagedMessages(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		r.client("ann").putAroundLarge()
 		r.damageBlob()
 		want := func(waiting int64, summary string) {
@@ -188,7 +189,7 @@ func TestExplainNamesDamagedMessages(t *testing.T) {
 }
 
 func TestDamagedMessageExpiresOnceItIsRepaired(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		r.client("ann").putAroundLarge()
 		blob := r.damageBlob()
 		time.Sleep(time.Hour + time.Second)
@@ -203,7 +204,7 @@ func TestDamagedMessageExpiresOnceItIsRepaired(t *testing.T) {
 func TestPreparedBranchHoldsADamagedMessage(t *testing.T) {
 	for _, commit := range []bool{true, false} {
 		t.Run(fmt.Sprint("commit=", commit), func(t *testing.T) {
-			crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+			crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 				ann, xid := r.client("ann"), crashXID(1)
 				ann.putAroundLarge()
 				id := ann.consume(crashOrders)
@@ -232,7 +233,7 @@ func TestPreparedBranchHoldsADamagedMessage(t *testing.T) {
 
 // The broker keeps no body of what it has dispatched, and reads it again for a redelivery.
 func TestMessageThatIsDamagedInFlightIsSetAsideWhenItComesBack(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		ann := r.client("ann")
 		for n, size := range []int{10, 1 << 20, 10} { // too large for the store's cache
 			m := ann.numbered(crashOrders, n+1, nil)

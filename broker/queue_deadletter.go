@@ -11,6 +11,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -35,16 +36,16 @@ func (b *Broker) mayExpire(work *Deferred, e *entry) bool {
 }
 
 func (b *Broker) mayDeadLetter(_ *Deferred, e *entry) bool {
-	return !e.leavesDeadLetter() || b.hasDiskFor(e.dest.policy.DeadLetter.target(e))
+	return !e.leavesDeadLetter() || b.hasDiskFor(deadLetterTarget(&e.dest.policy.DeadLetter, e))
 }
 
 // leavesDeadLetter reports whether e's policy keeps such a message when it fails.
 func (e *entry) leavesDeadLetter() bool {
-	policy := &e.dest.policy.DeadLetter
+	rule := &e.dest.policy.DeadLetter
 	bodyLost := e.bodyless && e.tier == inMemory // a client has reported as expired a message with no time to live
-	discarded := policy.Strategy == DeadLetterDiscard ||
-		policy.DiscardNames != nil && policy.DiscardNames.MatchString(e.msg.Destination.Name)
-	return !discarded && (e.msg.Persistent || policy.NonPersistent) && e.dest != e.q.b.noDestination && !bodyLost
+	discarded := rule.Strategy == policy.DeadLetterDiscard ||
+		rule.DiscardNames != nil && rule.DiscardNames.MatchString(e.msg.Destination.Name)
+	return !discarded && (e.msg.Persistent || rule.NonPersistent) && e.dest != e.q.b.noDestination && !bodyLost
 }
 
 // poison returns the move of an in-flight entry that its consumer has given up on. As
@@ -93,14 +94,14 @@ func (ch *change) noteConsumed(e *entry) {
 // message that fails in its own dead-letter queue goes to the back of it if
 // keep is set, and otherwise nowhere.
 func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, cause string, keep bool) {
-	policy, m := &e.dest.policy.DeadLetter, e.msg
+	rule, m := &e.dest.policy.DeadLetter, e.msg
 	if !e.leavesDeadLetter() {
 		return
 	}
-	to := policy.target(e)
+	to := deadLetterTarget(rule, e)
 	// A dead letter that would get a new time to live would expire and move again for ever,
 	// unless it has been sent back to where it failed.
-	wouldLoop := policy.Expiration > 0 && IsDeadLetter(m) && m.OriginalDestination != m.Destination
+	wouldLoop := rule.Expiration > 0 && IsDeadLetter(m) && m.OriginalDestination != m.Destination
 	if !keep && (to == m.Destination || wouldLoop) {
 		return
 	}
@@ -110,7 +111,7 @@ func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, cause string, 
 			return
 		}
 	}
-	letter, err := policy.letter(m, to, b.fitCause(m, cause), work.now())
+	letter, err := newDeadLetter(rule, m, to, b.fitCause(m, cause), work.now())
 	var p plan
 	if err == nil {
 		letter.MessageID.BrokerSequenceID = int64(b.next())
@@ -131,8 +132,8 @@ var defaultDeadLetterQueue = openwire.Queue("ActiveMQ.DLQ")
 // which would send dead letters where the client itself may not.
 var nameSyntax = strings.NewReplacer(",", "_", "*", "_", ">", "_", "?", "_")
 
-func (p *DeadLetter) target(e *entry) openwire.Destination {
-	if p.Strategy == DeadLetterShared {
+func deadLetterTarget(p *policy.DeadLetter, e *entry) openwire.Destination {
+	if p.Strategy == policy.DeadLetterShared {
 		return cmp.Or(p.Destination, defaultDeadLetterQueue)
 	}
 	source, prefix := e.msg.Destination, p.Prefix
@@ -155,7 +156,7 @@ func (p *DeadLetter) target(e *entry) openwire.Destination {
 	return openwire.Queue(name)
 }
 
-func (p *DeadLetter) letter(m *openwire.Message, to openwire.Destination, cause string, now int64) (*openwire.Message, error) {
+func newDeadLetter(p *policy.DeadLetter, m *openwire.Message, to openwire.Destination, cause string, now int64) (*openwire.Message, error) {
 	added := map[string]any{CauseProperty: cause}
 	if _, ok := m.Lookup("originalExpiration"); !ok {
 		added["originalExpiration"] = m.Expiration
@@ -195,17 +196,17 @@ func withProperties(m *openwire.Message, set map[string]any, remove ...string) (
 
 // redeliver adds to ch a later retry of e, if one is due. It reports whether the message is taken care of.
 func (b *Broker) redeliver(work *Deferred, ch *change, e *entry) bool {
-	policy, count := e.dest.policy.Redelivery, int(e.msg.RedeliveryCounter)
-	if policy == nil {
+	rule, count := e.dest.policy.Redelivery, int(e.msg.RedeliveryCounter)
+	if rule == nil {
 		return false
 	}
 	if e.q.sub != nil { // a retry would reach every subscriber
-		return policy.Discard && policy.MaxRedeliveries == 0
+		return rule.Discard && rule.MaxRedeliveries == 0
 	}
-	if policy.MaxRedeliveries >= 0 && count >= policy.MaxRedeliveries {
-		return policy.Discard
+	if rule.MaxRedeliveries >= 0 && count >= rule.MaxRedeliveries {
+		return rule.Discard
 	}
-	delay := policy.delay(count).Milliseconds()
+	delay := redeliveryDelay(rule, count).Milliseconds()
 	job, err := withProperties(e.msg, map[string]any{
 		"redeliveryDelay": delay, propertyJobID: b.newJobID(e.msg), propertyDirect: true,
 	})
@@ -217,8 +218,8 @@ func (b *Broker) redeliver(work *Deferred, ch *change, e *entry) bool {
 	return true
 }
 
-// delay returns the wait before the retry that follows count others.
-func (r *Redelivery) delay(count int) time.Duration {
+// redeliveryDelay returns the wait before the retry that follows count others.
+func redeliveryDelay(r *policy.Redelivery, count int) time.Duration {
 	d := float64(r.InitialDelay)
 	switch {
 	case count == 0:

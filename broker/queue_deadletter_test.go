@@ -5,20 +5,20 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
 func TestSubscriptionNameCannotSteerDeadLetters(t *testing.T) {
-	news, policy := openwire.Topic("news"), broker.DefaultPolicy()
-	policy.DeadLetter = broker.DeadLetter{Strategy: broker.DeadLetterIndividual, PerSubscriber: true}
+	news, chosen := openwire.Topic("news"), policy.Default()
+	chosen.DeadLetter = policy.DeadLetter{Strategy: policy.DeadLetterIndividual, PerSubscriber: true}
 	for subscription, want := range map[string]string{
 		"s,payroll":                 "ActiveMQ.DLQ.Topic.news.ann:s_payroll",
 		"s,temp-queue://gone":       "ActiveMQ.DLQ.Topic.news.ann:s_temp-queue://gone",
 		"s.*.>?":                    "ActiveMQ.DLQ.Topic.news.ann:s._.__",
 		strings.Repeat("s", 32_760): "ActiveMQ.DLQ",
 	} {
-		crashTest(t, broker.Options{Rules: []broker.Rule{{Pattern: news, Policy: policy}}}, func(t *testing.T, r *crashRig) {
+		crashTest(t, policy.Set{Rules: []policy.Rule{{Pattern: news, Policy: chosen}}}, func(t *testing.T, r *crashRig) {
 			c := r.client("ann")
 			consumer := c.subscribe(openwire.ConsumerInfo{Destination: news, SubscriptionName: subscription, PrefetchSize: 1})
 			c.put(news, nil, 1)
@@ -32,9 +32,9 @@ func TestSubscriptionNameCannotSteerDeadLetters(t *testing.T) {
 }
 
 func TestExpiredDeadLetterIsDroppedUnlessItWasSentBack(t *testing.T) {
-	policy := broker.DefaultPolicy()
-	policy.DeadLetter.Strategy, policy.DeadLetter.Expiration = broker.DeadLetterIndividual, time.Hour
-	crashTest(t, broker.Options{Rules: []broker.Rule{{Pattern: openwire.Queue(">"), Policy: policy}}}, func(t *testing.T, r *crashRig) {
+	chosen := policy.Default()
+	chosen.DeadLetter.Strategy, chosen.DeadLetter.Expiration = policy.DeadLetterIndividual, time.Hour
+	crashTest(t, policy.Set{Rules: []policy.Rule{{Pattern: openwire.Queue(">"), Policy: chosen}}}, func(t *testing.T, r *crashRig) {
 		c := r.client("ann")
 		m := c.message(workQueue, map[string]any{"dlqDeliveryFailureCause": "an earlier failure"})
 		m.Persistent, m.OriginalDestination, m.Expiration = true, workQueue, time.Now().Add(time.Minute).UnixMilli()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -296,7 +297,7 @@ func (b *Broker) StopDispatch() { b.dispatchStopped.Store(true) }
 func (q *queue) awaitConsumersLocked(work *Deferred) {
 	start := q.policy.DispatchStart
 	switch {
-	case q.sub != nil || start == DispatchStart{}:
+	case q.sub != nil || start == policy.DispatchStart{}:
 	case start.Consumers > 0 && len(q.consumers) >= start.Consumers:
 		q.startDispatchLocked(work)
 	case len(q.consumers) == 1:

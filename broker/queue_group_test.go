@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -26,7 +27,7 @@ func (p *peer) soleDelivery() broker.Outgoing {
 }
 
 func TestARestartedGroupDoesNotOvertakeItsWaitingMessages(t *testing.T) {
-	r := newRig(t, broker.Options{}, nil)
+	r := newRig(t, policy.Set{}, nil)
 	owner, other := r.connect(), r.connect()
 	consumer := owner.subscribe(openwire.ConsumerInfo{Destination: groupedQueue, PrefetchSize: 1})
 	other.subscribe(openwire.ConsumerInfo{Destination: groupedQueue, PrefetchSize: 10})
@@ -44,7 +45,7 @@ func TestARestartedGroupDoesNotOvertakeItsWaitingMessages(t *testing.T) {
 }
 
 func TestConsumersThatWereFullKeepTheirTurn(t *testing.T) {
-	r := newRig(t, broker.Options{}, nil)
+	r := newRig(t, policy.Set{}, nil)
 	ann, bob, eve := r.connect(), r.connect(), r.connect()
 	anns := ann.subscribe(openwire.ConsumerInfo{Destination: groupedQueue, PrefetchSize: 1})
 	bobs := bob.subscribe(openwire.ConsumerInfo{Destination: groupedQueue, PrefetchSize: 1})
@@ -61,7 +62,7 @@ func TestConsumersThatWereFullKeepTheirTurn(t *testing.T) {
 }
 
 func TestGroupsAreSpreadEvenlyAsConsumersJoin(t *testing.T) {
-	r := newRig(t, broker.Options{}, nil)
+	r := newRig(t, policy.Set{}, nil)
 	const consumers = 100
 	var peers []*peer
 	sender := r.connect()

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -20,7 +20,7 @@ func TestCrashFlagsLittleForConsumersOfManyQueues(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 1))
 			prioritized, mixed, drains := seed&1 != 0, seed&2 != 0, seed&4 != 0
-			opts := crashPolicy(func(p *broker.Policy) { p.Prioritized = prioritized })
+			opts := crashPolicy(func(p *policy.Policy) { p.Prioritized = prioritized })
 			opts.Rules[0].Pattern = all.Destination
 			crashTest(t, opts, func(t *testing.T, r *crashRig) {
 				ann, sent := r.client("ann"), 0
@@ -100,7 +100,7 @@ func TestAQueueThatStopsDispatchingHoldsUpNoOther(t *testing.T) {
 		"emptied": func(r *crashRig) { r.client("bob").consume(first) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+			crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 				ann := r.client("ann")
 				ann.put(first, nil, 1, 2, 3, 4)
 				id := ann.subscribe(openwire.ConsumerInfo{Destination: openwire.Queue("w.>"), PrefetchSize: 2})

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
@@ -299,7 +300,7 @@ func (c *Connection) removeJobs(work *Deferred, sel *selector.Selector, object s
 		switch {
 		case !chosen(job):
 			return false
-		case !c.has(Write, job.msg.Destination):
+		case !c.has(policy.Write, job.msg.Destination):
 			refused++
 			return false
 		}

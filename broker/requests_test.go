@@ -7,21 +7,22 @@ import (
 	"testing"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
 // noSecrets allows all but reading what starts with "secret".
 type noSecrets struct{}
 
-func (noSecrets) Allow(right broker.Right, d openwire.Destination) error {
-	if right == broker.Read && strings.HasPrefix(d.Name, "secret") {
+func (noSecrets) Allow(right policy.Right, d openwire.Destination) error {
+	if right == policy.Read && strings.HasPrefix(d.Name, "secret") {
 		return errors.New("it is secret")
 	}
 	return nil
 }
 
 func TestStatisticsTellOnlyOfWhatTheUserMayRead(t *testing.T) {
-	r := newRig(t, broker.Options{Statistics: true}, nil)
+	r := newRig(t, policy.Set{Statistics: true}, nil)
 	root := r.connect()
 	for _, name := range []string{"open", "secret", "open,secret"} {
 		root.send(root.message(openwire.Queue(name), nil))

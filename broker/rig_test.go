@@ -10,6 +10,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
@@ -25,11 +26,10 @@ type rig struct {
 	peers   []*peer
 }
 
-func newRig(tb testing.TB, opts broker.Options, disk *storetest.Disk) *rig {
+func newRig(tb testing.TB, opts policy.Set, disk *storetest.Disk) *rig {
 	log := logrus.New()
 	log.SetOutput(io.Discard)
-	opts.Logger = log
-	r := &rig{tb: tb, opts: opts, disk: disk}
+	r := &rig{tb: tb, opts: broker.Options{Set: opts, Logger: log}, disk: disk}
 	r.start()
 	tb.Cleanup(r.stop)
 	return r

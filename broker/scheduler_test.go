@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -20,7 +21,7 @@ func (c *crashClient) putWith(to openwire.Destination, properties map[string]any
 }
 
 func TestJobsFireOnTimeAcrossACrash(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		const apart, tolerance = 100, 5 // milliseconds
 		start, c := time.Now().UnixMilli(), r.client("ann")
 		for n := *scheduledJobs; n > 0; n-- {
@@ -48,7 +49,7 @@ func TestRepeatingJobWaitsForSpaceAndLosesNoRepeat(t *testing.T) {
 	const repeats = 20
 	for name, limit := range map[string]int64{"its messages fill the store": 2000, "the job alone fills it": 1} {
 		t.Run(name, func(t *testing.T) {
-			crashTest(t, broker.Options{Limits: broker.Limits{Store: limit}}, func(t *testing.T, r *crashRig) {
+			crashTest(t, policy.Set{Limits: policy.Limits{Store: limit}}, func(t *testing.T, r *crashRig) {
 				c := r.client("ann")
 				c.putWith(workQueue, map[string]any{"AMQ_SCHEDULED_PERIOD": int64(10), "AMQ_SCHEDULED_REPEAT": int32(repeats)})
 				time.Sleep(5 * time.Second)
@@ -72,11 +73,11 @@ func TestRepeatingJobWaitsForSpaceAndLosesNoRepeat(t *testing.T) {
 }
 
 func TestRetryComesOnceWhateverItsMessageSaysOfASchedule(t *testing.T) {
-	policy := broker.DefaultPolicy()
-	policy.Redelivery = &broker.Redelivery{MaxRedeliveries: 1, InitialDelay: time.Second}
+	chosen := policy.Default()
+	chosen.Redelivery = &policy.Redelivery{MaxRedeliveries: 1, InitialDelay: time.Second}
 	for name, value := range map[string]any{"AMQ_SCHEDULED_REPEAT": "often", "amqd.repeatsLeft": int64(3)} {
 		t.Run(name, func(t *testing.T) {
-			crashTest(t, broker.Options{Rules: []broker.Rule{{Pattern: workQueue, Policy: policy}}}, func(_ *testing.T, r *crashRig) {
+			crashTest(t, policy.Set{Rules: []policy.Rule{{Pattern: workQueue, Policy: chosen}}}, func(_ *testing.T, r *crashRig) {
 				c := r.client("ann")
 				consumer := c.consume(workQueue)
 				c.putWith(workQueue, map[string]any{"n": int32(1), name: value})
@@ -89,7 +90,7 @@ func TestRetryComesOnceWhateverItsMessageSaysOfASchedule(t *testing.T) {
 }
 
 func TestRemovingAJobNeedsItsID(t *testing.T) {
-	p := newRig(t, broker.Options{}, nil).connect()
+	p := newRig(t, policy.Set{}, nil).connect()
 	request := p.message(openwire.Topic("ActiveMQ.Scheduler.Management"), map[string]any{"AMQ_SCHEDULER_ACTION": "REMOVE"})
 	if err := p.await(func(done broker.Reply) { p.Send(request, done) }); !errors.Is(err, broker.ErrInvalidMessage) {
 		t.Errorf("got %v, want %v", err, broker.ErrInvalidMessage)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -122,7 +123,7 @@ func (c *Connection) accept(work *Deferred, m *openwire.Message) error {
 		m.Persistent = *opts.ForcePersistent
 	}
 	if opts.TimeStamping != nil {
-		opts.TimeStamping.apply(m, work.now())
+		opts.TimeStamping.Apply(m, work.now())
 	}
 	c.b.setHeaders(m, work.now())
 	m.BrokerInTime = work.now()
@@ -133,33 +134,13 @@ func (c *Connection) accept(work *Deferred, m *openwire.Message) error {
 // mayWrite checks that the user may send to name. It skips validating the plain name that was sent to last.
 func (c *Connection) mayWrite(name openwire.Destination) error {
 	if name == c.lastSentTo && !name.IsZero() {
-		return c.allow(Write, name)
+		return c.allow(policy.Write, name)
 	}
 	_, err := c.writable(name)
 	if err == nil && !name.IsComposite() {
 		c.lastSentTo = name
 	}
 	return err
-}
-
-func (ts *TimeStamping) apply(m *openwire.Message, now int64) {
-	if m.Timestamp <= 0 || len(m.BrokerPath) > 0 && !ts.IncludeBridged {
-		return
-	}
-	ttl := ts.DefaultTTL.Milliseconds()
-	if m.Expiration > 0 {
-		ttl = m.Expiration - m.Timestamp
-	}
-	if ts.MaxTTL > 0 {
-		ttl = min(ttl, ts.MaxTTL.Milliseconds())
-	}
-	if ts.FutureOnly && now+ttl <= m.Expiration {
-		return
-	}
-	m.Timestamp = now
-	if ttl > 0 {
-		m.Expiration = now + ttl
-	}
 }
 
 // trySend completes or refuses a send, unless it must wait for space.
@@ -268,36 +249,32 @@ func (b *Broker) fitCause(m *openwire.Message, cause string) string {
 	return cause
 }
 
-func (h *Headers) appliesTo(m *openwire.Message) bool {
-	return h != nil && (len(m.BrokerPath) == 0 || h.IncludeBridged)
-}
-
 // setHeaders applies the policy of the destination that m is addressed to.
 func (b *Broker) setHeaders(m *openwire.Message, now int64) {
-	if !b.rules.headers || m.Destination.IsComposite() {
+	if !b.rules.AnyHeaders() || m.Destination.IsComposite() {
 		return
 	}
-	h := b.rules.policy(m.Destination).Headers
-	if !h.appliesTo(m) {
+	h := b.rules.Lookup(m.Destination).Headers
+	if !h.AppliesTo(m) {
 		return
 	}
 	if h.Persistent != nil {
 		m.Persistent = *h.Persistent
 	}
 	if h.Restamp {
-		stamping := TimeStamping{DefaultTTL: h.DefaultTTL, MaxTTL: h.MaxTTL, FutureOnly: h.FutureOnly, IncludeBridged: true}
-		stamping.apply(m, now)
+		stamping := policy.TimeStamping{DefaultTTL: h.DefaultTTL, MaxTTL: h.MaxTTL, FutureOnly: h.FutureOnly, IncludeBridged: true}
+		stamping.Apply(m, now)
 	}
 }
 
 // mustPersist reports whether the plan reaches a destination that stores every message.
 // The copies share their headers, so all of them are then persistent.
 func (b *Broker) mustPersist(p plan) bool {
-	if !b.rules.headers {
+	if !b.rules.AnyHeaders() {
 		return false
 	}
 	for _, d := range p.destinations {
-		if h := d.policy.Headers; h.appliesTo(p.msg) && h.Persistent != nil && *h.Persistent {
+		if h := d.policy.Headers; h.AppliesTo(p.msg) && h.Persistent != nil && *h.Persistent {
 			return true
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/amqd/amqd/broker/internal/budget"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -54,7 +55,7 @@ func (e *limitError) Error() string {
 func (e *limitError) Unwrap() error { return ErrNoSpace }
 
 // timeout returns how long a send may wait at this limit. It reports false if it may wait for ever.
-func (e *limitError) timeout(limits *Limits) (time.Duration, bool) {
+func (e *limitError) timeout(limits *policy.Limits) (time.Duration, bool) {
 	p := e.dest.policy
 	brokerFails := limits.FailIfNoSpace && p.FailIfNoSpaceAfter == 0
 	if e.final != nil || p.FailIfNoSpace || brokerFails {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -14,8 +15,8 @@ const bulk = 2<<20 + 1
 
 var bulkBody = make([]byte, bulk)
 
-var unspilled = func() broker.Rule {
-	rule := broker.Rule{Pattern: openwire.Queue("unspilled"), Policy: broker.DefaultPolicy()}
+var unspilled = func() policy.Rule {
+	rule := policy.Rule{Pattern: openwire.Queue("unspilled"), Policy: policy.Default()}
 	rule.Policy.Spill = false
 	return rule
 }()
@@ -48,17 +49,17 @@ func (c *crashClient) startCommit(tx openwire.TransactionID) func() (ended bool,
 
 func TestTransactionThatAloneFillsALimitFails(t *testing.T) {
 	for name, c := range map[string]struct {
-		limits     broker.Limits
+		limits     policy.Limits
 		to         openwire.Destination
 		persistent bool
 		want       string
 	}{
-		"store":                 {broker.Limits{Store: bulk}, crashOrders, true, "alone fills the broker's store limit of 2.0 MiB"},
-		"store, not persistent": {broker.Limits{Store: bulk}, crashOrders, false, "alone fills the broker's store limit"},
-		"memory":                {broker.Limits{Memory: 3 * bulk}, unspilled.Pattern, false, "alone fills the broker's memory limit"},
+		"store":                 {policy.Limits{Store: bulk}, crashOrders, true, "alone fills the broker's store limit of 2.0 MiB"},
+		"store, not persistent": {policy.Limits{Store: bulk}, crashOrders, false, "alone fills the broker's store limit"},
+		"memory":                {policy.Limits{Memory: 3 * bulk}, unspilled.Pattern, false, "alone fills the broker's memory limit"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			crashTest(t, broker.Options{Limits: c.limits, Rules: []broker.Rule{unspilled}}, func(t *testing.T, r *crashRig) {
+			crashTest(t, policy.Set{Limits: c.limits, Rules: []policy.Rule{unspilled}}, func(t *testing.T, r *crashRig) {
 				ann := r.client("ann")
 				id, tx := ann.consume(c.to), ann.begin()
 				ann.putBulk(c.to, tx, c.persistent, 6)
@@ -78,7 +79,7 @@ func TestTransactionThatAloneFillsALimitFails(t *testing.T) {
 }
 
 func TestOneOfTwoTransactionsThatBlockEachOtherFails(t *testing.T) {
-	crashTest(t, broker.Options{Limits: broker.Limits{Store: 4 * bulk}}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{Limits: policy.Limits{Store: 4 * bulk}}, func(t *testing.T, r *crashRig) {
 		ann, bob := r.client("ann"), r.client("bob")
 		first, second := ann.begin(), bob.begin()
 		ann.putBulk(crashOrders, first, true, 2)
@@ -98,7 +99,7 @@ func TestOneOfTwoTransactionsThatBlockEachOtherFails(t *testing.T) {
 }
 
 func TestTransactionWaitsWhereAConsumerCanMakeRoom(t *testing.T) {
-	crashTest(t, broker.Options{Limits: broker.Limits{Store: 1}}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{Limits: policy.Limits{Store: 1}}, func(t *testing.T, r *crashRig) {
 		ann, bob := r.client("ann"), r.client("bob")
 		ann.put(crashOrders, nil, 9)
 		tx := ann.begin()
@@ -117,7 +118,7 @@ func TestTransactionWaitsWhereAConsumerCanMakeRoom(t *testing.T) {
 }
 
 func TestManySmallTransactionsStayWithinTheMemoryLimit(t *testing.T) {
-	crashTest(t, broker.Options{Limits: broker.Limits{Memory: bulk}}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{Limits: policy.Limits{Memory: bulk}}, func(t *testing.T, r *crashRig) {
 		ann := r.client("ann")
 		open := []openwire.TransactionID{ann.begin(), ann.begin()}
 		for _, tx := range open {
@@ -134,7 +135,7 @@ func TestManySmallTransactionsStayWithinTheMemoryLimit(t *testing.T) {
 }
 
 func TestReplayOfAPreparedBranchNeedsNoSpace(t *testing.T) {
-	crashTest(t, broker.Options{Limits: broker.Limits{Store: 1, FailIfNoSpace: true}}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{Limits: policy.Limits{Store: 1, FailIfNoSpace: true}}, func(_ *testing.T, r *crashRig) {
 		ann, xid := r.client("ann"), crashXID(1)
 		m := ann.numbered(crashOrders, 1, xid)
 		for range 2 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
@@ -111,7 +112,7 @@ func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool)
 	if name.IsTemporary() || isAdvisory(name) {
 		r.destinations = append(r.destinations, d)
 		if m := r.b.routes.mirror; m != nil && m.Temporary && name.IsQueue() && !mirrored {
-			return r.visit(m.topicOf(name), nil, true)
+			return r.visit(m.TopicOf(name), nil, true)
 		}
 		return nil
 	}
@@ -124,13 +125,9 @@ func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool)
 		return r.fanOut(d, mirrored)
 	}
 	if m := r.b.routes.mirror; m != nil && !mirrored {
-		return r.visit(m.topicOf(name), nil, true)
+		return r.visit(m.TopicOf(name), nil, true)
 	}
 	return nil
-}
-
-func (m *Mirror) topicOf(queue openwire.Destination) openwire.Destination {
-	return openwire.Topic(m.Prefix + queue.Name + m.Postfix)
 }
 
 // forward follows the composites of d, and reports whether d itself keeps the
@@ -292,7 +289,7 @@ func (b *Broker) routeTargetsOf(name openwire.Destination) *routeTargets {
 }
 
 // noteChains finds out whether a message can be forwarded twice, so that copyFor can skip its trace if none can.
-func (r *routes) noteChains(composites []Composite) {
+func (r *routes) noteChains(composites []policy.Composite) {
 	r.chained = r.mirror != nil
 	for _, c := range composites {
 		for _, v := range r.virtualTopics {

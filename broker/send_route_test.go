@@ -7,12 +7,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
 func TestWideFanOutReachesEachQueueOnce(t *testing.T) {
-	opts := broker.Options{VirtualTopics: []broker.VirtualTopic{broker.DefaultVirtualTopic()}}
+	opts := policy.Set{VirtualTopics: []policy.VirtualTopic{policy.DefaultVirtualTopic()}}
 	to := "topic://VirtualTopic.news"
 	for i := range 50 {
 		queue := openwire.Queue(fmt.Sprintf("Consumer.%d.VirtualTopic.news", i))
@@ -30,7 +30,7 @@ func TestWideFanOutReachesEachQueueOnce(t *testing.T) {
 }
 
 func TestCompositeOutlivesItsTemporaryMember(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		c, owner := r.client("ann"), r.client("bob")
 		temporary := openwire.Destination{Kind: openwire.KindTempQueue, Name: string(owner.id) + ":1"}
 		owner.must(owner.AddDestination(&openwire.DestinationInfo{Destination: temporary}))
@@ -54,8 +54,8 @@ func TestVirtualTopicReachesTheQueuesThatAreNamedForIt(t *testing.T) {
 		{"C.*.of_", "", "C.a.of_V.x,C.a.*.x", "C.a.V.x"},
 		{"", ".*.in", "V.x.a.in,V.x.b.in", "V.x,V.x.a.out,V.y.a.in"},
 	} {
-		r := newRig(t, broker.Options{
-			VirtualTopics: []broker.VirtualTopic{{Pattern: "V.>", Prefix: c.prefix, Postfix: c.postfix}},
+		r := newRig(t, policy.Set{
+			VirtualTopics: []policy.VirtualTopic{{Pattern: "V.>", Prefix: c.prefix, Postfix: c.postfix}},
 			Destinations:  []openwire.Destination{openwire.Queue(c.reached), openwire.Queue(c.missed)},
 		}, nil)
 		p := r.connect()
@@ -72,7 +72,7 @@ func TestVirtualTopicReachesTheQueuesThatAreNamedForIt(t *testing.T) {
 
 func TestVirtualTopicForgetsADeletedQueue(t *testing.T) {
 	name := openwire.Queue("Consumer.a.VirtualTopic.x")
-	r := newRig(t, broker.Options{VirtualTopics: []broker.VirtualTopic{broker.DefaultVirtualTopic()}, Destinations: []openwire.Destination{name}}, nil)
+	r := newRig(t, policy.Set{VirtualTopics: []policy.VirtualTopic{policy.DefaultVirtualTopic()}, Destinations: []openwire.Destination{name}}, nil)
 	p := r.connect()
 	p.send(p.message(openwire.Topic("VirtualTopic.x"), nil))
 	p.must(p.RemoveDestination(&openwire.DestinationInfo{Destination: name}))

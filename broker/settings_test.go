@@ -5,18 +5,19 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
-func ruleFor(pattern openwire.Destination, change func(*broker.Policy)) []broker.Rule {
-	policy := broker.DefaultPolicy()
-	change(&policy)
-	return []broker.Rule{{Pattern: pattern, Policy: policy}}
+func ruleFor(pattern openwire.Destination, change func(*policy.Policy)) []policy.Rule {
+	chosen := policy.Default()
+	change(&chosen)
+	return []policy.Rule{{Pattern: pattern, Policy: chosen}}
 }
 
 func TestDispatchWaitsAgainOnceEveryConsumerHasLeft(t *testing.T) {
-	rules := ruleFor(workQueue, func(p *broker.Policy) { p.DispatchStart = broker.DispatchStart{Consumers: 2, Wait: time.Minute} })
-	crashTest(t, broker.Options{Rules: rules}, func(_ *testing.T, r *crashRig) {
+	rules := ruleFor(workQueue, func(p *policy.Policy) { p.DispatchStart = policy.DispatchStart{Consumers: 2, Wait: time.Minute} })
+	crashTest(t, policy.Set{Rules: rules}, func(_ *testing.T, r *crashRig) {
 		c := r.client("ann")
 		c.put(workQueue, nil, 1)
 		early := c.consume(workQueue)
@@ -33,8 +34,8 @@ func TestDispatchWaitsAgainOnceEveryConsumerHasLeft(t *testing.T) {
 
 func TestDestinationLimitSurvivesARestartAndSparesDeadLetters(t *testing.T) {
 	all := openwire.Queue(">")
-	rules := ruleFor(all, func(p *broker.Policy) { p.MaxDestinations = &broker.MaxDestinations{Count: 1, Among: all} })
-	crashTest(t, broker.Options{Rules: rules}, func(t *testing.T, r *crashRig) {
+	rules := ruleFor(all, func(p *policy.Policy) { p.MaxDestinations = &policy.MaxDestinations{Count: 1, Among: all} })
+	crashTest(t, policy.Set{Rules: rules}, func(t *testing.T, r *crashRig) {
 		r.client("ann").put(workQueue, nil, 1)
 		r.restart()
 		c := r.client("ann")
@@ -49,9 +50,9 @@ func TestDestinationLimitSurvivesARestartAndSparesDeadLetters(t *testing.T) {
 
 func TestForwardedMessageIsStoredIfItsTargetSaysSo(t *testing.T) {
 	source := openwire.Topic("source")
-	opts := broker.Options{
-		Rules:      ruleFor(workQueue, func(p *broker.Policy) { p.Headers = &broker.Headers{Persistent: new(true)} }),
-		Composites: []broker.Composite{{Source: source, Targets: []broker.CompositeTarget{{Destination: workQueue}}}},
+	opts := policy.Set{
+		Rules:      ruleFor(workQueue, func(p *policy.Policy) { p.Headers = &policy.Headers{Persistent: new(true)} }),
+		Composites: []policy.Composite{{Source: source, Targets: []policy.CompositeTarget{{Destination: workQueue}}}},
 	}
 	crashTest(t, opts, func(_ *testing.T, r *crashRig) {
 		c := r.client("ann")
@@ -66,7 +67,7 @@ func TestForwardedMessageIsStoredIfItsTargetSaysSo(t *testing.T) {
 
 func TestRecoveredSubscriptionCollectsOnlyPersistentMessages(t *testing.T) {
 	info := openwire.ConsumerInfo{Destination: openwire.Topic("news"), SubscriptionName: "s", PrefetchSize: 10}
-	crashTest(t, broker.Options{OfflinePersistentOnly: true}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{OfflinePersistentOnly: true}, func(_ *testing.T, r *crashRig) {
 		r.client("ann").subscribe(info)
 		r.restart()
 		c := r.client("ann")
@@ -80,12 +81,12 @@ func TestRecoveredSubscriptionCollectsOnlyPersistentMessages(t *testing.T) {
 
 func TestStartLeavesNothingOfWhatItEnds(t *testing.T) {
 	for name, c := range map[string]struct {
-		opts broker.Options
+		opts policy.Set
 		left []int
 	}{
-		"commit":    {broker.Options{RecoveredBranches: broker.CommitBranches}, []int{2}},
-		"roll back": {broker.Options{RecoveredBranches: broker.RollBackBranches}, []int{-1}}, // redelivered
-		"delete":    {broker.Options{DeleteOnStart: true}, nil},
+		"commit":    {policy.Set{RecoveredBranches: policy.CommitBranches}, []int{2}},
+		"roll back": {policy.Set{RecoveredBranches: policy.RollBackBranches}, []int{-1}}, // redelivered
+		"delete":    {policy.Set{DeleteOnStart: true}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			crashTest(t, c.opts, func(t *testing.T, r *crashRig) {
@@ -98,7 +99,7 @@ func TestStartLeavesNothingOfWhatItEnds(t *testing.T) {
 				ann.must(ann.await(func(done broker.Reply) { ann.prepare(xid, done) }))
 				r.cutPower()
 
-				r.opts = broker.Options{Logger: r.opts.Logger}
+				r.opts.Set = policy.Set{}
 				r.restart()
 				if prepared := r.Prepared(); len(prepared) > 0 {
 					t.Errorf("still prepared: %v", prepared)
@@ -111,7 +112,7 @@ func TestStartLeavesNothingOfWhatItEnds(t *testing.T) {
 }
 
 func TestMirrorOfATemporaryQueueGoesWithIt(t *testing.T) {
-	crashTest(t, broker.Options{Mirror: &broker.Mirror{Prefix: "mirror.", Temporary: true}}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{Mirror: &policy.Mirror{Prefix: "mirror.", Temporary: true}}, func(t *testing.T, r *crashRig) {
 		c, mirrors := r.client("ann"), openwire.Topic("mirror.>")
 		info := &openwire.DestinationInfo{Destination: openwire.Destination{Kind: openwire.KindTempQueue, Name: string(c.Info().ConnectionID) + ":1"}}
 		c.must(c.AddDestination(info))

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -53,7 +54,7 @@ func TestAMessageCostsOneAllocationForEachConsumer(t *testing.T) {
 		{openwire.Queue("selected"), 1, "key = 'val'", 1},
 		{openwire.Topic("fanned"), 10, "", 11}, // and one to share the message's size
 	} {
-		if got := testing.AllocsPerRun(2000, relay(newRig(t, broker.Options{}, nil), c.to, c.consumers, c.selector)); got > c.want {
+		if got := testing.AllocsPerRun(2000, relay(newRig(t, policy.Set{}, nil), c.to, c.consumers, c.selector)); got > c.want {
 			t.Errorf("%s: %v allocations, want %v", c.to, got, c.want)
 		}
 	}
@@ -63,7 +64,7 @@ func BenchmarkDispatch(b *testing.B) {
 	for _, to := range []openwire.Destination{openwire.Queue("q"), openwire.Topic("t")} {
 		for _, consumers := range []int{1, 10, 1000} {
 			b.Run(fmt.Sprintf("%s/consumers=%d", to.Kind, consumers), func(b *testing.B) {
-				step := relay(newRig(b, broker.Options{}, nil), to, consumers, "")
+				step := relay(newRig(b, policy.Set{}, nil), to, consumers, "")
 				b.ReportAllocs()
 				for b.Loop() {
 					step()

@@ -4,16 +4,17 @@ import (
 	"testing"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
 )
 
 func TestAStopHandsNothingOnAndOnlyFlags(t *testing.T) {
 	for _, flags := range []bool{true, false} {
-		policy := broker.DefaultPolicy()
-		policy.FlagRedeliveredAfterCrash = flags
+		chosen := policy.Default()
+		chosen.FlagRedeliveredAfterCrash = flags
 		orders := openwire.Queue("orders")
-		r := newRig(t, broker.Options{Rules: []broker.Rule{{Pattern: orders, Policy: policy}}}, storetest.NewDisk())
+		r := newRig(t, policy.Set{Rules: []policy.Rule{{Pattern: orders, Policy: chosen}}}, storetest.NewDisk())
 		sender := r.connect()
 		m := sender.message(orders, nil)
 		m.Persistent = true

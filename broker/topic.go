@@ -12,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker/internal/budget"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -125,13 +126,13 @@ func (b *Broker) forgetRequestedLocked(d *destination) {
 func (b *Broker) forgetRetained(d *destination) {
 	d.topic.mu.Lock()
 	defer d.topic.mu.Unlock()
-	b.trimRetainedLocked(d, Retain{}, 0)
+	b.trimRetainedLocked(d, policy.Retain{}, 0)
 	b.forgetRequestedLocked(d)
 }
 
-func (d *destination) retains() bool { return d.policy.Retain != Retain{} }
+func (d *destination) retains() bool { return d.policy.Retain != policy.Retain{} }
 
-func (b *Broker) trimRetainedLocked(d *destination, keep Retain, now int64) {
+func (b *Broker) trimRetainedLocked(d *destination, keep policy.Retain, now int64) {
 	tp := &d.topic
 	for len(tp.retained) > 0 {
 		oldest, n := tp.retained[0], len(tp.retained)
@@ -139,7 +140,7 @@ func (b *Broker) trimRetainedLocked(d *destination, keep Retain, now int64) {
 		tooMany := keep.Count > 0 && n > keep.Count || n > b.retainLimit(keep)
 		tooLarge := n > 1 && tp.retainedBytes > min(cmp.Or(keep.Bytes, maxRetainedBytes), maxRetainedBytes)
 		tooOld := keep.Age > 0 && time.Duration(now-m.BrokerInTime)*time.Millisecond > keep.Age
-		if !tooMany && !tooLarge && !tooOld && keep != (Retain{}) {
+		if !tooMany && !tooLarge && !tooOld && keep != (policy.Retain{}) {
 			return
 		}
 		tp.retained[0] = nil
@@ -151,7 +152,7 @@ func (b *Broker) trimRetainedLocked(d *destination, keep Retain, now int64) {
 
 // retainLimit returns how many messages a topic may retain with the memory that
 // is left. Retained messages must never be what holds producers back.
-func (b *Broker) retainLimit(keep Retain) int {
+func (b *Broker) retainLimit(keep policy.Retain) int {
 	switch used, limit := b.budget.Memory.Held(), b.opts.Limits.Memory; {
 	case budget.Over(used, limit):
 		return 0
@@ -163,7 +164,7 @@ func (b *Broker) retainLimit(keep Retain) int {
 	return math.MaxInt
 }
 
-func (b *Broker) trimRetained(d *destination, keep Retain, now int64) {
+func (b *Broker) trimRetained(d *destination, keep policy.Retain, now int64) {
 	d.topic.mu.Lock()
 	defer d.topic.mu.Unlock()
 	b.trimRetainedLocked(d, keep, now)
@@ -190,7 +191,7 @@ type topicSet map[openwire.Destination]bool
 // retroactiveTopics returns the topics matching name that replay their retained messages to
 // a new consumer. They are sorted, so that concurrent subscribers lock them in the same order.
 func (b *Broker) retroactiveTopics(name openwire.Destination, retroactive bool) (topics []*destination) {
-	if !retroactive && !b.rules.alwaysRetroactive {
+	if !retroactive && !b.rules.AnyAlwaysRetroactive() {
 		return nil
 	}
 	b.forEachMatching(name, func(d *destination) {
@@ -305,7 +306,7 @@ func (b *Broker) routesTo(topic *destination, m *openwire.Message, queue openwir
 // if c is retroactive and is the queue's first consumer.
 func (b *Broker) replayVirtual(work *Deferred, c *Consumer, name openwire.Destination) {
 	d, ok := b.destinations.Load(name)
-	if !ok || d.queue.consumerCount.Load() > 0 || !c.info.Retroactive && !b.rules.alwaysRetroactive {
+	if !ok || d.queue.consumerCount.Load() > 0 || !c.info.Retroactive && !b.rules.AnyAlwaysRetroactive() {
 		return
 	}
 	var topics []*destination
@@ -313,7 +314,7 @@ func (b *Broker) replayVirtual(work *Deferred, c *Consumer, name openwire.Destin
 		if !v.feeds(name) {
 			continue
 		}
-		pattern, ok := v.source(name)
+		pattern, ok := v.Source(name)
 		if !ok {
 			pattern = openwire.Topic(v.Pattern)
 		}

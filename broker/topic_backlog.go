@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/maphash"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -12,11 +13,11 @@ const maxAdvisoryBacklog = 1 << 15
 
 // A backlogLimit is a PendingLimit worked out for one subscriber.
 type backlogLimit struct {
-	*PendingLimit
+	*policy.PendingLimit
 	count int64
 }
 
-func newBacklogLimit(p *PendingLimit, info *openwire.ConsumerInfo) *backlogLimit {
+func newBacklogLimit(p *policy.PendingLimit, info *openwire.ConsumerInfo) *backlogLimit {
 	if p == nil {
 		return nil
 	}
@@ -112,16 +113,16 @@ func (q *queue) victimsLocked(work *Deferred) []*entry {
 	if q.sub.evictor == nil {
 		q.sub.evictor = new(evictor)
 	}
-	eviction := EvictOldest
+	eviction := policy.EvictOldest
 	if q.sub.limit != nil {
 		eviction = q.sub.limit.Eviction
 	}
-	if eviction == EvictSuperseded {
+	if eviction == policy.EvictSuperseded {
 		if victims := q.sub.evictor.superseded(q, q.sub.limit.Property); len(victims) > 0 {
 			return victims
 		}
 	}
-	if victim := q.sub.evictor.oldest(q, eviction == EvictLowestPriority || q.policy.Prioritized); victim != nil {
+	if victim := q.sub.evictor.oldest(q, eviction == policy.EvictLowestPriority || q.policy.Prioritized); victim != nil {
 		return []*entry{victim}
 	}
 	return nil

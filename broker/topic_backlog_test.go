@@ -7,29 +7,29 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
-var evictions = map[string]broker.Eviction{
-	"oldest": broker.EvictOldest, "lowest_priority": broker.EvictLowestPriority, "superseded": broker.EvictSuperseded,
+var evictions = map[string]policy.Eviction{
+	"oldest": policy.EvictOldest, "lowest_priority": policy.EvictLowestPriority, "superseded": policy.EvictSuperseded,
 }
 
 var prices = openwire.Topic("prices")
 
 // limitedSubscriber returns a client whose subscriber has a prefetch of one, and may fall count messages behind.
-func limitedSubscriber(tb testing.TB, eviction broker.Eviction, count int, prioritized bool) (*peer, openwire.ConsumerID) {
-	policy := broker.DefaultPolicy()
-	policy.Prioritized = prioritized
-	policy.PendingLimit = &broker.PendingLimit{Count: count, Eviction: eviction, Property: "key"}
-	p := newRig(tb, broker.Options{Rules: []broker.Rule{{Pattern: prices, Policy: policy}}}, nil).connect()
+func limitedSubscriber(tb testing.TB, eviction policy.Eviction, count int, prioritized bool) (*peer, openwire.ConsumerID) {
+	chosen := policy.Default()
+	chosen.Prioritized = prioritized
+	chosen.PendingLimit = &policy.PendingLimit{Count: count, Eviction: eviction, Property: "key"}
+	p := newRig(tb, policy.Set{Rules: []policy.Rule{{Pattern: prices, Policy: chosen}}}, nil).connect()
 	return p, p.subscribe(openwire.ConsumerInfo{Destination: prices, PrefetchSize: 1})
 }
 
 func byPriority(a, b *openwire.Message) int { return cmp.Compare(a.Priority, b.Priority) }
 
 // evict is the strategies as the manual words them, on a backlog in the order of arrival.
-func evict(backlog []*openwire.Message, eviction broker.Eviction, prioritized bool) []*openwire.Message {
+func evict(backlog []*openwire.Message, eviction policy.Eviction, prioritized bool) []*openwire.Message {
 	var kept []*openwire.Message
 	for i, m := range backlog {
 		key, _ := m.Property("key")
@@ -37,7 +37,7 @@ func evict(backlog []*openwire.Message, eviction broker.Eviction, prioritized bo
 			other, _ := newer.Property("key")
 			return key != nil && key == other
 		}
-		if eviction != broker.EvictSuperseded || !slices.ContainsFunc(backlog[i+1:], sameKey) {
+		if eviction != policy.EvictSuperseded || !slices.ContainsFunc(backlog[i+1:], sameKey) {
 			kept = append(kept, m)
 		}
 	}
@@ -45,7 +45,7 @@ func evict(backlog []*openwire.Message, eviction broker.Eviction, prioritized bo
 		return kept
 	}
 	victim := 0
-	if prioritized || eviction == broker.EvictLowestPriority {
+	if prioritized || eviction == policy.EvictLowestPriority {
 		victim = slices.Index(backlog, slices.MinFunc(backlog, byPriority))
 	}
 	return slices.Delete(backlog, victim, victim+1)
@@ -90,7 +90,7 @@ func TestEvictionAgreesWithAScanOfTheBacklog(t *testing.T) {
 }
 
 // overflow returns a function that sends one message to a subscriber that is at its limit.
-func overflow(tb testing.TB, eviction broker.Eviction, count int) func() {
+func overflow(tb testing.TB, eviction policy.Eviction, count int) func() {
 	p, _ := limitedSubscriber(tb, eviction, count, false)
 	send := func() { p.send(p.message(prices, map[string]any{"key": p.serial + 1000})) }
 	for range count + 2 {
@@ -100,8 +100,8 @@ func overflow(tb testing.TB, eviction broker.Eviction, count int) func() {
 }
 
 func TestEvictionByPropertyReadsEachMessageOnce(t *testing.T) {
-	short := testing.AllocsPerRun(200, overflow(t, broker.EvictSuperseded, 10))
-	if long := testing.AllocsPerRun(200, overflow(t, broker.EvictSuperseded, 2000)); long > 2*short {
+	short := testing.AllocsPerRun(200, overflow(t, policy.EvictSuperseded, 10))
+	if long := testing.AllocsPerRun(200, overflow(t, policy.EvictSuperseded, 2000)); long > 2*short {
 		t.Errorf("a send takes %v allocations with a backlog of 2,000, and %v with one of 10", long, short)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
@@ -163,7 +164,7 @@ func (c *Connection) Unsubscribe(name string) error {
 // mayUnsubscribe keeps a user who takes another's client id from destroying what it may not read.
 func (c *Connection) mayUnsubscribe(q *queue) error {
 	for _, topic := range q.sub.topics {
-		if err := c.check(Read, topic); err != nil {
+		if err := c.check(policy.Read, topic); err != nil {
 			return c.deny("unsubscribe", q.sub.durable.auditName(), err)
 		}
 	}
@@ -272,7 +273,7 @@ func (c *backlogCopy) wants(work *Deferred, m *openwire.Message) bool {
 	if !m.Persistent || work.expired(m) {
 		return false
 	}
-	return slices.ContainsFunc(c.to.sub.topics, matches) && c.to.accepts(c.to.b.rules.policy(m.Destination), m)
+	return slices.ContainsFunc(c.to.sub.topics, matches) && c.to.accepts(c.to.b.rules.Lookup(m.Destination), m)
 }
 
 func (c *backlogCopy) add(original *entry) {

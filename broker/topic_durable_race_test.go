@@ -6,7 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -22,7 +22,7 @@ func (c *crashClient) subscribeWith(info openwire.ConsumerInfo, meanwhile func(*
 }
 
 func TestRetroactiveDurableGetsOnceWhatIsSentWhileItSubscribes(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		r.register("early", crashDurable("prices.eu", ""))
 		bob, late := r.client("bob"), r.client("late")
 		bob.put(crashPrices, nil, 1)
@@ -47,7 +47,7 @@ func TestRetroactiveDurableGetsOnceWhatIsSentWhileItSubscribes(t *testing.T) {
 }
 
 func TestRetroactiveDurableWaitsForACommitThatHasBegun(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		r.register("early", crashDurable("prices.eu", ""))
 		bob, late, other := r.client("bob"), r.client("late"), openwire.Topic("other")
 		bob.put(crashPrices, nil, 1)

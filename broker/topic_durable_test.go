@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -26,7 +27,7 @@ func numbersUpTo(last int) []int {
 }
 
 func TestRetroactiveDurableMergesDeepBacklogsInOrder(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		r.register("even", crashDurable("prices.>", "n % 2 = 0"))
 		r.register("low", crashDurable("prices.eu", "n < 700"))
 		r.register("odd", crashDurable("*.eu", "n % 2 = 1"))
@@ -43,7 +44,7 @@ func TestRetroactiveDurableMergesDeepBacklogsInOrder(t *testing.T) {
 }
 
 func TestRetroactiveDurableMissesNothingThatIsSentWhileItCopies(t *testing.T) {
-	crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 		r.register("early", crashDurable("prices.eu", ""))
 		bob, late := r.client("bob"), r.client("late")
 		bob.put(crashPrices, nil, 1, 2)
@@ -63,7 +64,7 @@ func TestRetroactiveDurableMissesNothingThatIsSentWhileItCopies(t *testing.T) {
 
 func TestCopiedBacklogIsWholeOrAbsentAfterAPowerCut(t *testing.T) {
 	for commits := range 12 {
-		crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+		crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 			r.register("early", crashDurable("prices.eu", ""))
 			r.client("bob").put(crashPrices, nil, numbersUpTo(600)...)
 			late, subscribed := r.client("late"), make(chan openwire.ConsumerID, 1)
@@ -92,9 +93,9 @@ func TestCopiedBacklogIsWholeOrAbsentAfterAPowerCut(t *testing.T) {
 }
 
 func TestCopiedMessagesExpire(t *testing.T) {
-	policy := broker.DefaultPolicy()
-	policy.DeadLetter.Expired = false
-	crashTest(t, broker.Options{Rules: []broker.Rule{{Pattern: crashPrices, Policy: policy}}}, func(t *testing.T, r *crashRig) {
+	chosen := policy.Default()
+	chosen.DeadLetter.Expired = false
+	crashTest(t, policy.Set{Rules: []policy.Rule{{Pattern: crashPrices, Policy: chosen}}}, func(t *testing.T, r *crashRig) {
 		r.register("early", crashDurable("prices.eu", ""))
 		bob := r.client("bob")
 		m := bob.numbered(crashPrices, 1, nil)
@@ -110,7 +111,7 @@ func TestCopiedMessagesExpire(t *testing.T) {
 }
 
 func TestRetroactiveDurableIsRefusedWhenItsCopiesDoNotFit(t *testing.T) {
-	crashTest(t, broker.Options{Limits: broker.Limits{Store: 1 << 20}}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{Limits: policy.Limits{Store: 1 << 20}}, func(t *testing.T, r *crashRig) {
 		r.register("early", crashDurable("prices.eu", ""))
 		bob, late := r.client("bob"), r.client("late")
 		for n := range 800 {
@@ -130,7 +131,7 @@ func TestRetroactiveDurableIsRefusedWhenItsCopiesDoNotFit(t *testing.T) {
 }
 
 func TestRetroactiveDurableCopiesWithoutAStore(t *testing.T) {
-	r := newRig(t, broker.Options{}, nil)
+	r := newRig(t, policy.Set{}, nil)
 	for _, selector := range []string{"n > 1", "n < 3"} {
 		p := r.connect()
 		p.subscribe(crashDurable("prices.eu", selector))
@@ -153,7 +154,7 @@ func TestRetroactiveDurableCopiesWithoutAStore(t *testing.T) {
 }
 
 func TestOperatorDeletesATopicWhoseSubscribersAreOffline(t *testing.T) {
-	crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 		r.register("all", crashDurable("prices.>", ""))
 		ann, bob := r.client("ann"), r.client("bob")
 		ann.subscribe(crashDurable("prices.eu", ""))

@@ -8,11 +8,12 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
 func TestOnlyRetainRequestsCountAgainstTheirShare(t *testing.T) {
-	crashTest(t, broker.Options{Limits: broker.Limits{Memory: 16 << 20}}, func(t *testing.T, r *crashRig) {
+	crashTest(t, policy.Set{Limits: policy.Limits{Memory: 16 << 20}}, func(t *testing.T, r *crashRig) {
 		c := r.client("ann")
 		send := func(to openwire.Destination, n, size int) {
 			m := c.message(to, map[string]any{"n": int32(n), "ActiveMQ.Retain": true})

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
@@ -32,8 +33,8 @@ type subscription struct {
 
 func (b *Broker) newSubscription(id store.QueueID, name openwire.Destination, f *filter, d *durable) *queue {
 	topics := slices.DeleteFunc(name.Members(), openwire.Destination.IsQueue)
-	q := b.newQueue(id, name, b.rules.policy(topics[0]), d != nil && !name.IsTemporary())
-	if d != nil && slices.ContainsFunc(topics, b.rules.mayPrioritize) {
+	q := b.newQueue(id, name, b.rules.Lookup(topics[0]), d != nil && !name.IsTemporary())
+	if d != nil && slices.ContainsFunc(topics, b.rules.MayPrioritize) {
 		q.lists = make([]priorityList, maxPriority+1)
 	}
 	q.sub = &subscription{topics: topics, durable: d}
@@ -66,12 +67,12 @@ func (b *Broker) subscribe(work *Deferred, c *Consumer) {
 }
 
 // accepts reports whether a subscription is to have a message of a topic with that policy.
-func (q *queue) accepts(policy *Policy, m *openwire.Message) bool {
-	return q.isAddressee(policy.ClientIDFilter, m) && q.sub.filter.Load().wants(q.b, m)
+func (q *queue) accepts(p *policy.Policy, m *openwire.Message) bool {
+	return q.isAddressee(p.ClientIDFilter, m) && q.sub.filter.Load().wants(q.b, m)
 }
 
 // isAddressee applies a ClientIDFilter: a message that names a client id is only for that client.
-func (q *queue) isAddressee(f *ClientIDFilter, m *openwire.Message) bool {
+func (q *queue) isAddressee(f *policy.ClientIDFilter, m *openwire.Message) bool {
 	if f == nil {
 		return true
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
@@ -19,7 +20,7 @@ func TestLargeSubscriberSetGetsWhatItsSelectorsMatch(t *testing.T) {
 	names := []string{"prices", "prices.>", "*", "prices,*,>", "prices,prices"}
 	random := rand.New(rand.NewPCG(1, 2))
 	topic := openwire.Topic("prices")
-	p := newRig(t, broker.Options{}, nil).connect()
+	p := newRig(t, policy.Set{}, nil).connect()
 	selectors := map[openwire.ConsumerID]*selector.Selector{}
 	var order []openwire.ConsumerID
 	join := func() {

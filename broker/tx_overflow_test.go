@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
 )
@@ -86,7 +87,7 @@ func (c *crashClient) putLarge(tx openwire.TransactionID) (numbers []int) {
 func TestLargeCommitIsWholeOrAbsentAfterACrash(t *testing.T) {
 	outcomes := map[bool]int{}
 	for step, failed := 0, true; failed; step += 5 {
-		crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+		crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 			ann := r.client("ann")
 			tx := ann.begin()
 			numbers := ann.putLarge(tx)
@@ -115,7 +116,7 @@ func TestLargeCommitIsWholeOrAbsentAfterACrash(t *testing.T) {
 func TestLargeBranchSurvivesRestarts(t *testing.T) {
 	for _, commit := range []bool{true, false} {
 		t.Run(fmt.Sprint("commit=", commit), func(t *testing.T) {
-			crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+			crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 				ann, xid := r.client("ann"), crashXID(1)
 				ann.must(ann.Begin(xid))
 				numbers := ann.putLarge(xid)
@@ -143,7 +144,7 @@ func TestProducerThatDoesNotWaitForALargeCommitKeepsItsOrder(t *testing.T) {
 	ignore := func(*broker.Deferred, error) {}
 	for _, transacted := range []bool{false, true} {
 		t.Run(fmt.Sprint("transacted=", transacted), func(t *testing.T) {
-			crashTest(t, broker.Options{}, func(_ *testing.T, r *crashRig) {
+			crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
 				ann := r.client("ann")
 				large, small := ann.begin(), ann.begin()
 				numbers := append(ann.putLarge(large), 301)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -184,7 +185,7 @@ func (tx *transaction) authorizeLocked(c *Connection) error {
 	if tx.state != txPrepared || c == nil || c.info.UserName == tx.owner {
 		return nil
 	}
-	if err := c.check(Admin, openwire.Queue(">")); err != nil {
+	if err := c.check(policy.Admin, openwire.Queue(">")); err != nil {
 		return fmt.Errorf("transaction '%v' was prepared by another user: %w", tx.id, err)
 	}
 	return nil

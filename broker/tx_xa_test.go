@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
 func TestBranchOutlivesAConnectionThatJoinedAndEnded(t *testing.T) {
 	for _, ends := range []bool{true, false} {
-		crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+		crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 			starter, joiner, tx := r.client("ann"), r.client("bob"), crashXID(1)
 			starter.must(starter.Begin(tx))
 			joiner.must(joiner.Begin(tx))
@@ -44,7 +45,7 @@ func TestBranchThatLostWorkCannotBeBegunAfresh(t *testing.T) {
 		},
 	} {
 		for _, away := range []time.Duration{5 * time.Minute, time.Hour} {
-			crashTest(t, broker.Options{}, func(t *testing.T, r *crashRig) {
+			crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
 				c, tx := r.clientWith(openwire.ConnectionInfo{ClientID: "ann", FaultTolerant: true}), crashXID(1)
 				c.put(workQueue, nil, 1)
 				c.must(c.Begin(tx))
@@ -67,7 +68,7 @@ func TestBranchThatLostWorkCannotBeBegunAfresh(t *testing.T) {
 
 // The .NET client makes the GUID of its resource manager from these numbers.
 func TestGeneratedIDEndsInNumbersThatFitAGUID(t *testing.T) {
-	id := newRig(t, broker.Options{}, nil).ID()
+	id := newRig(t, policy.Set{}, nil).ID()
 	var (
 		port            int32
 		millis          int64

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -27,7 +28,7 @@ func besideOthers(b *testing.B, prepare func(b *testing.B, others int) (step fun
 // and closes a subscription to churned, and sends a message that one selector
 // matches. asked counts the subscribers that had to look at one.
 func churn(tb testing.TB, churned openwire.Destination, subscribers int) (step func(), asked *int) {
-	p, asked := newRig(tb, broker.Options{}, nil).connect(), new(int)
+	p, asked := newRig(tb, policy.Set{}, nil).connect(), new(int)
 	for i := range subscribers {
 		_, err := p.AddConsumer(&openwire.ConsumerInfo{
 			ConsumerID:  openwire.ConsumerID{ConnectionID: p.id, SessionID: 1, Value: p.next()},
@@ -71,7 +72,7 @@ func BenchmarkVirtualTopicBesideOtherNames(b *testing.B) {
 	for name, other := range map[string]string{"plain": "Consumer.%d.VirtualTopic.%[1]d", "wildcard": "Consumer.%d.VirtualTopic.%[1]d.>"} {
 		b.Run(name, func(b *testing.B) {
 			besideOthers(b, func(b *testing.B, others int) func() {
-				opts := broker.Options{VirtualTopics: []broker.VirtualTopic{broker.DefaultVirtualTopic()}}
+				opts := policy.Set{VirtualTopics: []policy.VirtualTopic{policy.DefaultVirtualTopic()}}
 				for i := range others {
 					opts.Destinations = append(opts.Destinations, openwire.Queue(fmt.Sprintf(other, i)))
 				}
@@ -83,11 +84,11 @@ func BenchmarkVirtualTopicBesideOtherNames(b *testing.B) {
 
 func BenchmarkSendBesideComposites(b *testing.B) {
 	besideOthers(b, func(b *testing.B, others int) func() {
-		var opts broker.Options
+		var opts policy.Set
 		for i := range others {
-			opts.Composites = append(opts.Composites, broker.Composite{
+			opts.Composites = append(opts.Composites, policy.Composite{
 				Source:  openwire.Queue(fmt.Sprint("from.", i)),
-				Targets: []broker.CompositeTarget{{Destination: openwire.Queue(fmt.Sprint("to.", i))}},
+				Targets: []policy.CompositeTarget{{Destination: openwire.Queue(fmt.Sprint("to.", i))}},
 			})
 		}
 		return relay(newRig(b, opts, nil), openwire.Queue("q"), 1, "")
@@ -96,7 +97,7 @@ func BenchmarkSendBesideComposites(b *testing.B) {
 
 func BenchmarkWildcardConsumerBesideOtherQueues(b *testing.B) {
 	besideOthers(b, func(b *testing.B, others int) func() {
-		opts := broker.Options{Destinations: []openwire.Destination{openwire.Queue("eu.orders")}}
+		opts := policy.Set{Destinations: []openwire.Destination{openwire.Queue("eu.orders")}}
 		for i := range others {
 			opts.Destinations = append(opts.Destinations, openwire.Queue(fmt.Sprint(i, ".invoices")))
 		}
@@ -111,17 +112,17 @@ func BenchmarkWildcardConsumerBesideOtherQueues(b *testing.B) {
 
 func BenchmarkExclusiveConsumerBesideStandbys(b *testing.B) {
 	besideOthers(b, func(b *testing.B, others int) func() {
-		queue, policy := openwire.Queue("q"), broker.DefaultPolicy()
-		policy.AllConsumersExclusive = true
-		return relay(newRig(b, broker.Options{Rules: []broker.Rule{{Pattern: queue, Policy: policy}}}, nil), queue, 1+others, "")
+		queue, chosen := openwire.Queue("q"), policy.Default()
+		chosen.AllConsumersExclusive = true
+		return relay(newRig(b, policy.Set{Rules: []policy.Rule{{Pattern: queue, Policy: chosen}}}, nil), queue, 1+others, "")
 	})
 }
 
 // limitedTopic returns a broker on which each subscription to prices has a memory limit of its own.
 func limitedTopic(tb testing.TB, limit int64) *rig {
-	policy := broker.DefaultPolicy()
-	policy.MemoryLimit, policy.Spill, policy.FlowControl, policy.FailIfNoSpace = limit, false, true, true
-	return newRig(tb, broker.Options{Rules: []broker.Rule{{Pattern: prices, Policy: policy}}}, nil)
+	chosen := policy.Default()
+	chosen.MemoryLimit, chosen.Spill, chosen.FlowControl, chosen.FailIfNoSpace = limit, false, true, true
+	return newRig(tb, policy.Set{Rules: []policy.Rule{{Pattern: prices, Policy: chosen}}}, nil)
 }
 
 func TestAFullSubscriptionHoldsBackOnlyWhatItWants(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 // reports each problem at the setting that causes it.
 func Check(c config.Config) config.Report {
 	k := checker{config: c}
-	p, err := newPolicy(c.Security)
+	p, err := newRuleSet(c.Security)
 	k.add(err, "security")
 	var clientAuthorities []*x509.Certificate
 	for _, e := range config.Endpoints(c) {

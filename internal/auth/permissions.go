@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/auth/jaas"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/wildcard"
@@ -23,13 +23,13 @@ type grantee struct {
 }
 
 // grants is what one grantee may do, by right.
-type grants [broker.Admin + 1]struct {
+type grants [policy.Admin + 1]struct {
 	queues, topics wildcard.Trie[string] // each pattern under itself
 	temporary      bool
 	longest        int // the most segments in a pattern
 }
 
-func (g *grants) patterns(right broker.Right, d openwire.Destination) *wildcard.Trie[string] {
+func (g *grants) patterns(right policy.Right, d openwire.Destination) *wildcard.Trie[string] {
 	if d.IsQueue() {
 		return &g[right].queues
 	}
@@ -52,7 +52,7 @@ func newPermissions(settings *config.Permissions) (permissions, error) {
 		all := []string{config.Everyone}
 		temporary = &config.Grant{Read: all, Write: all, Admin: all}
 	}
-	p.each(*temporary, func(g *grants, right broker.Right) { g[right].temporary = true })
+	p.each(*temporary, func(g *grants, right policy.Right) { g[right].temporary = true })
 	return p, errors.Join(problems...)
 }
 
@@ -72,7 +72,7 @@ func (p permissions) add(entry config.Permission) error {
 		if d.IsTemporary() {
 			return fmt.Errorf("%s is temporary; those have one grant of their own", d)
 		}
-		p.each(entry.Grant, func(g *grants, right broker.Right) {
+		p.each(entry.Grant, func(g *grants, right policy.Right) {
 			g.patterns(right, d).Add(d.Name, d.Name)
 			g[right].longest = max(g[right].longest, segments(d.Name))
 		})
@@ -81,8 +81,8 @@ func (p permissions) add(entry config.Permission) error {
 }
 
 // each visits every pair of a grantee and a right that grant names.
-func (p permissions) each(grant config.Grant, visit func(*grants, broker.Right)) {
-	for right, names := range map[broker.Right][]string{broker.Read: grant.Read, broker.Write: grant.Write, broker.Admin: grant.Admin} {
+func (p permissions) each(grant config.Grant, visit func(*grants, policy.Right)) {
+	for right, names := range map[policy.Right][]string{policy.Read: grant.Read, policy.Write: grant.Write, policy.Admin: grant.Admin} {
 		for _, name := range trimmed(names) {
 			to := grantee{name, grant.ByUser && name != config.Everyone}
 			if p[to] == nil {
@@ -108,7 +108,7 @@ func (p permissions) of(user jaas.Identity) []*grants {
 	return held
 }
 
-func allows(held []*grants, right broker.Right, d openwire.Destination) bool {
+func allows(held []*grants, right policy.Right, d openwire.Destination) bool {
 	switch {
 	case d.IsTemporary():
 		return slices.ContainsFunc(held, func(g *grants) bool { return g[right].temporary })
@@ -120,7 +120,7 @@ func allows(held []*grants, right broker.Right, d openwire.Destination) bool {
 }
 
 // covers reports whether the grants together match every name that a wildcard does.
-func covers(held []*grants, right broker.Right, d openwire.Destination) bool {
+func covers(held []*grants, right policy.Right, d openwire.Destination) bool {
 	covered, longest := false, 0
 	for _, g := range held {
 		longest = max(longest, g[right].longest)

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/openwire"
 )
@@ -15,7 +15,7 @@ func annWith(permissions *config.Permissions) *Principal {
 
 // rightsOn spells the rights that p has by their first letters.
 func rightsOn(p *Principal, destination string) (rights string) {
-	for _, right := range []broker.Right{broker.Read, broker.Write, broker.Admin} {
+	for _, right := range []policy.Right{policy.Read, policy.Write, policy.Admin} {
 		if p.Allow(right, must(openwire.ParseDestination(destination, openwire.KindQueue))) == nil {
 			rights += right.String()[:1]
 		}
@@ -44,7 +44,7 @@ func TestPermissions(t *testing.T) {
 			t.Errorf("%s: rights %q, want %q", destination, got, want)
 		}
 	}
-	wantError(t, ann.Allow(broker.Write, openwire.Queue("audit")), "user ann is not authorized to write to: queue://audit")
+	wantError(t, ann.Allow(policy.Write, openwire.Queue("audit")), "user ann is not authorized to write to: queue://audit")
 }
 
 func TestUsersAndGroupsAreToldApart(t *testing.T) {
@@ -80,7 +80,7 @@ func sendAmongManyEntries(t testing.TB) func() {
 	}
 	ann := annWith(permissions)
 	return func() {
-		if err := ann.Allow(broker.Write, openwire.Queue("tenant500.orders")); err != nil {
+		if err := ann.Allow(policy.Write, openwire.Queue("tenant500.orders")); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/auth/jaas"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/openwire"
@@ -27,27 +27,27 @@ type Principal struct {
 	standing atomic.Pointer[standing]
 }
 
-// A standing is what a principal may do under one policy.
+// A standing is what a principal may do under one ruleSet.
 type standing struct {
-	policy   *policy
+	ruleSet  *ruleSet
 	admitted bool
 	groups   []string
 	grants   []*grants
 }
 
-func newPrincipal(r *Realm, under *policy, c *claim, identity jaas.Identity) *Principal {
+func newPrincipal(r *Realm, under *ruleSet, c *claim, identity jaas.Identity) *Principal {
 	p := &Principal{realm: r, name: identity.Name, claim: c}
 	p.standing.Store(newStanding(under, identity, true))
 	return p
 }
 
-func newStanding(under *policy, identity jaas.Identity, admitted bool) *standing {
+func newStanding(under *ruleSet, identity jaas.Identity, admitted bool) *standing {
 	return &standing{under, admitted, identity.Groups, under.permissions.of(identity)}
 }
 
 func (p *Principal) current() *standing {
 	s, latest := p.standing.Load(), p.realm.current.Load()
-	if s.policy != latest {
+	if s.ruleSet != latest {
 		identity, admitted := latest.logins.identify(p.claim)
 		// A removed user must not live on as the guest, under its old name.
 		s = newStanding(latest, identity, admitted && (identity.Name == p.name || p.name == ""))
@@ -80,13 +80,13 @@ func (p *Principal) Admitted() error {
 // InBridgeGroup reports whether the settings say that the user is another broker,
 // to which failover clients may be sent.
 func (p *Principal) InBridgeGroup() bool {
-	return slices.ContainsFunc(p.current().policy.trustedBridges, p.InGroup)
+	return slices.ContainsFunc(p.current().ruleSet.trustedBridges, p.InGroup)
 }
 
 // IsTrustedBridge reports whether the user may take the replies that are meant for another user's
 // bridge, and say who sent a message. Without logins anybody may, as users cannot be told apart.
 func (p *Principal) IsTrustedBridge() bool {
-	return p.current().policy.logins.open || p.InBridgeGroup()
+	return p.current().ruleSet.logins.open || p.InBridgeGroup()
 }
 
 // AllowBridge returns nil if the user may act as another broker, whose word on a message's path is taken.
@@ -94,17 +94,17 @@ func (p *Principal) AllowBridge() error {
 	if err := p.Admitted(); err != nil {
 		return err
 	}
-	if under := p.current().policy; under.permissions == nil || slices.ContainsFunc(under.bridges, p.InGroup) {
+	if under := p.current().ruleSet; under.permissions == nil || slices.ContainsFunc(under.bridges, p.InGroup) {
 		return nil
 	}
 	return fmt.Errorf("user %.100s is %w to act as a bridge; add its group to security.permissions.bridges", p.name, ErrNotAuthorized)
 }
 
-var verbs = [...]string{broker.Read: "read from", broker.Write: "write to", broker.Admin: "create or remove"}
+var verbs = [...]string{policy.Read: "read from", policy.Write: "write to", policy.Admin: "create or remove"}
 
 // Allow returns nil if the user has a right on a destination: on all that it could
 // ever match if it is a wildcard, and on each member if it is a composite.
-func (p *Principal) Allow(right broker.Right, destination openwire.Destination) error {
+func (p *Principal) Allow(right policy.Right, destination openwire.Destination) error {
 	s := p.current()
 	if !destination.IsComposite() {
 		return p.check(s, right, destination)
@@ -117,8 +117,8 @@ func (p *Principal) Allow(right broker.Right, destination openwire.Destination) 
 	return nil
 }
 
-func (p *Principal) check(s *standing, right broker.Right, d openwire.Destination) error {
-	if s.admitted && (s.policy.permissions == nil || allows(s.grants, right, d)) {
+func (p *Principal) check(s *standing, right policy.Right, d openwire.Destination) error {
+	if s.admitted && (s.ruleSet.permissions == nil || allows(s.grants, right, d)) {
 		return nil
 	}
 	return fmt.Errorf("user %.100s is %w to %s: %s", p.name, ErrNotAuthorized, verbs[right], d)

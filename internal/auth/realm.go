@@ -26,7 +26,7 @@ var ErrLogin = errors.New("user name or password is invalid")
 // A Realm is a broker's users and permissions. It is safe for concurrent use.
 type Realm struct {
 	logger   logrus.FieldLogger
-	current  atomic.Pointer[policy]
+	current  atomic.Pointer[ruleSet]
 	throttle throttle
 
 	onFileChange func(error)
@@ -37,8 +37,8 @@ type Realm struct {
 	versions string // of the watched files, when they were last read
 }
 
-// A policy is one immutable reading of the settings and the files that they name.
-type policy struct {
+// A ruleSet is one immutable reading of the settings and the files that they name.
+type ruleSet struct {
 	logins         *logins
 	permissions    permissions // nil allows everything
 	bridges        []string    // the groups that may act as one, under permissions
@@ -47,7 +47,7 @@ type policy struct {
 	populateUserID bool
 }
 
-func newPolicy(settings config.Security) (*policy, error) {
+func newRuleSet(settings config.Security) (*ruleSet, error) {
 	logins, loginsErr := newLogins(settings)
 	permissions, permissionsErr := newPermissions(settings.Permissions)
 	slowing, slowingErr := withDefaultDelays(settings.FailedLogins)
@@ -55,7 +55,7 @@ func newPolicy(settings config.Security) (*policy, error) {
 	if logins.open && permissions != nil {
 		err = errors.Join(err, blame("permissions", errors.New("permissions are set but nobody can log in; add users, anonymous access or JAAS")))
 	}
-	p := &policy{logins: logins, permissions: permissions, slowing: slowing, populateUserID: settings.PopulateUserID}
+	p := &ruleSet{logins: logins, permissions: permissions, slowing: slowing, populateUserID: settings.PopulateUserID}
 	p.trustedBridges = trimmed(config.TrustedBridgeGroups(settings))
 	if settings.Permissions != nil {
 		p.bridges = trimmed(settings.Permissions.Bridges)
@@ -78,7 +78,7 @@ func (r *Realm) Reload(settings config.Security) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// The files to watch are known only from a reading, and their versions must be older than the one that counts.
-	p, err := newPolicy(settings)
+	p, err := newRuleSet(settings)
 	if err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func (r *Realm) Reload(settings config.Security) error {
 }
 
 func (r *Realm) reloadLocked(settings config.Security) error {
-	p, err := newPolicy(settings)
+	p, err := newRuleSet(settings)
 	if err == nil {
 		r.settings = settings
 		r.current.Store(p)

@@ -16,7 +16,7 @@ import (
 	logtest "github.com/sirupsen/logrus/hooks/test"
 	"golang.org/x/crypto/bcrypt"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/openwire"
 )
@@ -108,7 +108,7 @@ func readableBy(group string) *config.Permissions {
 	return &config.Permissions{Destinations: []config.Permission{{Queue: "q", Grant: config.Grant{Read: []string{group}}}}}
 }
 
-func reads(p *Principal) bool { return p.Allow(broker.Read, openwire.Queue("q")) == nil }
+func reads(p *Principal) bool { return p.Allow(policy.Read, openwire.Queue("q")) == nil }
 
 func TestReloadReachesConnectedClients(t *testing.T) {
 	r := newRealm(config.Security{})

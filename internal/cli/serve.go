@@ -45,7 +45,7 @@ func (c *serveCommand) serve(ctx context.Context, log logrus.FieldLogger) error 
 	if err != nil {
 		return err
 	}
-	defer limitHeap(config.BrokerOptions(settings).Limits.Memory, config.ContainerMemory())()
+	defer limitHeap(config.Policies(settings).Limits.Memory, config.ContainerMemory())()
 	server, err := node.Start(ctx, settings, node.Options{Logger: log})
 	if err != nil {
 		if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {

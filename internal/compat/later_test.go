@@ -69,7 +69,7 @@ func openAt(t *testing.T, dir string, when time.Time, visit func(*testing.T, *cl
 		time.Sleep(time.Until(when))
 		logger, _ := logtest.NewNullLogger()
 		settings := config.WithDefaults(config.Config{Security: restricted})
-		options := config.BrokerOptions(settings)
+		options := broker.Options{Set: config.Policies(settings)}
 		options.Logger = logger
 		s := must(store.Open(store.Options{Dir: dir}))(t)
 		options.Storage.Store = s

@@ -4,20 +4,20 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
 
-func (c Config) composites(check *checker) []broker.Composite {
+func (c Config) composites(check *checker) []policy.Composite {
 	graph := forwarding{virtualTopics: c.VirtualTopics, check: check}
 	for i, composite := range c.Composites {
 		path := index("composites", i)
 		targets := composite.targets(check, path+".forward_to")
 		for _, source := range check.queueOrTopic(path, composite.Queue, composite.Topic) {
 			graph.paths = append(graph.paths, path)
-			graph.composites = append(graph.composites, broker.Composite{
+			graph.composites = append(graph.composites, policy.Composite{
 				Source: source, Targets: targets, KeepOriginal: composite.KeepOriginal, KeepUnmatched: composite.KeepUnmatched,
 			})
 		}
@@ -26,17 +26,17 @@ func (c Config) composites(check *checker) []broker.Composite {
 	return graph.composites
 }
 
-func (c Composite) targets(check *checker, path string) []broker.CompositeTarget {
+func (c Composite) targets(check *checker, path string) []policy.CompositeTarget {
 	if len(c.ForwardTo) == 0 && !c.KeepOriginal && !c.KeepUnmatched {
 		check.errorf(path, "forwards nowhere, so every message would be lost; name a queue or topic")
 	}
-	var targets []broker.CompositeTarget
+	var targets []policy.CompositeTarget
 	for i, t := range c.ForwardTo {
 		if _, err := selector.Parse(t.Selector); err != nil {
 			check.errorf(index(path, i)+".selector", "%v", err)
 		}
 		for _, d := range check.queueOrTopic(index(path, i), t.Queue, t.Topic) {
-			targets = append(targets, broker.CompositeTarget{Destination: d, Selector: t.Selector})
+			targets = append(targets, policy.CompositeTarget{Destination: d, Selector: t.Selector})
 		}
 	}
 	return targets
@@ -44,7 +44,7 @@ func (c Composite) targets(check *checker, path string) []broker.CompositeTarget
 
 // forwarding is the graph of which composite feeds which.
 type forwarding struct {
-	composites    []broker.Composite
+	composites    []policy.Composite
 	paths         []string // of each composite's settings
 	virtualTopics []VirtualTopic
 	check         *checker
@@ -64,7 +64,7 @@ func (g forwarding) refuseCycles() {
 		}
 		trail = append(trail, from)
 		for to, next := range g.composites {
-			if slices.ContainsFunc(g.composites[from].Targets, func(t broker.CompositeTarget) bool {
+			if slices.ContainsFunc(g.composites[from].Targets, func(t policy.CompositeTarget) bool {
 				return g.reaches(t.Destination, next.Source)
 			}) {
 				visit(to)

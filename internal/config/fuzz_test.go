@@ -48,7 +48,7 @@ func fuzzLoad(t *testing.T, text string) {
 	if err := report.Err(); err != nil {
 		t.Fatalf("%v\nin\n%s", err, printed(t, c))
 	}
-	equal(t, "options", BrokerOptions(again), BrokerOptions(c))
+	equal(t, "options", Policies(again), Policies(c))
 	equal(t, "ports", addresses(again), addresses(c))
 }
 

@@ -6,25 +6,24 @@ import (
 	"slices"
 	"time"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
-// BrokerOptions returns what the broker takes, but for its Logger, given a
-// Config that passes Validate.
-func BrokerOptions(c Config) broker.Options {
+// Policies returns what the settings say about the broker, given a Config that passes Validate.
+func Policies(c Config) policy.Set {
 	c = WithDefaults(c)
-	o := c.brokerOptions(&checker{config: c})
+	o := c.policies(&checker{config: c})
 	o.Limits.Store = diskLimit(c.Limits.Store, c.Limits.StorePercent, c.Data)
 	o.Limits.Spill = diskLimit(c.Limits.Spill, c.Limits.SpillPercent, c.Data)
 	return o
 }
 
-func (c Config) brokerOptions(check *checker) broker.Options {
-	o := broker.Options{
+func (c Config) policies(check *checker) policy.Set {
+	o := policy.Set{
 		Name: c.Name,
 		ID:   openwire.BrokerID(c.ID),
-		Limits: broker.Limits{
+		Limits: policy.Limits{
 			Memory:                 c.Limits.Memory.Bytes(),
 			FailIfNoSpace:          c.Limits.FailIfNoSpace,
 			FailIfNoSpaceAfter:     c.Limits.FailIfNoSpaceAfter,
@@ -36,12 +35,12 @@ func (c Config) brokerOptions(check *checker) broker.Options {
 		Rules:                        c.rules(check),
 		Destinations:                 check.destinations("create", c.Create),
 		Composites:                   c.composites(check),
-		SelectorCache:                (*broker.SelectorCache)(c.SelectorCache),
+		SelectorCache:                (*policy.SelectorCache)(c.SelectorCache),
 		PathSeparator:                c.PathSeparator,
 		Statistics:                   c.Statistics,
 		MaxScheduledRepeat:           c.Limits.ScheduledRepeat,
 		AbandonedSubscriptionTimeout: c.AbandonedSubscriptionTimeout,
-		TimeStamping:                 (*broker.TimeStamping)(c.TimeStamping),
+		TimeStamping:                 (*policy.TimeStamping)(c.TimeStamping),
 		ForcePersistent:              c.ForcePersistent,
 		CreateTempOnSend:             c.CreateTempOnSend,
 		RejectDurable:                c.RejectDurable,
@@ -51,19 +50,19 @@ func (c Config) brokerOptions(check *checker) broker.Options {
 	}
 	for _, v := range c.VirtualTopics {
 		for _, topic := range openwire.Topic(v.Topic).Members() {
-			o.VirtualTopics = append(o.VirtualTopics, broker.VirtualTopic{
+			o.VirtualTopics = append(o.VirtualTopics, policy.VirtualTopic{
 				Pattern: topic.Name, Prefix: *v.Prefix, Postfix: v.Postfix, SelectorAware: v.SelectorAware, Local: v.Local,
 				SkipFull: v.SkipFull, KeepDestination: v.KeepDestination,
 			})
 		}
 	}
 	if c.Mirror != nil {
-		o.Mirror = &broker.Mirror{Prefix: *c.Mirror.Prefix, Postfix: c.Mirror.Postfix, Temporary: c.Mirror.Temporary}
+		o.Mirror = &policy.Mirror{Prefix: *c.Mirror.Prefix, Postfix: c.Mirror.Postfix, Temporary: c.Mirror.Temporary}
 	}
 	return o
 }
 
-var recoveredBranches = map[string]broker.RecoveredBranches{"commit": broker.CommitBranches, "rollback": broker.RollBackBranches}
+var recoveredBranches = map[string]policy.RecoveredBranches{"commit": policy.CommitBranches, "rollback": policy.RollBackBranches}
 
 // deliverableFrameSize returns the largest frame that any OpenWire listener can send.
 func (c Config) deliverableFrameSize() int64 {
@@ -82,20 +81,20 @@ func (c Config) deliverableFrameSize() int64 {
 
 // rules gives each pattern of Destinations its policy. Of two entries with one
 // pattern the first applies, as in Classic.
-func (c Config) rules(check *checker) []broker.Rule {
-	var rules []broker.Rule
+func (c Config) rules(check *checker) []policy.Rule {
+	var rules []policy.Rule
 	first := map[openwire.Destination]string{}
 	for i, d := range c.Destinations {
 		path := index("destinations", i)
 		d.SlowConsumer = cmp.Or(d.SlowConsumer, c.SlowConsumer)
-		policy := d.policy(check, path)
+		p := d.policy(check, path)
 		for _, pattern := range d.patterns(check, path) {
 			if earlier, repeated := first[pattern]; repeated {
 				check.warnf(path, "does not apply to %s, which %s has already named", pattern, check.describe(earlier))
 				continue
 			}
 			first[pattern] = path
-			rules = append(rules, broker.Rule{Pattern: pattern, Policy: policy})
+			rules = append(rules, policy.Rule{Pattern: pattern, Policy: p})
 		}
 	}
 	if c.SlowConsumer == nil {
@@ -104,7 +103,7 @@ func (c Config) rules(check *checker) []broker.Rule {
 	rest := withDefaults(Destination{SlowConsumer: c.SlowConsumer}).policy(check, "")
 	for kind := openwire.KindQueue; kind <= openwire.KindTempTopic; kind++ {
 		if all := (openwire.Destination{Kind: kind, Name: ">"}); first[all] == "" {
-			rules = append(rules, broker.Rule{Pattern: all, Policy: rest})
+			rules = append(rules, policy.Rule{Pattern: all, Policy: rest})
 		}
 	}
 	return rules
@@ -123,37 +122,37 @@ func (d Destination) patterns(check *checker, path string) []openwire.Destinatio
 	return []openwire.Destination{{Kind: openwire.KindTempTopic, Name: ">"}}
 }
 
-func (d Destination) policy(check *checker, path string) broker.Policy {
-	p := broker.DefaultPolicy()
+func (d Destination) policy(check *checker, path string) policy.Policy {
+	p := policy.Default()
 	p.MemoryLimit, p.StoreLimit = d.MemoryLimit.Bytes(), d.StoreLimit.Bytes()
 	p.Spill, p.FlowControl = *d.Spill, *d.FlowControl
 	p.FailIfNoSpace, p.FailIfNoSpaceAfter = d.FailIfNoSpace, d.FailIfNoSpaceAfter
 	p.Prioritized, p.StrictOrder, p.ConsumerPriority = d.Prioritized, d.StrictOrder, *d.ConsumerPriority
 	p.AllConsumersExclusive, p.Paused, p.MaxGroups = d.AllConsumersExclusive, d.Paused, d.MaxGroups
 	p.GroupBuckets = d.GroupBuckets
-	p.Prefetch = broker.Prefetch(d.Prefetch)
-	p.PrefetchExtension, p.DispatchStart = *d.PrefetchExtension, broker.DispatchStart(d.DispatchStart)
+	p.Prefetch = policy.Prefetch(d.Prefetch)
+	p.PrefetchExtension, p.DispatchStart = *d.PrefetchExtension, policy.DispatchStart(d.DispatchStart)
 	p.AllowStealing, p.MaxDestinations, p.Headers = d.AllowStealing, d.maxDestinations(check, path+".max_destinations"), d.Headers.policy()
 	p.ExpirySweep = *d.ExpirySweep
 	p.DeadLetter = d.DeadLetter.policy(check, path+".dead_letter")
 	p.Redelivery = d.Redelivery.policy()
 	p.FlagRedeliveredAfterCrash, p.DetectDuplicates = *d.FlagRedeliveredAfterCrash, *d.DetectDuplicates
-	p.Retain = broker.Retain{Count: d.Retain.Count, Age: d.Retain.Age, Bytes: d.Retain.Size.Bytes()}
+	p.Retain = policy.Retain{Count: d.Retain.Count, Age: d.Retain.Age, Bytes: d.Retain.Size.Bytes()}
 	p.AlwaysRetroactive, p.RemoveWhenIdle = d.AlwaysRetroactive, d.RemoveWhenIdle
 	if f := d.ClientIDFilter; f != nil {
-		p.ClientIDFilter = &broker.ClientIDFilter{Property: f.Property, Suffix: *f.Suffix}
+		p.ClientIDFilter = &policy.ClientIDFilter{Property: f.Property, Suffix: *f.Suffix}
 	}
 	p.SlowRate, p.AbortSlow = d.SlowConsumer.policy(), d.AbortSlow.policy()
 	p.PendingLimit = d.PendingLimit.policy()
-	p.Advisories = broker.Advisories(d.Advisories)
-	p.RedistributionDelay, p.Replay = d.RedistributionDelay, broker.Replay(d.Replay)
+	p.Advisories = policy.Advisories(d.Advisories)
+	p.RedistributionDelay, p.Replay = d.RedistributionDelay, policy.Replay(d.Replay)
 	if d.BridgeRate.Limit > 0 {
-		p.BridgeRate = broker.BridgeRate{Limit: d.BridgeRate.Limit, Period: cmp.Or(d.BridgeRate.Period, time.Second)}
+		p.BridgeRate = policy.BridgeRate{Limit: d.BridgeRate.Limit, Period: cmp.Or(d.BridgeRate.Period, time.Second)}
 	}
 	return p
 }
 
-func (d Destination) maxDestinations(check *checker, path string) *broker.MaxDestinations {
+func (d Destination) maxDestinations(check *checker, path string) *policy.MaxDestinations {
 	limit := d.MaxDestinations
 	switch {
 	case limit == nil:
@@ -162,9 +161,9 @@ func (d Destination) maxDestinations(check *checker, path string) *broker.MaxDes
 		check.errorf(path, `needs a count, as in "count: 100"`)
 		return nil
 	case d.TempQueue:
-		return &broker.MaxDestinations{Count: *limit.Count, Among: openwire.Destination{Kind: openwire.KindTempQueue, Name: ">"}}
+		return &policy.MaxDestinations{Count: *limit.Count, Among: openwire.Destination{Kind: openwire.KindTempQueue, Name: ">"}}
 	case d.TempTopic:
-		return &broker.MaxDestinations{Count: *limit.Count, Among: openwire.Destination{Kind: openwire.KindTempTopic, Name: ">"}}
+		return &policy.MaxDestinations{Count: *limit.Count, Among: openwire.Destination{Kind: openwire.KindTempTopic, Name: ">"}}
 	}
 	kind := openwire.KindQueue
 	if d.Topic != "" {
@@ -174,28 +173,28 @@ func (d Destination) maxDestinations(check *checker, path string) *broker.MaxDes
 	if err != nil {
 		check.errorf(path+".among", "%v", err)
 	}
-	return &broker.MaxDestinations{Count: *limit.Count, Among: among}
+	return &policy.MaxDestinations{Count: *limit.Count, Among: among}
 }
 
-func (h *Headers) policy() *broker.Headers {
+func (h *Headers) policy() *policy.Headers {
 	if h == nil {
 		return nil
 	}
-	p := broker.Headers(*h)
+	p := policy.Headers(*h)
 	p.Restamp = h.Restamp || h.DefaultTTL > 0 || h.MaxTTL > 0 || h.FutureOnly
 	return &p
 }
 
-func (d DeadLetter) policy(check *checker, path string) broker.DeadLetter {
-	p := broker.DeadLetter{
+func (d DeadLetter) policy(check *checker, path string) policy.DeadLetter {
+	p := policy.DeadLetter{
 		Prefix: d.Prefix, Suffix: d.Suffix, UseTopic: d.UseTopic, PerSubscriber: d.PerSubscriber,
 		Expired: *d.Expired, NonPersistent: d.NonPersistent, Expiration: d.Expiration,
 	}
 	switch d.Strategy {
 	case "individual":
-		p.Strategy = broker.DeadLetterIndividual
+		p.Strategy = policy.DeadLetterIndividual
 	case "discard":
-		p.Strategy = broker.DeadLetterDiscard
+		p.Strategy = policy.DeadLetterDiscard
 	}
 	if d.DiscardNames != "" {
 		var err error
@@ -215,46 +214,46 @@ func (d DeadLetter) policy(check *checker, path string) broker.DeadLetter {
 	return p
 }
 
-func (r *Redelivery) policy() *broker.Redelivery {
+func (r *Redelivery) policy() *policy.Redelivery {
 	if r == nil {
 		return nil
 	}
-	return &broker.Redelivery{
+	return &policy.Redelivery{
 		MaxRedeliveries: int(*r.MaxRedeliveries), InitialDelay: *r.InitialDelay, Delay: *r.Delay,
 		Multiplier: r.Multiplier, MaxDelay: r.MaxDelay, Jitter: r.Jitter, Discard: r.Discard,
 	}
 }
 
-func (s *SlowConsumer) policy() *broker.SlowRate {
+func (s *SlowConsumer) policy() *policy.SlowRate {
 	if s == nil {
 		return nil
 	}
-	return &broker.SlowRate{Threshold: float64(s.Threshold), CheckPeriod: s.CheckPeriod, Kill: s.Policy == "kill", Repeat: s.Repeat}
+	return &policy.SlowRate{Threshold: float64(s.Threshold), CheckPeriod: s.CheckPeriod, Kill: s.Policy == "kill", Repeat: s.Repeat}
 }
 
-func (a *AbortSlow) policy() *broker.AbortSlow {
+func (a *AbortSlow) policy() *policy.AbortSlow {
 	if a == nil {
 		return nil
 	}
-	return &broker.AbortSlow{
+	return &policy.AbortSlow{
 		CheckPeriod: a.CheckPeriod, MaxDuration: *a.MaxDuration, MaxCount: a.MaxCount,
 		MaxTimeSinceAck: a.MaxTimeSinceAck, Connection: a.Connection, IncludeBridges: a.IncludeBridges, IncludeIdle: a.IncludeIdle,
 	}
 }
 
-func (l *PendingLimit) policy() *broker.PendingLimit {
+func (l *PendingLimit) policy() *policy.PendingLimit {
 	if l == nil {
 		return nil
 	}
-	p := &broker.PendingLimit{Multiplier: l.Multiplier, Property: l.Property}
+	p := &policy.PendingLimit{Multiplier: l.Multiplier, Property: l.Property}
 	if l.Count != nil {
 		p.Count = *l.Count
 	}
 	switch l.Evict {
 	case "lowest_priority":
-		p.Eviction = broker.EvictLowestPriority
+		p.Eviction = policy.EvictLowestPriority
 	case "superseded":
-		p.Eviction = broker.EvictSuperseded
+		p.Eviction = policy.EvictSuperseded
 	}
 	return p
 }

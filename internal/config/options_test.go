@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -12,45 +12,45 @@ func TestZeroConfigIsAWorkingBroker(t *testing.T) {
 	var c Config
 	wantFindings(t, Check(c))
 	equal(t, "ports", addresses(c), []string{"openwire 127.0.0.1:61616", "stomp 127.0.0.1:61613", "http 127.0.0.1:8161"})
-	equal(t, "virtual topics", BrokerOptions(c).VirtualTopics, []broker.VirtualTopic{broker.DefaultVirtualTopic()})
-	equal(t, "memory", BrokerOptions(c).Limits.Memory, int64(DefaultMemoryLimit()))
+	equal(t, "virtual topics", Policies(c).VirtualTopics, []policy.VirtualTopic{policy.DefaultVirtualTopic()})
+	equal(t, "memory", Policies(c).Limits.Memory, int64(DefaultMemoryLimit()))
 }
 
 func TestBareEntryHasTheBrokersDefaultPolicy(t *testing.T) {
 	c := Config{Destinations: []Destination{{Queue: "a"}}}
-	equal(t, "rules", BrokerOptions(c).Rules, []broker.Rule{{Pattern: openwire.Queue("a"), Policy: broker.DefaultPolicy()}})
+	equal(t, "rules", Policies(c).Rules, []policy.Rule{{Pattern: openwire.Queue("a"), Policy: policy.Default()}})
 	equal(t, "the caller's entry", c.Destinations[0], Destination{Queue: "a"})
 }
 
 func TestSettingsReachTheBroker(t *testing.T) {
-	orders, prices := broker.DefaultPolicy(), broker.DefaultPolicy()
+	orders, prices := policy.Default(), policy.Default()
 	orders.MemoryLimit, orders.Spill, orders.FlowControl, orders.Prioritized = 64<<20, false, false, true
 	orders.ExpirySweep, orders.FlagRedeliveredAfterCrash, orders.DetectDuplicates = false, false, false
 	orders.Prefetch.Queue, orders.RemoveWhenIdle, orders.Advisories.Full = new(0), 5*time.Second, true
-	orders.DeadLetter = broker.DeadLetter{
-		Strategy: broker.DeadLetterIndividual, Prefix: "ActiveMQ.DLQ.Queue.", Suffix: ".dead", Expired: true, Expiration: time.Minute,
+	orders.DeadLetter = policy.DeadLetter{
+		Strategy: policy.DeadLetterIndividual, Prefix: "ActiveMQ.DLQ.Queue.", Suffix: ".dead", Expired: true, Expiration: time.Minute,
 	}
-	orders.AbortSlow = &broker.AbortSlow{CheckPeriod: 30 * time.Second, MaxCount: 3, MaxTimeSinceAck: 30 * time.Second, Connection: true}
-	orders.Replay = broker.Replay{WhenNoConsumers: true, Delay: 500 * time.Millisecond}
-	prices.DeadLetter = broker.DeadLetter{Destination: openwire.Topic("café")}
-	prices.PendingLimit = &broker.PendingLimit{Eviction: broker.EvictSuperseded, Property: "symbol"}
+	orders.AbortSlow = &policy.AbortSlow{CheckPeriod: 30 * time.Second, MaxCount: 3, MaxTimeSinceAck: 30 * time.Second, Connection: true}
+	orders.Replay = policy.Replay{WhenNoConsumers: true, Delay: 500 * time.Millisecond}
+	prices.DeadLetter = policy.DeadLetter{Destination: openwire.Topic("café")}
+	prices.PendingLimit = &policy.PendingLimit{Eviction: policy.EvictSuperseded, Property: "symbol"}
 	prices.Retain.Count, prices.Prefetch.Durable = 1, new(100)
 
-	equal(t, "options", BrokerOptions(loadText(t, fixture(t, "everything.yaml"))), broker.Options{
+	equal(t, "options", Policies(loadText(t, fixture(t, "everything.yaml"))), policy.Set{
 		Name: "east", ID: "b1",
-		Limits: broker.Limits{
+		Limits: policy.Limits{
 			FrameSize: 100 << 20,
 			Memory:    128 << 20, Spill: 1 << 30, FailIfNoSpaceAfter: 3 * time.Second, Destinations: 1_000_000, ConsumersPerConnection: 250_000,
 		},
-		Rules:         []broker.Rule{{Pattern: openwire.Queue("orders.>"), Policy: orders}, {Pattern: openwire.Topic("prices.*"), Policy: prices}},
+		Rules:         []policy.Rule{{Pattern: openwire.Queue("orders.>"), Policy: orders}, {Pattern: openwire.Topic("prices.*"), Policy: prices}},
 		Destinations:  []openwire.Destination{openwire.Queue("a"), openwire.Queue("b"), openwire.Topic("news")},
-		VirtualTopics: []broker.VirtualTopic{{Pattern: "events.>", Prefix: "sub.*.", SelectorAware: true}},
-		Composites: []broker.Composite{{Source: openwire.Queue("in"), KeepOriginal: true, Targets: []broker.CompositeTarget{
+		VirtualTopics: []policy.VirtualTopic{{Pattern: "events.>", Prefix: "sub.*.", SelectorAware: true}},
+		Composites: []policy.Composite{{Source: openwire.Queue("in"), KeepOriginal: true, Targets: []policy.CompositeTarget{
 			{Destination: openwire.Topic("seen")}, {Destination: openwire.Queue("big"), Selector: "size > 9"},
 		}}},
-		Mirror:     &broker.Mirror{Postfix: ".tap"},
+		Mirror:     &policy.Mirror{Postfix: ".tap"},
 		Statistics: true, MaxScheduledRepeat: 50, AbandonedSubscriptionTimeout: 24 * time.Hour,
-		TimeStamping:    &broker.TimeStamping{MaxTTL: time.Hour, FutureOnly: true},
+		TimeStamping:    &policy.TimeStamping{MaxTTL: time.Hour, FutureOnly: true},
 		ForcePersistent: new(false), CreateTempOnSend: true,
 	})
 }
@@ -61,13 +61,13 @@ destinations:
   - {queue: a, slow_consumer: {threshold: 1/h, policy: kill, check_period: 1s}}
   - {topic: ">", prioritized: true}`)
 	c := mustLoad(t, Inputs{Files: []string{"f"}, Flags: []Flag{{"--slow-consumer", "slow_consumer.threshold", "10/s"}}})
-	got := map[string]broker.SlowRate{}
-	for _, rule := range BrokerOptions(c).Rules {
+	got := map[string]policy.SlowRate{}
+	for _, rule := range Policies(c).Rules {
 		got[rule.Pattern.String()] = *rule.Policy.SlowRate
 		equal(t, "prioritized", rule.Policy.Prioritized, rule.Pattern == openwire.Topic(">"))
 	}
-	usual := broker.SlowRate{Threshold: 10, CheckPeriod: 5 * time.Second}
-	equal(t, "rates", got, map[string]broker.SlowRate{
+	usual := policy.SlowRate{Threshold: 10, CheckPeriod: 5 * time.Second}
+	equal(t, "rates", got, map[string]policy.SlowRate{
 		"queue://a": {Threshold: 10, CheckPeriod: time.Second},
 		"queue://>": usual, "topic://>": usual, "temp-queue://>": usual, "temp-topic://>": usual,
 	})

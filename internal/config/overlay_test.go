@@ -6,14 +6,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
 )
 
 // policyOf chooses as the broker does.
-func policyOf(rules []broker.Rule, d openwire.Destination) broker.Policy {
-	var best *broker.Rule
+func policyOf(rules []policy.Rule, d openwire.Destination) policy.Policy {
+	var best *policy.Rule
 	for _, rule := range rules {
 		matches := rule.Pattern.Kind == d.Kind && wildcard.Match(rule.Pattern.Name, d.Name)
 		if matches && (best == nil || wildcard.Compare(rule.Pattern.Name, best.Pattern.Name) > 0) {
@@ -21,7 +21,7 @@ func policyOf(rules []broker.Rule, d openwire.Destination) broker.Policy {
 		}
 	}
 	if best == nil {
-		return broker.DefaultPolicy()
+		return policy.Default()
 	}
 	return best.Policy
 }
@@ -53,7 +53,7 @@ func TestXMLChoosesTheEntryThatClassicDoes(t *testing.T) {
 		{"a.x.b", "a.>", "a.>.b"},
 	} {
 		for _, order := range [][]string{{c.winner, c.loser}, {c.loser, c.winner}} {
-			got := policyOf(BrokerOptions(loadText(t, numbered(order...))).Rules, openwire.Queue(c.name))
+			got := policyOf(Policies(loadText(t, numbered(order...))).Rules, openwire.Queue(c.name))
 			equal(t, fmt.Sprint(c.name, " among ", order), order[got.MemoryLimit-1], c.winner)
 		}
 	}
@@ -62,7 +62,7 @@ func TestXMLChoosesTheEntryThatClassicDoes(t *testing.T) {
 func TestWhereClassicChoosesByChanceTheMoreSpecificEntryApplies(t *testing.T) {
 	write(t, "f", numbered("a.>", "a.*", "a.*"))
 	c, report := Load(Inputs{Files: []string{"f"}})
-	equal(t, "entry", policyOf(BrokerOptions(c).Rules, openwire.Queue("a.b")).MemoryLimit, 2)
+	equal(t, "entry", policyOf(Policies(c).Rules, openwire.Queue("a.b")).MemoryLimit, 2)
 	wantFindings(t, report.At(Warning), "no port", "f:3 has already named")
 }
 
@@ -88,9 +88,9 @@ func TestYAMLAddsToWhicheverEntryApplied(t *testing.T) {
 			yaml += fmt.Sprintf("  - {queue: %q, store_limit: %d}\n", pattern, i+1)
 		}
 		write(t, "xml", xml, "yaml", yaml)
-		rulesOf := func(files ...string) []broker.Rule { return BrokerOptions(mustLoad(t, Inputs{Files: files})).Rules }
+		rulesOf := func(files ...string) []policy.Rule { return Policies(mustLoad(t, Inputs{Files: files})).Rules }
 		under, over, both := rulesOf("xml"), rulesOf("yaml"), rulesOf("xml", "yaml")
-		reread := BrokerOptions(loadText(t, printed(t, mustLoad(t, Inputs{Files: []string{"xml", "yaml"}})))).Rules
+		reread := Policies(loadText(t, printed(t, mustLoad(t, Inputs{Files: []string{"xml", "yaml"}})))).Rules
 		for _, name := range names {
 			queue := openwire.Queue(name)
 			want := policyOf(under, queue)
@@ -107,10 +107,10 @@ func TestYAMLMayChangeAStrategyOfTheXML(t *testing.T) {
 		<pendingMessageLimitStrategy><prefetchRatePendingMessageLimitStrategy/></pendingMessageLimitStrategy></policyEntry>`)),
 		"yaml", `destinations: [{topic: ">", dead_letter: {destination: dead}, pending_limit: {count: 3}}]`,
 		"bad", `destinations: [{topic: ">", pasued: true}]`, "none", "destinations: []")
-	got := policyOf(BrokerOptions(mustLoad(t, Inputs{Files: []string{"xml", "yaml"}})).Rules, openwire.Topic("a.b"))
+	got := policyOf(Policies(mustLoad(t, Inputs{Files: []string{"xml", "yaml"}})).Rules, openwire.Topic("a.b"))
 	equal(t, "prioritized", got.Prioritized, true)
-	equal(t, "dead letters", got.DeadLetter, broker.DeadLetter{Destination: openwire.Queue("dead")})
-	equal(t, "limit", *got.PendingLimit, broker.PendingLimit{Count: 3})
+	equal(t, "dead letters", got.DeadLetter, policy.DeadLetter{Destination: openwire.Queue("dead")})
+	equal(t, "limit", *got.PendingLimit, policy.PendingLimit{Count: 3})
 
 	_, report := Load(Inputs{Files: []string{"xml", "bad"}})
 	wantFindings(t, report.At(Error), "did you mean paused?")

@@ -42,5 +42,5 @@ func TestReferenceToAPartOfAPolicy(t *testing.T) {
 		<bean id="dead" class="org.apache.activemq.command.ActiveMQQueue"><constructor-arg value="graveyard"/></bean>
 		<bean id="strategy" class="org.apache.activemq.broker.region.policy.SharedDeadLetterStrategy"><property name="deadLetterQueue" ref="dead"/></bean>
 		<broker>`+policies(`<policyEntry queue=">" deadLetterStrategy="#strategy"/>`)+"</broker></beans>")
-	equal(t, "target", BrokerOptions(c).Rules[0].Policy.DeadLetter.Destination, openwire.Queue("graveyard"))
+	equal(t, "target", Policies(c).Rules[0].Policy.DeadLetter.Destination, openwire.Queue("graveyard"))
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 )
 
 func TestRoutingXMLSaysTheSameAsYAML(t *testing.T) {
@@ -20,8 +20,8 @@ func TestRoutingXMLSaysTheSameAsYAML(t *testing.T) {
 		  <virtualSelectorCacheBrokerPlugin singleSelectorPerDestination="true"/>
 		  <destinationPathSeparatorPlugin pathSeparator=":"/>
 		</plugins>`)
-	got := BrokerOptions(loadText(t, xml))
-	want := BrokerOptions(loadText(t, `
+	got := Policies(loadText(t, xml))
+	want := Policies(loadText(t, `
 destinations:
   - {topic: a, strict_order: true}
   - {queue: a}
@@ -38,7 +38,7 @@ path_separator: ":"
 		}
 	}
 	for _, rule := range want.Rules {
-		i := slices.IndexFunc(got.Rules, func(other broker.Rule) bool { return other.Pattern == rule.Pattern })
+		i := slices.IndexFunc(got.Rules, func(other policy.Rule) bool { return other.Pattern == rule.Pattern })
 		if p := got.Rules[i].Policy; p.StrictOrder != rule.Policy.StrictOrder || !reflect.DeepEqual(p.ClientIDFilter, rule.Policy.ClientIDFilter) {
 			t.Errorf("%s has %+v, want %+v", rule.Pattern, p, rule.Policy)
 		}

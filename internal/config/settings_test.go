@@ -6,7 +6,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -17,7 +17,7 @@ func TestPercentLimit(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, c := range []Config{c, loadText(t, printed(t, c))} {
-		limits := BrokerOptions(c).Limits
+		limits := Policies(c).Limits
 		equal(t, "store", limits.Store, int64(disk.TotalBytes/100*10))
 		equal(t, "spill", limits.Spill, 1000)
 	}
@@ -29,12 +29,12 @@ func TestMaxDestinationsCountsWhatItsOwnEntryNames(t *testing.T) {
 		"yaml", "destinations: [{queue: '*.x', paused: true}, {topic: t.>, max_destinations: {count: 3}}]")
 	c := mustLoad(t, Inputs{Files: []string{"xml", "yaml"}})
 	for _, c := range []Config{c, loadText(t, printed(t, c))} {
-		for name, want := range map[openwire.Destination]broker.MaxDestinations{
+		for name, want := range map[openwire.Destination]policy.MaxDestinations{
 			openwire.Queue("b.x"): {Count: 0, Among: openwire.Queue("a.>,b.>")},
 			openwire.Queue("c.x"): {Count: 9, Among: openwire.Queue(">")},
 			openwire.Topic("t.x"): {Count: 3, Among: openwire.Topic("t.>")},
 		} {
-			equal(t, name.String(), *policyOf(BrokerOptions(c).Rules, name).MaxDestinations, want)
+			equal(t, name.String(), *policyOf(Policies(c).Rules, name).MaxDestinations, want)
 		}
 	}
 }
@@ -44,14 +44,14 @@ func TestChainOfHeaderInterceptors(t *testing.T) {
 		<headerMessageInterceptorStrategy forceExpiration="true" expirationCeiling="1000" persistent="false"/>
 		<headerMessageInterceptorStrategy forceDeliveryMode="true" zeroExpirationOverride="5"/>
 	</messageStrategies></chainMessageInterceptorStrategy></messageInterceptorStrategy></policyEntry>`)))
-	equal(t, "headers", BrokerOptions(c).Rules[0].Policy.Headers, &broker.Headers{Persistent: new(true), Restamp: true, MaxTTL: time.Second})
+	equal(t, "headers", Policies(c).Rules[0].Policy.Headers, &policy.Headers{Persistent: new(true), Restamp: true, MaxTTL: time.Second})
 }
 
 func TestLaterPluginSeesADeadLetterFirst(t *testing.T) {
 	const retry = "<redeliveryPlugin><redeliveryPolicyMap><defaultEntry><redeliveryPolicy/></defaultEntry></redeliveryPolicyMap></redeliveryPlugin>"
 	for plugins, retried := range map[string]bool{"<discardingDLQBrokerPlugin/>" + retry: true, retry + "<discardingDLQBrokerPlugin/>": false} {
-		policy := policyOf(BrokerOptions(loadText(t, inBroker("<plugins>"+plugins+"</plugins>"))).Rules, openwire.Queue("a"))
-		equal(t, plugins, policy.Redelivery != nil, retried)
+		p := policyOf(Policies(loadText(t, inBroker("<plugins>"+plugins+"</plugins>"))).Rules, openwire.Queue("a"))
+		equal(t, plugins, p.Redelivery != nil, retried)
 	}
 }
 

@@ -21,7 +21,7 @@ func Check(c Config) Report {
 	c = WithDefaults(c)
 	check := &checker{config: c}
 	walk(reflect.ValueOf(c), "", check.value)
-	options := c.brokerOptions(check)
+	options := c.policies(check)
 	if i := slices.IndexFunc(options.Destinations, openwire.Destination.IsWildcard); i >= 0 {
 		check.errorf("create", "cannot create the pattern %s; name each destination", options.Destinations[i])
 	}

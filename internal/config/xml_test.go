@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 )
 
 func inBroker(content string) string { return "<beans><broker>\n" + content + "\n</broker></beans>" }
@@ -192,14 +192,14 @@ func TestRedeliveryPluginKeepsEachDestinationsPolicy(t *testing.T) {
 		</redeliveryPolicyMap></redeliveryPolicyMap></redeliveryPlugin></plugins>`))
 	type outcome struct {
 		prioritized bool
-		broker.Redelivery
+		policy.Redelivery
 	}
 	got := map[string]outcome{}
-	for _, rule := range BrokerOptions(c).Rules {
+	for _, rule := range Policies(c).Rules {
 		got[rule.Pattern.Name] = outcome{rule.Policy.Prioritized, *rule.Policy.Redelivery}
 	}
-	pay := broker.Redelivery{MaxRedeliveries: -1, InitialDelay: time.Second, Delay: time.Second, Multiplier: 5, Discard: true}
-	rest := broker.Redelivery{MaxRedeliveries: 2, InitialDelay: time.Second, Delay: time.Second, Jitter: 0.15, Discard: true}
+	pay := policy.Redelivery{MaxRedeliveries: -1, InitialDelay: time.Second, Delay: time.Second, Multiplier: 5, Discard: true}
+	rest := policy.Redelivery{MaxRedeliveries: 2, InitialDelay: time.Second, Delay: time.Second, Jitter: 0.15, Discard: true}
 	equal(t, "rules", got, map[string]outcome{"pay.eu": {true, pay}, "pay.>": {false, pay}, "*.eu": {true, rest}, ">": {false, rest}})
 }
 
@@ -208,9 +208,9 @@ func TestDefaultEntryAndDiscardingPluginReachEveryKind(t *testing.T) {
 		<defaultEntry><policyEntry memoryLimit="5"/></defaultEntry><policyEntries><policyEntry topic=">" memoryLimit="6"/></policyEntries>
 	</policyMap></destinationPolicy>`))
 	got := map[string]int64{}
-	for _, rule := range BrokerOptions(c).Rules {
+	for _, rule := range Policies(c).Rules {
 		got[rule.Pattern.String()] = rule.Policy.MemoryLimit
-		equal(t, "strategy", rule.Policy.DeadLetter.Strategy, broker.DeadLetterDiscard)
+		equal(t, "strategy", rule.Policy.DeadLetter.Strategy, policy.DeadLetterDiscard)
 	}
 	equal(t, "limits", got, map[string]int64{"queue://>": 5, "topic://>": 6, "temp-queue://>": 5, "temp-topic://>": 5})
 }

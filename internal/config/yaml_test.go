@@ -141,7 +141,7 @@ func TestPrintedSettingsReadBack(t *testing.T) {
 	}
 	again := loadText(t, text)
 	equal(t, "second print", printed(t, again), text)
-	equal(t, "options", BrokerOptions(again), BrokerOptions(original))
+	equal(t, "options", Policies(again), Policies(original))
 	if password := again.Security.Users[0].Password; password == mask {
 		t.Error("the mask works as a password")
 	}

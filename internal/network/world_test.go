@@ -244,7 +244,7 @@ func bridgeTo(peers string, options ...string) string {
 const duplex = "duplex: true"
 
 func (n *node) start() {
-	w, opts := n.w, config.BrokerOptions(n.config)
+	w, opts := n.w, broker.Options{Set: config.Policies(n.config)}
 	opts.Logger = n.logger
 	var err error
 	var storage broker.Storage

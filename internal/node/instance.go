@@ -153,7 +153,7 @@ func (n *Node) serveInstance(ctx context.Context, storage storage, management *m
 }
 
 func (n *Node) build(inst *instance) (err error) {
-	opts := config.BrokerOptions(*n.config())
+	opts := broker.Options{Set: config.Policies(*n.config())}
 	opts.Storage = inst.lease.Storage
 	opts.Logger = n.log
 	opts.Describe = n.describe

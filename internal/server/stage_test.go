@@ -79,7 +79,7 @@ func newStage(t *testing.T, yaml string) *stage {
 }
 
 func (s *stage) start() {
-	t, opts := s.t, config.BrokerOptions(s.config)
+	t, opts := s.t, broker.Options{Set: config.Policies(s.config)}
 	opts.Logger = s.logger
 	var storage broker.Storage
 	if where := (store.Options{Dir: "data", FS: s.disk, MemTableBytes: 256 << 10}); !s.config.Memory {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
@@ -375,7 +376,7 @@ func TestMessagesOfEveryKindAreDelivered(t *testing.T) {
 }
 
 func TestSlowReadersOfLargeMessagesDelayNobody(t *testing.T) {
-	inBubble(t, rigOptions{limits: broker.Limits{Memory: 64 << 20}}, func(t *testing.T, r *rig) {
+	inBubble(t, rigOptions{limits: policy.Limits{Memory: 64 << 20}}, func(t *testing.T, r *rig) {
 		for range 3 {
 			slow := peer{conn: r.dial()}
 			slow.write(wire("CONNECT", "") + wire("SUBSCRIBE", "", "destination:/topic/t"))

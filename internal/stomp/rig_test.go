@@ -14,6 +14,7 @@ import (
 
 	"github.com/amqd/amqd/advisory"
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/server"
@@ -40,7 +41,7 @@ type rigOptions struct {
 	listener config.Listener
 	security config.Security
 	storage  broker.Storage
-	limits   broker.Limits
+	limits   policy.Limits
 }
 
 // inBubble runs a test on a fake clock.
@@ -51,7 +52,7 @@ func inBubble(t *testing.T, opts rigOptions, test func(*testing.T, *rig)) {
 func newRig(t testing.TB, opts rigOptions) *rig {
 	log := logrus.New()
 	log.SetOutput(io.Discard)
-	b, err := broker.New(broker.Options{Logger: log, Rules: rules(), Limits: opts.limits, Storage: opts.storage})
+	b, err := broker.New(broker.Options{Logger: log, Set: policy.Set{Rules: rules(), Limits: opts.limits}, Storage: opts.storage})
 	check(t, err)
 	advisory.New(b, advisory.Options{URL: func() string { return "tcp://here" }})
 	check(t, b.Start())
@@ -74,26 +75,26 @@ func newRig(t testing.TB, opts rigOptions) *rig {
 }
 
 // rules are those of the interop tests' shared.xml that the scenarios rely on.
-func rules() []broker.Rule {
-	rule := func(pattern openwire.Destination, adjust func(*broker.Policy)) broker.Rule {
-		policy := broker.DefaultPolicy()
-		adjust(&policy)
-		return broker.Rule{Pattern: pattern, Policy: policy}
+func rules() []policy.Rule {
+	rule := func(pattern openwire.Destination, adjust func(*policy.Policy)) policy.Rule {
+		chosen := policy.Default()
+		adjust(&chosen)
+		return policy.Rule{Pattern: pattern, Policy: chosen}
 	}
-	return []broker.Rule{
-		rule(openwire.Queue("individual.>"), func(p *broker.Policy) { p.DeadLetter.Strategy = broker.DeadLetterIndividual }),
-		rule(openwire.Queue("prefetch3.>"), func(p *broker.Policy) { p.Prefetch.Queue = new(3) }),
-		rule(openwire.Queue("hard.>"), func(p *broker.Policy) { p.MemoryLimit, p.Spill = 256<<10, false }),
-		rule(openwire.Queue("retried.>"), func(p *broker.Policy) {
-			p.Redelivery = &broker.Redelivery{MaxRedeliveries: 2, InitialDelay: time.Second, Multiplier: 2}
+	return []policy.Rule{
+		rule(openwire.Queue("individual.>"), func(p *policy.Policy) { p.DeadLetter.Strategy = policy.DeadLetterIndividual }),
+		rule(openwire.Queue("prefetch3.>"), func(p *policy.Policy) { p.Prefetch.Queue = new(3) }),
+		rule(openwire.Queue("hard.>"), func(p *policy.Policy) { p.MemoryLimit, p.Spill = 256<<10, false }),
+		rule(openwire.Queue("retried.>"), func(p *policy.Policy) {
+			p.Redelivery = &policy.Redelivery{MaxRedeliveries: 2, InitialDelay: time.Second, Multiplier: 2}
 		}),
-		rule(openwire.Queue("killSlow.>"), func(p *broker.Policy) {
-			p.SlowRate = &broker.SlowRate{Threshold: 2, CheckPeriod: 2 * time.Second, Kill: true}
+		rule(openwire.Queue("killSlow.>"), func(p *policy.Policy) {
+			p.SlowRate = &policy.SlowRate{Threshold: 2, CheckPeriod: 2 * time.Second, Kill: true}
 		}),
-		rule(openwire.Topic("lastImage.>"), func(p *broker.Policy) { p.Retain.Count = 1 }),
-		rule(openwire.Topic("flagged.>"), func(p *broker.Policy) { p.Advisories.SlowConsumer = true }),
-		rule(openwire.Topic("abortSlow.>"), func(p *broker.Policy) {
-			p.AbortSlow = &broker.AbortSlow{CheckPeriod: 250 * time.Millisecond, MaxDuration: 500 * time.Millisecond}
+		rule(openwire.Topic("lastImage.>"), func(p *policy.Policy) { p.Retain.Count = 1 }),
+		rule(openwire.Topic("flagged.>"), func(p *policy.Policy) { p.Advisories.SlowConsumer = true }),
+		rule(openwire.Topic("abortSlow.>"), func(p *policy.Policy) {
+			p.AbortSlow = &policy.AbortSlow{CheckPeriod: 250 * time.Millisecond, MaxDuration: 500 * time.Millisecond}
 		}),
 	}
 }

@@ -1,10 +1,15 @@
-package broker
+// Package policy says how a broker and each of its destinations behave.
+//
+// It holds plain values and their lookup, so that the settings and the logins can
+// speak of policies and rights without importing the broker. A value is never changed
+// once a broker has it. Applying a policy is the concern of package broker, and like
+// that package this one is free to change in any release.
+package policy
 
 import (
 	"regexp"
 	"time"
 
-	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -15,7 +20,7 @@ type Rule struct {
 	Policy  Policy
 }
 
-// Policy is how one destination behaves. Start from DefaultPolicy.
+// Policy is how one destination behaves. Start from Default.
 type Policy struct {
 	// MemoryLimit and StoreLimit bound, in bytes, one queue or one subscription
 	// of a topic. Zero leaves only the broker's Limits.
@@ -74,8 +79,8 @@ type Policy struct {
 	BridgeRate          BridgeRate
 }
 
-// DefaultPolicy returns the policy of a destination that no Rule matches.
-func DefaultPolicy() Policy {
+// Default returns the policy of a destination that no Rule matches.
+func Default() Policy {
 	return Policy{
 		Spill:                     true,
 		FlowControl:               true,
@@ -115,6 +120,11 @@ type Headers struct {
 	DefaultTTL, MaxTTL time.Duration
 	FutureOnly         bool
 	IncludeBridged     bool
+}
+
+// AppliesTo reports whether h, which may be nil, overrides the headers of m.
+func (h *Headers) AppliesTo(m *openwire.Message) bool {
+	return h != nil && (len(m.BrokerPath) == 0 || h.IncludeBridged)
 }
 
 // DeadLetterStrategy says where a message goes that cannot be delivered.
@@ -227,64 +237,4 @@ type Replay struct {
 	WhenNoConsumers bool
 	Delay           time.Duration
 	SelectorAware   bool
-}
-
-// byKind holds one value for each kind of destination.
-type byKind[T any] [4]T
-
-func (k *byKind[T]) of(name openwire.Destination) *T {
-	i := 0
-	if name.IsTopic() {
-		i++
-	}
-	if name.IsTemporary() {
-		i += 2
-	}
-	return &k[i]
-}
-
-type rule struct {
-	pattern string
-	order   int
-	policy  *Policy
-}
-
-// rules finds each destination's policy. It never changes.
-type rules struct {
-	tries             byKind[wildcard.Trie[rule]]
-	fallback          *Policy
-	alwaysRetroactive bool // some policy has AlwaysRetroactive
-	headers           bool // some policy has Headers
-}
-
-func newRules(list []Rule) rules {
-	r := rules{fallback: new(DefaultPolicy())}
-	for i, each := range list {
-		r.alwaysRetroactive = r.alwaysRetroactive || each.Policy.AlwaysRetroactive
-		r.headers = r.headers || each.Policy.Headers != nil
-		for _, pattern := range each.Pattern.Members() {
-			r.tries.of(pattern).Add(pattern.Name, rule{pattern.Name, i, &each.Policy})
-		}
-	}
-	return r
-}
-
-// mayPrioritize reports whether a pattern may match a destination whose policy is prioritized.
-func (r *rules) mayPrioritize(pattern openwire.Destination) (found bool) {
-	if !pattern.IsWildcard() {
-		return r.policy(pattern).Prioritized
-	}
-	r.tries.of(pattern).Overlapping(pattern.Name, func(other rule) { found = found || other.policy.Prioritized })
-	return found
-}
-
-// policy returns the policy of the most specific matching rule. The last one wins a tie.
-func (r *rules) policy(name openwire.Destination) *Policy {
-	best := rule{pattern: ">", order: -1, policy: r.fallback}
-	r.tries.of(name).Match(name.Name, func(other rule) {
-		if c := wildcard.Compare(other.pattern, best.pattern); c > 0 || c == 0 && other.order > best.order {
-			best = other
-		}
-	})
-	return best.policy
 }
