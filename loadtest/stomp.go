@@ -7,7 +7,7 @@ import (
 	"net"
 	"sync"
 
-	"github.com/amqd/amqd/internal/stomp/frame"
+	"github.com/amqd/amqd/internal/protocol/stomp/frame"
 )
 
 // A stompConn is as much of a STOMP 1.2 client as a flow needs. Like the

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amqd/amqd/internal/stomp/frame"
+	"github.com/amqd/amqd/internal/protocol/stomp/frame"
 )
 
 // A fakeSTOMPBroker passes each message to its one subscriber, but the third as thirdTo says.

@@ -9,6 +9,6 @@ stomp-clients:
 
 fuzz-stomp: FUZZTIME ?= 1m
 fuzz-stomp: ## Fuzz the frame reader, the frame builder and the map parser
-	go test -run '^$$' -fuzz FuzzReader -fuzztime $(FUZZTIME) ./internal/stomp/frame
-	go test -run '^$$' -fuzz FuzzBuilder -fuzztime $(FUZZTIME) ./internal/stomp/frame
-	go test -run '^$$' -fuzz FuzzParseMap -fuzztime $(FUZZTIME) ./internal/stomp/xstream
+	go test -run '^$$' -fuzz FuzzReader -fuzztime $(FUZZTIME) ./internal/protocol/stomp/frame
+	go test -run '^$$' -fuzz FuzzBuilder -fuzztime $(FUZZTIME) ./internal/protocol/stomp/frame
+	go test -run '^$$' -fuzz FuzzParseMap -fuzztime $(FUZZTIME) ./internal/protocol/stomp/xstream

@@ -10,7 +10,7 @@ import (
 	"github.com/amqd/amqd/internal/admin/jolokia"
 	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/audit"
-	"github.com/amqd/amqd/internal/server"
+	server "github.com/amqd/amqd/internal/protocol/openwire"
 )
 
 // forbid turns a request away before it reaches its route.

@@ -15,7 +15,7 @@ import (
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
-	"github.com/amqd/amqd/internal/server"
+	server "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"

@@ -16,7 +16,7 @@ import (
 	"github.com/amqd/amqd/advisory"
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
-	"github.com/amqd/amqd/internal/server"
+	server "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/internal/throttle"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/server"
+	server "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/openwire"
 )
 

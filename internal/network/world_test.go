@@ -25,7 +25,7 @@ import (
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/network"
-	"github.com/amqd/amqd/internal/server"
+	server "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"

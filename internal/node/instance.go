@@ -11,10 +11,10 @@ import (
 	"github.com/amqd/amqd/advisory"
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/config"
+	server "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/protocol/stomp"
 	"github.com/amqd/amqd/internal/release"
 	"github.com/amqd/amqd/internal/replica"
-	"github.com/amqd/amqd/internal/server"
-	"github.com/amqd/amqd/internal/stomp"
 	"github.com/amqd/amqd/internal/store/engine"
 )
 

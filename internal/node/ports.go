@@ -16,7 +16,7 @@ import (
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/descriptors"
-	"github.com/amqd/amqd/internal/server"
+	server "github.com/amqd/amqd/internal/protocol/openwire"
 )
 
 // ports opens the listeners, each time at the address that it first got.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/amqd/amqd/internal/stomp/frame"
+	"github.com/amqd/amqd/internal/protocol/stomp/frame"
 	"github.com/amqd/amqd/openwire"
 )
 

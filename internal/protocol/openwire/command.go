@@ -1,0 +1,217 @@
+package openwire
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/openwire"
+)
+
+var errNotLoggedIn = errors.New("the connection is not open: send a ConnectionInfo first")
+
+// handle carries out one command. An error ends the connection.
+func (c *conn) handle(command openwire.Command) error {
+	if handled, err := c.bridging.intercept(c, command); handled || err != nil {
+		return err
+	}
+	head := command.Head()
+	switch command := command.(type) {
+	case *openwire.KeepAliveInfo:
+		if head.ResponseRequired {
+			c.outbox.Send(c.work, &openwire.KeepAliveInfo{}, 0)
+		}
+	case *openwire.ShutdownInfo:
+		return errClientClosed
+	case *openwire.ConnectionInfo:
+		err := c.login(command)
+		c.reply(head)(c.work, err)
+		if errors.Is(err, auth.ErrLogin) {
+			return err
+		}
+	case *openwire.BrokerInfo, *openwire.ConnectionControl, *openwire.ConnectionError, *openwire.FlushCommand:
+		c.reply(head)(c.work, nil)
+	case *openwire.Response:
+		// A client that fails over during a commit sends its own note of that commit.
+	case *openwire.RemoveInfo:
+		c.remove(command, c.reply(head))
+	default:
+		if c.client == nil {
+			c.reply(head)(c.work, errNotLoggedIn)
+		} else {
+			c.serve(command, c.reply(head))
+		}
+	}
+	return nil
+}
+
+// serve carries out a command of a client that has logged in.
+func (c *conn) serve(command openwire.Command, done broker.Reply) {
+	var err error
+	switch command := command.(type) {
+	case *openwire.Message:
+		c.client.Send(command, done)
+		return
+	case *openwire.MessageAck:
+		err = c.client.Ack(command)
+		if err == nil && command.ResponseRequired {
+			c.client.SyncAcks(done)
+			return
+		}
+	case *openwire.MessagePull:
+		err = c.client.Pull(command)
+	case *openwire.TransactionInfo:
+		c.transact(command, done)
+		return
+	case *openwire.ConsumerInfo:
+		if err = c.owns(command.ConsumerID.ConnectionID); err == nil {
+			err = c.addConsumer(command)
+		}
+		if err == nil && command.SubscriptionName != "" {
+			c.client.Sync(done)
+			return
+		}
+	case *openwire.ProducerInfo:
+		if err = c.owns(command.ProducerID.ConnectionID); err == nil {
+			err = c.client.AddProducer(command)
+		}
+	case *openwire.SessionInfo:
+		err = c.owns(command.SessionID.ConnectionID)
+	case *openwire.ConsumerControl:
+		c.acks.notePrefetch(command.Prefetch)
+		err = c.client.SetPrefetch(command.ConsumerID, command.Prefetch)
+	case *openwire.DestinationInfo:
+		err = c.changeDestination(command)
+		if err == nil && !command.Destination.IsTemporary() {
+			c.client.Sync(done)
+			return
+		}
+	case *openwire.RemoveSubscriptionInfo:
+		if err = c.client.Unsubscribe(command.SubscriptionName); err == nil {
+			c.client.Sync(done)
+			return
+		}
+	default:
+		err = fmt.Errorf("a broker takes no %T", command)
+	}
+	done(c.work, err)
+}
+
+func (c *conn) addConsumer(info *openwire.ConsumerInfo) error {
+	consumer, err := c.client.AddConsumer(info, c.bridging.accept())
+	if err == nil {
+		c.acks.notePrefetch(consumer.Info().PrefetchSize) // which a policy may have lowered
+	}
+	return err
+}
+
+func (c *conn) login(info *openwire.ConnectionInfo) (err error) {
+	if c.client != nil {
+		return c.owns(info.ConnectionID)
+	}
+	c.client, c.principal, err = c.server.Admit(c.ctx, c.work, LoginRequest{
+		Port: c.port, Protocol: c.bridging.protocol(), RemoteAddress: c.netConn.RemoteAddr().String(),
+		TLS: TLSState(c.netConn), Info: info, Outbox: c.outbox, FromBroker: c.bridging.fromBroker(),
+	})
+	if err != nil {
+		return err
+	}
+	c.reader.SetLimit(0)
+	return c.bridging.loggedIn(c)
+}
+
+func (c *conn) logout(lastDelivered int64) {
+	if c.client != nil {
+		c.client.Close(lastDelivered)
+		c.client, c.principal = nil, nil
+	}
+}
+
+// owns keeps a client from speaking for another, whose ids are public in advisories.
+func (c *conn) owns(id openwire.ConnectionID) error {
+	if own := c.client.Info().ConnectionID; id != own {
+		return fmt.Errorf("connection %.200q is not open on this socket, which carries %.200q", id, own)
+	}
+	return nil
+}
+
+func (c *conn) changeDestination(info *openwire.DestinationInfo) error {
+	switch info.OperationType {
+	case openwire.DestinationAdd:
+		return c.client.AddDestination(info)
+	case openwire.DestinationRemove:
+		return c.client.RemoveDestination(info)
+	}
+	return fmt.Errorf("DestinationInfo has the unknown operation %d", info.OperationType)
+}
+
+// remove ignores what is not open: a resource adapter closes things after their connection.
+func (c *conn) remove(info *openwire.RemoveInfo, done broker.Reply) {
+	client := c.client
+	last := info.LastDeliveredSequenceID
+	if client == nil {
+		done(c.work, nil)
+		return
+	}
+	var err error
+	own := client.Info().ConnectionID
+	switch id := info.ObjectID.(type) {
+	case openwire.ConsumerID:
+		if id.ConnectionID == own {
+			err = client.RemoveConsumer(id, last)
+		}
+	case openwire.ProducerID:
+		if id.ConnectionID == own {
+			err = client.RemoveProducer(id)
+		}
+	case openwire.SessionID:
+		if id.ConnectionID == own {
+			err = client.RemoveSession(id, last)
+		}
+	case openwire.ConnectionID:
+		if id == own {
+			// After close(), a program counts on its async sends and acks being safe.
+			c.logout(last)
+			client.Sync(done)
+			return
+		}
+	default:
+		err = fmt.Errorf("RemoveInfo cannot remove a %T", id)
+	}
+	done(c.work, err)
+}
+
+// reply returns what answers a command, on whichever goroutine learns its outcome.
+func (c *conn) reply(head *openwire.Header) broker.Reply {
+	if !head.ResponseRequired {
+		return c.noResponse
+	}
+	id := head.CommandID
+	return func(work *broker.Deferred, err error) {
+		switch {
+		case err == nil:
+			c.outbox.Send(work, &openwire.Response{CorrelationID: id}, 0)
+		case errors.Is(err, broker.ErrUnknownOutcome):
+			c.outbox.Abort(err) // the change may have been stored, so the client must not be told that it failed
+		default:
+			c.outbox.Send(work, &openwire.ExceptionResponse{CorrelationID: id, Exception: exception(err, c.jakarta)}, 0)
+		}
+	}
+}
+
+// reportFailure tells the client's exception listener, and the log, of a command that nobody waits for.
+func (c *conn) reportFailure(work *broker.Deferred, err error) {
+	if err == nil {
+		return
+	}
+	if errors.Is(err, broker.ErrUnknownOutcome) {
+		c.outbox.Abort(err) // as in reply
+		return
+	}
+	c.server.faults.Warn(c.server.Logger, "refusing a command that asked for no response",
+		logrus.Fields{"address": c.netConn.RemoteAddr().String(), "error": err})
+	c.outbox.Send(work, &openwire.ConnectionError{Exception: exception(err, c.jakarta)}, 0)
+}

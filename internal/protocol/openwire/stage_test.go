@@ -1,0 +1,125 @@
+package openwire_test
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/sirupsen/logrus"
+	logtest "github.com/sirupsen/logrus/hooks/test"
+
+	"github.com/amqd/amqd/advisory"
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/config"
+	server "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/store/storetest"
+	"github.com/amqd/amqd/openwire/client"
+)
+
+func must[T any](v T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		check(t, err)
+		return v
+	}
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// pipes is a listener in memory, on which time can be faked.
+type pipes struct {
+	conns  chan net.Conn
+	closed chan struct{}
+}
+
+func (p *pipes) Accept() (net.Conn, error) {
+	select {
+	case conn := <-p.conns:
+		return conn, nil
+	case <-p.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (p *pipes) Close() error   { close(p.closed); return nil }
+func (p *pipes) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 61616} }
+
+// A stage is a served broker whose network and disk are in memory.
+type stage struct {
+	t      *testing.T
+	config config.Config
+	disk   *storetest.Disk
+	logger *logrus.Logger
+	log    *logtest.Hook
+	broker *broker.Broker
+	pipes  *pipes
+	stop   func()
+}
+
+func newStage(t *testing.T, yaml string) *stage {
+	file := filepath.Join(t.TempDir(), "amqd.yaml")
+	check(t, os.WriteFile(file, []byte("name: test\n"+yaml), 0o600))
+	c, report := config.Load(config.Inputs{Files: []string{file}})
+	check(t, report.Err())
+	s := &stage{t: t, config: config.WithDefaults(c), disk: storetest.NewDisk()}
+	s.logger, s.log = logtest.NewNullLogger()
+	s.start()
+	t.Cleanup(func() { s.stop() })
+	return s
+}
+
+func (s *stage) start() {
+	t, opts := s.t, broker.Options{Set: config.Policies(s.config)}
+	opts.Logger = s.logger
+	var storage broker.Storage
+	if where := (store.Options{Dir: "data", FS: s.disk, MemTableBytes: 256 << 10}); !s.config.Memory {
+		storage = broker.Storage{Store: must(store.Open(where))(t), Spill: must(store.OpenScratch(where))(t)}
+	}
+	opts.Storage = storage
+	s.broker = must(broker.New(opts))(t)
+	advisory.New(s.broker, advisory.Options{Off: !s.config.Advisories.On()})
+	check(t, s.broker.Start())
+
+	s.pipes = &pipes{conns: make(chan net.Conn), closed: make(chan struct{})}
+	port := server.NewPort(s.pipes, config.Endpoints(s.config)[0], nil, &server.Quota{Limit: s.config.Limits.Connections.Count(), Setting: "limits.connections"}, s.logger)
+	srv := server.New(server.Options{Broker: s.broker, Realm: must(auth.NewRealm(s.config.Security, s.logger))(t), Logger: s.logger})
+	ctx, cancel := context.WithCancel(context.Background())
+	served := make(chan struct{})
+	go func() {
+		defer close(served)
+		srv.Serve(ctx, port)
+	}()
+	s.stop = func() {
+		cancel()
+		<-served
+		err := s.broker.Close()
+		if storage.Store != nil {
+			err = errors.Join(err, storage.Spill.Close(), storage.Store.Close())
+		}
+		if !s.disk.Failed() {
+			check(t, err)
+		}
+	}
+}
+
+func (s *stage) dial() net.Conn {
+	near, far := net.Pipe()
+	s.pipes.conns <- far
+	s.t.Cleanup(func() { _ = near.Close() })
+	return near
+}
+
+func (s *stage) connect(options client.Options) *client.Conn {
+	s.t.Helper()
+	return must(client.New(s.t.Context(), s.dial(), options))(s.t)
+}
