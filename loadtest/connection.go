@@ -58,7 +58,7 @@ func (r *run) flush() error {
 		}
 	}
 	for _, c := range r.stompConnections {
-		if err := c.request("BEGIN", "transaction", "flush"); err != nil {
+		if err := c.Request("BEGIN", "transaction", "flush"); err != nil {
 			return err
 		}
 	}
@@ -74,7 +74,7 @@ func (r *run) close() {
 		closing.Go(func() { _ = c.Close() })
 	}
 	for _, c := range r.stompConnections {
-		c.close()
+		c.Close()
 	}
 	closing.Wait()
 	if r.Destination != "" || len(r.connections) == 0 {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/amqd/amqd/internal/ledger"
 	"github.com/amqd/amqd/openwire/client"
 )
 
@@ -24,18 +25,18 @@ type flow struct {
 }
 
 func newFlow(r *run) *flow {
-	size, recipients := min(windowMessages, max(2, windowBytes/r.Size)), 1
+	size := min(windowMessages, max(2, windowBytes/r.Size))
 	if r.workload.oneAtATime {
 		size = 1
 	}
+	recipients := make([]*recipient, 1)
 	if r.workload.topic {
-		recipients = r.Consumers
+		recipients = make([]*recipient, r.Consumers)
 	}
-	ledgers := make([]*ledger, recipients)
-	for i := range ledgers {
-		ledgers[i] = newLedger(r.Connections)
+	for i := range recipients {
+		recipients[i] = &recipient{ledgers: make([]ledger.Ledger, r.Connections)}
 	}
-	return &flow{run: r, body: randomBody(r.Size), window: newWindow(int64(size), ledgers), issued: make([]atomic.Int64, r.Connections)}
+	return &flow{run: r, body: randomBody(r.Size), window: newWindow(int64(size), recipients), issued: make([]atomic.Int64, r.Connections)}
 }
 
 func randomBody(size int) []byte {
@@ -101,14 +102,14 @@ func (f *flow) settle() {
 // A receiver checks what one consumer is given.
 type receiver struct {
 	*flow
-	ledger *ledger
-	meter  *meter
-	latest []int64 // by producer: the highest number so far
+	recipient *recipient
+	meter     *meter
+	latest    []int64 // by producer: the highest number so far
 }
 
 func (f *flow) newReceiver(index int) *receiver {
-	ledgers := f.window.ledgers
-	return &receiver{flow: f, ledger: ledgers[index%len(ledgers)], meter: f.meters.take(), latest: make([]int64, f.Connections)}
+	recipients := f.window.recipients
+	return &receiver{flow: f, recipient: recipients[index%len(recipients)], meter: f.meters.take(), latest: make([]int64, f.Connections)}
 }
 
 func (r *receiver) receive(m client.Delivery) { r.check(m.Content) }
@@ -120,11 +121,13 @@ func (r *receiver) check(body []byte) {
 		return
 	}
 	latency := r.now() - s.from
-	arrived := r.ledger.enter(s)
-	if arrived == 0 {
+	// No consumer of a run gives a message back, so even a repeat that is flagged is a fault.
+	verdict := r.recipient.ledgers[s.producer].Arrive(s.number, false)
+	if verdict != ledger.First {
 		r.faults.duplicated.Add(1)
 		return
 	}
+	arrived := r.recipient.arrived.Add(1)
 	if s.number < r.latest[s.producer] {
 		r.faults.reordered.Add(1)
 	}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/amqd/amqd/internal/stompclient"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 )
@@ -59,7 +60,7 @@ type run struct {
 	epoch time.Time
 
 	connections      []*client.Conn
-	stompConnections []*stompConn
+	stompConnections []*stompclient.Conn
 	workers          []worker
 	flow             *flow // nil unless the workload moves messages
 	stop             chan struct{}

@@ -4,23 +4,31 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+
+	"github.com/amqd/amqd/internal/ledger"
 )
 
 // A window keeps producers at most size messages ahead of the slowest recipient, so that a run
 // measures a flow and not a growing backlog.
 type window struct {
-	size    int64
-	ledgers []*ledger
-	sent    atomic.Int64 // written under mu
+	size       int64
+	recipients []*recipient
+	sent       atomic.Int64 // written under mu
 
 	mu     sync.Mutex
 	opened sync.Cond
-	limit  int64 // sent may rise to it without another look at the ledgers
+	limit  int64 // sent may rise to it without another look at the recipients
 	closed bool
 }
 
-func newWindow(size int64, ledgers []*ledger) *window {
-	w := &window{size: size, ledgers: ledgers}
+// A recipient must get each message once: all the consumers of a queue together, or one subscriber of a topic.
+type recipient struct {
+	ledgers []ledger.Ledger // by producer
+	arrived atomic.Int64    // distinct messages
+}
+
+func newWindow(size int64, recipients []*recipient) *window {
+	w := &window{size: size, recipients: recipients}
 	w.opened.L = &w.mu
 	return w
 }
@@ -43,13 +51,13 @@ func (w *window) admit() bool {
 
 func (w *window) slowest() int64 {
 	least := int64(math.MaxInt64)
-	for _, l := range w.ledgers {
-		least = min(least, l.arrived.Load())
+	for _, r := range w.recipients {
+		least = min(least, r.arrived.Load())
 	}
 	return least
 }
 
-// advance is told each new count of a ledger. It wakes producers four times a window, since
+// advance is told each new count of a recipient. It wakes producers four times a window, since
 // waking them for every message would cost more than sending it.
 func (w *window) advance(arrived int64) {
 	if arrived%max(1, w.size/4) == 0 {
@@ -68,8 +76,8 @@ func (w *window) close() {
 
 // outstanding counts the deliveries that are still owed.
 func (w *window) outstanding() (owed int64) {
-	for _, l := range w.ledgers {
-		owed += w.sent.Load() - l.arrived.Load()
+	for _, r := range w.recipients {
+		owed += w.sent.Load() - r.arrived.Load()
 	}
 	return owed
 }

@@ -85,12 +85,10 @@ func (t *traffic) churnSTOMP(ctx context.Context, dial func(context.Context, str
 		return err
 	}
 	defer c.leave()
-	return errors.Join(
-		c.write("SUBSCRIBE", "", "id", "1", "destination", "/temp-queue/own", "ack", "client"),
-		c.write("SEND", "unread", "destination", "/temp-queue/own"),
-		c.write("BEGIN", "", "transaction", "unfinished"),
-		c.request("SEND", "unsent", "destination", "/temp-queue/own", "transaction", "unfinished"),
-	)
+	c.Post("SUBSCRIBE", "id", "1", "destination", "/temp-queue/own", "ack", "client")
+	c.SendText("unread", "destination", "/temp-queue/own")
+	c.Post("BEGIN", "transaction", "unfinished")
+	return c.SendTextAndWait("unsent", "destination", "/temp-queue/own", "transaction", "unfinished")
 }
 
 // listen counts the advisories of some kinds, such as "Consumer.>", until ctx or the connection ends.

@@ -68,7 +68,7 @@ func Run(ctx context.Context, b Broker, ports Ports, duration time.Duration, out
 	}
 	unfinished := t.finish(ctx)
 	fmt.Fprintln(out)
-	unaccounted := t.ledger.report(out)
+	unaccounted := t.accounts.report(out)
 	fmt.Fprintln(out)
 	troubled := t.report(out, expected...)
 	fmt.Fprintln(out)
@@ -93,7 +93,7 @@ func play(ctx context.Context, b Broker, t *traffic, duration time.Duration) (hi
 			}
 			samples = append(samples, s)
 		}
-		sum := t.ledger.total()
+		sum := t.accounts.total()
 		fmt.Fprintf(t.out, "%7v  %v; %d confirmed, %d on their way\n", time.Since(began).Round(time.Second),
 			samples.within(window{step - 1, step}), sum.confirmed, sum.missing)
 		if kill, ok := restarts[step]; ok {
@@ -118,7 +118,7 @@ func (t *traffic) restart(ctx context.Context, b Process, kill bool, stopped tim
 		}
 		t.note("clean restarts")
 	}
-	t.ledger.brokerStopped(stopped)
+	t.accounts.brokerStopped(stopped)
 	return b.Start(ctx)
 }
 

@@ -2,7 +2,6 @@ package soak
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"strconv"
 	"strings"
@@ -10,17 +9,14 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/amqd/amqd/internal/protocol/stomp/frame"
+	"github.com/amqd/amqd/internal/stompclient"
 	"github.com/amqd/amqd/openwire"
 )
 
-// A stompConn is a STOMP 1.2 connection, for one goroutine.
+// A stompConn is a STOMP connection, over TCP or a WebSocket.
 type stompConn struct {
-	socket     net.Conn
-	builder    frame.Builder
-	answers    chan struct{} // CONNECTED or RECEIPT
-	deliveries chan delivery // roomy, so that no answer waits behind them
-	ctx        context.Context
-	end        context.CancelCauseFunc
+	*stompclient.Conn
+	deliveries chan delivery // roomy, so that no receipt waits behind them
 }
 
 func dialSTOMP(ctx context.Context, address, clientID string) (*stompConn, error) {
@@ -28,7 +24,7 @@ func dialSTOMP(ctx context.Context, address, clientID string) (*stompConn, error
 	if err != nil {
 		return nil, err
 	}
-	return openSTOMP(ctx, socket, socket.Close, clientID)
+	return openSTOMP(ctx, socket, clientID)
 }
 
 func dialWebSocket(ctx context.Context, address, clientID string) (*stompConn, error) {
@@ -36,92 +32,52 @@ func dialWebSocket(ctx context.Context, address, clientID string) (*stompConn, e
 	if err != nil {
 		return nil, err
 	}
-	return openSTOMP(ctx, websocket.NetConn(ctx, ws, websocket.MessageText), ws.CloseNow, clientID)
+	return openSTOMP(ctx, webSocketConn{websocket.NetConn(ctx, ws, websocket.MessageText), ws}, clientID)
 }
+
+// A webSocketConn closes without the closing handshake, as a client that crashes does.
+type webSocketConn struct {
+	net.Conn
+	ws *websocket.Conn
+}
+
+func (c webSocketConn) Close() error { return c.ws.CloseNow() }
 
 // openSTOMP logs in. The connection lasts no longer than ctx.
-func openSTOMP(ctx context.Context, socket net.Conn, hangUp func() error, clientID string) (*stompConn, error) {
-	c := &stompConn{socket: socket, answers: make(chan struct{}, 1), deliveries: make(chan delivery, 2*prefetch)}
-	c.ctx, c.end = context.WithCancelCause(ctx)
-	context.AfterFunc(c.ctx, func() { _ = hangUp() })
-	go func() { c.end(c.read()) }()
-	login := []string{"accept-version", "1.2", "host", "localhost"}
-	if clientID != "" {
-		login = append(login, "client-id", clientID)
-	}
-	err := c.request("CONNECT", "", login...)
-	c.builder.Version = frame.V12 // CONNECT is never escaped
-	return c, err
-}
-
-func (c *stompConn) read() error {
-	reader := frame.NewReader(c.socket)
-	reader.Version = frame.V12
-	for c.ctx.Err() == nil {
-		f, err := reader.Read()
-		if err != nil {
-			return err
+func openSTOMP(ctx context.Context, socket net.Conn, clientID string) (*stompConn, error) {
+	deliveries := make(chan delivery, 2*prefetch)
+	onMessage := func(c *stompclient.Conn, f *frame.Frame) {
+		id := strings.Clone(f.Get("ack"))
+		ack := func() error {
+			c.Post("ACK", "id", id)
+			return c.Err()
 		}
-		switch f.Command {
-		case "ERROR":
-			return fmt.Errorf("the broker reported %q", f.Get("message"))
-		case "MESSAGE":
-			id := strings.Clone(f.Get("ack"))
-			ack := func() error { return c.write("ACK", "", "id", id) }
-			select {
-			case c.deliveries <- delivery{body: string(f.Body), redelivered: f.Get("redelivered") == "true", ack: ack}:
-			case <-c.ctx.Done():
-			}
-		default:
-			c.answers <- struct{}{} // only one request waits at a time
+		select {
+		case deliveries <- delivery{body: string(f.Body), redelivered: f.Get("redelivered") == "true", ack: ack}:
+		case <-c.Done():
 		}
 	}
-	return nil
-}
-
-// write sends a frame, whose headers are names and values in turn.
-func (c *stompConn) write(command, body string, headers ...string) error {
-	c.builder.Bytes = c.builder.Bytes[:0]
-	c.builder.Begin(command)
-	for ; len(headers) > 0; headers = headers[2:] {
-		c.builder.Header(headers[0], headers[1])
+	conn, err := stompclient.New(ctx, socket, stompclient.Options{ClientID: clientID, OnMessage: onMessage})
+	if err != nil {
+		return nil, err
 	}
-	c.builder.EndText(body)
-	_, err := c.socket.Write(c.builder.Bytes)
-	return err
-}
-
-// request writes a frame and waits for its receipt, which also confirms all earlier sends.
-func (c *stompConn) request(command, body string, headers ...string) error {
-	if err := c.write(command, body, append(headers, "receipt", command)...); err != nil {
-		return err
-	}
-	select {
-	case <-c.answers:
-		return nil
-	case <-c.ctx.Done():
-		return context.Cause(c.ctx)
-	}
+	return &stompConn{conn, deliveries}, nil
 }
 
 func (c *stompConn) leave() {
 	if !abruptly() {
-		_ = c.request("DISCONNECT", "") // an ack that is lost shows as a repeat
+		_ = c.Request("DISCONNECT") // an ack that is lost shows as a repeat
 	}
-	c.end(net.ErrClosed)
+	c.Close()
 }
 
 func (c *stompConn) send(_ context.Context, f *flow, letters []letter) error {
-	for i, l := range letters {
-		put := c.write
-		if i == len(letters)-1 {
-			put = c.request
-		}
-		if err := put("SEND", l.body(), "destination", stompName(f.destination()), "persistent", strconv.FormatBool(!f.transient)); err != nil {
-			return err
-		}
+	headers := []string{"destination", stompName(f.destination()), "persistent", strconv.FormatBool(!f.transient)}
+	last := len(letters) - 1
+	for _, l := range letters[:last] {
+		c.SendText(l.body(), headers...)
 	}
-	return nil
+	return c.SendTextAndWait(letters[last].body(), headers...)
 }
 
 func (c *stompConn) subscribe(_ context.Context, from openwire.Destination, durable string) error {
@@ -129,15 +85,15 @@ func (c *stompConn) subscribe(_ context.Context, from openwire.Destination, dura
 	if durable != "" {
 		headers = append(headers, "activemq.subscriptionName", durable)
 	}
-	return c.request("SUBSCRIBE", "", headers...)
+	return c.Request("SUBSCRIBE", headers...)
 }
 
 func (c *stompConn) receive(ctx context.Context) (delivery, error) {
 	select {
 	case d := <-c.deliveries:
 		return d, nil
-	case <-c.ctx.Done():
-		return delivery{}, context.Cause(c.ctx)
+	case <-c.Done():
+		return delivery{}, c.Err()
 	case <-ctx.Done():
 		return delivery{}, ctx.Err()
 	}

@@ -56,7 +56,7 @@ func Stress(ctx context.Context, g Group, mix *Mix, out io.Writer) error {
 	unfinished := s.play(ctx)
 	s.bystanders.stop()
 	s.stop()
-	sum := s.ledger.total()
+	sum := s.accounts.total()
 	fmt.Fprintf(out, "%8d copies confirmed: %d missing, %d wrong, %d repeated and flagged, %d non-persistent and gone at a stop\n",
 		sum.confirmed, sum.missing, sum.wrong, sum.repeated, sum.excused)
 	troubled := s.report(out, bystanderServed)
@@ -71,7 +71,7 @@ func Stress(ctx context.Context, g Group, mix *Mix, out io.Writer) error {
 	if s.worstWait > longestWait {
 		stalled = fmt.Errorf("a bystander waited %v", s.worstWait.Round(time.Millisecond))
 	}
-	return errors.Join(unfinished, troubled, stalled, s.ledger.firstFault())
+	return errors.Join(unfinished, troubled, stalled, s.accounts.firstFault())
 }
 
 func (s *stress) play(ctx context.Context) error {
@@ -116,7 +116,7 @@ func (s *stress) prepare(ctx context.Context, l *load) error {
 	for i := range l.fanOut {
 		l.accounts = append(l.accounts, &account{name: fmt.Sprint(l.name, ", copy ", i), flow: l.name, persistent: !l.transient, refusable: true})
 	}
-	s.ledger = append(s.ledger, l.accounts...)
+	s.accounts = append(s.accounts, l.accounts...)
 	for first := range min(l.fanOut, maxConnections) {
 		err := s.visit(ctx, l.recipient(first).clientID, func(ctx context.Context, c *wireConn) error { return l.open(ctx, c, first) })
 		if err != nil {
@@ -195,7 +195,7 @@ func (s *stress) awaitSends(ctx context.Context, began time.Time) error {
 
 func (s *stress) halfSent() bool {
 	l := s.mix.loads[0]
-	return 2*ledger(l.accounts[:1]).total().confirmed >= l.count
+	return 2*accounts(l.accounts[:1]).total().confirmed >= l.count
 }
 
 // drain brings all the receivers that were away at once, and waits for the broker to hold nothing.
@@ -207,7 +207,7 @@ func (s *stress) drain(ctx context.Context) error {
 		}
 	}
 	s.api = api(s.group.Ports().HTTP)
-	if err := s.await(ctx, func(h holdings) bool { return h.Jobs == 0 && s.ledger.total().missing == 0 }); err != nil {
+	if err := s.await(ctx, func(h holdings) bool { return h.Jobs == 0 && s.accounts.total().missing == 0 }); err != nil {
 		return fmt.Errorf("drain the broker: %w", err)
 	}
 	s.bystanders.stop()

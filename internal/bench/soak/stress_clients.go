@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -56,7 +55,7 @@ func (l *load) withdraw(letters []letter) {
 }
 
 func (l *load) wasAnswered() bool {
-	return len(l.accounts) > 0 && slices.ContainsFunc(l.accounts[0].entries, func(e entry) bool { return e.confirmed || e.withdrawn })
+	return len(l.accounts) > 0 && l.accounts[0].wasAnswered()
 }
 
 // settle enters the broker's answer in the accounts, and returns it.

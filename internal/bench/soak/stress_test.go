@@ -75,7 +75,7 @@ func TestAMildMixBalances(t *testing.T) {
 		t.Fatal(err)
 	}
 	for i, want := range []int{8, 30, 30} { // the fifth transaction is rolled back
-		if got := ledger(mix.loads[i].accounts).total().confirmed; got != want {
+		if got := accounts(mix.loads[i].accounts).total().confirmed; got != want {
 			t.Errorf("%s had %d copies confirmed, want %d", mix.loads[i].name, got, want)
 		}
 	}

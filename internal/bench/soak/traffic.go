@@ -25,12 +25,12 @@ const clientErrors = "client errors"
 
 // traffic is all the clients of a soak.
 type traffic struct {
-	ports  Ports
-	api    api
-	out    io.Writer
-	flows  []*flow
-	stock  *flow
-	ledger ledger
+	ports    Ports
+	api      api
+	out      io.Writer
+	flows    []*flow
+	stock    *flow
+	accounts accounts
 
 	// outages counts each stop and each start that follows, so it is odd while the broker is away.
 	outages atomic.Int64
@@ -68,7 +68,7 @@ func newTraffic(ctx context.Context, ports Ports, out io.Writer) *traffic {
 		makers: newCrew(ctx), takers: newCrew(ctx), events: map[string]int{},
 	}
 	for _, f := range append(t.flows, t.stock) {
-		t.ledger = append(t.ledger, f.openAccounts()...)
+		t.accounts = append(t.accounts, f.openAccounts()...)
 	}
 	return t
 }
@@ -181,7 +181,7 @@ func (t *traffic) note(event string) {
 func (t *traffic) finish(ctx context.Context) error {
 	t.makers.stop()
 	t.keep(t.takers, "stock receiver", bounded(func(ctx context.Context) error { return t.consume(ctx, t.stock, 0) }))
-	if err := t.await(ctx, func(h holdings) bool { return h.backlog == backlog{} && t.ledger.total().missing == 0 }); err != nil {
+	if err := t.await(ctx, func(h holdings) bool { return h.backlog == backlog{} && t.accounts.total().missing == 0 }); err != nil {
 		t.stop()
 		return fmt.Errorf("drain the broker: %w", err)
 	}

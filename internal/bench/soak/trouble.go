@@ -44,10 +44,11 @@ func (t *traffic) stall(ctx context.Context, f *flow) error {
 	if err != nil {
 		return err
 	}
-	defer c.end(nil)
-	if err := c.write("SUBSCRIBE", "", "id", "1", "destination", stompName(f.destination()), "ack", "client", "activemq.prefetchSize", "10"); err != nil {
-		return err
+	defer c.Close()
+	c.Post("SUBSCRIBE", "id", "1", "destination", stompName(f.destination()), "ack", "client", "activemq.prefetchSize", "10")
+	select {
+	case <-time.After(100 * time.Second): // long enough to pass the pending limit
+	case <-c.Done():
 	}
-	pause(c.ctx, 100*time.Second) // long enough to pass the pending limit
 	return nil
 }

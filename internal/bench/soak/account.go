@@ -4,33 +4,29 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"text/tabwriter"
 	"time"
+
+	"github.com/amqd/amqd/internal/ledger"
 )
 
 // atRisk is how long before a stop a non-persistent message may have been sent, and be lost with
 // it. Every consumer comes round sooner, so an older one was lost while the broker was up.
 const atRisk = time.Minute
 
-// An entry is what is known of one message.
-type entry struct {
-	sentMs    int64
-	confirmed bool // otherwise it may arrive or not
-	withdrawn bool // rolled back or refused, so it must not arrive
-	excused   bool // non-persistent, and on its way when the broker stopped
-	arrived   bool
-	fresh     bool // it has arrived without the redelivered flag
-}
-
-// An account follows a flow's messages to one recipient: a queue's consumers, or one subscriber.
+// An account is a flow's ledger for one recipient: a queue's consumers, or one subscriber. It adds
+// the checks on a message's body and time, and keeps what went wrong for the report.
 type account struct {
 	name, flow string
 	persistent bool
 	refusable  bool // the broker may have no room for any of its messages
+	ledger     ledger.Ledger
 
-	mu              sync.Mutex
-	entries         []entry // by number
+	mu              sync.Mutex // guards the fields below
+	sentMs          []int64    // by number
+	withdrawn       int
 	repeated, wrong int
 	firstWrong      error
 }
@@ -39,17 +35,16 @@ type account struct {
 func (a *account) open(count int) (first int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	first = len(a.sentMs)
 	for range count {
-		a.entries = append(a.entries, entry{sentMs: time.Now().UnixMilli()})
+		a.sentMs = append(a.sentMs, time.Now().UnixMilli())
 	}
-	return len(a.entries) - count
+	return first
 }
 
 func (a *account) confirm(letters []letter) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
 	for _, l := range letters {
-		a.entries[l.number].confirmed = true
+		a.ledger.Confirm(int64(l.number))
 	}
 }
 
@@ -57,41 +52,53 @@ func (a *account) confirm(letters []letter) {
 func (a *account) withdraw(letters []letter) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.withdrawn += len(letters)
 	for _, l := range letters {
-		e := &a.entries[l.number]
-		e.withdrawn = true
-		if e.arrived {
+		arrived := a.ledger.Withdraw(int64(l.number))
+		if arrived {
 			a.faultLocked(l.body(), "was refused")
 		}
 	}
 }
 
-func (a *account) hasArrived(l letter) bool {
+// wasAnswered reports whether any of its messages was confirmed, refused or rolled back.
+func (a *account) wasAnswered() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.entries[l.number].arrived
+	return a.withdrawn > 0 || a.ledger.Balance().Confirmed > 0
 }
+
+func (a *account) hasArrived(l letter) bool { return a.ledger.HasArrived(int64(l.number)) }
 
 func (a *account) arrive(body string, redelivered bool) {
 	l, ok := readLetter(body)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if !ok || l.flow != a.flow || l.number >= len(a.entries) {
+	if !ok || l.flow != a.flow || l.number >= len(a.sentMs) {
 		a.faultLocked(body, "was never sent")
 		return
 	}
-	e := &a.entries[l.number]
+	verdict := a.ledger.Arrive(int64(l.number), redelivered)
 	switch {
-	case e.withdrawn:
+	case verdict == ledger.Withdrawn:
 		a.faultLocked(body, "was rolled back or refused")
 	case l.early():
 		a.faultLocked(body, "came early")
-	case e.fresh && !redelivered: // in any order, as two consumers race to enter their copies
+	case verdict == ledger.Duplicate:
 		a.faultLocked(body, "came twice without the redelivered flag")
-	case e.arrived:
+	case verdict == ledger.Redelivered:
 		a.repeated++
 	}
-	e.arrived, e.fresh = true, e.fresh || !redelivered
+}
+
+// excuseSince lets the messages that were sent from a time on be lost.
+func (a *account) excuseSince(since time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	first, _ := slices.BinarySearch(a.sentMs, since.UnixMilli())
+	for number := first; number < len(a.sentMs); number++ {
+		a.ledger.Excuse(int64(number))
+	}
 }
 
 func (a *account) faultLocked(body, fault string) {
@@ -110,27 +117,12 @@ type balance struct {
 func (a *account) balance() (balance, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	b, firstMissing := balance{repeated: a.repeated, wrong: a.wrong}, 0
-	for number, e := range a.entries {
-		if !e.confirmed {
-			continue
-		}
-		b.confirmed++
-		switch {
-		case e.arrived:
-		case e.excused:
-			b.excused++
-		default:
-			b.missing++
-			if b.missing == 1 {
-				firstMissing = number
-			}
-		}
-	}
+	counted := a.ledger.Balance()
+	b := balance{confirmed: counted.Confirmed, missing: counted.Missing, excused: counted.Excused, repeated: a.repeated, wrong: a.wrong}
 	switch {
 	case b.missing > 0:
 		return b, fmt.Errorf("%s: %d confirmed messages are lost, from number %d, sent at %s", a.name, b.missing,
-			firstMissing, time.UnixMilli(a.entries[firstMissing].sentMs).Format(time.TimeOnly))
+			counted.FirstMissing, time.UnixMilli(a.sentMs[counted.FirstMissing]).Format(time.TimeOnly))
 	case b.wrong > 0:
 		return b, fmt.Errorf("%s: %d deliveries were wrong; the first, %w", a.name, b.wrong, a.firstWrong)
 	case b.confirmed == 0 && !a.refusable:
@@ -139,32 +131,33 @@ func (a *account) balance() (balance, error) {
 	return b, nil
 }
 
-// A ledger holds all the accounts.
-type ledger []*account
+// accounts are judged together.
+type accounts []*account
 
 // brokerStopped excuses the non-persistent messages that a stop which began at that time may have lost.
-func (l ledger) brokerStopped(at time.Time) {
-	since := at.Add(-atRisk).UnixMilli()
-	for _, a := range l {
-		a.mu.Lock()
-		for i := len(a.entries) - 1; !a.persistent && i >= 0 && a.entries[i].sentMs >= since; i-- {
-			a.entries[i].excused = true
+func (all accounts) brokerStopped(at time.Time) {
+	for _, a := range all {
+		if !a.persistent {
+			a.excuseSince(at.Add(-atRisk))
 		}
-		a.mu.Unlock()
 	}
 }
 
-func (l ledger) total() (sum balance) {
-	for _, a := range l {
+func (all accounts) total() (sum balance) {
+	for _, a := range all {
 		b, _ := a.balance() // report gives the verdict
-		sum = balance{sum.confirmed + b.confirmed, sum.missing + b.missing, sum.excused + b.excused, sum.repeated + b.repeated, sum.wrong + b.wrong}
+		sum.confirmed += b.confirmed
+		sum.missing += b.missing
+		sum.excused += b.excused
+		sum.repeated += b.repeated
+		sum.wrong += b.wrong
 	}
 	return sum
 }
 
 // firstFault returns what is amiss with the first account that does not balance.
-func (l ledger) firstFault() error {
-	for _, a := range l {
+func (all accounts) firstFault() error {
+	for _, a := range all {
 		if _, err := a.balance(); err != nil {
 			return err
 		}
@@ -173,18 +166,18 @@ func (l ledger) firstFault() error {
 }
 
 // report writes a table of the accounts, and fails for each that does not balance.
-func (l ledger) report(out io.Writer) error {
+func (all accounts) report(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "Messages\tconfirmed\tlost\twrong\trepeated, flagged\tnon-persistent, gone at a stop")
 	line := func(name string, b balance) {
 		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\n", name, b.confirmed, b.missing, b.wrong, b.repeated, b.excused)
 	}
 	var faults []error
-	for _, a := range l {
+	for _, a := range all {
 		b, err := a.balance()
 		line(a.name, b)
 		faults = append(faults, err)
 	}
-	line("all", l.total())
+	line("all", all.total())
 	return errors.Join(append(faults, table.Flush())...)
 }

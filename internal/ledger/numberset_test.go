@@ -1,4 +1,4 @@
-package loadtest
+package ledger
 
 import (
 	"math/rand/v2"
@@ -11,6 +11,9 @@ func TestNumberSetAgreesWithAMap(t *testing.T) {
 	seen := map[int64]bool{}
 	for step := range int64(100_000) {
 		n := max(0, step/20+random.Int64N(200)-100)
+		if set.has(n) != seen[n] {
+			t.Fatalf("step %d: has(%d) is not %v", step, n, seen[n])
+		}
 		if got := set.add(n); got == seen[n] {
 			t.Fatalf("step %d: add(%d) = %v, though seen is %v", step, n, got, seen[n])
 		}

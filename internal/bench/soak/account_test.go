@@ -8,10 +8,10 @@ import (
 	"time"
 )
 
-func TestLedger(t *testing.T) {
+func TestAccounts(t *testing.T) {
 	const fresh, flagged = false, true
 	type books struct {
-		ledger
+		accounts
 		*account
 		sent []letter // one, not yet confirmed
 		body string
@@ -48,7 +48,7 @@ func TestLedger(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c.flow.name, c.flow.batch = "f", 1
-				l := ledger(c.flow.openAccounts())
+				l := accounts(c.flow.openAccounts())
 				sent := c.flow.write()
 				c.play(books{l, l[0], sent, sent[0].body()})
 				wantError(t, l.report(io.Discard), c.want)
