@@ -57,9 +57,10 @@ type Storage struct {
 
 // A Broker is the set of destinations and the clients that use them.
 type Broker struct {
-	opts          Options
+	current       atomic.Pointer[settings]
+	onAudit       func(AuditRecord)
+	describe      func() map[string]string
 	log           logrus.FieldLogger
-	rules         *policy.Table
 	routes        routes
 	listeners     []Listener // fixed once started
 	storage       Storage
@@ -121,9 +122,7 @@ type Broker struct {
 
 // New returns a broker that serves once Start has been called.
 func New(opts Options) (*Broker, error) {
-	opts.Name = cmp.Or(opts.Name, "localhost")
 	opts.ID = cmp.Or(opts.ID, openwire.BrokerID(uniqueID()))
-	opts.MaxScheduledRepeat = cmp.Or(opts.MaxScheduledRepeat, 1000)
 	if opts.Logger == nil {
 		opts.Logger = logrus.StandardLogger()
 	}
@@ -135,10 +134,10 @@ func New(opts Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{
-		opts:              opts,
+		onAudit:           opts.Audit,
+		describe:          opts.Describe,
 		log:               opts.Logger,
 		storage:           opts.Storage,
-		rules:             policy.NewTable(opts.Rules),
 		routes:            routes,
 		counted:           newDestinationCounts(opts.Rules),
 		producer:          openwire.ProducerID{ConnectionID: openwire.ConnectionID(uniqueID())},
@@ -157,7 +156,8 @@ func New(opts Options) (*Broker, error) {
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	b.done = b.ctx.Done()
 	b.spillPins = sync.OnceValue(b.createSpillPins)
-	b.noDestination = &destination{policy: &policy.Policy{}, targets: &noRouteTargets}
+	b.current.Store(newSettings(opts.Set))
+	b.noDestination = unroutedDestination(openwire.Destination{}, new(policy.Policy))
 	return b, nil
 }
 
@@ -168,10 +168,10 @@ func uniqueID() string {
 }
 
 // Name returns the broker's name.
-func (b *Broker) Name() string { return b.opts.Name }
+func (b *Broker) Name() string { return b.settings().Name }
 
 // ID returns the id by which other brokers know this one.
-func (b *Broker) ID() openwire.BrokerID { return b.opts.ID }
+func (b *Broker) ID() openwire.BrokerID { return b.settings().ID }
 
 // Listen adds a listener. It must be called before Start.
 func (b *Broker) Listen(l Listener) { b.listeners = append(b.listeners, l) }
@@ -192,7 +192,7 @@ func (b *Broker) Start() error {
 		return fmt.Errorf("recover the store: %w", err)
 	}
 	b.purgeRecovered(work)
-	for _, names := range b.opts.Destinations {
+	for _, names := range b.settings().Destinations {
 		for _, name := range b.normalizeName(names).Members() {
 			d, err := b.getOrCreate(work, name, nil)
 			if err != nil {
@@ -331,11 +331,11 @@ func stopTimer(timer *time.Timer) {
 // purgeRecovered applies Options.DeleteOnStart and Options.RecoveredBranches.
 func (b *Broker) purgeRecovered(work *Deferred) {
 	switch {
-	case b.opts.DeleteOnStart:
+	case b.settings().DeleteOnStart:
 		b.endBranches(work, policy.RollBackBranches)
 		b.deleteEverything(work)
-	case b.opts.RecoveredBranches != policy.KeepBranches:
-		b.endBranches(work, b.opts.RecoveredBranches)
+	case b.settings().RecoveredBranches != policy.KeepBranches:
+		b.endBranches(work, b.settings().RecoveredBranches)
 	}
 }
 
@@ -382,8 +382,8 @@ type idleness struct {
 // startHousekeeping periodically removes abandoned subscriptions, idle destinations and
 // old retained messages, if any setting asks for that.
 func (b *Broker) startHousekeeping() {
-	shortest := b.opts.AbandonedSubscriptionTimeout
-	for _, r := range b.opts.Rules {
+	shortest := b.settings().AbandonedSubscriptionTimeout
+	for _, r := range b.settings().Rules {
 		for _, d := range []time.Duration{r.Policy.RemoveWhenIdle, r.Policy.Retain.Age} {
 			if d > 0 && (shortest == 0 || d < shortest) {
 				shortest = d
@@ -412,7 +412,7 @@ func (b *Broker) startHousekeeping() {
 }
 
 func (b *Broker) removeAbandoned(work *Deferred) {
-	timeout := b.opts.AbandonedSubscriptionTimeout
+	timeout := b.settings().AbandonedSubscriptionTimeout
 	if timeout == 0 {
 		return
 	}
@@ -431,9 +431,9 @@ func (b *Broker) removeAbandoned(work *Deferred) {
 // housekeep drops a topic's old retained messages, and removes a destination that has been idle for long enough.
 func (b *Broker) housekeep(work *Deferred, d *destination) {
 	if d.queue == nil && d.retains() {
-		b.trimRetained(d, d.policy.Retain, work.now())
+		b.trimRetained(d, d.policy().Retain, work.now())
 	}
-	if d.policy.RemoveWhenIdle == 0 || d.permanent.Load() || d.name.IsTemporary() {
+	if d.policy().RemoveWhenIdle == 0 || d.permanent.Load() || d.name.IsTemporary() {
 		return
 	}
 	b.mu.Lock()
@@ -446,7 +446,7 @@ func (b *Broker) housekeep(work *Deferred, d *destination) {
 		d.idle = idleness{enqueued: enqueued}
 	case d.idle.since == 0:
 		d.idle.since = work.now()
-	case work.now()-d.idle.since >= d.policy.RemoveWhenIdle.Milliseconds():
+	case work.now()-d.idle.since >= d.policy().RemoveWhenIdle.Milliseconds():
 		if d.queue != nil {
 			dropped := d.queue.dropIfUnused(work)
 			if !dropped {

@@ -60,7 +60,7 @@ func (b *Broker) entries(work *Deferred, list []*entry, p plan, staging bool) []
 		subscribers := b.candidates(work, d, m, !staging)
 		m = withoutRetainRequest(m)
 		for _, q := range subscribers {
-			if q.accepts(d.policy, m) {
+			if q.accepts(d.policy(), m) {
 				list = append(list, newEntry(q, d, m))
 			}
 		}
@@ -127,7 +127,7 @@ func (ch *change) add(work *Deferred, p plan) {
 // in one step, so that every subscriber sees the same order.
 func needsOneOrder(destinations []*destination) bool {
 	return slices.ContainsFunc(destinations, func(d *destination) bool {
-		return d.policy.StrictOrder && (d.queue == nil || len(destinations) > 1)
+		return d.policy().StrictOrder && (d.queue == nil || len(destinations) > 1)
 	})
 }
 
@@ -219,7 +219,7 @@ func (b *Broker) reenqueue(work *Deferred, e *entry, as state) bool {
 func (ch *change) noteArrival(p plan, entries []*entry) {
 	for _, d := range p.destinations {
 		d.counters.enqueue(p.msg)
-		wanted := d.policy.Advisories
+		wanted := d.policy().Advisories
 		wantsEvents := wanted.Delivered || wanted.NoConsumer
 		if !wantsEvents || isAdvisory(d.name) || p.msg == nil {
 			continue

@@ -127,7 +127,7 @@ func (b *Broker) Connect(work *Deferred, opts ConnectOptions) (*Connection, erro
 		closed := c.waitToReplace(old)
 		if !closed {
 			return nil, fmt.Errorf("%w: Broker: %s - Client: %s already connected from %s",
-				ErrInvalidClientID, b.opts.Name, info.ClientID, old.opts.RemoteAddress)
+				ErrInvalidClientID, b.settings().Name, info.ClientID, old.opts.RemoteAddress)
 		}
 	}
 	c.restoreHistory()
@@ -308,7 +308,7 @@ func (c *Connection) AddProducer(info *openwire.ProducerInfo) error {
 		if c.producer(id) != nil {
 			return nil
 		}
-		if limit := c.b.opts.Limits.ConsumersPerConnection; limit > 0 && c.producers >= limit {
+		if limit := c.b.settings().Limits.ConsumersPerConnection; limit > 0 && c.producers >= limit {
 			return fmt.Errorf("%w: the connection has %d producers; close some or raise the limit", ErrLimit, limit)
 		}
 		info := new(*info)

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -44,7 +45,7 @@ func TestEachOutcomeDisposesOfItsMessage(t *testing.T) {
 		"rejected": {outcome: broker.Rejected, dead: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withLoad(t, broker.Options{}, func(t *testing.T, l *load) {
+			withLoad(t, policy.Set{}, func(t *testing.T, l *load) {
 				consumer := l.open(1)
 				l.fill(workQueue, 1, kib, true)
 				s := broker.Settlement{Tag: l.arrived()[0].Tag, Outcome: c.outcome}
@@ -65,7 +66,7 @@ func TestEachOutcomeDisposesOfItsMessage(t *testing.T) {
 }
 
 func TestAcceptanceInATransactionWaitsForItsCommit(t *testing.T) {
-	withLoad(t, broker.Options{}, func(t *testing.T, l *load) {
+	withLoad(t, policy.Set{}, func(t *testing.T, l *load) {
 		consumer := l.open(3)
 		l.fill(workQueue, 3, kib, true)
 		got := l.arrived()
@@ -91,7 +92,7 @@ func TestAcceptanceInATransactionWaitsForItsCommit(t *testing.T) {
 }
 
 func TestOnlyWrittenMessagesAreFoundAndFlagged(t *testing.T) {
-	withLoad(t, broker.Options{}, func(t *testing.T, l *load) {
+	withLoad(t, policy.Set{}, func(t *testing.T, l *load) {
 		consumer := l.open(2)
 		l.fill(workQueue, 2, kib, false)
 		got := l.arrived()
@@ -111,7 +112,7 @@ func TestOnlyWrittenMessagesAreFoundAndFlagged(t *testing.T) {
 }
 
 func TestGrantBoundsDeliveriesAndDrains(t *testing.T) {
-	withLoad(t, broker.Options{}, func(t *testing.T, l *load) {
+	withLoad(t, policy.Set{}, func(t *testing.T, l *load) {
 		consumer := l.open(0)
 		want := func(step string, kinds ...broker.OutgoingKind) {
 			var got []broker.OutgoingKind

@@ -38,7 +38,7 @@ type slowState struct {
 // watchSlowLocked has the queue's slow-consumer rules apply to qc. It leaves out bridges (by default), which are
 // slow for their peer's reasons, and advisory subscribers, which would be sent advisories about themselves.
 func (q *queue) watchSlowLocked(qc *queueConsumer) {
-	p := q.policy
+	p := q.policy()
 	if p.SlowRate == nil && p.AbortSlow == nil && !p.Advisories.SlowConsumer {
 		return
 	}
@@ -129,9 +129,9 @@ func (qc *queueConsumer) windowFullLocked(work *Deferred) {
 	if qc.slow.flag != "" || prefetch == 0 || qc.c.credit.Load() > 0 || qc.c.isHalted() {
 		return
 	}
-	abort := q.policy.AbortSlow
+	abort := q.policy().AbortSlow
 	switch {
-	case abort == nil && !q.policy.Advisories.SlowConsumer:
+	case abort == nil && !q.policy().Advisories.SlowConsumer:
 	case q.sub == nil && abort != nil && abort.MaxTimeSinceAck > 0:
 		// A full window is a queue consumer's usual state; silence tells more.
 	case q.sub != nil && q.sub.durable == nil && (prefetch == 1 || q.waiting <= prefetch+1):
@@ -158,7 +158,7 @@ func (qc *queueConsumer) markSlowLocked(work *Deferred, rule SlowRule) {
 	qc.slow.flag = rule
 	qc.slow.flagged++
 	event := qc.slowEventLocked(rule) // also fixes the episode's destination
-	if qc.q.policy.Advisories.SlowConsumer {
+	if qc.q.policy().Advisories.SlowConsumer {
 		work.report(event)
 	}
 }
@@ -166,7 +166,7 @@ func (qc *queueConsumer) markSlowLocked(work *Deferred, rule SlowRule) {
 // checkAborts closes the consumers that have been slow for too long, and
 // without any progress.
 func (q *queue) checkAborts(work *Deferred) {
-	rule := q.policy.AbortSlow
+	rule := q.policy().AbortSlow
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if armed := q.rearmLocked(&q.slowTimers.abort, rule.CheckPeriod); !armed {
@@ -204,13 +204,13 @@ func (q *queue) checkAborts(work *Deferred) {
 // checkStalledLocked records qc's progress, begins or ends its SlowBySilence episode,
 // and reports whether this check counts towards an abort.
 func (qc *queueConsumer) checkStalledLocked(work *Deferred, r paceSample) bool {
-	s, limit := qc.slow, qc.q.policy.AbortSlow.MaxTimeSinceAck
+	s, limit := qc.slow, qc.q.policy().AbortSlow.MaxTimeSinceAck
 	moved := r.progress != s.progress
 	s.progress = r.progress
 	if limit == 0 { // as in Classic, this strategy spares queue consumers
 		return s.flag != "" && !moved && qc.q.sub != nil && qc.c.credit.Load() <= 0
 	}
-	if r.quiet > limit || qc.q.policy.AbortSlow.IncludeIdle && r.sinceAck > limit {
+	if r.quiet > limit || qc.q.policy().AbortSlow.IncludeIdle && r.sinceAck > limit {
 		qc.markSlowLocked(work, SlowBySilence)
 		return true
 	}
@@ -243,7 +243,7 @@ func (c *Consumer) abort(work *Deferred, wholeConnection bool) {
 // checkRates compares each consumer's rate with the threshold, as Artemis does,
 // but over only the time in which the consumer had work.
 func (q *queue) checkRates(work *Deferred) {
-	rule := q.policy.SlowRate
+	rule := q.policy().SlowRate
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	now, timers := time.Now(), &q.slowTimers
@@ -265,7 +265,7 @@ func (q *queue) checkRates(work *Deferred) {
 }
 
 func (qc *queueConsumer) checkRateLocked(work *Deferred, now time.Time, elapsed time.Duration, enoughWork bool) {
-	s, rule, r := qc.slow, qc.q.policy.SlowRate, qc.c.samplePace(now)
+	s, rule, r := qc.slow, qc.q.policy().SlowRate, qc.c.samplePace(now)
 	// A consumer that pulls holds nothing while it works; its work waits in the queue.
 	lagging := false
 	if r.prefetch == 0 {
@@ -304,7 +304,7 @@ func (qc *queueConsumer) lookForWorkLocked(work *Deferred) bool {
 }
 
 func (qc *queueConsumer) reportRateLocked(work *Deferred, rate float64) {
-	rule := qc.q.policy.SlowRate
+	rule := qc.q.policy().SlowRate
 	if qc.slow.byRate != "" && !rule.Repeat {
 		return
 	}

@@ -47,7 +47,7 @@ func (c *Connection) AddConsumer(info *openwire.ConsumerInfo, accept func(*openw
 }
 
 func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*openwire.Message) bool) (*Consumer, error) {
-	if limit := c.b.opts.Limits.ConsumersPerConnection; limit > 0 && c.consumers >= limit {
+	if limit := c.b.settings().Limits.ConsumersPerConnection; limit > 0 && c.consumers >= limit {
 		return nil, fmt.Errorf("%w: the connection has %d consumers; close some or raise the limit", ErrLimit, limit)
 	}
 	info := *given
@@ -55,7 +55,7 @@ func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*open
 	if err := c.readable(&info); err != nil {
 		return nil, err
 	}
-	if c.b.opts.RejectDurable && given.SubscriptionName != "" && given.Destination.IsTopic() {
+	if c.b.settings().RejectDurable && given.SubscriptionName != "" && given.Destination.IsTopic() {
 		return nil, errDurableRejected
 	}
 	sel, err := c.parseSelector(given.Selector)
@@ -71,7 +71,7 @@ func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*open
 	if info.NoLocal && info.Destination.IsTopic() {
 		consumer.filter.notFrom = c.info.ConnectionID
 	}
-	consumer.fixedPrefetch = !info.Browser && !c.b.rules.Lookup(info.Destination.Members()[0]).PrefetchExtension
+	consumer.fixedPrefetch = !info.Browser && !c.b.settings().table.Lookup(info.Destination.Members()[0]).PrefetchExtension
 	consumer.credit.Store(consumer.prefetch)
 	return consumer, nil
 }
@@ -112,7 +112,7 @@ func (c *Connection) readable(info *openwire.ConsumerInfo) error {
 func (c *Connection) mayConsumeTemporary(name openwire.Destination) bool {
 	if !c.opts.Bridge && name.Owner() != c.info.ConnectionID {
 		_, exists := c.b.destinations.Load(name) // or it would be created, under another's name
-		return exists && c.b.rules.Lookup(name).AllowStealing
+		return exists && c.b.settings().table.Lookup(name).AllowStealing
 	}
 	if !c.opts.Bridge {
 		return !name.IsWildcard()
@@ -123,7 +123,7 @@ func (c *Connection) mayConsumeTemporary(name openwire.Destination) bool {
 
 // prefetchFor applies the policy's prefetch where the client asks for its own default.
 func (b *Broker) prefetchFor(info *openwire.ConsumerInfo, asked int32) int32 {
-	p := &b.rules.Lookup(info.Destination.Members()[0]).Prefetch
+	p := &b.settings().table.Lookup(info.Destination.Members()[0]).Prefetch
 	var limit *int
 	switch {
 	case info.Browser && asked == 500:

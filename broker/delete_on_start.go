@@ -15,7 +15,7 @@ var errFirstDeleteOnStart = errors.New("deleteAllMessagesOnStartup (delete_on_st
 // or was started under it before. The first release ignored it, and its data must survive an upgrade.
 func (b *Broker) checkDeleteOnStart() error {
 	durable := b.storage.Store
-	if !b.opts.DeleteOnStart || durable == nil {
+	if !b.settings().DeleteOnStart || durable == nil {
 		return nil
 	}
 	allowed, err := durable.AllowsDeleteOnStart()

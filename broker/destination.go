@@ -16,16 +16,16 @@ import (
 // A destination is a queue or a topic with a plain name.
 type destination struct {
 	name    openwire.Destination
-	policy  *policy.Policy
 	targets *routeTargets
 	queue   *queue      // nil for a topic
 	topic   topic       // unused for a queue
 	owner   *Connection // of a temporary one
 
-	permanent atomic.Bool
-	producers atomic.Int32
-	browsers  atomic.Int32
-	counters  counters
+	currentPolicy atomic.Pointer[policy.Policy]
+	permanent     atomic.Bool
+	producers     atomic.Int32
+	browsers      atomic.Int32
+	counters      counters
 
 	// Broker.mu guards these.
 	record store.QueueID // of a topic that was created explicitly, and so is stored
@@ -58,12 +58,12 @@ func (b *Broker) create(work *Deferred, info *openwire.DestinationInfo, by *Conn
 	if d, ok := b.destinations.Load(name); ok {
 		return d, nil
 	}
-	if limit := b.opts.Limits.Destinations; by != nil && limit > 0 && b.destinations.Size() >= limit {
+	if limit := b.settings().Limits.Destinations; by != nil && limit > 0 && b.destinations.Size() >= limit {
 		return nil, fmt.Errorf("create %s: %w: the broker has %d destinations; delete some or raise the limit",
 			name, ErrLimit, limit)
 	}
 	if by != nil { // a dead letter must not be lost to the limit
-		if err := b.counted.admit(name, b.rules.Lookup(name).MaxDestinations); err != nil {
+		if err := b.counted.admit(name, b.settings().table.Lookup(name).MaxDestinations); err != nil {
 			return nil, err
 		}
 	}
@@ -84,11 +84,19 @@ func (b *Broker) create(work *Deferred, info *openwire.DestinationInfo, by *Conn
 }
 
 func (b *Broker) newDestination(name openwire.Destination, id store.QueueID) *destination {
-	d := &destination{name: name, policy: b.rules.Lookup(name), targets: b.routes.from(name)}
+	d := &destination{name: name, targets: b.routes.from(name)}
+	d.currentPolicy.Store(b.settings().table.Lookup(name))
 	if name.IsQueue() {
-		d.queue = b.newQueue(id, name, d.policy, !name.IsTemporary())
+		d.queue = b.newQueue(id, name, d.policy(), !name.IsTemporary())
 		d.queue.dest = d
 	}
+	return d
+}
+
+// unroutedDestination returns a destination that no client can name, and no rule applies to.
+func unroutedDestination(name openwire.Destination, p *policy.Policy) *destination {
+	d := &destination{name: name, targets: &noRouteTargets}
+	d.currentPolicy.Store(p)
 	return d
 }
 
@@ -353,7 +361,7 @@ func (p *patterns) consumersOf(queueName string) (found []*Consumer) {
 
 // normalizeName returns a client's name for a destination with dots in place of Options.PathSeparator.
 func (b *Broker) normalizeName(name openwire.Destination) openwire.Destination {
-	separator := b.opts.PathSeparator
+	separator := b.settings().PathSeparator
 	if separator == "" || name.IsTemporary() || !strings.Contains(name.Name, separator) {
 		return name
 	}

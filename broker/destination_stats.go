@@ -53,7 +53,7 @@ func (b *Broker) stats(d *destination) DestinationStats {
 	s.Destination = d.name
 	s.Consumers = b.consumerCount(d)
 	s.Producers = int(d.producers.Load())
-	s.MemoryLimit = cmp.Or(d.policy.MemoryLimit, b.opts.Limits.Memory)
+	s.MemoryLimit = cmp.Or(d.policy().MemoryLimit, b.settings().Limits.Memory)
 	if d.queue != nil {
 		d.queue.addGauges(&s)
 		return s
@@ -90,7 +90,7 @@ func (b *Broker) Usage() Usage {
 
 // Gauges returns the usage for operators, and the Limits lowered to what the disk can hold.
 func (b *Broker) Gauges() (used, limits Usage) {
-	used.Memory, limits.Memory = b.budget.Memory.Held(), b.opts.Limits.Memory
+	used.Memory, limits.Memory = b.budget.Memory.Held(), b.settings().Limits.Memory
 	used.Spill, limits.Spill = b.budget.Spill.Gauge()
 	used.Store, limits.Store = b.budget.Store.Gauge()
 	return used, limits

@@ -272,7 +272,7 @@ func decodeSelectors(encoded string) (c cachedSelectors, err error) {
 }
 
 func (b *Broker) recoverSelectors(d *destination, r store.Queue) error {
-	if b.opts.SelectorCache == nil || r.Selector == "" {
+	if b.settings().SelectorCache == nil || r.Selector == "" {
 		return nil
 	}
 	stored, err := decodeSelectors(r.Selector)
@@ -291,7 +291,7 @@ func (b *Broker) recoverSelectors(d *destination, r store.Queue) error {
 
 // cacheSelector remembers a consumer's selector, so that its queue still gets the matching messages after it has left.
 func (b *Broker) cacheSelector(c *Consumer, name openwire.Destination) {
-	cache, sel := b.opts.SelectorCache, c.filter.selector
+	cache, sel := b.settings().SelectorCache, c.filter.selector
 	if cache == nil || cache.IgnoreWildcards && sel.HasWildcard() {
 		return
 	}
@@ -301,7 +301,7 @@ func (b *Broker) cacheSelector(c *Consumer, name openwire.Destination) {
 // uncacheSelector forgets a consumer that had no selector when it leaves. Under
 // SelectorCache.Single, it would otherwise make the queue want every message for ever.
 func (b *Broker) uncacheSelector(c *Consumer, name openwire.Destination) {
-	if cache := b.opts.SelectorCache; cache == nil || !cache.Single || c.filter.selector != nil {
+	if cache := b.settings().SelectorCache; cache == nil || !cache.Single || c.filter.selector != nil {
 		return
 	}
 	b.changeSelectors(name, func(old cachedSelectors) cachedSelectors {
@@ -346,7 +346,7 @@ func (q *queue) setSelectorsLocked(selectors cachedSelectors) {
 	b := q.b
 	growth := selectors.memorySize() - q.selectors.memorySize()
 	total := b.cachedSelectorBytes.Add(growth)
-	if growth > 0 && budget.Over(total, b.opts.Limits.Memory/8) {
+	if growth > 0 && budget.Over(total, b.settings().Limits.Memory/8) {
 		b.cachedSelectorBytes.Add(-selectors.memorySize())
 		selectors = cachedSelectors{nil}
 		b.selectorCacheLog.Warn(b.log, "the selector cache is full, so a queue now collects every message; delete unused queues or raise limits.memory",

@@ -135,7 +135,7 @@ func (b *Broker) emit(work *Deferred, e Event) {
 func (work *Deferred) report(e Event) { work.later(func(work *Deferred) { work.b.emit(work, e) }) }
 
 func (d *destination) event(kind MessageEventKind, m *openwire.Message) MessageEvent {
-	return MessageEvent{Kind: kind, Message: m, Destination: m.Destination, IncludeBody: d.policy.Advisories.IncludeBody}
+	return MessageEvent{Kind: kind, Message: m, Destination: m.Destination, IncludeBody: d.policy().Advisories.IncludeBody}
 }
 
 // An AuditRecord tells of a lasting change, or of something that a client tried
@@ -152,13 +152,13 @@ type AuditRecord struct {
 
 // audit reports r in the name of a connection, which is nil for the broker itself.
 func (b *Broker) audit(by *Connection, r AuditRecord) {
-	if b.opts.Audit == nil || by != nil && by.isOperator() {
+	if b.onAudit == nil || by != nil && by.isOperator() {
 		return
 	}
 	if by != nil {
 		r.User, r.Address, r.Protocol = by.info.UserName, by.opts.RemoteAddress, by.opts.Protocol
 	}
-	b.opts.Audit(r)
+	b.onAudit(r)
 }
 
 func (c *Connection) isOperator() bool { return c.outbox == nil }

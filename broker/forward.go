@@ -327,7 +327,7 @@ func (c *Connection) timeout(limitErr *limitError) (time.Duration, bool) {
 	if c.IsBroker() {
 		return 0, false
 	}
-	return limitErr.timeout(&c.b.opts.Limits)
+	return limitErr.timeout(&c.b.settings().Limits)
 }
 
 // takeForwarded completes a send that came over a bridge. Such a message may be

@@ -140,13 +140,13 @@ func (q *queue) redistributionLocked() *redistribution {
 	}
 	r := &redistribution{q: q, delay: replayDelay, windows: map[*Forwarder]*forwardWindow{}, claims: map[string]*claim{}}
 	q.redistribution = r
-	if q.policy.RedistributionDelay != nil {
-		r.delay = *q.policy.RedistributionDelay
+	if q.policy().RedistributionDelay != nil {
+		r.delay = *q.policy().RedistributionDelay
 	}
 	for _, qc := range q.consumers {
 		r.claim(qc.filter.selector)
 	}
-	if q.policy.RedistributionDelay == nil {
+	if q.policy().RedistributionDelay == nil {
 		// A consumer may have closed just before claims were tracked, so claim everything for one delay.
 		r.claim(nil)
 		r.unclaim(nil)
@@ -160,7 +160,7 @@ func (q *queue) joinLocked(qc *queueConsumer) {
 	if q.sub != nil {
 		return
 	}
-	if d == nil && q.redistribution == nil && q.policy.RedistributionDelay == nil {
+	if d == nil && q.redistribution == nil && q.policy().RedistributionDelay == nil {
 		return
 	}
 	r := q.redistributionLocked()
@@ -298,13 +298,13 @@ func (r *redistribution) isBlocked(qc *queueConsumer) bool {
 		return true
 	}
 	allClaimed := r.claims[""] != nil
-	return r.q.policy.RedistributionDelay != nil && (allClaimed || r.exclusive.excludes(qc))
+	return r.q.policy().RedistributionDelay != nil && (allClaimed || r.exclusive.excludes(qc))
 }
 
 // admit decides whether e, which a bridge's selector matches, may leave over that bridge
 // now. If it may only leave later, admit arranges for review to offer it again.
 func (r *redistribution) admit(qc *queueConsumer, e *entry) bool {
-	d, m, p := qc.filter.demand, e.msg, r.q.policy
+	d, m, p := qc.filter.demand, e.msg, r.q.policy()
 	delayed, onward := p.RedistributionDelay != nil, d.mayForward(m)
 	switch {
 	case onward && !delayed:
@@ -410,7 +410,7 @@ func (q *queue) forwardStatus() (s forwardStatus) {
 	}
 	claimOnAll := r.claims[""]
 	switch {
-	case q.waiting == 0 || q.policy.RedistributionDelay == nil && r.recheck.IsZero(): // nothing waits for a delay
+	case q.waiting == 0 || q.policy().RedistributionDelay == nil && r.recheck.IsZero(): // nothing waits for a delay
 	case claimOnAll != nil && claimOnAll.consumers == 0:
 		s.due = claimOnAll.expires
 	case claimOnAll != nil: // its delay has not started

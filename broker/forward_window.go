@@ -51,7 +51,7 @@ func (w *forwardWindow) deleteIfIdleLocked() {
 func (w *forwardWindow) hasRoomLocked(c *Consumer) bool {
 	memory := &w.q.b.budget.Memory
 	holdsItsShare := memory.Exhausted() && int64(w.bytes) >= memory.Share()
-	usedItsRate := w.inPeriod > 0 && w.inPeriod >= w.q.policy.BridgeRate.Limit
+	usedItsRate := w.inPeriod > 0 && w.inPeriod >= w.q.policy().BridgeRate.Limit
 	if w.backingOff || holdsItsShare || usedItsRate {
 		return false
 	}
@@ -74,14 +74,14 @@ func (w *forwardWindow) addLocked(work *Deferred, c *Consumer, e *entry) {
 // countRateLocked counts a message against the BridgeRate. A period starts with its first message.
 func (w *forwardWindow) countRateLocked() {
 	q := w.q
-	if q.policy.BridgeRate.Limit <= 0 {
+	if q.policy().BridgeRate.Limit <= 0 {
 		return
 	}
 	w.inPeriod++
 	if w.inPeriod > 1 {
 		return
 	}
-	q.b.after(q.policy.BridgeRate.Period, func(work *Deferred) {
+	q.b.after(q.policy().BridgeRate.Period, func(work *Deferred) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		w.inPeriod = 0

@@ -93,10 +93,10 @@ func (o Operator) Examine(ctx context.Context, name openwire.Destination) (Queue
 	if err != nil {
 		return QueueFacts{}, err
 	}
-	f := QueueFacts{Queue: name.Name, RedistributionDelay: q.policy.RedistributionDelay}
+	f := QueueFacts{Queue: name.Name, RedistributionDelay: q.policy().RedistributionDelay}
 	status := q.forwardStatus()
 	f.RedistributionDue, f.Unconfirmed = status.due, status.unconfirmed
-	if rule := q.policy.SlowRate; rule != nil {
+	if rule := q.policy().SlowRate; rule != nil {
 		f.SlowThreshold = rule.Threshold
 	}
 	err = o.do(func(*Deferred) error {

@@ -276,7 +276,7 @@ func (tx *transaction) countsLocked() map[openwire.Destination]txCounts {
 
 // TakesDeadLetters reports whether any policy could send dead letters to a destination.
 func (o Operator) TakesDeadLetters(name openwire.Destination) bool {
-	return strings.HasPrefix(name.Name, "ActiveMQ.DLQ") || slices.ContainsFunc(o.b.opts.Rules, func(r policy.Rule) bool {
+	return strings.HasPrefix(name.Name, "ActiveMQ.DLQ") || slices.ContainsFunc(o.b.settings().Rules, func(r policy.Rule) bool {
 		p := &r.Policy.DeadLetter
 		if p.Strategy != policy.DeadLetterIndividual {
 			return p.Destination == name

@@ -16,13 +16,13 @@ type queue struct {
 	b                     *Broker
 	id                    store.QueueID
 	name                  openwire.Destination // for a subscription, what it subscribed to
-	policy                *policy.Policy
-	dest                  *destination  // nil for a subscription
-	sub                   *subscription // nil unless it is fed by topics
-	stored                bool          // it has a record in the store, so its messages can be stored too
-	internal              bool          // it belongs to the scheduler or a transaction; its messages are addressed elsewhere
-	maybeDeliveredThrough uint64        // stored messages up to here may have been delivered before a crash
+	dest                  *destination         // nil for a subscription
+	sub                   *subscription        // nil unless it is fed by topics
+	stored                bool                 // it has a record in the store, so its messages can be stored too
+	internal              bool                 // it belongs to the scheduler or a transaction; its messages are addressed elsewhere
+	maybeDeliveredThrough uint64               // stored messages up to here may have been delivered before a crash
 
+	currentPolicy atomic.Pointer[policy.Policy] // changed under mu
 	consumerCount atomic.Int32
 	pins          atomic.Int32        // sends in transactions that count on the queue's being there
 	bytes         [tiers]atomic.Int64 // of its messages in each tier; changed under mu
@@ -65,18 +65,20 @@ func (b *Broker) newQueue(id store.QueueID, name openwire.Destination, p *policy
 	if p.Prioritized {
 		lists = maxPriority + 1
 	}
-	return &queue{
-		b: b, id: id, name: name, policy: p,
+	q := &queue{
+		b: b, id: id, name: name,
 		stored: durable && b.storage.Store != nil,
 		paused: p.Paused && name.IsQueue() || alwaysPaused(name),
 		lists:  make([]priorityList, lists),
 	}
+	q.currentPolicy.Store(p)
+	return q
 }
 
 // newInternalQueue returns a stored queue that no client can name.
 func (b *Broker) newInternalQueue(id store.QueueID, name openwire.Destination) *queue {
-	d := &destination{name: name, policy: new(policy.Default()), targets: &noRouteTargets}
-	d.queue = b.newQueue(id, name, d.policy, true)
+	d := unroutedDestination(name, new(policy.Default()))
+	d.queue = b.newQueue(id, name, d.policy(), true)
 	d.queue.dest = d
 	d.queue.internal = true
 	return d.queue

@@ -72,7 +72,7 @@ func (q *queue) attach(work *Deferred, c *Consumer) bool {
 	if q.sub != nil {
 		qc.filter = &unfiltered
 	}
-	if q.policy.ConsumerPriority {
+	if q.policy().ConsumerPriority {
 		qc.priority = c.info.Priority
 	}
 	q.mu.Lock()
@@ -94,9 +94,9 @@ func (q *queue) attach(work *Deferred, c *Consumer) bool {
 	if qc.window == nil {
 		q.watchSlowLocked(qc)
 	}
-	exclusiveByPolicy := q.policy.AllConsumersExclusive && q.sub == nil && !q.name.IsTemporary()
+	exclusiveByPolicy := q.policy().AllConsumersExclusive && q.sub == nil && !q.name.IsTemporary()
 	if c.info.Exclusive || exclusiveByPolicy {
-		if qc.window != nil && q.policy.RedistributionDelay != nil {
+		if qc.window != nil && q.policy().RedistributionDelay != nil {
 			q.redistribution.exclusive.add(qc)
 		} else {
 			q.exclusive.add(qc)

@@ -22,7 +22,7 @@ const maxCauseLength = 8192
 func (b *Broker) expire(work *Deferred, ch *change, e *entry) {
 	ch.remove(e)
 	e.dest.counters.expired.Add(1)
-	if e.dest.policy.DeadLetter.Expired {
+	if e.dest.policy().DeadLetter.Expired {
 		b.deadLetter(work, ch, e, fmt.Sprint("java.lang.Throwable: Message Expired. Expiration:", e.msg.Expiration), false)
 	}
 	if e.dest != b.noDestination {
@@ -32,16 +32,16 @@ func (b *Broker) expire(work *Deferred, ch *change, e *entry) {
 }
 
 func (b *Broker) mayExpire(work *Deferred, e *entry) bool {
-	return !e.dest.policy.DeadLetter.Expired || b.mayDeadLetter(work, e)
+	return !e.dest.policy().DeadLetter.Expired || b.mayDeadLetter(work, e)
 }
 
 func (b *Broker) mayDeadLetter(_ *Deferred, e *entry) bool {
-	return !e.leavesDeadLetter() || b.hasDiskFor(deadLetterTarget(&e.dest.policy.DeadLetter, e))
+	return !e.leavesDeadLetter() || b.hasDiskFor(deadLetterTarget(&e.dest.policy().DeadLetter, e))
 }
 
 // leavesDeadLetter reports whether e's policy keeps such a message when it fails.
 func (e *entry) leavesDeadLetter() bool {
-	rule := &e.dest.policy.DeadLetter
+	rule := &e.dest.policy().DeadLetter
 	bodyLost := e.bodyless && e.tier == inMemory // a client has reported as expired a message with no time to live
 	discarded := rule.Strategy == policy.DeadLetterDiscard ||
 		rule.DiscardNames != nil && rule.DiscardNames.MatchString(e.msg.Destination.Name)
@@ -77,7 +77,7 @@ func (q *queue) endsWithConsumer() bool { return q.sub != nil && q.sub.durable =
 func (b *Broker) discard(work *Deferred, e *entry, event MessageEvent) {
 	ch := &change{b: b, atomic: true, source: e.q}
 	ch.remove(e)
-	if e.dest.policy.Advisories.Discarded {
+	if e.dest.policy().Advisories.Discarded {
 		ch.events = append(ch.events, event)
 	}
 	b.deadLetter(work, ch, e, fmt.Sprint("java.lang.Throwable: TopicSubDiscard. ID:", event.ConsumerID), false)
@@ -94,7 +94,7 @@ func (ch *change) noteConsumed(e *entry) {
 // message that fails in its own dead-letter queue goes to the back of it if
 // keep is set, and otherwise nowhere.
 func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, cause string, keep bool) {
-	rule, m := &e.dest.policy.DeadLetter, e.msg
+	rule, m := &e.dest.policy().DeadLetter, e.msg
 	if !e.leavesDeadLetter() {
 		return
 	}
@@ -196,7 +196,7 @@ func withProperties(m *openwire.Message, set map[string]any, remove ...string) (
 
 // redeliver adds to ch a later retry of e, if one is due. It reports whether the message is taken care of.
 func (b *Broker) redeliver(work *Deferred, ch *change, e *entry) bool {
-	rule, count := e.dest.policy.Redelivery, int(e.msg.RedeliveryCounter)
+	rule, count := e.dest.policy().Redelivery, int(e.msg.RedeliveryCounter)
 	if rule == nil {
 		return false
 	}

@@ -149,7 +149,7 @@ func (q *queue) dispatchOneLocked(work *Deferred, qc *queueConsumer) bool {
 		if waits := qc.c.serveWhenRoom(qc); !waits {
 			return true
 		}
-		if !q.policy.StrictOrder { // or it would lose its place
+		if !q.policy().StrictOrder { // or it would lose its place
 			q.readyConsumers.remove(qc)
 		}
 		return false
@@ -179,12 +179,12 @@ func (q *queue) dispatchOneLocked(work *Deferred, qc *queueConsumer) bool {
 			return true // another of its queues took the room
 		}
 	}
-	if !q.policy.StrictOrder && q.exclusive.owner != qc {
+	if !q.policy().StrictOrder && q.exclusive.owner != qc {
 		q.readyConsumers.served(qc)
 	}
 	q.ownGroupLocked(qc, e, owner)
 	e.dest.counters.dispatched.Add(1)
-	if e.dest.policy.Advisories.Dispatched {
+	if e.dest.policy().Advisories.Dispatched {
 		event := e.dest.event(Dispatched, m)
 		event.ConsumerID = qc.c.info.ConsumerID
 		work.report(event)
@@ -295,7 +295,7 @@ func (b *Broker) StopDispatch() { b.dispatchStopped.Store(true) }
 
 // awaitConsumersLocked applies the policy's DispatchStart when a consumer has been attached.
 func (q *queue) awaitConsumersLocked(work *Deferred) {
-	start := q.policy.DispatchStart
+	start := q.policy().DispatchStart
 	switch {
 	case q.sub != nil || start == policy.DispatchStart{}:
 	case start.Consumers > 0 && len(q.consumers) >= start.Consumers:

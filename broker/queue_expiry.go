@@ -73,7 +73,7 @@ func (q *queue) watchDeadlineLocked(deadline int64) {
 	}
 	d.from = min(d.from, deadline)
 	alreadyWatched := d.next != 0 && d.next <= deadline
-	if alreadyWatched || !q.policy.ExpirySweep || q.dropped {
+	if alreadyWatched || !q.policy().ExpirySweep || q.dropped {
 		return
 	}
 	d.next = deadline

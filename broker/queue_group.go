@@ -51,14 +51,14 @@ func (g *groups) empty() bool { return len(g.byID) == 0 }
 // groupOf returns the id under which the owner of e's group is remembered.
 func (q *queue) groupOf(e *entry) string {
 	id := e.msg.GroupID.String
-	if q.policy.GroupBuckets <= 0 {
+	if q.policy().GroupBuckets <= 0 {
 		return id
 	}
 	var hash int32 // Java's, so that the same groups share an owner as in Classic
 	for _, unit := range utf16.Encode([]rune(id)) {
 		hash = 31*hash + int32(unit)
 	}
-	bucket := int(hash) % q.policy.GroupBuckets
+	bucket := int(hash) % q.policy().GroupBuckets
 	return strconv.Itoa(max(bucket, -bucket))
 }
 
@@ -156,7 +156,7 @@ func (q *queue) countGroupLocked(qc *queueConsumer, change int) {
 	qc.groups += change
 	switch {
 	case qc.detached:
-	case !q.policy.StrictOrder:
+	case !q.policy().StrictOrder:
 		q.readyConsumers.rerank(qc)
 	case q.groups.unranked == nil:
 		q.groups.unranked = map[*queueConsumer]struct{}{qc: {}}
@@ -178,7 +178,7 @@ func (q *queue) forgetIdleGroupLocked() {
 	for tries := 4; tries > 0; {
 		count, bytes := len(q.groups.byID), q.groups.bytes
 		fits := count < minGroups && bytes < minGroupBytes || q.b.budget.Memory.TablesFit(groupBytes)
-		if fits && count < max(q.policy.MaxGroups, 1) && bytes < maxGroupBytes {
+		if fits && count < max(q.policy().MaxGroups, 1) && bytes < maxGroupBytes {
 			return
 		}
 		place := q.groups.byUse.Front()

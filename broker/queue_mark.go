@@ -89,7 +89,7 @@ func (q *queue) ensureFlaggedLocked(work *Deferred, qc *queueConsumer, e *entry)
 }
 
 func (q *queue) needsFlag(e *entry) bool {
-	return e.tier == inStore && q.policy.FlagRedeliveredAfterCrash && e.msg.RedeliveryCounter == 0
+	return e.tier == inStore && q.policy().FlagRedeliveredAfterCrash && e.msg.RedeliveryCounter == 0
 }
 
 // markRoomLocked returns how many waiting messages the mark may cover. It leaves a part for individual flags.
@@ -156,7 +156,7 @@ func (q *queue) oldestWaitingLocked(n int) (oldest []uint64, known uint64) {
 // advanceMarkOnEnqueueLocked lets the mark share the sync of a message that is about to
 // be stored, so that its dispatch need not wait for another.
 func (q *queue) advanceMarkOnEnqueueLocked(e *entry) {
-	beyondMark := e.seq > q.mark.asked && q.policy.FlagRedeliveredAfterCrash
+	beyondMark := e.seq > q.mark.asked && q.policy().FlagRedeliveredAfterCrash
 	consumerWaits := q.mark.prefetch > 0 && !q.readyConsumers.empty()
 	switch {
 	case len(q.consumers) == 0 && q.inFlight == 0:

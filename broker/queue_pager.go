@@ -260,7 +260,7 @@ func (q *queue) maySkipDisk(e *entry) bool {
 
 // memoryIsShort reports whether memory is short enough to keep only what consumers ask for.
 func (q *queue) memoryIsShort() bool {
-	return budget.Pressing(q.bytes[inMemory].Load(), q.policy.MemoryLimit) || q.b.budget.Memory.Pressed()
+	return budget.Pressing(q.bytes[inMemory].Load(), q.policy().MemoryLimit) || q.b.budget.Memory.Pressed()
 }
 
 // maySpill reports whether a message that is not stored can leave memory now.
@@ -268,7 +268,7 @@ func (q *queue) maySpill(e *entry) bool {
 	return q.spills() && q.b.budget.Spill.Fits(int64(e.msg.Size()))
 }
 
-func (q *queue) spills() bool { return q.policy.Spill && (q.sub == nil || !q.sub.bounded) }
+func (q *queue) spills() bool { return q.policy().Spill && (q.sub == nil || !q.sub.bounded) }
 
 // keepsBodyLocked reports whether e stays whole while its consumer has it.
 func (q *queue) keepsBodyLocked(e *entry) bool {

@@ -48,7 +48,7 @@ func (q *queue) consume(work *Deferred, entries []*entry, alreadyDeleted bool) {
 }
 
 func (e *entry) reportsConsumed() bool {
-	return e.dest.policy.Advisories.Consumed && (e.q.sub == nil || e.q.sub.durable != nil)
+	return e.dest.policy().Advisories.Consumed && (e.q.sub == nil || e.q.sub.durable != nil)
 }
 
 // remove deletes in-flight entries from this queue.
@@ -186,7 +186,7 @@ func (q *queue) requeueLocked(list []returned) {
 // countsRedelivery reports whether a message that comes back has its count raised.
 // A stop is no failed delivery: like a crash, it only sets JMSRedelivered.
 func (q *queue) countsRedelivery(e *entry) bool {
-	return !q.b.dispatchStopped.Load() || q.policy.FlagRedeliveredAfterCrash && e.msg.RedeliveryCounter == 0
+	return !q.b.dispatchStopped.Load() || q.policy().FlagRedeliveredAfterCrash && e.msg.RedeliveryCounter == 0
 }
 
 func (q *queue) readyAgainLocked(e *entry) {

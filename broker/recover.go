@@ -124,7 +124,7 @@ func (q *queue) restore(record store.QueueState, newest uint64) {
 	}
 	q.tail = newest
 	q.bytes[inStore].Add(record.Bytes)
-	if q.waiting > 0 && q.policy.FlagRedeliveredAfterCrash {
+	if q.waiting > 0 && q.policy().FlagRedeliveredAfterCrash {
 		q.maybeDeliveredThrough = record.DeliveryMark
 	}
 	q.mark.asked, q.mark.durable = record.DeliveryMark, record.DeliveryMark

@@ -22,7 +22,7 @@ func (b *Broker) service(name openwire.Destination) service {
 	switch {
 	case hasPrefixFold(name.Name, schedulerName):
 		return b.manageJobs
-	case b.opts.Statistics && hasPrefixFold(name.Name, statisticsPrefix):
+	case b.settings().Statistics && hasPrefixFold(name.Name, statisticsPrefix):
 		return b.reportStatistics
 	}
 	return nil
@@ -95,7 +95,7 @@ func (b *Broker) reportStatistics(work *Deferred, from *Connection, request *ope
 	for _, body := range replies {
 		m := &openwire.Message{CorrelationID: request.CorrelationID, Priority: 4, Timestamp: work.now()}
 		if len(body) > 0 {
-			body["brokerName"], body["brokerId"] = b.opts.Name, string(b.opts.ID)
+			body["brokerName"], body["brokerId"] = b.settings().Name, string(b.settings().ID)
 		}
 		if err := m.SetMapBody(body); err != nil {
 			return err
@@ -190,8 +190,8 @@ func (b *Broker) brokerStatistics(from *Connection) map[string]any {
 		"tempUsage": usage.Spill, "tempLimit": limits.Spill, "tempPercentUsage": percent(usage.Spill, limits.Spill),
 		"dataDirectory": "", "openwire": from.opts.ListenerURL, "stomp": "", "ssl": "", "stomp+ssl": "", "vm": "",
 	})
-	if b.opts.Describe != nil {
-		for key, value := range b.opts.Describe() {
+	if b.describe != nil {
+		for key, value := range b.describe() {
 			body[key] = value
 		}
 	}

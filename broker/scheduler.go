@@ -48,7 +48,7 @@ func (q *queue) isScheduler() bool { return q == q.b.scheduler }
 
 // schedule returns the plan that makes m a job.
 func (b *Broker) schedule(work *Deferred, m *openwire.Message, by *Connection) (plan, error) {
-	s, err := parseSchedule(m, b.opts.MaxScheduledRepeat)
+	s, err := parseSchedule(m, b.settings().MaxScheduledRepeat)
 	if err != nil {
 		return plan{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}

@@ -118,7 +118,7 @@ func (c *Connection) accept(work *Deferred, m *openwire.Message) error {
 	if err := c.b.checkSize(m, c.opts.MaxFrameSize); err != nil {
 		return err
 	}
-	opts := &c.b.opts
+	opts := c.b.settings()
 	if opts.ForcePersistent != nil {
 		m.Persistent = *opts.ForcePersistent
 	}
@@ -188,7 +188,7 @@ func (c *Connection) trySend(work *Deferred, s send) *limitError {
 }
 
 func (tx *transaction) checkSendLimit() error {
-	limit := tx.b.opts.Limits.TransactionSends
+	limit := tx.b.settings().Limits.TransactionSends
 	if limit == 0 {
 		return nil
 	}
@@ -227,7 +227,7 @@ func dispatchSize(m *openwire.Message) int64 {
 // way it came in. A listener's own limit, if not zero, applies as well.
 func (b *Broker) checkSize(m *openwire.Message, listenerLimit int64) error {
 	size := dispatchSize(m) + growthAllowance
-	for _, limit := range [...]int64{b.opts.Limits.FrameSize, listenerLimit} {
+	for _, limit := range [...]int64{b.settings().Limits.FrameSize, listenerLimit} {
 		if limit > 0 && size > limit {
 			return fmt.Errorf("%w: its delivery would take about %d bytes, and a frame may have %d; raise max_frame_size",
 				ErrInvalidMessage, size, limit)
@@ -239,7 +239,7 @@ func (b *Broker) checkSize(m *openwire.Message, listenerLimit int64) error {
 // fitCause shortens the cause of a dead letter that would otherwise outgrow a frame.
 func (b *Broker) fitCause(m *openwire.Message, cause string) string {
 	const brief = growthAllowance / 4
-	limit := b.opts.Limits.FrameSize
+	limit := b.settings().Limits.FrameSize
 	if limit <= 0 || len(cause) <= brief {
 		return cause
 	}
@@ -251,10 +251,10 @@ func (b *Broker) fitCause(m *openwire.Message, cause string) string {
 
 // setHeaders applies the policy of the destination that m is addressed to.
 func (b *Broker) setHeaders(m *openwire.Message, now int64) {
-	if !b.rules.AnyHeaders() || m.Destination.IsComposite() {
+	if !b.settings().table.AnyHeaders() || m.Destination.IsComposite() {
 		return
 	}
-	h := b.rules.Lookup(m.Destination).Headers
+	h := b.settings().table.Lookup(m.Destination).Headers
 	if !h.AppliesTo(m) {
 		return
 	}
@@ -270,11 +270,11 @@ func (b *Broker) setHeaders(m *openwire.Message, now int64) {
 // mustPersist reports whether the plan reaches a destination that stores every message.
 // The copies share their headers, so all of them are then persistent.
 func (b *Broker) mustPersist(p plan) bool {
-	if !b.rules.AnyHeaders() {
+	if !b.settings().table.AnyHeaders() {
 		return false
 	}
 	for _, d := range p.destinations {
-		if h := d.policy.Headers; h.AppliesTo(p.msg) && h.Persistent != nil && *h.Persistent {
+		if h := d.policy().Headers; h.AppliesTo(p.msg) && h.Persistent != nil && *h.Persistent {
 			return true
 		}
 	}
@@ -287,7 +287,7 @@ var noFingerprint store.Fingerprint
 // non-persistent one is repeated only by a failover client or a bridge.
 func (c *Connection) fingerprint(m *openwire.Message, p plan) store.Fingerprint {
 	mayRepeat := m.Persistent || c.info.FaultTolerant || c.IsBroker()
-	if !mayRepeat || len(p.destinations) == 0 || !p.destinations[0].policy.DetectDuplicates {
+	if !mayRepeat || len(p.destinations) == 0 || !p.destinations[0].policy().DetectDuplicates {
 		return noFingerprint
 	}
 	return fingerprint(m, m.Destination)

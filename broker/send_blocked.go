@@ -137,7 +137,7 @@ func (c *Connection) afterSends(work *Deferred, tx *transaction, then func(*Defe
 
 func (c *Connection) reportFull(work *Deferred, s send, noSpace *limitError) {
 	c.b.spaceLog.Warn(c.b.log, "a producer has run out of space", logrus.Fields{"client": c.info.ClientID, "error": noSpace})
-	wanted := noSpace.dest.policy.Advisories
+	wanted := noSpace.dest.policy().Advisories
 	if !wanted.Full && !wanted.FastProducer {
 		return
 	}

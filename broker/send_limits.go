@@ -56,7 +56,7 @@ func (e *limitError) Unwrap() error { return ErrNoSpace }
 
 // timeout returns how long a send may wait at this limit. It reports false if it may wait for ever.
 func (e *limitError) timeout(limits *policy.Limits) (time.Duration, bool) {
-	p := e.dest.policy
+	p := e.dest.policy()
 	brokerFails := limits.FailIfNoSpace && p.FailIfNoSpaceAfter == 0
 	if e.final != nil || p.FailIfNoSpace || brokerFails {
 		return 0, true
@@ -95,28 +95,28 @@ func (b *Broker) checkStoreLimit(d *destination, m *openwire.Message) *limitErro
 		return &limitError{dest: d, in: inStore, final: err}
 	}
 	if b.budget.Store.AtLimit() {
-		return &limitError{dest: d, in: inStore, used: b.budget.Store.Used(), limit: b.opts.Limits.Store, owner: brokerLimit}
+		return &limitError{dest: d, in: inStore, used: b.budget.Store.Used(), limit: b.settings().Limits.Store, owner: brokerLimit}
 	}
-	return b.checkOwnLimits(d, m, inStore, d.policy.StoreLimit)
+	return b.checkOwnLimits(d, m, inStore, d.policy().StoreLimit)
 }
 
 // checkMemoryLimit checks the destinations where the plan's message would be neither stored nor spilled.
 func (b *Broker) checkMemoryLimit(p plan) *limitError {
 	full := b.budget.Memory.Full()
 	for _, d := range p.destinations {
-		if !full && d.policy.MemoryLimit == 0 {
+		if !full && d.policy().MemoryLimit == 0 {
 			continue
 		}
 		stored := b.stores(d, p.msg.Persistent)
 		spillFits := b.budget.Spill.Fits(int64(p.msg.Size()))
-		memoryOnly := !stored && (!d.policy.Spill || !spillFits)
+		memoryOnly := !stored && (!d.policy().Spill || !spillFits)
 		if full && (memoryOnly || d.queue == nil && b.subscriberNeedsMemory(d, p.msg, spillFits)) {
 			return b.memoryFull(d)
 		}
 		if !memoryOnly {
 			continue
 		}
-		if noSpace := b.checkOwnLimits(d, p.msg, inMemory, d.policy.MemoryLimit); noSpace != nil {
+		if noSpace := b.checkOwnLimits(d, p.msg, inMemory, d.policy().MemoryLimit); noSpace != nil {
 			return noSpace
 		}
 	}
@@ -128,19 +128,19 @@ func (b *Broker) subscriberNeedsMemory(topic *destination, m *openwire.Message, 
 	m = readdressed(m, topic.name)
 	return slices.ContainsFunc(b.subscriptions.candidates(m), func(q *queue) bool {
 		onDisk := m.Persistent && q.stored || spillFits && q.spills()
-		return !onDisk && q.bytes[inMemory].Load() > 0 && q.accepts(topic.policy, m)
+		return !onDisk && q.bytes[inMemory].Load() > 0 && q.accepts(topic.policy(), m)
 	})
 }
 
 func (b *Broker) memoryFull(d *destination) *limitError {
-	if spill := &b.budget.Spill; d.policy.Spill && spill.AtLimit() {
-		return &limitError{dest: d, in: inSpill, used: spill.Used(), limit: b.opts.Limits.Spill, owner: brokerLimit}
+	if spill := &b.budget.Spill; d.policy().Spill && spill.AtLimit() {
+		return &limitError{dest: d, in: inSpill, used: spill.Used(), limit: b.settings().Limits.Spill, owner: brokerLimit}
 	}
-	return &limitError{dest: d, in: inMemory, used: b.budget.Memory.Held(), limit: b.opts.Limits.Memory, owner: brokerLimit}
+	return &limitError{dest: d, in: inMemory, used: b.budget.Memory.Held(), limit: b.settings().Limits.Memory, owner: brokerLimit}
 }
 
 func (b *Broker) checkOwnLimits(d *destination, m *openwire.Message, in tier, limit int64) *limitError {
-	if limit == 0 || !d.policy.FlowControl {
+	if limit == 0 || !d.policy().FlowControl {
 		return nil
 	}
 	if used, reached := b.reachesLimit(d, m, in, limit); reached {
@@ -207,7 +207,7 @@ func (tx *transaction) checkLimitsLocked(p plan) *limitError {
 	memory := &b.budget.Memory
 	if memory.Full() && tx.bytes >= min(maxTransactionBytes, memory.Share()) {
 		d := p.destinations[0]
-		return &limitError{dest: d, in: inMemory, used: memory.Held(), limit: b.opts.Limits.Memory, owner: brokerLimit}
+		return &limitError{dest: d, in: inMemory, used: memory.Held(), limit: b.settings().Limits.Memory, owner: brokerLimit}
 	}
 	return nil
 }
@@ -262,7 +262,7 @@ func (b *Broker) reachesLimit(d *destination, m *openwire.Message, in tier, limi
 	m = readdressed(m, d.name)
 	for _, q := range b.subscriptions.candidates(m) {
 		used = q.bytes[in].Load()
-		if used >= limit && q.accepts(d.policy, m) {
+		if used >= limit && q.accepts(d.policy(), m) {
 			return used, true
 		}
 	}

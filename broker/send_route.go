@@ -101,7 +101,7 @@ func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool)
 	}
 	d, ok := r.b.destinations.Load(name)
 	if !ok {
-		if name.IsTemporary() && (!r.b.opts.CreateTempOnSend || by == nil) {
+		if name.IsTemporary() && (!r.b.settings().CreateTempOnSend || by == nil) {
 			return &MissingTemporaryError{name}
 		}
 		var err error
@@ -192,7 +192,7 @@ func (r *router) refuses(d *destination) bool {
 	if noSpace == nil || noSpace.owner != destinationLimit {
 		return false
 	}
-	wait, limited := noSpace.timeout(&r.b.opts.Limits)
+	wait, limited := noSpace.timeout(&r.b.settings().Limits)
 	if !limited {
 		return false
 	}

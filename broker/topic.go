@@ -73,7 +73,7 @@ func (b *Broker) retainLocked(work *Deferred, d *destination, m *openwire.Messag
 	}
 	tp.retained = append(tp.retained, b.share(m, 1))
 	tp.retainedBytes += int64(m.Size())
-	b.trimRetainedLocked(d, d.policy.Retain, work.now())
+	b.trimRetainedLocked(d, d.policy().Retain, work.now())
 }
 
 func asksToBeRetained(m *openwire.Message) bool {
@@ -106,7 +106,7 @@ func (b *Broker) retainRequestedLocked(d *destination, m *openwire.Message) {
 	// No setting bounds how many topics keep one, so together they get half of the memory.
 	size := memorySize(kept)
 	total := b.retainRequestBytes.Add(size)
-	if budget.Over(total, b.opts.Limits.Memory/2) {
+	if budget.Over(total, b.settings().Limits.Memory/2) {
 		b.retainRequestBytes.Add(-size)
 		b.retainRequestLog.Warn(b.log, "not retaining a message with ActiveMQ.Retain, as such messages would take over half of the memory; clear some or raise limits.memory",
 			logrus.Fields{"destination": d.name.String()})
@@ -130,7 +130,7 @@ func (b *Broker) forgetRetained(d *destination) {
 	b.forgetRequestedLocked(d)
 }
 
-func (d *destination) retains() bool { return d.policy.Retain != policy.Retain{} }
+func (d *destination) retains() bool { return d.policy().Retain != policy.Retain{} }
 
 func (b *Broker) trimRetainedLocked(d *destination, keep policy.Retain, now int64) {
 	tp := &d.topic
@@ -153,7 +153,7 @@ func (b *Broker) trimRetainedLocked(d *destination, keep policy.Retain, now int6
 // retainLimit returns how many messages a topic may retain with the memory that
 // is left. Retained messages must never be what holds producers back.
 func (b *Broker) retainLimit(keep policy.Retain) int {
-	switch used, limit := b.budget.Memory.Held(), b.opts.Limits.Memory; {
+	switch used, limit := b.budget.Memory.Held(), b.settings().Limits.Memory; {
 	case budget.Over(used, limit):
 		return 0
 	case budget.Over(used, limit-limit/10):
@@ -191,11 +191,11 @@ type topicSet map[openwire.Destination]bool
 // retroactiveTopics returns the topics matching name that replay their retained messages to
 // a new consumer. They are sorted, so that concurrent subscribers lock them in the same order.
 func (b *Broker) retroactiveTopics(name openwire.Destination, retroactive bool) (topics []*destination) {
-	if !retroactive && !b.rules.AnyAlwaysRetroactive() {
+	if !retroactive && !b.settings().table.AnyAlwaysRetroactive() {
 		return nil
 	}
 	b.forEachMatching(name, func(d *destination) {
-		if d.queue == nil && (retroactive || d.policy.AlwaysRetroactive) {
+		if d.queue == nil && (retroactive || d.policy().AlwaysRetroactive) {
 			topics = append(topics, d)
 		}
 	})
@@ -209,7 +209,7 @@ func sortedUnique(topics []*destination) []*destination {
 
 // replayLocked gives q what a topic retains and f wants, and returns how many messages that is.
 func (b *Broker) replayLocked(work *Deferred, topic *destination, q *queue, f *filter) (n int) {
-	b.trimRetainedLocked(topic, topic.policy.Retain, work.now())
+	b.trimRetainedLocked(topic, topic.policy().Retain, work.now())
 	bodies := topic.topic.retained
 	if requested := topic.topic.requested; requested != nil {
 		isSame := func(s *sharedBody) bool { return s.msg.MessageID == requested.msg.MessageID }
@@ -231,7 +231,7 @@ func (b *Broker) replayLocked(work *Deferred, topic *destination, q *queue, f *f
 		if work.expired(m) || !f.wants(b, m) {
 			continue
 		}
-		if q.sub != nil && !q.isAddressee(d.policy.ClientIDFilter, m) {
+		if q.sub != nil && !q.isAddressee(d.policy().ClientIDFilter, m) {
 			continue
 		}
 		if q.sub == nil {
@@ -306,7 +306,7 @@ func (b *Broker) routesTo(topic *destination, m *openwire.Message, queue openwir
 // if c is retroactive and is the queue's first consumer.
 func (b *Broker) replayVirtual(work *Deferred, c *Consumer, name openwire.Destination) {
 	d, ok := b.destinations.Load(name)
-	if !ok || d.queue.consumerCount.Load() > 0 || !c.info.Retroactive && !b.rules.AnyAlwaysRetroactive() {
+	if !ok || d.queue.consumerCount.Load() > 0 || !c.info.Retroactive && !b.settings().table.AnyAlwaysRetroactive() {
 		return
 	}
 	var topics []*destination

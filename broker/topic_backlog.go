@@ -122,7 +122,7 @@ func (q *queue) victimsLocked(work *Deferred) []*entry {
 			return victims
 		}
 	}
-	if victim := q.sub.evictor.oldest(q, eviction == policy.EvictLowestPriority || q.policy.Prioritized); victim != nil {
+	if victim := q.sub.evictor.oldest(q, eviction == policy.EvictLowestPriority || q.policy().Prioritized); victim != nil {
 		return []*entry{victim}
 	}
 	return nil

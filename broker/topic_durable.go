@@ -132,7 +132,7 @@ func (b *Broker) deactivate(q *queue) {
 
 // offlineFilter returns what a durable subscription with the filter f collects while it is offline.
 func (b *Broker) offlineFilter(f *filter) *filter {
-	if !b.opts.OfflinePersistentOnly {
+	if !b.settings().OfflinePersistentOnly {
 		return f
 	}
 	offline := *f
@@ -273,7 +273,7 @@ func (c *backlogCopy) wants(work *Deferred, m *openwire.Message) bool {
 	if !m.Persistent || work.expired(m) {
 		return false
 	}
-	return slices.ContainsFunc(c.to.sub.topics, matches) && c.to.accepts(c.to.b.rules.Lookup(m.Destination), m)
+	return slices.ContainsFunc(c.to.sub.topics, matches) && c.to.accepts(c.to.b.settings().table.Lookup(m.Destination), m)
 }
 
 func (c *backlogCopy) add(original *entry) {
@@ -306,7 +306,7 @@ func (c *backlogCopy) write(work *Deferred) error {
 		}
 	} else if b.budget.Memory.Full() {
 		return fmt.Errorf("%w: the memory limit of %s has no room for the messages that it is owed",
-			ErrNoSpace, humanize.IBytes(uint64(b.opts.Limits.Memory)))
+			ErrNoSpace, humanize.IBytes(uint64(b.settings().Limits.Memory)))
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -320,7 +320,7 @@ func (c *backlogCopy) store(work *Deferred, copies []*entry) error {
 	b := c.to.b
 	if b.budget.Store.AtLimit() {
 		return fmt.Errorf("%w: the store limit of %s has no room for the messages that it is owed",
-			ErrNoSpace, humanize.IBytes(uint64(b.opts.Limits.Store)))
+			ErrNoSpace, humanize.IBytes(uint64(b.settings().Limits.Store)))
 	}
 	var batch store.Batch
 	for i, e := range copies {

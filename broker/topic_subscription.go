@@ -33,8 +33,8 @@ type subscription struct {
 
 func (b *Broker) newSubscription(id store.QueueID, name openwire.Destination, f *filter, d *durable) *queue {
 	topics := slices.DeleteFunc(name.Members(), openwire.Destination.IsQueue)
-	q := b.newQueue(id, name, b.rules.Lookup(topics[0]), d != nil && !name.IsTemporary())
-	if d != nil && slices.ContainsFunc(topics, b.rules.MayPrioritize) {
+	q := b.newQueue(id, name, b.settings().table.Lookup(topics[0]), d != nil && !name.IsTemporary())
+	if d != nil && slices.ContainsFunc(topics, b.settings().table.MayPrioritize) {
 		q.lists = make([]priorityList, maxPriority+1)
 	}
 	q.sub = &subscription{topics: topics, durable: d}
@@ -47,7 +47,7 @@ func (b *Broker) newSubscription(id store.QueueID, name openwire.Destination, f 
 // several topics, all messages from topics that are not prioritized share one list.
 func (q *queue) priorityOf(from *destination, m *openwire.Message) uint8 {
 	const normal = 4
-	if q.sub != nil && len(q.lists) > 1 && !from.policy.Prioritized {
+	if q.sub != nil && len(q.lists) > 1 && !from.policy().Prioritized {
 		return normal
 	}
 	return min(m.Priority, maxPriority)
@@ -57,7 +57,7 @@ func (q *queue) priorityOf(from *destination, m *openwire.Message) uint8 {
 func (b *Broker) subscribe(work *Deferred, c *Consumer) {
 	q := b.newSubscription(store.QueueID(b.next()), c.info.Destination, &c.filter, nil)
 	q.sub.conn = c.conn
-	q.sub.limit = newBacklogLimit(q.policy.PendingLimit, c.info)
+	q.sub.limit = newBacklogLimit(q.policy().PendingLimit, c.info)
 	q.sub.bounded = q.sub.limit != nil || isAdvisory(q.sub.topics[0])
 	c.subscriptionQueue = q
 	q.attach(work, c)

@@ -70,7 +70,7 @@ func (b *Broker) supportsOverflow() bool {
 
 // mayOverflow reports whether a plan's message is allowed to start an overflow.
 func (b *Broker) mayOverflow(p plan) bool {
-	forbidsSpill := func(d *destination) bool { return !d.policy.Spill }
+	forbidsSpill := func(d *destination) bool { return !d.policy().Spill }
 	return b.supportsOverflow() && (p.msg.Persistent || !slices.ContainsFunc(p.destinations, forbidsSpill))
 }
 
@@ -134,7 +134,7 @@ func (b *Broker) countPlaces(work *Deferred, p plan) (n int64) {
 		}
 		m := readdressed(p.msg, d.name)
 		for _, q := range b.candidates(work, d, m, false) {
-			if q.accepts(d.policy, m) {
+			if q.accepts(d.policy(), m) {
 				n++
 			}
 		}
@@ -154,7 +154,7 @@ func (tx *transaction) reserveSpaceLocked(work *Deferred) error {
 	if places > maxTransactionPlaces && !b.budget.Memory.Fits(places*entryBytes) {
 		return fmt.Errorf("%w: its messages would take %d places in queues, more than the memory limit of %s has room for; "+
 			"commit more often or raise the limit",
-			ErrNoSpace, places, humanize.IBytes(uint64(b.opts.Limits.Memory)))
+			ErrNoSpace, places, humanize.IBytes(uint64(b.settings().Limits.Memory)))
 	}
 	for _, a := range tx.acks {
 		places += int64(len(a.entries))
@@ -301,7 +301,7 @@ func (o *overflow) send(work *Deferred, ch *change, e *entry) {
 		return
 	}
 	id := noFingerprint
-	if (m.Persistent || o.checksTransient) && len(p.destinations) > 0 && p.destinations[0].policy.DetectDuplicates {
+	if (m.Persistent || o.checksTransient) && len(p.destinations) > 0 && p.destinations[0].policy().DetectDuplicates {
 		id = fingerprint(m, m.Destination)
 	}
 	isNew := b.duplicates.admit(id, m.Persistent, work.now())
