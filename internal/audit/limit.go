@@ -22,25 +22,25 @@ type series struct {
 	kind    Kind
 }
 
-type tally struct{ written, omitted int }
+type seriesCount struct{ written, omitted int }
 
-// tallies counts the events of one period.
-type tallies map[series]*tally
+// seriesCounts counts the events of one period.
+type seriesCounts map[series]*seriesCount
 
-func (ts tallies) of(e *Event) *tally {
+func (counts seriesCounts) of(e *Event) *seriesCount {
 	key := series{shorten(e.User), e.Action, e.Outcome, e.Kind}
-	if ts[key] == nil && len(ts) >= maxSeries {
+	if counts[key] == nil && len(counts) >= maxSeries {
 		key.user = otherUsers
 	}
-	if ts[key] == nil {
-		ts[key] = new(tally)
+	if counts[key] == nil {
+		counts[key] = new(seriesCount)
 	}
-	return ts[key]
+	return counts[key]
 }
 
 // omissions returns a line for each series that has had events left out.
-func (ts tallies) omissions() (lines []line) {
-	for key, t := range ts {
+func (counts seriesCounts) omissions() (lines []line) {
+	for key, t := range counts {
 		if t.omitted == 0 {
 			continue
 		}

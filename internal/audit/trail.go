@@ -21,9 +21,9 @@ var jsonLines = &logrus.JSONFormatter{TimestampFormat: "2006-01-02T15:04:05.000Z
 // A Trail writes events to the log, or to a file of its own. It is safe for
 // concurrent use. A nil Trail records nothing.
 type Trail struct {
-	log      logrus.FieldLogger
-	settings atomic.Pointer[config.Audit]
-	faults   throttle.Log
+	log         logrus.FieldLogger
+	settings    atomic.Pointer[config.Audit]
+	writeErrors throttle.Log
 
 	// writing keeps lines in order, and guards file. It is taken before mu.
 	writing sync.Mutex
@@ -32,8 +32,8 @@ type Trail struct {
 	// mu guards the fields below.
 	mu      sync.Mutex
 	pending []line
-	tallies tallies     // nil between periods
-	timer   *time.Timer // ends the period
+	counts  seriesCounts // nil between periods
+	timer   *time.Timer  // ends the period
 }
 
 // Open starts a trail, given settings that have their defaults.
@@ -87,27 +87,27 @@ func (t *Trail) Record(e Event) {
 		e.Kind = Refusal
 	}
 	settings := t.settings.Load()
-	if !records(settings, e.Kind) {
+	if !isEnabled(settings, e.Kind) {
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.tallies == nil {
-		t.tallies, t.timer = tallies{}, time.AfterFunc(period, t.endPeriod)
+	if t.counts == nil {
+		t.counts, t.timer = seriesCounts{}, time.AfterFunc(period, t.endPeriod)
 	}
-	tally, limit := t.tallies.of(&e), settings.Limit.Count()
-	if limit > 0 && tally.written >= limit || len(t.pending) >= maxPending {
-		tally.omitted++
+	count, limit := t.counts.of(&e), settings.Limit.Count()
+	if limit > 0 && count.written >= limit || len(t.pending) >= maxPending {
+		count.omitted++
 		return
 	}
-	tally.written++
+	count.written++
 	t.pending = append(t.pending, e.line())
 	if len(t.pending) == 1 {
 		go t.Flush()
 	}
 }
 
-func records(settings *config.Audit, kind Kind) bool {
+func isEnabled(settings *config.Audit, kind Kind) bool {
 	switch kind {
 	case Login:
 		return settings.Logins
@@ -125,8 +125,8 @@ func (t *Trail) endPeriod() {
 	if t.timer != nil {
 		t.timer.Stop()
 	}
-	t.pending = append(t.pending, t.tallies.omissions()...)
-	t.tallies, t.timer = nil, nil
+	t.pending = append(t.pending, t.counts.omissions()...)
+	t.counts, t.timer = nil, nil
 	t.mu.Unlock()
 	t.Flush()
 }
@@ -156,7 +156,7 @@ func (t *Trail) writeLocked(l line) {
 		if err == nil {
 			return
 		}
-		t.faults.Warn(t.log, "cannot write to the audit file; its lines go to this log meanwhile", logrus.Fields{logrus.ErrorKey: err})
+		t.writeErrors.Warn(t.log, "cannot write to the audit file; its lines go to this log meanwhile", logrus.Fields{logrus.ErrorKey: err})
 	}
 	t.log.WithFields(l.fields).WithTime(l.time).Log(l.level, l.text)
 }

@@ -41,7 +41,7 @@ func Check(c config.Config) config.Report {
 	}
 	if r := c.Replication; r != nil && r.TLS != nil {
 		rules := k.keys(*r.TLS, onNode, "replication.tls")
-		k.add(blame("trust_store", rules.sharedAuthority(clientAuthorities)), "replication.tls")
+		k.add(inSetting("trust_store", rules.sharedAuthority(clientAuthorities)), "replication.tls")
 	}
 	return k.report
 }
@@ -52,7 +52,7 @@ type checker struct {
 }
 
 // keys reads one set of stores, and warns of the certificates in them that will be refused.
-func (k *checker) keys(settings config.TLS, u use, groups ...string) *tlsRules {
+func (k *checker) keys(settings config.TLS, u tlsRole, groups ...string) *tlsRules {
 	rules, err := loadTLS(settings, u != onListener)
 	k.add(err, groups...)
 	k.addAt(config.Warning, rules.review(u, time.Now()), groups)
@@ -63,7 +63,7 @@ func (k *checker) add(err error, groups ...string) { k.addAt(config.Error, err, 
 
 // addAt reports each of the joined problems in err, under the first of the groups that has its setting.
 func (k *checker) addAt(level config.Level, err error, groups []string) {
-	for _, problem := range split(err) {
+	for _, problem := range splitJoined(err) {
 		paths := slices.Clone(groups)
 		if p, ok := errors.AsType[*settingError](problem); ok {
 			for i := range paths {
@@ -85,22 +85,22 @@ type settingError struct {
 
 func (e *settingError) Unwrap() error { return e.error }
 
-// blame ascribes each of the joined problems in err, if any, to a setting.
-func blame(setting string, err error) error {
-	problems := split(err)
+// inSetting ascribes each of the joined problems in err, if any, to a setting.
+func inSetting(setting string, err error) error {
+	problems := splitJoined(err)
 	for i, problem := range problems {
 		problems[i] = &settingError{setting, problem}
 	}
 	return errors.Join(problems...)
 }
 
-// split undoes errors.Join.
-func split(err error) (problems []error) {
+// splitJoined undoes errors.Join.
+func splitJoined(err error) (problems []error) {
 	switch joined := err.(type) { //nolint:errorlint // a join that is wrapped is one problem
 	case nil:
 	case interface{ Unwrap() []error }:
 		for _, part := range joined.Unwrap() {
-			problems = append(problems, split(part)...)
+			problems = append(problems, splitJoined(part)...)
 		}
 	default:
 		problems = append(problems, err)

@@ -21,7 +21,7 @@ type logins struct {
 	open          bool
 	anonymous     *jaas.Identity
 	users         map[string]inlineUser
-	decoy         *passwordHash // the costliest of the users' hashes
+	costliestHash *passwordHash // the costliest of the users' hashes
 	byPassword    *jaas.Realm
 	byCertificate *jaas.Realm
 	watched       []string
@@ -43,7 +43,7 @@ func newLogins(settings config.Security) (*logins, error) {
 	var problems []error
 	for i, u := range settings.Users {
 		if err := l.addUser(u); err != nil {
-			problems = append(problems, blame(fmt.Sprintf("users[%d]", i), fmt.Errorf("user %q: %w", u.Name, err)))
+			problems = append(problems, inSetting(fmt.Sprintf("users[%d]", i), fmt.Errorf("user %q: %w", u.Name, err)))
 		}
 	}
 	if j := settings.JAAS; j != nil {
@@ -70,8 +70,8 @@ func (l *logins) addUser(u config.User) (err error) {
 		if user.hash, err = newPasswordHash(u.PasswordHash); err != nil {
 			return err
 		}
-		if l.decoy == nil || user.hash.cost > l.decoy.cost {
-			l.decoy = user.hash
+		if l.costliestHash == nil || user.hash.cost > l.costliestHash.cost {
+			l.costliestHash = user.hash
 		}
 	}
 	l.users[u.Name] = user
@@ -85,7 +85,7 @@ func (l *logins) loadRealm(realm **jaas.Realm, path, name string) (err error) {
 	if *realm, err = jaas.Load(path, name); err == nil {
 		l.watched = append(l.watched, (*realm).Watched()...)
 	}
-	return blame("jaas", err)
+	return inSetting("jaas", err)
 }
 
 // trimmed drops the blanks around names, and empty names.
@@ -115,7 +115,7 @@ func (l *logins) identify(c *claim) (jaas.Identity, bool) {
 		return *l.anonymous, true
 	}
 	if u, listed := l.users[c.user]; listed {
-		if u.hash != nil && c.knowsHashed(u.hash) || u.hash == nil && c.Knows(inlineSource, u.password) {
+		if u.hash != nil && c.knowsHashed(u.hash) || u.hash == nil && c.PasswordMatches(inlineSource, u.password) {
 			return jaas.Identity{Name: c.user, Groups: u.groups}, true
 		}
 	}
@@ -137,7 +137,7 @@ func (l *logins) lacksCertificate(c *claim) bool {
 
 // disguiseFailure makes a wrong name cost as much time as a wrong password.
 func (l *logins) disguiseFailure(c *claim) {
-	if l.decoy != nil && c.hashCost < l.decoy.cost {
-		l.decoy.compute(c.password)
+	if l.costliestHash != nil && c.hashCost < l.costliestHash.cost {
+		l.costliestHash.compute(c.password)
 	}
 }

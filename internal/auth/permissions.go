@@ -44,7 +44,7 @@ func newPermissions(settings *config.Permissions) (permissions, error) {
 	var problems []error
 	for i, entry := range settings.Destinations {
 		if err := p.add(entry); err != nil {
-			problems = append(problems, blame(fmt.Sprintf("permissions.destinations[%d]", i), fmt.Errorf("permission %d: %w", i+1, err)))
+			problems = append(problems, inSetting(fmt.Sprintf("permissions.destinations[%d]", i), fmt.Errorf("permission %d: %w", i+1, err)))
 		}
 	}
 	temporary := settings.Temporary
@@ -99,30 +99,30 @@ func (p permissions) of(user jaas.Identity) []*grants {
 	for _, group := range user.Groups {
 		grantees = append(grantees, grantee{group, false})
 	}
-	var held []*grants
+	var granted []*grants
 	for _, to := range grantees {
 		if g := p[to]; g != nil {
-			held = append(held, g)
+			granted = append(granted, g)
 		}
 	}
-	return held
+	return granted
 }
 
-func allows(held []*grants, right policy.Right, d openwire.Destination) bool {
+func allows(granted []*grants, right policy.Right, d openwire.Destination) bool {
 	switch {
 	case d.IsTemporary():
-		return slices.ContainsFunc(held, func(g *grants) bool { return g[right].temporary })
+		return slices.ContainsFunc(granted, func(g *grants) bool { return g[right].temporary })
 	case d.IsWildcard():
-		return covers(held, right, d)
+		return covers(granted, right, d)
 	default:
-		return slices.ContainsFunc(held, func(g *grants) bool { return g.patterns(right, d).Count(d.Name) > 0 })
+		return slices.ContainsFunc(granted, func(g *grants) bool { return g.patterns(right, d).Count(d.Name) > 0 })
 	}
 }
 
 // covers reports whether the grants together match every name that a wildcard does.
-func covers(held []*grants, right policy.Right, d openwire.Destination) bool {
+func covers(granted []*grants, right policy.Right, d openwire.Destination) bool {
 	covered, longest := false, 0
-	for _, g := range held {
+	for _, g := range granted {
 		longest = max(longest, g[right].longest)
 		g.patterns(right, d).Match(d.Name, func(pattern string) { covered = covered || wildcard.Covers(pattern, d.Name) })
 	}
@@ -131,12 +131,12 @@ func covers(held []*grants, right policy.Right, d openwire.Destination) bool {
 	}
 	// "a.>" is "a" and "a.*.>", which different entries may grant.
 	if d.Name == ">" {
-		return covers(held, right, openwire.Destination{Kind: d.Kind, Name: "*.>"})
+		return covers(granted, right, openwire.Destination{Kind: d.Kind, Name: "*.>"})
 	}
 	stem, open := strings.CutSuffix(d.Name, ".>")
 	return open && !strings.Contains(stem, ">") &&
-		covers(held, right, openwire.Destination{Kind: d.Kind, Name: stem}) &&
-		covers(held, right, openwire.Destination{Kind: d.Kind, Name: stem + ".*.>"})
+		covers(granted, right, openwire.Destination{Kind: d.Kind, Name: stem}) &&
+		covers(granted, right, openwire.Destination{Kind: d.Kind, Name: stem + ".*.>"})
 }
 
 func segments(name string) int { return strings.Count(name, ".") + 1 }

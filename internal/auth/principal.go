@@ -21,37 +21,37 @@ var ErrNotAuthorized = errors.New("not authorized")
 // After a reload it has the groups and rights that its login would get now, even if
 // the password has changed since, and none if its user is gone.
 type Principal struct {
-	realm    *Realm
-	name     string
-	claim    *claim // settled, and so read-only
-	standing atomic.Pointer[standing]
+	realm  *Realm
+	name   string
+	claim  *claim // settled, and so read-only
+	access atomic.Pointer[access]
 }
 
-// A standing is what a principal may do under one ruleSet.
-type standing struct {
+// An access is what a principal may do under one ruleSet.
+type access struct {
 	ruleSet  *ruleSet
 	admitted bool
 	groups   []string
 	grants   []*grants
 }
 
-func newPrincipal(r *Realm, under *ruleSet, c *claim, identity jaas.Identity) *Principal {
+func newPrincipal(r *Realm, rules *ruleSet, c *claim, identity jaas.Identity) *Principal {
 	p := &Principal{realm: r, name: identity.Name, claim: c}
-	p.standing.Store(newStanding(under, identity, true))
+	p.access.Store(newAccess(rules, identity, true))
 	return p
 }
 
-func newStanding(under *ruleSet, identity jaas.Identity, admitted bool) *standing {
-	return &standing{under, admitted, identity.Groups, under.permissions.of(identity)}
+func newAccess(rules *ruleSet, identity jaas.Identity, admitted bool) *access {
+	return &access{rules, admitted, identity.Groups, rules.permissions.of(identity)}
 }
 
-func (p *Principal) current() *standing {
-	s, latest := p.standing.Load(), p.realm.current.Load()
+func (p *Principal) current() *access {
+	s, latest := p.access.Load(), p.realm.current.Load()
 	if s.ruleSet != latest {
 		identity, admitted := latest.logins.identify(p.claim)
 		// A removed user must not live on as the guest, under its old name.
-		s = newStanding(latest, identity, admitted && (identity.Name == p.name || p.name == ""))
-		p.standing.Store(s)
+		s = newAccess(latest, identity, admitted && (identity.Name == p.name || p.name == ""))
+		p.access.Store(s)
 	}
 	return s
 }
@@ -94,7 +94,7 @@ func (p *Principal) AllowBridge() error {
 	if err := p.Admitted(); err != nil {
 		return err
 	}
-	if under := p.current().ruleSet; under.permissions == nil || slices.ContainsFunc(under.bridges, p.InGroup) {
+	if rules := p.current().ruleSet; rules.permissions == nil || slices.ContainsFunc(rules.bridges, p.InGroup) {
 		return nil
 	}
 	return fmt.Errorf("user %.100s is %w to act as a bridge; add its group to security.permissions.bridges", p.name, ErrNotAuthorized)
@@ -117,7 +117,7 @@ func (p *Principal) Allow(right policy.Right, destination openwire.Destination) 
 	return nil
 }
 
-func (p *Principal) check(s *standing, right policy.Right, d openwire.Destination) error {
+func (p *Principal) check(s *access, right policy.Right, d openwire.Destination) error {
 	if s.admitted && (s.ruleSet.permissions == nil || allows(s.grants, right, d)) {
 		return nil
 	}

@@ -25,9 +25,9 @@ var ErrLogin = errors.New("user name or password is invalid")
 
 // A Realm is a broker's users and permissions. It is safe for concurrent use.
 type Realm struct {
-	logger   logrus.FieldLogger
-	current  atomic.Pointer[ruleSet]
-	throttle throttle
+	logger  logrus.FieldLogger
+	current atomic.Pointer[ruleSet]
+	delays  loginDelays
 
 	onFileChange func(error)
 
@@ -43,19 +43,19 @@ type ruleSet struct {
 	permissions    permissions // nil allows everything
 	bridges        []string    // the groups that may act as one, under permissions
 	trustedBridges []string
-	slowing        config.FailedLogins
+	delays         config.FailedLogins
 	populateUserID bool
 }
 
 func newRuleSet(settings config.Security) (*ruleSet, error) {
 	logins, loginsErr := newLogins(settings)
 	permissions, permissionsErr := newPermissions(settings.Permissions)
-	slowing, slowingErr := withDefaultDelays(settings.FailedLogins)
-	err := errors.Join(loginsErr, permissionsErr, slowingErr)
+	delays, delaysErr := withDefaultDelays(settings.FailedLogins)
+	err := errors.Join(loginsErr, permissionsErr, delaysErr)
 	if logins.open && permissions != nil {
-		err = errors.Join(err, blame("permissions", errors.New("permissions are set but nobody can log in; add users, anonymous access or JAAS")))
+		err = errors.Join(err, inSetting("permissions", errors.New("permissions are set but nobody can log in; add users, anonymous access or JAAS")))
 	}
-	p := &ruleSet{logins: logins, permissions: permissions, slowing: slowing, populateUserID: settings.PopulateUserID}
+	p := &ruleSet{logins: logins, permissions: permissions, delays: delays, populateUserID: settings.PopulateUserID}
 	p.trustedBridges = trimmed(config.TrustedBridgeGroups(settings))
 	if settings.Permissions != nil {
 		p.bridges = trimmed(settings.Permissions.Bridges)
@@ -126,7 +126,7 @@ func (r *Realm) Login(ctx context.Context, user, password string, secure *tls.Co
 	p.logins.disguiseFailure(c)
 	// The wait counts from the start, so that it also hides how long the checks took.
 	select {
-	case <-time.After(r.throttle.fail(remote, p.slowing) - time.Since(start)):
+	case <-time.After(r.delays.noteFailure(remote, p.delays) - time.Since(start)):
 	case <-ctx.Done():
 	}
 	return nil, failure

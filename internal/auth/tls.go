@@ -126,8 +126,8 @@ func loadTLS(settings config.TLS, verifyHostByDefault bool) (*tlsRules, error) {
 			return keystore.Trusted(data, settings.TrustStorePassword)
 		}),
 		readInto(&r.trust.revocations, "crl", settings.CRL, readRevocations),
-		blame("protocols", setProtocols(r.base, settings.Protocols)),
-		blame("cipher_suites", setCipherSuites(r.base, settings.CipherSuites)),
+		inSetting("protocols", setProtocols(r.base, settings.Protocols)),
+		inSetting("cipher_suites", setCipherSuites(r.base, settings.CipherSuites)),
 	}
 	var known bool
 	r.base.ClientAuth, known = clientAuthTypes[settings.ClientAuth]
@@ -148,10 +148,10 @@ func readInto[T any](result *T, setting, path string, parse func([]byte) (T, err
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return blame(setting, err)
+		return inSetting(setting, err)
 	}
 	if *result, err = parse(data); err != nil {
-		return blame(setting, fmt.Errorf("%s: %w", path, err))
+		return inSetting(setting, fmt.Errorf("%s: %w", path, err))
 	}
 	return nil
 }

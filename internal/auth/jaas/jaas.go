@@ -15,14 +15,14 @@ import (
 	"slices"
 )
 
-// A Claim is what a client offers as proof of who it is.
-type Claim interface {
+// Credentials are what a client offers as proof of who it is.
+type Credentials interface {
 	// User is the name that the client gave.
 	User() string
 	// HasPassword reports whether it gave a password.
 	HasPassword() bool
-	// Knows reports whether it gave this password, which source holds for User.
-	Knows(source, password string) bool
+	// PasswordMatches reports whether it gave this password, which source holds for User.
+	PasswordMatches(source, password string) bool
 	// Certificate is its verified certificate, or nil.
 	Certificate() *x509.Certificate
 }
@@ -87,9 +87,9 @@ func (r *Realm) Watched() []string { return r.watched }
 
 // Login runs the modules as their flags direct. The identity has the name from the
 // first that succeeds, and the groups from all that do.
-func (r *Realm) Login(claim Claim) (identity Identity, ok bool) {
+func (r *Realm) Login(credentials Credentials) (identity Identity, ok bool) {
 	for _, s := range r.steps {
-		found, verdict := s.module.login(claim)
+		found, verdict := s.module.login(credentials)
 		switch {
 		case verdict == refused && (s.flag == required || s.flag == requisite):
 			return Identity{}, false // no later module could change this

@@ -12,12 +12,12 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-type passwordClaim struct{ user, password string }
+type passwordCredentials struct{ user, password string }
 
-func (c passwordClaim) User() string                   { return c.user }
-func (c passwordClaim) HasPassword() bool              { return c.password != "" }
-func (c passwordClaim) Knows(_, password string) bool  { return c.password == password }
-func (c passwordClaim) Certificate() *x509.Certificate { return nil }
+func (c passwordCredentials) User() string                            { return c.user }
+func (c passwordCredentials) HasPassword() bool                       { return c.password != "" }
+func (c passwordCredentials) PasswordMatches(_, password string) bool { return c.password == password }
+func (c passwordCredentials) Certificate() *x509.Certificate          { return nil }
 
 var abbreviations = strings.NewReplacer(
 	"USERS", prefix+"PropertiesLoginModule",
@@ -39,7 +39,7 @@ func load(t *testing.T, config, users string, encode func(string) string) (*Real
 func plain(text string) string { return text }
 
 func outcome(r *Realm, password string) string {
-	if identity, ok := r.Login(passwordClaim{"ann", password}); ok {
+	if identity, ok := r.Login(passwordCredentials{"ann", password}); ok {
 		return fmt.Sprint(identity.Name, identity.Groups)
 	}
 	return "-"

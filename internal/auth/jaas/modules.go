@@ -23,7 +23,7 @@ const (
 )
 
 type module interface {
-	login(Claim) (Identity, verdict)
+	login(Credentials) (Identity, verdict)
 }
 
 func newModule(files *moduleFiles) (module, error) {
@@ -72,9 +72,9 @@ func decrypt(value, algorithm string) (string, error) {
 	return jasypt.Decrypt(value, key, algorithm)
 }
 
-func (m *passwordModule) login(claim Claim) (Identity, verdict) {
-	user := claim.User()
-	if password, listed := m.passwords[user]; !listed || user == "" || !claim.Knows(m.source, password) {
+func (m *passwordModule) login(credentials Credentials) (Identity, verdict) {
+	user := credentials.User()
+	if password, listed := m.passwords[user]; !listed || user == "" || !credentials.PasswordMatches(m.source, password) {
 		return Identity{}, refused
 	}
 	return Identity{user, m.groups[user]}, admitted
@@ -92,8 +92,8 @@ func newGuestModule(e entry) *guestModule {
 	}
 }
 
-func (m *guestModule) login(claim Claim) (Identity, verdict) {
-	if m.onlyWithoutPassword && claim.HasPassword() {
+func (m *guestModule) login(credentials Credentials) (Identity, verdict) {
+	if m.onlyWithoutPassword && credentials.HasPassword() {
 		return Identity{}, abstained
 	}
 	return m.guest, admitted
@@ -135,8 +135,8 @@ func (m *certificateModule) add(user, subject string) error {
 	return err
 }
 
-func (m *certificateModule) login(claim Claim) (Identity, verdict) {
-	subject := subjectOf(claim.Certificate())
+func (m *certificateModule) login(credentials Credentials) (Identity, verdict) {
+	subject := subjectOf(credentials.Certificate())
 	if subject == "" {
 		return Identity{}, refused
 	}

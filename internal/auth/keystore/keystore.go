@@ -102,12 +102,12 @@ func pkcs12Error(data []byte, err error) error {
 }
 
 // chainFor picks key's certificate and its issuers from a heap, and returns the rest.
-func chainFor(key crypto.PrivateKey, heap []*x509.Certificate) (chain, rest []*x509.Certificate, err error) {
+func chainFor(key crypto.PrivateKey, unordered []*x509.Certificate) (chain, rest []*x509.Certificate, err error) {
 	signer, ok := key.(crypto.Signer)
 	if !ok {
 		return nil, nil, fmt.Errorf("a %T cannot sign; use an RSA, EC or Ed25519 key", key)
 	}
-	rest = slices.Clone(heap)
+	rest = slices.Clone(unordered)
 	wanted := func(c *x509.Certificate) bool {
 		public, ok := c.PublicKey.(interface{ Equal(crypto.PublicKey) bool })
 		return ok && public.Equal(signer.Public())

@@ -32,8 +32,8 @@ func (c *claim) User() string                   { return c.user }
 func (c *claim) HasPassword() bool              { return c.hasPassword }
 func (c *claim) Certificate() *x509.Certificate { return c.certificate }
 
-// Knows compares digests, so that its time tells nothing even of the length.
-func (c *claim) Knows(source, password string) bool {
+// PasswordMatches compares digests, so that its time tells nothing even of the length.
+func (c *claim) PasswordMatches(source, password string) bool {
 	return c.prove(source, func() bool {
 		given, wanted := sha256.Sum256([]byte(c.password)), sha256.Sum256([]byte(password))
 		return hmac.Equal(given[:], wanted[:])

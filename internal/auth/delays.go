@@ -18,11 +18,11 @@ const (
 	forgetAfter = time.Minute
 )
 
-var throttleSeed = maphash.MakeSeed()
+var addressSeed = maphash.MakeSeed()
 
-// A throttle remembers failed logins by address, in a table of fixed size. Addresses
+// A loginDelays remembers failed logins by address, in a table of fixed size. Addresses
 // that share a slot only lengthen each other's waits, and only for failures.
-type throttle struct {
+type loginDelays struct {
 	mu    sync.Mutex
 	slots [1024]struct {
 		delay   time.Duration
@@ -39,12 +39,12 @@ func withDefaultDelays(s config.FailedLogins) (config.FailedLogins, error) {
 	return s, nil
 }
 
-// fail records a failure and returns how long its answer must wait. A success resets
+// noteFailure records a failure and returns how long its answer must wait. A success resets
 // nothing, or whoever has one login could guess at the others unhindered.
-func (t *throttle) fail(remote string, limits config.FailedLogins) time.Duration {
+func (t *loginDelays) noteFailure(remote string, limits config.FailedLogins) time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	slot := &t.slots[maphash.String(throttleSeed, origin(remote))%uint64(len(t.slots))]
+	slot := &t.slots[maphash.String(addressSeed, networkOf(remote))%uint64(len(t.slots))]
 	now := time.Now()
 	if now.After(slot.expires) {
 		slot.delay = 0
@@ -54,8 +54,8 @@ func (t *throttle) fail(remote string, limits config.FailedLogins) time.Duration
 	return slot.delay
 }
 
-// origin is the host of an address or, for IPv6, its network, which one host can own.
-func origin(remote string) string {
+// networkOf is the host of an address or, for IPv6, its network, which one host can own.
+func networkOf(remote string) string {
 	host := hostOf(remote)
 	if ip, err := netip.ParseAddr(host); err == nil && ip.Unmap().Is6() {
 		return netip.PrefixFrom(ip, 64).Masked().String()
