@@ -6,25 +6,28 @@ import (
 	"github.com/amqd/amqd/internal/audit"
 )
 
-// A loginError is ErrLogin, with what only the audit trail is told.
+// A loginError is ErrLogin or ErrUnavailable, with what only the audit trail is told.
 type loginError struct {
-	user string // empty unless it is a user's name, since people type passwords there
-	hint string // for the operator
+	answer error  // all that the client learns
+	user   string // empty unless it is a user's name, since people type passwords there
+	cause  error  // for the operator; may be nil
 }
 
-func (*loginError) Error() string { return ErrLogin.Error() }
-func (*loginError) Unwrap() error { return ErrLogin }
+func (e *loginError) Error() string { return e.answer.Error() }
+func (e *loginError) Unwrap() error { return e.answer }
 
 // LoginEvent describes the result of [Realm.Login] for the audit trail.
 func LoginEvent(from audit.Actor, object string, p *Principal, err error) audit.Event {
 	e := audit.Event{Actor: from, Kind: audit.Login, Action: "login", Object: object, Outcome: audit.Done, Err: err}
-	if err != nil {
+	if errors.Is(err, ErrUnavailable) {
+		e.Outcome = audit.Failed
+	} else if err != nil {
 		e.Outcome = audit.Refused
 	}
-	if failed, ok := errors.AsType[*loginError](err); ok {
-		e.User = failed.user
-		if failed.hint != "" {
-			e.Err = errors.New(failed.hint)
+	if failure, ok := errors.AsType[*loginError](err); ok {
+		e.User = failure.user
+		if failure.cause != nil {
+			e.Err = failure.cause
 		}
 	} else if p != nil {
 		e.User = p.Name()

@@ -1,91 +1,74 @@
 package auth
 
 import (
-	"cmp"
+	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/amqd/amqd/internal/auth/jaas"
 	"github.com/amqd/amqd/internal/config"
 )
 
-// defaultRealm is the default of Classic's jaasAuthenticationPlugin.
-const defaultRealm = "activemq-domain"
-
-// inlineSource tells inline users from those of a file, which go by its path.
-const inlineSource = ""
-
 // logins is every way to log in that the settings give.
 type logins struct {
 	open          bool
-	anonymous     *jaas.Identity
-	users         map[string]inlineUser
-	costliestHash *passwordHash // the costliest of the users' hashes
-	byPassword    *jaas.Realm
-	byCertificate *jaas.Realm
-	watched       []string
+	byPassword    []loginSource // asked in order, until one admits the client
+	byCertificate []loginSource // if there are any, a client with a certificate is put to these alone
+	watched       []string      // the files whose changes take effect without a signal
+	costliestHash *passwordHash // of the inline users; nil if none has a hash
 
 	tlsNeedsCertificate bool
 }
 
-type inlineUser struct {
-	password string
-	hash     *passwordHash
-	groups   []string
+// A loginSource is a Source as the realm uses it.
+type loginSource struct {
+	Source
+	// server names what the source waits for, such as a URL, and is empty if it answers from memory.
+	// A source with a server is asked only at a login.
+	server string
 }
 
 func newLogins(settings config.Security) (*logins, error) {
-	l := &logins{open: config.IsOpen(settings), users: map[string]inlineUser{}}
-	if a := settings.Anonymous; a != nil {
-		l.anonymous = &jaas.Identity{Name: cmp.Or(a.User, "anonymous"), Groups: []string{cmp.Or(a.Group, "anonymous")}}
+	l := &logins{open: config.IsOpen(settings)}
+	if l.open {
+		l.byPassword = append(l.byPassword, loginSource{Source: openSource{}})
 	}
-	var problems []error
-	for i, u := range settings.Users {
-		if err := l.addUser(u); err != nil {
-			problems = append(problems, inSetting(fmt.Sprintf("users[%d]", i), fmt.Errorf("user %q: %w", u.Name, err)))
-		}
+	if settings.Anonymous != nil {
+		l.byPassword = append(l.byPassword, loginSource{Source: newAnonymousSource(*settings.Anonymous)})
 	}
-	if j := settings.JAAS; j != nil {
-		l.tlsNeedsCertificate = j.TLSNeedsCertificate
-		realm := j.Realm
-		if realm == "" && j.CertificateRealm == "" {
-			realm = defaultRealm
-		}
-		problems = append(problems, l.loadRealm(&l.byPassword, j.File, realm), l.loadRealm(&l.byCertificate, j.File, j.CertificateRealm))
+	users, err := newInlineSource(settings.Users)
+	l.byPassword = append(l.byPassword, loginSource{Source: users})
+	l.costliestHash = users.costliestHash()
+	if settings.JAAS != nil {
+		err = errors.Join(err, l.addJAAS(*settings.JAAS))
 	}
-	return l, errors.Join(problems...)
+	return l, err
 }
 
-func (l *logins) addUser(u config.User) (err error) {
-	user := inlineUser{password: u.Password, groups: trimmed(u.Groups)}
-	switch _, repeated := l.users[u.Name]; {
-	case u.Name == "":
-		return errors.New("the name is empty")
-	case repeated:
-		return errors.New("listed twice")
-	case (u.Password == "") == (u.PasswordHash == ""):
-		return errors.New("needs a password or a password_hash, and not both")
-	case u.PasswordHash != "":
-		if user.hash, err = newPasswordHash(u.PasswordHash); err != nil {
-			return err
-		}
-		if l.costliestHash == nil || user.hash.cost > l.costliestHash.cost {
-			l.costliestHash = user.hash
-		}
+func (l *logins) addJAAS(settings config.JAAS) error {
+	l.tlsNeedsCertificate = settings.TLSNeedsCertificate
+	passwordRealm := settings.Realm
+	if passwordRealm == "" && settings.CertificateRealm == "" {
+		passwordRealm = defaultRealm
 	}
-	l.users[u.Name] = user
-	return nil
+	return errors.Join(
+		l.addJAASRealm(&l.byPassword, settings.File, passwordRealm),
+		l.addJAASRealm(&l.byCertificate, settings.File, settings.CertificateRealm),
+	)
 }
 
-func (l *logins) loadRealm(realm **jaas.Realm, path, name string) (err error) {
+func (l *logins) addJAASRealm(sources *[]loginSource, path, name string) error {
 	if name == "" {
 		return nil
 	}
-	if *realm, err = jaas.Load(path, name); err == nil {
-		l.watched = append(l.watched, (*realm).Watched()...)
+	realm, err := jaas.Load(path, name)
+	if err != nil {
+		return inSetting("jaas", err)
 	}
-	return inSetting("jaas", err)
+	*sources = append(*sources, loginSource{Source: jaasSource{realm}})
+	l.watched = append(l.watched, realm.Watched()...)
+	return nil
 }
 
 // trimmed drops the blanks around names, and empty names.
@@ -100,44 +83,62 @@ func trimmed(names []string) []string {
 	return kept
 }
 
-// identify tries a certificate first, so that its owner is never taken for anonymous.
-func (l *logins) identify(c *claim) (jaas.Identity, bool) {
-	if l.open {
-		return jaas.Identity{Name: c.user}, true
+// sourcesFor lets a certificate decide, so that its owner is never taken for anonymous.
+func (l *logins) sourcesFor(c Credentials) []loginSource {
+	switch {
+	case l.lacksCertificate(c):
+		return nil
+	case c.Certificate != nil && len(l.byCertificate) > 0:
+		return l.byCertificate
+	default:
+		return l.byPassword
 	}
-	if l.lacksCertificate(c) {
-		return jaas.Identity{}, false
-	}
-	if l.byCertificate != nil && c.certificate != nil {
-		return l.byCertificate.Login(c)
-	}
-	if l.anonymous != nil && c.user == "" && !c.hasPassword {
-		return *l.anonymous, true
-	}
-	if u, listed := l.users[c.user]; listed {
-		if u.hash != nil && c.knowsHashed(u.hash) || u.hash == nil && c.PasswordMatches(inlineSource, u.password) {
-			return jaas.Identity{Name: c.user, Groups: u.groups}, true
+}
+
+func (l *logins) lacksCertificate(c Credentials) bool {
+	return l.tlsNeedsCertificate && c.OverTLS && c.Certificate == nil
+}
+
+// authenticate stops at a source that is down, since a later one could admit its user as a guest.
+func (l *logins) authenticate(ctx context.Context, c Credentials) (Identity, error) {
+	for _, source := range l.sourcesFor(c) {
+		identity, err := source.Authenticate(ctx, c)
+		if err == nil && source.server != "" {
+			c.checks.matched = append(c.checks.matched, source.server)
+		}
+		if !errors.Is(err, ErrLogin) {
+			return identity, err
 		}
 	}
-	if l.byPassword != nil {
-		return l.byPassword.Login(c)
+	return Identity{}, ErrLogin
+}
+
+// reauthenticate is authenticate for a client that logged in before a reload, and it never waits.
+// If a source with a server admitted the client, its answer stands for as long as it is configured.
+func (l *logins) reauthenticate(c Credentials, atLogin Identity) (_ Identity, admitted bool) {
+	for _, source := range l.sourcesFor(c) {
+		if source.server != "" {
+			if slices.Contains(c.checks.matched, source.server) {
+				return atLogin, true
+			}
+			continue
+		}
+		if identity, err := source.Authenticate(context.Background(), c); err == nil {
+			return identity, true
+		}
 	}
-	return jaas.Identity{}, false
+	return Identity{}, false
 }
 
 // admitsGuests reports whether a client gets in with no name, password or certificate.
 func (l *logins) admitsGuests(overTLS bool) bool {
-	_, admitted := l.identify(&claim{overTLS: overTLS})
+	_, admitted := l.reauthenticate(Credentials{OverTLS: overTLS, checks: new(passwordChecks)}, Identity{})
 	return admitted
 }
 
-func (l *logins) lacksCertificate(c *claim) bool {
-	return l.tlsNeedsCertificate && c.overTLS && c.certificate == nil
-}
-
 // disguiseFailure makes a wrong name cost as much time as a wrong password.
-func (l *logins) disguiseFailure(c *claim) {
-	if l.costliestHash != nil && c.hashCost < l.costliestHash.cost {
-		l.costliestHash.compute(c.password)
+func (l *logins) disguiseFailure(c Credentials) {
+	if l.costliestHash != nil && c.checks.hashCost < l.costliestHash.cost {
+		l.costliestHash.compute(c.Password)
 	}
 }

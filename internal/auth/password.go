@@ -3,7 +3,6 @@ package auth
 import (
 	"crypto/hmac"
 	"crypto/sha256"
-	"crypto/x509"
 	"errors"
 	"slices"
 	"strings"
@@ -12,64 +11,71 @@ import (
 	"golang.org/x/crypto/bcrypt"
 )
 
-// A claim is what a client offered at its login. Once settled it holds no password,
-// only which sources accepted it, so that it can be put to reloaded users again
-// without ever passing where it first failed.
-type claim struct {
-	user        string
-	password    string
-	hasPassword bool
-	overTLS     bool
-	certificate *x509.Certificate
+// passwordChecks records what the password of one login was compared with.
+//
+// A principal keeps this record and not the password. After a reload its credentials are put to the
+// new users, and pass wherever they passed at the login, and nowhere else.
+type passwordChecks struct {
+	hadPassword bool
+	userExists  bool     // a source has a password for the name that was given
+	matched     []string // the owners, such as files, whose password for that name was given
+	hashCost    int      // of the hash that was computed, if any
 
-	namesUser bool // a source has a password for user
-	isSettled bool
-	accepted  []string // the sources whose password the client knew
-	hashCost  int      // of the hash that was computed, if any
+	// final is set when the login is over. The fields above then answer for the password, and never change.
+	final bool
 }
 
-func (c *claim) User() string                   { return c.user }
-func (c *claim) HasPassword() bool              { return c.hasPassword }
-func (c *claim) Certificate() *x509.Certificate { return c.certificate }
+func (c Credentials) hasPassword() bool {
+	return c.Password != "" || c.checks != nil && c.checks.hadPassword
+}
 
-// PasswordMatches compares digests, so that its time tells nothing even of the length.
-func (c *claim) PasswordMatches(source, password string) bool {
-	return c.prove(source, func() bool {
-		given, wanted := sha256.Sum256([]byte(c.password)), sha256.Sum256([]byte(password))
+// withoutPassword ends the login, and returns the credentials to keep.
+func (c Credentials) withoutPassword() Credentials {
+	c.checks.final = true
+	c.Password = ""
+	return c
+}
+
+// checkPassword returns ErrLogin unless the client gave the password that owner has for its name.
+// It compares digests, so that its time tells nothing even of the length.
+func (c Credentials) checkPassword(owner, password string) error {
+	return c.check(owner, 0, func() bool {
+		given, wanted := sha256.Sum256([]byte(c.Password)), sha256.Sum256([]byte(password))
 		return hmac.Equal(given[:], wanted[:])
 	})
 }
 
-func (c *claim) knowsHashed(hash *passwordHash) bool {
-	return c.prove(inlineSource, func() bool {
-		c.hashCost = hash.cost
-		return hash.matches(c.password)
-	})
+// checkHash is checkPassword for an owner that has only a hash.
+func (c Credentials) checkHash(owner string, hash *passwordHash) error {
+	return c.check(owner, hash.cost, func() bool { return hash.verify(c.Password) })
 }
 
-func (c *claim) prove(source string, matches func() bool) bool {
-	if c.isSettled {
-		return slices.Contains(c.accepted, source)
+func (c Credentials) check(owner string, hashCost int, compare func() bool) error {
+	record := c.checks
+	if record == nil {
+		record = new(passwordChecks)
 	}
-	c.namesUser = true
-	if !matches() {
-		return false
+	if record.final {
+		if slices.Contains(record.matched, owner) {
+			return nil
+		}
+		return ErrLogin
 	}
-	c.accepted = append(c.accepted, source)
-	return true
-}
-
-func (c *claim) settled() *claim {
-	c.password, c.isSettled = "", true
-	return c
+	record.userExists = true
+	record.hashCost = max(record.hashCost, hashCost)
+	if !compare() {
+		return ErrLogin
+	}
+	record.matched = append(record.matched, owner)
+	return nil
 }
 
 // A passwordHash is a bcrypt hash. It remembers a digest of the password that last
 // matched, since pools, probes and HTTP clients log in over and over.
 type passwordHash struct {
-	encoded []byte
-	cost    int
-	known   atomic.Pointer[[]byte]
+	encoded   []byte
+	cost      int
+	lastMatch atomic.Pointer[[]byte]
 }
 
 func newPasswordHash(text string) (*passwordHash, error) {
@@ -82,17 +88,18 @@ func newPasswordHash(text string) (*passwordHash, error) {
 	return &passwordHash{encoded: encoded, cost: cost}, nil
 }
 
-func (h *passwordHash) matches(password string) bool {
+// verify skips bcrypt for the password that it last accepted.
+func (h *passwordHash) verify(password string) bool {
 	mac := hmac.New(sha256.New, h.encoded)
 	mac.Write([]byte(password))
 	digest := mac.Sum(nil)
-	if known := h.known.Load(); known != nil && hmac.Equal(*known, digest) {
+	if known := h.lastMatch.Load(); known != nil && hmac.Equal(*known, digest) {
 		return true
 	}
 	if !h.compute(password) {
 		return false
 	}
-	h.known.Store(&digest)
+	h.lastMatch.Store(&digest)
 	return true
 }
 

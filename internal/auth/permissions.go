@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/broker/policy"
-	"github.com/amqd/amqd/internal/auth/jaas"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
@@ -24,7 +23,7 @@ type grantee struct {
 
 // grants is what one grantee may do, by right.
 type grants [policy.Admin + 1]struct {
-	queues, topics wildcard.Trie[string] // each pattern under itself
+	queues, topics wildcard.Trie[string] // of patterns; each is its own value
 	temporary      bool
 	longest        int // the most segments in a pattern
 }
@@ -44,7 +43,8 @@ func newPermissions(settings *config.Permissions) (permissions, error) {
 	var problems []error
 	for i, entry := range settings.Destinations {
 		if err := p.add(entry); err != nil {
-			problems = append(problems, inSetting(fmt.Sprintf("permissions.destinations[%d]", i), fmt.Errorf("permission %d: %w", i+1, err)))
+			setting := fmt.Sprintf("permissions.destinations[%d]", i)
+			problems = append(problems, inSetting(setting, fmt.Errorf("permission %d: %w", i+1, err)))
 		}
 	}
 	temporary := settings.Temporary
@@ -82,9 +82,10 @@ func (p permissions) add(entry config.Permission) error {
 
 // each visits every pair of a grantee and a right that grant names.
 func (p permissions) each(grant config.Grant, visit func(*grants, policy.Right)) {
-	for right, names := range map[policy.Right][]string{policy.Read: grant.Read, policy.Write: grant.Write, policy.Admin: grant.Admin} {
+	namesByRight := map[policy.Right][]string{policy.Read: grant.Read, policy.Write: grant.Write, policy.Admin: grant.Admin}
+	for right, names := range namesByRight {
 		for _, name := range trimmed(names) {
-			to := grantee{name, grant.ByUser && name != config.Everyone}
+			to := grantee{name: name, isUser: grant.ByUser && name != config.Everyone}
 			if p[to] == nil {
 				p[to] = new(grants)
 			}
@@ -94,7 +95,7 @@ func (p permissions) each(grant config.Grant, visit func(*grants, policy.Right))
 }
 
 // of returns the grants that a user has, by its name and by its groups.
-func (p permissions) of(user jaas.Identity) []*grants {
+func (p permissions) of(user Identity) []*grants {
 	grantees := []grantee{{user.Name, true}, {config.Everyone, false}}
 	for _, group := range user.Groups {
 		grantees = append(grantees, grantee{group, false})
@@ -121,7 +122,8 @@ func allows(granted []*grants, right policy.Right, d openwire.Destination) bool 
 
 // covers reports whether the grants together match every name that a wildcard does.
 func covers(granted []*grants, right policy.Right, d openwire.Destination) bool {
-	covered, longest := false, 0
+	var covered bool
+	var longest int
 	for _, g := range granted {
 		longest = max(longest, g[right].longest)
 		g.patterns(right, d).Match(d.Name, func(pattern string) { covered = covered || wildcard.Covers(pattern, d.Name) })
@@ -129,13 +131,15 @@ func covers(granted []*grants, right policy.Right, d openwire.Destination) bool 
 	if covered || segments(d.Name) >= longest {
 		return covered
 	}
-	// "a.>" is "a" and "a.*.>", which different entries may grant.
+	// "a.>" matches the same as "a" and "a.*.>" together, which different entries may grant.
 	if d.Name == ">" {
 		return covers(granted, right, openwire.Destination{Kind: d.Kind, Name: "*.>"})
 	}
 	stem, open := strings.CutSuffix(d.Name, ".>")
-	return open && !strings.Contains(stem, ">") &&
-		covers(granted, right, openwire.Destination{Kind: d.Kind, Name: stem}) &&
+	if !open || strings.Contains(stem, ">") {
+		return false
+	}
+	return covers(granted, right, openwire.Destination{Kind: d.Kind, Name: stem}) &&
 		covers(granted, right, openwire.Destination{Kind: d.Kind, Name: stem + ".*.>"})
 }
 

@@ -1,6 +1,6 @@
 // Package auth decides who a client is and what it may do.
 //
-// A Realm checks logins and gives each a Principal, which guards its connection.
+// A Realm puts each login to its Sources, and gives it a Principal, which guards its connection.
 // ServerTLS and ClientTLS hold keys and judge peers' certificates. All three can be
 // reloaded while clients stay connected, and a reload that fails changes nothing.
 // No error holds a secret. When to ask is the concern of the protocols and the broker.
@@ -17,17 +17,25 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/throttle"
 )
 
-// ErrLogin is the one answer to every failed login. It leaves out even the name,
+// ErrLogin is the one answer to every wrong login. It leaves out even the name,
 // since people type passwords there.
 var ErrLogin = errors.New("user name or password is invalid")
+
+// ErrUnavailable is the answer to a login that a [Source] could not check. It says nothing of the
+// password, and leaves out the cause, which only the operator is told.
+var ErrUnavailable = errors.New("logins cannot be checked at the moment; try again later")
+
+var errNoCertificate = errors.New("a TLS client showed no certificate; give it one, or set security.jaas.tls_needs_certificate to false")
 
 // A Realm is a broker's users and permissions. It is safe for concurrent use.
 type Realm struct {
 	logger  logrus.FieldLogger
 	current atomic.Pointer[ruleSet]
 	delays  loginDelays
+	outages throttle.Log
 
 	onFileChange func(error)
 
@@ -53,7 +61,8 @@ func newRuleSet(settings config.Security) (*ruleSet, error) {
 	delays, delaysErr := withDefaultDelays(settings.FailedLogins)
 	err := errors.Join(loginsErr, permissionsErr, delaysErr)
 	if logins.open && permissions != nil {
-		err = errors.Join(err, inSetting("permissions", errors.New("permissions are set but nobody can log in; add users, anonymous access or JAAS")))
+		noUsers := errors.New("permissions are set but nobody can log in; add users, anonymous access or JAAS")
+		err = errors.Join(err, inSetting("permissions", noUsers))
 	}
 	p := &ruleSet{logins: logins, permissions: permissions, delays: delays, populateUserID: settings.PopulateUserID}
 	p.trustedBridges = trimmed(config.TrustedBridgeGroups(settings))
@@ -77,7 +86,8 @@ func NewRealm(settings config.Security, logger logrus.FieldLogger) (*Realm, erro
 func (r *Realm) Reload(settings config.Security) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// The files to watch are known only from a reading, and their versions must be older than the one that counts.
+	// The settings are read twice. The first reading only tells which files to watch. Their versions
+	// are taken before the second, so that a change during it is noticed later.
 	p, err := newRuleSet(settings)
 	if err != nil {
 		return err
@@ -103,30 +113,45 @@ func (r *Realm) reloadLocked(settings config.Security) error {
 func (r *Realm) Open() bool { return r.current.Load().logins.open }
 
 // Login identifies a client. secure is the outcome of its handshake under
-// [ServerTLS], or nil without TLS; remote is its host:port. A correct login returns at once. Any
-// other returns ErrLogin after a wait, which the end of ctx cuts short.
+// [ServerTLS], or nil without TLS; remote is its host:port. A correct login is not delayed. A wrong
+// one returns ErrLogin after a wait, which the end of ctx cuts short. If a source cannot tell which
+// it is, the error is ErrUnavailable, and the next login asks that source again.
 func (r *Realm) Login(ctx context.Context, user, password string, secure *tls.ConnectionState, remote string) (*Principal, error) {
 	start := time.Now()
 	r.followFiles()
-	p := r.current.Load()
-	c := &claim{user: user, password: password, hasPassword: password != "", overTLS: secure != nil}
+	rules := r.current.Load()
+	c := Credentials{User: user, Password: password, OverTLS: secure != nil, checks: &passwordChecks{hadPassword: password != ""}}
 	if secure != nil && len(secure.PeerCertificates) > 0 {
-		c.certificate = secure.PeerCertificates[0]
+		c.Certificate = secure.PeerCertificates[0]
 	}
-	if identity, ok := p.logins.identify(c); ok {
-		return newPrincipal(r, p, c.settled(), identity), nil
+	identity, err := rules.logins.authenticate(ctx, c)
+	if err == nil {
+		return newPrincipal(r, rules, c, identity), nil
 	}
-	failure := new(loginError)
-	if p.logins.lacksCertificate(c) {
-		failure.hint = "a TLS client showed no certificate; give it one, or set security.jaas.tls_needs_certificate to false"
-	}
-	if c.namesUser {
+
+	failure := &loginError{answer: ErrLogin}
+	if c.checks.userExists {
 		failure.user = user
 	}
-	p.logins.disguiseFailure(c)
-	// The wait counts from the start, so that it also hides how long the checks took.
+	if rules.logins.lacksCertificate(c) {
+		failure.cause = errNoCertificate
+	}
+	if !errors.Is(err, ErrLogin) {
+		failure.answer = ErrUnavailable
+		failure.cause = err
+		if ctx.Err() == nil {
+			r.outages.Warn(r.logger, "a source of logins does not answer", logrus.Fields{logrus.ErrorKey: err})
+		}
+		// An outage is not the client's fault. But a wrong password for a user of an earlier
+		// source still counts, or that one could be guessed at full speed meanwhile.
+		if !c.checks.userExists {
+			return nil, failure
+		}
+	}
+	rules.logins.disguiseFailure(c)
+	delay := r.delays.noteFailure(remote, rules.delays)
 	select {
-	case <-time.After(r.delays.noteFailure(remote, p.delays) - time.Since(start)):
+	case <-time.After(delay - time.Since(start)): // counted from the start, to hide how long the checks took
 	case <-ctx.Done():
 	}
 	return nil, failure

@@ -21,8 +21,8 @@ type Credentials interface {
 	User() string
 	// HasPassword reports whether it gave a password.
 	HasPassword() bool
-	// PasswordMatches reports whether it gave this password, which source holds for User.
-	PasswordMatches(source, password string) bool
+	// CheckPassword returns nil if it gave this password, which a file holds for User.
+	CheckPassword(file, password string) error
 	// Certificate is its verified certificate, or nil.
 	Certificate() *x509.Certificate
 }
@@ -94,7 +94,9 @@ func (r *Realm) Login(credentials Credentials) (identity Identity, ok bool) {
 		case verdict == refused && (s.flag == required || s.flag == requisite):
 			return Identity{}, false // no later module could change this
 		case verdict == admitted:
-			identity, ok = Identity{cmp.Or(identity.Name, found.Name), append(identity.Groups, found.Groups...)}, true
+			identity.Name = cmp.Or(identity.Name, found.Name)
+			identity.Groups = append(identity.Groups, found.Groups...)
+			ok = true
 			if s.flag == sufficient {
 				return identity, true
 			}

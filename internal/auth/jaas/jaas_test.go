@@ -2,6 +2,7 @@ package jaas
 
 import (
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,10 +15,16 @@ import (
 
 type passwordCredentials struct{ user, password string }
 
-func (c passwordCredentials) User() string                            { return c.user }
-func (c passwordCredentials) HasPassword() bool                       { return c.password != "" }
-func (c passwordCredentials) PasswordMatches(_, password string) bool { return c.password == password }
-func (c passwordCredentials) Certificate() *x509.Certificate          { return nil }
+func (c passwordCredentials) User() string                   { return c.user }
+func (c passwordCredentials) HasPassword() bool              { return c.password != "" }
+func (c passwordCredentials) Certificate() *x509.Certificate { return nil }
+
+func (c passwordCredentials) CheckPassword(_, password string) error {
+	if c.password != password {
+		return errors.New("wrong password")
+	}
+	return nil
+}
 
 var abbreviations = strings.NewReplacer(
 	"USERS", prefix+"PropertiesLoginModule",

@@ -41,7 +41,7 @@ func newModule(files *moduleFiles) (module, error) {
 }
 
 type passwordModule struct {
-	source    string
+	file string
 	passwords map[string]string
 	groups    map[string][]string // by user
 }
@@ -50,7 +50,7 @@ func newPasswordModule(files *moduleFiles) (module, error) {
 	users, path, usersErr := files.read(prefix + "properties.user")
 	groups, groupsErr := files.readGroups(prefix + "properties.group")
 	problems := []error{usersErr, groupsErr}
-	m := &passwordModule{source: path, passwords: map[string]string{}, groups: groups}
+	m := &passwordModule{file: path, passwords: map[string]string{}, groups: groups}
 	for _, user := range users {
 		password := user.value
 		if files.enabled("decrypt") && jasypt.IsEncrypted(password) {
@@ -74,7 +74,11 @@ func decrypt(value, algorithm string) (string, error) {
 
 func (m *passwordModule) login(credentials Credentials) (Identity, verdict) {
 	user := credentials.User()
-	if password, listed := m.passwords[user]; !listed || user == "" || !credentials.PasswordMatches(m.source, password) {
+	password, listed := m.passwords[user]
+	if !listed || user == "" {
+		return Identity{}, refused
+	}
+	if err := credentials.CheckPassword(m.file, password); err != nil {
 		return Identity{}, refused
 	}
 	return Identity{user, m.groups[user]}, admitted
@@ -86,8 +90,10 @@ type guestModule struct {
 }
 
 func newGuestModule(e entry) *guestModule {
+	user := cmp.Or(e.options[prefix+"guest.user"], "guest")
+	group := cmp.Or(e.options[prefix+"guest.group"], "guests")
 	return &guestModule{
-		guest:               Identity{cmp.Or(e.options[prefix+"guest.user"], "guest"), []string{cmp.Or(e.options[prefix+"guest.group"], "guests")}},
+		guest: Identity{user, []string{group}},
 		onlyWithoutPassword: e.enabled("credentialsInvalidate"),
 	}
 }

@@ -1,0 +1,33 @@
+package auth
+
+import (
+	"context"
+	"crypto/x509"
+
+	"github.com/amqd/amqd/internal/auth/jaas"
+)
+
+// defaultRealm is the default of Classic's jaasAuthenticationPlugin.
+const defaultRealm = "activemq-domain"
+
+// A jaasSource is one realm of a login.config file, whose modules check passwords or certificates.
+type jaasSource struct{ realm *jaas.Realm }
+
+func (s jaasSource) Authenticate(_ context.Context, c Credentials) (Identity, error) {
+	identity, ok := s.realm.Login(jaasCredentials{c})
+	if !ok {
+		return Identity{}, ErrLogin
+	}
+	return Identity(identity), nil
+}
+
+// jaasCredentials implements [jaas.Credentials].
+type jaasCredentials struct{ given Credentials }
+
+func (c jaasCredentials) User() string                   { return c.given.User }
+func (c jaasCredentials) HasPassword() bool              { return c.given.hasPassword() }
+func (c jaasCredentials) Certificate() *x509.Certificate { return c.given.Certificate }
+
+func (c jaasCredentials) CheckPassword(file, password string) error {
+	return c.given.checkPassword(file, password)
+}
