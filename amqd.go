@@ -20,29 +20,30 @@ import (
 )
 
 // An Option adjusts what a Config cannot say.
-type Option func(*options)
-
-type options struct{ logger logrus.FieldLogger }
+type Option func(*Server)
 
 // WithLogger sends the broker's log to l, in place of logrus's standard logger.
-func WithLogger(l logrus.FieldLogger) Option { return func(o *options) { o.logger = l } }
+func WithLogger(l logrus.FieldLogger) Option { return func(s *Server) { s.options.Logger = l } }
 
 // A Server is a running broker with its store and its ports.
-type Server struct{ node *node.Node }
+type Server struct {
+	options node.Options
+	node    *node.Node
+}
 
 // Start starts a broker, which runs until Close is called or ctx ends. It
 // returns once the broker serves, or has found that it must wait for another
 // to give way, as a standby or a follower does; Ready tells which.
-func Start(ctx context.Context, settings Config, opts ...Option) (*Server, error) {
-	chosen := options{logger: logrus.StandardLogger()}
-	for _, option := range opts {
-		option(&chosen)
+func Start(ctx context.Context, settings Config, options ...Option) (*Server, error) {
+	s := &Server{options: node.Options{Logger: logrus.StandardLogger()}}
+	for _, option := range options {
+		option(s)
 	}
-	started, err := node.Start(ctx, settings, node.Options{Logger: chosen.logger})
-	if err != nil {
+	var err error
+	if s.node, err = node.Start(ctx, config.Config(settings), s.options); err != nil {
 		return nil, err
 	}
-	return &Server{started}, nil
+	return s, nil
 }
 
 // Addr returns where a listener is bound, or nil until it has been. A listener
@@ -72,5 +73,8 @@ func (s *Server) Reload(next Config) error {
 // ReloadFrom is Reload for settings that have yet to be read, so that the audit
 // trail also records a failure to read them.
 func (s *Server) ReloadFrom(read func() (Config, error)) error {
-	return s.node.Reload(func() (config.Config, error) { return read() })
+	return s.node.Reload(func() (config.Config, error) {
+		next, err := read()
+		return config.Config(next), err
+	})
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/amqd/amqd/internal/admin"
 	"github.com/amqd/amqd/internal/admin/service"
+	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -125,7 +126,7 @@ func follower(t *testing.T, yaml string) *admin.Server {
 	node := &service.Node{Logger: logger, Replication: func() service.Replication {
 		return service.Replication{ID: "b", Role: "follower", Leader: "a", Lag: 3}
 	}}
-	server, err := admin.New(node, settings(t, yaml))
+	server, err := admin.New(node, config.Config(settings(t, yaml)))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,16 +7,27 @@ import (
 
 	"github.com/amqd/amqd"
 	"github.com/amqd/amqd/internal/compat"
+	"github.com/amqd/amqd/internal/config"
 )
 
 func TestSurfaceOfSettings(t *testing.T) {
 	compat.Keep(t, "testdata/surface/settings.txt", describeSettings(reflect.TypeFor[amqd.Config](), ""))
 }
 
+// The compiler compares the fields of the two, but not the tags, which hold the names and defaults.
+func TestThePublicConfigHasTheTagsThatApply(t *testing.T) {
+	for shown := range reflect.TypeFor[amqd.Config]().Fields() {
+		applied, _ := reflect.TypeFor[config.Config]().FieldByName(shown.Name)
+		if shown.Tag != applied.Tag {
+			t.Errorf("amqd.Config.%s has the tag `%s`, but `%s` applies", shown.Name, shown.Tag, applied.Tag)
+		}
+	}
+}
+
 func describeSettings(group reflect.Type, prefix string) (lines []string) {
 	for _, f := range reflect.VisibleFields(group) {
 		name, _, _ := strings.Cut(f.Tag.Get("yaml"), ",")
-		if name == "" {
+		if name == "" || name == "-" {
 			continue
 		}
 		path, kind := prefix+name, f.Type

@@ -32,7 +32,7 @@ func (k *checker) clientLogins(e Endpoint) {
 	if c.Security.Anonymous != nil {
 		problem = "anonymous clients may do anything; add security.permissions"
 	}
-	k.openPort(e, problem, c.xmlGuard == unguarded)
+	k.openPort(e, problem, c.LoadInfo.xmlGuard == unguarded)
 }
 
 // CheckGuests judges a listener at which JAAS admits clients that prove nothing, as
@@ -40,7 +40,7 @@ func (k *checker) clientLogins(e Endpoint) {
 func CheckGuests(c Config, e Endpoint) Report {
 	k := checker{config: c}
 	if e.isOpenToStrangers() && c.Security.Permissions == nil && c.Security.Anonymous == nil {
-		k.openPort(e, "JAAS admits guests, who may do anything; add security.permissions, or take GuestLoginModule out of the realm", c.xmlGuard != guarded)
+		k.openPort(e, "JAAS admits guests, who may do anything; add security.permissions, or take GuestLoginModule out of the realm", c.LoadInfo.xmlGuard != guarded)
 	}
 	return k.report
 }

@@ -15,69 +15,58 @@ import (
 	"github.com/amqd/amqd/internal/config/internal/tree"
 )
 
-// Config is every setting, in the shape of the YAML file. The zero value of
-// each field means its default, so the zero Config is a working broker.
+// Config is every setting. Its fields are described on amqd.Config, which repeats
+// them so that go doc shows them; the compiler and a test keep the two alike.
 //
-// Package amqd exports it and its parts, and with them each exported method. So
-// what only amqd derives from a Config is a function here, as Endpoints is.
+// Package amqd exports the parts of a Config, and with them each exported method.
+// So what only the broker derives from one is a function here, as Endpoints is.
 type Config struct {
 	Name   string `yaml:"name" default:"localhost"`
-	ID     string `yaml:"id"` // generated if empty
+	ID     string `yaml:"id"`
 	Data   string `yaml:"data" default:"./data"`
-	Memory bool   `yaml:"memory"` // keep nothing on disk
+	Memory bool   `yaml:"memory"`
 
-	// Listen and Listeners together name every port. If neither names one,
-	// OpenWire, STOMP and HTTP open on loopback at 61616, 61613 and 8161.
-	Listen    Listen     `yaml:"listen"`
-	Listeners []Listener `yaml:"listeners"`
-	// AllowWithoutLogin lets a listener beyond loopback give every right to clients
-	// that do not log in. Without it, such a listener stops the start.
-	AllowWithoutLogin bool `yaml:"allow_without_login"`
-	// AllowedOrigins applies to each WebSocket listener that has none of its own.
-	AllowedOrigins []string `yaml:"allowed_origins"`
-	// TLS supplies whatever the TLS of a listener or bridge leaves out.
-	TLS      *TLS     `yaml:"tls"`
-	Security Security `yaml:"security"`
-	HTTP     HTTP     `yaml:"http"`
-	Audit    Audit    `yaml:"audit"`
-	Limits   Limits   `yaml:"limits"`
+	Listen            Listen     `yaml:"listen"`
+	Listeners         []Listener `yaml:"listeners"`
+	AllowWithoutLogin bool       `yaml:"allow_without_login"`
+	AllowedOrigins    []string   `yaml:"allowed_origins"`
+	TLS               *TLS       `yaml:"tls"`
+	Security          Security   `yaml:"security"`
+	HTTP              HTTP       `yaml:"http"`
+	Audit             Audit      `yaml:"audit"`
+	Limits            Limits     `yaml:"limits"`
 
-	// SlowConsumer applies to every destination that has none of its own.
-	SlowConsumer *SlowConsumer `yaml:"slow_consumer"`
-	Destinations []Destination `yaml:"destinations"`
-	// Create lists destinations that exist from the start, such as "queue://orders".
-	Create []string `yaml:"create"`
-	// VirtualTopics is Classic's VirtualTopic.> if nil, and none if empty.
+	SlowConsumer  *SlowConsumer  `yaml:"slow_consumer"`
+	Destinations  []Destination  `yaml:"destinations"`
+	Create        []string       `yaml:"create"`
 	VirtualTopics []VirtualTopic `yaml:"virtual_topics"`
 	Composites    []Composite    `yaml:"composites"`
 	Mirror        *Mirror        `yaml:"mirror"`
 	SelectorCache *SelectorCache `yaml:"selector_cache"`
-	// PathSeparator, if set, stands for a dot in the names that clients use.
-	PathSeparator string `yaml:"path_separator"`
+	PathSeparator string         `yaml:"path_separator"`
 
-	Advisories   Advisories    `yaml:"advisories"`
-	Statistics   bool          `yaml:"statistics"`
-	TimeStamping *TimeStamping `yaml:"time_stamping"`
-	// ForcePersistent, if set, overrides every message's delivery mode.
+	Advisories                   Advisories    `yaml:"advisories"`
+	Statistics                   bool          `yaml:"statistics"`
+	TimeStamping                 *TimeStamping `yaml:"time_stamping"`
 	ForcePersistent              *bool         `yaml:"force_persistent"`
 	CreateTempOnSend             bool          `yaml:"create_temp_on_send"`
 	AbandonedSubscriptionTimeout time.Duration `yaml:"abandoned_subscription_timeout"`
 	RejectDurable                bool          `yaml:"reject_durable"`
-	// OfflinePersistentOnly keeps non-persistent messages from durable subscriptions that are offline.
-	OfflinePersistentOnly bool `yaml:"offline_persistent_only"`
-	// DeleteOnStart deletes the stored destinations and subscriptions, with their messages, at each start.
-	DeleteOnStart bool `yaml:"delete_on_start"`
-	// RecoveredXA says what a start does with the prepared XA branches that it finds.
-	RecoveredXA string `yaml:"recovered_xa" default:"keep" oneof:"keep,commit,rollback"`
+	OfflinePersistentOnly        bool          `yaml:"offline_persistent_only"`
+	DeleteOnStart                bool          `yaml:"delete_on_start"`
+	RecoveredXA                  string        `yaml:"recovered_xa" default:"keep" oneof:"keep,commit,rollback"`
 
 	Network     []Bridge     `yaml:"network"`
 	Replication *Replication `yaml:"replication"`
 
-	// Waive names the unsupported parts of an activemq.xml to start without.
-	Waive []string `yaml:"waive"`
-	// SharedData says that any standby has the same Data, so that the lock in it can replace one that is waived.
-	SharedData bool `yaml:"shared_data"`
+	Waive      []string `yaml:"waive"`
+	SharedData bool     `yaml:"shared_data"`
 
+	LoadInfo LoadInfo `yaml:"-"`
+}
+
+// LoadInfo is what Load learns beside the values of the settings.
+type LoadInfo struct {
 	sources map[string]tree.Source // where each setting was given, by its path
 	unread  map[string]bool        // the settings whose bad value has been reported
 	// xmlGuard is that of the activemq.xml as written, whatever waivers and later files have made of it.

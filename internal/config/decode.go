@@ -16,14 +16,14 @@ type decoder struct {
 }
 
 func decode(root *tree.Node, report *Report) Config {
-	c := Config{sources: map[string]tree.Source{}, unread: map[string]bool{}}
+	c := Config{LoadInfo: LoadInfo{sources: map[string]tree.Source{}, unread: map[string]bool{}}}
 	d := decoder{report, &c}
 	d.fill(root, field{value: reflect.ValueOf(&c).Elem()}, "")
 	return c
 }
 
 func (d decoder) fill(n *tree.Node, f field, path string) {
-	d.config.sources[path] = n.Source
+	d.config.LoadInfo.sources[path] = n.Source
 	switch t := f.value.Type(); {
 	case t.Kind() == reflect.Pointer && t.Elem().Kind() == reflect.Struct:
 		d.optionalGroup(n, f.value, path)
@@ -123,7 +123,7 @@ func (d decoder) scalar(n *tree.Node, f field, path string) {
 	if err := setText(f.value, text); err != nil {
 		d.add(Error, n, path, "cannot be %.80q: %v", text, err)
 		f.value.SetZero()
-		d.config.unread[path] = true
+		d.config.LoadInfo.unread[path] = true
 	} else if fallback, ok := f.tag.Lookup("default"); ok && f.value.IsZero() {
 		d.add(Error, n, path, "cannot be %q; leave it out for the default, %s", text, fallback)
 	}

@@ -58,8 +58,7 @@ func equal[T any](t *testing.T, what string, got, want T) {
 func sameSettings(t *testing.T, got, want Config) {
 	t.Helper()
 	got, want = WithDefaults(got), WithDefaults(want)
-	got.sources, got.unread, want.sources, want.unread = nil, nil, nil, nil
-	got.xmlGuard, want.xmlGuard = unguarded, unguarded
+	got.LoadInfo, want.LoadInfo = LoadInfo{}, LoadInfo{}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got:\n%s\nwant:\n%s", printed(t, got), printed(t, want))
 	}

@@ -72,7 +72,7 @@ func Load(in Inputs) (Config, Report) {
 	l.flags(in.Flags)
 
 	c := decode(l.root, &l.report)
-	c.xmlGuard = l.xmlGuard
+	c.LoadInfo.xmlGuard = l.xmlGuard
 	if c.HTTP.BrokerLogins == nil && c.confinesAdmins() {
 		c.HTTP.BrokerLogins = new(false)
 	}
@@ -96,7 +96,7 @@ type loader struct {
 
 	addressFilters []addressFilter
 	waivedLocks    []Source
-	xmlGuard       xmlGuard // as in Config
+	xmlGuard       xmlGuard // as in LoadInfo
 }
 
 // requireElection keeps a waiver from making both brokers of a pair active. That a

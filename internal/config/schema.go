@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/puzpuzpuz/xsync/v3"
-	"time"
 )
 
 // A field is one named setting of a struct.
@@ -30,7 +30,10 @@ func fields(v reflect.Value) iter.Seq[field] {
 		visible, _ := visibleFields.LoadOrCompute(v.Type(), func() []reflect.StructField { return reflect.VisibleFields(v.Type()) })
 		for _, f := range visible {
 			name, _, _ := strings.Cut(f.Tag.Get("yaml"), ",")
-			if name != "" && !yield(field{name, f.Tag, v.FieldByIndex(f.Index)}) {
+			if name == "" || name == "-" {
+				continue
+			}
+			if !yield(field{name, f.Tag, v.FieldByIndex(f.Index)}) {
 				return
 			}
 		}

@@ -12,11 +12,7 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// Validate returns every problem that stops a start, one to a line, each with
-// its file, line and remedy. It opens no file.
-func (c Config) Validate() error { return Check(c).Err() }
-
-// Check returns the problems of Validate together with warnings.
+// Check returns every problem that stops a start, together with warnings. It opens no file.
 func Check(c Config) Report {
 	c = WithDefaults(c)
 	check := &checker{config: c}
@@ -67,13 +63,13 @@ func (k *checker) describe(path string) string {
 // was, it returns the nearest group around the first. A path is such as "listeners[0].tls".
 func SourceOf(c Config, paths ...string) Source {
 	for _, path := range paths {
-		if at, ok := c.sources[path]; ok {
+		if at, ok := c.LoadInfo.sources[path]; ok {
 			return named(at, path)
 		}
 	}
 	path := paths[0]
 	for p := path; p != ""; p = p[:max(strings.LastIndexAny(p, ".["), 0)] {
-		if at, ok := c.sources[p]; ok {
+		if at, ok := c.LoadInfo.sources[p]; ok {
 			return named(at, path)
 		}
 	}
@@ -173,7 +169,7 @@ func (k *checker) policy(path string, d Destination) {
 }
 
 func (k *checker) slowConsumer(path string, s *SlowConsumer) {
-	if s != nil && s.Threshold == 0 && !k.config.unread[path+".threshold"] {
+	if s != nil && s.Threshold == 0 && !k.config.LoadInfo.unread[path+".threshold"] {
 		k.errorf(path, `needs a threshold, as in "threshold: 10/s"`)
 	}
 }
@@ -215,7 +211,7 @@ func (k *checker) fanOut() {
 
 // users refuses an empty list that leaves a port open, as a template does whose users went missing.
 func (k *checker) users(path string, users []User, logins Security) {
-	if _, written := k.config.sources[path]; (written || users != nil) && IsOpen(logins) {
+	if _, written := k.config.LoadInfo.sources[path]; (written || users != nil) && IsOpen(logins) {
 		k.errorf(path, "lists nobody, which would admit everybody; add a user, or leave the setting out if no login is wanted")
 	}
 }
