@@ -9,8 +9,8 @@ import (
 
 // The protocol versions that this package speaks.
 const (
-	MinVersion = 1
-	MaxVersion = 12
+	minVersion = 1
+	maxVersion = 12
 )
 
 const (
@@ -35,7 +35,7 @@ type Format struct {
 // DefaultFormat returns what a current Java client asks for.
 func DefaultFormat() Format {
 	return Format{
-		Version:       MaxVersion,
+		Version:       maxVersion,
 		Tight:         true,
 		Cache:         true,
 		StackTrace:    true,
@@ -62,7 +62,7 @@ func (f *Format) slots() int {
 // so small that they would hang on it, for which the result has none.
 func Negotiate(ours, theirs Format) (Format, error) {
 	f := Format{
-		Version:       min(ours.Version, theirs.Version, MaxVersion),
+		Version:       min(ours.Version, theirs.Version, maxVersion),
 		Tight:         ours.Tight && theirs.Tight,
 		Cache:         ours.Cache && theirs.Cache,
 		StackTrace:    ours.StackTrace && theirs.StackTrace,
@@ -72,8 +72,8 @@ func Negotiate(ours, theirs Format) (Format, error) {
 		MaxInactivity: max(0, min(ours.MaxInactivity, theirs.MaxInactivity)),
 		InitialDelay:  max(0, min(ours.InitialDelay, theirs.InitialDelay)),
 	}
-	if f.Version < MinVersion {
-		return Format{}, fmt.Errorf("OpenWire version %d is not supported; use %d to %d", f.Version, MinVersion, MaxVersion)
+	if f.Version < minVersion {
+		return Format{}, fmt.Errorf("OpenWire version %d is not supported; use %d to %d", f.Version, minVersion, maxVersion)
 	}
 	if ours.MaxFrameSize > 0 && theirs.MaxFrameSize > 0 {
 		f.MaxFrameSize = min(ours.MaxFrameSize, theirs.MaxFrameSize)

@@ -119,7 +119,7 @@ func (c *codec) endEncoding() {
 
 // AppendHandshake appends info in the encoding that a connection starts with.
 func AppendHandshake(dst []byte, info *WireFormatInfo) []byte {
-	dst, _ = NewEncoder(Format{Version: MinVersion}).Append(dst, info) // no field of it can be refused
+	dst, _ = NewEncoder(Format{Version: minVersion}).Append(dst, info) // no field of it can be refused
 	return dst
 }
 
@@ -135,20 +135,20 @@ func checkRelayed(m *Message) error {
 	return c.err
 }
 
-// A Decoder reads the frames of one direction of one connection, all of them and in
+// A decoder reads the frames of one direction of one connection, all of them and in
 // order. It is not safe for concurrent use.
-type Decoder struct {
+type decoder struct {
 	c   codec
 	ack *MessageAck // if set, each top-level ack is decoded into it
 }
 
-// NewDecoder returns a Decoder with an empty marshal cache.
-func NewDecoder(f Format) *Decoder { return &Decoder{c: codec{Format: f}} }
+// newDecoder returns a decoder with an empty marshal cache.
+func newDecoder(f Format) *decoder { return &decoder{c: codec{Format: f}} }
 
 // Decode decodes one frame, given without its size prefix. The result shares no memory
 // with it, and is nil for the null command. After an error the marshal cache may be out
 // of step with the peer's, so the connection must end.
-func (d *Decoder) Decode(frame []byte) (DataStructure, error) {
+func (d *decoder) Decode(frame []byte) (DataStructure, error) {
 	c := &d.c
 	c.cursor, c.elements = cursor{data: frame}, 0
 	var v DataStructure
@@ -178,7 +178,7 @@ var storedFormat = Format{Version: 12, Tight: true, StackTrace: true, SizePrefix
 
 var (
 	storedEncoders = sync.Pool{New: func() any { return NewEncoder(storedFormat) }}
-	storedDecoders = sync.Pool{New: func() any { return NewDecoder(storedFormat) }}
+	storedDecoders = sync.Pool{New: func() any { return newDecoder(storedFormat) }}
 )
 
 // AppendMessage appends m in one fixed encoding that depends on no connection, for storage:
@@ -191,7 +191,7 @@ func AppendMessage(dst []byte, m *Message) ([]byte, error) {
 
 // DecodeMessage is the inverse of [AppendMessage]. The result shares no memory with data.
 func DecodeMessage(data []byte) (*Message, error) {
-	d := storedDecoders.Get().(*Decoder)
+	d := storedDecoders.Get().(*decoder)
 	defer storedDecoders.Put(d)
 	v, err := d.Decode(data)
 	if err != nil {

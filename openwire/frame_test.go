@@ -51,7 +51,7 @@ func TestMalformedFrames(t *testing.T) {
 		{"slot 100 is outside", looseCached, "04" + head + "01 0064 00"},
 		{"type 120 is not allowed", looseCached, "07" + head + "01 0000 01 78 01 0001 63  00 0000  00"},
 	} {
-		_, err := NewDecoder(c.format).Decode(unhex(c.frame))
+		_, err := newDecoder(c.format).Decode(unhex(c.frame))
 		if wantError(t, err, c.want); !errors.Is(err, ErrMalformed) {
 			t.Errorf("%v does not wrap ErrMalformed", err)
 		}
@@ -59,7 +59,7 @@ func TestMalformedFrames(t *testing.T) {
 }
 
 func TestPeersCacheIsBounded(t *testing.T) {
-	d := NewDecoder(Format{Version: 1, Cache: true})
+	d := newDecoder(Format{Version: 1, Cache: true})
 	frame := append(unhex("0c 00000000 00 01 0000 01 78 01 ffff"), strings.Repeat("c", maxString)...)
 	for range 200 { // replacing a slot's value frees the old one
 		must(d.Decode(frame))
@@ -78,7 +78,7 @@ func TestDecodingNormalizes(t *testing.T) {
 	if got := must(DecodeMessage(must(AppendMessage(nil, sent)))); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	old := must(NewDecoder(Format{Version: 4}).Decode(unhex("0c 00000000 00 00")))
+	old := must(newDecoder(Format{Version: 4}).Decode(unhex("0c 00000000 00 00")))
 	if got := old.(*RemoveInfo).LastDeliveredSequenceID; got != -2 {
 		t.Errorf("before version 5 the last delivered id is %d, want -2 for unknown", got)
 	}
@@ -88,7 +88,7 @@ func TestEmbeddedFrame(t *testing.T) {
 	inner := must(NewEncoder(tight).Append(nil, typicalMessage()))
 	frame := append(append(unhex("15 01 18 00000000 18"), inner...), unhex("00000003")...)
 	want := &MessageDispatch{Message: typicalMessage(), RedeliveryCounter: 3}
-	if got := must(NewDecoder(tight).Decode(frame)); !reflect.DeepEqual(got, want) {
+	if got := must(newDecoder(tight).Decode(frame)); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
@@ -114,7 +114,7 @@ func TestRefusedFrameLeavesEncoderSound(t *testing.T) {
 			t.Errorf("%s: dst became %.20q", want, dst)
 		}
 		frame := must(e.Append(nil, typicalDispatch()))
-		if got, err := NewDecoder(f).Decode(frame[sizePrefix:]); !reflect.DeepEqual(got, typicalDispatch()) {
+		if got, err := newDecoder(f).Decode(frame[sizePrefix:]); !reflect.DeepEqual(got, typicalDispatch()) {
 			t.Errorf("%s: the next frame is %+v, %v", want, got, err)
 		}
 	}
@@ -122,7 +122,7 @@ func TestRefusedFrameLeavesEncoderSound(t *testing.T) {
 
 func TestLongErrorTextIsCut(t *testing.T) {
 	sent := &ConnectionError{Exception: &Throwable{Message: strings.Repeat("€", 30_000)}}
-	got := must(NewDecoder(tight).Decode(must(NewEncoder(tight).Append(nil, sent))[sizePrefix:]))
+	got := must(newDecoder(tight).Decode(must(NewEncoder(tight).Append(nil, sent))[sizePrefix:]))
 	if text := got.(*ConnectionError).Exception.Message; text != strings.Repeat("€", 341)+"..." {
 		t.Errorf("got %q", text)
 	}
@@ -131,7 +131,7 @@ func TestLongErrorTextIsCut(t *testing.T) {
 func TestCacheUnderChurn(t *testing.T) {
 	for _, size := range []int{1, 17, 100, 1024} {
 		f := Format{Version: 12, Tight: size > 17, Cache: true, CacheSize: size}
-		e, d, random := NewEncoder(f), NewDecoder(f), rand.New(rand.NewPCG(1, uint64(size)))
+		e, d, random := NewEncoder(f), newDecoder(f), rand.New(rand.NewPCG(1, uint64(size)))
 		for i := range 5000 {
 			name := func() string { return strconv.Itoa(random.IntN(1 + i/10)) }
 			sent := &TransactionInfo{ConnectionID: ConnectionID(name()), TransactionID: LocalTransactionID{ConnectionID(name()), 1}}
@@ -155,7 +155,7 @@ func TestEncodersShareValues(t *testing.T) {
 	var shared []DataStructure
 	for _, v := range loadVectors[frameVector](t, "commands-v12") {
 		if !v.Cache {
-			shared = append(shared, must(NewDecoder(v.format()).Decode(v.unprefixed(v.Hex))))
+			shared = append(shared, must(newDecoder(v.format()).Decode(v.unprefixed(v.Hex))))
 		}
 	}
 	var encoders sync.WaitGroup
@@ -197,12 +197,12 @@ func FuzzDecode(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, frame []byte, version uint8, tight, cache bool) {
-		format := Format{Version: 1 + int(version)%MaxVersion, Tight: tight, Cache: cache, StackTrace: true, SizePrefixDisabled: true}
-		v, err := NewDecoder(format).Decode(frame)
+		format := Format{Version: 1 + int(version)%maxVersion, Tight: tight, Cache: cache, StackTrace: true, SizePrefixDisabled: true}
+		v, err := newDecoder(format).Decode(frame)
 		if err != nil {
 			return
 		}
-		e, d := NewEncoder(format), NewDecoder(format)
+		e, d := NewEncoder(format), newDecoder(format)
 		for range 2 { // the second time from the cache
 			again, err := d.Decode(must(e.Append(nil, v)))
 			if err != nil || !reflect.DeepEqual(again, v) {

@@ -24,7 +24,7 @@ var busyBuffers = sync.Pool{New: func() any { return new([busyBufferSize]byte) }
 // reads a still larger frame into memory that grows with the bytes received.
 type Reader struct {
 	source  io.Reader
-	decoder Decoder
+	decoder decoder
 	limit   int
 	reserve func(size int) error
 	broken  error // once set, nothing more can be read
@@ -39,7 +39,7 @@ type Reader struct {
 func NewReader(source io.Reader) *Reader {
 	idle := make([]byte, idleBufferSize)
 	r := &Reader{source: source, limit: frameLimit(0), buffer: idle, idle: idle}
-	r.SetFormat(Format{Version: MinVersion})
+	r.SetFormat(Format{Version: minVersion})
 	return r
 }
 

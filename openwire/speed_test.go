@@ -52,7 +52,7 @@ func hotPaths() []hotPath {
 			command Command
 			allocs  float64
 		}{{"message", m, 2}, {"dispatch", typicalDispatch(), 3}, {"ack", typicalAck(), 1}} {
-			e, d := NewEncoder(format.Format), NewDecoder(format.Format)
+			e, d := NewEncoder(format.Format), newDecoder(format.Format)
 			buffer := must(e.Append(nil, c.command))
 			must(d.Decode(buffer[sizePrefix:]))
 			frame := must(e.Append(nil, c.command))[sizePrefix:]

@@ -73,7 +73,7 @@ func (v frameVector) unprefixed(frame []byte) []byte {
 
 func frameFiles() []string {
 	files := []string{"edge", "cache", "conversations"}
-	for version := MinVersion; version <= MaxVersion; version++ {
+	for version := minVersion; version <= maxVersion; version++ {
 		files = append(files, fmt.Sprintf("commands-v%02d", version))
 	}
 	return files
@@ -84,7 +84,7 @@ func frameFiles() []string {
 // and null or empty in a field whose Go type has one value for both.
 func TestFrameVectors(t *testing.T) {
 	type stream struct {
-		java, ours *Decoder
+		java, ours *decoder
 		encoder    *Encoder
 	}
 	for _, file := range frameFiles() {
@@ -96,7 +96,7 @@ func TestFrameVectors(t *testing.T) {
 				where := fmt.Sprintf("line %d (%s%s)", line+1, v.Name, v.Stream)
 				s, ok := streams[v.Stream]
 				if !ok || v.Stream == "" || s.java.c.Format != v.format() {
-					s = stream{NewDecoder(v.format()), NewDecoder(v.format()), NewEncoder(v.format())}
+					s = stream{newDecoder(v.format()), newDecoder(v.format()), NewEncoder(v.format())}
 					streams[v.Stream] = s
 				}
 				got, err := s.java.Decode(v.unprefixed(v.Hex))

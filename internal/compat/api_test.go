@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -18,11 +20,55 @@ import (
 const module = "github.com/amqd/amqd"
 
 func TestSurfaceOfGoPackages(t *testing.T) {
-	compat.Keep(t, "testdata/surface/go.txt", describeAPI(documentedPackages(t)))
+	packages := documentedPackages(t)
+	compat.Keep(t, "testdata/surface/go.txt", describeAPI(packages, documentedNames(t, packages)))
 }
 
 // documented are the packages that the manual shows. All others are free to change.
 var documented = []string{module, module + "/loadtest", module + "/openwire", module + "/openwire/client", module + "/selector"}
+
+// The manual refers to go doc for these, so it shows all of their names.
+var documentedWhole = []string{module, module + "/openwire/client"}
+
+// brokerOnly are methods of documented types that are exported only for the broker's own packages.
+var brokerOnly = []string{
+	"amqd/openwire.Encoder.Stream", "amqd/openwire.Reader.BeforeLargeFrame", "amqd/openwire.Reader.ReuseAcks",
+	"amqd/selector.Selector.Equality", "amqd/selector.Selector.HasWildcard",
+}
+
+// documentedNames finds the names that the manual and the example programs use.
+func documentedNames(t *testing.T, packages []*types.Package) (names []types.Object) {
+	var text []byte
+	for _, pattern := range []string{"README.md", "docs/*.md", "examples/*/*.go", "example_test.go", "*/example_test.go", "*/*/example_test.go"} {
+		for _, file := range must(filepath.Glob("../../" + pattern))(t) {
+			if filepath.Base(file) != "architecture.md" { // it is for those who change amqd
+				text = append(text, must(os.ReadFile(file))(t)...)
+			}
+		}
+	}
+	for _, p := range packages {
+		if slices.Contains(documentedWhole, p.Path()) {
+			names = append(names, exportedNames(p)...)
+		}
+		for _, use := range regexp.MustCompile(`[^\w.]`+p.Name()+`\.([A-Z]\w*)`).FindAllSubmatch(text, -1) {
+			if o := p.Scope().Lookup(string(use[1])); o != nil {
+				names = append(names, o)
+			} else {
+				t.Errorf("the manual names %s.%s, which does not exist", p.Name(), use[1])
+			}
+		}
+	}
+	return names
+}
+
+func exportedNames(p *types.Package) (exported []types.Object) {
+	for _, name := range p.Scope().Names() {
+		if token.IsExported(name) {
+			exported = append(exported, p.Scope().Lookup(name))
+		}
+	}
+	return exported
+}
 
 // documentedPackages reads what the compiler recorded of them.
 func documentedPackages(t *testing.T) (public []*types.Package) {
@@ -34,7 +80,8 @@ func documentedPackages(t *testing.T) (public []*types.Package) {
 	exports := map[string]string{}
 	for _, line := range list(append([]string{"-export", "-deps", "-f", "{{.ImportPath}}\t{{.Export}}\t{{.Dir}}"}, documented...)...) {
 		fields := strings.Split(line, "\t")
-		if exports[fields[0]] = fields[1]; strings.HasPrefix(fields[0], module) {
+		exports[fields[0]] = fields[1]
+		if strings.HasPrefix(fields[0], module) {
 			must(os.ReadDir(fields[2]))(t) // so that go test does not reuse its result once a file there has changed
 		}
 	}
@@ -54,33 +101,63 @@ type api struct {
 	reached map[*types.TypeName]bool
 }
 
-func describeAPI(packages []*types.Package) []string {
+// describeAPI describes the names in start, and everything that a program can reach from them.
+func describeAPI(packages []*types.Package, start []types.Object) []string {
 	a := api{aliases: map[*types.TypeName]string{}, reached: map[*types.TypeName]bool{}}
-	var exported []types.Object
+	var rest []types.Object
 	for _, p := range packages {
-		for _, name := range slices.DeleteFunc(p.Scope().Names(), func(name string) bool { return !token.IsExported(name) }) {
-			o := p.Scope().Lookup(name)
-			exported = append(exported, o)
-			if named, ok := types.Unalias(o.Type()).(*types.Named); ok && isAlias(o) && isInternal(named.Obj().Pkg().Path()) {
-				a.aliases[named.Obj()] = qualified(o)
-			}
+		rest = append(rest, exportedNames(p)...)
+	}
+	for _, o := range rest {
+		if named, ok := types.Unalias(o.Type()).(*types.Named); ok && isAlias(o) && isInternal(named.Obj().Pkg().Path()) {
+			a.aliases[named.Obj()] = qualified(o)
 		}
 	}
-	for _, o := range exported {
-		switch o := o.(type) {
-		case *types.Const:
-			a.addf("%s const %s = %s", qualified(o), a.name(o.Type()), o.Val().ExactString())
-		case *types.Var:
-			a.addf("%s var %s", qualified(o), a.name(o.Type()))
-		case *types.Func:
-			a.addf("%s %s%s", qualified(o), a.typeParameters(o.Signature().TypeParams()), a.name(o.Type()))
-		case *types.TypeName:
-			if name := a.name(o.Type()); name != qualified(o) && o.IsAlias() {
-				a.addf("%s = %s", qualified(o), name)
-			}
+	for found := start; len(found) > 0; {
+		for _, o := range found {
+			a.describeObject(o)
 		}
+		rest = slices.DeleteFunc(rest, func(o types.Object) bool { return slices.Contains(found, o) })
+		found = slices.DeleteFunc(slices.Clone(rest), func(o types.Object) bool { return !a.isValueOfReachedType(o) })
 	}
 	return a.lines
+}
+
+// isValueOfReachedType reports whether a program may meet o where a signature only names its type:
+// o is a constant of a type that has been reached, an error, or a type that implements a reached interface.
+func (a *api) isValueOfReachedType(o types.Object) bool {
+	errorType := types.Universe.Lookup("error").Type()
+	switch o := o.(type) {
+	case *types.Const:
+		named, ok := o.Type().(*types.Named)
+		return ok && a.reached[named.Obj()]
+	case *types.Var:
+		return types.Identical(o.Type(), errorType)
+	case *types.TypeName:
+		pointer := types.NewPointer(o.Type())
+		for reached := range a.reached {
+			if types.IsInterface(reached.Type()) && types.AssignableTo(pointer, reached.Type()) {
+				return true
+			}
+		}
+		return types.AssignableTo(pointer, errorType)
+	}
+	return false
+}
+
+func (a *api) describeObject(o types.Object) {
+	switch o := o.(type) {
+	case *types.Const:
+		a.addf("%s const %s = %s", qualified(o), a.name(o.Type()), o.Val().ExactString())
+	case *types.Var:
+		a.addf("%s var %s", qualified(o), a.name(o.Type()))
+	case *types.Func:
+		a.addf("%s %s%s", qualified(o), a.typeParameters(o.Signature().TypeParams()), a.name(o.Type()))
+	case *types.TypeName:
+		if name := a.name(o.Type()); name != qualified(o) && o.IsAlias() {
+			a.addf("%s = %s", qualified(o), name)
+		}
+	}
 }
 
 func isAlias(o types.Object) bool {
@@ -167,7 +244,8 @@ func (a *api) describe(name string, t *types.Named) {
 	switch underlying := t.Underlying().(type) {
 	case *types.Struct:
 		a.addf("%s %sstruct", name, kind)
-		if a.fields(name, t, underlying); types.Comparable(t) && t.Obj().Exported() {
+		a.fields(name, t, underlying)
+		if types.Comparable(t) && t.Obj().Exported() {
 			a.addf("%s is comparable", name)
 		}
 	case *types.Interface:
@@ -187,7 +265,7 @@ func (a *api) describe(name string, t *types.Named) {
 	for _, set := range []*types.MethodSet{ofValue, types.NewMethodSet(types.NewPointer(t))} {
 		for m := range set.Methods() {
 			switch {
-			case !m.Obj().Exported():
+			case !m.Obj().Exported(), slices.Contains(brokerOnly, name+"."+m.Obj().Name()):
 			case set == ofValue:
 				a.addf("%s.%s method %s", name, m.Obj().Name(), a.name(m.Type()))
 			case ofValue.Lookup(nil, m.Obj().Name()) == nil:
