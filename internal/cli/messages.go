@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/amqd/amqd/internal/admin/service"
+	"github.com/amqd/amqd/internal/textfile"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 	"github.com/amqd/amqd/selector"
@@ -101,6 +102,9 @@ func (c *sendCommand) message(in io.Reader) (*openwire.Message, error) {
 	if c.Text != nil {
 		in = strings.NewReader(*c.Text)
 	}
+	if !c.Bytes {
+		in = textfile.NewReader(in)
+	}
 	body, err := io.ReadAll(io.LimitReader(in, maxSendBytes+1))
 	m := client.NewBytes(body)
 	switch {
@@ -112,7 +116,7 @@ func (c *sendCommand) message(in io.Reader) (*openwire.Message, error) {
 	case !utf8.Valid(body):
 		return nil, errors.New("the text is not UTF-8; convert it, or give --bytes")
 	default:
-		m.SetText(strings.TrimPrefix(string(body), "\ufeff"))
+		m.SetText(string(body))
 	}
 	m.Persistent, m.Priority = !c.Transient, c.Priority
 	m.GroupID = openwire.NullString{String: c.Group, Valid: c.Group != ""}

@@ -12,11 +12,11 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/amqd/amqd/internal/admin/api"
+	"github.com/amqd/amqd/internal/textfile"
 )
 
 const (
@@ -36,12 +36,12 @@ func (f *loginFlags) tlsConfig() (*tls.Config, error) {
 	if f.CA == "" {
 		return nil, nil
 	}
-	pem, err := os.ReadFile(f.CA)
+	pem, err := textfile.Read(f.CA)
 	if err != nil {
 		return nil, fmt.Errorf("--ca: %w", err)
 	}
 	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\ufeff"))) {
+	if !roots.AppendCertsFromPEM(pem) {
 		return nil, fmt.Errorf("--ca: %s holds no PEM certificate", f.CA)
 	}
 	return &tls.Config{RootCAs: roots}, nil

@@ -152,7 +152,7 @@ func TestPlaceholders(t *testing.T) {
 	for _, c := range []struct{ beans, written, want string }{
 		{configurer, "${A}", "from file"},
 		{configurer, "${nested}", "from file!"},
-		{configurer, "${latin}", "café"},
+		{configurer, "${escaped}", "café"},
 		{configurer, "${secret}", "s3crét"},
 		{configurer, "${flag}", "two words"},
 		{configurer, "${unset:${A}}", "from file"},
@@ -161,7 +161,7 @@ func TestPlaceholders(t *testing.T) {
 	} {
 		write(t, "conf/activemq.xml", "<beans>"+c.beans+`<broker brokerName="`+c.written+`"/></beans>`,
 			"conf/a.properties", "\uFEFFA = from file\r\nnested=${A}!\r\n",
-			"conf/b.properties", "latin: caf\xe9\nsecret=ENC(35j3pvh50RtWSlfUOmCa5Q==)")
+			"conf/b.properties", "escaped: ca\\\r\n  f\\u00e9\nsecret=ENC(35j3pvh50RtWSlfUOmCa5Q==)")
 		equal(t, c.written, mustLoad(t, Inputs{Files: []string{"conf/activemq.xml"}, Env: env}).Name, c.want)
 	}
 	write(t, "f", `<broker brokerName="${A}"/>`)

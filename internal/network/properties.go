@@ -9,8 +9,7 @@ import (
 	"strings"
 	"unicode/utf16"
 
-	"github.com/magiconair/properties"
-
+	"github.com/amqd/amqd/internal/textfile"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -106,8 +105,7 @@ func escape(text string) string {
 
 // parseSettings reads a peer's networkProperties. Its errors quote none of them, as one is a password.
 func parseSettings(text string) (*settings, error) {
-	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	given, err := loader.LoadBytes([]byte(text))
+	given, err := textfile.ParseProperties([]byte(text))
 	if err != nil {
 		return nil, errors.New("its networkProperties are not in the format of java.util.Properties")
 	}

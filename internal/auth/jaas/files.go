@@ -7,13 +7,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
-	"github.com/magiconair/properties"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/amqd/amqd/internal/textfile"
 )
 
 // moduleFiles reads the files that one module's options name.
@@ -30,28 +25,19 @@ func (f *moduleFiles) read(option string) (list []property, path string, err err
 		return nil, "", err
 	}
 	f.paths = append(f.paths, path)
-	text, err := readText(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, "", err
 	}
-	if list, err = parseProperties(text); err != nil {
+	parsed, err := textfile.ParseProperties(text)
+	if err != nil {
 		return nil, "", fmt.Errorf("%s: %w", path, err)
 	}
-	return list, path, nil
-}
-
-func parseProperties(text string) ([]property, error) {
-	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true} // a password may hold "${"
-	parsed, err := loader.LoadBytes([]byte(text + "\n"))
-	if err != nil {
-		return nil, err
-	}
-	var list []property
 	for _, key := range parsed.Keys() {
 		value, _ := parsed.Get(key)
 		list = append(list, property{key, value})
 	}
-	return list, nil
+	return list, path, nil
 }
 
 // readGroups turns lines of `group=user,user` into each user's groups.
@@ -107,17 +93,8 @@ func (f *moduleFiles) expand(text string) (string, error) {
 	return text, err
 }
 
-// readText reads a file in the encoding that its byte order mark names, or else in
-// UTF-8, or else in Java's Latin-1. Its lines come to end in "\n".
+// readText reads a login.config, whose parser expects each line to end in "\n".
 func readText(path string) (string, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return "", err
-	}
-	var fallback encoding.Encoding = charmap.ISO8859_1
-	if utf8.Valid(data) {
-		fallback = unicode.UTF8
-	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(fallback.NewDecoder()), data)
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), err
+	data, err := textfile.Read(path)
+	return textfile.UnixLines(data), err
 }

@@ -9,8 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/amqd/amqd/internal/textfile"
 )
 
 type passwordCredentials struct{ user, password string }
@@ -84,7 +85,6 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, encode := range map[string]func(string) string{
 		"plain":        plain,
 		"BOM and CRLF": func(text string) string { return "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n") },
-		"Latin-1":      encoder(charmap.ISO8859_1.NewEncoder().String),
 		"UTF-16":       encoder(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String),
 	} {
 		r, err := load(t, config, "ann : é${x}\\u0041\n# comment\n", encode)
@@ -123,7 +123,7 @@ func FuzzReaders(f *testing.F) {
 		if _, err := parseConfig(text); err != nil && !strings.HasPrefix(err.Error(), "line ") {
 			t.Errorf("the error has no line: %v", err)
 		}
-		_, _ = parseProperties(text) // must not panic
+		_, _ = textfile.ParseProperties([]byte(text)) // must not panic
 		if name, err := normalizeName(text); err == nil {
 			if again, err := normalizeName(name); again != name {
 				t.Errorf("%q became %q and then %q (%v)", text, name, again, err)

@@ -8,14 +8,13 @@ import (
 	"os"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/amqd/amqd/internal/textfile"
 )
 
 // MaxFileSize bounds a file of settings.
 const MaxFileSize = 4 << 20
 
-// ReadFile returns a file's bytes, as UTF-8 if it begins with a byte order mark.
+// ReadFile is textfile.Read for a file of at most MaxFileSize.
 // Its errors do not repeat the path.
 func ReadFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
@@ -23,7 +22,7 @@ func ReadFile(path string) ([]byte, error) {
 		return nil, withoutPath(err)
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), MaxFileSize+1))
+	data, err := io.ReadAll(io.LimitReader(textfile.NewReader(f), MaxFileSize+1))
 	if len(data) > MaxFileSize {
 		return nil, fmt.Errorf("file is larger than %d MiB", MaxFileSize>>20)
 	}

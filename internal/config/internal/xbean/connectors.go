@@ -2,6 +2,8 @@ package xbean
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -200,7 +202,11 @@ func (r *reader) onlineRevocation(root *tree.Node) {
 		r.refuse(tree.Source{File: "ACTIVEMQ_OPTS", Name: property}, "checkRevocation", noOnlineRevocation)
 	}
 	path := cmp.Or(strings.TrimPrefix(r.scope.system["java.security.properties"], "="), r.scope.inConf("java.security"))
-	if file, err := readProperties(path); err == nil && file.GetBool("ocsp.enable", false) {
+	switch file, err := readProperties(path); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		r.report.Add(tree.Error, tree.Source{File: path}, "%v", err)
+	case file.GetBool("ocsp.enable", false):
 		r.refuse(tree.Source{File: path, Name: "ocsp.enable"}, "ocsp.enable", noOnlineRevocation)
 	}
 }

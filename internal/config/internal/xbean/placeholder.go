@@ -3,19 +3,18 @@ package xbean
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	javaproperties "github.com/magiconair/properties"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
 	"github.com/amqd/amqd/internal/config/jasypt"
+	"github.com/amqd/amqd/internal/textfile"
 )
 
 // scope holds what placeholders are filled from.
@@ -241,13 +240,5 @@ func readProperties(path string) (*javaproperties.Properties, error) {
 	if err != nil {
 		return nil, err
 	}
-	loader := javaproperties.Loader{Encoding: javaproperties.UTF8, DisableExpansion: true}
-	if !utf8.Valid(data) {
-		loader.Encoding = javaproperties.ISO_8859_1
-	}
-	file, err := loader.LoadBytes(data)
-	if err != nil {
-		return nil, fmt.Errorf("not a Java properties file: %w", err)
-	}
-	return file, nil
+	return textfile.ParseProperties(data)
 }
