@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/amqd/amqd/broker/policy"
+	"github.com/amqd/amqd/internal/recent"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -313,7 +314,7 @@ func fingerprint(m *openwire.Message, to openwire.Destination) store.Fingerprint
 // duplicates remembers recent sends. A flood of non-persistent ones must not
 // push the persistent ones out, so each kind has a set of its own.
 type duplicates struct {
-	persistent, transient recent
+	persistent, transient recentSends
 }
 
 // admit reports whether id is new, and remembers it.
@@ -331,38 +332,31 @@ func (d *duplicates) has(id store.Fingerprint) bool {
 	return d.persistent.has(id) || d.transient.has(id)
 }
 
-// recent is a set in two generations. It holds at least the last
+// recentSends holds at least the last
 // store.RememberCount additions of the last store.RememberFor, and at most twice that.
-type recent struct {
-	mu         sync.Mutex
-	young, old map[store.Fingerprint]struct{}
-	started    int64 // when young was created, in epoch milliseconds
+type recentSends struct {
+	mu      sync.Mutex
+	ids     recent.Map[store.Fingerprint, struct{}]
+	started int64 // when the current generation of ids began, in epoch milliseconds
 }
 
-func (r *recent) admit(id store.Fingerprint, now int64) bool {
+func (r *recentSends) admit(id store.Fingerprint, now int64) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	age, span := now-r.started, store.RememberFor.Milliseconds()
-	if r.young == nil || len(r.young) >= store.RememberCount || age >= span {
-		r.old = r.young
-		r.young = map[store.Fingerprint]struct{}{}
+	if r.ids.CurrentLen() >= store.RememberCount || age >= span {
+		r.ids.Rotate()
 		r.started = now
 		if age >= 2*span {
-			r.old = nil
+			r.ids.Rotate()
 		}
 	}
-	if _, found := r.old[id]; found {
-		return false
-	}
-	before := len(r.young)
-	r.young[id] = struct{}{}
-	return len(r.young) > before
+	return r.ids.Add(id, struct{}{})
 }
 
-func (r *recent) has(id store.Fingerprint) bool {
+func (r *recentSends) has(id store.Fingerprint) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	_, young := r.young[id]
-	_, old := r.old[id]
-	return young || old
+	_, found := r.ids.Get(id)
+	return found
 }

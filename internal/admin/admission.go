@@ -15,6 +15,7 @@ import (
 	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/loopback"
 )
 
 // rules are the settings of the HTTP port. They are never changed.
@@ -65,7 +66,7 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, 
 	rules, open := s.rules.Load(), s.realm.Open()
 	var refusal string
 	switch {
-	case open && !rules.remote && !isLoopback(r.RemoteAddr):
+	case open && !rules.remote && !loopback.IsAddress(r.RemoteAddr):
 		refusal = "no user is configured, so only this machine is served; add a user, or set http.allow_remote_without_login"
 	case open && !rules.remote && isForwarded(r):
 		refusal = "no user is configured, so only this machine is served, and a proxy has forwarded this request; " +
@@ -121,11 +122,6 @@ func (rules *rules) letsLook(p *auth.Principal) bool {
 	}
 	return !rules.guardsMessages || slices.ContainsFunc(rules.viewerGroups, p.InGroup) ||
 		slices.ContainsFunc(rules.ownUsers, func(u config.User) bool { return u.Name == p.Name() })
-}
-
-func isLoopback(remote string) bool {
-	address, err := netip.ParseAddrPort(remote)
-	return err == nil && address.Addr().Unmap().IsLoopback()
 }
 
 // privateSuffixes end names that no outsider can register.

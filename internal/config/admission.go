@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
-	"github.com/amqd/amqd/internal/config/internal/uri"
+	"github.com/amqd/amqd/internal/loopback"
 )
 
 // admission refuses a listener that would let strangers in because a setting was left out.
@@ -70,7 +70,7 @@ func (e Endpoint) isOpenToStrangers() bool {
 
 func (e Endpoint) isBeyondLoopback() bool {
 	host, _, err := splitAddress(e.Address)
-	return err == nil && !uri.IsLoopback(host)
+	return err == nil && !loopback.IsHost(host)
 }
 
 // httpLogins only warns, since each of these keeps people out.

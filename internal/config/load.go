@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
-	"github.com/amqd/amqd/internal/config/internal/uri"
 	"github.com/amqd/amqd/internal/config/internal/xbean"
+	"github.com/amqd/amqd/internal/loopback"
 )
 
 // The report of Load and Check.
@@ -121,7 +121,7 @@ type addressFilter struct {
 func (l *loader) judgeAddressFilters(c Config) {
 	exposed := slices.ContainsFunc(Endpoints(c), func(e Endpoint) bool {
 		host, _, _ := net.SplitHostPort(e.Address)
-		return e.Protocol == ProtocolHTTP && !uri.IsLoopback(host)
+		return e.Protocol == ProtocolHTTP && !loopback.IsHost(host)
 	})
 	const problem = "amqd filters HTTP clients by login, not by address"
 	for _, filter := range l.addressFilters {

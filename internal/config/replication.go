@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/amqd/amqd/internal/config/internal/uri"
+	"github.com/amqd/amqd/internal/loopback"
 )
 
 // Replication makes the broker one node of a group that shares its store by Raft.
@@ -110,7 +110,7 @@ func (r Replication) checkAddress(address string) error {
 		return fmt.Errorf("%.80q is no address: %w", address, err)
 	case port == 0:
 		return fmt.Errorf("%q has port 0, but the other nodes must know the port", address)
-	case !uri.IsLoopback(host) && r.TLS == nil && !r.AllowRemoteWithoutTLS:
+	case !loopback.IsHost(host) && r.TLS == nil && !r.AllowRemoteWithoutTLS:
 		return fmt.Errorf("%q %w", address, errExposed)
 	}
 	return nil

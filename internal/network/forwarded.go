@@ -1,6 +1,7 @@
 package network
 
 import (
+	"github.com/amqd/amqd/internal/recent"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -9,10 +10,9 @@ import (
 const forwardedKept = 1 << 15
 
 // forwarded remembers recent topic messages that more than one subscription may get, so
-// that each is sent once. When young is full it replaces old. An entry's forward is nil
-// once the peer has the message.
+// that each is sent once. An entry's forward is nil once the peer has the message.
 type forwarded struct {
-	young, old map[forwardedKey]*forward
+	forwards recent.Map[forwardedKey, *forward]
 }
 
 type forwardedKey struct {
@@ -25,25 +25,18 @@ func forwardedKeyOf(m *openwire.Message) forwardedKey {
 }
 
 func (c *forwarded) add(m *openwire.Message, f *forward) {
-	if c.young == nil || len(c.young) >= forwardedKept {
-		c.old, c.young = c.young, map[forwardedKey]*forward{}
+	if c.forwards.CurrentLen() >= forwardedKept {
+		c.forwards.Rotate()
 	}
-	c.young[forwardedKeyOf(m)] = f
+	c.forwards.Put(forwardedKeyOf(m), f)
 }
 
 func (c *forwarded) find(m *openwire.Message) (f *forward, found bool) {
-	f, found = c.young[forwardedKeyOf(m)]
-	if !found {
-		f, found = c.old[forwardedKeyOf(m)]
-	}
-	return f, found
+	return c.forwards.Get(forwardedKeyOf(m))
 }
 
 func (c *forwarded) confirm(f *forward) {
-	key := forwardedKeyOf(f.message)
-	for _, generation := range [...]map[forwardedKey]*forward{c.young, c.old} {
-		if generation[key] == f {
-			generation[key] = nil
-		}
+	if latest, _ := c.find(f.message); latest == f {
+		c.forwards.Update(forwardedKeyOf(f.message), nil)
 	}
 }

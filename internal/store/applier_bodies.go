@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/amqd/amqd/internal/recent"
 )
 
 // recentBodies bounds each generation of the cache of ref counts.
@@ -19,7 +21,7 @@ type bodies struct {
 	changed      map[BodyID]refCount // not yet written
 
 	// Two generations of written counts spare a read while consumers keep up.
-	recent, older map[BodyID]refCount
+	written recent.Map[BodyID, refCount]
 }
 
 // A refCount carries its body's size, so that freeing the body need not read it.
@@ -33,7 +35,6 @@ func newBodies() bodies {
 		staged:       make(map[BodyID]int32),
 		unreferenced: make(map[BodyID]int32),
 		changed:      make(map[BodyID]refCount),
-		recent:       make(map[BodyID]refCount),
 	}
 }
 
@@ -57,10 +58,11 @@ func (a *applier) findBody(id BodyID) (count refCount, stored bool, err error) {
 			return refCount{size: size}, true, nil
 		}
 	}
-	for _, counts := range [...]map[BodyID]refCount{b.changed, b.recent, b.older} {
-		if count, ok := counts[id]; ok {
-			return count, count.refs > 0, nil
-		}
+	if count, ok := b.changed[id]; ok {
+		return count, count.refs > 0, nil
+	}
+	if count, ok := b.written.Get(id); ok {
+		return count, count.refs > 0, nil
 	}
 	value, closer, err := a.db.Get(numberKey(a.key, prefixRefCount, id))
 	if errors.Is(err, pebble.ErrNotFound) {
@@ -185,16 +187,15 @@ func (a *applier) writeRefCounts() {
 		key := numberKey(a.key, prefixRefCount, id)
 		if count.refs == 0 {
 			a.delete(key)
-			delete(b.recent, id)
-			delete(b.older, id)
+			b.written.Delete(id)
 			continue
 		}
 		a.value = appendUints(a.value[:0], count.refs, uint64(count.size))
 		a.set(key, a.value)
-		if len(b.recent) >= recentBodies {
-			b.recent, b.older = make(map[BodyID]refCount), b.recent
+		if b.written.CurrentLen() >= recentBodies {
+			b.written.Rotate()
 		}
-		b.recent[id] = count
+		b.written.Put(id, count)
 	}
 	b.changed = emptied(b.changed)
 }

@@ -6,7 +6,6 @@ package uri
 
 import (
 	"errors"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -106,12 +105,6 @@ func parseOptions(query string) (map[string]string, error) {
 		}
 	}
 	return options, nil
-}
-
-// IsLoopback reports whether only this machine can reach a host, without looking it up.
-func IsLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 func isScheme(s string) bool {

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
-	"github.com/amqd/amqd/internal/config/internal/uri"
+	"github.com/amqd/amqd/internal/loopback"
 )
 
 // isWebServer reports whether an import starts Classic's web server. One that was
@@ -162,7 +162,7 @@ func (r *reader) jettyProperties(server *element) {
 	redirects := secure && strings.Contains(get("jettyHttpsXmlFiles", ""), "jetty-secure-redirect.xml")
 	switch {
 	case get("httpEnabled", "true") != "true":
-	case redirects && !uri.IsLoopback(host):
+	case redirects && !loopback.IsHost(host):
 		r.report.Add(tree.Warning, at, "the plain HTTP port is not opened, since Jetty only redirects from it to HTTPS")
 	default:
 		r.webListener(at, host, get("jetty.http.port", "8161"), nil)

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
-	"github.com/amqd/amqd/internal/config/internal/uri"
+	"github.com/amqd/amqd/internal/loopback"
 )
 
 // addressFilters judges Jetty's lists of admitted addresses.
@@ -53,12 +53,12 @@ func (r *reader) addressFilter(at tree.Source, name string, admitted []string) {
 	if r.waived(at, name) {
 		return
 	}
-	loopbackOnly := len(admitted) > 0 && !slices.ContainsFunc(admitted, func(address string) bool { return !uri.IsLoopback(address) })
+	loopbackOnly := len(admitted) > 0 && !slices.ContainsFunc(admitted, func(address string) bool { return !loopback.IsHost(address) })
 	exposed := false
 	for _, listener := range r.root.Items("listeners") {
 		host, port, _ := net.SplitHostPort(listener.Value("address"))
 		switch {
-		case listener.Value("protocol") != "http" || uri.IsLoopback(host):
+		case listener.Value("protocol") != "http" || loopback.IsHost(host):
 		case loopbackOnly:
 			listener.Set("address", net.JoinHostPort("127.0.0.1", port), listener.Source)
 			r.report.Add(tree.Warning, at, "admits only loopback, so the HTTP port opens on %s and not on %s (to open it there: --waive %s)",
