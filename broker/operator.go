@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/amqd/amqd/openwire"
-	"github.com/amqd/amqd/selector"
 )
 
 // An Operator inspects and changes one broker, with the broker's own rights.
@@ -282,23 +281,6 @@ type Damage struct {
 	Kind, Name string // as in a SpaceUse
 	Messages   int64  // unreadable, and skipped so that the others are delivered
 	Stalled    bool   // reading cannot get past the damage
-}
-
-// A Selection chooses messages. The zero value chooses all.
-type Selection struct {
-	Selector *selector.Selector
-	IDs      []string // if any, only the first message with each of these JMSMessageIDs
-	At       Position // if not zero, only the message there, since several may share an id
-}
-
-// A Position is a place in a queue's delivery order. Zero is before the first message.
-type Position uint64
-
-// Found is a message in a queue.
-type Found struct {
-	Message  *openwire.Message // shared: do not change it
-	Position Position
-	InFlight bool // a consumer or a transaction holds it
 }
 
 // CauseProperty marks a dead letter, and says why it is one.

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -15,7 +16,7 @@ type BulkOp struct {
 	Queue  openwire.Destination
 	To     openwire.Destination // for Move and Copy
 	Limit  int64                // zero is none
-	Selection
+	browser.Selection
 }
 
 // An Action is what a BulkOp does.
@@ -84,7 +85,7 @@ func (o Operator) Apply(ctx context.Context, op BulkOp, progress *Progress) erro
 			return err
 		}
 		x := &bulkRun{BulkOp: op, b: o.b, work: work, q: q, progress: progress, committed: time.Now()}
-		err := o.walk(ctx, q, walkOptions{Selection: op.Selection, visit: x.selectLocked, pause: x.pause})
+		err := o.search(ctx, q, browser.Search{Selection: op.Selection}, x.selectLocked, x.pause)
 		if err == nil && x.purgesAll() {
 			x.progress.Done.Add(q.purgeDamaged())
 			err = work.wait(func(done Reply) { o.b.sync(work, done) })
@@ -143,7 +144,7 @@ func (x *bulkRun) pause() error {
 	if err := x.commit(); err != nil || !x.atLimit() {
 		return err
 	}
-	return errStopWalk
+	return browser.ErrStop
 }
 
 // commit makes one change of the selected messages, and requeues what cannot be part of it.
@@ -255,138 +256,4 @@ func (x *bulkRun) reissue(m *openwire.Message) (*openwire.Message, error) {
 	c.RedeliveryCounter = 0
 	c.BrokerInTime = x.work.now()
 	return c, nil
-}
-
-// A Position has the sequence in its low bits, and the index of the priorityList above them.
-const sequenceBits = 60
-
-func (e *entry) position() Position {
-	return Position(uint64(e.q.listIndexOf(e.priority))<<sequenceBits | e.seq)
-}
-
-func splitPosition(p Position) (listIndex int, seq uint64) {
-	return int(p >> sequenceBits), uint64(p) & (1<<sequenceBits - 1)
-}
-
-// errStopWalk ends a walk early, and successfully.
-var errStopWalk = errors.New("enough")
-
-// walkOptions say which of a queue's messages an operator's walk visits, and what it does with them.
-type walkOptions struct {
-	Selection
-	after Position
-	// visit runs under the queue's lock, and pause after each batch without it.
-	visit func(*entry)
-	pause func() error
-}
-
-// walk visits the selected messages that q holds when it begins, in delivery order, until ctx ends.
-func (o Operator) walk(ctx context.Context, q *queue, s walkOptions) error {
-	missing := make(map[string]bool, len(s.IDs))
-	for _, id := range s.IDs {
-		missing[id] = true
-	}
-	visit := s.visit
-	if len(s.IDs) > 0 {
-		s.visit = func(e *entry) {
-			if id := e.msg.MessageID.String(); missing[id] {
-				delete(missing, id)
-				visit(e)
-			}
-		}
-	}
-	pause := s.pause
-	s.pause = func() error {
-		if err := pause(); err != nil {
-			return err
-		}
-		if len(s.IDs) > 0 && len(missing) == 0 {
-			return errStopWalk
-		}
-		return o.interrupted(ctx)
-	}
-
-	q.mu.Lock()
-	upTo := q.tail // or a busy producer, or a consumer that rejects retries, could outrun it
-	q.mu.Unlock()
-	from, lists := s.after, len(q.lists)
-	if s.At != 0 {
-		listIndex, seq := splitPosition(s.At)
-		from = max(from, s.At-1)
-		lists = min(lists, listIndex+1)
-		upTo = min(upTo, seq)
-	}
-	for i, after := splitPosition(from); i < lists; i, after = i+1, 0 {
-		if err := q.walkList(&q.lists[i], s.Selector, after, upTo, s.visit, s.pause); errors.Is(err, errStopWalk) {
-			break
-		} else if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// enumerate is a walk that calls describe on each entry under the queue's lock, and visit on the result without it.
-func enumerate[T any](
-	ctx context.Context, o Operator, q *queue, s walkOptions, describe func(*entry) T, visit func(T) bool,
-) error {
-	return o.do(func(work *Deferred) error {
-		var batch []T
-		s.visit = func(e *entry) {
-			if q.isScheduler() || !work.expired(e.msg) {
-				batch = append(batch, describe(e))
-			}
-		}
-		s.pause = func() error {
-			for _, each := range batch {
-				if !visit(each) {
-					return errStopWalk
-				}
-			}
-			batch = batch[:0]
-			return nil
-		}
-		return o.walk(ctx, q, s)
-	})
-}
-
-// Browse shows visit the messages beyond a position, in delivery order, until it returns false.
-func (o Operator) Browse(
-	ctx context.Context, name openwire.Destination, which Selection, after Position, visit func(Found) bool,
-) error {
-	q, err := o.queue(name)
-	if err != nil {
-		return err
-	}
-	return enumerate(ctx, o, q, walkOptions{Selection: which, after: after}, func(e *entry) Found {
-		return Found{Message: e.msg, Position: e.position(), InFlight: e.state == inFlight}
-	}, visit)
-}
-
-// Jobs is Browse for the scheduler.
-func (o Operator) Jobs(ctx context.Context, after Position, visit func(JobView) bool) error {
-	return enumerate(ctx, o, o.b.scheduler, walkOptions{after: after}, describeJob, visit)
-}
-
-func describeJob(e *entry) JobView {
-	id, _ := e.msg.Lookup(propertyJobID)
-	left, _ := e.msg.Lookup(propertyRepeatsLeft)
-	_, direct := e.msg.Lookup(propertyDirect)
-	cron, _ := e.msg.Property(propertyCron)
-	job := JobView{
-		ID: id.Text(), Destination: e.msg.Destination.String(), Due: time.UnixMilli(e.deadline),
-		RepeatsLeft: left.Int(), Redelivery: direct, Position: e.position(),
-	}
-	job.Cron, _ = cron.(string)
-	job.PeriodMs, _ = integerProperty(e.msg, propertyPeriod, 0, maxScheduledDelay.Milliseconds()) // checked when it was sent
-	return job
-}
-
-// JobCount returns how many messages are scheduled.
-func (o Operator) JobCount() int64 { return o.b.scheduler.size() }
-
-func (q *queue) size() int64 {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.waiting + q.inFlight + q.damaged.count()
 }

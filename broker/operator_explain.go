@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -103,7 +104,7 @@ func (o Operator) Examine(ctx context.Context, name openwire.Destination) (Queue
 		o.examineFlow(q, &f)
 		x := newExamination(q, &f)
 		o.examineTransactions(x)
-		err := o.walk(ctx, q, walkOptions{visit: x.noteLocked, pause: x.compare})
+		err := o.search(ctx, q, browser.Search{}, x.noteLocked, x.compare)
 		x.conclude()
 		if err != nil && ctx.Err() != nil {
 			f.CutShort = true

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -400,7 +401,7 @@ func (o Operator) newReceipt(work *Deferred, source string, imported []importedM
 }
 
 func (o Operator) eachReceipt(ctx context.Context, visit func(*openwire.Message)) error {
-	err := o.Browse(ctx, receiptQueue, Selection{}, 0, func(found Found) bool {
+	err := o.Browse(ctx, receiptQueue, browser.Selection{}, 0, func(found Found) bool {
 		visit(found.Message)
 		return true
 	})
@@ -441,7 +442,7 @@ func (o Operator) settleReceipts(ctx context.Context, in Import) error {
 		}
 	})
 	if err == nil && len(ids) > 0 {
-		err = o.Apply(ctx, BulkOp{Action: Purge, Queue: receiptQueue, Selection: Selection{IDs: ids}}, new(Progress))
+		err = o.Apply(ctx, BulkOp{Action: Purge, Queue: receiptQueue, Selection: browser.Selection{IDs: ids}}, new(Progress))
 	}
 	if err != nil || !in.Finished || seen > len(ids) {
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/broker/policy"
+	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
@@ -36,14 +37,14 @@ func (p *peer) stock(to openwire.Destination, count int, edits ...func(int, *ope
 	p.r.check(p.await(p.Sync))
 }
 
-func (r *rig) where(text string) broker.Selection {
+func (r *rig) where(text string) browser.Selection {
 	sel, err := selector.Parse(text)
 	r.check(err)
-	return broker.Selection{Selector: sel}
+	return browser.Selection{Selector: sel}
 }
 
 func (r *rig) contents(queue openwire.Destination) (all []*openwire.Message) {
-	err := r.operator().Browse(context.Background(), queue, broker.Selection{}, 0, func(f broker.Found) bool {
+	err := r.operator().Browse(context.Background(), queue, browser.Selection{}, 0, func(f broker.Found) bool {
 		all = append(all, f.Message)
 		return true
 	})
@@ -92,7 +93,7 @@ func TestOrdersReachTheWholeQueue(t *testing.T) {
 	r.wantOutcome(broker.BulkOp{Action: broker.Move, Queue: inbound, To: outbound, Selection: r.where("odd = TRUE")}, depth/2, 0, 0)
 	r.wantOutcome(broker.BulkOp{Action: broker.Purge, Queue: inbound, Limit: 300}, 300, 0, 0)
 	last := r.contents(inbound)[depth/2-301].MessageID.String()
-	r.wantOutcome(broker.BulkOp{Action: broker.Copy, Queue: inbound, To: outbound, Selection: broker.Selection{IDs: []string{last, "ID:none"}}}, 1, 0, 0)
+	r.wantOutcome(broker.BulkOp{Action: broker.Copy, Queue: inbound, To: outbound, Selection: browser.Selection{IDs: []string{last, "ID:none"}}}, 1, 0, 0)
 	for range 2 {
 		r.wantContents(inbound, series(600, depth, 2))
 		r.wantContents(outbound, append(series(1, depth, 2), depth-2))
@@ -210,18 +211,18 @@ func TestPositionChoosesOneMessage(t *testing.T) {
 	const depth = 1200 // most of it is on disk only
 	r := newRig(t, ruled(inbound, func(p *policy.Policy) { p.Prioritized = true }), storetest.NewDisk())
 	r.connect().stock(inbound, depth, func(n int, m *openwire.Message) { m.Priority = uint8(n % 2 * 9) })
-	var at []broker.Position
-	r.check(r.operator().Browse(t.Context(), inbound, broker.Selection{}, 0, func(f broker.Found) bool {
+	var at []browser.Position
+	r.check(r.operator().Browse(t.Context(), inbound, browser.Selection{}, 0, func(f broker.Found) bool {
 		at = append(at, f.Position)
 		return true
 	}))
 	for _, i := range []int{depth - 2, 0, depth / 2} {
 		for _, done := range []int64{1, 0} {
-			r.wantOutcome(broker.BulkOp{Action: broker.Move, Queue: inbound, To: outbound, Selection: broker.Selection{At: at[i]}}, done, 0, 0)
+			r.wantOutcome(broker.BulkOp{Action: broker.Move, Queue: inbound, To: outbound, Selection: browser.Selection{At: at[i]}}, done, 0, 0)
 		}
 	}
-	for _, nowhere := range []broker.Position{at[depth-1] + 1<<40, 1 << 60, math.MaxUint64} {
-		r.wantOutcome(broker.BulkOp{Action: broker.Purge, Queue: inbound, Selection: broker.Selection{At: nowhere}}, 0, 0, 0)
+	for _, nowhere := range []browser.Position{at[depth-1] + 1<<40, 1 << 60, math.MaxUint64} {
+		r.wantOutcome(broker.BulkOp{Action: broker.Purge, Queue: inbound, Selection: browser.Selection{At: nowhere}}, 0, 0, 0)
 	}
 	r.wantContents(outbound, []int{depth - 4, 1, 0})
 }
@@ -257,9 +258,9 @@ func TestBrowseResumesInDeliveryOrder(t *testing.T) {
 	r := newRig(t, ruled(inbound, func(p *policy.Policy) { p.Prioritized = true }), storetest.NewDisk())
 	r.connect().stock(inbound, 700, func(n int, m *openwire.Message) { m.Priority = uint8(n % 2 * 9) })
 	var got []*openwire.Message
-	for after, before := broker.Position(0), -1; len(got) > before; {
+	for after, before := browser.Position(0), -1; len(got) > before; {
 		before = len(got)
-		r.check(r.operator().Browse(t.Context(), inbound, broker.Selection{}, after, func(f broker.Found) bool {
+		r.check(r.operator().Browse(t.Context(), inbound, browser.Selection{}, after, func(f broker.Found) bool {
 			got, after = append(got, f.Message), f.Position
 			return len(got)%150 != 0
 		}))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker/policy"
+	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -92,7 +93,7 @@ type JobView struct {
 	RepeatsLeft int64     `json:"repeats_left"` // -1 is without end
 	Redelivery  bool      `json:"redelivery"`   // the broker's retry of a rejected message
 
-	Position Position `json:"-"`
+	Position browser.Position `json:"-"`
 }
 
 // BranchView is one prepared XA branch.

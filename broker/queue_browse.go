@@ -5,33 +5,81 @@ import (
 	"slices"
 
 	"github.com/amqd/amqd/browser"
+	"github.com/amqd/amqd/selector"
 )
 
-// A browse sends a queue browser the messages of the queues that it named, one priorityList at a time.
+// Lists implements browser.Queue.
+func (q *queue) Lists() int { return len(q.lists) }
+
+// Tail implements browser.Queue.
+func (q *queue) Tail() uint64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.tail
+}
+
+// IsQuick implements browser.Queue.
+func (q *queue) IsQuick(list int) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	l := &q.lists[list]
+	return l.onDiskTotal() == 0 && l.depth() <= scanCount && q.bodyless == 0
+}
+
+// Open implements browser.Queue.
+func (q *queue) Open(list int, sel *selector.Selector, after, upTo uint64) (browser.Cursor, browser.Scan) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	l := &q.lists[list]
+	s := q.beginScanLocked(l)
+	cursor := s.cursorLocked(sel, after, min(upTo, l.newest))
+	cursor.Source = pausingSource{cursor.Source, q.b}
+	return cursor, s
+}
+
+// A pausingSource pauses when there is no memory for a read, and has its cursor try again.
+type pausingSource struct {
+	browser.Source
+	b *Broker
+}
+
+// Read implements browser.Source.
+func (s pausingSource) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
+	items, through, err := s.Source.Read(after, upTo)
+	if errors.Is(err, errNoMemory) && !s.b.stopping() {
+		s.b.pause(memoryRetry)
+		return nil, after, nil
+	}
+	return items, through, err
+}
+
+// walk calls visit, under the queue's lock, with each message that sel matches, in delivery
+// order. After each batch it calls pause without the lock, and goes on if that returns nil.
+func (q *queue) walk(sel *selector.Selector, visit func(*entry), pause func() error) error {
+	return browser.Search{Selection: browser.Selection{Selector: sel}}.Walk(q, withEntry(visit), pause)
+}
+
+// withEntry adapts visit to the items of a queue, whose handles are their entries.
+func withEntry(visit func(*entry)) func(browser.Item) {
+	return func(it browser.Item) { visit(it.Handle.(*entry)) }
+}
+
+// A browse sends a queue browser the messages of the queues that it named, as it has room for them.
 type browse struct {
 	c            *Consumer
 	destinations []*destination
 
 	// Consumer.mu guards these.
-	running bool // a goroutine is in run, and owns synced and the fields after it
+	running bool // a goroutine is in run, and owns synced and snapshot
 	ended   bool // the client has been told of the end
 
-	synced  bool // sends that were under way at the start have arrived
-	todo    []browsedList
-	scan    *scan // of todo[0]
-	cursor  browser.Cursor
-	matches []browser.Item
-}
-
-type browsedList struct {
-	q    *queue
-	list *priorityList
-	upTo uint64
+	synced   bool // sends that were under way at the start have arrived
+	snapshot browser.Snapshot
 }
 
 // beginBrowse records the last message of each queue that c will be sent.
 func (b *Broker) beginBrowse(c *Consumer) {
-	br := &browse{c: c, synced: true}
+	br := &browse{c: c, synced: true, snapshot: browser.Snapshot{Selector: c.filter.selector}}
 	c.browse = br
 	b.budget.Memory.AddConsumers(1)
 	seen := map[*destination]bool{}
@@ -53,7 +101,7 @@ func (b *Broker) beginBrowse(c *Consumer) {
 		}
 		for i := range q.lists {
 			if l := &q.lists[i]; l.depth() > 0 || upTo > q.tail {
-				br.todo = append(br.todo, browsedList{q, l, upTo})
+				br.snapshot.Add(q, i, 0, upTo)
 			}
 		}
 	})
@@ -79,9 +127,9 @@ func (br *browse) run(work *Deferred, inline bool) {
 			return
 		}
 		switch {
-		case len(br.matches) > 0:
-			br.sendNextMatch(work)
-		case inline && !br.nextReadIsQuick():
+		case br.snapshot.HasMatch():
+			br.snapshot.VisitNext(withEntry(func(e *entry) { br.sendLocked(work, e) }))
+		case inline && (!br.synced || !br.snapshot.NextReadIsQuick()):
 			b.spawn(func(work *Deferred) { br.run(work, false) })
 			return
 		case b.stopping():
@@ -99,7 +147,7 @@ func (br *browse) run(work *Deferred, inline bool) {
 // a later advance can continue, and tells the client if the browse is complete.
 func (br *browse) continueOrRelease(work *Deferred) bool {
 	c := br.c
-	finished := len(br.todo) == 0
+	finished := br.snapshot.Done()
 	c.mu.Lock()
 	halted := c.halted
 	switch {
@@ -112,7 +160,7 @@ func (br *browse) continueOrRelease(work *Deferred) bool {
 			c.updateCreditLocked()
 			c.conn.outbox.push(work, Outgoing{Kind: NoMessage, Consumer: c})
 		}
-	case len(br.matches) == 0:
+	case !br.snapshot.HasMatch():
 		c.mu.Unlock()
 		return true
 	default:
@@ -123,69 +171,40 @@ func (br *browse) continueOrRelease(work *Deferred) bool {
 	}
 	br.running = halted // so that a halted browse never runs again
 	c.mu.Unlock()
-	if halted && br.scan != nil {
-		br.scan.end()
+	if halted {
+		br.snapshot.Close()
 	}
 	return false
 }
 
-func (br *browse) nextReadIsQuick() bool {
-	if br.scan != nil && br.cursor.Done() {
-		return true
-	}
-	next := br.todo[0]
-	next.q.mu.Lock()
-	defer next.q.mu.Unlock()
-	return br.synced && next.list.onDiskTotal() == 0 && next.list.depth() <= scanCount && next.q.bodyless == 0
-}
-
 // read takes one step towards more matches.
 func (br *browse) read(work *Deferred) {
-	next, b := br.todo[0], br.c.conn.b
+	c, b := br.c, br.c.conn.b
 	var err error
-	switch {
-	case !br.synced:
+	if br.synced {
+		err = br.snapshot.Read()
+	} else {
 		err = work.wait(func(done Reply) { b.sync(work, done) })
 		br.synced = true
-	case br.scan == nil:
-		next.q.mu.Lock()
-		br.scan = next.q.beginScanLocked(next.list)
-		br.cursor = br.scan.cursorLocked(br.c.filter.selector, 0, min(next.upTo, next.list.newest))
-		next.q.mu.Unlock()
-	case br.cursor.Done():
-		br.scan.end()
-		br.scan = nil
-		br.todo = br.todo[1:]
-	default:
-		br.matches, err = br.cursor.Next()
-		if errors.Is(err, errNoMemory) {
-			err = nil
-			b.pause(memoryRetry)
-		}
 	}
-	if err != nil {
-		// After a normal end, the client would believe that it had seen the whole queue.
-		next.q.readFailed(err)
-		br.c.conn.outbox.Abort(err)
-		br.c.halt()
+	if err == nil || errors.Is(err, errNoMemory) { // which ends a read only as the broker stops
+		return
 	}
+	// After a normal end, the client would believe that it had seen the whole queue.
+	b.readFailed(c.info.Destination, err)
+	c.conn.outbox.Abort(err)
+	c.halt()
 }
 
-// sendNextMatch sends the next match, unless it has been consumed or has expired.
-func (br *browse) sendNextMatch(work *Deferred) {
-	c, q := br.c, br.scan.q
-	read := br.matches[0]
-	br.matches[0] = browser.Item{}
-	br.matches = br.matches[1:]
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	e := br.scan.currentLocked(read)
-	if e == nil || !c.filter.admits(e.msg) {
+// sendLocked sends a match, unless it has expired. The caller holds its queue's lock.
+func (br *browse) sendLocked(work *Deferred, e *entry) {
+	c := br.c
+	if !c.filter.admits(e.msg) {
 		return
 	}
 	if work.expired(e.msg) {
-		if e.state != inFlight && !q.behindWithMovesLocked() {
-			q.expireIfDueLocked(work, e)
+		if e.state != inFlight && !e.q.behindWithMovesLocked() {
+			e.q.expireIfDueLocked(work, e)
 		}
 		return
 	}

@@ -172,7 +172,7 @@ func (q *queue) claimDue(now int64) (due []*entry, next int64) {
 	mustSync := r.unloads != q.pager.syncedUnloads
 	q.deadlines.from = now + 1
 	q.mu.Unlock()
-	defer s.end()
+	defer s.Close()
 
 	for _, in := range []tier{inSpill, inStore} {
 		if q.bytes[in].Load() == 0 {
@@ -190,7 +190,7 @@ func (q *queue) claimDue(now int64) (due []*entry, next int64) {
 		q.mu.Unlock()
 		switch {
 		case err != nil:
-			q.readFailed(err)
+			q.b.readFailed(q.name, err)
 			later = now + readRetry.Milliseconds()
 		case r.outdated:
 			later = now

@@ -9,6 +9,7 @@ import (
 
 	"github.com/amqd/amqd/broker/internal/budget"
 	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/openwire"
 )
 
 // readRetry is how long a queue waits after its store failed to read.
@@ -94,8 +95,8 @@ func (q *queue) page(work *Deferred) {
 	}
 }
 
-func (q *queue) readFailed(err error) {
-	q.b.log.WithFields(logrus.Fields{"destination": q.name, "error": err}).Error("cannot read messages from disk")
+func (b *Broker) readFailed(name openwire.Destination, err error) {
+	b.log.WithFields(logrus.Fields{"destination": name, "error": err}).Error("cannot read messages from disk")
 }
 
 // endPagerRound reports whether page should read again at once. After an error it schedules a retry instead.
@@ -108,7 +109,7 @@ func (q *queue) endPagerRound(worked bool, err error) bool {
 	}
 	q.pager.failing = err != nil
 	if err != nil {
-		q.readFailed(err)
+		q.b.readFailed(q.name, err)
 		q.b.after(readRetry, q.page)
 		return false
 	}

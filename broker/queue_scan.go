@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"errors"
-	"math"
 	"slices"
 
 	"github.com/amqd/amqd/broker/internal/budget"
@@ -49,7 +48,8 @@ func (s *scan) endLocked() {
 	delete(s.q.pager.scans, s)
 }
 
-func (s *scan) end() {
+// Close implements browser.Scan.
+func (s *scan) Close() {
 	s.q.mu.Lock()
 	defer s.q.mu.Unlock()
 	s.endLocked()
@@ -234,6 +234,17 @@ func (b *Broker) readable(in tier) (*store.Store, error) {
 	return b.storage.Spill, await(b.storage.Spill, &store.Batch{})
 }
 
+// Visit implements browser.Scan.
+func (s *scan) Visit(items []browser.Item, visit func(browser.Item)) {
+	s.q.mu.Lock()
+	defer s.q.mu.Unlock()
+	for _, it := range items {
+		if e := s.currentLocked(it); e != nil {
+			visit(browser.Item{Sequence: e.seq, Message: e.msg, Handle: e})
+		}
+	}
+}
+
 // currentLocked returns the entry that now stands for an item, which may be on disk,
 // ready or in flight, or nil if the message is gone. The entry has its body, and so
 // one that is in flight may be a copy.
@@ -317,50 +328,6 @@ func (s *scan) noteRecountLocked(e *entry) {
 		s.recounts = map[uint64]int32{}
 	}
 	s.recounts[e.seq] = e.msg.RedeliveryCounter
-}
-
-// walk calls visit, under the queue's lock, with each message that sel matches,
-// in delivery order. After each batch it calls pause without the lock, and goes
-// on if that returns nil.
-func (q *queue) walk(sel *selector.Selector, visit func(*entry), pause func() error) error {
-	for i := range q.lists {
-		if err := q.walkList(&q.lists[i], sel, 0, math.MaxUint64, visit, pause); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// walkList is walk for one list's messages in (after, upTo].
-func (q *queue) walkList(
-	l *priorityList, sel *selector.Selector, after, upTo uint64, visit func(*entry), pause func() error,
-) error {
-	q.mu.Lock()
-	s := q.beginScanLocked(l)
-	cursor := s.cursorLocked(sel, after, min(upTo, l.newest))
-	q.mu.Unlock()
-	defer s.end()
-	for !cursor.Done() {
-		items, err := cursor.Next()
-		if errors.Is(err, errNoMemory) && !q.b.stopping() {
-			err = nil
-			q.b.pause(memoryRetry)
-		}
-		if err != nil {
-			return err
-		}
-		q.mu.Lock()
-		for _, it := range items {
-			if e := s.currentLocked(it); e != nil {
-				visit(e)
-			}
-		}
-		q.mu.Unlock()
-		if err := pause(); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // errNoMemory says that a read must be tried again later, as its next message is large.

@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/amqd/amqd/broker/policy"
+	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
@@ -258,14 +259,13 @@ func (c *backlogCopy) copy(work *Deferred, after, upTo uint64, skip topicSet) er
 			c.add(e)
 		}
 	}
+	var snapshot browser.Snapshot
 	for _, q := range sources {
 		for i := range q.lists {
-			if err := q.walkList(&q.lists[i], nil, after, upTo, visit, func() error { return c.write(work) }); err != nil {
-				return err
-			}
+			snapshot.Add(q, i, after, upTo)
 		}
 	}
-	return nil
+	return snapshot.Walk(withEntry(visit), func() error { return c.write(work) })
 }
 
 func (c *backlogCopy) wants(work *Deferred, m *openwire.Message) bool {

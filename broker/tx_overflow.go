@@ -266,7 +266,7 @@ func (o *overflow) nextMoves() (moves []move) {
 		var err error
 		more, err = q.refillLocked(l)
 		if err != nil && !errors.Is(err, errNoMemory) {
-			q.readFailed(err)
+			q.b.readFailed(q.name, err)
 			q.b.write(&store.Batch{}, nil) // if the store has failed, this ends the broker
 		}
 	}

@@ -1,11 +1,3 @@
-// Package browser lists a queue's messages without consuming them.
-//
-// A Cursor sees the messages that were there when it began, in order, less any
-// consumed since. It reads in batches, so that a deep queue never stalls its
-// producers, and an Index lets it skip to the messages that an equality
-// selector can match. Where messages are kept is the Source's concern.
-//
-// This package is a part of the broker, and is free to change in any release.
 package browser
 
 import (
@@ -25,7 +17,8 @@ type Item struct {
 // A Source is a queue's messages, ordered by sequence. It grows only at its end.
 type Source interface {
 	// Read returns a first batch of the messages with after < Sequence <= upTo,
-	// and the sequence through which it looked, which is beyond after.
+	// and the sequence through which it looked, which is beyond after unless the
+	// read is to be tried again.
 	Read(after, upTo uint64) (items []Item, through uint64, err error)
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 )
@@ -147,7 +148,7 @@ func (c *call) deleteMessage() (any, error) {
 	return c.at(func(name openwire.Destination) error {
 		var progress broker.Progress
 		id := c.r.PathValue("id")
-		err := c.Apply(c.r.Context(), broker.BulkOp{Action: broker.Purge, Queue: name, Selection: broker.Selection{IDs: []string{id}}}, &progress)
+		err := c.Apply(c.r.Context(), broker.BulkOp{Action: broker.Purge, Queue: name, Selection: browser.Selection{IDs: []string{id}}}, &progress)
 		switch {
 		case err != nil, progress.Done.Load() > 0:
 			return err

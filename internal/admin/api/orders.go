@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -20,11 +21,11 @@ const progressEvery = 500 * time.Millisecond
 
 // Order is the body of a purge, move, copy or retry. Empty, it chooses every message.
 type Order struct {
-	Selector *string          `json:"selector,omitempty"`
-	IDs      []string         `json:"ids,omitempty"`
-	Position *broker.Position `json:"position,string,omitempty"`
-	To       string           `json:"to,omitempty"`
-	Limit    *int64           `json:"limit,omitempty"`
+	Selector *string           `json:"selector,omitempty"`
+	IDs      []string          `json:"ids,omitempty"`
+	Position *browser.Position `json:"position,string,omitempty"`
+	To       string            `json:"to,omitempty"`
+	Limit    *int64            `json:"limit,omitempty"`
 }
 
 // Outcome is how far an order has come.

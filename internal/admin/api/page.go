@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/browser"
 )
 
 const (
@@ -31,7 +31,7 @@ type Run[T any] struct {
 	Next string `json:"next,omitempty"`
 
 	limit int
-	last  broker.Position
+	last  browser.Position
 }
 
 // full reports whether the run has no room for a further item, and if so has it continue after its last.
@@ -42,7 +42,7 @@ func (r *Run[T]) full() bool {
 	return r.Next != ""
 }
 
-func (r *Run[T]) add(item T, at broker.Position) { r.Items, r.last = append(r.Items, item), at }
+func (r *Run[T]) add(item T, at browser.Position) { r.Items, r.last = append(r.Items, item), at }
 
 // page applies search, sort, offset and limit. Items are searched by their text
 // fields, and sorted by any JSON field, then by the first field and the second.

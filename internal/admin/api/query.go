@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/selector"
 )
 
@@ -76,19 +76,19 @@ func (q *query) flag(name string) bool {
 	return on
 }
 
-func (q *query) position(name string) broker.Position {
+func (q *query) position(name string) browser.Position {
 	text := q.text(name)
 	n, err := strconv.ParseUint(cmp.Or(text, "0"), 10, 64)
 	if err != nil {
 		q.fail(invalid("%s is %.50q, but must come from an earlier answer", name, text))
 	}
-	return broker.Position(n)
+	return browser.Position(n)
 }
 
-func selection(text string, ids []string) (broker.Selection, error) {
+func selection(text string, ids []string) (browser.Selection, error) {
 	sel, err := selector.Parse(text)
 	if err != nil {
-		return broker.Selection{}, invalid("%w", err)
+		return browser.Selection{}, invalid("%w", err)
 	}
-	return broker.Selection{Selector: sel, IDs: ids}, nil
+	return browser.Selection{Selector: sel, IDs: ids}, nil
 }

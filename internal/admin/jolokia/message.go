@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
@@ -28,7 +29,7 @@ func (s *session) browse(queue openwire.Destination, text string) (any, error) {
 		return nil, badRequest("%v", err)
 	}
 	messages, bytes := []any{}, 0
-	err = s.Browse(s.ctx, queue, broker.Selection{Selector: sel}, 0, func(found broker.Found) bool {
+	err = s.Browse(s.ctx, queue, browser.Selection{Selector: sel}, 0, func(found broker.Found) bool {
 		m := service.Describe(found.Message, browseBytes)
 		messages, bytes = append(messages, composite(found.Message, m)), bytes+m.BodyBytes+len(found.Message.MarshalledProperties)
 		return len(messages) < browseCount && bytes < browseBytes

@@ -9,28 +9,29 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/openwire"
 )
 
 // Message is a message as people and scripts see it.
 type Message struct {
-	ID                  string          `json:"id"`
-	Position            broker.Position `json:"position,string,omitempty"` // in its queue, if the API browsed it
-	Destination         string          `json:"destination"`
-	OriginalDestination string          `json:"original_destination,omitempty"`
-	ReplyTo             string          `json:"reply_to,omitempty"`
-	CorrelationID       string          `json:"correlation_id,omitempty"`
-	Type                string          `json:"type,omitempty"`
-	Group               string          `json:"group,omitempty"`
-	User                string          `json:"user,omitempty"`
-	Timestamp           time.Time       `json:"timestamp,omitzero"`
-	Expires             time.Time       `json:"expires,omitzero"`
-	Priority            uint8           `json:"priority"`
-	Persistent          bool            `json:"persistent"`
-	Redeliveries        int32           `json:"redeliveries"`
-	InFlight            bool            `json:"in_flight"`
-	Cause               string          `json:"cause,omitempty"` // of a dead letter
-	Properties          map[string]any  `json:"properties"`
+	ID                  string           `json:"id"`
+	Position            browser.Position `json:"position,string,omitempty"` // in its queue, if the API browsed it
+	Destination         string           `json:"destination"`
+	OriginalDestination string           `json:"original_destination,omitempty"`
+	ReplyTo             string           `json:"reply_to,omitempty"`
+	CorrelationID       string           `json:"correlation_id,omitempty"`
+	Type                string           `json:"type,omitempty"`
+	Group               string           `json:"group,omitempty"`
+	User                string           `json:"user,omitempty"`
+	Timestamp           time.Time        `json:"timestamp,omitzero"`
+	Expires             time.Time        `json:"expires,omitzero"`
+	Priority            uint8            `json:"priority"`
+	Persistent          bool             `json:"persistent"`
+	Redeliveries        int32            `json:"redeliveries"`
+	InFlight            bool             `json:"in_flight"`
+	Cause               string           `json:"cause,omitempty"` // of a dead letter
+	Properties          map[string]any   `json:"properties"`
 
 	Kind      string `json:"kind"` // plain, bytes, map, object, stream, text or blob
 	BodyBytes int    `json:"body_bytes"`

@@ -12,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/internal/admin/explain"
 	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/wildcard"
@@ -212,7 +213,7 @@ func (inst *Instance) Network() []Bridge {
 }
 
 // Jobs shows visit the scheduled messages beyond a position, until it returns false.
-func (inst *Instance) Jobs(ctx context.Context, after broker.Position, visit func(broker.JobView) bool) error {
+func (inst *Instance) Jobs(ctx context.Context, after browser.Position, visit func(broker.JobView) bool) error {
 	return inst.op.Jobs(ctx, after, visit)
 }
 
@@ -220,7 +221,7 @@ func (inst *Instance) Jobs(ctx context.Context, after broker.Position, visit fun
 func (inst *Instance) JobCount() int64 { return inst.op.JobCount() }
 
 // Browse shows visit a queue's messages beyond a position, until it returns false.
-func (inst *Instance) Browse(ctx context.Context, queue openwire.Destination, which broker.Selection, after broker.Position, visit func(broker.Found) bool) error {
+func (inst *Instance) Browse(ctx context.Context, queue openwire.Destination, which browser.Selection, after browser.Position, visit func(broker.Found) bool) error {
 	r := &Request{Action: "browse", Object: queue.String(), ReadOnly: true}
 	if c := CallerOf(ctx); !c.Reader {
 		return inst.node.Refuse(ctx, r, fmt.Errorf("%w: this broker has permissions, so only an admin group may read messages over HTTP, and user %q is in none", ErrForbidden, c.User))

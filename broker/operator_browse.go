@@ -1,0 +1,94 @@
+package broker
+
+import (
+	"context"
+	"time"
+
+	"github.com/amqd/amqd/browser"
+	"github.com/amqd/amqd/openwire"
+)
+
+// Found is a message in a queue.
+type Found struct {
+	Message  *openwire.Message // shared: do not change it
+	Position browser.Position
+	InFlight bool // a consumer or a transaction holds it
+}
+
+func (e *entry) position() browser.Position {
+	return browser.PositionOf(e.q.listIndexOf(e.priority), e.seq)
+}
+
+// search is queue.walk for an operator. It ends with ctx, and with the broker.
+func (o Operator) search(ctx context.Context, q *queue, s browser.Search, visit func(*entry), pause func() error) error {
+	return s.Walk(q, withEntry(visit), func() error {
+		if err := pause(); err != nil {
+			return err
+		}
+		return o.interrupted(ctx)
+	})
+}
+
+// enumerate is a search that calls describe on each entry under the queue's lock, and visit on the result without it.
+func enumerate[T any](
+	ctx context.Context, o Operator, q *queue, s browser.Search, describe func(*entry) T, visit func(T) bool,
+) error {
+	return o.do(func(work *Deferred) error {
+		var batch []T
+		collect := func(e *entry) {
+			if q.isScheduler() || !work.expired(e.msg) {
+				batch = append(batch, describe(e))
+			}
+		}
+		return o.search(ctx, q, s, collect, func() error {
+			for _, each := range batch {
+				if more := visit(each); !more {
+					return browser.ErrStop
+				}
+			}
+			batch = batch[:0]
+			return nil
+		})
+	})
+}
+
+// Browse shows visit the messages beyond a position, in delivery order, until it returns false.
+func (o Operator) Browse(
+	ctx context.Context, name openwire.Destination, which browser.Selection, after browser.Position, visit func(Found) bool,
+) error {
+	q, err := o.queue(name)
+	if err != nil {
+		return err
+	}
+	return enumerate(ctx, o, q, browser.Search{Selection: which, After: after}, func(e *entry) Found {
+		return Found{Message: e.msg, Position: e.position(), InFlight: e.state == inFlight}
+	}, visit)
+}
+
+// Jobs is Browse for the scheduler.
+func (o Operator) Jobs(ctx context.Context, after browser.Position, visit func(JobView) bool) error {
+	return enumerate(ctx, o, o.b.scheduler, browser.Search{After: after}, describeJob, visit)
+}
+
+func describeJob(e *entry) JobView {
+	id, _ := e.msg.Lookup(propertyJobID)
+	left, _ := e.msg.Lookup(propertyRepeatsLeft)
+	_, direct := e.msg.Lookup(propertyDirect)
+	cron, _ := e.msg.Property(propertyCron)
+	job := JobView{
+		ID: id.Text(), Destination: e.msg.Destination.String(), Due: time.UnixMilli(e.deadline),
+		RepeatsLeft: left.Int(), Redelivery: direct, Position: e.position(),
+	}
+	job.Cron, _ = cron.(string)
+	job.PeriodMs, _ = integerProperty(e.msg, propertyPeriod, 0, maxScheduledDelay.Milliseconds()) // checked when it was sent
+	return job
+}
+
+// JobCount returns how many messages are scheduled.
+func (o Operator) JobCount() int64 { return o.b.scheduler.size() }
+
+func (q *queue) size() int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.waiting + q.inFlight + q.damaged.count()
+}
