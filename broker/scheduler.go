@@ -199,6 +199,10 @@ func asksForSchedule(m *openwire.Message) bool {
 	if !bytes.Contains(m.MarshalledProperties, []byte("AMQ_SCHEDULED_")) {
 		return false
 	}
+	// An answer to BROWSE shows a job's schedule, and must not become a job on the next broker.
+	if _, isJob := m.Lookup(propertyJobID); isJob && len(m.BrokerPath) > 0 {
+		return false
+	}
 	for _, name := range []string{propertyDelay, propertyPeriod, propertyCron} {
 		if v, ok := m.Property(name); ok && v != nil {
 			return true
