@@ -67,7 +67,7 @@ type Broker struct {
 	scheduler     *queue
 	schedulerLock chan struct{}       // locks the scheduler's jobs; may be held across a commit
 	sweeps        chan struct{}       // a semaphore for the queues that are expiring a batch of messages
-	noDestination *destination        // counts the messages whose topic does not exist
+	noDestination *destination        // stands for the topic of a SystemMessage
 	producer      openwire.ProducerID // of the broker's own messages
 
 	sequence      atomic.Uint64 // numbers queues, bodies and entries

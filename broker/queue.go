@@ -390,10 +390,7 @@ func (q *queue) load(it store.Item, from tier) *entry {
 		if r.Topic != "" {
 			m = q.b.copyFor(m, openwire.Topic(r.Topic))
 		}
-		e.dest, _ = q.b.destinations.Load(m.Destination)
-		if e.dest == nil {
-			e.dest = q.b.noDestination
-		}
+		e.dest = q.b.topicOfStored(m.Destination)
 	case !q.internal:
 		m = q.b.copyFor(m, q.name)
 	}
@@ -403,4 +400,16 @@ func (q *queue) load(it store.Item, from tier) *entry {
 	}
 	e.msg = m
 	return e
+}
+
+// topicOfStored returns the topic of a message that is read from disk. The topic may have been deleted,
+// or not used since a restart. Its policy still applies then, or the message could leave no dead letter.
+func (b *Broker) topicOfStored(name openwire.Destination) *destination {
+	if d, ok := b.destinations.Load(name); ok {
+		return d
+	}
+	if isAdvisory(name) {
+		return b.noDestination
+	}
+	return b.newDestination(name, 0)
 }
