@@ -338,9 +338,11 @@ func (x *exclusive) add(qc *queueConsumer) {
 	}
 	if behind == nil {
 		x.places[qc] = x.standbys.PushFront(qc)
-		x.owner = qc
 	} else {
 		x.places[qc] = x.standbys.InsertAfter(qc, behind)
+	}
+	if x.owner == nil || qc.outranks(x.owner) {
+		x.owner = qc
 	}
 }
 
@@ -357,10 +359,23 @@ func (x *exclusive) remove(qc *queueConsumer) {
 	}
 	delete(x.places, qc)
 	x.standbys.Remove(place)
-	x.owner = nil
-	if x.standbys.Len() > 0 {
-		x.owner = x.standbys.Front().Value.(*queueConsumer)
+	if x.owner == qc {
+		x.owner = x.successorOf(qc)
 	}
+}
+
+// successorOf returns the first standby, if there is one. As in Classic, a consumer that asked
+// to be exclusive is followed by another that asked, before any that a policy has made so.
+func (x *exclusive) successorOf(owner *queueConsumer) *queueConsumer {
+	for place := x.standbys.Front(); place != nil; place = place.Next() {
+		if qc := place.Value.(*queueConsumer); qc.c.info.Exclusive || !owner.c.info.Exclusive {
+			return qc
+		}
+	}
+	if x.standbys.Len() == 0 {
+		return nil
+	}
+	return x.standbys.Front().Value.(*queueConsumer)
 }
 
 func (x *exclusive) excludes(qc *queueConsumer) bool { return x.owner != nil && x.owner != qc }

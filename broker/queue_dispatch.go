@@ -31,7 +31,7 @@ func (q *queue) dispatchLocked(work *Deferred) {
 	}
 	for progress := true; progress && q.waiting > 0; {
 		progress = false
-		if owner := q.ownerOfNextLocked(); owner != nil {
+		if owner := q.ownerOfNextLocked(work); owner != nil {
 			progress = q.dispatchOneLocked(work, owner)
 		}
 		if progress {

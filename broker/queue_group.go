@@ -97,7 +97,7 @@ func (g *group) isRestartedBy(e *entry) bool {
 
 // ownerOfNextLocked returns the consumer, if it may have room, that owns the
 // group of the first ready message. No other need look at that message.
-func (q *queue) ownerOfNextLocked() *queueConsumer {
+func (q *queue) ownerOfNextLocked(work *Deferred) *queueConsumer {
 	if q.groups.empty() {
 		return nil
 	}
@@ -111,6 +111,9 @@ func (q *queue) ownerOfNextLocked() *queueConsumer {
 	e := l.slots[l.firstReady(0)].entry
 	place := q.groups.byID[q.groupOf(e)]
 	if place == nil || !e.msg.GroupID.Valid || e.seq > l.loadedThrough {
+		return nil
+	}
+	if work.expired(e.msg) { // its owner would take a later message out of turn
 		return nil
 	}
 	g := place.Value.(*group)
