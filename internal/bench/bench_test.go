@@ -111,7 +111,7 @@ func TestLevel(t *testing.T) {
 			samples[minute] = figures{rate: 1600, cpu: 50e-6, memory: 30e6}
 			c.change(minute, samples[minute])
 		}
-		if err := level(samples); (err == nil) != (c.want == "") || err != nil && !strings.HasPrefix(err.Error(), c.want) {
+		if err := checkGrowth(samples); (err == nil) != (c.want == "") || err != nil && !strings.HasPrefix(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want a complaint about %q", name, err, c.want)
 		}
 	}

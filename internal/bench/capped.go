@@ -138,7 +138,7 @@ func (g *cappedGroup) RestartFollower(ctx context.Context) error {
 		return nil
 	}
 	g.kill((g.leader + 1) % len(g.nodes))
-	pause(ctx, 2*time.Second) // so that it has much to catch up on
+	sleep(ctx, 2*time.Second) // so that it has much to catch up on
 	return g.Start(ctx)
 }
 
@@ -154,7 +154,7 @@ type extremes struct{ mostResident, leastFree int64 }
 // watch samples the nodes until ctx ends. It aborts at one that passes its cap, as a container's limit would, or that ends.
 func (g *cappedGroup) watch(ctx context.Context, abort func(error)) extremes {
 	seen := extremes{leastFree: g.limits.Disk}
-	for ; ctx.Err() == nil; pause(ctx, 10*time.Millisecond) {
+	for ; ctx.Err() == nil; sleep(ctx, 10*time.Millisecond) {
 		for _, n := range g.nodes {
 			if err := g.sample(n, &seen); err != nil {
 				abort(fmt.Errorf("node %s: %w", n.id, err))

@@ -74,8 +74,8 @@ func (c *cluster) launch(ctx context.Context, n node) error {
 	return err
 }
 
-// crash kills the brokers and launches them again on the same data.
-func (c *cluster) crash(ctx context.Context) error {
+// killAndRestart kills the brokers and launches them again on the same data.
+func (c *cluster) killAndRestart(ctx context.Context) error {
 	c.kill()
 	for _, n := range c.nodes {
 		if err := c.launch(ctx, n); err != nil {
@@ -120,53 +120,53 @@ func (c *cluster) usage() (sum usage, err error) {
 	return sum, nil
 }
 
-// awaitRest lets the brokers finish work that would count against the next measurement.
-func (c *cluster) awaitRest(ctx context.Context) {
+// awaitIdle lets the brokers finish work that would count against the next measurement.
+func (c *cluster) awaitIdle(ctx context.Context) {
 	const look, limit = 200 * time.Millisecond, 10 * time.Second
 	for range limit / look {
 		before, _ := c.usage() // the next measurement reports a broker that has ended
-		pause(ctx, look)
+		sleep(ctx, look)
 		if after, _ := c.usage(); after.cpu-before.cpu <= look/10 {
 			return
 		}
 	}
 }
 
-// A gauge takes the brokers' usage over one stretch of time. It remembers its first error, so
+// A usageMeter takes the brokers' usage over one stretch of time. It remembers its first error, so
 // that callbacks can drive it.
-type gauge struct {
+type usageMeter struct {
 	cluster       *cluster
 	before, after usage
 	err           error
 }
 
-func (g *gauge) begin() {
+func (g *usageMeter) begin() {
 	for _, p := range g.cluster.processes {
 		g.err = cmp.Or(g.err, p.resetPeak())
 	}
 	g.read(&g.before)
 }
 
-func (g *gauge) end() { g.read(&g.after) }
+func (g *usageMeter) end() { g.read(&g.after) }
 
-func (g *gauge) read(into *usage) {
+func (g *usageMeter) read(into *usage) {
 	u, err := g.cluster.usage()
 	*into, g.err = u, cmp.Or(g.err, err)
 }
 
 // cpuEach returns the seconds of CPU that each of count operations took.
-func (g *gauge) cpuEach(count int64) float64 {
+func (g *usageMeter) cpuEach(count int64) float64 {
 	return (g.after.cpu - g.before.cpu).Seconds() / float64(count)
 }
 
 // memoryEach returns the resident bytes that each of count things added.
-func (g *gauge) memoryEach(count int) float64 {
+func (g *usageMeter) memoryEach(count int) float64 {
 	return (g.after.resident - g.before.resident) / float64(count)
 }
 
-// during gauges the brokers while work runs.
-func (c *cluster) during(work func() error) (*gauge, error) {
-	g := &gauge{cluster: c}
+// measureUsage gauges the brokers while work runs.
+func (c *cluster) measureUsage(work func() error) (*usageMeter, error) {
+	g := &usageMeter{cluster: c}
 	g.begin()
 	err := work()
 	g.end()

@@ -53,11 +53,11 @@ func (cc *compareCommand) Validate() error {
 func (cc *compareCommand) Run(ctx context.Context, r *rig) error {
 	java := &javaGenerator{rig: r}
 	defer java.stop()
-	m := &matrix{
+	m := &comparison{
 		compareCommand: cc, rig: r, results: newResults(r, cc),
 		generators: map[string]generator{javaClient: java, goClient: goGenerator{}},
 	}
-	defer m.discard()
+	defer m.stopCluster()
 	fmt.Println(m.results.Method)
 	for _, product := range cc.Brokers {
 		for _, workload := range cc.Workloads {
@@ -65,13 +65,13 @@ func (cc *compareCommand) Run(ctx context.Context, r *rig) error {
 				return err
 			}
 		}
-		m.discard()
+		m.stopCluster()
 		java.stop() // or a later broker would meet a warmer client
 	}
 	fmt.Print("\n", verdictTable(m.results.Verdicts), "Results are in ", r.Out, ".\n")
 	for _, row := range m.results.Rows {
-		if row.Broker == amqd && !row.sound() {
-			return fmt.Errorf("amqd failed %s: %s", row.Workload, row.trouble())
+		if row.Broker == amqd && !row.faultless() {
+			return fmt.Errorf("amqd failed %s: %s", row.Workload, row.problem())
 		}
 	}
 	return nil

@@ -93,7 +93,7 @@ func fill(ctx context.Context, c *cluster, count int) error {
 
 func (q *deepQueue) fill(ctx context.Context) error {
 	began := time.Now()
-	g, err := q.cluster.during(func() error { return fill(ctx, q.cluster, q.depth) })
+	g, err := q.cluster.measureUsage(func() error { return fill(ctx, q.cluster, q.depth) })
 	if err == nil {
 		q.list.note(q.label("filled, in transactions, at"), rate.format(float64(q.depth)/time.Since(began).Seconds()))
 		q.checkPeak("while filling", g.after.peak)
@@ -102,7 +102,7 @@ func (q *deepQueue) fill(ctx context.Context) error {
 }
 
 func (q *deepQueue) restart(ctx context.Context) error {
-	if err := q.cluster.crash(ctx); err != nil {
+	if err := q.cluster.killAndRestart(ctx); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, stallLimit)
@@ -125,12 +125,12 @@ func (q *deepQueue) restart(ctx context.Context) error {
 
 func (q *deepQueue) lookUp(ctx context.Context) error {
 	began := time.Now()
-	g, err := q.cluster.during(func() error { return q.findLast(ctx) })
+	g, err := q.cluster.measureUsage(func() error { return q.findLast(ctx) })
 	if err != nil {
 		return err
 	}
 	q.list.note(q.label("first lookup, which builds the index"), seconds(time.Since(began).Seconds()))
-	f, err := measureSound(ctx, q.cluster, loadtest.Options{
+	f, err := measureFaultless(ctx, q.cluster, loadtest.Options{
 		Workload: deepBrowse, Destination: orders.Name, Depth: q.depth, Filled: true,
 		WarmUp: settleTime, Duration: q.lookupTime, Timeout: indexLimit,
 	})
@@ -166,11 +166,11 @@ func (q *deepQueue) findLast(ctx context.Context) error {
 
 func (q *deepQueue) drain(ctx context.Context) error {
 	// Without the index, as a queue that nobody searches would be.
-	if err := q.cluster.crash(ctx); err != nil {
+	if err := q.cluster.killAndRestart(ctx); err != nil {
 		return err
 	}
 	var rates []float64
-	g, err := q.cluster.during(func() (err error) {
+	g, err := q.cluster.measureUsage(func() (err error) {
 		rates, err = drain(ctx, q.cluster, q.depth)
 		return err
 	})
@@ -196,7 +196,7 @@ func drain(ctx context.Context, c *cluster, count int) (rates []float64, err err
 		return nil, err
 	}
 	defer all.close()
-	var got tally
+	var got deliveryCount
 	tenth, since := count/10, time.Now()
 	_, err = all[0].Consume(ctx, orders, client.ConsumerOptions{Handler: func(d client.Delivery) {
 		n := int(got.Load())
@@ -243,7 +243,7 @@ func (dc *depthCommand) disk(ctx context.Context, r *rig, l *checklist) error {
 		}
 		limit, ended := empty+float64(unread*bodySize+diskSlack), time.Now()
 		for diskUse(c.dir) > limit && time.Since(ended) < dc.Settle && ctx.Err() == nil {
-			pause(ctx, time.Second)
+			sleep(ctx, time.Second)
 		}
 		label := fmt.Sprintf("%s past %d unread messages: ", humanize.Bytes(uint64(unread*unreadEvery)), unread)
 		l.note(label+"disk use at the start, and at most", size(empty)+", "+size(most))

@@ -24,20 +24,20 @@ const (
 
 // A generator plays workloads through one client, and calls begin and end around the measured time.
 type generator interface {
-	play(ctx context.Context, o loadtest.Options, begin, end func()) (loadtest.Report, error)
-	// cold reports whether the generator has yet to warm up to a workload.
-	cold(workload string) bool
+	run(ctx context.Context, o loadtest.Options, begin, end func()) (loadtest.Report, error)
+	// needsWarmUp reports whether the generator has yet to warm up to a workload.
+	needsWarmUp(workload string) bool
 }
 
 // measure plays o against c, and returns the figures of the measured time. It calls began, if set,
 // as that time begins.
 func measure(ctx context.Context, c *cluster, gen generator, o loadtest.Options, began func()) (figures, loadtest.Faults, error) {
-	g := &gauge{cluster: c}
+	g := &usageMeter{cluster: c}
 	o.Brokers = c.addresses()
 	if o.Workload == stomp {
 		o.Brokers = []string{c.nodes[0].stomp}
 	}
-	report, err := gen.play(ctx, o, func() {
+	report, err := gen.run(ctx, o, func() {
 		g.begin()
 		if began != nil {
 			began()
@@ -58,8 +58,8 @@ func measure(ctx context.Context, c *cluster, gen generator, o loadtest.Options,
 	}, report.Faults, nil
 }
 
-// measureSound measures with loadtest, and takes any fault as an error.
-func measureSound(ctx context.Context, c *cluster, o loadtest.Options) (figures, error) {
+// measureFaultless measures with loadtest, and takes any fault as an error.
+func measureFaultless(ctx context.Context, c *cluster, o loadtest.Options) (figures, error) {
 	f, faults, err := measure(ctx, c, goGenerator{}, o, nil)
 	if err == nil && faults != (loadtest.Faults{}) {
 		err = fmt.Errorf("%s: %v", o.Workload, faults)
@@ -69,9 +69,9 @@ func measureSound(ctx context.Context, c *cluster, o loadtest.Options) (figures,
 
 type goGenerator struct{}
 
-func (goGenerator) cold(string) bool { return false }
+func (goGenerator) needsWarmUp(string) bool { return false }
 
-func (goGenerator) play(ctx context.Context, o loadtest.Options, begin, end func()) (loadtest.Report, error) {
+func (goGenerator) run(ctx context.Context, o loadtest.Options, begin, end func()) (loadtest.Report, error) {
 	o.Progress = func(p loadtest.Progress) {
 		switch {
 		case p.Phase == loadtest.Measuring && p.Elapsed == 0:
@@ -87,15 +87,15 @@ func (goGenerator) play(ctx context.Context, o loadtest.Options, begin, end func
 type javaGenerator struct {
 	rig *rig
 
-	cmd    *exec.Cmd // nil until needed
-	jobs   io.Writer
-	lines  *bufio.Scanner
-	played map[string]bool
+	cmd      *exec.Cmd // nil until needed
+	jobs     io.Writer
+	lines    *bufio.Scanner
+	warmedUp map[string]bool
 }
 
-func (j *javaGenerator) cold(workload string) bool { return !j.played[workload] }
+func (j *javaGenerator) needsWarmUp(workload string) bool { return !j.warmedUp[workload] }
 
-func (j *javaGenerator) play(ctx context.Context, o loadtest.Options, begin, end func()) (report loadtest.Report, err error) {
+func (j *javaGenerator) run(ctx context.Context, o loadtest.Options, begin, end func()) (report loadtest.Report, err error) {
 	if o, err = o.WithDefaults(); err != nil {
 		return report, err
 	}
@@ -104,15 +104,15 @@ func (j *javaGenerator) play(ctx context.Context, o loadtest.Options, begin, end
 	}
 	jvm := j.cmd.Process
 	defer context.AfterFunc(ctx, func() { _ = jvm.Kill() })()
-	if report, err = j.converse(o, begin, end); err != nil {
+	if report, err = j.runJob(o, begin, end); err != nil {
 		j.stop()
 		return report, cmp.Or(context.Cause(ctx), err)
 	}
-	j.played[o.Workload] = true
+	j.warmedUp[o.Workload] = true
 	return report, nil
 }
 
-func (j *javaGenerator) converse(o loadtest.Options, begin, end func()) (report loadtest.Report, err error) {
+func (j *javaGenerator) runJob(o loadtest.Options, begin, end func()) (report loadtest.Report, err error) {
 	_, err = fmt.Fprintf(j.jobs,
 		"workload=%s brokers=%s destination=%s size=%d connections=%d consumers=%d depth=%d pause=%d warmup=%d duration=%d\n",
 		o.Workload, strings.Join(o.Brokers, ","), o.Destination, o.Size, o.Connections, o.Consumers, o.Depth,
@@ -156,7 +156,7 @@ func (j *javaGenerator) start() error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	j.cmd, j.jobs, j.lines, j.played = cmd, jobs, bufio.NewScanner(lines), map[string]bool{}
+	j.cmd, j.jobs, j.lines, j.warmedUp = cmd, jobs, bufio.NewScanner(lines), map[string]bool{}
 	return nil
 }
 
@@ -164,6 +164,6 @@ func (j *javaGenerator) stop() {
 	if j.cmd != nil {
 		_ = j.cmd.Process.Kill() // fails only if it has ended
 		_ = j.cmd.Wait()
-		j.cmd, j.played = nil, nil
+		j.cmd, j.warmedUp = nil, nil
 	}
 }

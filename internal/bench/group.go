@@ -119,7 +119,7 @@ func (c *cluster) launchGroup(ctx context.Context, ids ...string) error {
 func awaitLeader(ctx context.Context, addresses []string) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, startLimit)
 	defer cancel()
-	for ; ctx.Err() == nil; pause(ctx, 50*time.Millisecond) {
+	for ; ctx.Err() == nil; sleep(ctx, 50*time.Millisecond) {
 		for i, address := range addresses {
 			if conn, err := net.Dial("tcp", address); err == nil {
 				return i, conn.Close()

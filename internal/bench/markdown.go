@@ -16,9 +16,9 @@ func (rs *results) markdown() string {
 				switch r := rs.find(workload, client, broker); {
 				case r == nil:
 				case workload == idle:
-					idles = append(idles, []string{title(broker), r.cell(start), r.cell(memory), r.trouble()})
+					idles = append(idles, []string{title(broker), r.cell(start), r.cell(memory), r.problem()})
 				default:
-					notes := r.trouble()
+					notes := r.problem()
 					if r.cell(p50) != "" {
 						notes = strings.TrimSpace(fmt.Sprintf("p50 %s, p99 %s %s", r.cell(p50), r.cell(p99), notes))
 					}

@@ -119,9 +119,9 @@ func (r *row) addFaults(f loadtest.Faults) {
 	r.Faults.Missed += f.Missed
 }
 
-func (r *row) sound() bool { return r.trouble() == "" }
+func (r *row) faultless() bool { return r.problem() == "" }
 
-func (r *row) trouble() string {
+func (r *row) problem() string {
 	switch {
 	case r.Failure != "":
 		return "failed: " + r.Failure
@@ -175,5 +175,5 @@ func (r *row) String() string {
 			line += fmt.Sprintf(" %s %-16s", m.label(), cell)
 		}
 	}
-	return strings.TrimSpace(line + " " + r.trouble())
+	return strings.TrimSpace(line + " " + r.problem())
 }

@@ -72,11 +72,11 @@ type cost struct {
 	limit  float64 // if set, a bound at the larger size
 }
 
-func cpuCost(what string, g *gauge, count int) cost {
+func cpuCost(what string, g *usageMeter, count int) cost {
 	return cost{what: what, value: g.cpuEach(int64(count)), format: seconds, step: cpuStep.Seconds() / float64(count)}
 }
 
-func memoryCost(g *gauge, count int) cost {
+func memoryCost(g *usageMeter, count int) cost {
 	return cost{what: "memory each", value: g.memoryEach(count), format: size}
 }
 
@@ -110,15 +110,15 @@ func tenfold(things string, count int, measure scaling) part {
 
 // flowCost is what an ordinary flow costs beside whatever else the broker holds.
 func (sc *scaleCommand) flowCost(ctx context.Context, c *cluster) (cost, error) {
-	f, err := measureSound(ctx, c, loadtest.Options{Workload: "transient", Duration: sc.Duration})
+	f, err := measureFaultless(ctx, c, loadtest.Options{Workload: "transient", Duration: sc.Duration})
 	return cost{what: "CPU a message beside them", value: f[cpu], format: seconds}, err
 }
 
 func (sc *scaleCommand) connections(ctx context.Context, c *cluster, count int) ([]cost, error) {
 	var all connections
-	g, err := c.during(func() (err error) {
+	g, err := c.measureUsage(func() (err error) {
 		all, err = connect(ctx, c.nodes[0].address, count)
-		pause(ctx, settleTime)
+		sleep(ctx, settleTime)
 		return err
 	})
 	defer all.close()
@@ -137,7 +137,7 @@ func (sc *scaleCommand) queues(ctx context.Context, c *cluster, count int) ([]co
 		return nil, err
 	}
 	defer all.close()
-	g, err := c.during(func() (err error) {
+	g, err := c.measureUsage(func() (err error) {
 		m := client.NewText("one stored message each")
 		for i := 0; i < count && err == nil; i++ {
 			send := all[0].SendAsync
@@ -160,7 +160,7 @@ func (sc *scaleCommand) bodies(ctx context.Context, r *rig, l *checklist) error 
 	for _, body := range sc.Bodies {
 		var f figures
 		err := r.withAmqd(ctx, func(c *cluster) (err error) {
-			f, err = measureSound(ctx, c, loadtest.Options{Workload: "transient", Size: int(body), WarmUp: settleTime, Duration: sc.Duration})
+			f, err = measureFaultless(ctx, c, loadtest.Options{Workload: "transient", Size: int(body), WarmUp: settleTime, Duration: sc.Duration})
 			return err
 		})
 		if err != nil {

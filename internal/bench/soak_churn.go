@@ -33,20 +33,20 @@ func (sc *soakChurnCommand) Run(ctx context.Context, r *rig) error {
 		return err
 	}
 	defer c.stop()
-	s := &churnSoak{gauge: gauge{cluster: c}, interval: sc.Duration / soakSamples}
+	s := &churnSoak{meter: usageMeter{cluster: c}, interval: sc.Duration / soakSamples}
 	report, err := loadtest.Run(ctx, loadtest.Options{
 		Workload: "amq-4853", Brokers: c.addresses(), Progress: s.observe,
 		WarmUp:   min(s.interval, 10*time.Second),
 		Duration: sc.Duration + 1500*time.Millisecond, // so that a progress report falls after the last tenth
 	})
-	if err = cmp.Or(s.gauge.err, err); err != nil {
+	if err = cmp.Or(s.meter.err, err); err != nil {
 		return err
 	}
 	fmt.Print(report)
 	if report.Faults != (loadtest.Faults{}) {
 		return fmt.Errorf("faults: %v", report.Faults)
 	}
-	if err := level(s.samples); err != nil {
+	if err := checkGrowth(s.samples); err != nil {
 		return err
 	}
 	fmt.Println("CPU and memory stayed level.")
@@ -54,7 +54,7 @@ func (sc *soakChurnCommand) Run(ctx context.Context, r *rig) error {
 }
 
 type churnSoak struct {
-	gauge    gauge
+	meter    usageMeter
 	interval time.Duration
 	last     loadtest.Progress
 	samples  []figures
@@ -64,19 +64,19 @@ func (s *churnSoak) observe(p loadtest.Progress) {
 	switch {
 	case p.Phase != loadtest.Measuring:
 	case p.Elapsed == 0:
-		s.gauge.begin()
+		s.meter.begin()
 	case p.Elapsed >= s.interval*time.Duration(len(s.samples)+1) && len(s.samples) < soakSamples:
-		s.gauge.end()
+		s.meter.end()
 		browses, took := p.Operations-s.last.Operations, p.Elapsed-s.last.Elapsed
-		f := figures{rate: float64(browses) / took.Seconds(), cpu: s.gauge.cpuEach(max(1, browses)), memory: s.gauge.after.resident}
+		f := figures{rate: float64(browses) / took.Seconds(), cpu: s.meter.cpuEach(max(1, browses)), memory: s.meter.after.resident}
 		fmt.Printf("%6v  %s  CPU %.1f%% of a core, %s a browse  resident %s\n", p.Elapsed.Round(time.Second),
 			rate.format(f[rate]), 100*f[cpu]*f[rate], seconds(f[cpu]), size(f[memory]))
-		s.samples, s.last, s.gauge.before = append(s.samples, f), p, s.gauge.after
+		s.samples, s.last, s.meter.before = append(s.samples, f), p, s.meter.after
 	}
 }
 
-// level compares the last third of the samples with the first. Medians let one noisy sample pass.
-func level(samples []figures) error {
+// checkGrowth compares the last third of the samples with the first. Medians let one noisy sample pass.
+func checkGrowth(samples []figures) error {
 	third := len(samples) / 3
 	if third == 0 {
 		return fmt.Errorf("%d samples are too few to judge", len(samples))

@@ -71,7 +71,7 @@ func compare(ours, theirs *row, against string, m metric, target float64) verdic
 	}
 	switch {
 	case target == 0:
-	case !ours.sound(): // speed with faults counts for nothing
+	case !ours.faultless(): // speed with faults counts for nothing
 		v.Outcome = missed
 	case v.Advantage == 0:
 		v.Outcome = unknown

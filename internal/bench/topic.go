@@ -55,8 +55,8 @@ func (sc *scaleCommand) topic(shape topicShape) scaling {
 			return nil, err
 		}
 		defer all.close()
-		var delivered tally
-		subscribing, err := c.during(func() (err error) {
+		var delivered deliveryCount
+		subscribing, err := c.measureUsage(func() (err error) {
 			for i := 0; i < count && err == nil; i++ {
 				topic, selector := shape.listen(i)
 				options := client.ConsumerOptions{Selector: selector, Handler: delivered.count}
@@ -76,13 +76,13 @@ func (sc *scaleCommand) topic(shape topicShape) scaling {
 			messages = max(1, sc.Messages/100)
 			what, units = "CPU a message and selector", messages*count
 		}
-		publishing, err := c.during(func() error { return shape.send(ctx, all[0], messages, count, &delivered) })
+		publishing, err := c.measureUsage(func() error { return shape.send(ctx, all[0], messages, count, &delivered) })
 		return []cost{memoryCost(subscribing, count), cpuCost("CPU to add one", subscribing, count), cpuCost(what, publishing, units)}, err
 	}
 }
 
 // send publishes messages, and checks that they cause just the deliveries that they should.
-func (s topicShape) send(ctx context.Context, c *client.Conn, messages, subscribers int, delivered *tally) error {
+func (s topicShape) send(ctx context.Context, c *client.Conn, messages, subscribers int, delivered *deliveryCount) error {
 	m, each := transientMessage(), int64(1)
 	if s.everyone {
 		each = int64(subscribers)
@@ -149,9 +149,9 @@ func (sc *scaleCommand) besideSubscriber(ctx context.Context, c *cluster, stalls
 	}
 	go func() {
 		for all[1].SendAsync(ctx, topic, m) == nil {
-			pause(ctx, 10*time.Millisecond)
+			sleep(ctx, 10*time.Millisecond)
 		}
 	}()
-	f, err := measureSound(ctx, c, loadtest.Options{Workload: "round-trip", WarmUp: settleTime, Duration: sc.Duration})
+	f, err := measureFaultless(ctx, c, loadtest.Options{Workload: "round-trip", WarmUp: settleTime, Duration: sc.Duration})
 	return f, errors.Join(err, all[1].Err())
 }

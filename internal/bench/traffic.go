@@ -71,14 +71,14 @@ func transientMessage() *openwire.Message {
 	return m
 }
 
-// A tally counts deliveries.
-type tally struct{ atomic.Int64 }
+// A deliveryCount counts deliveries.
+type deliveryCount struct{ atomic.Int64 }
 
-func (t *tally) count(client.Delivery) { t.Add(1) }
+func (t *deliveryCount) count(client.Delivery) { t.Add(1) }
 
 // await waits for want deliveries in all, for as long as they keep coming.
-func (t *tally) await(ctx context.Context, want int64) error {
-	for last, moved := int64(-1), time.Now(); ctx.Err() == nil; pause(ctx, time.Millisecond) {
+func (t *deliveryCount) await(ctx context.Context, want int64) error {
+	for last, moved := int64(-1), time.Now(); ctx.Err() == nil; sleep(ctx, time.Millisecond) {
 		switch got := t.Load(); {
 		case got >= want:
 			return nil
@@ -102,7 +102,7 @@ func awaitBridge(ctx context.Context, from, to string) error {
 	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
-	var arrived tally
+	var arrived deliveryCount
 	queue := openwire.Queue("bench.bridge")
 	_, err1 = receiver[0].Consume(ctx, queue, client.ConsumerOptions{Handler: arrived.count})
 	err2 = sender[0].Send(ctx, queue, transientMessage())

@@ -52,7 +52,7 @@ func (n *Node) answer(req request) (*report, error) {
 		return nil, fmt.Errorf("node %q is not in a group yet", me.ID)
 	case req.Group != me.Group:
 		return nil, fmt.Errorf("node %q is in group %s, not %.80s", me.ID, me.Group, req.Group)
-	case req.Op != opRaft && req.Op != opFeed:
+	case req.Op != opRaft && req.Op != opAppend:
 		return nil, n.command(n.ctx, req)
 	case req.Member.serverID() != me.member().serverID():
 		return nil, fmt.Errorf("this is %s, not %.80s", me.member().serverID(), req.Member.serverID())
@@ -60,9 +60,9 @@ func (n *Node) answer(req request) (*report, error) {
 	return nil, nil
 }
 
-// feed takes a leader's entries from a connection that answer has accepted.
-func (n *Node) feed(leader member, conn net.Conn) {
-	n.core.Load().transport.admitFeed(leader, newFeed(conn))
+// serveAppends takes a leader's entries from a connection that answer has accepted.
+func (n *Node) serveAppends(leader member, conn net.Conn) {
+	n.core.Load().transport.serveAppends(leader, newAppendConn(conn))
 }
 
 // command carries a request out here, or at the leader.
@@ -80,8 +80,8 @@ func (n *Node) command(ctx context.Context, req request) error {
 		return n.forward(ctx, c, req)
 	}
 	select {
-	case n.changing <- struct{}{}:
-		defer func() { <-n.changing }()
+	case n.changeLock <- struct{}{}:
+		defer func() { <-n.changeLock }()
 	case <-ctx.Done():
 		return fmt.Errorf("another change is under way: %w", ctx.Err())
 	}
@@ -125,7 +125,7 @@ func (n *Node) add(c *core, m member) error {
 	switch r := s.report(); {
 	case r == nil:
 		return fmt.Errorf("start node %q before adding it: %w", m.ID, s.err)
-	case r.Group != "" || r.Seeded:
+	case r.Group != "" || r.HadStore:
 		return fmt.Errorf("node %q has data already; start it with an empty directory", m.ID)
 	case !includes(r.Peers, peers):
 		return fmt.Errorf("the replication.peers of node %q are %s, but must include %s",
@@ -134,7 +134,7 @@ func (n *Node) add(c *core, m member) error {
 		return fmt.Errorf("node %q has yet to reach the group; see its log, and try again", m.ID)
 	default:
 		m.Disk = r.Disk
-		return n.admit(c, m)
+		return n.addNonvoter(c, m)
 	}
 }
 

@@ -190,7 +190,7 @@ func TestEvictionEndsCommitsInFlight(t *testing.T) {
 		g.form()
 		_, term := g.leader()
 		old := newTerm(term.core, term.number-1)
-		term.core.machine.activeTerm.Store(old)
+		term.core.fsm.activeTerm.Store(old)
 		result := make(chan error, 1)
 		old.Commit(g.next(), func(err error) { result <- err })
 		go old.Close()
@@ -211,10 +211,10 @@ func TestVoteIsRecordedWhole(t *testing.T) {
 		leader := g.form()
 		c, key := g.nodes[leader].core.Load(), []byte("LastVoteTerm")
 		won := c.leading()
-		g.check(c.journal.SetUint64(key, won+1)) // half of the next vote
+		g.check(c.logStore.SetUint64(key, won+1)) // half of the next vote
 		g.kill(g.running()...)
 		g.start(leader)
-		if term, err := g.nodes[leader].core.Load().journal.GetUint64(key); term != won || err != nil {
+		if term, err := g.nodes[leader].core.Load().logStore.GetUint64(key); term != won || err != nil {
 			t.Errorf("its vote for itself in term %d now stands for term %d (%v)", won, term, err)
 		}
 	})
@@ -263,9 +263,9 @@ func TestStagedMessagesFollowTheLeader(t *testing.T) {
 // Raft reads the entry before in every call, even while it is idle.
 func TestLargeEntryIsNotReadBack(t *testing.T) {
 	t.Parallel()
-	var j journal
+	var j logStore
 	for index := uint64(1); index <= 3; index++ {
-		j.remember([]*raft.Log{{Index: index, Data: make([]byte, recentBytes+1)}})
+		j.cacheEntries([]*raft.Log{{Index: index, Data: make([]byte, recentBytes+1)}})
 		if j.findRecent(index) == nil || index > 1 && j.findRecent(index-1) == nil || len(j.recent) > 2 {
 			t.Fatalf("after %d large entries, %d are in memory", index, len(j.recent))
 		}
@@ -280,7 +280,7 @@ func TestCallsAreFilledByBytes(t *testing.T) {
 		_, term := g.leader()
 		first := term.core.raft.LastIndex()
 		b := g.next()
-		for g.confirmed = []uint64{1}; b.Len() <= 2*feedBufferBytes; g.confirmed = append(g.confirmed, g.sent) {
+		for g.confirmed = []uint64{1}; b.Len() <= 2*appendBufferBytes; g.confirmed = append(g.confirmed, g.sent) {
 			g.sent++
 			b.Add(message(g.sent), ref(g.sent))
 		}
@@ -289,7 +289,7 @@ func TestCallsAreFilledByBytes(t *testing.T) {
 		g.wantExactly()
 		for size, want := range map[int]int{0: 3, callBytes - 1: 2, callBytes: 1} {
 			req := raft.AppendEntriesRequest{Term: term.number, Entries: []*raft.Log{{Index: first, Data: make([]byte, size)}}}
-			if term.core.transport.fill(&req); len(req.Entries) != want {
+			if term.core.transport.addEntries(&req); len(req.Entries) != want {
 				t.Errorf("a call that began with %d bytes has %d entries, want %d", size, len(req.Entries), want)
 			}
 		}
@@ -431,7 +431,7 @@ func TestFullFollowerHoldsBackNewMessages(t *testing.T) {
 
 func TestStalledDiskIsNoticed(t *testing.T) {
 	t.Parallel()
-	var p keepAlive
+	var p writeWatchdog
 	stalledWithin := func(d time.Duration) (stalled bool) {
 		for range d / time.Second {
 			p.observe(time.Second)

@@ -16,26 +16,26 @@ import (
 type core struct {
 	self      member
 	raft      *raft.Raft
-	journal   *journal
-	machine   *machine
+	logStore  *logStore
+	fsm       *stateMachine
 	transport *transport
-	// snapshotting is a lock that keeps taking a snapshot apart from installing
+	// snapshotLock is a lock that keeps taking a snapshot apart from installing
 	// one. Raft would let the older of the two win.
-	snapshotting chan struct{}
+	snapshotLock chan struct{}
 
-	askMu   sync.Mutex // guards closing, so that nothing is asked once shutdown waits for futures
+	callMu  sync.Mutex // guards closing, so that nothing is asked once shutdown waits for futures
 	closing bool
 	futures sync.WaitGroup
 }
 
 func (n *Node) openCore() (err error) {
-	c := &core{self: n.identity.Load().member(), snapshotting: make(chan struct{}, 1)}
+	c := &core{self: n.identity.Load().member(), snapshotLock: make(chan struct{}, 1)}
 	c.self.Address = n.opts.Peers[c.self.ID]
-	if c.journal, err = openJournal(n, c.self); err != nil {
+	if c.logStore, err = openLogStore(n, c.self); err != nil {
 		return err
 	}
-	if c.machine, err = openMachine(n, c.journal); err != nil {
-		return errors.Join(err, c.journal.close())
+	if c.fsm, err = openStateMachine(n, c.logStore); err != nil {
+		return errors.Join(err, c.logStore.close())
 	}
 	logger := hclog.New(&hclog.LoggerOptions{Name: "raft", Level: hclog.Info, DisableTime: true, Output: debugWriter{n.log}})
 	c.transport = newTransport(n, c, logger)
@@ -56,10 +56,10 @@ func (n *Node) openCore() (err error) {
 		SnapshotInterval:         time.Hour,
 		SnapshotThreshold:        math.MaxUint64,
 		TrailingLogs:             math.MaxUint64,
-	}, c.machine, c.journal, c.journal, snapshots{n, c}, c.transport)
+	}, c.fsm, c.logStore, c.logStore, snapshots{n, c}, c.transport)
 	if err != nil {
 		n.fail(err) // ends the listener, for which the transport waits
-		return errors.Join(err, c.transport.Close(), c.machine.close(), c.journal.close())
+		return errors.Join(err, c.transport.Close(), c.fsm.close(), c.logStore.close())
 	}
 	c.transport.start()
 	n.core.Store(c)
@@ -71,29 +71,29 @@ func (n *Node) openCore() (err error) {
 }
 
 // close needs Raft to have shut down.
-func (c *core) close() error { return errors.Join(c.machine.close(), c.journal.close()) }
+func (c *core) close() error { return errors.Join(c.fsm.close(), c.logStore.close()) }
 
 // shutdown needs the node to have stopped. Raft would never answer the futures
 // that it has queued, so they come first: cut off, a leader fails them within its lease.
 func (c *core) shutdown() {
-	c.askMu.Lock()
+	c.callMu.Lock()
 	c.closing = true
-	c.askMu.Unlock()
+	c.callMu.Unlock()
 	c.futures.Wait()
 	_ = c.raft.Shutdown().Error() // always nil
 }
 
-// ask calls Raft, and delivers the future's error or else the state machine's.
-func (c *core) ask(call func() raft.Future) <-chan error {
+// callRaft calls Raft, and delivers the future's error or else the state machine's.
+func (c *core) callRaft(call func() raft.Future) <-chan error {
 	outcome := make(chan error, 1)
-	c.askMu.Lock()
+	c.callMu.Lock()
 	if c.closing {
-		c.askMu.Unlock()
+		c.callMu.Unlock()
 		outcome <- ErrClosed
 		return outcome
 	}
 	c.futures.Add(1)
-	c.askMu.Unlock()
+	c.callMu.Unlock()
 	future := call()
 	go func() {
 		defer c.futures.Done()
@@ -109,12 +109,12 @@ func (c *core) ask(call func() raft.Future) <-chan error {
 // replicate proposes an entry. Its outcome comes once a majority has synced the
 // entry and this node has applied it.
 func (c *core) replicate(term uint64, entry []byte) <-chan error {
-	return c.ask(func() raft.Future { return c.raft.ApplyLog(newCommand(term, entry), 0) })
+	return c.callRaft(func() raft.Future { return c.raft.ApplyLog(newCommand(term, entry), 0) })
 }
 
 // change adds a member, gives it its vote or removes it.
 func (c *core) change(how raft.ConfigurationChangeCommand, m member) error {
-	return <-c.ask(func() raft.Future {
+	return <-c.callRaft(func() raft.Future {
 		switch how {
 		case raft.AddNonvoter:
 			return c.raft.AddNonvoter(m.serverID(), m.serverAddress(), 0, 0)

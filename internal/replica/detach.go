@@ -44,7 +44,7 @@ func Detach(dir store.Options, consent func(lacks []string) error) (lost string,
 	if err == nil && (id == nil || id.Group == "") {
 		return "", fmt.Errorf("%s is not in a group", dir.Dir)
 	}
-	from, to, lacks, err := inspect(dir)
+	from, to, lacks, err := findReplayable(dir)
 	if err != nil {
 		return "", err
 	}
@@ -66,7 +66,7 @@ func Detach(dir store.Options, consent func(lacks []string) error) (lost string,
 		err = store.MarkSingle(dir)
 	}
 	if err == nil {
-		err = removeJournal(dir)
+		err = removeLogStore(dir)
 	}
 	if err != nil {
 		return "", err
@@ -90,8 +90,8 @@ func (id *identity) possibleGaps() (lacks []string) {
 
 var errBadEntry = errors.New("the log is damaged")
 
-// inspect returns the entries in [from, to) that the store lacks and the log can supply.
-func inspect(dir store.Options) (from, to uint64, lacks []string, err error) {
+// findReplayable returns the entries in [from, to) that the store lacks and the log can supply.
+func findReplayable(dir store.Options) (from, to uint64, lacks []string, err error) {
 	applied, err := appliedIn(dir)
 	if err != nil {
 		return 0, 0, nil, err
@@ -160,7 +160,7 @@ func readEntry(log *diskLog, index uint64) ([]byte, error) {
 	if !ok {
 		return nil, cmp.Or(err, errBadEntry)
 	}
-	entry, _ := effect(&l)
+	entry, _ := storeEntryOf(&l)
 	return entry, nil
 }
 

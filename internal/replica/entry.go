@@ -25,10 +25,10 @@ func isIntact(l *raft.Log) bool {
 		len(l.Extensions) == extensionsBytes && binary.BigEndian.Uint32(l.Extensions[8:]) == crc32.Checksum(l.Data, castagnoli)
 }
 
-// effect returns what an intact entry does to the store, and whether it counts.
+// storeEntryOf returns what an intact entry does to the store, and whether it counts.
 // A node that lost leadership and won it back may log what its old broker still
 // proposed, after a gap. Every node ignores that.
-func effect(l *raft.Log) (entry []byte, counts bool) {
+func storeEntryOf(l *raft.Log) (entry []byte, counts bool) {
 	if l.Type != raft.LogCommand || binary.BigEndian.Uint64(l.Extensions) != l.Term {
 		return nil, false
 	}

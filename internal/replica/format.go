@@ -14,7 +14,7 @@ type formats struct {
 }
 
 // note is called by one goroutine, after each survey.
-func (f *formats) note(v *view) {
+func (f *formats) note(v *surveyResult) {
 	if f.reported == nil {
 		f.reported = map[string]store.Format{}
 	}

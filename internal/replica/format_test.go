@@ -22,7 +22,7 @@ func TestLeaderWritesOnlyWhatEveryMemberReads(t *testing.T) {
 		{"upgraded", probeResult{answer: &report{ID: "b", Disk: "2", Format: store.LatestFormat}}, store.LatestFormat},
 		{"down since", down, store.LatestFormat},
 	} {
-		f.note(&view{own: own, probes: map[string]probeResult{"a": {answer: own}, "b": step.b}})
+		f.note(&surveyResult{own: own, probes: map[string]probeResult{"a": {answer: own}, "b": step.b}})
 		if got := f.common(); got != step.want {
 			t.Errorf("with the other node %s, the format is %d, want %d", step.name, got, step.want)
 		}

@@ -24,7 +24,7 @@ func (n *Node) form() error {
 	var logged time.Time
 	for {
 		v := n.survey(n.opts.Peers)
-		n.view.Store(v)
+		n.lastSurvey.Store(v)
 		waitingFor, err := n.advance(v)
 		if err != nil || n.core.Load() != nil {
 			return err
@@ -34,14 +34,14 @@ func (n *Node) form() error {
 			last = waitingFor
 			logged = time.Now()
 		}
-		if !pause(n.ctx, formingInterval) {
+		if !sleep(n.ctx, formingInterval) {
 			return n.Err()
 		}
 	}
 }
 
 // advance takes the next step towards a group, or says what it waits for.
-func (n *Node) advance(v *view) (waitingFor string, err error) {
+func (n *Node) advance(v *surveyResult) (waitingFor string, err error) {
 	if err := n.checkUnique(v); err != nil {
 		return "", err
 	}
@@ -54,7 +54,7 @@ func (n *Node) advance(v *view) (waitingFor string, err error) {
 }
 
 // checkUnique refuses a node that is not the one at its own address.
-func (n *Node) checkUnique(v *view) error {
+func (n *Node) checkUnique(v *surveyResult) error {
 	me := n.identity.Load()
 	for id, s := range v.probes {
 		switch r := s.answer; {
@@ -68,13 +68,13 @@ func (n *Node) checkUnique(v *view) error {
 	return nil
 }
 
-func (n *Node) tryJoining(v *view) (waitingFor string, err error) {
+func (n *Node) tryJoining(v *surveyResult) (waitingFor string, err error) {
 	me := n.identity.Load()
 	var best *report // from the node that knows most, of those that have a leader
 	for _, r := range v.reports() {
 		switch {
 		case r.Group == "":
-		case n.seeded:
+		case n.hadStore:
 			return "", n.refused("%s holds the store of a single broker, and node %q is in group %s already; to join, start with an empty directory",
 				n.opts.Store.Dir, r.ID, r.Group)
 		case r.Members.has(me.member()):
@@ -112,7 +112,7 @@ func (n *Node) refusedPeers(whose string, theirs map[string]string) error {
 	return n.refused("its replication.peers are %s, but %s has %s; make them the same", describePeers(n.opts.Peers), whose, describePeers(theirs))
 }
 
-func (n *Node) tryFounding(v *view) (waitingFor string, err error) {
+func (n *Node) tryFounding(v *surveyResult) (waitingFor string, err error) {
 	var problems, seeds []string
 	var founders members
 	disagreeing := 0
@@ -135,7 +135,7 @@ func (n *Node) tryFounding(v *view) (waitingFor string, err error) {
 			}
 			problems = append(problems, fmt.Sprintf("node %q (refused: its replication.peers are %s, not %s)",
 				id, describePeers(r.Peers), describePeers(n.opts.Peers)))
-		case r.Seeded:
+		case r.HadStore:
 			seeds = append(seeds, id)
 		}
 		founders = append(founders, member{ID: id, Disk: r.Disk, Address: s.address, Voter: true})
@@ -145,7 +145,7 @@ func (n *Node) tryFounding(v *view) (waitingFor string, err error) {
 		}
 	}
 	switch {
-	case len(seeds) > 1 && n.seeded:
+	case len(seeds) > 1 && n.hadStore:
 		return "", n.refused("nodes %s each hold the store of a single broker; keep one, and give the others empty directories",
 			strings.Join(seeds, " and "))
 	case len(seeds) > 1:
@@ -177,7 +177,7 @@ func (n *Node) joinGroup(group string, ms members, first *snapshotMeta) error {
 			return err
 		}
 	}
-	if err := createJournal(n.opts.Store, n.identity.Load().member(), first); err != nil {
+	if err := createLogStore(n.opts.Store, n.identity.Load().member(), first); err != nil {
 		return err
 	}
 	err := n.changeIdentity(func(id *identity) { id.Group, id.Peers, id.Members = group, n.opts.Peers, ms })
@@ -212,13 +212,13 @@ func (n *Node) resume() error {
 			return err
 		}
 	}
-	n.view.Store(v)
+	n.lastSurvey.Store(v)
 	n.ready.Store(true)
 	return n.openCore()
 }
 
 // checkGroup refuses a node when most of its peers are in another group.
-func (n *Node) checkGroup(v *view) error {
+func (n *Node) checkGroup(v *surveyResult) error {
 	mine, counts := n.identity.Load().Group, map[string]int{}
 	for _, r := range v.reports() {
 		counts[r.Group]++

@@ -328,7 +328,7 @@ func (g *testGroup) consume(count int) {
 }
 
 func (g *testGroup) store(id string) *store.Store {
-	return g.nodes[id].core.Load().machine.store.Load()
+	return g.nodes[id].core.Load().fsm.store.Load()
 }
 
 var wholeQueue = store.Range{Queue: testQueue, Priorities: store.AllPriorities, UpTo: math.MaxUint64}

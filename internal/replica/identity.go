@@ -94,7 +94,7 @@ func (n *Node) loadIdentity() error {
 	if err := store.CheckSeed(n.ctx, dir); err != nil {
 		return n.refused("%v", err)
 	}
-	n.seeded, err = store.Exists(dir)
+	n.hadStore, err = store.Exists(dir)
 	return err
 }
 

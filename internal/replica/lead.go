@@ -56,7 +56,7 @@ func (t *Term) prepare(ctx context.Context) error {
 	if err := t.await(c.replicate(t.number, nil)); err != nil { // applies all that earlier leaders logged
 		return err
 	}
-	c.machine.activeTerm.Store(t)
+	c.fsm.activeTerm.Store(t)
 	if c.leading() != t.number {
 		return ErrDeposed
 	}

@@ -56,7 +56,7 @@ func TestNodeRestartedJustAfterItsAdmissionGetsItsVote(t *testing.T) {
 		// It had named its new disk, and died before it heard that the leader took it in.
 		g.check(writeIdentity(g.dir(wiped), &identity{ID: wiped, Disk: "new"}))
 		n := g.nodes[leader]
-		g.check(n.admit(n.core.Load(), member{ID: wiped, Disk: "new", Address: g.peers[wiped]}))
+		g.check(n.addNonvoter(n.core.Load(), member{ID: wiped, Disk: "new", Address: g.peers[wiped]}))
 
 		g.start(wiped)
 		g.await("the vote", func() bool { return g.nodes[wiped].Status().Role == Follower })

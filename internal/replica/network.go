@@ -31,7 +31,7 @@ const (
 const (
 	opReport   = "report"
 	opRaft     = "raft"
-	opFeed     = "feed"
+	opAppend   = "feed"
 	opAdd      = "add"
 	opRemove   = "remove"
 	opTransfer = "transfer"
@@ -89,18 +89,18 @@ type network struct {
 	closed   chan struct{}
 
 	mu    sync.Mutex
-	links map[*link]string // with the peer's id, once it carries Raft; nil when closed
+	conns map[*peerConn]string // with the peer's id, once it carries Raft; nil when closed
 }
 
 func newNetwork(opts Options, listener net.Listener) *network {
 	return &network{
 		opts: opts, listener: listener, timeout: max(4*opts.ElectionTimeout, 2*time.Second),
-		accepted: make(chan net.Conn), closed: make(chan struct{}), links: make(map[*link]string),
+		accepted: make(chan net.Conn), closed: make(chan struct{}), conns: make(map[*peerConn]string),
 	}
 }
 
-// A link is a connection that its network can cut.
-type link struct {
+// A peerConn is a connection that its network can cut.
+type peerConn struct {
 	net.Conn             // with TLS, if that is in use
 	raw         net.Conn // closing this never waits for the other side
 	net         *network
@@ -108,25 +108,25 @@ type link struct {
 	carriesRaft bool   // it stays open after its first request; network.mu guards it
 }
 
-func (l *link) Close() error {
+func (l *peerConn) Close() error {
 	l.net.mu.Lock()
-	delete(l.net.links, l)
+	delete(l.net.conns, l)
 	l.net.mu.Unlock()
 	return l.raw.Close()
 }
 
-// An idleLink fails when it makes no progress, however long a whole call takes.
-type idleLink struct{ *link }
+// An idleTimeoutConn fails when it makes no progress, however long a whole call takes.
+type idleTimeoutConn struct{ *peerConn }
 
-func (l idleLink) Read(p []byte) (int, error) {
+func (l idleTimeoutConn) Read(p []byte) (int, error) {
 	_ = l.SetReadDeadline(time.Now().Add(idleTimeout)) // the read reports a closed connection
-	return l.link.Read(p)
+	return l.peerConn.Read(p)
 }
 
-func (l idleLink) Write(p []byte) (written int, _ error) {
+func (l idleTimeoutConn) Write(p []byte) (written int, _ error) {
 	for chunk := range slices.Chunk(p, 1<<20) {
 		_ = l.SetWriteDeadline(time.Now().Add(idleTimeout))
-		n, err := l.link.Write(chunk)
+		n, err := l.peerConn.Write(chunk)
 		written += n
 		if err != nil {
 			return written, err
@@ -137,36 +137,36 @@ func (l idleLink) Write(p []byte) (written int, _ error) {
 
 // track closes raw if it cannot take it. Dialled connections are not limited,
 // so that a flood of callers cannot keep the node from its peers.
-func (w *network) track(raw net.Conn, limited bool) (*link, error) {
+func (w *network) track(raw net.Conn, limited bool) (*peerConn, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.links == nil || limited && len(w.links) >= w.opts.MaxConnections {
+	if w.conns == nil || limited && len(w.conns) >= w.opts.MaxConnections {
 		return nil, errors.Join(net.ErrClosed, raw.Close())
 	}
-	l := &link{Conn: raw, raw: raw, net: w}
-	w.links[l] = ""
+	l := &peerConn{Conn: raw, raw: raw, net: w}
+	w.conns[l] = ""
 	return l, nil
 }
 
 // forRaft marks a link as carrying Raft's calls to or from a peer.
-func (w *network) forRaft(l *link, peer string) net.Conn {
+func (w *network) forRaft(l *peerConn, peer string) net.Conn {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if _, open := w.links[l]; open {
-		w.links[l] = peer
+	if _, open := w.conns[l]; open {
+		w.conns[l] = peer
 		l.carriesRaft = true
 	}
-	return idleLink{l}
+	return idleTimeoutConn{l}
 }
 
-// cut closes Raft's connections with one peer.
-func (w *network) cut(peer string) {
+// disconnect closes Raft's connections with one peer.
+func (w *network) disconnect(peer string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for l, id := range w.links {
+	for l, id := range w.conns {
 		if id == peer {
 			_ = l.raw.Close()
-			delete(w.links, l)
+			delete(w.conns, l)
 		}
 	}
 }
@@ -174,21 +174,21 @@ func (w *network) cut(peer string) {
 func (w *network) close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.links == nil {
+	if w.conns == nil {
 		return
 	}
 	_ = w.listener.Close()
-	for l := range w.links {
+	for l := range w.conns {
 		_ = l.raw.Close()
 	}
-	w.links = nil
+	w.conns = nil
 	close(w.closed)
 }
 
 // A handler deals with a network's callers.
 type handler interface {
 	answer(request) (*report, error)
-	feed(leader member, conn net.Conn)
+	serveAppends(leader member, conn net.Conn)
 }
 
 // serve answers callers until the network is closed.
@@ -217,7 +217,7 @@ func (w *network) serve(h handler) {
 }
 
 // handshake answers a caller's request, and reports whether Raft has taken the connection.
-func (w *network) handshake(l *link, h handler) bool {
+func (w *network) handshake(l *peerConn, h handler) bool {
 	if w.opts.ServerTLS != nil {
 		l.Conn = tls.Server(l.raw, w.opts.ServerTLS)
 	}
@@ -242,8 +242,8 @@ func (w *network) handshake(l *link, h handler) bool {
 		return false
 	}
 	switch req.Op {
-	case opFeed:
-		h.feed(req.Caller, w.forRaft(l, req.From))
+	case opAppend:
+		h.serveAppends(req.Caller, w.forRaft(l, req.From))
 	case opRaft:
 		select {
 		case w.accepted <- w.forRaft(l, req.From):
@@ -263,7 +263,7 @@ func (w *network) call(ctx context.Context, address string, req request) (*repor
 	return r, err
 }
 
-func (w *network) open(ctx context.Context, address string, req request) (*link, *report, error) {
+func (w *network) open(ctx context.Context, address string, req request) (*peerConn, *report, error) {
 	raw, err := w.opts.dial(ctx, address)
 	if err != nil {
 		return nil, nil, err

@@ -87,23 +87,23 @@ func (o Options) withDefaults() Options {
 
 // A Node is this process's part in a group. It is safe for concurrent use.
 type Node struct {
-	opts   Options
-	log    logrus.FieldLogger
-	net    *network
-	seeded bool // it had a store before it had a group
+	opts     Options
+	log      logrus.FieldLogger
+	net      *network
+	hadStore bool // it had a store before it had a group
 
 	ctx    context.Context // ends, with the cause, when the node stops
 	cancel context.CancelCauseFunc
 	work   sync.WaitGroup
 	close  func() error
 
-	identity atomic.Pointer[identity] // written only by whoever runs the node: Start, run, then shutdown
-	ready    atomic.Bool              // it has checked its peers, and may be taken into a group
-	core     atomic.Pointer[core]     // nil until it is in a group
-	view     atomic.Pointer[view]
-	formats  formats
-	elected  chan struct{} // wakes Lead
-	changing chan struct{} // a lock on changes of members or leader, held while waiting for others
+	identity   atomic.Pointer[identity] // written only by whoever runs the node: Start, run, then shutdown
+	ready      atomic.Bool              // it has checked its peers, and may be taken into a group
+	core       atomic.Pointer[core]     // nil until it is in a group
+	lastSurvey atomic.Pointer[surveyResult]
+	formats    formats
+	elected    chan struct{} // wakes Lead
+	changeLock chan struct{} // a lock on changes of members or leader, held while waiting for others
 
 	mu           sync.Mutex // guards the fields below
 	term         *Term      // the latest
@@ -114,9 +114,9 @@ type Node struct {
 // elect a leader, and a refusal that only other nodes can reveal comes from Lead.
 func Start(opts Options) (*Node, error) {
 	opts = opts.withDefaults()
-	n := &Node{opts: opts, log: opts.Logger, elected: make(chan struct{}, 1), changing: make(chan struct{}, 1)}
+	n := &Node{opts: opts, log: opts.Logger, elected: make(chan struct{}, 1), changeLock: make(chan struct{}, 1)}
 	n.ctx, n.cancel = context.WithCancelCause(context.Background())
-	n.view.Store(&view{})
+	n.lastSurvey.Store(&surveyResult{})
 	n.close = sync.OnceValue(n.shutdown)
 	if err := n.loadIdentity(); err != nil {
 		return nil, err
@@ -145,12 +145,12 @@ func (n *Node) run() {
 		}
 	}
 	c := n.core.Load()
-	views := make(chan *view, 1)
+	surveys := make(chan *surveyResult, 1)
 	n.work.Go(func() { n.followLeadership(c) })
-	n.work.Go(func() { n.reconcile(c, views) })
+	n.work.Go(func() { n.reconcile(c, surveys) })
 	n.work.Go(func() { n.compact(c) })
 	n.work.Go(func() { n.fail(n.watchDisk(c)) })
-	n.fail(n.watch(c, views))
+	n.fail(n.watch(c, surveys))
 }
 
 // fail stops the node. Once it returns nothing more leaves the node, so it is
@@ -195,8 +195,8 @@ func (n *Node) shutdown() error {
 	return err
 }
 
-// pause sleeps, and reports whether ctx is still alive.
-func pause(ctx context.Context, d time.Duration) bool {
+// sleep sleeps, and reports whether ctx is still alive.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false

@@ -11,12 +11,12 @@ import (
 // reconcile keeps Raft's members in step with the nodes that answer, while this node leads. It
 // replaces a member that has lost its disk in three steps, of which any leader can take the next:
 // add the new disk without a vote, remove the old one, and give the vote once it has caught up.
-func (n *Node) reconcile(c *core, views <-chan *view) {
+func (n *Node) reconcile(c *core, surveys <-chan *surveyResult) {
 	catchUpTo := uint64(math.MaxUint64) // what was committed one survey ago
 	for {
-		var v *view
+		var v *surveyResult
 		select {
-		case v = <-views:
+		case v = <-surveys:
 		case <-n.Done():
 			return
 		}
@@ -24,19 +24,19 @@ func (n *Node) reconcile(c *core, views <-chan *view) {
 			catchUpTo = math.MaxUint64
 			continue
 		}
-		n.changing <- struct{}{}
+		n.changeLock <- struct{}{}
 		if slices.Equal(v.own.Members, c.members()) { // else the survey is out of date
 			if err := n.reconcileOnce(c, v, catchUpTo); err != nil {
 				n.log.WithError(err).Debug("The members could not be changed yet")
 			}
 		}
-		<-n.changing
+		<-n.changeLock
 		catchUpTo = v.own.Commit
 	}
 }
 
 // reconcileOnce makes at most one change.
-func (n *Node) reconcileOnce(c *core, v *view, catchUpTo uint64) error {
+func (n *Node) reconcileOnce(c *core, v *surveyResult, catchUpTo uint64) error {
 	all := v.own.Members
 	for _, m := range all { // a node's old disk comes before its new one
 		r := v.probes[m.ID].report()
@@ -44,7 +44,7 @@ func (n *Node) reconcileOnce(c *core, v *view, catchUpTo uint64) error {
 		case r == nil || !r.Ready || r.Group != "" && r.Group != v.own.Group:
 		case !all.has(r.member()):
 			m.Disk = r.Disk
-			return n.admit(c, m)
+			return n.addNonvoter(c, m)
 		case r.Disk != m.Disk:
 			return c.change(raft.RemoveServer, m)
 		case !m.Voter && r.Applied >= max(catchUpTo, foundingIndex):
@@ -58,7 +58,7 @@ func (n *Node) reconcileOnce(c *core, v *view, catchUpTo uint64) error {
 	return nil
 }
 
-func (n *Node) admit(c *core, m member) error {
+func (n *Node) addNonvoter(c *core, m member) error {
 	if err := c.change(raft.AddNonvoter, m); err != nil {
 		return fmt.Errorf("add node %q: %w", m.ID, err)
 	}

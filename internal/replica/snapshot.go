@@ -35,7 +35,7 @@ func (m snapshotMeta) forRaft(id string, size int64) *raft.SnapshotMeta {
 
 // List implements [raft.SnapshotStore].
 func (s snapshots) List() ([]*raft.SnapshotMeta, error) {
-	if m := s.core.journal.latestSnapshot(); m.Index > 0 {
+	if m := s.core.logStore.latestSnapshot(); m.Index > 0 {
 		return []*raft.SnapshotMeta{m.forRaft(ownSnapshot, 0)}, nil
 	}
 	return nil, nil
@@ -44,19 +44,19 @@ func (s snapshots) List() ([]*raft.SnapshotMeta, error) {
 // Open implements [raft.SnapshotStore].
 func (s snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	if id == receivedSnapshot {
-		return s.core.machine.received.Load().forRaft(id, 0), io.NopCloser(new(bytes.Reader)), nil
+		return s.core.fsm.received.Load().forRaft(id, 0), io.NopCloser(new(bytes.Reader)), nil
 	}
-	meta := s.core.journal.latestSnapshot() // first, so that the checkpoint is not behind it
+	meta := s.core.logStore.latestSnapshot() // first, so that the checkpoint is not behind it
 	checkpoint, err := s.checkpoint()
 	if err != nil {
 		if s.node.Err() == nil {
 			s.node.log.WithError(err).Warn("A snapshot could not be sent")
 		}
-		pause(s.node.ctx, s.node.opts.ElectionTimeout) // Raft would try again at once
+		sleep(s.node.ctx, s.node.opts.ElectionTimeout) // Raft would try again at once
 		return nil, nil, err
 	}
 	r, w := io.Pipe()
-	stream := &outgoing{PipeReader: r, done: make(chan error, 1)}
+	stream := &snapshotReader{PipeReader: r, done: make(chan error, 1)}
 	go func() {
 		sum := crc32.New(castagnoli)
 		err := checkpoint.WriteTar(io.MultiWriter(w, sum))
@@ -71,7 +71,7 @@ func (s snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 
 // checkpoint returns one that has been read in full, so that damage never spreads.
 func (s snapshots) checkpoint() (*store.Checkpoint, error) {
-	source := s.core.machine.store.Load()
+	source := s.core.fsm.store.Load()
 	c, err := source.Checkpoint()
 	if err != nil {
 		return nil, err
@@ -86,12 +86,12 @@ func (s snapshots) checkpoint() (*store.Checkpoint, error) {
 	return nil, errors.Join(err, c.Close())
 }
 
-type outgoing struct {
+type snapshotReader struct {
 	*io.PipeReader
 	done chan error
 }
 
-func (o *outgoing) Close() error { return errors.Join(o.PipeReader.Close(), <-o.done) }
+func (o *snapshotReader) Close() error { return errors.Join(o.PipeReader.Close(), <-o.done) }
 
 // Create implements [raft.SnapshotStore].
 func (s snapshots) Create(
@@ -100,15 +100,15 @@ func (s snapshots) Create(
 	return &sink{snapshots: s, meta: snapshotMeta{index, term, c, membersIndex}}, nil
 }
 
-// A flush is a snapshot of this node's own store.
-type flush struct{ store *store.Store }
+// A localSnapshot is a snapshot of this node's own store.
+type localSnapshot struct{ store *store.Store }
 
-func (f flush) Persist(to raft.SnapshotSink) error {
+func (f localSnapshot) Persist(to raft.SnapshotSink) error {
 	to.(*sink).own = true
 	return f.store.Flush()
 }
 
-func (flush) Release() {}
+func (localSnapshot) Release() {}
 
 // A sink takes either a flush or the bytes of the leader's checkpoint.
 type sink struct {
@@ -155,12 +155,12 @@ func unpack(dir store.Options, r io.Reader) error {
 
 func (s *sink) Close() error {
 	if s.own {
-		return s.core.journal.setSnapshot(s.meta, false)
+		return s.core.logStore.setSnapshot(s.meta, false)
 	}
 	if err := s.finish(); err != nil {
 		return err
 	}
-	s.core.machine.received.Store(&s.meta)
+	s.core.fsm.received.Store(&s.meta)
 	return nil
 }
 

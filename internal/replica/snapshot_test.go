@@ -31,7 +31,7 @@ func TestLogStaysBoundedAndALaggardGetsASnapshot(t *testing.T) {
 		g.send(10)
 		g.settle()
 		g.kill(laggard)
-		j := g.nodes[leader].core.Load().journal
+		j := g.nodes[leader].core.Load().logStore
 		_, missed := j.bounds()
 		logged := func() (size int) {
 			synctest.Wait()
@@ -79,7 +79,7 @@ func TestLogIsTrimmedAcrossRestarts(t *testing.T) {
 			g.start(restless)
 		}
 		g.wantExactly()
-		if first, last := g.nodes[restless].core.Load().journal.bounds(); first == foundingIndex {
+		if first, last := g.nodes[restless].core.Load().logStore.bounds(); first == foundingIndex {
 			t.Errorf("after three segments the log still holds the entries from %d to %d", first, last)
 		}
 	})
@@ -112,10 +112,10 @@ func (g *testGroup) diverge(short uint64) (stale string, snapshot uint64) {
 		g.send(1)
 	}
 	g.check(c.raft.Snapshot().Error())
-	if got := c.journal.latestSnapshot().Index; got != snapshot {
+	if got := c.logStore.latestSnapshot().Index; got != snapshot {
 		g.t.Fatalf("the snapshot is at %d, not %d", got, snapshot)
 	}
-	g.check(c.journal.trim(snapshot))
+	g.check(c.logStore.trim(snapshot))
 	return stale, snapshot
 }
 
@@ -127,7 +127,7 @@ func TestSnapshotOverAStaleLog(t *testing.T) {
 			inGroup(t, "abc", func(_ *testing.T, g *testGroup) {
 				stale, snapshot := g.diverge(short)
 				g.start(stale)
-				j := g.nodes[stale].core.Load().journal
+				j := g.nodes[stale].core.Load().logStore
 				g.await("the snapshot", func() bool { return j.latestSnapshot().Index == snapshot })
 				g.send(2)
 				g.wantExactly()
@@ -145,7 +145,7 @@ func TestDetachIgnoresAStaleLog(t *testing.T) {
 		g.send(1) // so that the checkpoint reaches into the stale entries
 		g.isolate(stale)
 		g.start(stale)
-		j, last := g.nodes[stale].core.Load().journal, body(g.sent)[:16]
+		j, last := g.nodes[stale].core.Load().logStore, body(g.sent)[:16]
 		installed := func() bool { return j.latestSnapshot().Index == snapshot }
 		g.lan.setTamper(func(to string, chunk []byte) {
 			if at := bytes.Index(chunk, last); at >= 0 && to == stale && installed() {

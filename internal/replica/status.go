@@ -39,7 +39,7 @@ type Member struct {
 
 // reference returns the report by which to judge votes and lag. A node that is in no
 // group yet knows neither, and goes by the member that knows most.
-func (v *view) reference(own *report) *report {
+func (v *surveyResult) reference(own *report) *report {
 	reference := own
 	for _, s := range v.probes {
 		r := s.report()
@@ -55,7 +55,7 @@ func (v *view) reference(own *report) *report {
 
 // Status returns at once.
 func (n *Node) Status() Status {
-	own, v := n.report(), n.view.Load()
+	own, v := n.report(), n.lastSurvey.Load()
 	reference := v.reference(own)
 	var commit uint64
 	latest := own.Logged

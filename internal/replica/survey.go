@@ -13,20 +13,20 @@ import (
 
 // A report is what a node says of itself.
 type report struct {
-	ID      string            `json:"id"`
-	Disk    string            `json:"disk"`
-	Group   string            `json:"group"`
-	Peers   map[string]string `json:"peers"`
-	Seeded  bool              `json:"seeded"`
-	Ready   bool              `json:"ready"`
-	Members members           `json:"members"`
-	Role    Role              `json:"role"`
-	Leader  string            `json:"leader"`
-	Term    uint64            `json:"term"`
-	Commit  uint64            `json:"commit"`
-	Applied uint64            `json:"applied"`
-	Logged  position          `json:"logged"`
-	Full    string            `json:"full,omitempty"` // says so if its disk is below the reserve
+	ID       string            `json:"id"`
+	Disk     string            `json:"disk"`
+	Group    string            `json:"group"`
+	Peers    map[string]string `json:"peers"`
+	HadStore bool              `json:"seeded"`
+	Ready    bool              `json:"ready"`
+	Members  members           `json:"members"`
+	Role     Role              `json:"role"`
+	Leader   string            `json:"leader"`
+	Term     uint64            `json:"term"`
+	Commit   uint64            `json:"commit"`
+	Applied  uint64            `json:"applied"`
+	Logged   logPosition       `json:"logged"`
+	Full     string            `json:"full,omitempty"` // says so if its disk is below the reserve
 	// Room is its store's RoomHere, and Format the latest that it reads. The first release reports neither.
 	Room   *int64       `json:"room,omitempty"`
 	Format store.Format `json:"format,omitempty"`
@@ -38,7 +38,7 @@ func (n *Node) report() *report {
 	id := n.identity.Load()
 	r := &report{
 		ID: id.ID, Disk: id.Disk, Group: id.Group, Members: id.Members,
-		Peers: n.opts.Peers, Seeded: n.seeded, Ready: n.ready.Load(), Role: Joining, Format: store.LatestFormat,
+		Peers: n.opts.Peers, HadStore: n.hadStore, Ready: n.ready.Load(), Role: Joining, Format: store.LatestFormat,
 	}
 	if c := n.core.Load(); c != nil {
 		if known := c.members(); len(known) > 0 {
@@ -48,7 +48,7 @@ func (n *Node) report() *report {
 		r.Applied = c.raft.AppliedIndex()
 		r.Commit = max(c.raft.CommitIndex(), r.Applied)
 		r.Logged = c.logged()
-		s := c.machine.store.Load()
+		s := c.fsm.store.Load()
 		r.Room = new(s.RoomHere())
 		if err := s.FullHere(); err != nil {
 			r.Full = err.Error()
@@ -71,14 +71,14 @@ func (s probeResult) report() *report {
 	return s.answer
 }
 
-// A view is the result of one survey, which probes every peer. It never changes.
-type view struct {
+// A surveyResult is the result of one survey, which probes every peer. It never changes.
+type surveyResult struct {
 	own    *report // this node's, from just before the survey
 	probes map[string]probeResult
 }
 
 // reports returns those of the other nodes that answered, by id.
-func (v *view) reports() (all []*report) {
+func (v *surveyResult) reports() (all []*report) {
 	for _, id := range sortedIDs(v.probes) {
 		if r := v.probes[id].report(); r != nil && id != v.own.ID {
 			all = append(all, r)
@@ -88,7 +88,7 @@ func (v *view) reports() (all []*report) {
 }
 
 // of returns a member's report, if it came from that very disk and from this group.
-func (v *view) of(m member) *report {
+func (v *surveyResult) of(m member) *report {
 	if r := v.probes[m.ID].report(); r != nil && r.Disk == m.Disk && r.Group == v.own.Group {
 		return r
 	}
@@ -97,7 +97,7 @@ func (v *view) of(m member) *report {
 
 // fullestVoter makes the leader refuse the messages that another voter has no
 // room for. Acks go on, and free space on every node.
-func (v *view) fullestVoter() (fullest *store.Neighbour) {
+func (v *surveyResult) fullestVoter() (fullest *store.Neighbour) {
 	for _, m := range v.own.Members {
 		r := v.of(m)
 		otherVoter := m.Voter && m.ID != v.own.ID
@@ -115,8 +115,8 @@ func (v *view) fullestVoter() (fullest *store.Neighbour) {
 
 // survey asks every peer for its report. Until the node runs it also calls its
 // own address, to see who is there.
-func (n *Node) survey(peers map[string]string) *view {
-	v := &view{own: n.report(), probes: make(map[string]probeResult, len(peers))}
+func (n *Node) survey(peers map[string]string) *surveyResult {
+	v := &surveyResult{own: n.report(), probes: make(map[string]probeResult, len(peers))}
 	var mu sync.Mutex
 	var calls sync.WaitGroup
 	for id, address := range peers {
@@ -150,7 +150,7 @@ func (n *Node) probe(id, address string) probeResult {
 }
 
 // watch surveys the group until the node must stop, and returns why.
-func (n *Node) watch(c *core, views chan<- *view) error {
+func (n *Node) watch(c *core, surveys chan<- *surveyResult) error {
 	interval := n.opts.ElectionTimeout
 	for {
 		known := n.report().Members
@@ -158,9 +158,9 @@ func (n *Node) watch(c *core, views chan<- *view) error {
 		if n.Err() != nil {
 			return n.Err()
 		}
-		before := n.view.Swap(v)
+		before := n.lastSurvey.Swap(v)
 		n.noteChanges(before, v)
-		c.machine.store.Load().SetNeighbour(v.fullestVoter())
+		c.fsm.store.Load().SetNeighbour(v.fullestVoter())
 		n.formats.note(v)
 		if err := n.checkGroup(v); err != nil {
 			return err
@@ -175,21 +175,21 @@ func (n *Node) watch(c *core, views chan<- *view) error {
 			}
 		}
 		select {
-		case views <- v:
+		case surveys <- v:
 		default:
 		}
-		pause(n.ctx, interval)
+		sleep(n.ctx, interval)
 	}
 }
 
 // noteChanges logs what is new, and cuts the connections with a node that fell
 // silent: a call on one could otherwise hang long after the node is back.
-func (n *Node) noteChanges(before, now *view) {
+func (n *Node) noteChanges(before, now *surveyResult) {
 	for id, s := range now.probes {
 		switch was := before.probes[id]; {
 		case s.err != nil && was.err == nil:
 			n.log.WithError(s.err).Warnf("Node %q does not answer", id)
-			n.net.cut(id)
+			n.net.disconnect(id)
 		case s.err == nil && was.err != nil:
 			n.log.Infof("Node %q answers", id)
 		}
@@ -205,7 +205,7 @@ func (n *Node) noteChanges(before, now *view) {
 }
 
 // showsRemoval reports whether a leader, who is not behind this node, does not list it.
-func (v *view) showsRemoval() bool {
+func (v *surveyResult) showsRemoval() bool {
 	me := v.own
 	return slices.ContainsFunc(v.reports(), func(r *report) bool {
 		current := r.Group == me.Group && r.Role == Leader && r.Term >= me.Term && r.Commit >= me.Applied && me.Applied > 0

@@ -40,8 +40,8 @@ type Term struct {
 	signalDone func() // closes done
 	closed     chan struct{}
 	close      func()
-	// evicted is closed when the state machine waits for this term to close, and so answers none of its entries.
-	evicted chan struct{}
+	// superseded is closed when the state machine waits for this term to close, and so answers none of its entries.
+	superseded chan struct{}
 
 	err atomic.Pointer[error] // fails all that is not yet proposed
 }
@@ -53,13 +53,13 @@ type waitingBatch = group.Commit[store.Batch]
 
 func newTerm(c *core, number uint64) *Term {
 	t := &Term{
-		node:    c.journal.node,
-		core:    c,
-		number:  number,
-		store:   c.machine.store.Load(),
-		done:    make(chan struct{}),
-		closed:  make(chan struct{}),
-		evicted: make(chan struct{}),
+		node:       c.logStore.node,
+		core:       c,
+		number:     number,
+		store:      c.fsm.store.Load(),
+		done:       make(chan struct{}),
+		closed:     make(chan struct{}),
+		superseded: make(chan struct{}),
 	}
 	t.signalDone = sync.OnceFunc(func() { close(t.done) })
 	t.close = sync.OnceFunc(t.drain)
@@ -159,7 +159,7 @@ func (t *Term) replicate(entry []byte) error {
 	if errors.Is(invalid, store.ErrImpossible) {
 		t.node.log.WithError(invalid).Error("A change has been refused, and the broker must start again")
 	}
-	if err := cmp.Or(t.core.journal.check(t.store.Err()), invalid); err != nil || len(entry) == 0 {
+	if err := cmp.Or(t.core.logStore.stopOnError(t.store.Err()), invalid); err != nil || len(entry) == 0 {
 		return err // an empty entry is a barrier, which only waits for those before it
 	}
 	return t.await(t.core.replicate(t.number, entry))
@@ -169,7 +169,7 @@ func (t *Term) replicate(entry []byte) error {
 func (t *Term) await(outcome <-chan error) (err error) {
 	select {
 	case err = <-outcome:
-	case <-t.evicted:
+	case <-t.superseded:
 		err = ErrDeposed
 	case <-t.node.Done():
 		err = t.node.Err()

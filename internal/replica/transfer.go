@@ -15,7 +15,7 @@ func (n *Node) transfer(ctx context.Context, c *core, id string) error {
 	if id == c.self.ID {
 		return nil
 	}
-	successors := n.successors(c, n.view.Load(), id)
+	successors := n.successors(c, n.lastSurvey.Load(), id)
 	if len(successors) == 0 {
 		successors = n.successors(c, n.survey(c.members().peers()), id)
 	}
@@ -55,7 +55,7 @@ func (n *Node) setTransferring(transferring bool) *Term {
 }
 
 // successors returns the other voters that answer, or just the one named.
-func (n *Node) successors(c *core, v *view, id string) members {
+func (n *Node) successors(c *core, v *surveyResult, id string) members {
 	return slices.DeleteFunc(c.members(), func(m member) bool {
 		r := v.of(m)
 		wanted := m.ID != c.self.ID && (id == "" || m.ID == id)
@@ -65,11 +65,11 @@ func (n *Node) successors(c *core, v *view, id string) members {
 }
 
 func (n *Node) handOver(ctx context.Context, c *core, successor member) error {
-	err := <-c.ask(func() raft.Future {
+	err := <-c.callRaft(func() raft.Future {
 		return c.raft.LeadershipTransferToServer(successor.serverID(), successor.serverAddress())
 	})
 	if err != nil && !errors.Is(err, raft.ErrNotLeader) {
-		pause(ctx, redialInterval) // Raft reports the failure before it is ready for another try
+		sleep(ctx, redialInterval) // Raft reports the failure before it is ready for another try
 		return fmt.Errorf("hand over to node %q: %w", successor.ID, err)
 	}
 	// This node's vote may be needed, so it stays until there is a winner.
@@ -87,7 +87,7 @@ func (n *Node) awaitLeader(ctx context.Context, c *core, old string) bool {
 		if leader := c.leader().ID; leader != "" && leader != old {
 			return true
 		}
-		if !pause(ctx, 10*time.Millisecond) {
+		if !sleep(ctx, 10*time.Millisecond) {
 			return false
 		}
 	}

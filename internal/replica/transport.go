@@ -26,9 +26,9 @@ type transport struct {
 	started chan struct{} // core.raft is set
 	inbox   chan raft.RPC
 	inbound sync.WaitGroup
-	// admitting is a lock that keeps entries from Raft while it installs a snapshot.
-	admitting chan struct{}
-	feeds     sync.Map // the idle ones, by raft.ServerAddress
+	// deliveryLock is a lock that keeps entries from Raft while it installs a snapshot.
+	deliveryLock chan struct{}
+	idleConns    sync.Map // the idle ones, by raft.ServerAddress
 }
 
 func newTransport(n *Node, c *core, logger hclog.Logger) *transport {
@@ -41,14 +41,14 @@ func newTransport(n *Node, c *core, logger hclog.Logger) *transport {
 			MaxRPCsInFlight:         1,
 			MsgpackUseNewTimeFormat: true,
 		}),
-		node: n, core: c, started: make(chan struct{}), inbox: make(chan raft.RPC), admitting: make(chan struct{}, 1),
+		node: n, core: c, started: make(chan struct{}), inbox: make(chan raft.RPC), deliveryLock: make(chan struct{}, 1),
 	}
 }
 
 func (t *transport) start() {
 	close(t.started)
-	t.NetworkTransport.SetHeartbeatHandler(t.admitHeartbeat)
-	t.inbound.Go(t.admitAll)
+	t.NetworkTransport.SetHeartbeatHandler(t.handleHeartbeat)
+	t.inbound.Go(t.handleRPCs)
 }
 
 // Close needs the node to have stopped.
@@ -66,32 +66,32 @@ func (t *transport) AppendEntries(
 	if isHeartbeat(req) {
 		return t.NetworkTransport.AppendEntries(id, to, req, resp)
 	}
-	t.fill(req)
+	t.addEntries(req)
 	// Raft calls on for a moment after it has stepped down, and by then its log
 	// and its commit index may be those of the next leader.
 	for t.core.leading() == req.Term {
 		err := t.send(to, req, resp)
 		if err == nil {
 			// Raft has counted this node's copy already.
-			return t.core.journal.waitSynced(req.PrevLogEntry + uint64(len(req.Entries)))
+			return t.core.logStore.waitSynced(req.PrevLogEntry + uint64(len(req.Entries)))
 		}
-		if !t.core.members().has(parseServerAddress(to)) || !pause(t.node.ctx, redialInterval) {
+		if !t.core.members().has(parseServerAddress(to)) || !sleep(t.node.ctx, redialInterval) {
 			return err
 		}
 	}
 	return ErrDeposed
 }
 
-// fill adds the next entries to a call. Raft can bound one only by their number,
+// addEntries adds the next entries to a call. Raft can bound one only by their number,
 // and learns from the call itself how far it has got.
-func (t *transport) fill(req *raft.AppendEntriesRequest) {
+func (t *transport) addEntries(req *raft.AppendEntriesRequest) {
 	entries, last := req.Entries, t.core.raft.LastIndex()
 	if len(entries) == 0 {
 		return
 	}
 	for size := len(entries[0].Data); size < callBytes && len(entries) < maxCallEntries; {
 		next, l := entries[len(entries)-1].Index+1, new(raft.Log)
-		if next > last || t.core.journal.GetLog(next, l) != nil {
+		if next > last || t.core.logStore.GetLog(next, l) != nil {
 			break
 		}
 		entries = append(entries, l)
@@ -101,14 +101,14 @@ func (t *transport) fill(req *raft.AppendEntriesRequest) {
 }
 
 func (t *transport) send(to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	idle, _ := t.feeds.LoadAndDelete(to)
-	f, ok := idle.(*feed)
+	idle, _ := t.idleConns.LoadAndDelete(to)
+	f, ok := idle.(*appendConn)
 	if !ok {
-		conn, err := stream{t.node, t.core.self}.open(opFeed, to)
+		conn, err := stream{t.node, t.core.self}.open(opAppend, to)
 		if err != nil {
 			return err
 		}
-		f = newFeed(conn)
+		f = newAppendConn(conn)
 	}
 	err := f.writeCall(req)
 	if err == nil {
@@ -116,7 +116,7 @@ func (t *transport) send(to raft.ServerAddress, req *raft.AppendEntriesRequest, 
 	}
 	if err != nil {
 		_ = f.conn.Close()
-	} else if _, surplus := t.feeds.LoadOrStore(to, f); surplus {
+	} else if _, surplus := t.idleConns.LoadOrStore(to, f); surplus {
 		_ = f.conn.Close()
 	}
 	return err

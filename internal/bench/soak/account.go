@@ -31,8 +31,8 @@ type account struct {
 	firstWrong      error
 }
 
-// open enters count messages that are about to be sent, and returns the number of the first.
-func (a *account) open(count int) (first int) {
+// addSent enters count messages that are about to be sent, and returns the number of the first.
+func (a *account) addSent(count int) (first int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	first = len(a.sentMs)
@@ -42,18 +42,18 @@ func (a *account) open(count int) (first int) {
 	return first
 }
 
-func (a *account) confirm(letters []letter) {
-	for _, l := range letters {
+func (a *account) confirm(payloads []payload) {
+	for _, l := range payloads {
 		a.ledger.Confirm(int64(l.number))
 	}
 }
 
 // withdraw is for messages that will be rolled back, or have been refused.
-func (a *account) withdraw(letters []letter) {
+func (a *account) withdraw(payloads []payload) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.withdrawn += len(letters)
-	for _, l := range letters {
+	a.withdrawn += len(payloads)
+	for _, l := range payloads {
 		arrived := a.ledger.Withdraw(int64(l.number))
 		if arrived {
 			a.faultLocked(l.body(), "was refused")
@@ -68,10 +68,10 @@ func (a *account) wasAnswered() bool {
 	return a.withdrawn > 0 || a.ledger.Balance().Confirmed > 0
 }
 
-func (a *account) hasArrived(l letter) bool { return a.ledger.HasArrived(int64(l.number)) }
+func (a *account) hasArrived(l payload) bool { return a.ledger.HasArrived(int64(l.number)) }
 
 func (a *account) arrive(body string, redelivered bool) {
-	l, ok := readLetter(body)
+	l, ok := parsePayload(body)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !ok || l.flow != a.flow || l.number >= len(a.sentMs) {

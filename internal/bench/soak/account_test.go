@@ -13,7 +13,7 @@ func TestAccounts(t *testing.T) {
 	type books struct {
 		accounts
 		*account
-		sent []letter // one, not yet confirmed
+		sent []payload // one, not yet confirmed
 		body string
 	}
 	for name, c := range map[string]struct {
@@ -32,8 +32,8 @@ func TestAccounts(t *testing.T) {
 		"rolled back":           {play: func(b books) { b.withdraw(b.sent); b.arrive(b.body, fresh) }, want: "was rolled back"},
 		"refused after it came": {play: func(b books) { b.arrive(b.body, fresh); b.withdraw(b.sent) }, want: "was refused"},
 		"cut short":             {play: func(b books) { b.arrive(b.body[:len(b.body)-1], fresh) }, want: "never sent"},
-		"another flow's":        {play: func(b books) { b.arrive(letter{flow: "other"}.body(), fresh) }, want: "never sent"},
-		"not yet sent":          {play: func(b books) { b.arrive(letter{flow: "f", number: 1}.body(), fresh) }, want: "never sent"},
+		"another flow's":        {play: func(b books) { b.arrive(payload{flow: "other"}.body(), fresh) }, want: "never sent"},
+		"not yet sent":          {play: func(b books) { b.arrive(payload{flow: "f", number: 1}.body(), fresh) }, want: "never sent"},
 		"early":                 {flow: flow{delay: time.Second}, play: func(b books) { b.arrive(b.body, fresh) }, want: "came early"},
 		"non-persistent, gone at a stop": {
 			flow: flow{transient: true},
@@ -49,7 +49,7 @@ func TestAccounts(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c.flow.name, c.flow.batch = "f", 1
 				l := accounts(c.flow.openAccounts())
-				sent := c.flow.write()
+				sent := c.flow.nextBatch()
 				c.play(books{l, l[0], sent, sent[0].body()})
 				wantError(t, l.report(io.Discard), c.want)
 			})

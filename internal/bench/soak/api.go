@@ -48,8 +48,8 @@ func (a api) get(ctx context.Context, path string, into any) error {
 	return json.Unmarshal(answer, into)
 }
 
-func (a api) send(ctx context.Context, f *flow, letters []letter) error {
-	for _, l := range letters {
+func (a api) send(ctx context.Context, f *flow, payloads []payload) error {
+	for _, l := range payloads {
 		draft := map[string]any{"text": l.body(), "persistent": !f.transient}
 		if _, err := a.call(ctx, http.MethodPost, "/api/v1/queues/"+f.name+"/messages", draft); err != nil {
 			return err
@@ -58,7 +58,7 @@ func (a api) send(ctx context.Context, f *flow, letters []letter) error {
 	return nil
 }
 
-func (api) leave() {}
+func (api) disconnect() {}
 
 func (a api) browse(ctx context.Context, queue, selector string) (bodies []string, err error) {
 	var page struct{ Items []struct{ Body string } }
@@ -69,8 +69,8 @@ func (a api) browse(ctx context.Context, queue, selector string) (bodies []strin
 	return bodies, err
 }
 
-// holdings are what a broker has for its clients.
-type holdings struct {
+// brokerState are what a broker has for its clients.
+type brokerState struct {
 	Connections, Consumers, Producers int
 	Memory                            struct{ Bytes int64 }
 	backlog
@@ -81,7 +81,7 @@ type backlog struct {
 	Store, Spill             struct{ Bytes int64 }
 }
 
-func (a api) holdings(ctx context.Context) (h holdings, err error) {
+func (a api) brokerState(ctx context.Context) (h brokerState, err error) {
 	err = a.get(ctx, "/broker", &h)
 	return h, err
 }

@@ -15,12 +15,12 @@ var requests = openwire.Queue("requests")
 
 // churn is a brief visit that makes one of everything under a new name, and leaves it for the
 // broker to clear up.
-func (t *traffic) churn(ctx context.Context, c *wireConn) error {
+func (t *traffic) churn(ctx context.Context, c *openWireConn) error {
 	name := "churn." + rand.Text()
-	if err := ask(ctx, c, name); err != nil {
+	if err := requestReply(ctx, c, name); err != nil {
 		return fmt.Errorf("request and reply: %w", err)
 	}
-	t.note(replies)
+	t.countEvent(replies)
 	for _, d := range []openwire.Destination{openwire.Queue(name), openwire.Topic(name)} {
 		if _, err := c.Consume(ctx, d, client.ConsumerOptions{Selector: "name = '" + name + "'"}); err != nil {
 			return err
@@ -40,8 +40,8 @@ func (t *traffic) churn(ctx context.Context, c *wireConn) error {
 	return errors.Join(unfinished.Send(ctx, openwire.Queue(name), client.NewText(name)), c.Flush(ctx))
 }
 
-// ask sends a request, and waits for its echo on a temporary queue.
-func ask(ctx context.Context, c *wireConn, text string) error {
+// requestReply sends a request, and waits for its echo on a temporary queue.
+func requestReply(ctx context.Context, c *openWireConn, text string) error {
 	request := client.NewText(text)
 	request.Persistent = false
 	var err error
@@ -58,8 +58,8 @@ func ask(ctx context.Context, c *wireConn, text string) error {
 	return err
 }
 
-// answer echoes requests, over a connection that lasts as long as the broker.
-func (t *traffic) answer(ctx context.Context, c *wireConn) error {
+// echoRequests echoes requests, over a connection that lasts as long as the broker.
+func (t *traffic) echoRequests(ctx context.Context, c *openWireConn) error {
 	if err := c.subscribe(ctx, requests, ""); err != nil {
 		return err
 	}
@@ -79,12 +79,12 @@ func (t *traffic) answer(ctx context.Context, c *wireConn) error {
 
 // churnSTOMP is a brief visit that leaves a temporary queue with a message, and a transaction.
 func (t *traffic) churnSTOMP(ctx context.Context, dial func(context.Context, string, string) (*stompConn, error), address string) error {
-	awaitBeat(ctx)
+	awaitTick(ctx)
 	c, err := dial(ctx, address, "")
 	if err != nil {
 		return err
 	}
-	defer c.leave()
+	defer c.disconnect()
 	c.Post("SUBSCRIBE", "id", "1", "destination", "/temp-queue/own", "ack", "client")
 	c.SendText("unread", "destination", "/temp-queue/own")
 	c.Post("BEGIN", "transaction", "unfinished")
@@ -92,11 +92,11 @@ func (t *traffic) churnSTOMP(ctx context.Context, dial func(context.Context, str
 }
 
 // listen counts the advisories of some kinds, such as "Consumer.>", until ctx or the connection ends.
-func (t *traffic) listen(ctx context.Context, c *wireConn, kinds ...string) error {
+func (t *traffic) listen(ctx context.Context, c *openWireConn, kinds ...string) error {
 	const prefix = "ActiveMQ.Advisory."
 	for _, kind := range kinds {
 		what := strings.TrimSuffix(kind, ".>") + " advisories"
-		if _, err := c.Consume(ctx, openwire.Topic(prefix+kind), client.ConsumerOptions{Handler: func(client.Delivery) { t.note(what) }}); err != nil {
+		if _, err := c.Consume(ctx, openwire.Topic(prefix+kind), client.ConsumerOptions{Handler: func(client.Delivery) { t.countEvent(what) }}); err != nil {
 			return err
 		}
 	}

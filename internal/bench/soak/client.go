@@ -11,8 +11,8 @@ import (
 
 // A sender's send returns nil once the broker has confirmed all the letters.
 type sender interface {
-	send(context.Context, *flow, []letter) error
-	leave()
+	send(context.Context, *flow, []payload) error
+	disconnect()
 }
 
 // A conn is a connection that can receive as well, from one destination.
@@ -42,27 +42,27 @@ func (p Ports) dial(ctx context.Context, over protocol, clientID string) (conn, 
 // abruptly chooses the one client in three that hangs up without a word.
 func abruptly() bool { return rand.N(3) == 0 }
 
-// awaitBeat wakes all clients together, which costs far less CPU than waking each alone.
-func awaitBeat(ctx context.Context) {
-	pause(ctx, time.Until(time.Now().Truncate(beat).Add(beat)))
+// awaitTick wakes all clients together, which costs far less CPU than waking each alone.
+func awaitTick(ctx context.Context) {
+	sleep(ctx, time.Until(time.Now().Truncate(tick).Add(tick)))
 }
 
-// whileStaying repeats step for as long as a client stays connected. The end of that stay is no error.
-func whileStaying(ctx context.Context, step func(staying context.Context) error) error {
-	staying, cancel := context.WithTimeout(ctx, 2*time.Second+rand.N(15*time.Second))
+// forRandomTime repeats step for as long as a client stays connected. The end of that stay is no error.
+func forRandomTime(ctx context.Context, step func(limited context.Context) error) error {
+	limited, cancel := context.WithTimeout(ctx, 2*time.Second+rand.N(15*time.Second))
 	defer cancel()
-	for staying.Err() == nil {
-		if err := step(staying); err != nil && !errors.Is(err, staying.Err()) {
+	for limited.Err() == nil {
+		if err := step(limited); err != nil && !errors.Is(err, limited.Err()) {
 			return err
 		}
 	}
 	return ctx.Err()
 }
 
-// atEachBeat repeats step, for a client that never leaves, until one fails.
-func atEachBeat(ctx context.Context, step visit) error {
-	for ; ctx.Err() == nil; awaitBeat(ctx) {
-		if err := bounded(step)(ctx); err != nil {
+// atEachTick repeats step, for a client that never leaves, until one fails.
+func atEachTick(ctx context.Context, step clientRun) error {
+	for ; ctx.Err() == nil; awaitTick(ctx) {
+		if err := withTimeout(step)(ctx); err != nil {
 			return err
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 const (
 	// A flow sends a batch at each beat. Batches keep the CPU low, as each shares a sync.
-	beat      = 500 * time.Millisecond
+	tick      = 500 * time.Millisecond
 	batchSize = 10
 	prefetch  = 50
 )
@@ -77,24 +77,24 @@ func (f *flow) openAccounts() []*account {
 	return f.accounts
 }
 
-// write returns the next batch, which it has entered in the accounts.
-func (f *flow) write() []letter {
-	letters, first := make([]letter, cmp.Or(f.batch, batchSize)), 0
+// nextBatch returns the next batch, which it has entered in the accounts.
+func (f *flow) nextBatch() []payload {
+	payloads, first := make([]payload, cmp.Or(f.batch, batchSize)), 0
 	for _, a := range f.accounts {
-		first = a.open(len(letters))
+		first = a.addSent(len(payloads))
 	}
-	for i := range letters {
-		letters[i] = letter{flow: f.name, number: first + i}
+	for i := range payloads {
+		payloads[i] = payload{flow: f.name, number: first + i}
 		if wait := f.delay + f.ttl; wait > 0 {
-			letters[i].dueMs = time.Now().Add(wait).UnixMilli()
+			payloads[i].dueMs = time.Now().Add(wait).UnixMilli()
 		}
 	}
-	return letters
+	return payloads
 }
 
-func (f *flow) confirm(letters []letter) {
+func (f *flow) confirm(payloads []payload) {
 	for _, a := range f.accounts {
-		a.confirm(letters)
+		a.confirm(payloads)
 	}
 }
 
@@ -106,14 +106,14 @@ func (t *traffic) produce(ctx context.Context, f *flow) (err error) {
 			return err
 		}
 	}
-	defer s.leave()
-	return whileStaying(ctx, func(staying context.Context) error {
-		awaitBeat(staying)
-		letters := f.write()
-		if err := s.send(ctx, f, letters); err != nil {
+	defer s.disconnect()
+	return forRandomTime(ctx, func(limited context.Context) error {
+		awaitTick(limited)
+		payloads := f.nextBatch()
+		if err := s.send(ctx, f, payloads); err != nil {
 			return err
 		}
-		f.confirm(letters)
+		f.confirm(payloads)
 		return nil
 	})
 }
@@ -129,7 +129,7 @@ func (t *traffic) attach(ctx context.Context, f *flow, i int) (conn, *account, e
 		return nil, nil, err
 	}
 	if err := c.subscribe(ctx, from, name); err != nil {
-		c.leave()
+		c.disconnect()
 		return nil, nil, err
 	}
 	return c, a, nil
@@ -137,14 +137,14 @@ func (t *traffic) attach(ctx context.Context, f *flow, i int) (conn, *account, e
 
 // consume is one visit of a flow's receiver i.
 func (t *traffic) consume(ctx context.Context, f *flow, i int) error {
-	pause(ctx, rand.N(f.absence+1))
+	sleep(ctx, rand.N(f.absence+1))
 	c, a, err := t.attach(ctx, f, i)
 	if err != nil {
 		return err
 	}
-	defer c.leave()
-	return whileStaying(ctx, func(staying context.Context) error {
-		d, err := c.receive(staying)
+	defer c.disconnect()
+	return forRandomTime(ctx, func(limited context.Context) error {
+		d, err := c.receive(limited)
 		if err != nil {
 			return err
 		}

@@ -11,40 +11,40 @@ import (
 	"github.com/amqd/amqd/openwire/client"
 )
 
-// A wireConn is an OpenWire connection.
-type wireConn struct {
+// A openWireConn is an OpenWire connection.
+type openWireConn struct {
 	*client.Conn
 	socket   net.Conn
 	consumer *client.Consumer
 }
 
-func dialOpenWire(ctx context.Context, address, clientID string) (*wireConn, error) {
+func dialOpenWire(ctx context.Context, address, clientID string) (*openWireConn, error) {
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
 	conn, err := client.New(ctx, socket, client.Options{ClientID: clientID})
-	return &wireConn{Conn: conn, socket: socket}, err
+	return &openWireConn{Conn: conn, socket: socket}, err
 }
 
-func (c *wireConn) leave() {
+func (c *openWireConn) disconnect() {
 	if abruptly() {
 		_ = c.socket.Close()
 	}
 	_ = c.Close() // an ack that is lost shows as a repeat
 }
 
-func (c *wireConn) send(ctx context.Context, f *flow, letters []letter) error {
-	errs := make([]error, len(letters))
+func (c *openWireConn) send(ctx context.Context, f *flow, payloads []payload) error {
+	errs := make([]error, len(payloads))
 	var sending sync.WaitGroup
-	for i, l := range letters { // side by side, to share a sync
+	for i, l := range payloads { // side by side, to share a sync
 		sending.Go(func() { errs[i] = c.Send(ctx, f.destination(), f.message(l)) })
 	}
 	sending.Wait()
 	return errors.Join(errs...)
 }
 
-func (f *flow) message(l letter) *openwire.Message {
+func (f *flow) message(l payload) *openwire.Message {
 	m := client.NewText(l.body())
 	m.Persistent = !f.transient
 	properties := map[string]any{"number": l.number}
@@ -58,12 +58,12 @@ func (f *flow) message(l letter) *openwire.Message {
 	return m
 }
 
-func (c *wireConn) subscribe(ctx context.Context, from openwire.Destination, durable string) (err error) {
+func (c *openWireConn) subscribe(ctx context.Context, from openwire.Destination, durable string) (err error) {
 	c.consumer, err = c.Consume(ctx, from, client.ConsumerOptions{Ack: client.IndividualAck, Prefetch: prefetch, Durable: durable})
 	return err
 }
 
-func (c *wireConn) receive(ctx context.Context) (delivery, error) {
+func (c *openWireConn) receive(ctx context.Context) (delivery, error) {
 	d, err := c.consumer.Receive(ctx)
 	if err != nil {
 		return delivery{}, err
@@ -72,7 +72,7 @@ func (c *wireConn) receive(ctx context.Context) (delivery, error) {
 	return delivery{body: body, redelivered: d.RedeliveryCounter > 0, ack: d.Ack}, err
 }
 
-func (c *wireConn) browse(ctx context.Context, queue, selector string) (bodies []string, err error) {
+func (c *openWireConn) browse(ctx context.Context, queue, selector string) (bodies []string, err error) {
 	for m, err := range c.Browse(ctx, openwire.Queue(queue), selector) {
 		if err != nil {
 			return nil, err

@@ -62,31 +62,31 @@ func Run(ctx context.Context, b Broker, ports Ports, duration time.Duration, out
 	if err := t.start(ctx); err != nil {
 		return fmt.Errorf("start the traffic: %w", err)
 	}
-	samples, err := play(ctx, b, t, duration)
+	samples, err := sampleAndRestart(ctx, b, t, duration)
 	if err != nil {
 		return err
 	}
 	unfinished := t.finish(ctx)
 	fmt.Fprintln(out)
-	unaccounted := t.accounts.report(out)
+	accountsErr := t.accounts.report(out)
 	fmt.Fprintln(out)
-	troubled := t.report(out, expected...)
+	eventsErr := t.report(out, expected...)
 	fmt.Fprintln(out)
-	grown := judge(out, samples.within(middle), samples.within(late), samples.within(after))
+	grown := checkGrowth(out, samples.within(middle), samples.within(late), samples.within(after))
 	if duration < shortestJudged {
 		fmt.Fprintf(out, "Growth is not judged in under %v, as the broker's caches are still filling.\n", shortestJudged)
 		grown = nil
 	}
-	return errors.Join(unfinished, unaccounted, troubled, grown, b.Terminate())
+	return errors.Join(unfinished, accountsErr, eventsErr, grown, b.Terminate())
 }
 
-// play samples the broker and restarts it on schedule.
-func play(ctx context.Context, b Broker, t *traffic, duration time.Duration) (history, error) {
+// sampleAndRestart samples the broker and restarts it on schedule.
+func sampleAndRestart(ctx context.Context, b Broker, t *traffic, duration time.Duration) (history, error) {
 	var samples history
 	began, interval := time.Now(), duration/(steps*samplesPerStep)
 	for step := 1; step <= steps; step++ {
 		for range samplesPerStep {
-			pause(ctx, time.Until(began.Add(interval*time.Duration(len(samples)+1))))
+			sleep(ctx, time.Until(began.Add(interval*time.Duration(len(samples)+1))))
 			s, err := takeSample(ctx, t.api, b)
 			if err != nil {
 				return nil, fmt.Errorf("sample the broker: %w", err)
@@ -111,19 +111,19 @@ func (t *traffic) restart(ctx context.Context, b Process, kill bool, stopped tim
 	defer t.outages.Add(1)
 	if kill {
 		b.Kill()
-		t.note("SIGKILLs")
+		t.countEvent("SIGKILLs")
 	} else {
 		if err := b.Terminate(); err != nil {
 			return err
 		}
-		t.note("clean restarts")
+		t.countEvent("clean restarts")
 	}
 	t.accounts.brokerStopped(stopped)
 	return b.Start(ctx)
 }
 
-// pause waits for d, or less if ctx ends.
-func pause(ctx context.Context, d time.Duration) {
+// sleep waits for d, or less if ctx ends.
+func sleep(ctx context.Context, d time.Duration) {
 	select {
 	case <-time.After(d):
 	case <-ctx.Done():

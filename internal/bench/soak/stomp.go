@@ -64,20 +64,20 @@ func openSTOMP(ctx context.Context, socket net.Conn, clientID string) (*stompCon
 	return &stompConn{conn, deliveries}, nil
 }
 
-func (c *stompConn) leave() {
+func (c *stompConn) disconnect() {
 	if !abruptly() {
 		_ = c.Request("DISCONNECT") // an ack that is lost shows as a repeat
 	}
 	c.Close()
 }
 
-func (c *stompConn) send(_ context.Context, f *flow, letters []letter) error {
+func (c *stompConn) send(_ context.Context, f *flow, payloads []payload) error {
 	headers := []string{"destination", stompName(f.destination()), "persistent", strconv.FormatBool(!f.transient)}
-	last := len(letters) - 1
-	for _, l := range letters[:last] {
+	last := len(payloads) - 1
+	for _, l := range payloads[:last] {
 		c.SendText(l.body(), headers...)
 	}
-	return c.SendTextAndWait(letters[last].body(), headers...)
+	return c.SendTextAndWait(payloads[last].body(), headers...)
 }
 
 func (c *stompConn) subscribe(_ context.Context, from openwire.Destination, durable string) error {

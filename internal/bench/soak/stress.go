@@ -36,11 +36,11 @@ type stress struct {
 	*traffic
 	group      Group
 	mix        *Mix
-	bystanders *crew
+	bystanders *clientGroup
 	sending    atomic.Int32 // senders that have not finished
 
-	taking sync.Mutex // keeps a load's accounts in step, and guards taken
-	taken  map[*load]int
+	batchMu sync.Mutex // keeps a load's accounts in step, and guards taken
+	issued  map[*load]int
 
 	worstWait time.Duration // of a bystander; traffic.mu guards it
 }
@@ -50,16 +50,16 @@ type stress struct {
 // no error but a refusal, bystanders are served all along, and the broker ends holding nothing.
 func Stress(ctx context.Context, g Group, mix *Mix, out io.Writer) error {
 	s := &stress{
-		traffic: &traffic{out: out, makers: newCrew(ctx), takers: newCrew(ctx), events: map[string]int{}},
-		group:   g, mix: mix, bystanders: newCrew(ctx), taken: map[*load]int{},
+		traffic: &traffic{out: out, producers: newClientGroup(ctx), consumers: newClientGroup(ctx), events: map[string]int{}},
+		group:   g, mix: mix, bystanders: newClientGroup(ctx), issued: map[*load]int{},
 	}
-	unfinished := s.play(ctx)
+	unfinished := s.run(ctx)
 	s.bystanders.stop()
 	s.stop()
 	sum := s.accounts.total()
 	fmt.Fprintf(out, "%8d copies confirmed: %d missing, %d wrong, %d repeated and flagged, %d non-persistent and gone at a stop\n",
 		sum.confirmed, sum.missing, sum.wrong, sum.repeated, sum.excused)
-	troubled := s.report(out, bystanderServed)
+	eventsErr := s.report(out, bystanderServed)
 	fmt.Fprintf(out, "%8v the bystander's longest wait\n", s.worstWait.Round(time.Millisecond))
 	if ctx.Err() != nil {
 		return unfinished // and so the accounts cannot balance
@@ -71,10 +71,10 @@ func Stress(ctx context.Context, g Group, mix *Mix, out io.Writer) error {
 	if s.worstWait > longestWait {
 		stalled = fmt.Errorf("a bystander waited %v", s.worstWait.Round(time.Millisecond))
 	}
-	return errors.Join(unfinished, troubled, stalled, s.accounts.firstFault())
+	return errors.Join(unfinished, eventsErr, stalled, s.accounts.firstFault())
 }
 
-func (s *stress) play(ctx context.Context) error {
+func (s *stress) run(ctx context.Context) error {
 	began := time.Now()
 	for _, l := range s.mix.loads {
 		if err := s.prepare(ctx, l); err != nil {
@@ -86,7 +86,7 @@ func (s *stress) play(ctx context.Context) error {
 		if err := s.prepare(ctx, l); err != nil {
 			return fmt.Errorf("subscribe for %s: %w", l.name, err)
 		}
-		s.keepClient(s.bystanders, l.name+" sender", "", func(ctx context.Context, c *wireConn) error { return s.standBy(ctx, c, l) })
+		s.repeatClient(s.bystanders, l.name+" sender", "", func(ctx context.Context, c *openWireConn) error { return s.runBystander(ctx, c, l) })
 	}
 	for _, l := range s.mix.loads {
 		s.startSenders(l)
@@ -97,12 +97,12 @@ func (s *stress) play(ctx context.Context) error {
 	return s.drain(ctx)
 }
 
-// keepClient repeats a client's visit to whichever node serves.
-func (s *stress) keepClient(c *crew, name, clientID string, use func(context.Context, *wireConn) error) {
-	s.keep(c, name, func(ctx context.Context) error { return s.visit(ctx, clientID, use) })
+// repeatClient repeats a client's visit to whichever node serves.
+func (s *stress) repeatClient(c *clientGroup, name, clientID string, use func(context.Context, *openWireConn) error) {
+	s.repeat(c, name, func(ctx context.Context) error { return s.withConn(ctx, clientID, use) })
 }
 
-func (s *stress) visit(ctx context.Context, clientID string, use func(context.Context, *wireConn) error) error {
+func (s *stress) withConn(ctx context.Context, clientID string, use func(context.Context, *openWireConn) error) error {
 	c, err := dialOpenWire(ctx, s.group.Ports().OpenWire, clientID)
 	if err != nil {
 		return err
@@ -118,7 +118,7 @@ func (s *stress) prepare(ctx context.Context, l *load) error {
 	}
 	s.accounts = append(s.accounts, l.accounts...)
 	for first := range min(l.fanOut, maxConnections) {
-		err := s.visit(ctx, l.recipient(first).clientID, func(ctx context.Context, c *wireConn) error { return l.open(ctx, c, first) })
+		err := s.withConn(ctx, l.recipient(first).clientID, func(ctx context.Context, c *openWireConn) error { return l.open(ctx, c, first) })
 		if err != nil {
 			return err
 		}
@@ -131,26 +131,26 @@ func (s *stress) prepare(ctx context.Context, l *load) error {
 
 func (s *stress) startReceivers(l *load) {
 	for first := range min(l.fanOut, maxConnections) {
-		s.keepClient(s.takers, l.name+" receiver", l.recipient(first).clientID, func(ctx context.Context, c *wireConn) error {
+		s.repeatClient(s.consumers, l.name+" receiver", l.recipient(first).clientID, func(ctx context.Context, c *openWireConn) error {
 			if l.shape == toQueue && l.transaction > 0 && l.ttl == 0 {
-				return l.receiveTogether(ctx, c)
+				return l.receiveTransacted(ctx, c)
 			}
 			if err := l.open(ctx, c, first); err != nil {
 				return err
 			}
-			return stay(ctx, c)
+			return awaitEnd(ctx, c)
 		})
 	}
 }
 
 func (s *stress) startSenders(l *load) {
-	for range l.hoarders {
-		s.keepClient(s.makers, l.name+" hoarder", "", func(ctx context.Context, c *wireConn) error { return hoardLoad(ctx, c, l) })
+	for range l.nonAckers {
+		s.repeatClient(s.producers, l.name+" hoarder", "", func(ctx context.Context, c *openWireConn) error { return consumeLoadWithoutAck(ctx, c, l) })
 	}
 	for range l.senders {
 		s.sending.Add(1)
-		s.keepClient(s.makers, l.name+" sender", "", func(ctx context.Context, c *wireConn) error {
-			if err := s.offer(ctx, c, l); err != nil {
+		s.repeatClient(s.producers, l.name+" sender", "", func(ctx context.Context, c *openWireConn) error {
+			if err := s.sendLoad(ctx, c, l); err != nil {
 				return err
 			}
 			s.sending.Add(-1)
@@ -166,7 +166,7 @@ func (s *stress) awaitSends(ctx context.Context, began time.Time) error {
 	defer cancel()
 	until := func(done func() bool) {
 		for s.sending.Load() > 0 && sending.Err() == nil && !done() {
-			pause(sending, 10*time.Millisecond)
+			sleep(sending, 10*time.Millisecond)
 		}
 	}
 	var err error
@@ -189,7 +189,7 @@ func (s *stress) awaitSends(ctx context.Context, began time.Time) error {
 	for _, l := range s.mix.loads {
 		longest = max(longest, l.ttl, l.delay)
 	}
-	pause(ctx, longest+time.Second)
+	sleep(ctx, longest+time.Second)
 	return err
 }
 
@@ -200,18 +200,18 @@ func (s *stress) halfSent() bool {
 
 // drain brings all the receivers that were away at once, and waits for the broker to hold nothing.
 func (s *stress) drain(ctx context.Context) error {
-	s.makers.stop()
+	s.producers.stop()
 	for _, l := range s.mix.loads {
 		if !l.online {
 			s.startReceivers(l)
 		}
 	}
 	s.api = api(s.group.Ports().HTTP)
-	if err := s.await(ctx, func(h holdings) bool { return h.Jobs == 0 && s.accounts.total().missing == 0 }); err != nil {
+	if err := s.await(ctx, func(h brokerState) bool { return h.Jobs == 0 && s.accounts.total().missing == 0 }); err != nil {
 		return fmt.Errorf("drain the broker: %w", err)
 	}
 	s.bystanders.stop()
-	if err := s.await(ctx, func(h holdings) bool { return h.backlog == backlog{} && h.Memory.Bytes == 0 }); err != nil {
+	if err := s.await(ctx, func(h brokerState) bool { return h.backlog == backlog{} && h.Memory.Bytes == 0 }); err != nil {
 		return fmt.Errorf("wait for the usage to return to zero: %w", err)
 	}
 	return nil

@@ -23,34 +23,34 @@ func isRefusal(err error) bool {
 	return ok && (strings.HasSuffix(refusal.Class, "ResourceAllocationException") || strings.HasSuffix(refusal.Class, "TransactionRolledBackException"))
 }
 
-// take enters the next letters in the accounts, up to count, and none once the load has been sent.
-func (s *stress) take(l *load, count int) []letter {
-	s.taking.Lock()
-	defer s.taking.Unlock()
-	letters, first := make([]letter, min(count, l.count-s.taken[l])), 0
-	s.taken[l] += len(letters)
+// nextBatch enters the next letters in the accounts, up to count, and none once the load has been sent.
+func (s *stress) nextBatch(l *load, count int) []payload {
+	s.batchMu.Lock()
+	defer s.batchMu.Unlock()
+	payloads, first := make([]payload, min(count, l.count-s.issued[l])), 0
+	s.issued[l] += len(payloads)
 	for _, a := range l.accounts {
-		first = a.open(len(letters))
+		first = a.addSent(len(payloads))
 	}
-	for i := range letters {
-		letters[i] = letter{flow: l.name, number: first + i, length: l.size}
+	for i := range payloads {
+		payloads[i] = payload{flow: l.name, number: first + i, length: l.size}
 		if l.delay > 0 {
-			letters[i].dueMs = time.Now().Add(l.delay).UnixMilli()
+			payloads[i].dueMs = time.Now().Add(l.delay).UnixMilli()
 		}
 	}
-	return letters
+	return payloads
 }
 
-// giveBack has others sent in place of letters that a restart cut off, so that the load keeps its size.
-func (s *stress) giveBack(l *load, count int) {
-	s.taking.Lock()
-	defer s.taking.Unlock()
-	s.taken[l] -= count
+// reissue has others sent in place of letters that a restart cut off, so that the load keeps its size.
+func (s *stress) reissue(l *load, count int) {
+	s.batchMu.Lock()
+	defer s.batchMu.Unlock()
+	s.issued[l] -= count
 }
 
-func (l *load) withdraw(letters []letter) {
+func (l *load) withdraw(payloads []payload) {
 	for _, a := range l.accounts {
-		a.withdraw(letters)
+		a.withdraw(payloads)
 	}
 }
 
@@ -58,79 +58,79 @@ func (l *load) wasAnswered() bool {
 	return len(l.accounts) > 0 && l.accounts[0].wasAnswered()
 }
 
-// settle enters the broker's answer in the accounts, and returns it.
-func (l *load) settle(letters []letter, answer error) error {
+// recordAnswer enters the broker's answer in the accounts, and returns it.
+func (l *load) recordAnswer(payloads []payload, answer error) error {
 	if answer == nil {
-		l.confirm(letters)
+		l.confirm(payloads)
 	} else if isRefusal(answer) {
-		l.withdraw(letters)
+		l.withdraw(payloads)
 	}
 	return answer
 }
 
-// offer sends until the load has been sent, or the broker refuses.
-func (s *stress) offer(ctx context.Context, c *wireConn, l *load) error {
+// sendLoad sends until the load has been sent, or the broker refuses.
+func (s *stress) sendLoad(ctx context.Context, c *openWireConn, l *load) error {
 	const batchBytes, batchCount = 1 << 20, 100
 	for batch := 1; ; batch++ {
-		letters := s.take(l, cmp.Or(l.transaction, min(max(batchBytes/l.size, 1), batchCount)))
+		payloads := s.nextBatch(l, cmp.Or(l.transaction, min(max(batchBytes/l.size, 1), batchCount)))
 		var err error
 		switch {
-		case len(letters) == 0:
+		case len(payloads) == 0:
 			return nil
 		case l.transaction == 0:
-			err = sendEach(ctx, c, l, letters)
+			err = sendEach(ctx, c, l, payloads)
 		default:
-			err = s.sendTogether(ctx, c, l, letters, batch%5 == 0)
+			err = s.sendTransacted(ctx, c, l, payloads, batch%5 == 0)
 		}
 		if isRefusal(err) {
-			s.note(refusals)
+			s.countEvent(refusals)
 			return nil
 		}
 		if err != nil {
-			s.giveBack(l, len(letters))
+			s.reissue(l, len(payloads))
 			return err
 		}
 	}
 }
 
-func sendEach(ctx context.Context, c *wireConn, l *load, letters []letter) error {
-	errs := make([]error, len(letters))
+func sendEach(ctx context.Context, c *openWireConn, l *load, payloads []payload) error {
+	errs := make([]error, len(payloads))
 	var sending sync.WaitGroup
-	for i, each := range letters { // side by side, to share a sync
-		sending.Go(func() { errs[i] = l.settle(letters[i:i+1], c.Send(ctx, l.sentTo(), l.message(each))) })
+	for i, each := range payloads { // side by side, to share a sync
+		sending.Go(func() { errs[i] = l.recordAnswer(payloads[i:i+1], c.Send(ctx, l.sentTo(), l.message(each))) })
 	}
 	sending.Wait()
 	return cmp.Or(errs...)
 }
 
-func (s *stress) sendTogether(ctx context.Context, c *wireConn, l *load, letters []letter, rollBack bool) error {
+func (s *stress) sendTransacted(ctx context.Context, c *openWireConn, l *load, payloads []payload, rollBack bool) error {
 	tx, err := c.Begin(ctx)
 	if err != nil {
 		return err
 	}
-	for _, each := range letters {
+	for _, each := range payloads {
 		if err := tx.Send(ctx, l.sentTo(), l.message(each)); err != nil {
 			return err
 		}
 	}
 	if rollBack {
-		s.note(rollbacks)
-		l.withdraw(letters)
+		s.countEvent(rollbacks)
+		l.withdraw(payloads)
 		return tx.Rollback(ctx)
 	}
-	return l.settle(letters, tx.Commit(ctx))
+	return l.recordAnswer(payloads, tx.Commit(ctx))
 }
 
-// hoardLoad takes a load's messages and acknowledges none. At a topic it is a plain subscriber.
-func hoardLoad(ctx context.Context, c *wireConn, l *load) error {
+// consumeLoadWithoutAck takes a load's messages and acknowledges none. At a topic it is a plain subscriber.
+func consumeLoadWithoutAck(ctx context.Context, c *openWireConn, l *load) error {
 	_, err := c.Consume(ctx, l.sentTo(), client.ConsumerOptions{Ack: client.ClientAck, Prefetch: l.prefetch, Handler: func(client.Delivery) {}})
 	if err != nil {
 		return err
 	}
-	return stay(ctx, c)
+	return awaitEnd(ctx, c)
 }
 
-func stay(ctx context.Context, c *wireConn) error {
+func awaitEnd(ctx context.Context, c *openWireConn) error {
 	select {
 	case <-c.Done():
 		return c.Err()
@@ -145,7 +145,7 @@ func record(a *account, d client.Delivery) {
 }
 
 // open attaches the recipients that share the connection of recipient first, and their dead letters.
-func (l *load) open(ctx context.Context, c *wireConn, first int) error {
+func (l *load) open(ctx context.Context, c *openWireConn, first int) error {
 	for i := first; i < l.fanOut; i += maxConnections {
 		a := l.recipient(i)
 		options := client.ConsumerOptions{Ack: client.IndividualAck, Prefetch: l.prefetch, Durable: a.durable, Handler: func(d client.Delivery) {
@@ -171,8 +171,8 @@ func (l *load) open(ctx context.Context, c *wireConn, first int) error {
 	return err
 }
 
-// receiveTogether acknowledges a queue's messages in transactions, each of which ends early when no more come.
-func (l *load) receiveTogether(ctx context.Context, c *wireConn) error {
+// receiveTransacted acknowledges a queue's messages in transactions, each of which ends early when no more come.
+func (l *load) receiveTransacted(ctx context.Context, c *openWireConn) error {
 	const lull, mostAcks = 100 * time.Millisecond, 1000
 	consumer, err := c.Consume(ctx, l.sentTo(), client.ConsumerOptions{Ack: client.IndividualAck, Prefetch: l.prefetch})
 	if err != nil {
@@ -201,14 +201,14 @@ func (l *load) receiveTogether(ctx context.Context, c *wireConn) error {
 	}
 }
 
-// standBy sends one message at a time to a queue that has nothing to do with the mix, and times its way.
-func (s *stress) standBy(ctx context.Context, c *wireConn, l *load) error {
-	for ; ctx.Err() == nil; pause(ctx, 50*time.Millisecond) {
+// runBystander sends one message at a time to a queue that has nothing to do with the mix, and times its way.
+func (s *stress) runBystander(ctx context.Context, c *openWireConn, l *load) error {
+	for ; ctx.Err() == nil; sleep(ctx, 50*time.Millisecond) {
 		began, outages := time.Now(), s.outages.Load()
-		letters := s.take(l, 1)
-		err := sendEach(ctx, c, l, letters)
-		for err == nil && !l.accounts[0].hasArrived(letters[0]) {
-			pause(ctx, 5*time.Millisecond)
+		payloads := s.nextBatch(l, 1)
+		err := sendEach(ctx, c, l, payloads)
+		for err == nil && !l.accounts[0].hasArrived(payloads[0]) {
+			sleep(ctx, 5*time.Millisecond)
 			err = cmp.Or(ctx.Err(), c.Err())
 		}
 		if s.outages.Load() == outages {
@@ -216,13 +216,13 @@ func (s *stress) standBy(ctx context.Context, c *wireConn, l *load) error {
 		}
 		switch {
 		case err == nil:
-			s.note(bystanderServed)
+			s.countEvent(bystanderServed)
 		case !isRefusal(err):
 			return err
 		case s.mix.hasRoom():
 			return fmt.Errorf("refused, though the mix takes under a quarter of the disk: %w", err)
 		default:
-			s.note("bystander's sends refused")
+			s.countEvent("bystander's sends refused")
 		}
 	}
 	return nil

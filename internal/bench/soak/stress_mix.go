@@ -52,7 +52,7 @@ type load struct {
 	transaction int // sends or acks in each; zero is none
 	prefetch    int
 	online      bool // its receivers work while it is sent; otherwise they all come afterwards
-	hoarders    int  // consumers or plain subscribers that acknowledge nothing, while it is sent
+	nonAckers   int  // consumers or plain subscribers that acknowledge nothing, while it is sent
 }
 
 // An interruption is the restart that a mix has.
@@ -102,7 +102,7 @@ func drawLoad(random *rand.Rand, name string, limits Limits) *load {
 		transaction: oneOf(random, 0, 0, 0, 10, 1000, maxMessages),
 		prefetch:    oneOf(random, 1, 100, 1000, 32767),
 		online:      random.IntN(3) == 0,
-		hoarders:    oneOf(random, 0, 0, 1, 5),
+		nonAckers:   oneOf(random, 0, 0, 1, 5),
 	}
 	if l.shape != toQueue {
 		l.fanOut = oneOf(random, 1, 10, 250, 1000)
@@ -142,7 +142,7 @@ func (m *Mix) String() string {
 
 func (l *load) String() string {
 	return fmt.Sprintf("%s: %d × %s to a %s; fan-out %d, persistent %t, senders %d, transaction %d, prefetch %d, online %t, hoarders %d, ttl %v, delay %v",
-		l.name, l.count, humanize.IBytes(uint64(l.size)), l.shape, l.fanOut, !l.transient, l.senders, l.transaction, l.prefetch, l.online, l.hoarders, l.ttl, l.delay)
+		l.name, l.count, humanize.IBytes(uint64(l.size)), l.shape, l.fanOut, !l.transient, l.senders, l.transaction, l.prefetch, l.online, l.nonAckers, l.ttl, l.delay)
 }
 
 func (l *load) sentTo() openwire.Destination {

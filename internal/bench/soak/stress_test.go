@@ -65,7 +65,7 @@ func TestAMildMixBalances(t *testing.T) {
 
 	mix := &Mix{limits: smallLimits, interruption: noRestart, loads: []*load{
 		{flow: flow{name: "transacted"}, shape: toQueue, fanOut: 1, transaction: 2, online: true},
-		{flow: flow{name: "expired", ttl: time.Millisecond}, shape: toDurables, fanOut: 3, hoarders: 1},
+		{flow: flow{name: "expired", ttl: time.Millisecond}, shape: toDurables, fanOut: 3, nonAckers: 1},
 		{flow: flow{name: "scheduled", delay: time.Millisecond, transient: true}, shape: toVirtualTopic, fanOut: 3},
 	}}
 	for _, l := range mix.loads {

@@ -29,52 +29,52 @@ type traffic struct {
 	api      api
 	out      io.Writer
 	flows    []*flow
-	stock    *flow
+	browsed  *flow
 	accounts accounts
 
 	// outages counts each stop and each start that follows, so it is odd while the broker is away.
 	outages atomic.Int64
-	// The makers of messages stop first, and the takers once they have had them all.
-	makers, takers *crew
+	// The producers of messages stop first, and the takers once they have had them all.
+	producers, consumers *clientGroup
 
 	mu     sync.Mutex
 	events map[string]int
 }
 
-// A crew is clients that stop together.
-type crew struct {
+// A clientGroup is clients that stop together.
+type clientGroup struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	working sync.WaitGroup
 }
 
-func newCrew(ctx context.Context) *crew {
-	c := new(crew)
+func newClientGroup(ctx context.Context) *clientGroup {
+	c := new(clientGroup)
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	return c
 }
 
-func (c *crew) stop() {
+func (c *clientGroup) stop() {
 	c.cancel()
 	c.working.Wait()
 }
 
-// A visit is what a client does between connecting and leaving.
-type visit func(context.Context) error
+// A clientRun is what a client does between connecting and leaving.
+type clientRun func(context.Context) error
 
 func newTraffic(ctx context.Context, ports Ports, out io.Writer) *traffic {
 	t := &traffic{
-		ports: ports, api: api(ports.HTTP), out: out, flows: newFlows(), stock: newStock(),
-		makers: newCrew(ctx), takers: newCrew(ctx), events: map[string]int{},
+		ports: ports, api: api(ports.HTTP), out: out, flows: newFlows(), browsed: newBrowsedFlow(),
+		producers: newClientGroup(ctx), consumers: newClientGroup(ctx), events: map[string]int{},
 	}
-	for _, f := range append(t.flows, t.stock) {
+	for _, f := range append(t.flows, t.browsed) {
 		t.accounts = append(t.accounts, f.openAccounts()...)
 	}
 	return t
 }
 
 func (t *traffic) start(ctx context.Context) error {
-	if err := bounded(t.overOpenWire(t.fillStock))(ctx); err != nil {
+	if err := withTimeout(t.overOpenWire(t.fillBrowsed))(ctx); err != nil {
 		return err
 	}
 	for _, f := range t.flows {
@@ -82,72 +82,72 @@ func (t *traffic) start(ctx context.Context) error {
 			return err
 		}
 	}
-	t.keep(t.makers, "OpenWire churn", bounded(func(ctx context.Context) error {
-		awaitBeat(ctx)
+	t.repeat(t.producers, "OpenWire churn", withTimeout(func(ctx context.Context) error {
+		awaitTick(ctx)
 		return t.overOpenWire(t.churn)(ctx)
 	}))
-	t.keep(t.makers, "STOMP churn", bounded(func(ctx context.Context) error {
+	t.repeat(t.producers, "STOMP churn", withTimeout(func(ctx context.Context) error {
 		return errors.Join(t.churnSTOMP(ctx, dialSTOMP, t.ports.STOMP), t.churnSTOMP(ctx, dialWebSocket, t.ports.WebSocket))
 	}))
-	t.keep(t.makers, "passing advisory listener", bounded(t.overOpenWire(func(ctx context.Context, c *wireConn) error {
-		return whileStaying(ctx, func(staying context.Context) error { return t.listen(staying, c, "Consumer.>", "TempQueue", "Queue") })
+	t.repeat(t.producers, "passing advisory listener", withTimeout(t.overOpenWire(func(ctx context.Context, c *openWireConn) error {
+		return forRandomTime(ctx, func(limited context.Context) error { return t.listen(limited, c, "Consumer.>", "TempQueue", "Queue") })
 	})))
 	// These never leave, nor does the transacted sender, so that what a connection leaks can add up.
-	t.keep(t.makers, "browser", t.overOpenWire(t.browseStock))
-	t.keep(t.takers, "lasting advisory listener", t.overOpenWire(func(ctx context.Context, c *wireConn) error {
+	t.repeat(t.producers, "browser", t.overOpenWire(t.keepBrowsing))
+	t.repeat(t.consumers, "lasting advisory listener", t.overOpenWire(func(ctx context.Context, c *openWireConn) error {
 		return t.listen(ctx, c, "Connection", "Consumer.>", "SlowConsumer.>", "MessageDLQd.>")
 	}))
-	t.keep(t.takers, "responder", t.overOpenWire(t.answer))
+	t.repeat(t.consumers, "responder", t.overOpenWire(t.echoRequests))
 	return nil
 }
 
 func (t *traffic) startFlow(ctx context.Context, f *flow) error {
 	for i, p := range f.receivers {
 		// A durable subscription must exist before the first send.
-		err := bounded(func(ctx context.Context) error {
+		err := withTimeout(func(ctx context.Context) error {
 			c, _, err := t.attach(ctx, f, i)
 			if err == nil {
-				c.leave()
+				c.disconnect()
 			}
 			return err
 		})(ctx)
 		if err != nil {
 			return err
 		}
-		t.keep(t.takers, fmt.Sprintf("%s receiver over %s", f.name, p), bounded(func(ctx context.Context) error { return t.consume(ctx, f, i) }))
+		t.repeat(t.consumers, fmt.Sprintf("%s receiver over %s", f.name, p), withTimeout(func(ctx context.Context) error { return t.consume(ctx, f, i) }))
 	}
-	add := func(c *crew, role string, play func(context.Context, *wireConn, *flow) error) {
-		t.keep(c, f.name+" "+role, bounded(t.overOpenWire(func(ctx context.Context, c *wireConn) error { return play(ctx, c, f) })))
+	add := func(c *clientGroup, role string, play func(context.Context, *openWireConn, *flow) error) {
+		t.repeat(c, f.name+" "+role, withTimeout(t.overOpenWire(func(ctx context.Context, c *openWireConn) error { return play(ctx, c, f) })))
 	}
 	switch f.name {
 	case "transacted":
-		t.keep(t.makers, "transacted sender", t.overOpenWire(func(ctx context.Context, c *wireConn) error { return t.produceTransacted(ctx, c, f) }))
-		add(t.takers, "relay", t.relay)
+		t.repeat(t.producers, "transacted sender", t.overOpenWire(func(ctx context.Context, c *openWireConn) error { return t.produceTransacted(ctx, c, f) }))
+		add(t.consumers, "relay", t.relay)
 		return nil
 	case "rejected":
-		add(t.takers, "rejecter", t.reject)
+		add(t.consumers, "rejecter", t.reject)
 	case "slow":
-		add(t.makers, "hoarder", t.hoard)
+		add(t.producers, "hoarder", t.consumeWithoutAck)
 	case "durable":
-		t.keep(t.makers, "stalled subscriber", bounded(func(ctx context.Context) error { return t.stall(ctx, f) }))
+		t.repeat(t.producers, "stalled subscriber", withTimeout(func(ctx context.Context) error { return t.subscribeWithoutAck(ctx, f) }))
 	}
-	t.keep(t.makers, f.name+" sender", bounded(func(ctx context.Context) error { return t.produce(ctx, f) }))
+	t.repeat(t.producers, f.name+" sender", withTimeout(func(ctx context.Context) error { return t.produce(ctx, f) }))
 	return nil
 }
 
-func (t *traffic) overOpenWire(use func(context.Context, *wireConn) error) visit {
+func (t *traffic) overOpenWire(use func(context.Context, *openWireConn) error) clientRun {
 	return func(ctx context.Context) error {
 		c, err := dialOpenWire(ctx, t.ports.OpenWire, "")
 		if err != nil {
 			return err
 		}
-		defer c.leave()
+		defer c.disconnect()
 		return use(ctx, c)
 	}
 }
 
-// bounded turns a visit that hangs into one that fails.
-func bounded(v visit) visit {
+// withTimeout turns a visit that hangs into one that fails.
+func withTimeout(v clientRun) clientRun {
 	return func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 		defer cancel()
@@ -155,23 +155,23 @@ func bounded(v visit) visit {
 	}
 }
 
-// keep repeats a visit until its crew stops. Only an outage excuses an error.
-func (t *traffic) keep(c *crew, name string, v visit) {
+// repeat repeats a visit until its crew stops. Only an outage excuses an error.
+func (t *traffic) repeat(c *clientGroup, name string, v clientRun) {
 	c.working.Go(func() {
 		for c.ctx.Err() == nil {
 			outages := t.outages.Load()
 			if outages%2 == 1 {
-				awaitBeat(c.ctx)
+				awaitTick(c.ctx)
 			} else if err := v(c.ctx); err != nil && c.ctx.Err() == nil && t.outages.Load() == outages {
-				t.note(clientErrors)
+				t.countEvent(clientErrors)
 				fmt.Fprintf(t.out, "%s %s: %v\n", time.Now().Format(time.TimeOnly), name, err)
-				pause(c.ctx, time.Second)
+				sleep(c.ctx, time.Second)
 			}
 		}
 	})
 }
 
-func (t *traffic) note(event string) {
+func (t *traffic) countEvent(event string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.events[event]++
@@ -179,22 +179,22 @@ func (t *traffic) note(event string) {
 
 // finish stops the senders, drains the broker, and checks that it then holds nothing.
 func (t *traffic) finish(ctx context.Context) error {
-	t.makers.stop()
-	t.keep(t.takers, "stock receiver", bounded(func(ctx context.Context) error { return t.consume(ctx, t.stock, 0) }))
-	if err := t.await(ctx, func(h holdings) bool { return h.backlog == backlog{} && t.accounts.total().missing == 0 }); err != nil {
+	t.producers.stop()
+	t.repeat(t.consumers, "stock receiver", withTimeout(func(ctx context.Context) error { return t.consume(ctx, t.browsed, 0) }))
+	if err := t.await(ctx, func(h brokerState) bool { return h.backlog == backlog{} && t.accounts.total().missing == 0 }); err != nil {
 		t.stop()
 		return fmt.Errorf("drain the broker: %w", err)
 	}
 	t.stop()
-	if err := t.await(ctx, func(h holdings) bool { return h.Connections+h.Consumers+h.Producers == 0 }); err != nil {
+	if err := t.await(ctx, func(h brokerState) bool { return h.Connections+h.Consumers+h.Producers == 0 }); err != nil {
 		return fmt.Errorf("after the last client left: %w", err)
 	}
 	return nil
 }
 
-func (t *traffic) await(ctx context.Context, done func(holdings) bool) error {
-	for began := time.Now(); ; pause(ctx, time.Second) {
-		h, err := t.api.holdings(ctx)
+func (t *traffic) await(ctx context.Context, done func(brokerState) bool) error {
+	for began := time.Now(); ; sleep(ctx, time.Second) {
+		h, err := t.api.brokerState(ctx)
 		if err != nil || done(h) {
 			return err
 		}
@@ -205,8 +205,8 @@ func (t *traffic) await(ctx context.Context, done func(holdings) bool) error {
 }
 
 func (t *traffic) stop() {
-	t.makers.stop()
-	t.takers.stop()
+	t.producers.stop()
+	t.consumers.stop()
 }
 
 // report lists the events, and fails if a client met an error or a part did not run.

@@ -9,38 +9,38 @@ import (
 )
 
 // produceTransacted is a sender that rolls back one batch in five.
-func (t *traffic) produceTransacted(ctx context.Context, c *wireConn, f *flow) error {
+func (t *traffic) produceTransacted(ctx context.Context, c *openWireConn, f *flow) error {
 	batches := 0
-	return atEachBeat(ctx, func(ctx context.Context) error {
+	return atEachTick(ctx, func(ctx context.Context) error {
 		batches++
-		letters, rollsBack := f.write(), batches%5 == 0
+		payloads, rollsBack := f.nextBatch(), batches%5 == 0
 		if rollsBack {
-			f.accounts[0].withdraw(letters)
+			f.accounts[0].withdraw(payloads)
 		}
 		tx, err := c.Begin(ctx)
 		if err != nil {
 			return err
 		}
-		for _, l := range letters {
+		for _, l := range payloads {
 			if err := tx.Send(ctx, f.destination(), f.message(l)); err != nil {
 				return err
 			}
 		}
 		if rollsBack {
-			t.note(rollbacks)
+			t.countEvent(rollbacks)
 			return tx.Rollback(ctx)
 		}
 		if err := tx.Commit(ctx); err != nil {
 			return err
 		}
-		f.confirm(letters)
+		f.confirm(payloads)
 		return nil
 	})
 }
 
 // relay moves a flow's messages on in XA transactions. Should one's sends outlive its acks, the
 // ledger sees two fresh copies; should its acks outlive its sends, none.
-func (t *traffic) relay(ctx context.Context, c *wireConn, f *flow) error {
+func (t *traffic) relay(ctx context.Context, c *openWireConn, f *flow) error {
 	prepared, err := c.Recover(ctx)
 	if err != nil {
 		return err
@@ -49,18 +49,18 @@ func (t *traffic) relay(ctx context.Context, c *wireConn, f *flow) error {
 		if err := tx.Commit(ctx); err != nil {
 			return err
 		}
-		t.note("XA branches recovered")
+		t.countEvent("XA branches recovered")
 	}
 	if err := c.subscribe(ctx, f.destination(), ""); err != nil {
 		return err
 	}
-	return whileStaying(ctx, func(staying context.Context) error {
+	return forRandomTime(ctx, func(limited context.Context) error {
 		tx, err := c.BeginXA(ctx, openwire.XATransactionID{FormatID: 1, GlobalID: rand.Text(), BranchQualifier: "relay"})
 		if err != nil {
 			return err
 		}
 		for range batchSize { // batches are committed whole
-			if err := forward(ctx, staying, c, tx, openwire.Queue(f.arrivesAt)); err != nil {
+			if err := forward(ctx, limited, c, tx, openwire.Queue(f.arrivesAt)); err != nil {
 				return err
 			}
 		}
@@ -68,16 +68,16 @@ func (t *traffic) relay(ctx context.Context, c *wireConn, f *flow) error {
 			return err
 		}
 		// In doubt for a while, so that restarts find a prepared branch.
-		pause(staying, beat/2)
-		if staying.Err() != nil {
+		sleep(limited, tick/2)
+		if limited.Err() != nil {
 			return nil
 		}
 		return tx.Commit(ctx)
 	})
 }
 
-func forward(ctx, staying context.Context, c *wireConn, tx *client.Tx, to openwire.Destination) error {
-	d, err := c.consumer.Receive(staying)
+func forward(ctx, limited context.Context, c *openWireConn, tx *client.Tx, to openwire.Destination) error {
+	d, err := c.consumer.Receive(limited)
 	if err != nil {
 		return err
 	}

@@ -7,12 +7,12 @@ import (
 )
 
 // reject gives up on each of a flow's messages, which the broker retries once and then dead-letters.
-func (t *traffic) reject(ctx context.Context, c *wireConn, f *flow) error {
+func (t *traffic) reject(ctx context.Context, c *openWireConn, f *flow) error {
 	if err := c.subscribe(ctx, f.destination(), ""); err != nil {
 		return err
 	}
-	return whileStaying(ctx, func(staying context.Context) error {
-		d, err := c.consumer.Receive(staying)
+	return forRandomTime(ctx, func(limited context.Context) error {
+		d, err := c.consumer.Receive(limited)
 		if err != nil {
 			return err
 		}
@@ -20,8 +20,8 @@ func (t *traffic) reject(ctx context.Context, c *wireConn, f *flow) error {
 	})
 }
 
-// hoard takes a flow's messages and acknowledges none, until the broker closes it as slow.
-func (t *traffic) hoard(ctx context.Context, c *wireConn, f *flow) error {
+// consumeWithoutAck takes a flow's messages and acknowledges none, until the broker closes it as slow.
+func (t *traffic) consumeWithoutAck(ctx context.Context, c *openWireConn, f *flow) error {
 	outages := t.outages.Load()
 	if err := c.subscribe(ctx, f.destination(), ""); err != nil {
 		return err
@@ -29,7 +29,7 @@ func (t *traffic) hoard(ctx context.Context, c *wireConn, f *flow) error {
 	select {
 	case <-c.Done():
 		if t.outages.Load() == outages {
-			t.note(slowClosed)
+			t.countEvent(slowClosed)
 		}
 		return nil
 	case <-ctx.Done():
@@ -37,9 +37,9 @@ func (t *traffic) hoard(ctx context.Context, c *wireConn, f *flow) error {
 	}
 }
 
-// stall subscribes to a topic and acknowledges nothing. The broker must evict what
+// subscribeWithoutAck subscribes to a topic and acknowledges nothing. The broker must evict what
 // piles up for it, and no message of the durable subscribers beside it.
-func (t *traffic) stall(ctx context.Context, f *flow) error {
+func (t *traffic) subscribeWithoutAck(ctx context.Context, f *flow) error {
 	c, err := dialSTOMP(ctx, t.ports.STOMP, "")
 	if err != nil {
 		return err

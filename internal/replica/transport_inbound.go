@@ -20,9 +20,9 @@ func (t *transport) Consumer() <-chan raft.RPC { return t.inbox }
 // an entry.
 func (t *transport) SetHeartbeatHandler(func(raft.RPC)) {}
 
-// admitHeartbeat answers for a follower that is busy with its disk, as long as
+// handleHeartbeat answers for a follower that is busy with its disk, as long as
 // the heartbeat would change nothing.
-func (t *transport) admitHeartbeat(rpc raft.RPC) {
+func (t *transport) handleHeartbeat(rpc raft.RPC) {
 	r, term := t.core.raft, rpc.Command.(*raft.AppendEntriesRequest).Term
 	if r.State() != raft.Follower || r.CurrentTerm() != term {
 		t.deliver(rpc)
@@ -42,7 +42,7 @@ func (t *transport) deliver(rpc raft.RPC) {
 	}
 }
 
-func (t *transport) admitAll() {
+func (t *transport) handleRPCs() {
 	for {
 		select {
 		case rpc := <-t.NetworkTransport.Consumer():
@@ -50,7 +50,7 @@ func (t *transport) admitAll() {
 			case *raft.AppendEntriesRequest:
 				rpc.Respond(nil, errors.New("entries must come by a feed"))
 			case *raft.InstallSnapshotRequest:
-				t.admitSnapshot(rpc, req)
+				t.handleSnapshot(rpc, req)
 			default:
 				t.deliver(rpc)
 			}
@@ -60,8 +60,8 @@ func (t *transport) admitAll() {
 	}
 }
 
-// admitFeed answers a leader's calls until their connection fails.
-func (t *transport) admitFeed(leader member, f *feed) {
+// serveAppends answers a leader's calls until their connection fails.
+func (t *transport) serveAppends(leader member, f *appendConn) {
 	header := raft.RPCHeader{
 		ProtocolVersion: raft.ProtocolVersionMax,
 		ID:              []byte(leader.serverID()),
@@ -76,7 +76,7 @@ func (t *transport) admitFeed(leader member, f *feed) {
 			}
 			return
 		}
-		oneSmallEntry := len(req.Entries) == 1 && len(req.Entries[0].Data) < feedBufferBytes
+		oneSmallEntry := len(req.Entries) == 1 && len(req.Entries[0].Data) < appendBufferBytes
 		if oneSmallEntry && time.Since(applied) < applyInterval {
 			req.LeaderCommitIndex = 0
 		} else {
@@ -84,13 +84,13 @@ func (t *transport) admitFeed(leader member, f *feed) {
 		}
 		end := req.PrevLogEntry + uint64(len(req.Entries))
 		outcome := make(chan raft.RPCResponse, 1)
-		t.admitEntries(raft.RPC{Command: req, RespChan: outcome}, req)
+		t.deliverEntries(raft.RPC{Command: req, RespChan: outcome}, req)
 		select {
 		case o := <-outcome:
 			if o.Error != nil {
 				return
 			}
-			if err := t.core.journal.waitSynced(end); err != nil {
+			if err := t.core.logStore.waitSynced(end); err != nil {
 				return
 			}
 			if err := f.writeAnswer(o.Response.(*raft.AppendEntriesResponse)); err != nil {
@@ -102,25 +102,25 @@ func (t *transport) admitFeed(leader member, f *feed) {
 	}
 }
 
-func (t *transport) admitEntries(rpc raft.RPC, req *raft.AppendEntriesRequest) {
-	t.admitting <- struct{}{}
-	defer func() { <-t.admitting }()
+func (t *transport) deliverEntries(rpc raft.RPC, req *raft.AppendEntriesRequest) {
+	t.deliveryLock <- struct{}{}
+	defer func() { <-t.deliveryLock }()
 	// Raft would commit up to the end of this node's log, whose entries past
 	// this call have not been compared with the leader's.
 	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))
 	// If a stale log ended just where the snapshot does, Raft would compare with
 	// that log's term, and refuse for ever. The snapshot matches, so it need not look.
-	if s := t.core.journal.latestSnapshot(); req.PrevLogEntry == s.Index && req.PrevLogTerm == s.Term {
+	if s := t.core.logStore.latestSnapshot(); req.PrevLogEntry == s.Index && req.PrevLogTerm == s.Term {
 		req.PrevLogEntry = 0
 	}
 	t.deliver(rpc)
 }
 
-// admitSnapshot keeps a late or repeated snapshot from Raft, which would go back to it.
-func (t *transport) admitSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
-	t.admitting <- struct{}{}
-	defer func() { <-t.admitting }()
-	j := t.core.journal
+// handleSnapshot keeps a late or repeated snapshot from Raft, which would go back to it.
+func (t *transport) handleSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
+	t.deliveryLock <- struct{}{}
+	defer func() { <-t.deliveryLock }()
+	j := t.core.logStore
 	var own raft.Log
 	if req.LastLogIndex <= j.latestSnapshot().Index || j.GetLog(req.LastLogIndex, &own) == nil && own.Term == req.LastLogTerm {
 		_, err := io.Copy(io.Discard, rpc.Reader)
@@ -133,8 +133,8 @@ func (t *transport) admitSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest
 		return
 	}
 
-	t.core.snapshotting <- struct{}{}
-	defer func() { <-t.core.snapshotting }()
+	t.core.snapshotLock <- struct{}{}
+	defer func() { <-t.core.snapshotLock }()
 	outcome := make(chan raft.RPCResponse, 1)
 	t.deliver(raft.RPC{Command: req, Reader: rpc.Reader, RespChan: outcome})
 	select {

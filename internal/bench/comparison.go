@@ -9,24 +9,24 @@ import (
 	"github.com/amqd/amqd/loadtest"
 )
 
-// A matrix is a comparison under way. It keeps a broker from one row to the next, to keep it warm.
-type matrix struct {
+// A comparison is a comparison under way. It keeps a broker from one row to the next, to keep it warm.
+type comparison struct {
 	*compareCommand
 	rig        *rig
 	generators map[string]generator
 	results    *results
 
-	cluster *cluster      // nil when none runs
-	played  map[play]bool // what the cluster has served
-	filled  bool          // the cluster holds the queue of deep-browse
-	crowd   connections   // of idle consumers, during churn-crowded
-	flows   int
+	cluster  *cluster           // nil when none runs
+	warmedUp map[warmUpKey]bool // what the cluster has served
+	filled   bool               // the cluster holds the queue of deep-browse
+	crowd    connections        // of idle consumers, during churn-crowded
+	flows    int
 }
 
-// A play is what a JVM warms up to: each client takes its own paths through a broker.
-type play struct{ workload, client string }
+// A warmUpKey is what a JVM warms up to: each client takes its own paths through a broker.
+type warmUpKey struct{ workload, client string }
 
-func (m *matrix) discard() {
+func (m *comparison) stopCluster() {
 	if m.cluster != nil {
 		m.cluster.stop()
 		m.crowd.close()
@@ -34,17 +34,17 @@ func (m *matrix) discard() {
 	}
 }
 
-func (m *matrix) need(ctx context.Context, product string, bridged bool) (err error) {
+func (m *comparison) ensureCluster(ctx context.Context, product string, bridged bool) (err error) {
 	if m.cluster != nil && bridged == (len(m.cluster.nodes) > 1) {
 		return nil
 	}
-	m.discard()
-	m.played, m.filled = map[play]bool{}, false
+	m.stopCluster()
+	m.warmedUp, m.filled = map[warmUpKey]bool{}, false
 	m.cluster, err = m.rig.start(ctx, product, bridged)
 	return err
 }
 
-func (m *matrix) runWorkload(ctx context.Context, product, workload string) error {
+func (m *comparison) runWorkload(ctx context.Context, product, workload string) error {
 	if workload == idle {
 		return m.runRow(ctx, &row{Broker: product, Workload: idle}, m.runIdle)
 	}
@@ -55,8 +55,8 @@ func (m *matrix) runWorkload(ctx context.Context, product, workload string) erro
 		}
 		clients = []string{goClient} // Java's speaks no STOMP
 	}
-	if m.Fresh && len(m.played) > 0 {
-		m.discard()
+	if m.Fresh && len(m.warmedUp) > 0 {
+		m.stopCluster()
 	}
 	for _, client := range clients {
 		if err := m.runRow(ctx, &row{Broker: product, Workload: workload, Client: client}, m.runLoad); err != nil {
@@ -66,13 +66,13 @@ func (m *matrix) runWorkload(ctx context.Context, product, workload string) erro
 	if m.crowd != nil {
 		m.crowd.close()
 		m.crowd = nil
-		m.cluster.awaitRest(ctx)
+		m.cluster.awaitIdle(ctx)
 	}
 	return nil
 }
 
 // runRow repeats one measurement and publishes it. A broker's failure ends only its row.
-func (m *matrix) runRow(ctx context.Context, r *row, once func(context.Context, *row) (figures, error)) error {
+func (m *comparison) runRow(ctx context.Context, r *row, once func(context.Context, *row) (figures, error)) error {
 	for range m.Runs {
 		f, err := once(ctx, r)
 		if ctx.Err() != nil {
@@ -80,7 +80,7 @@ func (m *matrix) runRow(ctx context.Context, r *row, once func(context.Context, 
 		}
 		if err != nil {
 			r.Failure = err.Error()
-			m.discard()
+			m.stopCluster()
 			break
 		}
 		r.Runs = append(r.Runs, f)
@@ -90,26 +90,26 @@ func (m *matrix) runRow(ctx context.Context, r *row, once func(context.Context, 
 	return m.results.save(m.rig.Out)
 }
 
-func (m *matrix) runIdle(ctx context.Context, r *row) (figures, error) {
-	m.discard()
-	if err := m.need(ctx, r.Broker, false); err != nil {
+func (m *comparison) runIdle(ctx context.Context, r *row) (figures, error) {
+	m.stopCluster()
+	if err := m.ensureCluster(ctx, r.Broker, false); err != nil {
 		return nil, err
 	}
-	pause(ctx, settleTime)
+	sleep(ctx, settleTime)
 	u, err := m.cluster.usage()
 	return figures{start: m.cluster.processes[0].startup.Seconds(), memory: u.resident}, err
 }
 
-func (m *matrix) runLoad(ctx context.Context, r *row) (figures, error) {
+func (m *comparison) runLoad(ctx context.Context, r *row) (figures, error) {
 	o, err := m.prepare(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	gen, p := m.generators[r.Client], play{o.Workload, r.Client}
-	if gen.cold(o.Workload) || r.Broker != amqd && !m.played[p] {
+	gen, p := m.generators[r.Client], warmUpKey{o.Workload, r.Client}
+	if gen.needsWarmUp(o.Workload) || r.Broker != amqd && !m.warmedUp[p] {
 		o.WarmUp = m.Warmup
 	}
-	m.played[p] = true
+	m.warmedUp[p] = true
 
 	limit := o.WarmUp + o.Duration + m.Patience
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("did not finish in %v", limit))
@@ -131,9 +131,9 @@ func (m *matrix) runLoad(ctx context.Context, r *row) (figures, error) {
 
 // prepare readies a broker for one run of a row, and returns what to play. A crowd or a deep queue
 // takes longer to build than a run lasts, so all the runs of all the clients share one.
-func (m *matrix) prepare(ctx context.Context, r *row) (o loadtest.Options, err error) {
+func (m *comparison) prepare(ctx context.Context, r *row) (o loadtest.Options, err error) {
 	churns := r.Workload == churn || r.Workload == crowded || r.Workload == "amq-4853"
-	if err := m.need(ctx, r.Broker, churns && m.Bridged); err != nil {
+	if err := m.ensureCluster(ctx, r.Broker, churns && m.Bridged); err != nil {
 		return o, err
 	}
 	o = loadtest.Options{
@@ -146,13 +146,13 @@ func (m *matrix) prepare(ctx context.Context, r *row) (o loadtest.Options, err e
 		if !m.filled {
 			m.filled = true
 			err = loadtest.Fill(ctx, o)
-			m.cluster.awaitRest(ctx)
+			m.cluster.awaitIdle(ctx)
 		}
 	case r.Workload == crowded:
 		o.Workload = churn
 		if m.crowd == nil {
 			m.crowd, err = gatherCrowd(ctx, o.Brokers[0], m.Crowd)
-			m.cluster.awaitRest(ctx)
+			m.cluster.awaitIdle(ctx)
 		}
 	case !churns:
 		m.flows++

@@ -13,36 +13,36 @@ const (
 func (n *Node) compact(c *core) {
 	// Where each segment that the log holds begins. All that earlier runs left
 	// before their last snapshot counts as one.
-	starts := []uint64{0, c.journal.latestSnapshot().Index}
+	starts := []uint64{0, c.logStore.latestSnapshot().Index}
 	for {
 		select {
-		case <-c.machine.grown:
+		case <-c.fsm.segmentApplied:
 		case <-n.Done():
 			return
 		}
-		c.snapshotting <- struct{}{}
+		c.snapshotLock <- struct{}{}
 		err := c.raft.Snapshot().Error()
 		if err == nil {
-			starts = n.needed(c, append(starts, c.journal.latestSnapshot().Index))
-			err = c.journal.trim(starts[0])
+			starts = n.segmentsToKeep(c, append(starts, c.logStore.latestSnapshot().Index))
+			err = c.logStore.trim(starts[0])
 		}
-		<-c.snapshotting
+		<-c.snapshotLock
 		if err == nil && starts[0] > 0 {
-			err = c.journal.log.Reclaim(n.ctx, starts[0])
+			err = c.logStore.log.Reclaim(n.ctx, starts[0])
 		}
 		if err != nil {
 			// A failed disk stops the node by itself. Otherwise a change of
 			// members or leader was in the way.
 			n.log.WithError(err).Debug("The log could not be compacted yet")
-			pause(n.ctx, n.opts.ElectionTimeout)
-			signal(c.machine.grown)
+			sleep(n.ctx, n.opts.ElectionTimeout)
+			signal(c.fsm.segmentApplied)
 		}
 	}
 }
 
-// needed returns the segments to keep, the last of which has just begun.
-func (n *Node) needed(c *core, starts []uint64) []uint64 {
-	v := n.view.Load()
+// segmentsToKeep returns the segments to keep, the last of which has just begun.
+func (n *Node) segmentsToKeep(c *core, starts []uint64) []uint64 {
+	v := n.lastSurvey.Load()
 	slowest := c.raft.AppliedIndex()
 	for _, m := range c.members() {
 		if r := v.of(m); r != nil {
@@ -51,7 +51,7 @@ func (n *Node) needed(c *core, starts []uint64) []uint64 {
 			slowest = 0
 		}
 	}
-	storeSegments := c.machine.store.Load().DiskUsage() / n.opts.segmentBytes
+	storeSegments := c.fsm.store.Load().DiskUsage() / n.opts.segmentBytes
 	limit := int(min(max(storeSegments, minRetainedSegments), maxRetainedSegments))
 	// Drop the oldest segment while there are too many, or every node has applied it.
 	for len(starts) > limit || len(starts) > 2 && starts[1] <= slowest {

@@ -5,7 +5,7 @@ import "crypto/tls"
 // CloseUntrusted closes each TLS connection with a peer for which verify gives an
 // error. dialled is the peer's address, or empty if the peer made the connection.
 func (n *Node) CloseUntrusted(verify func(conn *tls.Conn, dialled string) error) {
-	for _, l := range n.net.raftLinks() {
+	for _, l := range n.net.raftConns() {
 		secure, ok := l.Conn.(*tls.Conn)
 		if !ok {
 			continue
@@ -18,13 +18,13 @@ func (n *Node) CloseUntrusted(verify func(conn *tls.Conn, dialled string) error)
 	}
 }
 
-func (w *network) raftLinks() (links []*link) {
+func (w *network) raftConns() (conns []*peerConn) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for l := range w.links {
+	for l := range w.conns {
 		if l.carriesRaft {
-			links = append(links, l)
+			conns = append(conns, l)
 		}
 	}
-	return links
+	return conns
 }

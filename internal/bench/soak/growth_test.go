@@ -13,7 +13,7 @@ func judgeShape(resource int, shape func(step int) float64) error {
 		s[resource] *= shape(i / samplesPerStep)
 		h = append(h, s)
 	}
-	return judge(io.Discard, h.within(middle), h.within(late), h.within(after))
+	return checkGrowth(io.Discard, h.within(middle), h.within(late), h.within(after))
 }
 
 func TestGrowthOfAnyResourceFails(t *testing.T) {

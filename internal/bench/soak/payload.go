@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// A letter is one message of a flow. Its body follows from its fields, so a receiver can check every byte.
-type letter struct {
+// A payload is one message of a flow. Its body follows from its fields, so a receiver can check every byte.
+type payload struct {
 	flow   string
 	number int
 	length int   // of its filler; zero varies with the number
@@ -18,7 +18,7 @@ type letter struct {
 const alphabet = "abcdefghijklmnopqrstuvwxyz"
 
 // body usually has up to 2 KiB, on both sides of the size that the store keeps apart, and seldom 200 KiB.
-func (l letter) body() string {
+func (l payload) body() string {
 	length := l.number * 37 % 2048
 	if l.number%2000 == 1999 {
 		length = 200 << 10
@@ -28,9 +28,9 @@ func (l letter) body() string {
 	return fmt.Sprintf("%s %d %d %d ", l.flow, l.number, l.length, l.dueMs) + filler
 }
 
-func readLetter(body string) (l letter, ok bool) {
+func parsePayload(body string) (l payload, ok bool) {
 	_, err := fmt.Sscanf(body, "%s %d %d %d", &l.flow, &l.number, &l.length, &l.dueMs)
 	return l, err == nil && l.number >= 0 && l.length >= 0 && l.length < len(body) && l.body() == body
 }
 
-func (l letter) early() bool { return time.Now().UnixMilli() < l.dueMs }
+func (l payload) early() bool { return time.Now().UnixMilli() < l.dueMs }

@@ -27,7 +27,7 @@ const (
 	recentEntries = 256
 )
 
-// A journal is Raft's log and stable store. It has no gaps, and always keeps
+// A logStore is Raft's log and stable store. It has no gaps, and always keeps
 // the entry at the snapshot's index, by which Raft checks the next.
 //
 // StoreLogs returns before its sync, so that a leader and its followers sync at
@@ -37,11 +37,11 @@ const (
 //
 // Raft panics at most errors here. So they stop the node, which silences it,
 // and are then hidden from Raft where need be.
-type journal struct {
-	node      *Node
-	log       *diskLog
-	syncMark  syncMark
-	keepAlive keepAlive
+type logStore struct {
+	node     *Node
+	log      *diskLog
+	syncMark syncMark
+	watchdog writeWatchdog
 
 	latest       atomic.Pointer[pendingAppend]
 	voteTerm     []byte      // waits for its candidate; belongs to Raft's main loop
@@ -73,13 +73,13 @@ func (m snapshotMeta) change(restart bool) logChange {
 	return c
 }
 
-func removeJournal(dir store.Options) error {
+func removeLogStore(dir store.Options) error {
 	return errors.Join(removeFile(dir, syncMarkFile), removeLog(dir))
 }
 
-// createJournal replaces whatever an interrupted attempt left.
-func createJournal(dir store.Options, owner member, first *snapshotMeta) error {
-	if err := removeJournal(dir); err != nil {
+// createLogStore replaces whatever an interrupted attempt left.
+func createLogStore(dir store.Options, owner member, first *snapshotMeta) error {
+	if err := removeLogStore(dir); err != nil {
 		return err
 	}
 	log, err := openLog(dir)
@@ -94,8 +94,8 @@ func createJournal(dir store.Options, owner member, first *snapshotMeta) error {
 	return errors.Join(log.Write(c), log.Close())
 }
 
-func openJournal(n *Node, owner member) (_ *journal, err error) {
-	j := &journal{node: n}
+func openLogStore(n *Node, owner member) (_ *logStore, err error) {
+	j := &logStore{node: n}
 	var syncedTo uint64
 	if j.syncMark, syncedTo, err = openSyncMark(n.opts.Store); err != nil {
 		return nil, err
@@ -109,7 +109,7 @@ func openJournal(n *Node, owner member) (_ *journal, err error) {
 	return j, nil
 }
 
-func (j *journal) load(owner member, syncedTo uint64) (err error) {
+func (j *logStore) load(owner member, syncedTo uint64) (err error) {
 	if j.first, j.last, err = j.log.Bounds(); err != nil {
 		return err
 	}
@@ -128,39 +128,39 @@ func (j *journal) load(owner member, syncedTo uint64) (err error) {
 	return nil
 }
 
-func (j *journal) close() error {
+func (j *logStore) close() error {
 	_ = j.waitSynced(anyIndex) // a failure is the node's already
 	return errors.Join(j.log.Close(), j.syncMark.file.Close())
 }
 
-// check stops the node at an error, and returns it.
-func (j *journal) check(err error) error {
+// stopOnError stops the node at an error, and returns it.
+func (j *logStore) stopOnError(err error) error {
 	if err != nil {
 		j.node.fail(err)
 	}
 	return err
 }
 
-func (j *journal) bounds() (first, last uint64) {
+func (j *logStore) bounds() (first, last uint64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.first, j.last
 }
 
 // FirstIndex implements [raft.LogStore].
-func (j *journal) FirstIndex() (uint64, error) {
+func (j *logStore) FirstIndex() (uint64, error) {
 	first, _ := j.bounds()
 	return first, nil
 }
 
 // LastIndex implements [raft.LogStore].
-func (j *journal) LastIndex() (uint64, error) {
+func (j *logStore) LastIndex() (uint64, error) {
 	_, last := j.bounds()
 	return last, nil
 }
 
 // GetLog implements [raft.LogStore].
-func (j *journal) GetLog(index uint64, l *raft.Log) error {
+func (j *logStore) GetLog(index uint64, l *raft.Log) error {
 	if recent := j.findRecent(index); recent != nil {
 		*l = *recent
 		return nil
@@ -184,12 +184,12 @@ func (j *journal) GetLog(index uint64, l *raft.Log) error {
 	return nil
 }
 
-func (j *journal) holds(index uint64) bool {
+func (j *logStore) holds(index uint64) bool {
 	first, last := j.bounds()
 	return index > 0 && first <= index && index <= last
 }
 
-func (j *journal) findRecent(index uint64) *raft.Log {
+func (j *logStore) findRecent(index uint64) *raft.Log {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if back := j.last - index; j.first <= index && index <= j.last && back < uint64(len(j.recent)) {
@@ -199,10 +199,10 @@ func (j *journal) findRecent(index uint64) *raft.Log {
 }
 
 // StoreLog implements [raft.LogStore].
-func (j *journal) StoreLog(l *raft.Log) error { return j.StoreLogs([]*raft.Log{l}) }
+func (j *logStore) StoreLog(l *raft.Log) error { return j.StoreLogs([]*raft.Log{l}) }
 
 // StoreLogs implements [raft.LogStore]. It begins the one sync that a message gets.
-func (j *journal) StoreLogs(logs []*raft.Log) error {
+func (j *logStore) StoreLogs(logs []*raft.Log) error {
 	if err := j.waitSynced(anyIndex); err != nil {
 		return err
 	}
@@ -214,12 +214,12 @@ func (j *journal) StoreLogs(logs []*raft.Log) error {
 	if !wasCleared {
 		c.Values = map[string][]byte{staleValue: nil}
 	}
-	j.keepAlive.beat()
+	j.watchdog.beat()
 	a := &pendingAppend{first: c.First, last: logs[len(logs)-1].Index, finish: make(chan func() error, 1), done: make(chan struct{})}
 	a.finish <- j.log.Begin(c)
-	j.keepAlive.beat()
+	j.watchdog.beat()
 	j.latest.Store(a)
-	j.remember(logs)
+	j.cacheEntries(logs)
 	if logs[0].Type != raft.LogCommand {
 		return j.waitSynced(anyIndex) // Raft acts on these by itself
 	}
@@ -236,27 +236,27 @@ type pendingAppend struct {
 const anyIndex = math.MaxUint64
 
 // waitSynced waits until the entries up to an index, as far as they have been stored, are durable.
-func (j *journal) waitSynced(index uint64) error {
+func (j *logStore) waitSynced(index uint64) error {
 	if a := j.latest.Load(); a != nil && index >= a.first {
 		select {
 		case <-a.done:
 		case finish := <-a.finish:
-			j.keepAlive.beat()
+			j.watchdog.beat()
 			err := finish()
 			if err == nil {
 				err = j.syncMark.record(a.last)
 			}
-			j.keepAlive.beat()
-			_ = j.check(err)
+			j.watchdog.beat()
+			_ = j.stopOnError(err)
 			close(a.done)
 		}
 	}
 	return j.node.Err()
 }
 
-// remember keeps the last two entries whatever their size, since Raft reads the
+// cacheEntries keeps the last two entries whatever their size, since Raft reads the
 // one before in every call.
-func (j *journal) remember(logs []*raft.Log) {
+func (j *logStore) cacheEntries(logs []*raft.Log) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.last = logs[len(logs)-1].Index
@@ -274,7 +274,7 @@ func (j *journal) remember(logs []*raft.Log) {
 
 // DeleteRange implements [raft.LogStore]. With unlimited TrailingLogs, Raft
 // calls it only to cut off the end, where that conflicts with the leader's.
-func (j *journal) DeleteRange(from, to uint64) error {
+func (j *logStore) DeleteRange(from, to uint64) error {
 	if err := j.waitSynced(anyIndex); err != nil {
 		return err
 	}
@@ -282,14 +282,14 @@ func (j *journal) DeleteRange(from, to uint64) error {
 	j.last = from - 1
 	j.recent, j.recentSize = nil, 0
 	j.mu.Unlock()
-	if err := j.check(j.syncMark.lower(from - 1)); err != nil {
+	if err := j.stopOnError(j.syncMark.lower(from - 1)); err != nil {
 		return err
 	}
-	return j.check(j.log.Write(logChange{DeleteFrom: from, DeleteTo: to + 1}))
+	return j.stopOnError(j.log.Write(logChange{DeleteFrom: from, DeleteTo: to + 1}))
 }
 
 // trim deletes the entries before an index, which must not be past the snapshot's.
-func (j *journal) trim(before uint64) error {
+func (j *logStore) trim(before uint64) error {
 	j.mu.Lock()
 	first := j.first
 	j.first = max(first, before)
@@ -297,26 +297,26 @@ func (j *journal) trim(before uint64) error {
 	if before <= first {
 		return nil
 	}
-	return j.check(j.log.Write(logChange{DeleteFrom: first, DeleteTo: before}))
+	return j.stopOnError(j.log.Write(logChange{DeleteFrom: first, DeleteTo: before}))
 }
 
 // markStale comes before a snapshot is installed. Until the next StoreLogs it
 // tells Detach that the entries past that index belong to another history.
-func (j *journal) markStale(index uint64) error {
+func (j *logStore) markStale(index uint64) error {
 	j.staleCleared.Store(false)
 	return j.log.Write(logChange{Values: map[string][]byte{staleValue: binary.AppendUvarint(nil, index)}})
 }
 
 // setSnapshot keeps the entries after a snapshot that was received, although
 // they may be stale: Raft still believes in them, and will cut them off itself.
-func (j *journal) setSnapshot(m snapshotMeta, received bool) error {
+func (j *logStore) setSnapshot(m snapshotMeta, received bool) error {
 	if received {
 		j.mu.Lock()
 		j.first = m.Index
 		j.recent, j.recentSize = nil, 0
 		j.mu.Unlock()
 	}
-	if err := j.check(j.log.Write(m.change(received))); err != nil {
+	if err := j.stopOnError(j.log.Write(m.change(received))); err != nil {
 		return err
 	}
 	j.mu.Lock()
@@ -326,7 +326,7 @@ func (j *journal) setSnapshot(m snapshotMeta, received bool) error {
 	return nil
 }
 
-func (j *journal) latestSnapshot() snapshotMeta {
+func (j *logStore) latestSnapshot() snapshotMeta {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.snapshot

@@ -94,8 +94,8 @@ func (h history) within(w window) (medians sample) {
 	return medians
 }
 
-// judge writes a table of the three windows, and names each resource that outgrew the first.
-func judge(out io.Writer, middle, late, after sample) error {
+// checkGrowth writes a table of the three windows, and names each resource that outgrew the first.
+func checkGrowth(out io.Writer, middle, late, after sample) error {
 	var grown []error
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "Median\tmid-life\tlate in life\tafter restarts\tlimit")

@@ -18,10 +18,10 @@ const (
 	callBytes      = 4 << 20
 	maxCallEntries = 1024
 
-	feedBufferBytes = 64 << 10
+	appendBufferBytes = 64 << 10
 )
 
-// A feed is a connection that carries a leader's entries to one follower. Raft's
+// A appendConn is a connection that carries a leader's entries to one follower. Raft's
 // own codec would take reflection for each call, and quadratic time for a large entry.
 //
 //	call:   term | index and term of the entry before | commit index | count | entries
@@ -29,7 +29,7 @@ const (
 //	answer: term | the log's last index | flags
 //
 // Each number is eight bytes, big-endian.
-type feed struct {
+type appendConn struct {
 	conn net.Conn
 	r    *bufio.Reader
 	w    *bufio.Writer
@@ -43,20 +43,20 @@ const (
 
 var errGarbled = errors.New("garbled on its way from the leader")
 
-func newFeed(conn net.Conn) *feed {
-	return &feed{conn, bufio.NewReaderSize(conn, feedBufferBytes), bufio.NewWriterSize(conn, feedBufferBytes)}
+func newAppendConn(conn net.Conn) *appendConn {
+	return &appendConn{conn, bufio.NewReaderSize(conn, appendBufferBytes), bufio.NewWriterSize(conn, appendBufferBytes)}
 }
 
 // write leaves an error for Flush to report.
-func (f *feed) write(p []byte) { _, _ = f.w.Write(p) }
+func (f *appendConn) write(p []byte) { _, _ = f.w.Write(p) }
 
-func (f *feed) writeNumbers(numbers ...uint64) {
+func (f *appendConn) writeNumbers(numbers ...uint64) {
 	for _, n := range numbers {
 		f.write(binary.BigEndian.AppendUint64(f.w.AvailableBuffer(), n))
 	}
 }
 
-func (f *feed) readNumbers(numbers ...*uint64) error {
+func (f *appendConn) readNumbers(numbers ...*uint64) error {
 	for _, n := range numbers {
 		b, err := f.r.Peek(8)
 		if err != nil {
@@ -68,7 +68,7 @@ func (f *feed) readNumbers(numbers ...*uint64) error {
 	return nil
 }
 
-func (f *feed) writeCall(req *raft.AppendEntriesRequest) error {
+func (f *appendConn) writeCall(req *raft.AppendEntriesRequest) error {
 	f.writeNumbers(req.Term, req.PrevLogEntry, req.PrevLogTerm, req.LeaderCommitIndex, uint64(len(req.Entries)))
 	for _, l := range req.Entries {
 		e := encodeEntry(l)
@@ -79,7 +79,7 @@ func (f *feed) writeCall(req *raft.AppendEntriesRequest) error {
 	return f.w.Flush()
 }
 
-func (f *feed) readCall(req *raft.AppendEntriesRequest) error {
+func (f *appendConn) readCall(req *raft.AppendEntriesRequest) error {
 	var count uint64
 	if err := f.readNumbers(&req.Term, &req.PrevLogEntry, &req.PrevLogTerm, &req.LeaderCommitIndex, &count); err != nil {
 		return err
@@ -97,7 +97,7 @@ func (f *feed) readCall(req *raft.AppendEntriesRequest) error {
 	return nil
 }
 
-func (f *feed) readEntry(index uint64) (*raft.Log, error) {
+func (f *appendConn) readEntry(index uint64) (*raft.Log, error) {
 	var length uint64
 	if err := f.readNumbers(&length); err != nil {
 		return nil, err
@@ -116,7 +116,7 @@ func (f *feed) readEntry(index uint64) (*raft.Log, error) {
 	return &l, nil
 }
 
-func (f *feed) writeAnswer(resp *raft.AppendEntriesResponse) error {
+func (f *appendConn) writeAnswer(resp *raft.AppendEntriesResponse) error {
 	var flags uint64
 	if resp.Success {
 		flags |= flagSuccess
@@ -128,7 +128,7 @@ func (f *feed) writeAnswer(resp *raft.AppendEntriesResponse) error {
 	return f.w.Flush()
 }
 
-func (f *feed) readAnswer(resp *raft.AppendEntriesResponse) error {
+func (f *appendConn) readAnswer(resp *raft.AppendEntriesResponse) error {
 	var flags uint64
 	err := f.readNumbers(&resp.Term, &resp.LastLog, &flags)
 	resp.Success, resp.NoRetryBackoff = flags&flagSuccess != 0, flags&flagNoBackoff != 0

@@ -13,14 +13,14 @@ const diskTimeout = 30 * time.Second
 
 // watchDisk returns why the node must stop, once its disk has failed or hangs.
 func (n *Node) watchDisk(c *core) error {
-	for interval := n.opts.ElectionTimeout; pause(n.ctx, interval); {
-		c.journal.keepAlive.observe(interval)
-		c.machine.keepAlive.observe(interval)
-		if c.journal.keepAlive.stalled() || c.machine.keepAlive.stalled() {
+	for interval := n.opts.ElectionTimeout; sleep(n.ctx, interval); {
+		c.logStore.watchdog.observe(interval)
+		c.fsm.watchdog.observe(interval)
+		if c.logStore.watchdog.stalled() || c.fsm.watchdog.stalled() {
 			return fmt.Errorf("the disk of node %q has not finished a write in %v", c.self.ID, diskTimeout)
 		}
-		s := c.machine.store.Load()
-		if err := cmp.Or(c.journal.log.Err(), s.Err()); err != nil {
+		s := c.fsm.store.Load()
+		if err := cmp.Or(c.logStore.log.Err(), s.Err()); err != nil {
 			return err
 		}
 		s.CheckSpace()
@@ -28,9 +28,9 @@ func (n *Node) watchDisk(c *core) error {
 	return n.Err()
 }
 
-// A keepAlive shows whether one writer is stuck. The writer calls beat before and after each
+// A writeWatchdog shows whether one writer is stuck. The writer calls beat before and after each
 // write.
-type keepAlive struct {
+type writeWatchdog struct {
 	beats atomic.Uint64 // odd during a write
 
 	// The rest belongs to the caller of observe.
@@ -38,11 +38,11 @@ type keepAlive struct {
 	still time.Duration
 }
 
-func (k *keepAlive) beat() { k.beats.Add(1) }
+func (k *writeWatchdog) beat() { k.beats.Add(1) }
 
 // observe is called once every interval. It adds up the intervals rather than read the clock,
 // which also runs while the process is suspended.
-func (k *keepAlive) observe(interval time.Duration) {
+func (k *writeWatchdog) observe(interval time.Duration) {
 	if beats := k.beats.Load(); beats != k.seen || beats%2 == 0 {
 		k.seen = beats
 		k.still = 0
@@ -51,4 +51,4 @@ func (k *keepAlive) observe(interval time.Duration) {
 	}
 }
 
-func (k *keepAlive) stalled() bool { return k.still >= diskTimeout }
+func (k *writeWatchdog) stalled() bool { return k.still >= diskTimeout }

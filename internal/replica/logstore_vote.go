@@ -11,7 +11,7 @@ const (
 // Set implements [raft.StableStore]. Raft sets a vote's term and then its
 // candidate, and they are written together: a crash in between would give the
 // last candidate a vote in the new term, with no look at its log.
-func (j *journal) Set(key, value []byte) error {
+func (j *logStore) Set(key, value []byte) error {
 	name := raftValues + string(key)
 	if name == voteTermValue {
 		j.voteTerm = value
@@ -22,23 +22,23 @@ func (j *journal) Set(key, value []byte) error {
 		values[voteTermValue] = j.voteTerm
 		j.voteTerm = nil
 	}
-	_ = j.check(j.log.Write(logChange{Values: values}))
+	_ = j.stopOnError(j.log.Write(logChange{Values: values}))
 	return nil
 }
 
 // Get implements [raft.StableStore].
-func (j *journal) Get(key []byte) ([]byte, error) {
+func (j *logStore) Get(key []byte) ([]byte, error) {
 	value, err := j.log.Value(raftValues + string(key))
-	return value, j.check(err)
+	return value, j.stopOnError(err)
 }
 
 // SetUint64 implements [raft.StableStore].
-func (j *journal) SetUint64(key []byte, value uint64) error {
+func (j *logStore) SetUint64(key []byte, value uint64) error {
 	return j.Set(key, binary.AppendUvarint(nil, value))
 }
 
 // GetUint64 implements [raft.StableStore].
-func (j *journal) GetUint64(key []byte) (uint64, error) {
+func (j *logStore) GetUint64(key []byte) (uint64, error) {
 	stored, err := j.Get(key)
 	value, _ := binary.Uvarint(stored) // 0 if it was never set
 	return value, err

@@ -16,25 +16,25 @@ import (
 // small ones also make a segment.
 const entryOverhead = 256
 
-// A machine applies committed entries to the store. It is Raft's state machine.
+// A stateMachine applies committed entries to the store. It is Raft's state machine.
 //
 // The store may be ahead of what Raft thinks applied, after a restart or a
 // snapshot. It knows its own index, and entries up to that are passed over.
-type machine struct {
-	node       *Node
-	journal    *journal
-	store      atomic.Pointer[store.Store] // replaced by a snapshot
-	activeTerm atomic.Pointer[Term]        // the latest term whose broker has read the store
-	keepAlive  keepAlive
-	grown      chan struct{}                // another segment of the log has been applied
-	received   atomic.Pointer[snapshotMeta] // describes the files that wait beside the store
+type stateMachine struct {
+	node           *Node
+	logStore       *logStore
+	store          atomic.Pointer[store.Store] // replaced by a snapshot
+	activeTerm     atomic.Pointer[Term]        // the latest term whose broker has read the store
+	watchdog       writeWatchdog
+	segmentApplied chan struct{}                // another segment of the log has been applied
+	received       atomic.Pointer[snapshotMeta] // describes the files that wait beside the store
 
 	// The rest belongs to Raft's goroutine for the machine.
 	applied uint64
 	segment int64 // bytes since grown was last signalled
 }
 
-var _ raft.BatchingFSM = (*machine)(nil)
+var _ raft.BatchingFSM = (*stateMachine)(nil)
 
 // seedStore makes the store, with whatever messages it holds, a group's first snapshot.
 func seedStore(dir store.Options, index uint64) error {
@@ -45,8 +45,8 @@ func seedStore(dir store.Options, index uint64) error {
 	return cmp.Or(s.Apply(index, nil), s.Close()) // which flushes
 }
 
-func openMachine(n *Node, j *journal) (*machine, error) {
-	m := &machine{node: n, journal: j, grown: make(chan struct{}, 1)}
+func openStateMachine(n *Node, j *logStore) (*stateMachine, error) {
+	m := &stateMachine{node: n, logStore: j, segmentApplied: make(chan struct{}, 1)}
 	if err := store.ResumeInstall(n.opts.Store); err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func openMachine(n *Node, j *journal) (*machine, error) {
 }
 
 // open opens the store, which must have every entry up to an index.
-func (m *machine) open(index uint64) error {
+func (m *stateMachine) open(index uint64) error {
 	s, err := store.OpenReplica(m.node.opts.Store)
 	if err != nil {
 		return err
@@ -69,17 +69,17 @@ func (m *machine) open(index uint64) error {
 	return nil
 }
 
-func (m *machine) close() error { return m.store.Load().Close() }
+func (m *stateMachine) close() error { return m.store.Load().Close() }
 
 // Apply implements [raft.FSM].
-func (m *machine) Apply(l *raft.Log) any { return m.ApplyBatch([]*raft.Log{l})[0] }
+func (m *stateMachine) Apply(l *raft.Log) any { return m.ApplyBatch([]*raft.Log{l})[0] }
 
 // ApplyBatch implements [raft.BatchingFSM]. Each result is an error or nil.
-func (m *machine) ApplyBatch(logs []*raft.Log) []any {
+func (m *stateMachine) ApplyBatch(logs []*raft.Log) []any {
 	if t := m.activeTerm.Load(); t != nil && t.number < logs[len(logs)-1].Term {
-		m.evict()
+		m.endActiveTerm()
 	}
-	err := m.journal.waitSynced(logs[len(logs)-1].Index) // fails on a stopped node, where GetLog may return placeholders
+	err := m.logStore.waitSynced(logs[len(logs)-1].Index) // fails on a stopped node, where GetLog may return placeholders
 	if err == nil {
 		err = m.write(logs)
 	}
@@ -87,28 +87,28 @@ func (m *machine) ApplyBatch(logs []*raft.Log) []any {
 	for i, l := range logs {
 		if err != nil {
 			results[i] = err
-		} else if _, counts := effect(l); !counts && l.Type == raft.LogCommand {
+		} else if _, counts := storeEntryOf(l); !counts && l.Type == raft.LogCommand {
 			results[i] = ErrDeposed
 		}
 		m.segment += int64(len(l.Data)) + entryOverhead
 	}
 	if m.segment >= m.node.opts.segmentBytes {
 		m.segment = 0
-		signal(m.grown)
+		signal(m.segmentApplied)
 	}
 	return results
 }
 
-func (m *machine) write(logs []*raft.Log) error {
-	m.keepAlive.beat()
-	defer m.keepAlive.beat()
+func (m *stateMachine) write(logs []*raft.Log) error {
+	m.watchdog.beat()
+	defer m.watchdog.beat()
 	s := m.store.Load()
 	for _, l := range logs {
 		if l.Index <= m.applied {
 			continue
 		}
-		entry, _ := effect(l)
-		if err := m.journal.check(s.Apply(l.Index, entry)); err != nil {
+		entry, _ := storeEntryOf(l)
+		if err := m.logStore.stopOnError(s.Apply(l.Index, entry)); err != nil {
 			return err
 		}
 		m.applied = l.Index
@@ -116,12 +116,12 @@ func (m *machine) write(logs []*raft.Log) error {
 	return nil
 }
 
-// evict ends the active term and waits for its broker to close it, so that the broker never reads
+// endActiveTerm ends the active term and waits for its broker to close it, so that the broker never reads
 // what another leader wrote.
-func (m *machine) evict() {
+func (m *stateMachine) endActiveTerm() {
 	if t := m.activeTerm.Swap(nil); t != nil {
 		_ = t.fail(ErrDeposed)
-		close(t.evicted)
+		close(t.superseded)
 		select {
 		case <-t.closed:
 		case <-m.node.Done():
@@ -130,24 +130,26 @@ func (m *machine) evict() {
 }
 
 // Snapshot implements [raft.FSM].
-func (m *machine) Snapshot() (raft.FSMSnapshot, error) { return flush{m.store.Load()}, m.node.Err() }
+func (m *stateMachine) Snapshot() (raft.FSMSnapshot, error) {
+	return localSnapshot{m.store.Load()}, m.node.Err()
+}
 
 // Restore implements [raft.FSM]. The snapshot's files are beside the store already. The journal
 // records the snapshot last, since a store that is ahead of it does no harm.
-func (m *machine) Restore(io.ReadCloser) error {
+func (m *stateMachine) Restore(io.ReadCloser) error {
 	meta := *m.received.Load()
-	m.evict()
-	err := errors.Join(m.journal.markStale(meta.Index), m.close())
+	m.endActiveTerm()
+	err := errors.Join(m.logStore.markStale(meta.Index), m.close())
 	if err == nil {
 		err = store.Install(m.node.opts.Store)
 	}
 	if err == nil {
 		err = m.open(meta.Index)
 	}
-	if m.journal.check(err) != nil {
+	if m.logStore.stopOnError(err) != nil {
 		return err
 	}
 	m.segment = 0
 	m.node.log.Infof("Node %q has replaced its store with the leader's", m.node.opts.ID)
-	return m.journal.setSnapshot(meta, true)
+	return m.logStore.setSnapshot(meta, true)
 }
