@@ -41,7 +41,7 @@ const (
 	Begun   Outcome = "begun" // its end has an event of its own
 	Done    Outcome = "done"
 	Failed  Outcome = "failed"
-	Refused Outcome = "refused" // for want of a login or a right
+	Refused Outcome = "refused" // because a login or a right was missing
 )
 
 // An Event is one line of the trail.
@@ -65,8 +65,13 @@ type line struct {
 
 func (e Event) line() line {
 	l := line{time: time.Now(), level: logrus.InfoLevel, text: e.text(), fields: logrus.Fields{
-		"audit": string(e.Kind), "action": e.Action, "outcome": string(e.Outcome),
-		"user": shorten(e.User), "address": e.Address, "protocol": e.Protocol, "object": shorten(e.Object),
+		"audit":    string(e.Kind),
+		"action":   e.Action,
+		"outcome":  string(e.Outcome),
+		"user":     shorten(e.User),
+		"address":  e.Address,
+		"protocol": e.Protocol,
+		"object":   shorten(e.Object),
 	}}
 	for name, value := range e.Details {
 		if text, ok := value.(string); ok {
@@ -75,7 +80,8 @@ func (e Event) line() line {
 		l.fields[name] = value
 	}
 	if e.Err != nil {
-		l.level, l.fields[logrus.ErrorKey] = logrus.WarnLevel, shorten(e.Err.Error())
+		l.level = logrus.WarnLevel
+		l.fields[logrus.ErrorKey] = shorten(e.Err.Error())
 	}
 	return l
 }

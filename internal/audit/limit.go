@@ -24,10 +24,11 @@ type series struct {
 
 type seriesCount struct{ written, omitted int }
 
-// seriesCounts counts the events of one period.
+// seriesCounts holds the counts of one period.
 type seriesCounts map[series]*seriesCount
 
-func (counts seriesCounts) of(e *Event) *seriesCount {
+// findOrAdd returns the count to which an event belongs.
+func (counts seriesCounts) findOrAdd(e *Event) *seriesCount {
 	key := series{shorten(e.User), e.Action, e.Outcome, e.Kind}
 	if counts[key] == nil && len(counts) >= maxSeries {
 		key.user = otherUsers
@@ -40,13 +41,22 @@ func (counts seriesCounts) of(e *Event) *seriesCount {
 
 // omissions returns a line for each series that has had events left out.
 func (counts seriesCounts) omissions() (lines []line) {
-	for key, t := range counts {
-		if t.omitted == 0 {
+	for key, count := range counts {
+		if count.omitted == 0 {
 			continue
 		}
-		lines = append(lines, line{time.Now(), logrus.WarnLevel, "events were left out of the audit trail; audit.limit bounds their rate", logrus.Fields{
-			"audit": string(key.kind), "action": key.action, "outcome": string(key.outcome), "user": key.user, "omitted": t.omitted,
-		}})
+		lines = append(lines, line{
+			time:  time.Now(),
+			level: logrus.WarnLevel,
+			text:  "events were left out of the audit trail; audit.limit bounds their rate",
+			fields: logrus.Fields{
+				"audit":   string(key.kind),
+				"action":  key.action,
+				"outcome": string(key.outcome),
+				"user":    key.user,
+				"omitted": count.omitted,
+			},
+		})
 	}
 	return lines
 }

@@ -51,7 +51,8 @@ func (t *Trail) Reload(settings config.Audit) error {
 	var file *os.File
 	if settings.File != "" {
 		var err error
-		if file, err = os.OpenFile(settings.File, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
+		file, err = os.OpenFile(settings.File, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+		if err != nil {
 			return fmt.Errorf("audit.file: %w; name a file in a directory that the broker may write to", err)
 		}
 	}
@@ -93,10 +94,13 @@ func (t *Trail) Record(e Event) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.counts == nil {
-		t.counts, t.timer = seriesCounts{}, time.AfterFunc(period, t.endPeriod)
+		t.counts = seriesCounts{}
+		t.timer = time.AfterFunc(period, t.endPeriod)
 	}
-	count, limit := t.counts.of(&e), settings.Limit.Count()
-	if limit > 0 && count.written >= limit || len(t.pending) >= maxPending {
+	count := t.counts.findOrAdd(&e)
+	limit := settings.Limit.Count()
+	atLimit := limit > 0 && count.written >= limit
+	if atLimit || len(t.pending) >= maxPending {
 		count.omitted++
 		return
 	}
@@ -126,7 +130,8 @@ func (t *Trail) endPeriod() {
 		t.timer.Stop()
 	}
 	t.pending = append(t.pending, t.counts.omissions()...)
-	t.counts, t.timer = nil, nil
+	t.counts = nil
+	t.timer = nil
 	t.mu.Unlock()
 	t.Flush()
 }

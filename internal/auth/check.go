@@ -85,7 +85,7 @@ type settingError struct {
 
 func (e *settingError) Unwrap() error { return e.error }
 
-// inSetting ascribes each of the joined problems in err, if any, to a setting.
+// inSetting names the setting that causes each of the joined problems in err, which may be nil.
 func inSetting(setting string, err error) error {
 	problems := splitJoined(err)
 	for i, problem := range problems {

@@ -14,13 +14,13 @@ import (
 const (
 	defaultDelay    = 100 * time.Millisecond
 	defaultMaxDelay = 5 * time.Second
-	// forgetAfter is how long after its last wait an address starts afresh.
+	// forgetAfter is how long after its last wait an address is forgotten.
 	forgetAfter = time.Minute
 )
 
 var addressSeed = maphash.MakeSeed()
 
-// A loginDelays remembers failed logins by address, in a table of fixed size. Addresses
+// loginDelays remembers failed logins by address, in a table of fixed size. Addresses
 // that share a slot only lengthen each other's waits, and only for failures.
 type loginDelays struct {
 	mu    sync.Mutex
@@ -40,7 +40,7 @@ func withDefaultDelays(s config.FailedLogins) (config.FailedLogins, error) {
 }
 
 // noteFailure records a failure and returns how long its answer must wait. A success resets
-// nothing, or whoever has one login could guess at the others unhindered.
+// nothing, or whoever has one login could guess the others' passwords at full speed.
 func (t *loginDelays) noteFailure(remote string, limits config.FailedLogins) time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -40,7 +40,8 @@ func (c Credentials) withoutPassword() Credentials {
 // It compares digests, so that its time tells nothing even of the length.
 func (c Credentials) checkPassword(owner, password string) error {
 	return c.check(owner, 0, func() bool {
-		given, wanted := sha256.Sum256([]byte(c.Password)), sha256.Sum256([]byte(password))
+		given := sha256.Sum256([]byte(c.Password))
+		wanted := sha256.Sum256([]byte(password))
 		return hmac.Equal(given[:], wanted[:])
 	})
 }

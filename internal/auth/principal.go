@@ -102,7 +102,8 @@ func (p *Principal) AllowBridge() error {
 	if rules := p.current().rules; rules.permissions == nil || slices.ContainsFunc(rules.bridges, p.InGroup) {
 		return nil
 	}
-	return fmt.Errorf("user %.100s is %w to act as a bridge; add its group to security.permissions.bridges", p.identity.Name, ErrNotAuthorized)
+	return fmt.Errorf("user %.100s is %w to act as a bridge; add its group to security.permissions.bridges",
+		p.identity.Name, ErrNotAuthorized)
 }
 
 var verbs = [...]string{policy.Read: "read from", policy.Write: "write to", policy.Admin: "create or remove"}

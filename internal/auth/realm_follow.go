@@ -21,7 +21,8 @@ func (r *Realm) OnFileChange(f func(error)) { r.onFileChange = f }
 // same for a moment, as it may be half written.
 func (r *Realm) Follow(ctx context.Context) {
 	ticks := time.Tick(pollEvery)
-	for seen := ""; ; {
+	var seen string
+	for {
 		select {
 		case <-ctx.Done():
 			return

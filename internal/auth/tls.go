@@ -98,7 +98,8 @@ func (r *tlsRules) config(peerUsage x509.ExtKeyUsage, peerHost string) *tls.Conf
 	c := r.base.Clone()
 	// This runs on resumed sessions too, so a reload's revocations reach them.
 	c.VerifyConnection = func(state tls.ConnectionState) error {
-		if len(state.PeerCertificates) == 0 && c.ClientAuth != tls.RequireAnyClientCert && peerUsage == x509.ExtKeyUsageClientAuth {
+		certificateIsOptional := peerUsage == x509.ExtKeyUsageClientAuth && c.ClientAuth != tls.RequireAnyClientCert
+		if certificateIsOptional && len(state.PeerCertificates) == 0 {
 			return nil
 		}
 		return r.trust.verify(state.PeerCertificates, peerUsage, peerHost)
@@ -150,7 +151,8 @@ func readInto[T any](result *T, setting, path string, parse func([]byte) (T, err
 	if err != nil {
 		return inSetting(setting, err)
 	}
-	if *result, err = parse(data); err != nil {
+	*result, err = parse(data)
+	if err != nil {
 		return inSetting(setting, fmt.Errorf("%s: %w", path, err))
 	}
 	return nil
@@ -187,7 +189,8 @@ func setProtocols(c *tls.Config, names []string) error {
 	if len(versions) == 0 {
 		return fmt.Errorf("the TLS protocols %q are all obsolete; add TLSv1.2 or TLSv1.3", names)
 	}
-	c.MinVersion, c.MaxVersion = slices.Min(versions), slices.Max(versions)
+	c.MinVersion = slices.Min(versions)
+	c.MaxVersion = slices.Max(versions)
 	return nil
 }
 
@@ -203,7 +206,8 @@ func setCipherSuites(c *tls.Config, names []string) error {
 		named := slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(strings.TrimSpace(name), suite.Name) })
 		if named {
 			c.CipherSuites = append(c.CipherSuites, suite.ID)
-			usable = usable || slices.Contains(suite.SupportedVersions, c.MinVersion) || slices.Contains(suite.SupportedVersions, c.MaxVersion)
+			versions := suite.SupportedVersions
+			usable = usable || slices.Contains(versions, c.MinVersion) || slices.Contains(versions, c.MaxVersion)
 		}
 	}
 	if !usable {

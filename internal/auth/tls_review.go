@@ -25,7 +25,7 @@ const fewestRSABits, mostRSABits = 1024, 8192
 
 var weakSignatures = []x509.SignatureAlgorithm{x509.MD2WithRSA, x509.MD5WithRSA, x509.SHA1WithRSA, x509.DSAWithSHA1, x509.ECDSAWithSHA1}
 
-// review returns, joined, why certificates in the stores will fail a handshake.
+// review returns an error for each certificate in the stores that will fail a handshake.
 // A JVM accepts most of them, so the operator would otherwise learn of it from the clients.
 func (r *tlsRules) review(u tlsRole, now time.Time) error {
 	var problems []error
@@ -57,21 +57,26 @@ func reviewChain(chain []*x509.Certificate, u tlsRole, now time.Time) error {
 		problems = append(problems, reviewDates(c, now), reviewKey(c))
 		// Nobody checks the signature of a certificate that is trusted as it is.
 		if !isSelfIssued(c) && slices.Contains(weakSignatures, c.SignatureAlgorithm) {
-			problems = append(problems, certificateError(c, "is signed with %v, which amqd and Go clients refuse; issue it again with SHA-256", c.SignatureAlgorithm))
+			problems = append(problems, certificateError(c, "is signed with %v, which amqd and Go clients refuse; "+
+				"issue it again with SHA-256", c.SignatureAlgorithm))
 		}
 		if i > 0 && c.Version > 2 && !c.IsCA {
-			problems = append(problems, certificateError(c, "signs another but is not marked as an authority, which amqd refuses; issue it with -ext bc:c"))
+			problems = append(problems, certificateError(c, "signs another but is not marked as an authority, which amqd refuses; "+
+				"issue it with -ext bc:c"))
 		}
 	}
 	leaf := chain[0]
 	if u != onBridge && !allowsUsage(leaf, x509.ExtKeyUsageServerAuth) {
-		problems = append(problems, certificateError(leaf, "is not valid for a server; issue it with the extended key usage serverAuth"))
+		problems = append(problems, certificateError(leaf, "is not valid for a server; "+
+			"issue it with the extended key usage serverAuth"))
 	}
 	if u != onListener && !allowsUsage(leaf, x509.ExtKeyUsageClientAuth) {
-		problems = append(problems, certificateError(leaf, "is not valid for a client, so an amqd that asks for one refuses it; issue it with the extended key usage clientAuth"))
+		problems = append(problems, certificateError(leaf, "is not valid for a client, so an amqd that asks for one refuses it; "+
+			"issue it with the extended key usage clientAuth"))
 	}
 	if u == onListener && len(leaf.DNSNames)+len(leaf.IPAddresses) == 0 {
-		problems = append(problems, certificateError(leaf, "names its host only as its common name, which amqd's commands and Go clients refuse; issue it with -ext san=dns:HOST"))
+		problems = append(problems, certificateError(leaf, "names its host only as its common name, which amqd's commands and Go clients refuse; "+
+			"issue it with -ext san=dns:HOST"))
 	}
 	return errors.Join(problems...)
 }
@@ -79,7 +84,8 @@ func reviewChain(chain []*x509.Certificate, u tlsRole, now time.Time) error {
 func reviewAnchor(c *x509.Certificate, now time.Time) error {
 	problems := []error{reviewDates(c, now), reviewKey(c)}
 	if maySign := c.IsCA || c.Version < 3; maySign && slices.Contains(weakSignatures, c.SignatureAlgorithm) {
-		problems = append(problems, certificateError(c, "is signed with %v; amqd refuses the certificates that it has signed that way, so issue those again with SHA-256", c.SignatureAlgorithm))
+		problems = append(problems, certificateError(c, "is signed with %v; "+
+			"amqd refuses the certificates that it has signed that way, so issue those again with SHA-256", c.SignatureAlgorithm))
 	}
 	return errors.Join(problems...)
 }

@@ -41,7 +41,8 @@ func (g *cappedGroup) configOf(n *cappedNode) string { return filepath.Join(g.di
 
 // create mounts the nodes' disks, and writes their settings.
 func (g *cappedGroup) create(nodes int) (err error) {
-	if g.dir, err = os.MkdirTemp(g.rig.Out, "data-"); err != nil {
+	g.dir, err = os.MkdirTemp(g.rig.Out, "data-")
+	if err != nil {
 		return err
 	}
 	var peers []string
@@ -49,18 +50,21 @@ func (g *cappedGroup) create(nodes int) (err error) {
 		id := string(rune('a' + i))
 		n := &cappedNode{id: id, disk: filepath.Join(g.dir, id)}
 		for _, address := range []*string{&n.ports.OpenWire, &n.ports.HTTP, &n.peer} {
-			if *address, err = freeAddress(); err != nil {
+			*address, err = freeAddress()
+			if err != nil {
 				return err
 			}
 		}
 		if err := mountDisk(n.disk, g.limits.Disk); err != nil {
 			return err
 		}
-		g.nodes, peers = append(g.nodes, n), append(peers, id+": "+n.peer)
+		g.nodes = append(g.nodes, n)
+		peers = append(peers, id+": "+n.peer)
 	}
 	for _, n := range g.nodes {
 		// A client can be back before the broker has seen its socket close.
-		settings := fmt.Sprintf("listeners: [{address: %q, link_stealing: true}, {protocol: http, address: %q}]\n", n.ports.OpenWire, n.ports.HTTP)
+		settings := fmt.Sprintf("listeners: [{address: %q, link_stealing: true}, {protocol: http, address: %q}]\n",
+			n.ports.OpenWire, n.ports.HTTP)
 		if nodes > 1 { // three nodes and their clients on one machine are slow to answer
 			settings += fmt.Sprintf("replication: {id: %s, peers: {%s}, election_timeout: 3s}\n", n.id, strings.Join(peers, ", "))
 		}
@@ -90,7 +94,7 @@ func (g *cappedGroup) close() error {
 	return errors.Join(append(errs, os.RemoveAll(g.dir))...)
 }
 
-// takeProcess returns a node's process, if any, whose end is then no surprise.
+// takeProcess returns a node's process, if any, and stops watching it, so that its end is no error.
 func (g *cappedGroup) takeProcess(node int) *process {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -107,7 +111,8 @@ func (g *cappedGroup) Start(ctx context.Context) error {
 		if n.process != nil {
 			continue
 		}
-		args := slices.Concat(g.launcher, []string{g.rig.Amqd, "serve", "--config", g.configOf(n), "--data", filepath.Join(n.disk, "data")}, g.rig.AmqdArgs)
+		serve := []string{g.rig.Amqd, "serve", "--config", g.configOf(n), "--data", filepath.Join(n.disk, "data")}
+		args := slices.Concat(g.launcher, serve, g.rig.AmqdArgs)
 		p, err := launch(ctx, exec.Command(args[0], args[1:]...), n.ports.HTTP, g.log)
 		if err != nil {
 			return fmt.Errorf("start node %s: %w", n.id, err)
@@ -179,7 +184,8 @@ func (g *cappedGroup) sample(n *cappedNode, seen *extremes) error {
 	peak := int64(used.peak) // the kernel's record, so none is missed between samples
 	seen.mostResident = max(seen.mostResident, peak)
 	if peak > g.limits.MaxResident() {
-		return fmt.Errorf("stopped at %s resident, past its cap of %s", humanize.IBytes(uint64(peak)), humanize.IBytes(uint64(g.limits.MaxResident())))
+		return fmt.Errorf("stopped at %s resident, past its cap of %s",
+			humanize.IBytes(uint64(peak)), humanize.IBytes(uint64(g.limits.MaxResident())))
 	}
 	return err
 }

@@ -29,7 +29,8 @@ func (r *rig) start(ctx context.Context, product string, bridged bool) (*cluster
 	c := &cluster{rig: r, product: product, dir: dir}
 	err = c.add(ctx, "east", "")
 	if err == nil && bridged {
-		if err = c.add(ctx, "west", c.nodes[0].address); err == nil {
+		err = c.add(ctx, "west", c.nodes[0].address)
+		if err == nil {
 			err = awaitBridge(ctx, c.nodes[0].address, c.nodes[1].address)
 		}
 	}
@@ -40,7 +41,7 @@ func (r *rig) start(ctx context.Context, product string, bridged bool) (*cluster
 	return c, nil
 }
 
-// withAmqd lends use a new, empty amqd.
+// withAmqd calls use with a new, empty amqd, and then removes it.
 func (r *rig) withAmqd(ctx context.Context, use func(*cluster) error) error {
 	c, err := r.start(ctx, amqd, false)
 	if err != nil {
@@ -151,7 +152,8 @@ func (g *usageMeter) end() { g.read(&g.after) }
 
 func (g *usageMeter) read(into *usage) {
 	u, err := g.cluster.usage()
-	*into, g.err = u, cmp.Or(g.err, err)
+	*into = u
+	g.err = cmp.Or(g.err, err)
 }
 
 // cpuEach returns the seconds of CPU that each of count operations took.
@@ -164,7 +166,7 @@ func (g *usageMeter) memoryEach(count int) float64 {
 	return (g.after.resident - g.before.resident) / float64(count)
 }
 
-// measureUsage gauges the brokers while work runs.
+// measureUsage takes the brokers' usage while work runs.
 func (c *cluster) measureUsage(work func() error) (*usageMeter, error) {
 	g := &usageMeter{cluster: c}
 	g.begin()

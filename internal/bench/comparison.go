@@ -9,7 +9,7 @@ import (
 	"github.com/amqd/amqd/loadtest"
 )
 
-// A comparison is a comparison under way. It keeps a broker from one row to the next, to keep it warm.
+// A comparison runs every workload against every broker. It keeps a broker from one row to the next, to keep it warm.
 type comparison struct {
 	*compareCommand
 	rig        *rig
@@ -26,137 +26,143 @@ type comparison struct {
 // A warmUpKey is what a JVM warms up to: each client takes its own paths through a broker.
 type warmUpKey struct{ workload, client string }
 
-func (m *comparison) stopCluster() {
-	if m.cluster != nil {
-		m.cluster.stop()
-		m.crowd.close()
-		m.cluster, m.crowd = nil, nil
+func (c *comparison) stopCluster() {
+	if c.cluster != nil {
+		c.cluster.stop()
+		c.crowd.close()
+		c.cluster = nil
+		c.crowd = nil
 	}
 }
 
-func (m *comparison) ensureCluster(ctx context.Context, product string, bridged bool) (err error) {
-	if m.cluster != nil && bridged == (len(m.cluster.nodes) > 1) {
+func (c *comparison) ensureCluster(ctx context.Context, product string, bridged bool) (err error) {
+	if c.cluster != nil && bridged == (len(c.cluster.nodes) > 1) {
 		return nil
 	}
-	m.stopCluster()
-	m.warmedUp, m.filled = map[warmUpKey]bool{}, false
-	m.cluster, err = m.rig.start(ctx, product, bridged)
+	c.stopCluster()
+	c.warmedUp = map[warmUpKey]bool{}
+	c.filled = false
+	c.cluster, err = c.rig.start(ctx, product, bridged)
 	return err
 }
 
-func (m *comparison) runWorkload(ctx context.Context, product, workload string) error {
+func (c *comparison) runWorkload(ctx context.Context, product, workload string) error {
 	if workload == idle {
-		return m.runRow(ctx, &row{Broker: product, Workload: idle}, m.runIdle)
+		return c.runRow(ctx, &row{Broker: product, Workload: idle}, c.runIdle)
 	}
-	clients := m.Clients
+	clients := c.Clients
 	if workload == stomp {
 		if product == artemis {
 			return nil // it runs with OpenWire alone
 		}
 		clients = []string{goClient} // Java's speaks no STOMP
 	}
-	if m.Fresh && len(m.warmedUp) > 0 {
-		m.stopCluster()
+	if c.Fresh && len(c.warmedUp) > 0 {
+		c.stopCluster()
 	}
 	for _, client := range clients {
-		if err := m.runRow(ctx, &row{Broker: product, Workload: workload, Client: client}, m.runLoad); err != nil {
+		if err := c.runRow(ctx, &row{Broker: product, Workload: workload, Client: client}, c.runLoad); err != nil {
 			return err
 		}
 	}
-	if m.crowd != nil {
-		m.crowd.close()
-		m.crowd = nil
-		m.cluster.awaitIdle(ctx)
+	if c.crowd != nil {
+		c.crowd.close()
+		c.crowd = nil
+		c.cluster.awaitIdle(ctx)
 	}
 	return nil
 }
 
 // runRow repeats one measurement and publishes it. A broker's failure ends only its row.
-func (m *comparison) runRow(ctx context.Context, r *row, once func(context.Context, *row) (figures, error)) error {
-	for range m.Runs {
+func (c *comparison) runRow(ctx context.Context, r *row, once func(context.Context, *row) (figures, error)) error {
+	for range c.Runs {
 		f, err := once(ctx, r)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		if err != nil {
 			r.Failure = err.Error()
-			m.stopCluster()
+			c.stopCluster()
 			break
 		}
 		r.Runs = append(r.Runs, f)
 	}
 	fmt.Println(r)
-	m.results.add(r)
-	return m.results.save(m.rig.Out)
+	c.results.add(r)
+	return c.results.save(c.rig.Out)
 }
 
-func (m *comparison) runIdle(ctx context.Context, r *row) (figures, error) {
-	m.stopCluster()
-	if err := m.ensureCluster(ctx, r.Broker, false); err != nil {
+func (c *comparison) runIdle(ctx context.Context, r *row) (figures, error) {
+	c.stopCluster()
+	if err := c.ensureCluster(ctx, r.Broker, false); err != nil {
 		return nil, err
 	}
 	sleep(ctx, settleTime)
-	u, err := m.cluster.usage()
-	return figures{start: m.cluster.processes[0].startup.Seconds(), memory: u.resident}, err
+	u, err := c.cluster.usage()
+	return figures{start: c.cluster.processes[0].startup.Seconds(), memory: u.resident}, err
 }
 
-func (m *comparison) runLoad(ctx context.Context, r *row) (figures, error) {
-	o, err := m.prepare(ctx, r)
+func (c *comparison) runLoad(ctx context.Context, r *row) (figures, error) {
+	o, err := c.prepare(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	gen, p := m.generators[r.Client], warmUpKey{o.Workload, r.Client}
-	if gen.needsWarmUp(o.Workload) || r.Broker != amqd && !m.warmedUp[p] {
-		o.WarmUp = m.Warmup
+	gen := c.generators[r.Client]
+	p := warmUpKey{o.Workload, r.Client}
+	coldJVM := r.Broker != amqd && !c.warmedUp[p]
+	if coldJVM || gen.needsWarmUp(o.Workload) {
+		o.WarmUp = c.Warmup
 	}
-	m.warmedUp[p] = true
+	c.warmedUp[p] = true
 
-	limit := o.WarmUp + o.Duration + m.Patience
+	limit := o.WarmUp + o.Duration + c.Patience
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("did not finish in %v", limit))
 	defer cancel()
 	var profile profiler
-	if m.Profile && r.Broker == amqd && len(r.Runs) == 0 {
-		profile = profiler{from: m.cluster.nodes[0].pprof, to: filepath.Join(m.rig.Out, r.Workload+"-"+r.Client), length: o.Duration}
+	if c.Profile && r.Broker == amqd && len(r.Runs) == 0 {
+		profile = profiler{from: c.cluster.nodes[0].pprof, to: filepath.Join(c.rig.Out, r.Workload+"-"+r.Client), length: o.Duration}
 	}
-	f, faults, err := measure(ctx, m.cluster, gen, o, func() { profile.begin(ctx) })
+	f, faults, err := measure(ctx, c.cluster, gen, o, func() { profile.begin(ctx) })
 	if err := profile.wait(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench: no profile:", err)
 	}
 	r.addFaults(faults)
-	if err == nil && m.crowd != nil {
-		err = m.crowd[0].Err() // or the figures are those of a broker without it
+	if err == nil && c.crowd != nil {
+		err = c.crowd[0].Err() // or the figures are those of a broker without it
 	}
 	return f, err
 }
 
 // prepare readies a broker for one run of a row, and returns what to play. A crowd or a deep queue
 // takes longer to build than a run lasts, so all the runs of all the clients share one.
-func (m *comparison) prepare(ctx context.Context, r *row) (o loadtest.Options, err error) {
+func (c *comparison) prepare(ctx context.Context, r *row) (o loadtest.Options, err error) {
 	churns := r.Workload == churn || r.Workload == crowded || r.Workload == "amq-4853"
-	if err := m.ensureCluster(ctx, r.Broker, churns && m.Bridged); err != nil {
+	if err := c.ensureCluster(ctx, r.Broker, churns && c.Bridged); err != nil {
 		return o, err
 	}
 	o = loadtest.Options{
-		Workload: r.Workload, Brokers: m.cluster.addresses(),
-		WarmUp: min(m.Warmup, settleTime), Duration: m.Duration, Timeout: m.Patience / 2,
+		Workload: r.Workload, Brokers: c.cluster.addresses(),
+		WarmUp: min(c.Warmup, settleTime), Duration: c.Duration, Timeout: c.Patience / 2,
 	}
 	switch {
 	case r.Workload == deepBrowse:
-		o.Destination, o.Depth, o.Filled = orders.Name, m.Depth, true
-		if !m.filled {
-			m.filled = true
+		o.Destination = orders.Name
+		o.Depth = c.Depth
+		o.Filled = true
+		if !c.filled {
+			c.filled = true
 			err = loadtest.Fill(ctx, o)
-			m.cluster.awaitIdle(ctx)
+			c.cluster.awaitIdle(ctx)
 		}
 	case r.Workload == crowded:
 		o.Workload = churn
-		if m.crowd == nil {
-			m.crowd, err = gatherCrowd(ctx, o.Brokers[0], m.Crowd)
-			m.cluster.awaitIdle(ctx)
+		if c.crowd == nil {
+			c.crowd, err = gatherCrowd(ctx, o.Brokers[0], c.Crowd)
+			c.cluster.awaitIdle(ctx)
 		}
 	case !churns:
-		m.flows++
-		o.Destination = fmt.Sprintf("bench.flow.%d", m.flows)
+		c.flows++
+		o.Destination = fmt.Sprintf("bench.flow.%d", c.flows)
 	}
 	return o, err
 }

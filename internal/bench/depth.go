@@ -197,14 +197,16 @@ func drain(ctx context.Context, c *cluster, count int) (rates []float64, err err
 	}
 	defer all.close()
 	var got deliveryCount
-	tenth, since := count/10, time.Now()
+	tenth := count / 10
+	since := time.Now()
 	_, err = all[0].Consume(ctx, orders, client.ConsumerOptions{Handler: func(d client.Delivery) {
 		n := int(got.Load())
 		if id, _ := d.Property("orderId"); id != "order-"+strconv.Itoa(n) {
 			fail(fmt.Errorf("message %d of the drain is %v", n, id))
 		}
 		if n < 10*tenth && (n+1)%tenth == 0 {
-			rates, since = append(rates, float64(tenth)/time.Since(since).Seconds()), time.Now()
+			rates = append(rates, float64(tenth)/time.Since(since).Seconds())
+			since = time.Now()
 		}
 		got.Add(1)
 	}})
@@ -228,7 +230,9 @@ func (dc *depthCommand) disk(ctx context.Context, r *rig, l *checklist) error {
 			return err
 		}
 		defer all.close()
-		empty, most, unread := diskUse(c.dir), 0.0, 0
+		empty := diskUse(c.dir)
+		most := 0.0
+		unread := 0
 		for ; unread*unreadEvery < int(dc.Flow); unread++ {
 			if err := all[0].Send(ctx, openwire.Queue("bench.unread"), client.NewBytes(make([]byte, bodySize))); err != nil {
 				return err
@@ -241,7 +245,8 @@ func (dc *depthCommand) disk(ctx context.Context, r *rig, l *checklist) error {
 				return err
 			}
 		}
-		limit, ended := empty+float64(unread*bodySize+diskSlack), time.Now()
+		limit := empty + float64(unread*bodySize+diskSlack)
+		ended := time.Now()
 		for diskUse(c.dir) > limit && time.Since(ended) < dc.Settle && ctx.Err() == nil {
 			sleep(ctx, time.Second)
 		}

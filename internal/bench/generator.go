@@ -43,8 +43,9 @@ func measure(ctx context.Context, c *cluster, gen generator, o loadtest.Options,
 			began()
 		}
 	}, g.end)
-	if _, gone := c.usage(); cmp.Or(gone, err, g.err) != nil {
-		return nil, report.Faults, cmp.Or(gone, err, g.err)
+	_, brokerErr := c.usage() // a broker that has ended explains the other errors
+	if err := cmp.Or(brokerErr, err, g.err); err != nil {
+		return nil, report.Faults, err
 	}
 	if report.Operations == 0 {
 		return nil, report.Faults, fmt.Errorf("completed nothing in %v", o.Duration)
@@ -96,7 +97,8 @@ type javaGenerator struct {
 func (j *javaGenerator) needsWarmUp(workload string) bool { return !j.warmedUp[workload] }
 
 func (j *javaGenerator) run(ctx context.Context, o loadtest.Options, begin, end func()) (report loadtest.Report, err error) {
-	if o, err = o.WithDefaults(); err != nil {
+	o, err = o.WithDefaults()
+	if err != nil {
 		return report, err
 	}
 	if err := j.start(); err != nil {
@@ -104,7 +106,8 @@ func (j *javaGenerator) run(ctx context.Context, o loadtest.Options, begin, end 
 	}
 	jvm := j.cmd.Process
 	defer context.AfterFunc(ctx, func() { _ = jvm.Kill() })()
-	if report, err = j.runJob(o, begin, end); err != nil {
+	report, err = j.runJob(o, begin, end)
+	if err != nil {
 		j.stop()
 		return report, cmp.Or(context.Cause(ctx), err)
 	}
@@ -156,7 +159,10 @@ func (j *javaGenerator) start() error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	j.cmd, j.jobs, j.lines, j.warmedUp = cmd, jobs, bufio.NewScanner(lines), map[string]bool{}
+	j.cmd = cmd
+	j.jobs = jobs
+	j.lines = bufio.NewScanner(lines)
+	j.warmedUp = map[string]bool{}
 	return nil
 }
 
@@ -164,6 +170,7 @@ func (j *javaGenerator) stop() {
 	if j.cmd != nil {
 		_ = j.cmd.Process.Kill() // fails only if it has ended
 		_ = j.cmd.Wait()
-		j.cmd, j.warmedUp = nil, nil
+		j.cmd = nil
+		j.warmedUp = nil
 	}
 }

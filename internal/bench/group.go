@@ -59,7 +59,9 @@ func (gc *groupCommand) Run(ctx context.Context, r *rig) error {
 					c.stop()
 					return fmt.Errorf("%s: %w", product.name, err)
 				}
-				rates, cpus, warmUp = append(rates, f[rate]), append(cpus, f[cpu]), min(warmUp, settleTime)
+				rates = append(rates, f[rate])
+				cpus = append(cpus, f[cpu])
+				warmUp = min(warmUp, settleTime)
 			}
 			if c.product == classic {
 				classicRates[producers] = median(rates)
@@ -95,7 +97,9 @@ func (c *cluster) launchGroup(ctx context.Context, ids ...string) error {
 		if err := errors.Join(err1, err2); err != nil {
 			return err
 		}
-		peers, peerAddresses, addresses = append(peers, id+": "+peer), append(peerAddresses, peer), append(addresses, address)
+		peers = append(peers, id+": "+peer)
+		peerAddresses = append(peerAddresses, peer)
+		addresses = append(addresses, address)
 	}
 	for i, id := range ids {
 		file := filepath.Join(c.dir, id+".yaml")

@@ -58,7 +58,8 @@ func number(v float64) string {
 func seconds(v float64) string {
 	value, prefix := humanize.ComputeSI(v)
 	if v >= 1 {
-		value, prefix = v, ""
+		value = v
+		prefix = ""
 	}
 	return number(value) + " " + prefix + "s"
 }

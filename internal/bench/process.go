@@ -31,7 +31,8 @@ func launch(ctx context.Context, cmd *exec.Cmd, address, log string) (*process, 
 		return nil, err
 	}
 	defer out.Close()
-	cmd.Stdout, cmd.Stderr = out, out
+	cmd.Stdout = out
+	cmd.Stderr = out
 	p := &process{address: address, launched: time.Now(), cmd: cmd, exited: make(chan struct{})}
 	if err := cmd.Start(); err != nil {
 		return nil, err

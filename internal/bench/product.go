@@ -93,7 +93,8 @@ func syncTime(dir string) (time.Duration, error) {
 	}
 	defer os.Remove(f.Name())
 	defer f.Close()
-	page, times := make([]byte, 4096), make([]time.Duration, 101)
+	page := make([]byte, 4096)
+	times := make([]time.Duration, 101)
 	for i := range times {
 		began := time.Now()
 		if _, err := f.WriteAt(page, 0); err != nil {

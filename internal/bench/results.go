@@ -53,7 +53,8 @@ func newResults(r *rig, cc *compareCommand) *results {
 		parts = append(parts, fmt.Sprintf("a crowd of %d consumers", cc.Crowd))
 	}
 	return &results{Method: fmt.Sprintf(
-		"Medians of %d runs of %v, ± half their range, after %v of warm-up for each JVM and workload; %s; %d cores (%s) for client and broker together.",
+		"Medians of %d runs of %v, ± half their range, after %v of warm-up for each JVM and workload; "+
+			"%s; %d cores (%s) for client and broker together.",
 		cc.Runs, cc.Duration, cc.Warmup, strings.Join(parts, "; "), runtime.NumCPU(), processor())}
 }
 

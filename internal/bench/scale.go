@@ -98,9 +98,11 @@ func tenfold(things string, count int, measure scaling) part {
 		sizes := fmt.Sprintf("%s → %s %s: ", humanize.Comma(int64(count/10)), humanize.Comma(int64(count)), things)
 		for i, large := range costs[1] {
 			small := costs[0][i]
-			target, ok := fmt.Sprintf("within %d×", allowedGrowth), large.value <= allowedGrowth*(small.value+small.step)
+			target := fmt.Sprintf("within %d×", allowedGrowth)
+			ok := large.value <= allowedGrowth*(small.value+small.step)
 			if large.limit > 0 {
-				target, ok = target+" and "+large.format(large.limit), ok && large.value <= large.limit
+				target = target + " and " + large.format(large.limit)
+				ok = ok && large.value <= large.limit
 			}
 			l.check(sizes+large.what, small.format(small.value)+" → "+large.format(large.value), target, ok)
 		}
@@ -160,18 +162,21 @@ func (sc *scaleCommand) bodies(ctx context.Context, r *rig, l *checklist) error 
 	for _, body := range sc.Bodies {
 		var f figures
 		err := r.withAmqd(ctx, func(c *cluster) (err error) {
-			f, err = measureFaultless(ctx, c, loadtest.Options{Workload: "transient", Size: int(body), WarmUp: settleTime, Duration: sc.Duration})
+			o := loadtest.Options{Workload: "transient", Size: int(body), WarmUp: settleTime, Duration: sc.Duration}
+			f, err = measureFaultless(ctx, c, o)
 			return err
 		})
 		if err != nil {
 			return fmt.Errorf("%s: %w", size(float64(body)), err)
 		}
-		what, perByte := "bodies of "+size(float64(body)), f[cpu]/float64(body)
+		what := "bodies of " + size(float64(body))
+		perByte := f[cpu] / float64(body)
 		figure := fmt.Sprintf("%s, CPU %s each, peak %s", rate.format(f[rate]), seconds(f[cpu]), size(f[peak]))
 		if previous == 0 {
 			l.note(what, figure)
 		} else {
-			l.check(what, figure, fmt.Sprintf("CPU a byte within %d× of the size before", allowedGrowth), perByte <= allowedGrowth*previous)
+			target := fmt.Sprintf("CPU a byte within %d× of the size before", allowedGrowth)
+			l.check(what, figure, target, perByte <= allowedGrowth*previous)
 		}
 		previous = perByte
 	}

@@ -27,7 +27,8 @@ func (sc *soakCommand) Run(ctx context.Context, r *rig) error {
 	var ports soak.Ports
 	for _, port := range []*string{&ports.OpenWire, &ports.STOMP, &ports.WebSocket, &ports.HTTP} {
 		var err error
-		if *port, err = freeAddress(); err != nil {
+		*port, err = freeAddress()
+		if err != nil {
 			return err
 		}
 	}

@@ -39,7 +39,8 @@ func (sc *soakChurnCommand) Run(ctx context.Context, r *rig) error {
 		WarmUp:   min(s.interval, 10*time.Second),
 		Duration: sc.Duration + 1500*time.Millisecond, // so that a progress report falls after the last tenth
 	})
-	if err = cmp.Or(s.meter.err, err); err != nil {
+	err = cmp.Or(s.meter.err, err)
+	if err != nil {
 		return err
 	}
 	fmt.Print(report)
@@ -67,11 +68,14 @@ func (s *churnSoak) observe(p loadtest.Progress) {
 		s.meter.begin()
 	case p.Elapsed >= s.interval*time.Duration(len(s.samples)+1) && len(s.samples) < soakSamples:
 		s.meter.end()
-		browses, took := p.Operations-s.last.Operations, p.Elapsed-s.last.Elapsed
+		browses := p.Operations - s.last.Operations
+		took := p.Elapsed - s.last.Elapsed
 		f := figures{rate: float64(browses) / took.Seconds(), cpu: s.meter.cpuEach(max(1, browses)), memory: s.meter.after.resident}
 		fmt.Printf("%6v  %s  CPU %.1f%% of a core, %s a browse  resident %s\n", p.Elapsed.Round(time.Second),
 			rate.format(f[rate]), 100*f[cpu]*f[rate], seconds(f[cpu]), size(f[memory]))
-		s.samples, s.last, s.meter.before = append(s.samples, f), p, s.meter.after
+		s.samples = append(s.samples, f)
+		s.last = p
+		s.meter.before = s.meter.after
 	}
 }
 
@@ -81,7 +85,8 @@ func checkGrowth(samples []figures) error {
 	if third == 0 {
 		return fmt.Errorf("%d samples are too few to judge", len(samples))
 	}
-	first, last := &row{Runs: samples[:third]}, &row{Runs: samples[len(samples)-third:]}
+	first := &row{Runs: samples[:third]}
+	last := &row{Runs: samples[len(samples)-third:]}
 	for _, m := range []metric{cpu, memory, rate} {
 		if before, after := first.median(m), last.median(m); after == 0 || m.advantage(before, after) > levelGrowth {
 			return fmt.Errorf("%s did not stay level: %s at the start, %s at the end", m.label(), m.format(before), m.format(after))

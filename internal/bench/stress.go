@@ -58,7 +58,8 @@ func (sc *stressCommand) Run(ctx context.Context, r *rig) error {
 				continue
 			}
 			fmt.Printf("FAILED: %v\nThe broker's log is %s\n", err, log)
-			failures = append(failures, fmt.Errorf("failed: make stress SEED=%d MIXES=1 NODES=%d MEMORY=%d DISK=%d", seed, nodes, limits.Memory, limits.Disk))
+			failures = append(failures, fmt.Errorf("failed: make stress SEED=%d MIXES=1 NODES=%d MEMORY=%d DISK=%d",
+				seed, nodes, limits.Memory, limits.Disk))
 		}
 	}
 	return errors.Join(failures...)
@@ -73,7 +74,8 @@ func playMix(ctx context.Context, g *cappedGroup, nodes int, mix *soak.Mix) (err
 	defer abort(nil)
 	watched := make(chan extremes)
 	go func() { watched <- g.watch(ctx, abort) }()
-	if err = g.Start(ctx); err == nil {
+	err = g.Start(ctx)
+	if err == nil {
 		err = soak.Stress(ctx, g, mix, os.Stdout)
 	}
 	if ctx.Err() != nil {

@@ -67,14 +67,17 @@ func (sc *scaleCommand) topic(shape topicShape) scaling {
 		if err != nil {
 			return nil, err
 		}
-		messages, what, units := sc.Messages, "CPU a delivery", sc.Messages
+		messages := sc.Messages
+		what := "CPU a delivery"
+		units := sc.Messages
 		switch {
 		case shape.everyone:
 			messages = max(1, sc.Messages/count)
 			units = messages * count
 		case shape.scans:
 			messages = max(1, sc.Messages/100)
-			what, units = "CPU a message and selector", messages*count
+			what = "CPU a message and selector"
+			units = messages * count
 		}
 		publishing, err := c.measureUsage(func() error { return shape.send(ctx, all[0], messages, count, &delivered) })
 		return []cost{memoryCost(subscribing, count), cpuCost("CPU to add one", subscribing, count), cpuCost(what, publishing, units)}, err
@@ -83,7 +86,8 @@ func (sc *scaleCommand) topic(shape topicShape) scaling {
 
 // send publishes messages, and checks that they cause just the deliveries that they should.
 func (s topicShape) send(ctx context.Context, c *client.Conn, messages, subscribers int, delivered *deliveryCount) error {
-	m, each := transientMessage(), int64(1)
+	m := transientMessage()
+	each := int64(1)
 	if s.everyone {
 		each = int64(subscribers)
 	}
@@ -119,8 +123,9 @@ func (sc *scaleCommand) stalled(ctx context.Context, r *rig, l *checklist) error
 		}
 	}
 	for _, m := range []metric{p50, p99} {
+		reading, stalled := runs[0][m], runs[1][m]
 		l.check("round trip beside a client that reads → never reads: "+m.label(),
-			m.format(runs[0][m])+" → "+m.format(runs[1][m]), fmt.Sprintf("within %v×", levelGrowth), runs[1][m] <= levelGrowth*runs[0][m])
+			m.format(reading)+" → "+m.format(stalled), fmt.Sprintf("within %v×", levelGrowth), stalled <= levelGrowth*reading)
 	}
 	return nil
 }
@@ -135,7 +140,8 @@ func (sc *scaleCommand) besideSubscriber(ctx context.Context, c *cluster, stalls
 	ctx, cancel := context.WithTimeout(ctx, sc.Duration+2*stallLimit)
 	defer cancel()
 
-	topic, m := openwire.Topic("scale.ticker"), transientMessage()
+	topic := openwire.Topic("scale.ticker")
+	m := transientMessage()
 	_, err = all[0].Consume(ctx, topic, client.ConsumerOptions{Prefetch: 32767, Handler: func(client.Delivery) {
 		if stalls {
 			<-ctx.Done() // a handler holds up its connection's reader
@@ -148,7 +154,10 @@ func (sc *scaleCommand) besideSubscriber(ctx context.Context, c *cluster, stalls
 		return nil, err
 	}
 	go func() {
-		for all[1].SendAsync(ctx, topic, m) == nil {
+		for {
+			if err := all[1].SendAsync(ctx, topic, m); err != nil {
+				return
+			}
 			sleep(ctx, 10*time.Millisecond)
 		}
 	}()

@@ -78,12 +78,15 @@ func (t *deliveryCount) count(client.Delivery) { t.Add(1) }
 
 // await waits for want deliveries in all, for as long as they keep coming.
 func (t *deliveryCount) await(ctx context.Context, want int64) error {
-	for last, moved := int64(-1), time.Now(); ctx.Err() == nil; sleep(ctx, time.Millisecond) {
+	last := int64(-1)
+	moved := time.Now()
+	for ; ctx.Err() == nil; sleep(ctx, time.Millisecond) {
 		switch got := t.Load(); {
 		case got >= want:
 			return nil
 		case got != last:
-			last, moved = got, time.Now()
+			last = got
+			moved = time.Now()
 		case time.Since(moved) > stallLimit:
 			return fmt.Errorf("%d of %d deliveries came", got, want)
 		}

@@ -38,7 +38,7 @@ func (n *Node) Transfer(ctx context.Context, id string) error {
 	if err := n.command(ctx, request{Op: opTransfer, Member: member{ID: id}}); err != nil || id == old {
 		return err
 	}
-	n.awaitLeader(ctx, c, old) // so that Status shows it
+	_ = n.awaitLeader(ctx, c, old) // only so that Status shows the new leader
 	return nil
 }
 
@@ -86,7 +86,8 @@ func (n *Node) command(ctx context.Context, req request) error {
 		return fmt.Errorf("another change is under way: %w", ctx.Err())
 	}
 
-	id, peers := req.Member.ID, c.members().peers()
+	id := req.Member.ID
+	peers := c.members().peers()
 	switch {
 	case req.Op == opAdd:
 		return n.add(c, req.Member)
@@ -105,7 +106,8 @@ func (n *Node) forward(ctx context.Context, c *core, req request) error {
 	if leader.ID == "" {
 		return errors.New("the group has no leader; that takes a majority of its nodes")
 	}
-	req.Group, req.Forwarded = n.identity.Load().Group, true
+	req.Group = n.identity.Load().Group
+	req.Forwarded = true
 	_, err := n.net.call(ctx, leader.Address, req)
 	return err
 }
@@ -139,7 +141,8 @@ func (n *Node) add(c *core, m member) error {
 }
 
 func (n *Node) remove(ctx context.Context, c *core, req request) error {
-	id, all := req.Member.ID, c.members()
+	id := req.Member.ID
+	all := c.members()
 	v := n.survey(all.peers())
 	var voters, answering int
 	for _, m := range all {

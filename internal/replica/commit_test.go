@@ -442,11 +442,13 @@ func TestStalledDiskIsNoticed(t *testing.T) {
 	if stalledWithin(2 * diskTimeout) {
 		t.Error("an idle disk counts as stalled")
 	}
-	if p.beat(); stalledWithin(diskTimeout/2) || !stalledWithin(diskTimeout) {
+	p.begin()
+	if stalledWithin(diskTimeout/2) || !stalledWithin(diskTimeout) {
 		t.Error("a write is not given exactly its time")
 	}
-	p.beat()
-	if p.beat(); stalledWithin(diskTimeout / 2) {
+	p.end()
+	p.begin()
+	if stalledWithin(diskTimeout / 2) {
 		t.Error("the next write is not given its own time")
 	}
 }

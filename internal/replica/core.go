@@ -19,11 +19,11 @@ type core struct {
 	logStore  *logStore
 	fsm       *stateMachine
 	transport *transport
-	// snapshotLock is a lock that keeps taking a snapshot apart from installing
+	// snapshotLock keeps taking a snapshot apart from installing
 	// one. Raft would let the older of the two win.
 	snapshotLock chan struct{}
 
-	callMu  sync.Mutex // guards closing, so that nothing is asked once shutdown waits for futures
+	callMu  sync.Mutex // guards closing, so that Raft gets no call once shutdown waits for futures
 	closing bool
 	futures sync.WaitGroup
 }
@@ -31,10 +31,12 @@ type core struct {
 func (n *Node) openCore() (err error) {
 	c := &core{self: n.identity.Load().member(), snapshotLock: make(chan struct{}, 1)}
 	c.self.Address = n.opts.Peers[c.self.ID]
-	if c.logStore, err = openLogStore(n, c.self); err != nil {
+	c.logStore, err = openLogStore(n, c.self)
+	if err != nil {
 		return err
 	}
-	if c.fsm, err = openStateMachine(n, c.logStore); err != nil {
+	c.fsm, err = openStateMachine(n, c.logStore)
+	if err != nil {
 		return errors.Join(err, c.logStore.close())
 	}
 	logger := hclog.New(&hclog.LoggerOptions{Name: "raft", Level: hclog.Info, DisableTime: true, Output: debugWriter{n.log}})

@@ -26,8 +26,8 @@ func isIntact(l *raft.Log) bool {
 }
 
 // storeEntryOf returns what an intact entry does to the store, and whether it counts.
-// A node that lost leadership and won it back may log what its old broker still
-// proposed, after a gap. Every node ignores that.
+// A node that lost leadership and won it back may log a late proposal of its old broker, although
+// earlier ones of that broker were dropped. Every node ignores such an entry.
 func storeEntryOf(l *raft.Log) (entry []byte, counts bool) {
 	if l.Type != raft.LogCommand || binary.BigEndian.Uint64(l.Extensions) != l.Term {
 		return nil, false

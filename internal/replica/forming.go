@@ -17,8 +17,8 @@ const (
 	waitLogInterval = 2 * time.Second
 )
 
-// form returns once the node is in a group, which it joins or, if every peer
-// answers that it has none, founds. It writes nothing until its peers agree with it.
+// form returns once the node is in a group. It joins its peers' group, or founds one if every peer
+// answers that it has none. It writes nothing until its peers agree with it.
 func (n *Node) form() error {
 	var last string
 	var logged time.Time
@@ -34,8 +34,9 @@ func (n *Node) form() error {
 			last = waitingFor
 			logged = time.Now()
 		}
-		if !sleep(n.ctx, formingInterval) {
-			return n.Err()
+		sleep(n.ctx, formingInterval)
+		if err := n.Err(); err != nil {
+			return err
 		}
 	}
 }
@@ -75,8 +76,8 @@ func (n *Node) tryJoining(v *surveyResult) (waitingFor string, err error) {
 		switch {
 		case r.Group == "":
 		case n.hadStore:
-			return "", n.refused("%s holds the store of a single broker, and node %q is in group %s already; to join, start with an empty directory",
-				n.opts.Store.Dir, r.ID, r.Group)
+			return "", n.refused("%s holds the store of a single broker, and node %q is in group %s already; "+
+				"to join, start with an empty directory", n.opts.Store.Dir, r.ID, r.Group)
 		case r.Members.has(me.member()):
 			return "", n.joinGroup(r.Group, r.Members, nil)
 		case r.Leader != "" && len(r.Members) > 0 && (best == nil || r.Applied > best.Applied):
@@ -88,7 +89,7 @@ func (n *Node) tryJoining(v *surveyResult) (waitingFor string, err error) {
 	}
 	group := best.Members.peers()
 	_, listed := group[me.ID]
-	// A node that is yet to be added may also list others that are.
+	// A node that the group does not list yet may have more peers than the group: others that are to be added too.
 	peersDiffer := !includes(n.opts.Peers, group) || listed && len(n.opts.Peers) != len(group)
 	if !n.ready.Load() && peersDiffer {
 		return "", n.refusedPeers("group "+best.Group, group)
@@ -109,11 +110,12 @@ func includes(all, some map[string]string) bool {
 }
 
 func (n *Node) refusedPeers(whose string, theirs map[string]string) error {
-	return n.refused("its replication.peers are %s, but %s has %s; make them the same", describePeers(n.opts.Peers), whose, describePeers(theirs))
+	return n.refused("its replication.peers are %s, but %s has %s; make them the same",
+		describePeers(n.opts.Peers), whose, describePeers(theirs))
 }
 
 func (n *Node) tryFounding(v *surveyResult) (waitingFor string, err error) {
-	var problems, seeds []string
+	var problems, withStores []string
 	var founders members
 	disagreeing := 0
 	allReady := true
@@ -136,7 +138,7 @@ func (n *Node) tryFounding(v *surveyResult) (waitingFor string, err error) {
 			problems = append(problems, fmt.Sprintf("node %q (refused: its replication.peers are %s, not %s)",
 				id, describePeers(r.Peers), describePeers(n.opts.Peers)))
 		case r.HadStore:
-			seeds = append(seeds, id)
+			withStores = append(withStores, id)
 		}
 		founders = append(founders, member{ID: id, Disk: r.Disk, Address: s.address, Voter: true})
 		allReady = allReady && r.Ready
@@ -145,18 +147,26 @@ func (n *Node) tryFounding(v *surveyResult) (waitingFor string, err error) {
 		}
 	}
 	switch {
-	case len(seeds) > 1 && n.hadStore:
+	case len(withStores) > 1 && n.hadStore:
 		return "", n.refused("nodes %s each hold the store of a single broker; keep one, and give the others empty directories",
-			strings.Join(seeds, " and "))
-	case len(seeds) > 1:
-		return fmt.Sprintf("all but one of nodes %s to start with an empty directory", strings.Join(seeds, " and ")), nil
+			strings.Join(withStores, " and "))
+	case len(withStores) > 1:
+		return fmt.Sprintf("all but one of nodes %s to start with an empty directory", strings.Join(withStores, " and ")), nil
 	case len(problems) > 0:
 		return strings.Join(problems, " and "), nil
-	case allReady && append(seeds, founders[0].ID)[0] == n.opts.ID: // the node with a store founds, or else the first by id
+	case allReady && chooseFounder(withStores, founders) == n.opts.ID:
 		first := &snapshotMeta{Index: foundingIndex, Members: founders.configuration(), MembersIndex: foundingIndex}
 		return "", n.joinGroup(randomName(), founders, first)
 	}
 	return awaited, n.markReady()
+}
+
+// chooseFounder returns the node that has a store, or else the first by id.
+func chooseFounder(withStores []string, all members) string {
+	if len(withStores) > 0 {
+		return withStores[0]
+	}
+	return all[0].ID
 }
 
 // markReady makes the node's disk name durable, and only then lets others use it.
@@ -180,11 +190,15 @@ func (n *Node) joinGroup(group string, ms members, first *snapshotMeta) error {
 	if err := createLogStore(n.opts.Store, n.identity.Load().member(), first); err != nil {
 		return err
 	}
-	err := n.changeIdentity(func(id *identity) { id.Group, id.Peers, id.Members = group, n.opts.Peers, ms })
+	err := n.changeIdentity(func(id *identity) {
+		id.Group = group
+		id.Peers = n.opts.Peers
+		id.Members = ms
+	})
 	if err != nil {
 		return err
 	}
-	n.ready.Store(true) // it may have been admitted before its last start
+	n.ready.Store(true) // it may have been added to the group before its last start
 	n.log.Infof("Node %q is now in group %s", n.opts.ID, group)
 	return n.openCore()
 }
@@ -219,7 +233,8 @@ func (n *Node) resume() error {
 
 // checkGroup refuses a node when most of its peers are in another group.
 func (n *Node) checkGroup(v *surveyResult) error {
-	mine, counts := n.identity.Load().Group, map[string]int{}
+	mine := n.identity.Load().Group
+	counts := map[string]int{}
 	for _, r := range v.reports() {
 		counts[r.Group]++
 		if r.Group != "" && r.Group != mine && counts[r.Group] > len(v.probes)/2 {

@@ -66,7 +66,7 @@ func readIdentity(dir store.Options) (*identity, error) {
 		return nil, err
 	}
 	id := new(identity)
-	if json.Unmarshal(text, id) != nil || id.ID == "" || id.Disk == "" {
+	if err := json.Unmarshal(text, id); err != nil || id.ID == "" || id.Disk == "" {
 		return nil, errBadIdentity
 	}
 	return id, nil

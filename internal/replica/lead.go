@@ -77,7 +77,8 @@ func (n *Node) followLeadership(c *core) {
 		}
 		err := n.Err()
 		n.mu.Lock()
-		t, transferring := n.term, n.transferring
+		t := n.term
+		transferring := n.transferring
 		n.mu.Unlock()
 		if !leads && !transferring && err == nil {
 			n.log.Warnf("Node %q has lost its majority; if no node or link has failed, raise replication.election_timeout", n.opts.ID)

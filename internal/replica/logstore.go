@@ -16,7 +16,7 @@ import (
 
 // The log's named values.
 const (
-	ownerValue    = "owner" // tells the log from a new one in its place
+	ownerValue    = "owner" // the member that created the log, by which a replaced log is noticed
 	snapshotValue = "snapshot"
 	staleValue    = "stale" // see markStale
 )
@@ -35,8 +35,8 @@ const (
 // depends on that may happen before waitSynced has returned: a follower's answer,
 // the leader's counting of that answer, or a change to the store.
 //
-// Raft panics at most errors here. So they stop the node, which silences it,
-// and are then hidden from Raft where need be.
+// Raft panics at most errors from its log store. So an error stops the node, after which nothing
+// leaves it, and Raft is then told that the call succeeded where need be.
 type logStore struct {
 	node     *Node
 	log      *diskLog
@@ -44,7 +44,7 @@ type logStore struct {
 	watchdog writeWatchdog
 
 	latest       atomic.Pointer[pendingAppend]
-	voteTerm     []byte      // waits for its candidate; belongs to Raft's main loop
+	voteTerm     []byte      // held back until Set has the vote's candidate; belongs to Raft's main loop
 	staleCleared atomic.Bool // staleValue is known to be clear
 
 	// mu guards the fields below, and is never held over I/O.
@@ -62,12 +62,13 @@ type snapshotMeta struct {
 	MembersIndex uint64
 }
 
-// change records the snapshot, and if it came from elsewhere, lets the log begin with it.
+// change returns the change that records the snapshot. With restart, as for one from the leader, the log begins again at its index.
 func (m snapshotMeta) change(restart bool) logChange {
 	text, _ := json.Marshal(m) // only numbers and strings
 	c := logChange{Values: map[string][]byte{snapshotValue: text}}
 	if restart {
-		c.DeleteTo, c.First = m.Index, m.Index
+		c.DeleteTo = m.Index
+		c.First = m.Index
 		c.Entries = []logEntry{encodeEntry(&raft.Log{Term: m.Term, Type: raft.LogNoop})}
 	}
 	return c
@@ -95,133 +96,151 @@ func createLogStore(dir store.Options, owner member, first *snapshotMeta) error 
 }
 
 func openLogStore(n *Node, owner member) (_ *logStore, err error) {
-	j := &logStore{node: n}
+	s := &logStore{node: n}
 	var syncedTo uint64
-	if j.syncMark, syncedTo, err = openSyncMark(n.opts.Store); err != nil {
+	s.syncMark, syncedTo, err = openSyncMark(n.opts.Store)
+	if err != nil {
 		return nil, err
 	}
-	if j.log, err = openLog(n.opts.Store); err != nil {
-		return nil, errors.Join(err, j.syncMark.file.Close())
+	s.log, err = openLog(n.opts.Store)
+	if err != nil {
+		return nil, errors.Join(err, s.syncMark.file.Close())
 	}
-	if err := j.load(owner, syncedTo); err != nil {
-		return nil, errors.Join(err, j.close())
+	if err := s.load(owner, syncedTo); err != nil {
+		return nil, errors.Join(err, s.close())
 	}
-	return j, nil
+	return s, nil
 }
 
-func (j *logStore) load(owner member, syncedTo uint64) (err error) {
-	if j.first, j.last, err = j.log.Bounds(); err != nil {
+func (s *logStore) load(owner member, syncedTo uint64) (err error) {
+	s.first, s.last, err = s.log.Bounds()
+	if err != nil {
 		return err
 	}
-	name, err1 := j.log.Value(ownerValue)
-	snapshot, err2 := j.log.Value(snapshotValue)
+	name, err1 := s.log.Value(ownerValue)
+	snapshot, err2 := s.log.Value(snapshotValue)
 	switch err := errors.Join(err1, err2); {
 	case err != nil:
 		return err
 	case raft.ServerID(name) != owner.serverID():
-		return j.node.damaged("its log is missing, or is another node's")
-	case j.last < syncedTo:
-		return j.node.damaged(fmt.Sprintf("its log ends at entry %d, but was synced up to %d", j.last, syncedTo))
+		return s.node.damaged("its log is missing, or is another node's")
+	case s.last < syncedTo:
+		return s.node.damaged(fmt.Sprintf("its log ends at entry %d, but was synced up to %d", s.last, syncedTo))
 	case snapshot != nil:
-		return json.Unmarshal(snapshot, &j.snapshot)
+		return json.Unmarshal(snapshot, &s.snapshot)
 	}
 	return nil
 }
 
-func (j *logStore) close() error {
-	_ = j.waitSynced(anyIndex) // a failure is the node's already
-	return errors.Join(j.log.Close(), j.syncMark.file.Close())
+func (s *logStore) close() error {
+	_ = s.waitSynced(anyIndex) // a failure is the node's already
+	return errors.Join(s.log.Close(), s.syncMark.file.Close())
 }
 
 // stopOnError stops the node at an error, and returns it.
-func (j *logStore) stopOnError(err error) error {
+func (s *logStore) stopOnError(err error) error {
 	if err != nil {
-		j.node.fail(err)
+		s.node.fail(err)
 	}
 	return err
 }
 
-func (j *logStore) bounds() (first, last uint64) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.first, j.last
+func (s *logStore) bounds() (first, last uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.first, s.last
 }
 
 // FirstIndex implements [raft.LogStore].
-func (j *logStore) FirstIndex() (uint64, error) {
-	first, _ := j.bounds()
+func (s *logStore) FirstIndex() (uint64, error) {
+	first, _ := s.bounds()
 	return first, nil
 }
 
 // LastIndex implements [raft.LogStore].
-func (j *logStore) LastIndex() (uint64, error) {
-	_, last := j.bounds()
+func (s *logStore) LastIndex() (uint64, error) {
+	_, last := s.bounds()
 	return last, nil
 }
 
 // GetLog implements [raft.LogStore].
-func (j *logStore) GetLog(index uint64, l *raft.Log) error {
-	if recent := j.findRecent(index); recent != nil {
+func (s *logStore) GetLog(index uint64, l *raft.Log) error {
+	if recent := s.findRecent(index); recent != nil {
 		*l = *recent
 		return nil
 	}
-	if !j.holds(index) {
+	if !s.holds(index) {
 		return raft.ErrLogNotFound
 	}
-	stored, err := j.log.Entry(index)
+	stored, err := s.log.Entry(index)
 	var ok bool
 	*l, ok = decodeEntry(index, stored)
 	switch {
 	case ok:
 		return nil
-	case err == nil && stored == nil && !j.holds(index):
+	case err == nil && stored == nil && !s.holds(index):
 		return raft.ErrLogNotFound // deleted meanwhile
 	case err == nil:
-		err = j.node.damaged(fmt.Sprintf("entry %d of its log is missing or corrupt", index))
+		err = s.node.damaged(fmt.Sprintf("entry %d of its log is missing or corrupt", index))
 	}
-	j.node.fail(err)
+	s.node.fail(err)
 	*l = raft.Log{Index: index, Type: raft.LogNoop}
 	return nil
 }
 
-func (j *logStore) holds(index uint64) bool {
-	first, last := j.bounds()
+func (s *logStore) holds(index uint64) bool {
+	first, last := s.bounds()
 	return index > 0 && first <= index && index <= last
 }
 
-func (j *logStore) findRecent(index uint64) *raft.Log {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if back := j.last - index; j.first <= index && index <= j.last && back < uint64(len(j.recent)) {
-		return j.recent[len(j.recent)-1-int(back)]
+// reaches reports whether the snapshot or the log already has the entry of this index and term.
+func (s *logStore) reaches(index, term uint64) bool {
+	if index <= s.latestSnapshot().Index {
+		return true
+	}
+	var own raft.Log
+	err := s.GetLog(index, &own)
+	return err == nil && own.Term == term
+}
+
+func (s *logStore) findRecent(index uint64) *raft.Log {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if back := s.last - index; s.first <= index && index <= s.last && back < uint64(len(s.recent)) {
+		return s.recent[len(s.recent)-1-int(back)]
 	}
 	return nil
 }
 
 // StoreLog implements [raft.LogStore].
-func (j *logStore) StoreLog(l *raft.Log) error { return j.StoreLogs([]*raft.Log{l}) }
+func (s *logStore) StoreLog(l *raft.Log) error { return s.StoreLogs([]*raft.Log{l}) }
 
-// StoreLogs implements [raft.LogStore]. It begins the one sync that a message gets.
-func (j *logStore) StoreLogs(logs []*raft.Log) error {
-	if err := j.waitSynced(anyIndex); err != nil {
+// StoreLogs implements [raft.LogStore]. It begins the only sync that a message needs on this node.
+func (s *logStore) StoreLogs(logs []*raft.Log) error {
+	if err := s.waitSynced(anyIndex); err != nil {
 		return err
 	}
 	c := logChange{First: logs[0].Index, Entries: make([]logEntry, len(logs))}
 	for i, l := range logs {
 		c.Entries[i] = encodeEntry(l)
 	}
-	wasCleared := j.staleCleared.Swap(true)
+	wasCleared := s.staleCleared.Swap(true)
 	if !wasCleared {
 		c.Values = map[string][]byte{staleValue: nil}
 	}
-	j.watchdog.beat()
-	a := &pendingAppend{first: c.First, last: logs[len(logs)-1].Index, finish: make(chan func() error, 1), done: make(chan struct{})}
-	a.finish <- j.log.Begin(c)
-	j.watchdog.beat()
-	j.latest.Store(a)
-	j.cacheEntries(logs)
+	s.watchdog.begin()
+	a := &pendingAppend{
+		first:  c.First,
+		last:   logs[len(logs)-1].Index,
+		finish: make(chan func() error, 1),
+		done:   make(chan struct{}),
+	}
+	a.finish <- s.log.Begin(c)
+	s.watchdog.end()
+	s.latest.Store(a)
+	s.cacheEntries(logs)
 	if logs[0].Type != raft.LogCommand {
-		return j.waitSynced(anyIndex) // Raft acts on these by itself
+		return s.waitSynced(anyIndex) // Raft acts on these by itself
 	}
 	return nil
 }
@@ -236,98 +255,108 @@ type pendingAppend struct {
 const anyIndex = math.MaxUint64
 
 // waitSynced waits until the entries up to an index, as far as they have been stored, are durable.
-func (j *logStore) waitSynced(index uint64) error {
-	if a := j.latest.Load(); a != nil && index >= a.first {
+func (s *logStore) waitSynced(index uint64) error {
+	if a := s.latest.Load(); a != nil && index >= a.first {
 		select {
 		case <-a.done:
 		case finish := <-a.finish:
-			j.watchdog.beat()
+			s.watchdog.begin()
 			err := finish()
 			if err == nil {
-				err = j.syncMark.record(a.last)
+				err = s.syncMark.record(a.last)
 			}
-			j.watchdog.beat()
-			_ = j.stopOnError(err)
+			s.watchdog.end()
+			_ = s.stopOnError(err)
 			close(a.done)
 		}
 	}
-	return j.node.Err()
+	return s.node.Err()
 }
 
-// cacheEntries keeps the last two entries whatever their size, since Raft reads the
-// one before in every call.
-func (j *logStore) cacheEntries(logs []*raft.Log) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.last = logs[len(logs)-1].Index
+// cacheEntries adds entries at the end of the log, and keeps the latest in memory.
+func (s *logStore) cacheEntries(logs []*raft.Log) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.last = logs[len(logs)-1].Index
 	for _, l := range logs {
 		kept := *l // on the leader, l is part of a future
-		j.recent = append(j.recent, &kept)
-		j.recentSize += len(l.Data)
+		s.recent = append(s.recent, &kept)
+		s.recentSize += len(l.Data)
 	}
-	for len(j.recent) > recentEntries || len(j.recent) > 2 && j.recentSize-len(j.recent[0].Data) > recentBytes {
-		j.recentSize -= len(j.recent[0].Data)
-		j.recent[0] = nil
-		j.recent = j.recent[1:]
+	for s.cacheIsTooLargeLocked() {
+		s.recentSize -= len(s.recent[0].Data)
+		s.recent[0] = nil
+		s.recent = s.recent[1:]
 	}
+}
+
+// cacheIsTooLargeLocked is false for the last two entries, whatever their size, since in every
+// call Raft reads the one before.
+func (s *logStore) cacheIsTooLargeLocked() bool {
+	if len(s.recent) <= 2 {
+		return false
+	}
+	return len(s.recent) > recentEntries || s.recentSize-len(s.recent[0].Data) > recentBytes
 }
 
 // DeleteRange implements [raft.LogStore]. With unlimited TrailingLogs, Raft
 // calls it only to cut off the end, where that conflicts with the leader's.
-func (j *logStore) DeleteRange(from, to uint64) error {
-	if err := j.waitSynced(anyIndex); err != nil {
+func (s *logStore) DeleteRange(from, to uint64) error {
+	if err := s.waitSynced(anyIndex); err != nil {
 		return err
 	}
-	j.mu.Lock()
-	j.last = from - 1
-	j.recent, j.recentSize = nil, 0
-	j.mu.Unlock()
-	if err := j.stopOnError(j.syncMark.lower(from - 1)); err != nil {
+	s.mu.Lock()
+	s.last = from - 1
+	s.recent = nil
+	s.recentSize = 0
+	s.mu.Unlock()
+	if err := s.stopOnError(s.syncMark.lower(from - 1)); err != nil {
 		return err
 	}
-	return j.stopOnError(j.log.Write(logChange{DeleteFrom: from, DeleteTo: to + 1}))
+	return s.stopOnError(s.log.Write(logChange{DeleteFrom: from, DeleteTo: to + 1}))
 }
 
 // trim deletes the entries before an index, which must not be past the snapshot's.
-func (j *logStore) trim(before uint64) error {
-	j.mu.Lock()
-	first := j.first
-	j.first = max(first, before)
-	j.mu.Unlock()
+func (s *logStore) trim(before uint64) error {
+	s.mu.Lock()
+	first := s.first
+	s.first = max(first, before)
+	s.mu.Unlock()
 	if before <= first {
 		return nil
 	}
-	return j.stopOnError(j.log.Write(logChange{DeleteFrom: first, DeleteTo: before}))
+	return s.stopOnError(s.log.Write(logChange{DeleteFrom: first, DeleteTo: before}))
 }
 
 // markStale comes before a snapshot is installed. Until the next StoreLogs it
 // tells Detach that the entries past that index belong to another history.
-func (j *logStore) markStale(index uint64) error {
-	j.staleCleared.Store(false)
-	return j.log.Write(logChange{Values: map[string][]byte{staleValue: binary.AppendUvarint(nil, index)}})
+func (s *logStore) markStale(index uint64) error {
+	s.staleCleared.Store(false)
+	return s.log.Write(logChange{Values: map[string][]byte{staleValue: binary.AppendUvarint(nil, index)}})
 }
 
 // setSnapshot keeps the entries after a snapshot that was received, although
 // they may be stale: Raft still believes in them, and will cut them off itself.
-func (j *logStore) setSnapshot(m snapshotMeta, received bool) error {
+func (s *logStore) setSnapshot(m snapshotMeta, received bool) error {
 	if received {
-		j.mu.Lock()
-		j.first = m.Index
-		j.recent, j.recentSize = nil, 0
-		j.mu.Unlock()
+		s.mu.Lock()
+		s.first = m.Index
+		s.recent = nil
+		s.recentSize = 0
+		s.mu.Unlock()
 	}
-	if err := j.stopOnError(j.log.Write(m.change(received))); err != nil {
+	if err := s.stopOnError(s.log.Write(m.change(received))); err != nil {
 		return err
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.snapshot = m
-	j.last = max(j.last, m.Index)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.snapshot = m
+	s.last = max(s.last, m.Index)
 	return nil
 }
 
-func (j *logStore) latestSnapshot() snapshotMeta {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.snapshot
+func (s *logStore) latestSnapshot() snapshotMeta {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.snapshot
 }

@@ -17,7 +17,7 @@ import (
 
 // A connection opens with one request and one response, each a length of four
 // bytes and that much JSON. After opRaft it carries Raft's calls, and after
-// opFeed it is a [feed]. Otherwise it ends.
+// opAppend it is an [appendConn]. Otherwise it ends.
 const (
 	protocolVersion = 1
 	maxFrameBytes   = 64 << 10
@@ -74,7 +74,7 @@ func readFrame(r io.Reader, v any) error {
 	if _, err := io.ReadFull(r, text); err != nil {
 		return err
 	}
-	if json.Unmarshal(text, v) != nil {
+	if err := json.Unmarshal(text, v); err != nil {
 		return errNotAPeer
 	}
 	return nil
@@ -94,12 +94,16 @@ type network struct {
 
 func newNetwork(opts Options, listener net.Listener) *network {
 	return &network{
-		opts: opts, listener: listener, timeout: max(4*opts.ElectionTimeout, 2*time.Second),
-		accepted: make(chan net.Conn), closed: make(chan struct{}), conns: make(map[*peerConn]string),
+		opts:     opts,
+		listener: listener,
+		timeout:  max(4*opts.ElectionTimeout, 2*time.Second),
+		accepted: make(chan net.Conn),
+		closed:   make(chan struct{}),
+		conns:    make(map[*peerConn]string),
 	}
 }
 
-// A peerConn is a connection that its network can cut.
+// A peerConn is a connection that its network can close at any time.
 type peerConn struct {
 	net.Conn             // with TLS, if that is in use
 	raw         net.Conn // closing this never waits for the other side
@@ -148,7 +152,7 @@ func (w *network) track(raw net.Conn, limited bool) (*peerConn, error) {
 	return l, nil
 }
 
-// forRaft marks a link as carrying Raft's calls to or from a peer.
+// forRaft marks a connection as carrying Raft's calls to or from a peer.
 func (w *network) forRaft(l *peerConn, peer string) net.Conn {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -238,7 +242,8 @@ func (w *network) handshake(l *peerConn, h handler) bool {
 		resp.Error = err.Error()
 	}
 	_ = l.SetDeadline(time.Now().Add(w.timeout))
-	if writeFrame(l, resp) != nil || err != nil {
+	writeErr := writeFrame(l, resp)
+	if err != nil || writeErr != nil {
 		return false
 	}
 	switch req.Op {
@@ -276,14 +281,17 @@ func (w *network) open(ctx context.Context, address string, req request) (*peerC
 	if w.opts.ClientTLS != nil {
 		l.Conn = tls.Client(raw, w.opts.ClientTLS(address))
 	}
-	inTime := context.AfterFunc(ctx, func() { _ = raw.Close() })
-	req.Protocol, req.From = protocolVersion, w.opts.ID
+	stopTimeout := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	req.Protocol = protocolVersion
+	req.From = w.opts.ID
 	var resp response
-	if err = writeFrame(l, req); err == nil {
+	err = writeFrame(l, req)
+	if err == nil {
 		err = readFrame(l, &resp)
 	}
+	inTime := stopTimeout()
 	switch {
-	case !inTime():
+	case !inTime:
 		err = fmt.Errorf("no answer from %s: %w", address, ctx.Err())
 	case errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET): // reset, if it left something unread
 		err = fmt.Errorf("%s hung up; if its node is running, check that both nodes have replication.tls or neither", address)

@@ -90,7 +90,7 @@ type Node struct {
 	opts     Options
 	log      logrus.FieldLogger
 	net      *network
-	hadStore bool // it had a store before it had a group
+	hadStore bool // it had a single broker's store before it had a group
 
 	ctx    context.Context // ends, with the cause, when the node stops
 	cancel context.CancelCauseFunc
@@ -195,13 +195,11 @@ func (n *Node) shutdown() error {
 	return err
 }
 
-// sleep sleeps, and reports whether ctx is still alive.
-func sleep(ctx context.Context, d time.Duration) bool {
+// sleep waits for d, or less if ctx ends.
+func sleep(ctx context.Context, d time.Duration) {
 	select {
 	case <-ctx.Done():
-		return false
 	case <-time.After(d):
-		return true
 	}
 }
 

@@ -76,12 +76,16 @@ func (s snapshots) checkpoint() (*store.Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = c.Verify(s.node.ctx); err == nil {
+	err = c.Verify(s.node.ctx)
+	if err == nil {
 		return c, nil
 	}
-	// A store that was replaced meanwhile has lost its checkpoints, and is closed.
-	if _, damaged := errors.AsType[*engine.DamageError](err); damaged && !errors.Is(source.Flush(), engine.ErrClosed) {
-		s.node.fail(err)
+	// A store that was replaced meanwhile has lost its checkpoints, which is no damage. The flush shows that it is closed.
+	if _, damaged := errors.AsType[*engine.DamageError](err); damaged {
+		flushErr := source.Flush()
+		if !errors.Is(flushErr, engine.ErrClosed) {
+			s.node.fail(err)
+		}
 	}
 	return nil, errors.Join(err, c.Close())
 }
@@ -100,7 +104,7 @@ func (s snapshots) Create(
 	return &sink{snapshots: s, meta: snapshotMeta{index, term, c, membersIndex}}, nil
 }
 
-// A localSnapshot is a snapshot of this node's own store.
+// A localSnapshot is a snapshot of this node's own store, which only needs a flush.
 type localSnapshot struct{ store *store.Store }
 
 func (f localSnapshot) Persist(to raft.SnapshotSink) error {
@@ -110,7 +114,7 @@ func (f localSnapshot) Persist(to raft.SnapshotSink) error {
 
 func (localSnapshot) Release() {}
 
-// A sink takes either a flush or the bytes of the leader's checkpoint.
+// A sink takes either a localSnapshot or the bytes of the leader's checkpoint.
 type sink struct {
 	snapshots
 	meta     snapshotMeta
@@ -131,7 +135,8 @@ func (s *sink) ID() string {
 func (s *sink) Write(p []byte) (int, error) {
 	if s.pipe == nil {
 		r, w := io.Pipe()
-		s.pipe, s.unpacked = w, make(chan error, 1)
+		s.pipe = w
+		s.unpacked = make(chan error, 1)
 		go func() {
 			err := unpack(s.node.opts.Store, r)
 			r.CloseWithError(err)

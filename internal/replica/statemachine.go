@@ -16,7 +16,7 @@ import (
 // small ones also make a segment.
 const entryOverhead = 256
 
-// A stateMachine applies committed entries to the store. It is Raft's state machine.
+// A stateMachine applies committed entries to the store.
 //
 // The store may be ahead of what Raft thinks applied, after a restart or a
 // snapshot. It knows its own index, and entries up to that are passed over.
@@ -29,9 +29,9 @@ type stateMachine struct {
 	segmentApplied chan struct{}                // another segment of the log has been applied
 	received       atomic.Pointer[snapshotMeta] // describes the files that wait beside the store
 
-	// The rest belongs to Raft's goroutine for the machine.
+	// The rest belongs to Raft's goroutine for the state machine.
 	applied uint64
-	segment int64 // bytes since grown was last signalled
+	segment int64 // bytes since segmentApplied was last signalled
 }
 
 var _ raft.BatchingFSM = (*stateMachine)(nil)
@@ -59,7 +59,8 @@ func (m *stateMachine) open(index uint64) error {
 	if err != nil {
 		return err
 	}
-	if m.applied, err = s.Applied(); err == nil && m.applied < index {
+	m.applied, err = s.Applied()
+	if err == nil && m.applied < index {
 		err = m.node.damaged(fmt.Sprintf("its store ends at entry %d, but was flushed up to %d", m.applied, index))
 	}
 	if err != nil {
@@ -100,8 +101,8 @@ func (m *stateMachine) ApplyBatch(logs []*raft.Log) []any {
 }
 
 func (m *stateMachine) write(logs []*raft.Log) error {
-	m.watchdog.beat()
-	defer m.watchdog.beat()
+	m.watchdog.begin()
+	defer m.watchdog.end()
 	s := m.store.Load()
 	for _, l := range logs {
 		if l.Index <= m.applied {
@@ -119,13 +120,15 @@ func (m *stateMachine) write(logs []*raft.Log) error {
 // endActiveTerm ends the active term and waits for its broker to close it, so that the broker never reads
 // what another leader wrote.
 func (m *stateMachine) endActiveTerm() {
-	if t := m.activeTerm.Swap(nil); t != nil {
-		_ = t.fail(ErrDeposed)
-		close(t.superseded)
-		select {
-		case <-t.closed:
-		case <-m.node.Done():
-		}
+	t := m.activeTerm.Swap(nil)
+	if t == nil {
+		return
+	}
+	_ = t.fail(ErrDeposed)
+	close(t.superseded)
+	select {
+	case <-t.closed:
+	case <-m.node.Done():
 	}
 }
 
@@ -134,7 +137,7 @@ func (m *stateMachine) Snapshot() (raft.FSMSnapshot, error) {
 	return localSnapshot{m.store.Load()}, m.node.Err()
 }
 
-// Restore implements [raft.FSM]. The snapshot's files are beside the store already. The journal
+// Restore implements [raft.FSM]. The snapshot's files are beside the store already. The log store
 // records the snapshot last, since a store that is ahead of it does no harm.
 func (m *stateMachine) Restore(io.ReadCloser) error {
 	meta := *m.received.Load()
@@ -146,8 +149,8 @@ func (m *stateMachine) Restore(io.ReadCloser) error {
 	if err == nil {
 		err = m.open(meta.Index)
 	}
-	if m.logStore.stopOnError(err) != nil {
-		return err
+	if err != nil {
+		return m.logStore.stopOnError(err)
 	}
 	m.segment = 0
 	m.node.log.Infof("Node %q has replaced its store with the leader's", m.node.opts.ID)

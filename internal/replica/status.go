@@ -55,13 +55,15 @@ func (v *surveyResult) reference(own *report) *report {
 
 // Status returns at once.
 func (n *Node) Status() Status {
-	own, v := n.report(), n.lastSurvey.Load()
+	own := n.report()
+	v := n.lastSurvey.Load()
 	reference := v.reference(own)
 	var commit uint64
 	latest := own.Logged
 	for _, s := range v.probes {
 		if r := s.report(); r != nil && r.Group == reference.Group {
-			commit, latest = max(commit, r.Commit), later(latest, r.Logged)
+			commit = max(commit, r.Commit)
+			latest = later(latest, r.Logged)
 		}
 	}
 	lag := func(r *report) uint64 {
@@ -91,7 +93,9 @@ func (n *Node) Status() Status {
 			m.Problem = fmt.Sprintf("its data directory belongs to group %s", r.Group)
 			r = nil
 		default:
-			m.Role, m.Lag, m.Problem = r.Role, lag(r), r.Full
+			m.Role = r.Role
+			m.Lag = lag(r)
+			m.Problem = r.Full
 		}
 		for _, known := range reference.Members {
 			sameDisk := r == nil || r.Disk == known.Disk

@@ -37,14 +37,23 @@ func (r *report) member() member { return member{ID: r.ID, Disk: r.Disk} }
 func (n *Node) report() *report {
 	id := n.identity.Load()
 	r := &report{
-		ID: id.ID, Disk: id.Disk, Group: id.Group, Members: id.Members,
-		Peers: n.opts.Peers, HadStore: n.hadStore, Ready: n.ready.Load(), Role: Joining, Format: store.LatestFormat,
+		ID:       id.ID,
+		Disk:     id.Disk,
+		Group:    id.Group,
+		Members:  id.Members,
+		Peers:    n.opts.Peers,
+		HadStore: n.hadStore,
+		Ready:    n.ready.Load(),
+		Role:     Joining,
+		Format:   store.LatestFormat,
 	}
 	if c := n.core.Load(); c != nil {
 		if known := c.members(); len(known) > 0 {
 			r.Members = known
 		}
-		r.Role, r.Leader, r.Term = c.role(), c.leader().ID, c.raft.CurrentTerm()
+		r.Role = c.role()
+		r.Leader = c.leader().ID
+		r.Term = c.raft.CurrentTerm()
 		r.Applied = c.raft.AppliedIndex()
 		r.Commit = max(c.raft.CommitIndex(), r.Applied)
 		r.Logged = c.logged()
@@ -71,7 +80,7 @@ func (s probeResult) report() *report {
 	return s.answer
 }
 
-// A surveyResult is the result of one survey, which probes every peer. It never changes.
+// A surveyResult has the answers to one survey, which asks every peer for its report. It never changes.
 type surveyResult struct {
 	own    *report // this node's, from just before the survey
 	probes map[string]probeResult
@@ -95,8 +104,8 @@ func (v *surveyResult) of(m member) *report {
 	return nil
 }
 
-// fullestVoter makes the leader refuse the messages that another voter has no
-// room for. Acks go on, and free space on every node.
+// fullestVoter returns, on a leader, the other voter with the least room. The leader refuses the messages
+// that do not fit there. Acks go on, and free space on every node.
 func (v *surveyResult) fullestVoter() (fullest *store.Neighbour) {
 	for _, m := range v.own.Members {
 		r := v.of(m)
@@ -182,7 +191,7 @@ func (n *Node) watch(c *core, surveys chan<- *surveyResult) error {
 	}
 }
 
-// noteChanges logs what is new, and cuts the connections with a node that fell
+// noteChanges logs what is new, and closes the connections with a node that fell
 // silent: a call on one could otherwise hang long after the node is back.
 func (n *Node) noteChanges(before, now *surveyResult) {
 	for id, s := range now.probes {
@@ -193,7 +202,8 @@ func (n *Node) noteChanges(before, now *surveyResult) {
 		case s.err == nil && was.err != nil:
 			n.log.Infof("Node %q answers", id)
 		}
-		r, old := s.report(), before.probes[id].report()
+		r := s.report()
+		old := before.probes[id].report()
 		inOtherGroup := r != nil && r.Group != "" && r.Group != now.own.Group
 		if inOtherGroup && (old == nil || old.Group != r.Group) {
 			n.log.Errorf("Node %q is refused: its data directory belongs to group %s, not %s", id, r.Group, now.own.Group)
@@ -208,7 +218,8 @@ func (n *Node) noteChanges(before, now *surveyResult) {
 func (v *surveyResult) showsRemoval() bool {
 	me := v.own
 	return slices.ContainsFunc(v.reports(), func(r *report) bool {
-		current := r.Group == me.Group && r.Role == Leader && r.Term >= me.Term && r.Commit >= me.Applied && me.Applied > 0
-		return current && r.Members.peers()[me.ID] == ""
+		leads := r.Group == me.Group && r.Role == Leader
+		upToDate := r.Term >= me.Term && r.Commit >= me.Applied && me.Applied > 0
+		return leads && upToDate && r.Members.peers()[me.ID] == ""
 	})
 }

@@ -159,8 +159,12 @@ func (t *Term) replicate(entry []byte) error {
 	if errors.Is(invalid, store.ErrImpossible) {
 		t.node.log.WithError(invalid).Error("A change has been refused, and the broker must start again")
 	}
-	if err := cmp.Or(t.core.logStore.stopOnError(t.store.Err()), invalid); err != nil || len(entry) == 0 {
-		return err // an empty entry is a barrier, which only waits for those before it
+	failure := t.core.logStore.stopOnError(t.store.Err())
+	if err := cmp.Or(failure, invalid); err != nil {
+		return err
+	}
+	if len(entry) == 0 {
+		return nil // an empty entry is a barrier, which only waits for those before it
 	}
 	return t.await(t.core.replicate(t.number, entry))
 }

@@ -73,22 +73,23 @@ func (n *Node) handOver(ctx context.Context, c *core, successor member) error {
 		return fmt.Errorf("hand over to node %q: %w", successor.ID, err)
 	}
 	// This node's vote may be needed, so it stays until there is a winner.
-	if !n.awaitLeader(ctx, c, c.self.ID) {
+	if err := n.awaitLeader(ctx, c, c.self.ID); err != nil {
 		return fmt.Errorf("node %q did not win the election", successor.ID)
 	}
 	return nil
 }
 
-// awaitLeader reports whether this node soon hears of a leader other than the old one.
-func (n *Node) awaitLeader(ctx context.Context, c *core, old string) bool {
+// awaitLeader fails unless this node soon hears of a leader other than the old one.
+func (n *Node) awaitLeader(ctx context.Context, c *core, old string) error {
 	ctx, cancel := context.WithTimeout(ctx, n.net.timeout)
 	defer cancel()
 	for {
 		if leader := c.leader().ID; leader != "" && leader != old {
-			return true
+			return nil
 		}
-		if !sleep(ctx, 10*time.Millisecond) {
-			return false
+		sleep(ctx, 10*time.Millisecond)
+		if err := ctx.Err(); err != nil {
+			return err
 		}
 	}
 }

@@ -16,8 +16,8 @@ const (
 	redialInterval    = 50 * time.Millisecond
 )
 
-// A transport is Raft's own over the node's network, with feeds for the entries.
-// This file adjusts the calls that go out, and inbound.go those that come in.
+// A transport is Raft's own over the node's network, except that entries go over an [appendConn].
+// This file adjusts the calls that go out, and transport_inbound.go those that come in.
 type transport struct {
 	*raft.NetworkTransport
 	node *Node
@@ -26,9 +26,9 @@ type transport struct {
 	started chan struct{} // core.raft is set
 	inbox   chan raft.RPC
 	inbound sync.WaitGroup
-	// deliveryLock is a lock that keeps entries from Raft while it installs a snapshot.
+	// deliveryLock keeps entries from Raft while it installs a snapshot.
 	deliveryLock chan struct{}
-	idleConns    sync.Map // the idle ones, by raft.ServerAddress
+	idleConns    sync.Map // of *appendConn, by raft.ServerAddress
 }
 
 func newTransport(n *Node, c *core, logger hclog.Logger) *transport {
@@ -41,7 +41,11 @@ func newTransport(n *Node, c *core, logger hclog.Logger) *transport {
 			MaxRPCsInFlight:         1,
 			MsgpackUseNewTimeFormat: true,
 		}),
-		node: n, core: c, started: make(chan struct{}), inbox: make(chan raft.RPC), deliveryLock: make(chan struct{}, 1),
+		node:         n,
+		core:         c,
+		started:      make(chan struct{}),
+		inbox:        make(chan raft.RPC),
+		deliveryLock: make(chan struct{}, 1),
 	}
 }
 
@@ -75,7 +79,11 @@ func (t *transport) AppendEntries(
 			// Raft has counted this node's copy already.
 			return t.core.logStore.waitSynced(req.PrevLogEntry + uint64(len(req.Entries)))
 		}
-		if !t.core.members().has(parseServerAddress(to)) || !sleep(t.node.ctx, redialInterval) {
+		if !t.core.members().has(parseServerAddress(to)) {
+			return err
+		}
+		sleep(t.node.ctx, redialInterval)
+		if t.node.Err() != nil {
 			return err
 		}
 	}
@@ -85,13 +93,18 @@ func (t *transport) AppendEntries(
 // addEntries adds the next entries to a call. Raft can bound one only by their number,
 // and learns from the call itself how far it has got.
 func (t *transport) addEntries(req *raft.AppendEntriesRequest) {
-	entries, last := req.Entries, t.core.raft.LastIndex()
+	entries := req.Entries
+	last := t.core.raft.LastIndex()
 	if len(entries) == 0 {
 		return
 	}
 	for size := len(entries[0].Data); size < callBytes && len(entries) < maxCallEntries; {
-		next, l := entries[len(entries)-1].Index+1, new(raft.Log)
-		if next > last || t.core.logStore.GetLog(next, l) != nil {
+		next := entries[len(entries)-1].Index + 1
+		l := new(raft.Log)
+		if next > last {
+			break
+		}
+		if err := t.core.logStore.GetLog(next, l); err != nil {
 			break
 		}
 		entries = append(entries, l)
@@ -116,10 +129,13 @@ func (t *transport) send(to raft.ServerAddress, req *raft.AppendEntriesRequest, 
 	}
 	if err != nil {
 		_ = f.conn.Close()
-	} else if _, surplus := t.idleConns.LoadOrStore(to, f); surplus {
+		return err
+	}
+	_, surplus := t.idleConns.LoadOrStore(to, f)
+	if surplus {
 		_ = f.conn.Close()
 	}
-	return err
+	return nil
 }
 
 func isHeartbeat(req *raft.AppendEntriesRequest) bool {
@@ -130,7 +146,8 @@ func isHeartbeat(req *raft.AppendEntriesRequest) bool {
 // unnoticed between elections, and a lost vote costs a whole round.
 func retryStaleConns(call func() error) (err error) {
 	for range pooledConnections + 1 {
-		if err = call(); err == nil {
+		err = call()
+		if err == nil {
 			break
 		}
 	}
@@ -175,7 +192,8 @@ func (s stream) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, err
 }
 
 func (s stream) open(op string, address raft.ServerAddress) (net.Conn, error) {
-	w, to := s.node.net, parseServerAddress(address)
+	w := s.node.net
+	to := parseServerAddress(address)
 	ctx, cancel := context.WithTimeout(s.node.ctx, w.timeout)
 	defer cancel()
 	l, _, err := w.open(ctx, to.Address, request{Op: op, Group: s.node.identity.Load().Group, Member: to, Caller: s.self})

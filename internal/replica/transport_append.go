@@ -48,47 +48,47 @@ func newAppendConn(conn net.Conn) *appendConn {
 }
 
 // write leaves an error for Flush to report.
-func (f *appendConn) write(p []byte) { _, _ = f.w.Write(p) }
+func (c *appendConn) write(p []byte) { _, _ = c.w.Write(p) }
 
-func (f *appendConn) writeNumbers(numbers ...uint64) {
+func (c *appendConn) writeNumbers(numbers ...uint64) {
 	for _, n := range numbers {
-		f.write(binary.BigEndian.AppendUint64(f.w.AvailableBuffer(), n))
+		c.write(binary.BigEndian.AppendUint64(c.w.AvailableBuffer(), n))
 	}
 }
 
-func (f *appendConn) readNumbers(numbers ...*uint64) error {
+func (c *appendConn) readNumbers(numbers ...*uint64) error {
 	for _, n := range numbers {
-		b, err := f.r.Peek(8)
+		b, err := c.r.Peek(8)
 		if err != nil {
 			return err
 		}
 		*n = binary.BigEndian.Uint64(b)
-		_, _ = f.r.Discard(8) // they are buffered
+		_, _ = c.r.Discard(8) // they are buffered
 	}
 	return nil
 }
 
-func (f *appendConn) writeCall(req *raft.AppendEntriesRequest) error {
-	f.writeNumbers(req.Term, req.PrevLogEntry, req.PrevLogTerm, req.LeaderCommitIndex, uint64(len(req.Entries)))
+func (c *appendConn) writeCall(req *raft.AppendEntriesRequest) error {
+	c.writeNumbers(req.Term, req.PrevLogEntry, req.PrevLogTerm, req.LeaderCommitIndex, uint64(len(req.Entries)))
 	for _, l := range req.Entries {
 		e := encodeEntry(l)
-		f.writeNumbers(uint64(len(e.Head) + len(e.Data)))
-		f.write(e.Head)
-		f.write(e.Data)
+		c.writeNumbers(uint64(len(e.Head) + len(e.Data)))
+		c.write(e.Head)
+		c.write(e.Data)
 	}
-	return f.w.Flush()
+	return c.w.Flush()
 }
 
-func (f *appendConn) readCall(req *raft.AppendEntriesRequest) error {
+func (c *appendConn) readCall(req *raft.AppendEntriesRequest) error {
 	var count uint64
-	if err := f.readNumbers(&req.Term, &req.PrevLogEntry, &req.PrevLogTerm, &req.LeaderCommitIndex, &count); err != nil {
+	if err := c.readNumbers(&req.Term, &req.PrevLogEntry, &req.PrevLogTerm, &req.LeaderCommitIndex, &count); err != nil {
 		return err
 	}
 	if count > maxCallEntries {
 		return fmt.Errorf("a call was %w", errGarbled)
 	}
 	for i := range count {
-		l, err := f.readEntry(req.PrevLogEntry + 1 + i)
+		l, err := c.readEntry(req.PrevLogEntry + 1 + i)
 		if err != nil {
 			return fmt.Errorf("entry %d: %w", req.PrevLogEntry+1+i, err)
 		}
@@ -97,16 +97,16 @@ func (f *appendConn) readCall(req *raft.AppendEntriesRequest) error {
 	return nil
 }
 
-func (f *appendConn) readEntry(index uint64) (*raft.Log, error) {
+func (c *appendConn) readEntry(index uint64) (*raft.Log, error) {
 	var length uint64
-	if err := f.readNumbers(&length); err != nil {
+	if err := c.readNumbers(&length); err != nil {
 		return nil, err
 	}
 	if length > entryHeadBytes+extensionsBytes+store.MaxEntryBytes {
 		return nil, errGarbled
 	}
 	stored := make([]byte, length)
-	if _, err := io.ReadFull(f.r, stored); err != nil {
+	if _, err := io.ReadFull(c.r, stored); err != nil {
 		return nil, err
 	}
 	l, ok := decodeEntry(index, stored)
@@ -116,7 +116,7 @@ func (f *appendConn) readEntry(index uint64) (*raft.Log, error) {
 	return &l, nil
 }
 
-func (f *appendConn) writeAnswer(resp *raft.AppendEntriesResponse) error {
+func (c *appendConn) writeAnswer(resp *raft.AppendEntriesResponse) error {
 	var flags uint64
 	if resp.Success {
 		flags |= flagSuccess
@@ -124,13 +124,14 @@ func (f *appendConn) writeAnswer(resp *raft.AppendEntriesResponse) error {
 	if resp.NoRetryBackoff {
 		flags |= flagNoBackoff
 	}
-	f.writeNumbers(resp.Term, resp.LastLog, flags)
-	return f.w.Flush()
+	c.writeNumbers(resp.Term, resp.LastLog, flags)
+	return c.w.Flush()
 }
 
-func (f *appendConn) readAnswer(resp *raft.AppendEntriesResponse) error {
+func (c *appendConn) readAnswer(resp *raft.AppendEntriesResponse) error {
 	var flags uint64
-	err := f.readNumbers(&resp.Term, &resp.LastLog, &flags)
-	resp.Success, resp.NoRetryBackoff = flags&flagSuccess != 0, flags&flagNoBackoff != 0
+	err := c.readNumbers(&resp.Term, &resp.LastLog, &flags)
+	resp.Success = flags&flagSuccess != 0
+	resp.NoRetryBackoff = flags&flagNoBackoff != 0
 	return err
 }

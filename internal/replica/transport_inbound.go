@@ -9,21 +9,22 @@ import (
 )
 
 // applyInterval lets a busy follower apply small entries many at a time. No
-// confirmation waits for that, and waking the machine costs more than an entry.
+// confirmation waits for that, and waking the state machine costs more than an entry.
 const applyInterval = 25 * time.Millisecond
 
 // Consumer implements [raft.Transport].
 func (t *transport) Consumer() <-chan raft.RPC { return t.inbox }
 
-// SetHeartbeatHandler declines Raft's short cut. It handles a heartbeat beside
-// its main loop, and so can change the term under a leader that is about to log
+// SetHeartbeatHandler ignores Raft's fast path for heartbeats. That runs beside
+// Raft's main loop, and so can change the term under a leader that is about to log
 // an entry.
 func (t *transport) SetHeartbeatHandler(func(raft.RPC)) {}
 
 // handleHeartbeat answers for a follower that is busy with its disk, as long as
 // the heartbeat would change nothing.
 func (t *transport) handleHeartbeat(rpc raft.RPC) {
-	r, term := t.core.raft, rpc.Command.(*raft.AppendEntriesRequest).Term
+	r := t.core.raft
+	term := rpc.Command.(*raft.AppendEntriesRequest).Term
 	if r.State() != raft.Follower || r.CurrentTerm() != term {
 		t.deliver(rpc)
 		return
@@ -120,11 +121,10 @@ func (t *transport) deliverEntries(rpc raft.RPC, req *raft.AppendEntriesRequest)
 func (t *transport) handleSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
 	t.deliveryLock <- struct{}{}
 	defer func() { <-t.deliveryLock }()
-	j := t.core.logStore
-	var own raft.Log
-	if req.LastLogIndex <= j.latestSnapshot().Index || j.GetLog(req.LastLogIndex, &own) == nil && own.Term == req.LastLogTerm {
+	log := t.core.logStore
+	if log.reaches(req.LastLogIndex, req.LastLogTerm) {
 		_, err := io.Copy(io.Discard, rpc.Reader)
-		err = errors.Join(err, j.waitSynced(req.LastLogIndex))
+		err = errors.Join(err, log.waitSynced(req.LastLogIndex))
 		term := t.core.raft.CurrentTerm()
 		if term < req.Term {
 			err = errors.New("the node has yet to hear of this leader")

@@ -13,7 +13,12 @@ const diskTimeout = 30 * time.Second
 
 // watchDisk returns why the node must stop, once its disk has failed or hangs.
 func (n *Node) watchDisk(c *core) error {
-	for interval := n.opts.ElectionTimeout; sleep(n.ctx, interval); {
+	interval := n.opts.ElectionTimeout
+	for {
+		sleep(n.ctx, interval)
+		if err := n.Err(); err != nil {
+			return err
+		}
 		c.logStore.watchdog.observe(interval)
 		c.fsm.watchdog.observe(interval)
 		if c.logStore.watchdog.stalled() || c.fsm.watchdog.stalled() {
@@ -25,30 +30,29 @@ func (n *Node) watchDisk(c *core) error {
 		}
 		s.CheckSpace()
 	}
-	return n.Err()
 }
 
-// A writeWatchdog shows whether one writer is stuck. The writer calls beat before and after each
-// write.
+// A writeWatchdog shows whether one writer is stuck. The writer calls begin before each write, and end after it.
 type writeWatchdog struct {
-	beats atomic.Uint64 // odd during a write
+	calls atomic.Uint64 // to begin and end, and so odd during a write
 
 	// The rest belongs to the caller of observe.
-	seen  uint64
-	still time.Duration
+	seen     uint64 // calls, when it last looked
+	stuckFor time.Duration
 }
 
-func (k *writeWatchdog) beat() { k.beats.Add(1) }
+func (w *writeWatchdog) begin() { w.calls.Add(1) }
+func (w *writeWatchdog) end()   { w.calls.Add(1) }
 
 // observe is called once every interval. It adds up the intervals rather than read the clock,
 // which also runs while the process is suspended.
-func (k *writeWatchdog) observe(interval time.Duration) {
-	if beats := k.beats.Load(); beats != k.seen || beats%2 == 0 {
-		k.seen = beats
-		k.still = 0
+func (w *writeWatchdog) observe(interval time.Duration) {
+	if calls := w.calls.Load(); calls != w.seen || calls%2 == 0 {
+		w.seen = calls
+		w.stuckFor = 0
 	} else {
-		k.still += interval
+		w.stuckFor += interval
 	}
 }
 
-func (k *writeWatchdog) stalled() bool { return k.still >= diskTimeout }
+func (w *writeWatchdog) stalled() bool { return w.stuckFor >= diskTimeout }

@@ -41,7 +41,8 @@ func acceptLoss(ctx context.Context, opts Options) (_ *Report, kept string, err 
 	if err := engine.RestoreMarkers(opts.FS, opts.FS.PathJoin(opts.Dir, storeFolder)); err != nil {
 		return nil, "", err
 	}
-	if kept, err = nextKeptFolder(opts); err != nil {
+	kept, err = nextKeptFolder(opts)
+	if err != nil {
 		return nil, "", err
 	}
 	x, err := inspect(ctx, opts)

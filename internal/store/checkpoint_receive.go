@@ -30,7 +30,8 @@ func Receive(opts Options, r io.Reader) error {
 	err := errors.Join(disk.RemoveAll(dir), disk.MkdirAll(dir, fileutil.PrivateFolder))
 	for archive := tar.NewReader(r); err == nil; {
 		var header *tar.Header
-		if header, err = archive.Next(); errors.Is(err, io.EOF) {
+		header, err = archive.Next()
+		if errors.Is(err, io.EOF) {
 			return fileutil.SyncDirectory(disk, dir)
 		} else if err == nil {
 			err = checkRoom(opts.withDefaults(), header.Size)

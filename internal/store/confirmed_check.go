@@ -28,7 +28,8 @@ type history struct {
 }
 
 func readHistory(opts Options) (h history, err error) {
-	if h.confirmed, h.known, err = readConfirmation(opts); err != nil {
+	h.confirmed, h.known, err = readConfirmation(opts)
+	if err != nil {
 		return h, err
 	}
 	dir := opts.FS.PathJoin(opts.Dir, storeFolder)

@@ -25,7 +25,8 @@ func (s *Store) Recover() (State, error) {
 
 	state := State{Queues: s.catalog.states(), LastSequence: s.applier.head.lastSequence}
 	var err error
-	if state.Branches, err = s.applier.readBranches(); err == nil {
+	state.Branches, err = s.applier.readBranches()
+	if err == nil {
 		state.Fingerprints, err = s.applier.readFingerprints()
 	}
 	if err != nil {
@@ -144,7 +145,8 @@ func (a *applier) each(prefix byte, read func(key []byte, d *decoder)) error {
 	defer it.Close()
 	var d decoder
 	for ok := it.First(); ok; ok = it.Next() {
-		if d.rest, err = it.ValueAndErr(); err != nil {
+		d.rest, err = it.ValueAndErr()
+		if err != nil {
 			return err
 		}
 		read(it.Key(), &d)

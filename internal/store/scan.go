@@ -126,7 +126,8 @@ func (c *cursor) open(v *view, upTo uint64) (uint64, error) {
 	bounds := refKey(make([]byte, 0, 2*refKeyLen), v.keyPrefix, c.priority, c.from, suffixRedeliveries)
 	bounds = refKey(bounds, v.keyPrefix, c.priority, upTo, suffixRef+1)
 	var err error
-	if c.it, err = v.iterator(bounds[:refKeyLen], bounds[refKeyLen:]); err == nil {
+	c.it, err = v.iterator(bounds[:refKeyLen], bounds[refKeyLen:])
+	if err == nil {
 		err = c.stepToRef(c.it.First())
 	}
 	switch {
@@ -278,7 +279,8 @@ func (c *cursor) find(v *view, index *pebble.Iterator, sequence uint64) error {
 		return nil
 	}
 	if c.it == nil {
-		if c.it, err = v.iterator(keyRangeStart(nil, v.keyPrefix, 0), keyRangeStart(nil, v.keyPrefix, deadlineKeyRange)); err != nil {
+		c.it, err = v.iterator(keyRangeStart(nil, v.keyPrefix, 0), keyRangeStart(nil, v.keyPrefix, deadlineKeyRange))
+		if err != nil {
 			return err
 		}
 	}

@@ -82,7 +82,8 @@ func (v *view) read(c *cursor) (item Item, ok bool, err error) {
 	item.Ref = Ref{Queue: v.queue, Priority: c.priority, Sequence: c.sequence}
 	encoded, header, err := v.fetch(c, &item.Ref)
 	if err == nil {
-		if item.Message, err = decodeStored(encoded, header); err == nil {
+		item.Message, err = decodeStored(encoded, header)
+		if err == nil {
 			return item, true, nil
 		}
 	} else if !engine.IsDamage(err) && !errors.Is(err, errMalformed) && !errors.Is(err, errBodyMissing) {
@@ -166,7 +167,8 @@ func (v *view) admit(c *cursor, size int) bool {
 
 func (v *view) seekBody(id BodyID) (err error) {
 	if v.bodies == nil {
-		if v.bodies, err = v.iterator([]byte{prefixBody}, []byte{prefixBody + 1}); err != nil {
+		v.bodies, err = v.iterator([]byte{prefixBody}, []byte{prefixBody + 1})
+		if err != nil {
 			return err
 		}
 	}

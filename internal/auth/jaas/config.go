@@ -44,16 +44,20 @@ type configParser struct {
 func parseConfig(text string) (map[string][]entry, error) {
 	p := configParser{rest: text, line: 1}
 	realms := map[string][]entry{}
-	for p.advance(); p.token != ""; p.expect(";") {
+	p.advance()
+	for p.token != "" {
 		name := p.text("a realm's name")
 		if _, repeated := realms[name]; repeated {
 			p.fail("a realm of another name; this one is defined twice")
 		}
 		realms[name] = nil
-		for p.expect("{"); p.token != "}" && p.err == nil; p.expect(";") {
+		p.expect("{")
+		for p.token != "}" && p.err == nil {
 			realms[name] = append(realms[name], p.entry())
+			p.expect(";")
 		}
 		p.expect("}")
+		p.expect(";")
 	}
 	return realms, p.err
 }
@@ -65,7 +69,8 @@ func (p *configParser) entry() entry {
 	if e.flag == 0 {
 		p.fail("required, requisite, sufficient or optional")
 	}
-	for p.advance(); p.token != ";" && p.err == nil; {
+	p.advance()
+	for p.token != ";" && p.err == nil {
 		key := p.text(`an option or ";"`)
 		p.expect("=")
 		e.options[key] = p.text("a value")
@@ -76,14 +81,16 @@ func (p *configParser) entry() entry {
 func (p *configParser) advance() {
 	match := configToken.FindStringSubmatch(p.rest)
 	p.line += strings.Count(match[1], "\n")
-	p.token, p.rest = match[2], p.rest[len(match[0]):]
+	p.token = match[2]
+	p.rest = p.rest[len(match[0]):]
 }
 
 func (p *configParser) fail(wanted string) {
 	if p.err == nil {
 		p.err = fmt.Errorf("line %d: expected %s", p.line, wanted)
 	}
-	p.token, p.rest = "", ""
+	p.token = ""
+	p.rest = ""
 }
 
 func (p *configParser) expect(symbol string) {

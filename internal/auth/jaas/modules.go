@@ -41,7 +41,7 @@ func newModule(files *moduleFiles) (module, error) {
 }
 
 type passwordModule struct {
-	file string
+	file      string
 	passwords map[string]string
 	groups    map[string][]string // by user
 }
@@ -55,7 +55,8 @@ func newPasswordModule(files *moduleFiles) (module, error) {
 		password := user.value
 		if files.enabled("decrypt") && jasypt.IsEncrypted(password) {
 			var err error
-			if password, err = decrypt(password, files.options["algorithm"]); err != nil {
+			password, err = decrypt(password, files.options["algorithm"])
+			if err != nil {
 				problems = append(problems, fmt.Errorf("%s: the password of %q: %w", path, user.key, err))
 			}
 		}
@@ -93,7 +94,7 @@ func newGuestModule(e entry) *guestModule {
 	user := cmp.Or(e.options[prefix+"guest.user"], "guest")
 	group := cmp.Or(e.options[prefix+"guest.group"], "guests")
 	return &guestModule{
-		guest: Identity{user, []string{group}},
+		guest:               Identity{user, []string{group}},
 		onlyWithoutPassword: e.enabled("credentialsInvalidate"),
 	}
 }

@@ -82,7 +82,8 @@ func readJKS(data []byte, password string) ([]jksEntry, error) {
 	if len(data) < sha1.Size {
 		return nil, errDamagedJKS
 	}
-	body, digest := data[:len(data)-sha1.Size], data[len(data)-sha1.Size:]
+	body := data[:len(data)-sha1.Size]
+	digest := data[len(data)-sha1.Size:]
 	if password != "" && !bytes.Equal(digest, passwordDigest(password, []byte(digestSalt), body)) {
 		return nil, ErrPassword
 	}
@@ -109,8 +110,16 @@ func readEntry(s *cryptobyte.String) (jksEntry, error) {
 	if !s.ReadUint32(&tag) || !s.ReadUint16LengthPrefixed(&alias) || !s.Skip(dateSize) {
 		return jksEntry{}, errDamagedJKS
 	}
-	entry, count := jksEntry{alias: string(alias)}, uint32(1)
-	if tag != certificateTag && (tag != keyTag || !readBlob(s, &entry.key) || !s.ReadUint32(&count) || count == 0) {
+	entry := jksEntry{alias: string(alias)}
+	count := uint32(1)
+	switch tag {
+	case certificateTag:
+	case keyTag:
+		complete := readBlob(s, &entry.key) && s.ReadUint32(&count)
+		if !complete || count == 0 {
+			return jksEntry{}, errDamagedJKS
+		}
+	default:
 		return jksEntry{}, errDamagedJKS
 	}
 	for range count {
@@ -144,7 +153,8 @@ func openKey(protected []byte, password string) (crypto.PrivateKey, error) {
 		return nil, errDamagedJKS
 	}
 	end := len(info.Data) - sha1.Size
-	pad, key := info.Data[:sha1.Size], slices.Clone(info.Data[sha1.Size:end])
+	pad := info.Data[:sha1.Size]
+	key := slices.Clone(info.Data[sha1.Size:end])
 	for block := range slices.Chunk(key, sha1.Size) {
 		pad = passwordDigest(password, pad)
 		subtle.XORBytes(block, block, pad)

@@ -36,7 +36,8 @@ func withRemedy(err error) error {
 	if err == nil || !strings.Contains(err.Error(), "x509: ") {
 		return err
 	}
-	return fmt.Errorf("%w; a JVM may accept this, but amqd needs it issued again, with an RSA, EC or Ed25519 key and a positive serial number", err)
+	return fmt.Errorf("%w; a JVM may accept this, but amqd needs it issued again, "+
+		"with an RSA, EC or Ed25519 key and a positive serial number", err)
 }
 
 func readIdentities(data []byte, password, keyPassword string) ([]tls.Certificate, error) {
@@ -101,7 +102,7 @@ func pkcs12Error(data []byte, err error) error {
 	}
 }
 
-// chainFor picks key's certificate and its issuers from a heap, and returns the rest.
+// chainFor picks key's certificate and its issuers from a list in any order, and returns the rest.
 func chainFor(key crypto.PrivateKey, unordered []*x509.Certificate) (chain, rest []*x509.Certificate, err error) {
 	signer, ok := key.(crypto.Signer)
 	if !ok {
@@ -114,7 +115,8 @@ func chainFor(key crypto.PrivateKey, unordered []*x509.Certificate) (chain, rest
 	}
 	for i := slices.IndexFunc(rest, wanted); i >= 0; i = slices.IndexFunc(rest, wanted) {
 		last := rest[i]
-		chain, rest = append(chain, last), slices.Delete(rest, i, i+1)
+		chain = append(chain, last)
+		rest = slices.Delete(rest, i, i+1)
 		if bytes.Equal(last.RawIssuer, last.RawSubject) {
 			break
 		}

@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// The stock is a queue that is filled first and consumed last. In between it is browsed, and its
+// browsedDepth is that of a queue that is filled first and consumed last. In between it is browsed, and its
 // old messages lie among the files of all that flows past.
 const browsedDepth = 5000
 
@@ -31,7 +31,7 @@ type browser interface {
 	browse(ctx context.Context, queue, selector string) (bodies []string, err error)
 }
 
-// lookUp browses the stock for one message, which must be there once.
+// lookUp browses that queue for one message, which must be there once.
 func (t *traffic) lookUp(ctx context.Context, b browser) error {
 	want := payload{flow: t.browsed.name, number: rand.N(browsedDepth)}
 	selector := fmt.Sprintf("number = %d", want.number)

@@ -13,7 +13,7 @@ import (
 
 var requests = openwire.Queue("requests")
 
-// churn is a brief visit that makes one of everything under a new name, and leaves it for the
+// churn is a short-lived client that makes one of everything under a new name, and leaves it for the
 // broker to clear up.
 func (t *traffic) churn(ctx context.Context, c *openWireConn) error {
 	name := "churn." + rand.Text()
@@ -45,7 +45,8 @@ func requestReply(ctx context.Context, c *openWireConn, text string) error {
 	request := client.NewText(text)
 	request.Persistent = false
 	var err error
-	if request.ReplyTo, err = c.TempQueue(ctx); err != nil {
+	request.ReplyTo, err = c.TempQueue(ctx)
+	if err != nil {
 		return err
 	}
 	if err := errors.Join(c.subscribe(ctx, request.ReplyTo, ""), c.Send(ctx, requests, request)); err != nil {
@@ -77,7 +78,7 @@ func (t *traffic) echoRequests(ctx context.Context, c *openWireConn) error {
 	}
 }
 
-// churnSTOMP is a brief visit that leaves a temporary queue with a message, and a transaction.
+// churnSTOMP is a short-lived client that leaves a temporary queue with a message, and a transaction.
 func (t *traffic) churnSTOMP(ctx context.Context, dial func(context.Context, string, string) (*stompConn, error), address string) error {
 	awaitTick(ctx)
 	c, err := dial(ctx, address, "")
@@ -96,7 +97,8 @@ func (t *traffic) listen(ctx context.Context, c *openWireConn, kinds ...string) 
 	const prefix = "ActiveMQ.Advisory."
 	for _, kind := range kinds {
 		what := strings.TrimSuffix(kind, ".>") + " advisories"
-		if _, err := c.Consume(ctx, openwire.Topic(prefix+kind), client.ConsumerOptions{Handler: func(client.Delivery) { t.countEvent(what) }}); err != nil {
+		options := client.ConsumerOptions{Handler: func(client.Delivery) { t.countEvent(what) }}
+		if _, err := c.Consume(ctx, openwire.Topic(prefix+kind), options); err != nil {
 			return err
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// A sender's send returns nil once the broker has confirmed all the letters.
+// A sender's send returns nil once the broker has confirmed all the payloads.
 type sender interface {
 	send(context.Context, *flow, []payload) error
 	disconnect()
@@ -39,7 +39,7 @@ func (p Ports) dial(ctx context.Context, over protocol, clientID string) (conn, 
 	}
 }
 
-// abruptly chooses the one client in three that hangs up without a word.
+// abruptly chooses the one client in three that closes its socket without telling the broker.
 func abruptly() bool { return rand.N(3) == 0 }
 
 // awaitTick wakes all clients together, which costs far less CPU than waking each alone.
@@ -47,7 +47,7 @@ func awaitTick(ctx context.Context) {
 	sleep(ctx, time.Until(time.Now().Truncate(tick).Add(tick)))
 }
 
-// forRandomTime repeats step for as long as a client stays connected. The end of that stay is no error.
+// forRandomTime repeats step for 2 to 17 seconds. A step that is cut short by the end of that time has not failed.
 func forRandomTime(ctx context.Context, step func(limited context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, 2*time.Second+rand.N(15*time.Second))
 	defer cancel()
@@ -59,7 +59,7 @@ func forRandomTime(ctx context.Context, step func(limited context.Context) error
 	return ctx.Err()
 }
 
-// atEachTick repeats step, for a client that never leaves, until one fails.
+// atEachTick repeats step, for a client that never disconnects, until one fails.
 func atEachTick(ctx context.Context, step clientRun) error {
 	for ; ctx.Err() == nil; awaitTick(ctx) {
 		if err := withTimeout(step)(ctx); err != nil {

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// A flow sends a batch at each beat. Batches keep the CPU low, as each shares a sync.
+	// A flow sends a batch at each tick. Batches keep the CPU low, as each shares a sync.
 	tick      = 500 * time.Millisecond
 	batchSize = 10
 	prefetch  = 50
@@ -36,13 +36,14 @@ type flow struct {
 	receivers []protocol
 	topic     bool          // each receiver is then a durable subscriber
 	arrivesAt string        // another queue, to which the messages are moved
-	absence   time.Duration // the longest that a receiver stays away between visits
+	absence   time.Duration // the longest that a receiver stays away between connections
 
 	accounts []*account // one for a queue, or one for each subscriber
 }
 
 func newFlows() []*flow {
-	wire, all := []protocol{overOpenWire}, []protocol{overOpenWire, overSTOMP, overWebSocket}
+	wire := []protocol{overOpenWire}
+	all := []protocol{overOpenWire, overSTOMP, overWebSocket}
 	return []*flow{
 		{name: "openwire", sender: overOpenWire, receivers: all},
 		{name: "stomp", sender: overSTOMP, receivers: wire},
@@ -79,7 +80,8 @@ func (f *flow) openAccounts() []*account {
 
 // nextBatch returns the next batch, which it has entered in the accounts.
 func (f *flow) nextBatch() []payload {
-	payloads, first := make([]payload, cmp.Or(f.batch, batchSize)), 0
+	payloads := make([]payload, cmp.Or(f.batch, batchSize))
+	first := 0
 	for _, a := range f.accounts {
 		first = a.addSent(len(payloads))
 	}
@@ -98,11 +100,12 @@ func (f *flow) confirm(payloads []payload) {
 	}
 }
 
-// produce is one visit of a flow's sender.
+// produce connects a flow's sender, and sends for a while.
 func (t *traffic) produce(ctx context.Context, f *flow) (err error) {
 	var s sender = t.api
 	if f.sender != overHTTP {
-		if s, err = t.ports.dial(ctx, f.sender, ""); err != nil {
+		s, err = t.ports.dial(ctx, f.sender, "")
+		if err != nil {
 			return err
 		}
 	}
@@ -120,9 +123,13 @@ func (t *traffic) produce(ctx context.Context, f *flow) (err error) {
 
 // attach connects a flow's receiver i, and returns the account of what it gets.
 func (t *traffic) attach(ctx context.Context, f *flow, i int) (conn, *account, error) {
-	from, name, a := openwire.Queue(cmp.Or(f.arrivesAt, f.name)), "", f.accounts[0]
+	from := openwire.Queue(cmp.Or(f.arrivesAt, f.name))
+	name := ""
+	a := f.accounts[0]
 	if f.topic {
-		from, name, a = f.destination(), string(f.receivers[i]), f.accounts[i]
+		from = f.destination()
+		name = string(f.receivers[i])
+		a = f.accounts[i]
 	}
 	c, err := t.ports.dial(ctx, f.receivers[i], name)
 	if err != nil {
@@ -135,7 +142,7 @@ func (t *traffic) attach(ctx context.Context, f *flow, i int) (conn, *account, e
 	return c, a, nil
 }
 
-// consume is one visit of a flow's receiver i.
+// consume connects a flow's receiver i, and receives for a while.
 func (t *traffic) consume(ctx context.Context, f *flow, i int) error {
 	sleep(ctx, rand.N(f.absence+1))
 	c, a, err := t.attach(ctx, f, i)

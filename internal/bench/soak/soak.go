@@ -83,7 +83,8 @@ func Run(ctx context.Context, b Broker, ports Ports, duration time.Duration, out
 // sampleAndRestart samples the broker and restarts it on schedule.
 func sampleAndRestart(ctx context.Context, b Broker, t *traffic, duration time.Duration) (history, error) {
 	var samples history
-	began, interval := time.Now(), duration/(steps*samplesPerStep)
+	began := time.Now()
+	interval := duration / (steps * samplesPerStep)
 	for step := 1; step <= steps; step++ {
 		for range samplesPerStep {
 			sleep(ctx, time.Until(began.Add(interval*time.Duration(len(samples)+1))))

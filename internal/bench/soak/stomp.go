@@ -81,7 +81,8 @@ func (c *stompConn) send(_ context.Context, f *flow, payloads []payload) error {
 }
 
 func (c *stompConn) subscribe(_ context.Context, from openwire.Destination, durable string) error {
-	headers := []string{"id", "1", "destination", stompName(from), "ack", "client-individual", "activemq.prefetchSize", strconv.Itoa(prefetch)}
+	headers := []string{"id", "1", "destination", stompName(from), "ack", "client-individual"}
+	headers = append(headers, "activemq.prefetchSize", strconv.Itoa(prefetch))
 	if durable != "" {
 		headers = append(headers, "activemq.subscriptionName", durable)
 	}

@@ -15,7 +15,7 @@ import (
 const (
 	// sendTime ends the sends of a mix that a slow machine has not finished.
 	sendTime = 30 * time.Second
-	// longestWait is what a bystander's message may take.
+	// A bystander is a client that uses a queue of its own beside the mix. longestWait is what its message may take.
 	longestWait = 10 * time.Second
 
 	bystanderServed = "bystander's round trips"
@@ -86,7 +86,9 @@ func (s *stress) run(ctx context.Context) error {
 		if err := s.prepare(ctx, l); err != nil {
 			return fmt.Errorf("subscribe for %s: %w", l.name, err)
 		}
-		s.repeatClient(s.bystanders, l.name+" sender", "", func(ctx context.Context, c *openWireConn) error { return s.runBystander(ctx, c, l) })
+		s.repeatClient(s.bystanders, l.name+" sender", "", func(ctx context.Context, c *openWireConn) error {
+			return s.runBystander(ctx, c, l)
+		})
 	}
 	for _, l := range s.mix.loads {
 		s.startSenders(l)
@@ -97,7 +99,7 @@ func (s *stress) run(ctx context.Context) error {
 	return s.drain(ctx)
 }
 
-// repeatClient repeats a client's visit to whichever node serves.
+// repeatClient connects a client again and again, to whichever node serves.
 func (s *stress) repeatClient(c *clientGroup, name, clientID string, use func(context.Context, *openWireConn) error) {
 	s.repeat(c, name, func(ctx context.Context) error { return s.withConn(ctx, clientID, use) })
 }
@@ -114,11 +116,14 @@ func (s *stress) withConn(ctx context.Context, clientID string, use func(context
 // prepare opens a load's accounts, and makes its queues and subscriptions.
 func (s *stress) prepare(ctx context.Context, l *load) error {
 	for i := range l.fanOut {
-		l.accounts = append(l.accounts, &account{name: fmt.Sprint(l.name, ", copy ", i), flow: l.name, persistent: !l.transient, refusable: true})
+		name := fmt.Sprint(l.name, ", copy ", i)
+		l.accounts = append(l.accounts, &account{name: name, flow: l.name, persistent: !l.transient, refusable: true})
 	}
 	s.accounts = append(s.accounts, l.accounts...)
 	for first := range min(l.fanOut, maxConnections) {
-		err := s.withConn(ctx, l.recipient(first).clientID, func(ctx context.Context, c *openWireConn) error { return l.open(ctx, c, first) })
+		err := s.withConn(ctx, l.recipient(first).clientID, func(ctx context.Context, c *openWireConn) error {
+			return l.open(ctx, c, first)
+		})
 		if err != nil {
 			return err
 		}
@@ -145,7 +150,9 @@ func (s *stress) startReceivers(l *load) {
 
 func (s *stress) startSenders(l *load) {
 	for range l.nonAckers {
-		s.repeatClient(s.producers, l.name+" hoarder", "", func(ctx context.Context, c *openWireConn) error { return consumeLoadWithoutAck(ctx, c, l) })
+		s.repeatClient(s.producers, l.name+" hoarder", "", func(ctx context.Context, c *openWireConn) error {
+			return consumeLoadWithoutAck(ctx, c, l)
+		})
 	}
 	for range l.senders {
 		s.sending.Add(1)

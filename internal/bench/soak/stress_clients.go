@@ -20,14 +20,19 @@ const (
 
 func isRefusal(err error) bool {
 	refusal, ok := errors.AsType[*openwire.Throwable](err)
-	return ok && (strings.HasSuffix(refusal.Class, "ResourceAllocationException") || strings.HasSuffix(refusal.Class, "TransactionRolledBackException"))
+	if !ok {
+		return false
+	}
+	return strings.HasSuffix(refusal.Class, "ResourceAllocationException") ||
+		strings.HasSuffix(refusal.Class, "TransactionRolledBackException")
 }
 
-// nextBatch enters the next letters in the accounts, up to count, and none once the load has been sent.
+// nextBatch enters the next payloads in the accounts, up to count, and none once the load has been sent.
 func (s *stress) nextBatch(l *load, count int) []payload {
 	s.batchMu.Lock()
 	defer s.batchMu.Unlock()
-	payloads, first := make([]payload, min(count, l.count-s.issued[l])), 0
+	payloads := make([]payload, min(count, l.count-s.issued[l]))
+	first := 0
 	s.issued[l] += len(payloads)
 	for _, a := range l.accounts {
 		first = a.addSent(len(payloads))
@@ -41,7 +46,7 @@ func (s *stress) nextBatch(l *load, count int) []payload {
 	return payloads
 }
 
-// reissue has others sent in place of letters that a restart cut off, so that the load keeps its size.
+// reissue has others sent in place of payloads that a restart cut off, so that the load keeps its size.
 func (s *stress) reissue(l *load, count int) {
 	s.batchMu.Lock()
 	defer s.batchMu.Unlock()
@@ -123,7 +128,8 @@ func (s *stress) sendTransacted(ctx context.Context, c *openWireConn, l *load, p
 
 // consumeLoadWithoutAck takes a load's messages and acknowledges none. At a topic it is a plain subscriber.
 func consumeLoadWithoutAck(ctx context.Context, c *openWireConn, l *load) error {
-	_, err := c.Consume(ctx, l.sentTo(), client.ConsumerOptions{Ack: client.ClientAck, Prefetch: l.prefetch, Handler: func(client.Delivery) {}})
+	options := client.ConsumerOptions{Ack: client.ClientAck, Prefetch: l.prefetch, Handler: func(client.Delivery) {}}
+	_, err := c.Consume(ctx, l.sentTo(), options)
 	if err != nil {
 		return err
 	}
@@ -148,10 +154,11 @@ func record(a *account, d client.Delivery) {
 func (l *load) open(ctx context.Context, c *openWireConn, first int) error {
 	for i := first; i < l.fanOut; i += maxConnections {
 		a := l.recipient(i)
-		options := client.ConsumerOptions{Ack: client.IndividualAck, Prefetch: l.prefetch, Durable: a.durable, Handler: func(d client.Delivery) {
+		options := client.ConsumerOptions{Ack: client.IndividualAck, Prefetch: l.prefetch, Durable: a.durable}
+		options.Handler = func(d client.Delivery) {
 			record(l.accounts[i], d)
 			_ = d.Ack() // it fails with the connection, and the message comes again
-		}}
+		}
 		if _, err := c.Consume(ctx, a.from, options); err != nil {
 			return err
 		}
@@ -167,7 +174,8 @@ func (l *load) open(ctx context.Context, c *openWireConn, first int) error {
 		return nil
 	}
 	// What expired as it waited for a plain subscriber is in no account.
-	_, err := c.Consume(ctx, openwire.Queue("ActiveMQ.DLQ.Topic."+l.sentTo().Name), client.ConsumerOptions{Handler: func(client.Delivery) {}})
+	deadLetters := openwire.Queue("ActiveMQ.DLQ.Topic." + l.sentTo().Name)
+	_, err := c.Consume(ctx, deadLetters, client.ConsumerOptions{Handler: func(client.Delivery) {}})
 	return err
 }
 
@@ -186,7 +194,8 @@ func (l *load) receiveTransacted(ctx context.Context, c *openWireConn) error {
 		gathering, cancel := context.WithTimeout(ctx, lull)
 		for n := 0; n < min(l.transaction, mostAcks) && err == nil; n++ {
 			var d client.Delivery
-			if d, err = consumer.Receive(gathering); err == nil {
+			d, err = consumer.Receive(gathering)
+			if err == nil {
 				record(l.accounts[0], d)
 				err = tx.Ack(d)
 			}
@@ -204,7 +213,8 @@ func (l *load) receiveTransacted(ctx context.Context, c *openWireConn) error {
 // runBystander sends one message at a time to a queue that has nothing to do with the mix, and times its way.
 func (s *stress) runBystander(ctx context.Context, c *openWireConn, l *load) error {
 	for ; ctx.Err() == nil; sleep(ctx, 50*time.Millisecond) {
-		began, outages := time.Now(), s.outages.Load()
+		began := time.Now()
+		outages := s.outages.Load()
 		payloads := s.nextBatch(l, 1)
 		err := sendEach(ctx, c, l, payloads)
 		for err == nil && !l.accounts[0].hasArrived(payloads[0]) {

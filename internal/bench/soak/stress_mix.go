@@ -112,7 +112,8 @@ func drawLoad(random *rand.Rand, name string, limits Limits) *load {
 		l.delay = oneOf(random, time.Second, 5*time.Second)
 	case 1:
 		// Offline, since a message that is received as it expires may rightly come twice, unflagged.
-		l.ttl, l.online = oneOf(random, time.Second, 5*time.Second), false
+		l.ttl = oneOf(random, time.Second, 5*time.Second)
+		l.online = false
 	}
 	// What is delivered could fill the process several times over, were it all held at once.
 	delivered := int(4 * limits.MaxResident())
@@ -141,8 +142,10 @@ func (m *Mix) String() string {
 }
 
 func (l *load) String() string {
-	return fmt.Sprintf("%s: %d × %s to a %s; fan-out %d, persistent %t, senders %d, transaction %d, prefetch %d, online %t, hoarders %d, ttl %v, delay %v",
-		l.name, l.count, humanize.IBytes(uint64(l.size)), l.shape, l.fanOut, !l.transient, l.senders, l.transaction, l.prefetch, l.online, l.nonAckers, l.ttl, l.delay)
+	return fmt.Sprintf("%s: %d × %s to a %s; fan-out %d, persistent %t, senders %d, "+
+		"transaction %d, prefetch %d, online %t, hoarders %d, ttl %v, delay %v",
+		l.name, l.count, humanize.IBytes(uint64(l.size)), l.shape, l.fanOut, !l.transient, l.senders,
+		l.transaction, l.prefetch, l.online, l.nonAckers, l.ttl, l.delay)
 }
 
 func (l *load) sentTo() openwire.Destination {

@@ -34,7 +34,7 @@ type traffic struct {
 
 	// outages counts each stop and each start that follows, so it is odd while the broker is away.
 	outages atomic.Int64
-	// The producers of messages stop first, and the takers once they have had them all.
+	// The producers stop first, and the consumers once they have had every message.
 	producers, consumers *clientGroup
 
 	mu     sync.Mutex
@@ -59,7 +59,7 @@ func (c *clientGroup) stop() {
 	c.working.Wait()
 }
 
-// A clientRun is what a client does between connecting and leaving.
+// A clientRun is what a client does between connecting and disconnecting.
 type clientRun func(context.Context) error
 
 func newTraffic(ctx context.Context, ports Ports, out io.Writer) *traffic {
@@ -90,9 +90,11 @@ func (t *traffic) start(ctx context.Context) error {
 		return errors.Join(t.churnSTOMP(ctx, dialSTOMP, t.ports.STOMP), t.churnSTOMP(ctx, dialWebSocket, t.ports.WebSocket))
 	}))
 	t.repeat(t.producers, "passing advisory listener", withTimeout(t.overOpenWire(func(ctx context.Context, c *openWireConn) error {
-		return forRandomTime(ctx, func(limited context.Context) error { return t.listen(limited, c, "Consumer.>", "TempQueue", "Queue") })
+		return forRandomTime(ctx, func(limited context.Context) error {
+			return t.listen(limited, c, "Consumer.>", "TempQueue", "Queue")
+		})
 	})))
-	// These never leave, nor does the transacted sender, so that what a connection leaks can add up.
+	// These never disconnect, nor does the transacted sender, so that what a connection leaks can add up.
 	t.repeat(t.producers, "browser", t.overOpenWire(t.keepBrowsing))
 	t.repeat(t.consumers, "lasting advisory listener", t.overOpenWire(func(ctx context.Context, c *openWireConn) error {
 		return t.listen(ctx, c, "Connection", "Consumer.>", "SlowConsumer.>", "MessageDLQd.>")
@@ -114,14 +116,19 @@ func (t *traffic) startFlow(ctx context.Context, f *flow) error {
 		if err != nil {
 			return err
 		}
-		t.repeat(t.consumers, fmt.Sprintf("%s receiver over %s", f.name, p), withTimeout(func(ctx context.Context) error { return t.consume(ctx, f, i) }))
+		name := fmt.Sprintf("%s receiver over %s", f.name, p)
+		t.repeat(t.consumers, name, withTimeout(func(ctx context.Context) error { return t.consume(ctx, f, i) }))
 	}
 	add := func(c *clientGroup, role string, play func(context.Context, *openWireConn, *flow) error) {
-		t.repeat(c, f.name+" "+role, withTimeout(t.overOpenWire(func(ctx context.Context, c *openWireConn) error { return play(ctx, c, f) })))
+		t.repeat(c, f.name+" "+role, withTimeout(t.overOpenWire(func(ctx context.Context, c *openWireConn) error {
+			return play(ctx, c, f)
+		})))
 	}
 	switch f.name {
 	case "transacted":
-		t.repeat(t.producers, "transacted sender", t.overOpenWire(func(ctx context.Context, c *openWireConn) error { return t.produceTransacted(ctx, c, f) }))
+		t.repeat(t.producers, "transacted sender", t.overOpenWire(func(ctx context.Context, c *openWireConn) error {
+			return t.produceTransacted(ctx, c, f)
+		}))
 		add(t.consumers, "relay", t.relay)
 		return nil
 	case "rejected":
@@ -146,7 +153,7 @@ func (t *traffic) overOpenWire(use func(context.Context, *openWireConn) error) c
 	}
 }
 
-// withTimeout turns a visit that hangs into one that fails.
+// withTimeout turns a run that hangs into one that fails.
 func withTimeout(v clientRun) clientRun {
 	return func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
@@ -155,14 +162,18 @@ func withTimeout(v clientRun) clientRun {
 	}
 }
 
-// repeat repeats a visit until its crew stops. Only an outage excuses an error.
+// repeat runs a client again and again, until its group stops. Only an outage excuses an error.
 func (t *traffic) repeat(c *clientGroup, name string, v clientRun) {
 	c.working.Go(func() {
 		for c.ctx.Err() == nil {
 			outages := t.outages.Load()
 			if outages%2 == 1 {
 				awaitTick(c.ctx)
-			} else if err := v(c.ctx); err != nil && c.ctx.Err() == nil && t.outages.Load() == outages {
+				continue
+			}
+			err := v(c.ctx)
+			excused := c.ctx.Err() != nil || t.outages.Load() != outages
+			if err != nil && !excused {
 				t.countEvent(clientErrors)
 				fmt.Fprintf(t.out, "%s %s: %v\n", time.Now().Format(time.TimeOnly), name, err)
 				sleep(c.ctx, time.Second)

@@ -13,7 +13,8 @@ func (t *traffic) produceTransacted(ctx context.Context, c *openWireConn, f *flo
 	batches := 0
 	return atEachTick(ctx, func(ctx context.Context) error {
 		batches++
-		payloads, rollsBack := f.nextBatch(), batches%5 == 0
+		payloads := f.nextBatch()
+		rollsBack := batches%5 == 0
 		if rollsBack {
 			f.accounts[0].withdraw(payloads)
 		}
@@ -38,8 +39,8 @@ func (t *traffic) produceTransacted(ctx context.Context, c *openWireConn, f *flo
 	})
 }
 
-// relay moves a flow's messages on in XA transactions. Should one's sends outlive its acks, the
-// ledger sees two fresh copies; should its acks outlive its sends, none.
+// relay moves a flow's messages on in XA transactions. If a restart kept only the sends of one, the
+// ledger would see two unflagged copies. If it kept only the acks, it would see none.
 func (t *traffic) relay(ctx context.Context, c *openWireConn, f *flow) error {
 	prepared, err := c.Recover(ctx)
 	if err != nil {
