@@ -16,7 +16,7 @@ func removal(opened openwire.Header, id openwire.DataStructure) *openwire.Remove
 
 func (a *AdvisoryBroker) onConsumerLocked(work *broker.Deferred, e broker.ConsumerEvent) {
 	info := e.Consumer.Info()
-	if isAdvisory(info.Destination) {
+	if includesAdvisory(info.Destination) {
 		return
 	}
 	a.registerConsumerLocked(e)
@@ -54,7 +54,7 @@ func (a *AdvisoryBroker) onUnsubscribedLocked(work *broker.Deferred, e broker.Un
 
 func (a *AdvisoryBroker) onProducerLocked(work *broker.Deferred, e broker.ProducerEvent) {
 	info := e.Info
-	if isAdvisory(info.Destination) || info.Destination.IsZero() && !a.opts.AnonymousProducers {
+	if includesAdvisory(info.Destination) || info.Destination.IsZero() && !a.opts.AnonymousProducers {
 		return
 	}
 	for _, member := range memberProducers(info) {
@@ -117,7 +117,7 @@ func (a *AdvisoryBroker) onConnectionLocked(work *broker.Deferred, e broker.Conn
 
 func (a *AdvisoryBroker) onDestinationLocked(work *broker.Deferred, e broker.DestinationEvent) {
 	d := e.Info.Destination
-	if isAdvisory(d) {
+	if includesAdvisory(d) {
 		return
 	}
 	if e.Info.OperationType == openwire.DestinationRemove {

@@ -16,7 +16,7 @@ var messageEventFamilies = [...]family{
 }
 
 func (a *AdvisoryBroker) onMessage(work *broker.Deferred, e broker.MessageEvent) {
-	if isAdvisory(e.Destination) {
+	if includesAdvisory(e.Destination) {
 		return // or each advisory would cause another
 	}
 	f := messageEventFamilies[e.Kind]
@@ -63,7 +63,7 @@ func readdressed(original *openwire.Message, topic openwire.Destination) *openwi
 }
 
 func (a *AdvisoryBroker) onFull(work *broker.Deferred, e broker.FullEvent) {
-	if isAdvisory(e.Destination) {
+	if includesAdvisory(e.Destination) {
 		return
 	}
 	if e.Advisories.Full {

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	prefix = "ActiveMQ.Advisory."
+	prefix = openwire.AdvisoryPrefix
 	// safeNameBytes of any text make a name that clients can read and send back.
 	safeNameBytes = 16_000
 )
@@ -64,10 +64,10 @@ func destinationTopic(kind openwire.DestinationKind) openwire.Destination {
 	return openwire.Topic(prefix + kind.String())
 }
 
-// isAdvisory reports whether d is or includes an advisory topic, whose own use is not announced.
-func isAdvisory(d openwire.Destination) bool {
+// includesAdvisory reports whether d is or includes an advisory topic, whose own use is not announced.
+func includesAdvisory(d openwire.Destination) bool {
 	if d.IsComposite() {
-		return slices.ContainsFunc(d.Members(), isAdvisory)
+		return slices.ContainsFunc(d.Members(), includesAdvisory)
 	}
-	return d.Kind == openwire.KindTopic && strings.HasPrefix(d.Name, prefix)
+	return openwire.IsAdvisory(d)
 }

@@ -19,7 +19,7 @@ func (a *AdvisoryBroker) onVirtualConsumerLocked(work *broker.Deferred, e broker
 	// A bridge's own subscriptions would bring messages here only to send them back.
 	info := e.Consumer.Info()
 	isLocalConsumer := !info.Browser && !info.NetworkSubscription
-	if a.opts.VirtualConsumers && isLocalConsumer && !isAdvisory(info.Destination) {
+	if a.opts.VirtualConsumers && isLocalConsumer && !includesAdvisory(info.Destination) {
 		a.changeVirtualLocked(work, virtualDemand{consumer: e.Consumer}, info.Destination, e.Removed)
 	}
 }

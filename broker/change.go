@@ -221,7 +221,7 @@ func (ch *change) noteArrival(p plan, entries []*entry) {
 		d.counters.enqueue(p.msg)
 		wanted := d.policy().Advisories
 		wantsEvents := wanted.Delivered || wanted.NoConsumer
-		if !wantsEvents || isAdvisory(d.name) || p.msg == nil {
+		if !wantsEvents || openwire.IsAdvisory(d.name) || p.msg == nil {
 			continue
 		}
 		m := ch.b.copyFor(p.msg, d.name)

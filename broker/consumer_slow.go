@@ -43,7 +43,7 @@ func (q *queue) watchSlowLocked(qc *queueConsumer) {
 		return
 	}
 	if q.sub != nil && slices.ContainsFunc(q.sub.topics, func(topic openwire.Destination) bool {
-		return isAdvisory(topic) || topic.Name == NotificationTopic
+		return openwire.IsAdvisory(topic) || topic.Name == NotificationTopic
 	}) {
 		return
 	}

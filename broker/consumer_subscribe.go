@@ -67,7 +67,7 @@ func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*open
 		info.ClientID = c.info.ClientID
 	}
 	consumer := &Consumer{conn: c, info: &info, prefetch: info.PrefetchSize, filter: filter{selector: sel, accept: accept}}
-	consumer.bypassesFullOutbox = info.ConsumerID.SessionID == -1 && isAdvisory(info.Destination)
+	consumer.bypassesFullOutbox = info.ConsumerID.SessionID == -1 && openwire.IsAdvisory(info.Destination)
 	if info.NoLocal && info.Destination.IsTopic() {
 		consumer.filter.notFrom = c.info.ConnectionID
 	}
@@ -198,7 +198,7 @@ func (b *Broker) skipsAutoCreate(info *openwire.ConsumerInfo, name openwire.Dest
 }
 
 func (c *Connection) createForConsumer(work *Deferred, info *openwire.ConsumerInfo, name openwire.Destination) error {
-	if isAdvisory(name) || c.b.skipsAutoCreate(info, name) {
+	if openwire.IsAdvisory(name) || c.b.skipsAutoCreate(info, name) {
 		return nil
 	}
 	_, err := c.b.getOrCreate(work, name, c)

@@ -32,10 +32,6 @@ type destination struct {
 	idle   idleness
 }
 
-func isAdvisory(name openwire.Destination) bool {
-	return name.Kind == openwire.KindTopic && strings.HasPrefix(name.Name, "ActiveMQ.Advisory.")
-}
-
 // getOrCreate returns the destination, creating it if need be. by is nil when the broker itself asks.
 func (b *Broker) getOrCreate(work *Deferred, name openwire.Destination, by *Connection) (*destination, error) {
 	if d, ok := b.destinations.Load(name); ok {
@@ -298,7 +294,7 @@ func newDestinationCounts(rules []policy.Rule) destinationCounts {
 }
 
 func (c *destinationCounts) add(name openwire.Destination, n int) {
-	if isAdvisory(name) {
+	if openwire.IsAdvisory(name) {
 		return
 	}
 	matched := map[openwire.Destination]bool{} // several members of one scope may match
@@ -310,7 +306,7 @@ func (c *destinationCounts) add(name openwire.Destination, n int) {
 
 // admit refuses a new destination whose policy's limit is reached.
 func (c *destinationCounts) admit(name openwire.Destination, limit *policy.MaxDestinations) error {
-	if limit == nil || isAdvisory(name) || c.counts[limit.Among] < limit.Count {
+	if limit == nil || openwire.IsAdvisory(name) || c.counts[limit.Among] < limit.Count {
 		return nil
 	}
 	return fmt.Errorf("create %s: %w: its policy allows %d among %s; delete some or raise max_destinations",

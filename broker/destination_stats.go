@@ -224,7 +224,7 @@ func (b *Broker) Totals() DestinationStats {
 	defer b.mu.Unlock()
 	sum := b.pastCounters
 	for _, d := range b.destinations.Range {
-		if !isAdvisory(d.name) {
+		if !openwire.IsAdvisory(d.name) {
 			sum.addCounters(d.counters.load())
 		}
 	}
@@ -234,7 +234,7 @@ func (b *Broker) Totals() DestinationStats {
 // resetCountersLocked zeroes d's counters, and keeps what they held in the totals.
 func (b *Broker) resetCountersLocked(d *destination) {
 	before := d.counters.reset()
-	if !isAdvisory(d.name) {
+	if !openwire.IsAdvisory(d.name) {
 		b.pastCounters.addCounters(before)
 	}
 }

@@ -94,7 +94,7 @@ func (o Operator) checkName(name openwire.Destination) error {
 		return refuse(ErrInvalid, "%s is a pattern or a list; name one destination", name)
 	case name.IsTemporary():
 		return refuse(ErrInvalid, "%s is temporary, and so its connection's own", name)
-	case isAdvisory(name), o.b.service(name) != nil:
+	case openwire.IsAdvisory(name), o.b.service(name) != nil:
 		return refuse(ErrInvalid, "%s is one of the broker's own names", name)
 	}
 	return nil

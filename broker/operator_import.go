@@ -215,7 +215,7 @@ func (o Operator) importedSubscription(work *Deferred, s ImportedDurable) (*queu
 		return nil, refusal{ErrInvalid, err}
 	}
 	for _, member := range topic.Members() {
-		if member.Kind != openwire.KindTopic || isAdvisory(member) {
+		if member.Kind != openwire.KindTopic || openwire.IsAdvisory(member) {
 			return nil, refuse(ErrInvalid, "%s cannot have a durable subscription", member)
 		}
 		if !member.IsWildcard() {

@@ -408,7 +408,7 @@ func (b *Broker) topicOfStored(name openwire.Destination) *destination {
 	if d, ok := b.destinations.Load(name); ok {
 		return d
 	}
-	if isAdvisory(name) {
+	if openwire.IsAdvisory(name) {
 		return b.noDestination
 	}
 	return b.newDestination(name, 0)

@@ -109,7 +109,7 @@ func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool)
 			return err
 		}
 	}
-	if name.IsTemporary() || isAdvisory(name) {
+	if name.IsTemporary() || openwire.IsAdvisory(name) {
 		r.destinations = append(r.destinations, d)
 		if m := r.b.routes.mirror; m != nil && m.Temporary && name.IsQueue() && !mirrored {
 			return r.visit(m.TopicOf(name), nil, true)

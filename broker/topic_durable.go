@@ -82,7 +82,7 @@ func (b *Broker) activate(work *Deferred, c *Consumer) (q *queue, isNew bool, er
 	info := c.info
 	key := durableKey{c.conn.info.ClientID, info.SubscriptionName}
 	asked := &durable{durableKey: key, selector: strings.TrimSpace(info.Selector), noLocal: info.NoLocal}
-	if isAdvisory(info.Destination) || info.Destination.IsTemporary() {
+	if openwire.IsAdvisory(info.Destination) || info.Destination.IsTemporary() {
 		return nil, false, fmt.Errorf("%w: %s cannot have a durable subscription", ErrInvalidDestination, info.Destination)
 	}
 	b.mu.Lock()

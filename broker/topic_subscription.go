@@ -58,7 +58,7 @@ func (b *Broker) subscribe(work *Deferred, c *Consumer) {
 	q := b.newSubscription(store.QueueID(b.next()), c.info.Destination, &c.filter, nil)
 	q.sub.conn = c.conn
 	q.sub.limit = newBacklogLimit(q.policy().PendingLimit, c.info)
-	q.sub.bounded = q.sub.limit != nil || isAdvisory(q.sub.topics[0])
+	q.sub.bounded = q.sub.limit != nil || openwire.IsAdvisory(q.sub.topics[0])
 	c.subscriptionQueue = q
 	q.attach(work, c)
 	begin := sync.OnceFunc(func() { b.addSubscription(work, q, c.info.Retroactive, nil) })

@@ -59,6 +59,14 @@ func ParseDestination(text string, fallback DestinationKind) (Destination, error
 	return d, nil
 }
 
+// AdvisoryPrefix begins the name of every advisory topic.
+const AdvisoryPrefix = "ActiveMQ.Advisory."
+
+// IsAdvisory reports whether d is an advisory topic. Of a composite, it looks only at the first member.
+func IsAdvisory(d Destination) bool {
+	return d.Kind == KindTopic && strings.HasPrefix(d.Name, AdvisoryPrefix)
+}
+
 // IsZero reports whether d is the null destination.
 func (d Destination) IsZero() bool { return d == Destination{} }
 

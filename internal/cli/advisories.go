@@ -13,8 +13,6 @@ import (
 	"github.com/amqd/amqd/openwire/client"
 )
 
-const advisoryPrefix = "ActiveMQ.Advisory."
-
 type advisoriesCommand struct {
 	Kinds []string `arg:"" optional:"" name:"kind" help:"Only these, such as Connection, Consumer, SlowConsumer, Expired or MessageDLQd."`
 	Count uint     `short:"n" placeholder:"N" help:"Stop after N advisories."`
@@ -54,7 +52,7 @@ type advisoryLine struct {
 }
 
 func (c *advisoriesCommand) Run(ctx context.Context, term *terminal) error {
-	return c.connected(ctx, "topic://"+advisoryPrefix+">", func(conn *client.Conn, topics openwire.Destination) error {
+	return c.connected(ctx, "topic://"+openwire.AdvisoryPrefix+">", func(conn *client.Conn, topics openwire.Destination) error {
 		consumer, err := conn.Consume(ctx, topics, client.ConsumerOptions{})
 		if err != nil {
 			return err
@@ -127,7 +125,7 @@ func describeAdvisory(m *openwire.Message) advisoryLine {
 
 // splitAdvisoryTopic turns ActiveMQ.Advisory.Consumer.Queue.orders into Consumer and queue://orders.
 func splitAdvisoryTopic(topic string) (kind, destination string) {
-	parts := strings.Split(strings.TrimPrefix(topic, advisoryPrefix), ".")
+	parts := strings.Split(strings.TrimPrefix(topic, openwire.AdvisoryPrefix), ".")
 	for i := 1; i < len(parts)-1; i++ {
 		for k := openwire.KindQueue; k <= openwire.KindTempTopic; k++ {
 			if parts[i] == k.String() {

@@ -13,16 +13,14 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-const advisoryPrefix = "ActiveMQ.Advisory."
-
 var errNoAdvisories = errors.New(`Classic cannot list its queues, as its advisories are off; restart it with advisorySupport="true"`)
 
 // survey reads what Classic replays to a new subscriber of its advisories.
 func (c *Classic) survey(ctx context.Context) (*inventory, error) {
 	inv := &inventory{clients: map[openwire.ConnectionID]*openwire.ConnectionInfo{}, taken: time.Now()}
 	for _, kind := range []string{"Connection", "Queue", "Topic", "Consumer.Queue.>", "Producer.>"} {
-		if err := c.main.overhear(ctx, openwire.Topic(advisoryPrefix+kind), nil, inv.hear); err != nil {
-			return nil, fmt.Errorf("read Classic's topic://%s%s: %w", advisoryPrefix, kind, err)
+		if err := c.main.overhear(ctx, openwire.Topic(openwire.AdvisoryPrefix+kind), nil, inv.hear); err != nil {
+			return nil, fmt.Errorf("read Classic's topic://%s%s: %w", openwire.AdvisoryPrefix, kind, err)
 		}
 		if inv.sourceClock == 0 { // not even this connection was announced
 			return nil, errNoAdvisories
@@ -60,7 +58,7 @@ func (c *Classic) survey(ctx context.Context) (*inventory, error) {
 // name, and no browser of all queues sees them. A message that has already
 // expired is never delivered, but raises an advisory for each queue that it reaches.
 func (c *Classic) sound(ctx context.Context, topics []openwire.Destination) error {
-	const expired = advisoryPrefix + "Expired.Queue."
+	const expired = openwire.AdvisoryPrefix + "Expired.Queue."
 	probe := &openwire.Message{Expiration: 1}
 	if err := probe.SetProperties(map[string]any{propertyProbe: true}); err != nil || len(topics) == 0 {
 		return err

@@ -142,7 +142,7 @@ func (w *writer) outgoing(item *broker.Outgoing) error {
 
 // deliver sends a topic's message, or an advisory for the other half of a duplex bridge.
 func (w *writer) deliver(c *broker.Consumer, m *openwire.Message) error {
-	if isAdvisory(m.Destination) {
+	if openwire.IsAdvisory(m.Destination) {
 		advisory := w.readdress(*m)
 		w.mu.Lock()
 		w.ackLocked(c, m)

@@ -97,7 +97,7 @@ func (b *bridge) serve(command openwire.Command) error {
 	var err error
 	switch command := command.(type) {
 	case *openwire.Message:
-		if command.DataStructure == nil || !isAdvisory(command.Destination) {
+		if command.DataStructure == nil || !openwire.IsAdvisory(command.Destination) {
 			b.receive(command)
 			return nil
 		}
@@ -150,7 +150,7 @@ const peerAdvisoryPrefetch = 1 << 14
 // subscribeAdvisories subscribes the other half of a duplex bridge to this broker's advisories.
 func (b *bridge) subscribeAdvisories(asked *openwire.ConsumerInfo) (err error) {
 	for _, d := range asked.Destination.Members() {
-		if !isAdvisory(d) {
+		if !openwire.IsAdvisory(d) {
 			return fmt.Errorf("%w: a bridge may consume only advisories, and not %s", broker.ErrInvalidDestination, d)
 		}
 	}
@@ -176,7 +176,7 @@ func (s *settings) needsAdvisory(m *openwire.Message, peer openwire.BrokerID) bo
 	case *openwire.DestinationInfo:
 		return s.reaches(subject.BrokerPath, peer)
 	}
-	return m.DataStructure != nil || !isAdvisory(m.Destination) // Classic drops the bridge over an advisory with no data
+	return m.DataStructure != nil || !openwire.IsAdvisory(m.Destination) // Classic drops the bridge over an advisory with no data
 }
 
 // handleAdvisory acts on one of the peer's advisories.

@@ -11,10 +11,9 @@ import (
 )
 
 const (
-	advisoryPrefix = "ActiveMQ.Advisory."
-	consumerPrefix = advisoryPrefix + "Consumer."
-	virtualPrefix  = advisoryPrefix + "VirtualDestination.Consumer."
-	tempAdvisories = advisoryPrefix + "TempQueue," + advisoryPrefix + "TempTopic"
+	consumerPrefix = openwire.AdvisoryPrefix + "Consumer."
+	virtualPrefix  = openwire.AdvisoryPrefix + "VirtualDestination.Consumer."
+	tempAdvisories = openwire.AdvisoryPrefix + "TempQueue," + openwire.AdvisoryPrefix + "TempTopic"
 )
 
 // settings govern one bridge. They come from a connector, or from the peer that dialled.
@@ -94,14 +93,10 @@ func (s *settings) permits(d openwire.Destination) bool {
 	switch {
 	case d.IsTemporary():
 		return s.temporaries && !d.IsWildcard() // which would draw on those of this broker's own clients
-	case isAdvisory(d), s.excluded.cover(d):
+	case openwire.IsAdvisory(d), s.excluded.cover(d):
 		return false
 	}
 	return len(s.included) == 0 || s.included.overlap(d) || s.static.overlap(d) || s.durable.overlap(d)
-}
-
-func isAdvisory(d openwire.Destination) bool {
-	return d.Kind == openwire.KindTopic && strings.HasPrefix(d.Name, advisoryPrefix)
 }
 
 // consumerTopic returns the name of the topic on which d's consumers are announced.
@@ -123,7 +118,7 @@ func (s *settings) advisories() openwire.Destination {
 		}
 	case s.filter != "":
 		for _, d := range openwire.Topic(s.filter).Members() {
-			if !isAdvisory(d) {
+			if !openwire.IsAdvisory(d) {
 				d.Name = consumerPrefix + d.Name
 			}
 			names = append(names, d.Name)

@@ -30,7 +30,7 @@ func (c *call) listConsumers() (any, error) {
 		return slices.DeleteFunc(c.RatedConsumers(c.r.Context(), measure), func(each broker.ConsumerView) bool {
 			if name.IsZero() {
 				// Every Java connection has one, which would crowd out the rest.
-				return slow && len(each.Slow) == 0 || !advisory && service.IsAdvisory(each.Info.Destination)
+				return slow && len(each.Slow) == 0 || !advisory && openwire.IsAdvisory(each.Info.Destination)
 			}
 			return slow && len(each.Slow) == 0 || !service.Draws(each.Info, name)
 		})

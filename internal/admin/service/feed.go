@@ -112,7 +112,7 @@ func (f *Feed) observeRoutine(event broker.Event) {
 	case broker.ConnectionEvent:
 		f.add("Connection", false, openwire.Destination{}, fmt.Sprintf("%s: client %s at %s", verb[e.Removed], e.Connection.Info().ClientID, e.Connection.RemoteAddress()))
 	case broker.ConsumerEvent:
-		if info := e.Consumer.Info(); !IsAdvisory(info.Destination) {
+		if info := e.Consumer.Info(); !openwire.IsAdvisory(info.Destination) {
 			f.add("Consumer", false, info.Destination, fmt.Sprintf("%s: %s", verb[e.Removed], info.ConsumerID))
 		}
 	case broker.ProducerEvent:

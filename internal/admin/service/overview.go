@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
 )
 
 // Overview is the whole node at one moment.
@@ -79,7 +80,7 @@ func (inst *Instance) Totals(stats []broker.DestinationStats) *Totals {
 	for i := range stats {
 		s := &stats[i]
 		switch {
-		case IsAdvisory(s.Destination):
+		case openwire.IsAdvisory(s.Destination):
 			continue
 		case s.Destination.IsTopic():
 			sum.Topics++

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -27,7 +26,9 @@ func (inst *Instance) Stats() []broker.DestinationStats {
 		return all
 	}
 	counts := inst.Advisories()
-	all = slices.DeleteFunc(all, func(s broker.DestinationStats) bool { return IsAdvisory(s.Destination) && counts[s.Destination] > 0 })
+	all = slices.DeleteFunc(all, func(s broker.DestinationStats) bool {
+		return openwire.IsAdvisory(s.Destination) && counts[s.Destination] > 0
+	})
 	for _, name := range slices.SortedFunc(maps.Keys(counts), func(a, b openwire.Destination) int { return cmp.Compare(a.Name, b.Name) }) {
 		all = append(all, broker.DestinationStats{Destination: name, Enqueued: counts[name]})
 	}
@@ -36,7 +37,7 @@ func (inst *Instance) Stats() []broker.DestinationStats {
 
 // Stat returns one destination of Stats.
 func (inst *Instance) Stat(name openwire.Destination) (broker.DestinationStats, error) {
-	if inst.Advisories != nil && IsAdvisory(name) {
+	if inst.Advisories != nil && openwire.IsAdvisory(name) {
 		if n := inst.Advisories()[name]; n > 0 {
 			return broker.DestinationStats{Destination: name, Enqueued: n}, nil
 		}
@@ -49,11 +50,6 @@ func (inst *Instance) Stat(name openwire.Destination) (broker.DestinationStats, 
 		}
 	}
 	return broker.DestinationStats{}, fmt.Errorf("%s: %w", name, broker.ErrNotFound)
-}
-
-// IsAdvisory reports whether name is an advisory topic.
-func IsAdvisory(name openwire.Destination) bool {
-	return name.Kind == openwire.KindTopic && strings.HasPrefix(name.Name, "ActiveMQ.Advisory.")
 }
 
 // Destination is a queue or a topic.
