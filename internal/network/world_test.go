@@ -22,6 +22,7 @@ import (
 
 	"github.com/amqd/amqd/advisory"
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/admin/explain"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/network"
@@ -363,8 +364,8 @@ func (n *node) wantForwarded(want int64) {
 	}
 }
 
-func (n *node) facts(queue openwire.Destination) broker.QueueFacts {
-	facts, err := n.broker.Operator().Examine(context.Background(), queue)
+func (n *node) facts(queue openwire.Destination) explain.Facts {
+	facts, err := explain.Gather(context.Background(), n.broker.Operator(), queue)
 	n.w.check(err)
 	return facts
 }

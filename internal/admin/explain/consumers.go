@@ -3,15 +3,13 @@ package explain
 import (
 	"fmt"
 	"strings"
-
-	"github.com/amqd/amqd/broker"
 )
 
 // The causes that lie in the consumers.
 
 // about completes a finding with a line on each consumer that describe has
 // something to say of. It returns nil if there is none.
-func (q *inquiry) about(f Finding, describe func(broker.ConsumerFacts) string) *Finding {
+func (q *inquiry) about(f Finding, describe func(ConsumerFacts) string) *Finding {
 	for _, c := range q.Consumers {
 		if text := describe(c); text != "" {
 			f.Details = append(f.Details, who(c)+" "+text)
@@ -23,7 +21,7 @@ func (q *inquiry) about(f Finding, describe func(broker.ConsumerFacts) string) *
 	return &f
 }
 
-func who(c broker.ConsumerFacts) string {
+func who(c ConsumerFacts) string {
 	kind := "Consumer"
 	if c.Bridge {
 		kind = "Bridge consumer"
@@ -48,7 +46,7 @@ func (q *inquiry) exclusiveOwner() *Finding {
 	return q.about(Finding{
 		Cause: ExclusiveOwner, Text: fmt.Sprintf("An exclusive consumer owns the queue, which leaves %s idle.", count(idle, "other consumer")),
 		Remedy: "If the owner is stuck, close it, and the next takes over: amqd disconnect CLIENT. If order does not matter, drop consumer.exclusive.",
-	}, func(c broker.ConsumerFacts) string {
+	}, func(c ConsumerFacts) string {
 		if !c.Owner || idle == 0 || q.Paused {
 			return ""
 		}
@@ -63,7 +61,7 @@ func (q *inquiry) groupOwner() *Finding {
 	return q.about(Finding{
 		Cause: GroupOwner, Text: "Messages wait for the owner of their JMSXGroupID. No other consumer may have them.",
 		Remedy: "If the owner is stuck, close it, and its groups pass to others: amqd disconnect CLIENT. More groups spread the work better.",
-	}, func(c broker.ConsumerFacts) string {
+	}, func(c ConsumerFacts) string {
 		switch {
 		case c.Grouped == 0 || q.Paused:
 			return ""
@@ -78,7 +76,7 @@ func (q *inquiry) prefetchFull() *Finding {
 	return q.about(Finding{
 		Cause: PrefetchFull, Text: "Prefetch windows are full: the broker sends more only as consumers acknowledge.",
 		Remedy: "If the counts do not move, the application is stuck or does not acknowledge: take a thread dump, or run amqd disconnect CLIENT. If they move, add consumers.",
-	}, func(c broker.ConsumerFacts) string {
+	}, func(c ConsumerFacts) string {
 		switch {
 		case !c.WindowFull || c.Eligible == 0:
 			return ""
@@ -93,7 +91,7 @@ func (q *inquiry) notReading() *Finding {
 	return q.about(Finding{
 		Cause: NotReading, Text: "A client has room, but has not read what the broker already sent it.",
 		Remedy: "Check the network, and whether the client's process is frozen or out of memory.",
-	}, func(c broker.ConsumerFacts) string {
+	}, func(c ConsumerFacts) string {
 		if !c.SocketFull || c.WindowFull || c.Eligible == 0 {
 			return ""
 		}
@@ -108,7 +106,7 @@ func (q *inquiry) unacknowledged() *Finding {
 	return q.about(Finding{
 		Cause: Unacknowledged, Text: "Every message has been dispatched. Each counts in the queue's size until it is acknowledged.",
 		Remedy: "If they stay, the application is busy, has not started its connection, or does not acknowledge. If other consumers are idle, lower the prefetch.",
-	}, func(c broker.ConsumerFacts) string {
+	}, func(c ConsumerFacts) string {
 		if c.InFlight == 0 || q.InFlight == 0 || c.HeldSince.IsZero() {
 			return ""
 		}
@@ -125,7 +123,7 @@ func (q *inquiry) slowConsumer() *Finding {
 	return q.about(Finding{
 		Cause: SlowConsumer, Text: "The broker has found a consumer slow.",
 		Remedy: "See what it waits for, such as a database. Closing it gives its messages to others: amqd disconnect CLIENT",
-	}, func(c broker.ConsumerFacts) string {
+	}, func(c ConsumerFacts) string {
 		var found []string
 		for _, rule := range c.Slow {
 			found = append(found, reasons[rule])
@@ -150,7 +148,7 @@ func (q *inquiry) bridges() *Finding {
 	case q.RedistributionDelay != nil:
 		f.Remedy = "With a redistribution_delay, messages stay while a consumer here wants them, and those with a JMSXGroupID always do. Consume them here, or move them."
 	}
-	return q.about(f, func(c broker.ConsumerFacts) string {
+	return q.about(f, func(c ConsumerFacts) string {
 		switch {
 		case !c.Bridge || c.Eligible == 0 || c.WindowFull || c.SocketFull || q.Paused:
 			return ""

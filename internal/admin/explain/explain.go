@@ -1,13 +1,12 @@
 // Package explain says in plain words why a queue's messages wait, and what to do.
 //
-// It only reasons: the facts are the broker's to gather.
+// Gather asks a broker's Operator for the facts, and Of reasons about them. Neither
+// changes anything. Who may ask, and who may see values, is the caller's concern.
 package explain
 
 import (
 	"fmt"
 	"time"
-
-	"github.com/amqd/amqd/broker"
 )
 
 // An Explanation is the answer for one queue.
@@ -55,13 +54,13 @@ const (
 
 // An inquiry is the facts, as of one moment.
 type inquiry struct {
-	broker.QueueFacts
+	Facts
 	now        time.Time
 	showValues bool
 }
 
 // Of explains the facts. Only with showValues does it quote a message's properties, or a selector.
-func Of(facts broker.QueueFacts, showValues bool) Explanation {
+func Of(facts Facts, showValues bool) Explanation {
 	q := &inquiry{facts, time.Now(), showValues}
 	e := Explanation{Queue: q.Queue, Waiting: q.Waiting, InFlight: q.InFlight, Examined: q.Examined, Findings: []Finding{}}
 	for _, check := range []func() *Finding{

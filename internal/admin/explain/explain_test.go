@@ -11,15 +11,15 @@ import (
 // The other causes are tested on a real broker, in package broker.
 
 func TestUnreadableDiskComesFirst(t *testing.T) {
-	if got := Of(broker.QueueFacts{Waiting: 1, Unreadable: true}, true).Findings; len(got) != 2 || got[0].Cause != Unreadable {
+	if got := Of(Facts{QueueState: broker.QueueState{Waiting: 1, Unreadable: true}}, true).Findings; len(got) != 2 || got[0].Cause != Unreadable {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestCrowdIsAbridged(t *testing.T) {
-	facts := broker.QueueFacts{Waiting: 1}
+	facts := Facts{QueueState: broker.QueueState{Waiting: 1}}
 	for range 1000 {
-		facts.Consumers = append(facts.Consumers, broker.ConsumerFacts{WindowFull: true, Eligible: 1})
+		facts.Consumers = append(facts.Consumers, ConsumerFacts{ConsumerState: broker.ConsumerState{WindowFull: true}, Eligible: 1})
 	}
 	if got := Of(facts, true).Findings[0].Details; len(got) != maxDetails+1 || got[maxDetails] != "and 990 more" {
 		t.Errorf("got %q", got)
@@ -28,7 +28,7 @@ func TestCrowdIsAbridged(t *testing.T) {
 
 func TestCommandsSurviveAShell(t *testing.T) {
 	for _, name := range []string{"orders.eu", "a b", "it's", "$(echo x); `echo y`", "a>b", "-y"} {
-		q := inquiry{QueueFacts: broker.QueueFacts{Queue: name}}
+		q := inquiry{Facts: Facts{QueueState: broker.QueueState{Queue: name}}}
 		out, err := exec.Command("sh", "-c", `amqd() { printf '%s\n' "$@"; }; `+q.command("purge")).Output()
 		if got := strings.Replace(string(out), "--\n", "", 1); err != nil || got != "purge\n"+name+"\n" {
 			t.Errorf("%q became %q, %v", name, out, err)

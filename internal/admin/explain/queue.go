@@ -6,8 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/amqd/amqd/broker"
 )
 
 // The causes that lie in the queue and its messages.
@@ -115,7 +113,7 @@ func literal(value any) string {
 	return fmt.Sprintf("%.60s", fmt.Sprint(value))
 }
 
-func (q *inquiry) transactions(prepared bool, describe func(broker.TransactionFacts) string) (details []string) {
+func (q *inquiry) transactions(prepared bool, describe func(TransactionFacts) string) (details []string) {
 	for _, tx := range q.Transactions {
 		if tx.Prepared != prepared {
 			continue
@@ -135,7 +133,7 @@ func (q *inquiry) transactions(prepared bool, describe func(broker.TransactionFa
 }
 
 func (q *inquiry) openTransaction() *Finding {
-	details := q.transactions(false, func(tx broker.TransactionFacts) string { return fmt.Sprintf("%s of client %s", tx.ID, tx.ClientID) })
+	details := q.transactions(false, func(tx TransactionFacts) string { return fmt.Sprintf("%s of client %s", tx.ID, tx.ClientID) })
 	if details == nil {
 		return nil
 	}
@@ -147,7 +145,7 @@ func (q *inquiry) openTransaction() *Finding {
 }
 
 func (q *inquiry) preparedTransaction() *Finding {
-	details := q.transactions(true, func(tx broker.TransactionFacts) string { return "Branch " + tx.ID })
+	details := q.transactions(true, func(tx TransactionFacts) string { return "Branch " + tx.ID })
 	if details == nil {
 		return nil
 	}

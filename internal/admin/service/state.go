@@ -238,7 +238,7 @@ func (inst *Instance) Browse(ctx context.Context, queue openwire.Destination, wh
 func (inst *Instance) Explain(ctx context.Context, queue openwire.Destination, timeout time.Duration) (explain.Explanation, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	facts, err := inst.op.Examine(ctx, queue)
+	facts, err := explain.Gather(ctx, inst.op, queue)
 	if err != nil {
 		return explain.Explanation{}, err
 	}

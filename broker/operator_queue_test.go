@@ -148,7 +148,7 @@ func TestExplainFindsEachCauseAndNoOther(t *testing.T) {
 				r := newRig(t, opts, nil)
 				c.arrange(r.connect())
 				synctest.Wait()
-				facts, err := r.operator().Examine(t.Context(), inbound)
+				facts, err := explain.Gather(t.Context(), r.operator(), inbound)
 				r.check(err)
 
 				e := explain.Of(facts, true)
@@ -172,7 +172,7 @@ func TestExplainAdmitsWhatItHasNotSeen(t *testing.T) {
 	p.consumeIn(1, "n < 0")
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	facts, err := r.operator().Examine(ended, inbound)
+	facts, err := explain.Gather(ended, r.operator(), inbound)
 	r.check(err)
 	if got := explain.Of(facts, false).Findings[0]; !strings.Contains(got.Text, "256 of the first 256") || strings.Contains(fmt.Sprint(got), "odd") {
 		t.Errorf("got %+v", got)
