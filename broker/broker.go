@@ -99,6 +99,9 @@ type Broker struct {
 	retainRequestBytes  atomic.Int64 // memory of the messages kept for ActiveMQ.Retain
 	retainRequestLog    throttle.Log
 
+	reconfiguring    sync.Mutex         // held throughout Reconfigure, before any other lock
+	stopHousekeeping context.CancelFunc // nil while there is none
+
 	// mu orders the creation and removal of destinations, and guards the maps below.
 	mu                sync.Mutex
 	connections       map[openwire.ConnectionID]*Connection
@@ -192,16 +195,29 @@ func (b *Broker) Start() error {
 		return fmt.Errorf("recover the store: %w", err)
 	}
 	b.purgeRecovered(work)
-	for _, names := range b.settings().Destinations {
-		for _, name := range b.normalizeName(names).Members() {
-			d, err := b.getOrCreate(work, name, nil)
-			if err != nil {
-				return err
-			}
-			d.permanent.Store(true)
-		}
+	if err := b.createConfigured(work); err != nil {
+		return err
 	}
 	b.startHousekeeping()
+	return nil
+}
+
+// configuredNames returns the destinations that the settings ask for.
+func (b *Broker) configuredNames() (all []openwire.Destination) {
+	for _, names := range b.settings().Destinations {
+		all = append(all, b.normalizeName(names).Members()...)
+	}
+	return all
+}
+
+func (b *Broker) createConfigured(work *Deferred) error {
+	for _, name := range b.configuredNames() {
+		d, err := b.getOrCreate(work, name, nil)
+		if err != nil {
+			return err
+		}
+		d.permanent.Store(true)
+	}
 	return nil
 }
 
@@ -379,11 +395,10 @@ type idleness struct {
 	enqueued int64
 }
 
-// startHousekeeping periodically removes abandoned subscriptions, idle destinations and
-// old retained messages, if any setting asks for that.
-func (b *Broker) startHousekeeping() {
-	shortest := b.settings().AbandonedSubscriptionTimeout
-	for _, r := range b.settings().Rules {
+// housekeepingPeriod returns how often to look for what has grown too old, or zero if no setting asks for that.
+func (s *settings) housekeepingPeriod() time.Duration {
+	shortest := s.AbandonedSubscriptionTimeout
+	for _, r := range s.Rules {
 		for _, d := range []time.Duration{r.Policy.RemoveWhenIdle, r.Policy.Retain.Age} {
 			if d > 0 && (shortest == 0 || d < shortest) {
 				shortest = d
@@ -391,14 +406,30 @@ func (b *Broker) startHousekeeping() {
 		}
 	}
 	if shortest == 0 {
+		return 0
+	}
+	return min(max(shortest/4, 100*time.Millisecond), 30*time.Second)
+}
+
+// startHousekeeping periodically removes abandoned subscriptions, idle destinations and
+// old retained messages. It ends the loop that an earlier call began.
+func (b *Broker) startHousekeeping() {
+	if b.stopHousekeeping != nil {
+		b.stopHousekeeping()
+		b.stopHousekeeping = nil
+	}
+	period := b.settings().housekeepingPeriod()
+	if period == 0 {
 		return
 	}
+	ctx, cancel := context.WithCancel(b.ctx)
+	b.stopHousekeeping = cancel
 	b.spawn(func(work *Deferred) {
-		ticker := time.NewTicker(min(max(shortest/4, 100*time.Millisecond), 30*time.Second))
+		ticker := time.NewTicker(period)
 		defer ticker.Stop()
 		for {
 			select {
-			case <-b.done:
+			case <-ctx.Done():
 				return
 			case <-ticker.C:
 				b.removeAbandoned(work)
@@ -431,9 +462,10 @@ func (b *Broker) removeAbandoned(work *Deferred) {
 // housekeep drops a topic's old retained messages, and removes a destination that has been idle for long enough.
 func (b *Broker) housekeep(work *Deferred, d *destination) {
 	if d.queue == nil && d.retains() {
-		b.trimRetained(d, d.policy().Retain, work.now())
+		b.trimRetained(d, work.now())
 	}
-	if d.policy().RemoveWhenIdle == 0 || d.permanent.Load() || d.name.IsTemporary() {
+	timeout := d.policy().RemoveWhenIdle
+	if timeout == 0 || d.permanent.Load() || d.name.IsTemporary() {
 		return
 	}
 	b.mu.Lock()
@@ -446,7 +478,7 @@ func (b *Broker) housekeep(work *Deferred, d *destination) {
 		d.idle = idleness{enqueued: enqueued}
 	case d.idle.since == 0:
 		d.idle.since = work.now()
-	case work.now()-d.idle.since >= d.policy().RemoveWhenIdle.Milliseconds():
+	case work.now()-d.idle.since >= timeout.Milliseconds():
 		if d.queue != nil {
 			dropped := d.queue.dropIfUnused(work)
 			if !dropped {

@@ -3,11 +3,13 @@ package broker
 import (
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -54,10 +56,10 @@ func (q *queue) watchSlowLocked(qc *queueConsumer) {
 	qc.slow = &slowState{baseline: qc.c.samplePace(now)}
 	if p.SlowRate != nil && q.slowTimers.rate == nil {
 		q.slowTimers.checked, q.slowTimers.arrivals = now, q.enqueued
-		q.slowTimers.rate = q.b.after(p.SlowRate.CheckPeriod, q.checkRates)
+		q.repeatLocked(&q.slowTimers.rate, p.SlowRate.CheckPeriod, q.checkRatesLocked)
 	}
 	if p.AbortSlow != nil && q.slowTimers.abort == nil {
-		q.slowTimers.abort = q.b.after(p.AbortSlow.CheckPeriod, q.checkAborts)
+		q.repeatLocked(&q.slowTimers.abort, p.AbortSlow.CheckPeriod, q.checkAbortsLocked)
 	}
 }
 
@@ -75,14 +77,45 @@ func (q *queue) unwatchSlowLocked(work *Deferred, qc *queueConsumer) {
 	}
 }
 
-// rearmLocked sets the timer for the next check. If no consumer is left, it clears the timer and reports false.
-func (q *queue) rearmLocked(timer **time.Timer, period time.Duration) bool {
-	if len(q.consumers) == 0 {
-		*timer = nil
-		return false
+// repeatLocked puts in slot a timer that runs check, under the queue's lock, once in each
+// period. It ends when no consumer is left, or when slot has been given to another.
+func (q *queue) repeatLocked(slot **time.Timer, period time.Duration, check func(*Deferred)) {
+	var timer *time.Timer
+	timer = q.b.after(period, func(work *Deferred) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		switch {
+		case *slot != timer:
+		case len(q.consumers) == 0:
+			*slot = nil
+		default:
+			timer.Reset(period)
+			check(work)
+		}
+	})
+	*slot = timer
+}
+
+func sameSlowRules(a, b *policy.Policy) bool {
+	return reflect.DeepEqual(a.SlowRate, b.SlowRate) && reflect.DeepEqual(a.AbortSlow, b.AbortSlow) &&
+		a.Advisories.SlowConsumer == b.Advisories.SlowConsumer
+}
+
+// restartSlowChecksLocked ends the episodes of the old rules, and measures each consumer anew by the present ones.
+func (q *queue) restartSlowChecksLocked(work *Deferred) {
+	stopTimer(q.slowTimers.rate)
+	stopTimer(q.slowTimers.abort)
+	q.slowTimers = slowTimers{}
+	for _, qc := range q.consumers {
+		q.unwatchSlowLocked(work, qc)
+		qc.slow = nil
+		if qc.window == nil && !qc.c.isHalted() {
+			q.watchSlowLocked(qc)
+		}
+		if qc.slow != nil && q.waiting > 0 {
+			qc.windowFullLocked(work)
+		}
 	}
-	(*timer).Reset(period)
-	return true
 }
 
 // slowEventLocked describes an episode. A subscription to many topics is
@@ -163,16 +196,10 @@ func (qc *queueConsumer) markSlowLocked(work *Deferred, rule SlowRule) {
 	}
 }
 
-// checkAborts closes the consumers that have been slow for too long, and
+// checkAbortsLocked closes the consumers that have been slow for too long, and
 // without any progress.
-func (q *queue) checkAborts(work *Deferred) {
-	rule := q.policy().AbortSlow
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if armed := q.rearmLocked(&q.slowTimers.abort, rule.CheckPeriod); !armed {
-		return
-	}
-	now := time.Now()
+func (q *queue) checkAbortsLocked(work *Deferred) {
+	rule, now := q.policy().AbortSlow, time.Now()
 	for _, qc := range q.consumers {
 		s := qc.slow
 		if s == nil || s.aborted {
@@ -240,16 +267,10 @@ func (c *Consumer) abort(work *Deferred, wholeConnection bool) {
 	})
 }
 
-// checkRates compares each consumer's rate with the threshold, as Artemis does,
+// checkRatesLocked compares each consumer's rate with the threshold, as Artemis does,
 // but over only the time in which the consumer had work.
-func (q *queue) checkRates(work *Deferred) {
-	rule := q.policy().SlowRate
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	now, timers := time.Now(), &q.slowTimers
-	if armed := q.rearmLocked(&timers.rate, rule.CheckPeriod); !armed {
-		return
-	}
+func (q *queue) checkRatesLocked(work *Deferred) {
+	rule, now, timers := q.policy().SlowRate, time.Now(), &q.slowTimers
 	elapsed := now.Sub(timers.checked)
 	arrivalRate := float64(q.enqueued-timers.arrivals) / elapsed.Seconds()
 	timers.checked, timers.arrivals = now, q.enqueued

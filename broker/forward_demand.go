@@ -154,6 +154,36 @@ func (q *queue) redistributionLocked() *redistribution {
 	return r
 }
 
+// restartRedistributionLocked follows a change of the policy's RedistributionDelay or
+// Replay. The delays that are running end as if they had begun with the new length.
+func (q *queue) restartRedistributionLocked() {
+	configured := q.policy().RedistributionDelay
+	if q.redistribution == nil {
+		if configured != nil && q.sub == nil && len(q.consumers) > 0 {
+			q.redistributionLocked()
+		}
+		return
+	}
+	r, delay := q.redistribution, replayDelay
+	if configured != nil {
+		delay = *configured
+	}
+	longer := delay - r.delay
+	r.delay = delay
+	for place := r.expiring.Front(); place != nil; place = place.Next() {
+		c := place.Value.(*claim)
+		c.expires = c.expires.Add(longer)
+	}
+	if !r.unclaimedFreeAt.IsZero() {
+		r.unclaimedFreeAt = r.unclaimedFreeAt.Add(longer)
+	}
+	for _, qc := range r.bridges { // they look again even at what the old policy kept from them for good
+		qc.rewindLocked(0)
+		qc.firstKept = nothingKept
+	}
+	r.wakeAt(time.Now())
+}
+
 // joinLocked updates the redistribution for a consumer that is about to join q.consumers.
 func (q *queue) joinLocked(qc *queueConsumer) {
 	d := qc.filter.demand

@@ -32,6 +32,7 @@ type forwardWindow struct {
 	backingOff   bool
 	backoff      time.Duration
 	inPeriod     int // messages taken in the current period of the policy's BridgeRate
+	periodEnd    *time.Timer
 }
 
 func (q *queue) forwardWindowLocked(fwd *Forwarder) *forwardWindow {
@@ -81,13 +82,28 @@ func (w *forwardWindow) countRateLocked() {
 	if w.inPeriod > 1 {
 		return
 	}
-	q.b.after(q.policy().BridgeRate.Period, func(work *Deferred) {
+	w.periodEnd = q.b.after(q.policy().BridgeRate.Period, func(work *Deferred) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		w.inPeriod = 0
 		w.deleteIfIdleLocked()
 		q.dispatchLocked(work)
 	})
+}
+
+// endRatePeriodsLocked ends the periods that began under another BridgeRate.
+func (q *queue) endRatePeriodsLocked() {
+	if q.redistribution == nil {
+		return
+	}
+	for _, w := range q.redistribution.windows {
+		if w.inPeriod == 0 {
+			continue
+		}
+		if running := w.periodEnd.Stop(); running {
+			w.periodEnd.Reset(0)
+		}
+	}
 }
 
 func (c *Consumer) countForwards(dispatched, settled int64) {

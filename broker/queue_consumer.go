@@ -17,7 +17,8 @@ type queueConsumer struct {
 	priority   int8
 	prev, next *queueConsumer // in its ring of readyConsumers; nil while it waits for room
 	rank       int            // the value of groups that readyConsumers sorts it by
-	servedAt   uint64         // by readyConsumers.clock
+	joinedAt   uint64         // by readyConsumers.clock
+	servedAt   uint64         // likewise
 	detached   bool
 	searching  bool // it is in pager.searchers
 	blocked    bool // it has room, and waits for the disk
@@ -72,9 +73,6 @@ func (q *queue) attach(work *Deferred, c *Consumer) bool {
 	if q.sub != nil {
 		qc.filter = &unfiltered
 	}
-	if q.policy().ConsumerPriority {
-		qc.priority = c.info.Priority
-	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.dropped {
@@ -83,6 +81,7 @@ func (q *queue) attach(work *Deferred, c *Consumer) bool {
 	if linked := c.link(qc); !linked {
 		return true
 	}
+	qc.priority = qc.priorityLocked()
 	q.joinLocked(qc)
 	qc.index = len(q.consumers)
 	q.consumers = append(q.consumers, qc)
@@ -94,17 +93,56 @@ func (q *queue) attach(work *Deferred, c *Consumer) bool {
 	if qc.window == nil {
 		q.watchSlowLocked(qc)
 	}
-	exclusiveByPolicy := q.policy().AllConsumersExclusive && q.sub == nil && !q.name.IsTemporary()
-	if c.info.Exclusive || exclusiveByPolicy {
-		if qc.window != nil && q.policy().RedistributionDelay != nil {
-			q.redistribution.exclusive.add(qc)
-		} else {
-			q.exclusive.add(qc)
-		}
+	if x := qc.exclusiveSetLocked(); x != nil {
+		x.add(qc)
 	}
 	q.awaitConsumersLocked(work)
 	q.serveLocked(work, qc)
 	return true
+}
+
+// priorityLocked returns the priority by which the policy has qc served.
+func (qc *queueConsumer) priorityLocked() int8 {
+	if qc.q.policy().ConsumerPriority {
+		return qc.c.info.Priority
+	}
+	return 0
+}
+
+// exclusiveSetLocked returns the consumers of which qc is to be the owner or a standby, or nil if it is not exclusive.
+func (qc *queueConsumer) exclusiveSetLocked() *exclusive {
+	q := qc.q
+	byPolicy := q.policy().AllConsumersExclusive && q.sub == nil && !q.name.IsTemporary()
+	switch {
+	case !qc.c.info.Exclusive && !byPolicy:
+		return nil
+	case qc.window != nil && q.policy().RedistributionDelay != nil:
+		return &q.redistribution.exclusive
+	}
+	return &q.exclusive
+}
+
+// reorderConsumersLocked gives the consumers their places under a new policy.
+func (q *queue) reorderConsumersLocked() {
+	if !q.policy().StrictOrder {
+		q.rerankAllLocked()
+	}
+	sets := []*exclusive{&q.exclusive}
+	if q.redistribution != nil {
+		sets = append(sets, &q.redistribution.exclusive)
+	}
+	byArrival := func(a, b *queueConsumer) int { return cmp.Compare(a.joinedAt, b.joinedAt) }
+	for _, qc := range slices.SortedFunc(slices.Values(q.consumers), byArrival) {
+		q.readyConsumers.setPriority(qc, qc.priorityLocked())
+		wanted := qc.exclusiveSetLocked()
+		for _, x := range sets {
+			if x != wanted {
+				x.remove(qc)
+			} else if x.places[qc] == nil {
+				x.add(qc)
+			}
+		}
+	}
 }
 
 // detach removes a consumer and takes back its messages in one step, so that no
@@ -230,7 +268,7 @@ func (r *readyConsumers) ring(qc *queueConsumer) (int, bool) {
 // join puts a new consumer behind its equals.
 func (r *readyConsumers) join(qc *queueConsumer) {
 	r.clock++
-	qc.servedAt = r.clock
+	qc.joinedAt, qc.servedAt = r.clock, r.clock
 	r.add(qc)
 }
 
@@ -285,6 +323,19 @@ func (r *readyConsumers) rerank(qc *queueConsumer) {
 	waits := r.has(qc)
 	r.remove(qc)
 	qc.rank = qc.groups
+	if waits {
+		r.add(qc)
+	}
+}
+
+// setPriority moves qc to the ring of those that have that priority.
+func (r *readyConsumers) setPriority(qc *queueConsumer, priority int8) {
+	if priority == qc.priority {
+		return
+	}
+	waits := r.has(qc)
+	r.remove(qc)
+	qc.priority = priority
 	if waits {
 		r.add(qc)
 	}

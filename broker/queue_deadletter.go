@@ -36,12 +36,12 @@ func (b *Broker) mayExpire(work *Deferred, e *entry) bool {
 }
 
 func (b *Broker) mayDeadLetter(_ *Deferred, e *entry) bool {
-	return !e.leavesDeadLetter() || b.hasDiskFor(deadLetterTarget(&e.dest.policy().DeadLetter, e))
+	rule := &e.dest.policy().DeadLetter
+	return !e.leavesDeadLetter(rule) || b.hasDiskFor(deadLetterTarget(rule, e))
 }
 
-// leavesDeadLetter reports whether e's policy keeps such a message when it fails.
-func (e *entry) leavesDeadLetter() bool {
-	rule := &e.dest.policy().DeadLetter
+// leavesDeadLetter reports whether rule keeps such a message when it fails.
+func (e *entry) leavesDeadLetter(rule *policy.DeadLetter) bool {
 	bodyLost := e.bodyless && e.tier == inMemory // a client has reported as expired a message with no time to live
 	discarded := rule.Strategy == policy.DeadLetterDiscard ||
 		rule.DiscardNames != nil && rule.DiscardNames.MatchString(e.msg.Destination.Name)
@@ -95,7 +95,7 @@ func (ch *change) noteConsumed(e *entry) {
 // keep is set, and otherwise nowhere.
 func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, cause string, keep bool) {
 	rule, m := &e.dest.policy().DeadLetter, e.msg
-	if !e.leavesDeadLetter() {
+	if !e.leavesDeadLetter(rule) {
 		return
 	}
 	to := deadLetterTarget(rule, e)

@@ -301,17 +301,33 @@ func (q *queue) awaitConsumersLocked(work *Deferred) {
 	case start.Consumers > 0 && len(q.consumers) >= start.Consumers:
 		q.startDispatchLocked(work)
 	case len(q.consumers) == 1:
-		stopTimer(q.dispatchStart)
-		var timer *time.Timer
-		timer = q.b.after(cmp.Or(start.Wait, time.Second), func(work *Deferred) {
-			q.mu.Lock()
-			defer q.mu.Unlock()
-			if q.dispatchStart == timer && !q.dropped {
-				q.startDispatchLocked(work)
-			}
-		})
-		q.dispatchStart = timer
+		q.delayDispatchLocked()
 	}
+}
+
+// restartAwaitingConsumersLocked applies a new DispatchStart to a queue that is waiting by the old one.
+func (q *queue) restartAwaitingConsumersLocked(work *Deferred) {
+	start := q.policy().DispatchStart
+	switch {
+	case q.dispatchStart == nil:
+	case start == policy.DispatchStart{}, start.Consumers > 0 && len(q.consumers) >= start.Consumers:
+		q.startDispatchLocked(work)
+	default:
+		q.delayDispatchLocked()
+	}
+}
+
+func (q *queue) delayDispatchLocked() {
+	stopTimer(q.dispatchStart)
+	var timer *time.Timer
+	timer = q.b.after(cmp.Or(q.policy().DispatchStart.Wait, time.Second), func(work *Deferred) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		if q.dispatchStart == timer && !q.dropped {
+			q.startDispatchLocked(work)
+		}
+	})
+	q.dispatchStart = timer
 }
 
 func (q *queue) startDispatchLocked(work *Deferred) {

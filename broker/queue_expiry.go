@@ -90,6 +90,15 @@ func (q *queue) watchDeadlineLocked(deadline int64) {
 	d.timer = q.b.after(wait, q.sweep)
 }
 
+// restartSweepsLocked follows a change of the policy's ExpirySweep. No deadline was
+// watched while that was off, so a first sweep has to find the earliest.
+func (q *queue) restartSweepsLocked() {
+	const longAgo = 1
+	stopTimer(q.deadlines.timer)
+	q.deadlines.next = 0
+	q.watchDeadlineLocked(longAgo)
+}
+
 // sweep disposes of what is past its deadline, and sets the next sweep.
 func (q *queue) sweep(work *Deferred) {
 	q.mu.Lock()
@@ -256,7 +265,7 @@ func (q *queue) expireIfDueLocked(work *Deferred, e *entry) bool {
 		return false
 	}
 	q.markInFlightLocked(e)
-	if e.tier != inMemory || e.leavesDeadLetter() {
+	if e.tier != inMemory || e.leavesDeadLetter(&e.dest.policy().DeadLetter) {
 		q.moveSoonLocked(move{e, q.b.mayExpire, q.b.expire})
 		return true
 	}

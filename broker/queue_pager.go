@@ -269,7 +269,7 @@ func (q *queue) maySpill(e *entry) bool {
 	return q.spills() && q.b.budget.Spill.Fits(int64(e.msg.Size()))
 }
 
-func (q *queue) spills() bool { return q.policy().Spill && (q.sub == nil || !q.sub.bounded) }
+func (q *queue) spills() bool { return q.policy().Spill && (q.sub == nil || !q.sub.bounded.Load()) }
 
 // keepsBodyLocked reports whether e stays whole while its consumer has it.
 func (q *queue) keepsBodyLocked(e *entry) bool {

@@ -2,8 +2,13 @@ package broker
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
 
 	"github.com/amqd/amqd/broker/policy"
+	"github.com/amqd/amqd/openwire"
 )
 
 // settings is the policy.Set that is in force. It is never changed, only replaced.
@@ -25,3 +30,185 @@ func (d *destination) policy() *policy.Policy { return d.currentPolicy.Load() }
 
 // policy gives the same result for as long as the caller holds q.mu.
 func (q *queue) policy() *policy.Policy { return q.currentPolicy.Load() }
+
+// Reconfigure puts set in force while the broker runs. It leaves as they were the
+// settings that cannot change now, and returns their names as a YAML file has them.
+//
+// A consumer that is open keeps the prefetch that its client was told. No limit that is
+// lowered takes away what it has admitted, except for a PendingLimit and for Retain.
+func (b *Broker) Reconfigure(set policy.Set) (needRestart []string) {
+	b.reconfiguring.Lock()
+	defer b.reconfiguring.Unlock()
+	old, next := b.settings(), newSettings(set)
+	needRestart = next.keepFixed(old)
+	kept := keptPolicies{}
+	_ = b.Operator().do(func(work *Deferred) error { // a broker that has stopped has no use for settings
+		for _, q := range b.replaceSettings(work, next, kept) {
+			kept.add(q.name, q.reconfigure(work))
+			work.Flush()
+		}
+		b.budget.SetDiskLimits(next.Limits.Store, next.Limits.Spill) // which has blocked sends try again
+		if next.housekeepingPeriod() != old.housekeepingPeriod() {
+			b.startHousekeeping()
+		}
+		return b.createConfigured(work)
+	})
+	return append(needRestart, kept.names()...)
+}
+
+// keepFixed takes from old the settings that only a start reads, and names those that differed.
+func (s *settings) keepFixed(old *settings) (changed []string) {
+	s.ID = cmp.Or(s.ID, old.ID) // which may have been generated
+	keep(&changed, "name", &s.Name, old.Name)
+	keep(&changed, "id", &s.ID, old.ID)
+	keep(&changed, "limits.memory", &s.Limits.Memory, old.Limits.Memory)
+	keep(&changed, "limits.frame_size", &s.Limits.FrameSize, old.Limits.FrameSize)
+	keep(&changed, "virtual_topics", &s.VirtualTopics, old.VirtualTopics)
+	keep(&changed, "composites", &s.Composites, old.Composites)
+	keep(&changed, "mirror", &s.Mirror, old.Mirror)
+	keep(&changed, "selector_cache", &s.SelectorCache, old.SelectorCache)
+	keep(&changed, "path_separator", &s.PathSeparator, old.PathSeparator)
+	keep(&changed, "offline_persistent_only", &s.OfflinePersistentOnly, old.OfflinePersistentOnly)
+	keep(&changed, "delete_on_start", &s.DeleteOnStart, old.DeleteOnStart)
+	keep(&changed, "recovered_xa", &s.RecoveredBranches, old.RecoveredBranches)
+	return changed
+}
+
+// keep sets a setting back to its old value, and adds its name to changed if that was needed.
+func keep[T any](changed *[]string, name string, setting *T, old T) {
+	if !reflect.DeepEqual(*setting, old) {
+		*setting = old
+		*changed = append(*changed, name)
+	}
+}
+
+// replaceSettings has next apply to the topics, and to whatever is created from now on.
+// It returns the queues and subscriptions that exist, which have yet to follow.
+func (b *Broker) replaceSettings(work *Deferred, next *settings, kept keptPolicies) (queues []*queue) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.current.Store(next)
+	configured := map[openwire.Destination]bool{}
+	for _, name := range b.configuredNames() {
+		configured[name] = true
+	}
+	b.counted = newDestinationCounts(next.Rules)
+	for name, d := range b.destinations.Range {
+		b.counted.add(name, 1)
+		d.permanent.Store(configured[name])
+		if d.policy().RemoveWhenIdle == 0 {
+			d.idle = idleness{} // nobody has been watching
+		}
+		if d.queue != nil {
+			queues = append(queues, d.queue)
+			continue
+		}
+		p, changed := keepFixedPolicy(next.table.Lookup(name), d.policy(), name)
+		kept.add(name, changed)
+		d.currentPolicy.Store(p)
+		b.trimRetained(d, work.now())
+	}
+	queues = slices.AppendSeq(queues, maps.Values(b.durables))
+	return append(queues, b.subscriptions.nonDurable()...)
+}
+
+// keepFixedPolicy returns next, but with what cannot change in a destination that exists
+// taken from old. It names those of these settings that differed.
+func keepFixedPolicy(next, old *policy.Policy, name openwire.Destination) (_ *policy.Policy, changed []string) {
+	p := *next
+	keep(&changed, "prioritized", &p.Prioritized, old.Prioritized) // its messages are in their lists
+	// The messages in flight would have no flag.
+	keep(&changed, "flag_redelivered_after_crash", &p.FlagRedeliveredAfterCrash, old.FlagRedeliveredAfterCrash)
+	if name.IsQueue() {
+		keep(&changed, "group_buckets", &p.GroupBuckets, old.GroupBuckets) // its groups would change owners
+	}
+	if len(changed) == 0 {
+		return next, nil // which destinations share
+	}
+	return new(p), changed
+}
+
+// keptPolicies has, for each setting of a policy, the destinations where it could not change.
+type keptPolicies map[string]map[openwire.Destination]bool
+
+func (k keptPolicies) add(name openwire.Destination, settings []string) {
+	for _, setting := range settings {
+		if k[setting] == nil {
+			k[setting] = map[openwire.Destination]bool{}
+		}
+		k[setting][name] = true
+	}
+}
+
+// names gives each setting one entry, as a rule may cover a million destinations.
+func (k keptPolicies) names() (names []string) {
+	for setting, destinations := range k {
+		first := slices.MinFunc(slices.Collect(maps.Keys(destinations)), func(a, b openwire.Destination) int {
+			return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+		})
+		name := fmt.Sprintf("%s of %s", setting, first)
+		if len(destinations) > 1 {
+			name += fmt.Sprintf(" and %d more", len(destinations)-1)
+		}
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// reconfigure gives q its policy under the present settings, and renews what
+// was derived from the old one. It names the settings that it left as they were.
+func (q *queue) reconfigure(work *Deferred) (changed []string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.dropped {
+		return nil
+	}
+	old := q.policy()
+	p, changed := q.nextPolicyLocked()
+	q.currentPolicy.Store(p)
+	if q.dest != nil {
+		q.dest.currentPolicy.Store(p)
+	}
+	if p.Paused != old.Paused { // otherwise an operator's choice stands
+		q.paused = p.Paused && q.name.IsQueue() || alwaysPaused(q.name)
+	}
+	if p.ExpirySweep != old.ExpirySweep {
+		q.restartSweepsLocked()
+	}
+	if !reflect.DeepEqual(p.RedistributionDelay, old.RedistributionDelay) || p.Replay != old.Replay {
+		q.restartRedistributionLocked()
+	}
+	if p.BridgeRate != old.BridgeRate {
+		q.endRatePeriodsLocked()
+	}
+	if p.DispatchStart != old.DispatchStart {
+		q.restartAwaitingConsumersLocked(work)
+	}
+	if !sameSlowRules(p, old) {
+		q.restartSlowChecksLocked(work)
+	}
+	if q.endsWithConsumer() && len(q.consumers) > 0 && !reflect.DeepEqual(p.PendingLimit, old.PendingLimit) {
+		q.setBacklogLimitLocked(q.consumers[0].c.info)
+		q.limitBacklogLocked(work)
+	}
+	q.reorderConsumersLocked()
+	q.dispatchLocked(work)
+	return changed
+}
+
+func (q *queue) nextPolicyLocked() (p *policy.Policy, changed []string) {
+	table, old := q.b.settings().table, q.policy()
+	if q.sub == nil {
+		return keepFixedPolicy(table.Lookup(q.name), old, q.name)
+	}
+	p, changed = keepFixedPolicy(table.Lookup(q.sub.topics[0]), old, q.sub.topics[0])
+	if q.sub.durable != nil && len(q.lists) == 1 && slices.ContainsFunc(q.sub.topics, table.MayPrioritize) {
+		changed = append(changed, "prioritized")
+	}
+	if q.endsWithConsumer() && q.bytes[inSpill].Load() > 0 { // only what is in memory can be evicted
+		p = new(*p)
+		keep(&changed, "pending_limit", &p.PendingLimit, old.PendingLimit)
+	}
+	return p, changed
+}

@@ -164,10 +164,10 @@ func (b *Broker) retainLimit(keep policy.Retain) int {
 	return math.MaxInt
 }
 
-func (b *Broker) trimRetained(d *destination, keep policy.Retain, now int64) {
+func (b *Broker) trimRetained(d *destination, now int64) {
 	d.topic.mu.Lock()
 	defer d.topic.mu.Unlock()
-	b.trimRetainedLocked(d, keep, now)
+	b.trimRetainedLocked(d, d.policy().Retain, now)
 }
 
 // addSubscription makes q receive from its topics. If it is retroactive, it first gets what they

@@ -34,6 +34,13 @@ func newBacklogLimit(p *policy.PendingLimit, info *openwire.ConsumerInfo) *backl
 	return &backlogLimit{p, count}
 }
 
+// setBacklogLimitLocked applies the policy's PendingLimit to a non-durable subscription.
+func (q *queue) setBacklogLimitLocked(info *openwire.ConsumerInfo) {
+	q.sub.limit = newBacklogLimit(q.policy().PendingLimit, info)
+	q.sub.bounded.Store(q.sub.limit != nil || openwire.IsAdvisory(q.sub.topics[0]))
+	q.sub.evictor = nil // what it remembers holds for one strategy
+}
+
 // limitBacklogLocked runs when a message arrives for a subscriber that is behind. It evicts
 // what exceeds the backlog's limit, and closes the connection if too much cannot be evicted.
 func (q *queue) limitBacklogLocked(work *Deferred) {
@@ -44,7 +51,7 @@ func (q *queue) limitBacklogLocked(work *Deferred) {
 	if qc.slow != nil {
 		qc.windowFullLocked(work)
 	}
-	if !q.sub.bounded {
+	if !q.sub.bounded.Load() {
 		return
 	}
 	// What waits only for the socket is within the prefetch, and no backlog.

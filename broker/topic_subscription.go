@@ -19,12 +19,12 @@ type subscription struct {
 	topics      []openwire.Destination // names or patterns
 	overlapping bool                   // one topic may match several of them
 	filter      atomic.Pointer[filter]
-	durable     *durable      // nil if it ends with its consumer
-	conn        *Connection   // nil if it is durable
-	limit       *backlogLimit // nil if its backlog is bounded only by space
-	bounded     bool          // its backlog has a bound of its own, and stays in memory
+	durable     *durable    // nil if it ends with its consumer
+	conn        *Connection // nil if it is durable
+	bounded     atomic.Bool // its backlog has a bound of its own, and stays in memory; changed under queue.mu
 
 	// queue.mu guards these.
+	limit     *backlogLimit // nil if its backlog is bounded only by space
 	lastTopic *destination
 	discarded int64
 	replayed  int64    // advisories, which raise its bound
@@ -33,8 +33,13 @@ type subscription struct {
 
 func (b *Broker) newSubscription(id store.QueueID, name openwire.Destination, f *filter, d *durable) *queue {
 	topics := slices.DeleteFunc(name.Members(), openwire.Destination.IsQueue)
-	q := b.newQueue(id, name, b.settings().table.Lookup(topics[0]), d != nil && !name.IsTemporary())
-	if d != nil && slices.ContainsFunc(topics, b.settings().table.MayPrioritize) {
+	table := b.settings().table
+	p := table.Lookup(topics[0])
+	if topic, exists := b.destinations.Load(topics[0]); exists {
+		p, _ = keepFixedPolicy(p, topic.policy(), topic.name) // Reconfigure has named them
+	}
+	q := b.newQueue(id, name, p, d != nil && !name.IsTemporary())
+	if d != nil && slices.ContainsFunc(topics, table.MayPrioritize) {
 		q.lists = make([]priorityList, maxPriority+1)
 	}
 	q.sub = &subscription{topics: topics, durable: d}
@@ -55,15 +60,18 @@ func (q *queue) priorityOf(from *destination, m *openwire.Message) uint8 {
 
 // subscribe gives c a subscription that ends with it.
 func (b *Broker) subscribe(work *Deferred, c *Consumer) {
+	before := b.settings()
 	q := b.newSubscription(store.QueueID(b.next()), c.info.Destination, &c.filter, nil)
 	q.sub.conn = c.conn
-	q.sub.limit = newBacklogLimit(q.policy().PendingLimit, c.info)
-	q.sub.bounded = q.sub.limit != nil || openwire.IsAdvisory(q.sub.topics[0])
+	q.setBacklogLimitLocked(c.info) // nobody else has q yet
 	c.subscriptionQueue = q
 	q.attach(work, c)
 	begin := sync.OnceFunc(func() { b.addSubscription(work, q, c.info.Retroactive, nil) })
 	b.emit(work, SubscribingEvent{Consumer: c, Begin: begin})
 	begin()
+	if b.settings() != before { // Reconfigure could not find q
+		q.reconfigure(work)
+	}
 }
 
 // accepts reports whether a subscription is to have a message of a topic with that policy.
@@ -170,6 +178,21 @@ func (s *subscriptions) count(topic openwire.Destination) (n int) {
 // all returns each subscription that matches topic, once.
 func (s *subscriptions) all(topic openwire.Destination) []*queue {
 	return collectSubscribers(nil, s.appendMatching(nil, topic), nil)
+}
+
+// nonDurable returns each subscription that ends with its consumer, once.
+func (s *subscriptions) nonDurable() []*queue {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	found := map[*queue]bool{}
+	for _, set := range s.byPattern {
+		for q := range set.positions {
+			if q.endsWithConsumer() {
+				found[q] = true
+			}
+		}
+	}
+	return slices.Collect(maps.Keys(found))
 }
 
 // candidates returns the subscriptions that may want m, each once.

@@ -23,11 +23,17 @@ type Budget struct {
 func New(memory, store, spill int64) *Budget {
 	b := new(Budget)
 	b.Memory.init(memory, &b.freed)
-	b.Store.limit = store
 	b.Store.freed = &b.freed
-	b.Spill.limit = spill
 	b.Spill.freed = &b.freed
+	b.SetDiskLimits(store, spill)
 	return b
+}
+
+// SetDiskLimits replaces the limits of the store and the spill, and wakes those who wait for space.
+func (b *Budget) SetDiskLimits(store, spill int64) {
+	b.Store.limit.Store(store)
+	b.Spill.limit.Store(spill)
+	b.freed.raise()
 }
 
 // Attach gives the budget the stores that it counts, which share one disk. Either may be nil.

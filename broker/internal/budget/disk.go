@@ -9,7 +9,7 @@ import (
 // A Disk is the budget of the store or of the spill. It has two bounds: its own
 // limit, and the room on the disk that the two share.
 type Disk struct {
-	limit    int64
+	limit    atomic.Int64
 	contents *store.Store // nil if the broker has none
 	disk     *store.Store // tracks the free disk space for both
 	freed    *signal
@@ -26,27 +26,31 @@ func (d *Disk) Used() int64 {
 }
 
 // AtLimit reports whether the configured limit is reached.
-func (d *Disk) AtLimit() bool { return d.limit > 0 && d.Used() >= d.limit }
+func (d *Disk) AtLimit() bool {
+	limit := d.limit.Load()
+	return limit > 0 && d.Used() >= limit
+}
 
 // Gauge returns what to show an operator: the bytes used, and the configured
 // limit or what the disk can hold, whichever is less. On a full disk the two are
 // equal, and not zero, so that an alarm on their ratio goes off.
 func (d *Disk) Gauge() (used, limit int64) {
+	limit = d.limit.Load()
 	if d.contents == nil {
-		return 0, d.limit
+		return 0, limit
 	}
 	used = d.Used()
 	room, known := d.disk.Room()
 	switch {
 	case !known:
-		return used, d.limit
+		return used, limit
 	case room == 0:
 		used = max(used, 1)
 	}
-	if d.limit == 0 {
+	if limit == 0 {
 		return used, used + room
 	}
-	return used, min(d.limit, used+room)
+	return used, min(limit, used+room)
 }
 
 // Fits reports whether a message of a size may be written now. It never waits.
