@@ -33,6 +33,7 @@ final class BridgeFilters {
                     seen.remove("enqueueCount", "dispatchCount", "dequeueCount");
                 }
             }),
+            new Filter.Stop(STRANDED, BridgeFilters::isReturnOvertaken),
             new Filter.Ignore("Dispatch during a clean stop", BridgeFilters::isHandedOnAtRestart),
             new Filter.Mask("`JMSXGroupFirstForConsumer` on a forwarded message", (seen, history) -> {
                 if (hasCrossed(seen, history)) {
@@ -57,10 +58,21 @@ final class BridgeFilters {
         return isTwoWay(history) && history.any(line -> line.is("close", "disconnect", "drop", "restart"));
     }
 
+    /** Whether all that differs is the order of queue messages, of which one has been on the other broker and has come back. */
+    private static boolean isReturnOvertaken(Mismatch mismatch, History history) {
+        return isTwoWay(history) && mismatch.isOnlyIn("\\S+ gets from /?queue.*") && !mismatch.isOnlyInHeaders()
+                && mismatch.streams().stream().allMatch(stream -> stream.classic().stream().sorted().toList().equals(stream.amqd().stream().sorted().toList()))
+                && mismatch.bodies(Mismatch.Stream::amqd).stream().anyMatch(body -> hasLeftItsBroker(body, history));
+    }
+
+    private static boolean hasLeftItsBroker(String body, History history) {
+        return history.trace.arrivals().anyMatch(seen -> seen.subject().equals(body) && hasCrossed(seen, history));
+    }
+
     /** The clients of the broker that stays up are dropped one by one, and so may be handed each other's messages. */
     private static boolean isHandedOnAtRestart(Observation seen, History history) {
         return history.written.isBridged() && seen.isArrival() && history.present().is("restart")
-                && !brokerOf(seen.stream().split(" ")[0], history).equals(history.present().subject());
+                && !brokerOf(seen.client(), history).equals(history.present().subject());
     }
 
     /** Classic's one subscription for both kinds ends with the kind that came first. */
@@ -82,7 +94,7 @@ final class BridgeFilters {
     }
 
     /** Whether a step subscribes to the same name on the same broker as another. */
-    private static boolean areAlike(Line step, Line other, History history) {
+    static boolean areAlike(Line step, Line other, History history) {
         return step.is("subscribe") && step.has("from", other.get("from"))
                 && brokerOf(step.subject(), history).equals(brokerOf(other.subject(), history));
     }
@@ -116,7 +128,7 @@ final class BridgeFilters {
     }
 
     private static boolean hasCrossed(Observation seen, History history) {
-        String receiver = brokerOf(seen.stream().split(" ")[0], history);
+        String receiver = brokerOf(seen.client(), history);
         return history.written.isBridged()
                 && history.any(line -> line.has("body", seen.subject()) && !brokerOf(line.subject(), history).equals(receiver));
     }

@@ -13,6 +13,7 @@ import org.apache.activemq.filter.DestinationFilter;
 /** The filters about durable subscriptions. */
 final class DurableFilters {
     private static final String MIXED_BACKLOG = "Retained and persistent messages in a durable subscription's backlog";
+    private static final String REFUSED = "The stored messages that a new retroactive durable subscription's selector refuses";
 
     static final List<Filter> ALL = List.of(
             new Filter.Rewrite("A durable subscription to a pattern that matches no topic yet", DurableFilters::durableOnlyIfStored),
@@ -25,7 +26,8 @@ final class DurableFilters {
             new Filter.Stop(MIXED_BACKLOG, DurableFilters::isOrderOfRetained),
             new Filter.Stop("The messages that are flagged when a durable subscriber closes", DurableFilters::isFlagBySequence),
             new Filter.Stop("A durable subscriber that returns to a prioritized backlog which is read from the store", DurableFilters::isRepeatByPriority),
-            new Filter.Stop("The stored messages that a new retroactive durable subscription's selector refuses", DurableFilters::isKeptByRefusal),
+            new Filter.Stop(REFUSED, DurableFilters::isKeptByRefusal),
+            new Filter.Stop(REFUSED, DurableFilters::isReplayStoppedByRefusal),
             Filter.skip("A non-persistent message for a durable subscriber that has not returned since a restart", DurableFilters::missesAbsentSubscriber),
             Filter.skip("A topic's first durable subscription, made while a transaction has sent there", DurableFilters::beginsDuringTransaction),
             new Filter.Rewrite("A message that a durable subscription's selector or `noLocal` refuses", DurableFilters::withoutConsumedAdvisory));
@@ -44,7 +46,7 @@ final class DurableFilters {
         return isDurable(step) && !earlier.isEmpty() && isSameSubscription(step, earlier.get(earlier.size() - 1));
     }
 
-    private static boolean isSameSubscription(Line a, Line b) {
+    static boolean isSameSubscription(Line a, Line b) {
         return List.of("from", "selector", "noLocal").stream().allMatch(key -> a.get(key, "").equals(b.get(key, "")));
     }
 
@@ -79,7 +81,7 @@ final class DurableFilters {
         return stream.name().split(" ")[0];
     }
 
-    private static List<String> withoutCounts(List<String> messages) {
+    static List<String> withoutCounts(List<String> messages) {
         return messages.stream().map(text -> text.replaceAll("redeliver(ies|ed)=\\w+|[{}, ]", "")).toList();
     }
 
@@ -129,6 +131,15 @@ final class DurableFilters {
                 && onClassic.stream().anyMatch(body -> !onAmqd.contains(body))
                 && (present.number("prefetch", 999) < 999 || onClassic.containsAll(onAmqd))
                 && onClassic.stream().allMatch(body -> onAmqd.contains(body) || history.arrivals(body) > 1);
+    }
+
+    /** Classic replays no retained message while the topic's store has any for the subscription, wanted or not. */
+    private static boolean isReplayStoppedByRefusal(Mismatch mismatch, History history) {
+        Line present = history.present();
+        return retains(history) && isDurable(present) && present.has("retroactive") && present.has("selector")
+                && history.any(line -> isDurable(line) && !line.equals(present))
+                && mismatch.isOnlyIn(present.subject() + " gets from /?topic.*")
+                && mismatch.streams().stream().allMatch(stream -> stream.classic().isEmpty());
     }
 
     private static boolean hears(Line subscribe, String name) {

@@ -45,6 +45,11 @@ sealed interface Filter {
             return stream.contains(" gets from ");
         }
 
+        /** The client that saw it, if one did. */
+        String client() {
+            return stream.split(" ")[0];
+        }
+
         void remove(String... names) {
             for (String name : names) {
                 fields.remove(name);

@@ -13,12 +13,13 @@ import java.util.function.Predicate;
 final class History {
     final Scenario written;
     final Returns returns = new Returns();
+    final Trace trace = new Trace();
 
     private final List<Line> played = new CopyOnWriteArrayList<>();
     private final Map<String, Line> connections = new ConcurrentHashMap<>();
     private final Map<String, Line> subscriptions = new ConcurrentHashMap<>();
     private final Map<String, Integer> arrivals = new ConcurrentHashMap<>();
-    private volatile boolean ending;
+    private volatile int endingAt = -1; // its place in the trace
 
     History(Scenario written) {
         this.written = written;
@@ -36,6 +37,7 @@ final class History {
 
     void add(Line line) {
         played.add(line);
+        trace.add(line);
         returns.note(line, connection(line));
         String client = line.subject();
         if (line.is("connect")) {
@@ -55,11 +57,16 @@ final class History {
 
     /** Marks the end of the written steps, after which the player disconnects the clients and reads what is left. */
     void beginEnding() {
-        ending = true;
+        endingAt = trace.steps().size();
     }
 
     boolean isEnding() {
-        return ending;
+        return endingAt >= 0;
+    }
+
+    /** The steps of the ending so far. */
+    List<Trace.Step> ending() {
+        return trace.steps().stream().skip(isEnding() ? endingAt : Long.MAX_VALUE).toList();
     }
 
     /** Takes what a client of Classic has seen. */

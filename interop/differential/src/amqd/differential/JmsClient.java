@@ -183,6 +183,10 @@ final class JmsClient implements Client {
             message = receivesAll ? consumer.receiveNoWait() : null;
         }
         Collections.sort(bodies);
+        if (session.getAcknowledgeMode() == Session.AUTO_ACKNOWLEDGE) {
+            bodies.forEach(body -> recorder.acknowledged(name, body));
+            unacknowledged.clear();
+        }
         recorder.add(name + " receives", bodies.toString());
     }
 
@@ -196,6 +200,7 @@ final class JmsClient implements Client {
             }
             for (Message message : unacknowledged) {
                 message.acknowledge();
+                recorder.acknowledged(name, Recorder.body(message));
             }
         } finally {
             unacknowledged.clear();
@@ -231,7 +236,9 @@ final class JmsClient implements Client {
         if (consumer != null) {
             MessageConsumer closing = consumer;
             consumer = null;
-            unacknowledged.clear();
+            if (!session.getTransacted()) { // whose commit still covers them
+                unacknowledged.clear();
+            }
             closing.close();
         }
     }

@@ -150,6 +150,7 @@ public final class Main {
 
     private static Path save(String folder, String name, Difference difference) throws IOException {
         Path directory = Files.createDirectories(INTEROP.resolve("target/differential").resolve(folder));
+        Files.writeString(directory.resolve(name + ".log"), difference.trace().toString());
         return Files.writeString(directory.resolve(name + ".txt"), difference.toString());
     }
 }

@@ -14,6 +14,10 @@ final class Names {
         return name.matches(".*(tester|ID:|ActiveMQ\\.(Statistics|Scheduler)).*");
     }
 
+    static boolean isDeadLetterQueue(String name) {
+        return name.matches("queue://(ActiveMQ\\.DLQ|dead\\d).*");
+    }
+
     static boolean isAdvisory(String name) {
         return name.contains("ActiveMQ.Advisory.");
     }

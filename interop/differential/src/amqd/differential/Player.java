@@ -4,6 +4,8 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
 import org.springframework.util.FileSystemUtils;
 
 /** Plays scenarios against both products in lockstep: the next step waits until both have shown the same. */
@@ -25,7 +27,7 @@ final class Player {
     record Stopped(String filter) implements Result {}
 
     /** The two sides differed after the last step that was played. */
-    record Difference(Scenario played, Line step, String text) implements Result {
+    record Difference(Scenario played, Line step, String text, Trace trace) implements Result {
         @Override
         public String toString() {
             return played + "After %s:\n%s".formatted(step, text).replaceAll("(?m)^", "# ");
@@ -44,6 +46,16 @@ final class Player {
         Pace(int pauseMillis, int lagMillis) {
             this.pauseMillis = pauseMillis;
             this.lagMillis = lagMillis;
+        }
+
+        int pauseMillisAfter(Line step) {
+            int noticing = step.is("drop", "restart") ? 5 : 0; // it has no receipt
+            return pauseMillis + noticing + (step.isShortLived() ? 2 * SHORT_TTL_MILLIS : 0);
+        }
+
+        /** When to stop waiting for what lags, by System.nanoTime. */
+        long deadline() {
+            return System.nanoTime() + Duration.ofMillis(lagMillis).toNanos();
         }
     }
 
@@ -65,9 +77,27 @@ final class Player {
 
     Result play(Scenario scenario, Pace pace) throws Exception {
         this.pace = pace;
+        Path home = Files.createTempDirectory("amqd-differential");
+        try {
+            Result compared = compare(scenario, home);
+            if (compared instanceof Difference || compared instanceof Agreed && !isFilteredBroadly(scenario)) {
+                return compared;
+            }
+            Result alone = new SoloPlay(scenario, pace, amqds, home.resolve("alone"), stomp).run();
+            return alone instanceof Difference ? alone : compared;
+        } finally {
+            FileSystemUtils.deleteRecursively(home);
+        }
+    }
+
+    /** The filters for bridges and for copies leave out whole cases, in which Classic loses or doubles messages. */
+    private boolean isFilteredBroadly(Scenario scenario) {
+        return scenario.isBridged() || scenario.all("send").stream().anyMatch(new Routes(history)::makesCopies);
+    }
+
+    private Result compare(Scenario scenario, Path home) throws Exception {
         history = new History(scenario);
         scenario.lines().stream().filter(Line::isSetting).forEach(this::admit);
-        Path home = Files.createTempDirectory("amqd-differential");
         classic = new Side(history.played(), new Recorder(true, filters, history), classics, home.resolve("classic"), stomp);
         amqd = new Side(history.played(), new Recorder(false, filters, history), amqds, home.resolve("amqd"), stomp);
         Scenario played = null;
@@ -80,12 +110,11 @@ final class Player {
             readWhatIsLeft();
             return new Agreed();
         } catch (Disagreement e) {
-            Result difference = new Difference(played == null ? history.played() : played, e.step, e.getMessage());
+            Result difference = new Difference(played == null ? history.played() : played, e.step, e.getMessage(), history.trace);
             return e.filter == null ? difference : new Stopped(e.filter);
         } finally {
             amqd.discard();
             classic.discard();
-            FileSystemUtils.deleteRecursively(home);
         }
     }
 
@@ -95,10 +124,11 @@ final class Player {
         for (String client : classic.clientNames()) {
             play(new Line("disconnect", client));
         }
+        Map<Line, List<String>> onAmqd = amqd.queuesWithMessages(); // a filter may have hidden their counters
         for (var broker : classic.queuesWithMessages().entrySet()) {
             String reader = broker.getKey().subject();
             play(broker.getKey());
-            for (String queue : broker.getValue()) {
+            for (String queue : Stream.concat(broker.getValue().stream(), onAmqd.get(broker.getKey()).stream()).distinct().toList()) {
                 play(new Line("subscribe", reader).with("from", queue).with("prefetch", 999));
                 play(new Line("close", reader));
             }
@@ -124,15 +154,12 @@ final class Player {
 
     private void compareAfter(Line step) throws Exception {
         onBoth(step, side -> side.play(step));
-        if (step.isShortLived()) {
-            Thread.sleep(2 * SHORT_TTL_MILLIS);
-        }
         if (pace != Pace.QUICK && step.is("close", "disconnect", "drop") && history.any(line -> line.has("replay"))) {
             Thread.sleep(RETURN_MILLIS);
         }
-        Thread.sleep(step.is("drop", "restart") ? 5 + pace.pauseMillis : pace.pauseMillis); // a broker's noticing has no receipt
+        Thread.sleep(pace.pauseMillisAfter(step));
         onBoth(step, Side::flush);
-        long deadline = System.nanoTime() + Duration.ofMillis(pace.lagMillis).toNanos();
+        long deadline = pace.deadline();
         for (int pauseMillis = 1; ; pauseMillis = Math.min(2 * pauseMillis, 50)) {
             Mismatch mismatch = Observations.compare(classic.recorder.observations, amqd.recorder.observations);
             if (mismatch.isEmpty()) {

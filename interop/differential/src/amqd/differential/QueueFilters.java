@@ -1,9 +1,15 @@
 package amqd.differential;
 
+import static java.util.stream.Collectors.groupingBy;
+import static java.util.stream.Collectors.mapping;
+import static java.util.stream.Collectors.toList;
+
 import amqd.differential.Filter.Observation;
 import amqd.differential.Mismatch.Stream;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
+import java.util.stream.IntStream;
 import org.apache.activemq.command.ActiveMQDestination;
 
 /** The filters about policies, queues, acknowledgements, dead letters and restarts. */
@@ -68,13 +74,17 @@ final class QueueFilters {
                             : line.with(history.written.uses("zeroExpirationOverride") ? "delay" : "ttl", null)),
             Filter.skip("A browse of a queue with message groups, under `strictOrderDispatch`", (line, history) ->
                     line.is("browse") && history.written.uses("group") && history.written.uses("strictOrderDispatch")),
-            new Filter.Mask("`JMSXGroupFirstForConsumer` on a message that was given back, if it ends its group or the queue is prioritized", (seen, history) -> {
-                boolean mayFollowAnother = history.send(seen.subject()).has("sequence", "-1") || history.written.uses("prioritizedMessages");
+            new Filter.Mask("`JMSXGroupFirstForConsumer` on a message that was given back, if its group has been ended or the queue is prioritized", (seen, history) -> {
+                boolean mayFollowAnother = history.any(send -> send.has("sequence", "-1") && send.has("group", history.send(seen.subject()).get("group", "")))
+                        || history.written.uses("prioritizedMessages");
                 if (mayFollowAnother && history.any(line -> line.is("close", "disconnect", "drop"))) {
                     seen.remove("firstForConsumer");
                 }
             }),
             new Filter.Stop("A message that was rolled back, when its consumer closes", QueueFilters::isFlagAfterRollback),
+            new Filter.Stop("The messages that are flagged when a consumer closes, if its last one is from before a restart", QueueFilters::isFlagByOldNumber),
+            new Filter.Rewrite("A delayed message for a composite name", (line, history) ->
+                    line.get("to", "").contains(",") && !history.written.all("jobs").isEmpty() ? line.with("delay", null) : line),
             new Filter.Mask("The text of an error", (seen, history) ->
                     seen.fields().computeIfPresent("dlqDeliveryFailureCause", (name, text) -> text.toString().split("[:.] ")[0])));
 
@@ -201,6 +211,32 @@ final class QueueFilters {
         if (history.isEnding()) {
             seen.remove("dispatchCount", "firstForConsumer");
         }
+        // Which of them a client flags as it leaves depends on which it was handed, and in what order.
+        if (seen.stream().startsWith("last-") && !handedOn(true, history).equals(handedOn(false, history))) {
+            seen.remove("redeliveries");
+        }
+    }
+
+    /** What each client of one side has got in the ending, in order. */
+    private static Map<String, List<String>> handedOn(boolean onClassic, History history) {
+        return history.ending().stream()
+                .flatMap(step -> step.seen().stream())
+                .filter(seen -> seen.onClassic() == onClassic && seen.isArrival() && !seen.stream().startsWith("last-"))
+                .collect(groupingBy(Observation::client, mapping(Observation::subject, toList())));
+    }
+
+    /** Classic numbers messages from 0 after a restart, and a consumer that closes names its last message by that number. */
+    private static boolean isFlagByOldNumber(Mismatch mismatch, History history) {
+        boolean oldOneCame = history.trace.arrivals().anyMatch(seen -> history.restartedSince(seen.subject()));
+        return oldOneCame && mismatch.isOnlyIn("\\S+ (gets|browses) from /?queue.*")
+                && history.since(line -> line.is("restart")).stream().anyMatch(line -> line.is("close", "disconnect"))
+                && mismatch.streams().stream().allMatch(QueueFilters::isFlaggedOnlyOnClassic);
+    }
+
+    private static boolean isFlaggedOnlyOnClassic(Stream stream) {
+        return DurableFilters.withoutCounts(stream.classic()).equals(DurableFilters.withoutCounts(stream.amqd()))
+                && IntStream.range(0, stream.amqd().size()).allMatch(i ->
+                        stream.amqd().get(i).equals(stream.classic().get(i)) || stream.classic().get(i).contains("redeliver"));
     }
 
     private static boolean isFlagAfterRollback(Mismatch mismatch, History history) {

@@ -36,6 +36,11 @@ final class Recorder {
         record(stream, null, subject, new TreeMap<>());
     }
 
+    /** Notes for the trace that a client has consumed a message. It is the client's own doing, and so is not compared. */
+    void acknowledged(String client, String body) {
+        history.trace.add(new Observation(onClassic, client + " acknowledges", body, Map.of()));
+    }
+
     /** Replaces the last reading of a broker's counters. */
     void counters(Node node, Map<String, Map<String, Object>> byDestination) {
         var readings = new TreeMap<String, String>();
@@ -84,8 +89,9 @@ final class Recorder {
 
     private void record(String stream, Object original, String body, Map<String, Object> fields) {
         fields.replaceAll(Recorder::comparable);
-        String name = filters.rename(original == null ? stream : stream + " once " + original, history);
-        var seen = new Observation(onClassic, name, body, fields);
+        String name = original == null ? stream : stream + " once " + original;
+        history.trace.add(new Observation(onClassic, name, body, fields));
+        var seen = new Observation(onClassic, filters.rename(name, history), body, fields);
         boolean unordered = filters.unorder(seen, history);
         filtered(seen).ifPresent(text -> observations.add(unordered ? seen.stream() + ", " + body : seen.stream(), text));
         if (onClassic) {

@@ -22,7 +22,7 @@ final class Returns {
     private final Set<Held> waiting = new HashSet<>();
 
     synchronized void note(Observation seen) {
-        String client = seen.stream().split(" ")[0];
+        String client = seen.client();
         Matcher arrival = ARRIVAL.matcher(seen.stream());
         if (arrival.matches() && seen.subject().matches("m\\d+")) {
             var message = new Held(arrival.group(2), Integer.parseInt(seen.subject().substring(1)));

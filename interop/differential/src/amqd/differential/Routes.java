@@ -1,9 +1,14 @@
 package amqd.differential;
 
+import jakarta.jms.JMSException;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
+import org.apache.activemq.command.ActiveMQMessage;
+import org.apache.activemq.filter.NonCachedMessageEvaluationContext;
+import org.apache.activemq.selector.SelectorParser;
 
-/** Questions about where the messages of a play go, for the filters. */
+/** Questions about where the messages of a play go, for the filters and the DeliveryCheck. */
 record Routes(History history) {
     /** Returns the names in a composite, each with its kind. */
     static List<String> members(String name) {
@@ -101,6 +106,62 @@ record Routes(History history) {
                 .filter(queue -> reached.stream().anyMatch(name -> overlap(queue, name.replace("topic://", prefix) + virtual().get("postfix", ""))));
         Stream<String> others = reached.stream().filter(name -> name.startsWith("queue") || history.any(step -> reads(step, name)));
         return Stream.concat(others, queues).distinct().toList();
+    }
+
+    /** Returns the destinations that keep a send's message, once the composites have forwarded it. */
+    List<String> keepers(Line send) {
+        var keepers = new ArrayList<String>();
+        for (String name : members(send.get("to"))) {
+            Line composite = history.written.all("composite").stream().filter(line -> line.subject().equals(name)).findFirst().orElse(null);
+            if (composite == null) {
+                keepers.add(name);
+                continue;
+            }
+            List<String> matched = Stream.of(0, 1, 2)
+                    .filter(i -> composite.has("to" + i) && selects(composite.get("selector" + i), false, send))
+                    .map(i -> composite.get("to" + i))
+                    .toList();
+            keepers.addAll(matched);
+            if (composite.has("sendWhenNotMatched") ? matched.isEmpty() : composite.has("forwardOnly", "false")) {
+                keepers.add(name);
+            }
+        }
+        return keepers;
+    }
+
+    /** Whether a topic is virtual, and copies its messages to a queue if that exists. */
+    boolean feeds(String topic, String queue) {
+        boolean isVirtual = history.any(line -> line.is("virtual")) || !history.any(line -> line.is("composite"));
+        String copies = topic.replace("topic://", "queue://" + virtual().get("prefix", "Consumer.*.")) + virtual().get("postfix", "");
+        return isVirtual && overlap("topic://" + virtual().subject(), topic) && overlap(queue, copies);
+    }
+
+    /** Whether a send's message may be at a destination, other than as a dead letter. */
+    boolean mayKeep(String name, Line send) {
+        return keepers(send).stream().anyMatch(keeper -> keeper.equals(name) || feeds(keeper, name))
+                || mirrors() && (name.contains("Mirror") || isVirtualQueue(name) && Names.areSeveral(name));
+    }
+
+    /** Whether a selector, which may be null, takes a send's message. One with a protocol option has its properties as text, as in STOMP. */
+    static boolean selects(String selector, boolean convertsText, Line send) {
+        if (selector == null) {
+            return true;
+        }
+        // Classic shares the parser's cache, which mixes up the two kinds, so each has a spelling of its own.
+        String text = (convertsText ? "convert_string_expressions:((%s))" : "(((%s)))").formatted(selector);
+        try {
+            var message = new ActiveMQMessage();
+            message.setJMSPriority(send.number("priority", 4));
+            message.setJMSType(send.get("type"));
+            if (send.has("n")) {
+                message.setObjectProperty("n", send.has("protocol") ? send.get("n") : (Object) send.number("n", 0));
+            }
+            var context = new NonCachedMessageEvaluationContext();
+            context.setMessageReference(message);
+            return SelectorParser.parse(text).matches(context);
+        } catch (JMSException e) {
+            throw new IllegalArgumentException("cannot apply the selector " + selector, e);
+        }
     }
 
     /** Whether the steps so far leave no doubt that a queue exists. */

@@ -122,17 +122,18 @@ final class RoutingFilters {
                 && (step.has("retroactive") || history.any(policy -> policy.has("alwaysRetroactive")));
     }
 
-    /** Retained messages are compared where they go to one new queue without groups, or where a queue has consumers and so gets none. */
+    /** Retained messages are compared where they go to one new queue without groups or priorities, or where a queue has consumers and so gets none. */
     private static Line withoutRepeatedReplay(Line line, History history) {
         if (!isOwedRetained(line, history)) {
             return line;
         }
         String name = line.get("from");
         boolean isNew = history.played().lines().stream().flatMap(Routes::named).noneMatch(name::equals);
-        boolean isRead = history.subscriptions().stream().anyMatch(other -> other.has("from", name));
+        boolean isRead = history.subscriptions().stream().anyMatch(other -> BridgeFilters.areAlike(other, line, history));
         boolean spellsTopic = name.contains(".VirtualTopic.") && name.endsWith(new Routes(history).virtual().get("postfix", ""));
         boolean isOneQueue = !Names.areSeveral(name) || spellsTopic && !overlapsAnother(name, history.written);
-        if (line.is("subscribe") && isOneQueue && (isRead || isNew && !history.written.uses("group"))) {
+        boolean keepsOrder = !history.written.uses("group") && !(history.written.uses("priority") && history.written.uses("prioritizedMessages"));
+        if (line.is("subscribe") && isOneQueue && (isRead || isNew && keepsOrder)) {
             return line;
         }
         return history.any(policy -> policy.has("alwaysRetroactive")) ? null : line.with("retroactive", null);

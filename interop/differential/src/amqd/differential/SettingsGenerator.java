@@ -146,7 +146,7 @@ final class SettingsGenerator {
 
     private Line bridge(String from) {
         return new Line("bridge", from)
-                .with("decreaseNetworkConsumerPriority", dice.maybe(30, "true"))
+                .with("decreaseNetworkConsumerPriority", dice.maybe(30, "true", "false"))
                 .with("exclude", dice.maybe(20, dice.pick(features.consumed)));
     }
 }

@@ -75,6 +75,9 @@ final class StompClient implements Client {
         } else {
             arrived.add(frame);
             recorder.frame(name + " gets", frame);
+            if (mode.equals("auto")) {
+                recorder.acknowledged(name, frame.body());
+            }
         }
     }
 
@@ -193,6 +196,10 @@ final class StompClient implements Client {
     }
 
     private void commit(boolean reverse) throws Exception {
+        List<String> covered = unacknowledged.stream().map(Frame::body).toList();
+        if (mode.equals("client") && !version.equals("1.2") && !covered.isEmpty()) {
+            covered = covered.subList(0, covered.indexOf(covered.get(covered.size() - 1)) + 1); // a message-id names the first of its copies
+        }
         if (mode.equals("client") && !unacknowledged.isEmpty()) {
             unacknowledged.subList(0, unacknowledged.size() - 1).clear(); // the last covers them
         }
@@ -201,6 +208,7 @@ final class StompClient implements Client {
         }
         settle("ACK");
         end("COMMIT");
+        covered.forEach(body -> recorder.acknowledged(name, body));
     }
 
     private void rollback() throws Exception {

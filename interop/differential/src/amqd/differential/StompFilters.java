@@ -19,6 +19,9 @@ final class StompFilters {
             new Filter.Rewrite("A SUBSCRIBE with a receipt, to a wildcard or composite of queues", StompFilters::withoutReceipt),
             new Filter.Ignore("An expired message that a consumer holds, to a STOMP browser", (seen, history) ->
                     seen.onClassic() && seen.stream().contains(" browses from /") && "0h".equals(seen.fields().get("expires"))),
+            new Filter.Rewrite("A selector that a STOMP client has used too", (line, history) ->
+                    line.has("selector") && history.isStomp(line) && !line.get("selector").startsWith("(")
+                            ? line.with("selector", "(" + line.get("selector") + ")") : line),
             Filter.skip("NACK and browsers in STOMP 1.0", StompFilters::needsVersion11),
             new Filter.Rewrite("In STOMP 1.2, an ACK of a message that its transaction has acknowledged already", StompFilters::acksInOrder));
 
@@ -29,7 +32,7 @@ final class StompFilters {
     }
 
     private static boolean isFromResumedDurable(Observation seen, History history) {
-        String client = seen.stream().split(" ")[0];
+        String client = seen.client();
         return seen.stream().contains(" gets from /topic/")
                 && history.count(line -> line.subject().equals(client) && line.has("durable")) > 1;
     }

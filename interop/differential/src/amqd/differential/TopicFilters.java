@@ -31,7 +31,7 @@ final class TopicFilters {
                 return isForwarded && !history.written.all("restart").isEmpty() ? line.with("durable", null) : line;
             }),
             new Filter.Mask(SEVERAL_TOPICS, (seen, history) -> {
-                if (seen.stream().matches("ActiveMQ.Advisory.Consumer.Topic.*&sbquo;.*")) { // an advisory's way to write a comma
+                if (countsListedTopic(seen, history)) {
                     seen.remove("consumerCount");
                 }
             }),
@@ -40,6 +40,11 @@ final class TopicFilters {
                 return leftToPolicy && retains(history) ? line.with("prefetch", 999) : line;
             }),
             new Filter.Ignore("A topic that came of mere use", TopicFilters::isUnusedSinceRestart),
+            new Filter.Mask("A topic that came of mere use", (seen, history) -> {
+                if (isOfTopic(seen) && history.any(line -> mayHoldSinceRestart(line, seen.subject(), history))) {
+                    seen.remove("dispatchCount", "dequeueCount", "expiredCount");
+                }
+            }),
             new Filter.Rewrite("Individual acknowledgements out of order, by a non-durable subscriber", TopicFilters::acknowledgingInOrder),
             new Filter.Ignore("A durable subscription that is replaced", (seen, history) ->
                     seen.subject().equals("RemoveSubscriptionInfo") && history.present().is("subscribe")),
@@ -65,6 +70,12 @@ final class TopicFilters {
 
     static boolean isPersistent(History history) {
         return !history.written.uses("persistent") && history.written.all("plugin").stream().noneMatch(line -> line.has("persistenceFlag", "false"));
+    }
+
+    private static boolean countsListedTopic(Observation seen, History history) {
+        String topic = seen.stream().replace("ActiveMQ.Advisory.Consumer.Topic.", "topic://");
+        return topic.startsWith("topic://") && (topic.contains("&sbquo;") // an advisory's way to write a comma
+                || history.any(step -> isDurable(step) && step.get("from").contains(",") && Routes.reads(step, topic)));
     }
 
     private static void maskStaleDurables(Observation seen, History history) {
@@ -109,6 +120,12 @@ final class TopicFilters {
                 && history.since(line -> line.is("restart")).stream().noneMatch(line -> line.is("subscribe") && line.has("from", seen.subject())
                         && !history.written.isBridged()
                         && !(isDurable(line) && history.written.uses("rejectDurableConsumers")));
+    }
+
+    /** What a durable subscription to a pattern reads from the store is not counted until its topic is back. */
+    private static boolean mayHoldSinceRestart(Line step, String topic, History history) {
+        return isDurable(step) && step.get("from").matches(".*[*>].*") && Routes.reads(step, topic)
+                && history.played().steps().stream().dropWhile(line -> !line.equals(step)).anyMatch(line -> line.is("restart"));
     }
 
     private static Line acknowledgingInOrder(Line line, History history) {
