@@ -10,7 +10,7 @@ import (
 	"github.com/amqd/amqd/internal/admin/jolokia"
 	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/audit"
-	server "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/transport"
 )
 
 // forbid turns a request away before it reaches its route.
@@ -28,7 +28,7 @@ func auditedPath(r *http.Request) string {
 }
 
 func (s *Server) auditHandshake(l net.Listener, conn net.Conn) {
-	if port, ok := l.(*server.Port); ok {
+	if port, ok := l.(*transport.Port); ok {
 		port.AuditHandshake(s.node.Audit, conn)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"net"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,8 +14,11 @@ import (
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
-	server "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/frontend"
+	protocol "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/transport"
+	"github.com/amqd/amqd/internal/transport/transporttest"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 )
@@ -77,35 +79,23 @@ func openAt(t *testing.T, dir string, when time.Time, visit func(*testing.T, *cl
 		defer func() { check(t, errors.Join(b.Close(), s.Close())) }()
 		check(t, b.Start())
 
-		near, far := net.Pipe()
-		pipe := make(pipeListener, 1)
-		pipe <- far
-		close(pipe)
+		listener := transporttest.Loopback(0)
 		served := make(chan struct{})
-		srv := server.New(server.Options{Broker: b, Realm: must(auth.NewRealm(settings.Security, logger))(t), Logger: logger})
+		srv := &frontend.Server{
+			Broker: b, Realm: must(auth.NewRealm(settings.Security, logger))(t), Logger: logger,
+			Protocols: []frontend.Protocol{protocol.Protocol(protocol.Options{Broker: b})},
+		}
 		ctx, stop := context.WithCancel(t.Context())
 		go func() {
 			defer close(served)
-			srv.Serve(ctx, server.NewPort(pipe, config.Endpoints(settings)[0], nil, new(server.Quota), logger))
+			srv.Serve(ctx, transport.NewPort(listener, config.Endpoints(settings)[0], nil, new(transport.Quota), logger))
 		}()
 		defer func() {
 			stop()
 			<-served
 		}()
-		conn := must(client.New(ctx, near, client.Options{User: user, Password: user}))(t)
+		conn := must(client.New(ctx, listener.Dial(), client.Options{User: user, Password: user}))(t)
 		defer conn.Close()
 		visit(t, conn)
 	})
 }
-
-type pipeListener chan net.Conn
-
-func (l pipeListener) Accept() (net.Conn, error) {
-	if conn, ok := <-l; ok {
-		return conn, nil
-	}
-	return nil, net.ErrClosed
-}
-
-func (pipeListener) Close() error   { return nil }
-func (pipeListener) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }

@@ -50,6 +50,16 @@ func rowOf(rows map[string]int, dir string) (row int, listed bool) {
 	}
 }
 
+// protocolOf returns the protocol that a path belongs to, if any.
+func protocolOf(file string) string {
+	rest, found := strings.CutPrefix(file, "internal/protocol/")
+	if !found {
+		return ""
+	}
+	name, _, _ := strings.Cut(rest, "/")
+	return name
+}
+
 // Files are parsed, not built, so that those for other systems are checked too.
 func TestImportsPointDownTheListOfPackages(t *testing.T) {
 	t.Chdir("../..")
@@ -78,6 +88,9 @@ func TestImportsPointDownTheListOfPackages(t *testing.T) {
 				continue
 			}
 			checked++
+			if own, other := protocolOf(file), protocolOf(path.Clean("."+dir)); own != "" && other != "" && own != other {
+				t.Errorf("%s imports %s, which is another protocol", file, spec.Path.Value)
+			}
 			if to, listed := rowOf(rows, path.Clean("."+dir)); listed && to < from {
 				t.Errorf("%s imports %s, which is above it in %s", file, spec.Path.Value, packageList)
 			}

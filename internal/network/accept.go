@@ -1,16 +1,16 @@
 package network
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
-	server "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/frontend"
+	protocol "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -18,72 +18,61 @@ var errReplaced = errors.New("the peer has dialled again")
 
 // TakeOver runs this broker's half of a duplex bridge that a peer has dialled,
 // by the peer's settings and with the rights of its login.
-func (n *Network) TakeOver(ctx context.Context, w server.Wire) {
-	log := n.opts.Logger.WithField("from", w.Conn.RemoteAddr().String())
-	b, opening, err := n.acceptDuplex(ctx, w, log)
-	if err == nil {
-		err = b.run(ctx, opening)
-	}
-	switch {
-	case ctx.Err() != nil:
-	case b != nil && !b.upAt.IsZero():
-		b.log.WithField("error", describe(err)).Warn("the bridge is down, until its peer dials again")
-	default:
-		n.refusals.Warn(log, "refusing a bridge", logrus.Fields{"peer": w.Peer.BrokerName, "error": describe(err)})
-		if frame, encodeErr := w.Encoder.Append(nil, refusal(w, err)); encodeErr == nil {
-			w.WriteLast(frame)
-		}
-	}
+func (n *Network) TakeOver(w *protocol.Wire) frontend.Successor {
+	w.Conn.SetTimeLimit(handshakeTimeout, fmt.Errorf("its login did not come within %v", handshakeTimeout))
+	return &acceptor{n: n, wire: w, log: n.opts.Logger.WithField("from", w.Conn.Stream().RemoteAddr().String())}
 }
 
-// refusal answers the login, if that is what failed, or else the connection.
-func refusal(w server.Wire, err error) openwire.Command {
-	if failed, ok := errors.AsType[*loginError](err); ok && failed.command.ResponseRequired {
-		return &openwire.ExceptionResponse{CorrelationID: failed.command.CommandID, Exception: w.Exception(err)}
-	}
-	return &openwire.ConnectionError{Exception: w.Exception(err)}
+// An acceptor has a duplex bridge's connection until the peer has logged in, or is refused.
+type acceptor struct {
+	n    *Network
+	wire *protocol.Wire
+	log  logrus.FieldLogger
 }
 
-type loginError struct{ command openwire.Header }
-
-func (*loginError) Error() string { return auth.ErrLogin.Error() }
-func (*loginError) Unwrap() error { return auth.ErrLogin }
-
-func (n *Network) acceptDuplex(ctx context.Context, w server.Wire, log logrus.FieldLogger) (*bridge, []openwire.Command, error) {
-	s, err := parseSettings(w.Peer.NetworkProperties)
+// ReadAndHandle starts the bridge.
+func (a *acceptor) ReadAndHandle() error {
+	s, err := parseSettings(a.wire.Peer.NetworkProperties)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	s.duplex = true
-	login, early, err := awaitLogin(ctx, w)
+	login, early, err := a.awaitLogin()
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	principal, err := n.logIn(ctx, w, login)
+	a.wire.Conn.ClearTimeLimit()
+	principal, err := a.n.logIn(a.wire, login)
 	if errors.Is(err, auth.ErrLogin) {
-		return nil, nil, &loginError{login.Header}
+		return &loginError{login.Header}
 	} else if err != nil {
-		return nil, nil, err
+		return err
 	}
-	w.Reader.SetLimit(0)
-	b := newBridge(n, s, w, principal, log.WithField("bridge", s.name))
+	a.wire.Reader.SetLimit(0)
+	b := newBridge(a.n, s, a.wire, principal, a.log.WithField("bridge", s.name))
 	b.accepted = true
-	b.url = "tcp://" + w.Conn.RemoteAddr().String()
-	b.early = early
+	b.url = "tcp://" + a.wire.Conn.Stream().RemoteAddr().String()
 	b.admitted = principal.AllowBridge
 	b.onUp = func(b *bridge) { b.log.WithField("duplex", true).Info("the bridge is up") }
-	n.evict(b)
+	a.n.evict(b)
 	// A Classic logs this half in, and expects the login that it sent for the purpose.
-	return b, b.opening(s.user, s.password), nil
+	if err := b.start(b.opening(s.user, s.password)); err != nil {
+		return err
+	}
+	b.begin()
+	b.announce()
+	for _, command := range early {
+		if err := b.handle(command); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // awaitLogin returns the peer's ConnectionInfo, and the commands to carry out once that is accepted.
-func awaitLogin(ctx context.Context, w server.Wire) (*openwire.ConnectionInfo, []openwire.Command, error) {
-	_ = w.Conn.SetReadDeadline(time.Now().Add(handshakeTimeout))
-	defer func() { _ = w.Conn.SetReadDeadline(time.Time{}) }()
-	var early []openwire.Command
-	for ctx.Err() == nil {
-		command, err := w.Reader.Read()
+func (a *acceptor) awaitLogin() (login *openwire.ConnectionInfo, early []openwire.Command, err error) {
+	for {
+		command, err := a.wire.Reader.Read()
 		if err != nil {
 			return nil, nil, fmt.Errorf("wait for its login: %w", err)
 		}
@@ -94,7 +83,42 @@ func awaitLogin(ctx context.Context, w server.Wire) (*openwire.ConnectionInfo, [
 			early = []openwire.Command{command}
 		}
 	}
-	return nil, nil, ctx.Err()
+}
+
+type loginError struct{ command openwire.Header }
+
+func (*loginError) Error() string { return auth.ErrLogin.Error() }
+func (*loginError) Unwrap() error { return auth.ErrLogin }
+
+// Append keeps the peer from giving up while a wrong login is answered slowly.
+func (a *acceptor) Append(dst []byte, out *broker.Outgoing) ([]byte, error) {
+	if _, ok := out.Frame.(frontend.KeepAlive); ok {
+		return a.wire.Encoder.Append(dst, &openwire.KeepAliveInfo{})
+	}
+	return dst, nil
+}
+
+// AppendLast answers the login, if that is what failed, or else the connection.
+func (a *acceptor) AppendLast(dst []byte, cause error) []byte {
+	if errors.Is(cause, frontend.ErrStopping) {
+		return dst
+	}
+	var refusal openwire.Command = &openwire.ConnectionError{Exception: a.wire.Exception(cause)}
+	if failed, ok := errors.AsType[*loginError](cause); ok && failed.command.ResponseRequired {
+		refusal = &openwire.ExceptionResponse{CorrelationID: failed.command.CommandID, Exception: a.wire.Exception(cause)}
+	}
+	dst, _ = a.wire.Encoder.Append(dst, refusal) // or else nothing is said
+	return dst
+}
+
+func (a *acceptor) Flush() {}
+
+func (a *acceptor) Stop() { a.wire.Conn.Abort(frontend.ErrStopping) }
+
+func (a *acceptor) Close(cause error) {
+	if a.wire.Conn.Context().Err() == nil {
+		a.n.refusals.Warn(a.log, "refusing a bridge", logrus.Fields{"peer": a.wire.Peer.BrokerName, "error": describe(cause)})
+	}
 }
 
 // evict ends the bridge that a new one replaces, whose peer has found the connection dead first.
@@ -106,6 +130,6 @@ func (n *Network) evict(b *bridge) {
 		return sameBridge && old.principal.Name() == b.principal.Name()
 	})
 	if i >= 0 {
-		n.bridges[i].outbox.Abort(errReplaced)
+		n.bridges[i].conn.Abort(errReplaced)
 	}
 }

@@ -1,7 +1,6 @@
 package network
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -16,31 +15,24 @@ import (
 	"github.com/amqd/amqd/advisory"
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
-	server "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/frontend"
+	protocol "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/internal/throttle"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
 )
 
-const (
-	// providerName is how an amqd knows another in the handshake.
-	providerName = "amqd"
-	// closeTimeout is how long a bridge that stops waits for the peer's last answers.
-	closeTimeout = time.Second
-	// checksPerPeriod is how many keep-alive checks run within MaxInactivity.
-	checksPerPeriod = 3
-)
-
-var errStopping = errors.New("the broker is stopping")
+var errPeerSilent = errors.New("the peer was silent")
 
 // A bridge forwards to one peer over one connection, and if duplex also takes
-// what the peer forwards. It has a reader and a writer goroutine.
+// what the peer forwards. It is that connection's frontend.Successor.
 type bridge struct {
 	// These are fixed once it runs.
 	n             *Network
 	broker        *broker.Broker
 	settings      *settings
-	wire          server.Wire
+	conn          *frontend.Conn // aborting it ends the bridge
+	wire          *protocol.Wire
 	peer          *openwire.BrokerInfo
 	entry         *peer
 	principal     *auth.Principal
@@ -48,21 +40,20 @@ type bridge struct {
 	id            openwire.ConnectionID // of its connection to the peer
 	url           string
 	accepted      bool
-	writeTimeout  time.Duration // zero is none
 	forwarderName string
 	admitted      func() error // says why the bridge may no longer stay up
 	onUp          func(*bridge)
-	outbox        *broker.Outbox // aborting it ends the bridge
 	forwarder     *broker.Forwarder
-	woken         chan struct{}
 	warnings      throttle.Log
 
 	// Only the reader goroutine uses these.
 	reader
 	upAt time.Time // fixed once onUp is called
 
+	commandID int32 // the last that the writer has used
+
 	forwarded, received atomic.Int64
-	wrote               atomic.Bool
+	takeQueued          atomic.Bool // a takeForwards is in the outbox
 
 	// Network.mu guards these.
 	routing
@@ -72,40 +63,31 @@ type bridge struct {
 	localWork     *broker.Deferred
 	local         *broker.Connection // holds the subscriptions on the peer's behalf
 	pending       map[int32]*forward // by the id of the command that awaits an answer
-	settled       chan struct{}      // if set, it is closed when nothing is pending
+	taken         int                // the takenForwards in the outbox
+	stopping      bool
 	topics        wildcard.Trie[*demand]
 	inFlightBytes map[*broker.Consumer]int // of topic messages, by subscription
 	recent        forwarded
 }
 
-func newBridge(n *Network, s *settings, w server.Wire, principal *auth.Principal, log logrus.FieldLogger) *bridge {
+func newBridge(n *Network, s *settings, w *protocol.Wire, principal *auth.Principal, log logrus.FieldLogger) *bridge {
 	own := n.opts.Broker
 	peer := w.Peer
-	b := &bridge{
-		n: n, broker: own, settings: s, wire: w, peer: peer, principal: principal,
+	return &bridge{
+		n: n, broker: own, settings: s, conn: w.Conn, wire: w, peer: peer, principal: principal,
 		log:           log.WithField("peer", peer.BrokerName),
 		id:            openwire.ConnectionID(own.Name() + "->" + peer.BrokerName + "-" + rand.Text()),
 		forwarderName: s.name + "/" + peer.BrokerName,
-		woken:         make(chan struct{}, 1),
 		warnings:      throttle.Log{Burst: 5},
-		reader:        reader{readWork: own.NewDeferred()},
+		reader:        reader{readWork: w.Conn.Work()},
 		routing:       newRouting(),
 		localWork:     own.NewDeferred(),
 		pending:       map[int32]*forward{},
 		inFlightBytes: map[*broker.Consumer]int{},
 	}
-	b.outbox = broker.NewOutbox(b.wake, func(error) { _ = w.Conn.SetDeadline(time.Unix(1, 0)) })
-	return b
 }
 
-func (b *bridge) wake() {
-	select {
-	case b.woken <- struct{}{}:
-	default:
-	}
-}
-
-func (b *bridge) peerIsAmqd() bool { return b.wire.Provider.Name == providerName }
+func (b *bridge) peerIsAmqd() bool { return b.wire.Provider.Name == protocol.ProviderName }
 
 // dialledClassicDuplex reports whether a Classic runs the other half of a duplex bridge that this broker dialled.
 func (b *bridge) dialledClassicDuplex() bool {
@@ -151,21 +133,19 @@ func (b *bridge) advisoryConsumerID() openwire.ConsumerID {
 	return openwire.ConsumerID{ConnectionID: b.id, SessionID: 1, Value: 1}
 }
 
-// run sends the opening commands, serves until ctx ends or the bridge fails, and returns why.
-func (b *bridge) run(ctx context.Context, opening []openwire.Command) error {
-	defer b.close()
+// start takes the connection over, and sends the opening commands.
+func (b *bridge) start(opening []openwire.Command) error {
 	if err := b.open(); err != nil {
+		b.undoOpen()
 		return err
 	}
+	b.conn.HandOver(b)
+	b.conn.StartKeepAlive(b.wire.KeepAlive(errPeerSilent))
+	b.conn.SetTimeLimit(handshakeTimeout, fmt.Errorf("the peer did not accept the bridge within %v", handshakeTimeout))
 	for _, command := range opening {
-		b.outbox.Send(b.readWork, command, 0)
+		b.conn.Send(command)
 	}
-	var loops sync.WaitGroup
-	loops.Go(func() { b.outbox.Abort(b.write()) })
-	loops.Go(func() { b.outbox.Abort(b.read(ctx)) })
-	b.watch(ctx)
-	loops.Wait()
-	return b.outbox.Err()
+	return nil
 }
 
 // open connects the bridge to its own broker, with the rights of its login.
@@ -180,7 +160,7 @@ func (b *bridge) open() (err error) {
 				ClientID:     clientID, UserName: b.principal.Name(),
 			},
 			Guard: b.principal, Login: b,
-			Outbox: b.outbox, Protocol: server.BridgeProtocol, RemoteAddress: b.url, Bridge: bridge, FromBroker: !bridge,
+			Outbox: b.conn.Outbox(), Protocol: frontend.BridgeProtocol, RemoteAddress: b.url, Bridge: bridge, FromBroker: !bridge,
 		})
 		if errors.Is(err, broker.ErrInvalidClientID) {
 			err = fmt.Errorf("there is already a bridge named %q with a broker named %q; "+
@@ -220,76 +200,38 @@ func (b *bridge) announce() {
 		info.NetworkProperties = b.settings.properties("", "")
 	}
 	b.retract = b.n.opts.Advisories.AnnounceBridge(b.readWork, advisory.Bridge{
-		Peer: &info, CreatedByDuplex: b.accepted, RemoteAddress: "tcp://" + b.wire.Conn.RemoteAddr().String(),
+		Peer: &info, CreatedByDuplex: b.accepted, RemoteAddress: "tcp://" + b.wire.Conn.Stream().RemoteAddr().String(),
 	})
 	b.onUp(b)
 }
 
-// watch keeps the connection alive, and returns once the bridge is ending.
-func (b *bridge) watch(ctx context.Context) {
-	limit := b.wire.Format.MaxInactivity
-	var checks <-chan time.Time
-	if limit > 0 {
-		checks = time.Tick(max(limit/checksPerPeriod, time.Millisecond))
-	}
-	handshakeExpired := time.After(handshakeTimeout)
-	graceEnd := time.Now().Add(b.wire.Format.InitialDelay)
-	work := b.broker.NewDeferred()
-	var reads uint64
-	silentChecks := 0
-	for {
-		select {
-		case <-b.outbox.Done():
-			return
-		case <-ctx.Done():
-			b.shutdown(work)
-			return
-		case <-handshakeExpired:
-			if !b.begun.Load() {
-				b.outbox.Abort(fmt.Errorf("the peer did not accept the bridge within %v", handshakeTimeout))
-			}
-		case now := <-checks:
-			latest := b.wire.Reads.Load()
-			stillWaiting := latest == reads && latest%2 == 1 // in the same read as at the last check
-			if stillWaiting && !now.Before(graceEnd) {
-				silentChecks++
-			} else {
-				reads = latest
-				silentChecks = 0
-			}
-			if silentChecks == checksPerPeriod {
-				b.outbox.Abort(fmt.Errorf("the peer was silent for longer than the agreed %v", limit))
-			}
-			wrote := b.wrote.Swap(false)
-			if !wrote {
-				b.outbox.Send(work, &openwire.KeepAliveInfo{}, 0)
-			}
-		}
-		work.Flush()
-	}
-}
+// Flush implements frontend.Successor.
+func (b *bridge) Flush() { b.withLocal(func() {}) }
 
-// shutdown waits for the peer to answer the pending forwards, so that an orderly stop leaves no message in doubt.
-func (b *bridge) shutdown(work *broker.Deferred) {
-	giveUp := time.AfterFunc(closeTimeout, func() { b.outbox.Abort(errStopping) })
-	defer giveUp.Stop()
+// Stop waits for the peer to answer the pending forwards, so that an orderly stop leaves no message in doubt.
+func (b *bridge) Stop() {
 	b.mu.Lock()
-	settled := make(chan struct{})
-	b.settled = settled
-	b.noteSettledLocked()
-	b.mu.Unlock()
-	select {
-	case <-settled:
-		b.outbox.Send(work, &openwire.ShutdownInfo{}, 0)
-		work.Flush()
-	case <-b.outbox.Done():
-	}
-	<-b.outbox.Done()
+	defer b.mu.Unlock()
+	b.stopping = true
+	b.endIfSettledLocked()
 }
 
-// close undoes open, once the reader and the writer have ended.
-func (b *bridge) close() {
-	b.outbox.Abort(errStopping)
+func (b *bridge) endIfSettledLocked() {
+	if b.stopping && len(b.pending)+b.taken == 0 {
+		b.conn.Post(&openwire.ShutdownInfo{})
+		b.conn.End(nil, frontend.ErrStopping)
+	}
+}
+
+// Close implements frontend.Successor. A link logs the end of a bridge that it has dialled.
+func (b *bridge) Close(cause error) {
+	b.undoOpen()
+	if b.accepted && b.conn.Context().Err() == nil {
+		b.log.WithField("error", describe(cause)).Warn("the bridge is down, until its peer dials again")
+	}
+}
+
+func (b *bridge) undoOpen() {
 	b.n.mu.Lock()
 	b.n.bridges = slices.DeleteFunc(b.n.bridges, func(other *bridge) bool { return other == b })
 	b.abandonRoutes()
@@ -314,7 +256,6 @@ func (b *bridge) close() {
 		b.retract(b.readWork)
 	}
 	b.n.peers.leave(b.entry)
-	b.readWork.Flush()
 }
 
 // withLocal runs f under the lock that guards b.local, and then flushes the deferred work.

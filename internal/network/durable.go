@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/broker"
-	server "github.com/amqd/amqd/internal/protocol/openwire"
+	protocol "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -44,13 +44,13 @@ func (b *bridge) removeDurable(info *openwire.RemoveSubscriptionInfo) {
 }
 
 // syncsDurables reports whether the two ends of a bridge list their durable subscriptions for each other.
-func (s *settings) syncsDurables(w server.Wire) bool {
-	return (s.syncDurable || w.Provider.Name == providerName) && !s.dynamicOnly && !s.staticOnly && w.Format.Version >= 12
+func (s *settings) syncsDurables(w *protocol.Wire) bool {
+	return (s.syncDurable || w.Provider.Name == protocol.ProviderName) && !s.dynamicOnly && !s.staticOnly && w.Format.Version >= 12
 }
 
 // sendDurables lists, for a peer that has begun to listen to advisories, the
 // durable subscriptions whose beginning or end it may have missed.
-func (n *Network) sendDurables(s *settings, w server.Wire, listener *broker.Consumer, send func(openwire.Command)) {
+func (n *Network) sendDurables(s *settings, w *protocol.Wire, listener *broker.Consumer) {
 	if !s.syncsDurables(w) {
 		return
 	}
@@ -71,7 +71,7 @@ func (n *Network) sendDurables(s *settings, w server.Wire, listener *broker.Cons
 		n.opts.Logger.WithField("peer", w.Peer.BrokerName).Warn("there are too many durable subscriptions to list for a bridge")
 		return
 	}
-	send(list)
+	w.Conn.Send(list)
 }
 
 // maxListed is the most that an OpenWire array holds.

@@ -7,22 +7,22 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	server "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/transport"
 	"github.com/amqd/amqd/openwire"
 )
 
 // failoverClients are the clients of one port that are told of other brokers.
 type failoverClients struct {
-	port    *server.Port
+	port    *transport.Port
 	filter  []*regexp.Regexp
 	urls    []string // this broker's first
 	next    int      // which of them the next client is sent to, when rebalancing
 	clients map[*func(*openwire.ConnectionControl)]struct{}
 }
 
-// UpdateClient implements server.BridgeHost.
+// UpdateClient implements protocol.BridgeHost.
 func (n *Network) UpdateClient(
-	port *server.Port, info *openwire.ConnectionInfo, send func(*openwire.ConnectionControl),
+	port *transport.Port, info *openwire.ConnectionInfo, send func(*openwire.ConnectionControl),
 ) (stop func()) {
 	p := &n.peers
 	p.mu.Lock()
@@ -38,7 +38,7 @@ func (n *Network) UpdateClient(
 	}
 }
 
-func (p *peers) clientsLocked(port *server.Port) *failoverClients {
+func (p *peers) clientsLocked(port *transport.Port) *failoverClients {
 	if a := p.ports[port]; a != nil {
 		return a
 	}
@@ -50,7 +50,7 @@ func (p *peers) clientsLocked(port *server.Port) *failoverClients {
 	}
 	a.update(p.advertisedLocked())
 	if p.ports == nil {
-		p.ports = map[*server.Port]*failoverClients{}
+		p.ports = map[*transport.Port]*failoverClients{}
 	}
 	p.ports[port] = a
 	return a

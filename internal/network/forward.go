@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"compress/zlib"
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -15,8 +13,6 @@ import (
 )
 
 const (
-	// flushSize is how much is gathered for one write while more waits.
-	flushSize = 64 << 10
 	// topicBytes bounds the bytes that one subscription has in flight, so that a topic that
 	// is full on the peer cannot fill the link. The broker does the same for queues.
 	topicBytes = 2 << 20
@@ -33,135 +29,12 @@ type forward struct {
 	consumers []*broker.Consumer
 }
 
-// A writer encodes what a bridge has to send, and writes when there is no more.
-type writer struct {
-	*bridge
-	writeWork *broker.Deferred
-	buffer    []byte
-	commandID int32
-}
-
-func (b *bridge) write() error {
-	w := writer{bridge: b, writeWork: b.broker.NewDeferred()}
-	var batch []broker.Outgoing
-	for {
-		// Queue messages are taken first and written last, so that none overtakes the
-		// advisory for its temporary destination.
-		var forwards []*broker.Forward
-		if b.mayForward() {
-			forwards = b.forwarder.Take()
-		}
-		batch = b.outbox.Take(w.writeWork, batch)
-		w.writeWork.Flush()
-		for i := range batch {
-			if err := w.flushIfFull(w.outgoing(&batch[i])); err != nil {
-				return err
-			}
-		}
-		for _, fw := range forwards {
-			if err := w.flushIfFull(w.forwardQueued(fw)); err != nil {
-				return err
-			}
-		}
-		if len(batch)+len(forwards) > 0 {
-			b.withLocal(func() {})
-			continue
-		}
-		if err := w.flush(); err != nil {
-			return err
-		}
-		select {
-		case <-b.woken:
-		case <-b.outbox.Done():
-			return nil
-		}
-	}
-}
-
-// mayForward reports whether the peer has accepted the bridge, and shutdown has not begun.
-func (b *bridge) mayForward() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.begun.Load() && b.settled == nil
-}
-
-// flushIfFull returns err if there is one, and otherwise writes the buffer if it is full.
-func (w *writer) flushIfFull(err error) error {
-	if err != nil || len(w.buffer) < flushSize {
-		return err
-	}
-	return w.flush()
-}
-
-func (w *writer) flush() error {
-	if len(w.buffer) == 0 {
-		return nil
-	}
-	if w.writeTimeout > 0 {
-		// A deadline could undo the one by which the bridge is ended.
-		stalled := time.AfterFunc(w.writeTimeout, func() {
-			w.outbox.Abort(fmt.Errorf("a write took longer than the soWriteTimeout of %v", w.writeTimeout))
-		})
-		defer stalled.Stop()
-	}
-	_, err := w.wire.Conn.Write(w.buffer)
-	w.buffer = w.buffer[:0]
-	if cap(w.buffer) > 4*flushSize {
-		w.buffer = nil
-	}
-	return err
-}
-
-func (w *writer) encode(c openwire.Command) (err error) {
-	w.commandID++
-	c.Head().CommandID = w.commandID
-	w.buffer, err = w.wire.Encoder.Append(w.buffer, c)
-	if _, isKeepAlive := c.(*openwire.KeepAliveInfo); !isKeepAlive {
-		w.wrote.Store(true)
-	}
-	return err
-}
-
-func (w *writer) outgoing(item *broker.Outgoing) error {
-	switch item.Kind {
-	case broker.Delivery:
-		return w.deliver(item.Consumer, item.Message)
-	case broker.ConsumerClosed:
-		return errors.New("this broker closed one of the bridge's subscriptions as too slow")
-	}
-	switch frame := item.Frame.(type) {
-	case *retry:
-		return w.forward(frame.forward, *frame.message)
-	case *openwire.ShutdownInfo:
-		return errors.Join(errStopping, w.encode(frame), w.flush())
-	case openwire.Command:
-		return w.encode(frame)
-	}
-	return nil
-}
-
-// deliver sends a topic's message, or an advisory for the other half of a duplex bridge.
-func (w *writer) deliver(c *broker.Consumer, m *openwire.Message) error {
-	if openwire.IsAdvisory(m.Destination) {
-		advisory := w.readdress(*m)
-		w.mu.Lock()
-		w.ackLocked(c, m)
-		w.mu.Unlock()
-		return w.encode(&advisory)
-	}
-	f := w.claim(c, m)
-	if f == nil {
-		return nil
-	}
-	return w.forward(f, *m)
-}
-
 // claim returns the forward for a delivery, or nil if the message need not be sent for this subscription.
 func (b *bridge) claim(c *broker.Consumer, m *openwire.Message) *forward {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch earlier, seen := b.recent.find(m); {
-	case b.settled != nil: // a durable subscription keeps it
+	case b.stopping: // a durable subscription keeps it
 	case earlier != nil:
 		earlier.consumers = append(earlier.consumers, c)
 		b.addInFlightLocked(c, m.Size())
@@ -207,26 +80,6 @@ func (b *bridge) readdress(m openwire.Message) openwire.Message {
 	return m
 }
 
-func (w *writer) forward(f *forward, original openwire.Message) error {
-	m := w.readdress(original)
-	m.ResponseRequired = m.Persistent || w.settings.alwaysSync
-	if w.settings.compress {
-		compress(&m)
-	}
-	err := w.encode(&m)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	switch {
-	case err != nil:
-		w.completeLocked(f, &openwire.Throwable{Class: "java.io.IOException", Message: err.Error()})
-	case m.ResponseRequired:
-		w.pending[m.CommandID] = f
-	default:
-		w.completeLocked(f, nil)
-	}
-	return nil
-}
-
 // compress deflates a body as a Java client would, if that makes it smaller.
 func compress(m *openwire.Message) {
 	if m.Compressed || m.Kind == openwire.PlainMessage || m.Kind == openwire.BlobMessage {
@@ -251,7 +104,7 @@ func (b *bridge) settle(id int32, refusal *openwire.Throwable) bool {
 	if ok {
 		delete(b.pending, id)
 		b.completeLocked(f, refusal)
-		b.noteSettledLocked()
+		b.endIfSettledLocked()
 	}
 	b.mu.Unlock()
 	if ok && f.queued == nil && b.drainingCount.Load() > 0 {
@@ -260,17 +113,6 @@ func (b *bridge) settle(id int32, refusal *openwire.Throwable) bool {
 		b.closeDrained()
 	}
 	return ok
-}
-
-func (b *bridge) noteSettledLocked() {
-	if b.settled == nil || len(b.pending) > 0 {
-		return
-	}
-	select {
-	case <-b.settled:
-	default:
-		close(b.settled)
-	}
 }
 
 func (b *bridge) completeLocked(f *forward, refusal *openwire.Throwable) {
@@ -305,15 +147,10 @@ func (b *bridge) refusedLocked(f *forward, refusal *openwire.Throwable) {
 	case f.queued != nil:
 		f.queued.Refused(b.localWork)
 	case slices.ContainsFunc(f.consumers, func(c *broker.Consumer) bool { return c.Info().SubscriptionName != "" }):
-		time.AfterFunc(durableRetry, func() { b.withLocal(func() { b.outbox.Send(b.localWork, &retry{forward: f}, 0) }) })
+		time.AfterFunc(durableRetry, func() { b.conn.Post(retry{f}) })
 	default:
 		b.releaseLocked(f)
 	}
-}
-
-// A retry, in the outbox, has a forward sent again.
-type retry struct {
-	*forward
 }
 
 func (b *bridge) releaseLocked(f *forward) {

@@ -6,21 +6,21 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
-	server "github.com/amqd/amqd/internal/protocol/openwire"
+	protocol "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/openwire"
 )
 
 // An inboundBridge is a one-way bridge that a peer has dialled, and so a client of this broker.
 type inboundBridge struct {
 	n        *Network
-	wire     server.Wire
+	wire     *protocol.Wire
 	settings *settings
 	received atomic.Int64
 	entry    *peer
 }
 
-// Admit implements server.BridgeHost.
-func (n *Network) Admit(w server.Wire, login *auth.Principal) (server.InboundBridge, error) {
+// Admit implements protocol.BridgeHost.
+func (n *Network) Admit(w *protocol.Wire, login *auth.Principal) (protocol.InboundBridge, error) {
 	s, err := parseSettings(w.Peer.NetworkProperties)
 	v := &inboundBridge{n: n, wire: w, settings: s}
 	if err == nil {
@@ -40,8 +40,8 @@ func (v *inboundBridge) Accept(m *openwire.Message) bool {
 	return v.settings.needsAdvisory(m, v.wire.Peer.BrokerID)
 }
 
-func (v *inboundBridge) Listening(listener *broker.Consumer, send func(openwire.Command)) {
-	v.n.sendDurables(v.settings, v.wire, listener, send)
+func (v *inboundBridge) Listening(listener *broker.Consumer) {
+	v.n.sendDurables(v.settings, v.wire, listener)
 }
 
 func (v *inboundBridge) Received(m *openwire.Message) {

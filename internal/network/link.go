@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -14,13 +13,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/internal/config"
-	server "github.com/amqd/amqd/internal/protocol/openwire"
+	protocol "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -133,117 +131,43 @@ func describe(err error) string {
 
 // bridgeTo returns when the bridge came up, if it did, and why it is not up now.
 func (l *link) bridgeTo(ctx context.Context, peer config.Peer) (upAt time.Time, err error) {
-	socket, wire, err := l.dial(ctx, peer)
-	if err != nil {
-		return upAt, err
+	ctx, cancel := context.WithCancelCause(ctx)
+	var watch sync.WaitGroup
+	defer watch.Wait()
+	defer cancel(nil)
+	var b *bridge
+	err = l.dial(ctx, peer, func(w *protocol.Wire) (err error) {
+		if b, err = l.newBridge(w, peer); err != nil {
+			return err
+		}
+		watch.Go(func() { l.stopIfPreferredIsBack(ctx, peer, cancel) })
+		return b.start(l.opening(b))
+	})
+	if b != nil {
+		upAt = b.upAt
 	}
-	defer socket.Close()
+	return upAt, cmp.Or(context.Cause(ctx), err)
+}
+
+func (l *link) newBridge(w *protocol.Wire, peer config.Peer) (*bridge, error) {
 	s := l.settings
-	principal, err := l.n.opts.Realm.Login(ctx, s.user, s.password, nil, "bridge:0")
-	l.n.auditLogin(peer.Address, wire, principal, err)
+	principal, err := l.n.opts.Realm.Login(w.Conn.Context(), s.user, s.password, nil, "bridge:0")
+	l.n.auditLogin(peer.Address, w, principal, err)
 	if err != nil {
-		return upAt, fmt.Errorf("this broker refuses the bridge's own login: %w", err)
+		return nil, fmt.Errorf("this broker refuses the bridge's own login: %w", err)
 	}
-	b := newBridge(l.n, s, wire, principal, l.log)
+	b := newBridge(l.n, s, w, principal, l.log)
 	b.url = peer.String()
 	b.onUp = l.up
-	b.writeTimeout = peer.WriteTimeout
-	b.admitted = func() error { return cmp.Or(principal.Admitted(), l.stillAccepts(wire, peer)) }
+	b.admitted = func() error { return cmp.Or(principal.Admitted(), l.stillAccepts(w, peer)) }
 	if b.peerIsAmqd() {
-		b.id = openwire.ConnectionID(l.n.opts.Broker.Name() + "->" + wire.Peer.BrokerName + "-" + l.id)
+		b.id = openwire.ConnectionID(l.n.opts.Broker.Name() + "->" + w.Peer.BrokerName + "-" + l.id)
 	}
 	if len(l.plan.Peers) > 1 {
 		// The peers replace one another, perhaps under different names, as a shared-store pair does.
 		b.forwarderName = s.name + "/" + l.urls
 	}
-	err = l.runUntilPreferredIsBack(ctx, b, peer)
-	return b.upAt, err
-}
-
-// dial returns a connection on which a broker has introduced itself.
-func (l *link) dial(ctx context.Context, peer config.Peer) (socket net.Conn, wire server.Wire, err error) {
-	dialling, cancel := context.WithTimeout(ctx, cmp.Or(peer.ConnectTimeout, handshakeTimeout))
-	defer cancel()
-	socket, err = l.n.opts.Dial(dialling, peer.Address)
-	if err != nil {
-		return nil, wire, err
-	}
-	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
-	defer stop()
-	conn, err := l.secure(socket, peer)
-	if err == nil {
-		wire, err = l.handshake(conn, peer)
-	}
-	if err != nil {
-		_ = socket.Close()
-	}
-	return socket, wire, err
-}
-
-func (l *link) secure(socket net.Conn, peer config.Peer) (net.Conn, error) {
-	if !peer.TLS {
-		return socket, nil
-	}
-	settings, err := l.connector.Secure(peer)
-	if err != nil {
-		return nil, err
-	}
-	return tls.Client(socket, settings), nil
-}
-
-// handshake agrees on a format, and waits for the peer to say who it is.
-func (l *link) handshake(conn net.Conn, peer config.Peer) (w server.Wire, err error) {
-	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
-	defer func() {
-		_ = conn.SetDeadline(time.Time{})
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			err = fmt.Errorf("no broker introduced itself within %v", handshakeTimeout)
-		}
-	}()
-	source := &countedReader{conn: conn}
-	w = server.Wire{Conn: conn, Reader: openwire.NewReader(source), Reads: &source.reads}
-	ours := openwire.DefaultFormat()
-	ours.MaxInactivity = peer.MaxInactivity
-	ours.MaxFrameSize = cmp.Or(peer.MaxFrameSize, l.n.opts.MaxFrameSize)
-	ours.InitialDelay = peer.InitialDelay
-	hello := openwire.NewWireFormatInfo(ours, openwire.Provider{Name: providerName, Version: l.n.opts.Version})
-	if _, err := conn.Write(openwire.AppendHandshake(nil, hello)); err != nil {
-		return w, err
-	}
-	answer, err := w.Reader.Handshake()
-	if err != nil {
-		return w, err
-	}
-	theirs, err := answer.Format()
-	if err != nil {
-		return w, err
-	}
-	if w.Format, err = openwire.Negotiate(ours, theirs); err != nil {
-		return w, err
-	}
-	w.Provider = answer.Provider()
-	w.Encoder = openwire.NewEncoder(w.Format)
-	w.Reader.SetFormat(w.Format)
-	for w.Peer == nil {
-		command, err := w.Reader.Read()
-		if err != nil {
-			return w, err
-		}
-		w.Peer, _ = command.(*openwire.BrokerInfo)
-	}
-	return w, nil
-}
-
-// countedReader maintains the counter that server.Wire.Reads describes.
-type countedReader struct {
-	conn  net.Conn
-	reads atomic.Uint64
-}
-
-func (r *countedReader) Read(p []byte) (int, error) {
-	r.reads.Add(1)
-	defer r.reads.Add(1)
-	return r.conn.Read(p)
+	return b, nil
 }
 
 // opening returns what a bridge that dials has to say first.

@@ -9,8 +9,8 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker"
-	server "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/internal/throttle"
+	"github.com/amqd/amqd/internal/transport"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -21,7 +21,7 @@ type peers struct {
 
 	mu      sync.Mutex // no lock but an outbox's is taken under it
 	present []*peer
-	ports   map[*server.Port]*failoverClients
+	ports   map[*transport.Port]*failoverClients
 }
 
 type peer struct {
@@ -79,7 +79,7 @@ func (p *peers) oneWay() (all []Status) {
 	for _, each := range p.present {
 		if v := each.inbound; v != nil {
 			all = append(all, Status{
-				Name: v.settings.name, URL: "tcp://" + v.wire.Conn.RemoteAddr().String(),
+				Name: v.settings.name, URL: "tcp://" + v.wire.Conn.Stream().RemoteAddr().String(),
 				PeerName: each.info.BrokerName, PeerID: each.info.BrokerID,
 				Connected: true, Inbound: true, Since: each.since, Received: v.received.Load(),
 			})

@@ -1,13 +1,10 @@
 package network
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/openwire"
@@ -17,7 +14,6 @@ import (
 type reader struct {
 	readWork    *broker.Deferred
 	inboundConn *broker.Connection     // sends what the peer forwards; nil unless duplex
-	early       []openwire.Command     // read before the bridge ran
 	unanswered  int                    // opening commands that await a response
 	unacked     int                    // advisories that are not yet acknowledged
 	begun       atomic.Bool            // the peer has accepted the bridge
@@ -26,33 +22,16 @@ type reader struct {
 
 var errPeerStopped = errors.New("the peer is stopping")
 
-func (b *bridge) read(ctx context.Context) error {
-	if b.accepted {
-		b.begin()
-		b.announce()
+// ReadAndHandle implements frontend.Handler.
+func (b *bridge) ReadAndHandle() error {
+	command, err := b.wire.Reader.Read()
+	if err == nil {
+		err = b.handle(command)
 	}
-	for _, command := range b.early {
-		if err := b.handle(command); err != nil {
-			return err
-		}
+	if err != nil {
+		b.conn.Abort(err) // what is written from now on would stay in doubt
 	}
-	for {
-		if !b.wire.Reader.Buffered() {
-			b.readWork.Flush()
-			b.withLocal(func() {})
-		}
-		command, err := b.wire.Reader.Read()
-		if errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() != nil {
-			// The server interrupts its readers as it stops, but answers are still to come.
-			_ = b.wire.Conn.SetReadDeadline(time.Time{})
-			err = b.outbox.Err()
-		} else if err == nil {
-			err = b.handle(command)
-		}
-		if err != nil {
-			return err
-		}
-	}
+	return err
 }
 
 // handle carries out one of the peer's commands. An error ends the bridge.
@@ -71,7 +50,7 @@ func (b *bridge) handle(command openwire.Command) error {
 		b.syncDurables(command.SubscriptionInfos)
 	case *openwire.KeepAliveInfo:
 		if command.ResponseRequired {
-			b.outbox.Send(b.readWork, &openwire.KeepAliveInfo{}, 0)
+			b.conn.Send(&openwire.KeepAliveInfo{})
 		}
 	case *openwire.ConnectionError:
 		return fmt.Errorf("the peer reports: %w", orUnexplained(command.Exception))
@@ -131,16 +110,16 @@ func (b *bridge) receive(m *openwire.Message) {
 func (b *bridge) reply(head *openwire.Header) broker.Reply {
 	id, wanted := head.CommandID, head.ResponseRequired
 	return func(work *broker.Deferred, err error) {
+		var response any
 		switch {
-		case errors.Is(err, broker.ErrUnknownOutcome):
-			b.outbox.Abort(err) // a refusal would have the peer keep what may be stored here
-		case !wanted && err != nil:
-			b.warn("dropping a forwarded message that asked for no answer", openwire.Destination{}, err)
-		case err != nil:
-			b.outbox.Send(work, &openwire.ExceptionResponse{CorrelationID: id, Exception: b.wire.Exception(err)}, 0)
+		case wanted && err == nil:
+			response = &openwire.Response{CorrelationID: id}
 		case wanted:
-			b.outbox.Send(work, &openwire.Response{CorrelationID: id}, 0)
+			response = &openwire.ExceptionResponse{CorrelationID: id, Exception: b.wire.Exception(err)}
+		case err != nil && !errors.Is(err, broker.ErrUnknownOutcome):
+			b.warn("dropping a forwarded message that asked for no answer", openwire.Destination{}, err)
 		}
+		b.conn.Reply(work, response, err)
 	}
 }
 
@@ -163,7 +142,7 @@ func (b *bridge) subscribeAdvisories(asked *openwire.ConsumerInfo) (err error) {
 			func(m *openwire.Message) bool { return b.settings.needsAdvisory(m, b.peer.BrokerID) })
 	})
 	if err == nil {
-		b.n.sendDurables(b.settings, b.wire, consumer, func(c openwire.Command) { b.outbox.Send(b.readWork, c, 0) })
+		b.n.sendDurables(b.settings, b.wire, consumer)
 	}
 	return err
 }
@@ -191,10 +170,10 @@ func (b *bridge) handleAdvisory(m *openwire.Message) {
 	window := b.settings.advisoryWindow()
 	b.unacked++
 	if b.unacked >= window || b.unacked*100 > window*b.settings.advisoryAckPercentage {
-		b.outbox.Send(b.readWork, &openwire.MessageAck{
+		b.conn.Send(&openwire.MessageAck{
 			AckType: openwire.AckStandard, ConsumerID: b.advisoryConsumerID(), Destination: m.Destination,
 			LastMessageID: m.MessageID, MessageCount: int32(b.unacked),
-		}, 0)
+		})
 		b.unacked = 0
 	}
 }

@@ -99,6 +99,7 @@ func (b *bridge) begin() {
 	if alreadyBegun {
 		return
 	}
+	b.conn.ClearTimeLimit()
 	defer b.wake() // so that the writer resends the messages in doubt
 	b.n.mu.Lock()
 	defer b.n.mu.Unlock()

@@ -1,14 +1,11 @@
 package network
 
 import (
-	"context"
-	"crypto/tls"
-
-	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
-	server "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/frontend"
+	protocol "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -21,9 +18,9 @@ func (n *Network) Reauthorize() {
 }
 
 // logIn admits a peer that has dialled a duplex bridge.
-func (n *Network) logIn(ctx context.Context, w server.Wire, info *openwire.ConnectionInfo) (*auth.Principal, error) {
-	address := w.Conn.RemoteAddr().String()
-	principal, err := n.opts.Realm.Login(ctx, info.UserName, info.Password, server.TLSState(w.Conn), address)
+func (n *Network) logIn(w *protocol.Wire, info *openwire.ConnectionInfo) (*auth.Principal, error) {
+	address := w.Conn.Stream().RemoteAddr().String()
+	principal, err := n.opts.Realm.Login(w.Conn.Context(), info.UserName, info.Password, w.Conn.Stream().TLS(), address)
 	if err == nil {
 		err = principal.AllowBridge()
 	}
@@ -31,8 +28,8 @@ func (n *Network) logIn(ctx context.Context, w server.Wire, info *openwire.Conne
 	return principal, err
 }
 
-func (n *Network) auditLogin(address string, w server.Wire, p *auth.Principal, err error) {
-	actor := audit.Actor{Address: address, Protocol: server.BridgeProtocol}
+func (n *Network) auditLogin(address string, w *protocol.Wire, p *auth.Principal, err error) {
+	actor := audit.Actor{Address: address, Protocol: frontend.BridgeProtocol}
 	n.opts.Audit.Record(auth.LoginEvent(actor, "broker://"+w.Peer.BrokerName, p, err))
 }
 
@@ -49,26 +46,14 @@ func (b *bridge) Stamp(m *openwire.Message) error { return b.principal.Stamp(m) 
 func (b *bridge) mayAdvertise() bool { return !b.accepted || b.principal.InBridgeGroup() }
 
 // stillAccepts returns an error if the peer's certificate would be refused now.
-func (l *link) stillAccepts(w server.Wire, peer config.Peer) error {
-	secure, ok := w.Conn.(*tls.Conn)
-	if !ok {
+func (l *link) stillAccepts(w *protocol.Wire, peer config.Peer) error {
+	secure := w.Conn.Stream().TLS()
+	if secure == nil {
 		return nil
 	}
 	settings, err := l.connector.Secure(peer)
 	if err != nil {
 		return err
 	}
-	return settings.VerifyConnection(secure.ConnectionState())
-}
-
-// forwardQueued sends a queue's message, if the bridge's login may read it now.
-// Otherwise it is as if the peer had refused it: one in doubt stays so.
-func (w *writer) forwardQueued(fw *broker.Forward) error {
-	err := w.local.MayForward(fw)
-	if err == nil {
-		return w.forward(&forward{queued: fw}, fw.Message())
-	}
-	w.warn("holding back a message that the bridge's user may not read", fw.Message().Destination, err)
-	w.withLocal(func() { fw.Refused(w.localWork) })
-	return nil
+	return settings.VerifyConnection(*secure)
 }

@@ -25,10 +25,13 @@ import (
 	"github.com/amqd/amqd/internal/admin/explain"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/frontend"
 	"github.com/amqd/amqd/internal/network"
-	server "github.com/amqd/amqd/internal/protocol/openwire"
+	protocol "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
+	"github.com/amqd/amqd/internal/transport"
+	"github.com/amqd/amqd/internal/transport/transporttest"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -135,7 +138,7 @@ func (w *world) dial(from, to string) (net.Conn, error) {
 		}
 	}
 	w.cables = append(w.cables, c)
-	n.door.conns <- c.ends[1]
+	n.listener.Offer(c.ends[1])
 	return c.ends[0], nil
 }
 
@@ -179,26 +182,10 @@ func (w *world) mend() {
 	clear(w.severed)
 }
 
-// A door is a node's listener.
-type door struct {
-	name   string
-	conns  chan net.Conn
-	closed chan struct{}
-}
+type address string
 
-func (d *door) Accept() (net.Conn, error) {
-	select {
-	case conn := <-d.conns:
-		return conn, nil
-	case <-d.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (d *door) Close() error    { close(d.closed); return nil }
-func (d *door) Addr() net.Addr  { return d }
-func (d *door) Network() string { return "tcp" }
-func (d *door) String() string  { return d.name + ":1" }
+func (address) Network() string  { return "tcp" }
+func (a address) String() string { return string(a) }
 
 // A node is one broker, over all its lives.
 type node struct {
@@ -209,11 +196,11 @@ type node struct {
 	logger *logrus.Logger
 	log    *logtest.Hook
 
-	broker  *broker.Broker
-	realm   *auth.Realm
-	network *network.Network
-	door    *door
-	stop    func()
+	broker   *broker.Broker
+	realm    *auth.Realm
+	network  *network.Network
+	listener *transporttest.Listener
+	stop     func()
 }
 
 // start starts a broker in memory. Each of settings is a line of YAML.
@@ -263,8 +250,8 @@ func (n *node) start() {
 	w.check(err)
 	n.realm = realm
 
-	n.door = &door{name: n.name, conns: make(chan net.Conn, 64), closed: make(chan struct{})}
-	port := server.NewPort(n.door, config.Endpoints(n.config)[0], nil, new(server.Quota), n.logger)
+	n.listener = transporttest.NewListener(address(n.name + ":1"))
+	port := transport.NewPort(n.listener, config.Endpoints(n.config)[0], nil, new(transport.Quota), n.logger)
 	var connectors []network.Connector
 	for _, plan := range config.Bridges(n.config) {
 		connectors = append(connectors, network.Connector{BridgePlan: plan})
@@ -280,9 +267,9 @@ func (n *node) start() {
 	w.mu.Unlock()
 	ctx, cancel := context.WithCancel(context.Background())
 	var work sync.WaitGroup
-	work.Go(func() {
-		server.New(server.Options{Broker: n.broker, Realm: realm, Logger: n.logger, Bridges: n.network}).Serve(ctx, port)
-	})
+	protocols := []frontend.Protocol{protocol.Protocol(protocol.Options{Broker: n.broker, Bridges: n.network})}
+	server := &frontend.Server{Broker: n.broker, Realm: realm, Logger: n.logger, Protocols: protocols}
+	work.Go(func() { server.Serve(ctx, port) })
 	work.Go(func() { n.network.Run(ctx) })
 	n.stop = sync.OnceFunc(func() {
 		n.vanish()

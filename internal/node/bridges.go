@@ -25,7 +25,6 @@ func (n *Node) newBridges(inst *instance) *bridges {
 
 // start runs once the ports are bound, before they are served.
 func (b *bridges) start(ctx context.Context, inst *instance) {
-	inst.server.Bridges = b.Network
 	inst.goroutines.Go(func() { b.Run(ctx) })
 }
 

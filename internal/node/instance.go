@@ -11,11 +11,13 @@ import (
 	"github.com/amqd/amqd/advisory"
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/config"
-	server "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/frontend"
+	protocol "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/internal/protocol/stomp"
 	"github.com/amqd/amqd/internal/release"
 	"github.com/amqd/amqd/internal/replica"
 	"github.com/amqd/amqd/internal/store/engine"
+	"github.com/amqd/amqd/internal/transport"
 )
 
 // The pause before a broker is rebuilt grows between these while instances keep failing.
@@ -31,8 +33,7 @@ type instance struct {
 	broker     *broker.Broker
 	advisories *advisory.AdvisoryBroker
 	bridges    *bridges
-	server     *server.Server
-	ports      []*server.Port
+	ports      []*transport.Port
 	goroutines sync.WaitGroup // what must end before the broker closes
 }
 
@@ -120,9 +121,10 @@ func (n *Node) serveInstance(ctx context.Context, storage storage, management *m
 	}
 	n.serving.Store(inst)
 	defer n.serving.Store(nil)
-	inst.server = server.New(server.Options{
-		Broker: inst.broker, Realm: n.realm, Audit: n.trail, Logger: n.log, Version: release.Version(), STOMP: stomp.Serve,
-	})
+	server := &frontend.Server{Broker: inst.broker, Realm: n.realm, Audit: n.trail, Logger: n.log, Protocols: []frontend.Protocol{
+		protocol.Protocol(protocol.Options{Broker: inst.broker, Version: release.Version(), Bridges: inst.bridges.Network}),
+		stomp.Protocol(release.Version()),
+	}}
 	// No connection may hear of the end before dispatch has stopped.
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer inst.goroutines.Wait()
@@ -137,7 +139,7 @@ func (n *Node) serveInstance(ctx context.Context, storage storage, management *m
 	detach := management.attach(inst)
 	defer detach()
 	for _, port := range inst.ports {
-		inst.goroutines.Go(func() { inst.server.Serve(serving, port) })
+		inst.goroutines.Go(func() { server.Serve(serving, port) })
 	}
 	n.log.WithField("name", inst.broker.Name()).WithField("version", release.Version()).Info("the broker is ready")
 	n.ready.raise()

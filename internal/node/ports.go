@@ -16,19 +16,19 @@ import (
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/descriptors"
-	server "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/transport"
 )
 
 // ports opens the listeners, each time at the address that it first got.
 type ports struct {
 	endpoints []config.Endpoint
 	keys      map[string]*auth.ServerTLS // by listener
-	clients   *server.Quota
-	operators *server.Quota // apart, so that they get in when clients have used up theirs
+	clients   *transport.Quota
+	operators *transport.Quota // apart, so that they get in when clients have used up theirs
 	log       logrus.FieldLogger
 
 	mu    sync.Mutex
-	bound map[string]*server.Port // the latest, by listener
+	bound map[string]*transport.Port // the latest, by listener
 }
 
 func newPorts(c config.Config, shares descriptors.Shares, log logrus.FieldLogger) (*ports, error) {
@@ -38,7 +38,7 @@ func newPorts(c config.Config, shares descriptors.Shares, log logrus.FieldLogger
 		clients:   newQuota("limits.connections", c.Limits.Connections, shares.Clients, log),
 		operators: newQuota("limits.http_connections", c.Limits.HTTPConnections, shares.HTTP, log),
 		log:       log,
-		bound:     map[string]*server.Port{},
+		bound:     map[string]*transport.Port{},
 	}
 	var errs []error
 	for _, e := range p.endpoints {
@@ -54,13 +54,13 @@ func newPorts(c config.Config, shares descriptors.Shares, log logrus.FieldLogger
 }
 
 // newQuota allows a share of the file descriptors, which is at most what the setting asks.
-func newQuota(setting string, asked config.Limit, share int, log logrus.FieldLogger) *server.Quota {
+func newQuota(setting string, asked config.Limit, share int, log logrus.FieldLogger) *transport.Quota {
 	if share == asked.Count() {
-		return &server.Quota{Limit: share, Setting: setting}
+		return &transport.Quota{Limit: share, Setting: setting}
 	}
 	log.WithFields(logrus.Fields{"setting": setting, "connections": share}).
 		Info("the limit on open files allows fewer connections than the setting")
-	return &server.Quota{Limit: share, Setting: descriptors.Setting}
+	return &transport.Quota{Limit: share, Setting: descriptors.Setting}
 }
 
 func listenerError(e config.Endpoint, err error) error {
@@ -72,7 +72,7 @@ func listenerError(e config.Endpoint, err error) error {
 }
 
 // open binds every listener of the given protocols, in their order, or none.
-func (p *ports) open(protocols ...config.Protocol) (opened []*server.Port, err error) {
+func (p *ports) open(protocols ...config.Protocol) (opened []*transport.Port, err error) {
 	for _, protocol := range protocols {
 		for _, e := range p.endpoints {
 			if e.Protocol != protocol {
@@ -91,7 +91,7 @@ func (p *ports) open(protocols ...config.Protocol) (opened []*server.Port, err e
 	return opened, nil
 }
 
-func (p *ports) bind(e config.Endpoint) (*server.Port, error) {
+func (p *ports) bind(e config.Endpoint) (*transport.Port, error) {
 	address := e.Address
 	if earlier := p.addr(e.Name); earlier != nil {
 		address = earlier.String()
@@ -110,7 +110,7 @@ func (p *ports) bind(e config.Endpoint) (*server.Port, error) {
 	if e.Protocol == config.ProtocolHTTP {
 		quota = p.operators
 	}
-	port := server.NewPort(l, e, secure, quota, p.log)
+	port := transport.NewPort(l, e, secure, quota, p.log)
 	p.log.WithFields(logrus.Fields{"listener": e.Name, "address": l.Addr().String()}).Info("listening")
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -3,11 +3,13 @@ package openwire
 import (
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/frontend"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -15,24 +17,25 @@ var errNotLoggedIn = errors.New("the connection is not open: send a ConnectionIn
 
 // handle carries out one command. An error ends the connection.
 func (c *conn) handle(command openwire.Command) error {
-	if handled, err := c.bridging.intercept(c, command); handled || err != nil {
-		return err
-	}
 	head := command.Head()
 	switch command := command.(type) {
 	case *openwire.KeepAliveInfo:
 		if head.ResponseRequired {
-			c.outbox.Send(c.work, &openwire.KeepAliveInfo{}, 0)
+			c.front.Send(&openwire.KeepAliveInfo{})
 		}
 	case *openwire.ShutdownInfo:
-		return errClientClosed
+		return io.EOF // its RemoveInfo has waited for what was to be kept
 	case *openwire.ConnectionInfo:
 		err := c.login(command)
 		c.reply(head)(c.work, err)
 		if errors.Is(err, auth.ErrLogin) {
 			return err
 		}
-	case *openwire.BrokerInfo, *openwire.ConnectionControl, *openwire.ConnectionError, *openwire.FlushCommand:
+	case *openwire.BrokerInfo:
+		return c.introduce(command)
+	case *openwire.BrokerSubscriptionInfo:
+		// Only the side of a bridge that forwards has a use for one.
+	case *openwire.ConnectionControl, *openwire.ConnectionError, *openwire.FlushCommand:
 		c.reply(head)(c.work, nil)
 	case *openwire.Response:
 		// A client that fails over during a commit sends its own note of that commit.
@@ -53,6 +56,9 @@ func (c *conn) serve(command openwire.Command, done broker.Reply) {
 	var err error
 	switch command := command.(type) {
 	case *openwire.Message:
+		if c.bridging.inbound != nil {
+			c.bridging.inbound.Received(command)
+		}
 		c.client.Send(command, done)
 		return
 	case *openwire.MessageAck:
@@ -67,13 +73,8 @@ func (c *conn) serve(command openwire.Command, done broker.Reply) {
 		c.transact(command, done)
 		return
 	case *openwire.ConsumerInfo:
-		if err = c.owns(command.ConsumerID.ConnectionID); err == nil {
-			err = c.addConsumer(command)
-		}
-		if err == nil && command.SubscriptionName != "" {
-			c.client.Sync(done)
-			return
-		}
+		c.addConsumer(command, done)
+		return
 	case *openwire.ProducerInfo:
 		if err = c.owns(command.ProducerID.ConnectionID); err == nil {
 			err = c.client.AddProducer(command)
@@ -100,34 +101,52 @@ func (c *conn) serve(command openwire.Command, done broker.Reply) {
 	done(c.work, err)
 }
 
-func (c *conn) addConsumer(info *openwire.ConsumerInfo) error {
-	consumer, err := c.client.AddConsumer(info, c.bridging.accept())
-	if err == nil {
-		c.acks.notePrefetch(consumer.Info().PrefetchSize) // which a policy may have lowered
+func (c *conn) addConsumer(info *openwire.ConsumerInfo, done broker.Reply) {
+	if err := c.owns(info.ConsumerID.ConnectionID); err != nil {
+		done(c.work, err)
+		return
 	}
-	return err
+	bridge := c.bridging.inbound
+	var accept func(*openwire.Message) bool
+	if bridge != nil {
+		accept = bridge.Accept
+	}
+	consumer, err := c.client.AddConsumer(info, accept)
+	if err != nil {
+		done(c.work, err)
+		return
+	}
+	c.acks.notePrefetch(consumer.Info().PrefetchSize) // which a policy may have lowered
+	if info.SubscriptionName != "" {
+		c.client.Sync(done)
+	} else {
+		done(c.work, nil)
+	}
+	if bridge != nil {
+		bridge.Listening(consumer)
+	}
 }
 
+// login may be called again after a logout, as a resource adapter does.
 func (c *conn) login(info *openwire.ConnectionInfo) (err error) {
 	if c.client != nil {
 		return c.owns(info.ConnectionID)
 	}
-	c.client, c.principal, err = c.server.Admit(c.ctx, c.work, LoginRequest{
-		Port: c.port, Protocol: c.bridging.protocol(), RemoteAddress: c.netConn.RemoteAddr().String(),
-		TLS: TLSState(c.netConn), Info: info, Outbox: c.outbox, FromBroker: c.bridging.fromBroker(),
-	})
-	if err != nil {
+	opts := frontend.LoginOptions{Info: info, FromBroker: c.wire.Peer != nil, OnLogout: c.bridging.leave}
+	if c.client, err = c.front.Login(info.UserName, info.Password, opts); err != nil {
 		return err
 	}
-	c.reader.SetLimit(0)
-	return c.bridging.loggedIn(c)
+	if err := c.joinNetwork(); err != nil {
+		c.logout(broker.NoneDelivered)
+		return err
+	}
+	c.wire.Reader.SetLimit(0)
+	return nil
 }
 
 func (c *conn) logout(lastDelivered int64) {
-	if c.client != nil {
-		c.client.Close(lastDelivered)
-		c.client, c.principal = nil, nil
-	}
+	c.front.Logout(lastDelivered)
+	c.client = nil
 }
 
 // owns keeps a client from speaking for another, whose ids are public in advisories.
@@ -191,13 +210,10 @@ func (c *conn) reply(head *openwire.Header) broker.Reply {
 	}
 	id := head.CommandID
 	return func(work *broker.Deferred, err error) {
-		switch {
-		case err == nil:
-			c.outbox.Send(work, &openwire.Response{CorrelationID: id}, 0)
-		case errors.Is(err, broker.ErrUnknownOutcome):
-			c.outbox.Abort(err) // the change may have been stored, so the client must not be told that it failed
-		default:
-			c.outbox.Send(work, &openwire.ExceptionResponse{CorrelationID: id, Exception: exception(err, c.jakarta)}, 0)
+		if err == nil {
+			c.front.Reply(work, &openwire.Response{CorrelationID: id}, nil)
+		} else {
+			c.front.Reply(work, &openwire.ExceptionResponse{CorrelationID: id, Exception: c.wire.Exception(err)}, err)
 		}
 	}
 }
@@ -207,11 +223,8 @@ func (c *conn) reportFailure(work *broker.Deferred, err error) {
 	if err == nil {
 		return
 	}
-	if errors.Is(err, broker.ErrUnknownOutcome) {
-		c.outbox.Abort(err) // as in reply
-		return
+	c.front.Reply(work, &openwire.ConnectionError{Exception: c.wire.Exception(err)}, err)
+	if !errors.Is(err, broker.ErrUnknownOutcome) {
+		c.refusals.Warn(c.front.Logger(), "refusing a command that asked for no response", logrus.Fields{"error": err})
 	}
-	c.server.faults.Warn(c.server.Logger, "refusing a command that asked for no response",
-		logrus.Fields{"address": c.netConn.RemoteAddr().String(), "error": err})
-	c.outbox.Send(work, &openwire.ConnectionError{Exception: exception(err, c.jakarta)}, 0)
 }

@@ -372,16 +372,3 @@ func TestAnUnknownOutcomeDropsTheClientAndIsNoRefusal(t *testing.T) {
 		}
 	})
 }
-
-func TestConnectionsHaveALimit(t *testing.T) {
-	staged(t, "memory: true\nlimits: {connections: 1}", func(t *testing.T, s *stage) {
-		first := s.login("ann")
-		if _, err := s.dial().Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
-			t.Errorf("the second connection got %v", err)
-		}
-		s.wantLogged("raise limits.connections")
-		check(t, first.conn.Close())
-		synctest.Wait()
-		s.wantServing()
-	})
-}

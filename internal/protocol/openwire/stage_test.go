@@ -15,9 +15,12 @@ import (
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
-	server "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/frontend"
+	protocol "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
+	"github.com/amqd/amqd/internal/transport"
+	"github.com/amqd/amqd/internal/transport/transporttest"
 	"github.com/amqd/amqd/openwire/client"
 )
 
@@ -36,34 +39,16 @@ func check(t testing.TB, err error) {
 	}
 }
 
-// pipes is a listener in memory, on which time can be faked.
-type pipes struct {
-	conns  chan net.Conn
-	closed chan struct{}
-}
-
-func (p *pipes) Accept() (net.Conn, error) {
-	select {
-	case conn := <-p.conns:
-		return conn, nil
-	case <-p.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (p *pipes) Close() error   { close(p.closed); return nil }
-func (p *pipes) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 61616} }
-
 // A stage is a served broker whose network and disk are in memory.
 type stage struct {
-	t      *testing.T
-	config config.Config
-	disk   *storetest.Disk
-	logger *logrus.Logger
-	log    *logtest.Hook
-	broker *broker.Broker
-	pipes  *pipes
-	stop   func()
+	t        *testing.T
+	config   config.Config
+	disk     *storetest.Disk
+	logger   *logrus.Logger
+	log      *logtest.Hook
+	broker   *broker.Broker
+	listener *transporttest.Listener
+	stop     func()
 }
 
 func newStage(t *testing.T, yaml string) *stage {
@@ -90,9 +75,12 @@ func (s *stage) start() {
 	advisory.New(s.broker, advisory.Options{Off: !s.config.Advisories.On()})
 	check(t, s.broker.Start())
 
-	s.pipes = &pipes{conns: make(chan net.Conn), closed: make(chan struct{})}
-	port := server.NewPort(s.pipes, config.Endpoints(s.config)[0], nil, &server.Quota{Limit: s.config.Limits.Connections.Count(), Setting: "limits.connections"}, s.logger)
-	srv := server.New(server.Options{Broker: s.broker, Realm: must(auth.NewRealm(s.config.Security, s.logger))(t), Logger: s.logger})
+	s.listener = transporttest.Loopback(61616)
+	port := transport.NewPort(s.listener, config.Endpoints(s.config)[0], nil, &transport.Quota{Limit: s.config.Limits.Connections.Count(), Setting: "limits.connections"}, s.logger)
+	srv := &frontend.Server{
+		Broker: s.broker, Realm: must(auth.NewRealm(s.config.Security, s.logger))(t), Logger: s.logger,
+		Protocols: []frontend.Protocol{protocol.Protocol(protocol.Options{Broker: s.broker})},
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan struct{})
 	go func() {
@@ -113,8 +101,7 @@ func (s *stage) start() {
 }
 
 func (s *stage) dial() net.Conn {
-	near, far := net.Pipe()
-	s.pipes.conns <- far
+	near := s.listener.Dial()
 	s.t.Cleanup(func() { _ = near.Close() })
 	return near
 }

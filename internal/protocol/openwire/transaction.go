@@ -51,7 +51,7 @@ func (c *conn) transact(info *openwire.TransactionInfo, done broker.Reply) {
 func (c *conn) answer(info *openwire.TransactionInfo, response openwire.Command, done broker.Reply) broker.Reply {
 	return func(work *broker.Deferred, err error) {
 		if err == nil && info.ResponseRequired {
-			c.outbox.Send(work, response, 0)
+			c.front.Reply(work, response, nil)
 		} else {
 			done(work, err)
 		}

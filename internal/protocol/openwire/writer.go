@@ -1,241 +1,86 @@
 package openwire
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
-	"sync"
-	"time"
 
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/internal/frontend"
 	"github.com/amqd/amqd/openwire"
 )
 
-const (
-	// flushSize is how much is gathered for one write while more waits.
-	flushSize = 64 << 10
-	// pieceSize is how much of a large frame is written at a time, to see that it moves.
-	pieceSize = 256 << 10
-	// spareItems is the capacity of the batch that a sleeping writer keeps.
-	spareItems = 1024
-)
+// An agreement, in the outbox, is the answer to the client's handshake.
+type agreement struct {
+	wire    *Wire
+	version string
+}
 
-// A scratch is the memory that a writer needs only while it is awake.
-type scratch struct {
-	buffer   [2 * flushSize]byte
+// writer is the part of a conn that belongs to its writer.
+type writer struct {
+	agreed *Wire // nil until the agreement has been appended
+
+	// Scratch space that spares each delivery an allocation.
 	dispatch openwire.MessageDispatch
 	message  openwire.Message
 }
 
-var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
-
-func (s *scratch) release() {
-	s.message = openwire.Message{}
-	scratchPool.Put(s)
+// Append implements frontend.Handler.
+func (c *conn) Append(dst []byte, out *broker.Outgoing) ([]byte, error) {
+	if out.Kind == broker.Delivery {
+		return c.appendDelivery(dst, out)
+	}
+	if a, ok := out.Frame.(*agreement); ok {
+		c.agreed = a.wire
+		info := openwire.NewWireFormatInfo(a.wire.Format, openwire.Provider{Name: ProviderName, Version: a.version})
+		return openwire.AppendHandshake(dst, info), nil
+	}
+	return c.agreed.Encoder.Append(dst, c.commandFor(out))
 }
 
-// A closeMarker, in the outbox, ends the connection once all before it is written.
-type closeMarker struct {
-	cause error
-}
-
-// A writer encodes what its outbox holds, and writes when that runs dry.
-type writer struct {
-	c       *conn
-	encoder *openwire.Encoder
-	work    *broker.Deferred
-	woken   chan struct{}
-	ended   chan bool // whether its last frames tell the client why the connection ends
-
-	// mu is held by whichever goroutine writes, and guards the encoder and these.
-	mu     sync.Mutex
-	batch  []broker.Outgoing
-	unsent []byte // what writeNow has encoded, and the socket would not take
-	cause  error  // a reason to end the connection, found by writeNow
-	broken bool   // a write has failed within a frame
-}
-
-func newWriter(c *conn) *writer {
-	return &writer{
-		c: c, encoder: openwire.NewEncoder(c.format), work: c.server.Broker.NewDeferred(),
-		woken: make(chan struct{}, 1), ended: make(chan bool, 1),
-	}
-}
-
-func (w *writer) wake() {
-	select {
-	case w.woken <- struct{}{}:
-	default:
-	}
-}
-
-// writeNow writes a few frames on the caller's goroutine, and leaves the rest to run.
-func (w *writer) writeNow() {
-	if !w.mu.TryLock() {
-		w.wake()
-		return
-	}
-	defer w.mu.Unlock()
-	few := len(w.unsent) == 0 && w.cause == nil
-	if few {
-		w.batch, few = w.c.outbox.TakeFew(w.batch)
-	}
-	if !few {
-		w.wake()
-		return
-	}
-	space := scratchPool.Get().(*scratch)
-	defer space.release()
-	pending := space.buffer[:0]
-	now := time.Now().UnixMilli()
-	for i := 0; i < len(w.batch) && w.cause == nil; i++ {
-		pending, w.cause = w.encode(pending, space, &w.batch[i], now)
-	}
-	clear(w.batch)
-	w.c.keepAlive.writes.Add(1)
-	if n := w.c.socket.tryWrite(pending); n < len(pending) || w.cause != nil {
-		w.unsent = bytes.Clone(pending[n:])
-		w.wake()
-	}
-}
-
-func (w *writer) run() {
-	outbox := w.c.outbox
-	for {
-		<-w.woken
-		w.mu.Lock()
-		intact, cause := w.drain()
-		cause = cmp.Or(cause, outbox.Err())
-		if cause == nil {
-			w.mu.Unlock()
-			continue
-		}
-		outbox.Abort(cause) // mu stays locked: nothing may follow the last frame
-		switch {
-		case !intact:
-			w.ended <- false
-		case errors.Is(cause, auth.ErrLogin), errors.Is(cause, errStopping):
-			w.ended <- true // the replies have been written
-		default:
-			w.ended <- w.sendError(outbox.Err())
-		}
-		return
-	}
-}
-
-// drain writes until the outbox is empty or there is cause to end. The stream
-// is intact unless a write failed.
-func (w *writer) drain() (intact bool, cause error) {
-	space := scratchPool.Get().(*scratch)
-	defer space.release()
-	pending := append(space.buffer[:0], w.unsent...)
-	w.unsent = nil
-	cause = w.cause
-	for cause == nil {
-		space.message = openwire.Message{} // the outbox is about to stop counting it
-		w.batch = w.c.outbox.Take(w.work, w.batch)
-		w.work.Flush()
-		if len(w.batch) == 0 {
-			break
-		}
-		now := time.Now().UnixMilli()
-		for i := 0; i < len(w.batch) && cause == nil; i++ {
-			pending, cause = w.encode(pending, space, &w.batch[i], now)
-			if w.broken {
-				return false, cause
-			}
-			if len(pending) < flushSize {
-				continue
-			}
-			if err := w.write(pending); err != nil {
-				return false, err
-			}
-			pending = space.buffer[:0]
-		}
-	}
-	if cap(w.batch) > spareItems {
-		w.batch = nil
-	}
-	if err := w.write(pending); err != nil {
-		return false, err
-	}
-	return true, cause
-}
-
-func (w *writer) encode(dst []byte, space *scratch, item *broker.Outgoing, now int64) ([]byte, error) {
-	switch item.Kind {
-	case broker.Frame:
-		if last, ok := item.Frame.(*closeMarker); ok {
-			return dst, last.cause
-		}
-		return w.encoder.Append(dst, item.Frame.(openwire.Command))
-	case broker.ProducerCredit:
-		return w.encoder.Append(dst, &openwire.ProducerAck{ProducerID: item.Producer.ProducerID, Size: item.Amount})
-	}
-	info := item.Consumer.Info()
-	switch item.Kind {
+func (c *conn) commandFor(out *broker.Outgoing) openwire.Command {
+	switch out.Kind {
+	case broker.NoMessage:
+		info := out.Consumer.Info()
+		return &openwire.MessageDispatch{ConsumerID: info.ConsumerID, Destination: info.Destination}
 	case broker.ConsumerClosed:
-		return w.encoder.Append(dst, &openwire.ConsumerControl{ConsumerID: info.ConsumerID, Close: true})
+		return &openwire.ConsumerControl{ConsumerID: out.Consumer.Info().ConsumerID, Close: true}
 	case broker.PrefetchChanged:
-		return w.encoder.Append(dst, &openwire.ConsumerControl{ConsumerID: info.ConsumerID, Destination: info.Destination, Prefetch: item.Amount})
+		info := out.Consumer.Info()
+		return &openwire.ConsumerControl{ConsumerID: info.ConsumerID, Destination: info.Destination, Prefetch: out.Amount}
+	case broker.ProducerCredit:
+		return &openwire.ProducerAck{ProducerID: out.Producer.ProducerID, Size: out.Amount}
 	}
-	d := &space.dispatch
-	*d = openwire.MessageDispatch{ConsumerID: info.ConsumerID, Destination: info.Destination}
-	if item.Message != nil {
-		m := &space.message
-		*m = *item.Message
-		m.BrokerOutTime = now
-		m.GroupFirstForConsumer = item.FirstInGroup
-		d.Message = m
-		d.Destination = item.Source()
-		d.RedeliveryCounter = m.RedeliveryCounter
+	if _, ok := out.Frame.(frontend.KeepAlive); ok {
+		ask := c.front.Port().Endpoint.WireFormat.KeepAliveResponse
+		return &openwire.KeepAliveInfo{Header: openwire.Header{ResponseRequired: ask}}
 	}
-	dst, err := w.encoder.Stream(dst, d, w.writeBody)
-	if err != nil && item.Message != nil && !w.broken {
-		err = fmt.Errorf("message %s of %s cannot be sent to this client, and stays where it is: %w",
-			item.Message.MessageID, d.Destination, err)
+	return out.Frame.(openwire.Command)
+}
+
+func (c *conn) appendDelivery(dst []byte, out *broker.Outgoing) ([]byte, error) {
+	w := c.front.Writer()
+	m := &c.message
+	*m = *out.Message
+	m.BrokerOutTime = w.TakenAt().UnixMilli()
+	m.GroupFirstForConsumer = out.FirstInGroup
+	c.dispatch = openwire.MessageDispatch{
+		ConsumerID: out.Consumer.Info().ConsumerID, Destination: out.Source(), Message: m, RedeliveryCounter: m.RedeliveryCounter,
+	}
+	// Only a large body is streamed, and only the writer's own goroutine is given those.
+	dst, err := c.agreed.Encoder.Stream(dst, &c.dispatch, func(p []byte) error { return w.WriteParts(p) })
+	m.Content, m.MarshalledProperties, m.DataStructure = nil, nil, nil // the outbox is about to stop counting them
+	if err != nil {
+		err = fmt.Errorf("message %s of %s cannot be sent to this client, and stays where it is: %w", m.MessageID, out.Source(), err)
 	}
 	return dst, err
 }
 
-// writeBody never runs within writeNow, which takes no large message.
-func (w *writer) writeBody(p []byte) error {
-	err := w.write(p)
-	w.broken = err != nil
-	return err
-}
-
-func (w *writer) write(p []byte) error {
-	large := len(p) > pieceSize
-	if w.c.socket != nil && len(p) > 0 && !large {
-		w.c.keepAlive.writes.Add(1)
-		p = p[w.c.socket.tryWrite(p):]
+// AppendLast implements frontend.Handler. A failover client would give up over
+// an error, so it gets none where the end is no fault of its own.
+func (c *conn) AppendLast(dst []byte, cause error) []byte {
+	if c.agreed == nil || frontend.IsOrderly(cause) || errors.Is(cause, frontend.ErrSilent) {
+		return dst
 	}
-	for len(p) > 0 {
-		var began time.Time
-		if large {
-			began = time.Now()
-		}
-		n, err := w.c.netConn.Write(p[:min(len(p), pieceSize)])
-		if err != nil {
-			return err
-		}
-		w.c.keepAlive.writes.Add(1)
-		p = p[n:]
-		if large {
-			w.c.outbox.Transferred(time.Since(began))
-		}
-	}
-	return nil
-}
-
-// sendError tells the client why the broker ends its connection, and reports whether it did.
-func (w *writer) sendError(cause error) bool {
-	if !isFault(cause) || isHangUp(cause) || errors.Is(cause, errSilent) {
-		return false
-	}
-	frame, err := w.encoder.Append(nil, &openwire.ConnectionError{Exception: exception(cause, w.c.jakarta)})
-	return err == nil && w.write(frame) == nil
+	dst, _ = c.agreed.Encoder.Append(dst, &openwire.ConnectionError{Exception: c.agreed.Exception(cause)}) // or else nothing is said
+	return dst
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,73 +13,34 @@ import (
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/frontend"
 	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/store/committest"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
 )
 
-// A slowDisk commits nothing between hold and release.
-type slowDisk struct {
-	*store.Store
-	mu      sync.Mutex
-	holding bool
-	held    []func(failure error)
-}
-
-func (d *slowDisk) Commit(b *store.Batch, done func(error)) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !d.holding {
-		d.Store.Commit(b, done)
-		return
-	}
-	batch := *b
-	*b = store.Batch{}
-	d.held = append(d.held, func(failure error) {
-		d.Store.Commit(&batch, func(err error) {
-			if done != nil {
-				done(errors.Join(err, failure))
-			}
-		})
-	})
-}
-
-func (d *slowDisk) hold() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.holding = true
-}
-
-func (d *slowDisk) release(failure error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, commit := range d.held {
-		commit(failure)
-	}
-	d.holding, d.held = false, nil
-}
-
-func onSlowDisk(t *testing.T, test func(*testing.T, *rig, *slowDisk)) {
+func onSlowDisk(t *testing.T, test func(*testing.T, *rig, *committest.Slow)) {
 	synctest.Test(t, func(t *testing.T) {
 		s, err := store.Open(store.Options{Dir: "data", FS: storetest.NewDisk(), MemTableBytes: 256 << 10})
 		check(t, err)
 		t.Cleanup(func() { check(t, s.Close()) })
-		disk := &slowDisk{Store: s}
+		disk := &committest.Slow{Store: s}
 		r := newRig(t, rigOptions{storage: broker.Storage{Store: s, Committer: disk}})
-		defer disk.release(nil)
+		defer disk.Release(nil)
 		test(t, r, disk)
 	})
 }
 
 func TestReceiptsWaitForTheDisk(t *testing.T) {
-	onSlowDisk(t, func(t *testing.T, r *rig, disk *slowDisk) {
+	onSlowDisk(t, func(t *testing.T, r *rig, disk *committest.Slow) {
 		p := r.connect("client-id:ann")
 		confirmedAfterSync := func(what string, frames ...string) {
 			t.Log(what)
-			disk.hold()
+			disk.Hold()
 			p.write(strings.Join(frames, ""))
 			p.expectQuiet()
-			disk.release(nil)
+			disk.Release(nil)
 			p.expect("RECEIPT")
 		}
 		stored := wire("SEND", "", "destination:q", "persistent:true")
@@ -104,25 +64,25 @@ func TestReceiptsWaitForTheDisk(t *testing.T) {
 }
 
 func TestUnknownOutcomeIsNoRefusal(t *testing.T) {
-	onSlowDisk(t, func(_ *testing.T, r *rig, disk *slowDisk) {
+	onSlowDisk(t, func(_ *testing.T, r *rig, disk *committest.Slow) {
 		p := r.connect()
-		disk.hold()
+		disk.Hold()
 		p.send("SEND", "", "destination:q", "persistent:true", "receipt:1")
 		p.expectQuiet()
-		disk.release(errors.New("the sync failed"))
+		disk.Release(errors.New("the sync failed"))
 		p.expectClosed()
 	})
 }
 
 func TestStoppingConfirmsWhatWasRead(t *testing.T) {
-	onSlowDisk(t, func(_ *testing.T, r *rig, disk *slowDisk) {
+	onSlowDisk(t, func(_ *testing.T, r *rig, disk *committest.Slow) {
 		p := r.connect()
-		disk.hold()
+		disk.Hold()
 		p.send("SEND", "", "destination:q", "persistent:true", "receipt:1")
 		p.expectQuiet()
 		r.stop()
 		p.expectQuiet()
-		disk.release(nil)
+		disk.Release(nil)
 		p.expect("RECEIPT")
 		p.expectError("stopping")
 		p.expectClosed()
@@ -277,7 +237,7 @@ func TestAutoAckTakesOnlyWhatIsWritten(t *testing.T) {
 	inBubble(t, rigOptions{}, func(t *testing.T, r *rig) {
 		producer := r.connect()
 		for i := range 10 {
-			producer.send("SEND", strings.Repeat("x", flushSize), "destination:q", "n:"+strconv.Itoa(i))
+			producer.send("SEND", strings.Repeat("x", frontend.FlushSize), "destination:q", "n:"+strconv.Itoa(i))
 		}
 		stalled := peer{conn: r.dial()}
 		stalled.write(wire("CONNECT", "") + wire("SUBSCRIBE", "", "destination:q"))

@@ -2,7 +2,6 @@ package stomp
 
 import (
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"strconv"
@@ -10,7 +9,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/internal/config"
-	server "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/frontend"
 	"github.com/amqd/amqd/internal/protocol/stomp/frame"
 	"github.com/amqd/amqd/openwire"
 )
@@ -28,7 +27,7 @@ var errVersion = errors.New("the broker speaks only the versions " + supportedVe
 
 // connect agrees on a version and heart-beats, and logs the client in.
 func (c *conn) connect(f *frame.Frame) error {
-	endpoint := &c.port.Endpoint
+	endpoint := &c.front.Port().Endpoint
 	version, err := negotiate(f.Get("accept-version"))
 	if err != nil {
 		return err
@@ -37,32 +36,28 @@ func (c *conn) connect(f *frame.Frame) error {
 	if err != nil {
 		return err
 	}
-	_ = c.netConn.SetDeadline(time.Time{}) // a wrong login is answered slowly
-	id := openwire.ConnectionID("ID:stomp-" + rand.Text()[:16] + ":1")
-	info := &openwire.ConnectionInfo{
-		Header:       openwire.Header{ResponseRequired: true},
-		ConnectionID: id, ClientID: strings.Clone(cmp.Or(f.Get("client-id"), string(id))),
-		UserName: strings.Clone(f.Get("login")), Password: f.Get("passcode"), ClientMaster: true,
-	}
-	c.client, _, err = c.server.Admit(c.ctx, c.work, server.LoginRequest{
-		Port: c.port, Protocol: string(config.ProtocolSTOMP), RemoteAddress: c.netConn.RemoteAddr().String(),
-		TLS: server.TLSState(c.netConn), Info: info, Outbox: c.outbox,
-	})
-	if err != nil {
+	opts := frontend.LoginOptions{ClientID: strings.Clone(f.Get("client-id"))}
+	if c.client, err = c.front.Login(strings.Clone(f.Get("login")), f.Get("passcode"), opts); err != nil {
 		return err
 	}
-	c.producer = openwire.ProducerID{ConnectionID: id, SessionID: 1, Value: 1}
+	info := c.client.Info()
+	c.producer = openwire.ProducerID{ConnectionID: info.ConnectionID, SessionID: 1, Value: 1}
 	if err := c.client.AddProducer(&openwire.ProducerInfo{ProducerID: c.producer}); err != nil {
 		return err
 	}
 	c.reader.Version = version
 	c.reader.Limit = endpoint.MaxFrameSize.Bytes()
 	c.reader.BodyLimit = endpoint.MaxBodySize.Bytes()
-	c.readTimeout = time.Duration(min(float64(beats.clientSends)*missedHeartBeats*endpoint.HeartBeat.Grace, 1<<62))
-	c.outbox.Send(c.work, &connectedFrame{
+	c.front.Send(&connectedFrame{
 		version: version, beats: beats, session: info.ClientID,
 		requestID: cmp.Or(f.Get("request-id"), c.replies.claim().receipt),
-	}, 0)
+	})
+	timeout := time.Duration(min(float64(beats.clientSends)*missedHeartBeats*endpoint.HeartBeat.Grace, 1<<62))
+	c.front.StartKeepAlive(frontend.KeepAliveOptions{
+		Interval: beats.clientExpects * 4 / 5, // the rest is for its way to the client
+		Timeout:  timeout,
+		Cause:    fmt.Errorf("%w for %v, though it promised heart-beats", frontend.ErrSilent, timeout),
+	})
 	return nil
 }
 

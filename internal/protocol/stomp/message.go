@@ -88,8 +88,8 @@ func specific(asked, content string) string {
 	return "jms-" + content + "-json"
 }
 
-// buildMessage appends a MESSAGE frame, or only its head if the writer has a body.
-func (w *writer) buildMessage(s *subscription, item *broker.Outgoing) {
+// buildMessage appends a MESSAGE frame, or only its head if the caller writes the stored body.
+func (w *writer) buildMessage(s *subscription, item *broker.Outgoing, stored []byte) {
 	b := &w.frames
 	m := item.Message
 	b.Begin("MESSAGE")
@@ -117,7 +117,7 @@ func (w *writer) buildMessage(s *subscription, item *broker.Outgoing) {
 	own, _ := properties[headerTransformation].(string)
 	body := body{binary: m.Kind == openwire.BytesMessage}
 	var err error
-	if w.body == nil {
+	if stored == nil {
 		body, err = render(m, cmp.Or(s.transformation, own))
 	}
 	if err != nil {
@@ -135,8 +135,8 @@ func (w *writer) buildMessage(s *subscription, item *broker.Outgoing) {
 	}
 	clear(w.names)
 	switch {
-	case w.body != nil:
-		b.EndHead(w.body, body.binary)
+	case stored != nil:
+		b.EndHead(stored, body.binary)
 	case body.binary:
 		b.EndBytes(body.bytes)
 	default:

@@ -6,24 +6,31 @@ import (
 	"sync/atomic"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/frontend"
 	"github.com/amqd/amqd/internal/protocol/stomp/frame"
 )
 
-const (
-	// maxErrorText keeps an error that quotes its input within a header.
-	maxErrorText = 2048
-)
+// maxErrorText keeps an error that quotes its input within a header.
+const maxErrorText = 2048
 
 // A reply, in the outbox, is an ERROR frame, or else a RECEIPT if one was asked for.
 type reply struct {
 	receipt string
 	asked   bool
 	err     error
-	// ready, if set, keeps the writer waiting until err is known.
-	ready chan struct{}
-	// closeCause, if set, is the cause with which the connection ends after this reply.
-	closeCause error
 }
+
+// Size is what the front end counts beside the error.
+func (r *reply) Size() int { return len(r.receipt) }
+
+// A lastFrameError ends a connection, and says how to answer the frame that caused that.
+type lastFrameError struct {
+	cause error
+	reply *reply // nil if it has been answered
+}
+
+func (e *lastFrameError) Error() string { return e.cause.Error() }
+func (e *lastFrameError) Unwrap() error { return e.cause }
 
 func (r *reply) build(b *frame.Builder) {
 	if r.err == nil {
@@ -49,8 +56,8 @@ func (r *reply) build(b *frame.Builder) {
 // replies answers a client's frames. A receipt is sent only once all earlier
 // frames are on disk, so that one receipt can confirm many sends.
 type replies struct {
-	outbox *broker.Outbox
-	work   *broker.Deferred // the reader's
+	front *frontend.Conn
+	work  *broker.Deferred // the reader's
 	// noReceipt gets the outcome of the commands that want no receipt.
 	noReceipt broker.Reply
 
@@ -62,9 +69,8 @@ type replies struct {
 	dueReceipts []*reply
 }
 
-func (rs *replies) init(outbox *broker.Outbox, work *broker.Deferred) {
-	rs.outbox = outbox
-	rs.work = work
+func (rs *replies) init(front *frontend.Conn) {
+	rs.front, rs.work = front, front.Work()
 	rs.noReceipt = func(work *broker.Deferred, err error) {
 		if err != nil {
 			rs.send(work, &reply{err: err})
@@ -127,9 +133,5 @@ func (rs *replies) finish(client *broker.Connection, err error) {
 
 // send puts r in the outbox. Any goroutine may call it.
 func (rs *replies) send(work *broker.Deferred, r *reply) {
-	size := len(r.receipt)
-	if r.err != nil {
-		size += len(r.err.Error())
-	}
-	rs.outbox.Send(work, r, size)
+	rs.front.Reply(work, r, r.err)
 }

@@ -17,8 +17,10 @@ import (
 	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
-	server "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/frontend"
 	"github.com/amqd/amqd/internal/protocol/stomp/frame"
+	"github.com/amqd/amqd/internal/transport"
+	"github.com/amqd/amqd/internal/transport/transporttest"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -29,12 +31,11 @@ const (
 
 // A rig is a broker with one port, which clients reach in memory.
 type rig struct {
-	*server.Server
-	t    testing.TB
-	port *server.Port
-	ctx  context.Context
-	stop func()
-	work sync.WaitGroup
+	Broker   *broker.Broker
+	t        testing.TB
+	listener *transporttest.Listener
+	stop     func()
+	work     sync.WaitGroup
 }
 
 type rigOptions struct {
@@ -63,9 +64,12 @@ func newRig(t testing.TB, opts rigOptions) *rig {
 		opts.listener.Protocol = config.ProtocolSTOMP
 	}
 	endpoint := config.Endpoints(config.Config{Listeners: []config.Listener{opts.listener}})[0]
-	r := &rig{t: t, Server: server.New(server.Options{Broker: b, Realm: realm, Logger: log, Version: "test"})}
-	r.port = server.NewPort(nowhere{}, endpoint, nil, new(server.Quota), log)
-	r.ctx, r.stop = context.WithCancel(context.Background())
+	r := &rig{t: t, Broker: b, listener: transporttest.Loopback(61613)}
+	server := &frontend.Server{Broker: b, Realm: realm, Logger: log, Protocols: []frontend.Protocol{Protocol("test")}}
+	port := transport.NewPort(r.listener, endpoint, nil, new(transport.Quota), log)
+	var ctx context.Context
+	ctx, r.stop = context.WithCancel(context.Background())
+	r.work.Go(func() { server.Serve(ctx, port) })
 	t.Cleanup(func() {
 		r.stop()
 		r.work.Wait()
@@ -99,10 +103,6 @@ func rules() []policy.Rule {
 	}
 }
 
-type nowhere struct{ net.Listener }
-
-func (nowhere) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 61613} }
-
 func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -112,12 +112,8 @@ func check(t testing.TB, err error) {
 
 // dial returns a connection that buffers nothing.
 func (r *rig) dial() net.Conn {
-	near, far := net.Pipe()
+	near := r.listener.Dial()
 	r.t.Cleanup(func() { near.Close() })
-	r.work.Go(func() {
-		defer far.Close()
-		Serve(r.ctx, r.Server, r.port, far)
-	})
 	return near
 }
 

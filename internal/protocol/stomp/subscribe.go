@@ -34,11 +34,10 @@ func (c *conn) subscribe(f *frame.Frame) error {
 	}
 	// The reply takes its place first, for the messages must not come before it.
 	r := c.replies.claim()
-	r.ready = make(chan struct{})
-	c.replies.send(c.work, r)
-	done := func(_ *broker.Deferred, err error) {
+	ready := c.front.ReplyFirst(r)
+	done := func(work *broker.Deferred, err error) {
 		r.err = err
-		close(r.ready)
+		ready(work, err)
 	}
 	c.subscriptions.add(s)
 

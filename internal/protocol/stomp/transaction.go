@@ -56,7 +56,7 @@ func (c *conn) commit(f *frame.Frame) error {
 		answer(work, err)
 		if err != nil && tx.hasAcks {
 			// The client will not acknowledge those messages again. Closing the connection returns them to the broker.
-			c.replies.send(work, &reply{closeCause: err})
+			c.front.End(work, &lastFrameError{cause: err})
 		}
 	})
 	return nil

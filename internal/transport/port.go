@@ -1,7 +1,6 @@
-package openwire
+package transport
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -17,6 +16,10 @@ import (
 
 // acceptRetry is the pause after a failed accept, as when file handles have run out.
 const acceptRetry = 100 * time.Millisecond
+
+// TimedWriteBytes is Classic's socket buffer. Under a write time-out it is both
+// the send buffer and the most that one timed write should take.
+const TimedWriteBytes = 64 << 10
 
 // A Quota bounds a number of connections. The zero value has no bound.
 type Quota struct {
@@ -47,6 +50,7 @@ type Port struct {
 	url        string
 	log        logrus.FieldLogger
 	faults     throttle.Log
+	closings   throttle.Log
 }
 
 // NewPort takes over a listener. secure may be nil; total is shared with other ports.
@@ -54,8 +58,9 @@ func NewPort(l net.Listener, e config.Endpoint, secure *tls.Config, total *Quota
 	p := &Port{
 		Listener: l, Endpoint: e,
 		own: &Quota{Limit: e.MaxConnections.Count(), Setting: "the listener's max_connections"}, total: total,
-		url: scheme(e.Protocol, secure != nil) + "://" + publishedAddress(l.Addr(), e.Published, log),
-		log: log.WithField("listener", e.Name),
+		url:      scheme(e.Protocol, secure != nil) + "://" + publishedAddress(l.Addr(), e.Published, log),
+		log:      log.WithField("listener", e.Name),
+		closings: throttle.Log{Burst: 50},
 	}
 	p.tls = p.verified.track(secure)
 	return p
@@ -119,16 +124,15 @@ func (p *Port) admit() (spent *Quota) {
 	return nil
 }
 
-// handshake bounds what conn does, by the port's time limit and by ctx, until done is called.
-func (p *Port) handshake(ctx context.Context, conn net.Conn) (done func()) {
-	_ = conn.SetDeadline(time.Now().Add(p.Endpoint.HandshakeTimeout))
-	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	return func() {
-		stop()
-		_ = conn.SetDeadline(time.Time{})
+// limitSendBuffer applies under a write time-out. The system's own buffer grows to
+// megabytes, which would hide a client that has stopped reading, and fail a slow one.
+func (p *Port) limitSendBuffer(conn net.Conn) {
+	if tcp, ok := conn.(*net.TCPConn); ok && p.Endpoint.WriteTimeout > 0 {
+		_ = tcp.SetWriteBuffer(TimedWriteBytes) // a broken socket fails its next call
 	}
 }
 
+// A countedConn gives its place in the quotas back when it is closed.
 type countedConn struct {
 	net.Conn
 	port   *Port
@@ -144,17 +148,4 @@ func (c *countedConn) Close() error {
 		c.port.verified.remove(c)
 	}
 	return c.Conn.Close()
-}
-
-// CloseWrite ends one direction, and so lets the peer read all that was written.
-func CloseWrite(conn net.Conn) error {
-	switch c := conn.(type) {
-	case *peekedConn:
-		return CloseWrite(c.Conn)
-	case *countedConn:
-		return CloseWrite(c.Conn)
-	case interface{ CloseWrite() error }:
-		return c.CloseWrite()
-	}
-	return errors.ErrUnsupported
 }

@@ -1,4 +1,4 @@
-package openwire
+package transport
 
 import (
 	"cmp"

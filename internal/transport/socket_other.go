@@ -1,6 +1,6 @@
 //go:build !linux || !(amd64 || arm64)
 
-package openwire
+package transport
 
 import (
 	"errors"
@@ -15,4 +15,4 @@ func newSocket(net.Conn) *socket { return nil }
 func (*socket) read([]byte) (int, error) { return 0, errors.ErrUnsupported }
 func (*socket) tryWrite([]byte) int      { return 0 }
 func (*socket) tryRead([]byte) int       { return 0 }
-func (*socket) mute(bool) bool           { return false }
+func (*socket) setBatching(bool) bool    { return false }

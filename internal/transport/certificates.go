@@ -1,4 +1,4 @@
-package openwire
+package transport
 
 import (
 	"crypto/tls"
@@ -77,13 +77,13 @@ func (p *Port) AuditHandshake(trail *audit.Trail, conn net.Conn) {
 	if !ok {
 		return
 	}
-	if err := secure.Handshake(); err != nil && !isHangUp(err) {
-		p.AuditRefusal(trail, conn, err)
+	if err := secure.Handshake(); err != nil && !IsHangUp(err) {
+		p.auditRefusal(trail, conn, err)
 	}
 }
 
-// AuditRefusal records that a client was turned away before it could log in.
-func (p *Port) AuditRefusal(trail *audit.Trail, conn net.Conn, cause error) {
+// auditRefusal records that a client was turned away before it could log in.
+func (p *Port) auditRefusal(trail *audit.Trail, conn net.Conn, cause error) {
 	trail.Record(audit.Event{Actor: p.actor(conn), Action: "connect", Object: p.URL(), Outcome: audit.Refused, Err: cause})
 }
 

@@ -1,0 +1,106 @@
+package frontend
+
+import (
+	"cmp"
+	"crypto/rand"
+
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/audit"
+	"github.com/amqd/amqd/internal/auth"
+	"github.com/amqd/amqd/openwire"
+)
+
+// BridgeProtocol is what the audit trail calls a connection between brokers.
+const BridgeProtocol = "bridge"
+
+// LoginOptions describe a client beyond its name and password.
+type LoginOptions struct {
+	// ClientID defaults to the connection's id.
+	ClientID string
+	// Info is for a client that chooses its own ids, and replaces ClientID.
+	Info *openwire.ConnectionInfo
+	// FromBroker says that the client is another broker.
+	FromBroker bool
+	// OnLogout, if set, is called before the client's connection to the broker is closed.
+	OnLogout func()
+}
+
+// A bridgeLogin is admitted only while it may act as a bridge.
+type bridgeLogin struct{ *auth.Principal }
+
+func (l bridgeLogin) Admitted() error { return l.AllowBridge() }
+
+// Login logs a client in and connects it to the broker. A wrong login is answered slowly, with auth.ErrLogin.
+func (c *Conn) Login(user, password string, opts LoginOptions) (*broker.Connection, error) {
+	c.ClearTimeLimit()
+	c.work.Flush() // either step may wait
+	actor := audit.Actor{Address: c.stream.RemoteAddr().String(), Protocol: string(c.protocol.Name)}
+	principal, err := c.server.Realm.Login(c.ctx, user, password, c.stream.TLS(), actor.Address)
+	var login broker.Login = principal
+	if opts.FromBroker {
+		actor.Protocol = BridgeProtocol
+		login = bridgeLogin{principal}
+		if err == nil {
+			err = principal.AllowBridge()
+		}
+	}
+	c.server.Audit.Record(auth.LoginEvent(actor, c.port.URL(), principal, err))
+	if err != nil {
+		return nil, err
+	}
+	info := c.connectionInfo(opts)
+	info.UserName = principal.Name()
+	client, err := c.server.Broker.Connect(c.work, broker.ConnectOptions{
+		Info:          &info,
+		Outbox:        c.outbox,
+		Guard:         principal,
+		Login:         login,
+		Protocol:      actor.Protocol,
+		RemoteAddress: "tcp://" + actor.Address,
+		ListenerURL:   c.port.URL(),
+		FromBroker:    opts.FromBroker,
+		MaxFrameSize:  c.port.Endpoint.MaxFrameSize.Bytes(),
+		TakeOver:      c.port.Endpoint.LinkStealing,
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.client, c.principal, c.onLogout = client, principal, opts.OnLogout
+	return client, nil
+}
+
+func (c *Conn) connectionInfo(opts LoginOptions) openwire.ConnectionInfo {
+	if opts.Info != nil {
+		return *opts.Info
+	}
+	id := "ID:" + string(c.protocol.Name) + "-" + rand.Text()[:16] + ":1"
+	return openwire.ConnectionInfo{
+		Header:       openwire.Header{ResponseRequired: true},
+		ConnectionID: openwire.ConnectionID(id), ClientID: cmp.Or(opts.ClientID, id), ClientMaster: true,
+	}
+}
+
+// Principal returns the user who is logged in, or nil.
+func (c *Conn) Principal() *auth.Principal { return c.principal }
+
+// Logout closes the client's connection to the broker, and leaves the stream open for
+// another login. See broker.Connection.RemoveConsumer for lastDelivered.
+func (c *Conn) Logout(lastDelivered int64) {
+	if c.client == nil {
+		return
+	}
+	if c.onLogout != nil {
+		c.onLogout()
+	}
+	c.client.Close(lastDelivered)
+	c.client, c.principal, c.onLogout = nil, nil, nil
+}
+
+// logOutLostClient is Logout for a client that has not said what it was delivered.
+func (c *Conn) logOutLostClient() {
+	if c.protocol.MarksWritten {
+		c.Logout(broker.NoneDelivered)
+	} else {
+		c.Logout(broker.UnknownDelivered)
+	}
+}

@@ -1,0 +1,51 @@
+package transport
+
+import (
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+)
+
+// originAllowed keeps other sites' pages from using the visitor's browser to reach the broker.
+func originAllowed(r *http.Request, local net.Addr, patterns []string, open bool) bool {
+	header := strings.ToLower(r.Header.Get("Origin"))
+	if header == "" || slices.Contains(patterns, "*") {
+		return true // only browsers must send one
+	}
+	origin, err := url.Parse(header)
+	if err != nil || origin.Host == "" {
+		return false
+	}
+	if strings.EqualFold(origin.Host, r.Host) && !mayBeRebound(r, local, open) {
+		return true
+	}
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		site := origin.Host
+		if strings.Contains(pattern, "://") {
+			site = origin.Scheme + "://" + site
+		}
+		matched, _ := path.Match(strings.ToLower(strings.TrimSuffix(pattern, "/")), site) // a bad pattern matches nothing
+		return matched
+	})
+}
+
+// mayBeRebound reports whether a request's Host may be a name that another site has
+// pointed at this port, so that its pages are of the same origin.
+func mayBeRebound(r *http.Request, local net.Addr, open bool) bool {
+	if isLoopback(local.String()) {
+		return !isLoopback(r.Host)
+	}
+	// Elsewhere a login keeps such pages out, and libraries send the name that they dial.
+	_, err := netip.ParseAddr((&url.URL{Host: r.Host}).Hostname())
+	return open && err != nil && strings.HasPrefix(r.UserAgent(), "Mozilla/")
+}
+
+func isLoopback(address string) bool {
+	host := (&url.URL{Host: address}).Hostname()
+	ip, err := netip.ParseAddr(host)
+	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
+}

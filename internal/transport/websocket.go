@@ -1,0 +1,164 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/coder/websocket"
+)
+
+// maxUpgradeRequest bounds the HTTP request, cookies and all.
+const maxUpgradeRequest = 64 << 10
+
+var errNoUpgrade = fmt.Errorf("no WebSocket handshake of at most %d KiB came in time", maxUpgradeRequest>>10)
+
+// An upgradeServer answers WebSocket handshakes, on any path.
+type upgradeServer struct {
+	port        *Port
+	service     Service
+	connections sync.WaitGroup
+	// unanswered holds the connections that have sent something, but not yet a request.
+	unanswered sync.Map
+}
+
+type connKey struct{}
+
+func (p *Port) serveWebSockets(ctx context.Context, s Service) {
+	u := &upgradeServer{port: p, service: s}
+	server := &http.Server{
+		Handler: u, ConnState: u.follow, ErrorLog: log.New(io.Discard, "", 0), // follow reports what matters
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, conn)
+		},
+		MaxHeaderBytes: maxUpgradeRequest, ReadTimeout: p.Endpoint.HandshakeTimeout, WriteTimeout: p.Endpoint.HandshakeTimeout,
+	}
+	server.SetKeepAlivesEnabled(false)
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	_ = server.Serve(p) // which ends only with the port
+	u.connections.Wait()
+}
+
+func (u *upgradeServer) follow(conn net.Conn, state http.ConnState) {
+	switch state {
+	case http.StateNew:
+		u.connections.Add(1)
+	case http.StateActive:
+		u.unanswered.Store(conn, nil)
+	case http.StateClosed:
+		u.port.AuditHandshake(u.service.Audit, conn)
+		if _, unanswered := u.unanswered.LoadAndDelete(conn); unanswered {
+			u.port.LogClosing(conn, errNoUpgrade)
+		}
+		u.connections.Done()
+	}
+}
+
+func (u *upgradeServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	conn := r.Context().Value(connKey{}).(net.Conn)
+	u.unanswered.Delete(conn)
+	ws, err := u.upgrade(w, r, conn)
+	if err != nil {
+		u.port.LogClosing(conn, err)
+		return
+	}
+	ws.SetReadLimit(-1) // frames have their own
+	// net/http has let go of the connection. It would also hide a panic, so Handle gets a goroutine of its own.
+	go func() {
+		defer u.connections.Done()
+		defer func() { _ = ws.CloseNow() }()
+		u.service.Handle(&Conn{Conn: conn, webSocket: &webSocket{conn: ws}})
+	}()
+}
+
+func (u *upgradeServer) upgrade(w http.ResponseWriter, r *http.Request, conn net.Conn) (*websocket.Conn, error) {
+	if !originAllowed(r, conn.LocalAddr(), u.port.Endpoint.AllowedOrigins, u.service.IsOpen()) {
+		err := fmt.Errorf("pages from %.200q may not connect; add the site to allowed_origins", r.Header.Get("Origin"))
+		u.port.auditRefusal(u.service.Audit, conn, err)
+		http.Error(w, err.Error(), http.StatusForbidden)
+		return nil, err
+	}
+	if strings.Contains(r.Header.Get("Sec-WebSocket-Protocol"), "mqtt") {
+		err := errors.New("this port speaks STOMP, and not MQTT")
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return nil, err
+	}
+	return websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: u.service.Subprotocols, InsecureSkipVerify: true})
+}
+
+// IsWebSocket reports whether each Write is a message of its own.
+func (c *Conn) IsWebSocket() bool { return c.webSocket != nil }
+
+// Subprotocol returns what a WebSocket has agreed on, which is nothing if its client named none that is served.
+func (c *Conn) Subprotocol() string { return c.webSocket.conn.Subprotocol() }
+
+// BeginMessage makes one WebSocket message of all that is written until EndMessage. That is text
+// if the parts, its first ones, are UTF-8. It does nothing if one has begun, or on any other connection.
+func (c *Conn) BeginMessage(parts ...[]byte) (err error) {
+	if ws := c.webSocket; ws != nil && ws.writing == nil {
+		ws.writing, err = ws.conn.Writer(context.Background(), messageType(parts...))
+	}
+	return err
+}
+
+// EndMessage ends the message that has begun, if there is one.
+func (c *Conn) EndMessage() error {
+	ws := c.webSocket
+	if ws == nil || ws.writing == nil {
+		return nil
+	}
+	err := ws.writing.Close()
+	ws.writing = nil
+	return err
+}
+
+func messageType(parts ...[]byte) websocket.MessageType {
+	if slices.ContainsFunc(parts, func(p []byte) bool { return !utf8.Valid(p) }) {
+		return websocket.MessageBinary
+	}
+	return websocket.MessageText
+}
+
+type webSocket struct {
+	conn *websocket.Conn
+	// These are nil between messages.
+	reading io.Reader
+	writing io.WriteCloser
+}
+
+func (ws *webSocket) read(p []byte) (n int, err error) {
+	if ws.reading == nil {
+		_, ws.reading, err = ws.conn.Reader(context.Background())
+		if websocket.CloseStatus(err) >= 0 {
+			err = io.EOF
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	n, err = ws.reading.Read(p)
+	if err == io.EOF { //nolint:errorlint // a wrapped one ends the connection, not the message
+		ws.reading, err = nil, nil
+	}
+	return n, err
+}
+
+func (ws *webSocket) write(p []byte) (int, error) {
+	if ws.writing != nil {
+		return ws.writing.Write(p)
+	}
+	if err := ws.conn.Write(context.Background(), messageType(p), p); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (ws *webSocket) close() { _ = ws.conn.Close(websocket.StatusNormalClosure, "") }
