@@ -83,7 +83,6 @@ type Broker struct {
 	selectorLog   throttle.Log
 	spaceLog      throttle.Log
 	userIDLog     throttle.Log
-	importing     sync.Mutex // held throughout an operator's import, before any other lock
 	strictOrder   sync.Mutex // held across a fan-out that all subscribers must see in the same order
 	destinations  *xsync.MapOf[openwire.Destination, *destination]
 	branches      *xsync.MapOf[openwire.XATransactionID, *transaction]

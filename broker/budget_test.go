@@ -13,6 +13,7 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/broker/policy"
+	"github.com/amqd/amqd/internal/admin/importer"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
@@ -362,7 +363,7 @@ func TestEveryWayInRefusesWhatCannotBeDelivered(t *testing.T) {
 		encoded, err := openwire.AppendMessage(nil, large())
 		l.r.check(err)
 		_, sent := l.r.operator().Send(large())
-		_, imported := l.r.operator().Import(t.Context(), broker.Import{Source: "old", Destination: "work", Messages: [][]byte{encoded}})
+		_, imported := importer.New(l.r.operator()).Import(t.Context(), importer.Import{Source: "old", Destination: "work", Messages: [][]byte{encoded}})
 		for _, err := range []error{sent, imported, l.await(func(done broker.Reply) { l.Send(large(), done) })} {
 			crashWantError(t, err, "raise max_frame_size")
 		}

@@ -66,12 +66,12 @@ func (o Operator) destination(name openwire.Destination) (*destination, error) {
 	if d, ok := o.b.destinations.Load(name); ok {
 		return d, nil
 	}
-	return nil, refuse(ErrNotFound, "%s does not exist", name)
+	return nil, Refusef(ErrNotFound, "%s does not exist", name)
 }
 
 func (o Operator) queue(name openwire.Destination) (*queue, error) {
 	if !name.IsQueue() {
-		return nil, refuse(ErrInvalid, "%s is no queue", name)
+		return nil, Refusef(ErrInvalid, "%s is no queue", name)
 	}
 	d, err := o.destination(name)
 	if err != nil {
@@ -80,7 +80,8 @@ func (o Operator) queue(name openwire.Destination) (*queue, error) {
 	return d.queue, nil
 }
 
-func refuse(kind error, format string, args ...any) error {
+// Refusef returns an error that is of a kind for errors.Is, but does not have it in its text.
+func Refusef(kind error, format string, args ...any) error {
 	return refusal{kind, fmt.Errorf(format, args...)}
 }
 
@@ -91,11 +92,11 @@ func (o Operator) checkName(name openwire.Destination) error {
 	}
 	switch {
 	case name.IsWildcard(), name.IsComposite():
-		return refuse(ErrInvalid, "%s is a pattern or a list; name one destination", name)
+		return Refusef(ErrInvalid, "%s is a pattern or a list; name one destination", name)
 	case name.IsTemporary():
-		return refuse(ErrInvalid, "%s is temporary, and so its connection's own", name)
+		return Refusef(ErrInvalid, "%s is temporary, and so its connection's own", name)
 	case openwire.IsAdvisory(name), o.b.service(name) != nil:
-		return refuse(ErrInvalid, "%s is one of the broker's own names", name)
+		return Refusef(ErrInvalid, "%s is one of the broker's own names", name)
 	}
 	return nil
 }
@@ -193,9 +194,9 @@ func (o Operator) Unsubscribe(clientID, name string) error {
 		q := o.b.durables[durableKey{clientID, name}]
 		switch {
 		case q == nil:
-			return refuse(ErrNotFound, "client %q has no durable subscription named %q", clientID, name)
+			return Refusef(ErrNotFound, "client %q has no durable subscription named %q", clientID, name)
 		case q.sub.durable.active:
-			return refuse(ErrInUse, "durable subscription %q is in use: close its consumer first", name)
+			return Refusef(ErrInUse, "durable subscription %q is in use: close its consumer first", name)
 		}
 		o.b.unsubscribeLocked(work, q)
 		return nil
@@ -215,7 +216,7 @@ func (o Operator) DeleteJob(id string) error {
 			return true
 		})
 		if err == nil && !found {
-			return refuse(ErrNotFound, "no job has the id %q", id)
+			return Refusef(ErrNotFound, "no job has the id %q", id)
 		}
 		return err
 	})
@@ -227,7 +228,7 @@ func (o Operator) Disconnect(id openwire.ConnectionID) error {
 	c := o.b.connections[id]
 	o.b.mu.Unlock()
 	if c == nil {
-		return refuse(ErrNotFound, "no connection has the id %q", id)
+		return Refusef(ErrNotFound, "no connection has the id %q", id)
 	}
 	c.outbox.Abort(errors.New("an operator closed the connection"))
 	return nil
@@ -269,7 +270,7 @@ func (o Operator) Resolve(id string, commit bool) error {
 			})
 		})
 	}
-	return refuse(ErrNotFound, "no prepared XA branch has the id %q", id)
+	return Refusef(ErrNotFound, "no prepared XA branch has the id %q", id)
 }
 
 func branchID(xid openwire.XATransactionID) string {

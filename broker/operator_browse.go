@@ -71,7 +71,7 @@ func (o Operator) Jobs(ctx context.Context, after browser.Position, visit func(J
 }
 
 func describeJob(e *entry) JobView {
-	id, _ := e.msg.Lookup(propertyJobID)
+	id, _ := e.msg.Lookup(JobIDProperty)
 	left, _ := e.msg.Lookup(propertyRepeatsLeft)
 	_, direct := e.msg.Lookup(propertyDirect)
 	cron, _ := e.msg.Property(propertyCron)

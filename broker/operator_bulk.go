@@ -77,7 +77,7 @@ func (o Operator) Apply(ctx context.Context, op BulkOp, progress *Progress) erro
 		}
 	}
 	if op.Action == Move && op.To == op.Queue {
-		return refuse(ErrInvalid, "%s cannot be moved to itself", op.Queue)
+		return Refusef(ErrInvalid, "%s cannot be moved to itself", op.Queue)
 	}
 	return o.do(func(work *Deferred) error {
 		// Sends that are on their way to the disk count as there.

@@ -208,7 +208,7 @@ func (b *Broker) redeliver(work *Deferred, ch *change, e *entry) bool {
 	}
 	delay := redeliveryDelay(rule, count).Milliseconds()
 	job, err := withProperties(e.msg, map[string]any{
-		"redeliveryDelay": delay, propertyJobID: b.newJobID(e.msg), propertyDirect: true,
+		"redeliveryDelay": delay, JobIDProperty: b.newJobID(e.msg), propertyDirect: true,
 	})
 	if err != nil {
 		return false

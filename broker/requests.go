@@ -245,9 +245,9 @@ func (b *Broker) manageJobs(work *Deferred, from *Connection, request *openwire.
 	case "REMOVEALL":
 		return from.removeJobs(work, nil, "job://*", inRange)
 	case "REMOVE":
-		id, _ := request.Property(propertyJobID)
+		id, _ := request.Property(JobIDProperty)
 		if id == nil {
-			return fmt.Errorf("%w: removing a job needs its %s", ErrInvalidMessage, propertyJobID)
+			return fmt.Errorf("%w: removing a job needs its %s", ErrInvalidMessage, JobIDProperty)
 		}
 		sel, err := selectJob(fmt.Sprint(id))
 		if err != nil {
@@ -290,7 +290,7 @@ func (b *Broker) browseJobs(work *Deferred, from *Connection, request *openwire.
 }
 
 func selectJob(id string) (*selector.Selector, error) {
-	return parseSelector(fmt.Sprintf("%s = '%s'", propertyJobID, strings.ReplaceAll(id, "'", "''")))
+	return parseSelector(fmt.Sprintf("%s = '%s'", JobIDProperty, strings.ReplaceAll(id, "'", "''")))
 }
 
 // removeJobs removes those of the chosen jobs whose destination the user may write to.

@@ -27,8 +27,10 @@ const (
 	propertyPeriod = "AMQ_SCHEDULED_PERIOD"
 	propertyRepeat = "AMQ_SCHEDULED_REPEAT"
 	propertyCron   = "AMQ_SCHEDULED_CRON"
-	propertyJobID  = "scheduledJobId"
 )
+
+// JobIDProperty has the id of a job, in the job and in the messages that it sends.
+const JobIDProperty = "scheduledJobId"
 
 // A job is its message, still addressed to its destination, with these
 // properties of the broker's own. They are stored, and no client sees them.
@@ -60,7 +62,7 @@ func (b *Broker) schedule(work *Deferred, m *openwire.Message, by *Connection) (
 			}
 		}
 	}
-	job, err := withProperties(m, map[string]any{propertyJobID: b.newJobID(m), propertyRepeatsLeft: s.repeat}, propertyDirect)
+	job, err := withProperties(m, map[string]any{JobIDProperty: b.newJobID(m), propertyRepeatsLeft: s.repeat}, propertyDirect)
 	if err != nil {
 		return plan{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
@@ -200,7 +202,7 @@ func asksForSchedule(m *openwire.Message) bool {
 		return false
 	}
 	// An answer to BROWSE shows a job's schedule, and must not become a job on the next broker.
-	if _, isJob := m.Lookup(propertyJobID); isJob && len(m.BrokerPath) > 0 {
+	if _, isJob := m.Lookup(JobIDProperty); isJob && len(m.BrokerPath) > 0 {
 		return false
 	}
 	for _, name := range []string{propertyDelay, propertyPeriod, propertyCron} {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/api"
+	"github.com/amqd/amqd/internal/admin/importer"
 	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/migrate"
 )
@@ -137,7 +138,7 @@ func (c *migrateCommand) print(out io.Writer, report *migrate.Report) error {
 // migrationTarget reaches amqd through its HTTP port.
 type migrationTarget struct{ *httpFlags }
 
-func (t migrationTarget) Import(ctx context.Context, in broker.Import) (out broker.Imported, err error) {
+func (t migrationTarget) Import(ctx context.Context, in importer.Import) (out importer.Imported, err error) {
 	err = t.call(ctx, http.MethodPost, api.ImportPath, in, &out)
 	return out, err
 }

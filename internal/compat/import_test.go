@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/admin/importer"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 )
@@ -16,7 +16,7 @@ const importSource = "classic"
 var imported = openwire.Queue("imported")
 
 // offerImports does as a migration that is interrupted before it has finished.
-func offerImports(n node) (outcomes []broker.Imported) {
+func offerImports(n node) (outcomes []importer.Imported) {
 	encode := func(number int64, to openwire.Destination, text string, properties map[string]any) []byte {
 		m := client.NewText(text)
 		m.ProducerID = openwire.ProducerID{ConnectionID: "ID:classic-1", SessionID: 1, Value: 1}
@@ -26,17 +26,17 @@ func offerImports(n node) (outcomes []broker.Imported) {
 		return must(openwire.AppendMessage(nil, m))(n.t)
 	}
 	topic := openwire.Topic(imported.Name)
-	job := broker.ImportedJob{
+	job := importer.ImportedJob{
 		Message:   encode(3, imported, "an imported job", map[string]any{"scheduledJobId": "job-1", "AMQ_SCHEDULED_DELAY": int64(1)}),
 		DueMillis: time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli(),
 	}
-	for _, in := range []broker.Import{
+	for _, in := range []importer.Import{
 		{Destination: imported.String(), Messages: [][]byte{encode(1, imported, "imported to a queue", nil)}},
 		{
-			Subscription: &broker.ImportedDurable{ClientID: "client-imported", Name: "imported", Topic: topic.String()},
+			Subscription: &importer.ImportedDurable{ClientID: "client-imported", Name: "imported", Topic: topic.String()},
 			Messages:     [][]byte{encode(2, topic, "imported to a subscription", nil)},
 		},
-		{Jobs: []broker.ImportedJob{job}},
+		{Jobs: []importer.ImportedJob{job}},
 	} {
 		outcomes = append(outcomes, postImport(n, in))
 	}
@@ -48,10 +48,10 @@ func (w *transcript) finishImports(n node) {
 	for _, outcome := range offerImports(n) {
 		w.linef("a repeated import takes %d and leaves out %d", outcome.Taken, outcome.Repeated)
 	}
-	postImport(n, broker.Import{Finished: true})
+	postImport(n, importer.Import{Finished: true})
 }
 
-func postImport(n node, in broker.Import) (outcome broker.Imported) {
+func postImport(n node, in importer.Import) (outcome importer.Imported) {
 	in.Source = importSource
 	status, body, err := n.request(http.MethodPost, "/api/v1/import", must(json.Marshal(in))(n.t))
 	if check(n.t, err); status != http.StatusOK {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/admin/importer"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
 )
@@ -34,11 +34,11 @@ func (b backlog) String() string {
 }
 
 // emptyImport returns an import that creates the backlog, to which messages may be added.
-func (b backlog) emptyImport() broker.Import {
+func (b backlog) emptyImport() importer.Import {
 	if !b.isSubscription() {
-		return broker.Import{Destination: b.destination.String()}
+		return importer.Import{Destination: b.destination.String()}
 	}
-	return broker.Import{Subscription: &broker.ImportedDurable{
+	return importer.Import{Subscription: &importer.ImportedDurable{
 		ClientID: b.clientID, Name: b.subscription, Topic: b.destination.Name, Selector: b.selector, NoLocal: b.noLocal,
 	}}
 }

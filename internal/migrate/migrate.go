@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/admin/importer"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
@@ -26,7 +27,7 @@ const maxPasses = 6
 
 // A Target is the amqd that takes over.
 type Target interface {
-	Import(context.Context, broker.Import) (broker.Imported, error)
+	Import(context.Context, importer.Import) (importer.Imported, error)
 	Holdings(context.Context) (Holdings, error)
 }
 
@@ -115,7 +116,7 @@ func (r *run) run(ctx context.Context) error {
 		return err
 	}
 	if held.InMemory && !r.DryRun {
-		return broker.ErrImportNeedsStore
+		return importer.ErrNeedsStore
 	}
 	if held.InMemory {
 		r.report.Notes = append(r.report.Notes, "this amqd keeps messages in memory only, so the migration itself needs another")
@@ -156,7 +157,7 @@ func (r *run) run(ctx context.Context) error {
 	if err != nil || r.DryRun {
 		return err
 	}
-	_, err = r.send(ctx, broker.Import{Finished: len(r.report.Problems()) == 0})
+	_, err = r.send(ctx, importer.Import{Finished: len(r.report.Problems()) == 0})
 	return err
 }
 
@@ -233,7 +234,7 @@ func (r *run) tell(line *Line) {
 	}
 }
 
-func (r *run) send(ctx context.Context, in broker.Import) (broker.Imported, error) {
+func (r *run) send(ctx context.Context, in importer.Import) (importer.Imported, error) {
 	in.Source, in.Settled = r.from.name(), r.settled
 	out, err := r.to.Import(ctx, in)
 	if err == nil {

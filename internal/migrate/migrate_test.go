@@ -17,6 +17,7 @@ import (
 
 	"github.com/amqd/amqd"
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/admin/importer"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 )
@@ -196,7 +197,7 @@ func (r *rig) call(method, path string, body []byte, result any) error {
 	return json.Unmarshal(answer, result)
 }
 
-func (r *rig) Import(_ context.Context, in broker.Import) (out broker.Imported, err error) {
+func (r *rig) Import(_ context.Context, in importer.Import) (out importer.Imported, err error) {
 	body, err := json.Marshal(in)
 	r.check(err)
 	dead := r.from.step(func() { err = r.call(http.MethodPost, "/import", body, &out) })
@@ -380,15 +381,15 @@ func TestABadImportIsRefusedWhole(t *testing.T) {
 	r := newRig(t, amqd.Config{Data: t.TempDir()})
 	good, err := openwire.AppendMessage(nil, message(orders.destination, "a"))
 	r.check(err)
-	for want, in := range map[string]broker.Import{
+	for want, in := range map[string]importer.Import{
 		"need a queue":      {Messages: [][]byte{good}},
 		"not for several":   {Destination: "orders", Subscription: prices.emptyImport().Subscription},
 		"invalid message":   {Destination: "orders", Messages: [][]byte{good, good[:9]}},
 		"holds no messages": {Destination: "topic://prices", Messages: [][]byte{good}},
 		"own names":         {Destination: broker.ReceiptQueue},
 		"is no topic":       {Subscription: prices.emptyImport().Subscription, Messages: [][]byte{good}},
-		"needs a client id": {Subscription: &broker.ImportedDurable{Topic: "prices"}},
-		"a due time":        {Jobs: []broker.ImportedJob{{Message: good}}},
+		"needs a client id": {Subscription: &importer.ImportedDurable{Topic: "prices"}},
+		"a due time":        {Jobs: []importer.ImportedJob{{Message: good}}},
 	} {
 		in.Source = "test"
 		if _, err := r.Import(t.Context(), in); err == nil || !strings.HasPrefix(err.Error(), "400") || !strings.Contains(err.Error(), want) {
@@ -404,11 +405,11 @@ func TestABrokerInMemoryServesOnlyADryRun(t *testing.T) {
 	r := newRig(t, amqd.Config{Memory: true})
 	r.from.stock(orders, "a")
 	r.want(r.run(Options{DryRun: true}), "queue://orders 1 0", "scheduled jobs 0 0")
-	if _, err := runFrom(t.Context(), r.from, r, Options{}); !errors.Is(err, broker.ErrImportNeedsStore) || len(r.from.messages[orders]) != 1 {
+	if _, err := runFrom(t.Context(), r.from, r, Options{}); !errors.Is(err, importer.ErrNeedsStore) || len(r.from.messages[orders]) != 1 {
 		t.Errorf("the run ended with %v, and left %d of 1 messages", err, len(r.from.messages[orders]))
 	}
 	// The broker may have been restarted in memory since the run looked.
-	if _, err := r.Import(t.Context(), broker.Import{Source: "test", Destination: "orders"}); err == nil || !strings.Contains(err.Error(), "without --memory") {
+	if _, err := r.Import(t.Context(), importer.Import{Source: "test", Destination: "orders"}); err == nil || !strings.Contains(err.Error(), "without --memory") {
 		t.Errorf("an import ended with %v", err)
 	}
 }
@@ -417,7 +418,7 @@ func TestNoConsumerTakesAReceipt(t *testing.T) {
 	r := newRig(t, amqd.Config{Data: t.TempDir()})
 	encoded, err := openwire.AppendMessage(nil, message(orders.destination, "a"))
 	r.check(err)
-	in := broker.Import{Source: "test", Destination: "orders", Messages: [][]byte{encoded}}
+	in := importer.Import{Source: "test", Destination: "orders", Messages: [][]byte{encoded}}
 	r.from.left = sound
 	_, err = r.Import(t.Context(), in)
 	r.check(err)

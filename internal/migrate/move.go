@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/admin/importer"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -67,7 +67,7 @@ func (r *run) moveBacklog(ctx context.Context, b backlog, line *Line, inv *inven
 	return context.Cause(r.stop)
 }
 
-func (r *run) count(line *Line, out broker.Imported) {
+func (r *run) count(line *Line, out importer.Imported) {
 	line.Moved += int64(out.Taken)
 	line.Repeated += int64(out.Repeated)
 	line.stirred = true
@@ -76,7 +76,7 @@ func (r *run) count(line *Line, out broker.Imported) {
 	r.tell(line)
 }
 
-func (r *run) settle(out broker.Imported) {
+func (r *run) settle(out importer.Imported) {
 	if out.Receipt != "" {
 		r.settled = append(r.settled, out.Receipt)
 	}
@@ -125,13 +125,13 @@ func (r *run) moveJobs(ctx context.Context, line *Line) error {
 }
 
 func (r *run) handOver(ctx context.Context, line *Line, jobs []job) error {
-	var in broker.Import
+	var in importer.Import
 	for _, j := range jobs {
 		encoded, err := openwire.AppendMessage(nil, j.msg)
 		if err != nil {
 			return err
 		}
-		in.Jobs = append(in.Jobs, broker.ImportedJob{Message: encoded, DueMillis: j.due, RepeatsLeft: j.repeatsLeft})
+		in.Jobs = append(in.Jobs, importer.ImportedJob{Message: encoded, DueMillis: j.due, RepeatsLeft: j.repeatsLeft})
 	}
 	out, err := r.send(ctx, in)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/explain"
+	"github.com/amqd/amqd/internal/admin/importer"
 	"github.com/amqd/amqd/internal/admin/service"
 )
 
@@ -33,7 +34,7 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 		Broker{}, Problem{}, Draft{}, Order{}, Outcome{}, explain.Explanation{}, explain.Finding{},
 		service.Caller{}, service.Usage{}, service.Replication{}, service.Peer{}, service.Destination{}, service.Message{}, service.Bridge{}, service.Event{},
 		broker.ConnectionView{}, broker.ConsumerView{}, broker.ProducerView{}, broker.SubscriptionView{}, broker.JobView{}, broker.BranchView{}, broker.SpaceUse{},
-		broker.Import{}, broker.ImportedDurable{}, broker.ImportedJob{}, broker.Imported{},
+		importer.Import{}, importer.ImportedDurable{}, importer.ImportedJob{}, importer.Imported{},
 	} {
 		kind := reflect.TypeOf(value)
 		var fields []string

@@ -5,15 +5,15 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/admin/importer"
 )
 
 // Import takes a part of what another broker held. It may be large, so read is
 // called only for a caller who has the right.
-func (inst *Instance) Import(ctx context.Context, read func(*broker.Import) error) (out broker.Imported, err error) {
+func (inst *Instance) Import(ctx context.Context, read func(*importer.Import) error) (out importer.Imported, err error) {
 	r := &Request{Action: "import", Object: "store", Details: logrus.Fields{}}
 	err = inst.node.Privileged(ctx, r, func() error {
-		var in broker.Import
+		var in importer.Import
 		if err := read(&in); err != nil {
 			return err
 		}
@@ -23,7 +23,7 @@ func (inst *Instance) Import(ctx context.Context, read func(*broker.Import) erro
 		} else if s := in.Subscription; s != nil {
 			r.Object = subscriptionObject(s.ClientID, s.Name)
 		}
-		out, err = inst.op.Import(ctx, in)
+		out, err = inst.importer.Import(ctx, in)
 		r.Details["messages"] = out.Taken
 		return err
 	})

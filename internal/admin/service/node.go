@@ -13,6 +13,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/admin/importer"
 	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
@@ -46,8 +47,9 @@ type Parts struct {
 // An Instance is one run of the broker, from its start to its stop.
 type Instance struct {
 	Parts
-	node *Node
-	op   broker.Operator
+	node     *Node
+	op       broker.Operator
+	importer *importer.Importer
 
 	destinationRates meter[destinationKey]
 	consumerRates    meter[string]
@@ -56,6 +58,7 @@ type Instance struct {
 // Attach makes a started broker the active one, until detach is called.
 func (n *Node) Attach(parts Parts) (detach func()) {
 	inst := &Instance{Parts: parts, node: n, op: parts.Broker.Operator()}
+	inst.importer = importer.New(inst.op)
 	n.instance.Store(inst)
 	return func() { n.instance.CompareAndSwap(inst, nil) }
 }
