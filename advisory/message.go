@@ -2,6 +2,7 @@ package advisory
 
 import (
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -13,6 +14,29 @@ var messageEventFamilies = [...]family{
 	broker.Discarded:    discardedFamily,
 	broker.DeadLettered: deadLetterFamily,
 	broker.NoConsumer:   noConsumerFamily,
+}
+
+// Interest implements broker.Listener.
+func (a *AdvisoryBroker) Interest(d openwire.Destination, p *policy.Policy) broker.EventMask {
+	if a.opts.Off {
+		return 0
+	}
+	interest := broker.Expired.Mask() | broker.DeadLettered.Mask()
+	if openwire.IsAdvisory(d) {
+		return interest
+	}
+	add := func(wanted bool, events broker.EventMask) {
+		if wanted {
+			interest |= events
+		}
+	}
+	add(p.Advisories.Delivered, broker.Enqueued.Mask())
+	add(p.Advisories.Dispatched, broker.Dispatched.Mask())
+	add(p.Advisories.Consumed, broker.Consumed.Mask())
+	add(p.Advisories.Discarded, broker.Discarded.Mask())
+	add(p.Advisories.NoConsumer, broker.NoConsumer.Mask())
+	add(p.Advisories.Full || p.Advisories.FastProducer, broker.FullEvents)
+	return interest
 }
 
 func (a *AdvisoryBroker) onMessage(work *broker.Deferred, e broker.MessageEvent) {
@@ -33,7 +57,7 @@ func (a *AdvisoryBroker) onMessage(work *broker.Deferred, e broker.MessageEvent)
 // aboutMessage keeps Classic's misspelling of "original", which subscribers rely on.
 func aboutMessage(e broker.MessageEvent) content {
 	m := *e.Message
-	if !e.IncludeBody {
+	if !e.Policy.Advisories.IncludeBody {
 		m.Content, m.Compressed = nil, false
 	}
 	p := properties{}
@@ -63,17 +87,14 @@ func readdressed(original *openwire.Message, topic openwire.Destination) *openwi
 }
 
 func (a *AdvisoryBroker) onFull(work *broker.Deferred, e broker.FullEvent) {
-	if includesAdvisory(e.Destination) {
-		return
-	}
-	if e.Advisories.Full {
+	if e.Policy.Advisories.Full {
 		a.countAlarm(fullFamily, e.Destination)
 		a.publish(work, fullFamily.topic(e.Destination), e.Connection, func() content {
 			name := "Main:" + e.Resource + ":" + e.Destination.String() + ":" + e.Resource
 			return content{properties: properties{"usageName": name, "usageCount": e.UsedBytes}}
 		})
 	}
-	if e.Advisories.FastProducer && e.Producer != nil {
+	if e.Policy.Advisories.FastProducer && e.Producer != nil {
 		a.publish(work, fastProducerFamily.topic(e.Destination), e.Connection, func() content {
 			return content{subject: e.Producer, properties: properties{"producerId": e.Producer.ProducerID.String()}}
 		})

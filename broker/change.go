@@ -215,21 +215,19 @@ func (b *Broker) reenqueue(work *Deferred, e *entry, as state) bool {
 	return false
 }
 
-// noteArrival counts a message at its destinations, and notes the events that their policies ask for.
+// noteArrival counts a message at its destinations, and notes the events that listeners want.
 func (ch *change) noteArrival(p plan, entries []*entry) {
 	for _, d := range p.destinations {
 		d.counters.enqueue(p.msg)
-		wanted := d.policy().Advisories
-		wantsEvents := wanted.Delivered || wanted.NoConsumer
-		if !wantsEvents || openwire.IsAdvisory(d.name) || p.msg == nil {
+		if !d.reports(Enqueued.Mask()|NoConsumer.Mask()) || p.msg == nil {
 			continue
 		}
 		m := ch.b.copyFor(p.msg, d.name)
-		noConsumer := wanted.NoConsumer && !m.Persistent && !hasConsumer(d, entries)
+		noConsumer := d.reports(NoConsumer.Mask()) && !m.Persistent && !hasConsumer(d, entries)
 		if noConsumer && d.queue == nil {
 			ch.events = append(ch.events, d.event(NoConsumer, m))
 		}
-		if wanted.Delivered {
+		if d.reports(Enqueued.Mask()) {
 			ch.events = append(ch.events, d.event(Enqueued, m))
 		}
 		if noConsumer && d.queue != nil {

@@ -22,6 +22,7 @@ type destination struct {
 	owner   *Connection // of a temporary one
 
 	currentPolicy atomic.Pointer[policy.Policy]
+	interest      atomic.Uint32 // the EventMask that the listeners want
 	permanent     atomic.Bool
 	producers     atomic.Int32
 	browsers      atomic.Int32
@@ -81,7 +82,7 @@ func (b *Broker) create(work *Deferred, info *openwire.DestinationInfo, by *Conn
 
 func (b *Broker) newDestination(name openwire.Destination, id store.QueueID) *destination {
 	d := &destination{name: name, targets: b.routes.from(name)}
-	d.currentPolicy.Store(b.settings().table.Lookup(name))
+	b.setPolicy(d, b.settings().table.Lookup(name))
 	if name.IsQueue() {
 		d.queue = b.newQueue(id, name, d.policy(), !name.IsTemporary())
 		d.queue.dest = d

@@ -11,8 +11,21 @@ import (
 // is answered and with no destination locked. It may call Publish, Watched and the
 // counting methods, and must not block.
 type Listener interface {
+	// Interest says which of the frequent events of a destination it wants. The broker
+	// builds none that nobody wants. The answer must depend on the arguments alone.
+	Interest(openwire.Destination, *policy.Policy) EventMask
 	Observe(*Deferred, Event)
 }
+
+// An EventMask is a set of the frequent events: the kinds of MessageEvent, and FullEvent.
+// Listeners get all other events unasked.
+type EventMask uint16
+
+// FullEvents stands for FullEvent in an EventMask.
+const FullEvents EventMask = 1 << 15
+
+// Mask returns the EventMask of this kind alone.
+func (k MessageEventKind) Mask() EventMask { return 1 << k }
 
 // An Event is one of this package's types whose name ends in Event. Later
 // releases may add more.
@@ -60,8 +73,7 @@ type UnsubscribedEvent struct {
 // MessageEventKind is something that happens to a message.
 type MessageEventKind uint8
 
-// The kinds that are reported: Expired and DeadLettered always, the others
-// where the destination's Advisories ask.
+// The kinds.
 const (
 	Enqueued MessageEventKind = iota
 	Dispatched
@@ -77,15 +89,17 @@ type MessageEvent struct {
 	Kind        MessageEventKind
 	Message     *openwire.Message
 	Destination openwire.Destination
-	IncludeBody bool                // the destination's policy lets advisories show the body
+	Policy      *policy.Policy      // of the destination that held the message
 	ConsumerID  openwire.ConsumerID // if Dispatched or Discarded
 	Discards    int                 // the subscriber's running total, if Discarded
+
+	heldBy openwire.Destination
 }
 
-// FullEvent reports a send that found no space, where the destination's Advisories ask.
+// FullEvent reports a send that found no space.
 type FullEvent struct {
 	Destination openwire.Destination
-	Advisories  policy.Advisories
+	Policy      *policy.Policy
 	Producer    *openwire.ProducerInfo // nil if the client never announced it
 	Connection  *Connection
 	Resource    string // "memory", "store" or "temp"
@@ -127,15 +141,43 @@ func (SlowConsumerEvent) event() {}
 
 func (b *Broker) emit(work *Deferred, e Event) {
 	for _, l := range b.listeners {
-		l.Observe(work, e)
+		if isOfInterest(e, l) {
+			l.Observe(work, e)
+		}
 	}
 }
+
+func isOfInterest(e Event, l Listener) bool {
+	switch e := e.(type) {
+	case MessageEvent:
+		return l.Interest(e.heldBy, e.Policy)&e.Kind.Mask() != 0
+	case FullEvent:
+		return l.Interest(e.Destination, e.Policy)&FullEvents != 0
+	}
+	return true
+}
+
+// setPolicy puts p in force for d, and asks the listeners what they want to hear under it.
+func (b *Broker) setPolicy(d *destination, p *policy.Policy) {
+	d.currentPolicy.Store(p)
+	d.interest.Store(uint32(b.interestIn(d.name, p)))
+}
+
+func (b *Broker) interestIn(name openwire.Destination, p *policy.Policy) (interest EventMask) {
+	for _, l := range b.listeners {
+		interest |= l.Interest(name, p)
+	}
+	return interest
+}
+
+// reports says whether any listener wants one of these events of d.
+func (d *destination) reports(events EventMask) bool { return EventMask(d.interest.Load())&events != 0 }
 
 // report emits e once the caller has released its locks.
 func (work *Deferred) report(e Event) { work.later(func(work *Deferred) { work.b.emit(work, e) }) }
 
 func (d *destination) event(kind MessageEventKind, m *openwire.Message) MessageEvent {
-	return MessageEvent{Kind: kind, Message: m, Destination: m.Destination, IncludeBody: d.policy().Advisories.IncludeBody}
+	return MessageEvent{Kind: kind, Message: m, Destination: m.Destination, Policy: d.policy(), heldBy: d.name}
 }
 
 // An AuditRecord tells of a lasting change, or of something that a client tried

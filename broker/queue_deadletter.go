@@ -77,7 +77,7 @@ func (q *queue) endsWithConsumer() bool { return q.sub != nil && q.sub.durable =
 func (b *Broker) discard(work *Deferred, e *entry, event MessageEvent) {
 	ch := &change{b: b, atomic: true, source: e.q}
 	ch.remove(e)
-	if e.dest.policy().Advisories.Discarded {
+	if e.dest.reports(Discarded.Mask()) {
 		ch.events = append(ch.events, event)
 	}
 	b.deadLetter(work, ch, e, fmt.Sprint("java.lang.Throwable: TopicSubDiscard. ID:", event.ConsumerID), false)

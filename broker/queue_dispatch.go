@@ -184,7 +184,7 @@ func (q *queue) dispatchOneLocked(work *Deferred, qc *queueConsumer) bool {
 	}
 	q.ownGroupLocked(qc, e, owner)
 	e.dest.counters.dispatched.Add(1)
-	if e.dest.policy().Advisories.Dispatched {
+	if e.dest.reports(Dispatched.Mask()) {
 		event := e.dest.event(Dispatched, m)
 		event.ConsumerID = qc.c.info.ConsumerID
 		work.report(event)

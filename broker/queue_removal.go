@@ -48,7 +48,12 @@ func (q *queue) consume(work *Deferred, entries []*entry, alreadyDeleted bool) {
 }
 
 func (e *entry) reportsConsumed() bool {
-	return e.dest.policy().Advisories.Consumed && (e.q.sub == nil || e.q.sub.durable != nil)
+	return e.dest.reports(Consumed.Mask()) && (e.q.sub == nil || e.q.sub.durable != nil)
+}
+
+// reportsConsumed says whether any of q's entries may, so that their messages must be read.
+func (q *queue) reportsConsumed() bool {
+	return q.b.interestIn(q.name, q.policy())&Consumed.Mask() != 0
 }
 
 // remove deletes in-flight entries from this queue.

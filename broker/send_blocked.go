@@ -137,13 +137,12 @@ func (c *Connection) afterSends(work *Deferred, tx *transaction, then func(*Defe
 
 func (c *Connection) reportFull(work *Deferred, s send, noSpace *limitError) {
 	c.b.spaceLog.Warn(c.b.log, "a producer has run out of space", logrus.Fields{"client": c.info.ClientID, "error": noSpace})
-	wanted := noSpace.dest.policy().Advisories
-	if !wanted.Full && !wanted.FastProducer {
+	if !noSpace.dest.reports(FullEvents) {
 		return
 	}
 	event := FullEvent{
 		Destination: noSpace.dest.name,
-		Advisories:  wanted,
+		Policy:      noSpace.dest.policy(),
 		Connection:  c,
 		Resource:    resourceNames[noSpace.in],
 		UsedBytes:   noSpace.used,

@@ -105,7 +105,7 @@ func (b *Broker) replaceSettings(work *Deferred, next *settings, kept keptPolici
 		}
 		p, changed := keepFixedPolicy(next.table.Lookup(name), d.policy(), name)
 		kept.add(name, changed)
-		d.currentPolicy.Store(p)
+		b.setPolicy(d, p)
 		b.trimRetained(d, work.now())
 	}
 	queues = slices.AppendSeq(queues, maps.Values(b.durables))
@@ -168,7 +168,7 @@ func (q *queue) reconfigure(work *Deferred) (changed []string) {
 	p, changed := q.nextPolicyLocked()
 	q.currentPolicy.Store(p)
 	if q.dest != nil {
-		q.dest.currentPolicy.Store(p)
+		q.b.setPolicy(q.dest, p)
 	}
 	if p.Paused != old.Paused { // otherwise an operator's choice stands
 		q.paused = p.Paused && q.name.IsQueue() || alwaysPaused(q.name)

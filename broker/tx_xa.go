@@ -230,7 +230,7 @@ func (b *Broker) recoverBranch(work *Deferred, record store.Branch, queues map[s
 		if q == nil {
 			continue
 		}
-		e, err := q.holdStored(r, q.policy().Advisories.Consumed)
+		e, err := q.holdStored(r, q.reportsConsumed())
 		if err != nil {
 			return fmt.Errorf("prepared transaction %s: %w", record.XID, err)
 		}

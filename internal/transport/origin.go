@@ -8,6 +8,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/amqd/amqd/internal/loopback"
 )
 
 // originAllowed keeps other sites' pages from using the visitor's browser to reach the broker.
@@ -36,16 +38,10 @@ func originAllowed(r *http.Request, local net.Addr, patterns []string, open bool
 // mayBeRebound reports whether a request's Host may be a name that another site has
 // pointed at this port, so that its pages are of the same origin.
 func mayBeRebound(r *http.Request, local net.Addr, open bool) bool {
-	if isLoopback(local.String()) {
-		return !isLoopback(r.Host)
+	if loopback.IsAddress(local.String()) {
+		return !loopback.IsAddress(r.Host)
 	}
 	// Elsewhere a login keeps such pages out, and libraries send the name that they dial.
 	_, err := netip.ParseAddr((&url.URL{Host: r.Host}).Hostname())
 	return open && err != nil && strings.HasPrefix(r.UserAgent(), "Mozilla/")
-}
-
-func isLoopback(address string) bool {
-	host := (&url.URL{Host: address}).Hostname()
-	ip, err := netip.ParseAddr(host)
-	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -72,6 +73,16 @@ func (f *Feed) add(kind string, trouble bool, name openwire.Destination, text st
 	}
 	e.Number = f.last + 1
 	f.ring[f.last%feedLength], f.last = e, e.Number
+}
+
+// Interest implements broker.Listener. A slow subscriber can cause a discard
+// for each message, so those are recorded only where a policy asks.
+func (f *Feed) Interest(_ openwire.Destination, p *policy.Policy) broker.EventMask {
+	interest := broker.Expired.Mask() | broker.DeadLettered.Mask() | broker.FullEvents
+	if p.Advisories.Discarded {
+		interest |= broker.Discarded.Mask()
+	}
+	return interest
 }
 
 // Observe implements broker.Listener.
