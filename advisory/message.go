@@ -22,7 +22,7 @@ func (a *AdvisoryBroker) Interest(d openwire.Destination, p *policy.Policy) brok
 		return 0
 	}
 	interest := broker.Expired.Mask() | broker.DeadLettered.Mask()
-	if openwire.IsAdvisory(d) {
+	if includesAdvisory(d) {
 		return interest
 	}
 	add := func(wanted bool, events broker.EventMask) {

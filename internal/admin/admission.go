@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -96,6 +97,10 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, 
 				s.forbid(w, r, caller, fmt.Sprintf("user %q is in none of http.admin_groups and http.viewer_groups", principal.Name()))
 			}
 			return caller, principal, admitted
+		}
+		if errors.Is(err, auth.ErrUnavailable) {
+			api.Refuse(w, http.StatusServiceUnavailable, err.Error())
+			return from, nil, false
 		}
 		refusal = err.Error()
 		if rules.ownLogins {

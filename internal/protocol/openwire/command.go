@@ -28,7 +28,7 @@ func (c *conn) handle(command openwire.Command) error {
 	case *openwire.ConnectionInfo:
 		err := c.login(command)
 		c.reply(head)(c.work, err)
-		if errors.Is(err, auth.ErrLogin) {
+		if errors.Is(err, auth.ErrLogin) || errors.Is(err, auth.ErrUnavailable) {
 			return err
 		}
 	case *openwire.BrokerInfo:
