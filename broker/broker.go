@@ -41,9 +41,6 @@ type Options struct {
 	Audit   func(AuditRecord)
 	Logger  logrus.FieldLogger
 	Storage Storage
-	// Describe, if set, supplies what only the program knows for the statistics answers:
-	// dataDirectory, and the listeners' URLs by protocol.
-	Describe func() map[string]string
 }
 
 // Storage is where a broker keeps messages outside memory. The zero value keeps none.
@@ -59,10 +56,10 @@ type Storage struct {
 type Broker struct {
 	current       atomic.Pointer[settings]
 	onAudit       func(AuditRecord)
-	describe      func() map[string]string
 	log           logrus.FieldLogger
 	routes        routes
 	listeners     []Listener // fixed once started
+	services      []service  // likewise
 	storage       Storage
 	scheduler     *queue
 	schedulerLock chan struct{}       // locks the scheduler's jobs; may be held across a commit
@@ -137,7 +134,6 @@ func New(opts Options) (*Broker, error) {
 	}
 	b := &Broker{
 		onAudit:           opts.Audit,
-		describe:          opts.Describe,
 		log:               opts.Logger,
 		storage:           opts.Storage,
 		routes:            routes,

@@ -12,6 +12,7 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/broker/policy"
+	"github.com/amqd/amqd/internal/requests"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
@@ -62,6 +63,7 @@ func (r *crashRig) boot() error {
 	r.opts.Storage = r.storage
 	r.Broker, err = broker.New(r.opts)
 	r.check(err)
+	requests.Serve(r.Broker, requests.Options{Statistics: true})
 	return r.Start()
 }
 

@@ -202,8 +202,8 @@ func (c *counters) read(get func(*atomic.Int64) int64) DestinationStats {
 	}
 }
 
-// addCounters adds the counters of s, and none of its gauges.
-func (sum *DestinationStats) addCounters(s DestinationStats) {
+// AddCounters adds the counters of s, and none of its gauges.
+func (sum *DestinationStats) AddCounters(s DestinationStats) {
 	if s.Dequeued > 0 && (sum.Dequeued == 0 || s.LeastWait < sum.LeastWait) {
 		sum.LeastWait = s.LeastWait
 	}
@@ -225,7 +225,7 @@ func (b *Broker) Totals() DestinationStats {
 	sum := b.pastCounters
 	for _, d := range b.destinations.Range {
 		if !openwire.IsAdvisory(d.name) {
-			sum.addCounters(d.counters.load())
+			sum.AddCounters(d.counters.load())
 		}
 	}
 	return sum
@@ -235,7 +235,7 @@ func (b *Broker) Totals() DestinationStats {
 func (b *Broker) resetCountersLocked(d *destination) {
 	before := d.counters.reset()
 	if !openwire.IsAdvisory(d.name) {
-		b.pastCounters.addCounters(before)
+		b.pastCounters.AddCounters(before)
 	}
 }
 
@@ -252,39 +252,5 @@ func (b *Broker) resetTotals() {
 	b.pastCounters = DestinationStats{}
 	for _, d := range b.destinations.Range {
 		d.counters.reset()
-	}
-}
-
-// mayReadAll asks about each destination too, since a Guard need not know of wildcards.
-func (c *Connection) mayReadAll() bool {
-	for name := range c.b.destinations.Range {
-		if !c.MayRead(name) {
-			return false
-		}
-	}
-	return c.MayRead(openwire.Queue(">")) && c.MayRead(openwire.Topic(">"))
-}
-
-// readableTotals is Totals for a user who may read everything. Any other is told
-// only of the destinations that exist and that it may read.
-func (c *Connection) readableTotals() (sum DestinationStats) {
-	if c.mayReadAll() {
-		return c.b.Totals()
-	}
-	for _, s := range c.readableDestinations(openwire.Destination{}) {
-		sum.addCounters(s)
-	}
-	return sum
-}
-
-func (c *Connection) resetReadableCounters() {
-	if c.mayReadAll() {
-		c.b.resetTotals()
-		return
-	}
-	for _, d := range c.b.destinations.Range {
-		if c.MayRead(d.name) {
-			c.b.resetCounters(d)
-		}
 	}
 }

@@ -203,25 +203,6 @@ func (o Operator) Unsubscribe(clientID, name string) error {
 	})
 }
 
-// DeleteJob removes a scheduled message.
-func (o Operator) DeleteJob(id string) error {
-	sel, err := selectJob(id)
-	if err != nil {
-		return err
-	}
-	return o.do(func(work *Deferred) error {
-		found := false
-		err := o.b.removeJobs(work, sel, func(*entry) bool {
-			found = true
-			return true
-		})
-		if err == nil && !found {
-			return Refusef(ErrNotFound, "no job has the id %q", id)
-		}
-		return err
-	})
-}
-
 // Disconnect closes a client's connection.
 func (o Operator) Disconnect(id openwire.ConnectionID) error {
 	o.b.mu.Lock()

@@ -1,11 +1,15 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
 )
 
 // Found is a message in a queue.
@@ -91,4 +95,75 @@ func (q *queue) size() int64 {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.waiting + q.inFlight + q.damaged.count()
+}
+
+// A Job is a scheduled message.
+type Job struct {
+	Destination openwire.Destination
+	DueMillis   int64 // since the epoch
+	stored      *openwire.Message
+}
+
+func jobOf(e *entry) Job { return Job{e.msg.Destination, e.deadline, e.msg} }
+
+// Message returns a copy of the job's message, without the broker's own properties.
+func (j Job) Message() (*openwire.Message, error) {
+	return withProperties(j.stored, nil, propertyRepeatsLeft, propertyDirect)
+}
+
+// EachJob shows visit the jobs, until it returns an error.
+func (o Operator) EachJob(visit func(Job) error) error {
+	var failure error
+	err := enumerate(context.Background(), o, o.b.scheduler, browser.Search{}, jobOf, func(job Job) bool {
+		failure = visit(job)
+		return failure == nil
+	})
+	return cmp.Or(failure, err)
+}
+
+// SelectJob returns a selector for the job that has an id.
+func SelectJob(id string) (*selector.Selector, error) {
+	return parseSelector(fmt.Sprintf("%s = '%s'", JobIDProperty, strings.ReplaceAll(id, "'", "''")))
+}
+
+// DeleteJob removes a scheduled message.
+func (o Operator) DeleteJob(id string) error {
+	sel, err := SelectJob(id)
+	if err != nil {
+		return err
+	}
+	found := false
+	err = o.DeleteJobs(sel, func(Job) bool {
+		found = true
+		return true
+	})
+	if err == nil && !found {
+		return Refusef(ErrNotFound, "no job has the id %q", id)
+	}
+	return err
+}
+
+// DeleteJobs removes the jobs that sel matches and choose accepts. choose runs under the scheduler's lock.
+func (o Operator) DeleteJobs(sel *selector.Selector, choose func(Job) bool) error {
+	b, q := o.b, o.b.scheduler
+	ch := &change{b: b}
+	collect := func(e *entry) {
+		if e.state == inFlight {
+			return
+		}
+		if chosen := choose(jobOf(e)); chosen {
+			q.markInFlightLocked(e)
+			ch.remove(e)
+		}
+	}
+	return o.do(func(work *Deferred) error {
+		// A job that is firing would come back as its own repeat, behind the walk.
+		b.schedulerLock <- struct{}{}
+		defer func() { <-b.schedulerLock }()
+		return q.walk(sel, collect, func() error {
+			batch := ch
+			ch = &change{b: b}
+			return work.wait(func(done Reply) { batch.commit(work, done) })
+		})
+	})
 }

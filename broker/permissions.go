@@ -74,6 +74,9 @@ func (c *Connection) MayRead(name openwire.Destination) bool {
 	})
 }
 
+// MayWrite reports whether the user may send to each member of name.
+func (c *Connection) MayWrite(name openwire.Destination) bool { return c.has(policy.Write, name) }
+
 func (c *Connection) ownsTemporary(name openwire.Destination) bool {
 	d, ok := c.b.destinations.Load(name)
 	return ok && d.owner != nil && d.owner.info.UserName == c.info.UserName

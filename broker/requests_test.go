@@ -22,7 +22,7 @@ func (noSecrets) Allow(right policy.Right, d openwire.Destination) error {
 }
 
 func TestStatisticsTellOnlyOfWhatTheUserMayRead(t *testing.T) {
-	r := newRig(t, policy.Set{Statistics: true}, nil)
+	r := newRig(t, policy.Set{}, nil)
 	root := r.connect()
 	for _, name := range []string{"open", "secret", "open,secret"} {
 		root.send(root.message(openwire.Queue(name), nil))

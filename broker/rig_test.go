@@ -11,6 +11,7 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/broker/policy"
+	"github.com/amqd/amqd/internal/requests"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
@@ -54,6 +55,7 @@ func (r *rig) start() {
 	r.opts.Storage = r.storage
 	r.Broker, err = broker.New(r.opts)
 	r.check(err)
+	requests.Serve(r.Broker, requests.Options{Statistics: true})
 	r.check(r.Start())
 }
 

@@ -16,7 +16,8 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-const schedulerName = "ActiveMQ.Scheduler.Management"
+// SchedulerName names the scheduler's queue in the store, and is where clients send requests about jobs.
+const SchedulerName = "ActiveMQ.Scheduler.Management"
 
 // congestionDelay is how long a job that finds no space waits to try again.
 const congestionDelay = time.Second
@@ -43,7 +44,7 @@ const (
 // is when it is due, so jobs are stored, indexed and made part of transactions
 // just as messages are.
 func (b *Broker) newScheduler(id store.QueueID) *queue {
-	return b.newInternalQueue(id, openwire.Queue(schedulerName))
+	return b.newInternalQueue(id, openwire.Queue(SchedulerName))
 }
 
 func (q *queue) isScheduler() bool { return q == q.b.scheduler }

@@ -1,6 +1,11 @@
 package broker
 
-import "github.com/amqd/amqd/openwire"
+import (
+	"fmt"
+	"strings"
+
+	"github.com/amqd/amqd/openwire"
+)
 
 // A SystemMessage is a message of the broker's own, such as an advisory. It skips
 // flow control and creates no destination.
@@ -69,3 +74,77 @@ func (b *Broker) stamp(work *Deferred, m *openwire.Message) {
 func (b *Broker) newMessageID() openwire.MessageID {
 	return openwire.MessageID{ProducerID: b.producer, ProducerSequenceID: b.published.Add(1), BrokerSequenceID: int64(b.next())}
 }
+
+// A Request is a message that a client has sent to one of the broker's own names.
+// It is valid until the function that serves it returns.
+type Request struct {
+	From    *Connection
+	Message *openwire.Message
+	work    *Deferred
+}
+
+// A service answers the requests to the names that begin with its prefix.
+type service struct {
+	prefix string
+	serve  func(Request) error
+}
+
+// Serve gives serve the messages that are sent to names that begin with prefix, in upper or lower
+// case. Its error is the sender's. It runs as part of the send, so of From's methods it may call only
+// those that describe the user. Serve must be called before Start.
+func (b *Broker) Serve(prefix string, serve func(Request) error) {
+	b.services = append(b.services, service{prefix, serve})
+}
+
+// service returns what answers requests to name, or nil if that is an ordinary destination.
+func (b *Broker) service(name openwire.Destination) func(Request) error {
+	for _, s := range b.services {
+		if len(name.Name) >= len(s.prefix) && strings.EqualFold(name.Name[:len(s.prefix)], s.prefix) {
+			return s.serve
+		}
+	}
+	return nil
+}
+
+func (c *Connection) request(work *Deferred, serve func(Request) error, m *openwire.Message) error {
+	if m.Destination.IsComposite() {
+		return fmt.Errorf("%w: a request to the broker cannot be part of a composite name", ErrInvalidDestination)
+	}
+	if !m.ReplyTo.IsZero() {
+		if _, err := c.writable(m.ReplyTo); err != nil {
+			return err
+		}
+	}
+	return serve(Request{From: c, Message: m, work: work})
+}
+
+// Reply sends m to the request's JMSReplyTo, with the rights of the one who asked. It fails where a send would be blocked.
+func (r Request) Reply(m *openwire.Message) error {
+	b, work := r.From.b, r.work
+	m.Destination = r.Message.ReplyTo
+	m.Persistent = false
+	m.MessageID = openwire.MessageID{}
+	m.Type = openwire.NewString("Advisory")
+	b.stamp(work, m)
+	p, err := b.route(work, m, r.From)
+	if err != nil {
+		return err
+	}
+	if limitErr := b.checkLimits(p, nil); limitErr != nil {
+		return limitErr
+	}
+	ch := change{b: b}
+	ch.add(work, p)
+	ch.commit(work, nil)
+	work.Flush() // so that the replies to one request do not pile up
+	b.waitForDisk(work)
+	return nil
+}
+
+// Sync waits until all that was sent before the request is on disk.
+func (r Request) Sync() error {
+	return r.work.wait(func(done Reply) { r.From.b.sync(r.work, done) })
+}
+
+// Audit reports a change or a refusal in the name of the one who asked.
+func (r Request) Audit(record AuditRecord) { r.From.b.audit(r.From, record) }

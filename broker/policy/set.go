@@ -23,8 +23,6 @@ type Set struct {
 	// PathSeparator, if set, stands for a dot in the names that clients use.
 	PathSeparator string
 
-	// Statistics answers requests sent to ActiveMQ.Statistics.*.
-	Statistics bool
 	// MaxScheduledRepeat bounds AMQ_SCHEDULED_REPEAT; zero means 1000.
 	MaxScheduledRepeat int
 	// AbandonedSubscriptionTimeout deletes durable subscriptions that have been offline this long. Zero keeps them.

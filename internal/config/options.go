@@ -37,7 +37,6 @@ func (c Config) policies(check *checker) policy.Set {
 		Composites:                   c.composites(check),
 		SelectorCache:                (*policy.SelectorCache)(c.SelectorCache),
 		PathSeparator:                c.PathSeparator,
-		Statistics:                   c.Statistics,
 		MaxScheduledRepeat:           c.Limits.ScheduledRepeat,
 		AbandonedSubscriptionTimeout: c.AbandonedSubscriptionTimeout,
 		TimeStamping:                 (*policy.TimeStamping)(c.TimeStamping),

@@ -48,8 +48,8 @@ func TestSettingsReachTheBroker(t *testing.T) {
 		Composites: []policy.Composite{{Source: openwire.Queue("in"), KeepOriginal: true, Targets: []policy.CompositeTarget{
 			{Destination: openwire.Topic("seen")}, {Destination: openwire.Queue("big"), Selector: "size > 9"},
 		}}},
-		Mirror:     &policy.Mirror{Postfix: ".tap"},
-		Statistics: true, MaxScheduledRepeat: 50, AbandonedSubscriptionTimeout: 24 * time.Hour,
+		Mirror:             &policy.Mirror{Postfix: ".tap"},
+		MaxScheduledRepeat: 50, AbandonedSubscriptionTimeout: 24 * time.Hour,
 		TimeStamping:    &policy.TimeStamping{MaxTTL: time.Hour, FutureOnly: true},
 		ForcePersistent: new(false), CreateTempOnSend: true,
 	})

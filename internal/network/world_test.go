@@ -28,6 +28,7 @@ import (
 	"github.com/amqd/amqd/internal/frontend"
 	"github.com/amqd/amqd/internal/network"
 	protocol "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/requests"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/internal/transport"
@@ -243,6 +244,7 @@ func (n *node) start() {
 	opts.Storage = storage
 	n.broker, err = broker.New(opts)
 	w.check(err)
+	requests.Serve(n.broker, requests.Options{Statistics: n.config.Statistics})
 	switches := n.config.Advisories
 	advisories := advisory.New(n.broker, advisory.Options{VirtualConsumers: switches.VirtualConsumers, VirtualConsumersOnCreation: switches.VirtualConsumersOnCreation})
 	w.check(n.broker.Start())

@@ -16,6 +16,7 @@ import (
 	"github.com/amqd/amqd/internal/protocol/stomp"
 	"github.com/amqd/amqd/internal/release"
 	"github.com/amqd/amqd/internal/replica"
+	"github.com/amqd/amqd/internal/requests"
 	"github.com/amqd/amqd/internal/store/engine"
 	"github.com/amqd/amqd/internal/transport"
 )
@@ -158,12 +159,12 @@ func (n *Node) build(inst *instance) (err error) {
 	opts := broker.Options{Set: config.Policies(*n.config())}
 	opts.Storage = inst.lease.Storage
 	opts.Logger = n.log
-	opts.Describe = n.describe
 	opts.Audit = n.auditBroker
 	opts.DeleteOnStart = opts.DeleteOnStart && !isClosed(n.Ready()) // a rebuild is no start
 	if inst.broker, err = broker.New(opts); err != nil {
 		return err
 	}
+	requests.Serve(inst.broker, requests.Options{Statistics: n.config().Statistics, Describe: n.describe})
 	inst.advisories = advisory.New(inst.broker, advisory.Options{
 		Off:                        !n.config().Advisories.On(),
 		AnonymousProducers:         n.config().Advisories.AnonymousProducers,

@@ -17,6 +17,7 @@ import (
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/frontend"
 	protocol "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/requests"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/internal/transport"
@@ -72,6 +73,7 @@ func (s *stage) start() {
 	}
 	opts.Storage = storage
 	s.broker = must(broker.New(opts))(t)
+	requests.Serve(s.broker, requests.Options{Statistics: s.config.Statistics})
 	advisory.New(s.broker, advisory.Options{Off: !s.config.Advisories.On()})
 	check(t, s.broker.Start())
 
