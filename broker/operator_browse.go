@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/amqd/amqd/broker/internal/schedule"
 	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
@@ -78,13 +79,13 @@ func describeJob(e *entry) JobView {
 	id, _ := e.msg.Lookup(JobIDProperty)
 	left, _ := e.msg.Lookup(propertyRepeatsLeft)
 	_, direct := e.msg.Lookup(propertyDirect)
-	cron, _ := e.msg.Property(propertyCron)
+	cron, _ := e.msg.Property(schedule.CronProperty)
 	job := JobView{
 		ID: id.Text(), Destination: e.msg.Destination.String(), Due: time.UnixMilli(e.deadline),
 		RepeatsLeft: left.Int(), Redelivery: direct, Position: e.position(),
 	}
 	job.Cron, _ = cron.(string)
-	job.PeriodMs, _ = integerProperty(e.msg, propertyPeriod, 0, maxScheduledDelay.Milliseconds()) // checked when it was sent
+	job.PeriodMs, _ = schedule.Period(e.msg) // checked when it was sent
 	return job
 }
 

@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/amqd/amqd/broker/internal/schedule"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -187,9 +188,9 @@ func (o Operator) placeJob(in Insertion) (placement, error) {
 	if err := m.Destination.Validate(); err != nil || m.Destination.IsTemporary() {
 		return placement{}, Refusef(ErrInvalid, "job %s is for %q, which cannot exist on this broker", id.Text(), m.Destination)
 	}
-	s, err := parseSchedule(m, math.MaxInt32)
-	if err == nil && in.RepeatsLeft < 0 && s.repeat >= 0 {
-		err = fmt.Errorf("only a %s of -1 repeats without end", propertyRepeat)
+	s, err := schedule.Parse(m, math.MaxInt32)
+	if err == nil && in.RepeatsLeft < 0 && s.Repeat >= 0 {
+		err = fmt.Errorf("only a %s of -1 repeats without end", schedule.RepeatProperty)
 	}
 	if err == nil {
 		m, err = withProperties(m, map[string]any{propertyRepeatsLeft: in.RepeatsLeft}, propertyDirect)

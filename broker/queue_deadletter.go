@@ -11,6 +11,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/broker/internal/schedule"
 	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
@@ -230,6 +231,6 @@ func redeliveryDelay(r *policy.Redelivery, count int) time.Duration {
 	default:
 		d = float64(r.Delay) * math.Pow(r.Multiplier, float64(count-1))
 	}
-	d = min(d, float64(cmp.Or(r.MaxDelay, maxScheduledDelay)))
+	d = min(d, float64(cmp.Or(r.MaxDelay, schedule.MaxDelay)))
 	return time.Duration(d * (1 + r.Jitter*(2*rand.Float64()-1)))
 }

@@ -2,16 +2,14 @@ package broker
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/broker/internal/schedule"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -21,14 +19,6 @@ const SchedulerName = "ActiveMQ.Scheduler.Management"
 
 // congestionDelay is how long a job that finds no space waits to try again.
 const congestionDelay = time.Second
-
-// The properties by which a message asks to be scheduled.
-const (
-	propertyDelay  = "AMQ_SCHEDULED_DELAY"
-	propertyPeriod = "AMQ_SCHEDULED_PERIOD"
-	propertyRepeat = "AMQ_SCHEDULED_REPEAT"
-	propertyCron   = "AMQ_SCHEDULED_CRON"
-)
 
 // JobIDProperty has the id of a job, in the job and in the messages that it sends.
 const JobIDProperty = "scheduledJobId"
@@ -51,7 +41,7 @@ func (q *queue) isScheduler() bool { return q == q.b.scheduler }
 
 // schedule returns the plan that makes m a job.
 func (b *Broker) schedule(work *Deferred, m *openwire.Message, by *Connection) (plan, error) {
-	s, err := parseSchedule(m, b.settings().MaxScheduledRepeat)
+	s, err := schedule.Parse(m, b.settings().MaxScheduledRepeat)
 	if err != nil {
 		return plan{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
@@ -63,12 +53,12 @@ func (b *Broker) schedule(work *Deferred, m *openwire.Message, by *Connection) (
 			}
 		}
 	}
-	job, err := withProperties(m, map[string]any{JobIDProperty: b.newJobID(m), propertyRepeatsLeft: s.repeat}, propertyDirect)
+	job, err := withProperties(m, map[string]any{JobIDProperty: b.newJobID(m), propertyRepeatsLeft: s.Repeat}, propertyDirect)
 	if err != nil {
 		return plan{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
 	work.nowMilli = 0 // a stale clock would have the job fire early
-	return b.jobPlan(job, s.first(work.now())), nil
+	return b.jobPlan(job, s.First(work.now())), nil
 }
 
 func (b *Broker) newJobID(m *openwire.Message) string {
@@ -100,11 +90,11 @@ func (b *Broker) fireOne(work *Deferred, ch *change, job *entry) error {
 	if _, direct := job.msg.Lookup(propertyDirect); direct {
 		return b.fireRetry(work, ch, job)
 	}
-	s, err := parseSchedule(job.msg, math.MaxInt32)
+	s, err := schedule.Parse(job.msg, math.MaxInt32)
 	if err != nil {
 		return err
 	}
-	m, err := b.firedMessage(work, job, s.repeat != 0 || s.cron != nil)
+	m, err := b.firedMessage(work, job, s.IsSeries())
 	if err != nil {
 		return err
 	}
@@ -113,7 +103,7 @@ func (b *Broker) fireOne(work *Deferred, ch *change, job *entry) error {
 		return err
 	}
 	left, _ := job.msg.Lookup(propertyRepeatsLeft)
-	due, repeats, again := s.following(job.deadline, work.now(), left.Int())
+	due, repeats, again := s.Following(job.deadline, work.now(), left.Int())
 	if b.congested(p, again) {
 		due = work.now() + congestionDelay.Milliseconds()
 		repeats = left.Int()
@@ -154,7 +144,7 @@ func (b *Broker) fireRetry(work *Deferred, ch *change, job *entry) error {
 // firedMessage returns what a job sends. Each of a series has an id of its own.
 func (b *Broker) firedMessage(work *Deferred, job *entry, series bool) (*openwire.Message, error) {
 	m, err := withProperties(job.msg, nil,
-		propertyDelay, propertyPeriod, propertyRepeat, propertyCron, propertyRepeatsLeft, propertyDirect)
+		schedule.DelayProperty, schedule.PeriodProperty, schedule.RepeatProperty, schedule.CronProperty, propertyRepeatsLeft, propertyDirect)
 	if err != nil {
 		return nil, err
 	}
@@ -188,16 +178,6 @@ func (b *Broker) congested(p plan, repeats bool) bool {
 	})
 }
 
-const maxScheduledDelay = 100 * 365 * 24 * time.Hour
-
-// A schedule says when a job fires: after the delay, and then repeat more
-// times a period apart. With cron, such a series starts at each of its times.
-type schedule struct {
-	delay, period int64 // milliseconds
-	repeat        int64 // -1 is without end
-	cron          *cronEntry
-}
-
 func asksForSchedule(m *openwire.Message) bool {
 	if !bytes.Contains(m.MarshalledProperties, []byte("AMQ_SCHEDULED_")) {
 		return false
@@ -206,79 +186,10 @@ func asksForSchedule(m *openwire.Message) bool {
 	if _, isJob := m.Lookup(JobIDProperty); isJob && len(m.BrokerPath) > 0 {
 		return false
 	}
-	for _, name := range []string{propertyDelay, propertyPeriod, propertyCron} {
+	for _, name := range []string{schedule.DelayProperty, schedule.PeriodProperty, schedule.CronProperty} {
 		if v, ok := m.Property(name); ok && v != nil {
 			return true
 		}
 	}
 	return false
-}
-
-func parseSchedule(m *openwire.Message, maxRepeat int) (s schedule, err error) {
-	var errs [4]error
-	s.delay, errs[0] = integerProperty(m, propertyDelay, 0, maxScheduledDelay.Milliseconds())
-	s.period, errs[1] = integerProperty(m, propertyPeriod, 0, maxScheduledDelay.Milliseconds())
-	s.repeat, errs[2] = integerProperty(m, propertyRepeat, -1, int64(maxRepeat))
-	s.cron, errs[3] = cronProperty(m)
-	err = cmp.Or(errs[:]...)
-	if err == nil && s.repeat < 0 && s.period == 0 {
-		err = fmt.Errorf("%s of -1 needs a positive %s", propertyRepeat, propertyPeriod)
-	}
-	return s, err
-}
-
-// integerProperty reads a number that may have come as text. A missing one is 0.
-func integerProperty(m *openwire.Message, name string, least, most int64) (int64, error) {
-	value, _ := m.Property(name)
-	if value == nil {
-		return 0, nil
-	}
-	n, err := strconv.ParseInt(strings.TrimSpace(fmt.Sprint(value)), 10, 64)
-	if err != nil || n < least || n > most {
-		return 0, fmt.Errorf("%s is %.40q, but must be a whole number from %d to %d", name, fmt.Sprint(value), least, most)
-	}
-	return n, nil
-}
-
-func cronProperty(m *openwire.Message) (*cronEntry, error) {
-	value, _ := m.Property(propertyCron)
-	if value == nil || value == "" {
-		return nil, nil
-	}
-	text := fmt.Sprint(value)
-	entry, err := parseCron(text)
-	if err == nil && entry.next(time.Now()).IsZero() {
-		err = errNoCronDate
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s %.80q is no cron entry: %w", propertyCron, text, err)
-	}
-	return entry, nil
-}
-
-// first returns when a series that starts after now first fires.
-func (s schedule) first(now int64) int64 {
-	if s.cron != nil {
-		return s.cron.next(time.UnixMilli(now)).UnixMilli() + s.delay
-	}
-	if s.delay == 0 {
-		return now + s.period
-	}
-	return now + s.delay
-}
-
-// following returns when a job that was due fires next, and how many repeats
-// are then left. A job that is late fires once, not once for each time missed.
-func (s schedule) following(due, now, repeatsLeft int64) (next, left int64, ok bool) {
-	switch {
-	case repeatsLeft != 0:
-		next = due + s.period
-		if next < now {
-			next = now + s.period
-		}
-		return next, max(repeatsLeft-1, -1), true
-	case s.cron != nil:
-		return s.first(max(due, now) - s.delay), s.repeat, true
-	}
-	return 0, 0, false
 }
