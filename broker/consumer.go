@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/amqd/amqd/broker/internal/slow"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -40,7 +41,7 @@ type Consumer struct {
 	writtenThrough   uint64    // the last tag given to MarkWritten
 	flags            flagAllowance
 	pull             pull
-	pace             *pace // nil unless a slow-consumer rule watches it
+	pace             *slow.Pace // nil unless a slow-consumer rule watches it
 }
 
 // Info returns the consumer's ConsumerInfo. Do not change it.
@@ -66,7 +67,7 @@ func (c *Consumer) updateCreditLocked() {
 	}
 	c.credit.Store(credit)
 	if c.pace != nil {
-		c.pace.update(time.Now(), c.unseen > 0, c.outstanding.head != nil)
+		c.pace.Update(time.Now(), c.unseen > 0, c.outstanding.head != nil)
 	}
 }
 

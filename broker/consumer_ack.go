@@ -116,7 +116,7 @@ func (c *Consumer) seeLocked(e *entry) {
 // noteProgressLocked follows every ack; n messages left the prefetch window by it.
 func (c *Consumer) noteProgressLocked(n int32) {
 	if c.pace != nil {
-		c.pace.noteAck(int64(n))
+		c.pace.NoteAck(int64(n))
 	}
 	c.updateCreditLocked()
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/broker/internal/slow"
 	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
@@ -27,14 +28,9 @@ type slowState struct {
 	byRate, flag SlowRule
 	destination  openwire.Destination // that the episodes are reported for
 
-	baseline paceSample    // where the rate's measurement began
-	unpulled time.Duration // time since then in which messages waited and it did not pull
-	lagging  bool          // that was so at the last check
-
-	progress int64 // at the last abort check
-	checks   int   // abort checks in a row that found it slow
-	flagged  int   // episodes so far
-	aborted  bool
+	rate    slow.RateCheck
+	abort   slow.AbortCheck
+	aborted bool
 }
 
 // watchSlowLocked has the queue's slow-consumer rules apply to qc. It leaves out bridges (by default), which are
@@ -53,7 +49,7 @@ func (q *queue) watchSlowLocked(qc *queueConsumer) {
 		return
 	}
 	now := time.Now()
-	qc.slow = &slowState{baseline: qc.c.samplePace(now)}
+	qc.slow = &slowState{rate: slow.NewRateCheck(qc.c.samplePace(now))}
 	if p.SlowRate != nil && q.slowTimers.rate == nil {
 		q.slowTimers.checked, q.slowTimers.arrivals = now, q.enqueued
 		q.repeatLocked(&q.slowTimers.rate, p.SlowRate.CheckPeriod, q.checkRatesLocked)
@@ -189,62 +185,42 @@ func (qc *queueConsumer) markSlowLocked(work *Deferred, rule SlowRule) {
 		return
 	}
 	qc.slow.flag = rule
-	qc.slow.flagged++
+	qc.slow.abort.NoteEpisode()
 	event := qc.slowEventLocked(rule) // also fixes the episode's destination
 	if qc.q.policy().Advisories.SlowConsumer {
 		work.report(event)
 	}
 }
 
-// checkAbortsLocked closes the consumers that have been slow for too long, and
-// without any progress.
+// checkAbortsLocked closes the consumers that have been slow for too long, and without any progress.
 func (q *queue) checkAbortsLocked(work *Deferred) {
-	rule, now := q.policy().AbortSlow, time.Now()
+	now := time.Now()
 	for _, qc := range q.consumers {
-		s := qc.slow
-		if s == nil || s.aborted {
-			continue
-		}
-		stalled := qc.checkStalledLocked(work, qc.c.samplePace(now))
-		if !stalled {
-			s.checks = 0
-			continue
-		}
-		s.checks++
-		count := s.flagged
-		if rule.MaxTimeSinceAck > 0 {
-			count = s.checks
-		}
-		tooLong := rule.MaxDuration > 0 && time.Duration(s.checks)*rule.CheckPeriod >= rule.MaxDuration
-		tooOften := rule.MaxCount > 0 && count >= rule.MaxCount
-		if tooLong || tooOften {
-			s.aborted = true
-			entry := qc.logEntry().WithField("reason", s.flag)
-			work.later(func(work *Deferred) {
-				entry.Warn("aborting a slow consumer")
-				qc.c.abort(work, rule.Connection)
-			})
+		if qc.slow != nil && !qc.slow.aborted {
+			qc.checkAbortLocked(work, qc.c.samplePace(now))
 		}
 	}
 }
 
-// checkStalledLocked records qc's progress, begins or ends its SlowBySilence episode,
-// and reports whether this check counts towards an abort.
-func (qc *queueConsumer) checkStalledLocked(work *Deferred, r paceSample) bool {
-	s, limit := qc.slow, qc.q.policy().AbortSlow.MaxTimeSinceAck
-	moved := r.progress != s.progress
-	s.progress = r.progress
-	if limit == 0 { // as in Classic, this strategy spares queue consumers
-		return s.flag != "" && !moved && qc.q.sub != nil && qc.c.credit.Load() <= 0
-	}
-	if r.quiet > limit || qc.q.policy().AbortSlow.IncludeIdle && r.sinceAck > limit {
+func (qc *queueConsumer) checkAbortLocked(work *Deferred, sample slow.Sample) {
+	s, rule := qc.slow, qc.q.policy().AbortSlow
+	switch verdict := slow.Silence(rule, sample); {
+	case verdict == slow.Slow:
 		qc.markSlowLocked(work, SlowBySilence)
-		return true
-	}
-	if s.flag == SlowBySilence {
+	case verdict == slow.NotSlow && s.flag == SlowBySilence:
 		qc.endEpisodeLocked(work, &s.flag)
 	}
-	return false
+	// As in Classic, a full window closes no queue's consumer.
+	windowFull := s.flag != "" && qc.q.sub != nil && qc.c.credit.Load() <= 0
+	s.aborted = s.abort.Check(rule, sample, windowFull)
+	if !s.aborted {
+		return
+	}
+	entry := qc.logEntry().WithField("reason", s.flag)
+	work.later(func(work *Deferred) {
+		entry.Warn("aborting a slow consumer")
+		qc.c.abort(work, rule.Connection)
+	})
 }
 
 // abort closes c, or its whole connection, on the broker's decision.
@@ -267,50 +243,41 @@ func (c *Consumer) abort(work *Deferred, wholeConnection bool) {
 	})
 }
 
-// checkRatesLocked compares each consumer's rate with the threshold, as Artemis does,
-// but over only the time in which the consumer had work.
+// checkRatesLocked reports the consumers whose rate is below the threshold.
 func (q *queue) checkRatesLocked(work *Deferred) {
-	rule, now, timers := q.policy().SlowRate, time.Now(), &q.slowTimers
-	elapsed := now.Sub(timers.checked)
-	arrivalRate := float64(q.enqueued-timers.arrivals) / elapsed.Seconds()
+	now, timers := time.Now(), &q.slowTimers
+	period := slow.Period{
+		Length: now.Sub(timers.checked), Arrivals: q.enqueued - timers.arrivals,
+		Backlog: q.waiting + q.inFlight, Consumers: len(q.consumers),
+	}
 	timers.checked, timers.arrivals = now, q.enqueued
-
-	// With less to do than this, even good consumers could not reach the threshold.
-	needed := rule.Threshold * float64(len(q.consumers))
-	enoughWork := arrivalRate >= needed || float64(q.waiting+q.inFlight) >= needed
 	for _, qc := range q.consumers {
 		if qc.slow != nil && !qc.c.isBridge() {
-			qc.checkRateLocked(work, now, elapsed, enoughWork)
+			qc.checkRateLocked(work, period, qc.c.samplePace(now))
 		}
 	}
 }
 
-func (qc *queueConsumer) checkRateLocked(work *Deferred, now time.Time, elapsed time.Duration, enoughWork bool) {
-	s, rule, r := qc.slow, qc.q.policy().SlowRate, qc.c.samplePace(now)
+func (qc *queueConsumer) checkRateLocked(work *Deferred, period slow.Period, sample slow.Sample) {
 	// A consumer that pulls holds nothing while it works; its work waits in the queue.
 	lagging := false
-	if r.prefetch == 0 {
+	if qc.c.hasNoPrefetch() {
 		lagging = qc.lookForWorkLocked(work)
 	}
-	if lagging && s.lagging {
-		s.unpulled += elapsed
-	}
-	s.lagging = lagging
-
-	busy := max(r.busy-s.baseline.busy, s.unpulled) - (r.transfer - s.baseline.transfer)
-	progress := r.progress - s.baseline.progress
-	// Two messages' time, so that one ack falling either side of a check decides nothing.
-	judged := enoughWork && busy >= rule.CheckPeriod && busy.Seconds() >= 2/rule.Threshold
-	if judged || !enoughWork {
-		s.baseline = r
-		s.unpulled = 0
-	}
-	switch rate := float64(progress) / busy.Seconds(); {
-	case judged && rate < rule.Threshold:
+	verdict, rate := qc.slow.rate.Check(qc.q.policy().SlowRate, period, sample, lagging)
+	switch verdict {
+	case slow.Slow:
 		qc.reportRateLocked(work, rate)
-	case judged, !r.working && !lagging:
-		qc.endEpisodeLocked(work, &s.byRate)
+	case slow.NotSlow:
+		qc.endEpisodeLocked(work, &qc.slow.byRate)
+	case slow.Undecided:
 	}
+}
+
+func (c *Consumer) hasNoPrefetch() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.prefetch == 0
 }
 
 // lookForWorkLocked reports whether a message waits that qc has not pulled. Like
@@ -350,66 +317,13 @@ func (qc *queueConsumer) reportRateLocked(work *Deferred, rate float64) {
 
 func perSecond(rate float64) string { return fmt.Sprintf("%g/s", math.Round(rate*1e5)/1e5) }
 
-// pace measures how fast one consumer acknowledges. Its Consumer's mu guards it.
-type pace struct {
-	progress int64         // messages that have left its prefetch window
-	busy     time.Duration // total time with work, not counting the period that began at since
-	since    time.Time     // when it last got work; zero while it has none
-	// quietSince is its last ack, or the dispatch that ended its idleness; zero while it holds nothing.
-	quietSince time.Time
-	lastAck    time.Time // or when it was first watched
-}
-
-func (p *pace) update(now time.Time, working, holding bool) {
-	switch {
-	case working && p.since.IsZero():
-		p.since = now
-	case !working && !p.since.IsZero():
-		p.busy += now.Sub(p.since)
-		p.since = time.Time{}
-	}
-	if p.lastAck.IsZero() {
-		p.lastAck = now
-	}
-	if !holding {
-		p.quietSince = time.Time{}
-	} else if p.quietSince.IsZero() {
-		p.quietSince = now
-	}
-}
-
-// noteAck records an ack. The caller calls update next, which sets the times again.
-func (p *pace) noteAck(messages int64) {
-	p.progress += messages
-	p.quietSince, p.lastAck = time.Time{}, time.Time{}
-}
-
-// A paceSample is a consumer's pace at one moment.
-type paceSample struct {
-	progress    int64
-	busy, quiet time.Duration
-	transfer    time.Duration // spent sending large messages to its connection
-	sinceAck    time.Duration
-	working     bool
-	prefetch    int32
-}
-
-func (c *Consumer) samplePace(now time.Time) paceSample {
+// samplePace starts to measure c's pace, if nothing has yet, and returns it.
+func (c *Consumer) samplePace(now time.Time) slow.Sample {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.pace == nil {
-		c.pace = new(pace)
+		c.pace = new(slow.Pace)
 		c.updateCreditLocked()
 	}
-	p := c.pace
-	r := paceSample{progress: p.progress, busy: p.busy, working: !p.since.IsZero(), prefetch: c.prefetch}
-	r.sinceAck = now.Sub(p.lastAck)
-	r.transfer = time.Duration(c.conn.outbox.transferNanos.Load())
-	if r.working {
-		r.busy += now.Sub(p.since)
-	}
-	if !p.quietSince.IsZero() {
-		r.quiet = now.Sub(p.quietSince)
-	}
-	return r
+	return c.pace.Sample(now, time.Duration(c.conn.outbox.transferNanos.Load()))
 }
