@@ -27,10 +27,10 @@ func startChurn(r *run) error {
 	if err != nil || r.Consumers == 0 {
 		return err
 	}
-	crowd, err := r.connect()
+	idle, err := r.connect()
 	for i := 0; err == nil && i < r.Consumers; i++ {
 		queue := openwire.Queue("loadtest.idle." + strconv.Itoa(i%idleQueues))
-		err = r.consume(crowd, queue, func(client.Delivery) { r.faults.foreign.Add(1) })
+		err = r.consume(idle, queue, func(client.Delivery) { r.faults.foreign.Add(1) })
 	}
 	return err
 }
@@ -116,7 +116,7 @@ func Fill(ctx context.Context, o Options) error {
 	}
 	defer r.close()
 	r.report(Progress{Phase: Preparing})
-	return r.patiently(Preparing, r.fill)
+	return r.waitWhileMoving(Preparing, r.fill)
 }
 
 func (r *run) fill() error {

@@ -83,14 +83,14 @@ func (f *flow) addProducer(index int) error {
 
 // addWorker has a producer stamp its body anew before each send.
 func (f *flow) addWorker(index int, body []byte, send func() error) {
-	f.workers = append(f.workers, worker{meter: f.meters.take(), admit: f.window.admit, operate: func(from time.Duration) error {
+	f.workers = append(f.workers, worker{meter: f.meters.take(), acquire: f.window.acquire, operate: func(from time.Duration) error {
 		stamp{producer: index, number: f.issued[index].Add(1) - 1, from: from}.put(body)
 		return send()
 	}})
 }
 
-// settle waits for the deliveries that are still owed, for as long as they keep coming.
-func (f *flow) settle() {
+// awaitDeliveries waits for the deliveries that are still owed, for as long as they keep coming.
+func (f *flow) awaitDeliveries() {
 	owed, moved := f.window.outstanding(), time.Now()
 	for owed > 0 && time.Since(moved) < f.Timeout && sleep(5*time.Millisecond, f.ctx.Done()) {
 		if still := f.window.outstanding(); still != owed {

@@ -28,8 +28,8 @@ func (m *meter) completed(latency time.Duration) {
 	m.mu.Unlock()
 }
 
-// waited adds the latency of operations that never began.
-func (m *meter) waited(latency time.Duration, count int64) {
+// recordWait adds the latency of operations that never began.
+func (m *meter) recordWait(latency time.Duration, count int64) {
 	m.mu.Lock()
 	m.recordLocked(latency, count)
 	m.mu.Unlock()

@@ -43,8 +43,8 @@ func (p *pacer) wait(stop <-chan struct{}) (from time.Duration, ok bool) {
 	return max(due, p.woke), true
 }
 
-// abandon charges m with the wait of each operation that is due and has not begun, and counts them.
-func (p *pacer) abandon(m *meter) int64 {
+// recordOverdue charges m with the wait of each operation that is due and has not begun, and counts them.
+func (p *pacer) recordOverdue(m *meter) int64 {
 	now := time.Since(p.epoch)
 	behind := now - p.due(p.begun)
 	if behind < 0 {
@@ -53,7 +53,7 @@ func (p *pacer) abandon(m *meter) int64 {
 	overdue := int64(float64(behind)/p.interval) + 1
 	step := max(1, overdue/1000) // a hopeless rate leaves too many to record singly
 	for i := int64(0); i < overdue; i += step {
-		m.waited(now-p.due(p.begun+i), min(step, overdue-i))
+		m.recordWait(now-p.due(p.begun+i), min(step, overdue-i))
 	}
 	return overdue
 }

@@ -24,7 +24,7 @@ func playStalling(t *testing.T, rate float64, stallAt time.Duration) (report Rep
 			meter.completed(r.now() - from)
 			return nil
 		}}}
-		if report, err = r.play(); err != nil {
+		if report, err = r.measureAndDrain(); err != nil {
 			t.Fatal(err)
 		}
 	})

@@ -85,7 +85,7 @@ func (r Report) String() string {
 		humanize.CommafWithDigits(r.Rate, 1), humanize.Comma(r.Operations), r.Elapsed.Round(time.Millisecond))
 	l := r.Latency
 	fmt.Fprintf(&b, "latency   p50 %v, p90 %v, p99 %v, p99.9 %v, max %v\n",
-		brief(l.P50), brief(l.P90), brief(l.P99), brief(l.P999), brief(l.Max))
+		roundLatency(l.P50), roundLatency(l.P90), roundLatency(l.P99), roundLatency(l.P999), roundLatency(l.Max))
 	if r.Overdue > 0 {
 		fmt.Fprintf(&b, "overdue   %s had not begun by the end\n", humanize.Comma(r.Overdue))
 	}
@@ -93,8 +93,8 @@ func (r Report) String() string {
 	return b.String()
 }
 
-// brief rounds d to three significant digits.
-func brief(d time.Duration) time.Duration {
+// roundLatency rounds d to three significant digits.
+func roundLatency(d time.Duration) time.Duration {
 	unit := time.Duration(1)
 	for d/unit >= 1000 {
 		unit *= 10

@@ -23,22 +23,22 @@ func Run(ctx context.Context, o Options) (Report, error) {
 	}
 	defer r.close()
 	r.report(Progress{Phase: Preparing})
-	if err := r.patiently(Preparing, func() error { return r.workload.start(r) }); err != nil {
+	if err := r.waitWhileMoving(Preparing, func() error { return r.workload.start(r) }); err != nil {
 		return Report{}, err
 	}
-	return r.play()
+	return r.measureAndDrain()
 }
 
-func (r *run) play() (Report, error) {
+func (r *run) measureAndDrain() (Report, error) {
 	report := r.measure()
 	r.report(Progress{Phase: Draining})
-	if err := r.patiently(Draining, r.finish); err != nil {
+	if err := r.waitWhileMoving(Draining, r.finish); err != nil {
 		return Report{}, err
 	}
 	if r.flow != nil {
-		r.flow.settle()
+		r.flow.awaitDeliveries()
 	}
-	if err := r.patiently(Draining, r.flush); err != nil {
+	if err := r.waitWhileMoving(Draining, r.flush); err != nil {
 		return Report{}, err
 	}
 	if r.flow != nil {
@@ -74,8 +74,8 @@ type run struct {
 
 // A worker repeats one operation on one connection.
 type worker struct {
-	// admit, if set, waits until the operation may begin, or reports that the run is over.
-	admit func() bool
+	// acquire, if set, waits until the operation may begin, or reports that the run is over.
+	acquire func() bool
 	// operate is given the time from which its latency counts.
 	operate func(from time.Duration) error
 	meter   *meter
@@ -111,14 +111,14 @@ func (r *run) measure() Report {
 		r.working.Go(func() { r.work(w, pace) })
 	}
 	if r.WarmUp > 0 {
-		r.hold(WarmingUp, r.WarmUp)
+		r.runPhase(WarmingUp, r.WarmUp)
 	}
-	elapsed, operations := r.hold(Measuring, r.Duration)
+	elapsed, operations := r.runPhase(Measuring, r.Duration)
 	return Report{Options: r.Options, Elapsed: elapsed, Operations: operations, Rate: float64(operations) / elapsed.Seconds()}
 }
 
-// hold lets the workers run for length, and returns the time that passed and what they did in it.
-func (r *run) hold(phase Phase, length time.Duration) (time.Duration, int64) {
+// runPhase lets the workers run for length, and returns the time that passed and what they did in it.
+func (r *run) runPhase(phase Phase, length time.Duration) (time.Duration, int64) {
 	r.report(Progress{Phase: phase})
 	r.meters.forgetLatencies()
 	began, before := time.Now(), r.meters.operations()
@@ -145,7 +145,7 @@ func (r *run) work(w worker, pace *pacer) {
 				break
 			}
 		}
-		if w.admit != nil && !w.admit() {
+		if w.acquire != nil && !w.acquire() {
 			break
 		}
 		if pace != nil {
@@ -162,7 +162,7 @@ func (r *run) work(w worker, pace *pacer) {
 		}
 	}
 	if pace != nil {
-		r.overdue.Add(pace.abandon(w.meter))
+		r.overdue.Add(pace.recordOverdue(w.meter))
 	}
 }
 
@@ -185,9 +185,9 @@ func (r *run) finish() error {
 	return nil
 }
 
-// patiently waits for job for as long as the broker keeps it moving. If not, it fails the run,
+// waitWhileMoving waits for job for as long as the broker keeps it moving. If not, it fails the run,
 // which ends every wait for the broker.
-func (r *run) patiently(phase Phase, job func() error) error {
+func (r *run) waitWhileMoving(phase Phase, job func() error) error {
 	count := func() int64 { return r.prepared.Load() + r.meters.operations() }
 	began, before := time.Now(), count()
 	done := make(chan error, 1)

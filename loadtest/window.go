@@ -33,8 +33,8 @@ func newWindow(size int64, recipients []*recipient) *window {
 	return w
 }
 
-// admit waits for room for one more message. It reports false once the window is closed.
-func (w *window) admit() bool {
+// acquire waits for room for one more message. It reports false once the window is closed.
+func (w *window) acquire() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for !w.closed && w.sent.Load() >= w.limit {

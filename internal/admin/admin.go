@@ -144,7 +144,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		limit = maxImportBytes
 	}
 	r.Body = http.MaxBytesReader(w, r.Body, limit)
-	w = pacedWriter{w}
+	w = deadlineWriter{w}
 	header := w.Header()
 	header.Set("Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
 	header.Set("Cross-Origin-Resource-Policy", "same-origin")
@@ -174,7 +174,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (s *Server) serveReadiness(w http.ResponseWriter) {
 	text := "ready"
-	if term, err := s.node.Active(); err != nil || term.Broker.Err() != nil {
+	if inst, err := s.node.Active(); err != nil || inst.Broker.Err() != nil {
 		text = "not ready"
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
@@ -207,22 +207,22 @@ func (s *Server) serveProfile(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// A pacedWriter bounds how long a client may leave an answer unread, rather
+// A deadlineWriter bounds how long a client may leave an answer unread, rather
 // than how long the answer takes: a backup or a purge may take an hour.
-type pacedWriter struct{ http.ResponseWriter }
+type deadlineWriter struct{ http.ResponseWriter }
 
-func (w pacedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w deadlineWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-func (w pacedWriter) WriteHeader(status int) {
+func (w deadlineWriter) WriteHeader(status int) {
 	w.extend()
 	w.ResponseWriter.WriteHeader(status)
 }
 
-func (w pacedWriter) Write(p []byte) (int, error) {
+func (w deadlineWriter) Write(p []byte) (int, error) {
 	w.extend()
 	return w.ResponseWriter.Write(p)
 }
 
-func (w pacedWriter) extend() {
+func (w deadlineWriter) extend() {
 	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout)) // the write will fail too
 }

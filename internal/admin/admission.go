@@ -21,21 +21,21 @@ import (
 
 // rules are the settings of the HTTP port. They are never changed.
 type rules struct {
-	hosts          []string // patterns, in lower case
-	adminGroups    []string
-	viewerGroups   []string
-	ownUsers       []config.User // who have no other use than to look
-	ownLogins      bool          // alone, and not those of the broker
-	remote         bool          // without a login
-	pprof          bool
-	guardsMessages bool // the broker has permissions, which reading over HTTP must not get around
+	hosts              []string // patterns, in lower case
+	adminGroups        []string
+	viewerGroups       []string
+	ownUsers           []config.User // who have no other use than to look
+	ownLogins          bool          // alone, and not those of the broker
+	remoteWithoutLogin bool          // without a login
+	pprof              bool
+	guardsMessages     bool // the broker has permissions, which reading over HTTP must not get around
 }
 
 func newRules(c config.Config) *rules {
 	c = config.WithDefaults(c)
 	r := &rules{
 		hosts: []string{"localhost", "*.localhost"}, adminGroups: c.HTTP.AdminGroups, viewerGroups: c.HTTP.ViewerGroups, ownUsers: c.HTTP.Users,
-		remote: c.HTTP.AllowRemoteWithoutLogin, pprof: c.HTTP.Pprof, guardsMessages: c.Security.Permissions != nil,
+		remoteWithoutLogin: c.HTTP.AllowRemoteWithoutLogin, pprof: c.HTTP.Pprof, guardsMessages: c.Security.Permissions != nil,
 		ownLogins: !config.TakesBrokerLogins(c.HTTP),
 	}
 	names := slices.Clone(c.HTTP.AllowedHosts)
@@ -67,12 +67,12 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, 
 	rules, open := s.rules.Load(), s.realm.Open()
 	var refusal string
 	switch {
-	case open && !rules.remote && !loopback.IsAddress(r.RemoteAddr):
+	case open && !rules.remoteWithoutLogin && !loopback.IsAddress(r.RemoteAddr):
 		refusal = "no user is configured, so only this machine is served; add a user, or set http.allow_remote_without_login"
-	case open && !rules.remote && isForwarded(r):
+	case open && !rules.remoteWithoutLogin && isForwarded(r):
 		refusal = "no user is configured, so only this machine is served, and a proxy has forwarded this request; " +
 			"add a user, or set http.allow_remote_without_login"
-	case !rules.knows(r, open):
+	case !rules.allowsHost(r, open):
 		refusal = fmt.Sprintf("this broker does not answer to the host name %.100q; add it to http.allowed_hosts", hostName(r.Host))
 	case isCrossSite(r):
 		refusal = "requests from other sites' pages are refused"
@@ -116,11 +116,11 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, 
 func (rules *rules) rightsOf(c service.Caller, p *auth.Principal) (_ service.Caller, admitted bool) {
 	c.User, c.Admin = p.Name(), slices.ContainsFunc(rules.adminGroups, p.InGroup)
 	c.Reader = c.Admin || !rules.guardsMessages
-	return c, c.Admin || rules.letsLook(p)
+	return c, c.Admin || rules.mayView(p)
 }
 
-// letsLook keeps names and counts from the logins of applications, which permissions confine.
-func (rules *rules) letsLook(p *auth.Principal) bool {
+// mayView keeps names and counts from the logins of applications, which permissions confine.
+func (rules *rules) mayView(p *auth.Principal) bool {
 	// Jetty asks each login for a role, and a guest may be anybody.
 	if rules.ownLogins && len(rules.viewerGroups) > 0 || p.IsGuest() {
 		return slices.ContainsFunc(rules.viewerGroups, p.InGroup)
@@ -132,9 +132,9 @@ func (rules *rules) letsLook(p *auth.Principal) bool {
 // privateSuffixes end names that no outsider can register.
 var privateSuffixes = []string{".svc", ".cluster.local", ".internal"}
 
-// knows reports whether the request's Host is one of this broker's. A page that
+// allowsHost reports whether the request's Host is one of this broker's. A page that
 // has pointed its own name at this machine is same-origin, and only this stops it.
-func (rules *rules) knows(r *http.Request, open bool) bool {
+func (rules *rules) allowsHost(r *http.Request, open bool) bool {
 	host := hostName(r.Host)
 	if _, err := netip.ParseAddr(host); err == nil || host == "" {
 		return true

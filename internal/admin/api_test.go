@@ -79,7 +79,7 @@ func TestAPIChangesAndLogs(t *testing.T) {
 	s.want("PUT /api/v1/topics/made", "", http.StatusNoContent)
 	s.want("GET /api/v1/topics/made", "", http.StatusOK)
 
-	job := decode[api.Run[broker.JobView]](s, s.want("GET /api/v1/jobs", "", http.StatusOK)).Items[0]
+	job := decode[api.CursorPage[broker.JobView]](s, s.want("GET /api/v1/jobs", "", http.StatusOK)).Items[0]
 	s.want("DELETE /api/v1/jobs/"+job.ID, "", http.StatusNoContent)
 	s.want("DELETE /api/v1/jobs/"+job.ID, "", http.StatusNotFound)
 	s.want("POST /api/v1/branches/1:67:62/commit", "", http.StatusNoContent)
@@ -146,7 +146,7 @@ func TestAPIPagesThroughAQueue(t *testing.T) {
 	s.stock(s.dial(""), openwire.Queue("orders"), 9)
 	var pages []string
 	for after := "0"; after != ""; {
-		run := decode[api.Run[service.Message]](s, s.want("GET "+orders+"/messages?limit=3&selector=n%3E2&after="+after, "", http.StatusOK))
+		run := decode[api.CursorPage[service.Message]](s, s.want("GET "+orders+"/messages?limit=3&selector=n%3E2&after="+after, "", http.StatusOK))
 		page := ""
 		for _, m := range run.Items {
 			page += m.Body.(string)
@@ -173,7 +173,7 @@ func TestAPITellsApartMessagesWithOneID(t *testing.T) {
 	const dlq = "/api/v1/queues/ActiveMQ.DLQ"
 	s := newSite(t, "")
 	s.twins()
-	letters := decode[api.Run[service.Message]](s, s.want("GET "+dlq+"/messages", "", http.StatusOK)).Items
+	letters := decode[api.CursorPage[service.Message]](s, s.want("GET "+dlq+"/messages", "", http.StatusOK)).Items
 	second := letters[1]
 	if letters[0].ID != second.ID {
 		t.Fatalf("the ids differ: %+v", letters)

@@ -50,7 +50,7 @@ type xmlSubscriberStats struct {
 }
 
 func (s *Server) serveXML(w http.ResponseWriter, r *http.Request) {
-	term, err := s.node.Active()
+	inst, err := s.node.Active()
 	if err != nil {
 		api.WriteError(w, err)
 		return
@@ -58,11 +58,11 @@ func (s *Server) serveXML(w http.ResponseWriter, r *http.Request) {
 	var page xmlPage
 	switch r.PathValue("page") {
 	case "queues.jsp":
-		page = xmlPage{XMLName: xml.Name{Local: "queues"}, Queues: xmlDestinations(term, openwire.KindQueue, "")}
+		page = xmlPage{XMLName: xml.Name{Local: "queues"}, Queues: xmlDestinations(inst, openwire.KindQueue, "")}
 	case "topics.jsp": // Classic's stray space is in the tags of everybody's dashboards
-		page = xmlPage{XMLName: xml.Name{Local: "topics"}, Topics: xmlDestinations(term, openwire.KindTopic, " ")}
+		page = xmlPage{XMLName: xml.Name{Local: "topics"}, Topics: xmlDestinations(inst, openwire.KindTopic, " ")}
 	case "subscribers.jsp":
-		page = xmlPage{XMLName: xml.Name{Local: "subscribers"}, Subscribers: xmlSubscribers(r.Context(), term)}
+		page = xmlPage{XMLName: xml.Name{Local: "subscribers"}, Subscribers: xmlSubscribers(r.Context(), inst)}
 	default:
 		api.Refuse(w, http.StatusNotFound, "the pages here are queues.jsp, topics.jsp and subscribers.jsp")
 		return
@@ -73,8 +73,8 @@ func (s *Server) serveXML(w http.ResponseWriter, r *http.Request) {
 	_ = encoder.Encode(page) // the client has gone
 }
 
-func xmlDestinations(term *service.Instance, kind openwire.DestinationKind, suffix string) (all []xmlDestination) {
-	for _, s := range term.Stats() {
+func xmlDestinations(inst *service.Instance, kind openwire.DestinationKind, suffix string) (all []xmlDestination) {
+	for _, s := range inst.Stats() {
 		if s.Destination.Kind == kind {
 			all = append(all, xmlDestination{s.Destination.Name + suffix, xmlDestinationStats{service.QueueSize(&s), s.Consumers, s.Enqueued, service.DequeueCount(&s)}})
 		}
@@ -82,8 +82,8 @@ func xmlDestinations(term *service.Instance, kind openwire.DestinationKind, suff
 	return all
 }
 
-func xmlSubscribers(ctx context.Context, term *service.Instance) (all []xmlSubscriber) {
-	for _, s := range term.Subscriptions(ctx) {
+func xmlSubscribers(ctx context.Context, inst *service.Instance) (all []xmlSubscriber) {
+	for _, s := range inst.Subscriptions(ctx) {
 		active, connection := "no", "NOTSET"
 		if s.Active {
 			active, connection = "yes", s.ConnectionID

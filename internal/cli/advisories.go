@@ -52,7 +52,7 @@ type advisoryLine struct {
 }
 
 func (c *advisoriesCommand) Run(ctx context.Context, term *terminal) error {
-	return c.connected(ctx, "topic://"+openwire.AdvisoryPrefix+">", func(conn *client.Conn, topics openwire.Destination) error {
+	return c.withConnection(ctx, "topic://"+openwire.AdvisoryPrefix+">", func(conn *client.Conn, topics openwire.Destination) error {
 		consumer, err := conn.Consume(ctx, topics, client.ConsumerOptions{})
 		if err != nil {
 			return err

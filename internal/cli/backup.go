@@ -89,15 +89,15 @@ func (c *restoreCommand) Run(ctx context.Context, term *terminal) error {
 
 // A progressReader says once a second how much has been read, and stops with its context.
 type progressReader struct {
-	ctx    context.Context
-	source io.Reader
-	log    io.Writer
-	bytes  int64
-	told   time.Time
+	ctx         context.Context
+	source      io.Reader
+	log         io.Writer
+	bytes       int64
+	lastPrinted time.Time
 }
 
 func newProgressReader(ctx context.Context, source io.Reader, log io.Writer) io.Reader {
-	return &progressReader{ctx: ctx, source: source, log: log, told: time.Now()}
+	return &progressReader{ctx: ctx, source: source, log: log, lastPrinted: time.Now()}
 }
 
 func (r *progressReader) Read(p []byte) (int, error) {
@@ -106,8 +106,8 @@ func (r *progressReader) Read(p []byte) (int, error) {
 	}
 	n, err := r.source.Read(p)
 	r.bytes += int64(n)
-	if time.Since(r.told) >= time.Second {
-		r.told = time.Now()
+	if time.Since(r.lastPrinted) >= time.Second {
+		r.lastPrinted = time.Now()
 		fmt.Fprintf(r.log, "%s so far\n", size(r.bytes))
 	}
 	return n, err

@@ -63,7 +63,7 @@ type clusterAddCommand struct {
 }
 
 func (c *clusterAddCommand) Run(ctx context.Context, term *terminal) error {
-	if err := c.call(ctx, http.MethodPut, "/cluster/members/"+segment(c.ID), map[string]string{"address": c.Address}, nil); err != nil {
+	if err := c.call(ctx, http.MethodPut, "/cluster/members/"+pathSegment(c.ID), map[string]string{"address": c.Address}, nil); err != nil {
 		return err
 	}
 	_, err := fmt.Fprintf(term.out, "Node %s is in the group, and gets its vote once it has caught up. Add it to replication.peers on the others.\n", c.ID)
@@ -81,7 +81,7 @@ func (c *clusterRemoveCommand) Run(ctx context.Context, term *terminal) error {
 		return err
 	}
 	var status replica.Status
-	if err := c.call(ctx, http.MethodDelete, "/cluster/members/"+segment(c.ID), nil, &status); err != nil {
+	if err := c.call(ctx, http.MethodDelete, "/cluster/members/"+pathSegment(c.ID), nil, &status); err != nil {
 		return err
 	}
 	// The node that answers may have yet to hear of the change.

@@ -17,7 +17,7 @@ type explainCommand struct {
 
 func (c *explainCommand) Run(ctx context.Context, term *terminal) error {
 	var e explain.Explanation
-	if err := c.call(ctx, http.MethodGet, "/queues/"+segment(c.Queue)+"/explanation", nil, &e); err != nil {
+	if err := c.call(ctx, http.MethodGet, "/queues/"+pathSegment(c.Queue)+"/explanation", nil, &e); err != nil {
 		return err
 	}
 	if c.JSON {

@@ -30,8 +30,8 @@ type openWireFlags struct {
 	loginFlags
 }
 
-// connected runs use on a connection, with the destination that a name stands for.
-func (f *openWireFlags) connected(ctx context.Context, name string, use func(*client.Conn, openwire.Destination) error) error {
+// withConnection runs use on a connection, with the destination that a name stands for.
+func (f *openWireFlags) withConnection(ctx context.Context, name string, use func(*client.Conn, openwire.Destination) error) error {
 	destination, err := openwire.ParseDestination(name, openwire.KindQueue)
 	secure, tlsErr := f.tlsConfig()
 	if err := cmp.Or(err, tlsErr); err != nil {
@@ -133,7 +133,7 @@ func (c *sendCommand) Run(ctx context.Context, term *terminal) error {
 	if err != nil {
 		return err
 	}
-	return c.connected(ctx, c.Queue, func(conn *client.Conn, to openwire.Destination) error {
+	return c.withConnection(ctx, c.Queue, func(conn *client.Conn, to openwire.Destination) error {
 		if err := conn.Send(ctx, to, m); err != nil {
 			return err
 		}
@@ -166,7 +166,7 @@ type receiveCommand struct {
 }
 
 func (c *receiveCommand) Run(ctx context.Context, term *terminal) error {
-	return c.connected(ctx, c.Queue, func(conn *client.Conn, from openwire.Destination) error {
+	return c.withConnection(ctx, c.Queue, func(conn *client.Conn, from openwire.Destination) error {
 		// From a queue, it takes no message that it will not print.
 		consumer, err := conn.Consume(ctx, from, client.ConsumerOptions{Selector: c.Selector, Ack: client.IndividualAck, Pull: from.IsQueue()})
 		for n := uint(0); err == nil && (n < c.Count || c.Count == 0); n++ {
@@ -235,7 +235,7 @@ type browseCommand struct {
 }
 
 func (c *browseCommand) Run(ctx context.Context, term *terminal) error {
-	return c.connected(ctx, c.Queue, func(conn *client.Conn, queue openwire.Destination) error {
+	return c.withConnection(ctx, c.Queue, func(conn *client.Conn, queue openwire.Destination) error {
 		shown := 0
 		for raw, err := range conn.Browse(ctx, queue, c.Selector) {
 			if err == nil && c.JSON {

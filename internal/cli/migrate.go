@@ -76,20 +76,20 @@ func (c *migrateCommand) Run(ctx context.Context, term *terminal) error {
 	}
 	defer classic.Close()
 
-	told := time.Now()
+	lastPrinted := time.Now()
 	report, err := migrate.Run(ctx, classic, migrationTarget{&c.httpFlags}, migrate.Options{
 		DryRun: c.DryRun,
 		Progress: func(what string, moved int64) {
-			if time.Since(told) >= time.Second {
-				told = time.Now()
+			if time.Since(lastPrinted) >= time.Second {
+				lastPrinted = time.Now()
 				fmt.Fprintf(term.err, "%d moved so far; at %s\n", moved, printable(what))
 			}
 		},
 	})
-	return c.conclude(term, report, err)
+	return c.printOutcome(term, report, err)
 }
 
-func (c *migrateCommand) conclude(term *terminal, report *migrate.Report, cutShort error) error {
+func (c *migrateCommand) printOutcome(term *terminal, report *migrate.Report, cutShort error) error {
 	if err := c.print(term.out, report); err != nil {
 		return err
 	}
@@ -143,8 +143,8 @@ func (t migrationTarget) Import(ctx context.Context, in importer.Import) (out im
 	return out, err
 }
 
-func (t migrationTarget) Holdings(ctx context.Context) (migrate.Holdings, error) {
-	held := migrate.Holdings{Queues: map[string]int64{}}
+func (t migrationTarget) Contents(ctx context.Context) (migrate.Contents, error) {
+	held := migrate.Contents{Queues: map[string]int64{}}
 	queues, err := fetchAll[service.Destination](ctx, t.httpFlags, "/queues", url.Values{})
 	if err != nil {
 		return held, err

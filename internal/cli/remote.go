@@ -21,7 +21,7 @@ import (
 
 const (
 	dialTimeout = 10 * time.Second
-	callTimeout = time.Minute // for all but orders and backups
+	callTimeout = time.Minute // for all but bulk operations and backups
 )
 
 // loginFlags are the flags of every subcommand that talks to a running broker.
@@ -61,8 +61,8 @@ type httpFlags struct {
 	loginFlags
 }
 
-// segment escapes a name for a path. A bare "." or ".." would be resolved away.
-func segment(name string) string {
+// pathSegment escapes a name for a path. A bare "." or ".." would be resolved away.
+func pathSegment(name string) string {
 	if strings.Trim(name, ".") == "" {
 		return strings.ReplaceAll(name, ".", "%2E")
 	}

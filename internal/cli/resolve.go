@@ -35,7 +35,7 @@ func (c *disconnectCommand) Run(ctx context.Context, term *terminal) error {
 	if err := c.confirm(ctx, term, "Close the connection of "+who+", and roll back its transactions?"); err != nil {
 		return err
 	}
-	if err := c.call(ctx, http.MethodDelete, "/connections/"+segment(all[i].ID), nil, nil); err != nil {
+	if err := c.call(ctx, http.MethodDelete, "/connections/"+pathSegment(all[i].ID), nil, nil); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(term.out, "Disconnected %s.\n", printable(who))
@@ -68,7 +68,7 @@ func (c *xaResolveCommand) Run(ctx context.Context, term *terminal, parsed *kong
 	if err := c.confirm(ctx, term, question); err != nil {
 		return err
 	}
-	if err := c.call(ctx, http.MethodPost, "/branches/"+segment(c.Branch)+"/"+verb, nil, nil); err != nil {
+	if err := c.call(ctx, http.MethodPost, "/branches/"+pathSegment(c.Branch)+"/"+verb, nil, nil); err != nil {
 		return err
 	}
 	_, err := fmt.Fprintf(term.out, "The %s is done.\n", verb)

@@ -25,7 +25,7 @@ func (k *checker) admission(e Endpoint) {
 
 func (k *checker) clientLogins(e Endpoint) {
 	c := k.config
-	if !c.admitsStrangers(e) {
+	if !c.givesRemoteClientsAllRights(e) {
 		return
 	}
 	problem := "asks for no login; add security.users, or set ACTIVEMQ_CONNECTION_USER and ACTIVEMQ_CONNECTION_PASSWORD"
@@ -39,7 +39,7 @@ func (k *checker) clientLogins(e Endpoint) {
 // Check judges anonymous access. Check cannot know of them, since it opens no file.
 func CheckGuests(c Config, e Endpoint) Report {
 	k := checker{config: c}
-	if e.isOpenToStrangers() && c.Security.Permissions == nil && c.Security.Anonymous == nil {
+	if e.isReachableWithoutCertificate() && c.Security.Permissions == nil && c.Security.Anonymous == nil {
 		k.openPort(e, "JAAS admits guests, who may do anything; add security.permissions, or take GuestLoginModule out of the realm", c.LoadInfo.xmlGuard != guarded)
 	}
 	return k.report
@@ -58,13 +58,13 @@ func (k *checker) openPort(e Endpoint, problem string, xmlIsOpen bool) {
 	}
 }
 
-// admitsStrangers reports whether a client on another machine gets every right at e, with no proof of who it is.
-func (c Config) admitsStrangers(e Endpoint) bool {
-	return e.isOpenToStrangers() && (IsOpen(c.Security) || c.Security.Anonymous != nil && c.Security.Permissions == nil)
+// givesRemoteClientsAllRights reports whether a client on another machine gets every right at e, with no proof of who it is.
+func (c Config) givesRemoteClientsAllRights(e Endpoint) bool {
+	return e.isReachableWithoutCertificate() && (IsOpen(c.Security) || c.Security.Anonymous != nil && c.Security.Permissions == nil)
 }
 
-// isOpenToStrangers reports whether a client on another machine gets as far as the login without a certificate.
-func (e Endpoint) isOpenToStrangers() bool {
+// isReachableWithoutCertificate reports whether a client on another machine gets as far as the login without a certificate.
+func (e Endpoint) isReachableWithoutCertificate() bool {
 	return e.Protocol != ProtocolHTTP && e.isBeyondLoopback() && (e.TLS == nil || e.TLS.ClientAuth != ClientAuthNeed)
 }
 

@@ -51,7 +51,7 @@ func (c Config) listener(e Endpoint) *Listener {
 // NeedRestart returns the paths of the settings in which next differs from c,
 // but for those that a reload applies.
 func NeedRestart(c, next Config) []string {
-	before, after := c.fixedValues(), next.fixedValues()
+	before, after := c.restartOnlyValues(), next.restartOnlyValues()
 	changed := map[string]bool{}
 	for _, values := range []map[string]any{before, after} {
 		for path := range values {
@@ -71,9 +71,9 @@ func NeedRestart(c, next Config) []string {
 	})
 }
 
-// fixedValues has each setting that is not reloadable by its path; for a list of
-// groups its length, and for an optional group whether it is there.
-func (c Config) fixedValues() map[string]any {
+// restartOnlyValues maps the path of each setting that needs a restart to its value. For a
+// list of groups that is its length, and for an optional group whether it is there.
+func (c Config) restartOnlyValues() map[string]any {
 	values := map[string]any{}
 	walk(reflect.ValueOf(WithDefaults(c)), "", func(path string, f field) {
 		switch v := reflect.Indirect(f.value); {

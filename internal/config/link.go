@@ -37,7 +37,7 @@ func (p *linkParser) parse(text string) ([]Link, error) {
 	base := Link{Redial: Redial{InitialDelay: time.Second, MaxDelay: 30 * time.Second, Multiplier: 2, MinConnectTime: 5 * time.Second}}
 	members := []uri.URI{u}
 	if u.Scheme == "static" {
-		passOn(u, "discovered.")
+		copyOptionsToMembers(u, "discovered.")
 		if err := p.redial(&base, u); err != nil {
 			return nil, err
 		}
@@ -64,7 +64,7 @@ func (p *linkParser) link(l *Link, u uri.URI) error {
 		return err
 	}
 	if u.Scheme == "failover" || u.Scheme == "masterslave" {
-		passOn(u, "nested.")
+		copyOptionsToMembers(u, "nested.")
 		members, l.Randomize = u.Members, u.Scheme == "failover"
 		if err := p.redial(l, u); err != nil {
 			return err
@@ -93,8 +93,8 @@ func takeOptions(u uri.URI, prefix string) map[string]string {
 	return taken
 }
 
-// passOn gives a list's options with that prefix to each of its members.
-func passOn(list uri.URI, prefix string) {
+// copyOptionsToMembers gives a list's options with that prefix to each of its members.
+func copyOptionsToMembers(list uri.URI, prefix string) {
 	options := takeOptions(list, prefix)
 	for _, member := range list.Members {
 		maps.Copy(member.Options, options)

@@ -77,7 +77,7 @@ func Load(in Inputs) (Config, Report) {
 		c.HTTP.BrokerLogins = new(false)
 	}
 	l.requireElection(c)
-	l.judgeAddressFilters(c)
+	l.checkAddressFilters(c)
 	report := append(l.report, Check(c)...)
 	for _, check := range in.Checks {
 		report = append(report, check(c)...)
@@ -117,8 +117,8 @@ type addressFilter struct {
 	exposed bool // those files open the port beyond loopback
 }
 
-// judgeAddressFilters refuses a list of addresses, except on loopback, where it guards nothing.
-func (l *loader) judgeAddressFilters(c Config) {
+// checkAddressFilters refuses a list of addresses, except on loopback, where it guards nothing.
+func (l *loader) checkAddressFilters(c Config) {
 	exposed := slices.ContainsFunc(Endpoints(c), func(e Endpoint) bool {
 		host, _, _ := net.SplitHostPort(e.Address)
 		return e.Protocol == ProtocolHTTP && !loopback.IsHost(host)

@@ -28,7 +28,7 @@ func (l *loader) merge(layer *tree.Node, isXML bool) {
 	}
 	for _, short := range layer.Items("listen") {
 		if isOff(short.Text) {
-			l.shut(short.Key, short.Source)
+			l.turnOffListeners(short.Key, short.Source)
 		}
 	}
 	l.root.Merge(layer)
@@ -74,8 +74,8 @@ func (l *loader) dropListeners(by tree.Source) {
 	l.root.Delete("listeners")
 }
 
-// shut turns off every full listener of a protocol.
-func (l *loader) shut(protocol string, by tree.Source) {
+// turnOffListeners turns off every full listener of a protocol.
+func (l *loader) turnOffListeners(protocol string, by tree.Source) {
 	for _, listener := range l.root.Items("listeners") {
 		if protocolOf(listener) == protocol {
 			listener.Set("address", Off, by)
@@ -117,7 +117,7 @@ func (l *loader) listenFlag(protocol, address string, at tree.Source) {
 		i = slices.IndexFunc(listeners, func(n *tree.Node) bool { return protocolOf(n) == protocol && n.Get("tls") == nil })
 	}
 	if isOff(address) {
-		l.shut(protocol, at)
+		l.turnOffListeners(protocol, at)
 	}
 	if i >= 0 && !isOpen(l.root.Value("listen."+protocol)) {
 		listeners[i].Set("address", address, at)

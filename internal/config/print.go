@@ -21,7 +21,7 @@ var secretOption = regexp.MustCompile(`(?i)((?:password|secret|token)[^=&?]*=)[^
 func YAML(c Config) ([]byte, error) {
 	c = WithDefaults(c)
 	c.Waive = nil // what it named is gone from these settings
-	if slices.ContainsFunc(Endpoints(c), c.admitsStrangers) {
+	if slices.ContainsFunc(Endpoints(c), c.givesRemoteClientsAllRights) {
 		c.AllowWithoutLogin = true // which an activemq.xml need not say
 	}
 	for _, users := range [][]User{c.Security.Users, c.HTTP.Users} {

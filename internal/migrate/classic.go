@@ -21,8 +21,8 @@ import (
 const (
 	// ownClientID keeps a second run out, since Classic admits one client of an id.
 	ownClientID = "amqd-migrate"
-	// handOverTime is how long Classic gets to notice that an earlier run has died.
-	handOverTime = 3 * time.Second
+	// disconnectTime is how long Classic gets to notice that an earlier run has died.
+	disconnectTime = 3 * time.Second
 	// answerTimeout is how long Classic may take to connect, or to send a message that it has.
 	answerTimeout = 15 * time.Second
 	// unlimited is a prefetch that needs no acks.
@@ -70,14 +70,14 @@ type Login struct {
 type Classic struct {
 	address Address
 	login   Login
-	main    *link
+	main    *conn
 	dryRun  bool
 	waited  bool // for subscriptions' owners to go
 
 	// Topics are sounded once, and each survey has what came of it.
-	sounded     bool
-	fedByTopics []backlog
-	caveats     []string
+	searchedTopics bool
+	fedByTopics    []backlog
+	caveats        []string
 }
 
 // Dial connects to Classic. Unless for a dry run, it fails while another run is connected.
@@ -111,7 +111,7 @@ func (c *Classic) Close() { _ = c.main.Close() } // all that matters has been an
 
 func (c *Classic) name() string { return c.address.hostPort }
 
-func (c *Classic) lost(ctx context.Context) error {
+func (c *Classic) connectionError(ctx context.Context) error {
 	_ = c.main.Flush(ctx) // makes a broken connection show
 	return c.main.Err()
 }
@@ -143,17 +143,17 @@ func verifyAsJava(chain []*x509.Certificate, roots *x509.CertPool, host string) 
 	return err
 }
 
-func (c *Classic) connect(ctx context.Context, clientID string) (*link, error) {
+func (c *Classic) connect(ctx context.Context, clientID string) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	for start := time.Now(); ; time.Sleep(handOverTime / 10) {
+	for start := time.Now(); ; time.Sleep(disconnectTime / 10) {
 		socket, err := c.dial(ctx)
 		if err != nil {
 			return nil, err
 		}
-		l := &link{listeners: map[openwire.ConsumerID]func(*openwire.MessageDispatch){}}
+		l := &conn{listeners: map[openwire.ConsumerID]func(*openwire.MessageDispatch){}}
 		l.Conn, err = client.New(ctx, socket, client.Options{ClientID: clientID, User: c.login.User, Password: c.login.Password, OnCommand: l.dispatch})
-		if !isClientIDInUse(err) || time.Since(start) > handOverTime {
+		if !isClientIDInUse(err) || time.Since(start) > disconnectTime {
 			return l, err
 		}
 	}
@@ -166,10 +166,10 @@ func isRefusal(err error, class string) bool {
 	return ok && strings.HasSuffix(refusal.Class, "."+class)
 }
 
-// A link is a connection whose consumers ask for synchronous dispatch, which
+// A conn is a connection whose consumers ask for synchronous dispatch, which
 // package client does not offer. Classic then writes what a command sends to a
 // topic or subscription before it answers the command, so the answer marks the end of a list.
-type link struct {
+type conn struct {
 	*client.Conn
 
 	// mu guards the fields below, and is held while a listener runs.
@@ -178,7 +178,7 @@ type link struct {
 	lastID    int64
 }
 
-func (l *link) dispatch(command openwire.Command) {
+func (l *conn) dispatch(command openwire.Command) {
 	d, ok := command.(*openwire.MessageDispatch)
 	if !ok {
 		return
@@ -191,7 +191,7 @@ func (l *link) dispatch(command openwire.Command) {
 }
 
 // listen opens a consumer. Its listener must not block, and is not called after hangUp.
-func (l *link) listen(ctx context.Context, info openwire.ConsumerInfo, listener func(*openwire.MessageDispatch)) (openwire.ConsumerID, error) {
+func (l *conn) listen(ctx context.Context, info openwire.ConsumerInfo, listener func(*openwire.MessageDispatch)) (openwire.ConsumerID, error) {
 	l.mu.Lock()
 	l.lastID++
 	info.ConsumerID = openwire.ConsumerID{ConnectionID: l.ID(), SessionID: 1, Value: l.lastID}
@@ -204,21 +204,21 @@ func (l *link) listen(ctx context.Context, info openwire.ConsumerInfo, listener 
 	return info.ConsumerID, err
 }
 
-func (l *link) forget(id openwire.ConsumerID) {
+func (l *conn) forget(id openwire.ConsumerID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.listeners, id)
 }
 
-// hangUp closes a consumer. What it held does not count as delivered.
-func (l *link) hangUp(ctx context.Context, id openwire.ConsumerID) error {
+// closeConsumer closes a consumer. What it held does not count as delivered.
+func (l *conn) closeConsumer(ctx context.Context, id openwire.ConsumerID) error {
 	l.forget(id)
 	_, err := l.Request(ctx, &openwire.RemoveInfo{ObjectID: id, LastDeliveredSequenceID: -1})
 	return err
 }
 
-// overhear shows visit what a topic replays to a new subscriber, and what is sent to it during cause.
-func (l *link) overhear(ctx context.Context, topic openwire.Destination, cause func() error, visit func(*openwire.Message)) error {
+// collect shows visit what a topic replays to a new subscriber, and what is sent to it during cause.
+func (l *conn) collect(ctx context.Context, topic openwire.Destination, cause func() error, visit func(*openwire.Message)) error {
 	id, err := l.listen(ctx, openwire.ConsumerInfo{Destination: topic, PrefetchSize: unlimited}, func(d *openwire.MessageDispatch) {
 		if d.Message != nil {
 			visit(d.Message)
@@ -230,7 +230,7 @@ func (l *link) overhear(ctx context.Context, topic openwire.Destination, cause f
 	if cause != nil {
 		err = cause()
 	}
-	if hangUpErr := l.hangUp(ctx, id); err == nil {
+	if hangUpErr := l.closeConsumer(ctx, id); err == nil {
 		return hangUpErr
 	}
 	return err

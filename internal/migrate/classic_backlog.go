@@ -20,11 +20,11 @@ const (
 	// take all that the last one left, or its own death would upset the order.
 	// Every prefetch is odd, as a policy replaces those that look like a default.
 	openingPrefetch = 4*batchCount + 1
-	// lull is the pause in dispatch after which a batch goes as it is.
-	lull = 10 * time.Millisecond
+	// batchPause is the pause in dispatch after which a batch goes as it is.
+	batchPause = 10 * time.Millisecond
 )
 
-var errWithheld = fmt.Errorf("nothing came from Classic in %v; is the queue paused, or waiting for more consumers?", answerTimeout)
+var errNoDispatch = fmt.Errorf("nothing came from Classic in %v; is the queue paused, or waiting for more consumers?", answerTimeout)
 
 func (b backlog) consumerInfo(prefetch int) openwire.ConsumerInfo {
 	// With any other topic, selector or noLocal, Classic would replace the subscription.
@@ -39,9 +39,9 @@ func (b backlog) holds(d *openwire.MessageDispatch) bool {
 	return b.isSubscription() || !b.destination.IsWildcard() || d.Destination == b.destination
 }
 
-// full sends a message to itself, which Classic holds back or refuses for want of
+// isMemoryFull sends a message to itself, which Classic holds back or refuses for want of
 // memory. Policies cannot turn that off for a temporary topic.
-func (c *Classic) full(ctx context.Context) (bool, error) {
+func (c *Classic) isMemoryFull(ctx context.Context) (bool, error) {
 	topic, err := c.main.TempTopic(ctx)
 	if err != nil {
 		return false, fmt.Errorf("make a temporary topic in Classic: %w", err)
@@ -58,7 +58,7 @@ func (c *Classic) full(ctx context.Context) (bool, error) {
 		return err
 	}
 	heard := false
-	if err := c.main.overhear(ctx, topic, send, func(*openwire.Message) { heard = true }); err != nil {
+	if err := c.main.collect(ctx, topic, send, func(*openwire.Message) { heard = true }); err != nil {
 		return false, fmt.Errorf("send to a temporary topic in Classic: %w", err)
 	}
 	return !heard, nil
@@ -76,7 +76,7 @@ func (c *Classic) count(ctx context.Context, b backlog) (int64, error) {
 	var n int64
 	id, err := l.listen(ctx, b.consumerInfo(unlimited), func(*openwire.MessageDispatch) { n++ })
 	if err == nil {
-		err = l.hangUp(ctx, id)
+		err = l.closeConsumer(ctx, id)
 	}
 	return n, err
 }
@@ -103,13 +103,13 @@ func (c *Classic) countQueue(ctx context.Context, b backlog, limit int) (int64, 
 	for before := int64(0); ; before = seen.Load() {
 		select {
 		case <-ended:
-			return own.Load(), c.main.hangUp(ctx, id)
+			return own.Load(), c.main.closeConsumer(ctx, id)
 		case <-c.main.Done():
 			return 0, c.main.Err()
 		case <-time.After(answerTimeout):
 		}
 		if seen.Load() == before {
-			return 0, cmp.Or(c.main.hangUp(ctx, id), errWithheld)
+			return 0, cmp.Or(c.main.closeConsumer(ctx, id), errNoDispatch)
 		}
 	}
 }
@@ -118,7 +118,7 @@ func (c *Classic) countQueue(ctx context.Context, b backlog, limit int) (int64, 
 type consumer struct {
 	classic  *Classic
 	backlog  backlog
-	link     *link // a subscription has its own, for the client id
+	conn     *conn // a subscription has its own, for the client id
 	id       openwire.ConsumerID
 	prefetch int
 	batch    []*openwire.MessageAck // for what next returned
@@ -127,12 +127,12 @@ type consumer struct {
 }
 
 func (c *Classic) open(ctx context.Context, b backlog) (reader, error) {
-	r := &consumer{classic: c, backlog: b, link: c.main, prefetch: openingPrefetch, buffer: spool{limit: maxBuffered}}
+	r := &consumer{classic: c, backlog: b, conn: c.main, prefetch: openingPrefetch, buffer: spool{limit: maxBuffered}}
 	if !b.isSubscription() {
 		return r, nil
 	}
 	var err error
-	if r.link, err = c.connect(ctx, b.clientID); err != nil {
+	if r.conn, err = c.connect(ctx, b.clientID); err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -145,23 +145,23 @@ func (r *consumer) receiveLocked(d *openwire.MessageDispatch) {
 }
 
 func (r *consumer) buffered() int {
-	r.link.mu.Lock()
-	defer r.link.mu.Unlock()
+	r.conn.mu.Lock()
+	defer r.conn.mu.Unlock()
 	return len(r.buffer.items)
 }
 
 func (r *consumer) next(ctx context.Context) ([]*openwire.Message, error) {
 	start := time.Now()
-	for before, wait := 0, lull/2; ; time.Sleep(wait) {
+	for before, wait := 0, batchPause/2; ; time.Sleep(wait) {
 		switch n := r.buffered(); {
 		case n > 0 && (n == before || n >= min(r.prefetch, batchCount)):
 			return r.take()
 		case n > 0:
-			before, wait = n, lull
+			before, wait = n, batchPause
 		case time.Since(start) > answerTimeout:
-			return nil, errWithheld
+			return nil, errNoDispatch
 		default:
-			if empty, err := r.coax(ctx); empty || err != nil {
+			if empty, err := r.ensureConsumer(ctx); empty || err != nil {
 				return nil, err
 			}
 			wait = min(2*wait, time.Second)
@@ -169,29 +169,29 @@ func (r *consumer) next(ctx context.Context) ([]*openwire.Message, error) {
 	}
 }
 
-// coax is for when nothing has come. It reports whether nothing will, and
+// ensureConsumer is for when nothing has come. It reports whether nothing will, and
 // otherwise sees that a consumer is open. An empty queue never gets one, which
 // spares a network of brokers the demand.
-func (r *consumer) coax(ctx context.Context) (empty bool, err error) {
+func (r *consumer) ensureConsumer(ctx context.Context) (empty bool, err error) {
 	if !r.backlog.isSubscription() {
 		if n, err := r.classic.countQueue(ctx, r.backlog, 1); n == 0 || err != nil {
 			return r.buffered() == 0, err
 		}
 	}
 	if r.id == (openwire.ConsumerID{}) {
-		id, err := r.link.listen(ctx, r.backlog.consumerInfo(r.prefetch), r.receiveLocked)
+		id, err := r.conn.listen(ctx, r.backlog.consumerInfo(r.prefetch), r.receiveLocked)
 		if err != nil {
 			return false, err
 		}
 		r.id = id
 	}
 	// Classic fills a subscriber's prefetch before it answers its opening or its commit.
-	return r.backlog.isSubscription() && r.buffered() == 0, r.link.Err()
+	return r.backlog.isSubscription() && r.buffered() == 0, r.conn.Err()
 }
 
 func (r *consumer) take() ([]*openwire.Message, error) {
-	r.link.mu.Lock()
-	defer r.link.mu.Unlock()
+	r.conn.mu.Lock()
+	defer r.conn.mu.Unlock()
 	var messages []*openwire.Message
 	r.batch = nil
 	for size := 0; len(r.buffer.items) > 0 && len(messages) < batchCount && size < batchBytes; {
@@ -222,18 +222,18 @@ func (r *consumer) release(ctx context.Context) error {
 	if err := r.fitPrefetch(ctx); err != nil {
 		return err
 	}
-	tx, err := r.link.Begin(ctx)
+	tx, err := r.conn.Begin(ctx)
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback(ctx) //nolint:errcheck // it has nothing to undo after a commit
 	for _, ack := range r.batch {
 		ack.TransactionID = tx.ID()
-		if err := r.link.Post(ctx, ack); err != nil {
+		if err := r.conn.Post(ctx, ack); err != nil {
 			return err
 		}
 	}
-	if err := r.link.Flush(ctx); err != nil {
+	if err := r.conn.Flush(ctx); err != nil {
 		return err
 	}
 	return tx.Commit(ctx)
@@ -252,16 +252,16 @@ func (r *consumer) fitPrefetch(ctx context.Context) error {
 		}
 	}
 	r.prefetch = prefetch
-	return r.link.Post(ctx, &openwire.ConsumerControl{ConsumerID: r.id, Destination: r.batch[0].Destination, Prefetch: int32(prefetch)})
+	return r.conn.Post(ctx, &openwire.ConsumerControl{ConsumerID: r.id, Destination: r.batch[0].Destination, Prefetch: int32(prefetch)})
 }
 
 // close ignores errors: Classic takes everything back from a broken connection too.
 func (r *consumer) close() {
 	if r.id != (openwire.ConsumerID{}) {
-		_ = r.link.hangUp(context.Background(), r.id)
+		_ = r.conn.closeConsumer(context.Background(), r.id)
 	}
-	if r.link != r.classic.main {
-		_ = r.link.Close()
+	if r.conn != r.classic.main {
+		_ = r.conn.Close()
 	}
 	r.buffer.close()
 }

@@ -32,17 +32,17 @@ const (
 
 // A job is a scheduled message.
 type job struct {
-	id          string
-	msg         *openwire.Message
-	due         int64 // in epoch milliseconds
-	repeatsLeft int64
-	guessed     bool   // it has begun to repeat, or may have, and Classic does not say how often
-	stays       string // why it cannot be moved, if it cannot
+	id           string
+	msg          *openwire.Message
+	due          int64 // in epoch milliseconds
+	repeatsLeft  int64
+	estimated    bool   // it has begun to repeat, or may have, and Classic does not say how often
+	whyUnmovable string // why it cannot be moved, if it cannot
 }
 
 // A jobBrowser asks Classic's scheduler for its jobs.
 type jobBrowser struct {
-	*link
+	*conn
 	replies openwire.Destination
 	probeID string
 }
@@ -55,18 +55,18 @@ func (c *Classic) withScheduler(ctx context.Context, use func(*jobBrowser) error
 		return err
 	}
 	defer c.main.DeleteDestination(ctx, replies) //nolint:errcheck // it ends with the connection anyway
-	b, absent := &jobBrowser{link: c.main, replies: replies}, false
+	b, absent := &jobBrowser{conn: c.main, replies: replies}, false
 	// With no scheduler and its memory full, Classic would hold the probe for ever.
 	// So one goes first that has expired, and has a delay that a scheduler refuses.
-	scout := &openwire.Message{Expiration: 1}
-	if err := scout.SetProperties(map[string]any{propertyProbe: true, propertyDelay: "none"}); err != nil || b.Send(ctx, replies, scout) == nil {
+	canary := &openwire.Message{Expiration: 1}
+	if err := canary.SetProperties(map[string]any{propertyProbe: true, propertyDelay: "none"}); err != nil || b.Send(ctx, replies, canary) == nil {
 		return err
 	}
 	send := func(to openwire.Destination, properties map[string]any) error { return b.ask(ctx, to, properties) }
 	probe := func() error {
 		return send(replies, map[string]any{propertyProbe: replies.Name, propertyDelay: probeDelay.Milliseconds()})
 	}
-	if err := b.overhear(ctx, replies, probe, func(*openwire.Message) { absent = true }); err != nil || absent {
+	if err := b.collect(ctx, replies, probe, func(*openwire.Message) { absent = true }); err != nil || absent {
 		return err
 	}
 	err = use(b)
@@ -89,7 +89,7 @@ func (b *jobBrowser) browse(ctx context.Context, from, to int64, visit func(m *o
 	request := func() error {
 		return b.ask(ctx, jobManagement, map[string]any{propertyAction: "BROWSE", "ACTION_START_TIME": from, "ACTION_END_TIME": to})
 	}
-	return b.overhear(ctx, b.replies, request, func(m *openwire.Message) {
+	return b.collect(ctx, b.replies, request, func(m *openwire.Message) {
 		owner := text(m, propertyProbe)
 		if owner == b.replies.Name {
 			b.probeID = text(m, propertyJobID)
@@ -172,13 +172,13 @@ func readJob(m *openwire.Message, due int64) job {
 	}
 	switch period := number(m, propertyPeriod); {
 	case isCron && parts == nil:
-		j.stays = "is a series that a cron job has started; run again once that has ended"
+		j.whyUnmovable = "is a series that a cron job has started; run again once that has ended"
 	case isCron || j.repeatsLeft <= 0 || period <= 0:
 	case m.Timestamp == 0:
-		j.guessed = true
+		j.estimated = true
 	default:
 		fired := max(due-firstDue(m), 0) / period
-		j.repeatsLeft, j.guessed = max(j.repeatsLeft-fired, 0), fired > 0
+		j.repeatsLeft, j.estimated = max(j.repeatsLeft-fired, 0), fired > 0
 	}
 	return j
 }

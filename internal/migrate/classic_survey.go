@@ -19,7 +19,7 @@ var errNoAdvisories = errors.New(`Classic cannot list its queues, as its advisor
 func (c *Classic) survey(ctx context.Context) (*inventory, error) {
 	inv := &inventory{clients: map[openwire.ConnectionID]*openwire.ConnectionInfo{}, taken: time.Now()}
 	for _, kind := range []string{"Connection", "Queue", "Topic", "Consumer.Queue.>", "Producer.>"} {
-		if err := c.main.overhear(ctx, openwire.Topic(openwire.AdvisoryPrefix+kind), nil, inv.hear); err != nil {
+		if err := c.main.collect(ctx, openwire.Topic(openwire.AdvisoryPrefix+kind), nil, inv.addAdvisory); err != nil {
 			return nil, fmt.Errorf("read Classic's topic://%s%s: %w", openwire.AdvisoryPrefix, kind, err)
 		}
 		if inv.sourceClock == 0 { // not even this connection was announced
@@ -32,7 +32,7 @@ func (c *Classic) survey(ctx context.Context) (*inventory, error) {
 	// A subscription's owner may be a run that has just been killed, and that Classic has yet to drop.
 	if !c.waited && slices.ContainsFunc(inv.backlogs, func(b backlog) bool { return !inv.mayOpen(b) }) {
 		c.waited = true
-		time.Sleep(handOverTime)
+		time.Sleep(disconnectTime)
 		return c.survey(ctx)
 	}
 	branches, err := c.main.Recover(ctx)
@@ -42,9 +42,9 @@ func (c *Classic) survey(ctx context.Context) (*inventory, error) {
 	for _, branch := range branches {
 		inv.prepared = append(inv.prepared, branch.ID())
 	}
-	if !c.dryRun && !c.sounded {
-		c.sounded = true
-		if err := c.sound(ctx, inv.topics); err != nil {
+	if !c.dryRun && !c.searchedTopics {
+		c.searchedTopics = true
+		if err := c.findVirtualQueues(ctx, inv.topics); err != nil {
 			c.caveats = append(c.caveats, fmt.Sprintf("a queue such as Consumer.A.VirtualTopic.> may have been missed, unless Classic has restarted since it was made: %v", err))
 		}
 	}
@@ -53,11 +53,11 @@ func (c *Classic) survey(ctx context.Context) (*inventory, error) {
 	return inv, nil
 }
 
-// sound finds the queues that topics feed. Until it restarts, Classic does not
+// findVirtualQueues finds the queues that topics feed. Until it restarts, Classic does not
 // announce those of virtual topics' subscribers that have a wildcard in their
 // name, and no browser of all queues sees them. A message that has already
 // expired is never delivered, but raises an advisory for each queue that it reaches.
-func (c *Classic) sound(ctx context.Context, topics []openwire.Destination) error {
+func (c *Classic) findVirtualQueues(ctx context.Context, topics []openwire.Destination) error {
 	const expired = openwire.AdvisoryPrefix + "Expired.Queue."
 	probe := &openwire.Message{Expiration: 1}
 	if err := probe.SetProperties(map[string]any{propertyProbe: true}); err != nil || len(topics) == 0 {
@@ -69,7 +69,7 @@ func (c *Classic) sound(ctx context.Context, topics []openwire.Destination) erro
 		}
 		return first
 	}
-	return c.main.overhear(ctx, openwire.Topic(expired+">"), send, func(advisory *openwire.Message) {
+	return c.main.collect(ctx, openwire.Topic(expired+">"), send, func(advisory *openwire.Message) {
 		if queue := openwire.Queue(strings.TrimPrefix(advisory.Destination.Name, expired)); queue.IsWildcard() {
 			c.fedByTopics = append(c.fedByTopics, backlog{destination: queue})
 		}
@@ -98,7 +98,7 @@ func compareBacklogs(a, b backlog) int {
 		cmp.Compare(a.subscription, b.subscription), cmp.Compare(a.destination.Name, b.destination.Name))
 }
 
-func (inv *inventory) hear(advisory *openwire.Message) {
+func (inv *inventory) addAdvisory(advisory *openwire.Message) {
 	switch about := advisory.DataStructure.(type) {
 	case *openwire.ConnectionInfo:
 		inv.sourceClock = advisory.BrokerInTime

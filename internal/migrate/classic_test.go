@@ -59,10 +59,10 @@ func TestACommonNameIsCheckedAndSoIsItsSigner(t *testing.T) {
 func TestReadJob(t *testing.T) {
 	const sent, start = 1_000_200, 1_000_500
 	for _, c := range []struct {
-		name, id   string
-		properties map[string]any
-		due, left  int64
-		stays      bool
+		name, id     string
+		properties   map[string]any
+		due, left    int64
+		whyUnmovable bool
 	}{
 		{"not yet begun", "ID:a-1:1:2:3:4", map[string]any{propertyDelay: "5000", propertyPeriod: 1000, propertyRepeat: 9}, start + 5000, 9, false},
 		{"fired thrice, a little late", "ID:a-1:1:2:3:4", map[string]any{propertyPeriod: 1000, propertyRepeat: 9}, start + 4030, 6, false},
@@ -77,8 +77,8 @@ func TestReadJob(t *testing.T) {
 			t.Fatal(err)
 		}
 		j := readJob(m, c.due)
-		if j.repeatsLeft != c.left || j.guessed != (0 <= c.left && c.left < 9) || (j.stays != "") != c.stays || m.Destination != orders.destination || !c.stays && m.MessageID.String() != c.id {
-			t.Errorf("%s: %s to %s has %d repeats left, and stays for %q", c.name, m.MessageID, m.Destination, j.repeatsLeft, j.stays)
+		if j.repeatsLeft != c.left || j.estimated != (0 <= c.left && c.left < 9) || (j.whyUnmovable != "") != c.whyUnmovable || m.Destination != orders.destination || !c.whyUnmovable && m.MessageID.String() != c.id {
+			t.Errorf("%s: %s to %s has %d repeats left, and stays for %q", c.name, m.MessageID, m.Destination, j.repeatsLeft, j.whyUnmovable)
 		}
 	}
 }

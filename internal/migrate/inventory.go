@@ -65,15 +65,15 @@ func (inv *inventory) arrivedSince(m *openwire.Message) bool {
 }
 
 // mayOpen reports whether the backlog can be looked into without harm.
-func (inv *inventory) mayOpen(b backlog) bool { return !b.isSubscription() || inv.obstacle(b) == "" }
+func (inv *inventory) mayOpen(b backlog) bool { return !b.isSubscription() || inv.whyInUse(b) == "" }
 
-// obstacle returns why the backlog must be left alone, or "". Another consumer
+// whyInUse returns why the backlog must be left alone, or "". Another consumer
 // holds messages that cannot be seen, and would take others out of turn.
-func (inv *inventory) obstacle(b backlog) string {
+func (inv *inventory) whyInUse(b backlog) string {
 	if b.isSubscription() {
 		for id, c := range inv.clients {
 			if c.ClientID == b.clientID {
-				return inv.who(id) + " is connected to Classic; stop it"
+				return inv.describeClient(id) + " is connected to Classic; stop it"
 			}
 		}
 		return ""
@@ -82,21 +82,21 @@ func (inv *inventory) obstacle(b backlog) string {
 		if !c.Browser && slices.ContainsFunc(c.Destination.Members(), func(d openwire.Destination) bool {
 			return d.Kind == openwire.KindQueue && wildcard.Match(d.Name, b.destination.Name)
 		}) {
-			return inv.who(c.ConsumerID.ConnectionID) + " consumes it on Classic; stop it"
+			return inv.describeClient(c.ConsumerID.ConnectionID) + " consumes it on Classic; stop it"
 		}
 	}
 	return ""
 }
 
-// obstacles returns what may yet add messages to the source.
-func (inv *inventory) obstacles() []string {
+// activeSenders returns what may yet add messages to the source.
+func (inv *inventory) activeSenders() []string {
 	var all []string
 	for _, xid := range inv.prepared {
 		all = append(all, fmt.Sprintf("%s: this XA branch is prepared on Classic; have its transaction manager finish it", xid))
 	}
 	for _, p := range inv.producers {
 		if !p.Destination.IsZero() && !p.Destination.IsTemporary() {
-			all = append(all, fmt.Sprintf("%s: %s has a producer for it on Classic; stop it", p.Destination, inv.who(p.ProducerID.ConnectionID)))
+			all = append(all, fmt.Sprintf("%s: %s has a producer for it on Classic; stop it", p.Destination, inv.describeClient(p.ProducerID.ConnectionID)))
 		}
 	}
 	slices.Sort(all)
@@ -106,7 +106,7 @@ func (inv *inventory) obstacles() []string {
 func (inv *inventory) notes() []string {
 	var clients []string
 	for id := range inv.clients {
-		clients = append(clients, inv.who(id))
+		clients = append(clients, inv.describeClient(id))
 	}
 	if len(clients) == 0 {
 		return inv.caveats
@@ -115,7 +115,7 @@ func (inv *inventory) notes() []string {
 	return append(inv.caveats, "still connected to Classic, and able to send to it: "+strings.Join(firstFew(clients), ", "))
 }
 
-func (inv *inventory) who(id openwire.ConnectionID) string {
+func (inv *inventory) describeClient(id openwire.ConnectionID) string {
 	c := inv.clients[id]
 	switch {
 	case c == nil:

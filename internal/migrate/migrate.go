@@ -28,11 +28,11 @@ const maxPasses = 6
 // A Target is the amqd that takes over.
 type Target interface {
 	Import(context.Context, importer.Import) (importer.Imported, error)
-	Holdings(context.Context) (Holdings, error)
+	Contents(context.Context) (Contents, error)
 }
 
-// Holdings is what a Target has.
-type Holdings struct {
+// Contents is what a Target has.
+type Contents struct {
 	Queues        map[string]int64 // their sizes, by name
 	Subscriptions []broker.SubscriptionView
 	Jobs          int64
@@ -51,11 +51,11 @@ type Options struct {
 type source interface {
 	// name is the same in every run against one broker.
 	name() string
-	// lost returns why the broker can no longer be reached, or nil.
-	lost(context.Context) error
+	// connectionError returns why the broker can no longer be reached, or nil.
+	connectionError(context.Context) error
 	survey(context.Context) (*inventory, error)
-	// full reports whether the broker's memory is, when any backlog may seem empty.
-	full(context.Context) (bool, error)
+	// isMemoryFull reports whether the broker's memory is, when any backlog may seem empty.
+	isMemoryFull(context.Context) (bool, error)
 	// count may fall short for a deep backlog. Unless full, it is zero only for an empty one.
 	count(context.Context, backlog) (int64, error)
 	open(context.Context, backlog) (reader, error)
@@ -79,13 +79,13 @@ type reader interface {
 // A run is one attempt to move everything.
 type run struct {
 	Options
-	from    source
-	to      Target
-	stop    context.Context // ends the run between two steps
-	report  *Report
-	created map[backlog]bool // topics too
-	settled []string         // receipts that the next import discards
-	guesses []string         // the repeats left to jobs that had begun
+	from      source
+	to        Target
+	stop      context.Context // ends the run between two steps
+	report    *Report
+	created   map[backlog]bool // topics too
+	settled   []string         // receipts that the next import discards
+	estimates []string         // the repeats left to jobs that had begun
 }
 
 // Run moves all that it can. What it must leave is in the report, which is
@@ -99,10 +99,10 @@ func runFrom(ctx context.Context, from source, to Target, opts Options) (*Report
 	// An interrupt lets the batch in hand finish, which keeps the counts exact.
 	ctx = context.WithoutCancel(ctx)
 	err := r.run(ctx)
-	if r.guesses != nil {
-		r.report.Notes = append(r.report.Notes, "Classic does not say how often a job has repeated, so these repeats left are estimates: "+strings.Join(firstFew(r.guesses), ", "))
+	if r.estimates != nil {
+		r.report.Notes = append(r.report.Notes, "Classic does not say how often a job has repeated, so these repeats left are estimates: "+strings.Join(firstFew(r.estimates), ", "))
 	}
-	if held, heldErr := to.Holdings(ctx); heldErr == nil {
+	if held, heldErr := to.Contents(ctx); heldErr == nil {
 		r.report.compare(held)
 	} else if err == nil {
 		err = heldErr
@@ -111,7 +111,7 @@ func runFrom(ctx context.Context, from source, to Target, opts Options) (*Report
 }
 
 func (r *run) run(ctx context.Context) error {
-	held, err := r.to.Holdings(ctx)
+	held, err := r.to.Contents(ctx)
 	if err != nil {
 		return err
 	}
@@ -128,10 +128,10 @@ func (r *run) run(ctx context.Context) error {
 			return err
 		}
 		if r.DryRun {
-			r.rehearse(inv, held)
+			r.checkSubscriptions(inv, held)
 			break
 		}
-		if wasFull, err = r.from.full(ctx); err != nil {
+		if wasFull, err = r.from.isMemoryFull(ctx); err != nil {
 			return err
 		}
 		before := r.report.handled()
@@ -142,17 +142,17 @@ func (r *run) run(ctx context.Context) error {
 			break
 		}
 		if pass == maxPasses {
-			r.report.blameArrivals()
+			r.report.reportArrivals()
 			break
 		}
 		r.report.nextPass()
 	}
-	if err := r.audit(ctx, inv); err != nil {
+	if err := r.countRemaining(ctx, inv); err != nil {
 		return err
 	}
-	isFull, err := r.from.full(ctx)
+	isFull, err := r.from.isMemoryFull(ctx)
 	if wasFull || isFull {
-		r.report.doubtZeros()
+		r.report.markZerosUnknown()
 	}
 	if err != nil || r.DryRun {
 		return err
@@ -184,7 +184,7 @@ func (r *run) pass(ctx context.Context, inv *inventory) error {
 		}
 	}
 	for _, b := range inv.backlogs {
-		if line := r.report.line(b); line.Problem == "" && inv.obstacle(b) == "" {
+		if line := r.report.line(b); line.Problem == "" && inv.whyInUse(b) == "" {
 			if err := r.attempt(ctx, line, func() error { return r.moveBacklog(ctx, b, line, inv) }); err != nil {
 				return err
 			}
@@ -210,7 +210,7 @@ func (r *run) attempt(ctx context.Context, line *Line, step func() error) error 
 	if err := context.Cause(r.stop); err != nil {
 		return err
 	}
-	r.tell(line)
+	r.reportProgress(line)
 	err := step()
 	if err == nil {
 		return nil
@@ -218,17 +218,17 @@ func (r *run) attempt(ctx context.Context, line *Line, step func() error) error 
 	if r.stop.Err() != nil {
 		return context.Cause(r.stop)
 	}
-	if lost := r.from.lost(ctx); lost != nil {
+	if lost := r.from.connectionError(ctx); lost != nil {
 		return fmt.Errorf("%s: %w", line.Name, lost)
 	}
-	if _, gone := r.to.Holdings(ctx); gone != nil {
+	if _, gone := r.to.Contents(ctx); gone != nil {
 		return fmt.Errorf("%s: %w", line.Name, err)
 	}
 	line.Problem = err.Error()
 	return nil
 }
 
-func (r *run) tell(line *Line) {
+func (r *run) reportProgress(line *Line) {
 	if r.Progress != nil {
 		r.Progress(line.Name, r.report.moved)
 	}
@@ -243,8 +243,8 @@ func (r *run) send(ctx context.Context, in importer.Import) (importer.Imported, 
 	return out, err
 }
 
-// rehearse finds the subscriptions that the target would refuse.
-func (r *run) rehearse(inv *inventory, held Holdings) {
+// checkSubscriptions finds the subscriptions that the target would refuse.
+func (r *run) checkSubscriptions(inv *inventory, held Contents) {
 	for _, b := range inv.backlogs {
 		line := r.report.line(b)
 		if _, err := selector.Parse(b.selector); err != nil {
@@ -259,16 +259,16 @@ func (r *run) rehearse(inv *inventory, held Holdings) {
 	}
 }
 
-// audit counts what the source still has, and says why. A backlog that the last
+// countRemaining counts what the source still has, and says why. A backlog that the last
 // pass found empty is not counted again.
-func (r *run) audit(ctx context.Context, inv *inventory) error {
-	r.report.Obstacles = append(r.report.Obstacles, inv.obstacles()...)
+func (r *run) countRemaining(ctx context.Context, inv *inventory) error {
+	r.report.Obstacles = append(r.report.Obstacles, inv.activeSenders()...)
 	r.report.Notes = append(r.report.Notes, inv.notes()...)
 	for _, b := range inv.backlogs {
 		line := r.report.line(b)
 		problem := line.Problem
 		if problem == "" {
-			problem = inv.obstacle(b)
+			problem = inv.whyInUse(b)
 		}
 		if (problem != "" || r.DryRun) && inv.mayOpen(b) {
 			err := r.attempt(ctx, line, func() error {

@@ -76,8 +76,8 @@ func (m *model) schedule(to openwire.Destination, id string, due time.Time) {
 	m.scheduled = append(m.scheduled, job{id: id, msg: msg, due: due.UnixMilli()})
 }
 
-func (m *model) name() string               { return "model" }
-func (m *model) lost(context.Context) error { return m.step(func() {}) }
+func (m *model) name() string                          { return "model" }
+func (m *model) connectionError(context.Context) error { return m.step(func() {}) }
 
 func (m *model) survey(context.Context) (*inventory, error) {
 	m.taken = time.Now()
@@ -85,7 +85,7 @@ func (m *model) survey(context.Context) (*inventory, error) {
 	return new(m.inventory), nil
 }
 
-func (m *model) full(context.Context) (bool, error) {
+func (m *model) isMemoryFull(context.Context) (bool, error) {
 	m.blind = m.fullFor > 0
 	m.fullFor--
 	return m.blind, nil
@@ -204,7 +204,7 @@ func (r *rig) Import(_ context.Context, in importer.Import) (out importer.Import
 	return out, errors.Join(dead, err)
 }
 
-func (r *rig) Holdings(context.Context) (Holdings, error) {
+func (r *rig) Contents(context.Context) (Contents, error) {
 	var queues struct {
 		Items []struct {
 			Name string
@@ -212,7 +212,7 @@ func (r *rig) Holdings(context.Context) (Holdings, error) {
 		}
 	}
 	var subscriptions struct{ Items []broker.SubscriptionView }
-	held := Holdings{Queues: map[string]int64{}}
+	held := Contents{Queues: map[string]int64{}}
 	var totals struct {
 		Jobs     int64
 		InMemory bool `json:"in_memory"`
@@ -287,7 +287,7 @@ func TestARunMayDieAtAnyStep(t *testing.T) {
 		r.want(r.run(Options{}), "queue://orders 0 3", "subscription all of ann 0 3", fmt.Sprint("scheduled jobs 0 ", steps+1))
 		r.receive(orders, "a", "b", "c")
 		r.receive(prices, "a", "b", "c")
-		if held, _ := r.Holdings(t.Context()); len(held.Queues) != 1 {
+		if held, _ := r.Contents(t.Context()); len(held.Queues) != 1 {
 			t.Fatalf("after a death at step %d, receipts are left: %v", steps, held.Queues)
 		}
 		if err == nil {
@@ -396,7 +396,7 @@ func TestABadImportIsRefusedWhole(t *testing.T) {
 			t.Errorf("got %v, want a 400 with %q", err, want)
 		}
 	}
-	if held, _ := r.Holdings(t.Context()); held.Queues["orders"] != 0 {
+	if held, _ := r.Contents(t.Context()); held.Queues["orders"] != 0 {
 		t.Errorf("a part was taken: %v", held.Queues)
 	}
 }

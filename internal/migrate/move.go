@@ -70,10 +70,10 @@ func (r *run) moveBacklog(ctx context.Context, b backlog, line *Line, inv *inven
 func (r *run) count(line *Line, out importer.Imported) {
 	line.Moved += int64(out.Taken)
 	line.Repeated += int64(out.Repeated)
-	line.stirred = true
+	line.foundMessages = true
 	r.report.moved += int64(out.Taken)
 	r.report.repeated += int64(out.Repeated)
-	r.tell(line)
+	r.reportProgress(line)
 }
 
 func (r *run) settle(out importer.Imported) {
@@ -90,12 +90,12 @@ func (r *run) moveJobs(ctx context.Context, line *Line) error {
 	flush := func() error {
 		jobs := batch
 		batch, bytes = nil, 0
-		if len(jobs) == 0 || r.handOver(ctx, line, jobs) == nil {
+		if len(jobs) == 0 || r.moveJobBatch(ctx, line, jobs) == nil {
 			return context.Cause(r.stop)
 		}
 		for _, j := range jobs { // to find which is at fault
 			one := Line{Name: line.Name}
-			if err := r.attempt(ctx, &one, func() error { return r.handOver(ctx, line, []job{j}) }); err != nil {
+			if err := r.attempt(ctx, &one, func() error { return r.moveJobBatch(ctx, line, []job{j}) }); err != nil {
 				return err
 			}
 			if one.Problem != "" {
@@ -105,8 +105,8 @@ func (r *run) moveJobs(ctx context.Context, line *Line) error {
 		return nil
 	}
 	err := r.from.jobs(ctx, func(j job) error {
-		if j.stays != "" {
-			left = append(left, "job "+j.id+" "+j.stays)
+		if j.whyUnmovable != "" {
+			left = append(left, "job "+j.id+" "+j.whyUnmovable)
 			return nil
 		}
 		batch, bytes = append(batch, j), bytes+j.msg.Size()
@@ -124,7 +124,7 @@ func (r *run) moveJobs(ctx context.Context, line *Line) error {
 	return errors.New(strings.Join(firstFew(left), "; "))
 }
 
-func (r *run) handOver(ctx context.Context, line *Line, jobs []job) error {
+func (r *run) moveJobBatch(ctx context.Context, line *Line, jobs []job) error {
 	var in importer.Import
 	for _, j := range jobs {
 		encoded, err := openwire.AppendMessage(nil, j.msg)
@@ -139,8 +139,8 @@ func (r *run) handOver(ctx context.Context, line *Line, jobs []job) error {
 	}
 	r.count(line, out)
 	for _, j := range jobs {
-		if j.guessed && out.Taken > 0 {
-			r.guesses = append(r.guesses, fmt.Sprintf("%d of job %s", j.repeatsLeft, j.id))
+		if j.estimated && out.Taken > 0 {
+			r.estimates = append(r.estimates, fmt.Sprintf("%d of job %s", j.repeatsLeft, j.id))
 		}
 	}
 	if err := r.from.removeJobs(ctx, jobs); err != nil {

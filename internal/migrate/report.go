@@ -31,7 +31,7 @@ type Line struct {
 	// Problem says why messages are, or may be, left behind.
 	Problem string `json:"problem"`
 
-	stirred bool // the current pass found messages
+	foundMessages bool // the current pass found messages
 }
 
 func newReport(dryRun bool) *Report {
@@ -67,20 +67,20 @@ func (r *Report) handled() int64 { return r.moved + r.repeated }
 
 func (r *Report) nextPass() {
 	for _, line := range r.Lines {
-		line.stirred = false
+		line.foundMessages = false
 	}
 }
 
-func (r *Report) blameArrivals() {
+func (r *Report) reportArrivals() {
 	for _, line := range r.Lines {
-		if line.stirred {
+		if line.foundMessages {
 			line.Problem = cmp.Or(line.Problem, "messages keep arriving; stop whatever sends them to Classic")
 		}
 	}
 }
 
-// doubtZeros is for a source whose memory is full.
-func (r *Report) doubtZeros() {
+// markZerosUnknown is for a source whose memory is full.
+func (r *Report) markZerosUnknown() {
 	for b, line := range r.byBacklog {
 		if b != scheduler && line.InSource != nil && *line.InSource == 0 {
 			line.InSource = nil
@@ -104,7 +104,7 @@ func firstFew(all []string) []string {
 }
 
 // compare adds the target's counts.
-func (r *Report) compare(held Holdings) {
+func (r *Report) compare(held Contents) {
 	pending := map[[2]string]int64{}
 	for _, s := range held.Subscriptions {
 		pending[[2]string{s.ClientID, s.Name}] = s.Pending + s.InFlight

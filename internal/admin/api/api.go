@@ -41,10 +41,10 @@ var endpoints = map[string]endpoint{
 	"GET /queues/{name}/messages":         (*call).browse,
 	"POST /queues/{name}/messages":        (*call).send,
 	"DELETE /queues/{name}/messages/{id}": (*call).deleteMessage,
-	"POST /queues/{name}/purge":           (*call).order,
-	"POST /queues/{name}/move":            (*call).order,
-	"POST /queues/{name}/copy":            (*call).order,
-	"POST /queues/{name}/retry":           (*call).order,
+	"POST /queues/{name}/purge":           (*call).bulkOp,
+	"POST /queues/{name}/move":            (*call).bulkOp,
+	"POST /queues/{name}/copy":            (*call).bulkOp,
+	"POST /queues/{name}/retry":           (*call).bulkOp,
 	"POST /queues/{name}/pause":           (*call).pause,
 	"POST /queues/{name}/resume":          (*call).pause,
 
@@ -76,12 +76,12 @@ func New(node *service.Node) http.Handler {
 	mux := http.NewServeMux()
 	for pattern, serve := range endpoints {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			term, err := node.Active()
+			inst, err := node.Active()
 			if err != nil {
 				WriteError(w, err)
 				return
 			}
-			answer(&call{Instance: term, w: w, r: r, query: newQuery(r)}, serve)
+			answer(&call{Instance: inst, w: w, r: r, query: newQuery(r)}, serve)
 		})
 	}
 	// These need no active broker.
@@ -91,7 +91,7 @@ func New(node *service.Node) http.Handler {
 	mux.HandleFunc("GET /advisories", func(w http.ResponseWriter, r *http.Request) {
 		answer(&call{w: w, r: r, query: newQuery(r)}, func(c *call) (any, error) {
 			after := c.query.position("after")
-			return Run[service.Event]{Items: node.Feed.Since(uint64(after))}, c.query.done()
+			return CursorPage[service.Event]{Items: node.Feed.Since(uint64(after))}, c.query.done()
 		})
 	})
 	mux.HandleFunc("GET /openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {

@@ -32,7 +32,7 @@ func (c *call) listConsumers() (any, error) {
 				// Every Java connection has one, which would crowd out the rest.
 				return slow && len(each.Slow) == 0 || !advisory && openwire.IsAdvisory(each.Info.Destination)
 			}
-			return slow && len(each.Slow) == 0 || !service.Draws(each.Info, name)
+			return slow && len(each.Slow) == 0 || !service.ConsumesFrom(each.Info, name)
 		})
 	}, "destination")
 }

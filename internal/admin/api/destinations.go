@@ -10,8 +10,8 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// explainFor is how long an explanation looks at messages.
-const explainFor = 2 * time.Second
+// explainTimeout is how long an explanation looks at messages.
+const explainTimeout = 2 * time.Second
 
 func (c *call) aboutQueues() bool { return strings.HasPrefix(c.r.URL.Path, "/queues") }
 
@@ -42,8 +42,8 @@ func parseDestination(text string, fallback openwire.DestinationKind) (openwire.
 	return name, nil
 }
 
-// at runs do on the destination in the path.
-func (c *call) at(do func(openwire.Destination) error) (any, error) {
+// withDestination runs do on the destination in the path.
+func (c *call) withDestination(do func(openwire.Destination) error) (any, error) {
 	name, err := c.destination()
 	if err != nil {
 		return nil, err
@@ -68,15 +68,15 @@ func (c *call) getDestination() (any, error) {
 }
 
 func (c *call) createDestination() (any, error) {
-	return c.at(func(name openwire.Destination) error { return c.Create(c.r.Context(), name) })
+	return c.withDestination(func(name openwire.Destination) error { return c.Create(c.r.Context(), name) })
 }
 
 func (c *call) deleteDestination() (any, error) {
-	return c.at(func(name openwire.Destination) error { return c.Delete(c.r.Context(), name) })
+	return c.withDestination(func(name openwire.Destination) error { return c.Delete(c.r.Context(), name) })
 }
 
 func (c *call) pause() (any, error) {
-	return c.at(func(name openwire.Destination) error { return c.SetPaused(c.r.Context(), name, c.verb() == "pause") })
+	return c.withDestination(func(name openwire.Destination) error { return c.SetPaused(c.r.Context(), name, c.verb() == "pause") })
 }
 
 func (c *call) explain() (any, error) {
@@ -84,5 +84,5 @@ func (c *call) explain() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.Explain(c.r.Context(), name, explainFor)
+	return c.Explain(c.r.Context(), name, explainTimeout)
 }

@@ -18,10 +18,10 @@ import (
 const MaxRequestBytes = 16 << 20
 
 const (
-	// reserveFor leaves a send half of its minute to be read in.
-	reserveFor = 30 * time.Second
-	// searchFor bounds a browse, which may have to read a whole queue to fill its page.
-	searchFor      = 5 * time.Minute
+	// reserveTimeout leaves a send half of its minute to be read in.
+	reserveTimeout = 30 * time.Second
+	// browseTimeout bounds a browse, which may have to read a whole queue to fill its page.
+	browseTimeout  = 5 * time.Minute
 	defaultMaxBody = 4 << 10
 	// A page of messages ends early once it has about maxPageBytes.
 	maxPageBytes = 16 << 20
@@ -32,31 +32,31 @@ func (c *call) browse() (any, error) {
 	which, selectorErr := selection(c.query.text("selector"), c.query.all("id"))
 	which.At = c.query.position("position")
 	after, maxBody := c.query.position("after"), c.query.number("max_body", defaultMaxBody, 0, maxPageBytes)
-	run := Run[service.Message]{Items: []service.Message{}, limit: c.query.limit()}
+	result := CursorPage[service.Message]{Items: []service.Message{}, limit: c.query.limit()}
 	if err := cmp.Or(nameErr, selectorErr, c.query.done()); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(c.r.Context(), searchFor)
+	ctx, cancel := context.WithTimeout(c.r.Context(), browseTimeout)
 	defer cancel()
 	bytes := 0
 	err := c.Browse(ctx, name, which, after, func(found broker.Found) bool {
-		if run.full() {
+		if result.full() {
 			return false
 		}
 		m := service.Describe(found.Message, maxBody)
 		m.Position, m.InFlight = found.Position, found.InFlight
-		run.add(m, found.Position)
+		result.add(m, found.Position)
 		bytes += min(m.BodyBytes, maxBody) + len(found.Message.MarshalledProperties)
 		if bytes >= maxPageBytes {
-			run.limit = len(run.Items)
+			result.limit = len(result.Items)
 		}
 		return true
 	})
-	return run, err
+	return result, err
 }
 
-// Draft is a message to send.
-type Draft struct {
+// SendRequest is a message to send.
+type SendRequest struct {
 	Text          *string        `json:"text"`
 	Bytes         []byte         `json:"bytes"`
 	Properties    map[string]any `json:"properties"`
@@ -69,7 +69,7 @@ type Draft struct {
 	Group         string         `json:"group"`
 }
 
-func (d *Draft) message(to openwire.Destination) (m *openwire.Message, err error) {
+func (d *SendRequest) message(to openwire.Destination) (m *openwire.Message, err error) {
 	optional := func(s string) openwire.NullString { return openwire.NullString{String: s, Valid: s != ""} }
 	m = &openwire.Message{
 		Destination: to, Persistent: d.Persistent == nil || *d.Persistent, Priority: *cmp.Or(d.Priority, new(uint8(4))),
@@ -113,15 +113,15 @@ func (c *call) send() (any, error) {
 		return nil, err
 	}
 	defer release()
-	var draft Draft
-	if err := ReadJSON(c.r, &draft); err != nil {
+	var request SendRequest
+	if err := ReadJSON(c.r, &request); err != nil {
 		return nil, err
 	}
-	m, err := draft.message(name)
+	m, err := request.message(name)
 	if err != nil {
 		return nil, err
 	}
-	id, err := c.Send(c.r.Context(), m, time.Duration(draft.TTLMs)*time.Millisecond)
+	id, err := c.Send(c.r.Context(), m, time.Duration(request.TTLMs)*time.Millisecond)
 	return map[string]string{"id": id}, err
 }
 
@@ -135,7 +135,7 @@ func (c *call) reserveBody(to openwire.Destination) (release func(), err error) 
 	if size <= small {
 		return func() {}, nil
 	}
-	ctx, cancel := context.WithTimeout(c.r.Context(), reserveFor)
+	ctx, cancel := context.WithTimeout(c.r.Context(), reserveTimeout)
 	defer cancel()
 	release, err = c.ReserveSend(ctx, to, copies*size)
 	if errors.Is(err, context.DeadlineExceeded) {
@@ -145,7 +145,7 @@ func (c *call) reserveBody(to openwire.Destination) (release func(), err error) 
 }
 
 func (c *call) deleteMessage() (any, error) {
-	return c.at(func(name openwire.Destination) error {
+	return c.withDestination(func(name openwire.Destination) error {
 		var progress broker.Progress
 		id := c.r.PathValue("id")
 		err := c.Apply(c.r.Context(), broker.BulkOp{Action: broker.Purge, Queue: name, Selection: browser.Selection{IDs: []string{id}}}, &progress)
@@ -160,18 +160,18 @@ func (c *call) deleteMessage() (any, error) {
 }
 
 func (c *call) listJobs() (any, error) {
-	after, run := c.query.position("after"), Run[broker.JobView]{Items: []broker.JobView{}, limit: c.query.limit()}
+	after, result := c.query.position("after"), CursorPage[broker.JobView]{Items: []broker.JobView{}, limit: c.query.limit()}
 	if err := c.query.done(); err != nil {
 		return nil, err
 	}
 	err := c.Jobs(c.r.Context(), after, func(job broker.JobView) bool {
-		if run.full() {
+		if result.full() {
 			return false
 		}
-		run.add(job, job.Position)
+		result.add(job, job.Position)
 		return true
 	})
-	return run, err
+	return result, err
 }
 
 func (c *call) deleteJob() (any, error) { return nil, c.DeleteJob(c.r.Context(), c.r.PathValue("id")) }

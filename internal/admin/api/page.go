@@ -24,8 +24,8 @@ type Page[T any] struct {
 	Offset int `json:"offset"`
 }
 
-// A Run is part of a list that is read in its own order, however long it is.
-type Run[T any] struct {
+// A CursorPage is part of a list that is read in its own order, however long it is.
+type CursorPage[T any] struct {
 	Items []T `json:"items"`
 	// Next is the "after" of the following request, or empty at the end.
 	Next string `json:"next,omitempty"`
@@ -35,14 +35,14 @@ type Run[T any] struct {
 }
 
 // full reports whether the run has no room for a further item, and if so has it continue after its last.
-func (r *Run[T]) full() bool {
+func (r *CursorPage[T]) full() bool {
 	if len(r.Items) >= r.limit {
 		r.Next = strconv.FormatUint(uint64(r.last), 10)
 	}
 	return r.Next != ""
 }
 
-func (r *Run[T]) add(item T, at browser.Position) { r.Items, r.last = append(r.Items, item), at }
+func (r *CursorPage[T]) add(item T, at browser.Position) { r.Items, r.last = append(r.Items, item), at }
 
 // page applies search, sort, offset and limit. Items are searched by their text
 // fields, and sorted by any JSON field, then by the first field and the second.
@@ -96,10 +96,10 @@ func compare(a, b reflect.Value) int {
 	if a.Kind() == reflect.String {
 		return strings.Compare(a.String(), b.String())
 	}
-	return cmp.Compare(magnitude(a), magnitude(b))
+	return cmp.Compare(sortValue(a), sortValue(b))
 }
 
-func magnitude(v reflect.Value) float64 {
+func sortValue(v reflect.Value) float64 {
 	switch {
 	case v.IsZero():
 		return 0

@@ -38,7 +38,7 @@ func (s *session) destinationBeans(pattern name) (beans []bean) {
 			a["Name"], a["MemoryLimit"], a["DLQ"] = d.Name, stats.MemoryLimit, s.TakesDeadLetters(d)
 			a["Subscriptions"] = func() any {
 				return references(subscribers(), func(c subscriber) (name, bool) {
-					if !service.Draws(c.Info, d) {
+					if !service.ConsumesFrom(c.Info, d) {
 						return name{}, false
 					}
 					return s.consumerName(c), true
@@ -75,19 +75,19 @@ func (s *session) destinationOperations(d openwire.Destination) operations {
 	ops["resume()"] = func(arguments) (any, error) { return nil, s.SetPaused(s.ctx, d, false) }
 	ops["browse()"] = func(arguments) (any, error) { return s.browse(d, "") }
 	ops["browse(String)"] = func(a arguments) (any, error) { return s.browse(d, a.text(0)) }
-	for signature, form := range orderForms {
-		ops[signature] = func(a arguments) (any, error) { return s.order(d, form, a) }
+	for signature, form := range bulkForms {
+		ops[signature] = func(a arguments) (any, error) { return s.bulkOp(d, form, a) }
 	}
 	return ops
 }
 
-// An orderForm is an operation on messages, and what each of its arguments is.
-type orderForm struct {
+// An bulkForm is an operation on messages, and what each of its arguments is.
+type bulkForm struct {
 	action     broker.Action
 	parameters string
 }
 
-var orderForms = map[string]orderForm{
+var bulkForms = map[string]bulkForm{
 	"purge()":                                   {broker.Purge, ""},
 	"removeMessage(String)":                     {broker.Purge, "id"},
 	"removeMatchingMessages(String)":            {broker.Purge, "selector"},
@@ -102,29 +102,29 @@ var orderForms = map[string]orderForm{
 	"retryMessages()":                           {broker.Retry, ""},
 }
 
-func (s *session) order(queue openwire.Destination, form orderForm, a arguments) (any, error) {
-	order := broker.BulkOp{Action: form.action, Queue: queue}
+func (s *session) bulkOp(queue openwire.Destination, form bulkForm, a arguments) (any, error) {
+	op := broker.BulkOp{Action: form.action, Queue: queue}
 	for i, parameter := range strings.Fields(form.parameters) {
 		var err error
 		switch given := a.text(i); parameter {
 		case "id":
-			order.IDs = []string{given}
+			op.IDs = []string{given}
 		case "selector":
-			order.Selector, err = selector.Parse(given)
+			op.Selector, err = selector.Parse(given)
 		case "to":
-			order.To, err = openwire.ParseDestination(given, openwire.KindQueue)
+			op.To, err = openwire.ParseDestination(given, openwire.KindQueue)
 		case "limit": // as in Classic, zero or less is none
-			order.Limit, err = strconv.ParseInt(given, 10, 64)
+			op.Limit, err = strconv.ParseInt(given, 10, 64)
 		}
 		if err != nil {
 			return nil, badRequest("%s: %v", parameter, err)
 		}
 	}
 	var progress broker.Progress
-	switch err := s.Apply(s.ctx, order, &progress); {
-	case err != nil, form == orderForms["purge()"]:
+	switch err := s.Apply(s.ctx, op, &progress); {
+	case err != nil, form == bulkForms["purge()"]:
 		return nil, err
-	case order.IDs != nil:
+	case op.IDs != nil:
 		return progress.Done.Load() > 0, nil
 	}
 	return progress.Done.Load(), nil

@@ -54,14 +54,14 @@ func asFailure(err error) *failure {
 // New returns the handler for paths under Prefix.
 func New(node *service.Node) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		term, err := node.Active()
+		inst, err := node.Active()
 		if err != nil {
 			api.WriteError(w, err)
 			return
 		}
 		caller := service.CallerOf(r.Context())
 		caller.Protocol = "jolokia"
-		s := &session{Instance: term, node: node, ctx: service.WithCaller(r.Context(), caller), mayChange: r.Method == http.MethodPost || hasSource(r)}
+		s := &session{Instance: inst, node: node, ctx: service.WithCaller(r.Context(), caller), mayChange: r.Method == http.MethodPost || hasSource(r)}
 		requests, bulk, err := readRequests(r)
 		w.Header().Set("Content-Type", "application/json")
 		if err != nil {

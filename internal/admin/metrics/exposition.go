@@ -89,7 +89,7 @@ func snakeCase(attribute string) string {
 	return text.String()
 }
 
-func truth(b bool) float64 {
+func oneIf(b bool) float64 {
 	if b {
 		return 1
 	}

@@ -50,22 +50,22 @@ func New(node *service.Node) http.Handler {
 }
 
 func (e exposition) node(node *service.Node) {
-	term, _ := node.Active()
+	inst, _ := node.Active()
 	e.family("amqd_build_info", gauge, "The broker's name and version")
 	e.sample("amqd_build_info", labels("broker", node.Name, "version", node.Version), 1)
-	e.single("amqd_active", gauge, "1 while this node serves clients", truth(term != nil))
+	e.single("amqd_active", gauge, "1 while this node serves clients", oneIf(inst != nil))
 	if node.Replication != nil {
 		e.replication(node.Replication())
 	}
-	if term == nil {
+	if inst == nil {
 		return
 	}
-	stats := term.Stats()
-	e.totals(term.Totals(stats))
-	e.destinations(term, stats, openwire.KindQueue, "queue")
-	e.destinations(term, stats, openwire.KindTopic, "topic")
-	e.subscriptions(term)
-	e.bridges(term.Network())
+	stats := inst.Stats()
+	e.totals(inst.Totals(stats))
+	e.destinations(inst, stats, openwire.KindQueue, "queue")
+	e.destinations(inst, stats, openwire.KindTopic, "topic")
+	e.subscriptions(inst)
+	e.bridges(inst.Network())
 }
 
 func (e exposition) totals(t *service.Totals) {
@@ -98,7 +98,7 @@ func (e exposition) totals(t *service.Totals) {
 }
 
 // destinations leaves out the temporary ones, whose names would each make new series.
-func (e exposition) destinations(term *service.Instance, stats []broker.DestinationStats, kind openwire.DestinationKind, noun string) {
+func (e exposition) destinations(inst *service.Instance, stats []broker.DestinationStats, kind openwire.DestinationKind, noun string) {
 	var rows []row[broker.DestinationStats]
 	for i := range stats {
 		if name := stats[i].Destination; name.Kind == kind {
@@ -109,9 +109,9 @@ func (e exposition) destinations(term *service.Instance, stats []broker.Destinat
 		column(e, "activemq_"+noun+snakeCase(m.Attribute), untyped, m.Help, rows, m.Of)
 	}
 	if kind == openwire.KindQueue {
-		column(e, "amqd_queue_paused", gauge, "1 while dispatch is paused", rows, func(s *broker.DestinationStats) float64 { return truth(s.Paused) })
+		column(e, "amqd_queue_paused", gauge, "1 while dispatch is paused", rows, func(s *broker.DestinationStats) float64 { return oneIf(s.Paused) })
 		column(e, "amqd_queue_takes_dead_letters", gauge, "1 for a dead-letter queue", rows, func(s *broker.DestinationStats) float64 {
-			return truth(term.TakesDeadLetters(s.Destination))
+			return oneIf(inst.TakesDeadLetters(s.Destination))
 		})
 		return
 	}
@@ -119,12 +119,12 @@ func (e exposition) destinations(term *service.Instance, stats []broker.Destinat
 	column(e, "amqd_topic_discarded_total", counter, "Messages dropped for slow subscribers", rows, func(s *broker.DestinationStats) float64 { return float64(s.Discarded) })
 }
 
-func (e exposition) subscriptions(term *service.Instance) {
-	rows := rowsOf(term.Subscriptions(context.Background()), func(s *broker.SubscriptionView) string {
+func (e exposition) subscriptions(inst *service.Instance) {
+	rows := rowsOf(inst.Subscriptions(context.Background()), func(s *broker.SubscriptionView) string {
 		return labels("client_id", s.ClientID, "subscription", s.Name, "destination", s.Topic)
 	})
 	column(e, "amqd_subscription_pending", gauge, "Messages that wait for a durable subscription", rows, func(s *broker.SubscriptionView) float64 { return float64(s.Pending) })
-	column(e, "amqd_subscription_active", gauge, "1 while it has a consumer", rows, func(s *broker.SubscriptionView) float64 { return truth(s.Active) })
+	column(e, "amqd_subscription_active", gauge, "1 while it has a consumer", rows, func(s *broker.SubscriptionView) float64 { return oneIf(s.Active) })
 }
 
 func (e exposition) bridges(bridges []service.Bridge) {
@@ -134,7 +134,7 @@ func (e exposition) bridges(bridges []service.Bridge) {
 		}
 		return labels("bridge", b.Name, "url", b.URL)
 	})
-	column(e, "amqd_bridge_connected", gauge, "1 while the bridge is up", rows, func(b *service.Bridge) float64 { return truth(b.Connected) })
+	column(e, "amqd_bridge_connected", gauge, "1 while the bridge is up", rows, func(b *service.Bridge) float64 { return oneIf(b.Connected) })
 	column(e, "amqd_bridge_forwarded_total", counter, "Messages sent to the other broker", rows, func(b *service.Bridge) float64 { return float64(b.Forwarded) })
 	column(e, "amqd_bridge_received_total", counter, "Messages taken from the other broker", rows, func(b *service.Bridge) float64 { return float64(b.Received) })
 }
@@ -142,10 +142,10 @@ func (e exposition) bridges(bridges []service.Bridge) {
 func (e exposition) replication(r service.Replication) {
 	e.family("amqd_replication_role", gauge, "This node's role")
 	e.sample("amqd_replication_role", labels("node", r.ID, "role", r.Role), 1)
-	e.single("amqd_replication_has_leader", gauge, "1 while a leader is known", truth(r.Leader != ""))
+	e.single("amqd_replication_has_leader", gauge, "1 while a leader is known", oneIf(r.Leader != ""))
 	e.single("amqd_replication_term", gauge, "The election term", float64(r.Term))
 	e.single("amqd_replication_lag_entries", gauge, "Log entries that this node is behind", float64(r.Lag))
 	rows := rowsOf(r.Peers, func(p *service.Peer) string { return labels("peer", p.ID) })
-	column(e, "amqd_replication_peer_reachable", gauge, "1 while the peer answers", rows, func(p *service.Peer) float64 { return truth(p.Reachable) })
+	column(e, "amqd_replication_peer_reachable", gauge, "1 while the peer answers", rows, func(p *service.Peer) float64 { return oneIf(p.Reachable) })
 	column(e, "amqd_replication_peer_lag_entries", gauge, "Log entries that the peer is behind", rows, func(p *service.Peer) float64 { return float64(p.Lag) })
 }

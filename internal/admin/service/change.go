@@ -80,28 +80,28 @@ func (inst *Instance) Send(ctx context.Context, m *openwire.Message, ttl time.Du
 }
 
 // Apply purges, moves, copies or retries messages.
-func (inst *Instance) Apply(ctx context.Context, order broker.BulkOp, progress *broker.Progress) error {
+func (inst *Instance) Apply(ctx context.Context, op broker.BulkOp, progress *broker.Progress) error {
 	fields := logrus.Fields{}
-	if !order.To.IsZero() {
-		fields["to"] = order.To.String()
+	if !op.To.IsZero() {
+		fields["to"] = op.To.String()
 	}
-	if order.Selector != nil {
-		fields["selector"] = order.Selector.String()
+	if op.Selector != nil {
+		fields["selector"] = op.Selector.String()
 	}
-	if len(order.IDs) > 0 {
-		fields["ids"] = fmt.Sprint(order.IDs)
+	if len(op.IDs) > 0 {
+		fields["ids"] = fmt.Sprint(op.IDs)
 	}
-	if order.At != 0 {
-		fields["position"] = order.At
+	if op.At != 0 {
+		fields["position"] = op.At
 	}
-	if order.Limit > 0 {
-		fields["limit"] = order.Limit
+	if op.Limit > 0 {
+		fields["limit"] = op.Limit
 	}
-	r := &Request{Action: string(order.Action), Object: order.Queue.String(), Details: fields}
+	r := &Request{Action: string(op.Action), Object: op.Queue.String(), Details: fields}
 	return inst.node.Privileged(ctx, r, func() error {
 		// What it has done lasts, even if the broker dies before it can log the outcome.
 		inst.node.record(ctx, r, audit.Begun, nil)
-		err := inst.op.Apply(ctx, order, progress)
+		err := inst.op.Apply(ctx, op, progress)
 		fields["messages"] = progress.Done.Load()
 		return err
 	})

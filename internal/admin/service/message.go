@@ -47,7 +47,7 @@ func Describe(m *openwire.Message, maxBody int) Message {
 	v := Message{
 		ID: m.MessageID.String(), Destination: m.Destination.String(), OriginalDestination: m.OriginalDestination.String(), ReplyTo: m.ReplyTo.String(),
 		CorrelationID: m.CorrelationID.String, Type: m.Type.String, Group: m.GroupID.String, User: m.UserID.String,
-		Timestamp: instant(m.Timestamp), Expires: instant(m.Expiration),
+		Timestamp: timeOf(m.Timestamp), Expires: timeOf(m.Expiration),
 		Priority: m.Priority, Persistent: m.Persistent, Redeliveries: m.RedeliveryCounter, Properties: map[string]any{},
 		Kind: strings.ToLower(strings.TrimSuffix(m.Kind.String(), "Message")),
 	}
@@ -65,8 +65,8 @@ func Describe(m *openwire.Message, maxBody int) Message {
 	return v
 }
 
-// instant keeps a client's timestamp within the years that JSON's times can show.
-func instant(millis int64) time.Time {
+// timeOf keeps a client's timestamp within the years that JSON's times can show.
+func timeOf(millis int64) time.Time {
 	if millis <= 0 {
 		return time.Time{}
 	}

@@ -169,8 +169,8 @@ func (inst *Instance) RatedConsumers(ctx context.Context, wait bool) []broker.Co
 	})
 }
 
-// Draws reports whether a consumer's plain, wildcard or composite name covers a destination.
-func Draws(c *openwire.ConsumerInfo, name openwire.Destination) bool {
+// ConsumesFrom reports whether a consumer's plain, wildcard or composite name covers a destination.
+func ConsumesFrom(c *openwire.ConsumerInfo, name openwire.Destination) bool {
 	return c.Destination == name || slices.ContainsFunc(c.Destination.Members(), func(member openwire.Destination) bool {
 		return member.Kind == name.Kind && wildcard.Match(member.Name, name.Name)
 	})

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// elects reports whether an element or attribute holds what chooses the active broker of a pair.
-func elects(name string) bool {
+// electsMaster reports whether an element or attribute holds what chooses the active broker of a pair.
+func electsMaster(name string) bool {
 	return slices.Contains([]string{"persistenceAdapter", "persistenceFactory", "locker", "masterConnector", "masterConnectorURI"}, name)
 }
 

@@ -33,7 +33,7 @@ var plugins = &rule{
 			"dropOnly":            noted("dead_letter.discard_names", alternatives),
 		}},
 
-		"destinationsPlugin":         judged(needless("the store remembers empty destinations")),
+		"destinationsPlugin":         judged(noEffect("the store remembers empty destinations")),
 		"runtimeConfigurationPlugin": judged(leftOut("amqd does not watch the file; SIGHUP reloads users, permissions and certificates")),
 		"loggingBrokerPlugin":        onlyLogs,
 		"traceBrokerPathPlugin":      judged(leftOut("messages get no property that lists the brokers on their way")),

@@ -144,7 +144,7 @@ var dispatchPolicy = wrapper(rules{
 	"simpleDispatchPolicy":          everySubscriber,
 	"roundRobinDispatchPolicy":      everySubscriber,
 	"priorityDispatchPolicy":        everySubscriber,
-	"priorityNetworkDispatchPolicy": judged(needless("a topic's message takes only the shortest route to a consumer")),
+	"priorityNetworkDispatchPolicy": judged(noEffect("a topic's message takes only the shortest route to a consumer")),
 	"clientIdFilterDispatchPolicy": {
 		group: "client_id_filter",
 		attrs: attrs{"ptpClientId": to("property", nil), "ptpSuffix": noted("suffix", nil)},
@@ -156,7 +156,7 @@ var dispatchPolicy = wrapper(rules{
 	},
 })
 
-var everySubscriber = judged(needless("it only decides which subscriber is served first, and each gets every message"))
+var everySubscriber = judged(noEffect("it only decides which subscriber is served first, and each gets every message"))
 
 func deadLetter(strategy string, own attrs, holds rules) *rule {
 	return &rule{

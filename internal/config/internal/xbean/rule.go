@@ -60,7 +60,7 @@ func noted(path string, convert converter) attr {
 // unless is for an attribute that is unsupported unless it has the harmless value.
 func unless(harmless string, v *verdict) attr { return attr{lacking: v, harmless: harmless} }
 
-func needless(reason string) *verdict { return &verdict{tree.NoEffect, reason} }
+func noEffect(reason string) *verdict { return &verdict{tree.NoEffect, reason} }
 func leftOut(reason string) *verdict  { return &verdict{tree.Warning, reason} }
 func blocking(reason string) *verdict { return &verdict{tree.Error, reason} }
 
@@ -124,7 +124,7 @@ func (r *reader) child(e, parent *element, rule *rule, node *tree.Node) {
 	}
 	switch known := rule.holds[e.name]; {
 	case r.waived(subject(e), waiverOf(e)):
-		if elects(parent.name) && takesLock(e) {
+		if electsMaster(parent.name) && takesLock(e) {
 			r.OnLockWaived(subject(e))
 		}
 	case known != nil:
@@ -228,7 +228,7 @@ func (r *reader) waived(at tree.Source, waiver string) bool {
 	if ok {
 		r.Waivers[waiver] = true
 		r.report.Add(tree.Warning, at, "is waived, so the broker runs without it")
-		if elects(waiver) {
+		if electsMaster(waiver) {
 			r.OnLockWaived(at)
 		}
 	}

@@ -71,7 +71,7 @@ func Read(file string, data []byte, options Options, report *tree.Report) *tree.
 		r.jetty(e)
 	}
 	for _, e := range slices.Delete(definitions, i, i+1) {
-		r.bystander(e)
+		r.reportOtherBean(e)
 	}
 	dropNotes(r.root)
 	return r.root
@@ -150,8 +150,8 @@ func readRegular(path string) ([]byte, error) {
 	return tree.ReadFile(path)
 }
 
-// bystander judges a top-level definition other than the broker.
-func (r *reader) bystander(e *element) {
+// reportOtherBean reports a top-level definition other than the broker.
+func (r *reader) reportOtherBean(e *element) {
 	switch {
 	case r.referenced[e]:
 	case isBroker(e):

@@ -15,8 +15,8 @@ import (
 	"github.com/amqd/amqd/selector"
 )
 
-// orderFlags are the flags of purge, move, copy and retry.
-type orderFlags struct {
+// bulkFlags are the flags of purge, move, copy and retry.
+type bulkFlags struct {
 	Selector *string  `short:"s" help:"Only the messages that match, such as \"region = 'eu'\"."`
 	ID       []string `name:"id" sep:"none" help:"Only the message with this JMSMessageID; may be repeated."`
 	Limit    *int64   `placeholder:"N" help:"At most N messages."`
@@ -26,7 +26,7 @@ type orderFlags struct {
 }
 
 // Validate refuses an empty selector, which is what an unset shell variable makes, and would match everything.
-func (f *orderFlags) Validate() error {
+func (f *bulkFlags) Validate() error {
 	if f.Selector == nil {
 		return nil
 	}
@@ -37,9 +37,9 @@ func (f *orderFlags) Validate() error {
 	return err
 }
 
-func (f *orderFlags) run(ctx context.Context, term *terminal, action, queue, to string) error {
-	order := api.Order{Selector: f.Selector, IDs: f.ID, To: to, Limit: f.Limit}
-	answer, err := f.stream(ctx, http.MethodPost, "/queues/"+segment(queue)+"/"+action, order, api.ProgressType)
+func (f *bulkFlags) run(ctx context.Context, term *terminal, action, queue, to string) error {
+	request := api.BulkRequest{Selector: f.Selector, IDs: f.ID, To: to, Limit: f.Limit}
+	answer, err := f.stream(ctx, http.MethodPost, "/queues/"+pathSegment(queue)+"/"+action, request, api.ProgressType)
 	if err != nil {
 		return err
 	}
@@ -73,12 +73,12 @@ func (f *orderFlags) run(ctx context.Context, term *terminal, action, queue, to 
 
 type purgeCommand struct {
 	Queue string `arg:"" help:"The queue."`
-	orderFlags
+	bulkFlags
 }
 
 func (c *purgeCommand) Run(ctx context.Context, term *terminal) error {
 	var q service.Destination
-	if err := c.call(ctx, http.MethodGet, "/queues/"+segment(c.Queue), nil, &q); err != nil {
+	if err := c.call(ctx, http.MethodGet, "/queues/"+pathSegment(c.Queue), nil, &q); err != nil {
 		return err
 	}
 	var narrowed []string
@@ -105,7 +105,7 @@ func (c *purgeCommand) Run(ctx context.Context, term *terminal) error {
 type transferCommand struct {
 	Queue string `arg:"" help:"The queue that holds the messages."`
 	To    string `arg:"" help:"The queue to put them in, or topic://NAME."`
-	orderFlags
+	bulkFlags
 }
 
 func (c *transferCommand) Run(ctx context.Context, term *terminal, parsed *kong.Context) error {
@@ -114,7 +114,7 @@ func (c *transferCommand) Run(ctx context.Context, term *terminal, parsed *kong.
 
 type retryCommand struct {
 	Queue string `arg:"" optional:"" default:"ActiveMQ.DLQ" help:"The dead-letter queue (default ActiveMQ.DLQ)."`
-	orderFlags
+	bulkFlags
 }
 
 func (c *retryCommand) Run(ctx context.Context, term *terminal) error {
@@ -129,7 +129,7 @@ type pauseCommand struct {
 
 func (c *pauseCommand) Run(ctx context.Context, term *terminal, parsed *kong.Context) error {
 	verb := parsed.Selected().Name
-	if err := c.call(ctx, http.MethodPost, "/queues/"+segment(c.Queue)+"/"+verb, nil, nil); err != nil {
+	if err := c.call(ctx, http.MethodPost, "/queues/"+pathSegment(c.Queue)+"/"+verb, nil, nil); err != nil {
 		return err
 	}
 	_, err := fmt.Fprintf(term.out, "%s is %sd.\n", printable(c.Queue), verb)

@@ -19,8 +19,8 @@ const ProgressType = "application/x-ndjson"
 
 const progressEvery = 500 * time.Millisecond
 
-// Order is the body of a purge, move, copy or retry. Empty, it chooses every message.
-type Order struct {
+// BulkRequest is the body of a purge, move, copy or retry. Empty, it chooses every message.
+type BulkRequest struct {
 	Selector *string           `json:"selector,omitempty"`
 	IDs      []string          `json:"ids,omitempty"`
 	Position *browser.Position `json:"position,string,omitempty"`
@@ -41,47 +41,47 @@ func outcome(p *broker.Progress, finished bool) Outcome {
 	return Outcome{Done: p.Done.Load(), InFlight: p.InFlight.Load(), Stranded: p.Stranded.Load(), Finished: finished}
 }
 
-func (c *call) readOrder() (order broker.BulkOp, err error) {
-	var given Order
-	order.Action = broker.Action(c.verb())
-	order.Queue, err = c.destination()
+func (c *call) readBulkOp() (op broker.BulkOp, err error) {
+	var given BulkRequest
+	op.Action = broker.Action(c.verb())
+	op.Queue, err = c.destination()
 	if err := cmp.Or(err, ReadJSON(c.r, &given)); err != nil {
-		return order, err
+		return op, err
 	}
-	switch needsTarget := order.Action == broker.Move || order.Action == broker.Copy; {
+	switch needsTarget := op.Action == broker.Move || op.Action == broker.Copy; {
 	// Each would pass for "all", and comes of a script that found nothing to do.
 	case given.Selector != nil && strings.TrimSpace(*given.Selector) == "":
-		return order, invalid("selector is empty; leave it out to choose every message")
+		return op, invalid("selector is empty; leave it out to choose every message")
 	case given.Position != nil && *given.Position == 0:
-		return order, invalid("position must come from a browse")
+		return op, invalid("position must come from a browse")
 	case given.IDs != nil && len(given.IDs) == 0:
-		return order, invalid("ids is empty; leave it out to choose every message")
+		return op, invalid("ids is empty; leave it out to choose every message")
 	case given.Limit != nil && *given.Limit < 1:
-		return order, invalid("limit must be at least 1; leave it out for none")
+		return op, invalid("limit must be at least 1; leave it out for none")
 	case needsTarget && given.To == "":
-		return order, invalid(`a %s needs "to"`, order.Action)
+		return op, invalid(`a %s needs "to"`, op.Action)
 	case !needsTarget && given.To != "":
-		return order, invalid(`a %s takes no "to"`, order.Action)
+		return op, invalid(`a %s takes no "to"`, op.Action)
 	case needsTarget:
-		if order.To, err = parseDestination(given.To, openwire.KindQueue); err != nil {
-			return order, err
+		if op.To, err = parseDestination(given.To, openwire.KindQueue); err != nil {
+			return op, err
 		}
 	}
-	order.Selection, err = selection(orZero(given.Selector), given.IDs)
-	order.At, order.Limit = orZero(given.Position), orZero(given.Limit)
-	return order, err
+	op.Selection, err = selection(orZero(given.Selector), given.IDs)
+	op.At, op.Limit = orZero(given.Position), orZero(given.Limit)
+	return op, err
 }
 
 func orZero[T any](p *T) T { return *cmp.Or(p, new(T)) }
 
-func (c *call) order() (any, error) {
-	order, err := c.readOrder()
+func (c *call) bulkOp() (any, error) {
+	op, err := c.readBulkOp()
 	if err != nil {
 		return nil, err
 	}
 	var progress broker.Progress
 	result := make(chan error, 1)
-	go func() { result <- c.Apply(c.r.Context(), order, &progress) }()
+	go func() { result <- c.Apply(c.r.Context(), op, &progress) }()
 
 	var ticks <-chan time.Time
 	if c.r.Header.Get("Accept") == ProgressType {
