@@ -5,13 +5,13 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
 
 	"github.com/amqd/amqd/internal/auth/keystore"
 	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/textfile"
 )
 
 // ServerTLS holds a listener's keys and rules.
@@ -147,7 +147,7 @@ func readInto[T any](result *T, setting, path string, parse func([]byte) (T, err
 	if path == "" {
 		return nil
 	}
-	data, err := os.ReadFile(path)
+	data, err := textfile.Read(path)
 	if err != nil {
 		return inSetting(setting, err)
 	}
@@ -160,7 +160,7 @@ func readInto[T any](result *T, setting, path string, parse func([]byte) (T, err
 
 func readIdentities(data []byte, settings config.TLS) ([]tls.Certificate, error) {
 	if settings.KeyFile != "" {
-		key, err := os.ReadFile(settings.KeyFile)
+		key, err := textfile.Read(settings.KeyFile)
 		if err != nil {
 			return nil, fmt.Errorf("its key file: %w", err)
 		}
