@@ -43,7 +43,7 @@ type Destination = config.Destination
 // DestinationAdvisories switches on the advisories that are off by default. See [config.DestinationAdvisories].
 type DestinationAdvisories = config.DestinationAdvisories
 
-// DispatchStart holds a queue's messages back from its first consumer, until there are so many or for so long.
+// DispatchStart holds a queue's messages back until it has enough consumers, or a time has passed.
 // See [config.DispatchStart].
 type DispatchStart = config.DispatchStart
 

@@ -82,7 +82,8 @@ func readdressed(original *openwire.Message, topic openwire.Destination) *openwi
 	if m.OriginalDestination.IsZero() {
 		m.OriginalDestination = m.Destination
 	}
-	m.Destination, m.TransactionID = topic, nil
+	m.Destination = topic
+	m.TransactionID = nil
 	return &m
 }
 

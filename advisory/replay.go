@@ -8,8 +8,8 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// replayLocked tells a new subscriber what is open now. As in Classic, the
-// literal names that it subscribed to choose the sets: ActiveMQ.Advisory.> gets none.
+// replayLocked tells a new subscriber what is open now. As in Classic, what is
+// replayed depends on the literal names that it subscribed to: ActiveMQ.Advisory.> gets nothing.
 func (a *AdvisoryBroker) replayLocked(work *broker.Deferred, to *broker.Consumer) {
 	if !strings.Contains(to.Info().Destination.Name, prefix) {
 		return

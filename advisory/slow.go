@@ -26,7 +26,9 @@ func (a *AdvisoryBroker) onSlowConsumerLocked(work *broker.Deferred, e broker.Sl
 		a.slowConsumers.add(key, e)
 	}
 	a.countAlarm(slowConsumerFamily, e.Destination)
-	a.publish(work, slowConsumerFamily.topic(e.Destination), e.Consumer.Connection(), func() content { return aboutSlowConsumer(e) })
+	a.publish(work, slowConsumerFamily.topic(e.Destination), e.Consumer.Connection(), func() content {
+		return aboutSlowConsumer(e)
+	})
 }
 
 func aboutSlowConsumer(e broker.SlowConsumerEvent) content {

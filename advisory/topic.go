@@ -9,7 +9,7 @@ import (
 
 const (
 	prefix = openwire.AdvisoryPrefix
-	// safeNameBytes of any text make a name that clients can read and send back.
+	// A name of at most safeNameBytes can be read and sent back by any client, whatever its characters.
 	safeNameBytes = 16_000
 )
 

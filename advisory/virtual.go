@@ -5,8 +5,8 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// virtualFamily announces, as consumers of a virtual destination, those of the
-// destinations that it feeds. A bridge then brings the messages to be copied here.
+// virtualFamily announces the consumers of the destinations that a virtual destination feeds,
+// as if they consumed the virtual one. A bridge then forwards its messages to this broker.
 const virtualFamily family = "VirtualDestination.Consumer"
 
 // A virtualDemand is why a destination wants a virtual destination's messages: it has a consumer, or just exists.
@@ -33,10 +33,10 @@ func (a *AdvisoryBroker) onVirtualDestinationLocked(work *broker.Deferred, e bro
 	}
 }
 
-func (a *AdvisoryBroker) changeVirtualLocked(work *broker.Deferred, f virtualDemand, fed openwire.Destination, removed bool) {
+func (a *AdvisoryBroker) changeVirtualLocked(work *broker.Deferred, demand virtualDemand, fed openwire.Destination, removed bool) {
 	if removed {
-		infos, _ := a.virtual.get(f)
-		a.virtual.remove(f)
+		infos, _ := a.virtual.get(demand)
+		a.virtual.remove(demand)
 		for _, info := range infos {
 			a.publish(work, virtualTopic(info), nil, func() content {
 				return a.aboutVirtual(info, removal(info.Header, info.ConsumerID))
@@ -47,13 +47,15 @@ func (a *AdvisoryBroker) changeVirtualLocked(work *broker.Deferred, f virtualDem
 	var infos []*openwire.ConsumerInfo
 	for _, source := range a.broker.VirtualSources(fed) {
 		a.lastVirtual++
-		id := openwire.ConsumerID{ConnectionID: openwire.ConnectionID(a.broker.ID() + ":virtual"), SessionID: 1, Value: a.lastVirtual}
+		id := openwire.ConsumerID{
+			ConnectionID: openwire.ConnectionID(a.broker.ID() + ":virtual"), SessionID: 1, Value: a.lastVirtual,
+		}
 		info := &openwire.ConsumerInfo{ConsumerID: id, Destination: source}
 		infos = append(infos, info)
 		a.publish(work, virtualTopic(info), nil, func() content { return a.aboutVirtual(info, info) })
 	}
 	if len(infos) > 0 {
-		a.virtual.add(f, infos)
+		a.virtual.add(demand, infos)
 	}
 }
 

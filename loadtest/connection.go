@@ -18,11 +18,13 @@ const (
 // connect opens a connection to each broker in turn. Its loss, or a refusal on it, fails the run.
 func (r *run) connect() (*client.Conn, error) {
 	address := r.Brokers[len(r.connections)%len(r.Brokers)]
-	c, err := client.Dial(r.ctx, address, client.Options{User: r.User, Password: r.Password, OnCommand: func(command openwire.Command) {
-		if refusal, ok := command.(*openwire.ConnectionError); ok {
-			r.fail(fmt.Errorf("%s reported: %w", address, refusal.Exception))
-		}
-	}})
+	c, err := client.Dial(r.ctx, address, client.Options{User: r.User,
+		Password: r.Password,
+		OnCommand: func(command openwire.Command) {
+			if refusal, ok := command.(*openwire.ConnectionError); ok {
+				r.fail(fmt.Errorf("%s reported: %w", address, refusal.Exception))
+			}
+		}})
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,7 @@ const (
 // A flow moves stamped messages from producers to consumers, and accounts for them.
 type flow struct {
 	*run
-	body   []byte // every body is this one under its stamp
+	body   []byte // every body is a copy of this one, with a stamp over its first bytes
 	window *window
 	issued []atomic.Int64 // by producer: the number of its next message
 }
@@ -36,7 +36,9 @@ func newFlow(r *run) *flow {
 	for i := range recipients {
 		recipients[i] = &recipient{ledgers: make([]ledger.Ledger, r.Connections)}
 	}
-	return &flow{run: r, body: randomBody(r.Size), window: newWindow(int64(size), recipients), issued: make([]atomic.Int64, r.Connections)}
+	return &flow{
+		run: r, body: randomBody(r.Size), window: newWindow(int64(size), recipients), issued: make([]atomic.Int64, r.Connections),
+	}
 }
 
 func randomBody(size int) []byte {
@@ -69,7 +71,8 @@ func (f *flow) addProducer(index int) error {
 	if err != nil {
 		return err
 	}
-	m, send := client.NewBytes(bytes.Clone(f.body)), c.Send
+	m := client.NewBytes(bytes.Clone(f.body))
+	send := c.Send
 	m.Persistent = f.workload.persistent
 	if !m.Persistent {
 		send = c.SendAsync
@@ -83,16 +86,21 @@ func (f *flow) addProducer(index int) error {
 
 // addWorker has a producer stamp its body anew before each send.
 func (f *flow) addWorker(index int, body []byte, send func() error) {
-	f.workers = append(f.workers, worker{meter: f.meters.take(), acquire: f.window.acquire, operate: func(from time.Duration) error {
-		stamp{producer: index, number: f.issued[index].Add(1) - 1, from: from}.put(body)
-		return send()
-	}})
+	f.workers = append(f.workers, worker{meter: f.meters.take(),
+		acquire: f.window.acquire,
+		operate: func(from time.Duration) error {
+			stamp{producer: index, number: f.issued[index].Add(1) - 1, from: from}.put(body)
+			return send()
+		}})
 }
 
 // awaitDeliveries waits for the deliveries that are still owed, for as long as they keep coming.
 func (f *flow) awaitDeliveries() {
 	owed, moved := f.window.outstanding(), time.Now()
-	for owed > 0 && time.Since(moved) < f.Timeout && sleep(5*time.Millisecond, f.ctx.Done()) {
+	for owed > 0 && time.Since(moved) < f.Timeout {
+		if slept := sleep(5*time.Millisecond, f.ctx.Done()); !slept {
+			return
+		}
 		if still := f.window.outstanding(); still != owed {
 			owed, moved = still, time.Now()
 		}
@@ -109,7 +117,9 @@ type receiver struct {
 
 func (f *flow) newReceiver(index int) *receiver {
 	recipients := f.window.recipients
-	return &receiver{flow: f, recipient: recipients[index%len(recipients)], meter: f.meters.take(), latest: make([]int64, f.Connections)}
+	return &receiver{
+		flow: f, recipient: recipients[index%len(recipients)], meter: f.meters.take(), latest: make([]int64, f.Connections),
+	}
 }
 
 func (r *receiver) receive(m client.Delivery) { r.check(m.Content) }

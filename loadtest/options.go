@@ -81,7 +81,15 @@ var workloads = []workload{
 	{name: "round-trip", start: startFlow, connections: 1, consumers: 1, oneAtATime: true},
 	{name: "stomp", start: startSTOMPFlow, connections: 1, consumers: 1, destination: "loadtest.stomp"},
 	{name: "churn", start: startChurn, churns: true, destination: "test", connections: 40, perBroker: true},
-	{name: "churn-crowded", start: startChurn, churns: true, destination: "test", connections: 40, perBroker: true, consumers: 20_000},
+	{
+		name:        "churn-crowded",
+		start:       startChurn,
+		churns:      true,
+		destination: "test",
+		connections: 40,
+		perBroker:   true,
+		consumers:   20_000,
+	},
 	{name: "amq-4853", start: startChurn, churns: true, destination: "test", connections: 80, pause: 50 * time.Millisecond},
 	{name: "deep-browse", start: startLookups, connections: 1, depth: 100_000},
 }

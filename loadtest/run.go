@@ -44,7 +44,9 @@ func (r *run) measureAndDrain() (Report, error) {
 	if r.flow != nil {
 		r.faults.lost.Store(r.flow.window.outstanding())
 	}
-	report.Latency, report.Overdue, report.Faults = r.meters.latency(), r.overdue.Load(), r.faults.total()
+	report.Latency = r.meters.latency()
+	report.Overdue = r.overdue.Load()
+	report.Faults = r.faults.total()
 	return report, nil
 }
 
@@ -122,7 +124,10 @@ func (r *run) runPhase(phase Phase, length time.Duration) (time.Duration, int64)
 	r.report(Progress{Phase: phase})
 	r.meters.forgetLatencies()
 	began, before := time.Now(), r.meters.operations()
-	for next := time.Second; next < length && sleep(next-time.Since(began), r.ctx.Done()); next += time.Second {
+	for next := time.Second; next < length; next += time.Second {
+		if slept := sleep(next-time.Since(began), r.ctx.Done()); !slept {
+			break
+		}
 		r.report(Progress{phase, time.Since(began), r.meters.operations() - before})
 	}
 	sleep(length-time.Since(began), r.ctx.Done())

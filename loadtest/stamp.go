@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A stamp opens each body, and says whose message it is and since when it has been on its way.
+// A stamp is the first bytes of each body: its producer, its number, and the time from which its latency counts.
 type stamp struct {
 	producer int
 	number   int64 // counts from 0 for each producer

@@ -2,7 +2,7 @@
 // and the pages that tools made for ActiveMQ Classic read.
 //
 // It decides who may ask. What they are told is the concern of package service. A
-// Server outlives the broker's terms, and between them answers 503 to whatever needs one.
+// Server outlives each instance of the broker, and between two answers 503 to whatever needs one.
 package admin
 
 import (
@@ -88,7 +88,9 @@ func (s *Server) Handle(pattern string, handler func(http.ResponseWriter, *http.
 		if r.Method == http.MethodGet {
 			err = handler(w, r)
 		} else {
-			err = s.node.Privileged(r.Context(), &service.Request{Action: pattern, Object: r.URL.Path}, func() error { return handler(w, r) })
+			err = s.node.Privileged(r.Context(), &service.Request{Action: pattern, Object: r.URL.Path}, func() error {
+				return handler(w, r)
+			})
 		}
 		if err != nil {
 			api.WriteError(w, err)
@@ -126,7 +128,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) {
 	}
 }
 
-// debugWriter takes net/http's complaints. But for a panic, they are of port scans and failed handshakes.
+// debugWriter takes net/http's error log. Except for panics, it is about port scans and failed handshakes.
 type debugWriter struct{ log logrus.FieldLogger }
 
 func (w debugWriter) Write(line []byte) (int, error) {

@@ -24,9 +24,9 @@ type rules struct {
 	hosts              []string // patterns, in lower case
 	adminGroups        []string
 	viewerGroups       []string
-	ownUsers           []config.User // who have no other use than to look
-	ownLogins          bool          // alone, and not those of the broker
-	remoteWithoutLogin bool          // without a login
+	ownUsers           []config.User // http.users, who can log in nowhere else
+	ownLogins          bool          // the logins of messaging clients do not apply
+	remoteWithoutLogin bool
 	pprof              bool
 	guardsMessages     bool // the broker has permissions, which reading over HTTP must not get around
 }
@@ -34,9 +34,14 @@ type rules struct {
 func newRules(c config.Config) *rules {
 	c = config.WithDefaults(c)
 	r := &rules{
-		hosts: []string{"localhost", "*.localhost"}, adminGroups: c.HTTP.AdminGroups, viewerGroups: c.HTTP.ViewerGroups, ownUsers: c.HTTP.Users,
-		remoteWithoutLogin: c.HTTP.AllowRemoteWithoutLogin, pprof: c.HTTP.Pprof, guardsMessages: c.Security.Permissions != nil,
-		ownLogins: !config.TakesBrokerLogins(c.HTTP),
+		hosts:              []string{"localhost", "*.localhost"},
+		adminGroups:        c.HTTP.AdminGroups,
+		viewerGroups:       c.HTTP.ViewerGroups,
+		ownUsers:           c.HTTP.Users,
+		remoteWithoutLogin: c.HTTP.AllowRemoteWithoutLogin,
+		pprof:              c.HTTP.Pprof,
+		guardsMessages:     c.Security.Permissions != nil,
+		ownLogins:          !config.TakesBrokerLogins(c.HTTP),
 	}
 	names := slices.Clone(c.HTTP.AllowedHosts)
 	if own, err := os.Hostname(); err == nil {
@@ -64,7 +69,8 @@ func hostName(hostPort string) string {
 // admit returns who asks, or answers with a refusal.
 func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, *auth.Principal, bool) {
 	from := service.Caller{Address: r.RemoteAddr, Protocol: string(config.ProtocolHTTP)}
-	rules, open := s.rules.Load(), s.realm.Open()
+	rules := s.rules.Load()
+	open := s.realm.Open()
 	var refusal string
 	switch {
 	case open && !rules.remoteWithoutLogin && !loopback.IsAddress(r.RemoteAddr):
@@ -88,13 +94,15 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, 
 
 	user, password, given := r.BasicAuth()
 	refusal = "a login is needed"
-	if given || r.TLS != nil && len(r.TLS.PeerCertificates) > 0 { // a browser always tries without one first, which is no failure
+	hasCertificate := r.TLS != nil && len(r.TLS.PeerCertificates) > 0
+	if given || hasCertificate { // a browser always tries without a login first, which is no failure
 		principal, err := s.realm.Login(r.Context(), user, password, r.TLS, r.RemoteAddr)
 		s.node.Audit.Record(auth.LoginEvent(from.Actor(), auditedPath(r), principal, err))
 		if err == nil {
 			caller, admitted := rules.rightsOf(from, principal)
 			if !admitted {
-				s.forbid(w, r, caller, fmt.Sprintf("user %q is in none of http.admin_groups and http.viewer_groups", principal.Name()))
+				s.forbid(w, r, caller, fmt.Sprintf("user %q is in none of http.admin_groups and http.viewer_groups",
+					principal.Name()))
 			}
 			return caller, principal, admitted
 		}
@@ -112,14 +120,16 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, 
 	return from, nil, false
 }
 
-// rightsOf completes a caller that has logged in, and reports whether it may so much as look.
+// rightsOf fills in the rights of a caller that has logged in, and reports whether it has any access.
 func (rules *rules) rightsOf(c service.Caller, p *auth.Principal) (_ service.Caller, admitted bool) {
-	c.User, c.Admin = p.Name(), slices.ContainsFunc(rules.adminGroups, p.InGroup)
+	c.User = p.Name()
+	c.Admin = slices.ContainsFunc(rules.adminGroups, p.InGroup)
 	c.Reader = c.Admin || !rules.guardsMessages
 	return c, c.Admin || rules.mayView(p)
 }
 
-// mayView keeps names and counts from the logins of applications, which permissions confine.
+// mayView reports whether p gets read-only access. If the broker has permissions, an application's
+// login does not, since it would see the names and counts of destinations that it may not use.
 func (rules *rules) mayView(p *auth.Principal) bool {
 	// Jetty asks each login for a role, and a guest may be anybody.
 	if rules.ownLogins && len(rules.viewerGroups) > 0 || p.IsGuest() {
@@ -142,7 +152,9 @@ func (rules *rules) allowsHost(r *http.Request, open bool) bool {
 	if r.TLS != nil && hostName(r.TLS.ServerName) == host && !open {
 		return true // a browser has checked the name against our certificate
 	}
-	private := !strings.Contains(host, ".") || slices.ContainsFunc(privateSuffixes, func(s string) bool { return strings.HasSuffix(host, s) })
+	private := !strings.Contains(host, ".") || slices.ContainsFunc(privateSuffixes, func(s string) bool {
+		return strings.HasSuffix(host, s)
+	})
 	return private && !open || slices.ContainsFunc(rules.hosts, func(pattern string) bool {
 		matched, _ := path.Match(pattern, host) // a bad pattern matches nothing
 		return matched

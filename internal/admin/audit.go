@@ -15,7 +15,9 @@ import (
 
 // forbid turns a request away before it reaches its route.
 func (s *Server) forbid(w http.ResponseWriter, r *http.Request, from service.Caller, reason string) {
-	s.node.Audit.Record(audit.Event{Actor: from.Actor(), Action: "request", Object: auditedPath(r), Outcome: audit.Refused, Err: errors.New(reason)})
+	s.node.Audit.Record(audit.Event{
+		Actor: from.Actor(), Action: "request", Object: auditedPath(r), Outcome: audit.Refused, Err: errors.New(reason),
+	})
 	api.Refuse(w, http.StatusForbidden, reason)
 }
 

@@ -18,7 +18,8 @@ func (s *Server) stillAdmits(was service.Caller, p *auth.Principal) bool {
 		return s.realm.Open()
 	}
 	now, admitted := s.rules.Load().rightsOf(was, p)
-	return admitted && p.Admitted() == nil && (now.Admin || !was.Admin) && (now.Reader || !was.Reader)
+	lostRight := was.Admin && !now.Admin || was.Reader && !now.Reader
+	return admitted && p.Admitted() == nil && !lostRight
 }
 
 // requests holds those that are under way, since a backup or a purge may take an hour.

@@ -76,7 +76,10 @@ func (s *Server) serveXML(w http.ResponseWriter, r *http.Request) {
 func xmlDestinations(inst *service.Instance, kind openwire.DestinationKind, suffix string) (all []xmlDestination) {
 	for _, s := range inst.Stats() {
 		if s.Destination.Kind == kind {
-			all = append(all, xmlDestination{s.Destination.Name + suffix, xmlDestinationStats{service.QueueSize(&s), s.Consumers, s.Enqueued, service.DequeueCount(&s)}})
+			all = append(all, xmlDestination{
+				s.Destination.Name + suffix,
+				xmlDestinationStats{service.QueueSize(&s), s.Consumers, s.Enqueued, service.DequeueCount(&s)},
+			})
 		}
 	}
 	return all

@@ -71,7 +71,8 @@ func (c *advisoriesCommand) Run(ctx context.Context, term *terminal) error {
 			if c.JSON {
 				err = printJSONLine(term.out, a)
 			} else {
-				_, err = fmt.Fprintln(term.out, printable(fmt.Sprintf("%s  %-16s  %s", a.Time.Format("15:04:05.000"), a.Kind, strings.TrimSpace(a.Destination+" "+a.Text))))
+				_, err = fmt.Fprintln(term.out, printable(fmt.Sprintf("%s  %-16s  %s",
+					a.Time.Format("15:04:05.000"), a.Kind, strings.TrimSpace(a.Destination+" "+a.Text))))
 			}
 		}
 		if ctx.Err() != nil {

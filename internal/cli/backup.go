@@ -35,7 +35,7 @@ func (c *backupCommand) Run(ctx context.Context, term *terminal) error {
 			return err
 		}
 	}
-	// The name is taken only by a whole backup, so a failure spares an older one.
+	// Only a complete backup is renamed to File, so a failure leaves an older one in place.
 	draft, err := os.CreateTemp(filepath.Dir(c.File), filepath.Base(c.File)+".*.partial")
 	if err != nil {
 		return err

@@ -48,7 +48,8 @@ func (f *bulkFlags) run(ctx context.Context, term *terminal, action, queue, to s
 	var o api.Outcome
 	for lines := json.NewDecoder(answer); !o.Finished; {
 		if err := lines.Decode(&o); err != nil {
-			return fmt.Errorf("the %s stopped after at least %s, each of them dealt with in full: %w", action, count(int(o.Done), "message"), err)
+			return fmt.Errorf("the %s stopped after at least %s, each of them dealt with in full: %w",
+				action, count(int(o.Done), "message"), err)
 		}
 		if !o.Finished {
 			fmt.Fprintf(term.err, "%s %s so far\n", past, count(int(o.Done), "message"))

@@ -71,7 +71,8 @@ func Main(args []string) int {
 		fmt.Fprintf(term.err, "amqd: %v\nRun \"amqd --help\" for usage.\n", err)
 		return exitUsage
 	}
-	if err = command.Run(); err == nil {
+	err = command.Run()
+	if err == nil {
 		return exitOK
 	}
 	if !errors.Is(err, errLogged) {

@@ -66,7 +66,8 @@ func (c *clusterAddCommand) Run(ctx context.Context, term *terminal) error {
 	if err := c.call(ctx, http.MethodPut, "/cluster/members/"+pathSegment(c.ID), map[string]string{"address": c.Address}, nil); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(term.out, "Node %s is in the group, and gets its vote once it has caught up. Add it to replication.peers on the others.\n", c.ID)
+	_, err := fmt.Fprintf(term.out,
+		"Node %s is in the group, and gets its vote once it has caught up. Add it to replication.peers on the others.\n", c.ID)
 	return err
 }
 
@@ -135,6 +136,7 @@ func (c *clusterDetachCommand) Run(ctx context.Context, term *terminal) error {
 	if lost != "" {
 		fmt.Fprintf(term.err, "Warning: this node has lost %s.\n", lost)
 	}
-	_, err = fmt.Fprintf(term.out, "%s is now a single broker's. It can serve alone, or be the first node of a new group.\n", c.Data)
+	_, err = fmt.Fprintf(term.out, "%s is now a single broker's. It can serve alone, or be the first node of a new group.\n",
+		c.Data)
 	return err
 }

@@ -62,9 +62,12 @@ type queuesCommand struct {
 
 func (c *queuesCommand) Run(ctx context.Context, term *terminal) error {
 	return printList(ctx, term, &c.listFlags, "/queues", c.query(), "QUEUE,SIZE,IN FLIGHT,CONSUMERS,ENQUEUED,DEQUEUED,EXPIRED,STORED,NOTES", func(q service.Destination) []any {
-		return []any{q.Name, q.Size, q.InFlight, q.Consumers, q.Enqueued, q.Dequeued, q.Expired, size(q.StoreBytes), notes(map[string]bool{
-			"paused": q.Paused, "dead letters": q.Size > 0 && q.DeadLetters, "no consumer": q.Size > 0 && !q.DeadLetters && q.Consumers == 0,
-		})}
+		remarks := notes(map[string]bool{
+			"paused":       q.Paused,
+			"dead letters": q.Size > 0 && q.DeadLetters,
+			"no consumer":  q.Size > 0 && !q.DeadLetters && q.Consumers == 0,
+		})
+		return []any{q.Name, q.Size, q.InFlight, q.Consumers, q.Enqueued, q.Dequeued, q.Expired, size(q.StoreBytes), remarks}
 	})
 }
 
@@ -92,10 +95,11 @@ func (c *consumersCommand) Run(ctx context.Context, term *terminal) error {
 		if each.Rate != nil {
 			rate = fmt.Sprintf("%.1f/s", *each.Rate)
 		}
-		return []any{each.Destination, each.ClientID, rate, each.InFlight, each.Prefetch, each.Acknowledged, each.Selector, notes(map[string]bool{
+		remarks := notes(map[string]bool{
 			"slow by " + strings.Join(each.Slow, " and "): len(each.Slow) > 0,
 			"durable": each.Subscription != "", "exclusive": each.Exclusive, "browser": each.Browser, "bridge": each.Bridge,
-		})}
+		})
+		return []any{each.Destination, each.ClientID, rate, each.InFlight, each.Prefetch, each.Acknowledged, each.Selector, remarks}
 	})
 }
 
@@ -106,9 +110,10 @@ type connectionsCommand struct {
 
 func (c *connectionsCommand) Run(ctx context.Context, term *terminal) error {
 	return printList(ctx, term, &c.listFlags, "/connections", c.query(), "CLIENT,USER,ADDRESS,AGE,CONSUMERS,PRODUCERS,NOTES", func(each broker.ConnectionView) []any {
-		return []any{each.ClientID, each.User, each.Address, age(each.Since), each.Consumers, each.Producers, notes(map[string]bool{
+		remarks := notes(map[string]bool{
 			"bridge": each.Bridge, "in a transaction": each.Transactions > 0, "blocked": each.HeldSends > 0,
-		})}
+		})
+		return []any{each.ClientID, each.User, each.Address, age(each.Since), each.Consumers, each.Producers, remarks}
 	})
 }
 
@@ -127,9 +132,10 @@ type bridgesCommand struct{ listFlags }
 
 func (c *bridgesCommand) Run(ctx context.Context, term *terminal) error {
 	return printList(ctx, term, &c.listFlags, "/bridges", url.Values{}, "BRIDGE,URL,BROKER,FORWARDED,RECEIVED,UNCONFIRMED,NOTES", func(b service.Bridge) []any {
-		return []any{b.Name, b.URL, b.RemoteName, b.Forwarded, b.Received, b.Unconfirmed, notes(map[string]bool{
+		remarks := notes(map[string]bool{
 			strings.TrimSuffix("down: "+b.Error, ": "): !b.Connected, "duplex": b.Duplex, "inbound": b.Inbound,
-		})}
+		})
+		return []any{b.Name, b.URL, b.RemoteName, b.Forwarded, b.Received, b.Unconfirmed, remarks}
 	})
 }
 

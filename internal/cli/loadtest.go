@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"math"
@@ -90,9 +89,7 @@ func (c *loadtestCommand) Run(ctx context.Context, term *terminal) error {
 		return err
 	}
 	if c.JSON {
-		encoder := json.NewEncoder(term.out)
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(report)
+		err = printJSON(term.out, report)
 	} else {
 		_, err = fmt.Fprint(term.out, report)
 	}

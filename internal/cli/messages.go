@@ -44,7 +44,8 @@ func (f *openWireFlags) withConnection(ctx context.Context, name string, use fun
 		return fmt.Errorf("cannot connect to the broker at %s: %s", f.OpenWire, printable(err.Error()))
 	}
 	err = use(conn, destination)
-	if err = cmp.Or(err, conn.Close()); err != nil {
+	err = cmp.Or(err, conn.Close())
+	if err != nil {
 		return errors.New(printable(err.Error()))
 	}
 	return nil
@@ -168,21 +169,30 @@ type receiveCommand struct {
 func (c *receiveCommand) Run(ctx context.Context, term *terminal) error {
 	return c.withConnection(ctx, c.Queue, func(conn *client.Conn, from openwire.Destination) error {
 		// From a queue, it takes no message that it will not print.
-		consumer, err := conn.Consume(ctx, from, client.ConsumerOptions{Selector: c.Selector, Ack: client.IndividualAck, Pull: from.IsQueue()})
-		for n := uint(0); err == nil && (n < c.Count || c.Count == 0); n++ {
-			var d client.Delivery
-			switch d, err = c.next(ctx, consumer); {
+		consumer, err := conn.Consume(ctx, from, client.ConsumerOptions{
+			Selector: c.Selector, Ack: client.IndividualAck, Pull: from.IsQueue(),
+		})
+		if err != nil {
+			return err
+		}
+		for n := uint(0); n < c.Count || c.Count == 0; n++ {
+			d, err := c.next(ctx, consumer)
+			switch {
 			case errors.Is(err, context.DeadlineExceeded) && n == 0:
 				return fmt.Errorf("no message came from %s in %v", from, c.Timeout)
 			case errors.Is(err, context.DeadlineExceeded), err != nil && ctx.Err() != nil:
 				return nil
-			case err == nil:
-				if err = c.print(term.out, d.Message); err == nil {
-					err = d.Ack()
-				}
+			case err != nil:
+				return err
+			}
+			if err := c.print(term.out, d.Message); err != nil {
+				return err
+			}
+			if err := d.Ack(); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
 }
 
@@ -258,8 +268,16 @@ func (c *browseCommand) Run(ctx context.Context, term *terminal) error {
 
 func formatMessage(m service.Message) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s  %s  %s, %s, priority %d\n", printable(m.ID), m.Timestamp.Local().Format(time.DateTime), m.Kind, size(int64(m.BodyBytes)), m.Priority)
-	fields := map[string]any{"JMSCorrelationID": m.CorrelationID, "JMSXGroupID": m.Group, "JMSType": m.Type, "JMSReplyTo": m.ReplyTo, "came from": m.OriginalDestination, "unreadable": m.Error}
+	fmt.Fprintf(&text, "%s  %s  %s, %s, priority %d\n",
+		printable(m.ID), m.Timestamp.Local().Format(time.DateTime), m.Kind, size(int64(m.BodyBytes)), m.Priority)
+	fields := map[string]any{
+		"JMSCorrelationID": m.CorrelationID,
+		"JMSXGroupID":      m.Group,
+		"JMSType":          m.Type,
+		"JMSReplyTo":       m.ReplyTo,
+		"came from":        m.OriginalDestination,
+		"unreadable":       m.Error,
+	}
 	maps.DeleteFunc(fields, func(_ string, value any) bool { return value == "" })
 	maps.Copy(fields, m.Properties)
 	for _, name := range slices.Sorted(maps.Keys(fields)) {

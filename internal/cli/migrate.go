@@ -17,6 +17,7 @@ import (
 	"github.com/amqd/amqd/internal/admin/importer"
 	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/migrate"
+	"github.com/amqd/amqd/internal/textfile"
 )
 
 type migrateCommand struct {
@@ -47,7 +48,7 @@ func (c *migrateCommand) login() (migrate.Login, error) {
 		return migrate.Login{}, errors.New(strings.Replace(err.Error(), "--ca", "--from-ca", 1))
 	}
 	if c.FromCert != "" {
-		pair, err := tls.LoadX509KeyPair(c.FromCert, cmp.Or(c.FromKey, c.FromCert))
+		pair, err := readKeyPair(c.FromCert, cmp.Or(c.FromKey, c.FromCert))
 		if err != nil {
 			return migrate.Login{}, fmt.Errorf("--from-cert: %w", err)
 		}
@@ -55,6 +56,15 @@ func (c *migrateCommand) login() (migrate.Login, error) {
 		secure.Certificates = []tls.Certificate{pair}
 	}
 	return migrate.Login{User: c.FromUser, Password: c.FromPassword, TLS: secure}, nil
+}
+
+func readKeyPair(certificateFile, keyFile string) (tls.Certificate, error) {
+	certificate, certificateErr := textfile.Read(certificateFile)
+	key, keyErr := textfile.Read(keyFile)
+	if err := cmp.Or(certificateErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(certificate, key)
 }
 
 func (c *migrateCommand) Run(ctx context.Context, term *terminal) error {
@@ -104,7 +114,8 @@ func (c *migrateCommand) printOutcome(term *terminal, report *migrate.Report, cu
 	case cutShort != nil && len(report.Lines) == 0:
 		return errors.New(printable(cutShort.Error()))
 	case cutShort != nil:
-		return errors.Join(append(failures, errors.New(printable(cutShort.Error())), errors.New("stopped before the end; nothing is lost, so run it again"))...)
+		return errors.Join(append(failures,
+			errors.New(printable(cutShort.Error())), errors.New("stopped before the end; nothing is lost, so run it again"))...)
 	case failures != nil && c.DryRun:
 		return errors.Join(append(failures, errors.New("a migration now would leave these behind"))...)
 	case failures != nil:

@@ -135,7 +135,8 @@ func (f *httpFlags) stream(ctx context.Context, method, path string, body any, a
 func (f *httpFlags) refusal(response *http.Response) error {
 	var problem api.Problem
 	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&problem) != nil || problem.Error == "" {
-		return fmt.Errorf("%s answered %d %s; is that the HTTP port of an amqd, and does it need TLS?", f.HTTP, response.StatusCode, http.StatusText(response.StatusCode))
+		return fmt.Errorf("%s answered %d %s; is that the HTTP port of an amqd, and does it need TLS?",
+			f.HTTP, response.StatusCode, http.StatusText(response.StatusCode))
 	}
 	if response.StatusCode == http.StatusUnauthorized {
 		problem.Error += "; give --user and --password, or set AMQD_USER and AMQD_PASSWORD"

@@ -26,7 +26,9 @@ func (c *disconnectCommand) Run(ctx context.Context, term *terminal) error {
 	}
 	i := slices.IndexFunc(all, func(each broker.ConnectionView) bool { return each.ClientID == c.Client || each.ID == c.Client })
 	if parts := strings.Split(c.Client, ":"); i < 0 && len(parts) > 2 { // a consumer's id adds two numbers
-		i = slices.IndexFunc(all, func(each broker.ConnectionView) bool { return each.ID == strings.Join(parts[:len(parts)-2], ":") })
+		i = slices.IndexFunc(all, func(each broker.ConnectionView) bool {
+			return each.ID == strings.Join(parts[:len(parts)-2], ":")
+		})
 	}
 	if i < 0 {
 		return fmt.Errorf("no client %q is connected; amqd connections lists those that are", c.Client)
@@ -64,7 +66,8 @@ type xaResolveCommand struct {
 
 func (c *xaResolveCommand) Run(ctx context.Context, term *terminal, parsed *kong.Context) error {
 	verb := parsed.Selected().Name
-	question := fmt.Sprintf("If its transaction manager decided otherwise, the transaction will be half done. Really %s %s?", verb, c.Branch)
+	question := fmt.Sprintf("If its transaction manager decided otherwise, the transaction will be half done. Really %s %s?",
+		verb, c.Branch)
 	if err := c.confirm(ctx, term, question); err != nil {
 		return err
 	}

@@ -28,7 +28,8 @@ func (c *serveCommand) Run(ctx context.Context, term *terminal) error {
 		return err
 	}
 	defer raiseHeapFloor()()
-	if err = c.serve(ctx, log); err != nil && c.LogFormat == "json" {
+	err = c.serve(ctx, log)
+	if err != nil && c.LogFormat == "json" {
 		logLines(log, err) // a collector would drop plain text, and the reason with it
 		return errLogged
 	}

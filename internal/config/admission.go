@@ -60,7 +60,8 @@ func (k *checker) openPort(e Endpoint, problem string, xmlIsOpen bool) {
 
 // givesRemoteClientsAllRights reports whether a client on another machine gets every right at e, with no proof of who it is.
 func (c Config) givesRemoteClientsAllRights(e Endpoint) bool {
-	return e.isReachableWithoutCertificate() && (IsOpen(c.Security) || c.Security.Anonymous != nil && c.Security.Permissions == nil)
+	anonymousMayDoAll := c.Security.Anonymous != nil && c.Security.Permissions == nil
+	return e.isReachableWithoutCertificate() && (IsOpen(c.Security) || anonymousMayDoAll)
 }
 
 // isReachableWithoutCertificate reports whether a client on another machine gets as far as the login without a certificate.
@@ -73,7 +74,7 @@ func (e Endpoint) isBeyondLoopback() bool {
 	return err == nil && !loopback.IsHost(host)
 }
 
-// httpLogins only warns, since each of these keeps people out.
+// httpLogins only warns, since each mistake that it finds refuses people, and admits nobody.
 func (k *checker) httpLogins(e Endpoint, logins Security) {
 	switch settings := k.config.HTTP; {
 	case !TakesBrokerLogins(settings) && len(logins.Users) == 0 && logins.JAAS == nil:

@@ -11,9 +11,8 @@ import (
 // listener has TLS at all is not among them.
 var reloadable = regexp.MustCompile(`^(security|tls|waive|shared_data|allow_without_login|http|audit)\b|\.tls\.`)
 
-// Reloaded returns the settings of a broker that runs by c once it has reloaded
-// next: those of next that a reload applies, and otherwise those of c. Both have
-// their defaults.
+// Reloaded returns c with those settings of next that a reload applies.
+// Both must have their defaults filled in.
 func Reloaded(c, next Config) Config {
 	c.Security, c.HTTP, c.Audit, c.TLS = next.Security, next.HTTP, next.Audit, next.TLS
 	c.Waive, c.SharedData, c.AllowWithoutLogin = next.Waive, next.SharedData, next.AllowWithoutLogin

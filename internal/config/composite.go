@@ -70,7 +70,8 @@ func (g forwarding) refuseCycles() {
 				visit(to)
 			}
 		}
-		trail, done[from] = trail[:len(trail)-1], true
+		trail = trail[:len(trail)-1]
+		done[from] = true
 	}
 	for i := range g.composites {
 		visit(i)

@@ -120,7 +120,7 @@ type HTTP struct {
 	// BrokerLogins admits the logins of Security too. If it is false, only Users and JAAS can log in.
 	BrokerLogins *bool    `yaml:"broker_logins" default:"true"`
 	AdminGroups  []string `yaml:"admin_groups" default:"admins"`
-	// ViewerGroups may look, but not change, although Security has Permissions. So may Users,
+	// ViewerGroups get read-only access even if Security has Permissions. So do Users,
 	// unless BrokerLogins is false and there are ViewerGroups.
 	ViewerGroups []string `yaml:"viewer_groups"`
 	// AllowRemoteWithoutLogin serves clients beyond loopback although no user is configured.

@@ -3,7 +3,8 @@ package config
 import "time"
 
 // Destination sets the policy of the queues or topics that a pattern matches.
-// The most specific pattern applies, whole. Exactly one of the four patterns is set.
+// Only the most specific matching entry applies; it inherits nothing from broader ones.
+// Exactly one of the four patterns is set.
 type Destination struct {
 	Queue     string `yaml:"queue"`
 	Topic     string `yaml:"topic"`
@@ -61,7 +62,8 @@ type Prefetch struct {
 	Durable *int `yaml:"durable"`
 }
 
-// DispatchStart holds a queue's messages back from its first consumer, until there are so many or for so long.
+// DispatchStart holds a queue's messages back from its first consumer, until it has
+// Consumers of them or Wait has passed.
 type DispatchStart struct {
 	Consumers int           `yaml:"consumers"`
 	Wait      time.Duration `yaml:"wait"`

@@ -1,7 +1,7 @@
 package config
 
-// GuardLost names a check that c asks for and next does not, if there is one.
-// Both have their defaults, and the same listeners and bridges, as after Reloaded.
+// GuardLost names a security check that c has and next would switch off, or returns "".
+// Both must have their defaults, and the same listeners and bridges, as after Reloaded.
 func GuardLost(c, next Config) string {
 	was, now := c.Security, next.Security
 	switch {

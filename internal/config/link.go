@@ -34,7 +34,9 @@ func (p *linkParser) parse(text string) ([]Link, error) {
 		return nil, err
 	}
 	// Classic's defaults for a static: list.
-	base := Link{Redial: Redial{InitialDelay: time.Second, MaxDelay: 30 * time.Second, Multiplier: 2, MinConnectTime: 5 * time.Second}}
+	base := Link{Redial: Redial{
+		InitialDelay: time.Second, MaxDelay: 30 * time.Second, Multiplier: 2, MinConnectTime: 5 * time.Second,
+	}}
 	members := []uri.URI{u}
 	if u.Scheme == "static" {
 		copyOptionsToMembers(u, "discovered.")
@@ -151,7 +153,9 @@ func (p *linkParser) redial(l *Link, u uri.URI) error {
 }
 
 func (p *linkParser) peer(u uri.URI) (Peer, error) {
-	peer := Peer{Address: u.Address, ConnectTimeout: 30 * time.Second, MaxInactivity: 30 * time.Second, InitialDelay: 10 * time.Second}
+	peer := Peer{
+		Address: u.Address, ConnectTimeout: 30 * time.Second, MaxInactivity: 30 * time.Second, InitialDelay: 10 * time.Second,
+	}
 	switch strings.TrimPrefix(u.Scheme, "auto+") {
 	case "tcp", "nio", "auto":
 	case "ssl", "nio+ssl":

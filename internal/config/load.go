@@ -99,8 +99,8 @@ type loader struct {
 	xmlGuard       xmlGuard // as in LoadInfo
 }
 
-// requireElection keeps a waiver from making both brokers of a pair active. That a
-// directory is shared cannot be seen from one host, and packages always name one, so it must be said.
+// requireElection keeps a waiver from making both brokers of a pair active. One host
+// cannot see whether its data directory is shared, so the operator must say so.
 func (l *loader) requireElection(c Config) {
 	if c.Replication != nil || c.SharedData {
 		return
@@ -129,7 +129,8 @@ func (l *loader) checkAddressFilters(c Config) {
 		case !exposed:
 			l.report.Add(NoEffect, filter.at, "the HTTP port is on loopback")
 		case filter.exposed:
-			l.report.Add(Error, filter.at, problem+"; listen on 127.0.0.1, or use a firewall (to start without it: --waive %s)", filter.at.Name)
+			l.report.Add(Error, filter.at,
+				problem+"; listen on 127.0.0.1, or use a firewall (to start without it: --waive %s)", filter.at.Name)
 		default:
 			l.report.Add(Warning, filter.at, problem+", and a later setting opens the port to other machines")
 		}
@@ -155,7 +156,9 @@ func (l *loader) read(files, waive []string) (layers []*tree.Node, xml [][]byte)
 	}
 	options := xbean.Options{Env: l.env, Waivers: map[string]bool{}, MaxHeap: ContainerMemory() / 2}
 	options.OnLockWaived = func(at Source) { l.waivedLocks = append(l.waivedLocks, at) }
-	options.OnAddressFilter = func(at Source, exposed bool) { l.addressFilters = append(l.addressFilters, addressFilter{at, exposed}) }
+	options.OnAddressFilter = func(at Source, exposed bool) {
+		l.addressFilters = append(l.addressFilters, addressFilter{at, exposed})
+	}
 	for _, name := range waive {
 		options.Waivers[name] = false
 	}

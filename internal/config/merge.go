@@ -161,7 +161,8 @@ func (l *loader) imageVariables() {
 		http.Make("users", tree.List, user.Source).Children = []*tree.Node{user}
 	}
 	if l.env["ACTIVEMQ_JMX_USER"] != "" {
-		l.report.Add(Warning, tree.Source{File: "ACTIVEMQ_JMX_USER"}, "amqd has no JMX port; use Jolokia or /metrics on the HTTP port")
+		l.report.Add(Warning, tree.Source{File: "ACTIVEMQ_JMX_USER"},
+			"amqd has no JMX port; use Jolokia or /metrics on the HTTP port")
 	}
 }
 

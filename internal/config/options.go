@@ -131,7 +131,8 @@ func (d Destination) policy(check *checker, path string) policy.Policy {
 	p.GroupBuckets = d.GroupBuckets
 	p.Prefetch = policy.Prefetch(d.Prefetch)
 	p.PrefetchExtension, p.DispatchStart = *d.PrefetchExtension, policy.DispatchStart(d.DispatchStart)
-	p.AllowStealing, p.MaxDestinations, p.Headers = d.AllowStealing, d.maxDestinations(check, path+".max_destinations"), d.Headers.policy()
+	p.AllowStealing, p.MaxDestinations, p.Headers = d.AllowStealing, d.maxDestinations(check,
+		path+".max_destinations"), d.Headers.policy()
 	p.ExpirySweep = *d.ExpirySweep
 	p.DeadLetter = d.DeadLetter.policy(check, path+".dead_letter")
 	p.Redelivery = d.Redelivery.policy()

@@ -21,7 +21,7 @@ type field struct {
 	value reflect.Value
 }
 
-// visibleFields spares each walk the most of its time.
+// visibleFields caches reflect.VisibleFields, which would otherwise take most of the time of a walk.
 var visibleFields = xsync.NewMapOf[reflect.Type, []reflect.StructField]()
 
 // fields lists the settings of a struct, those of embedded structs included.

@@ -161,7 +161,8 @@ func (k *checker) policy(path string, d Destination) {
 		}
 	}
 	if d.BridgeRate.Limit > 0 && d.Topic != "" {
-		k.warnf(path+".bridge_rate.limit", "applies to queues only; a bridge forwards all of a topic's messages, where Classic drops those beyond the rate")
+		k.warnf(path+".bridge_rate.limit",
+			"applies to queues only; a bridge forwards all of a topic's messages, where Classic drops those beyond the rate")
 	}
 	if d.RedistributionDelay != nil && d.Queue == "" {
 		k.errorf(path+".redistribution_delay", "applies to queues only")

@@ -60,7 +60,7 @@ func ParseAddress(text string) (Address, error) {
 	return Address{}, fmt.Errorf("%s is not OpenWire; use tcp://HOST:PORT or ssl://HOST:PORT", u.Scheme)
 }
 
-// Login is who Classic takes a run for.
+// Login holds the credentials for Classic.
 type Login struct {
 	User, Password string
 	TLS            *tls.Config // if set, TLS is used whatever the address says
@@ -72,9 +72,9 @@ type Classic struct {
 	login   Login
 	main    *conn
 	dryRun  bool
-	waited  bool // for subscriptions' owners to go
+	waited  bool // once, for the clients of subscriptions to disconnect
 
-	// Topics are sounded once, and each survey has what came of it.
+	// findVirtualQueues runs once, and each survey uses its results.
 	searchedTopics bool
 	fedByTopics    []backlog
 	caveats        []string
@@ -88,7 +88,8 @@ func Dial(ctx context.Context, address Address, login Login, dryRun bool) (*Clas
 		id += "-" + rand.Text()
 	}
 	var err error
-	if c.main, err = c.connect(ctx, id); isClientIDInUse(err) {
+	c.main, err = c.connect(ctx, id)
+	if isClientIDInUse(err) {
 		return nil, fmt.Errorf("another migration is connected to %s: %w", address.hostPort, err)
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot connect to Classic at %s: %w", address.hostPort, err)
@@ -129,7 +130,7 @@ func (c *Classic) dial(ctx context.Context) (net.Conn, error) {
 	return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", c.address.hostPort)
 }
 
-// verifyAsJava is Go's own check of a server, but that a certificate which lists
+// verifyAsJava is Go's own check of a server, except that a certificate which lists
 // no host names may give one as its common name. Those that keytool makes mostly do.
 func verifyAsJava(chain []*x509.Certificate, roots *x509.CertPool, host string) error {
 	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), DNSName: host}
@@ -152,7 +153,9 @@ func (c *Classic) connect(ctx context.Context, clientID string) (*conn, error) {
 			return nil, err
 		}
 		l := &conn{listeners: map[openwire.ConsumerID]func(*openwire.MessageDispatch){}}
-		l.Conn, err = client.New(ctx, socket, client.Options{ClientID: clientID, User: c.login.User, Password: c.login.Password, OnCommand: l.dispatch})
+		l.Conn, err = client.New(ctx, socket, client.Options{
+			ClientID: clientID, User: c.login.User, Password: c.login.Password, OnCommand: l.dispatch,
+		})
 		if !isClientIDInUse(err) || time.Since(start) > disconnectTime {
 			return l, err
 		}
@@ -190,7 +193,7 @@ func (l *conn) dispatch(command openwire.Command) {
 	}
 }
 
-// listen opens a consumer. Its listener must not block, and is not called after hangUp.
+// listen opens a consumer. Its listener must not block, and is not called after closeConsumer.
 func (l *conn) listen(ctx context.Context, info openwire.ConsumerInfo, listener func(*openwire.MessageDispatch)) (openwire.ConsumerID, error) {
 	l.mu.Lock()
 	l.lastID++
@@ -217,7 +220,7 @@ func (l *conn) closeConsumer(ctx context.Context, id openwire.ConsumerID) error 
 	return err
 }
 
-// collect shows visit what a topic replays to a new subscriber, and what is sent to it during cause.
+// collect calls visit with what a topic replays to a new subscriber, and what is sent to it while cause runs.
 func (l *conn) collect(ctx context.Context, topic openwire.Destination, cause func() error, visit func(*openwire.Message)) error {
 	id, err := l.listen(ctx, openwire.ConsumerInfo{Destination: topic, PrefetchSize: unlimited}, func(d *openwire.MessageDispatch) {
 		if d.Message != nil {
@@ -230,8 +233,8 @@ func (l *conn) collect(ctx context.Context, topic openwire.Destination, cause fu
 	if cause != nil {
 		err = cause()
 	}
-	if hangUpErr := l.closeConsumer(ctx, id); err == nil {
-		return hangUpErr
+	if closeErr := l.closeConsumer(ctx, id); err == nil {
+		return closeErr
 	}
 	return err
 }

@@ -24,7 +24,8 @@ const (
 	batchPause = 10 * time.Millisecond
 )
 
-var errNoDispatch = fmt.Errorf("nothing came from Classic in %v; is the queue paused, or waiting for more consumers?", answerTimeout)
+var errNoDispatch = fmt.Errorf("nothing came from Classic in %v; is the queue paused, or waiting for more consumers?",
+	answerTimeout)
 
 func (b backlog) consumerInfo(prefetch int) openwire.ConsumerInfo {
 	// With any other topic, selector or noLocal, Classic would replace the subscription.
@@ -48,7 +49,7 @@ func (c *Classic) isMemoryFull(ctx context.Context) (bool, error) {
 	}
 	defer c.main.DeleteDestination(ctx, topic) //nolint:errcheck // it ends with the connection anyway
 	send := func() error {
-		// A Classic that is merely slow still delivers it before the end of overhear.
+		// A Classic that is merely slow still delivers it before collect returns.
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		err := c.main.Send(ctx, topic, new(openwire.Message))
@@ -93,7 +94,10 @@ func (c *Classic) countQueue(ctx context.Context, b backlog, limit int) (int64, 
 	end := sync.OnceFunc(func() { close(ended) })
 	id, err := c.main.listen(ctx, info, func(d *openwire.MessageDispatch) {
 		seen.Add(1)
-		if d.Message == nil || b.holds(d) && own.Add(1) >= int64(limit) {
+		if d.Message != nil && b.holds(d) {
+			own.Add(1)
+		}
+		if d.Message == nil || own.Load() >= int64(limit) {
 			end()
 		}
 	})
@@ -123,7 +127,7 @@ type consumer struct {
 	prefetch int
 	batch    []*openwire.MessageAck // for what next returned
 
-	buffer spool // link.mu guards it
+	buffer spool // conn.mu guards it
 }
 
 func (c *Classic) open(ctx context.Context, b backlog) (reader, error) {
@@ -169,8 +173,8 @@ func (r *consumer) next(ctx context.Context) ([]*openwire.Message, error) {
 	}
 }
 
-// ensureConsumer is for when nothing has come. It reports whether nothing will, and
-// otherwise sees that a consumer is open. An empty queue never gets one, which
+// ensureConsumer is called when no message has come. It reports whether the backlog is empty,
+// and otherwise opens a consumer if there is none. An empty queue never gets one, which
 // spares a network of brokers the demand.
 func (r *consumer) ensureConsumer(ctx context.Context) (empty bool, err error) {
 	if !r.backlog.isSubscription() {
@@ -252,7 +256,9 @@ func (r *consumer) fitPrefetch(ctx context.Context) error {
 		}
 	}
 	r.prefetch = prefetch
-	return r.conn.Post(ctx, &openwire.ConsumerControl{ConsumerID: r.id, Destination: r.batch[0].Destination, Prefetch: int32(prefetch)})
+	return r.conn.Post(ctx, &openwire.ConsumerControl{
+		ConsumerID: r.id, Destination: r.batch[0].Destination, Prefetch: int32(prefetch),
+	})
 }
 
 // close ignores errors: Classic takes everything back from a broken connection too.

@@ -37,7 +37,7 @@ type job struct {
 	due          int64 // in epoch milliseconds
 	repeatsLeft  int64
 	estimated    bool   // it has begun to repeat, or may have, and Classic does not say how often
-	whyUnmovable string // why it cannot be moved, if it cannot
+	whyUnmovable string // empty if it can be moved
 }
 
 // A jobBrowser asks Classic's scheduler for its jobs.
@@ -58,9 +58,12 @@ func (c *Classic) withScheduler(ctx context.Context, use func(*jobBrowser) error
 	b, absent := &jobBrowser{conn: c.main, replies: replies}, false
 	// With no scheduler and its memory full, Classic would hold the probe for ever.
 	// So one goes first that has expired, and has a delay that a scheduler refuses.
-	canary := &openwire.Message{Expiration: 1}
-	if err := canary.SetProperties(map[string]any{propertyProbe: true, propertyDelay: "none"}); err != nil || b.Send(ctx, replies, canary) == nil {
+	invalid := &openwire.Message{Expiration: 1}
+	if err := invalid.SetProperties(map[string]any{propertyProbe: true, propertyDelay: "none"}); err != nil {
 		return err
+	}
+	if refusal := b.Send(ctx, replies, invalid); refusal == nil {
+		return nil // no scheduler has seen it
 	}
 	send := func(to openwire.Destination, properties map[string]any) error { return b.ask(ctx, to, properties) }
 	probe := func() error {
@@ -84,7 +87,7 @@ func (b *jobBrowser) ask(ctx context.Context, to openwire.Destination, propertie
 	return b.Send(ctx, to, m)
 }
 
-// browse shows visit the jobs that are due within two times, both included, the earliest first.
+// browse calls visit with the jobs that are due within two times, both included, the earliest first.
 func (b *jobBrowser) browse(ctx context.Context, from, to int64, visit func(m *openwire.Message, isProbe bool)) error {
 	request := func() error {
 		return b.ask(ctx, jobManagement, map[string]any{propertyAction: "BROWSE", "ACTION_START_TIME": from, "ACTION_END_TIME": to})
@@ -159,7 +162,8 @@ var sentJobID = regexp.MustCompile(`^(.+):(-?\d{1,18}):(-?\d{1,18}):(\d{1,18})$`
 func readJob(m *openwire.Message, due int64) job {
 	j := job{id: text(m, propertyJobID), msg: m, due: due, repeatsLeft: number(m, propertyRepeat)}
 	m.Destination, m.OriginalDestination = m.OriginalDestination, openwire.Destination{}
-	m.Persistent, m.Type = true, openwire.NullString{}
+	m.Persistent = true
+	m.Type = openwire.NullString{}
 	isCron := text(m, propertyCron) != ""
 	parts := sentJobID.FindStringSubmatch(j.id)
 	if parts != nil {
@@ -178,7 +182,8 @@ func readJob(m *openwire.Message, due int64) job {
 		j.estimated = true
 	default:
 		fired := max(due-firstDue(m), 0) / period
-		j.repeatsLeft, j.estimated = max(j.repeatsLeft-fired, 0), fired > 0
+		j.repeatsLeft = max(j.repeatsLeft-fired, 0)
+		j.estimated = fired > 0
 	}
 	return j
 }

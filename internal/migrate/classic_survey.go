@@ -154,10 +154,19 @@ func (c *Classic) listSubscriptions(ctx context.Context, inv *inventory) error {
 	asking := openwire.Header{ResponseRequired: true}
 	err = cmp.Or(
 		say(&openwire.BrokerInfo{
-			BrokerID: openwire.BrokerID(id), BrokerName: ownClientID, BrokerURL: "tcp://" + c.address.hostPort, NetworkConnection: true,
+			BrokerID:          openwire.BrokerID(id),
+			BrokerName:        ownClientID,
+			BrokerURL:         "tcp://" + c.address.hostPort,
+			NetworkConnection: true,
 			NetworkProperties: "name=" + id + "\nsyncDurableSubs=true\nconsumerTTL=-1\ndynamicallyIncludedDestinations=[topic://>]\n",
 		}),
-		say(&openwire.ConnectionInfo{Header: asking, ConnectionID: openwire.ConnectionID(id), ClientID: id, UserName: c.login.User, Password: c.login.Password}))
+		say(&openwire.ConnectionInfo{
+			Header:       asking,
+			ConnectionID: openwire.ConnectionID(id),
+			ClientID:     id,
+			UserName:     c.login.User,
+			Password:     c.login.Password,
+		}))
 	// Old versions send the list at the introduction, and new ones at the login.
 	var list *openwire.BrokerSubscriptionInfo
 	for loggedIn := false; err == nil && !loggedIn; {
@@ -179,12 +188,18 @@ func (c *Classic) listSubscriptions(ctx context.Context, inv *inventory) error {
 		return errors.New("it sent no list")
 	}
 	// Without a goodbye, Classic logs a failure.
-	_ = cmp.Or(say(&openwire.RemoveInfo{ObjectID: openwire.ConnectionID(id), LastDeliveredSequenceID: -1}), say(&openwire.ShutdownInfo{}))
+	_ = cmp.Or(say(&openwire.RemoveInfo{
+		ObjectID: openwire.ConnectionID(id), LastDeliveredSequenceID: -1,
+	}), say(&openwire.ShutdownInfo{}))
 
 	for _, s := range list.SubscriptionInfos {
 		if s != nil && s.SubscriptionName != "" {
 			inv.backlogs = append(inv.backlogs, backlog{
-				destination: s.Destination, clientID: s.ClientID, subscription: s.SubscriptionName, selector: s.Selector, noLocal: s.NoLocal,
+				destination:  s.Destination,
+				clientID:     s.ClientID,
+				subscription: s.SubscriptionName,
+				selector:     s.Selector,
+				noLocal:      s.NoLocal,
 			})
 		}
 	}

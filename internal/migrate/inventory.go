@@ -96,7 +96,8 @@ func (inv *inventory) activeSenders() []string {
 	}
 	for _, p := range inv.producers {
 		if !p.Destination.IsZero() && !p.Destination.IsTemporary() {
-			all = append(all, fmt.Sprintf("%s: %s has a producer for it on Classic; stop it", p.Destination, inv.describeClient(p.ProducerID.ConnectionID)))
+			all = append(all, fmt.Sprintf("%s: %s has a producer for it on Classic; stop it",
+				p.Destination, inv.describeClient(p.ProducerID.ConnectionID)))
 		}
 	}
 	slices.Sort(all)

@@ -2,7 +2,7 @@
 //
 // Messages go over in batches. amqd stores a batch together with a receipt, and
 // only then is Classic told to let go of it. If the run dies between the two,
-// Classic offers the batch again and the receipt keeps it out. So a run may stop
+// Classic offers the batch again and the receipt marks it as a repeat. So a run may stop
 // anywhere, keeps no state of its own, and neither loses nor doubles a message.
 //
 // Classic is reached over OpenWire alone. How amqd is reached is the caller's concern.
@@ -54,12 +54,12 @@ type source interface {
 	// connectionError returns why the broker can no longer be reached, or nil.
 	connectionError(context.Context) error
 	survey(context.Context) (*inventory, error)
-	// isMemoryFull reports whether the broker's memory is, when any backlog may seem empty.
+	// isMemoryFull sends a test message to find out. While memory is full, any backlog may seem empty.
 	isMemoryFull(context.Context) (bool, error)
-	// count may fall short for a deep backlog. Unless full, it is zero only for an empty one.
+	// count may fall short for a deep backlog. Unless memory is full, it is zero only for an empty one.
 	count(context.Context, backlog) (int64, error)
 	open(context.Context, backlog) (reader, error)
-	// jobs shows visit the scheduled messages, the earliest first.
+	// jobs calls visit with the scheduled messages, the earliest first.
 	jobs(ctx context.Context, visit func(job) error) error
 	removeJobs(context.Context, []job) error
 	// countJobs also counts those that jobs cannot show.
@@ -287,7 +287,8 @@ func (r *run) countRemaining(ctx context.Context, inv *inventory) error {
 		}
 	}
 	if slices.ContainsFunc(r.report.Lines, func(l *Line) bool { return l.InSource != nil && *l.InSource > 0 }) {
-		r.report.Notes = append(r.report.Notes, "Classic shows only the start of a deep backlog, often 400 messages, so it may hold more than is counted")
+		r.report.Notes = append(r.report.Notes,
+			"Classic shows only the start of a deep backlog, often 400 messages, so it may hold more than is counted")
 	}
 	line := r.report.line(scheduler)
 	return r.attempt(ctx, line, func() error {

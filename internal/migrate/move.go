@@ -76,6 +76,7 @@ func (r *run) count(line *Line, out importer.Imported) {
 	r.reportProgress(line)
 }
 
+// settle has the next import discard the receipt of a batch that the source has deleted.
 func (r *run) settle(out importer.Imported) {
 	if out.Receipt != "" {
 		r.settled = append(r.settled, out.Receipt)
@@ -90,7 +91,10 @@ func (r *run) moveJobs(ctx context.Context, line *Line) error {
 	flush := func() error {
 		jobs := batch
 		batch, bytes = nil, 0
-		if len(jobs) == 0 || r.moveJobBatch(ctx, line, jobs) == nil {
+		if len(jobs) == 0 {
+			return context.Cause(r.stop)
+		}
+		if err := r.moveJobBatch(ctx, line, jobs); err == nil {
 			return context.Cause(r.stop)
 		}
 		for _, j := range jobs { // to find which is at fault
@@ -109,7 +113,8 @@ func (r *run) moveJobs(ctx context.Context, line *Line) error {
 			left = append(left, "job "+j.id+" "+j.whyUnmovable)
 			return nil
 		}
-		batch, bytes = append(batch, j), bytes+j.msg.Size()
+		batch = append(batch, j)
+		bytes += j.msg.Size()
 		if len(batch) < batchCount && bytes < batchBytes {
 			return context.Cause(r.stop)
 		}

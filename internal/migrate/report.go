@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// A Report is the outcome of a run. Its JSON is promised.
+// A Report is the outcome of a run. Scripts rely on its JSON.
 type Report struct {
 	DryRun bool    `json:"dry_run"`
 	Lines  []*Line `json:"backlogs"`
@@ -57,7 +57,8 @@ func (r *Report) line(b backlog) *Line {
 		if r.byBacklog[scheduler] != nil {
 			at-- // it stays last
 		}
-		r.byBacklog[b], r.Lines = line, slices.Insert(r.Lines, at, line)
+		r.byBacklog[b] = line
+		r.Lines = slices.Insert(r.Lines, at, line)
 	}
 	return line
 }
@@ -79,7 +80,7 @@ func (r *Report) reportArrivals() {
 	}
 }
 
-// markZerosUnknown is for a source whose memory is full.
+// markZerosUnknown withdraws the counts of zero, which mean nothing while the source's memory is full.
 func (r *Report) markZerosUnknown() {
 	for b, line := range r.byBacklog {
 		if b != scheduler && line.InSource != nil && *line.InSource == 0 {

@@ -32,7 +32,8 @@ func (s *spool) push(d *openwire.MessageDispatch) {
 	if s.bytes+len(body) <= s.limit || len(body) == 0 {
 		s.bytes += len(body)
 	} else {
-		item.at, item.length, d.Message.Content = s.end, len(body), nil
+		item.at, item.length = s.end, len(body)
+		d.Message.Content = nil
 		s.err = cmp.Or(s.err, s.write(body))
 	}
 	s.items = append(s.items, item)
@@ -46,13 +47,15 @@ func (s *spool) write(body []byte) (err error) {
 		_ = os.Remove(s.file.Name()) // where that works, even a kill leaves nothing
 	}
 	_, err = s.file.WriteAt(body, s.end)
-	s.end, s.onDisk = s.end+int64(len(body)), s.onDisk+1
+	s.end += int64(len(body))
+	s.onDisk++
 	return err
 }
 
 func (s *spool) pop() (*openwire.MessageDispatch, error) {
 	item := s.items[0]
-	s.items[0], s.items = spooled{}, s.items[1:]
+	s.items[0] = spooled{}
+	s.items = s.items[1:]
 	m := item.dispatch.Message
 	s.bytes -= len(m.Content)
 	if item.length > 0 && s.err == nil {

@@ -66,7 +66,9 @@ func manageCluster(storage storage, shown *service.Node, handler *admin.Server) 
 }
 
 func showReplication(s replica.Status) service.Replication {
-	shown := service.Replication{ID: s.ID, Role: string(s.Role), Leader: s.Leader, Term: s.Term, Lag: int64(s.Lag), Peers: []service.Peer{}}
+	shown := service.Replication{
+		ID: s.ID, Role: string(s.Role), Leader: s.Leader, Term: s.Term, Lag: int64(s.Lag), Peers: []service.Peer{},
+	}
 	for _, m := range s.Members {
 		if m.ID != s.ID {
 			shown.Peers = append(shown.Peers, service.Peer{

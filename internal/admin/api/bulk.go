@@ -13,8 +13,8 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// ProgressType in an order's Accept header asks for an Outcome on a line of
-// its own now and then while the order runs, and a last one that is Finished.
+// ProgressType in a bulk operation's Accept header asks for an Outcome on a line of
+// its own now and then while it runs, and a last one that is Finished.
 const ProgressType = "application/x-ndjson"
 
 const progressEvery = 500 * time.Millisecond
@@ -28,7 +28,7 @@ type BulkRequest struct {
 	Limit    *int64            `json:"limit,omitempty"`
 }
 
-// Outcome is how far an order has come.
+// Outcome is how far a bulk operation has come.
 type Outcome struct {
 	Done     int64  `json:"done"`
 	InFlight int64  `json:"in_flight"`
@@ -49,7 +49,7 @@ func (c *call) readBulkOp() (op broker.BulkOp, err error) {
 		return op, err
 	}
 	switch needsTarget := op.Action == broker.Move || op.Action == broker.Copy; {
-	// Each would pass for "all", and comes of a script that found nothing to do.
+	// An empty value would choose every message, and probably comes from a script that found none.
 	case given.Selector != nil && strings.TrimSpace(*given.Selector) == "":
 		return op, invalid("selector is empty; leave it out to choose every message")
 	case given.Position != nil && *given.Position == 0:
@@ -108,7 +108,7 @@ func (c *call) bulkOp() (any, error) {
 	}
 }
 
-// report ignores errors: a client that has gone ends the request's context, and so the order.
+// report ignores errors: a client that has gone ends the request's context, and so the operation.
 func (c *call) report(o Outcome) {
 	c.w.Header().Set("Content-Type", ProgressType)
 	_ = json.NewEncoder(c.w).Encode(o)

@@ -28,11 +28,14 @@ func (c *call) listConsumers() (any, error) {
 	}
 	return page(c.query, func() []broker.ConsumerView {
 		return slices.DeleteFunc(c.RatedConsumers(c.r.Context(), measure), func(each broker.ConsumerView) bool {
-			if name.IsZero() {
-				// Every Java connection has one, which would crowd out the rest.
-				return slow && len(each.Slow) == 0 || !advisory && openwire.IsAdvisory(each.Info.Destination)
+			if slow && len(each.Slow) == 0 {
+				return true
 			}
-			return slow && len(each.Slow) == 0 || !service.ConsumesFrom(each.Info, name)
+			if name.IsZero() {
+				// Every Java connection has an advisory consumer, and those would crowd out the rest.
+				return !advisory && openwire.IsAdvisory(each.Info.Destination)
+			}
+			return !service.ConsumesFrom(each.Info, name)
 		})
 	}, "destination")
 }

@@ -18,7 +18,7 @@ import (
 const MaxRequestBytes = 16 << 20
 
 const (
-	// reserveTimeout leaves a send half of its minute to be read in.
+	// reserveTimeout bounds the wait for memory, and leaves half of the request's minute for reading its body.
 	reserveTimeout = 30 * time.Second
 	// browseTimeout bounds a browse, which may have to read a whole queue to fill its page.
 	browseTimeout  = 5 * time.Minute
@@ -31,7 +31,8 @@ func (c *call) browse() (any, error) {
 	name, nameErr := c.destination()
 	which, selectorErr := selection(c.query.text("selector"), c.query.all("id"))
 	which.At = c.query.position("position")
-	after, maxBody := c.query.position("after"), c.query.number("max_body", defaultMaxBody, 0, maxPageBytes)
+	after := c.query.position("after")
+	maxBody := c.query.number("max_body", defaultMaxBody, 0, maxPageBytes)
 	result := CursorPage[service.Message]{Items: []service.Message{}, limit: c.query.limit()}
 	if err := cmp.Or(nameErr, selectorErr, c.query.done()); err != nil {
 		return nil, err
@@ -40,7 +41,8 @@ func (c *call) browse() (any, error) {
 	defer cancel()
 	bytes := 0
 	err := c.Browse(ctx, name, which, after, func(found broker.Found) bool {
-		if result.full() {
+		if result.isFull() {
+			result.setNext()
 			return false
 		}
 		m := service.Describe(found.Message, maxBody)
@@ -125,7 +127,7 @@ func (c *call) send() (any, error) {
 	return map[string]string{"id": id}, err
 }
 
-// reserveBody has a large request take turns with clients' large frames.
+// reserveBody waits for the memory to read a large request, as a client's large frame does.
 func (c *call) reserveBody(to openwire.Destination) (release func(), err error) {
 	const small, copies = 128 << 10, 3 // as read, as decoded and as a message
 	size := c.r.ContentLength
@@ -148,7 +150,9 @@ func (c *call) deleteMessage() (any, error) {
 	return c.withDestination(func(name openwire.Destination) error {
 		var progress broker.Progress
 		id := c.r.PathValue("id")
-		err := c.Apply(c.r.Context(), broker.BulkOp{Action: broker.Purge, Queue: name, Selection: browser.Selection{IDs: []string{id}}}, &progress)
+		err := c.Apply(c.r.Context(), broker.BulkOp{
+			Action: broker.Purge, Queue: name, Selection: browser.Selection{IDs: []string{id}},
+		}, &progress)
 		switch {
 		case err != nil, progress.Done.Load() > 0:
 			return err
@@ -160,12 +164,14 @@ func (c *call) deleteMessage() (any, error) {
 }
 
 func (c *call) listJobs() (any, error) {
-	after, result := c.query.position("after"), CursorPage[broker.JobView]{Items: []broker.JobView{}, limit: c.query.limit()}
+	after := c.query.position("after")
+	result := CursorPage[broker.JobView]{Items: []broker.JobView{}, limit: c.query.limit()}
 	if err := c.query.done(); err != nil {
 		return nil, err
 	}
 	err := c.Jobs(c.r.Context(), after, func(job broker.JobView) bool {
-		if result.full() {
+		if result.isFull() {
+			result.setNext()
 			return false
 		}
 		result.add(job, job.Position)

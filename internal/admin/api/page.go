@@ -34,15 +34,15 @@ type CursorPage[T any] struct {
 	last  browser.Position
 }
 
-// full reports whether the run has no room for a further item, and if so has it continue after its last.
-func (r *CursorPage[T]) full() bool {
-	if len(r.Items) >= r.limit {
-		r.Next = strconv.FormatUint(uint64(r.last), 10)
-	}
-	return r.Next != ""
-}
+func (p *CursorPage[T]) isFull() bool { return len(p.Items) >= p.limit }
 
-func (r *CursorPage[T]) add(item T, at browser.Position) { r.Items, r.last = append(r.Items, item), at }
+// setNext tells the client that there is more after the last item.
+func (p *CursorPage[T]) setNext() { p.Next = strconv.FormatUint(uint64(p.last), 10) }
+
+func (p *CursorPage[T]) add(item T, at browser.Position) {
+	p.Items = append(p.Items, item)
+	p.last = at
+}
 
 // page applies search, sort, offset and limit. Items are searched by their text
 // fields, and sorted by any JSON field, then by the first field and the second.

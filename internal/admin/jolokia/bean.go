@@ -69,11 +69,13 @@ func (s *session) exec(r *request, b bean) (any, error) {
 	asked, types := parseSignature(r.Operation)
 	for signature, run := range b.ownOperations() {
 		operation, parameters := declared(signature)
-		if operation != asked || len(parameters) != len(r.Arguments) || strings.Contains(r.Operation, "(") && !slices.Equal(parameters, types) {
+		otherTypes := strings.Contains(r.Operation, "(") && !slices.Equal(parameters, types)
+		if operation != asked || len(parameters) != len(r.Arguments) || otherTypes {
 			continue
 		}
 		if !s.mayChange && !strings.HasPrefix(operation, "browse") && !strings.HasPrefix(operation, "health") {
-			err := fmt.Errorf("%w: an operation by GET needs an Origin header, such as http://localhost; or use POST", service.ErrForbidden)
+			err := fmt.Errorf("%w: an operation by GET needs an Origin header, such as http://localhost; or use POST",
+				service.ErrForbidden)
 			return nil, s.node.Refuse(s.ctx, &service.Request{Action: operation, Object: b.name.String()}, err)
 		}
 		return run(r.Arguments)

@@ -40,12 +40,15 @@ func (s *session) brokerBean() bean {
 }
 
 func (s *session) brokerAttributes() map[string]any {
-	stats, subscribers := s.Stats(), sync.OnceValue(s.subscribers)
-	t, uptime := s.Totals(stats), time.Since(s.node.Started)
+	stats := s.Stats()
+	subscribers := sync.OnceValue(s.subscribers)
+	t := s.Totals(stats)
+	uptime := time.Since(s.node.Started)
 	a := map[string]any{
 		"BrokerName": s.Broker.Name(), "BrokerId": t.ID, "BrokerVersion": s.node.Version,
 		"Uptime": uptime.Round(time.Second).String(), "UptimeMillis": uptime.Milliseconds(),
-		"Persistent": s.Store != nil, "Slave": false, "StatisticsEnabled": true, "DataDirectory": s.DataDir, "TransportConnectors": s.Listeners,
+		"Persistent": s.Store != nil, "Slave": false, "StatisticsEnabled": true,
+		"DataDirectory": s.DataDir, "TransportConnectors": s.Listeners,
 		"CurrentConnectionsCount": t.Connections, "TotalConsumerCount": t.Consumers, "TotalProducerCount": t.Producers,
 		"TotalMessageCount": t.Messages, "TotalEnqueueCount": t.Enqueued, "TotalDequeueCount": t.Dequeued,
 		"TotalQueuesCount": t.Queues, "TotalTopicsCount": t.Topics,
@@ -54,7 +57,10 @@ func (s *session) brokerAttributes() map[string]any {
 		"TempLimit": t.Spill.Limit, "TempPercentUsage": t.Spill.Percent(),
 	}
 	for attribute, kind := range map[string]openwire.DestinationKind{
-		"Queues": openwire.KindQueue, "Topics": openwire.KindTopic, "TemporaryQueues": openwire.KindTempQueue, "TemporaryTopics": openwire.KindTempTopic,
+		"Queues":          openwire.KindQueue,
+		"Topics":          openwire.KindTopic,
+		"TemporaryQueues": openwire.KindTempQueue,
+		"TemporaryTopics": openwire.KindTempTopic,
 	} {
 		a[attribute] = func() any {
 			return references(stats, func(d broker.DestinationStats) (name, bool) {
@@ -63,8 +69,10 @@ func (s *session) brokerAttributes() map[string]any {
 		}
 	}
 	for attribute, chosen := range map[string]func(subscriber) bool{
-		"QueueSubscribers":                func(c subscriber) bool { return c.Info.Destination.Kind == openwire.KindQueue },
-		"TopicSubscribers":                func(c subscriber) bool { return c.Info.Destination.Kind == openwire.KindTopic && c.Subscription == "" },
+		"QueueSubscribers": func(c subscriber) bool { return c.Info.Destination.Kind == openwire.KindQueue },
+		"TopicSubscribers": func(c subscriber) bool {
+			return c.Info.Destination.Kind == openwire.KindTopic && c.Subscription == ""
+		},
 		"DurableTopicSubscribers":         func(c subscriber) bool { return c.Subscription != "" && c.active },
 		"InactiveDurableTopicSubscribers": func(c subscriber) bool { return !c.active },
 	} {
@@ -139,10 +147,15 @@ func (s *session) bridgeBeans() (beans []bean) {
 		connector := s.brokerName().with("connector", "networkConnectors", "networkConnectorName", encode(b.Name))
 		if !seen[b.Name] {
 			seen[b.Name] = true
-			beans = append(beans, bean{name: connector, attributes: func() map[string]any { return map[string]any{"Name": b.Name, "Duplex": b.Duplex} }})
+			beans = append(beans, bean{
+				name: connector, attributes: func() map[string]any { return map[string]any{"Name": b.Name, "Duplex": b.Duplex} },
+			})
 		}
 		if b.Connected { // checks take this MBean's presence to mean so
-			beans = append(beans, bean{name: connector.with("networkBridge", encode(b.URL)), attributes: func() map[string]any { return bridgeAttributes(b) }})
+			beans = append(beans, bean{
+				name:       connector.with("networkBridge", encode(b.URL)),
+				attributes: func() map[string]any { return bridgeAttributes(b) },
+			})
 		}
 	}
 	return beans

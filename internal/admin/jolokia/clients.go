@@ -32,7 +32,8 @@ func (s *session) consumerName(c subscriber) name {
 	if c.Subscription != "" {
 		id = "Durable(" + c.ClientID + ":" + c.Subscription + ")"
 	}
-	return s.destinationName(c.Info.Destination).with("endpoint", "Consumer", "clientId", encode(c.ClientID), "consumerId", encode(id))
+	return s.destinationName(c.Info.Destination).with("endpoint",
+		"Consumer", "clientId", encode(c.ClientID), "consumerId", encode(id))
 }
 
 func (s *session) consumerBeans() (beans []bean) {
@@ -41,7 +42,9 @@ func (s *session) consumerBeans() (beans []bean) {
 			if c.Subscription == "" {
 				return nil
 			}
-			return operations{"destroy()": func(arguments) (any, error) { return nil, s.Unsubscribe(s.ctx, c.ClientID, c.Subscription) }}
+			return operations{"destroy()": func(arguments) (any, error) {
+				return nil, s.Unsubscribe(s.ctx, c.ClientID, c.Subscription)
+			}}
 		}})
 	}
 	return beans
@@ -50,11 +53,16 @@ func (s *session) consumerBeans() (beans []bean) {
 func (c subscriber) attributes() map[string]any {
 	info := c.Info
 	return map[string]any{
-		"ClientId": c.ClientID, "ConnectionId": c.ConnectionID, "SessionId": info.ConsumerID.SessionID, "SubscriptionId": info.ConsumerID.Value,
-		"DestinationName": info.Destination.Name, "DestinationQueue": info.Destination.IsQueue(), "DestinationTopic": info.Destination.IsTopic(),
-		"DestinationTemporary": info.Destination.IsTemporary(), "Selector": orNull(c.Selector), "SubscriptionName": orNull(c.Subscription),
-		"PrefetchSize": c.Prefetch, "PendingQueueSize": c.Pending, "DispatchedQueueSize": c.InFlight, "MessageCountAwaitingAcknowledge": c.InFlight,
-		"DispatchedCounter": c.Dispatched, "EnqueueCounter": c.Dispatched + c.Pending, "DequeueCounter": c.Acknowledged, "DiscardedCount": c.Discarded,
+		"ClientId": c.ClientID, "ConnectionId": c.ConnectionID,
+		"SessionId": info.ConsumerID.SessionID, "SubscriptionId": info.ConsumerID.Value,
+		"DestinationName": info.Destination.Name, "DestinationQueue": info.Destination.IsQueue(),
+		"DestinationTopic":     info.Destination.IsTopic(),
+		"DestinationTemporary": info.Destination.IsTemporary(), "Selector": orNull(c.Selector),
+		"SubscriptionName": orNull(c.Subscription),
+		"PrefetchSize":     c.Prefetch, "PendingQueueSize": c.Pending, "DispatchedQueueSize": c.InFlight,
+		"MessageCountAwaitingAcknowledge": c.InFlight,
+		"DispatchedCounter":               c.Dispatched, "EnqueueCounter": c.Dispatched + c.Pending,
+		"DequeueCounter": c.Acknowledged, "DiscardedCount": c.Discarded,
 		"SlowConsumer": len(c.Slow) > 0, "Active": c.active, "Durable": c.Subscription != "", "Network": c.Bridge,
 		"Exclusive": c.Exclusive, "Retroactive": info.Retroactive, "NoLocal": info.NoLocal, "Priority": int(info.Priority),
 	}
@@ -74,12 +82,19 @@ func (s *session) producerBeans() (beans []bean) {
 		if !to.IsZero() {
 			n = s.destinationName(to).with("endpoint", "Producer")
 		}
-		beans = append(beans, bean{name: n.with("clientId", encode(p.ClientID), "producerId", encode(p.ID)), attributes: func() map[string]any {
-			return map[string]any{
-				"ClientId": p.ClientID, "ConnectionId": p.ConnectionID, "ProducerId": p.ID, "ProducerBlocked": p.Blocked,
-				"DestinationName": to.Name, "DestinationQueue": to.IsQueue(), "DestinationTopic": to.IsTopic(), "ProducerWindowSize": p.Info.WindowSize,
-			}
-		}})
+		beans = append(beans, bean{name: n.with("clientId", encode(p.ClientID), "producerId", encode(p.ID)),
+			attributes: func() map[string]any {
+				return map[string]any{
+					"ClientId":           p.ClientID,
+					"ConnectionId":       p.ConnectionID,
+					"ProducerId":         p.ID,
+					"ProducerBlocked":    p.Blocked,
+					"DestinationName":    to.Name,
+					"DestinationQueue":   to.IsQueue(),
+					"DestinationTopic":   to.IsTopic(),
+					"ProducerWindowSize": p.Info.WindowSize,
+				}
+			}})
 	}
 	return beans
 }

@@ -15,7 +15,7 @@ func (s *session) destinationName(d openwire.Destination) name {
 	return s.brokerName().with("destinationType", d.Kind.String(), "destinationName", encode(d.Name))
 }
 
-// candidates spares a poll of one queue from listing them all.
+// candidates returns the destinations that may match. A request for one by name does not list them all.
 func (s *session) candidates(pattern name) []broker.DestinationStats {
 	kind, _ := pattern.value("destinationType")
 	named, _ := pattern.value("destinationName")
@@ -30,12 +30,16 @@ func (s *session) candidates(pattern name) []broker.DestinationStats {
 }
 
 func (s *session) destinationBeans(pattern name) (beans []bean) {
-	measures, subscribers, all := service.Measures(), sync.OnceValue(s.subscribers), s.candidates(pattern)
+	measures := service.Measures()
+	subscribers := sync.OnceValue(s.subscribers)
+	all := s.candidates(pattern)
 	for i := range all {
 		stats, d := &all[i], all[i].Destination
 		attributes := func() map[string]any {
 			a := make(map[string]any, len(measures)+5)
-			a["Name"], a["MemoryLimit"], a["DLQ"] = d.Name, stats.MemoryLimit, s.TakesDeadLetters(d)
+			a["Name"] = d.Name
+			a["MemoryLimit"] = stats.MemoryLimit
+			a["DLQ"] = s.TakesDeadLetters(d)
 			a["Subscriptions"] = func() any {
 				return references(subscribers(), func(c subscriber) (name, bool) {
 					if !service.ConsumesFrom(c.Info, d) {
@@ -52,7 +56,9 @@ func (s *session) destinationBeans(pattern name) (beans []bean) {
 			}
 			return a
 		}
-		beans = append(beans, bean{name: s.destinationName(d), attributes: attributes, operations: func() operations { return s.destinationOperations(d) }})
+		beans = append(beans, bean{
+			name: s.destinationName(d), attributes: attributes, operations: func() operations { return s.destinationOperations(d) },
+		})
 	}
 	return beans
 }

@@ -61,7 +61,12 @@ func New(node *service.Node) http.Handler {
 		}
 		caller := service.CallerOf(r.Context())
 		caller.Protocol = "jolokia"
-		s := &session{Instance: inst, node: node, ctx: service.WithCaller(r.Context(), caller), mayChange: r.Method == http.MethodPost || hasSource(r)}
+		s := &session{
+			Instance:  inst,
+			node:      node,
+			ctx:       service.WithCaller(r.Context(), caller),
+			mayChange: r.Method == http.MethodPost || hasSource(r),
+		}
 		requests, bulk, err := readRequests(r)
 		w.Header().Set("Content-Type", "application/json")
 		if err != nil {

@@ -31,7 +31,8 @@ func (s *session) browse(queue openwire.Destination, text string) (any, error) {
 	messages, bytes := []any{}, 0
 	err = s.Browse(s.ctx, queue, browser.Selection{Selector: sel}, 0, func(found broker.Found) bool {
 		m := service.Describe(found.Message, browseBytes)
-		messages, bytes = append(messages, composite(found.Message, m)), bytes+m.BodyBytes+len(found.Message.MarshalledProperties)
+		messages = append(messages, composite(found.Message, m))
+		bytes += m.BodyBytes + len(found.Message.MarshalledProperties)
 		return len(messages) < browseCount && bytes < browseBytes
 	})
 	return messages, err
@@ -44,7 +45,8 @@ func composite(raw *openwire.Message, m service.Message) map[string]any {
 		mode = "PERSISTENT"
 	}
 	c := map[string]any{
-		"JMSMessageID": m.ID, "JMSCorrelationID": orNull(m.CorrelationID), "JMSDestination": m.Destination, "JMSReplyTo": orNull(m.ReplyTo),
+		"JMSMessageID": m.ID, "JMSCorrelationID": orNull(m.CorrelationID),
+		"JMSDestination": m.Destination, "JMSReplyTo": orNull(m.ReplyTo),
 		"JMSType": orNull(m.Type), "JMSDeliveryMode": mode, "JMSExpiration": raw.Expiration, "JMSPriority": m.Priority,
 		"JMSRedelivered": m.Redeliveries > 0, "JMSTimestamp": m.Timestamp.Format(time.RFC3339),
 		"JMSXGroupID": orNull(m.Group), "JMSXGroupSeq": raw.GroupSequence, "JMSXUserID": orNull(m.User),
@@ -93,7 +95,8 @@ func (s *session) send(to openwire.Destination, headers any, body string) (any, 
 	if !ok && headers != nil {
 		return nil, badRequest("the headers must be a JSON object")
 	}
-	m, properties := &openwire.Message{Destination: to, Persistent: true, Priority: 4}, map[string]any{}
+	m := &openwire.Message{Destination: to, Persistent: true, Priority: 4}
+	properties := map[string]any{}
 	m.SetText(body)
 	var ttl time.Duration
 	for name, value := range given {
@@ -108,7 +111,8 @@ func (s *session) send(to openwire.Destination, headers any, body string) (any, 
 		case "JMSReplyTo":
 			m.ReplyTo, err = openwire.ParseDestination(text(value), openwire.KindQueue)
 		case "JMSDeliveryMode":
-			m.Persistent = !slices.Contains([]string{"1", "false", "non_persistent", "non-persistent"}, strings.ToLower(text(value)))
+			m.Persistent = !slices.Contains([]string{"1", "false", "non_persistent", "non-persistent"},
+				strings.ToLower(text(value)))
 		case "JMSPriority":
 			var priority uint64
 			priority, err = strconv.ParseUint(text(value), 10, 8)

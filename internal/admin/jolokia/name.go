@@ -22,7 +22,9 @@ type name struct {
 type key struct{ name, value string }
 
 func parseName(text string) (name, error) {
-	malformed := &failure{http.StatusBadRequest, "javax.management.MalformedObjectNameException", "an MBean's name is DOMAIN:KEY=VALUE,..."}
+	malformed := &failure{
+		http.StatusBadRequest, "javax.management.MalformedObjectNameException", "an MBean's name is DOMAIN:KEY=VALUE,...",
+	}
 	domain, list, ok := strings.Cut(text, ":")
 	if !ok || len(text) > maxNameBytes {
 		return name{}, malformed

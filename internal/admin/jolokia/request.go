@@ -110,7 +110,8 @@ func splitPath(path string) (parts []string) {
 		case path[i] == '!' && i+1 < len(path):
 			i++
 		case path[i] == '/':
-			parts, part = append(parts, string(part)), part[:0]
+			parts = append(parts, string(part))
+			part = part[:0]
 			continue
 		}
 		part = append(part, path[i])

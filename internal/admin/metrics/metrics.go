@@ -88,8 +88,10 @@ func (e exposition) totals(t *service.Totals) {
 		e.single("amqd_disk_bytes", gauge, "Bytes of the store's files", float64(t.DiskBytes))
 		e.single("amqd_disk_free_bytes", gauge, "Free bytes on the store's disk", float64(t.DiskFreeBytes))
 	}
-	e.single("amqd_problems", gauge, "Conditions that keep the whole broker from taking messages, and damage to its files", float64(len(t.Problems)))
-	e.single("amqd_damaged_messages", gauge, "Messages that are set aside because they cannot be read from disk", float64(t.Damaged))
+	e.single("amqd_problems", gauge, "Conditions that keep the whole broker from taking messages, and damage to its files",
+		float64(len(t.Problems)))
+	e.single("amqd_damaged_messages",
+		gauge, "Messages that are set aside because they cannot be read from disk", float64(t.Damaged))
 	e.single("amqd_slow_consumers", gauge, "Consumers that are slow now", float64(t.SlowConsumers))
 	e.single("amqd_held_sends", gauge, "Sends that wait for space", float64(t.HeldSends))
 	e.single("amqd_dead_letters", gauge, "Messages in dead-letter queues", float64(t.DeadLetters))
@@ -109,22 +111,32 @@ func (e exposition) destinations(inst *service.Instance, stats []broker.Destinat
 		column(e, "activemq_"+noun+snakeCase(m.Attribute), untyped, m.Help, rows, m.Of)
 	}
 	if kind == openwire.KindQueue {
-		column(e, "amqd_queue_paused", gauge, "1 while dispatch is paused", rows, func(s *broker.DestinationStats) float64 { return oneIf(s.Paused) })
+		column(e, "amqd_queue_paused", gauge, "1 while dispatch is paused", rows, func(s *broker.DestinationStats) float64 {
+			return oneIf(s.Paused)
+		})
 		column(e, "amqd_queue_takes_dead_letters", gauge, "1 for a dead-letter queue", rows, func(s *broker.DestinationStats) float64 {
 			return oneIf(inst.TakesDeadLetters(s.Destination))
 		})
 		return
 	}
-	column(e, "amqd_topic_backlog", gauge, "Messages that subscriptions hold", rows, func(s *broker.DestinationStats) float64 { return float64(s.Size) })
-	column(e, "amqd_topic_discarded_total", counter, "Messages dropped for slow subscribers", rows, func(s *broker.DestinationStats) float64 { return float64(s.Discarded) })
+	column(e, "amqd_topic_backlog", gauge, "Messages that subscriptions hold", rows, func(s *broker.DestinationStats) float64 {
+		return float64(s.Size)
+	})
+	column(e, "amqd_topic_discarded_total", counter, "Messages dropped for slow subscribers", rows, func(s *broker.DestinationStats) float64 {
+		return float64(s.Discarded)
+	})
 }
 
 func (e exposition) subscriptions(inst *service.Instance) {
 	rows := rowsOf(inst.Subscriptions(context.Background()), func(s *broker.SubscriptionView) string {
 		return labels("client_id", s.ClientID, "subscription", s.Name, "destination", s.Topic)
 	})
-	column(e, "amqd_subscription_pending", gauge, "Messages that wait for a durable subscription", rows, func(s *broker.SubscriptionView) float64 { return float64(s.Pending) })
-	column(e, "amqd_subscription_active", gauge, "1 while it has a consumer", rows, func(s *broker.SubscriptionView) float64 { return oneIf(s.Active) })
+	column(e, "amqd_subscription_pending", gauge, "Messages that wait for a durable subscription", rows, func(s *broker.SubscriptionView) float64 {
+		return float64(s.Pending)
+	})
+	column(e, "amqd_subscription_active", gauge, "1 while it has a consumer", rows, func(s *broker.SubscriptionView) float64 {
+		return oneIf(s.Active)
+	})
 }
 
 func (e exposition) bridges(bridges []service.Bridge) {
@@ -134,9 +146,15 @@ func (e exposition) bridges(bridges []service.Bridge) {
 		}
 		return labels("bridge", b.Name, "url", b.URL)
 	})
-	column(e, "amqd_bridge_connected", gauge, "1 while the bridge is up", rows, func(b *service.Bridge) float64 { return oneIf(b.Connected) })
-	column(e, "amqd_bridge_forwarded_total", counter, "Messages sent to the other broker", rows, func(b *service.Bridge) float64 { return float64(b.Forwarded) })
-	column(e, "amqd_bridge_received_total", counter, "Messages taken from the other broker", rows, func(b *service.Bridge) float64 { return float64(b.Received) })
+	column(e, "amqd_bridge_connected", gauge, "1 while the bridge is up", rows, func(b *service.Bridge) float64 {
+		return oneIf(b.Connected)
+	})
+	column(e, "amqd_bridge_forwarded_total", counter, "Messages sent to the other broker", rows, func(b *service.Bridge) float64 {
+		return float64(b.Forwarded)
+	})
+	column(e, "amqd_bridge_received_total", counter, "Messages taken from the other broker", rows, func(b *service.Bridge) float64 {
+		return float64(b.Received)
+	})
 }
 
 func (e exposition) replication(r service.Replication) {
@@ -146,6 +164,10 @@ func (e exposition) replication(r service.Replication) {
 	e.single("amqd_replication_term", gauge, "The election term", float64(r.Term))
 	e.single("amqd_replication_lag_entries", gauge, "Log entries that this node is behind", float64(r.Lag))
 	rows := rowsOf(r.Peers, func(p *service.Peer) string { return labels("peer", p.ID) })
-	column(e, "amqd_replication_peer_reachable", gauge, "1 while the peer answers", rows, func(p *service.Peer) float64 { return oneIf(p.Reachable) })
-	column(e, "amqd_replication_peer_lag_entries", gauge, "Log entries that the peer is behind", rows, func(p *service.Peer) float64 { return float64(p.Lag) })
+	column(e, "amqd_replication_peer_reachable", gauge, "1 while the peer answers", rows, func(p *service.Peer) float64 {
+		return oneIf(p.Reachable)
+	})
+	column(e, "amqd_replication_peer_lag_entries", gauge, "Log entries that the peer is behind", rows, func(p *service.Peer) float64 {
+		return float64(p.Lag)
+	})
 }

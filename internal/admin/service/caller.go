@@ -55,7 +55,8 @@ type Request struct {
 func (n *Node) Privileged(ctx context.Context, r *Request, do func() error) error {
 	c := CallerOf(ctx)
 	if !c.Admin {
-		return n.Refuse(ctx, r, fmt.Errorf("%w: user %q is in no admin group, which %s needs; see http.admin_groups", ErrForbidden, c.User, r.Action))
+		return n.Refuse(ctx, r, fmt.Errorf("%w: user %q is in no admin group, which %s needs; see http.admin_groups",
+			ErrForbidden, c.User, r.Action))
 	}
 	return n.recordOutcome(ctx, r, do())
 }
@@ -81,6 +82,14 @@ func (n *Node) record(ctx context.Context, r *Request, outcome audit.Outcome, er
 	if r.ReadOnly {
 		kind = audit.Read
 	}
-	n.Audit.Record(audit.Event{Actor: CallerOf(ctx).Actor(), Kind: kind, Action: r.Action, Object: r.Object, Outcome: outcome, Err: err, Details: r.Details})
+	n.Audit.Record(audit.Event{
+		Actor:   CallerOf(ctx).Actor(),
+		Kind:    kind,
+		Action:  r.Action,
+		Object:  r.Object,
+		Outcome: outcome,
+		Err:     err,
+		Details: r.Details,
+	})
 	n.Audit.Flush()
 }

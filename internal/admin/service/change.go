@@ -127,7 +127,9 @@ func subscriptionObject(clientID, name string) string {
 
 // DeleteJob removes a scheduled message.
 func (inst *Instance) DeleteJob(ctx context.Context, id string) error {
-	return inst.node.Privileged(ctx, &Request{Action: "unschedule", Object: "job://" + id}, func() error { return inst.op.DeleteJob(id) })
+	return inst.node.Privileged(ctx, &Request{Action: "unschedule", Object: "job://" + id}, func() error {
+		return inst.op.DeleteJob(id)
+	})
 }
 
 // Resolve commits or rolls back a prepared XA branch.
@@ -136,7 +138,9 @@ func (inst *Instance) Resolve(ctx context.Context, id string, commit bool) error
 	if commit {
 		action = "commit"
 	}
-	return inst.node.Privileged(ctx, &Request{Action: action, Object: "branch://" + id}, func() error { return inst.op.Resolve(id, commit) })
+	return inst.node.Privileged(ctx, &Request{Action: action, Object: "branch://" + id}, func() error {
+		return inst.op.Resolve(id, commit)
+	})
 }
 
 // Backup writes an archive of the store as of now.
@@ -144,7 +148,8 @@ func (inst *Instance) Backup(ctx context.Context, w io.Writer) error {
 	r := &Request{Action: "backup", Object: "store", ReadOnly: true}
 	return inst.node.Privileged(ctx, r, func() error {
 		if inst.Store == nil {
-			return fmt.Errorf("%w: this broker keeps its messages in memory only, so there is nothing to back up", broker.ErrInvalid)
+			return fmt.Errorf("%w: this broker keeps its messages in memory only, so there is nothing to back up",
+				broker.ErrInvalid)
 		}
 		inst.node.record(ctx, r, audit.Begun, nil)
 		return inst.Store.Backup(ctx, w)

@@ -58,21 +58,33 @@ func (f *Feed) Since(number uint64) []Event {
 
 func (f *Feed) add(kind string, trouble bool, name openwire.Destination, text string) {
 	const longest = 300
-	e := Event{Time: time.Now(), Kind: kind, Trouble: trouble, Destination: fmt.Sprintf("%.*s", longest, name), Text: fmt.Sprintf("%.*s", longest, text), Count: 1}
+	e := Event{
+		Time:        time.Now(),
+		Kind:        kind,
+		Trouble:     trouble,
+		Destination: fmt.Sprintf("%.*s", longest, name),
+		Text:        fmt.Sprintf("%.*s", longest, text),
+		Count:       1,
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.ring == nil {
 		f.ring = make([]Event, feedLength)
 	}
-	// A million expiries must not push all else out. Each may come with a dead letter.
+	// Repeated trouble is counted in one event, so that a million expiries do not push all else out.
+	// It looks two events back, since each expiry may be followed by a dead letter.
 	for back := uint64(1); back <= min(f.last, 2) && trouble; back++ {
-		if like := &f.ring[(f.last-back)%feedLength]; like.Kind == kind && like.Destination == e.Destination && kind != "SlowConsumer" && e.Time.Sub(like.Time) < time.Second {
-			like.Count, like.Text, like.Time = like.Count+1, e.Text, e.Time
+		earlier := &f.ring[(f.last-back)%feedLength]
+		isAlike := earlier.Kind == kind && earlier.Destination == e.Destination && kind != "SlowConsumer"
+		if isAlike && e.Time.Sub(earlier.Time) < time.Second {
+			earlier.Count++
+			earlier.Text, earlier.Time = e.Text, e.Time
 			return
 		}
 	}
 	e.Number = f.last + 1
-	f.ring[f.last%feedLength], f.last = e, e.Number
+	f.ring[f.last%feedLength] = e
+	f.last = e.Number
 }
 
 // Interest implements broker.Listener. A slow subscriber can cause a discard
@@ -103,7 +115,9 @@ func (f *Feed) Observe(_ *broker.Deferred, event broker.Event) {
 	}
 }
 
-var troubles = map[broker.MessageEventKind]string{broker.Expired: "Expired", broker.DeadLettered: "MessageDLQd", broker.Discarded: "MessageDiscarded"}
+var troubles = map[broker.MessageEventKind]string{
+	broker.Expired: "Expired", broker.DeadLettered: "MessageDLQd", broker.Discarded: "MessageDiscarded",
+}
 
 func slowness(e broker.SlowConsumerEvent) string {
 	switch {
@@ -121,7 +135,8 @@ func (f *Feed) observeRoutine(event broker.Event) {
 	verb := map[bool]string{false: "opened", true: "closed"}
 	switch e := event.(type) {
 	case broker.ConnectionEvent:
-		f.add("Connection", false, openwire.Destination{}, fmt.Sprintf("%s: client %s at %s", verb[e.Removed], e.Connection.Info().ClientID, e.Connection.RemoteAddress()))
+		f.add("Connection", false, openwire.Destination{}, fmt.Sprintf("%s: client %s at %s",
+			verb[e.Removed], e.Connection.Info().ClientID, e.Connection.RemoteAddress()))
 	case broker.ConsumerEvent:
 		if info := e.Consumer.Info(); !openwire.IsAdvisory(info.Destination) {
 			f.add("Consumer", false, info.Destination, fmt.Sprintf("%s: %s", verb[e.Removed], info.ConsumerID))

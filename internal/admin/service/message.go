@@ -45,7 +45,8 @@ type Message struct {
 // Describe shows m, with at most maxBody bytes of its body.
 func Describe(m *openwire.Message, maxBody int) Message {
 	v := Message{
-		ID: m.MessageID.String(), Destination: m.Destination.String(), OriginalDestination: m.OriginalDestination.String(), ReplyTo: m.ReplyTo.String(),
+		ID: m.MessageID.String(), Destination: m.Destination.String(),
+		OriginalDestination: m.OriginalDestination.String(), ReplyTo: m.ReplyTo.String(),
 		CorrelationID: m.CorrelationID.String, Type: m.Type.String, Group: m.GroupID.String, User: m.UserID.String,
 		Timestamp: timeOf(m.Timestamp), Expires: timeOf(m.Expiration),
 		Priority: m.Priority, Persistent: m.Persistent, Redeliveries: m.RedeliveryCounter, Properties: map[string]any{},

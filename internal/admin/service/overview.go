@@ -74,7 +74,13 @@ func (n *Node) Overview() Overview {
 
 // Totals sums up the broker, given its Stats.
 func (inst *Instance) Totals(stats []broker.DestinationStats) *Totals {
-	sum := &Totals{ID: string(inst.Broker.ID()), Listeners: inst.Listeners, Problems: inst.Problems(), Branches: len(inst.Broker.Prepared()), Jobs: inst.JobCount()}
+	sum := &Totals{
+		ID:        string(inst.Broker.ID()),
+		Listeners: inst.Listeners,
+		Problems:  inst.Problems(),
+		Branches:  len(inst.Broker.Prepared()),
+		Jobs:      inst.JobCount(),
+	}
 	sum.InMemory = inst.Store == nil
 	sum.Memory, sum.Store, sum.Spill = inst.usage()
 	for i := range stats {
@@ -151,7 +157,8 @@ func (inst *Instance) damage() (problems []string) {
 	}
 	for _, d := range inst.op.Damage() {
 		if d.Messages > 0 {
-			problems = append(problems, fmt.Sprintf("%s %q has damaged messages, which are set aside: %d", d.Kind, d.Name, d.Messages))
+			problems = append(problems, fmt.Sprintf("%s %q has damaged messages, which are set aside: %d",
+				d.Kind, d.Name, d.Messages))
 		}
 		if d.Stalled {
 			problems = append(problems, fmt.Sprintf("%s %q has stopped at messages that cannot be read from disk", d.Kind, d.Name))

@@ -107,7 +107,8 @@ func (inst *Instance) destinationBaseline(stats func() []broker.DestinationStats
 		counts := map[destinationKey]int64{}
 		for _, s := range stats() {
 			if s.Enqueued+s.Dequeued > 0 {
-				counts[destinationKey{s.Destination, false}], counts[destinationKey{s.Destination, true}] = s.Enqueued, s.Dequeued
+				counts[destinationKey{s.Destination, false}] = s.Enqueued
+				counts[destinationKey{s.Destination, true}] = s.Dequeued
 			}
 		}
 		return counts
@@ -116,7 +117,8 @@ func (inst *Instance) destinationBaseline(stats func() []broker.DestinationStats
 
 func (inst *Instance) describe(s broker.DestinationStats, base *sample[destinationKey]) Destination {
 	d := Destination{
-		Name: s.Destination.Name, Temporary: s.Destination.IsTemporary(), DeadLetters: inst.TakesDeadLetters(s.Destination), Paused: s.Paused,
+		Name: s.Destination.Name, Temporary: s.Destination.IsTemporary(),
+		DeadLetters: inst.TakesDeadLetters(s.Destination), Paused: s.Paused,
 		Size: s.Size, InFlight: s.InFlight, Consumers: s.Consumers, Producers: s.Producers,
 		Enqueued: s.Enqueued, Dispatched: s.Dispatched, Dequeued: s.Dequeued, Expired: s.Expired, Discarded: s.Discarded,
 		MemoryBytes: s.MemoryBytes, StoreBytes: s.StoreBytes, SpillBytes: s.SpillBytes,
@@ -208,7 +210,7 @@ func (inst *Instance) Network() []Bridge {
 	return inst.Bridges()
 }
 
-// Jobs shows visit the scheduled messages beyond a position, until it returns false.
+// Jobs calls visit with the scheduled messages beyond a position, until it returns false.
 func (inst *Instance) Jobs(ctx context.Context, after browser.Position, visit func(broker.JobView) bool) error {
 	return inst.op.Jobs(ctx, after, visit)
 }
@@ -216,7 +218,7 @@ func (inst *Instance) Jobs(ctx context.Context, after browser.Position, visit fu
 // JobCount counts the scheduled messages.
 func (inst *Instance) JobCount() int64 { return inst.op.JobCount() }
 
-// Browse shows visit a queue's messages beyond a position, until it returns false.
+// Browse calls visit with a queue's messages beyond a position, until it returns false.
 func (inst *Instance) Browse(ctx context.Context, queue openwire.Destination, which browser.Selection, after browser.Position, visit func(broker.Found) bool) error {
 	r := &Request{Action: "browse", Object: queue.String(), ReadOnly: true}
 	if c := CallerOf(ctx); !c.Reader {

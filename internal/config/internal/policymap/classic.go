@@ -34,7 +34,8 @@ func FromClassic(entries []*tree.Node, fallback *tree.Node, report *tree.Report)
 	for _, p := range named.patterns {
 		for _, entry := range named.values[p] {
 			if winner := chosen.values[p]; winner != entry {
-				report.Add(tree.Warning, entry.Source, "does not apply to %s %q, where the entry at %s comes first", p.Kind, p.Name, winner.Source)
+				report.Add(tree.Warning, entry.Source, "does not apply to %s %q, where the entry at %s comes first",
+					p.Kind, p.Name, winner.Source)
 			}
 		}
 	}
@@ -57,11 +58,13 @@ func indexClassic(entries []*tree.Node, report *tree.Report) (named *index[[]*tr
 			repeats := func(other *tree.Node) bool { return nameOf(other) == nameOf(entry) }
 			switch i := slices.IndexFunc(named.values[p], repeats); {
 			case strings.Trim(written.Name[len(p.Name):], ".>") != "":
-				report.Add(tree.Warning, entry.Source, `%q matches nothing, here as in Classic, since its ">" is not at the end`, written.Name)
+				report.Add(tree.Warning, entry.Source, `%q matches nothing, here as in Classic, since its ">" is not at the end`,
+					written.Name)
 			case i < 0:
 				named.put(p, append(named.values[p], entry))
 			case named.values[p][i] != entry:
-				report.Add(tree.Warning, entry.Source, "does not apply to %s %q, which %s has already named", p.Kind, p.Name, named.values[p][i].Source)
+				report.Add(tree.Warning, entry.Source, "does not apply to %s %q, which %s has already named",
+					p.Kind, p.Name, named.values[p][i].Source)
 			}
 		}
 	}

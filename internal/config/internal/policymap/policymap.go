@@ -23,7 +23,8 @@ var Kinds = []string{"queue", "topic", "temp_queue", "temp_topic"}
 // maxIntersections bounds the work, since n patterns can intersect in 2^n ways.
 const maxIntersections = 50_000
 
-var errTooMany = fmt.Errorf("the patterns of the destinations' policies overlap in more than %d ways; use fewer with \"*\"", maxIntersections)
+var errTooMany = fmt.Errorf("the patterns of the destinations' policies overlap in more than %d ways; use fewer with \"*\"",
+	maxIntersections)
 
 // Pattern is what an entry applies to.
 type Pattern struct{ Kind, Name string }

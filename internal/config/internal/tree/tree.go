@@ -99,7 +99,8 @@ func (n *Node) Set(path, text string, at Source) {
 
 // Append adds a node to the list at path, and returns it.
 func (n *Node) Append(path string, kind Kind, at Source) *Node {
-	list, item := n.Make(path, List, at), &Node{Kind: kind, Source: at}
+	list := n.Make(path, List, at)
+	item := &Node{Kind: kind, Source: at}
 	list.Children = append(list.Children, item)
 	return item
 }

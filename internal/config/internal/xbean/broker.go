@@ -30,19 +30,23 @@ var brokerRule = &rule{
 		"useMirroredQueues":                 noted("mirror", boolean),
 		"schedulePeriodForDestinationPurge": noted("remove_when_idle", positive),
 
-		"schedulerSupport":           unless("true", leftOut("amqd's scheduler is always on, so a message that asks for a delay gets it")),
+		"schedulerSupport": unless("true",
+			leftOut("amqd's scheduler is always on, so a message that asks for a delay gets it")),
 		"deleteAllMessagesOnStartup": to("delete_on_start", boolean),
 		"rejectDurableConsumers":     to("reject_durable", boolean),
 		"useTempMirroredQueues":      noted("mirror.temporary", boolean),
 		"keepDurableSubsActive":      to("offline_persistent_only", negated),
 		"maxUncommittedCount":        to("limits.transaction_sends", positive),
 
-		"rollbackOnlyOnAsyncException":          unless("true", leftOut("a transaction in which a send has failed never commits without it")),
+		"rollbackOnlyOnAsyncException": unless("true",
+			leftOut("a transaction in which a send has failed never commits without it")),
 		"splitSystemUsageForProducersConsumers": unless("false", leftOut(oneMemoryLimit)),
 
-		"maxInflatedDataSize": unless("67108864", leftOut("the limit on a compressed body that amqd inflates, as for a STOMP client, is fixed at 64 MiB")),
+		"maxInflatedDataSize": unless("67108864",
+			leftOut("the limit on a compressed body that amqd inflates, as for a STOMP client, is fixed at 64 MiB")),
 
-		"useAuthenticatedPrincipalForJMSXUserID": unless("true", leftOut("JMSXUserID is always the login that amqd checked, never a name that a guest claims")),
+		"useAuthenticatedPrincipalForJMSXUserID": unless("true",
+			leftOut("JMSXUserID is always the login that amqd checked, never a name that a guest claims")),
 	},
 	tuning: `adjustUsageLimits brokerContext brokerObjectName cacheTempDestinations
 		consumerSystemUsagePortion dedicatedTaskRunner diskUsageCheckRegrowThreshold enableStatistics
@@ -186,7 +190,8 @@ var persistenceAdapter = &rule{
 // dataDirectory puts the store beside KahaDB's files, since that may be all that a standby pair shares.
 func (r *reader) dataDirectory(broker *element, root *tree.Node) {
 	at, dir := broker.at, "activemq-data"
-	given := cmp.Or(root.Get(notePrefix+"directory"), root.Get(notePrefix+"dataDirectory"), root.Get(notePrefix+"dataDirectoryFile"))
+	given := cmp.Or(root.Get(notePrefix+"directory"),
+		root.Get(notePrefix+"dataDirectory"), root.Get(notePrefix+"dataDirectoryFile"))
 	if given != nil {
 		at, dir = given.Source, given.Text
 	}

@@ -26,9 +26,12 @@ var transportConnector = &rule{
 		"updateClusterFilter":          to("cluster_clients.filter", trimmed),
 		"autoStart":                    noted("address", boolean),
 
-		"discoveryUri":                         unless("", leftOut("amqd does not advertise itself; give clients and brokers its address")),
-		"maximumConsumersAllowedPerConnection": unless(javaMaxInt, blocking("amqd has one such limit for all ports, limits.consumers_per_connection")),
-		"maximumProducersAllowedPerConnection": unless(javaMaxInt, blocking("amqd has one such limit for all ports: limits.consumers_per_connection bounds producers too")),
+		"discoveryUri": unless("",
+			leftOut("amqd does not advertise itself; give clients and brokers its address")),
+		"maximumConsumersAllowedPerConnection": unless(javaMaxInt,
+			blocking("amqd has one such limit for all ports, limits.consumers_per_connection")),
+		"maximumProducersAllowedPerConnection": unless(javaMaxInt,
+			blocking("amqd has one such limit for all ports: limits.consumers_per_connection bounds producers too")),
 	},
 	tuning: "auditNetworkProducers disableAsyncDispatch displayStackTrace enableStatusMonitor taskRunnerFactory warnOnRemoteClose",
 	holds: rules{
@@ -148,7 +151,8 @@ func (r *reader) networkTTL(bridge *tree.Node) {
 	}
 	for _, path := range []string{"message_ttl", "consumer_ttl"} {
 		if own := bridge.Get(path); own != nil && own.Text != ttl.Text {
-			r.report.Add(tree.Warning, own.Source, "is overridden by networkTTL, as in Classic; to apply it, write messageTTL and consumerTTL in place of networkTTL")
+			r.report.Add(tree.Warning, own.Source,
+				"is overridden by networkTTL, as in Classic; to apply it, write messageTTL and consumerTTL in place of networkTTL")
 		}
 		bridge.Set(path, ttl.Text, ttl.Source)
 	}

@@ -42,7 +42,8 @@ func (r *reader) resolveEntries(entries, defaults []*tree.Node) []*tree.Node {
 		}
 		for _, other := range policymap.Kinds {
 			if passed := entry.Get(other); passed != nil && other != kind {
-				r.report.Add(tree.Warning, passed.Source, "is passed over, here as in Classic, since an entry has one destination; give it its own entry")
+				r.report.Add(tree.Warning, passed.Source,
+					"is passed over, here as in Classic, since an entry has one destination; give it its own entry")
 				entry.Delete(other)
 			}
 		}
@@ -168,7 +169,8 @@ func (r *reader) idleRemoval(entry, root *tree.Node) {
 	switch {
 	case gc == nil || gc.Text != "true":
 	case note(root, "schedulePeriodForDestinationPurge", "") == "":
-		r.report.Add(tree.Warning, gc.Source, "removes nothing, here as in Classic, until the broker has a schedulePeriodForDestinationPurge")
+		r.report.Add(tree.Warning, gc.Source,
+			"removes nothing, here as in Classic, until the broker has a schedulePeriodForDestinationPurge")
 	default:
 		idle := note(entry, "inactiveTimeoutBeforeGC", note(entry, "inactiveTimoutBeforeGC", "1m"))
 		entry.Set("remove_when_idle", idle, gc.Source)

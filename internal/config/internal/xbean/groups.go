@@ -39,7 +39,8 @@ func finishGroupMap(r *reader, _ *element, policy *tree.Node) {
 	kind, query, _ := strings.Cut(given.Text, "?")
 	options, err := url.ParseQuery(query)
 	if groupMaps[kind] == nil || err != nil {
-		r.report.Add(tree.Error, given.Source, "cannot be %.80q: want cached, simple or bucket, with options as in cached?cacheSize=2048", given.Text)
+		r.report.Add(tree.Error, given.Source,
+			"cannot be %.80q: want cached, simple or bucket, with options as in cached?cacheSize=2048", given.Text)
 		return
 	}
 	factory := &element{name: kind, at: given.Source}

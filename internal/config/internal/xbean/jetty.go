@@ -100,7 +100,8 @@ func (r *reader) webTLS(tls *tree.Node, ssl func(name string) string) {
 		tls.Set("protocols", "TLSv1.3", at)
 	}
 	if ssl("includeCipherSuites")+ssl("excludeCipherSuites") != "" {
-		r.report.Add(tree.Warning, at, "Jetty's patterns for cipher suites are not read; amqd offers those that Go holds to be secure")
+		r.report.Add(tree.Warning, at,
+			"Jetty's patterns for cipher suites are not read; amqd offers those that Go holds to be secure")
 	}
 	for _, check := range []string{"enableOCSP", "enableCRLDP"} {
 		if strings.EqualFold(ssl(check), "true") {
@@ -140,7 +141,8 @@ func (r *reader) webConnectors(imported, document *element) {
 			}
 			ssl = func(name string) string { return r.beanList(factories[0], name) }
 		}
-		r.webListener(subject(connector), cmp.Or(r.beanProperty(connector, "host"), "0.0.0.0"), cmp.Or(r.beanProperty(connector, "port"), port), ssl)
+		r.webListener(subject(connector),
+			cmp.Or(r.beanProperty(connector, "host"), "0.0.0.0"), cmp.Or(r.beanProperty(connector, "port"), port), ssl)
 	}
 }
 

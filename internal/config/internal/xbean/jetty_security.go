@@ -50,10 +50,12 @@ func (r *reader) jolokiaAddresses(at tree.Source) {
 // addressFilter keeps the guard of a filter that admits only loopback, by listening nowhere else.
 func (r *reader) addressFilter(at tree.Source, name string, admitted []string) {
 	at.Name = name
-	if r.waived(at, name) {
+	if r.applyWaiver(at, name) {
 		return
 	}
-	loopbackOnly := len(admitted) > 0 && !slices.ContainsFunc(admitted, func(address string) bool { return !loopback.IsHost(address) })
+	loopbackOnly := len(admitted) > 0 && !slices.ContainsFunc(admitted, func(address string) bool {
+		return !loopback.IsHost(address)
+	})
 	exposed := false
 	for _, listener := range r.root.Items("listeners") {
 		host, port, _ := net.SplitHostPort(listener.Value("address"))
@@ -73,7 +75,9 @@ func (r *reader) addressFilter(at tree.Source, name string, admitted []string) {
 // webLogins reads the logins and roles in a jetty.xml of Spring beans.
 func (r *reader) webLogins(imported, document *element) {
 	all := beansOf(document, ".Constraint")
-	constraints := slices.DeleteFunc(slices.Clone(all), func(e *element) bool { return r.beanProperty(e, "authenticate") == "false" })
+	constraints := slices.DeleteFunc(slices.Clone(all), func(e *element) bool {
+		return r.beanProperty(e, "authenticate") == "false"
+	})
 	if len(all) > 0 && len(constraints) == 0 {
 		return
 	}
@@ -152,7 +156,7 @@ func (r *reader) useRealmAlone(at tree.Source) { r.root.Set("http.broker_logins"
 
 func (r *reader) webJAAS(at tree.Source, realm, roleClasses string) {
 	r.useRealmAlone(at)
-	if r.waived(at, "JAASLoginService") {
+	if r.applyWaiver(at, "JAASLoginService") {
 		return
 	}
 	if roleClasses != "" && !strings.Contains(roleClasses, groupPrincipal) {
@@ -186,7 +190,8 @@ func (r *reader) realm(at tree.Source, path string, required bool) {
 		password, roles, _ := strings.Cut(line, ",")
 		source := tree.Source{File: path, Name: "user " + name}
 		if strings.HasPrefix(password, "MD5:") || strings.HasPrefix(password, "CRYPT:") {
-			r.refuse(source, "user:"+name, "amqd does not accept MD5 or CRYPT hashes; give this user a bcrypt password_hash in YAML")
+			r.refuse(source, "user:"+name,
+				"amqd does not accept MD5 or CRYPT hashes; give this user a bcrypt password_hash in YAML")
 			continue
 		}
 		user := r.root.Append("http.users", tree.Map, source)

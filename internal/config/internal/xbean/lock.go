@@ -7,7 +7,9 @@ import (
 
 // electsMaster reports whether an element or attribute holds what chooses the active broker of a pair.
 func electsMaster(name string) bool {
-	return slices.Contains([]string{"persistenceAdapter", "persistenceFactory", "locker", "masterConnector", "masterConnectorURI"}, name)
+	return slices.Contains([]string{
+		"persistenceAdapter", "persistenceFactory", "locker", "masterConnector", "masterConnectorURI",
+	}, name)
 }
 
 // takesLock reports whether a store or a locker takes a lock for which amqd's own

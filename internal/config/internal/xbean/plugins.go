@@ -6,11 +6,15 @@ var onlyLogs = judged(leftOut("amqd has no such tracing; use advisories, or --lo
 
 var plugins = &rule{
 	holds: rules{
-		"simpleAuthenticationPlugin":          simpleAuthentication,
-		"jaasAuthenticationPlugin":            jaas(map[string]string{"realm": "activemq-domain"}, attrs{"configuration": to("realm", trimmed)}),
-		"jaasCertificateAuthenticationPlugin": jaas(map[string]string{"certificate_realm": "activemq-domain"}, attrs{"configuration": to("certificate_realm", trimmed)}),
+		"simpleAuthenticationPlugin": simpleAuthentication,
+		"jaasAuthenticationPlugin": jaas(map[string]string{"realm": "activemq-domain"},
+			attrs{"configuration": to("realm", trimmed)}),
+		"jaasCertificateAuthenticationPlugin": jaas(map[string]string{"certificate_realm": "activemq-domain"},
+			attrs{"configuration": to("certificate_realm", trimmed)}),
 		"jaasDualAuthenticationPlugin": jaas(
-			map[string]string{"realm": "activemq-domain", "certificate_realm": "activemq-ssl-domain", "tls_needs_certificate": "true"},
+			map[string]string{
+				"realm": "activemq-domain", "certificate_realm": "activemq-ssl-domain", "tls_needs_certificate": "true",
+			},
 			attrs{"configuration": to("realm", trimmed), "sslConfiguration": to("certificate_realm", trimmed)}),
 		"authorizationPlugin": authorization,
 

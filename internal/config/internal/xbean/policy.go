@@ -60,7 +60,8 @@ var policyAttrs = with(patternAttrs, attrs{
 	"gcWithNetworkConsumers":        unless("false", leftOut("a destination that a bridge consumes from is not idle")),
 	"allowTempDestinationStealing":  to("allow_stealing", boolean),
 	"usePrefetchExtension":          to("prefetch_extension", boolean),
-	"storeUsageHighWaterMark":       unless("100", leftOut("producers are held back only at the full limit; for a lower one, give this pattern a store_limit in YAML")),
+	"storeUsageHighWaterMark": unless("100",
+		leftOut("producers are held back only at the full limit; for a lower one, give this pattern a store_limit in YAML")),
 })
 
 var isPositive = numeric("a whole number of milliseconds", func(n int64) string {
@@ -116,7 +117,8 @@ var headerInterceptors = &rule{
 }
 
 var interceptorStrategy = &rule{
-	holds:  with(headerInterceptors.holds, rules{"chainMessageInterceptorStrategy": wrapper(rules{"messageStrategies": headerInterceptors})}),
+	holds: with(headerInterceptors.holds,
+		rules{"chainMessageInterceptorStrategy": wrapper(rules{"messageStrategies": headerInterceptors})}),
 	others: headerInterceptors.others,
 }
 
@@ -225,7 +227,8 @@ func eviction(name string, own attrs) *rule {
 		group:   notePrefix + "eviction",
 		implies: map[string]string{"evict": name},
 		attrs: with(own, attrs{
-			"expiryCheckEnabled": unless("true", leftOut("expired messages always go first, so a slow subscriber loses fewer live ones")),
+			"expiryCheckEnabled": unless("true",
+				leftOut("expired messages always go first, so a slow subscriber loses fewer live ones")),
 		}),
 		tuning: "evictExpiredMessagesHighWatermark",
 	}

@@ -21,7 +21,9 @@ func lowerCase(_ *reader, text string) (string, error) { return strings.ToLower(
 // addressMapping is the rule of a Spring map, whose entries wait for finishPublished.
 func addressMapping(part string) *rule {
 	setting := "published." + part
-	entries := rules{"entry": {entry: notePrefix + part + "Mapping", attrs: attrs{"key": noted(setting, trimmed), "value": noted(setting, trimmed)}}}
+	entries := rules{"entry": {
+		entry: notePrefix + part + "Mapping", attrs: attrs{"key": noted(setting, trimmed), "value": noted(setting, trimmed)},
+	}}
 	return wrapper(with(entries, rules{"map": {holds: entries, tuning: "key-type value-type"}}))
 }
 
@@ -36,7 +38,8 @@ func (r *reader) finishPublished(listener *tree.Node, address string) {
 			if key := note(entry, "key", ""); key == own.value {
 				listener.Set("published."+own.part, note(entry, "value", ""), entry.Source)
 			} else {
-				r.report.Add(tree.Warning, entry.Source, "is ignored, since this listener's %s is %s; give that as the key", own.part, own.value)
+				r.report.Add(tree.Warning, entry.Source, "is ignored, since this listener's %s is %s; give that as the key",
+					own.part, own.value)
 			}
 		}
 	}

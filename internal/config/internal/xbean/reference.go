@@ -11,7 +11,8 @@ import (
 
 // valueClasses are the classes whose bean is the text that it is constructed from.
 var valueClasses = []string{
-	"java.io.File", "java.net.URI", "java.lang.String", "java.lang.Boolean", "java.lang.Integer", "java.lang.Long", "java.lang.Double",
+	"java.io.File", "java.net.URI", "java.lang.String", "java.lang.Boolean", "java.lang.Integer",
+	"java.lang.Long", "java.lang.Double",
 	"org.springframework.core.io.FileSystemResource",
 }
 
@@ -74,7 +75,8 @@ func (r *reader) literal(at tree.Source, a attribute) (_ attribute, ok bool) {
 		return a, false
 	case strings.HasPrefix(a.value, "#{") || strings.Contains(strings.ToLower(a.name), "password"): // which must not be quoted
 	case strings.HasPrefix(a.value, "#"):
-		r.report.Add(tree.Error, at, `refers to the bean %.80q, which is not defined; for a value that begins with "#", write "##"`, a.value[1:])
+		r.report.Add(tree.Error, at, `refers to the bean %.80q, which is not defined; for a value that begins with "#", write "##"`,
+			a.value[1:])
 		return a, false
 	}
 	return a, true

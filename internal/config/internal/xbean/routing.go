@@ -66,7 +66,8 @@ func (r *reader) refuseSecondMirror(interceptors *element) {
 		}
 		mirrors++
 		if mirrors == 2 {
-			r.report.Add(tree.Error, e.at, "is a second mirror, and amqd has one; remove it, and move its subscribers to the first one's topics")
+			r.report.Add(tree.Error, e.at,
+				"is a second mirror, and amqd has one; remove it, and move its subscribers to the first one's topics")
 		}
 	}
 }
@@ -132,7 +133,8 @@ func composite(kind string) *rule {
 		holds: rules{"destination": ownDestination},
 		then: func(r *reader, e *element, target *tree.Node) {
 			if target.Get("selector") == nil {
-				r.report.Add(tree.Warning, e.at, "has no selector, and so gets no message, here as in Classic; to forward all, write <queue> or <topic>")
+				r.report.Add(tree.Warning, e.at,
+					"has no selector, and so gets no message, here as in Classic; to forward all, write <queue> or <topic>")
 				target.Set("selector", "FALSE", e.at)
 			}
 		},

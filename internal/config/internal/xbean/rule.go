@@ -19,11 +19,12 @@ type rule struct {
 	group, entry string            // the map, or the new entry of a list, that this element fills
 	implies      map[string]string // settings that follow from its mere presence
 	attrs        attrs
-	holds        rules
-	tuning       string   // attributes and children without effect here, between spaces
+	holds        rules    // for its child elements
+	tuning       string   // the attributes and children that have no effect in amqd, separated by spaces
 	others       *verdict // for other children; without it they are mistakes
 	verdict      *verdict // for the element as a whole, whose content is then not read
-	then         func(r *reader, e *element, filled *tree.Node)
+	// then, if set, runs once the attributes and children have been read.
+	then func(r *reader, e *element, filled *tree.Node)
 }
 
 type (
@@ -36,7 +37,7 @@ type attr struct {
 	path    string
 	convert converter // nil takes the text as it is
 	// noted keeps the value aside, under the attribute's name, for a rule's then
-	// to combine with others. path only tells the report where it ends up.
+	// function to combine with others. path only tells the report where it ends up.
 	noted bool
 	// lacking, if set, judges a feature that amqd does not have, unless the value is harmless.
 	lacking  *verdict
@@ -47,6 +48,7 @@ func (a attr) isHarmless(text string) bool {
 	return slices.ContainsFunc(strings.Split(a.harmless, " "), func(value string) bool { return strings.EqualFold(value, text) })
 }
 
+// A verdict is the finding for a part of the XML that amqd does not apply.
 type verdict struct {
 	level  tree.Level
 	reason string
@@ -64,6 +66,7 @@ func noEffect(reason string) *verdict { return &verdict{tree.NoEffect, reason} }
 func leftOut(reason string) *verdict  { return &verdict{tree.Warning, reason} }
 func blocking(reason string) *verdict { return &verdict{tree.Error, reason} }
 
+// judged is the rule of an element that is only reported.
 func judged(v *verdict) *rule { return &rule{verdict: v} }
 
 // wrapper is the rule of an element that only holds others.
@@ -123,7 +126,7 @@ func (r *reader) child(e, parent *element, rule *rule, node *tree.Node) {
 		return
 	}
 	switch known := rule.holds[e.name]; {
-	case r.waived(subject(e), waiverOf(e)):
+	case r.applyWaiver(subject(e), waiverOf(e)):
 		if electsMaster(parent.name) && takesLock(e) {
 			r.OnLockWaived(subject(e))
 		}
@@ -161,7 +164,8 @@ func (r *reader) attribute(e *element, a attribute, rule *rule, node *tree.Node)
 	} else if rule.holds[a.name] != nil && a.value == "#null" {
 		r.report.Add(tree.NoEffect, at, "is null")
 	} else if rule.holds[a.name] != nil {
-		r.refuse(at, a.name, fmt.Sprintf("cannot be %.80q: want a nested element, or #id of a bean that this file defines", a.value))
+		r.refuse(at, a.name, fmt.Sprintf("cannot be %.80q: want a nested element, or #id of a bean that this file defines",
+			a.value))
 	} else {
 		r.unknown(at, a.name, "unknown attribute of "+e.name, rule)
 	}
@@ -203,7 +207,7 @@ func (rule *rule) names() []string {
 func (r *reader) unknown(at tree.Source, name, problem string, rule *rule) {
 	if hint := tree.Suggest(name, rule.names()); hint == "" {
 		r.refuse(at, name, problem)
-	} else if !r.waived(at, name) {
+	} else if !r.applyWaiver(at, name) {
 		r.report.Add(tree.Error, at, "%s%s", problem, hint)
 	}
 }
@@ -218,12 +222,13 @@ func (r *reader) judge(at tree.Source, waiver string, v *verdict) {
 
 // refuse stops the start, unless the operator has given the waiver.
 func (r *reader) refuse(at tree.Source, waiver, reason string) {
-	if !r.waived(at, waiver) {
+	if !r.applyWaiver(at, waiver) {
 		r.report.Add(tree.Error, at, "%s (to start without it: --waive %s)", reason, waiver)
 	}
 }
 
-func (r *reader) waived(at tree.Source, waiver string) bool {
+// applyWaiver reports whether the operator has given the waiver. If so, it marks it as used, and adds a finding.
+func (r *reader) applyWaiver(at tree.Source, waiver string) bool {
 	_, ok := r.Waivers[waiver]
 	if ok {
 		r.Waivers[waiver] = true

@@ -41,7 +41,8 @@ func (r *reader) finishGuards(root *tree.Node) {
 		r.report.Add(tree.Error, logins[1].at, "is a second plugin for logins, and Classic asks only the last; %s", remedy)
 	}
 	if len(permissions) > 1 {
-		r.report.Add(tree.Error, permissions[1].at, "is the second of its kind, and amqd cannot demand a grant from each; make them one")
+		r.report.Add(tree.Error, permissions[1].at,
+			"is the second of its kind, and amqd cannot demand a grant from each; make them one")
 	}
 	if slices.ContainsFunc(logins, func(e *element) bool { return e.name == "simpleAuthenticationPlugin" }) {
 		r.refuseGrantsToUsers(root.Get("security.permissions"))
@@ -155,7 +156,9 @@ var authorizationMap = &rule{
 	then: func(r *reader, e *element, permissions *tree.Node) {
 		permissions.Set("bridges", "*", e.at) // Classic has no such right, and its bridges must go on working
 		if grants := permissions.Get("destinations"); grants != nil {
-			grants.Children = slices.DeleteFunc(grants.Children, func(grant *tree.Node) bool { return grant.Get(refusedNote) != nil })
+			grants.Children = slices.DeleteFunc(grants.Children, func(grant *tree.Node) bool {
+				return grant.Get(refusedNote) != nil
+			})
 		}
 		inherited := permissions.Get(notePrefix + "groupClass")
 		for _, grant := range permissions.Items("destinations") {
