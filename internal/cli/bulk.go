@@ -38,7 +38,7 @@ func (f *bulkFlags) Validate() error {
 }
 
 func (f *bulkFlags) run(ctx context.Context, term *terminal, action, queue, to string) error {
-	request := api.BulkRequest{Selector: f.Selector, IDs: f.ID, To: to, Limit: f.Limit}
+	request := api.Order{Selector: f.Selector, IDs: f.ID, To: to, Limit: f.Limit}
 	answer, err := f.stream(ctx, http.MethodPost, "/queues/"+pathSegment(queue)+"/"+action, request, api.ProgressType)
 	if err != nil {
 		return err

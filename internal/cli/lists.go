@@ -61,7 +61,8 @@ type queuesCommand struct {
 }
 
 func (c *queuesCommand) Run(ctx context.Context, term *terminal) error {
-	return printList(ctx, term, &c.listFlags, "/queues", c.query(), "QUEUE,SIZE,IN FLIGHT,CONSUMERS,ENQUEUED,DEQUEUED,EXPIRED,STORED,NOTES", func(q service.Destination) []any {
+	const headings = "QUEUE,SIZE,IN FLIGHT,CONSUMERS,ENQUEUED,DEQUEUED,EXPIRED,STORED,NOTES"
+	return printList(ctx, term, &c.listFlags, "/queues", c.query(), headings, func(q service.Destination) []any {
 		remarks := notes(map[string]bool{
 			"paused":       q.Paused,
 			"dead letters": q.Size > 0 && q.DeadLetters,
@@ -77,7 +78,8 @@ type topicsCommand struct {
 }
 
 func (c *topicsCommand) Run(ctx context.Context, term *terminal) error {
-	return printList(ctx, term, &c.listFlags, "/topics", c.query(), "TOPIC,BACKLOG,CONSUMERS,ENQUEUED,DEQUEUED,DISCARDED", func(t service.Destination) []any {
+	const headings = "TOPIC,BACKLOG,CONSUMERS,ENQUEUED,DEQUEUED,DISCARDED"
+	return printList(ctx, term, &c.listFlags, "/topics", c.query(), headings, func(t service.Destination) []any {
 		return []any{t.Name, t.Size, t.Consumers, t.Enqueued, t.Dequeued, t.Discarded}
 	})
 }
@@ -90,7 +92,8 @@ type consumersCommand struct {
 
 func (c *consumersCommand) Run(ctx context.Context, term *terminal) error {
 	query := url.Values{"destination": {c.Queue}, "slow": {fmt.Sprint(c.Slow)}, "measure": {"true"}}
-	return printList(ctx, term, &c.listFlags, "/consumers", query, "DESTINATION,CLIENT,RATE,IN FLIGHT,PREFETCH,ACKNOWLEDGED,SELECTOR,NOTES", func(each broker.ConsumerView) []any {
+	const headings = "DESTINATION,CLIENT,RATE,IN FLIGHT,PREFETCH,ACKNOWLEDGED,SELECTOR,NOTES"
+	return printList(ctx, term, &c.listFlags, "/consumers", query, headings, func(each broker.ConsumerView) []any {
 		rate := "-"
 		if each.Rate != nil {
 			rate = fmt.Sprintf("%.1f/s", *each.Rate)
@@ -109,7 +112,8 @@ type connectionsCommand struct {
 }
 
 func (c *connectionsCommand) Run(ctx context.Context, term *terminal) error {
-	return printList(ctx, term, &c.listFlags, "/connections", c.query(), "CLIENT,USER,ADDRESS,AGE,CONSUMERS,PRODUCERS,NOTES", func(each broker.ConnectionView) []any {
+	const headings = "CLIENT,USER,ADDRESS,AGE,CONSUMERS,PRODUCERS,NOTES"
+	return printList(ctx, term, &c.listFlags, "/connections", c.query(), headings, func(each broker.ConnectionView) []any {
 		remarks := notes(map[string]bool{
 			"bridge": each.Bridge, "in a transaction": each.Transactions > 0, "blocked": each.HeldSends > 0,
 		})
@@ -123,7 +127,8 @@ type subscriptionsCommand struct {
 }
 
 func (c *subscriptionsCommand) Run(ctx context.Context, term *terminal) error {
-	return printList(ctx, term, &c.listFlags, "/subscriptions", c.query(), "CLIENT,NAME,TOPIC,PENDING,STORED,OFFLINE FOR,SELECTOR", func(s broker.SubscriptionView) []any {
+	const headings = "CLIENT,NAME,TOPIC,PENDING,STORED,OFFLINE FOR,SELECTOR"
+	return printList(ctx, term, &c.listFlags, "/subscriptions", c.query(), headings, func(s broker.SubscriptionView) []any {
 		return []any{s.ClientID, s.Name, s.Topic, s.Pending, size(s.StoreBytes), age(s.OfflineSince), s.Selector}
 	})
 }
@@ -131,7 +136,8 @@ func (c *subscriptionsCommand) Run(ctx context.Context, term *terminal) error {
 type bridgesCommand struct{ listFlags }
 
 func (c *bridgesCommand) Run(ctx context.Context, term *terminal) error {
-	return printList(ctx, term, &c.listFlags, "/bridges", url.Values{}, "BRIDGE,URL,BROKER,FORWARDED,RECEIVED,UNCONFIRMED,NOTES", func(b service.Bridge) []any {
+	const headings = "BRIDGE,URL,BROKER,FORWARDED,RECEIVED,UNCONFIRMED,NOTES"
+	return printList(ctx, term, &c.listFlags, "/bridges", url.Values{}, headings, func(b service.Bridge) []any {
 		remarks := notes(map[string]bool{
 			strings.TrimSuffix("down: "+b.Error, ": "): !b.Connected, "duplex": b.Duplex, "inbound": b.Inbound,
 		})
@@ -142,7 +148,8 @@ func (c *bridgesCommand) Run(ctx context.Context, term *terminal) error {
 type spaceCommand struct{ listFlags }
 
 func (c *spaceCommand) Run(ctx context.Context, term *terminal) error {
-	return printList(ctx, term, &c.listFlags, "/space", url.Values{}, "KIND,NAME,MESSAGES,STORED,SPILLED", func(h broker.SpaceUse) []any {
+	const headings = "KIND,NAME,MESSAGES,STORED,SPILLED"
+	return printList(ctx, term, &c.listFlags, "/space", url.Values{}, headings, func(h broker.SpaceUse) []any {
 		return []any{h.Kind, h.Name, h.Messages, size(h.StoreBytes), size(h.SpillBytes)}
 	})
 }

@@ -53,7 +53,8 @@ type xaCommand struct {
 type xaListCommand struct{ listFlags }
 
 func (c *xaListCommand) Run(ctx context.Context, term *terminal) error {
-	return printList(ctx, term, &c.listFlags, "/branches", url.Values{}, "BRANCH,AGE,SENT,CONSUMED,DESTINATIONS", func(b broker.BranchView) []any {
+	const headings = "BRANCH,AGE,SENT,CONSUMED,DESTINATIONS"
+	return printList(ctx, term, &c.listFlags, "/branches", url.Values{}, headings, func(b broker.BranchView) []any {
 		return []any{b.ID, age(b.Since), b.Sends, b.Acks, strings.Join(b.Destinations, " ")}
 	})
 }

@@ -19,8 +19,8 @@ const ProgressType = "application/x-ndjson"
 
 const progressEvery = 500 * time.Millisecond
 
-// BulkRequest is the body of a purge, move, copy or retry. Empty, it chooses every message.
-type BulkRequest struct {
+// Order is the body of a purge, move, copy or retry. Empty, it chooses every message.
+type Order struct {
 	Selector *string           `json:"selector,omitempty"`
 	IDs      []string          `json:"ids,omitempty"`
 	Position *browser.Position `json:"position,string,omitempty"`
@@ -42,7 +42,7 @@ func outcome(p *broker.Progress, finished bool) Outcome {
 }
 
 func (c *call) readBulkOp() (op broker.BulkOp, err error) {
-	var given BulkRequest
+	var given Order
 	op.Action = broker.Action(c.verb())
 	op.Queue, err = c.destination()
 	if err := cmp.Or(err, ReadJSON(c.r, &given)); err != nil {

@@ -57,8 +57,8 @@ func (c *call) browse() (any, error) {
 	return result, err
 }
 
-// SendRequest is a message to send.
-type SendRequest struct {
+// Draft is the body of a send. Like Order, it has the name of its schema in openapi.yaml.
+type Draft struct {
 	Text          *string        `json:"text"`
 	Bytes         []byte         `json:"bytes"`
 	Properties    map[string]any `json:"properties"`
@@ -71,7 +71,7 @@ type SendRequest struct {
 	Group         string         `json:"group"`
 }
 
-func (d *SendRequest) message(to openwire.Destination) (m *openwire.Message, err error) {
+func (d *Draft) message(to openwire.Destination) (m *openwire.Message, err error) {
 	optional := func(s string) openwire.NullString { return openwire.NullString{String: s, Valid: s != ""} }
 	m = &openwire.Message{
 		Destination: to, Persistent: d.Persistent == nil || *d.Persistent, Priority: *cmp.Or(d.Priority, new(uint8(4))),
@@ -115,7 +115,7 @@ func (c *call) send() (any, error) {
 		return nil, err
 	}
 	defer release()
-	var request SendRequest
+	var request Draft
 	if err := ReadJSON(c.r, &request); err != nil {
 		return nil, err
 	}

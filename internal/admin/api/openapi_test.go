@@ -31,7 +31,7 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 		}
 	}
 	for _, value := range []any{
-		Broker{}, Problem{}, SendRequest{}, BulkRequest{}, Outcome{}, explain.Explanation{}, explain.Finding{},
+		Broker{}, Problem{}, Draft{}, Order{}, Outcome{}, explain.Explanation{}, explain.Finding{},
 		service.Caller{}, service.Usage{}, service.Replication{}, service.Peer{}, service.Destination{}, service.Message{}, service.Bridge{}, service.Event{},
 		broker.ConnectionView{}, broker.ConsumerView{}, broker.ProducerView{}, broker.SubscriptionView{}, broker.JobView{}, broker.BranchView{}, broker.SpaceUse{},
 		importer.Import{}, importer.ImportedDurable{}, importer.ImportedJob{}, importer.Imported{},
