@@ -1,7 +1,7 @@
 // Package broker routes messages between producers and consumers.
 //
-// It holds destinations, subscriptions, transactions and policies, and speaks
-// in OpenWire's types. It knows no socket: a protocol calls a Connection and
+// It holds destinations, subscriptions and transactions, applies a policy.Set,
+// and speaks in OpenWire's types. It knows no socket: a protocol calls a Connection and
 // drains an Outbox. It knows nothing of advisories: it reports what happens to
 // Listeners. Programs use package amqd, which puts these together: this
 // package is free to change in any release.
@@ -174,48 +174,6 @@ func (b *Broker) ID() openwire.BrokerID { return b.settings().ID }
 // Listen adds a listener. It must be called before Start.
 func (b *Broker) Listen(l Listener) { b.listeners = append(b.listeners, l) }
 
-// Start recovers what the store holds, and creates the configured destinations.
-// Whether or not it succeeds, close the broker before the stores.
-func (b *Broker) Start() error {
-	b.network.started = time.Now()
-	b.budget.Attach(b.storage.Store, b.storage.Spill)
-	if err := b.checkDeleteOnStart(); err != nil {
-		return err
-	}
-	work := b.NewDeferred()
-	defer work.Flush()
-	if b.storage.Store == nil {
-		b.scheduler = b.newScheduler(store.QueueID(b.next()))
-	} else if err := b.recover(work); err != nil {
-		return fmt.Errorf("recover the store: %w", err)
-	}
-	b.purgeRecovered(work)
-	if err := b.createConfigured(work); err != nil {
-		return err
-	}
-	b.startHousekeeping()
-	return nil
-}
-
-// configuredNames returns the destinations that the settings ask for.
-func (b *Broker) configuredNames() (all []openwire.Destination) {
-	for _, names := range b.settings().Destinations {
-		all = append(all, b.normalizeName(names).Members()...)
-	}
-	return all
-}
-
-func (b *Broker) createConfigured(work *Deferred) error {
-	for _, name := range b.configuredNames() {
-		d, err := b.getOrCreate(work, name, nil)
-		if err != nil {
-			return err
-		}
-		d.permanent.Store(true)
-	}
-	return nil
-}
-
 // Close stops the broker's goroutines and waits until what it has written is on
 // disk. Close every Connection first.
 func (b *Broker) Close() error {
@@ -339,175 +297,50 @@ func stopTimer(timer *time.Timer) {
 	}
 }
 
-// purgeRecovered applies Options.DeleteOnStart and Options.RecoveredBranches.
-func (b *Broker) purgeRecovered(work *Deferred) {
-	switch {
-	case b.settings().DeleteOnStart:
-		b.endBranches(work, policy.RollBackBranches)
-		b.deleteEverything(work)
-	case b.settings().RecoveredBranches != policy.KeepBranches:
-		b.endBranches(work, b.settings().RecoveredBranches)
-	}
+// The broker's errors wrap one of these where a client can act on the kind.
+var (
+	ErrDenied              = errors.New("not authorized")
+	ErrInvalidClientID     = errors.New("invalid client id")
+	ErrInvalidDestination  = errors.New("invalid destination")
+	ErrInvalidSelector     = errors.New("invalid selector")
+	ErrInvalidMessage      = errors.New("invalid message")
+	ErrNoSpace             = errors.New("no space")
+	ErrLimit               = errors.New("limit reached")
+	ErrTooManyDestinations = errors.New("too many destinations")
+	ErrRolledBack          = errors.New("transaction rolled back")
+	ErrClosed              = errors.New("the connection is closed")
+	// ErrUnknownOutcome must not reach a client as a refusal, for the change may
+	// have been stored. Close the connection, and a failover client asks again.
+	ErrUnknownOutcome = errors.New("the store did not confirm the change")
+)
+
+// MissingTemporaryError reports a send to a temporary destination that is gone.
+type MissingTemporaryError struct {
+	Destination openwire.Destination
 }
 
-func (b *Broker) endBranches(work *Deferred, how policy.RecoveredBranches) {
-	ignoreResult := func(*Deferred, error) {} // a failed write fails the broker
-	for _, xid := range b.Prepared() {
-		tx := b.branch(xid)
-		tx.mu.Lock()
-		if how == policy.CommitBranches {
-			b.log.WithField("branch", xid).Warn("committing a prepared XA branch, as the settings ask")
-			ch := &change{b: b}
-			tx.unprepareLocked(&ch.batch)
-			tx.commitLocked(work, ch, ignoreResult)
-		} else {
-			b.log.WithField("branch", xid).Warn("rolling back a prepared XA branch, as the settings ask")
-			tx.rollbackPreparedLocked(ignoreResult)
-		}
-		tx.mu.Unlock()
-	}
+func (e *MissingTemporaryError) Error() string {
+	return fmt.Sprintf("%s does not exist: it was deleted, or its connection closed", e.Destination)
 }
 
-// deleteEverything deletes all destinations and durable subscriptions. It keeps the scheduler's jobs, as Classic does.
-func (b *Broker) deleteEverything(work *Deferred) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.log.WithField("destinations", b.destinations.Size()).
-		Warn("deleting the stored destinations and subscriptions, as the settings ask")
-	for _, q := range b.durables {
-		b.auditUnsubscribe(nil, q)
-		b.unsubscribeLocked(work, q)
-	}
-	for _, d := range b.destinations.Range {
-		b.auditDeletion(nil, d)
-		b.deleteLocked(work, d, nil, nil)
-	}
+// XAError is the failure of an XA operation.
+type XAError struct {
+	Code int // one of javax.transaction.xa.XAException's
+	Err  error
 }
 
-// idleness tells how long a destination has been unused.
-type idleness struct {
-	since    int64 // epoch milliseconds; zero while in use
-	enqueued int64
-}
+func (e *XAError) Error() string { return e.Err.Error() }
+func (e *XAError) Unwrap() error { return e.Err }
 
-// housekeepingPeriod returns how often to look for what has grown too old, or zero if no setting asks for that.
-func (s *settings) housekeepingPeriod() time.Duration {
-	shortest := s.AbandonedSubscriptionTimeout
-	for _, r := range s.Rules {
-		for _, d := range []time.Duration{r.Policy.RemoveWhenIdle, r.Policy.Retain.Age} {
-			if d > 0 && (shortest == 0 || d < shortest) {
-				shortest = d
-			}
-		}
-	}
-	if shortest == 0 {
-		return 0
-	}
-	return min(max(shortest/4, 100*time.Millisecond), 30*time.Second)
-}
+const (
+	xaRolledBack = 100 // XA_RBROLLBACK
+	xaUnknownID  = -4  // XAER_NOTA
+	xaInvalid    = -5  // XAER_INVAL
+	xaProtocol   = -6  // XAER_PROTO
+)
 
-// startHousekeeping periodically removes abandoned subscriptions, idle destinations and
-// old retained messages. It ends the loop that an earlier call began.
-func (b *Broker) startHousekeeping() {
-	if b.stopHousekeeping != nil {
-		b.stopHousekeeping()
-		b.stopHousekeeping = nil
-	}
-	period := b.settings().housekeepingPeriod()
-	if period == 0 {
-		return
-	}
-	ctx, cancel := context.WithCancel(b.ctx)
-	b.stopHousekeeping = cancel
-	b.spawn(func(work *Deferred) {
-		ticker := time.NewTicker(period)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticker.C:
-				b.removeAbandoned(work)
-				for _, d := range b.destinations.Range {
-					b.housekeep(work, d)
-				}
-				work.Flush()
-			}
-		}
-	})
-}
+// A refusal matches both kind and cause in errors.Is, but has only the text of cause.
+type refusal struct{ kind, cause error }
 
-func (b *Broker) removeAbandoned(work *Deferred) {
-	timeout := b.settings().AbandonedSubscriptionTimeout
-	if timeout == 0 {
-		return
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for key, q := range b.durables {
-		if d := q.sub.durable; !d.active && work.now()-d.offlineSince >= timeout.Milliseconds() {
-			b.log.WithFields(logrus.Fields{"client": key.clientID, "subscription": key.name}).
-				Info("removing an abandoned durable subscription")
-			b.auditUnsubscribe(nil, q)
-			b.unsubscribeLocked(work, q)
-		}
-	}
-}
-
-// housekeep drops a topic's old retained messages, and removes a destination that has been idle for long enough.
-func (b *Broker) housekeep(work *Deferred, d *destination) {
-	if d.queue == nil && d.retains() {
-		b.trimRetained(d, work.now())
-	}
-	timeout := d.policy().RemoveWhenIdle
-	if timeout == 0 || d.permanent.Load() || d.name.IsTemporary() {
-		return
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	enqueued := d.counters.enqueued.Load()
-	inUse := enqueued != d.idle.enqueued || b.hasClientsOrMessages(d)
-	current, _ := b.destinations.Load(d.name)
-	switch {
-	case inUse || current != d:
-		d.idle = idleness{enqueued: enqueued}
-	case d.idle.since == 0:
-		d.idle.since = work.now()
-	case work.now()-d.idle.since >= timeout.Milliseconds():
-		if d.queue != nil {
-			dropped := d.queue.dropIfUnused(work)
-			if !dropped {
-				return
-			}
-		}
-		b.auditDeletion(nil, d)
-		b.deleteLocked(work, d, nil, nil)
-	}
-}
-
-func (b *Broker) hasClientsOrMessages(d *destination) bool {
-	if d.producers.Load() > 0 || b.consumerCount(d) > 0 {
-		return true
-	}
-	return d.queue != nil && !d.queue.isEmpty()
-}
-
-func (q *queue) isEmpty() bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.isEmptyLocked()
-}
-
-func (q *queue) isEmptyLocked() bool {
-	return q.waiting+q.inFlight+q.damaged.count() == 0 && len(q.arriving) == 0 && q.pins.Load() == 0
-}
-
-// dropIfUnused decides and drops in one step, so that no send or consumer slips between.
-func (q *queue) dropIfUnused(work *Deferred) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.isEmptyLocked() && len(q.consumers) == 0 {
-		q.dropLocked(work)
-	}
-	return q.dropped
-}
+func (r refusal) Error() string   { return r.cause.Error() }
+func (r refusal) Unwrap() []error { return []error{r.kind, r.cause} }

@@ -1,8 +1,12 @@
 package broker
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"time"
+
+	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
@@ -128,4 +132,132 @@ func (b *Broker) purgeTopic(work *Deferred, topic openwire.Destination, subscrip
 		}
 	}
 	return nil
+}
+
+// idleness tells how long a destination has been unused.
+type idleness struct {
+	since    int64 // epoch milliseconds; zero while in use
+	enqueued int64
+}
+
+// housekeepingPeriod returns how often to look for what has grown too old, or zero if no setting asks for that.
+func (s *settings) housekeepingPeriod() time.Duration {
+	shortest := s.AbandonedSubscriptionTimeout
+	for _, r := range s.Rules {
+		for _, d := range []time.Duration{r.Policy.RemoveWhenIdle, r.Policy.Retain.Age} {
+			if d > 0 && (shortest == 0 || d < shortest) {
+				shortest = d
+			}
+		}
+	}
+	if shortest == 0 {
+		return 0
+	}
+	return min(max(shortest/4, 100*time.Millisecond), 30*time.Second)
+}
+
+// startHousekeeping periodically removes abandoned subscriptions, idle destinations and
+// old retained messages. It ends the loop that an earlier call began.
+func (b *Broker) startHousekeeping() {
+	if b.stopHousekeeping != nil {
+		b.stopHousekeeping()
+		b.stopHousekeeping = nil
+	}
+	period := b.settings().housekeepingPeriod()
+	if period == 0 {
+		return
+	}
+	ctx, cancel := context.WithCancel(b.ctx)
+	b.stopHousekeeping = cancel
+	b.spawn(func(work *Deferred) {
+		ticker := time.NewTicker(period)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+				b.removeAbandoned(work)
+				for _, d := range b.destinations.Range {
+					b.housekeep(work, d)
+				}
+				work.Flush()
+			}
+		}
+	})
+}
+
+func (b *Broker) removeAbandoned(work *Deferred) {
+	timeout := b.settings().AbandonedSubscriptionTimeout
+	if timeout == 0 {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for key, q := range b.durables {
+		if d := q.sub.durable; !d.active && work.now()-d.offlineSince >= timeout.Milliseconds() {
+			b.log.WithFields(logrus.Fields{"client": key.clientID, "subscription": key.name}).
+				Info("removing an abandoned durable subscription")
+			b.auditUnsubscribe(nil, q)
+			b.unsubscribeLocked(work, q)
+		}
+	}
+}
+
+// housekeep drops a topic's old retained messages, and removes a destination that has been idle for long enough.
+func (b *Broker) housekeep(work *Deferred, d *destination) {
+	if d.queue == nil && d.retains() {
+		b.trimRetained(d, work.now())
+	}
+	timeout := d.policy().RemoveWhenIdle
+	if timeout == 0 || d.permanent.Load() || d.name.IsTemporary() {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	enqueued := d.counters.enqueued.Load()
+	inUse := enqueued != d.idle.enqueued || b.hasClientsOrMessages(d)
+	current, _ := b.destinations.Load(d.name)
+	switch {
+	case inUse || current != d:
+		d.idle = idleness{enqueued: enqueued}
+	case d.idle.since == 0:
+		d.idle.since = work.now()
+	case work.now()-d.idle.since >= timeout.Milliseconds():
+		if d.queue != nil {
+			dropped := d.queue.dropIfUnused(work)
+			if !dropped {
+				return
+			}
+		}
+		b.auditDeletion(nil, d)
+		b.deleteLocked(work, d, nil, nil)
+	}
+}
+
+func (b *Broker) hasClientsOrMessages(d *destination) bool {
+	if d.producers.Load() > 0 || b.consumerCount(d) > 0 {
+		return true
+	}
+	return d.queue != nil && !d.queue.isEmpty()
+}
+
+func (q *queue) isEmpty() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.isEmptyLocked()
+}
+
+func (q *queue) isEmptyLocked() bool {
+	return q.waiting+q.inFlight+q.damaged.count() == 0 && len(q.arriving) == 0 && q.pins.Load() == 0
+}
+
+// dropIfUnused decides and drops in one step, so that no send or consumer slips between.
+func (q *queue) dropIfUnused(work *Deferred) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.isEmptyLocked() && len(q.consumers) == 0 {
+		q.dropLocked(work)
+	}
+	return q.dropped
 }

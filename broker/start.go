@@ -1,11 +1,57 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
+	"slices"
+	"time"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
+
+// Start recovers what the store holds, and creates the configured destinations.
+// Whether or not it succeeds, close the broker before the stores.
+func (b *Broker) Start() error {
+	b.network.started = time.Now()
+	b.budget.Attach(b.storage.Store, b.storage.Spill)
+	if err := b.checkDeleteOnStart(); err != nil {
+		return err
+	}
+	work := b.NewDeferred()
+	defer work.Flush()
+	if b.storage.Store == nil {
+		b.scheduler = b.newScheduler(store.QueueID(b.next()))
+	} else if err := b.recover(work); err != nil {
+		return fmt.Errorf("recover the store: %w", err)
+	}
+	b.purgeRecovered(work)
+	if err := b.createConfigured(work); err != nil {
+		return err
+	}
+	b.startHousekeeping()
+	return nil
+}
+
+// configuredNames returns the destinations that the settings ask for.
+func (b *Broker) configuredNames() (all []openwire.Destination) {
+	for _, names := range b.settings().Destinations {
+		all = append(all, b.normalizeName(names).Members()...)
+	}
+	return all
+}
+
+func (b *Broker) createConfigured(work *Deferred) error {
+	for _, name := range b.configuredNames() {
+		d, err := b.getOrCreate(work, name, nil)
+		if err != nil {
+			return err
+		}
+		d.permanent.Store(true)
+	}
+	return nil
+}
 
 // recover rebuilds the broker from its store. It reads counts, not messages, so
 // it takes no longer for a deep queue.
@@ -147,4 +193,79 @@ func (q *queue) holdStored(r store.Ref, withBody bool) (e *entry, err error) {
 		return false
 	})
 	return e, q.setAsideDamaged(err)
+}
+
+// purgeRecovered applies Options.DeleteOnStart and Options.RecoveredBranches.
+func (b *Broker) purgeRecovered(work *Deferred) {
+	switch {
+	case b.settings().DeleteOnStart:
+		b.endBranches(work, policy.RollBackBranches)
+		b.deleteEverything(work)
+	case b.settings().RecoveredBranches != policy.KeepBranches:
+		b.endBranches(work, b.settings().RecoveredBranches)
+	}
+}
+
+func (b *Broker) endBranches(work *Deferred, how policy.RecoveredBranches) {
+	ignoreResult := func(*Deferred, error) {} // a failed write fails the broker
+	for _, xid := range b.Prepared() {
+		tx := b.branch(xid)
+		tx.mu.Lock()
+		if how == policy.CommitBranches {
+			b.log.WithField("branch", xid).Warn("committing a prepared XA branch, as the settings ask")
+			ch := &change{b: b}
+			tx.unprepareLocked(&ch.batch)
+			tx.commitLocked(work, ch, ignoreResult)
+		} else {
+			b.log.WithField("branch", xid).Warn("rolling back a prepared XA branch, as the settings ask")
+			tx.rollbackPreparedLocked(ignoreResult)
+		}
+		tx.mu.Unlock()
+	}
+}
+
+// deleteEverything deletes all destinations and durable subscriptions. It keeps the scheduler's jobs, as Classic does.
+func (b *Broker) deleteEverything(work *Deferred) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.log.WithField("destinations", b.destinations.Size()).
+		Warn("deleting the stored destinations and subscriptions, as the settings ask")
+	for _, q := range b.durables {
+		b.auditUnsubscribe(nil, q)
+		b.unsubscribeLocked(work, q)
+	}
+	for _, d := range b.destinations.Range {
+		b.auditDeletion(nil, d)
+		b.deleteLocked(work, d, nil, nil)
+	}
+}
+
+var errFirstDeleteOnStart = errors.New("deleteAllMessagesOnStartup (delete_on_start) would delete messages or durable subscriptions " +
+	"that were stored before it took effect; to keep them, take the attribute out or set delete_on_start: false in YAML; " +
+	"to delete them, empty the store once by moving the data directory away")
+
+// checkDeleteOnStart lets the option take effect only on a store that has nothing to lose,
+// or was started under it before. The first release ignored it, and its data must survive an upgrade.
+func (b *Broker) checkDeleteOnStart() error {
+	durable := b.storage.Store
+	if !b.settings().DeleteOnStart || durable == nil {
+		return nil
+	}
+	allowed, err := durable.AllowsDeleteOnStart()
+	if err != nil || allowed {
+		return err
+	}
+	state, err := durable.Recover()
+	if err != nil {
+		return err
+	}
+	if len(state.Branches) > 0 || slices.ContainsFunc(state.Queues, isLostByDeletion) {
+		return errFirstDeleteOnStart
+	}
+	return durable.AllowDeleteOnStart()
+}
+
+func isLostByDeletion(q store.QueueState) bool {
+	hasMessages := slices.Max(q.Counts[:]) > 0
+	return q.Kind == store.KindSubscription || hasMessages && q.Kind != store.KindScheduler
 }
