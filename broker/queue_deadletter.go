@@ -115,6 +115,9 @@ func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, cause string, 
 	letter, err := newDeadLetter(rule, m, to, b.fitCause(m, cause), work.now())
 	var p plan
 	if err == nil {
+		if forced := b.settings().ForcePersistent; forced != nil && !m.Persistent {
+			letter.Persistent = *forced
+		}
 		letter.MessageID.BrokerSequenceID = int64(b.next())
 		p, err = b.route(work, letter, nil)
 	}
