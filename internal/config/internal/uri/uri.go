@@ -30,7 +30,8 @@ func parse(text string, depth int) (u URI, err error) {
 	if !ok || !isScheme(scheme) {
 		return u, errors.New("want a URI such as tcp://HOST:61616")
 	}
-	u.Scheme, rest = strings.ToLower(scheme), strings.TrimPrefix(rest, "//")
+	u.Scheme = strings.ToLower(scheme)
+	rest = strings.TrimPrefix(rest, "//")
 	if u.Scheme == "simple" { // Classic's other name for it
 		u.Scheme = "static"
 	}

@@ -40,7 +40,11 @@ var transportConnector = &rule{
 		"messageAuthorizationPolicy": judged(blocking(javaGuard)),
 	},
 	then: func(r *reader, e *element, listener *tree.Node) {
-		if !r.listenerURI(e, listener) || !r.startsByItself(e, listener) {
+		keep := r.applyListenerURI(e, listener)
+		if keep {
+			keep = r.applyAutoStart(e, listener)
+		}
+		if !keep {
 			r.drop("listeners", e)
 		}
 	},
@@ -54,7 +58,8 @@ func (r *reader) drop(list string, e *element) {
 	*r.report = (*r.report)[:e.firstFinding+len(problems)]
 }
 
-func (r *reader) startsByItself(e *element, node *tree.Node) bool {
+// applyAutoStart warns of a connector that Classic would not start, which is then left out.
+func (r *reader) applyAutoStart(e *element, node *tree.Node) (keep bool) {
 	if note(node, "autoStart", "") == "false" {
 		r.report.Add(tree.Warning, e.at, `is left out, since it has autoStart="false"`)
 		return false
@@ -136,7 +141,11 @@ var networkConnector = &rule{
 		"connectionFilter":                judged(blocking(javaGuard)),
 	},
 	then: func(r *reader, e *element, bridge *tree.Node) {
-		if !r.bridgeURI(e, bridge) || !r.startsByItself(e, bridge) {
+		keep := r.applyBridgeURI(e, bridge)
+		if keep {
+			keep = r.applyAutoStart(e, bridge)
+		}
+		if !keep {
 			r.drop("network", e)
 		}
 		r.networkTTL(bridge)
@@ -158,7 +167,7 @@ func (r *reader) networkTTL(bridge *tree.Node) {
 	}
 }
 
-func (r *reader) bridgeURI(e *element, bridge *tree.Node) bool {
+func (r *reader) applyBridgeURI(e *element, bridge *tree.Node) (keep bool) {
 	u, at, ok := r.uri(e, bridge)
 	if ok && u.Members == nil && protocols[strings.Split(u.Scheme, "+")[0]] == "" {
 		r.refuse(at, waiverOf(e), "is a bridge by "+u.Scheme+", but "+byDiscovery)

@@ -139,7 +139,8 @@ func build(file string, data []byte, decoder *xml.Decoder) (*element, error) {
 				return nil, err
 			}
 			open[top].children = append(open[top].children, e)
-			open, texts = append(open, e), append(texts, nil)
+			open = append(open, e)
+			texts = append(texts, nil)
 		case xml.CharData:
 			texts[top] = append(texts[top], token...)
 		case xml.EndElement:
@@ -159,7 +160,8 @@ var (
 func (e *element) readAttributes(attrs []xml.Attr, tag []byte) error {
 	line, counted := e.at.Line, 0
 	for i, span := range quotedValue.FindAllIndex(tag, len(attrs)) {
-		line, counted = line+bytes.Count(tag[counted:span[0]], []byte("\n")), span[0]
+		line += bytes.Count(tag[counted:span[0]], []byte("\n"))
+		counted = span[0]
 		name := attrs[i].Name
 		if name.Space == "xmlns" || name.Local == "xmlns" || name.Local == "schemaLocation" {
 			continue

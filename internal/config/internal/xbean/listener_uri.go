@@ -18,7 +18,7 @@ var (
 	foreignSchemes = []string{"amqp", "mqtt", "vm", "udp", "http", "https", "multicast", "peer", "xmpp"}
 )
 
-func (r *reader) listenerURI(e *element, listener *tree.Node) bool {
+func (r *reader) applyListenerURI(e *element, listener *tree.Node) (keep bool) {
 	u, at, ok := r.uri(e, listener)
 	if !ok {
 		return false
