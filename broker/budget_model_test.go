@@ -307,7 +307,6 @@ func (m *budgetModel) restart() {
 	m.stop()
 	m.start()
 	m.producer = m.connect()
-	m.jobs = slices.DeleteFunc(m.jobs, func(s *sent) bool { return !s.persistent })
 	for _, b := range m.backlogs {
 		b.waiting = slices.DeleteFunc(b.waiting, func(c *copyOf) bool { return !c.persistent })
 	}
@@ -433,7 +432,7 @@ func (m *budgetModel) checkDisk() {
 		spillable += perCopy
 	}
 	for _, s := range m.jobs {
-		note(s, s.persistent)
+		note(s, true)
 	}
 	for _, b := range m.backlogs { // those that store come first
 		all := slices.Clone(b.waiting)

@@ -193,7 +193,7 @@ func (o Operator) placeJob(in Insertion) (placement, error) {
 		err = fmt.Errorf("only a %s of -1 repeats without end", schedule.RepeatProperty)
 	}
 	if err == nil {
-		m, err = withProperties(m, map[string]any{propertyRepeatsLeft: in.RepeatsLeft}, propertyDirect)
+		m, err = newJob(m, map[string]any{propertyRepeatsLeft: in.RepeatsLeft})
 	}
 	if err != nil {
 		return placement{}, Refusef(ErrInvalid, "job %s: %w", id.Text(), err)

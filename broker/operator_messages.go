@@ -111,7 +111,7 @@ func jobOf(e *entry) Job { return Job{e.msg.Destination, e.deadline, e.msg} }
 
 // Message returns a copy of the job's message, without the broker's own properties.
 func (j Job) Message() (*openwire.Message, error) {
-	return withProperties(j.stored, nil, propertyRepeatsLeft, propertyDirect)
+	return withProperties(j.stored, nil, propertyRepeatsLeft, propertyDirect, propertyNonPersistent)
 }
 
 // EachJob shows visit the jobs, until it returns an error.

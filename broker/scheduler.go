@@ -28,6 +28,8 @@ const JobIDProperty = "scheduledJobId"
 const (
 	propertyRepeatsLeft = "amqd.repeatsLeft"
 	propertyDirect      = "amqd.direct" // a retry, for one queue and not its virtual destinations
+	// Every job is stored, as in Classic. This marks one whose message is not persistent.
+	propertyNonPersistent = "amqd.nonPersistent"
 )
 
 // newScheduler returns the queue of jobs. It has no consumers: a job's deadline
@@ -53,12 +55,28 @@ func (b *Broker) schedule(work *Deferred, m *openwire.Message, by *Connection) (
 			}
 		}
 	}
-	job, err := withProperties(m, map[string]any{JobIDProperty: b.newJobID(m), propertyRepeatsLeft: s.Repeat}, propertyDirect)
+	job, err := newJob(m, map[string]any{JobIDProperty: b.newJobID(m), propertyRepeatsLeft: s.Repeat})
 	if err != nil {
 		return plan{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
 	work.nowMilli = 0 // a stale clock would have the job fire early
 	return b.jobPlan(job, s.First(work.now())), nil
+}
+
+// newJob returns m as a job with the given properties, and with none of the broker's own that m may have brought.
+func newJob(m *openwire.Message, properties map[string]any) (*openwire.Message, error) {
+	dropped := []string{propertyDirect}
+	if m.Persistent {
+		dropped = append(dropped, propertyNonPersistent)
+	} else {
+		properties[propertyNonPersistent] = true
+	}
+	job, err := withProperties(m, properties, dropped...)
+	if err != nil {
+		return nil, err
+	}
+	job.Persistent = true
+	return job, nil
 }
 
 func (b *Broker) newJobID(m *openwire.Message) string {
@@ -144,9 +162,13 @@ func (b *Broker) fireRetry(work *Deferred, ch *change, job *entry) error {
 // firedMessage returns what a job sends. Each of a series has an id of its own.
 func (b *Broker) firedMessage(work *Deferred, job *entry, series bool) (*openwire.Message, error) {
 	m, err := withProperties(job.msg, nil,
-		schedule.DelayProperty, schedule.PeriodProperty, schedule.RepeatProperty, schedule.CronProperty, propertyRepeatsLeft, propertyDirect)
+		schedule.DelayProperty, schedule.PeriodProperty, schedule.RepeatProperty, schedule.CronProperty, propertyRepeatsLeft, propertyDirect, propertyNonPersistent)
 	if err != nil {
 		return nil, err
+	}
+	_, isRetry := job.msg.Lookup(propertyDirect) // whose other properties are a client's
+	if _, marked := job.msg.Lookup(propertyNonPersistent); marked && !isRetry {
+		m.Persistent = false
 	}
 	if series {
 		m.MessageID = b.newMessageID()

@@ -96,3 +96,20 @@ func TestRemovingAJobNeedsItsID(t *testing.T) {
 		t.Errorf("got %v, want %v", err, broker.ErrInvalidMessage)
 	}
 }
+
+func TestNonPersistentJobSurvivesACrashAndFiresAsItWasSent(t *testing.T) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
+		c := r.client("ann")
+		m := c.message(workQueue, map[string]any{"n": int32(1), "AMQ_SCHEDULED_DELAY": int64(60_000)})
+		m.Persistent = false
+		c.send(m)
+		r.cutPower()
+		time.Sleep(2 * time.Minute)
+
+		c = r.client("ann")
+		fired := c.want(c.consume(workQueue), 1)[0]
+		if _, marked := fired.Lookup("amqd.nonPersistent"); marked || fired.Persistent {
+			t.Errorf("the message is persistent: %v, and has the broker's property: %v", fired.Persistent, marked)
+		}
+	})
+}

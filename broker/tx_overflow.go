@@ -184,12 +184,13 @@ func (tx *transaction) reserveSpaceLocked(work *Deferred) error {
 func (tx *transaction) measureLocked(work *Deferred) (places, stored int64) {
 	for _, s := range tx.sends {
 		n := int64(1)
-		if !asksForSchedule(s.msg) {
+		isJob := asksForSchedule(s.msg)
+		if !isJob {
 			p, _ := tx.b.route(work, s.msg, nil) // a destination that has gone takes no place
 			n = tx.b.countPlaces(work, p)
 		}
 		places += n
-		if s.msg.Persistent && n > 0 {
+		if (s.msg.Persistent || isJob) && n > 0 {
 			stored += int64(diskSize(s.msg)) + n*store.RefBytes
 		}
 	}
