@@ -26,6 +26,7 @@ final class DurableFilters {
             new Filter.Stop(MIXED_BACKLOG, DurableFilters::isOrderOfRetained),
             new Filter.Stop("The messages that are flagged when a durable subscriber closes", DurableFilters::isFlagBySequence),
             new Filter.Stop("A durable subscriber that returns to a prioritized backlog which is read from the store", DurableFilters::isRepeatByPriority),
+            new Filter.Stop("An urgent message for a durable subscriber whose backlog is from before a restart", DurableFilters::isUrgentBehindPage),
             new Filter.Stop(REFUSED, DurableFilters::isKeptByRefusal),
             new Filter.Stop(REFUSED, DurableFilters::isReplayStoppedByRefusal),
             Filter.skip("A non-persistent message for a durable subscriber that has not returned since a restart", DurableFilters::missesAbsentSubscriber),
@@ -119,6 +120,20 @@ final class DurableFilters {
                 && mismatch.isOnlyIn(history.present().subject() + " gets from /?topic.*")
                 && onClassic.size() > onAmqd.size() && onClassic.containsAll(onAmqd)
                 && onClassic.stream().allMatch(body -> onAmqd.contains(body) || history.arrivals(body) > 1);
+    }
+
+    private static boolean isUrgentBehindPage(Mismatch mismatch, History history) {
+        List<String> onAmqd = mismatch.bodies(Stream::amqd);
+        List<String> onClassic = mismatch.bodies(Stream::classic);
+        String client = client(mismatch.streams().get(0));
+        return history.written.uses("prioritizedMessages") && mismatch.isOnlyIn(client + " gets from /?topic.*")
+                && durableSteps(client, history).size() > 1 && onAmqd.size() == onClassic.size()
+                && onClassic.stream().anyMatch(history::restartedSince) && !onAmqd.stream().allMatch(history::restartedSince)
+                && priorities(onAmqd, history) > priorities(onClassic, history);
+    }
+
+    private static int priorities(List<String> bodies, History history) {
+        return bodies.stream().mapToInt(body -> history.send(body).number("priority", 4)).sum();
     }
 
     /** Classic hands a further retroactive subscription messages that have been consumed already, and otherwise the same. */

@@ -83,6 +83,7 @@ final class QueueFilters {
             }),
             new Filter.Stop("A message that was rolled back, when its consumer closes", QueueFilters::isFlagAfterRollback),
             new Filter.Stop("The messages that are flagged when a consumer closes, if its last one is from before a restart", QueueFilters::isFlagByOldNumber),
+            new Filter.Stop("The waiting messages of a group that a later message ends", QueueFilters::isFreedByEndOfGroup),
             new Filter.Rewrite("A delayed message for a composite name", (line, history) ->
                     line.get("to", "").contains(",") && !history.written.all("jobs").isEmpty() ? line.with("delay", null) : line),
             new Filter.Mask("The text of an error", (seen, history) ->
@@ -231,6 +232,14 @@ final class QueueFilters {
         return oldOneCame && mismatch.isOnlyIn("\\S+ (gets|browses) from /?queue.*")
                 && history.since(line -> line.is("restart")).stream().anyMatch(line -> line.is("close", "disconnect"))
                 && mismatch.streams().stream().allMatch(QueueFilters::isFlaggedOnlyOnClassic);
+    }
+
+    /** Classic passes over its messages once for each dispatch, and has passed these when their group ends. */
+    private static boolean isFreedByEndOfGroup(Mismatch mismatch, History history) {
+        return history.written.uses("selector") && mismatch.isOnlyIn("\\S+ gets from /?queue.*")
+                && mismatch.bodies(Stream::classic).isEmpty()
+                && mismatch.bodies(Stream::amqd).stream().allMatch(body -> history.since(send -> send.has("body", body)).stream()
+                        .anyMatch(later -> later.has("sequence", "-1") && later.has("group", history.send(body).get("group", ""))));
     }
 
     private static boolean isFlaggedOnlyOnClassic(Stream stream) {

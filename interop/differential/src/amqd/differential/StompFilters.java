@@ -17,8 +17,6 @@ final class StompFilters {
                 }
             }),
             new Filter.Rewrite("A SUBSCRIBE with a receipt, to a wildcard or composite of queues", StompFilters::withoutReceipt),
-            new Filter.Ignore("An expired message that a consumer holds, to a STOMP browser", (seen, history) ->
-                    seen.onClassic() && seen.stream().contains(" browses from /") && "0h".equals(seen.fields().get("expires"))),
             new Filter.Rewrite("A selector that a STOMP client has used too", (line, history) ->
                     line.has("selector") && history.isStomp(line) && !line.get("selector").startsWith("(")
                             ? line.with("selector", "(" + line.get("selector") + ")") : line),
