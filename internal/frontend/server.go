@@ -91,7 +91,6 @@ func (s *Server) serve(ctx context.Context, p *transport.Port, stream *transport
 	protocol := &s.Protocols[i]
 	c := newConn(ctx, s.Broker, stream, protocol)
 	c.server, c.port = s, p
-	c.SetWriteTimeout(p.Endpoint.WriteTimeout, errWriteTimeout)
 	timeout := p.Endpoint.HandshakeTimeout
 	c.SetTimeLimit(timeout, fmt.Errorf("%w: no %s came within %v", ErrSilent, protocol.Greeting, timeout))
 	cause := c.Run(protocol.New(c))

@@ -3,13 +3,11 @@ package frontend
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/internal/transport"
 )
 
 const (
@@ -20,8 +18,6 @@ const (
 	// spareItems is the capacity of the batch that a sleeping writer keeps.
 	spareItems = 1024
 )
-
-var errWriteTimeout = errors.New("the client has stopped reading for longer than the listener's write_timeout")
 
 // A writeBuffer is held only by a writer that is awake.
 type writeBuffer [2 * FlushSize]byte
@@ -52,11 +48,9 @@ func isForWriter(item *broker.Outgoing) bool {
 // A Writer has its Handler append what the outbox holds, and writes when that
 // runs dry. Its exported methods are for Append alone.
 type Writer struct {
-	c            *Conn
-	work         *broker.Deferred
-	woken        chan struct{}
-	timeout      time.Duration // for each piece that is written; zero is none
-	timeoutCause error
+	c     *Conn
+	work  *broker.Deferred
+	woken chan struct{}
 
 	// mu is held by whichever goroutine writes, and guards the rest.
 	mu        sync.Mutex
@@ -68,11 +62,6 @@ type Writer struct {
 	unsent    []byte // what writeNow has appended, and the socket would not take
 	failure   error  // of a write, perhaps within a frame
 	ended     bool   // it has come to an endMarker
-}
-
-// SetWriteTimeout aborts the connection if it takes no data for d, unless that is zero. Call it before Run.
-func (c *Conn) SetWriteTimeout(d time.Duration, cause error) {
-	c.writer.timeout, c.writer.timeoutCause = d, cause
 }
 
 // Work returns the writer's Deferred, which is flushed before each write.
@@ -230,7 +219,7 @@ func (w *Writer) WriteParts(parts ...[]byte) error {
 // Flush writes what has been appended, up to the end of a frame. After a failure nothing more is written.
 func (w *Writer) Flush(frames []byte) error {
 	w.work.Flush()
-	if len(frames) > w.pieceSize() {
+	if len(frames) > pieceSize {
 		_ = w.WriteParts(frames) // which sets failure
 	} else {
 		w.write(frames)
@@ -239,13 +228,6 @@ func (w *Writer) Flush(frames []byte) error {
 		w.failure = w.c.stream.EndMessage()
 	}
 	return w.failure
-}
-
-func (w *Writer) pieceSize() int {
-	if w.timeout > 0 {
-		return transport.TimedWriteBytes
-	}
-	return pieceSize
 }
 
 // write reports the time spent on a large frame, so that its consumer is not judged slow for it.
@@ -258,9 +240,9 @@ func (w *Writer) write(p []byte) {
 		w.c.keepAlive.noteWrite()
 		p = p[w.c.stream.TryWrite(p):]
 	}
-	for piece := range slices.Chunk(p, w.pieceSize()) {
+	for piece := range slices.Chunk(p, pieceSize) {
 		began := time.Now()
-		w.failure = w.writePiece(piece)
+		_, w.failure = w.c.stream.Write(piece)
 		if w.failure != nil {
 			return
 		}
@@ -269,17 +251,4 @@ func (w *Writer) write(p []byte) {
 			w.c.outbox.Transferred(time.Since(began))
 		}
 	}
-}
-
-func (w *Writer) writePiece(p []byte) error {
-	if w.timeout > 0 {
-		// A timer, since a deadline could undo the one by which the connection is ended.
-		stalled := time.AfterFunc(w.timeout, func() {
-			w.c.Abort(w.timeoutCause)
-			_ = w.c.stream.SetWriteDeadline(longAgo)
-		})
-		defer stalled.Stop()
-	}
-	_, err := w.c.stream.Write(p)
-	return err
 }

@@ -25,12 +25,12 @@ func (l *link) dial(ctx context.Context, peer config.Peer, introduced func(*prot
 		return err
 	}
 	defer socket.Close()
-	stream, err := l.secure(ctx, socket, peer)
+	stalled := fmt.Errorf("a write took longer than the soWriteTimeout of %v", peer.WriteTimeout)
+	stream, err := l.secure(ctx, transport.WithWriteTimeout(socket, peer.WriteTimeout, stalled), peer)
 	if err != nil {
 		return err
 	}
 	conn := frontend.Dialled(ctx, l.n.opts.Broker, transport.NewConn(stream))
-	conn.SetWriteTimeout(peer.WriteTimeout, fmt.Errorf("a write took longer than the soWriteTimeout of %v", peer.WriteTimeout))
 	conn.SetTimeLimit(handshakeTimeout, errNoIntroduction)
 
 	offer := openwire.DefaultFormat()

@@ -131,13 +131,21 @@ func (c *Conn) AwaitClose() {
 }
 
 func closeWrite(conn net.Conn) error {
-	switch c := conn.(type) {
-	case *countedConn:
-		return closeWrite(c.Conn)
-	case interface{ CloseWrite() error }:
+	if c, ok := unwrap(conn).(interface{ CloseWrite() error }); ok {
 		return c.CloseWrite()
 	}
 	return errors.ErrUnsupported
+}
+
+// unwrap returns the connection under this package's own wrappers.
+func unwrap(conn net.Conn) net.Conn {
+	switch c := conn.(type) {
+	case *countedConn:
+		return unwrap(c.Conn)
+	case *timedConn:
+		return unwrap(c.Conn)
+	}
+	return conn
 }
 
 // IsHangUp reports whether err says only that the other side has gone.

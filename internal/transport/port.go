@@ -17,10 +17,6 @@ import (
 // acceptRetry is the pause after a failed accept, as when file handles have run out.
 const acceptRetry = 100 * time.Millisecond
 
-// TimedWriteBytes is Classic's socket buffer. Under a write time-out it is both
-// the send buffer and the most that one timed write should take.
-const TimedWriteBytes = 64 << 10
-
 // A Quota bounds a number of connections. The zero value has no bound.
 type Quota struct {
 	Limit   int
@@ -101,8 +97,7 @@ func (p *Port) Accept() (net.Conn, error) {
 			_ = conn.Close()
 			continue
 		}
-		p.limitSendBuffer(conn)
-		conn = &countedConn{Conn: conn, port: p}
+		conn = &countedConn{Conn: p.applyWriteTimeout(conn), port: p}
 		if p.tls != nil {
 			conn = tls.Server(conn, p.tls)
 		}
@@ -122,14 +117,6 @@ func (p *Port) admit() (spent *Quota) {
 		return p.total
 	}
 	return nil
-}
-
-// limitSendBuffer applies under a write time-out. The system's own buffer grows to
-// megabytes, which would hide a client that has stopped reading, and fail a slow one.
-func (p *Port) limitSendBuffer(conn net.Conn) {
-	if tcp, ok := conn.(*net.TCPConn); ok && p.Endpoint.WriteTimeout > 0 {
-		_ = tcp.SetWriteBuffer(TimedWriteBytes) // a broken socket fails its next call
-	}
 }
 
 // A countedConn gives its place in the quotas back when it is closed.

@@ -28,10 +28,7 @@ type transfer struct {
 
 // newSocket returns nil if conn is anything but plain TCP.
 func newSocket(conn net.Conn) *socket {
-	if counted, ok := conn.(*countedConn); ok {
-		conn = counted.Conn
-	}
-	tcp, ok := conn.(*net.TCPConn)
+	tcp, ok := unwrap(conn).(*net.TCPConn)
 	if !ok {
 		return nil
 	}
