@@ -57,18 +57,18 @@ func newConn(ctx context.Context, b *broker.Broker, stream *transport.Conn, prot
 func (c *Conn) Run(h Handler) (cause error) {
 	c.handler, c.writer.handler = h, h
 	defer context.AfterFunc(c.ctx, c.stop)()
-	told := make(chan bool, 1)
-	go func() { told <- c.writer.run() }()
+	writerEnded := make(chan bool, 1)
+	go func() { writerEnded <- c.writer.run() }()
 
 	c.end(c.readLoop())
-	clientWasTold := <-told
+	wroteLast := <-writerEnded
 	c.keepAlive.stop()
 	cause = c.outbox.Err()
 	if s := c.currentSuccessor(); s != nil {
 		s.Close(cause)
 		c.work.Flush()
 	}
-	if clientWasTold {
+	if wroteLast {
 		c.linger(cause)
 	}
 	return cause

@@ -83,6 +83,7 @@ func (c *Conn) stop() {
 	c.abortUnlessEnded(ErrStopping)
 }
 
+// abortUnlessEnded gives the connection closeTimeout to end by itself.
 func (c *Conn) abortUnlessEnded(cause error) {
 	select {
 	case <-c.outbox.Done():
@@ -106,12 +107,18 @@ func (c *Conn) end(cause error) {
 		c.endAfterSync(client, cause, goodbyeTimeout)
 	default:
 		c.endAfterSync(client, cause, closeTimeout)
+		if c.protocol.MarksWritten {
+			// This has the writer skip the deliveries that wait. They would use up the time
+			// for the replies, and one that is consumed as it is written could be cut off and lost.
+			c.logOutLostClient()
+		}
 		c.abortUnlessEnded(cause)
 	}
 	c.logOutLostClient()
 	c.work.Flush()
 }
 
+// endAfterSync calls End once all that the client has done is on disk, and then gives the writer writeTimeout.
 func (c *Conn) endAfterSync(client *broker.Connection, cause error, writeTimeout time.Duration) {
 	synced := func(work *broker.Deferred, err error) {
 		c.Reply(work, nil, err)

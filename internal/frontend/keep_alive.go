@@ -35,7 +35,8 @@ type keepAlive struct {
 	mu        sync.Mutex // guards the rest
 	opts      KeepAliveOptions
 	graceEnds time.Duration
-	timer     *time.Timer // nil unless it runs
+	queuedAt  time.Duration // of the last KeepAlive
+	timer     *time.Timer   // nil unless it runs
 }
 
 func (k *keepAlive) init(c *Conn) {
@@ -107,9 +108,14 @@ func (k *keepAlive) sendIfQuietLocked() (again time.Duration) {
 	if k.opts.Interval == 0 {
 		return never
 	}
-	if quiet := k.now() - time.Duration(k.wroteAt.Load()); quiet < k.opts.Interval {
+	now, wroteAt := k.now(), time.Duration(k.wroteAt.Load())
+	if quiet := now - wroteAt; quiet < k.opts.Interval {
 		return k.opts.Interval - quiet
 	}
-	k.c.Post(KeepAlive{})
+	// If nothing has been written since the last was queued, the client is not reading, and more would only pile up.
+	if wroteAt >= k.queuedAt {
+		k.queuedAt = now
+		k.c.Post(KeepAlive{})
+	}
 	return k.opts.Interval
 }

@@ -38,8 +38,8 @@ type Protocol struct {
 	// NeverBlocks says that Append neither waits nor calls the broker, so that a
 	// reader may write a few frames itself, in place of waking the writer.
 	NeverBlocks bool
-	// MarksWritten says that Append calls Consumer.MarkWritten. Otherwise all that
-	// a lost client had been dispatched counts as redelivered.
+	// MarksWritten says that Append calls Consumer.MarkWritten or Settle for each delivery, and skips
+	// it if that fails. Otherwise all that was dispatched to a lost client counts as redelivered.
 	MarksWritten bool
 	// RefusalDelay, if set, is how long the stream stays open after a wrong login.
 	RefusalDelay time.Duration

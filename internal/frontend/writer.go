@@ -80,8 +80,8 @@ func (w *Writer) wake() {
 	}
 }
 
-// run writes until the connection ends, and reports whether the client was told why.
-func (w *Writer) run() (told bool) {
+// run writes until the connection ends, and reports whether the client has last frames to read.
+func (w *Writer) run() (wroteLast bool) {
 	for {
 		<-w.woken
 		w.mu.Lock()
@@ -95,7 +95,7 @@ func (w *Writer) run() (told bool) {
 }
 
 // finish writes the last frame, and aborts the outbox if nothing else has.
-func (w *Writer) finish(cause error) (told bool) {
+func (w *Writer) finish(cause error) (wroteLast bool) {
 	if !w.ended {
 		w.c.Abort(cause) // which limits how long that frame may take
 	}
@@ -207,6 +207,7 @@ func (w *Writer) writeNow() {
 // WriteParts writes what has been appended and the start of a large frame, so that
 // its body need not be copied. Append then returns only the rest of that frame.
 func (w *Writer) WriteParts(parts ...[]byte) error {
+	w.work.Flush()
 	if w.failure == nil {
 		w.failure = w.c.stream.BeginMessage(parts...)
 	}

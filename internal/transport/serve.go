@@ -57,13 +57,21 @@ func (p *Port) handshake(ctx context.Context, conn *Conn) error {
 	_ = conn.SetDeadline(time.Now().Add(p.Endpoint.HandshakeTimeout))
 	defer func() { _ = conn.SetDeadline(time.Time{}) }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if secure, ok := conn.Conn.(*tls.Conn); ok {
-		if err := secure.Handshake(); err != nil {
-			return fmt.Errorf("TLS handshake: %w", err)
-		}
+	if err := secureHandshake(conn.Conn); err != nil {
+		return err
 	}
 	if p.Endpoint.Protocol == config.ProtocolAuto {
 		return conn.readPrefix()
+	}
+	return nil
+}
+
+// secureHandshake completes conn's TLS handshake, if it has one. After that it returns the same result at once.
+func secureHandshake(conn net.Conn) error {
+	if secure, ok := conn.(*tls.Conn); ok {
+		if err := secure.Handshake(); err != nil {
+			return fmt.Errorf("TLS handshake: %w", err)
+		}
 	}
 	return nil
 }

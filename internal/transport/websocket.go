@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 	"unicode/utf8"
 
 	"github.com/coder/websocket"
@@ -26,8 +27,9 @@ type upgradeServer struct {
 	port        *Port
 	service     Service
 	connections sync.WaitGroup
-	// unanswered holds the connections that have sent something, but not yet a request.
-	unanswered sync.Map
+	// requestDue holds a time.Time for each connection that has yet to send its request. One that
+	// closes earlier, without having sent anything, is a health check and no fault.
+	requestDue sync.Map
 }
 
 type connKey struct{}
@@ -47,24 +49,29 @@ func (p *Port) serveWebSockets(ctx context.Context, s Service) {
 	u.connections.Wait()
 }
 
+// follow counts the connections, and reports those that close without a request.
 func (u *upgradeServer) follow(conn net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew:
 		u.connections.Add(1)
-	case http.StateActive:
-		u.unanswered.Store(conn, nil)
+		u.requestDue.Store(conn, time.Now().Add(u.port.Endpoint.HandshakeTimeout))
+	case http.StateActive: // it has sent something
+		u.requestDue.Store(conn, time.Now())
 	case http.StateClosed:
-		u.port.AuditHandshake(u.service.Audit, conn)
-		if _, unanswered := u.unanswered.LoadAndDelete(conn); unanswered {
+		defer u.connections.Done()
+		due, noRequest := u.requestDue.LoadAndDelete(conn)
+		if err := secureHandshake(conn); err != nil {
+			u.port.AuditHandshake(u.service.Audit, conn)
+			u.port.LogClosing(conn, err)
+		} else if noRequest && !time.Now().Before(due.(time.Time)) {
 			u.port.LogClosing(conn, errNoUpgrade)
 		}
-		u.connections.Done()
 	}
 }
 
 func (u *upgradeServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	conn := r.Context().Value(connKey{}).(net.Conn)
-	u.unanswered.Delete(conn)
+	u.requestDue.Delete(conn)
 	ws, err := u.upgrade(w, r, conn)
 	if err != nil {
 		u.port.LogClosing(conn, err)

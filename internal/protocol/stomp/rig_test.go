@@ -95,6 +95,7 @@ func rules() []policy.Rule {
 		rule(openwire.Queue("killSlow.>"), func(p *policy.Policy) {
 			p.SlowRate = &policy.SlowRate{Threshold: 2, CheckPeriod: 2 * time.Second, Kill: true}
 		}),
+		rule(openwire.Queue("watched.>"), func(p *policy.Policy) { p.Advisories.Consumed = true }),
 		rule(openwire.Topic("lastImage.>"), func(p *policy.Policy) { p.Retain.Count = 1 }),
 		rule(openwire.Topic("flagged.>"), func(p *policy.Policy) { p.Advisories.SlowConsumer = true }),
 		rule(openwire.Topic("abortSlow.>"), func(p *policy.Policy) {
