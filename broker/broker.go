@@ -99,12 +99,11 @@ type Broker struct {
 	stopHousekeeping context.CancelFunc // nil while there is none
 
 	// mu orders the creation and removal of destinations, and guards the maps below.
-	mu                sync.Mutex
-	connections       map[openwire.ConnectionID]*Connection
-	clientIDs         map[string]*Connection
-	failoverHistories map[openwire.ConnectionID]*commandHistory // of failover clients that may reconnect
-	counted           destinationCounts
-	durables          map[durableKey]*queue
+	mu          sync.Mutex
+	connections map[openwire.ConnectionID]*Connection
+	clientIDs   map[string]*Connection
+	counted     destinationCounts
+	durables    map[durableKey]*queue
 	// pastCounters keeps, for Totals, the counts of destinations that were deleted or reset.
 	pastCounters DestinationStats
 	recordBytes  int // of the destinations and subscriptions created since the disk became full
@@ -133,23 +132,22 @@ func New(opts Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{
-		onAudit:           opts.Audit,
-		log:               opts.Logger,
-		storage:           opts.Storage,
-		routes:            routes,
-		counted:           newDestinationCounts(opts.Rules),
-		producer:          openwire.ProducerID{ConnectionID: openwire.ConnectionID(uniqueID())},
-		destinations:      xsync.NewMapOf[openwire.Destination, *destination](),
-		connections:       map[openwire.ConnectionID]*Connection{},
-		clientIDs:         map[string]*Connection{},
-		failoverHistories: map[openwire.ConnectionID]*commandHistory{},
-		durables:          map[durableKey]*queue{},
-		branches:          xsync.NewMapOf[openwire.XATransactionID, *transaction](),
-		schedulerLock:     make(chan struct{}, 1),
-		overflows:         xsync.NewMapOf[store.QueueID, *queue](),
-		budget:            budget.New(opts.Limits.Memory, opts.Limits.Store, opts.Limits.Spill),
-		sweeps:            make(chan struct{}, budget.Sweeps),
-		failed:            make(chan struct{}),
+		onAudit:       opts.Audit,
+		log:           opts.Logger,
+		storage:       opts.Storage,
+		routes:        routes,
+		counted:       newDestinationCounts(opts.Rules),
+		producer:      openwire.ProducerID{ConnectionID: openwire.ConnectionID(uniqueID())},
+		destinations:  xsync.NewMapOf[openwire.Destination, *destination](),
+		connections:   map[openwire.ConnectionID]*Connection{},
+		clientIDs:     map[string]*Connection{},
+		durables:      map[durableKey]*queue{},
+		branches:      xsync.NewMapOf[openwire.XATransactionID, *transaction](),
+		schedulerLock: make(chan struct{}, 1),
+		overflows:     xsync.NewMapOf[store.QueueID, *queue](),
+		budget:        budget.New(opts.Limits.Memory, opts.Limits.Store, opts.Limits.Spill),
+		sweeps:        make(chan struct{}, budget.Sweeps),
+		failed:        make(chan struct{}),
 	}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	b.done = b.ctx.Done()

@@ -61,8 +61,6 @@ type Connection struct {
 	frame     *budget.Lease
 	frameSize int
 
-	history *commandHistory // nil unless it is a failover client
-
 	// committed is the on-disk part of its last large transaction, until a later command has waited for its delivery.
 	committed atomic.Pointer[overflow]
 
@@ -130,7 +128,6 @@ func (b *Broker) Connect(work *Deferred, opts ConnectOptions) (*Connection, erro
 				ErrInvalidClientID, b.settings().Name, info.ClientID, old.opts.RemoteAddress)
 		}
 	}
-	c.restoreHistory()
 	b.emit(work, ConnectionEvent{Connection: c})
 	c.reauthorize() // rights may have changed since its login
 	return c, nil
@@ -269,7 +266,6 @@ func (c *Connection) SyncAcks(done Reply) {
 func (c *Connection) Close(lastDelivered int64) {
 	c.ReleaseFrame()
 	err := c.do(func(work *Deferred) error {
-		c.saveHistory()
 		c.abandonTransactions(work)
 		c.closeSessions(work, c.sessions, lastDelivered)
 		return nil

@@ -12,13 +12,13 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// maxTransactions bounds those that one connection has open at once.
-const maxTransactions = 100_000
+// MaxTransactions bounds those that one connection has open at once.
+const MaxTransactions = 100_000
 
-var (
-	errAbandoned = errors.New("a connection that took part in it has closed")
-	errAcksLost  = errors.New("its acknowledgements were lost in a failover")
-)
+// ErrAcksLost is why a transaction is rolled back that a failover client could not replay whole.
+var ErrAcksLost = errors.New("its acknowledgements were lost in a failover")
+
+var errAbandoned = errors.New("a connection that took part in it has closed")
 
 // Begin starts a transaction, or joins an XA branch. A repeat is ignored.
 func (c *Connection) Begin(id openwire.TransactionID) error {
@@ -29,8 +29,8 @@ func (c *Connection) Begin(id openwire.TransactionID) error {
 		if len(c.transactions) >= c.sweepAt {
 			c.forgetEndedBranches()
 		}
-		if len(c.transactions) >= maxTransactions {
-			err := fmt.Errorf("%w: the connection has %d open transactions", ErrLimit, maxTransactions)
+		if len(c.transactions) >= MaxTransactions {
+			err := fmt.Errorf("%w: the connection has %d open transactions", ErrLimit, MaxTransactions)
 			return transactionError(id, xaProtocol, err)
 		}
 		if xid, ok := id.(openwire.XATransactionID); ok {
@@ -152,7 +152,7 @@ func (c *Connection) Commit(id openwire.TransactionID, onePhase bool, done Reply
 		case tx.resumed && tx.isEmptyLocked():
 			// A client begins a transaction only to put something in it, and after a
 			// failover it repeats the beginning and the sends, but no ack.
-			tx.setRollbackOnlyLocked(errAcksLost)
+			tx.setRollbackOnlyLocked(ErrAcksLost)
 			return tx.failLocked(work)
 		}
 		if err := tx.reserveOrFailLocked(work); err != nil {

@@ -38,13 +38,13 @@ type bridging struct {
 
 // introduce handles the BrokerInfo by which a client says that it is a broker.
 func (c *conn) introduce(peer *openwire.BrokerInfo) error {
-	if c.opts.Bridges != nil && c.wire.Peer == nil {
+	if c.shared.Bridges != nil && c.wire.Peer == nil {
 		if c.client != nil {
 			return errors.New("a broker must introduce itself before it logs in")
 		}
 		c.wire.Peer = peer
 		if peer.DuplexConnection {
-			c.front.HandOver(c.opts.Bridges.TakeOver(c.wire))
+			c.front.HandOver(c.shared.Bridges.TakeOver(c.wire))
 			return nil
 		}
 	}
@@ -54,7 +54,7 @@ func (c *conn) introduce(peer *openwire.BrokerInfo) error {
 
 // joinNetwork follows each accepted login.
 func (c *conn) joinNetwork() (err error) {
-	host, port := c.opts.Bridges, c.front.Port()
+	host, port := c.shared.Bridges, c.front.Port()
 	info := c.client.Info()
 	switch {
 	case c.wire.Peer != nil:

@@ -132,16 +132,25 @@ func (c *conn) login(info *openwire.ConnectionInfo) (err error) {
 	if c.client != nil {
 		return c.owns(info.ConnectionID)
 	}
-	opts := frontend.LoginOptions{Info: info, FromBroker: c.wire.Peer != nil, OnLogout: c.bridging.leave}
+	opts := frontend.LoginOptions{Info: info, FromBroker: c.wire.Peer != nil, OnLogout: c.beforeLogout}
 	if c.client, err = c.front.Login(info.UserName, info.Password, opts); err != nil {
 		return err
 	}
+	c.history = c.shared.histories.restore(c.client)
 	if err := c.joinNetwork(); err != nil {
 		c.logout(broker.NoneDelivered)
 		return err
 	}
 	c.wire.Reader.SetLimit(0)
 	return nil
+}
+
+func (c *conn) beforeLogout() {
+	c.bridging.leave()
+	if c.history != nil {
+		c.shared.histories.save(c.history)
+		c.history = nil
+	}
 }
 
 func (c *conn) logout(lastDelivered int64) {
@@ -225,6 +234,6 @@ func (c *conn) reportFailure(work *broker.Deferred, err error) {
 	}
 	c.front.Reply(work, &openwire.ConnectionError{Exception: c.wire.Exception(err)}, err)
 	if !errors.Is(err, broker.ErrUnknownOutcome) {
-		c.refusals.Warn(c.front.Logger(), "refusing a command that asked for no response", logrus.Fields{"error": err})
+		c.shared.refusals.Warn(c.front.Logger(), "refusing a command that asked for no response", logrus.Fields{"error": err})
 	}
 }

@@ -32,13 +32,13 @@ type Options struct {
 
 // Protocol returns OpenWire, for a frontend.Server.
 func Protocol(opts Options) frontend.Protocol {
-	refusals := &throttle.Log{Burst: 50}
+	shared := &shared{Options: opts, refusals: throttle.Log{Burst: 50}}
 	return frontend.Protocol{
 		Name:     config.ProtocolOpenWire,
 		Greeting: "OpenWire handshake",
 		Match:    func(prefix []byte) bool { return prefix[0] == 0 }, // the size of a small frame
 		New: func(front *frontend.Conn) frontend.Handler {
-			c := &conn{opts: &opts, refusals: refusals, front: front, work: front.Work()}
+			c := &conn{shared: shared, front: front, work: front.Work()}
 			c.noResponse = c.reportFailure
 			return c
 		},
@@ -47,16 +47,23 @@ func Protocol(opts Options) frontend.Protocol {
 	}
 }
 
+// shared is what all connections have in common.
+type shared struct {
+	Options
+	refusals  throttle.Log
+	histories savedHistories
+}
+
 // A conn is one OpenWire connection. Its reader's goroutine owns the fields, but for writer.
 type conn struct {
-	opts     *Options
-	refusals *throttle.Log
-	front    *frontend.Conn
-	work     *broker.Deferred
-	wire     *Wire // nil before the handshake
+	shared *shared
+	front  *frontend.Conn
+	work   *broker.Deferred
+	wire   *Wire // nil before the handshake
 
 	client     *broker.Connection // nil before the login and after the logout
 	noResponse broker.Reply       // gets the outcome of the commands that want no response
+	history    *commandHistory    // nil unless it is a failover client
 	bridging   bridging
 	acks       ackStream
 
@@ -73,8 +80,8 @@ func (c *conn) ReadAndHandle() error {
 		return err
 	}
 	c.acks.note(c.front.Stream(), command)
-	if c.client != nil {
-		c.client.NoteCommand(command)
+	if c.history != nil {
+		c.history.note(command)
 	}
 	return c.handle(command)
 }
@@ -90,8 +97,8 @@ func (c *conn) handshake() (err error) {
 	c.wire.Reader.ReuseAcks()
 	c.wire.Reader.BeforeLargeFrame(c.front.ReserveFrame)
 
-	c.front.Send(&agreement{wire: c.wire, version: c.opts.Version})
-	c.front.Send(&openwire.BrokerInfo{BrokerID: c.opts.Broker.ID(), BrokerName: c.opts.Broker.Name(), BrokerURL: port.URL()})
+	c.front.Send(&agreement{wire: c.wire, version: c.shared.Version})
+	c.front.Send(&openwire.BrokerInfo{BrokerID: c.shared.Broker.ID(), BrokerName: c.shared.Broker.Name(), BrokerURL: port.URL()})
 	keepAlive := c.wire.KeepAlive(frontend.ErrSilent)
 	if !*port.Endpoint.WireFormat.KeepAlive {
 		keepAlive.Interval = 0

@@ -1,4 +1,4 @@
-package broker
+package openwire
 
 import (
 	"math/rand/v2"
