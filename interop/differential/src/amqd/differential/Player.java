@@ -18,6 +18,9 @@ final class Player {
     /** By then amqd has sent back over a bridge what a consumer left behind. Classic does so at once. */
     private static final int RETURN_MILLIS = 700;
 
+    /** By then amqd has swept out a message that had expired before its commit. */
+    private static final int SWEEP_MILLIS = 700;
+
     /** How a play ended. */
     sealed interface Result {}
 
@@ -156,6 +159,9 @@ final class Player {
         onBoth(step, side -> side.play(step));
         if (pace != Pace.QUICK && step.is("close", "disconnect", "drop") && history.any(line -> line.has("replay"))) {
             Thread.sleep(RETURN_MILLIS);
+        }
+        if (pace != Pace.QUICK && step.is("commit") && history.any(send -> send.isShortLived() && send.subject().equals(step.subject()))) {
+            Thread.sleep(SWEEP_MILLIS);
         }
         Thread.sleep(pace.pauseMillisAfter(step));
         onBoth(step, Side::flush);
