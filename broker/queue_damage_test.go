@@ -174,7 +174,7 @@ func TestExplainNamesDamagedMessages(t *testing.T) {
 		r.damageBlob()
 		want := func(waiting int64, summary string) {
 			t.Helper()
-			facts, err := explain.Gather(t.Context(), r.Broker.Operator(), crashOrders)
+			facts, err := explain.Gather(t.Context(), r.Operator(), crashOrders)
 			r.check(err)
 			e := explain.Of(facts, true)
 			if e.Waiting != waiting || !strings.Contains(e.Summary, summary) || len(e.Findings) == 0 || !strings.Contains(e.Findings[0].Text, "set aside 1 message") {
