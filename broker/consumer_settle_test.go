@@ -2,7 +2,7 @@ package broker_test
 
 import (
 	"errors"
-	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 
@@ -119,7 +119,7 @@ func TestGrantBoundsDeliveriesAndDrains(t *testing.T) {
 			for _, item := range l.arrived() {
 				got = append(got, item.Kind)
 			}
-			if fmt.Sprint(got) != fmt.Sprint(kinds) {
+			if !slices.Equal(got, kinds) {
 				t.Errorf("%s: got %v, want %v", step, got, kinds)
 			}
 		}
