@@ -9,6 +9,7 @@ import amqd.differential.Mismatch.Stream;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Predicate;
 import java.util.stream.IntStream;
 import org.apache.activemq.command.ActiveMQDestination;
 
@@ -84,6 +85,7 @@ final class QueueFilters {
             new Filter.Stop("A message that was rolled back, when its consumer closes", QueueFilters::isFlagAfterRollback),
             new Filter.Stop("The messages that are flagged when a consumer closes, if its last one is from before a restart", QueueFilters::isFlagByOldNumber),
             new Filter.Stop("The waiting messages of a group that a later message ends", QueueFilters::isFreedByEndOfGroup),
+            new Filter.Stop("`allConsumersExclusiveByDefault`, once the last consumer that asked to be exclusive has left", QueueFilters::isSharedAfterExclusive),
             new Filter.Rewrite("A delayed message for a composite name", (line, history) ->
                     line.get("to", "").contains(",") && !history.written.all("jobs").isEmpty() ? line.with("delay", null) : line),
             new Filter.Mask("The text of an error", (seen, history) ->
@@ -240,6 +242,17 @@ final class QueueFilters {
                 && mismatch.bodies(Stream::classic).isEmpty()
                 && mismatch.bodies(Stream::amqd).stream().allMatch(body -> history.since(send -> send.has("body", body)).stream()
                         .anyMatch(later -> later.has("sequence", "-1") && later.has("group", history.send(body).get("group", ""))));
+    }
+
+    private static boolean isSharedAfterExclusive(Mismatch mismatch, History history) {
+        return history.written.uses("allConsumersExclusiveByDefault") && !mismatch.isOnlyInHeaders()
+                && mismatch.isOnlyIn("\\S+ gets from /?queue.*")
+                && mismatch.streams().stream().allMatch(stream -> hasLostItsExclusive(stream.name().split(" ")[3].replace("/queue/", "queue://"), history));
+    }
+
+    private static boolean hasLostItsExclusive(String queue, History history) {
+        Predicate<Line> asks = step -> step.has("exclusive") && Routes.reads(step, queue);
+        return history.any(asks) && history.subscriptions().stream().noneMatch(asks);
     }
 
     private static boolean isFlaggedOnlyOnClassic(Stream stream) {
