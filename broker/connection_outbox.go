@@ -40,7 +40,7 @@ const (
 type Outgoing struct {
 	Kind         OutgoingKind
 	FirstInGroup bool
-	Amount       int32
+	Amount       int32 // see the kinds; for a Frame, the size given to Outbox.Send
 
 	Consumer *Consumer
 	// Message is shared: copy it before changing it.

@@ -66,7 +66,7 @@ func (c *Conn) ClearTimeLimit() {
 	}
 }
 
-// interrupt follows the abort of the outbox.
+// interrupt is called when the outbox is aborted. It stops the reader, and gives the writer closeTimeout for its last frame.
 func (c *Conn) interrupt(error) {
 	_ = c.stream.SetReadDeadline(longAgo)
 	_ = c.stream.SetWriteDeadline(time.Now().Add(closeTimeout))
@@ -92,7 +92,7 @@ func (c *Conn) abortUnlessEnded(cause error) {
 	}
 }
 
-// end follows the last read. A client that is still there hears the outcome of every frame that was read.
+// end is called by the reader after its last read. A client that is still there hears the outcome of every frame that was read.
 func (c *Conn) end(cause error) {
 	c.ClearTimeLimit()
 	if c.ctx.Err() != nil {
@@ -143,7 +143,7 @@ func (c *Conn) linger(cause error) {
 		return
 	}
 	_ = c.stream.SetDeadline(time.Now().Add(goodbyeTimeout))
-	// This comes second, as the first deadline may have replaced the one that stop set.
+	// Check for a stop only now, since the line above may have replaced the deadline that stop set.
 	if !errors.Is(cause, ErrGoodbye) || c.ctx.Err() != nil {
 		_ = c.stream.SetDeadline(time.Now().Add(closeTimeout))
 	}

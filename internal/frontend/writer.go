@@ -105,7 +105,8 @@ func (w *Writer) finish(cause error) (wroteLast bool) {
 		return false
 	}
 	last := w.handler.AppendLast(nil, cause)
-	return w.Flush(last) == nil && (w.ended || len(last) > 0)
+	err := w.Flush(last)
+	return err == nil && (w.ended || len(last) > 0)
 }
 
 // drain writes until the outbox is empty, or there is cause to end.
@@ -134,6 +135,7 @@ func (w *Writer) drain() (cause error) {
 	return cmp.Or(w.Flush(pending), cause)
 }
 
+// take fetches the next batch from the outbox.
 func (w *Writer) take() {
 	if w.successor != nil {
 		w.successor.Flush()
@@ -146,6 +148,7 @@ func (w *Writer) take() {
 	}
 }
 
+// appendNext deals with the first waiting item. A heldReply stays there, as the frame that it held.
 func (w *Writer) appendNext(dst []byte) (_ []byte, cause error) {
 	item := &w.waiting[0]
 	switch frame := item.Frame.(type) {
@@ -176,11 +179,13 @@ func (w *Writer) writeNow() {
 		return
 	}
 	defer w.mu.Unlock()
-	few := len(w.unsent)+len(w.waiting) == 0 && w.successor == nil
-	if few {
-		w.batch, few = w.c.outbox.TakeFew(w.batch)
+	if len(w.unsent) > 0 || len(w.waiting) > 0 || w.successor != nil {
+		w.wake()
+		return
 	}
-	if !few {
+	var taken bool
+	w.batch, taken = w.c.outbox.TakeFew(w.batch)
+	if !taken {
 		w.wake()
 		return
 	}
@@ -191,7 +196,7 @@ func (w *Writer) writeNow() {
 	for len(w.waiting) > 0 && !isForWriter(&w.waiting[0]) {
 		longer, err := w.handler.Append(pending, &w.waiting[0])
 		if err != nil {
-			break // run meets it again
+			break // run appends this item again, and ends with the error
 		}
 		pending, w.waiting = longer, w.waiting[1:]
 	}
@@ -221,7 +226,7 @@ func (w *Writer) WriteParts(parts ...[]byte) error {
 func (w *Writer) Flush(frames []byte) error {
 	w.work.Flush()
 	if len(frames) > pieceSize {
-		_ = w.WriteParts(frames) // which sets failure
+		_ = w.WriteParts(frames) // any error is in w.failure
 	} else {
 		w.write(frames)
 	}

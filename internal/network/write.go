@@ -24,7 +24,8 @@ func (b *bridge) wake() {
 	if !b.begun.Load() {
 		return
 	}
-	if queued := b.takeQueued.Swap(true); !queued {
+	alreadyQueued := b.takeQueued.Swap(true)
+	if !alreadyQueued {
 		b.conn.Post(takeForwards{})
 	}
 }
@@ -61,6 +62,7 @@ func (b *bridge) appendCommand(dst []byte, c openwire.Command) ([]byte, error) {
 	return b.wire.Encoder.Append(dst, c)
 }
 
+// take moves the forwarder's ready messages to the end of the outbox.
 func (b *bridge) take() {
 	b.takeQueued.Store(false)
 	b.mu.Lock()

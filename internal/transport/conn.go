@@ -26,7 +26,7 @@ type Conn struct {
 	// The reader owns these.
 	prefix   []byte // read ahead to tell the protocol
 	batching bool
-	more     bool // the last batch filled its buffer
+	filled   bool // the last batched read filled its buffer, so more may be waiting
 }
 
 // NewConn takes over a connection whose TLS handshake, if it has one, is done.
@@ -75,7 +75,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 func (c *Conn) SetBatching(on bool) {
 	if on != c.batching && c.socket != nil {
 		done := c.socket.setBatching(on)
-		c.batching, c.more = on && done, false
+		c.batching, c.filled = on && done, false
 	}
 }
 
@@ -83,14 +83,14 @@ func (c *Conn) SetBatching(on bool) {
 func (c *Conn) Batching() bool { return c.batching }
 
 func (c *Conn) readBatch(p []byte) (n int) {
-	if c.more {
+	if c.filled {
 		n = c.socket.tryRead(p)
 	}
 	if n == 0 {
 		time.Sleep(batchPause)
 		n = c.socket.tryRead(p)
 	}
-	c.more = n == len(p)
+	c.filled = n == len(p)
 	return n
 }
 
@@ -119,7 +119,9 @@ func (c *Conn) TryWrite(p []byte) int {
 func (c *Conn) CloseGracefully() {
 	if c.webSocket != nil {
 		c.webSocket.close()
-	} else if closeWrite(c.Conn) == nil {
+		return
+	}
+	if err := closeWrite(c.Conn); err == nil {
 		c.AwaitClose()
 	}
 }

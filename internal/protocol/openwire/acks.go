@@ -6,9 +6,9 @@ import (
 )
 
 const (
-	// streamAcks in a row make a stream. Whatever ends it is read up to a millisecond late.
+	// After streamAcks acks in a row, reads are batched. The next other command is then read up to a millisecond late.
 	streamAcks = 256
-	// With amplePrefetch, a consumer has enough to go on with meanwhile.
+	// amplePrefetch is the least with which a consumer does not run out of messages while its acks wait.
 	amplePrefetch = 500
 )
 

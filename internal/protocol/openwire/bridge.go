@@ -52,7 +52,7 @@ func (c *conn) introduce(peer *openwire.BrokerInfo) error {
 	return nil
 }
 
-// joinNetwork follows each accepted login.
+// joinNetwork tells the BridgeHost of a bridge or a failover client that has just logged in.
 func (c *conn) joinNetwork() (err error) {
 	host, port := c.shared.Bridges, c.front.Port()
 	info := c.client.Info()

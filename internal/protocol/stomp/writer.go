@@ -39,7 +39,7 @@ func (w *writer) Append(dst []byte, item *broker.Outgoing) (_ []byte, err error)
 	case broker.ConsumerClosed:
 		w.evict(item.Consumer)
 	case broker.Frame:
-		w.buildOwn(item.Frame)
+		w.buildControl(item.Frame)
 	}
 	return w.takeBytes(), err
 }
@@ -68,16 +68,17 @@ func (w *writer) takeBytes() []byte {
 	return built
 }
 
-func (w *writer) buildOwn(own any) {
-	switch own := own.(type) {
+// buildControl builds a heart-beat, CONNECTED, RECEIPT or ERROR.
+func (w *writer) buildControl(control any) {
+	switch control := control.(type) {
 	case frontend.KeepAlive:
 		w.frames.Bytes = append(w.frames.Bytes, '\n')
 	case *connectedFrame:
-		own.build(&w.frames, w.c.release)
+		control.build(&w.frames, w.c.release)
 		w.endFrame()
-		w.frames.Version = own.version
+		w.frames.Version = control.version
 	case *reply:
-		w.buildReply(own)
+		w.buildReply(control)
 	}
 }
 
@@ -116,7 +117,8 @@ func (w *writer) deliver(item *broker.Outgoing) error {
 	if frameSize(item.Message) > largeFrame {
 		return w.deliverLarge(item)
 	}
-	if s := w.claim(item); s != nil {
+	s := w.beginDelivery(item)
+	if s != nil {
 		w.buildMessage(s, item, nil)
 		w.endFrame()
 	}
@@ -139,14 +141,14 @@ func (w *writer) deliverLarge(item *broker.Outgoing) error {
 		defer release()
 	}
 	w.frames.Bytes = empty
-	s := w.claim(item)
+	s := w.beginDelivery(item)
 	if s == nil {
 		return nil
 	}
 	w.buildMessage(s, item, stored)
 	if stored != nil {
 		err = w.out.WriteParts(w.frames.Bytes, stored)
-		w.frames.Bytes = append(empty, 0)
+		w.frames.Bytes = append(empty, 0) // the NUL that ends the frame
 	}
 	w.endFrame()
 	if err == nil {
@@ -156,8 +158,9 @@ func (w *writer) deliverLarge(item *broker.Outgoing) error {
 	return err
 }
 
-// claim returns the subscription to write a delivery for, or nil if the broker has taken the message back or is about to.
-func (w *writer) claim(item *broker.Outgoing) *subscription {
+// beginDelivery tells the broker that a message is being written, which consumes it under ack:auto.
+// It returns the subscription, or nil if the broker has taken the message back or is about to.
+func (w *writer) beginDelivery(item *broker.Outgoing) *subscription {
 	if w.messagesAccepted > 0 {
 		w.messagesAccepted--
 		return w.acceptedFor
@@ -167,7 +170,8 @@ func (w *writer) claim(item *broker.Outgoing) *subscription {
 		return nil
 	}
 	if s.mode != ackAuto {
-		if open := item.Consumer.MarkWritten(item); !open {
+		open := item.Consumer.MarkWritten(item)
+		if !open {
 			return nil
 		}
 		return s
@@ -182,7 +186,7 @@ func (w *writer) claim(item *broker.Outgoing) *subscription {
 }
 
 // runInThisWrite returns the delivery that is being appended, and those to the same consumer
-// that follow it and go out with it. Accepting them together is cheaper, and loses no more.
+// that follow it and go out with it. Accepting them together is cheaper, and a failed write would lose them all anyway.
 func (w *writer) runInThisWrite() []broker.Outgoing {
 	waiting := w.out.Waiting()
 	size := len(w.frames.Bytes)
