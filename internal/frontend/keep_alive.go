@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// A KeepAlive, as a frame in the outbox, asks for the protocol's sign of life.
+// A KeepAlive is a frame in the outbox that asks for the protocol's sign of life.
 type KeepAlive struct{}
 
 // KeepAliveOptions are what a client has agreed to. A zero duration is none.
