@@ -109,6 +109,34 @@ func TestConnectorGuardsAreNeverIgnored(t *testing.T) {
 	wantFindings(t, report.At(Error), "--waive checkRevocation", "--waive ocsp.enable")
 }
 
+func TestJavaSecurityFileMayBeAbsentButNotUnreadable(t *testing.T) {
+	const trusting, unreadable = `<sslContext keyStore="k" trustStore="t"/>`, "cannot tell whether it sets ocsp.enable"
+	for name, c := range map[string]struct {
+		broker, named string
+		files, want   []string
+	}{
+		"none named, and none there": {broker: trusting},
+		"named, and absent":          {broker: trusting, named: "absent"},
+		"without OCSP":               {broker: trusting, files: []string{"java.security", "ocsp.enable=false"}},
+		"unreadable, and not needed": {files: []string{"java.security", "a=\xe9"}},
+		"not text":                   {broker: trusting, files: []string{"java.security", "a=\xe9"}, want: []string{unreadable}},
+		"not a file":                 {broker: trusting, files: []string{"java.security/a", ""}, want: []string{unreadable}},
+		"named by a URL": {
+			broker: trusting, named: "=file:own", files: []string{"own", "ocsp.enable=true"}, want: []string{"--waive ocsp.enable"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			write(t, append(c.files, "f", inBroker(c.broker))...)
+			in := Inputs{Files: []string{"f"}}
+			if c.named != "" {
+				in.Env = []string{"ACTIVEMQ_OPTS=-Djava.security.properties=" + c.named}
+			}
+			_, report := Load(in)
+			wantFindings(t, report.At(Error), c.want...)
+		})
+	}
+}
+
 func TestMissingPropertyFileBringsNoDefaultIntoForce(t *testing.T) {
 	for attribute, want := range map[string][]string{
 		"": {"${secret} would take its default"}, `ignore-resource-not-found="true"`: nil,

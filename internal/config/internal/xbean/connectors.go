@@ -214,11 +214,14 @@ func (r *reader) onlineRevocation(root *tree.Node) {
 	if strings.EqualFold(r.scope.system[property], "true") {
 		r.refuse(tree.Source{File: "ACTIVEMQ_OPTS", Name: property}, "checkRevocation", noOnlineRevocation)
 	}
-	path := cmp.Or(strings.TrimPrefix(r.scope.system["java.security.properties"], "="), r.scope.inConf("java.security"))
-	switch file, err := readProperties(path); {
-	case errors.Is(err, fs.ErrNotExist):
+	// Java takes a path or a URL, after a second "=" if the file replaces the JVM's own.
+	named, _ := directory(r, strings.TrimPrefix(r.scope.system["java.security.properties"], "="))
+	path := cmp.Or(named, r.scope.inConf("java.security"))
+	file, err := readProperties(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist): // Java, too, starts without it
 	case err != nil:
-		r.report.Add(tree.Error, tree.Source{File: path}, "%v", err)
+		r.report.Add(tree.Error, tree.Source{File: path}, "cannot tell whether it sets ocsp.enable: %v; mend the file, or remove it", err)
 	case file.GetBool("ocsp.enable", false):
 		r.refuse(tree.Source{File: path, Name: "ocsp.enable"}, "ocsp.enable", noOnlineRevocation)
 	}
