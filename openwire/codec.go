@@ -206,7 +206,10 @@ func (c *codec) characters(v *string, r recurrence) {
 	b := c.shortBytes()
 	if r == recurring && len(b) <= maxRememberedName {
 		*v = c.names.get(b, &c.cursor)
-	} else if *v = c.text(b); !fitsMUTF8(*v, maxString) {
+		return
+	}
+	*v = c.text(b)
+	if !fitsMUTF8(*v, maxString) {
 		c.failString(*v) // it came in a form shorter than the one we would pass on
 	}
 }

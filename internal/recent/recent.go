@@ -17,10 +17,10 @@ func (m *Map[K, V]) CurrentLen() int { return len(m.current) }
 
 // Get returns the latest value of key.
 func (m *Map[K, V]) Get(key K) (value V, found bool) {
-	if value, found = m.current[key]; found {
-		return value, true
+	value, found = m.current[key]
+	if !found {
+		value, found = m.previous[key]
 	}
-	value, found = m.previous[key]
 	return value, found
 }
 

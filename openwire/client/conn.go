@@ -223,7 +223,8 @@ func (c *Conn) fail(err error) {
 	c.mu.Lock()
 	first := c.err == nil
 	if first {
-		if c.err = err; c.closing {
+		c.err = err
+		if c.closing {
 			c.err = ErrClosed
 		}
 		close(c.done)

@@ -122,7 +122,8 @@ func (c *Conn) encodeLocked(command openwire.Command, waiter chan openwire.Comma
 	}
 	c.lastCommand++
 	*command.Head() = openwire.Header{CommandID: c.lastCommand, ResponseRequired: waiter != nil}
-	if *c.pending, err = c.encoder.Append(*c.pending, command); err == nil && waiter != nil {
+	*c.pending, err = c.encoder.Append(*c.pending, command)
+	if err == nil && waiter != nil {
 		c.requests[c.lastCommand] = waiter
 	}
 	return err
