@@ -16,7 +16,7 @@ import (
 	"github.com/amqd/amqd/openwire/client"
 )
 
-const patience = time.Minute
+const waitTimeout = time.Minute
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"amqd": main}) }
 
@@ -50,7 +50,7 @@ func start(ts *testscript.TestScript, _ bool, args []string) {
 	log, err := os.Create(ts.MkAbs(args[0] + ".log"))
 	ts.Check(err)
 	defer log.Close()
-	ctx, kill := context.WithTimeout(context.Background(), patience)
+	ctx, kill := context.WithTimeout(context.Background(), waitTimeout)
 	cmd := exec.CommandContext(ctx, "amqd", args[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = ts.MkAbs("."), log, log
 	cmd.Env = []string{"GORACE=" + ts.Getenv("GORACE"), "GOCOVERDIR=" + ts.Getenv("GOCOVERDIR")}
@@ -64,7 +64,7 @@ func start(ts *testscript.TestScript, _ bool, args []string) {
 
 func await(ts *testscript.TestScript, _ bool, args []string) {
 	wanted := regexp.MustCompile(args[1])
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		if match := wanted.FindStringSubmatch(ts.ReadFile(args[0] + ".log")); match != nil {
 			if len(args) > 2 {
 				ts.Setenv(args[2], match[1])
@@ -104,7 +104,7 @@ func receive(ts *testscript.TestScript, refused bool, args []string) {
 }
 
 func connected(ts *testscript.TestScript, refused bool, args []string, use func(context.Context, *client.Conn) error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
 	var options client.Options
 	if len(args) > 1 {

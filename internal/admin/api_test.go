@@ -158,8 +158,8 @@ func TestAPIPagesThroughAQueue(t *testing.T) {
 	}
 }
 
-// twins makes two dead letters with one id, which failed in the queues first and second.
-func (s *site) twins() {
+// deadLettersWithOneID makes two dead letters with one id, which failed in the queues first and second.
+func (s *site) deadLettersWithOneID() {
 	s.Helper()
 	conn := s.dial("")
 	s.stock(conn, openwire.Queue("first,second"), 1)
@@ -172,7 +172,7 @@ func TestAPITellsApartMessagesWithOneID(t *testing.T) {
 	t.Parallel()
 	const dlq = "/api/v1/queues/ActiveMQ.DLQ"
 	s := newSite(t, "")
-	s.twins()
+	s.deadLettersWithOneID()
 	letters := decode[api.CursorPage[service.Message]](s, s.want("GET "+dlq+"/messages", "", http.StatusOK)).Items
 	second := letters[1]
 	if letters[0].ID != second.ID {

@@ -62,7 +62,7 @@ func (c *chromium) call(method, parameters string, args ...any) devToolsResult {
 	c.calls++
 	_, err := fmt.Fprintf(c.commands, `{"id": %d, "sessionId": %q, "method": %q, "params": %s}`+"\x00", c.calls, c.session, method, fmt.Sprintf(parameters, args...))
 	c.ok(err)
-	c.ok(c.replies.SetReadDeadline(time.Now().Add(patience)))
+	c.ok(c.replies.SetReadDeadline(time.Now().Add(waitTimeout)))
 	for {
 		text, err := c.reader.ReadString(0)
 		c.ok(err)
@@ -106,7 +106,7 @@ func (c *chromium) evaluate(expression string) any {
 // until waits for an expression to be true.
 func (c *chromium) until(expression string) {
 	c.Helper()
-	for deadline := time.Now().Add(patience / 2); c.evaluate(expression) != true; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout / 2); c.evaluate(expression) != true; time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			c.Fatalf("never true: %s\nThe page says:\n%.3000s", expression, c.evaluate("document.body.innerText"))
 		}

@@ -80,7 +80,7 @@ func TestConsoleFromTheKeyboard(t *testing.T) {
 func TestConsoleWithDeadLettersThatShareAnID(t *testing.T) {
 	program := tool(t, "AMQD_CHROMIUM", "admin")
 	s := newSite(t, users)
-	s.twins()
+	s.deadLettersWithOneID()
 	c := s.browser(program)
 	c.logIn("admin", "dead-letters")
 	c.sees("queue://first", "queue://second")

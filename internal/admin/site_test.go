@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	patience = time.Minute
+	waitTimeout = time.Minute
 	// hostile is a legal name, and means something in every format that shows names.
 	hostile = `<img src=x onerror="alert(1)">&'\/ {a}`
 	users   = `
@@ -67,7 +67,7 @@ func settings(tb testing.TB, yaml string) amqd.Config {
 func newSite(tb testing.TB, yaml string) *site {
 	tb.Helper()
 	logger, log := logtest.NewNullLogger()
-	s := &site{TB: tb, ctx: tb.Context(), log: log, web: &http.Client{Transport: new(http.Transport), Timeout: patience}}
+	s := &site{TB: tb, ctx: tb.Context(), log: log, web: &http.Client{Transport: new(http.Transport), Timeout: waitTimeout}}
 	var err error
 	s.server, err = amqd.Start(context.Background(), settings(tb, yaml), amqd.WithLogger(logger))
 	s.ok(err)
@@ -127,7 +127,7 @@ func (s *site) want(request, body string, status int, texts ...string) string {
 // eventually is want for a GET of what the broker does in its own time.
 func (s *site) eventually(path, text string) (answer string) {
 	s.Helper()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		if _, answer = s.do("GET "+path, ""); strings.Contains(answer, text) {
 			return answer
 		}

@@ -43,8 +43,8 @@ func TestFeedKeepsTroubleAndOnlyWatchedRoutine(t *testing.T) {
 		created := broker.DestinationEvent{Info: &openwire.DestinationInfo{Destination: openwire.Queue("q")}}
 		f.Observe(nil, created)
 		for range 1000 {
-			for _, fate := range []broker.MessageEventKind{broker.DeadLettered, broker.Expired, broker.Dispatched} {
-				f.Observe(nil, broker.MessageEvent{Kind: fate, Message: new(openwire.Message), Destination: openwire.Queue("q")})
+			for _, kind := range []broker.MessageEventKind{broker.DeadLettered, broker.Expired, broker.Dispatched} {
+				f.Observe(nil, broker.MessageEvent{Kind: kind, Message: new(openwire.Message), Destination: openwire.Queue("q")})
 			}
 		}
 		if got := f.Since(0); len(got) != 2 || got[0].Kind != "MessageDLQd" || got[1].Count != 1000 {
