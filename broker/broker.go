@@ -7,11 +7,9 @@
 // package is free to change in any release.
 //
 // Every backlog is a queue, whether it belongs to a JMS queue, a topic
-// subscription or the scheduler; a topic only routes. Locks are taken in this
-// order, and none but the first is held while waiting for anything:
-//
-//	Connection → transaction → Broker → a Listener's → subscriptions.sending →
-//	strictOrder → topic → queue → Consumer → Outbox
+// subscription or the scheduler; a topic only routes. "Locks" in
+// docs/architecture.md gives the order of all locks, and the few that may be held
+// while waiting. A destination's lock is never one of those.
 package broker
 
 import (

@@ -91,8 +91,8 @@ func (work *Deferred) expired(m *openwire.Message) bool {
 	return m.Expiration > 0 && m.Expiration < work.now()
 }
 
-// wait starts an operation and waits for its end. The caller holds no lock but,
-// at most, its Connection's.
+// wait starts an operation and waits for its end. The caller holds only
+// locks that docs/architecture.md allows across a wait, such as its Connection's.
 func (work *Deferred) wait(start func(done Reply)) error {
 	result := make(chan error, 1)
 	start(func(_ *Deferred, err error) { result <- err })

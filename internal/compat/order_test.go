@@ -11,17 +11,23 @@ import (
 	"testing"
 )
 
-const packageList = "docs/architecture.md"
+const architecturePage = "docs/architecture.md"
+
+func architectureSection(t *testing.T, heading string) string {
+	t.Helper()
+	page, err := os.ReadFile(architecturePage)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, section, _ := strings.Cut(string(page), "\n## "+heading+"\n")
+	section, _, _ = strings.Cut(section, "\n## ")
+	return section
+}
 
 // packageRows maps each directory in the manual's table of packages to its row.
 func packageRows(t *testing.T) map[string]int {
 	t.Helper()
-	page, err := os.ReadFile(packageList)
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, section, _ := strings.Cut(string(page), "## Packages")
-	section, _, _ = strings.Cut(section, "\n## ")
+	section := architectureSection(t, "Packages")
 	rows, quoted := map[string]int{}, regexp.MustCompile("`(.+?)`")
 	for row, cell := range regexp.MustCompile(`(?m)^\|[^|]*`).FindAllString(section, -1) {
 		for _, name := range quoted.FindAllStringSubmatch(cell, -1) {
@@ -30,7 +36,7 @@ func packageRows(t *testing.T) map[string]int {
 				dir = "."
 			}
 			if _, err := os.Stat(dir); err != nil {
-				t.Errorf("%s lists a package that is not there: %v", packageList, err)
+				t.Errorf("%s lists a package that is not there: %v", architecturePage, err)
 			}
 			rows[dir] = row
 		}
@@ -75,7 +81,7 @@ func TestImportsPointDownTheListOfPackages(t *testing.T) {
 		}
 		from, listed := rowOf(rows, path.Dir(file))
 		if !listed {
-			t.Errorf("%s is in no package that %s lists", file, packageList)
+			t.Errorf("%s is in no package that %s lists", file, architecturePage)
 			return nil
 		}
 		parsed, err := parser.ParseFile(token.NewFileSet(), file, nil, parser.ImportsOnly)
@@ -92,7 +98,7 @@ func TestImportsPointDownTheListOfPackages(t *testing.T) {
 				t.Errorf("%s imports %s, which is another protocol", file, spec.Path.Value)
 			}
 			if to, listed := rowOf(rows, path.Clean("."+dir)); listed && to < from {
-				t.Errorf("%s imports %s, which is above it in %s", file, spec.Path.Value, packageList)
+				t.Errorf("%s imports %s, which is above it in %s", file, spec.Path.Value, architecturePage)
 			}
 		}
 		return nil
