@@ -139,8 +139,8 @@ func (o Operator) Connections() (all []ConnectionView) {
 }
 
 // sends yields the messages that wait for space.
-func (p *blockedSends) sends(yield func(*openwire.Message) bool) {
-	for _, l := range p.queues {
+func (bs *blockedSends) sends(yield func(*openwire.Message) bool) {
+	for _, l := range bs.queues {
 		for _, s := range l.steps {
 			if s.msg != nil && !yield(s.msg) {
 				return

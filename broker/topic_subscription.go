@@ -437,14 +437,14 @@ func (q *queue) victimsLocked(work *Deferred) []*entry {
 }
 
 // oldest returns the oldest entry that may be evicted, of all or of the lowest priority.
-func (v *evictor) oldest(q *queue, byPriority bool) *entry {
-	for priority := range uint8(len(v.scannedThrough)) {
+func (ev *evictor) oldest(q *queue, byPriority bool) *entry {
+	for priority := range uint8(len(ev.scannedThrough)) {
 		l := &q.lists[q.listIndexOf(priority)]
-		for _, s := range l.slots[l.firstReady(v.scannedThrough[priority]):] {
+		for _, s := range l.slots[l.firstReady(ev.scannedThrough[priority]):] {
 			if e := s.entry; evictable(e) && (!byPriority || e.priority == priority) {
 				return e
 			}
-			v.scannedThrough[priority] = s.seq
+			ev.scannedThrough[priority] = s.seq
 		}
 		if !byPriority {
 			break
@@ -456,24 +456,24 @@ func (v *evictor) oldest(q *queue, byPriority bool) *entry {
 func evictable(e *entry) bool { return e != nil && e.state == ready && !e.noEvict }
 
 // superseded returns the entries that have a newer one with the same value of a property.
-func (v *evictor) superseded(q *queue, property string) (victims []*entry) {
-	if v.newest == nil || int64(len(v.newest)) > 2*q.waiting { // most of those that it knows have left
-		v.newest, v.indexed = map[uint64]entryKey{}, 0
+func (ev *evictor) superseded(q *queue, property string) (victims []*entry) {
+	if ev.newest == nil || int64(len(ev.newest)) > 2*q.waiting { // most of those that it knows have left
+		ev.newest, ev.indexed = map[uint64]entryKey{}, 0
 	}
 	for i := range q.lists {
 		l := &q.lists[i]
-		for _, s := range l.slots[l.firstReady(v.indexed):] {
-			if loser := v.index(q, s.entry, property); loser != nil {
+		for _, s := range l.slots[l.firstReady(ev.indexed):] {
+			if loser := ev.index(q, s.entry, property); loser != nil {
 				victims = append(victims, loser)
 			}
 		}
 	}
-	v.indexed = q.tail
+	ev.indexed = q.tail
 	return victims
 }
 
 // index notes the value of e's property. If another entry that waits has the same, it returns the older of the two.
-func (v *evictor) index(q *queue, e *entry, property string) (older *entry) {
+func (ev *evictor) index(q *queue, e *entry, property string) (older *entry) {
 	if !evictable(e) || e.msg == nil {
 		return nil
 	}
@@ -482,13 +482,13 @@ func (v *evictor) index(q *queue, e *entry, property string) (older *entry) {
 		return nil
 	}
 	key := maphash.String(evictionSeed, fmt.Sprintf("%T %[1]v", value))
-	known := v.newest[key]
+	known := ev.newest[key]
 	older = q.lists[known.listIndex].find(known.seq)
 	if !evictable(older) {
 		older = nil
 	} else if older.seq > e.seq { // it is in a list of higher priority
 		return e
 	}
-	v.newest[key] = entryKey{q.listIndexOf(e.priority), e.seq}
+	ev.newest[key] = entryKey{q.listIndexOf(e.priority), e.seq}
 	return older
 }

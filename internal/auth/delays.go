@@ -41,10 +41,10 @@ func withDefaultDelays(s config.FailedLogins) (config.FailedLogins, error) {
 
 // noteFailure records a failure and returns how long its answer must wait. A success resets
 // nothing, or whoever has one login could guess the others' passwords at full speed.
-func (t *loginDelays) noteFailure(remote string, limits config.FailedLogins) time.Duration {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	slot := &t.slots[maphash.String(addressSeed, networkOf(remote))%uint64(len(t.slots))]
+func (d *loginDelays) noteFailure(remote string, limits config.FailedLogins) time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	slot := &d.slots[maphash.String(addressSeed, networkOf(remote))%uint64(len(d.slots))]
 	now := time.Now()
 	if now.After(slot.expires) {
 		slot.delay = 0

@@ -141,29 +141,29 @@ type usageMeter struct {
 	err           error
 }
 
-func (g *usageMeter) begin() {
-	for _, p := range g.cluster.processes {
-		g.err = cmp.Or(g.err, p.resetPeak())
+func (m *usageMeter) begin() {
+	for _, p := range m.cluster.processes {
+		m.err = cmp.Or(m.err, p.resetPeak())
 	}
-	g.read(&g.before)
+	m.read(&m.before)
 }
 
-func (g *usageMeter) end() { g.read(&g.after) }
+func (m *usageMeter) end() { m.read(&m.after) }
 
-func (g *usageMeter) read(into *usage) {
-	u, err := g.cluster.usage()
+func (m *usageMeter) read(into *usage) {
+	u, err := m.cluster.usage()
 	*into = u
-	g.err = cmp.Or(g.err, err)
+	m.err = cmp.Or(m.err, err)
 }
 
 // cpuEach returns the seconds of CPU that each of count operations took.
-func (g *usageMeter) cpuEach(count int64) float64 {
-	return (g.after.cpu - g.before.cpu).Seconds() / float64(count)
+func (m *usageMeter) cpuEach(count int64) float64 {
+	return (m.after.cpu - m.before.cpu).Seconds() / float64(count)
 }
 
 // memoryEach returns the resident bytes that each of count things added.
-func (g *usageMeter) memoryEach(count int) float64 {
-	return (g.after.resident - g.before.resident) / float64(count)
+func (m *usageMeter) memoryEach(count int) float64 {
+	return (m.after.resident - m.before.resident) / float64(count)
 }
 
 // measureUsage takes the brokers' usage while work runs.

@@ -72,12 +72,12 @@ type cost struct {
 	limit  float64 // if set, a bound at the larger size
 }
 
-func cpuCost(what string, g *usageMeter, count int) cost {
-	return cost{what: what, value: g.cpuEach(int64(count)), format: seconds, step: cpuStep.Seconds() / float64(count)}
+func cpuCost(what string, m *usageMeter, count int) cost {
+	return cost{what: what, value: m.cpuEach(int64(count)), format: seconds, step: cpuStep.Seconds() / float64(count)}
 }
 
-func memoryCost(g *usageMeter, count int) cost {
-	return cost{what: "memory each", value: g.memoryEach(count), format: size}
+func memoryCost(m *usageMeter, count int) cost {
+	return cost{what: "memory each", value: m.memoryEach(count), format: size}
 }
 
 type scaling func(ctx context.Context, c *cluster, count int) ([]cost, error)

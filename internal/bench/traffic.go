@@ -74,14 +74,14 @@ func transientMessage() *openwire.Message {
 // A deliveryCount counts deliveries.
 type deliveryCount struct{ atomic.Int64 }
 
-func (t *deliveryCount) count(client.Delivery) { t.Add(1) }
+func (d *deliveryCount) count(client.Delivery) { d.Add(1) }
 
 // await waits for want deliveries in all, for as long as they keep coming.
-func (t *deliveryCount) await(ctx context.Context, want int64) error {
+func (d *deliveryCount) await(ctx context.Context, want int64) error {
 	last := int64(-1)
 	moved := time.Now()
 	for ; ctx.Err() == nil; sleep(ctx, time.Millisecond) {
-		switch got := t.Load(); {
+		switch got := d.Load(); {
 		case got >= want:
 			return nil
 		case got != last:

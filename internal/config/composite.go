@@ -50,22 +50,22 @@ type forwarding struct {
 	check         *checker
 }
 
-func (g forwarding) refuseCycles() {
-	done := make([]bool, len(g.composites))
+func (f forwarding) refuseCycles() {
+	done := make([]bool, len(f.composites))
 	var trail []int
 	var visit func(int)
 	visit = func(from int) {
 		if start := slices.Index(trail, from); start >= 0 {
-			g.refuse(append(slices.Clone(trail[start:]), from))
+			f.refuse(append(slices.Clone(trail[start:]), from))
 			return
 		}
 		if done[from] {
 			return
 		}
 		trail = append(trail, from)
-		for to, next := range g.composites {
-			if slices.ContainsFunc(g.composites[from].Targets, func(t policy.CompositeTarget) bool {
-				return g.reaches(t.Destination, next.Source)
+		for to, next := range f.composites {
+			if slices.ContainsFunc(f.composites[from].Targets, func(t policy.CompositeTarget) bool {
+				return f.reaches(t.Destination, next.Source)
 			}) {
 				visit(to)
 			}
@@ -73,29 +73,29 @@ func (g forwarding) refuseCycles() {
 		trail = trail[:len(trail)-1]
 		done[from] = true
 	}
-	for i := range g.composites {
+	for i := range f.composites {
 		visit(i)
 	}
 }
 
 // reaches reports whether what is sent to target arrives at source, by itself or through a virtual topic.
-func (g forwarding) reaches(target, source openwire.Destination) bool {
+func (f forwarding) reaches(target, source openwire.Destination) bool {
 	if target.Kind == source.Kind {
 		return wildcard.Overlaps(target.Name, source.Name)
 	}
-	return target.IsTopic() && slices.ContainsFunc(g.virtualTopics, func(v VirtualTopic) bool {
+	return target.IsTopic() && slices.ContainsFunc(f.virtualTopics, func(v VirtualTopic) bool {
 		return wildcard.Overlaps(v.Topic, target.Name) && wildcard.Overlaps(*v.Prefix+target.Name+v.Postfix, source.Name)
 	})
 }
 
-func (g forwarding) refuse(cycle []int) {
+func (f forwarding) refuse(cycle []int) {
 	names := make([]string, len(cycle))
 	for i, composite := range cycle {
-		names[i] = g.composites[composite].Source.String()
+		names[i] = f.composites[composite].Source.String()
 	}
 	remedy := "remove one of these forwards"
 	if len(cycle) == 2 {
 		remedy = `to keep a copy there, use keep_original (forwardOnly="false") instead`
 	}
-	g.check.errorf(g.paths[cycle[0]], "forwards in a cycle, %s; %s", strings.Join(names, " -> "), remedy)
+	f.check.errorf(f.paths[cycle[0]], "forwards in a cycle, %s; %s", strings.Join(names, " -> "), remedy)
 }

@@ -181,48 +181,48 @@ type conn struct {
 	lastID    int64
 }
 
-func (l *conn) dispatch(command openwire.Command) {
+func (c *conn) dispatch(command openwire.Command) {
 	d, ok := command.(*openwire.MessageDispatch)
 	if !ok {
 		return
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if listener := l.listeners[d.ConsumerID]; listener != nil {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if listener := c.listeners[d.ConsumerID]; listener != nil {
 		listener(d)
 	}
 }
 
 // listen opens a consumer. Its listener must not block, and is not called after closeConsumer.
-func (l *conn) listen(ctx context.Context, info openwire.ConsumerInfo, listener func(*openwire.MessageDispatch)) (openwire.ConsumerID, error) {
-	l.mu.Lock()
-	l.lastID++
-	info.ConsumerID = openwire.ConsumerID{ConnectionID: l.ID(), SessionID: 1, Value: l.lastID}
-	l.listeners[info.ConsumerID] = listener
-	l.mu.Unlock()
-	_, err := l.Request(ctx, &info)
+func (c *conn) listen(ctx context.Context, info openwire.ConsumerInfo, listener func(*openwire.MessageDispatch)) (openwire.ConsumerID, error) {
+	c.mu.Lock()
+	c.lastID++
+	info.ConsumerID = openwire.ConsumerID{ConnectionID: c.ID(), SessionID: 1, Value: c.lastID}
+	c.listeners[info.ConsumerID] = listener
+	c.mu.Unlock()
+	_, err := c.Request(ctx, &info)
 	if err != nil {
-		l.forget(info.ConsumerID)
+		c.forget(info.ConsumerID)
 	}
 	return info.ConsumerID, err
 }
 
-func (l *conn) forget(id openwire.ConsumerID) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.listeners, id)
+func (c *conn) forget(id openwire.ConsumerID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.listeners, id)
 }
 
 // closeConsumer closes a consumer. What it held does not count as delivered.
-func (l *conn) closeConsumer(ctx context.Context, id openwire.ConsumerID) error {
-	l.forget(id)
-	_, err := l.Request(ctx, &openwire.RemoveInfo{ObjectID: id, LastDeliveredSequenceID: -1})
+func (c *conn) closeConsumer(ctx context.Context, id openwire.ConsumerID) error {
+	c.forget(id)
+	_, err := c.Request(ctx, &openwire.RemoveInfo{ObjectID: id, LastDeliveredSequenceID: -1})
 	return err
 }
 
 // collect calls visit with what a topic replays to a new subscriber, and what is sent to it while cause runs.
-func (l *conn) collect(ctx context.Context, topic openwire.Destination, cause func() error, visit func(*openwire.Message)) error {
-	id, err := l.listen(ctx, openwire.ConsumerInfo{Destination: topic, PrefetchSize: unlimited}, func(d *openwire.MessageDispatch) {
+func (c *conn) collect(ctx context.Context, topic openwire.Destination, cause func() error, visit func(*openwire.Message)) error {
+	id, err := c.listen(ctx, openwire.ConsumerInfo{Destination: topic, PrefetchSize: unlimited}, func(d *openwire.MessageDispatch) {
 		if d.Message != nil {
 			visit(d.Message)
 		}
@@ -233,7 +233,7 @@ func (l *conn) collect(ctx context.Context, topic openwire.Destination, cause fu
 	if cause != nil {
 		err = cause()
 	}
-	if closeErr := l.closeConsumer(ctx, id); err == nil {
+	if closeErr := c.closeConsumer(ctx, id); err == nil {
 		return closeErr
 	}
 	return err

@@ -142,30 +142,30 @@ func (c *Classic) open(ctx context.Context, b backlog) (reader, error) {
 	return r, nil
 }
 
-func (r *consumer) receiveLocked(d *openwire.MessageDispatch) {
+func (c *consumer) receiveLocked(d *openwire.MessageDispatch) {
 	if d.Message != nil {
-		r.buffer.push(d)
+		c.buffer.push(d)
 	}
 }
 
-func (r *consumer) buffered() int {
-	r.conn.mu.Lock()
-	defer r.conn.mu.Unlock()
-	return len(r.buffer.items)
+func (c *consumer) buffered() int {
+	c.conn.mu.Lock()
+	defer c.conn.mu.Unlock()
+	return len(c.buffer.items)
 }
 
-func (r *consumer) next(ctx context.Context) ([]*openwire.Message, error) {
+func (c *consumer) next(ctx context.Context) ([]*openwire.Message, error) {
 	start := time.Now()
 	for before, wait := 0, batchPause/2; ; time.Sleep(wait) {
-		switch n := r.buffered(); {
-		case n > 0 && (n == before || n >= min(r.prefetch, batchCount)):
-			return r.take()
+		switch n := c.buffered(); {
+		case n > 0 && (n == before || n >= min(c.prefetch, batchCount)):
+			return c.take()
 		case n > 0:
 			before, wait = n, batchPause
 		case time.Since(start) > answerTimeout:
 			return nil, errNoDispatch
 		default:
-			if empty, err := r.ensureConsumer(ctx); empty || err != nil {
+			if empty, err := c.ensureConsumer(ctx); empty || err != nil {
 				return nil, err
 			}
 			wait = min(2*wait, time.Second)
@@ -176,34 +176,34 @@ func (r *consumer) next(ctx context.Context) ([]*openwire.Message, error) {
 // ensureConsumer is called when no message has come. It reports whether the backlog is empty,
 // and otherwise opens a consumer if there is none. An empty queue never gets one, which
 // spares a network of brokers the demand.
-func (r *consumer) ensureConsumer(ctx context.Context) (empty bool, err error) {
-	if !r.backlog.isSubscription() {
-		if n, err := r.classic.countQueue(ctx, r.backlog, 1); n == 0 || err != nil {
-			return r.buffered() == 0, err
+func (c *consumer) ensureConsumer(ctx context.Context) (empty bool, err error) {
+	if !c.backlog.isSubscription() {
+		if n, err := c.classic.countQueue(ctx, c.backlog, 1); n == 0 || err != nil {
+			return c.buffered() == 0, err
 		}
 	}
-	if r.id == (openwire.ConsumerID{}) {
-		id, err := r.conn.listen(ctx, r.backlog.consumerInfo(r.prefetch), r.receiveLocked)
+	if c.id == (openwire.ConsumerID{}) {
+		id, err := c.conn.listen(ctx, c.backlog.consumerInfo(c.prefetch), c.receiveLocked)
 		if err != nil {
 			return false, err
 		}
-		r.id = id
+		c.id = id
 	}
 	// Classic fills a subscriber's prefetch before it answers its opening or its commit.
-	return r.backlog.isSubscription() && r.buffered() == 0, r.conn.Err()
+	return c.backlog.isSubscription() && c.buffered() == 0, c.conn.Err()
 }
 
-func (r *consumer) take() ([]*openwire.Message, error) {
-	r.conn.mu.Lock()
-	defer r.conn.mu.Unlock()
+func (c *consumer) take() ([]*openwire.Message, error) {
+	c.conn.mu.Lock()
+	defer c.conn.mu.Unlock()
 	var messages []*openwire.Message
-	r.batch = nil
-	for size := 0; len(r.buffer.items) > 0 && len(messages) < batchCount && size < batchBytes; {
-		d, err := r.buffer.pop()
+	c.batch = nil
+	for size := 0; len(c.buffer.items) > 0 && len(messages) < batchCount && size < batchBytes; {
+		d, err := c.buffer.pop()
 		if err != nil {
 			return nil, err
 		}
-		if !r.backlog.holds(d) {
+		if !c.backlog.holds(d) {
 			return nil, fmt.Errorf("its name matches %s, which must be empty first", d.Destination)
 		}
 		m := d.Message
@@ -213,8 +213,8 @@ func (r *consumer) take() ([]*openwire.Message, error) {
 			m.OriginalDestination, m.Destination = m.Destination, d.Destination
 		}
 		messages = append(messages, m)
-		r.batch = append(r.batch, &openwire.MessageAck{
-			AckType: openwire.AckIndividual, ConsumerID: r.id, Destination: d.Destination,
+		c.batch = append(c.batch, &openwire.MessageAck{
+			AckType: openwire.AckIndividual, ConsumerID: c.id, Destination: d.Destination,
 			FirstMessageID: m.MessageID, LastMessageID: m.MessageID, MessageCount: 1,
 		})
 	}
@@ -222,52 +222,52 @@ func (r *consumer) take() ([]*openwire.Message, error) {
 }
 
 // release uses a transaction, as Classic answers a commit only once it is on disk.
-func (r *consumer) release(ctx context.Context) error {
-	if err := r.fitPrefetch(ctx); err != nil {
+func (c *consumer) release(ctx context.Context) error {
+	if err := c.fitPrefetch(ctx); err != nil {
 		return err
 	}
-	tx, err := r.conn.Begin(ctx)
+	tx, err := c.conn.Begin(ctx)
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback(ctx) //nolint:errcheck // it has nothing to undo after a commit
-	for _, ack := range r.batch {
+	for _, ack := range c.batch {
 		ack.TransactionID = tx.ID()
-		if err := r.conn.Post(ctx, ack); err != nil {
+		if err := c.conn.Post(ctx, ack); err != nil {
 			return err
 		}
 	}
-	if err := r.conn.Flush(ctx); err != nil {
+	if err := c.conn.Flush(ctx); err != nil {
 		return err
 	}
 	return tx.Commit(ctx)
 }
 
 // fitPrefetch asks for two batches like the last, so large messages come few at a time.
-func (r *consumer) fitPrefetch(ctx context.Context) error {
-	prefetch := 2*min(len(r.batch), batchCount/2) + 1
-	if prefetch == r.prefetch {
+func (c *consumer) fitPrefetch(ctx context.Context) error {
+	prefetch := 2*min(len(c.batch), batchCount/2) + 1
+	if prefetch == c.prefetch {
 		return nil
 	}
 	// One thread serves a queue's consumers and then its browsers, so an answer shows that the opening is over.
-	if r.prefetch == openingPrefetch && !r.backlog.isSubscription() {
-		if _, err := r.classic.countQueue(ctx, r.backlog, 1); err != nil {
+	if c.prefetch == openingPrefetch && !c.backlog.isSubscription() {
+		if _, err := c.classic.countQueue(ctx, c.backlog, 1); err != nil {
 			return err
 		}
 	}
-	r.prefetch = prefetch
-	return r.conn.Post(ctx, &openwire.ConsumerControl{
-		ConsumerID: r.id, Destination: r.batch[0].Destination, Prefetch: int32(prefetch),
+	c.prefetch = prefetch
+	return c.conn.Post(ctx, &openwire.ConsumerControl{
+		ConsumerID: c.id, Destination: c.batch[0].Destination, Prefetch: int32(prefetch),
 	})
 }
 
 // close ignores errors: Classic takes everything back from a broken connection too.
-func (r *consumer) close() {
-	if r.id != (openwire.ConsumerID{}) {
-		_ = r.conn.closeConsumer(context.Background(), r.id)
+func (c *consumer) close() {
+	if c.id != (openwire.ConsumerID{}) {
+		_ = c.conn.closeConsumer(context.Background(), c.id)
 	}
-	if r.conn != r.classic.main {
-		_ = r.conn.Close()
+	if c.conn != c.classic.main {
+		_ = c.conn.Close()
 	}
-	r.buffer.close()
+	c.buffer.close()
 }

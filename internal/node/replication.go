@@ -99,7 +99,7 @@ func (g *groupStorage) acquire(ctx context.Context) (lease, error) {
 	spill, err := store.OpenScratch(g.disk.opts)
 	if err != nil {
 		t.Close()
-		return lease{}, errors.Join(err, g.stepAside(ctx))
+		return lease{}, errors.Join(err, g.handOverLeadership(ctx))
 	}
 	return lease{
 		Storage: broker.Storage{Store: t.Store(), Committer: t, Spill: spill},
@@ -111,13 +111,13 @@ func (g *groupStorage) acquire(ctx context.Context) (lease, error) {
 			if err := spill.Close(); asked || ctx.Err() != nil {
 				return err
 			}
-			return g.stepAside(ctx)
+			return g.handOverLeadership(ctx)
 		},
 	}, nil
 }
 
-// stepAside lets another node try when this one leads but cannot serve, as when its port is taken.
-func (g *groupStorage) stepAside(ctx context.Context) error {
+// handOverLeadership lets another node try when this one leads but cannot serve, as when its port is taken.
+func (g *groupStorage) handOverLeadership(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	return g.member.Transfer(ctx, "")

@@ -112,25 +112,25 @@ type peerConn struct {
 	carriesRaft bool   // it stays open after its first request; network.mu guards it
 }
 
-func (l *peerConn) Close() error {
-	l.net.mu.Lock()
-	delete(l.net.conns, l)
-	l.net.mu.Unlock()
-	return l.raw.Close()
+func (c *peerConn) Close() error {
+	c.net.mu.Lock()
+	delete(c.net.conns, c)
+	c.net.mu.Unlock()
+	return c.raw.Close()
 }
 
 // An idleTimeoutConn fails when it makes no progress, however long a whole call takes.
 type idleTimeoutConn struct{ *peerConn }
 
-func (l idleTimeoutConn) Read(p []byte) (int, error) {
-	_ = l.SetReadDeadline(time.Now().Add(idleTimeout)) // the read reports a closed connection
-	return l.peerConn.Read(p)
+func (c idleTimeoutConn) Read(p []byte) (int, error) {
+	_ = c.SetReadDeadline(time.Now().Add(idleTimeout)) // the read reports a closed connection
+	return c.peerConn.Read(p)
 }
 
-func (l idleTimeoutConn) Write(p []byte) (written int, _ error) {
+func (c idleTimeoutConn) Write(p []byte) (written int, _ error) {
 	for chunk := range slices.Chunk(p, 1<<20) {
-		_ = l.SetWriteDeadline(time.Now().Add(idleTimeout))
-		n, err := l.peerConn.Write(chunk)
+		_ = c.SetWriteDeadline(time.Now().Add(idleTimeout))
+		n, err := c.peerConn.Write(chunk)
 		written += n
 		if err != nil {
 			return written, err
@@ -141,52 +141,52 @@ func (l idleTimeoutConn) Write(p []byte) (written int, _ error) {
 
 // track closes raw if it cannot take it. Dialled connections are not limited,
 // so that a flood of callers cannot keep the node from its peers.
-func (w *network) track(raw net.Conn, limited bool) (*peerConn, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.conns == nil || limited && len(w.conns) >= w.opts.MaxConnections {
+func (nw *network) track(raw net.Conn, limited bool) (*peerConn, error) {
+	nw.mu.Lock()
+	defer nw.mu.Unlock()
+	if nw.conns == nil || limited && len(nw.conns) >= nw.opts.MaxConnections {
 		return nil, errors.Join(net.ErrClosed, raw.Close())
 	}
-	l := &peerConn{Conn: raw, raw: raw, net: w}
-	w.conns[l] = ""
+	l := &peerConn{Conn: raw, raw: raw, net: nw}
+	nw.conns[l] = ""
 	return l, nil
 }
 
 // forRaft marks a connection as carrying Raft's calls to or from a peer.
-func (w *network) forRaft(l *peerConn, peer string) net.Conn {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if _, open := w.conns[l]; open {
-		w.conns[l] = peer
+func (nw *network) forRaft(l *peerConn, peer string) net.Conn {
+	nw.mu.Lock()
+	defer nw.mu.Unlock()
+	if _, open := nw.conns[l]; open {
+		nw.conns[l] = peer
 		l.carriesRaft = true
 	}
 	return idleTimeoutConn{l}
 }
 
 // disconnect closes Raft's connections with one peer.
-func (w *network) disconnect(peer string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for l, id := range w.conns {
+func (nw *network) disconnect(peer string) {
+	nw.mu.Lock()
+	defer nw.mu.Unlock()
+	for l, id := range nw.conns {
 		if id == peer {
 			_ = l.raw.Close()
-			delete(w.conns, l)
+			delete(nw.conns, l)
 		}
 	}
 }
 
-func (w *network) close() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.conns == nil {
+func (nw *network) close() {
+	nw.mu.Lock()
+	defer nw.mu.Unlock()
+	if nw.conns == nil {
 		return
 	}
-	_ = w.listener.Close()
-	for l := range w.conns {
+	_ = nw.listener.Close()
+	for l := range nw.conns {
 		_ = l.raw.Close()
 	}
-	w.conns = nil
-	close(w.closed)
+	nw.conns = nil
+	close(nw.closed)
 }
 
 // A handler deals with a network's callers.
@@ -196,22 +196,22 @@ type handler interface {
 }
 
 // serve answers callers until the network is closed.
-func (w *network) serve(h handler) {
+func (nw *network) serve(h handler) {
 	var callers sync.WaitGroup
 	defer callers.Wait()
 	for {
-		raw, err := w.listener.Accept()
+		raw, err := nw.listener.Accept()
 		if err != nil {
 			select {
-			case <-w.closed:
+			case <-nw.closed:
 				return
 			case <-time.After(100 * time.Millisecond): // out of file descriptors, perhaps
 				continue
 			}
 		}
-		if l, err := w.track(raw, true); err == nil {
+		if l, err := nw.track(raw, true); err == nil {
 			callers.Go(func() {
-				taken := w.handshake(l, h)
+				taken := nw.handshake(l, h)
 				if !taken {
 					_ = l.Close()
 				}
@@ -221,14 +221,14 @@ func (w *network) serve(h handler) {
 }
 
 // handshake answers a caller's request, and reports whether Raft has taken the connection.
-func (w *network) handshake(l *peerConn, h handler) bool {
-	if w.opts.ServerTLS != nil {
-		l.Conn = tls.Server(l.raw, w.opts.ServerTLS)
+func (nw *network) handshake(l *peerConn, h handler) bool {
+	if nw.opts.ServerTLS != nil {
+		l.Conn = tls.Server(l.raw, nw.opts.ServerTLS)
 	}
-	_ = l.SetDeadline(time.Now().Add(w.timeout))
+	_ = l.SetDeadline(time.Now().Add(nw.timeout))
 	var req request
 	if err := readFrame(l, &req); err != nil {
-		w.opts.Logger.WithError(err).Debugf("A connection from %s to the replication port was refused", l.RemoteAddr())
+		nw.opts.Logger.WithError(err).Debugf("A connection from %s to the replication port was refused", l.RemoteAddr())
 		return false
 	}
 	var resp response
@@ -241,49 +241,49 @@ func (w *network) handshake(l *peerConn, h handler) bool {
 	if err != nil {
 		resp.Error = err.Error()
 	}
-	_ = l.SetDeadline(time.Now().Add(w.timeout))
+	_ = l.SetDeadline(time.Now().Add(nw.timeout))
 	writeErr := writeFrame(l, resp)
 	if err != nil || writeErr != nil {
 		return false
 	}
 	switch req.Op {
 	case opAppend:
-		h.serveAppends(req.Caller, w.forRaft(l, req.From))
+		h.serveAppends(req.Caller, nw.forRaft(l, req.From))
 	case opRaft:
 		select {
-		case w.accepted <- w.forRaft(l, req.From):
+		case nw.accepted <- nw.forRaft(l, req.From):
 			return true
-		case <-w.closed:
+		case <-nw.closed:
 		}
 	}
 	return false
 }
 
 // call makes a request on a connection of its own.
-func (w *network) call(ctx context.Context, address string, req request) (*report, error) {
-	l, r, err := w.open(ctx, address, req)
+func (nw *network) call(ctx context.Context, address string, req request) (*report, error) {
+	l, r, err := nw.open(ctx, address, req)
 	if err == nil {
 		_ = l.Close()
 	}
 	return r, err
 }
 
-func (w *network) open(ctx context.Context, address string, req request) (*peerConn, *report, error) {
-	raw, err := w.opts.dial(ctx, address)
+func (nw *network) open(ctx context.Context, address string, req request) (*peerConn, *report, error) {
+	raw, err := nw.opts.dial(ctx, address)
 	if err != nil {
 		return nil, nil, err
 	}
-	l, err := w.track(raw, false)
+	l, err := nw.track(raw, false)
 	if err != nil {
 		return nil, nil, err
 	}
 	l.dialled = address
-	if w.opts.ClientTLS != nil {
-		l.Conn = tls.Client(raw, w.opts.ClientTLS(address))
+	if nw.opts.ClientTLS != nil {
+		l.Conn = tls.Client(raw, nw.opts.ClientTLS(address))
 	}
 	stopTimeout := context.AfterFunc(ctx, func() { _ = raw.Close() })
 	req.Protocol = protocolVersion
-	req.From = w.opts.ID
+	req.From = nw.opts.ID
 	var resp response
 	err = writeFrame(l, req)
 	if err == nil {

@@ -18,10 +18,10 @@ func (n *Node) CloseUntrusted(verify func(conn *tls.Conn, dialled string) error)
 	}
 }
 
-func (w *network) raftConns() (conns []*peerConn) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for l := range w.conns {
+func (nw *network) raftConns() (conns []*peerConn) {
+	nw.mu.Lock()
+	defer nw.mu.Unlock()
+	for l := range nw.conns {
 		if l.carriesRaft {
 			conns = append(conns, l)
 		}

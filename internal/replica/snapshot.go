@@ -95,7 +95,7 @@ type snapshotReader struct {
 	done chan error
 }
 
-func (o *snapshotReader) Close() error { return errors.Join(o.PipeReader.Close(), <-o.done) }
+func (r *snapshotReader) Close() error { return errors.Join(r.PipeReader.Close(), <-r.done) }
 
 // Create implements [raft.SnapshotStore].
 func (s snapshots) Create(
@@ -107,9 +107,9 @@ func (s snapshots) Create(
 // A localSnapshot is a snapshot of this node's own store, which only needs a flush.
 type localSnapshot struct{ store *store.Store }
 
-func (f localSnapshot) Persist(to raft.SnapshotSink) error {
+func (s localSnapshot) Persist(to raft.SnapshotSink) error {
 	to.(*sink).own = true
-	return f.store.Flush()
+	return s.store.Flush()
 }
 
 func (localSnapshot) Release() {}

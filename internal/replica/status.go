@@ -39,9 +39,9 @@ type Member struct {
 
 // reference returns the report by which to judge votes and lag. A node that is in no
 // group yet knows neither, and goes by the member that knows most.
-func (v *surveyResult) reference(own *report) *report {
+func (sr *surveyResult) reference(own *report) *report {
 	reference := own
-	for _, s := range v.probes {
+	for _, s := range sr.probes {
 		r := s.report()
 		if own.Group != "" || r == nil || r.Group == "" {
 			continue

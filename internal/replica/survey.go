@@ -73,11 +73,11 @@ type probeResult struct {
 	err     error   // nothing answered, or another node did
 }
 
-func (s probeResult) report() *report {
-	if s.err != nil {
+func (p probeResult) report() *report {
+	if p.err != nil {
 		return nil
 	}
-	return s.answer
+	return p.answer
 }
 
 // A surveyResult has the answers to one survey, which asks every peer for its report. It never changes.
@@ -87,9 +87,9 @@ type surveyResult struct {
 }
 
 // reports returns those of the other nodes that answered, by id.
-func (v *surveyResult) reports() (all []*report) {
-	for _, id := range sortedIDs(v.probes) {
-		if r := v.probes[id].report(); r != nil && id != v.own.ID {
+func (sr *surveyResult) reports() (all []*report) {
+	for _, id := range sortedIDs(sr.probes) {
+		if r := sr.probes[id].report(); r != nil && id != sr.own.ID {
 			all = append(all, r)
 		}
 	}
@@ -97,8 +97,8 @@ func (v *surveyResult) reports() (all []*report) {
 }
 
 // of returns a member's report, if it came from that very disk and from this group.
-func (v *surveyResult) of(m member) *report {
-	if r := v.probes[m.ID].report(); r != nil && r.Disk == m.Disk && r.Group == v.own.Group {
+func (sr *surveyResult) of(m member) *report {
+	if r := sr.probes[m.ID].report(); r != nil && r.Disk == m.Disk && r.Group == sr.own.Group {
 		return r
 	}
 	return nil
@@ -106,12 +106,12 @@ func (v *surveyResult) of(m member) *report {
 
 // fullestVoter returns, on a leader, the other voter with the least room. The leader refuses the messages
 // that do not fit there. Acks go on, and free space on every node.
-func (v *surveyResult) fullestVoter() (fullest *store.Neighbour) {
-	for _, m := range v.own.Members {
-		r := v.of(m)
-		otherVoter := m.Voter && m.ID != v.own.ID
+func (sr *surveyResult) fullestVoter() (fullest *store.Neighbour) {
+	for _, m := range sr.own.Members {
+		r := sr.of(m)
+		otherVoter := m.Voter && m.ID != sr.own.ID
 		roomKnown := r != nil && (r.Room != nil || r.Full != "")
-		if v.own.Role != Leader || !otherVoter || !roomKnown {
+		if sr.own.Role != Leader || !otherVoter || !roomKnown {
 			continue
 		}
 		room := *cmp.Or(r.Room, new(int64(-1)))
@@ -215,9 +215,9 @@ func (n *Node) noteChanges(before, now *surveyResult) {
 }
 
 // showsRemoval reports whether a leader, who is not behind this node, does not list it.
-func (v *surveyResult) showsRemoval() bool {
-	me := v.own
-	return slices.ContainsFunc(v.reports(), func(r *report) bool {
+func (sr *surveyResult) showsRemoval() bool {
+	me := sr.own
+	return slices.ContainsFunc(sr.reports(), func(r *report) bool {
 		leads := r.Group == me.Group && r.Role == Leader
 		upToDate := r.Term >= me.Term && r.Commit >= me.Applied && me.Applied > 0
 		return leads && upToDate && r.Members.peers()[me.ID] == ""

@@ -18,14 +18,14 @@ type payload struct {
 const alphabet = "abcdefghijklmnopqrstuvwxyz"
 
 // body usually has up to 2 KiB, on both sides of the size that the store keeps apart, and seldom 200 KiB.
-func (l payload) body() string {
-	length := l.number * 37 % 2048
-	if l.number%2000 == 1999 {
+func (p payload) body() string {
+	length := p.number * 37 % 2048
+	if p.number%2000 == 1999 {
 		length = 200 << 10
 	}
-	length = cmp.Or(l.length, length)
-	filler := strings.Repeat(alphabet, length/len(alphabet)+2)[l.number%len(alphabet):][:length]
-	return fmt.Sprintf("%s %d %d %d ", l.flow, l.number, l.length, l.dueMs) + filler
+	length = cmp.Or(p.length, length)
+	filler := strings.Repeat(alphabet, length/len(alphabet)+2)[p.number%len(alphabet):][:length]
+	return fmt.Sprintf("%s %d %d %d ", p.flow, p.number, p.length, p.dueMs) + filler
 }
 
 func parsePayload(body string) (l payload, ok bool) {
@@ -33,4 +33,4 @@ func parsePayload(body string) (l payload, ok bool) {
 	return l, err == nil && l.number >= 0 && l.length >= 0 && l.length < len(body) && l.body() == body
 }
 
-func (l payload) early() bool { return time.Now().UnixMilli() < l.dueMs }
+func (p payload) early() bool { return time.Now().UnixMilli() < p.dueMs }

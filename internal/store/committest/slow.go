@@ -17,17 +17,17 @@ type Slow struct {
 }
 
 // Commit implements store.Committer.
-func (d *Slow) Commit(b *store.Batch, done func(error)) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !d.holding {
-		d.Store.Commit(b, done)
+func (s *Slow) Commit(b *store.Batch, done func(error)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.holding {
+		s.Store.Commit(b, done)
 		return
 	}
 	batch := *b
 	*b = store.Batch{}
-	d.held = append(d.held, func(failure error) {
-		d.Store.Commit(&batch, func(err error) {
+	s.held = append(s.held, func(failure error) {
+		s.Store.Commit(&batch, func(err error) {
 			if done != nil {
 				done(errors.Join(err, failure))
 			}
@@ -36,18 +36,18 @@ func (d *Slow) Commit(b *store.Batch, done func(error)) {
 }
 
 // Hold keeps later commits waiting.
-func (d *Slow) Hold() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.holding = true
+func (s *Slow) Hold() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.holding = true
 }
 
 // Release makes the commits that wait. If failure is not nil, they report it though they are stored.
-func (d *Slow) Release(failure error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, commit := range d.held {
+func (s *Slow) Release(failure error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, commit := range s.held {
 		commit(failure)
 	}
-	d.holding, d.held = false, nil
+	s.holding, s.held = false, nil
 }

@@ -38,9 +38,9 @@ type sweeper struct {
 	timer   *time.Timer // not nil while a check is scheduled or under way
 }
 
-func (w *sweeper) init(db *DB) {
-	w.db = db
-	w.ctx, w.cancel = context.WithCancel(context.Background())
+func (s *sweeper) init(db *DB) {
+	s.db = db
+	s.ctx, s.cancel = context.WithCancel(context.Background())
 }
 
 // NoteDeleted counts deleted bytes, whose disk space is then given back in time. It returns how many
@@ -57,47 +57,47 @@ func (db *DB) NoteDeleted(freed int64) int64 {
 	return w.garbage
 }
 
-func (w *sweeper) scheduleLocked() {
-	if w.timer == nil && w.ctx.Err() == nil {
-		w.timer = time.AfterFunc(sweepInterval, w.check)
+func (s *sweeper) scheduleLocked() {
+	if s.timer == nil && s.ctx.Err() == nil {
+		s.timer = time.AfterFunc(sweepInterval, s.check)
 	}
 }
 
-func (w *sweeper) check() {
-	if err := w.db.Acquire(); err != nil {
+func (s *sweeper) check() {
+	if err := s.db.Acquire(); err != nil {
 		return
 	}
-	defer w.db.Release()
-	w.mu.Lock()
-	garbage, busy := w.garbage, w.busy
-	w.busy = false
-	w.mu.Unlock()
+	defer s.db.Release()
+	s.mu.Lock()
+	garbage, busy := s.garbage, s.busy
+	s.busy = false
+	s.mu.Unlock()
 
 	var swept bool
-	paused := w.paused()
-	if db := w.db.Pebble(); !paused && w.worthSweeping(db.Metrics(), garbage, busy) {
-		swept = db.Compact(w.ctx, []byte{0}, []byte{0xff}, true) == nil
+	paused := s.paused()
+	if db := s.db.Pebble(); !paused && s.worthSweeping(db.Metrics(), garbage, busy) {
+		swept = db.Compact(s.ctx, []byte{0}, []byte{0xff}, true) == nil
 		paused = !swept
 		if paused {
-			w.pause()
+			s.pause()
 		}
 	}
 
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if swept {
-		w.garbage -= garbage
+		s.garbage -= garbage
 	}
-	w.timer = nil
-	if w.garbage > 0 && (busy || w.busy || paused) {
-		w.scheduleLocked()
+	s.timer = nil
+	if s.garbage > 0 && (busy || s.busy || paused) {
+		s.scheduleLocked()
 	}
 }
 
-func (w *sweeper) worthSweeping(m *pebble.Metrics, garbage int64, busy bool) bool {
+func (s *sweeper) worthSweeping(m *pebble.Metrics, garbage int64, busy bool) bool {
 	files := int64(m.Table.Local.LiveSize + m.BlobFiles.LiveSize)
 	switch {
-	case w.db.opts.DiskFull():
+	case s.db.opts.DiskFull():
 		return garbage > 0
 	case files < int64(m.MemTable.Size): // too little to be worth cutting a memtable short
 		return false
@@ -108,14 +108,14 @@ func (w *sweeper) worthSweeping(m *pebble.Metrics, garbage int64, busy bool) boo
 	}
 }
 
-func (w *sweeper) pause()       { w.pausedUntil.Store(time.Now().Add(sweepPause).UnixNano()) }
-func (w *sweeper) paused() bool { return time.Now().UnixNano() < w.pausedUntil.Load() }
+func (s *sweeper) pause()       { s.pausedUntil.Store(time.Now().Add(sweepPause).UnixNano()) }
+func (s *sweeper) paused() bool { return time.Now().UnixNano() < s.pausedUntil.Load() }
 
-func (w *sweeper) stop() {
-	w.cancel()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.timer != nil {
-		w.timer.Stop()
+func (s *sweeper) stop() {
+	s.cancel()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.timer != nil {
+		s.timer.Stop()
 	}
 }
