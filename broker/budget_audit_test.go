@@ -101,6 +101,11 @@ func (q *queue) auditDisk() error {
 	return nil
 }
 
+// Usage returns what counts against the broker's Limits.
+func (b *Broker) Usage() Usage {
+	return Usage{Memory: b.budget.Memory.Held(), Spill: b.budget.Spill.Used(), Store: b.budget.Store.Used()}
+}
+
 // Passing returns the bytes of the messages that are on their way through the broker.
 func (b *Broker) Passing() int64 { return b.budget.Memory.Passing() }
 

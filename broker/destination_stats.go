@@ -83,11 +83,6 @@ type Usage struct {
 	Memory, Spill, Store int64
 }
 
-// Usage returns what counts against the broker's Limits.
-func (b *Broker) Usage() Usage {
-	return Usage{Memory: b.budget.Memory.Held(), Spill: b.budget.Spill.Used(), Store: b.budget.Store.Used()}
-}
-
 // Gauges returns the usage for operators, and the Limits lowered to what the disk can hold.
 func (b *Broker) Gauges() (used, limits Usage) {
 	used.Memory, limits.Memory = b.budget.Memory.Held(), b.settings().Limits.Memory

@@ -324,7 +324,7 @@ func (q *queue) evictLocked(e *entry) {
 	q.watchDeadlineLocked(e.deadline) // which may now be in another index
 }
 
-// unloadLocked leaves on disk only an in-flight entry that is stored or spilled, and lowers
+// unloadLocked drops from memory an in-flight entry that is stored or spilled, and lowers
 // loadedThrough so that the pager reads it again. The caller counts that in pager.unloads.
 func (q *queue) unloadLocked(e *entry) {
 	l := q.listOf(e)

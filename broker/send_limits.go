@@ -163,6 +163,8 @@ func (b *Broker) reserveFor(p plan) (settle func(), _ *limitError) {
 	return settle, nil
 }
 
+// reserveLarge reserves the store's space for a large write, and does nothing for a small one.
+// The caller ends the reservation with settle.
 func (b *Broker) reserveLarge(size int64) (settle func(), err error) {
 	if size < reserveFrom || b.storage.Store == nil {
 		return func() {}, nil

@@ -68,6 +68,7 @@ func refusedRegex(err error) *regex {
 	}
 }
 
+// regexSize estimates the instructions that tree compiles to, with each repeat written out.
 func regexSize(tree *syntax.Regexp) int {
 	size := 1
 	if tree.Op == syntax.OpLiteral {

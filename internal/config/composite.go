@@ -64,9 +64,8 @@ func (f forwarding) refuseCycles() {
 		}
 		trail = append(trail, from)
 		for to, next := range f.composites {
-			if slices.ContainsFunc(f.composites[from].Targets, func(t policy.CompositeTarget) bool {
-				return f.reaches(t.Destination, next.Source)
-			}) {
+			reachesNext := func(t policy.CompositeTarget) bool { return f.reaches(t.Destination, next.Source) }
+			if slices.ContainsFunc(f.composites[from].Targets, reachesNext) {
 				visit(to)
 			}
 		}

@@ -78,10 +78,11 @@ func (inv *inventory) whyInUse(b backlog) string {
 		}
 		return ""
 	}
+	matchesQueue := func(d openwire.Destination) bool {
+		return d.Kind == openwire.KindQueue && wildcard.Match(d.Name, b.destination.Name)
+	}
 	for _, c := range inv.consumers {
-		if !c.Browser && slices.ContainsFunc(c.Destination.Members(), func(d openwire.Destination) bool {
-			return d.Kind == openwire.KindQueue && wildcard.Match(d.Name, b.destination.Name)
-		}) {
+		if !c.Browser && slices.ContainsFunc(c.Destination.Members(), matchesQueue) {
 			return inv.describeClient(c.ConsumerID.ConnectionID) + " consumes it on Classic; stop it"
 		}
 	}

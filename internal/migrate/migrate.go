@@ -244,16 +244,20 @@ func (r *run) send(ctx context.Context, in importer.Import) (importer.Imported, 
 }
 
 // checkSubscriptions finds the subscriptions that the target would refuse.
-func (r *run) checkSubscriptions(inv *inventory, held Contents) {
+func (r *run) checkSubscriptions(inv *inventory, inTarget Contents) {
 	for _, b := range inv.backlogs {
 		line := r.report.line(b)
 		if _, err := selector.Parse(b.selector); err != nil {
 			line.Problem = fmt.Sprintf("amqd cannot read its selector: %v", err)
 		}
-		if slices.ContainsFunc(held.Subscriptions, func(s broker.SubscriptionView) bool {
+		conflicts := func(s broker.SubscriptionView) bool {
+			if s.ClientID != b.clientID || s.Name != b.subscription {
+				return false
+			}
 			topic, _ := openwire.ParseDestination(s.Topic, openwire.KindTopic) // a bad one differs
-			return s.ClientID == b.clientID && s.Name == b.subscription && (topic != b.destination || s.Selector != strings.TrimSpace(b.selector))
-		}) {
+			return topic != b.destination || s.Selector != strings.TrimSpace(b.selector)
+		}
+		if slices.ContainsFunc(inTarget.Subscriptions, conflicts) {
 			line.Problem = "amqd already has this subscription, with another topic or selector; unsubscribe it there first"
 		}
 	}

@@ -19,6 +19,8 @@ type droppedQueue struct {
 	resume    []byte // the first key not yet released
 }
 
+// dropQueue deletes a queue with its messages. If it has shared bodies, releaseDropped
+// clears it in steps, since each body's count must be lowered.
 func (a *applier) dropQueue(id QueueID) {
 	q := a.catalog.queues[id]
 	if q == nil {
