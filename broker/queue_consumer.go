@@ -322,7 +322,10 @@ func (r *readyConsumers) served(qc *queueConsumer) {
 func (r *readyConsumers) rerank(qc *queueConsumer) {
 	waits := r.has(qc)
 	r.remove(qc)
-	qc.rank = qc.groups
+	qc.rank = 0
+	if qc.q.policy().ConsumerPriority { // without which Classic does not sort its consumers at all
+		qc.rank = qc.groups
+	}
 	if waits {
 		r.add(qc)
 	}
