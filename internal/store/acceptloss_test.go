@@ -16,7 +16,7 @@ func TestAcceptedLossOfALogCostsOnlyTheWritesFromTheDamageOn(t *testing.T) {
 	disk := killedAfter(t, 20)
 	path, at := locate(t, disk, logSuffix, message(15, 20).Content)
 	check(t, disk.Corrupt(path, at))
-	damaged := contents(t, disk, path)
+	damaged := storetest.Contents(t, disk, path)
 
 	report, kept, err := AcceptLoss(t.Context(), small(disk))
 	check(t, err)
@@ -25,7 +25,7 @@ func TestAcceptedLossOfALogCostsOnlyTheWritesFromTheDamageOn(t *testing.T) {
 	if err != nil || len(items) != 14 || report.Messages != 14 {
 		t.Errorf("got %d messages, of which %d were reported, and the error %v; want 14", len(items), report.Messages, err)
 	}
-	if !bytes.Equal(contents(t, disk, disk.PathJoin(kept, disk.PathBase(path))), damaged) {
+	if !bytes.Equal(storetest.Contents(t, disk, disk.PathJoin(kept, disk.PathBase(path))), damaged) {
 		t.Error("the damaged log was not kept")
 	}
 }

@@ -49,7 +49,7 @@ func allFiles(t *testing.T, disk vfs.FS, dir string) map[string]string {
 		if info.IsDir() {
 			maps.Copy(files, allFiles(t, disk, path))
 		} else {
-			files[path] = string(contents(t, disk, path))
+			files[path] = string(storetest.Contents(t, disk, path))
 		}
 	}
 	return files

@@ -32,7 +32,7 @@ func TestPowerCutBetweenTheSectorsOfARewrittenBlock(t *testing.T) {
 				if !slices.Contains(storeFiles(t, cut, logSuffix), path) {
 					continue // the commit began another log
 				}
-				torn, written := contents(t, cut, path), contents(t, disk, path)
+				torn, written := storetest.Contents(t, cut, path), storetest.Contents(t, disk, path)
 				if len(written) > len(torn) {
 					grown++
 				} else if size > logStride { // so the log is a reused one

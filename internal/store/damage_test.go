@@ -18,21 +18,11 @@ import (
 	"github.com/amqd/amqd/internal/store/storetest"
 )
 
-func contents(t *testing.T, disk vfs.FS, path string) []byte {
-	t.Helper()
-	f, err := disk.Open(path)
-	check(t, err)
-	defer f.Close()
-	data, err := io.ReadAll(f)
-	check(t, err)
-	return data
-}
-
 // locate returns the file, of those whose names contain part, and the offset at which a message's body lies.
 func locate(t *testing.T, disk vfs.FS, part string, body []byte) (string, int64) {
 	t.Helper()
 	for _, path := range storeFiles(t, disk, part) {
-		if at := bytes.Index(contents(t, disk, path), body[:16]); at >= 0 {
+		if at := bytes.Index(storetest.Contents(t, disk, path), body[:16]); at >= 0 {
 			return path, int64(at)
 		}
 	}
@@ -78,7 +68,7 @@ func wantDamage(t *testing.T, err error, mentions ...string) (skipped []Ref) {
 func TestTornTailIsTrimmed(t *testing.T) {
 	disk := filled(t, 1024, false)
 	path, at := locate(t, disk, logSuffix, message(damageDepth, 1024).Content)
-	writeFile(t, disk, path, string(contents(t, disk, path)[:at]))
+	writeFile(t, disk, path, string(storetest.Contents(t, disk, path)[:at]))
 
 	s := open(t, small(disk))
 	if items := scan(t, s, whole(1)); len(items) != damageDepth-1 || recovered(t, s).Queues[0].Counts[4] != damageDepth-1 {
@@ -264,7 +254,7 @@ func TestFlippedBitIsHarmlessOrReported(t *testing.T) {
 		sound := filledTo(t, depth, 300, true)
 		for _, part := range []string{".sst", ".blob", manifestPrefix, syncedFile} {
 			for _, path := range storeFiles(t, sound, part) {
-				size := len(contents(t, sound, path))
+				size := len(storetest.Contents(t, sound, path))
 				for at := size - 1; at >= 0; at -= 1 + size/4 {
 					disk := sound.LosePower(0)
 					check(t, disk.Corrupt(path, int64(at)))
@@ -301,7 +291,7 @@ func TestDamagedFileIsListedUntilItIsRepaired(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					disk := filledTo(t, 3, size, true)
 					path, at := locate(t, disk, part, message(2, size).Content)
-					sound := string(contents(t, disk, path))
+					sound := string(storetest.Contents(t, disk, path))
 					if place == "footer" {
 						at = int64(len(sound) - 20)
 					}

@@ -15,7 +15,7 @@ func TestFormatRisesWithTheFirstMove(t *testing.T) {
 		s := open(t, small(disk))
 		wantFormat := func(want Format) {
 			t.Helper()
-			if got := string(contents(t, disk, disk.PathJoin(testDir, formatFile))); got != want.line() {
+			if got := string(storetest.Contents(t, disk, disk.PathJoin(testDir, formatFile))); got != want.line() {
 				t.Errorf("the directory says %q, want format %d", got, want)
 			}
 		}

@@ -116,7 +116,7 @@ func TestOldMessagesDoNotPinTheirNeighbours(t *testing.T) {
 func bytesIn(t *testing.T, disk vfs.FS, part string) (total int) {
 	t.Helper()
 	for _, path := range storeFiles(t, disk, part) {
-		total += len(contents(t, disk, path))
+		total += len(storetest.Contents(t, disk, path))
 	}
 	return total
 }

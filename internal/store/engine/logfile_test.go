@@ -47,7 +47,7 @@ func TestLogFileHoldsWhatWasSyncedAndThenZeros(t *testing.T) {
 func wantLog(t *testing.T, path string, want []byte) {
 	t.Helper()
 	padded := make([]byte, wholeBlocks(len(want)))
-	if copy(padded, want); !bytes.HasPrefix(contents(t, vfs.Default, path), padded) {
+	if copy(padded, want); !bytes.HasPrefix(storetest.Contents(t, vfs.Default, path), padded) {
 		t.Fatalf("the log does not begin with its %d bytes, and zeros to the end of their block", len(want))
 	}
 }
@@ -63,7 +63,7 @@ func TestNothingReachesTheLogAfterAFailedWrite(t *testing.T) {
 	disk.FailOnly(disk.Steps())
 	check(t, log.SyncData())
 	check(t, log.Close())
-	if got := contents(t, disk, "/1.log"); g.failure() == nil || len(got) > 0 {
+	if got := storetest.Contents(t, disk, "/1.log"); g.failure() == nil || len(got) > 0 {
 		t.Errorf("the log has %d bytes after the failure %v", len(got), g.failure())
 	}
 }
