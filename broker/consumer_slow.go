@@ -40,9 +40,7 @@ func (q *queue) watchSlowLocked(qc *queueConsumer) {
 	if p.SlowRate == nil && p.AbortSlow == nil && !p.Advisories.SlowConsumer {
 		return
 	}
-	if q.sub != nil && slices.ContainsFunc(q.sub.topics, func(topic openwire.Destination) bool {
-		return openwire.IsAdvisory(topic) || topic.Name == NotificationTopic
-	}) {
+	if q.sub != nil && slices.ContainsFunc(q.sub.topics, reportsSlowConsumers) {
 		return
 	}
 	if qc.c.isBridge() && (p.AbortSlow == nil || !p.AbortSlow.IncludeBridges) {
@@ -57,6 +55,10 @@ func (q *queue) watchSlowLocked(qc *queueConsumer) {
 	if p.AbortSlow != nil && q.slowTimers.abort == nil {
 		q.repeatLocked(&q.slowTimers.abort, p.AbortSlow.CheckPeriod, q.checkAbortsLocked)
 	}
+}
+
+func reportsSlowConsumers(topic openwire.Destination) bool {
+	return openwire.IsAdvisory(topic) || topic.Name == NotificationTopic
 }
 
 // NotificationTopic is where Artemis's clients expect to hear of slow consumers.

@@ -27,42 +27,42 @@ func (n *Network) UpdateClient(
 	p := &n.peers
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	a := p.clientsLocked(port)
+	fc := p.clientsLocked(port)
 	// One that has just been moved must not be moved again.
-	send(a.control(port.Endpoint.ClusterClients.Rebalance && !info.FailoverReconnect))
-	a.clients[&send] = struct{}{}
+	send(fc.control(port.Endpoint.ClusterClients.Rebalance && !info.FailoverReconnect))
+	fc.clients[&send] = struct{}{}
 	return func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		delete(a.clients, &send)
+		delete(fc.clients, &send)
 	}
 }
 
 func (p *peers) clientsLocked(port *transport.Port) *failoverClients {
-	if a := p.ports[port]; a != nil {
-		return a
+	if fc := p.ports[port]; fc != nil {
+		return fc
 	}
-	a := &failoverClients{port: port, clients: map[*func(*openwire.ConnectionControl)]struct{}{}}
+	fc := &failoverClients{port: port, clients: map[*func(*openwire.ConnectionControl)]struct{}{}}
 	for _, pattern := range port.Endpoint.ClusterClients.Filter {
 		if whole, err := regexp.Compile("^(?:" + pattern + ")$"); err == nil { // the settings were checked
-			a.filter = append(a.filter, whole)
+			fc.filter = append(fc.filter, whole)
 		}
 	}
-	a.update(p.advertisedLocked())
+	fc.update(p.advertisedLocked())
 	if p.ports == nil {
 		p.ports = map[*transport.Port]*failoverClients{}
 	}
-	p.ports[port] = a
-	return a
+	p.ports[port] = fc
+	return fc
 }
 
 func (p *peers) updateClientsLocked(removal bool) {
-	for port, a := range p.ports {
+	for port, fc := range p.ports {
 		settings := port.Endpoint.ClusterClients
-		changed := a.update(p.advertisedLocked())
+		changed := fc.update(p.advertisedLocked())
 		if changed && (!removal || settings.UpdateOnRemove) {
-			for send := range a.clients {
-				(*send)(a.control(settings.Rebalance))
+			for send := range fc.clients {
+				(*send)(fc.control(settings.Rebalance))
 			}
 		}
 	}
@@ -87,17 +87,17 @@ func (p *peers) advertisedLocked() (advertised []*peer) {
 }
 
 // update reports whether the list of brokers has changed.
-func (a *failoverClients) update(advertised []*peer) bool {
-	urls := []string{a.port.URL()}
+func (fc *failoverClients) update(advertised []*peer) bool {
+	urls := []string{fc.port.URL()}
 	for _, each := range advertised {
 		info := each.info
-		named := len(a.filter) == 0 || slices.ContainsFunc(a.filter, func(r *regexp.Regexp) bool { return r.MatchString(info.BrokerName) })
+		named := len(fc.filter) == 0 || slices.ContainsFunc(fc.filter, func(r *regexp.Regexp) bool { return r.MatchString(info.BrokerName) })
 		if named && isSocketURL(info.BrokerURL) && !slices.Contains(urls, info.BrokerURL) {
 			urls = append(urls, info.BrokerURL)
 		}
 	}
-	changed := !slices.Equal(urls, a.urls)
-	a.urls = urls
+	changed := !slices.Equal(urls, fc.urls)
+	fc.urls = urls
 	return changed
 }
 
@@ -107,14 +107,14 @@ var plainURL = regexp.MustCompile(`^(tcp|ssl|nio|nio\+ssl|auto|auto\+ssl|auto\+n
 func isSocketURL(url string) bool { return plainURL.MatchString(url) }
 
 // control lists the brokers. A client that is to rebalance goes to the first, so the list is rotated each time.
-func (a *failoverClients) control(rebalance bool) *openwire.ConnectionControl {
+func (fc *failoverClients) control(rebalance bool) *openwire.ConnectionControl {
 	first := 0
 	if rebalance {
-		first = a.next % len(a.urls)
-		a.next++
+		first = fc.next % len(fc.urls)
+		fc.next++
 	}
-	urls := slices.Concat(a.urls[first:], a.urls[:first])
-	if query := a.port.Endpoint.ClusterClients.URIQuery; query != "" {
+	urls := slices.Concat(fc.urls[first:], fc.urls[:first])
+	if query := fc.port.Endpoint.ClusterClients.URIQuery; query != "" {
 		for i := range urls {
 			urls[i] += "?" + query
 		}

@@ -24,19 +24,19 @@ func forwardedKeyOf(m *openwire.Message) forwardedKey {
 	return forwardedKey{m.MessageID.BrokerSequenceID, m.Destination.Name}
 }
 
-func (c *forwarded) add(m *openwire.Message, f *forward) {
-	if c.forwards.CurrentLen() >= forwardedKept {
-		c.forwards.Rotate()
+func (fd *forwarded) add(m *openwire.Message, f *forward) {
+	if fd.forwards.CurrentLen() >= forwardedKept {
+		fd.forwards.Rotate()
 	}
-	c.forwards.Put(forwardedKeyOf(m), f)
+	fd.forwards.Put(forwardedKeyOf(m), f)
 }
 
-func (c *forwarded) find(m *openwire.Message) (f *forward, found bool) {
-	return c.forwards.Get(forwardedKeyOf(m))
+func (fd *forwarded) find(m *openwire.Message) (f *forward, found bool) {
+	return fd.forwards.Get(forwardedKeyOf(m))
 }
 
-func (c *forwarded) confirm(f *forward) {
-	if latest, _ := c.find(f.message); latest == f {
-		c.forwards.Update(forwardedKeyOf(f.message), nil)
+func (fd *forwarded) confirm(f *forward) {
+	if latest, _ := fd.find(f.message); latest == f {
+		fd.forwards.Update(forwardedKeyOf(f.message), nil)
 	}
 }

@@ -22,9 +22,9 @@ type inboundBridge struct {
 // Admit implements protocol.BridgeHost.
 func (n *Network) Admit(w *protocol.Wire, login *auth.Principal) (protocol.InboundBridge, error) {
 	s, err := parseSettings(w.Peer.NetworkProperties)
-	v := &inboundBridge{n: n, wire: w, settings: s}
+	in := &inboundBridge{n: n, wire: w, settings: s}
 	if err == nil {
-		v.entry, err = n.peers.enter(n.opts.Broker, w.Peer, login.InBridgeGroup)
+		in.entry, err = n.peers.enter(n.opts.Broker, w.Peer, login.InBridgeGroup)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the bridge from broker %.100q is refused: %w", w.Peer.BrokerName, err)
@@ -32,21 +32,21 @@ func (n *Network) Admit(w *protocol.Wire, login *auth.Principal) (protocol.Inbou
 	if w.Peer.NetworkProperties == "" {
 		s.consumerTTL = -1 // it is for the peer to judge
 	}
-	n.peers.publish(v.entry, v)
-	return v, nil
+	n.peers.publish(in.entry, in)
+	return in, nil
 }
 
-func (v *inboundBridge) Accept(m *openwire.Message) bool {
-	return v.settings.needsAdvisory(m, v.wire.Peer.BrokerID)
+func (in *inboundBridge) Accept(m *openwire.Message) bool {
+	return in.settings.needsAdvisory(m, in.wire.Peer.BrokerID)
 }
 
-func (v *inboundBridge) Listening(listener *broker.Consumer) {
-	v.n.sendDurables(v.settings, v.wire, listener)
+func (in *inboundBridge) Listening(listener *broker.Consumer) {
+	in.n.sendDurables(in.settings, in.wire, listener)
 }
 
-func (v *inboundBridge) Received(m *openwire.Message) {
-	v.received.Add(1)
+func (in *inboundBridge) Received(m *openwire.Message) {
+	in.received.Add(1)
 	keepPeerSequence(m)
 }
 
-func (v *inboundBridge) Leave() { v.n.peers.leave(v.entry) }
+func (in *inboundBridge) Leave() { in.n.peers.leave(in.entry) }

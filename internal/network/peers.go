@@ -58,11 +58,11 @@ func sameID(name string, info *openwire.BrokerInfo) error {
 }
 
 // publish tells clients of a peer whose bridge is up.
-func (p *peers) publish(which *peer, v *inboundBridge) {
+func (p *peers) publish(which *peer, in *inboundBridge) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	which.since = time.Now()
-	which.inbound = v
+	which.inbound = in
 	p.updateClientsLocked(false)
 }
 
@@ -77,11 +77,11 @@ func (p *peers) oneWay() (all []Status) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, each := range p.present {
-		if v := each.inbound; v != nil {
+		if in := each.inbound; in != nil {
 			all = append(all, Status{
-				Name: v.settings.name, URL: "tcp://" + v.wire.Conn.Stream().RemoteAddr().String(),
+				Name: in.settings.name, URL: "tcp://" + in.wire.Conn.Stream().RemoteAddr().String(),
 				PeerName: each.info.BrokerName, PeerID: each.info.BrokerID,
-				Connected: true, Inbound: true, Since: each.since, Received: v.received.Load(),
+				Connected: true, Inbound: true, Since: each.since, Received: in.received.Load(),
 			})
 		}
 	}

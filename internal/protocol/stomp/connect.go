@@ -107,16 +107,16 @@ type connectedFrame struct {
 }
 
 // build comes before the builder has a version, since CONNECTED is never escaped.
-func (g *connectedFrame) build(b *frame.Builder, release string) {
+func (cf *connectedFrame) build(b *frame.Builder, release string) {
 	b.Begin("CONNECTED")
-	b.Header("version", g.version.String())
-	b.Header("heart-beat", fmt.Sprintf("%d,%d", g.beats.clientExpects.Milliseconds(), g.beats.clientSends.Milliseconds()))
-	b.Header("session", g.session)
+	b.Header("version", cf.version.String())
+	b.Header("heart-beat", fmt.Sprintf("%d,%d", cf.beats.clientExpects.Milliseconds(), cf.beats.clientSends.Milliseconds()))
+	b.Header("session", cf.session)
 	// stomp-php sends its durable and prefetch headers only if it finds "activemq" here.
 	b.Header("server", "amqd/"+release+" (ActiveMQ-compatible)")
-	if g.requestID != "" {
-		b.Header("response-id", g.requestID)
-		b.Header("receipt-id", g.requestID)
+	if cf.requestID != "" {
+		b.Header("response-id", cf.requestID)
+		b.Header("receipt-id", cf.requestID)
 	}
 	b.EndText("")
 }
