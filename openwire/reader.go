@@ -6,16 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
+
+	"github.com/amqd/amqd/internal/readbuffer"
 )
 
-const (
-	maxHandshakeSize = 8 << 10
-	idleBufferSize   = 4 << 10
-	busyBufferSize   = 128 << 10
-)
-
-var busyBuffers = sync.Pool{New: func() any { return new([busyBufferSize]byte) }}
+const maxHandshakeSize = 8 << 10
 
 // A Reader takes frames from a stream: first [Reader.Handshake], then, after
 // [Reader.SetFormat], commands. It is not safe for concurrent use.
@@ -28,17 +23,12 @@ type Reader struct {
 	limit   int
 	reserve func(size int) error
 	broken  error // once set, nothing more can be read
-
-	buffer     []byte // idle, busy, or one large frame's own
-	start, end int    // of the unread bytes in buffer
-	idle       []byte
-	busy       *[busyBufferSize]byte
+	buffer  readbuffer.Buffer
 }
 
 // NewReader returns a Reader that is ready for the handshake.
 func NewReader(source io.Reader) *Reader {
-	idle := make([]byte, idleBufferSize)
-	r := &Reader{source: source, limit: frameLimit(0), buffer: idle, idle: idle}
+	r := &Reader{source: source, limit: frameLimit(0), buffer: readbuffer.New()}
 	r.SetFormat(Format{Version: minVersion})
 	return r
 }
@@ -115,13 +105,13 @@ func (r *Reader) Read() (Command, error) {
 func (r *Reader) Buffered() bool {
 	const nullCommand = "\x00\x00\x00\x01\x00" // Read would pass over it, and then block
 	for bytes.HasPrefix(r.unread(), []byte(nullCommand)) {
-		r.start += len(nullCommand)
+		r.buffer.Discard(len(nullCommand))
 	}
 	unread := r.unread()
 	return len(unread) >= sizePrefix && int64(binary.BigEndian.Uint32(unread)) <= int64(len(unread)-sizePrefix)
 }
 
-func (r *Reader) unread() []byte { return r.buffer[r.start:r.end] }
+func (r *Reader) unread() []byte { return r.buffer.Unread() }
 
 func (r *Reader) next() (v DataStructure, err error) {
 	if r.broken != nil {
@@ -135,7 +125,7 @@ func (r *Reader) next() (v DataStructure, err error) {
 		r.broken = fmt.Errorf("%w: its size is %d", ErrMalformed, size)
 	} else if limit := min(r.limit, frameLimit(r.decoder.c.MaxFrameSize)); size > limit {
 		r.broken = frameTooLarge(size, limit)
-	} else if size > busyBufferSize && r.reserve != nil {
+	} else if size > readbuffer.BusySize && r.reserve != nil {
 		r.broken = r.reserve(size)
 	}
 	if r.broken != nil {
@@ -145,58 +135,27 @@ func (r *Reader) next() (v DataStructure, err error) {
 	if err := r.fill(size); err != nil {
 		return nil, err
 	}
-	r.decoder.c.ownsFrame = size > busyBufferSize
+	r.decoder.c.ownsFrame = size > readbuffer.BusySize
 	v, r.broken = r.decoder.Decode(r.unread()[sizePrefix:size])
-	r.start += size
-	if r.start == r.end {
-		r.moveTo(r.idle)
-	}
+	r.buffer.Discard(size)
+	r.buffer.Shrink()
 	return v, r.broken
 }
 
 // fill reads until need bytes are unread.
 func (r *Reader) fill(need int) error {
-	for r.end-r.start < need {
-		r.makeRoom(need)
-		n, err := r.source.Read(r.buffer[r.end:])
-		r.end += n
-		if err == nil || r.end-r.start >= need {
-			continue
+	for len(r.unread()) < need {
+		if hasRoom := r.buffer.MakeRoom(); !hasRoom {
+			// Steps of eight that end exactly at need copy a seventh of the frame in all.
+			size := need
+			for size/8 > r.buffer.Size() {
+				size /= 8
+			}
+			r.buffer.Grow(size)
 		}
-		if err == io.EOF && r.end > r.start {
-			return io.ErrUnexpectedEOF
+		if err := r.buffer.Fill(r.source, r.buffer.Size()); err != nil {
+			return err
 		}
-		return err
 	}
 	return nil
-}
-
-// makeRoom frees space after the unread bytes. Only a full buffer is exchanged for
-// a larger one, so a peer pays for memory with bytes, and not with a claimed size.
-func (r *Reader) makeRoom(need int) {
-	switch {
-	case r.start == r.end:
-		r.moveTo(r.idle)
-	case r.end == idleBufferSize && len(r.buffer) == idleBufferSize:
-		r.busy = busyBuffers.Get().(*[busyBufferSize]byte)
-		r.moveTo(r.busy[:])
-	case r.start > 0:
-		r.moveTo(r.buffer)
-	case r.end == len(r.buffer):
-		// Steps of eight that end exactly at need copy a seventh of the frame in all.
-		size := need
-		for size/8 > len(r.buffer) {
-			size /= 8
-		}
-		r.moveTo(make([]byte, size))
-	}
-}
-
-// moveTo puts the unread bytes at the start of buffer, and carries on there.
-func (r *Reader) moveTo(buffer []byte) {
-	r.buffer, r.start, r.end = buffer, 0, copy(buffer, r.unread())
-	if r.busy != nil && len(buffer) != busyBufferSize {
-		busyBuffers.Put(r.busy)
-		r.busy = nil
-	}
 }

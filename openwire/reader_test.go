@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/amqd/amqd/internal/readbuffer"
 )
 
 func readerOf(f Format, stream io.Reader) *Reader {
@@ -42,7 +44,7 @@ func TestReaderAcrossBufferSizes(t *testing.T) {
 		m := typicalMessage()
 		m.Content = noise[i:][:random.IntN(1<<random.IntN(21))]
 		if i%3 == 0 {
-			m.Content = noise[i:][:busyBufferSize-150+i] // frames either side of the boundary
+			m.Content = noise[i:][:readbuffer.BusySize-150+i] // frames either side of the boundary
 		}
 		sent, stream = append(sent, m), must(e.Append(must(e.Append(stream, m)), nil))
 	}
@@ -60,8 +62,8 @@ func TestReaderAcrossBufferSizes(t *testing.T) {
 	if !reflect.DeepEqual(got, sent) { // only now, in case a later read overwrote an earlier body
 		t.Errorf("the %d messages read differ from the %d sent", len(got), len(sent))
 	}
-	if r.busy != nil || len(r.buffer) != idleBufferSize {
-		t.Errorf("the idle reader holds %d bytes", len(r.buffer))
+	if r.buffer.Size() != readbuffer.IdleSize {
+		t.Errorf("the idle reader holds %d bytes", r.buffer.Size())
 	}
 }
 

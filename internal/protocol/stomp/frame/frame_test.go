@@ -10,6 +10,8 @@ import (
 	"testing"
 	"testing/iotest"
 	"unicode/utf8"
+
+	"github.com/amqd/amqd/internal/readbuffer"
 )
 
 // readAll describes each frame, and then the error that ended the stream.
@@ -86,7 +88,7 @@ func TestFramesAtTheLimitsAreRead(t *testing.T) {
 }
 
 func TestBufferFollowsTheBytesReceived(t *testing.T) {
-	sizes := []int{10, idleBufferSize, busyBufferSize - 30, busyBufferSize, 10, 3 << 20, busyBufferSize + 1, 0, 1 << 20, 5}
+	sizes := []int{10, readbuffer.IdleSize, readbuffer.BusySize - 30, readbuffer.BusySize, 10, 3 << 20, readbuffer.BusySize + 1, 0, 1 << 20, 5}
 	var b Builder
 	for i, size := range sizes {
 		b.Begin("SEND")
@@ -98,8 +100,8 @@ func TestBufferFollowsTheBytesReceived(t *testing.T) {
 			t.Fatalf("frame %d is damaged: %v", i, err)
 		}
 	}
-	if _, err := r.Read(); !errors.Is(err, io.ErrUnexpectedEOF) || len(r.buffer) > busyBufferSize {
-		t.Errorf("a mere claim gives %v and a buffer of %d bytes", err, len(r.buffer))
+	if _, err := r.Read(); !errors.Is(err, io.ErrUnexpectedEOF) || r.buffer.Size() > readbuffer.BusySize {
+		t.Errorf("a mere claim gives %v and a buffer of %d bytes", err, r.buffer.Size())
 	}
 }
 
@@ -169,7 +171,7 @@ func FuzzBuilder(f *testing.F) {
 
 func TestEachLargeFrameReservesItsOwnBuffer(t *testing.T) {
 	const frames = 3
-	body := strings.Repeat("x", 5*busyBufferSize)
+	body := strings.Repeat("x", 5*readbuffer.BusySize)
 	r := NewReader(strings.NewReader(strings.Repeat("SEND\n\n"+body+"\x00", frames)))
 	reserved := 0
 	r.Reserve = func(buffer, _ int) error {
@@ -181,8 +183,8 @@ func TestEachLargeFrameReservesItsOwnBuffer(t *testing.T) {
 		if f, err := r.Read(); err != nil || string(f.Body) != body || reserved < len(body) {
 			t.Fatalf("frame %d was read with %d bytes reserved: %v", i, reserved, err)
 		}
-		if r.DropBody(); len(r.buffer) > busyBufferSize {
-			t.Fatalf("frame %d has left a buffer of %d bytes", i, len(r.buffer))
+		if r.DropBody(); r.buffer.Size() > readbuffer.BusySize {
+			t.Fatalf("frame %d has left a buffer of %d bytes", i, r.buffer.Size())
 		}
 	}
 }

@@ -9,8 +9,9 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode/utf8"
+
+	"github.com/amqd/amqd/internal/readbuffer"
 )
 
 // The limits on a frame's head, which are Classic's.
@@ -19,15 +20,8 @@ const (
 	MaxLine    = 10 << 10 // bytes of a command, or of a header's name and value
 )
 
-const (
-	idleBufferSize = 4 << 10
-	busyBufferSize = 128 << 10
-)
-
 // ErrMalformed is wrapped by the error for a frame that breaks the grammar or a limit.
 var ErrMalformed = errors.New("malformed frame")
-
-var busyBuffers = sync.Pool{New: func() any { return new([busyBufferSize]byte) }}
 
 // A Reader takes frames from a stream. It waits with a small buffer, borrows a
 // larger one while frames pour in, and grows past that only as bytes arrive.
@@ -42,19 +36,15 @@ type Reader struct {
 	// whenever more is. It may wait. Unless the frame states its size, that is zero.
 	Reserve func(buffer, stated int) error
 
-	source     io.Reader
-	frame      Frame
-	stated     int    // the size of the frame being read, with its NUL; zero if unknown
-	buffer     []byte // idle, busy, or one large frame's own
-	start, end int    // of the unread bytes in buffer
-	idle       []byte
-	busy       *[busyBufferSize]byte
+	source io.Reader
+	frame  Frame
+	stated int // the size of the frame being read, with its NUL; zero if unknown
+	buffer readbuffer.Buffer
 }
 
 // NewReader returns a Reader of source.
 func NewReader(source io.Reader) *Reader {
-	idle := make([]byte, idleBufferSize)
-	return &Reader{source: source, buffer: idle, idle: idle}
+	return &Reader{source: source, buffer: readbuffer.New()}
 }
 
 // Read returns the next frame, which is valid until the next call. At the end of
@@ -79,17 +69,14 @@ func (r *Reader) Read() (*Frame, error) {
 		return nil, err
 	}
 	r.frame.Body = r.unread()[headSize:size]
-	r.start += size + 1
+	r.buffer.Discard(size + 1)
 	return &r.frame, nil
 }
 
 // DropBody lets go of the last frame's body, and of the memory that a large one took.
 func (r *Reader) DropBody() {
 	r.frame.Body = nil
-	if len(r.buffer) > busyBufferSize {
-		r.busy = busyBuffers.Get().(*[busyBufferSize]byte)
-		r.moveTo(r.busy[:])
-	}
+	r.buffer.Shrink()
 }
 
 func malformed(format string, args ...any) error {
@@ -114,8 +101,8 @@ func (r *Reader) bodyTooLarge() error {
 // skipGap passes over heart-beats and whatever else blank lies between frames.
 func (r *Reader) skipGap() error {
 	for {
-		for ; r.start < r.end; r.start++ {
-			switch c := r.buffer[r.start]; {
+		for ; len(r.unread()) > 0; r.buffer.Discard(1) {
+			switch c := r.unread()[0]; {
 			case c >= 'A' && c <= 'Z':
 				return nil
 			case c != '\n' && c != '\r' && c != ' ' && c != '\t' && c != 0:
@@ -262,57 +249,22 @@ func (r *Reader) findNUL(headSize int) (int, error) {
 	}
 }
 
-func (r *Reader) unread() []byte { return r.buffer[r.start:r.end] }
+func (r *Reader) unread() []byte { return r.buffer.Unread() }
 
 // fill reads once more. The unread bytes may move.
 func (r *Reader) fill() error {
-	if err := r.makeRoom(); err != nil {
-		return err
-	}
-	space := r.buffer[r.end:]
-	if len(r.buffer) != r.stated {
-		// What follows a large frame must fit a small buffer, or it would use the large one unreserved.
-		space = space[:min(len(space), busyBufferSize)]
-	}
-	n, err := r.source.Read(space)
-	r.end += n
-	switch {
-	case n > 0:
-		return nil
-	case err == io.EOF && r.end > r.start:
-		return io.ErrUnexpectedEOF
-	}
-	return err
-}
-
-// makeRoom frees space after the unread bytes. Only a full buffer is exchanged
-// for a larger one, so a peer pays for memory with bytes, and not with a claimed size.
-func (r *Reader) makeRoom() error {
-	unread := r.end - r.start
-	switch {
-	case unread == 0:
-		r.moveTo(r.idle)
-	case r.end == len(r.buffer) && len(r.buffer) < busyBufferSize:
-		r.busy = busyBuffers.Get().(*[busyBufferSize]byte)
-		r.moveTo(r.busy[:])
-	case r.start > 0:
-		r.moveTo(r.buffer)
-	case r.end == len(r.buffer):
-		size := int(min(4*int64(unread), cmp.Or(int64(r.stated), int64(r.limit())+1)))
+	if hasRoom := r.buffer.MakeRoom(); !hasRoom {
+		size := int(min(4*int64(len(r.unread())), cmp.Or(int64(r.stated), int64(r.limit())+1)))
 		if r.Reserve != nil {
 			if err := r.Reserve(size, r.stated); err != nil {
 				return err
 			}
 		}
-		r.moveTo(make([]byte, size))
+		r.buffer.Grow(size)
 	}
-	return nil
-}
-
-func (r *Reader) moveTo(buffer []byte) {
-	r.buffer, r.start, r.end = buffer, 0, copy(buffer, r.unread())
-	if r.busy != nil && &buffer[0] != &r.busy[0] {
-		busyBuffers.Put(r.busy)
-		r.busy = nil
+	if r.buffer.Size() == r.stated {
+		return r.buffer.Fill(r.source, r.stated)
 	}
+	// What follows a large frame must fit a small buffer, or it would use the large one unreserved.
+	return r.buffer.Fill(r.source, readbuffer.BusySize)
 }
