@@ -149,11 +149,24 @@ func (c *Consumer) deliver(work *Deferred, e *entry, firstInGroup bool) bool {
 		return false
 	}
 	m := e.msg
+	if id := c.brokerSequenceOf(e); id != m.MessageID.BrokerSequenceID {
+		m = new(*m)
+		m.MessageID.BrokerSequenceID = id
+	}
 	lent := e.q.markDispatchedLocked(e) // before an ack can find it
 	c.outstanding.add(e)
 	c.wantedMore = c.wantedMore || c.conn.b.favoured.Load() == c
 	e.tag = c.sendLocked(work, m, firstInGroup, lent)
 	return true
+}
+
+// brokerSequenceOf returns the number by which c's client knows e. A closing client names its last
+// message by that alone, so the copies that one consumer may get from several queues must not share it.
+func (c *Consumer) brokerSequenceOf(e *entry) int64 {
+	if e.q.sub == nil && !e.msg.OriginalDestination.IsZero() && c.info.Destination != e.q.name {
+		return int64(e.seq)
+	}
+	return e.msg.MessageID.BrokerSequenceID
 }
 
 // hasUsedMemoryShare reports whether c must free memory before it gets more from the disk.

@@ -277,9 +277,9 @@ func (o *outstanding) search(wanted func(*entry) bool) *entry {
 	return nil
 }
 
-func (o *outstanding) withBrokerSequence(id int64) *entry {
-	for e := o.head; e != nil && id > 0; e = e.next {
-		if e.msg.MessageID.BrokerSequenceID == id {
+func (c *Consumer) withBrokerSequenceLocked(id int64) *entry {
+	for e := c.outstanding.head; e != nil && id > 0; e = e.next {
+		if c.brokerSequenceOf(e) == id {
 			return e
 		}
 	}

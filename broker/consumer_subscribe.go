@@ -299,11 +299,11 @@ func (c *Consumer) takeUnacked(lastDelivered int64, shared bool) map[*queue][]re
 	if c.outstanding.head == nil {
 		return nil
 	}
-	last := c.outstanding.withBrokerSequence(lastDelivered)
+	last := c.withBrokerSequenceLocked(lastDelivered)
 	unacked := map[*queue][]returned{}
 	for before := last != nil; c.outstanding.head != nil; {
 		e := c.outstanding.head
-		withinShared := last == nil && shared && e.msg.MessageID.BrokerSequenceID <= lastDelivered
+		withinShared := last == nil && shared && c.brokerSequenceOf(e) <= lastDelivered
 		reported := before || withinShared || lastDelivered == UnknownDelivered
 		seen := reported || e.seen || e.retried || e.tag <= c.writtenThrough
 		before = before && e != last

@@ -20,11 +20,6 @@ final class CopyFilters {
                             && history.any(send -> send.has("body", seen.subject()) && new Routes(history).makesCopies(send))),
             Filter.skip("A subscriber to several topics that one send reaches", CopyFilters::reachesSubscriberTwice),
             Filter.skip("One acknowledgement for several copies of a message", CopyFilters::receivesCopies),
-            new Filter.Mask("The messages that are flagged when a consumer closes, if it holds a further copy of its last one", (seen, history) -> {
-                if (seen.isArrival() && history.any(step -> hasLeftCopies(step, seen, history))) {
-                    seen.remove("redeliveries", "redelivered");
-                }
-            }),
             new Filter.Mask("`JMSXGroupFirstForConsumer` on a message for a composite name", (seen, history) -> {
                 if (history.send(seen.subject()).get("to", "").contains(",")) {
                     seen.remove("firstForConsumer");
@@ -100,16 +95,6 @@ final class CopyFilters {
     /** What such a consumer is sent is still compared. */
     private static boolean receivesCopies(Line line, History history) {
         return line.is("receive") && history.connection(line).has("ack") && readsCopies(history.subscription(line), history);
-    }
-
-    /** Whether a step opened a consumer of copies, which was sent a message, has received some, and has closed. */
-    private static boolean hasLeftCopies(Line step, Observation seen, History history) {
-        if (!step.is("subscribe") || !step.get("from").startsWith("queue") || !readsCopies(step, history)) {
-            return false;
-        }
-        List<Line> own = history.played().steps().stream().dropWhile(line -> !line.equals(step)).filter(line -> line.subject().equals(step.subject())).toList();
-        return own.stream().dropWhile(line -> !line.is("receive")).anyMatch(line -> line.is("close", "disconnect"))
-                && history.trace.arrivals().anyMatch(got -> got.subject().equals(seen.subject()) && got.client().equals(step.subject()));
     }
 
     private static boolean readsCopies(Line step, History history) {
