@@ -334,6 +334,7 @@ func (c *Connection) timeout(limitErr *limitError) (time.Duration, bool) {
 // a repeat after a broken link, or a topic's by a second route, or reach a queue
 // both by name and through a virtual topic. Each destination gets it once.
 func (c *Connection) takeForwarded(work *Deferred, s send, p plan) {
+	p = c.b.withoutSecondCopies(p)
 	ch := change{b: c.b}
 	var fresh []*openwire.Destination
 	if c.b.admitForward(work, s.msg, s.msg.Destination) {

@@ -59,7 +59,8 @@ func (d *demand) mayForward(m *openwire.Message) bool {
 // mayReplay reports whether m may break the rule of mayForward once no local consumer
 // wants it: to go back to a broker it came through, or to follow consumers that have moved.
 func (d *demand) mayReplay(m *openwire.Message, p *policy.Policy) bool {
-	if d.static || !d.native && !p.Replay.WhenNoConsumers {
+	byDefault := d.native && (p.RedistributionDelay != nil || !isSecondCopyFor(d.peer, m))
+	if d.static || !byDefault && !p.Replay.WhenNoConsumers {
 		return false
 	}
 	return hasArrived(m) || p.RedistributionDelay != nil || slices.Contains(m.BrokerPath, d.peer)

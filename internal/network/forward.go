@@ -70,6 +70,7 @@ func (b *bridge) addInFlightLocked(c *broker.Consumer, bytes int) {
 func (b *bridge) readdress(m openwire.Message) openwire.Message {
 	m.Header = openwire.Header{}
 	m.Arrival = 0
+	b.broker.NoteCopies(&m)
 	m.BrokerPath = append(slices.Clip(m.BrokerPath), b.broker.ID())
 	m.ProducerID = b.producerID()
 	m.TargetConsumerID = openwire.ConsumerID{}

@@ -28,6 +28,7 @@ final class DeliveryCheck {
         /** The Java client keeps a closed consumer until its transaction ends, and its messages then look like this one's. */
         boolean followsUnclosed;
         final List<Copy> held = new ArrayList<>();
+        final List<Copy> consumed = new ArrayList<>();
         final Set<Copy> sinceOpening = new HashSet<>();
         final Set<Copy> got = new HashSet<>();
         /** What topics owe it, and the part of that which it has been open to receive. */
@@ -52,7 +53,6 @@ final class DeliveryCheck {
     private final Map<String, Subscription> durables = new HashMap<>();
     private final Set<List<String>> virtualQueues = new HashSet<>(); // each is a broker and a name
     private final Set<Copy> queued = new HashSet<>();
-    private final List<Copy> consumed = new ArrayList<>();
     private final Set<Copy> rejectable = new HashSet<>();
     private final List<String> deadLetters = new ArrayList<>();
 
@@ -228,7 +228,7 @@ final class DeliveryCheck {
             for (Copy copy : subscription.held) {
                 if (copy.body().equals(body)) {
                     subscription.held.remove(copy);
-                    consumed.add(copy);
+                    subscription.consumed.add(copy);
                     return;
                 }
             }
@@ -278,11 +278,11 @@ final class DeliveryCheck {
         return send.isShortLived() || rejectable.stream().anyMatch(copy -> send.has("body", copy.body()));
     }
 
-    /** A virtual destination that has consumers of its own crosses a bridge, and the peer then makes copies too. */
+    /** A virtual destination that has consumers of its own crosses a bridge, and the peer then makes copies for its own consumers. */
     private boolean mayBeCopiedOnBoth(Line send) {
         Stream<String> sources = routes.reached(send).stream()
                 .filter(name -> name.contains("//VirtualTopic.") || history.any(line -> line.is("composite") && line.subject().equals(name)));
-        return scenario.isBridged() && (routes.mirrors() || sources.anyMatch(name -> history.any(step -> Routes.reads(step, name))));
+        return scenario.isBridged() && sources.anyMatch(name -> history.any(step -> Routes.reads(step, name)));
     }
 
     private boolean isDoubled(Subscription subscription, Copy copy, Line send) {
@@ -294,8 +294,13 @@ final class DeliveryCheck {
         if (oneOfEachSubscriber || retained) {
             return false;
         }
-        long held = subscriptions.stream().filter(each -> each.open && !each.followsUnclosed).mapToInt(each -> Collections.frequency(each.held, copy)).sum();
-        return held + Collections.frequency(consumed, copy) >= (mayBeCopiedOnBoth(send) ? 2 : 1);
+        List<Subscription> others = subscriptions.stream()
+                .filter(each -> each.consumed.contains(copy) || each.open && !each.followsUnclosed && each.held.contains(copy))
+                .toList();
+        if (routes.mirrors() && scenario.isBridged()) {
+            return others.size() > 1; // each broker mirrors a message that passes through it
+        }
+        return others.stream().anyMatch(each -> each.broker.equals(subscription.broker) || !mayBeCopiedOnBoth(send));
     }
 
     private void findLost() {
@@ -304,7 +309,8 @@ final class DeliveryCheck {
                     faults.add("lost: %s never gets %s from %s".formatted(subscription.step.subject(), copy.body(), copy.at())));
         }
         // Only the last readers are still open.
-        Stream.concat(consumed.stream(), subscriptions.stream().filter(each -> each.open).flatMap(each -> each.held.stream()))
+        subscriptions.stream()
+                .flatMap(each -> Stream.concat(each.consumed.stream(), each.open ? each.held.stream() : Stream.empty()))
                 .forEach(copy -> queued.remove(new Copy(copy.body(), copy.at(), "")));
         for (Copy copy : queued) {
             boolean hasDeadLetter = deadLetters.remove(copy.body());
