@@ -11,6 +11,7 @@ import org.apache.activemq.filter.DestinationFilter;
 final class BridgeFilters {
     private static final String CONDUIT = "The selectors, priorities and exclusiveness of a queue's consumers behind a conduit";
     private static final String STRANDED = "A queue message whose consumers are on the broker that it came from";
+    private static final String REPLACED = "A durable subscription that is replaced";
 
     static final List<Filter> ALL = List.of(
             new Filter.Rewrite("A composite consumer behind a bridge", (line, history) ->
@@ -26,6 +27,12 @@ final class BridgeFilters {
                     seen.remove("enqueueCount");
                 }
             }),
+            new Filter.Mask(REPLACED, (seen, history) -> {
+                if (seen.isCounters() && history.any(line -> Routes.reads(line, seen.subject()) && isReplaced(line, history))) {
+                    seen.remove("enqueueCount");
+                }
+            }),
+            new Filter.Stop(REPLACED, BridgeFilters::isEndOfReplaced),
             new Filter.Rewrite(CONDUIT, BridgeFilters::withoutMixedConduits),
             new Filter.Rewrite(STRANDED, (line, history) -> line.is("bridge") && isTwoWay(history) ? line.with("replay", true) : line),
             new Filter.Mask(STRANDED, (seen, history) -> {
@@ -119,6 +126,23 @@ final class BridgeFilters {
 
     private static boolean drawsDurably(Line line, History history) {
         return line.has("durable") && draws(line, history);
+    }
+
+    /** Whether a step opened a durable subscription behind a bridge, which its client has since replaced with another. */
+    private static boolean isReplaced(Line step, History history) {
+        return drawsDurably(step, history) && history.since(line -> line == step).stream()
+                .filter(line -> line.subject().equals(step.subject()) && (line.is("unsubscribe") || line.has("durable")))
+                .limit(1)
+                .anyMatch(next -> next.has("durable") && !DurableFilters.isSameSubscription(step, next));
+    }
+
+    /** Whether all that differs is that amqd's bridge closes its consumer for the subscription that this step replaces. */
+    private static boolean isEndOfReplaced(Mismatch mismatch, History history) {
+        Line present = history.present();
+        return drawsDurably(present, history) && history.any(line -> line.subject().equals(present.subject()) && isReplaced(line, history))
+                && mismatch.isOnlyIn("ActiveMQ.Advisory.Consumer.Topic.*")
+                && mismatch.streams().stream().allMatch(stream ->
+                        stream.classic().isEmpty() && stream.amqd().get(0).startsWith("RemoveInfo"));
     }
 
     private static boolean unsubscribesOverStomp(Line step, History history) {
