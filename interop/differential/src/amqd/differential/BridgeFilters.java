@@ -42,6 +42,10 @@ final class BridgeFilters {
             }),
             new Filter.Stop(STRANDED, BridgeFilters::isReturnOvertaken),
             new Filter.Ignore("Dispatch during a clean stop", BridgeFilters::isHandedOnAtRestart),
+            new Filter.Ignore("A bridge's consumers, during a clean stop", (seen, history) ->
+                    history.present().equals(new Line("restart", "one")) // the one that is watched
+                            && seen.stream().startsWith("ActiveMQ.Advisory.Consumer.") && seen.subject().equals("RemoveInfo")
+                            && history.any(line -> draws(line, history) && brokerOf(line.subject(), history).equals("two"))),
             new Filter.Mask("`JMSXGroupFirstForConsumer` on a forwarded message", (seen, history) -> {
                 if (hasCrossed(seen, history)) {
                     seen.remove("firstForConsumer", "JMSXGroupFirstForConsumer");

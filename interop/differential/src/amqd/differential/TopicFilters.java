@@ -32,7 +32,7 @@ final class TopicFilters {
             }),
             new Filter.Mask(SEVERAL_TOPICS, (seen, history) -> {
                 if (countsListedTopic(seen, history)) {
-                    seen.remove("consumerCount");
+                    seen.remove("consumerCount", "producerCount");
                 }
             }),
             new Filter.Rewrite("A policy's prefetch, for retained messages", (line, history) -> {
@@ -73,7 +73,7 @@ final class TopicFilters {
     }
 
     private static boolean countsListedTopic(Observation seen, History history) {
-        String topic = seen.stream().replace("ActiveMQ.Advisory.Consumer.Topic.", "topic://");
+        String topic = seen.stream().replaceFirst("^ActiveMQ\\.Advisory\\.(Consumer|Producer)\\.Topic\\.", "topic://");
         return topic.startsWith("topic://") && (topic.contains("&sbquo;") // an advisory's way to write a comma
                 || history.any(step -> isDurable(step) && step.get("from").contains(",") && Routes.reads(step, topic)));
     }
