@@ -256,8 +256,10 @@ func (c *Consumer) forgetWrittenLocked(messageID *openwire.MessageID, tag uint64
 	id, index := messageID.String(), &c.conn.written
 	index.mu.Lock()
 	defer index.mu.Unlock()
-	index.byID[id] = slices.DeleteFunc(index.byID[id], func(w Written) bool { return w.Tag == tag })
-	if len(index.byID[id]) == 0 {
+	left := slices.DeleteFunc(index.byID[id], func(w Written) bool { return w.Tag == tag })
+	if len(left) == 0 {
 		delete(index.byID, id)
+	} else {
+		index.byID[id] = left
 	}
 }
