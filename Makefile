@@ -2,7 +2,7 @@
 # Further targets live in mk/*.mk, which may add prerequisites to `test` and to `tools`.
 
 .DEFAULT_GOAL := build
-.PHONY: build test tools lint linter unit race race-build interop crash java
+.PHONY: build test tools lint linter cross unit race race-build interop crash java
 
 # interop and crash: BROKER is amqd, classic or classic5. interop/run explains TESTS and TAGS.
 BROKER ?= amqd
@@ -23,7 +23,7 @@ broker_binary := $(if $(filter amqd,$(BROKER)),build)
 build:
 	go build -o bin/amqd ./cmd/amqd
 
-test: lint unit race interop
+test: lint cross unit race interop
 
 # All that the checks download, and the Java that they compile.
 tools: linter java
@@ -31,6 +31,11 @@ tools: linter java
 
 lint: linter
 	PATH="$(CURDIR)/.tools/bin:$$PATH" golangci-lint run --allow-parallel-runners ./...
+
+# The tests run on Linux, so nothing else compiles the files for other systems.
+cross:
+	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/amqd
+	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/amqd
 
 # The linter includes go vet, which go test would repeat.
 unit:
