@@ -3,6 +3,7 @@ package amqd.differential;
 import amqd.differential.Filter.Observation;
 import java.util.List;
 import java.util.function.Predicate;
+import java.util.stream.IntStream;
 
 /** The filters about wildcards, virtual and composite destinations, and deletion. */
 final class RoutingFilters {
@@ -19,6 +20,7 @@ final class RoutingFilters {
             new Filter.Ignore("A pattern that a consumer names", (seen, history) ->
                     seen.isCounters() && Names.areSeveral(seen.subject()) && !new Routes(history).isVirtualQueue(seen.subject())
                             && seen.fields().get("size").equals(0L)),
+            new Filter.Stop("The messages that are flagged when a consumer of several queues closes", RoutingFilters::isFlagInOtherQueue),
             new Filter.Mask("The counts in an advisory about a name that overlaps a wildcard queue's", RoutingFilters::maskSums),
             new Filter.Ignore("Creating a virtual topic's wildcard queue", (seen, history) ->
                     seen.stream().startsWith("ActiveMQ.Advisory.Queue about ") && Names.areSeveral(seen.stream())),
@@ -154,5 +156,25 @@ final class RoutingFilters {
         if (seen.isCounters() && Names.areSeveral(seen.subject()) && overlapsAnother(seen.subject(), history.played())) {
             seen.remove("consumerCount");
         }
+    }
+
+    /** Whether all that differs is that amqd flags messages which such a consumer has received, and Classic does not. */
+    private static boolean isFlagInOtherQueue(Mismatch mismatch, History history) {
+        return mismatch.isOnlyIn("\\S+ (gets|browses) from /?queue.*") && mismatch.streams().stream().allMatch(stream ->
+                DurableFilters.withoutCounts(stream.classic()).equals(DurableFilters.withoutCounts(stream.amqd()))
+                        && IntStream.range(0, stream.amqd().size()).allMatch(i -> {
+                            String onClassic = stream.classic().get(i);
+                            return onClassic.equals(stream.amqd().get(i))
+                                    || !onClassic.contains("redeliver") && wasReceivedAmongQueues(onClassic.split(" ")[0], history);
+                        }));
+    }
+
+    private static boolean wasReceivedAmongQueues(String body, History history) {
+        return history.trace.steps().stream().flatMap(step -> step.seen().stream())
+                .filter(seen -> seen.stream().endsWith(" receives") && seen.subject().matches(".*\\b" + body + "\\b.*"))
+                .map(Observation::client)
+                .filter(client -> history.any(line -> line.subject().equals(client) && Names.areSeveral(line.get("from", ""))))
+                .anyMatch(client -> history.trace.arrivals().map(Observation::stream)
+                        .filter(stream -> stream.startsWith(client + " gets from queue")).map(stream -> stream.split(" once ")[0]).distinct().count() > 1);
     }
 }
