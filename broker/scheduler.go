@@ -100,6 +100,9 @@ func (b *Broker) mayFire(work *Deferred, job *entry) bool {
 	if !job.msg.Persistent || b.storage.Store == nil || !b.storage.Store.TooFullToMove() {
 		return true
 	}
+	if s, err := schedule.Parse(job.msg, math.MaxInt32); err == nil && !s.IsSeries() && firesNonPersistent(job.msg) {
+		return true // it only frees space
+	}
 	p, _ := b.route(work, job.msg, nil) // fire reports what is wrong
 	return b.hasDiskForPlan(p)
 }
@@ -159,6 +162,12 @@ func (b *Broker) fireRetry(work *Deferred, ch *change, job *entry) error {
 	return nil
 }
 
+func firesNonPersistent(job *openwire.Message) bool {
+	_, isRetry := job.Lookup(propertyDirect) // whose other properties are a client's
+	_, marked := job.Lookup(propertyNonPersistent)
+	return marked && !isRetry
+}
+
 // firedMessage returns what a job sends. Each of a series has an id of its own.
 func (b *Broker) firedMessage(work *Deferred, job *entry, series bool) (*openwire.Message, error) {
 	m, err := withProperties(job.msg, nil,
@@ -166,8 +175,7 @@ func (b *Broker) firedMessage(work *Deferred, job *entry, series bool) (*openwir
 	if err != nil {
 		return nil, err
 	}
-	_, isRetry := job.msg.Lookup(propertyDirect) // whose other properties are a client's
-	if _, marked := job.msg.Lookup(propertyNonPersistent); marked && !isRetry {
+	if firesNonPersistent(job.msg) {
 		m.Persistent = false
 	}
 	if series {
@@ -215,3 +223,6 @@ func asksForSchedule(m *openwire.Message) bool {
 	}
 	return false
 }
+
+// isStored reports whether a send goes to the store, as every job does.
+func isStored(m *openwire.Message) bool { return m.Persistent || asksForSchedule(m) }

@@ -113,3 +113,57 @@ func TestNonPersistentJobSurvivesACrashAndFiresAsItWasSent(t *testing.T) {
 		}
 	})
 }
+
+func (c *crashClient) nonPersistentJob(tx openwire.TransactionID) *openwire.Message {
+	m := c.message(workQueue, map[string]any{"n": int32(1), "AMQ_SCHEDULED_DELAY": int64(60_000)})
+	m.Persistent, m.TransactionID = false, tx
+	return m
+}
+
+func TestNonPersistentJobThatIsSentAgainAfterACrashFiresOnce(t *testing.T) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
+		failover := openwire.ConnectionInfo{ClientID: "ann", FaultTolerant: true}
+		c := r.clientWith(failover)
+		m := c.nonPersistentJob(nil)
+		again := *m
+		c.send(m)
+		r.cutPower()
+		r.clientWith(failover).send(&again)
+		time.Sleep(2 * time.Minute)
+
+		c = r.client("bob")
+		c.want(c.consume(workQueue), 1)
+	})
+}
+
+func TestNonPersistentJobOfAPreparedBranchSurvivesACrash(t *testing.T) {
+	crashTest(t, policy.Set{}, func(_ *testing.T, r *crashRig) {
+		xid := openwire.XATransactionID{FormatID: 1, GlobalID: "job"}
+		c := r.client("ann")
+		c.must(c.Begin(xid))
+		c.send(c.nonPersistentJob(xid))
+		c.mustPrepare(xid)
+		r.cutPower()
+		c = r.client("ann")
+		c.must(c.commit(xid, false))
+		time.Sleep(2 * time.Minute)
+		c.want(c.consume(workQueue), 1)
+	})
+}
+
+func TestNonPersistentJobFiresOnAFullDisk(t *testing.T) {
+	withLoad(t, policy.Set{}, func(t *testing.T, l *load) {
+		l.r.disk.SetCapacity(16 * mib)
+		for _, persistent := range []bool{false, true} {
+			m := l.message(workQueue, map[string]any{"AMQ_SCHEDULED_DELAY": (5 * time.Minute).Milliseconds()})
+			m.Persistent = persistent
+			l.send(m)
+		}
+		l.fillDisk(func() *openwire.Message { return l.sized(openwire.Queue("filler"), 50*kib, true) })
+		l.r.disk.SetCapacity(14 * mib) // as if another program had taken the room for moves
+		time.Sleep(6 * time.Minute)
+		if found := l.r.Destinations(workQueue); len(found) != 1 || found[0].Size != 1 {
+			t.Errorf("their queue is %+v, want only the non-persistent one there", found)
+		}
+	})
+}

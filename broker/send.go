@@ -174,7 +174,7 @@ func (c *Connection) trySend(work *Deferred, s send) *limitError {
 		s.done(work, s.tx.add(work, s.msg, p, id))
 		return nil
 	}
-	isNew := c.b.duplicates.admit(id, s.msg.Persistent, work.now())
+	isNew := c.b.duplicates.admit(id, p.msg.Persistent, work.now())
 	if !isNew {
 		c.b.sync(work, s.done) // the first copy may still be on its way to the disk
 		return nil

@@ -214,7 +214,7 @@ func (tx *transaction) commitLocked(work *Deferred, ch *change, done Reply) {
 }
 
 func (b *Broker) commitSend(work *Deferred, ch *change, s txSend) (isNew bool) {
-	isNew = b.duplicates.admit(s.fingerprint, s.msg == nil || s.msg.Persistent, work.now())
+	isNew = b.duplicates.admit(s.fingerprint, s.msg == nil || isStored(s.msg), work.now())
 	first := len(ch.arrivals)
 	if s.staged != nil {
 		b.commitStaged(work, ch, s, isNew)
@@ -224,8 +224,8 @@ func (b *Broker) commitSend(work *Deferred, ch *change, s txSend) (isNew bool) {
 			ch.add(work, p)
 		}
 	}
-	isStored := func(e *entry) bool { return e.tier == inStore }
-	if s.fingerprint != noFingerprint && slices.ContainsFunc(ch.arrivals[first:], isStored) {
+	inTheStore := func(e *entry) bool { return e.tier == inStore }
+	if s.fingerprint != noFingerprint && slices.ContainsFunc(ch.arrivals[first:], inTheStore) {
 		ch.batch.Remember(s.fingerprint)
 	}
 	return isNew

@@ -350,7 +350,7 @@ func (tx *transaction) prepareLocked(work *Deferred, xid openwire.XATransactionI
 	branch := store.Branch{XID: xid, Owner: tx.owner}
 	for i := range tx.sends {
 		s := &tx.sends[i]
-		if s.staged == nil && s.msg.Persistent {
+		if s.staged == nil && isStored(s.msg) {
 			if p, err := b.plan(work, s.msg, nil); err == nil {
 				s.staged = b.stage(work, &batch, p)
 				tx.chargeMemoryLocked(int64(len(s.entries)) * entryBytes)

@@ -305,12 +305,12 @@ func (o *overflow) send(work *Deferred, ch *change, e *entry) {
 	if (m.Persistent || o.checksTransient) && len(p.destinations) > 0 && p.destinations[0].policy().DetectDuplicates {
 		id = fingerprint(m, m.Destination)
 	}
-	isNew := b.duplicates.admit(id, m.Persistent, work.now())
+	isNew := b.duplicates.admit(id, p.msg.Persistent, work.now())
 	if !isNew {
 		return
 	}
 	ch.add(work, p.movedFrom(e))
-	if m.Persistent && id != noFingerprint {
+	if p.msg.Persistent && id != noFingerprint {
 		ch.batch.Remember(id)
 	}
 }
