@@ -7,9 +7,9 @@ import static java.util.stream.Collectors.toList;
 import amqd.differential.Filter.Observation;
 import amqd.differential.Mismatch.Stream;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
-import java.util.function.Predicate;
 import java.util.stream.IntStream;
 import org.apache.activemq.command.ActiveMQDestination;
 
@@ -251,8 +251,20 @@ final class QueueFilters {
     }
 
     private static boolean hasLostItsExclusive(String queue, History history) {
-        Predicate<Line> asks = step -> step.has("exclusive") && Routes.reads(step, queue);
-        return history.any(asks) && history.subscriptions().stream().noneMatch(asks);
+        var asking = new HashSet<String>();
+        boolean lost = false;
+        for (Line step : history.played().steps()) {
+            if (step.is("restart")) {
+                asking.clear();
+                lost = false;
+            } else if (step.has("exclusive") && Routes.reads(step, queue)) {
+                asking.add(step.subject());
+            } else if (step.is("close", "disconnect", "drop") && asking.contains(step.subject())) {
+                asking.remove(step.subject());
+                lost |= asking.isEmpty();
+            }
+        }
+        return lost;
     }
 
     private static boolean isFlaggedOnlyOnClassic(Stream stream) {
