@@ -12,8 +12,9 @@ record Filters(List<Filter> all) {
     /** Returns every filter but those whose names contain a text, once it is sure that the manual explains each. */
     static Filters without(String text) throws IOException {
         String manual = Files.readString(Main.INTEROP.resolveSibling("docs/compatibility.md"));
+        // STOMP's filters respell a selector, which those for durables then compare with the one played before.
         List<Filter> all = Stream.of(
-                        QueueFilters.ALL, TopicFilters.ALL, DurableFilters.ALL, RoutingFilters.ALL, CopyFilters.ALL, StompFilters.ALL, BridgeFilters.ALL)
+                        QueueFilters.ALL, TopicFilters.ALL, StompFilters.ALL, DurableFilters.ALL, RoutingFilters.ALL, CopyFilters.ALL, BridgeFilters.ALL)
                 .flatMap(List::stream)
                 .toList();
         List<String> unexplained = all.stream().map(Filter::name).filter(name -> !manual.contains("\n| " + name + " |")).toList();
