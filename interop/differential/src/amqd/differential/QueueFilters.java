@@ -276,8 +276,21 @@ final class QueueFilters {
     private static boolean isFlagAfterRollback(Mismatch mismatch, History history) {
         return mismatch.isOnlyIn("\\S+ gets from queue.*")
                 && history.any(line -> line.is("rollback")) && history.any(line -> line.has("ack", "transacted"))
-                && mismatch.streams().stream().allMatch(stream -> stream.classic().equals(
-                        stream.amqd().stream().map(text -> text.replaceAll(", redeliveries=1\\b| \\{redeliveries=1}|redeliveries=1, ", "")).toList()));
+                && mismatch.streams().stream().allMatch(stream -> isCountedOnceMore(stream, history));
+    }
+
+    /** Whether all that differs is that amqd counts one more redelivery of messages which a client has received. */
+    private static boolean isCountedOnceMore(Stream stream, History history) {
+        return DurableFilters.withoutCounts(stream.classic()).equals(DurableFilters.withoutCounts(stream.amqd()))
+                && IntStream.range(0, stream.amqd().size()).allMatch(i -> {
+                    String onAmqd = stream.amqd().get(i);
+                    int more = redeliveries(onAmqd) - redeliveries(stream.classic().get(i));
+                    return more == 0 || more == 1 && history.trace.receivers(onAmqd.split(" ")[0]).findAny().isPresent();
+                });
+    }
+
+    private static int redeliveries(String message) {
+        return message.contains("redeliveries=") ? Integer.parseInt(message.replaceAll(".*redeliveries=(\\d+).*", "$1")) : 0;
     }
 
     /** It takes two returns, or one and a consumer that has passed messages over, for Classic to lose the order. */

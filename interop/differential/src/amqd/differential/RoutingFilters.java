@@ -170,9 +170,7 @@ final class RoutingFilters {
     }
 
     private static boolean wasReceivedAmongQueues(String body, History history) {
-        return history.trace.steps().stream().flatMap(step -> step.seen().stream())
-                .filter(seen -> seen.stream().endsWith(" receives") && seen.subject().matches(".*\\b" + body + "\\b.*"))
-                .map(Observation::client)
+        return history.trace.receivers(body)
                 .filter(client -> history.any(line -> line.subject().equals(client) && Names.areSeveral(line.get("from", ""))))
                 .anyMatch(client -> history.trace.arrivals().map(Observation::stream)
                         .filter(stream -> stream.startsWith(client + " gets from queue")).map(stream -> stream.split(" once ")[0]).distinct().count() > 1);

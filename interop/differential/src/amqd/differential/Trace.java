@@ -34,6 +34,13 @@ final class Trace {
         return steps().stream().flatMap(step -> step.seen().stream()).filter(Observation::isArrival);
     }
 
+    /** The clients whose applications have received a message. */
+    Stream<String> receivers(String body) {
+        return steps().stream().flatMap(step -> step.seen().stream())
+                .filter(seen -> seen.stream().endsWith(" receives") && seen.subject().matches(".*\\b" + body + "\\b.*"))
+                .map(Observation::client);
+    }
+
     @Override
     public String toString() {
         return steps().stream().map(step -> step.line() + "\n" + text(step, true) + text(step, false)).collect(joining());
