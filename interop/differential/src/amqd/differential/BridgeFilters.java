@@ -128,6 +128,15 @@ final class BridgeFilters {
                 .anyMatch(bridge -> bridge.has("duplex") || !bridge.subject().equals(brokerOf(step.subject(), history)));
     }
 
+    /** Whether a queue has been used only on the other broker than a step's, and no bridge has brought demand for it. */
+    static boolean isOnlyOnPeer(String queue, Line step, History history) {
+        String broker = brokerOf(step.subject(), history);
+        boolean isExcluded = excluded(history).anyMatch(name -> matches(name, queue));
+        return history.played().steps().stream()
+                .filter(earlier -> Routes.named(earlier).anyMatch(queue::equals))
+                .noneMatch(earlier -> brokerOf(earlier.subject(), history).equals(broker) || draws(earlier, history) && !isExcluded);
+    }
+
     private static boolean drawsDurably(Line line, History history) {
         return line.has("durable") && draws(line, history);
     }

@@ -115,7 +115,8 @@ final class RoutingFilters {
         boolean selectorAware = routes.virtual().has("selectorAware");
         Line reader = line.is("close", "disconnect", "drop") ? history.subscription(line) : line;
         return line.is("delete")
-                || Routes.read(reader).stream().anyMatch(name -> routes.isVirtualQueue(name) && (selectorAware || !routes.exists(name)));
+                || Routes.read(reader).stream().anyMatch(name -> routes.isVirtualQueue(name)
+                        && (selectorAware || !routes.exists(name) || BridgeFilters.isOnlyOnPeer(name, reader, history)));
     }
 
     private static boolean isOwedRetained(Line step, History history) {
