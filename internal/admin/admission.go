@@ -5,10 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"os"
-	"path"
 	"slices"
 	"strings"
 
@@ -80,7 +77,7 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, 
 			"add a user, or set http.allow_remote_without_login"
 	case !rules.allowsHost(r, open):
 		refusal = fmt.Sprintf("this broker does not answer to the host name %.100q; add it to http.allowed_hosts", hostName(r.Host))
-	case isCrossSite(r):
+	case isCrossSite(r, open):
 		refusal = "requests from other sites' pages are refused"
 	}
 	if refusal != "" {
@@ -137,61 +134,4 @@ func (rules *rules) mayView(p *auth.Principal) bool {
 	}
 	return !rules.guardsMessages || slices.ContainsFunc(rules.viewerGroups, p.InGroup) ||
 		slices.ContainsFunc(rules.ownUsers, func(u config.User) bool { return u.Name == p.Name() })
-}
-
-// privateSuffixes end names that no outsider can register.
-var privateSuffixes = []string{".svc", ".cluster.local", ".internal"}
-
-// allowsHost reports whether the request's Host is one of this broker's. A page that
-// has pointed its own name at this machine is same-origin, and only this stops it.
-func (rules *rules) allowsHost(r *http.Request, open bool) bool {
-	host := hostName(r.Host)
-	if _, err := netip.ParseAddr(host); err == nil || host == "" {
-		return true
-	}
-	if r.TLS != nil && hostName(r.TLS.ServerName) == host && !open {
-		return true // a browser has checked the name against our certificate
-	}
-	private := !strings.Contains(host, ".") || slices.ContainsFunc(privateSuffixes, func(s string) bool {
-		return strings.HasSuffix(host, s)
-	})
-	return private && !open || slices.ContainsFunc(rules.hosts, func(pattern string) bool {
-		matched, _ := path.Match(pattern, host) // a bad pattern matches nothing
-		return matched
-	})
-}
-
-// isCrossSite reports whether a browser sends the request for another site's
-// page. A link may open the console's first page, which holds no data.
-func isCrossSite(r *http.Request) bool {
-	if r.Method == http.MethodGet && (r.URL.Path == "/" || r.URL.Path == "/admin/") {
-		return false
-	}
-	switch r.Header.Get("Sec-Fetch-Site") {
-	case "same-origin", "none":
-		return false
-	case "":
-	default:
-		return true
-	}
-	// Browsers leave Sec-Fetch-Site out of plain HTTP to other machines.
-	for _, header := range []string{"Origin", "Referer"} {
-		if source := r.Header.Get(header); source != "" {
-			return !isOwnOrigin(source, r.Host)
-		}
-	}
-	return false
-}
-
-// isOwnOrigin also accepts the "localhost" and "http://localhost" that scripts send to satisfy Classic.
-func isOwnOrigin(source, host string) bool {
-	u, err := url.Parse(source)
-	if !strings.Contains(source, "://") { // no browser's, unless it is "null"
-		u, err = url.Parse("//" + source)
-	}
-	if err != nil {
-		return false
-	}
-	name := hostName(u.Host)
-	return strings.EqualFold(u.Host, host) || u.Port() == "" && (name == "localhost" || name == "127.0.0.1")
 }

@@ -93,7 +93,7 @@ func TestOtherSitesAndHostsGetNothing(t *testing.T) {
 			{"Referer: http://evil.example/localhost"}, {"Sec-Fetch-Site: cross-site"}, {"Sec-Fetch-Site: same-site", "Origin: http://localhost"},
 		} {
 			for request, body := range map[string]string{"POST " + orders + "/purge": "", "POST /api/jolokia": purgeBean, "GET " + orders: "", "GET /metrics": ""} {
-				if status, _ := s.do(request, body, headers...); status != http.StatusForbidden {
+				if status, _ := s.do(request, body, append(headers, firefox)...); status != http.StatusForbidden {
 					t.Errorf("%s with %q got %d", request, headers, status)
 				}
 			}
