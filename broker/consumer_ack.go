@@ -61,7 +61,7 @@ func (c *Connection) applyAck(work *Deferred, ack *openwire.MessageAck, entries 
 		c.applyOutcome(work, entries, Rejected, ack.PoisonCause)
 	case openwire.AckExpired:
 		c.noteAcked(entries)
-		moveLater(work, entries, c.b.expiredAtClient)
+		moveLater(work, entries, c.expiredAtClient)
 		clear(entries)
 	default:
 		c.applyOutcome(work, entries, Accepted, nil)
@@ -76,11 +76,11 @@ func (c *Consumer) ackBrowsed(ack *openwire.MessageAck) {
 	c.forgetBrowsedLocked(0, last+1)
 }
 
-func (b *Broker) expiredAtClient(e *entry) move {
+func (c *Connection) expiredAtClient(e *entry) move {
 	if e.q.endsWithConsumer() {
 		return move{e, func(*Deferred, *entry) bool { return true }, dropExpired}
 	}
-	return move{e, b.mayExpire, b.expire}
+	return move{e, c.b.mayExpire, func(work *Deferred, ch *change, e *entry) { c.b.expireAt(c, work, ch, e) }}
 }
 
 // dropExpired ends a message that expired at a non-durable subscriber. As in

@@ -94,7 +94,7 @@ func (c *Connection) applyOutcome(work *Deferred, entries []*entry, o Outcome, c
 		}
 		requeue(work, back)
 	case Rejected:
-		moveLater(work, entries, func(e *entry) move { return c.b.poison(e, cause) })
+		moveLater(work, entries, func(e *entry) move { return c.b.poison(c, e, cause) })
 	}
 	clear(entries)
 	if cap(entries) <= spareSlots {

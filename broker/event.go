@@ -93,6 +93,11 @@ type MessageEvent struct {
 	ConsumerID  openwire.ConsumerID // if Dispatched or Discarded
 	Discards    int                 // the subscriber's running total, if Discarded
 
+	// These say whose message it was, if it is Expired, Discarded or DeadLettered.
+	Connection *Connection // of the consumer that had it, or of a subscriber that is not durable; else nil
+	Subscriber string      // the client id of a durable subscription
+	Cause      string      // if DeadLettered: "rejected", "expired" or "discarded"
+
 	heldBy openwire.Destination
 }
 

@@ -227,7 +227,7 @@ func (fw *Forward) Delivered(work *Deferred) {
 // Undeliverable dead-letters the message, which no later attempt could deliver.
 func (fw *Forward) Undeliverable(work *Deferred, cause *openwire.Throwable) {
 	fw.finish(work)
-	fw.entry.q.moveSoon(fw.entry.q.b.poison(fw.entry, cause))
+	fw.entry.q.moveSoon(fw.entry.q.b.poison(nil, fw.entry, cause))
 }
 
 func (fw *Forward) finish(work *Deferred) {

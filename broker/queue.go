@@ -436,6 +436,7 @@ type priorityList struct {
 	onDiskMask    [tiers]uint16 // a bit for each priority that the messages on disk only may have
 	loadedThrough uint64        // equals newest while no message is on disk only
 	newest        uint64
+	head          diskHead
 
 	index      *browser.Index // nil until a selector searches a long list
 	indexBytes int64          // what the memory budget counts for index
@@ -540,11 +541,13 @@ func (l *priorityList) freeSlot(e *entry) {
 
 func (l *priorityList) addOnDisk(e *entry) {
 	e.state = onDisk
+	l.head.forgetFrom(e.seq)
 	l.onDiskCount[e.tier]++
 	l.onDiskMask[e.tier] |= 1 << e.priority
 }
 
 func (l *priorityList) removeOnDisk(e *entry) {
+	l.head.forgetFrom(e.seq)
 	l.onDiskCount[e.tier]--
 	if l.onDiskCount[e.tier] == 0 {
 		l.onDiskMask[e.tier] = 0

@@ -20,14 +20,17 @@ import (
 const maxCauseLength = 8192
 
 // expire adds to ch the removal of an in-flight entry whose time to live has run out.
-func (b *Broker) expire(work *Deferred, ch *change, e *entry) {
+func (b *Broker) expire(work *Deferred, ch *change, e *entry) { b.expireAt(nil, work, ch, e) }
+
+// expireAt is expire for an entry that a client may have had.
+func (b *Broker) expireAt(client *Connection, work *Deferred, ch *change, e *entry) {
 	ch.remove(e)
 	e.dest.counters.expired.Add(1)
 	if e.dest.policy().DeadLetter.Expired {
-		b.deadLetter(work, ch, e, fmt.Sprint("java.lang.Throwable: Message Expired. Expiration:", e.msg.Expiration), false)
+		b.deadLetter(work, ch, e, failure{failedExpired, client, fmt.Sprint("java.lang.Throwable: Message Expired. Expiration:", e.msg.Expiration)})
 	}
 	if e.dest != b.noDestination {
-		ch.events = append(ch.events, e.dest.event(Expired, e.msg))
+		ch.events = append(ch.events, e.lossEvent(Expired, client))
 	}
 	ch.noteConsumed(e)
 }
@@ -51,7 +54,7 @@ func (e *entry) leavesDeadLetter(rule *policy.DeadLetter) bool {
 
 // poison returns the move of an in-flight entry that its consumer has given up on. As
 // in Classic, one of a non-durable subscriber leaves no dead letter.
-func (b *Broker) poison(e *entry, cause *openwire.Throwable) move {
+func (b *Broker) poison(client *Connection, e *entry, cause *openwire.Throwable) move {
 	text := "java.lang.Throwable: the consumer rejected the message"
 	if cause != nil {
 		text = cause.Class + ": " + cause.Message
@@ -64,7 +67,7 @@ func (b *Broker) poison(e *entry, cause *openwire.Throwable) move {
 		e.dest.counters.dequeue(work.now() - e.msg.BrokerInTime)
 		if !e.q.endsWithConsumer() {
 			if retried := b.redeliver(work, ch, e); !retried {
-				b.deadLetter(work, ch, e, text, true)
+				b.deadLetter(work, ch, e, failure{failedRejected, client, text})
 			}
 		}
 		ch.noteConsumed(e)
@@ -79,9 +82,10 @@ func (b *Broker) discard(work *Deferred, e *entry, event MessageEvent) {
 	ch := &change{b: b, atomic: true, source: e.q}
 	ch.remove(e)
 	if e.dest.reports(Discarded.Mask()) {
+		event.Connection, event.Subscriber = e.q.subscriber()
 		ch.events = append(ch.events, event)
 	}
-	b.deadLetter(work, ch, e, fmt.Sprint("java.lang.Throwable: TopicSubDiscard. ID:", event.ConsumerID), false)
+	b.deadLetter(work, ch, e, failure{failedDiscarded, nil, fmt.Sprint("java.lang.Throwable: TopicSubDiscard. ID:", event.ConsumerID)})
 	ch.commit(work, nil)
 }
 
@@ -91,10 +95,42 @@ func (ch *change) noteConsumed(e *entry) {
 	}
 }
 
+// A failure is why a message becomes a dead letter.
+type failure struct {
+	cause  string      // a MessageEvent's Cause
+	client *Connection // nil unless a consumer had the message
+	text   string      // for the dead letter's CauseProperty
+}
+
+const (
+	failedRejected  = "rejected"
+	failedExpired   = "expired"
+	failedDiscarded = "discarded"
+)
+
+// lossEvent reports that e will not be consumed. client is nil unless a consumer had it.
+func (e *entry) lossEvent(kind MessageEventKind, client *Connection) MessageEvent {
+	event := e.dest.event(kind, e.msg)
+	event.Connection, event.Subscriber = e.q.subscriber()
+	event.Connection = cmp.Or(client, event.Connection)
+	return event
+}
+
+// subscriber returns whose subscription q is: a connection's or, if it is durable, a client id's.
+func (q *queue) subscriber() (_ *Connection, clientID string) {
+	switch {
+	case q.sub == nil:
+		return nil, ""
+	case q.sub.durable == nil:
+		return q.sub.conn, ""
+	}
+	return nil, q.sub.durable.clientID
+}
+
 // deadLetter adds to ch the dead letter for e, if its policy wants one. A
 // message that fails in its own dead-letter queue goes to the back of it if
-// keep is set, and otherwise nowhere.
-func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, cause string, keep bool) {
+// it was rejected, and otherwise nowhere.
+func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, f failure) {
 	rule, m := &e.dest.policy().DeadLetter, e.msg
 	if !e.leavesDeadLetter(rule) {
 		return
@@ -103,7 +139,7 @@ func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, cause string, 
 	// A dead letter that would get a new time to live would expire and move again for ever,
 	// unless it has been sent back to where it failed.
 	wouldLoop := rule.Expiration > 0 && IsDeadLetter(m) && m.OriginalDestination != m.Destination
-	if !keep && (to == m.Destination || wouldLoop) {
+	if f.cause != failedRejected && (to == m.Destination || wouldLoop) {
 		return
 	}
 	// Each subscriber of a topic may fail on the same message, but one dead letter is enough.
@@ -112,7 +148,7 @@ func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, cause string, 
 			return
 		}
 	}
-	letter, err := newDeadLetter(rule, m, to, b.fitCause(m, cause), work.now())
+	letter, err := newDeadLetter(rule, m, to, b.fitCause(m, f.text), work.now())
 	var p plan
 	if err == nil {
 		if forced := b.settings().ForcePersistent; forced != nil && !m.Persistent {
@@ -127,7 +163,9 @@ func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, cause string, 
 		return
 	}
 	ch.add(work, p.movedFrom(e))
-	ch.events = append(ch.events, e.dest.event(DeadLettered, m))
+	event := e.lossEvent(DeadLettered, f.client)
+	event.Cause = f.cause
+	ch.events = append(ch.events, event)
 }
 
 var defaultDeadLetterQueue = openwire.Queue("ActiveMQ.DLQ")

@@ -25,6 +25,7 @@ type scan struct {
 	list *priorityList
 	// onlyOnDisk says that the caller has no use for the bodies of in-flight messages.
 	onlyOnDisk bool
+	single     bool     // a read takes one message from each store
 	read       diskRead // the latest, whose memory counts until the next
 
 	// queue.mu guards these: what has become of the entries in (after, upTo]
@@ -113,7 +114,7 @@ func (s *scan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
 	q.mu.Lock()
 	s.after = after
 	s.gone, s.recounts = nil, nil
-	s.read = diskRead{q: q, includesOnDisk: after >= l.loadedThrough && l.onDiskTotal() > 0}
+	s.read = diskRead{q: q, single: s.single, includesOnDisk: after >= l.loadedThrough && l.onDiskTotal() > 0}
 	if !s.read.includesOnDisk && l.onDiskTotal() > 0 {
 		upTo = min(upTo, l.loadedThrough)
 	}
@@ -339,6 +340,7 @@ type diskRead struct {
 	q              *queue
 	known          []browser.Item // in memory; those without a Message are to be read all the same
 	includesOnDisk bool           // the read also wants the messages that are not in known
+	single         bool           // a batch is one message
 
 	decoding  *budget.Lease // if the batch is one large message
 	borrowed  int64
@@ -388,7 +390,7 @@ func (r *diskRead) Skips(_ uint8, seq uint64) bool {
 // Admit implements store.Filter.
 func (r *diskRead) Admit(seq uint64, size int) bool {
 	cost := int64(size + new(openwire.Message).Size())
-	admitted := r.count == 0 || r.count < scanCount && r.bytes+cost <= r.limit
+	admitted := r.count == 0 || !r.single && r.count < scanCount && r.bytes+cost <= r.limit
 	switch memory := &r.q.b.budget.Memory; {
 	case !admitted:
 	case r.count == 0 && r.borrowed > 0: // or the other store's batch could keep this one out for ever
