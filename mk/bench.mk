@@ -4,6 +4,7 @@
 
 BENCH_JAVA := interop/bench/load/target/classpath
 BENCH_JAVA_SOURCES := $(wildcard interop/bench/pom.xml interop/bench/*/pom.xml interop/bench/*/src/main/java/amqd/bench/*.java)
+BENCH_NATS := bin/nats/nats-server bin/nats/load
 
 # $(call bench_flags,VARIABLE:flag ...) passes each variable that is set as its flag.
 bench_flag = $(if $($(word 1,$1)),--$(word 2,$1)='$($(word 1,$1))')
@@ -15,13 +16,13 @@ BENCH_COMPARE = $(BENCH) compare $(call bench_flags,BROKERS:brokers WORKLOADS:wo
 
 # Or it would take the default that CLIENTS has for `make interop`.
 bench: CLIENTS = java,loadtest
-bench: bench-binaries $(BENCH_JAVA) ## Compare amqd with Classic and Artemis (about 15 minutes)
+bench: bench-binaries $(BENCH_JAVA) $(BENCH_NATS) ## Compare amqd with Classic, Artemis and nats-server (about 25 minutes)
 	$(BENCH_COMPARE)
 
 bench-quick: BROKERS = amqd
 bench-quick: CLIENTS = loadtest
 bench-quick: RUNS = 1
-bench-quick: bench-binaries $(if $(findstring java,$(CLIENTS)),$(BENCH_JAVA)) ## Run each workload once, on amqd alone
+bench-quick: bench-binaries $(if $(findstring java,$(CLIENTS)),$(BENCH_JAVA)) $(if $(findstring nats,$(BROKERS)),$(BENCH_NATS)) ## Run each workload once, on amqd alone
 	$(BENCH_COMPARE)
 
 bench-scale: bench-binaries ## Measure amqd's costs at ten times the size
@@ -41,6 +42,12 @@ soak-churn: bench-binaries ## Check that CPU and memory stay level over ten minu
 bench-binaries:
 	go build -o bin/bench-amqd $(if $(filter 1 true yes,$(PROFILE)),./internal/bench/profiled,./cmd/amqd)
 	go build -o bin/bench ./internal/bench
+
+bin/nats/nats-server: interop/bench/nats/go.mod
+	go build -C interop/bench/nats -o $(CURDIR)/$@ github.com/nats-io/nats-server/v2
+
+bin/nats/load: $(wildcard interop/bench/nats/*)
+	go build -C interop/bench/nats -o $(CURDIR)/$@ .
 
 $(BENCH_JAVA): $(BENCH_JAVA_SOURCES)
 	mvn --batch-mode --quiet --file interop/bench/pom.xml compile

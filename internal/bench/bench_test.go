@@ -39,16 +39,41 @@ func TestVerdicts(t *testing.T) {
 		faulty,
 		rowOf(amqd, "churn", goClient, figures{rate: 100}),
 		rowOf(amqd, "churn-crowded", goClient, figures{rate: 85}),
+		rowOf(nats, "fanout", natsClient, figures{rate: 1000, cpu: 7, peak: 1}),
+		rowOf(amqd, "fanout", goClient, figures{rate: 500, cpu: 10, peak: 1}),
+		rowOf(classic, "durable", javaClient, figures{rate: 1, cpu: 29, peak: 1}),
+		rowOf(amqd, "durable", javaClient, figures{rate: 1, cpu: 10, peak: 1}),
 	).Verdicts)
 
 	for _, want := range []string{
-		"rate 1.4× (1.5× **missed**), CPU 4× (3× met), peak memory 5× (5× met)",
+		"rate 1.4× (2.5× **missed**), CPU 4× (5× **missed**), peak memory 5× (5× met)",
 		"rate ? (1× not measured), CPU ? (2× not measured)",
-		"rate 500× (100× **missed**)",
+		"rate 500× (200× **missed**)",
 		"rate 0.85× (0.9× **missed**)",
+		"rate 0.5×, CPU 0.7× (0.667× met)",
+		"CPU 2.9× (3× **missed**)",
 	} {
 		if !strings.Contains(got, want) {
 			t.Errorf("no %q in:\n%s", want, got)
+		}
+	}
+}
+
+func TestEachWorkloadHasTheClientsThatCanPlayIt(t *testing.T) {
+	cc := &compareCommand{Brokers: []string{classic, nats, amqd}, Clients: []string{javaClient}}
+	for _, c := range []struct{ product, workload, want string }{
+		{classic, "fanout", "java"},
+		{amqd, "fanout", "java loadtest"},
+		{amqd, "persistent", "java"},
+		{nats, "fanout", "nats.go"},
+		{nats, "persistent", ""},
+		{nats, idle, ""},
+		{amqd, overTLS, "java"},
+		{classic, stomp, "loadtest"},
+		{artemis, stomp, ""},
+	} {
+		if got := strings.Join(cc.clientsOf(c.product, c.workload), " "); got != c.want {
+			t.Errorf("%s on %s: got %q, want %q", c.workload, c.product, got, c.want)
 		}
 	}
 }

@@ -10,25 +10,29 @@ import (
 	"time"
 )
 
+// A layout is how a cluster differs from one broker with a plain port.
+type layout struct{ bridged, tls bool }
+
 // A cluster is one broker, or two on a duplex bridge, with data of their own.
 type cluster struct {
 	rig       *rig
 	product   string
+	layout    layout
 	dir       string
 	nodes     []node
 	processes []*process
 }
 
 // start launches new, empty brokers.
-func (r *rig) start(ctx context.Context, product string, bridged bool) (*cluster, error) {
+func (r *rig) start(ctx context.Context, product string, l layout) (*cluster, error) {
 	// Not the system's temporary directory, which is often memory, where a sync is free.
 	dir, err := os.MkdirTemp(r.Out, "data-")
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{rig: r, product: product, dir: dir}
+	c := &cluster{rig: r, product: product, layout: l, dir: dir}
 	err = c.add(ctx, "east", "")
-	if err == nil && bridged {
+	if err == nil && l.bridged {
 		err = c.add(ctx, "west", c.nodes[0].address)
 		if err == nil {
 			err = awaitBridge(ctx, c.nodes[0].address, c.nodes[1].address)
@@ -43,7 +47,7 @@ func (r *rig) start(ctx context.Context, product string, bridged bool) (*cluster
 
 // withAmqd calls use with a new, empty amqd, and then removes it.
 func (r *rig) withAmqd(ctx context.Context, use func(*cluster) error) error {
-	c, err := r.start(ctx, amqd, false)
+	c, err := r.start(ctx, amqd, layout{})
 	if err != nil {
 		return err
 	}
@@ -55,7 +59,7 @@ func (c *cluster) add(ctx context.Context, name, bridgeTo string) error {
 	address, err1 := freeAddress()
 	pprof, err2 := freeAddress()
 	stomp, err3 := freeAddress()
-	n := node{dir: filepath.Join(c.dir, name), address: address, stomp: stomp, bridgeTo: bridgeTo, pprof: pprof}
+	n := node{dir: filepath.Join(c.dir, name), address: address, tls: c.layout.tls, stomp: stomp, bridgeTo: bridgeTo, pprof: pprof}
 	if err := errors.Join(err1, err2, err3, os.Mkdir(n.dir, 0o755)); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -17,14 +18,15 @@ const (
 	churn      = "churn"
 	crowded    = "churn-crowded"
 	deepBrowse = "deep-browse"
+	overTLS    = "tls"
 
 	// settleTime is the warm-up of a run whose broker and client are warm already.
 	settleTime = 500 * time.Millisecond
 )
 
 type compareCommand struct {
-	Brokers   []string      `default:"classic,artemis,amqd" enum:"amqd,classic,artemis" help:"Which to run, in this order."`
-	Workloads []string      `default:"idle,transient,persistent,fanout,round-trip,stomp,churn,churn-crowded,deep-browse" help:"Which to run, in this order."`
+	Brokers   []string      `default:"classic,artemis,nats,amqd" enum:"amqd,classic,artemis,nats" help:"Which to run, in this order."`
+	Workloads []string      `default:"idle,transient,persistent,fanout,round-trip,stomp,one-producer,transacted,request-reply,unpooled,durable,virtual-topic,large,churn,churn-crowded,deep-browse,tls" help:"Which to run, in this order."`
 	Clients   []string      `default:"java,loadtest" enum:"java,loadtest" help:"What plays the workloads."`
 	Runs      int           `default:"3" help:"Measurements of each row."`
 	Warmup    time.Duration `default:"12s" help:"Load before measuring, when a JVM meets a workload."`
@@ -38,7 +40,7 @@ type compareCommand struct {
 }
 
 func (cc *compareCommand) Validate() error {
-	known := append(loadtest.Workloads(), idle)
+	known := slices.Concat([]string{idle}, loadtest.Workloads(), slices.Sorted(maps.Keys(javaWorkloads)))
 	for _, w := range cc.Workloads {
 		if !slices.Contains(known, w) {
 			return fmt.Errorf("no workload is named %q; choose from %s", w, strings.Join(known, ", "))
@@ -51,11 +53,17 @@ func (cc *compareCommand) Validate() error {
 }
 
 func (cc *compareCommand) Run(ctx context.Context, r *rig) error {
-	java := &javaGenerator{rig: r}
+	if slices.Contains(cc.Workloads, overTLS) {
+		if err := r.makeKeyStore(ctx); err != nil {
+			return err
+		}
+	}
+	java, natsGo := r.javaGenerator(), r.natsGenerator()
 	defer java.stop()
+	defer natsGo.stop()
 	m := &comparison{
 		compareCommand: cc, rig: r, results: newResults(r, cc),
-		generators: map[string]generator{javaClient: java, goClient: goGenerator{}},
+		generators: map[string]generator{javaClient: java, goClient: goGenerator{}, natsClient: natsGo},
 	}
 	defer m.stopCluster()
 	fmt.Println(m.results.Method)

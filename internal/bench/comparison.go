@@ -35,27 +35,24 @@ func (c *comparison) stopCluster() {
 	}
 }
 
-func (c *comparison) ensureCluster(ctx context.Context, product string, bridged bool) (err error) {
-	if c.cluster != nil && bridged == (len(c.cluster.nodes) > 1) {
+func (c *comparison) ensureCluster(ctx context.Context, product string, l layout) (err error) {
+	if c.cluster != nil && c.cluster.layout == l {
 		return nil
 	}
 	c.stopCluster()
 	c.warmedUp = map[warmUpKey]bool{}
 	c.filled = false
-	c.cluster, err = c.rig.start(ctx, product, bridged)
+	c.cluster, err = c.rig.start(ctx, product, l)
 	return err
 }
 
 func (c *comparison) runWorkload(ctx context.Context, product, workload string) error {
+	clients := c.clientsOf(product, workload)
+	if len(clients) == 0 {
+		return nil
+	}
 	if workload == idle {
 		return c.runRow(ctx, &row{Broker: product, Workload: idle}, c.runIdle)
-	}
-	clients := c.Clients
-	if workload == stomp {
-		if product == artemis {
-			return nil // it runs with OpenWire alone
-		}
-		clients = []string{goClient} // Java's speaks no STOMP
 	}
 	if c.Fresh && len(c.warmedUp) > 0 {
 		c.stopCluster()
@@ -94,7 +91,7 @@ func (c *comparison) runRow(ctx context.Context, r *row, once func(context.Conte
 
 func (c *comparison) runIdle(ctx context.Context, r *row) (figures, error) {
 	c.stopCluster()
-	if err := c.ensureCluster(ctx, r.Broker, false); err != nil {
+	if err := c.ensureCluster(ctx, r.Broker, layout{}); err != nil {
 		return nil, err
 	}
 	sleep(ctx, settleTime)
@@ -109,7 +106,7 @@ func (c *comparison) runLoad(ctx context.Context, r *row) (figures, error) {
 	}
 	gen := c.generators[r.Client]
 	p := warmUpKey{o.Workload, r.Client}
-	coldJVM := r.Broker != amqd && !c.warmedUp[p]
+	coldJVM := (r.Broker == classic || r.Broker == artemis) && !c.warmedUp[p]
 	if coldJVM || gen.needsWarmUp(o.Workload) {
 		o.WarmUp = c.Warmup
 	}
@@ -137,7 +134,7 @@ func (c *comparison) runLoad(ctx context.Context, r *row) (figures, error) {
 // takes longer to build than a run lasts, so all the runs of all the clients share one.
 func (c *comparison) prepare(ctx context.Context, r *row) (o loadtest.Options, err error) {
 	churns := r.Workload == churn || r.Workload == crowded || r.Workload == "amq-4853"
-	if err := c.ensureCluster(ctx, r.Broker, churns && c.Bridged); err != nil {
+	if err := c.ensureCluster(ctx, r.Broker, layout{bridged: churns && c.Bridged, tls: r.Workload == overTLS}); err != nil {
 		return o, err
 	}
 	o = loadtest.Options{

@@ -20,6 +20,7 @@ import (
 const (
 	javaClient = "java"
 	goClient   = "loadtest"
+	natsClient = "nats.go"
 )
 
 // A generator plays workloads through one client, and calls begin and end around the measured time.
@@ -84,9 +85,31 @@ func (goGenerator) run(ctx context.Context, o loadtest.Options, begin, end func(
 	return loadtest.Run(ctx, o)
 }
 
-// A javaGenerator keeps one JVM of amqd.bench.Load for as long as its jobs succeed.
-type javaGenerator struct {
-	rig *rig
+func (r *rig) javaGenerator() *processGenerator {
+	// The throughput collector leaves the broker more of the machine.
+	options := []string{
+		"-Xms1g", "-Xmx1g", "-XX:+UseParallelGC",
+		"-Djavax.net.ssl.trustStore=" + r.keyStore(), "-Djavax.net.ssl.trustStorePassword=" + keyStorePassword,
+	}
+	return &processGenerator{
+		command: func() (*exec.Cmd, error) { return r.java(options, "load", "Load") },
+		log:     filepath.Join(r.Out, "java.log"),
+		isJVM:   true,
+	}
+}
+
+func (r *rig) natsGenerator() *processGenerator {
+	return &processGenerator{
+		command: func() (*exec.Cmd, error) { return exec.Command(filepath.Join(r.Nats, "load")), nil },
+		log:     filepath.Join(r.Out, "nats.log"),
+	}
+}
+
+// A processGenerator keeps one client process for as long as its jobs succeed. amqd.bench.Load describes their dialogue.
+type processGenerator struct {
+	command func() (*exec.Cmd, error)
+	log     string // the file for its standard error
+	isJVM   bool
 
 	cmd      *exec.Cmd // nil until needed
 	jobs     io.Writer
@@ -94,34 +117,34 @@ type javaGenerator struct {
 	warmedUp map[string]bool
 }
 
-func (j *javaGenerator) needsWarmUp(workload string) bool { return !j.warmedUp[workload] }
+func (g *processGenerator) needsWarmUp(workload string) bool { return g.isJVM && !g.warmedUp[workload] }
 
-func (j *javaGenerator) run(ctx context.Context, o loadtest.Options, begin, end func()) (report loadtest.Report, err error) {
-	o, err = o.WithDefaults()
+func (g *processGenerator) run(ctx context.Context, o loadtest.Options, begin, end func()) (report loadtest.Report, err error) {
+	o, err = withDefaults(o)
 	if err != nil {
 		return report, err
 	}
-	if err := j.start(); err != nil {
+	if err := g.start(); err != nil {
 		return report, err
 	}
-	jvm := j.cmd.Process
-	defer context.AfterFunc(ctx, func() { _ = jvm.Kill() })()
-	report, err = j.runJob(o, begin, end)
+	process := g.cmd.Process
+	defer context.AfterFunc(ctx, func() { _ = process.Kill() })()
+	report, err = g.runJob(o, begin, end)
 	if err != nil {
-		j.stop()
+		g.stop()
 		return report, cmp.Or(context.Cause(ctx), err)
 	}
-	j.warmedUp[o.Workload] = true
+	g.warmedUp[o.Workload] = true
 	return report, nil
 }
 
-func (j *javaGenerator) runJob(o loadtest.Options, begin, end func()) (report loadtest.Report, err error) {
-	_, err = fmt.Fprintf(j.jobs,
+func (g *processGenerator) runJob(o loadtest.Options, begin, end func()) (report loadtest.Report, err error) {
+	_, err = fmt.Fprintf(g.jobs,
 		"workload=%s brokers=%s destination=%s size=%d connections=%d consumers=%d depth=%d pause=%d warmup=%d duration=%d\n",
 		o.Workload, strings.Join(o.Brokers, ","), o.Destination, o.Size, o.Connections, o.Consumers, o.Depth,
 		o.Pause.Milliseconds(), o.WarmUp.Milliseconds(), o.Duration.Milliseconds())
-	for err == nil && j.lines.Scan() {
-		switch word, rest, _ := strings.Cut(j.lines.Text(), " "); word {
+	for err == nil && g.lines.Scan() {
+		switch word, rest, _ := strings.Cut(g.lines.Text(), " "); word {
 		case "begin":
 			begin()
 		case "end":
@@ -133,19 +156,18 @@ func (j *javaGenerator) runJob(o loadtest.Options, begin, end func()) (report lo
 			return report, err
 		}
 	}
-	return report, cmp.Or(err, j.lines.Err(), errors.New("the Java client ended; see java.log"))
+	return report, cmp.Or(err, g.lines.Err(), fmt.Errorf("the client ended; see %s", g.log))
 }
 
-func (j *javaGenerator) start() error {
-	if j.cmd != nil {
+func (g *processGenerator) start() error {
+	if g.cmd != nil {
 		return nil
 	}
-	// The throughput collector leaves the broker more of the machine.
-	cmd, err := j.rig.java([]string{"-Xms1g", "-Xmx1g", "-XX:+UseParallelGC"}, "load", "Load")
+	cmd, err := g.command()
 	if err != nil {
 		return err
 	}
-	log, err := os.OpenFile(filepath.Join(j.rig.Out, "java.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	log, err := os.OpenFile(g.log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
 	if err != nil {
 		return err
 	}
@@ -159,18 +181,18 @@ func (j *javaGenerator) start() error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	j.cmd = cmd
-	j.jobs = jobs
-	j.lines = bufio.NewScanner(lines)
-	j.warmedUp = map[string]bool{}
+	g.cmd = cmd
+	g.jobs = jobs
+	g.lines = bufio.NewScanner(lines)
+	g.warmedUp = map[string]bool{}
 	return nil
 }
 
-func (j *javaGenerator) stop() {
-	if j.cmd != nil {
-		_ = j.cmd.Process.Kill() // fails only if it has ended
-		_ = j.cmd.Wait()
-		j.cmd = nil
-		j.warmedUp = nil
+func (g *processGenerator) stop() {
+	if g.cmd != nil {
+		_ = g.cmd.Process.Kill() // fails only if it has ended
+		_ = g.cmd.Wait()
+		g.cmd = nil
+		g.warmedUp = nil
 	}
 }

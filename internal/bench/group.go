@@ -29,15 +29,15 @@ func (gc *groupCommand) Validate() error {
 
 // Run plays the persistent workload through the Java client, with its usual 16 producers, and once with one.
 func (gc *groupCommand) Run(ctx context.Context, r *rig) error {
-	java := &javaGenerator{rig: r}
+	java := r.javaGenerator()
 	defer java.stop()
 	classicRates := map[int]float64{}
 	for _, product := range []struct {
 		name  string
 		start func() (*cluster, error)
 	}{
-		{"one Classic", func() (*cluster, error) { return r.start(ctx, classic, false) }},
-		{"one amqd", func() (*cluster, error) { return r.start(ctx, amqd, false) }},
+		{"one Classic", func() (*cluster, error) { return r.start(ctx, classic, layout{}) }},
+		{"one amqd", func() (*cluster, error) { return r.start(ctx, amqd, layout{}) }},
 		{"three amqd nodes", func() (*cluster, error) { return r.startGroup(ctx) }},
 	} {
 		c, err := product.start()

@@ -17,13 +17,14 @@ type rig struct {
 	Amqd     string   `default:"bin/amqd" type:"path" help:"The amqd binary."`
 	AmqdArgs []string `sep:" " help:"More arguments for amqd serve, between spaces."`
 	Java     string   `default:"interop/bench" type:"path" help:"The compiled Maven project."`
+	Nats     string   `default:"bin/nats" type:"path" help:"The directory with nats-server and its client."`
 	Out      string   `default:"dist/bench" type:"path" help:"Where results and logs go, and for a while the brokers' data."`
 }
 
 func main() {
 	var commands struct {
 		Rig       rig              `embed:""`
-		Compare   compareCommand   `cmd:"" help:"Run the workloads against amqd, Classic and Artemis."`
+		Compare   compareCommand   `cmd:"" help:"Run the workloads against amqd, Classic, Artemis and nats-server."`
 		Soak      soakCommand      `cmd:"" help:"Run mixed traffic through restarts, account for every message, and check that amqd stays level."`
 		SoakChurn soakChurnCommand `cmd:"" help:"Check that amqd's CPU and memory stay level under amq-4853."`
 		Stress    stressCommand    `cmd:"" help:"Play random mixes against amqd under a memory cap and on a small disk, and account for every message."`

@@ -12,7 +12,7 @@ func (rs *results) markdown() string {
 	idles := [][]string{{"Broker", "Launch to open port", "Resident memory", "Notes"}}
 	for _, workload := range rs.distinct(func(r *row) string { return r.Workload }) {
 		for _, client := range rs.distinct(func(r *row) string { return r.Client }) {
-			for _, broker := range []string{amqd, classic, artemis} {
+			for _, broker := range []string{amqd, classic, artemis, nats} {
 				switch r := rs.find(workload, client, broker); {
 				case r == nil:
 				case workload == idle:
@@ -61,9 +61,9 @@ func (v verdict) String() string {
 	case "":
 		return text
 	case missed:
-		return fmt.Sprintf("%s (%v× **missed**)", text, v.Target)
+		return fmt.Sprintf("%s (%s× **missed**)", text, number(v.Target))
 	}
-	return fmt.Sprintf("%s (%v× %s)", text, v.Target, v.Outcome)
+	return fmt.Sprintf("%s (%s× %s)", text, number(v.Target), v.Outcome)
 }
 
 var cellEscaper = strings.NewReplacer("|", `\|`, "<", `\<`, "\n", " ")

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"context"
+	"debug/buildinfo"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,26 +15,37 @@ import (
 	"time"
 )
 
-// The brokers that can be measured. Each syncs a persistent message before it confirms it.
+// The brokers that can be measured. Each but nats syncs a persistent message before it confirms it.
 const (
 	amqd    = "amqd"
 	classic = "classic"
 	artemis = "artemis"
+	nats    = "nats" // acknowledges and stores nothing, so it is a ceiling and not a peer
 )
+
+// keyStorePassword guards a key that serves one benchmark on loopback.
+const keyStorePassword = "benchmark"
 
 // A node is the place of one broker.
 type node struct {
 	dir, address string
+	tls          bool   // of the port at address
 	stomp        string // the address of its STOMP port
 	bridgeTo     string // another node's address, or empty
 	pprof        string // where a profiled amqd serves its profiles
 }
 
 func (r *rig) command(product string, n node) (*exec.Cmd, error) {
-	heap := []string{"-Xms64m", "-Xmx1g"}
+	options := []string{"-Xms64m", "-Xmx1g"}
+	if n.tls {
+		options = append(options, "-Djavax.net.ssl.keyStore="+r.keyStore(), "-Djavax.net.ssl.keyStorePassword="+keyStorePassword)
+	}
 	switch product {
+	case nats:
+		host, port, err := net.SplitHostPort(n.address)
+		return exec.Command(filepath.Join(r.Nats, "nats-server"), "--addr", host, "--port", port), err
 	case classic:
-		return r.java(heap, classic, "Classic", n.dir, n.address, n.bridgeTo, n.stomp)
+		return r.java(options, classic, "Classic", n.dir, n.address, n.bridgeTo, n.stomp)
 	case artemis:
 		if n.bridgeTo != "" {
 			return nil, errors.New("has no OpenWire bridge")
@@ -40,7 +54,7 @@ func (r *rig) command(product string, n node) (*exec.Cmd, error) {
 		if err != nil {
 			return nil, err
 		}
-		return r.java(heap, artemis, "Artemis", n.dir, n.address, strconv.FormatInt(sync.Nanoseconds(), 10))
+		return r.java(options, artemis, "Artemis", n.dir, n.address, strconv.FormatInt(sync.Nanoseconds(), 10))
 	default:
 		return r.amqdCommand(n)
 	}
@@ -49,6 +63,9 @@ func (r *rig) command(product string, n node) (*exec.Cmd, error) {
 func (r *rig) amqdCommand(n node) (*exec.Cmd, error) {
 	// A file that names a listener opens no other, so the usual ports stay free.
 	config := fmt.Sprintf("name: %s\nlisten: {openwire: %q, stomp: %q}\n", filepath.Base(n.dir), n.address, n.stomp)
+	if n.tls {
+		config = fmt.Sprintf("listeners: [{address: %q, tls: {key_store: %q, key_store_password: %q}}]\n", n.address, r.keyStore(), keyStorePassword)
+	}
 	if n.bridgeTo != "" {
 		config += fmt.Sprintf("network: [{to: %q, duplex: true}]\n", "tcp://"+n.bridgeTo)
 	}
@@ -57,6 +74,21 @@ func (r *rig) amqdCommand(n node) (*exec.Cmd, error) {
 	cmd := exec.Command(r.Amqd, append(args, r.AmqdArgs...)...)
 	cmd.Env = append(os.Environ(), "BENCH_PPROF="+n.pprof)
 	return cmd, os.WriteFile(file, []byte(config), 0o644)
+}
+
+// keyStore is the file with the brokers' key and certificate, which is also the client's trust store.
+func (r *rig) keyStore() string { return filepath.Join(r.Out, "tls.p12") }
+
+func (r *rig) makeKeyStore(ctx context.Context) error {
+	if err := os.RemoveAll(r.keyStore()); err != nil {
+		return err
+	}
+	out, err := exec.CommandContext(ctx, "keytool", "-genkeypair", "-keystore", r.keyStore(), "-storepass", keyStorePassword,
+		"-keyalg", "RSA", "-dname", "CN=bench", "-ext", "san=ip:127.0.0.1").CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("keytool: %w: %s", err, out)
+	}
+	return nil
 }
 
 // java runs a main class of one module of the Maven project.
@@ -83,6 +115,14 @@ func (r *rig) version(module string) string {
 	jars, _ := r.jars(module) // launching reports it
 	first, _, _ := strings.Cut(jars, ":")
 	return filepath.Base(filepath.Dir(first))
+}
+
+func (r *rig) natsVersion() string {
+	info, err := buildinfo.ReadFile(filepath.Join(r.Nats, "nats-server"))
+	if err != nil {
+		return "" // launching reports it
+	}
+	return strings.TrimPrefix(info.Main.Version, "v")
 }
 
 // syncTime returns the median time that the disk under dir takes to overwrite and sync one page.

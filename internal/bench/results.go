@@ -17,6 +17,7 @@ import (
 
 type results struct {
 	Method   string    `json:"method"`
+	Bridged  bool      `json:"bridged"` // churn ran on two brokers
 	Rows     []*row    `json:"rows"`
 	Verdicts []verdict `json:"verdicts"`
 }
@@ -38,6 +39,9 @@ func newResults(r *rig, cc *compareCommand) *results {
 			parts = append(parts, fmt.Sprintf("%s %s with a 1 GiB heap", title(peer), r.version(peer)))
 		}
 	}
+	if slices.Contains(cc.Brokers, nats) {
+		parts = append(parts, title(nats)+" "+r.natsVersion())
+	}
 	if slices.Contains(cc.Clients, javaClient) {
 		parts = append(parts, "Java client "+r.version("load"))
 	}
@@ -52,7 +56,7 @@ func newResults(r *rig, cc *compareCommand) *results {
 	if slices.Contains(cc.Workloads, crowded) {
 		parts = append(parts, fmt.Sprintf("a crowd of %d consumers", cc.Crowd))
 	}
-	return &results{Method: fmt.Sprintf(
+	return &results{Bridged: cc.Bridged, Method: fmt.Sprintf(
 		"Medians of %d runs of %v, ± half their range, after %v of warm-up for each JVM and workload; "+
 			"%s; %d cores (%s) for client and broker together.",
 		cc.Runs, cc.Duration, cc.Warmup, strings.Join(parts, "; "), runtime.NumCPU(), processor())}
@@ -68,8 +72,11 @@ func processor() string {
 }
 
 func title(product string) string {
-	if product == amqd {
+	switch product {
+	case amqd:
 		return product
+	case nats:
+		return "nats-server"
 	}
 	return strings.ToUpper(product[:1]) + product[1:]
 }

@@ -28,7 +28,7 @@ func (sc *soakChurnCommand) Validate() error {
 }
 
 func (sc *soakChurnCommand) Run(ctx context.Context, r *rig) error {
-	c, err := r.start(ctx, amqd, sc.Bridged)
+	c, err := r.start(ctx, amqd, layout{bridged: sc.Bridged})
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@
 
   <properties>
     <classic.version>6.3.3</classic.version>
-    <artemis.version>2.40.0</artemis.version>
+    <artemis.version>2.57.0</artemis.version>
     <slf4j.version>2.0.17</slf4j.version>
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>

@@ -10,14 +10,20 @@
 
   <dependencies>
     <dependency>
-      <groupId>org.apache.activemq</groupId>
+      <groupId>org.apache.artemis</groupId>
       <artifactId>artemis-server</artifactId>
       <version>${artemis.version}</version>
     </dependency>
     <dependency>
-      <groupId>org.apache.activemq</groupId>
+      <groupId>org.apache.artemis</groupId>
       <artifactId>artemis-openwire-protocol</artifactId>
       <version>${artemis.version}</version>
+    </dependency>
+    <!-- Artemis takes its OpenWire codec from this. It is the 5.x release that the interop tests use. -->
+    <dependency>
+      <groupId>org.apache.activemq</groupId>
+      <artifactId>activemq-client</artifactId>
+      <version>5.19.9</version>
     </dependency>
   </dependencies>
 </project>

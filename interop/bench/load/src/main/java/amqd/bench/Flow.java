@@ -1,12 +1,8 @@
 package amqd.bench;
 
 import jakarta.jms.BytesMessage;
-import jakarta.jms.DeliveryMode;
-import jakarta.jms.Destination;
 import jakarta.jms.JMSException;
 import jakarta.jms.Message;
-import jakarta.jms.MessageConsumer;
-import jakarta.jms.MessageProducer;
 import jakarta.jms.Session;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -16,151 +12,145 @@ import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
-import org.apache.activemq.command.ActiveMQQueue;
-import org.apache.activemq.command.ActiveMQTopic;
 
-/** The workloads that move messages. Each body opens with its producer, its number and the time of its send. */
+/** Accounts for the messages of one run. Each body opens with its producer, its number and the time of its send. */
 final class Flow {
-    private static final int WINDOW = 2000;
+    static final long PATIENCE_MILLIS = 10_000;
+
+    // Producers stay at most this far ahead of their consumers.
+    private static final int WINDOW_MESSAGES = 2000;
+    private static final int WINDOW_BYTES = 64 << 20;
     private static final int STAMP_SIZE = 16;
-    private static final long PATIENCE_MILLIS = 10_000;
 
     private final Run run;
-    private final Destination destination;
+    private final int window;
     private final AtomicLong sent = new AtomicLong();
-    private final List<Ledger> ledgers = new ArrayList<>();
+    private final List<Recipient> recipients = new ArrayList<>();
 
     Flow(Run run) {
         this.run = run;
-        String name = run.job.destination();
-        destination = run.job.workload().equals("fanout") ? new ActiveMQTopic(name) : new ActiveMQQueue(name);
+        window = Math.min(WINDOW_MESSAGES, WINDOW_BYTES / run.job.size());
     }
 
-    void play() throws Exception {
-        for (int i = 0; i < run.job.consumers(); i++) {
-            run.connect().createConsumer(destination).setMessageListener(new Receiver()::receive);
-        }
-        for (int i = 0; i < run.job.connections(); i++) {
-            Sender sender = new Sender(i);
-            run.repeat(() -> {
-                if (outstanding() < WINDOW) {
-                    sender.send();
-                } else {
-                    LockSupport.parkNanos(TimeUnit.MICROSECONDS.toNanos(500));
-                }
-            });
-        }
-        run.measure();
-        settle();
+    Sender sender(int index) {
+        return new Sender(index);
     }
 
-    void playOneAtATime() throws Exception {
-        MessageConsumer consumer = run.connect().createConsumer(destination);
-        Receiver receiver = new Receiver();
-        Sender sender = new Sender(0);
+    Recipient addRecipient() {
+        Recipient recipient = new Recipient();
+        recipients.add(recipient);
+        return recipient;
+    }
+
+    /** Adds a thread that repeats send while the window has room. */
+    void produce(Run.Step send) {
         run.repeat(() -> {
-            sender.send();
-            Message message = consumer.receive(PATIENCE_MILLIS);
-            if (message != null) {
-                receiver.receive(message);
+            if (outstanding() < window) {
+                send.run();
+            } else {
+                LockSupport.parkNanos(TimeUnit.MICROSECONDS.toNanos(500));
             }
         });
-        run.measure();
-        settle();
     }
 
-    /** Returns how far the slowest of those who must each get every message is behind. */
+    /** Measures, waits for the deliveries that are still owed for as long as they keep coming, and counts the rest as lost. */
+    void play() throws InterruptedException {
+        run.measure();
+        long owed = outstanding();
+        long moved = System.nanoTime();
+        while (owed > 0 && System.nanoTime() - moved < TimeUnit.MILLISECONDS.toNanos(PATIENCE_MILLIS)) {
+            Thread.sleep(1);
+            long still = outstanding();
+            if (still != owed) {
+                owed = still;
+                moved = System.nanoTime();
+            }
+        }
+        recipients.forEach(recipient -> run.lost.add(sent.get() - recipient.arrived));
+    }
+
+    /** Returns how far the slowest recipient is behind. */
     private long outstanding() {
         long least = Long.MAX_VALUE;
-        for (Ledger ledger : ledgers) {
-            least = Math.min(least, ledger.arrived);
+        for (Recipient recipient : recipients) {
+            least = Math.min(least, recipient.arrived);
         }
         return sent.get() - least;
     }
 
-    private void settle() throws InterruptedException {
-        long deadline = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(PATIENCE_MILLIS);
-        while (outstanding() > 0 && System.nanoTime() - deadline < 0) {
-            Thread.sleep(1);
-        }
-        ledgers.forEach(ledger -> run.lost.add(sent.get() - ledger.arrived));
-    }
-
-    private final class Sender {
+    /** Makes one producer's messages. */
+    final class Sender {
         private final int index;
-        private final Session session = run.connect();
-        private final MessageProducer producer = session.createProducer(destination);
         private final byte[] filler = new byte[run.job.size() - STAMP_SIZE];
-        private int next;
+        private int number;
 
-        Sender(int index) throws JMSException {
+        private Sender(int index) {
             this.index = index;
-            boolean persistent = run.job.workload().equals("persistent");
-            producer.setDeliveryMode(persistent ? DeliveryMode.PERSISTENT : DeliveryMode.NON_PERSISTENT);
             ThreadLocalRandom.current().nextBytes(filler);
         }
 
-        void send() throws JMSException {
+        /** Returns a message that every recipient is now owed. */
+        Message next(Session session) throws JMSException {
             BytesMessage message = session.createBytesMessage();
             message.setStringProperty("key", "val");
             message.writeInt(index);
-            message.writeInt(next++);
+            message.writeInt(number++);
             message.writeLong(System.nanoTime());
             message.writeBytes(filler);
             sent.incrementAndGet();
-            producer.send(message);
+            return message;
         }
     }
 
-    private final class Receiver {
-        private final Ledger ledger;
-        private final int[] latest = new int[run.job.connections()];
+    /** Must get each message once: all the consumers of a queue together, or one subscriber of a topic. */
+    final class Recipient {
+        private final BitSet[] seen = new BitSet[run.job.connections()];
+        private volatile long arrived;
 
-        /** A queue's consumers share one ledger; a topic's subscribers each have their own. */
-        Receiver() {
-            if (ledgers.isEmpty() || destination instanceof ActiveMQTopic) {
-                ledgers.add(new Ledger(latest.length));
-            }
-            ledger = ledgers.get(ledgers.size() - 1);
-        }
-
-        void receive(Message message) {
-            try {
-                BytesMessage body = (BytesMessage) message;
-                int producer = body.readInt();
-                int number = body.readInt();
-                if (!ledger.enter(producer, number)) {
-                    run.duplicated.increment();
-                    return;
-                }
-                if (number < latest[producer]) {
-                    run.reordered.increment();
-                }
-                latest[producer] = Math.max(latest[producer], number);
-                run.completed(body.readLong());
-            } catch (JMSException | RuntimeException e) {
-                Load.fail(e);
-            }
-        }
-    }
-
-    private static final class Ledger {
-        private final BitSet[] seen;
-        volatile long arrived;
-
-        Ledger(int producers) {
-            seen = new BitSet[producers];
+        private Recipient() {
             Arrays.setAll(seen, i -> new BitSet());
         }
 
+        Receiver receiver() {
+            return new Receiver(this);
+        }
+
         /** Reports whether the message is new. */
-        synchronized boolean enter(int producer, int number) {
+        private synchronized boolean enter(int producer, int number) {
             if (seen[producer].get(number)) {
                 return false;
             }
             seen[producer].set(number);
             arrived++;
             return true;
+        }
+    }
+
+    /** Checks what one consumer is given. */
+    final class Receiver {
+        private final Recipient recipient;
+        private final int[] latest = new int[run.job.connections()];
+
+        private Receiver(Recipient recipient) {
+            this.recipient = recipient;
+        }
+
+        void receive(Message message) throws JMSException {
+            if (!(message instanceof BytesMessage body) || body.getBodyLength() != run.job.size()) {
+                run.foreign.increment();
+                return;
+            }
+            int producer = body.readInt();
+            int number = body.readInt();
+            if (!recipient.enter(producer, number)) {
+                run.duplicated.increment();
+                return;
+            }
+            if (number < latest[producer]) {
+                run.reordered.increment();
+            }
+            latest[producer] = Math.max(latest[producer], number);
+            run.completed(body.readLong());
         }
     }
 }

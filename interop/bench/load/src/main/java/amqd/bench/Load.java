@@ -1,11 +1,14 @@
 package amqd.bench;
 
+import static jakarta.jms.DeliveryMode.NON_PERSISTENT;
+import static jakarta.jms.DeliveryMode.PERSISTENT;
+
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
 
 /**
- * Plays the workloads of {@code amqd loadtest} through ActiveMQ's own Java client, with its default settings.
+ * Plays the workloads of {@code make bench} through ActiveMQ's own Java client, with its default settings.
  *
  * <p>One warm JVM serves a whole benchmark. It reads one {@link Job} a line, prints "begin" and "end" around the
  * measured time, and then "report" with the outcome as JSON. At any failure it prints "error" with the cause, and exits.
@@ -25,8 +28,15 @@ public final class Load {
     private static String play(Job job) throws Exception {
         try (Run run = new Run(job)) {
             switch (job.workload()) {
-                case "transient", "persistent", "fanout" -> new Flow(run).play();
-                case "round-trip" -> new Flow(run).playOneAtATime();
+                case "transient", "large", "tls" -> Flows.queue(run, NON_PERSISTENT);
+                case "persistent", "one-producer" -> Flows.queue(run, PERSISTENT);
+                case "fanout" -> Flows.fanOut(run);
+                case "round-trip" -> Flows.oneAtATime(run);
+                case "transacted" -> Flows.transacted(run);
+                case "request-reply" -> Flows.requestAndReply(run);
+                case "unpooled" -> Flows.unpooled(run);
+                case "durable" -> Flows.durable(run);
+                case "virtual-topic" -> Flows.virtualTopic(run);
                 case "churn", "amq-4853" -> Browsers.churn(run);
                 case "deep-browse" -> Browsers.lookUp(run);
                 default -> throw new IllegalArgumentException("no such workload: " + job.workload());

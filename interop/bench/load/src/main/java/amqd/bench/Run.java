@@ -21,6 +21,7 @@ final class Run implements AutoCloseable {
     final LongAdder lost = new LongAdder();
     final LongAdder duplicated = new LongAdder();
     final LongAdder reordered = new LongAdder();
+    final LongAdder foreign = new LongAdder();
     final LongAdder missed = new LongAdder();
 
     private final List<Connection> connections = new ArrayList<>();
@@ -34,14 +35,23 @@ final class Run implements AutoCloseable {
         this.job = job;
     }
 
-    /** Opens a connection of its own, to each of the job's brokers in turn. */
-    Session connect() throws JMSException {
+    /** Returns a factory for each of the job's brokers in turn. */
+    ActiveMQConnectionFactory factory() {
         String broker = job.brokers().get(connections.size() % job.brokers().size());
-        Connection connection = new ActiveMQConnectionFactory("tcp://" + broker).createConnection();
+        return new ActiveMQConnectionFactory((job.workload().equals("tls") ? "ssl://" : "tcp://") + broker);
+    }
+
+    /** Opens a session on a connection of its own. */
+    Session connect() throws JMSException {
+        return connect(factory(), Session.AUTO_ACKNOWLEDGE);
+    }
+
+    Session connect(ActiveMQConnectionFactory factory, int mode) throws JMSException {
+        Connection connection = factory.createConnection();
         connections.add(connection);
         connection.setExceptionListener(Load::fail);
         connection.start();
-        return connection.createSession(false, Session.AUTO_ACKNOWLEDGE);
+        return connection.createSession(mode == Session.SESSION_TRANSACTED, mode);
     }
 
     /** Adds a thread that repeats step from the start of {@link #measure} to its end. */
@@ -83,7 +93,7 @@ final class Run implements AutoCloseable {
         return String.format(
                 Locale.ROOT,
                 "{\"operations\":%d,\"rate\":%f,\"latency\":{\"p50_ns\":%d,\"p99_ns\":%d},"
-                        + "\"faults\":{\"lost\":%d,\"duplicated\":%d,\"reordered\":%d,\"missed\":%d}}",
+                        + "\"faults\":{\"lost\":%d,\"duplicated\":%d,\"reordered\":%d,\"foreign\":%d,\"missed\":%d}}",
                 measured.getTotalCount(),
                 measured.getTotalCount() * 1e9 / measuredNanos,
                 measured.getValueAtPercentile(50),
@@ -91,6 +101,7 @@ final class Run implements AutoCloseable {
                 lost.sum(),
                 duplicated.sum(),
                 reordered.sum(),
+                foreign.sum(),
                 missed.sum());
     }
 
