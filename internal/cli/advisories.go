@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/internal/admin/service"
+	"github.com/amqd/amqd/internal/uri"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 )
@@ -57,7 +58,7 @@ func (c *advisoriesCommand) Run(ctx context.Context, term *terminal) error {
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(term.err, "Following the advisories of %s.\n", c.OpenWire)
+		fmt.Fprintf(term.err, "Following the advisories of %s.\n", uri.Redact(c.OpenWire))
 		for shown := uint(0); err == nil && (shown < c.Count || c.Count == 0); {
 			var d client.Delivery
 			if d, err = consumer.Receive(ctx); err != nil {

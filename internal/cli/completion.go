@@ -122,7 +122,7 @@ func queueNames(ctx context.Context, given map[string]string, begun string) (nam
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	setting := func(name string) string { return cmp.Or(given[name], os.Getenv("AMQD_"+strings.ToUpper(name))) }
-	f := httpFlags{cmp.Or(setting("http"), "127.0.0.1:8161"), loginFlags{setting("user"), setting("password"), setting("ca")}}
+	f := httpFlags{HTTP: cmp.Or(setting("http"), "127.0.0.1:8161"), loginFlags: loginFlags{setting("user"), setting("password"), setting("ca")}}
 	queues, _ := fetchAll[service.Destination](ctx, &f, "/queues", url.Values{"search": {begun}}) // no broker, no names
 	for _, q := range queues {
 		names = append(names, q.Name)

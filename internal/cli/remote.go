@@ -17,6 +17,7 @@ import (
 
 	"github.com/amqd/amqd/internal/admin/api"
 	"github.com/amqd/amqd/internal/textfile"
+	"github.com/amqd/amqd/internal/uri"
 )
 
 const (
@@ -57,8 +58,10 @@ func reachable(address string) string {
 
 // httpFlags are the flags of the subcommands that use the management API.
 type httpFlags struct {
-	HTTP string `env:"AMQD_HTTP" name:"http" default:"127.0.0.1:8161" placeholder:"HOST:PORT" help:"The broker's HTTP port, or its URL (default 127.0.0.1:8161)."`
+	HTTP string `env:"AMQD_HTTP" name:"http" default:"127.0.0.1:8161" placeholder:"HOST:PORT" help:"The broker's HTTP port or its URL, or a list of a group's (default 127.0.0.1:8161)."`
 	loginFlags
+
+	chosen string // the address in HTTP that this command uses, once it has made a call
 }
 
 // pathSegment escapes a name for a path. A bare "." or ".." would be resolved away.
@@ -82,7 +85,7 @@ func (f *httpFlags) call(ctx context.Context, method, path string, body, result 
 		return nil
 	}
 	if err := json.NewDecoder(answer).Decode(result); err != nil {
-		return fmt.Errorf("read the answer from %s: %w", f.HTTP, err)
+		return fmt.Errorf("read the answer from %s: %w", uri.Redact(f.chosen), err)
 	}
 	return nil
 }
@@ -92,38 +95,33 @@ func (f *httpFlags) stream(ctx context.Context, method, path string, body any, a
 	if route, _, _ := strings.Cut(path, "?"); strings.Contains(route+"/", "//") { // as an unset shell variable makes
 		return nil, errors.New("the name is empty")
 	}
-	secure, err := f.tlsConfig()
-	if err != nil {
-		return nil, err
-	}
-	base := strings.TrimSuffix(f.HTTP, "/")
-	if !strings.Contains(base, "://") {
-		base = "http://" + reachable(base)
-		if secure != nil {
-			base = "https" + strings.TrimPrefix(base, "http")
-		}
-	}
 	var content []byte
+	var err error
 	if body != nil {
 		if content, err = json.Marshal(body); err != nil {
 			return nil, err
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, method, base+api.Prefix+path, bytes.NewReader(content))
+	if f.chosen == "" {
+		if f.chosen, err = f.chooseNode(ctx); err != nil {
+			return nil, err
+		}
+	}
+	request, err := f.newRequest(ctx, method, f.chosen, api.Prefix+path, content)
 	if err != nil {
-		return nil, fmt.Errorf("--http %q is no HOST:PORT or URL", f.HTTP)
+		return nil, err
 	}
 	request.Header.Set("Accept", accept)
 	if f.User != "" || f.Password != "" {
 		request.SetBasicAuth(f.User, f.Password)
 	}
-	transport := &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		TLSClientConfig: secure, TLSHandshakeTimeout: dialTimeout, DisableKeepAlives: true,
+	transport, err := f.transport()
+	if err != nil {
+		return nil, err
 	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach the broker at %s: %w; is it running, and is that its --http?", f.HTTP, err)
+		return nil, unreachable(f.chosen, err)
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {
 		defer response.Body.Close()
@@ -132,11 +130,42 @@ func (f *httpFlags) stream(ctx context.Context, method, path string, body any, a
 	return response.Body, nil
 }
 
+func (f *httpFlags) newRequest(ctx context.Context, method, address, path string, content []byte) (*http.Request, error) {
+	base := strings.TrimSuffix(address, "/")
+	switch {
+	case strings.Contains(base, "://"):
+	case f.CA != "":
+		base = "https://" + reachable(base)
+	default:
+		base = "http://" + reachable(base)
+	}
+	request, err := http.NewRequestWithContext(ctx, method, base+path, bytes.NewReader(content))
+	if err != nil {
+		return nil, fmt.Errorf("--http %q is no HOST:PORT or URL", uri.Redact(address))
+	}
+	if scheme := request.URL.Scheme; scheme != "http" && scheme != "https" {
+		return nil, fmt.Errorf("--http %q is not an HTTP port; name that of each node, as in a:8161,b:8161", uri.Redact(address))
+	}
+	return request, nil
+}
+
+func (f *httpFlags) transport() (*http.Transport, error) {
+	secure, err := f.tlsConfig()
+	return &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSClientConfig: secure, TLSHandshakeTimeout: dialTimeout, DisableKeepAlives: true,
+	}, err
+}
+
+func unreachable(address string, cause error) error {
+	return fmt.Errorf("cannot reach the broker at %s: %w; is it running, and is that its --http?", uri.Redact(address), cause)
+}
+
 func (f *httpFlags) refusal(response *http.Response) error {
 	var problem api.Problem
 	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&problem) != nil || problem.Error == "" {
 		return fmt.Errorf("%s answered %d %s; is that the HTTP port of an amqd, and does it need TLS?",
-			f.HTTP, response.StatusCode, http.StatusText(response.StatusCode))
+			uri.Redact(f.chosen), response.StatusCode, http.StatusText(response.StatusCode))
 	}
 	if response.StatusCode == http.StatusUnauthorized {
 		problem.Error += "; give --user and --password, or set AMQD_USER and AMQD_PASSWORD"

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/uri"
 )
 
 // settingFlags are the flags of every subcommand that reads the broker's settings.
@@ -45,11 +46,24 @@ func (f *settingFlags) load(more []string, checks ...func(config.Config) config.
 		{"stomp", "listen.stomp", f.STOMP},
 		{"http", "listen.http", f.HTTP},
 	} {
-		if flag.value != "" {
-			in.Flags = append(in.Flags, config.Flag{Origin: origin(flag.name, flag.value), Path: flag.path, Value: flag.value})
+		from := origin(flag.name, flag.value)
+		switch {
+		case flag.value == "":
+		case strings.HasPrefix(flag.path, "listen.") && strings.HasPrefix(from, "AMQD_") && isForClients(flag.value):
+			in.Checks = append(in.Checks, func(config.Config) (report config.Report) {
+				report.Add(config.NoEffect, config.Source{File: from}, "is a URL or a list, which tells commands where to connect, and not the broker where to listen")
+				return report
+			})
+		default:
+			in.Flags = append(in.Flags, config.Flag{Origin: from, Path: flag.path, Value: flag.value})
 		}
 	}
 	return config.Load(in)
+}
+
+// isForClients reports whether a variable that the broker shares with its commands has a value that only they can use.
+func isForClients(address string) bool {
+	return strings.Contains(address, "://") || strings.Contains(address, ",") || uri.IsFailover(address)
 }
 
 // boolText returns "" for a flag that was not given.

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
-	"github.com/amqd/amqd/internal/config/internal/uri"
+	"github.com/amqd/amqd/internal/uri"
 )
 
 // linkParser reads a bridge's URI. Its errors never quote the text, whose options may hold a password.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
-	"github.com/amqd/amqd/internal/config/internal/uri"
+	"github.com/amqd/amqd/internal/uri"
 )
 
 // javaMaxInt is how Classic writes "no limit".
