@@ -104,7 +104,9 @@ type Broker struct {
 	durables    map[durableKey]*queue
 	// pastCounters keeps, for Totals, the counts of destinations that were deleted or reset.
 	pastCounters DestinationStats
-	recordBytes  int // of the destinations and subscriptions created since the disk became full
+	// connectionsEver counts those that were admitted since the start or the last reset.
+	connectionsEver int64
+	recordBytes     int // of the destinations and subscriptions created since the disk became full
 
 	lifeMu     sync.Mutex // guards stopped and failure
 	stopped    bool

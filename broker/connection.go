@@ -86,6 +86,7 @@ type Connection struct {
 	demarcated        bool // it has ended or prepared a transaction, or tried to
 	blocked           blockedSends
 	lastSentTo        openwire.Destination // known to be valid and plain
+	lastProducer      *producer            // of the last send, if it is open
 	// A client that opens a consumer for each receive or browse needs these again at once.
 	lastSelector *selector.Selector
 	spareSession *session
@@ -142,6 +143,7 @@ func (b *Broker) registerConnection(c *Connection) *Connection {
 	}
 	b.connections[c.info.ConnectionID] = c
 	b.clientIDs[c.info.ClientID] = c
+	b.connectionsEver++
 	return nil
 }
 
@@ -294,6 +296,7 @@ func (c *Connection) Close(lastDelivered int64) {
 type producer struct {
 	info         *openwire.ProducerInfo
 	destinations []*destination
+	counters     producerCounters
 }
 
 // AddProducer opens a producer, and creates its destination if need be. A
@@ -378,6 +381,7 @@ func (c *Connection) removeProducer(work *Deferred, p *producer) {
 	delete(c.sessions[id.SessionID].producers, id.Value)
 	c.removeSessionIfEmpty(id.SessionID)
 	c.countProducer(p, -1)
+	c.lastProducer = nil
 	for _, d := range p.destinations {
 		d.producers.Add(-1)
 	}

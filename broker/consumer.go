@@ -37,6 +37,7 @@ type Consumer struct {
 	waitingForMemory *queueConsumer   // the last queue that found its share of memory used up
 	wantedMore       bool             // it has used up or exceeded its share since the last Broker.reclaim
 	outstanding      outstanding
+	countedFrom      int64     // outstanding.removed at the last reset of its counters
 	browsed          []browsed // a browser has these in place of outstanding
 	writtenThrough   uint64    // the last tag given to MarkWritten
 	flags            flagAllowance

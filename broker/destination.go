@@ -26,6 +26,7 @@ type destination struct {
 	permanent     atomic.Bool
 	producers     atomic.Int32
 	browsers      atomic.Int32
+	blockedSends  atomic.Int32
 	counters      counters
 
 	// Broker.mu guards these.

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -24,9 +25,16 @@ type DestinationStats struct {
 	StoreBytes           int64
 	MemoryLimit          int64 // its own, or else the broker's
 	Paused               bool
+	BlockedSends         int64          // that wait for space now
+	Policy               *policy.Policy // nil for a sum
 
 	Enqueued, Dispatched, Dequeued, Expired, Discarded int64
-	EnqueuedBytes                                      int64
+	EnqueuedBytes, LeastBytes, MostBytes               int64 // the sum and the extremes of the messages' sizes
+	Forwarded, Received                                int64 // over bridges
+	OversizedTransactions                              int64 // sends refused by Limits.TransactionSends
+	// The sends that have finished waiting for space, and how long they waited.
+	EndedBlocks  int64
+	TotalBlocked time.Duration
 	// The time from arrival to acknowledgement.
 	TotalWait, LeastWait, MostWait time.Duration
 }
@@ -53,7 +61,9 @@ func (b *Broker) stats(d *destination) DestinationStats {
 	s.Destination = d.name
 	s.Consumers = b.consumerCount(d)
 	s.Producers = int(d.producers.Load())
-	s.MemoryLimit = cmp.Or(d.policy().MemoryLimit, b.settings().Limits.Memory)
+	s.BlockedSends = int64(d.blockedSends.Load())
+	s.Policy = d.policy()
+	s.MemoryLimit = cmp.Or(s.Policy.MemoryLimit, b.settings().Limits.Memory)
 	if d.queue != nil {
 		d.queue.addGauges(&s)
 		return s
@@ -122,11 +132,21 @@ func (c *Consumer) Stats() ConsumerStats {
 	defer c.mu.Unlock()
 	o := &c.outstanding
 	s.Prefetch = int(c.prefetch)
-	s.Dispatched = o.added
-	s.Acknowledged = o.removed
+	s.Dispatched = o.added - c.countedFrom
+	s.Acknowledged = o.removed - c.countedFrom
 	s.InFlight = o.added - o.removed
 	return s
 }
+
+// CountForward counts a message of a destination that another broker has taken over.
+func (b *Broker) CountForward(from openwire.Destination) {
+	if d, ok := b.destinations.Load(from); ok {
+		d.counters.forwarded.Add(1)
+	}
+}
+
+// Source returns the queue that the message leaves.
+func (fw *Forward) Source() openwire.Destination { return fw.entry.q.name }
 
 // Connections returns the open connections, in no order.
 func (b *Broker) Connections() []*Connection {
@@ -150,17 +170,21 @@ func (c *Connection) Consumers() (all []*Consumer) {
 type counters struct {
 	enqueued, dispatched, dequeued, expired, discarded atomic.Int64
 
-	bytes atomic.Int64 // of the messages enqueued
-	// The time from arrival to acknowledgement, in milliseconds. The least is
-	// kept plus one, so that zero is none yet.
+	bytes, leastBytes, mostBytes atomic.Int64 // of the messages enqueued
+	// The time from arrival to acknowledgement, in milliseconds.
 	waitTotal, waitLeast, waitMost atomic.Int64
+
+	forwarded, received, oversizedTransactions atomic.Int64
+	endedBlocks, blockedNanos                  atomic.Int64
 }
 
 // enqueue counts m, which is nil if only the store has it.
 func (c *counters) enqueue(m *openwire.Message) {
 	c.enqueued.Add(1)
 	if m != nil {
-		c.bytes.Add(int64(m.Size()))
+		size := int64(m.Size())
+		c.bytes.Add(size)
+		noteExtremes(&c.leastBytes, &c.mostBytes, size)
 	}
 }
 
@@ -170,12 +194,17 @@ func (c *counters) dequeue(waitMillis int64) {
 	if waitMillis > 0 {
 		c.waitTotal.Add(waitMillis)
 	}
-	// A lost race here costs an extreme value of a statistic, and saves a loop.
-	if least := c.waitLeast.Load(); least == 0 || waitMillis+1 < least {
-		c.waitLeast.CompareAndSwap(least, waitMillis+1)
+	noteExtremes(&c.waitLeast, &c.waitMost, waitMillis)
+}
+
+// noteExtremes keeps the least value plus one, so that zero is none yet, and the
+// greatest. A lost race costs an extreme value of a statistic, and saves a loop.
+func noteExtremes(leastPlusOne, most *atomic.Int64, value int64) {
+	if old := leastPlusOne.Load(); old == 0 || value+1 < old {
+		leastPlusOne.CompareAndSwap(old, value+1)
 	}
-	if most := c.waitMost.Load(); waitMillis > most {
-		c.waitMost.CompareAndSwap(most, waitMillis)
+	if old := most.Load(); value > old {
+		most.CompareAndSwap(old, value)
 	}
 }
 
@@ -191,6 +220,9 @@ func (c *counters) read(get func(*atomic.Int64) int64) DestinationStats {
 	return DestinationStats{
 		Enqueued: get(&c.enqueued), Dispatched: get(&c.dispatched), Dequeued: get(&c.dequeued),
 		Expired: get(&c.expired), Discarded: get(&c.discarded), EnqueuedBytes: get(&c.bytes),
+		LeastBytes: max(get(&c.leastBytes)-1, 0), MostBytes: get(&c.mostBytes),
+		Forwarded: get(&c.forwarded), Received: get(&c.received), OversizedTransactions: get(&c.oversizedTransactions),
+		EndedBlocks: get(&c.endedBlocks), TotalBlocked: time.Duration(get(&c.blockedNanos)),
 		TotalWait: time.Duration(get(&c.waitTotal)) * time.Millisecond,
 		LeastWait: time.Duration(max(get(&c.waitLeast)-1, 0)) * time.Millisecond,
 		MostWait:  time.Duration(get(&c.waitMost)) * time.Millisecond,
@@ -202,6 +234,10 @@ func (sum *DestinationStats) AddCounters(s DestinationStats) {
 	if s.Dequeued > 0 && (sum.Dequeued == 0 || s.LeastWait < sum.LeastWait) {
 		sum.LeastWait = s.LeastWait
 	}
+	if s.LeastBytes > 0 && (sum.LeastBytes == 0 || s.LeastBytes < sum.LeastBytes) {
+		sum.LeastBytes = s.LeastBytes
+	}
+	sum.MostBytes = max(sum.MostBytes, s.MostBytes)
 	sum.MostWait = max(sum.MostWait, s.MostWait)
 	sum.TotalWait += s.TotalWait
 	sum.Enqueued += s.Enqueued
@@ -210,6 +246,11 @@ func (sum *DestinationStats) AddCounters(s DestinationStats) {
 	sum.Dequeued += s.Dequeued
 	sum.Expired += s.Expired
 	sum.Discarded += s.Discarded
+	sum.Forwarded += s.Forwarded
+	sum.Received += s.Received
+	sum.OversizedTransactions += s.OversizedTransactions
+	sum.EndedBlocks += s.EndedBlocks
+	sum.TotalBlocked += s.TotalBlocked
 }
 
 // Totals sums the counters of all destinations but advisory topics, and leaves the
@@ -245,6 +286,7 @@ func (b *Broker) resetTotals() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.pastCounters = DestinationStats{}
+	b.connectionsEver = 0
 	for _, d := range b.destinations.Range {
 		d.counters.reset()
 	}

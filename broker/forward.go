@@ -351,6 +351,9 @@ func (c *Connection) takeForwarded(work *Deferred, s send, p plan) {
 		c.b.sync(work, s.done) // the first copy may still be on its way to the disk
 		return
 	}
+	for _, d := range p.destinations {
+		d.counters.received.Add(1)
+	}
 	ch.add(work, p)
 	if !ch.batch.Empty() {
 		for _, to := range fresh {

@@ -205,11 +205,9 @@ func (o Operator) Unsubscribe(clientID, name string) error {
 
 // Disconnect closes a client's connection.
 func (o Operator) Disconnect(id openwire.ConnectionID) error {
-	o.b.mu.Lock()
-	c := o.b.connections[id]
-	o.b.mu.Unlock()
-	if c == nil {
-		return Refusef(ErrNotFound, "no connection has the id %q", id)
+	c, err := o.client(id)
+	if err != nil {
+		return err
 	}
 	c.outbox.Abort(errors.New("an operator closed the connection"))
 	return nil

@@ -172,11 +172,9 @@ func (o Operator) placeInSubscription(work *Deferred, in Insertion) (placement, 
 	if !m.Destination.IsTopic() {
 		return placement{}, Refusef(ErrInvalid, "message %s is for %s, which is no topic", m.MessageID, m.Destination)
 	}
-	o.b.mu.Lock()
-	q := o.b.durables[durableKey{in.ClientID, in.Subscription}]
-	o.b.mu.Unlock()
-	if q == nil {
-		return placement{}, Refusef(ErrNotFound, "client %q has no durable subscription named %q", in.ClientID, in.Subscription)
+	q, err := o.subscription(in.ClientID, in.Subscription)
+	if err != nil {
+		return placement{}, err
 	}
 	d, err := o.insertTarget(work, m.Destination)
 	return placement{plan{msg: m, destinations: []*destination{d}}, q}, err

@@ -67,6 +67,10 @@ func (o Operator) Browse(
 	if err != nil {
 		return err
 	}
+	return o.browse(ctx, q, which, after, visit)
+}
+
+func (o Operator) browse(ctx context.Context, q *queue, which browser.Selection, after browser.Position, visit func(Found) bool) error {
 	return enumerate(ctx, o, q, browser.Search{Selection: which, After: after}, func(e *entry) Found {
 		return Found{Message: e.msg, Position: e.position(), InFlight: e.state == inFlight}
 	}, visit)
@@ -87,7 +91,11 @@ func describeJob(e *entry) JobView {
 		RepeatsLeft: left.Int(), Redelivery: direct, Position: e.position(),
 	}
 	job.Cron, _ = cron.(string)
-	job.PeriodMs, _ = schedule.Period(e.msg) // checked when it was sent
+	job.DelayMs, _ = schedule.Delay(e.msg) // checked when it was sent
+	job.PeriodMs, _ = schedule.Period(e.msg)
+	if e.msg.BrokerInTime > 0 {
+		job.Created = time.UnixMilli(e.msg.BrokerInTime)
+	}
 	return job
 }
 
@@ -127,6 +135,36 @@ func (o Operator) EachJob(visit func(Job) error) error {
 // SelectJob returns a selector for the job that has an id.
 func SelectJob(id string) (*selector.Selector, error) {
 	return parseSelector(fmt.Sprintf("%s = '%s'", JobIDProperty, strings.ReplaceAll(id, "'", "''")))
+}
+
+// FindJob returns the job that has an id, and its message.
+func (o Operator) FindJob(ctx context.Context, id string) (JobView, *openwire.Message, error) {
+	sel, err := SelectJob(id)
+	if err != nil {
+		return JobView{}, nil, err
+	}
+	type described struct {
+		Job
+		view JobView
+	}
+	var found described
+	describe := func(e *entry) described { return described{jobOf(e), describeJob(e)} }
+	search := browser.Search{Selection: browser.Selection{Selector: sel}}
+	err = enumerate(ctx, o, o.b.scheduler, search, describe, func(first described) bool {
+		found = first
+		return false
+	})
+	if err == nil && found.stored == nil {
+		err = Refusef(ErrNotFound, "no job has the id %q", id)
+	}
+	if err != nil {
+		return JobView{}, nil, err
+	}
+	m, err := found.Message()
+	if err == nil && firesNonPersistent(found.stored) {
+		m.Persistent = false
+	}
+	return found.view, m, err
 }
 
 // DeleteJob removes a scheduled message.
@@ -240,6 +278,10 @@ func (o Operator) Apply(ctx context.Context, op BulkOp, progress *Progress) erro
 	if op.Action == Move && op.To == op.Queue {
 		return Refusef(ErrInvalid, "%s cannot be moved to itself", op.Queue)
 	}
+	return o.apply(ctx, q, op, progress)
+}
+
+func (o Operator) apply(ctx context.Context, q *queue, op BulkOp, progress *Progress) error {
 	return o.do(func(work *Deferred) error {
 		// Sends that are on their way to the disk count as there.
 		if err := work.wait(func(done Reply) { o.b.sync(work, done) }); err != nil {
@@ -355,7 +397,9 @@ func (x *bulkRun) apply(ch *change) error {
 	if err := x.work.wait(func(done Reply) { ch.commit(x.work, done) }); err != nil {
 		return err
 	}
-	x.q.dest.counters.dequeued.Add(removed)
+	if x.q.sub == nil {
+		x.q.dest.counters.dequeued.Add(removed)
+	}
 	x.b.waitForDisk(x.work)
 	return nil
 }

@@ -29,6 +29,12 @@ type ConnectionView struct {
 	// Transactions counts the open ones, and HeldSends the sends that wait for space.
 	Transactions int `json:"transactions"`
 	HeldSends    int `json:"held_sends"`
+
+	Info              *openwire.ConnectionInfo `json:"-"`
+	OldestTransaction time.Time                `json:"-"` // when it began; zero if there is none
+	Unwritten         int                      `json:"-"` // deliveries and replies in its outbox
+	SocketFull        bool                     `json:"-"` // its client has not read what was sent
+	Closing           bool                     `json:"-"`
 }
 
 // ConsumerView is one consumer or browser.
@@ -55,6 +61,8 @@ type ConsumerView struct {
 	Rate *float64 `json:"rate"`
 
 	Info *openwire.ConsumerInfo `json:"-"`
+	// PendingLimit bounds a topic subscriber's backlog; -1 is no bound.
+	PendingLimit int64 `json:"-"`
 }
 
 // ProducerView is one open producer.
@@ -64,6 +72,10 @@ type ProducerView struct {
 	ClientID     string `json:"client_id"`
 	Destination  string `json:"destination"` // empty if each message names its own
 	Blocked      bool   `json:"blocked"`     // one of its sends waits for space
+	Sent         int64  `json:"sent"`
+	// BlockedSends counts those that have had to wait for space, and BlockedMs the time in which any did.
+	BlockedSends int64 `json:"blocked_sends"`
+	BlockedMs    int64 `json:"blocked_ms"`
 
 	Info *openwire.ProducerInfo `json:"-"`
 }
@@ -82,6 +94,10 @@ type SubscriptionView struct {
 	Enqueued     int64     `json:"enqueued"`
 	Dequeued     int64     `json:"dequeued"`
 	StoreBytes   int64     `json:"store_bytes"`
+
+	NoLocal bool `json:"-"`
+	// These are as in DestinationStats.
+	Cached, MemoryBytes, MemoryLimit int64 `json:"-"`
 }
 
 // JobView is one scheduled message.
@@ -89,7 +105,9 @@ type JobView struct {
 	ID          string    `json:"id"`
 	Destination string    `json:"destination"`
 	Due         time.Time `json:"due"`
+	Created     time.Time `json:"created,omitzero"`
 	Cron        string    `json:"cron"`
+	DelayMs     int64     `json:"delay_ms"`
 	PeriodMs    int64     `json:"period_ms"`
 	RepeatsLeft int64     `json:"repeats_left"` // -1 is without end
 	Redelivery  bool      `json:"redelivery"`   // the broker's retry of a rejected message
@@ -107,6 +125,8 @@ type BranchView struct {
 	Sends        int       `json:"sends"`
 	Acks         int       `json:"acks"`
 	Destinations []string  `json:"destinations"`
+
+	Transaction openwire.XATransactionID `json:"-"`
 }
 
 // A SpaceUse is the messages that one thing keeps outside memory.
@@ -124,11 +144,17 @@ func (o Operator) Connections() (all []ConnectionView) {
 		each := ConnectionView{
 			ID: string(c.info.ConnectionID), ClientID: c.info.ClientID, User: c.info.UserName, Since: c.opened,
 			Address: c.opts.RemoteAddress, Listener: c.opts.ListenerURL, Bridge: c.IsBroker(),
+			Info: c.info, Unwritten: c.outbox.length(), SocketFull: c.outbox.full.Load(), Closing: c.outbox.Err() != nil,
 		}
 		c.mu.Lock()
 		c.forgetEndedBranches()
 		each.Consumers, each.Producers = c.consumers, c.producers
 		each.Transactions = len(c.transactions)
+		for _, tx := range c.transactions {
+			if each.OldestTransaction.IsZero() || tx.began.Before(each.OldestTransaction) {
+				each.OldestTransaction = tx.began
+			}
+		}
 		for range c.blocked.sends {
 			each.HeldSends++
 		}
@@ -171,7 +197,7 @@ func (c *Consumer) describe() ConsumerView {
 		Destination: info.Destination.String(), Selector: info.Selector, Subscription: info.SubscriptionName,
 		Browser: info.Browser, Exclusive: info.Exclusive, Bridge: c.isBridge(), Prefetch: s.Prefetch,
 		Pending: s.Pending, InFlight: s.InFlight, Dispatched: s.Dispatched, Acknowledged: s.Acknowledged, Discarded: s.Discarded,
-		Slow: slow, Info: info,
+		Slow: slow, Info: info, PendingLimit: c.pendingLimit(),
 	}
 }
 
@@ -188,6 +214,7 @@ func (o Operator) Producers() (all []ProducerView) {
 				all = append(all, ProducerView{
 					ID: p.info.ProducerID.String(), ConnectionID: string(c.info.ConnectionID), ClientID: c.info.ClientID,
 					Destination: p.info.Destination.String(), Blocked: blocked[p.info.ProducerID], Info: p.info,
+					Sent: p.counters.sent, BlockedSends: p.counters.blocked, BlockedMs: p.counters.blockedFor.Milliseconds(),
 				})
 			}
 		}
@@ -204,6 +231,7 @@ func (o Operator) Subscriptions() []SubscriptionView {
 	for i, q := range queues {
 		d := q.sub.durable
 		all[i] = SubscriptionView{ClientID: d.clientID, Name: d.name, Topic: q.name.Name, Selector: d.selector, Active: d.active}
+		all[i].NoLocal = d.noLocal
 		if !d.active {
 			all[i].OfflineSince = time.UnixMilli(d.offlineSince)
 		}
@@ -211,6 +239,10 @@ func (o Operator) Subscriptions() []SubscriptionView {
 	o.b.mu.Unlock()
 	for i, q := range queues {
 		s := &all[i]
+		var gauges DestinationStats
+		q.addGauges(&gauges)
+		s.Cached, s.MemoryBytes = gauges.Cached, gauges.MemoryBytes
+		s.MemoryLimit = cmp.Or(q.policy().MemoryLimit, o.b.settings().Limits.Memory)
 		q.mu.Lock()
 		s.Pending = q.waiting + q.damaged.count()
 		s.InFlight = q.inFlight
@@ -231,6 +263,7 @@ func (o Operator) Branches() (all []BranchView) {
 		if tx.state == txPrepared {
 			branch := BranchView{
 				ID: branchID(xid), XID: xid.String(), Since: tx.began, Sends: tx.sendCountLocked(), Destinations: []string{},
+				Transaction: xid,
 			}
 			for name, counts := range tx.countsLocked() {
 				branch.Acks += counts.acks

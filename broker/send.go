@@ -84,6 +84,7 @@ func (c *Connection) send(work *Deferred, m *openwire.Message, done Reply) (fits
 		s.refuse(work, err)
 		return true
 	}
+	c.countSend(m.ProducerID)
 	if serve := c.b.service(m.Destination); serve != nil {
 		done(work, c.request(work, serve, m))
 		return true
@@ -148,7 +149,7 @@ func (c *Connection) mayWrite(name openwire.Destination) error {
 func (c *Connection) trySend(work *Deferred, s send) *limitError {
 	p, err := c.b.plan(work, s.msg, c)
 	if err == nil && s.tx != nil {
-		err = s.tx.checkSendLimit()
+		err = s.tx.checkSendLimit(p)
 	}
 	if err != nil {
 		s.refuse(work, err)
@@ -188,7 +189,7 @@ func (c *Connection) trySend(work *Deferred, s send) *limitError {
 	return nil
 }
 
-func (tx *transaction) checkSendLimit() error {
+func (tx *transaction) checkSendLimit(p plan) error {
 	limit := tx.b.settings().Limits.TransactionSends
 	if limit == 0 {
 		return nil
@@ -196,6 +197,9 @@ func (tx *transaction) checkSendLimit() error {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	if tx.state == txOpen && tx.sendCountLocked() >= limit {
+		for _, d := range p.destinations {
+			d.counters.oversizedTransactions.Add(1)
+		}
 		return fmt.Errorf("%w: transaction '%v' has %d sends; commit sooner or raise the limit", ErrLimit, tx.id, limit)
 	}
 	return nil

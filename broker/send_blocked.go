@@ -47,15 +47,18 @@ type sendQueueKey struct {
 
 type sendQueue struct {
 	steps []step
+	full  *destination // that had no space for the first step
 }
 
 // A step is a blocked send, or else a command of a transaction, such as its commit, that waits behind its sends.
 type step struct {
 	send
-	then    func(*Deferred)
-	since   time.Time
-	bytes   int
-	spilled *store.Ref // where the send's body is, if not in its message
+	producerID openwire.ProducerID // the message itself is given away before the step ends
+	then       func(*Deferred)
+	since      time.Time
+	bytes      int
+	spilled    *store.Ref   // where the send's body is, if not in its message
+	full       *destination // counts the send as blocked
 }
 
 func (s step) size() int {
@@ -78,6 +81,10 @@ func (bs *blockedSends) has(key sendQueueKey) bool {
 
 func (bs *blockedSends) add(sq *sendQueue, s step) {
 	s.bytes = s.size()
+	if s.msg != nil {
+		s.full = sq.full
+		s.full.blockedSends.Add(1)
+	}
 	sq.steps = append(sq.steps, s)
 	bs.bytes += s.bytes
 	bs.b.budget.Memory.AddBlocked(int64(s.bytes))
@@ -87,6 +94,9 @@ func (bs *blockedSends) add(sq *sendQueue, s step) {
 }
 
 func (bs *blockedSends) free(s step) {
+	if s.full != nil {
+		s.full.endBlock(time.Since(s.since))
+	}
 	bs.bytes -= s.bytes
 	bs.b.budget.Memory.AddBlocked(-int64(s.bytes))
 	if s.spilled != nil {
@@ -113,11 +123,11 @@ func (c *Connection) block(work *Deferred, s send, noSpace *limitError) (fits bo
 		if c.blocked.queues == nil {
 			c.blocked.queues = map[sendQueueKey]*sendQueue{}
 		}
-		sq := new(sendQueue)
+		sq := &sendQueue{full: noSpace.dest}
 		c.blocked.queues[key] = sq
 		c.b.spawn(func(work *Deferred) { c.drain(work, key, sq) })
 	}
-	blocked := step{send: s, since: time.Now()}
+	blocked := step{send: s, producerID: s.msg.ProducerID, since: time.Now()}
 	fits = c.b.budget.Memory.BlockedFits(memorySize(s.msg))
 	if !fits {
 		fits = c.spillBlocked(&blocked)
@@ -226,6 +236,7 @@ func (c *Connection) tryFirstStep(work *Deferred, key sendQueueKey, sq *sendQueu
 	sq.steps[0] = step{}
 	sq.steps = sq.steps[1:]
 	c.blocked.free(s)
+	c.countBlocked(s)
 	if len(sq.steps) == 0 {
 		delete(c.blocked.queues, key)
 	}

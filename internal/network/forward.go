@@ -123,8 +123,10 @@ func (b *bridge) completeLocked(f *forward, refusal *openwire.Throwable) {
 	}
 	b.forwarded.Add(1)
 	if f.queued != nil {
+		b.broker.CountForward(f.queued.Source())
 		f.queued.Delivered(b.localWork)
 	} else {
+		b.broker.CountForward(f.message.Destination)
 		b.releaseLocked(f)
 	}
 }

@@ -36,7 +36,7 @@ type Schedule struct {
 // Parse reads the schedule that m asks for, which may repeat at most maxRepeat times.
 func Parse(m *openwire.Message, maxRepeat int) (s Schedule, err error) {
 	var errs [4]error
-	s.delayMillis, errs[0] = integerProperty(m, DelayProperty, 0, MaxDelay.Milliseconds())
+	s.delayMillis, errs[0] = Delay(m)
 	s.periodMillis, errs[1] = Period(m)
 	s.Repeat, errs[2] = integerProperty(m, RepeatProperty, -1, int64(maxRepeat))
 	s.cron, errs[3] = cronProperty(m)
@@ -45,6 +45,11 @@ func Parse(m *openwire.Message, maxRepeat int) (s Schedule, err error) {
 		err = fmt.Errorf("%s of -1 needs a positive %s", RepeatProperty, PeriodProperty)
 	}
 	return s, err
+}
+
+// Delay reads only the delay that m asks for.
+func Delay(m *openwire.Message) (millis int64, err error) {
+	return integerProperty(m, DelayProperty, 0, MaxDelay.Milliseconds())
 }
 
 // Period reads only the period that m asks for.

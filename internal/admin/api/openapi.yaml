@@ -705,6 +705,9 @@ components:
         client_id: {type: string}
         destination: {type: string}
         blocked: {type: boolean}
+        sent: {type: integer, format: int64}
+        blocked_sends: {type: integer, format: int64, description: "Sends that have had to wait for space"}
+        blocked_ms: {type: integer, format: int64, description: "The time in which any of them waited"}
     Subscriptions:
       type: object
       properties:
@@ -759,7 +762,9 @@ components:
         id: {type: string}
         destination: {type: string}
         due: {type: string, format: date-time}
+        created: {type: string, format: date-time}
         cron: {type: string}
+        delay_ms: {type: integer, format: int64}
         period_ms: {type: integer, format: int64}
         repeats_left: {type: integer, format: int64, description: "-1 is without end"}
         redelivery: {type: boolean, description: "The broker's retry of a rejected message"}
