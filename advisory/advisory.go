@@ -46,7 +46,7 @@ type AdvisoryBroker struct { //nolint:revive // the name that ActiveMQ's users k
 	producers        familyRegistry[producerKey, *openwire.ProducerInfo]
 	connections      registry[openwire.ConnectionID, *openwire.ConnectionInfo]
 	destinations     map[openwire.DestinationKind]*registry[string, *openwire.DestinationInfo]
-	slowConsumers    registry[slowKey, broker.SlowConsumerEvent]
+	slowConsumers    registry[int64, int64] // the ids of open episodes
 	bridges          registry[*Bridge, *Bridge]
 	virtual          registry[virtualDemand, []*openwire.ConsumerInfo]
 	lastVirtual      int64
@@ -64,7 +64,7 @@ func New(b *broker.Broker, opts Options) *AdvisoryBroker {
 		producers:        newFamilyRegistry[producerKey](producerFamily, producerTopic),
 		connections:      newRegistry[openwire.ConnectionID, *openwire.ConnectionInfo](),
 		destinations:     map[openwire.DestinationKind]*registry[string, *openwire.DestinationInfo]{},
-		slowConsumers:    newRegistry[slowKey, broker.SlowConsumerEvent](),
+		slowConsumers:    newRegistry[int64, int64](),
 		bridges:          newRegistry[*Bridge, *Bridge](),
 		virtual:          newRegistry[virtualDemand, []*openwire.ConsumerInfo](),
 		consumerWatchers: map[*broker.Consumer]struct{}{},

@@ -50,9 +50,7 @@ func (a *AdvisoryBroker) replayLocked(work *broker.Deferred, to *broker.Consumer
 		}
 	}
 	if namesAny(slowConsumerFamily.prefix()) {
-		for e := range a.slowConsumers.inOrder {
-			a.replay(work, to, slowConsumerFamily.topic(e.Destination), func() content { return aboutSlowConsumer(e) })
-		}
+		a.replaySlowConsumersLocked(work, to)
 	}
 }
 

@@ -8,42 +8,72 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// A slowKey identifies a consumer that one rule currently finds slow.
-type slowKey struct {
-	consumer    *broker.Consumer
-	destination openwire.Destination
-	rule        broker.SlowRule
+// isAdvised reports whether the policy asks for advisories about an episode.
+func isAdvised(e broker.SlowConsumerEvent) bool {
+	return e.Policy.Advisories.SlowConsumer || isBySlowRate(e)
+}
+
+// isBySlowRate reports whether the setting slow_consumer covers an episode.
+func isBySlowRate(e broker.SlowConsumerEvent) bool {
+	return e.Policy.SlowRate != nil && e.Rule != broker.SlowByPrefetch
 }
 
 func (a *AdvisoryBroker) onSlowConsumerLocked(work *broker.Deferred, e broker.SlowConsumerEvent) {
-	key := slowKey{e.Consumer, e.Destination, e.Rule}
-	if e.Ended {
-		a.slowConsumers.remove(key)
-		return
+	_, announced := a.slowConsumers.get(e.ID)
+	switch {
+	case e.Ended && announced:
+		a.slowConsumers.remove(e.ID)
+		a.publish(work, recoveredFamily.topic(e.Destination), e.Consumer.Connection(), func() content { return aboutRecovery(e) })
+	case !e.Ended && isAdvised(e):
+		if !announced {
+			a.slowConsumers.add(e.ID, e.ID)
+		}
+		a.countAlarm(slowConsumerFamily, e.Destination)
+		a.publish(work, slowConsumerFamily.topic(e.Destination), e.Consumer.Connection(), func() content { return aboutSlowConsumer(e) })
 	}
-	// That a consumer is slow, and that it has closed, are reported by different goroutines.
-	if open, _ := a.consumers.get(e.Consumer.Info().ConsumerID); open == e.Consumer {
-		a.slowConsumers.add(key, e)
+}
+
+func (a *AdvisoryBroker) replaySlowConsumersLocked(work *broker.Deferred, to *broker.Consumer) {
+	for id := range a.slowConsumers.inOrder {
+		if e, open := a.broker.LatestSlowEvent(id); open {
+			a.replay(work, to, slowConsumerFamily.topic(e.Destination), func() content { return aboutSlowConsumer(e) })
+		}
 	}
-	a.countAlarm(slowConsumerFamily, e.Destination)
-	a.publish(work, slowConsumerFamily.topic(e.Destination), e.Consumer.Connection(), func() content {
-		return aboutSlowConsumer(e)
-	})
 }
 
 func aboutSlowConsumer(e broker.SlowConsumerEvent) content {
-	info := e.Consumer.Info()
-	p := properties{"consumerId": info.ConsumerID.String(), "reason": string(e.Rule)}
-	if e.Rule == broker.SlowByRate {
+	p := episodeProperties(e.SlowEpisode)
+	switch e.Rule {
+	case broker.SlowByRate:
 		p["rate"], p["threshold"] = e.Rate, e.Threshold
+	case broker.SlowBySilence:
+		p["stalledMillis"] = e.Silence.Milliseconds()
+	case broker.SlowByPrefetch:
 	}
-	return content{subject: info, properties: p}
+	return content{subject: e.Consumer.Info(), properties: p}
+}
+
+func aboutRecovery(e broker.SlowConsumerEvent) content {
+	p := episodeProperties(e.SlowEpisode)
+	p["outcome"], p["durationMillis"] = string(e.Outcome), time.Since(e.Began).Milliseconds()
+	return content{subject: e.Consumer.Info(), properties: p}
+}
+
+func episodeProperties(e broker.SlowEpisode) properties {
+	p := properties{
+		"consumerId": e.ConsumerID.String(), "reason": string(e.Rule), "episode": e.ID,
+		"clientId": e.ClientID, "remoteAddress": e.Address, "held": e.Held, "backlog": e.Backlog,
+	}
+	if e.User != "" {
+		p["userName"] = e.User
+	}
+	return p
 }
 
 // notifyArtemis publishes CONSUMER_SLOW, which Artemis sends for "notify" alone.
 func (a *AdvisoryBroker) notifyArtemis(work *broker.Deferred, e broker.SlowConsumerEvent) {
 	topic := openwire.Topic(broker.NotificationTopic)
-	if e.Rule != broker.SlowByRate || e.Ended || e.Killed || !a.broker.Watched(topic) {
+	if !isBySlowRate(e) || e.Ended || e.Killed || !a.broker.Watched(topic) {
 		return
 	}
 	id, now := e.Consumer.Info().ConsumerID, time.Now().UnixMilli()

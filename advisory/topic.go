@@ -35,6 +35,7 @@ const (
 	consumedFamily     family = "MessageConsumed"
 	discardedFamily    family = "MessageDiscarded"
 	slowConsumerFamily family = "SlowConsumer"
+	recoveredFamily    family = "SlowConsumerRecovered"
 	fullFamily         family = "FULL"
 	fastProducerFamily family = "FastProducer"
 )

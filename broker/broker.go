@@ -84,6 +84,7 @@ type Broker struct {
 	overflows     *xsync.MapOf[store.QueueID, *queue] // of committed transactions
 	patterns      patterns
 	subscriptions subscriptions
+	slowEpisodes  slowEpisodes
 	network       network
 
 	dispatchStopped atomic.Bool // see StopDispatch

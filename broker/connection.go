@@ -55,6 +55,7 @@ type Connection struct {
 	info         *openwire.ConnectionInfo
 	outbox       *Outbox
 	opened       time.Time
+	application  string        // see applicationOf
 	unregistered chan struct{} // closed once Close has freed its ids
 
 	// The reservation for the frame being read. The goroutine that owns deferred owns it too.
@@ -111,6 +112,7 @@ func (b *Broker) Connect(work *Deferred, opts ConnectOptions) (*Connection, erro
 	c := &Connection{
 		b: b, deferred: work, opts: opts, info: &info, outbox: opts.Outbox,
 		opened:       time.Now(),
+		application:  applicationOf(info.ClientID),
 		unregistered: make(chan struct{}),
 		temporaries:  map[*destination]struct{}{},
 		sessions:     map[int64]*session{},

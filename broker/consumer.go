@@ -68,7 +68,7 @@ func (c *Consumer) updateCreditLocked() {
 	}
 	c.credit.Store(credit)
 	if c.pace != nil {
-		c.pace.Update(time.Now(), c.unseen > 0, c.outstanding.head != nil)
+		c.pace.Update(time.Now(), c.paceStateLocked())
 	}
 }
 

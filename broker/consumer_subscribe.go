@@ -310,6 +310,8 @@ func (c *Consumer) takeUnacked(lastDelivered int64, shared bool) map[*queue][]re
 		c.removeLocked(e)
 		if !e.enlisted {
 			unacked[e.q] = append(unacked[e.q], returned{e, seen})
+		} else if c.pace != nil && !e.seen {
+			c.pace.NoteProgress()
 		}
 	}
 	return unacked

@@ -122,12 +122,12 @@ func (c *Consumer) Stats() ConsumerStats {
 			s.Discarded += qc.q.sub.discarded
 		}
 		if qc.slow != nil {
-			s.Slow = append(s.Slow, qc.slow.byRate, qc.slow.flag)
+			s.Slow = qc.slow.appendRules(s.Slow)
 		}
 		qc.q.mu.Unlock()
 	}
 	slices.Sort(s.Slow)
-	s.Slow = slices.DeleteFunc(slices.Compact(s.Slow), func(r SlowRule) bool { return r == "" })
+	s.Slow = slices.Compact(s.Slow)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	o := &c.outstanding

@@ -111,27 +111,18 @@ type FullEvent struct {
 	UsedBytes   int64
 }
 
-// SlowRule names the rule that found a consumer slow.
-type SlowRule string
-
-// The rules.
-const (
-	SlowByRate     SlowRule = "rate"     // it acknowledges below SlowRate.Threshold
-	SlowByPrefetch SlowRule = "prefetch" // its window is full and messages wait
-	SlowBySilence  SlowRule = "ack"      // it holds messages beyond AbortSlow.MaxTimeSinceAck
-)
-
-// SlowConsumerEvent reports that a consumer has become slow, or is no longer slow.
+// SlowConsumerEvent reports that a consumer has become slow, or is no longer slow. The
+// events of one episode come in order, but a broker that stops may not report its end.
 type SlowConsumerEvent struct {
-	Consumer    *Consumer
-	Destination openwire.Destination
-	Rule        SlowRule
-	Ended       bool
+	SlowEpisode
+	Consumer  *Consumer      // the latest, which may have closed
+	Policy    *policy.Policy // of its queue or subscription
+	Consumers int            // on that queue or subscription
 
-	// These are set for SlowByRate.
-	Rate, Threshold float64 // messages a second
-	Consumers       int     // on the same queue or subscription
-	Killed          bool
+	Repeated bool // the episode has been reported before
+	Killed   bool
+	Ended    bool
+	Outcome  SlowOutcome // if Ended
 }
 
 func (ConnectionEvent) event()   {}

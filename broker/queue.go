@@ -56,6 +56,7 @@ type queue struct {
 	mark           deliveryMark
 	deadlines      deadlines
 	slowTimers     slowTimers
+	workers        *workers // nil until a rate is checked
 	selectors      cachedSelectors
 
 	dispatchStart *time.Timer // set while dispatch waits for further consumers
@@ -178,8 +179,8 @@ func (q *queue) appendLocked(e *entry) {
 	q.tail = e.seq
 	q.waiting++
 	q.enqueued++
-	if q.sub != nil {
-		q.sub.lastTopic = e.dest
+	if q.sub != nil && q.sub.waitingTopics != nil {
+		q.sub.waitingTopics.note(e, q.waiting)
 	}
 	if e.msg == nil {
 		l.addOnDisk(e)
@@ -250,6 +251,7 @@ func (q *queue) dropLocked(work *Deferred) {
 	for len(q.consumers) > 0 {
 		q.detachLocked(work, q.consumers[0])
 	}
+	q.forgetWorkersLocked(work, SlowClosed)
 	for _, e := range q.arriving {
 		e.uncharge()
 	}
@@ -296,8 +298,7 @@ func (q *queue) stopTimersLocked() {
 	stopTimer(q.deadlines.timer)
 	stopTimer(q.damaged.timer)
 	stopTimer(q.pager.memoryTimer)
-	stopTimer(q.slowTimers.rate)
-	stopTimer(q.slowTimers.abort)
+	q.slowTimers.stop()
 }
 
 // state is where an entry is in its life.

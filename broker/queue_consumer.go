@@ -176,7 +176,7 @@ func (q *queue) detachLocked(work *Deferred, qc *queueConsumer) {
 	q.readyConsumers.remove(qc)
 	q.exclusive.remove(qc)
 	q.releaseGroupsLocked(qc)
-	q.unwatchSlowLocked(work, qc)
+	q.unwatchSlowLocked(work, qc, SlowClosed)
 	if q.redistribution != nil {
 		q.leaveLocked(work, qc)
 	}

@@ -203,6 +203,7 @@ func (q *queue) nextPolicyLocked() (p *policy.Policy, changed []string) {
 		return keepFixedPolicy(table.Lookup(q.name), old, q.name)
 	}
 	p, changed = keepFixedPolicy(table.Lookup(q.sub.topics[0]), old, q.sub.topics[0])
+	p = table.WithSlowRateOf(p, q.sub.topics)
 	if q.sub.durable != nil && len(q.lists) == 1 && slices.ContainsFunc(q.sub.topics, table.MayPrioritize) {
 		changed = append(changed, "prioritized")
 	}

@@ -27,10 +27,11 @@ type subscription struct {
 
 	// queue.mu guards these.
 	limit     *backlogLimit // nil if its backlog is bounded only by space
-	lastTopic *destination
 	discarded int64
 	replayed  int64    // advisories, which raise its bound
 	evictor   *evictor // nil until its backlog first passes its bound
+
+	waitingTopics *waitingTopics // nil unless it has several topics, and a slow-consumer rule
 }
 
 func (b *Broker) newSubscription(id store.QueueID, name openwire.Destination, f *filter, d *durable) *queue {
@@ -40,7 +41,7 @@ func (b *Broker) newSubscription(id store.QueueID, name openwire.Destination, f 
 	if topic, exists := b.destinations.Load(topics[0]); exists {
 		p, _ = keepFixedPolicy(p, topic.policy(), topic.name) // Reconfigure has named them
 	}
-	q := b.newQueue(id, name, p, d != nil && !name.IsTemporary())
+	q := b.newQueue(id, name, table.WithSlowRateOf(p, topics), d != nil && !name.IsTemporary())
 	if d != nil && slices.ContainsFunc(topics, table.MayPrioritize) {
 		q.lists = make([]priorityList, maxPriority+1)
 	}

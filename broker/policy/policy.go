@@ -185,6 +185,11 @@ type SlowRate struct {
 	CheckPeriod time.Duration
 	Kill        bool // close the connection rather than only notify
 	Repeat      bool // report at every check, not only when it becomes slow
+	// StalledAfter, if positive, also reports a consumer that has held messages for this long without any progress.
+	StalledAfter time.Duration
+	KillStalled  bool
+	// FromTopics marks a rule that a subscription has taken from some of its topics. It is reported for those alone.
+	FromTopics bool
 }
 
 // AbortSlow closes consumers that stay slow, by one of Classic's two strategies.

@@ -23,7 +23,7 @@ type advisoriesCommand struct {
 
 var advisoryKinds = []string{
 	"Connection", "Consumer", "Producer", "Producer.Anonymous", "Queue", "Topic", "TempQueue", "TempTopic",
-	"SlowConsumer", "FastProducer", "FULL", "Expired", "NoConsumer", "MessageDLQd",
+	"SlowConsumer", "SlowConsumerRecovered", "FastProducer", "FULL", "Expired", "NoConsumer", "MessageDLQd",
 	"MessageDelivered", "MessageDispatched", "MessageConsumed", "MessageDiscarded",
 	"MasterBroker", "NetworkBridge", "NetworkBridge.ForwardFailure", "VirtualDestination.Consumer",
 }

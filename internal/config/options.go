@@ -228,7 +228,18 @@ func (s *SlowConsumer) policy() *policy.SlowRate {
 	if s == nil {
 		return nil
 	}
-	return &policy.SlowRate{Threshold: float64(s.Threshold), CheckPeriod: s.CheckPeriod, Kill: s.Policy == "kill", Repeat: s.Repeat}
+	kill := s.Policy == "kill"
+	return &policy.SlowRate{
+		Threshold: float64(s.Threshold), CheckPeriod: s.CheckPeriod, Kill: kill, Repeat: s.Repeat,
+		StalledAfter: cmp.Or(s.StalledAfter, s.defaultStalledAfter()), KillStalled: kill && s.StalledAfter > 0,
+	}
+}
+
+// defaultStalledAfter leaves a consumer that meets a low threshold, such as 5/h, the time to do so.
+func (s *SlowConsumer) defaultStalledAfter() time.Duration {
+	const longest = 365 * 24 * time.Hour
+	twoMessages := time.Duration(min(2/float64(s.Threshold), longest.Seconds())) * time.Second
+	return max(time.Minute, twoMessages)
 }
 
 func (a *AbortSlow) policy() *policy.AbortSlow {

@@ -26,41 +26,83 @@ type Period struct {
 
 // hasEnoughWork reports whether good consumers could reach the threshold.
 func (p Period) hasEnoughWork(threshold float64) bool {
-	needed := threshold * float64(p.Consumers)
+	needed := threshold * float64(max(p.Consumers, 1))
 	return float64(p.Arrivals)/p.Length.Seconds() >= needed || float64(p.Backlog) >= needed
 }
 
-// A RateCheck applies a policy.SlowRate to one consumer.
+// A RateCheck applies a policy.SlowRate to one worker: a consumer, and those that follow it one after another.
 type RateCheck struct {
-	baseline Sample        // where the measurement began
-	unpulled time.Duration // time since then in which messages waited and it did not pull
-	lagging  bool          // that was so at the last check
+	last       Sample // of the latest consumer
+	lagging    bool   // at that sample, a message waited that it had not pulled
+	successive bool   // it has had more than one consumer
+	leftWork   bool   // the last that closed had more to do
+
+	progress int64         // since the last verdict
+	busy     time.Duration // likewise
+	hadWork  bool          // at some time since the last check
 }
 
 // NewRateCheck measures from a first sample.
-func NewRateCheck(first Sample) RateCheck { return RateCheck{baseline: first} }
+func NewRateCheck(first Sample) RateCheck { return RateCheck{last: first} }
 
-// Check compares the consumer's rate, in messages a second, with the threshold. lagging
-// says that the consumer has no prefetch, and that a message waits which it has not pulled.
-func (c *RateCheck) Check(rule *policy.SlowRate, period Period, now Sample, lagging bool) (_ Verdict, rate float64) {
+// Successive reports whether the worker has had more than one consumer.
+func (c *RateCheck) Successive() bool { return c.successive }
+
+// Leave takes the last sample of a consumer that closes. leftWork says that there was more for it to do.
+func (c *RateCheck) Leave(last Sample, leftWork bool) {
+	c.add(last, false)
+	c.leftWork = leftWork
+}
+
+// Follow goes on with the worker's next consumer. pause is the time before it in which work waited.
+func (c *RateCheck) Follow(first Sample, pause time.Duration) {
+	c.last, c.successive = first, true
+	c.busy += pause
+}
+
+func (c *RateCheck) add(now Sample, lagging bool) {
+	busy := now.busy - c.last.busy
 	if lagging && c.lagging {
-		c.unpulled += period.Length
+		busy = now.At.Sub(c.last.At)
 	}
-	c.lagging = lagging
+	c.hadWork = c.hadWork || busy > 0
+	c.busy += busy - (now.transfer - c.last.transfer)
+	c.progress += now.progress - c.last.progress
+	c.last, c.lagging = now, lagging
+}
 
-	busy := max(now.busy-c.baseline.busy, c.unpulled) - (now.transfer - c.baseline.transfer)
-	rate = float64(now.progress-c.baseline.progress) / busy.Seconds()
+// Check compares the worker's rate, in messages a second, with the threshold. lagging says
+// that its consumer has no prefetch, and that a message waits which it has not pulled.
+func (c *RateCheck) Check(rule *policy.SlowRate, period Period, now Sample, lagging bool) (_ Verdict, rate float64) {
+	c.add(now, lagging)
+	return c.judge(rule, period, now.Working || lagging)
+}
+
+// CheckAbsent is Check for a worker that has left. One that has never come back may be gone for good, and is not judged.
+func (c *RateCheck) CheckAbsent(rule *policy.SlowRate, period Period) (_ Verdict, rate float64) {
+	if !c.successive {
+		return Undecided, 0
+	}
+	return c.judge(rule, period, c.leftWork)
+}
+
+func (c *RateCheck) judge(rule *policy.SlowRate, period Period, hasWork bool) (_ Verdict, rate float64) {
 	enoughWork := period.hasEnoughWork(rule.Threshold)
 	// Two messages' time, so that one ack falling either side of a check decides nothing.
-	judged := enoughWork && busy >= rule.CheckPeriod && busy.Seconds() >= 2/rule.Threshold
-	if judged || !enoughWork {
-		c.baseline = now
-		c.unpulled = 0
+	judged := enoughWork && c.busy >= rule.CheckPeriod && c.busy.Seconds() >= 2/rule.Threshold
+	if judged {
+		rate = float64(c.progress) / c.busy.Seconds()
 	}
+	if judged || !enoughWork {
+		c.progress, c.busy = 0, 0
+	}
+	// A new consumer has nothing for a moment, or until a neighbour returns what it has prefetched.
+	betweenMessages := c.successive && c.hadWork && period.Backlog > 0
+	c.hadWork = false
 	switch {
 	case judged && rate < rule.Threshold:
 		return Slow, rate
-	case judged, !now.working && !lagging:
+	case judged, !hasWork && !betweenMessages:
 		return NotSlow, rate
 	}
 	return Undecided, rate
@@ -71,7 +113,7 @@ func Silence(rule *policy.AbortSlow, now Sample) Verdict {
 	switch limit := rule.MaxTimeSinceAck; {
 	case limit == 0:
 		return Undecided
-	case now.quiet > limit, rule.IncludeIdle && now.sinceAck > limit:
+	case now.Quiet > limit, rule.IncludeIdle && now.sinceAck > limit:
 		return Slow
 	}
 	return NotSlow

@@ -24,12 +24,12 @@ func TestRateIsJudgedOnlyOverTimeWithWork(t *testing.T) {
 		"too little to do there": {backlog: 9, want: Undecided},
 	} {
 		var pace Pace
-		pace.Update(start, false, false)
+		pace.Update(start, State{})
 		check := NewRateCheck(pace.Sample(start, 0))
-		pace.Update(start.Add(c.idle), true, true)
+		pace.Update(start.Add(c.idle), State{Working: true, Holding: true})
 		end := start.Add(4 * time.Second)
 		pace.NoteAck(c.acks)
-		pace.Update(end, true, true)
+		pace.Update(end, State{Working: true, Holding: true})
 		got, rate := check.Check(rule, Period{Length: 4 * time.Second, Backlog: c.backlog, Consumers: 1}, pace.Sample(end, c.transfer), false)
 		if got != c.want {
 			t.Errorf("%s: the verdict is %d at %g a second, want %d", name, got, rate, c.want)
@@ -44,12 +44,12 @@ func TestProgressPutsOffAnAbort(t *testing.T) {
 	} {
 		var pace Pace
 		var check AbortCheck
-		pace.Update(start, true, true)
+		pace.Update(start, State{Working: true, Holding: true})
 		for second := 1; second <= 6; second++ {
 			now := start.Add(time.Duration(second) * time.Second)
 			if second == 3 {
 				pace.NoteAck(1)
-				pace.Update(now, true, true)
+				pace.Update(now, State{Working: true, Holding: true})
 			}
 			if abort := check.Check(rule, pace.Sample(now, 0), true); abort != (second == 6) {
 				t.Errorf("%s: at second %d abort is %t", name, second, abort)
