@@ -134,9 +134,9 @@ type SlowConsumer struct {
 	CheckPeriod time.Duration `yaml:"check_period" default:"5s"`
 	Policy      string        `yaml:"policy" default:"notify" oneof:"notify,kill"`
 	Repeat      bool          `yaml:"repeat"`
-	// StalledAfter is how long a consumer may hold messages without any progress. Unless it is set, that is a minute
-	// or the time that Threshold allows for two messages, whichever is longer, and "kill" does not apply.
-	StalledAfter time.Duration `yaml:"stalled_after"`
+	// StalledAfter is how long a consumer may hold messages without any progress; zero is for ever. Unless it is set,
+	// that is a minute or the time that Threshold allows for two messages, whichever is longer, and "kill" does not apply.
+	StalledAfter *time.Duration `yaml:"stalled_after"`
 }
 
 // AbortSlow closes consumers that stay slow, by one of Classic's two strategies.

@@ -228,11 +228,14 @@ func (s *SlowConsumer) policy() *policy.SlowRate {
 	if s == nil {
 		return nil
 	}
-	kill := s.Policy == "kill"
-	return &policy.SlowRate{
-		Threshold: float64(s.Threshold), CheckPeriod: s.CheckPeriod, Kill: kill, Repeat: s.Repeat,
-		StalledAfter: cmp.Or(s.StalledAfter, s.defaultStalledAfter()), KillStalled: kill && s.StalledAfter > 0,
+	p := &policy.SlowRate{
+		Threshold: float64(s.Threshold), CheckPeriod: s.CheckPeriod, Kill: s.Policy == "kill", Repeat: s.Repeat,
+		StalledAfter: s.defaultStalledAfter(),
 	}
+	if s.StalledAfter != nil {
+		p.StalledAfter, p.KillStalled = *s.StalledAfter, p.Kill
+	}
+	return p
 }
 
 // defaultStalledAfter leaves a consumer that meets a low threshold, such as 5/h, the time to do so.

@@ -66,9 +66,9 @@ destinations:
 		got[rule.Pattern.String()] = *rule.Policy.SlowRate
 		equal(t, "prioritized", rule.Policy.Prioritized, rule.Pattern == openwire.Topic(">"))
 	}
-	usual := policy.SlowRate{Threshold: 10, CheckPeriod: 5 * time.Second}
+	usual := policy.SlowRate{Threshold: 10, CheckPeriod: 5 * time.Second, StalledAfter: time.Minute}
 	equal(t, "rates", got, map[string]policy.SlowRate{
-		"queue://a": {Threshold: 10, CheckPeriod: time.Second},
+		"queue://a": {Threshold: 10, CheckPeriod: time.Second, StalledAfter: time.Minute},
 		"queue://>": usual, "topic://>": usual, "temp-queue://>": usual, "temp-topic://>": usual,
 	})
 }
