@@ -57,6 +57,12 @@ func (a *atom) fields(c *codec) {
 	}
 }
 
+// equal is ==, in a form that the compiler inlines.
+func (a *atom) equal(b *atom) bool {
+	return a.kind == b.kind && a.number == b.number && a.session == b.session && a.name == b.name &&
+		(a.kind != typeXATransactionID || a.format == b.format && a.qualifier == b.qualifier)
+}
+
 func (a *atom) destination() Destination {
 	return Destination{KindQueue + DestinationKind(a.kind-typeQueue), a.name}
 }

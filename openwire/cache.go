@@ -8,6 +8,7 @@ import "math/bits"
 
 const (
 	noSlot            = -1 // the reader is not to keep the value
+	nullSlot          = 0  // is ours for null, the commonest value
 	maxRememberedName = 256
 	maxReceivedBytes  = 8 << 20 // of names in a peer's slots
 )
@@ -16,9 +17,10 @@ const (
 // displaces an old one. That needs neither a map nor a list of ages. The table starts
 // small and grows while values are being displaced.
 type sentCache struct {
-	nullSent  bool   // slot 0 is for null, the commonest value
+	nullSent  bool
 	atoms     []atom // slot i+1 holds atoms[i]; the length is 0 or a power of two
 	displaced int
+	latest    [16]uint8 // by type, where in atoms one was last found, which mostly spares the hash
 }
 
 const (
@@ -30,18 +32,17 @@ const (
 func (s *sentCache) find(a *atom, slots int) (slot int, known bool) {
 	switch {
 	case a.kind == typeNull:
-		return 0, s.nullSent
+		return nullSlot, s.nullSent
 	case slots <= minSentSlots || len(a.name)+len(a.qualifier) > maxRememberedName:
 		return noSlot, false
 	case s.atoms == nil:
 		s.atoms = make([]atom, minSentSlots)
 	}
-	i := bucket(hash(a.name, uint64(a.kind)<<56^uint64(a.session)<<32^uint64(a.number)), len(s.atoms))
+	if slot := s.lookup(a); slot != noSlot {
+		return slot, true
+	}
+	i := s.bucketOf(a)
 	switch {
-	case s.atoms[i] == *a:
-		return i + 1, true
-	case s.atoms[i+1] == *a:
-		return i + 2, true
 	case s.atoms[i].kind == typeNull:
 		return i + 1, false
 	case s.atoms[i+1].kind == typeNull:
@@ -55,8 +56,31 @@ func (s *sentCache) find(a *atom, slots int) (slot int, known bool) {
 	return i + 1 + s.displaced&1, false
 }
 
+// lookup returns the slot that holds a, which is not null, or else noSlot.
+func (s *sentCache) lookup(a *atom) int {
+	if s.atoms == nil {
+		return noSlot
+	}
+	latest := &s.latest[int(a.kind)%len(s.latest)]
+	if s.atoms[*latest].equal(a) {
+		return int(*latest) + 1
+	}
+	first := s.bucketOf(a)
+	for i := first; i < first+2; i++ {
+		if s.atoms[i].equal(a) {
+			*latest = uint8(i)
+			return i + 1
+		}
+	}
+	return noSlot
+}
+
+func (s *sentCache) bucketOf(a *atom) int {
+	return bucket(hash(a.name, uint64(a.kind)<<56^uint64(a.session)<<32^uint64(a.number)), len(s.atoms))
+}
+
 func (s *sentCache) store(slot int, a *atom) {
-	if slot == 0 {
+	if slot == nullSlot {
 		s.nullSent = true
 	} else if slot != noSlot {
 		s.atoms[slot-1] = *a
@@ -107,14 +131,22 @@ func (r *receivedCache) store(slot int, a *atom, c *codec) {
 	}
 }
 
-func (r *receivedCache) load(slot int, a *atom, c *codec) {
-	if slot >= 0 && slot/pageSlots < len(r.pages) {
-		if page := r.pages[slot/pageSlots]; page != nil && page.filled[slot%pageSlots] {
-			*a = page.atoms[slot%pageSlots]
-			return
+// at returns nil for a slot that was never filled.
+func (r *receivedCache) at(slot int) *atom {
+	if n := uint(slot); n/pageSlots < uint(len(r.pages)) {
+		if page := r.pages[n/pageSlots]; page != nil && page.filled[n%pageSlots] {
+			return &page.atoms[n%pageSlots]
 		}
 	}
-	c.failf("cache slot %d was never filled", slot)
+	return nil
+}
+
+func (r *receivedCache) load(slot int, a *atom, c *codec) {
+	if found := r.at(slot); found != nil {
+		*a = *found
+	} else {
+		c.failf("cache slot %d was never filled", slot)
+	}
 }
 
 // recentNames saves allocating the ids and names that come again and again, above all

@@ -203,15 +203,19 @@ func (c *codec) characters(v *string, r recurrence) {
 	if c.Tight {
 		c.flag(false) // "all ASCII", which changes none of the bytes
 	}
-	b := c.shortBytes()
+	*v = c.readString(&c.cursor, r)
+}
+
+func (c *codec) readString(from *cursor, r recurrence) string {
+	b := from.shortBytes()
 	if r == recurring && len(b) <= maxRememberedName {
-		*v = c.names.get(b, &c.cursor)
-		return
+		return c.names.get(b, from)
 	}
-	*v = c.text(b)
-	if !fitsMUTF8(*v, maxString) {
-		c.failString(*v) // it came in a form shorter than the one we would pass on
+	s := from.text(b)
+	if !fitsMUTF8(s, maxString) {
+		from.failString(s) // it came in a form shorter than the one we would pass on
 	}
+	return s
 }
 
 func (c *codec) writeCharacters(s string) {
@@ -238,7 +242,7 @@ func (c *codec) writeCharacters(s string) {
 	}
 }
 
-func (c *codec) failString(s string) {
+func (c *cursor) failString(s string) {
 	c.failf("the string %.40q... is longer than %d bytes", s, maxString)
 }
 
@@ -265,18 +269,25 @@ func (c *codec) bytes(v *[]byte) {
 func (c *codec) bytePair(first, second *[]byte) {
 	c.borrowedBytes(first)
 	c.borrowedBytes(second)
-	size := len(*first) + len(*second)
-	if c.encoding || c.ownsFrame && len(c.data)-size <= size/8 {
-		return
+	if !c.encoding {
+		*first, *second = c.keepPair(*first, *second, len(c.data))
 	}
-	both := bytes.Join([][]byte{*first, *second}, nil) // the one way to allocate without zeroing
-	split := len(*first)
-	if *first != nil {
-		*first = both[:split:split]
+}
+
+// keepPair copies two parts of a frame, unless they are most of a frame that may be kept.
+func (c *codec) keepPair(first, second []byte, frameSize int) (_, _ []byte) {
+	split, size := len(first), len(first)+len(second)
+	if c.ownsFrame && frameSize-size <= size/8 {
+		return first, second
 	}
-	if *second != nil {
-		*second = both[split:size:size]
+	both := bytes.Join([][]byte{first, second}, nil) // the one way to allocate without zeroing
+	if first != nil {
+		first = both[:split:split]
 	}
+	if second != nil {
+		second = both[split:size:size]
+	}
+	return first, second
 }
 
 // rawString moves a byte array that is kept as a string and is never null.

@@ -68,7 +68,14 @@ func (c *cursor) u32() uint32 {
 	return binary.BigEndian.Uint32(c.data[c.pos-4:])
 }
 
-func (c *cursor) u64() uint64 { return uint64(c.u32())<<32 | uint64(c.u32()) }
+func (c *cursor) u64() uint64 {
+	if c.left() < 8 {
+		c.fail(errTruncated)
+		return 0
+	}
+	c.pos += 8
+	return binary.BigEndian.Uint64(c.data[c.pos-8:])
+}
 
 // shortBytes and longBytes return bytes that follow their length of 16 or 32 bits.
 func (c *cursor) shortBytes() []byte { return c.take(int(c.u16())) }

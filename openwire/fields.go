@@ -1,7 +1,7 @@
 package openwire
 
 // The fields of each type in wire order, for every version and both directions.
-// Those of ids and destinations are in atom.go.
+// Those of ids and destinations are in atom.go. The fast paths repeat those of Message, MessageDispatch and MessageAck.
 
 func (c *codec) header(h *Header) {
 	c.int32(&h.CommandID)
@@ -54,9 +54,11 @@ func (m *Message) fields(c *codec) {
 func (c *codec) priority(p *uint8) {
 	c.byte(p)
 	if !c.encoding {
-		*p = uint8(min(max(int8(*p), 0), 9))
+		*p = clampPriority(*p)
 	}
 }
+
+func clampPriority(p uint8) uint8 { return uint8(min(max(int8(p), 0), 9)) }
 
 func (c *codec) blob(p **Blob) {
 	b := *p

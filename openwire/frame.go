@@ -58,11 +58,26 @@ const streamBytes = 64 << 10
 // After an error of write's, nothing more can be sent.
 func (e *Encoder) Stream(dst []byte, v DataStructure, write func([]byte) error) ([]byte, error) {
 	c := &e.c
-	defer c.endEncoding()
-	t := typeOf(v)
-	if t != typeNull {
+	if !c.hasFastPath() {
+		return c.encode(dst, v, write)
+	}
+	if done := c.encodeFast(v); !done {
+		return c.encode(dst, v, write)
+	}
+	return c.assemble(dst, v, write)
+}
+
+func (c *codec) encode(dst []byte, v DataStructure, write func([]byte) error) ([]byte, error) {
+	if t := typeOf(v); t != typeNull {
 		c.contents(t, &v)
 	}
+	return c.assemble(dst, v, write)
+}
+
+// assemble makes a frame of the flags, fields and payloads that v has left in c.
+func (c *codec) assemble(dst []byte, v DataStructure, write func([]byte) error) ([]byte, error) {
+	defer c.endEncoding()
+	t := typeOf(v)
 	var buffer [4]byte
 	head := append(buffer[:0], byte(t))
 	if c.Tight && t != typeNull {
@@ -149,6 +164,15 @@ func newDecoder(f Format) *decoder { return &decoder{c: codec{Format: f}} }
 // with it, and is nil for the null command. After an error the marshal cache may be out
 // of step with the peer's, so the connection must end.
 func (d *decoder) Decode(frame []byte) (DataStructure, error) {
+	if d.c.hasFastPath() {
+		if v := d.c.decodeFast(frame, d.ack); v != nil {
+			return v, nil
+		}
+	}
+	return d.decodeAny(frame)
+}
+
+func (d *decoder) decodeAny(frame []byte) (DataStructure, error) {
 	c := &d.c
 	c.cursor, c.elements = cursor{data: frame}, 0
 	var v DataStructure
