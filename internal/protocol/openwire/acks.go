@@ -36,3 +36,16 @@ func (s *ackStream) note(stream *transport.Conn, command openwire.Command) {
 }
 
 func (s *ackStream) notePrefetch(n int32) { s.smallPrefetch = s.smallPrefetch || n < amplePrefetch }
+
+// gatherAck reports whether command has joined the run of acks. The last frame that has
+// arrived never does, so the run is finished before the reader waits.
+func (c *conn) gatherAck(command openwire.Command) bool {
+	ack, ok := command.(*openwire.MessageAck)
+	return ok && c.client != nil && c.wire.Reader.Buffered() && c.ackRun.Add(ack)
+}
+
+func (c *conn) finishAckRun() {
+	if !c.ackRun.Empty() {
+		c.noResponse(c.work, c.client.AckAll(&c.ackRun))
+	}
+}

@@ -66,6 +66,7 @@ type conn struct {
 	history    *commandHistory    // nil unless it is a failover client
 	bridging   bridging
 	acks       ackStream
+	ackRun     broker.AckRun
 
 	writer
 }
@@ -77,12 +78,17 @@ func (c *conn) ReadAndHandle() error {
 	}
 	command, err := c.wire.Reader.Read()
 	if err != nil {
+		c.finishAckRun()
 		return err
 	}
 	c.acks.note(c.front.Stream(), command)
 	if c.history != nil {
 		c.history.note(command)
 	}
+	if gathered := c.gatherAck(command); gathered {
+		return nil
+	}
+	c.finishAckRun()
 	return c.handle(command)
 }
 
