@@ -79,6 +79,9 @@ func (q *queue) checkOwnershipLocked(qc *queueConsumer, e *entry) ownership {
 	if g.owner == qc || q.exclusive.owner == qc {
 		return sameOwner
 	}
+	if qc.window == nil && g.isCutOffFrom(e) {
+		return newOwner
+	}
 	g.firstLeft, g.lastLeft = min(g.firstLeft, e.seq), max(g.lastLeft, e.seq)
 	return otherOwner
 }
@@ -93,6 +96,13 @@ func (q *queue) isLeftToOwnerLocked(qc *queueConsumer, e *entry) bool {
 // does. It may not overtake messages that wait for the owner.
 func (g *group) isRestartedBy(e *entry) bool {
 	return e.msg.GroupSequence == 1 && g.lastLeft <= g.lastSeq
+}
+
+// isCutOffFrom reports whether the owner is a bridge that e may not cross, as when e came over it. Each
+// broker has then given the group to the other, and e would wait for as long as both have a consumer.
+func (g *group) isCutOffFrom(e *entry) bool {
+	d := g.owner.filter.demand
+	return d != nil && !d.mayForward(e.msg)
 }
 
 // ownerOfNextLocked returns the consumer, if it may have room, that owns the

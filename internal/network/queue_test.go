@@ -37,6 +37,24 @@ func inEachForm(t *testing.T, options, settings []string, play func(w *world, a,
 	}
 }
 
+func TestGroupThatEachBrokerGaveToTheOtherIsDelivered(t *testing.T) {
+	inEachForm(t, nil, nil, func(w *world, a, b *node) {
+		sendInGroup := func(on *node, body string) {
+			m := text(body)
+			m.GroupID = openwire.NewString("g")
+			w.check(on.user().SendAsync(ctx, orders, m))
+			settle()
+		}
+		b.user().stall(orders)
+		sendInGroup(a, "g1")
+		near := a.user().consume(orders)
+		sendInGroup(b, "g2")
+		near.want("g2")
+		sendInGroup(a, "g3")
+		near.want("g3")
+	})
+}
+
 // mesh starts three brokers, each with a duplex bridge to the others.
 func mesh(start func(string, ...string) *node, options []string, settings ...string) (a, b, c *node) {
 	options = append(options, duplex)
