@@ -69,6 +69,7 @@ type Broker struct {
 	published     atomic.Int64  // numbers the broker's own messages
 	budget        *budget.Budget
 	spillPins     func() store.QueueID     // the spill's queue for shared bodies and blocked sends, created on first use
+	committed     *Deferred                // of the group of commits that is being answered; only the committer's goroutine uses it
 	unconfirmed   atomic.Int64             // entries that wait for the store, in changes of manyEntries or more
 	stalled       [tiers]atomic.Int64      // the bytes held by transactions that wait for space
 	reclaiming    atomic.Bool              // a call of reclaim is due or under way
@@ -245,9 +246,27 @@ func (b *Broker) stopping() bool {
 	}
 }
 
-// write commits batch to the store, and then calls done, if any, with a new Deferred.
+// write commits batch to the store, and then calls done, if any. The commits that share
+// a sync also share their wake-ups, so that a consumer gets their messages in one write.
 func (b *Broker) write(batch *store.Batch, done Reply) {
-	b.storage.Committer.Commit(batch, b.commitCallback(done))
+	b.storage.Committer.Commit(batch, func(err error) {
+		err = b.noteWritten(err)
+		if done == nil {
+			return
+		}
+		if b.committed == nil {
+			b.committed = b.NewDeferred()
+			b.storage.Committer.AfterGroup(b.finishCommitted)
+		}
+		done(b.committed, err)
+		b.committed.runCalls()
+	})
+}
+
+func (b *Broker) finishCommitted() {
+	work := b.committed
+	b.committed = nil
+	work.Finish()
 }
 
 // writeNew is write for a batch that counts against the store's budget, and that nobody waits for.
@@ -258,20 +277,14 @@ func (b *Broker) writeNew(batch *store.Batch) {
 	b.write(batch, func(*Deferred, error) { b.budget.Store.Settle(size) })
 }
 
-// commitCallback adapts done, which may be nil, to a store's callback. A failed write fails the broker.
-func (b *Broker) commitCallback(done Reply) func(error) {
-	return func(err error) {
-		b.budget.Written()
-		if err != nil {
-			b.fail(err)
-			err = errors.Join(ErrUnknownOutcome, err)
-		}
-		if done != nil {
-			work := b.NewDeferred()
-			done(work, err)
-			work.Flush()
-		}
+// noteWritten follows each write to a store, and returns its outcome. A failed write fails the broker.
+func (b *Broker) noteWritten(err error) error {
+	b.budget.Written()
+	if err == nil {
+		return nil
 	}
+	b.fail(err)
+	return errors.Join(ErrUnknownOutcome, err)
 }
 
 // sync calls done once everything written so far is on disk.

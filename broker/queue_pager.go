@@ -382,7 +382,14 @@ func (q *queue) pageInLocked(l *priorityList, e *entry) {
 // spill is write, for the spill store. A failure loses messages that the queues
 // still count, so it rebuilds the broker as a failure of the store does.
 func (b *Broker) spill(batch *store.Batch, done Reply) {
-	b.storage.Spill.Commit(batch, b.commitCallback(done))
+	b.storage.Spill.Commit(batch, func(err error) {
+		err = b.noteWritten(err)
+		if done != nil {
+			work := b.NewDeferred()
+			done(work, err)
+			work.Flush()
+		}
+	})
 }
 
 // spillNew is spill for a batch that takes space.

@@ -103,6 +103,9 @@ func (t *Term) Commit(b *store.Batch, done func(error)) {
 	t.committer.Add(c)
 }
 
+// AfterGroup implements [store.Committer].
+func (t *Term) AfterGroup(f func()) { t.committer.AfterGroup(f) }
+
 // Writable implements [store.Committer].
 func (t *Term) Writable() store.Format { return max(t.store.Format(), t.node.formats.common()) }
 

@@ -19,6 +19,9 @@ type Committer interface {
 	// An error means that the batch may or may not have taken effect, and that
 	// all later commits will fail too.
 	Commit(b *Batch, done func(error))
+	// AfterGroup may be called only by a done. It has f run, on the same goroutine,
+	// after the done of each batch that became durable at the same time.
+	AfterGroup(f func())
 	// Writable returns the latest format that batches may need.
 	Writable() Format
 }
@@ -55,6 +58,9 @@ func (s *Store) Commit(b *Batch, done func(error)) {
 	}
 	s.committer.Add(c)
 }
+
+// AfterGroup implements [Committer].
+func (s *Store) AfterGroup(f func()) { s.committer.AfterGroup(f) }
 
 // Backlog returns the bytes accepted by Commit and not yet applied.
 func (s *Store) Backlog() int64 { return s.backlog.Load() }

@@ -55,6 +55,7 @@ type Committer[B any] struct {
 	opts    Options[B]
 	wake    chan struct{}
 	stopped sync.WaitGroup
+	after   []func() // belongs to the committer's goroutine
 
 	mu      sync.Mutex   // guards the fields below
 	waiting []pending[B] // commits join the last
@@ -177,7 +178,15 @@ func (c *Committer[B]) writeAndAnswer(g pending[B]) {
 			done(err)
 		}
 	}
+	for _, f := range c.after {
+		f()
+	}
+	clear(c.after)
+	c.after = c.after[:0]
 }
+
+// AfterGroup is for a commit's Done. It has f called once the whole group has been answered.
+func (c *Committer[B]) AfterGroup(f func()) { c.after = append(c.after, f) }
 
 // planGather decides how many commits the next group waits for, and how long. It is called before
 // the clients of the last group are answered, so none of them is counted twice.
