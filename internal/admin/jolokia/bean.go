@@ -2,8 +2,8 @@ package jolokia
 
 import (
 	"fmt"
-	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/amqd/amqd/internal/admin/service"
@@ -12,51 +12,158 @@ import (
 // A bean is one MBean, as of the request that found it.
 type bean struct {
 	name name
-	// These are built only for a bean that is used. An attribute that is a
-	// func() any is costly, and is worked out only if it is read.
-	attributes func() map[string]any
+	// class names Classic's. Beans of one class have the same attributes and operations.
+	class string
+	// These are built only for a bean that is used.
+	attributes func() attributes
 	operations func() operations
 }
 
-// operations are keyed by signature, with String for java.lang.String and Map for java.util.Map.
+// attributes are keyed by name. A value's Go type stands for Classic's Java type: see javaType.
+type attributes map[string]any
+
+// A costly attribute is worked out only if it is read.
+type costly struct {
+	javaType string
+	get      func() (any, error)
+}
+
+func lazily[T any](get func() T) costly {
+	return lazilyOrFail(func() (T, error) { return get(), nil })
+}
+
+func lazilyOrFail[T any](get func() (T, error)) costly {
+	var zero T
+	return costly{javaType(zero), func() (any, error) { return get() }}
+}
+
+// These have a Java type of their own, and the JSON of what they are made of.
+type (
+	reference  map[string]any // to another MBean; nil is none
+	references []any
+	table      map[string]any // rows by their index
+	javaBytes  []any
+)
+
+func javaType(value any) string {
+	switch v := value.(type) {
+	case costly:
+		return v.javaType
+	case string, *string:
+		return javaTypes["String"]
+	case bool:
+		return "boolean"
+	case int8:
+		return "byte"
+	case int, int32:
+		return "int"
+	case int64:
+		return "long"
+	case *int64:
+		return "java.lang.Long"
+	case float32:
+		return "float"
+	case float64:
+		return "double"
+	case javaBytes:
+		return "[B"
+	case reference:
+		return javaTypes["ObjectName"]
+	case references:
+		return "[Ljavax.management.ObjectName;"
+	case table:
+		return javaTypes["TabularData"]
+	}
+	return javaTypes["Map"]
+}
+
+// javaTypes has the full names of the types in declarations.
+var javaTypes = map[string]string{
+	"String": "java.lang.String", "Map": "java.util.Map", "List": "java.util.List",
+	"ObjectName":      "javax.management.ObjectName",
+	"TabularData":     "javax.management.openmbean.TabularData",
+	"CompositeData":   "javax.management.openmbean.CompositeData",
+	"CompositeData[]": "[Ljavax.management.openmbean.CompositeData;",
+}
+
+// evaluate returns an attribute's value as plain maps and lists, into which a path can lead.
+func evaluate(value any) (any, error) {
+	switch v := value.(type) {
+	case costly:
+		got, err := v.get()
+		if err != nil {
+			return nil, err
+		}
+		return evaluate(got)
+	case reference:
+		return map[string]any(v), nil
+	case table:
+		return map[string]any(v), nil
+	case references:
+		return []any(v), nil
+	case javaBytes:
+		return []any(v), nil
+	}
+	return value, nil
+}
+
+// get returns the value of one attribute.
+func (a attributes) get(name string) (any, error) {
+	value, ok := a[name]
+	if !ok {
+		return nil, notFound("Attribute", "No such attribute: "+name)
+	}
+	return evaluate(value)
+}
+
+func orNull(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+func signedBytes(raw []byte) javaBytes {
+	list := make(javaBytes, len(raw))
+	for i, b := range raw {
+		list[i] = int8(b)
+	}
+	return list
+}
+
+// operations are keyed by their declaration in Java, such as "void purge(long count)".
 type operations map[string]func(arguments) (any, error)
 
-var javaTypes = strings.NewReplacer("String", "java.lang.String", "Map", "java.util.Map")
-
-func parseSignature(signature string) (operation string, parameters []string) {
-	operation, list, _ := strings.Cut(strings.TrimSuffix(signature, ")"), "(")
-	return operation, strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
+// A declaration is a key of operations, taken apart. Its types have their full names.
+type declaration struct {
+	result, name string
+	types, names []string // of the parameters
 }
 
-func declared(signature string) (operation string, parameters []string) {
-	operation, parameters = parseSignature(signature)
-	for i, p := range parameters {
-		parameters[i] = javaTypes.Replace(p)
-	}
-	return operation, parameters
-}
-
-// read returns the wanted attributes, or all, and the name of one that is missing.
-func (b bean) read(wanted []string) (values map[string]any, missing string) {
-	values = b.attributes()
-	if len(wanted) > 0 {
-		all := values
-		values = make(map[string]any, len(wanted))
-		for _, name := range wanted {
-			if value, ok := all[name]; ok {
-				values[name] = value
-			} else {
-				missing = fmt.Sprintf("%q", name)
-			}
+func parseDeclaration(text string) declaration {
+	words := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" ,()", r) })
+	full := func(short string) string {
+		if name, ok := javaTypes[short]; ok {
+			return name
 		}
+		return short
 	}
-	for name, value := range values {
-		if costly, ok := value.(func() any); ok {
-			values[name] = costly()
-		}
+	d := declaration{result: full(words[0]), name: words[1]}
+	for parameter := range slices.Chunk(words[2:], 2) {
+		d.types, d.names = append(d.types, full(parameter[0])), append(d.names, parameter[1])
 	}
-	return values, missing
+	return d
 }
+
+// accepts reports whether a request means this operation. It may leave out the parameters' types.
+func (d declaration) accepts(r *request) bool {
+	name, list, typed := strings.Cut(strings.TrimSuffix(r.Operation, ")"), "(")
+	types := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
+	return name == d.name && len(r.Arguments) == len(d.types) && (!typed || slices.Equal(types, d.types))
+}
+
+// readingOperations begin the names of the operations that change nothing.
+var readingOperations = []string{"browse", "get", "query", "health", "is", "does", "cursorSize", "connectionCount"}
 
 func (b bean) ownOperations() operations {
 	if b.operations == nil {
@@ -66,76 +173,27 @@ func (b bean) ownOperations() operations {
 }
 
 func (s *session) exec(r *request, b bean) (any, error) {
-	asked, types := parseSignature(r.Operation)
-	for signature, run := range b.ownOperations() {
-		operation, parameters := declared(signature)
-		otherTypes := strings.Contains(r.Operation, "(") && !slices.Equal(parameters, types)
-		if operation != asked || len(parameters) != len(r.Arguments) || otherTypes {
+	for text, run := range b.ownOperations() {
+		d := parseDeclaration(text)
+		if !d.accepts(r) {
 			continue
 		}
-		if !s.mayChange && !strings.HasPrefix(operation, "browse") && !strings.HasPrefix(operation, "health") {
+		reads := slices.ContainsFunc(readingOperations, func(prefix string) bool { return strings.HasPrefix(d.name, prefix) })
+		if !reads && !s.mayChange {
 			err := fmt.Errorf("%w: an operation by GET needs an Origin header, such as http://localhost; or use POST",
 				service.ErrForbidden)
-			return nil, s.node.Refuse(s.ctx, &service.Request{Action: operation, Object: b.name.String()}, err)
+			return nil, s.node.Refuse(s.ctx, &service.Request{Action: d.name, Object: b.name.String()}, err)
 		}
-		return run(r.Arguments)
+		if !reads {
+			defer s.forgetState()
+		}
+		result, err := run(r.Arguments)
+		if err != nil {
+			return nil, err
+		}
+		return evaluate(result)
 	}
 	return nil, badRequest("No operation %.200s with %d arguments found on MBean %s", r.Operation, len(r.Arguments), b.name)
-}
-
-// list describes the MBeans, or only the one that a path names.
-func (s *session) list(path []string) map[string]any {
-	pattern := name{domain: domain, open: true}
-	if len(path) > 1 {
-		pattern, _ = parseName(path[0] + ":" + path[1]) // a bad one finds nothing
-	}
-	beans := map[string]any{}
-	for _, b := range s.find(pattern) {
-		attributes, ops := map[string]any{}, map[string]any{}
-		for attribute, value := range b.attributes() {
-			attributes[attribute] = map[string]any{"desc": attribute, "rw": false, "type": javaType(value)}
-		}
-		all := b.ownOperations()
-		for _, signature := range slices.Sorted(maps.Keys(all)) {
-			operation, parameters := declared(signature)
-			args := []any{}
-			for i, p := range parameters {
-				args = append(args, map[string]any{"name": fmt.Sprint("p", i+1), "type": p, "desc": ""})
-			}
-			ops[operation] = overload(ops[operation], map[string]any{"args": args, "ret": "java.lang.Object", "desc": operation})
-		}
-		properties := b.name.properties()
-		if len(path) > 1 {
-			properties = path[1] // in the order of keys that was asked for
-		}
-		beans[properties] = map[string]any{"desc": "", "attr": attributes, "op": ops}
-	}
-	return map[string]any{domain: beans}
-}
-
-// overload lists an operation as an object, or as a list of them once it has several signatures.
-func overload(earlier any, next map[string]any) any {
-	switch e := earlier.(type) {
-	case nil:
-		return next
-	case []any:
-		return append(e, next)
-	}
-	return []any{earlier, next}
-}
-
-func javaType(value any) string {
-	switch value.(type) {
-	case string:
-		return "java.lang.String"
-	case bool:
-		return "boolean"
-	case int, int32, int64:
-		return "long"
-	case float64:
-		return "double"
-	}
-	return "java.lang.Object"
 }
 
 type arguments []any
@@ -146,6 +204,17 @@ func (a arguments) text(i int) string {
 	}
 	return text(a[i])
 }
+
+func (a arguments) number(i int) (int64, error) {
+	n, err := strconv.ParseInt(a.text(i), 10, 64)
+	if err != nil {
+		return 0, badRequest("argument %d is %.50q, but must be a whole number", i+1, a.text(i))
+	}
+	return n, nil
+}
+
+// flag is as lenient as Java's Boolean.parseBoolean.
+func (a arguments) flag(i int) bool { return strings.EqualFold(a.text(i), "true") }
 
 func text(value any) string {
 	if value == nil {

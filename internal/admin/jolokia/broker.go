@@ -2,9 +2,9 @@ package jolokia
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/amqd/amqd/broker"
@@ -16,92 +16,119 @@ func (s *session) brokerName() name {
 	return name{domain: domain}.with("type", "Broker", "brokerName", encode(s.Broker.Name()))
 }
 
-// find returns the MBeans that a name or a pattern matches. It asks the broker
-// only for the kinds that could.
-func (s *session) find(pattern name) []bean {
-	beans := []bean{s.brokerBean(), s.healthBean(), s.schedulerBean()}
-	if _, named := pattern.value("endpoint"); !named && pattern.allows("destinationName") {
-		beans = append(beans, s.destinationBeans(pattern)...)
-	}
-	if pattern.allows("consumerId") {
-		beans = append(beans, s.consumerBeans()...)
-	}
-	if pattern.allows("producerId") {
-		beans = append(beans, s.producerBeans()...)
-	}
-	if pattern.allows("networkConnectorName") {
-		beans = append(beans, s.bridgeBeans()...)
-	}
-	return slices.DeleteFunc(beans, func(b bean) bool { return !pattern.matches(b.name) })
-}
-
 func (s *session) brokerBean() bean {
-	return bean{name: s.brokerName(), attributes: s.brokerAttributes, operations: s.brokerOperations}
+	return bean{name: s.brokerName(), class: "BrokerView", attributes: s.brokerAttributes, operations: s.brokerOperations}
 }
 
-func (s *session) brokerAttributes() map[string]any {
-	stats := s.Stats()
-	subscribers := sync.OnceValue(s.subscribers)
-	t := s.Totals(stats)
+func (s *session) brokerAttributes() attributes {
+	t, counters := s.Totals(s.state.destinations()), s.Broker.Totals()
 	uptime := time.Since(s.node.Started)
-	a := map[string]any{
-		"BrokerName": s.Broker.Name(), "BrokerId": t.ID, "BrokerVersion": s.node.Version,
-		"Uptime": uptime.Round(time.Second).String(), "UptimeMillis": uptime.Milliseconds(),
-		"Persistent": s.Store != nil, "Slave": false, "StatisticsEnabled": true,
-		"DataDirectory": s.DataDir, "TransportConnectors": s.Listeners,
-		"CurrentConnectionsCount": t.Connections, "TotalConsumerCount": t.Consumers, "TotalProducerCount": t.Producers,
-		"TotalMessageCount": t.Messages, "TotalEnqueueCount": t.Enqueued, "TotalDequeueCount": t.Dequeued,
-		"TotalQueuesCount": t.Queues, "TotalTopicsCount": t.Topics,
+	connectors := map[string]any{}
+	for url, name := range s.state.listeners() {
+		connectors[name] = url
+	}
+	a := attributes{
+		"BrokerName":          s.Broker.Name(),
+		"BrokerId":            t.ID,
+		"BrokerVersion":       s.node.Version,
+		"Uptime":              uptime.Round(time.Second).String(),
+		"UptimeMillis":        uptime.Milliseconds(),
+		"Persistent":          s.Store != nil,
+		"Slave":               false, // only an active broker has MBeans
+		"StatisticsEnabled":   true,
+		"DataDirectory":       s.DataDir,
+		"TransportConnectors": connectors,
+		"JMSJobScheduler":     s.schedulerBean().name.reference(),
+
+		"CurrentConnectionsCount": t.Connections,
+		"TotalConnectionsCount":   s.ConnectionsEver(),
+		"TotalConsumerCount":      int64(t.Consumers),
+		"TotalProducerCount":      int64(t.Producers),
+		"TotalMessageCount":       t.Messages,
+		"TotalEnqueueCount":       t.Enqueued,
+		"TotalDequeueCount":       t.Dequeued,
+		"AverageMessageSize":      counters.EnqueuedBytes / max(counters.Enqueued, 1),
+		"MinMessageSize":          counters.LeastBytes,
+		"MaxMessageSize":          counters.MostBytes,
+
 		"MemoryLimit": t.Memory.Limit, "MemoryPercentUsage": t.Memory.Percent(),
 		"StoreLimit": t.Store.Limit, "StorePercentUsage": t.Store.Percent(),
 		"TempLimit": t.Spill.Limit, "TempPercentUsage": t.Spill.Percent(),
+		"JobSchedulerStoreLimit": t.Store.Limit, // jobs are kept in the one store
+		"JobSchedulerStorePercentUsage": lazily(func() int {
+			return service.Usage{Bytes: s.jobBytes(), Limit: t.Store.Limit}.Percent()
+		}),
+		"MaxUncommittedCount":              s.Limits().TransactionSends,
+		"TotalMaxUncommittedExceededCount": counters.OversizedTransactions,
 	}
-	for attribute, kind := range map[string]openwire.DestinationKind{
-		"Queues":          openwire.KindQueue,
-		"Topics":          openwire.KindTopic,
-		"TemporaryQueues": openwire.KindTempQueue,
-		"TemporaryTopics": openwire.KindTempTopic,
-	} {
-		a[attribute] = func() any {
-			return references(stats, func(d broker.DestinationStats) (name, bool) {
-				return s.destinationName(d.Destination), d.Destination.Kind == kind
-			})
-		}
-	}
-	for attribute, chosen := range map[string]func(subscriber) bool{
-		"QueueSubscribers": func(c subscriber) bool { return c.Info.Destination.Kind == openwire.KindQueue },
-		"TopicSubscribers": func(c subscriber) bool {
-			return c.Info.Destination.Kind == openwire.KindTopic && c.Subscription == ""
-		},
-		"DurableTopicSubscribers":         func(c subscriber) bool { return c.Subscription != "" && c.active },
-		"InactiveDurableTopicSubscribers": func(c subscriber) bool { return !c.active },
-	} {
-		a[attribute] = func() any {
-			return references(subscribers(), func(c subscriber) (name, bool) { return s.consumerName(c), chosen(c) })
-		}
-	}
+	s.addCounts(a)
+	s.addLists(a)
 	return a
 }
 
-func references[T any](items []T, nameOf func(T) (name, bool)) []any {
-	list := []any{}
-	for _, item := range items {
-		if n, chosen := nameOf(item); chosen {
-			list = append(list, n.reference())
+// addCounts leaves out advisory topics, as the totals do.
+func (s *session) addCounts(a attributes) {
+	counts := map[openwire.DestinationKind]int{}
+	for _, d := range s.state.destinations() {
+		if !openwire.IsAdvisory(d.Destination) {
+			counts[d.Destination.Kind]++
 		}
 	}
-	return list
+	maps.Copy(a, attributes{
+		"TotalQueuesCount": counts[openwire.KindQueue], "TotalManagedQueuesCount": counts[openwire.KindQueue],
+		"TotalTopicsCount": counts[openwire.KindTopic], "TotalManagedTopicsCount": counts[openwire.KindTopic],
+		"TotalTemporaryQueuesCount": counts[openwire.KindTempQueue], "TotalTemporaryTopicsCount": counts[openwire.KindTempTopic],
+	})
+}
+
+// addLists adds the attributes that name the destinations, consumers and producers.
+func (s *session) addLists(a attributes) {
+	subscribers := func(chosen func(subscriber) bool) costly {
+		return lazily(func() references { return referencesTo(s.state.subscribers(), s.consumerName, chosen) })
+	}
+	producers := func(chosen func(openwire.Destination) bool) costly {
+		return lazily(func() references {
+			return referencesTo(s.state.producers(), s.producerName, func(p broker.ProducerView) bool { return chosen(p.Info.Destination) })
+		})
+	}
+	for word, kind := range map[string]openwire.DestinationKind{
+		"Queue": openwire.KindQueue, "TemporaryQueue": openwire.KindTempQueue,
+		"Topic": openwire.KindTopic, "TemporaryTopic": openwire.KindTempTopic,
+	} {
+		a[word+"s"] = lazily(func() references {
+			return referencesTo(s.state.destinations(),
+				func(d broker.DestinationStats) name { return s.destinationName(d.Destination) },
+				func(d broker.DestinationStats) bool { return d.Destination.Kind == kind })
+		})
+		a[word+"Subscribers"] = subscribers(func(c subscriber) bool { return c.Info.Destination.Kind == kind && c.durable == nil })
+		a[word+"Producers"] = producers(func(to openwire.Destination) bool { return !to.IsZero() && to.Kind == kind })
+	}
+	a["DurableTopicSubscribers"] = subscribers(func(c subscriber) bool { return c.durable != nil && c.active })
+	a["InactiveDurableTopicSubscribers"] = subscribers(func(c subscriber) bool { return !c.active })
+	a["DynamicDestinationProducers"] = producers(openwire.Destination.IsZero)
 }
 
 func (s *session) brokerOperations() operations {
 	return operations{
-		"addQueue(String)":    func(a arguments) (any, error) { return nil, s.Create(s.ctx, openwire.Queue(a.text(0))) },
-		"addTopic(String)":    func(a arguments) (any, error) { return nil, s.Create(s.ctx, openwire.Topic(a.text(0))) },
-		"removeQueue(String)": func(a arguments) (any, error) { return nil, s.remove(openwire.Queue(a.text(0))) },
-		"removeTopic(String)": func(a arguments) (any, error) { return nil, s.remove(openwire.Topic(a.text(0))) },
-		"resetStatistics()":   func(arguments) (any, error) { return nil, s.ResetCounters(s.ctx, openwire.Destination{}) },
-		"browseQueue(String)": func(a arguments) (any, error) { return s.browse(openwire.Queue(a.text(0)), "") },
-		"destroyDurableSubscriber(String,String)": func(a arguments) (any, error) {
+		"void addQueue(String name)":    func(a arguments) (any, error) { return nil, s.Create(s.ctx, openwire.Queue(a.text(0))) },
+		"void addTopic(String name)":    func(a arguments) (any, error) { return nil, s.Create(s.ctx, openwire.Topic(a.text(0))) },
+		"void removeQueue(String name)": func(a arguments) (any, error) { return nil, s.remove(openwire.Queue(a.text(0))) },
+		"void removeTopic(String name)": func(a arguments) (any, error) { return nil, s.remove(openwire.Topic(a.text(0))) },
+		"void resetStatistics()":        func(arguments) (any, error) { return nil, s.ResetCounters(s.ctx, openwire.Destination{}) },
+
+		"CompositeData[] browseQueue(String name)": func(a arguments) (any, error) {
+			return s.queueSource(openwire.Queue(a.text(0))).browse(nil)
+		},
+		"String queryQueues(String filter, int page, int pageSize)": func(a arguments) (any, error) {
+			return s.queryDestinations(openwire.KindQueue, a)
+		},
+		"String queryTopics(String filter, int page, int pageSize)": func(a arguments) (any, error) {
+			return s.queryDestinations(openwire.KindTopic, a)
+		},
+		"String getTransportConnectorByType(String scheme)": s.connectorByScheme,
+
+		"ObjectName createDurableSubscriber(String clientId, String name, String topic, String selector)": s.subscribe,
+		"void destroyDurableSubscriber(String clientId, String name)": func(a arguments) (any, error) {
 			return nil, s.Unsubscribe(s.ctx, a.text(0), a.text(1))
 		},
 	}
@@ -115,55 +142,22 @@ func (s *session) remove(name openwire.Destination) error {
 	return nil
 }
 
-func (s *session) healthBean() bean {
-	status := func() string {
-		if problems := s.Problems(); len(problems) > 0 {
-			return "Getting Worried {" + strings.Join(problems, ", ") + "}"
-		}
-		return "Good"
-	}
-	return bean{
-		name:       s.brokerName().with("service", "Health"),
-		attributes: func() map[string]any { return map[string]any{"CurrentStatus": status()} },
-		operations: func() operations {
-			return operations{"healthStatus()": func(arguments) (any, error) { return status(), nil }}
-		},
-	}
-}
-
-func (s *session) schedulerBean() bean {
-	return bean{
-		name:       s.brokerName().with("service", "JobScheduler", "name", "JMS"),
-		attributes: func() map[string]any { return map[string]any{"ScheduledMessageCount": s.JobCount()} },
-		operations: func() operations {
-			return operations{"removeJob(String)": func(a arguments) (any, error) { return nil, s.DeleteJob(s.ctx, a.text(0)) }}
-		},
-	}
-}
-
-func (s *session) bridgeBeans() (beans []bean) {
-	seen := map[string]bool{}
-	for _, b := range s.Network() {
-		connector := s.brokerName().with("connector", "networkConnectors", "networkConnectorName", encode(b.Name))
-		if !seen[b.Name] {
-			seen[b.Name] = true
-			beans = append(beans, bean{
-				name: connector, attributes: func() map[string]any { return map[string]any{"Name": b.Name, "Duplex": b.Duplex} },
-			})
-		}
-		if b.Connected { // checks take this MBean's presence to mean so
-			beans = append(beans, bean{
-				name:       connector.with("networkBridge", encode(b.URL)),
-				attributes: func() map[string]any { return bridgeAttributes(b) },
-			})
+func (s *session) connectorByScheme(a arguments) (any, error) {
+	for _, url := range slices.Sorted(maps.Keys(s.state.listeners())) {
+		if strings.HasPrefix(url, strings.ToLower(a.text(0))+"://") {
+			return url, nil
 		}
 	}
-	return beans
+	return nil, nil
 }
 
-func bridgeAttributes(b service.Bridge) map[string]any {
-	return map[string]any{
-		"RemoteAddress": b.URL, "RemoteBrokerName": b.RemoteName, "RemoteBrokerId": b.RemoteID, "CreatedByDuplex": b.Inbound,
-		"EnqueueCounter": b.Forwarded, "DequeueCounter": b.Forwarded, "ReceivedCounter": b.Received,
+func (s *session) subscribe(a arguments) (any, error) {
+	info := &openwire.ConsumerInfo{
+		ClientID: a.text(0), SubscriptionName: a.text(1), Destination: openwire.Topic(a.text(2)), Selector: a.text(3),
 	}
+	if err := info.Destination.Validate(); err != nil {
+		return nil, badRequest("%v", err)
+	}
+	created := subscriber{ConsumerView: broker.ConsumerView{ClientID: info.ClientID, Subscription: info.SubscriptionName, Info: info}}
+	return s.consumerName(created).reference(), s.Subscribe(s.ctx, info)
 }

@@ -1,14 +1,13 @@
 package jolokia
 
 import (
-	"strconv"
+	"maps"
 	"strings"
-	"sync"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
-	"github.com/amqd/amqd/selector"
 )
 
 func (s *session) destinationName(d openwire.Destination) name {
@@ -26,112 +25,94 @@ func (s *session) candidates(pattern name) []broker.DestinationStats {
 			}
 		}
 	}
-	return s.Stats()
+	return s.state.destinations()
 }
 
 func (s *session) destinationBeans(pattern name) (beans []bean) {
-	measures := service.Measures()
-	subscribers := sync.OnceValue(s.subscribers)
 	all := s.candidates(pattern)
 	for i := range all {
-		stats, d := &all[i], all[i].Destination
-		attributes := func() map[string]any {
-			a := make(map[string]any, len(measures)+5)
-			a["Name"] = d.Name
-			a["MemoryLimit"] = stats.MemoryLimit
-			a["DLQ"] = s.TakesDeadLetters(d)
-			a["Subscriptions"] = func() any {
-				return references(subscribers(), func(c subscriber) (name, bool) {
-					if !service.ConsumesFrom(c.Info, d) {
-						return name{}, false
-					}
-					return s.consumerName(c), true
-				})
-			}
-			for _, m := range measures {
-				a[m.Attribute] = m.Of(stats)
-			}
-			if d.IsQueue() {
-				a["Paused"] = stats.Paused
-			}
-			return a
+		d := &all[i]
+		class := "TopicView"
+		if d.Destination.IsQueue() {
+			class = "QueueView"
 		}
 		beans = append(beans, bean{
-			name: s.destinationName(d), attributes: attributes, operations: func() operations { return s.destinationOperations(d) },
+			name: s.destinationName(d.Destination), class: class,
+			attributes: func() attributes { return s.destinationAttributes(d) },
+			operations: func() operations { return s.destinationOperations(d) },
 		})
 	}
 	return beans
 }
 
-func (s *session) destinationOperations(d openwire.Destination) operations {
-	// The forms with a user and a password ignore them: the HTTP login has been checked.
-	sendText := func(a arguments) (any, error) { return s.send(d, nil, a.text(0)) }
-	sendWithHeaders := func(a arguments) (any, error) { return s.send(d, a[0], a.text(1)) }
+var (
+	measures      = service.Measures()
+	defaultPolicy = policy.Default()
+)
+
+func (s *session) destinationAttributes(d *broker.DestinationStats) attributes {
+	p, limits := d.Policy, s.state.limits()
+	if p == nil { // an advisory topic, which is only counted
+		p = &defaultPolicy
+	}
+	const room = 48 // for those below, so that a scrape of thousands does not grow each map
+	a := make(attributes, room)
+	for _, m := range measures {
+		switch value := m.Of(d); m.Attribute {
+		case "AverageEnqueueTime":
+			a[m.Attribute] = value
+		case "MemoryPercentUsage":
+			a[m.Attribute] = int(value)
+		default:
+			a[m.Attribute] = int64(value)
+		}
+	}
+	a["Name"] = d.Destination.Name
+	a["DLQ"] = s.TakesDeadLetters(d.Destination)
+	a["Subscriptions"] = lazily(func() references { return referencesTo(s.subscribersOf(d.Destination), s.consumerName, nil) })
+
+	a["MinMessageSize"], a["MaxMessageSize"] = d.LeastBytes, d.MostBytes
+	a["MessagesCachedCount"] = d.Cached
+	a["ForwardCount"], a["NetworkDequeues"], a["NetworkEnqueues"] = d.Forwarded, d.Forwarded, d.Received
+	a["BlockedSends"] = d.BlockedSends
+	a["TotalBlockedTime"] = d.TotalBlocked.Milliseconds()
+	a["AverageBlockedTime"] = float64(d.TotalBlocked.Milliseconds()) / float64(max(d.EndedBlocks, 1))
+	a["MaxUncommittedExceededCount"] = d.OversizedTransactions
+
+	a["MemoryLimit"] = d.MemoryLimit
+	a["MemoryUsagePortion"] = float32(service.Usage{Bytes: d.MemoryLimit, Limit: limits.Memory}.Ratio())
+	a["TempUsageLimit"] = limits.Spill
+	a["TempUsagePercentUsage"] = service.Usage{Bytes: d.SpillBytes, Limit: limits.Spill}.Percent()
+
+	a["ProducerFlowControl"] = p.FlowControl
+	a["PrioritizedMessages"] = p.Prioritized
+	a["AlwaysRetroactive"] = p.AlwaysRetroactive
+	a["EnableAudit"] = p.DetectDuplicates
+	a["MaxBrowsePageSize"] = browseCount
+	a["AdvancedNetworkStatisticsEnabled"] = true
+	if d.Destination.IsQueue() {
+		s.addQueueAttributes(a, d)
+	}
+	return a
+}
+
+func (s *session) destinationOperations(d *broker.DestinationStats) operations {
+	name := d.Destination
+	from := s.topicSource(name)
+	if name.IsQueue() {
+		from = s.queueSource(name)
+	}
 	ops := operations{
-		"resetStatistics()":                         func(arguments) (any, error) { return nil, s.ResetCounters(s.ctx, d) },
-		"sendTextMessage(String)":                   sendText,
-		"sendTextMessage(String,String,String)":     sendText,
-		"sendTextMessage(Map,String)":               sendWithHeaders,
-		"sendTextMessage(Map,String,String,String)": sendWithHeaders,
+		"void resetStatistics()":                     func(arguments) (any, error) { return nil, s.ResetCounters(s.ctx, name) },
+		"CompositeData[] browse()":                   from.browse,
+		"CompositeData[] browse(String selector)":    from.browse,
+		"TabularData browseAsTable()":                from.browseAsTable,
+		"TabularData browseAsTable(String selector)": from.browseAsTable,
 	}
-	if !d.IsQueue() {
-		return ops
-	}
-	ops["pause()"] = func(arguments) (any, error) { return nil, s.SetPaused(s.ctx, d, true) }
-	ops["resume()"] = func(arguments) (any, error) { return nil, s.SetPaused(s.ctx, d, false) }
-	ops["browse()"] = func(arguments) (any, error) { return s.browse(d, "") }
-	ops["browse(String)"] = func(a arguments) (any, error) { return s.browse(d, a.text(0)) }
-	for signature, form := range bulkForms {
-		ops[signature] = func(a arguments) (any, error) { return s.bulkOp(d, form, a) }
+	maps.Copy(ops, s.sendOperations(name))
+	if name.IsQueue() {
+		maps.Copy(ops, s.queueOperations(name))
+		maps.Copy(ops, cursorOf(d).operations())
 	}
 	return ops
-}
-
-// An bulkForm is an operation on messages, and what each of its arguments is.
-type bulkForm struct {
-	action     broker.Action
-	parameters string
-}
-
-var bulkForms = map[string]bulkForm{
-	"purge()":                                   {broker.Purge, ""},
-	"removeMessage(String)":                     {broker.Purge, "id"},
-	"removeMatchingMessages(String)":            {broker.Purge, "selector"},
-	"removeMatchingMessages(String,int)":        {broker.Purge, "selector limit"},
-	"moveMessageTo(String,String)":              {broker.Move, "id to"},
-	"moveMatchingMessagesTo(String,String)":     {broker.Move, "selector to"},
-	"moveMatchingMessagesTo(String,String,int)": {broker.Move, "selector to limit"},
-	"copyMessageTo(String,String)":              {broker.Copy, "id to"},
-	"copyMatchingMessagesTo(String,String)":     {broker.Copy, "selector to"},
-	"copyMatchingMessagesTo(String,String,int)": {broker.Copy, "selector to limit"},
-	"retryMessage(String)":                      {broker.Retry, "id"},
-	"retryMessages()":                           {broker.Retry, ""},
-}
-
-func (s *session) bulkOp(queue openwire.Destination, form bulkForm, a arguments) (any, error) {
-	op := broker.BulkOp{Action: form.action, Queue: queue}
-	for i, parameter := range strings.Fields(form.parameters) {
-		var err error
-		switch given := a.text(i); parameter {
-		case "id":
-			op.IDs = []string{given}
-		case "selector":
-			op.Selector, err = selector.Parse(given)
-		case "to":
-			op.To, err = openwire.ParseDestination(given, openwire.KindQueue)
-		case "limit": // as in Classic, zero or less is none
-			op.Limit, err = strconv.ParseInt(given, 10, 64)
-		}
-		if err != nil {
-			return nil, badRequest("%s: %v", parameter, err)
-		}
-	}
-	var progress broker.Progress
-	switch err := s.Apply(s.ctx, op, &progress); {
-	case err != nil, form == bulkForms["purge()"]:
-		return nil, err
-	case op.IDs != nil:
-		return progress.Done.Load() > 0, nil
-	}
-	return progress.Done.Load(), nil
 }

@@ -6,12 +6,11 @@
 package jolokia
 
 import (
+	"bufio"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
-	"time"
+	"net/url"
 
 	"github.com/amqd/amqd/internal/admin/api"
 	"github.com/amqd/amqd/internal/admin/service"
@@ -19,37 +18,6 @@ import (
 
 // Prefix starts every path.
 const Prefix = "/api/jolokia"
-
-// A failure is an error as Jolokia reports it.
-type failure struct {
-	status int
-	class  string
-	text   string
-}
-
-func (f *failure) Error() string { return f.text }
-
-func badRequest(format string, args ...any) error {
-	return &failure{http.StatusBadRequest, "java.lang.IllegalArgumentException", fmt.Sprintf(format, args...)}
-}
-
-func notFound(what, name string) error {
-	return &failure{http.StatusNotFound, "javax.management." + what + "NotFoundException", fmt.Sprintf("%.500s", name)}
-}
-
-func asFailure(err error) *failure {
-	if f, ok := errors.AsType[*failure](err); ok {
-		return f
-	}
-	f := &failure{api.Status(err), "javax.management.MBeanException", err.Error()}
-	switch f.status {
-	case http.StatusForbidden:
-		f.class = "java.lang.SecurityException"
-	case http.StatusBadRequest:
-		f.class = "java.lang.IllegalArgumentException"
-	}
-	return f
-}
 
 // New returns the handler for paths under Prefix.
 func New(node *service.Node) http.Handler {
@@ -65,27 +33,16 @@ func New(node *service.Node) http.Handler {
 			Instance:  inst,
 			node:      node,
 			ctx:       service.WithCaller(r.Context(), caller),
+			query:     r.URL.Query(),
 			mayChange: r.Method == http.MethodPost || hasSource(r),
 		}
-		requests, bulk, err := readRequests(r)
+		s.forgetState()
 		w.Header().Set("Content-Type", "application/json")
-		if err != nil {
-			_, _ = w.Write(respond(nil, nil, err)) // the client has gone
-			return
+		out := bufio.NewWriter(w)
+		if err := s.answerAll(out, r); err != nil {
+			panic(http.ErrAbortHandler) // the one way to tell the client that what it has is not all
 		}
-		if !bulk {
-			_, _ = w.Write(s.answer(requests[0]))
-			return
-		}
-		// One at a time, so that a long list costs no more memory than its largest answer.
-		_, err = w.Write([]byte{'['})
-		for i := 0; i < len(requests) && err == nil && r.Context().Err() == nil; i++ {
-			if i > 0 {
-				_, _ = w.Write([]byte{','})
-			}
-			_, err = w.Write(s.answer(requests[i]))
-		}
-		_, _ = w.Write([]byte{']'})
+		_ = out.Flush() // the client has gone
 	})
 }
 
@@ -100,28 +57,42 @@ type session struct {
 	*service.Instance
 	node      *service.Node
 	ctx       context.Context
+	query     url.Values
 	mayChange bool
+	state     state
 }
 
-func (s *session) answer(r *request) []byte {
-	value, err := s.serve(r)
-	return respond(r, value, err)
+// answerAll answers one request at a time, so that a long list costs no more memory than its largest answer.
+func (s *session) answerAll(w *bufio.Writer, r *http.Request) error {
+	requests, bulk, err := readRequests(r)
+	switch {
+	case err != nil:
+		return respond(w, nil, nil, err)
+	case !bulk:
+		return s.answer(w, requests[0])
+	}
+	_ = w.WriteByte('[') // a later write repeats the error
+	for i, each := range requests {
+		if i > 0 {
+			_ = w.WriteByte(',')
+		}
+		if err := s.ctx.Err(); err != nil {
+			return err
+		}
+		if err := s.answer(w, each); err != nil {
+			return err
+		}
+	}
+	return w.WriteByte(']')
 }
 
-func respond(r *request, value any, err error) []byte {
-	response := map[string]any{"status": http.StatusOK, "timestamp": time.Now().Unix(), "value": value}
-	if err != nil {
-		f := asFailure(err)
-		response = map[string]any{"status": f.status, "error_type": f.class, "error": f.class + " : " + f.text}
+func (s *session) answer(w *bufio.Writer, r *request) error {
+	var value any
+	var err error
+	if r.options, err = readOptions(s.query, r.Config); err == nil {
+		value, err = s.serve(r)
 	}
-	if r != nil {
-		response["request"] = r
-	}
-	body, err := json.Marshal(response)
-	if err != nil {
-		return respond(nil, nil, err)
-	}
-	return body
+	return respond(w, r, value, err)
 }
 
 func (s *session) serve(r *request) (any, error) {
@@ -135,56 +106,51 @@ func (s *session) serve(r *request) (any, error) {
 			"info": map[string]any{"product": "amqd", "version": s.node.Version},
 		}, nil
 	case "list":
-		return descend(s.list(splitPath(r.Path)), splitPath(r.Path))
-	case "read", "search", "exec":
-	default:
-		return nil, badRequest("the type %.50q is not one of read, exec, search, list and version", r.Type)
+		return s.list(r)
+	case "search":
+		return s.search(r)
+	case "read", "exec":
+		value, err := s.readOrExec(r)
+		if err == nil {
+			value, err = descend(value, splitPath(r.Path))
+		}
+		if r.options.maxCollectionSize > 0 {
+			value = shorten(value, r.options.maxCollectionSize)
+		}
+		return value, err
+	case "write":
+		return nil, badRequest("no attribute can be written; change the setting in the configuration, and reload it")
 	}
+	return nil, badRequest("the type %.50q is not one of read, exec, search, list and version", r.Type)
+}
+
+func (s *session) search(r *request) (any, error) {
+	pattern, err := parseName(r.MBean)
+	if err != nil {
+		return nil, err
+	}
+	names := []string{}
+	for _, b := range s.find(pattern) {
+		names = append(names, b.name.format(r.options.canonical))
+	}
+	return names, nil
+}
+
+func (s *session) readOrExec(r *request) (any, error) {
 	name, err := parseName(r.MBean)
 	if err != nil {
 		return nil, err
 	}
-	beans := s.find(name)
-	switch {
-	case r.Type == "search":
-		names := []string{}
-		for _, b := range beans {
-			names = append(names, b.name.String())
-		}
-		return names, nil
+	switch beans := s.find(name); {
 	case len(beans) == 0:
 		return nil, notFound("Instance", r.MBean)
+	case r.Type == "read" && name.isPattern():
+		return readMatching(r, beans)
 	case r.Type == "read":
-		return read(r, beans, name.isPattern())
+		return readOne(r, beans[0])
 	case len(beans) > 1:
 		return nil, badRequest("%.200s names %d MBeans, and an operation needs one", r.MBean, len(beans))
+	default:
+		return s.exec(r, beans[0])
 	}
-	return s.exec(r, beans[0])
-}
-
-func read(r *request, beans []bean, pattern bool) (any, error) {
-	wanted, single, err := r.attributes()
-	if err != nil {
-		return nil, err
-	}
-	if pattern {
-		all := map[string]any{}
-		for _, b := range beans {
-			if values, _ := b.read(wanted); len(values) > 0 {
-				all[b.name.String()] = values
-			}
-		}
-		if len(all) == 0 {
-			return nil, notFound("Attribute", fmt.Sprintf("No matching attributes %v found on MBeans %s", wanted, r.MBean))
-		}
-		return descend(all, splitPath(r.Path))
-	}
-	values, missing := beans[0].read(wanted)
-	switch {
-	case missing != "":
-		return nil, notFound("Attribute", "No such attribute: "+missing)
-	case single:
-		return descend(values[wanted[0]], splitPath(r.Path))
-	}
-	return descend(values, splitPath(r.Path))
 }

@@ -1,11 +1,9 @@
 package jolokia
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -23,19 +21,83 @@ const (
 	previewBytes = 255
 )
 
-func (s *session) browse(queue openwire.Destination, text string) (any, error) {
-	sel, err := selector.Parse(text)
-	if err != nil {
-		return nil, badRequest("%v", err)
+// A source shows visit the selected messages of a queue, a subscription or a topic, until it returns false.
+type source func(which browser.Selection, visit func(broker.Found) bool) error
+
+func (s *session) queueSource(queue openwire.Destination) source {
+	return func(which browser.Selection, visit func(broker.Found) bool) error {
+		return s.Browse(s.ctx, queue, which, 0, visit)
 	}
+}
+
+func (s *session) subscriptionSource(clientID, name string) source {
+	return func(which browser.Selection, visit func(broker.Found) bool) error {
+		return s.BrowseSubscription(s.ctx, clientID, name, which, 0, visit)
+	}
+}
+
+// topicSource has, once each, the topic's messages that a durable subscription still holds.
+func (s *session) topicSource(topic openwire.Destination) source {
+	return func(which browser.Selection, visit func(broker.Found) bool) error {
+		seen, more := map[string]bool{}, true
+		visitNew := func(found broker.Found) bool {
+			if id := found.Message.MessageID.String(); found.Message.Destination == topic && !seen[id] {
+				seen[id] = true
+				more = visit(found)
+			}
+			return more
+		}
+		for _, c := range s.subscribersOf(topic) {
+			if c.durable == nil || !more {
+				continue
+			}
+			if err := s.subscriptionSource(c.ClientID, c.Subscription)(which, visitNew); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func (from source) collect(which browser.Selection) ([]any, error) {
 	messages, bytes := []any{}, 0
-	err = s.Browse(s.ctx, queue, browser.Selection{Selector: sel}, 0, func(found broker.Found) bool {
+	err := from(which, func(found broker.Found) bool {
 		m := service.Describe(found.Message, browseBytes)
 		messages = append(messages, composite(found.Message, m))
 		bytes += m.BodyBytes + len(found.Message.MarshalledProperties)
 		return len(messages) < browseCount && bytes < browseBytes
 	})
 	return messages, err
+}
+
+// browse takes a selector, if there is an argument.
+func (from source) browse(a arguments) (any, error) {
+	sel, err := selector.Parse(a.text(0))
+	if err != nil {
+		return nil, badRequest("%v", err)
+	}
+	return from.collect(browser.Selection{Selector: sel})
+}
+
+func (from source) browseAsTable(a arguments) (any, error) {
+	messages, err := from.browse(a)
+	if err != nil {
+		return nil, err
+	}
+	rows := table{}
+	for _, m := range messages.([]any) {
+		rows[m.(map[string]any)["JMSMessageID"].(string)] = m
+	}
+	return rows, nil
+}
+
+// getMessage returns null for an id that is not there.
+func (from source) getMessage(a arguments) (any, error) {
+	messages, err := from.collect(browser.Selection{IDs: []string{a.text(0)}})
+	if err != nil || len(messages) == 0 {
+		return nil, err
+	}
+	return messages[0], nil
 }
 
 // composite is a message as Classic's browse() shows it.
@@ -74,11 +136,9 @@ func composite(raw *openwire.Message, m service.Message) map[string]any {
 		c["ContentMap"] = m.Body
 	case openwire.BytesMessage:
 		body, _ := m.Body.([]byte)
-		preview := []int8{}
-		for _, b := range body[:min(len(body), previewBytes)] {
-			preview = append(preview, int8(b))
-		}
-		c["BodyLength"], c["BodyPreview"] = m.BodyBytes, preview
+		c["BodyLength"], c["BodyPreview"] = m.BodyBytes, signedBytes(body[:min(len(body), previewBytes)])
+	case openwire.BlobMessage:
+		c["Url"] = m.Body
 	default:
 	}
 	return c
@@ -87,47 +147,4 @@ func composite(raw *openwire.Message, m service.Message) map[string]any {
 var propertyTables = map[string]string{
 	"string": "StringProperties", "bool": "BooleanProperties", "int8": "ByteProperties", "int16": "ShortProperties",
 	"int32": "IntProperties", "int64": "LongProperties", "float32": "FloatProperties", "float64": "DoubleProperties",
-}
-
-// send is persistent unless a header says otherwise.
-func (s *session) send(to openwire.Destination, headers any, body string) (any, error) {
-	given, ok := headers.(map[string]any)
-	if !ok && headers != nil {
-		return nil, badRequest("the headers must be a JSON object")
-	}
-	m := &openwire.Message{Destination: to, Persistent: true, Priority: 4}
-	properties := map[string]any{}
-	m.SetText(body)
-	var ttl time.Duration
-	for name, value := range given {
-		var err error
-		switch name {
-		case "JMSCorrelationID":
-			m.CorrelationID = openwire.NewString(text(value))
-		case "JMSType":
-			m.Type = openwire.NewString(text(value))
-		case "JMSXGroupID":
-			m.GroupID = openwire.NewString(text(value))
-		case "JMSReplyTo":
-			m.ReplyTo, err = openwire.ParseDestination(text(value), openwire.KindQueue)
-		case "JMSDeliveryMode":
-			m.Persistent = !slices.Contains([]string{"1", "false", "non_persistent", "non-persistent"},
-				strings.ToLower(text(value)))
-		case "JMSPriority":
-			var priority uint64
-			priority, err = strconv.ParseUint(text(value), 10, 8)
-			m.Priority = uint8(min(priority, 9))
-		case "JMSTimeToLive":
-			ttl, err = time.ParseDuration(cmp.Or(text(value), "0") + "ms")
-		default:
-			properties[name], err = service.Property(value)
-		}
-		if err != nil {
-			return nil, badRequest("header %.50q: %v", name, err)
-		}
-	}
-	if err := m.SetProperties(properties); err != nil {
-		return nil, badRequest("%v", err)
-	}
-	return s.Send(s.ctx, m, ttl)
 }

@@ -15,7 +15,7 @@ const (
 // A name is a JMX ObjectName, or a pattern for them.
 type name struct {
 	domain string
-	keys   []key // sorted
+	keys   []key // in Classic's order, from which hawtio builds its tree
 	open   bool  // it ends in ",*", and so allows further keys
 }
 
@@ -50,25 +50,42 @@ func (n name) with(pairs ...string) name {
 	for i := 0; i < len(pairs); i += 2 {
 		n.keys = append(n.keys, key{pairs[i], pairs[i+1]})
 	}
-	slices.SortFunc(n.keys, func(a, b key) int { return cmp.Compare(a.name, b.name) })
 	return n
 }
 
 // encode makes a value of any text, as Classic does.
 var encode = strings.NewReplacer(":", "_", ",", "_", "'", "_", `"`, "_", "?", "&qe;", "=", "&amp;", "*", "&ast;").Replace
 
-func (n name) properties() string {
-	pairs := make([]string, len(n.keys))
-	for i, k := range n.keys {
+// properties returns what follows the domain. The canonical form has its keys sorted.
+func (n name) properties(canonical bool) string {
+	keys := n.keys
+	if canonical {
+		keys = slices.SortedFunc(slices.Values(keys), func(a, b key) int { return cmp.Compare(a.name, b.name) })
+	}
+	pairs := make([]string, len(keys))
+	for i, k := range keys {
 		pairs[i] = k.name + "=" + k.value
 	}
 	return strings.Join(pairs, ",")
 }
 
-func (n name) String() string { return n.domain + ":" + n.properties() }
+func (n name) format(canonical bool) string { return n.domain + ":" + n.properties(canonical) }
+
+func (n name) String() string { return n.format(true) }
 
 // reference is how one MBean's attribute names another.
-func (n name) reference() any { return map[string]any{"objectName": n.String()} }
+func (n name) reference() reference { return reference{"objectName": n.String()} }
+
+// referencesTo names the chosen items.
+func referencesTo[T any](items []T, nameOf func(T) name, chosen func(T) bool) references {
+	list := references{}
+	for _, item := range items {
+		if chosen == nil || chosen(item) {
+			list = append(list, map[string]any(nameOf(item).reference()))
+		}
+	}
+	return list
+}
 
 func (n name) value(key string) (string, bool) {
 	for _, k := range n.keys {
@@ -85,6 +102,14 @@ func (n name) isPattern() bool { return n.open || strings.ContainsAny(n.String()
 func (n name) allows(key string) bool {
 	_, has := n.value(key)
 	return has || n.open
+}
+
+// allowsValue reports whether the pattern n could match a name in which key has the given value.
+func (n name) allowsValue(key, value string) bool {
+	if pattern, has := n.value(key); has {
+		return glob(pattern, value)
+	}
+	return n.open
 }
 
 func (n name) matches(other name) bool {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -19,13 +18,16 @@ const (
 
 // A request is one of Jolokia's, and is echoed in its answer.
 type request struct {
-	Type      string `json:"type"`
-	MBean     string `json:"mbean,omitempty"`
-	Attribute any    `json:"attribute,omitempty"` // a name or a list of them
-	Path      string `json:"path,omitempty"`
-	Operation string `json:"operation,omitempty"`
-	Arguments []any  `json:"arguments,omitempty"`
-	Target    any    `json:"target,omitempty"`
+	Type      string         `json:"type"`
+	MBean     string         `json:"mbean,omitempty"`
+	Attribute any            `json:"attribute,omitempty"` // a name or a list of them
+	Path      string         `json:"path,omitempty"`
+	Operation string         `json:"operation,omitempty"`
+	Arguments []any          `json:"arguments,omitempty"`
+	Target    any            `json:"target,omitempty"`
+	Config    map[string]any `json:"config,omitempty"`
+
+	options options
 }
 
 func readRequests(r *http.Request) (requests []*request, bulk bool, err error) {
@@ -101,33 +103,12 @@ func fromPath(path string) *request {
 	return r
 }
 
-// splitPath splits at slashes, but for those that "!" escapes.
-func splitPath(path string) (parts []string) {
-	var part []byte
-	path = strings.TrimLeft(path, "/")
-	for i := 0; i < len(path); i++ {
-		switch {
-		case path[i] == '!' && i+1 < len(path):
-			i++
-		case path[i] == '/':
-			parts = append(parts, string(part))
-			part = part[:0]
-			continue
-		}
-		part = append(part, path[i])
-	}
-	if len(part) > 0 {
-		parts = append(parts, string(part))
-	}
-	return parts
-}
-
 // attributes returns those asked for, or none for all, and whether the answer is one bare value.
 func (r *request) attributes() (names []string, single bool, err error) {
 	switch given := r.Attribute.(type) {
 	case nil:
 	case string:
-		if given != "" {
+		if given != "" && given != "*" {
 			return []string{given}, true, nil
 		}
 	case []string:
@@ -139,29 +120,11 @@ func (r *request) attributes() (names []string, single bool, err error) {
 	default:
 		return nil, false, badRequest("attribute must be a name or a list of names")
 	}
+	if slices.Contains(names, "*") {
+		return nil, false, nil
+	}
 	if len(names) > maxAttributes {
 		return nil, false, badRequest("more than %d attributes are asked for", maxAttributes)
 	}
 	return names, false, nil
-}
-
-// descend follows a path into a value.
-func descend(value any, path []string) (any, error) {
-	for _, key := range path {
-		found := false
-		switch v := value.(type) {
-		case map[string]any:
-			value, found = v[key]
-		case []any:
-			i, err := strconv.Atoi(key)
-			found = err == nil && i >= 0 && i < len(v)
-			if found {
-				value = v[i]
-			}
-		}
-		if !found {
-			return nil, notFound("Attribute", "Invalid path: nothing is at "+key)
-		}
-	}
-	return value, nil
 }

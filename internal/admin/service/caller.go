@@ -7,7 +7,10 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/audit"
+	"github.com/amqd/amqd/openwire"
 )
 
 // ErrForbidden is wrapped by the refusal of a Caller who lacks a right.
@@ -19,7 +22,24 @@ type Caller struct {
 	Address  string `json:"-"`
 	Protocol string `json:"-"`
 	Admin    bool   `json:"admin"`
-	Reader   bool   `json:"reader"` // of messages and selectors
+	Reader   bool   `json:"reader"` // of all messages and selectors
+
+	// Permissions, if set, are the user's as a messaging client, by which it may browse what it could consume.
+	Permissions broker.Guard `json:"-"`
+}
+
+// MayBrowse reports whether the caller may see the messages of one queue.
+func (c Caller) MayBrowse(queue openwire.Destination) bool {
+	if c.Reader {
+		return true
+	}
+	if c.Permissions == nil || !queue.IsQueue() {
+		return false
+	}
+	if queue.IsTemporary() { // the right to read those covers only a connection's own
+		queue = openwire.Queue(">")
+	}
+	return c.Permissions.Allow(policy.Read, queue) == nil
 }
 
 type callerKey struct{}
@@ -33,7 +53,7 @@ func WithCaller(ctx context.Context, c Caller) context.Context {
 func CallerOf(ctx context.Context) Caller {
 	c, _ := ctx.Value(callerKey{}).(Caller)
 	if errors.Is(context.Cause(ctx), ErrForbidden) {
-		c.Admin, c.Reader = false, false
+		c.Admin, c.Reader, c.Permissions = false, false, nil
 	}
 	return c
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/importer"
 	"github.com/amqd/amqd/internal/audit"
+	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -42,6 +43,7 @@ type Parts struct {
 	// Advisories counts what was published, or would have been, by advisory topic.
 	Advisories func() map[openwire.Destination]int64
 	Bridges    func() []Bridge
+	Settings   func() config.Config // those in force
 }
 
 // An Instance is one run of the broker, from its start to its stop.

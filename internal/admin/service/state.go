@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sirupsen/logrus"
-
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/internal/admin/explain"
@@ -217,24 +215,6 @@ func (inst *Instance) Jobs(ctx context.Context, after browser.Position, visit fu
 
 // JobCount counts the scheduled messages.
 func (inst *Instance) JobCount() int64 { return inst.op.JobCount() }
-
-// Browse calls visit with a queue's messages beyond a position, until it returns false.
-func (inst *Instance) Browse(ctx context.Context, queue openwire.Destination, which browser.Selection, after browser.Position, visit func(broker.Found) bool) error {
-	r := &Request{Action: "browse", Object: queue.String(), ReadOnly: true}
-	if c := CallerOf(ctx); !c.Reader {
-		return inst.node.Refuse(ctx, r, fmt.Errorf("%w: this broker has permissions, so only an admin group may read messages over HTTP, and user %q is in none", ErrForbidden, c.User))
-	}
-	shown := 0
-	err := inst.op.Browse(ctx, queue, which, after, func(found broker.Found) bool {
-		taken := visit(found)
-		if taken {
-			shown++
-		}
-		return taken
-	})
-	r.Details = logrus.Fields{"messages": shown}
-	return inst.node.recordOutcome(ctx, r, err)
-}
 
 // Explain says why a queue's messages wait, from those that it can look at in the given time.
 func (inst *Instance) Explain(ctx context.Context, queue openwire.Destination, timeout time.Duration) (explain.Explanation, error) {
