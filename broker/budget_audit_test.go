@@ -27,8 +27,8 @@ func (b *Broker) AuditBudget() error {
 		for s := range q.pager.scans {
 			passing += s.read.borrowed
 		}
-		for i := range q.lists {
-			passing += q.lists[i].indexBytes
+		if q.index != nil {
+			passing += q.index.Bytes()
 		}
 		passing += int64(q.groups.bytes + len(q.groups.byID)*groupBytes)
 		q.mu.Unlock()

@@ -58,6 +58,7 @@ type queue struct {
 	slowTimers     slowTimers
 	workers        *workers // nil until a rate is checked
 	selectors      cachedSelectors
+	index          *browser.Index // nil until a selector searches a long list
 
 	dispatchStart *time.Timer // set while dispatch waits for further consumers
 
@@ -213,8 +214,8 @@ func (q *queue) insertReadyLocked(l *priorityList, e *entry) {
 // removeFromListLocked takes an in-flight entry out of its list, and frees its memory.
 func (q *queue) removeFromListLocked(l *priorityList, e *entry) {
 	l.freeSlot(e)
-	if l.index != nil && l.depth() == 0 {
-		q.dropIndexLocked(l)
+	if q.index != nil && q.depthLocked() == 0 {
+		q.dropIndexLocked()
 	}
 	q.bytes[inMemory].Add(-int64(e.msg.Size()))
 	if e.bodyless {
@@ -261,9 +262,9 @@ func (q *queue) dropLocked(work *Deferred) {
 				s.entry.uncharge()
 			}
 		}
-		q.dropIndexLocked(&q.lists[i])
 		q.lists[i] = priorityList{}
 	}
+	q.dropIndexLocked()
 	q.arriving = nil
 	q.waiting, q.inFlight = 0, 0
 	q.deadlines.heap = nil
@@ -438,9 +439,6 @@ type priorityList struct {
 	loadedThrough uint64        // equals newest while no message is on disk only
 	newest        uint64
 	head          diskHead
-
-	index      *browser.Index // nil until a selector searches a long list
-	indexBytes int64          // what the memory budget counts for index
 }
 
 type slot struct {

@@ -44,8 +44,8 @@ type pausingSource struct {
 }
 
 // Read implements browser.Source.
-func (s pausingSource) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
-	items, through, err := s.Source.Read(after, upTo)
+func (s pausingSource) Read(after, upTo uint64, only []uint64) ([]browser.Item, uint64, error) {
+	items, through, err := s.Source.Read(after, upTo, only)
 	if errors.Is(err, errNoMemory) && !s.b.stopping() {
 		s.b.pause(memoryRetry)
 		return nil, after, nil

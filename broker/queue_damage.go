@@ -161,7 +161,6 @@ func (q *queue) restoreEntry(work *Deferred, e *entry) {
 	}
 	delete(q.damaged.refs, e.seq)
 	l := q.listOf(e)
-	q.dropIndexLocked(l) // it was built without the message
 	e.charge()
 	q.insertReadyLocked(l, e)
 	q.waiting++

@@ -123,7 +123,7 @@ func (q *queue) readHeadLocked(ctx context.Context, l *priorityList) error {
 	for after := l.loadedThrough; after < l.newest && ctx.Err() == nil; {
 		upTo := l.newest
 		q.mu.Unlock()
-		items, through, err := s.Read(after, upTo)
+		items, through, err := s.Read(after, upTo, nil)
 		q.mu.Lock()
 		if err != nil || q.dropped || q.pager.unloads != unloads {
 			return err

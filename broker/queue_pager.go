@@ -153,7 +153,7 @@ func (q *queue) refillLocked(l *priorityList) (worked bool, err error) {
 	defer s.endLocked()
 	s.onlyOnDisk = true
 	q.mu.Unlock()
-	items, through, err := s.Read(after, upTo)
+	items, through, err := s.Read(after, upTo, nil)
 	q.mu.Lock()
 	if err != nil || q.dropped {
 		return false, err

@@ -12,11 +12,8 @@ import (
 	"github.com/amqd/amqd/selector"
 )
 
-const (
-	scanCount = 256 // messages in one read
-	// indexDepth is the depth from which a list is indexed for equality selectors.
-	indexDepth = 1000
-)
+// scanCount is the most messages in one read.
+const scanCount = 256
 
 // A scan reads one list, in memory and on disk, without keeping its queue locked. What
 // it read may be consumed at any moment, so it is checked with currentLocked.
@@ -67,8 +64,8 @@ func (s *scan) cursorLocked(sel *selector.Selector, after, upTo uint64) browser.
 		c.Source = shownScan{s}
 	}
 	c.OnError = func(err error) { s.q.b.selectorFailed(sel, err) }
-	if identifier, _, ok := sel.Equality(); ok && l.depth() >= indexDepth {
-		c.Index = s.q.indexLocked(l, identifier)
+	if len(sel.Conditions()) > 0 && l.depth() >= indexDepth {
+		c.Index = s.q.indexLocked()
 	}
 	return c
 }
@@ -77,38 +74,16 @@ func (s *scan) cursorLocked(sel *selector.Selector, after, upTo uint64) browser.
 type shownScan struct{ *scan }
 
 // Read implements browser.Source.
-func (s shownScan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
-	items, through, err := s.scan.Read(after, upTo)
+func (s shownScan) Read(after, upTo uint64, only []uint64) ([]browser.Item, uint64, error) {
+	items, through, err := s.scan.Read(after, upTo, only)
 	for i := range items {
 		items[i].Message = s.q.b.routes.consumerView(items[i].Message)
 	}
 	return items, through, err
 }
 
-// indexLocked returns a list's index, or nil if there is no memory for it.
-func (q *queue) indexLocked(l *priorityList, identifier string) *browser.Index {
-	if l.index == nil {
-		l.index = new(browser.Index)
-	}
-	l.index.Trim(l.floor(), l.depth())
-	memory := &q.b.budget.Memory
-	growth := l.index.BytesWith(identifier, l.depth()) - l.indexBytes
-	if growth > 0 && !memory.TablesFit(growth) {
-		q.dropIndexLocked(l)
-		return nil
-	}
-	memory.AddTables(growth)
-	l.indexBytes += growth
-	return l.index
-}
-
-func (q *queue) dropIndexLocked(l *priorityList) {
-	q.b.budget.Memory.AddTables(-l.indexBytes)
-	l.index, l.indexBytes = nil, 0
-}
-
 // Read implements browser.Source. Each item's handle is its entry.
-func (s *scan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
+func (s *scan) Read(after, upTo uint64, only []uint64) ([]browser.Item, uint64, error) {
 	q, l := s.q, s.list
 	s.read.end()
 	q.mu.Lock()
@@ -119,7 +94,7 @@ func (s *scan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
 		upTo = min(upTo, l.loadedThrough)
 	}
 	// What is in memory now may be consumed or evicted while the disk is read.
-	items, through, masks := s.readMemoryLocked(after, upTo)
+	items, through, masks := s.readMemoryLocked(after, upTo, only)
 	s.upTo = through
 	if s.read.includesOnDisk {
 		masks[inSpill] |= l.onDiskMask[inSpill]
@@ -137,7 +112,7 @@ func (s *scan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
 			return nil, 0, err
 		}
 	}
-	items, through, err := s.readDisk(items, masks, after, through)
+	items, through, err := s.readDisk(items, masks, after, through, only)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	s.upTo = through
@@ -146,9 +121,9 @@ func (s *scan) Read(after, upTo uint64) ([]browser.Item, uint64, error) {
 
 // readMemoryLocked returns a batch of the entries in memory, and how far it got. masks has,
 // for each tier, the priorities of the items whose bodies must be read from there.
-func (s *scan) readMemoryLocked(after, upTo uint64) (items []browser.Item, through uint64, masks [tiers]uint16) {
+func (s *scan) readMemoryLocked(after, upTo uint64, only []uint64) (items []browser.Item, through uint64, masks [tiers]uint16) {
 	bytes := 0
-	for _, each := range s.list.slots[s.list.search(after+1):] {
+	for _, each := range s.list.slotsAfter(after, only) {
 		if each.seq > upTo {
 			break
 		}
@@ -170,6 +145,19 @@ func (s *scan) readMemoryLocked(after, upTo uint64) (items []browser.Item, throu
 	return items, upTo, masks
 }
 
+// slotsAfter returns the slots beyond a sequence. If only is not nil, it returns the slots of those sequences instead.
+func (l *priorityList) slotsAfter(after uint64, only []uint64) (slots []slot) {
+	if only == nil {
+		return l.slots[l.search(after+1):]
+	}
+	for _, seq := range only {
+		if e := l.find(seq); e != nil {
+			slots = append(slots, slot{seq, e})
+		}
+	}
+	return slots
+}
+
 // awaitRemovals waits until the store has applied the removals made before pager.unloads reached unloads.
 func (q *queue) awaitRemovals(unloads int) error {
 	if q.stored {
@@ -185,7 +173,7 @@ func (q *queue) awaitRemovals(unloads int) error {
 
 // readDisk completes the items in memory from both stores, and returns how far it got.
 func (s *scan) readDisk(
-	fromMemory []browser.Item, masks [tiers]uint16, after, upTo uint64,
+	fromMemory []browser.Item, masks [tiers]uint16, after, upTo uint64, only []uint64,
 ) (items []browser.Item, through uint64, err error) {
 	s.read.known = fromMemory
 	through = upTo
@@ -198,7 +186,7 @@ func (s *scan) readDisk(
 			return nil, 0, err
 		}
 		s.read.begin()
-		span := store.Range{Queue: s.q.id, Priorities: masks[in], After: after, UpTo: through, Filter: &s.read}
+		span := store.Range{Queue: s.q.id, Priorities: masks[in], After: after, UpTo: through, Only: only, Filter: &s.read}
 		err = from.Scan(span, func(it store.Item) bool {
 			e := s.q.load(it, in)
 			if known := s.read.find(e.seq); known != nil {

@@ -132,7 +132,7 @@ func (s *subscriptions) add(q *queue) {
 	for _, pattern := range q.sub.topics {
 		set := s.byPattern[pattern]
 		if set == nil {
-			set = &subscriberSet{positions: map[*queue]int{}}
+			set = new(subscriberSet)
 			s.byPattern[pattern] = set
 			s.tries.of(pattern).Add(pattern.Name, set)
 			s.generation.Add(1)
@@ -150,7 +150,7 @@ func (s *subscriptions) remove(q *queue) {
 			continue
 		}
 		set.remove(q)
-		if len(set.positions) == 0 {
+		if set.members.Len() == 0 {
 			delete(s.byPattern, pattern)
 			s.tries.of(pattern).Remove(pattern.Name, set)
 			s.generation.Add(1)
@@ -172,7 +172,7 @@ func (s *subscriptions) count(topic openwire.Destination) (n int) {
 	defer s.mu.RUnlock()
 	overlapping := map[*queue]bool{}
 	s.tries.of(topic).Match(topic.Name, func(set *subscriberSet) {
-		n += len(set.positions) - len(set.overlapping)
+		n += set.members.Len() - len(set.overlapping)
 		maps.Copy(overlapping, set.overlapping)
 	})
 	return n + len(overlapping)
@@ -189,7 +189,7 @@ func (s *subscriptions) nonDurable() []*queue {
 	defer s.mu.RUnlock()
 	found := map[*queue]bool{}
 	for _, set := range s.byPattern {
-		for q := range set.positions {
+		for _, q := range set.members.AppendAll(nil) {
 			if q.endsWithConsumer() {
 				found[q] = true
 			}
@@ -223,45 +223,28 @@ func collectSubscribers(list []*queue, subscriberSets []*subscriberSet, m *openw
 	})
 }
 
-// A subscriberSet is the subscriptions to one name or pattern. Those whose selector
-// requires one value, as "colour = 'red'" does, are indexed by it. A selector never changes.
+// A subscriberSet is the subscriptions to one name or pattern, indexed by their selectors, which never change.
 type subscriberSet struct {
 	// mu guards the fields below. Changing them takes subscriptions.mu as well.
-	mu        sync.Mutex
-	positions map[*queue]int // of each in its list
-	unindexed []*queue       // their selectors require no single value
-	byValue   map[string]map[uint64][]*queue
-
+	mu          sync.Mutex
+	members     selector.Index[*queue]
 	overlapping map[*queue]bool // may match a topic through another of their names too
 }
 
-// appendCandidates appends a set of members that includes all who want m.
+// appendCandidates appends a set of members that includes all who want m, or all members if m is nil.
 func (set *subscriberSet) appendCandidates(list []*queue, m *openwire.Message) []*queue {
 	set.mu.Lock()
 	defer set.mu.Unlock()
-	list = append(list, set.unindexed...)
-	for identifier, byHash := range set.byValue {
-		if m == nil {
-			for _, members := range byHash {
-				list = append(list, members...)
-			}
-		} else if hash, present := selector.Hash(m, identifier); present {
-			list = append(list, byHash[hash]...)
-		}
+	if m == nil {
+		return set.members.AppendAll(list)
 	}
-	return list
+	return set.members.AppendCandidates(list, m)
 }
 
 func (set *subscriberSet) add(q *queue) {
 	set.mu.Lock()
 	defer set.mu.Unlock()
-	if _, known := set.positions[q]; known {
-		return
-	}
-	set.changeListLocked(q, func(members []*queue) []*queue {
-		set.positions[q] = len(members)
-		return append(members, q)
-	})
+	set.members.Add(q, q.sub.filter.Load().selector)
 	if q.sub.overlapping {
 		if set.overlapping == nil {
 			set.overlapping = map[*queue]bool{}
@@ -273,41 +256,8 @@ func (set *subscriberSet) add(q *queue) {
 func (set *subscriberSet) remove(q *queue) {
 	set.mu.Lock()
 	defer set.mu.Unlock()
-	i, known := set.positions[q]
-	if !known {
-		return
-	}
-	set.changeListLocked(q, func(members []*queue) []*queue {
-		last := len(members) - 1
-		members[i], set.positions[members[last]] = members[last], i
-		members[last] = nil
-		return members[:last]
-	})
-	delete(set.positions, q)
+	set.members.Remove(q)
 	delete(set.overlapping, q)
-}
-
-// changeListLocked replaces the list in which q belongs, and keeps none that is empty.
-func (set *subscriberSet) changeListLocked(q *queue, change func([]*queue) []*queue) {
-	identifier, hash, ok := q.sub.filter.Load().selector.Equality()
-	if !ok {
-		set.unindexed = change(set.unindexed)
-		return
-	}
-	if set.byValue == nil {
-		set.byValue = map[string]map[uint64][]*queue{}
-	}
-	if set.byValue[identifier] == nil {
-		set.byValue[identifier] = map[uint64][]*queue{}
-	}
-	byHash := set.byValue[identifier]
-	byHash[hash] = change(byHash[hash])
-	if len(byHash[hash]) == 0 {
-		delete(byHash, hash)
-	}
-	if len(byHash) == 0 {
-		delete(set.byValue, identifier)
-	}
 }
 
 // maxAdvisoryBacklog bounds the advisories that wait for one subscriber, beyond its replay.

@@ -126,7 +126,7 @@ func limitedTopic(tb testing.TB, limit int64) *rig {
 }
 
 func TestAFullSubscriptionHoldsBackOnlyWhatItWants(t *testing.T) {
-	for _, selector := range []string{"user = 1", "user < 2"} { // with an index, and without
+	for _, selector := range []string{"user = 1", "user + 0 < 2"} { // with an index, and without
 		p := limitedTopic(t, 1).connect()
 		p.subscribe(openwire.ConsumerInfo{Destination: prices, Selector: selector})
 		send := func(user int32) error {

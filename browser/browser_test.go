@@ -1,10 +1,11 @@
 package browser_test
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
-	"math/rand/v2"
 	"slices"
+	"sort"
+	"sync"
 	"testing"
 
 	"github.com/amqd/amqd/browser"
@@ -12,12 +13,16 @@ import (
 	"github.com/amqd/amqd/selector"
 )
 
-// A list is a Source that counts the messages that it is asked for.
+// A list is a Source and a Skimmer that counts the messages that it is asked for.
 type list struct {
-	items []browser.Item
-	last  uint64
-	reads int
-	err   error
+	items      []browser.Item
+	last       uint64
+	skimCount  int    // zero is SkimCount
+	unreadable uint64 // the sequence of a message that a skim cannot read
+	err        error
+
+	mu           sync.Mutex
+	reads, skims int
 }
 
 func (l *list) add(t *testing.T, gap uint64, properties map[string]any) {
@@ -29,75 +34,66 @@ func (l *list) add(t *testing.T, gap uint64, properties map[string]any) {
 	l.items = append(l.items, browser.Item{Sequence: l.last, Message: m})
 }
 
-func (l *list) Read(after, upTo uint64) (batch []browser.Item, through uint64, err error) {
-	start, _ := slices.BinarySearchFunc(l.items, after+1, func(it browser.Item, seq uint64) int { return int(int64(it.Sequence - seq)) })
-	for _, it := range l.items[start:] {
+func (l *list) after(sequence uint64) []browser.Item {
+	return l.items[sort.Search(len(l.items), func(i int) bool { return l.items[i].Sequence > sequence }):]
+}
+
+func (l *list) Read(after, upTo uint64, only []uint64) (batch []browser.Item, through uint64, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, it := range l.after(after) {
 		if it.Sequence > upTo {
 			break
 		}
 		if len(batch) == 100 {
 			return batch, it.Sequence - 1, l.err
 		}
-		batch = append(batch, it)
-		l.reads++
+		if _, wanted := slices.BinarySearch(only, it.Sequence); wanted || only == nil {
+			batch = append(batch, it)
+			l.reads++
+		}
 	}
 	return batch, upTo, l.err
 }
 
-func (l *list) browse(t *testing.T, text string, index *browser.Index) (found []uint64) {
+// Skim goes backwards, and visits a message too many.
+func (l *list) Skim(after, upTo uint64, visit func(uint64, *openwire.Message)) (through uint64, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	items := l.after(after)
+	items = items[:min(len(items), len(items)-len(l.after(upTo))+1)]
+	if count := cmp.Or(l.skimCount, browser.SkimCount); len(items) > count {
+		items, upTo = items[:count+1], items[count-1].Sequence
+	}
+	for _, it := range slices.Backward(items) {
+		l.skims++
+		if it.Sequence == l.unreadable {
+			it.Message = nil
+		}
+		visit(it.Sequence, it.Message)
+	}
+	return upTo, l.err
+}
+
+func (l *list) browse(t *testing.T, text string, index *browser.Index) []uint64 {
+	t.Helper()
+	return l.browseAfter(t, text, index, 0)
+}
+
+func (l *list) browseAfter(t *testing.T, text string, index *browser.Index, after uint64) (found []uint64) {
 	t.Helper()
 	sel, err := selector.Parse(text)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for c := (browser.Cursor{Source: l, UpTo: l.last, Selector: sel, Index: index}); !c.Done(); {
-		items, err := c.Next()
-		if err != nil {
-			t.Fatal(err)
-		}
+	for c := (browser.Cursor{Source: l, After: after, UpTo: l.last, Selector: sel, Index: index}); !c.Done() && err == nil; {
+		var items []browser.Item
+		items, err = c.Next()
 		for _, it := range items {
 			found = append(found, it.Sequence)
 		}
 	}
+	if err != nil {
+		t.Error(err)
+	}
 	return found
-}
-
-func TestAnIndexChangesNoResult(t *testing.T) {
-	for seed := range uint64(5) {
-		random := rand.New(rand.NewPCG(seed, 0))
-		l, index := new(list), new(browser.Index)
-		for range 40 {
-			for range random.IntN(100) {
-				n := random.IntN(20)
-				values := []any{int32(n), int64(n), float64(n), fmt.Sprint(n)}
-				l.add(t, 1<<random.IntN(34), map[string]any{fmt.Sprint("p", random.IntN(6)): values[random.IntN(len(values))]})
-			}
-			l.items = slices.DeleteFunc(l.items, func(browser.Item) bool { return random.IntN(10) == 0 })
-			if len(l.items) > 0 {
-				index.Trim(l.items[0].Sequence-1, len(l.items))
-			}
-			form := []string{"p%d = %d", "p%d = '%d'", "p%d = %d.0", "p%d = %d AND other IS NULL"}[random.IntN(4)]
-			text := fmt.Sprintf(form, random.IntN(6), random.IntN(20))
-			if got, want := l.browse(t, text, index), l.browse(t, text, nil); !slices.Equal(got, want) {
-				t.Fatalf("seed %d: %s finds %v with the index, and %v without", seed, text, got, want)
-			}
-		}
-	}
-}
-
-func TestAnIndexedLookupReadsOnlyItsMatch(t *testing.T) {
-	const depth = 40_000 // beyond one segment
-	l, index := new(list), new(browser.Index)
-	for i := range depth {
-		l.add(t, 1, map[string]any{"orderId": fmt.Sprint("order-", i)})
-	}
-	l.browse(t, "orderId = 'none'", index)
-	for _, i := range []uint64{0, 12_345, depth - 1} {
-		l.reads = 0
-		if got := l.browse(t, fmt.Sprintf("orderId = 'order-%d'", i), index); !slices.Equal(got, []uint64{i + 1}) || l.reads != 1 {
-			t.Errorf("order %d: found %v after reading %d messages", i, got, l.reads)
-		}
-	}
 }
 
 func TestACursorEndsWhereItWasTold(t *testing.T) {
@@ -118,8 +114,11 @@ func TestACursorEndsWhereItWasTold(t *testing.T) {
 func TestAFailedReadSkipsNothing(t *testing.T) {
 	l := &list{err: errors.New("bad disk")}
 	l.add(t, 1, nil)
-	c := browser.Cursor{Source: l, UpTo: l.last}
-	if _, err := c.Next(); !errors.Is(err, l.err) || c.Done() {
-		t.Errorf("the error is %v, and done is %t", err, c.Done())
+	sel, _ := selector.Parse("p = 1")
+	for _, index := range []*browser.Index{nil, l.newIndex()} {
+		c := browser.Cursor{Source: l, UpTo: l.last, Selector: sel, Index: index}
+		if _, err := c.Next(); !errors.Is(err, l.err) || c.Done() {
+			t.Errorf("the error is %v, and done is %t", err, c.Done())
+		}
 	}
 }

@@ -18,8 +18,8 @@ type Item struct {
 type Source interface {
 	// Read returns a first batch of the messages with after < Sequence <= upTo,
 	// and the sequence through which it looked, which is beyond after unless the
-	// read is to be tried again.
-	Read(after, upTo uint64) (items []Item, through uint64, err error)
+	// read is to be tried again. If only is not nil, it reads just those sequences, which are in order.
+	Read(after, upTo uint64, only []uint64) (items []Item, through uint64, err error)
 }
 
 // A Cursor walks the messages of Source with After < Sequence <= UpTo.
@@ -27,7 +27,7 @@ type Cursor struct {
 	Source      Source
 	After, UpTo uint64
 	Selector    *selector.Selector // nil selects all
-	// Index, if set, is consulted and extended for an equality selector.
+	// Index, if set, is consulted and extended if the selector has a condition that it can answer.
 	Index *Index
 	// OnError, if set, is called with evaluation errors, which count as no match.
 	OnError func(error)
@@ -42,28 +42,20 @@ func (c *Cursor) Next() ([]Item, error) {
 	if c.Done() {
 		return nil, nil
 	}
-	after, upTo := c.After, c.UpTo
-	var column *column
-	if c.Index != nil && c.Selector != nil {
-		if identifier, hash, ok := c.Selector.Equality(); ok {
-			column = c.Index.column(identifier, after)
-			after, upTo = column.narrow(hash, after, upTo)
-		}
-	}
-	if after >= upTo {
-		c.After = upTo
-		return nil, nil
-	}
-	items, through, err := c.Source.Read(after, upTo)
+	next, err := c.Index.plan(c.Selector, c.After, c.UpTo)
 	if err != nil {
 		return nil, err
 	}
-	if column != nil {
-		column.extend(items, after, through)
+	if next.after >= next.upTo {
+		c.After = next.upTo
+		return nil, nil
 	}
-	items = slices.DeleteFunc(items, func(it Item) bool { return it.Sequence <= c.After || !c.matches(it.Message) })
-	c.After = max(c.After, through)
-	return items, nil
+	items, through, err := c.Source.Read(next.after, next.upTo, next.only)
+	if err != nil {
+		return nil, err
+	}
+	c.After = through
+	return slices.DeleteFunc(items, func(it Item) bool { return !c.matches(it.Message) }), nil
 }
 
 func (c *Cursor) matches(m *openwire.Message) bool {

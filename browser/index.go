@@ -1,176 +1,200 @@
 package browser
 
 import (
-	"cmp"
-	"math"
+	"errors"
 	"slices"
 	"sync"
 
 	"github.com/amqd/amqd/selector"
 )
 
-const (
-	maxColumns  = 4       // identifiers indexed at once; the least recently used makes way
-	segmentSize = 1 << 15 // postings sorted together
-	runGap      = 16      // candidates this close in sequence are cheaper read as one range
-	runLength   = 256
-)
+// maxColumns is how many fields are indexed at once, besides those that are kept. The least recently used makes way.
+const maxColumns = 4
 
-// An Index remembers which messages of one Source have which value, at eight
-// bytes a message and identifier. Cursors build it as they pass, so sending and
-// consuming pay nothing for it. It only proposes: the Source says whether a
-// message is still there, and the selector whether it matches.
+// ErrNoRoom says that an index has reached the end of its Budget.
+var ErrNoRoom = errors.New("there is no memory for more of the index")
+
+// A Budget counts the memory of indexes.
+type Budget interface {
+	TablesFit(bytes int64) bool
+	AddTables(bytes int64)
+}
+
+// An Index remembers which messages of one queue have which value. Cursors build it as they pass, so
+// sending and consuming pay nothing for it. It only proposes: the Source says whether a message is still there,
+// and the selector whether it matches. Where the budget has no room for it, cursors read every message.
 //
-// The zero value is empty, and safe for concurrent use.
+// It is safe for concurrent use.
 type Index struct {
+	source Skimmer
+	budget Budget
+
 	mu      sync.Mutex
 	columns []*column // the most recently used is first
+	kept    []string  // see Keep
+	floor   uint64
+	closed  bool
+}
+
+// NewIndex returns an empty index. Close it to give its memory back.
+func NewIndex(source Skimmer, budget Budget) *Index { return &Index{source: source, budget: budget} }
+
+// Close empties the index for good. Cursors that have it go on without it.
+func (x *Index) Close() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.closed = true
+	x.deleteLocked(func(*column) bool { return true })
+}
+
+// Bytes returns what the budget counts for the index.
+func (x *Index) Bytes() (bytes int64) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, c := range x.columns {
+		bytes += c.bytes
+	}
+	return bytes
 }
 
 // Trim frees what the index holds for consumed messages, given that none is
-// left at or below floor and that the Source holds depth of them.
+// left at or below floor and that the queue holds depth of them.
 func (x *Index) Trim(floor uint64, depth int) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.columns = slices.DeleteFunc(x.columns, func(c *column) bool {
-		// One old message can keep floor low for ever, so drop a column that is mostly consumed messages.
-		return c.trim(floor) > 2*(depth+segmentSize)
+	x.floor = floor
+	for i, c := range x.columns {
+		x.setLocked(i, c.trimmed(floor))
+	}
+	// One old message can keep floor low for ever, so drop a column that is mostly consumed messages.
+	x.deleteLocked(func(c *column) bool { return c.sealed() > 2*(depth+SegmentSize) })
+}
+
+func (x *Index) setLocked(i int, c *column) {
+	x.budget.AddTables(c.bytes - x.columns[i].bytes)
+	x.columns[i] = c
+}
+
+func (x *Index) deleteLocked(unwanted func(*column) bool) {
+	left := x.columns[:0]
+	for _, c := range x.columns {
+		if drop := unwanted(c); drop {
+			x.budget.AddTables(-c.bytes)
+		} else {
+			left = append(left, c)
+		}
+	}
+	clear(x.columns[len(left):])
+	x.columns = left
+}
+
+// A read is what a cursor passes to its Source next. Nothing between the cursor and after can match.
+type read struct {
+	after, upTo uint64
+	only        []uint64
+}
+
+// plan returns the next read within (after, upTo] that is worth its while, after a bounded
+// amount of work. It is empty if nothing matches as far as its end. x may be nil.
+func (x *Index) plan(sel *selector.Selector, after, upTo uint64) (read, error) {
+	all := read{after: after, upTo: upTo}
+	if x == nil || len(sel.Conditions()) == 0 {
+		return all, nil
+	}
+	cond := x.choose(sel.Conditions())
+	c, err := x.reach(cond.Field, after, upTo)
+	switch {
+	case errors.Is(err, ErrNoRoom):
+		return all, nil
+	case err != nil:
+		return read{}, err
+	case after < c.from:
+		return read{after: after, upTo: min(upTo, c.from)}, nil
+	case after >= c.through: // it is catching up
+		return read{after: after, upTo: after}, nil
+	}
+	only, through := c.candidates(cond, after, min(upTo, c.through))
+	if len(only) == 0 {
+		return read{after: through, upTo: through}, nil
+	}
+	return read{only[0] - 1, through, only}, nil
+}
+
+// choose prefers a field that is kept, and so is ready.
+func (x *Index) choose(conditions []selector.Condition) *selector.Condition {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return &conditions[max(slices.IndexFunc(conditions, func(c selector.Condition) bool { return x.keepsLocked(c.Field) }), 0)]
+}
+
+// reach returns the field's column. Unless that goes beyond after already, it first extends it towards upTo.
+func (x *Index) reach(field selector.Field, after, upTo uint64) (*column, error) {
+	c, err := x.use(field, after, upTo)
+	if err != nil || after < c.through || c.through >= upTo {
+		return c, err
+	}
+	c, err = c.extended(x.source, upTo)
+	if err == nil {
+		x.offer(c)
+	}
+	return c, err
+}
+
+// use returns the field's column for a cursor that is at after, and starts one if need be.
+// If the cursor has to extend it, the budget has room for that.
+func (x *Index) use(field selector.Field, after, upTo uint64) (*column, error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.closed {
+		return nil, ErrNoRoom
+	}
+	start := max(after, x.floor)
+	if x.keepsLocked(field) {
+		start = x.floor
+	}
+	// A short column that began with a cursor far ahead is of less use than a new one.
+	x.deleteLocked(func(c *column) bool { return c.field == field && start < c.from && c.from-start > c.through-c.from })
+	c := &column{field: field, from: start, through: start}
+	if i := x.findLocked(field); i >= 0 {
+		c = x.columns[i]
+		x.columns = slices.Delete(x.columns, i, i+1)
+	}
+	x.columns = slices.Insert(x.columns, 0, c)
+	x.limitLocked(field, maxColumns-1)
+	if after < c.through || c.through >= upTo || x.budget.TablesFit(c.maxGrowth(upTo)) {
+		return c, nil
+	}
+	x.limitLocked(field, 0)
+	if !x.budget.TablesFit(c.maxGrowth(upTo)) {
+		return c, ErrNoRoom
+	}
+	return c, nil
+}
+
+// limitLocked leaves the columns that are kept, the one of a field, and so many others.
+func (x *Index) limitLocked(field selector.Field, others int) {
+	x.deleteLocked(func(c *column) bool {
+		if c.field == field || x.keepsLocked(c.field) {
+			return false
+		}
+		others--
+		return others < 0
 	})
 }
 
-// BytesWith returns the size of the index once it covers an identifier, in a Source of a depth.
-func (x *Index) BytesWith(identifier string, depth int) int64 {
-	const postingBytes = 8
+// offer puts c in the place of its field's column, if it covers more. Another cursor may have been quicker.
+func (x *Index) offer(c *column) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	postings := depth
-	for _, c := range x.columns {
-		held := c.trim(0)
-		if c.identifier == identifier {
-			held = max(held-depth, 0)
-		}
-		postings += held
+	if i := x.findLocked(c.field); i >= 0 && c.from <= x.columns[i].from && c.through > x.columns[i].through {
+		x.setLocked(i, c)
 	}
-	return int64(postings) * postingBytes
 }
 
-func (x *Index) column(identifier string, after uint64) *column {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	i := slices.IndexFunc(x.columns, func(c *column) bool { return c.identifier == identifier })
-	if i < 0 {
-		i = min(len(x.columns), maxColumns-1)
-		x.columns = append(x.columns[:i], &column{identifier: identifier, from: after, through: after})
-	}
-	c := x.columns[i]
-	copy(x.columns[1:], x.columns[:i])
-	x.columns[0] = c
-	return c
+func (x *Index) findLocked(field selector.Field) int {
+	return slices.IndexFunc(x.columns, func(c *column) bool { return c.field == field })
 }
 
-// A column indexes one identifier over the sequences in (from, through].
-type column struct {
-	identifier string
-
-	mu            sync.Mutex
-	from, through uint64
-	segments      []segment // all but the last are sorted
-}
-
-// A segment holds postings. A posting is one message: 32 bits of its value's hash, then its
-// sequence less base. They are in sequence order until the next segment begins, and then sorted.
-type segment struct {
-	base, last uint64
-	postings   []uint64
-}
-
-const offsetMask = math.MaxUint32
-
-// narrow returns the next range within (after, upTo] that is worth reading. It
-// starts before after if the column must catch up, and is empty if nothing
-// matches as far as its end.
-func (c *column) narrow(hash, after, upTo uint64) (uint64, uint64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case after < c.from:
-		return after, min(upTo, c.from)
-	case after >= c.through:
-		return c.through, upTo
-	}
-	upTo = min(upTo, c.through)
-	start, _ := slices.BinarySearchFunc(c.segments, after+1, func(s segment, seq uint64) int { return cmp.Compare(s.last, seq) })
-	for i := start; i < len(c.segments) && c.segments[i].base <= upTo; i++ {
-		if first, last := c.segments[i].run(hash<<32, after, i < len(c.segments)-1); first != 0 {
-			return min(first-1, upTo), min(last, upTo)
-		}
-	}
-	return upTo, upTo
-}
-
-// run returns the first stretch of neighbouring candidates beyond after, or zeros.
-func (s *segment) run(key, after uint64, sorted bool) (first, last uint64) {
-	offset := max(after+1, s.base) - s.base
-	var i int
-	if sorted {
-		i, _ = slices.BinarySearch(s.postings, key|offset)
-	} else {
-		i, _ = slices.BinarySearchFunc(s.postings, offset, func(p, o uint64) int { return cmp.Compare(p&offsetMask, o) })
-	}
-	n := 0
-	for _, p := range s.postings[i:] {
-		seq, hit := s.base+p&offsetMask, p&^offsetMask == key
-		if sorted && !hit || n > 0 && seq > last+runGap || n == runLength {
-			break
-		}
-		if hit {
-			first, last = cmp.Or(first, seq), seq
-			n++
-		}
-	}
-	return first, last
-}
-
-// extend adds what a read of (after, through] found beyond the column's end.
-func (c *column) extend(items []Item, after, through uint64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if after > c.through || through <= c.through {
-		return
-	}
-	for _, it := range items {
-		if it.Sequence <= c.through {
-			continue
-		}
-		if hash, present := selector.Hash(it.Message, c.identifier); present {
-			c.add(hash, it.Sequence)
-		}
-	}
-	c.through = through
-}
-
-func (c *column) add(hash, seq uint64) {
-	n := len(c.segments)
-	if n == 0 || len(c.segments[n-1].postings) == segmentSize || seq-c.segments[n-1].base > offsetMask {
-		if n > 0 {
-			c.segments[n-1].postings = slices.Clone(c.segments[n-1].postings) // sheds spare capacity
-			slices.Sort(c.segments[n-1].postings)
-		}
-		c.segments = append(c.segments, segment{base: seq})
-	}
-	s := &c.segments[len(c.segments)-1]
-	s.postings = append(s.postings, hash<<32|(seq-s.base))
-	s.last = seq
-}
-
-// trim drops the segments at or below floor and returns how many postings remain.
-func (c *column) trim(floor uint64) (postings int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.through = max(c.through, floor)
-	c.segments = slices.DeleteFunc(c.segments, func(s segment) bool { return s.last <= floor })
-	for _, s := range c.segments {
-		postings += len(s.postings)
-	}
-	return postings
+func (x *Index) keepsLocked(field selector.Field) bool {
+	return !field.Converted && slices.Contains(x.kept, field.Name)
 }

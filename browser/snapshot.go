@@ -3,7 +3,7 @@
 // A Snapshot is the messages that were there when it was taken, in delivery order,
 // less any consumed since. It reads them with a Cursor, in batches, so that a deep
 // queue never stalls its producers, and an Index lets the cursor skip to the messages
-// that an equality selector can match. A Search finds messages by selector, id or
+// that a selector can match. A Search finds messages by selector, id or
 // position. Where messages are kept is the Queue's concern, and who gets them the caller's.
 //
 // This package is a part of the broker, and is free to change in any release.

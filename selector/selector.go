@@ -3,8 +3,9 @@
 // The language is ActiveMQ Classic's, with its header identifiers, its extensions
 // and those of its quirks that live selectors depend on; docs/selectors.md lists
 // them. A selector is compiled once and reads only the properties that it names,
-// straight from their wire form. What to do about an evaluation error is the
-// caller's concern.
+// straight from their wire form. Its Conditions let an index of messages, or an Index
+// of selectors, pass over what cannot match. What to do about an evaluation error is
+// the caller's concern.
 package selector
 
 import (
@@ -29,10 +30,10 @@ const (
 // A Selector is a compiled selector. It is immutable and safe for concurrent use.
 // The nil Selector matches every message.
 type Selector struct {
-	text     string
-	root     node
-	equality equality
-	wildcard bool
+	text       string
+	root       node
+	conditions []Condition
+	wildcard   bool
 }
 
 // Parse compiles a selector. Blank text means no selector, and gives nil.
@@ -49,7 +50,7 @@ func Parse(text string) (*Selector, error) {
 		return nil, err
 	}
 	settleEarly(root)
-	return &Selector{text: text, root: root, equality: findEquality(root), wildcard: wildcard}, nil
+	return &Selector{text: text, root: root, conditions: rankedConditions(root), wildcard: wildcard}, nil
 }
 
 // Match reports whether the selector is TRUE for m. An error, such as arithmetic

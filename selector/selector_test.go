@@ -251,8 +251,6 @@ func TestUsualSelectorsDoNotAllocate(t *testing.T) {
 			if matched, err := s.Match(m); !matched {
 				t.Fatalf("%s: no match: %v", name, err)
 			}
-			Hash(m, "key")
-			Hash(m, "count")
 		})
 		if allocations != 0 {
 			t.Errorf("%s: %v allocations", name, allocations)
@@ -299,8 +297,14 @@ func FuzzParse(f *testing.F) {
 		}
 		m := withProperties(t, map[string]any{"s": body, "i": int32(5), "d": 5.5, "t": true})
 		m.SetText(body)
-		if matched, err := s.Match(m); matched && (err != nil || !passesEquality(s, m)) {
-			t.Fatalf("a match came with error %v, or fails the selector's equality", err)
+		matched, err := s.Match(m)
+		if matched && err != nil {
+			t.Fatalf("a match came with error %v", err)
+		}
+		for _, c := range s.Conditions() {
+			if key, ok := c.Key(m); matched && (!ok || !c.Accepts(key)) {
+				t.Fatalf("a match fails the condition on %s", c.Name)
+			}
 		}
 	})
 }

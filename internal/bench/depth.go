@@ -24,8 +24,6 @@ const (
 	unreadEvery = 32_000_000
 	// diskSlack is what "near the live data" allows for the store's reusable log files.
 	diskSlack = 256 << 20
-	// indexLimit bounds the first lookup, which reads the whole queue.
-	indexLimit = 10 * time.Minute
 )
 
 var orders = openwire.Queue("bench.orders")
@@ -53,7 +51,7 @@ func (dc *depthCommand) queues(ctx context.Context, r *rig, l *checklist) error 
 	for _, depth := range dc.Depths {
 		err := r.withAmqd(ctx, func(c *cluster) error {
 			q := &deepQueue{cluster: c, list: l, depth: depth, lookupTime: dc.Duration}
-			for _, step := range []func(context.Context) error{q.fill, q.restart, q.lookUp, q.drain} {
+			for _, step := range []func(context.Context) error{q.fill, q.restart, q.lookUp, q.search, q.drain} {
 				if err := step(ctx); err != nil {
 					return err
 				}
@@ -124,12 +122,10 @@ func (q *deepQueue) restart(ctx context.Context) error {
 }
 
 func (q *deepQueue) lookUp(ctx context.Context) error {
-	began := time.Now()
-	g, err := q.cluster.measureUsage(func() error { return q.findLast(ctx) })
+	g, err := q.firstLookup(ctx, "first lookup, which builds the index", max(firstLookupEach*float64(q.depth), 1))
 	if err != nil {
 		return err
 	}
-	q.list.note(q.label("first lookup, which builds the index"), seconds(time.Since(began).Seconds()))
 	f, err := measureFaultless(ctx, q.cluster, loadtest.Options{
 		Workload: deepBrowse, Destination: orders.Name, Depth: q.depth, Filled: true,
 		WarmUp: settleTime, Duration: q.lookupTime, Timeout: indexLimit,
@@ -140,27 +136,6 @@ func (q *deepQueue) lookUp(ctx context.Context) error {
 	q.list.atMost(q.label("indexed lookup, p50"), f[p50], 0.002, seconds)
 	q.list.atMost(q.label("indexed lookup, p99"), f[p99], 0.002, seconds)
 	q.list.note(q.label("peak memory with the index"), size(max(g.after.peak, f[peak])))
-	return nil
-}
-
-func (q *deepQueue) findLast(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, indexLimit)
-	defer cancel()
-	all, err := connect(ctx, q.cluster.nodes[0].address, 1)
-	if err != nil {
-		return err
-	}
-	defer all.close()
-	found := 0
-	for _, err := range all[0].Browse(ctx, orders, fmt.Sprintf("orderId='order-%d'", q.depth-1)) {
-		found++
-		if err != nil {
-			return fmt.Errorf("first lookup: %w", err)
-		}
-	}
-	if found != 1 {
-		return fmt.Errorf("the first lookup found %d messages, not one", found)
-	}
 	return nil
 }
 

@@ -32,7 +32,7 @@ type scaleCommand struct {
 	Duration    time.Duration `default:"3s" help:"The measured time of each flow."`
 }
 
-const scaleParts = "connections,queues,subscribers,selectors,ranges,wildcards,bodies,stalled"
+const scaleParts = "connections,queues,subscribers,selectors,ranges,lists,prefixes,wildcards,bodies,stalled"
 
 // A byteCount is a flag such as "64KiB".
 type byteCount int64
@@ -57,6 +57,8 @@ func (sc *scaleCommand) Run(ctx context.Context, r *rig) error {
 		"subscribers": tenfold("subscribers", sc.Subscribers, sc.topic(plainTopic)),
 		"selectors":   tenfold("subscribers with equality selectors", sc.Subscribers, sc.topic(selectiveTopic)),
 		"ranges":      tenfold("subscribers with range selectors", sc.Subscribers, sc.topic(rangeTopic)),
+		"lists":       tenfold("subscribers with IN selectors", sc.Subscribers, sc.topic(listTopic)),
+		"prefixes":    tenfold("subscribers with LIKE selectors", sc.Subscribers, sc.topic(prefixTopic)),
 		"wildcards":   tenfold("wildcard subscriptions", sc.Subscribers, sc.topic(wildcardTopic)),
 		"bodies":      sc.bodies,
 		"stalled":     sc.stalled,

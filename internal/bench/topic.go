@@ -18,8 +18,6 @@ type topicShape struct {
 	publish func(subscriber int) (topic string) // of a message meant for that subscriber
 	// everyone gets each message, rather than only the subscriber that it is meant for.
 	everyone bool
-	// scans is whether a broker may have to try every subscriber for each message.
-	scans bool
 }
 
 var (
@@ -35,7 +33,14 @@ var (
 	rangeTopic = topicShape{
 		listen:  func(i int) (string, string) { return "scale", fmt.Sprintf("id BETWEEN %d AND %[1]d", i) },
 		publish: func(int) string { return "scale" },
-		scans:   true,
+	}
+	listTopic = topicShape{
+		listen:  func(i int) (string, string) { return "scale", fmt.Sprintf("name IN ('%d.a', '%[1]d.b', '%[1]d.c')", i) },
+		publish: func(int) string { return "scale" },
+	}
+	prefixTopic = topicShape{
+		listen:  func(i int) (string, string) { return "scale", fmt.Sprintf("name LIKE '%d.%%'", i) },
+		publish: func(int) string { return "scale" },
 	}
 	wildcardTopic = topicShape{
 		listen:  func(i int) (string, string) { return fmt.Sprintf("scale.%d.>", i), "" },
@@ -67,20 +72,13 @@ func (sc *scaleCommand) topic(shape topicShape) scaling {
 		if err != nil {
 			return nil, err
 		}
-		messages := sc.Messages
-		what := "CPU a delivery"
-		units := sc.Messages
-		switch {
-		case shape.everyone:
+		messages, units := sc.Messages, sc.Messages
+		if shape.everyone {
 			messages = max(1, sc.Messages/count)
-			units = messages * count
-		case shape.scans:
-			messages = max(1, sc.Messages/100)
-			what = "CPU a message and selector"
 			units = messages * count
 		}
 		publishing, err := c.measureUsage(func() error { return shape.send(ctx, all[0], messages, count, &delivered) })
-		return []cost{memoryCost(subscribing, count), cpuCost("CPU to add one", subscribing, count), cpuCost(what, publishing, units)}, err
+		return []cost{memoryCost(subscribing, count), cpuCost("CPU to add one", subscribing, count), cpuCost("CPU a delivery", publishing, units)}, err
 	}
 }
 
@@ -94,7 +92,7 @@ func (s topicShape) send(ctx context.Context, c *client.Conn, messages, subscrib
 	for i := range messages {
 		err := errors.Join(
 			delivered.await(ctx, int64(i)*each-deliveriesAhead),
-			m.SetProperties(map[string]any{"id": int32(i % subscribers)}),
+			m.SetProperties(map[string]any{"id": int32(i % subscribers), "name": strconv.Itoa(i%subscribers) + ".b"}),
 			c.SendAsync(ctx, openwire.Topic(s.publish(i%subscribers)), m))
 		if err != nil {
 			return err

@@ -33,7 +33,7 @@ var documentedWhole = []string{module, module + "/openwire/client"}
 // brokerOnly are methods of documented types that are exported only for the broker's own packages.
 var brokerOnly = []string{
 	"amqd/openwire.Encoder.Stream", "amqd/openwire.Reader.BeforeLargeFrame", "amqd/openwire.Reader.ReuseAcks",
-	"amqd/selector.Selector.Equality", "amqd/selector.Selector.HasWildcard",
+	"amqd/selector.Selector.Conditions", "amqd/selector.Selector.HasWildcard",
 }
 
 // documentedNames finds the names that the manual and the example programs use.

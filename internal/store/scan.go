@@ -3,8 +3,11 @@ package store
 import (
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/amqd/amqd/openwire"
 )
 
 // AllPriorities selects every priority in a [Range].
@@ -15,7 +18,10 @@ type Range struct {
 	Queue       QueueID
 	Priorities  uint16 // bit p selects priority p
 	After, UpTo uint64
-	Filter      Filter // nil reads all
+	Only        []uint64 // if not nil, just these sequences, which are in order
+	Filter      Filter   // nil reads all
+	// Skim makes each Item valid only during its yield, with what [openwire.SkimMessage] reads of the message.
+	Skim bool
 }
 
 // A Filter is asked about each message before the work of reading it is done.
@@ -44,6 +50,9 @@ func (s *Store) Scan(r Range, yield func(Item) bool) error {
 	}
 	v := view{store: s, queue: r.Queue, keyPrefix: prefix, filter: r.Filter}
 	defer v.close()
+	if r.Skim {
+		v.skimmed = new(openwire.Message)
+	}
 
 	var err error
 	for i := range cursors {
@@ -60,6 +69,12 @@ func (s *Store) Scan(r Range, yield func(Item) bool) error {
 		c := earliest(cursors)
 		if c == nil {
 			break
+		}
+		if next, ok := r.firstFrom(c.sequence); !ok {
+			break
+		} else if next > c.sequence {
+			err = c.stepToRef(c.it.SeekGE(v.refKey(c.priority, next, suffixRedeliveries)))
+			continue
 		}
 		if v.skips(c.priority, c.sequence) {
 			err = c.advance(&v, true)
@@ -78,6 +93,18 @@ func (s *Store) Scan(r Range, yield func(Item) bool) error {
 		err = c.advance(&v, ok)
 	}
 	return v.result(err)
+}
+
+// firstFrom returns the first sequence that is wanted, from one in the range on.
+func (r *Range) firstFrom(sequence uint64) (first uint64, ok bool) {
+	if r.Only == nil {
+		return sequence, true
+	}
+	i, _ := slices.BinarySearch(r.Only, sequence)
+	if i == len(r.Only) {
+		return 0, false
+	}
+	return r.Only[i], true
 }
 
 // plan returns a cursor for each key range that may hold something in the range.

@@ -27,6 +27,7 @@ type view struct {
 	queue     QueueID
 	keyPrefix keyPrefix
 	filter    Filter
+	skimmed   *openwire.Message // if not nil, each message is skimmed into it
 
 	iterators []*pebble.Iterator
 	bodies    *pebble.Iterator
@@ -82,7 +83,7 @@ func (v *view) read(c *cursor) (item Item, ok bool, err error) {
 	item.Ref = Ref{Queue: v.queue, Priority: c.priority, Sequence: c.sequence}
 	encoded, header, err := v.fetch(c, &item.Ref)
 	if err == nil {
-		item.Message, err = decodeStored(encoded, header)
+		item.Message, err = v.decode(encoded, header)
 		if err == nil {
 			return item, true, nil
 		}
@@ -106,8 +107,11 @@ func (v *view) read(c *cursor) (item Item, ok bool, err error) {
 	return Item{}, false, nil
 }
 
-// decodeStored takes only the Content from a message whose ref has a header.
-func decodeStored(encoded, header []byte) (*openwire.Message, error) {
+// decode takes only the Content from a message whose ref has a header.
+func (v *view) decode(encoded, header []byte) (*openwire.Message, error) {
+	if v.skimmed != nil {
+		return v.skimmed, openwire.SkimMessage(v.skimmed, encoded)
+	}
 	m, err := openwire.DecodeMessage(encoded)
 	if err != nil || len(header) == 0 {
 		return m, err
@@ -145,7 +149,8 @@ func (v *view) fetch(c *cursor, r *Ref) (message, header []byte, err error) {
 	if d.err != nil {
 		return nil, nil, d.err
 	}
-	if r.Body != 0 {
+	inRef := r.Body == 0 || v.skimmed != nil && len(d.rest) > 0 // a header has all that a skim reads
+	if !inRef {
 		if err := v.seekBody(r.Body); err != nil {
 			return nil, nil, err
 		}
@@ -154,7 +159,7 @@ func (v *view) fetch(c *cursor, r *Ref) (message, header []byte, err error) {
 	if !large && !v.admit(c, size) {
 		return nil, nil, errNotAdmitted
 	}
-	if r.Body == 0 {
+	if inRef {
 		return d.rest, nil, nil
 	}
 	message, err = v.value(&v.bodies)
