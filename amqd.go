@@ -25,6 +25,12 @@ type Option func(*Server)
 // WithLogger sends the broker's log to l, in place of logrus's standard logger.
 func WithLogger(l logrus.FieldLogger) Option { return func(s *Server) { s.options.Logger = l } }
 
+// WithSource says how to read the settings again, for POST /api/v1/reload and for Config.Watch,
+// which watches the files that read gives to LoadConfig.
+func WithSource(read func() (Config, error)) Option {
+	return func(s *Server) { s.options.Read = internalReader(read) }
+}
+
 // A Server is a running broker with its store and its ports.
 type Server struct {
 	options node.Options
@@ -62,10 +68,9 @@ func (s *Server) Err() error { return s.node.Err() }
 // Close stops the broker cleanly, and returns what Err does.
 func (s *Server) Close() error { return s.node.Close() }
 
-// Reload takes the users, permissions, certificates, and the HTTP and audit settings
-// from next. It drops only the clients that may no longer be connected, or consume what
-// they may no longer read. Other settings need a restart, and the log names those that
-// differ. After an error the old ones stay.
+// Reload puts next in force, and drops only the clients that a change concerns. The few settings
+// that need a restart stay as they were, and the log names those that differ. After an error
+// nothing has changed.
 func (s *Server) Reload(next Config) error {
 	return s.ReloadFrom(func() (Config, error) { return next, nil })
 }
@@ -73,8 +78,13 @@ func (s *Server) Reload(next Config) error {
 // ReloadFrom is Reload for settings that have yet to be read, so that the audit
 // trail also records a failure to read them.
 func (s *Server) ReloadFrom(read func() (Config, error)) error {
-	return s.node.Reload(func() (config.Config, error) {
+	_, err := s.node.ReloadFrom(internalReader(read))
+	return err
+}
+
+func internalReader(read func() (Config, error)) func() (config.Config, error) {
+	return func() (config.Config, error) {
 		next, err := read()
 		return config.Config(next), err
-	})
+	}
 }

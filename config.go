@@ -89,6 +89,11 @@ type Config struct {
 	// Replication, if set, makes the broker one node of a group that shares its store by Raft.
 	Replication *Replication `yaml:"replication"`
 
+	// LogLevel, if set, replaces the level of the logger.
+	LogLevel string `yaml:"log_level" oneof:"debug,info,warn,error"`
+	// Watch, if set, reloads the settings when their files change. A program needs WithSource for that.
+	Watch *Watch `yaml:"watch"`
+
 	// Waive names the unsupported parts of an activemq.xml to start without.
 	Waive []string `yaml:"waive"`
 	// SharedData says that any standby has the same Data, so that the lock in it can replace one that is waived.

@@ -171,3 +171,6 @@ const (
 	// Off keeps a listener shut, when given in place of its address.
 	Off = config.Off
 )
+
+// Watch reloads the settings when their files change. See [config.Watch].
+type Watch = config.Watch

@@ -38,7 +38,7 @@ func heapLimit(budget, container, live int64) int64 {
 }
 
 // limitHeap sets the limit after each collection until stop is called, unless the operator has set one.
-func limitHeap(budget, container int64) (stop func()) {
+func limitHeap(budget func() int64, container int64) (stop func()) {
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return func() {}
 	}
@@ -56,7 +56,7 @@ func limitHeap(budget, container int64) (stop func()) {
 			return
 		}
 		metrics.Read(live)
-		if limit := heapLimit(budget, container, int64(live[0].Value.Uint64()+live[1].Value.Uint64())); limit != current {
+		if limit := heapLimit(budget(), container, int64(live[0].Value.Uint64()+live[1].Value.Uint64())); limit != current {
 			current = limit
 			debug.SetMemoryLimit(limit) // which stops the world
 		}

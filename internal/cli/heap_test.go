@@ -22,7 +22,7 @@ func TestHeapLimit(t *testing.T) {
 
 func TestRuntimeIsToldTheContainersLimit(t *testing.T) {
 	t.Setenv("GOMEMLIMIT", "")
-	defer limitHeap(0, 10<<30)()
+	defer limitHeap(func() int64 { return 0 }, 10<<30)()
 	if got := debug.SetMemoryLimit(-1); got != 9<<30 {
 		t.Errorf("the runtime's limit is %d", got)
 	}

@@ -24,6 +24,7 @@ type operatorCommands struct {
 	Resume     pauseCommand      `cmd:"" group:"Change:" help:"Resume dispatch from a queue."`
 	Disconnect disconnectCommand `cmd:"" group:"Change:" help:"Close a client's connection."`
 	XA         xaCommand         `cmd:"" group:"Change:" name:"xa" help:"List and resolve prepared XA branches."`
+	Reload     reloadCommand     `cmd:"" group:"Change:" help:"Have a running broker read its settings again, and say what changed."`
 	Backup     backupCommand     `cmd:"" group:"Change:" help:"Save the messages of a running broker to a file."`
 	Restore    restoreCommand    `cmd:"" group:"Change:" help:"Make a data directory from a backup."`
 

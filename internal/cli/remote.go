@@ -170,7 +170,7 @@ func (f *httpFlags) refusal(response *http.Response) error {
 	if response.StatusCode == http.StatusUnauthorized {
 		problem.Error += "; give --user and --password, or set AMQD_USER and AMQD_PASSWORD"
 	}
-	return errors.New(printable(problem.Error))
+	return errors.New(escapeControls(problem.Error, "\n"))
 }
 
 // fetchAll reads every page of a list.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/sirupsen/logrus"
@@ -18,8 +19,8 @@ import (
 
 type serveCommand struct {
 	settingFlags
-	LogFormat string `env:"AMQD_LOG_FORMAT" enum:"text,json" default:"text" help:"Log as text or json."`
-	LogLevel  string `env:"AMQD_LOG_LEVEL" enum:"debug,info,warn,error" default:"info" help:"Log from this level up: debug, info, warn or error."`
+	LogFormat string  `env:"AMQD_LOG_FORMAT" enum:"text,json" default:"text" help:"Log as text or json."`
+	LogLevel  *string `env:"AMQD_LOG_LEVEL" enum:"debug,info,warn,error" help:"Log from this level up: debug, info, warn or error (default: the setting log_level, or info)."`
 }
 
 func (c *serveCommand) Run(ctx context.Context, term *terminal) error {
@@ -46,8 +47,13 @@ func (c *serveCommand) serve(ctx context.Context, log logrus.FieldLogger) error 
 	if err != nil {
 		return err
 	}
-	defer limitHeap(config.Policies(settings).Limits.Memory, config.ContainerMemory())()
-	server, err := node.Start(ctx, settings, node.Options{Logger: log})
+	var budget atomic.Int64
+	followBudget := func(c config.Config) { budget.Store(config.Policies(c).Limits.Memory) }
+	followBudget(settings)
+	defer limitHeap(budget.Load, config.ContainerMemory())()
+	server, err := node.Start(ctx, settings, node.Options{
+		Logger: log, Read: func() (config.Config, error) { return c.settings(log) }, OnReload: followBudget,
+	})
 	if err != nil {
 		if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
 			return nil
@@ -57,7 +63,7 @@ func (c *serveCommand) serve(ctx context.Context, log logrus.FieldLogger) error 
 	for {
 		select {
 		case <-hangups:
-			c.reload(server, log)
+			_, _ = server.Reload() // which logs the outcome
 		case <-server.Done():
 			return server.Err()
 		}
@@ -70,17 +76,10 @@ func (c *serveCommand) settings(log logrus.FieldLogger) (config.Config, error) {
 	for _, warning := range report.At(config.Warning) {
 		log.Warn(warning.Text())
 	}
-	return settings, report.Err()
-}
-
-func (c *serveCommand) reload(server *node.Node, log logrus.FieldLogger) {
-	err := server.Reload(func() (config.Config, error) { return c.settings(log) })
-	if err != nil {
-		logLines(log, err)
-		log.Error("the reload failed; the old users, permissions and certificates stay")
-		return
+	if c.LogLevel != nil {
+		settings.LogLevel = *c.LogLevel
 	}
-	log.Info("reloaded users, permissions and certificates")
+	return settings, report.Err()
 }
 
 func (c *serveCommand) logger(out io.Writer) (*logrus.Logger, error) {
@@ -90,7 +89,10 @@ func (c *serveCommand) logger(out io.Writer) (*logrus.Logger, error) {
 	if c.LogFormat == "json" {
 		log.Formatter = &logrus.JSONFormatter{TimestampFormat: timestamp, DisableHTMLEscape: true}
 	}
-	return log, log.Level.UnmarshalText([]byte(c.LogLevel))
+	if c.LogLevel == nil {
+		return log, nil
+	}
+	return log, log.Level.UnmarshalText([]byte(*c.LogLevel))
 }
 
 func logLines(log logrus.FieldLogger, err error) {

@@ -115,6 +115,7 @@ http:
 	for line, want := range map[string]string{
 		"tls_needs_certificate": "certificate of TLS clients", "broker_logins": "realm of the HTTP port's own", "viewer_groups": "viewer_groups", "none": "",
 	} {
-		equal(t, "without "+line, GuardLost(before, loadText(t, strings.Replace(whole, line, "#", 1))), want)
+		guard, _ := guardLost(before, loadText(t, strings.Replace(whole, line, "#", 1)))
+		equal(t, "without "+line, guard, want)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
+	"github.com/amqd/amqd/internal/textfile"
 )
 
 // Config is every setting. Its fields are described on amqd.Config, which repeats
@@ -59,6 +60,9 @@ type Config struct {
 	Network     []Bridge     `yaml:"network"`
 	Replication *Replication `yaml:"replication"`
 
+	LogLevel string `yaml:"log_level" oneof:"debug,info,warn,error"`
+	Watch    *Watch `yaml:"watch"`
+
 	Waive      []string `yaml:"waive"`
 	SharedData bool     `yaml:"shared_data"`
 
@@ -68,6 +72,7 @@ type Config struct {
 // LoadInfo is what Load learns beside the values of the settings.
 type LoadInfo struct {
 	sources map[string]tree.Source // where each setting was given, by its path
+	files   textfile.Versions      // see Files
 	unread  map[string]bool        // the settings whose bad value has been reported
 	// xmlGuard is that of the activemq.xml as written, whatever waivers and later files have made of it.
 	xmlGuard xmlGuard

@@ -232,3 +232,9 @@ func isOriginPattern(pattern string) bool {
 func isOpen(address string) bool { return address != "" && !isOff(address) }
 
 func isOff(address string) bool { return strings.EqualFold(address, Off) }
+
+// PortOf returns the port of an address that has passed Check.
+func PortOf(address string) int {
+	_, port, _ := splitAddress(address)
+	return int(port)
+}

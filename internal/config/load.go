@@ -12,6 +12,7 @@ import (
 	"github.com/amqd/amqd/internal/config/internal/tree"
 	"github.com/amqd/amqd/internal/config/internal/xbean"
 	"github.com/amqd/amqd/internal/loopback"
+	"github.com/amqd/amqd/internal/textfile"
 )
 
 // The report of Load and Check.
@@ -56,7 +57,7 @@ type Flag struct {
 // Load reads, merges and checks settings. The Config is fit to start from only
 // if the report's Err is nil.
 func Load(in Inputs) (Config, Report) {
-	l := loader{root: &tree.Node{Kind: tree.Map}, env: map[string]string{}}
+	l := loader{root: &tree.Node{Kind: tree.Map}, env: map[string]string{}, files: textfile.Versions{}}
 	for _, pair := range in.Env {
 		name, value, _ := strings.Cut(pair, "=")
 		l.env[name] = value
@@ -72,7 +73,7 @@ func Load(in Inputs) (Config, Report) {
 	l.flags(in.Flags)
 
 	c := decode(l.root, &l.report)
-	c.LoadInfo.xmlGuard = l.xmlGuard
+	c.LoadInfo.xmlGuard, c.LoadInfo.files = l.xmlGuard, l.files
 	if c.HTTP.BrokerLogins == nil && c.confinesAdmins() {
 		c.HTTP.BrokerLogins = new(false)
 	}
@@ -89,6 +90,7 @@ func Load(in Inputs) (Config, Report) {
 type loader struct {
 	root   *tree.Node // what has been merged so far
 	env    map[string]string
+	files  textfile.Versions
 	report Report
 
 	// policies are the destinations up to the last activemq.xml. Those in root are to be laid over them.
@@ -142,6 +144,7 @@ func (l *loader) checkAddressFilters(c Config) {
 func (l *loader) read(files, waive []string) (layers []*tree.Node, xml [][]byte) {
 	layers, xml = make([]*tree.Node, len(files)), make([][]byte, len(files))
 	for i, file := range files {
+		l.files.Add(file)
 		switch data, err := tree.ReadFile(file); {
 		case err != nil:
 			l.report.Add(Error, tree.Source{File: file}, "%v", err)
@@ -154,7 +157,7 @@ func (l *loader) read(files, waive []string) (layers []*tree.Node, xml [][]byte)
 			waive = slices.Concat(waive, listAt(layers[i], "waive"))
 		}
 	}
-	options := xbean.Options{Env: l.env, Waivers: map[string]bool{}, MaxHeap: ContainerMemory() / 2}
+	options := xbean.Options{Env: l.env, Waivers: map[string]bool{}, MaxHeap: ContainerMemory() / 2, Files: l.files}
 	options.OnLockWaived = func(at Source) { l.waivedLocks = append(l.waivedLocks, at) }
 	options.OnAddressFilter = func(at Source, exposed bool) {
 		l.addressFilters = append(l.addressFilters, addressFilter{at, exposed})

@@ -119,10 +119,6 @@ func remedies() []remedy {
 			replace: []string{tempOnly, "<tempDestinationAuthorizationEntry><tempDestinationAuthorizationEntry read='a'/></tempDestinationAuthorizationEntry>"},
 		},
 		{advice: "--waive authorizationPlugin", xml: plugins(logins + "<authorizationPlugin/>"), waive: []string{"authorizationPlugin"}},
-		{
-			advice: "--waive runtimeConfigurationPlugin", xml: plugins(logins + "<runtimeConfigurationPlugin checkPeriod='1'/>"),
-			waive: []string{"runtimeConfigurationPlugin"},
-		},
 
 		{
 			advice: "password_hash in YAML", xml: jetty,

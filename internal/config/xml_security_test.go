@@ -51,7 +51,7 @@ func TestPluginsThatWouldAdmitMoreAreRefused(t *testing.T) {
 		withPermissions("jaasAuthenticationPlugin", ` groupClass="com.example.Role"`, entry):               {"--waive groupClass"},
 		withPermissions("simpleAuthenticationPlugin", byUser, entry):                                       {"knows only by their groups"},
 		"<plugins><simpleAuthenticationPlugin/></plugins><plugins><jaasAuthenticationPlugin/></plugins>":   {"is a second plugin"},
-		`<plugins><runtimeConfigurationPlugin checkPeriod="1000"/><simpleAuthenticationPlugin/></plugins>`: {"--waive runtimeConfigurationPlugin"},
+		`<plugins><runtimeConfigurationPlugin checkPeriod="1000"/><simpleAuthenticationPlugin/></plugins>`: nil,
 		`<plugins><runtimeConfigurationPlugin/><simpleAuthenticationPlugin/></plugins>`:                    nil,
 		`<plugins><runtimeConfigurationPlugin checkPeriod="1000"/></plugins>`:                              nil,
 	} {

@@ -78,7 +78,7 @@ func (c *lineConn) login(user, password string) (err error) {
 
 func (c *lineConn) send(queue, sizeText string) error {
 	size, err := strconv.ParseInt(sizeText, 10, 32)
-	if limit := c.front.Port().Endpoint.MaxFrameSize.Bytes(); err != nil || size < 0 || size > limit {
+	if limit := c.front.Port().Endpoint().MaxFrameSize.Bytes(); err != nil || size < 0 || size > limit {
 		return fmt.Errorf("a body may have up to %d bytes", limit)
 	}
 	if err := c.front.ReserveFrame(int(size)); err != nil {

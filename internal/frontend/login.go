@@ -59,8 +59,8 @@ func (c *Conn) Login(user, password string, opts LoginOptions) (*broker.Connecti
 		RemoteAddress: "tcp://" + actor.Address,
 		ListenerURL:   c.port.URL(),
 		FromBroker:    opts.FromBroker,
-		MaxFrameSize:  c.port.Endpoint.MaxFrameSize.Bytes(),
-		TakeOver:      c.port.Endpoint.LinkStealing,
+		MaxFrameSize:  c.port.Endpoint().MaxFrameSize.Bytes(),
+		TakeOver:      c.port.Endpoint().LinkStealing,
 	})
 	if err != nil {
 		return nil, err

@@ -91,7 +91,7 @@ func (s *Server) serve(ctx context.Context, p *transport.Port, stream *transport
 	protocol := &s.Protocols[i]
 	c := newConn(ctx, s.Broker, stream, protocol)
 	c.server, c.port = s, p
-	timeout := p.Endpoint.HandshakeTimeout
+	timeout := p.Endpoint().HandshakeTimeout
 	c.SetTimeLimit(timeout, fmt.Errorf("%w: no %s came within %v", ErrSilent, protocol.Greeting, timeout))
 	cause := c.Run(protocol.New(c))
 	if IsOrderly(cause) || c.currentSuccessor() != nil {
@@ -101,12 +101,12 @@ func (s *Server) serve(ctx context.Context, p *transport.Port, stream *transport
 }
 
 func (protocol *Protocol) serves(p *transport.Port, stream *transport.Conn) bool {
-	switch p.Endpoint.Protocol {
+	switch p.Endpoint().Protocol {
 	case config.ProtocolAuto:
 		return protocol.Match != nil && protocol.Match(stream.Prefix())
 	case config.ProtocolWebSocket:
 		agreed := stream.Subprotocol()
 		return slices.Contains(protocol.Subprotocols, agreed) || agreed == "" && len(protocol.Subprotocols) > 0
 	}
-	return protocol.Name == p.Endpoint.Protocol
+	return protocol.Name == p.Endpoint().Protocol
 }

@@ -84,7 +84,7 @@ func newStage(t *testing.T, name, settings, listener string) *stage {
 	server := &frontend.Server{Broker: s.broker, Realm: realm, Logger: logger, Protocols: []frontend.Protocol{
 		lineProtocol, protocol.Protocol(protocol.Options{Broker: s.broker}), stomp.Protocol("test"),
 	}}
-	quota := &transport.Quota{Limit: c.Limits.Connections.Count(), Setting: "limits.connections"}
+	quota := transport.NewQuota(c.Limits.Connections.Count(), "limits.connections")
 	port := transport.NewPort(s.listener, config.Endpoints(c)[0], nil, quota, logger)
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())

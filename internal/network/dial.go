@@ -35,7 +35,7 @@ func (l *link) dial(ctx context.Context, peer config.Peer, introduced func(*prot
 
 	offer := openwire.DefaultFormat()
 	offer.MaxInactivity = peer.MaxInactivity
-	offer.MaxFrameSize = cmp.Or(peer.MaxFrameSize, l.n.opts.MaxFrameSize)
+	offer.MaxFrameSize = cmp.Or(peer.MaxFrameSize, l.connector.Load().MaxFrameSize)
 	offer.InitialDelay = peer.InitialDelay
 	return conn.Run(&dialler{conn: conn, offer: offer, version: l.n.opts.Version, introduced: introduced})
 }
@@ -46,7 +46,7 @@ func (l *link) secure(ctx context.Context, socket net.Conn, peer config.Peer) (n
 	if !peer.TLS {
 		return socket, nil
 	}
-	settings, err := l.connector.Secure(peer)
+	settings, err := l.connector.Load().Secure(peer)
 	if err != nil {
 		return nil, err
 	}

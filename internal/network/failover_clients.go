@@ -14,7 +14,6 @@ import (
 // failoverClients are the clients of one port that are told of other brokers.
 type failoverClients struct {
 	port    *transport.Port
-	filter  []*regexp.Regexp
 	urls    []string // this broker's first
 	next    int      // which of them the next client is sent to, when rebalancing
 	clients map[*func(*openwire.ConnectionControl)]struct{}
@@ -29,7 +28,7 @@ func (n *Network) UpdateClient(
 	defer p.mu.Unlock()
 	fc := p.clientsLocked(port)
 	// One that has just been moved must not be moved again.
-	send(fc.control(port.Endpoint.ClusterClients.Rebalance && !info.FailoverReconnect))
+	send(fc.control(port.Endpoint().ClusterClients.Rebalance && !info.FailoverReconnect))
 	fc.clients[&send] = struct{}{}
 	return func() {
 		p.mu.Lock()
@@ -43,11 +42,6 @@ func (p *peers) clientsLocked(port *transport.Port) *failoverClients {
 		return fc
 	}
 	fc := &failoverClients{port: port, clients: map[*func(*openwire.ConnectionControl)]struct{}{}}
-	for _, pattern := range port.Endpoint.ClusterClients.Filter {
-		if whole, err := regexp.Compile("^(?:" + pattern + ")$"); err == nil { // the settings were checked
-			fc.filter = append(fc.filter, whole)
-		}
-	}
 	fc.update(p.advertisedLocked())
 	if p.ports == nil {
 		p.ports = map[*transport.Port]*failoverClients{}
@@ -58,7 +52,11 @@ func (p *peers) clientsLocked(port *transport.Port) *failoverClients {
 
 func (p *peers) updateClientsLocked(removal bool) {
 	for port, fc := range p.ports {
-		settings := port.Endpoint.ClusterClients
+		if port.IsClosed() {
+			delete(p.ports, port)
+			continue
+		}
+		settings := port.Endpoint().ClusterClients
 		changed := fc.update(p.advertisedLocked())
 		if changed && (!removal || settings.UpdateOnRemove) {
 			for send := range fc.clients {
@@ -89,9 +87,13 @@ func (p *peers) advertisedLocked() (advertised []*peer) {
 // update reports whether the list of brokers has changed.
 func (fc *failoverClients) update(advertised []*peer) bool {
 	urls := []string{fc.port.URL()}
+	filter := fc.port.Endpoint().ClusterClients.Filter
 	for _, each := range advertised {
 		info := each.info
-		named := len(fc.filter) == 0 || slices.ContainsFunc(fc.filter, func(r *regexp.Regexp) bool { return r.MatchString(info.BrokerName) })
+		named := len(filter) == 0 || slices.ContainsFunc(filter, func(pattern string) bool {
+			matched, _ := regexp.MatchString("^(?:"+pattern+")$", info.BrokerName) // the settings were checked
+			return matched
+		})
 		if named && isSocketURL(info.BrokerURL) && !slices.Contains(urls, info.BrokerURL) {
 			urls = append(urls, info.BrokerURL)
 		}
@@ -114,7 +116,7 @@ func (fc *failoverClients) control(rebalance bool) *openwire.ConnectionControl {
 		fc.next++
 	}
 	urls := slices.Concat(fc.urls[first:], fc.urls[:first])
-	if query := fc.port.Endpoint.ClusterClients.URIQuery; query != "" {
+	if query := fc.port.Endpoint().ClusterClients.URIQuery; query != "" {
 		for i := range urls {
 			urls[i] += "?" + query
 		}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -28,7 +29,7 @@ const handshakeTimeout = 30 * time.Second
 // A link keeps one bridge up, to whichever of its peers answers.
 type link struct {
 	n         *Network
-	connector Connector
+	connector atomic.Pointer[Connector]
 	plan      config.Link
 	settings  *settings
 	urls      string
@@ -36,6 +37,9 @@ type link struct {
 	// id stays the same across redials, so that an amqd can tell that a
 	// connection which it still takes for alive has been replaced.
 	id string
+
+	stop  context.CancelFunc // set when it starts, under Network.mu
+	ended chan struct{}
 
 	mu                  sync.Mutex
 	bridge              *bridge // nil while down
@@ -51,9 +55,10 @@ func newLink(n *Network, c Connector, plan config.Link) *link {
 		urls[i] = peer.String()
 	}
 	l := &link{
-		n: n, connector: c, plan: plan, settings: newSettings(c.BridgePlan),
-		urls: strings.Join(urls, ","), id: rand.Text(), since: time.Now(),
+		n: n, plan: plan, settings: newSettings(c.BridgePlan),
+		urls: strings.Join(urls, ","), id: rand.Text(), since: time.Now(), ended: make(chan struct{}),
 	}
+	l.connector.Store(&c)
 	l.log = n.opts.Logger.WithFields(logrus.Fields{"bridge": c.Name, "to": l.urls})
 	return l
 }
@@ -76,7 +81,7 @@ func (l *link) run(ctx context.Context) {
 		}
 		l.down(err)
 		if redial.MaxAttempts > 0 && failures >= redial.MaxAttempts {
-			l.log.WithField("attempts", failures).Error("the bridge has used up maxReconnectAttempts, and stays down until the broker restarts")
+			l.log.WithField("attempts", failures).Error("the bridge has used up maxReconnectAttempts, and stays down until a reload or a restart")
 			return
 		}
 		// The jitter separates two brokers that dial each other under one name.
@@ -173,8 +178,8 @@ func (l *link) newBridge(w *protocol.Wire, peer config.Peer) (*bridge, error) {
 // opening returns what a bridge that dials has to say first.
 func (l *link) opening(b *bridge) []openwire.Command {
 	user, password := l.settings.user, l.settings.password
-	if l.connector.RemoteUser != "" {
-		user, password = l.connector.RemoteUser, l.connector.RemotePassword
+	if c := l.connector.Load(); c.RemoteUser != "" {
+		user, password = c.RemoteUser, c.RemotePassword
 	}
 	info := &openwire.BrokerInfo{
 		BrokerID: l.n.opts.Broker.ID(), BrokerName: l.n.opts.Broker.Name(), BrokerURL: l.n.opts.URL(),

@@ -39,9 +39,8 @@ type Options struct {
 	Logger     logrus.FieldLogger
 	Connectors []Connector
 
-	Version      string        // of amqd, as told to peers
-	URL          func() string // where clients reach this broker
-	MaxFrameSize int64         // on connections that it dials; zero is no limit
+	Version string        // of amqd, as told to peers
+	URL     func() string // where clients reach this broker
 	// Dial opens a connection to host:port; nil means by TCP.
 	Dial func(ctx context.Context, address string) (net.Conn, error)
 }
@@ -51,18 +50,23 @@ type Connector struct {
 	config.BridgePlan
 	// Secure returns the TLS settings for a peer that uses TLS.
 	Secure func(config.Peer) (*tls.Config, error)
+	// MaxFrameSize applies unless a peer has its own. Zero is no limit.
+	MaxFrameSize int64
 }
 
 // A Network is one broker's bridges: those that it dials, and those that it accepts.
 type Network struct {
-	opts      Options
-	links     []*link
-	peers     peers
-	shortcuts shortcuts
-	refusals  throttle.Log
+	opts       Options
+	goroutines sync.WaitGroup // of the links
+	peers      peers
+	shortcuts  shortcuts
+	refusals   throttle.Log
 
 	// mu guards the fields below, and each bridge's routes, demands and remoteTemps.
 	mu         sync.Mutex
+	running    context.Context // nil before Run, and once it ends
+	links      []*link
+	stopping   []*link // those that Reconfigure has retired
 	bridges    []*bridge
 	candidates map[routeTarget][]*route // the routes that compete for each target, oldest first
 }
@@ -76,21 +80,23 @@ func New(opts Options) *Network {
 	}
 	n := &Network{opts: opts, candidates: map[routeTarget][]*route{}, refusals: throttle.Log{Burst: 5}}
 	n.peers.log = opts.Logger
-	for _, connector := range opts.Connectors {
-		for _, plan := range connector.Links {
-			n.links = append(n.links, newLink(n, connector, plan))
-		}
-	}
+	n.Reconfigure(opts.Connectors)
 	return n
 }
 
 // Run keeps the configured bridges up until ctx ends, and returns once they have stopped.
 func (n *Network) Run(ctx context.Context) {
-	var links sync.WaitGroup
+	n.mu.Lock()
+	n.running = ctx
 	for _, l := range n.links {
-		links.Go(func() { l.run(ctx) })
+		n.startLocked(l)
 	}
-	links.Wait()
+	n.mu.Unlock()
+	<-ctx.Done()
+	n.mu.Lock()
+	n.running = nil
+	n.mu.Unlock()
+	n.goroutines.Wait()
 }
 
 // Status is one bridge at one moment.
@@ -126,14 +132,14 @@ func (c counts) take(forwarder string) int {
 // including closed ones for which messages still wait.
 func (n *Network) Status() []Status {
 	unconfirmed := counts(n.opts.Broker.Unconfirmed())
+	n.mu.Lock()
+	links, bridges := n.links, slices.Clone(n.bridges)
+	n.mu.Unlock()
 	var all []Status
-	for _, l := range n.links {
+	for _, l := range links {
 		all = append(all, l.status(unconfirmed))
 	}
 	accepted := n.peers.oneWay()
-	n.mu.Lock()
-	bridges := slices.Clone(n.bridges)
-	n.mu.Unlock()
 	for _, b := range bridges {
 		if b.accepted {
 			accepted = append(accepted, b.status(unconfirmed))

@@ -9,7 +9,7 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// Reauthorize follows a change of users or rights: failover clients hear of the
+// Reauthorize follows a change of users, rights or listeners: failover clients hear of the
 // peers that are trusted now. The broker itself ends the bridges that may not stay.
 func (n *Network) Reauthorize() {
 	n.peers.mu.Lock()
@@ -51,7 +51,7 @@ func (l *link) stillAccepts(w *protocol.Wire, peer config.Peer) error {
 	if secure == nil {
 		return nil
 	}
-	settings, err := l.connector.Secure(peer)
+	settings, err := l.connector.Load().Secure(peer)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/amqd/amqd/advisory"
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/frontend"
 	protocol "github.com/amqd/amqd/internal/protocol/openwire"
@@ -18,7 +19,6 @@ import (
 	"github.com/amqd/amqd/internal/replica"
 	"github.com/amqd/amqd/internal/requests"
 	"github.com/amqd/amqd/internal/store/engine"
-	"github.com/amqd/amqd/internal/transport"
 )
 
 // The pause before a broker is rebuilt grows between these while instances keep failing.
@@ -34,7 +34,8 @@ type instance struct {
 	broker     *broker.Broker
 	advisories *advisory.AdvisoryBroker
 	bridges    *bridges
-	ports      []*transport.Port
+	ports      portGroup
+	builtFrom  *config.Config
 	goroutines sync.WaitGroup // what must end before the broker closes
 }
 
@@ -45,6 +46,7 @@ func (n *Node) run(ctx context.Context) (err error) {
 		return unlessStopped(ctx, err)
 	}
 	defer func() { err = errors.Join(err, storage.close()) }()
+	n.withReloadsHeld(func() { n.hasStorage = true })
 	stopWatching := n.watch(ctx, storage)
 	defer func() { err = cmp.Or(stopWatching(), err) }() // any other error is its effect
 	management, err := n.startManagement(storage)
@@ -120,28 +122,24 @@ func (n *Node) serveInstance(ctx context.Context, storage storage, management *m
 	if err := inst.broker.Start(); err != nil {
 		return err
 	}
-	n.serving.Store(inst)
-	defer n.serving.Store(nil)
 	server := &frontend.Server{Broker: inst.broker, Realm: n.realm, Audit: n.trail, Logger: n.log, Protocols: []frontend.Protocol{
 		protocol.Protocol(protocol.Options{Broker: inst.broker, Version: release.Version(), Bridges: inst.bridges.Network}),
 		stomp.Protocol(release.Version()),
 	}}
+	// OpenWire comes last, since its port is what tells clients and scripts that the broker is up.
+	inst.ports.protocols = []config.Protocol{config.ProtocolWebSocket, config.ProtocolSTOMP, config.ProtocolAuto, config.ProtocolOpenWire}
+	inst.ports.serve = server.Serve
 	// No connection may hear of the end before dispatch has stopped.
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer n.serving.Store(nil)
 	defer inst.goroutines.Wait()
+	defer inst.ports.serving.Wait()
 	defer stop()
-
-	// OpenWire comes last, since its port is what tells clients and scripts that the broker is up.
-	inst.ports, err = n.ports.open(config.ProtocolWebSocket, config.ProtocolSTOMP, config.ProtocolAuto, config.ProtocolOpenWire)
+	withdraw, err := n.publish(serving, inst, management)
 	if err != nil {
 		return err
 	}
-	inst.bridges.start(serving, inst)
-	detach := management.attach(inst)
-	defer detach()
-	for _, port := range inst.ports {
-		inst.goroutines.Go(func() { server.Serve(serving, port) })
-	}
+	defer withdraw()
 	n.log.WithField("name", inst.broker.Name()).WithField("version", release.Version()).Info("the broker is ready")
 	n.ready.raise()
 	n.started.raise()
@@ -155,8 +153,36 @@ func (n *Node) serveInstance(ctx context.Context, storage storage, management *m
 	return inst.broker.Err()
 }
 
+// publish brings an instance up to the settings in force, opens its ports and bridges until ctx
+// ends, and has reloads apply to it until withdraw is called.
+func (n *Node) publish(ctx context.Context, inst *instance, management *management) (withdraw func(), err error) {
+	n.reloading.Lock()
+	defer n.reloading.Unlock()
+	if inst.builtFrom != n.config() { // a recovery may be long
+		if kept := inst.broker.Reconfigure(n.policies()); len(kept) > 0 {
+			n.log.WithField("settings", strings.Join(kept, ", ")).Warn("some changes take effect only at a restart")
+		}
+	}
+	if err := n.ports.open(&inst.ports); err != nil {
+		return nil, err
+	}
+	n.serving.Store(inst)
+	inst.bridges.Reconfigure(n.connectors())
+	inst.bridges.start(ctx, inst)
+	detach := management.attach(inst)
+	n.ports.start(ctx, &inst.ports)
+	return func() {
+		detach()
+		n.withReloadsHeld(func() { n.ports.forget(&inst.ports) })
+	}, nil
+}
+
+// policies returns the broker's part of the settings in force.
+func (n *Node) policies() policy.Set { return config.Policies(*n.config()) }
+
 func (n *Node) build(inst *instance) (err error) {
-	opts := broker.Options{Set: config.Policies(*n.config())}
+	inst.builtFrom = n.config()
+	opts := broker.Options{Set: n.policies()}
 	opts.Storage = inst.lease.Storage
 	opts.Logger = n.log
 	opts.Audit = n.auditBroker

@@ -2,68 +2,97 @@ package node
 
 import (
 	"context"
+	"fmt"
+	"net/http"
 	"slices"
-	"sync"
 	"time"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin"
+	"github.com/amqd/amqd/internal/admin/api"
 	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/release"
+	"github.com/amqd/amqd/internal/transport"
 )
 
-// management is the HTTP port, which outlives instances.
+// httpGrace lets the answer to a reload out of an HTTP port that this reload closes.
+const httpGrace = 2 * time.Second
+
+// management is the HTTP ports, which outlive instances.
 type management struct {
 	node    *Node
-	shown   *service.Node // nil if there is no such port
+	storage storage
+	shown   *service.Node
+	handler *admin.Server // nil until there is an HTTP port
+	ports   portGroup
 	stop    context.CancelFunc
-	serving sync.WaitGroup
 }
 
 // startManagement runs once the data directory is ours, before the first instance.
 func (n *Node) startManagement(storage storage) (*management, error) {
+	n.reloading.Lock()
+	defer n.reloading.Unlock()
 	ctx, stop := context.WithCancel(context.Background())
-	m := &management{node: n, stop: stop}
-	if !slices.ContainsFunc(n.ports.endpoints, func(e config.Endpoint) bool { return e.Protocol == config.ProtocolHTTP }) {
-		return m, nil
-	}
+	m := &management{node: n, storage: storage, stop: stop}
 	m.shown = &service.Node{Name: n.config().Name, Version: release.Version(), Started: time.Now(), Logger: n.log, Audit: n.trail}
-	handler, err := admin.New(m.shown, *n.config())
+	m.ports = portGroup{
+		protocols: []config.Protocol{config.ProtocolHTTP}, grace: httpGrace, ctx: ctx,
+		serve: func(ctx context.Context, port *transport.Port) { m.handler.Serve(ctx, port) },
+	}
+	err := m.reload(*n.config())
+	if err == nil {
+		err = n.ports.open(&m.ports)
+	}
 	if err != nil {
+		stop()
 		return nil, err
 	}
-	if err := n.follow(handler.Reload); err != nil {
-		return nil, err
-	}
-	manageCluster(storage, m.shown, handler)
-	ports, err := n.ports.open(config.ProtocolHTTP)
-	if err != nil {
-		return nil, err
-	}
-	m.serving.Go(func() { handler.Follow(ctx) })
-	for _, port := range ports {
-		m.serving.Go(func() { handler.Serve(ctx, port) })
-	}
+	n.ports.start(ctx, &m.ports)
+	n.management = m
 	return m, nil
 }
 
-// listen runs before the instance's broker starts.
-func (m *management) listen(inst *instance) {
-	if m.shown != nil {
-		inst.broker.Listen(&m.shown.Feed)
+// reload gives the handler its settings, and makes it for the first that have an HTTP port.
+// Those that have none are not checked for its logins.
+func (m *management) reload(c config.Config) (err error) {
+	if !slices.ContainsFunc(config.Endpoints(c), func(e config.Endpoint) bool { return e.Protocol == config.ProtocolHTTP }) {
+		return nil
 	}
+	if m.handler != nil {
+		return m.handler.Reload(c)
+	}
+	if m.handler, err = admin.New(m.shown, c); err != nil {
+		return err
+	}
+	manageCluster(m.storage, m.shown, m.handler)
+	m.handler.Handle(http.MethodPost+" "+api.Prefix+"/reload", m.serveReload)
+	m.ports.serving.Go(func() { m.handler.Follow(m.ports.ctx) })
+	return nil
 }
+
+// serveReload reloads this node, whether or not it leads.
+func (m *management) serveReload(w http.ResponseWriter, _ *http.Request) error {
+	outcome, err := m.node.Reload()
+	if err != nil {
+		return refusal{fmt.Errorf("%w\nthe reload failed, and has changed nothing", err), broker.ErrInvalid}
+	}
+	api.WriteJSON(w, service.Reloaded{ // whose lists are never null
+		Changed: append([]string{}, outcome.Changed...), NeedRestart: append([]string{}, outcome.NeedRestart...),
+	})
+	return nil
+}
+
+// listen runs before the instance's broker starts.
+func (m *management) listen(inst *instance) { inst.broker.Listen(&m.shown.Feed) }
 
 // attach shows an instance whose ports are bound. Requests that are under way at
 // detach end with the broker, whose Close waits for them.
 func (m *management) attach(inst *instance) (detach func()) {
-	if m.shown == nil {
-		return func() {}
-	}
 	n := m.node
 	return m.shown.Attach(service.Parts{
 		Broker: inst.broker, Store: inst.lease.Store, DataDir: n.config().Data,
-		Listeners: n.ports.urls(), Advisories: inst.advisories.Alarms, Bridges: inst.bridges.describe,
+		Listeners: n.ports.urls, Advisories: inst.advisories.Alarms, Bridges: inst.bridges.describe,
 		Settings: func() config.Config { return *n.config() },
 	})
 }
@@ -81,5 +110,9 @@ func (b *bridges) describe() (all []service.Bridge) {
 
 func (m *management) close() {
 	m.stop()
-	m.serving.Wait()
+	m.node.withReloadsHeld(func() {
+		m.node.ports.forget(&m.ports)
+		m.node.management = nil
+	})
+	m.ports.serving.Wait()
 }

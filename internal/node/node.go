@@ -20,34 +20,43 @@ import (
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/descriptors"
-	"github.com/amqd/amqd/internal/network"
+	"github.com/amqd/amqd/internal/replica"
+	"github.com/amqd/amqd/internal/textfile"
 )
 
 // Options holds what the settings cannot say.
 type Options struct {
 	Logger logrus.FieldLogger
 	Disk   vfs.FS // holds the data directory; nil means the real file system
+	// Read, if set, reads the settings again, for Reload and for the setting watch.
+	Read func() (config.Config, error)
+	// OnReload, if set, is told the settings that each reload has put in force.
+	OnReload func(config.Config)
 }
 
 // A Node is a running broker with its store and its ports.
 type Node struct {
 	current atomic.Pointer[config.Config] // see config
-	serving atomic.Pointer[instance]      // nil between instances
+	keys    atomic.Pointer[keys]
+	serving atomic.Pointer[instance] // nil between instances
 
-	log   logrus.FieldLogger
-	disk  vfs.FS // nil but in tests
-	realm *auth.Realm
-	trail *audit.Trail
-	ports *ports
-	stop  context.CancelFunc
+	options Options
+	log     logrus.FieldLogger
+	realm   *auth.Realm
+	trail   *audit.Trail
+	ports   *ports
+	stop    context.CancelFunc
 
 	descriptors descriptors.Shares
 
-	connectors []network.Connector
-
-	// reloading orders reloads, and guards reloaders.
-	reloading sync.Mutex
-	reloaders []func(config.Config) error
+	// reloading orders reloads, and keeps them apart from the opening and closing of ports. It guards the fields below.
+	reloading   sync.Mutex
+	hasStorage  bool              // it is no standby
+	management  *management       // nil until it has started
+	member      *replica.Node     // nil outside a group
+	lastRead    textfile.Versions // the files of the last reload, good or bad
+	ownLogLevel *logrus.Level     // the logger's, while the setting replaces it
+	stopped     bool
 
 	started, ready signal
 	done           chan struct{}
@@ -69,8 +78,10 @@ func Start(ctx context.Context, settings config.Config, options Options) (*Node,
 	if err := check(settings); err != nil {
 		return nil, err
 	}
-	n := &Node{log: options.Logger, disk: options.Disk, done: make(chan struct{})}
+	n := &Node{log: options.Logger, options: options, done: make(chan struct{})}
 	n.current.Store(new(config.WithDefaults(settings)))
+	n.lastRead = config.Files(settings)
+	n.setLogLevel()
 	n.started.raised, n.ready.raised = make(chan struct{}), make(chan struct{})
 	var err error
 	if n.realm, err = auth.NewRealm(n.config().Security, n.log); err != nil {
@@ -79,14 +90,12 @@ func Start(ctx context.Context, settings config.Config, options Options) (*Node,
 	if n.descriptors, err = descriptors.Divide(descriptors.Limit(), *n.config()); err != nil {
 		return nil, err
 	}
-	if n.ports, err = newPorts(*n.config(), n.descriptors, n.log); err != nil {
+	keys, err := loadKeys(*n.config())
+	if err != nil {
 		return nil, err
 	}
-	n.onReload(func(c config.Config) error { return n.realm.Reload(c.Security) })
-	n.onReload(func(c config.Config) error { return n.ports.reload(c, n.trail) })
-	if err := n.loadConnectors(); err != nil {
-		return nil, err
-	}
+	n.keys.Store(keys)
+	n.ports = newPorts(*n.config(), keys, n.descriptors, n.log)
 	if n.trail, err = audit.Open(n.config().Audit, n.log); err != nil {
 		return nil, err
 	}
@@ -96,10 +105,17 @@ func Start(ctx context.Context, settings config.Config, options Options) (*Node,
 	go func() {
 		defer close(n.done)
 		defer n.trail.Close()
+		defer n.withReloadsHeld(func() { n.stopped = true })
 		var following sync.WaitGroup
 		defer following.Wait()
 		defer n.stop()
 		following.Go(func() { n.realm.Follow(ctx) })
+		following.Go(func() { n.watchKeys(ctx) })
+		if options.Read != nil {
+			following.Go(func() { n.watchSettings(ctx) })
+		} else if settings.Watch != nil {
+			n.log.Warn("the settings are not watched, since the program has not said how to read them; see amqd.WithSource")
+		}
 		n.err = n.run(ctx)
 	}()
 	select {

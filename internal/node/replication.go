@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/amqd/amqd/broker"
@@ -28,23 +27,20 @@ func (n *Node) joinGroup(disk diskStorage) (storage, error) {
 		ID: settings.ID, Peers: settings.Peers, Listen: settings.Listen, ElectionTimeout: settings.ElectionTimeout,
 		MaxConnections: n.descriptors.Replication, Store: disk.opts, Logger: n.log,
 	}
-	var keys nodeKeys
 	if settings.TLS != nil {
-		var err error
-		if keys, err = loadNodeKeys(settings); err != nil {
-			return nil, errors.Join(fmt.Errorf("replication.tls: %w", err), disk.close())
-		}
-		opts.ServerTLS, opts.ClientTLS = keys.server.Config(), keys.client.Config
+		opts.ServerTLS = &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			return n.keys.Load().nodes.server.Config().GetConfigForClient(hello)
+		}}
+		opts.ClientTLS = func(address string) *tls.Config { return n.keys.Load().nodes.client.Config(address) }
 	}
 	member, err := replica.Start(opts)
 	if err != nil {
 		return nil, errors.Join(err, disk.close())
 	}
-	if settings.TLS != nil {
-		if err := n.follow(func(c config.Config) error { return keys.reload(c.Replication, member) }); err != nil {
-			return nil, errors.Join(fmt.Errorf("replication.tls: %w", err), member.Close(), disk.close())
-		}
-	}
+	n.withReloadsHeld(func() {
+		n.member = member
+		n.useKeys(n.keys.Load()) // a reload may have come while it started
+	})
 	go func() {
 		<-member.Done()
 		n.stop() // a node does not recover, and close tells why
@@ -70,12 +66,6 @@ func loadNodeKeys(r *config.Replication) (k nodeKeys, err error) {
 	}
 	k.client, err = auth.NewClientTLS(mutualTLS(r))
 	return k, err
-}
-
-func (k nodeKeys) reload(r *config.Replication, member *replica.Node) error {
-	err := errors.Join(k.server.Reload(mutualTLS(r)), k.client.Reload(mutualTLS(r)))
-	member.CloseUntrusted(k.verify)
-	return err
 }
 
 func (k nodeKeys) verify(conn *tls.Conn, dialled string) error {

@@ -33,7 +33,7 @@ func (n *Node) openStorage(ctx context.Context) (storage, error) {
 		n.log.Warn("messages are kept in memory only, and are lost when the broker stops")
 		return memoryStorage{}, nil
 	}
-	opts := store.Options{Dir: n.config().Data, FS: n.disk, Logger: n.log}
+	opts := store.Options{Dir: n.config().Data, FS: n.options.Disk, Logger: n.log}
 	lock, err := store.Lock(ctx, opts, func() {
 		n.log.WithField("data", absolute(opts.Dir)).Info("another broker has the data directory; waiting as its standby")
 		n.started.raise()

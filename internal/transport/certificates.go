@@ -88,5 +88,5 @@ func (p *Port) auditRefusal(trail *audit.Trail, conn net.Conn, cause error) {
 }
 
 func (p *Port) actor(conn net.Conn) audit.Actor {
-	return audit.Actor{Address: conn.RemoteAddr().String(), Protocol: string(p.Endpoint.Protocol)}
+	return audit.Actor{Address: conn.RemoteAddr().String(), Protocol: string(p.Endpoint().Protocol)}
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/puzpuzpuz/xsync/v3"
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/internal/config"
@@ -17,48 +18,30 @@ import (
 // acceptRetry is the pause after a failed accept, as when file handles have run out.
 const acceptRetry = 100 * time.Millisecond
 
-// A Quota bounds a number of connections. The zero value has no bound.
-type Quota struct {
-	Limit   int
-	Setting string // that raises Limit
-	used    atomic.Int64
-}
-
-func (q *Quota) take() bool {
-	used := q.used.Add(1)
-	if q.Limit > 0 && used > int64(q.Limit) {
-		q.release()
-		return false
-	}
-	return true
-}
-
-func (q *Quota) release() { q.used.Add(-1) }
-
 // A Port is a listener that keeps to its connection limits, and speaks TLS if asked.
 type Port struct {
-	net.Listener
-	Endpoint config.Endpoint
+	settings atomic.Pointer[settings]
+	tls      *tls.Config
+	verified verifiedConns
+	open     *xsync.MapOf[*countedConn, struct{}]
+	own      Quota
+	total    *Quota
+	logger   logrus.FieldLogger
+	faults   throttle.Log
+	closings throttle.Log
 
-	tls        *tls.Config
-	verified   verifiedConns
-	own, total *Quota
-	url        string
-	log        logrus.FieldLogger
-	faults     throttle.Log
-	closings   throttle.Log
+	// mu guards the fields below.
+	mu       sync.Mutex
+	listener net.Listener
+	resumed  chan struct{} // nil unless it is suspended
+	closed   bool
 }
 
 // NewPort takes over a listener. secure may be nil; total is shared with other ports.
 func NewPort(l net.Listener, e config.Endpoint, secure *tls.Config, total *Quota, log logrus.FieldLogger) *Port {
-	p := &Port{
-		Listener: l, Endpoint: e,
-		own: &Quota{Limit: e.MaxConnections.Count(), Setting: "the listener's max_connections"}, total: total,
-		url:      scheme(e.Protocol, secure != nil) + "://" + publishedAddress(l.Addr(), e.Published, log),
-		log:      log.WithField("listener", e.Name),
-		closings: throttle.Log{Burst: 50},
-	}
+	p := &Port{listener: l, open: xsync.NewMapOf[*countedConn, struct{}](), total: total, logger: log, closings: throttle.Log{Burst: 50}}
 	p.tls = p.verified.track(secure)
+	p.Reconfigure(e)
 	return p
 }
 
@@ -76,47 +59,69 @@ func scheme(p config.Protocol, secure bool) string {
 	return string(p) + "+ssl"
 }
 
-// URL returns the address that clients use, such as "tcp://127.0.0.1:61616".
-func (p *Port) URL() string { return p.url }
+func (p *Port) currentListener() net.Listener {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.listener
+}
+
+// Addr implements net.Listener.
+func (p *Port) Addr() net.Addr { return p.currentListener().Addr() }
+
+// Close implements net.Listener.
+func (p *Port) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	p.endSuspensionLocked()
+	return p.listener.Close()
+}
+
+// IsClosed reports whether Close has been called.
+func (p *Port) IsClosed() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.closed
+}
 
 // Accept returns the next connection that the limits allow. It fails only once the port is closed.
 func (p *Port) Accept() (net.Conn, error) {
-	for {
-		conn, err := p.Listener.Accept()
+	for l := p.currentListener(); l != nil; {
+		conn, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {
-			return nil, err
+			l = p.successorOf(l)
+			continue
 		}
 		if err != nil {
-			p.faults.Warn(p.log, "cannot accept a connection", logrus.Fields{"error": err})
+			p.faults.Warn(p.log(), "cannot accept a connection", logrus.Fields{"error": err})
 			time.Sleep(acceptRetry)
 			continue
 		}
-		if spent := p.admit(); spent != nil {
-			p.faults.Warn(p.log, "refusing a connection: the limit is reached; close some or raise "+spent.Setting,
-				logrus.Fields{"address": conn.RemoteAddr().String(), "limit": spent.Limit})
+		if reached := p.admit(); reached != nil {
+			p.faults.Warn(p.log(), "refusing a connection: the limit is reached; close some or raise "+reached.setting,
+				logrus.Fields{"address": conn.RemoteAddr().String(), "limit": reached.limit})
 			_ = conn.Close()
 			continue
 		}
-		conn = &countedConn{Conn: p.applyWriteTimeout(conn), port: p}
+		counted := &countedConn{Conn: p.applyWriteTimeout(conn), port: p}
+		p.open.Store(counted, struct{}{})
 		if p.tls != nil {
-			conn = tls.Server(conn, p.tls)
+			return tls.Server(counted, p.tls), nil
 		}
-		return conn, nil
+		return counted, nil
 	}
+	return nil, net.ErrClosed
 }
 
-// admit counts a connection, or returns the quota that forbids it.
-func (p *Port) admit() (spent *Quota) {
-	taken := p.own.take()
-	if !taken {
-		return p.own
+// admit counts a connection, or returns the bound that forbids it.
+func (p *Port) admit() (reached *bound) {
+	if reached = p.own.take(); reached != nil {
+		return reached
 	}
-	taken = p.total.take()
-	if !taken {
+	if reached = p.total.take(); reached != nil {
 		p.own.release()
-		return p.total
 	}
-	return nil
+	return reached
 }
 
 // A countedConn gives its place in the quotas back when it is closed.
@@ -128,6 +133,7 @@ type countedConn struct {
 
 func (c *countedConn) Close() error {
 	c.closed.Do(func() {
+		c.port.open.Delete(c)
 		c.port.own.release()
 		c.port.total.release()
 	})

@@ -27,7 +27,7 @@ type Service struct {
 
 // Serve accepts connections until ctx ends. It closes the port, and returns once the last of them has ended.
 func (p *Port) Serve(ctx context.Context, s Service) {
-	if p.Endpoint.Protocol == config.ProtocolWebSocket {
+	if p.Endpoint().Protocol == config.ProtocolWebSocket {
 		p.serveWebSockets(ctx, s)
 		return
 	}
@@ -54,13 +54,13 @@ func (p *Port) Serve(ctx context.Context, s Service) {
 
 // handshake completes any TLS handshake, and on an auto port waits for the client's first bytes.
 func (p *Port) handshake(ctx context.Context, conn *Conn) error {
-	_ = conn.SetDeadline(time.Now().Add(p.Endpoint.HandshakeTimeout))
+	_ = conn.SetDeadline(time.Now().Add(p.Endpoint().HandshakeTimeout))
 	defer func() { _ = conn.SetDeadline(time.Time{}) }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	if err := secureHandshake(conn.Conn); err != nil {
 		return err
 	}
-	if p.Endpoint.Protocol == config.ProtocolAuto {
+	if p.Endpoint().Protocol == config.ProtocolAuto {
 		return conn.readPrefix()
 	}
 	return nil
@@ -81,8 +81,8 @@ func secureHandshake(conn net.Conn) error {
 func (p *Port) LogClosing(conn net.Conn, cause error) {
 	fields := logrus.Fields{"address": conn.RemoteAddr().String(), "error": cause}
 	if IsHangUp(cause) {
-		p.log.WithFields(fields).Debug("a client hung up")
+		p.log().WithFields(fields).Debug("a client hung up")
 		return
 	}
-	p.closings.Warn(p.log, "closing a connection", fields)
+	p.closings.Warn(p.log(), "closing a connection", fields)
 }

@@ -30,6 +30,8 @@ type upgradeServer struct {
 	// requestDue holds a time.Time for each connection that has yet to send its request. One that
 	// closes earlier, without having sent anything, is a health check and no fault.
 	requestDue sync.Map
+	// timeouts holds a *time.Timer for each connection until its upgrade, since a reload could not change the server's own.
+	timeouts sync.Map
 }
 
 type connKey struct{}
@@ -41,7 +43,7 @@ func (p *Port) serveWebSockets(ctx context.Context, s Service) {
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, conn)
 		},
-		MaxHeaderBytes: maxUpgradeRequest, ReadTimeout: p.Endpoint.HandshakeTimeout, WriteTimeout: p.Endpoint.HandshakeTimeout,
+		MaxHeaderBytes: maxUpgradeRequest,
 	}
 	server.SetKeepAlivesEnabled(false)
 	context.AfterFunc(ctx, func() { _ = server.Close() })
@@ -54,19 +56,27 @@ func (u *upgradeServer) follow(conn net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew:
 		u.connections.Add(1)
-		u.requestDue.Store(conn, time.Now().Add(u.port.Endpoint.HandshakeTimeout))
+		timeout := u.port.Endpoint().HandshakeTimeout
+		u.requestDue.Store(conn, time.Now().Add(timeout))
+		u.timeouts.Store(conn, time.AfterFunc(timeout, func() { _ = conn.Close() }))
 	case http.StateActive: // it has sent something
 		u.requestDue.Store(conn, time.Now())
 	case http.StateClosed:
 		defer u.connections.Done()
+		inTime := u.stopTimeout(conn)
 		due, noRequest := u.requestDue.LoadAndDelete(conn)
-		if err := secureHandshake(conn); err != nil {
+		if err := secureHandshake(conn); err != nil && inTime {
 			u.port.AuditHandshake(u.service.Audit, conn)
 			u.port.LogClosing(conn, err)
 		} else if noRequest && !time.Now().Before(due.(time.Time)) {
 			u.port.LogClosing(conn, errNoUpgrade)
 		}
 	}
+}
+
+func (u *upgradeServer) stopTimeout(conn net.Conn) (inTime bool) {
+	timer, ok := u.timeouts.LoadAndDelete(conn)
+	return ok && timer.(*time.Timer).Stop()
 }
 
 func (u *upgradeServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -77,6 +87,7 @@ func (u *upgradeServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		u.port.LogClosing(conn, err)
 		return
 	}
+	u.stopTimeout(conn)
 	ws.SetReadLimit(-1) // frames have their own
 	// net/http has let go of the connection. It would also hide a panic, so Handle gets a goroutine of its own.
 	go func() {
@@ -87,7 +98,7 @@ func (u *upgradeServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (u *upgradeServer) upgrade(w http.ResponseWriter, r *http.Request, conn net.Conn) (*websocket.Conn, error) {
-	if !originAllowed(r, conn.LocalAddr(), u.port.Endpoint.AllowedOrigins, u.service.IsOpen()) {
+	if !originAllowed(r, conn.LocalAddr(), u.port.Endpoint().AllowedOrigins, u.service.IsOpen()) {
 		err := fmt.Errorf("pages from %.200q may not connect; add the site to allowed_origins", r.Header.Get("Origin"))
 		u.port.auditRefusal(u.service.Audit, conn, err)
 		http.Error(w, err.Error(), http.StatusForbidden)

@@ -59,8 +59,8 @@ func (c *timedConn) timeOut() {
 // applyWriteTimeout also limits the send buffer. The system's own grows to megabytes,
 // which would hide a client that has stopped reading, and fail a slow one.
 func (p *Port) applyWriteTimeout(conn net.Conn) net.Conn {
-	if tcp, ok := conn.(*net.TCPConn); ok && p.Endpoint.WriteTimeout > 0 {
+	if tcp, ok := conn.(*net.TCPConn); ok && p.Endpoint().WriteTimeout > 0 {
 		_ = tcp.SetWriteBuffer(timedWriteBytes) // a broken socket fails its next call
 	}
-	return WithWriteTimeout(conn, p.Endpoint.WriteTimeout, errWriteTimeout)
+	return WithWriteTimeout(conn, p.Endpoint().WriteTimeout, errWriteTimeout)
 }

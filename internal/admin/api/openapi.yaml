@@ -381,6 +381,12 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Cluster"}}}}
         default: {$ref: "#/components/responses/Problem"}
+  /reload:
+    post:
+      summary: Have the node that is asked read its settings again. After an error nothing has changed
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Reloaded"}}}}
+        default: {$ref: "#/components/responses/Problem"}
   /openapi.yaml:
     get:
       summary: Get this description
@@ -418,6 +424,11 @@ components:
         application/json: {schema: {$ref: "#/components/schemas/Outcome"}}
         application/x-ndjson: {schema: {$ref: "#/components/schemas/Outcome"}}
   schemas:
+    Reloaded:
+      type: object
+      properties:
+        changed: {type: array, items: {type: string}, description: "The settings that have other values now, and the key files that hold something else"}
+        need_restart: {type: array, items: {type: string}, description: The settings that differ from the files until the next start}
     Import:
       type: object
       required: [source]

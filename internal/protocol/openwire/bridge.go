@@ -59,7 +59,7 @@ func (c *conn) joinNetwork() (err error) {
 	switch {
 	case c.wire.Peer != nil:
 		c.bridging.inbound, err = host.Admit(c.wire, c.front.Principal())
-	case host != nil && info.Manageable && port.Endpoint.ClusterClients.Update:
+	case host != nil && info.Manageable && port.Endpoint().ClusterClients.Update:
 		c.bridging.stopUpdates = host.UpdateClient(port, info, func(control *openwire.ConnectionControl) { c.front.Post(control) })
 	}
 	return err

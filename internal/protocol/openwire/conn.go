@@ -95,7 +95,7 @@ func (c *conn) ReadAndHandle() error {
 // handshake reads first and announces the result, which suits every release of the client.
 func (c *conn) handshake() (err error) {
 	port := c.front.Port()
-	if c.wire, err = ReadHandshake(c.front, offer(port.Endpoint)); err != nil {
+	if c.wire, err = ReadHandshake(c.front, offer(*port.Endpoint())); err != nil {
 		return err
 	}
 	c.front.ClearTimeLimit() // a Java client logs in only when it is first used
@@ -106,7 +106,7 @@ func (c *conn) handshake() (err error) {
 	c.front.Send(&agreement{wire: c.wire, version: c.shared.Version})
 	c.front.Send(&openwire.BrokerInfo{BrokerID: c.shared.Broker.ID(), BrokerName: c.shared.Broker.Name(), BrokerURL: port.URL()})
 	keepAlive := c.wire.KeepAlive(frontend.ErrSilent)
-	if !*port.Endpoint.WireFormat.KeepAlive {
+	if !*port.Endpoint().WireFormat.KeepAlive {
 		keepAlive.Interval = 0
 	}
 	c.front.StartKeepAlive(keepAlive)

@@ -78,7 +78,7 @@ func (s *stage) start() {
 	check(t, s.broker.Start())
 
 	s.listener = transporttest.Loopback(61616)
-	port := transport.NewPort(s.listener, config.Endpoints(s.config)[0], nil, &transport.Quota{Limit: s.config.Limits.Connections.Count(), Setting: "limits.connections"}, s.logger)
+	port := transport.NewPort(s.listener, config.Endpoints(s.config)[0], nil, transport.NewQuota(s.config.Limits.Connections.Count(), "limits.connections"), s.logger)
 	srv := &frontend.Server{
 		Broker: s.broker, Realm: must(auth.NewRealm(s.config.Security, s.logger))(t), Logger: s.logger,
 		Protocols: []frontend.Protocol{protocol.Protocol(protocol.Options{Broker: s.broker})},

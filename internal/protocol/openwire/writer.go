@@ -51,7 +51,7 @@ func (c *conn) commandFor(out *broker.Outgoing) openwire.Command {
 		return &openwire.ProducerAck{ProducerID: out.Producer.ProducerID, Size: out.Amount}
 	}
 	if _, ok := out.Frame.(frontend.KeepAlive); ok {
-		ask := c.front.Port().Endpoint.WireFormat.KeepAliveResponse
+		ask := c.front.Port().Endpoint().WireFormat.KeepAliveResponse
 		return &openwire.KeepAliveInfo{Header: openwire.Header{ResponseRequired: ask}}
 	}
 	return out.Frame.(openwire.Command)

@@ -27,7 +27,7 @@ var errVersion = errors.New("the broker speaks only the versions " + supportedVe
 
 // connect agrees on a version and heart-beats, and logs the client in.
 func (c *conn) connect(f *frame.Frame) error {
-	endpoint := &c.front.Port().Endpoint
+	endpoint := c.front.Port().Endpoint()
 	version, err := negotiate(f.Get("accept-version"))
 	if err != nil {
 		return err

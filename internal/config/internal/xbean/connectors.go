@@ -217,7 +217,7 @@ func (r *reader) onlineRevocation(root *tree.Node) {
 	// Java takes a path or a URL, after a second "=" if the file replaces the JVM's own.
 	named, _ := directory(r, strings.TrimPrefix(r.scope.system["java.security.properties"], "="))
 	path := cmp.Or(named, r.scope.inConf("java.security"))
-	file, err := readProperties(path)
+	file, err := r.readProperties(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist): // Java, too, starts without it
 	case err != nil:

@@ -15,12 +15,12 @@ import (
 
 // isWebServer reports whether an import starts Classic's web server. One that was
 // left behind in a move is taken for it only under a name that Classic ships.
-func isWebServer(path string) bool {
+func (r *reader) isWebServer(path string) bool {
 	name := filepath.Base(path)
 	if !strings.HasPrefix(name, "jetty") {
 		return false
 	}
-	data, err := readRegular(path)
+	data, err := r.readRegular(path)
 	if err != nil {
 		return errors.Is(err, fs.ErrNotExist) && (name == "jetty.xml" || name == "jetty-spring.xml")
 	}
@@ -34,7 +34,7 @@ func (r *reader) jetty(e *element) {
 	a, _ := e.attr("resource")
 	resource, _ := r.value(e, a)
 	path, _ := r.scope.importPath(e, resource) // importFile has checked both
-	data, err := readRegular(path)
+	data, err := r.readRegular(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		r.webListener(e.at, "127.0.0.1", "8161", nil)
 		r.realm(e.at, r.scope.inConf("jetty-realm.properties"), false)
@@ -151,7 +151,7 @@ func (r *reader) jettyProperties(server *element) {
 	at := subject(server)
 	path := filepath.Join(cmp.Or(r.beanProperty(server, "jettyConfDirectory"), r.scope.inConf("")), "jetty-spring.properties")
 	values := map[string]string{}
-	if file, err := readProperties(path); err == nil {
+	if file, err := r.readProperties(path); err == nil {
 		values = file.Map()
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		r.report.Add(tree.Error, at, "%s: %v", path, err)
@@ -182,7 +182,7 @@ func (r *reader) jettyProperties(server *element) {
 
 // optionalXML returns a document, or nil if it is absent or has been reported.
 func (r *reader) optionalXML(at tree.Source, path string) *element {
-	data, err := readRegular(path)
+	data, err := r.readRegular(path)
 	if err == nil {
 		return parse(path, data, r.report)
 	}

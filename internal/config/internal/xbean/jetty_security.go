@@ -170,7 +170,7 @@ func (r *reader) webJAAS(at tree.Source, realm, roleClasses string) {
 // realm reads lines of the form "user: password, role, role". If Jetty's files
 // require the realm, it applies although its file is missing, and admits nobody.
 func (r *reader) realm(at tree.Source, path string, required bool) {
-	file, err := readProperties(path)
+	file, err := r.readProperties(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if required {
 			r.useRealmAlone(at)

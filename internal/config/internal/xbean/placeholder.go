@@ -220,7 +220,7 @@ func (r *reader) propertyFile(at tree.Source, location string) (found bool) {
 		r.report.Add(tree.Warning, at, "%v", err)
 		return false
 	}
-	file, err := readProperties(path)
+	file, err := r.readProperties(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		r.report.Add(tree.Warning, at, "%s does not exist, so it fills no placeholder", path)
@@ -235,8 +235,8 @@ func (r *reader) propertyFile(at tree.Source, location string) (found bool) {
 	return true
 }
 
-func readProperties(path string) (*javaproperties.Properties, error) {
-	data, err := readRegular(path)
+func (r *reader) readProperties(path string) (*javaproperties.Properties, error) {
+	data, err := r.readRegular(path)
 	if err != nil {
 		return nil, err
 	}

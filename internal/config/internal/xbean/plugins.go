@@ -1,5 +1,7 @@
 package xbean
 
+import "strconv"
+
 const discardNote = notePrefix + "discard"
 
 var onlyLogs = judged(leftOut("amqd has no such tracing; use advisories, or --log-level debug"))
@@ -38,7 +40,7 @@ var plugins = &rule{
 		}},
 
 		"destinationsPlugin":         judged(noEffect("the store remembers empty destinations")),
-		"runtimeConfigurationPlugin": judged(leftOut("amqd does not watch the file; SIGHUP reloads users, permissions and certificates")),
+		"runtimeConfigurationPlugin": runtimeConfigurationPlugin,
 		"loggingBrokerPlugin":        onlyLogs,
 		"traceBrokerPathPlugin":      judged(leftOut("messages get no property that lists the brokers on their way")),
 		"udpTraceBrokerPlugin":       onlyLogs,
@@ -51,6 +53,16 @@ var plugins = &rule{
 	},
 	others: blocking("amqd runs no Java plugin, and this one may guard access"),
 	then:   countGuards,
+}
+
+// runtimeConfigurationPlugin watches only if it has a period. Classic otherwise waits to be told, as amqd does.
+var runtimeConfigurationPlugin = &rule{
+	attrs: attrs{"checkPeriod": to("watch.period", func(r *reader, text string) (string, error) {
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil && n <= 0 {
+			return "", nil
+		}
+		return millis(r, text)
+	})},
 }
 
 var redeliveryPlugin = &rule{

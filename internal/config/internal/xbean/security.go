@@ -11,7 +11,6 @@ import (
 // guards are the plugins for logins and for permissions that the broker has, less the waived ones.
 type guards struct {
 	logins, permissions []*element
-	watcher             *element // a plugin that would apply changes to them unasked
 }
 
 func countGuards(r *reader, e *element, _ *tree.Node) {
@@ -23,8 +22,6 @@ func countGuards(r *reader, e *element, _ *tree.Node) {
 			r.guards.logins = append(r.guards.logins, plugin)
 		case plugin.name == "authorizationPlugin":
 			r.guards.permissions = append(r.guards.permissions, plugin)
-		case plugin.name == "runtimeConfigurationPlugin" && cmp.Or(r.beanProperty(plugin, "checkPeriod"), "0") != "0":
-			r.guards.watcher = plugin
 		}
 	}
 }
@@ -46,9 +43,6 @@ func (r *reader) finishGuards(root *tree.Node) {
 	}
 	if slices.ContainsFunc(logins, func(e *element) bool { return e.name == "simpleAuthenticationPlugin" }) {
 		r.refuseGrantsToUsers(root.Get("security.permissions"))
-	}
-	if watcher := r.guards.watcher; watcher != nil && len(logins)+len(permissions) > 0 {
-		r.refuse(watcher.at, watcher.name, "a user or a grant that is taken out of this file would stay until you send SIGHUP")
 	}
 }
 

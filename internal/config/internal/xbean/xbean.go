@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
+	"github.com/amqd/amqd/internal/textfile"
 )
 
 // Options are what an activemq.xml depends on besides its own text.
@@ -29,6 +30,8 @@ type Options struct {
 	OnAddressFilter func(at tree.Source, exposed bool)
 	// MaxHeap caps the heap of which percentOfJvmHeap takes a share.
 	MaxHeap int64
+	// Files, if not nil, gains each other file that Read reads or looks for.
+	Files textfile.Versions
 }
 
 type reader struct {
@@ -122,7 +125,7 @@ func (r *reader) importFile(e *element) []*element {
 	case err != nil:
 		r.report.Add(tree.Warning, e.at, "%v", err)
 		return nil
-	case isWebServer(path):
+	case r.isWebServer(path):
 		r.webImports = append(r.webImports, e)
 		return nil
 	case slices.Contains(r.imported, path):
@@ -130,7 +133,7 @@ func (r *reader) importFile(e *element) []*element {
 		return nil
 	}
 	r.imported = append(r.imported, path)
-	data, err := readRegular(path)
+	data, err := r.readRegular(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		r.report.Add(tree.Warning, e.at, "%s does not exist, so whatever it defines is left out", path)
 	} else if err != nil {
@@ -143,7 +146,10 @@ func (r *reader) importFile(e *element) []*element {
 }
 
 // readRegular reads a file that another names. A pipe or a device could block for ever.
-func readRegular(path string) ([]byte, error) {
+func (r *reader) readRegular(path string) ([]byte, error) {
+	if r.Files != nil {
+		r.Files.Add(path)
+	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, errors.New("not a regular file")
 	}
