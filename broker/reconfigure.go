@@ -69,8 +69,6 @@ func (s *settings) keepFixed(old *settings) (changed []string) {
 	keep(&changed, "selector_cache", &s.SelectorCache, old.SelectorCache)
 	keep(&changed, "path_separator", &s.PathSeparator, old.PathSeparator)
 	keep(&changed, "offline_persistent_only", &s.OfflinePersistentOnly, old.OfflinePersistentOnly)
-	keep(&changed, "delete_on_start", &s.DeleteOnStart, old.DeleteOnStart)
-	keep(&changed, "recovered_xa", &s.RecoveredBranches, old.RecoveredBranches)
 	return changed
 }
 

@@ -87,6 +87,8 @@ func (k *checker) value(path string, f field) {
 	}
 	words, restricted := f.tag.Lookup("oneof")
 	switch value := v.Interface().(type) {
+	case string:
+		restricted = restricted && value != "" // one with a default has that by now
 	case ClientAuth:
 		words, restricted = "none,want,need", value != ""
 	case Size, Limit:

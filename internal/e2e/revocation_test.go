@@ -158,8 +158,7 @@ tls: {key_store: ../auth/testdata/client.p12, key_store_password: storepass}
 		"no client certificate on":    {withKeys(trusted + ", client_auth: need"), withKeys(trusted)},
 		"no revocation list on":       {withKeys(trusted + ", crl: ../auth/testdata/revoked.pem"), withKeys(trusted)},
 		"no trust store on bridge NC": {strings.Replace(plain, "tls: {}", "tls: {trust_store: ../auth/testdata/ca.pem}", 1), plain},
-		"no trust store on listener":  {withKeys(trusted), strings.Replace(plain, `{name: secure, address: "127.0.0.1:0", tls: true}, `, "", 1)},
-		"do not suit the ports":       {plain, ""},
+		"no TLS on listener secure":   {plain, strings.Replace(plain, ", tls: true", "", 1)},
 	} {
 		g := startGuarded(t, guardedSettings(t, plain))
 		g.ok(g.server.Reload(guardedSettings(t, steps[0])))
