@@ -24,7 +24,11 @@ func check(tb testing.TB, err error) {
 }
 
 func start(tb testing.TB) (*broker.Broker, *advisory.AdvisoryBroker) {
-	b, err := broker.New(broker.Options{})
+	return startWith(tb, broker.Options{})
+}
+
+func startWith(tb testing.TB, opts broker.Options) (*broker.Broker, *advisory.AdvisoryBroker) {
+	b, err := broker.New(opts)
 	check(tb, err)
 	a := advisory.New(b, advisory.Options{})
 	check(tb, b.Start())

@@ -2,6 +2,7 @@ package advisory
 
 import (
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/amqd/amqd/broker"
@@ -42,7 +43,11 @@ func (a *AdvisoryBroker) replaySlowConsumersLocked(work *broker.Deferred, to *br
 }
 
 func aboutSlowConsumer(e broker.SlowConsumerEvent) content {
-	p := episodeProperties(e.SlowEpisode)
+	return content{subject: e.Consumer.Info(), properties: verdictProperties(e.SlowEpisode)}
+}
+
+func verdictProperties(e broker.SlowEpisode) properties {
+	p := episodeProperties(e)
 	switch e.Rule {
 	case broker.SlowByRate:
 		p["rate"], p["threshold"] = e.Rate, e.Threshold
@@ -50,7 +55,7 @@ func aboutSlowConsumer(e broker.SlowConsumerEvent) content {
 		p["stalledMillis"] = e.Silence.Milliseconds()
 	case broker.SlowByPrefetch:
 	}
-	return content{subject: e.Consumer.Info(), properties: p}
+	return p
 }
 
 func aboutRecovery(e broker.SlowConsumerEvent) content {
@@ -77,7 +82,7 @@ func (a *AdvisoryBroker) notifyArtemis(work *broker.Deferred, e broker.SlowConsu
 		return
 	}
 	id, now := e.Consumer.Info().ConsumerID, time.Now().UnixMilli()
-	m := newMessage(topic, properties{
+	p := properties{
 		"_AMQ_NotifType":      "CONSUMER_SLOW",
 		"_AMQ_NotifTimestamp": now,
 		"_AMQ_Address":        e.Destination.Name,
@@ -86,7 +91,9 @@ func (a *AdvisoryBroker) notifyArtemis(work *broker.Deferred, e broker.SlowConsu
 		"_AMQ_ConnectionName": string(id.ConnectionID),
 		"_AMQ_ConsumerName":   id.Value,
 		"_AMQ_SessionName":    fmt.Sprintf("%s:%d", id.ConnectionID, id.SessionID),
-	})
+	}
+	maps.Copy(p, verdictProperties(e.SlowEpisode))
+	m := newMessage(topic, p)
 	m.Timestamp = now
-	a.broker.Publish(work, broker.SystemMessage{Message: m})
+	a.broker.Notify(work, m)
 }

@@ -94,6 +94,7 @@ type Broker struct {
 	selectorCacheLog    throttle.Log
 	retainRequestBytes  atomic.Int64 // memory of the messages kept for ActiveMQ.Retain
 	retainRequestLog    throttle.Log
+	notificationLog     throttle.Log
 
 	reconfiguring    sync.Mutex         // held throughout Reconfigure, before any other lock
 	stopHousekeeping context.CancelFunc // nil while there is none

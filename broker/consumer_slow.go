@@ -79,9 +79,6 @@ func reportsSlowConsumers(topic openwire.Destination) bool {
 	return openwire.IsAdvisory(topic) || topic.Name == NotificationTopic
 }
 
-// NotificationTopic is where Artemis's clients expect to hear of slow consumers.
-const NotificationTopic = "activemq.notifications"
-
 func (c *Consumer) isBridge() bool {
 	return c.info.NetworkSubscription || c.conn.IsBroker()
 }

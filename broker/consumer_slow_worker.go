@@ -134,6 +134,14 @@ func (w *worker) followLocked(qc *queueConsumer, first slow.Sample, pause time.D
 	w.rate.Follow(first, pause)
 }
 
+// recentRate returns the rate of a worker whose consumers come and go, and otherwise nil.
+func (w *worker) recentRate() *float64 {
+	if w == nil || !w.rate.Successive() {
+		return nil
+	}
+	return w.rate.Recent()
+}
+
 // leaveLocked follows the end of the worker's consumer. outcome is for its episodes, if they cannot go on.
 func (w *worker) leaveLocked(work *Deferred, outcome SlowOutcome) {
 	qc, q, app := w.qc, w.qc.q, w.app

@@ -110,6 +110,8 @@ type ConsumerStats struct {
 	Dispatched, Acknowledged int64
 	Discarded                int64
 	Slow                     []SlowRule // the rules by which it is slow now
+	// WorkerRate is the messages a second that it and the consumers that it has followed took in the last check period, if known.
+	WorkerRate *float64
 }
 
 // Stats returns the consumer's state.
@@ -123,6 +125,7 @@ func (c *Consumer) Stats() ConsumerStats {
 		}
 		if qc.slow != nil {
 			s.Slow = qc.slow.appendRules(s.Slow)
+			s.WorkerRate = cmp.Or(s.WorkerRate, qc.slow.worker.recentRate())
 		}
 		qc.q.mu.Unlock()
 	}

@@ -57,7 +57,8 @@ type ConsumerView struct {
 	Discarded    int64  `json:"discarded"`
 	// Slow names the rules that now find it slow: rate, prefetch or ack.
 	Slow []string `json:"slow"`
-	// Rate is its acknowledgements a second, which the broker leaves for its caller to measure.
+	// Rate is its acknowledgements a second. The broker leaves that for its caller
+	// to measure, unless a slow-consumer rule has found it to be one of a succession.
 	Rate *float64 `json:"rate"`
 
 	Info *openwire.ConsumerInfo `json:"-"`
@@ -197,7 +198,7 @@ func (c *Consumer) describe() ConsumerView {
 		Destination: info.Destination.String(), Selector: info.Selector, Subscription: info.SubscriptionName,
 		Browser: info.Browser, Exclusive: info.Exclusive, Bridge: c.isBridge(), Prefetch: s.Prefetch,
 		Pending: s.Pending, InFlight: s.InFlight, Dispatched: s.Dispatched, Acknowledged: s.Acknowledged, Discarded: s.Discarded,
-		Slow: slow, Info: info, PendingLimit: c.pendingLimit(),
+		Slow: slow, Rate: s.WorkerRate, Info: info, PendingLimit: c.pendingLimit(),
 	}
 }
 

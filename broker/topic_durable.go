@@ -32,6 +32,8 @@ type durable struct {
 	// offlineSince is in epoch milliseconds. It is not stored: time in which the
 	// broker was down must not count against a subscriber.
 	offlineSince int64
+
+	trimming bool // its oldest notifications are being deleted; queue.mu guards it
 }
 
 func (s *subscription) describe(record *store.Queue) {

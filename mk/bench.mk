@@ -35,6 +35,7 @@ bench-depth: bench-binaries ## Measure amqd with millions of messages queued (ne
 # The time spans several collections of the larger heap.
 bench-churn: ## Time a consumer's add and remove beside 100 others, and beside a million
 	go test -run '^$$' -bench ConsumerChurn -benchtime 15s ./advisory
+	go test -run '^$$' -bench ChurnUnderSlowRate ./advisory
 
 soak-churn: bench-binaries ## Check that CPU and memory stay level over ten minutes of AMQ-4853's workload
 	$(BENCH) soak-churn $(call bench_flags,DURATION:duration BRIDGED:bridged)

@@ -40,6 +40,9 @@ type RateCheck struct {
 	progress int64         // since the last verdict
 	busy     time.Duration // likewise
 	hadWork  bool          // at some time since the last check
+
+	taken  int64    // messages since the last check
+	recent *float64 // messages a second between the last two checks
 }
 
 // NewRateCheck measures from a first sample.
@@ -47,6 +50,9 @@ func NewRateCheck(first Sample) RateCheck { return RateCheck{last: first} }
 
 // Successive reports whether the worker has had more than one consumer.
 func (c *RateCheck) Successive() bool { return c.successive }
+
+// Recent returns the messages a second in the last period, idle time included, or nil before the first check.
+func (c *RateCheck) Recent() *float64 { return c.recent }
 
 // Leave takes the last sample of a consumer that closes. leftWork says that there was more for it to do.
 func (c *RateCheck) Leave(last Sample, leftWork bool) {
@@ -68,6 +74,7 @@ func (c *RateCheck) add(now Sample, lagging bool) {
 	c.hadWork = c.hadWork || busy > 0
 	c.busy += busy - (now.transfer - c.last.transfer)
 	c.progress += now.progress - c.last.progress
+	c.taken += now.progress - c.last.progress
 	c.last, c.lagging = now, lagging
 }
 
@@ -98,7 +105,8 @@ func (c *RateCheck) judge(rule *policy.SlowRate, period Period, hasWork bool) (_
 	}
 	// A new consumer has nothing for a moment, or until a neighbour returns what it has prefetched.
 	betweenMessages := c.successive && c.hadWork && period.Backlog > 0
-	c.hadWork = false
+	c.recent = new(float64(c.taken) / period.Length.Seconds())
+	c.hadWork, c.taken = false, 0
 	switch {
 	case judged && rate < rule.Threshold:
 		return Slow, rate

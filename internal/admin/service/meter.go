@@ -7,18 +7,18 @@ import (
 )
 
 const (
-	// Rates are measured over at least meterLeast, and for a steady reader over one to two meterPeriods.
+	// Rates are measured over at least meterLeast, and at most the last two meterPeriods.
 	meterLeast  = time.Second
 	meterPeriod = 5 * time.Second
 	meterMemory = time.Minute
 )
 
-// A meter turns counters into rates by remembering what its readers last saw.
-// So a broker that nobody watches spends nothing on rates.
+// A meter turns counters into rates. It samples them from a first reading until nobody has
+// read it for meterMemory, so a broker that nobody watches spends nothing on rates.
 type meter[K comparable] struct {
 	mu           sync.Mutex
 	older, newer *sample[K]
-	forget       *time.Timer
+	readAt       time.Time
 }
 
 // A sample is never changed.
@@ -28,27 +28,32 @@ type sample[K comparable] struct {
 }
 
 // baseline returns what to measure against, or nil if nothing is old enough.
-// It calls take if a new sample is due.
+// take reads the counters, and may be called again on another goroutine.
 func (m *meter[K]) baseline(take func() map[K]int64) *sample[K] {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.newer == nil || time.Since(m.newer.at) >= meterPeriod {
-		m.older, m.newer = m.newer, &sample[K]{time.Now(), take()}
+	m.readAt = time.Now()
+	if m.newer == nil {
+		m.sampleLocked(take)
 	}
-	if m.forget == nil {
-		m.forget = time.AfterFunc(meterMemory, m.clear)
-	}
-	m.forget.Reset(meterMemory)
 	if m.older == nil && time.Since(m.newer.at) >= meterLeast {
 		return m.newer
 	}
 	return m.older
 }
 
-func (m *meter[K]) clear() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.older, m.newer = nil, nil
+// sampleLocked goes on between readings, or the next would be an average since the last.
+func (m *meter[K]) sampleLocked(take func() map[K]int64) {
+	m.older, m.newer = m.newer, &sample[K]{time.Now(), take()}
+	time.AfterFunc(meterPeriod, func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if time.Since(m.readAt) < meterMemory {
+			m.sampleLocked(take)
+		} else {
+			m.older, m.newer = nil, nil
+		}
+	})
 }
 
 // rate returns how fast a counter has grown, a second. A nil sample gives nil.

@@ -9,32 +9,38 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-func TestMeterFollowsAChangeOfRate(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var m meter[string]
-		var count int64
-		read := func() *float64 {
-			return m.baseline(func() map[string]int64 { return map[string]int64{"a": count} }).rate("a", count)
-		}
-		if got := read(); got != nil {
-			t.Errorf("the first reading is %v", *got)
-		}
-		for _, rate := range []int64{100, 7} {
-			var got *float64
-			for range 2 * meterPeriod / time.Second {
-				time.Sleep(time.Second)
-				count += rate
+func TestMeterShowsTheRecentRateHoweverSeldomItIsRead(t *testing.T) {
+	for _, every := range []time.Duration{time.Second, 20 * time.Second, 40 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			var m meter[string]
+			began := time.Now()
+			count := func() int64 { // 100 a second for 25 seconds, and then 1
+				seconds := int64(time.Since(began) / time.Second)
+				return seconds + 99*min(seconds, 25)
+			}
+			read := func() *float64 {
+				return m.baseline(func() map[string]int64 { return map[string]int64{"a": count()} }).rate("a", count())
+			}
+			got := read()
+			if got != nil {
+				t.Errorf("the first reading is %v", *got)
+			}
+			for time.Since(began) < 40*time.Second {
+				time.Sleep(every)
 				got = read()
+				if time.Since(began) <= 25*time.Second && *got != 100 {
+					t.Errorf("read every %v, it shows %v at first", every, *got)
+				}
 			}
-			if *got != float64(rate) {
-				t.Errorf("measured %v, want %d", *got, rate)
+			if *got != 1 {
+				t.Errorf("read every %v, it shows %v, want 1", every, *got)
 			}
-		}
-		time.Sleep(meterMemory + time.Second)
-		if got := read(); got != nil {
-			t.Errorf("a stale sample gave %v", *got)
-		}
-	})
+			time.Sleep(meterMemory + meterPeriod + time.Second)
+			if got := read(); got != nil {
+				t.Errorf("a stale sample gave %v", *got)
+			}
+		})
+	}
 }
 
 func TestFeedKeepsTroubleAndOnlyWatchedRoutine(t *testing.T) {

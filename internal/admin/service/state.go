@@ -80,9 +80,8 @@ type destinationKey struct {
 // Destinations lists the queues or the topics. With wait, it waits for rates if it has none.
 func (inst *Instance) Destinations(ctx context.Context, queues, wait bool) []Destination {
 	return measured(ctx, wait, func() (all []Destination, measured bool) {
-		stats := inst.Stats()
-		base := inst.destinationBaseline(func() []broker.DestinationStats { return stats })
-		for _, s := range stats {
+		base := inst.destinationBaseline()
+		for _, s := range inst.Stats() {
 			if s.Destination.IsQueue() == queues {
 				all = append(all, inst.describe(s, base))
 			}
@@ -97,13 +96,13 @@ func (inst *Instance) Destination(name openwire.Destination) (Destination, error
 	if err != nil {
 		return Destination{}, err
 	}
-	return inst.describe(s, inst.destinationBaseline(inst.Stats)), nil
+	return inst.describe(s, inst.destinationBaseline()), nil
 }
 
-func (inst *Instance) destinationBaseline(stats func() []broker.DestinationStats) *sample[destinationKey] {
+func (inst *Instance) destinationBaseline() *sample[destinationKey] {
 	return inst.destinationRates.baseline(func() map[destinationKey]int64 {
 		counts := map[destinationKey]int64{}
-		for _, s := range stats() {
+		for _, s := range inst.Stats() {
 			if s.Enqueued+s.Dequeued > 0 {
 				counts[destinationKey{s.Destination, false}] = s.Enqueued
 				counts[destinationKey{s.Destination, true}] = s.Dequeued
@@ -154,16 +153,18 @@ func shownSelector(ctx context.Context, text string) string {
 // RatedConsumers is Consumers with rates. With wait, it waits for them if it has none.
 func (inst *Instance) RatedConsumers(ctx context.Context, wait bool) []broker.ConsumerView {
 	return measured(ctx, wait, func() ([]broker.ConsumerView, bool) {
-		all := inst.Consumers(ctx)
 		base := inst.consumerRates.baseline(func() map[string]int64 {
 			counts := map[string]int64{}
-			for _, c := range all {
+			for _, c := range inst.op.Consumers() {
 				counts[c.ID] = c.Acknowledged
 			}
 			return counts
 		})
+		all := inst.Consumers(ctx)
 		for i, c := range all {
-			all[i].Rate = base.rate(c.ID, c.Acknowledged)
+			if c.Rate == nil {
+				all[i].Rate = base.rate(c.ID, c.Acknowledged)
+			}
 		}
 		return all, base != nil
 	})

@@ -24,9 +24,10 @@ import (
 // and the lines with ">" after it are all that the clients then see. A word
 // ending in "..." stands for the rest of a line.
 //
-//	subscribe WHO FROM [prefetch=N selector=S priority=N durable=NAME exclusive retroactive]
+//	subscribe WHO FROM [prefetch=N selector=S priority=N durable=NAME exclusive retroactive show=PROPERTY,...]
 //	work WHO FROM [every=TIME batch=N prefetch=N selector=S pull exclusive]    consumes unseen, at that pace
-//	pace WHO TIME
+//	churn WHO FROM every=TIME [pool=N threads=N prefetch=N pull template overlap]    the same, with a consumer for each message
+//	pace WHO TIME   stop WHO
 //	send TO TEXT... [times=N by=WHO transient ttl=TIME priority=N group=G seq=N PROPERTY:=VALUE]
 //	ack WHO TEXT...   poison WHO TEXT   close WHO   disconnect WHO
 //	browse QUEUE [selector=S]   queues   wait TIME   restart
@@ -56,6 +57,7 @@ type actor struct {
 	consumer *client.Consumer
 	held     map[string]client.Delivery // scene.mu guards it, and pace
 	pace     time.Duration
+	stop     func() // ends its churn
 }
 
 func play(t *testing.T, lines []string) {
@@ -118,7 +120,7 @@ func parseStep(line string) step {
 	st := step{options: map[string]string{}}
 	for _, word := range stepWord.FindAllString(line, -1) {
 		key, value, ok := strings.Cut(strings.ReplaceAll(word, `"`, ""), "=")
-		if ok || slices.Contains([]string{"exclusive", "retroactive", "pull", "transient"}, key) {
+		if ok || slices.Contains([]string{"exclusive", "retroactive", "pull", "transient", "template", "overlap"}, key) {
 			st.options[key] = value
 		} else {
 			st.words = append(st.words, key)
@@ -168,6 +170,10 @@ func (s *scene) step(st step) {
 		s.subscribe(args[0], args[1], st)
 	case "work":
 		s.work(args[0], args[1], st)
+	case "churn":
+		s.churn(args[0], args[1], st)
+	case "stop":
+		s.actors[args[0]].stop()
 	case "pace":
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -226,7 +232,7 @@ func (s *scene) consumerOptions(st step) client.ConsumerOptions {
 func (s *scene) subscribe(who, from string, st step) {
 	a, options := s.actor(who), s.consumerOptions(st)
 	options.Ack, options.Handler = client.IndividualAck, func(d client.Delivery) {
-		s.see(who, "receives %s", describe(d.Message))
+		s.see(who, "receives %s", describe(d.Message, strings.Split(st.options["show"], ",")...))
 		text, _ := d.Text()
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -299,7 +305,7 @@ func (s *scene) send(to string, texts []string, st step) {
 
 var shownProperties = []string{"consumerCount", "discardedCount", "reason", "rate", "threshold", "_AMQ_NotifType", "_AMQ_Address"}
 
-func describe(m *openwire.Message) string {
+func describe(m *openwire.Message, alsoShown ...string) string {
 	text, _ := m.Text()
 	if m.Kind != openwire.TextMessage {
 		text = strings.TrimPrefix(m.Destination.Name, "ActiveMQ.Advisory.")
@@ -309,7 +315,7 @@ func describe(m *openwire.Message) string {
 	} else if _, ok := m.DataStructure.(*openwire.RemoveInfo); ok {
 		text += " removed"
 	}
-	for _, name := range shownProperties {
+	for _, name := range slices.Concat(shownProperties, alsoShown) {
 		if value, ok := m.Property(name); ok {
 			if f, ok := value.(float64); ok {
 				value = strconv.FormatFloat(f, 'g', 2, 64)
