@@ -10,6 +10,12 @@ destinations:
     slow_consumer: {threshold: 2/s, check_period: 1s, policy: kill}
   - queue: "rated.lenient.>"
     slow_consumer: {threshold: 30/min, check_period: 4s}
+  - queue: "rated.worker.>"
+    slow_consumer: {threshold: 1/s, check_period: 4s}
+  - queue: "rated.quiet.>"
+    slow_consumer: {threshold: 1000/s, stalled_after: 5s}
+  - queue: "rated.quiet.kill.>"
+    slow_consumer: {threshold: 1000/s, stalled_after: 2s, policy: kill}
   - queue: "paused.>"
     paused: true
   - queue: "unflagged.>"
