@@ -48,7 +48,7 @@ type AdvisoryBroker struct { //nolint:revive // the name that ActiveMQ's users k
 	destinations     map[openwire.DestinationKind]*registry[string, *openwire.DestinationInfo]
 	slowConsumers    registry[int64, int64] // the ids of open episodes
 	bridges          registry[*Bridge, *Bridge]
-	virtual          registry[virtualDemand, []*openwire.ConsumerInfo]
+	virtual          registry[virtualDemand, *virtualSources]
 	lastVirtual      int64
 	consumerWatchers map[*broker.Consumer]struct{}
 	started          *openwire.Message // the MasterBroker advisory
@@ -66,7 +66,7 @@ func New(b *broker.Broker, opts Options) *AdvisoryBroker {
 		destinations:     map[openwire.DestinationKind]*registry[string, *openwire.DestinationInfo]{},
 		slowConsumers:    newRegistry[int64, int64](),
 		bridges:          newRegistry[*Bridge, *Bridge](),
-		virtual:          newRegistry[virtualDemand, []*openwire.ConsumerInfo](),
+		virtual:          newRegistry[virtualDemand, *virtualSources](),
 		consumerWatchers: map[*broker.Consumer]struct{}{},
 	}
 	for _, kind := range kinds {
@@ -113,6 +113,8 @@ func (a *AdvisoryBroker) observeLocked(work *broker.Deferred, event broker.Event
 	case broker.DestinationEvent:
 		a.onDestinationLocked(work, e)
 		a.onVirtualDestinationLocked(work, e)
+	case broker.RoutesEvent:
+		a.onRoutesLocked(work)
 	case broker.UnsubscribedEvent:
 		a.onUnsubscribedLocked(work, e)
 	case broker.SlowConsumerEvent:

@@ -1,6 +1,8 @@
 package advisory
 
 import (
+	"slices"
+
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/openwire"
 )
@@ -13,6 +15,13 @@ const virtualFamily family = "VirtualDestination.Consumer"
 type virtualDemand struct {
 	consumer    *broker.Consumer
 	destination openwire.Destination
+}
+
+// virtualSources are the consumers that have been announced for one demand, one for each virtual destination
+// that feeds it. There may be none until a reload.
+type virtualSources struct {
+	fed   openwire.Destination
+	infos []*openwire.ConsumerInfo
 }
 
 func (a *AdvisoryBroker) onVirtualConsumerLocked(work *broker.Deferred, e broker.ConsumerEvent) {
@@ -33,29 +42,46 @@ func (a *AdvisoryBroker) onVirtualDestinationLocked(work *broker.Deferred, e bro
 	}
 }
 
-func (a *AdvisoryBroker) changeVirtualLocked(work *broker.Deferred, demand virtualDemand, fed openwire.Destination, removed bool) {
-	if removed {
-		infos, _ := a.virtual.get(demand)
-		a.virtual.remove(demand)
-		for _, info := range infos {
-			a.publish(work, virtualTopic(info), nil, func() content {
-				return a.aboutVirtual(info, removal(info.Header, info.ConsumerID))
-			})
-		}
-		return
+// onRoutesLocked announces and withdraws the demand that a reload has changed, and leaves the rest.
+func (a *AdvisoryBroker) onRoutesLocked(work *broker.Deferred) {
+	for wanted := range a.virtual.inOrder {
+		a.setSourcesLocked(work, wanted, a.broker.VirtualSources(wanted.fed))
 	}
-	var infos []*openwire.ConsumerInfo
-	for _, source := range a.broker.VirtualSources(fed) {
+}
+
+func (a *AdvisoryBroker) changeVirtualLocked(work *broker.Deferred, demand virtualDemand, fed openwire.Destination, removed bool) {
+	if !removed {
+		wanted := &virtualSources{fed: fed}
+		a.virtual.add(demand, wanted)
+		a.setSourcesLocked(work, wanted, a.broker.VirtualSources(fed))
+	} else if wanted, ok := a.virtual.get(demand); ok {
+		a.virtual.remove(demand)
+		a.setSourcesLocked(work, wanted, nil)
+	}
+}
+
+// setSourcesLocked announces the new sources before it withdraws the old, so that bridges see no gap.
+func (a *AdvisoryBroker) setSourcesLocked(work *broker.Deferred, wanted *virtualSources, sources []openwire.Destination) {
+	gone := wanted.infos
+	wanted.infos = nil
+	for _, source := range sources {
+		if i := slices.IndexFunc(gone, func(info *openwire.ConsumerInfo) bool { return info.Destination == source }); i >= 0 {
+			wanted.infos = append(wanted.infos, gone[i])
+			gone = slices.Delete(gone, i, i+1)
+			continue
+		}
 		a.lastVirtual++
 		id := openwire.ConsumerID{
 			ConnectionID: openwire.ConnectionID(a.broker.ID() + ":virtual"), SessionID: 1, Value: a.lastVirtual,
 		}
 		info := &openwire.ConsumerInfo{ConsumerID: id, Destination: source}
-		infos = append(infos, info)
+		wanted.infos = append(wanted.infos, info)
 		a.publish(work, virtualTopic(info), nil, func() content { return a.aboutVirtual(info, info) })
 	}
-	if len(infos) > 0 {
-		a.virtual.add(demand, infos)
+	for _, info := range gone {
+		a.publish(work, virtualTopic(info), nil, func() content {
+			return a.aboutVirtual(info, removal(info.Header, info.ConsumerID))
+		})
 	}
 }
 
@@ -68,8 +94,8 @@ func (a *AdvisoryBroker) aboutVirtual(info *openwire.ConsumerInfo, subject openw
 }
 
 func (a *AdvisoryBroker) replayVirtualLocked(work *broker.Deferred, to *broker.Consumer) {
-	for infos := range a.virtual.inOrder {
-		for _, info := range infos {
+	for wanted := range a.virtual.inOrder {
+		for _, info := range wanted.infos {
 			a.replay(work, to, virtualTopic(info), func() content { return a.aboutVirtual(info, info) })
 		}
 	}

@@ -55,9 +55,10 @@ type Broker struct {
 	current       atomic.Pointer[settings]
 	onAudit       func(AuditRecord)
 	log           logrus.FieldLogger
-	routes        routes
-	listeners     []Listener // fixed once started
-	services      []service  // likewise
+	currentRoutes atomic.Pointer[routes]
+	retiredRoutes atomic.Pointer[[]retiredRoutes] // oldest first
+	listeners     []Listener                      // fixed once started
+	services      []service                       // likewise
 	storage       Storage
 	scheduler     *queue
 	schedulerLock chan struct{}       // locks the scheduler's jobs; may be held across a commit
@@ -130,7 +131,7 @@ func New(opts Options) (*Broker, error) {
 	if opts.Storage.Store != nil && opts.Storage.Committer == nil {
 		opts.Storage.Committer = opts.Storage.Store
 	}
-	routes, err := newRoutes(opts)
+	routes, err := newRoutes(&opts.Set)
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +139,6 @@ func New(opts Options) (*Broker, error) {
 		onAudit:       opts.Audit,
 		log:           opts.Logger,
 		storage:       opts.Storage,
-		routes:        routes,
 		counted:       newDestinationCounts(opts.Rules),
 		producer:      openwire.ProducerID{ConnectionID: openwire.ConnectionID(uniqueID())},
 		destinations:  xsync.NewMapOf[openwire.Destination, *destination](),
@@ -155,6 +155,7 @@ func New(opts Options) (*Broker, error) {
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	b.done = b.ctx.Done()
 	b.spillPins = sync.OnceValue(b.createSpillPins)
+	b.currentRoutes.Store(routes)
 	b.current.Store(newSettings(opts.Set))
 	b.noDestination = unroutedDestination(openwire.Destination{}, new(policy.Policy))
 	return b, nil

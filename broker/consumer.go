@@ -190,7 +190,7 @@ func (c *Consumer) sendLocked(work *Deferred, m *openwire.Message, firstInGroup 
 	tag = c.conn.lastTag.Add(1)
 	delivery := Outgoing{Kind: Delivery, Consumer: c, Message: m, Tag: tag, FirstInGroup: firstInGroup}
 	if !c.conn.IsBroker() {
-		delivery.Message = c.conn.b.routes.consumerView(m)
+		delivery.Message = c.conn.b.routes().consumerView(m)
 	}
 	if delivery.Message != m {
 		delivery.from = new(m.Destination)

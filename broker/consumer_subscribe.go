@@ -191,10 +191,10 @@ func (c *Connection) start(work *Deferred, consumer *Consumer, askedPrefetch int
 // consumer does. A virtual topic's queue is created all the same, since it must exist to collect anything.
 func (b *Broker) skipsAutoCreate(info *openwire.ConsumerInfo, name openwire.Destination) bool {
 	if name.IsWildcard() {
-		return !b.routes.isWildcardConsumerQueue(name)
+		return !b.routes().isWildcardConsumerQueue(name)
 	}
 	feeds := func(v *virtualTopic) bool { return v.feeds(name) }
-	return info.Destination.IsComposite() && !name.IsTemporary() && !slices.ContainsFunc(b.routes.virtualTopics, feeds)
+	return info.Destination.IsComposite() && !name.IsTemporary() && !slices.ContainsFunc(b.routes().virtualTopics, feeds)
 }
 
 func (c *Connection) createForConsumer(work *Deferred, info *openwire.ConsumerInfo, name openwire.Destination) error {
@@ -222,7 +222,7 @@ func (b *Broker) consume(work *Deferred, c *Consumer, name openwire.Destination)
 	defer b.mu.Unlock()
 	b.patterns.addConsumer(name.Name, c)
 	for _, d := range b.patterns.matching(name) {
-		if b.routes.consumesFrom(name, d) {
+		if b.routes().consumesFrom(name, d) {
 			d.queue.attach(work, c)
 		}
 	}
@@ -339,7 +339,7 @@ func (f *filter) selective() bool {
 }
 
 func (f *filter) wants(b *Broker, m *openwire.Message) bool {
-	return f.admits(m) && (f.selector == nil || b.selects(f.selector, b.routes.consumerView(m)))
+	return f.admits(m) && (f.selector == nil || b.selects(f.selector, b.routes().consumerView(m)))
 }
 
 // admits applies all but the selector.

@@ -16,10 +16,10 @@ import (
 // A destination is a queue or a topic with a plain name.
 type destination struct {
 	name    openwire.Destination
-	targets *routeTargets
-	queue   *queue      // nil for a topic
-	topic   topic       // unused for a queue
-	owner   *Connection // of a temporary one
+	targets atomic.Pointer[routeTargets] // see routes.of
+	queue   *queue                       // nil for a topic
+	topic   topic                        // unused for a queue
+	owner   *Connection                  // of a temporary one
 
 	currentPolicy atomic.Pointer[policy.Policy]
 	interest      atomic.Uint32 // the EventMask that the listeners want
@@ -82,7 +82,8 @@ func (b *Broker) create(work *Deferred, info *openwire.DestinationInfo, by *Conn
 }
 
 func (b *Broker) newDestination(name openwire.Destination, id store.QueueID) *destination {
-	d := &destination{name: name, targets: b.routes.from(name)}
+	d := &destination{name: name}
+	d.targets.Store(b.routes().from(name))
 	b.setPolicy(d, b.settings().table.Lookup(name))
 	if name.IsQueue() {
 		d.queue = b.newQueue(id, name, d.policy(), !name.IsTemporary())
@@ -93,7 +94,8 @@ func (b *Broker) newDestination(name openwire.Destination, id store.QueueID) *de
 
 // unroutedDestination returns a destination that no client can name, and no rule applies to.
 func unroutedDestination(name openwire.Destination, p *policy.Policy) *destination {
-	d := &destination{name: name, targets: &noRouteTargets}
+	d := &destination{name: name}
+	d.targets.Store(new(routeTargets))
 	d.currentPolicy.Store(p)
 	return d
 }
@@ -107,7 +109,7 @@ func (b *Broker) registerLocked(work *Deferred, d *destination, info *openwire.D
 	}
 	b.emit(work, DestinationEvent{Info: info, Connection: by})
 	if d.name.Kind == openwire.KindQueue {
-		namedOnly := b.routes.isWildcardConsumerQueue(d.name)
+		namedOnly := b.routes().isWildcardConsumerQueue(d.name)
 		for _, c := range b.patterns.consumersOf(d.name.Name) {
 			if !namedOnly || slices.Contains(c.info.Destination.Members(), d.name) {
 				d.queue.attach(work, c)
@@ -116,7 +118,7 @@ func (b *Broker) registerLocked(work *Deferred, d *destination, info *openwire.D
 	}
 	b.counted.add(d.name, 1)
 	b.patterns.addDestination(d)
-	b.routes.addQueue(d)
+	b.forEachRoutes(func(r *routes) { r.addQueue(d) })
 	b.destinations.Store(d.name, d)
 }
 
@@ -126,7 +128,7 @@ func (b *Broker) deleteLocked(work *Deferred, d *destination, info *openwire.Des
 	b.resetCountersLocked(d)
 	b.counted.add(d.name, -1)
 	b.patterns.removeDestination(d)
-	b.routes.removeQueue(d)
+	b.forEachRoutes(func(r *routes) { r.removeQueue(d) })
 	if d.owner != nil {
 		delete(d.owner.temporaries, d)
 	}
@@ -148,7 +150,7 @@ func (b *Broker) deleteLocked(work *Deferred, d *destination, info *openwire.Des
 		}
 	}
 	b.emit(work, DestinationEvent{Info: info, Connection: by})
-	if b.routes.mirror != nil && d.queue != nil {
+	if b.routes().mirror != nil && d.queue != nil {
 		b.deleteMirrorLocked(work, d.name)
 	}
 }
@@ -156,7 +158,7 @@ func (b *Broker) deleteLocked(work *Deferred, d *destination, info *openwire.Des
 // deleteMirrorLocked deletes a queue's mirror topic. It keeps one that has subscriptions,
 // unless the queue is temporary, whose name is never used again.
 func (b *Broker) deleteMirrorLocked(work *Deferred, queue openwire.Destination) {
-	topic, ok := b.destinations.Load(b.routes.mirror.TopicOf(queue))
+	topic, ok := b.destinations.Load(b.routes().mirror.TopicOf(queue))
 	if !ok || topic.permanent.Load() {
 		return
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/amqd/amqd/selector"
 )
 
-// routes are the virtual destinations. Their definitions never change.
+// routes are the virtual destinations. They are never changed, only replaced.
 type routes struct {
 	virtualTopics   []*virtualTopic
 	bySource        byKind[wildcard.Trie[*composite]]
@@ -26,6 +26,7 @@ type routes struct {
 	mirror          *policy.Mirror
 	keepDestination []*virtualTopic // those with KeepDestination
 	chained         bool            // a message may be forwarded twice
+	none            routeTargets    // of the destinations that none applies to
 }
 
 type composite struct {
@@ -36,8 +37,9 @@ type composite struct {
 
 func inOrder(a, b *composite) int { return cmp.Compare(a.order, b.order) }
 
-func newRoutes(opts Options) (routes, error) {
-	r := routes{mirror: opts.Mirror}
+func newRoutes(opts *policy.Set) (*routes, error) {
+	r := &routes{mirror: opts.Mirror}
+	r.none.routes = r
 	for _, each := range opts.VirtualTopics {
 		v := newVirtualTopic(each)
 		r.virtualTopics = append(r.virtualTopics, v)
@@ -50,7 +52,7 @@ func newRoutes(opts Options) (routes, error) {
 		for _, target := range each.Targets {
 			sel, err := parseSelector(target.Selector)
 			if err != nil {
-				return routes{}, fmt.Errorf("composite %s: %w", each.Source, err)
+				return nil, fmt.Errorf("composite %s: %w", each.Source, err)
 			}
 			c.selectors = append(c.selectors, sel)
 			for _, member := range target.Destination.Members() {
@@ -65,15 +67,24 @@ func newRoutes(opts Options) (routes, error) {
 
 // routeTargets are the virtual destinations that apply to one destination, in the order of the settings.
 type routeTargets struct {
+	routes        *routes // that they are from; nil if they hold for all
 	composites    []*composite
 	virtualTopics []*virtualTopic
 }
 
-var noRouteTargets routeTargets
+func (t *routeTargets) isEmpty() bool { return t.composites == nil && t.virtualTopics == nil }
+
+// of is from for a destination that exists. Only a send that a reload overtakes finds it with the targets of other routes.
+func (r *routes) of(d *destination) *routeTargets {
+	if targets := d.targets.Load(); targets.routes == r || targets.routes == nil {
+		return targets
+	}
+	return r.from(d.name)
+}
 
 // from returns the virtual destinations that apply to name. A destination keeps them, so that no send looks them up.
 func (r *routes) from(name openwire.Destination) *routeTargets {
-	var targets routeTargets
+	targets := routeTargets{routes: r}
 	r.bySource.of(name).Match(name.Name, func(c *composite) { targets.composites = append(targets.composites, c) })
 	slices.SortFunc(targets.composites, inOrder)
 	for _, v := range r.virtualTopics {
@@ -81,8 +92,8 @@ func (r *routes) from(name openwire.Destination) *routeTargets {
 			targets.virtualTopics = append(targets.virtualTopics, v)
 		}
 	}
-	if targets.composites == nil && targets.virtualTopics == nil {
-		return &noRouteTargets
+	if targets.isEmpty() {
+		return &r.none
 	}
 	return new(targets)
 }
@@ -136,14 +147,15 @@ func (b *Broker) VirtualSources(name openwire.Destination) (sources []openwire.D
 			sources = append(sources, d)
 		}
 	}
+	routes := b.routes()
 	for _, fed := range name.Members() {
-		for _, v := range b.routes.virtualTopics {
+		for _, v := range routes.virtualTopics {
 			if topic, ok := v.Source(fed); ok {
 				add(topic)
 			}
 		}
 		var feeders []*composite
-		b.routes.byTarget.of(fed).Overlapping(fed.Name, func(c *composite) { feeders = append(feeders, c) })
+		routes.byTarget.of(fed).Overlapping(fed.Name, func(c *composite) { feeders = append(feeders, c) })
 		slices.SortFunc(feeders, inOrder)
 		for _, c := range feeders {
 			add(c.Source)
@@ -314,7 +326,7 @@ func (b *Broker) uncacheSelector(c *Consumer, name openwire.Destination) {
 
 func (b *Broker) changeSelectors(name openwire.Destination, change func(cachedSelectors) cachedSelectors) {
 	d, ok := b.destinations.Load(name)
-	if !ok || !slices.ContainsFunc(b.routes.virtualTopics, func(v *virtualTopic) bool { return v.SelectorAware && v.feeds(name) }) {
+	if !ok || !slices.ContainsFunc(b.routes().virtualTopics, func(v *virtualTopic) bool { return v.SelectorAware && v.feeds(name) }) {
 		return
 	}
 	q := d.queue

@@ -85,7 +85,7 @@ func (b *Broker) beginBrowse(c *Consumer) {
 	seen := map[*destination]bool{}
 	names := c.info.Destination.Members()
 	b.forEachMatching(c.info.Destination, func(d *destination) {
-		if seen[d] || b.routes.isWildcardConsumerQueue(d.name) && !slices.Contains(names, d.name) {
+		if seen[d] || b.routes().isWildcardConsumerQueue(d.name) && !slices.Contains(names, d.name) {
 			return
 		}
 		seen[d] = true

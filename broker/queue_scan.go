@@ -60,7 +60,7 @@ func (s *scan) cursorLocked(sel *selector.Selector, after, upTo uint64) browser.
 	if sel == nil {
 		return c
 	}
-	if len(s.q.b.routes.keepDestination) > 0 {
+	if len(s.q.b.routes().keepDestination) > 0 {
 		c.Source = shownScan{s}
 	}
 	c.OnError = func(err error) { s.q.b.selectorFailed(sel, err) }
@@ -77,7 +77,7 @@ type shownScan struct{ *scan }
 func (s shownScan) Read(after, upTo uint64, only []uint64) ([]browser.Item, uint64, error) {
 	items, through, err := s.scan.Read(after, upTo, only)
 	for i := range items {
-		items[i].Message = s.q.b.routes.consumerView(items[i].Message)
+		items[i].Message = s.q.b.routes().consumerView(items[i].Message)
 	}
 	return items, through, err
 }

@@ -35,19 +35,33 @@ func (q *queue) policy() *policy.Policy { return q.currentPolicy.Load() }
 // settings that cannot change now, and returns their names as a YAML file has them.
 //
 // A consumer that is open keeps the prefetch that its client was told. No limit that is
-// lowered takes away what it has admitted, except for a PendingLimit and for Retain.
+// lowered takes away what it has admitted, except for the copies that Retain keeps.
 func (b *Broker) Reconfigure(set policy.Set) (needRestart []string) {
 	b.reconfiguring.Lock()
 	defer b.reconfiguring.Unlock()
 	old, next := b.settings(), newSettings(set)
 	needRestart = next.keepFixed(old)
+	routes, err := newRoutes(&next.Set)
+	if err != nil { // the caller has checked the selectors
+		b.log.WithError(err).Error("the virtual destinations stay as they were")
+		next.VirtualTopics, next.Composites, next.Mirror = old.VirtualTopics, old.Composites, old.Mirror
+	}
+	rerouted := !sameRoutes(&old.Set, &next.Set)
 	kept := keptPolicies{}
 	_ = b.Operator().do(func(work *Deferred) error { // a broker that has stopped has no use for settings
+		b.budget.Memory.SetLimit(next.Limits.Memory) // before the queues dispatch
 		for _, q := range b.replaceSettings(work, next, kept) {
 			kept.add(q.name, q.reconfigure(work))
 			work.Flush()
 		}
+		if rerouted {
+			b.replaceRoutes(work, routes, removesRoute(&old.Set, &next.Set))
+		}
+		if rerouted || !reflect.DeepEqual(next.SelectorCache, old.SelectorCache) {
+			b.refreshConsumers(work)
+		}
 		b.budget.SetDiskLimits(next.Limits.Store, next.Limits.Spill) // which has blocked sends try again
+		b.reclaimSoon()
 		if next.housekeepingPeriod() != old.housekeepingPeriod() {
 			b.startHousekeeping()
 		}
@@ -61,12 +75,6 @@ func (s *settings) keepFixed(old *settings) (changed []string) {
 	s.ID = cmp.Or(s.ID, old.ID) // which may have been generated
 	keep(&changed, "name", &s.Name, old.Name)
 	keep(&changed, "id", &s.ID, old.ID)
-	keep(&changed, "limits.memory", &s.Limits.Memory, old.Limits.Memory)
-	keep(&changed, "limits.frame_size", &s.Limits.FrameSize, old.Limits.FrameSize)
-	keep(&changed, "virtual_topics", &s.VirtualTopics, old.VirtualTopics)
-	keep(&changed, "composites", &s.Composites, old.Composites)
-	keep(&changed, "mirror", &s.Mirror, old.Mirror)
-	keep(&changed, "selector_cache", &s.SelectorCache, old.SelectorCache)
 	keep(&changed, "path_separator", &s.PathSeparator, old.PathSeparator)
 	keep(&changed, "offline_persistent_only", &s.OfflinePersistentOnly, old.OfflinePersistentOnly)
 	return changed
@@ -188,7 +196,12 @@ func (q *queue) reconfigure(work *Deferred) (changed []string) {
 	}
 	if q.endsWithConsumer() && len(q.consumers) > 0 && !reflect.DeepEqual(p.PendingLimit, old.PendingLimit) {
 		q.setBacklogLimitLocked(q.consumers[0].c.info)
-		q.limitBacklogLocked(work)
+		if limit := q.sub.limit; limit != nil {
+			limit.surplus = max(q.waiting-limit.count-q.sub.replayed, 0)
+		}
+	}
+	if q.b.settings().SelectorCache == nil {
+		q.setSelectorsLocked(nil)
 	}
 	q.reorderConsumersLocked()
 	q.dispatchLocked(work)

@@ -44,15 +44,15 @@ func TestReconfigureNamesAndKeepsWhatCannotChange(t *testing.T) {
 		}
 		sendRising(openwire.Queue("a,b"))
 		set := ruled(openwire.Queue(">"), func(p *policy.Policy) { p.Prioritized, p.GroupBuckets = true, 4 })
-		set.Limits.Memory, set.Mirror = 1, &policy.Mirror{Prefix: "mirror."}
+		set.Name, set.PathSeparator = "other", "/"
 		for range 2 {
-			r.reconfigure(set, "limits.memory", "mirror", "group_buckets of queue://a and 1 more", "prioritized of queue://a and 1 more")
+			r.reconfigure(set, "name", "path_separator", "group_buckets of queue://a and 1 more", "prioritized of queue://a and 1 more")
 		}
 		sendRising(openwire.Queue("new"))
 		c.want(c.consume(openwire.Queue("a")), 1, 2)
 		c.want(c.consume(openwire.Queue("new")), 2, 1)
-		if _, limits := r.Gauges(); limits.Memory != 0 || len(r.Destinations(openwire.Topic("mirror.>"))) > 0 {
-			r.tb.Errorf("the memory limit is %d, and the mirrors are %v", limits.Memory, r.Destinations(openwire.Topic("mirror.>")))
+		if r.Name() != "localhost" {
+			r.tb.Errorf("the broker is named %s", r.Name())
 		}
 		r.reconfigure(policy.Set{}, "group_buckets of queue://new", "prioritized of queue://new")
 	})
@@ -64,8 +64,9 @@ func TestReconfigureDecidesBlockedSends(t *testing.T) {
 		before, after policy.Set
 		want          error
 	}{
-		"the queue's limit goes":  {ruled(inbound, ownLimit), policy.Set{}, nil},
-		"the broker's limit goes": {policy.Set{Limits: policy.Limits{Store: 1}}, policy.Set{}, nil},
+		"the queue's limit goes":      {ruled(inbound, ownLimit), policy.Set{}, nil},
+		"the broker's limit goes":     {policy.Set{Limits: policy.Limits{Store: 1}}, policy.Set{}, nil},
+		"the queue's limit is raised": {ruled(inbound, ownLimit), ruled(inbound, func(p *policy.Policy) { p.StoreLimit = mib }), nil},
 		"the queue fails at once": {
 			ruled(inbound, ownLimit), ruled(inbound, func(p *policy.Policy) { p.StoreLimit, p.FailIfNoSpace = 1, true }), broker.ErrNoSpace,
 		},
@@ -206,10 +207,15 @@ func TestReconfigureTrimsWhatTopicsKeep(t *testing.T) {
 		behind := c.subscribe(openwire.ConsumerInfo{Destination: newsTopic, PrefetchSize: 1})
 		c.put(newsTopic, nil, 1, 2, 3, 4, 5)
 		r.reconfigure(keeping(2))
+		r.wantDepth(newsTopic, 5) // the reload itself evicts nothing
+		c.put(newsTopic, nil, 6)  // but the backlog may not grow
+		c.must(c.SetPrefetch(behind, 5))
+		c.want(behind, 1, 3, 4, 5, 6)
+		c.put(newsTopic, nil, 7, 8, 9) // and once it has caught up, the limit holds
 		c.must(c.SetPrefetch(behind, 10))
-		c.want(behind, 1, 4, 5)
+		c.want(behind, 8, 9)
 		r.reconfigure(keeping(5))
-		c.want(c.subscribe(openwire.ConsumerInfo{Destination: newsTopic, PrefetchSize: 10, Retroactive: true}), 4, 5)
+		c.want(c.subscribe(openwire.ConsumerInfo{Destination: newsTopic, PrefetchSize: 10, Retroactive: true}), 8, 9)
 	})
 }
 

@@ -43,7 +43,11 @@ func (q *queue) isScheduler() bool { return q == q.b.scheduler }
 
 // schedule returns the plan that makes m a job.
 func (b *Broker) schedule(work *Deferred, m *openwire.Message, by *Connection) (plan, error) {
-	s, err := schedule.Parse(m, b.settings().MaxScheduledRepeat)
+	maxRepeat := b.settings().MaxScheduledRepeat
+	if by == nil { // a transaction's send was admitted, perhaps under a higher limit
+		maxRepeat = math.MaxInt32
+	}
+	s, err := schedule.Parse(m, maxRepeat)
 	if err != nil {
 		return plan{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
@@ -119,7 +123,11 @@ func (b *Broker) fireOne(work *Deferred, ch *change, job *entry) error {
 	if err != nil {
 		return err
 	}
-	p, err := b.route(work, m, nil)
+	accepted := job.msg.MessageID.BrokerSequenceID
+	if s.IsSeries() {
+		accepted = m.MessageID.BrokerSequenceID // or it would follow a removed route for ever
+	}
+	p, err := b.routeAccepted(work, m, accepted)
 	if err != nil {
 		return err
 	}

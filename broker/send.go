@@ -210,6 +210,9 @@ func (b *Broker) plan(work *Deferred, m *openwire.Message, by *Connection) (plan
 	if asksForSchedule(m) {
 		return b.schedule(work, m, by)
 	}
+	if by == nil { // it comes from a transaction
+		return b.routeAccepted(work, m, m.MessageID.BrokerSequenceID)
+	}
 	return b.route(work, m, by)
 }
 

@@ -29,8 +29,9 @@ func (p plan) movedFrom(e *entry) plan {
 // A router works out one plan.
 type router struct {
 	plan
-	work *Deferred
-	b    *Broker
+	work   *Deferred
+	b      *Broker
+	routes *routes
 	// mayWait says that the message is a client's send, which a full queue can block.
 	mayWait bool
 	// seen has the composites that were followed, and destinations[:indexed].
@@ -65,7 +66,11 @@ func (r *router) markSeen(name openwire.Destination) {
 // route returns where m goes. The plan is valid until the next call of route with the same Deferred.
 // by is nil when the broker itself sends.
 func (b *Broker) route(work *Deferred, m *openwire.Message, by *Connection) (plan, error) {
-	r := router{plan: plan{msg: m, destinations: work.destinations[:0]}, work: work, b: b, mayWait: by != nil}
+	return b.routeBy(b.routes(), work, m, by)
+}
+
+func (b *Broker) routeBy(routes *routes, work *Deferred, m *openwire.Message, by *Connection) (plan, error) {
+	r := router{plan: plan{msg: m, destinations: work.destinations[:0]}, work: work, b: b, routes: routes, mayWait: by != nil}
 	var err error
 	if m.Destination.IsComposite() {
 		err = r.visitMembers(by)
@@ -111,7 +116,7 @@ func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool)
 	}
 	if name.IsTemporary() || openwire.IsAdvisory(name) {
 		r.destinations = append(r.destinations, d)
-		if m := r.b.routes.mirror; m != nil && m.Temporary && name.IsQueue() && !mirrored {
+		if m := r.routes.mirror; m != nil && m.Temporary && name.IsQueue() && !mirrored {
 			return r.visit(m.TopicOf(name), nil, true)
 		}
 		return nil
@@ -124,7 +129,7 @@ func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool)
 	if name.IsTopic() {
 		return r.fanOut(d, mirrored)
 	}
-	if m := r.b.routes.mirror; m != nil && !mirrored {
+	if m := r.routes.mirror; m != nil && !mirrored {
 		return r.visit(m.TopicOf(name), nil, true)
 	}
 	return nil
@@ -133,8 +138,9 @@ func (r *router) visit(name openwire.Destination, by *Connection, mirrored bool)
 // forward follows the composites of d, and reports whether d itself keeps the
 // message. It does if any of its virtual destinations lets it, as a virtual topic always does.
 func (r *router) forward(d *destination, mirrored bool) (keep bool, err error) {
-	keep = len(d.targets.composites) == 0 || len(d.targets.virtualTopics) > 0
-	for _, c := range d.targets.composites {
+	targets := r.routes.of(d)
+	keep = len(targets.composites) == 0 || len(targets.virtualTopics) > 0
+	for _, c := range targets.composites {
 		r.markSeen(d.name)
 		matched := false
 		for i, target := range c.Targets {
@@ -163,17 +169,17 @@ func (c *composite) keeps(matched bool) bool {
 
 // fanOut adds the queues that subscribe to a virtual topic.
 func (r *router) fanOut(topic *destination, mirrored bool) error {
-	for _, v := range topic.targets.virtualTopics {
+	for _, v := range r.routes.of(topic).virtualTopics {
 		if v.Local && len(r.msg.BrokerPath) > 0 {
 			continue
 		}
-		first := len(r.destinations) == 1 && r.b.routes.mirror == nil
+		first := len(r.destinations) == 1 && r.routes.mirror == nil
 		for _, d := range v.queuesOf(topic.name.Name) {
 			switch {
 			case v.SelectorAware && !d.queue.isWanted(readdressed(r.msg, d.name)):
 			case v.SkipFull && r.refuses(d):
 				r.b.spaceLog.Warn(r.b.log, "a virtual topic skips a queue that is full", logrus.Fields{"destination": d.name})
-			case first && len(d.targets.composites) == 0: // it cannot be there already, or lead elsewhere
+			case first && len(r.routes.of(d).composites) == 0: // it cannot be there already, or lead elsewhere
 				r.destinations = append(r.destinations, d)
 			default:
 				first = false
@@ -204,7 +210,7 @@ func (q *queue) isWanted(m *openwire.Message) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return slices.ContainsFunc(q.consumers, func(qc *queueConsumer) bool { return qc.filter.wants(q.b, m) }) ||
-		slices.ContainsFunc(q.selectors, func(sel *selector.Selector) bool { return q.b.selects(sel, q.b.routes.consumerView(m)) })
+		slices.ContainsFunc(q.selectors, func(sel *selector.Selector) bool { return q.b.selects(sel, q.b.routes().consumerView(m)) })
 }
 
 // maxTracedList bounds the bytes of a client's list of destinations that is traced
@@ -218,7 +224,7 @@ func (b *Broker) copyFor(m *openwire.Message, name openwire.Destination) *openwi
 	if c == m || len(m.Destination.Name) > maxTracedList {
 		return c
 	}
-	if !b.routes.chained && !m.Destination.IsComposite() {
+	if !b.routes().chained && !m.Destination.IsComposite() {
 		return c
 	}
 	tr := trace{b: b, m: m, to: name}
@@ -244,8 +250,8 @@ type trace struct {
 
 // from returns the destination that hands the message to tr.to, once it has reached name.
 func (tr *trace) from(name openwire.Destination) (forwarder openwire.Destination, ok bool) {
-	targets, mirror := tr.b.routeTargetsOf(name), tr.b.routes.mirror
-	if targets == &noRouteTargets && mirror == nil || slices.Contains(tr.seen, name) {
+	targets, mirror := tr.b.routeTargetsOf(name), tr.b.routes().mirror
+	if targets.isEmpty() && mirror == nil || slices.Contains(tr.seen, name) {
 		return forwarder, false
 	}
 	tr.seen = append(tr.seen, name)
@@ -283,9 +289,9 @@ func (tr *trace) from(name openwire.Destination) (forwarder openwire.Destination
 // routeTargetsOf also knows a topic that has not been used since the start.
 func (b *Broker) routeTargetsOf(name openwire.Destination) *routeTargets {
 	if d, ok := b.destinations.Load(name); ok {
-		return d.targets
+		return b.routes().of(d)
 	}
-	return b.routes.from(name)
+	return b.routes().from(name)
 }
 
 // noteChains finds out whether a message can be forwarded twice, so that copyFor can skip its trace if none can.
@@ -298,7 +304,7 @@ func (r *routes) noteChains(composites []policy.Composite) {
 		}
 		for _, target := range c.Targets {
 			for _, member := range target.Destination.Members() {
-				r.chained = r.chained || r.from(member) != &noRouteTargets
+				r.chained = r.chained || !r.from(member).isEmpty()
 			}
 		}
 	}

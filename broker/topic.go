@@ -292,14 +292,15 @@ func (q *queue) topicsInBacklog() (topics topicSet, known bool) {
 
 // routesTo reports whether a topic sends a copy of m to a queue.
 func (b *Broker) routesTo(topic *destination, m *openwire.Message, queue openwire.Destination) bool {
-	for _, c := range topic.targets.composites {
+	targets := b.routes().of(topic)
+	for _, c := range targets.composites {
 		for i, target := range c.Targets {
 			if slices.Contains(target.Destination.Members(), queue) && b.selects(c.selectors[i], m) {
 				return true
 			}
 		}
 	}
-	return slices.ContainsFunc(topic.targets.virtualTopics, func(v *virtualTopic) bool { return v.copies(topic.name.Name, queue) })
+	return slices.ContainsFunc(targets.virtualTopics, func(v *virtualTopic) bool { return v.copies(topic.name.Name, queue) })
 }
 
 // replayVirtual gives a queue what the virtual and composite topics that feed it retain,
@@ -310,7 +311,7 @@ func (b *Broker) replayVirtual(work *Deferred, c *Consumer, name openwire.Destin
 		return
 	}
 	var topics []*destination
-	for _, v := range b.routes.virtualTopics {
+	for _, v := range b.routes().virtualTopics {
 		if !v.feeds(name) {
 			continue
 		}
@@ -324,7 +325,7 @@ func (b *Broker) replayVirtual(work *Deferred, c *Consumer, name openwire.Destin
 			}
 		}
 	}
-	b.routes.byTarget.of(name).Match(name.Name, func(feeder *composite) {
+	b.routes().byTarget.of(name).Match(name.Name, func(feeder *composite) {
 		topics = append(topics, b.retroactiveTopics(feeder.Source, c.info.Retroactive)...)
 	})
 	b.replayMissing(work, sortedUnique(topics), d.queue, &c.filter)

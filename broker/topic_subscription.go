@@ -267,6 +267,8 @@ const maxAdvisoryBacklog = 1 << 15
 type backlogLimit struct {
 	*policy.PendingLimit
 	count int64
+	// surplus is how far the backlog was beyond count when a reload set that. It only shrinks.
+	surplus int64
 }
 
 func newBacklogLimit(p *policy.PendingLimit, info *openwire.ConsumerInfo) *backlogLimit {
@@ -283,7 +285,7 @@ func newBacklogLimit(p *policy.PendingLimit, info *openwire.ConsumerInfo) *backl
 	if count < 0 {
 		return nil
 	}
-	return &backlogLimit{p, count}
+	return &backlogLimit{PendingLimit: p, count: count}
 }
 
 // setBacklogLimitLocked applies the policy's PendingLimit to a non-durable subscription.
@@ -315,6 +317,8 @@ func (q *queue) limitBacklogLocked(work *Deferred) {
 	limit := bound
 	if q.sub.limit != nil {
 		limit = allowed + q.sub.limit.count
+		q.sub.limit.surplus = min(q.sub.limit.surplus, max(q.waiting-limit, 0))
+		limit += q.sub.limit.surplus
 	}
 	for q.waiting > limit {
 		victims := q.victimsLocked(work)

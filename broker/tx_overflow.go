@@ -186,7 +186,7 @@ func (tx *transaction) measureLocked(work *Deferred) (places, stored int64) {
 		n := int64(1)
 		isJob := asksForSchedule(s.msg)
 		if !isJob {
-			p, _ := tx.b.route(work, s.msg, nil) // a destination that has gone takes no place
+			p, _ := tx.b.routeAccepted(work, s.msg, s.msg.MessageID.BrokerSequenceID) // a destination that has gone takes no place
 			n = tx.b.countPlaces(work, p)
 		}
 		places += n
@@ -287,7 +287,7 @@ func (o *overflow) nextMoves() (moves []move) {
 
 func (o *overflow) hasSpaceFor(work *Deferred, e *entry) bool {
 	b := o.q.b
-	p, _ := b.route(work, e.msg, nil) // send reports what is wrong
+	p, _ := b.routeAccepted(work, e.msg, e.msg.MessageID.BrokerSequenceID) // send reports what is wrong
 	return b.hasDiskForPlan(p) && b.checkMemoryLimit(p) == nil
 }
 

@@ -22,7 +22,8 @@ type Budget struct {
 // New returns a budget with limits in bytes. Zero is no limit.
 func New(memory, store, spill int64) *Budget {
 	b := new(Budget)
-	b.Memory.init(memory, &b.freed)
+	b.Memory.freed = &b.freed
+	b.Memory.SetLimit(memory)
 	b.Store.freed = &b.freed
 	b.Spill.freed = &b.freed
 	b.SetDiskLimits(store, spill)

@@ -23,24 +23,26 @@ func TransferTime(size int64) time.Duration {
 
 // Buffers bounds the large buffers that exist at once, and admits them in the
 // order asked. One that is larger than the bound is admitted alone.
-type Buffers struct{ medium, large pool }
+type Buffers struct{ medium, large atomic.Pointer[pool] } // nil if there is no limit
 
 type pool struct {
 	capacity int64
-	free     *semaphore.Weighted // nil if there is no limit
+	free     *semaphore.Weighted
 	waiting  atomic.Int32
 }
 
-func (b *Buffers) init(memoryLimit int64) {
+// setLimit starts new pools. Those who hold a lease, or wait for one, finish with the old.
+func (b *Buffers) setLimit(memoryLimit int64) {
+	var medium, large *pool
 	if memoryLimit > 0 {
-		b.medium.init(max(memoryLimit/16, 2*MediumBytes))
-		b.large.init(max(memoryLimit/8, 2*MediumBytes))
+		medium, large = newPool(max(memoryLimit/16, 2*MediumBytes)), newPool(max(memoryLimit/8, 2*MediumBytes))
 	}
+	b.medium.Store(medium)
+	b.large.Store(large)
 }
 
-func (p *pool) init(capacity int64) {
-	p.capacity = capacity
-	p.free = semaphore.NewWeighted(capacity)
+func newPool(capacity int64) *pool {
+	return &pool{capacity: capacity, free: semaphore.NewWeighted(capacity)}
 }
 
 // A Lease is the right to one buffer. A nil Lease is ready for use, and holds nothing.
@@ -55,11 +57,11 @@ type Lease struct {
 // not nil, it is called should the holder keep others waiting for longer than a
 // slow network would need to fill or empty the buffer.
 func (b *Buffers) Acquire(ctx context.Context, size int64, tooSlow func()) (*Lease, error) {
-	p := &b.medium
+	p := b.medium.Load()
 	if size > MediumBytes {
-		p = &b.large
+		p = b.large.Load()
 	}
-	if p.free == nil {
+	if p == nil {
 		return nil, nil
 	}
 	l := &Lease{pool: p, size: min(size, p.capacity)}

@@ -34,8 +34,7 @@ type Memory struct {
 	// They are separate so that no holder of one kind waits for a holder of another.
 	Incoming, Outgoing, Reloads, Decoding Buffers
 
-	limit int64
-	slack int64 // between full and exhausted
+	limit atomic.Int64
 	freed *signal
 
 	held      atomic.Int64 // by queues, topics and transactions
@@ -45,15 +44,20 @@ type Memory struct {
 	consumers atomic.Int64
 }
 
-func (m *Memory) init(limit int64, freed *signal) {
-	m.limit = limit
-	m.slack = max(limit/8, minSlack)
-	m.freed = freed
-	m.Incoming.init(limit)
-	m.Outgoing.init(limit)
-	m.Reloads.init(limit)
-	m.Decoding.init(limit)
+// SetLimit replaces the limit. What is held beyond a lower one stays until it is released.
+func (m *Memory) SetLimit(limit int64) {
+	old := m.limit.Swap(limit)
+	if old == limit {
+		return
+	}
+	for _, buffers := range []*Buffers{&m.Incoming, &m.Outgoing, &m.Reloads, &m.Decoding} {
+		buffers.setLimit(limit)
+	}
+	m.freed.raise()
 }
+
+// slack is the room between full and exhausted.
+func (m *Memory) slack() int64 { return max(m.limit.Load()/8, minSlack) }
 
 // Hold counts bytes against the limit.
 func (m *Memory) Hold(bytes int64) { m.held.Add(bytes) }
@@ -70,7 +74,7 @@ func (m *Memory) Borrow(bytes int64) { m.borrowed.Add(bytes) }
 // TryBorrow is Borrow for a message that can stay on disk. A large one does while memory is exhausted.
 func (m *Memory) TryBorrow(bytes int64) bool {
 	before := m.borrowed.Add(bytes) - bytes
-	if m.limit == 0 || m.held.Load()+m.tables.Load()+before < m.limit+m.slack || bytes <= m.Share() {
+	if m.limit.Load() == 0 || m.held.Load()+m.tables.Load()+before < m.limit.Load()+m.slack() || bytes <= m.Share() {
 		return true
 	}
 	m.borrowed.Add(-bytes)
@@ -88,7 +92,7 @@ func (m *Memory) AddTables(bytes int64) { m.tables.Add(bytes) }
 
 // TablesFit reports whether that many more bytes of indexes and groups stay within a quarter of the limit.
 func (m *Memory) TablesFit(bytes int64) bool {
-	return m.limit == 0 || m.tables.Load()+bytes <= max(m.limit/4, minTables)
+	return m.limit.Load() == 0 || m.tables.Load()+bytes <= max(m.limit.Load()/4, minTables)
 }
 
 // AddConsumers tells the budget among how many consumers it is shared. A consumer counts
@@ -104,37 +108,39 @@ func (m *Memory) Passing() int64 { return m.borrowed.Load() + m.blocked.Load() +
 func (m *Memory) total() int64 { return m.held.Load() + m.borrowed.Load() + m.tables.Load() }
 
 // Pressed reports whether memory is short, so that queues keep only what consumers ask for.
-func (m *Memory) Pressed() bool { return Pressing(m.total(), m.limit) }
+func (m *Memory) Pressed() bool { return Pressing(m.total(), m.limit.Load()) }
 
 // Pressing is Memory.Pressed for any limit.
 func Pressing(used, limit int64) bool { return limit > 0 && used*100 >= limit*pressedPercent }
 
 // Full reports whether the limit is reached.
-func (m *Memory) Full() bool { return Over(m.held.Load(), m.limit) }
+func (m *Memory) Full() bool { return Over(m.held.Load(), m.limit.Load()) }
 
 // Exhausted reports whether even stored messages must be rationed.
 func (m *Memory) Exhausted() bool { return !m.Fits(1) }
 
 // Fits reports whether memory would not be exhausted by that many more bytes.
-func (m *Memory) Fits(bytes int64) bool { return m.limit == 0 || m.total()+bytes <= m.limit+m.slack }
+func (m *Memory) Fits(bytes int64) bool {
+	return m.limit.Load() == 0 || m.total()+bytes <= m.limit.Load()+m.slack()
+}
 
 // Overdrawn reports whether even the one consumer that may exceed its share must stop.
 func (m *Memory) Overdrawn() bool { return !m.Fits(-overdraft) }
 
 // BlockedFits reports whether sends that wait have room in memory for that many more bytes.
 func (m *Memory) BlockedFits(bytes int64) bool {
-	return m.limit == 0 || m.blocked.Load()+bytes <= max(m.slack, minBlocked)
+	return m.limit.Load() == 0 || m.blocked.Load()+bytes <= max(m.slack(), minBlocked)
 }
 
 // Share returns the bytes that one consumer may hold while memory is exhausted.
-func (m *Memory) Share() int64 { return max(m.slack/(m.consumers.Load()+Sweeps), minShare) }
+func (m *Memory) Share() int64 { return max(m.slack()/(m.consumers.Load()+Sweeps), minShare) }
 
 // ReadBytes returns how much one queue may read ahead from disk.
 func (m *Memory) ReadBytes() int64 {
 	switch {
 	case m.Pressed():
 		return min(m.Share(), MaxReadBytes)
-	case m.limit > 0 && m.total() > m.slack:
+	case m.limit.Load() > 0 && m.total() > m.slack():
 		return min(max(m.Share()/4, minReadBytes), MaxReadBytes)
 	}
 	return MaxReadBytes
