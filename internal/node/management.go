@@ -92,7 +92,7 @@ func (m *management) attach(inst *instance) (detach func()) {
 	n := m.node
 	return m.shown.Attach(service.Parts{
 		Broker: inst.broker, Store: inst.lease.Store, DataDir: n.config().Data,
-		Listeners: n.ports.urls(), Advisories: inst.advisories.Alarms, Bridges: inst.bridges.describe,
+		Listeners: n.ports.urls, Advisories: inst.advisories.Alarms, Bridges: inst.bridges.describe,
 		Settings: func() config.Config { return *n.config() },
 	})
 }

@@ -42,7 +42,7 @@ func (s *session) forgetState() {
 		}),
 		listeners: sync.OnceValue(func() map[string]string {
 			byURL := map[string]string{}
-			for name, url := range s.Listeners {
+			for name, url := range s.Listeners() {
 				byURL[url] = name
 			}
 			return byURL

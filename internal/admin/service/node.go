@@ -39,7 +39,7 @@ type Parts struct {
 	Broker    *broker.Broker
 	Store     *store.Store // nil in memory
 	DataDir   string
-	Listeners map[string]string // URLs by name
+	Listeners func() map[string]string // URLs by name
 	// Advisories counts what was published, or would have been, by advisory topic.
 	Advisories func() map[openwire.Destination]int64
 	Bridges    func() []Bridge
@@ -59,6 +59,9 @@ type Instance struct {
 
 // Attach makes a started broker the active one, until detach is called.
 func (n *Node) Attach(parts Parts) (detach func()) {
+	if parts.Listeners == nil {
+		parts.Listeners = func() map[string]string { return nil }
+	}
 	inst := &Instance{Parts: parts, node: n, op: parts.Broker.Operator()}
 	inst.importer = importer.New(inst.op)
 	n.instance.Store(inst)

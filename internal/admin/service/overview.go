@@ -76,7 +76,7 @@ func (n *Node) Overview() Overview {
 func (inst *Instance) Totals(stats []broker.DestinationStats) *Totals {
 	sum := &Totals{
 		ID:        string(inst.Broker.ID()),
-		Listeners: inst.Listeners,
+		Listeners: inst.Listeners(),
 		Problems:  inst.Problems(),
 		Branches:  len(inst.Broker.Prepared()),
 		Jobs:      inst.JobCount(),
