@@ -64,6 +64,7 @@ type Connection struct {
 
 	// committed is the on-disk part of its last large transaction, until a later command has waited for its delivery.
 	committed atomic.Pointer[overflow]
+	transacts atomic.Bool // it has begun a transaction at some time
 
 	lastTag atomic.Uint64 // numbers its deliveries
 	written writtenIndex

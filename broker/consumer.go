@@ -43,6 +43,7 @@ type Consumer struct {
 	flags            flagAllowance
 	pull             pull
 	pace             *slow.Pace // nil unless a slow-consumer rule watches it
+	commits          int32      // that it waits for; counted only while it has a pace
 }
 
 // Info returns the consumer's ConsumerInfo. Do not change it.

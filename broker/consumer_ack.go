@@ -132,13 +132,16 @@ func (c *Consumer) release(list []*entry, ack *openwire.MessageAck) (_ []*entry,
 }
 
 // releaseLocked takes acknowledged entries off the consumer.
-func (c *Consumer) releaseLocked(entries []*entry) {
+func (c *Consumer) releaseLocked(entries []*entry) { c.noteProgressLocked(c.removeAllLocked(entries)) }
+
+// removeAllLocked returns how many of the entries were in the prefetch window.
+func (c *Consumer) removeAllLocked(entries []*entry) int32 {
 	before := c.unseen
 	for _, e := range entries {
 		c.seeLocked(e)
 		c.removeLocked(e)
 	}
-	c.noteProgressLocked(before - c.unseen)
+	return before - c.unseen
 }
 
 func (c *Consumer) removeLocked(e *entry) {

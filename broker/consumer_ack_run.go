@@ -82,8 +82,13 @@ func (c *Consumer) releaseOldest(list []*entry, ids []openwire.MessageID, from o
 		list = append(list, e)
 		c.outstanding.hint = e.next
 	}
-	if len(list) > 0 {
-		c.releaseLocked(list)
+	if len(list) == 0 {
+		return list
 	}
+	progress := c.removeAllLocked(list)
+	if c.pace != nil {
+		c.pace.NoteSingleAcks(int64(progress))
+	}
+	c.updateCreditLocked()
 	return list
 }

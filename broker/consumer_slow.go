@@ -146,6 +146,7 @@ func (c *Consumer) samplePace(now time.Time) slow.Sample {
 		c.pace = new(slow.Pace)
 		c.pace.Update(now, c.paceStateLocked())
 	}
+	c.pace.Transacts = c.conn.transacts.Load()
 	return c.pace.Sample(now, time.Duration(c.conn.outbox.transferNanos.Load()))
 }
 
@@ -157,5 +158,8 @@ func (c *Consumer) paceStateLocked() slow.State {
 		Working:      c.unseen > 0 || holding && c.prefetch == 0 && !c.pull.isOpen(),
 		Holding:      holding,
 		MayDeferAcks: c.info.OptimizedAcknowledge && float64(c.unseen) < optimizedAckShare*float64(c.prefetch),
+		Unseen:       c.unseen,
+		Full:         c.credit.Load() <= 0,
+		Committing:   c.commits > 0,
 	}
 }

@@ -186,6 +186,7 @@ func (tx *transaction) commitLocked(work *Deferred, ch *change, done Reply) {
 		isNew := tx.b.commitSend(work, ch, s)
 		repeated = repeated || !isNew
 	}
+	done = tx.excuseConsumersLocked(done)
 	acks := tx.acks
 	for _, a := range acks {
 		// The client may acknowledge further while the store works.

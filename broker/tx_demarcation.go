@@ -26,6 +26,7 @@ func (c *Connection) Begin(id openwire.TransactionID) error {
 		if id == nil {
 			return errors.New("a transaction needs an id")
 		}
+		c.transacts.Store(true)
 		if len(c.transactions) >= c.sweepAt {
 			c.forgetEndedBranches()
 		}
@@ -333,7 +334,7 @@ func (c *Connection) Prepare(xid openwire.XATransactionID, done func(work *Defer
 				return err
 			}
 			tx.owner = c.info.UserName
-			tx.prepareLocked(work, xid, reply)
+			tx.prepareLocked(work, xid, tx.excuseConsumersLocked(reply))
 		}
 		return nil
 	})

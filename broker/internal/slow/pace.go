@@ -7,14 +7,22 @@ package slow
 import "time"
 
 // deferredAckLimit is how long after its last ack a client that defers them answers the next
-// message at once. The Java client's optimizeAcknowledgeTimeOut is 300 ms.
-const deferredAckLimit = time.Second
+// message at once. It is the Java client's optimizeAcknowledgeTimeOut.
+const deferredAckLimit = 300 * time.Millisecond
 
 // A Pace measures how fast one consumer acknowledges.
 type Pace struct {
-	progress int64         // messages that have left its prefetch window
-	busy     time.Duration // total time with work, not counting the period that began at since
-	since    time.Time     // when it last got work; zero while it has none
+	// Transacts says that its connection uses transactions. The caller sets it before a Sample.
+	Transacts bool
+
+	state      State
+	progress   int64     // messages that have left its prefetch window
+	busy       stopwatch // runs while it has work, unless it waits for a commit
+	committing stopwatch
+	batches    batches
+	// acked says that there was progress since the last Update, and several that one ack made it for several messages.
+	acked, several bool
+
 	// quietSince is its last ack, or the dispatch that ended its idleness; zero while it holds nothing.
 	quietSince time.Time
 	owedSince  time.Time // likewise, but zero while it may be deferring its acks
@@ -27,17 +35,48 @@ type State struct {
 	Holding bool // it has messages that are unacknowledged
 	// MayDeferAcks says that its client may be done with those, and keep the ack until another message comes.
 	MayDeferAcks bool
+
+	Unseen     int32 // the messages in its prefetch window
+	Full       bool  // that window has no room
+	Committing bool  // it waits for the broker to store a transaction
+}
+
+// A stopwatch adds up stretches of time.
+type stopwatch struct {
+	total time.Duration // of those that have ended
+	since time.Time     // zero while it stands
+}
+
+func (w *stopwatch) set(now time.Time, running bool) {
+	switch {
+	case running && w.since.IsZero():
+		w.since = now
+	case !running && !w.since.IsZero():
+		w.total, w.since = w.read(now), time.Time{}
+	}
+}
+
+func (w *stopwatch) read(now time.Time) time.Duration { return w.total + elapsed(w.since, now) }
+
+func elapsed(since, now time.Time) time.Duration {
+	if since.IsZero() {
+		return 0
+	}
+	return now.Sub(since)
 }
 
 // Update records the consumer's state after a dispatch or an ack.
 func (p *Pace) Update(now time.Time, s State) {
-	switch {
-	case s.Working && p.since.IsZero():
-		p.since = now
-	case !s.Working && !p.since.IsZero():
-		p.busy += now.Sub(p.since)
-		p.since = time.Time{}
+	p.state = s
+	p.busy.set(now, s.Working && !s.Committing)
+	p.committing.set(now, s.Committing)
+	busy := p.busy.read(now)
+	if p.acked {
+		p.batches.noteAck(busy, p.progress, p.several, s.Unseen > 0)
+		p.acked, p.several = false, false
 	}
+	p.batches.noteSent(busy, p.progress+int64(s.Unseen), s.Full)
+
 	if p.lastAck.IsZero() {
 		p.lastAck = now
 	}
@@ -53,9 +92,16 @@ func (p *Pace) Update(now time.Time, s State) {
 	}
 }
 
-// NoteAck records an ack. The caller calls Update next, which sets the times again.
+// NoteAck records one ack. The caller calls Update next, which sets the times again.
 func (p *Pace) NoteAck(messages int64) {
+	p.NoteSingleAcks(messages)
+	p.several = messages > 1
+}
+
+// NoteSingleAcks is NoteAck for messages that had an ack each.
+func (p *Pace) NoteSingleAcks(messages int64) {
 	p.progress += messages
+	p.acked = messages > 0
 	p.quietSince, p.owedSince, p.lastAck = time.Time{}, time.Time{}, time.Time{}
 }
 
@@ -71,19 +117,18 @@ type Sample struct {
 
 	progress       int64
 	busy, transfer time.Duration
+	committing     time.Duration
+	silence        silence
 	sinceAck       time.Duration
 }
 
 // Sample takes the total time spent sending large messages to the consumer's connection, which does not count against it.
 func (p *Pace) Sample(now time.Time, transfer time.Duration) Sample {
-	elapsed := func(since time.Time) time.Duration {
-		if since.IsZero() {
-			return 0
-		}
-		return now.Sub(since)
-	}
+	busy := p.busy.read(now)
+	silence := p.batches.silence(busy, p.state, p.Transacts)
 	return Sample{
-		At: now, Working: !p.since.IsZero(), Quiet: elapsed(p.quietSince), Stalled: elapsed(p.owedSince),
-		progress: p.progress, busy: p.busy + elapsed(p.since), transfer: transfer, sinceAck: elapsed(p.lastAck),
+		At: now, Working: p.state.Working, Quiet: elapsed(p.quietSince, now), Stalled: elapsed(p.owedSince, now),
+		progress: p.progress, busy: busy - p.batches.excused - silence.length, silence: silence,
+		transfer: transfer, committing: p.committing.read(now), sinceAck: elapsed(p.lastAck, now),
 	}
 }

@@ -36,6 +36,7 @@ type RateCheck struct {
 	lagging    bool   // at that sample, a message waited that it had not pulled
 	successive bool   // it has had more than one consumer
 	leftWork   bool   // the last that closed had more to do
+	noBatches  bool   // the last that took any message acknowledged no batch
 
 	progress int64         // since the last verdict
 	busy     time.Duration // likewise
@@ -56,6 +57,12 @@ func (c *RateCheck) Recent() *float64 { return c.recent }
 
 // Leave takes the last sample of a consumer that closes. leftWork says that there was more for it to do.
 func (c *RateCheck) Leave(last Sample, leftWork bool) {
+	if last.progress > 0 {
+		c.noBatches = !last.silence.batched
+	}
+	if !last.silence.batched {
+		last = last.withSilence()
+	}
 	c.add(last, false)
 	c.leftWork = leftWork
 }
@@ -67,9 +74,9 @@ func (c *RateCheck) Follow(first Sample, pause time.Duration) {
 }
 
 func (c *RateCheck) add(now Sample, lagging bool) {
-	busy := now.busy - c.last.busy
+	busy := max(now.busy-c.last.busy, 0) // an ack may excuse a silence that has been counted
 	if lagging && c.lagging {
-		busy = now.At.Sub(c.last.At)
+		busy = now.At.Sub(c.last.At) - (now.committing - c.last.committing)
 	}
 	c.hadWork = c.hadWork || busy > 0
 	c.busy += busy - (now.transfer - c.last.transfer)
@@ -81,6 +88,9 @@ func (c *RateCheck) add(now Sample, lagging bool) {
 // Check compares the worker's rate, in messages a second, with the threshold. lagging says
 // that its consumer has no prefetch, and that a message waits which it has not pulled.
 func (c *RateCheck) Check(rule *policy.SlowRate, period Period, now Sample, lagging bool) (_ Verdict, rate float64) {
+	if now.silenceIsOverdue(rule) || c.noBatches && !now.silence.batched {
+		now = now.withSilence()
+	}
 	c.add(now, lagging)
 	return c.judge(rule, period, now.Working || lagging)
 }

@@ -28,7 +28,7 @@ func TestRateIsJudgedOnlyOverTimeWithWork(t *testing.T) {
 		check := NewRateCheck(pace.Sample(start, 0))
 		pace.Update(start.Add(c.idle), State{Working: true, Holding: true})
 		end := start.Add(4 * time.Second)
-		pace.NoteAck(c.acks)
+		pace.NoteSingleAcks(c.acks)
 		pace.Update(end, State{Working: true, Holding: true})
 		got, rate := check.Check(rule, Period{Length: 4 * time.Second, Backlog: c.backlog, Consumers: 1}, pace.Sample(end, c.transfer), false)
 		if got != c.want {
