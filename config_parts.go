@@ -65,6 +65,21 @@ type HeartBeat = config.HeartBeat
 // JAAS names realms in a login.config file. See [config.JAAS].
 type JAAS = config.JAAS
 
+// LDAP says how to use a directory, such as OpenLDAP or Active Directory. See [config.LDAP].
+type LDAP = config.LDAP
+
+// LDAPConnection names the servers of one directory, and the broker's account there. See [config.LDAPConnection].
+type LDAPConnection = config.LDAPConnection
+
+// LDAPGroups says how to find a user's groups. See [config.LDAPGroups].
+type LDAPGroups = config.LDAPGroups
+
+// LDAPPermissions says where a directory keeps grants. See [config.LDAPPermissions].
+type LDAPPermissions = config.LDAPPermissions
+
+// LDAPUsers says how to find a user's entry. See [config.LDAPUsers].
+type LDAPUsers = config.LDAPUsers
+
 // A Limit is a count, or Unlimited. See [config.Limit].
 type Limit = config.Limit
 

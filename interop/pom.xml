@@ -152,6 +152,12 @@
           <artifactId>slf4j-simple</artifactId>
           <version>2.0.17</version>
         </dependency>
+        <!-- For EncryptableLDAPLoginModule. -->
+        <dependency>
+          <groupId>org.jasypt</groupId>
+          <artifactId>jasypt</artifactId>
+          <version>1.9.3</version>
+        </dependency>
       </dependencies>
     </profile>
 
@@ -213,6 +219,12 @@
           <groupId>org.slf4j</groupId>
           <artifactId>slf4j-simple</artifactId>
           <version>2.0.17</version>
+        </dependency>
+        <!-- For EncryptableLDAPLoginModule. -->
+        <dependency>
+          <groupId>org.jasypt</groupId>
+          <artifactId>jasypt</artifactId>
+          <version>1.9.3</version>
         </dependency>
       </dependencies>
     </profile>

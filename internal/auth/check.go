@@ -16,12 +16,15 @@ func Check(c config.Config) config.Report {
 	k := checker{config: c}
 	p, err := newRuleSet(c.Security)
 	k.add(err, "security")
+	k.addAt(config.Warning, errors.Join(p.warnings...), []string{"security"})
 	var clientAuthorities []*x509.Certificate
 	for _, e := range config.Endpoints(c) {
 		if e.Protocol == config.ProtocolHTTP {
 			// The broker's own logins are HTTP's too, and have been read above.
-			_, err := newLogins(config.Security{Users: c.HTTP.Users, JAAS: c.HTTP.JAAS})
+			directories := newDirectories(c.Security)
+			_, err := newLogins(config.Security{Users: c.HTTP.Users, JAAS: c.HTTP.JAAS}, directories)
 			k.add(err, "http")
+			k.addAt(config.Warning, errors.Join(directories.warnings...), []string{"http"})
 		}
 		if c.Security.JAAS != nil && p.logins.admitsGuests(e.TLS != nil) {
 			k.report = append(k.report, config.CheckGuests(c, e)...)

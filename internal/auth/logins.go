@@ -3,7 +3,6 @@ package auth
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/amqd/amqd/internal/auth/jaas"
@@ -13,60 +12,58 @@ import (
 // logins is every way to log in that the settings give.
 type logins struct {
 	open          bool
-	byPassword    []loginSource // asked in order, until one admits the client
-	byCertificate []loginSource // if there are any, a client with a certificate is put to these alone
+	byPassword    []Source      // asked in order, until one admits the client
+	byCertificate []Source      // if there are any, a client with a certificate is put to these alone
 	watched       []string      // the files whose changes take effect without a signal
 	costliestHash *passwordHash // of the inline users; nil if none has a hash
 
 	tlsNeedsCertificate bool
 }
 
-// A loginSource is a Source as the realm uses it.
-type loginSource struct {
-	Source
-	// server names what the source waits for, such as a URL, and is empty if it answers from memory.
-	// A source with a server is asked only at a login.
-	server string
-}
-
-func newLogins(settings config.Security) (*logins, error) {
+func newLogins(settings config.Security, d *directories) (*logins, error) {
 	l := &logins{open: config.IsOpen(settings)}
 	if l.open {
-		l.byPassword = append(l.byPassword, loginSource{Source: openSource{}})
+		l.byPassword = append(l.byPassword, openSource{})
 	}
 	if settings.Anonymous != nil {
-		l.byPassword = append(l.byPassword, loginSource{Source: newAnonymousSource(*settings.Anonymous)})
+		l.byPassword = append(l.byPassword, newAnonymousSource(*settings.Anonymous))
 	}
 	users, err := newInlineSource(settings.Users)
-	l.byPassword = append(l.byPassword, loginSource{Source: users})
+	l.byPassword = append(l.byPassword, users)
 	l.costliestHash = users.costliestHash()
 	if settings.JAAS != nil {
-		err = errors.Join(err, l.addJAAS(*settings.JAAS))
+		err = errors.Join(err, l.addJAAS(*settings.JAAS, d))
+	}
+	// The directory comes last, so that the other users can log in while it is down.
+	if settings.LDAP != nil && settings.LDAP.Users != nil {
+		source, ldapErr := d.source()
+		l.byPassword = append(l.byPassword, source)
+		err = errors.Join(err, ldapErr)
 	}
 	return l, err
 }
 
-func (l *logins) addJAAS(settings config.JAAS) error {
+func (l *logins) addJAAS(settings config.JAAS, d *directories) error {
 	l.tlsNeedsCertificate = settings.TLSNeedsCertificate
 	passwordRealm := settings.Realm
 	if passwordRealm == "" && settings.CertificateRealm == "" {
 		passwordRealm = defaultRealm
 	}
 	return errors.Join(
-		l.addJAASRealm(&l.byPassword, settings.File, passwordRealm),
-		l.addJAASRealm(&l.byCertificate, settings.File, settings.CertificateRealm),
+		l.addJAASRealm(&l.byPassword, settings.File, passwordRealm, d),
+		l.addJAASRealm(&l.byCertificate, settings.File, settings.CertificateRealm, d),
 	)
 }
 
-func (l *logins) addJAASRealm(sources *[]loginSource, path, name string) error {
+func (l *logins) addJAASRealm(sources *[]Source, path, name string, d *directories) error {
 	if name == "" {
 		return nil
 	}
-	realm, err := jaas.Load(path, name)
+	realm, err := jaas.Load(path, name, d.forJAAS)
 	if err != nil {
 		return inSetting("jaas", err)
 	}
-	*sources = append(*sources, loginSource{Source: jaasSource{realm}})
+	*sources = append(*sources, jaasSource{realm})
 	l.watched = append(l.watched, realm.Watched()...)
 	return nil
 }
@@ -84,7 +81,7 @@ func trimmed(names []string) []string {
 }
 
 // sourcesFor lets a certificate decide, so that its owner is never taken for anonymous.
-func (l *logins) sourcesFor(c Credentials) []loginSource {
+func (l *logins) sourcesFor(c Credentials) []Source {
 	switch {
 	case l.lacksCertificate(c):
 		return nil
@@ -103,9 +100,6 @@ func (l *logins) lacksCertificate(c Credentials) bool {
 func (l *logins) authenticate(ctx context.Context, c Credentials) (Identity, error) {
 	for _, source := range l.sourcesFor(c) {
 		identity, err := source.Authenticate(ctx, c)
-		if err == nil && source.server != "" {
-			c.checks.matched = append(c.checks.matched, source.server)
-		}
 		if !errors.Is(err, ErrLogin) {
 			return identity, err
 		}
@@ -113,26 +107,16 @@ func (l *logins) authenticate(ctx context.Context, c Credentials) (Identity, err
 	return Identity{}, ErrLogin
 }
 
-// reauthenticate is authenticate for a client that logged in before a reload, and it never waits.
-// If a source with a server admitted the client, its answer stands for as long as it is configured.
-func (l *logins) reauthenticate(c Credentials, atLogin Identity) (_ Identity, admitted bool) {
-	for _, source := range l.sourcesFor(c) {
-		if source.server != "" {
-			if slices.Contains(c.checks.matched, source.server) {
-				return atLogin, true
-			}
-			continue
-		}
-		if identity, err := source.Authenticate(context.Background(), c); err == nil {
-			return identity, true
-		}
-	}
-	return Identity{}, false
+// reauthenticate is authenticate for a client that logged in before a reload.
+// It never waits, since the record of that login answers for passwords and for directories.
+func (l *logins) reauthenticate(c Credentials) (_ Identity, admitted bool) {
+	identity, err := l.authenticate(context.Background(), c)
+	return identity, err == nil
 }
 
 // admitsGuests reports whether a client gets in with no name, password or certificate.
 func (l *logins) admitsGuests(overTLS bool) bool {
-	_, admitted := l.reauthenticate(Credentials{OverTLS: overTLS, checks: new(passwordChecks)}, Identity{})
+	_, admitted := l.reauthenticate(Credentials{OverTLS: overTLS, checks: &passwordChecks{final: true}})
 	return admitted
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/broker/policy"
+	"github.com/amqd/amqd/internal/auth/directory"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
@@ -35,7 +36,8 @@ func (g *grants) patterns(right policy.Right, d openwire.Destination) *wildcard.
 	return &g[right].topics
 }
 
-func newPermissions(settings *config.Permissions) (permissions, error) {
+// newPermissions adds up the settings and a directory's grants, and reports the problems of the settings.
+func newPermissions(settings *config.Permissions, more directory.Grants) (permissions, error) {
 	if settings == nil {
 		return nil, nil
 	}
@@ -47,18 +49,37 @@ func newPermissions(settings *config.Permissions) (permissions, error) {
 			problems = append(problems, inSetting(setting, fmt.Errorf("permission %d: %w", i+1, err)))
 		}
 	}
-	temporary := settings.Temporary
-	if temporary == nil {
-		all := []string{config.Everyone}
-		temporary = &config.Grant{Read: all, Write: all, Admin: all}
+	for _, entry := range more.Destinations {
+		_ = p.add(entry) // Realm.logGrants tells of one that is wrong
 	}
-	p.each(*temporary, func(g *grants, right policy.Right) { g[right].temporary = true })
+	temporary := slices.Clip(more.Temporary)
+	if settings.Temporary != nil {
+		temporary = append(temporary, *settings.Temporary)
+	}
+	if len(temporary) == 0 {
+		all := []string{config.Everyone}
+		temporary = []config.Grant{{Read: all, Write: all, Admin: all}}
+	}
+	for _, grant := range temporary {
+		p.each(grant, func(g *grants, right policy.Right) { g[right].temporary = true })
+	}
 	return p, errors.Join(problems...)
 }
 
 func (p permissions) add(entry config.Permission) error {
+	destinations, err := destinationsOf(entry)
+	for _, d := range destinations {
+		p.each(entry.Grant, func(g *grants, right policy.Right) {
+			g.patterns(right, d).Add(d.Name, d.Name)
+			g[right].longest = max(g[right].longest, segments(d.Name))
+		})
+	}
+	return err
+}
+
+func destinationsOf(entry config.Permission) ([]openwire.Destination, error) {
 	if (entry.Queue == "") == (entry.Topic == "") {
-		return errors.New("needs a queue or a topic, and not both")
+		return nil, errors.New("needs a queue or a topic, and not both")
 	}
 	kind := openwire.KindQueue
 	if entry.Topic != "" {
@@ -66,18 +87,13 @@ func (p permissions) add(entry config.Permission) error {
 	}
 	listed, err := openwire.ParseDestination(entry.Queue+entry.Topic, kind)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, d := range listed.Members() {
-		if d.IsTemporary() {
-			return fmt.Errorf("%s is temporary; those have one grant of their own", d)
-		}
-		p.each(entry.Grant, func(g *grants, right policy.Right) {
-			g.patterns(right, d).Add(d.Name, d.Name)
-			g[right].longest = max(g[right].longest, segments(d.Name))
-		})
+	members := listed.Members()
+	if i := slices.IndexFunc(members, openwire.Destination.IsTemporary); i >= 0 {
+		return nil, fmt.Errorf("%s is temporary; those have one grant of their own", members[i])
 	}
-	return nil
+	return members, nil
 }
 
 // each visits every pair of a grantee and a right that grant names.

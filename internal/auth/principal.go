@@ -51,7 +51,7 @@ func (p *Principal) current() *access {
 	if a.rules == latest {
 		return a
 	}
-	identity, admitted := latest.logins.reauthenticate(p.credentials, p.identity)
+	identity, admitted := latest.logins.reauthenticate(p.credentials)
 	// A removed user must not live on as the guest, under its old name.
 	sameUser := identity.Name == p.identity.Name || p.identity.Name == ""
 	a = newAccess(latest, identity, admitted && sameUser)
@@ -71,7 +71,8 @@ func (p *Principal) InGroup(group string) bool {
 
 // IsGuest reports whether the user got in with neither a right password nor a certificate.
 func (p *Principal) IsGuest() bool {
-	return len(p.credentials.checks.matched) == 0 && p.credentials.Certificate == nil
+	checks := p.credentials.checks
+	return len(checks.matched) == 0 && len(checks.answers) == 0 && p.credentials.Certificate == nil
 }
 
 // Admitted returns nil while the user exists.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/internal/auth/directory"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/throttle"
 )
@@ -25,8 +26,8 @@ import (
 var ErrLogin = errors.New("user name or password is invalid")
 
 // ErrUnavailable is the answer to a login that a [Source] could not check. It says nothing of the
-// password, and leaves out the cause, which only the operator is told.
-var ErrUnavailable = errors.New("logins cannot be checked at the moment; try again later")
+// password, and leaves out the details, which only the operator is told.
+var ErrUnavailable = errors.New("logins cannot be checked while the directory is unavailable; try again later")
 
 var errNoCertificate = errors.New("a TLS client showed no certificate; give it one, or set security.jaas.tls_needs_certificate to false")
 
@@ -35,9 +36,13 @@ type Realm struct {
 	logger  logrus.FieldLogger
 	current atomic.Pointer[ruleSet]
 	delays  loginDelays
-	outages throttle.Log
 
-	onFileChange func(error)
+	outages, unreadGrants throttle.Log
+	directoryIsDue        atomic.Bool                        // a reload wants the permissions read again
+	stopReading           atomic.Pointer[context.CancelFunc] // of the latest reading of them
+
+	onFileChange      func(error)
+	onDirectoryChange func()
 
 	// mu orders reloads, and guards the fields below.
 	mu       sync.Mutex
@@ -53,15 +58,18 @@ type ruleSet struct {
 	trustedBridges []string
 	delays         config.FailedLogins
 	populateUserID bool
+	directory      directoryGrants
+	warnings       []error
 }
 
 func newRuleSet(settings config.Security) (*ruleSet, error) {
-	logins, loginsErr := newLogins(settings)
-	permissions, permissionsErr := newPermissions(settings.Permissions)
+	directories := newDirectories(settings)
+	logins, loginsErr := newLogins(settings, directories)
+	permissions, permissionsErr := newPermissions(settings.Permissions, directory.Grants{})
 	delays, delaysErr := withDefaultDelays(settings.FailedLogins)
 	err := errors.Join(loginsErr, permissionsErr, delaysErr)
 	if logins.open && permissions != nil {
-		noUsers := errors.New("permissions are set but nobody can log in; add users, anonymous access or JAAS")
+		noUsers := errors.New("permissions are set but nobody can log in; add users, anonymous access, JAAS or LDAP")
 		err = errors.Join(err, inSetting("permissions", noUsers))
 	}
 	p := &ruleSet{logins: logins, permissions: permissions, delays: delays, populateUserID: settings.PopulateUserID}
@@ -69,6 +77,14 @@ func newRuleSet(settings config.Security) (*ruleSet, error) {
 	if settings.Permissions != nil {
 		p.bridges = trimmed(settings.Permissions.Bridges)
 	}
+	p.directory.settings = config.LDAPPermissionSettings(settings)
+	if p.directory.settings != nil {
+		var directoryErr error
+		p.directory.reader, directoryErr = directories.permissions(*p.directory.settings)
+		err = errors.Join(err, directoryErr)
+	}
+	p.warnings = directories.warnings
+	logins.watched = append(logins.watched, directories.keyFiles...)
 	return p, err
 }
 
@@ -81,32 +97,46 @@ func NewRealm(settings config.Security, logger logrus.FieldLogger) (*Realm, erro
 	return r, nil
 }
 
-// Reload replaces the users and permissions, for connected clients too: see
-// [Principal]. After an error nothing has changed.
+// Reload replaces the users and permissions, for connected clients too: see [Principal]. After an
+// error nothing has changed. It waits for a directory of permissions whose settings are new.
 func (r *Realm) Reload(settings config.Security) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	// The settings are read twice. The first reading only tells which files to watch. Their versions
 	// are taken before the second, so that a change during it is noticed later.
 	p, err := newRuleSet(settings)
 	if err != nil {
 		return err
 	}
+	grants, err := r.readNewDirectory(p) // before the lock, which logins take
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	versions := fileVersions(p.logins.watched)
-	if err := r.reloadLocked(settings); err != nil {
+	isStart := r.current.Load() == nil
+	if err := r.reloadLocked(settings, grants); err != nil {
 		return err
 	}
 	r.versions = versions
+	r.directoryIsDue.Store(grants == nil && !isStart)
+	if stop := r.stopReading.Load(); stop != nil && grants != nil {
+		(*stop)()
+	}
 	return nil
 }
 
-func (r *Realm) reloadLocked(settings config.Security) error {
+// reloadLocked keeps the directory's grants if it is given none.
+func (r *Realm) reloadLocked(settings config.Security, grants *directory.Grants) error {
 	p, err := newRuleSet(settings)
-	if err == nil {
-		r.settings = settings
-		r.current.Store(p)
+	if err != nil {
+		return err
 	}
-	return err
+	if old := r.current.Load(); grants == nil && old != nil && old.directory.hasSettingsOf(p.directory) {
+		grants = old.directory.grants
+	}
+	r.settings = settings
+	r.current.Store(p.withGrants(settings, grants))
+	return nil
 }
 
 // Open reports whether clients are admitted with no login being checked.
@@ -124,12 +154,15 @@ func (r *Realm) Login(ctx context.Context, user, password string, secure *tls.Co
 	if secure != nil && len(secure.PeerCertificates) > 0 {
 		c.Certificate = secure.PeerCertificates[0]
 	}
+	if rules.directory.isUnread() {
+		return nil, &loginError{answer: ErrUnavailable, cause: errNoGrantsYet}
+	}
 	identity, err := rules.logins.authenticate(ctx, c)
 	if err == nil {
 		return newPrincipal(r, rules, c, identity), nil
 	}
 
-	failure := &loginError{answer: ErrLogin}
+	failure := &loginError{answer: ErrLogin, cause: c.checks.cause}
 	if c.checks.userExists {
 		failure.user = user
 	}

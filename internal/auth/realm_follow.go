@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -12,14 +13,17 @@ import (
 const pollEvery = time.Second
 
 // OnFileChange has f called whenever the realm has read again the files that
-// JAAS marks with reload=true, with the error if it has kept the old users.
+// JAAS marks with reload=true, or a directory's keys, with the error if it has kept the old users.
 // Set it before the first login.
 func (r *Realm) OnFileChange(f func(error)) { r.onFileChange = f }
 
 // Follow applies changes to those files until ctx ends, so that a removal need
 // not wait for somebody to log in. It reads a file only once that has stayed the
-// same for a moment, as it may be half written.
+// same for a moment, as it may be half written. It also follows the permissions in a directory.
 func (r *Realm) Follow(ctx context.Context) {
+	var following sync.WaitGroup
+	defer following.Wait()
+	following.Go(func() { r.followDirectory(ctx) })
 	ticks := time.Tick(pollEvery)
 	var seen string
 	for {
@@ -60,7 +64,7 @@ func (r *Realm) reloadIfChanged(watched []string) (changed bool, err error) {
 		return false, nil
 	}
 	r.versions = versions
-	return true, r.reloadLocked(r.settings)
+	return true, r.reloadLocked(r.settings, nil)
 }
 
 func fileVersions(paths []string) string {

@@ -11,7 +11,8 @@ import (
 // A Source checks logins against one set of users. It is safe for concurrent use.
 type Source interface {
 	// Authenticate returns ErrLogin if the credentials are none of its users'. Any other error means
-	// that it could not find out, as when its server is down. It may wait, until ctx ends.
+	// that it could not find out, as when its server is down. It may wait, until ctx ends, but only
+	// within Credentials.askDirectory: after a reload it is asked again, under the broker's locks.
 	Authenticate(context.Context, Credentials) (Identity, error)
 }
 

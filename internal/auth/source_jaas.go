@@ -3,7 +3,9 @@ package auth
 import (
 	"context"
 	"crypto/x509"
+	"errors"
 
+	"github.com/amqd/amqd/internal/auth/directory"
 	"github.com/amqd/amqd/internal/auth/jaas"
 )
 
@@ -13,12 +15,12 @@ const defaultRealm = "activemq-domain"
 // A jaasSource is one realm of a login.config file, whose modules check passwords or certificates.
 type jaasSource struct{ realm *jaas.Realm }
 
-func (s jaasSource) Authenticate(_ context.Context, c Credentials) (Identity, error) {
-	identity, ok := s.realm.Login(jaasCredentials{c})
-	if !ok {
+func (s jaasSource) Authenticate(ctx context.Context, c Credentials) (Identity, error) {
+	identity, err := s.realm.Login(ctx, jaasCredentials{c})
+	if errors.Is(err, jaas.ErrRefused) {
 		return Identity{}, ErrLogin
 	}
-	return Identity(identity), nil
+	return Identity(identity), err
 }
 
 // jaasCredentials implements [jaas.Credentials].
@@ -27,6 +29,10 @@ type jaasCredentials struct{ given Credentials }
 func (c jaasCredentials) User() string                   { return c.given.User }
 func (c jaasCredentials) HasPassword() bool              { return c.given.hasPassword() }
 func (c jaasCredentials) Certificate() *x509.Certificate { return c.given.Certificate }
+
+func (c jaasCredentials) AskDirectory(ctx context.Context, logins *directory.Logins) (directory.User, error) {
+	return c.given.askDirectory(ctx, logins)
+}
 
 func (c jaasCredentials) CheckPassword(file, password string) error {
 	return c.given.checkPassword(file, password)

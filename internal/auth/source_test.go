@@ -12,31 +12,35 @@ import (
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
 	"github.com/amqd/amqd/internal/audit"
+	"github.com/amqd/amqd/internal/auth/directory"
 	"github.com/amqd/amqd/internal/config"
 )
 
-// A directory is a source with a server, whose one user is dora.
-type directory struct {
+// A fakeDirectory has one user, dora.
+type fakeDirectory struct {
 	down, hangs bool
 	asked       int
+	rules       string
 }
 
-func (d *directory) Authenticate(ctx context.Context, c Credentials) (Identity, error) {
+func (d *fakeDirectory) Rules() string { return d.rules }
+
+func (d *fakeDirectory) Login(ctx context.Context, name, password string) (directory.User, error) {
 	d.asked++
 	switch {
 	case d.hangs:
 		<-ctx.Done()
-		return Identity{}, ctx.Err()
+		return directory.User{}, ctx.Err()
 	case d.down:
-		return Identity{}, errors.New("the directory refuses connections")
-	case c.User == "dora" && c.Password == "dora's":
-		return Identity{Name: "dora", Groups: []string{"staff"}}, nil
+		return directory.User{}, errors.New("the directory refuses connections")
+	case name == "dora" && password == "dora's":
+		return directory.User{Name: "dora", Groups: []string{"staff"}}, nil
 	}
-	return Identity{}, ErrLogin
+	return directory.User{}, directory.ErrRefused
 }
 
 // reloadWith is Reload, with more sources after those of the settings.
-func reloadWith(r *Realm, settings config.Security, more ...loginSource) {
+func reloadWith(r *Realm, settings config.Security, more ...Source) {
 	rules := must(newRuleSet(settings))
 	rules.logins.byPassword = append(rules.logins.byPassword, more...)
 	r.current.Store(rules)
@@ -56,8 +60,8 @@ func TestASourceThatIsDownIsNoWrongPassword(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		settings := config.Security{Users: inlineUsers(), FailedLogins: config.FailedLogins{Delay: time.Second}}
 		logger, logged := logtest.NewNullLogger()
-		r, server := must(NewRealm(settings, logger)), &directory{down: true}
-		reloadWith(r, settings, loginSource{server, "directory"})
+		r, server := must(NewRealm(settings, logger)), &fakeDirectory{down: true}
+		reloadWith(r, settings, ldapSource{server})
 
 		var err error
 		for range 3 {
@@ -86,7 +90,7 @@ func TestASourceThatIsDownIsNoWrongPassword(t *testing.T) {
 func TestNobodyPassesASourceThatIsDown(t *testing.T) {
 	settings := config.Security{RequireLogin: true}
 	r := newRealm(settings)
-	reloadWith(r, settings, loginSource{&directory{down: true}, "directory"}, loginSource{Source: openSource{}})
+	reloadWith(r, settings, ldapSource{&fakeDirectory{down: true}}, openSource{})
 	if p := login(r, "dora", "a guess"); p != nil {
 		t.Errorf("a later source admitted %s", p.Name())
 	}
@@ -96,8 +100,8 @@ func TestNobodyPassesASourceThatIsDown(t *testing.T) {
 func TestPermissionChecksNeverWaitForASource(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		settings := config.Security{Users: inlineUsers(), Permissions: readableBy("admins")}
-		r, server := newRealm(settings), new(directory)
-		reloadWith(r, settings, loginSource{server, "directory"})
+		r, server := newRealm(settings), new(fakeDirectory)
+		reloadWith(r, settings, ldapSource{server})
 		ann, dora := login(r, "ann", "ann's"), login(r, "dora", "dora's")
 		if !reads(ann) || reads(dora) || dora.IsGuest() {
 			t.Fatal("only ann should read at first, and dora is no guest")
@@ -108,11 +112,11 @@ func TestPermissionChecksNeverWaitForASource(t *testing.T) {
 		synctest.Wait()
 		settings.Users = settings.Users[1:]
 		settings.Permissions = readableBy("staff")
-		reloadWith(r, settings, loginSource{server, "directory"})
+		reloadWith(r, settings, ldapSource{server})
 		if ann.Admitted() == nil || !reads(dora) {
 			t.Error("ann is gone, and dora's group may read now")
 		}
-		reloadWith(r, settings, loginSource{server, "another directory"})
+		reloadWith(r, settings, ldapSource{&fakeDirectory{rules: "others"}})
 		if dora.Admitted() == nil {
 			t.Error("dora outlives her source")
 		}
@@ -121,7 +125,7 @@ func TestPermissionChecksNeverWaitForASource(t *testing.T) {
 
 func TestSourcesWorkWithoutARealm(t *testing.T) {
 	settings, _ := jaasFolder(t)
-	l := must(newLogins(config.Security{Anonymous: &config.Anonymous{}, Users: inlineUsers(), JAAS: settings}))
+	l := must(newRuleSet(config.Security{Anonymous: &config.Anonymous{}, Users: inlineUsers(), JAAS: settings})).logins
 	for credentials, want := range map[Credentials]string{
 		{}:                                 "anonymous - guest",
 		{User: "ann", Password: "ann's"}:   "- ann ann",

@@ -27,7 +27,7 @@ func guardLost(c, next Config) (guard string, paths []string) {
 	was, now := c.Security, next.Security
 	switch {
 	case !IsOpen(was) && IsOpen(now), !IsOpen(HTTPSecurity(c)) && IsOpen(HTTPSecurity(next)):
-		return "login at all", []string{"security.users", "security.jaas", "http.users", "http.jaas", "security"}
+		return "login at all", []string{"security.users", "security.jaas", "security.ldap", "http.users", "http.jaas", "security"}
 	case was.Permissions != nil && now.Permissions == nil:
 		return "permissions", []string{"security.permissions"}
 	case was.Permissions != nil && was.Permissions.Temporary != nil && now.Permissions.Temporary == nil:
@@ -40,6 +40,9 @@ func guardLost(c, next Config) (guard string, paths []string) {
 		return "viewer_groups", []string{"http.viewer_groups"}
 	case was.JAAS != nil && was.JAAS.TLSNeedsCertificate && (now.JAAS == nil || !now.JAAS.TLSNeedsCertificate):
 		return "certificate of TLS clients", []string{"security.jaas.tls_needs_certificate"}
+	}
+	if lost, path := ldapGuardLost(was, now); lost != "" {
+		return lost, []string{path}
 	}
 	endpoints, bridges := Endpoints(c), Bridges(c)
 	samePort := func(a, b Endpoint) bool { return PortOf(a.Address) != 0 && PortOf(a.Address) == PortOf(b.Address) }

@@ -158,7 +158,10 @@ func Endpoints(c Config) []Endpoint {
 // otherwise, the broker's own. Anonymous access and permissions on destinations do not apply there.
 func HTTPSecurity(c Config) Security {
 	if !TakesBrokerLogins(c.HTTP) {
-		return Security{Users: c.HTTP.Users, JAAS: c.HTTP.JAAS, RequireLogin: true, FailedLogins: c.Security.FailedLogins}
+		return Security{
+			Users: c.HTTP.Users, JAAS: c.HTTP.JAAS, LDAP: ldapWithoutUsers(c.Security.LDAP),
+			RequireLogin: true, FailedLogins: c.Security.FailedLogins,
+		}
 	}
 	users := slices.Clone(c.HTTP.Users)
 	for _, u := range c.Security.Users {
@@ -175,6 +178,7 @@ func HTTPSecurity(c Config) Security {
 		Users:        users,
 		RequireLogin: c.Security.RequireLogin,
 		JAAS:         jaas,
+		LDAP:         c.Security.LDAP,
 		FailedLogins: c.Security.FailedLogins,
 	}
 }

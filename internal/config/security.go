@@ -18,6 +18,8 @@ type Security struct {
 	Anonymous *Anonymous `yaml:"anonymous,omitempty"`
 	// JAAS, if set, checks the logins that Users and Anonymous do not admit.
 	JAAS *JAAS `yaml:"jaas,omitempty"`
+	// LDAP, if it has Users, checks the logins that nothing above admits.
+	LDAP *LDAP `yaml:"ldap,omitempty"`
 	// PopulateUserID stamps each message's JMSXUserID with its sender's login.
 	PopulateUserID bool `yaml:"populate_user_id,omitempty"`
 	// Permissions, if set, refuses whatever it does not grant (authorizationPlugin).
@@ -32,7 +34,8 @@ type Security struct {
 
 // IsOpen reports whether settings admit clients with no login being checked.
 func IsOpen(settings Security) bool {
-	return !settings.RequireLogin && len(settings.Users) == 0 && settings.Anonymous == nil && settings.JAAS == nil
+	return !settings.RequireLogin && len(settings.Users) == 0 && settings.Anonymous == nil && settings.JAAS == nil &&
+		!hasLDAPUsers(settings)
 }
 
 // TrustedBridgeGroups returns the groups that the settings name as other brokers.
@@ -88,6 +91,8 @@ type Permissions struct {
 	Destinations []Permission `yaml:"destinations,omitempty"`
 	// Temporary governs temporary queues and topics. If it is nil, every login may use them.
 	Temporary *Grant `yaml:"temporary,omitempty"`
+	// LDAP, if set, adds the grants that a directory holds.
+	LDAP *LDAPPermissions `yaml:"ldap,omitempty"`
 	// Bridges lists the groups whose logins may bring a bridge from another broker.
 	Bridges []string `yaml:"bridges,omitempty"`
 }

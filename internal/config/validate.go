@@ -29,6 +29,7 @@ func Check(c Config) Report {
 	check.fanOut()
 	check.separatorInPatterns()
 	check.forwardedUserIDs()
+	check.ldap()
 	check.users("security.users", c.Security.Users, c.Security)
 	check.users("http.users", c.HTTP.Users, HTTPSecurity(c))
 	check.endpoints(Endpoints(c))

@@ -74,11 +74,11 @@ func TestBadXMLNamesLineCauseAndRemedy(t *testing.T) {
 
 func TestUnsupportedPartsStopTheStartUntilWaived(t *testing.T) {
 	for waiver, content := range map[string]string{
-		"jdbcPersistenceAdapter":     "<persistenceAdapter><jdbcPersistenceAdapter dataSource='#db'/></persistenceAdapter>",
-		"lease-database-locker":      "<persistenceAdapter><kahaDB><locker><lease-database-locker/></locker></kahaDB></persistenceAdapter>",
-		"cachedLDAPAuthorizationMap": "<plugins><authorizationPlugin><map><cachedLDAPAuthorizationMap/></map></authorizationPlugin></plugins>",
-		"com.example.Guard":          "<plugins><bean class='com.example.Guard'><property name='x' value='${unset}'/></bean></plugins>",
-		"networkConnector:mesh":      "<networkConnectors><networkConnector name='mesh' uri='multicast://default'/></networkConnectors>",
+		"jdbcPersistenceAdapter": "<persistenceAdapter><jdbcPersistenceAdapter dataSource='#db'/></persistenceAdapter>",
+		"lease-database-locker":  "<persistenceAdapter><kahaDB><locker><lease-database-locker/></locker></kahaDB></persistenceAdapter>",
+		"lDAPAuthorizationMap":   "<plugins><authorizationPlugin><map><lDAPAuthorizationMap/></map></authorizationPlugin></plugins>",
+		"com.example.Guard":      "<plugins><bean class='com.example.Guard'><property name='x' value='${unset}'/></bean></plugins>",
+		"networkConnector:mesh":  "<networkConnectors><networkConnector name='mesh' uri='multicast://default'/></networkConnectors>",
 	} {
 		t.Run(waiver, func(t *testing.T) {
 			write(t, "f", inBroker(content), "waive.yaml", "shared_data: true\nwaive: ['"+waiver+"']")
@@ -279,7 +279,7 @@ func TestRealFiles(t *testing.T) {
 	want := map[string][]string{
 		"acl-statistics-stomp": nil, "composite-queue-selectors": nil, "duplex-network": nil, "placeholder-defaults-camel": nil,
 		"scheduler-individual-dlq": nil, "virtual-topic-mirrored-queue": nil,
-		"jaas-ldap-template":               {"cachedLDAPAuthorizationMap", "percentOfJvmHeap", "storeUsage limit", "tempUsage limit"},
+		"jaas-ldap-template":               {"refreshInterval", "legacyGroupMapping", "percentOfJvmHeap", "storeUsage limit", "tempUsage limit"},
 		"mutual-tls-network-custom-plugin": {"network-topic", "network-queue", "bean com.example.amq6dualjaasplugin."},
 	}
 	for _, name := range slices.Sorted(maps.Keys(want)) {

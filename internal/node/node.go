@@ -100,6 +100,7 @@ func Start(ctx context.Context, settings config.Config, options Options) (*Node,
 		return nil, err
 	}
 	n.realm.OnFileChange(n.loginFilesChanged)
+	n.realm.OnDirectoryChange(n.directoryChanged)
 
 	ctx, n.stop = context.WithCancel(ctx)
 	go func() {

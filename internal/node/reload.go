@@ -130,7 +130,7 @@ func checkReload(current, next config.Config) (config.Config, error) {
 }
 
 // replaceAccess gives the audit trail and the logins their next settings, or leaves all with the current ones.
-// The login files have been checked, and so fail only if they have changed since.
+// The login files have been checked, and so fail only if they have changed since. A directory of permissions may be down.
 func (n *Node) replaceAccess(current, next config.Config) error {
 	parts := []func(config.Config) error{
 		func(c config.Config) error {
@@ -139,7 +139,12 @@ func (n *Node) replaceAccess(current, next config.Config) error {
 			}
 			return nil
 		},
-		func(c config.Config) error { return n.realm.Reload(c.Security) },
+		func(c config.Config) error {
+			if err := n.realm.Reload(c.Security); err != nil {
+				return withOrigin(config.SourceOf(c, "security.permissions.ldap", "security").String(), err)
+			}
+			return nil
+		},
 	}
 	if n.management != nil {
 		parts = append(parts, n.management.reload)
@@ -217,6 +222,12 @@ func (n *Node) loginFilesChanged(err error) {
 		n.reauthorize()
 	}
 	n.trail.Record(audit.Reloaded("login files", err))
+}
+
+// directoryChanged follows new permissions that the realm has read from a directory.
+func (n *Node) directoryChanged() {
+	n.reauthorize()
+	n.trail.Record(audit.Reloaded("permissions in the directory", nil))
 }
 
 // reauthorize applies the present users and rights to what is open.

@@ -1,19 +1,25 @@
 // Package jaas checks logins against a realm of Classic's login.config.
 //
-// It has the properties, guest and certificate modules, and refuses a realm that
+// It has the properties, guest, certificate and LDAP modules, and refuses a realm that
 // needs any other. A Realm is an immutable reading of the files; slowing failures
 // and granting rights are the caller's concern.
 package jaas
 
 import (
 	"cmp"
+	"context"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
+
+	"github.com/amqd/amqd/internal/auth/directory"
 )
+
+// ErrRefused is the answer to credentials that the realm does not admit.
+var ErrRefused = errors.New("the realm refuses the login")
 
 // Credentials are what a client offers as proof of who it is.
 type Credentials interface {
@@ -23,6 +29,8 @@ type Credentials interface {
 	HasPassword() bool
 	// CheckPassword returns nil if it gave this password, which a file holds for User.
 	CheckPassword(file, password string) error
+	// AskDirectory puts its name and password to a directory.
+	AskDirectory(context.Context, *directory.Logins) (directory.User, error)
 	// Certificate is its verified certificate, or nil.
 	Certificate() *x509.Certificate
 }
@@ -46,7 +54,7 @@ type step struct {
 
 // Load reads one realm from a login.config file, with the files that it names, and
 // reports every problem. As in Java, a realm named "other" stands in for a missing one.
-func Load(path, name string) (*Realm, error) {
+func Load(path, name string, open OpenDirectory) (*Realm, error) {
 	text, err := readText(path)
 	if err != nil {
 		return nil, fmt.Errorf("JAAS configuration: %w", err)
@@ -66,7 +74,7 @@ func Load(path, name string) (*Realm, error) {
 	var problems []error
 	for _, e := range entries {
 		files := moduleFiles{entry: e, configDir: filepath.Dir(path)}
-		m, err := newModule(&files)
+		m, err := newModule(&files, open)
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: line %d: %w", path, e.line, err))
 		}
@@ -87,20 +95,33 @@ func (r *Realm) Watched() []string { return r.watched }
 
 // Login runs the modules as their flags direct. The identity has the name from the
 // first that succeeds, and the groups from all that do.
-func (r *Realm) Login(credentials Credentials) (identity Identity, ok bool) {
+//
+// A module whose directory is down has failed, so a later one may admit its own users. But then nobody
+// becomes a guest, and a refusal is that module's error in place of ErrRefused.
+func (r *Realm) Login(ctx context.Context, credentials Credentials) (Identity, error) {
+	var identity Identity
+	var outage error
+	succeeded := false
 	for _, s := range r.steps {
-		found, verdict := s.module.login(credentials)
+		if _, isGuest := s.module.(*guestModule); isGuest && outage != nil {
+			continue
+		}
+		found, verdict, err := s.module.login(ctx, credentials)
+		outage = cmp.Or(outage, err)
 		switch {
 		case verdict == refused && (s.flag == required || s.flag == requisite):
-			return Identity{}, false // no later module could change this
+			return Identity{}, cmp.Or(outage, ErrRefused) // no later module could change this
 		case verdict == admitted:
 			identity.Name = cmp.Or(identity.Name, found.Name)
 			identity.Groups = append(identity.Groups, found.Groups...)
-			ok = true
+			succeeded = true
 			if s.flag == sufficient {
-				return identity, true
+				return identity, nil
 			}
 		}
 	}
-	return identity, ok
+	if !succeeded {
+		return Identity{}, cmp.Or(outage, ErrRefused)
+	}
+	return identity, nil
 }

@@ -1,6 +1,7 @@
 package jaas
 
 import (
+	"context"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/amqd/amqd/internal/auth/directory"
 	"github.com/amqd/amqd/internal/textfile"
 )
 
@@ -27,6 +29,10 @@ func (c passwordCredentials) CheckPassword(_, password string) error {
 	return nil
 }
 
+func (c passwordCredentials) AskDirectory(ctx context.Context, logins *directory.Logins) (directory.User, error) {
+	return logins.Login(ctx, c.user, c.password)
+}
+
 var abbreviations = strings.NewReplacer(
 	"USERS", prefix+"PropertiesLoginModule",
 	"FILES", prefix+`properties.user="${activemq.conf}${/}users" `+prefix+"properties.group=groups",
@@ -41,13 +47,13 @@ func load(t *testing.T, config, users string, encode func(string) string) (*Real
 			t.Fatal(err)
 		}
 	}
-	return Load(filepath.Join(dir, "login.config"), "r")
+	return Load(filepath.Join(dir, "login.config"), "r", nil)
 }
 
 func plain(text string) string { return text }
 
 func outcome(r *Realm, password string) string {
-	if identity, ok := r.Login(passwordCredentials{"ann", password}); ok {
+	if identity, err := r.Login(context.Background(), passwordCredentials{"ann", password}); err == nil {
 		return fmt.Sprint(identity.Name, identity.Groups)
 	}
 	return "-"
@@ -97,7 +103,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 func TestProblemsAreNamed(t *testing.T) {
 	t.Setenv("ACTIVEMQ_ENCRYPTION_PASSWORD", "")
 	for config, want := range map[string]string{
-		"r {\n" + prefix + "LDAPLoginModule required connectionPassword=hunter2; };": "line 2: the login module " + prefix + "LDAPLoginModule is not supported",
+		"r {\ncom.example.Kerberos required password=hunter2; };": "line 2: the login module com.example.Kerberos is not supported",
 
 		"activemq { GUEST required; };":                     `its realms are ["activemq"]`,
 		"r { GUEST needed; };":                              "line 1: expected required, requisite",

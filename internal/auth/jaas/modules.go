@@ -2,6 +2,7 @@ package jaas
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -14,6 +15,8 @@ import (
 // prefix begins the name of every class and of most options.
 const prefix = "org.apache.activemq.jaas."
 
+const encryptableLDAPModule = prefix + "EncryptableLDAPLoginModule"
+
 type verdict uint8
 
 const (
@@ -23,10 +26,11 @@ const (
 )
 
 type module interface {
-	login(Credentials) (Identity, verdict)
+	// login gives an error, together with refused, if it could not find out.
+	login(context.Context, Credentials) (Identity, verdict, error)
 }
 
-func newModule(files *moduleFiles) (module, error) {
+func newModule(files *moduleFiles, open OpenDirectory) (module, error) {
 	switch files.class {
 	case prefix + "PropertiesLoginModule":
 		return newPasswordModule(files)
@@ -34,9 +38,11 @@ func newModule(files *moduleFiles) (module, error) {
 		return newCertificateModule(files)
 	case prefix + "GuestLoginModule":
 		return newGuestModule(files.entry), nil
+	case prefix + "LDAPLoginModule", encryptableLDAPModule:
+		return newLDAPModule(files, open)
 	default:
 		return nil, fmt.Errorf("the login module %s is not supported; "+
-			"use PropertiesLoginModule, TextFileCertificateLoginModule or GuestLoginModule", files.class)
+			"use PropertiesLoginModule, LDAPLoginModule, TextFileCertificateLoginModule or GuestLoginModule", files.class)
 	}
 }
 
@@ -73,16 +79,16 @@ func decrypt(value, algorithm string) (string, error) {
 	return jasypt.Decrypt(value, key, algorithm)
 }
 
-func (m *passwordModule) login(credentials Credentials) (Identity, verdict) {
+func (m *passwordModule) login(_ context.Context, credentials Credentials) (Identity, verdict, error) {
 	user := credentials.User()
 	password, listed := m.passwords[user]
 	if !listed || user == "" {
-		return Identity{}, refused
+		return Identity{}, refused, nil
 	}
 	if err := credentials.CheckPassword(m.file, password); err != nil {
-		return Identity{}, refused
+		return Identity{}, refused, nil
 	}
-	return Identity{user, m.groups[user]}, admitted
+	return Identity{user, m.groups[user]}, admitted, nil
 }
 
 type guestModule struct {
@@ -99,11 +105,11 @@ func newGuestModule(e entry) *guestModule {
 	}
 }
 
-func (m *guestModule) login(credentials Credentials) (Identity, verdict) {
+func (m *guestModule) login(_ context.Context, credentials Credentials) (Identity, verdict, error) {
 	if m.onlyWithoutPassword && credentials.HasPassword() {
-		return Identity{}, abstained
+		return Identity{}, abstained, nil
 	}
-	return m.guest, admitted
+	return m.guest, admitted, nil
 }
 
 type certificateModule struct {
@@ -142,18 +148,18 @@ func (m *certificateModule) add(user, subject string) error {
 	return err
 }
 
-func (m *certificateModule) login(credentials Credentials) (Identity, verdict) {
+func (m *certificateModule) login(_ context.Context, credentials Credentials) (Identity, verdict, error) {
 	subject := subjectOf(credentials.Certificate())
 	if subject == "" {
-		return Identity{}, refused
+		return Identity{}, refused, nil
 	}
 	if user, listed := m.users[subject]; listed {
-		return Identity{user, m.groups[user]}, admitted
+		return Identity{user, m.groups[user]}, admitted, nil
 	}
 	for _, p := range m.patterns {
 		if p.pattern.MatchString(subject) {
-			return Identity{p.user, m.groups[p.user]}, admitted
+			return Identity{p.user, m.groups[p.user]}, admitted, nil
 		}
 	}
-	return Identity{}, refused
+	return Identity{}, refused, nil
 }

@@ -95,6 +95,7 @@ var brokerRule = &rule{
 			root.Set("mirror.temporary", "true", mirror.Source)
 		}
 		r.systemKeyStores(root)
+		r.directoryKeyStores(root)
 		r.onlineRevocation(root)
 		r.finishGuards(root)
 		r.finishPolicies(root)

@@ -93,8 +93,8 @@ func (r *reader) loginConfig() string {
 
 var authorization = &rule{
 	holds: rules{"map": {
-		holds:  rules{"authorizationMap": authorizationMap},
-		others: blocking("amqd reads permissions only from an authorizationMap, and from no directory or Java code"),
+		holds:  rules{"authorizationMap": authorizationMap, "cachedLDAPAuthorizationMap": cachedLDAPMap},
+		others: blocking("amqd reads permissions only from an authorizationMap or a cachedLDAPAuthorizationMap"),
 	}},
 	then: func(r *reader, e *element, _ *tree.Node) {
 		if len(e.find(func(*element) bool { return true })) < 3 {
