@@ -36,7 +36,7 @@ func documentedDefaults(t *testing.T) map[string]string {
 func TestReferenceListsEverySetting(t *testing.T) {
 	rows := documentedDefaults(t)
 	// These groups appear in two places and are listed once, or have a page of their own.
-	listedElsewhere := regexp.MustCompile(`^(replication|slow_consumer|http\.(users|jaas)|\w+\.tls|security\.permissions\.temporary)$`)
+	listedElsewhere := regexp.MustCompile(`^(replication|slow_consumer|http\.(users|jaas)|[\w.]+\.tls|security\.permissions\.temporary)$`)
 	var visit func(group reflect.Type, path string)
 	visit = func(group reflect.Type, path string) {
 		for f := range fields(reflect.Zero(group)) {
@@ -63,7 +63,7 @@ func TestReferenceListsEverySetting(t *testing.T) {
 }
 
 func TestExamplesInTheDocsLoad(t *testing.T) {
-	text := page(t, "configuration.md") + page(t, "migration.md") + page(t, "security.md")
+	text := page(t, "configuration.md") + page(t, "migration.md") + page(t, "security.md") + page(t, "ldap.md")
 	examples := regexp.MustCompile("(?s)```(yaml|xml)\n(.*?)```").FindAllStringSubmatch(text, -1)
 	if len(examples) == 0 {
 		t.Fatal("found no example")
@@ -72,6 +72,6 @@ func TestExamplesInTheDocsLoad(t *testing.T) {
 		if m[1] == "xml" {
 			m[2] = inBroker(m[2])
 		}
-		loadText(t, m[2], "KEY_PASSWORD=a", "SHOP_PASSWORD=b", "DEPOT_PASSWORD=c")
+		loadText(t, m[2], "KEY_PASSWORD=a", "SHOP_PASSWORD=b", "DEPOT_PASSWORD=c", "LDAP_PASSWORD=d")
 	}
 }
