@@ -141,6 +141,8 @@ func (n *Node) serveInstance(ctx context.Context, storage storage, management *m
 	}
 	defer withdraw()
 	n.log.WithField("name", inst.broker.Name()).WithField("version", release.Version()).Info("the broker is ready")
+	// Testcontainers waits for a line that matches "Apache ActiveMQ.*started".
+	n.log.Info("amqd, a replacement for Apache ActiveMQ Classic, has started")
 	n.ready.raise()
 	n.started.raise()
 	select {
