@@ -157,7 +157,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, "ok\n") // the client has gone
 		return
 	case "/readyz":
-		s.serveReadiness(w)
+		s.serveReadiness(w, r)
 		return
 	}
 	caller, principal, ok := s.admit(w, r)
@@ -172,19 +172,6 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		s.mux.ServeHTTP(w, r)
 	}
-}
-
-func (s *Server) serveReadiness(w http.ResponseWriter) {
-	text := "ready"
-	if inst, err := s.node.Active(); err != nil || inst.Broker.Err() != nil {
-		text = "not ready"
-		w.WriteHeader(http.StatusServiceUnavailable)
-	}
-	if s.node.Replication != nil {
-		r := s.node.Replication()
-		text += fmt.Sprintf(": %s, lag %d", r.Role, r.Lag)
-	}
-	_, _ = fmt.Fprintln(w, text) // the client has gone
 }
 
 // serveProfile leaves out the command line, which may hold a password.

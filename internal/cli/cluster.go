@@ -20,6 +20,7 @@ type clusterCommands struct {
 		Remove   clusterRemoveCommand   `cmd:"" help:"Take a node out of the group."`
 		Transfer clusterTransferCommand `cmd:"" help:"Hand leadership to another node."`
 		Detach   clusterDetachCommand   `cmd:"" help:"Turn a stopped node's data directory into a single broker's."`
+		Label    clusterLabelCommand    `cmd:"" help:"Keep the label amqd-leader on the Kubernetes pod whose node leads."`
 	} `cmd:"" group:"Replication, through any node:" help:"Manage a group of nodes that replicate one broker."`
 }
 

@@ -1,0 +1,44 @@
+{{/* The name of the Service and of the StatefulSet. It is short enough for the labels that Kubernetes makes of it. */}}
+{{- define "amqd.name" -}}
+{{- $name := ternary .Release.Name (printf "%s-amqd" .Release.Name) (contains "amqd" .Release.Name) -}}
+{{- if gt (len $name) 52 }}{{ fail "the release's name is too long: with -amqd it may have 52 characters" }}{{ end -}}
+{{- $name -}}
+{{- end }}
+
+{{- define "amqd.selector" -}}
+app.kubernetes.io/name: amqd
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "amqd.labels" -}}
+{{ include "amqd.selector" . }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
+{{- end }}
+
+{{- define "amqd.image" -}}
+{{ required "set image.repository to where you have pushed the image" .Values.image.repository }}:{{ required "set image.tag" .Values.image.tag }}
+{{- end }}
+
+{{/* Empty for one node. */}}
+{{- define "amqd.isGroup" }}{{ if gt (int .Values.nodes) 1 }}true{{ end }}{{ end }}
+
+{{/* The names of the pods, between commas. */}}
+{{- define "amqd.pods" -}}
+{{- range $i := until (int .Values.nodes) }}{{ if $i }},{{ end }}{{ include "amqd.name" $ }}-{{ $i }}{{ end -}}
+{{- end }}
+
+{{/* The ports that other pods reach, by name. */}}
+{{- define "amqd.ports" -}}
+{{- ternary "{openwire: 61616, stomp: 61613, http: 8161}" "{openwire: 61617, stomp: 61612, http: 8443}" (empty .Values.tls.secret) -}}
+{{- end }}
+
+{{- define "amqd.loginsSecret" }}{{ .Values.loginsSecret | default (printf "%s-logins" (include "amqd.name" .)) }}{{ end }}
+
+{{- define "amqd.passwordKey" }}PASSWORD_{{ . | upper | replace "-" "_" }}{{ end }}
+
+{{- define "amqd.containerSecurity" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+{{- end }}
