@@ -1,11 +1,15 @@
-package admin
+package admin_test
 
 import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
 
+	logtest "github.com/sirupsen/logrus/hooks/test"
+
+	"github.com/amqd/amqd/internal/admin"
 	"github.com/amqd/amqd/internal/admin/service"
+	"github.com/amqd/amqd/internal/config"
 )
 
 func TestOnlyAVoterThatHasCaughtUpIsReadyToVote(t *testing.T) {
@@ -23,10 +27,14 @@ func TestOnlyAVoterThatHasCaughtUpIsReadyToVote(t *testing.T) {
 		{&service.Replication{Role: "joining"}, http.StatusServiceUnavailable},
 		{nil, http.StatusServiceUnavailable}, // a single broker that does not serve yet
 	} {
-		server := follower(t, "")
-		server.node.Replication = nil
+		logger, _ := logtest.NewNullLogger()
+		node := &service.Node{Logger: logger}
 		if c.node != nil {
-			server.node.Replication = func() service.Replication { return *c.node }
+			node.Replication = func() service.Replication { return *c.node }
+		}
+		server, err := admin.New(node, config.Config{})
+		if err != nil {
+			t.Fatal(err)
 		}
 		answer := httptest.NewRecorder()
 		server.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/readyz?voter", nil))
