@@ -41,11 +41,11 @@ func (s *slowState) appendRules(rules []SlowRule) []SlowRule {
 	if s.worker != nil && len(s.worker.episodes) > 0 {
 		rules = append(rules, SlowByRate)
 	}
-	if s.stalled {
+	if len(s.silent) > 0 {
 		rules = append(rules, SlowBySilence)
 	}
-	if s.flag != "" {
-		rules = append(rules, s.flag)
+	if len(s.full) > 0 {
+		rules = append(rules, SlowByPrefetch)
 	}
 	return rules
 }

@@ -73,6 +73,24 @@ destinations:
 	})
 }
 
+func TestStalledAfterKillsOnlyIfWritten(t *testing.T) {
+	for settings, want := range map[string]struct {
+		after time.Duration
+		kills bool
+	}{
+		"threshold: 10/s, policy: kill":                    {time.Minute, false},
+		"threshold: 10/s, policy: kill, stalled_after: 1m": {time.Minute, true},
+		"threshold: 10/s, stalled_after: 5s":               {5 * time.Second, false},
+		"threshold: 10/s, stalled_after: 0s":               {0, false},
+		"threshold: 4/h":                                   {30 * time.Minute, false},
+	} {
+		got := Policies(loadText(t, "slow_consumer: {"+settings+"}")).Rules[0].Policy.SlowRate
+		if got.StalledAfter != want.after || got.KillStalled != want.kills {
+			t.Errorf("%s gives %+v, want %+v", settings, *got, want)
+		}
+	}
+}
+
 func TestListenersInheritKeysAndLimits(t *testing.T) {
 	endpoints := Endpoints(loadText(t, `
 limits: {frame_size: 1MiB}

@@ -109,13 +109,11 @@ func (inst *Instance) Totals(stats []broker.DestinationStats) *Totals {
 		sum.Producers += c.Producers
 		sum.HeldSends += c.HeldSends
 	}
-	for _, conn := range inst.Broker.Connections() {
-		for _, c := range conn.Consumers() {
-			if len(c.Stats().Slow) > 0 {
-				sum.SlowConsumers++
-			}
-		}
+	slow := map[openwire.ConsumerID]bool{} // one may have several episodes
+	for _, e := range inst.Broker.SlowEpisodes() {
+		slow[e.ConsumerID] = true
 	}
+	sum.SlowConsumers = len(slow)
 	if inst.Store != nil {
 		sum.DiskBytes = inst.Store.DiskUsage()
 		sum.DiskFreeBytes, _, _ = inst.Store.FreeSpace() // some disks cannot say
