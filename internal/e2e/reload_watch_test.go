@@ -48,8 +48,11 @@ func TestWatchFollowsAMountedFile(t *testing.T) {
 	g.until(func() bool { return g.server.Addr("one") != nil })
 
 	mount(t, dir, map[string]string{"amqd.yaml": ""})
-	g.until(func() bool { return g.logged("amqd.yaml: has been emptied") })
+	g.until(func() bool { return g.logged("amqd.yaml:2: watch was in force") })
 	g.at("one")
+	if err := g.server.ReloadFrom(func() (amqd.Config, error) { return amqd.LoadConfig(filepath.Join(dir, "amqd.yaml")) }); err == nil || !strings.Contains(err.Error(), "amqd.yaml: has been emptied") {
+		t.Errorf("asked to reload an empty file, it says %v", err)
+	}
 	put("")
 	g.until(func() bool { return g.server.Addr("one") == nil })
 	g.ok(conn.Flush(g.ctx))

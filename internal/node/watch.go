@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"time"
 
@@ -24,8 +25,8 @@ type fileWatch struct {
 	looks int               // that have found them so since
 }
 
-// hasSettled looks at the files that were read in these versions.
-func (w *fileWatch) hasSettled(read textfile.Versions) bool {
+// hasSettled looks at the files that were last read. Those in force differ from them after a failure.
+func (w *fileWatch) hasSettled(read, inForce textfile.Versions) bool {
 	now := read.Now()
 	switch {
 	case maps.Equal(now, read):
@@ -37,7 +38,7 @@ func (w *fileWatch) hasSettled(read textfile.Versions) bool {
 	}
 	w.looks++
 	for path, version := range now {
-		if version.Size < read[path].Size {
+		if version.Size < inForce[path].Size {
 			return w.looks >= shrunkLooks
 		}
 	}
@@ -49,7 +50,8 @@ func (n *Node) watchKeys(ctx context.Context) {
 	var watch fileWatch
 	var refused textfile.Versions // so that bad files are reported once
 	for sleep(ctx, lookEvery) {
-		settled := watch.hasSettled(n.keys.Load().files)
+		files := n.keys.Load().files
+		settled := watch.hasSettled(files, files)
 		if !settled {
 			refused = nil
 		} else if !maps.Equal(watch.seen, refused) {
@@ -74,7 +76,7 @@ func (n *Node) watchSettings(ctx context.Context) {
 		due = time.Now().Add(settings.Period)
 		var read textfile.Versions
 		n.withReloadsHeld(func() { read = n.lastRead })
-		if watch.hasSettled(read) {
+		if watch.hasSettled(read, config.Files(*n.config())) {
 			n.withReloadsHeld(func() { n.reloadSettledLocked(watch.seen) })
 		}
 	}
@@ -94,6 +96,10 @@ func (n *Node) reloadSettledLocked(settled textfile.Versions) {
 	next, err := n.options.Read()
 	if !maps.Equal(settled.Now(), settled) {
 		return
+	}
+	if err == nil && next.Watch == nil { // if a part of the file is missing, nothing would notice the rest
+		err = withOrigin(config.SourceOf(*n.config(), "watch").String(),
+			errors.New("watch was in force, and the new settings lack it; if that is meant, run amqd reload"))
 	}
 	_, _ = n.reloadLocked(next, err) // which logs the outcome
 	if len(config.Files(next)) == 0 {

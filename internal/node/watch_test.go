@@ -38,7 +38,7 @@ func TestAFileMustRestBeforeItIsRead(t *testing.T) {
 			var watch fileWatch
 			for i, text := range c.looks {
 				put(text)
-				if settled := watch.hasSettled(read); settled != (i == c.settledAt) {
+				if settled := watch.hasSettled(read, read); settled != (i == c.settledAt) {
 					t.Errorf("look %d: settled is %v", i, settled)
 				}
 			}
