@@ -61,7 +61,8 @@ type httpFlags struct {
 	HTTP string `env:"AMQD_HTTP" name:"http" default:"127.0.0.1:8161" placeholder:"HOST:PORT" help:"The broker's HTTP port or its URL, or a list of a group's (default 127.0.0.1:8161)."`
 	loginFlags
 
-	chosen string // the address in HTTP that this command uses, once it has made a call
+	chosen        string // the address in HTTP that this command uses, once it has made a call
+	errorHasLines bool   // a refusal lists several problems, one to a line
 }
 
 // pathSegment escapes a name for a path. A bare "." or ".." would be resolved away.
@@ -170,7 +171,10 @@ func (f *httpFlags) refusal(response *http.Response) error {
 	if response.StatusCode == http.StatusUnauthorized {
 		problem.Error += "; give --user and --password, or set AMQD_USER and AMQD_PASSWORD"
 	}
-	return errors.New(escapeControls(problem.Error, "\n"))
+	if f.errorHasLines {
+		return errors.New(escapeControls(problem.Error, "\n"))
+	}
+	return errors.New(printable(problem.Error))
 }
 
 // fetchAll reads every page of a list.

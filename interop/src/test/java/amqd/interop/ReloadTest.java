@@ -4,6 +4,7 @@ import static amqd.interop.harness.Wait.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import amqd.interop.harness.Client;
+import amqd.interop.harness.Differs;
 import amqd.interop.harness.Inbox;
 import amqd.interop.harness.JmsTest;
 import amqd.interop.harness.OwnBroker;
@@ -15,6 +16,7 @@ import org.apache.activemq.command.ActiveMQQueue;
 import org.junit.jupiter.api.Test;
 
 /** Changes to an activemq.xml that has a runtimeConfigurationPlugin. */
+@Differs("Classic needs the module activemq-runtime-config, which the one of these tests lacks")
 @OwnBroker("reload")
 class ReloadTest extends JmsTest {
     @Test
