@@ -53,7 +53,10 @@ func (a *acceptor) ReadAndHandle() error {
 	b.accepted = true
 	b.url = "tcp://" + a.wire.Conn.Stream().RemoteAddr().String()
 	b.admitted = principal.AllowBridge
-	b.onUp = func(b *bridge) { b.log.WithField("duplex", true).Info("the bridge is up") }
+	b.onUp = func(b *bridge) {
+		b.log.WithField("duplex", true).Info("the bridge is up")
+		a.n.recordUp(outage(b.peer.BrokerName, b.url))
+	}
 	a.n.evict(b)
 	// A Classic logs this half in, and expects the login that it sent for the purpose.
 	if err := b.start(b.opening(s.user, s.password)); err != nil {

@@ -228,6 +228,7 @@ func (b *bridge) Close(cause error) {
 	b.undoOpen()
 	if b.accepted && b.conn.Context().Err() == nil {
 		b.log.WithField("error", describe(cause)).Warn("the bridge is down, until its peer dials again")
+		b.n.recordDown(outage(b.peer.BrokerName, b.url), b.settings.name, describe(cause))
 	}
 }
 

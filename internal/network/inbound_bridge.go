@@ -7,6 +7,7 @@ import (
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/auth"
 	protocol "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/trouble"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -33,7 +34,12 @@ func (n *Network) Admit(w *protocol.Wire, login *auth.Principal) (protocol.Inbou
 		s.consumerTTL = -1 // it is for the peer to judge
 	}
 	n.peers.publish(in.entry, in)
+	n.recordUp(in.outage())
 	return in, nil
+}
+
+func (in *inboundBridge) outage() trouble.Event {
+	return outage(in.wire.Peer.BrokerName, "tcp://"+in.wire.Conn.Stream().RemoteAddr().String())
 }
 
 func (in *inboundBridge) Accept(m *openwire.Message) bool {
@@ -49,4 +55,9 @@ func (in *inboundBridge) Received(m *openwire.Message) {
 	keepPeerSequence(m)
 }
 
-func (in *inboundBridge) Leave() { in.n.peers.leave(in.entry) }
+func (in *inboundBridge) Leave() {
+	in.n.peers.leave(in.entry)
+	if stopping := in.wire.Conn.Context().Err() != nil; !stopping {
+		in.n.recordDown(in.outage(), in.settings.name, "the connection that the peer had dialled has ended")
+	}
+}

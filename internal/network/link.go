@@ -20,6 +20,7 @@ import (
 
 	"github.com/amqd/amqd/internal/config"
 	protocol "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/trouble"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -46,6 +47,7 @@ type link struct {
 	since               time.Time
 	problem             string // the last one that was logged
 	forwarder           string // the name of the last broker.Forwarder that it used
+	lastPeer            string // the name of the broker that it was last up with
 	forwarded, received int64  // over its earlier connections
 }
 
@@ -195,7 +197,8 @@ func (l *link) opening(b *bridge) []openwire.Command {
 func (l *link) up(b *bridge) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.bridge = b
+	l.n.recordUp(l.outageLocked())
+	l.bridge, l.lastPeer = b, b.peer.BrokerName
 	l.since = time.Now()
 	l.problem = ""
 	l.forwarder = b.forwarderName
@@ -215,9 +218,14 @@ func (l *link) down(cause error) {
 	case cause.Error() != l.problem:
 		log.Warn("the bridge cannot connect; retrying")
 	}
+	if isNew := l.problem == ""; isNew {
+		l.n.recordDown(l.outageLocked(), l.settings.name, cause.Error())
+	}
 	l.bridge = nil
 	l.problem = cause.Error()
 }
+
+func (l *link) outageLocked() trouble.Event { return outage(cmp.Or(l.lastPeer, l.urls), l.urls) }
 
 func (l *link) status(unconfirmed counts) Status {
 	l.mu.Lock()

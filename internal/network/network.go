@@ -27,6 +27,7 @@ import (
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/throttle"
+	"github.com/amqd/amqd/internal/trouble"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -36,6 +37,7 @@ type Options struct {
 	Advisories *advisory.AdvisoryBroker
 	Realm      *auth.Realm
 	Audit      *audit.Trail
+	Trouble    *trouble.Record // nil is one that nobody reads
 	Logger     logrus.FieldLogger
 	Connectors []Connector
 
@@ -78,6 +80,7 @@ func New(opts Options) *Network {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}
 	}
+	opts.Trouble = cmp.Or(opts.Trouble, trouble.NewRecord())
 	n := &Network{opts: opts, candidates: map[routeTarget][]*route{}, refusals: throttle.Log{Burst: 5}}
 	n.peers.log = opts.Logger
 	n.Reconfigure(opts.Connectors)

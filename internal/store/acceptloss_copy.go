@@ -91,6 +91,10 @@ func (x *inspection) copyTo(ctx context.Context, opts Options) (err error) {
 	to.applier.fingerprints = state.Fingerprints
 	to.writeMu.Unlock()
 
+	trouble, _ := x.store.Trouble() // if it is damaged, the messages are still worth having
+	for slot, entry := range trouble {
+		c.batch.PutTrouble(slot, entry)
+	}
 	recovered := make(map[QueueID]bool)
 	for _, q := range state.Queues {
 		c.batch.PutQueue(q.Queue)

@@ -120,6 +120,8 @@ func (a *applier) applyOperation(d *decoder) error {
 		a.delete(appendXID([]byte{prefixBranch}, d.xid()))
 	case opRemember:
 		a.fingerprints = append(a.fingerprints, Remembered{d.fingerprint(), d.int()})
+	case opPutTrouble:
+		a.putTrouble(d.uint(), d.take(d.uint()))
 	case opSetApplied:
 		a.value = appendUints(a.value[:0], d.uint())
 		a.set([]byte{prefixApplied}, a.value)

@@ -30,6 +30,7 @@ const (
 	opRemember
 	opSetApplied
 	opMove
+	opPutTrouble
 )
 
 // A Batch is a list of changes that take effect together or not at all. The

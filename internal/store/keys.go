@@ -17,6 +17,7 @@ const (
 	prefixQueue        = 'Q' // + queue id
 	prefixRefCount     = 'R' // + body id
 	prefixStaged       = 'S' // + body id
+	prefixTrouble      = 'T' // + slot
 	prefixBranch       = 'X' // + XID
 	bookkeepingEnd     = 'a'
 	prefixBody         = 'b' // + body id

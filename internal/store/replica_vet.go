@@ -79,6 +79,8 @@ func (v *validator) operation(d *decoder) error {
 		d.branch()
 	case opDeleteBranch:
 		d.xid()
+	case opPutTrouble:
+		_, _ = d.uint(), d.take(d.uint())
 	case opRemember:
 		_, _ = d.fingerprint(), d.int()
 	default:
