@@ -2,15 +2,15 @@
 
 .PHONY: admin admin-tools telegraf screenshot bench-scrape
 
-ADMIN_TEST = eval "$$(mk/install-admin-tools.sh)" && export AMQD_CHROMIUM="$${AMQD_CHROMIUM:?}" AMQD_PROMTOOL="$${AMQD_PROMTOOL:?}" && go test -count=1
+ADMIN_TEST = eval "$$(mk/install-admin-tools.sh)" && export AMQD_CHROMIUM="$${AMQD_CHROMIUM:?}" AMQD_PROMTOOL="$${AMQD_PROMTOOL:?}" AMQD_PROMETHEUS="$${AMQD_PROMETHEUS:?}" && go test -count=1
 TELEGRAF := github.com/influxdata/telegraf
 TELEGRAF_VERSION := v1.37.2
 
 test: admin
 tools: admin-tools
 
-admin: ## Test the console in Chromium, and the metrics and alerts with promtool
-	$(ADMIN_TEST) -v -run 'TestConsole(From|With)|TestPromtool' ./internal/admin
+admin: ## Test the console in Chromium, and the metrics, alerts and dashboard with Prometheus
+	$(ADMIN_TEST) -v -run 'TestConsole(From|With)|TestProm(tool|etheus)' ./internal/admin
 
 # After java, since two runs of apt would collide.
 admin-tools: java

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Finds or installs Chromium and promtool, and prints them as shell assignments.
+# Finds or installs Chromium, Prometheus and promtool, and prints them as shell assignments.
 set -eu
 cd "$(dirname "$0")/.."
 PATH="$PWD/.tools/bin:$PATH"
@@ -17,22 +17,29 @@ as_root() {
 
 install() {
 	command -v apt-get >/dev/null || {
-		echo "Put Chromium and promtool on the PATH, then run this again."
+		echo "Put Chromium, prometheus and promtool on the PATH, then run this again."
 		exit 1
 	}
 	apt-cache show prometheus >/dev/null 2>&1 || as_root apt-get update
 	# The tests of the Java clients may be installing their own packages.
 	find_chromium || as_root env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -y --no-install-recommends chromium-headless-shell
-	command -v promtool && return
-	# Only the one file is unpacked: installing the package would start a Prometheus.
-	package=prometheus
-	if apt-cache show promtool 2>/dev/null | grep -q '^Filename:'; then package=promtool; fi
-	mkdir -p .tools/bin
-	cd .tools
-	apt-get download "$package"
-	dpkg-deb --fsys-tarfile "$package"_*.deb | tar -x --strip-components=2 ./usr/bin/promtool
-	rm "$package"_*.deb
+	for program in promtool prometheus; do
+		command -v "$program" || unpack "$program"
+	done
 }
 
-{ find_chromium && command -v promtool; } >/dev/null || (install) >&2
-echo "AMQD_CHROMIUM='$(find_chromium)' AMQD_PROMTOOL='$(command -v promtool)'"
+# Only the one file is unpacked: installing the package would start a Prometheus.
+unpack() {
+	package=prometheus
+	if apt-cache show "$1" 2>/dev/null | grep -q '^Filename:'; then package=$1; fi
+	mkdir -p .tools/bin
+	(
+		cd .tools
+		apt-get download "$package"
+		dpkg-deb --fsys-tarfile "$package"_*.deb | tar -x --strip-components=2 "./usr/bin/$1"
+		rm "$package"_*.deb
+	)
+}
+
+{ find_chromium && command -v promtool && command -v prometheus; } >/dev/null || (install) >&2
+echo "AMQD_CHROMIUM='$(find_chromium)' AMQD_PROMTOOL='$(command -v promtool)' AMQD_PROMETHEUS='$(command -v prometheus)'"

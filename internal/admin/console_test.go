@@ -35,7 +35,7 @@ func TestConsoleFromTheKeyboard(t *testing.T) {
 	c.press("/ord")
 	c.until("document.querySelectorAll('tbody tr').length === 1")
 	c.press("\x1bj\r")
-	c.sees("Prefetch windows are full", "holds 2 messages with a prefetch of 2", "m5")
+	c.sees("Prefetch windows are full", "holds 2 messages with a prefetch of 2", "m5", "app has rejected 1 message in the last hour")
 	c.until("document.querySelector('.chart .line')?.getAttribute('d').includes('L')")
 
 	c.press("/n = = 4\r")
@@ -68,7 +68,7 @@ func TestConsoleFromTheKeyboard(t *testing.T) {
 	c.until("!document.querySelector('dialog')")
 
 	for _, page := range [][]string{
-		{"t", "digest", "offline for"}, {"x", "All connections", "app"}, {"a", "MessageDLQd"}, {"n", "no bridges"}, {"s", "1:67:62", "queue://later"},
+		{"t", "digest", "offline for"}, {"x", "All connections", "app"}, {"a", "MessageDLQd", "rejected", "app", "became a dead letter"}, {"n", "no bridges"}, {"s", "1:67:62", "queue://later"},
 	} {
 		c.press("g" + page[0])
 		c.sees(page[1:]...)

@@ -24,6 +24,9 @@ import (
 
 const alertRules = "../../docs/alerts.yml"
 
+// needsTrouble matches the metrics that TestPrometheusAlertsAndDashboard brings about.
+var needsTrouble = regexp.MustCompile(`^amqd_(bridge_connected|destination_(slow_consumers|slow_episodes_total|full_total)?|(slow_client_since|certificate_expiry)_timestamp_seconds)$`)
+
 func TestMetrics(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "memory: false")
@@ -45,12 +48,14 @@ func TestMetrics(t *testing.T) {
 		t.Errorf("the labels read as %q", names)
 	}
 
+	s.want("GET /metrics", "", http.StatusOK, `amqd_queue_oldest_message_age_seconds{destination="later"} 0`+"\n", `amqd_queue_drain_seconds{destination="orders"} +Inf`,
+		`amqd_subscription_oldest_message_age_seconds{client_id="app",subscription="digest",destination="news"} `)
+
 	rules, err := os.ReadFile(alertRules)
 	s.ok(err)
 	_, follower := idle(t, "", "/metrics", "127.0.0.1:1")
 	for _, name := range regexp.MustCompile(`\b(amqd|activemq)_\w+`).FindAllString(string(rules), -1) {
-		// TestAPIShowsBridges sees the last.
-		if !strings.Contains(text+follower, "# TYPE "+name+" ") && name != "amqd_bridge_connected" {
+		if !strings.Contains(text+follower, "# TYPE "+name+" ") && !needsTrouble.MatchString(name) {
 			t.Errorf("an alert reads %s, which is not served", name)
 		}
 	}
@@ -117,6 +122,26 @@ func BenchmarkScrape(b *testing.B) {
 			b.ReportMetric((s.cpuSeconds()-before)*1000/float64(b.N), "cpu-ms/op")
 		})
 	}
+}
+
+// BenchmarkScrapeAfterRestart has the first message of each of 10,000 queues on disk only.
+func BenchmarkScrapeAfterRestart(b *testing.B) {
+	config := settings(b, "memory: false")
+	s := startSite(b, config)
+	s.crowd(10_000)
+	s.ok(s.server.Close())
+	s = startSite(b, config)
+	start, scrapes := s.cpuSeconds(), 1
+	for strings.Count(s.want("GET /metrics", "", http.StatusOK), "amqd_queue_oldest_message_age_seconds{") < 10_000 {
+		scrapes++
+	}
+	before := s.cpuSeconds()
+	for b.Loop() {
+		s.want("GET /metrics", "", http.StatusOK, "tenant.")
+	}
+	b.ReportMetric((s.cpuSeconds()-before)*1000/float64(b.N), "cpu-ms/op")
+	b.ReportMetric((before-start)*1000, "cpu-ms-to-read-all")
+	b.ReportMetric(float64(scrapes), "scrapes-to-read-all")
 }
 
 // BenchmarkMessagingWhileScraped reports the throughput lost to a scrape every five

@@ -32,6 +32,12 @@ func (c *explainCommand) Run(ctx context.Context, term *terminal) error {
 		}
 		fmt.Fprintf(&text, "  What to do: %s\n", printable(f.Remedy))
 	}
+	if len(e.History) > 0 {
+		fmt.Fprintln(&text, "\nRecent trouble:")
+	}
+	for _, sentence := range e.History {
+		fmt.Fprintf(&text, "  - %s\n", printable(sentence))
+	}
 	_, err := fmt.Fprint(term.out, text.String())
 	return err
 }

@@ -3,6 +3,7 @@ package compat_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -44,6 +45,17 @@ func TestStoredDataOpensWhole(t *testing.T) {
 			want, _, _ := strings.Cut(string(must(os.ReadFile(file("group.txt")))(t)), useHeading)
 			compare(t, file("group.txt"), got, want)
 		})
+	}
+}
+
+func TestStoredTroubleIsRead(t *testing.T) {
+	t.Parallel()
+	n := start(t, amqd.Config{Data: restore(t, filepath.Join(fixtures, "format-2", "backup.tar.gz"))})
+	entries := must(n.list("trouble"))(t)
+	if !slices.ContainsFunc(entries, func(e map[string]any) bool {
+		return e["kind"] == "MessageDLQd" && e["reason"] == "rejected" && e["user"] == user && e["count"] != 0.0 && e["client_id"] != ""
+	}) {
+		t.Errorf("the workload's dead letter is not among %v", entries)
 	}
 }
 

@@ -15,7 +15,7 @@ type bridges struct{ *network.Network }
 // newBridges runs before the instance's broker starts.
 func (n *Node) newBridges(inst *instance) *bridges {
 	return &bridges{network.New(network.Options{
-		Broker: inst.broker, Advisories: inst.advisories, Realm: n.realm, Audit: n.trail, Logger: n.log,
+		Broker: inst.broker, Advisories: inst.advisories, Realm: n.realm, Audit: n.trail, Trouble: inst.trouble.Record, Logger: n.log,
 		Version: release.Version(), URL: n.ports.url,
 	})}
 }

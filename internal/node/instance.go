@@ -34,6 +34,7 @@ type instance struct {
 	broker     *broker.Broker
 	advisories *advisory.AdvisoryBroker
 	bridges    *bridges
+	trouble    troubleRecord
 	ports      portGroup
 	builtFrom  *config.Config
 	goroutines sync.WaitGroup // what must end before the broker closes
@@ -117,11 +118,15 @@ func (n *Node) serveInstance(ctx context.Context, storage storage, management *m
 			err = closeErr
 		}
 	}()
+	inst.trouble = n.loadTrouble(inst)
 	inst.bridges = n.newBridges(inst)
 	management.listen(inst)
 	if err := inst.broker.Start(); err != nil {
 		return err
 	}
+	inst.trouble.recordLeader(storage)
+	stopSaving := inst.saveTrouble()
+	defer stopSaving()
 	server := &frontend.Server{Broker: inst.broker, Realm: n.realm, Audit: n.trail, Logger: n.log, Protocols: []frontend.Protocol{
 		protocol.Protocol(protocol.Options{Broker: inst.broker, Version: release.Version(), Bridges: inst.bridges.Network}),
 		stomp.Protocol(release.Version()),

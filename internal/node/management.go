@@ -36,6 +36,7 @@ func (n *Node) startManagement(storage storage) (*management, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	m := &management{node: n, storage: storage, stop: stop}
 	m.shown = &service.Node{Name: n.config().Name, Version: release.Version(), Started: time.Now(), Logger: n.log, Audit: n.trail}
+	m.shown.Certificates = n.certificates
 	m.ports = portGroup{
 		protocols: []config.Protocol{config.ProtocolHTTP}, grace: httpGrace, ctx: ctx,
 		serve: func(ctx context.Context, port *transport.Port) { m.handler.Serve(ctx, port) },
@@ -84,7 +85,10 @@ func (m *management) serveReload(w http.ResponseWriter, _ *http.Request) error {
 }
 
 // listen runs before the instance's broker starts.
-func (m *management) listen(inst *instance) { inst.broker.Listen(&m.shown.Feed) }
+func (m *management) listen(inst *instance) {
+	m.shown.Feed.Follow(inst.trouble.Record)
+	inst.broker.Listen(&m.shown.Feed)
+}
 
 // attach shows an instance whose ports are bound. Requests that are under way at
 // detach end with the broker, whose Close waits for them.
@@ -94,6 +98,7 @@ func (m *management) attach(inst *instance) (detach func()) {
 		Broker: inst.broker, Store: inst.lease.Store, DataDir: n.config().Data,
 		Listeners: n.ports.urls, Advisories: inst.advisories.Alarms, Bridges: inst.bridges.describe,
 		Settings: func() config.Config { return *n.config() },
+		Trouble:  inst.trouble.Record, TroubleCounts: inst.trouble.listener.Counts,
 	})
 }
 

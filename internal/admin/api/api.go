@@ -67,6 +67,7 @@ var endpoints = map[string]endpoint{
 	"POST /branches/{id}/commit":            (*call).resolve,
 	"POST /branches/{id}/rollback":          (*call).resolve,
 	"GET /space":                            (*call).listSpace,
+	"GET /trouble":                          (*call).listTrouble,
 	"GET /backup":                           (*call).backup,
 	"POST " + ImportPath:                    (*call).importPart,
 }

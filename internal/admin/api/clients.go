@@ -5,6 +5,7 @@ import (
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/service"
+	"github.com/amqd/amqd/internal/trouble"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -18,14 +19,25 @@ func (c *call) listSubscriptions() (any, error) {
 	return page(c.query, func() []broker.SubscriptionView { return c.Subscriptions(c.r.Context()) }, "client_id")
 }
 
+func (c *call) listTrouble() (any, error) {
+	name := c.destinationFilter()
+	return page(c.query, func() []trouble.Entry { return c.TroubleOf(name) }, "-time")
+}
+
+// destinationFilter returns the destination that a list is to be narrowed to, or zero for none.
+func (c *call) destinationFilter() openwire.Destination {
+	text := c.query.text("destination")
+	if text == "" {
+		return openwire.Destination{}
+	}
+	name, err := parseDestination(text, openwire.KindQueue)
+	c.query.fail(err)
+	return name
+}
+
 func (c *call) listConsumers() (any, error) {
 	measure, slow, advisory := c.query.flag("measure"), c.query.flag("slow"), c.query.flag("advisory")
-	var name openwire.Destination
-	if text := c.query.text("destination"); text != "" {
-		var err error
-		name, err = parseDestination(text, openwire.KindQueue)
-		c.query.fail(err)
-	}
+	name := c.destinationFilter()
 	return page(c.query, func() []broker.ConsumerView {
 		return slices.DeleteFunc(c.RatedConsumers(c.r.Context(), measure), func(each broker.ConsumerView) bool {
 			if slow && len(each.Slow) == 0 {

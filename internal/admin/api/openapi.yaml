@@ -322,9 +322,22 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Holdings"}}}}
         default: {$ref: "#/components/responses/Problem"}
+  /trouble:
+    get:
+      summary: List the record of trouble, the latest first
+      description: It is bounded for each kind, and outlives a restart and a change of leader.
+      parameters:
+        - $ref: "#/components/parameters/search"
+        - $ref: "#/components/parameters/sort"
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/destination"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Troubles"}}}}
+        default: {$ref: "#/components/responses/Problem"}
   /advisories:
     get:
-      summary: List the latest 500 advisory events
+      summary: List the record of trouble among the latest 500 routine events
       description: Trouble is always recorded, and routine events for 30 seconds after each request. Here after is an event's number.
       parameters:
         - $ref: "#/components/parameters/after"
@@ -585,6 +598,7 @@ components:
         in_flight: {type: integer, format: int64}
         examined: {type: integer, format: int64, description: "Waiting messages that were looked at, in at most two seconds"}
         findings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+        history: {type: array, items: {type: string}, description: "What has gone wrong on the queue lately, a sentence for each client"}
     Finding:
       type: object
       properties:
@@ -816,10 +830,41 @@ components:
     Event:
       type: object
       properties:
-        number: {type: integer, format: int64}
-        time: {type: string, format: date-time}
-        kind: {type: string}
-        trouble: {type: boolean}
+        number: {type: integer, format: int64, description: "It rises with each event, so an entry that changes gets a new one"}
+        kind: {type: string, description: "That of an entry of trouble, or Connection, Consumer, Producer or a kind of destination"}
         destination: {type: string}
-        text: {type: string}
-        count: {type: integer, format: int64, description: "Of like events in a row"}
+        reason: {type: string, description: "A slow consumer's rule, a dead letter's cause, the limit that was met, or a leader's term"}
+        client_id: {type: string, description: "A client, a bridge's peer, or the node that leads"}
+        user: {type: string}
+        address: {type: string}
+        other_clients: {type: boolean, description: "It also counts clients that it does not name"}
+        other_destinations: {type: boolean, description: "It also counts destinations that it does not name"}
+        text: {type: string, description: "About the first time"}
+        count: {type: integer, format: int64, description: "Of like events within ten minutes"}
+        since: {type: string, format: date-time, description: "The first time"}
+        time: {type: string, format: date-time, description: "The latest time"}
+        ended: {type: string, format: date-time, description: "When a slow episode ended, or a bridge was up again"}
+        trouble: {type: boolean}
+    Troubles:
+      type: object
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Trouble"}}
+        total: {type: integer, format: int64}
+        offset: {type: integer, format: int64}
+    Trouble:
+      type: object
+      properties:
+        number: {type: integer, format: int64, description: "It rises with each event, so an entry that changes gets a new one"}
+        kind: {type: string, description: "SlowConsumer, Expired, MessageDLQd, MessageDiscarded, FULL, BridgeDown or LeaderChanged"}
+        destination: {type: string}
+        reason: {type: string, description: "A slow consumer's rule, a dead letter's cause, the limit that was met, or a leader's term"}
+        client_id: {type: string, description: "A client, a bridge's peer, or the node that leads"}
+        user: {type: string}
+        address: {type: string}
+        other_clients: {type: boolean, description: "It also counts clients that it does not name"}
+        other_destinations: {type: boolean, description: "It also counts destinations that it does not name"}
+        text: {type: string, description: "About the first time"}
+        count: {type: integer, format: int64, description: "Of like events within ten minutes"}
+        since: {type: string, format: date-time, description: "The first time"}
+        time: {type: string, format: date-time, description: "The latest time"}
+        ended: {type: string, format: date-time, description: "When a slow episode ended, or a bridge was up again"}

@@ -13,6 +13,7 @@ import (
 	"github.com/amqd/amqd/internal/admin/explain"
 	"github.com/amqd/amqd/internal/admin/importer"
 	"github.com/amqd/amqd/internal/admin/service"
+	"github.com/amqd/amqd/internal/trouble"
 )
 
 func TestDescriptionMatchesTheCode(t *testing.T) {
@@ -33,6 +34,7 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 	for _, value := range []any{
 		Broker{}, Problem{}, Draft{}, Order{}, Outcome{}, explain.Explanation{}, explain.Finding{},
 		service.Caller{}, service.Usage{}, service.Replication{}, service.Peer{}, service.Destination{}, service.Message{}, service.Bridge{}, service.Event{},
+		trouble.Entry{},
 		broker.ConnectionView{}, broker.ConsumerView{}, broker.ProducerView{}, broker.SubscriptionView{}, broker.JobView{}, broker.BranchView{}, broker.SpaceUse{},
 		importer.Import{}, importer.ImportedDurable{}, importer.ImportedJob{}, importer.Imported{},
 	} {
@@ -44,7 +46,7 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 			}
 		}
 		slices.Sort(fields)
-		schema := strings.NewReplacer("View", "", "SpaceUse", "Holding").Replace(kind.Name())
+		schema := strings.NewReplacer("View", "", "SpaceUse", "Holding", "Entry", "Trouble").Replace(kind.Name())
 		if described := slices.Sorted(maps.Keys(doc.Components.Schemas[schema].Properties)); !slices.Equal(fields, described) {
 			t.Errorf("%s has the fields %v, and is described with %v", kind.Name(), fields, described)
 		}

@@ -120,10 +120,21 @@ func (q *inquiry) slowConsumer() *Finding {
 		"prefetch": "has a full window while messages wait",
 		"ack":      "has not acknowledged for too long",
 	}
-	return q.about(Finding{
+	f := Finding{
 		Cause: SlowConsumer, Text: "The broker has found a consumer slow.",
 		Remedy: "See what it waits for, such as a database. Closing it gives its messages to others: amqd disconnect CLIENT",
-	}, func(c ConsumerFacts) string {
+	}
+	listed := map[string]bool{}
+	for _, c := range q.Consumers {
+		listed[c.ClientID] = listed[c.ClientID] || len(c.Slow) > 0
+	}
+	for _, e := range q.SlowEpisodes {
+		if !listed[e.ClientID] {
+			listed[e.ClientID] = true
+			f.Details = append(f.Details, fmt.Sprintf("Client %s opens a consumer for each receive, and %s", e.ClientID, reasons[string(e.Rule)]))
+		}
+	}
+	return q.about(f, func(c ConsumerFacts) string {
 		var found []string
 		for _, rule := range c.Slow {
 			found = append(found, reasons[rule])

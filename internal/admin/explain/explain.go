@@ -17,6 +17,8 @@ type Explanation struct {
 	InFlight int64     `json:"in_flight"`
 	Examined int64     `json:"examined"`
 	Findings []Finding `json:"findings"` // the most decisive is first
+	// History says what has gone wrong on the queue lately, whether or not it still holds.
+	History []string `json:"history"`
 }
 
 // A Finding is one cause.
@@ -72,6 +74,7 @@ func Of(facts Facts, showValues bool) Explanation {
 			e.Findings = append(e.Findings, *f)
 		}
 	}
+	e.History = abridged(q.history())
 	e.Summary = q.summary(len(e.Findings) > 0)
 	return e
 }

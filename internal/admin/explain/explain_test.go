@@ -16,6 +16,16 @@ func TestUnreadableDiskComesFirst(t *testing.T) {
 	}
 }
 
+func TestSlowWorkerIsFoundBetweenItsConsumers(t *testing.T) {
+	got := Of(Facts{
+		QueueState:   broker.QueueState{Waiting: 800, SlowThreshold: 10},
+		SlowEpisodes: []broker.SlowEpisode{{ClientID: "billing-7", Rule: broker.SlowByRate}},
+	}, true).Findings
+	if len(got) != 1 || got[0].Details[0] != "Client billing-7 opens a consumer for each receive, and acknowledges below the threshold of 10 a second" {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestCrowdIsAbridged(t *testing.T) {
 	facts := Facts{QueueState: broker.QueueState{Waiting: 1}}
 	for range 1000 {

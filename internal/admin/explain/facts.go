@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/trouble"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
@@ -17,6 +18,10 @@ type Facts struct {
 	broker.QueueState
 	Consumers    []ConsumerFacts    // by id
 	Transactions []TransactionFacts // the oldest first
+
+	// These are the queue's, which Gather leaves to its caller.
+	SlowEpisodes []broker.SlowEpisode
+	Trouble      []trouble.Entry
 
 	// Examined counts the waiting messages that were looked at, from the head.
 	// Unwanted counts those that no consumer's selector matches.

@@ -48,7 +48,8 @@ func (q *inquiry) deadLetters() *Finding {
 }
 
 func (q *inquiry) noConsumer() *Finding {
-	if q.Waiting == 0 || len(q.Consumers) > 0 || q.DeadLetters == q.Examined && q.Examined > 0 {
+	betweenReceives := len(q.SlowEpisodes) > 0
+	if q.Waiting == 0 || len(q.Consumers) > 0 || betweenReceives || q.DeadLetters == q.Examined && q.Examined > 0 {
 		return nil
 	}
 	return &Finding{

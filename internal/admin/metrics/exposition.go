@@ -3,6 +3,9 @@ package metrics
 import (
 	"bufio"
 	"fmt"
+	"maps"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -39,6 +42,16 @@ func (e exposition) single(name, kind, help string, value float64) {
 	e.sample(name, "", value)
 }
 
+// series writes a family whose values are given by their labels.
+func (e exposition) series(name, kind, help string, values map[string]float64) {
+	if len(values) > 0 {
+		e.family(name, kind, help)
+	}
+	for _, each := range slices.Sorted(maps.Keys(values)) {
+		e.sample(name, each, values[each])
+	}
+}
+
 // A row is a thing with several metrics, and its labels.
 type row[T any] struct {
 	labels string
@@ -53,12 +66,15 @@ func rowsOf[T any](items []T, labels func(*T) string) []row[T] {
 	return rows
 }
 
+// column leaves out the rows whose value is NaN, which stands for not known.
 func column[T any](e exposition, name, kind, help string, rows []row[T], value func(*T) float64) {
 	if len(rows) > 0 {
 		e.family(name, kind, help)
 	}
 	for _, r := range rows {
-		e.sample(name, r.labels, value(r.item))
+		if v := value(r.item); !math.IsNaN(v) {
+			e.sample(name, r.labels, v)
+		}
 	}
 }
 

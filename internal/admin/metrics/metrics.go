@@ -41,7 +41,7 @@ func New(node *service.Node) http.Handler {
 		}
 		e := exposition{bufio.NewWriterSize(out, 64<<10)}
 		defer e.Flush()
-		e.node(node)
+		e.node(r.Context(), node)
 		families, _ := process().Gather() // what could not be read is left out
 		for _, family := range families {
 			_, _ = expfmt.MetricFamilyToText(e, family) // the client has gone
@@ -49,13 +49,16 @@ func New(node *service.Node) http.Handler {
 	})
 }
 
-func (e exposition) node(node *service.Node) {
+func (e exposition) node(ctx context.Context, node *service.Node) {
 	inst, _ := node.Active()
 	e.family("amqd_build_info", gauge, "The broker's name and version")
 	e.sample("amqd_build_info", labels("broker", node.Name, "version", node.Version), 1)
 	e.single("amqd_active", gauge, "1 while this node serves clients", oneIf(inst != nil))
 	if node.Replication != nil {
 		e.replication(node.Replication())
+	}
+	if node.Certificates != nil {
+		e.certificates(node.Certificates())
 	}
 	if inst == nil {
 		return
@@ -65,6 +68,11 @@ func (e exposition) node(node *service.Node) {
 	e.destinations(inst, stats, openwire.KindQueue, "queue")
 	e.destinations(inst, stats, openwire.KindTopic, "topic")
 	e.subscriptions(inst)
+	backlogs, _ := inst.Backlogs(ctx) // a broker that is stopping has none
+	e.backlogs(backlogs)
+	counts := inst.TroubleCounts()
+	e.slow(inst.Broker.SlowEpisodes(), counts)
+	e.troubleCounts(counts)
 	e.bridges(inst.Network())
 }
 
@@ -129,7 +137,7 @@ func (e exposition) destinations(inst *service.Instance, stats []broker.Destinat
 
 func (e exposition) subscriptions(inst *service.Instance) {
 	rows := rowsOf(inst.Subscriptions(context.Background()), func(s *broker.SubscriptionView) string {
-		return labels("client_id", s.ClientID, "subscription", s.Name, "destination", s.Topic)
+		return subscriptionLabels(s.ClientID, s.Name, s.Topic)
 	})
 	column(e, "amqd_subscription_pending", gauge, "Messages that wait for a durable subscription", rows, func(s *broker.SubscriptionView) float64 {
 		return float64(s.Pending)

@@ -17,6 +17,7 @@ import (
 	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/trouble"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -29,12 +30,14 @@ type Node struct {
 	Audit         *audit.Trail
 	// Replication, if set, describes the node's place in its cluster.
 	Replication func() Replication
+	// Certificates, if set, lists those in force.
+	Certificates func() []Certificate
 
 	Feed     Feed
 	instance atomic.Pointer[Instance]
 }
 
-// Parts is what an Instance is made of. Only Broker is needed.
+// Parts is what an Instance is made of. Only Broker and the record of trouble are needed.
 type Parts struct {
 	Broker    *broker.Broker
 	Store     *store.Store // nil in memory
@@ -44,6 +47,9 @@ type Parts struct {
 	Advisories func() map[openwire.Destination]int64
 	Bridges    func() []Bridge
 	Settings   func() config.Config // those in force
+
+	Trouble       *trouble.Record
+	TroubleCounts func() trouble.Counts
 }
 
 // An Instance is one run of the broker, from its start to its stop.
@@ -54,6 +60,7 @@ type Instance struct {
 	importer *importer.Importer
 
 	destinationRates meter[destinationKey]
+	trends           trends
 	consumerRates    meter[string]
 }
 

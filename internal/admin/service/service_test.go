@@ -4,9 +4,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/amqd/amqd/broker"
-	"github.com/amqd/amqd/openwire"
 )
 
 func TestMeterShowsTheRecentRateHoweverSeldomItIsRead(t *testing.T) {
@@ -41,32 +38,4 @@ func TestMeterShowsTheRecentRateHoweverSeldomItIsRead(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestFeedKeepsTroubleAndOnlyWatchedRoutine(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var f Feed
-		created := broker.DestinationEvent{Info: &openwire.DestinationInfo{Destination: openwire.Queue("q")}}
-		f.Observe(nil, created)
-		for range 1000 {
-			for _, kind := range []broker.MessageEventKind{broker.DeadLettered, broker.Expired, broker.Dispatched} {
-				f.Observe(nil, broker.MessageEvent{Kind: kind, Message: new(openwire.Message), Destination: openwire.Queue("q")})
-			}
-		}
-		if got := f.Since(0); len(got) != 2 || got[0].Kind != "MessageDLQd" || got[1].Count != 1000 {
-			t.Fatalf("got %+v", got)
-		}
-		for range feedLength + 10 {
-			f.Observe(nil, created)
-		}
-		all := f.Since(0)
-		if len(all) != feedLength || all[0].Number != 13 || all[feedLength-1].Number != feedLength+12 {
-			t.Fatalf("got %d events from %+v", len(all), all[0])
-		}
-		time.Sleep(feedLinger + time.Second)
-		f.Observe(nil, created)
-		if got := f.Since(feedLength + 12); len(got) != 0 {
-			t.Errorf("unwatched, it recorded %+v", got)
-		}
-	})
 }

@@ -225,6 +225,8 @@ func (inst *Instance) Explain(ctx context.Context, queue openwire.Destination, t
 	if err != nil {
 		return explain.Explanation{}, err
 	}
+	facts.SlowEpisodes = slices.DeleteFunc(inst.Broker.SlowEpisodes(), func(e broker.SlowEpisode) bool { return e.Destination != queue })
+	facts.Trouble = inst.TroubleOf(queue)
 	showValues := CallerOf(ctx).Reader
 	if showValues {
 		inst.node.record(ctx, &Request{Action: "explain", Object: queue.String(), ReadOnly: true}, audit.Done, nil)

@@ -53,19 +53,32 @@ export const consumersPage = () => tables(heading('Consumers'),
 
 export const connectionsPage = () => tables(heading('Connections'), connectionTable());
 
+const andOthers = (name, others) => [name, others && h('span', { class: 'dim' }, ' and others')];
+
+function whatHappened(e) {
+  const notes = [e.count > 1 && `first at ${time(e.since)}`, e.ended && `over at ${time(e.ended)}`].filter(Boolean);
+  return h('span', { class: 'wrapped' }, e.text, notes.length > 0 && h('span', { class: 'dim' }, ` (${notes.join(', ')})`));
+}
+
 export function advisoriesPage() {
-  const rows = new Rows([
-    { title: 'Time', cell: e => time(e.time) },
-    { title: 'Advisory', cell: e => [badge(e.kind, e.trouble ? 'bad' : 'dim'), e.count > 1 && ` × ${number(e.count)}`] },
-    { title: 'Destination', cell: e => destination(e.destination) },
-    { title: 'What happened', cell: e => h('span', { class: 'wrapped' }, e.text) },
+  const trouble = new Table({
+    title: 'Trouble', source: 'trouble', key: e => `${e.kind} ${e.since}`, sort: '-time', limit: 20, empty: 'No trouble is on record.',
+    columns: [
+      text('Latest', 'time', e => time(e.time)), text('Kind', 'kind', e => [badge(e.kind, e.ended ? 'warn' : 'bad'), e.reason && badge(e.reason, 'dim')]),
+      text('Destination', 'destination', e => andOthers(destination(e.destination), e.other_destinations)),
+      text('Client', 'client_id', e => h('span', { class: 'wrapped', title: `${e.user} ${e.address}`.trim() }, andOthers(e.client_id, e.other_clients))),
+      text('What happened', 'text', whatHappened), amount('Times', 'count'),
+    ],
+  });
+  const routine = new Rows([
+    { title: 'Time', cell: e => time(e.time) }, { title: 'Advisory', cell: e => badge(e.kind, 'dim') },
+    { title: 'Destination', cell: e => destination(e.destination) }, { title: 'What happened', cell: whatHappened },
   ], e => e.number, 'Nothing yet.');
-  const trouble = h('input', { type: 'checkbox', change: () => dispatchEvent(new Event('changed')) });
   return {
-    nodes: [heading('Advisories', h('label', null, trouble, ' Trouble only')), card('Trouble is always recorded, and the rest while this page is open', rows.node)],
+    nodes: [heading('Advisories'), trouble.node, card('Routine events, while this page is open', routine.node)],
     async refresh() {
-      const { items } = await get('advisories');
-      rows.show(items.filter(e => e.trouble || !trouble.checked).reverse().slice(0, 200));
+      const [{ items }] = await Promise.all([get('advisories'), trouble.refresh()]);
+      routine.show(items.filter(e => !e.trouble).reverse().slice(0, 200));
     },
   };
 }

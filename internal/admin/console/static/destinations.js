@@ -57,9 +57,10 @@ export function topicsPage() {
   return tables(heading('Topics', createButton('topics', 'topic')), topics, subscriptions);
 }
 
-function explanation({ summary, findings }) {
+function explanation({ summary, findings, history }) {
   return [h('h2', null, findings.length ? 'Why messages wait' : 'All is well'), h('p', null, summary), findings.map(f => h('div', { class: 'finding' },
-    h('b', null, f.text), f.details.length > 0 && h('ul', null, f.details.map(detail => h('li', null, detail))), h('p', { class: 'dim' }, f.remedy)))];
+    h('b', null, f.text), f.details.length > 0 && h('ul', null, f.details.map(detail => h('li', null, detail))), h('p', { class: 'dim' }, f.remedy))),
+  history.length > 0 && h('div', { class: 'finding' }, h('b', null, 'Recent trouble'), h('ul', null, history.map(sentence => h('li', null, sentence))))];
 }
 
 export function queuePage(name) {
