@@ -59,6 +59,8 @@ func (c *Connection) applyAck(work *Deferred, ack *openwire.MessageAck, entries 
 	switch ack.AckType {
 	case openwire.AckPoison:
 		c.applyOutcome(work, entries, Rejected, ack.PoisonCause)
+	case openwire.AckReleased:
+		c.applyOutcome(work, entries, Failed, nil)
 	case openwire.AckExpired:
 		c.noteAcked(entries)
 		moveLater(work, entries, c.expiredAtClient)
@@ -333,7 +335,7 @@ func (o *outstanding) covered(list []*entry, ack *openwire.MessageAck, reconnect
 
 // span finds the ends of what ack names. First is nil unless it comes no later than last.
 func (o *outstanding) span(ack *openwire.MessageAck) (first, last *entry) {
-	single := ack.AckType == openwire.AckIndividual || ack.AckType == openwire.AckExpired
+	single := ack.AckType == openwire.AckIndividual || ack.AckType == openwire.AckExpired || ack.AckType == openwire.AckReleased
 	first = o.head
 	if single {
 		first = o.find(&ack.LastMessageID)

@@ -33,47 +33,71 @@ type receipt struct {
 	number uint64 // in the order handed over, from 1
 	id     openwire.MessageID
 	from   openwire.Destination
-	tx     *Tx // in Consumer.unacked, the open transaction that has acknowledged it
+	link   *link // that it came over
+	tx     *Tx   // in Consumer.unacked, the open transaction that has acknowledged it
+	// unchanged is a copy for Release, if the broker cannot take a message back.
+	unchanged    *openwire.MessageDispatch
+	redeliveries int32
 }
 
 // Ack consumes the message. It does not wait for the broker, as a later [Conn.Flush]
-// does, and it does nothing for a message that is already acknowledged.
+// does, and it does nothing for a message that is already acknowledged. After a
+// failover it keeps the message from coming to this connection again, but not to another.
 func (d Delivery) Ack() error {
 	if d.consumer.mode == AutoAck {
 		return nil
 	}
-	return d.consumer.acknowledge(d.number, nil, nil)
+	return d.consumer.acknowledge(d.receipt, nil, nil)
 }
 
 // Poison gives up on this one message, which the broker then dead-letters with the reason.
 func (d Delivery) Poison(reason string) error {
-	return d.consumer.acknowledge(d.number, nil, &openwire.Throwable{Class: "java.lang.Throwable", Message: reason})
+	return d.consumer.acknowledge(d.receipt, nil, &openwire.Throwable{Class: "java.lang.Throwable", Message: reason})
 }
 
 func (c *Consumer) handOverLocked(dispatch *openwire.MessageDispatch) Delivery {
 	m := dispatch.Message
-	m.RedeliveryCounter = dispatch.RedeliveryCounter
 	c.handedOver++
 	c.lastDelivered = m.MessageID.BrokerSequenceID
-	r := receipt{number: c.handedOver, id: m.MessageID, from: dispatch.Destination}
-	if c.mode != AutoAck {
-		c.unacked = append(c.unacked, r)
+	r := receipt{number: c.handedOver, id: m.MessageID, from: dispatch.Destination, link: c.link, redeliveries: dispatch.RedeliveryCounter}
+	if again := c.noteHandedOver(r); again { // Classic forgets that in a crash
+		r.redeliveries = max(r.redeliveries, 1)
 	}
+	m.RedeliveryCounter = r.redeliveries
+	if c.mode == AutoAck {
+		return Delivery{m, c, r}
+	}
+	if !c.link.releases {
+		r.unchanged = dispatch
+		m = new(*m)
+	}
+	c.unacked = append(c.unacked, r)
 	return Delivery{m, c, r}
 }
 
-// findLocked returns where the receipt with that number is, or would be, in c.unacked.
-func (c *Consumer) findLocked(number uint64) (int, bool) {
-	return slices.BinarySearchFunc(c.unacked, number, func(r receipt, n uint64) int { return cmp.Compare(r.number, n) })
+func (c *Consumer) autoAckLocked(r receipt) error {
+	c.noteConsumed(r)
+	if r.link != c.link {
+		return nil
+	}
+	return c.sendAckLocked(openwire.AckStandard, r, r.id, 1)
 }
 
-func (c *Consumer) acknowledge(number uint64, tx *Tx, poison *openwire.Throwable) error {
+// findReceipt returns where the receipt with that number is, or would be.
+func findReceipt(all []receipt, number uint64) (int, bool) {
+	return slices.BinarySearchFunc(all, number, func(r receipt, n uint64) int { return cmp.Compare(r.number, n) })
+}
+
+func (c *Consumer) acknowledge(r receipt, tx *Tx, poison *openwire.Throwable) error {
 	if c.mode == AutoAck {
 		return errAutoAck
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	last, found := c.findLocked(number)
+	if c.err == nil && c.conn.failover != nil {
+		c.acknowledgeStaleLocked(r, tx, poison != nil)
+	}
+	last, found := findReceipt(c.unacked, r.number)
 	if !found || c.unacked[last].tx != nil {
 		return c.err
 	}
@@ -86,20 +110,40 @@ func (c *Consumer) acknowledge(number uint64, tx *Tx, poison *openwire.Throwable
 			first--
 		}
 	}
-	c.unacked[last].tx = tx
-	if err := c.sendAckLocked(kind, c.unacked[last], c.unacked[first].id, last-first+1); err != nil {
-		c.unacked[last].tx = nil
-		return err
+	covered := c.unacked[first : last+1]
+	if tx == nil || tx.lost == nil { // or else the broker does not know the transaction
+		if err := c.sendAcksLocked(kind, covered, tx); err != nil {
+			return err
+		}
+	}
+	if tx == nil && poison == nil {
+		c.noteConsumed(covered...)
 	}
 	switch {
 	case tx != nil:
-		for i := first; i < last; i++ {
-			c.unacked[i].tx = tx
+		for i := range covered {
+			covered[i].tx = tx
 		}
 	case first == 0 && last < len(c.unacked)-1: // acks in order must not each move the rest
+		clear(covered)
 		c.unacked = c.unacked[last+1:]
 	default:
 		c.unacked = slices.Delete(c.unacked, first, last+1)
+	}
+	return nil
+}
+
+func (c *Consumer) sendAcksLocked(kind openwire.AckType, covered []receipt, tx *Tx) error {
+	if kind != openwire.AckStandard || !c.reordered {
+		last := covered[len(covered)-1]
+		last.tx = tx
+		return c.sendAckLocked(kind, last, covered[0].id, len(covered))
+	}
+	for _, r := range covered {
+		r.tx = tx
+		if err := c.sendAckLocked(openwire.AckIndividual, r, r.id, 1); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -122,9 +166,9 @@ func (c *Consumer) settle(tx *Tx, committed bool) {
 // reportLocked tells the broker once the caller holds half a prefetch of messages, so
 // that it sends more. Otherwise a batch or transaction could not outgrow the prefetch.
 func (c *Consumer) reportLocked() error {
-	first, _ := c.findLocked(c.reported + 1)
+	first, _ := findReceipt(c.unacked, c.reported+1)
 	held := c.unacked[first:]
-	if len(held) == 0 || 2*len(held) < c.prefetch {
+	if len(held) == 0 || 2*len(held) < int(c.info.PrefetchSize) {
 		return nil
 	}
 	last := held[len(held)-1]
@@ -137,12 +181,15 @@ func (c *Consumer) sendAckLocked(kind openwire.AckType, last receipt, first open
 		return c.err
 	}
 	ack := &c.ack
-	ack.AckType, ack.ConsumerID, ack.Destination = kind, c.id, last.from
+	ack.AckType, ack.ConsumerID, ack.Destination = kind, c.ID(), last.from
 	ack.FirstMessageID, ack.LastMessageID, ack.MessageCount = first, last.id, int32(count)
 	if last.tx != nil {
 		ack.TransactionID = last.tx.id
 	}
-	err := c.conn.post(ack)
+	err := c.link.post(ack)
 	ack.TransactionID, ack.PoisonCause = nil, nil
+	if errors.Is(err, ErrInterrupted) { // it is like one that the socket lost
+		return c.conn.Err()
+	}
 	return err
 }

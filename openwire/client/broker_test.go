@@ -5,33 +5,16 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/sirupsen/logrus"
-
-	"github.com/amqd/amqd"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 )
-
-// The tests in this file run on amqd, or on the broker of any make whose host:port is in OPENWIRE_TEST_BROKER.
-
-var embedded = sync.OnceValue(func() string {
-	log := logrus.New()
-	log.SetLevel(logrus.ErrorLevel)
-	server, err := amqd.Start(context.Background(), amqd.Config{Memory: true, Listen: amqd.Listen{OpenWire: "127.0.0.1:0"}}, amqd.WithLogger(log))
-	if err != nil {
-		panic(err)
-	}
-	return server.Addr("openwire").String()
-})
 
 // must unwraps a result: must(f())(t).
 func must[T any](v T, err error) func(testing.TB) T {
@@ -59,11 +42,12 @@ type live struct {
 
 func dial(t *testing.T, options client.Options) live {
 	t.Helper()
-	address := os.Getenv("OPENWIRE_TEST_BROKER")
-	if address == "" {
-		address = embedded()
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	return dialURL(t, sharedBroker(t), options)
+}
+
+func dialURL(t *testing.T, address string, options client.Options) live {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	conn := must(client.Dial(ctx, address, options))(t)
 	t.Cleanup(func() {
 		cancel()

@@ -2,7 +2,8 @@
 //
 // A [Conn] sends, consumes, browses and runs transactions, and may be used from many
 // goroutines at once. What a broker refuses comes back as an [*openwire.Throwable].
-// A Conn never reconnects: when [Conn.Done] is closed, dial again.
+// A Conn reconnects if it was dialled with a failover: URL or a list. Any other ends
+// with its socket: when [Conn.Done] is closed, dial again.
 package client
 
 import (
@@ -13,21 +14,17 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/amqd/amqd/internal/uri"
 	"github.com/amqd/amqd/openwire"
 )
 
 // ErrClosed is returned by a connection or consumer after its Close.
 var ErrClosed = errors.New("openwire client: closed")
 
-const (
-	closeTimeout = 5 * time.Second
-	session      = 1 // the only one: to a broker, a session is no more than a part of an id
-)
+const session = 1 // the only one: to a broker, a session is no more than a part of an id
 
 // Options configure a connection. The zero value is an anonymous one.
 type Options struct {
@@ -40,130 +37,76 @@ type Options struct {
 	// consumer of this package: a BrokerInfo, or the ConnectionError for a failed
 	// [Conn.SendAsync]. It is bound by the rules of [ConsumerOptions.Handler].
 	OnCommand func(openwire.Command)
+
+	// OnFailover, if set, is called with the cause when a connection that reconnects has
+	// lost its broker, and with nil when it has one again. It is bound by the same rules.
+	OnFailover func(lost error)
 }
 
 // A Conn is a connection to a broker.
 type Conn struct {
-	// These are fixed once New returns.
-	socket    net.Conn
-	id        openwire.ConnectionID
-	clientID  string
-	format    openwire.Format
-	provider  openwire.Provider
-	onCommand func(openwire.Command)
-	wake      chan struct{} // tells the writer that pending has bytes
-	done      chan struct{} // closed when err is set
-	readDone  chan struct{}
+	// These are fixed once it is open.
+	settings settings
+	id       openwire.ConnectionID
+	failover *failover       // nil unless it reconnects
+	life     context.Context // ends with the connection
+	end      context.CancelCauseFunc
 
-	lastID       atomic.Int64 // of consumers, transactions and temporary destinations
-	lastSend     atomic.Int64
-	openProducer sync.Once
-	consumers    sync.Map // ConsumerID.Value to *Consumer
-
-	// mu guards the fields below. It may be taken while holding a Consumer's.
-	mu          sync.Mutex
-	encoder     *openwire.Encoder
-	pending     *[]byte       // frames that the writer has yet to take, or nil
-	taken       chan struct{} // if a sender waits for room, closed when there is some
-	closing     bool          // pending ends with the last frame
-	lastCommand int32
-	requests    map[int32]chan openwire.Command
-	asyncErr    error // the first ConnectionError since the last Flush
-	err         error
+	link        atomic.Pointer[link] // the latest that was ready for use
+	lastID      atomic.Int64         // of consumers, transactions and temporary destinations
+	lastSend    atomic.Int64
+	consumers   sync.Map              // ConsumerID.Value to *Consumer
+	temporaries sync.Map              // a set of Destinations
+	asyncErr    atomic.Pointer[error] // the first failure of an asynchronous command since the last Flush
+	callbacks   callbacks
 }
 
-// Dial connects to host:port, tcp://host:port or, with TLS, ssl://host:port.
+// Dial connects to host:port, tcp://host:port or, with TLS, ssl://host:port. A URL may have
+// the options of the Java client. With failover:(URL,URL) it keeps trying those brokers, and
+// the connection reconnects. So does one to host:port,host:port, but Dial tries each only once.
 // The context bounds only the connecting.
 func Dial(ctx context.Context, address string, options Options) (*Conn, error) {
-	scheme, hostPort, found := strings.Cut(address, "://")
-	switch {
-	case !found:
-		hostPort = address
-	case scheme == "ssl":
-		options.TLS = cmp.Or(options.TLS, &tls.Config{})
-	case scheme != "tcp":
-		return nil, fmt.Errorf("connect to %s: use host:port, tcp://host:port or ssl://host:port", address)
-	}
-	host, _, err := net.SplitHostPort(hostPort)
+	s, err := parseURL(address, options)
 	if err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", address, err)
+		return nil, fmt.Errorf("connect to %s: %w", uri.Redact(address), err)
 	}
-	if options.TLS != nil && options.TLS.ServerName == "" {
-		options.TLS = options.TLS.Clone()
-		options.TLS.ServerName = host
-	}
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", hostPort)
-	if err != nil {
-		return nil, err
-	}
-	return New(ctx, socket, options)
-}
-
-// New opens a connection over socket, and closes socket when that fails or ends.
-// The context bounds only the opening.
-func New(ctx context.Context, socket net.Conn, options Options) (*Conn, error) {
-	id := "ID:go-" + rand.Text() + ":1"
-	c := &Conn{
-		socket:    socket,
-		id:        openwire.ConnectionID(id),
-		clientID:  cmp.Or(options.ClientID, id),
-		onCommand: options.OnCommand,
-		wake:      make(chan struct{}, 1),
-		done:      make(chan struct{}),
-		readDone:  make(chan struct{}),
-		requests:  make(map[int32]chan openwire.Command),
-	}
-	if options.TLS != nil {
-		c.socket = tls.Client(socket, options.TLS)
-	}
-	reader := openwire.NewReader(watchedReader{c})
-	stop := context.AfterFunc(ctx, func() { socket.Close() })
-	err := c.handshake(reader, cmp.Or(options.Format, openwire.DefaultFormat()))
-	if !stop() {
-		err = ctx.Err()
+	c := newConn(s)
+	if s.redial != nil {
+		c.failover = &failover{conn: c, redial: *s.redial}
+		err = c.failover.start(ctx)
+	} else {
+		err = c.connect(ctx, s.brokers[0], nil)
 	}
 	if err != nil {
-		socket.Close()
-		return nil, fmt.Errorf("OpenWire handshake with %s: %w", socket.RemoteAddr(), err)
-	}
-	go c.readLoop(reader)
-	go c.writeLoop()
-
-	_, err = c.Request(ctx, &openwire.ConnectionInfo{
-		ConnectionID: c.id, ClientID: c.clientID, UserName: options.User, Password: options.Password,
-	})
-	if err == nil {
-		err = c.post(c.sessionInfo())
-	}
-	if err != nil {
-		c.fail(err)
+		c.end(err)
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *Conn) handshake(reader *openwire.Reader, ours openwire.Format) error {
-	// Either side may speak first, and a socket such as net.Pipe has no buffer.
-	written := make(chan error, 1)
-	go func() {
-		info := openwire.NewWireFormatInfo(ours, openwire.Provider{Name: "amqd-go"})
-		_, err := c.socket.Write(openwire.AppendHandshake(nil, info))
-		written <- err
-	}()
-	info, err := reader.Handshake()
-	if err != nil {
-		return err
+// New opens a connection over socket, and closes socket when that fails or ends.
+// The context bounds only the opening.
+func New(ctx context.Context, socket net.Conn, options Options) (*Conn, error) {
+	c := newConn(newSettings(options))
+	if err := c.connect(ctx, endpoint{tls: options.TLS, format: c.settings.Format}, socket); err != nil {
+		return nil, err
 	}
-	theirs, err := info.Format()
-	if err != nil {
-		return err
-	}
-	if c.format, err = openwire.Negotiate(ours, theirs); err != nil {
-		return err
-	}
-	c.provider, c.encoder = info.Provider(), openwire.NewEncoder(c.format)
-	reader.SetFormat(c.format)
-	return <-written
+	return c, nil
+}
+
+func newConn(s settings) *Conn {
+	id := "ID:go-" + rand.Text() + ":1"
+	s.ClientID = cmp.Or(s.ClientID, id)
+	c := &Conn{settings: s, id: openwire.ConnectionID(id)}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	return c
+}
+
+// connect opens the only link of a connection that does not reconnect.
+func (c *Conn) connect(ctx context.Context, to endpoint, socket net.Conn) error {
+	l, err := c.openLink(ctx, to, socket, 0)
+	c.link.Store(l)
+	return err
 }
 
 func (c *Conn) sessionInfo() *openwire.SessionInfo {
@@ -174,19 +117,65 @@ func (c *Conn) sessionInfo() *openwire.SessionInfo {
 func (c *Conn) ID() openwire.ConnectionID { return c.id }
 
 // Format returns what was agreed with the broker.
-func (c *Conn) Format() openwire.Format { return c.format }
+func (c *Conn) Format() openwire.Format { return c.link.Load().format }
 
 // Provider returns the broker's software, as far as it says.
-func (c *Conn) Provider() openwire.Provider { return c.provider }
+func (c *Conn) Provider() openwire.Provider { return c.link.Load().provider }
 
-// Done is closed when the connection has ended.
-func (c *Conn) Done() <-chan struct{} { return c.done }
+// Done is closed when the connection has ended, which one that is reconnecting has not.
+func (c *Conn) Done() <-chan struct{} { return c.life.Done() }
 
 // Err returns why the connection ended, or nil while it lasts.
-func (c *Conn) Err() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.err
+func (c *Conn) Err() error { return context.Cause(c.life) }
+
+// Request sends any command, after filling in its header, and returns the broker's
+// response. An ExceptionResponse is returned as its *openwire.Throwable. If the context
+// or the socket ends first, the command may or may not have taken effect. It is not
+// repeated after a failover, and what it has set up is not restored.
+func (c *Conn) Request(ctx context.Context, command openwire.Command) (openwire.Command, error) {
+	l, err := c.awaitLink(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return l.request(ctx, command)
+}
+
+// Post sends any command, after filling in its header, and waits only for room in the
+// write buffer. The command has been encoded when Post returns, and may be reused.
+func (c *Conn) Post(ctx context.Context, command openwire.Command) error {
+	l, err := c.awaitLink(ctx)
+	if err != nil {
+		return err
+	}
+	return l.enqueue(ctx, command, nil)
+}
+
+// call is Request for a command whose response says nothing more than success.
+func (c *Conn) call(ctx context.Context, command openwire.Command) error {
+	_, err := c.Request(ctx, command)
+	return err
+}
+
+// Flush waits until the broker has read all earlier commands. It returns the first
+// failure of an asynchronous one that the broker has reported since the last Flush,
+// or else [ErrAcksInDoubt] if that applies.
+func (c *Conn) Flush(ctx context.Context) error {
+	if err := c.failover.awaitAsyncSends(ctx); err != nil {
+		return err
+	}
+	var flushed *link
+	err := c.repeat(ctx, func(l *link) error {
+		flushed = l
+		// Artemis refuses a FlushCommand, but every broker answers and ignores a repeated SessionInfo.
+		return l.call(ctx, c.sessionInfo())
+	})
+	if err != nil {
+		return err
+	}
+	if failure := c.asyncErr.Swap(nil); failure != nil {
+		return *failure
+	}
+	return c.failover.checkAcks(flushed)
 }
 
 // Close sends what is still buffered and ends the connection, within five seconds. The
@@ -199,42 +188,22 @@ func (c *Conn) Close() error {
 		}
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	ctx, cancel := withOptionalTimeout(context.Background(), c.settings.closeTimeout)
 	defer cancel()
 	// One by one, so that the broker learns which messages were only prefetched.
 	for _, consumer := range c.consumers.Range {
-		if remove := consumer.(*Consumer).end(ErrClosed); remove != nil {
-			_ = c.post(remove) // the Request below reports a failure
-		}
+		consumer.(*Consumer).abandon(ErrClosed)
 	}
-	_, err := c.Request(ctx, &openwire.RemoveInfo{ObjectID: c.id, LastDeliveredSequenceID: -1})
-	if err == nil && c.shutDown() == nil {
+	unconfirmed := c.failover.awaitAsyncSends(ctx)
+	l := c.link.Load()
+	err := l.call(ctx, &openwire.RemoveInfo{ObjectID: c.id, LastDeliveredSequenceID: -1})
+	if err == nil && l.shutDown() == nil {
 		select {
-		case <-c.readDone:
+		case <-l.readDone:
 		case <-ctx.Done():
 		}
 	}
-	c.fail(ErrClosed)
-	return err
-}
-
-// fail ends the connection, unless it has already ended.
-func (c *Conn) fail(err error) {
-	c.mu.Lock()
-	first := c.err == nil
-	if first {
-		c.err = err
-		if c.closing {
-			c.err = ErrClosed
-		}
-		close(c.done)
-	}
-	c.mu.Unlock()
-	if !first {
-		return
-	}
-	if secure, ok := c.socket.(*tls.Conn); ok {
-		secure.NetConn().Close() // first, or TLS waits to say goodbye to a peer that may be stuck
-	}
-	c.socket.Close()
+	c.end(ErrClosed)
+	l.fail(ErrClosed)
+	return cmp.Or(unconfirmed, unlessInterrupted(err))
 }

@@ -304,8 +304,8 @@ func TestOpeningFails(t *testing.T) {
 		if _, err := client.New(ctx, silent, client.Options{}); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("a silent peer gave %v", err)
 		}
-		if _, err := client.Dial(ctx, "failover:(tcp://127.0.0.1:0)", client.Options{}); err == nil || !strings.Contains(err.Error(), "use host:port") {
-			t.Errorf("a failover URL gave %v", err)
+		if _, err := client.Dial(ctx, "stomp://127.0.0.1:0", client.Options{}); err == nil || !strings.Contains(err.Error(), "use host:port") {
+			t.Errorf("a STOMP URL gave %v", err)
 		}
 	})
 }

@@ -7,15 +7,12 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/amqd/amqd/openwire"
-)
-
-const (
-	defaultPrefetch = 1000
-	browserPrefetch = 500
 )
 
 var (
@@ -37,26 +34,27 @@ type ConsumerOptions struct {
 	Priority    int8    // on a queue, a higher one is served first
 
 	// Handler, if set, is given each message in place of Receive, possibly before Consume
-	// returns. It runs on the goroutine that reads the connection, so it may acknowledge
-	// but must not wait for the broker, as Send, Commit and Close do.
+	// returns. A connection calls one at a time. Unless it reconnects, it reads nothing meanwhile,
+	// so a Handler may acknowledge but must not wait for the broker, as Send, Commit and Close do.
 	Handler func(Delivery)
 }
 
 // A Consumer receives the messages of a queue or topic.
 type Consumer struct {
-	conn     *Conn
-	id       openwire.ConsumerID
-	from     openwire.Destination
-	mode     AckMode
-	prefetch int // 0 when pulling
-	browser  bool
-	handler  func(Delivery)
-	changed  chan struct{} // wakes one Receive, which wakes the next if there is more
+	conn    *Conn
+	info    openwire.ConsumerInfo // PrefetchSize is 0 when pulling
+	mode    AckMode
+	handler func(Delivery)
+	changed chan struct{} // wakes one Receive, which wakes the next if there is more
+	started atomic.Bool   // Consume has returned it
 
 	// mu guards the fields below, and keeps acks in the order of their messages.
 	mu            sync.Mutex
+	link          *link                       // over which it has subscribed
 	waiting       []*openwire.MessageDispatch // prefetched, oldest first
 	unacked       []receipt                   // handed to the caller, oldest first
+	stale         []receipt                   // with ClientAck, those that earlier links left unacknowledged
+	reordered     bool                        // unacked is not in the broker's order, so an ack names no range
 	handedOver    uint64                      // how many ever were
 	reported      uint64                      // the broker knows of those up to this number
 	lastDelivered int64                       // the newest one's BrokerSequenceID
@@ -74,32 +72,71 @@ func (c *Conn) consume(ctx context.Context, from openwire.Destination, o Consume
 		return nil, fmt.Errorf("consume: %w", err)
 	}
 	consumer := &Consumer{
-		conn:          c,
-		id:            openwire.ConsumerID{ConnectionID: c.id, SessionID: session, Value: c.lastID.Add(1)},
-		from:          from,
-		mode:          o.Ack,
-		browser:       browser,
-		handler:       o.Handler,
-		changed:       make(chan struct{}, 1),
-		lastDelivered: -1,
+		conn: c, mode: o.Ack, handler: o.Handler, changed: make(chan struct{}, 1),
+		info: openwire.ConsumerInfo{
+			ConsumerID:  openwire.ConsumerID{ConnectionID: c.id, SessionID: session, Value: c.lastID.Add(1)},
+			Destination: from, Browser: browser, Selector: o.Selector,
+			PrefetchSize: int32(c.settings.prefetch(from, o)), DispatchAsync: true, ClientID: c.settings.ClientID,
+			SubscriptionName: o.Durable, NoLocal: o.NoLocal, Priority: o.Priority,
+			Exclusive:   o.Exclusive || c.settings.exclusive && !browser,
+			Retroactive: o.Retroactive || c.settings.retroactive,
+		},
 	}
-	if !o.Pull {
-		consumer.prefetch = cmp.Or(o.Prefetch, defaultPrefetch)
-	}
-	c.consumers.Store(consumer.id.Value, consumer) // messages may overtake the response
-	err := c.call(ctx, &openwire.ConsumerInfo{
-		ConsumerID: consumer.id, Destination: from, Browser: browser, Selector: o.Selector,
-		PrefetchSize: int32(consumer.prefetch), DispatchAsync: true, ClientID: c.clientID,
-		SubscriptionName: o.Durable, NoLocal: o.NoLocal, Exclusive: o.Exclusive,
-		Retroactive: o.Retroactive, Priority: o.Priority,
-	})
-	if err != nil {
-		if remove := consumer.end(err); remove != nil && ctx.Err() != nil {
-			_ = c.post(remove) // the broker may have started it all the same
+	c.consumers.Store(consumer.ID().Value, consumer) // messages may overtake the response
+	err := c.repeat(ctx, func(l *link) error {
+		r, err := consumer.subscribe(l)
+		if r != nil {
+			_, err = l.await(ctx, r)
 		}
+		return err
+	})
+	if _, refused := errors.AsType[*openwire.Throwable](err); refused {
+		consumer.end(err)
+	} else if err != nil {
+		consumer.abandon(err) // the broker may have started it all the same
+	}
+	if err != nil {
 		return nil, err
 	}
+	consumer.started.Store(true)
 	return consumer, nil
+}
+
+func (s *settings) prefetch(from openwire.Destination, o ConsumerOptions) int {
+	prefetch := s.queuePrefetch
+	switch {
+	case o.Pull || o.Prefetch > 0:
+		return o.Prefetch
+	case o.Durable != "":
+		prefetch = s.durablePrefetch
+	case from.IsTopic():
+		prefetch = s.topicPrefetch
+	}
+	if o.Handler != nil {
+		return max(prefetch, 1) // it never asks
+	}
+	return prefetch
+}
+
+// subscribe moves the consumer to l, and returns the broker's reply. That is nil
+// after an error, and if a failover has moved it already.
+func (c *Consumer) subscribe(l *link) (reply, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err != nil || c.link != nil && c.link.number >= l.number {
+		return nil, cmp.Or(c.err, l.failure())
+	}
+	if c.mode == ClientAck {
+		c.stale = append(c.stale, slices.DeleteFunc(c.unacked, func(r receipt) bool { return r.tx != nil })...)
+	}
+	// The broker has taken back all that it sent over the last link.
+	c.link, c.waiting, c.unacked, c.reordered, c.lastDelivered = l, nil, nil, false, -1
+	info, r := c.info, newReply()
+	if err := l.postFor(&info, r.take); err != nil {
+		return nil, err
+	}
+	c.signal() // a Receive that pulls must ask again
+	return r, nil
 }
 
 func (o ConsumerOptions) validate() error {
@@ -118,16 +155,12 @@ func (o ConsumerOptions) validate() error {
 // consuming them. An error is the last thing it yields.
 func (c *Conn) Browse(ctx context.Context, queue openwire.Destination, selector string) iter.Seq2[*openwire.Message, error] {
 	return func(yield func(*openwire.Message, error) bool) {
-		browser, err := c.consume(ctx, queue, ConsumerOptions{Selector: selector, Prefetch: browserPrefetch}, true)
+		browser, err := c.consume(ctx, queue, ConsumerOptions{Selector: selector, Prefetch: max(c.settings.browserPrefetch, 1)}, true)
 		if err != nil {
 			yield(nil, err)
 			return
 		}
-		defer func() {
-			if remove := browser.end(ErrClosed); remove != nil {
-				_ = c.post(remove) // fails only if the connection has ended, and the browser with it
-			}
-		}()
+		defer browser.abandon(ErrClosed)
 		for {
 			d, err := browser.Receive(ctx)
 			if errors.Is(err, errEndOfBrowse) || !yield(d.Message, err) || err != nil {
@@ -139,16 +172,20 @@ func (c *Conn) Browse(ctx context.Context, queue openwire.Destination, selector 
 
 // Unsubscribe deletes a durable subscription of this ClientID, which must have no consumer.
 func (c *Conn) Unsubscribe(ctx context.Context, name string) error {
-	return c.call(ctx, &openwire.RemoveSubscriptionInfo{ConnectionID: c.id, ClientID: c.clientID, SubscriptionName: name})
+	return c.call(ctx, &openwire.RemoveSubscriptionInfo{ConnectionID: c.id, ClientID: c.settings.ClientID, SubscriptionName: name})
 }
 
 // ID returns the consumer's id, as advisories show it.
-func (c *Consumer) ID() openwire.ConsumerID { return c.id }
+func (c *Consumer) ID() openwire.ConsumerID { return c.info.ConsumerID }
 
 // Receive waits for the next message.
 func (c *Consumer) Receive(ctx context.Context) (Delivery, error) {
 	if c.handler != nil {
 		return Delivery{}, errors.New("receive: the consumer's messages go to its Handler")
+	}
+	ended := c.conn.Done()
+	if c.info.Browser {
+		ended = c.link.done // a browser stays on its link
 	}
 	for ctx.Err() == nil {
 		if d, err := c.next(); d.Message != nil || err != nil {
@@ -159,8 +196,7 @@ func (c *Consumer) Receive(ctx context.Context) (Delivery, error) {
 		}
 		select {
 		case <-c.changed:
-		case <-c.conn.done:
-			return Delivery{}, c.conn.Err()
+		case <-ended: // next says why
 		case <-ctx.Done():
 		}
 	}
@@ -176,20 +212,22 @@ func (c *Consumer) next() (Delivery, error) {
 		c.signal()
 		return Delivery{}, c.err
 	}
-	// What was prefetched over a lost connection is already on its way to someone else.
-	if err := cmp.Or(c.conn.Err(), c.reportLocked()); err != nil {
+	err := cmp.Or(c.conn.Err(), c.reportLocked())
+	if err == nil && c.info.Browser {
+		err = c.link.failure() // another browse would begin again
+	}
+	if err != nil {
 		return Delivery{}, err
 	}
-	if len(c.waiting) == 0 {
+	dispatch := c.takeLocked()
+	if dispatch == nil {
 		select {
 		case <-c.changed: // stale, and would cause a second pull
 		default:
 		}
 		return Delivery{}, nil
 	}
-	dispatch := c.waiting[0]
-	c.waiting[0], c.waiting = nil, c.waiting[1:]
-	if len(c.waiting) > 0 || c.prefetch == 0 { // pulls do not add up, so the next receiver asks again
+	if len(c.waiting) > 0 || c.info.PrefetchSize == 0 { // pulls do not add up, so the next receiver asks again
 		c.signal()
 	}
 	if dispatch.Message == nil {
@@ -197,47 +235,88 @@ func (c *Consumer) next() (Delivery, error) {
 	}
 	d := c.handOverLocked(dispatch)
 	if c.mode == AutoAck {
-		if err := c.sendAckLocked(openwire.AckStandard, d.receipt, d.id, 1); err != nil {
+		if err := c.autoAckLocked(d.receipt); err != nil {
 			return Delivery{}, err
 		}
 	}
 	return d, nil
 }
 
+// takeLocked removes the oldest prefetched message that the caller is to see, or returns nil.
+func (c *Consumer) takeLocked() *openwire.MessageDispatch {
+	// What was prefetched over a lost link is already on its way to someone else.
+	for len(c.waiting) > 0 && c.link.failure() == nil {
+		dispatch := c.waiting[0]
+		c.waiting[0], c.waiting = nil, c.waiting[1:]
+		repeated := c.ackIfConsumedLocked(dispatch)
+		if !repeated {
+			return dispatch
+		}
+	}
+	return nil
+}
+
 // pull asks for one message, for no longer than the caller will wait.
 func (c *Consumer) pull(ctx context.Context) error {
-	if c.prefetch > 0 {
+	if c.info.PrefetchSize > 0 {
 		return nil
 	}
-	pull := &openwire.MessagePull{ConsumerID: c.id, Destination: c.from}
+	pull := &openwire.MessagePull{ConsumerID: c.ID(), Destination: c.info.Destination}
 	if deadline, ok := ctx.Deadline(); ok {
 		pull.Timeout = max(0, time.Until(deadline).Milliseconds()) + 1
 	}
-	return c.conn.post(pull)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return unlessInterrupted(c.link.post(pull))
 }
 
-// dispatch takes a message from the connection's reader.
-func (c *Consumer) dispatch(dispatch *openwire.MessageDispatch) {
+// dispatch takes a message from the reader of l.
+func (c *Consumer) dispatch(l *link, dispatch *openwire.MessageDispatch) {
+	direct := c.handler != nil && c.conn.failover == nil
+	if direct {
+		c.conn.callbacks.running.Lock()
+		defer c.conn.callbacks.running.Unlock()
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case c.err != nil:
-	case dispatch.Message == nil && !c.browser: // a pull ran out; whoever still waits repeats it
+	case c.err != nil || l != c.link:
+	case dispatch.Message == nil && !c.info.Browser: // a pull ran out; whoever still waits repeats it
 		c.signal()
-	case c.handler == nil:
-		c.waiting = append(c.waiting, dispatch)
-		c.signal()
+	case direct:
+		c.handleLocked(dispatch)
 	default:
-		d := c.handOverLocked(dispatch)
-		c.mu.Unlock()
-		c.handler(d)
+		c.addLocked(dispatch)
+	}
+}
+
+// addLocked leaves a message for Receive, or for the Handler on another goroutine.
+func (c *Consumer) addLocked(dispatch *openwire.MessageDispatch) {
+	c.waiting = append(c.waiting, dispatch)
+	if c.handler == nil {
+		c.signal()
+		return
+	}
+	c.conn.callbacks.later(func() {
 		c.mu.Lock()
-		// These fail only once the consumer or the connection has ended.
-		if c.mode == AutoAck {
-			_ = c.sendAckLocked(openwire.AckStandard, d.receipt, d.id, 1)
-		} else {
-			_ = c.reportLocked()
+		defer c.mu.Unlock()
+		if next := c.takeLocked(); next != nil {
+			c.handleLocked(next)
 		}
+	})
+}
+
+// handleLocked unlocks while the Handler runs.
+func (c *Consumer) handleLocked(dispatch *openwire.MessageDispatch) {
+	d := c.handOverLocked(dispatch)
+	c.mu.Unlock()
+	c.handler(d)
+	c.mu.Lock()
+	// These fail only once the consumer or the connection has ended.
+	if c.mode == AutoAck {
+		_ = c.autoAckLocked(d.receipt)
+	} else {
+		_ = c.reportLocked()
 	}
 }
 
@@ -250,29 +329,43 @@ func (c *Consumer) signal() {
 
 // Close ends the consumer. The broker takes back the messages not acknowledged.
 func (c *Consumer) Close(ctx context.Context) error {
-	remove := c.end(ErrClosed)
-	if remove == nil {
+	l, remove := c.end(ErrClosed)
+	if l == nil {
 		return nil
 	}
-	err := c.conn.call(ctx, remove)
+	err := l.call(ctx, remove)
 	if err != nil && !remove.ResponseRequired { // the context ended before it could be sent
-		_ = c.conn.post(remove)
+		_ = l.post(remove)
 	}
-	return err
+	return unlessInterrupted(err)
 }
 
-// end stops the consumer, and returns the command that tells the broker, or nil if it had ended.
-func (c *Consumer) end(reason error) *openwire.RemoveInfo {
+// abandon is Close without the wait.
+func (c *Consumer) abandon(reason error) {
+	if l, remove := c.end(reason); l != nil {
+		_ = l.post(remove) // fails only if the link has ended, and the broker's consumer with it
+	}
+}
+
+// end stops the consumer, and returns the command that tells the broker, with its link.
+// They are nil if it had ended, or never reached a broker.
+func (c *Consumer) end(reason error) (*link, *openwire.RemoveInfo) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.err != nil {
-		return nil
+		return nil, nil
 	}
 	if n := len(c.unacked); n > 0 { // Classic counts no redeliveries if given one that it no longer holds
 		c.lastDelivered = c.unacked[n-1].id.BrokerSequenceID
 	}
-	c.err, c.waiting, c.unacked = reason, nil, nil
-	c.conn.consumers.Delete(c.id.Value)
+	if c.reordered {
+		c.lastDelivered = c.latestSeenLocked()
+	}
+	for _, dispatch := range c.waiting {
+		c.ackIfConsumedLocked(dispatch)
+	}
+	c.err, c.waiting, c.unacked, c.stale = reason, nil, nil, nil
+	c.conn.consumers.Delete(c.ID().Value)
 	c.signal()
-	return &openwire.RemoveInfo{ObjectID: c.id, LastDeliveredSequenceID: c.lastDelivered}
+	return c.link, &openwire.RemoveInfo{ObjectID: c.ID(), LastDeliveredSequenceID: c.lastDelivered}
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // watchedReader reads the socket, and gives up on a broker that stays silent too long.
-type watchedReader struct{ *Conn }
+type watchedReader struct{ *link }
 
 func (r watchedReader) Read(p []byte) (int, error) {
 	if r.format.MaxInactivity == 0 {
@@ -25,8 +25,8 @@ func (r watchedReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *Conn) readLoop(reader *openwire.Reader) {
-	defer close(c.readDone)
+func (l *link) readLoop(reader *openwire.Reader) {
+	defer close(l.readDone)
 	var lastWord *openwire.Throwable // a broker that drops a client says why just before
 	for {
 		command, err := reader.Read()
@@ -34,7 +34,7 @@ func (c *Conn) readLoop(reader *openwire.Reader) {
 			if lastWord != nil {
 				err = fmt.Errorf("%w, after %w", err, lastWord)
 			}
-			c.fail(fmt.Errorf("connection to %s lost: %w", c.socket.RemoteAddr(), err))
+			l.fail(fmt.Errorf("connection to %s lost: %w", l.socket.RemoteAddr(), err))
 			return
 		}
 		switch v := command.(type) {
@@ -44,72 +44,81 @@ func (c *Conn) readLoop(reader *openwire.Reader) {
 		default:
 			lastWord = nil
 		}
-		if !c.handle(command) && c.onCommand != nil {
-			c.onCommand(command)
+		if !l.handle(command) {
+			l.conn.show(command)
 		}
 	}
 }
 
 // handle reports whether the command was for this package alone.
-func (c *Conn) handle(command openwire.Command) bool {
+func (l *link) handle(command openwire.Command) bool {
 	switch v := command.(type) {
 	case *openwire.MessageDispatch:
-		if consumer := c.consumer(v.ConsumerID); consumer != nil {
-			consumer.dispatch(v)
+		if consumer := l.conn.consumer(v.ConsumerID); consumer != nil {
+			consumer.dispatch(l, v)
 			return true
 		}
 	case *openwire.Response:
-		return c.answer(v.CorrelationID, v)
+		return l.answer(v.CorrelationID, v)
 	case *openwire.ExceptionResponse:
-		return c.answer(v.CorrelationID, v)
+		return l.answer(v.CorrelationID, v)
 	case *openwire.IntegerResponse:
-		return c.answer(v.CorrelationID, v)
+		return l.answer(v.CorrelationID, v)
 	case *openwire.DataResponse:
-		return c.answer(v.CorrelationID, v)
+		return l.answer(v.CorrelationID, v)
 	case *openwire.DataArrayResponse:
-		return c.answer(v.CorrelationID, v)
+		return l.answer(v.CorrelationID, v)
 	case *openwire.KeepAliveInfo:
 		if v.ResponseRequired {
-			_ = c.post(&openwire.KeepAliveInfo{}) // fails only once the connection has
+			_ = l.post(&openwire.KeepAliveInfo{}) // fails only once the connection has
 		}
 		return true
 	case *openwire.ConsumerControl:
-		if consumer := c.consumer(v.ConsumerID); consumer != nil && v.Close {
-			if remove := consumer.end(errClosedByBroker); remove != nil {
-				_ = c.post(remove) // likewise
-			}
+		if consumer := l.conn.consumer(v.ConsumerID); consumer != nil && v.Close {
+			consumer.abandon(errClosedByBroker)
 		}
 	case *openwire.ConnectionError:
-		c.mu.Lock()
-		if c.asyncErr == nil {
-			c.asyncErr = asError(v.Exception)
-		}
-		c.mu.Unlock()
+		l.conn.noteAsyncFailure(asError(v.Exception))
 	}
 	return false
 }
 
+func (c *Conn) noteAsyncFailure(err error) { c.asyncErr.CompareAndSwap(nil, &err) }
+
+// show gives a command to Options.OnCommand.
+func (c *Conn) show(command openwire.Command) {
+	switch onCommand := c.settings.OnCommand; {
+	case onCommand == nil:
+	case c.failover != nil:
+		c.callbacks.later(func() { onCommand(command) })
+	default:
+		c.callbacks.running.Lock()
+		defer c.callbacks.running.Unlock()
+		onCommand(command)
+	}
+}
+
 func (c *Conn) consumer(id openwire.ConsumerID) *Consumer {
-	if v, ok := c.consumers.Load(id.Value); ok && v.(*Consumer).id == id {
+	if v, ok := c.consumers.Load(id.Value); ok && v.(*Consumer).ID() == id {
 		return v.(*Consumer)
 	}
 	return nil
 }
 
-func (c *Conn) answer(commandID int32, response openwire.Command) bool {
-	waiter := c.forget(commandID)
+func (l *link) answer(commandID int32, response openwire.Command) bool {
+	waiter := l.forget(commandID)
 	if waiter != nil {
-		waiter <- response
+		waiter(response)
 	}
 	return waiter != nil
 }
 
 // forget ends the wait for a response, and returns the waiter if there was one.
-func (c *Conn) forget(commandID int32) chan openwire.Command {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	waiter := c.requests[commandID]
-	delete(c.requests, commandID)
+func (l *link) forget(commandID int32) onResponse {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	waiter := l.requests[commandID]
+	delete(l.requests, commandID)
 	return waiter
 }
 

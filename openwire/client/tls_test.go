@@ -33,6 +33,19 @@ func TestDialTLS(t *testing.T) {
 	if refusal, ok := errors.AsType[*openwire.Throwable](err); !ok || refusal.Message != "eve" {
 		t.Errorf("got %v, want the broker's refusal", err)
 	}
+
+	misnamed := trusting.Clone()
+	misnamed.ServerName = "other.invalid"
+	for _, c := range []struct {
+		query   string
+		config  *tls.Config
+		reached bool
+	}{{"", misnamed, false}, {"?verifyHostName=false", misnamed, true}, {"?verifyHostName=false", nil, false}} {
+		_, err = client.Dial(t.Context(), address+c.query, client.Options{TLS: c.config})
+		if _, reached := errors.AsType[*openwire.Throwable](err); reached != c.reached {
+			t.Errorf("with %q and trust %t: %v", c.query, c.config != nil, err)
+		}
+	}
 }
 
 // refuseLogin answers the first command with an exception that names the user.

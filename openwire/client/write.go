@@ -9,32 +9,50 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// Callers encode into Conn.pending, and one goroutine writes all that gathered there
+// Callers encode into link.pending, and one goroutine writes all that gathered there
 // during its last write. Past maxPending bytes, callers wait for it.
 const maxPending = 256 << 10
 
 // buffers lets an idle connection hold none.
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// Request sends any command, after filling in its header, and returns the broker's
-// response. An ExceptionResponse is returned as its *openwire.Throwable. If the context
-// or the connection ends first, the command may or may not have taken effect.
-func (c *Conn) Request(ctx context.Context, command openwire.Command) (openwire.Command, error) {
-	waiter := make(chan openwire.Command, 1)
-	if err := c.enqueue(ctx, command, waiter); err != nil {
+// A reply takes the response to one command.
+type reply chan openwire.Command
+
+func newReply() reply { return make(reply, 1) }
+
+func (r reply) take(response openwire.Command) { r <- response }
+
+func (l *link) request(ctx context.Context, command openwire.Command) (openwire.Command, error) {
+	r := newReply()
+	if err := l.enqueue(ctx, command, r.take); err != nil {
 		return nil, err
 	}
+	response, err := l.await(ctx, r)
+	if ctx.Err() != nil {
+		l.forget(command.Head().CommandID)
+	}
+	return response, err
+}
+
+// call is request for a command whose response says nothing more than success.
+func (l *link) call(ctx context.Context, command openwire.Command) error {
+	_, err := l.request(ctx, command)
+	return err
+}
+
+// await returns an ExceptionResponse as its error.
+func (l *link) await(ctx context.Context, r reply) (openwire.Command, error) {
 	var response openwire.Command
 	select {
-	case response = <-waiter:
+	case response = <-r:
 	case <-ctx.Done():
-		c.forget(command.Head().CommandID)
 		return nil, ctx.Err()
-	case <-c.done:
-		if len(waiter) == 0 { // a refusal often comes just before the end
-			return nil, c.Err()
+	case <-l.done:
+		if len(r) == 0 { // a refusal often comes just before the end
+			return nil, l.err
 		}
-		response = <-waiter
+		response = <-r
 	}
 	if refusal, ok := response.(*openwire.ExceptionResponse); ok {
 		return nil, asError(refusal.Exception)
@@ -42,110 +60,104 @@ func (c *Conn) Request(ctx context.Context, command openwire.Command) (openwire.
 	return response, nil
 }
 
-// Post sends any command, after filling in its header, and waits only for room in the
-// write buffer. The command has been encoded when Post returns, and may be reused.
-func (c *Conn) Post(ctx context.Context, command openwire.Command) error {
-	return c.enqueue(ctx, command, nil)
-}
-
-// Flush waits until the broker has read all earlier commands. It returns the first
-// failure of an asynchronous one that the broker has reported since the last Flush.
-func (c *Conn) Flush(ctx context.Context) error {
-	// Artemis refuses a FlushCommand, but every broker answers and ignores a repeated SessionInfo.
-	if err := c.call(ctx, c.sessionInfo()); err != nil {
+// enqueue sends a command once there is room.
+func (l *link) enqueue(ctx context.Context, command openwire.Command, waiter onResponse) error {
+	if err := l.lockWithRoom(ctx); err != nil {
 		return err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	err := c.asyncErr
-	c.asyncErr = nil
+	defer l.mu.Unlock()
+	return l.encodeLocked(command, waiter)
+}
+
+// awaitRoom is for a caller that must post under a lock of its own.
+func (l *link) awaitRoom(ctx context.Context) error {
+	err := l.lockWithRoom(ctx)
+	if err == nil {
+		l.mu.Unlock()
+	}
 	return err
 }
 
-// call is Request for a command whose response says nothing more than success.
-func (c *Conn) call(ctx context.Context, command openwire.Command) error {
-	_, err := c.Request(ctx, command)
-	return err
-}
-
-func (c *Conn) enqueue(ctx context.Context, command openwire.Command, waiter chan openwire.Command) error {
+// lockWithRoom takes l.mu once the write buffer has room or the link has ended, unless ctx ends first.
+func (l *link) lockWithRoom(ctx context.Context) error {
 	for ctx.Err() == nil {
-		c.mu.Lock()
-		if c.err != nil || c.pending == nil || len(*c.pending) < maxPending {
-			err := c.encodeLocked(command, waiter)
-			c.mu.Unlock()
-			return err
+		l.mu.Lock()
+		if l.err != nil || l.pending == nil || len(*l.pending) < maxPending {
+			return nil
 		}
-		if c.taken == nil {
-			c.taken = make(chan struct{})
+		if l.taken == nil {
+			l.taken = make(chan struct{})
 		}
-		taken := c.taken
-		c.mu.Unlock()
+		taken := l.taken
+		l.mu.Unlock()
 		select {
 		case <-taken:
-		case <-c.done:
+		case <-l.done:
 		case <-ctx.Done():
 		}
 	}
 	return ctx.Err()
 }
 
-// post is Post without the wait for room. It is for acks, which the prefetch bounds, and
+// post is enqueue without the wait for room. It is for acks, which the prefetch bounds, and
 // the like: the reader sends them too, and if it waited so might the broker, for ever.
-func (c *Conn) post(command openwire.Command) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.encodeLocked(command, nil)
+func (l *link) post(command openwire.Command) error { return l.postFor(command, nil) }
+
+// postFor is post for a command whose response goes to waiter.
+func (l *link) postFor(command openwire.Command, waiter onResponse) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.encodeLocked(command, waiter)
 }
 
 // shutDown sends the last command, after which the writer ends the connection.
-func (c *Conn) shutDown() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	err := c.encodeLocked(&openwire.ShutdownInfo{}, nil)
-	c.closing = true
+func (l *link) shutDown() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	err := l.encodeLocked(&openwire.ShutdownInfo{}, nil)
+	l.closing = true
 	return err
 }
 
-func (c *Conn) encodeLocked(command openwire.Command, waiter chan openwire.Command) (err error) {
+func (l *link) encodeLocked(command openwire.Command, waiter onResponse) (err error) {
 	switch {
-	case c.err != nil:
-		return c.err
-	case c.closing:
+	case l.err != nil:
+		return l.err
+	case l.closing:
 		return ErrClosed
-	case c.pending == nil:
-		c.pending = buffers.Get().(*[]byte)
+	case l.pending == nil:
+		l.pending = buffers.Get().(*[]byte)
 		select {
-		case c.wake <- struct{}{}:
+		case l.wake <- struct{}{}:
 		default:
 		}
 	}
-	c.lastCommand++
-	*command.Head() = openwire.Header{CommandID: c.lastCommand, ResponseRequired: waiter != nil}
-	*c.pending, err = c.encoder.Append(*c.pending, command)
+	l.lastCommand++
+	*command.Head() = openwire.Header{CommandID: l.lastCommand, ResponseRequired: waiter != nil}
+	*l.pending, err = l.encoder.Append(*l.pending, command)
 	if err == nil && waiter != nil {
-		c.requests[c.lastCommand] = waiter
+		l.requests[l.lastCommand] = waiter
 	}
 	return err
 }
 
-func (c *Conn) writeLoop() {
+func (l *link) writeLoop() {
 	var ticks <-chan time.Time
-	if period := c.format.MaxInactivity / 3; period > 0 {
+	if period := l.format.MaxInactivity / 3; period > 0 {
 		ticks = time.Tick(period)
 	}
 	for idle := true; ; {
 		select {
-		case <-c.done:
+		case <-l.done:
 			return
 		case <-ticks:
 			if idle {
-				_ = c.post(&openwire.KeepAliveInfo{}) // fails only once the connection has
+				_ = l.post(&openwire.KeepAliveInfo{}) // fails only once the connection has
 			}
 			idle = true
-		case <-c.wake:
+		case <-l.wake:
 			idle = false
-			if !c.writePending() {
+			if !l.writePending() {
 				return
 			}
 		}
@@ -153,31 +165,31 @@ func (c *Conn) writeLoop() {
 }
 
 // writePending reports whether more may be written.
-func (c *Conn) writePending() bool {
-	c.mu.Lock()
-	frames, last := c.pending, c.closing
-	c.pending = nil
-	if c.taken != nil {
-		close(c.taken)
-		c.taken = nil
+func (l *link) writePending() bool {
+	l.mu.Lock()
+	frames, last := l.pending, l.closing
+	l.pending = nil
+	if l.taken != nil {
+		close(l.taken)
+		l.taken = nil
 	}
-	c.mu.Unlock()
+	l.mu.Unlock()
 
-	_, err := c.socket.Write(*frames)
+	_, err := l.socket.Write(*frames)
 	if cap(*frames) <= 8*maxPending {
 		*frames = (*frames)[:0]
 		buffers.Put(frames)
 	}
 	switch {
 	case last:
-		c.fail(ErrClosed)
+		l.fail(ErrClosed)
 	case err != nil:
 		// The reader gets a moment to find the broker's reason, which says more than ours.
 		select {
-		case <-c.readDone:
+		case <-l.readDone:
 		case <-time.After(time.Second):
 		}
-		c.fail(fmt.Errorf("connection to %s lost: %w", c.socket.RemoteAddr(), err))
+		l.fail(fmt.Errorf("connection to %s lost: %w", l.socket.RemoteAddr(), err))
 	}
 	return !last && err == nil
 }

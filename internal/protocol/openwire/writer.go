@@ -32,6 +32,7 @@ func (c *conn) Append(dst []byte, out *broker.Outgoing) ([]byte, error) {
 	if a, ok := out.Frame.(*agreement); ok {
 		c.agreed = a.wire
 		info := openwire.NewWireFormatInfo(a.wire.Format, openwire.Provider{Name: ProviderName, Version: a.version})
+		openwire.OfferRelease(info)
 		return openwire.AppendHandshake(dst, info), nil
 	}
 	return c.agreed.Encoder.Append(dst, c.commandFor(out))
