@@ -256,7 +256,7 @@ func (q *queue) isEmptyLocked() bool {
 func (q *queue) dropIfUnused(work *Deferred) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.isEmptyLocked() && len(q.consumers) == 0 {
+	if q.isEmptyLocked() && len(q.consumers) == 0 && !q.pausedByOperator {
 		q.dropLocked(work)
 	}
 	return q.dropped

@@ -296,7 +296,7 @@ func (b *Broker) recoverSelectors(d *destination, r store.Queue) error {
 	defer q.mu.Unlock()
 	q.setSelectorsLocked(stored)
 	if !slices.Equal(q.selectors, stored) {
-		q.saveSelectorsLocked()
+		q.saveChangesLocked()
 	}
 	return nil
 }
@@ -338,7 +338,7 @@ func (b *Broker) changeSelectors(name openwire.Destination, change func(cachedSe
 	}
 	q.setSelectorsLocked(changed)
 	if q.stored {
-		q.saveSelectorsLocked()
+		q.saveChangesLocked()
 	}
 }
 
@@ -365,12 +365,6 @@ func (q *queue) setSelectorsLocked(selectors cachedSelectors) {
 			logrus.Fields{"destination": q.name.String()})
 	}
 	q.selectors = selectors
-}
-
-func (q *queue) saveSelectorsLocked() {
-	var batch store.Batch
-	batch.PutQueue(store.Queue{ID: q.id, Kind: store.KindQueue, Destination: q.name, Selector: q.selectors.encode()})
-	q.b.write(&batch, nil)
 }
 
 func (q *queue) forgetSelectors() {

@@ -48,7 +48,7 @@ var explainCases = []struct {
 	}, []explain.Cause{explain.NoConsumer}, "in has 3 messages waiting and 0 in flight, with no consumers. The oldest has waited 3 hours."},
 	{"paused", nil, func(p *peer) {
 		p.consumeIn(10, "")
-		p.r.SetPaused(inbound, true)
+		p.r.check(p.r.operator().SetPaused(inbound, true))
 		p.stock(inbound, 3)
 	}, []explain.Cause{explain.Paused}, "amqd resume in"},
 	{"selectors", nil, func(p *peer) {

@@ -34,6 +34,7 @@ type queue struct {
 	// batch to a store, which never block, but may not lock another queue.
 	mu                sync.Mutex
 	dropped           bool
+	pausedByOperator  bool // which is stored, unlike a policy's pause
 	paused            bool
 	lists             []priorityList // the highest priority is first
 	arriving          []*entry       // reserved or confirmed, in sequence order
@@ -108,6 +109,17 @@ func (q *queue) save() {
 		record.Kind = store.KindScheduler
 	} else if q.sub != nil {
 		q.sub.describe(&record)
+	}
+	var batch store.Batch
+	batch.PutQueue(record)
+	q.b.write(&batch, nil)
+}
+
+// saveChangesLocked writes the record of a JMS queue again, with what may change in it.
+func (q *queue) saveChangesLocked() {
+	record := store.Queue{ID: q.id, Kind: store.KindQueue, Destination: q.name, Paused: q.pausedByOperator}
+	if len(q.selectors) > 0 {
+		record.Selector = q.selectors.encode()
 	}
 	var batch store.Batch
 	batch.PutQueue(record)

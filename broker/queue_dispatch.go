@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/broker/policy"
-	"github.com/amqd/amqd/openwire"
 )
 
 // lookAhead is how many further consumers are asked for an earlier message. Asking
@@ -269,23 +268,6 @@ func (q *queue) nextInListLocked(work *Deferred, qc *queueConsumer, listIndex in
 		}
 	}
 	return nil, ungrouped
-}
-
-// SetPaused stops or resumes dispatch from the queues that name matches, and
-// returns how many there are. Sends and browses go on.
-func (b *Broker) SetPaused(name openwire.Destination, paused bool) (queues int) {
-	work := b.NewDeferred()
-	defer work.Flush()
-	b.forEachMatching(name, func(d *destination) {
-		if q := d.queue; q != nil {
-			q.mu.Lock()
-			defer q.mu.Unlock()
-			q.paused = paused || alwaysPaused(q.name)
-			q.dispatchLocked(work)
-			queues++
-		}
-	})
-	return queues
 }
 
 // StopDispatch ends, for good, the dispatch of messages that outlive their

@@ -96,7 +96,7 @@ func TestCrashFlagsLittleForConsumersOfManyQueues(t *testing.T) {
 func TestAQueueThatStopsDispatchingHoldsUpNoOther(t *testing.T) {
 	first := openwire.Queue("w.1")
 	for name, stop := range map[string]func(*crashRig){
-		"paused":  func(r *crashRig) { r.SetPaused(first, true) },
+		"paused":  func(r *crashRig) { r.check(r.operator().SetPaused(first, true)) },
 		"emptied": func(r *crashRig) { r.client("bob").consume(first) },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -177,7 +177,7 @@ func (q *queue) reconfigure(work *Deferred) (changed []string) {
 		q.b.setPolicy(q.dest, p)
 	}
 	if p.Paused != old.Paused { // otherwise an operator's choice stands
-		q.paused = p.Paused && q.name.IsQueue() || alwaysPaused(q.name)
+		q.paused = p.Paused && q.name.IsQueue() || q.pausedByOperator || alwaysPaused(q.name)
 	}
 	if p.ExpirySweep != old.ExpirySweep {
 		q.restartSweepsLocked()

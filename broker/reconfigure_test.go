@@ -106,7 +106,7 @@ func TestReconfigurePausesOnlyIfThatChanged(t *testing.T) {
 		c.want(id)
 		r.reconfigure(policy.Set{})
 		c.want(id, 1)
-		r.SetPaused(inbound, true)
+		r.check(r.operator().SetPaused(inbound, true))
 		r.reconfigure(policy.Set{})
 		c.put(inbound, nil, 2)
 		c.want(id)

@@ -126,6 +126,9 @@ func (b *Broker) recoverRecord(work *Deferred, r store.Queue) (*queue, error) {
 		return q, nil
 	}
 	d := b.newDestination(r.Destination, r.ID)
+	if r.Paused { // first, as recoverSelectors may write the record again
+		d.queue.paused, d.queue.pausedByOperator = true, true
+	}
 	if d.queue == nil {
 		d.record = r.ID
 	} else if err := b.recoverSelectors(d, r); err != nil {

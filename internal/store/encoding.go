@@ -135,7 +135,8 @@ func appendQueue(dst []byte, q Queue) []byte {
 	for _, s := range [...]string{q.Destination.Name, q.ClientID, q.SubscriptionName, q.Selector} {
 		dst = appendString(dst, s)
 	}
-	dst = appendBool(dst, q.NoLocal)
+	// The first release keeps this flag for every kind, and heeds it only for a subscription.
+	dst = appendBool(dst, q.NoLocal || q.Paused)
 	if q.Kind == KindTransaction {
 		dst = appendXID(appendUints(dst, uint64(q.Phase)), q.XID)
 	}
@@ -151,6 +152,9 @@ func (d *decoder) queue() Queue {
 		SubscriptionName: d.string(),
 		Selector:         d.string(),
 		NoLocal:          d.uint() != 0,
+	}
+	if q.Kind == KindQueue {
+		q.Paused, q.NoLocal = q.NoLocal, false
 	}
 	if q.Kind == KindTransaction {
 		q.Phase, q.XID = Phase(d.uint()), d.xid()

@@ -36,6 +36,7 @@ type Queue struct {
 	SubscriptionName string
 	Selector         string
 	NoLocal          bool
+	Paused           bool // a KindQueue that an operator has paused
 
 	// These are for a KindTransaction.
 	Phase Phase

@@ -44,12 +44,7 @@ func (inst *Instance) SetPaused(ctx context.Context, name openwire.Destination, 
 	if paused {
 		action = "pause"
 	}
-	return inst.change(ctx, action, name, func() error {
-		if inst.Broker.SetPaused(name, paused) == 0 {
-			return fmt.Errorf("%s: %w", name, broker.ErrNotFound)
-		}
-		return nil
-	})
+	return inst.change(ctx, action, name, func() error { return inst.op.SetPaused(name, paused) })
 }
 
 // ReserveSend waits until there is memory to read a large message for Send. It refuses
