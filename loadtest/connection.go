@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/amqd/amqd/internal/uri"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 )
@@ -22,7 +23,7 @@ func (r *run) connect() (*client.Conn, error) {
 		Password: r.Password,
 		OnCommand: func(command openwire.Command) {
 			if refusal, ok := command.(*openwire.ConnectionError); ok {
-				r.fail(fmt.Errorf("%s reported: %w", address, refusal.Exception))
+				r.fail(fmt.Errorf("%s reported: %w", uri.Redact(address), refusal.Exception))
 			}
 		}})
 	if err != nil {

@@ -19,7 +19,8 @@ import (
 // Options describe one run. A zero field takes the workload's default.
 type Options struct {
 	Workload string `json:"workload"` // one of Workloads
-	// Brokers are HOST:PORT addresses. The churn workloads spread their connections over several.
+	// Brokers are HOST:PORT addresses, or URLs for client.Dial. The churn workloads spread their
+	// connections over several, and the others use the first that answers.
 	// The stomp workload takes the STOMP port.
 	Brokers  []string `json:"brokers"`
 	User     string   `json:"-"`
@@ -115,6 +116,9 @@ func (o Options) resolve() (Options, workload, error) {
 		return o, workload{}, fmt.Errorf("no workload is named %q; choose from %s", o.Workload, strings.Join(Workloads(), ", "))
 	}
 	w := workloads[at]
+	if len(o.Brokers) > 1 && !w.churns {
+		o.Brokers = []string{strings.Join(o.Brokers, ",")}
+	}
 	if w.perBroker {
 		w.connections *= len(o.Brokers)
 	}
@@ -160,8 +164,6 @@ func (o Options) check(w workload) error {
 	switch {
 	case len(o.Brokers) == 0:
 		return errors.New("no broker to load; give its HOST:PORT")
-	case len(o.Brokers) > 1 && !w.churns:
-		return fmt.Errorf("%s loads one broker, not %d; only the churn workloads take several", w.name, len(o.Brokers))
 	case o.Size < stampSize || o.Size > maxSize:
 		return fmt.Errorf("size %d is out of range; a body has %d bytes to 1 GiB", o.Size, stampSize)
 	case o.Connections < 0 || o.Connections > maxConnections:

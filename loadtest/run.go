@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd/internal/stompclient"
+	"github.com/amqd/amqd/internal/uri"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 )
@@ -116,7 +117,12 @@ func (r *run) measure() Report {
 		r.runPhase(WarmingUp, r.WarmUp)
 	}
 	elapsed, operations := r.runPhase(Measuring, r.Duration)
-	return Report{Options: r.Options, Elapsed: elapsed, Operations: operations, Rate: float64(operations) / elapsed.Seconds()}
+	shown := r.Options
+	shown.Brokers = nil
+	for _, address := range r.Brokers {
+		shown.Brokers = append(shown.Brokers, uri.Redact(address))
+	}
+	return Report{Options: shown, Elapsed: elapsed, Operations: operations, Rate: float64(operations) / elapsed.Seconds()}
 }
 
 // runPhase lets the workers run for length, and returns the time that passed and what they did in it.

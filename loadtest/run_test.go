@@ -261,7 +261,6 @@ func TestBadOptionsAreNamed(t *testing.T) {
 	for want, o := range map[string]Options{
 		"choose from transient": {Workload: "idle", Brokers: one},
 		"no broker":             {Workload: "churn"},
-		"loads one broker":      {Workload: "fanout", Brokers: []string{"a", "b"}},
 		"size 15":               {Workload: "transient", Brokers: one, Size: 15},
 		"connections 65536":     {Workload: "transient", Brokers: one, Connections: 1 << 16},
 		"rate NaN":              {Workload: "transient", Brokers: one, Rate: math.NaN()},

@@ -3,9 +3,12 @@ package loadtest
 import (
 	"bytes"
 	"context"
+	"errors"
+	"strings"
 
 	"github.com/amqd/amqd/internal/protocol/stomp/frame"
 	"github.com/amqd/amqd/internal/stompclient"
+	"github.com/amqd/amqd/internal/uri"
 )
 
 func startSTOMPFlow(r *run) error {
@@ -42,7 +45,15 @@ func (r *run) connectSTOMP(receive func(body []byte)) (*stompclient.Conn, error)
 		c.Post("ACK", "id", f.Get("ack"))
 		receive(f.Body)
 	}
-	c, err := stompclient.Dial(r.ctx, r.Brokers[0], stompclient.Options{User: r.User, Password: r.Password, OnMessage: onMessage})
+	var c *stompclient.Conn
+	err := errors.New("no broker to load; give its HOST:PORT")
+	for _, address := range uri.Alternatives(r.Brokers[0]) {
+		address = strings.TrimPrefix(strings.TrimPrefix(address, "tcp://"), "stomp://")
+		c, err = stompclient.Dial(r.ctx, address, stompclient.Options{User: r.User, Password: r.Password, OnMessage: onMessage})
+		if err == nil {
+			break
+		}
+	}
 	if err != nil {
 		return nil, err
 	}

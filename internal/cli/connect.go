@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/amqd/amqd/internal/uri"
 	"github.com/amqd/amqd/openwire"
@@ -26,7 +27,9 @@ func (f *openWireFlags) withConnection(ctx context.Context, name string, use fun
 	}
 	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	conn, err := client.Dial(dialing, reachable(f.OpenWire), client.Options{User: f.User, Password: f.Password, TLS: secure})
+	conn, err := client.Dial(dialing, reachable(f.OpenWire), client.Options{
+		User: f.User, Password: f.Password, TLS: secure, OnFailover: reportFailover,
+	})
 	if err != nil {
 		return fmt.Errorf("cannot connect to the broker at %s: %s", uri.Redact(f.OpenWire), printable(err.Error()))
 	}
@@ -36,4 +39,25 @@ func (f *openWireFlags) withConnection(ctx context.Context, name string, use fun
 		return errors.New(printable(err.Error()))
 	}
 	return nil
+}
+
+// reportFailover keeps a gap in what a command prints from passing for a quiet broker.
+func reportFailover(lost error) {
+	if lost != nil {
+		fmt.Fprintln(os.Stderr, "Reconnecting:", printable(lost.Error()))
+	} else {
+		fmt.Fprintln(os.Stderr, "Reconnected.")
+	}
+}
+
+// confirmAcks fails unless a broker has every acknowledgement. Close does not wait for a failover to end.
+func confirmAcks(ctx context.Context, conn *client.Conn) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), dialTimeout)
+	defer cancel()
+	err := conn.Flush(ctx)
+	if errors.Is(err, client.ErrAcksInDoubt) {
+		fmt.Fprintln(os.Stderr, "Warning: after the failover, another consumer may get the last messages before it again.")
+		return nil
+	}
+	return err
 }

@@ -11,12 +11,13 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/amqd/amqd/internal/uri"
 	"github.com/amqd/amqd/loadtest"
 )
 
 type loadtestCommand struct {
 	Workload string   `arg:"" help:"transient, persistent, fanout, round-trip, stomp, churn, churn-crowded, amq-4853 or deep-browse."`
-	OpenWire []string `env:"AMQD_OPENWIRE" name:"openwire" default:"127.0.0.1:61616" placeholder:"HOST:PORT" help:"The broker to load; the churn workloads take several (default 127.0.0.1:61616)."`
+	OpenWire []string `env:"AMQD_OPENWIRE" name:"openwire" sep:"none" default:"127.0.0.1:61616" placeholder:"HOST:PORT" help:"The broker to load, a list or a failover: URL; the churn workloads load each of a list (default 127.0.0.1:61616)."`
 	STOMP    string   `env:"AMQD_STOMP" name:"stomp" default:"127.0.0.1:61613" placeholder:"HOST:PORT" help:"The broker to load with the stomp workload (default 127.0.0.1:61613)."`
 	User     string   `env:"AMQD_USER" placeholder:"NAME" help:"Log in as NAME."`
 	Password string   `env:"AMQD_PASSWORD" help:"Log in with this password."`
@@ -41,7 +42,10 @@ func (c *loadtestCommand) options() (loadtest.Options, error) {
 	if err != nil || size == 0 || size > math.MaxInt32 {
 		return loadtest.Options{}, fmt.Errorf("--size %q: give 16 bytes to 1 GiB, such as 512 or 64KiB", c.Size)
 	}
-	brokers := c.OpenWire
+	var brokers []string
+	for _, list := range c.OpenWire {
+		brokers = append(brokers, uri.Split(list)...)
+	}
 	if strings.EqualFold(strings.TrimSpace(c.Workload), "stomp") {
 		brokers = []string{c.STOMP}
 	}

@@ -154,7 +154,7 @@ func (c *receiveCommand) Run(ctx context.Context, term *terminal) error {
 			case errors.Is(err, context.DeadlineExceeded) && n == 0:
 				return fmt.Errorf("no message came from %s in %v", from, c.Timeout)
 			case errors.Is(err, context.DeadlineExceeded), err != nil && ctx.Err() != nil:
-				return nil
+				return confirmAcks(ctx, conn)
 			case err != nil:
 				return err
 			}
@@ -165,7 +165,7 @@ func (c *receiveCommand) Run(ctx context.Context, term *terminal) error {
 				return err
 			}
 		}
-		return nil
+		return confirmAcks(ctx, conn)
 	})
 }
 

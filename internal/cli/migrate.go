@@ -21,7 +21,7 @@ import (
 )
 
 type migrateCommand struct {
-	From         string `required:"" placeholder:"URL" help:"Classic's OpenWire connector, as tcp://HOST:PORT or ssl://HOST:PORT."`
+	From         string `required:"" placeholder:"URL" help:"Classic's OpenWire connector, as tcp://HOST:PORT or ssl://HOST:PORT, or the failover: URL of a pair."`
 	FromUser     string `env:"AMQD_FROM_USER" placeholder:"NAME" help:"Log in to Classic as NAME."`
 	FromPassword string `env:"AMQD_FROM_PASSWORD" help:"Log in to Classic with this password."`
 	FromCA       string `name:"from-ca" placeholder:"FILE" help:"Use TLS to Classic, and trust the certificates in this PEM file."`
@@ -33,7 +33,7 @@ type migrateCommand struct {
 }
 
 func (c *migrateCommand) Validate() error {
-	if _, err := migrate.ParseAddress(c.From); err != nil {
+	if _, err := migrate.ParseAddresses(c.From); err != nil {
 		return fmt.Errorf("--from: %w", err)
 	}
 	if c.FromKey != "" && c.FromCert == "" {
@@ -68,7 +68,7 @@ func readKeyPair(certificateFile, keyFile string) (tls.Certificate, error) {
 }
 
 func (c *migrateCommand) Run(ctx context.Context, term *terminal) error {
-	address, _ := migrate.ParseAddress(c.From) // Validate has seen it
+	addresses, _ := migrate.ParseAddresses(c.From) // Validate has seen it
 	login, err := c.login()
 	if err != nil {
 		return err
@@ -80,7 +80,7 @@ func (c *migrateCommand) Run(ctx context.Context, term *terminal) error {
 	if !state.Caller.Admin {
 		return fmt.Errorf("user %q is in no admin group of amqd, which a migration needs; see http.admin_groups", state.Caller.User)
 	}
-	classic, err := migrate.Dial(ctx, address, login, c.DryRun)
+	classic, err := migrate.Dial(ctx, addresses, login, c.DryRun)
 	if err != nil {
 		return errors.New(printable(err.Error()))
 	}

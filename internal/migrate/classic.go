@@ -9,11 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/url"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/amqd/amqd/internal/uri"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 )
@@ -35,29 +35,16 @@ type Address struct {
 	secure   bool
 }
 
-// ParseAddress reads HOST:PORT, or the URL of an OpenWire connector as clients write it.
-func ParseAddress(text string) (Address, error) {
-	text = strings.TrimSpace(text)
-	if strings.HasPrefix(strings.ToLower(text), "failover:") {
-		return Address{}, errors.New("name the one broker that is active, as in tcp://HOST:PORT, without failover")
+// ParseAddresses reads HOST:PORT, the URL of an OpenWire connector, or a list of those as clients write it.
+func ParseAddresses(text string) (all []Address, err error) {
+	u, err := uri.ParseClient(text)
+	if err != nil {
+		return nil, err
 	}
-	if !strings.Contains(text, "://") {
-		text = "tcp://" + text
+	for _, broker := range u.Brokers() {
+		all = append(all, Address{hostPort: broker.Address, secure: broker.Scheme == "ssl"})
 	}
-	u, err := url.Parse(text)
-	switch {
-	case err != nil || u.Hostname() == "" || u.Port() == "":
-		return Address{}, errors.New("it must be tcp://HOST:PORT or ssl://HOST:PORT")
-	case u.User != nil:
-		return Address{}, errors.New("the URL cannot hold a login")
-	}
-	switch strings.TrimPrefix(u.Scheme, "auto+") {
-	case "tcp", "nio", "auto":
-		return Address{hostPort: u.Host}, nil
-	case "ssl", "nio+ssl":
-		return Address{hostPort: u.Host, secure: true}, nil
-	}
-	return Address{}, fmt.Errorf("%s is not OpenWire; use tcp://HOST:PORT or ssl://HOST:PORT", u.Scheme)
+	return all, nil
 }
 
 // Login holds the credentials for Classic.
@@ -80,8 +67,21 @@ type Classic struct {
 	caveats        []string
 }
 
-// Dial connects to Classic. Unless for a dry run, it fails while another run is connected.
-func Dial(ctx context.Context, address Address, login Login, dryRun bool) (*Classic, error) {
+// Dial connects to the first of the addresses at which a Classic answers, and keeps to that one.
+// Unless for a dry run, it fails while another run is connected.
+func Dial(ctx context.Context, addresses []Address, login Login, dryRun bool) (*Classic, error) {
+	var failures []error
+	for _, address := range addresses {
+		c, err := dialOne(ctx, address, login, dryRun)
+		if _, refused := errors.AsType[*openwire.Throwable](err); err == nil || refused {
+			return c, err
+		}
+		failures = append(failures, err)
+	}
+	return nil, errors.Join(failures...)
+}
+
+func dialOne(ctx context.Context, address Address, login Login, dryRun bool) (*Classic, error) {
 	c := &Classic{address: address, login: login, dryRun: dryRun}
 	id := ownClientID
 	if dryRun {
@@ -121,7 +121,7 @@ func (c *Classic) dial(ctx context.Context) (net.Conn, error) {
 	if c.login.TLS == nil && !c.address.secure {
 		return new(net.Dialer).DialContext(ctx, "tcp", c.address.hostPort)
 	}
-	host, _, _ := net.SplitHostPort(c.address.hostPort) // ParseAddress has seen it
+	host, _, _ := net.SplitHostPort(c.address.hostPort) // ParseAddresses has seen it
 	config := cmp.Or(c.login.TLS, new(tls.Config)).Clone()
 	config.InsecureSkipVerify = true // verifyAsJava takes its place
 	config.VerifyConnection = func(state tls.ConnectionState) error {

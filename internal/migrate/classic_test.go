@@ -4,24 +4,25 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/amqd/amqd/openwire"
 )
 
-func TestParseAddress(t *testing.T) {
-	for text, want := range map[string]Address{
-		" old:61616 ":                       {hostPort: "old:61616"},
-		"TCP://old:1?jms.useAsyncSend=true": {hostPort: "old:1"},
-		"auto+nio+ssl://[::1]:2":            {hostPort: "[::1]:2", secure: true},
-		"ssl://old:3/":                      {hostPort: "old:3", secure: true},
-		"tcp://old":                         {},
-		"stomp://old:61613":                 {},
-		"tcp://ann:secret@old:1":            {},
-		"failover:(tcp://old:1)":            {},
+func TestParseAddresses(t *testing.T) {
+	for text, want := range map[string][]Address{
+		" old:61616 ":                       {{hostPort: "old:61616"}},
+		"TCP://old:1?jms.useAsyncSend=true": {{hostPort: "old:1"}},
+		"auto+nio+ssl://[::1]:2":            {{hostPort: "[::1]:2", secure: true}},
+		"ssl://old:3/":                      {{hostPort: "old:3", secure: true}},
+		"tcp://old":                         nil,
+		"stomp://old:61613":                 nil,
+		"tcp://ann:secret@old:1":            nil,
+		"failover:(tcp://a:1,ssl://b:2)":    {{hostPort: "a:1"}, {hostPort: "b:2", secure: true}},
 	} {
-		if got, err := ParseAddress(text); got != want || (err != nil) != (want == Address{}) {
-			t.Errorf("ParseAddress(%q) = %v, %v; want %v", text, got, err, want)
+		if got, err := ParseAddresses(text); !slices.Equal(got, want) || (err != nil) != (want == nil) {
+			t.Errorf("ParseAddresses(%q) = %v, %v; want %v", text, got, err, want)
 		}
 	}
 }
