@@ -47,6 +47,7 @@ type Server struct {
 	mux      *http.ServeMux
 	jolokia  http.Handler
 	requests requests
+	relay    *relay // nil unless the node is in a group
 }
 
 // New returns a server that admits whom the settings say.
@@ -100,26 +101,29 @@ func (s *Server) Handle(pattern string, handler func(http.ResponseWriter, *http.
 
 // Serve answers on l until ctx ends, and returns once every request has.
 func (s *Server) Serve(ctx context.Context, l net.Listener) {
-	var connections sync.WaitGroup
-	defer connections.Wait()
-	server := &http.Server{
+	s.serve(ctx, l, &http.Server{
 		Handler:           s,
-		BaseContext:       func(net.Listener) context.Context { return ctx },
-		ErrorLog:          log.New(debugWriter{s.node.Logger}, "", 0),
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       requestTimeout,
 		WriteTimeout:      writeTimeout,
 		IdleTimeout:       idleTimeout,
-		ConnState: func(conn net.Conn, state http.ConnState) {
-			switch state {
-			case http.StateNew:
-				connections.Add(1)
-			case http.StateClosed:
-				s.auditHandshake(l, conn)
-				connections.Done()
-			}
-		},
+	})
+}
+
+func (s *Server) serve(ctx context.Context, l net.Listener, server *http.Server) {
+	var connections sync.WaitGroup
+	defer connections.Wait()
+	server.BaseContext = func(net.Listener) context.Context { return ctx }
+	server.ErrorLog = log.New(debugWriter{s.node.Logger}, "", 0)
+	server.ConnState = func(conn net.Conn, state http.ConnState) {
+		switch state {
+		case http.StateNew:
+			connections.Add(1)
+		case http.StateClosed:
+			s.auditHandshake(l, conn)
+			connections.Done()
+		}
 	}
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
@@ -141,12 +145,19 @@ func (w debugWriter) Write(line []byte) (int, error) {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	answered, unrelayed := s.relayToLeader(deadlineWriter{w}, r)
+	if !answered {
+		s.answer(deadlineWriter{w}, r, unrelayed)
+	}
+}
+
+// answer serves a request on this node. If unrelayed is set, that is the answer for a caller who is admitted.
+func (s *Server) answer(w http.ResponseWriter, r *http.Request, unrelayed error) {
 	limit := int64(api.MaxRequestBytes)
 	if r.URL.Path == api.Prefix+api.ImportPath {
 		limit = maxImportBytes
 	}
 	r.Body = http.MaxBytesReader(w, r.Body, limit)
-	w = deadlineWriter{w}
 	header := w.Header()
 	header.Set("Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
 	header.Set("Cross-Origin-Resource-Policy", "same-origin")
@@ -162,6 +173,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	caller, principal, ok := s.admit(w, r)
 	if !ok {
+		return
+	}
+	if unrelayed != nil {
+		api.WriteError(w, unrelayed)
 		return
 	}
 	ctx, done := s.requests.track(service.WithCaller(r.Context(), caller), func() bool { return s.stillAdmits(caller, principal) })

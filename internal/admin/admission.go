@@ -65,7 +65,7 @@ func hostName(hostPort string) string {
 
 // admit returns who asks, or answers with a refusal.
 func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, *auth.Principal, bool) {
-	from := service.Caller{Address: r.RemoteAddr, Protocol: string(config.ProtocolHTTP)}
+	from := service.Caller{Address: r.RemoteAddr, Protocol: string(config.ProtocolHTTP), Via: relayedFrom(r).Node}
 	rules := s.rules.Load()
 	open := s.realm.Open()
 	var refusal string
@@ -75,7 +75,9 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, 
 	case open && !rules.remoteWithoutLogin && isForwarded(r):
 		refusal = "no user is configured, so only this machine is served, and a proxy has forwarded this request; " +
 			"add a user, or set http.allow_remote_without_login"
-	case !rules.allowsHost(r, open):
+	case open && relayedFrom(r).NeedsLogin:
+		refusal = fmt.Sprintf("node %s asks for a login, which the leader has no user to check; give all nodes the same settings", from.Via)
+	case !rules.allowsHost(r, open) && !relayedFrom(r).KnownHost:
 		refusal = fmt.Sprintf("this broker does not answer to the host name %.100q; add it to http.allowed_hosts", hostName(r.Host))
 	case isCrossSite(r, open):
 		refusal = "requests from other sites' pages are refused"

@@ -16,6 +16,9 @@ var proxyHeaders = []string{
 // isForwarded reports whether a request that came over loopback shows that a proxy
 // has passed it on, and so that it may have come from anywhere.
 func isForwarded(r *http.Request) bool {
+	if origin := relayedFrom(r); origin.Node != "" {
+		return origin.Forwarded
+	}
 	for name := range r.Header {
 		if slices.ContainsFunc(proxyHeaders, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
 			return true

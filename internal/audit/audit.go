@@ -20,6 +20,7 @@ type Actor struct {
 	User     string
 	Address  string // host:port
 	Protocol string
+	Via      string // the node of the group that has relayed the request, if one has
 }
 
 // A Kind is a class of events that the settings switch on or off.
@@ -73,6 +74,9 @@ func (e Event) line() line {
 		"protocol": e.Protocol,
 		"object":   shorten(e.Object),
 	}}
+	if e.Via != "" {
+		l.fields["via"] = e.Via
+	}
 	for name, value := range e.Details {
 		if text, ok := value.(string); ok {
 			value = shorten(text)

@@ -123,10 +123,8 @@ func TestAStandbyTakesOverWithTheMessages(t *testing.T) {
 	config := amqd.Config{Data: t.TempDir(), Listen: amqd.Listen{HTTP: "127.0.0.1:0"}}
 	active, standby := embed(t, config), embed(t, config)
 	active.send("m1")
-	for _, listener := range []string{"openwire", "http"} {
-		if addr := standby.Addr(listener); addr != nil {
-			t.Fatalf("the standby listens for %s on %v", listener, addr)
-		}
+	if addr := standby.Addr("openwire"); addr != nil {
+		t.Fatalf("the standby listens for clients on %v", addr)
 	}
 	if err := active.Close(); err != nil {
 		t.Fatal(err)

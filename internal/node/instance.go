@@ -42,17 +42,22 @@ type instance struct {
 
 // run serves one instance after another until ctx ends. Only a failure to serve at all is final.
 func (n *Node) run(ctx context.Context) (err error) {
-	storage, err := n.openStorage(ctx)
+	var management *management
+	storage, err := n.openStorage(ctx, func() { management = n.startStandbyManagement() })
 	if err != nil {
+		if management != nil {
+			management.close()
+		}
 		return unlessStopped(ctx, err)
 	}
 	defer func() { err = errors.Join(err, storage.close()) }()
 	n.withReloadsHeld(func() { n.hasStorage = true })
 	stopWatching := n.watch(ctx, storage)
 	defer func() { err = cmp.Or(stopWatching(), err) }() // any other error is its effect
-	management, err := n.startManagement(storage)
-	if err != nil {
-		return err
+	if management == nil {
+		if management, err = n.startManagement(storage); err != nil {
+			return err
+		}
 	}
 	defer management.close()
 

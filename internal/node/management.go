@@ -29,7 +29,20 @@ type management struct {
 	stop    context.CancelFunc
 }
 
-// startManagement runs once the data directory is ours, before the first instance.
+// startStandbyManagement opens the HTTP ports while another broker has the data directory. It
+// returns nil if they must wait, as when that broker is on this machine and has them too.
+func (n *Node) startStandbyManagement() *management {
+	if n.config().Replication != nil { // the other is this same node, and its ports need the group
+		return nil
+	}
+	m, err := n.startManagement(nil)
+	if err != nil {
+		n.log.WithError(err).Warn("the standby has no HTTP port, and so no /healthz, until it takes over")
+	}
+	return m
+}
+
+// startManagement runs before the first instance. A standby has no storage yet.
 func (n *Node) startManagement(storage storage) (*management, error) {
 	n.reloading.Lock()
 	defer n.reloading.Unlock()
@@ -67,6 +80,10 @@ func (m *management) reload(c config.Config) (err error) {
 		return err
 	}
 	manageCluster(m.storage, m.shown, m.handler)
+	if group, replicated := m.storage.(*groupStorage); replicated {
+		serveRelayed := m.handler.JoinGroup(group.member)
+		m.ports.serving.Go(func() { serveRelayed(m.ports.ctx) })
+	}
 	m.handler.Handle(http.MethodPost+" "+api.Prefix+"/reload", m.serveReload)
 	m.ports.serving.Go(func() { m.handler.Follow(m.ports.ctx) })
 	return nil

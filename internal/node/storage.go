@@ -28,7 +28,7 @@ type lease struct {
 }
 
 // openStorage waits, as a standby, while another broker has the data directory.
-func (n *Node) openStorage(ctx context.Context) (storage, error) {
+func (n *Node) openStorage(ctx context.Context, onStandby func()) (storage, error) {
 	if n.config().Memory {
 		n.log.Warn("messages are kept in memory only, and are lost when the broker stops")
 		return memoryStorage{}, nil
@@ -36,6 +36,7 @@ func (n *Node) openStorage(ctx context.Context) (storage, error) {
 	opts := store.Options{Dir: n.config().Data, FS: n.options.Disk, Logger: n.log}
 	lock, err := store.Lock(ctx, opts, func() {
 		n.log.WithField("data", absolute(opts.Dir)).Info("another broker has the data directory; waiting as its standby")
+		onStandby()
 		n.started.raise()
 	})
 	if err != nil {

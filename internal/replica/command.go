@@ -52,6 +52,10 @@ func (n *Node) answer(req request) (*report, error) {
 		return nil, fmt.Errorf("node %q is not in a group yet", me.ID)
 	case req.Group != me.Group:
 		return nil, fmt.Errorf("node %q is in group %s, not %.80s", me.ID, me.Group, req.Group)
+	case req.Op == opRelay:
+		return nil, n.admitRelay(req)
+	case req.Op == opTicket:
+		return nil, n.net.relay.checkTicket(req.Ticket)
 	case req.Op != opRaft && req.Op != opAppend:
 		return nil, n.command(n.ctx, req)
 	case req.Member.serverID() != me.member().serverID():

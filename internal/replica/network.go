@@ -16,13 +16,13 @@ import (
 )
 
 // A connection opens with one request and one response, each a length of four
-// bytes and that much JSON. After opRaft it carries Raft's calls, and after
-// opAppend it is an [appendConn]. Otherwise it ends.
+// bytes and that much JSON. After opRaft it carries Raft's calls, after opAppend
+// it is an [appendConn], and after opRelay it carries HTTP. Otherwise it ends.
 const (
 	protocolVersion = 1
 	maxFrameBytes   = 64 << 10
 
-	// idleTimeout ends a connection of Raft's on which nothing moves.
+	// idleTimeout ends a lasting connection on which nothing moves.
 	idleTimeout = 30 * time.Second
 	// commandTimeout bounds an operator's command.
 	commandTimeout = 30 * time.Second
@@ -35,6 +35,8 @@ const (
 	opAdd      = "add"
 	opRemove   = "remove"
 	opTransfer = "transfer"
+	opRelay    = "relay"
+	opTicket   = "ticket"
 )
 
 type request struct {
@@ -45,6 +47,7 @@ type request struct {
 	Member    member `json:"member,omitzero"` // whom Raft is calling, or a command is about
 	Caller    member `json:"caller,omitzero"` // for Raft
 	Forwarded bool   `json:"forwarded,omitempty"`
+	Ticket    string `json:"ticket,omitempty"` // for a relay
 }
 
 type response struct {
@@ -86,10 +89,11 @@ type network struct {
 	listener net.Listener
 	timeout  time.Duration // for a connection to be made and answered
 	accepted chan net.Conn // for Raft
+	relay    *relay
 	closed   chan struct{}
 
 	mu    sync.Mutex
-	conns map[*peerConn]string // with the peer's id, once it carries Raft; nil when closed
+	conns map[*peerConn]string // with the peer's id, once it is kept open; nil when closed
 }
 
 func newNetwork(opts Options, listener net.Listener) *network {
@@ -98,6 +102,7 @@ func newNetwork(opts Options, listener net.Listener) *network {
 		listener: listener,
 		timeout:  max(4*opts.ElectionTimeout, 2*time.Second),
 		accepted: make(chan net.Conn),
+		relay:    newRelay(listener),
 		closed:   make(chan struct{}),
 		conns:    make(map[*peerConn]string),
 	}
@@ -105,11 +110,11 @@ func newNetwork(opts Options, listener net.Listener) *network {
 
 // A peerConn is a connection that its network can close at any time.
 type peerConn struct {
-	net.Conn             // with TLS, if that is in use
-	raw         net.Conn // closing this never waits for the other side
-	net         *network
-	dialled     string // the peer's address, if this node made the connection
-	carriesRaft bool   // it stays open after its first request; network.mu guards it
+	net.Conn          // with TLS, if that is in use
+	raw      net.Conn // closing this never waits for the other side
+	net      *network
+	dialled  string // the peer's address, if this node made the connection
+	keptOpen bool   // it stays open after its first request; network.mu guards it
 }
 
 func (c *peerConn) Close() error {
@@ -152,18 +157,18 @@ func (nw *network) track(raw net.Conn, limited bool) (*peerConn, error) {
 	return l, nil
 }
 
-// forRaft marks a connection as carrying Raft's calls to or from a peer.
-func (nw *network) forRaft(l *peerConn, peer string) net.Conn {
+// keepOpen marks a connection as one that lasts, with a peer.
+func (nw *network) keepOpen(l *peerConn, peer string) net.Conn {
 	nw.mu.Lock()
 	defer nw.mu.Unlock()
 	if _, open := nw.conns[l]; open {
 		nw.conns[l] = peer
-		l.carriesRaft = true
+		l.keptOpen = true
 	}
 	return idleTimeoutConn{l}
 }
 
-// disconnect closes Raft's connections with one peer.
+// disconnect closes the lasting connections with one peer.
 func (nw *network) disconnect(peer string) {
 	nw.mu.Lock()
 	defer nw.mu.Unlock()
@@ -220,7 +225,7 @@ func (nw *network) serve(h handler) {
 	}
 }
 
-// handshake answers a caller's request, and reports whether Raft has taken the connection.
+// handshake answers a caller's request, and reports whether Raft or the relay has taken the connection.
 func (nw *network) handshake(l *peerConn, h handler) bool {
 	if nw.opts.ServerTLS != nil {
 		l.Conn = tls.Server(l.raw, nw.opts.ServerTLS)
@@ -248,11 +253,18 @@ func (nw *network) handshake(l *peerConn, h handler) bool {
 	}
 	switch req.Op {
 	case opAppend:
-		h.serveAppends(req.Caller, nw.forRaft(l, req.From))
+		h.serveAppends(req.Caller, nw.keepOpen(l, req.From))
 	case opRaft:
 		select {
-		case nw.accepted <- nw.forRaft(l, req.From):
+		case nw.accepted <- nw.keepOpen(l, req.From):
 			return true
+		case <-nw.closed:
+		}
+	case opRelay:
+		select {
+		case nw.relay.accepted <- nw.keepOpen(l, req.From):
+			return true
+		case <-nw.relay.closed:
 		case <-nw.closed:
 		}
 	}

@@ -5,7 +5,7 @@ import "crypto/tls"
 // CloseUntrusted closes each TLS connection with a peer for which verify gives an
 // error. dialled is the peer's address, or empty if the peer made the connection.
 func (n *Node) CloseUntrusted(verify func(conn *tls.Conn, dialled string) error) {
-	for _, l := range n.net.raftConns() {
+	for _, l := range n.net.lastingConns() {
 		secure, ok := l.Conn.(*tls.Conn)
 		if !ok {
 			continue
@@ -18,11 +18,11 @@ func (n *Node) CloseUntrusted(verify func(conn *tls.Conn, dialled string) error)
 	}
 }
 
-func (nw *network) raftConns() (conns []*peerConn) {
+func (nw *network) lastingConns() (conns []*peerConn) {
 	nw.mu.Lock()
 	defer nw.mu.Unlock()
 	for l := range nw.conns {
-		if l.carriesRaft {
+		if l.keptOpen {
 			conns = append(conns, l)
 		}
 	}

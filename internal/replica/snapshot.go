@@ -26,7 +26,7 @@ type snapshots struct {
 	core *core
 }
 
-func (m snapshotMeta) forRaft(id string, size int64) *raft.SnapshotMeta {
+func (m snapshotMeta) keepOpen(id string, size int64) *raft.SnapshotMeta {
 	return &raft.SnapshotMeta{
 		Version: raft.SnapshotVersionMax, ID: id, Size: size,
 		Index: m.Index, Term: m.Term, Configuration: m.Members, ConfigurationIndex: m.MembersIndex,
@@ -36,7 +36,7 @@ func (m snapshotMeta) forRaft(id string, size int64) *raft.SnapshotMeta {
 // List implements [raft.SnapshotStore].
 func (s snapshots) List() ([]*raft.SnapshotMeta, error) {
 	if m := s.core.logStore.latestSnapshot(); m.Index > 0 {
-		return []*raft.SnapshotMeta{m.forRaft(ownSnapshot, 0)}, nil
+		return []*raft.SnapshotMeta{m.keepOpen(ownSnapshot, 0)}, nil
 	}
 	return nil, nil
 }
@@ -44,7 +44,7 @@ func (s snapshots) List() ([]*raft.SnapshotMeta, error) {
 // Open implements [raft.SnapshotStore].
 func (s snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	if id == receivedSnapshot {
-		return s.core.fsm.received.Load().forRaft(id, 0), io.NopCloser(new(bytes.Reader)), nil
+		return s.core.fsm.received.Load().keepOpen(id, 0), io.NopCloser(new(bytes.Reader)), nil
 	}
 	meta := s.core.logStore.latestSnapshot() // first, so that the checkpoint is not behind it
 	checkpoint, err := s.checkpoint()
@@ -66,7 +66,7 @@ func (s snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 		w.CloseWithError(err)
 		stream.done <- checkpoint.Close()
 	}()
-	return meta.forRaft(id, checkpoint.Size()+crc32.Size), stream, nil
+	return meta.keepOpen(id, checkpoint.Size()+crc32.Size), stream, nil
 }
 
 // checkpoint returns one that has been read in full, so that damage never spreads.

@@ -200,7 +200,7 @@ func (s stream) open(op string, address raft.ServerAddress) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return w.forRaft(l, to.ID), nil
+	return w.keepOpen(l, to.ID), nil
 }
 
 // Close leaves the network to the node.

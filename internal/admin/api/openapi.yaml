@@ -519,6 +519,7 @@ components:
       type: object
       properties:
         user: {type: string}
+        via: {type: string, description: "The follower that has relayed the request, if one has"}
         admin: {type: boolean, description: "May change things"}
         reader: {type: boolean, description: "May read messages"}
     Usage:

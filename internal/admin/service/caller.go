@@ -21,6 +21,7 @@ type Caller struct {
 	User     string `json:"user"`
 	Address  string `json:"-"`
 	Protocol string `json:"-"`
+	Via      string `json:"via,omitempty"` // the node that has relayed the request
 	Admin    bool   `json:"admin"`
 	Reader   bool   `json:"reader"` // of all messages and selectors
 
@@ -60,7 +61,7 @@ func CallerOf(ctx context.Context) Caller {
 
 // Actor returns the caller as the audit trail names it.
 func (c Caller) Actor() audit.Actor {
-	return audit.Actor{User: c.User, Address: c.Address, Protocol: c.Protocol}
+	return audit.Actor{User: c.User, Address: c.Address, Protocol: c.Protocol, Via: c.Via}
 }
 
 // A Request is what an operator asks for, as the audit trail records it.

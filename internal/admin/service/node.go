@@ -88,6 +88,12 @@ func (n *Node) Active() (*Instance, error) {
 	return nil, fmt.Errorf("%w: it is starting, stopping or standing by", broker.ErrUnavailable)
 }
 
+// Serves reports whether there is an instance that has not failed.
+func (n *Node) Serves() bool {
+	inst := n.instance.Load()
+	return inst != nil && inst.Broker.Err() == nil
+}
+
 // Replication is a node's place in its cluster.
 type Replication struct {
 	ID     string `json:"id"`

@@ -101,7 +101,7 @@ export function networkPage() {
     nodes: [heading('Network'), bridges.node, card('Replication', nodes.node)],
     refresh() {
       const r = session.broker.replication;
-      nodes.show(r ? [{ ...r, address: 'this node', reachable: true }, ...r.peers ?? []] : []);
+      nodes.show(r ? [{ ...r, address: session.broker.caller.via ? 'shown here' : 'this node', reachable: true }, ...r.peers ?? []] : []);
       return bridges.refresh();
     },
   };

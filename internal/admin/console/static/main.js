@@ -43,7 +43,7 @@ function open() {
 function showBroker(broker) {
   const { replication: r, caller } = broker;
   fill(document.getElementById('broker-name'), broker.name);
-  fill(document.getElementById('status'), r && [`${r.role}, lag ${number(r.lag)}`, h('br')], `up ${age(broker.started)}`,
+  fill(document.getElementById('status'), r && [caller.via ? `leader ${r.id}, through ${caller.via}` : `${r.role}, lag ${number(r.lag)}`, h('br')], `up ${age(broker.started)}`,
     caller.user && [h('br'), caller.user, !caller.admin && ' (read only)']);
   for (const { count, alarm } of routes) fill(count, broker[alarm] > 0 && badge(broker[alarm] > 99 ? '99+' : broker[alarm], 'bad'));
 }
