@@ -120,11 +120,6 @@ func (p *ports) start(ctx context.Context, g *portGroup) {
 // forget keeps reloads from adding to a group, so that the caller can wait for its end.
 func (p *ports) forget(g *portGroup) {
 	p.groups = slices.DeleteFunc(p.groups, func(other *portGroup) bool { return other == g })
-	for _, l := range p.membersOf(g) {
-		if l.port != nil {
-			_ = l.port.Close()
-		}
-	}
 }
 
 func (g *portGroup) start(l *listener) {

@@ -104,7 +104,11 @@ func (n *Node) replaceSettings(next config.Config) (outcome service.Reloaded, er
 	if inst := n.serving.Load(); inst != nil {
 		outcome.NeedRestart = append(outcome.NeedRestart, inst.broker.Reconfigure(n.policies())...)
 	}
-	n.ports.setQuotas(merged, shares)
+	limitsDiffer := merged.Limits.Connections != current.Limits.Connections || merged.Limits.HTTPConnections != current.Limits.HTTPConnections
+	if limitsDiffer || shares != n.descriptors {
+		n.descriptors.Clients, n.descriptors.HTTP = shares.Clients, shares.HTTP // the others follow no setting that reloads
+		n.ports.setQuotas(merged, shares)
+	}
 	listeners.commit(keys)
 	n.useKeys(keys)
 	if n.options.OnReload != nil {
