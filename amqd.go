@@ -33,7 +33,7 @@ func WithSource(read func() (Config, error)) Option {
 
 // A Server is a running broker with its store and its ports.
 type Server struct {
-	options node.Options
+	options *node.Options
 	node    *node.Node
 }
 
@@ -41,12 +41,12 @@ type Server struct {
 // returns once the broker serves, or has found that it must wait for another
 // to give way, as a standby or a follower does; Ready tells which.
 func Start(ctx context.Context, settings Config, options ...Option) (*Server, error) {
-	s := &Server{options: node.Options{Logger: logrus.StandardLogger()}}
+	s := &Server{options: &node.Options{Logger: logrus.StandardLogger()}}
 	for _, option := range options {
 		option(s)
 	}
 	var err error
-	if s.node, err = node.Start(ctx, config.Config(settings), s.options); err != nil {
+	if s.node, err = node.Start(ctx, config.Config(settings), *s.options); err != nil {
 		return nil, err
 	}
 	return s, nil
