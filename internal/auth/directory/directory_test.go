@@ -73,11 +73,11 @@ func TestCacheForgets(t *testing.T) {
 		}
 		c.put("ann", "old", User{})
 		c.put("ann", "new", User{})
-		time.Sleep(time.Minute - 1)
+		time.Sleep(time.Minute - time.Nanosecond)
 		if !has("ann", "new") || has("ann", "old") || has("bob", "new") {
 			t.Error("only ann's latest password should pass")
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if has("ann", "new") {
 			t.Error("a login outlives its time, or is renewed by use")
 		}

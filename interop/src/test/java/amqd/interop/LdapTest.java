@@ -46,9 +46,11 @@ class LdapTest {
         /** Runs some work in a session of a user whose password is its name and "-secret". */
         void as(String user, Work work) throws Exception {
             Connection connection = new ActiveMQConnectionFactory(broker.url()).createConnection(user, user + "-secret");
-            try (connection) {
+            try {
                 connection.start();
                 work.run(connection.createSession(false, Session.AUTO_ACKNOWLEDGE));
+            } finally {
+                connection.close();
             }
         }
 
