@@ -2,12 +2,20 @@ package admin_test
 
 import (
 	"context"
+	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/base64"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -191,4 +199,32 @@ func TestAChangeWithoutAnAnswerIsNotRepeated(t *testing.T) {
 	if calls.Load() != 2 {
 		t.Errorf("it was sent %d times, want once more after the refusal", calls.Load())
 	}
+}
+
+func TestARelayedCallerLogsInByItsCertificate(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"login.config": `certificates { org.apache.activemq.jaas.TextFileCertificateLoginModule required
+			org.apache.activemq.jaas.textfiledn.user="subjects" org.apache.activemq.jaas.textfiledn.group="groups"; };`,
+		"subjects": "ann=CN=ann", "groups": "admins=ann",
+	} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	public, private, _ := ed25519.GenerateKey(nil)
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: "ann"}}
+	raw, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	if err != nil {
+		t.Fatal(err)
+	}
+	yaml := fmt.Sprintf("http: {jaas: {file: %q, certificate_realm: certificates}}", filepath.Join(dir, "login.config"))
+	b, _ := newPair(t, yaml, yaml)
+	b.ask(t, overview, 200, `"user":"ann","via":"b"`, fromAfar, func(r *http.Request) {
+		r.TLS = &tls.ConnectionState{PeerCertificates: []*x509.Certificate{{Raw: raw}}}
+	})
+	// A certificate is public, so only the handshake may name one.
+	b.ask(t, overview, 401, "a login is needed",
+		withHeader("Amqd-Origin", `{"node":"b","tls":true,"certificate":"`+base64.StdEncoding.EncodeToString(raw)+`"}`))
 }
