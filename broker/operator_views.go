@@ -78,6 +78,9 @@ type ProducerView struct {
 	BlockedSends int64 `json:"blocked_sends"`
 	BlockedMs    int64 `json:"blocked_ms"`
 
+	// LastDestination is where it last sent, if each message names its own.
+	LastDestination string `json:"last_destination"`
+
 	Info *openwire.ProducerInfo `json:"-"`
 }
 
@@ -215,7 +218,8 @@ func (o Operator) Producers() (all []ProducerView) {
 				all = append(all, ProducerView{
 					ID: p.info.ProducerID.String(), ConnectionID: string(c.info.ConnectionID), ClientID: c.info.ClientID,
 					Destination: p.info.Destination.String(), Blocked: blocked[p.info.ProducerID], Info: p.info,
-					Sent: p.counters.sent, BlockedSends: p.counters.blocked, BlockedMs: p.counters.blockedFor.Milliseconds(),
+					LastDestination: p.counters.lastTo.String(),
+					Sent:            p.counters.sent, BlockedSends: p.counters.blocked, BlockedMs: p.counters.blockedFor.Milliseconds(),
 				})
 			}
 		}

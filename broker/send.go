@@ -84,7 +84,7 @@ func (c *Connection) send(work *Deferred, m *openwire.Message, done Reply) (fits
 		s.refuse(work, err)
 		return true
 	}
-	c.countSend(m.ProducerID)
+	c.countSend(m)
 	if serve := c.b.service(m.Destination); serve != nil {
 		done(work, c.request(work, serve, m))
 		return true

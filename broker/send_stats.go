@@ -9,21 +9,25 @@ import (
 // producerCounters are one producer's totals since it opened or was reset. Connection.mu guards them.
 type producerCounters struct {
 	sent, blocked int64
+	lastTo        openwire.Destination // if it has no destination of its own
 	blockedFor    time.Duration
 	blockedUntil  time.Time // keeps sends that wait together from counting the same time twice
 }
 
 // countSend looks a producer up only when it is not that of the last send.
-func (c *Connection) countSend(id openwire.ProducerID) {
-	p := c.lastProducer
+func (c *Connection) countSend(m *openwire.Message) {
+	p, id := c.lastProducer, &m.ProducerID
 	if p == nil || p.info.ProducerID.Value != id.Value || p.info.ProducerID.SessionID != id.SessionID {
-		p = c.producer(id)
+		p = c.producer(*id)
 		if p == nil {
 			return
 		}
 		c.lastProducer = p
 	}
 	p.counters.sent++
+	if len(p.destinations) == 0 {
+		p.counters.lastTo = m.Destination
+	}
 }
 
 // countBlocked counts, for its producer, a step that has finished waiting.

@@ -77,6 +77,8 @@ func (c *chromium) call(method, parameters string, args ...any) devToolsResult {
 			}
 		}](c.site, strings.TrimSuffix(text, "\x00"))
 		switch url := reply.Params.Request.URL; {
+		case strings.Contains(fmt.Sprint(reply.Error), "target navigated"): // the page has been replaced; until asks again
+			return devToolsResult{}
 		case reply.Error != nil:
 			c.Fatalf("%s: %v", method, reply.Error)
 		case reply.ID == c.calls:

@@ -732,6 +732,7 @@ components:
         destination: {type: string}
         blocked: {type: boolean}
         sent: {type: integer, format: int64}
+        last_destination: {type: string, description: "Where it last sent, if each message names its own"}
         blocked_sends: {type: integer, format: int64, description: "Sends that have had to wait for space"}
         blocked_ms: {type: integer, format: int64, description: "The time in which any of them waited"}
     Subscriptions:

@@ -1,6 +1,7 @@
 package jolokia
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -104,7 +105,18 @@ func evaluate(value any) (any, error) {
 	case javaBytes:
 		return []any(v), nil
 	}
-	return value, nil
+	return withPoint(value), nil
+}
+
+// withPoint gives a whole floating-point number its ".0", without which Java's clients take it for a long.
+func withPoint(value any) any {
+	switch value.(type) {
+	case float32, float64:
+		if digits := fmt.Sprint(value); !strings.ContainsAny(digits, ".e") {
+			return json.Number(digits + ".0")
+		}
+	}
+	return value
 }
 
 // get returns the value of one attribute.

@@ -32,7 +32,7 @@ func (s *session) subscribers() (all []subscriber) {
 			c = broker.ConsumerView{
 				ConnectionID: "NOTSET", ClientID: d.ClientID, Subscription: d.Name, Selector: d.Selector,
 				Pending: d.Pending, Dispatched: d.Dequeued, Acknowledged: d.Dequeued,
-				Info: &openwire.ConsumerInfo{Destination: openwire.Topic(d.Topic), NoLocal: d.NoLocal},
+				Info: &openwire.ConsumerInfo{ConsumerID: openwire.ConsumerID{Value: -1}, Destination: openwire.Topic(d.Topic), NoLocal: d.NoLocal},
 			}
 		}
 		all = append(all, subscriber{c, active, &d})
@@ -78,6 +78,10 @@ func (s *session) consumerBeans() (beans []bean) {
 
 func (s *session) consumerAttributes(c subscriber) attributes {
 	info, from := c.Info, c.Info.Destination
+	enqueued := c.Dispatched
+	if from.IsTopic() { // what waits in a queue is not yet any consumer's
+		enqueued += c.Pending
+	}
 	a := attributes{
 		"ClientId":         c.ClientID,
 		"ConnectionId":     c.ConnectionID,
@@ -98,7 +102,7 @@ func (s *session) consumerAttributes(c subscriber) attributes {
 		"DispatchedQueueSize":             int(c.InFlight),
 		"MessageCountAwaitingAcknowledge": int(c.InFlight),
 		"DispatchedCounter":               c.Dispatched,
-		"EnqueueCounter":                  c.Dispatched + c.Pending,
+		"EnqueueCounter":                  enqueued,
 		"DequeueCounter":                  c.Acknowledged,
 		"ConsumedCount":                   c.Acknowledged,
 		"DiscardedCount":                  int(c.Discarded),

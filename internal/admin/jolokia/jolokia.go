@@ -89,7 +89,7 @@ func (s *session) answerAll(w *bufio.Writer, r *http.Request) error {
 func (s *session) answer(w *bufio.Writer, r *request) error {
 	var value any
 	var err error
-	if r.options, err = readOptions(s.query, r.Config); err == nil {
+	if r.options, err = readOptions(s.query, r); err == nil {
 		value, err = s.serve(r)
 	}
 	return respond(w, r, value, err)

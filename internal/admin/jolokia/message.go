@@ -125,7 +125,7 @@ func composite(raw *openwire.Message, m service.Message) map[string]any {
 	for _, name := range slices.Sorted(maps.Keys(typed)) {
 		pairs = append(pairs, fmt.Sprintf("%s=%v", name, m.Properties[name]))
 		if table, ok := propertyTables[fmt.Sprintf("%T", typed[name])]; ok {
-			c[table].(map[string]any)[name] = m.Properties[name]
+			c[table].(map[string]any)[name] = withPoint(m.Properties[name])
 		}
 	}
 	c["PropertiesText"] = "{" + strings.Join(pairs, ", ") + "}"

@@ -15,10 +15,11 @@ type options struct {
 }
 
 // readOptions reads the URL's parameters, which a request's own config overrides.
-func readOptions(query url.Values, config map[string]any) (options, error) {
-	o := options{canonical: true, includeRequest: true}
+func readOptions(query url.Values, r *request) (options, error) {
+	// The rules of the JMX exporter match the keys in the order of the list.
+	o := options{canonical: r.Type != "list", includeRequest: true}
 	given := func(name string) string {
-		if value, ok := config[name]; ok {
+		if value, ok := r.Config[name]; ok {
 			return text(value)
 		}
 		return query.Get(name)

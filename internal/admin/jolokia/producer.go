@@ -1,6 +1,9 @@
 package jolokia
 
-import "github.com/amqd/amqd/broker"
+import (
+	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/openwire"
+)
 
 func (s *session) producerName(p broker.ProducerView) name {
 	n := s.brokerName().with("endpoint", "dynamicProducer")
@@ -26,6 +29,9 @@ func (s *session) producerBeans() (beans []bean) {
 
 func (s *session) producerAttributes(p broker.ProducerView) attributes {
 	to := p.Info.Destination
+	if p.LastDestination != "" {
+		to, _ = openwire.ParseDestination(p.LastDestination, openwire.KindQueue) // the broker has printed it
+	}
 	return attributes{
 		"ClientId":           p.ClientID,
 		"ConnectionId":       p.ConnectionID,
