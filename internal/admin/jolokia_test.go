@@ -85,7 +85,7 @@ func TestJolokiaOptions(t *testing.T) {
 		queues + "/QueueSize?canonicalNaming=false":                                         `"` + ordersBean + `":{"QueueSize":5}`,
 		"/search/" + ordersBean + "?canonicalNaming=false":                                  `"value":["` + ordersBean + `"]`,
 		"/list?maxDepth=1":                                                                  `"value":{"org.apache.activemq":1}`,
-		"/list?maxDepth=2":                                            `"type=Broker,brokerName=localhost":1`,
+		"/list?maxDepth=2":                                                                  `"type=Broker,brokerName=localhost":1`,
 		"/list?maxDepth=-1":                                                                 `"status":400`,
 		"/list/" + strings.Replace(queueBean("ord*"), ":", "/", 1) + "/attr/QueueSize/type": `destinationName=orders":"long"}`,
 	} {
@@ -233,4 +233,14 @@ func TestJolokiaCountsForwards(t *testing.T) {
 	near.eventually("/api/jolokia/read/"+topicBean("news")+"/ForwardCount", `"value":2}`)
 	far.is(far.read(strings.Replace(ordersBean, "localhost", "far", 1), ""), `"NetworkEnqueues":3`, `"ForwardCount":0`)
 	near.is(near.read(brokerBean+",connector=networkConnectors,*", ""), `"PrefetchSize":1000`, `"RemoteBrokerName":"far"`, `"DequeueCounter":5`)
+}
+
+func TestJolokiaCountsRefusedConnections(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "listeners: [{address: '127.0.0.1:0', max_connections: 1}, {protocol: http, address: '127.0.0.1:0'}]")
+	s.dial("")
+	if _, err := client.Dial(s.ctx, s.server.Addr("openwire").String(), client.Options{}); err == nil {
+		t.Fatal("a second client got in")
+	}
+	s.is(s.read(brokerBean+",connector=clientConnectors,connectorName=openwire", ""), `"ConnectionCount":1`, `"MaxConnectionExceededCount":1`)
 }

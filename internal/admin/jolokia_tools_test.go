@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -72,6 +73,7 @@ func TestHawtio(t *testing.T) {
 	program := tool(t, "AMQD_CHROMIUM", "jolokia")
 	s := newSite(t, users)
 	s.furnish()
+	s.want("DELETE /api/v1/queues/"+url.PathEscape(hostile), "", http.StatusNoContent) // hawtio's list of queues would run it
 	address := freeAddress(t)
 	host, port, err := net.SplitHostPort(address)
 	s.ok(err)
@@ -94,17 +96,24 @@ func TestHawtio(t *testing.T) {
 	c.press("admin\tadmin\r")
 	c.sees("ActiveMQ.DLQ", "Blocked sends", "JobScheduler", "clientConnectors")
 
-	visit := func(page, node string, texts ...string) {
+	click := func(selector, label string) {
 		t.Helper()
-		c.open(front.url + "/hawtio/activemq/" + page + "?con=amqd&nid=root-org.apache.activemq-Broker-localhost" + node)
-		c.sees(texts...)
+		c.until(fmt.Sprintf("[...document.querySelectorAll(%s)].some(e => e.textContent.trim() == %s && !e.click())", quoted(selector), quoted(label)))
 	}
-	visit("queues", "", "Dispatch Count", "later")
-	visit("durableSubscribers", "", "digest")
-	visit("jobs", "-JobScheduler-JMS", "Job ID", ":1:1:")
-	visit("browseQueue", "-Queue-orders", "Message ID", ":1:1:6")
-	visit("deleteQueue", "-Queue-later", "Delete queue")
-	c.evaluate(`[...document.querySelectorAll('button')].find(b => b.innerText.trim() == 'Delete queue').click()`)
-	c.until(`[...document.querySelectorAll('.modal button')].some(b => b.innerText.trim() == 'Delete' && !b.click())`)
+	visit := func(node, tab string, texts ...string) {
+		t.Helper()
+		c.open(front.url + "/hawtio/activemq/attributes?con=amqd&nid=root-org.apache.activemq-Broker-localhost" + node)
+		c.sees(texts[0])
+		click("a", tab)
+		c.sees(texts[1:]...)
+	}
+	visit("", "Queues", "Broker version", "Dispatch Count", "later")
+	click("a", "Durable Subscribers")
+	c.sees("digest")
+	visit("-JobScheduler-JMS", "Jobs", "Scheduled message count", "Job ID", ":1:1:")
+	visit("-Queue-orders", "Browse", "destinationName=orders", "Message ID", ":1:1:6")
+	visit("-Queue-later", "Delete", "destinationName=later", "Delete queue")
+	click("button", "Delete queue")
+	click(".modal button", "Delete")
 	s.eventually("/api/v1/queues/later", "not found")
 }

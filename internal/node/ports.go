@@ -219,6 +219,16 @@ func (p *ports) urls() map[string]string {
 	return urls
 }
 
+// refused counts the connections that a limit has turned away from a listener.
+func (p *ports) refused(listener string) int64 {
+	for _, port := range p.bound() {
+		if port.Endpoint().Name == listener {
+			return port.Refused()
+		}
+	}
+	return 0
+}
+
 // url returns that of the first listener for OpenWire, if it has been bound.
 func (p *ports) url() string {
 	for _, port := range p.bound() {

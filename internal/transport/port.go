@@ -26,6 +26,7 @@ type Port struct {
 	open     *xsync.MapOf[*countedConn, struct{}]
 	own      Quota
 	total    *Quota
+	refused  atomic.Int64
 	logger   logrus.FieldLogger
 	faults   throttle.Log
 	closings throttle.Log
@@ -84,6 +85,9 @@ func (p *Port) IsClosed() bool {
 	return p.closed
 }
 
+// Refused counts the connections that a limit has turned away.
+func (p *Port) Refused() int64 { return p.refused.Load() }
+
 // Accept returns the next connection that the limits allow. It fails only once the port is closed.
 func (p *Port) Accept() (net.Conn, error) {
 	for l := p.currentListener(); l != nil; {
@@ -98,6 +102,7 @@ func (p *Port) Accept() (net.Conn, error) {
 			continue
 		}
 		if reached := p.admit(); reached != nil {
+			p.refused.Add(1)
 			p.faults.Warn(p.log(), "refusing a connection: the limit is reached; close some or raise "+reached.setting,
 				logrus.Fields{"address": conn.RemoteAddr().String(), "limit": reached.limit})
 			_ = conn.Close()

@@ -53,14 +53,15 @@ func (s *session) connectorAttributes(e config.Endpoint, url string) attributes 
 		perConnection = math.MaxInt32
 	}
 	return attributes{
-		"Name":                  e.Name,
-		"BrokerName":            s.Broker.Name(),
-		"URI":                   scheme + "://" + e.Address,
-		"ConnectURI":            url,
-		"PublishableConnectURI": url,
-		"Started":               true, // or it would have no MBean
-		"StatisticsEnabled":     true,
-		"ConnectionCount":       lazily(func() int { return s.connectionCount(url) }),
+		"Name":                       e.Name,
+		"BrokerName":                 s.Broker.Name(),
+		"URI":                        scheme + "://" + e.Address,
+		"ConnectURI":                 url,
+		"PublishableConnectURI":      url,
+		"Started":                    true, // or it would have no MBean
+		"StatisticsEnabled":          true,
+		"ConnectionCount":            lazily(func() int { return s.connectionCount(url) }),
+		"MaxConnectionExceededCount": s.Refused(e.Name),
 
 		"AllowLinkStealingEnabled":             e.LinkStealing,
 		"UpdateClusterClients":                 e.ClusterClients.Update,

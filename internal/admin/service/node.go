@@ -47,6 +47,8 @@ type Parts struct {
 	Advisories func() map[openwire.Destination]int64
 	Bridges    func() []Bridge
 	Settings   func() config.Config // those in force
+	// Refused counts the connections that a limit has turned away from a listener.
+	Refused func(listener string) int64
 
 	Trouble       *trouble.Record
 	TroubleCounts func() trouble.Counts
