@@ -120,9 +120,10 @@ func TestPrometheusAlertsAndDashboard(t *testing.T) {
 	north := newSite(t, "name: north")
 	config := settings(t, troubleRules+"network: [{to: 'tcp://"+north.server.Addr("openwire").String()+"'}]"+secureListeners(keyStore))
 	s := startSite(t, config)
-	group := startTrio(t)
+	standbyConfig := settings(t, "memory: false")
+	standbyConfig.Data = config.Data
+	standby, group := startSite(t, standbyConfig), startTrio(t)
 	serving(group)
-	p := startPrometheus(t, program, append([]*site{s}, group...))
 
 	// One of each trouble, and a queue and a subscription that shrink for as long as the test lasts.
 	const backlog = 3000
@@ -140,6 +141,8 @@ func TestPrometheusAlertsAndDashboard(t *testing.T) {
 	}
 	s.expire(shop, openwire.Queue("quotes"), 1)
 	s.overfill(shop)
+	// Only now, so that the first scrape sees the backlogs at their highest.
+	p := startPrometheus(t, program, append([]*site{s, standby}, group...))
 	await := func(what, expression string) (series []map[string]string) {
 		t.Helper()
 		p.until(what+" has data: "+expression, func() bool {
@@ -154,7 +157,7 @@ func TestPrometheusAlertsAndDashboard(t *testing.T) {
 		return series
 	}
 
-	await("every node", "count(up == 1) == 4 and count(amqd_active == 0) == 2")
+	await("every node", "count(up == 1) == 5 and count(amqd_active == 0) == 3")
 	for _, summary := range []string{
 		"The queue orders has slow consumers, by the rule rate: billing-7.", "Messages of quotes have become dead letters",
 		"Producers have found no space in small", "CN=mq, in the key_store of listener secure, expires in 5",

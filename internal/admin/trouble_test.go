@@ -68,7 +68,7 @@ func startTrio(tb testing.TB) (nodes []*site) {
 	peers := freeAddresses(tb, 3)
 	for _, id := range []string{"a", "b", "c"} {
 		nodes = append(nodes, startSite(tb, settings(tb, fmt.Sprintf(
-			"memory: false\nreplication: {id: %s, peers: {a: %q, b: %q, c: %q}}", id, peers[0], peers[1], peers[2]))))
+			"memory: false\nreplication: {id: %s, election_timeout: 3s, peers: {a: %q, b: %q, c: %q}}", id, peers[0], peers[1], peers[2]))))
 	}
 	return nodes
 }

@@ -48,7 +48,7 @@ func (l *Listener) Observe(_ *broker.Deferred, event broker.Event) {
 	case broker.FullEvent:
 		full := Event{Full, e.Destination, e.Resource, clientOf(e.Connection)}
 		l.count(full)
-		l.record.Add(full, func() string { return "a send met the " + e.Resource + " limit" })
+		l.record.Add(full, func() string { return "a send found no " + e.Resource + " space" })
 	case broker.SlowConsumerEvent:
 		l.observeSlow(e)
 	case broker.ConnectionEvent:

@@ -168,7 +168,7 @@ func TestSaving(t *testing.T) {
 		time.Sleep(time.Hour)
 		happen(r, Full, "q", "shop")
 		if !s.holds(t, r) || s.writes != 1 {
-			t.Fatalf("the first trouble took %d writes, and left %q", s.writes, s.entries)
+			t.Fatalf("the first trouble took %d writes, and left %d entries", s.writes, len(s.entries))
 		}
 		for range 10_000 {
 			happen(r, Expired, "q", "shop")
@@ -176,7 +176,7 @@ func TestSaving(t *testing.T) {
 		}
 		time.Sleep(savePause)
 		if !s.holds(t, r) || s.writes > 12 {
-			t.Fatalf("ten seconds of flood took %d writes, and left %q", s.writes, s.entries)
+			t.Fatalf("ten seconds of flood took %d writes, and left %d entries", s.writes, len(s.entries))
 		}
 
 		s.setFull(true)

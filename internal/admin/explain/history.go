@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/amqd/amqd/internal/trouble"
@@ -90,7 +91,7 @@ func (t tally) describe() string {
 	case trouble.SlowConsumer:
 		return fmt.Sprintf("%s %s been slow %s", client, has, times(t.count))
 	case trouble.Full:
-		return fmt.Sprintf("%s %s met the %s limit %s", client, has, cmp.Or(t.reason, "queue's or the broker's"), times(t.count))
+		return fmt.Sprintf("%s %s run out of %s %s", client, has, strings.TrimSpace(t.reason+" space"), times(t.count))
 	case trouble.Expired:
 		return fmt.Sprintf("%s of %s expired", count(t.count, "message"), client)
 	case trouble.DeadLettered:

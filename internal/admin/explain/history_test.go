@@ -30,7 +30,7 @@ func TestHistory(t *testing.T) {
 			"billing-7 has been slow three times in the last hour, most recently 5 minutes ago.",
 			"billing-2 has rejected 1 message in the last hour, most recently 3 minutes ago.",
 			"1,200 messages of shop expired in the last hour, most recently 4 minutes ago.",
-			"shop has met the memory limit twice in the last day, most recently 3 hours ago.",
+			"shop has run out of memory space twice in the last day, most recently 3 hours ago.",
 		}
 		if got := Of(Facts{Trouble: r.Entries()}, false).History; !slices.Equal(got, want) {
 			t.Errorf("got %q", got)
