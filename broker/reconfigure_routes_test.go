@@ -71,7 +71,7 @@ func TestRemovingTheOnlyRouteLosesNothingThatWasAccepted(t *testing.T) {
 	for name, routed := range map[string]policy.Set{"virtual topic": defaultVirtualTopic(), "composite": forwarding(eventsTopic, eventsQueue)} {
 		t.Run(name, func(t *testing.T) {
 			routed.Destinations = []openwire.Destination{eventsQueue}
-			crashTest(t, routed, func(t *testing.T, r *crashRig) {
+			crashTest(t, routed, func(_ *testing.T, r *crashRig) {
 				const bulk = 3000 // which makes a transaction overflow to the store
 				c := r.client("ann")
 				c.put(eventsTopic, nil, 1)

@@ -42,7 +42,7 @@ func TestWatchFollowsAMountedFile(t *testing.T) {
 	put("")
 	g := startFromFile(t, filepath.Join(dir, "amqd.yaml"))
 	conn := g.at("openwire")
-	put("  - {nmae: one, address: '127.0.0.1:0'}")
+	put("  - {nick: one, address: '127.0.0.1:0'}")
 	g.until(func() bool { return g.logged("amqd.yaml:5: ") })
 	put("  - {name: one, address: '127.0.0.1:0'}") // of the same size
 	g.until(func() bool { return g.server.Addr("one") != nil })
