@@ -59,6 +59,9 @@ type HTTP = config.HTTP
 // Headers overrides what producers say in the messages that they address to a destination. See [config.Headers].
 type Headers = config.Headers
 
+// Index names the properties by which a deep queue is searched. See [config.Index].
+type Index = config.Index
+
 // HeartBeat governs STOMP's heart-beats. See [config.HeartBeat].
 type HeartBeat = config.HeartBeat
 

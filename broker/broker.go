@@ -63,6 +63,7 @@ type Broker struct {
 	scheduler     *queue
 	schedulerLock chan struct{}       // locks the scheduler's jobs; may be held across a commit
 	sweeps        chan struct{}       // a semaphore for the queues that are expiring a batch of messages
+	indexing      chan struct{}       // a semaphore for the one queue that is extending an index ahead of any search
 	noDestination *destination        // stands for the topic of a SystemMessage
 	producer      openwire.ProducerID // of the broker's own messages
 
@@ -78,6 +79,7 @@ type Broker struct {
 	favoured      atomic.Pointer[Consumer] // may exceed its share of memory; see favourOne
 	duplicates    duplicates
 	selectorLog   throttle.Log
+	indexLog      throttle.Log
 	spaceLog      throttle.Log
 	userIDLog     throttle.Log
 	strictOrder   sync.Mutex // held across a fan-out that all subscribers must see in the same order
@@ -150,6 +152,7 @@ func New(opts Options) (*Broker, error) {
 		overflows:     xsync.NewMapOf[store.QueueID, *queue](),
 		budget:        budget.New(opts.Limits.Memory, opts.Limits.Store, opts.Limits.Spill),
 		sweeps:        make(chan struct{}, budget.Sweeps),
+		indexing:      make(chan struct{}, 1),
 		failed:        make(chan struct{}),
 	}
 	b.ctx, b.cancel = context.WithCancel(context.Background())

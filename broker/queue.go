@@ -60,6 +60,7 @@ type queue struct {
 	workers        *workers // nil until a rate is checked
 	selectors      cachedSelectors
 	index          *browser.Index // nil until a selector searches a long list
+	storedIndexes  storedIndexes
 
 	dispatchStart *time.Timer // set while dispatch waits for further consumers
 
@@ -212,6 +213,9 @@ func (q *queue) appendLocked(e *entry) {
 		l.loadedThrough = e.seq
 	}
 	q.watchDeadlineLocked(e.deadline)
+	if q.enqueued%browser.SegmentSize == 0 {
+		q.renewStoredIndexesLocked()
+	}
 }
 
 // insertReadyLocked puts e, which the memory budget already counts, into its list as ready.

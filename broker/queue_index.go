@@ -22,6 +22,7 @@ func (q *queue) indexLocked() *browser.Index {
 		q.index = browser.NewIndex(q, &q.b.budget.Memory)
 	}
 	q.index.Trim(q.floorLocked(), q.depthLocked())
+	q.index.Keep(q.policy().IndexedProperties)
 	return q.index
 }
 
@@ -32,12 +33,13 @@ func (q *queue) depthLocked() (depth int) {
 	return depth
 }
 
-// dropIndexLocked frees the index of a queue that is empty or deleted.
+// dropIndexLocked frees the index, in memory and in the store, of a queue that is empty or deleted.
 func (q *queue) dropIndexLocked() {
 	if q.index != nil {
 		q.index.Close()
 		q.index = nil
 	}
+	q.dropStoredIndexesLocked(nil)
 }
 
 // Skim implements browser.Skimmer. A message can go from memory to the spill

@@ -203,6 +203,9 @@ func (q *queue) reconfigure(work *Deferred) (changed []string) {
 	if q.b.settings().SelectorCache == nil {
 		q.setSelectorsLocked(nil)
 	}
+	if !slices.Equal(p.IndexedProperties, old.IndexedProperties) {
+		q.renewStoredIndexesLocked()
+	}
 	q.reorderConsumersLocked()
 	q.dispatchLocked(work)
 	return changed

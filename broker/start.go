@@ -66,7 +66,10 @@ func (b *Broker) recover(work *Deferred) error {
 	}
 	queues := make(map[store.QueueID]*queue, len(state.Queues))
 	for _, record := range state.Queues {
-		if record.Kind == store.KindTransaction {
+		if record.Kind == store.KindIndex {
+			b.recoverIndex(record.Queue) // whose id is above its queue's
+		}
+		if record.Kind == store.KindTransaction || record.Kind == store.KindIndex {
 			continue
 		}
 		q, err := b.recoverRecord(work, record.Queue)
@@ -96,6 +99,7 @@ func (b *Broker) recover(work *Deferred) error {
 		if q := queues[record.ID]; q != nil {
 			q.mu.Lock()
 			q.watchDeadlineLocked(record.NextDeadline)
+			q.renewStoredIndexesLocked()
 			q.mu.Unlock()
 		}
 	}
@@ -270,5 +274,5 @@ func (b *Broker) checkDeleteOnStart() error {
 
 func isLostByDeletion(q store.QueueState) bool {
 	hasMessages := slices.Max(q.Counts[:]) > 0
-	return q.Kind == store.KindSubscription || hasMessages && q.Kind != store.KindScheduler
+	return q.Kind == store.KindSubscription || hasMessages && q.Kind != store.KindScheduler && q.Kind != store.KindIndex
 }

@@ -68,6 +68,36 @@ func BenchmarkSendBesideChurn(b *testing.B) {
 	}
 }
 
+// Each round of sends to many topics follows a subscription that came and went, or none.
+func BenchmarkSendToManyTopicsBesideChurn(b *testing.B) {
+	for _, churned := range []string{"", "prices.eu.other", "news.>", "prices.>"} {
+		b.Run("churn="+churned, func(b *testing.B) {
+			r := newRig(b, policy.Set{}, nil)
+			p, sends := r.connect(), make([]func(), 1000)
+			for i := range sends {
+				sends[i] = relay(r, openwire.Topic(fmt.Sprint("prices.eu.", i)), 1, "")
+			}
+			for i := 0; b.Loop(); i = (i + 1) % len(sends) {
+				if i == 0 && churned != "" {
+					p.must(p.RemoveConsumer(p.subscribe(openwire.ConsumerInfo{Destination: openwire.Topic(churned)}), broker.NoneDelivered))
+				}
+				sends[i]()
+			}
+		})
+	}
+}
+
+func BenchmarkQueueBesideIdleSelectors(b *testing.B) {
+	besideOthers(b, func(b *testing.B, others int) func() {
+		r, queue := newRig(b, policy.Set{}, nil), openwire.Queue("q")
+		p := r.connect()
+		for i := range others {
+			p.subscribe(openwire.ConsumerInfo{Destination: queue, Selector: fmt.Sprintf("key = '%d'", i), PrefetchSize: 1})
+		}
+		return relay(r, queue, 1, "key = 'val'")
+	})
+}
+
 func BenchmarkVirtualTopicBesideOtherNames(b *testing.B) {
 	for name, other := range map[string]string{"plain": "Consumer.%d.VirtualTopic.%[1]d", "wildcard": "Consumer.%d.VirtualTopic.%[1]d.>"} {
 		b.Run(name, func(b *testing.B) {

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// SegmentSize is about how many messages one segment covers.
+	// SegmentSize is how many messages one segment covers, or a few less.
 	SegmentSize = 1 << 15
 	// SkimCount is how many messages a Skimmer should visit in one call.
 	SkimCount = 1 << 11
@@ -120,7 +120,7 @@ func (c *column) with(b *batch) *column {
 	for _, each := range next.recent {
 		messages += each.messages
 	}
-	if messages < SegmentSize {
+	if messages <= SegmentSize-SkimCount { // so another batch fits
 		return &next
 	}
 	sealed := seal(joined(next.recent).entries, b.through)

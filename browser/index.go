@@ -62,9 +62,9 @@ func (x *Index) Bytes() (bytes int64) {
 func (x *Index) Trim(floor uint64, depth int) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.floor = floor
+	x.floor = max(x.floor, floor)
 	for i, c := range x.columns {
-		x.setLocked(i, c.trimmed(floor))
+		x.setLocked(i, c.trimmed(x.floor))
 	}
 	// One old message can keep floor low for ever, so drop a column that is mostly consumed messages.
 	x.deleteLocked(func(c *column) bool { return c.sealed() > 2*(depth+SegmentSize) })

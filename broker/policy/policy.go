@@ -51,6 +51,8 @@ type Policy struct {
 	AllowStealing   bool
 	MaxDestinations *MaxDestinations
 	Headers         *Headers
+	// IndexedProperties have an index, in a deep queue, that is built ahead of any search and is stored. Only queues have any.
+	IndexedProperties []string
 
 	// ExpirySweep expires waiting messages even when no consumer asks for them.
 	ExpirySweep bool

@@ -51,7 +51,7 @@ func (dc *depthCommand) queues(ctx context.Context, r *rig, l *checklist) error 
 	for _, depth := range dc.Depths {
 		err := r.withAmqd(ctx, func(c *cluster) error {
 			q := &deepQueue{cluster: c, list: l, depth: depth, lookupTime: dc.Duration}
-			for _, step := range []func(context.Context) error{q.fill, q.restart, q.lookUp, q.search, q.drain} {
+			for _, step := range []func(context.Context) error{q.fill, q.restart, q.lookUp, q.search, q.storeIndex, q.drain} {
 				if err := step(ctx); err != nil {
 					return err
 				}

@@ -102,3 +102,32 @@ func (q *deepQueue) search(ctx context.Context) error {
 		return nil
 	})
 }
+
+// storeIndex names the property in the settings, lets the broker store its index, and searches right after a crash.
+func (q *deepQueue) storeIndex(ctx context.Context) error {
+	n := &q.cluster.nodes[0]
+	n.settings = fmt.Sprintf("destinations: [{queue: %q, index: {properties: [orderId]}}]\n", orders.Name)
+	defer func() { n.settings = "" }()
+	if err := q.cluster.killAndRestart(ctx); err != nil {
+		return err
+	}
+	findLast := func(ctx context.Context, c *client.Conn) error {
+		_, err := findOne(ctx, c, orderNumbered(q.depth-1))
+		return err
+	}
+	if err := q.withConn(ctx, findLast); err != nil {
+		return err
+	}
+	q.cluster.awaitIdle(ctx)
+	if err := q.cluster.killAndRestart(ctx); err != nil {
+		return err
+	}
+	if err := q.withConn(ctx, findLast); err != nil {
+		return err
+	}
+	took := time.Since(q.cluster.processes[0].launched)
+	used, err := q.cluster.usage()
+	q.list.atMost(q.label("launch after SIGKILL to the end of a lookup by a stored index"), took.Seconds(), 1, seconds)
+	q.list.note(q.label("the CPU of that launch and lookup"), seconds(used.cpu.Seconds()))
+	return err
+}

@@ -32,6 +32,7 @@ type node struct {
 	tls          bool   // of the port at address
 	stomp        string // the address of its STOMP port
 	bridgeTo     string // another node's address, or empty
+	settings     string // more of an amqd's YAML
 	pprof        string // where a profiled amqd serves its profiles
 }
 
@@ -73,7 +74,7 @@ func (r *rig) amqdCommand(n node) (*exec.Cmd, error) {
 	args := []string{"serve", "--config", file, "--data", filepath.Join(n.dir, "data")}
 	cmd := exec.Command(r.Amqd, append(args, r.AmqdArgs...)...)
 	cmd.Env = append(os.Environ(), "BENCH_PPROF="+n.pprof)
-	return cmd, os.WriteFile(file, []byte(config), 0o644)
+	return cmd, os.WriteFile(file, []byte(config+n.settings), 0o644)
 }
 
 // keyStore is the file with the brokers' key and certificate, which is also the client's trust store.

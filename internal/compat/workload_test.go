@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/amqd/amqd"
+	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 )
@@ -34,6 +35,7 @@ var (
 var workloadConfig = amqd.Config{Destinations: []amqd.Destination{
 	{Queue: "retried", Redelivery: &amqd.Redelivery{InitialDelay: new(distant)}},
 	{Queue: "busy", DetectDuplicates: new(false)}, // fingerprints do not compress
+	{Queue: "indexed", DetectDuplicates: new(false), Index: &amqd.Index{Properties: []string{"orderId"}}},
 }}
 
 // A workload makes a broker store every kind of record.
@@ -66,6 +68,7 @@ func (w workload) take(queue string) (*client.Consumer, client.Delivery) {
 // settle stores what a clean stop leaves in place.
 func settle(n node) {
 	w := workload{n, n.dial("")}
+	w.index()
 	w.messages()
 	w.subscriptions()
 	w.jobs()
@@ -105,6 +108,18 @@ func (w workload) messages() {
 	}
 	w.send(openwire.Queue("shared.a,shared.b"), client.NewText("one body in two queues"))
 	must(w.conn.Request(w.t.Context(), &openwire.DestinationInfo{ConnectionID: w.conn.ID(), Destination: openwire.Topic("created")}))(w.t)
+}
+
+// index has a segment stored. Most of the messages that it covers are not, which keeps the fixtures small.
+func (w workload) index() {
+	queue, filler := openwire.Queue("indexed"), client.NewBytes(nil)
+	filler.Persistent = false
+	w.send(queue, w.text("in a stored index", map[string]any{"orderId": "order-1"}))
+	for range browser.SegmentSize - 1 {
+		check(w.t, w.conn.SendAsync(w.t.Context(), queue, filler))
+	}
+	check(w.t, w.conn.Flush(w.t.Context()))
+	awaitRest()
 }
 
 func (w workload) subscriptions() {

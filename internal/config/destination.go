@@ -32,6 +32,7 @@ type Destination struct {
 	AllowStealing     bool             `yaml:"allow_stealing"`
 	MaxDestinations   *MaxDestinations `yaml:"max_destinations"`
 	Headers           *Headers         `yaml:"headers"`
+	Index             *Index           `yaml:"index"`
 
 	ExpirySweep               *bool       `yaml:"expiry_sweep" default:"true"`
 	DeadLetter                DeadLetter  `yaml:"dead_letter"`
@@ -84,6 +85,11 @@ type Headers struct {
 	MaxTTL         time.Duration `yaml:"max_ttl"`
 	FutureOnly     bool          `yaml:"future_only"`
 	IncludeBridged bool          `yaml:"include_bridged"`
+}
+
+// Index names the properties by which a deep queue is searched. Their index is stored, and so is ready after a restart.
+type Index struct {
+	Properties []string `yaml:"properties"`
 }
 
 // DeadLetter says what becomes of poisoned, expired and evicted messages.

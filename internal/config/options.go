@@ -8,6 +8,7 @@ import (
 
 	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
+	"github.com/amqd/amqd/selector"
 )
 
 // Policies returns what the settings say about the broker, given a Config that passes Validate.
@@ -133,6 +134,7 @@ func (d Destination) policy(check *checker, path string) policy.Policy {
 	p.PrefetchExtension, p.DispatchStart = *d.PrefetchExtension, policy.DispatchStart(d.DispatchStart)
 	p.AllowStealing, p.MaxDestinations, p.Headers = d.AllowStealing, d.maxDestinations(check,
 		path+".max_destinations"), d.Headers.policy()
+	p.IndexedProperties = d.indexedProperties(check, path+".index.properties")
 	p.ExpirySweep = *d.ExpirySweep
 	p.DeadLetter = d.DeadLetter.policy(check, path+".dead_letter")
 	p.Redelivery = d.Redelivery.policy()
@@ -174,6 +176,26 @@ func (d Destination) maxDestinations(check *checker, path string) *policy.MaxDes
 		check.errorf(path+".among", "%v", err)
 	}
 	return &policy.MaxDestinations{Count: *limit.Count, Among: among}
+}
+
+func (d Destination) indexedProperties(check *checker, path string) []string {
+	const most = 8
+	if d.Index == nil {
+		return nil
+	}
+	names := d.Index.Properties
+	switch {
+	case len(names) > 0 && d.Queue == "":
+		check.errorf(path, "is only for a queue; a topic's subscribers are indexed without it, and a temporary queue is not stored")
+	case len(names) > most:
+		check.errorf(path, "want at most %d, not %d", most, len(names))
+	}
+	for _, name := range names {
+		if !selector.Indexable(name) {
+			check.errorf(path, "%q cannot be indexed; want a property as a selector names it, JMSCorrelationID, JMSMessageID, JMSType or JMSTimestamp", name)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 func (h *Headers) policy() *policy.Headers {

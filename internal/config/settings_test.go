@@ -58,6 +58,10 @@ func TestLaterPluginSeesADeadLetterFirst(t *testing.T) {
 func TestBadValuesOfLessUsualSettings(t *testing.T) {
 	for text, want := range map[string]string{
 		"limits: {store_percent: 101}":                                                                                        "at most 100",
+		"destinations: [{topic: a, index: {properties: [id]}}]":                                                               "is only for a queue",
+		"destinations: [{queue: a, index: {properties: [order-id]}}]":                                                         `"order-id" cannot be indexed`,
+		"destinations: [{queue: a, index: {properties: [JMSRedelivered]}}]":                                                   `"JMSRedelivered" cannot be indexed`,
+		"destinations: [{queue: a, index: {properties: [a, b, c, d, e, f, g, h, i]}}]":                                        "want at most 8",
 		"destinations: [{queue: a, max_destinations: true}]":                                                                  "needs a count",
 		"destinations: [{queue: a, dead_letter: {discard_names: '(?=a)'}}]":                                                   "error parsing regexp",
 		"destinations: [{queue: a, abort_slow_consumer: {include_idle: true}}]":                                               "needs max_time_since_ack",

@@ -97,6 +97,9 @@ func (x *inspection) copyTo(ctx context.Context, opts Options) (err error) {
 	}
 	recovered := make(map[QueueID]bool)
 	for _, q := range state.Queues {
+		if q.Kind == KindIndex {
+			continue // it would lack the messages that older files bring back
+		}
 		c.batch.PutQueue(q.Queue)
 		c.batch.SetDeliveryMark(q.ID, q.DeliveryMark)
 		recovered[q.ID] = x.lostRecords && strings.HasPrefix(q.Destination.Name, recoveredPrefix)

@@ -43,6 +43,8 @@ func TestAcceptedLossOfATableBlockCostsOnlyThatBlock(t *testing.T) {
 		b.Stage(9, message(9, 1000))
 		b.PutBranch(Branch{XID: xid, Sends: []StagedSend{{Body: 9, Refs: []Ref{plainRef(1, 0)}}}})
 		b.Remember(Fingerprint{1})
+		b.PutQueue(Queue{ID: 2, Kind: KindIndex, Destination: openwire.Queue("orders"), Selector: "id"})
+		b.Add(message(1, 20), plainRef(2, 1))
 	})
 	check(t, s.Close())
 	for _, n := range []uint64{1000, 2000} {
@@ -59,6 +61,9 @@ func TestAcceptedLossOfATableBlockCostsOnlyThatBlock(t *testing.T) {
 	}
 	if state := recovered(t, s); len(state.Branches) != 1 || len(state.Branches[0].Sends) != 1 || len(state.Fingerprints) != 1 {
 		t.Errorf("got the branches %v and the fingerprints %v, want one of each", state.Branches, state.Fingerprints)
+	}
+	if queues := recovered(t, s).Queues; len(queues) != 1 || report.Messages != int64(depth-lost) {
+		t.Errorf("the index was kept or counted: there are the queues %v, and %d messages were reported", queues, report.Messages)
 	}
 	do(t, s, func(b *Batch) { b.Link(9, plainRef(1, 8*depth)) })
 }

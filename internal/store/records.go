@@ -25,6 +25,7 @@ const (
 	KindSubscription           // a durable subscription's backlog
 	KindScheduler              // jobs, with their due times as deadlines
 	KindTransaction            // the sends of a large transaction; it needs FormatMoves
+	KindIndex                  // the segments of the index that the queue in Destination has of the property in Selector; it needs FormatMoves
 )
 
 // A Queue is the stored description of anything that holds messages.
@@ -62,6 +63,8 @@ func (q Queue) describe() string {
 		return "the scheduler"
 	case KindTransaction:
 		return "a transaction"
+	case KindIndex:
+		return fmt.Sprintf("the index of %q in %q", q.Selector, q.Destination.String())
 	default:
 		return fmt.Sprintf("%q", q.Destination.String())
 	}

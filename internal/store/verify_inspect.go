@@ -192,6 +192,9 @@ func (x *inspection) readMessages(ctx context.Context, keep func(Item) error) er
 		return nil
 	}
 	for _, q := range x.store.catalog.states() {
+		if q.Kind == KindIndex {
+			continue // a broker builds it again
+		}
 		r := salvageReader{ctx: ctx, inspection: x, keep: keep, queue: q.ID}
 		var counted int64
 		for priority, count := range q.Counts {
