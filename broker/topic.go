@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -28,7 +29,8 @@ const (
 // A topic knows its subscriptions, and retains messages for retroactive ones.
 type topic struct {
 	mu             sync.Mutex
-	generation     uint64 // subscriptions.generation when subscriberSets was looked up
+	counters       []*atomic.Uint64 // of the subscriptionChanges that concern it
+	changes        uint64           // their sum when subscriberSets was looked up
 	subscriberSets []*subscriberSet
 	retained       []*sharedBody
 	retainedBytes  int64
@@ -42,16 +44,12 @@ func (b *Broker) candidates(work *Deferred, d *destination, m *openwire.Message,
 	tp := &d.topic
 	tp.mu.Lock()
 	defer tp.mu.Unlock()
-	if generation := b.subscriptions.generation.Load(); generation != tp.generation {
-		clear(tp.subscriberSets)
-		tp.generation = generation
-		tp.subscriberSets = b.subscriptions.appendMatching(tp.subscriberSets[:0], d.name)
-	}
+	sets := tp.subscriberSetsLocked(&b.subscriptions, d.name)
 	if retain {
 		b.retainLocked(work, d, m)
 	}
 	work.forgetSubscribers()
-	work.subscribers = collectSubscribers(work.subscribers, tp.subscriberSets, m)
+	work.subscribers = collectSubscribers(work.subscribers, sets, m)
 	return work.subscribers
 }
 

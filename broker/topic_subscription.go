@@ -114,13 +114,54 @@ type subscriptions struct {
 	// places in them. Whoever write-locks it has each such send wholly before or wholly after.
 	sending sync.RWMutex
 
-	// generation changes when a subscriberSet is added or removed. A topic then looks its
-	// sets up again, which takes a step for each segment of its name.
-	generation atomic.Uint64
+	changes subscriptionChanges
 
 	mu        sync.RWMutex
 	byPattern map[openwire.Destination]*subscriberSet
 	tries     byKind[wildcard.Trie[*subscriberSet]]
+}
+
+// subscriptionChanges counts the subscriberSets that were added or removed, by a hash of the segments with
+// which their patterns begin. Only a change under the first so many segments of a topic's name can concern that topic,
+// so it keeps its sets while those counters stay the same.
+type subscriptionChanges [1024]atomic.Uint64
+
+var changesSeed = maphash.MakeSeed()
+
+// countersOf returns the counters of none, one, two and so on of a name's segments, up to its first wildcard.
+func (c *subscriptionChanges) countersOf(name openwire.Destination) (counters []*atomic.Uint64) {
+	hash := maphash.Comparable(changesSeed, name.Kind)
+	counters = append(counters, &c[hash%uint64(len(c))])
+	for segment := range strings.SplitSeq(name.Name, ".") {
+		if segment == "*" || segment == ">" {
+			break
+		}
+		hash = hash*31 + maphash.String(changesSeed, segment)
+		counters = append(counters, &c[hash%uint64(len(c))])
+	}
+	return counters
+}
+
+func (c *subscriptionChanges) note(pattern openwire.Destination) {
+	counters := c.countersOf(pattern)
+	counters[len(counters)-1].Add(1)
+}
+
+// subscriberSetsLocked returns the subscriberSets whose patterns match the topic, which has that name.
+func (tp *topic) subscriberSetsLocked(s *subscriptions, name openwire.Destination) []*subscriberSet {
+	if tp.counters == nil {
+		tp.counters = s.changes.countersOf(name)
+	}
+	var changes uint64
+	for _, counter := range tp.counters {
+		changes += counter.Load()
+	}
+	if changes != tp.changes {
+		clear(tp.subscriberSets)
+		tp.changes = changes
+		tp.subscriberSets = s.appendMatching(tp.subscriberSets[:0], name)
+	}
+	return tp.subscriberSets
 }
 
 func (s *subscriptions) add(q *queue) {
@@ -135,7 +176,7 @@ func (s *subscriptions) add(q *queue) {
 			set = new(subscriberSet)
 			s.byPattern[pattern] = set
 			s.tries.of(pattern).Add(pattern.Name, set)
-			s.generation.Add(1)
+			s.changes.note(pattern)
 		}
 		set.add(q)
 	}
@@ -153,7 +194,7 @@ func (s *subscriptions) remove(q *queue) {
 		if set.members.Len() == 0 {
 			delete(s.byPattern, pattern)
 			s.tries.of(pattern).Remove(pattern.Name, set)
-			s.generation.Add(1)
+			s.changes.note(pattern)
 		}
 	}
 }

@@ -2,10 +2,14 @@ package broker_test
 
 import (
 	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/broker/policy"
+	"github.com/amqd/amqd/internal/wildcard"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 	"github.com/amqd/amqd/selector/selectortest"
@@ -49,6 +53,35 @@ func TestLargeSubscriberSetGetsWhatItsSelectorsMatch(t *testing.T) {
 		}
 		if !maps.Equal(got, want) {
 			t.Fatalf("message %d went to %v, want %v", i, got, want)
+		}
+	}
+}
+
+func TestEveryTopicFollowsTheSubscriptionsThatMatchIt(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	name := func(choices ...string) openwire.Destination {
+		segments := make([]string, 1+random.IntN(3))
+		for i := range segments {
+			segments[i] = choices[random.IntN(len(choices))]
+		}
+		return openwire.Topic(strings.Join(segments, "."))
+	}
+	p := newRig(t, policy.Set{}, nil).connect()
+	var open []openwire.ConsumerID
+	patterns := map[openwire.ConsumerID]string{}
+	for range 2000 {
+		pattern := name("a", "a", "b", "b", "*", ">")
+		id := p.subscribe(openwire.ConsumerInfo{Destination: pattern, PrefetchSize: 100})
+		patterns[id], open = pattern.Name, append(open, id)
+		for range random.IntN(len(open)/2 + 1) {
+			p.must(p.RemoveConsumer(open[0], broker.NoneDelivered))
+			open = open[1:]
+		}
+		topic := name("a", "b")
+		p.send(p.message(topic, nil))
+		want := slices.DeleteFunc(slices.Clone(open), func(id openwire.ConsumerID) bool { return !wildcard.Match(patterns[id], topic.Name) })
+		if got := len(p.deliveries()); got != len(want) {
+			t.Fatalf("a message to %s went to %d subscribers, want %d", topic, got, len(want))
 		}
 	}
 }
