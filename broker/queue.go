@@ -187,6 +187,9 @@ func (q *queue) confirm(work *Deferred, entries []*entry) {
 // appendLocked makes e the last message of its list, in memory or on disk only.
 func (q *queue) appendLocked(e *entry) {
 	l := q.listOf(e)
+	if q.readyConsumers.idle.Len() > 0 {
+		q.wakeForLocked(e)
+	}
 	previous := l.newest
 	inWindow := e.msg != nil && l.onDiskTotal() == 0 && q.hasRoomLocked(l, e)
 	l.newest = e.seq

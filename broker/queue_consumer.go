@@ -5,6 +5,8 @@ import (
 	"container/list"
 	"math"
 	"slices"
+
+	"github.com/amqd/amqd/selector"
 )
 
 // A queueConsumer is the state of one consumer at one queue. The queue's mu guards it.
@@ -20,6 +22,8 @@ type queueConsumer struct {
 	joinedAt   uint64         // by readyConsumers.clock
 	servedAt   uint64         // likewise
 	detached   bool
+	idle       bool // it is in readyConsumers.idle, and in no ring
+	misses     int  // the times that it has taken nothing since it was last served or woken
 	searching  bool // it is in pager.searchers
 	blocked    bool // it has room, and waits for the disk
 	awaitsFlag bool // the write that flags its next message for a crash is under way
@@ -133,6 +137,7 @@ func (q *queue) reorderConsumersLocked() {
 	}
 	byArrival := func(a, b *queueConsumer) int { return cmp.Compare(a.joinedAt, b.joinedAt) }
 	for _, qc := range slices.SortedFunc(slices.Values(q.consumers), byArrival) {
+		qc.wakeLocked()
 		q.readyConsumers.setPriority(qc, qc.priorityLocked())
 		wanted := qc.exclusiveSetLocked()
 		for _, x := range sets {
@@ -173,6 +178,7 @@ func (q *queue) detachLocked(work *Deferred, qc *queueConsumer) {
 	q.consumerCount.Add(-1)
 	q.b.budget.Memory.AddConsumers(-1)
 	q.countPrefetchLocked(qc)
+	qc.wakeLocked()
 	q.readyConsumers.remove(qc)
 	q.exclusive.remove(qc)
 	q.releaseGroupsLocked(qc)
@@ -204,6 +210,7 @@ func (qc *queueConsumer) reconsiderLocked(e *entry) {
 		c.scannedThrough = e.seq - 1
 		qc.rewinds++
 	case qc.filter.wants(qc.q.b, e.msg):
+		qc.wakeLocked()
 		c.addMatch(e)
 	}
 }
@@ -216,6 +223,7 @@ func (q *queue) rewindLocked(seq uint64) {
 }
 
 func (qc *queueConsumer) rewindLocked(seq uint64) {
+	qc.wakeLocked()
 	qc.rewinds++
 	for i := range qc.cursors {
 		c := &qc.cursors[i]
@@ -253,9 +261,11 @@ const maxReinsertSteps = 32
 type readyConsumers struct {
 	rings []*queueConsumer // the next to be served of each ring, in order
 	clock uint64           // counts joins and deliveries
+	// idle have room, but want nothing that is in the queue; see noteMissLocked.
+	idle selector.Index[*queueConsumer]
 }
 
-func (r *readyConsumers) empty() bool { return len(r.rings) == 0 }
+func (r *readyConsumers) empty() bool { return len(r.rings) == 0 && r.idle.Len() == 0 }
 
 func (r *readyConsumers) has(qc *queueConsumer) bool { return qc.next != nil }
 
@@ -311,7 +321,7 @@ func (r *readyConsumers) remove(qc *queueConsumer) {
 // served sends qc to the back of its ring.
 func (r *readyConsumers) served(qc *queueConsumer) {
 	r.clock++
-	qc.servedAt = r.clock
+	qc.servedAt, qc.misses = r.clock, 0
 	if r.has(qc) && qc.next != qc {
 		r.remove(qc)
 		r.add(qc)

@@ -55,6 +55,7 @@ func (q *queue) dispatchToNextLocked(work *Deferred) bool {
 			return true
 		}
 		bridgesWait = bridgesWait || qc.awaitsFlag
+		q.noteMissLocked(qc)
 	}
 	return false
 }
@@ -123,6 +124,7 @@ func (q *queue) serve(work *Deferred, qc *queueConsumer) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if !qc.detached {
+		qc.wakeLocked()
 		q.readyConsumers.add(qc)
 		q.serveLocked(work, qc)
 	}

@@ -32,14 +32,12 @@ func idsOf(messages []*openwire.Message) (ids []string) {
 	return ids
 }
 
-// settledDeliveries returns what p is sent until the broker has nothing left to do.
-func (p *peer) settledDeliveries() (all []*openwire.Message) {
+// settledOutgoing returns what p is sent until the broker has nothing left to do.
+func (p *peer) settledOutgoing() (all []broker.Outgoing) {
 	for before := -1; before < len(all); {
 		before = len(all)
 		time.Sleep(time.Second)
-		for _, d := range p.deliveries() {
-			all = append(all, d.Message)
-		}
+		all = append(all, p.deliveries()...)
 	}
 	return all
 }
@@ -71,7 +69,10 @@ func TestADeepQueueFindsWhatPlainEvaluationDoes(t *testing.T) {
 						t.Fatalf("seed %d: %q finds %d messages, want %d", seed, text, len(got), len(want))
 					}
 					consumer := p.subscribe(openwire.ConsumerInfo{Destination: inbound, Selector: text, PrefetchSize: 20})
-					got := p.settledDeliveries()
+					var got []*openwire.Message
+					for _, d := range p.settledOutgoing() {
+						got = append(got, d.Message)
+					}
 					if first := want[:min(len(want), 20)]; !slices.Equal(idsOf(got), first) {
 						t.Fatalf("seed %d: %q consumes %v, want %v", seed, text, idsOf(got), first)
 					}

@@ -32,7 +32,7 @@ type scaleCommand struct {
 	Duration    time.Duration `default:"3s" help:"The measured time of each flow."`
 }
 
-const scaleParts = "connections,queues,subscribers,selectors,ranges,lists,prefixes,wildcards,bodies,stalled"
+const scaleParts = "connections,queues,subscribers,selectors,ranges,lists,prefixes,consumers,wildcards,bodies,stalled"
 
 // A byteCount is a flag such as "64KiB".
 type byteCount int64
@@ -59,6 +59,7 @@ func (sc *scaleCommand) Run(ctx context.Context, r *rig) error {
 		"ranges":      tenfold("subscribers with range selectors", sc.Subscribers, sc.topic(rangeTopic)),
 		"lists":       tenfold("subscribers with IN selectors", sc.Subscribers, sc.topic(listTopic)),
 		"prefixes":    tenfold("subscribers with LIKE selectors", sc.Subscribers, sc.topic(prefixTopic)),
+		"consumers":   tenfold("consumers of a queue with equality selectors", sc.Subscribers, sc.topic(selectiveQueue)),
 		"wildcards":   tenfold("wildcard subscriptions", sc.Subscribers, sc.topic(wildcardTopic)),
 		"bodies":      sc.bodies,
 		"stalled":     sc.stalled,

@@ -18,6 +18,8 @@ type topicShape struct {
 	publish func(subscriber int) (topic string) // of a message meant for that subscriber
 	// everyone gets each message, rather than only the subscriber that it is meant for.
 	everyone bool
+	// queue has them consume from a queue of that name instead.
+	queue bool
 }
 
 var (
@@ -42,15 +44,25 @@ var (
 		listen:  func(i int) (string, string) { return "scale", fmt.Sprintf("name LIKE '%d.%%'", i) },
 		publish: func(int) string { return "scale" },
 	}
-	wildcardTopic = topicShape{
+	selectiveQueue = topicShape{listen: selectiveTopic.listen, publish: selectiveTopic.publish, queue: true}
+	wildcardTopic  = topicShape{
 		listen:  func(i int) (string, string) { return fmt.Sprintf("scale.%d.>", i), "" },
 		publish: func(i int) string { return fmt.Sprintf("scale.%d.price", i) },
 	}
 )
 
+func (s topicShape) destination(name string) openwire.Destination {
+	if s.queue {
+		return openwire.Queue(name)
+	}
+	return openwire.Topic(name)
+}
+
 const (
 	topicConnections = 10
 	deliveriesAhead  = 5000
+	// stride is a prime. Messages in the consumers' own order would each be for the first that a queue asks.
+	stride = 7919
 )
 
 func (sc *scaleCommand) topic(shape topicShape) scaling {
@@ -65,7 +77,7 @@ func (sc *scaleCommand) topic(shape topicShape) scaling {
 			for i := 0; i < count && err == nil; i++ {
 				topic, selector := shape.listen(i)
 				options := client.ConsumerOptions{Selector: selector, Handler: delivered.count}
-				_, err = all[1+i%topicConnections].Consume(ctx, openwire.Topic(topic), options)
+				_, err = all[1+i%topicConnections].Consume(ctx, shape.destination(topic), options)
 			}
 			return err
 		})
@@ -90,10 +102,11 @@ func (s topicShape) send(ctx context.Context, c *client.Conn, messages, subscrib
 		each = int64(subscribers)
 	}
 	for i := range messages {
+		to := i * stride % subscribers
 		err := errors.Join(
 			delivered.await(ctx, int64(i)*each-deliveriesAhead),
-			m.SetProperties(map[string]any{"id": int32(i % subscribers), "name": strconv.Itoa(i%subscribers) + ".b"}),
-			c.SendAsync(ctx, openwire.Topic(s.publish(i%subscribers)), m))
+			m.SetProperties(map[string]any{"id": int32(to), "name": strconv.Itoa(to) + ".b"}),
+			c.SendAsync(ctx, s.destination(s.publish(to)), m))
 		if err != nil {
 			return err
 		}

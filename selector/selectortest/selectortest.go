@@ -64,8 +64,11 @@ func (g Generator) Message() *openwire.Message {
 
 // Selector returns a valid selector. Most can use an index.
 func (g Generator) Selector() string {
-	return oneOf(g, "", "", "convert_string_expressions:") + g.condition(g.IntN(3))
+	return oneOf(g, "", "", "convert_string_expressions:") + g.Condition()
 }
+
+// Condition is Selector without the prefix that converts strings, so that it can be part of another.
+func (g Generator) Condition() string { return g.condition(g.IntN(3)) }
 
 func (g Generator) condition(depth int) string {
 	if depth == 0 || g.IntN(4) == 0 {
