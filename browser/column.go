@@ -71,6 +71,9 @@ func skim(source Skimmer, field selector.Field, after, upTo uint64) (*batch, err
 	return b, err
 }
 
+// suffices reports whether a cursor can go on from after without a longer column.
+func (c *column) suffices(after, upTo uint64) bool { return after < c.through || c.through >= upTo }
+
 // maxGrowth returns about the most bytes that extended can add.
 func (c *column) maxGrowth(upTo uint64) int64 {
 	const entryBytes = 100

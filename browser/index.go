@@ -28,6 +28,8 @@ type Budget interface {
 type Index struct {
 	source Skimmer
 	budget Budget
+	// extending is a semaphore for the one cursor that skims, or each that arrived meanwhile would do the same work again.
+	extending chan struct{}
 
 	mu      sync.Mutex
 	columns []*column // the most recently used is first
@@ -37,7 +39,9 @@ type Index struct {
 }
 
 // NewIndex returns an empty index. Close it to give its memory back.
-func NewIndex(source Skimmer, budget Budget) *Index { return &Index{source: source, budget: budget} }
+func NewIndex(source Skimmer, budget Budget) *Index {
+	return &Index{source: source, budget: budget, extending: make(chan struct{}, 1)}
+}
 
 // Close empties the index for good. Cursors that have it go on without it.
 func (x *Index) Close() {
@@ -130,7 +134,13 @@ func (x *Index) choose(conditions []selector.Condition) *selector.Condition {
 // reach returns the field's column. Unless that goes beyond after already, it first extends it towards upTo.
 func (x *Index) reach(field selector.Field, after, upTo uint64) (*column, error) {
 	c, err := x.use(field, after, upTo)
-	if err != nil || after < c.through || c.through >= upTo {
+	if err != nil || c.suffices(after, upTo) {
+		return c, err
+	}
+	x.extending <- struct{}{}
+	defer func() { <-x.extending }()
+	c, err = x.use(field, after, upTo)
+	if err != nil || c.suffices(after, upTo) {
 		return c, err
 	}
 	c, err = c.extended(x.source, upTo)
@@ -161,7 +171,7 @@ func (x *Index) use(field selector.Field, after, upTo uint64) (*column, error) {
 	}
 	x.columns = slices.Insert(x.columns, 0, c)
 	x.limitLocked(field, maxColumns-1)
-	if after < c.through || c.through >= upTo || x.budget.TablesFit(c.maxGrowth(upTo)) {
+	if c.suffices(after, upTo) || x.budget.TablesFit(c.maxGrowth(upTo)) {
 		return c, nil
 	}
 	x.limitLocked(field, 0)

@@ -105,6 +105,18 @@ func TestCursorsOnMoreFieldsThanAreIndexedAllFinish(t *testing.T) {
 	cursors.Wait()
 }
 
+func TestFirstLookupsAtOneTimeShareTheirSkims(t *testing.T) {
+	l, depth := deepList(t, func(i int) any { return int32(i) })
+	index := l.newIndex()
+	var cursors sync.WaitGroup
+	for range 4 {
+		cursors.Go(func() { l.browse(t, "p < 0", index) })
+	}
+	if cursors.Wait(); l.skims > depth+depth/10 {
+		t.Errorf("%d messages were skimmed, of %d", l.skims, depth)
+	}
+}
+
 func TestRestoredSegmentsSpareTheirMessagesASkim(t *testing.T) {
 	l, depth := deepList(t, func(i int) any { return fmt.Sprint("order-", i) })
 	before, after := l.newIndex(), l.newIndex()
