@@ -65,7 +65,11 @@ func (s *Snapshot) HasMatch() bool { return len(s.matches) > 0 }
 
 // NextReadIsQuick reports whether Read would take no disk and little time.
 func (s *Snapshot) NextReadIsQuick() bool {
-	return s.scan != nil && s.cursor.Done() || s.ranges[0].queue.IsQuick(s.ranges[0].list)
+	if s.scan != nil && s.cursor.Done() {
+		return true
+	}
+	maySkim := s.scan != nil && s.cursor.Index != nil // and so read the other lists too
+	return !maySkim && s.ranges[0].queue.IsQuick(s.ranges[0].list)
 }
 
 // Read takes one bounded step: it reads a batch, which may have no match, or ends a
