@@ -322,6 +322,8 @@ func TestBrokerFailoverUnderLoad(t *testing.T) {
 		next[sender]++
 		switch {
 		case i == messages || i == 2*messages:
+			producer.target.Store(nil) // another program may get the port
+			receiver.target.Store(nil)
 			broker.stop()
 			check(t, broker.start())
 			producer.target.Store(new(broker.address))
