@@ -23,10 +23,10 @@ type Condition struct {
 // They come from comparisons of a field with a literal, BETWEEN, IN and LIKE 'prefix%',
 // alone, under AND, or under an OR of which every operand tests the same field.
 func (s *Selector) Conditions() []Condition {
-	if s == nil {
+	if s == nil || s.conditions == nil {
 		return nil
 	}
-	return s.conditions
+	return *s.conditions
 }
 
 // Accepts reports whether k is in one of the ranges.

@@ -61,7 +61,7 @@ func (x *Index[T]) Add(member T, s *Selector) {
 		x.unindexed = append(x.unindexed, member)
 		return
 	}
-	c := &s.conditions[0]
+	c := &s.Conditions()[0]
 	x.added++
 	x.places[member] = place{c, x.added}
 	x.changeTree(c, func(root *rangeNode[T], r Range) *rangeNode[T] {

@@ -42,7 +42,7 @@ var fixedHeaders = map[string]kind{
 // Indexable reports whether name is an identifier of which an index can be kept.
 func Indexable(name string) bool {
 	s, err := Parse(name + " = 0")
-	return err == nil && len(s.conditions) == 1 && s.conditions[0].Name == name
+	return err == nil && len(s.Conditions()) == 1 && s.Conditions()[0].Name == name
 }
 
 // Key returns the key of the field's value in m. It reports false if no Condition can accept that

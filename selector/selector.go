@@ -32,7 +32,7 @@ const (
 type Selector struct {
 	text       string
 	root       node
-	conditions []Condition
+	conditions *[]Condition // a pointer keeps Selector comparable
 	wildcard   bool
 }
 
@@ -50,7 +50,7 @@ func Parse(text string) (*Selector, error) {
 		return nil, err
 	}
 	settleEarly(root)
-	return &Selector{text: text, root: root, conditions: rankedConditions(root), wildcard: wildcard}, nil
+	return &Selector{text: text, root: root, conditions: new(rankedConditions(root)), wildcard: wildcard}, nil
 }
 
 // Match reports whether the selector is TRUE for m. An error, such as arithmetic
