@@ -182,7 +182,8 @@ func (n *Node) publish(ctx context.Context, inst *instance, management *manageme
 	inst.bridges.Reconfigure(n.connectors())
 	inst.bridges.start(ctx, inst)
 	detach := management.attach(inst)
-	n.ports.start(ctx, &inst.ports)
+	inst.ports.ctx = ctx
+	n.ports.start(&inst.ports)
 	return func() {
 		detach()
 		n.withReloadsHeld(func() { n.ports.forget(&inst.ports) })

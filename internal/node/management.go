@@ -62,7 +62,7 @@ func (n *Node) startManagement(storage storage) (*management, error) {
 		stop()
 		return nil, err
 	}
-	n.ports.start(ctx, &m.ports)
+	n.ports.start(&m.ports)
 	n.management = m
 	return m, nil
 }

@@ -108,9 +108,8 @@ func (p *ports) open(g *portGroup) error {
 	return nil
 }
 
-// start serves a group that has been opened, and the listeners that reloads add to it, until ctx ends.
-func (p *ports) start(ctx context.Context, g *portGroup) {
-	g.ctx = ctx
+// start serves a group that has been opened, and the listeners that reloads add to it, until its context ends.
+func (p *ports) start(g *portGroup) {
 	p.groups = append(p.groups, g)
 	for _, l := range p.membersOf(g) {
 		g.start(l)
