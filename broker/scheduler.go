@@ -20,6 +20,9 @@ const SchedulerName = "ActiveMQ.Scheduler.Management"
 // congestionDelay is how long a job that finds no space waits to try again.
 const congestionDelay = time.Second
 
+// DelayProperty asks for a message to be delivered after so many milliseconds.
+const DelayProperty = schedule.DelayProperty
+
 // JobIDProperty has the id of a job, in the job and in the messages that it sends.
 const JobIDProperty = "scheduledJobId"
 

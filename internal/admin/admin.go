@@ -43,6 +43,7 @@ const (
 type Server struct {
 	node     *service.Node
 	realm    *auth.Realm
+	clients  *auth.Realm // of messaging clients; nil unless UsePermissionsOf was called
 	rules    atomic.Pointer[rules]
 	mux      *http.ServeMux
 	jolokia  http.Handler
@@ -179,7 +180,8 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request, unrelayed error)
 		api.WriteError(w, unrelayed)
 		return
 	}
-	ctx, done := s.requests.track(service.WithCaller(r.Context(), caller), func() bool { return s.stillAdmits(caller, principal) })
+	onlyBrowses := caller.Permissions != nil && isBrowse(r)
+	ctx, done := s.requests.track(service.WithCaller(r.Context(), caller), func() bool { return s.stillAdmits(caller, principal, onlyBrowses) })
 	defer done()
 	r = r.WithContext(ctx)
 	if strings.HasPrefix(r.URL.Path, jolokia.Prefix) { // whose paths a ServeMux would clean

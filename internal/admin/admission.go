@@ -23,6 +23,7 @@ type rules struct {
 	viewerGroups       []string
 	ownUsers           []config.User // http.users, who can log in nowhere else
 	ownLogins          bool          // the logins of messaging clients do not apply
+	ownJAAS            bool          // http.jaas may have users that the broker does not know
 	remoteWithoutLogin bool
 	pprof              bool
 	guardsMessages     bool // the broker has permissions, which reading over HTTP must not get around
@@ -35,6 +36,7 @@ func newRules(c config.Config) *rules {
 		adminGroups:        c.HTTP.AdminGroups,
 		viewerGroups:       c.HTTP.ViewerGroups,
 		ownUsers:           c.HTTP.Users,
+		ownJAAS:            c.HTTP.JAAS != nil,
 		remoteWithoutLogin: c.HTTP.AllowRemoteWithoutLogin,
 		pprof:              c.HTTP.Pprof,
 		guardsMessages:     c.Security.Permissions != nil,
@@ -99,6 +101,8 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, 
 		s.node.Audit.Record(auth.LoginEvent(from.Actor(), auditedPath(r), principal, err))
 		if err == nil {
 			caller, admitted := rules.rightsOf(from, principal)
+			caller.Permissions = s.permissionsOf(rules, principal)
+			admitted = admitted || caller.Permissions != nil && isBrowse(r)
 			if !admitted {
 				s.forbid(w, r, caller, fmt.Sprintf("user %q is in none of http.admin_groups and http.viewer_groups",
 					principal.Name()))
@@ -134,6 +138,9 @@ func (rules *rules) mayView(p *auth.Principal) bool {
 	if rules.ownLogins && len(rules.viewerGroups) > 0 || p.IsGuest() {
 		return slices.ContainsFunc(rules.viewerGroups, p.InGroup)
 	}
-	return !rules.guardsMessages || slices.ContainsFunc(rules.viewerGroups, p.InGroup) ||
-		slices.ContainsFunc(rules.ownUsers, func(u config.User) bool { return u.Name == p.Name() })
+	return !rules.guardsMessages || slices.ContainsFunc(rules.viewerGroups, p.InGroup) || rules.isOwnUser(p)
+}
+
+func (rules *rules) isOwnUser(p *auth.Principal) bool {
+	return slices.ContainsFunc(rules.ownUsers, func(u config.User) bool { return u.Name == p.Name() })
 }

@@ -13,13 +13,15 @@ import (
 var errRevoked = fmt.Errorf("%w: the user has lost a right that it had when the request began", service.ErrForbidden)
 
 // stillAdmits reports whether a caller has kept its rights. p is nil if no login was asked of it.
-func (s *Server) stillAdmits(was service.Caller, p *auth.Principal) bool {
+// One that only browses by its permissions needs no other access, and the browse asks for those again.
+func (s *Server) stillAdmits(was service.Caller, p *auth.Principal, onlyBrowses bool) bool {
 	if p == nil {
 		return s.realm.Open()
 	}
 	now, admitted := s.rules.Load().rightsOf(was, p)
 	lostRight := was.Admin && !now.Admin || was.Reader && !now.Reader
-	return admitted && p.Admitted() == nil && !lostRight
+	lostRight = lostRight || was.Permissions != nil && s.permissionsOf(s.rules.Load(), p) == nil
+	return (admitted || onlyBrowses) && p.Admitted() == nil && !lostRight
 }
 
 // requests holds those that are under way, since a backup or a purge may take an hour.

@@ -11,7 +11,6 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/amqd/amqd/internal/admin/api"
-	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/selector"
 )
 
@@ -37,69 +36,83 @@ func (f *bulkFlags) Validate() error {
 	return err
 }
 
+func (f *bulkFlags) order(to string) api.Order {
+	return api.Order{Selector: f.Selector, IDs: f.ID, To: to, Limit: f.Limit}
+}
+
+// chosen says in words which messages the flags choose.
+func (f *bulkFlags) chosen() string {
+	var narrowed []string
+	if f.Selector != nil {
+		narrowed = append(narrowed, "that match "+*f.Selector)
+	}
+	if len(f.ID) > 0 {
+		narrowed = append(narrowed, "with the given ids")
+	}
+	if f.Limit != nil {
+		narrowed = append(narrowed, fmt.Sprintf("up to a limit of %d", *f.Limit))
+	}
+	if narrowed == nil {
+		return "them all"
+	}
+	return "those " + strings.Join(narrowed, ", ")
+}
+
+var pastTense = map[string]string{"purge": "Deleted", "move": "Moved", "copy": "Copied", "retry": "Retried"}
+
 func (f *bulkFlags) run(ctx context.Context, term *terminal, action, queue, to string) error {
-	request := api.Order{Selector: f.Selector, IDs: f.ID, To: to, Limit: f.Limit}
-	answer, err := f.stream(ctx, http.MethodPost, "/queues/"+pathSegment(queue)+"/"+action, request, api.ProgressType)
-	if err != nil {
-		return err
-	}
-	defer answer.Close()
-	past := map[string]string{"purge": "Deleted", "move": "Moved", "copy": "Copied", "retry": "Retried"}[action]
-	var o api.Outcome
-	for lines := json.NewDecoder(answer); !o.Finished; {
-		if err := lines.Decode(&o); err != nil {
-			return fmt.Errorf("the %s stopped after at least %s, each of them dealt with in full: %w",
-				action, count(int(o.Done), "message"), err)
-		}
-		if !o.Finished {
-			fmt.Fprintf(term.err, "%s %s so far\n", past, count(int(o.Done), "message"))
-		}
-	}
+	o, err := f.apply(ctx, term, action, queue, f.order(to))
 	switch {
-	case o.Error != "":
-		return errors.New(printable(o.Error))
+	case err != nil:
+		return err
 	case f.JSON:
 		return printJSON(term.out, o)
 	}
-	text := fmt.Sprintf("%s %s.", past, count(int(o.Done), "message"))
+	_, err = fmt.Fprintln(term.out, outcomeText(action, o))
+	return err
+}
+
+// apply has the broker work on one queue, and reports its progress.
+func (f *bulkFlags) apply(ctx context.Context, term *terminal, action, queue string, order api.Order) (o api.Outcome, err error) {
+	answer, err := f.stream(ctx, http.MethodPost, "/queues/"+pathSegment(queue)+"/"+action, order, api.ProgressType)
+	if err != nil {
+		return o, err
+	}
+	defer answer.Close()
+	for lines := json.NewDecoder(answer); !o.Finished; {
+		if err := lines.Decode(&o); err != nil {
+			return o, fmt.Errorf("the %s stopped after at least %s, each of them dealt with in full: %w",
+				action, count(int(o.Done), "message"), err)
+		}
+		if !o.Finished {
+			fmt.Fprintf(term.err, "%s %s so far\n", pastTense[action], count(int(o.Done), "message"))
+		}
+	}
+	if o.Error != "" {
+		return o, errors.New(printable(o.Error))
+	}
+	return o, nil
+}
+
+func outcomeText(action string, o api.Outcome) string {
+	text := fmt.Sprintf("%s %s.", pastTense[action], count(int(o.Done), "message"))
 	if o.InFlight > 0 {
 		text += fmt.Sprintf(" Left %d that consumers hold.", o.InFlight)
 	}
 	if o.Stranded > 0 {
 		text += fmt.Sprintf(" Left %d with nowhere to go.", o.Stranded)
 	}
-	_, err = fmt.Fprintln(term.out, text)
-	return err
+	return text
 }
 
 type purgeCommand struct {
-	Queue string `arg:"" help:"The queue."`
+	Queue string `arg:"" help:"The queue, or a pattern such as 'orders.>'."`
+	patternFlags
 	bulkFlags
 }
 
 func (c *purgeCommand) Run(ctx context.Context, term *terminal) error {
-	var q service.Destination
-	if err := c.call(ctx, http.MethodGet, "/queues/"+pathSegment(c.Queue), nil, &q); err != nil {
-		return err
-	}
-	var narrowed []string
-	if c.Selector != nil {
-		narrowed = append(narrowed, "that match "+*c.Selector)
-	}
-	if len(c.ID) > 0 {
-		narrowed = append(narrowed, "with the given ids")
-	}
-	if c.Limit != nil {
-		narrowed = append(narrowed, fmt.Sprintf("up to a limit of %d", *c.Limit))
-	}
-	which := "them all"
-	if narrowed != nil {
-		which = "those " + strings.Join(narrowed, ", ")
-	}
-	if err := c.confirm(ctx, term, fmt.Sprintf("%s holds %s. Delete %s?", q.Name, count(int(q.Size), "message"), which)); err != nil {
-		return err
-	}
-	return c.run(ctx, term, "purge", c.Queue, "")
+	return c.runOnName(ctx, term, c.patternFlags, "purge", c.Queue)
 }
 
 // transferCommand is move and copy.
@@ -114,12 +127,13 @@ func (c *transferCommand) Run(ctx context.Context, term *terminal, parsed *kong.
 }
 
 type retryCommand struct {
-	Queue string `arg:"" optional:"" default:"ActiveMQ.DLQ" help:"The dead-letter queue (default ActiveMQ.DLQ)."`
+	Queue string `arg:"" optional:"" default:"ActiveMQ.DLQ" help:"The dead-letter queue (default ActiveMQ.DLQ), or a pattern such as 'ActiveMQ.DLQ.>'."`
+	patternFlags
 	bulkFlags
 }
 
 func (c *retryCommand) Run(ctx context.Context, term *terminal) error {
-	return c.run(ctx, term, "retry", c.Queue, "")
+	return c.runOnName(ctx, term, c.patternFlags, "retry", c.Queue)
 }
 
 // pauseCommand is pause and resume.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -103,6 +104,19 @@ func (c *consumersCommand) Run(ctx context.Context, term *terminal) error {
 			"durable": each.Subscription != "", "exclusive": each.Exclusive, "browser": each.Browser, "bridge": each.Bridge,
 		})
 		return []any{each.Destination, each.ClientID, rate, each.InFlight, each.Prefetch, each.Acknowledged, each.Selector, remarks}
+	})
+}
+
+type producersCommand struct {
+	searchArgument
+	listFlags
+}
+
+func (c *producersCommand) Run(ctx context.Context, term *terminal) error {
+	const headings = "DESTINATION,CLIENT,SENT,BLOCKED FOR,NOTES"
+	return printList(ctx, term, &c.listFlags, "/producers", c.query(), headings, func(p broker.ProducerView) []any {
+		remarks := notes(map[string]bool{"blocked": p.Blocked, "any destination": p.Destination == ""})
+		return []any{cmp.Or(p.Destination, p.LastDestination, "-"), p.ClientID, p.Sent, time.Duration(p.BlockedMs) * time.Millisecond, remarks}
 	})
 }
 

@@ -9,115 +9,14 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/amqd/amqd/internal/admin/service"
-	"github.com/amqd/amqd/internal/textfile"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 	"github.com/amqd/amqd/selector"
 )
-
-// maxSendBytes is the default limit of a frame, less room for the headers.
-const maxSendBytes = 99 << 20
-
-type sendCommand struct {
-	Queue         string        `arg:"" help:"The queue, or topic://NAME."`
-	Text          *string       `arg:"" optional:"" help:"The text; without it, standard input."`
-	Property      []string      `short:"p" sep:"none" placeholder:"NAME=VALUE" help:"Set a string property, or with NAME:=VALUE a number or boolean; may be repeated."`
-	Bytes         bool          `help:"Send a BytesMessage."`
-	Transient     bool          `help:"Send it as non-persistent."`
-	Priority      uint8         `default:"4" help:"From 0 to 9."`
-	TTL           time.Duration `name:"ttl" placeholder:"TIME" help:"Expire it after this long."`
-	Group         string        `help:"Set JMSXGroupID."`
-	CorrelationID string        `name:"correlation-id" placeholder:"ID" help:"Set JMSCorrelationID."`
-	JSON          bool          `name:"json" help:"Print its id as JSON."`
-	openWireFlags
-}
-
-func (c *sendCommand) Validate() error {
-	_, err := parseProperties(c.Property)
-	switch {
-	case c.Priority > 9:
-		return errors.New("--priority must be from 0 to 9")
-	case c.TTL < 0:
-		return errors.New("--ttl must not be negative")
-	}
-	return err
-}
-
-func parseProperties(pairs []string) (map[string]any, error) {
-	properties := map[string]any{}
-	for _, pair := range pairs {
-		name, text, ok := strings.Cut(pair, "=")
-		name, typed := strings.CutSuffix(name, ":")
-		if !ok || name == "" {
-			return nil, fmt.Errorf("--property %q is not NAME=VALUE", pair)
-		}
-		properties[name] = text
-		if !typed {
-			continue
-		}
-		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-			properties[name] = n
-		} else if f, err := strconv.ParseFloat(text, 64); err == nil {
-			properties[name] = f
-		} else if properties[name], err = strconv.ParseBool(text); err != nil {
-			return nil, fmt.Errorf("--property %q: after := comes a number, true or false", pair)
-		}
-	}
-	return properties, nil
-}
-
-func (c *sendCommand) message(in io.Reader) (*openwire.Message, error) {
-	if c.Text != nil {
-		in = strings.NewReader(*c.Text)
-	}
-	if !c.Bytes {
-		in = textfile.NewReader(in)
-	}
-	body, err := io.ReadAll(io.LimitReader(in, maxSendBytes+1))
-	m := client.NewBytes(body)
-	switch {
-	case err != nil:
-		return nil, err
-	case len(body) > maxSendBytes:
-		return nil, fmt.Errorf("the message is larger than %s", size(maxSendBytes))
-	case c.Bytes:
-	case !utf8.Valid(body):
-		return nil, errors.New("the text is not UTF-8; convert it, or give --bytes")
-	default:
-		m.SetText(string(body))
-	}
-	m.Persistent, m.Priority = !c.Transient, c.Priority
-	m.GroupID = openwire.NullString{String: c.Group, Valid: c.Group != ""}
-	m.CorrelationID = openwire.NullString{String: c.CorrelationID, Valid: c.CorrelationID != ""}
-	if c.TTL > 0 {
-		m.Expiration = time.Now().Add(c.TTL).UnixMilli()
-	}
-	properties, err := parseProperties(c.Property)
-	return m, cmp.Or(err, m.SetProperties(properties))
-}
-
-func (c *sendCommand) Run(ctx context.Context, term *terminal) error {
-	m, err := c.message(term.in)
-	if err != nil {
-		return err
-	}
-	return c.withConnection(ctx, c.Queue, func(conn *client.Conn, to openwire.Destination) error {
-		if err := conn.Send(ctx, to, m); err != nil {
-			return err
-		}
-		if c.JSON {
-			return printJSONLine(term.out, map[string]string{"id": m.MessageID.String()})
-		}
-		_, err := fmt.Fprintln(term.out, m.MessageID)
-		return err
-	})
-}
 
 type selectorFlag struct {
 	Selector string `short:"s" help:"Only the messages that match, such as \"region = 'eu'\"."`

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/url"
 	"os"
+	"regexp"
 	"testing"
 	"time"
 
@@ -23,6 +24,7 @@ func TestMain(m *testing.M) {
 //
 //	broker [FILE]            start a broker with that YAML, and point AMQD_OPENWIRE and AMQD_HTTP at it
 //	stock QUEUE TEXT...      send messages, each with its place from 0 as the property n
+//	capture VARIABLE REGEXP  set a variable to what the first group matches in the last standard output
 //	hold QUEUE [SELECTOR]    attach the client "app", which takes one message and keeps it
 //	consumed DESTINATION     wait until it has a consumer
 //	reject QUEUE CAUSE       make a dead letter
@@ -38,7 +40,7 @@ func TestOperatorCommands(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"broker": startBroker, "stock": asClient("", stock), "hold": asClient("app", hold), "reject": asClient("", reject),
-			"consumed": awaitConsumer, "subscribe": asClient("reader", subscribe), "prepare": asClient("", prepare),
+			"capture": capture, "consumed": awaitConsumer, "subscribe": asClient("reader", subscribe), "prepare": asClient("", prepare),
 		},
 	})
 }
@@ -58,6 +60,14 @@ func startBroker(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Defer(func() { ts.Check(server.Close()) })
 	ts.Setenv("AMQD_OPENWIRE", server.Addr("openwire").String())
 	ts.Setenv("AMQD_HTTP", server.Addr("http").String())
+}
+
+func capture(ts *testscript.TestScript, _ bool, args []string) {
+	match := regexp.MustCompile(args[1]).FindStringSubmatch(ts.ReadFile("stdout"))
+	if match == nil {
+		ts.Fatalf("nothing matches %s", args[1])
+	}
+	ts.Setenv(args[0], match[1])
 }
 
 func awaitConsumer(ts *testscript.TestScript, _ bool, args []string) {

@@ -79,6 +79,7 @@ func (m *management) reload(c config.Config) (err error) {
 	if m.handler, err = admin.New(m.shown, c); err != nil {
 		return err
 	}
+	m.handler.UsePermissionsOf(m.node.realm)
 	manageCluster(m.storage, m.shown, m.handler)
 	if group, replicated := m.storage.(*groupStorage); replicated {
 		serveRelayed := m.handler.JoinGroup(group.member)

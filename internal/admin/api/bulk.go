@@ -41,13 +41,20 @@ func outcome(p *broker.Progress, finished bool) Outcome {
 	return Outcome{Done: p.Done.Load(), InFlight: p.InFlight.Load(), Stranded: p.Stranded.Load(), Finished: finished}
 }
 
-func (c *call) readBulkOp() (op broker.BulkOp, err error) {
+func (c *call) readBulkOp() (broker.BulkOp, error) {
 	var given Order
-	op.Action = broker.Action(c.verb())
-	op.Queue, err = c.destination()
+	queue, err := c.destination()
 	if err := cmp.Or(err, ReadJSON(c.r, &given)); err != nil {
-		return op, err
+		return broker.BulkOp{}, err
 	}
+	op, err := given.bulkOp(broker.Action(c.verb()))
+	op.Queue = queue
+	return op, err
+}
+
+// bulkOp leaves the queue to its caller.
+func (given Order) bulkOp(action broker.Action) (op broker.BulkOp, err error) {
+	op.Action = action
 	switch needsTarget := op.Action == broker.Move || op.Action == broker.Copy; {
 	// An empty value would choose every message, and probably comes from a script that found none.
 	case given.Selector != nil && strings.TrimSpace(*given.Selector) == "":

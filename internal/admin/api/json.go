@@ -86,8 +86,10 @@ func WriteJSON(w http.ResponseWriter, v any) {
 
 // ReadJSON decodes a request's body, if it has one. It refuses a field that v
 // lacks, since a misspelt selector must not widen a purge.
-func ReadJSON(r *http.Request, v any) error {
-	body, err := io.ReadAll(r.Body)
+func ReadJSON(r *http.Request, v any) error { return decodeJSON(r.Body, v) }
+
+func decodeJSON(r io.Reader, v any) error {
+	body, err := io.ReadAll(r)
 	if err != nil {
 		return invalid("read the body: %w", err)
 	}

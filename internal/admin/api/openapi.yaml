@@ -66,7 +66,7 @@ paths:
   /queues/{name}/messages:
     get:
       summary: Browse, in delivery order
-      description: A page ends early at about 16 MiB. Follow next until it is absent.
+      description: A page ends early at about 16 MiB. Follow next until it is absent. The permission to read the queue is enough to call this.
       parameters:
         - $ref: "#/components/parameters/name"
         - $ref: "#/components/parameters/selector"
@@ -82,7 +82,10 @@ paths:
       summary: Send a message
       parameters:
         - $ref: "#/components/parameters/name"
-      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Draft"}}}}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/Draft"}}
+          multipart/form-data: {schema: {$ref: "#/components/schemas/DraftForm"}}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Sent"}}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -147,6 +150,22 @@ paths:
       responses:
         "204": {description: Done}
         default: {$ref: "#/components/responses/Problem"}
+  /purge:
+    post:
+      summary: Delete messages from the queues that a pattern matches
+      description: The queues are dealt with one after another, in order of name. A failure says where it stopped.
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/PatternOrder"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/QueueOutcomes"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /retry:
+    post:
+      summary: Send back the dead letters of the queues that a pattern matches
+      description: The queues are dealt with one after another, in order of name. A failure says where it stopped.
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/PatternOrder"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/QueueOutcomes"}}}}
+        default: {$ref: "#/components/responses/Problem"}
   /topics:
     get:
       summary: List the topics
@@ -187,7 +206,10 @@ paths:
       summary: Send a message
       parameters:
         - $ref: "#/components/parameters/name"
-      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Draft"}}}}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/Draft"}}
+          multipart/form-data: {schema: {$ref: "#/components/schemas/DraftForm"}}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Sent"}}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -256,6 +278,21 @@ paths:
       responses:
         "204": {description: Done}
         default: {$ref: "#/components/responses/Problem"}
+  /subscriptions/{client}/{name}/messages:
+    get:
+      summary: Browse the backlog of a durable subscription, in delivery order
+      parameters:
+        - $ref: "#/components/parameters/client"
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/selector"
+        - $ref: "#/components/parameters/message_id"
+        - $ref: "#/components/parameters/position"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/max_body"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
+        default: {$ref: "#/components/responses/Problem"}
   /bridges:
     get:
       summary: List the bridges
@@ -271,12 +308,21 @@ paths:
     get:
       summary: List the scheduled messages, in order of arrival
       parameters:
+        - {name: destination, in: query, schema: {type: string}, description: "Only those for this queue, or for topic://NAME"}
         - $ref: "#/components/parameters/after"
         - $ref: "#/components/parameters/limit"
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Jobs"}}}}
         default: {$ref: "#/components/responses/Problem"}
   /jobs/{id}:
+    get:
+      summary: Show a job, with its message
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/max_body"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/ScheduledMessage"}}}}
+        default: {$ref: "#/components/responses/Problem"}
     delete:
       summary: Delete a scheduled message
       parameters:
@@ -650,10 +696,48 @@ components:
         reply_to: {type: string}
         type: {type: string}
         group: {type: string}
+        group_sequence: {type: integer, format: int32}
+        delay_ms: {type: integer, format: int64, description: "Deliver it after this long"}
+        count: {type: integer, minimum: 1, maximum: 1000, description: "Send so many copies, one after another"}
+    DraftForm:
+      type: object
+      properties:
+        draft: {$ref: "#/components/schemas/Draft"}
+        text: {type: string, description: "A file of text"}
+        bytes: {type: string, format: binary, description: "In place of text"}
     Sent:
       type: object
       properties:
-        id: {type: string}
+        id: {type: string, description: "Of the first message"}
+        ids: {type: array, items: {type: string}, description: "Of them all, if a count was given"}
+    ScheduledMessage:
+      type: object
+      properties:
+        job: {$ref: "#/components/schemas/Job"}
+        message: {$ref: "#/components/schemas/Message"}
+    PatternOrder:
+      type: object
+      required: [pattern]
+      properties:
+        pattern: {type: string, description: "Such as orders.>, or a list with commas"}
+        dry_run: {type: boolean, description: "Only list the queues"}
+        selector: {type: string, minLength: 1}
+        ids: {type: array, items: {type: string}}
+        limit: {type: integer, format: int64, description: "For all the queues together"}
+    QueueOutcomes:
+      type: object
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/QueueOutcome"}}
+    QueueOutcome:
+      type: object
+      properties:
+        queue: {type: string}
+        size: {type: integer, format: int64, description: "Its messages before the operation"}
+        done: {type: integer, format: int64}
+        in_flight: {type: integer, format: int64}
+        stranded: {type: integer, format: int64}
+        finished: {type: boolean, description: "False in a dry run"}
+        error: {type: string}
     Order:
       type: object
       properties:
