@@ -318,6 +318,7 @@ func TestLDAPLoginModule(t *testing.T) {
 		`expandRoles=true expandRolesMatching="(member={0})"`:                                     {"bob", "bob-secret", "bob[everybody senders staff]"},
 		`roleSearchMatching="(member=uid={1},` + slapdtest.People + `)"`:                          {"ann", "ann-secret", "ann[admins]"},
 		fmt.Sprintf(`connectionURL="ldap://localhost:%d" connectionProtocol=ssl`, server.TLSPort): {"bob", "bob-secret", "bob[senders]"},
+		fmt.Sprintf(`connectionURL="Ldap://localhost:%d" connectionProtocol=ssl`, server.TLSPort): {"bob", "bob-secret", "bob[senders]"},
 	} {
 		t.Run(options, func(t *testing.T) {
 			settings := ldapRealm(t, server.URL(), "LDAP required OPTIONS "+options+";")
@@ -382,6 +383,7 @@ func TestCheckJudgesDirectories(t *testing.T) {
 		`ldap: {servers: "ldap://localhost", tls: {trust_store: absent}, ` + users + `}`:  "the keys for the directory: open absent",
 		`ldap: {servers: "ldap://localhost", users: {filter: "(uid={user})"}}`:            "the search for users has no base",
 		`ldap: {servers: "ldap://localhost", users: {dn: "uid={0},dc=x"}}`:                "cannot hold {0}",
+		`ldap: {servers: "ldap://localhost", users: {dn: "mail={user}@a,dc=x"}}`:          "set users.name_attribute",
 		`ldap: {servers: "ldap://localhost", users: true}`:                                "either by a base and a filter",
 		`ldap: {servers: "ldap://localhost", ` + users + "}\n  permissions: {ldap: true}": "f:3: error: security.permissions.ldap: no base is named",
 	} {

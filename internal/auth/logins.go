@@ -3,6 +3,8 @@ package auth
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/amqd/amqd/internal/auth/jaas"
@@ -98,13 +100,39 @@ func (l *logins) lacksCertificate(c Credentials) bool {
 
 // authenticate stops at a source that is down, since a later one could admit its user as a guest.
 func (l *logins) authenticate(ctx context.Context, c Credentials) (Identity, error) {
-	for _, source := range l.sourcesFor(c) {
+	sources := l.sourcesFor(c)
+	for i, source := range sources {
 		identity, err := source.Authenticate(ctx, c)
-		if !errors.Is(err, ErrLogin) {
-			return identity, err
+		if errors.Is(err, ErrLogin) {
+			continue
 		}
+		// Grants to users, JMSXUserID, XA branches and http.users go by the name alone,
+		// and whoever can add an entry to a directory chooses its name.
+		if err == nil && c.checks.isFromDirectory() && listsUser(sources[:i], identity.Name) {
+			return Identity{}, &nameTakenError{identity.Name}
+		}
+		return identity, err
 	}
 	return Identity{}, ErrLogin
+}
+
+// A userList is a Source that knows the names of its users without asking.
+type userList interface{ hasUser(name string) bool }
+
+func listsUser(sources []Source, name string) bool {
+	return slices.ContainsFunc(sources, func(s Source) bool {
+		list, ok := s.(userList)
+		return ok && list.hasUser(name)
+	})
+}
+
+// A nameTakenError is the ErrLogin for a directory's user that has the name of one of the broker's own.
+type nameTakenError struct{ name string }
+
+func (e *nameTakenError) Unwrap() error { return ErrLogin }
+
+func (e *nameTakenError) Error() string {
+	return fmt.Sprintf("the directory's user %q has the name of one of the broker's own; rename or remove one of them", e.name)
 }
 
 // reauthenticate is authenticate for a client that logged in before a reload.

@@ -30,6 +30,9 @@ type passwordChecks struct {
 	final bool
 }
 
+// isFromDirectory reports whether a directory has accepted the password.
+func (p *passwordChecks) isFromDirectory() bool { return len(p.answers) > 0 }
+
 func (c Credentials) hasPassword() bool {
 	return c.Password != "" || c.checks != nil && c.checks.hadPassword
 }

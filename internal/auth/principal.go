@@ -72,7 +72,7 @@ func (p *Principal) InGroup(group string) bool {
 // IsGuest reports whether the user got in with neither a right password nor a certificate.
 func (p *Principal) IsGuest() bool {
 	checks := p.credentials.checks
-	return len(checks.matched) == 0 && len(checks.answers) == 0 && p.credentials.Certificate == nil
+	return len(checks.matched) == 0 && !checks.isFromDirectory() && p.credentials.Certificate == nil
 }
 
 // Admitted returns nil while the user exists.

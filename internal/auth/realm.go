@@ -166,6 +166,9 @@ func (r *Realm) Login(ctx context.Context, user, password string, secure *tls.Co
 	if c.checks.userExists {
 		failure.user = user
 	}
+	if taken, ok := errors.AsType[*nameTakenError](err); ok {
+		failure.user, failure.cause = taken.name, taken
+	}
 	if rules.logins.lacksCertificate(c) {
 		failure.cause = errNoCertificate
 	}

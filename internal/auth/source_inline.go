@@ -70,6 +70,11 @@ func (s inlineSource) Authenticate(_ context.Context, c Credentials) (Identity, 
 	return Identity{Name: c.User, Groups: user.groups}, nil
 }
 
+func (s inlineSource) hasUser(name string) bool {
+	_, listed := s[name]
+	return listed
+}
+
 // costliestHash returns nil if no user has a hash.
 func (s inlineSource) costliestHash() (costliest *passwordHash) {
 	for _, user := range s {

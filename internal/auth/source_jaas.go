@@ -23,6 +23,8 @@ func (s jaasSource) Authenticate(ctx context.Context, c Credentials) (Identity, 
 	return Identity(identity), err
 }
 
+func (s jaasSource) hasUser(name string) bool { return s.realm.HasUser(name) }
+
 // jaasCredentials implements [jaas.Credentials].
 type jaasCredentials struct{ given Credentials }
 

@@ -46,7 +46,7 @@ func (c Credentials) askDirectory(ctx context.Context, logins directoryLogins) (
 		record.answers[logins.Rules()] = user
 	case errors.Is(err, directory.ErrWrongPassword):
 		record.userExists = true
-	case errors.Is(err, directory.ErrAmbiguous):
+	case errors.Is(err, directory.ErrAmbiguous), errors.Is(err, directory.ErrNameless):
 		record.cause = err
 	}
 	return user, err
@@ -90,6 +90,9 @@ func (d *directories) source() (Source, error) {
 	users.NameAttribute = cmp.Or(users.NameAttribute, directory.NameAttribute(users.Filter+users.DN))
 	settings.Users = &users
 	logins, err := d.logins("ldap", settings)
+	if err == nil && users.NameAttribute == "" {
+		err = errors.New("no attribute is compared with the whole of {user}; set users.name_attribute to the one that holds a user's name")
+	}
 	return ldapSource{logins}, inSetting("ldap", err)
 }
 

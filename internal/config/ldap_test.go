@@ -8,7 +8,7 @@ import (
 
 func TestCachedLDAPMapSaysTheSameAsYAML(t *testing.T) {
 	xml := loadText(t, inBroker(`<plugins><jaasAuthenticationPlugin/><authorizationPlugin><map><cachedLDAPAuthorizationMap
-		connectionURL="ldap://a/dc=x,dc=y  ldaps://b" connectionProtocol="ssl" connectionUsername="cn=broker" connectionPassword="hunter2"
+		connectionURL="ldap://a/dc=x,dc=y  ldaps://b LDAP://c" connectionProtocol="ssl" connectionUsername="cn=broker" connectionPassword="hunter2"
 		authentication="simple" queueSearchBase="ou=q" topicSearchBase="ou=t" legacyGroupMapping="false" groupObjectClass="group"
 		userNameAttribute="sAMAccountName" readPermissionGroupSearchFilter="(cn=r)" refreshInterval="300000"/></map></authorizationPlugin></plugins>`),
 		"ACTIVEMQ_OPTS=-Djavax.net.ssl.trustStorePassword=hunter2")
@@ -19,7 +19,7 @@ security:
   permissions:
     bridges: "*"
     ldap:
-      servers: ["ldaps://a/dc=x,dc=y", "ldaps://b"]
+      servers: ["ldaps://a/dc=x,dc=y", "ldaps://b", "ldaps://c"]
       start_tls: false
       bind_dn: cn=broker
       bind_password: hunter2

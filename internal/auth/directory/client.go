@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -79,6 +80,15 @@ func parseServer(text string) (server, error) {
 		suffix:  strings.TrimPrefix(u.Path, "/"),
 	}
 	return s, checkDN("has a path that", s.suffix)
+}
+
+// suffixes lists the DNs to which bases are relative, once each.
+func (c *Client) suffixes() (dns []string) {
+	for _, s := range c.servers {
+		dns = append(dns, s.suffix)
+	}
+	slices.Sort(dns)
+	return slices.Compact(dns)
 }
 
 // Unencrypted lists the servers on other machines to which passwords would go in clear.

@@ -29,6 +29,8 @@ var (
 	ErrWrongPassword = fmt.Errorf("%w: the password is wrong, or the account is locked", ErrRefused)
 	// ErrAmbiguous is the ErrRefused for a name that several entries have.
 	ErrAmbiguous = fmt.Errorf("%w: the filter for users finds more than one entry", ErrRefused)
+	// ErrNameless is the ErrRefused for an entry that lacks the attribute for names.
+	ErrNameless = fmt.Errorf("%w: the user's entry has no name", ErrRefused)
 )
 
 // refusals are the results of a bind that concern the user. Some servers answer so for a locked account.
@@ -60,7 +62,7 @@ type Logins struct {
 func NewLogins(client *Client, settings config.LDAP) (*Logins, error) {
 	l := &Logins{
 		client: client, users: *settings.Users,
-		rules: fmt.Sprintf("%#v %#v", settings.Users, settings.Groups),
+		rules: fmt.Sprintf("%#v %#v %q", settings.Users, settings.Groups, client.suffixes()),
 		cache: newCache(*settings.CacheTime, settings.CacheSize),
 		turns: make(chan struct{}, maxLogins),
 	}
@@ -135,6 +137,9 @@ func (l *Logins) check(s *session, name, password string) (User, error) {
 		return User{}, err
 	}
 	user := User{Name: l.nameOf(entry, name), Groups: entry.GetEqualFoldAttributeValues(l.users.GroupAttribute)}
+	if user.Name == "" {
+		return User{}, fmt.Errorf("%w: the broker can read no %s in %s", ErrNameless, l.users.NameAttribute, entry.DN)
+	}
 	if l.groups == nil {
 		return user, nil
 	}
@@ -196,10 +201,14 @@ func (l *Logins) attributes() []string {
 }
 
 // nameOf prefers the directory's spelling, since a server takes "ANN " for "ann", and grants and the audit trail do not.
+// It returns "" for an entry without a name: what was given may be its mail address, say, and another user's name.
 func (l *Logins) nameOf(entry *ldap.Entry, given string) string {
+	if l.users.NameAttribute == "" {
+		return given
+	}
 	names := entry.GetEqualFoldAttributeValues(l.users.NameAttribute)
 	if len(names) == 0 {
-		return given
+		return ""
 	}
 	same := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, strings.TrimSpace(given)) })
 	return names[max(same, 0)]

@@ -93,6 +93,18 @@ func Load(path, name string, open OpenDirectory) (*Realm, error) {
 // effect without a signal.
 func (r *Realm) Watched() []string { return r.watched }
 
+// HasUser reports whether a properties file holds a password for the name.
+func (r *Realm) HasUser(name string) bool {
+	return slices.ContainsFunc(r.steps, func(s step) bool {
+		file, ok := s.module.(*passwordModule)
+		if !ok {
+			return false
+		}
+		_, listed := file.passwords[name]
+		return listed
+	})
+}
+
 // Login runs the modules as their flags direct. The identity has the name from the
 // first that succeeds, and the groups from all that do.
 //

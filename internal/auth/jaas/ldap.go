@@ -28,7 +28,7 @@ func newLDAPModule(files *moduleFiles, open OpenDirectory) (module, error) {
 	o := e.options
 	connection := config.LDAPConnection{StartTLS: new(e.enabled("startTLS"))}
 	for url := range strings.FieldsSeq(o["connectionURL"]) {
-		if rest, plain := strings.CutPrefix(url, "ldap://"); plain && o["connectionProtocol"] == "ssl" {
+		if scheme, rest, _ := strings.Cut(url, "://"); strings.EqualFold(scheme, "ldap") && o["connectionProtocol"] == "ssl" {
 			url = "ldaps://" + rest
 		}
 		connection.Servers = append(connection.Servers, url)

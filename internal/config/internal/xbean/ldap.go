@@ -46,7 +46,8 @@ var cachedLDAPMap = &rule{
 	},
 	then: func(_ *reader, e *element, permissions *tree.Node) {
 		for url := range strings.FieldsSeq(note(permissions, "connectionURL", "ldap://localhost:1024")) {
-			if rest, plain := strings.CutPrefix(url, "ldap://"); plain && note(permissions, "connectionProtocol", "") == "ssl" {
+			scheme, rest, _ := strings.Cut(url, "://")
+			if strings.EqualFold(scheme, "ldap") && note(permissions, "connectionProtocol", "") == "ssl" {
 				url = "ldaps://" + rest
 			}
 			permissions.Append("ldap.servers", tree.Scalar, e.at).Text = url
