@@ -177,6 +177,19 @@ func TestTheChartsGroup(t *testing.T) {
 	})
 }
 
+func TestValuesThatAreNullGrantNothing(t *testing.T) {
+	for _, permissions := range []string{"null", "{destinations: null}"} {
+		r := renderChart(t, "{nodes: 1, users: {former: null}, permissions: "+permissions+"}")
+		if _, made := r.secret(t, "amqd-logins")["PASSWORD_FORMER"]; made {
+			t.Error("a user that is null has a password")
+		}
+		g := startGuarded(t, r.podSettings(t, "amqd-0"))
+		conn, err := g.dial(client.Options{User: "app", Password: os.Getenv("PASSWORD_APP")})
+		g.ok(err)
+		g.throws("SecurityException", g.send(conn, ordersQueue))
+	}
+}
+
 func TestTheChartRefusesWrongValues(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{

@@ -17,6 +17,7 @@ users:
 loginsSecret: ""
 
 # security.permissions of amqd's settings. Whatever it does not grant is refused.
+# These destinations stay until you give your own, even beside `ldap`.
 permissions:
   destinations:
     - {queue: ">", read: "apps, admins", write: "apps, admins", admin: "apps, admins"}

@@ -33,6 +33,13 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 {{- ternary "{openwire: 61616, stomp: 61613, http: 8161}" "{openwire: 61617, stomp: 61612, http: 8443}" (empty .Values.tls.secret) -}}
 {{- end }}
 
+{{/* The users, as JSON. Helm drops one that is null only if the chart's own values have it. */}}
+{{- define "amqd.users" -}}
+{{- $users := dict -}}
+{{- range $name, $settings := .Values.users }}{{ if kindIs "map" $settings }}{{ $_ := set $users $name $settings }}{{ end }}{{ end -}}
+{{- toJson $users -}}
+{{- end }}
+
 {{- define "amqd.loginsSecret" }}{{ .Values.loginsSecret | default (printf "%s-logins" (include "amqd.name" .)) }}{{ end }}
 
 {{- define "amqd.passwordKey" }}PASSWORD_{{ . | upper | replace "-" "_" }}{{ end }}

@@ -16,14 +16,13 @@ tls: {key_store: /run/amqd/tls/tls.crt, key_file: /run/amqd/tls/tls.key}
 security:
   require_login: true
   users:
-    {{- range $user, $settings := .Values.users }}
+    {{- range $user, $settings := include "amqd.users" . | fromJson }}
     - name: {{ $user | quote }}
       password: {{ printf "${%s}" (include "amqd.passwordKey" $user) | quote }}
-      groups: {{ dig "groups" list (default dict $settings) | toJson }}
+      groups: {{ dig "groups" list $settings | toJson }}
     {{- end }}
-  {{- with .Values.permissions }}
-  permissions: {{ toJson . }}
-  {{- end }}
+  {{- /* Never left out, since without it every login may do anything. */}}
+  permissions: {{ .Values.permissions | default dict | toJson }}
 http:
   users:
     - {name: monitoring, password: "${PASSWORD_MONITORING}"}

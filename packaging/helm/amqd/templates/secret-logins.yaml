@@ -8,7 +8,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "amqd.labels" . | nindent 4 }}
 data:
-  {{- range append (keys (.Values.users | default dict)) "monitoring" | sortAlpha }}
+  {{- range append (include "amqd.users" . | fromJson | keys) "monitoring" | sortAlpha }}
   {{- $key := include "amqd.passwordKey" . }}
   {{ $key }}: {{ get $data $key | default (randAlphaNum 32 | b64enc) }}
   {{- end }}

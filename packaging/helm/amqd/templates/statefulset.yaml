@@ -1,5 +1,6 @@
 {{- $name := include "amqd.name" . }}
 {{- $isGroup := include "amqd.isGroup" . }}
+{{- $users := include "amqd.users" . | fromJson }}
 {{- $scheme := ternary "HTTP" "HTTPS" (empty .Values.tls.secret) }}
 {{- with lookup "apps/v1" "StatefulSet" .Release.Namespace $name }}
 {{- $installed := dig "metadata" "annotations" "amqd-nodes" "" . }}
@@ -27,7 +28,7 @@ spec:
       annotations:
         kubectl.kubernetes.io/default-container: amqd
         # Passwords are variables, which only a new container gets.
-        amqd-users: {{ keys (.Values.users | default dict) | sortAlpha | join "," | quote }}
+        amqd-users: {{ keys $users | sortAlpha | join "," | quote }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       automountServiceAccountToken: false
@@ -66,7 +67,7 @@ spec:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - {name: AMQD_LOG_FORMAT, value: json}
-            {{- if hasKey (.Values.users | default dict) "admin" }}
+            {{- if hasKey $users "admin" }}
             # For kubectl exec.
             - {name: AMQD_USER, value: admin}
             - name: AMQD_PASSWORD
@@ -96,6 +97,7 @@ spec:
           securityContext: {{- include "amqd.containerSecurity" . | nindent 12 }}
           volumeMounts:
             - {name: data, mountPath: /data}
+            - {name: tmp, mountPath: /tmp} # for amqd migrate and amqd verify
             - {name: settings, mountPath: /etc/amqd, readOnly: true}
             {{- if .Values.tls.secret }}
             - {name: tls, mountPath: /run/amqd/tls, readOnly: true}
@@ -121,6 +123,7 @@ spec:
             - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
         {{- end }}
       volumes:
+        - {name: tmp, emptyDir: {}}
         - name: settings
           configMap: {name: {{ $name }}}
         {{- with .Values.tls.secret }}
