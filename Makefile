@@ -23,6 +23,8 @@ broker_binary := $(if $(filter amqd,$(BROKER)),build)
 build:
 	go build -o bin/amqd ./cmd/amqd
 
+# With CI set, a test fails where it would be skipped for want of slapd or helm.
+test: export CI := true
 test: lint cross unit race interop
 
 # All that the checks download, and the Java that they compile.

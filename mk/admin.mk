@@ -12,8 +12,7 @@ tools: admin-tools
 admin: ## Test the console in Chromium, and the metrics, alerts and dashboard with Prometheus
 	$(ADMIN_TEST) -v -run 'TestConsole(From|With)|TestProm(tool|etheus)' ./internal/admin
 
-# After java, since two runs of apt would collide.
-admin-tools: java
+admin-tools:
 	@mk/install-admin-tools.sh >/dev/null
 
 telegraf: .tools/bin/telegraf ## Gather from amqd with a real Telegraf (its first build takes minutes)

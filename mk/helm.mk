@@ -1,4 +1,4 @@
-# The chart's tests run the real helm. Without it, `go test` skips them.
+# The chart's tests run the real helm. Without it, `go test` skips them, unless CI is set.
 
 HELM_VERSION := 4.2.0
 HELM_MODULE_VERSION := 4.2.1

@@ -2,6 +2,7 @@
 # Finds or installs Chromium, Prometheus and promtool, and prints them as shell assignments.
 set -eu
 cd "$(dirname "$0")/.."
+. mk/apt.sh
 PATH="$PWD/.tools/bin:$PATH"
 
 find_chromium() {
@@ -11,17 +12,13 @@ find_chromium() {
 	return 1
 }
 
-as_root() {
-	if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
-}
-
 install() {
 	command -v apt-get >/dev/null || {
 		echo "Put Chromium, prometheus and promtool on the PATH, then run this again."
 		exit 1
 	}
-	apt-cache show prometheus >/dev/null 2>&1 || as_root apt-get update
-	# The tests of the Java clients may be installing their own packages.
+	lock_apt
+	as_root apt-get update
 	find_chromium || as_root env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -y --no-install-recommends chromium-headless-shell
 	for program in promtool prometheus; do
 		command -v "$program" || unpack "$program"

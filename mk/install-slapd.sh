@@ -2,18 +2,17 @@
 # Unpacks Debian's OpenLDAP server into .tools/slapd, for interop/slapd. Installing the package would start one.
 set -eu
 cd "$(dirname "$0")/.."
+. mk/apt.sh
 [ -x .tools/slapd/usr/sbin/slapd ] && exit
 
-as_root() {
-	if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
-}
-
 command -v apt-get >/dev/null || {
-	echo "The tests of LDAP need Debian's slapd, and this machine has no apt-get, so they are left out." >&2
+	echo "The tests of LDAP need Debian's slapd, and this machine has no apt-get, so \`make unit\` leaves them out, and \`make test\` fails." >&2
 	exit
 }
-apt-cache show slapd >/dev/null 2>&1 || as_root apt-get update
-libraries=$(apt-cache depends slapd | sed -n 's/^  Depends: \(lib.*\)/\1/p' | grep -v perl)
+lock_apt
+[ -x .tools/slapd/usr/sbin/slapd ] && exit # another run had the lock
+as_root apt-get update # old lists name files that the mirrors have dropped
+libraries=$(LC_ALL=C apt-cache depends slapd | sed -n 's/^  Depends: \(lib.*\)/\1/p' | grep -v perl)
 # shellcheck disable=SC2086 # several words
 as_root env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -y --no-install-recommends openssl $libraries
 mkdir -p .tools

@@ -9,5 +9,5 @@ jolokia: jolokia-classic jolokia-tools
 jolokia-classic: java ## Compare amqd's MBeans with a real Classic's, bean by bean
 	$(JOLOKIA_TEST) -run TestJolokiaAgreesWithClassic ./internal/admin
 
-jolokia-tools: admin-tools ## Run hawtio, a JMX client and the Prometheus JMX exporter against amqd
+jolokia-tools: java admin-tools ## Run hawtio, a JMX client and the Prometheus JMX exporter against amqd
 	eval "$$(mk/install-admin-tools.sh)" && export AMQD_CHROMIUM && $(JOLOKIA_TEST) -run 'TestHawtio|TestJMX' ./internal/admin

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs stomp.py and @stomp/stompjs in .tools/stomp, and first Python and Node.js if they are missing.
 set -eu
+. "$(dirname "$0")/../../mk/apt.sh"
 
 python_packages="stomp.py==9.0.0 docopt-ng==0.9.0 websocket-client==1.9.2"
 node_packages="@stomp/stompjs@7.5.0 ws@8.23.0"
@@ -10,16 +11,15 @@ runtimes() {
 	python3 -m pip --version >/dev/null 2>&1 && command -v npm >/dev/null
 }
 
-as_root() {
-	if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
-}
-
 [ "$(cat "$home/versions" 2>/dev/null)" = "$python_packages $node_packages" ] && exit 0
 
 echo "Installing the STOMP clients in $home." >&2
 if ! runtimes && command -v apt-get >/dev/null; then
-	as_root apt-get update
-	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends python3-pip nodejs npm
+	(
+		lock_apt
+		as_root apt-get update
+		as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends python3-pip nodejs npm
+	)
 fi
 runtimes || {
 	echo "Put Python (3.10 or later, with pip) and Node.js (with npm) on the PATH, then run this again." >&2
