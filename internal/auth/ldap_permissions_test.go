@@ -97,9 +97,12 @@ func TestPermissionsInADirectory(t *testing.T) {
 	}}
 	wantError(t, r.Reload(settings), "")
 	underLegacy := map[string]string{
-		"queue://news": "rwa/wa/", "topic://ActiveMQ.Advisory.TempQueue": "ra/ra/ra", temporary: "rwa/rwa/rwa",
+		"queue://news": "rwa/wa/", "topic://ActiveMQ.Advisory.TempQueue": "ra/ra/ra", temporary: "//",
 	}
 	wantRights(underLegacy)
+	if got := rightsOn(wantLogin(t, newRealm(settings), "cy", "cy-secret", "cy[]"), temporary); got != "rwa" {
+		t.Errorf("after a start without entries for temporary destinations, cy has %q on them", got)
+	}
 
 	settings.Permissions = &config.Permissions{LDAP: &config.LDAPPermissions{QueueBase: "ou=Misspelt," + legacy}}
 	wantError(t, r.Reload(settings), "none of the bases of permissions exists")
@@ -150,4 +153,16 @@ func TestAReloadReadsPermissionsThatAreNotRefreshed(t *testing.T) {
 	wantError(t, ann.Allow(policy.Read, openwire.Queue("orders.new")), "")
 	wantError(t, r.Reload(settings), "")
 	eventually(t, "ann loses her right", func() bool { return rightsOn(ann, "queue://orders.new") == "wa" })
+}
+
+func TestDeletingTheLastTemporaryGrantOpensNothing(t *testing.T) {
+	t.Parallel()
+	server := slapdtest.Start(t, "")
+	r := newRealm(withLDAPPermissions(server, server.URL(), time.Second))
+	follow(t, r)
+	ann := wantLogin(t, r, "ann", "ann-secret", "ann[admins]")
+	for _, right := range []string{"Read", "Write", "Admin"} {
+		server.Delete("cn=" + right + ",ou=Temp," + slapdtest.Destinations)
+	}
+	eventually(t, "ann loses her rights", func() bool { return rightsOn(ann, "temp-queue://ID:a:1") == "" })
 }

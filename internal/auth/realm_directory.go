@@ -33,6 +33,15 @@ func (d directoryGrants) hasSettingsOf(other directoryGrants) bool {
 	return reflect.DeepEqual(d.settings, other.settings)
 }
 
+// keepTemporaryGuarded gives next a grant to nobody if it has lost the last entry for temporary
+// destinations. Otherwise revoking that, or hiding it from the broker, would open them to every login.
+func (d directoryGrants) keepTemporaryGuarded(next *directory.Grants) {
+	if d.grants != nil && len(d.grants.Temporary) > 0 && len(next.Temporary) == 0 {
+		next.Temporary = []config.Grant{{}}
+		next.Skipped = append(next.Skipped, "the entries for temporary destinations are gone; a restart would let every login use those")
+	}
+}
+
 // OnDirectoryChange has f called whenever the realm has found other permissions in
 // a directory, and applied them. Set it before Follow.
 func (r *Realm) OnDirectoryChange(f func()) { r.onDirectoryChange = f }
@@ -47,6 +56,9 @@ func (r *Realm) readNewDirectory(next *ruleSet) (*directory.Grants, error) {
 	grants, err := next.directory.reader.Read(context.Background())
 	switch {
 	case err == nil:
+		if current != nil {
+			current.directory.keepTemporaryGuarded(grants)
+		}
 		r.logGrants(grants)
 		return grants, nil
 	case current == nil: // a broker must be able to start before its directory does
@@ -101,6 +113,7 @@ func (r *Realm) refreshGrants(ctx context.Context, d directoryGrants) (succeeded
 func (r *Realm) applyGrants(from directoryGrants, grants *directory.Grants) {
 	r.mu.Lock()
 	current := r.current.Load()
+	current.directory.keepTemporaryGuarded(grants)
 	changed := current.directory.hasSettingsOf(from) && !reflect.DeepEqual(current.directory.grants, grants)
 	if changed {
 		r.current.Store(current.withGrants(r.settings, grants))

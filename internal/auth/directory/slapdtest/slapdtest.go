@@ -132,13 +132,27 @@ func (s *Server) Log() string {
 // Replace sets an attribute of an entry.
 func (s *Server) Replace(dn, attribute string, values ...string) {
 	s.t.Helper()
-	conn, err := ldap.DialURL(s.URL())
-	s.must(err)
+	conn := s.asRoot()
 	defer conn.Close()
-	s.must(conn.Bind("cn=root,"+Suffix, "root-secret"))
 	change := ldap.NewModifyRequest(dn, nil)
 	change.Replace(attribute, values)
 	s.must(conn.Modify(change))
+}
+
+// Delete removes an entry.
+func (s *Server) Delete(dn string) {
+	s.t.Helper()
+	conn := s.asRoot()
+	defer conn.Close()
+	s.must(conn.Del(ldap.NewDelRequest(dn, nil)))
+}
+
+func (s *Server) asRoot() *ldap.Conn {
+	s.t.Helper()
+	conn, err := ldap.DialURL(s.URL())
+	s.must(err)
+	s.must(conn.Bind("cn=root,"+Suffix, "root-secret"))
+	return conn
 }
 
 func (s *Server) file(name string) string { return filepath.Join(s.dir, name) }
