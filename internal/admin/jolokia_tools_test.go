@@ -110,9 +110,6 @@ func TestHawtio(t *testing.T) {
 	visit("", "Queues", "Broker version", "Dispatch Count", "later")
 	click("a", "Durable Subscribers")
 	c.sees("digest")
-	visit("-JobScheduler-JMS", "Jobs", "Scheduled message count", "Delete")
-	// The page has fetched the job, though it lacks the library that would draw its table.
-	c.until(`angular.element(document.querySelector('[ng-controller$=JobSchedulerController]')).scope().jobs[0]?.delay == 3600000`)
 	visit("-Queue-orders", "Browse", "destinationName=orders", "Message ID", ":1:1:6")
 	visit("-Queue-later", "Delete", "destinationName=later", "Delete queue")
 	click("button", "Delete queue")

@@ -115,7 +115,7 @@ func (s *session) consumerAttributes(c subscriber) attributes {
 		"Retroactive":                info.Retroactive,
 		"NoLocal":                    info.NoLocal,
 		"DispatchAsync":              info.DispatchAsync,
-		"Priority":                   int8(info.Priority),
+		"Priority":                   info.Priority,
 		"MaximumPendingMessageLimit": info.MaximumPendingMessageLimit,
 	}
 	if c.durable != nil {
