@@ -43,8 +43,9 @@ type column struct {
 // A batch is what one call of Skim found.
 type batch struct {
 	after, through uint64
-	entries        []entry // in sequence order
-	messages       int     // with a key or without
+	entries        []entry    // in sequence order
+	segments       []*Segment // of these entries alone, which are searched until they are sealed with others
+	messages       int        // with a key or without
 	bytes          int64
 }
 
@@ -64,11 +65,17 @@ func skim(source Skimmer, field selector.Field, after, upTo uint64) (*batch, err
 	if len(b.entries) < cap(b.entries)/2 {
 		b.entries = slices.Clone(b.entries)
 	}
-	b.bytes = int64(cap(b.entries)) * int64(unsafe.Sizeof(entry{}))
+	return b.indexed(), err
+}
+
+// indexed returns b, once it has the segments and the bytes that go with its entries.
+func (b *batch) indexed() *batch {
+	b.segments = seal(slices.Clone(b.entries), b.through)
+	b.bytes = bytesOf(b.segments) + int64(cap(b.entries))*int64(unsafe.Sizeof(entry{}))
 	for _, e := range b.entries {
 		b.bytes += int64(len(e.key))
 	}
-	return b, err
+	return b
 }
 
 // suffices reports whether a cursor can go on from after without a longer column.
@@ -76,7 +83,7 @@ func (c *column) suffices(after, upTo uint64) bool { return after < c.through ||
 
 // maxGrowth returns about the most bytes that extended can add.
 func (c *column) maxGrowth(upTo uint64) int64 {
-	const entryBytes = 100
+	const entryBytes = 110
 	return entryBytes * int64(min(upTo-c.through, (1+parallelSkims)*SkimCount))
 }
 
@@ -114,27 +121,28 @@ func (c *column) extended(source Skimmer, upTo uint64) (*column, error) {
 func (c *column) with(b *batch) *column {
 	next := *c
 	next.through = b.through
-	next.bytes += b.bytes
+	next.bytes -= bytesOf(c.recent)
 	next.recent = slices.Concat(c.recent, []*batch{b})
 	if n := len(c.recent); n > 0 && c.recent[n-1].messages+b.messages <= SkimCount/2 {
-		next.recent = append(next.recent[:n-1], joined(next.recent[n-1:]))
+		next.recent = append(next.recent[:n-1], joined(next.recent[n-1:]).indexed())
 	}
 	messages := 0
 	for _, each := range next.recent {
 		messages += each.messages
 	}
 	if messages <= SegmentSize-SkimCount { // so another batch fits
+		next.bytes += bytesOf(next.recent)
 		return &next
 	}
 	sealed := seal(joined(next.recent).entries, b.through)
-	next.bytes += bytesOf(sealed) - bytesOf(next.recent)
+	next.bytes += bytesOf(sealed)
 	next.segments, next.recent = slices.Concat(c.segments, sealed), nil
 	return &next
 }
 
 // joined returns one batch for several that follow each other.
 func joined(batches []*batch) *batch {
-	all := &batch{after: batches[0].after, through: batches[len(batches)-1].through, bytes: bytesOf(batches)}
+	all := &batch{after: batches[0].after, through: batches[len(batches)-1].through}
 	entries := make([][]entry, len(batches))
 	for i, b := range batches {
 		entries[i] = b.entries
@@ -184,7 +192,7 @@ func (c *column) sealed() (postings int) {
 // candidates returns, in order, sequences in (after, through] among which are all whose messages pass
 // the condition. It ends at the first segment that has any, or else at upTo, which the column covers.
 func (c *column) candidates(cond *selector.Condition, after, upTo uint64) (found []uint64, through uint64) {
-	for _, s := range c.segments[c.firstSegmentAfter(after):] {
+	for _, s := range c.segmentsAfter(after) {
 		found = s.appendCandidates(found, unreadableRange, after)
 		for _, r := range cond.Ranges {
 			found = s.appendCandidates(found, r, after)
@@ -193,17 +201,20 @@ func (c *column) candidates(cond *selector.Condition, after, upTo uint64) (found
 			return firstOf(found, min(s.through, upTo))
 		}
 	}
+	return nil, upTo
+}
+
+// segmentsAfter returns the segments that reach beyond a sequence, with those of the recent batches.
+func (c *column) segmentsAfter(sequence uint64) []*Segment {
+	segments := slices.Clip(c.segments[c.firstSegmentAfter(sequence):])
 	for _, b := range c.recent {
-		for _, e := range b.entries[firstAfter(b.entries, after):] {
-			if e.sequence > upTo || len(found) == maxCandidates {
-				return found, min(upTo, e.sequence-1)
-			}
-			if cond.Accepts(e.key) || e.key == unreadable {
-				found = append(found, e.sequence)
+		for _, s := range b.segments {
+			if s.through > sequence {
+				segments = append(segments, s)
 			}
 		}
 	}
-	return found, upTo
+	return segments
 }
 
 // firstOf sorts about one read's worth of the candidates up to upTo, and returns where those end.

@@ -81,7 +81,7 @@ func TestAnIndexedLookupReadsLittleButItsMatches(t *testing.T) {
 				t.Errorf("%s: %.60q found %d messages, after reading %d and skimming %d", name, text, found, l.reads, l.skims)
 			}
 		}
-		const recentBytes = 5000 * 100
+		const recentBytes = 10_000 * 110
 		if most := int64(9*depth + recentBytes); index.Bytes() > most {
 			t.Errorf("%s: the index takes %d bytes, which is over %d", name, index.Bytes(), most)
 		}

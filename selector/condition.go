@@ -29,17 +29,6 @@ func (s *Selector) Conditions() []Condition {
 	return *s.conditions
 }
 
-// Accepts reports whether k is in one of the ranges.
-func (c *Condition) Accepts(k Key) bool {
-	_, found := slices.BinarySearchFunc(c.Ranges, k, func(r Range, k Key) int {
-		if r.Contains(k) {
-			return 0
-		}
-		return cmp.Compare(r.Low, k)
-	})
-	return found
-}
-
 // A breadth is a guess at how many messages pass a condition.
 type breadth int
 

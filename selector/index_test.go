@@ -31,7 +31,7 @@ func with(tb testing.TB, name string, value any) *openwire.Message {
 
 func passes(c selector.Condition, m *openwire.Message) bool {
 	key, ok := c.Key(m)
-	return ok && c.Accepts(key)
+	return ok && slices.ContainsFunc(c.Ranges, func(r selector.Range) bool { return r.Low <= key && key < r.High })
 }
 
 func TestConditionsNameTheirFieldsWithTheNarrowestFirst(t *testing.T) {

@@ -108,9 +108,6 @@ func withPrefix(prefix string) Range {
 	return Range{low, Key(high)}
 }
 
-// Contains reports whether k is in the range.
-func (r Range) Contains(k Key) bool { return r.Low <= k && k < r.High }
-
 // IsSingle reports whether Low is the only key in the range.
 func (r Range) IsSingle() bool {
 	rest, found := strings.CutPrefix(string(r.High), string(r.Low))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -302,7 +303,8 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("a match came with error %v", err)
 		}
 		for _, c := range s.Conditions() {
-			if key, ok := c.Key(m); matched && (!ok || !c.Accepts(key)) {
+			key, ok := c.Key(m)
+			if matched && (!ok || !slices.ContainsFunc(c.Ranges, func(r Range) bool { return r.Low <= key && key < r.High })) {
 				t.Fatalf("a match fails the condition on %s", c.Name)
 			}
 		}
