@@ -43,6 +43,7 @@ type receipt struct {
 // Ack consumes the message. It does not wait for the broker, as a later [Conn.Flush]
 // does, and it does nothing for a message that is already acknowledged. After a
 // failover it keeps the message from coming to this connection again, but not to another.
+// With ClientAck it covers no message from before a failover that preceded this one's delivery.
 func (d Delivery) Ack() error {
 	if d.consumer.mode == AutoAck {
 		return nil

@@ -172,8 +172,12 @@ func (c *Conn) Flush(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	err = c.failover.takeSendFailure()
 	if failure := c.asyncErr.Swap(nil); failure != nil {
-		return *failure
+		err = cmp.Or(err, *failure)
+	}
+	if err != nil {
+		return err
 	}
 	return c.failover.checkAcks(flushed)
 }
@@ -205,5 +209,5 @@ func (c *Conn) Close() error {
 	}
 	c.end(ErrClosed)
 	l.fail(ErrClosed)
-	return cmp.Or(unconfirmed, unlessInterrupted(err))
+	return cmp.Or(unconfirmed, c.failover.takeSendFailure(), unlessInterrupted(err))
 }

@@ -125,11 +125,12 @@ func (c *Consumer) acknowledgeStaleLocked(r receipt, tx *Tx, poison bool) {
 		}
 		return
 	}
-	c.noteConsumed(stale...)
 	oldest := r.link
 	if len(stale) > 0 {
 		oldest = stale[0].link
 	}
+	// The program may have dropped what it held when an earlier link ended, as that is to come again.
+	c.noteConsumed(slices.DeleteFunc(stale, func(s receipt) bool { return s.link != r.link })...)
 	h := c.history()
 	h.mu.Lock()
 	defer h.mu.Unlock()

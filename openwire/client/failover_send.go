@@ -36,6 +36,7 @@ type sends struct {
 	bytes       int
 	room        chan struct{} // if a sender waits for room, closed when there may be some
 	producers   map[openwire.Destination]int64
+	failure     error // of the first SendAsync that has failed since the last Flush
 }
 
 // A send is a message on its way. sends.mu guards it until done is closed.
@@ -159,8 +160,8 @@ func (f *failover) finishLocked(s *send, err error) {
 	all.unconfirmed.Remove(s.place)
 	all.bytes -= s.size
 	s.place, s.message, s.err = nil, nil, err
-	if s.async && err != nil {
-		f.conn.noteAsyncFailure(err)
+	if s.async && all.failure == nil {
+		all.failure = err
 	}
 	close(s.done)
 	if all.room != nil {
@@ -215,4 +216,16 @@ func (f *failover) awaitAsyncSends(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// takeSendFailure returns why a SendAsync has failed since the last call, if one has. f may be nil.
+func (f *failover) takeSendFailure() error {
+	if f == nil {
+		return nil
+	}
+	f.sends.mu.Lock()
+	defer f.sends.mu.Unlock()
+	failure := f.sends.failure
+	f.sends.failure = nil
+	return failure
 }

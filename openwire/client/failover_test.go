@@ -340,3 +340,46 @@ func TestBrokerFailoverUnderLoad(t *testing.T) {
 	receiver.expect(consumer, "last")
 	t.Logf("%d failovers", (len(producer.events)+len(receiver.events))/2)
 }
+
+// A program may drop what it held at a failover, since all of that comes again.
+func TestBrokerFailoverClientAckCoversNothingFromBefore(t *testing.T) {
+	f := dialFlaky(t, sharedBroker(t), "", client.Options{})
+	consumer := f.consume(f.queue, client.ConsumerOptions{Ack: client.ClientAck})
+	f.send(f.queue, "released", "done", "dropped")
+	f.expect(consumer, "released", "done", "dropped")
+	f.failOver()
+	released, done := f.expect(consumer, "released"), f.expect(consumer, "done")
+	check(t, errors.Join(released.Release(), done.Ack()))
+	wantError(t, "Flush", f.Flush(f.ctx), client.ErrAcksInDoubt)
+	again := map[string]bool{}
+	for range 2 {
+		again[must(must(consumer.Receive(f.ctx))(t).Text())(t)] = true
+	}
+	if !again["released"] || !again["dropped"] {
+		t.Errorf("these came again: %v", again)
+	}
+}
+
+func TestBrokerFailoverTellsCopiesApart(t *testing.T) {
+	f := dialFlaky(t, sharedBroker(t), "", client.Options{})
+	name := "VirtualTopic." + rand.Text()
+	for to, queues := range map[openwire.Destination][2]string{
+		openwire.Topic(name):                       {"Consumer.A." + name, "Consumer.B." + name},
+		openwire.Queue(name + ".a," + name + ".b"): {name + ".a", name + ".b"},
+	} {
+		first, second := f.consume(openwire.Queue(queues[0]), client.ConsumerOptions{}), f.consume(openwire.Queue(queues[1]), client.ConsumerOptions{})
+		f.send(to, "copy")
+		f.expect(first, "copy")
+		f.failOver()
+		f.send(to, "last")
+		f.expect(second, "copy", "last")
+	}
+}
+
+func TestBrokerCloseReportsASendThatWasGivenUp(t *testing.T) {
+	p := newProxy(t, sharedBroker(t))
+	p.cutsAt.Store(new([]byte("ends every socket")))
+	conn := must(client.Dial(t.Context(), "failover:(tcp://"+p.address+")?maxReconnectDelay=10&jms.closeTimeout=120000", client.Options{}))(t)
+	check(t, conn.SendAsync(t.Context(), orders, client.NewText("ends every socket")))
+	wantError(t, "Close", conn.Close(), client.ErrInterrupted)
+}

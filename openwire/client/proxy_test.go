@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"sync"
@@ -12,6 +13,7 @@ import (
 type proxy struct {
 	address string
 	target  atomic.Pointer[string] // nil refuses clients
+	cutsAt  atomic.Pointer[[]byte] // if set, a request that holds this ends its socket
 	current atomic.Pointer[tunnel]
 }
 
@@ -56,7 +58,7 @@ func (p *proxy) carry(client net.Conn) {
 	tun := &tunnel{client: client, broker: broker}
 	p.current.Store(tun)
 	go func() {
-		_, _ = io.Copy(lossyWriter{broker, &tun.losesRequests}, client)
+		_, _ = io.Copy(cuttingWriter{lossyWriter{broker, &tun.losesRequests}, p.cutsAt.Load()}, client)
 		broker.Close()
 	}()
 	_, _ = io.Copy(lossyWriter{client, &tun.losesAnswer}, broker)
@@ -70,6 +72,18 @@ type lossyWriter struct {
 func (w lossyWriter) Write(p []byte) (int, error) {
 	if w.loses.Load() {
 		return len(p), nil
+	}
+	return w.Writer.Write(p)
+}
+
+type cuttingWriter struct {
+	io.Writer
+	at *[]byte
+}
+
+func (w cuttingWriter) Write(p []byte) (int, error) {
+	if w.at != nil && bytes.Contains(p, *w.at) {
+		return 0, net.ErrClosed
 	}
 	return w.Writer.Write(p)
 }

@@ -78,12 +78,10 @@ func (l *link) handle(command openwire.Command) bool {
 			consumer.abandon(errClosedByBroker)
 		}
 	case *openwire.ConnectionError:
-		l.conn.noteAsyncFailure(asError(v.Exception))
+		l.conn.asyncErr.CompareAndSwap(nil, new(asError(v.Exception)))
 	}
 	return false
 }
-
-func (c *Conn) noteAsyncFailure(err error) { c.asyncErr.CompareAndSwap(nil, &err) }
 
 // show gives a command to Options.OnCommand.
 func (c *Conn) show(command openwire.Command) {

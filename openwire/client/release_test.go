@@ -66,3 +66,19 @@ func TestAmqdGivesAReleasedMessageToAnotherConsumer(t *testing.T) {
 	check(t, l.expect(first, "held", "released").Release())
 	l.expect(l.consume(l.queue, client.ConsumerOptions{}), "released")
 }
+
+func TestBrokerReleaseOnATopic(t *testing.T) {
+	for _, durable := range []string{"", "d"} {
+		l := dial(t, client.Options{})
+		topic := openwire.Topic(l.queue.Name)
+		consumer := l.consume(topic, client.ConsumerOptions{Ack: client.IndividualAck, Durable: durable})
+		l.send(topic, "a")
+		for want := range int32(3) {
+			d := l.expect(consumer, "a")
+			if d.RedeliveryCounter != want {
+				t.Errorf("with Durable %q the redelivery counter is %d, want %d", durable, d.RedeliveryCounter, want)
+			}
+			check(t, d.Release())
+		}
+	}
+}
