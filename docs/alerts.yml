@@ -45,21 +45,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The oldest message in {{ $labels.destination }} has waited {{ humanizeDuration $value }}, and the queue is not catching up. Run amqd explain on it."
+      # A healthy DUPS_OK_ACKNOWLEDGE subscriber may hold old messages, but leaves none pending.
       - alert: AmqdSubscriptionBehind
         expr: >
           amqd_subscription_oldest_message_age_seconds > 600
           and amqd_subscription_drain_seconds > 1800
           and amqd_subscription_active == 1
+          and amqd_subscription_pending > 0
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.subscription }} of {{ $labels.client_id }} is {{ humanizeDuration $value }} behind on {{ $labels.destination }}, and is not catching up."
       # An amqd_destination_ counter begins with its first event, which increase() alone would miss.
+      # last_over_time() keeps a failed scrape from looking like such a beginning.
       - alert: AmqdNewDeadLetters
         expr: >
           sum without (reason) (
             increase(amqd_destination_dead_letters_total[15m]) > 0
-            or amqd_destination_dead_letters_total unless amqd_destination_dead_letters_total offset 15m
+            or amqd_destination_dead_letters_total unless last_over_time(amqd_destination_dead_letters_total[5m] offset 15m)
           )
         labels: {severity: warning}
         annotations: {summary: "Messages of {{ $labels.destination }} have become dead letters. The console's Advisories page names the clients."}
@@ -67,7 +70,7 @@ groups:
         expr: >
           sum without (reason) (
             increase(amqd_destination_full_total[5m]) > 0
-            or amqd_destination_full_total unless amqd_destination_full_total offset 5m
+            or amqd_destination_full_total unless last_over_time(amqd_destination_full_total[5m] offset 5m)
           )
         labels: {severity: warning}
         annotations: {summary: "Producers have found no space in {{ $labels.destination }}. The console's Advisories page names them."}

@@ -41,6 +41,12 @@ tests:
       - {series: 'amqd_subscription_oldest_message_age_seconds{client_id="app",subscription="online",destination="news"}', values: 900x30}
       - {series: 'amqd_subscription_drain_seconds{client_id="app",subscription="online",destination="news"}', values: 7200x30}
       - {series: 'amqd_subscription_active{client_id="app",subscription="online",destination="news"}', values: 1x30}
+      - {series: 'amqd_subscription_pending{client_id="app",subscription="online",destination="news"}', values: 500x30}
+      - {series: 'amqd_subscription_oldest_message_age_seconds{client_id="app",subscription="dups-ok",destination="news"}', values: 900x30}
+      - {series: 'amqd_subscription_drain_seconds{client_id="app",subscription="dups-ok",destination="news"}', values: 7200x30}
+      - {series: 'amqd_subscription_active{client_id="app",subscription="dups-ok",destination="news"}', values: 1x30}
+      - {series: 'amqd_subscription_pending{client_id="app",subscription="dups-ok",destination="news"}', values: 0x30}
+      - {series: 'amqd_subscription_pending{client_id="app",subscription="offline",destination="news"}', values: 500x30}
       - {series: 'amqd_subscription_oldest_message_age_seconds{client_id="app",subscription="offline",destination="news"}', values: 900x30}
       - {series: 'amqd_subscription_drain_seconds{client_id="app",subscription="offline",destination="news"}', values: 7200x30}
       - {series: 'amqd_subscription_active{client_id="app",subscription="offline",destination="news"}', values: 0x30}
@@ -55,6 +61,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, client_id: app, subscription: online, destination: news}
             exp_annotations: {summary: "online of app is 15m 0s behind on news, and is not catching up."}
+  - name: a failed scrape does not make old trouble new
+    interval: 1m
+    input_series:
+      - {series: 'amqd_destination_dead_letters_total{destination="orders",type="queue",reason="rejected"}', values: 7x29 stale 7x30}
+      - {series: 'amqd_destination_full_total{destination="orders",type="queue",reason="memory"}', values: 7x29 stale 7x30}
+    alert_rule_test:
+      - {alertname: AmqdDestinationFull, eval_time: 35m}
+      - {alertname: AmqdNewDeadLetters, eval_time: 45m}
   - name: a queue's first dead letter alerts, as do later ones, and old ones do not
     interval: 1m
     input_series:
