@@ -42,6 +42,9 @@ type SlowEpisode struct {
 	ConsumerID              openwire.ConsumerID // the latest, if the client opens one after another
 	ClientID, User, Address string
 	Subscription            string // if durable
+	// Application is the client's name throughout the episode: the first ClientID,
+	// or for a worker with successive consumers what its connections' ids have in common.
+	Application string
 
 	// Held counts the messages of the queue or subscription that the consumer has
 	// not acknowledged, and Backlog those that wait there.
@@ -166,6 +169,7 @@ func (open openEpisodes) renew(latest SlowConsumerEvent) []SlowConsumerEvent {
 	for i, known := range open {
 		open[i] = latest
 		open[i].ID, open[i].Began, open[i].Destination = known.ID, known.Began, known.Destination
+		open[i].Application = known.Application
 	}
 	return slices.Clone(open)
 }
@@ -204,6 +208,10 @@ func (qc *queueConsumer) slowEventLocked(e SlowEpisode) SlowConsumerEvent {
 	c, q := qc.c, qc.q
 	e.ConsumerID, e.Subscription = c.info.ConsumerID, c.info.SubscriptionName
 	e.ClientID, e.User, e.Address = c.conn.info.ClientID, c.conn.info.UserName, c.conn.opts.RemoteAddress
+	e.Application = e.ClientID
+	if s := qc.slow; s == nil || s.worker != nil && s.worker.rate.Successive() { // nil between two consumers
+		e.Application = c.conn.application
+	}
 	e.Held, e.Backlog = c.countHeld(q), q.waiting
 	return SlowConsumerEvent{SlowEpisode: e, Consumer: c, Policy: q.policy(), Consumers: len(q.consumers)}
 }

@@ -3,6 +3,7 @@ package trouble
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,6 +21,8 @@ const (
 	newPerKind        = 50
 	// stale is the age from which an entry gives way to any other.
 	stale = 24 * time.Hour
+	// temporaryPrefix begins an entry's name of a temporary queue or topic.
+	temporaryPrefix = "temp-"
 )
 
 // A Record is the trouble that one broker remembers. Any goroutine may use it.
@@ -47,7 +50,7 @@ type kindEntries struct {
 	// These are of the current period.
 	began          time.Time
 	counting       map[likeness]*slot
-	perDestination map[openwire.Destination]int
+	perDestination map[openwire.Destination]int // by shareOf
 }
 
 // A likeness is what the events that one entry counts have in common.
@@ -76,9 +79,9 @@ func (r *Record) Add(e Event, describe func() string) {
 		s = r.takeSlotLocked(k, now)
 		s.Entry = newEntry(e, describe(), now)
 		k.counting[like] = s
-		k.perDestination[like.destination]++
+		k.perDestination[shareOf(like.destination)]++
 	} else if like.anyClient {
-		s.OtherClients, s.OtherDestinations = true, like.anyDestination
+		s.OtherClients, s.OtherDestinations = true, like.anyDestination || like.destination.IsTemporary()
 	}
 	s.Count++
 	s.Time, s.Ended = now, time.Time{}
@@ -91,8 +94,8 @@ func (k *kindEntries) find(e Event) (likeness, *slot) {
 	if s := k.counting[like]; s != nil {
 		return like, s
 	}
-	if k.perDestination[e.Destination] >= newPerDestination {
-		like = likeness{destination: e.Destination, anyClient: true}
+	if share := shareOf(e.Destination); k.perDestination[share] >= newPerDestination {
+		like = likeness{destination: share, anyClient: true}
 		if s := k.counting[like]; s != nil {
 			return like, s
 		}
@@ -101,6 +104,23 @@ func (k *kindEntries) find(e Event) (likeness, *slot) {
 		like = likeness{anyClient: true, anyDestination: true}
 	}
 	return like, k.counting[like]
+}
+
+// shareOf returns the destination whose share of the record d uses. The temporary ones have one
+// between them, since a client may make one for each request, and they would crowd out all others.
+func shareOf(d openwire.Destination) openwire.Destination {
+	if d.IsTemporary() {
+		return openwire.Destination{Kind: openwire.KindTempQueue, Name: ">"}
+	}
+	return d
+}
+
+// share is shareOf for an entry.
+func (s *slot) share() string {
+	if strings.HasPrefix(s.Destination, temporaryPrefix) {
+		return temporaryPrefix
+	}
+	return s.Destination
 }
 
 // End notes that a client's latest trouble of a kind is over, whatever its reason was.
@@ -189,7 +209,7 @@ func (k *kindEntries) leastNeeded(now time.Time) *slot {
 	}
 	counts := map[string]int{}
 	for _, s := range closed {
-		counts[s.Destination]++
+		counts[s.share()]++
 	}
-	return slices.MaxFunc(closed, func(a, b *slot) int { return cmp.Compare(counts[a.Destination], counts[b.Destination]) })
+	return slices.MaxFunc(closed, func(a, b *slot) int { return cmp.Compare(counts[a.share()], counts[b.share()]) })
 }

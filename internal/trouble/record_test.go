@@ -240,3 +240,26 @@ func BenchmarkFlood(b *testing.B) {
 		})
 	}
 }
+
+func TestTemporaryDestinationsCrowdOutNoOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := NewRecord()
+		const periods = 30
+		for p := range periods {
+			for n := range 100 {
+				replies := openwire.Destination{Kind: openwire.KindTempQueue, Name: fmt.Sprintf("ID:shop:%d:%d", p, n)}
+				r.Add(Event{Kind: Expired, Destination: replies, Client: Client{ID: "shop"}}, func() string { return "text" })
+			}
+			happen(r, Expired, "orders", "billing")
+			time.Sleep(period)
+		}
+		if got := matching(r, Expired, "orders"); len(got) != periods {
+			t.Errorf("orders has %d entries, want %d", len(got), periods)
+		}
+		for _, e := range r.Entries() {
+			if e.Count > 1 && !e.OtherDestinations {
+				t.Errorf("one destination is blamed for others: %+v", e)
+			}
+		}
+	})
+}

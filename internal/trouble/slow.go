@@ -17,8 +17,8 @@ func (l *Listener) observeSlow(e broker.SlowConsumerEvent) {
 	if e.Repeated {
 		return
 	}
-	at := clientAt{e.ClientID, e.Destination}
-	event := Event{SlowConsumer, e.Destination, string(e.Rule), Client{e.ClientID, e.User, e.Address}}
+	at := clientAt{e.Application, e.Destination}
+	event := Event{SlowConsumer, e.Destination, string(e.Rule), Client{e.Application, e.User, e.Address}}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if e.Ended {

@@ -41,7 +41,7 @@ func (e exposition) slow(open []broker.SlowEpisode, counts trouble.Counts) {
 			continue
 		}
 		now[troubleLabels(name, string(episode.Rule))]++
-		series := troubleLabels(name, string(episode.Rule), "client_id", episode.ClientID)
+		series := troubleLabels(name, string(episode.Rule), "client_id", trouble.Shorten(episode.Application))
 		if _, listed := clients[series]; !listed && named[name] < namedClients {
 			named[name]++
 			clients[series] = float64(episode.Began.Unix())
