@@ -65,6 +65,8 @@ type Connection struct {
 	// committed is the on-disk part of its last large transaction, until a later command has waited for its delivery.
 	committed atomic.Pointer[overflow]
 	transacts atomic.Bool // it has begun a transaction at some time
+	// transactingSince is how long after opened transactions last ceased to be empty, or 0 while it is empty.
+	transactingSince atomic.Int64
 
 	lastTag atomic.Uint64 // numbers its deliveries
 	written writtenIndex

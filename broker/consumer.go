@@ -31,6 +31,7 @@ type Consumer struct {
 	halted           bool
 	closed           bool
 	prefetch         int32
+	askedPrefetch    int32 // before the policy changed it
 	unseen           int32 // outstanding messages that count against the prefetch
 	queues           map[*queue]*queueConsumer
 	waitingForRoom   []*queueConsumer // the queues that found it without room, oldest first
@@ -44,6 +45,7 @@ type Consumer struct {
 	pull             pull
 	pace             *slow.Pace // nil unless a slow-consumer rule watches it
 	commits          int32      // that it waits for; counted only while it has a pace
+	followsEarlyAcks bool       // see durable.acksEarly
 }
 
 // Info returns the consumer's ConsumerInfo. Do not change it.
@@ -247,7 +249,7 @@ func (c *Connection) SetPrefetch(id openwire.ConsumerID, prefetch int32) error {
 	return c.do(func(work *Deferred) error {
 		if consumer := c.consumer(id); consumer != nil {
 			consumer.mu.Lock()
-			consumer.prefetch = c.b.prefetchFor(consumer.info, prefetch)
+			consumer.prefetch, consumer.askedPrefetch = c.b.prefetchFor(consumer.info, prefetch), prefetch
 			consumer.updateCreditLocked()
 			consumer.mu.Unlock()
 			consumer.resume(work)

@@ -129,6 +129,11 @@ func (c *Consumer) release(list []*entry, ack *openwire.MessageAck) (_ []*entry,
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	list, exact = c.outstanding.covered(list, ack, c.conn.info.FailoverReconnect)
+	if c.pace != nil && (ack.AckType == openwire.AckExpired || ack.AckType == openwire.AckPoison) {
+		c.pace.NoteDropped(int64(c.removeAllLocked(list)))
+		c.updateCreditLocked()
+		return list, exact
+	}
 	c.releaseLocked(list)
 	return list, exact
 }

@@ -63,6 +63,7 @@ func (q *queue) watchSlowLocked(qc *queueConsumer) {
 	if qc.c.isBridge() && (p.AbortSlow == nil || !p.AbortSlow.IncludeBridges) {
 		return
 	}
+	qc.recallAckModeLocked()
 	first := qc.c.samplePace(time.Now())
 	qc.slow = new(slowState)
 	q.watchTopicsLocked()
@@ -93,6 +94,7 @@ func (q *queue) unwatchSlowLocked(work *Deferred, qc *queueConsumer, outcome Slo
 	if w := qc.slow.worker; w != nil {
 		w.leaveLocked(work, outcome)
 	}
+	qc.rememberAckModeLocked()
 	qc.slow = nil
 }
 
@@ -146,7 +148,7 @@ func (c *Consumer) samplePace(now time.Time) slow.Sample {
 		c.pace = new(slow.Pace)
 		c.pace.Update(now, c.paceStateLocked())
 	}
-	c.pace.Transacts = c.conn.transacts.Load()
+	c.pace.Transacts, c.pace.TransactingFor = c.conn.transacts.Load(), c.conn.transactingFor(now)
 	return c.pace.Sample(now, time.Duration(c.conn.outbox.transferNanos.Load()))
 }
 
@@ -158,6 +160,7 @@ func (c *Consumer) paceStateLocked() slow.State {
 		Working:      c.unseen > 0 || holding && c.prefetch == 0 && !c.pull.isOpen(),
 		Holding:      holding,
 		MayDeferAcks: c.info.OptimizedAcknowledge && float64(c.unseen) < optimizedAckShare*float64(c.prefetch),
+		DupsOKBatch:  c.dupsOKBatchLocked(),
 		Unseen:       c.unseen,
 		Full:         c.credit.Load() <= 0,
 		Committing:   c.commits > 0,

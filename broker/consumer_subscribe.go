@@ -67,6 +67,7 @@ func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*open
 		info.ClientID = c.info.ClientID
 	}
 	consumer := &Consumer{conn: c, info: &info, prefetch: info.PrefetchSize, filter: filter{selector: sel, accept: accept}}
+	consumer.askedPrefetch = given.PrefetchSize
 	consumer.bypassesFullOutbox = info.ConsumerID.SessionID == -1 && openwire.IsAdvisory(info.Destination)
 	if info.NoLocal && info.Destination.IsTopic() {
 		consumer.filter.notFrom = c.info.ConnectionID

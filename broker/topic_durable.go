@@ -33,7 +33,9 @@ type durable struct {
 	// broker was down must not count against a subscriber.
 	offlineSince int64
 
-	trimming bool // its oldest notifications are being deleted; queue.mu guards it
+	// queue.mu guards these.
+	trimming  bool // its oldest notifications are being deleted
+	acksEarly bool // its last subscriber that acknowledged anything was not in DUPS_OK_ACKNOWLEDGE mode
 }
 
 func (s *subscription) describe(record *store.Queue) {

@@ -27,6 +27,7 @@ func (c *Connection) Begin(id openwire.TransactionID) error {
 			return errors.New("a transaction needs an id")
 		}
 		c.transacts.Store(true)
+		defer c.noteTransactionsLocked()
 		if len(c.transactions) >= c.sweepAt {
 			c.forgetEndedBranches()
 		}
@@ -111,6 +112,7 @@ func (c *Connection) demarcate(id openwire.TransactionID, done Reply, step func(
 			}
 			if tx.state != txOpen {
 				delete(c.transactions, id)
+				c.noteTransactionsLocked()
 			}
 			if err != nil {
 				c.b.replyError(work, err, done)
@@ -297,6 +299,7 @@ func (c *Connection) End(id openwire.TransactionID, done Reply) {
 			c.afterSends(work, tx, func(work *Deferred) {
 				if tx.startedByOther(c) {
 					delete(c.transactions, id)
+					c.noteTransactionsLocked()
 				}
 				answer(work)
 			})

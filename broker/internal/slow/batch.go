@@ -56,14 +56,15 @@ func (b *batches) noteSent(at time.Duration, sent int64, full bool) {
 }
 
 // noteAck ends a silence. done counts all the messages that have been acknowledged.
-func (b *batches) noteAck(at time.Duration, done int64, several, holdsMore bool) {
+// kept says that the ack may end a batch even if it is for one message.
+func (b *batches) noteAck(at time.Duration, done int64, several, holdsMore, kept bool) {
 	switch {
 	case several:
 		b.habit = batched
 	case holdsMore && b.habit == unknown:
 		b.habit = singly
 	}
-	if b.habit == batched {
+	if b.habit == batched || kept {
 		hadWorkFrom := at
 		if i := slices.IndexFunc(b.marks, func(m mark) bool { return m.sent > done || m.full }); i >= 0 {
 			hadWorkFrom = b.marks[i].at
@@ -76,17 +77,18 @@ func (b *batches) noteAck(at time.Duration, done int64, several, holdsMore bool)
 // A silence is the time with work since the last ack of a consumer that may be in a batch. It does not count yet.
 type silence struct {
 	length  time.Duration
-	batched bool          // the consumer is known to batch
+	batched bool          // the consumer is taken to batch, whatever its worker did before
 	fullFor time.Duration // the part in which its window has been full
 	unseen  int32
 }
 
-// silence gives a consumer that has not yet shown its habit the benefit of the doubt if it uses transactions.
-func (b *batches) silence(at time.Duration, s State, transacts bool) silence {
-	if b.habit == singly || b.habit == unknown && !transacts {
+// silence gives a consumer that has not yet shown its habit the benefit of the doubt if it uses transactions,
+// or may be in DUPS_OK_ACKNOWLEDGE mode.
+func (b *batches) silence(at time.Duration, s State, transacts, mayBeDupsOK bool) silence {
+	if b.habit == singly || b.habit == unknown && !transacts && !mayBeDupsOK {
 		return silence{}
 	}
-	found := silence{length: at - b.lastAck, batched: b.habit == batched, unseen: s.Unseen}
+	found := silence{length: at - b.lastAck, batched: b.habit == batched || mayBeDupsOK && !transacts, unseen: s.Unseen}
 	if last := len(b.marks) - 1; last >= 0 && s.Full {
 		found.fullFor = at - b.marks[last].at
 	}

@@ -12,16 +12,19 @@ const deferredAckLimit = 300 * time.Millisecond
 
 // A Pace measures how fast one consumer acknowledges.
 type Pace struct {
-	// Transacts says that its connection uses transactions. The caller sets it before a Sample.
-	Transacts bool
+	// The caller sets these before a Sample.
+	Transacts      bool          // its connection uses transactions
+	TransactingFor time.Duration // how long that has had one open without a break
 
 	state      State
 	progress   int64     // messages that have left its prefetch window
 	busy       stopwatch // runs while it has work, unless it waits for a commit
 	committing stopwatch
 	batches    batches
+	dupsOK     dupsOK
 	// acked says that there was progress since the last Update, and several that one ack made it for several messages.
 	acked, several bool
+	keptAck        bool // the last ack may have been kept back by DUPS_OK_ACKNOWLEDGE
 
 	// quietSince is its last ack, or the dispatch that ended its idleness; zero while it holds nothing.
 	quietSince time.Time
@@ -35,6 +38,8 @@ type State struct {
 	Holding bool // it has messages that are unacknowledged
 	// MayDeferAcks says that its client may be done with those, and keep the ack until another message comes.
 	MayDeferAcks bool
+	// DupsOKBatch is how many messages it would acknowledge at once in DUPS_OK_ACKNOWLEDGE mode, or 0 if it is not in that.
+	DupsOKBatch int32
 
 	Unseen     int32 // the messages in its prefetch window
 	Full       bool  // that window has no room
@@ -72,7 +77,7 @@ func (p *Pace) Update(now time.Time, s State) {
 	p.committing.set(now, s.Committing)
 	busy := p.busy.read(now)
 	if p.acked {
-		p.batches.noteAck(busy, p.progress, p.several, s.Unseen > 0)
+		p.batches.noteAck(busy, p.progress, p.several, s.Unseen > 0, p.keptAck)
 		p.acked, p.several = false, false
 	}
 	p.batches.noteSent(busy, p.progress+int64(s.Unseen), s.Full)
@@ -87,21 +92,29 @@ func (p *Pace) Update(now time.Time, s State) {
 	if p.quietSince.IsZero() {
 		p.quietSince = now
 	}
-	if p.owedSince.IsZero() && (!s.MayDeferAcks || now.Sub(p.lastAck) > deferredAckLimit) {
+	deferred := s.MayDeferAcks && now.Sub(p.lastAck) <= deferredAckLimit
+	if p.owedSince.IsZero() && !deferred && !p.dupsOK.explainsSilence(s) {
 		p.owedSince = now
 	}
 }
 
 // NoteAck records one ack. The caller calls Update next, which sets the times again.
 func (p *Pace) NoteAck(messages int64) {
-	p.NoteSingleAcks(messages)
-	p.several = messages > 1
+	p.noteAcks(messages, messages)
 }
 
 // NoteSingleAcks is NoteAck for messages that had an ack each.
-func (p *Pace) NoteSingleAcks(messages int64) {
+func (p *Pace) NoteSingleAcks(messages int64) { p.noteAcks(messages, min(messages, 1)) }
+
+func (p *Pace) noteAcks(messages, perAck int64) {
+	p.NoteDropped(messages)
+	p.acked, p.several, p.keptAck = messages > 0, perAck > 1, p.dupsOK.possible(p.state)
+	p.dupsOK.noteAck(perAck, p.state)
+}
+
+// NoteDropped is NoteAck for expired or rejected messages. A client reports those at once, however it acknowledges the rest.
+func (p *Pace) NoteDropped(messages int64) {
 	p.progress += messages
-	p.acked = messages > 0
 	p.quietSince, p.owedSince, p.lastAck = time.Time{}, time.Time{}, time.Time{}
 }
 
@@ -125,9 +138,14 @@ type Sample struct {
 // Sample takes the total time spent sending large messages to the consumer's connection, which does not count against it.
 func (p *Pace) Sample(now time.Time, transfer time.Duration) Sample {
 	busy := p.busy.read(now)
-	silence := p.batches.silence(busy, p.state, p.Transacts)
+	mayBeDupsOK := p.dupsOK.possible(p.state)
+	silence := p.batches.silence(busy, p.state, p.Transacts, mayBeDupsOK)
+	quiet, stalled := elapsed(p.quietSince, now), elapsed(p.owedSince, now)
+	if mayBeDupsOK { // a transacted subscriber gives itself away by the transaction that its first message begins
+		stalled = max(stalled, min(quiet, p.TransactingFor))
+	}
 	return Sample{
-		At: now, Working: p.state.Working, Quiet: elapsed(p.quietSince, now), Stalled: elapsed(p.owedSince, now),
+		At: now, Working: p.state.Working, Quiet: quiet, Stalled: stalled,
 		progress: p.progress, busy: busy - p.batches.excused - silence.length, silence: silence,
 		transfer: transfer, committing: p.committing.read(now), sinceAck: elapsed(p.lastAck, now),
 	}

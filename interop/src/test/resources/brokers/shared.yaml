@@ -14,6 +14,8 @@ destinations:
     slow_consumer: {threshold: 1/s, check_period: 4s}
   - queue: "rated.quiet.>"
     slow_consumer: {threshold: 1000/s, stalled_after: 5s}
+  - topic: "rated.brief.>"
+    slow_consumer: {threshold: 2/s, check_period: 1s, stalled_after: 5s}
   - queue: "rated.quiet.kill.>"
     slow_consumer: {threshold: 1000/s, stalled_after: 2s, policy: kill}
   - queue: "paused.>"

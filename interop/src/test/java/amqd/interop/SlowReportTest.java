@@ -9,6 +9,7 @@ import amqd.interop.harness.Inbox;
 import amqd.interop.harness.JmsTest;
 import amqd.interop.harness.NeedsClient;
 import jakarta.jms.Message;
+import jakarta.jms.Session;
 import java.util.List;
 import org.apache.activemq.command.ActiveMQTopic;
 import org.junit.jupiter.api.Test;
@@ -77,6 +78,38 @@ class SlowReportTest extends JmsTest {
 
         connect().send(queue, "never received");
         assertThat(advisories.next().getStringProperty("consumerId")).isEqualTo(consumer.id());
+    }
+
+    @Test
+    void dupsOkSubscribersOweNothingBelowHalfTheirPrefetch() throws Exception {
+        var topic = topic("rated.brief");
+        Inbox advisories = connect().consume(advisory("SlowConsumer", topic));
+        Inbox plain = connect(Session.DUPS_OK_ACKNOWLEDGE).consume(topic);
+        Inbox durable = connect(Session.DUPS_OK_ACKNOWLEDGE, "jms.clientID=" + unique()).subscribe(topic, "news");
+        fill(topic, 49);
+        plain.take(49);
+        durable.take(49);
+        letPass(STALLED_AFTER_MILLIS + 2000);
+        advisories.expectNothing();
+
+        connect().send(topic, "the 50th of a prefetch of 100");
+        plain.take(1);
+        assertThat(advisories.next().getStringProperty("consumerId")).isEqualTo(durable.id());
+    }
+
+    @Test
+    void subscribersInOtherModesThatHangOnAQuietTopic() throws Exception {
+        var topic = topic("rated.brief");
+        Inbox advisories = connect().consume(advisory("SlowConsumer", topic), "reason = 'ack'");
+        Inbox auto = connect().consume(topic);
+        Inbox transacted = connect(Session.SESSION_TRANSACTED).consume(topic);
+        fill(topic, 2);
+        auto.take(1);
+        transacted.take(1);
+
+        assertThat(List.of(advisories.next(), advisories.next()))
+                .extracting(report -> report.getStringProperty("consumerId"))
+                .containsExactlyInAnyOrder(auto.id(), transacted.id());
     }
 
     @Test
