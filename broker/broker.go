@@ -101,6 +101,9 @@ type Broker struct {
 
 	reconfiguring    sync.Mutex         // held throughout Reconfigure, before any other lock
 	stopHousekeeping context.CancelFunc // nil while there is none
+	savedHistory     string             // as the store has it; guarded by reconfiguring
+	largestFrame     atomic.Int64       // no message that is held needs a larger one
+	retiredRouteLog  throttle.Log
 
 	// mu orders the creation and removal of destinations, and guards the maps below.
 	mu          sync.Mutex

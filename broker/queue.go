@@ -106,9 +106,7 @@ func (q *queue) save() {
 		return
 	}
 	record := store.Queue{ID: q.id, Kind: store.KindQueue, Destination: q.name}
-	if q.isScheduler() {
-		record.Kind = store.KindScheduler
-	} else if q.sub != nil {
+	if q.sub != nil {
 		q.sub.describe(&record)
 	}
 	var batch store.Batch

@@ -250,7 +250,7 @@ func (b *Broker) redeliver(work *Deferred, ch *change, e *entry) bool {
 	}
 	delay := redeliveryDelay(rule, count).Milliseconds()
 	job, err := withProperties(e.msg, map[string]any{
-		"redeliveryDelay": delay, JobIDProperty: b.newJobID(e.msg), propertyDirect: true,
+		"redeliveryDelay": delay, JobIDProperty: jobID(e.msg, int64(b.next())), propertyDirect: true,
 	})
 	if err != nil {
 		return false

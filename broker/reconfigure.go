@@ -55,8 +55,9 @@ func (b *Broker) Reconfigure(set policy.Set) (needRestart []string) {
 			work.Flush()
 		}
 		if rerouted {
-			b.replaceRoutes(work, routes, removesRoute(&old.Set, &next.Set))
+			b.replaceRoutes(work, routes, routeSettingsOf(&old.Set))
 		}
+		b.saveHistory()
 		if rerouted || !reflect.DeepEqual(next.SelectorCache, old.SelectorCache) {
 			b.refreshConsumers(work)
 		}

@@ -1,8 +1,11 @@
 package broker
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
+
+	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/openwire"
@@ -11,13 +14,15 @@ import (
 // A reload replaces the routes as a whole, and a send reads them once, so it follows either the old
 // ones or the new. Messages that have reached a queue stay there, whatever becomes of their route.
 
-// maxRetiredRoutes bounds how many reloads that removed a route are remembered.
+// maxRetiredRoutes bounds how many reloads that removed a route are told apart. Older ones are merged.
 const maxRetiredRoutes = 16
 
 // retiredRoutes are routes that a reload has replaced. They follow the queues that come and go.
 type retiredRoutes struct {
-	*routes
-	until int64 // they were in force for messages with a lower broker sequence id
+	routeSettings
+	Until int64 `json:"until"` // they were in force for messages with a lower broker sequence id
+
+	routes *routes
 }
 
 // RoutesEvent reports that a reload has changed the virtual destinations.
@@ -39,7 +44,7 @@ func sameRoutes(a, b *policy.Set) bool {
 }
 
 // removesRoute reports whether next lacks a virtual topic or a composite of old, or has it changed.
-func removesRoute(old, next *policy.Set) bool {
+func removesRoute(old, next routeSettings) bool {
 	return lacksAny(next.VirtualTopics, old.VirtualTopics) || lacksAny(next.Composites, old.Composites)
 }
 
@@ -49,22 +54,43 @@ func lacksAny[T any](list, wanted []T) bool {
 	})
 }
 
-// replaceRoutes puts next in force, and if retire is set keeps the old ones for routeAccepted.
-func (b *Broker) replaceRoutes(work *Deferred, next *routes, retire bool) {
+// replaceRoutes puts next in force, and keeps the old ones for routeAccepted if it lacks any of them.
+func (b *Broker) replaceRoutes(work *Deferred, next *routes, old routeSettings) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, d := range b.destinations.Range {
 		next.addQueue(d)
 	}
-	if retire {
-		all := append(slices.Clone(b.retired()), retiredRoutes{b.routes(), int64(b.next())})
-		b.retiredRoutes.Store(new(slices.Delete(all, 0, max(len(all)-maxRetiredRoutes, 0))))
+	if removesRoute(old, routeSettingsOf(&b.settings().Set)) {
+		_ = b.setRetired(append(slices.Clone(b.retired()), retiredRoutes{old, int64(b.next()), b.routes()})) // each was in force
 	}
 	b.currentRoutes.Store(next)
 	for name, d := range b.destinations.Range {
 		d.targets.Store(next.from(name))
 	}
 	b.emit(work, RoutesEvent{})
+}
+
+// setRetired replaces the retired routes, and builds those that are only settings so far.
+func (b *Broker) setRetired(all []retiredRoutes) (err error) {
+	if len(all) > maxRetiredRoutes {
+		all[1] = retiredRoutes{routeSettings: all[1].including(all[0].routeSettings), Until: all[1].Until}
+		all = all[1:]
+	}
+	for i := range all {
+		old := &all[i]
+		if old.routes != nil {
+			continue
+		}
+		if old.routes, err = old.build(); err != nil {
+			return fmt.Errorf("earlier routes: %w", err)
+		}
+		for _, d := range b.destinations.Range {
+			old.routes.addQueue(d)
+		}
+	}
+	b.retiredRoutes.Store(&all)
+	return nil
 }
 
 // forEachRoutes visits the routes in force and the retired ones. The caller holds b.mu.
@@ -75,16 +101,30 @@ func (b *Broker) forEachRoutes(visit func(*routes)) {
 	}
 }
 
-// routeAccepted is route for a message that the broker has held since it had a sequence id, in a
-// transaction or as a job. If a reload has since left it with nowhere to go, it goes where it would have then.
+// routeAccepted is route for a message that the broker has held since it had a sequence id, in a transaction
+// or as a job. If a change of the settings has since taken its only route, it goes where it would have then.
 func (b *Broker) routeAccepted(work *Deferred, m *openwire.Message, accepted int64) (plan, error) {
-	p, err := b.route(work, m, nil)
 	retired := b.retired()
-	i := slices.IndexFunc(retired, func(old retiredRoutes) bool { return accepted < old.until })
-	if err != nil || i < 0 || b.countPlaces(work, p) > 0 {
+	first := slices.IndexFunc(retired, func(old retiredRoutes) bool { return accepted < old.Until })
+	p, err := b.route(work, m, nil)
+	if err != nil || first < 0 {
 		return p, err
 	}
-	return b.routeBy(retired[i].routes, work, m, nil)
+	p.destinations = slices.Clone(p.destinations) // routeBy reuses them
+	places := b.countPlaces(work, p)
+	for _, old := range retired[first:] {
+		// A virtual topic's own subscribers do not stand in for its queues, and get the message either way.
+		lostQueues := len(old.routes.from(m.Destination).virtualTopics) > 0 && b.routeTargetsOf(m.Destination).isEmpty()
+		if places > 0 && !lostQueues {
+			continue
+		}
+		if earlier, err := b.routeBy(old.routes, work, m, nil); err == nil && b.countPlaces(work, earlier) > places {
+			b.retiredRouteLog.Warn(b.log, "a job or a transaction follows a route that was removed after it was sent",
+				logrus.Fields{"destination": m.Destination.String()})
+			return earlier, nil
+		}
+	}
+	return p, nil
 }
 
 // refreshConsumers gives the open consumers what they would have got by subscribing under

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -62,7 +64,7 @@ func (b *Broker) schedule(work *Deferred, m *openwire.Message, by *Connection) (
 			}
 		}
 	}
-	job, err := newJob(m, map[string]any{JobIDProperty: b.newJobID(m), propertyRepeatsLeft: s.Repeat})
+	job, err := newJob(m, map[string]any{JobIDProperty: jobID(m, m.MessageID.BrokerSequenceID), propertyRepeatsLeft: s.Repeat})
 	if err != nil {
 		return plan{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
@@ -86,8 +88,18 @@ func newJob(m *openwire.Message, properties map[string]any) (*openwire.Message, 
 	return job, nil
 }
 
-func (b *Broker) newJobID(m *openwire.Message) string {
-	return openwire.MessageID{ProducerID: m.ProducerID, ProducerSequenceID: int64(b.next())}.String()
+// jobID ends in the broker sequence id with which the job's message was accepted.
+func jobID(m *openwire.Message, accepted int64) string {
+	return openwire.MessageID{ProducerID: m.ProducerID, ProducerSequenceID: accepted}.String()
+}
+
+// acceptedAt reads that id back, as the job's own changes at a commit and at each repeat. A job
+// from Classic has a low number there or none, and so counts as older than any change of routes.
+func acceptedAt(job *openwire.Message) int64 {
+	value, _ := job.Lookup(JobIDProperty)
+	id := value.Text()
+	accepted, _ := strconv.ParseInt(id[strings.LastIndex(id, ":")+1:], 10, 64)
+	return accepted
 }
 
 func (b *Broker) jobPlan(job *openwire.Message, due int64) plan {
@@ -110,7 +122,7 @@ func (b *Broker) mayFire(work *Deferred, job *entry) bool {
 	if s, err := schedule.Parse(job.msg, math.MaxInt32); err == nil && !s.IsSeries() && firesNonPersistent(job.msg) {
 		return true // it only frees space
 	}
-	p, _ := b.route(work, job.msg, nil) // fire reports what is wrong
+	p, _ := b.routeAccepted(work, job.msg, acceptedAt(job.msg)) // fire reports what is wrong
 	return b.hasDiskForPlan(p)
 }
 
@@ -126,11 +138,7 @@ func (b *Broker) fireOne(work *Deferred, ch *change, job *entry) error {
 	if err != nil {
 		return err
 	}
-	accepted := job.msg.MessageID.BrokerSequenceID
-	if s.IsSeries() {
-		accepted = m.MessageID.BrokerSequenceID // or it would follow a removed route for ever
-	}
-	p, err := b.routeAccepted(work, m, accepted)
+	p, err := b.routeAccepted(work, m, acceptedAt(job.msg))
 	if err != nil {
 		return err
 	}

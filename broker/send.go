@@ -241,6 +241,7 @@ func (b *Broker) checkSize(m *openwire.Message, listenerLimit int64) error {
 				ErrInvalidMessage, size, limit)
 		}
 	}
+	b.noteFrame(size)
 	return nil
 }
 

@@ -61,6 +61,9 @@ func (b *Broker) recover(work *Deferred) error {
 		return err
 	}
 	b.sequence.Store(state.LastSequence)
+	if err := b.recoverHistory(state.Queues, state.Branches); err != nil {
+		return err
+	}
 	for _, r := range state.Fingerprints {
 		b.duplicates.persistent.admit(r.Fingerprint, r.At)
 	}
@@ -91,8 +94,8 @@ func (b *Broker) recover(work *Deferred) error {
 	}
 	if b.scheduler == nil {
 		b.scheduler = b.newScheduler(store.QueueID(b.next()))
-		b.scheduler.save()
 	}
+	b.saveHistory()
 	b.recoverOverflows(state.Queues)
 	// Only now, for an expiry sweep must not take the messages of a prepared XA branch.
 	for _, record := range state.Queues {

@@ -233,3 +233,18 @@ func mount(t *testing.T, dir string, files map[string]string) {
 		t.Fatal(err)
 	}
 }
+
+func TestALowerFrameSizeStillDeliversWhatIsQueued(t *testing.T) {
+	const listeners = "listeners: [{address: '127.0.0.1:0'}]\n"
+	g := startGuarded(t, guardedSettings(t, listeners))
+	large := strings.Repeat("x", 100<<10)
+	g.ok(g.at("openwire").Send(g.ctx, ordersQueue, client.NewText(large)))
+	g.reload(listeners + "limits: {frame_size: 16KiB}")
+
+	conn := g.at("openwire")
+	g.receive(g.consumer(conn, ordersQueue, client.ConsumerOptions{}))
+	g.ok(conn.Flush(g.ctx))
+	if err := g.at("openwire").Send(g.ctx, ordersQueue, client.NewText(large[:32<<10])); err == nil {
+		t.Error("a new message got past the lower limit")
+	}
+}
