@@ -3,6 +3,7 @@ package config
 import (
 	"crypto/rand"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
@@ -75,6 +76,10 @@ children:
 		}
 		if secret != "" && child.Kind == tree.Null { // within braces, this is the rest of the secret
 			d.add(Error, child, join(path, secret), "is followed by a word with no value; if it holds a comma, put it in quotes")
+			continue
+		}
+		if end := strings.IndexAny(child.Key, " :="); end > 0 && slices.Contains(names(v.Type()), child.Key[:end]) {
+			d.add(Error, child, join(path, child.Key[:end]), "want a colon and a space before its value") // which may be a secret
 			continue
 		}
 		hint := tree.Suggest(child.Key, names(v.Type()))

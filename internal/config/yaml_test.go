@@ -17,6 +17,8 @@ func TestBadYAMLNamesLineCauseAndRemedy(t *testing.T) {
 		"listen:\n  openwire: 61616":                           `f:2: error: listen.openwire: cannot be "61616": want HOST:PORT`,
 		"listen: {openwire: 'a:70000'}":                        "port up to 65535",
 		"listen:\n  http: ':1'\n  stomp: 127.0.0.1:1":          "f:2: error: listen.http: f:3 listens on that port already",
+		"tls: {key_store_password hunter2}":                    "f:1: error: tls.key_store_password: want a colon and a space before its value",
+		"tls: {key_store_password=hunter2}":                    "f:1: error: tls.key_store_password: want a colon and a space before its value",
 		"name: [a]":                                            "name: want a single value",
 		"name: ''":                                             "leave it out for the default, localhost",
 		"name: a\nname: b":                                     `f:2: error: bad YAML: mapping key "name" already defined`,

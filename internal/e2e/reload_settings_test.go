@@ -243,8 +243,8 @@ func TestALowerFrameSizeStillDeliversWhatIsQueued(t *testing.T) {
 
 	conn := g.at("openwire")
 	g.receive(g.consumer(conn, ordersQueue, client.ConsumerOptions{}))
-	g.ok(conn.Flush(g.ctx))
-	if err := g.at("openwire").Send(g.ctx, ordersQueue, client.NewText(large[:32<<10])); err == nil {
-		t.Error("a new message got past the lower limit")
+	if err := conn.Send(g.ctx, ordersQueue, client.NewText(large[:32<<10])); err == nil || !strings.Contains(err.Error(), "max_frame_size") {
+		t.Errorf("a new message above the limit: %v", err)
 	}
+	g.ok(conn.Flush(g.ctx))
 }

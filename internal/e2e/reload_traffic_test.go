@@ -18,7 +18,7 @@ import (
 
 var (
 	reloadSeed   = flag.Uint64("reload-seed", 1, "the seed of TestRandomReloadsUnderTraffic")
-	reloadRounds = flag.Int("reloads", 60, "how many reloads TestRandomReloadsUnderTraffic makes")
+	reloadRounds = flag.Int("reloads", 60, "the least number of reloads that TestRandomReloadsUnderTraffic makes")
 )
 
 // randomSettings returns settings under which whatever is sent to the queue "in" or the topic
@@ -169,13 +169,15 @@ network: [{to: 'tcp://%s', static: ['queue://far'], static_only: true}]`, far.se
 		})
 	}
 
-	for round := range *reloadRounds {
+	// Limits and pauses hold the producers up, so the reloads go on while any is behind.
+	behind := func() bool { return len(feeds[0])+len(feeds[1]) > 0 }
+	for round := 0; round < *reloadRounds || round < 5**reloadRounds && behind(); round++ {
 		next := onDisk(randomSettings(random, far.server.Addr("openwire")))
 		bad := random.IntN(6) == 0
 		if bad {
 			next.Listeners = append(next.Listeners, amqd.Listener{Name: "taken", Address: far.server.Addr("openwire").String()})
 		}
-		for tick := range ticksPerRound {
+		for tick := 0; round < *reloadRounds && tick < ticksPerRound; tick++ {
 			for _, ticks := range feeds {
 				ticks <- round*ticksPerRound + tick
 			}
@@ -184,6 +186,7 @@ network: [{to: 'tcp://%s', static: ['queue://far'], static_only: true}]`, far.se
 			t.Errorf("reload %d: %v", round, err)
 		}
 	}
+	t.Logf("the producers were %d of %d ticks behind at the last reload", len(feeds[0]), cap(feeds[0]))
 	for _, ticks := range feeds {
 		close(ticks)
 	}

@@ -141,7 +141,7 @@ func (c *conn) login(info *openwire.ConnectionInfo) (err error) {
 		c.logout(broker.NoneDelivered)
 		return err
 	}
-	c.wire.Reader.SetLimit(c.readLimit)
+	c.wire.Reader.SetLimit(0)
 	return nil
 }
 

@@ -6,7 +6,6 @@
 package openwire
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/amqd/amqd/broker"
@@ -62,8 +61,6 @@ type conn struct {
 	work   *broker.Deferred
 	wire   *Wire // nil before the handshake
 
-	readLimit int64 // the listener's frame size, which may be below the agreed one
-
 	client     *broker.Connection // nil before the login and after the logout
 	noResponse broker.Reply       // gets the outcome of the commands that want no response
 	history    *commandHistory    // nil unless it is a failover client
@@ -99,13 +96,12 @@ func (c *conn) ReadAndHandle() error {
 func (c *conn) handshake() (err error) {
 	port := c.front.Port()
 	format := offer(*port.Endpoint())
-	c.readLimit = format.MaxFrameSize
-	format.MaxFrameSize = c.shared.Broker.DeliveryFrameSize(c.readLimit)
+	format.MaxFrameSize = c.shared.Broker.DeliveryFrameSize(format.MaxFrameSize) // sends are held to the listener's own
 	if c.wire, err = ReadHandshake(c.front, format); err != nil {
 		return err
 	}
 	c.front.ClearTimeLimit() // a Java client logs in only when it is first used
-	c.wire.Reader.SetLimit(min(anonymousFrameSize, cmp.Or(c.readLimit, anonymousFrameSize)))
+	c.wire.Reader.SetLimit(anonymousFrameSize)
 	c.wire.Reader.ReuseAcks()
 	c.wire.Reader.BeforeLargeFrame(c.front.ReserveFrame)
 
