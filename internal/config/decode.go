@@ -78,8 +78,8 @@ children:
 			d.add(Error, child, join(path, secret), "is followed by a word with no value; if it holds a comma, put it in quotes")
 			continue
 		}
-		if end := strings.IndexAny(child.Key, " :="); end > 0 && slices.Contains(names(v.Type()), child.Key[:end]) {
-			d.add(Error, child, join(path, child.Key[:end]), "want a colon and a space before its value") // which may be a secret
+		if name, _, _ := strings.Cut(child.Key, " "); slices.Contains(names(v.Type()), name) { // what follows may be a secret
+			d.add(Error, child, path, "write %q, with a colon and a space", name+": ...")
 			continue
 		}
 		hint := tree.Suggest(child.Key, names(v.Type()))
