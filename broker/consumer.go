@@ -350,8 +350,9 @@ func (c *Consumer) answerPull(work *Deferred, number int, sync bool) {
 	var unserved, blocked, arriving bool
 	for _, qc := range c.queueConsumers() {
 		qc.q.mu.Lock()
-		if qc.q.waiting > 0 && !qc.q.suspendedLocked() && !qc.q.exclusive.excludes(qc) {
-			unserved = unserved || qc.prev == nil || c.conn.outbox.full.Load() // it has yet to be served
+		mayWantOne := qc.q.waiting > 0 && !qc.idle
+		if mayWantOne && !qc.q.suspendedLocked() && !qc.q.exclusive.excludes(qc) {
+			unserved = unserved || !qc.q.readyConsumers.has(qc) || c.conn.outbox.full.Load() // it has yet to be served
 			blocked = blocked || qc.blocked && !qc.q.pager.failing
 		}
 		arriving = arriving || len(qc.q.arriving) > 0

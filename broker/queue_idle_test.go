@@ -136,3 +136,38 @@ func TestIdleSelectorsChangeNoDelivery(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIdleSelectorsPullTimesOut(t *testing.T) {
+	crashTest(t, policy.Set{}, func(t *testing.T, r *crashRig) {
+		c := r.client("ann")
+		var consumers []openwire.ConsumerID
+		for i := range 20 {
+			id := c.subscribe(openwire.ConsumerInfo{Destination: workQueue, Selector: fmt.Sprint("n = ", 100+i)})
+			c.must(c.Pull(&openwire.MessagePull{ConsumerID: id, Timeout: time.Minute.Milliseconds()}))
+			consumers = append(consumers, id)
+		}
+		for n := range 20 { // which nobody wants
+			c.put(workQueue, nil, n)
+		}
+		wantNoMessage := func(pull string) {
+			for _, id := range consumers {
+				if got := c.received(id); len(got) != 1 || got[0] != nil {
+					t.Fatalf("%s was answered with %v, want an empty delivery", pull, got)
+				}
+			}
+		}
+		time.Sleep(2 * time.Minute)
+		wantNoMessage("a pull with a time-out")
+		for _, id := range consumers {
+			c.must(c.Pull(&openwire.MessagePull{ConsumerID: id, Timeout: -1}))
+		}
+		wantNoMessage("a pull that does not wait")
+
+		c.put(workQueue, nil, 100)
+		c.must(c.Pull(&openwire.MessagePull{ConsumerID: consumers[0], Timeout: -1}))
+		time.Sleep(time.Second)
+		if got := c.received(consumers[0]); len(got) != 1 || got[0] == nil {
+			t.Errorf("a pull with a match was answered with %v, want the message", got)
+		}
+	})
+}
