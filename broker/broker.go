@@ -63,7 +63,7 @@ type Broker struct {
 	scheduler     *queue
 	schedulerLock chan struct{}       // locks the scheduler's jobs; may be held across a commit
 	sweeps        chan struct{}       // a semaphore for the queues that are expiring a batch of messages
-	indexing      chan struct{}       // a semaphore for the one queue that is extending an index ahead of any search
+	indexing      chan struct{}       // a semaphore for the one queue that is loading or extending an index ahead of any search
 	noDestination *destination        // stands for the topic of a SystemMessage
 	producer      openwire.ProducerID // of the broker's own messages
 

@@ -114,3 +114,8 @@ func (b *Broker) Decode(size int64) (end func(), err error) {
 	lease, err := b.budget.Memory.Decoding.Acquire(b.ctx, size, nil)
 	return lease.Release, err
 }
+
+// AddTables takes memory that indexes could have had, or gives it back.
+func (b *Broker) AddTables(bytes int64) { b.budget.Memory.AddTables(bytes) }
+
+var ReadSegments = readSegments

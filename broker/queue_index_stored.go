@@ -154,7 +154,10 @@ func (q *queue) loadIndex(index *browser.Index, property string) error {
 	if isLoaded {
 		return nil
 	}
-	segments, refs, err := q.b.readSegments(x.id)
+	// Queues take turns, or each would count on the same room in the budget.
+	q.b.indexing <- struct{}{}
+	defer func() { <-q.b.indexing }()
+	segments, refs, err := readSegments(q.b.storage.Store, x.id, q.b.budget.Memory.TablesFit)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch {
@@ -171,16 +174,20 @@ func (q *queue) loadIndex(index *browser.Index, property string) error {
 	return nil
 }
 
-// readSegments reads a stored index, or as much of its start as the memory budget has room for.
-func (b *Broker) readSegments(id store.QueueID) (segments []*browser.Segment, refs map[*browser.Segment]store.Ref, err error) {
+// readSegments reads a stored index, or as much of its start as fits in memory.
+func readSegments(
+	from *store.Store, id store.QueueID, fits func(bytes int64) bool,
+) (segments []*browser.Segment, refs map[*browser.Segment]store.Ref, err error) {
 	refs = map[*browser.Segment]store.Ref{}
 	var malformed error
 	var bytes int64
-	err = b.storage.Store.Scan(store.Range{Queue: id, Priorities: store.AllPriorities, UpTo: math.MaxUint64}, func(it store.Item) bool {
+	hasRoom := true
+	err = from.Scan(store.Range{Queue: id, Priorities: store.AllPriorities, UpTo: math.MaxUint64}, func(it store.Item) bool {
 		s := new(browser.Segment)
 		refs[s] = it.Ref
 		bytes += int64(it.Ref.Size)
-		if b.budget.Memory.TablesFit(bytes) {
+		hasRoom = hasRoom && fits(bytes) // room may come back, but a gap would hide the messages in it
+		if hasRoom {
 			malformed = s.UnmarshalBinary(it.Message.Content)
 			segments = append(segments, s)
 		}

@@ -158,6 +158,41 @@ func TestAStoredIndexKeepsToTheBudgets(t *testing.T) {
 	})
 }
 
+func TestAStoredIndexThatDoesNotFitInMemoryHidesNothing(t *testing.T) {
+	const tables, segment = 64 << 20, 8 * browser.SegmentSize
+	set := indexing("n")
+	set.Limits.Memory = 4 * tables
+	crashTest(t, set, func(t *testing.T, r *crashRig) {
+		r.stockSegments(2)
+		asked := 0
+		roomComesBack := func(int64) bool {
+			asked++
+			return asked > 1
+		}
+		segments, refs, err := broker.ReadSegments(r.storage.Store, r.storedIndexes()["n"].ID, roomComesBack)
+		if err != nil || len(segments) != 0 || len(refs) != 2 {
+			t.Fatalf("with no room for the first of %d segments, %d were read, and the error is %v", len(refs), len(segments), err)
+		}
+
+		r.check(r.Close())
+		r.Broker, err = broker.New(r.opts)
+		r.check(err)
+		const taken = tables - 3*segment/2
+		r.AddTables(taken)
+		r.check(r.Start())
+		if stored := r.storedIndexes()["n"].Counts[0]; stored != 1 {
+			t.Fatalf("%d segments are left, want the one that fits", stored)
+		}
+		r.wantFound("n = 20 OR n = 40000 OR n = 65520", 20, 40000, 65520)
+
+		r.AddTables(-taken)
+		r.stockSegments(1)
+		r.wantSegments("n:2")
+		r.restart()
+		r.wantFound("n = 20 OR n = 40000 OR n = 65520", 20, 40000, 65520, 20)
+	})
+}
+
 func TestAMalformedStoredIndexIsDropped(t *testing.T) {
 	crashTest(t, indexing("n"), func(_ *testing.T, r *crashRig) {
 		r.stockSegments(1)
