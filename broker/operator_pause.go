@@ -20,6 +20,18 @@ func (o Operator) SetPaused(name openwire.Destination, paused bool) error {
 	})
 }
 
+// SetQueuePaused is SetPaused for the one queue that has this very name, even if it has a wildcard.
+func (o Operator) SetQueuePaused(name openwire.Destination, paused bool) error {
+	q, err := o.queue(name)
+	if err != nil {
+		return err
+	}
+	return o.doAndSync(func(work *Deferred) error {
+		q.setPaused(work, paused)
+		return nil
+	})
+}
+
 func (q *queue) setPaused(work *Deferred, paused bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -51,6 +51,16 @@ func (s *site) read(bean, attribute string) any {
 	return answer.Value
 }
 
+// search returns the name of the one MBean that a pattern matches.
+func (s *site) search(pattern string) string {
+	s.Helper()
+	names, _ := s.jolokia(map[string]any{"type": "search", "mbean": pattern}).Value.([]any)
+	if len(names) != 1 {
+		s.Fatalf("%s matches %q", pattern, names)
+	}
+	return names[0].(string)
+}
+
 func (s *site) exec(bean, operation string, arguments ...any) jolokiaAnswer {
 	s.Helper()
 	return s.jolokia(map[string]any{"type": "exec", "mbean": bean, "operation": operation, "arguments": append([]any{}, arguments...)})
@@ -161,7 +171,7 @@ func TestJolokiaClients(t *testing.T) {
 	producer := brokerBean + ",endpoint=dynamicProducer,clientId=app,producerId=*"
 	s.is(s.read(connection, ""), `"UserName":"admin"`, `"Consumers":[{"objectName"`, `"Blocked":false`)
 	s.is(s.read(producer, ""), `"SentCount":10`, `"DestinationName":"later"`)
-	s.exec(producer, "resetStatistics")
+	s.exec(s.search(producer), "resetStatistics")
 	s.is(s.read(producer, "SentCount"), `"SentCount":0`)
 
 	worker := s.consume(conn, openwire.Queue(hostile), client.ConsumerOptions{Pull: true})
@@ -171,10 +181,10 @@ func TestJolokiaClients(t *testing.T) {
 	s.ok(conn.Flush(s.ctx))
 	consumer := brokerBean + ",consumerId=" + strings.ReplaceAll(worker.ID().String(), ":", "_") + ",*"
 	s.eventually("/api/jolokia/read/"+consumer, `"ConsumedCount":1`)
-	s.exec(consumer, "resetStatistics")
+	s.exec(s.search(consumer), "resetStatistics")
 	s.is(s.read(consumer, ""), `"ConsumedCount":0`, `"DispatchedCounter":0`, `"Connection":{"objectName":"org.apache.activemq:brokerName=localhost,connectionName=app`)
 
-	s.is(s.exec(brokerBean+",transactionType=RecoveredXaTransaction,xid=*", "heuristicCommit"), `"Status":200`)
+	s.is(s.exec(s.search(brokerBean+",transactionType=RecoveredXaTransaction,xid=*"), "heuristicCommit"), `"Status":200`)
 	s.is(s.read(queueBean("later"), "QueueSize"), "1")
 
 	s.is(s.exec(connection, "stop"), `"Status":200`)

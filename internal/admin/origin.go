@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/amqd/amqd/internal/admin/jolokia"
 	"github.com/amqd/amqd/internal/loopback"
 )
 
@@ -67,7 +68,7 @@ func isCrossSite(r *http.Request, open bool) bool {
 		return isBrowser(r) || !loopback.IsHost(name)
 	}
 	// A login proves nothing here, since a browser adds the one that it remembers to any page's request.
-	return isBrowser(r) && !needsPreflight(r)
+	return isBrowser(r) && !isProxiedJolokia(r)
 }
 
 // originHost returns the host[:port] of an Origin or a Referer. Scripts often leave out the scheme.
@@ -85,20 +86,20 @@ func originHost(source string) string {
 // isBrowser reports whether a request has the headers that a browser adds to all. A page can
 // neither set a Sec- header nor remove Accept-Language, and can change User-Agent only towards its own site.
 func isBrowser(r *http.Request) bool {
-	switch {
-	case r.Header.Get("Sec-Fetch-Site") != "":
+	agent := r.UserAgent()
+	if r.Header.Get("Sec-Fetch-Site") != "" || strings.HasPrefix(agent, "Mozilla/") && !strings.Contains(agent, "PowerShell/") {
 		return true
-	case r.Header.Get("Sec-Fetch-Mode") != "": // only Node's fetch sends one without the other
-		return false
 	}
 	_, hasLanguage := r.Header["Accept-Language"]
-	agent := r.UserAgent()
-	return hasLanguage || strings.HasPrefix(agent, "Mozilla/") && !strings.Contains(agent, "PowerShell/")
+	isNode := r.Header.Get("Sec-Fetch-Mode") != "" // its fetch sends a language too
+	return hasLanguage && !isNode
 }
 
-// needsPreflight reports whether a browser would send the request to another site only with that
-// site's consent, which amqd never gives. So it comes through its page's own server, as hawtio's do.
-func needsPreflight(r *http.Request) bool {
+// isProxiedJolokia reports whether a request comes through its page's own server, as hawtio's do. A page can post
+// JSON to another site only with that site's consent, which amqd never gives. Some browsers post their own
+// reports as JSON without asking. Jolokia does nothing for one, but a route of the API that reads no body would.
+func isProxiedJolokia(r *http.Request) bool {
 	kind, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
-	return kind == "application/json" || kind == "text/json"
+	isJSON := kind == "application/json" || kind == "text/json"
+	return isJSON && r.Method == http.MethodPost && strings.HasPrefix(r.URL.Path, jolokia.Prefix)
 }

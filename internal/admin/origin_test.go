@@ -36,6 +36,8 @@ func TestScriptsChooseTheirOriginAndHost(t *testing.T) {
 		{guarded, []string{foreign, "Sec-Fetch-Site: cross-site", "Sec-Fetch-Mode: cors", "Content-Type: application/json"}, 403},
 		{guarded, []string{kubernetes, firefox, "Content-Type: application/json"}, 403},
 		{guarded, []string{kubernetes, "User-Agent: curl/8", "Accept-Language: "}, 403},
+		{guarded, []string{foreign, firefox, "Sec-Fetch-Mode: no-cors"}, 403},
+		{guarded, []string{kubernetes, firefox, "Sec-Fetch-Mode: cors"}, 403},
 		// A page, through its own server's proxy.
 		{guarded, []string{foreign, firefox, "Content-Type: text/json"}, 200},
 
@@ -48,6 +50,9 @@ func TestScriptsChooseTheirOriginAndHost(t *testing.T) {
 		if status, answer := c.do("POST /api/jolokia", `{"type": "version"}`, c.headers...); status != c.status {
 			t.Errorf("as %q with %q: got %d %s, want %d", c.user, c.headers, status, answer, c.status)
 		}
+	}
+	if status, _ := guarded.do("POST /api/v1/branches/1:67:62/commit", `{"csp-report": {}}`, foreign, firefox, "Content-Type: application/json"); status != http.StatusForbidden {
+		t.Errorf("a page's JSON to the API got %d", status)
 	}
 	status, _ := guarded.as("").do("OPTIONS /api/jolokia", "", foreign, firefox, "Access-Control-Request-Method: POST")
 	if status != http.StatusForbidden {

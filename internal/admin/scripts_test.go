@@ -53,6 +53,10 @@ func TestTheRightToReadAQueueShowsItsMessagesAndNothingElse(t *testing.T) {
 	s.ok(s.server.Reload(settings(t, strings.Replace(readers, "{queue: 'orders', read: shop}", "{queue: 'later', read: shop}", 1))))
 	clerk.want("GET "+orders+"/messages", "", http.StatusForbidden)
 	clerk.want("GET /api/v1/queues/later/messages", "", http.StatusOK)
+
+	s.ok(s.server.Reload(settings(t, strings.Replace(readers, "{queue: 'orders', read: shop}", "{queue: '>', read: shop}", 1))))
+	clerk.want("GET "+orders+"/messages", "", http.StatusOK)
+	clerk.want("GET /api/v1/queues/temp-queue:%2F%2F"+temporary.Name+"/messages", "", http.StatusForbidden, "may not read")
 }
 
 func TestPurgeAndRetryByPattern(t *testing.T) {
@@ -64,7 +68,8 @@ func TestPurgeAndRetryByPattern(t *testing.T) {
 	}
 	s.want("POST /api/v1/purge", `{"pattern": "a.*", "dry_run": true}`, http.StatusOK, `{"queue":"a.x","size":3,"done":0`, `{"queue":"a.y"`)
 	s.as("viewer").want("POST /api/v1/purge", `{"pattern": "a.*"}`, http.StatusForbidden)
-	for _, body := range []string{``, `{"pattern": "topic://>"}`, `{"pattern": ">", "selector": ""}`, `{"pattern": ">", "limit": 0}`, `{"pattern": ">", "dryrun": true}`} {
+	for _, body := range []string{``, `{"pattern": "topic://>"}`, `{"pattern": ">", "selector": ""}`, `{"pattern": ">", "limit": 0}`, `{"pattern": ">", "dryrun": true}`,
+		`{"pattern": ">.DLQ"}`, `{"pattern": "b,a.>.DLQ"}`} {
 		s.want("POST /api/v1/purge", body, http.StatusBadRequest)
 	}
 	s.want("POST /api/v1/queues/a.*/purge", "", http.StatusNotFound)
@@ -84,7 +89,9 @@ func TestSendWithACountADelayOrAFile(t *testing.T) {
 		t.Fatalf("the ids are %q", sent.IDs)
 	}
 	s.want("GET "+orders+"/messages?selector=JMSXGroupSeq%3D2", "", http.StatusOK, sent.IDs...)
-	for _, body := range []string{`{"text": "", "count": 0}`, `{"text": "", "count": 1001}`, `{"text": "", "delay_ms": -1}`} {
+	s.want("POST "+orders+"/messages", `{"text": "x", "properties": {"JMSXGroupID": "h", "JMSXGroupSeq": 7}}`, http.StatusOK)
+	s.want("GET "+orders+"/messages?selector=JMSXGroupSeq%3D7", "", http.StatusOK, `"group":"h"`, `"properties":{}`)
+	for _, body := range []string{`{"text": "", "properties": {"JMSXGroupSeq": "x"}}`, `{"text": "", "count": 0}`, `{"text": "", "count": 1001}`, `{"text": "", "delay_ms": -1}`} {
 		s.want("POST "+orders+"/messages", body, http.StatusBadRequest)
 	}
 	s.want("POST /api/v1/topics/news/messages", `{"text": "soon", "delay_ms": 3600000, "persistent": false}`, http.StatusOK)

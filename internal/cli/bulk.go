@@ -138,13 +138,14 @@ func (c *retryCommand) Run(ctx context.Context, term *terminal) error {
 
 // pauseCommand is pause and resume.
 type pauseCommand struct {
-	Queue string `arg:"" help:"The queue, or a pattern such as 'orders.>'."`
+	Queue   string `arg:"" help:"The queue, or a pattern such as 'orders.>'."`
+	Literal bool   `help:"Take it as one queue's name, even if it looks like a pattern."`
 	httpFlags
 }
 
 func (c *pauseCommand) Run(ctx context.Context, term *terminal, parsed *kong.Context) error {
 	verb := parsed.Selected().Name
-	if err := c.call(ctx, http.MethodPost, "/queues/"+pathSegment(c.Queue)+"/"+verb, nil, nil); err != nil {
+	if err := c.call(ctx, http.MethodPost, "/queues/"+pathSegment(c.Queue)+"/"+verb, api.PauseOrder{Literal: c.Literal}, nil); err != nil {
 		return err
 	}
 	_, err := fmt.Fprintf(term.out, "%s is %sd.\n", printable(c.Queue), verb)

@@ -31,7 +31,7 @@ func (p patternFlags) choose(ctx context.Context, f *httpFlags, action, name str
 	if err := f.call(ctx, http.MethodPost, "/"+action, api.PatternOrder{Pattern: name, DryRun: true}, &found); err != nil {
 		return nil, false, err
 	}
-	if i := slices.IndexFunc(found.Items, func(q api.QueueOutcome) bool { return q.Queue == parsed.Name }); i >= 0 && !p.Pattern {
+	if i := slices.IndexFunc(found.Items, func(q api.QueueOutcome) bool { return q.Queue == service.ListedName(parsed) }); i >= 0 && !p.Pattern {
 		return found.Items[i : i+1], false, nil
 	}
 	return found.Items, true, nil
@@ -81,7 +81,7 @@ func (f *bulkFlags) runOnEach(ctx context.Context, term *terminal, action string
 			break
 		}
 		var err error
-		if q.Outcome, err = f.apply(ctx, term, action, openwire.Queue(q.Queue).String(), order); err != nil {
+		if q.Outcome, err = f.apply(ctx, term, action, q.Queue, order); err != nil {
 			return fmt.Errorf("%s: %w", printable(q.Queue), err)
 		}
 		if order.Limit != nil {

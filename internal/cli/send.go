@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/textfile"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
@@ -124,7 +125,7 @@ func (c *sendCommand) message(body []byte) (m *openwire.Message, err error) {
 	if err == nil && c.Delay > 0 {
 		properties[broker.DelayProperty] = c.Delay.Milliseconds()
 	}
-	return m, cmp.Or(err, m.SetProperties(properties))
+	return m, cmp.Or(err, service.SetProperties(m, properties))
 }
 
 func (c *sendCommand) Run(ctx context.Context, term *terminal) error {

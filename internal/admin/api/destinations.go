@@ -75,8 +75,21 @@ func (c *call) deleteDestination() (any, error) {
 	return c.withDestination(func(name openwire.Destination) error { return c.Delete(c.r.Context(), name) })
 }
 
+// PauseOrder is the body of a pause or a resume.
+type PauseOrder struct {
+	Literal bool `json:"literal,omitempty"` // the name is one queue's, even if it looks like a pattern
+}
+
 func (c *call) pause() (any, error) {
-	return c.withDestination(func(name openwire.Destination) error { return c.SetPaused(c.r.Context(), name, c.verb() == "pause") })
+	var given PauseOrder
+	if err := ReadJSON(c.r, &given); err != nil {
+		return nil, err
+	}
+	setPaused := c.SetPaused
+	if given.Literal {
+		setPaused = c.SetQueuePaused
+	}
+	return c.withDestination(func(name openwire.Destination) error { return setPaused(c.r.Context(), name, c.verb() == "pause") })
 }
 
 func (c *call) explain() (any, error) {

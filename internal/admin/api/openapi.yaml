@@ -139,6 +139,7 @@ paths:
       summary: Stop dispatch from the queues that the name or pattern matches
       parameters:
         - $ref: "#/components/parameters/name"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/PauseOrder"}}}}
       responses:
         "204": {description: Done}
         default: {$ref: "#/components/responses/Problem"}
@@ -147,6 +148,7 @@ paths:
       summary: Resume dispatch
       parameters:
         - $ref: "#/components/parameters/name"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/PauseOrder"}}}}
       responses:
         "204": {description: Done}
         default: {$ref: "#/components/responses/Problem"}
@@ -715,6 +717,10 @@ components:
       properties:
         job: {$ref: "#/components/schemas/Job"}
         message: {$ref: "#/components/schemas/Message"}
+    PauseOrder:
+      type: object
+      properties:
+        literal: {type: boolean, description: "The name is one queue's, even if it looks like a pattern"}
     PatternOrder:
       type: object
       required: [pattern]

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -34,6 +35,9 @@ func (c *call) bulkOpOnPattern() (any, error) {
 	if err := cmp.Or(patternErr, err); err != nil {
 		return nil, err
 	}
+	if pattern.IsComposite() { // a prefix is its first member's, and must not be cut off twice
+		pattern = openwire.Queue(given.Pattern)
+	}
 	queues, err := c.MatchingQueues(pattern)
 	if err != nil {
 		return nil, err
@@ -51,7 +55,7 @@ func (c *call) bulkOpOnPattern() (any, error) {
 		if err != nil {
 			return nil, fmt.Errorf("stopped at %s, after %d messages: %w", q.Destination, done, err)
 		}
-		result.Items = append(result.Items, QueueOutcome{q.Destination.Name, q.Size, outcome(&progress, !given.DryRun)})
+		result.Items = append(result.Items, QueueOutcome{service.ListedName(q.Destination), q.Size, outcome(&progress, !given.DryRun)})
 	}
 	return result, nil
 }

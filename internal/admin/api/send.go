@@ -84,7 +84,7 @@ func (d *Draft) message(to openwire.Destination) (m *openwire.Message, err error
 			return nil, invalid("property %.50q: %w", name, err)
 		}
 	}
-	if err := m.SetProperties(properties); err != nil {
+	if err := service.SetProperties(m, properties); err != nil {
 		return nil, invalid("%w", err)
 	}
 	return m, nil

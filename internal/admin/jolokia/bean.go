@@ -184,7 +184,7 @@ func (b bean) ownOperations() operations {
 	return b.operations()
 }
 
-func (s *session) exec(r *request, b bean) (any, error) {
+func (s *session) exec(r *request, asked name, b bean) (any, error) {
 	for text, run := range b.ownOperations() {
 		d := parseDeclaration(text)
 		if !d.accepts(r) {
@@ -197,6 +197,9 @@ func (s *session) exec(r *request, b bean) (any, error) {
 			return nil, s.node.Refuse(s.ctx, &service.Request{Action: d.name, Object: b.name.String()}, err)
 		}
 		if !reads {
+			if err := s.checkMeant(asked, b.name); err != nil {
+				return nil, err
+			}
 			defer s.forgetState()
 		}
 		result, err := run(r.Arguments)
@@ -206,6 +209,19 @@ func (s *session) exec(r *request, b bean) (any, error) {
 		return evaluate(result)
 	}
 	return nil, badRequest("No operation %.200s with %d arguments found on MBean %s", r.Operation, len(r.Arguments), b.name)
+}
+
+// checkMeant refuses a change to an MBean that a request may have found by chance.
+func (s *session) checkMeant(asked, found name) error {
+	for _, k := range found.keys {
+		if given, _ := asked.value(k.name); given != k.value && k.name != "brokerName" {
+			return badRequest("a change needs an MBean's whole name, and no pattern; this one matches %s", found)
+		}
+	}
+	if namesakes := s.namesakes(found); len(namesakes) > 1 {
+		return badRequest("the destinations %q have one MBean name; change them through /api/v1", namesakes)
+	}
+	return nil
 }
 
 type arguments []any

@@ -134,9 +134,9 @@ func (s *session) brokerOperations() operations {
 	}
 }
 
-// remove succeeds for what is not there, as scripts expect of Classic.
+// remove succeeds for what is not there, as scripts expect of Classic, unless Classic would have removed others.
 func (s *session) remove(name openwire.Destination) error {
-	if err := s.Delete(s.ctx, name); !errors.Is(err, broker.ErrNotFound) || name.IsWildcard() {
+	if err := s.Delete(s.ctx, name); !errors.Is(err, broker.ErrNotFound) || name.IsWildcard() || name.IsComposite() {
 		return err
 	}
 	return nil

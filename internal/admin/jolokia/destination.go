@@ -28,6 +28,21 @@ func (s *session) candidates(pattern name) []broker.DestinationStats {
 	return s.state.destinations()
 }
 
+// namesakes returns the destinations that may share an MBean's name, as a:b and a_b do.
+func (s *session) namesakes(n name) (names []string) {
+	kind, _ := n.value("destinationType")
+	named, _ := n.value("destinationName")
+	if _, ofClient := n.value("endpoint"); ofClient || !strings.ContainsAny(named, "_&") { // encode gives one of those
+		return nil
+	}
+	for _, d := range s.state.destinations() {
+		if d.Destination.Kind.String() == kind && encode(d.Destination.Name) == named {
+			names = append(names, d.Destination.Name)
+		}
+	}
+	return names
+}
+
 func (s *session) destinationBeans(pattern name) (beans []bean) {
 	all := s.candidates(pattern)
 	for i := range all {

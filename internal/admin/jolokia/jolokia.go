@@ -151,6 +151,6 @@ func (s *session) readOrExec(r *request) (any, error) {
 	case len(beans) > 1:
 		return nil, badRequest("%.200s names %d MBeans, and an operation needs one", r.MBean, len(beans))
 	default:
-		return s.exec(r, beans[0])
+		return s.exec(r, name, beans[0])
 	}
 }

@@ -51,8 +51,8 @@ func (c cursor) operations() operations {
 
 func (s *session) queueOperations(queue openwire.Destination) operations {
 	ops := operations{
-		"void pause()":                          func(arguments) (any, error) { return nil, s.SetPaused(s.ctx, queue, true) },
-		"void resume()":                         func(arguments) (any, error) { return nil, s.SetPaused(s.ctx, queue, false) },
+		"void pause()":                          func(arguments) (any, error) { return nil, s.SetQueuePaused(s.ctx, queue, true) },
+		"void resume()":                         func(arguments) (any, error) { return nil, s.SetQueuePaused(s.ctx, queue, false) },
 		"CompositeData getMessage(String id)":   s.queueSource(queue).getMessage,
 		"void removeMessageGroup(String group)": func(a arguments) (any, error) { return nil, s.ForgetGroup(s.ctx, queue, a.text(0)) },
 		"void removeAllMessageGroups()":         func(arguments) (any, error) { return nil, s.ForgetGroups(s.ctx, queue) },

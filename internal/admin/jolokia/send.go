@@ -78,12 +78,8 @@ func (s *session) send(to openwire.Destination, headers map[string]any, body str
 			m.CorrelationID = openwire.NewString(given)
 		case "JMSType":
 			m.Type = openwire.NewString(given)
-		case "JMSXGroupID":
-			m.GroupID = openwire.NewString(given)
-		case "JMSXGroupSeq":
-			var sequence int64
-			sequence, err = strconv.ParseInt(given, 10, 32)
-			m.GroupSequence = int32(sequence)
+		case "JMSXGroupID", "JMSXGroupSeq":
+			properties[name] = given
 		case "JMSReplyTo":
 			m.ReplyTo, err = openwire.ParseDestination(given, openwire.KindQueue)
 		case "JMSDeliveryMode":
@@ -106,7 +102,7 @@ func (s *session) send(to openwire.Destination, headers map[string]any, body str
 			return nil, badRequest("header %.50q: %v", name, err)
 		}
 	}
-	if err := m.SetProperties(properties); err != nil {
+	if err := service.SetProperties(m, properties); err != nil {
 		return nil, badRequest("%v", err)
 	}
 	return s.Send(s.ctx, m, ttl)

@@ -34,13 +34,8 @@ func (c Caller) MayBrowse(queue openwire.Destination) bool {
 	if c.Reader {
 		return true
 	}
-	if c.Permissions == nil || !queue.IsQueue() {
-		return false
-	}
-	if queue.IsTemporary() { // the right to read those covers only a connection's own
-		queue = openwire.Queue(">")
-	}
-	return c.Permissions.Allow(policy.Read, queue) == nil
+	// The right to read temporary queues covers only a connection's own.
+	return c.Permissions != nil && queue.Kind == openwire.KindQueue && c.Permissions.Allow(policy.Read, queue) == nil
 }
 
 type callerKey struct{}

@@ -40,11 +40,19 @@ func (inst *Instance) ResetCounters(ctx context.Context, name openwire.Destinati
 
 // SetPaused stops or resumes dispatch from the queues that name matches.
 func (inst *Instance) SetPaused(ctx context.Context, name openwire.Destination, paused bool) error {
-	action := "resume"
+	return inst.change(ctx, pauseAction(paused), name, func() error { return inst.op.SetPaused(name, paused) })
+}
+
+// SetQueuePaused is SetPaused for one queue, whose own name may have a wildcard.
+func (inst *Instance) SetQueuePaused(ctx context.Context, name openwire.Destination, paused bool) error {
+	return inst.change(ctx, pauseAction(paused), name, func() error { return inst.op.SetQueuePaused(name, paused) })
+}
+
+func pauseAction(paused bool) string {
 	if paused {
-		action = "pause"
+		return "pause"
 	}
-	return inst.change(ctx, action, name, func() error { return inst.op.SetPaused(name, paused) })
+	return "resume"
 }
 
 // ReserveSend waits until there is memory to read a large message for Send. It refuses

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 	"strings"
 	"time"
 
@@ -139,6 +140,24 @@ func Plain(value any) any {
 }
 
 func finite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }
+
+// SetProperties moves JMSXGroupID and JMSXGroupSeq from properties to m's headers, and sets the rest.
+// JMS calls those two properties, but clients and the broker look for them only in the headers.
+func SetProperties(m *openwire.Message, properties map[string]any) error {
+	if id, ok := properties["JMSXGroupID"]; ok {
+		m.GroupID = openwire.NewString(fmt.Sprint(id))
+	}
+	if given, ok := properties["JMSXGroupSeq"]; ok {
+		sequence, err := strconv.ParseInt(fmt.Sprint(given), 10, 32)
+		if err != nil {
+			return fmt.Errorf("JMSXGroupSeq: %w", err)
+		}
+		m.GroupSequence = int32(sequence)
+	}
+	delete(properties, "JMSXGroupID")
+	delete(properties, "JMSXGroupSeq")
+	return m.SetProperties(properties)
+}
 
 // Property returns the property that a decoded JSON value stands for. Whole numbers become longs.
 func Property(value any) (any, error) {

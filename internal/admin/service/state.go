@@ -113,8 +113,8 @@ func (inst *Instance) destinationBaseline() *sample[destinationKey] {
 }
 
 func (inst *Instance) describe(s broker.DestinationStats, base *sample[destinationKey]) Destination {
-	d := Destination{
-		Name: s.Destination.Name, Temporary: s.Destination.IsTemporary(),
+	return Destination{
+		Name: ListedName(s.Destination), Temporary: s.Destination.IsTemporary(),
 		DeadLetters: inst.TakesDeadLetters(s.Destination), Paused: s.Paused,
 		Size: s.Size, InFlight: s.InFlight, Consumers: s.Consumers, Producers: s.Producers,
 		Enqueued: s.Enqueued, Dispatched: s.Dispatched, Dequeued: s.Dequeued, Expired: s.Expired, Discarded: s.Discarded,
@@ -122,10 +122,15 @@ func (inst *Instance) describe(s broker.DestinationStats, base *sample[destinati
 		EnqueueRate: base.rate(destinationKey{s.Destination, false}, s.Enqueued),
 		DequeueRate: base.rate(destinationKey{s.Destination, true}, s.Dequeued),
 	}
-	if d.Temporary { // so that the name can be given back
-		d.Name = s.Destination.String()
+}
+
+// ListedName leaves out the prefix only if the name means the same destination when it is given back.
+// Java's createQueue("queue://orders") makes a queue of that name, which is not the queue orders.
+func ListedName(d openwire.Destination) string {
+	if parsed, _ := openwire.ParseDestination(d.Name, d.Kind); parsed != d || d.IsTemporary() {
+		return d.String()
 	}
-	return d
+	return d.Name
 }
 
 // TakesDeadLetters reports whether a policy may send dead letters to name.
@@ -199,7 +204,15 @@ func (inst *Instance) Subscriptions(ctx context.Context) []broker.SubscriptionVi
 func (inst *Instance) Branches() []broker.BranchView { return inst.op.Branches() }
 
 // Space lists what holds disk space.
-func (inst *Instance) Space() []broker.SpaceUse { return inst.op.Space() }
+func (inst *Instance) Space() []broker.SpaceUse {
+	all := inst.op.Space()
+	for i, use := range all {
+		if use.Kind == "queue" {
+			all[i].Name = ListedName(openwire.Queue(use.Name))
+		}
+	}
+	return all
+}
 
 // Network lists the bridges.
 func (inst *Instance) Network() []Bridge {

@@ -72,7 +72,7 @@ export function queuePage(name) {
 
   const pause = button('Pause', () => {
     explained.due = 0;
-    return change('POST', path`queues/${name}/${paused ? 'resume' : 'pause'}`, null, () => paused ? 'Resumed.' : 'Paused.');
+    return change('POST', path`queues/${name}/${paused ? 'resume' : 'pause'}`, { literal: true }, () => paused ? 'Resumed.' : 'Paused.');
   });
   const send = button('Send', () => compose('queues', name).then(() => browser.reload()));
   const remove = button('Delete', async () => {
