@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	// FlushSize is how much is gathered for one write while more waits.
-	FlushSize = 64 << 10
+	// FlushSize is how much is gathered for one write while more waits. With the frame that passes
+	// it, that mostly stays within the 64 KiB that the kernel handles as one packet.
+	FlushSize = 60 << 10
 	// pieceSize is how much of a large frame is written at a time, to see that it moves.
 	pieceSize = 256 << 10
 	// spareItems is the capacity of the batch that a sleeping writer keeps.
