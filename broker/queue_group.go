@@ -178,7 +178,15 @@ func (q *queue) countGroupLocked(qc *queueConsumer, change int) {
 	}
 }
 
+// rerankAllLocked sorts the consumers anew. As in Classic, those with equally many groups keep their order.
 func (q *queue) rerankAllLocked() {
+	if len(q.groups.unranked) == 0 {
+		return
+	}
+	for qc := range q.readyConsumers.all {
+		q.readyConsumers.clock++
+		qc.servedAt = q.readyConsumers.clock
+	}
 	for qc := range q.groups.unranked {
 		q.readyConsumers.rerank(qc)
 	}
