@@ -1,17 +1,13 @@
 package broker_test
 
 import (
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
-
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/broker/policy"
-	"github.com/amqd/amqd/internal/store"
+	"github.com/amqd/amqd/internal/store/storetest"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -21,7 +17,6 @@ type batcher struct {
 	consumer openwire.ConsumerID
 	held     []*openwire.Message
 	tx       openwire.TransactionID // nil between transactions
-	syncTime atomic.Int64           // that the broker's disk takes
 	reported map[broker.SlowRule]time.Duration
 	began    time.Time
 }
@@ -30,23 +25,9 @@ type batcher struct {
 func withBatcher(t *testing.T, prefetch int32, test func(t *testing.T, b *batcher)) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &batcher{reported: map[broker.SlowRule]time.Duration{}, began: time.Now()}
-		disk := errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
-			if op.Kind == errorfs.OpFileSyncData {
-				time.Sleep(time.Duration(b.syncTime.Load()))
-			}
-			return nil
-		}))
-		data, err := store.Open(store.Options{Dir: "data", FS: disk})
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { b.r.check(data.Close()) })
 		r := newRig(t, ruled(inbound, func(p *policy.Policy) {
 			p.SlowRate = &policy.SlowRate{Threshold: 10, CheckPeriod: 5 * time.Second, StalledAfter: time.Minute}
-		}), nil)
-		r.check(r.Close())
-		r.storage.Store = data
-		r.start()
+		}), storetest.NewDisk())
 		b.peer = r.connect()
 		b.consumer = b.subscribe(openwire.ConsumerInfo{Destination: inbound, PrefetchSize: prefetch})
 		test(t, b)
@@ -204,8 +185,8 @@ func TestTheBrokersOwnDiskIsNotHeldAgainstAConsumer(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withBatcher(t, 1000, func(t *testing.T, b *batcher) {
 				b.arrive(200)
-				b.syncTime.Store(int64(700 * time.Millisecond))
-				defer b.syncTime.Store(0)
+				b.r.disk.SetSyncTime(700 * time.Millisecond)
+				defer b.r.disk.SetSyncTime(0)
 				for range 150 {
 					b.pass(c.work)
 					b.commit(1)

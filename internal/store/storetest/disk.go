@@ -7,7 +7,9 @@ import (
 	"math/rand/v2"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -16,7 +18,8 @@ import (
 // write, sync, rename, removal and so on) is one step, counted from 0.
 type Disk struct {
 	vfs.FS
-	mem *vfs.MemFS
+	mem      *vfs.MemFS
+	syncTime atomic.Int64
 
 	// mu guards the fields below, and makes each step atomic with a power cut.
 	mu               sync.Mutex
@@ -40,6 +43,9 @@ func (d *Disk) FailFrom(step int) { d.failBetween(step, int(^uint(0)>>1)) }
 
 // FailOnly makes just one step fail with EIO.
 func (d *Disk) FailOnly(step int) { d.failBetween(step, step+1) }
+
+// SetSyncTime makes each SyncData, which is what a commit waits for, take that long.
+func (d *Disk) SetSyncTime(t time.Duration) { d.syncTime.Store(int64(t)) }
 
 // Heal ends the failures.
 func (d *Disk) Heal() { d.failBetween(0, 0) }

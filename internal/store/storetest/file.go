@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"path"
 	"syscall"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -68,4 +69,7 @@ func (f *file) Sync() error {
 	})
 }
 
-func (f *file) SyncData() error { return f.Sync() }
+func (f *file) SyncData() error {
+	time.Sleep(time.Duration(f.disk.syncTime.Load()))
+	return f.Sync()
+}
