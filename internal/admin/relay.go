@@ -193,7 +193,9 @@ func (s *Server) relayOnce(w http.ResponseWriter, r *http.Request, route replica
 	case unsent || onlyReads:
 		return false, unsent || body.repeatable(), fmt.Errorf("cannot reach the leader, node %s: %w", route.Leader, err)
 	}
-	api.Refuse(w, http.StatusBadGateway, fmt.Sprintf("the leader, node %s, gave no answer, and may or may not have carried out the request: %v", route.Leader, err))
+	// Nobody has checked this caller's login, so the node's name and address go only to the log.
+	s.node.Logger.WithError(err).WithField("leader", route.Leader).Warn("the leader gave no answer to a relayed request")
+	api.Refuse(w, http.StatusBadGateway, "the leader gave no answer, and may or may not have carried out the request; this node's log has the cause")
 	return true, false, nil
 }
 

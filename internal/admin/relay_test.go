@@ -193,7 +193,7 @@ func TestAChangeWithoutAnAnswerIsNotRepeated(t *testing.T) {
 	defer leader.Close()
 	b := newGroupNode(t, "b", "")
 	b.route.Store(&replica.Route{From: "b", Leader: "a", Address: leader.Listener.Addr().String()})
-	b.ask(t, "/api/v1/queues/orders/move", 502, "may or may not", func(r *http.Request) {
+	b.ask(t, "/api/v1/queues/orders/move", 502, "the leader gave no answer, and may or may not have carried out the request; this node", func(r *http.Request) {
 		r.Method, r.Body, r.ContentLength = http.MethodPost, io.NopCloser(strings.NewReader("order")), 5
 	})
 	if calls.Load() != 2 {
