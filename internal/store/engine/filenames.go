@@ -29,7 +29,14 @@ func byNumber(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.
 func (db *DB) FilesInUse() []string { return filesInUse(db.Pebble()) }
 
 func filesInUse(db *pebble.DB) (names []string) {
+	// Pebble empties a version once it has been replaced, unless an iterator uses it. An iterator
+	// uses the version that was current both before and after it was made.
 	version := db.DebugCurrentVersion()
+	it, _ := db.NewIter(nil) // only options can make it fail
+	defer it.Close()
+	if db.DebugCurrentVersion() != version {
+		return filesInUse(db)
+	}
 	for _, level := range version.Levels {
 		for table := range level.All() {
 			names = append(names, table.TableBacking.DiskFileNum.String()+tableSuffix)
