@@ -205,6 +205,30 @@ func TestTheChartRefusesWrongValues(t *testing.T) {
 	}
 }
 
+func TestTheChartExposesNoPasswordsUnasked(t *testing.T) {
+	t.Parallel()
+	const (
+		exposed   = "service: {type: LoadBalancer}\ntls: {secret: keys}\n"
+		ownSecure = "service: {type: NodePort}\nconfig: {listeners: [{address: '0.0.0.0:61616', tls: true}]}"
+	)
+	for values, refused := range map[string]bool{
+		"service: {type: LoadBalancer}":                       true,
+		"service: {type: NodePort, http: false}":              true,
+		"service: {type: LoadBalancer, trustedNetwork: true}": false,
+		exposed:   false,
+		ownSecure: false,
+		exposed + "config: {listeners: [{address: '0.0.0.0:61617'}]}":                              true,
+		exposed + "config: {listeners: [{address: '0.0.0.0:61617', tls: false}]}":                  true,
+		exposed + "config: {listen: {stomp: '0.0.0.0:61612'}, listeners: []}":                      true,
+		exposed + "config: {listeners: [{address: ':61617', tls: true}], listen: {http: ':8161'}}": false,
+	} {
+		output, err := runHelm(t, values, "template", "amqd")
+		if refused != (err != nil) || refused != strings.Contains(output, "set service.trustedNetwork") {
+			t.Errorf("%s: got %v and %.300q", values, err, output)
+		}
+	}
+}
+
 func TestTheManualsValuesMakeValidSettings(t *testing.T) {
 	page, err := os.ReadFile("../../docs/kubernetes.md")
 	if err != nil {

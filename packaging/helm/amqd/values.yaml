@@ -33,7 +33,10 @@ tls:
 config: {}
 
 service:
+  # LoadBalancer and NodePort need tls.secret, or trustedNetwork.
   type: ClusterIP
+  # Whether passwords may cross, in clear, every network that reaches the Service.
+  trustedNetwork: false
   annotations: {}
   # Whether the console and the API are on this Service too. They are always on <release>-nodes.
   http: true

@@ -49,3 +49,24 @@ allowPrivilegeEscalation: false
 readOnlyRootFilesystem: true
 capabilities: {drop: [ALL]}
 {{- end }}
+
+{{/* Fails if the Service would take passwords in clear from outside the cluster. `config` may replace the chart's listeners. */}}
+{{- define "amqd.checkExposure" -}}
+{{- $service := .Values.service -}}
+{{- if and (has $service.type (list "LoadBalancer" "NodePort")) (not $service.trustedNetwork) -}}
+  {{- $settings := mergeOverwrite (include "amqd.settings" . | fromYaml) .Values.config -}}
+  {{- $plain := values ($settings.listen | default dict) -}}
+  {{- $safe := false -}}
+  {{- range $settings.listeners -}}
+    {{- if or .tls (kindIs "map" .tls) }}{{ $safe = true }}{{ else }}{{ $plain = append $plain .address }}{{ end -}}
+  {{- end -}}
+  {{- range $name, $port := include "amqd.ports" . | fromYaml -}}
+    {{- range $plain -}}
+      {{- if and (hasSuffix (printf ":%v" $port) (toString .)) (or (ne $name "http") $service.http) }}{{ $safe = false }}{{ end -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if not $safe -}}
+    {{- fail (printf "a %s Service without TLS would carry passwords in clear outside the cluster; set tls.secret, and tls on any listeners in config, or set service.trustedNetwork to true if you trust every network that reaches it" $service.type) -}}
+  {{- end -}}
+{{- end -}}
+{{- end }}

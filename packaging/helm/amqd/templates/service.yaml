@@ -1,3 +1,4 @@
+{{- include "amqd.checkExposure" . -}}
 # For clients. In a group, only the leader's pod has the label that this selects.
 apiVersion: v1
 kind: Service
