@@ -59,28 +59,34 @@ func isCrossSite(r *http.Request, open bool) bool {
 	if source == "" {
 		return false
 	}
-	origin := originHost(source)
-	name := hostName(origin)
+	origin := parseOrigin(source)
 	switch {
-	case origin != "" && strings.EqualFold(origin, r.Host), origin == "localhost", origin == "127.0.0.1":
+	case isOwnOrigin(origin, r):
 		return false
 	case open:
-		return isBrowser(r) || !loopback.IsHost(name)
+		return isBrowser(r) || !loopback.IsHost(hostName(origin.Host))
 	}
 	// A login proves nothing here, since a browser adds the one that it remembers to any page's request.
 	return isBrowser(r) && !isProxiedJolokia(r)
 }
 
-// originHost returns the host[:port] of an Origin or a Referer. Scripts often leave out the scheme.
-func originHost(source string) string {
+// parseOrigin reads an Origin or a Referer, and gives a bad one no host. Scripts often leave out the scheme.
+func parseOrigin(source string) *url.URL {
 	if !strings.Contains(source, "://") {
 		source = "//" + source
 	}
 	u, err := url.Parse(source)
 	if err != nil {
-		return ""
+		return new(url.URL)
 	}
-	return strings.ToLower(u.Host)
+	return u
+}
+
+// isOwnOrigin reports whether origin has the host and the port that r was sent to. Where both leave the port out,
+// a page from port 80 may be calling port 443. The reverse is what a proxy that ends TLS looks like.
+func isOwnOrigin(origin *url.URL, r *http.Request) bool {
+	from80To443 := origin.Scheme == "http" && origin.Port() == "" && r.TLS != nil && isBrowser(r) && !isForwarded(r)
+	return origin.Host != "" && strings.EqualFold(origin.Host, r.Host) && !from80To443
 }
 
 // isBrowser reports whether a request has the headers that a browser adds to all. A page can

@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"crypto/tls"
 	"net/http"
 	"testing"
 )
@@ -44,6 +45,12 @@ func TestScriptsChooseTheirOriginAndHost(t *testing.T) {
 		{open, []string{"Origin: http://localhost:8161"}, 200},
 		{open, []string{"Origin: http://[::1]:80"}, 200},
 		{open, []string{"Origin: http://localhost:8161", firefox}, 403},
+		{open, []string{"Origin: http://localhost"}, 200},
+		{open, []string{"Origin: http://localhost", firefox}, 403},
+		{open, []string{"Referer: http://127.0.0.1/", firefox}, 403},
+		{guarded, []string{"Origin: http://localhost", firefox}, 403},
+		{guarded, []string{"Origin: https://127.0.0.1", firefox}, 403},
+		{guarded, []string{"Origin: http://localhost", "Host: localhost", firefox}, 200},
 		{open, []string{foreign}, 403},
 		{open, []string{kubernetes}, 403},
 	} {
@@ -58,4 +65,19 @@ func TestScriptsChooseTheirOriginAndHost(t *testing.T) {
 	if status != http.StatusForbidden {
 		t.Errorf("a preflight got %d", status)
 	}
+}
+
+func TestPort80IsAnotherOriginThanPort443(t *testing.T) {
+	t.Parallel()
+	_, a := newPair(t, "", "http: {allow_remote_without_login: true}")
+	page := func(origin string) func(*http.Request) {
+		return func(r *http.Request) {
+			r.TLS = new(tls.ConnectionState)
+			r.Header.Set("Origin", origin)
+			r.Header.Set("Accept-Language", "en")
+		}
+	}
+	a.ask(t, overview, 200, "", page("https://localhost"))
+	a.ask(t, overview, 403, "other sites' pages", page("http://localhost"))
+	a.ask(t, overview, 200, "", page("http://localhost"), withHeader("X-Forwarded-Proto", "http")) // a proxy has added the TLS
 }

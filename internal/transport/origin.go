@@ -13,7 +13,7 @@ import (
 )
 
 // originAllowed keeps other sites' pages from using the visitor's browser to reach the broker.
-func originAllowed(r *http.Request, local net.Addr, patterns []string, open bool) bool {
+func originAllowed(r *http.Request, local net.Addr, patterns []string, open, secure bool) bool {
 	header := strings.ToLower(r.Header.Get("Origin"))
 	if header == "" || slices.Contains(patterns, "*") {
 		return true // only browsers must send one
@@ -22,7 +22,9 @@ func originAllowed(r *http.Request, local net.Addr, patterns []string, open bool
 	if err != nil || origin.Host == "" {
 		return false
 	}
-	if strings.EqualFold(origin.Host, r.Host) && !mayBeRebound(r, local, open) {
+	// Where both leave the port out, the page may be from port 80 and the broker on 443.
+	otherPort := secure && origin.Scheme == "http" && origin.Port() == "" && isBrowser(r)
+	if strings.EqualFold(origin.Host, r.Host) && !otherPort && !mayBeRebound(r, local, open) {
 		return true
 	}
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
@@ -43,5 +45,7 @@ func mayBeRebound(r *http.Request, local net.Addr, open bool) bool {
 	}
 	// Elsewhere a login keeps such pages out, and libraries send the name that they dial.
 	_, err := netip.ParseAddr((&url.URL{Host: r.Host}).Hostname())
-	return open && err != nil && strings.HasPrefix(r.UserAgent(), "Mozilla/")
+	return open && err != nil && isBrowser(r)
 }
+
+func isBrowser(r *http.Request) bool { return strings.HasPrefix(r.UserAgent(), "Mozilla/") }

@@ -26,7 +26,7 @@ func TestOriginAllowed(t *testing.T) {
 	} {
 		request := &http.Request{Host: c.host, Header: http.Header{"Origin": {c.origin}}}
 		local := &net.TCPAddr{IP: net.ParseIP(c.local), Port: 1}
-		if got := originAllowed(request, local, patterns, true); got != c.want || !originAllowed(request, local, []string{"*"}, true) {
+		if got := originAllowed(request, local, patterns, true, false); got != c.want || !originAllowed(request, local, []string{"*"}, true, false) {
 			t.Errorf("%+v: got %t, or * does not allow it", c, got)
 		}
 	}
@@ -39,7 +39,20 @@ func TestBrowserWithAReboundNameNeedsALogin(t *testing.T) {
 		open, want bool
 	}{{"rebound.test:1", true, false}, {"rebound.test:1", false, true}, {"192.0.2.1:1", true, true}} {
 		request := &http.Request{Host: c.host, Header: http.Header{"Origin": {"http://" + c.host}, "User-Agent": {"Mozilla/5.0"}}}
-		if got := originAllowed(request, local, nil, c.open); got != c.want {
+		if got := originAllowed(request, local, nil, c.open, false); got != c.want {
+			t.Errorf("%+v: got %t", c, got)
+		}
+	}
+}
+
+func TestAPageFromPort80IsNotOfPort443(t *testing.T) {
+	local := &net.TCPAddr{IP: net.ParseIP("192.0.2.1"), Port: 443}
+	for _, c := range []struct {
+		origin, agent string
+		want          bool
+	}{{"http://broker", "Mozilla/5.0", false}, {"https://broker", "Mozilla/5.0", true}, {"http://broker", "a library", true}} {
+		request := &http.Request{Host: "broker", Header: http.Header{"Origin": {c.origin}, "User-Agent": {c.agent}}}
+		if got := originAllowed(request, local, nil, false, true); got != c.want {
 			t.Errorf("%+v: got %t", c, got)
 		}
 	}

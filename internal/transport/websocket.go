@@ -98,7 +98,8 @@ func (u *upgradeServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (u *upgradeServer) upgrade(w http.ResponseWriter, r *http.Request, conn net.Conn) (*websocket.Conn, error) {
-	if !originAllowed(r, conn.LocalAddr(), u.port.Endpoint().AllowedOrigins, u.service.IsOpen()) {
+	endpoint := u.port.Endpoint()
+	if !originAllowed(r, conn.LocalAddr(), endpoint.AllowedOrigins, u.service.IsOpen(), endpoint.TLS != nil) {
 		err := fmt.Errorf("pages from %.200q may not connect; add the site to allowed_origins", r.Header.Get("Origin"))
 		u.port.auditRefusal(u.service.Audit, conn, err)
 		http.Error(w, err.Error(), http.StatusForbidden)
