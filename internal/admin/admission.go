@@ -78,7 +78,7 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, 
 		refusal = "no user is configured, so only this machine is served, and a proxy has forwarded this request; " +
 			"add a user, or set http.allow_remote_without_login"
 	case open && relayedFrom(r).NeedsLogin:
-		refusal = fmt.Sprintf("node %s asks for a login, which the leader has no user to check; give all nodes the same settings", from.Via)
+		refusal = "this node asks for a login, which the leader has no user to check; give all nodes the same settings"
 	case !rules.allowsHost(r, open) && !relayedFrom(r).KnownHost:
 		refusal = fmt.Sprintf("this broker does not answer to the host name %.100q; add it to http.allowed_hosts", hostName(r.Host))
 	case isCrossSite(r, open):

@@ -129,9 +129,9 @@ func TestRelayedCallerNeedsTheConsentOfBothNodes(t *testing.T) {
 	b.ask(t, overview, 200, `"user":"ann"`, as("secret"), fromAfar)
 
 	b, _ = newPair(t, ann, "")
-	b.ask(t, overview, 403, "node b asks for a login")
+	b.ask(t, overview, 403, `"this node asks for a login`)
 	b, _ = newPair(t, "", anyone)
-	b.ask(t, overview, 403, "node b asks for a login", fromAfar)
+	b.ask(t, overview, 403, `"this node asks for a login`, fromAfar)
 	b, _ = newPair(t, anyone, "")
 	b.ask(t, overview, 403, "only this machine", fromAfar)
 	b, _ = newPair(t, "http: {allowed_hosts: [b.example]}", "")
@@ -171,6 +171,28 @@ func TestRelaySaysWhyItCannot(t *testing.T) {
 			b.ask(t, "/api/v1/queues", 503, want, overTLS)
 			if a.dials.Load() != 0 {
 				t.Error("a relayed request was relayed again")
+			}
+		})
+	}
+}
+
+func TestAStrangerIsNotToldWhyARelayFails(t *testing.T) {
+	t.Parallel()
+	const ann = "http: {users: [{name: ann, password: secret}]}"
+	var waiting sync.WaitGroup
+	defer waiting.Wait()
+	for _, spoil := range []func(b, a *groupNode){
+		func(b, _ *groupNode) { b.route.Store(&replica.Route{From: "b"}) },
+		func(b, _ *groupNode) { b.refusal = errors.New("unplugged") },
+		func(b, _ *groupNode) { b.refusal = replica.ErrNoRelay },
+		func(b, a *groupNode) { a.follow(b, true) },
+		func(b, a *groupNode) { b.follow(a, false) },
+	} {
+		b, a := newPair(t, ann, ann)
+		spoil(b, a)
+		waiting.Go(func() { // for an election
+			for _, path := range []string{overview, "/api/v1/queues", "/api/v1/cluster", "/metrics"} {
+				b.ask(t, path, 401, `"a login is needed"`, fromAfar, func(r *http.Request) { r.TLS = new(tls.ConnectionState) })
 			}
 		})
 	}
