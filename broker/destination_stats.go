@@ -19,6 +19,7 @@ type DestinationStats struct {
 	Consumers, Producers int
 	Size                 int64 // messages, those in flight included
 	InFlight             int64
+	DeferredAcks         int64 // those in flight that a client with optimizeAcknowledge may have handled
 	Cached               int64 // messages in memory
 	MemoryBytes          int64
 	SpillBytes           int64
@@ -86,6 +87,29 @@ func (q *queue) addGauges(s *DestinationStats) {
 	s.SpillBytes = max(s.SpillBytes, q.bytes[inSpill].Load())
 	s.StoreBytes = max(s.StoreBytes, q.bytes[inStore].Load())
 	s.Paused = q.paused
+	if q.inFlight > 0 {
+		for _, qc := range q.consumers {
+			s.DeferredAcks += qc.c.deferredAcks(q)
+		}
+	}
+}
+
+// deferredAcks counts the messages of q that c's client need not acknowledge until another comes.
+func (c *Consumer) deferredAcks(q *queue) (n int64) {
+	if !c.info.OptimizedAcknowledge {
+		return 0
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.paceStateLocked().MayDeferAcks {
+		return 0
+	}
+	for e := c.outstanding.head; e != nil; e = e.next {
+		if e.q == q {
+			n++
+		}
+	}
+	return n
 }
 
 // Usage is the bytes of messages that a broker holds.

@@ -27,11 +27,13 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "The store is nearly full. Run: amqd space"}
+      # A healthy consumer with optimizeAcknowledge keeps its last acknowledgements until another message comes.
       - alert: AmqdQueueStuck
         expr: >
           min_over_time(activemq_queue_queue_size[10m]) > 0
           and changes(activemq_queue_dequeue_count[10m]) == 0
           and amqd_queue_takes_dead_letters == 0
+          unless activemq_queue_queue_size <= amqd_queue_deferred_acks
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "Nothing has left {{ $labels.destination }} for 10 minutes. Run amqd explain on it."}
@@ -41,6 +43,7 @@ groups:
           and amqd_queue_drain_seconds > 1800
           and changes(activemq_queue_dequeue_count[10m]) > 0
           and amqd_queue_takes_dead_letters == 0
+          unless activemq_queue_queue_size <= amqd_queue_deferred_acks
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -122,6 +122,8 @@ func (e exposition) destinations(inst *service.Instance, stats []broker.Destinat
 		column(e, "amqd_queue_paused", gauge, "1 while dispatch is paused", rows, func(s *broker.DestinationStats) float64 {
 			return oneIf(s.Paused)
 		})
+		column(e, "amqd_queue_deferred_acks", gauge, "Messages in flight that a consumer with optimizeAcknowledge may have handled",
+			rows, func(s *broker.DestinationStats) float64 { return float64(s.DeferredAcks) })
 		column(e, "amqd_queue_takes_dead_letters", gauge, "1 for a dead-letter queue", rows, func(s *broker.DestinationStats) float64 {
 			return oneIf(inst.TakesDeadLetters(s.Destination))
 		})

@@ -19,6 +19,23 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, destination: stuck}
             exp_annotations: {summary: Nothing has left stuck for 10 minutes. Run amqd explain on it.}
+  - name: deferred acknowledgements do not alert, but a message beside them does
+    interval: 1m
+    input_series:
+      - {series: 'activemq_queue_queue_size{destination="idle"}', values: 5x30}
+      - {series: 'amqd_queue_deferred_acks{destination="idle"}', values: 5x30}
+      - {series: 'activemq_queue_dequeue_count{destination="idle"}', values: 9x30}
+      - {series: 'amqd_queue_takes_dead_letters{destination="idle"}', values: 0x30}
+      - {series: 'activemq_queue_queue_size{destination="stuck"}', values: 6x30}
+      - {series: 'amqd_queue_deferred_acks{destination="stuck"}', values: 5x30}
+      - {series: 'activemq_queue_dequeue_count{destination="stuck"}', values: 9x30}
+      - {series: 'amqd_queue_takes_dead_letters{destination="stuck"}', values: 0x30}
+    alert_rule_test:
+      - alertname: AmqdQueueStuck
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, destination: stuck}
+            exp_annotations: {summary: Nothing has left stuck for 10 minutes. Run amqd explain on it.}
   - name: a queue that falls behind alerts, but not one that catches up, a young one, nor a stuck one a second time
     interval: 1m
     input_series:
