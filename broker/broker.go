@@ -80,6 +80,7 @@ type Broker struct {
 	duplicates    duplicates
 	selectorLog   throttle.Log
 	indexLog      throttle.Log
+	frameLog      throttle.Log
 	spaceLog      throttle.Log
 	userIDLog     throttle.Log
 	strictOrder   sync.Mutex // held across a fan-out that all subscribers must see in the same order

@@ -24,6 +24,7 @@ type Consumer struct {
 	bypassesFullOutbox bool
 	// fixedPrefetch counts every outstanding message against the prefetch, seen or not.
 	fixedPrefetch bool
+	smallFrames   bool // see Connection.hasSmallFrames
 
 	credit atomic.Int32 // how many more it may be sent; changed under mu
 

@@ -73,6 +73,7 @@ func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*open
 		consumer.filter.notFrom = c.info.ConnectionID
 	}
 	consumer.fixedPrefetch = !info.Browser && !c.b.settings().table.Lookup(info.Destination.Members()[0]).PrefetchExtension
+	consumer.limitFrames()
 	consumer.credit.Store(consumer.prefetch)
 	return consumer, nil
 }
@@ -325,6 +326,8 @@ type filter struct {
 	notFrom  openwire.ConnectionID // for noLocal
 	accept   func(*openwire.Message) bool
 	demand   *demand // set for a bridge's consumer of queues
+	// passesOver is set once the consumer has left a message that it wants, as too large.
+	passesOver bool
 }
 
 func parseSelector(text string) (*selector.Selector, error) {
@@ -336,7 +339,7 @@ func parseSelector(text string) (*selector.Selector, error) {
 }
 
 func (f *filter) selective() bool {
-	return f.selector != nil || f.notFrom != "" || f.accept != nil || f.demand != nil
+	return f.selector != nil || f.notFrom != "" || f.accept != nil || f.demand != nil || f.passesOver
 }
 
 func (f *filter) wants(b *Broker, m *openwire.Message) bool {

@@ -196,8 +196,11 @@ func (q *queue) detachLocked(work *Deferred, qc *queueConsumer) {
 }
 
 // mayTakeLocked reports whether qc may have, at this moment, an entry that its filter wants.
-// Only a bridge is ever refused, and redistribution then notes the entry for a later try.
+// If it refuses a bridge, redistribution notes the entry for a later try.
 func (qc *queueConsumer) mayTakeLocked(e *entry) bool {
+	if qc.c.smallFrames && qc.window == nil {
+		return !qc.passOverIfTooLargeLocked(e)
+	}
 	return qc.window == nil || qc.q.redistribution.admit(qc, e)
 }
 

@@ -21,6 +21,8 @@ type LoginOptions struct {
 	Info *openwire.ConnectionInfo
 	// FromBroker says that the client is another broker.
 	FromBroker bool
+	// Format is what an OpenWire client has agreed on.
+	Format openwire.Format
 	// OnLogout, if set, is called before the client's connection to the broker is closed.
 	OnLogout func()
 }
@@ -60,6 +62,7 @@ func (c *Conn) Login(user, password string, opts LoginOptions) (*broker.Connecti
 		ListenerURL:   c.port.URL(),
 		FromBroker:    opts.FromBroker,
 		MaxFrameSize:  c.port.Endpoint().MaxFrameSize.Bytes(),
+		Format:        opts.Format,
 		TakeOver:      c.port.Endpoint().LinkStealing,
 	})
 	if err != nil {

@@ -132,7 +132,7 @@ func (c *conn) login(info *openwire.ConnectionInfo) (err error) {
 	if c.client != nil {
 		return c.owns(info.ConnectionID)
 	}
-	opts := frontend.LoginOptions{Info: info, FromBroker: c.wire.Peer != nil, OnLogout: c.beforeLogout}
+	opts := frontend.LoginOptions{Info: info, FromBroker: c.wire.Peer != nil, Format: c.wire.Format, OnLogout: c.beforeLogout}
 	if c.client, err = c.front.Login(info.UserName, info.Password, opts); err != nil {
 		return err
 	}
