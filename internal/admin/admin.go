@@ -60,6 +60,7 @@ func New(node *service.Node, settings config.Config) (*Server, error) {
 	s := &Server{node: node, realm: realm, mux: http.NewServeMux(), jolokia: jolokia.New(node)}
 	s.rules.Store(newRules(settings))
 	realm.OnFileChange(s.loginFilesChanged)
+	realm.OnDirectoryChange(func(string) { s.requests.endRevoked() })
 	s.mux.Handle(api.Prefix+"/", api.New(node))
 	s.mux.Handle("GET /metrics", metrics.New(node))
 	s.mux.HandleFunc("GET /admin/xml/{page}", s.serveXML)
@@ -79,7 +80,7 @@ func (s *Server) Reload(settings config.Config) error {
 	return nil
 }
 
-// Follow applies changes to the login files that JAAS marks with reload=true, until ctx ends.
+// Follow applies changes to the login files that JAAS marks with reload=true, and to a directory's users, until ctx ends.
 func (s *Server) Follow(ctx context.Context) { s.realm.Follow(ctx) }
 
 // Handle adds a route behind the usual checks. Any method but GET needs an

@@ -118,7 +118,7 @@ func TestPermissionsFollowTheDirectoryAndOutlastIt(t *testing.T) {
 	logger, logged := logtest.NewNullLogger()
 	r := must(NewRealm(settings, logger))
 	var changes atomic.Int32
-	r.OnDirectoryChange(func() { changes.Add(1) })
+	r.OnDirectoryChange(func(string) { changes.Add(1) })
 	follow(t, r)
 	wantLogin(t, r, "ann", "ann-secret", "unavailable: have not been read")
 	if !strings.Contains(logText(logged), relay.URL) {

@@ -19,6 +19,7 @@ type logins struct {
 	watched       []string      // the files whose changes take effect without a signal
 	costliestHash *passwordHash // of the inline users; nil if none has a hash
 
+	directories         []directoryLogins // those that the sources ask
 	tlsNeedsCertificate bool
 }
 
@@ -42,6 +43,7 @@ func newLogins(settings config.Security, d *directories) (*logins, error) {
 		l.byPassword = append(l.byPassword, source)
 		err = errors.Join(err, ldapErr)
 	}
+	l.directories = d.opened
 	return l, err
 }
 

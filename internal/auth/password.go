@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/crypto/bcrypt"
-
-	"github.com/amqd/amqd/internal/auth/directory"
 )
 
 // passwordChecks records what the password of one login was compared with.
@@ -23,8 +21,8 @@ type passwordChecks struct {
 	matched     []string // the owners, such as files, whose password for that name was given
 	hashCost    int      // of the hash that was computed, if any
 
-	answers map[string]directory.User // of the directories that admitted the user, by their rules
-	cause   error                     // why a directory refused, if the operator should know
+	answers map[string]*directoryAnswer // of the directories that admitted the user, by their rules
+	cause   error                       // why a directory refused, if the operator should know
 
 	// final is set when the login is over. The fields above then answer for the password, and never change.
 	final bool

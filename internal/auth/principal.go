@@ -17,7 +17,7 @@ var ErrNotAuthorized = errors.New("not authorized")
 // A Principal is a client that has logged in, and its connection's [broker.Guard].
 // It is safe for concurrent use, and no method waits, since the broker calls them under its locks.
 //
-// After a reload it has the groups and rights that its login would get now, even if
+// After a reload, or a change in its directory, it has the groups and rights that its login would get now, even if
 // the password has changed since, and none if its user is gone.
 type Principal struct {
 	realm       *Realm

@@ -41,8 +41,12 @@ type Realm struct {
 	directoryIsDue        atomic.Bool                        // a reload wants the permissions read again
 	stopReading           atomic.Pointer[context.CancelFunc] // of the latest reading of them
 
+	directoryUsers directoryUsers
+	usersAreDue    atomic.Bool // a reload wants them rechecked
+	uncheckedUsers throttle.Log
+
 	onFileChange      func(error)
-	onDirectoryChange func()
+	onDirectoryChange func(what string)
 
 	// mu orders reloads, and guards the fields below.
 	mu       sync.Mutex
@@ -118,6 +122,7 @@ func (r *Realm) Reload(settings config.Security) error {
 		return err
 	}
 	r.versions = versions
+	r.usersAreDue.Store(!isStart)
 	r.directoryIsDue.Store(grants == nil && !isStart)
 	if stop := r.stopReading.Load(); stop != nil && grants != nil {
 		(*stop)()
@@ -159,6 +164,9 @@ func (r *Realm) Login(ctx context.Context, user, password string, secure *tls.Co
 	}
 	identity, err := rules.logins.authenticate(ctx, c)
 	if err == nil {
+		for key, answer := range c.checks.answers {
+			c.checks.answers[key] = r.directoryUsers.share(answer)
+		}
 		return newPrincipal(r, rules, c, identity), nil
 	}
 

@@ -42,9 +42,9 @@ func (d directoryGrants) keepTemporaryGuarded(next *directory.Grants) {
 	}
 }
 
-// OnDirectoryChange has f called whenever the realm has found other permissions in
+// OnDirectoryChange has f called whenever the realm has found other permissions or users in
 // a directory, and applied them. Set it before Follow.
-func (r *Realm) OnDirectoryChange(f func()) { r.onDirectoryChange = f }
+func (r *Realm) OnDirectoryChange(f func(what string)) { r.onDirectoryChange = f }
 
 // readNewDirectory returns nil unless next names its directory of permissions otherwise than the rules in force.
 // Without those grants, connected clients would lose their rights until the next reading.
@@ -124,7 +124,7 @@ func (r *Realm) applyGrants(from directoryGrants, grants *directory.Grants) {
 	}
 	r.logGrants(grants)
 	if r.onDirectoryChange != nil {
-		r.onDirectoryChange()
+		r.onDirectoryChange("permissions in the directory")
 	}
 }
 

@@ -19,11 +19,12 @@ func (r *Realm) OnFileChange(f func(error)) { r.onFileChange = f }
 
 // Follow applies changes to those files until ctx ends, so that a removal need
 // not wait for somebody to log in. It reads a file only once that has stayed the
-// same for a moment, as it may be half written. It also follows the permissions in a directory.
+// same for a moment, as it may be half written. It also follows the permissions and the users in a directory.
 func (r *Realm) Follow(ctx context.Context) {
 	var following sync.WaitGroup
 	defer following.Wait()
 	following.Go(func() { r.followDirectory(ctx) })
+	following.Go(func() { r.followUsers(ctx) })
 	ticks := time.Tick(pollEvery)
 	var seen string
 	for {

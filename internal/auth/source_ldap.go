@@ -16,7 +16,9 @@ type ldapSource struct{ logins directoryLogins }
 // directoryLogins is a [directory.Logins], which tests replace.
 type directoryLogins interface {
 	Login(ctx context.Context, name, password string) (directory.User, error)
+	Recheck(ctx context.Context, name string, was directory.User) (directory.User, error)
 	Rules() string
+	Servers() string
 }
 
 func (s ldapSource) Authenticate(ctx context.Context, c Credentials) (Identity, error) {
@@ -27,13 +29,15 @@ func (s ldapSource) Authenticate(ctx context.Context, c Credentials) (Identity, 
 	return Identity(user), err
 }
 
-// askDirectory asks only during the login. Afterwards it repeats the answer, for
+// askDirectory asks only during the login. Afterwards it repeats the latest answer, for
 // as long as the settings find users and groups by the same rules.
 func (c Credentials) askDirectory(ctx context.Context, logins directoryLogins) (directory.User, error) {
 	record := cmp.Or(c.checks, new(passwordChecks))
 	if record.final {
-		if user, admitted := record.answers[logins.Rules()]; admitted {
-			return user, nil
+		if answer := record.answers[logins.Rules()]; answer != nil {
+			if user := answer.user.Load(); user != nil {
+				return *user, nil
+			}
 		}
 		return directory.User{}, directory.ErrRefused
 	}
@@ -41,9 +45,11 @@ func (c Credentials) askDirectory(ctx context.Context, logins directoryLogins) (
 	switch {
 	case err == nil:
 		if record.answers == nil {
-			record.answers = map[string]directory.User{}
+			record.answers = map[string]*directoryAnswer{}
 		}
-		record.answers[logins.Rules()] = user
+		answer := &directoryAnswer{login: directoryLogin{logins.Rules(), logins.Servers(), c.User}}
+		answer.user.Store(&user)
+		record.answers[logins.Rules()] = answer
 	case errors.Is(err, directory.ErrWrongPassword):
 		record.userExists = true
 	case errors.Is(err, directory.ErrAmbiguous), errors.Is(err, directory.ErrNameless):
@@ -57,6 +63,7 @@ type directories struct {
 	shared   config.LDAP
 	warnings []error
 	keyFiles []string // those that were read
+	opened   []directoryLogins
 }
 
 func newDirectories(settings config.Security) *directories {
@@ -81,6 +88,7 @@ func (d *directories) client(setting string, connection config.LDAPConnection) (
 func (d *directories) logins(setting string, settings config.LDAP) (*directory.Logins, error) {
 	client, clientErr := d.client(setting, settings.LDAPConnection)
 	logins, err := directory.NewLogins(client, settings)
+	d.opened = append(d.opened, logins)
 	return logins, errors.Join(clientErr, err)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,9 +22,23 @@ type fakeDirectory struct {
 	down, hangs bool
 	asked       int
 	rules       string
+	servers     string
+
+	removed  atomic.Bool // since she logged in
+	rechecks atomic.Int32
 }
 
 func (d *fakeDirectory) Rules() string { return d.rules }
+
+func (d *fakeDirectory) Servers() string { return d.servers }
+
+func (d *fakeDirectory) Recheck(_ context.Context, _ string, was directory.User) (directory.User, error) {
+	d.rechecks.Add(1)
+	if d.removed.Load() {
+		return directory.User{}, directory.ErrRefused
+	}
+	return was, nil
+}
 
 func (d *fakeDirectory) Login(ctx context.Context, name, password string) (directory.User, error) {
 	d.asked++

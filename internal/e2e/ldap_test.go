@@ -103,6 +103,11 @@ func TestADirectoryGuardsEveryPort(t *testing.T) {
 	g.audited(logrus.Fields{"object": "permissions in the directory"})
 	g.ok(g.send(bob, orders))
 	g.receive(g.consumer(bob, orders, client.ConsumerOptions{}))
+
+	server.Delete("uid=bob," + slapdtest.People)
+	g.ok(g.server.Reload(guardedSettings(t, settingsFor(server.TLSURL()))))
+	g.wantClosed(bob)
+	g.audited(logrus.Fields{"object": "users in the directory"})
 	if g.logged("-secret") {
 		t.Error("a password is in the log")
 	}

@@ -228,10 +228,10 @@ func (n *Node) loginFilesChanged(err error) {
 	n.trail.Record(audit.Reloaded("login files", err))
 }
 
-// directoryChanged follows new permissions that the realm has read from a directory.
-func (n *Node) directoryChanged() {
+// directoryChanged follows new permissions or users that the realm has read from a directory.
+func (n *Node) directoryChanged(what string) {
 	n.reauthorize()
-	n.trail.Record(audit.Reloaded("permissions in the directory", nil))
+	n.trail.Record(audit.Reloaded(what, nil))
 }
 
 // reauthorize applies the present users and rights to what is open.

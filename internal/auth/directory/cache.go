@@ -53,3 +53,9 @@ func (c *cache) put(name, password string, user User) {
 		c.logins.Rotate()
 	}
 }
+
+func (c *cache) forget(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.logins.Delete(name)
+}

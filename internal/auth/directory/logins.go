@@ -45,6 +45,11 @@ type User struct {
 	Groups []string
 }
 
+// Equal reports whether two users have the same name and groups.
+func (u User) Equal(other User) bool {
+	return u.Name == other.Name && slices.Equal(u.Groups, other.Groups)
+}
+
 // Logins checks names and passwords against a directory. It is safe for concurrent use.
 type Logins struct {
 	client *Client
@@ -93,6 +98,29 @@ func (c *Client) checkBase(of, base string) error {
 // Rules is the same for two Logins that find users and groups in the same way, whichever servers they ask.
 func (l *Logins) Rules() string { return l.rules }
 
+// Servers tells apart two directories that have the same Rules.
+func (l *Logins) Servers() string { return fmt.Sprint(l.client.servers) }
+
+// Recheck returns what a user who has logged in under name would be now, with the errors of Login. It needs no password.
+// Without an account, the broker cannot see what was read as the user, and takes that to be as it was.
+func (l *Logins) Recheck(ctx context.Context, name string, was User) (User, error) {
+	hasAccount := l.client.bindDN != ""
+	if !hasAccount && l.users.DN != "" {
+		return was, nil
+	}
+	user, err := ask(ctx, l.client, func(s *session) (User, error) {
+		entry, err := l.find(s, name)
+		if err != nil || !hasAccount {
+			return was, err
+		}
+		return l.describe(s, entry, name)
+	})
+	if errors.Is(err, ErrRefused) || err == nil && !user.Equal(was) {
+		l.cache.forget(name)
+	}
+	return user, err
+}
+
 // Login returns the user, an error that wraps ErrRefused, or the reason why no server could tell.
 func (l *Logins) Login(ctx context.Context, name, password string) (User, error) {
 	// A bind with an empty password is an anonymous one, which many servers let succeed.
@@ -136,6 +164,11 @@ func (l *Logins) check(s *session, name, password string) (User, error) {
 	if err != nil {
 		return User{}, err
 	}
+	return l.describe(s, entry, name)
+}
+
+// describe returns the user of an entry that was found under name.
+func (l *Logins) describe(s *session, entry *ldap.Entry, name string) (User, error) {
 	user := User{Name: l.nameOf(entry, name), Groups: entry.GetEqualFoldAttributeValues(l.users.GroupAttribute)}
 	if user.Name == "" {
 		return User{}, fmt.Errorf("%w: the broker can read no %s in %s", ErrNameless, l.users.NameAttribute, entry.DN)
@@ -148,9 +181,17 @@ func (l *Logins) check(s *session, name, password string) (User, error) {
 	return user, err
 }
 
-func (l *Logins) searchAndBind(s *session, name, password string) (*ldap.Entry, error) {
+// find returns a user's entry as the broker sees it.
+func (l *Logins) find(s *session, name string) (*ldap.Entry, error) {
 	if err := s.bindAsBroker(); err != nil {
 		return nil, err
+	}
+	if l.users.DN != "" {
+		entry, err := s.read(l.dnOf(s, name), l.attributes()...)
+		if entry == nil && err == nil {
+			err = ErrRefused
+		}
+		return entry, err
 	}
 	entries, err := s.search(query{
 		base: s.absolute(l.users.Base), scope: scopeOf(l.users.OneLevel),
@@ -164,14 +205,26 @@ func (l *Logins) searchAndBind(s *session, name, password string) (*ldap.Entry, 
 	case len(entries) == 0 || entries[0].DN == "":
 		return nil, ErrRefused
 	}
-	if err := bindAsUser(s, entries[0].DN, password, ErrWrongPassword); err != nil {
+	return entries[0], nil
+}
+
+func (l *Logins) dnOf(s *session, name string) string {
+	return s.absolute(strings.ReplaceAll(l.users.DN, userField, ldap.EscapeDN(name)))
+}
+
+func (l *Logins) searchAndBind(s *session, name, password string) (*ldap.Entry, error) {
+	entry, err := l.find(s, name)
+	if err != nil {
 		return nil, err
 	}
-	return entries[0], s.bindAsBroker()
+	if err := bindAsUser(s, entry.DN, password, ErrWrongPassword); err != nil {
+		return nil, err
+	}
+	return entry, s.bindAsBroker()
 }
 
 func (l *Logins) bindAndRead(s *session, name, password string) (*ldap.Entry, error) {
-	dn := s.absolute(strings.ReplaceAll(l.users.DN, userField, ldap.EscapeDN(name)))
+	dn := l.dnOf(s, name)
 	if err := bindAsUser(s, dn, password, ErrRefused); err != nil {
 		return nil, err
 	}
