@@ -79,6 +79,7 @@ func Load(in Inputs) (Config, Report) {
 	}
 	l.requireElection(c)
 	l.checkAddressFilters(c)
+	l.checkEnds(c)
 	report := append(l.report, Check(c)...)
 	for _, check := range in.Checks {
 		report = append(report, check(c)...)
@@ -98,6 +99,7 @@ type loader struct {
 
 	addressFilters []addressFilter
 	waivedLocks    []Source
+	openEnded      []string // the YAML files that lack the endMarker
 	xmlGuard       xmlGuard // as in LoadInfo
 }
 
@@ -110,6 +112,17 @@ func (l *loader) requireElection(c Config) {
 	for _, at := range l.waivedLocks {
 		l.report.Add(Error, at, "is waived, and without its lock both brokers of a pair would be active; set replication, "+
 			"or give every broker of this file the same data directory and say so with --shared-data, as a lone broker may too")
+	}
+}
+
+// checkEnds tells of CheckWatched before a user's removal depends on it.
+func (l *loader) checkEnds(c Config) {
+	if c.Watch == nil {
+		return
+	}
+	for _, file := range l.openEnded {
+		l.report.Add(Warning, Source{File: file}, "is watched, but a change to its users, listeners or routes "+
+			"will wait for amqd reload; end the file with the line %q, which shows that it is whole", endMarker)
 	}
 }
 
@@ -148,13 +161,16 @@ func (l *loader) read(files, waive []string) (layers []*tree.Node, xml [][]byte)
 		switch data, err := tree.ReadFile(file); {
 		case err != nil:
 			l.report.Add(Error, tree.Source{File: file}, "%v", err)
-		case bytes.HasPrefix(bytes.TrimSpace(data), []byte("<")):
+		case isXML(data):
 			xml[i] = data
 		case len(bytes.TrimSpace(data)) == 0 && strings.EqualFold(filepath.Ext(file), ".xml"):
 			l.report.Add(Error, tree.Source{File: file}, "is empty")
 		default:
 			layers[i] = readYAML(file, data, l.env, &l.report)
 			waive = slices.Concat(waive, listAt(layers[i], "waive"))
+			if !showsItsEnd(data) {
+				l.openEnded = append(l.openEnded, file)
+			}
 		}
 	}
 	options := xbean.Options{Env: l.env, Waivers: map[string]bool{}, MaxHeap: ContainerMemory() / 2, Files: l.files}

@@ -37,7 +37,7 @@ func TestWatchFollowsAMountedFile(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	put := func(listener string) {
-		mount(t, dir, map[string]string{"amqd.yaml": "memory: true\nwatch: {period: 10ms}\nlisteners:\n  - {address: '127.0.0.1:0'}\n" + listener})
+		mount(t, dir, map[string]string{"amqd.yaml": "memory: true\nwatch: {period: 10ms}\nlisteners:\n  - {address: '127.0.0.1:0'}\n" + listener + "\n..."})
 	}
 	put("")
 	g := startFromFile(t, filepath.Join(dir, "amqd.yaml"))
@@ -74,9 +74,47 @@ func TestRuntimeConfigurationPluginWatchesPropertyFilesToo(t *testing.T) {
 	mount(t, dir, map[string]string{"activemq.xml": xml, "users.properties": "who=ann"})
 	g := startFromFile(t, filepath.Join(dir, "activemq.xml"))
 	ann := g.as("ann", "")
-	mount(t, dir, map[string]string{"activemq.xml": xml, "users.properties": "who=bob"})
+	mount(t, dir, map[string]string{"activemq.xml": xml, "users.properties": "who=bo"})
+	g.until(func() bool { return g.logged("users.properties: may be half written") })
+	g.as("ann", "")
+	mount(t, dir, map[string]string{"activemq.xml": strings.Replace(xml, "${who}", "cy", 1) + "\n", "users.properties": "who=ann"})
 	g.wantClosed(ann)
-	g.as("bob", "")
+	mount(t, dir, map[string]string{"activemq.xml": xml, "users.properties": "who=bob\r\n...\r\n"})
+	g.until(func() bool { return g.admits("bob", "bob-hunter2") })
+}
+
+func (g *guarded) admits(user, password string) bool {
+	conn, err := g.dial(client.Options{User: user, Password: password})
+	return err == nil && conn.Flush(g.ctx) == nil
+}
+
+func TestWatchTakesNoAccessFromAFileThatMayBeHalfWritten(t *testing.T) {
+	t.Parallel()
+	const start = "memory: true\nwatch: {period: 10ms}\nlisteners:\n  - address: 127.0.0.1:0\n"
+	const users = "security:\n  users:\n    - name: ann\n      password: ann-hunter2\n"
+	for name, half := range map[string]string{
+		"a password that is cut short":       start + strings.TrimSuffix(users, "nn-hunter2\n"),
+		"a listener before its TLS":          users + start + "  - name: secure\n    address: 127.0.0.1:0\n",
+		"guests before their permissions":    start + users + "  anonymous: {}\n",
+		"a user before the admins are named": start + users + "    - {name: bob, password: bob-hunter2, groups: admins}\n",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dir := t.TempDir()
+			put := func(text string) { mount(t, dir, map[string]string{"amqd.yaml": text}) }
+			put(start + users)
+			g := startFromFile(t, filepath.Join(dir, "amqd.yaml"))
+			put(half)
+			g.until(func() bool { return g.logged("amqd.yaml: may be half written") || g.logged("reloaded users") })
+			if g.logged("reloaded users") {
+				t.Fatal("it was applied")
+			}
+			put(start + users + "limits: {connections: 500}\n")
+			g.until(func() bool { return g.logged("reloaded users") })
+			put(start + users + "    - {name: cy, password: cy-hunter2}\n...\n")
+			g.until(func() bool { return g.admits("cy", "cy-hunter2") })
+		})
+	}
 }
 
 func TestCertificatesReloadWhenTheirFilesChange(t *testing.T) {

@@ -94,12 +94,15 @@ func (n *Node) lookPeriod() time.Duration {
 // reloadSettledLocked reloads, unless a file was written again while it was read.
 func (n *Node) reloadSettledLocked(settled textfile.Versions) {
 	next, err := n.options.Read()
-	if !maps.Equal(settled.Now(), settled) {
-		return
-	}
 	if err == nil && next.Watch == nil { // if a part of the file is missing, nothing would notice the rest
 		err = withOrigin(config.SourceOf(*n.config(), "watch").String(),
 			errors.New("watch was in force, and the new settings lack it; if that is meant, run amqd reload"))
+	}
+	if err == nil {
+		err = config.CheckWatched(*n.config(), next).Err()
+	}
+	if !maps.Equal(settled.Now(), settled) {
+		return
 	}
 	_, _ = n.reloadLocked(next, err) // which logs the outcome
 	if len(config.Files(next)) == 0 {

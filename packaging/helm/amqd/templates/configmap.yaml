@@ -8,3 +8,4 @@ metadata:
 data:
   amqd.yaml: |
     {{- mergeOverwrite $settings .Values.config | toYaml | nindent 4 }}
+    ...
