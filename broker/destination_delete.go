@@ -195,7 +195,7 @@ func (b *Broker) removeAbandoned(work *Deferred) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for key, q := range b.durables {
-		if d := q.sub.durable; !d.active && work.now()-d.offlineSince >= timeout.Milliseconds() {
+		if d := q.sub.durable; !d.active && work.now()-max(d.offlineSince, d.recoveredAt) >= timeout.Milliseconds() {
 			b.log.WithFields(logrus.Fields{"client": key.clientID, "subscription": key.name}).
 				Info("removing an abandoned durable subscription")
 			b.auditUnsubscribe(nil, q)

@@ -59,10 +59,9 @@ func (o Operator) Subscribe(info *openwire.ConsumerInfo) error {
 			return err
 		}
 		asked := &durable{
-			durableKey:   durableKey{info.ClientID, info.SubscriptionName},
-			selector:     strings.TrimSpace(info.Selector),
-			noLocal:      info.NoLocal,
-			offlineSince: work.now(),
+			durableKey: durableKey{info.ClientID, info.SubscriptionName},
+			selector:   strings.TrimSpace(info.Selector),
+			noLocal:    info.NoLocal,
 		}
 		o.b.mu.Lock()
 		defer o.b.mu.Unlock()
@@ -71,6 +70,7 @@ func (o Operator) Subscribe(info *openwire.ConsumerInfo) error {
 			q = o.b.newSubscription(store.QueueID(o.b.next()), info.Destination, &filter{selector: sel}, asked)
 			o.b.durables[asked.durableKey] = q
 			q.save()
+			o.b.setOfflineSinceLocked(q, work.now())
 			o.b.subscriptions.add(q)
 		}
 		if old := q.sub.durable; !q.subscribesAs(info.Destination, asked) {

@@ -125,11 +125,14 @@ func (b *Broker) recoverRecord(work *Deferred, r store.Queue) (*queue, error) {
 		d := &durable{
 			durableKey: durableKey{r.ClientID, r.SubscriptionName},
 			selector:   r.Selector, noLocal: r.NoLocal,
-			offlineSince: work.now(),
+			offlineSince: r.OfflineSince, recoveredAt: work.now(),
 		}
 		q := b.newSubscription(r.ID, r.Destination, b.offlineFilter(&filter{selector: sel}), d)
 		b.durables[d.durableKey] = q
 		b.subscriptions.add(q)
+		if r.OfflineSince == 0 { // its subscriber was there until the broker died
+			b.setOfflineSinceLocked(q, work.now())
+		}
 		return q, nil
 	}
 	d := b.newDestination(r.Destination, r.ID)

@@ -29,9 +29,9 @@ type durable struct {
 	// Broker.mu guards these.
 	active bool
 	opened bool // it has been active since the broker started
-	// offlineSince is in epoch milliseconds. It is not stored: time in which the
-	// broker was down must not count against a subscriber.
-	offlineSince int64
+	// These are in epoch milliseconds. The time in which the broker was down
+	// must not count against a subscriber, so none before recoveredAt does.
+	offlineSince, recoveredAt int64
 
 	// queue.mu guards these.
 	trimming  bool // its oldest notifications are being deleted
@@ -120,9 +120,10 @@ func (b *Broker) activate(work *Deferred, c *Consumer) (q *queue, isNew bool, er
 	q.sub.filter.Store(f)
 	q.sub.durable.active = true
 	q.sub.durable.opened = true
-	q.sub.durable.offlineSince = 0
 	if isNew {
 		b.audit(c.conn, AuditRecord{Action: "subscribe", Object: key.auditName()})
+	} else {
+		b.setOfflineSinceLocked(q, 0)
 	}
 	return q, isNew, nil
 }
@@ -131,8 +132,22 @@ func (b *Broker) deactivate(q *queue) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	q.sub.durable.active = false
-	q.sub.durable.offlineSince = time.Now().UnixMilli()
+	b.setOfflineSinceLocked(q, time.Now().UnixMilli())
 	q.sub.filter.Store(b.offlineFilter(q.sub.filter.Load()))
+}
+
+// setOfflineSinceLocked notes when a durable subscription went offline, or with zero that it is online.
+// The time is not stored while a node of the group could not read it.
+func (b *Broker) setOfflineSinceLocked(q *queue, millis int64) {
+	q.sub.durable.offlineSince = millis
+	if !q.stored || millis != 0 && b.storage.Committer.Writable() < store.FormatMoves {
+		return
+	}
+	record := store.Queue{ID: q.id, Destination: q.name, OfflineSince: millis}
+	q.sub.describe(&record)
+	batch := store.Batch{Lazy: true}
+	batch.PutQueue(record)
+	b.write(&batch, nil)
 }
 
 // offlineFilter returns what a durable subscription with the filter f collects while it is offline.

@@ -23,13 +23,6 @@ func appendUints(dst []byte, values ...uint64) []byte {
 	return dst
 }
 
-func appendBool(dst []byte, v bool) []byte {
-	if v {
-		return append(dst, 1)
-	}
-	return append(dst, 0)
-}
-
 // A decoder remembers its first failure and returns zeros from then on, so a
 // caller checks err once, after reading a whole record.
 type decoder struct {
@@ -130,13 +123,26 @@ func (d *decoder) refDetails(r *Ref) {
 	r.Topic = d.string()
 }
 
+// The flags of a queue record.
+const (
+	flagNoLocalOrPaused = 1 // the first release keeps it for every kind, and heeds it only for a subscription
+	flagOffline         = 2 // a time follows
+)
+
 func appendQueue(dst []byte, q Queue) []byte {
 	dst = appendUints(dst, uint64(q.ID), uint64(q.Kind), uint64(q.Destination.Kind))
 	for _, s := range [...]string{q.Destination.Name, q.ClientID, q.SubscriptionName, q.Selector} {
 		dst = appendString(dst, s)
 	}
-	// The first release keeps this flag for every kind, and heeds it only for a subscription.
-	dst = appendBool(dst, q.NoLocal || q.Paused)
+	var flags uint64
+	if q.NoLocal || q.Paused {
+		flags = flagNoLocalOrPaused
+	}
+	if q.OfflineSince == 0 {
+		dst = appendUints(dst, flags)
+	} else {
+		dst = binary.AppendVarint(appendUints(dst, flags|flagOffline), q.OfflineSince)
+	}
 	if q.Kind == KindTransaction {
 		dst = appendXID(appendUints(dst, uint64(q.Phase)), q.XID)
 	}
@@ -151,7 +157,11 @@ func (d *decoder) queue() Queue {
 		ClientID:         d.string(),
 		SubscriptionName: d.string(),
 		Selector:         d.string(),
-		NoLocal:          d.uint() != 0,
+	}
+	flags := d.uint()
+	q.NoLocal = flags&flagNoLocalOrPaused != 0
+	if flags&flagOffline != 0 {
+		q.OfflineSince = d.int()
 	}
 	if q.Kind == KindQueue {
 		q.Paused, q.NoLocal = q.NoLocal, false

@@ -38,6 +38,8 @@ type Queue struct {
 	Selector         string
 	NoLocal          bool
 	Paused           bool // a KindQueue that an operator has paused
+	// OfflineSince is when a KindSubscription lost its subscriber, in epoch milliseconds, or zero. Any other value needs FormatMoves.
+	OfflineSince int64
 
 	// These are for a KindTransaction.
 	Phase Phase
