@@ -229,6 +229,9 @@ func (b *bridge) Close(cause error) {
 	if b.accepted && b.conn.Context().Err() == nil {
 		b.log.WithField("error", describe(cause)).Warn("the bridge is down, until its peer dials again")
 		b.n.recordDown(outage(b.peer.BrokerName, b.url), b.settings.name, describe(cause))
+		if !b.upAt.IsZero() {
+			b.n.peers.noteDeparture(b.settings, b.peer, describe(cause))
+		}
 	}
 }
 

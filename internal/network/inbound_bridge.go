@@ -58,6 +58,8 @@ func (in *inboundBridge) Received(m *openwire.Message) {
 func (in *inboundBridge) Leave() {
 	in.n.peers.leave(in.entry)
 	if stopping := in.wire.Conn.Context().Err() != nil; !stopping {
-		in.n.recordDown(in.outage(), in.settings.name, "the connection that the peer had dialled has ended")
+		const cause = "the connection that the peer had dialled has ended"
+		in.n.recordDown(in.outage(), in.settings.name, cause)
+		in.n.peers.noteDeparture(in.settings, in.wire.Peer, cause)
 	}
 }

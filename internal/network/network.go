@@ -132,7 +132,7 @@ func (c counts) take(forwarder string) int {
 }
 
 // Status lists the configured bridges, up or down, and then the accepted ones,
-// including closed ones for which messages still wait.
+// including those that have closed lately, or for which messages still wait.
 func (n *Network) Status() []Status {
 	unconfirmed := counts(n.opts.Broker.Unconfirmed())
 	n.mu.Lock()
@@ -148,6 +148,7 @@ func (n *Network) Status() []Status {
 			accepted = append(accepted, b.status(unconfirmed))
 		}
 	}
+	accepted = append(accepted, n.peers.absent(accepted, unconfirmed)...)
 	for forwarder, count := range unconfirmed {
 		if name, peer, _ := strings.Cut(forwarder, "/"); count > 0 {
 			accepted = append(accepted, Status{Name: name, PeerName: peer, Error: "the peer has not been back", Unconfirmed: count})

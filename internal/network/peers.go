@@ -19,9 +19,10 @@ type peers struct {
 	log      logrus.FieldLogger
 	warnings throttle.Log
 
-	mu      sync.Mutex // no lock but an outbox's is taken under it
-	present []*peer
-	ports   map[*transport.Port]*failoverClients
+	mu       sync.Mutex // no lock but an outbox's is taken under it
+	present  []*peer
+	departed []Status // the oldest first
+	ports    map[*transport.Port]*failoverClients
 }
 
 type peer struct {

@@ -23,6 +23,9 @@ func (s *session) networkBeans() (beans []bean) {
 		})
 	}
 	for _, b := range s.Network() {
+		if !b.Connected && b.Unconfirmed == 0 { // as in Classic, a bridge that the peer had dialled goes with it
+			continue
+		}
 		connector := s.networkConnectorName(b.Name)
 		if !listed[b.Name] { // the other broker has its settings
 			listed[b.Name] = true
