@@ -275,8 +275,8 @@ func (o Operator) Apply(ctx context.Context, op BulkOp, progress *Progress) erro
 			return err
 		}
 	}
-	if op.Action == Move && op.To == op.Queue {
-		return Refusef(ErrInvalid, "%s cannot be moved to itself", op.Queue)
+	if op.To == op.Queue {
+		return Refusef(ErrInvalid, "cannot %s %s to itself", op.Action, op.Queue)
 	}
 	return o.apply(ctx, q, op, progress)
 }

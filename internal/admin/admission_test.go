@@ -44,6 +44,7 @@ func TestLoginsAndGroups(t *testing.T) {
 		"POST " + orders + "/pause": "", "POST " + orders + "/resume": "", "POST " + orders + "/messages": `{"text": ""}`, "DELETE " + orders + "/messages/x": "",
 		"PUT /api/v1/queues/x": "", "DELETE /api/v1/queues/later": "", "DELETE /api/v1/connections/x": "", "DELETE /api/v1/jobs/x": "",
 		"DELETE /api/v1/subscriptions/app/digest": "", "POST /api/v1/branches/1:67:62/commit": "", "GET /api/v1/backup": "", "GET /debug/pprof/heap": "",
+		"POST /api/v1/unsubscribe": `{"client_id": "app", "name": "digest"}`,
 	} {
 		viewer.want(request, body, http.StatusForbidden, "admin_groups")
 	}

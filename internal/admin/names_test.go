@@ -44,6 +44,8 @@ func TestAQueueWithAWildcardInItsNameIsPausedAlone(t *testing.T) {
 	s.is(s.exec(queueBean(wild), "pause"), `"Status":200`)
 	arePaused("true", "false")
 	s.want("POST /api/v1/queues/"+wild+"/pause", "", http.StatusNoContent)
+	arePaused("true", "false")
+	s.want("POST /api/v1/queues/"+wild+"/pause", `{"pattern": true}`, http.StatusNoContent)
 	arePaused("true", "true")
 	s.want("POST /api/v1/queues/"+wild+"/resume", `{"literal": true}`, http.StatusNoContent)
 	arePaused("false", "true")

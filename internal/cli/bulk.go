@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
+	"net/url"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/api"
 	"github.com/amqd/amqd/selector"
 )
@@ -40,28 +41,50 @@ func (f *bulkFlags) order(to string) api.Order {
 	return api.Order{Selector: f.Selector, IDs: f.ID, To: to, Limit: f.Limit}
 }
 
-// chosen says in words which messages the flags choose.
-func (f *bulkFlags) chosen() string {
-	var narrowed []string
-	if f.Selector != nil {
-		narrowed = append(narrowed, "that match "+*f.Selector)
+// confirmChosen asks whether to purge or retry the messages that the flags choose, and says how many those are.
+func (f *bulkFlags) confirmChosen(ctx context.Context, term *terminal, action, held string, queues []api.QueueOutcome) error {
+	if f.Yes {
+		return nil // counting may read every queue
 	}
-	if len(f.ID) > 0 {
-		narrowed = append(narrowed, "with the given ids")
+	query := url.Values{"id": f.ID}
+	if f.Selector != nil {
+		query.Set("selector", *f.Selector)
+	}
+	var chosen, inFlight int64
+	for _, q := range queues {
+		var n broker.MessageCount
+		if err := f.callLong(ctx, http.MethodGet, "/queues/"+pathSegment(q.Queue)+"/count?"+query.Encode(), nil, &n); err != nil {
+			return err
+		}
+		chosen, inFlight = chosen+n.Waiting, inFlight+n.InFlight
+		if action == "purge" && f.Limit == nil {
+			chosen += n.Damaged
+		}
 	}
 	if f.Limit != nil {
-		narrowed = append(narrowed, fmt.Sprintf("up to a limit of %d", *f.Limit))
+		chosen = min(chosen, *f.Limit)
 	}
-	if narrowed == nil {
-		return "them all"
+	which := fmt.Sprintf("%d of them", chosen)
+	switch {
+	case f.Selector != nil:
+		which += " that match " + *f.Selector
+	case len(f.ID) == 0 && f.Limit == nil && inFlight == 0:
+		which = "them all"
 	}
-	return "those " + strings.Join(narrowed, ", ")
+	if inFlight > 0 {
+		which += fmt.Sprintf(", and leave %d that consumers hold", inFlight)
+	}
+	verb := map[string]string{"purge": "Delete", "retry": "Retry"}[action]
+	return f.confirm(ctx, term, fmt.Sprintf("%s. %s %s?", held, verb, which))
 }
 
 var pastTense = map[string]string{"purge": "Deleted", "move": "Moved", "copy": "Copied", "retry": "Retried"}
 
 func (f *bulkFlags) run(ctx context.Context, term *terminal, action, queue, to string) error {
 	o, err := f.apply(ctx, term, action, queue, f.order(to))
+	if o.Created {
+		fmt.Fprintf(term.err, "%s did not exist, and was created.\n", printable(to))
+	}
 	switch {
 	case err != nil:
 		return err
@@ -139,13 +162,14 @@ func (c *retryCommand) Run(ctx context.Context, term *terminal) error {
 // pauseCommand is pause and resume.
 type pauseCommand struct {
 	Queue   string `arg:"" help:"The queue, or a pattern such as 'orders.>'."`
-	Literal bool   `help:"Take it as one queue's name, even if it looks like a pattern."`
+	Literal bool   `xor:"name" help:"Take it as one queue's name, even if it looks like a pattern."`
+	Pattern bool   `xor:"name" help:"Take it as a pattern, even if a queue has that very name."`
 	httpFlags
 }
 
 func (c *pauseCommand) Run(ctx context.Context, term *terminal, parsed *kong.Context) error {
 	verb := parsed.Selected().Name
-	if err := c.call(ctx, http.MethodPost, "/queues/"+pathSegment(c.Queue)+"/"+verb, api.PauseOrder{Literal: c.Literal}, nil); err != nil {
+	if err := c.call(ctx, http.MethodPost, "/queues/"+pathSegment(c.Queue)+"/"+verb, api.PauseOrder{Literal: c.Literal, Pattern: c.Pattern}, nil); err != nil {
 		return err
 	}
 	_, err := fmt.Fprintf(term.out, "%s is %sd.\n", printable(c.Queue), verb)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/admin/api"
 	"github.com/amqd/amqd/internal/admin/service"
 )
 
@@ -28,10 +29,15 @@ type createCommand struct {
 }
 
 func (c *createCommand) Run(ctx context.Context, term *terminal) error {
+	outcome := "Created %s.\n"
+	if err := c.call(ctx, http.MethodGet, destinationPath(c.Queue), nil, nil); err == nil {
+		outcome = "%s exists already.\n"
+	}
+	// Even then: a topic that was created automatically is stored from now on.
 	if err := c.call(ctx, http.MethodPut, destinationPath(c.Queue), nil, nil); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(term.out, "%s exists now.\n", printable(c.Queue))
+	_, err := fmt.Fprintf(term.out, outcome, printable(c.Queue))
 	return err
 }
 
@@ -46,7 +52,7 @@ func (c *deleteCommand) Run(ctx context.Context, term *terminal) error {
 	if err := c.call(ctx, http.MethodGet, destinationPath(c.Queue), nil, &d); err != nil {
 		return err
 	}
-	question := fmt.Sprintf("%s holds %s. Delete it?", c.Queue, count(int(d.Size), "message"))
+	question := fmt.Sprintf("%s holds %s. Delete it?", d.Name, count(int(d.Size), "message"))
 	if isTopic(c.Queue) {
 		question = fmt.Sprintf("The subscriptions of %s hold %s. Delete it, with its durable subscriptions?", c.Queue, count(int(d.Size), "message"))
 	}
@@ -91,7 +97,7 @@ func (c *unsubscribeCommand) Run(ctx context.Context, term *terminal) error {
 	if err := c.confirm(ctx, term, question); err != nil {
 		return err
 	}
-	if err := c.call(ctx, http.MethodDelete, c.path(), nil, nil); err != nil {
+	if err := c.call(ctx, http.MethodPost, "/unsubscribe", api.SubscriptionName{ClientID: c.Client, Name: c.Name}, nil); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(term.out, "Deleted the subscription %s of %s.\n", printable(s.Name), printable(s.ClientID))

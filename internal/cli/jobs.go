@@ -92,7 +92,7 @@ type jobsDeleteCommand struct {
 }
 
 func (c *jobsDeleteCommand) Run(ctx context.Context, term *terminal) error {
-	if err := c.confirm(ctx, term, fmt.Sprintf("Delete %s, with any repeats?", count(len(c.Jobs), "job"))); err != nil {
+	if err := c.confirm(ctx, term, fmt.Sprintf("Delete %s without delivery, with any repeats?", count(len(c.Jobs), "scheduled message"))); err != nil {
 		return err
 	}
 	for _, id := range c.Jobs {

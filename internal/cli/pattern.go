@@ -53,8 +53,8 @@ func (f *bulkFlags) runOnName(ctx context.Context, term *terminal, p patternFlag
 	case isPattern:
 		return f.runOnEach(ctx, term, action, queues)
 	case action == "purge":
-		question := fmt.Sprintf("%s holds %s. Delete %s?", queues[0].Queue, count(int(queues[0].Size), "message"), f.chosen())
-		if err := f.confirm(ctx, term, question); err != nil {
+		held := fmt.Sprintf("%s holds %s", queues[0].Queue, count(int(queues[0].Size), "message"))
+		if err := f.confirmChosen(ctx, term, action, held, queues); err != nil {
 			return err
 		}
 	}
@@ -69,9 +69,8 @@ func (f *bulkFlags) runOnEach(ctx context.Context, term *terminal, action string
 	if err := printTable(term.err, "QUEUE,SIZE", queues, queueRow); err != nil {
 		return err
 	}
-	verb := map[string]string{"purge": "Delete", "retry": "Retry"}[action]
-	question := fmt.Sprintf("That is %s in %s. %s %s?", count(int(held), "message"), count(len(queues), "queue"), verb, f.chosen())
-	if err := f.confirm(ctx, term, question); err != nil {
+	total := fmt.Sprintf("That is %s in %s", count(int(held), "message"), count(len(queues), "queue"))
+	if err := f.confirmChosen(ctx, term, action, total, queues); err != nil {
 		return err
 	}
 	order := f.order("")

@@ -77,6 +77,11 @@ func pathSegment(name string) string {
 func (f *httpFlags) call(ctx context.Context, method, path string, body, result any) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, fmt.Errorf("no answer in %v", callTimeout))
 	defer cancel()
+	return f.callLong(ctx, method, path, body, result)
+}
+
+// callLong is call with no limit of time.
+func (f *httpFlags) callLong(ctx context.Context, method, path string, body, result any) error {
 	answer, err := f.stream(ctx, method, path, body, "application/json")
 	if err != nil {
 		return err

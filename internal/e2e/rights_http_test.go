@@ -40,6 +40,8 @@ func httpWays() (ways []way) {
 		"POST " + secret + "/messages":            `{"text": "m"}`,
 		"POST /api/v1/topics/secret.t/messages":   `{"text": "m"}`,
 		"GET " + secret + "/messages":             "",
+		"GET " + secret + "/count":                "",
+		"POST /api/v1/unsubscribe":                `{"client_id": "owner", "name": "kept"}`,
 		"GET /api/v1/backup":                      "",
 		"POST " + secret + "/copy":                `{"to": "open.q"}`,
 		"POST " + secret + "/move":                `{"to": "open.q"}`,

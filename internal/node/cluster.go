@@ -70,11 +70,14 @@ func showReplication(s replica.Status) service.Replication {
 		ID: s.ID, Role: string(s.Role), Leader: s.Leader, Term: s.Term, Lag: int64(s.Lag), Peers: []service.Peer{},
 	}
 	for _, m := range s.Members {
-		if m.ID != s.ID {
-			shown.Peers = append(shown.Peers, service.Peer{
-				ID: m.ID, Address: m.Address, Role: string(m.Role), Lag: int64(m.Lag), Reachable: m.Role != replica.Unreachable,
-			})
+		if m.ID == s.ID {
+			continue
 		}
+		peer := service.Peer{ID: m.ID, Address: m.Address, Role: string(m.Role), Reachable: m.Role != replica.Unreachable}
+		if peer.Reachable {
+			peer.Lag = new(int64(m.Lag))
+		}
+		shown.Peers = append(shown.Peers, peer)
 	}
 	return shown
 }

@@ -1,6 +1,9 @@
 package replica
 
-import "fmt"
+import (
+	"encoding/json"
+	"fmt"
+)
 
 // A Role is what a node is to its group.
 type Role string
@@ -35,6 +38,19 @@ type Member struct {
 	Voter   bool   `json:"voter"`
 	Lag     uint64 `json:"lag"`               // 0 if it is unreachable
 	Problem string `json:"problem,omitempty"` // why it is unreachable, or that its disk is full
+}
+
+// MarshalJSON gives an unreachable member's lag as null, since 0 would say that it has caught up.
+func (m Member) MarshalJSON() ([]byte, error) {
+	type fields Member
+	shown := struct {
+		fields
+		Lag *uint64 `json:"lag"`
+	}{fields: fields(m)}
+	if m.Role != Unreachable {
+		shown.Lag = &m.Lag
+	}
+	return json.Marshal(shown)
 }
 
 // reference returns the report by which to judge votes and lag. A node that is in no

@@ -34,6 +34,7 @@ type Outcome struct {
 	InFlight int64  `json:"in_flight"`
 	Stranded int64  `json:"stranded"`
 	Finished bool   `json:"finished"`
+	Created  bool   `json:"created,omitempty"` // the target of a move or copy did not exist before
 	Error    string `json:"error,omitempty"`
 }
 
@@ -86,6 +87,7 @@ func (c *call) bulkOp() (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	targetIsNew := !op.To.IsZero() && !c.exists(op.To)
 	var progress broker.Progress
 	result := make(chan error, 1)
 	go func() { result <- c.Apply(c.r.Context(), op, &progress) }()
@@ -100,6 +102,7 @@ func (c *call) bulkOp() (any, error) {
 			c.report(outcome(&progress, false))
 		case err := <-result:
 			last := outcome(&progress, true)
+			last.Created = targetIsNew && c.exists(op.To)
 			if err != nil && last.Done > 0 {
 				err = fmt.Errorf("stopped after %d messages: %w", last.Done, err)
 			}

@@ -56,8 +56,24 @@ func (c *call) disconnect() (any, error) {
 	return nil, c.Disconnect(c.r.Context(), c.r.PathValue("id"))
 }
 
+func (c *call) countConnection() (any, error) { return c.CountConnection(c.r.PathValue("id")) }
+
 func (c *call) unsubscribe() (any, error) {
 	return nil, c.Unsubscribe(c.r.Context(), c.r.PathValue("client"), c.r.PathValue("name"))
+}
+
+// SubscriptionName names a durable subscription in a body. A browser cannot put a name such as ".." in a path.
+type SubscriptionName struct {
+	ClientID string `json:"client_id"`
+	Name     string `json:"name"`
+}
+
+func (c *call) unsubscribeByBody() (any, error) {
+	var given SubscriptionName
+	if err := ReadJSON(c.r, &given); err != nil {
+		return nil, err
+	}
+	return nil, c.Unsubscribe(c.r.Context(), given.ClientID, given.Name)
 }
 
 func (c *call) resolve() (any, error) {

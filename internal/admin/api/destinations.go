@@ -75,9 +75,11 @@ func (c *call) deleteDestination() (any, error) {
 	return c.withDestination(func(name openwire.Destination) error { return c.Delete(c.r.Context(), name) })
 }
 
-// PauseOrder is the body of a pause or a resume.
+// PauseOrder is the body of a pause or a resume. Empty, it means the queue of
+// exactly that name if there is one, and otherwise takes the name as a pattern.
 type PauseOrder struct {
 	Literal bool `json:"literal,omitempty"` // the name is one queue's, even if it looks like a pattern
+	Pattern bool `json:"pattern,omitempty"` // the name is a pattern, even if a queue has it
 }
 
 func (c *call) pause() (any, error) {
@@ -85,11 +87,21 @@ func (c *call) pause() (any, error) {
 	if err := ReadJSON(c.r, &given); err != nil {
 		return nil, err
 	}
-	setPaused := c.SetPaused
-	if given.Literal {
-		setPaused = c.SetQueuePaused
+	if given.Literal && given.Pattern {
+		return nil, invalid("give literal or pattern, and not both")
 	}
-	return c.withDestination(func(name openwire.Destination) error { return setPaused(c.r.Context(), name, c.verb() == "pause") })
+	return c.withDestination(func(name openwire.Destination) error {
+		setPaused := c.SetPaused
+		if given.Literal || !given.Pattern && c.exists(name) {
+			setPaused = c.SetQueuePaused
+		}
+		return setPaused(c.r.Context(), name, c.verb() == "pause")
+	})
+}
+
+func (c *call) exists(name openwire.Destination) bool {
+	_, err := c.Stat(name)
+	return err == nil
 }
 
 func (c *call) explain() (any, error) {

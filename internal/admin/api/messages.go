@@ -47,11 +47,27 @@ func (c *call) browseSubscription() (any, error) {
 	})
 }
 
+func (c *call) countMessages() (any, error) {
+	name, nameErr := c.destination()
+	which, selectorErr := c.query.selection()
+	if err := cmp.Or(nameErr, selectorErr, c.query.done()); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(c.r.Context(), browseTimeout)
+	defer cancel()
+	return c.Count(ctx, name, which)
+}
+
+func (q *query) selection() (browser.Selection, error) {
+	which, err := selection(q.text("selector"), q.all("id"))
+	which.At = q.position("position")
+	return which, err
+}
+
 func (q *query) maxBody() int { return q.number("max_body", defaultMaxBody, 0, MaxBodyBytes) }
 
 func (c *call) pageOfMessages(browse browseFunc) (any, error) {
-	which, selectorErr := selection(c.query.text("selector"), c.query.all("id"))
-	which.At = c.query.position("position")
+	which, selectorErr := c.query.selection()
 	after := c.query.position("after")
 	maxBody := c.query.maxBody()
 	result := CursorPage[service.Message]{Items: []service.Message{}, limit: c.query.limit()}

@@ -89,6 +89,17 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Sent"}}}}
         default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}/count:
+    get:
+      summary: Count the messages that a purge, move, copy or retry would choose
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/selector"
+        - $ref: "#/components/parameters/message_id"
+        - $ref: "#/components/parameters/position"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/MessageCount"}}}}
+        default: {$ref: "#/components/responses/Problem"}
   /queues/{name}/messages/{id}:
     delete:
       summary: Delete one message
@@ -136,7 +147,7 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
   /queues/{name}/pause:
     post:
-      summary: Stop dispatch from the queues that the name or pattern matches
+      summary: Stop dispatch from the queue of that name or, if there is none, from those that it matches as a pattern
       parameters:
         - $ref: "#/components/parameters/name"
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/PauseOrder"}}}}
@@ -234,6 +245,14 @@ paths:
       responses:
         "204": {description: Done}
         default: {$ref: "#/components/responses/Problem"}
+  /connections/{id}/count:
+    get:
+      summary: Count the messages that depend on a connection
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/ConnectionCount"}}}}
+        default: {$ref: "#/components/responses/Problem"}
   /consumers:
     get:
       summary: List the consumers and browsers
@@ -294,6 +313,13 @@ paths:
         - $ref: "#/components/parameters/max_body"
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /unsubscribe:
+    post:
+      summary: Delete an offline durable subscription, even one whose name a path cannot hold
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/SubscriptionName"}}}}
+      responses:
+        "204": {description: Done}
         default: {$ref: "#/components/responses/Problem"}
   /bridges:
     get:
@@ -592,7 +618,7 @@ components:
         address: {type: string}
         role: {type: string, enum: [leader, follower, candidate, learner, joining, unreachable]}
         voter: {type: boolean}
-        lag: {type: integer, format: int64}
+        lag: {type: integer, format: int64, nullable: true, description: "Null if it is unreachable"}
         problem: {type: string, description: "Why it is unreachable"}
     Replication:
       type: object
@@ -609,7 +635,7 @@ components:
         id: {type: string}
         address: {type: string}
         role: {type: string}
-        lag: {type: integer, format: int64}
+        lag: {type: integer, format: int64, nullable: true, description: "Null if it is unreachable"}
         reachable: {type: boolean}
     Destinations:
       type: object
@@ -620,7 +646,7 @@ components:
     Destination:
       type: object
       properties:
-        name: {type: string, description: "A temporary one's has its prefix"}
+        name: {type: string, description: "It has its prefix if it is temporary, or would otherwise not address this destination"}
         temporary: {type: boolean}
         dead_letters: {type: boolean, description: "A policy may send them here"}
         paused: {type: boolean}
@@ -721,6 +747,28 @@ components:
       type: object
       properties:
         literal: {type: boolean, description: "The name is one queue's, even if it looks like a pattern"}
+        pattern: {type: boolean, description: "The name is a pattern, even if a queue has it"}
+    MessageCount:
+      type: object
+      properties:
+        waiting: {type: integer, format: int64, description: "In the queue, and not in flight"}
+        in_flight: {type: integer, format: int64, description: "A consumer or a transaction holds them"}
+        damaged: {type: integer, format: int64, description: "They cannot be read, and count only if every message is chosen"}
+    ConnectionCount:
+      type: object
+      description: What the end of the connection would do to them.
+      properties:
+        unacknowledged: {type: integer, format: int64, description: "They return to their queues and durable subscriptions"}
+        non_durable: {type: integer, format: int64, description: "They are dropped with its plain topic subscribers"}
+        temporary: {type: integer, format: int64, description: "They are dropped with its temporary queues"}
+        uncommitted: {type: integer, format: int64, description: "Its open transactions have sent them, and are rolled back"}
+        blocked: {type: integer, format: int64, description: "It has sent them, they wait for space, and never arrive"}
+    SubscriptionName:
+      type: object
+      required: [client_id, name]
+      properties:
+        client_id: {type: string}
+        name: {type: string}
     PatternOrder:
       type: object
       required: [pattern]
@@ -742,6 +790,7 @@ components:
         done: {type: integer, format: int64}
         in_flight: {type: integer, format: int64}
         stranded: {type: integer, format: int64}
+        created: {type: boolean, description: "The target of a move or copy did not exist before"}
         finished: {type: boolean, description: "False in a dry run"}
         error: {type: string}
     Order:
@@ -758,6 +807,7 @@ components:
         done: {type: integer, format: int64}
         in_flight: {type: integer, format: int64, description: "Left, as a consumer or transaction holds them"}
         stranded: {type: integer, format: int64, description: "Left, as nothing would have received them"}
+        created: {type: boolean, description: "The target of a move or copy did not exist before"}
         finished: {type: boolean}
         error: {type: string}
     Connections:

@@ -34,7 +34,7 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 	for _, value := range []any{
 		Broker{}, Problem{}, Draft{}, Sent{}, PauseOrder{}, PatternOrder{}, QueueOutcome{}, ScheduledMessage{}, Order{}, Outcome{}, explain.Explanation{}, explain.Finding{},
 		service.Caller{}, service.Usage{}, service.Replication{}, service.Peer{}, service.Destination{}, service.Message{}, service.Bridge{}, service.Event{},
-		trouble.Entry{},
+		trouble.Entry{}, SubscriptionName{}, broker.MessageCount{}, broker.ConnectionCount{},
 		broker.ConnectionView{}, broker.ConsumerView{}, broker.ProducerView{}, broker.SubscriptionView{}, broker.JobView{}, broker.BranchView{}, broker.SpaceUse{},
 		importer.Import{}, importer.ImportedDurable{}, importer.ImportedJob{}, importer.Imported{},
 	} {

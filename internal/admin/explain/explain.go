@@ -51,6 +51,7 @@ const (
 	Redistribution      Cause = "redistribution"
 	NotForwarded        Cause = "not_forwarded"
 	Unconfirmed         Cause = "unconfirmed"
+	RedeliveryDelay     Cause = "redelivery_delay"
 	FlowControl         Cause = "flow_control"
 )
 
@@ -67,7 +68,7 @@ func Of(facts Facts, showValues bool) Explanation {
 	e := Explanation{Queue: q.Queue, Waiting: q.Waiting, InFlight: q.InFlight, Examined: q.Examined, Findings: []Finding{}}
 	for _, check := range []func() *Finding{
 		q.unreadable, q.damaged, q.paused, q.deadLetters, q.noConsumer, q.noMatch, q.exclusiveOwner, q.groupOwner, q.preparedTransaction, q.openTransaction,
-		q.prefetchFull, q.notReading, q.unacknowledged, q.slowConsumer, q.bridges, q.unconfirmed, q.flowControl,
+		q.prefetchFull, q.notReading, q.unacknowledged, q.slowConsumer, q.bridges, q.unconfirmed, q.redeliveryDelay, q.flowControl,
 	} {
 		if f := check(); f != nil {
 			f.Details = abridged(f.Details)
@@ -75,7 +76,7 @@ func Of(facts Facts, showValues bool) Explanation {
 		}
 	}
 	e.History = abridged(q.history())
-	e.Summary = q.summary(len(e.Findings) > 0)
+	e.Summary = q.summary(len(e.Findings) > 0) + q.delayedSummary()
 	return e
 }
 
@@ -92,6 +93,9 @@ func (q *inquiry) selector(text string) string {
 func (q *inquiry) summary(found bool) string {
 	if q.Waiting+q.InFlight == 0 && q.Damaged > 0 {
 		return fmt.Sprintf("%s has only damaged messages, and %s.", q.Queue, count(len(q.Consumers), "consumer"))
+	}
+	if q.Waiting+q.InFlight == 0 && q.Redeliveries > 0 {
+		return fmt.Sprintf("%s has no message to deliver now, and %s.", q.Queue, count(len(q.Consumers), "consumer"))
 	}
 	if q.Waiting+q.InFlight == 0 {
 		return fmt.Sprintf("%s is empty, and has %s.", q.Queue, count(len(q.Consumers), "consumer"))

@@ -16,6 +16,7 @@ import (
 // Facts are what is known of why one queue's messages wait.
 type Facts struct {
 	broker.QueueState
+	Delayed
 	Consumers    []ConsumerFacts    // by id
 	Transactions []TransactionFacts // the oldest first
 
@@ -65,6 +66,9 @@ func Gather(ctx context.Context, op broker.Operator, queue openwire.Destination)
 	}
 	slices.SortFunc(f.Consumers, func(a, b ConsumerFacts) int { return cmp.Compare(a.ID, b.ID) })
 	f.addTransactions(op.Transactions(queue))
+	if f.Delayed, err = gatherDelayed(ctx, op, queue); err != nil {
+		return Facts{}, err
+	}
 
 	x, err := newExamination(&f)
 	if err != nil {

@@ -55,12 +55,16 @@ var plainWord = regexp.MustCompile(`^[\w.:/@+=-]+$`)
 // command returns a command on the queue that is safe to paste into a shell,
 // whatever a client has named the queue.
 func (q *inquiry) command(verb string) string {
-	name := q.Queue
-	if !plainWord.MatchString(name) {
-		name = "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
-	}
+	name := shellWord(q.Queue)
 	if strings.HasPrefix(q.Queue, "-") {
 		name = "-- " + name
 	}
 	return "amqd " + verb + " " + name
+}
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -9,6 +9,7 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"math"
 	"net/http"
 	"strings"
 	"sync"
@@ -177,7 +178,15 @@ func (e exposition) replication(r service.Replication) {
 	column(e, "amqd_replication_peer_reachable", gauge, "1 while the peer answers", rows, func(p *service.Peer) float64 {
 		return oneIf(p.Reachable)
 	})
-	column(e, "amqd_replication_peer_lag_entries", gauge, "Log entries that the peer is behind", rows, func(p *service.Peer) float64 {
-		return float64(p.Lag)
-	})
+	const peerLag = "amqd_replication_peer_lag_entries"
+	if len(rows) > 0 {
+		e.family(peerLag, gauge, "Log entries that the peer is behind; NaN while it is unreachable")
+	}
+	for _, r := range rows {
+		lag := math.NaN()
+		if r.item.Lag != nil {
+			lag = float64(*r.item.Lag)
+		}
+		e.sample(peerLag, r.labels, lag)
+	}
 }

@@ -29,6 +29,16 @@ func (inst *Instance) BrowseSubscription(
 	})
 }
 
+// Count counts the chosen messages of a queue. A selector reveals what they hold, so it needs the right to browse.
+func (inst *Instance) Count(ctx context.Context, queue openwire.Destination, which browser.Selection) (broker.MessageCount, error) {
+	r := &Request{Action: "count", Object: queue.String(), ReadOnly: true}
+	if err := checkBrowse(ctx, queue); err != nil {
+		return broker.MessageCount{}, inst.node.Refuse(ctx, r, err)
+	}
+	n, err := inst.op.Count(ctx, queue, which)
+	return n, inst.node.recordOutcome(ctx, r, err)
+}
+
 // browse authorizes and audits a walk. queue is zero unless that is what it reads.
 func (inst *Instance) browse(
 	ctx context.Context, object string, queue openwire.Destination, visit func(broker.Found) bool, walk func(func(broker.Found) bool) error,

@@ -19,6 +19,11 @@ func (inst *Instance) Limits() policy.Limits { return inst.op.Limits() }
 // ConnectionsEver counts the connections since the start, or since all counters were reset.
 func (inst *Instance) ConnectionsEver() int64 { return inst.op.ConnectionsEver() }
 
+// CountConnection counts the messages that depend on a connection.
+func (inst *Instance) CountConnection(id string) (broker.ConnectionCount, error) {
+	return inst.op.CountConnection(openwire.ConnectionID(id))
+}
+
 // ResetProducer zeroes a producer's counters.
 func (inst *Instance) ResetProducer(ctx context.Context, p broker.ProducerView) error {
 	return inst.node.Privileged(ctx, &Request{Action: "reset", Object: "producer://" + p.ID}, func() error {

@@ -111,7 +111,7 @@ type Peer struct {
 	ID        string `json:"id"`
 	Address   string `json:"address"`
 	Role      string `json:"role"`
-	Lag       int64  `json:"lag"`
+	Lag       *int64 `json:"lag"` // nil unless it is reachable
 	Reachable bool   `json:"reachable"`
 }
 

@@ -127,7 +127,8 @@ func (inst *Instance) describe(s broker.DestinationStats, base *sample[destinati
 // ListedName leaves out the prefix only if the name means the same destination when it is given back.
 // Java's createQueue("queue://orders") makes a queue of that name, which is not the queue orders.
 func ListedName(d openwire.Destination) string {
-	if parsed, _ := openwire.ParseDestination(d.Name, d.Kind); parsed != d || d.IsTemporary() {
+	lostInPath := d.Name == "." || d.Name == ".." || d.Name == "/" // a browser or a router resolves these, even if they are escaped
+	if parsed, _ := openwire.ParseDestination(d.Name, d.Kind); parsed != d || d.IsTemporary() || lostInPath {
 		return d.String()
 	}
 	return d.Name
@@ -238,6 +239,7 @@ func (inst *Instance) Explain(ctx context.Context, queue openwire.Destination, t
 	if err != nil {
 		return explain.Explanation{}, err
 	}
+	facts.Queue = ListedName(queue) // since the remedies are commands on it
 	facts.SlowEpisodes = slices.DeleteFunc(inst.Broker.SlowEpisodes(), func(e broker.SlowEpisode) bool { return e.Destination != queue })
 	facts.Trouble = inst.TroubleOf(queue)
 	showValues := CallerOf(ctx).Reader
