@@ -1,11 +1,12 @@
 // The pages of the broker as a whole.
 
-import { confirmed, get, isAdmin, path, session } from './api.js';
+import { change, get, isAdmin, path, session } from './api.js';
 import { Chart } from './chart.js';
 import { connectionTable, consumerTable, destination } from './clients.js';
 import { queueTable, tables } from './destinations.js';
-import { badge, button, fill, h, heading, tile } from './dom.js';
-import { age, bytes, number, rate, time } from './format.js';
+import { actionButton, ask, paragraphs } from './dialog.js';
+import { badge, fill, h, heading, tile } from './dom.js';
+import { age, bytes, count, number, rate, time } from './format.js';
 import { queueLink } from './messages.js';
 import { Rows, Table, actions, amount, text } from './table.js';
 
@@ -27,7 +28,7 @@ export function record(broker) {
 }
 
 function usage(label, { bytes: used, limit }) {
-  return tile(label, bytes(used), { bad: limit > 0 && used >= limit, extra: limit > 0 && h('meter', { value: used / limit, high: 0.8, optimum: 0, title: `of ${bytes(limit)}` }) });
+  return tile(label, bytes(used), { bad: limit > 0 && used >= limit, extra: limit > 0 && h('meter', { value: Number(used) / Number(limit), high: 0.8, optimum: 0, title: `of ${bytes(limit)}` }) });
 }
 
 export function overviewPage() {
@@ -77,7 +78,7 @@ export function advisoriesPage() {
   return {
     nodes: [heading('Advisories'), trouble.node, card('Routine events, while this page is open', routine.node)],
     async refresh() {
-      const [{ items }] = await Promise.all([get('advisories'), trouble.refresh()]);
+      const [{ items }] = await Promise.all([get('advisories').catch(error => routine.fail(error)), trouble.refresh()]);
       routine.show(items.filter(e => !e.trouble).reverse().slice(0, 200));
     },
   };
@@ -85,17 +86,17 @@ export function advisoriesPage() {
 
 export function networkPage() {
   const bridges = new Table({
-    title: 'Bridges', source: 'bridges', key: b => `${b.name} ${b.url}`, sort: 'name', empty: 'This broker has no bridges.',
+    title: 'Bridges', source: 'bridges', key: b => `${b.name} ${b.url}`, sort: 'name', empty: 'This broker dials no bridges, and none has dialled it lately.',
     columns: [
       text('Bridge', 'name'), text('Broker', 'remote_name'), text('Address', 'url'),
-      text('State', 'connected', b => b.connected ? badge(`up for ${age(b.since)}`, 'good') : [badge('down', 'bad'), h('span', { title: b.error }, ` ${b.error}`)]),
+      text('State', 'connected', b => b.connected ? badge(`up for ${age(b.since)}`, 'good') : [badge(b.since ? `down for ${age(b.since)}` : 'down', 'bad'), h('span', { class: 'wrapped', title: b.error }, b.error)]),
       text('Direction', 'duplex', b => b.duplex ? 'both ways' : b.inbound ? 'inbound' : 'outbound'),
       amount('Demands', 'demands'), amount('Forwarded', 'forwarded'), amount('Received', 'received'), amount('Unconfirmed', 'unconfirmed'),
     ],
   });
   const nodes = new Rows([
     { title: 'Node', cell: p => p.id }, { title: 'Address', cell: p => p.address },
-    { title: 'Role', cell: p => p.reachable ? badge(p.role, 'good') : badge('unreachable', 'bad') }, { title: 'Lag', cell: p => number(p.lag), right: true },
+    { title: 'Role', cell: p => p.reachable ? badge(p.role, 'good') : badge('unreachable', 'bad') }, { title: 'Lag', cell: p => p.reachable ? number(p.lag) : 'unknown', right: true },
   ], p => p.id, 'This broker is not replicated.');
   return {
     nodes: [heading('Network'), bridges.node, card('Replication', nodes.node)],
@@ -107,6 +108,26 @@ export function networkPage() {
   };
 }
 
+function resolveButton(branch, decision) {
+  const [verb, sent, consumed, done] = decision === 'commit' ? ['Commit', 'delivers', 'removes', 'Committed'] : ['Roll back', 'discards', 'returns', 'Rolled back'];
+  const content = () => paragraphs(
+    `This ${sent} ${count(branch.sends, 'message')} that the branch has sent, and ${consumed} ${number(branch.acks)} that it has consumed.`,
+    'Do this only if its transaction manager decided so, or is gone.');
+  return actionButton(verb, () => ask(`${verb} ${branch.xid}?`, content(), verb, async () => {
+    await change('POST', path`branches/${branch.id}/${decision}`);
+    return `${done} ${branch.xid}.`;
+  }), 'danger');
+}
+
+const unscheduleButton = job => actionButton('Delete', () => {
+  const repeats = !job.redelivery && (job.cron || job.repeats_left < 0 ? 'any of its repeats' : job.repeats_left > 0 && `its ${count(job.repeats_left, 'repeat')}`);
+  const content = paragraphs(job.id, `It is due at ${time(job.due)}, and will not be delivered${repeats ? `, nor will ${repeats}` : ''}. This cannot be undone.`);
+  return ask(`Delete 1 scheduled message for ${job.destination}?`, content, 'Delete', async () => {
+    await change('DELETE', path`jobs/${job.id}`);
+    return 'Deleted 1 scheduled message.';
+  });
+}, 'danger');
+
 export function storagePage() {
   const tiles = h('div', { class: 'tiles' });
   const space = new Table({
@@ -116,25 +137,23 @@ export function storagePage() {
       amount('Messages', 'messages'), amount('Stored', 'store_bytes', bytes), amount('Spilled', 'spill_bytes', bytes),
     ],
   });
-  const resolve = (b, verb, route) => button(verb, () =>
-    confirmed(`${verb} ${b.xid}?`, 'Do this only if its transaction manager decided so, or is gone.', verb, 'POST', path`branches/${b.id}/${route}`), 'danger');
   const branches = new Table({
     title: 'Prepared XA branches', source: 'branches', key: b => b.id, sort: 'since', limit: 10, search: false, empty: 'None.',
     columns: [
       text('Branch', 'id'), text('Age', 'since', b => age(b.since)), text('Destinations', 'destinations', b => b.destinations.join(', ')),
-      amount('Sent', 'sends'), amount('Consumed', 'acks'), actions(b => isAdmin() && [resolve(b, 'Commit', 'commit'), resolve(b, 'Roll back', 'rollback')]),
+      amount('Sent', 'sends'), amount('Consumed', 'acks'), actions(b => isAdmin() && [resolveButton(b, 'commit'), resolveButton(b, 'rollback')]),
     ],
   });
   const jobs = new Rows([
     { title: 'Job', cell: j => j.id }, { title: 'Destination', cell: j => destination(j.destination) }, { title: 'Due', cell: j => time(j.due) },
-    { title: 'Repeats', cell: j => j.cron || (j.repeats_left < 0 ? 'for ever' : number(j.repeats_left)) },
-    actions(j => isAdmin() && button('Delete', () => confirmed('Delete this scheduled message?', j.id, 'Delete', 'DELETE', path`jobs/${j.id}`), 'danger')),
+    { title: 'Repeats', cell: j => j.redelivery ? 'no, it is a redelivery' : j.cron || (j.repeats_left < 0 ? 'for ever' : number(j.repeats_left)) },
+    actions(j => isAdmin() && unscheduleButton(j)),
   ], j => j.id, 'None.');
   return {
     nodes: [heading('Storage'), tiles, space.node, branches.node, card('The first 50 scheduled messages', jobs.node)],
     async refresh() {
       const b = session.broker;
-      const [{ items }] = await Promise.all([get('jobs', { limit: 50 }), space.refresh(), branches.refresh()]);
+      const [{ items }] = await Promise.all([get('jobs', { limit: 50 }).catch(error => jobs.fail(error)), space.refresh(), branches.refresh()]);
       jobs.show(items);
       fill(tiles, usage('Store', b.store), usage('Spill', b.spill), tile('Files', bytes(b.disk_bytes)), tile('Free on disk', bytes(b.disk_free_bytes)), tile('Scheduled', number(b.jobs)));
     },

@@ -1,6 +1,7 @@
-import { confirmed, isAdmin, path } from './api.js';
-import { badge, button, h } from './dom.js';
-import { age, rate } from './format.js';
+import { change, get, isAdmin, listedName, path } from './api.js';
+import { actionButton, ask, paragraphs } from './dialog.js';
+import { badge, h } from './dom.js';
+import { age, count, rate } from './format.js';
 import { queueLink } from './messages.js';
 import { Table, actions, amount, text } from './table.js';
 
@@ -9,11 +10,26 @@ const slowness = { rate: 'slow: below threshold', prefetch: 'slow: window full',
 // destination links a plain queue to its page.
 export function destination(name) {
   const queue = /^queue:\/\/([^*>]*)$/.exec(name);
-  return queue ? queueLink(queue[1]) : name;
+  return queue ? queueLink(listedName('queue', queue[1])) : name;
 }
 
-const disconnect = (id, client) => isAdmin() && button('Disconnect', () =>
-  confirmed(`Disconnect ${client}?`, 'Its messages return to their queues. A failover client will reconnect.', 'Disconnect', 'DELETE', path`connections/${id}`), 'danger');
+const effects = {
+  non_durable: 'for its non-durable topic subscribers will be lost',
+  temporary: 'in its temporary queues will be lost',
+  uncommitted: 'that it has sent and not committed will be rolled back',
+  blocked: 'that it has sent to full destinations will not arrive',
+  unacknowledged: 'that it has not acknowledged will be delivered again',
+};
+
+const disconnect = (id, client) => isAdmin() && actionButton('Disconnect', async () => {
+  const messages = await get(path`connections/${id}/count`);
+  const sentences = Object.entries(effects).filter(([kind]) => messages[kind] > 0).map(([kind, effect]) => `${count(messages[kind], 'message')} ${effect}.`);
+  const content = paragraphs(...sentences, sentences.length === 0 && 'It holds no messages.', 'All its consumers and producers are closed. A failover client will reconnect.');
+  return ask(`Disconnect ${client}?`, content, 'Disconnect', async () => {
+    await change('DELETE', path`connections/${id}`);
+    return `Disconnected ${client}.`;
+  });
+}, 'danger');
 
 export const consumerTable = (options, withDestination = true) => new Table({
   source: 'consumers', key: c => c.id, sort: '-slow', empty: 'No consumers.',

@@ -1,14 +1,14 @@
-// The pages of queues, topics and dead letters. A page is { nodes, refresh }.
+// The pages of queues, topics and dead letters.
 
-import { change, confirmed, get, isAdmin, path } from './api.js';
-import { Chart } from './chart.js';
-import { consumerTable } from './clients.js';
-import { ask, badge, button, fill, h, heading, tile } from './dom.js';
-import { age, bytes, number, rate } from './format.js';
-import { Browser, compose, queueLink } from './messages.js';
+import { change, find, get, isAdmin, listedName, path } from './api.js';
+import { actionButton, ask, paragraphs } from './dialog.js';
+import { badge, h, heading } from './dom.js';
+import { age, bytes, count, rate } from './format.js';
+import { Browser, queueLink, sendButton } from './messages.js';
+import { stateOf } from './reading.js';
 import { Table, actions, amount, text } from './table.js';
 
-const states = q => [
+export const states = q => [
   q.paused && badge('paused', 'warn'),
   q.size > 0 && (q.dead_letters ? badge('dead letters', 'bad') : q.consumers === 0 && badge('no consumer', 'warn')),
 ];
@@ -24,24 +24,35 @@ export const queueTable = options => new Table({
   ...options,
 });
 
-function createButton(kind, noun) {
-  return isAdmin() && button(`New ${noun}`, async () => {
-    const fields = await ask(`Create a ${noun}`, h('label', null, 'Name', h('input', { name: 'name', required: true })), 'Create');
-    if (fields) await change('PUT', path`${kind}/${fields.name}`, null, () => `Created ${fields.name}.`);
-  });
+function createButton(kind) {
+  const field = () => h('label', null, 'Name', h('input', { name: 'name', required: true }));
+  return isAdmin() && actionButton(`New ${kind}`, () => ask(`Create a ${kind}`, field(), 'Create', async ({ name }) => {
+    const where = path`${kind}s/${name.includes('://') ? name : listedName(kind, name)}`;
+    const existing = await find(where);
+    await change('PUT', where); // even then: a topic that was created automatically is stored from now on
+    return existing ? `${existing.name} exists already.` : `Created ${name}.`;
+  }));
 }
+
+const unsubscribeButton = ({ client_id, name, topic, pending, in_flight }) => actionButton('Delete', () => {
+  const content = paragraphs(`It subscribes to the topic ${topic}.`, `Its backlog of ${count(pending + in_flight, 'message')} will be deleted too. This cannot be undone.`);
+  return ask(`Delete the subscription ${name} of client ${client_id}?`, content, 'Delete', async () => {
+    await change('POST', 'unsubscribe', { client_id, name });
+    return `Deleted the subscription ${name} of ${client_id}.`;
+  });
+}, 'danger');
 
 // tables is a page of nothing else.
 export const tables = (header, ...all) => ({ nodes: [header, all.map(t => t.node)], refresh: () => Promise.all(all.map(t => t.refresh())) });
 
-export const queuesPage = () => tables(heading('Queues', createButton('queues', 'queue')), queueTable({ title: 'All queues' }));
+export const queuesPage = () => tables(heading('Queues', createButton('queue')), queueTable({ title: 'All queues' }));
 
 export function topicsPage() {
   const topics = new Table({
     title: 'All topics', source: 'topics', key: t => t.name, sort: 'name', empty: 'No topics.',
     columns: [
       text('Topic', 'name'), amount('Backlog', 'size'), ...traffic, amount('Discarded', 'discarded'),
-      actions(t => isAdmin() && !t.temporary && !t.name.startsWith('ActiveMQ.Advisory.') && button('Send', () => compose('topics', t.name))),
+      actions(t => isAdmin() && !t.temporary && !t.name.startsWith('ActiveMQ.Advisory.') && sendButton('topics', t.name)),
     ],
   });
   const subscriptions = new Table({
@@ -50,81 +61,32 @@ export function topicsPage() {
       text('Client', 'client_id'), text('Name', 'name'), text('Topic', 'topic'), text('Selector', 'selector'),
       text('State', 'active', s => s.active ? badge('active', 'good') : badge(`offline for ${age(s.offline_since)}`, 'warn')),
       amount('Pending', 'pending'), amount('Stored', 'store_bytes', bytes),
-      actions(s => isAdmin() && !s.active && button('Delete', () =>
-        confirmed(`Delete the subscription ${s.name}?`, 'Its messages go with it.', 'Delete', 'DELETE', path`subscriptions/${s.client_id}/${s.name}`), 'danger')),
+      actions(s => isAdmin() && !s.active && unsubscribeButton(s)),
     ],
   });
-  return tables(heading('Topics', createButton('topics', 'topic')), topics, subscriptions);
-}
-
-function explanation({ summary, findings, history }) {
-  return [h('h2', null, findings.length ? 'Why messages wait' : 'All is well'), h('p', null, summary), findings.map(f => h('div', { class: 'finding' },
-    h('b', null, f.text), f.details.length > 0 && h('ul', null, f.details.map(detail => h('li', null, detail))), h('p', { class: 'dim' }, f.remedy))),
-  history.length > 0 && h('div', { class: 'finding' }, h('b', null, 'Recent trouble'), h('ul', null, history.map(sentence => h('li', null, sentence))))];
-}
-
-export function queuePage(name) {
-  const title = h('span', null, name), tiles = h('div', { class: 'tiles' }), messages = h('div');
-  const why = h('section', { class: 'card explanation' }, h('p', { class: 'dim' }, 'Looking at the queue…'));
-  const depth = new Chart('Depth', ['messages'], number), flow = new Chart('Rate', ['in', 'out'], rate);
-  const consumers = consumerTable({ title: 'Consumers', query: { destination: name }, limit: 10, search: false }, false);
-  let paused, browser, explained = { due: 0 };
-
-  const pause = button('Pause', () => {
-    explained.due = 0;
-    return change('POST', path`queues/${name}/${paused ? 'resume' : 'pause'}`, { literal: true }, () => paused ? 'Resumed.' : 'Paused.');
-  });
-  const send = button('Send', () => compose('queues', name).then(() => browser.reload()));
-  const remove = button('Delete', async () => {
-    if (!await ask(`Delete the queue ${name}?`, 'Its messages go with it.', 'Delete')) return;
-    await change('DELETE', path`queues/${name}`, null, () => {
-      location.hash = '#/queues';
-      return `Deleted ${name}.`;
-    });
-  }, 'danger');
-
-  // An explanation reads messages, so a deep queue's is renewed less often.
-  async function explain() {
-    const began = Date.now();
-    if (began < explained.due) return;
-    explained = { due: Infinity };
-    try {
-      fill(why, explanation(await get(path`queues/${name}/explanation`)));
-    } catch (error) {
-      fill(why, error.message);
-    }
-    explained.due = Math.min(explained.due, began + 20 * (Date.now() - began));
-  }
-
-  return {
-    nodes: [heading(title, isAdmin() && [send, pause, remove]), tiles, why, h('div', { class: 'columns' }, depth.node, flow.node), consumers.node, messages],
-    async refresh() {
-      const [q] = await Promise.all([get(path`queues/${name}`), consumers.refresh()]);
-      explain();
-      paused = q.paused;
-      fill(pause, paused ? 'Resume' : 'Pause');
-      fill(title, name, states(q));
-      fill(tiles, tile('Depth', number(q.size)), tile('In flight', number(q.in_flight)), tile('Consumers', number(q.consumers)),
-        tile('Enqueued', number(q.enqueued)), tile('Dequeued', number(q.dequeued)), tile('Expired', number(q.expired)), tile('Stored', bytes(q.store_bytes)));
-      depth.add(q.size);
-      flow.add(q.enqueue_rate, q.dequeue_rate);
-      if (!browser) messages.append((browser = new Browser(name, q.dead_letters)).node);
-    },
-  };
+  return tables(heading('Topics', createButton('topic')), topics, subscriptions);
 }
 
 export function deadLettersPage() {
   const shown = 5;
   const list = queueTable({ title: 'Dead-letter queues', query: { dead_letters: true }, limit: 10, empty: 'No dead letters.' });
-  const browsers = h('div', { class: 'stack' }), known = new Set();
+  const stack = h('div', { class: 'stack' }), browsers = new Map();
   return {
-    nodes: [heading('Dead letters'), list.node, browsers],
-    async refresh() {
+    nodes: [heading('Dead letters'), list.node, stack],
+    hurry: () => browsers.forEach(browser => browser.reading.hurry()),
+    async refresh(isLatest) {
       const [{ items }] = await Promise.all([get('queues', { dead_letters: true, sort: '-size', limit: shown }), list.refresh()]);
-      for (const q of items.filter(q => q.size > 0 && !known.has(q.name))) {
-        known.add(q.name);
-        browsers.append(new Browser(q.name, true).node);
+      if (!isLatest()) return;
+      for (const [name, browser] of browsers) {
+        if (items.some(q => q.name === name)) continue;
+        browser.node.remove();
+        browsers.delete(name);
       }
+      for (const { name } of items.filter(q => q.size > 0 && !browsers.has(q.name))) {
+        browsers.set(name, new Browser(name, true));
+        stack.append(browsers.get(name).node);
+      }
+      await Promise.all(items.map(q => browsers.get(q.name)?.reading.follow(stateOf(q))));
     },
   };
 }

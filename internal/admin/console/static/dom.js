@@ -3,7 +3,7 @@
 export function h(tag, attributes, ...children) {
   const node = ['svg', 'path'].includes(tag) ? document.createElementNS('http://www.w3.org/2000/svg', tag) : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes ?? {})) {
-    if (typeof value === 'function') node.addEventListener(name, value);
+    if (typeof value === 'function') node[`on${name}`] = event => { value(event); }; // a result of false would cancel the event
     else if (value != null && value !== false) node.setAttribute(name, value === true ? '' : value);
   }
   node.append(...present(children));
@@ -13,11 +13,15 @@ export function h(tag, attributes, ...children) {
 const present = children => children.flat(Infinity).filter(child => child != null && child !== false && child !== '');
 
 // fill replaces a node's children only if they differ, which keeps focus and selection through a refresh.
+// A button that stays takes its successor's handler, since it may look the same and yet be about something else.
 export function fill(node, ...children) {
-  const next = h('div', null, children).childNodes;
+  const draft = h('div', null, children), next = draft.childNodes;
   if (next.length !== node.childNodes.length || [...next].some((child, i) => !child.isEqualNode(node.childNodes[i]))) {
     node.replaceChildren(...next);
+    return;
   }
+  const successors = draft.querySelectorAll('button');
+  node.querySelectorAll('button').forEach((kept, i) => { kept.onclick = successors[i].onclick; });
 }
 
 export const badge = (text, tone) => h('span', { class: `badge ${tone}` }, text);
@@ -30,29 +34,4 @@ export function tile(label, value, { href, bad, extra } = {}) {
 
 export function facts(pairs) {
   return h('dl', null, pairs.filter(([, value]) => value != null && value !== '').map(([name, value]) => [h('dt', null, name), h('dd', null, value)]));
-}
-
-// ask shows a dialog, and resolves to its fields, or to null if it is dismissed. Without a verb it only shows.
-export function ask(title, content, verb) {
-  const form = h('form', { method: 'dialog' }, h('h2', null, title), content);
-  const dialog = h('dialog', { 'aria-label': title }, form);
-  const hasFields = form.querySelector('input, textarea') !== null;
-  form.append(h('div', { class: 'bar' }, h('span'),
-    h('button', { type: 'button', autofocus: !hasFields, click: () => dialog.close() }, verb ? 'Cancel' : 'Close'),
-    verb && h('button', { class: 'primary', value: 'yes' }, verb)));
-  document.body.append(dialog);
-  dialog.showModal();
-  return new Promise(resolve => dialog.addEventListener('close', () => {
-    resolve(dialog.returnValue === 'yes' ? Object.fromEntries(new FormData(form)) : null);
-    dialog.remove();
-  }));
-}
-
-let toastTimer;
-
-export function toast(text) {
-  const node = document.getElementById('toast');
-  node.textContent = text;
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => { node.textContent = ''; }, 8000);
 }

@@ -1,12 +1,16 @@
 // Routing, the refresh loop and the keyboard.
+//
+// A page is { nodes, refresh(isLatest) }, and may have hurry(), which is called when the operator has changed something.
 
-import { get, session } from './api.js';
+import { renewSession, session } from './api.js';
 import { advisoriesPage, connectionsPage, consumersPage, networkPage, overviewPage, record, storagePage } from './broker.js';
-import { deadLettersPage, queuePage, queuesPage, topicsPage } from './destinations.js';
+import { deadLettersPage, queuesPage, topicsPage } from './destinations.js';
 import { badge, fill, h } from './dom.js';
-import { age, number } from './format.js';
+import { age, number, time } from './format.js';
+import { queuePage } from './queue.js';
 
 const refreshEvery = 2000;
+const warnAfter = 5000; // without an answer
 
 const routes = [
   { path: '', title: 'Overview', key: 'o', page: overviewPage },
@@ -27,12 +31,12 @@ for (const route of routes) {
 }
 document.querySelector('nav').append(...routes.map(route => route.link));
 
-let page, timer, latest = 0;
+let page, timer, watchdog, refreshed, latest = 0;
 
 function open() {
-  const [, where = '', name] = location.hash.split('/');
+  const [, where = '', ...name] = location.hash.split('/');
   const route = routes.find(route => route.path === where) ?? routes[0];
-  const subject = name && decodeURIComponent(name);
+  const subject = decodeURIComponent(name.join('/'));
   for (const each of routes) each.link.ariaCurrent = each === route ? 'page' : null;
   document.title = `${subject || route.title} · ${session.broker.name} · amqd`;
   page = route.page(subject);
@@ -48,24 +52,33 @@ function showBroker(broker) {
   for (const { count, alarm } of routes) fill(count, broker[alarm] > 0 && badge(broker[alarm] > 99 ? '99+' : broker[alarm], 'bad'));
 }
 
+// warn shows a problem, or none. If the page could not be refreshed, it also says how old that is.
+function warn(problem, { stale = false } = {}) {
+  const alert = document.getElementById('alert');
+  fill(alert, problem, stale && refreshed && h('span', { class: 'dim' }, ` The page was last up to date at ${time(refreshed)}.`));
+  alert.hidden = !problem;
+  document.body.classList.toggle('stale', stale);
+}
+
 async function refresh() {
-  const round = ++latest;
+  const round = ++latest, isLatest = () => round === latest;
   clearTimeout(timer);
-  let problem;
+  watchdog ??= setTimeout(warn, warnAfter, 'The broker does not answer: it hangs, is overloaded, or cannot be reached.', { stale: true });
+  let failure;
   try {
-    session.broker = await get('broker');
+    await renewSession();
     showBroker(session.broker);
     record(session.broker);
     if (!page) open();
-    await page.refresh();
-    problem = session.broker.problems?.join('; ');
+    await page.refresh(isLatest);
   } catch (error) {
-    problem = error instanceof TypeError ? `The broker does not answer (${error.message}).` : error.message;
+    failure = error;
   }
-  if (round !== latest) return;
-  const alert = document.getElementById('alert');
-  fill(alert, problem);
-  alert.hidden = !problem;
+  if (!isLatest()) return;
+  clearTimeout(watchdog);
+  watchdog = null;
+  if (!failure) refreshed = Date.now();
+  warn(failure?.message ?? session.broker.problems?.join('; '), { stale: Boolean(failure) });
   if (!document.hidden) timer = setTimeout(refresh, refreshEvery);
 }
 
@@ -77,6 +90,8 @@ function stepRows(step) {
 
 let going = false;
 addEventListener('keydown', event => {
+  // A key that is held down must not press a button again, or answer the question that it has opened.
+  if (event.repeat && event.key === 'Enter' && !event.target.matches('textarea')) event.preventDefault();
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector('dialog')) return;
   if (event.target.matches('input:not([type=checkbox]), textarea')) {
     if (event.key === 'Escape') main.focus();
@@ -96,6 +111,9 @@ addEventListener('hashchange', () => {
   page = null;
   refresh();
 });
-addEventListener('changed', refresh);
+addEventListener('changed', () => {
+  page?.hurry?.();
+  refresh();
+});
 document.addEventListener('visibilitychange', () => document.hidden || refresh());
 refresh();

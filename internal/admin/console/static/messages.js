@@ -1,38 +1,42 @@
-import { change, get, isAdmin, path } from './api.js';
-import { ask, badge, button, facts, fill, h, toast } from './dom.js';
-import { bytes, count, number, time } from './format.js';
+import { change, isAdmin, path, search } from './api.js';
+import { actionButton, ask, show } from './dialog.js';
+import { badge, button, facts, fill, h } from './dom.js';
+import { bytes, literal, number, time } from './format.js';
+import { order } from './orders.js';
+import { Reading } from './reading.js';
 import { Rows, actions } from './table.js';
 
 const pageSize = 25;
-const past = { purge: 'Deleted', move: 'Moved', copy: 'Copied', retry: 'Retried' };
 
-// A Browser shows a queue's messages. It reads when asked and not on a timer, since a search may read the whole queue.
+// A Browser shows a queue's messages. Its page has its reading follow the queue.
 export class Browser {
   #selector = ''; // the one whose results are shown, and so the one that the buttons act on
   #trail = [''];
   #next;
   #latest = 0;
+  #refusal; // of the selector that was last entered
+  reading = new Reading(asked => this.#load(asked));
 
   constructor(queue, deadLetters) {
     this.queue = queue;
     this.input = h('input', { name: 'selector', 'aria-label': 'Selector', placeholder: "Selector, such as region = 'eu' AND total > 100", spellcheck: 'false', autocomplete: 'off' });
     this.error = h('p', { class: 'error', role: 'alert' });
-    this.rows = new Rows(this.#columns(deadLetters), m => m.position, 'No messages.');
-    this.previous = button('Previous', () => this.#load(this.#selector, this.#trail.slice(0, -1)));
-    this.more = button('Next', () => this.#load(this.#selector, [...this.#trail, this.#next]));
+    this.rows = new Rows(this.#columns(deadLetters), m => `${m.position} ${m.id}`, 'No messages.');
+    this.previous = button('Previous', () => this.reading.renew({ trail: this.#trail.slice(0, -1) }));
+    this.more = button('Next', () => this.reading.renew({ trail: [...this.#trail, this.#next] }));
     this.range = h('span');
     const submit = event => {
       event.preventDefault();
-      this.#load(this.input.value.trim(), ['']);
+      this.reading.renew({ selector: this.input.value.trim(), trail: [''] });
     };
     this.node = h('section', { class: 'card' },
       h('form', { class: 'bar', submit }, h('h2', null, deadLetters ? ['Dead letters in ', queueLink(queue)] : 'Messages'), this.input, h('button', null, 'Browse'),
         isAdmin() && [
-          deadLetters && button('Retry all', () => this.#order('retry'), 'primary'),
-          button('Move', () => this.#order('move')), button('Copy', () => this.#order('copy')), button('Purge', () => this.#order('purge'), 'danger'),
+          deadLetters && actionButton('Retry all', () => this.#order('retry'), 'primary'),
+          actionButton('Move', () => this.#order('move')), actionButton('Copy', () => this.#order('copy')),
+          actionButton('Purge', () => this.#order('purge'), 'danger'),
         ]),
-      this.error, this.rows.node, h('div', { class: 'bar pager' }, this.range, this.previous, this.more));
-    this.reload();
+      this.error, this.reading.note, this.rows.node, h('div', { class: 'bar pager' }, this.range, this.previous, this.more));
   }
 
   #columns(deadLetters) {
@@ -42,77 +46,64 @@ export class Browser {
       { title: 'Sent', cell: m => time(m.timestamp) },
       ...deadLetters
         ? [{ title: 'Failed in', cell: m => m.original_destination }, { title: 'Cause', cell: m => h('span', { class: 'wrapped' }, m.cause?.replace(/^java\.lang\.Throwable: /, '')) }]
-        : [{ title: 'Properties', cell: m => Object.entries(m.properties).slice(0, 8).map(([name, value]) => `${name}=${show(value)}`).join('  ') }],
+        : [{ title: 'Properties', cell: m => Object.entries(m.properties).slice(0, 8).map(([name, value]) => `${name}=${literal(value)}`).join('  ') }],
       { title: 'Body', cell: m => h('code', { class: 'clipped' }, m.kind === 'text' ? m.body : `${m.kind}, ${bytes(m.body_bytes)}`) },
-      actions(m => isAdmin() && !m.in_flight && [m.cause != null && button('Retry', () => this.#order('retry', m)), button('Delete', () => this.#order('purge', m), 'danger')]),
+      actions(m => isAdmin() && !m.in_flight && [m.cause != null && actionButton('Retry', () => this.#order('retry', m)), actionButton('Delete', () => this.#order('purge', m), 'danger')]),
     ];
   }
 
-  reload() { return this.#load(this.#selector, this.#trail); }
-
-  async #load(selector, trail) {
+  // load shows the selector or page that was asked for, or else the present one again. It reports whether it has.
+  async #load(asked) {
+    const { selector = this.#selector, trail = this.#trail } = asked ?? {};
     const request = ++this.#latest;
-    this.range.textContent = 'Searching…';
-    try {
-      const { items, next } = await get(path`queues/${this.queue}/messages`, { selector, after: trail.at(-1), limit: pageSize, max_body: 200 });
-      if (request !== this.#latest) return;
-      if (items.length === 0 && trail.length > 1) return this.#load(selector, trail.slice(0, -1));
+    if (asked || !this.range.textContent) this.range.textContent = 'Searching…';
+    const query = { selector, after: trail.at(-1), limit: pageSize, max_body: 200 };
+    const { items, next, error } = await search(path`queues/${this.queue}/messages`, query).catch(error => ({ error }));
+    if (request !== this.#latest) return false;
+    if (items?.length === 0 && trail.length > 1) return this.#load({ selector, trail: trail.slice(0, -1) });
+    if (asked) this.#refusal = error?.status === 400 ? error : null;
+    if (error?.column) this.input.setSelectionRange(error.column - 1, error.column);
+    fill(this.error, (error ?? this.#refusal)?.message);
+    if (!error) {
       [this.#selector, this.#trail, this.#next] = [selector, trail, next];
-      this.rows.show(items);
-      fill(this.error);
-    } catch (error) {
-      fill(this.error, error.message);
-      if (error.column) this.input.setSelectionRange(error.column - 1, error.column);
+      this.rows.show(items, selector ? 'No message matches the selector.' : undefined);
     }
     this.range.textContent = `Page ${number(this.#trail.length)}`;
     this.previous.disabled = this.#trail.length === 1;
     this.more.disabled = !this.#next;
+    return !error;
   }
 
   async #open(listed) {
     let m = listed;
     if (m.truncated) {
-      const whole = await get(path`queues/${this.queue}/messages`, { id: m.id, position: m.position, max_body: 1 << 20 }).catch(() => null);
+      const whole = await search(path`queues/${this.queue}/messages`, { id: m.id, position: m.position, max_body: 1 << 20 }).catch(() => null);
       m = whole?.items[0] ?? m; // it may have been consumed since
     }
-    await ask(m.id, [
+    if (document.querySelector('dialog')) return; // from another click meanwhile
+    show(m.id, [
       facts([
         ['Kind', `${m.kind}, ${bytes(m.body_bytes)}${m.truncated ? ', not all shown' : ''}`], ['Sent', time(m.timestamp)], ['Expires', time(m.expires)],
         ['Priority', m.priority], ['Persistent', String(m.persistent)], ['Redeliveries', m.redeliveries], ['Came from', m.original_destination],
         ['Correlation id', m.correlation_id], ['Reply to', m.reply_to], ['Type', m.type], ['Group', m.group], ['User', m.user], ['Unreadable', m.error],
-        ...Object.entries(m.properties).map(([name, value]) => [name, h('code', null, show(value))]),
+        ...Object.entries(m.properties).map(([name, value]) => [name, h('code', null, literal(value))]),
       ]),
-      m.body != null && h('pre', { tabindex: 0 }, typeof m.body === 'string' ? m.body : JSON.stringify(m.body, null, 2)),
+      m.body != null && h('pre', { tabindex: 0 }, typeof m.body === 'string' ? m.body : literal(m.body, 2)),
     ]);
   }
 
-  // order acts on one message, or else on all that the selector matches.
   async #order(action, message) {
-    if (!message && this.input.value.trim() !== this.#selector) {
-      toast('Browse with that selector first, to see what it matches.');
-      return;
-    }
-    const verb = message && action === 'purge' ? 'Delete' : action[0].toUpperCase() + action.slice(1);
-    const which = message ? 'this message' : this.#selector ? `every message that matches ${this.#selector}` : 'every message';
-    const content = {
-      purge: h('p', null, 'This cannot be undone.'),
-      retry: h('p', null, 'Each goes back to where it failed.'),
-    }[action] ?? h('label', null, 'To queue', h('input', { name: 'to', required: true }));
-    const fields = message && action === 'retry' ? {} : await ask(`${verb} ${which} in ${this.queue}?`, content, verb);
-    if (!fields) return;
-    // Dead letters from several queues of one virtual topic share their id.
-    const chosen = message ? { ids: [message.id], position: message.position } : { selector: this.#selector || undefined };
-    await change('POST', path`queues/${this.queue}/${action}`, { ...fields, ...chosen }, o =>
-      `${past[action]} ${count(o.done, 'message')}.${o.in_flight ? ` Left ${number(o.in_flight)} that consumers hold.` : ''}${o.stranded ? ` Left ${number(o.stranded)} with nowhere to go.` : ''}`);
-    await this.reload();
+    if (!message && this.input.value.trim() !== this.#selector) throw new Error('browse with that selector first, to see what it matches.');
+    const outcome = await order(action, this.queue, message ? { message } : { selector: this.#selector });
+    if (outcome) this.reading.renew();
+    return outcome;
   }
 }
 
-const show = value => JSON.stringify(value);
-
 export const queueLink = name => h('a', { href: path`#/queues/${name}`, title: name }, name);
 
-export async function compose(kind, name) {
-  const fields = await ask(`Send a text message to ${name}`, h('label', null, 'Text', h('textarea', { name: 'text', rows: 6 })), 'Send');
-  if (fields) await change('POST', path`${kind}/${name}/messages`, fields, sent => `Sent ${sent.id}.`);
-}
+export const sendButton = (kind, name) => actionButton('Send', () =>
+  ask(`Send a text message to ${name}`, h('label', null, 'Text', h('textarea', { name: 'text', rows: 6 })), 'Send', async fields => {
+    const sent = await change('POST', path`${kind}/${name}/messages`, fields);
+    return `Sent ${sent.id}.`;
+  }));

@@ -13,13 +13,13 @@ export class Rows {
   #rows = new Map();
 
   constructor(columns, key, emptyText) {
-    Object.assign(this, { columns, key, head: h('tr'), empty: h('p', { class: 'empty', hidden: true }, emptyText) });
+    Object.assign(this, { columns, key, emptyText, head: h('tr'), empty: h('p', { class: 'empty', hidden: true }) });
     this.head.append(...columns.map(column => h('th', { scope: 'col', class: column.right && 'right' }, column.title)));
     this.table = h('table', null, h('thead', null, this.head), this.#body);
     this.node = h('div', { class: 'scroll' }, this.table, this.empty);
   }
 
-  show(items) {
+  show(items, emptyText = this.emptyText) {
     const focused = document.activeElement;
     const rows = new Map();
     for (const item of items) {
@@ -35,7 +35,14 @@ export class Rows {
       if (this.#body.contains(focused)) focused.focus({ preventScroll: true });
     }
     this.table.hidden = items.length === 0;
+    fill(this.empty, emptyText);
     this.empty.hidden = items.length > 0;
+  }
+
+  // fail withdraws the rows, which may no longer be true, and passes the error on.
+  fail(error) {
+    this.show([], 'Not known at present.');
+    throw error;
   }
 }
 
@@ -68,10 +75,11 @@ export class Table {
 
   async refresh() {
     const request = ++this.#latest;
-    const { items, total, offset } = await get(this.source, { ...this.query, search: this.search.value, sort: this.sort, offset: this.#offset, limit: this.limit });
+    const query = { ...this.query, search: this.search.value, sort: this.sort, offset: this.#offset, limit: this.limit };
+    const { items, total, offset } = await get(this.source, query).catch(error => this.rows.fail(error));
     if (request !== this.#latest) return;
     if (items.length === 0 && offset > 0) return this.#turnTo(0);
-    this.rows.show(items);
+    this.rows.show(items, query.search ? 'Nothing matches the search.' : undefined);
     this.rows.columns.forEach((column, i) => {
       const order = { [column.sort]: 'ascending', [`-${column.sort}`]: 'descending' }[this.sort];
       this.rows.head.cells[i].ariaSort = column.sort && order ? order : null;
