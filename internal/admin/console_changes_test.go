@@ -67,6 +67,7 @@ func TestConsoleWithADoubleClick(t *testing.T) {
 	s.want("GET "+orders, "", http.StatusOK, `"size":0`)
 	c.evaluate("{ const form = document.querySelector('dialog form'); form.requestSubmit(); form.requestSubmit() }")
 	c.reports("Retried 1 message.")
+	c.until("!document.body.innerText.includes('m0') && !document.body.innerText.includes('Out of date')")
 	s.want("GET "+orders, "", http.StatusOK, `"size":1`)
 
 	c.visit("queues/orders")

@@ -94,9 +94,7 @@ export class Browser {
 
   async #order(action, message) {
     if (!message && this.input.value.trim() !== this.#selector) throw new Error('browse with that selector first, to see what it matches.');
-    const outcome = await order(action, this.queue, message ? { message } : { selector: this.#selector });
-    if (outcome) this.reading.renew();
-    return outcome;
+    return order(action, this.queue, message ? { message } : { selector: this.#selector });
   }
 }
 

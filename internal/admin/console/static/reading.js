@@ -1,6 +1,6 @@
 import { session } from './api.js';
 import { fill, h } from './dom.js';
-import { age } from './format.js';
+import { time } from './format.js';
 
 // stateOf differs whenever a queue's messages may. The counters begin again with each broker.
 export function stateOf(q) {
@@ -54,6 +54,6 @@ export class Reading {
 
   #showNote() {
     const { state, began } = this.#shown;
-    fill(this.note, began && state !== this.#state && `Out of date: the queue has changed since this was read, ${age(began)} ago.`);
+    fill(this.note, began && state !== this.#state && `Out of date: the queue has changed since this was read at ${time(began)}.`);
   }
 }
