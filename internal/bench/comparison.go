@@ -94,9 +94,19 @@ func (c *comparison) runIdle(ctx context.Context, r *row) (figures, error) {
 	if err := c.ensureCluster(ctx, r.Broker, layout{}); err != nil {
 		return nil, err
 	}
+	// An open port proves nothing: Classic binds its own long before it serves it.
+	p := c.cluster.processes[0]
+	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	defer cancel()
+	first, err := connect(ctx, p.address, 1)
+	if err != nil {
+		return nil, err
+	}
+	took := time.Since(p.launched)
+	first.close()
 	sleep(ctx, settleTime)
 	u, err := c.cluster.usage()
-	return figures{start: c.cluster.processes[0].startup.Seconds(), memory: u.resident}, err
+	return figures{start: took.Seconds(), memory: u.resident}, err
 }
 
 func (c *comparison) runLoad(ctx context.Context, r *row) (figures, error) {

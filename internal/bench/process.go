@@ -18,7 +18,6 @@ const startLimit = 2 * time.Minute
 type process struct {
 	address  string
 	launched time.Time
-	startup  time.Duration // from launch until the port accepted
 
 	cmd    *exec.Cmd
 	exited chan struct{}
@@ -53,7 +52,6 @@ func (p *process) awaitPort(ctx context.Context) error {
 	defer cancel()
 	for {
 		if conn, err := net.Dial("tcp", p.address); err == nil {
-			p.startup = time.Since(p.launched)
 			return conn.Close()
 		}
 		select {
