@@ -161,6 +161,20 @@ func TestSpillSharesBodies(t *testing.T) {
 	})
 }
 
+func TestConsumerThatLagsHasAnEighthOfMemoryBeforeItsQueueSpills(t *testing.T) {
+	withLoad(t, memoryLimit(320*mib), func(t *testing.T, l *load) {
+		l.subscribe(openwire.ConsumerInfo{Destination: workQueue, PrefetchSize: 1})
+		l.fill(workQueue, 38, mib, false)
+		if spilled := l.r.Usage().Spill; spilled != 0 {
+			t.Errorf("%d MiB of a backlog of 37 MiB have spilled", spilled/mib)
+		}
+		l.fill(workQueue, 6, mib, false)
+		if spilled := l.r.Usage().Spill; spilled < 2*mib {
+			t.Errorf("%d MiB of a backlog of 43 MiB have spilled", spilled/mib)
+		}
+	})
+}
+
 func TestPlacesCountAgainstMemory(t *testing.T) {
 	withLoad(t, memoryLimit(256*kib), func(t *testing.T, l *load) {
 		l.offline(newsTopic, 100)

@@ -231,6 +231,9 @@ const (
 	transientWindow = 32 << 20
 )
 
+// burstParts says which part of the memory limit a list with consumers may fill before it spills.
+const burstParts = 8
+
 // smallBodiesWindow is how many bytes a queue has in memory before it lets go of
 // the bodies of small dispatched messages. That costs a copy of their headers.
 const smallBodiesWindow = 8 << 20
@@ -240,17 +243,25 @@ func (q *queue) hasRoomLocked(l *priorityList, e *entry) bool {
 	if l.ready == 0 && !q.readyConsumers.empty() && q.maySkipDisk(e) {
 		return true
 	}
-	window := int64(transientWindow)
-	if e.tier == inStore {
-		window = storedWindow
-		if len(q.consumers) == 0 {
-			window = idleWindow
-		}
-	}
-	if l.readyBytes < window && !q.memoryIsShort() {
+	if l.readyBytes < q.windowLocked(e.tier) && !q.memoryIsShort() {
 		return true
 	}
 	return e.tier == inMemory && !q.maySpill(e) // it has nowhere else to go
+}
+
+// windowLocked returns how many bytes of ready messages a list keeps in memory. Consumers
+// that lag for a moment get more room, as the spill's work would put them further behind.
+func (q *queue) windowLocked(in tier) int64 {
+	consumed := len(q.consumers) > 0
+	switch {
+	case in == inStore && consumed:
+		return storedWindow
+	case in == inStore:
+		return idleWindow
+	case consumed:
+		return max(transientWindow, q.b.settings().Limits.Memory/burstParts)
+	}
+	return transientWindow
 }
 
 // maySkipDisk reports whether e may go straight to a consumer, and not by way of the disk.
