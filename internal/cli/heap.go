@@ -13,14 +13,10 @@ import (
 // consumers keep up holds a few MiB, and would otherwise collect a hundred times a second.
 const heapFloor = 16 << 20
 
-// raiseHeapFloor applies heapFloor until release is called, unless the operator has set
-// GOGC. The ballast is never touched, and so takes no memory itself.
-func raiseHeapFloor() (release func()) {
-	if os.Getenv("GOGC") != "" {
-		return func() {}
-	}
-	ballast := make([]byte, heapFloor)
-	return func() { runtime.KeepAlive(ballast) }
+// gcPercent returns the GOGC that lets heapFloor more garbage gather than the default does.
+func gcPercent(live int64) int {
+	const leastHeap = 4 << 20 // the runtime collects no smaller heap, and scales that by GOGC too
+	return int(100 + 100*heapFloor/max(live, leastHeap))
 }
 
 // heapLimit returns the soft limit for the Go runtime, which keeps garbage from
@@ -37,29 +33,25 @@ func heapLimit(budget, container, live int64) int64 {
 	return limit
 }
 
-// limitHeap sets the limit after each collection until stop is called, unless the operator has set one.
-func limitHeap(budget func() int64, container int64) (stop func()) {
-	if os.Getenv("GOMEMLIMIT") != "" {
-		return func() {}
-	}
+// tuneCollector sets GOGC and GOMEMLIMIT after each collection until stop is called. It leaves alone what the operator has set.
+func tuneCollector(budget func() int64, container int64) (stop func()) {
 	var (
 		mu      sync.Mutex
 		stopped bool
-		current int64
 		update  func(struct{})
 	)
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	setPercent, setLimit := runtimeSetting("GOGC", debug.SetGCPercent), runtimeSetting("GOMEMLIMIT", debug.SetMemoryLimit)
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	update = func(struct{}) {
 		mu.Lock()
 		defer mu.Unlock()
 		if stopped {
 			return
 		}
-		metrics.Read(live)
-		if limit := heapLimit(budget(), container, int64(live[0].Value.Uint64()+live[1].Value.Uint64())); limit != current {
-			current = limit
-			debug.SetMemoryLimit(limit) // which stops the world
-		}
+		metrics.Read(samples)
+		live := int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
+		setPercent(gcPercent(live))
+		setLimit(heapLimit(budget(), container, live))
 		runtime.AddCleanup(new(*byte), update, struct{}{}) // runs after the next collection
 	}
 	update(struct{}{})
@@ -67,6 +59,21 @@ func limitHeap(budget func() int64, container int64) (stop func()) {
 		mu.Lock()
 		defer mu.Unlock()
 		stopped = true
-		debug.SetMemoryLimit(math.MaxInt64)
+		setPercent(100)
+		setLimit(math.MaxInt64)
+	}
+}
+
+// runtimeSetting returns a function that passes each new value to set, unless the environment has the variable.
+func runtimeSetting[T int | int64](variable string, set func(T) T) func(T) {
+	if os.Getenv(variable) != "" {
+		return func(T) {}
+	}
+	var current T
+	return func(value T) {
+		if value != current {
+			current = value
+			set(value) // which stops the world
+		}
 	}
 }

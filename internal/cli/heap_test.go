@@ -22,8 +22,26 @@ func TestHeapLimit(t *testing.T) {
 
 func TestRuntimeIsToldTheContainersLimit(t *testing.T) {
 	t.Setenv("GOMEMLIMIT", "")
-	defer limitHeap(func() int64 { return 0 }, 10<<30)()
+	defer tuneCollector(func() int64 { return 0 }, 10<<30)()
 	if got := debug.SetMemoryLimit(-1); got != 9<<30 {
 		t.Errorf("the runtime's limit is %d", got)
+	}
+}
+
+func TestGarbageHasAFloor(t *testing.T) {
+	const mib = 1 << 20
+	for live, want := range map[int64]int{0: 500, 4 * mib: 500, 16 * mib: 200, 4096 * mib: 100} {
+		if got := gcPercent(live); got != want {
+			t.Errorf("with %d MiB live, GOGC is %d, want %d", live/mib, got, want)
+		}
+	}
+}
+
+func TestOperatorsRuntimeSettingsStay(t *testing.T) {
+	t.Setenv("GOGC", "77")
+	defer debug.SetGCPercent(debug.SetGCPercent(77))
+	tuneCollector(func() int64 { return 0 }, 10<<30)()
+	if got := debug.SetGCPercent(77); got != 77 {
+		t.Errorf("GOGC has become %d", got)
 	}
 }

@@ -28,7 +28,6 @@ func (c *serveCommand) Run(ctx context.Context, term *terminal) error {
 	if err != nil {
 		return err
 	}
-	defer raiseHeapFloor()()
 	err = c.serve(ctx, log)
 	if err != nil && c.LogFormat == "json" {
 		logLines(log, err) // a collector would drop plain text, and the reason with it
@@ -50,7 +49,7 @@ func (c *serveCommand) serve(ctx context.Context, log logrus.FieldLogger) error 
 	var budget atomic.Int64
 	followBudget := func(c config.Config) { budget.Store(config.Policies(c).Limits.Memory) }
 	followBudget(settings)
-	defer limitHeap(budget.Load, config.ContainerMemory())()
+	defer tuneCollector(budget.Load, config.ContainerMemory())()
 	server, err := node.Start(ctx, settings, node.Options{
 		Logger: log, Read: func() (config.Config, error) { return c.settings(log) }, OnReload: followBudget,
 	})
