@@ -110,3 +110,18 @@ func TestUsersWithoutAConnectionAreForgotten(t *testing.T) {
 		return len(r.directoryUsers.inUse()) == 0
 	})
 }
+
+func TestAReferralIsNoRemoval(t *testing.T) {
+	t.Parallel()
+	settingsFor := func(server *slapdtest.Server) config.Security {
+		return ldapSettings(server, func(s *config.LDAP) { s.Users = &config.LDAPUsers{DN: "uid={user}," + slapdtest.People} })
+	}
+	const entry = "dn: uid=dora," + slapdtest.People + "\nuid: dora\nobjectClass: extensibleObject\n"
+	own := slapdtest.Start(t, entry+"objectClass: account\nuserPassword: dora-secret\n")
+	referring := slapdtest.Start(t, entry+"objectClass: referral\nref: "+own.URL()+"/uid=dora,"+slapdtest.People+"\n")
+	r := newRealm(settingsFor(own))
+	dora := wantLogin(t, r, "dora", "dora-secret", "dora[]")
+	wantError(t, r.Reload(settingsFor(referring)), "")
+	r.recheckUsers(t.Context())
+	wantError(t, dora.Admitted(), "")
+}

@@ -125,10 +125,10 @@ func (s *session) search(q query) (entries []*ldap.Entry, _ error) {
 	return nil, fmt.Errorf("search under %q: the server sends pages without end", q.base)
 }
 
-// read returns nil if there is no such entry, or the session may not see it.
+// read returns nil if there is no such entry, or the session may not see it. A referral says neither, and is an error.
 func (s *session) read(dn string, attributes ...string) (*ldap.Entry, error) {
 	entries, err := s.search(query{base: dn, scope: ldap.ScopeBaseObject, filter: "(objectClass=*)", attributes: attributes, limit: 1})
-	if ldap.IsErrorAnyOf(err, ldap.LDAPResultNoSuchObject, ldap.LDAPResultInvalidDNSyntax, ldap.LDAPResultReferral) {
+	if ldap.IsErrorAnyOf(err, ldap.LDAPResultNoSuchObject, ldap.LDAPResultInvalidDNSyntax) {
 		return nil, nil
 	}
 	if len(entries) == 0 {
