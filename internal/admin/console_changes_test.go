@@ -90,6 +90,7 @@ func TestConsoleWithQuestionsThatCountMessages(t *testing.T) {
 	tx, err := conn.BeginXA(s.ctx, openwire.XATransactionID{FormatID: 1, GlobalID: "open", BranchQualifier: "b"})
 	s.ok(err)
 	s.ok(tx.Send(s.ctx, openwire.Queue("later"), client.NewText("uncommitted")))
+	s.ok(conn.Flush(s.ctx)) // a send in a transaction does not wait for the broker
 	c := s.browser(program)
 	c.visit("connections")
 	c.click("td", "Disconnect")

@@ -35,8 +35,8 @@ func TestConsoleWithLongs(t *testing.T) {
 	c.until("document.querySelector('dialog code').textContent === '1541815603606036481'")
 }
 
+// It is not parallel, since another test could take its port between the two brokers.
 func TestConsoleWithAQueueThatChanges(t *testing.T) {
-	t.Parallel()
 	program := tool(t, "AMQD_CHROMIUM", "admin")
 	config := settings(t, fmt.Sprintf("listeners: [{protocol: openwire, address: '127.0.0.1:0'}, {protocol: http, address: %q}]\n", freeAddresses(t, 1)[0])+
 		"destinations: [{queue: orders, redelivery: {initial_delay: 1h}}]")
@@ -113,6 +113,7 @@ func TestConsoleWithAGroupThatLosesNodes(t *testing.T) {
 	followers[0].eventually("/api/v1/cluster", `"lag":null`)
 	followers[0].eventually("/metrics", `"} NaN`)
 
+	c.open("about:blank") // or its events, which nothing reads from here on, would fill the pipe and hold up its exit
 	dialler()
 	c = leader.browser(program)
 	c.visit("network")
