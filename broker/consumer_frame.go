@@ -50,9 +50,12 @@ func (c *Consumer) limitFrames() {
 	}
 }
 
-// passOverIfTooLargeLocked reports whether qc must leave e to another consumer.
+// passOverIfTooLargeLocked reports whether qc must leave e to another consumer. In a message group or for an
+// exclusive consumer nothing may overtake e, so it ends qc's connection, and the next owner goes on in order.
 func (qc *queueConsumer) passOverIfTooLargeLocked(e *entry) bool {
-	if qc.c.fits(e.msg) {
+	q := qc.q
+	keepsOrder := q.sub == nil && (e.msg.GroupID.Valid || q.exclusive.owner == qc)
+	if keepsOrder || qc.c.fits(e.msg) {
 		return false
 	}
 	if !qc.filter.passesOver {

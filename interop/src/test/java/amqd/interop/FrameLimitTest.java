@@ -54,20 +54,35 @@ class FrameLimitTest extends JmsTest {
     }
 
     @Test
-    void groupsNextOwnerGetsWhatTheLastHasLeft() throws Exception {
+    void nothingOvertakesItInItsGroup() throws Exception {
         var queue = queue();
         Client producer = connect();
-        Inbox owner = small().consume(queue);
+        Client owner = small();
+        Inbox inbox = owner.consume(queue);
         producer.send(queue, text("first").with("JMSXGroupID", "g"));
-        owner.expect("first");
+        inbox.expect("first");
+        owner.sync();
         Inbox next = connect().consume(queue);
+
         producer.send(queue, text("large").with("JMSXGroupID", "g").paddedBy(32));
         producer.send(queue, text("last").with("JMSXGroupID", "g"));
-        owner.expect("last");
 
-        owner.close();
+        owner.nextFailure();
+        next.expectOnly("large", "last");
+    }
 
-        next.expectOnly("large");
+    @Test
+    void nothingOvertakesItForAnExclusiveConsumer() throws Exception {
+        var queue = queue();
+        var exclusive = new ActiveMQQueue(queue.getPhysicalName() + "?consumer.exclusive=true");
+        Client owner = small();
+        owner.consume(exclusive);
+        Inbox standby = connect().consume(exclusive);
+
+        sendLargeAndSmall(queue);
+
+        owner.nextFailure();
+        standby.expectOnly("large", "small");
     }
 
     @Test
