@@ -9,9 +9,10 @@ import (
 )
 
 // No setting of this broker names a bridge that its peer dials. So that such a bridge shows
-// as down and does not just vanish, its end is remembered for a while.
+// as down and does not just vanish, its end is remembered for a while. Not for long, since a peer
+// that was removed or renamed on purpose looks the same, and raises the same alert.
 const (
-	departedFor = 24 * time.Hour
+	departedFor = time.Hour
 	maxDeparted = 200
 )
 

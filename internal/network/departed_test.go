@@ -20,12 +20,12 @@ func TestABridgeWhoseDiallingPeerHasGoneShowsAsDown(t *testing.T) {
 				redial()
 				want(true)
 				a.stop()
-				pass(time.Hour)
+				pass(50 * time.Minute)
 				want(false)
 			}
-			pass(24 * time.Hour)
+			pass(11 * time.Minute)
 			if s := b.network.Status(); len(s) != 0 {
-				w.t.Fatalf("a day later, the status is %+v", s)
+				w.t.Fatalf("an hour later, the status is %+v", s)
 			}
 		})
 	}
