@@ -42,7 +42,7 @@ type ConnectOptions struct {
 	FromBroker bool
 	// MaxFrameSize, if not zero, is the listener's. It bounds messages as Limits.FrameSize does.
 	MaxFrameSize int64
-	// Format is what an OpenWire client has agreed on. Its consumers get no message that is too large for that.
+	// Format is what an OpenWire client has agreed on. Its frame limit may be lower than the broker's.
 	Format openwire.Format
 	// TakeOver closes a connection that holds the client id, instead of failing.
 	TakeOver bool

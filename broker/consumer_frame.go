@@ -51,7 +51,7 @@ func (c *Consumer) limitFrames() {
 }
 
 // passOverIfTooLargeLocked reports whether qc must leave e to another consumer. In a message group or for an
-// exclusive consumer nothing may overtake e, so it ends qc's connection, and the next owner goes on in order.
+// exclusive consumer nothing may overtake e. It is dispatched then, which closes qc's connection, and the next owner goes on in order.
 func (qc *queueConsumer) passOverIfTooLargeLocked(e *entry) bool {
 	q := qc.q
 	keepsOrder := q.sub == nil && (e.msg.GroupID.Valid || q.exclusive.owner == qc)

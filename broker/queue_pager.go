@@ -252,13 +252,13 @@ func (q *queue) hasRoomLocked(l *priorityList, e *entry) bool {
 // windowLocked returns how many bytes of ready messages a list keeps in memory. Consumers
 // that lag for a moment get more room, as the spill's work would put them further behind.
 func (q *queue) windowLocked(in tier) int64 {
-	consumed := len(q.consumers) > 0
+	hasConsumers := len(q.consumers) > 0
 	switch {
-	case in == inStore && consumed:
+	case in == inStore && hasConsumers:
 		return storedWindow
 	case in == inStore:
 		return idleWindow
-	case consumed:
+	case hasConsumers:
 		return max(transientWindow, q.b.settings().Limits.Memory/burstParts)
 	}
 	return transientWindow
