@@ -171,6 +171,8 @@ type WireFormat = config.WireFormat
 const (
 	ProtocolOpenWire  = config.ProtocolOpenWire
 	ProtocolSTOMP     = config.ProtocolSTOMP
+	ProtocolAMQP      = config.ProtocolAMQP
+	ProtocolMQTT      = config.ProtocolMQTT
 	ProtocolWebSocket = config.ProtocolWebSocket
 	ProtocolAuto      = config.ProtocolAuto
 	ProtocolHTTP      = config.ProtocolHTTP

@@ -19,6 +19,8 @@ type settingFlags struct {
 	SlowConsumer string   `env:"AMQD_SLOW_CONSUMER" placeholder:"RATE" help:"Report consumers of any destination that are slower than RATE, such as 10/s."`
 	OpenWire     string   `env:"AMQD_OPENWIRE" name:"openwire" placeholder:"HOST:PORT" help:"Listen for OpenWire here, or \"off\" (default 127.0.0.1:61616)."`
 	STOMP        string   `env:"AMQD_STOMP" name:"stomp" placeholder:"HOST:PORT" help:"Listen for STOMP here, or \"off\" (default 127.0.0.1:61613)."`
+	AMQP         string   `env:"AMQD_AMQP" name:"amqp" placeholder:"HOST:PORT" help:"Listen for AMQP 1.0 here, such as 127.0.0.1:5672 (default off)."`
+	MQTT         string   `env:"AMQD_MQTT" name:"mqtt" placeholder:"HOST:PORT" help:"Listen for MQTT here, such as 127.0.0.1:1883 (default off)."`
 	HTTP         string   `env:"AMQD_HTTP" name:"http" placeholder:"HOST:PORT" help:"Serve the console and API here, or \"off\" (default 127.0.0.1:8161)."`
 	Waive        []string `env:"AMQD_WAIVE" placeholder:"NAME" help:"Start without this unsupported part of an activemq.xml."`
 	SharedData   *bool    `env:"AMQD_SHARED_DATA" help:"Say that any standby has the same data directory, whose lock replaces a waived one."`
@@ -44,6 +46,8 @@ func (f *settingFlags) load(more []string, checks ...func(config.Config) config.
 		{"slow-consumer", "slow_consumer.threshold", f.SlowConsumer},
 		{"openwire", "listen.openwire", f.OpenWire},
 		{"stomp", "listen.stomp", f.STOMP},
+		{"amqp", "listen.amqp", f.AMQP},
+		{"mqtt", "listen.mqtt", f.MQTT},
 		{"http", "listen.http", f.HTTP},
 	} {
 		from := origin(flag.name, flag.value)

@@ -17,10 +17,18 @@ type Protocol string
 const (
 	ProtocolOpenWire  Protocol = "openwire"
 	ProtocolSTOMP     Protocol = "stomp"
-	ProtocolWebSocket Protocol = "ws"   // STOMP over WebSocket
-	ProtocolAuto      Protocol = "auto" // OpenWire or STOMP, told by the first bytes
+	ProtocolAMQP      Protocol = "amqp"
+	ProtocolMQTT      Protocol = "mqtt"
+	ProtocolWebSocket Protocol = "ws"   // STOMP, AMQP or MQTT over WebSocket, told by the subprotocol
+	ProtocolAuto      Protocol = "auto" // OpenWire, STOMP, AMQP or MQTT, told by the first bytes
 	ProtocolHTTP      Protocol = "http" // the console and management API
 )
+
+// choices has the listeners that serve several protocols, and which those can be.
+var choices = map[Protocol][]Protocol{
+	ProtocolAuto:      {ProtocolOpenWire, ProtocolSTOMP, ProtocolAMQP, ProtocolMQTT},
+	ProtocolWebSocket: {ProtocolSTOMP, ProtocolAMQP, ProtocolMQTT},
+}
 
 // Off keeps a listener shut, when given in place of its address.
 const Off = "off"
@@ -30,14 +38,19 @@ type Listen struct {
 	OpenWire string `yaml:"openwire"`
 	STOMP    string `yaml:"stomp"`
 	HTTP     string `yaml:"http"`
+	// These two have no default address.
+	AMQP string `yaml:"amqp"`
+	MQTT string `yaml:"mqtt"`
 }
 
 // Listener is one port, with all its options.
 type Listener struct {
 	Name     string   `yaml:"name"` // the protocol's, if empty
-	Protocol Protocol `yaml:"protocol" default:"openwire" oneof:"openwire,stomp,ws,auto,http"`
+	Protocol Protocol `yaml:"protocol" default:"openwire" oneof:"openwire,stomp,amqp,mqtt,ws,auto,http"`
 	Address  string   `yaml:"address"`
 	TLS      *TLS     `yaml:"tls"` // nil is plain TCP
+	// Only limits an auto or ws listener to these protocols. If it is empty, the listener serves all that it can.
+	Only []Protocol `yaml:"only"`
 
 	MaxConnections Limit `yaml:"max_connections" default:"unlimited"`
 	// These two default to those of Limits.
@@ -56,6 +69,14 @@ type Listener struct {
 	AllowedOrigins []string       `yaml:"allowed_origins"`
 	ClusterClients ClusterClients `yaml:"cluster_clients"`
 	Published      Published      `yaml:"published"`
+}
+
+// Serves reports whether the listener admits clients of a protocol.
+func (l Listener) Serves(p Protocol) bool {
+	if len(l.Only) > 0 {
+		return slices.Contains(l.Only, p)
+	}
+	return p == l.Protocol || slices.Contains(choices[l.Protocol], p)
 }
 
 // Published changes the address that clients and other brokers are told.
@@ -219,6 +240,8 @@ func (l *Listen) each() []shortListener {
 	return []shortListener{
 		{ProtocolOpenWire, &l.OpenWire, "127.0.0.1:61616"},
 		{ProtocolSTOMP, &l.STOMP, "127.0.0.1:61613"},
+		{ProtocolAMQP, &l.AMQP, ""},
+		{ProtocolMQTT, &l.MQTT, ""},
 		{ProtocolHTTP, &l.HTTP, "127.0.0.1:8161"},
 	}
 }

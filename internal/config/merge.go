@@ -106,7 +106,7 @@ func (l *loader) flags(flags []Flag) {
 func (l *loader) listenFlag(protocol, address string, at tree.Source) {
 	if !namesListeners(l.root) {
 		for _, short := range new(Listen).each() {
-			if path := "listen." + string(short.protocol); l.root.Value(path) == "" {
+			if path := "listen." + string(short.protocol); l.root.Value(path) == "" && short.fallback != "" {
 				l.root.Set(path, short.fallback, tree.Source{})
 			}
 		}

@@ -68,7 +68,7 @@ var recoveredBranches = map[string]policy.RecoveredBranches{"commit": policy.Com
 func (c Config) deliverableFrameSize() int64 {
 	var largest int64
 	for _, e := range Endpoints(c) {
-		if e.Protocol != ProtocolOpenWire && e.Protocol != ProtocolAuto {
+		if !e.Serves(ProtocolOpenWire) {
 			continue
 		}
 		if e.MaxFrameSize.Bytes() == 0 {

@@ -33,10 +33,10 @@ func YAML(c Config) ([]byte, error) {
 	}
 	for i := range c.Listeners {
 		l := &c.Listeners[i]
-		if l.Protocol != ProtocolAuto && l.Protocol != ProtocolOpenWire {
+		if !l.Serves(ProtocolOpenWire) {
 			l.WireFormat = WireFormat{}
 		}
-		if l.Protocol == ProtocolHTTP || l.Protocol == ProtocolOpenWire {
+		if !l.Serves(ProtocolSTOMP) {
 			l.HeartBeat = HeartBeat{}
 		}
 	}

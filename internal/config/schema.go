@@ -128,6 +128,10 @@ func setText(v reflect.Value, text string) (err error) {
 		*target, err = parseNumber(text)
 	case *[]string:
 		*target = splitList(text)
+	case *[]Protocol:
+		for _, name := range splitList(text) {
+			*target = append(*target, Protocol(name))
+		}
 	default:
 		panic("config: no text form for " + v.Type().String())
 	}

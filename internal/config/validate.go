@@ -242,6 +242,13 @@ func (k *checker) endpoint(e Endpoint) {
 	if _, _, err := splitAddress(e.Address); err != nil {
 		k.errorf(address, "cannot be %.80q: %v", e.Address, err)
 	}
+	for _, p := range e.Only {
+		if possible := choices[e.Protocol]; possible == nil {
+			k.errorf(e.Path+".only", "is for auto and ws listeners, and this one serves %s alone", e.Protocol)
+		} else if !slices.Contains(possible, p) {
+			k.errorf(e.Path+".only", "cannot name %.40q; this listener can serve %v", p, possible)
+		}
+	}
 	k.admission(e)
 	if e.TLS != nil && e.TLS.KeyStore == "" {
 		k.errorf(e.Path+".tls", "TLS needs a key store: set tls.key_store, or sslContext's keyStore")

@@ -1,6 +1,9 @@
 package config
 
-import "testing"
+import (
+	"slices"
+	"testing"
+)
 
 const (
 	byUser  = ` groupClass="org.apache.activemq.jaas.UserPrincipal"`
@@ -62,11 +65,17 @@ func TestPluginsThatWouldAdmitMoreAreRefused(t *testing.T) {
 
 func TestAutoPortSpeaksOnlyWhatItLists(t *testing.T) {
 	for list, want := range map[string][]Protocol{
-		"default": {ProtocolOpenWire}, "stomp,mqtt": {ProtocolSTOMP}, "stomp,default": {ProtocolAuto}, "": {ProtocolAuto}, "amqp": nil,
+		"default": {ProtocolOpenWire}, "amqp": {ProtocolAMQP},
+		"stomp,mqtt":    {ProtocolSTOMP, ProtocolMQTT},
+		"stomp,default": {ProtocolOpenWire, ProtocolSTOMP},
+		"":              {ProtocolOpenWire, ProtocolSTOMP, ProtocolAMQP, ProtocolMQTT},
 	} {
+		e := Endpoints(loadText(t, inBroker(connector("auto+nio://localhost:1?auto.protocols="+list))))[0]
 		var got []Protocol
-		for _, e := range Endpoints(loadText(t, inBroker(connector("auto+nio://localhost:1?auto.protocols="+list)))) {
-			got = append(got, e.Protocol)
+		for _, p := range choices[ProtocolAuto] {
+			if e.Serves(p) {
+				got = append(got, p)
+			}
 		}
 		equal(t, list, got, want)
 	}
@@ -145,5 +154,25 @@ func TestMissingPropertyFileBringsNoDefaultIntoForce(t *testing.T) {
 			<simpleAuthenticationPlugin><users><authenticationUser username="a" password="${secret:admin}"/></users></simpleAuthenticationPlugin>
 		</plugins></broker></beans>`)
 		wantFindings(t, report.At(Error), want...)
+	}
+}
+
+func TestAMQPAndMQTTOpenOnlyWhereNamed(t *testing.T) {
+	opened := func(c Config) (all []string) {
+		for _, e := range Endpoints(c) {
+			all = append(all, string(e.Protocol)+" "+e.Address)
+		}
+		return all
+	}
+	defaults := []string{"openwire 127.0.0.1:61616", "stomp 127.0.0.1:61613", "http 127.0.0.1:8161"}
+	equal(t, "defaults", opened(Config{}), defaults)
+	equal(t, "a file", opened(loadText(t, "listen: {amqp: 'localhost:1', mqtt: 'localhost:2'}")), []string{"amqp localhost:1", "mqtt localhost:2"})
+	flagged, _ := Load(Inputs{Flags: []Flag{{Origin: "--mqtt", Path: "listen.mqtt", Value: "localhost:2"}}})
+	equal(t, "a flag", opened(flagged), slices.Insert(defaults, 2, "mqtt localhost:2"))
+	for _, scheme := range []string{"amqp", "amqp+nio", "mqtt", "mqtt+nio"} {
+		c, report := reportOn(t, Inputs{}, inBroker(connector(scheme+"://localhost:1?maximumConnections=9&wireFormat.maxFrameSize=4096")))
+		wantFindings(t, report.At(Warning))
+		equal(t, scheme, opened(c), []string{scheme[:4] + " localhost:1"})
+		equal(t, scheme, Endpoints(c)[0].MaxFrameSize, 4096)
 	}
 }

@@ -10,9 +10,11 @@ import (
 
 func TestBadYAMLNamesLineCauseAndRemedy(t *testing.T) {
 	for text, want := range map[string]string{
-		"name: a\nlissen: {}":                                  "f:2: error: lissen: unknown setting; did you mean listen?",
-		"destinations:\n- queue: a\n  slowConsumer: {}":        "f:3: error: destinations[0].slowConsumer: unknown setting; did you mean slow_consumer?",
-		"listen: {amqp: x}":                                    "the settings here are openwire, stomp, http",
+		"name: a\nlissen: {}":                                                   "f:2: error: lissen: unknown setting; did you mean listen?",
+		"destinations:\n- queue: a\n  slowConsumer: {}":                         "f:3: error: destinations[0].slowConsumer: unknown setting; did you mean slow_consumer?",
+		"listen: {multicast: x}":                                                "the settings here are openwire, stomp, http",
+		"listeners: [{protocol: ws, address: 'localhost:1', only: [openwire]}]": `cannot name "openwire"; this listener can serve [stomp amqp mqtt]`,
+		"listeners: [{address: 'localhost:1', only: [stomp]}]":                  "is for auto and ws listeners",
 		"listen: 61616":                                        `listen: want settings, as in "openwire: ..."`,
 		"listen:\n  openwire: 61616":                           `f:2: error: listen.openwire: cannot be "61616": want HOST:PORT`,
 		"listen: {openwire: 'a:70000'}":                        "port up to 65535",

@@ -31,10 +31,12 @@ type Protocol struct {
 	Greeting string
 	// Match, if set, picks its clients on an auto port. It is given at least their first byte.
 	Match func(prefix []byte) bool
-	// Subprotocols pick its clients on a WebSocket port. Those that name none get the first protocol that has any.
+	// Subprotocols pick its clients on a WebSocket port. Those that name none get STOMP, as in Classic.
 	Subprotocols []string
 	New          func(*Conn) Handler
 
+	// Binary says that its WebSocket messages are never text.
+	Binary bool
 	// NeverBlocks says that Append neither waits nor calls the broker, so that a
 	// reader may write a few frames itself, in place of waking the writer.
 	NeverBlocks bool
@@ -71,8 +73,13 @@ type Server struct {
 // Serve serves a port until ctx ends. It closes the port, and returns once the last of its connections has ended.
 func (s *Server) Serve(ctx context.Context, p *transport.Port) {
 	service := transport.Service{Audit: s.Audit, IsOpen: s.Realm.Open}
-	for _, protocol := range s.Protocols {
-		service.Subprotocols = append(service.Subprotocols, protocol.Subprotocols...)
+	service.Subprotocols = func() (names []string) {
+		for _, protocol := range s.Protocols {
+			if p.Endpoint().Serves(protocol.Name) {
+				names = append(names, protocol.Subprotocols...)
+			}
+		}
+		return names
 	}
 	service.Handle = func(stream *transport.Conn) {
 		if err := s.serve(ctx, p, stream); err != nil {
@@ -89,6 +96,9 @@ func (s *Server) serve(ctx context.Context, p *transport.Port, stream *transport
 		return errors.New("the client speaks no protocol that this port serves")
 	}
 	protocol := &s.Protocols[i]
+	if protocol.Binary {
+		stream.WriteOnlyBinary()
+	}
 	c := newConn(ctx, s.Broker, stream, protocol)
 	c.server, c.port = s, p
 	timeout := p.Endpoint().HandshakeTimeout
@@ -101,12 +111,15 @@ func (s *Server) serve(ctx context.Context, p *transport.Port, stream *transport
 }
 
 func (protocol *Protocol) serves(p *transport.Port, stream *transport.Conn) bool {
+	if !p.Endpoint().Serves(protocol.Name) {
+		return false
+	}
 	switch p.Endpoint().Protocol {
 	case config.ProtocolAuto:
 		return protocol.Match != nil && protocol.Match(stream.Prefix())
 	case config.ProtocolWebSocket:
 		agreed := stream.Subprotocol()
-		return slices.Contains(protocol.Subprotocols, agreed) || agreed == "" && len(protocol.Subprotocols) > 0
+		return slices.Contains(protocol.Subprotocols, agreed) || agreed == "" && protocol.Name == config.ProtocolSTOMP
 	}
-	return protocol.Name == p.Endpoint().Protocol
+	return true
 }

@@ -134,10 +134,12 @@ func (n *Node) serveInstance(ctx context.Context, storage storage, management *m
 	defer stopSaving()
 	server := &frontend.Server{Broker: inst.broker, Realm: n.realm, Audit: n.trail, Logger: n.log, Protocols: []frontend.Protocol{
 		protocol.Protocol(protocol.Options{Broker: inst.broker, Version: release.Version(), Bridges: inst.bridges.Network}),
-		stomp.Protocol(release.Version()),
+		stomp.Protocol(release.Version()), // last, since on an auto port it matches all that is not OpenWire
 	}}
 	// OpenWire comes last, since its port is what tells clients and scripts that the broker is up.
-	inst.ports.protocols = []config.Protocol{config.ProtocolWebSocket, config.ProtocolSTOMP, config.ProtocolAuto, config.ProtocolOpenWire}
+	inst.ports.protocols = []config.Protocol{
+		config.ProtocolWebSocket, config.ProtocolMQTT, config.ProtocolAMQP, config.ProtocolSTOMP, config.ProtocolAuto, config.ProtocolOpenWire,
+	}
 	inst.ports.serve = server.Serve
 	// No connection may hear of the end before dispatch has stopped.
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))

@@ -231,7 +231,7 @@ func (p *ports) refused(listener string) int64 {
 // url returns that of the first listener for OpenWire, if it has been bound.
 func (p *ports) url() string {
 	for _, port := range p.bound() {
-		if protocol := port.Endpoint().Protocol; protocol == config.ProtocolOpenWire || protocol == config.ProtocolAuto {
+		if port.Endpoint().Serves(config.ProtocolOpenWire) {
 			return port.URL()
 		}
 	}

@@ -21,8 +21,8 @@ type Service struct {
 	Audit  *audit.Trail
 
 	// These are for a WebSocket port.
-	Subprotocols []string    // in order of preference
-	IsOpen       func() bool // whether clients need no login
+	Subprotocols func() []string // in order of preference
+	IsOpen       func() bool     // whether clients need no login
 }
 
 // Serve accepts connections until ctx ends. It closes the port, and returns once the last of them has ended.

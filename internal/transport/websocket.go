@@ -2,7 +2,6 @@ package transport
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -15,6 +14,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/coder/websocket"
+
+	"github.com/amqd/amqd/internal/config"
 )
 
 // maxUpgradeRequest bounds the HTTP request, cookies and all.
@@ -105,12 +106,22 @@ func (u *upgradeServer) upgrade(w http.ResponseWriter, r *http.Request, conn net
 		http.Error(w, err.Error(), http.StatusForbidden)
 		return nil, err
 	}
-	if strings.Contains(r.Header.Get("Sec-WebSocket-Protocol"), "mqtt") {
-		err := errors.New("this port speaks STOMP, and not MQTT")
-		http.Error(w, err.Error(), http.StatusBadRequest)
-		return nil, err
+	// A client that names only what is unknown is taken for STOMP's, but these two could not read its error.
+	for _, protocol := range []config.Protocol{config.ProtocolAMQP, config.ProtocolMQTT} {
+		if strings.Contains(r.Header.Get("Sec-WebSocket-Protocol"), string(protocol)) && !endpoint.Serves(protocol) {
+			err := fmt.Errorf("this port does not serve %s; add that to the listener's only", protocol)
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return nil, err
+		}
 	}
-	return websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: u.service.Subprotocols, InsecureSkipVerify: true})
+	return websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: u.service.Subprotocols(), InsecureSkipVerify: true})
+}
+
+// WriteOnlyBinary keeps a WebSocket's messages from being text. It does nothing on any other connection.
+func (c *Conn) WriteOnlyBinary() {
+	if c.webSocket != nil {
+		c.webSocket.onlyBinary = true
+	}
 }
 
 // IsWebSocket reports whether each Write is a message of its own.
@@ -123,7 +134,7 @@ func (c *Conn) Subprotocol() string { return c.webSocket.conn.Subprotocol() }
 // if the parts, its first ones, are UTF-8. It does nothing if one has begun, or on any other connection.
 func (c *Conn) BeginMessage(parts ...[]byte) (err error) {
 	if ws := c.webSocket; ws != nil && ws.writing == nil {
-		ws.writing, err = ws.conn.Writer(context.Background(), messageType(parts...))
+		ws.writing, err = ws.conn.Writer(context.Background(), ws.messageType(parts...))
 	}
 	return err
 }
@@ -139,15 +150,16 @@ func (c *Conn) EndMessage() error {
 	return err
 }
 
-func messageType(parts ...[]byte) websocket.MessageType {
-	if slices.ContainsFunc(parts, func(p []byte) bool { return !utf8.Valid(p) }) {
+func (ws *webSocket) messageType(parts ...[]byte) websocket.MessageType {
+	if ws.onlyBinary || slices.ContainsFunc(parts, func(p []byte) bool { return !utf8.Valid(p) }) {
 		return websocket.MessageBinary
 	}
 	return websocket.MessageText
 }
 
 type webSocket struct {
-	conn *websocket.Conn
+	conn       *websocket.Conn
+	onlyBinary bool
 	// These are nil between messages.
 	reading io.Reader
 	writing io.WriteCloser
@@ -174,7 +186,7 @@ func (ws *webSocket) write(p []byte) (int, error) {
 	if ws.writing != nil {
 		return ws.writing.Write(p)
 	}
-	if err := ws.conn.Write(context.Background(), messageType(p), p); err != nil {
+	if err := ws.conn.Write(context.Background(), ws.messageType(p), p); err != nil {
 		return 0, err
 	}
 	return len(p), nil

@@ -13,7 +13,7 @@ import (
 	"github.com/amqd/amqd/internal/config"
 )
 
-var webSocketPort = rigOptions{listener: config.Listener{Protocol: config.ProtocolWebSocket, AllowedOrigins: []string{"shop.example.com"}}}
+var webSocketPort = rigOptions{listener: config.Listener{Protocol: config.ProtocolWebSocket, Only: []config.Protocol{config.ProtocolSTOMP}, AllowedOrigins: []string{"shop.example.com"}}}
 
 func (r *rig) dialWebSocket(origin string, subprotocols ...string) (*websocket.Conn, *http.Response, error) {
 	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return r.dial(), nil }}
@@ -78,7 +78,7 @@ func TestWebSocketRefusalsSayWhy(t *testing.T) {
 			status                    int
 		}{
 			{"https://other.example.com", "stomp", "allowed_origins", http.StatusForbidden},
-			{"", "mqttv3.1", "not MQTT", http.StatusBadRequest},
+			{"", "mqttv3.1", "does not serve mqtt", http.StatusBadRequest},
 		} {
 			_, response, err := r.dialWebSocket(c.origin, c.subprotocol)
 			if err == nil || response == nil {

@@ -13,9 +13,10 @@ import (
 var (
 	// protocols has the schemes without their "+nio" and "+ssl".
 	protocols = map[string]string{
-		"tcp": "openwire", "nio": "openwire", "ssl": "openwire", "auto": "auto", "stomp": "stomp", "ws": "ws", "wss": "ws",
+		"tcp": "openwire", "nio": "openwire", "ssl": "openwire", "auto": "auto", "ws": "ws", "wss": "ws",
+		"stomp": "stomp", "amqp": "amqp", "mqtt": "mqtt",
 	}
-	foreignSchemes = []string{"amqp", "mqtt", "vm", "udp", "http", "https", "multicast", "peer", "xmpp"}
+	foreignSchemes = []string{"vm", "udp", "http", "https", "multicast", "peer", "xmpp"}
 )
 
 func (r *reader) applyListenerURI(e *element, listener *tree.Node) (keep bool) {
@@ -30,19 +31,18 @@ func (r *reader) applyListenerURI(e *element, listener *tree.Node) (keep bool) {
 	}
 	protocol := protocols[parts[0]]
 	if protocol == "" || slices.ContainsFunc(parts[1:], func(p string) bool { return p != "nio" && p != "ssl" }) {
-		known := append(slices.Sorted(maps.Keys(protocols)), "nio+ssl", "stomp+nio", "stomp+ssl", "auto+nio", "auto+ssl")
+		known := append(slices.Sorted(maps.Keys(protocols)), "nio+ssl")
+		for _, scheme := range []string{"stomp", "amqp", "mqtt", "auto"} {
+			known = append(known, scheme+"+nio", scheme+"+ssl")
+		}
 		r.report.Add(tree.Error, at, "unknown scheme %.40q%s", u.Scheme, tree.Suggest(u.Scheme, known))
 		return false
 	}
+	listener.Set("protocol", protocol, at)
 	if allowed := u.Options["auto.protocols"]; protocol == "auto" && allowed != "" {
-		protocol = r.autoProtocol(at, allowed)
-		if protocol == "" {
-			r.report.Add(tree.Warning, at, "allows neither OpenWire nor STOMP, so %s is not opened", u.Address)
-			return false
-		}
+		r.autoProtocols(listener, at, allowed)
 		delete(u.Options, "auto.protocols")
 	}
-	listener.Set("protocol", protocol, at)
 	listener.Set("address", u.Address, at)
 	options := listenerOptions
 	if slices.Contains(parts, "ssl") || parts[0] == "wss" {
@@ -68,35 +68,36 @@ func (r *reader) applyListenerURI(e *element, listener *tree.Node) (keep bool) {
 	return true
 }
 
-// autoProtocol returns the protocol that admits just what auto.protocols lists, or "" if amqd speaks none of them.
-func (r *reader) autoProtocol(at tree.Source, list string) string {
+// autoProtocols has a listener admit just what auto.protocols lists.
+func (r *reader) autoProtocols(listener *tree.Node, at tree.Source, list string) {
 	at.Name = "transportConnector option auto.protocols"
-	names := strings.Split(list, ",") // Classic neither trims them nor folds their case
-	for _, name := range names {
+	var only []string
+	for name := range strings.SplitSeq(list, ",") { // Classic neither trims them nor folds their case
 		switch name {
-		case "default", "stomp":
-			r.report.Add(tree.Applied, at, "as protocol")
-		case "amqp", "mqtt":
-			r.report.Add(tree.Warning, at, "amqd does not speak %s", name)
+		case "default":
+			only = append(only, "openwire")
+		case "stomp", "amqp", "mqtt":
+			only = append(only, name)
 		default:
 			r.report.Add(tree.Error, at, "%.40q is no protocol to Classic; list default (which is OpenWire), stomp, amqp or mqtt, with no spaces", name)
 		}
 	}
-	switch openWire, stomp := slices.Contains(names, "default"), slices.Contains(names, "stomp"); {
-	case openWire && stomp:
-		return "auto"
-	case openWire:
-		return "openwire"
-	case stomp:
-		return "stomp"
+	if len(only) == 1 {
+		r.report.Add(tree.Applied, at, "as protocol")
+		listener.Set("protocol", only[0], at)
+	} else if len(only) > 1 {
+		r.report.Add(tree.Applied, at, "as only")
+		listener.Set("only", strings.Join(only, ","), at)
 	}
-	return ""
 }
 
 var (
-	// These bound the size of STOMP's frames and bodies, and not of OpenWire's.
-	stompLimits = []string{"maxFrameSize", "wireFormat.stomp.maxFrameSize", "websocket.maxTextMessageSize"}
-	bodyLimits  = []string{"maxDataLength", "wireFormat.maxDataLength", "wireFormat.stomp.maxDataLength"}
+	// frameLimits bound the frames of other protocols than OpenWire, and bodyLimits the bodies of STOMP's.
+	frameLimits = []string{
+		"maxFrameSize", "wireFormat.stomp.maxFrameSize", "wireFormat.amqp.maxFrameSize", "wireFormat.mqtt.maxFrameSize",
+		"websocket.maxTextMessageSize",
+	}
+	bodyLimits = []string{"maxDataLength", "wireFormat.maxDataLength", "wireFormat.stomp.maxDataLength"}
 	// closingOptions can end a connection, so they are not applied in a form that Classic ignores.
 	closingOptions = []string{"soWriteTimeout", "useKeepAlive"}
 	// guardingOptions keep clients out, so a slip in one must not pass with a warning.
@@ -118,9 +119,9 @@ func (r *reader) listenerOption(listener *tree.Node, at tree.Source, written, va
 		r.set(listener, at, "maxFrameSizeEnabled", value, noted("max_frame_size", boolean))
 	case slices.Contains(bodyLimits, name) && protocol != "openwire":
 		r.leastLimit(listener, at, "max_body_size", value)
-	case slices.Contains(stompLimits, name) && protocol == "auto":
-		r.refuse(at, name, "amqd has one frame limit for both protocols of a port; write wireFormat.maxFrameSize, or give STOMP its own connector")
-	case slices.Contains(stompLimits, name) && protocol != "openwire", name == "wireFormat.maxFrameSize":
+	case slices.Contains(frameLimits, name) && protocol == "auto":
+		r.refuse(at, name, "amqd has one frame limit for all protocols of a port; write wireFormat.maxFrameSize, or give this protocol its own connector")
+	case slices.Contains(frameLimits, name) && protocol != "openwire", name == "wireFormat.maxFrameSize":
 		r.leastLimit(listener, at, "max_frame_size", value)
 	case ok:
 		r.set(listener, at, name, value, known)
@@ -185,7 +186,7 @@ var listenerOptions = &rule{
 		"hbGracePeriodMultiplier":                      to("heart_beat.grace", trimmed),
 		"defaultHeartBeat":                             noted("heart_beat", trimmed),
 		"wireFormat.maxFrameSizeEnabled": unless("true",
-			leftOut("amqd applies the frame limit of a port that speaks STOMP")),
+			leftOut("amqd applies the frame limit of a port that speaks anything but OpenWire")),
 		"diffServ":              unless("0", leftOut(unmarked)),
 		"typeOfService":         unless("0", leftOut(unmarked)),
 		"websocket.maxIdleTime": unless("0", leftOut(staysOpen)),
