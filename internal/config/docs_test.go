@@ -19,7 +19,7 @@ func page(t *testing.T, name string) string {
 
 // documentedDefaults returns the second cell of each setting's row, by the setting's path.
 func documentedDefaults(t *testing.T) map[string]string {
-	under, row := regexp.MustCompile("\nUnder `(\\w+)`"), regexp.MustCompile("(?m)^\\| `([a-z_.]+)` \\|([^|]*)\\|")
+	under, row := regexp.MustCompile("\nThese settings go under `(\\w+)`"), regexp.MustCompile("(?m)^\\| `([a-z_.]+)` \\|([^|]*)\\|")
 	rows := map[string]string{}
 	for section := range strings.SplitSeq(page(t, "configuration.md"), "\n## ") {
 		prefix := ""
@@ -63,7 +63,7 @@ func TestReferenceListsEverySetting(t *testing.T) {
 }
 
 func TestExamplesInTheDocsLoad(t *testing.T) {
-	text := page(t, "configuration.md") + page(t, "migration.md") + page(t, "security.md") + page(t, "ldap.md")
+	text := page(t, "configuration.md") + page(t, "config-files.md") + page(t, "migration.md") + page(t, "security.md") + page(t, "tls.md") + page(t, "audit.md") + page(t, "ldap.md")
 	examples := regexp.MustCompile("(?s)```(yaml|xml)\n(.*?)```").FindAllStringSubmatch(text, -1)
 	if len(examples) == 0 {
 		t.Fatal("found no example")
