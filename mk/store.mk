@@ -1,4 +1,4 @@
-# The store's long tests and its benchmarks. docs/durability.md explains them.
+# The store's long tests and its benchmarks. docs/long-tests.md explains them.
 
 .PHONY: crash-model damage-sweep bench-store
 
