@@ -1,4 +1,4 @@
-# The Go client against the brokers that it is not written for. docs/go-client.md describes it.
+# The Go client against the brokers that it is not written for. docs/compatibility-tests.md describes it.
 
 .PHONY: client-classic
 

@@ -1,4 +1,4 @@
-# Checks Jolokia with programs that each need a JVM. Too heavy for `make test`. docs/jolokia.md has what they show.
+# Checks Jolokia with programs that each need a JVM. Too heavy for `make test`. docs/compatibility-tests.md describes them.
 
 .PHONY: jolokia jolokia-classic jolokia-tools
 

@@ -17,11 +17,11 @@ final class BridgeFilters {
             new Filter.Rewrite("A composite consumer behind a bridge", (line, history) ->
                     draws(line, history) ? line.with("from", line.get("from").split(",")[0]) : line),
             Filter.skip("Consumers behind a conduit whose patterns overlap", BridgeFilters::overlapsInConduit),
-            new Filter.Rewrite("A message that crosses a bridge both itself and as the copy that a virtual destination made", BridgeFilters::onlyCopies),
+            new Filter.Rewrite("A message that crosses a bridge both as the original and as a virtual destination's copy", BridgeFilters::onlyCopies),
             new Filter.Rewrite("Retained messages that have crossed a bridge before", BridgeFilters::retroactiveOnce),
             Filter.skip("An excluded destination that a wildcard consumer behind the bridge matches", (line, history) ->
                     drawsOnExcluded(line, history) || isTakenForExcluded(line, history)),
-            new Filter.Rewrite("Durable and plain subscribers of one topic behind a conduit", BridgeFilters::withoutSharedEnd),
+            new Filter.Rewrite("Durable and non-durable subscribers of one topic behind a conduit", BridgeFilters::withoutSharedEnd),
             new Filter.Mask("A durable subscription behind a bridge that is deleted over STOMP", (seen, history) -> {
                 if (seen.isCounters() && seen.subject().startsWith("topic") && history.any(line -> unsubscribesOverStomp(line, history))) {
                     seen.remove("enqueueCount");

@@ -25,7 +25,7 @@ final class CopyFilters {
                     seen.remove("firstForConsumer");
                 }
             }),
-            Filter.skip("A browse of several queues that hold copies of one message", (line, history) ->
+            Filter.skip("Browsing several queues that hold copies of one message", (line, history) ->
                     line.is("browse") && readsCopies(line, history)),
             new Filter.Rewrite("A copy under `setOriginalDestination=\"false\"` that is dead-lettered or bridged", (line, history) ->
                     line.is("virtual") && mayMove(history.written) ? line.with("setOriginalDestination", null) : line),

@@ -13,25 +13,25 @@ import org.apache.activemq.filter.DestinationFilter;
 /** The filters about durable subscriptions. */
 final class DurableFilters {
     private static final String MIXED_BACKLOG = "Retained and persistent messages in a durable subscription's backlog";
-    private static final String REFUSED = "The stored messages that a new retroactive durable subscription's selector refuses";
+    private static final String REFUSED = "Stored messages that do not match the selector of a new retroactive durable subscription";
 
     static final List<Filter> ALL = List.of(
             new Filter.Rewrite("A durable subscription to a pattern that matches no topic yet", DurableFilters::durableOnlyIfStored),
             new Filter.Rewrite("A durable subscriber's `noLocal`, for a backlog that is read from the store", DurableFilters::withoutNoLocal),
             new Filter.Rewrite("A new durable subscription under `alwaysRetroactive`", DurableFilters::askingForRetained),
-            new Filter.Rewrite("A retroactive durable subscriber that returns to a backlog", DurableFilters::withoutSecondReplay),
-            new Filter.Rewrite("A policy's prefetch, for a durable subscriber that returns", DurableFilters::ownPrefetchOnReturn),
+            new Filter.Rewrite("A retroactive durable subscriber that reconnects to a backlog", DurableFilters::withoutSecondReplay),
+            new Filter.Rewrite("A policy's prefetch, for a durable subscriber that reconnects", DurableFilters::ownPrefetchOnReturn),
             new Filter.Rewrite(MIXED_BACKLOG, (line, history) ->
                     isDurable(line) && line.has("retroactive") && retains(history) ? line.with("prefetch", 999) : line),
             new Filter.Stop(MIXED_BACKLOG, DurableFilters::isOrderOfRetained),
-            new Filter.Stop("The messages that are flagged when a durable subscriber closes", DurableFilters::isFlagBySequence),
-            new Filter.Stop("A durable subscriber that returns to a prioritized backlog which is read from the store", DurableFilters::isRepeatByPriority),
-            new Filter.Stop("An urgent message for a durable subscriber whose backlog is from before a restart", DurableFilters::isUrgentBehindPage),
+            new Filter.Stop("Which messages are flagged as redelivered when a durable subscriber closes", DurableFilters::isFlagBySequence),
+            new Filter.Stop("A durable subscriber that reconnects to a prioritized backlog that is read from the store", DurableFilters::isRepeatByPriority),
+            new Filter.Stop("A high-priority message for a durable subscriber whose backlog is from before a restart", DurableFilters::isUrgentBehindPage),
             new Filter.Stop(REFUSED, DurableFilters::isKeptByRefusal),
             new Filter.Stop(REFUSED, DurableFilters::isReplayStoppedByRefusal),
-            Filter.skip("A non-persistent message for a durable subscriber that has not returned since a restart", DurableFilters::missesAbsentSubscriber),
-            Filter.skip("A topic's first durable subscription, made while a transaction has sent there", DurableFilters::beginsDuringTransaction),
-            new Filter.Rewrite("A message that a durable subscription's selector or `noLocal` refuses", DurableFilters::withoutConsumedAdvisory));
+            Filter.skip("A non-persistent message for a durable subscriber that has not reconnected since a restart", DurableFilters::missesAbsentSubscriber),
+            Filter.skip("A topic's first durable subscription, created while an open transaction has sent to the topic", DurableFilters::beginsDuringTransaction),
+            new Filter.Rewrite("A message that a durable subscription's selector or `noLocal` filters out", DurableFilters::withoutConsumedAdvisory));
 
     private DurableFilters() {}
 

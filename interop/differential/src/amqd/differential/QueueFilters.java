@@ -15,15 +15,15 @@ import org.apache.activemq.command.ActiveMQDestination;
 
 /** The filters about policies, queues, acknowledgements, dead letters and restarts. */
 final class QueueFilters {
-    private static final String RETURNS = "The order of messages that consumers have given back";
+    private static final String RETURNS = "The order of messages that consumers return unacknowledged";
     private static final String POLICY_PREFETCH = "A prefetch that a policy sets";
     private static final String RESTARTED = "A message that may have been delivered before a stop or crash";
     private static final String WINDOW = "The prefetch window after a rollback, a rejection, an individual acknowledgement or an expiry in the client";
 
     static final List<Filter> ALL = List.of(
-            Filter.skip("Policies between which Classic has no order, such as `a.*` and `a.>`, or one pattern twice", QueueFilters::isAmbiguous),
+            Filter.skip("Policy entries that Classic cannot rank, such as `a.*` and `a.>`, or the same pattern twice", QueueFilters::isAmbiguous),
             new Filter.Rewrite("Persistent and non-persistent messages in one backlog", QueueFilters::oneDeliveryMode),
-            new Filter.Rewrite("A group whose owner stands by for an exclusive consumer", QueueFilters::withoutStandbyGroups),
+            new Filter.Rewrite("A message group whose owner is on standby behind an exclusive consumer", QueueFilters::withoutStandbyGroups),
             new Filter.Rewrite("A `JMSXGroupSeq` of 1 in a group that has an owner", QueueFilters::withoutRestartedGroups),
             new Filter.Rewrite("A delay, without `schedulerSupport`", QueueFilters::onlyWithScheduler),
             new Filter.Rewrite("A `BROWSE` in a transaction, or of a job that was sent in one", QueueFilters::jobsOutsideTransactions),
@@ -59,12 +59,12 @@ final class QueueFilters {
                     seen.remove("firstForConsumer");
                 }
             }),
-            Filter.skip("A browse that meets an expired message which a consumer holds", (line, history) ->
+            Filter.skip("Browsing an expired message that a consumer holds", (line, history) ->
                     line.is("browse") && history.any(send -> send.isShortLived())),
             Filter.skip("`MessageConsumed` for a queue's message that is rejected or rolled back", (line, history) ->
                     line.is("watch") && line.subject().startsWith("MessageConsumed") && mayGiveUp(history.written)),
-            new Filter.Rewrite("The messages of one commit, for a prioritized queue's waiting consumer", QueueFilters::onePriorityInTransactions),
-            Filter.skip("An expired message that a consumer gives back", (line, history) -> line.is("close", "disconnect", "drop")
+            new Filter.Rewrite("Messages committed together to a prioritized queue that has a waiting consumer", QueueFilters::onePriorityInTransactions),
+            Filter.skip("An expired message that a consumer returns", (line, history) -> line.is("close", "disconnect", "drop")
                     && !history.isEnding() && history.any(Line::isShortLived)
                     && history.subscriptions().size() > (history.written.uses("group") ? 1 : 2)),
             new Filter.Mask("The headers of a dead letter", QueueFilters::maskDeadLetter),
@@ -73,9 +73,9 @@ final class QueueFilters {
             new Filter.Rewrite("The expiration of a job that `BROWSE` shows", (line, history) ->
                     !line.has("delay") || history.written.all("jobs").isEmpty() ? line
                             : line.with(history.written.uses("zeroExpirationOverride") ? "delay" : "ttl", null)),
-            Filter.skip("A browse of a queue with message groups, under `strictOrderDispatch`", (line, history) ->
+            Filter.skip("Browsing a queue with message groups, under `strictOrderDispatch`", (line, history) ->
                     line.is("browse") && history.written.uses("group") && history.written.uses("strictOrderDispatch")),
-            new Filter.Mask("`JMSXGroupFirstForConsumer` on a message that was given back, if its group has been ended or the queue is prioritized", (seen, history) -> {
+            new Filter.Mask("`JMSXGroupFirstForConsumer` on a returned message, if its group was closed or the queue is prioritized", (seen, history) -> {
                 boolean mayFollowAnother = history.any(send -> send.has("sequence", "-1") && send.has("group", history.send(seen.subject()).get("group", "")))
                         || history.written.uses("prioritizedMessages");
                 if (mayFollowAnother && history.any(line -> line.is("close", "disconnect", "drop"))) {
@@ -83,8 +83,8 @@ final class QueueFilters {
                 }
             }),
             new Filter.Stop("A message that was rolled back, when its consumer closes", QueueFilters::isFlagAfterRollback),
-            new Filter.Stop("The messages that are flagged when a consumer closes, if its last one is from before a restart", QueueFilters::isFlagByOldNumber),
-            new Filter.Stop("The waiting messages of a group that a later message ends", QueueFilters::isFreedByEndOfGroup),
+            new Filter.Stop("Which messages are flagged as redelivered when a consumer closes, if its last message is from before a restart", QueueFilters::isFlagByOldNumber),
+            new Filter.Stop("The waiting messages of a group that a later message closes", QueueFilters::isFreedByEndOfGroup),
             new Filter.Stop("`allConsumersExclusiveByDefault`, once the last consumer that asked to be exclusive has left", QueueFilters::isSharedAfterExclusive),
             new Filter.Rewrite("A delayed message for a composite name", (line, history) ->
                     line.get("to", "").contains(",") && !history.written.all("jobs").isEmpty() ? line.with("delay", null) : line),

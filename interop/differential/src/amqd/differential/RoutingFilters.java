@@ -11,26 +11,26 @@ final class RoutingFilters {
     private static final String RETAINED = "The retained messages for a queue such as `Consumer.A.>`, or for a wildcard consumer";
 
     static final List<Filter> ALL = List.of(
-            new Filter.Rewrite("A consumer of a composite of queues and topics", (line, history) ->
+            new Filter.Rewrite("A consumer of a composite name that mixes queues and topics", (line, history) ->
                     keepMembers(line, name -> name.regionMatches(0, line.get("from"), 0, "queue".length()))),
             new Filter.Rewrite("A composite consumer of the queues of virtual or composite topics", (line, history) ->
                     Routes.read(line).stream().anyMatch(new Routes(history)::isFed) ? keepMembers(line, name -> false) : line),
-            new Filter.Rewrite("The order among several destinations of one consumer", (line, history) ->
+            new Filter.Rewrite("The order of messages from several destinations to one consumer", (line, history) ->
                     line.is("subscribe") && Names.areSeveral(line.get("from")) ? line.with("prefetch", 999) : line),
-            new Filter.Ignore("A pattern that a consumer names", (seen, history) ->
+            new Filter.Ignore("A pattern that a consumer subscribes to", (seen, history) ->
                     seen.isCounters() && Names.areSeveral(seen.subject()) && !new Routes(history).isVirtualQueue(seen.subject())
                             && seen.fields().get("size").equals(0L)),
-            new Filter.Stop("The messages that are flagged when a consumer of several queues closes", RoutingFilters::isFlagInOtherQueue),
+            new Filter.Stop("Which messages are flagged as redelivered when a consumer of several queues closes", RoutingFilters::isFlagInOtherQueue),
             new Filter.Mask("The counts in an advisory about a name that overlaps a wildcard queue's", RoutingFilters::maskSums),
             new Filter.Ignore("Creating a virtual topic's wildcard queue", (seen, history) ->
                     seen.stream().startsWith("ActiveMQ.Advisory.Queue about ") && Names.areSeveral(seen.stream())),
             new Filter.Ignore("The messages of a queue that is deleted", (seen, history) -> seen.onClassic()
                     && seen.stream().startsWith("ActiveMQ.Advisory.MessageConsumed.Queue.") && history.present().is("delete")),
-            Filter.skip("Deleting a wildcard name that only overlaps a consumer's", RoutingFilters::deletesOverlappedPattern),
+            Filter.skip("Deleting a wildcard name that merely overlaps a consumer's pattern", RoutingFilters::deletesOverlappedPattern),
             new Filter.Rewrite(RETAINED, RoutingFilters::withoutRetainedAdvisories),
             Filter.skip("A virtual topic's wildcard queue that ends within the prefix or lacks the postfix, such as `Consumer.>`",
                     RoutingFilters::sharesQueueWithoutPostfix),
-            Filter.skip("The turns of wildcard consumers at a queue that is created after them", RoutingFilters::awaitsQueueWithAnother),
+            Filter.skip("The order in which wildcard consumers take turns at a queue that is created after them", RoutingFilters::awaitsQueueWithAnother),
             Filter.skip("The queues that a transacted send reaches", RoutingFilters::changesRoutesOfTransaction),
             new Filter.Rewrite("A retroactive consumer of a virtual topic's queue that has a backlog", RoutingFilters::withoutRepeatedReplay),
             Filter.skip(REPLAYED, (line, history) -> line.is("browse")

@@ -11,13 +11,13 @@ final class StompFilters {
                     seen.remove("JMSXGroupID", "JMSXGroupSeq", "JMSXGroupFirstForConsumer");
                 }
             }),
-            new Filter.Mask("A message that comes again to a durable STOMP subscriber", (seen, history) -> {
+            new Filter.Mask("A message that is redelivered to a durable STOMP subscriber", (seen, history) -> {
                 if (isFromResumedDurable(seen, history)) {
                     seen.remove("redelivered");
                 }
             }),
             new Filter.Rewrite("A SUBSCRIBE with a receipt, to a wildcard or composite of queues", StompFilters::withoutReceipt),
-            new Filter.Rewrite("A selector that a STOMP client has used too", (line, history) ->
+            new Filter.Rewrite("A selector that a STOMP client has also used", (line, history) ->
                     line.has("selector") && history.isStomp(line) && !line.get("selector").startsWith("(")
                             ? line.with("selector", "(" + line.get("selector") + ")") : line),
             Filter.skip("NACK and browsers in STOMP 1.0", StompFilters::needsVersion11),

@@ -24,7 +24,7 @@ final class TopicFilters {
                     seen.stream().matches("ActiveMQ.Advisory.Topic about .*,.*")),
             new Filter.Ignore("`MessageConsumed`, for a durable subscriber's transaction", (seen, history) ->
                     seen.stream().startsWith("ActiveMQ.Advisory.MessageConsumed.Topic.") && hasUncommitted(history)),
-            Filter.skip("A topic that came of mere use", (line, history) ->
+            Filter.skip("A topic that was created automatically", (line, history) ->
                     line.is("delete") && line.get("name").startsWith("topic") && history.any(step -> step.is("restart"))),
             new Filter.Rewrite(STALE_DURABLES, (line, history) -> {
                 boolean isForwarded = isDurable(line) && line.get("from").matches(".*topic://(VirtualTopic.*|in\\b.*)");
@@ -39,8 +39,8 @@ final class TopicFilters {
                 boolean leftToPolicy = line.is("subscribe") && !line.has("prefetch") && history.written.uses("topicPrefetch");
                 return leftToPolicy && retains(history) ? line.with("prefetch", 999) : line;
             }),
-            new Filter.Ignore("A topic that came of mere use", TopicFilters::isUnusedSinceRestart),
-            new Filter.Mask("A topic that came of mere use", (seen, history) -> {
+            new Filter.Ignore("A topic that was created automatically", TopicFilters::isUnusedSinceRestart),
+            new Filter.Mask("A topic that was created automatically", (seen, history) -> {
                 if (isOfTopic(seen) && history.any(line -> mayHoldSinceRestart(line, seen.subject(), history))) {
                     seen.remove("dispatchCount", "dequeueCount", "expiredCount");
                 }
