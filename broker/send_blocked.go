@@ -48,6 +48,7 @@ type sendQueueKey struct {
 type sendQueue struct {
 	steps []step
 	full  *destination // that had no space for the first step
+	cause *limitError  // the latest, for an operator to see
 }
 
 // A step is a blocked send, or else a command of a transaction, such as its commit, that waits behind its sends.
@@ -123,7 +124,7 @@ func (c *Connection) block(work *Deferred, s send, noSpace *limitError) (fits bo
 		if c.blocked.queues == nil {
 			c.blocked.queues = map[sendQueueKey]*sendQueue{}
 		}
-		sq := &sendQueue{full: noSpace.dest}
+		sq := &sendQueue{full: noSpace.dest, cause: noSpace}
 		c.blocked.queues[key] = sq
 		c.b.spawn(func(work *Deferred) { c.drain(work, key, sq) })
 	}
@@ -223,6 +224,7 @@ func (c *Connection) tryFirstStep(work *Deferred, key sendQueueKey, sq *sendQueu
 		noSpace = c.retrySend(work, s)
 	}
 	if noSpace != nil {
+		sq.cause = noSpace
 		c.b.reclaimSoon()
 		timeout, limited := c.timeout(noSpace)
 		if !limited {

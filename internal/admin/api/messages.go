@@ -36,15 +36,22 @@ func (c *call) browse() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.pageOfMessages(func(ctx context.Context, which browser.Selection, after browser.Position, visit func(broker.Found) bool) error {
-		return c.Browse(ctx, name, which, after, visit)
-	})
+	return c.pageOfMessages(c.queueBrowser(name))
 }
 
-func (c *call) browseSubscription() (any, error) {
-	return c.pageOfMessages(func(ctx context.Context, which browser.Selection, after browser.Position, visit func(broker.Found) bool) error {
-		return c.BrowseSubscription(ctx, c.r.PathValue("client"), c.r.PathValue("name"), which, after, visit)
-	})
+func (c *call) browseSubscription() (any, error) { return c.pageOfMessages(c.subscriptionBrowser()) }
+
+func (c *call) queueBrowser(name openwire.Destination) browseFunc {
+	return func(ctx context.Context, which browser.Selection, after browser.Position, visit func(broker.Found) bool) error {
+		return c.Browse(ctx, name, which, after, visit)
+	}
+}
+
+func (c *call) subscriptionBrowser() browseFunc {
+	s := c.subscriptionName()
+	return func(ctx context.Context, which browser.Selection, after browser.Position, visit func(broker.Found) bool) error {
+		return c.BrowseSubscription(ctx, s.ClientID, s.Name, which, after, visit)
+	}
 }
 
 func (c *call) countMessages() (any, error) {
@@ -69,7 +76,7 @@ func (q *query) maxBody() int { return q.number("max_body", defaultMaxBody, 0, M
 func (c *call) pageOfMessages(browse browseFunc) (any, error) {
 	which, selectorErr := c.query.selection()
 	after := c.query.position("after")
-	maxBody := c.query.maxBody()
+	maxBody, onlyInFlight := c.query.maxBody(), c.query.flag("in_flight")
 	result := CursorPage[service.Message]{Items: []service.Message{}, limit: c.query.limit()}
 	if err := cmp.Or(selectorErr, c.query.done()); err != nil {
 		return nil, err
@@ -78,6 +85,9 @@ func (c *call) pageOfMessages(browse browseFunc) (any, error) {
 	defer cancel()
 	bytes := 0
 	err := browse(ctx, which, after, func(found broker.Found) bool {
+		if onlyInFlight && !found.InFlight {
+			return true
+		}
 		if result.isFull() {
 			result.setNext()
 			return false

@@ -75,6 +75,7 @@ paths:
         - $ref: "#/components/parameters/after"
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/max_body"
+        - $ref: "#/components/parameters/in_flight"
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -88,6 +89,17 @@ paths:
           multipart/form-data: {schema: {$ref: "#/components/schemas/DraftForm"}}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Sent"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}/body:
+    get:
+      summary: Download the whole body of the first message that is chosen
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/selector"
+        - $ref: "#/components/parameters/message_id"
+        - $ref: "#/components/parameters/position"
+      responses:
+        "200": {$ref: "#/components/responses/Body"}
         default: {$ref: "#/components/responses/Problem"}
   /queues/{name}/count:
     get:
@@ -234,10 +246,18 @@ paths:
         - $ref: "#/components/parameters/sort"
         - $ref: "#/components/parameters/offset"
         - $ref: "#/components/parameters/limit"
+        - {name: blocked, in: query, schema: {type: boolean}, description: Only those with sends that wait for space}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Connections"}}}}
         default: {$ref: "#/components/responses/Problem"}
   /connections/{id}:
+    get:
+      summary: Describe a connection, and say why it is blocked
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/ConnectionState"}}}}
+        default: {$ref: "#/components/responses/Problem"}
     delete:
       summary: Close a connection
       parameters:
@@ -265,6 +285,7 @@ paths:
         - $ref: "#/components/parameters/destination"
         - $ref: "#/components/parameters/slow"
         - $ref: "#/components/parameters/advisory"
+        - $ref: "#/components/parameters/connection"
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Consumers"}}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -276,6 +297,8 @@ paths:
         - $ref: "#/components/parameters/sort"
         - $ref: "#/components/parameters/offset"
         - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/destination"
+        - $ref: "#/components/parameters/connection"
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Producers"}}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -287,6 +310,7 @@ paths:
         - $ref: "#/components/parameters/sort"
         - $ref: "#/components/parameters/offset"
         - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/destination"
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Subscriptions"}}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -311,8 +335,46 @@ paths:
         - $ref: "#/components/parameters/after"
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/max_body"
+        - $ref: "#/components/parameters/in_flight"
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /subscription:
+    get:
+      summary: Describe a durable subscription, even one whose name a path cannot hold
+      parameters:
+        - $ref: "#/components/parameters/client_id"
+        - $ref: "#/components/parameters/subscription_name"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Subscription"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /subscription/messages:
+    get:
+      summary: Browse its backlog, in delivery order
+      parameters:
+        - $ref: "#/components/parameters/client_id"
+        - $ref: "#/components/parameters/subscription_name"
+        - $ref: "#/components/parameters/selector"
+        - $ref: "#/components/parameters/message_id"
+        - $ref: "#/components/parameters/position"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/max_body"
+        - $ref: "#/components/parameters/in_flight"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /subscription/body:
+    get:
+      summary: Download the whole body of the first of its messages that is chosen
+      parameters:
+        - $ref: "#/components/parameters/client_id"
+        - $ref: "#/components/parameters/subscription_name"
+        - $ref: "#/components/parameters/selector"
+        - $ref: "#/components/parameters/message_id"
+        - $ref: "#/components/parameters/position"
+      responses:
+        "200": {$ref: "#/components/responses/Body"}
         default: {$ref: "#/components/responses/Problem"}
   /unsubscribe:
     post:
@@ -357,6 +419,36 @@ paths:
         - $ref: "#/components/parameters/id"
       responses:
         "204": {description: Done}
+        default: {$ref: "#/components/responses/Problem"}
+  /jobs/{id}/body:
+    get:
+      summary: Download the whole body of a job's message
+      parameters:
+        - $ref: "#/components/parameters/id"
+      responses:
+        "200": {$ref: "#/components/responses/Body"}
+        default: {$ref: "#/components/responses/Problem"}
+  /schedule:
+    get:
+      summary: List the scheduled messages by due time
+      description: It reads every job. A selector tests the jobs' messages, and needs the right to read messages.
+      parameters:
+        - $ref: "#/components/parameters/search"
+        - $ref: "#/components/parameters/selector"
+        - $ref: "#/components/parameters/destination"
+        - {name: redelivery, in: query, schema: {type: boolean}, description: Only those that wait for a redelivery delay}
+        - {name: sort, in: query, schema: {type: string, enum: [due, -due], default: due}}
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Schedule"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /dead-letters:
+    get:
+      summary: Group the messages of every dead-letter queue by cause and origin
+      description: It reads every dead letter. Causes are alike if they differ only in words that hold a digit, or only after about 1,000 bytes.
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/DeadLetterGroups"}}}}
         default: {$ref: "#/components/responses/Problem"}
   /branches:
     get:
@@ -487,6 +579,10 @@ components:
     name: {name: name, in: path, required: true, schema: {type: string}, description: Percent-encoded}
     id: {name: id, in: path, required: true, schema: {type: string}}
     client: {name: client, in: path, required: true, schema: {type: string}}
+    client_id: {name: client_id, in: query, required: true, schema: {type: string}}
+    subscription_name: {name: name, in: query, required: true, schema: {type: string}}
+    connection: {name: connection, in: query, schema: {type: string}, description: Only those of the connection with this id}
+    in_flight: {name: in_flight, in: query, schema: {type: boolean}, description: Only those that a consumer or a transaction holds}
     search: {name: search, in: query, schema: {type: string}, description: "Only items with this in a text field, in any letter case"}
     sort: {name: sort, in: query, schema: {type: string}, description: "Any field; a leading - reverses"}
     offset: {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
@@ -503,6 +599,9 @@ components:
     max_body: {name: max_body, in: query, schema: {type: integer, minimum: 0, maximum: 16777216, default: 4096}, description: Bytes of each body}
   responses:
     Problem: {description: A failure, content: {application/json: {schema: {$ref: "#/components/schemas/Problem"}}}}
+    Body:
+      description: Text is in UTF-8, a map or a stream in JSON, a blob is its URL, and any other kind its bytes. Four are served at a time, and others wait.
+      content: {application/octet-stream: {schema: {type: string, format: binary}}}
     Outcome:
       description: |
         Each batch is atomic, so whatever happens, a message is in one place or the other. Closing the connection stops the work.
@@ -681,6 +780,13 @@ components:
         text: {type: string}
         details: {type: array, items: {type: string}}
         remedy: {type: string}
+        clients: {type: array, items: {$ref: "#/components/schemas/Client"}, description: "Those that the details name"}
+        branches: {type: array, items: {type: string}, description: "The ids of the prepared branches that the details name"}
+    Client:
+      type: object
+      properties:
+        connection_id: {type: string}
+        client_id: {type: string}
     Messages:
       type: object
       properties:
@@ -830,6 +936,21 @@ components:
         producers: {type: integer, format: int64}
         transactions: {type: integer, format: int64, description: "Open ones"}
         held_sends: {type: integer, format: int64, description: "That wait for space"}
+    ConnectionState:
+      type: object
+      properties:
+        connection: {$ref: "#/components/schemas/Connection"}
+        blocked: {type: array, items: {$ref: "#/components/schemas/Blocked"}}
+        socket_full: {type: boolean, description: "Its client has not read what was sent"}
+        oldest_transaction: {type: string, format: date-time, description: "When it began, if one is open"}
+    Blocked:
+      type: object
+      description: Sends that wait at one limit.
+      properties:
+        destination: {type: string, description: "That had no space for the first of them"}
+        reason: {type: string}
+        sends: {type: integer, format: int64}
+        since: {type: string, format: date-time}
     Consumers:
       type: object
       properties:
@@ -923,6 +1044,29 @@ components:
       properties:
         items: {type: array, items: {$ref: "#/components/schemas/Job"}}
         next: {type: string}
+    Schedule:
+      type: object
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Job"}}
+        total: {type: integer, format: int64}
+        offset: {type: integer, format: int64}
+    DeadLetterGroups:
+      type: object
+      properties:
+        items: {type: array, maxItems: 1000, items: {$ref: "#/components/schemas/DeadLetterGroup"}}
+        ungrouped: {type: integer, format: int64, description: "Messages that would have made more groups, or whose cause is no string"}
+        hidden: {type: integer, format: int64, description: "Messages in queues that the caller may not browse"}
+    DeadLetterGroup:
+      type: object
+      properties:
+        id: {type: string, description: "The same in each answer"}
+        queue: {type: string}
+        origin: {type: string, description: "Where they failed"}
+        cause: {type: string, description: "With an ellipsis where theirs differ, and empty if they have none"}
+        count: {type: integer, format: int64}
+        oldest: {type: string, format: date-time, description: "When it was sent"}
+        newest: {type: string, format: date-time}
+        selector: {type: string, description: "It chooses exactly these messages in the queue"}
     Job:
       type: object
       properties:

@@ -36,6 +36,7 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 		service.Caller{}, service.Usage{}, service.Replication{}, service.Peer{}, service.Destination{}, service.Message{}, service.Bridge{}, service.Event{},
 		trouble.Entry{}, SubscriptionName{}, broker.MessageCount{}, broker.ConnectionCount{},
 		broker.ConnectionView{}, broker.ConsumerView{}, broker.ProducerView{}, broker.SubscriptionView{}, broker.JobView{}, broker.BranchView{}, broker.SpaceUse{},
+		service.ConnectionState{}, broker.BlockedView{}, service.DeadLetterGroups{}, service.DeadLetterGroup{}, explain.Client{},
 		importer.Import{}, importer.ImportedDurable{}, importer.ImportedJob{}, importer.Imported{},
 	} {
 		kind := reflect.TypeOf(value)

@@ -13,6 +13,7 @@ func (q *inquiry) about(f Finding, describe func(ConsumerFacts) string) *Finding
 	for _, c := range q.Consumers {
 		if text := describe(c); text != "" {
 			f.Details = append(f.Details, who(c)+" "+text)
+			f.addClient(Client{c.ConnectionID, c.ClientID})
 		}
 	}
 	if f.Details == nil {

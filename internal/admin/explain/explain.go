@@ -6,6 +6,8 @@ package explain
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -27,6 +29,21 @@ type Finding struct {
 	Text    string   `json:"text"`
 	Details []string `json:"details"`
 	Remedy  string   `json:"remedy"`
+	// Clients and Branches are what the details name, so that a remedy can be applied to them.
+	Clients  []Client `json:"clients,omitempty"`
+	Branches []string `json:"branches,omitempty"`
+}
+
+// A Client is a connection that a Finding is about.
+type Client struct {
+	ConnectionID string `json:"connection_id"`
+	ClientID     string `json:"client_id"`
+}
+
+func (f *Finding) addClient(c Client) {
+	if len(f.Clients) < maxDetails && !slices.Contains(f.Clients, c) {
+		f.Clients = append(f.Clients, c)
+	}
 }
 
 // A Cause names a kind of Finding for scripts.
@@ -85,7 +102,7 @@ const HiddenSelector = "(hidden)"
 
 func (q *inquiry) selector(text string) string {
 	if q.showValues {
-		return text
+		return strings.TrimPrefix(text, "convert_string_expressions:") // which the broker adds to a STOMP client's
 	}
 	return HiddenSelector
 }

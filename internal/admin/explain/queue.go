@@ -138,11 +138,17 @@ func (q *inquiry) openTransaction() *Finding {
 	if details == nil {
 		return nil
 	}
-	return &Finding{
+	f := &Finding{
 		Cause: OpenTransaction, Details: details,
 		Text:   "A transaction is open. Until it commits, what it sent is not in the queue, and what it consumed still is.",
 		Remedy: "If it is old, the application has not called commit. Closing its connection rolls it back: amqd disconnect CLIENT",
 	}
+	for _, tx := range q.Transactions {
+		if tx.ConnectionID != "" {
+			f.addClient(Client{tx.ConnectionID, tx.ClientID})
+		}
+	}
+	return f
 }
 
 func (q *inquiry) preparedTransaction() *Finding {
@@ -150,11 +156,17 @@ func (q *inquiry) preparedTransaction() *Finding {
 	if details == nil {
 		return nil
 	}
-	return &Finding{
+	f := &Finding{
 		Cause: PreparedTransaction, Details: details,
 		Text:   "An XA branch is prepared, and waits for its transaction manager's decision. It outlasts its connection, and a restart.",
 		Remedy: "Let the transaction manager recover it. If that is gone, find what it decided, and run: amqd xa commit BRANCH, or amqd xa rollback BRANCH",
 	}
+	for _, tx := range q.Transactions {
+		if tx.Prepared && len(f.Branches) < maxDetails {
+			f.Branches = append(f.Branches, tx.ID)
+		}
+	}
+	return f
 }
 
 func (q *inquiry) flowControl() *Finding {
