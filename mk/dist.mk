@@ -1,4 +1,4 @@
-# Release files, and the guards of the two promises. docs/install.md and CONTRIBUTING.md explain them.
+# Release files, and the guards of the two promises. docs/releasing.md and CONTRIBUTING.md explain them.
 
 .PHONY: dist dist-check
 
