@@ -105,7 +105,16 @@ type Insertion struct {
 	Queue                  openwire.Destination
 	ClientID, Subscription string
 	DueMillis, RepeatsLeft int64 // of a job; -1 repeats are without end
+	Redelivery             bool  // the job is the broker's retry of a rejected message
 }
+
+// An InsertError says which of a batch's messages was refused.
+type InsertError struct {
+	error
+	Index int
+}
+
+func (e *InsertError) Unwrap() error { return e.error }
 
 // A placement is an Insertion whose place has been found.
 type placement struct {
@@ -122,13 +131,13 @@ func (o Operator) Insert(batch []Insertion, receipt *openwire.Message) (id openw
 		for i, each := range batch {
 			p, err := o.place(work, each)
 			if err != nil {
-				return err
+				return &InsertError{err, i}
 			}
 			if err := o.b.checkSize(p.msg, 0); err != nil {
-				return fmt.Errorf("message %s: %w", p.msg.MessageID, err)
+				return &InsertError{fmt.Errorf("message %s: %w", p.msg.MessageID, err), i}
 			}
 			if limitErr := o.b.checkLimits(p.plan, nil); limitErr != nil {
-				return limitErr
+				return &InsertError{limitErr, i}
 			}
 			placements[i] = p
 			size += int64(diskSize(p.msg))
@@ -149,6 +158,7 @@ func (o Operator) Insert(batch []Insertion, receipt *openwire.Message) (id openw
 			p.addTo(work, ch)
 		}
 		ch.add(work, plan{msg: receipt, destinations: []*destination{receipts}})
+		defer o.b.waitForDisk(work) // for what has spilled
 		return work.wait(func(done Reply) { ch.commit(work, done) })
 	})
 	return id, err
@@ -185,6 +195,13 @@ func (o Operator) placeJob(in Insertion) (placement, error) {
 	id, _ := m.Lookup(JobIDProperty)
 	if err := m.Destination.Validate(); err != nil || m.Destination.IsTemporary() {
 		return placement{}, Refusef(ErrInvalid, "job %s is for %q, which cannot exist on this broker", id.Text(), m.Destination)
+	}
+	if in.Redelivery {
+		retry, err := withProperties(m, map[string]any{propertyDirect: true}, propertyHeldDue)
+		if err != nil {
+			return placement{}, err
+		}
+		return placement{plan: o.b.jobPlan(retry, in.DueMillis)}, nil
 	}
 	s, err := schedule.Parse(m, math.MaxInt32)
 	if err == nil && in.RepeatsLeft < 0 && s.Repeat >= 0 {

@@ -119,7 +119,7 @@ func jobOf(e *entry) Job { return Job{e.msg.Destination, e.deadline, e.msg} }
 
 // Message returns a copy of the job's message, without the broker's own properties.
 func (j Job) Message() (*openwire.Message, error) {
-	return withProperties(j.stored, nil, propertyRepeatsLeft, propertyDirect, propertyNonPersistent)
+	return withProperties(j.stored, nil, propertyRepeatsLeft, propertyDirect, propertyNonPersistent, propertyHeldDue)
 }
 
 // EachJob shows visit the jobs, until it returns an error.
@@ -414,7 +414,7 @@ func (x *bulkRun) deliver(ch *change, g selectedMessage) (bool, error) {
 		return false, nil
 	}
 	p := plan{msg: m}
-	if x.Action == Retry && m.Destination.IsQueue() {
+	if x.Action == Retry && m.Destination.IsQueue() || m.Destination == x.Queue {
 		// Its composites and mirrors had their copies the first time.
 		var d *destination
 		d, err = x.b.getOrCreate(x.work, m.Destination, nil)

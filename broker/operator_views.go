@@ -90,6 +90,7 @@ type SubscriptionView struct {
 	Name         string    `json:"name"`
 	Topic        string    `json:"topic"`
 	Selector     string    `json:"selector"`
+	NoLocal      bool      `json:"no_local"`
 	Active       bool      `json:"active"`
 	ConnectionID string    `json:"connection_id"`
 	OfflineSince time.Time `json:"offline_since,omitzero"`
@@ -99,7 +100,6 @@ type SubscriptionView struct {
 	Dequeued     int64     `json:"dequeued"`
 	StoreBytes   int64     `json:"store_bytes"`
 
-	NoLocal bool `json:"-"`
 	// These are as in DestinationStats.
 	Cached, MemoryBytes, MemoryLimit int64 `json:"-"`
 }

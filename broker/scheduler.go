@@ -74,7 +74,7 @@ func (b *Broker) schedule(work *Deferred, m *openwire.Message, by *Connection) (
 
 // newJob returns m as a job with the given properties, and with none of the broker's own that m may have brought.
 func newJob(m *openwire.Message, properties map[string]any) (*openwire.Message, error) {
-	dropped := []string{propertyDirect}
+	dropped := []string{propertyDirect, propertyHeldDue}
 	if m.Persistent {
 		dropped = append(dropped, propertyNonPersistent)
 	} else {

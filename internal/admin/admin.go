@@ -159,7 +159,9 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request, unrelayed error)
 	if r.URL.Path == api.Prefix+api.ImportPath {
 		limit = maxImportBytes
 	}
-	r.Body = http.MaxBytesReader(w, r.Body, limit)
+	if !api.LimitsOwnBody(r) {
+		r.Body = http.MaxBytesReader(w, r.Body, limit)
+	}
 	header := w.Header()
 	header.Set("Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
 	header.Set("Cross-Origin-Resource-Policy", "same-origin")

@@ -26,11 +26,12 @@ func (s *Server) permissionsOf(rules *rules, p *auth.Principal) broker.Guard {
 var browseRoutes = func() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle(api.BrowseRoute, http.NotFoundHandler())
+	mux.Handle(api.ExportRoute, http.NotFoundHandler())
 	return mux
 }()
 
 // isBrowse checks the prefix too: a mux matches a path once it is cleaned, but Jolokia is chosen by the path as it came.
 func isBrowse(r *http.Request) bool {
 	_, route := browseRoutes.Handler(r)
-	return route == api.BrowseRoute && strings.HasPrefix(r.URL.Path, api.Prefix+"/queues/")
+	return (route == api.BrowseRoute || route == api.ExportRoute) && strings.HasPrefix(r.URL.Path, api.Prefix+"/queues/")
 }

@@ -60,12 +60,20 @@ func (r *Reader) split(data []byte, atEOF bool) (advance int, line []byte, _ err
 // Line returns the number of the line that was read last.
 func (r *Reader) Line() int { return r.line }
 
+// SetNextLine numbers the lines of what is only a part of a file.
+func (r *Reader) SetNextLine(n int) { r.line = n - 1 }
+
+// Bytes returns the line that was read last, which is valid until the next Read.
+func (r *Reader) Bytes() []byte {
+	// Files that were joined have a byte order mark in the middle.
+	return bytes.TrimSpace(bytes.TrimPrefix(r.lines.Bytes(), []byte("\ufeff")))
+}
+
 // Read returns the next record, or io.EOF. It may be called again after a *LineError.
 func (r *Reader) Read() (Record, error) {
 	for r.lines.Scan() && r.lines.Err() == nil { // a failed read leaves a part of a line
 		r.line++
-		// Files that were joined have a byte order mark in the middle.
-		line := bytes.TrimSpace(bytes.TrimPrefix(r.lines.Bytes(), []byte("\ufeff")))
+		line := r.Bytes()
 		if len(line) == 0 {
 			continue
 		}

@@ -85,6 +85,18 @@ var endpoints = map[string]endpoint{
 	"GET /trouble":                                (*call).listTrouble,
 	"GET /backup":                                 (*call).backup,
 	"POST " + ImportPath:                          (*call).importPart,
+
+	"GET /queues/{name}/export":                  (*call).export,
+	"GET /subscriptions/{client}/{name}/export":  (*call).export,
+	"GET /jobs/export":                           (*call).export,
+	"POST /queues/{name}/replace":                (*call).replace,
+	"POST /queues/{name}/remove":                 (*call).remove,
+	"POST /subscriptions/{client}/{name}/remove": (*call).remove,
+	"POST /jobs/remove":                          (*call).remove,
+	"POST /jobs/hold":                            (*call).holdJobs,
+	"POST /jobs/release":                         (*call).holdJobs,
+	"GET /imports":                               (*call).listFileImports,
+	importFileRoute:                              (*call).importFile,
 }
 
 // New returns the handler for paths under Prefix.
@@ -128,7 +140,7 @@ type Broker struct {
 
 func answer(c *call, serve endpoint) {
 	// A change takes no parameter. Ignoring ?selector= would purge everything.
-	if c.r.Method != http.MethodGet && c.r.Method != http.MethodHead && c.r.URL.RawQuery != "" {
+	if c.r.Method != http.MethodGet && c.r.Method != http.MethodHead && c.r.URL.RawQuery != "" && c.r.Pattern != importFileRoute {
 		WriteError(c.w, invalid("a change takes its arguments in a JSON body, not in the URL"))
 		return
 	}

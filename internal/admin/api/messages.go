@@ -25,7 +25,7 @@ const (
 	MaxBodyBytes = maxPageBytes
 )
 
-// BrowseRoute is the one route that a user may call by its right to read a queue.
+// BrowseRoute may be called by a user who has only the right to read its queue.
 const BrowseRoute = "GET " + Prefix + "/queues/{name}/messages"
 
 // A browseFunc is Instance.Browse, for one queue or subscription.

@@ -517,6 +517,131 @@ paths:
       responses:
         "200": {description: A gzipped tar for amqd restore, content: {application/gzip: {schema: {type: string, format: binary}}}}
         default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}/export:
+    get:
+      summary: Export whole messages, in delivery order, and consume none
+      description: The permission to read the queue is enough to call this.
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/selector"
+        - $ref: "#/components/parameters/message_id"
+        - $ref: "#/components/parameters/position"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/export_limit"
+        - $ref: "#/components/parameters/max_bytes"
+      responses:
+        "200": {$ref: "#/components/responses/Lines"}
+        default: {$ref: "#/components/responses/Problem"}
+  /subscriptions/{client}/{name}/export:
+    get:
+      summary: Export a durable subscription's messages
+      parameters:
+        - {name: client, in: path, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/selector"
+        - $ref: "#/components/parameters/message_id"
+        - $ref: "#/components/parameters/position"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/export_limit"
+        - $ref: "#/components/parameters/max_bytes"
+      responses:
+        "200": {$ref: "#/components/responses/Lines"}
+        default: {$ref: "#/components/responses/Problem"}
+  /jobs/export:
+    get:
+      summary: Export the scheduled messages
+      parameters:
+        - $ref: "#/components/parameters/selector"
+        - $ref: "#/components/parameters/message_id"
+        - $ref: "#/components/parameters/position"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/export_limit"
+        - $ref: "#/components/parameters/max_bytes"
+      responses:
+        "200": {$ref: "#/components/responses/Lines"}
+        default: {$ref: "#/components/responses/Problem"}
+  /imports:
+    get:
+      summary: List how far the imports of files have come
+      description: Needs an admin group.
+      parameters:
+        - $ref: "#/components/parameters/search"
+        - $ref: "#/components/parameters/sort"
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/FileImports"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /imports/{key}:
+    post:
+      summary: Import a file of JSON Lines, or a part of one
+      description: >-
+        A request has at most 10,000 messages, and is taken entirely or not at all. A refusal names the line.
+        Messages that were taken under the same key are not taken again, and other messages under that key are refused with 409.
+        Messages keep their ids and are not routed.
+      parameters:
+        - {name: key, in: path, required: true, schema: {type: string}, description: "Any name for this import"}
+        - {name: to, in: query, schema: {type: string}, description: "A queue for all messages, in place of their own destinations"}
+        - {name: file, in: query, schema: {type: string}, description: "What the list of imports and the audit trail call it"}
+        - {name: first, in: query, schema: {type: integer, default: 0}, description: "How many messages the earlier parts had"}
+        - {name: line, in: query, schema: {type: integer, default: 1}, description: "The number of this part's first line, for errors"}
+        - {name: more, in: query, schema: {type: boolean}, description: "Further parts follow"}
+      requestBody: {content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/WholeMessage"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/PartOutcome"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}/replace:
+    post:
+      summary: Take a message out and send its edited form, in one atomic step
+      description: 404 means that the message has gone, and 409 that a consumer holds it.
+      parameters:
+        - $ref: "#/components/parameters/name"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Edit"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Replaced"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}/remove:
+    post:
+      summary: Delete exactly the messages that an export has named
+      description: Those that have gone are passed over, so the request can be repeated.
+      parameters:
+        - $ref: "#/components/parameters/name"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Places"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Outcome"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /subscriptions/{client}/{name}/remove:
+    post:
+      summary: Delete exactly the messages that an export of the subscription has named
+      parameters:
+        - {name: client, in: path, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/name"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Places"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Outcome"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /jobs/remove:
+    post:
+      summary: Delete exactly the jobs that an export has named
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Places"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Outcome"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /jobs/hold:
+    post:
+      summary: Keep jobs from firing while another broker takes them over
+      description: Answers with those that were still there, in their new positions. The list of jobs shows them as due in a hundred years, and an export as they were.
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Places"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Lines"}
+        default: {$ref: "#/components/responses/Problem"}
+  /jobs/release:
+    post:
+      summary: Let held jobs fire again
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Places"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Lines"}
+        default: {$ref: "#/components/responses/Problem"}
   /import:
     post:
       summary: Take over a part of what another broker held
@@ -576,6 +701,8 @@ components:
   securitySchemes:
     basic: {type: http, scheme: basic}
   parameters:
+    export_limit: {name: limit, in: query, schema: {type: integer, minimum: 1}, description: "Stop after so many messages"}
+    max_bytes: {name: max_bytes, in: query, schema: {type: integer, minimum: 1}, description: "Stop once the messages have about this size"}
     name: {name: name, in: path, required: true, schema: {type: string}, description: Percent-encoded}
     id: {name: id, in: path, required: true, schema: {type: string}}
     client: {name: client, in: path, required: true, schema: {type: string}}
@@ -598,6 +725,9 @@ components:
     position: {name: position, in: query, schema: {type: string}, description: Only the message with this position}
     max_body: {name: max_body, in: query, schema: {type: integer, minimum: 0, maximum: 16777216, default: 4096}, description: Bytes of each body}
   responses:
+    Lines:
+      description: One message on each line. If it fails part way, the connection is broken off.
+      content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/WholeMessage"}}}
     Problem: {description: A failure, content: {application/json: {schema: {$ref: "#/components/schemas/Problem"}}}}
     Body:
       description: Text is in UTF-8, a map or a stream in JSON, a blob is its URL, and any other kind its bytes. Four are served at a time, and others wait.
@@ -819,6 +949,7 @@ components:
         error: {type: string, description: "Why a part cannot be read"}
     Draft:
       type: object
+      description: With a message, which gets a new id and timestamp, only ttl_ms, delay_ms and count may be given beside it.
       properties:
         text: {type: string}
         bytes: {type: string, format: byte, description: "In place of text"}
@@ -833,12 +964,103 @@ components:
         group_sequence: {type: integer, format: int32}
         delay_ms: {type: integer, format: int64, description: "Deliver it after this long"}
         count: {type: integer, minimum: 1, maximum: 1000, description: "Send so many copies, one after another"}
+        message: {$ref: "#/components/schemas/WholeMessage"}
     DraftForm:
       type: object
       properties:
         draft: {$ref: "#/components/schemas/Draft"}
         text: {type: string, description: "A file of text"}
         bytes: {type: string, format: binary, description: "In place of text"}
+    WholeMessage:
+      type: object
+      description: >-
+        A message with nothing cut or converted, as a line of an export has it. Every field is optional.
+        Wherever a string has a lone surrogate, it is a TypedValue with "string".
+        A time that RFC 3339 cannot show is a number of milliseconds since 1970, and any may be given as one.
+      properties:
+        id: {type: string}
+        position: {type: string, description: "In the backlog that it was exported from"}
+        destination: {type: string}
+        subscription: {$ref: "#/components/schemas/ImportedDurable"}
+        job:
+          type: object
+          required: [due]
+          properties:
+            due: {type: string, format: date-time}
+            repeats_left: {type: integer, format: int64, description: "-1 is without end"}
+            redelivery: {type: boolean, description: "The broker's retry of a rejected message"}
+        original_destination: {type: string}
+        reply_to: {type: string}
+        correlation_id: {type: string}
+        type: {type: string}
+        group: {type: string}
+        group_sequence: {type: integer, format: int32}
+        user: {type: string}
+        timestamp: {type: string, format: date-time}
+        expires: {type: string, format: date-time}
+        priority: {type: integer, description: "4 if absent"}
+        persistent: {type: boolean, description: "True if absent"}
+        redeliveries: {type: integer, format: int32}
+        broker_in_time: {type: string, format: date-time}
+        producer: {type: string, description: "If the id does not begin with it"}
+        transaction: {type: string}
+        broker_path: {type: array, items: {type: string}}
+        properties: {type: object, additionalProperties: {$ref: "#/components/schemas/TypedValue"}}
+        raw_properties: {type: string, format: byte, description: "In place of properties that JSON cannot show"}
+        compressed: {type: boolean, description: "The body is shown inflated, and is deflated again"}
+        kind: {type: string, enum: [text, bytes, map, stream, object, blob, plain], description: "text if absent"}
+        body:
+          description: >-
+            A string for text, base64 for bytes and an object, an object of TypedValues for a map, an array of them for a stream,
+            and an object with url, mime_type and deleted_by_broker for a blob.
+        raw_body: {type: string, format: byte, description: "In place of a body that JSON cannot show"}
+    TypedValue:
+      description: >-
+        A string, a boolean, null, or an object with one field that names the type: byte, short, int, long, float, double, char, bytes, map, list,
+        or string for an array of strings and lone surrogates. A number may be given as a string, and a long from 2^53 on must be.
+    Edit:
+      type: object
+      required: [message]
+      properties:
+        message: {$ref: "#/components/schemas/WholeMessage"}
+        retry:
+          type: boolean
+          description: >-
+            The message's id and position choose the one that goes. The edited one goes to its destination if that was changed,
+            or else to its original_destination if this is true, or else to the end of the same queue.
+    Replaced:
+      type: object
+      properties:
+        id: {type: string}
+        destination: {type: string}
+    Places:
+      type: object
+      properties:
+        messages: {type: object, additionalProperties: {type: string}, description: "The id of the message at each position; at most 10,000"}
+    PartOutcome:
+      type: object
+      properties:
+        taken: {type: integer}
+        repeated: {type: integer, description: "Left out, as they were taken before"}
+        expired: {type: integer, description: "Taken, but their time to live has run out"}
+    FileImport:
+      type: object
+      properties:
+        key: {type: string}
+        file: {type: string}
+        first_id: {type: string, description: "Of the file's first message"}
+        messages: {type: integer, format: int64, description: "Taken so far, and so the next part's first"}
+        digest: {type: string, description: "Of those messages"}
+        finished: {type: boolean}
+        time: {type: string, format: date-time}
+        part_first: {type: integer, format: int64, description: "Where the last part began"}
+        part_digest: {type: string, description: "Of the messages before that"}
+    FileImports:
+      type: object
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/FileImport"}}
+        total: {type: integer}
+        offset: {type: integer}
     Sent:
       type: object
       properties:
@@ -1009,6 +1231,7 @@ components:
         name: {type: string}
         topic: {type: string}
         selector: {type: string}
+        no_local: {type: boolean}
         active: {type: boolean}
         connection_id: {type: string}
         offline_since: {type: string, format: date-time}

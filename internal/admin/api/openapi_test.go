@@ -38,6 +38,7 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 		broker.ConnectionView{}, broker.ConsumerView{}, broker.ProducerView{}, broker.SubscriptionView{}, broker.JobView{}, broker.BranchView{}, broker.SpaceUse{},
 		service.ConnectionState{}, broker.BlockedView{}, service.DeadLetterGroups{}, service.DeadLetterGroup{}, explain.Client{},
 		importer.Import{}, importer.ImportedDurable{}, importer.ImportedJob{}, importer.Imported{},
+		Edit{}, Replaced{}, Places{}, importer.FileImport{}, importer.PartOutcome{},
 	} {
 		kind := reflect.TypeOf(value)
 		var fields []string

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -40,6 +41,9 @@ type Draft struct {
 	GroupSequence int32          `json:"group_sequence"`
 	DelayMs       int64          `json:"delay_ms"`
 	Count         *int           `json:"count"` // 1 if absent
+
+	// Message is a whole one, of any kind, as package messagejson reads it.
+	Message json.RawMessage `json:"message"`
 }
 
 // Sent is the answer to a send.
@@ -55,7 +59,7 @@ func (d *Draft) message(to openwire.Destination) (m *openwire.Message, err error
 		CorrelationID: optional(d.CorrelationID), Type: optional(d.Type), GroupID: optional(d.Group), GroupSequence: d.GroupSequence,
 	}
 	switch {
-	case (d.Text == nil) == (d.Bytes == nil):
+	case d.Message == nil && (d.Text == nil) == (d.Bytes == nil):
 		return nil, invalid("a message needs text or bytes, and not both")
 	case m.Priority > 9:
 		return nil, invalid("priority is %d, but must be from 0 to 9", m.Priority)
@@ -65,6 +69,8 @@ func (d *Draft) message(to openwire.Destination) (m *openwire.Message, err error
 		return nil, invalid("delay_ms must not be negative")
 	case d.Count != nil && (*d.Count < 1 || *d.Count > maxCount):
 		return nil, invalid("count is %d, but must be from 1 to %d", *d.Count, maxCount)
+	case d.Message != nil:
+		return d.wholeMessage(to)
 	case d.Text != nil:
 		m.SetText(*d.Text)
 	default:
@@ -133,12 +139,12 @@ func (c *call) sendCopies(m *openwire.Message, ttl time.Duration, count int) (se
 
 // reserveBody waits for the memory to read a large request, as a client's large frame does.
 func (c *call) reserveBody(to openwire.Destination) (release func(), err error) {
-	const small, copies = 128 << 10, 3 // as read, as decoded and as a message
+	const copies = 3 // as read, as decoded and as a message
 	size := c.r.ContentLength
 	if size < 0 || size > MaxRequestBytes {
 		size = MaxRequestBytes
 	}
-	if size <= small {
+	if size <= smallBytes {
 		return func() {}, nil
 	}
 	ctx, cancel := context.WithTimeout(c.r.Context(), reserveTimeout)
