@@ -1,4 +1,4 @@
-# Benchmarks of real broker processes. docs/loadtest.md explains the variables.
+# Benchmarks of real broker processes. docs/benchmarks.md and docs/long-tests.md explain the variables.
 
 .PHONY: bench bench-quick bench-scale bench-depth bench-churn soak-churn bench-binaries
 

@@ -1,4 +1,4 @@
-# The long tests of networks of brokers. docs/networks.md explains them.
+# The long tests of networks of brokers. docs/long-tests.md explains them.
 
 .PHONY: network-matrix network-faults
 

@@ -1,4 +1,4 @@
-# The long checks and the benchmarks of replication. docs/replication.md explains them.
+# The long checks and the benchmarks of replication. docs/long-tests.md explains them.
 
 .PHONY: chaos chaos-early chaos-bridge chaos-model bench-takeover bench-group
 

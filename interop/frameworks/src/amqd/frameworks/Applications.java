@@ -45,7 +45,7 @@ import org.springframework.jms.connection.SingleConnectionFactory;
 import org.springframework.jms.listener.DefaultMessageListenerContainer;
 import org.springframework.transaction.jta.JtaTransactionManager;
 
-/** The rows of the table in docs/slow-consumers.md. What a row does not set has its library's default, the prefetch above all. */
+/** The rows of the table in docs/slow-consumer-clients.md. What a row does not set has its library's default, the prefetch above all. */
 final class Applications {
     private static final Narayana NARAYANA = new Narayana(Product.INTEROP_DIR.resolve("target/narayana"));
     private static final Duration RECEIVE_TIMEOUT = Duration.ofSeconds(1);

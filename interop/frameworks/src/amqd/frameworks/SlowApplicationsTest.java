@@ -20,7 +20,7 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 
-/** Runs every application healthy, slow and hung, side by side on one broker, and prints the table of docs/slow-consumers.md. */
+/** Runs every application healthy, slow and hung, side by side on one broker, and prints the table of docs/slow-consumer-clients.md. */
 @Tag("long")
 @Differs("Classic measures no rate")
 class SlowApplicationsTest {
