@@ -62,6 +62,9 @@ type Headers = config.Headers
 // Index names the properties by which a deep queue is searched. See [config.Index].
 type Index = config.Index
 
+// AMQP governs the connections of AMQP 1.0. See [config.AMQP].
+type AMQP = config.AMQP
+
 // HeartBeat governs STOMP's heart-beats. See [config.HeartBeat].
 type HeartBeat = config.HeartBeat
 

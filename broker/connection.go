@@ -61,8 +61,9 @@ type Connection struct {
 	unregistered chan struct{} // closed once Close has freed its ids
 
 	// The reservation for the frame being read. The goroutine that owns deferred owns it too.
-	frame     *budget.Lease
-	frameSize int
+	frame      *budget.Lease
+	frameSize  int
+	keepsFrame bool
 
 	// committed is the on-disk part of its last large transaction, until a later command has waited for its delivery.
 	committed atomic.Pointer[overflow]
@@ -273,7 +274,7 @@ func (c *Connection) SyncAcks(done Reply) {
 // Unless its outbox has been aborted, it waits for blocked sends.
 // See RemoveConsumer for lastDelivered.
 func (c *Connection) Close(lastDelivered int64) {
-	c.ReleaseFrame()
+	c.releaseFrame()
 	err := c.do(func(work *Deferred) error {
 		c.abandonTransactions(work)
 		c.closeSessions(work, c.sessions, lastDelivered)

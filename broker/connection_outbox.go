@@ -29,7 +29,7 @@ type OutgoingKind uint8
 // The kinds. A protocol that has no way to say one ignores it.
 const (
 	Delivery        OutgoingKind = iota // Message goes to Consumer
-	NoMessage                           // Consumer's browse, pull or drain has ended
+	NoMessage                           // Consumer's browse, pull or drain has ended, with Amount of its credit unused
 	ConsumerClosed                      // the broker is closing Consumer as too slow
 	PrefetchChanged                     // a policy has set Consumer's prefetch to Amount
 	ProducerCredit                      // Producer's window has Amount more bytes

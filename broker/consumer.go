@@ -16,6 +16,7 @@ type Consumer struct {
 	// These are fixed before it is first dispatched to.
 	conn              *Connection
 	info              *openwire.ConsumerInfo
+	opts              ConsumerOptions
 	filter            filter
 	subscriptionQueue *queue  // its subscription, if it consumes from topics
 	browse            *browse // set if it is a browser
@@ -44,6 +45,7 @@ type Consumer struct {
 	writtenThrough   uint64    // the last tag given to MarkWritten
 	flags            flagAllowance
 	pull             pull
+	linkCredit       linkCredit
 	pace             *slow.Pace // nil unless a slow-consumer rule watches it
 	commits          int32      // that it waits for; counted only while it has a pace
 	followsEarlyAcks bool       // see durable.acksEarly
@@ -65,6 +67,8 @@ func (c *Consumer) updateCreditLocked() {
 	switch {
 	case c.halted:
 		credit = 0
+	case c.opts.ByCredit:
+		credit = c.usableCreditLocked()
 	case c.prefetch == 0 && c.pull.isOpen():
 		credit = c.pull.credit
 	case c.fixedPrefetch:
@@ -203,6 +207,9 @@ func (c *Consumer) sendLocked(work *Deferred, m *openwire.Message, firstInGroup 
 	c.pull.spend()
 	c.updateCreditLocked()
 	c.conn.outbox.pushWithLoan(work, delivery, lent)
+	if c.opts.ByCredit {
+		c.countDeliveryLocked(work)
+	}
 	return tag
 }
 
@@ -241,6 +248,7 @@ func (c *Consumer) halt() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.halted = true
+	c.returnHeldLocked()
 	c.pull.close()
 	c.updateCreditLocked()
 }
@@ -369,6 +377,13 @@ func (c *Consumer) answerPull(work *Deferred, number int, sync bool) {
 		c.conn.b.sync(work, func(work *Deferred, _ error) { again(work) })
 		return
 	}
+	if c.linkCredit.heldBytes > 0 {
+		c.pull.due = true // until Release
+		return
+	}
+	if c.unseen >= MaxUnsettled && c.opts.ByCredit {
+		unserved, blocked = false, false // it can take no more
+	}
 	if unserved {
 		if full := c.conn.outbox.stall(c); full {
 			c.pull.due = true
@@ -379,9 +394,7 @@ func (c *Consumer) answerPull(work *Deferred, number int, sync bool) {
 		c.pull.timer = c.conn.b.after(pullRetry, again)
 		return
 	}
-	c.pull.close()
-	c.updateCreditLocked()
-	c.conn.outbox.push(work, Outgoing{Kind: NoMessage, Consumer: c})
+	c.endPullLocked(work)
 }
 
 // answerDuePull follows resume, once the outbox has room again.

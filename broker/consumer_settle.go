@@ -225,14 +225,16 @@ type writtenIndex struct {
 // consumer closes, and which FindWritten finds. It reports false if the
 // consumer has closed already: the message has returned, and must not be written.
 func (c *Consumer) MarkWritten(delivery *Outgoing) bool {
-	id := delivery.Message.MessageID.String()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
 		return false
 	}
 	c.writtenThrough = delivery.Tag
-	index := &c.conn.written
+	if c.opts.ByCredit { // its client names deliveries by number
+		return true
+	}
+	id, index := delivery.Message.MessageID.String(), &c.conn.written
 	index.mu.Lock()
 	defer index.mu.Unlock()
 	if index.byID == nil {
@@ -250,7 +252,7 @@ func (c *Connection) FindWritten(messageID string) []Written {
 }
 
 func (c *Consumer) forgetWrittenLocked(messageID *openwire.MessageID, tag uint64) {
-	if tag > c.writtenThrough {
+	if tag > c.writtenThrough || c.opts.ByCredit {
 		return
 	}
 	id, index := messageID.String(), &c.conn.written

@@ -13,7 +13,7 @@ const abortGrace = time.Second
 
 // windowFullLocked applies Classic's rule when messages wait and qc has no room.
 func (qc *queueConsumer) windowFullLocked(work *Deferred) {
-	q, prefetch := qc.q, int64(qc.c.info.PrefetchSize)
+	q, prefetch := qc.q, int64(qc.c.windowSize())
 	if qc.slow.flag == SlowByPrefetch && q.sub != nil {
 		qc.reportAddedTopicsLocked(work)
 	}

@@ -18,10 +18,28 @@ const (
 	UnknownDelivered = -2
 )
 
+// ConsumerOptions are what OpenWire's ConsumerInfo cannot say.
+type ConsumerOptions struct {
+	// Accept, if set, picks the messages to deliver. It runs under the broker's locks.
+	Accept func(*openwire.Message) bool
+	// ByCredit has it sent only what GrantUpTo allows. Its PrefetchSize then only scales a pending limit.
+	ByCredit bool
+	// SharedName, if set, names a subscription whose messages its consumers divide among
+	// them. For a durable one, SubscriptionName is the same.
+	SharedName string
+	// Global has a shared subscription belong to no client id.
+	Global bool
+}
+
 // AddConsumer opens a consumer or a browser; deliveries may start before it
 // returns. A repeat is ignored. If accept is set, only messages for which it
 // returns true are delivered; it runs under the broker's locks.
-func (c *Connection) AddConsumer(info *openwire.ConsumerInfo, accept func(*openwire.Message) bool) (consumer *Consumer, err error) {
+func (c *Connection) AddConsumer(info *openwire.ConsumerInfo, accept func(*openwire.Message) bool) (*Consumer, error) {
+	return c.AddConsumerWith(info, ConsumerOptions{Accept: accept})
+}
+
+// AddConsumerWith is AddConsumer with more options.
+func (c *Connection) AddConsumerWith(info *openwire.ConsumerInfo, opts ConsumerOptions) (consumer *Consumer, err error) {
 	if info.Retroactive {
 		defer c.b.waitForDisk(c.deferred) // what its topics retain may have spilled
 	}
@@ -30,7 +48,7 @@ func (c *Connection) AddConsumer(info *openwire.ConsumerInfo, accept func(*openw
 		if consumer != nil {
 			return nil
 		}
-		consumer, err = c.newConsumer(info, accept)
+		consumer, err = c.newConsumer(info, opts)
 		if err != nil {
 			return err
 		}
@@ -46,7 +64,7 @@ func (c *Connection) AddConsumer(info *openwire.ConsumerInfo, accept func(*openw
 	return consumer, nil
 }
 
-func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*openwire.Message) bool) (*Consumer, error) {
+func (c *Connection) newConsumer(given *openwire.ConsumerInfo, opts ConsumerOptions) (*Consumer, error) {
 	if limit := c.b.settings().Limits.ConsumersPerConnection; limit > 0 && c.consumers >= limit {
 		return nil, fmt.Errorf("%w: the connection has %d consumers; close some or raise the limit", ErrLimit, limit)
 	}
@@ -58,16 +76,23 @@ func (c *Connection) newConsumer(given *openwire.ConsumerInfo, accept func(*open
 	if c.b.settings().RejectDurable && given.SubscriptionName != "" && given.Destination.IsTopic() {
 		return nil, errDurableRejected
 	}
+	if opts.SharedName != "" {
+		if err := checkSharing(&info); err != nil {
+			return nil, err
+		}
+	}
 	sel, err := c.parseSelector(given.Selector)
 	if err != nil {
 		return nil, err
 	}
 	info.PrefetchSize = c.b.prefetchFor(&info, given.PrefetchSize)
 	if info.ClientID == "" || !c.opts.Bridge {
-		info.ClientID = c.info.ClientID
+		info.ClientID = c.subscriptionOwner(opts.Global)
 	}
-	consumer := &Consumer{conn: c, info: &info, prefetch: info.PrefetchSize, filter: filter{selector: sel, accept: accept}}
-	consumer.askedPrefetch = given.PrefetchSize
+	consumer := &Consumer{conn: c, info: &info, opts: opts, filter: filter{selector: sel, accept: opts.Accept}}
+	if !opts.ByCredit {
+		consumer.prefetch, consumer.askedPrefetch = info.PrefetchSize, given.PrefetchSize
+	}
 	consumer.bypassesFullOutbox = info.ConsumerID.SessionID == -1 && openwire.IsAdvisory(info.Destination)
 	if info.NoLocal && info.Destination.IsTopic() {
 		consumer.filter.notFrom = c.info.ConnectionID
@@ -168,6 +193,8 @@ func (c *Connection) start(work *Deferred, consumer *Consumer, askedPrefetch int
 		c.b.beginBrowse(consumer)
 	case info.SubscriptionName != "" && hasTopic:
 		err = c.b.subscribeDurably(work, consumer)
+	case consumer.opts.SharedName != "":
+		err = c.b.subscribeShared(work, consumer)
 	case hasTopic:
 		c.b.subscribe(work, consumer)
 	}
@@ -280,9 +307,11 @@ func (c *Consumer) detachAll(work *Deferred, lastDelivered int64, shared bool) {
 		}
 		b.uncacheSelector(c, name)
 	}
-	if c.subscriptionQueue != nil && c.subscriptionQueue.sub.durable == nil {
-		b.subscriptions.remove(c.subscriptionQueue)
-		c.subscriptionQueue.drop(work)
+	if q := c.subscriptionQueue; q != nil && q.sub.durable == nil {
+		if wasLast := b.leaveSubscription(q); wasLast {
+			b.subscriptions.remove(q)
+			q.drop(work)
+		}
 	}
 	unacked := c.takeUnacked(lastDelivered, shared)
 	for _, qc := range c.queueConsumers() {

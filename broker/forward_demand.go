@@ -21,7 +21,7 @@ func (c *Connection) AddDemand(info *openwire.ConsumerInfo, forwarder *Forwarder
 		if !c.opts.Bridge || info.AdditionalPredicate == nil || !info.Destination.IsQueue() {
 			return fmt.Errorf("%w: demand for %s takes a bridge, a queue and a hop limit", ErrInvalidDestination, info.Destination)
 		}
-		consumer, err := c.newConsumer(info, accept)
+		consumer, err := c.newConsumer(info, ConsumerOptions{Accept: accept})
 		if err != nil {
 			return err
 		}

@@ -344,11 +344,11 @@ func (c *Connection) ReserveFrame(size int) error {
 	}
 	c.deferred.Flush()
 	if size <= MediumFrameBytes || c.frameSize > MediumFrameBytes {
-		c.ReleaseFrame() // waiting while it holds a lease from the same pool could deadlock
+		c.releaseFrame() // waiting while it holds a lease from the same pool could deadlock
 	}
 	c.frame.Transferred()
 	lease, err := c.acquire(&c.b.budget.Memory.Incoming, size, "sent")
-	c.ReleaseFrame()
+	c.releaseFrame()
 	if err == nil {
 		c.frame, c.frameSize = lease, size
 	}
@@ -357,6 +357,16 @@ func (c *Connection) ReserveFrame(size int) error {
 
 // ReleaseFrame ends the reservation, if there is one, once its frame has been handled.
 func (c *Connection) ReleaseFrame() {
+	if !c.keepsFrame {
+		c.releaseFrame()
+	}
+}
+
+// KeepFrame says whether the reservation is for a message that is still arriving in
+// parts. While it is, it outlasts ReleaseFrame and the sends that come between the parts.
+func (c *Connection) KeepFrame(keep bool) { c.keepsFrame = keep }
+
+func (c *Connection) releaseFrame() {
 	if c.frameSize > 0 {
 		c.frame.Release()
 		c.frame, c.frameSize = nil, 0

@@ -330,12 +330,14 @@ func (o Operator) backlogs() []*queue {
 	queues := o.b.allQueues()
 	for _, conn := range o.b.Connections() {
 		for _, c := range conn.Consumers() {
-			if c.subscriptionQueue != nil && c.subscriptionQueue.sub.durable == nil {
-				queues = append(queues, c.subscriptionQueue)
+			if q := c.subscriptionQueue; q != nil && q.sub.conn != nil {
+				queues = append(queues, q)
 			}
 		}
 	}
-	return queues
+	o.b.mu.Lock()
+	defer o.b.mu.Unlock()
+	return slices.AppendSeq(queues, maps.Values(o.b.shared))
 }
 
 // Space lists what holds messages outside memory, the largest first.

@@ -154,11 +154,13 @@ func (br *browse) continueOrRelease(work *Deferred) bool {
 	case halted:
 	case finished:
 		// With no prefetch every pull is owed an answer, and none may come unasked.
-		if c.prefetch > 0 && !br.ended || c.pull.isOpen() {
+		owed := c.prefetch > 0 && !br.ended || c.pull.isOpen()
+		if c.opts.ByCredit {
+			owed = c.linkCredit.drain
+		}
+		if owed {
 			br.ended = true
-			c.pull.close()
-			c.updateCreditLocked()
-			c.conn.outbox.push(work, Outgoing{Kind: NoMessage, Consumer: c})
+			c.endPullLocked(work)
 		}
 	case !br.snapshot.HasMatch():
 		c.mu.Unlock()

@@ -300,7 +300,9 @@ func (q *queue) keepsBodyLocked(e *entry) bool {
 
 // isFinalDelivery reports whether nothing can need e's body once it is written:
 // it can be neither redelivered nor dead-lettered.
-func (e *entry) isFinalDelivery() bool { return e.q.endsWithConsumer() && e.msg.Expiration <= 0 }
+func (e *entry) isFinalDelivery() bool {
+	return e.q.endsWithConsumer() && !e.q.sub.redelivers && e.msg.Expiration <= 0
+}
 
 // markDispatchedLocked puts a ready entry in flight to a consumer. If the entry drops its
 // body, the returned loan counts the body against memory until it is written to the client.

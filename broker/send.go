@@ -22,7 +22,9 @@ import (
 // or the disk is too far behind.
 func (c *Connection) Send(m *openwire.Message, done Reply) {
 	m.Destination = c.b.normalizeName(m.Destination)
-	c.frame.Transferred()
+	if !c.keepsFrame {
+		c.frame.Transferred()
+	}
 	c.waitForOverflow(m.ProducerID)
 	c.b.waitForUnconfirmed(c.deferred)
 	var blocked, spilled bool

@@ -53,6 +53,9 @@ func (c *Consumer) Replay(work *Deferred, n SystemMessage) {
 
 func (q *queue) notify(work *Deferred, n SystemMessage) {
 	if n.View != nil {
+		if q.sub.shared != nil {
+			return // its consumers may have different rights
+		}
 		n.Message = n.View.Show(q.sub.conn, n.Message)
 	}
 	if n.Message != nil && q.sub.filter.Load().wants(q.b, n.Message) {

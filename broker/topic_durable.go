@@ -27,8 +27,9 @@ type durable struct {
 	noLocal  bool
 
 	// Broker.mu guards these.
-	active bool
-	opened bool // it has been active since the broker started
+	active  bool
+	sharers int  // its consumers, if they share it
+	opened  bool // it has been active since the broker started
 	// These are in epoch milliseconds. The time in which the broker was down
 	// must not count against a subscriber, so none before recoveredAt does.
 	offlineSince, recoveredAt int64
@@ -84,7 +85,7 @@ func (b *Broker) subscribeDurably(work *Deferred, c *Consumer) error {
 // activate returns c's subscription, which nobody else can then open or delete.
 func (b *Broker) activate(work *Deferred, c *Consumer) (q *queue, isNew bool, err error) {
 	info := c.info
-	key := durableKey{c.conn.info.ClientID, info.SubscriptionName}
+	key := durableKey{c.conn.subscriptionOwner(c.opts.Global), info.SubscriptionName}
 	asked := &durable{durableKey: key, selector: strings.TrimSpace(info.Selector), noLocal: info.NoLocal}
 	if openwire.IsAdvisory(info.Destination) || info.Destination.IsTemporary() {
 		return nil, false, fmt.Errorf("%w: %s cannot have a durable subscription", ErrInvalidDestination, info.Destination)
@@ -92,10 +93,18 @@ func (b *Broker) activate(work *Deferred, c *Consumer) (q *queue, isNew bool, er
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	q = b.durables[key]
+	if q != nil && q.sub.durable.sharers > 0 && c.opts.SharedName != "" {
+		if !q.subscribesAs(info.Destination, asked) {
+			return nil, false, errSharedDiffers(key.name)
+		}
+		q.sub.durable.sharers++
+		return q, false, nil
+	}
 	if q != nil {
 		if q.sub.durable.active {
 			//nolint:staticcheck // Classic's text, which applications look for
-			return nil, false, fmt.Errorf("Durable consumer is in use for client: %s and subscriptionName: %s", key.clientID, key.name)
+			err := fmt.Errorf("Durable consumer is in use for client: %s and subscriptionName: %s", key.clientID, key.name)
+			return nil, false, refusal{ErrSubscriptionInUse, err}
 		}
 		if !q.subscribesAs(info.Destination, asked) {
 			if err := c.conn.mayUnsubscribe(q); err != nil {
@@ -120,6 +129,9 @@ func (b *Broker) activate(work *Deferred, c *Consumer) (q *queue, isNew bool, er
 	q.sub.filter.Store(f)
 	q.sub.durable.active = true
 	q.sub.durable.opened = true
+	if c.opts.SharedName != "" {
+		q.sub.durable.sharers = 1
+	}
 	if isNew {
 		b.audit(c.conn, AuditRecord{Action: "subscribe", Object: key.auditName()})
 	} else {
@@ -131,6 +143,10 @@ func (b *Broker) activate(work *Deferred, c *Consumer) (q *queue, isNew bool, er
 func (b *Broker) deactivate(q *queue) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	q.sub.durable.sharers = max(q.sub.durable.sharers-1, 0)
+	if q.sub.durable.sharers > 0 {
+		return
+	}
 	q.sub.durable.active = false
 	b.setOfflineSinceLocked(q, time.Now().UnixMilli())
 	q.sub.filter.Store(b.offlineFilter(q.sub.filter.Load()))
@@ -161,16 +177,21 @@ func (b *Broker) offlineFilter(f *filter) *filter {
 }
 
 // Unsubscribe deletes one of the client's durable subscriptions, with its messages.
-func (c *Connection) Unsubscribe(name string) error {
+func (c *Connection) Unsubscribe(name string) error { return c.unsubscribe(name, false) }
+
+// UnsubscribeGlobal is Unsubscribe for a shared subscription that belongs to no client id.
+func (c *Connection) UnsubscribeGlobal(name string) error { return c.unsubscribe(name, true) }
+
+func (c *Connection) unsubscribe(name string, global bool) error {
 	return c.do(func(work *Deferred) error {
 		c.b.mu.Lock()
 		defer c.b.mu.Unlock()
-		q := c.b.durables[durableKey{c.info.ClientID, name}]
-		if q == nil {
-			return fmt.Errorf("%w: client %q has no durable subscription named %q", ErrInvalidDestination, c.info.ClientID, name)
+		q, err := c.durableLocked(name, global)
+		if err != nil {
+			return err
 		}
 		if q.sub.durable.active {
-			return fmt.Errorf("durable subscription %q is in use: close its consumer first", name)
+			return refusal{ErrSubscriptionInUse, fmt.Errorf("durable subscription %q is in use: close its consumer first", name)}
 		}
 		if err := c.mayUnsubscribe(q); err != nil {
 			return err

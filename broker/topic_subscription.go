@@ -22,7 +22,9 @@ type subscription struct {
 	overlapping bool                   // one topic may match several of them
 	filter      atomic.Pointer[filter]
 	durable     *durable    // nil if it ends with its consumer
-	conn        *Connection // nil if it is durable
+	conn        *Connection // nil if it is durable or shared
+	shared      *shared     // nil unless it is shared and not durable
+	redelivers  bool        // though it is not durable, a delivered message may come back to it
 	bounded     atomic.Bool // its backlog has a bound of its own, and stays in memory; changed under queue.mu
 
 	// queue.mu guards these.
@@ -66,6 +68,7 @@ func (b *Broker) subscribe(work *Deferred, c *Consumer) {
 	before := b.settings()
 	q := b.newSubscription(store.QueueID(b.next()), c.info.Destination, &c.filter, nil)
 	q.sub.conn = c.conn
+	q.sub.redelivers = c.opts.ByCredit
 	q.setBacklogLimitLocked(c.info) // nobody else has q yet
 	c.subscriptionQueue = q
 	q.attach(work, c)
@@ -94,6 +97,8 @@ func (q *queue) isAddressee(f *policy.ClientIDFilter, m *openwire.Message) bool 
 		return false
 	case q.sub.durable != nil:
 		return addressee == q.sub.durable.clientID
+	case q.sub.shared != nil:
+		return addressee == q.sub.shared.clientID
 	default:
 		return addressee == q.sub.conn.info.ClientID
 	}

@@ -131,7 +131,8 @@ func (m *Message) Lookup(name string) (Value, bool) {
 // SetProperties replaces all properties. Values have the types that [ValueKind]
 // lists; an int is sent as a long. After an error m is unchanged.
 func (m *Message) SetProperties(properties map[string]any) error {
-	if len(properties) == 0 {
+	_, trailer := Trailer(m)
+	if len(properties) == 0 && trailer == nil {
 		m.MarshalledProperties = nil
 		return nil
 	}
@@ -140,6 +141,9 @@ func (m *Message) SetProperties(properties map[string]any) error {
 		return fmt.Errorf("message property %w", err)
 	}
 	m.MarshalledProperties = data
+	if trailer != nil {
+		SetTrailer(m, data, trailer)
+	}
 	return nil
 }
 

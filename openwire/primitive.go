@@ -216,17 +216,25 @@ func appendMap(dst []byte, m map[string]any, depth int) ([]byte, error) {
 	}
 	dst = binary.BigEndian.AppendUint32(dst, uint32(len(m)))
 	for _, key := range slices.Sorted(maps.Keys(m)) {
-		start := len(dst)
-		dst = appendMUTF8(append(dst, 0, 0), key)
-		size := len(dst) - start - 2
-		if size > maxString {
-			return nil, fmt.Errorf("the name %.40q... is longer than %d bytes", key, maxString)
-		}
-		binary.BigEndian.PutUint16(dst[start:], uint16(size))
 		var err error
-		if dst, err = appendValue(dst, m[key], depth); err != nil {
-			return nil, fmt.Errorf("%.100q: %w", key, err)
+		if dst, err = appendEntry(dst, key, m[key], depth); err != nil {
+			return nil, err
 		}
+	}
+	return dst, nil
+}
+
+func appendEntry(dst []byte, key string, value any, depth int) ([]byte, error) {
+	start := len(dst)
+	dst = appendMUTF8(append(dst, 0, 0), key)
+	size := len(dst) - start - 2
+	if size > maxString {
+		return nil, fmt.Errorf("the name %.40q... is longer than %d bytes", key, maxString)
+	}
+	binary.BigEndian.PutUint16(dst[start:], uint16(size))
+	dst, err := appendValue(dst, value, depth)
+	if err != nil {
+		return nil, fmt.Errorf("%.100q: %w", key, err)
 	}
 	return dst, nil
 }

@@ -131,11 +131,14 @@ func (p *Principal) check(a *access, right policy.Right, d openwire.Destination)
 	return fmt.Errorf("user %.100s is %w to %s: %s", p.identity.Name, ErrNotAuthorized, verbs[right], d)
 }
 
+// StampsUserID reports whether the settings have the broker decide each message's JMSXUserID.
+func (p *Principal) StampsUserID() bool { return p.realm.current.Load().populateUserID }
+
 // Stamp sets the JMSXUserID of a message that the client sent, if the settings ask
 // for it, and removes a property that could be taken for it.
 func (p *Principal) Stamp(m *openwire.Message) error {
 	const property = "JMSXUserID"
-	if !p.realm.current.Load().populateUserID {
+	if !p.StampsUserID() {
 		return nil
 	}
 	m.UserID = openwire.NullString{String: p.identity.Name, Valid: p.identity.Name != ""}

@@ -147,6 +147,11 @@ func (r *Realm) reloadLocked(settings config.Security, grants *directory.Grants)
 // Open reports whether clients are admitted with no login being checked.
 func (r *Realm) Open() bool { return r.current.Load().logins.open }
 
+// TakesCertificate reports whether Login would go by the certificate of a client with that handshake.
+func (r *Realm) TakesCertificate(secure *tls.ConnectionState) bool {
+	return secure != nil && len(secure.PeerCertificates) > 0 && len(r.current.Load().logins.byCertificate) > 0
+}
+
 // Login identifies a client. secure is the outcome of its handshake under
 // [ServerTLS], or nil without TLS; remote is its host:port. A correct login is not delayed. A wrong
 // one returns ErrLogin after a wait, which the end of ctx cuts short. If a source cannot tell which

@@ -65,6 +65,7 @@ type Listener struct {
 
 	WireFormat WireFormat `yaml:"wire_format"`
 	HeartBeat  HeartBeat  `yaml:"heart_beat"`
+	AMQP       AMQP       `yaml:"amqp"`
 	// AllowedOrigins lists the other sites whose pages may connect, by host pattern.
 	AllowedOrigins []string       `yaml:"allowed_origins"`
 	ClusterClients ClusterClients `yaml:"cluster_clients"`
@@ -100,6 +101,18 @@ type WireFormat struct {
 	// KeepAlive has the broker show itself to an idle client, and KeepAliveResponse asks the client to answer.
 	KeepAlive         *bool `yaml:"keep_alive" default:"true"`
 	KeepAliveResponse bool  `yaml:"keep_alive_response"`
+}
+
+// AMQP governs the connections of AMQP 1.0.
+type AMQP struct {
+	// IdleTimeout is how long a client may stay silent. 0s is for ever.
+	IdleTimeout *time.Duration `yaml:"idle_timeout" default:"30s"`
+	// ProducerCredit is how many of a link's messages may be unconfirmed.
+	ProducerCredit int `yaml:"producer_credit" default:"1000"`
+	// RequireSASL refuses a client that skips SASL, even if it could log in without.
+	RequireSASL bool `yaml:"require_sasl"`
+	// Transformer is what other protocols get of a body: its JMS form, or the encoded message.
+	Transformer string `yaml:"transformer" default:"jms" oneof:"jms,native"`
 }
 
 // HeartBeat governs STOMP's heart-beats.

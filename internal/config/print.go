@@ -39,6 +39,9 @@ func YAML(c Config) ([]byte, error) {
 		if !l.Serves(ProtocolSTOMP) {
 			l.HeartBeat = HeartBeat{}
 		}
+		if !l.Serves(ProtocolAMQP) {
+			l.AMQP = AMQP{}
+		}
 	}
 	return yaml.MarshalWithOptions(printable(reflect.ValueOf(c)), yaml.IndentSequence(true))
 }

@@ -268,6 +268,9 @@ func (k *checker) endpoint(e Endpoint) {
 	if size := e.WireFormat.CacheSize; size > 16383 {
 		k.errorf(e.Path+".wire_format.cache_size", "can be at most 16383")
 	}
+	if e.AMQP.ProducerCredit > 65535 {
+		k.errorf(e.Path+".amqp.producer_credit", "can be at most 65535")
+	}
 	if e.Published.Port > 65535 {
 		k.errorf(e.Path+".published.port", "can be at most 65535")
 	}

@@ -34,21 +34,53 @@ func (l bridgeLogin) Admitted() error { return l.AllowBridge() }
 
 // Login logs a client in and connects it to the broker. A wrong login is answered slowly, with auth.ErrLogin.
 func (c *Conn) Login(user, password string, opts LoginOptions) (*broker.Connection, error) {
-	c.ClearTimeLimit()
-	c.work.Flush() // either step may wait
-	actor := audit.Actor{Address: c.stream.RemoteAddr().String(), Protocol: string(c.protocol.Name)}
-	principal, err := c.server.Realm.Login(c.ctx, user, password, c.stream.TLS(), actor.Address)
-	var login broker.Login = principal
-	if opts.FromBroker {
-		actor.Protocol = BridgeProtocol
-		login = bridgeLogin{principal}
-		if err == nil {
-			err = principal.AllowBridge()
-		}
-	}
-	c.server.Audit.Record(auth.LoginEvent(actor, c.port.URL(), principal, err))
+	principal, err := c.authenticate(user, password, opts.FromBroker)
 	if err != nil {
 		return nil, err
+	}
+	return c.Connect(principal, opts)
+}
+
+// Authenticate is the first half of Login, for a protocol whose client names
+// itself only later. That has the listener's handshake time-out again.
+func (c *Conn) Authenticate(user, password string) (*auth.Principal, error) {
+	principal, err := c.authenticate(user, password, false)
+	if err == nil {
+		c.limitGreeting()
+	}
+	return principal, err
+}
+
+// LogsInByCertificate reports whether the client's certificate decides who it is, whatever password it gives.
+func (c *Conn) LogsInByCertificate() bool { return c.server.Realm.TakesCertificate(c.stream.TLS()) }
+
+func (c *Conn) authenticate(user, password string, fromBroker bool) (*auth.Principal, error) {
+	c.ClearTimeLimit()
+	c.work.Flush() // it may wait
+	actor := c.actor(fromBroker)
+	principal, err := c.server.Realm.Login(c.ctx, user, password, c.stream.TLS(), actor.Address)
+	if fromBroker && err == nil {
+		err = principal.AllowBridge()
+	}
+	c.server.Audit.Record(auth.LoginEvent(actor, c.port.URL(), principal, err))
+	return principal, err
+}
+
+func (c *Conn) actor(fromBroker bool) audit.Actor {
+	actor := audit.Actor{Address: c.stream.RemoteAddr().String(), Protocol: string(c.protocol.Name)}
+	if fromBroker {
+		actor.Protocol = BridgeProtocol
+	}
+	return actor
+}
+
+// Connect is the second half of Login.
+func (c *Conn) Connect(principal *auth.Principal, opts LoginOptions) (*broker.Connection, error) {
+	c.ClearTimeLimit()
+	actor := c.actor(opts.FromBroker)
+	var login broker.Login = principal
+	if opts.FromBroker {
+		login = bridgeLogin{principal}
 	}
 	info := c.connectionInfo(opts)
 	info.UserName = principal.Name()

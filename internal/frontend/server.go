@@ -101,13 +101,17 @@ func (s *Server) serve(ctx context.Context, p *transport.Port, stream *transport
 	}
 	c := newConn(ctx, s.Broker, stream, protocol)
 	c.server, c.port = s, p
-	timeout := p.Endpoint().HandshakeTimeout
-	c.SetTimeLimit(timeout, fmt.Errorf("%w: no %s came within %v", ErrSilent, protocol.Greeting, timeout))
+	c.limitGreeting()
 	cause := c.Run(protocol.New(c))
 	if IsOrderly(cause) || c.currentSuccessor() != nil {
 		return nil
 	}
 	return cause
+}
+
+func (c *Conn) limitGreeting() {
+	timeout := c.port.Endpoint().HandshakeTimeout
+	c.SetTimeLimit(timeout, fmt.Errorf("%w: no %s came within %v", ErrSilent, c.protocol.Greeting, timeout))
 }
 
 func (protocol *Protocol) serves(p *transport.Port, stream *transport.Conn) bool {

@@ -59,6 +59,9 @@ func (c *conn) serve(command openwire.Command, done broker.Reply) {
 		if c.bridging.inbound != nil {
 			c.bridging.inbound.Received(command)
 		}
+		if !c.client.IsBroker() {
+			openwire.DropTrailer(command) // a message that an application sends on is a new one
+		}
 		c.client.Send(command, done)
 		return
 	case *openwire.MessageAck:

@@ -110,6 +110,10 @@ func (r *reader) listenerOption(listener *tree.Node, at tree.Source, written, va
 	name := strings.TrimPrefix(strings.TrimPrefix(written, "transport."), "socket.")
 	name = strings.Replace(name, "wireFormat.default.", "wireFormat.", 1)
 	protocol := listener.Value("protocol")
+	if own, ok := amqpOption(protocol, name); ok {
+		r.set(listener, at, name, value, own)
+		return
+	}
 	switch known, ok := options.attrs[name]; {
 	case slices.Contains(closingOptions, name) && written != "transport."+name:
 		r.report.Add(tree.Warning, at, "is ignored, as in Classic; write transport.%s", name)
