@@ -112,3 +112,6 @@ func (c *Consumer) windowSize() int32 {
 	defer c.mu.Unlock()
 	return c.prefetch
 }
+
+// Halt stops dispatch to c for good. It keeps the messages that it has until it is removed.
+func (c *Consumer) Halt() { c.halt() }

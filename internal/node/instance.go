@@ -13,6 +13,7 @@ import (
 	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/frontend"
+	"github.com/amqd/amqd/internal/protocol/amqp"
 	protocol "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/internal/protocol/stomp"
 	"github.com/amqd/amqd/internal/release"
@@ -134,6 +135,7 @@ func (n *Node) serveInstance(ctx context.Context, storage storage, management *m
 	defer stopSaving()
 	server := &frontend.Server{Broker: inst.broker, Realm: n.realm, Audit: n.trail, Logger: n.log, Protocols: []frontend.Protocol{
 		protocol.Protocol(protocol.Options{Broker: inst.broker, Version: release.Version(), Bridges: inst.bridges.Network}),
+		amqp.Protocol(inst.broker.Name(), release.Version()),
 		stomp.Protocol(release.Version()), // last, since on an auto port it matches all that is not OpenWire
 	}}
 	// OpenWire comes last, since its port is what tells clients and scripts that the broker is up.
