@@ -23,33 +23,41 @@ type backupCommand struct {
 }
 
 func (c *backupCommand) Run(ctx context.Context, term *terminal) error {
-	if c.File == "-" {
-		_, err := c.download(ctx, term, term.out)
+	var written int64
+	err := c.writeFile(ctx, term, c.File, func(to io.Writer) (err error) {
+		written, err = c.download(ctx, term, to)
 		return err
-	}
-	if info, err := os.Stat(c.File); err == nil {
-		if !info.Mode().IsRegular() {
-			return fmt.Errorf("%s is no plain file; name a file to write, or - for standard output", c.File)
-		}
-		if err := c.confirm(ctx, term, c.File+" exists. Replace it?"); err != nil {
-			return err
-		}
-	}
-	// Only a complete backup is renamed to File, so a failure leaves an older one in place.
-	draft, err := os.CreateTemp(filepath.Dir(c.File), filepath.Base(c.File)+".*.partial")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	written, err := c.download(ctx, term, draft)
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	if err := fileutil.Rename(vfs.Default, draft.Name(), c.File); err != nil {
+	})
+	if err != nil || c.File == "-" {
 		return err
 	}
 	_, err = fmt.Fprintf(term.out, "Wrote %s to %s.\n", size(written), c.File)
 	return err
+}
+
+// writeFile has write fill a file, or standard output for "-". It asks before it replaces one.
+func (f yesFlag) writeFile(ctx context.Context, term *terminal, name string, write func(io.Writer) error) error {
+	if name == "-" {
+		return write(term.out)
+	}
+	if info, err := os.Stat(name); err == nil {
+		if !info.Mode().IsRegular() {
+			return fmt.Errorf("%s is no plain file; name a file to write, or - for standard output", name)
+		}
+		if err := f.confirm(ctx, term, name+" exists. Replace it?"); err != nil {
+			return err
+		}
+	}
+	// Only a complete file gets the name, so a failure leaves an older one in place.
+	draft, err := os.CreateTemp(filepath.Dir(name), filepath.Base(name)+".*.partial")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	if err := errors.Join(write(draft), draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	return fileutil.Rename(vfs.Default, draft.Name(), name)
 }
 
 func (c *backupCommand) download(ctx context.Context, term *terminal, to io.Writer) (int64, error) {

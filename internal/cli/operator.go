@@ -26,6 +26,9 @@ type operatorCommands struct {
 	Move        transferCommand    `cmd:"" group:"Change:" help:"Move a queue's messages to another."`
 	Copy        transferCommand    `cmd:"" group:"Change:" help:"Copy a queue's messages to another."`
 	Retry       retryCommand       `cmd:"" group:"Change:" help:"Send dead letters back to where they failed."`
+	Resend      resendCommand      `cmd:"" group:"Change:" help:"Replace dead letters by edited ones, and send those back to where they failed."`
+	Export      exportCommand      `cmd:"" group:"Change:" help:"Write whole messages to a file of JSON Lines, without consuming them."`
+	Import      importCommand      `cmd:"" group:"Change:" help:"Add the messages of such a file to their queues, subscriptions and the scheduler."`
 	Pause       pauseCommand       `cmd:"" group:"Change:" help:"Stop dispatch from a queue."`
 	Resume      pauseCommand       `cmd:"" group:"Change:" help:"Resume dispatch from a queue."`
 	Disconnect  disconnectCommand  `cmd:"" group:"Change:" help:"Close a client's connection."`

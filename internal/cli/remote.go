@@ -73,6 +73,9 @@ func pathSegment(name string) string {
 	return url.PathEscape(name)
 }
 
+// A rawBody is sent as it is. Any other body is encoded as JSON.
+type rawBody []byte
+
 // call makes a request to a path under /api/v1, and decodes the answer into result unless that is nil.
 func (f *httpFlags) call(ctx context.Context, method, path string, body, result any) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, fmt.Errorf("no answer in %v", callTimeout))
@@ -101,9 +104,9 @@ func (f *httpFlags) stream(ctx context.Context, method, path string, body any, a
 	if route, _, _ := strings.Cut(path, "?"); strings.Contains(route+"/", "//") { // as an unset shell variable makes
 		return nil, errors.New("the name is empty")
 	}
-	var content []byte
+	content, isRaw := body.(rawBody)
 	var err error
-	if body != nil {
+	if body != nil && !isRaw {
 		if content, err = json.Marshal(body); err != nil {
 			return nil, err
 		}

@@ -3,6 +3,7 @@ package messagejson
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -63,33 +64,33 @@ func (r *Reader) Line() int { return r.line }
 // SetNextLine numbers the lines of what is only a part of a file.
 func (r *Reader) SetNextLine(n int) { r.line = n - 1 }
 
-// Bytes returns the line that was read last, which is valid until the next Read.
-func (r *Reader) Bytes() []byte {
-	// Files that were joined have a byte order mark in the middle.
-	return bytes.TrimSpace(bytes.TrimPrefix(r.lines.Bytes(), []byte("\ufeff")))
-}
-
 // Read returns the next record, or io.EOF. It may be called again after a *LineError.
 func (r *Reader) Read() (Record, error) {
-	for r.lines.Scan() && r.lines.Err() == nil { // a failed read leaves a part of a line
-		r.line++
-		line := r.Bytes()
-		if len(line) == 0 {
-			continue
-		}
-		record, err := Parse(line)
-		if string(line) == "{" || line[0] == '[' {
-			return Record{}, fmt.Errorf("line %d: each message must be one object on a line of its own, as jq -c writes it", r.line)
-		} else if err != nil {
-			return Record{}, &LineError{r.line, err}
-		}
-		return record, nil
-	}
-	switch err := r.lines.Err(); {
-	case errors.Is(err, bufio.ErrTooLong):
-		return Record{}, fmt.Errorf("line %d is longer than %d MiB", r.line+1, r.maxLine>>20)
-	case err != nil:
+	line, err := r.ReadLine()
+	if err != nil {
 		return Record{}, err
 	}
-	return Record{}, io.EOF
+	if string(line) == "{" || line[0] == '[' {
+		return Record{}, fmt.Errorf("line %d: each message must be one object on a line of its own, as jq -c writes it", r.line)
+	}
+	record, err := Parse(line)
+	if err != nil {
+		return Record{}, &LineError{r.line, err}
+	}
+	return record, nil
+}
+
+// ReadLine returns the next line that is not blank, which is valid until the next call, or io.EOF.
+func (r *Reader) ReadLine() ([]byte, error) {
+	for r.lines.Scan() && r.lines.Err() == nil { // a failed read leaves a part of a line
+		r.line++
+		// Files that were joined have a byte order mark in the middle.
+		if line := bytes.TrimSpace(bytes.TrimPrefix(r.lines.Bytes(), []byte("\ufeff"))); len(line) > 0 {
+			return line, nil
+		}
+	}
+	if errors.Is(r.lines.Err(), bufio.ErrTooLong) {
+		return nil, fmt.Errorf("line %d is longer than %d MiB", r.line+1, r.maxLine>>20)
+	}
+	return nil, cmp.Or(r.lines.Err(), io.EOF)
 }
