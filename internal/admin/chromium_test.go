@@ -1,93 +1,56 @@
 package admin_test
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
+	"path/filepath"
 	"strings"
 	"time"
 )
 
-// A chromium is one page of a headless browser, driven over DevTools's pipe.
-// The few calls that the tests need are not worth a library that takes a minute to compile.
+// A chromium is one page of the browser, with a profile of its own.
 type chromium struct {
 	*site
-	commands, replies *os.File
-	reader            *bufio.Reader
-	session           string
-	calls             int
-	faults            []string // exceptions, dialogs, and requests to elsewhere
+	process   *browserProcess
+	session   string
+	downloads string // a directory
 }
 
 func (s *site) browser(program string) *chromium {
-	theirCommands, commands, err := os.Pipe()
+	process, err := sharedBrowser(program)
 	s.ok(err)
-	replies, theirReplies, err := os.Pipe()
-	s.ok(err)
-	// The sandbox cannot start as root, as in containers; the browser sees only the test's broker.
-	process := exec.Command(program, "--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--disable-background-networking",
-		"--no-proxy-server", "--remote-debugging-pipe", "--user-data-dir="+s.TempDir())
-	process.ExtraFiles = []*os.File{theirCommands, theirReplies}
-	s.ok(process.Start())
-	_, _ = theirCommands.Close(), theirReplies.Close()
-	c := &chromium{site: s, commands: commands, replies: replies, reader: bufio.NewReader(replies)}
+	c := &chromium{site: s, process: process, downloads: s.TempDir()}
+	whole := *c
+	profile := c.call("Target.createBrowserContext", "{}").BrowserContextID
+	c.call("Browser.setDownloadBehavior", `{"behavior": "allow", "browserContextId": %q, "downloadPath": %s}`, profile, quoted(c.downloads))
+	target := c.call("Target.createTarget", `{"url": "about:blank", "browserContextId": %q}`, profile).TargetID
+	c.session = c.call("Target.attachToTarget", `{"targetId": %q, "flatten": true}`, target).SessionID
 	s.Cleanup(func() {
-		_ = commands.Close() // which ends it
-		defer time.AfterFunc(10*time.Second, func() { _ = process.Process.Kill() }).Stop()
-		_, _ = process.Wait(), replies.Close()
-		for _, fault := range c.faults {
-			s.Error(fault)
+		whole.call("Target.disposeBrowserContext", `{"browserContextId": %q}`, profile)
+		for _, e := range process.takeEvents(c.session) {
+			url := e.Params.Request.URL
+			if e.Method != "Network.requestWillBeSent" || !strings.Contains(url, strings.TrimPrefix(c.url, "http://")) && !strings.HasPrefix(url, "data:") {
+				s.Error(e.text)
+			}
 		}
 	})
-	target := c.call("Target.createTarget", `{"url": "about:blank"}`).TargetID
-	c.session = c.call("Target.attachToTarget", `{"targetId": %q, "flatten": true}`, target).SessionID
 	for _, domain := range []string{"Runtime", "Page", "Network", "Log"} {
 		c.call(domain+".enable", "{}")
 	}
+	c.call("Emulation.setFocusEmulationEnabled", `{"enabled": true}`) // since other tests' pages are open too
 	c.resize(1280, 800)
 	return c
 }
 
-type devToolsResult struct {
-	TargetID, SessionID string
-	Data                []byte
-	Result              struct{ Value any }
-	ExceptionDetails    any
-}
-
 func (c *chromium) call(method, parameters string, args ...any) devToolsResult {
 	c.Helper()
-	c.calls++
-	_, err := fmt.Fprintf(c.commands, `{"id": %d, "sessionId": %q, "method": %q, "params": %s}`+"\x00", c.calls, c.session, method, fmt.Sprintf(parameters, args...))
+	reply, err := c.process.call(c.session, method, fmt.Sprintf(parameters, args...))
 	c.ok(err)
-	c.ok(c.replies.SetReadDeadline(time.Now().Add(waitTimeout)))
-	for {
-		text, err := c.reader.ReadString(0)
-		c.ok(err)
-		reply := decode[struct {
-			ID     int
-			Method string
-			Error  any
-			Result devToolsResult
-			Params struct {
-				Request struct{ URL string }
-				Entry   struct{ Source string }
-			}
-		}](c.site, strings.TrimSuffix(text, "\x00"))
-		switch url := reply.Params.Request.URL; {
-		case strings.Contains(fmt.Sprint(reply.Error), "target navigated"): // the page has been replaced; until asks again
-			return devToolsResult{}
-		case reply.Error != nil:
-			c.Fatalf("%s: %v", method, reply.Error)
-		case reply.ID == c.calls:
-			return reply.Result
-		case reply.Method == "Runtime.exceptionThrown", reply.Method == "Page.javascriptDialogOpening", reply.Params.Entry.Source == "security",
-			url != "" && !strings.Contains(url, strings.TrimPrefix(c.url, "http://")):
-			c.faults = append(c.faults, text)
-		}
+	if reply.Error != nil && !strings.Contains(fmt.Sprint(reply.Error), "target navigated") { // the page has been replaced; until asks again
+		c.Fatalf("%s: %v", method, reply.Error)
 	}
+	return reply.Result
 }
 
 func quoted(text string) []byte {
@@ -151,4 +114,19 @@ func (c *chromium) choose(label string) {
 
 func (c *chromium) photograph(file string) {
 	c.ok(os.WriteFile(file, c.call("Page.captureScreenshot", "{}").Data, 0o600))
+}
+
+// downloaded waits for a file whose name matches a pattern, and takes it.
+func (c *chromium) downloaded(pattern string) string {
+	c.Helper()
+	var files []string
+	c.site.until("the browser has saved "+pattern, func() bool {
+		files, _ = filepath.Glob(filepath.Join(c.downloads, pattern)) // the pattern is good
+		unfinished, _ := filepath.Glob(filepath.Join(c.downloads, "*.crdownload"))
+		return len(files) > 0 && len(unfinished) == 0
+	})
+	content, err := os.ReadFile(files[0])
+	c.ok(err)
+	c.ok(os.Remove(files[0]))
+	return string(content)
 }

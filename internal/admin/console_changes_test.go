@@ -75,7 +75,7 @@ func TestConsoleWithADoubleClick(t *testing.T) {
 	c.reports("Paused.")
 	c.clickTimes("header", "Resume", 2) // the second click, on the button that the first has brought
 	c.click("header", "Send")
-	c.sees("Send a text message")
+	c.sees("Send a message")
 	c.evaluate("{ const form = document.querySelector('dialog form'); form.requestSubmit(); form.requestSubmit() }")
 	c.reports("Sent ID:")
 	s.want("GET "+orders, "", http.StatusOK, `"size":2`, `"paused":true`)
@@ -103,6 +103,7 @@ func TestConsoleWithQuestionsThatCountMessages(t *testing.T) {
 	c.click("td", "Roll back")
 	c.sees("This discards 1 message that the branch has sent, and returns 0 that it has consumed.")
 	c.cancel()
+	c.visit("jobs")
 	c.click("td", "Delete")
 	c.sees("Delete 1 scheduled message for queue://later?")
 	c.cancel()

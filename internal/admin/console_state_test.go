@@ -31,6 +31,8 @@ func TestConsoleWithLongs(t *testing.T) {
 	c.visit("queues/orders")
 	c.sees("tweet=1541815603606036481")
 	c.evaluate("document.querySelector('button.link').click()")
+	c.sees("least\tlong\t-9223372036854775808")
+	c.click("dialog", "JSON")
 	c.sees(`"least": -9223372036854775808`, `"double": 1e+300`)
 	c.until("document.querySelector('dialog code').textContent === '1541815603606036481'")
 }
@@ -113,7 +115,6 @@ func TestConsoleWithAGroupThatLosesNodes(t *testing.T) {
 	followers[0].eventually("/api/v1/cluster", `"lag":null`)
 	followers[0].eventually("/metrics", `"} NaN`)
 
-	c.open("about:blank") // or its events, which nothing reads from here on, would fill the pipe and hold up its exit
 	dialler()
 	c = leader.browser(program)
 	c.visit("network")

@@ -41,7 +41,7 @@ func (c *call) listJobs() (any, error) {
 }
 
 func (c *call) getJob() (any, error) {
-	maxBody := c.query.maxBody()
+	maxBody, withTypes := c.query.maxBody(), c.query.flag("types")
 	if err := c.query.done(); err != nil {
 		return nil, err
 	}
@@ -49,7 +49,11 @@ func (c *call) getJob() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ScheduledMessage{job, service.Describe(m, maxBody)}, nil
+	described := service.Describe(m, maxBody)
+	if withTypes {
+		described.AddTypes(m)
+	}
+	return ScheduledMessage{job, described}, nil
 }
 
 func (c *call) deleteJob() (any, error) { return nil, c.DeleteJob(c.r.Context(), c.r.PathValue("id")) }

@@ -76,7 +76,7 @@ func (q *query) maxBody() int { return q.number("max_body", defaultMaxBody, 0, M
 func (c *call) pageOfMessages(browse browseFunc) (any, error) {
 	which, selectorErr := c.query.selection()
 	after := c.query.position("after")
-	maxBody, onlyInFlight := c.query.maxBody(), c.query.flag("in_flight")
+	maxBody, withTypes, onlyInFlight := c.query.maxBody(), c.query.flag("types"), c.query.flag("in_flight")
 	result := CursorPage[service.Message]{Items: []service.Message{}, limit: c.query.limit()}
 	if err := cmp.Or(selectorErr, c.query.done()); err != nil {
 		return nil, err
@@ -94,6 +94,9 @@ func (c *call) pageOfMessages(browse browseFunc) (any, error) {
 		}
 		m := service.Describe(found.Message, maxBody)
 		m.Position, m.InFlight = found.Position, found.InFlight
+		if withTypes {
+			m.AddTypes(found.Message)
+		}
 		result.add(m, found.Position)
 		bytes += min(m.BodyBytes, maxBody) + len(found.Message.MarshalledProperties)
 		if bytes >= maxPageBytes {

@@ -76,6 +76,7 @@ paths:
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/max_body"
         - $ref: "#/components/parameters/in_flight"
+        - $ref: "#/components/parameters/types"
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -336,6 +337,7 @@ paths:
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/max_body"
         - $ref: "#/components/parameters/in_flight"
+        - $ref: "#/components/parameters/types"
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -361,6 +363,7 @@ paths:
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/max_body"
         - $ref: "#/components/parameters/in_flight"
+        - $ref: "#/components/parameters/types"
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -410,6 +413,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/id"
         - $ref: "#/components/parameters/max_body"
+        - $ref: "#/components/parameters/types"
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/ScheduledMessage"}}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -709,6 +713,7 @@ components:
     client_id: {name: client_id, in: query, required: true, schema: {type: string}}
     subscription_name: {name: name, in: query, required: true, schema: {type: string}}
     connection: {name: connection, in: query, schema: {type: string}, description: Only those of the connection with this id}
+    types: {name: types, in: query, schema: {type: boolean}, description: Also give the JMS type of each value}
     in_flight: {name: in_flight, in: query, schema: {type: boolean}, description: Only those that a consumer or a transaction holds}
     search: {name: search, in: query, schema: {type: string}, description: "Only items with this in a text field, in any letter case"}
     sort: {name: sort, in: query, schema: {type: string}, description: "Any field; a leading - reverses"}
@@ -947,6 +952,8 @@ components:
         body: {nullable: true, description: "Text, a blob's URL, a map or a list, with bytes and objects in base64"}
         truncated: {type: boolean}
         error: {type: string, description: "Why a part cannot be read"}
+        property_types: {type: object, additionalProperties: {type: string}, description: "With types: string, int, long, bytes and so on, by name"}
+        body_types: {type: object, additionalProperties: {type: string}, description: "The same for a map's entries, and by index for a stream's items"}
     Draft:
       type: object
       description: With a message, which gets a new id and timestamp, only ttl_ms, delay_ms and count may be given beside it.

@@ -41,6 +41,10 @@ type Message struct {
 	Body      any    `json:"body"`
 	Truncated bool   `json:"truncated"`
 	Error     string `json:"error,omitempty"` // why a part cannot be read
+
+	// AddTypes sets these, by name or by a stream's index.
+	PropertyTypes map[string]string `json:"property_types,omitempty"`
+	BodyTypes     map[string]string `json:"body_types,omitempty"`
 }
 
 // Describe shows m, with at most maxBody bytes of its body.

@@ -49,12 +49,18 @@ export function encode(query) {
   return new URLSearchParams(given.map(([name, value]) => [name, String(value)])).toString();
 }
 
-/** @type {<T>(method: string, where: string, options: { query?: Query, body?: object, signal?: AbortSignal | null }) => Promise<T>} */
-async function request(method, where, { query = {}, body, signal }) {
+/** @type {(where: string, query?: Query) => string} */
+function address(where, query = {}) {
   // Not the page's own address, which may hold a login that fetch would refuse.
   const url = new URL(`api/v1/${where}`, location.origin + location.pathname);
   if (!url.pathname.endsWith(where)) throw new Error('A browser cannot address that name. Use the amqd command.');
   url.search = encode(query);
+  return url.href;
+}
+
+/** @type {<T>(method: string, where: string, options: { query?: Query, body?: object, signal?: AbortSignal | null }) => Promise<T>} */
+async function request(method, where, { query, body, signal }) {
+  const url = address(where, query);
   let response;
   let answer;
   try {
@@ -74,8 +80,14 @@ export const isAdmin = () => session.broker.caller.admin;
 // A connection that has died in silence must not end the refreshes for good.
 const patience = 30_000;
 
+/**
+ * askNode is get for what a node answers with no active broker too.
+ * @type {<T>(where: string) => Promise<T>}
+ */
+export const askNode = where => request('GET', where, { signal: AbortSignal.timeout(patience) });
+
 export async function renewSession() {
-  session.broker = await request('GET', 'broker', { signal: AbortSignal.timeout(patience) });
+  session.broker = await askNode('broker');
 }
 
 /** @type {<T>(where: string, query?: Query, signal?: AbortSignal | null) => Promise<T>} */
@@ -92,11 +104,11 @@ export const search = (where, query) => get(where, query, null);
 
 /**
  * find is get, but resolves to null if there is no such thing.
- * @type {<T>(where: string, query?: Query) => Promise<T | null>}
+ * @type {<T>(where: string, query?: Query, signal?: null) => Promise<T | null>}
  */
-export async function find(where, query) {
+export async function find(where, query, signal) {
   try {
-    return await get(where, query);
+    return await get(where, query, signal);
   } catch (error) {
     if (error instanceof Refusal && error.status === 404) return null;
     throw error;
@@ -113,4 +125,12 @@ export async function change(method, where, body) {
   } finally {
     dispatchEvent(new Event('changed'));
   }
+}
+
+/**
+ * download has the browser save a route's answer as a file, which it does without holding it in memory.
+ * @type {(where: string, query?: Query, fileName?: string) => Promise<undefined>}
+ */
+export async function download(where, query, fileName = '') {
+  Object.assign(document.createElement('a'), { href: address(where, query), download: fileName }).click();
 }

@@ -1,19 +1,20 @@
-import { change, get, isAdmin, listedName, path } from './api.js';
+// The lists of connections, consumers and producers.
+
+import { change, get, isAdmin, path } from './api.js';
 import { actionButton, ask, paragraphs } from './dialog.js';
-import { badge, h } from './dom.js';
-import { age, count, rate } from './format.js';
-import { queueLink } from './messages.js';
-import { actions, amount, Table, text } from './table.js';
+import { badge, h, heading } from './dom.js';
+import { age, count, duration, rate, selectorText } from './format.js';
+import { clientLink, connectionHref, destinationLink, named, queueHref, subscriptionHref } from './links.js';
+import { tablesPage } from './page.js';
+import { href } from './place.js';
+import { actions, amount, prose, state, subject, text } from './rows.js';
+import { Table } from './table.js';
+
+/** @import { Column } from './rows.js' */
+/** @import { Placement } from './table.js' */
 
 /** @type {Record<string, string>} */
 const slowness = { rate: 'slow: below threshold', prefetch: 'slow: window full', ack: 'slow: no acks' };
-
-// destination links a plain queue to its page.
-/** @param {string} name */
-export function destination(name) {
-  const queue = /^queue:\/\/([^*>]*)$/.exec(name);
-  return queue ? queueLink(listedName('queue', queue[1])) : name;
-}
 
 const effects = {
   non_durable: 'for its non-durable topic subscribers will be lost',
@@ -23,69 +24,131 @@ const effects = {
   unacknowledged: 'that it has not acknowledged will be delivered again',
 };
 
-/** @type {(id: string, client: string) => Node | false} */
-const disconnect = (id, client) =>
-  isAdmin() &&
-  actionButton(
-    'Disconnect',
-    async () => {
-      /** @type {Record<string, number>} */
-      const messages = await get(path`connections/${id}/count`);
-      const sentences = Object.entries(effects)
-        .filter(([kind]) => messages[kind] > 0)
-        .map(([kind, effect]) => `${count(messages[kind], 'message')} ${effect}.`);
-      const content = paragraphs(
-        ...sentences,
-        sentences.length === 0 && 'It holds no messages.',
-        'All its consumers and producers are closed. A failover client will reconnect.',
-      );
-      return ask(`Disconnect ${client}?`, content, 'Disconnect', async () => {
-        await change('DELETE', path`connections/${id}`);
-        return `Disconnected ${client}.`;
-      });
-    },
-    'danger',
+/** @param {Api.Client} client */
+export function disconnectButton({ connection_id: id, client_id }) {
+  const name = client_id || id;
+  const disconnect = async () => {
+    /** @type {Record<string, number>} */
+    const messages = await get(path`connections/${id}/count`);
+    const sentences = Object.entries(effects)
+      .filter(([kind]) => messages[kind] > 0)
+      .map(([kind, effect]) => `${count(messages[kind], 'message')} ${effect}.`);
+    const content = paragraphs(
+      ...sentences,
+      sentences.length === 0 && 'It holds no messages.',
+      'All its consumers and producers are closed. A failover client will reconnect.',
+    );
+    return ask(`Disconnect ${name}?`, content, 'Disconnect', async () => {
+      await change('DELETE', path`connections/${id}`);
+      return `Disconnected ${name}.`;
+    });
+  };
+  return isAdmin() && actionButton('Disconnect', disconnect, 'danger');
+}
+
+/**
+ * backlogHref leads to the messages that a consumer takes from, if they can be browsed.
+ * @type {(c: Api.Consumer, query?: { in_flight: true }) => string | undefined}
+ */
+function backlogHref(c, query) {
+  if (c.subscription) return subscriptionHref({ client_id: c.client_id, name: c.subscription }, { ...query, at: 'messages' });
+  return /^(temp-)?queue:\/\/[^*>,]*$/.test(c.destination) ? queueHref(c.destination, { ...query, at: 'messages' }) : undefined;
+}
+
+/** @param {Api.Consumer} c */
+const consumerStates = c => [
+  c.slow.map(rule => badge(slowness[rule] ?? `slow: ${rule}`, 'bad', href('advisories', { destination: c.destination, search: 'SlowConsumer' }))),
+  c.subscription && badge('durable', 'dim', subscriptionHref({ client_id: c.client_id, name: c.subscription })),
+  c.bridge && badge('bridge', 'dim', href('network')),
+  c.exclusive && badge('exclusive', 'dim'),
+  c.browser && badge('browser', 'dim'),
+];
+
+/**
+ * @param {Placement} placement
+ * @param {string[]} without are the titles of the columns that the page itself says.
+ * @returns {Table<Api.Consumer>}
+ */
+export function consumerTable(placement, ...without) {
+  /** @type {Column<Api.Consumer>[]} */
+  const columns = [
+    subject('Client', 'client_id', clientLink),
+    text('Destination', 'destination', c => destinationLink(c.destination, { short: true })),
+    prose('Selector', 'selector', c => c.selector && h('code', { class: 'clipped' }, selectorText(c.selector))),
+    state('State', 'slow', consumerStates),
+    amount('Rate', 'rate', { format: rate }),
+    amount('Pending', 'pending', { to: backlogHref }),
+    amount('In flight', 'in_flight', { to: c => backlogHref(c, { in_flight: true }) }),
+    amount('Prefetch', 'prefetch'),
+    actions(disconnectButton),
+  ];
+  const shown = columns.filter(column => !without.includes(column.title));
+  return new Table({ source: 'consumers', key: c => c.id, sort: '-slow', empty: 'No consumers.', columns: shown, ...placement });
+}
+
+/** @param {Api.Producer} p */
+function producerDestination(p) {
+  if (p.destination) return destinationLink(p.destination, { short: true });
+  return [
+    h('span', { class: 'dim' }, p.last_destination ? 'any, lately ' : 'any'),
+    p.last_destination && destinationLink(p.last_destination, { short: true }),
+  ];
+}
+
+/**
+ * @param {Placement} placement
+ * @param {string[]} without
+ * @returns {Table<Api.Producer>}
+ */
+export function producerTable(placement, ...without) {
+  /** @type {Column<Api.Producer>[]} */
+  const columns = [
+    subject('Client', 'client_id', clientLink),
+    text('Destination', 'destination', producerDestination),
+    state('State', 'blocked', p => p.blocked && badge('blocked', 'warn', connectionHref(p.connection_id))),
+    amount('Sent', 'sent'),
+    amount('Sends that waited', 'blocked_sends'),
+    amount('Time waited', 'blocked_ms', { format: ms => (ms > 0 ? duration(ms) : '–') }),
+  ];
+  const shown = columns.filter(column => !without.includes(column.title));
+  return new Table({ source: 'producers', key: p => p.id, sort: '-blocked', empty: 'No producers.', columns: shown, ...placement });
+}
+
+/** @param {Api.Connection} c */
+export const connectionStates = c => [
+  c.held_sends > 0 && badge('blocked', 'warn', connectionHref(c.id)),
+  c.bridge && badge('bridge', 'dim', href('network')),
+];
+
+export const consumersPage = () =>
+  tablesPage(
+    heading('Consumers'),
+    consumerTable({ title: 'Slow consumers', name: 'slow', query: { slow: true }, limit: 10, searchable: false, empty: 'No consumer is slow.' }),
+    consumerTable({ title: 'All consumers' }),
   );
 
-/** @type {(options: { title: string, query?: import('./api.js').Query, limit?: number, search?: boolean, empty?: string }, withDestination?: boolean) => Table<Api.Consumer>} */
-export const consumerTable = (options, withDestination = true) =>
-  new Table({
-    source: 'consumers',
-    key: c => c.id,
-    sort: '-slow',
-    empty: 'No consumers.',
-    columns: [
-      text('Client', 'client_id', c => h('span', { title: `${c.id} at ${c.address}` }, c.client_id)),
-      ...(withDestination ? [text('Destination', 'destination', (/** @type {Api.Consumer} */ c) => destination(c.destination))] : []),
-      text('Selector', 'selector', c => h('code', null, c.selector)),
-      text('State', 'slow', c => [
-        c.slow.map(rule => badge(slowness[rule], 'bad')),
-        /** @type {const} */ (['exclusive', 'browser', 'bridge']).map(kind => c[kind] && badge(kind, 'dim')),
-      ]),
-      amount('Rate', 'rate', rate),
-      amount('In flight', 'in_flight'),
-      amount('Prefetch', 'prefetch'),
-      actions(c => disconnect(c.connection_id, c.client_id)),
-    ],
-    ...options,
-  });
+export const producersPage = () =>
+  tablesPage(heading('Producers'), producerTable({ title: 'All producers', filters: { destination: name => `that send to ${name}` } }));
 
-/** @returns {Table<Api.Connection>} */
-export const connectionTable = () =>
-  new Table({
+export function connectionsPage() {
+  /** @type {Table<Api.Connection>} */
+  const table = new Table({
     title: 'All connections',
     source: 'connections',
+    filters: { blocked: () => 'with sends that wait for space' },
     key: c => c.id,
     sort: 'client_id',
     empty: 'No connections.',
     columns: [
-      text('Client', 'client_id', c => [c.client_id, c.bridge && badge('bridge', 'dim'), c.held_sends > 0 && badge('blocked', 'warn')]),
-      text('User', 'user'),
-      text('Address', 'address'),
+      subject('Client', 'client_id', c => [clientLink({ ...c, connection_id: c.id }), connectionStates(c)]),
+      text('User', 'user', c => c.user && named(c.user)),
+      text('Address', 'address', c => c.address),
       text('Open for', 'since', c => age(c.since)),
-      amount('Consumers', 'consumers'),
-      amount('Producers', 'producers'),
-      amount('Transactions', 'transactions'),
-      actions(c => disconnect(c.id, c.client_id)),
+      amount('Consumers', 'consumers', { to: c => connectionHref(c.id, { at: 'consumers' }) }),
+      amount('Producers', 'producers', { to: c => connectionHref(c.id, { at: 'producers' }) }),
+      amount('Transactions', 'transactions', { to: c => connectionHref(c.id) }),
+      actions(c => disconnectButton({ ...c, connection_id: c.id })),
     ],
   });
+  return tablesPage(heading('Connections'), table);
+}

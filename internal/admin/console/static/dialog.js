@@ -3,7 +3,7 @@
 import { reason } from './api.js';
 import { button, element, fill, h } from './dom.js';
 
-/** @import { Content } from './dom.js' */
+/** @import { Attributes, Content } from './dom.js' */
 
 let toastTimer = 0;
 
@@ -44,15 +44,15 @@ export function actionButton(label, act, tone) {
 /**
  * @param {string} title
  * @param {Content} content
- * @param {Content} [other]
+ * @param {{ other?: Content, wide?: boolean }} [options]
  */
-export function show(title, content, other) {
+export function show(title, content, { other, wide } = {}) {
   const form = h('form', null, h('h2', null, title), content);
   /** @type {HTMLDialogElement} */
-  const dialog = h('dialog', { 'aria-label': title, close: () => dialog.remove() }, form);
+  const dialog = h('dialog', { 'aria-label': title, class: wide && 'wide', close: () => dialog.remove() }, form);
   const close = button(other ? 'Cancel' : 'Close', event => event.detail > 1 || dialog.close());
   close.autofocus = !form.querySelector('input, textarea');
-  form.append(h('div', { class: 'bar' }, h('span'), close, other));
+  form.append(h('div', { class: 'bar answers' }, h('span'), close, other));
   document.body.append(dialog);
   dialog.showModal();
   return { dialog, form, close };
@@ -60,12 +60,12 @@ export function show(title, content, other) {
 
 // ask calls act with a dialog's fields if the answer is yes, and resolves to its result. After a
 // failure the dialog stays, with the reason and with all that was typed.
-/** @type {(title: string, content: Content, verb: string, act: (fields: Record<string, string>) => Promise<string>) => Promise<string | undefined>} */
-export function ask(title, content, verb, act) {
+/** @type {<T>(title: string, content: Content, verb: string, act: (fields: Record<string, string>) => Promise<T>, options?: { wide: boolean }) => Promise<T | undefined>} */
+export function ask(title, content, verb, act, options) {
   toast();
   const problem = h('p', { class: 'error', role: 'alert' });
   const yes = h('button', { class: 'primary', click: event => event.detail > 1 && event.preventDefault() }, verb);
-  const { dialog, form, close } = show(title, [content, problem], yes);
+  const { dialog, form, close } = show(title, [content, problem], { other: yes, ...options });
   /** @param {boolean} working */
   const setWorking = working => {
     yes.disabled = working;
@@ -85,6 +85,7 @@ export function ask(title, content, verb, act) {
       } catch (error) {
         if (!dialog.open) reject(error);
         fill(problem, reason(error));
+        problem.scrollIntoView({ block: 'center' });
       }
       setWorking(false);
     });
@@ -93,3 +94,20 @@ export function ask(title, content, verb, act) {
 
 /** @param {Content[]} texts */
 export const paragraphs = (...texts) => texts.filter(Boolean).map(text => h('p', null, text));
+
+/** @type {(label: string, control: Content) => HTMLElement} */
+export const field = (label, control) => h('label', null, label, control);
+
+/** @type {(label: string, attributes: Attributes) => HTMLElement} */
+export const choice = (label, attributes) => h('label', { class: 'choice' }, h('input', { type: 'checkbox', ...attributes }), label);
+
+/**
+ * menu offers values by their labels.
+ * @type {(name: string | null, labels: Record<string, string>, chosen?: string) => HTMLSelectElement}
+ */
+export const menu = (name, labels, chosen) =>
+  h(
+    'select',
+    { name },
+    Object.entries(labels).map(([value, label]) => h('option', { value, selected: value === chosen }, label)),
+  );

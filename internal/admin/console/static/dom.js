@@ -53,11 +53,17 @@ export function fill(node, ...children) {
  */
 export const element = selector => /** @type {HTMLElement} */ (document.querySelector(selector));
 
-/** @type {(text: Content, tone: 'good' | 'warn' | 'bad' | 'dim') => HTMLElement} */
-export const badge = (text, tone) => h('span', { class: `badge ${tone}` }, text);
+/** @type {(text: Content, tone: 'good' | 'warn' | 'bad' | 'dim', href?: string) => HTMLElement} */
+export const badge = (text, tone, href) => h(href ? 'a' : 'span', { class: `badge ${tone}`, href }, text);
 
 /** @type {(label: Content, click: (event: MouseEvent) => unknown, tone?: string) => HTMLButtonElement} */
 export const button = (label, click, tone) => h('button', { type: 'button', class: tone, click }, label);
+
+/** @type {(label: string, href: string) => HTMLElement} */
+export const linkButton = (label, href) => h('a', { class: 'button', href }, label);
+
+/** @type {(title: string, ...content: Content[]) => HTMLElement} */
+export const card = (title, ...content) => h('section', { class: 'card' }, h('div', { class: 'bar' }, h('h2', null, title)), content);
 
 /** @type {(title: Content, ...rest: Content[]) => HTMLElement} */
 export const heading = (title, ...rest) => h('header', { class: 'bar' }, h('h1', null, title), rest);

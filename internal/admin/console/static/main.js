@@ -1,59 +1,90 @@
 // Routing, the refresh loop and the keyboard.
 
+import { advisoriesPage } from './advisories.js';
 import { reason, renewSession, session } from './api.js';
-import { advisoriesPage, connectionsPage, consumersPage, networkPage, overviewPage, record, storagePage } from './broker.js';
-import { deadLettersPage, queuesPage, topicsPage } from './destinations.js';
+import { connectionsPage, consumersPage, producersPage } from './clients.js';
+import { connectionPage } from './connection.js';
+import { deadLetterGroupPage, deadLettersPage } from './deadletters.js';
+import { queuesPage, topicsPage } from './destinations.js';
 import { badge, element, fill, h } from './dom.js';
 import { age, number, time } from './format.js';
+import { jobPage, jobsPage } from './jobs.js';
+import { networkPage } from './network.js';
+import { nodePage } from './node.js';
+import { overviewPage, record } from './overview.js';
+import { here, href, parameter } from './place.js';
 import { queuePage } from './queue.js';
+import { storagePage } from './storage.js';
+import { subscriptionPage } from './subscription.js';
+import { topicPage } from './topic.js';
 
-/**
- * @typedef {object} Page
- * @property {(Node | Node[])[]} nodes
- * @property {(isLatest: () => boolean) => Promise<unknown>} refresh
- * @property {() => void} [hurry] is called when the operator has changed something.
- */
+/** @import { Page } from './page.js' */
 
 const refreshEvery = 2000;
 const warnAfter = 5000; // without an answer
 
-/** @type {{ path: string, title: string, key: string, page: (name: string) => Page, alarm?: 'dead_letters' | 'slow_consumers' }[]} */
-const pages = [
-  { path: '', title: 'Overview', key: 'o', page: overviewPage },
-  { path: 'queues', title: 'Queues', key: 'q', page: name => (name ? queuePage(name) : queuesPage()) },
-  { path: 'topics', title: 'Topics', key: 't', page: topicsPage },
-  { path: 'dead-letters', title: 'Dead letters', key: 'd', page: deadLettersPage, alarm: 'dead_letters' },
-  { path: 'consumers', title: 'Consumers', key: 'c', page: consumersPage, alarm: 'slow_consumers' },
-  { path: 'connections', title: 'Connections', key: 'x', page: connectionsPage },
-  { path: 'advisories', title: 'Advisories', key: 'a', page: advisoriesPage },
-  { path: 'network', title: 'Network', key: 'n', page: networkPage },
-  { path: 'storage', title: 'Storage', key: 's', page: storagePage },
+/**
+ * @typedef {object} Section
+ * @property {string} path
+ * @property {string} title
+ * @property {string} key
+ * @property {() => Page} list
+ * @property {(name: string) => Page} [one] is the page of one thing in the list.
+ * @property {'dead_letters' | 'slow_consumers' | 'held_sends'} [alarm] is shown beside its title.
+ */
+
+/** @type {Section[]} */
+const sections = [
+  { path: '', title: 'Overview', key: 'o', list: overviewPage },
+  { path: 'queues', title: 'Queues', key: 'q', list: queuesPage, one: queuePage },
+  { path: 'topics', title: 'Topics', key: 't', list: topicsPage, one: topicPage },
+  { path: 'dead-letters', title: 'Dead letters', key: 'd', list: deadLettersPage, one: deadLetterGroupPage, alarm: 'dead_letters' },
+  { path: 'jobs', title: 'Scheduled', key: 'j', list: jobsPage, one: jobPage },
+  { path: 'consumers', title: 'Consumers', key: 'c', list: consumersPage, alarm: 'slow_consumers' },
+  { path: 'producers', title: 'Producers', key: 'p', list: producersPage, alarm: 'held_sends' },
+  { path: 'connections', title: 'Connections', key: 'x', list: connectionsPage, one: connectionPage },
+  { path: 'advisories', title: 'Advisories', key: 'a', list: advisoriesPage },
+  { path: 'network', title: 'Network', key: 'n', list: networkPage },
+  { path: 'storage', title: 'Storage', key: 's', list: storagePage },
+  { path: 'broker', title: 'Broker', key: 'b', list: nodePage },
 ];
 
 const main = element('main');
-const routes = pages.map(route => {
+const routes = sections.map(section => {
   const count = h('span');
-  return { ...route, count, link: h('a', { href: `#/${route.path}` }, route.title, count, h('kbd', { 'aria-hidden': 'true' }, route.key)) };
+  return { ...section, count, link: h('a', { href: href(section.path) }, section.title, count, h('kbd', { 'aria-hidden': 'true' }, section.key)) };
 });
 element('nav').append(...routes.map(route => route.link));
 
 /** @type {Page | null} */
 let page = null;
+let opened = ''; // the part of the URL that names it
+let scrollTarget = parameter('at'); // the part of it that a link leads to
 let timer = 0;
 let watchdog = 0;
 let refreshed = 0;
 let latest = 0;
 
 function open() {
-  const [, where = '', ...name] = location.hash.split('/');
-  const route = routes.find(route => route.path === where) ?? routes[0];
-  const subject = decodeURIComponent(name.join('/'));
+  const { section, subject } = here();
+  const isSubscription = section === 'subscriptions' && subject.length === 2;
+  const route = routes.find(route => route.path === (section === 'subscriptions' ? 'topics' : section)) ?? routes[0];
+  const name = subject.join('/');
+  if (isSubscription) page = subscriptionPage(subject[0], subject[1]);
+  else page = name && route.one ? route.one(name) : route.list();
+  opened = here().page;
   for (const each of routes) each.link.ariaCurrent = each === route ? 'page' : null;
-  document.title = `${subject || route.title} · ${session.broker.name} · amqd`;
-  page = route.page(subject);
-  main.replaceChildren(...page.nodes.flat());
+  document.title = `${page.title ?? (name || route.title)} · ${session.broker.name} · amqd`;
+  main.replaceChildren();
+  fill(main, page.nodes);
   main.focus({ preventScroll: true });
+  scrollTo(0, 0);
   return page;
+}
+
+function scrollToTarget() {
+  if (scrollTarget) main.querySelector(`[data-at="${CSS.escape(scrollTarget)}"]`)?.scrollIntoView();
+  scrollTarget = '';
 }
 
 /** @param {Required<Api.Broker>} broker */
@@ -86,6 +117,7 @@ async function refresh() {
   let failure;
   try {
     await renewSession();
+    if (!isLatest()) return;
     showBroker(session.broker);
     record(session.broker);
     await (page ?? open()).refresh(isLatest);
@@ -96,6 +128,7 @@ async function refresh() {
   clearTimeout(watchdog);
   watchdog = 0;
   if (!failure) refreshed = Date.now();
+  scrollToTarget();
   warn(failure ?? session.broker.problems?.join('; '), { stale: Boolean(failure) });
   if (!document.hidden) timer = setTimeout(refresh, refreshEvery);
 }
@@ -114,27 +147,38 @@ addEventListener('keydown', event => {
   // A key that is held down must not press a button again, or answer the question that it has opened.
   if (event.repeat && event.key === 'Enter' && !target.matches('textarea')) event.preventDefault();
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector('dialog')) return;
-  if (target.matches('input:not([type=checkbox]), textarea')) {
+  if (target.matches('input:not([type=checkbox]), textarea, select')) {
     if (event.key === 'Escape') main.focus();
     else if (event.key === 'ArrowDown') stepRows(1);
     return;
   }
   const route = going && routes.find(route => route.key === event.key);
   going = event.key === 'g';
-  if (route) location.hash = `#/${route.path}`;
-  else if (event.key === '/') [...main.querySelectorAll('input')].find(input => !input.hidden)?.focus();
+  if (route) location.hash = href(route.path);
+  else if (event.key === '/') [...main.querySelectorAll('input')].find(input => input.type !== 'checkbox' && input.checkVisibility())?.focus();
   else if (event.key === 'j' || event.key === 'k') stepRows(event.key === 'j' ? 1 : -1);
   else return;
   event.preventDefault();
 });
 
 addEventListener('hashchange', () => {
-  page = null;
+  if (here().page !== opened) {
+    page = null;
+    for (const dialog of document.querySelectorAll('dialog')) dialog.close();
+  }
+  scrollTarget = parameter('at');
+  element('#menu').ariaExpanded = 'false';
   refresh();
 });
-addEventListener('changed', () => {
-  page?.hurry?.();
-  refresh();
+// A link to the present address changes nothing, but should still lead to its part of the page.
+addEventListener('click', ({ target }) => {
+  if (!(target instanceof Element) || target.closest('a')?.hash !== location.hash) return;
+  scrollTarget = parameter('at');
+  scrollToTarget();
 });
+element('#menu').addEventListener('click', () => {
+  element('#menu').ariaExpanded = String(element('#menu').ariaExpanded !== 'true');
+});
+addEventListener('changed', refresh);
 document.addEventListener('visibilitychange', () => document.hidden || refresh());
 refresh();
