@@ -28,6 +28,7 @@ import (
 	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/protocol/rest"
 )
 
 const (
@@ -77,6 +78,9 @@ func (s *Server) Reload(settings config.Config) error {
 	}
 	s.rules.Store(newRules(settings))
 	s.requests.endRevoked()
+	if inst, err := s.node.Active(); err == nil && !settings.HTTP.RESTMessaging {
+		inst.REST.CloseConsumers()
+	}
 	return nil
 }
 
@@ -156,7 +160,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // answer serves a request on this node. If unrelayed is set, that is the answer for a caller who is admitted.
 func (s *Server) answer(w http.ResponseWriter, r *http.Request, unrelayed error) {
 	limit := int64(api.MaxRequestBytes)
-	if r.URL.Path == api.Prefix+api.ImportPath {
+	if r.URL.Path == api.Prefix+api.ImportPath || rest.Serves(r.URL.Path) {
 		limit = maxImportBytes
 	}
 	if !api.LimitsOwnBody(r) {
@@ -181,6 +185,10 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request, unrelayed error)
 	}
 	if unrelayed != nil {
 		api.WriteError(w, unrelayed)
+		return
+	}
+	if rest.Serves(r.URL.Path) {
+		s.serveREST(w, r, caller, principal)
 		return
 	}
 	onlyBrowses := caller.Permissions != nil && isBrowse(r)

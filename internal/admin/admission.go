@@ -14,6 +14,7 @@ import (
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/loopback"
+	"github.com/amqd/amqd/internal/protocol/rest"
 )
 
 // rules are the settings of the HTTP port. They are never changed.
@@ -26,6 +27,7 @@ type rules struct {
 	ownJAAS            bool          // http.jaas may have users that the broker does not know
 	remoteWithoutLogin bool
 	pprof              bool
+	rest               restRules
 	guardsMessages     bool // the broker has permissions, which reading over HTTP must not get around
 }
 
@@ -39,6 +41,7 @@ func newRules(c config.Config) *rules {
 		ownJAAS:            c.HTTP.JAAS != nil,
 		remoteWithoutLogin: c.HTTP.AllowRemoteWithoutLogin,
 		pprof:              c.HTTP.Pprof,
+		rest:               newRESTRules(c),
 		guardsMessages:     c.Security.Permissions != nil,
 		ownLogins:          !config.TakesBrokerLogins(c.HTTP),
 	}
@@ -102,7 +105,7 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, 
 		if err == nil {
 			caller, admitted := rules.rightsOf(from, principal)
 			caller.Permissions = s.permissionsOf(rules, principal)
-			admitted = admitted || caller.Permissions != nil && isBrowse(r)
+			admitted = admitted || caller.Permissions != nil && isBrowse(r) || rest.Serves(r.URL.Path) // which has its own rule
 			if !admitted {
 				s.forbid(w, r, caller, fmt.Sprintf("user %q is in none of http.admin_groups and http.viewer_groups",
 					principal.Name()))

@@ -16,6 +16,7 @@ import (
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/api"
 	"github.com/amqd/amqd/internal/admin/jolokia"
+	"github.com/amqd/amqd/internal/protocol/rest"
 	"github.com/amqd/amqd/internal/replica"
 )
 
@@ -182,7 +183,8 @@ func (s *Server) relayOnce(w http.ResponseWriter, r *http.Request, route replica
 	}
 	proxy.ServeHTTP(w, r)
 	_, unsent := errors.AsType[dialError](err)
-	onlyReads := r.Method == http.MethodGet && !strings.HasPrefix(r.URL.Path, jolokia.Prefix) // whose GET may run an operation
+	// Jolokia's GET may run an operation, and that of REST messaging consumes.
+	onlyReads := r.Method == http.MethodGet && !strings.HasPrefix(r.URL.Path, jolokia.Prefix) && !rest.Serves(r.URL.Path)
 	switch {
 	case err == nil:
 		return true, false, nil

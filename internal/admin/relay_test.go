@@ -203,7 +203,7 @@ func TestAChangeWithoutAnAnswerIsNotRepeated(t *testing.T) {
 	var calls atomic.Int32
 	leader := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		if calls.Add(1) == 1 || string(body) != "order" {
+		if calls.Add(1) == 1 || r.Method == http.MethodPost && string(body) != "order" {
 			w.WriteHeader(http.StatusMisdirectedRequest)
 			return
 		}
@@ -220,6 +220,10 @@ func TestAChangeWithoutAnAnswerIsNotRepeated(t *testing.T) {
 	})
 	if calls.Load() != 2 {
 		t.Errorf("it was sent %d times, want once more after the refusal", calls.Load())
+	}
+	b.ask(t, "/api/message/orders?type=queue", 502, "the leader gave no answer") // a GET that consumes
+	if calls.Load() != 3 {
+		t.Errorf("REST messaging's GET was sent %d times", calls.Load()-2)
 	}
 }
 

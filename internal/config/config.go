@@ -133,6 +133,12 @@ type HTTP struct {
 	// AllowedHosts lists the Host names to answer to, beside this machine's own.
 	AllowedHosts []string `yaml:"allowed_hosts"`
 	Pprof        bool     `yaml:"pprof"`
+
+	// RESTMessaging serves Classic's /api/message.
+	RESTMessaging bool `yaml:"rest_messaging"`
+	// RESTGroups may use it with a login of Users or JAAS, as AdminGroups may. A client's login needs no group.
+	RESTGroups      []string `yaml:"rest_groups"`
+	RESTMaxBodySize Size     `yaml:"rest_max_body_size" default:"100000"`
 }
 
 // TakesBrokerLogins reports whether the logins of clients apply to HTTP too.

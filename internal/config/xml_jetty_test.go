@@ -126,3 +126,34 @@ func TestFilterThatAdmitsOnlyLoopbackKeepsThePortThere(t *testing.T) {
 	_, report = load("192.0.2.0/24", Inputs{Flags: []Flag{{"--http", "listen.http", "127.0.0.1:8161"}}})
 	wantFindings(t, report.At(Error))
 }
+
+func TestRESTMessagingIsOnWhereJettyDeploysIt(t *testing.T) {
+	const springForm = `<bean class="a.WebAppContext"><property name="contextPath" value="/api"/>
+		<property name="resourceBase" value="${activemq.home}/webapps/api"/></bean>`
+	const ownForm = `<Configure><New class="a.WebAppContext"><Set name="contextPath">/api</Set></New></Configure>`
+	servlet := func(name, value string) string {
+		return `<servlet><servlet-name>M</servlet-name><servlet-class>org.apache.activemq.web.MessageServlet</servlet-class>
+			<init-param><param-name>` + name + `</param-name><param-value>` + value + `</param-value></init-param></servlet>
+			<servlet-mapping><servlet-name>M</servlet-name><url-pattern>/message/*</url-pattern></servlet-mapping>`
+	}
+	plain := servlet("maxMessageSize", "5000")
+	for name, c := range map[string]struct {
+		jetty, web string
+		want       bool
+	}{
+		"Spring's form":      {jettyBeans(springForm), plain, true},
+		"Jetty's form":       {jettyServer, plain, true},
+		"not deployed":       {jettyBeans(""), plain, false},
+		"a comment":          {jettyServer, "<!--" + plain + "-->", false},
+		"another default":    {jettyServer, servlet("topic", "false"), false},
+		"a guard of its own": {jettyServer, plain + "<security-constraint/>", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got, _ := withJetty(t, "jetty.xml", c.jetty, "jetty/jetty-webapps.xml", ownForm, "webapps/api/WEB-INF/web.xml", "<web-app>"+c.web+"</web-app>")
+			equal(t, "on", got.HTTP.RESTMessaging, c.want)
+			if c.want {
+				equal(t, "the limit", got.HTTP.RESTMaxBodySize, 5000)
+			}
+		})
+	}
+}

@@ -237,7 +237,7 @@ func TestJettyImport(t *testing.T) {
 	</beans>`, "realm", "ann: OBF:1v2j1uum1xtv1zej1zer1xtn1uvk1v1v, ops, user\n")
 	equal(t, "ports", addresses(c), []string{"http [::1]:9000", "http-2 0.0.0.0:9443"})
 	equal(t, "keys", c.Listeners[1].TLS, &TLS{KeyStore: "/k"})
-	equal(t, "logins", c.HTTP, HTTP{BrokerLogins: new(false), Users: []User{{Name: "ann", Password: "password", Groups: []string{"ops", "user"}}}, AdminGroups: []string{"ops"}, ViewerGroups: []string{"user"}})
+	equal(t, "logins", c.HTTP, HTTP{BrokerLogins: new(false), Users: []User{{Name: "ann", Password: "password", Groups: []string{"ops", "user"}}}, AdminGroups: []string{"ops"}, ViewerGroups: []string{"user"}, RESTGroups: []string{"user"}})
 
 	c = load("jetty.xml", `<beans><bean class="org.apache.activemq.spring.jetty.JettyServerBean"/></beans>`,
 		"jetty-spring.properties", "jetty.http.port=9001",

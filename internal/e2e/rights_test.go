@@ -33,7 +33,7 @@ type way struct {
 }
 
 func everyWay() []way {
-	return slices.Concat(openWireWays(), stompWays(), httpWays(), jolokiaWays(), advisoryWays(), serviceWays(), bridgeWays())
+	return slices.Concat(openWireWays(), stompWays(), httpWays(), restWays(), jolokiaWays(), advisoryWays(), serviceWays(), bridgeWays())
 }
 
 // errWithheld is the result of a way that got what eve may have, and not what she may not.
@@ -118,7 +118,7 @@ const rightsSettings = `
       - {topic: ActiveMQ.Advisory.NetworkBridge.ForwardFailure, read: users}
     bridges: [users, admins]
   %s
-http: {viewer_groups: users}
+http: {viewer_groups: users, rest_messaging: true}
 destinations:
   - queue: "*.watched"
     advisories: {delivered: true, dispatched: true, consumed: true, no_consumer: true, include_body: true}

@@ -108,10 +108,14 @@ func (c *Conn) connectionInfo(opts LoginOptions) openwire.ConnectionInfo {
 	if opts.Info != nil {
 		return *opts.Info
 	}
-	id := "ID:" + string(c.protocol.Name) + "-" + rand.Text()[:16] + ":1"
+	return newConnectionInfo(string(c.protocol.Name), opts.ClientID)
+}
+
+func newConnectionInfo(protocol, clientID string) openwire.ConnectionInfo {
+	id := "ID:" + protocol + "-" + rand.Text()[:16] + ":1"
 	return openwire.ConnectionInfo{
 		Header:       openwire.Header{ResponseRequired: true},
-		ConnectionID: openwire.ConnectionID(id), ClientID: cmp.Or(opts.ClientID, id), ClientMaster: true,
+		ConnectionID: openwire.ConnectionID(id), ClientID: cmp.Or(clientID, id), ClientMaster: true,
 	}
 }
 

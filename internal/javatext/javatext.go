@@ -1,4 +1,4 @@
-// Package javatext prints values as Java does, where selectors and STOMP clients can tell.
+// Package javatext prints values as Java does, where selectors and clients can tell.
 package javatext
 
 import (

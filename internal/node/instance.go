@@ -15,6 +15,7 @@ import (
 	"github.com/amqd/amqd/internal/frontend"
 	"github.com/amqd/amqd/internal/protocol/amqp"
 	protocol "github.com/amqd/amqd/internal/protocol/openwire"
+	"github.com/amqd/amqd/internal/protocol/rest"
 	"github.com/amqd/amqd/internal/protocol/stomp"
 	"github.com/amqd/amqd/internal/release"
 	"github.com/amqd/amqd/internal/replica"
@@ -35,6 +36,7 @@ type instance struct {
 	broker     *broker.Broker
 	advisories *advisory.AdvisoryBroker
 	bridges    *bridges
+	rest       *rest.Service
 	trouble    troubleRecord
 	ports      portGroup
 	builtFrom  *config.Config
@@ -148,6 +150,8 @@ func (n *Node) serveInstance(ctx context.Context, storage storage, management *m
 	defer n.serving.Store(nil)
 	defer inst.goroutines.Wait()
 	defer inst.ports.serving.Wait()
+	inst.rest = rest.New(serving, server)
+	defer inst.rest.Wait()
 	defer stop()
 	withdraw, err := n.publish(serving, inst, management)
 	if err != nil {

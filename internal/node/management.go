@@ -115,7 +115,7 @@ func (m *management) attach(inst *instance) (detach func()) {
 	return m.shown.Attach(service.Parts{
 		Broker: inst.broker, Store: inst.lease.Store, DataDir: n.config().Data,
 		Listeners: n.ports.urls, Advisories: inst.advisories.Alarms, Bridges: inst.bridges.describe,
-		Settings: func() config.Config { return *n.config() }, Refused: n.ports.refused,
+		Settings: func() config.Config { return *n.config() }, Refused: n.ports.refused, REST: inst.rest,
 		Trouble: inst.trouble.Record, TroubleCounts: inst.trouble.listener.Counts,
 	})
 }

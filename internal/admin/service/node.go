@@ -16,6 +16,7 @@ import (
 	"github.com/amqd/amqd/internal/admin/importer"
 	"github.com/amqd/amqd/internal/audit"
 	"github.com/amqd/amqd/internal/config"
+	"github.com/amqd/amqd/internal/protocol/rest"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/trouble"
 	"github.com/amqd/amqd/openwire"
@@ -49,6 +50,9 @@ type Parts struct {
 	Settings   func() config.Config // those in force
 	// Refused counts the connections that a limit has turned away from a listener.
 	Refused func(listener string) int64
+
+	// REST serves Classic's REST messaging, whose callers are clients and not operators.
+	REST *rest.Service
 
 	Trouble       *trouble.Record
 	TroubleCounts func() trouble.Counts

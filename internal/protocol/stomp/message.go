@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/internal/javatext"
 	"github.com/amqd/amqd/internal/protocol/stomp/frame"
 	"github.com/amqd/amqd/internal/protocol/stomp/xstream"
 	"github.com/amqd/amqd/openwire"
@@ -130,7 +131,7 @@ func (w *writer) buildMessage(s *subscription, item *broker.Outgoing, stored []b
 	slices.Sort(w.names)
 	for _, name := range w.names {
 		if name != "" && !isProtected(name) {
-			b.Header(name, xstream.Text(properties[name]))
+			b.Header(name, javatext.Value(properties[name]))
 		}
 	}
 	clear(w.names)

@@ -55,6 +55,7 @@ func (r *reader) jetty(e *element) {
 		r.webConnectors(e, document)
 		r.webLogins(e, document)
 		r.addressFilters(document)
+		r.restMessaging(document)
 	}
 	r.jolokiaAddresses(e.at)
 }
@@ -173,10 +174,13 @@ func (r *reader) jettyProperties(server *element) {
 		r.webListener(at, get("jetty.ssl.host", "127.0.0.1"), get("jetty.ssl.port", "8443"),
 			func(name string) string { return get("jetty.sslContext."+name, "") })
 	}
-	path = filepath.Join(cmp.Or(r.beanProperty(server, "jettyXmlDirectory"), r.scope.inConf("jetty")), "jetty-security.xml")
-	if security := r.optionalXML(at, path); security != nil {
+	directory := cmp.Or(r.beanProperty(server, "jettyXmlDirectory"), r.scope.inConf("jetty"))
+	if security := r.optionalXML(at, filepath.Join(directory, "jetty-security.xml")); security != nil {
 		r.configuredLogins(security)
 		r.addressFilters(security)
+	}
+	if webApps := r.optionalXML(at, filepath.Join(directory, "jetty-webapps.xml")); webApps != nil {
+		r.restMessaging(webApps)
 	}
 }
 

@@ -99,6 +99,7 @@ func (r *reader) webLogins(imported, document *element) {
 		}
 	}
 	r.webRoles(imported.at, roles["securityConstraint"], roles["adminSecurityConstraint"])
+	r.restRoles(imported.at, roles["securityConstraint"])
 }
 
 // configuredLogins reads the logins and roles in a file of Jetty's own format, as Classic 6.3 has.
@@ -114,6 +115,7 @@ func (r *reader) configuredLogins(document *element) {
 		roles[put.children[0].text] = textsBelow(put.children[1:])
 	}
 	r.webRoles(document.at, cmp.Or(roles["/api/jolokia/*"], roles["/*"]), cmp.Or(roles["/admin/*"], roles["/*"]))
+	r.restRoles(document.at, cmp.Or(roles["/api/message/*"], roles["/api/*"], roles["/*"]))
 }
 
 // textsBelow joins, with commas, the texts in some elements and in those below them.

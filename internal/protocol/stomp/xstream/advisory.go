@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/amqd/amqd/internal/javatext"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -161,7 +162,7 @@ func brokers(name string, path []openwire.BrokerID) element {
 }
 
 func byteArray(name string, data []byte) element {
-	return element{name: name, text: Text(data), form: array}
+	return element{name: name, text: javatext.Value(data), form: array}
 }
 
 func byteSequence(name string, data []byte) element {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf16"
 
+	"github.com/amqd/amqd/internal/javatext"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -48,9 +49,9 @@ func valueElement(value any) element {
 	case string:
 		return element{name: "string", text: v}
 	case openwire.Char:
-		return element{name: "char", text: Text(v)}
+		return element{name: "char", text: javatext.Value(v)}
 	case []byte:
-		return element{name: "byte-array", text: Text(v)}
+		return element{name: "byte-array", text: javatext.Value(v)}
 	case bool:
 		return scalar("boolean", v)
 	case int8:
@@ -71,7 +72,7 @@ func valueElement(value any) element {
 
 // scalar returns the element for a number or a boolean.
 func scalar(name string, value any) element {
-	e := element{name: name, text: Text(value), form: literal}
+	e := element{name: name, text: javatext.Value(value), form: literal}
 	if e.text == "NaN" || strings.HasSuffix(e.text, "Infinity") {
 		e.form = quoted
 	}

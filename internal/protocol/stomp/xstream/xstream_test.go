@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/amqd/amqd/internal/javatext"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -122,7 +123,7 @@ func TestText(t *testing.T) {
 		"1.0": float32(1), "0.001": 0.001, "9.9E-4": 0.00099, "9999999.0": 9999999.0, "1.0E7": 1e7, "-0.0": math.Copysign(0, -1), "NaN": math.NaN(),
 		"null": nil, "[1, a]": []any{int32(1), "a"}, "{j=x, k=true}": map[string]any{"k": true, "j": openwire.Char('x')},
 	} {
-		if got := Text(value); got != want {
+		if got := javatext.Value(value); got != want {
 			t.Errorf("%#v prints as %s, want %s", value, got, want)
 		}
 	}
