@@ -102,6 +102,9 @@ type Listener = config.Listener
 // [config.MaxDestinations].
 type MaxDestinations = config.MaxDestinations
 
+// MQTT holds a listener's options for MQTT clients. See [config.MQTT].
+type MQTT = config.MQTT
+
 // Mirror copies what is sent to each queue to the topic Prefix + queue + Postfix. See [config.Mirror].
 type Mirror = config.Mirror
 

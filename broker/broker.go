@@ -89,6 +89,7 @@ type Broker struct {
 	overflows     *xsync.MapOf[store.QueueID, *queue] // of committed transactions
 	patterns      patterns
 	subscriptions subscriptions
+	records       records
 	slowEpisodes  slowEpisodes
 	network       network
 
@@ -98,6 +99,8 @@ type Broker struct {
 	selectorCacheLog    throttle.Log
 	retainRequestBytes  atomic.Int64 // memory of the messages kept for ActiveMQ.Retain
 	retainRequestLog    throttle.Log
+	retainedQueue       hiddenQueue
+	expiringRetained    atomic.Bool // a call of forgetExpiredRetained is due
 	notificationLog     throttle.Log
 
 	reconfiguring    sync.Mutex         // held throughout Reconfigure, before any other lock

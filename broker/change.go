@@ -14,6 +14,7 @@ type change struct {
 	b *Broker
 	// atomic hides even the arrivals that are not stored until the commit. A single send does not need it.
 	atomic   bool
+	mustSync bool // it ends only once earlier writes are on disk, even if its batch is empty
 	batch    store.Batch
 	arrivals []*entry // in the state reserved
 	consumed []*entry
@@ -276,7 +277,7 @@ func (ch *change) commit(work *Deferred, done Reply) {
 		defer ch.source.mu.Unlock()
 		ch.linkReusedLocked()
 	}
-	if ch.batch.Empty() {
+	if ch.batch.Empty() && !ch.mustSync {
 		ch.finish(work, nil, done)
 		return
 	}

@@ -82,6 +82,7 @@ type Outbox struct {
 	bytes               int                    // of the deliveries
 	replies, replyBytes int                    // of all the rest
 	awake               bool                   // the writer is, or is about to be, draining
+	paused              bool                   // see SetPaused
 	stalled             map[*Consumer]struct{} // to be resumed once there is room
 	cause               error
 	// These keep the bodies in items, and those that the writer has taken, counted against memory.
@@ -154,15 +155,19 @@ func (o *Outbox) Take(work *Deferred, spent []Outgoing) []Outgoing {
 	o.mu.Lock()
 	items, stalled := o.items, o.stalled
 	o.items = spent[:0]
-	o.stalled = nil
 	o.bytes, o.replies, o.replyBytes = 0, 0, 0
+	o.awake = len(items) > 0
+	if o.paused {
+		o.mu.Unlock()
+		return items
+	}
+	o.stalled = nil
 	emptied := endLoans(o.takenLoans) // the writer is done with what it took before
 	o.takenLoans = o.loans
 	o.loans = emptied
 	if len(o.takenLoans) > 0 {
 		o.lentAt = time.Now()
 	}
-	o.awake = len(items) > 0
 	o.full.Store(o.cause != nil)
 	o.mu.Unlock()
 	for c := range stalled {
@@ -170,6 +175,17 @@ func (o *Outbox) Take(work *Deferred, spent []Outgoing) []Outgoing {
 		c.answerDuePull(work)
 	}
 	return items
+}
+
+// SetPaused is for a writer that holds deliveries which its client is not ready for. Meanwhile the outbox
+// counts as full, and their bodies against memory. Dispatch goes on at the first Take after the pause.
+func (o *Outbox) SetPaused(paused bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.paused = paused
+	if paused {
+		o.full.Store(true)
+	}
 }
 
 // TakeFew is Take for WriteNow, after which the writer counts as asleep. If much

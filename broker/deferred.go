@@ -16,6 +16,7 @@ type Deferred struct {
 	calls    []func(*Deferred)
 	woken    []*Outbox
 	nowMilli int64
+	retain   retainRequest
 
 	// Scratch space that spares the hot path an allocation.
 	destinations []*destination

@@ -216,7 +216,7 @@ func (b *Broker) housekeep(work *Deferred, d *destination) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	enqueued := d.counters.enqueued.Load()
-	inUse := enqueued != d.idle.enqueued || b.hasClientsOrMessages(d)
+	inUse := enqueued != d.idle.enqueued || b.hasClientsOrMessages(d) || d.storesRetained(work.now())
 	current, _ := b.destinations.Load(d.name)
 	switch {
 	case inUse || current != d:

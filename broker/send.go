@@ -20,7 +20,18 @@ import (
 // A send that finds no space is blocked: it waits, in order, while the connection's
 // other commands go on. Send itself waits only when too many bytes are blocked,
 // or the disk is too far behind.
-func (c *Connection) Send(m *openwire.Message, done Reply) {
+func (c *Connection) Send(m *openwire.Message, done Reply) { c.SendWith(m, SendOptions{}, done) }
+
+// SendOptions are for a send outside a transaction.
+type SendOptions struct {
+	// Records are written in the same commit as the message, and not at all if that is refused.
+	Records []Record
+	// MustRetain refuses a message with RetainProperty that cannot be retained, and stores it even if it is not persistent.
+	MustRetain bool
+}
+
+// SendWith is Send with options.
+func (c *Connection) SendWith(m *openwire.Message, opts SendOptions, done Reply) {
 	m.Destination = c.b.normalizeName(m.Destination)
 	if !c.keepsFrame {
 		c.frame.Transferred()
@@ -30,7 +41,7 @@ func (c *Connection) Send(m *openwire.Message, done Reply) {
 	var blocked, spilled bool
 	fits := true
 	err := c.do(func(work *Deferred) error {
-		fits = c.send(work, m, c.withProducerCredit(m, done))
+		fits = c.send(work, send{msg: m, opts: opts, done: c.withProducerCredit(m, done)})
 		blocked, spilled = c.blocked.bytes > 0, c.blocked.spilled > 0
 		return nil
 	})
@@ -63,6 +74,7 @@ func (c *Connection) Refuse(m *openwire.Message, cause error, done Reply) {
 // A send is a client's message on its way in.
 type send struct {
 	msg  *openwire.Message
+	opts SendOptions
 	tx   *transaction
 	done Reply
 }
@@ -73,8 +85,8 @@ func (s send) refuse(work *Deferred, err error) {
 }
 
 // send completes, refuses or blocks a send. It reports false only if block does.
-func (c *Connection) send(work *Deferred, m *openwire.Message, done Reply) (fits bool) {
-	s := send{msg: m, done: done}
+func (c *Connection) send(work *Deferred, s send) (fits bool) {
+	m := s.msg
 	var err error
 	if m.TransactionID != nil {
 		s.tx, err = c.transaction(m.TransactionID)
@@ -88,7 +100,7 @@ func (c *Connection) send(work *Deferred, m *openwire.Message, done Reply) (fits
 	}
 	c.countSend(m)
 	if serve := c.b.service(m.Destination); serve != nil {
-		done(work, c.request(work, serve, m))
+		s.done(work, c.request(work, serve, m))
 		return true
 	}
 	if c.blocked.has(s.queueKey()) {
@@ -153,6 +165,9 @@ func (c *Connection) trySend(work *Deferred, s send) *limitError {
 	if err == nil && s.tx != nil {
 		err = s.tx.checkSendLimit(p)
 	}
+	if err == nil && s.opts.MustRetain {
+		err = c.b.admitRetained(s.msg)
+	}
 	if err != nil {
 		s.refuse(work, err)
 		return nil
@@ -182,12 +197,15 @@ func (c *Connection) trySend(work *Deferred, s send) *limitError {
 		c.b.sync(work, s.done) // the first copy may still be on its way to the disk
 		return nil
 	}
-	ch := change{b: c.b}
+	ch := change{b: c.b, atomic: len(s.opts.Records) > 0}
+	work.retain = retainRequest{admitted: s.opts.MustRetain}
 	ch.add(work, p)
+	ch.mustSync = work.retain.written
+	work.retain = retainRequest{}
 	if !ch.batch.Empty() && id != noFingerprint {
 		ch.batch.Remember(id)
 	}
-	ch.commit(work, s.done)
+	ch.commitWith(work, s.opts.Records, s.done)
 	return nil
 }
 

@@ -72,7 +72,7 @@ func (b *Broker) recover(work *Deferred) error {
 		if record.Kind == store.KindIndex {
 			b.recoverIndex(record.Queue) // whose id is above its queue's
 		}
-		if record.Kind == store.KindTransaction || record.Kind == store.KindIndex {
+		if record.IsHidden() || record.Kind == store.KindTransaction || record.Kind == store.KindIndex {
 			continue
 		}
 		q, err := b.recoverRecord(work, record.Queue)
@@ -86,6 +86,11 @@ func (b *Broker) recover(work *Deferred) error {
 	}
 	if err := b.recoverTopics(work); err != nil {
 		return err
+	}
+	for _, record := range state.Queues {
+		if record.IsHidden() {
+			b.recoverHidden(work, record.Queue)
+		}
 	}
 	for _, branch := range state.Branches {
 		if err := b.recoverBranch(work, branch, queues); err != nil {
@@ -243,6 +248,9 @@ func (b *Broker) deleteEverything(work *Deferred) {
 	defer b.mu.Unlock()
 	b.log.WithField("destinations", b.destinations.Size()).
 		Warn("deleting the stored destinations and subscriptions, as the settings ask")
+	for _, clientID := range b.ClientsWithRecords() {
+		b.DeleteRecords(work, clientID)
+	}
 	for _, q := range b.durables {
 		b.auditUnsubscribe(nil, q)
 		b.unsubscribeLocked(work, q)

@@ -2,29 +2,20 @@ package broker
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/sirupsen/logrus"
-
 	"github.com/amqd/amqd/broker/internal/budget"
 	"github.com/amqd/amqd/broker/policy"
+	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
 
 // The most that a topic retains, whatever its policy says.
 const maxRetainedBytes = 64 << 20
-
-// A sender sets retainProperty to have any topic retain its message, which retroactive subscribers get with retainedProperty.
-const (
-	retainProperty   = "ActiveMQ.Retain"
-	retainedProperty = "ActiveMQ.Retained"
-)
 
 // A topic knows its subscriptions, and retains messages for retroactive ones.
 type topic struct {
@@ -35,6 +26,7 @@ type topic struct {
 	retained       []*sharedBody
 	retainedBytes  int64
 	requested      *sharedBody // the last message whose sender asked for it to be retained
+	requestedRef   *store.Ref  // where the store has that, if it does
 }
 
 // candidates returns the subscriptions to d that may want m, each once. The result is
@@ -63,7 +55,7 @@ func (b *Broker) retain(work *Deferred, d *destination, m *openwire.Message) {
 func (b *Broker) retainLocked(work *Deferred, d *destination, m *openwire.Message) {
 	tp := &d.topic
 	if asksToBeRetained(m) {
-		b.retainRequestedLocked(d, m)
+		b.retainRequestedLocked(work, d, m)
 		m = withoutRetainRequest(m)
 	}
 	if !d.retains() {
@@ -72,53 +64,6 @@ func (b *Broker) retainLocked(work *Deferred, d *destination, m *openwire.Messag
 	tp.retained = append(tp.retained, b.share(m, 1))
 	tp.retainedBytes += int64(m.Size())
 	b.trimRetainedLocked(d, d.policy().Retain, work.now())
-}
-
-func asksToBeRetained(m *openwire.Message) bool {
-	value, ok := m.Lookup(retainProperty)
-	return ok && strings.EqualFold(fmt.Sprint(value.Any()), "true")
-}
-
-func withoutRetainRequest(m *openwire.Message) *openwire.Message {
-	if !asksToBeRetained(m) {
-		return m
-	}
-	plain, err := withProperties(m, nil, retainProperty)
-	if err != nil {
-		return m // its subscribers will find the properties as unreadable
-	}
-	return plain
-}
-
-// retainRequestedLocked replaces the message kept for retainProperty. An empty body only clears it.
-func (b *Broker) retainRequestedLocked(d *destination, m *openwire.Message) {
-	b.forgetRequestedLocked(d)
-	if len(m.Content) == 0 {
-		return
-	}
-	kept, err := withProperties(m, map[string]any{retainedProperty: true}, retainProperty)
-	if err != nil {
-		b.retainRequestLog.Warn(b.log, "not retaining a message with ActiveMQ.Retain", logrus.Fields{"destination": d.name.String(), "error": err})
-		return
-	}
-	// No setting bounds how many topics keep one, so together they get half of the memory.
-	size := memorySize(kept)
-	total := b.retainRequestBytes.Add(size)
-	if budget.Over(total, b.settings().Limits.Memory/2) {
-		b.retainRequestBytes.Add(-size)
-		b.retainRequestLog.Warn(b.log, "not retaining a message with ActiveMQ.Retain, as such messages would take over half of the memory; clear some or raise limits.memory",
-			logrus.Fields{"destination": d.name.String()})
-		return
-	}
-	d.topic.requested = b.share(kept, 1)
-}
-
-func (b *Broker) forgetRequestedLocked(d *destination) {
-	if kept := d.topic.requested; kept != nil {
-		b.retainRequestBytes.Add(-memorySize(kept.msg))
-		kept.release()
-		d.topic.requested = nil
-	}
 }
 
 func (b *Broker) forgetRetained(d *destination) {

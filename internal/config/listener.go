@@ -66,6 +66,7 @@ type Listener struct {
 	WireFormat WireFormat `yaml:"wire_format"`
 	HeartBeat  HeartBeat  `yaml:"heart_beat"`
 	AMQP       AMQP       `yaml:"amqp"`
+	MQTT       MQTT       `yaml:"mqtt"`
 	// AllowedOrigins lists the other sites whose pages may connect, by host pattern.
 	AllowedOrigins []string       `yaml:"allowed_origins"`
 	ClusterClients ClusterClients `yaml:"cluster_clients"`
@@ -113,6 +114,20 @@ type AMQP struct {
 	RequireSASL bool `yaml:"require_sasl"`
 	// Transformer is what other protocols get of a body: its JMS form, or the encoded message.
 	Transformer string `yaml:"transformer" default:"jms" oneof:"jms,native"`
+}
+
+// MQTT holds a listener's options for MQTT clients.
+type MQTT struct {
+	// DefaultKeepAlive stands in for a client that states no keep-alive. Zero is none.
+	DefaultKeepAlive time.Duration `yaml:"default_keep_alive"`
+	// Prefetch, if not zero, is that of every subscription.
+	Prefetch int `yaml:"prefetch"`
+	// PublishDollarTopics lets clients publish to topics whose names begin with "$".
+	PublishDollarTopics bool `yaml:"publish_dollar_topics"`
+	// TakeOver gives a client id that is in use to the same user's newer connection, as MQTT requires.
+	TakeOver *bool `yaml:"take_over" default:"true"`
+	// VirtualTopics makes every topic a virtual one, and a stored subscription one of its queues.
+	VirtualTopics bool `yaml:"virtual_topics"`
 }
 
 // HeartBeat governs STOMP's heart-beats.

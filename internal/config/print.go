@@ -36,6 +36,9 @@ func YAML(c Config) ([]byte, error) {
 		if !l.Serves(ProtocolOpenWire) {
 			l.WireFormat = WireFormat{}
 		}
+		if !l.Serves(ProtocolMQTT) {
+			l.MQTT = MQTT{}
+		}
 		if !l.Serves(ProtocolSTOMP) {
 			l.HeartBeat = HeartBeat{}
 		}

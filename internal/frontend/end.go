@@ -35,8 +35,11 @@ func IsOrderly(cause error) bool {
 }
 
 // mayTell reports whether a client is there to hear the cause of an end, and could not mistake it for a refusal.
-func mayTell(cause error) bool {
-	return !transport.IsHangUp(cause) && !isAny(cause, broker.ErrReplaced, broker.ErrUnknownOutcome)
+func (c *Conn) mayTell(cause error) bool {
+	if errors.Is(cause, broker.ErrReplaced) {
+		return c.protocol.TellsReplaced
+	}
+	return !transport.IsHangUp(cause) && !errors.Is(cause, broker.ErrUnknownOutcome)
 }
 
 func isAny(err error, targets ...error) bool {

@@ -23,6 +23,8 @@ type LoginOptions struct {
 	FromBroker bool
 	// Format is what an OpenWire client has agreed on.
 	Format openwire.Format
+	// TakeOver gives it a client id that the same user has connected, whatever the listener says.
+	TakeOver bool
 	// OnLogout, if set, is called before the client's connection to the broker is closed.
 	OnLogout func()
 }
@@ -95,7 +97,7 @@ func (c *Conn) Connect(principal *auth.Principal, opts LoginOptions) (*broker.Co
 		FromBroker:    opts.FromBroker,
 		MaxFrameSize:  c.port.Endpoint().MaxFrameSize.Bytes(),
 		Format:        opts.Format,
-		TakeOver:      c.port.Endpoint().LinkStealing,
+		TakeOver:      opts.TakeOver || c.port.Endpoint().LinkStealing,
 	})
 	if err != nil {
 		return nil, err

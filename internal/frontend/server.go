@@ -43,6 +43,8 @@ type Protocol struct {
 	// MarksWritten says that Append calls Consumer.MarkWritten or Settle for each delivery, and skips
 	// it if that fails. Otherwise all that was dispatched to a lost client counts as redelivered.
 	MarksWritten bool
+	// TellsReplaced has AppendLast called for a client that a newer connection has replaced.
+	TellsReplaced bool
 	// RefusalDelay, if set, is how long the stream stays open after a wrong login.
 	RefusalDelay time.Duration
 }

@@ -102,7 +102,7 @@ func (w *Writer) finish(cause error) (wroteLast bool) {
 	}
 	cause = cmp.Or(w.c.Err(), cause)
 	defer w.c.Abort(cause)
-	if w.failure != nil || !mayTell(cause) {
+	if w.failure != nil || !w.c.mayTell(cause) {
 		return false
 	}
 	last := w.handler.AppendLast(nil, cause)

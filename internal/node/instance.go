@@ -14,6 +14,7 @@ import (
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/frontend"
 	"github.com/amqd/amqd/internal/protocol/amqp"
+	"github.com/amqd/amqd/internal/protocol/mqtt"
 	protocol "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/internal/protocol/rest"
 	"github.com/amqd/amqd/internal/protocol/stomp"
@@ -138,6 +139,7 @@ func (n *Node) serveInstance(ctx context.Context, storage storage, management *m
 	server := &frontend.Server{Broker: inst.broker, Realm: n.realm, Audit: n.trail, Logger: n.log, Protocols: []frontend.Protocol{
 		protocol.Protocol(protocol.Options{Broker: inst.broker, Version: release.Version(), Bridges: inst.bridges.Network}),
 		amqp.Protocol(inst.broker.Name(), release.Version()),
+		mqtt.Protocol(inst.broker, n.log),
 		stomp.Protocol(release.Version()), // last, since on an auto port it matches all that is not OpenWire
 	}}
 	// OpenWire comes last, since its port is what tells clients and scripts that the broker is up.

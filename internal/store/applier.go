@@ -163,7 +163,7 @@ func (a *applier) markDirty(id QueueID) *queue {
 
 func (a *applier) putQueue(record Queue) {
 	a.noteSequence(uint64(record.ID))
-	if record.Kind == KindTransaction || record.Kind == KindIndex || record.OfflineSince != 0 {
+	if record.Kind == KindTransaction || record.Kind == KindIndex || record.OfflineSince != 0 || record.IsHidden() {
 		a.head.format = max(a.head.format, FormatMoves)
 	}
 	a.catalog.mu.Lock()

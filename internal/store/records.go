@@ -56,8 +56,17 @@ const (
 	PhaseCommitted
 )
 
+// IsHidden reports whether q is a KindQueue without a destination, in which the
+// broker keeps what its SubscriptionName says. It needs FormatMoves.
+func (q Queue) IsHidden() bool {
+	return q.Kind == KindQueue && q.Destination.IsZero() && q.SubscriptionName != ""
+}
+
 // describe names the queue for an operator.
 func (q Queue) describe() string {
+	if q.IsHidden() {
+		return fmt.Sprintf("the broker's own queue %q", q.SubscriptionName)
+	}
 	switch q.Kind {
 	case KindSubscription:
 		return fmt.Sprintf("subscription %q of client %q", q.SubscriptionName, q.ClientID)

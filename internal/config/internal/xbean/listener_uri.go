@@ -53,6 +53,7 @@ func (r *reader) applyListenerURI(e *element, listener *tree.Node) (keep bool) {
 		r.listenerOption(listener, at, name, u.Options[name], options)
 	}
 	r.finishFrameLimits(listener)
+	finishTakeOver(listener)
 	r.finishPublished(listener, u.Address)
 	if beat := listener.Get(notePrefix + "defaultHeartBeat"); beat != nil {
 		sends, expects, _ := strings.Cut(beat.Text, ",")
@@ -111,6 +112,10 @@ func (r *reader) listenerOption(listener *tree.Node, at tree.Source, written, va
 	name = strings.Replace(name, "wireFormat.default.", "wireFormat.", 1)
 	protocol := listener.Value("protocol")
 	if own, ok := amqpOption(protocol, name); ok {
+		r.set(listener, at, name, value, own)
+		return
+	}
+	if own, ok := mqttOption(protocol, name); ok {
 		r.set(listener, at, name, value, own)
 		return
 	}
