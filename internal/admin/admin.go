@@ -26,6 +26,7 @@ import (
 	"github.com/amqd/amqd/internal/admin/jolokia"
 	"github.com/amqd/amqd/internal/admin/metrics"
 	"github.com/amqd/amqd/internal/admin/service"
+	"github.com/amqd/amqd/internal/admin/session"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/protocol/rest"
@@ -49,6 +50,7 @@ type Server struct {
 	mux      *http.ServeMux
 	jolokia  http.Handler
 	requests requests
+	sessions *session.Table
 	relay    *relay // nil unless the node is in a group
 }
 
@@ -60,8 +62,9 @@ func New(node *service.Node, settings config.Config) (*Server, error) {
 	}
 	s := &Server{node: node, realm: realm, mux: http.NewServeMux(), jolokia: jolokia.New(node)}
 	s.rules.Store(newRules(settings))
+	s.sessions = session.NewTable(s.sessionEnded)
 	realm.OnFileChange(s.loginFilesChanged)
-	realm.OnDirectoryChange(func(string) { s.requests.endRevoked() })
+	realm.OnDirectoryChange(func(string) { s.endRevoked() })
 	s.mux.Handle(api.Prefix+"/", api.New(node))
 	s.mux.Handle("GET /metrics", metrics.New(node))
 	s.mux.HandleFunc("GET /admin/xml/{page}", s.serveXML)
@@ -77,7 +80,7 @@ func (s *Server) Reload(settings config.Config) error {
 		return fmt.Errorf("the HTTP port's logins: %w", err)
 	}
 	s.rules.Store(newRules(settings))
-	s.requests.endRevoked()
+	s.endRevoked()
 	if inst, err := s.node.Active(); err == nil && !settings.HTTP.RESTMessaging {
 		inst.REST.CloseConsumers()
 	}
@@ -85,7 +88,13 @@ func (s *Server) Reload(settings config.Config) error {
 }
 
 // Follow applies changes to the login files that JAAS marks with reload=true, and to a directory's users, until ctx ends.
-func (s *Server) Follow(ctx context.Context) { s.realm.Follow(ctx) }
+// It also clears away the sessions that have run out.
+func (s *Server) Follow(ctx context.Context) {
+	var following sync.WaitGroup
+	defer following.Wait()
+	following.Go(func() { every(ctx, time.Minute, s.sessions.Review) })
+	s.realm.Follow(ctx)
+}
 
 // Handle adds a route behind the usual checks. Any method but GET needs an
 // admin group, and is audited. The handler's error, if any, is the answer.
@@ -151,6 +160,13 @@ func (w debugWriter) Write(line []byte) (int, error) {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodPost && r.URL.Path == downloadPath {
+		var err error
+		if r, err = asDownload(w, r); err != nil {
+			api.Refuse(w, http.StatusBadRequest, err.Error())
+			return
+		}
+	}
 	answered, unrelayed := s.relayToLeader(deadlineWriter{w}, r)
 	if !answered {
 		s.answer(deadlineWriter{w}, r, unrelayed)
@@ -167,7 +183,7 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request, unrelayed error)
 		r.Body = http.MaxBytesReader(w, r.Body, limit)
 	}
 	header := w.Header()
-	header.Set("Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
+	header.Set("Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'")
 	header.Set("Cross-Origin-Resource-Policy", "same-origin")
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Cache-Control", "no-store")
@@ -190,6 +206,11 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request, unrelayed error)
 	if rest.Serves(r.URL.Path) {
 		s.serveREST(w, r, caller, principal)
 		return
+	}
+	if caller.SignedIn {
+		var done func()
+		r, done = s.watchSession(r, principal)
+		defer done()
 	}
 	onlyBrowses := caller.Permissions != nil && isBrowse(r)
 	ctx, done := s.requests.track(service.WithCaller(r.Context(), caller), func() bool { return s.stillAdmits(caller, principal, onlyBrowses) })

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -9,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/amqd/amqd/internal/admin/api"
 	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
@@ -68,7 +66,7 @@ func hostName(hostPort string) string {
 	return strings.ToLower(strings.TrimSuffix(strings.Trim(hostPort, "[]"), "."))
 }
 
-// admit returns who asks, or answers with a refusal.
+// admit returns who asks, or else answers: with a refusal, or with what needs no login.
 func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, *auth.Principal, bool) {
 	from := service.Caller{Address: r.RemoteAddr, Protocol: string(config.ProtocolHTTP), Via: relayedFrom(r).Node}
 	rules := s.rules.Load()
@@ -91,13 +89,19 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, 
 		s.forbid(w, r, from, refusal)
 		return from, nil, false
 	}
+	if serve := s.withoutLogin(r, from); serve != nil {
+		serve(w, r)
+		return from, nil, false
+	}
 	if open {
 		from.Admin, from.Reader = true, true
 		return from, nil, true
 	}
+	if tokenOf(r) != "" {
+		return s.admitSession(w, r, from)
+	}
 
 	user, password, given := r.BasicAuth()
-	refusal = "a login is needed"
 	hasCertificate := r.TLS != nil && len(r.TLS.PeerCertificates) > 0
 	if given || hasCertificate { // a browser always tries without a login first, which is no failure
 		principal, err := s.realm.Login(r.Context(), user, password, r.TLS, r.RemoteAddr)
@@ -107,22 +111,14 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (service.Caller, 
 			caller.Permissions = s.permissionsOf(rules, principal)
 			admitted = admitted || caller.Permissions != nil && isBrowse(r) || rest.Serves(r.URL.Path) // which has its own rule
 			if !admitted {
-				s.forbid(w, r, caller, fmt.Sprintf("user %q is in none of http.admin_groups and http.viewer_groups",
-					principal.Name()))
+				s.refuseUser(w, r, caller)
 			}
 			return caller, principal, admitted
 		}
-		if errors.Is(err, auth.ErrUnavailable) {
-			api.Refuse(w, http.StatusServiceUnavailable, err.Error())
-			return from, nil, false
-		}
-		refusal = err.Error()
-		if rules.ownLogins {
-			refusal += " (the logins of messaging clients do not apply here, unless http.broker_logins is true)"
-		}
+		s.refuseLogin(w, r, err)
+		return from, nil, false
 	}
-	w.Header().Set("WWW-Authenticate", `Basic realm="amqd", charset="UTF-8"`)
-	api.Refuse(w, http.StatusUnauthorized, refusal)
+	askForLogin(w, r, "a login is needed")
 	return from, nil, false
 }
 

@@ -15,10 +15,14 @@ import (
 
 // forbid turns a request away before it reaches its route.
 func (s *Server) forbid(w http.ResponseWriter, r *http.Request, from service.Caller, reason string) {
+	s.auditRefusal(r, from, reason)
+	api.Refuse(w, http.StatusForbidden, reason)
+}
+
+func (s *Server) auditRefusal(r *http.Request, from service.Caller, reason string) {
 	s.node.Audit.Record(audit.Event{
 		Actor: from.Actor(), Action: "request", Object: auditedPath(r), Outcome: audit.Refused, Err: errors.New(reason),
 	})
-	api.Refuse(w, http.StatusForbidden, reason)
 }
 
 // auditedPath leaves out the rest of a Jolokia path, whose arguments may be a message's body or a password.
@@ -37,6 +41,6 @@ func (s *Server) auditHandshake(l net.Listener, conn net.Conn) {
 
 // loginFilesChanged follows a change that the realm has found by itself.
 func (s *Server) loginFilesChanged(err error) {
-	s.requests.endRevoked()
+	s.endRevoked()
 	s.node.Audit.Record(audit.Reloaded("the HTTP port's login files", err))
 }

@@ -13,6 +13,7 @@ import (
 type chromium struct {
 	*site
 	process   *browserProcess
+	profile   string
 	session   string
 	downloads string // a directory
 }
@@ -23,6 +24,7 @@ func (s *site) browser(program string) *chromium {
 	c := &chromium{site: s, process: process, downloads: s.TempDir()}
 	whole := *c
 	profile := c.call("Target.createBrowserContext", "{}").BrowserContextID
+	c.profile = profile
 	c.call("Browser.setDownloadBehavior", `{"behavior": "allow", "browserContextId": %q, "downloadPath": %s}`, profile, quoted(c.downloads))
 	target := c.call("Target.createTarget", `{"url": "about:blank", "browserContextId": %q}`, profile).TargetID
 	c.session = c.call("Target.attachToTarget", `{"targetId": %q, "flatten": true}`, target).SessionID

@@ -18,10 +18,6 @@ import (
 
 const slowOrders = "destinations: [{queue: orders, slow_consumer: {threshold: 2/s, check_period: 200ms}}]\n"
 
-func (c *chromium) logIn(user, page string) {
-	c.open(strings.Replace(c.url, "//", "//"+user+":"+user+"@", 1) + "/#/" + page)
-}
-
 func TestConsoleFromTheKeyboard(t *testing.T) {
 	program := tool(t, "AMQD_CHROMIUM", "admin")
 	s := newSite(t, slowOrders+users)

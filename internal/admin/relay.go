@@ -41,6 +41,7 @@ var (
 // A Group is the other nodes of a replicated broker.
 type Group interface {
 	Route() replica.Route
+	AddressOf(node string) string
 	DialRelay(ctx context.Context, address string) (net.Conn, error)
 	ListenRelay() net.Listener
 }
@@ -90,16 +91,16 @@ func (s *Server) JoinGroup(group Group) (serve func(ctx context.Context)) {
 // isNodesOwn reports whether a path is about the node that is asked.
 func isNodesOwn(path string) bool {
 	switch path {
-	case "/healthz", "/readyz", "/metrics", api.Prefix + "/reload":
+	case "/healthz", "/readyz", "/metrics", api.Prefix + "/reload", signInPath:
 		return true
 	}
 	return strings.HasPrefix(path, "/debug/pprof") || strings.HasPrefix(path+"/", api.Prefix+"/cluster/")
 }
 
 // needsLeader is false for what a node answers itself while it cannot reach a leader:
-// the console's files, and the overview from which the console shows what is wrong.
+// the console's files, its sign-out, and the overview from which the console shows what is wrong.
 func needsLeader(path string) bool {
-	if path == api.Prefix+"/broker" || path == api.Prefix+"/openapi.yaml" {
+	if path == api.Prefix+"/broker" || path == api.Prefix+"/openapi.yaml" || path == signOutPath {
 		return false
 	}
 	return strings.HasPrefix(path, "/api/") || strings.HasPrefix(path, jolokia.Prefix) || strings.HasPrefix(path, "/admin/xml/")
@@ -203,6 +204,10 @@ func (s *Server) relayOnce(w http.ResponseWriter, r *http.Request, route replica
 
 // serveRelayed answers a request that another node has relayed, and never relays it further.
 func (s *Server) serveRelayed(w http.ResponseWriter, r *http.Request) {
+	if isSessionQuestion(r) {
+		s.answerSessionQuestion(w, r)
+		return
+	}
 	r, err := asOriginal(r)
 	if err != nil {
 		api.Refuse(w, http.StatusBadRequest, err.Error())

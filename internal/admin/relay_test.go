@@ -32,10 +32,16 @@ type groupNode struct {
 	route    atomic.Pointer[replica.Route]
 	refusal  error // of each dial
 	dials    atomic.Int32
+	peers    sync.Map // addresses by id
 }
 
 func (n *groupNode) Route() replica.Route      { return *n.route.Load() }
 func (n *groupNode) ListenRelay() net.Listener { return n.listener }
+
+func (n *groupNode) AddressOf(node string) string {
+	address, _ := n.peers.LoadOrStore(node, "")
+	return address.(string)
+}
 
 func (n *groupNode) DialRelay(ctx context.Context, address string) (net.Conn, error) {
 	n.dials.Add(1)

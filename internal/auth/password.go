@@ -19,6 +19,7 @@ type passwordChecks struct {
 	hadPassword bool
 	userExists  bool     // a source has a password for the name that was given
 	matched     []string // the owners, such as files, whose password for that name was given
+	secrets     []secret // what those owners had for the password then
 	hashCost    int      // of the hash that was computed, if any
 
 	answers map[string]*directoryAnswer // of the directories that admitted the user, by their rules
@@ -26,7 +27,12 @@ type passwordChecks struct {
 
 	// final is set when the login is over. The fields above then answer for the password, and never change.
 	final bool
+	// sameSecret is set in a copy of a final record, which then answers only for an owner that has kept its password.
+	sameSecret bool
 }
+
+// A secret is the digest of a password or of a hash, as its owner holds it.
+type secret [sha256.Size]byte
 
 // isFromDirectory reports whether a directory has accepted the password.
 func (p *passwordChecks) isFromDirectory() bool { return len(p.answers) > 0 }
@@ -45,25 +51,26 @@ func (c Credentials) withoutPassword() Credentials {
 // checkPassword returns ErrLogin unless the client gave the password that owner has for its name.
 // It compares digests, so that its time tells nothing even of the length.
 func (c Credentials) checkPassword(owner, password string) error {
-	return c.check(owner, 0, func() bool {
+	wanted := sha256.Sum256([]byte(password))
+	return c.check(owner, wanted, 0, func() bool {
 		given := sha256.Sum256([]byte(c.Password))
-		wanted := sha256.Sum256([]byte(password))
 		return hmac.Equal(given[:], wanted[:])
 	})
 }
 
 // checkHash is checkPassword for an owner that has only a hash.
 func (c Credentials) checkHash(owner string, hash *passwordHash) error {
-	return c.check(owner, hash.cost, func() bool { return hash.verify(c.Password) })
+	return c.check(owner, sha256.Sum256(hash.encoded), hash.cost, func() bool { return hash.verify(c.Password) })
 }
 
-func (c Credentials) check(owner string, hashCost int, compare func() bool) error {
+func (c Credentials) check(owner string, held secret, hashCost int, compare func() bool) error {
 	record := c.checks
 	if record == nil {
 		record = new(passwordChecks)
 	}
 	if record.final {
-		if slices.Contains(record.matched, owner) {
+		isCurrent := !record.sameSecret || slices.Contains(record.secrets, held)
+		if isCurrent && slices.Contains(record.matched, owner) {
 			return nil
 		}
 		return ErrLogin
@@ -74,6 +81,7 @@ func (c Credentials) check(owner string, hashCost int, compare func() bool) erro
 		return ErrLogin
 	}
 	record.matched = append(record.matched, owner)
+	record.secrets = append(record.secrets, held)
 	return nil
 }
 

@@ -83,6 +83,16 @@ func (p *Principal) Admitted() error {
 	return fmt.Errorf("user %.100s is %w to stay connected: its login is no longer valid", p.identity.Name, ErrNotAuthorized)
 }
 
+// KeepsPassword reports whether the user exists, and the settings and the JAAS files have the password that they had
+// at its login. It cannot tell that of a directory, which says so only to another login.
+func (p *Principal) KeepsPassword() bool {
+	c := p.credentials
+	c.checks = new(*c.checks)
+	c.checks.sameSecret = true
+	identity, admitted := p.realm.current.Load().logins.reauthenticate(c)
+	return admitted && identity.Name == p.identity.Name
+}
+
 // InBridgeGroup reports whether the settings say that the user is another broker,
 // to which failover clients may be sent.
 func (p *Principal) InBridgeGroup() bool {

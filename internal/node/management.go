@@ -87,6 +87,7 @@ func (m *management) reload(c config.Config) (err error) {
 	}
 	m.handler.Handle(http.MethodPost+" "+api.Prefix+"/reload", m.serveReload)
 	m.ports.serving.Go(func() { m.handler.Follow(m.ports.ctx) })
+	m.ports.serving.Go(func() { m.shown.RecordSamples(m.ports.ctx) })
 	return nil
 }
 

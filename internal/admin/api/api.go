@@ -97,6 +97,10 @@ var endpoints = map[string]endpoint{
 	"POST /jobs/release":                         (*call).holdJobs,
 	"GET /imports":                               (*call).listFileImports,
 	importFileRoute:                              (*call).importFile,
+
+	"GET /samples":               (*call).brokerSamples,
+	"GET /queues/{name}/samples": (*call).destinationSamples,
+	"GET /topics/{name}/samples": (*call).destinationSamples,
 }
 
 // New returns the handler for paths under Prefix.

@@ -3,7 +3,7 @@ info:
   title: amqd management API
   version: "1"
   description: |
-    Once any user is configured, every request needs a Basic login, and every change an admin group.
+    Once any user is configured, every request needs a Basic login or a session, and every change an admin group.
     A failure is a Problem. 400 is a bad request, 401 a missing login, 403 a refusal, 404 an unknown name,
     409 something in use, 413 a body over 16 MiB, 503 a node with no active broker, and 507 a full target.
     Answers may gain fields. A request with an unknown field or parameter is refused.
@@ -11,6 +11,7 @@ servers:
   - url: /api/v1
 security:
   - basic: []
+  - session: []
   - {}
 paths:
   /broker:
@@ -19,6 +20,60 @@ paths:
       description: Answers with no active broker too, and then has only the required fields.
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Broker"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /sign-in:
+    post:
+      summary: Begin a session of the console
+      description: It ends after 30 minutes without a request, after 12 hours, and with its user or password. 409 means that no user is configured.
+      security: []
+      requestBody:
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/SignIn"}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /sign-out:
+    post:
+      summary: End the request's session, and its requests that are under way
+      responses:
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Problem"}
+  /download:
+    post:
+      summary: Answer as a GET of another route would, for a browser's form, which cannot have the session's header
+      security: []
+      requestBody:
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              properties:
+                session: {type: string, description: The token}
+                route: {type: string, description: "With its parameters, such as /backup"}
+      responses:
+        "200": {description: That route's answer, content: {application/octet-stream: {schema: {type: string, format: binary}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /samples:
+    get:
+      summary: List the last hour of the messages in all queues, and of the broker's rates
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Samples"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}/samples:
+    get:
+      summary: List the last hour of a queue's depth and rates
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Samples"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /topics/{name}/samples:
+    get:
+      summary: List the last hour of a topic's backlog and rates
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Samples"}}}}
         default: {$ref: "#/components/responses/Problem"}
   /queues:
     get:
@@ -704,6 +759,7 @@ paths:
 components:
   securitySchemes:
     basic: {type: http, scheme: basic}
+    session: {type: apiKey, in: header, name: Amqd-Session, description: "The token from /sign-in. A request with this header, even an empty one, gets no Basic challenge."}
   parameters:
     export_limit: {name: limit, in: query, schema: {type: integer, minimum: 1}, description: "Stop after so many messages"}
     max_bytes: {name: max_bytes, in: query, schema: {type: integer, minimum: 1}, description: "Stop once the messages have about this size"}
@@ -830,6 +886,30 @@ components:
         via: {type: string, description: "The follower that has relayed the request, if one has"}
         admin: {type: boolean, description: "May change things"}
         reader: {type: boolean, description: "May read messages"}
+        signed_in: {type: boolean, description: "Has a session, which it can end"}
+    SignIn:
+      type: object
+      properties:
+        user: {type: string}
+        password: {type: string}
+    Session:
+      type: object
+      properties:
+        token: {type: string, description: "For the header Amqd-Session"}
+    Samples:
+      type: object
+      properties:
+        now: {type: string, format: date-time}
+        period_seconds: {type: integer}
+        items: {type: array, items: {$ref: "#/components/schemas/Sample"}, description: "The oldest first. A time that was not recorded has none."}
+        partial: {type: boolean, description: "Some are missing because too many destinations were in use"}
+    Sample:
+      type: object
+      properties:
+        time: {type: string, format: date-time}
+        size: {type: integer, format: int64}
+        enqueue_rate: {type: number, nullable: true, description: "Messages a second since the sample before. Null in the first after a start."}
+        dequeue_rate: {type: number, nullable: true}
     Usage:
       type: object
       properties:

@@ -32,6 +32,7 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 		}
 	}
 	for _, value := range []any{
+		SignIn{}, Session{}, service.Samples{}, service.Sample{},
 		Broker{}, Problem{}, Draft{}, Sent{}, PauseOrder{}, PatternOrder{}, QueueOutcome{}, ScheduledMessage{}, Order{}, Outcome{}, explain.Explanation{}, explain.Finding{},
 		service.Caller{}, service.Usage{}, service.Replication{}, service.Peer{}, service.Destination{}, service.Message{}, service.Bridge{}, service.Event{},
 		trouble.Entry{}, SubscriptionName{}, broker.MessageCount{}, broker.ConnectionCount{},

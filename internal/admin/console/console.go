@@ -8,10 +8,17 @@ import (
 	"embed"
 	"io/fs"
 	"net/http"
+	"strings"
 )
 
 //go:embed static
 var files embed.FS
+
+// Has reports whether a path is that of one of the console's files.
+func Has(path string) bool {
+	_, err := fs.Stat(files, strings.TrimSuffix("static"+path, "/"))
+	return err == nil
+}
 
 // Handler serves the console's files at the root.
 func Handler() http.Handler {

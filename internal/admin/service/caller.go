@@ -23,7 +23,8 @@ type Caller struct {
 	Protocol string `json:"-"`
 	Via      string `json:"via,omitempty"` // the node that has relayed the request
 	Admin    bool   `json:"admin"`
-	Reader   bool   `json:"reader"` // of all messages and selectors
+	Reader   bool   `json:"reader"`    // of all messages and selectors
+	SignedIn bool   `json:"signed_in"` // it has a session of the console
 
 	// Permissions, if set, are the user's as a messaging client, by which it may browse what it could consume.
 	Permissions broker.Guard `json:"-"`

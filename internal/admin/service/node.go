@@ -35,6 +35,7 @@ type Node struct {
 	Certificates func() []Certificate
 
 	Feed     Feed
+	sampler  sampler
 	instance atomic.Pointer[Instance]
 }
 
@@ -68,6 +69,7 @@ type Instance struct {
 	destinationRates meter[destinationKey]
 	trends           trends
 	consumerRates    meter[string]
+	sampled          reading // only RecordSamples uses it
 }
 
 // Attach makes a started broker the active one, until detach is called.

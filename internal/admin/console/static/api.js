@@ -1,5 +1,7 @@
 // Requests to /api/v1. A caller states the type of the answer, which is one of openapi.yaml's schemas.
 
+import { fetchInSession, saveAs, showCaller } from './signin.js';
+
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
 
 /**
@@ -64,7 +66,7 @@ async function request(method, where, { query, body, signal }) {
   let response;
   let answer;
   try {
-    response = await fetch(url, { method, signal, body: body && JSON.stringify(body) });
+    response = await fetchInSession(url, { method, signal, body: body && JSON.stringify(body) });
     answer = response.status === 204 ? null : JSON.parse(await response.text(), exactly);
   } catch (error) {
     throw new Error(`The broker does not answer (${reason(error)}).${method === 'GET' ? '' : ' It may or may not have done this.'}`);
@@ -88,6 +90,7 @@ export const askNode = where => request('GET', where, { signal: AbortSignal.time
 
 export async function renewSession() {
   session.broker = await askNode('broker');
+  showCaller(session.broker.caller);
 }
 
 /** @type {<T>(where: string, query?: Query, signal?: AbortSignal | null) => Promise<T>} */
@@ -132,5 +135,5 @@ export async function change(method, where, body) {
  * @type {(where: string, query?: Query, fileName?: string) => Promise<undefined>}
  */
 export async function download(where, query, fileName = '') {
-  Object.assign(document.createElement('a'), { href: address(where, query), download: fileName }).click();
+  saveAs(address(where, query), fileName);
 }

@@ -11,7 +11,7 @@ import { age, number, time } from './format.js';
 import { jobPage, jobsPage } from './jobs.js';
 import { networkPage } from './network.js';
 import { nodePage } from './node.js';
-import { overviewPage, record } from './overview.js';
+import { overviewPage } from './overview.js';
 import { here, href, parameter } from './place.js';
 import { queuePage } from './queue.js';
 import { storagePage } from './storage.js';
@@ -119,7 +119,6 @@ async function refresh() {
     await renewSession();
     if (!isLatest()) return;
     showBroker(session.broker);
-    record(session.broker);
     await (page ?? open()).refresh(isLatest);
   } catch (error) {
     failure = reason(error);

@@ -2,14 +2,14 @@
 
 import { change, find, get, isAdmin, path, session } from './api.js';
 import { Browser } from './browser.js';
-import { Chart } from './chart.js';
+import { Charts } from './chart.js';
 import { consumerTable } from './clients.js';
 import { sendButton } from './compose.js';
 import { counterTiles, setPaused, states } from './destinations.js';
 import { actionButton, ask, paragraphs } from './dialog.js';
 import { fill, h, tile } from './dom.js';
 import { explanationCard } from './explanation.js';
-import { bytes, count, number, rate } from './format.js';
+import { bytes, count, number } from './format.js';
 import { jobTable } from './jobs.js';
 import { queueHref } from './links.js';
 import { subjectPage } from './page.js';
@@ -40,8 +40,7 @@ const deleteButton = name =>
 export function queuePage(name) {
   const tiles = h('div', { class: 'tiles' });
   const explanation = explanationCard(name);
-  const depth = new Chart('Depth', ['messages'], number);
-  const flow = new Chart('Rate', ['in', 'out'], rate);
+  const charts = new Charts('Depth', path`queues/${name}/samples`);
   const consumers = consumerTable(
     { title: 'Consumers', name: 'consumers', query: { destination: name }, limit: 10, searchable: false },
     'Destination',
@@ -57,13 +56,19 @@ export function queuePage(name) {
     kind: 'Queue',
     name,
     missing: 'There is no queue of exactly this name.',
-    content: [tiles, explanation.node, h('div', { class: 'columns last' }, depth.node, flow.node), consumers.node, delayed.node, messages],
+    content: [tiles, explanation.node, charts.node, consumers.node, delayed.node, messages],
     /** @returns {Promise<Api.Destination | null>} */
     load: () => find(path`queues/${name}`),
     follow(q) {
       browser ??= new Browser({ route: path`queues/${name}`, queue: q.name, deadLetters: q.dead_letters });
       if (!messages.hasChildNodes()) messages.append(browser.node);
-      return Promise.all([explanation.follow(q), browser.follow(queueState(q)), consumers.refresh(), session.broker.jobs > 0 && delayed.refresh()]);
+      return Promise.all([
+        charts.refresh(q),
+        explanation.follow(q),
+        browser.follow(queueState(q)),
+        consumers.refresh(),
+        session.broker.jobs > 0 && delayed.refresh(),
+      ]);
     },
     show(q) {
       fill(
@@ -73,8 +78,6 @@ export function queuePage(name) {
         counterTiles('queue', q),
         tile('Stored', bytes(q.store_bytes), { href: href('storage', { search: q.name }) }),
       );
-      depth.add(q.size);
-      flow.add(q.enqueue_rate, q.dequeue_rate);
       delayed.node.hidden = session.broker.jobs === 0 || delayed.total === 0;
       const pause = actionButton(q.paused ? 'Resume' : 'Pause', () => setPaused(q.name, !q.paused));
       return { name: q.name, states: states(q), buttons: isAdmin() && [sendButton('queue', q.name), pause, deleteButton(q.name)] };

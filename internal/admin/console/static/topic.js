@@ -1,13 +1,13 @@
 // The page of one topic.
 
 import { change, find, get, isAdmin, path } from './api.js';
-import { Chart } from './chart.js';
+import { Charts } from './chart.js';
 import { consumerTable } from './clients.js';
 import { sendButton } from './compose.js';
 import { counterTiles, takesSends } from './destinations.js';
 import { actionButton, ask, paragraphs } from './dialog.js';
 import { fill, h, tile } from './dom.js';
-import { count, number, rate } from './format.js';
+import { count, number } from './format.js';
 import { qualified, topicHref } from './links.js';
 import { subjectPage } from './page.js';
 import { href } from './place.js';
@@ -58,8 +58,7 @@ const deleteButton = name =>
 export function topicPage(name) {
   const query = { destination: qualified('topic', name) };
   const tiles = h('div', { class: 'tiles' });
-  const depth = new Chart('Backlog', ['messages'], number);
-  const flow = new Chart('Rate', ['in', 'out'], rate);
+  const charts = new Charts('Backlog', path`topics/${name}/samples`);
   const subscribers = consumerTable({
     title: 'Connected subscribers',
     name: 'consumers',
@@ -72,10 +71,10 @@ export function topicPage(name) {
     kind: 'Topic',
     name,
     missing: 'There is no topic of exactly this name.',
-    content: [tiles, h('div', { class: 'columns last' }, depth.node, flow.node), subscribers.node, subscriptions.node],
+    content: [tiles, charts.node, subscribers.node, subscriptions.node],
     /** @returns {Promise<Api.Destination | null>} */
     load: () => find(path`topics/${name}`),
-    follow: () => Promise.all([subscribers.refresh(), subscriptions.refresh()]),
+    follow: t => Promise.all([charts.refresh(t), subscribers.refresh(), subscriptions.refresh()]),
     show(t) {
       fill(
         tiles,
@@ -83,8 +82,6 @@ export function topicPage(name) {
         counterTiles('topic', t),
         tile('Discarded', number(t.discarded), { href: href('advisories', { ...query, search: 'MessageDiscarded' }) }),
       );
-      depth.add(t.size);
-      flow.add(t.enqueue_rate, t.dequeue_rate);
       return { name: t.name, buttons: isAdmin() && takesSends(t) && [sendButton('topic', t.name), deleteButton(t.name)] };
     },
   });
