@@ -163,7 +163,7 @@ addEventListener('keydown', event => {
 addEventListener('hashchange', () => {
   if (here().page !== opened) {
     page = null;
-    for (const dialog of document.querySelectorAll('dialog')) dialog.close();
+    for (const dialog of document.querySelectorAll('dialog')) if (dialog.id !== 'sign-in') dialog.close();
   }
   scrollTarget = parameter('at');
   element('#menu').ariaExpanded = 'false';

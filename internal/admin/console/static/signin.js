@@ -114,7 +114,7 @@ function askToSignIn(notice) {
     }
     submit.disabled = false;
   });
-  // Escape, or a change of address, closes any dialog.
+  // A browser that does not know closedby lets Escape close it.
   /** @type {HTMLDialogElement} */
   const page = h('dialog', { id: 'sign-in', 'aria-label': 'Sign in', closedby: 'none', close: () => page.isConnected && page.showModal() }, form);
   (shownUser ? password : user).autofocus = true;
