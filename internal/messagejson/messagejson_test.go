@@ -117,6 +117,7 @@ func samples() (all []Record) {
 	add(func(m *openwire.Message) {
 		m.MessageID, m.OriginalTransactionID = openwire.MessageID{TextView: "ID:AMQP_STRING:7"}, openwire.LocalTransactionID{ConnectionID: "ID:c:1", Value: 2}
 	})
+	add(func(m *openwire.Message) { openwire.SetTrailer(m, nil, []byte("A\xff")) })
 	all[0].Position = math.MaxUint64
 	all[1].Subscription = &Subscription{ClientID: "ann", Name: "all", Topic: "topic://a.>", Selector: "a = 'b'", NoLocal: true}
 	all[2].Job = &Job{DueMillis: 1800000000123, RepeatsLeft: -1, Redelivery: true}
@@ -168,6 +169,22 @@ func TestAnEditOfACompressedBodyIsKept(t *testing.T) {
 	}
 }
 
+func TestATrailerNeverHidesAnEdit(t *testing.T) {
+	m := &openwire.Message{}
+	m.SetText("old")
+	must(m.SetProperties(map[string]any{"n": 1 << 60}))
+	openwire.SetTrailer(m, m.MarshalledProperties, []byte("Aold"))
+	for filter, kept := range map[string]bool{
+		".": true, `.destination = "other" | del(.expires)`: true, `.body = "new"`: false, `.properties.n = "1"`: false, `.correlation_id = ""`: false,
+	} {
+		got, err := Parse(jq(t, filter, lines(Record{Message: m})))
+		must(err)
+		if _, trailer := openwire.Trailer(got.Message); (trailer != nil) != kept {
+			t.Errorf("after %s the trailer is %q", filter, trailer)
+		}
+	}
+}
+
 func TestAnyBodyMeansTheSameAfterwards(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		content := rapid.SliceOf(rapid.SampledFrom([]byte{0, 1, 2, 9, 11, 12, 'a', 0x80, 0xa0, 0xb0, 0xc0, 0xed, 0xff})).Draw(t, "content")
@@ -205,6 +222,14 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"blank lines": "\n" + strings.ReplaceAll(clean, "\n", " \n\t\n"), "joined": strings.ReplaceAll(clean, "\n", "\n\ufeff"),
 	} {
 		t.Run(name, func(t *testing.T) { wantRecords(t, []byte(file), samples()) })
+	}
+}
+
+func TestTimesAsPeopleWriteThem(t *testing.T) {
+	for _, written := range []string{`"1970-01-01T00:00:01.5Z"`, `"1970-01-01 01:00:01.500+01:00"`, `"1970-01-01T01:00:01.5+0100"`, `1500`, `1.5e3`} {
+		if got, err := Parse([]byte(`{"expires":` + written + "}")); err != nil || got.Message.Expiration != 1500 {
+			t.Errorf("%s: got %v, %v", written, got.Message, err)
+		}
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"compress/zlib"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -34,6 +33,7 @@ func Parse(data []byte) (Record, error) {
 	f.headers(m)
 	f.properties(m)
 	f.body(m)
+	f.trailer(m)
 	if err := f.done(); err != nil {
 		return Record{}, err
 	}
@@ -255,11 +255,13 @@ func parseTime(value raw) (int64, error) {
 	if millis, err := parseInteger[int64](value); err == nil {
 		return millis, nil
 	}
-	var t time.Time
-	if err := json.Unmarshal(value, &t); err != nil {
-		return 0, fmt.Errorf(`%s is no time; write it as in "2027-01-31T23:59:00Z", or as milliseconds since 1970`, value)
+	text, _ := parseText(value)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} { // the second is that of date +%z
+		if t, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
+			return t.UnixMilli(), nil
+		}
 	}
-	return t.UnixMilli(), nil
+	return 0, fmt.Errorf(`%s is no time; write it with its zone, as in "2027-01-31T23:59:00Z", or as milliseconds since 1970`, value)
 }
 
 func parsePosition(value raw) (uint64, error) {

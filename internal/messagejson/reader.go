@@ -58,6 +58,11 @@ func (r *Reader) split(data []byte, atEOF bool) (advance int, line []byte, _ err
 	return min(end+1, len(data)), data[:end], nil
 }
 
+// Expect makes room for a line of so many bytes at once, which takes less memory than to grow to it. It must precede the first Read.
+func (r *Reader) Expect(bytes int64) {
+	r.lines.Buffer(make([]byte, min(bytes+1, r.maxLine)), int(r.maxLine))
+}
+
 // Line returns the number of the line that was read last.
 func (r *Reader) Line() int { return r.line }
 

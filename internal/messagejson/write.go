@@ -36,6 +36,7 @@ func Write(w *bufio.Writer, r Record) error {
 	e.place(r)
 	e.headers(r.Message)
 	e.properties(r.Message)
+	e.trailer(r.Message)
 	e.body(r.Message)
 	_, err := w.WriteString("}\n") // w has kept its first error
 	return err
@@ -168,15 +169,16 @@ func (e *encoder) headers(m *openwire.Message) {
 }
 
 func (e *encoder) properties(m *openwire.Message) {
-	if len(m.MarshalledProperties) <= maxOpenedBytes {
-		if properties, err := m.Properties(); err == nil && isWholeMap(properties, m.MarshalledProperties) {
+	encoded, _ := openwire.Trailer(m)
+	if len(encoded) <= maxOpenedBytes {
+		if properties, err := m.Properties(); err == nil && isWholeMap(properties, encoded) {
 			e.name("properties")
 			e.entries(properties)
 			return
 		}
 	}
 	e.name("raw_properties")
-	e.base64(m.MarshalledProperties)
+	e.base64(encoded)
 }
 
 // isWholeMap reports whether a JSON object can stand for an encoded map. None can if it has a name twice.

@@ -87,6 +87,7 @@ func (d *Draft) wholeMessage(to openwire.Destination) (*openwire.Message, error)
 		return nil, invalid("priority is %d, but must be from 0 to 9", m.Priority)
 	}
 	m.MessageID, m.Destination, m.RedeliveryCounter = openwire.MessageID{}, to, 0
+	openwire.DropTrailer(m) // which has the old id
 	properties, err := m.Properties()
 	if err == nil {
 		if d.DelayMs > 0 {

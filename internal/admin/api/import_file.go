@@ -38,7 +38,7 @@ type largeBody struct {
 
 // open limits the body, and waits for the memory to read it.
 func (b *largeBody) open(reserve service.Reserve) (err error) {
-	const copies = 4 // as read, in a buffer that doubles; as decoded; and as a message
+	const copies = 4 // as read, as decoded, as a message and as stored
 	limit, size := b.MaxLineBytes()+MaxRequestBytes, b.r.ContentLength
 	if size > limit {
 		return fmt.Errorf("the body may have %d MiB: %w", limit>>20, &http.MaxBytesError{Limit: limit})
@@ -103,6 +103,7 @@ func (c *call) importFile() (any, error) {
 func (c *call) readLines(firstLine int, to openwire.Destination) (lines []importer.Line, _ error) {
 	file := messagejson.NewReader(c.r.Body, c.MaxLineBytes())
 	file.SetNextLine(firstLine)
+	file.Expect(c.r.ContentLength)
 	for {
 		record, err := file.Read()
 		switch {

@@ -1094,6 +1094,12 @@ components:
         broker_path: {type: array, items: {type: string}}
         properties: {type: object, additionalProperties: {$ref: "#/components/schemas/TypedValue"}}
         raw_properties: {type: string, format: byte, description: "In place of properties that JSON cannot show"}
+        as_sent:
+          type: object
+          description: The message as an AMQP or MQTT client sent it. It is dropped if the rest has been edited.
+          properties:
+            checksum: {type: string}
+            data: {type: string, format: byte}
         compressed: {type: boolean, description: "The body is shown inflated, and is deflated again"}
         kind: {type: string, enum: [text, bytes, map, stream, object, blob, plain], description: "text if absent"}
         body:
