@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/api"
 	"github.com/amqd/amqd/internal/textfile"
 	"github.com/amqd/amqd/internal/uri"
@@ -181,6 +182,9 @@ func (f *httpFlags) refusal(response *http.Response) error {
 	}
 	if f.errorHasLines {
 		return errors.New(escapeControls(problem.Error, "\n"))
+	}
+	if response.StatusCode == http.StatusNotFound {
+		return broker.Refusef(broker.ErrNotFound, "%s", printable(problem.Error))
 	}
 	return errors.New(printable(problem.Error))
 }

@@ -101,7 +101,7 @@ func compareBacklogs(a, b backlog) int {
 func (inv *inventory) addAdvisory(advisory *openwire.Message) {
 	switch about := advisory.DataStructure.(type) {
 	case *openwire.ConnectionInfo:
-		inv.sourceClock = advisory.BrokerInTime
+		inv.sourceClock, inv.instance = advisory.BrokerInTime, string(advisory.MessageID.ProducerID.ConnectionID)
 		if !strings.HasPrefix(about.ClientID, ownClientID) {
 			inv.clients[about.ConnectionID] = about
 		}

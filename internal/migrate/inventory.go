@@ -54,6 +54,7 @@ type inventory struct {
 	producers []*openwire.ProducerInfo
 	prepared  []openwire.TransactionID
 
+	instance    string // differs after each restart
 	taken       time.Time
 	sourceClock int64 // at that time, in epoch milliseconds
 }
