@@ -126,42 +126,57 @@ type placement struct {
 // receipt's id. The messages stay as they are: no routing, scheduling or time stamping applies.
 func (o Operator) Insert(batch []Insertion, receipt *openwire.Message) (id openwire.MessageID, err error) {
 	err = o.do(func(work *Deferred) error {
-		placements := make([]placement, len(batch))
-		var size int64
-		for i, each := range batch {
-			p, err := o.place(work, each)
-			if err != nil {
-				return &InsertError{err, i}
-			}
-			if err := o.b.checkSize(p.msg, 0); err != nil {
-				return &InsertError{fmt.Errorf("message %s: %w", p.msg.MessageID, err), i}
-			}
-			if limitErr := o.b.checkLimits(p.plan, nil); limitErr != nil {
-				return &InsertError{limitErr, i}
-			}
-			placements[i] = p
-			size += int64(diskSize(p.msg))
-		}
-		settle, err := o.b.reserveLarge(size)
-		if err != nil {
-			return fmt.Errorf("%w: %w", ErrNoSpace, err)
-		}
-		defer settle()
-		receipts, err := o.b.getOrCreate(work, receiptQueue, nil)
+		placements, settle, err := o.placeAll(work, batch, o.place)
 		if err != nil {
 			return err
 		}
-		o.b.stamp(work, receipt)
+		defer settle()
+		receipts, err := o.receiptPlan(work, receipt)
+		if err != nil {
+			return err
+		}
 		id = receipt.MessageID
 		ch := &change{b: o.b, atomic: true}
 		for _, p := range placements {
 			p.addTo(work, ch)
 		}
-		ch.add(work, plan{msg: receipt, destinations: []*destination{receipts}})
+		ch.add(work, receipts)
 		defer o.b.waitForDisk(work) // for what has spilled
 		return work.wait(func(done Reply) { ch.commit(work, done) })
 	})
 	return id, err
+}
+
+// placeAll finds each message's place, checks the limits there, and reserves their space until settle is called.
+func (o Operator) placeAll(
+	work *Deferred, batch []Insertion, place func(*Deferred, Insertion) (placement, error),
+) (placements []placement, settle func(), err error) {
+	var size int64
+	for i, each := range batch {
+		p, err := place(work, each)
+		if err != nil {
+			return nil, nil, &InsertError{err, i}
+		}
+		if err := o.b.checkSize(p.msg, 0); err != nil {
+			return nil, nil, &InsertError{fmt.Errorf("message %s: %w", p.msg.MessageID, err), i}
+		}
+		if limitErr := o.b.checkLimits(p.plan, nil); limitErr != nil {
+			return nil, nil, &InsertError{limitErr, i}
+		}
+		placements = append(placements, p)
+		size += int64(diskSize(p.msg))
+	}
+	if settle, err = o.b.reserveLarge(size); err != nil {
+		return nil, nil, fmt.Errorf("%w: %w", ErrNoSpace, err)
+	}
+	return placements, settle, nil
+}
+
+// receiptPlan gives a receipt its id.
+func (o Operator) receiptPlan(work *Deferred, receipt *openwire.Message) (plan, error) {
+	receipts, err := o.b.getOrCreate(work, receiptQueue, nil)
+	o.b.stamp(work, receipt)
+	return plan{msg: receipt, destinations: []*destination{receipts}}, err
 }
 
 func (o Operator) place(work *Deferred, in Insertion) (placement, error) {

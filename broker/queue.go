@@ -203,7 +203,9 @@ func (q *queue) appendLocked(e *entry) {
 	} else {
 		q.insertReadyLocked(l, e)
 	}
-	if e.msg != nil && !inWindow {
+	if e.arrivesHeld {
+		q.markInFlightLocked(e)
+	} else if e.msg != nil && !inWindow {
 		if q.maySkipDisk(e) {
 			q.offerLocked(e, previous)
 		}
@@ -353,6 +355,8 @@ type entry struct {
 	diskBytes int32        // its size on disk, a shared body included
 	priority  uint8
 	noEvict   bool // an advisory that may not be evicted
+	// arrivesHeld puts it in flight as it arrives, for the prepared branch that was imported with it.
+	arrivesHeld bool
 
 	// queue.mu guards these. While the entry is in flight, only whoever has it changes them.
 	msg          *openwire.Message // shared and immutable; nil for a staged body

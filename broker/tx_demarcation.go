@@ -351,7 +351,6 @@ func (tx *transaction) prepareLocked(work *Deferred, xid openwire.XATransactionI
 		return
 	}
 	var batch store.Batch
-	branch := store.Branch{XID: xid, Owner: tx.owner}
 	for i := range tx.sends {
 		s := &tx.sends[i]
 		if s.staged == nil && isStored(s.msg) {
@@ -360,6 +359,24 @@ func (tx *transaction) prepareLocked(work *Deferred, xid openwire.XATransactionI
 				tx.chargeMemoryLocked(int64(len(s.entries)) * entryBytes)
 			}
 		}
+	}
+	if o := tx.overflow; o != nil {
+		o.state.Phase, o.state.XID = store.PhasePrepared, xid
+		batch.PutQueue(o.state.Queue)
+	}
+	batch.PutBranch(tx.recordLocked(xid))
+	reserved := tx.reserved
+	tx.reserved = 0
+	b.write(&batch, func(work *Deferred, err error) {
+		b.budget.Store.Settle(reserved)
+		done(work, err)
+	})
+}
+
+// recordLocked returns what the store keeps of a prepared branch.
+func (tx *transaction) recordLocked(xid openwire.XATransactionID) store.Branch {
+	branch := store.Branch{XID: xid, Owner: tx.owner}
+	for _, s := range tx.sends {
 		if s.staged == nil || s.body == 0 {
 			continue
 		}
@@ -378,17 +395,7 @@ func (tx *transaction) prepareLocked(work *Deferred, xid openwire.XATransactionI
 			}
 		}
 	}
-	if o := tx.overflow; o != nil {
-		o.state.Phase, o.state.XID = store.PhasePrepared, xid
-		batch.PutQueue(o.state.Queue)
-	}
-	batch.PutBranch(branch)
-	reserved := tx.reserved
-	tx.reserved = 0
-	b.write(&batch, func(work *Deferred, err error) {
-		b.budget.Store.Settle(reserved)
-		done(work, err)
-	})
+	return branch
 }
 
 func (tx *transaction) unprepareLocked(batch *store.Batch) {
@@ -430,7 +437,7 @@ func (b *Broker) preparedFor(c *Connection) (xids []openwire.XATransactionID) {
 // a prepared branch. Anybody may use an open one: a transaction manager joins all its
 // connections to one broker in one branch, whatever their logins.
 func (tx *transaction) authorizeLocked(c *Connection) error {
-	if tx.state != txPrepared || c == nil || c.info.UserName == tx.owner {
+	if tx.state != txPrepared || c == nil || c.info.UserName == tx.owner || tx.owner == anyOwner {
 		return nil
 	}
 	if err := c.check(policy.Admin, openwire.Queue(">")); err != nil {

@@ -21,7 +21,8 @@ import (
 )
 
 type migrateCommand struct {
-	From         string `required:"" placeholder:"URL" help:"Classic's OpenWire connector, as tcp://HOST:PORT or ssl://HOST:PORT, or the failover: URL of a pair."`
+	From         string `required:"" placeholder:"URL|DIR" help:"Classic's OpenWire connector, as tcp://HOST:PORT or ssl://HOST:PORT, or the failover: URL of a pair. Or the data directory or KahaDB folder of a Classic that has stopped."`
+	FromIndex    string `placeholder:"DIR" help:"KahaDB's indexDirectory, if its index is not beside its journal."`
 	FromUser     string `env:"AMQD_FROM_USER" placeholder:"NAME" help:"Log in to Classic as NAME."`
 	FromPassword string `env:"AMQD_FROM_PASSWORD" help:"Log in to Classic with this password."`
 	FromCA       string `name:"from-ca" placeholder:"FILE" help:"Use TLS to Classic, and trust the certificates in this PEM file."`
@@ -33,6 +34,12 @@ type migrateCommand struct {
 }
 
 func (c *migrateCommand) Validate() error {
+	if c.fromDirectory() {
+		return nil
+	}
+	if c.FromIndex != "" {
+		return errors.New("--from-index needs a directory as --from")
+	}
 	if _, err := migrate.ParseAddresses(c.From); err != nil {
 		return fmt.Errorf("--from: %w", err)
 	}
@@ -68,17 +75,16 @@ func readKeyPair(certificateFile, keyFile string) (tls.Certificate, error) {
 }
 
 func (c *migrateCommand) Run(ctx context.Context, term *terminal) error {
+	if c.fromDirectory() {
+		return c.runDirectory(ctx, term)
+	}
 	addresses, _ := migrate.ParseAddresses(c.From) // Validate has seen it
 	login, err := c.login()
 	if err != nil {
 		return err
 	}
-	var state api.Broker
-	if err := c.call(ctx, http.MethodGet, "/broker", nil, &state); err != nil {
+	if err := c.checkAdmin(ctx); err != nil {
 		return err
-	}
-	if !state.Caller.Admin {
-		return fmt.Errorf("user %q is in no admin group of amqd, which a migration needs; see http.admin_groups", state.Caller.User)
 	}
 	classic, err := migrate.Dial(ctx, addresses, login, c.DryRun)
 	if err != nil {
@@ -86,8 +92,24 @@ func (c *migrateCommand) Run(ctx context.Context, term *terminal) error {
 	}
 	defer classic.Close()
 
+	report, err := migrate.Run(ctx, classic, migrationTarget{&c.httpFlags}, c.options(term))
+	return c.printOutcome(term, report, err)
+}
+
+func (c *migrateCommand) checkAdmin(ctx context.Context) error {
+	var state api.Broker
+	if err := c.call(ctx, http.MethodGet, "/broker", nil, &state); err != nil {
+		return err
+	}
+	if !state.Caller.Admin {
+		return fmt.Errorf("user %q is in no admin group of amqd, which a migration needs; see http.admin_groups", state.Caller.User)
+	}
+	return nil
+}
+
+func (c *migrateCommand) options(term *terminal) migrate.Options {
 	lastPrinted := time.Now()
-	report, err := migrate.Run(ctx, classic, migrationTarget{&c.httpFlags}, migrate.Options{
+	return migrate.Options{
 		DryRun: c.DryRun,
 		Progress: func(what string, moved int64) {
 			if time.Since(lastPrinted) >= time.Second {
@@ -95,8 +117,7 @@ func (c *migrateCommand) Run(ctx context.Context, term *terminal) error {
 				fmt.Fprintf(term.err, "%d moved so far; at %s\n", moved, printable(what))
 			}
 		},
-	})
-	return c.printOutcome(term, report, err)
+	}
 }
 
 func (c *migrateCommand) printOutcome(term *terminal, report *migrate.Report, cutShort error) error {
@@ -135,15 +156,16 @@ func (c *migrateCommand) print(out io.Writer, report *migrate.Report) error {
 	if len(report.Lines) == 0 {
 		return nil
 	}
-	known := func(n *int64) any {
-		if n == nil {
-			return "?"
-		}
-		return *n
-	}
 	return printTable(out, "BACKLOG,MOVED,IN CLASSIC,IN AMQD", report.Lines, func(l *migrate.Line) []any {
-		return []any{l.Name, l.Moved, known(l.InSource), known(l.InTarget)}
+		return []any{l.Name, l.Moved, countOrUnknown(l.InSource), countOrUnknown(l.InTarget)}
 	})
+}
+
+func countOrUnknown(n *int64) any {
+	if n == nil {
+		return "?"
+	}
+	return *n
 }
 
 // migrationTarget reaches amqd through its HTTP port.
@@ -168,7 +190,7 @@ func (t migrationTarget) Contents(ctx context.Context) (migrate.Contents, error)
 		return held, err
 	}
 	if state.Totals != nil {
-		held.Jobs, held.InMemory = state.Jobs, state.InMemory
+		held.Jobs, held.Branches, held.InMemory = state.Jobs, int64(state.Branches), state.InMemory
 	}
 	held.Subscriptions, err = fetchAll[broker.SubscriptionView](ctx, t.httpFlags, "/subscriptions", url.Values{})
 	return held, err

@@ -5,7 +5,8 @@
 // Classic offers the batch again and the receipt marks it as a repeat. So a run may stop
 // anywhere, keeps no state of its own, and neither loses nor doubles a message.
 //
-// Classic is reached over OpenWire alone. How amqd is reached is the caller's concern.
+// A running Classic is reached over OpenWire alone; RunDirectory copies from the files of one that has stopped.
+// How amqd is reached is the caller's concern.
 package migrate
 
 import (
@@ -36,7 +37,8 @@ type Contents struct {
 	Queues        map[string]int64 // their sizes, by name
 	Subscriptions []broker.SubscriptionView
 	Jobs          int64
-	InMemory      bool // it has no store
+	Branches      int64 // that are prepared
+	InMemory      bool  // it has no store
 }
 
 // Options adjust a run.
@@ -128,7 +130,7 @@ func (r *run) run(ctx context.Context) error {
 			return err
 		}
 		if r.DryRun {
-			r.checkSubscriptions(inv, held)
+			r.report.checkSubscriptions(inv, held)
 			break
 		}
 		if wasFull, err = r.from.isMemoryFull(ctx); err != nil {
@@ -244,9 +246,9 @@ func (r *run) send(ctx context.Context, in importer.Import) (importer.Imported, 
 }
 
 // checkSubscriptions finds the subscriptions that the target would refuse.
-func (r *run) checkSubscriptions(inv *inventory, inTarget Contents) {
+func (r *Report) checkSubscriptions(inv *inventory, inTarget Contents) {
 	for _, b := range inv.backlogs {
-		line := r.report.line(b)
+		line := r.line(b)
 		if _, err := selector.Parse(b.selector); err != nil {
 			line.Problem = fmt.Sprintf("amqd cannot read its selector: %v", err)
 		}

@@ -12,10 +12,13 @@ type Report struct {
 	Lines  []*Line `json:"backlogs"`
 	// Obstacles are the problems that belong to no line.
 	Obstacles []string `json:"obstacles"`
+	// Losses say what is damaged or missing in a directory, and what that cost.
+	Losses []string `json:"losses,omitempty"`
 	// Notes are worth knowing, but leave nothing behind.
 	Notes []string `json:"notes"`
 
 	byBacklog       map[backlog]*Line
+	branches        *Line // of a directory that has any
 	moved, repeated int64
 }
 

@@ -84,6 +84,7 @@ var endpoints = map[string]endpoint{
 	"GET /space":                                  (*call).listSpace,
 	"GET /trouble":                                (*call).listTrouble,
 	"GET /backup":                                 (*call).backup,
+	"GET " + ReceiptsPath:                         (*call).listReceipts,
 	"POST " + ImportPath:                          (*call).importPart,
 
 	"GET /queues/{name}/export":                  (*call).export,

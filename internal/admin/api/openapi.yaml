@@ -712,6 +712,17 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Imported"}}}}
         default: {$ref: "#/components/responses/Problem"}
+  /import/receipts:
+    get:
+      summary: List what has been imported
+      description: >-
+        What amqd migrate uses to leave out what it has copied from a directory before. Needs an admin group.
+        Ask again after the answer's position until there are no more fingerprints.
+      parameters:
+        - {name: after, in: query, schema: {type: string}, description: "The position through which an earlier answer went"}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/ReceiptList"}}}}
+        default: {$ref: "#/components/responses/Problem"}
   /cluster:
     get:
       summary: Describe the group, as this node sees it
@@ -809,13 +820,15 @@ components:
     Import:
       type: object
       required: [source]
-      description: At most one of destination, subscription and jobs is given.
+      description: At most one of destination, subscription, jobs and branch is given.
       properties:
         source: {type: string, description: Names the other broker}
         destination: {type: string, description: "A queue or topic://NAME, created if need be"}
         subscription: {$ref: "#/components/schemas/ImportedDurable"}
         jobs: {type: array, items: {$ref: "#/components/schemas/ImportedJob"}}
         messages: {type: array, items: {type: string, format: byte}, description: "For the queue or subscription, each as openwire.AppendMessage writes it"}
+        branch: {$ref: "#/components/schemas/ImportedBranch"}
+        checked_through: {type: string, description: "The caller has left out what the receipts up to this position cover, so only later ones are read"}
         settled: {type: array, items: {type: string}, description: "Receipts to discard, as the source no longer has their messages"}
         finished: {type: boolean, description: Discard all of the source's receipts}
     ImportedDurable:
@@ -833,6 +846,27 @@ components:
         message: {type: string, format: byte, description: "With its scheduledJobId, and the AMQ_SCHEDULED properties that say how it repeats"}
         due_ms: {type: integer, description: Since 1970}
         repeats_left: {type: integer, description: "-1 is without end"}
+    ImportedBranch:
+      type: object
+      description: A prepared XA branch, which any user may then commit or roll back. If amqd has one of that id, the answer is 409.
+      properties:
+        format_id: {type: integer}
+        global_id: {type: string, format: byte}
+        branch_qualifier: {type: string, format: byte}
+        sends: {type: array, items: {$ref: "#/components/schemas/ImportedPart"}, description: They go to their queues and topics at a commit}
+        acks: {type: array, items: {$ref: "#/components/schemas/ImportedPart"}, description: They go to their queues and subscriptions at a rollback}
+    ImportedPart:
+      type: object
+      description: Messages for one place, with the fields of an Import.
+      properties:
+        destination: {type: string}
+        subscription: {$ref: "#/components/schemas/ImportedDurable"}
+        messages: {type: array, items: {type: string, format: byte}}
+    ReceiptList:
+      type: object
+      properties:
+        fingerprints: {type: string, format: byte, description: 16 bytes for each message and job}
+        through: {type: string, description: The position of the last receipt that has been listed}
     Imported:
       type: object
       properties:

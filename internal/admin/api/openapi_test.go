@@ -40,6 +40,7 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 		service.ConnectionState{}, broker.BlockedView{}, service.DeadLetterGroups{}, service.DeadLetterGroup{}, explain.Client{},
 		importer.Import{}, importer.ImportedDurable{}, importer.ImportedJob{}, importer.Imported{},
 		Edit{}, Replaced{}, Places{}, importer.FileImport{}, importer.PartOutcome{},
+		importer.ImportedBranch{}, importer.ImportedPart{}, importer.ReceiptList{},
 	} {
 		kind := reflect.TypeOf(value)
 		var fields []string

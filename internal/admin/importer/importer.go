@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/amqd/amqd/broker"
+	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -29,13 +30,17 @@ type Import struct {
 	// Source names the other broker.
 	Source string `json:"source"`
 
-	// At most one of these three is set. The first two are created if need be.
+	// At most one of these four is set. The first two are created if need be.
 	Destination  string           `json:"destination,omitempty"`
 	Subscription *ImportedDurable `json:"subscription,omitempty"`
 	Jobs         []ImportedJob    `json:"jobs,omitempty"`
+	Branch       *ImportedBranch  `json:"branch,omitempty"`
 
 	// Messages are for the queue or subscription, each as openwire.AppendMessage writes it.
 	Messages [][]byte `json:"messages,omitempty"`
+
+	// CheckedThrough says that the caller has left out what the receipts up to this position cover. See ReceiptList.
+	CheckedThrough browser.Position `json:"checked_through,string,omitempty"`
 
 	// Settled lists receipts to discard, as the source no longer has their messages.
 	Settled []string `json:"settled,omitempty"`
@@ -51,6 +56,9 @@ type ImportedDurable struct {
 	Selector string `json:"selector"`
 	NoLocal  bool   `json:"no_local"`
 }
+
+// holder names the subscription in a fingerprint.
+func (s ImportedDurable) holder() string { return fmt.Sprintf("%q%q", s.ClientID, s.Name) }
 
 // ImportedJob is a scheduled message. Its properties give its scheduledJobId, and how it repeats.
 type ImportedJob struct {
@@ -95,13 +103,17 @@ func (im *Importer) Import(ctx context.Context, in Import) (Imported, error) {
 	if err != nil || len(items) == 0 {
 		return Imported{}, err
 	}
-	known, err := im.readReceipts(ctx, items)
+	known, err := im.readReceipts(ctx, in.CheckedThrough, items)
 	if err != nil {
 		return Imported{}, err
 	}
 	fresh := slices.DeleteFunc(items, known.covers)
 	out := Imported{Taken: len(fresh), Repeated: len(items) - len(fresh)}
-	if len(fresh) > 0 {
+	switch {
+	case len(fresh) == 0:
+	case in.Branch != nil:
+		out.Receipt, err = im.storeBranch(in.Source, in.Branch, fresh)
+	default:
 		out.Receipt, err = im.store(in.Source, fresh)
 	}
 	return out, err
@@ -112,8 +124,8 @@ func checkImport(in Import) error {
 	switch {
 	case in.Source == "":
 		return invalid("an import must name its source")
-	case named && durable, (named || durable) && scheduled:
-		return invalid("an import is for a destination, a subscription or the scheduler, not for several")
+	case named && durable, (named || durable) && scheduled, (named || durable || scheduled) && in.Branch != nil:
+		return invalid("an import is for a destination, a subscription, the scheduler or a branch, not for several")
 	case len(in.Messages) > 0 && !named && !durable:
 		return invalid("imported messages need a queue or a subscription")
 	}
@@ -127,12 +139,15 @@ func invalid(format string, args ...any) error {
 // An item is one message of an Import.
 type item struct {
 	broker.Insertion
-	fingerprint store.Fingerprint
+	fingerprint  store.Fingerprint
+	acknowledged bool // by the import's branch
 }
 
 // unpack creates what the import names, and decodes its messages.
 func (im *Importer) unpack(in Import) ([]item, error) {
 	switch {
+	case in.Branch != nil:
+		return im.unpackBranch(in.Branch)
 	case in.Subscription != nil:
 		return im.unpackForSubscription(*in.Subscription, in.Messages)
 	case in.Destination != "":
@@ -168,7 +183,7 @@ func (im *Importer) unpackForSubscription(s ImportedDurable, messages [][]byte) 
 	if err != nil {
 		return nil, err
 	}
-	return unpackMessages(messages, broker.Insertion{ClientID: s.ClientID, Subscription: s.Name}, fmt.Sprintf("%q%q", s.ClientID, s.Name))
+	return unpackMessages(messages, broker.Insertion{ClientID: s.ClientID, Subscription: s.Name}, s.holder())
 }
 
 // unpackMessages gives each message the same place, whose name in a fingerprint is holder.
@@ -180,7 +195,7 @@ func unpackMessages(messages [][]byte, place broker.Insertion, holder string) ([
 			return nil, err
 		}
 		place.Message = m
-		items[i] = item{place, messageFingerprint(m, holder)}
+		items[i] = item{Insertion: place, fingerprint: messageFingerprint(m, holder)}
 	}
 	return items, nil
 }
@@ -196,7 +211,7 @@ func unpackJobs(jobs []ImportedJob) ([]item, error) {
 		if id.Text() == "" || job.DueMillis <= 0 || job.RepeatsLeft < -1 {
 			return nil, invalid("job %s needs a %s, a due time, and repeats from -1 up", m.MessageID, broker.JobIDProperty)
 		}
-		items[i] = item{broker.Insertion{Message: m, DueMillis: job.DueMillis, RepeatsLeft: job.RepeatsLeft}, jobFingerprint(id.Text())}
+		items[i] = item{Insertion: broker.Insertion{Message: m, DueMillis: job.DueMillis, RepeatsLeft: job.RepeatsLeft}, fingerprint: jobFingerprint(id.Text())}
 	}
 	return items, nil
 }

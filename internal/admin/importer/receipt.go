@@ -71,8 +71,8 @@ func newReceipt(source string, items []item) (*openwire.Message, error) {
 	return m, nil
 }
 
-func (im *Importer) eachReceipt(ctx context.Context, visit func(*openwire.Message)) error {
-	err := im.op.Browse(ctx, receiptQueue, browser.Selection{}, 0, func(found broker.Found) bool {
+func (im *Importer) eachReceipt(ctx context.Context, after browser.Position, visit func(*openwire.Message)) error {
+	err := im.op.Browse(ctx, receiptQueue, browser.Selection{}, after, func(found broker.Found) bool {
 		visit(found.Message)
 		return true
 	})
@@ -83,7 +83,7 @@ func (im *Importer) eachReceipt(ctx context.Context, visit func(*openwire.Messag
 }
 
 // readReceipts keeps only the records that concern these messages, since those of jobs can run to millions.
-func (im *Importer) readReceipts(ctx context.Context, items []item) (receipts, error) {
+func (im *Importer) readReceipts(ctx context.Context, after browser.Position, items []item) (receipts, error) {
 	wanted := map[store.Fingerprint]bool{}
 	for _, it := range items {
 		wanted[it.fingerprint] = true
@@ -92,7 +92,7 @@ func (im *Importer) readReceipts(ctx context.Context, items []item) (receipts, e
 		}
 	}
 	found := receipts{}
-	return found, im.eachReceipt(ctx, func(m *openwire.Message) {
+	return found, im.eachReceipt(ctx, after, func(m *openwire.Message) {
 		for rest := m.Content; len(rest) >= receiptRecordBytes; rest = rest[receiptRecordBytes:] {
 			if key := store.Fingerprint(rest); wanted[key] {
 				found[key] = int64(binary.BigEndian.Uint64(rest[receiptRecordBytes-8:]))
@@ -104,9 +104,12 @@ func (im *Importer) readReceipts(ctx context.Context, items []item) (receipts, e
 // settleReceipts discards the receipts that the source has settled. When the source
 // has finished, it also deletes the queue, if no other receipt is left.
 func (im *Importer) settleReceipts(ctx context.Context, in Import) error {
+	if len(in.Settled) == 0 && !in.Finished {
+		return nil
+	}
 	var ids []string
 	seen := 0
-	err := im.eachReceipt(ctx, func(m *openwire.Message) {
+	err := im.eachReceipt(ctx, 0, func(m *openwire.Message) {
 		seen++
 		if id := m.MessageID.String(); m.CorrelationID.String == in.Source && (in.Finished || slices.Contains(in.Settled, id)) {
 			ids = append(ids, id)

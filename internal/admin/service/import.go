@@ -5,6 +5,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/browser"
 	"github.com/amqd/amqd/internal/admin/importer"
 )
 
@@ -28,4 +29,13 @@ func (inst *Instance) Import(ctx context.Context, read func(*importer.Import) er
 		return err
 	})
 	return out, err
+}
+
+// Receipts lists what has been imported. It is for those who may import.
+func (inst *Instance) Receipts(ctx context.Context, after browser.Position) (list importer.ReceiptList, err error) {
+	err = inst.node.Privileged(ctx, &Request{Action: "list receipts", Object: "store"}, func() error {
+		list, err = inst.importer.Receipts(ctx, after)
+		return err
+	})
+	return list, err
 }

@@ -1,0 +1,136 @@
+package amqd.interop.migrate;
+
+import static jakarta.jms.DeliveryMode.PERSISTENT;
+import static jakarta.jms.Session.AUTO_ACKNOWLEDGE;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import amqd.interop.harness.Client;
+import amqd.interop.harness.Wait;
+import jakarta.jms.Destination;
+import jakarta.jms.JMSException;
+import jakarta.jms.Message;
+import jakarta.jms.MessageConsumer;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import javax.transaction.xa.Xid;
+import org.apache.activemq.command.ActiveMQMessage;
+import org.apache.activemq.command.ActiveMQTopic;
+import org.apache.activemq.filter.DestinationFilter;
+
+/** Takes all that a broker holds after a {@link Workload}, as clients see it. */
+final class Holdings {
+    private final String url;
+    private final Workload workload;
+    private final Map<String, List<String>> found = new TreeMap<>();
+
+    private Holdings(String url, Workload workload) {
+        this.url = url;
+        this.workload = workload;
+    }
+
+    /** Empties the backlogs, commits and rolls back prepared branches in turn, and empties them again. */
+    static Map<String, List<String>> take(String url, Workload workload) throws Exception {
+        var holdings = new Holdings(url, workload);
+        holdings.drain(false);
+        try (var c = new Client(url, Client.XA)) {
+            List<Xid> branches = Workload.inDoubt(c);
+            holdings.found.put("branches", branches.stream().map(Object::toString).toList());
+            for (int i = 0; i < branches.size(); i++) {
+                if (i % 2 == 0) {
+                    c.xa().rollback(branches.get(i));
+                } else {
+                    c.xa().commit(branches.get(i), false);
+                }
+            }
+        }
+        holdings.drain(true);
+        return holdings.found;
+    }
+
+    /** The jobs that are due within two times, both included. */
+    static List<String> jobs(Client c, long from, long to) throws Exception {
+        var replies = c.session.createTemporaryQueue();
+        var consumer = c.session.createConsumer(replies);
+        Message request = c.session.createMessage();
+        request.setJMSReplyTo(replies);
+        request.setStringProperty("AMQ_SCHEDULER_ACTION", "BROWSE");
+        request.setLongProperty("ACTION_START_TIME", from);
+        request.setLongProperty("ACTION_END_TIME", to);
+        c.send(Workload.SCHEDULER, request);
+        sendEnd(c, replies);
+        var jobs = new ArrayList<String>();
+        for (ActiveMQMessage m = next(consumer); !m.propertyExists("end"); m = next(consumer)) {
+            jobs.add(m.getStringProperty("scheduledJobId") + " " + new TreeMap<>(m.getProperties()) + " " + body(m));
+        }
+        consumer.close();
+        return jobs.stream().sorted().toList();
+    }
+
+    private void drain(boolean resolved) throws Exception {
+        try (var c = new Client(url, AUTO_ACKNOWLEDGE)) {
+            for (var topic : Workload.TOPICS) {
+                sendEnd(c, topic);
+            }
+            for (var queue : Workload.QUEUES) {
+                sendEnd(c, queue);
+                take(c.session.createConsumer(queue), queue.toString(), List.of(queue), resolved);
+            }
+        }
+        for (var entry : workload.subscriptions.entrySet()) {
+            var filter = DestinationFilter.parseFilter(new ActiveMQTopic(entry.getValue().topic()));
+            try (var c = new Client(url, AUTO_ACKNOWLEDGE, "jms.clientID=" + entry.getKey())) {
+                var topics = Workload.TOPICS.stream().filter(filter::matches).toList();
+                take(workload.subscribe(c, entry.getKey()), "subscription " + entry.getKey(), topics, resolved);
+            }
+        }
+    }
+
+    /** Receives up to the end mark of each destination. What a resolved branch lets go has no order. */
+    private void take(MessageConsumer consumer, String name, List<? extends Destination> destinations, boolean resolved) throws Exception {
+        for (var awaited = new ArrayList<>(destinations); !awaited.isEmpty(); ) {
+            ActiveMQMessage m = next(consumer);
+            if (m.propertyExists("end")) {
+                int ended = m.getIntProperty("end");
+                awaited.removeIf(each -> each.toString().hashCode() == ended);
+                continue;
+            }
+            String key = name + (m.getDestination().isTopic() ? " from " + m.getDestination() : "") + (resolved ? ", once resolved" : "");
+            var list = found.computeIfAbsent(key, absent -> new ArrayList<>());
+            list.add(describe(m) + (resolved ? "" : " redelivered " + m.getRedeliveryCounter()));
+            if (resolved) {
+                list.sort(null);
+            }
+        }
+        consumer.close();
+    }
+
+    private static void sendEnd(Client c, Destination to) throws Exception {
+        Message end = c.session.createMessage();
+        end.setIntProperty("end", to.toString().hashCode()); // a property would garble some names
+        end.setIntProperty("n", 100);
+        var producer = c.session.createProducer(to);
+        producer.send(end, PERSISTENT, 0, 0);
+        producer.close();
+    }
+
+    private static ActiveMQMessage next(MessageConsumer consumer) throws Exception {
+        Message m = consumer.receive(Wait.PATIENCE.toMillis());
+        assertThat(m).as("a message for %s", consumer).isNotNull();
+        return (ActiveMQMessage) m;
+    }
+
+    static String describe(ActiveMQMessage m) throws Exception {
+        return Arrays.asList(m.getJMSMessageID(), m.getClass().getSimpleName(), m.getJMSDestination(), m.getJMSTimestamp(),
+                        m.getJMSExpiration(), m.getJMSPriority(), m.getJMSDeliveryMode(), m.getJMSCorrelationID(), m.getJMSReplyTo(),
+                        m.getJMSType(), new TreeMap<>(m.getProperties()), body(m))
+                .toString();
+    }
+
+    private static int body(ActiveMQMessage m) {
+        var content = m.getContent();
+        return Arrays.hashCode(Arrays.copyOfRange(content.data, content.offset, content.offset + content.length));
+    }
+}
