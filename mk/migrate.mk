@@ -1,8 +1,26 @@
-# The long tests of amqd migrate. docs/cut-over.md explains the command.
+# The long tests of amqd migrate. docs/cut-over.md and docs/kahadb.md explain the command.
 
-.PHONY: migrate-test
+.PHONY: migrate-test migrate-directory-test migrate-directory-test-debian classic-libraries
 
 CLASSICS ?= classic classic5
 
 migrate-test: build java ## Migrate from Classic 6.x and 5.x, with the real client filling and checking
 	for classic in $(CLASSICS); do BROKER=$$classic TAGS=long interop/run MigrationTest || exit; done
+
+DIRECTORY_ROUNDS ?= 12
+DIRECTORY_SEED ?= 100
+directory_test = JAVA_OPTS="-Dinterop.rounds=$(DIRECTORY_ROUNDS) -Dinterop.seed=$(DIRECTORY_SEED) $$JAVA_OPTS" TAGS=long interop/run DirectoryTest
+debian_classic = $(subst $() ,:,$(foreach part,broker client kahadb-store openwire-legacy spring,/usr/share/java/activemq-$(part).jar))
+
+migrate-directory-test: build java ## Migrate from what Classic 6.x and 5.x leave after random work and kills
+	for classic in $(CLASSICS); do BROKER=$$classic $(directory_test) || exit; done
+
+migrate-directory-test-debian: build java ## The same with Debian's Classic, 5.17, from the package libactivemq-java
+	test -f /usr/share/java/activemq-kahadb-store.jar
+	CLASSIC_JARS=$(debian_classic) BROKER=classic5 $(directory_test)
+
+# The short tests of a directory start both versions of Classic.
+tools interop-6: classic-libraries
+
+classic-libraries: java
+	@interop/classpath classic >/dev/null && interop/classpath classic5 >/dev/null

@@ -37,17 +37,27 @@ import org.junit.jupiter.api.parallel.ExecutionMode;
 class DirectoryTest {
     private static final Product CLASSIC = Product.UNDER_TEST == Product.AMQD ? Product.CLASSIC : Product.UNDER_TEST;
 
+    private enum End {
+        STOP,
+        KILL,
+        /**
+         * Its files are copied while it is frozen, as a kill would leave them, and it then goes on. This is for old open transactions
+         * and an index that is ahead of its checkpoint, from which Classic's own recovery loses some messages and brings back others.
+         */
+        FREEZE
+    }
+
     /** How Classic runs and ends. Each life but the last ends in a kill. */
-    private record Round(long seed, Product product, boolean multi, int lives, int steps, boolean killed, boolean keepsIndex) {}
+    private record Round(long seed, Product product, boolean multi, int lives, int steps, End end, boolean keepsIndex) {}
 
     @Test
     void aCrashedClassicArrivesAsItWouldHaveRecovered() throws Exception {
-        play(new Round(1, Product.CLASSIC, false, 1, 120, true, true));
+        play(new Round(1, Product.CLASSIC, false, 1, 120, End.KILL, true));
     }
 
     @Test
-    void soDoesAnOlderOneWithSeveralStores() throws Exception {
-        play(new Round(2, Product.CLASSIC5, true, 1, 80, true, true));
+    void anOlderOneWithSeveralStoresArrivesAsItWas() throws Exception {
+        play(new Round(2, Product.CLASSIC5, true, 1, 120, End.FREEZE, true));
     }
 
     @TestFactory
@@ -55,7 +65,8 @@ class DirectoryTest {
     Stream<DynamicTest> randomRounds() {
         long first = Long.getLong("interop.seed", 100);
         return LongStream.range(first, first + Long.getLong("interop.rounds", 12)).mapToObj(seed -> {
-            var round = new Round(seed, CLASSIC, seed % 3 == 0, 1 + (int) (seed % 2), 300, seed % 5 != 0, seed % 4 != 2);
+            End end = seed % 2 == 0 ? End.FREEZE : seed % 10 == 5 ? End.STOP : End.KILL;
+            var round = new Round(seed, CLASSIC, seed % 3 == 0, seed % 4 == 1 ? 2 : 1, 300, end, seed % 7 > 1);
             return DynamicTest.dynamicTest(round.toString(), () -> play(round));
         });
     }
@@ -97,18 +108,17 @@ class DirectoryTest {
                     classic.launch();
                 }
                 classic.awaitListening();
-                workload.run(round.steps);
+                workload.run(round.steps, round.end == End.FREEZE);
                 assertThat(migrate(classic.data(), amqd).expectExit(1)).contains("in use by a running broker, which holds");
-                if (round.killed || life < round.lives) {
-                    workload.keepSending();
-                    classic.kill();
-                } else {
-                    classic.stop();
-                }
-                workload.disconnect();
+                end(classic, life < round.lives ? End.KILL : round.end, workload);
             }
             Path source = copy(classic.data(), classic.home().resolve("source"), round.keepsIndex);
-            classic.launch();
+            if (round.end == End.FREEZE) {
+                classic.signal("CONT");
+                workload.disconnect();
+            } else {
+                classic.launch();
+            }
 
             var before = describeFiles(source);
             migrate(source, amqd).expectExit(0);
@@ -118,17 +128,45 @@ class DirectoryTest {
 
             compareJobs(classic.awaitListening(), amqd);
             assertThat(values(amqd, "subscriptions", "client_id")).containsExactlyInAnyOrderElementsOf(workload.subscriptions.keySet());
-            var recovered = Holdings.take(classic.url(), workload);
-            var migrated = Holdings.take(amqd.url(), workload);
-            var names = new TreeSet<>(recovered.keySet());
-            names.addAll(migrated.keySet());
-            for (String name : names) {
-                assertThat(migrated.getOrDefault(name, List.of())).as("%s; the files are in %s", name, source)
-                        .containsExactlyElementsOf(recovered.getOrDefault(name, List.of()));
-            }
+            var recovered = Holdings.take(classic.url(), workload, round.end != End.FREEZE);
+            var migrated = Holdings.take(amqd.url(), workload, round.end != End.FREEZE);
+            assertThat(differences(migrated, recovered)).as("what differs; the files are in %s", source).isEmpty();
+            assertThat(recovered.get("branches")).isNotEmpty();
             assertThat(recovered.get("queue://slow")).isNotEmpty();
             delete(source);
         }
+    }
+
+    private static void end(Broker classic, End end, Workload workload) throws Exception {
+        switch (end) {
+            case STOP -> classic.stop();
+            case KILL -> {
+                workload.keepSending();
+                classic.kill();
+            }
+            case FREEZE -> {
+                workload.flush();
+                classic.signal("STOP");
+                return;
+            }
+        }
+        workload.disconnect();
+    }
+
+    private static List<String> differences(Map<String, List<String>> migrated, Map<String, List<String>> recovered) {
+        var differences = new ArrayList<String>();
+        Stream.concat(migrated.keySet().stream(), recovered.keySet().stream()).distinct().forEach(name -> {
+            List<String> ours = migrated.getOrDefault(name, List.of());
+            // Classic gives a subscription twice what a branch has rolled back.
+            List<String> theirs = recovered.getOrDefault(name, List.of()).stream().distinct().toList();
+            int before = differences.size();
+            ours.stream().filter(m -> !theirs.contains(m)).forEach(m -> differences.add(name + " has only in amqd " + m));
+            theirs.stream().filter(m -> !ours.contains(m)).forEach(m -> differences.add(name + " has only in Classic " + m));
+            if (differences.size() == before && !ours.equals(theirs)) {
+                differences.add(name + " has another order, or repeats: " + ours + " and in Classic " + theirs);
+            }
+        });
+        return differences;
     }
 
     /** Gives Classic small journal files, and settings by the seed that change what it writes and when. */
@@ -139,7 +177,7 @@ class DirectoryTest {
                         compactAcksAfterNoGC="1" compactAcksIgnoresStoreGrowth="true" checksumJournalFiles="%b"
                         preallocationScope="%s" preallocationStrategy="%s" concurrentStoreAndDispatchQueues="%b"/>"""
                 .formatted(round.multi ? "" : "directory=\"" + classic.data().resolve("kahadb") + "\"",
-                        any(random, 100, 100, 2000, 60_000), any(random, 10, 1000), any(random, true, true, false),
+                        any(random, 100, 100, 2000, 60_000), round.end == End.FREEZE ? any(random, 10, 1000) : 100_000, any(random, true, true, false),
                         any(random, "entire_journal", "entire_journal_async", "none"), any(random, "sparse_file", "zeros"), random.nextBoolean());
         if (round.multi) {
             adapter = """

@@ -24,16 +24,21 @@ import org.apache.activemq.filter.DestinationFilter;
 final class Holdings {
     private final String url;
     private final Workload workload;
+    private final boolean exact;
     private final Map<String, List<String>> found = new TreeMap<>();
 
-    private Holdings(String url, Workload workload) {
+    private Holdings(String url, Workload workload, boolean exact) {
+        this.exact = exact;
         this.url = url;
         this.workload = workload;
     }
 
-    /** Empties the backlogs, commits and rolls back prepared branches in turn, and empties them again. */
-    static Map<String, List<String>> take(String url, Workload workload) throws Exception {
-        var holdings = new Holdings(url, workload);
+    /**
+     * Empties the backlogs, commits and rolls back prepared branches in turn, and empties them again.
+     * Unless exact, it leaves out order and redelivery counts, which a broker changes in memory alone.
+     */
+    static Map<String, List<String>> take(String url, Workload workload, boolean exact) throws Exception {
+        var holdings = new Holdings(url, workload, exact);
         holdings.drain(false);
         try (var c = new Client(url, Client.XA)) {
             List<Xid> branches = Workload.inDoubt(c);
@@ -99,8 +104,8 @@ final class Holdings {
             }
             String key = name + (m.getDestination().isTopic() ? " from " + m.getDestination() : "") + (resolved ? ", once resolved" : "");
             var list = found.computeIfAbsent(key, absent -> new ArrayList<>());
-            list.add(describe(m) + (resolved ? "" : " redelivered " + m.getRedeliveryCounter()));
-            if (resolved) {
+            list.add(describe(m) + (resolved || !exact ? "" : " redelivered " + m.getRedeliveryCounter()));
+            if (resolved || !exact) {
                 list.sort(null);
             }
         }

@@ -18,6 +18,7 @@ import java.util.Map;
 import java.util.Random;
 import java.util.TreeMap;
 import java.util.concurrent.CountDownLatch;
+import java.util.stream.Stream;
 import javax.transaction.xa.XAResource;
 import javax.transaction.xa.Xid;
 import org.apache.activemq.command.ActiveMQQueue;
@@ -45,6 +46,7 @@ final class Workload {
     private final boolean deletes;
     private final List<Client> open = new ArrayList<>();
     private final List<Thread> senders = new ArrayList<>();
+    private boolean leavesTransactions;
     private int serial;
 
     /** Without deletes, it removes no destination or subscription. */
@@ -54,9 +56,13 @@ final class Workload {
         this.deletes = deletes;
     }
 
-    /** Takes so many steps, and leaves its transactions and connections open. */
-    void run(int steps) throws Exception {
+    /** Takes so many steps, and leaves transactions open and prepared: from any step, or else only from the last few. */
+    void run(int steps, boolean oldTransactions) throws Exception {
         Client c = client(Client.INDIVIDUAL_ACKNOWLEDGE);
+        leavesTransactions = oldTransactions;
+        while (resolveBranch()) {
+            // They are from before a restart.
+        }
         c.consume(QUEUES.get(1)).close();
         beginRepeatingJob(c);
         for (int step = 0; step < steps; step++) {
@@ -68,9 +74,9 @@ final class Workload {
             } else if (dice < 52) {
                 acknowledgeSome(c);
             } else if (dice < 62) {
-                localTransaction();
+                localTransaction(leavesTransactions ? random.nextInt(8) : 1 + random.nextInt(7));
             } else if (dice < 72) {
-                branch();
+                branch(leavesTransactions ? random.nextInt(8) : 1 + random.nextInt(4));
             } else if (dice < 76) {
                 resolveBranch();
             } else if (dice < 88) {
@@ -82,6 +88,19 @@ final class Workload {
             } else {
                 schedule(c);
             }
+        }
+        leavesTransactions = true;
+        for (int i = 0; i < 4; i++) {
+            localTransaction(i);
+            branch(List.of(0, 5, 5, 5).get(i));
+        }
+    }
+
+    /** Returns once all before is in the journals, which a send that is waited for ensures. */
+    void flush() throws JMSException {
+        Client c = client(AUTO_ACKNOWLEDGE);
+        for (Destination each : Stream.concat(QUEUES.stream(), TOPICS.stream()).toList()) {
+            c.send(each, "last");
         }
     }
 
@@ -109,7 +128,7 @@ final class Workload {
         started.await();
     }
 
-    /** Is for when the broker has gone. */
+    /** Closes its connections, which rolls back what is open. */
     void disconnect() throws InterruptedException {
         for (Thread sender : senders) {
             sender.join();
@@ -188,9 +207,9 @@ final class Workload {
         consumer.close();
     }
 
-    private void localTransaction() throws JMSException {
+    /** The outcome is 0 to stay open, 1 or 2 to roll back, and more to commit. */
+    private void localTransaction(int outcome) throws JMSException {
         Client c = client(SESSION_TRANSACTED);
-        int outcome = random.nextInt(8);
         send(c, random.nextInt(5));
         var queue = queueToConsume();
         if (outcome > 0 || queue != QUEUES.get(3)) { // which could not be removed under an open consumer
@@ -206,13 +225,15 @@ final class Workload {
         c.close();
     }
 
-    private void branch() throws Exception {
+    /** The outcome is 0 to stay open, 1 to commit in one phase, 2 or 3 in two, 4 to roll back, and more to stay prepared. */
+    private void branch(int outcome) throws Exception {
         var xid = new XATransactionId();
         xid.setFormatId(4711);
         xid.setGlobalTransactionId(("g" + ++serial).getBytes());
         xid.setBranchQualifier(new byte[] {0, -1});
-        int outcome = random.nextInt(8);
-        String name = subscriptions.isEmpty() || outcome == 0 || random.nextBoolean() ? null : any(List.copyOf(subscriptions.keySet()));
+        // After a restart, Classic delivers what a prepared branch has acknowledged for a wildcard subscription.
+        var names = subscriptions.keySet().stream().filter(each -> TOPICS.contains(new ActiveMQTopic(subscriptions.get(each).topic))).toList();
+        String name = names.isEmpty() || outcome == 0 || random.nextBoolean() ? null : any(names);
         Client c = name == null ? client(Client.XA) : client(Client.XA, "jms.clientID=" + name);
         c.xa().start(xid, XAResource.TMNOFLAGS);
         send(c, 1 + random.nextInt(4));
@@ -238,7 +259,7 @@ final class Workload {
         return all;
     }
 
-    private void resolveBranch() throws Exception {
+    private boolean resolveBranch() throws Exception {
         Client c = client(Client.XA);
         List<Xid> all = inDoubt(c);
         if (!all.isEmpty() && random.nextBoolean()) {
@@ -247,6 +268,7 @@ final class Workload {
             c.xa().rollback(all.get(0));
         }
         c.close();
+        return !all.isEmpty();
     }
 
     MessageConsumer subscribe(Client c, String name) throws JMSException {
