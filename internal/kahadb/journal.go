@@ -51,6 +51,7 @@ type journalFile struct {
 	size int32
 
 	// scan fills in the rest.
+	whole  []span // the runs of whole batches
 	damage []damage
 	end    int32 // of its last whole batch
 	// Classic frees a file that has only acks and commits left by copying them to the start of a new one.
@@ -58,9 +59,14 @@ type journalFile struct {
 	copiesEnd  int32
 }
 
-// A damage is a part of a file that has no whole batch.
+// A span is a part of a file.
+type span struct{ from, to int32 }
+
+func (s span) covers(offset int32) bool { return s.from <= offset && offset < s.to }
+
+// A damage is a part of a file that was written, and has no whole batch.
 type damage struct {
-	from, to int32
+	span
 	// unfinished says that nothing follows it, not even the end of its own write.
 	unfinished bool
 }
@@ -153,8 +159,11 @@ func (j *journal) scanFile(f *journalFile, visit visitor) error {
 			f.noteCopy(r)
 			visit(location{f.id, r.offset}, &r.record)
 		}
+		if offset != f.end || f.whole == nil {
+			f.whole = append(f.whole, span{from: offset})
+		}
 		offset += int32(batchHeaderSize + len(batch))
-		f.end = offset
+		f.end, f.whole[len(f.whole)-1].to = offset, offset
 	}
 	return nil
 }
@@ -193,21 +202,22 @@ func (j *journal) skipDamage(f *journalFile, offset int32, batch []byte) (int32,
 	if err != nil {
 		return 0, err
 	}
-	if next < f.size {
-		f.damage = append(f.damage, damage{from: offset, to: next})
-		return next, nil
-	}
 	start, err := j.peek(f, offset, len(endMark))
-	if err != nil {
+	switch {
+	case err != nil:
 		return 0, err
-	}
-	// What follows the mark is left from a write that was cut short before a restart.
-	if strings.HasPrefix(endMark, string(start)) || start[0] == 0 && used == from && !finished {
+	case strings.HasPrefix(endMark, string(start)):
+		// The rest is unused. But a broker that restarts on a preallocated file may write on from its very end.
+		return next, nil
+	case next < f.size:
+		f.damage = append(f.damage, damage{span: span{offset, next}})
+		return next, nil
+	case start[0] == 0 && used == from && !finished: // only zeros, as before 5.14
 		return f.size, nil
 	}
 	last, err := j.peek(f, max(used-int32(len(endMark)), 0), len(endMark))
 	finished = finished || used < f.size && string(last) == endMark
-	f.damage = append(f.damage, damage{from: offset, to: used, unfinished: !finished})
+	f.damage = append(f.damage, damage{span{offset, used}, !finished})
 	return f.size, err
 }
 
@@ -320,24 +330,21 @@ func (j *journal) replay(ctx context.Context, from location, visit visitor) erro
 func (j *journal) records(f *journalFile) iter.Seq2[*placedRecord, error] {
 	return func(yield func(*placedRecord, error) bool) {
 		var records []placedRecord
-		damaged := f.damage
-		for offset := int32(0); offset < f.end; {
-			if len(damaged) > 0 && damaged[0].from == offset {
-				offset, damaged = damaged[0].to, damaged[1:]
-				continue
-			}
-			batch, _, err := j.batchAt(f, offset)
-			if batch == nil || err != nil {
-				yield(nil, cmp.Or(err, errChanged(f)))
-				return
-			}
-			records, _ = decodeBatch(records[:0], batch, offset)
-			for i := range records {
-				if !yield(&records[i], nil) {
+		for _, run := range f.whole {
+			for offset := run.from; offset < run.to; {
+				batch, _, err := j.batchAt(f, offset)
+				if batch == nil || err != nil {
+					yield(nil, cmp.Or(err, errChanged(f)))
 					return
 				}
+				records, _ = decodeBatch(records[:0], batch, offset)
+				for i := range records {
+					if !yield(&records[i], nil) {
+						return
+					}
+				}
+				offset += int32(batchHeaderSize + len(batch))
 			}
-			offset += int32(batchHeaderSize + len(batch))
 		}
 	}
 }
@@ -371,10 +378,8 @@ func (j *journal) read(at location) (record, error) {
 // isWhole reports whether a location is within a whole batch.
 func (j *journal) isWhole(at location) bool {
 	f := j.file(at.file)
-	return f != nil && at.offset < f.end && !slices.ContainsFunc(f.damage, func(d damage) bool { return d.covers(at.offset) })
+	return f != nil && slices.ContainsFunc(f.whole, func(s span) bool { return s.covers(at.offset) })
 }
-
-func (d damage) covers(offset int32) bool { return d.from <= offset && offset < d.to }
 
 // isLast reports whether nothing was written after a file, other than copies.
 func (j *journal) isLast(f *journalFile) bool {

@@ -68,18 +68,17 @@ func (c *Covered) Message(m *openwire.Message, destination string, s *ImportedDu
 	if len(c.fingerprints) == 0 {
 		return false
 	}
-	var holder string
-	if s != nil {
-		holder = s.holder()
-	} else if name, err := openwire.ParseDestination(destination, openwire.KindQueue); err == nil {
-		holder = name.String()
+	if s != nil { // which also has what a branch sent to its topic
+		return c.has(messageFingerprint(m, s.holder())) || c.has(messageFingerprint(m, m.Destination.String()))
 	}
-	_, found := c.fingerprints[messageFingerprint(m, holder)]
-	return found
+	name, err := openwire.ParseDestination(destination, openwire.KindQueue)
+	return err == nil && c.has(messageFingerprint(m, name.String()))
 }
 
 // Job reports whether the job of this id has been imported.
-func (c *Covered) Job(id string) bool {
-	_, found := c.fingerprints[jobFingerprint(id)]
+func (c *Covered) Job(id string) bool { return c.has(jobFingerprint(id)) }
+
+func (c *Covered) has(f store.Fingerprint) bool {
+	_, found := c.fingerprints[f]
 	return found
 }

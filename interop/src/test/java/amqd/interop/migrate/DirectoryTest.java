@@ -128,12 +128,14 @@ class DirectoryTest {
 
             compareJobs(classic.awaitListening(), amqd);
             assertThat(values(amqd, "subscriptions", "client_id")).containsExactlyInAnyOrderElementsOf(workload.subscriptions.keySet());
-            var recovered = Holdings.take(classic.url(), workload, round.end != End.FREEZE);
-            var migrated = Holdings.take(amqd.url(), workload, round.end != End.FREEZE);
+            var recovered = Holdings.take(classic, workload, round.end != End.FREEZE);
+            var migrated = Holdings.take(amqd, workload, round.end != End.FREEZE);
             assertThat(differences(migrated, recovered)).as("what differs; the files are in %s", source).isEmpty();
             assertThat(recovered.get("branches")).isNotEmpty();
             assertThat(recovered.get("queue://slow")).isNotEmpty();
-            delete(source);
+            if (!Boolean.getBoolean("interop.keep")) { // as for the files in internal/kahadb/testdata
+                delete(source);
+            }
         }
     }
 
@@ -157,8 +159,7 @@ class DirectoryTest {
         var differences = new ArrayList<String>();
         Stream.concat(migrated.keySet().stream(), recovered.keySet().stream()).distinct().forEach(name -> {
             List<String> ours = migrated.getOrDefault(name, List.of());
-            // Classic gives a subscription twice what a branch has rolled back.
-            List<String> theirs = recovered.getOrDefault(name, List.of()).stream().distinct().toList();
+            List<String> theirs = recovered.getOrDefault(name, List.of());
             int before = differences.size();
             ours.stream().filter(m -> !theirs.contains(m)).forEach(m -> differences.add(name + " has only in amqd " + m));
             theirs.stream().filter(m -> !ours.contains(m)).forEach(m -> differences.add(name + " has only in Classic " + m));

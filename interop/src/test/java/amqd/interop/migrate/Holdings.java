@@ -4,10 +4,10 @@ import static jakarta.jms.DeliveryMode.PERSISTENT;
 import static jakarta.jms.Session.AUTO_ACKNOWLEDGE;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import amqd.interop.harness.Broker;
 import amqd.interop.harness.Client;
 import amqd.interop.harness.Wait;
 import jakarta.jms.Destination;
-import jakarta.jms.JMSException;
 import jakarta.jms.Message;
 import jakarta.jms.MessageConsumer;
 import java.util.ArrayList;
@@ -17,8 +17,6 @@ import java.util.Map;
 import java.util.TreeMap;
 import javax.transaction.xa.Xid;
 import org.apache.activemq.command.ActiveMQMessage;
-import org.apache.activemq.command.ActiveMQTopic;
-import org.apache.activemq.filter.DestinationFilter;
 
 /** Takes all that a broker holds after a {@link Workload}, as clients see it. */
 final class Holdings {
@@ -37,7 +35,8 @@ final class Holdings {
      * Empties the backlogs, commits and rolls back prepared branches in turn, and empties them again.
      * Unless exact, it leaves out order and redelivery counts, which a broker changes in memory alone.
      */
-    static Map<String, List<String>> take(String url, Workload workload, boolean exact) throws Exception {
+    static Map<String, List<String>> take(Broker broker, Workload workload, boolean exact) throws Exception {
+        String url = broker.url();
         var holdings = new Holdings(url, workload, exact);
         holdings.drain(false);
         try (var c = new Client(url, Client.XA)) {
@@ -51,6 +50,7 @@ final class Holdings {
                 }
             }
         }
+        broker.restart(); // until then, Classic may hide or double what the branches gave to subscriptions
         holdings.drain(true);
         return holdings.found;
     }
@@ -85,9 +85,8 @@ final class Holdings {
             }
         }
         for (var entry : workload.subscriptions.entrySet()) {
-            var filter = DestinationFilter.parseFilter(new ActiveMQTopic(entry.getValue().topic()));
             try (var c = new Client(url, AUTO_ACKNOWLEDGE, "jms.clientID=" + entry.getKey())) {
-                var topics = Workload.TOPICS.stream().filter(filter::matches).toList();
+                var topics = Workload.TOPICS.stream().filter(entry.getValue()::matches).toList();
                 take(workload.subscribe(c, entry.getKey()), "subscription " + entry.getKey(), topics, resolved);
             }
         }

@@ -21,9 +21,11 @@ import java.util.concurrent.CountDownLatch;
 import java.util.stream.Stream;
 import javax.transaction.xa.XAResource;
 import javax.transaction.xa.Xid;
+import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.ActiveMQQueue;
 import org.apache.activemq.command.ActiveMQTopic;
 import org.apache.activemq.command.XATransactionId;
+import org.apache.activemq.filter.DestinationFilter;
 
 /** Random work for a broker, of every kind that leaves something in its store. */
 final class Workload {
@@ -38,7 +40,11 @@ final class Workload {
     private static final long HOUR = 3_600_000;
 
     /** A durable subscription, whose client id is its name. */
-    record Durable(String topic, String selector) {}
+    record Durable(String topic, String selector) {
+        boolean matches(ActiveMQDestination destination) {
+            return DestinationFilter.parseFilter(new ActiveMQTopic(topic)).matches(destination);
+        }
+    }
 
     final Map<String, Durable> subscriptions = new TreeMap<>();
     private final Random random;
@@ -171,7 +177,10 @@ final class Workload {
     private void send(Client c, int count) throws JMSException {
         var producer = c.session.createProducer(null);
         for (int i = 0; i < count; i++) {
-            Destination to = random.nextBoolean() ? any(QUEUES) : any(TOPICS);
+            ActiveMQDestination to = random.nextBoolean() ? any(QUEUES) : any(TOPICS);
+            if (c.session.getTransacted() && to.isTopic() && subscriptions.values().stream().noneMatch(d -> d.matches(to))) {
+                continue; // Classic would keep it in memory alone, for whoever subscribes before the commit
+            }
             // KahaDB keeps three priorities apart.
             producer.send(to, message(c), PERSISTENT, any(List.of(1, 4, 9)), random.nextInt(5) == 0 ? 10 * HOUR : 0);
         }
