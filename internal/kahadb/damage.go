@@ -123,6 +123,12 @@ func (r *recovery) reportMissingFiles(needed []location) {
 			problems[at.file] = fmt.Sprintf("has nothing after byte %d, where the index expects more", f.end)
 		}
 	}
+	// The index has all that was in the others, except for the transactions.
+	for _, id := range append(r.filesInUse, r.firstOpen.file) {
+		if r.firstOpen.file > 0 && id >= r.firstOpen.file && r.journal.file(id) == nil {
+			problems[id] = "is missing, and may have held a part of a transaction that was open or prepared"
+		}
+	}
 	for _, id := range slices.Sorted(maps.Keys(problems)) {
 		r.dir.lossf("%s %s", r.journal.pathOf(id), problems[id])
 	}

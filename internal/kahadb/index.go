@@ -25,7 +25,8 @@ type checkpoint struct {
 	last location // the index has all up to this record
 	// firstOpen is the first record of the transactions that were open or prepared, if any. The index has nothing of those.
 	firstOpen location
-	closed    bool // Classic stopped in good order
+	fileMap   location // of the record that says which files are in use
+	closed    bool     // Classic stopped in good order
 }
 
 // replayFrom returns the first record that the index does not make needless.
@@ -70,9 +71,13 @@ func (x *index) readRoot() error {
 	in := x.value(0)
 	in.int32() // whether it is open
 	destinations := in.int64()
-	x.checkpoint = checkpoint{in.optionalLocation(), in.optionalLocation(), x.pageFile.closed}
+	x.checkpoint = checkpoint{last: in.optionalLocation(), firstOpen: in.optionalLocation(), closed: x.pageFile.closed}
 	in.optionalLocation() // of the record of recent sends
-	x.version, in.data = in.int32(), nil
+	x.version = in.int32()
+	if x.version >= 5 {
+		x.fileMap = in.optionalLocation()
+	}
+	in.data = nil // the OpenWire version, from 5.11 on
 	if err := in.end(0); err != nil {
 		return err
 	}

@@ -132,6 +132,8 @@ func decodeBody(k kind, body []byte) (record, error) {
 			r.setDestinationField(p, f)
 		case kindAddJob, kindRescheduleJob, kindRemoveJob, kindRemoveJobs, kindDestroyScheduler:
 			r.setJobField(f)
+		case kindAckFileMap:
+			r.payload = f.bytes
 		case kindRewrittenFile:
 			if f.tag == 1 {
 				r.sourceFile = int32(f.number)

@@ -26,7 +26,8 @@ type recovery struct {
 
 	indexPath   string
 	indexExists bool
-	indexErr    error // why the index is not used
+	indexErr    error   // why the index is not used
+	filesInUse  []int32 // at the checkpoint, besides those with messages
 }
 
 type transaction struct {
@@ -79,6 +80,9 @@ func (r *recovery) scan(ctx context.Context, confirm visitor, unconfirmed func(y
 	err := r.journal.scan(ctx, func(at location, rec *record) {
 		if at == r.last || at == r.firstOpen {
 			delete(marks, at)
+		}
+		if at == r.fileMap {
+			r.filesInUse = readFileMap(rec.payload)
 		}
 		confirm(at, rec)
 	})

@@ -245,7 +245,8 @@ final class Workload {
         String name = names.isEmpty() || outcome == 0 || random.nextBoolean() ? null : any(names);
         Client c = name == null ? client(Client.XA) : client(Client.XA, "jms.clientID=" + name);
         c.xa().start(xid, XAResource.TMNOFLAGS);
-        send(c, 1 + random.nextInt(4));
+        c.send(any(QUEUES), message(c));
+        send(c, random.nextInt(4));
         receive(name == null ? c.session.createConsumer(any(List.of(QUEUES.get(2), QUEUES.get(5)))) : subscribe(c, name), random.nextInt(4));
         c.xa().end(xid, XAResource.TMSUCCESS);
         if (outcome == 0) {
