@@ -108,7 +108,7 @@ class DirectoryTest {
                     classic.launch();
                 }
                 classic.awaitListening();
-                workload.run(round.steps, round.end == End.FREEZE);
+                workload.run(round.steps, round.end == End.FREEZE, life < round.lives);
                 assertThat(migrate(classic.data(), amqd).expectExit(1)).contains("in use by a running broker, which holds");
                 end(classic, life < round.lives ? End.KILL : round.end, workload);
             }

@@ -52,7 +52,7 @@ final class Workload {
     private final boolean deletes;
     private final List<Client> open = new ArrayList<>();
     private final List<Thread> senders = new ArrayList<>();
-    private boolean leavesTransactions;
+    private boolean leavesTransactions, leavesAcks;
     private int serial;
 
     /** Without deletes, it removes no destination or subscription. */
@@ -62,10 +62,14 @@ final class Workload {
         this.deletes = deletes;
     }
 
-    /** Takes so many steps, and leaves transactions open and prepared: from any step, or else only from the last few. */
-    void run(int steps, boolean oldTransactions) throws Exception {
+    /**
+     * Takes so many steps, and leaves transactions open and prepared: from any step, or else only from the last few.
+     * Before a restart it leaves no prepared acks, after which Classic miscounts its messages and holds some back.
+     */
+    void run(int steps, boolean oldTransactions, boolean beforeRestart) throws Exception {
         Client c = client(Client.INDIVIDUAL_ACKNOWLEDGE);
         leavesTransactions = oldTransactions;
+        leavesAcks = !beforeRestart;
         while (resolveBranch()) {
             // They are from before a restart.
         }
@@ -247,7 +251,8 @@ final class Workload {
         c.xa().start(xid, XAResource.TMNOFLAGS);
         c.send(any(QUEUES), message(c));
         send(c, random.nextInt(4));
-        receive(name == null ? c.session.createConsumer(any(List.of(QUEUES.get(2), QUEUES.get(5)))) : subscribe(c, name), random.nextInt(4));
+        var consumer = name == null ? c.session.createConsumer(any(List.of(QUEUES.get(2), QUEUES.get(5)))) : subscribe(c, name);
+        receive(consumer, outcome > 4 && !leavesAcks ? 0 : random.nextInt(4));
         c.xa().end(xid, XAResource.TMSUCCESS);
         if (outcome == 0) {
             return;
