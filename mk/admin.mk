@@ -9,8 +9,8 @@ TELEGRAF_VERSION := v1.37.2
 test: admin
 tools: admin-tools
 
-admin: ## Test the console in Chromium, and the metrics, alerts and dashboard with Prometheus
-	$(ADMIN_TEST) -v -run 'TestConsole(From|With)|TestProm(tool|etheus)' ./internal/admin
+admin: java ## Test the console in Chromium, and the metrics, alerts and dashboard with Prometheus
+	AMQD_CLIENT_JARS="$$(interop/classpath client-6)" && export AMQD_CLIENT_JARS && $(ADMIN_TEST) -v -run 'TestConsole(From|With)|TestProm(tool|etheus)' ./internal/admin
 
 admin-tools:
 	@mk/install-admin-tools.sh >/dev/null
@@ -25,7 +25,7 @@ telegraf: .tools/bin/telegraf ## Gather from amqd with a real Telegraf (its firs
 
 screenshot: ## Photograph every page of the console into bin/screenshots, and renew docs/console.png
 	export AMQD_SCREENSHOTS=$(CURDIR)/bin/screenshots && $(ADMIN_TEST) -run TestConsoleScreenshots ./internal/admin
-	cp bin/screenshots/page-queues-orders.png docs/console.png
+	cp bin/screenshots/queue-1280-light.png docs/console.png
 
 bench-scrape: ## Measure scrapes of 10,000 queues, and what they cost messaging
 	go test -run '^$$' -bench . -benchtime 9x ./internal/admin

@@ -70,10 +70,14 @@ func (c *chromium) evaluate(expression string) any {
 	return c.call("Runtime.evaluate", `{"expression": %s, "returnByValue": true}`, quoted(expression)).Result.Value
 }
 
+// followsURL is false for the moment between a change of the URL and that of the page.
+const followsURL = "[undefined, location.hash.slice(2).split('?')[0]].includes(document.querySelector('main')?.dataset.page)"
+
 // until waits for an expression to be true.
 func (c *chromium) until(expression string) {
 	c.Helper()
-	for deadline := time.Now().Add(waitTimeout / 2); c.evaluate(expression) != true; time.Sleep(20 * time.Millisecond) {
+	script := fmt.Sprintf("if (%s) { %s }", followsURL, expression)
+	for deadline := time.Now().Add(waitTimeout / 2); c.evaluate(script) != true; time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			c.Fatalf("never true: %s\nThe page says:\n%.3000s", expression, c.evaluate("document.body.innerText"))
 		}

@@ -175,7 +175,7 @@ func (c *chromium) clickTimes(within, label string, counts ...int) {
 
 func (c *chromium) enter(field, text string) {
 	c.Helper()
-	c.until(fmt.Sprintf("{ const field = document.querySelector('dialog [name=%s]'); if (field) field.value = %s; field !== null }", field, quoted(text)))
+	c.until(fmt.Sprintf("{ const field = document.querySelector('dialog [name=%s]'); if (field) field.value = %s; field?.dispatchEvent(new Event('change')); field !== null }", field, quoted(text)))
 }
 
 func (c *chromium) confirm(verb, outcome string) {

@@ -2,18 +2,9 @@ package admin_test
 
 import (
 	"fmt"
-	"math"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
-	"strings"
-	"sync"
 	"testing"
-	"time"
-
-	"github.com/amqd/amqd/openwire"
-	"github.com/amqd/amqd/openwire/client"
 )
 
 const slowOrders = "destinations: [{queue: orders, slow_consumer: {threshold: 2/s, check_period: 200ms}}]\n"
@@ -111,46 +102,4 @@ func TestConsoleWithTenThousandQueues(t *testing.T) {
 	c.sees("tenant.04242.orders")
 	c.press("\x1bgc")
 	c.sees("slow: below threshold")
-}
-
-// TestConsoleScreenshots stages a busy broker, and saves each page to the directory AMQD_SCREENSHOTS.
-func TestConsoleScreenshots(t *testing.T) {
-	dir, program := tool(t, "AMQD_SCREENSHOTS", "screenshot"), tool(t, "AMQD_CHROMIUM", "screenshot")
-	s := newSite(t, "name: east\nmemory: false")
-	shop, billing := s.dial("shop"), s.dial("billing-eu")
-	s.stock(shop, openwire.Queue("invoices"), 40)
-	s.reject(billing, "invoices", "java.sql.SQLException: connection refused", "java.lang.NullPointerException: customer")
-	s.ok(s.consume(billing, openwire.Topic("prices"), client.ConsumerOptions{Durable: "audit"}).Close(s.ctx))
-	_, err := billing.Consume(s.ctx, openwire.Queue("orders"), client.ConsumerOptions{Selector: "region = 'eu'", Handler: func(client.Delivery) {}})
-	s.ok(err)
-
-	var traffic sync.WaitGroup
-	stop := make(chan struct{})
-	defer traffic.Wait()
-	defer close(stop)
-	traffic.Go(func() {
-		for tick, n := 0, 0; ; tick++ {
-			for range 40 + int(22*math.Sin(float64(tick)/70)) {
-				n++
-				m := textWith(s, fmt.Sprintf(`{"order": %d, "total": %d.50}`, 48000+n, n*37%400), map[string]any{"region": []string{"eu", "eu", "eu", "EU"}[n%4]})
-				_ = shop.SendAsync(s.ctx, openwire.Queue("orders"), m) // the pages would show it
-			}
-			select {
-			case <-stop:
-				return
-			case <-time.After(100 * time.Millisecond):
-			}
-		}
-	})
-	c := s.browser(program)
-	c.resize(1280, 900)
-	s.ok(os.MkdirAll(dir, 0o750))
-	for _, page := range []string{"queues/orders", "", "queues", "topics", "dead-letters", "consumers", "connections", "advisories", "network", "storage"} {
-		c.open(s.url + "/#/" + page)
-		if time.Sleep(time.Second); page == "queues/orders" {
-			time.Sleep(45 * time.Second) // for the charts to fill
-		}
-		c.photograph(filepath.Join(dir, "page-"+strings.ReplaceAll(page, "/", "-")+".png"))
-		c.call("Emulation.setEmulatedMedia", `{"features": [{"name": "prefers-color-scheme", "value": "dark"}]}`)
-	}
 }

@@ -1,5 +1,6 @@
 // Requests to /api/v1. A caller states the type of the answer, which is one of openapi.yaml's schemas.
 
+import { literal } from './format.js';
 import { fetchInSession, saveAs, showCaller } from './signin.js';
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
@@ -60,18 +61,18 @@ function address(where, query = {}) {
   return url.href;
 }
 
-/** @type {<T>(method: string, where: string, options: { query?: Query, body?: object, signal?: AbortSignal | null }) => Promise<T>} */
+/** @type {<T>(method: string, where: string, options: { query?: Query, body?: object | string, signal?: AbortSignal | null }) => Promise<T>} */
 async function request(method, where, { query, body, signal }) {
   const url = address(where, query);
   let response;
   let answer;
   try {
-    response = await fetchInSession(url, { method, signal, body: body && JSON.stringify(body) });
-    answer = response.status === 204 ? null : JSON.parse(await response.text(), exactly);
+    response = await fetchInSession(url, { method, signal, body: typeof body === 'object' ? literal(body) : body });
+    answer = JSON.parse((await response.text()) || 'null', exactly);
   } catch (error) {
     throw new Error(`The broker does not answer (${reason(error)}).${method === 'GET' ? '' : ' It may or may not have done this.'}`);
   }
-  if (!response.ok) throw new Refusal(response.status, answer);
+  if (!response.ok) throw new Refusal(response.status, answer ?? { error: `The answer is HTTP ${response.status}.` });
   return answer;
 }
 
@@ -119,12 +120,12 @@ export async function find(where, query, signal) {
 }
 
 /**
- * change makes one, and has the page refreshed.
- * @type {<T>(method: string, where: string, body?: object) => Promise<T>}
+ * change makes one, and has the page refreshed. A body that is a string is sent as it is.
+ * @type {<T>(method: string, where: string, body?: object | string, query?: Query) => Promise<T>}
  */
-export async function change(method, where, body) {
+export async function change(method, where, body, query) {
   try {
-    return await request(method, where, { body });
+    return await request(method, where, { body, query });
   } finally {
     dispatchEvent(new Event('changed'));
   }

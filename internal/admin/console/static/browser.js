@@ -1,4 +1,5 @@
 import { download, isAdmin, Refusal, reason, search } from './api.js';
+import { editButton } from './compose.js';
 import { actionButton, show } from './dialog.js';
 import { badge, button, fill, h, linkButton } from './dom.js';
 import { causeText, count, literal, number, time } from './format.js';
@@ -9,6 +10,7 @@ import { order } from './orders.js';
 import { go, hrefWith, parameter } from './place.js';
 import { Reading } from './reading.js';
 import { actions, prose, Rows, subject, text } from './rows.js';
+import { exportButton } from './transfer.js';
 
 /** @import { Query } from './api.js' */
 /** @import { Content } from './dom.js' */
@@ -21,8 +23,9 @@ const pageSize = 25;
  * @typedef {object} Backlog
  * @property {string} route has /messages and /body under it.
  * @property {Query} [query]
+ * @property {string} [exportRoute] has /export under it, if route does not.
  * @property {string} [queue] is its name, if its messages can be changed.
- * @property {boolean} [deadLetters]
+ * @property {boolean} [deadLetters] shows each one's cause in place of its properties.
  * @property {string} [selector] is fixed, and takes the place of the operator's.
  */
 
@@ -191,11 +194,11 @@ export class Browser {
       role: 'choice',
       cell: m => h('input', { type: 'checkbox', value: keyOf(m), 'aria-label': `Select ${m.id}`, change: () => this.#toggle(m) }),
     };
-    /** @type {Column<Api.Message>[]} */
-    const failure = [
-      text('Failed in', undefined, m => m.original_destination && destinationLink(m.original_destination)),
-      prose('Cause', undefined, m => h('span', { class: 'clipped' }, causeText(m.cause ?? ''))),
-    ];
+    /** @type {Column<Api.Message>} */
+    const failure = prose('Cause', undefined, m => [
+      h('span', { class: 'clipped' }, causeText(m.cause ?? '')),
+      m.original_destination && h('small', null, 'in ', destinationLink(m.original_destination)),
+    ]);
     /** @type {Column<Api.Message>} */
     const properties = prose('Properties', undefined, m => {
       const shown = ownProperties(m)
@@ -210,7 +213,7 @@ export class Browser {
         m.in_flight && badge('in flight', 'good', hrefWith({ in_flight: true, after: '' })),
       ]),
       text('Sent', undefined, m => time(m.timestamp)),
-      ...(this.#backlog.deadLetters && !this.#backlog.selector ? failure : [properties]),
+      this.#backlog.deadLetters ? failure : properties,
       prose('Body', undefined, m => h('code', { class: 'clipped' }, preview(m))),
       actions(m => this.#buttonsFor([m])),
     ];
@@ -219,17 +222,9 @@ export class Browser {
   /** @param {Api.Message[]} messages */
   #buttonsFor(messages) {
     const queue = this.#queue;
+    const parts = messages.map(message => ({ queue, message }));
     /** @type {(label: string, action: Action, tone?: string) => Content} */
-    const orderButton = (label, action, tone) =>
-      actionButton(
-        label,
-        () =>
-          order(
-            action,
-            messages.map(message => ({ queue, message })),
-          ),
-        tone,
-      );
+    const orderButton = (label, action, tone) => actionButton(label, () => order(action, parts), tone);
     const waiting = messages.filter(m => !m.in_flight);
     if (!queue) return [];
     if (waiting.length === 0) return [orderButton('Copy', 'copy')];
@@ -237,6 +232,7 @@ export class Browser {
       waiting.some(m => m.cause != null) && orderButton('Retry', 'retry'),
       orderButton('Move', 'move'),
       orderButton('Copy', 'copy'),
+      editButton(queue, waiting),
       orderButton('Delete', 'purge', 'danger'),
     ];
   }
@@ -247,6 +243,7 @@ export class Browser {
     /** @type {(label: string, action: Action, tone?: string) => Content} */
     const orderButton = (label, action, tone) => actionButton(label, () => order(action, [{ queue, selector: this.#browsedSelector() }]), tone);
     return [
+      exportButton(this.#backlog.exportRoute ?? this.#backlog.route, () => this.#browsedSelector()),
       queue && [
         this.#backlog.deadLetters && orderButton('Retry all', 'retry', 'primary'),
         orderButton('Move', 'move'),

@@ -12,6 +12,7 @@ import { href } from './place.js';
 import { queueState, Reading } from './reading.js';
 import { actions, amount, subject, text } from './rows.js';
 import { Table } from './table.js';
+import { exportButton } from './transfer.js';
 
 /** @import { Action } from './orders.js' */
 /** @import { Page } from './page.js' */
@@ -117,14 +118,14 @@ export function deadLetterGroupPage(id) {
   let browser;
   const groups = followGroups(answer => {
     const g = typeof answer === 'string' ? undefined : answer.items.find(each => each.id === id);
-    fill(buttons, g && groupButtons(g));
+    fill(buttons, g && [exportButton(path`queues/${g.queue}`, () => g.selector), groupButtons(g)]);
     messages.hidden = !g;
     if (!g)
       return fill(
         about,
         typeof answer === 'string' ? answer : ['None of these dead letters is left. ', h('a', { href: href('dead-letters') }, 'See the others')],
       );
-    browser ??= new Browser({ route: path`queues/${g.queue}`, queue: g.queue, deadLetters: true, selector: g.selector });
+    browser ??= new Browser({ route: path`queues/${g.queue}`, queue: g.queue, deadLetters: g.cause.includes('…'), selector: g.selector });
     if (!messages.hasChildNodes()) messages.append(browser.node);
     const sent = g.oldest === g.newest ? time(g.oldest) : `from ${time(g.oldest)} to ${time(g.newest)}`;
     fill(

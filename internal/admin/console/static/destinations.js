@@ -12,6 +12,7 @@ import { href } from './place.js';
 import { actions, amount, subject } from './rows.js';
 import { subscriptionTable } from './subscription.js';
 import { Table } from './table.js';
+import { importButton } from './transfer.js';
 
 /** @import { Column } from './rows.js' */
 /** @import { Placement } from './table.js' */
@@ -82,7 +83,7 @@ const createButton = kind =>
   );
 
 export const queuesPage = () =>
-  tablesPage(heading('Queues', isAdmin() && [createButton('queue'), patternButton()]), queueTable({ title: 'All queues' }));
+  tablesPage(heading('Queues', isAdmin() && [createButton('queue'), importButton(), patternButton()]), queueTable({ title: 'All queues' }));
 
 export function topicsPage() {
   /** @type {Table<Api.Destination>} */

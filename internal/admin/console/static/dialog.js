@@ -51,7 +51,7 @@ export function show(title, content, { other, wide } = {}) {
   /** @type {HTMLDialogElement} */
   const dialog = h('dialog', { 'aria-label': title, class: wide && 'wide', close: () => dialog.remove() }, form);
   const close = button(other ? 'Cancel' : 'Close', event => event.detail > 1 || dialog.close());
-  close.autofocus = !form.querySelector('input, textarea');
+  close.autofocus = !form.querySelector(':is(input, textarea):not(details *)');
   form.append(h('div', { class: 'bar answers' }, h('span'), close, other));
   document.body.append(dialog);
   dialog.showModal();

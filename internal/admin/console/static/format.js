@@ -23,7 +23,13 @@ export function time(moment) {
 
 // literal is JSON, with every digit of a long.
 /** @type {(value: unknown, indent?: number) => string} */
-export const literal = (value, indent) => JSON.stringify(value, (_, each) => (typeof each === 'bigint' ? JSON.rawJSON(String(each)) : each), indent);
+export const literal = (value, indent) => JSON.stringify(value, (_, each) => exact(each), indent);
+
+/** @param {unknown} value */
+function exact(value) {
+  if (typeof value === 'bigint') return JSON.rawJSON(String(value));
+  return Object.is(value, -0) ? JSON.rawJSON('-0') : value;
+}
 
 /** @param {number} amount */
 export function bytes(amount) {
@@ -66,3 +72,15 @@ export const causeText = cause =>
       'Out of redeliveries: ',
     )
     .replace(/^(Out of redeliveries): $/, '$1');
+
+/**
+ * milliseconds reads a duration that the operator has typed, such as 90s or 1h30m. An empty one is zero.
+ * @param {string} text
+ */
+export function milliseconds(text) {
+  /** @type {Record<string, number>} */
+  const units = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+  const part = /(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)/g;
+  if (text.replace(part, '').trim()) throw new Error(`${text} is no duration. Write one such as 30s, 5m, 2h or 7d.`);
+  return Math.round([...text.matchAll(part)].reduce((total, [, n, unit]) => total + Number(n) * units[unit], 0));
+}

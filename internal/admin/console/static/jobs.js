@@ -11,6 +11,7 @@ import { go, here, href, parameter } from './place.js';
 import { stateOf } from './reading.js';
 import { actions, prose, state, subject, text } from './rows.js';
 import { Table } from './table.js';
+import { exportButton, importButton } from './transfer.js';
 
 /** @import { Page } from './page.js' */
 /** @import { Column } from './rows.js' */
@@ -87,7 +88,10 @@ export function jobsPage() {
   });
   let shown = '';
   return {
-    nodes: [heading('Scheduled messages'), table.node],
+    nodes: [
+      heading('Scheduled messages', session.broker.caller.reader && exportButton('jobs', () => parameter('selector')), isAdmin() && importButton()),
+      table.node,
+    ],
     refresh() {
       if (shown !== parameter('selector')) selector.value = parameter('selector');
       shown = parameter('selector');

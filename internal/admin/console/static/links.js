@@ -28,14 +28,15 @@ export const jobHref = id => href(path`jobs/${id}`);
 export const qualified = (kind, listed) => (/^(temp-)?(queue|topic):\/\//.test(listed) ? listed : `${kind}://${listed}`);
 
 /**
- * named shows a name, as a link if it has somewhere to lead. A long one wraps, and a very
+ * named shows a name, as a link if it has somewhere to lead. A long one wraps after its dots, and a very
  * long one loses its middle, since it is the end that tells such names apart.
  * @type {(text: string, to?: string) => HTMLElement}
  */
 export function named(text, to) {
   const characters = [...text];
   const shown = characters.length > 90 ? `${characters.slice(0, 30).join('')}…${characters.slice(-55).join('')}` : text;
-  return h(to ? 'a' : 'span', { class: 'name', href: to, title: shown !== text && text }, shown);
+  const segments = characters.length > 30 ? shown.split(/(?<=\.)/).map((segment, i) => [i > 0 && h('wbr'), segment]) : shown;
+  return h(to ? 'a' : 'span', { class: 'name', href: to, title: shown !== text && text }, segments);
 }
 
 /** @param {string} queue */

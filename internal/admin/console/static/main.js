@@ -58,7 +58,6 @@ element('nav').append(...routes.map(route => route.link));
 
 /** @type {Page | null} */
 let page = null;
-let opened = ''; // the part of the URL that names it
 let scrollTarget = parameter('at'); // the part of it that a link leads to
 let timer = 0;
 let watchdog = 0;
@@ -72,7 +71,7 @@ function open() {
   const name = subject.join('/');
   if (isSubscription) page = subscriptionPage(subject[0], subject[1]);
   else page = name && route.one ? route.one(name) : route.list();
-  opened = here().page;
+  main.dataset.page = here().page;
   for (const each of routes) each.link.ariaCurrent = each === route ? 'page' : null;
   document.title = `${page.title ?? (name || route.title)} · ${session.broker.name} · amqd`;
   main.replaceChildren();
@@ -161,9 +160,9 @@ addEventListener('keydown', event => {
 });
 
 addEventListener('hashchange', () => {
-  if (here().page !== opened) {
-    page = null;
+  if (page && here().page !== main.dataset.page) {
     for (const dialog of document.querySelectorAll('dialog')) if (dialog.id !== 'sign-in') dialog.close();
+    open(); // at once, so that nothing is done on the page that the URL has left
   }
   scrollTarget = parameter('at');
   element('#menu').ariaExpanded = 'false';

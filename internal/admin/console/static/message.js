@@ -26,11 +26,11 @@ export function preview(m) {
   return m.kind === 'object' ? kind : literal(m.body);
 }
 
-/**
- * ownProperties leaves out the cause of a dead letter, which is shown by itself.
- * @param {Api.Message} m
- */
-export const ownProperties = m => Object.entries(m.properties).filter(([name]) => m.cause == null || name !== 'dlqDeliveryFailureCause');
+// The broker adds these to a dead letter, and a retry removes them.
+export const deadLetterProperties = ['dlqDeliveryFailureCause', 'originalExpiration', 'originalDeliveryMode'];
+
+/** @param {Api.Message} m */
+export const ownProperties = m => Object.entries(m.properties).filter(([name]) => m.cause == null || !deadLetterProperties.includes(name));
 
 /**
  * @param {Api.Message} m
@@ -46,6 +46,8 @@ export function messageView(m, download) {
       ['Came from', m.original_destination && destinationLink(m.original_destination)],
       ['Sent', time(m.timestamp)],
       ['Expires', time(m.expires)],
+      ['First expiry', m.cause != null && Number(m.properties.originalExpiration) > 0 && time(Number(m.properties.originalExpiration))],
+      ['First sent as', m.cause != null && m.properties.originalDeliveryMode === 'NON_PERSISTENT' && 'not persistent'],
       ['Delivery', `${m.persistent ? 'persistent' : 'not persistent'}, priority ${m.priority}`],
       ['Redeliveries', m.redeliveries > 0 && m.redeliveries],
       ['Correlation id', m.correlation_id],

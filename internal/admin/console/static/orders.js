@@ -50,14 +50,19 @@ export async function order(action, parts, { about, origin } = {}) {
       held > 0 && `Consumers hold another ${number(held)}, which will stay.`,
     ),
     (action === 'move' || action === 'copy') && targetFields(),
+    parts.length === 1 && total > 1 && limitField(total),
   ];
   const outcome = { done: 0, in_flight: 0, stranded: 0, created: false };
-  return ask(`${verb} ${count(total, 'message')} in ${where}?`, content, verb, async ({ to, create }) => {
+  return ask(`${verb} ${count(total, 'message')} in ${where}?`, content, verb, async ({ to, create, limit }) => {
     if (to && !create) await checkTarget(to);
     // After a failure the operator may try again, which must not repeat the parts that are done.
     for (; chosen.length > 0; chosen.shift()) {
       /** @type {Api.Outcome} */
-      const each = await change('POST', path`queues/${chosen[0].queue}/${action}`, { to, ...chosen[0].which }).catch(error => {
+      const each = await change('POST', path`queues/${chosen[0].queue}/${action}`, {
+        to,
+        ...chosen[0].which,
+        ...(limit && { limit: Number(limit) }),
+      }).catch(error => {
         throw outcome.done > 0 ? new Error(`${past[action]} ${count(outcome.done, 'message')}, and then: ${reason(error)}`) : error;
       });
       outcome.done += each.done;
@@ -103,9 +108,12 @@ function consequence(action, total, origin) {
   }[action];
 }
 
-/** @param {{ value?: string }} [given] */
-export const targetFields = ({ value } = {}) => [
-  field('To queue', h('input', { name: 'to', required: true, value, placeholder: 'A queue, or topic://NAME' })),
+/** @param {number} total */
+const limitField = total =>
+  h('details', null, h('summary', null, 'Only the first few'), field('How many', h('input', { name: 'limit', type: 'number', min: 1, max: total })));
+
+export const targetFields = () => [
+  field('To queue', h('input', { name: 'to', required: true, placeholder: 'A queue, or topic://NAME' })),
   choice('Create it if it does not exist', { name: 'create' }),
 ];
 

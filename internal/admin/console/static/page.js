@@ -1,6 +1,7 @@
 // What pages have in common.
 
 import { fill, h, heading } from './dom.js';
+import { named } from './links.js';
 
 /** @import { Content } from './dom.js' */
 
@@ -34,7 +35,7 @@ export const tablesPage = (header, ...tables) => ({
  * @type {<Subject>(options: SubjectOptions<Subject>) => Page}
  */
 export function subjectPage({ kind, name, missing, load, content, follow, show }) {
-  const title = h('span', null, name);
+  const title = h('span', null, named(name));
   const buttons = h('div', { class: 'bar' });
   const absent = h('p', { class: 'card empty', hidden: true }, missing);
   const present = h('div', { class: 'stack', hidden: true }, content);
@@ -45,7 +46,7 @@ export function subjectPage({ kind, name, missing, load, content, follow, show }
       if (subject && isLatest()) await follow?.(subject);
       if (!isLatest()) return;
       const head = subject ? show(subject) : {};
-      fill(title, head.name ?? name, head.states);
+      fill(title, named(head.name ?? name), head.states);
       fill(buttons, head.buttons);
       present.hidden = !subject;
       absent.hidden = Boolean(subject);

@@ -15,6 +15,7 @@ import { queueHref } from './links.js';
 import { subjectPage } from './page.js';
 import { href } from './place.js';
 import { queueState } from './reading.js';
+import { importButton } from './transfer.js';
 
 /** @param {string} name */
 const deleteButton = name =>
@@ -80,7 +81,11 @@ export function queuePage(name) {
       );
       delayed.node.hidden = session.broker.jobs === 0 || delayed.total === 0;
       const pause = actionButton(q.paused ? 'Resume' : 'Pause', () => setPaused(q.name, !q.paused));
-      return { name: q.name, states: states(q), buttons: isAdmin() && [sendButton('queue', q.name), pause, deleteButton(q.name)] };
+      return {
+        name: q.name,
+        states: states(q),
+        buttons: isAdmin() && [sendButton('queue', q.name), importButton(q.name), pause, deleteButton(q.name)],
+      };
     },
   });
 }

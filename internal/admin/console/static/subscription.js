@@ -1,6 +1,6 @@
 // Durable subscriptions: their table, and the page of one.
 
-import { change, find, isAdmin } from './api.js';
+import { change, find, isAdmin, path } from './api.js';
 import { Browser } from './browser.js';
 import { actionButton, ask, paragraphs } from './dialog.js';
 import { badge, facts, fill, h, tile } from './dom.js';
@@ -63,7 +63,7 @@ export function subscriptionPage(client_id, name) {
   const query = { client_id, name };
   const tiles = h('div', { class: 'tiles' });
   const about = h('section', { class: 'card padded first' });
-  const browser = new Browser({ route: 'subscription', query });
+  const browser = new Browser({ route: 'subscription', query, exportRoute: path`subscriptions/${client_id}/${name}` });
   return subjectPage({
     kind: 'Durable subscription',
     name,
