@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 
@@ -13,11 +14,16 @@ import (
 	"github.com/amqd/amqd/internal/admin/importer"
 	"github.com/amqd/amqd/internal/kahadb"
 	"github.com/amqd/amqd/internal/migrate"
+	"github.com/amqd/amqd/internal/uri"
 )
 
-// fromDirectory reports whether --from is a path, and no URL.
+// fromDirectory reports whether --from is a path, and not a URL or a bare HOST:PORT.
 func (c *migrateCommand) fromDirectory() bool {
-	return c.From != "" && !strings.Contains(c.From, "://") && !strings.HasPrefix(c.From, "failover:")
+	if _, err := os.Stat(c.From); err == nil {
+		return true
+	}
+	_, err := migrate.ParseAddresses(c.From)
+	return err != nil && c.From != "" && !strings.Contains(c.From, "://") && !uri.IsFailover(c.From)
 }
 
 func (c *migrateCommand) runDirectory(ctx context.Context, term *terminal) error {

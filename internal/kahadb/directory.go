@@ -87,7 +87,10 @@ func (d *Directory) read(ctx context.Context, found *layout, opts Options) error
 		}
 		stores = append(stores, s)
 	}
-	if opts.IndexPath != "" && !slices.ContainsFunc(stores, func(s *store) bool { return s.indexExists }) {
+	isThere := func(s *store) bool {
+		return s.indexExists && strings.HasPrefix(s.indexPath, filepath.Clean(opts.IndexPath))
+	}
+	if opts.IndexPath != "" && !slices.ContainsFunc(stores, isThere) {
 		return fmt.Errorf("%s has no KahaDB index, which is a file named %s", opts.IndexPath, storeIndexName)
 	}
 	if found.transactions != "" {

@@ -82,6 +82,10 @@ func (s *search) visit(folder string, depth int) error {
 		if depth == 0 || strings.HasPrefix(name, ".") || slices.Contains(ignoredFolders, name) || !isFolder(below) {
 			continue
 		}
+		// amqd's own store is in KahaDB's folder, and private to its user.
+		if name == "amqd" && (slices.Contains(s.plain, folder) || isFolder(filepath.Join(folder, transactionsFolder))) {
+			continue
+		}
 		if err := s.visit(below, depth-1); err != nil {
 			return err
 		}
@@ -132,6 +136,9 @@ func (s *search) layout(path string) (*layout, error) {
 		brokers = append(brokers, filepath.Dir(s.members[0]))
 	}
 	switch {
+	case len(brokers) == 2 && filepath.Clean(brokers[0]) == brokers[1]:
+		return nil, fmt.Errorf("%s holds both a KahaDB and an mKahaDB; give a copy that has only the one that Classic used last: "+
+			"the files db-N.log and db.data, or the folders", brokers[1])
 	case len(brokers) > 1:
 		return nil, fmt.Errorf("%s holds several stores, so give the one to migrate: %s", path, strings.Join(brokers, ", "))
 	case len(s.schedulers) > 1:

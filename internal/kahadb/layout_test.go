@@ -23,6 +23,8 @@ func TestWhatADirectoryMayBe(t *testing.T) {
 		{"kahadb/db-1.log kahadb.old/db-1.log", "", "error: several stores"},
 		{"kahadb/db-1.log a/scheduler/db-1.log b/scheduler/db-1.log", "", "error: several schedulers"},
 		{"txStore/db-1.log #210/db-1.log", "#210", "error: one part of an mKahaDB"},
+		{"db-1.log txStore/db-1.log #210/db-1.log", "", "error: both a KahaDB and an mKahaDB"},
+		{"db-1.log amqd/copy/db-1.log", "", "line: orders: a"},
 		{"#210/db-1.log", "", "error: whose folder txStore is not under"},
 		{"localhost/scheduler/db-1.log", "", "loss: has only the scheduler's jobs"},
 		{"kahadb/db-1.log localhost/scheduler/scheduleDB.data", "kahadb", "note: scheduled jobs are kept in"},
