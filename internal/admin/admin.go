@@ -161,11 +161,12 @@ func (w debugWriter) Write(line []byte) (int, error) {
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodPost && r.URL.Path == downloadPath {
-		var err error
-		if r, err = asDownload(w, r); err != nil {
+		get, err := asDownload(w, r)
+		if err != nil {
 			api.Refuse(w, http.StatusBadRequest, err.Error())
 			return
 		}
+		w, r = saveAs(w, r.PostForm.Get("name")), get
 	}
 	answered, unrelayed := s.relayToLeader(deadlineWriter{w}, r)
 	if !answered {

@@ -90,6 +90,10 @@ func TestConsoleWithASignIn(t *testing.T) {
 	if backup := c.downloaded("amqd-backup*"); !strings.HasPrefix(backup, "\x1f\x8b") {
 		t.Errorf("the backup is %.100q", backup)
 	}
+	c.evaluate("import('./api.js').then(api => api.download('queues/orders/export', {}, 'orders.jsonl'))")
+	if export := c.downloaded("orders.jsonl"); !strings.Contains(export, "m2") {
+		t.Errorf("the export is %.100q", export)
+	}
 }
 
 // It is not parallel, since another test could take its port between the two brokers.

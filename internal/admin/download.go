@@ -2,6 +2,7 @@ package admin
 
 import (
 	"errors"
+	"mime"
 	"net/http"
 	"net/url"
 	"strings"
@@ -30,4 +31,31 @@ func asDownload(w http.ResponseWriter, r *http.Request) (*http.Request, error) {
 	get.Header.Del("Content-Length")
 	get.Header.Set(sessionHeader, url.PathEscape(token)) // which changes no real token, and leaves nothing that a header cannot hold
 	return get, nil
+}
+
+// saveAs has a browser save the answer under a name, if there is one.
+func saveAs(w http.ResponseWriter, name string) http.ResponseWriter {
+	if name == "" {
+		return w
+	}
+	file := attachment{w, mime.FormatMediaType("attachment", map[string]string{"filename": name})}
+	w.Header().Set("Content-Disposition", file.disposition)
+	return file
+}
+
+// An attachment is an answer that is saved, unless it is a failure, which the browser must show.
+type attachment struct {
+	http.ResponseWriter
+	disposition string
+}
+
+func (a attachment) Unwrap() http.ResponseWriter { return a.ResponseWriter }
+
+func (a attachment) WriteHeader(status int) {
+	if status == http.StatusOK {
+		a.Header().Set("Content-Disposition", a.disposition) // a relay may have added the route's own
+	} else {
+		a.Header().Del("Content-Disposition")
+	}
+	a.ResponseWriter.WriteHeader(status)
 }

@@ -30,11 +30,11 @@ func loginOf(user, password string) string {
 	return fmt.Sprintf(`{"user": %q, "password": %q}`, user, password)
 }
 
-// A headerAdder makes each request with some headers, and keeps the last challenge.
+// A headerAdder makes each request with some headers, and keeps those of the last answer.
 type headerAdder struct {
 	http.RoundTripper
-	headers   http.Header
-	challenge string
+	headers  http.Header
+	answered http.Header
 }
 
 func (h *headerAdder) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -44,7 +44,7 @@ func (h *headerAdder) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	response, err := h.RoundTripper.RoundTrip(r)
 	if err == nil {
-		h.challenge = response.Header.Get("WWW-Authenticate")
+		h.answered = response.Header
 	}
 	return response, err
 }
@@ -72,7 +72,7 @@ func (s *site) signIn(user, password string) *site {
 func (s *site) wantChallenge(request, body, scheme string) {
 	s.Helper()
 	s.want(request, body, http.StatusUnauthorized)
-	if got := s.added().challenge; !strings.HasPrefix(got, scheme+" ") {
+	if got := s.added().answered.Get("WWW-Authenticate"); !strings.HasPrefix(got, scheme+" ") {
 		s.Errorf("%s: the challenge is %q, want %s", request, got, scheme)
 	}
 }
@@ -337,6 +337,14 @@ func TestSessionsDownloadThroughAForm(t *testing.T) {
 	token := s.signIn("viewer", "viewer").token()
 	form.want(download, of(token, "/queues/a%2Fb%20c/body?selector=n%3D1"), http.StatusOK, "m1")
 	form.want(download, of(token, "/backup"), http.StatusForbidden, "admin_groups")
+	for status, c := range map[int]struct{ queue, disposition string }{
+		http.StatusOK: {"a%2Fb%20c", `attachment; filename="a b.jsonl"`}, http.StatusNotFound: {"missing", ""},
+	} {
+		form.want(download, of(token, "/queues/"+c.queue+"/export")+"&name=a+b.jsonl", status)
+		if got := form.added().answered.Get("Content-Disposition"); got != c.disposition {
+			t.Errorf("the export of %s is %q", c.queue, got)
+		}
+	}
 	form.wantChallenge(download, of("x\n", "/broker"), "Amqd-Session")
 	form.wantChallenge(download, of(token, "/../../metrics"), "Basic") // after the redirect, which has no token
 	for _, bad := range []string{"", "%", of("", "/broker"), of(token, "x"), of(token, "/%")} {

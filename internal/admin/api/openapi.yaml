@@ -50,6 +50,7 @@ paths:
               properties:
                 session: {type: string, description: The token}
                 route: {type: string, description: "With its parameters, such as /backup"}
+                name: {type: string, description: "Of the file, for a route that gives none"}
       responses:
         "200": {description: That route's answer, content: {application/octet-stream: {schema: {type: string, format: binary}}}}
         default: {$ref: "#/components/responses/Problem"}

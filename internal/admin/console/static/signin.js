@@ -53,7 +53,7 @@ export function saveAs(url, fileName) {
     h('a', { href: url, download: fileName }).click();
     return;
   }
-  const fields = { session: token, route: url.slice(new URL('api/v1', root).href.length) };
+  const fields = { session: token, name: fileName, route: url.slice(new URL('api/v1', root).href.length) };
   const form = h(
     'form',
     { method: 'post', action: 'api/v1/download', target: '_blank', hidden: true },
