@@ -65,6 +65,9 @@ type Index = config.Index
 // AMQP governs the connections of AMQP 1.0. See [config.AMQP].
 type AMQP = config.AMQP
 
+// History keeps each message after it has left its destination. See [config.History].
+type History = config.History
+
 // HeartBeat governs STOMP's heart-beats. See [config.HeartBeat].
 type HeartBeat = config.HeartBeat
 

@@ -83,6 +83,7 @@ type Broker struct {
 	frameLog      throttle.Log
 	spaceLog      throttle.Log
 	userIDLog     throttle.Log
+	historyLog    throttle.Log
 	strictOrder   sync.Mutex // held across a fan-out that all subscribers must see in the same order
 	destinations  *xsync.MapOf[openwire.Destination, *destination]
 	branches      *xsync.MapOf[openwire.XATransactionID, *transaction]
@@ -105,7 +106,8 @@ type Broker struct {
 
 	reconfiguring    sync.Mutex         // held throughout Reconfigure, before any other lock
 	stopHousekeeping context.CancelFunc // nil while there is none
-	savedHistory     string             // as the store has it; guarded by reconfiguring
+	upkeepStarted    bool               // see startHistory
+	savedSettings    string             // as the store has it; guarded by reconfiguring
 	largestFrame     atomic.Int64       // no message that is held needs a larger one
 	retiredRouteLog  throttle.Log
 

@@ -3,6 +3,7 @@ package broker
 import (
 	"slices"
 
+	"github.com/amqd/amqd/internal/history"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -20,6 +21,8 @@ type change struct {
 	consumed []*entry
 	removed  []*entry
 	events   []Event // reported once it has happened
+	// departures are those of the removed entries that history keeps.
+	departures []departure
 
 	source *queue // of the entries whose stored bodies it uses
 	reused []reusedBody
@@ -66,12 +69,13 @@ func (b *Broker) entries(work *Deferred, list []*entry, p plan, staging bool) []
 			}
 		}
 	}
+	p.startTrails(list)
 	setTiers(list, p.msg)
 	return list
 }
 
 // setTiers decides which of one message's entries are stored, and how. The body is stored
-// separately from the entries' refs if they share it, or if a move would be costly otherwise.
+// separately from the entries' refs if they share it, if history will, or if a move would be costly otherwise.
 func setTiers(entries []*entry, m *openwire.Message) {
 	stored := 0
 	separate := len(m.Content) >= largeBody
@@ -80,7 +84,7 @@ func setTiers(entries []*entry, m *openwire.Message) {
 			e.tier = inStore
 			stored++
 			costlyAtDeadline := e.deadline != 0 && len(m.Content) > 2*smallBody
-			separate = separate || stored > 1 || costlyAtDeadline
+			separate = separate || stored > 1 || costlyAtDeadline || e.keepsBodyInHistory()
 		}
 	}
 	if stored == 0 {
@@ -110,6 +114,7 @@ func (ch *change) add(work *Deferred, p plan) {
 	}
 	entries := ch.b.entries(work, work.arrivals[:0], p, false)
 	ch.noteArrival(p, entries)
+	ch.b.keepIfUnwanted(p, entries)
 	reused := ch.b.reuseBody(entries, p)
 	work.refs = ch.enqueue(work, work.refs[:0], entries, p.msg, p.msg.Destination)
 	switch {
@@ -249,9 +254,12 @@ func hasConsumer(d *destination, entries []*entry) bool {
 	return false
 }
 
-// remove deletes an in-flight entry that was not consumed.
+// remove deletes an in-flight entry that was not consumed. History calls it purged, unless ended says otherwise.
 func (ch *change) remove(e *entry) {
 	ch.removeFromStore(e)
+	if !e.q.internal {
+		ch.ended(e, history.Step{Kind: history.Purged})
+	}
 	ch.removed = append(ch.removed, e)
 }
 
@@ -271,6 +279,9 @@ func (ch *change) removeFromStore(e *entry) {
 
 // commit makes the change, and then calls done, if any.
 func (ch *change) commit(work *Deferred, done Reply) {
+	if len(ch.departures)+len(ch.consumed) > 0 {
+		ch.keepDepartures()
+	}
 	if len(ch.reused) > 0 {
 		// The source's deletion, which would free the bodies, comes wholly before or after.
 		ch.source.mu.Lock()

@@ -58,6 +58,7 @@ type Connection struct {
 	outbox       *Outbox
 	opened       time.Time
 	application  string        // see applicationOf
+	peer         string        // see NamePeer
 	unregistered chan struct{} // closed once Close has freed its ids
 
 	// The reservation for the frame being read. The goroutine that owns deferred owns it too.
@@ -93,7 +94,8 @@ type Connection struct {
 	demarcated        bool // it has ended or prepared a transaction, or tried to
 	blocked           blockedSends
 	lastSentTo        openwire.Destination // known to be valid and plain
-	lastProducer      *producer            // of the last send, if it is open
+	sent              trailCache
+	lastProducer      *producer // of the last send, if it is open
 	// A client that opens a consumer for each receive or browse needs these again at once.
 	lastSelector *selector.Selector
 	spareSession *session

@@ -46,6 +46,7 @@ type Consumer struct {
 	flags            flagAllowance
 	pull             pull
 	linkCredit       linkCredit
+	delivered        trailCache
 	pace             *slow.Pace // nil unless a slow-consumer rule watches it
 	commits          int32      // that it waits for; counted only while it has a pace
 	followsEarlyAcks bool       // see durable.acksEarly
@@ -162,6 +163,7 @@ func (c *Consumer) deliver(work *Deferred, e *entry, firstInGroup bool) bool {
 		m = new(*m)
 		m.MessageID.BrokerSequenceID = id
 	}
+	c.noteDeliveryLocked(work, e)
 	lent := e.q.markDispatchedLocked(e) // before an ack can find it
 	c.outstanding.add(e)
 	c.wantedMore = c.wantedMore || c.conn.b.favoured.Load() == c

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/amqd/amqd/internal/history"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -89,6 +90,7 @@ func (c *Connection) expiredAtClient(e *entry) move {
 // Classic, it is counted, but leaves no dead letter and no advisory.
 func dropExpired(_ *Deferred, ch *change, e *entry) {
 	ch.remove(e)
+	ch.ended(e, history.Step{Kind: history.Expired})
 	e.dest.counters.expired.Add(1)
 }
 

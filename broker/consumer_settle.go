@@ -87,6 +87,9 @@ func (c *Connection) applyOutcome(work *Deferred, entries []*entry, o Outcome, c
 		for q, run := range byQueue(entries) {
 			q.consume(work, run, false)
 		}
+		if c.b.mayKeepHistory() && c.b.storage.Store.Backlog() > maxDiskBacklog {
+			work.later(c.b.waitForDisk) // for the bodies that history has copied
+		}
 	case Released, Failed:
 		back := make([]returned, len(entries))
 		for i, e := range entries {

@@ -9,6 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker/policy"
+	"github.com/amqd/amqd/internal/history"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -120,6 +121,7 @@ func (b *Broker) purgeTopic(work *Deferred, topic openwire.Destination, subscrip
 			if e.state != inFlight && e.seq <= upTo && e.msg.Destination == topic {
 				q.markInFlightLocked(e)
 				ch.remove(e)
+				ch.ended(e, history.Step{Kind: history.Deleted})
 			}
 		}
 		err := q.walk(nil, collect, func() error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/amqd/amqd/internal/history"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -49,6 +50,8 @@ type ForwarderLink struct {
 	Wake func()
 	// Native says that the peer is an amqd, to which messages may always return.
 	Native bool
+	// Peer is the name of the other broker.
+	Peer string
 }
 
 // OpenForwarder attaches a link to the named Forwarder. The name must stand for the
@@ -77,6 +80,15 @@ func (fwd *Forwarder) eachBatch(yield func(*forwardBatch) bool) {
 			return
 		}
 	}
+}
+
+func (fwd *Forwarder) peerName() string {
+	fwd.mu.Lock()
+	defer fwd.mu.Unlock()
+	if fwd.link == nil || fwd.link.Peer == "" {
+		return fwd.name
+	}
+	return fwd.link.Peer
 }
 
 func (fwd *Forwarder) isNative() bool {
@@ -220,6 +232,9 @@ func (fw *Forward) Message() openwire.Message {
 
 // Delivered removes the message, which the peer has taken over.
 func (fw *Forward) Delivered(work *Deferred) {
+	if fw.entry.history() != nil {
+		fw.entry.note(history.Step{Kind: history.Delivered, Other: fw.window.forwarder.peerName()})
+	}
 	fw.entry.q.consume(work, []*entry{fw.entry}, false)
 	fw.finish(work)
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"sync"
@@ -92,7 +93,7 @@ func (b *Broker) charge(entries []*entry, m *openwire.Message) {
 	}
 	for _, e := range entries {
 		e.shared = shared
-		e.cost = entryBytes
+		e.cost = entryBytes + int32(len(trailOf(e.trail)))
 		if e.msg != m {
 			e.cost += messageBytes // it was readdressed
 		}
@@ -103,7 +104,7 @@ func (b *Broker) charge(entries []*entry, m *openwire.Message) {
 
 // charge counts an entry whose message is its alone.
 func (e *entry) charge() {
-	e.cost = int32(memorySize(e.msg))
+	e.cost = int32(memorySize(e.msg)) + int32(len(trailOf(e.trail)))
 	e.q.b.budget.Memory.Hold(int64(e.cost))
 }
 
@@ -192,6 +193,9 @@ func (q *queue) dropBodyLocked(e *entry) loan {
 	e.shared = nil
 	headers := *e.msg
 	headers.Content, headers.MarshalledProperties, headers.DataStructure = nil, nil, nil
+	if e.history() != nil { // which may have to store them
+		headers.MarshalledProperties = bytes.Clone(e.msg.MarshalledProperties)
+	}
 	q.replaceMessageLocked(e, &headers)
 	e.bodyless = true
 	q.bodyless++

@@ -5,15 +5,19 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/amqd/amqd/internal/history"
 	"github.com/amqd/amqd/openwire"
 )
 
 // An Operator inspects and changes one broker, with the broker's own rights.
 // A change is on disk when its method returns. Any goroutine may call it.
-type Operator struct{ b *Broker }
+type Operator struct {
+	b    *Broker
+	user string // see As
+}
 
 // Operator returns the means to inspect and change b.
-func (b *Broker) Operator() Operator { return Operator{b} }
+func (b *Broker) Operator() Operator { return Operator{b: b} }
 
 // An Operator's errors wrap one of these where the caller can act on the kind.
 var (
@@ -180,7 +184,7 @@ func (o Operator) Send(m *openwire.Message) (id openwire.MessageID, err error) {
 		defer settle()
 		id = m.MessageID
 		ch := change{b: o.b}
-		ch.add(work, p)
+		ch.add(work, o.b.arriving(work, p, history.Step{Kind: history.Sent, User: o.user}))
 		return work.wait(func(done Reply) { ch.commit(work, done) })
 	})
 	return id, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/amqd/amqd/broker/internal/schedule"
 	"github.com/amqd/amqd/browser"
+	"github.com/amqd/amqd/internal/history"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
@@ -195,6 +196,7 @@ func (o Operator) DeleteJobs(sel *selector.Selector, choose func(Job) bool) erro
 		if chosen := choose(jobOf(e)); chosen {
 			q.markInFlightLocked(e)
 			ch.remove(e)
+			ch.ended(e, history.Step{Kind: history.Purged, User: o.user, Detail: "its job was deleted"})
 		}
 	}
 	return o.do(func(work *Deferred) error {
@@ -250,6 +252,7 @@ type bulkRun struct {
 	b        *Broker
 	work     *Deferred
 	q        *queue
+	user     string
 	progress *Progress
 
 	selected  []selectedMessage
@@ -287,7 +290,7 @@ func (o Operator) apply(ctx context.Context, q *queue, op BulkOp, progress *Prog
 		if err := work.wait(func(done Reply) { o.b.sync(work, done) }); err != nil {
 			return err
 		}
-		x := &bulkRun{BulkOp: op, b: o.b, work: work, q: q, progress: progress, committed: time.Now()}
+		x := &bulkRun{BulkOp: op, b: o.b, work: work, q: q, user: o.user, progress: progress, committed: time.Now()}
 		err := o.search(ctx, q, browser.Search{Selection: op.Selection}, x.selectLocked, x.pause)
 		if err == nil && x.purgesAll() {
 			x.progress.Done.Add(q.purgeDamaged())
@@ -377,6 +380,7 @@ func (x *bulkRun) commit() error {
 		case g.entry == nil:
 		case delivered:
 			ch.remove(g.entry)
+			ch.ended(g.entry, x.endOf(g.msg))
 		default:
 			left = append(left, returned{entry: g.entry})
 		}
@@ -432,13 +436,12 @@ func (x *bulkRun) deliver(ch *change, g selectedMessage) (bool, error) {
 			return false, limitErr
 		}
 	}
-	ch.add(x.work, p.movedFrom(g.entry))
+	arrival := history.Step{Kind: history.Arrived, User: x.user, Other: x.q.name.String(), Detail: arrivalsBy[x.Action]}
+	ch.add(x.work, x.b.arriving(x.work, p.movedFrom(g.entry), arrival))
 	return true, nil
 }
 
-// reissue returns m as it arrives at its new place. It keeps its JMSMessageID,
-// but is a new send to every check for duplicates: a bridge's, a failover
-// client's, and that on dead letters. Any of them would otherwise drop it.
+// reissue returns m as it arrives at its new place.
 func (x *bulkRun) reissue(m *openwire.Message) (*openwire.Message, error) {
 	c := new(*m)
 	switch {
@@ -454,11 +457,18 @@ func (x *bulkRun) reissue(m *openwire.Message) (*openwire.Message, error) {
 	default:
 		c.Destination, c.OriginalDestination = x.To, m.Destination
 	}
-	c.MessageID = x.b.newMessageID()
-	c.MessageID.TextView = m.MessageID.String()
-	c.TransactionID = nil
-	c.BrokerPath = nil
-	c.RedeliveryCounter = 0
-	c.BrokerInTime = x.work.now()
+	x.b.renew(x.work, c)
 	return c, nil
+}
+
+// renew makes m, which keeps its JMSMessageID, a new send to every check for duplicates: a
+// bridge's, a failover client's, and that on dead letters. Any of them would otherwise drop it.
+func (b *Broker) renew(work *Deferred, m *openwire.Message) {
+	id := m.MessageID.String()
+	m.MessageID = b.newMessageID()
+	m.MessageID.TextView = id
+	m.TransactionID = nil
+	m.BrokerPath = nil
+	m.RedeliveryCounter = 0
+	m.BrokerInTime = work.now()
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/amqd/amqd/browser"
+	"github.com/amqd/amqd/internal/history"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -50,7 +51,7 @@ func (o Operator) Replace(ctx context.Context, r Replacement) (to openwire.Desti
 			return fmt.Errorf("%w: %w", ErrNoSpace, err)
 		}
 		defer settle()
-		x := &bulkRun{BulkOp: op, b: o.b, work: work, q: q, progress: new(Progress)}
+		x := &bulkRun{BulkOp: op, b: o.b, work: work, q: q, user: o.user, progress: new(Progress)}
 		original, err := o.takeOriginal(ctx, x, m.MessageID.String(), r.At)
 		if err != nil {
 			return err
@@ -62,6 +63,7 @@ func (o Operator) Replace(ctx context.Context, r Replacement) (to openwire.Desti
 			return cmp.Or(err, Refusef(ErrInvalid, "nothing would receive the message at %s, so it stays as it was", to))
 		}
 		ch.remove(original)
+		ch.ended(original, history.Step{Kind: history.Moved, User: o.user, Other: to.String(), Detail: "it was edited on the way"})
 		return x.apply(ch)
 	})
 }
@@ -147,7 +149,7 @@ func (o Operator) Remove(ctx context.Context, from BacklogName, places Places, p
 		return err
 	}
 	return o.do(func(work *Deferred) error {
-		x := &bulkRun{BulkOp: BulkOp{Action: Purge}, b: o.b, work: work, q: q, progress: progress}
+		x := &bulkRun{BulkOp: BulkOp{Action: Purge}, b: o.b, work: work, q: q, user: o.user, progress: progress}
 		err := o.visitPlaces(ctx, q, places, x.selectLocked)
 		return errors.Join(err, x.commit())
 	})

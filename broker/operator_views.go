@@ -135,7 +135,7 @@ type BranchView struct {
 
 // A SpaceUse is the messages that one thing keeps outside memory.
 type SpaceUse struct {
-	Kind       string `json:"kind"` // queue, subscription, subscriber, scheduler or transactions
+	Kind       string `json:"kind"` // queue, subscription, subscriber, scheduler, transactions or history
 	Name       string `json:"name"`
 	Messages   int64  `json:"messages"`
 	StoreBytes int64  `json:"store_bytes"`
@@ -348,6 +348,7 @@ func (o Operator) Space() (all []SpaceUse) {
 			all = append(all, SpaceUse{Kind: kind, Name: name, Messages: q.size(), StoreBytes: stored, SpillBytes: spilled})
 		}
 	}
+	all = append(all, o.historySpace()...)
 	staged := SpaceUse{Kind: "transactions", Name: "sent but not committed"}
 	o.eachTransaction(func(tx *transaction, _ *Connection) {
 		if tx.overflow != nil {

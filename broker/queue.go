@@ -9,6 +9,7 @@ import (
 
 	"github.com/amqd/amqd/broker/policy"
 	"github.com/amqd/amqd/browser"
+	"github.com/amqd/amqd/internal/history"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -272,6 +273,7 @@ func (q *queue) dropLocked(work *Deferred) {
 		q.detachLocked(work, q.consumers[0])
 	}
 	q.forgetWorkersLocked(work, SlowClosed)
+	q.dropFromDiskLocked(work)
 	for _, e := range q.arriving {
 		e.uncharge()
 	}
@@ -293,6 +295,13 @@ func (q *queue) dropLocked(work *Deferred) {
 		q.bytes[in].Store(0)
 	}
 	q.stopTimersLocked()
+}
+
+func (q *queue) dropFromDiskLocked(work *Deferred) {
+	if q.mayKeepHistory() {
+		q.dropIntoHistoryLocked(work)
+		return
+	}
 	if q.stored {
 		var batch store.Batch
 		batch.DropQueue(q.id)
@@ -361,6 +370,7 @@ type entry struct {
 	// queue.mu guards these. While the entry is in flight, only whoever has it changes them.
 	msg          *openwire.Message // shared and immutable; nil for a staged body
 	shared       *sharedBody       // nil unless other entries in memory have the same message
+	trail        *history.Trail    // shared and immutable; nil unless history may need it
 	cost         int32             // what it counts against memory, without a shared body
 	bodyless     bool              // msg has only the headers, as the entry is in flight
 	state        state
@@ -383,6 +393,7 @@ const maxPriority = 9
 
 func (e *entry) ref() store.Ref {
 	r := store.Ref{Queue: e.q.id, Priority: e.priority, Sequence: e.seq, Deadline: e.deadline, Size: e.diskBytes, Body: e.body}
+	r.Trail = string(trailOf(e.trail))
 	if e.msg != nil {
 		r.Redeliveries = e.msg.RedeliveryCounter
 	}
@@ -409,7 +420,7 @@ func (q *queue) load(it store.Item, from tier) *entry {
 	r, m := it.Ref, it.Message
 	e := &entry{
 		q: q, dest: q.dest, seq: r.Sequence, body: r.Body,
-		deadline: r.Deadline, diskBytes: r.Size, priority: r.Priority, tier: from,
+		deadline: r.Deadline, diskBytes: r.Size, priority: r.Priority, tier: from, trail: storedTrail(r),
 	}
 	switch {
 	case q.sub != nil:
@@ -423,6 +434,7 @@ func (q *queue) load(it store.Item, from tier) *entry {
 	m.RedeliveryCounter = max(m.RedeliveryCounter, r.Redeliveries)
 	if from == inStore && e.seq <= q.maybeDeliveredThrough {
 		m.RedeliveryCounter = max(m.RedeliveryCounter, 1)
+		e.noteInterruption()
 	}
 	e.msg = m
 	return e

@@ -13,6 +13,7 @@ import (
 
 	"github.com/amqd/amqd/broker/internal/schedule"
 	"github.com/amqd/amqd/broker/policy"
+	"github.com/amqd/amqd/internal/history"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -25,6 +26,7 @@ func (b *Broker) expire(work *Deferred, ch *change, e *entry) { b.expireAt(nil, 
 // expireAt is expire for an entry that a client may have had.
 func (b *Broker) expireAt(client *Connection, work *Deferred, ch *change, e *entry) {
 	ch.remove(e)
+	ch.ended(e, history.Step{Kind: history.Expired})
 	e.dest.counters.expired.Add(1)
 	if e.dest.policy().DeadLetter.Expired {
 		b.deadLetter(work, ch, e, failure{failedExpired, client, fmt.Sprint("java.lang.Throwable: Message Expired. Expiration:", e.msg.Expiration)})
@@ -64,6 +66,7 @@ func (b *Broker) poison(client *Connection, e *entry, cause *openwire.Throwable)
 	}
 	return move{e, b.mayDeadLetter, func(work *Deferred, ch *change, e *entry) {
 		ch.remove(e)
+		ch.ended(e, history.Step{Kind: history.Discarded, Detail: "it was rejected: " + text})
 		e.dest.counters.dequeue(work.now() - e.msg.BrokerInTime)
 		if !e.q.endsWithConsumer() {
 			if retried := b.redeliver(work, ch, e); !retried {
@@ -81,6 +84,7 @@ func (q *queue) endsWithConsumer() bool { return q.sub != nil && q.sub.durable =
 func (b *Broker) discard(work *Deferred, e *entry, event MessageEvent) {
 	ch := &change{b: b, atomic: true, source: e.q}
 	ch.remove(e)
+	ch.ended(e, history.Step{Kind: history.Discarded, Detail: tooFarBehind})
 	if e.dest.reports(Discarded.Mask()) {
 		event.Connection, event.Subscriber = e.q.subscriber()
 		ch.events = append(ch.events, event)
@@ -107,6 +111,19 @@ const (
 	failedExpired   = "expired"
 	failedDiscarded = "discarded"
 )
+
+const tooFarBehind = "its subscriber was too far behind"
+
+// end is what history says of a message that has become a dead letter in a destination.
+func (f failure) end(to openwire.Destination) history.Step {
+	switch f.cause {
+	case failedExpired:
+		return history.Step{Kind: history.Expired, Other: to.String()}
+	case failedDiscarded:
+		return history.Step{Kind: history.DeadLettered, Other: to.String(), Detail: tooFarBehind}
+	}
+	return history.Step{Kind: history.DeadLettered, Other: to.String(), Detail: f.text}
+}
 
 // lossEvent reports that e will not be consumed. client is nil unless a consumer had it.
 func (e *entry) lossEvent(kind MessageEventKind, client *Connection) MessageEvent {
@@ -145,6 +162,7 @@ func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, f failure) {
 	// Each subscriber of a topic may fail on the same message, but one dead letter is enough.
 	if e.q.sub != nil {
 		if first := b.duplicates.admit(fingerprint(m, to), false, work.now()); !first {
+			ch.ended(e, f.end(to))
 			return
 		}
 	}
@@ -162,7 +180,9 @@ func (b *Broker) deadLetter(work *Deferred, ch *change, e *entry, f failure) {
 			Error("cannot dead-letter a message")
 		return
 	}
-	ch.add(work, p.movedFrom(e))
+	arrival := history.Step{Kind: history.Arrived, Other: m.Destination.String(), Detail: history.AsDeadLetter}
+	ch.add(work, b.arriving(work, p.movedFrom(e), arrival))
+	ch.ended(e, f.end(to))
 	event := e.lossEvent(DeadLettered, f.client)
 	event.Cause = f.cause
 	ch.events = append(ch.events, event)
@@ -257,6 +277,7 @@ func (b *Broker) redeliver(work *Deferred, ch *change, e *entry) bool {
 	}
 	job.RedeliveryCounter++
 	ch.add(work, b.jobPlan(job, work.now()+delay).movedFrom(e))
+	ch.ended(e, history.Step{Kind: history.Rescheduled, Detail: (time.Duration(delay) * time.Millisecond).String()})
 	return true
 }
 

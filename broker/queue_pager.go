@@ -285,7 +285,7 @@ func (q *queue) spills() bool { return q.policy().Spill && (q.sub == nil || !q.s
 // keepsBodyLocked reports whether e stays whole while its consumer has it.
 func (q *queue) keepsBodyLocked(e *entry) bool {
 	size := bodyBytes(e.msg)
-	if size <= smallBody || e.reportsConsumed() {
+	if size <= smallBody || e.reportsConsumed() || e.historyNeedsBody() {
 		return true
 	}
 	if e.tier == inMemory && !e.isFinalDelivery() {

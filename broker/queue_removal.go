@@ -62,7 +62,7 @@ func (q *queue) reportsConsumed() bool {
 	return q.b.interestIn(q.name, q.policy())&Consumed.Mask() != 0
 }
 
-// remove deletes in-flight entries from this queue.
+// remove deletes in-flight entries from this queue. Unless a change has deleted them, they were acknowledged.
 func (q *queue) remove(entries []*entry, alreadyDeleted bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -70,12 +70,17 @@ func (q *queue) remove(entries []*entry, alreadyDeleted bool) {
 		return
 	}
 	var removals *removalBatch
+	past := recorder{b: q.b}
+	defer past.finish()
 	for _, e := range entries {
 		l := q.listOf(e)
 		q.removeFromListLocked(l, e)
 		e.state = gone
 		q.inFlight--
 		if e.tier == inMemory {
+			if !alreadyDeleted {
+				past.keepAcknowledged(nil, e)
+			}
 			continue
 		}
 		for s := range q.pager.scans {
@@ -87,6 +92,9 @@ func (q *queue) remove(entries []*entry, alreadyDeleted bool) {
 		q.bytes[e.tier].Add(-int64(e.diskBytes))
 		if e.tier == inSpill || !alreadyDeleted {
 			removals.batches[e.tier].Remove(e.ref())
+		}
+		if !alreadyDeleted {
+			past.keepAcknowledged(&removals.batches[inStore], e)
 		}
 		if e.tier == inStore {
 			q.removedSinceFloor++
@@ -159,15 +167,21 @@ func (q *queue) requeueLocked(list []returned) {
 	firstUnloaded := uint64(math.MaxUint64)
 	for _, r := range list {
 		e := r.entry
+		changed := r.noteReturnLocked()
 		if r.redelivered && q.countsRedelivery(e) {
 			m := *e.msg
 			m.RedeliveryCounter++
 			e.msg = &m
-			e.countChanged = e.tier != inMemory
 			e.flagWrite = 0
-			if e.tier != inMemory {
-				counts[e.tier].SetRedeliveries(e.ref())
+			changed = true
+		}
+		if changed && e.tier != inMemory {
+			e.countChanged = true
+			ref := e.ref()
+			if e.flagWrite != 0 {
+				ref.Redeliveries = max(ref.Redeliveries, 1)
 			}
+			counts[e.tier].SetRedeliveries(ref)
 		}
 		q.inFlight--
 		q.waiting++

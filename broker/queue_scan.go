@@ -249,7 +249,7 @@ func (s *scan) currentLocked(it browser.Item) *entry {
 	}
 	c := &entry{
 		q: e.q, dest: e.dest, seq: e.seq, body: e.body, deadline: e.deadline, diskBytes: e.diskBytes, priority: e.priority,
-		msg: e.messageWithBody(it.Message), state: e.state, tier: e.tier,
+		msg: e.messageWithBody(it.Message), state: e.state, tier: e.tier, trail: e.trail,
 	}
 	if recounted {
 		c.msg.RedeliveryCounter = count

@@ -57,12 +57,13 @@ func (b *Broker) Reconfigure(set policy.Set) (needRestart []string) {
 		if rerouted {
 			b.replaceRoutes(work, routes, routeSettingsOf(&old.Set))
 		}
-		b.saveHistory()
+		b.saveEarlierSettings()
 		if rerouted || !reflect.DeepEqual(next.SelectorCache, old.SelectorCache) {
 			b.refreshConsumers(work)
 		}
 		b.budget.SetDiskLimits(next.Limits.Store, next.Limits.Spill) // which has blocked sends try again
 		b.reclaimSoon()
+		b.startHistory()
 		if next.housekeepingPeriod() != old.housekeepingPeriod() {
 			b.startHousekeeping()
 		}

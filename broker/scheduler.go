@@ -12,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker/internal/schedule"
+	"github.com/amqd/amqd/internal/history"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -112,6 +113,7 @@ func (b *Broker) fire(work *Deferred, ch *change, job *entry) {
 	ch.remove(job)
 	if err := b.fireOne(work, ch, job); err != nil {
 		b.log.WithFields(logrus.Fields{"message": job.msg.MessageID, "error": err}).Warn("a scheduled message has nowhere to go")
+		ch.ended(job, history.Step{Kind: history.Discarded, Detail: err.Error()})
 	}
 }
 
@@ -149,7 +151,7 @@ func (b *Broker) fireOne(work *Deferred, ch *change, job *entry) error {
 		repeats = left.Int()
 		again = true
 	} else {
-		ch.add(work, p.movedFrom(job))
+		ch.add(work, b.arriving(work, p.movedFrom(job), history.Step{Kind: history.Due}))
 	}
 	if !again {
 		return nil
@@ -177,7 +179,7 @@ func (b *Broker) fireRetry(work *Deferred, ch *change, job *entry) error {
 			return err
 		}
 	}
-	ch.add(work, plan{msg: m, destinations: []*destination{d}, from: job})
+	ch.add(work, b.arriving(work, plan{msg: m, destinations: []*destination{d}, from: job}, history.Step{Kind: history.Due}))
 	return nil
 }
 

@@ -172,6 +172,7 @@ func (c *Connection) trySend(work *Deferred, s send) *limitError {
 		s.refuse(work, err)
 		return nil
 	}
+	p.trail = c.sentTrail(work)
 	if c.b.mustPersist(p) {
 		s.msg.Persistent = true
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/browser"
+	"github.com/amqd/amqd/internal/history"
 	"github.com/amqd/amqd/openwire"
 )
 
@@ -73,6 +74,7 @@ func (q *queue) trimNotifications(work *Deferred) {
 		if q.waiting > MaxNotifications && e.state != inFlight && isNotification(e.msg) {
 			q.markInFlightLocked(e)
 			ch.remove(e)
+			ch.ended(e, history.Step{Kind: history.Discarded, Detail: tooFarBehind})
 			e.dest.counters.discarded.Add(1)
 			deleted = true
 		}

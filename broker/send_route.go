@@ -8,6 +8,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/amqd/amqd/broker/policy"
+	"github.com/amqd/amqd/internal/history"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/selector"
 )
@@ -16,8 +17,9 @@ import (
 type plan struct {
 	msg          *openwire.Message
 	destinations []*destination
-	due          int64  // if the one destination is the scheduler
-	from         *entry // the entry that the same change moves, if msg has its Content
+	due          int64          // if the one destination is the scheduler
+	from         *entry         // the entry that the same change moves, if msg has its Content
+	trail        *history.Trail // how msg has come, if history may need that
 }
 
 // movedFrom lets the plan's message use the body that the store has for e.

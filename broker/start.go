@@ -26,11 +26,14 @@ func (b *Broker) Start() error {
 	} else if err := b.recover(work); err != nil {
 		return fmt.Errorf("recover the store: %w", err)
 	}
-	b.purgeRecovered(work)
+	if err := b.purgeRecovered(work); err != nil {
+		return err
+	}
 	if err := b.createConfigured(work); err != nil {
 		return err
 	}
 	b.startHousekeeping()
+	b.startHistory()
 	return nil
 }
 
@@ -61,7 +64,7 @@ func (b *Broker) recover(work *Deferred) error {
 		return err
 	}
 	b.sequence.Store(state.LastSequence)
-	if err := b.recoverHistory(state.Queues, state.Branches); err != nil {
+	if err := b.recoverEarlierSettings(state.Queues, state.Branches); err != nil {
 		return err
 	}
 	for _, r := range state.Fingerprints {
@@ -72,7 +75,7 @@ func (b *Broker) recover(work *Deferred) error {
 		if record.Kind == store.KindIndex {
 			b.recoverIndex(record.Queue) // whose id is above its queue's
 		}
-		if record.IsHidden() || record.Kind == store.KindTransaction || record.Kind == store.KindIndex {
+		if record.IsHidden() || record.Kind >= store.KindTransaction { // no client can name it
 			continue
 		}
 		q, err := b.recoverRecord(work, record.Queue)
@@ -100,7 +103,7 @@ func (b *Broker) recover(work *Deferred) error {
 	if b.scheduler == nil {
 		b.scheduler = b.newScheduler(store.QueueID(b.next()))
 	}
-	b.saveHistory()
+	b.saveEarlierSettings()
 	b.recoverOverflows(state.Queues)
 	// Only now, for an expiry sweep must not take the messages of a prepared XA branch.
 	for _, record := range state.Queues {
@@ -202,10 +205,11 @@ func (q *queue) holdStored(r store.Ref, withBody bool) (e *entry, err error) {
 		counted := max(it.Message.RedeliveryCounter, r.Redeliveries)
 		e = q.load(it, inStore)
 		e.msg.RedeliveryCounter = counted
+		e.trail = storedTrail(r)
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.markInFlightLocked(e)
-		if !withBody {
+		if !withBody && !e.historyNeedsBody() {
 			q.shedBodyLocked(e)
 		}
 		return false
@@ -214,14 +218,16 @@ func (q *queue) holdStored(r store.Ref, withBody bool) (e *entry, err error) {
 }
 
 // purgeRecovered applies Options.DeleteOnStart and Options.RecoveredBranches.
-func (b *Broker) purgeRecovered(work *Deferred) {
+func (b *Broker) purgeRecovered(work *Deferred) error {
 	switch {
 	case b.settings().DeleteOnStart:
 		b.endBranches(work, policy.RollBackBranches)
 		b.deleteEverything(work)
+		return b.forgetHistory(work)
 	case b.settings().RecoveredBranches != policy.KeepBranches:
 		b.endBranches(work, b.settings().RecoveredBranches)
 	}
+	return nil
 }
 
 func (b *Broker) endBranches(work *Deferred, how policy.RecoveredBranches) {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/amqd/amqd/internal/history"
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/openwire"
 )
@@ -58,6 +59,7 @@ func (b *Broker) newTransaction(id openwire.TransactionID) *transaction {
 type txSend struct {
 	msg         *openwire.Message // nil if only the store has it
 	fingerprint store.Fingerprint
+	trail       *history.Trail
 	*staged
 }
 
@@ -115,7 +117,7 @@ func (tx *transaction) add(work *Deferred, m *openwire.Message, p plan, id store
 		return nil // the commit will say why
 	}
 	tx.producer = m.ProducerID
-	s := txSend{msg: m, fingerprint: id}
+	s := txSend{msg: m, fingerprint: id, trail: p.trail}
 	if !tx.overflowsLocked(p) {
 		tx.sends = append(tx.sends, s)
 		tx.chargeMemoryLocked(memorySize(m))
@@ -222,6 +224,7 @@ func (b *Broker) commitSend(work *Deferred, ch *change, s txSend) (isNew bool) {
 	} else if isNew {
 		// A temporary destination may have gone since the send, and the message with it.
 		if p, err := b.plan(work, s.msg, nil); err == nil {
+			p.trail = s.trail
 			ch.add(work, p)
 		}
 	}
@@ -312,6 +315,7 @@ func (tx *transaction) rollbackLocked(batch *store.Batch) (giveBack func(*Deferr
 	return func(work *Deferred) {
 		var orphans []returned
 		for _, a := range acks {
+			tx.b.noteRollback(a.entries)
 			if a.consumer != nil && a.consumer.rolledBack(a.entries) {
 				continue
 			}

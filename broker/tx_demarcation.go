@@ -355,6 +355,7 @@ func (tx *transaction) prepareLocked(work *Deferred, xid openwire.XATransactionI
 		s := &tx.sends[i]
 		if s.staged == nil && isStored(s.msg) {
 			if p, err := b.plan(work, s.msg, nil); err == nil {
+				p.trail = s.trail
 				s.staged = b.stage(work, &batch, p)
 				tx.chargeMemoryLocked(int64(len(s.entries)) * entryBytes)
 			}
@@ -475,6 +476,7 @@ func (b *Broker) recoverBranch(work *Deferred, record store.Branch, queues map[s
 			}
 			s.entries = append(s.entries, &entry{
 				q: q, dest: d, body: send.Body, deadline: r.Deadline, diskBytes: r.Size, priority: r.Priority, tier: inStore,
+				trail: storedTrail(r),
 			})
 		}
 		tx.sends = append(tx.sends, txSend{fingerprint: send.Fingerprint, staged: s})

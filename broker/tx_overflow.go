@@ -100,7 +100,7 @@ func (tx *transaction) startOverflowLocked(work *Deferred) {
 // add appends a send to the queue.
 func (o *overflow) add(work *Deferred, batch *store.Batch, s txSend, p plan) {
 	b := o.q.b
-	r := store.Ref{Queue: o.q.id, Sequence: b.next(), Size: diskSize(s.msg)}
+	r := store.Ref{Queue: o.q.id, Sequence: b.next(), Size: diskSize(s.msg), Trail: string(trailOf(s.trail))}
 	if len(s.msg.Content) >= largeBody {
 		r.Body = store.BodyID(s.msg.MessageID.BrokerSequenceID)
 	}

@@ -37,6 +37,11 @@ bench-churn: ## Time a consumer's add and remove beside 100 others, and beside a
 	go test -run '^$$' -bench ConsumerChurn -benchtime 15s ./advisory
 	go test -run '^$$' -bench ChurnUnderSlowRate ./advisory
 
+.PHONY: bench-history
+bench-history: ## Measure what history costs the persistent rate, and a lookup among a million past messages
+	go test -timeout 0 -run '^$$' -bench HistoryCost -benchtime $(or $(RUNS),5)x ./internal/e2e
+	go test -timeout 0 -run '^$$' -bench HistoryLookup -benchtime 100x ./internal/e2e
+
 soak-churn: bench-binaries ## Check that CPU and memory stay level over ten minutes of AMQ-4853's workload
 	$(BENCH) soak-churn $(call bench_flags,DURATION:duration BRIDGED:bridged)
 

@@ -3,6 +3,7 @@ package openwire
 import (
 	"errors"
 	"fmt"
+	"iter"
 )
 
 // MessageKind says how a message's Content is laid out.
@@ -126,6 +127,22 @@ func (m *Message) Lookup(name string) (Value, bool) {
 		}
 	}
 	return Value{}, false
+}
+
+// PropertyNames yields the names of m's properties, up to any malformed entry.
+func PropertyNames(m *Message) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if len(m.MarshalledProperties) == 0 {
+			return
+		}
+		c := cursor{data: m.MarshalledProperties}
+		for n := c.entries(); n > 0; n-- {
+			key, _ := c.shortBytes(), c.value(1)
+			if c.err != nil || !yield(Value{data: key}.Text()) {
+				return
+			}
+		}
+	}
 }
 
 // SetProperties replaces all properties. Values have the types that [ValueKind]

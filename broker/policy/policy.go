@@ -53,6 +53,7 @@ type Policy struct {
 	Headers         *Headers
 	// IndexedProperties have an index, in a deep queue, that is built ahead of any search and is stored. Only queues have any.
 	IndexedProperties []string
+	History           *History // nil keeps no message that has left
 
 	// ExpirySweep expires waiting messages even when no consumer asks for them.
 	ExpirySweep bool
@@ -127,6 +128,13 @@ type Headers struct {
 // AppliesTo reports whether h, which may be nil, overrides the headers of m.
 func (h *Headers) AppliesTo(m *openwire.Message) bool {
 	return h != nil && (len(m.BrokerPath) == 0 || h.IncludeBridged)
+}
+
+// History keeps each message after it has left its destination, with what happened to it.
+type History struct {
+	Keep     time.Duration
+	MaxBytes int64 // for each destination; zero is no limit
+	Bodies   bool  // false keeps only headers and properties
 }
 
 // DeadLetterStrategy says where a message goes that cannot be delivered.

@@ -11,6 +11,7 @@ type Table struct {
 	fallback          *Policy
 	alwaysRetroactive bool
 	headers           bool
+	history           bool
 }
 
 // An entry is one member of a Rule's pattern.
@@ -26,6 +27,7 @@ func NewTable(rules []Rule) *Table {
 	for i, rule := range rules {
 		t.alwaysRetroactive = t.alwaysRetroactive || rule.Policy.AlwaysRetroactive
 		t.headers = t.headers || rule.Policy.Headers != nil
+		t.history = t.history || rule.Policy.History != nil
 		for _, pattern := range rule.Pattern.Members() {
 			t.tries[pattern.Kind].Add(pattern.Name, entry{pattern.Name, i, &rule.Policy})
 		}
@@ -45,11 +47,23 @@ func (t *Table) Lookup(name openwire.Destination) *Policy {
 }
 
 // MayPrioritize reports whether a pattern may match a destination whose policy is prioritized.
-func (t *Table) MayPrioritize(pattern openwire.Destination) (found bool) {
+func (t *Table) MayPrioritize(pattern openwire.Destination) bool {
+	return t.mayHave(pattern, func(p *Policy) bool { return p.Prioritized })
+}
+
+// MayKeepHistory reports whether a pattern may match a destination whose policy has History.
+func (t *Table) MayKeepHistory(pattern openwire.Destination) bool {
+	return t.history && t.mayHave(pattern, func(p *Policy) bool { return p.History != nil })
+}
+
+// AnyHistory reports whether some policy has History.
+func (t *Table) AnyHistory() bool { return t.history }
+
+func (t *Table) mayHave(pattern openwire.Destination, has func(*Policy) bool) (found bool) {
 	if !pattern.IsWildcard() {
-		return t.Lookup(pattern).Prioritized
+		return has(t.Lookup(pattern))
 	}
-	t.tries[pattern.Kind].Overlapping(pattern.Name, func(other entry) { found = found || other.policy.Prioritized })
+	t.tries[pattern.Kind].Overlapping(pattern.Name, func(other entry) { found = found || has(other.policy) })
 	return found
 }
 

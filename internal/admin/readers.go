@@ -27,11 +27,15 @@ var browseRoutes = func() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle(api.BrowseRoute, http.NotFoundHandler())
 	mux.Handle(api.ExportRoute, http.NotFoundHandler())
+	mux.Handle(api.TraceRoute, http.NotFoundHandler())
 	return mux
 }()
 
 // isBrowse checks the prefix too: a mux matches a path once it is cleaned, but Jolokia is chosen by the path as it came.
 func isBrowse(r *http.Request) bool {
 	_, route := browseRoutes.Handler(r)
+	if route == api.TraceRoute {
+		return r.URL.Path == api.TracePath
+	}
 	return (route == api.BrowseRoute || route == api.ExportRoute) && strings.HasPrefix(r.URL.Path, api.Prefix+"/queues/")
 }

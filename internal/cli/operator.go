@@ -13,6 +13,7 @@ type operatorCommands struct {
 	Bridges       bridgesCommand       `cmd:"" group:"Look:" help:"List the bridges to other brokers."`
 	Space         spaceCommand         `cmd:"" group:"Look:" help:"List what holds disk space."`
 	Explain       explainCommand       `cmd:"" group:"Look:" help:"Say why a queue's messages wait, and what to do."`
+	Trace         traceCommand         `cmd:"" group:"Look:" help:"Find messages wherever they are or were, and say what has happened to them."`
 
 	Send       sendCommand       `cmd:"" group:"Messages, on any OpenWire broker:" help:"Send a message."`
 	Receive    receiveCommand    `cmd:"" group:"Messages, on any OpenWire broker:" help:"Consume messages and print them."`
@@ -29,6 +30,7 @@ type operatorCommands struct {
 	Resend      resendCommand      `cmd:"" group:"Change:" help:"Replace dead letters by edited ones, and send those back to where they failed."`
 	Export      exportCommand      `cmd:"" group:"Change:" help:"Write whole messages to a file of JSON Lines, without consuming them."`
 	Import      importCommand      `cmd:"" group:"Change:" help:"Add the messages of such a file to their queues, subscriptions and the scheduler."`
+	Replay      replayCommand      `cmd:"" group:"Change:" help:"Send messages from a queue's history again."`
 	Pause       pauseCommand       `cmd:"" group:"Change:" help:"Stop dispatch from a queue."`
 	Resume      pauseCommand       `cmd:"" group:"Change:" help:"Resume dispatch from a queue."`
 	Disconnect  disconnectCommand  `cmd:"" group:"Change:" help:"Close a client's connection."`

@@ -84,7 +84,7 @@ func writeGroup(t *testing.T, fixture string) {
 // awaitRest lets lazy commits and followers finish, so that a copy of the files is what a crash would leave.
 func awaitRest() { time.Sleep(2 * time.Second) }
 
-// stopWhileDropping leaves a deleted queue that has yet to release a body that others share.
+// stopWhileDropping leaves a deleted queue that has yet to release a body that others share, and one that has yet to enter history.
 // A broker is in that state too briefly for a client to stop it there.
 func stopWhileDropping(t *testing.T, dir string) {
 	s := must(store.Open(store.Options{Dir: dir}))(t)
@@ -105,6 +105,7 @@ func stopWhileDropping(t *testing.T, dir string) {
 		batch.Link(shared.Body, shared)
 	}
 	batch.DropQueue(shared.Queue)
+	batch.PutQueue(store.Queue{ID: shared.Queue + 1, Kind: store.KindDeleted, Destination: openwire.Queue("kept.dropped"), OfflineSince: 1})
 	s.Commit(&batch, nil)
 	check(t, s.Close())
 }

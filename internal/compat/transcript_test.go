@@ -3,11 +3,14 @@ package compat_test
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"time"
 
+	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
 )
@@ -77,8 +80,27 @@ func look(n node) (string, error) {
 			w.linef("  %s", strings.Join(row, " "))
 		}
 	}
-	err := w.browseAll(n)
+	err := errors.Join(w.browseAll(n), w.trace(n))
 	return w.String(), err
+}
+
+// trace adds nothing for data without history.
+func (w *transcript) trace(n node) error {
+	answer, err := n.get("/api/v1/trace?selector=" + url.QueryEscape(keptProperty+" = 0"))
+	if err != nil {
+		return err
+	}
+	var trace service.Trace
+	err = json.Unmarshal(answer, &trace)
+	for _, story := range trace.Stories {
+		w.linef("trace %s: %v", story.ID, story.Message.Body)
+		for _, e := range story.Events {
+			if e.What != "interrupted" { // whose time is that of this start
+				w.linef("  %d %s in %s, client %q, user %q, other %q", e.Time.UnixMilli(), e.What, e.Destination, e.ClientID, e.User, e.Other)
+			}
+		}
+	}
+	return err
 }
 
 func (w *transcript) browseAll(n node) error {

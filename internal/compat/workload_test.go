@@ -36,6 +36,8 @@ var workloadConfig = amqd.Config{Destinations: []amqd.Destination{
 	{Queue: "retried", Redelivery: &amqd.Redelivery{InitialDelay: new(distant)}},
 	{Queue: "busy", DetectDuplicates: new(false)}, // fingerprints do not compress
 	{Queue: "indexed", DetectDuplicates: new(false), Index: &amqd.Index{Properties: []string{"orderId"}}},
+	{Queue: "kept.>", History: &amqd.History{Keep: distant}},
+	{Queue: "kept.briefly", History: &amqd.History{Keep: time.Millisecond}},
 }}
 
 // A workload makes a broker store every kind of record.
@@ -74,6 +76,7 @@ func settle(n node) {
 	w.jobs()
 	w.branches()
 	w.departures()
+	w.history()
 	offerImports(n)
 	check(w.t, w.conn.Close())
 }
@@ -201,6 +204,33 @@ func (w workload) departures() {
 		must(consumer.Receive(ctx))(w.t)
 	}
 	check(w.t, consumer.Close(ctx))
+}
+
+// keptProperty marks the messages whose stories are in a transcript.
+const keptProperty = "kept"
+
+// history leaves past messages, with and without an index, and waiting ones that have a trail.
+func (w workload) history() {
+	ctx := w.t.Context()
+	receive := func(queue string, count int, settle func(client.Delivery) error) {
+		for i := range count {
+			w.send(openwire.Queue(queue), w.text("kept by "+queue, map[string]any{keptProperty: i}))
+		}
+		consumer := must(w.conn.Consume(ctx, openwire.Queue(queue), client.ConsumerOptions{Ack: client.IndividualAck}))(w.t)
+		for range count {
+			check(w.t, settle(must(consumer.Receive(ctx))(w.t)))
+		}
+		check(w.t, consumer.Close(ctx))
+	}
+	const enoughForAnIndex = 256
+	receive("kept.indexed", enoughForAnIndex, client.Delivery.Ack)
+	receive("kept.briefly", 1, client.Delivery.Ack)
+	receive("kept.rejected", 1, func(d client.Delivery) error { return d.Poison("rejected") })
+	for _, queue := range []string{"kept.returned", "kept.deleted"} {
+		receive(queue, 1, func(client.Delivery) error { return nil })
+	}
+	check(w.t, w.conn.DeleteDestination(ctx, openwire.Queue("kept.deleted")))
+	awaitRest()
 }
 
 // interrupt begins what only a crash leaves in the store.

@@ -33,6 +33,7 @@ type Destination struct {
 	MaxDestinations   *MaxDestinations `yaml:"max_destinations"`
 	Headers           *Headers         `yaml:"headers"`
 	Index             *Index           `yaml:"index"`
+	History           *History         `yaml:"history"`
 
 	ExpirySweep               *bool       `yaml:"expiry_sweep" default:"true"`
 	DeadLetter                DeadLetter  `yaml:"dead_letter"`
@@ -90,6 +91,13 @@ type Headers struct {
 // Index names the properties by which a deep queue is searched. Their index is stored, and so is ready after a restart.
 type Index struct {
 	Properties []string `yaml:"properties"`
+}
+
+// History keeps each message after it has left its destination, with what happened to it, for amqd trace and amqd replay.
+type History struct {
+	Keep    time.Duration `yaml:"keep"`
+	MaxSize Size          `yaml:"max_size"` // for each destination that the pattern matches
+	Bodies  *bool         `yaml:"bodies" default:"true"`
 }
 
 // DeadLetter says what becomes of poisoned, expired and evicted messages.

@@ -135,6 +135,7 @@ func (d Destination) policy(check *checker, path string) policy.Policy {
 	p.AllowStealing, p.MaxDestinations, p.Headers = d.AllowStealing, d.maxDestinations(check,
 		path+".max_destinations"), d.Headers.policy()
 	p.IndexedProperties = d.indexedProperties(check, path+".index.properties")
+	p.History = d.history(check, path+".history")
 	p.ExpirySweep = *d.ExpirySweep
 	p.DeadLetter = d.DeadLetter.policy(check, path+".dead_letter")
 	p.Redelivery = d.Redelivery.policy()
@@ -176,6 +177,19 @@ func (d Destination) maxDestinations(check *checker, path string) *policy.MaxDes
 		check.errorf(path+".among", "%v", err)
 	}
 	return &policy.MaxDestinations{Count: *limit.Count, Among: among}
+}
+
+func (d Destination) history(check *checker, path string) *policy.History {
+	switch h := d.History; {
+	case h == nil:
+	case h.Keep <= 0:
+		check.errorf(path, `needs a time to keep messages for, as in "keep: 24h"`)
+	case d.TempQueue || d.TempTopic:
+		check.errorf(path, "is only for a queue or a topic; a temporary destination is not stored")
+	default:
+		return &policy.History{Keep: h.Keep, MaxBytes: h.MaxSize.Bytes(), Bodies: *h.Bodies}
+	}
+	return nil
 }
 
 func (d Destination) indexedProperties(check *checker, path string) []string {

@@ -167,6 +167,9 @@ func (b *bridge) open() (err error) {
 				"give each broker, and each bridge between two, a name of its own",
 				b.settings.name, b.peer.BrokerName)
 		}
+		if err == nil {
+			c.NamePeer(b.peer.BrokerName)
+		}
 		return c, err
 	}
 	if b.local, err = connect(b.localWork, b.clientID(b.peer.BrokerName, "inbound", b.broker.Name()), true); err != nil {
@@ -177,7 +180,8 @@ func (b *bridge) open() (err error) {
 			return err
 		}
 	}
-	if b.forwarder, err = b.broker.OpenForwarder(b.forwarderName, broker.ForwarderLink{Wake: b.wake, Native: b.peerIsAmqd()}); err != nil {
+	link := broker.ForwarderLink{Wake: b.wake, Native: b.peerIsAmqd(), Peer: b.peer.BrokerName}
+	if b.forwarder, err = b.broker.OpenForwarder(b.forwarderName, link); err != nil {
 		return err
 	}
 	b.n.mu.Lock()

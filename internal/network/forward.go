@@ -38,7 +38,10 @@ func (b *bridge) claim(c *broker.Consumer, m *openwire.Message) *forward {
 	case earlier != nil:
 		earlier.consumers = append(earlier.consumers, c)
 		b.addInFlightLocked(c, m.Size())
-	case seen, !b.shouldForward(c.Info().Destination, m): // a durable subscription collects unfiltered after a restart
+	case seen:
+		b.ackLocked(c, m)
+	case !b.shouldForward(c.Info().Destination, m): // a durable subscription collects unfiltered after a restart
+		c.NotForwarded(&m.MessageID)
 		b.ackLocked(c, m)
 	default:
 		f := &forward{message: m, consumers: []*broker.Consumer{c}}
@@ -152,6 +155,9 @@ func (b *bridge) refusedLocked(f *forward, refusal *openwire.Throwable) {
 	case slices.ContainsFunc(f.consumers, func(c *broker.Consumer) bool { return c.Info().SubscriptionName != "" }):
 		time.AfterFunc(durableRetry, func() { b.conn.Post(retry{f}) })
 	default:
+		for _, c := range f.consumers {
+			c.NotForwarded(&m.MessageID)
+		}
 		b.releaseLocked(f)
 	}
 }

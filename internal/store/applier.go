@@ -7,6 +7,8 @@ import (
 	"math"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/amqd/amqd/openwire"
 )
 
 // The applier turns batches into Pebble writes. It keeps the counters in memory,
@@ -24,6 +26,7 @@ type applier struct {
 	dirty        []*queue
 	bodies       bodies
 	dropped      []droppedQueue
+	histories    map[openwire.Destination]*queue
 	fingerprints []Remembered // not yet written
 	freed        int64        // roughly, the bytes deleted since takeFreed
 
@@ -39,7 +42,8 @@ type head struct {
 	firstFingerprint uint64 // the records before this one are trimmed
 	nextFingerprint  uint64
 	progress         progress
-	bytes            int64  // see Store.Bytes
+	bytes            int64  // Store.Bytes and pastBytes together
+	pastBytes        int64  // see Store.HistoryBytes
 	format           Format // the lowest that can hold what has been written
 }
 
@@ -49,7 +53,10 @@ const maxWriteBytes = math.MaxInt32 - 512<<20
 var errBatchTooLarge = errors.New("a batch is larger than 1.5 GiB; stage its messages first")
 
 func newApplier(c *catalog) *applier {
-	return &applier{catalog: c, head: head{format: FormatFirst}, bodies: newBodies(), key: make([]byte, 0, deadlineKeyLen)}
+	return &applier{
+		catalog: c, head: head{format: FormatFirst}, bodies: newBodies(),
+		histories: map[openwire.Destination]*queue{}, key: make([]byte, 0, deadlineKeyLen),
+	}
 }
 
 // Pebble's batch methods fail only for an indexed batch, which out is not.
@@ -114,14 +121,21 @@ func (a *applier) applyOperation(d *decoder) error {
 		a.setRedeliveries(d.ref())
 	case opPutBranch:
 		operands := d.rest
-		xid := d.branch().XID
-		a.set(appendXID([]byte{prefixBranch}, xid), operands[:len(operands)-len(d.rest)])
+		branch := d.branch()
+		a.noteTrails(branch)
+		a.set(appendXID([]byte{prefixBranch}, branch.XID), operands[:len(operands)-len(d.rest)])
 	case opDeleteBranch:
 		a.delete(appendXID([]byte{prefixBranch}, d.xid()))
 	case opRemember:
 		a.fingerprints = append(a.fingerprints, Remembered{d.fingerprint(), d.int()})
 	case opPutTrouble:
 		a.putTrouble(d.uint(), d.take(d.uint()))
+	case opKeep:
+		return a.keep(d)
+	case opDropIfEmpty:
+		a.dropIfEmpty(QueueID(d.uint()))
+	case opRename:
+		a.rename(QueueID(d.uint()), d.queue())
 	case opSetApplied:
 		a.value = appendUints(a.value[:0], d.uint())
 		a.set([]byte{prefixApplied}, a.value)
@@ -162,8 +176,10 @@ func (a *applier) markDirty(id QueueID) *queue {
 }
 
 func (a *applier) putQueue(record Queue) {
-	a.noteSequence(uint64(record.ID))
-	if record.Kind == KindTransaction || record.Kind == KindIndex || record.OfflineSince != 0 || record.IsHidden() {
+	if record.Kind != KindHistory {
+		a.noteSequence(uint64(record.ID))
+	}
+	if record.Kind >= KindTransaction || record.OfflineSince != 0 || record.IsHidden() {
 		a.head.format = max(a.head.format, FormatMoves)
 	}
 	a.catalog.mu.Lock()
@@ -175,6 +191,9 @@ func (a *applier) putQueue(record Queue) {
 	}
 	q.record = record
 	a.catalog.mu.Unlock()
+	if q.isHistory() {
+		a.histories[record.Destination] = q
+	}
 	a.value = appendQueue(appendUints(a.value[:0], uint64(q.keyPrefix)), record)
 	a.set(numberKey(a.key, prefixQueue, record.ID), a.value)
 }
@@ -190,13 +209,14 @@ func (a *applier) add(refs []Ref, message []byte) error {
 	return nil
 }
 
-// addRef writes a ref, and reports whether it could: its queue may not exist.
-func (a *applier) addRef(r Ref, message []byte) bool {
+// addRef writes a ref, and returns its queue, or nil if that does not exist.
+func (a *applier) addRef(r Ref, message []byte) *queue {
 	a.noteSequence(r.Sequence)
 	q := a.markDirty(r.Queue)
 	if q == nil {
-		return false
+		return nil
 	}
+	a.noteTrail(r)
 	key := refKey(a.key, q.keyPrefix, r.Priority, r.Sequence, suffixRef)
 	a.value = appendRefDetails(a.value[:0], r)
 	op := a.out.SetDeferred(len(key), len(a.value)+len(message))
@@ -217,7 +237,11 @@ func (a *applier) addRef(r Ref, message []byte) bool {
 	a.head.progress.added++
 	a.head.bytes += r.cost()
 	q.floor = min(q.floor, r.Sequence-1)
-	return true
+	if q.isHistory() {
+		q.deliveryMark = max(q.deliveryMark, r.Sequence)
+		a.head.pastBytes += r.cost()
+	}
+	return q
 }
 
 func (a *applier) remove(r Ref) error {
@@ -237,6 +261,9 @@ func (a *applier) remove(r Ref) error {
 	q.bytes -= int64(r.Size)
 	a.head.progress.removed++
 	a.head.bytes -= r.cost()
+	if q.isHistory() {
+		a.head.pastBytes -= r.cost()
+	}
 	a.freed += RefBytes
 	if q.isEmpty() {
 		a.clearLeftovers(q)
@@ -246,7 +273,7 @@ func (a *applier) remove(r Ref) error {
 		return nil
 	}
 	q.shared--
-	return a.releaseBody(r.Body)
+	return a.releaseBody(r.Body, q.isHistory())
 }
 
 // clearLeftovers clears what is left in an emptied queue of damaged refs, which are
@@ -254,6 +281,9 @@ func (a *applier) remove(r Ref) error {
 func (a *applier) clearLeftovers(q *queue) {
 	a.freed += max(q.bytes, 0)
 	a.head.bytes -= max(q.bytes, 0)
+	if q.isHistory() {
+		a.head.pastBytes -= max(q.bytes, 0)
+	}
 	q.bytes = 0
 	if kr := q.keyRange(deadlineKeyRange); kr != nil && kr.count > 0 {
 		kr.count = 0
@@ -267,7 +297,8 @@ func (a *applier) setRedeliveries(r Ref) {
 		return
 	}
 	q.redeliveredUpTo = max(q.redeliveredUpTo, r.Sequence)
-	a.value = binary.AppendVarint(a.value[:0], int64(r.Redeliveries))
+	a.noteTrail(r)
+	a.value = append(binary.AppendVarint(a.value[:0], int64(r.Redeliveries)), r.Trail...)
 	a.set(refKey(a.key, q.keyPrefix, r.Priority, r.Sequence, suffixRedeliveries), a.value)
 }
 
@@ -293,9 +324,13 @@ func (a *applier) writeCounters(garbage int64) {
 	h := &a.head
 	h.progress.writes++
 	h.bytes = max(h.bytes, 0) // damage can take a size with it
+	h.pastBytes = min(max(h.pastBytes, 0), h.bytes)
 	a.value = appendUints(a.value[:0], h.lastSequence, uint64(h.lastBody), uint64(h.lastKeyPrefix),
 		h.firstFingerprint, h.nextFingerprint, uint64(max(garbage, 0)),
 		h.progress.writes, h.progress.added, h.progress.removed, uint64(h.bytes), uint64(h.format))
+	if h.pastBytes > 0 {
+		a.value = appendUints(a.value, uint64(h.pastBytes))
+	}
 	a.set([]byte{prefixHead}, a.value)
 }
 
@@ -317,6 +352,9 @@ func (d *decoder) head() (h head, garbage int64) {
 		h.progress = progress{d.uint(), d.uint(), d.uint()}
 		h.bytes = int64(d.uint())
 		h.format = Format(d.uint())
+	}
+	if len(d.rest) > 0 {
+		h.pastBytes = int64(d.uint())
 	}
 	return h, garbage
 }

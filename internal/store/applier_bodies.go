@@ -28,6 +28,15 @@ type bodies struct {
 type refCount struct {
 	refs uint64
 	size int32
+	past uint32 // how many of the refs are in history
+}
+
+// pastBytes is what the body adds to [Store.HistoryBytes].
+func (c refCount) pastBytes() int64 {
+	if c.refs > 0 && c.refs == uint64(c.past) {
+		return int64(c.size)
+	}
+	return 0
 }
 
 func newBodies() bodies {
@@ -79,6 +88,9 @@ func (a *applier) findBody(id BodyID) (count refCount, stored bool, err error) {
 		a.eachKey(numberKey(nil, prefixBody, id), numberKey(nil, prefixBody, id+1), func(it *pebble.Iterator) {
 			count.size = int32(valueLen(it))
 		})
+	}
+	if len(d.rest) > 0 {
+		count.past = uint32(d.uint())
 	}
 	return count, true, d.err
 }
@@ -135,13 +147,19 @@ func (a *applier) link(id BodyID, refs []Ref, header []byte) error {
 		return fmt.Errorf("%w: link to body %d, which is not stored", ErrImpossible, id)
 	}
 	a.unstage(id)
+	a.head.pastBytes -= count.pastBytes()
 	for _, r := range refs {
 		r.Body = id
-		added := a.addRef(r, header)
-		if added {
-			count.refs++
+		q := a.addRef(r, header)
+		if q == nil {
+			continue
+		}
+		count.refs++
+		if q.isHistory() {
+			count.past++
 		}
 	}
+	a.head.pastBytes += count.pastBytes()
 	if count.refs > 0 {
 		delete(a.bodies.unreferenced, id)
 		a.bodies.changed[id] = count
@@ -149,21 +167,31 @@ func (a *applier) link(id BodyID, refs []Ref, header []byte) error {
 	return nil
 }
 
-// releaseBody takes a removed ref off its body's count.
-func (a *applier) releaseBody(id BodyID) error {
+// releaseBody takes a removed ref off its body's count. past says that it was in history.
+func (a *applier) releaseBody(id BodyID, past bool) error {
 	count, _, err := a.findBody(id)
-	if pebble.IsCorruptionError(err) {
-		return nil // already reported; keeping the body for ever beats refusing the ack
-	}
 	if err != nil || count.refs == 0 {
-		return err
+		return ignoreDamage(err) // keeping the body for ever beats refusing the ack
 	}
+	a.head.pastBytes -= count.pastBytes()
 	count.refs--
+	if past {
+		count.past--
+	}
+	a.head.pastBytes += count.pastBytes()
 	a.bodies.changed[id] = count
 	if count.refs == 0 {
 		a.bodies.unreferenced[id] = count.size
 	}
 	return nil
+}
+
+// ignoreDamage returns nil for damage, which has been reported already.
+func ignoreDamage(err error) error {
+	if err != nil && pebble.IsCorruptionError(err) {
+		return nil
+	}
+	return err
 }
 
 func (a *applier) freeUnreferencedBodies() {
@@ -191,6 +219,9 @@ func (a *applier) writeRefCounts() {
 			continue
 		}
 		a.value = appendUints(a.value[:0], count.refs, uint64(count.size))
+		if count.past > 0 {
+			a.value = appendUints(a.value, uint64(count.past))
+		}
 		a.set(key, a.value)
 		if b.written.CurrentLen() >= recentBodies {
 			b.written.Rotate()

@@ -30,6 +30,9 @@ func (a *applier) dropQueue(id QueueID) {
 	delete(a.catalog.queues, id)
 	a.catalog.mu.Unlock()
 	q.dropped = true
+	if q.isHistory() { // which is dropped only when it is empty
+		delete(a.histories, q.record.Destination)
+	}
 	a.delete(numberKey(a.key, prefixQueue, id))
 	a.delete(numberKey(a.key, prefixCounters, id))
 
@@ -121,7 +124,7 @@ func (a *applier) releaseRefs(from, to []byte) ([]byte, error) {
 		a.head.bytes -= r.cost()
 		if r.Body == 0 {
 			a.freed += int64(r.Size)
-		} else if err := a.releaseBody(r.Body); err != nil {
+		} else if err := a.releaseBody(r.Body, false); err != nil {
 			return nil, err
 		}
 	}

@@ -7,9 +7,16 @@ import (
 // RefBytes is what a ref counts for apart from its message.
 const RefBytes = 64
 
-// Bytes returns the size of all that the store holds for its queues. A shared
-// body counts once, in full, until its last ref has gone.
+// Bytes returns the size of all that the store holds for its queues, history aside. A shared
+// body counts once, in full, until its last ref has gone or is in history.
 func (s *Store) Bytes() int64 { return s.bytes.Load() }
+
+// publishBytes shows readers the head's totals.
+func (s *Store) publishBytes() {
+	h := &s.applier.head
+	s.bytes.Store(h.bytes - h.pastBytes)
+	s.pastBytes.Store(h.pastBytes)
+}
 
 // cost is what a ref adds to [Store.Bytes]. A shared body counts by itself.
 func (r Ref) cost() int64 {

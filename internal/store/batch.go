@@ -31,6 +31,9 @@ const (
 	opSetApplied
 	opMove
 	opPutTrouble
+	opKeep
+	opDropIfEmpty
+	opRename
 )
 
 // A Batch is a list of changes that take effect together or not at all. The
@@ -176,14 +179,14 @@ func (b *Batch) Move(id BodyID, m *openwire.Message, refs ...Ref) {
 func (b *Batch) Unstage(id BodyID) { b.begin(opUnstage, uint64(id)) }
 
 // Remove takes a ref out of its queue. To spare a read, the store trusts that
-// the ref is there and is as it was added, Topic and Redeliveries aside.
+// the ref is there and is as it was added, Topic, Redeliveries and Trail aside.
 func (b *Batch) Remove(r Ref) {
-	r.Topic = ""
+	r.Topic, r.Trail = "", ""
 	l := b.begin(opRemove)
 	l.bytes = appendRef(l.bytes, r)
 }
 
-// SetRedeliveries stores the Redeliveries of a ref that is in its queue.
+// SetRedeliveries stores the Redeliveries and the Trail of a ref that is in its queue.
 func (b *Batch) SetRedeliveries(r Ref) {
 	r.Topic = ""
 	l := b.begin(opSetRedeliveries)

@@ -150,7 +150,7 @@ func (s *Store) write(durability *pebble.WriteOptions) error {
 	_ = a.out.Close() // fails only if closed twice
 	a.out = a.db.NewBatch()
 	a.publish()
-	s.bytes.Store(a.head.bytes)
+	s.publishBytes()
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ type Format uint8
 // The formats.
 const (
 	FormatFirst Format = 1
-	FormatMoves Format = 2 // adds refs with headers of their own, transactions' queues, and the record of trouble
+	FormatMoves Format = 2 // adds refs with headers of their own, transactions' queues, the record of trouble, and history
 
 	LatestFormat = FormatMoves
 )

@@ -111,16 +111,26 @@ func appendRefDetails(dst []byte, r Ref) []byte {
 	dst = binary.AppendVarint(dst, r.Deadline)
 	dst = binary.AppendVarint(dst, int64(r.Size))
 	dst = binary.AppendUvarint(dst, uint64(r.Body))
-	dst = binary.AppendVarint(dst, int64(r.Redeliveries))
-	return appendString(dst, r.Topic)
+	if r.Trail == "" {
+		return appendString(binary.AppendVarint(dst, int64(r.Redeliveries)), r.Topic)
+	}
+	dst = binary.AppendVarint(dst, trailFollows+int64(uint32(r.Redeliveries)))
+	return appendString(appendString(dst, r.Topic), r.Trail)
 }
+
+// trailFollows is added to the redelivery count of a ref that has a trail. No count is that high.
+const trailFollows = 1 << 32
 
 func (d *decoder) refDetails(r *Ref) {
 	r.Deadline = d.int()
 	r.Size = int32(d.int())
 	r.Body = BodyID(d.uint())
-	r.Redeliveries = int32(d.int())
+	redeliveries := d.int()
+	r.Redeliveries = int32(redeliveries)
 	r.Topic = d.string()
+	if redeliveries >= trailFollows {
+		r.Trail = d.string()
+	}
 }
 
 // The flags of a queue record.

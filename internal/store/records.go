@@ -26,6 +26,8 @@ const (
 	KindScheduler              // jobs, with their due times as deadlines
 	KindTransaction            // the sends of a large transaction; it needs FormatMoves
 	KindIndex                  // the segments of the index that the queue in Destination has of the property in Selector; it needs FormatMoves
+	KindHistory                // the messages that have left Destination; see PastPriority. It needs FormatMoves
+	KindDeleted                // a deleted queue or subscription, whose messages have yet to enter history; it needs FormatMoves
 )
 
 // A Queue is the stored description of anything that holds messages.
@@ -38,7 +40,8 @@ type Queue struct {
 	Selector         string
 	NoLocal          bool
 	Paused           bool // a KindQueue that an operator has paused
-	// OfflineSince is when a KindSubscription lost its subscriber, in epoch milliseconds, or zero. Any other value needs FormatMoves.
+	// OfflineSince is when a KindSubscription lost its subscriber or a KindDeleted was deleted, in epoch
+	// milliseconds, or zero. Any other value needs FormatMoves.
 	OfflineSince int64
 
 	// These are for a KindTransaction.
@@ -76,6 +79,10 @@ func (q Queue) describe() string {
 		return "a transaction"
 	case KindIndex:
 		return fmt.Sprintf("the index of %q in %q", q.Selector, q.Destination.String())
+	case KindHistory:
+		return fmt.Sprintf("the history of %q", q.Destination.String())
+	case KindDeleted:
+		return fmt.Sprintf("what is left of the deleted %q", q.Destination.String())
 	default:
 		return fmt.Sprintf("%q", q.Destination.String())
 	}
@@ -94,6 +101,7 @@ type Ref struct {
 	Body         BodyID // 0: the body is this ref's alone
 	Redeliveries int32
 	Topic        string // if set, the topic it arrived by
+	Trail        string // what has happened to it, which the store does not look into; it needs FormatMoves
 }
 
 // An Item is a ref with its message, which is the reader's to keep.

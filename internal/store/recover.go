@@ -62,6 +62,9 @@ func (s *Store) load() error {
 		{prefixQueue, func(_ []byte, d *decoder) {
 			q := &queue{keyPrefix: keyPrefix(d.uint()), record: d.queue()}
 			queues[q.record.ID] = q
+			if q.isHistory() {
+				a.histories[q.record.Destination] = q
+			}
 		}},
 		{prefixCounters, func(key []byte, d *decoder) {
 			if q := queues[QueueID(keyNumber(key))]; q != nil {
@@ -89,7 +92,7 @@ func (s *Store) load() error {
 	if a.head.bytes == uncounted {
 		a.head.bytes = a.recount()
 	}
-	s.bytes.Store(a.head.bytes)
+	s.publishBytes()
 	if err := s.raiseFormat(); err != nil { // a snapshot brings only the store's own folder
 		return err
 	}

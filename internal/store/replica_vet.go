@@ -69,7 +69,12 @@ func (v *validator) operation(d *decoder) error {
 		return v.link(id)
 	case opPutQueue:
 		d.queue()
-	case opDropQueue, opUnstage:
+	case opKeep:
+		d.past()
+		v.message(d)
+	case opRename:
+		_, _ = d.uint(), d.queue()
+	case opDropQueue, opDropIfEmpty, opUnstage:
 		d.uint()
 	case opSetDeliveryMark, opSetFloor:
 		_, _ = d.uint(), d.uint()

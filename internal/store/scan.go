@@ -22,6 +22,8 @@ type Range struct {
 	Filter      Filter   // nil reads all
 	// Skim makes each Item valid only during its yield, with what [openwire.SkimMessage] reads of the message.
 	Skim bool
+	// RefsOnly leaves each Item without its Message.
+	RefsOnly bool
 }
 
 // A Filter is asked about each message before the work of reading it is done.
@@ -48,7 +50,7 @@ func (s *Store) Scan(r Range, yield func(Item) bool) error {
 	if len(cursors) == 0 {
 		return nil
 	}
-	v := view{store: s, queue: r.Queue, keyPrefix: prefix, filter: r.Filter}
+	v := view{store: s, queue: r.Queue, keyPrefix: prefix, filter: r.Filter, refsOnly: r.RefsOnly}
 	defer v.close()
 	if r.Skim {
 		v.skimmed = new(openwire.Message)
@@ -144,7 +146,8 @@ type cursor struct {
 	it           *pebble.Iterator
 	valid        bool // it is on a ref
 	sequence     uint64
-	redeliveries int32 // replaces the ref's own count, if redelivered
+	redeliveries int32  // replaces the ref's own count, if redelivered
+	trail        string // likewise, unless it is empty
 	redelivered  bool
 }
 
@@ -194,6 +197,7 @@ func (c *cursor) stepToRef(ok bool) error {
 		d := decoder{rest: value}
 		c.sequence = sequence
 		c.redeliveries, c.redelivered = int32(d.int()), true
+		c.trail = string(d.rest)
 	}
 	return c.it.Error()
 }

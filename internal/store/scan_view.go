@@ -28,6 +28,7 @@ type view struct {
 	keyPrefix keyPrefix
 	filter    Filter
 	skimmed   *openwire.Message // if not nil, each message is skimmed into it
+	refsOnly  bool
 
 	iterators []*pebble.Iterator
 	bodies    *pebble.Iterator
@@ -109,6 +110,9 @@ func (v *view) read(c *cursor) (item Item, ok bool, err error) {
 
 // decode takes only the Content from a message whose ref has a header.
 func (v *view) decode(encoded, header []byte) (*openwire.Message, error) {
+	if v.refsOnly {
+		return nil, nil
+	}
 	if v.skimmed != nil {
 		return v.skimmed, openwire.SkimMessage(v.skimmed, encoded)
 	}
@@ -144,12 +148,12 @@ func (v *view) fetch(c *cursor, r *Ref) (message, header []byte, err error) {
 	d := decoder{rest: value}
 	d.refDetails(r)
 	if c.redelivered {
-		r.Redeliveries = c.redeliveries
+		r.Redeliveries, r.Trail = c.redeliveries, cmp.Or(c.trail, r.Trail)
 	}
 	if d.err != nil {
 		return nil, nil, d.err
 	}
-	inRef := r.Body == 0 || v.skimmed != nil && len(d.rest) > 0 // a header has all that a skim reads
+	inRef := r.Body == 0 || v.refsOnly || v.skimmed != nil && len(d.rest) > 0 // a header has all that a skim reads
 	if !inRef {
 		if err := v.seekBody(r.Body); err != nil {
 			return nil, nil, err

@@ -81,8 +81,9 @@ type Store struct {
 	damaged   damagedFiles
 	confirmer confirmer
 
-	bytes  atomic.Int64 // the head's, as last written
-	format atomic.Int64 // likewise
+	bytes     atomic.Int64 // the head's, as last written
+	pastBytes atomic.Int64 // likewise
+	format    atomic.Int64 // likewise
 
 	committer *group.Committer[*batchLog] // nil in a read-only store
 	backlog   atomic.Int64

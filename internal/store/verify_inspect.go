@@ -198,6 +198,9 @@ func (x *inspection) readMessages(ctx context.Context, keep func(Item) error) er
 		r := salvageReader{ctx: ctx, inspection: x, keep: keep, queue: q.ID}
 		var counted int64
 		for priority, count := range q.Counts {
+			if q.Kind == KindHistory && priority != PastPriority {
+				break // its index, likewise
+			}
 			counted += count
 			if count == 0 && !x.lostRecords {
 				continue
@@ -206,7 +209,9 @@ func (x *inspection) readMessages(ctx context.Context, keep func(Item) error) er
 				return err
 			}
 		}
-		x.Messages += r.certain + r.doubtful
+		if q.Kind != KindHistory && q.Kind != KindDeleted {
+			x.Messages += r.certain + r.doubtful
+		}
 		x.noteLoss(q.Queue, counted, &r)
 	}
 	slices.Sort(x.Losses)

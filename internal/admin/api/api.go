@@ -49,6 +49,8 @@ var endpoints = map[string]endpoint{
 	"POST /queues/{name}/retry":           (*call).bulkOp,
 	"POST /queues/{name}/pause":           (*call).pause,
 	"POST /queues/{name}/resume":          (*call).pause,
+	"POST /queues/{name}/replay":          (*call).replay,
+	"GET /trace":                          (*call).trace,
 	"POST /purge":                         (*call).bulkOpOnPattern,
 	"POST /retry":                         (*call).bulkOpOnPattern,
 

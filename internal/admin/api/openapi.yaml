@@ -214,6 +214,31 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Outcome"}
         default: {$ref: "#/components/responses/Problem"}
+  /queues/{name}/replay:
+    post:
+      summary: Send messages from a queue's history again, each once, in the order in which they first arrived
+      description: Needs an admin group. Each batch is atomic, and closing the connection stops the work. The queue itself need not exist any more.
+      parameters:
+        - $ref: "#/components/parameters/name"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/ReplayOrder"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/ReplayOutcome"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /trace:
+    get:
+      summary: Find waiting, in-flight, scheduled and past messages, and tell the story of each
+      description: It needs either id or selector. The permission to read a destination is enough to call this, and only such destinations are searched.
+      parameters:
+        - {name: id, in: query, schema: {type: string}, description: A JMSMessageID}
+        - $ref: "#/components/parameters/selector"
+        - {name: destination, in: query, schema: {type: string}, description: "Only messages that are or were in this queue, topic://NAME or pattern. They are followed beyond it"}
+        - {name: since, in: query, schema: {type: string}, description: "Leave out messages that left before this RFC 3339 time, or this long ago, as in 90m"}
+        - {name: until, in: query, schema: {type: string}, description: Leave out messages that left after this time}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 200, default: 20}}
+        - $ref: "#/components/parameters/max_body"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Trace"}}}}
+        default: {$ref: "#/components/responses/Problem"}
   /queues/{name}/pause:
     post:
       summary: Stop dispatch from the queue of that name or, if there is none, from those that it matches as a pattern
@@ -1266,6 +1291,65 @@ components:
         created: {type: boolean, description: "The target of a move or copy did not exist before"}
         finished: {type: boolean}
         error: {type: string}
+    ReplayOrder:
+      type: object
+      description: It needs at least one of selector, ids, since and until, and may not have both of the first two.
+      properties:
+        selector: {type: string}
+        ids: {type: array, items: {type: string}}
+        since: {type: string, description: "Only messages that left the queue since this RFC 3339 time, or this long ago, as in 90m"}
+        until: {type: string, description: Only messages that had left by this time}
+        ended: {type: array, items: {type: string, enum: [acknowledged, expired, dead_lettered, discarded, moved, purged, forwarded, rescheduled, deleted]}, description: "Only messages that ended in these ways; the default is all but rescheduled"}
+        to: {type: string, description: "A queue, or topic://NAME; the default is the messages' own queue"}
+        limit: {type: integer, format: int64, minimum: 1}
+        dry_run: {type: boolean, description: "Count, and send nothing"}
+    ReplayOutcome:
+      type: object
+      properties:
+        matched: {type: integer, format: int64, description: The messages that were chosen and can be sent}
+        no_body: {type: integer, format: int64, description: "Left out, as history has not kept their bodies"}
+        ended: {type: object, additionalProperties: {type: integer, format: int64}, description: "Those that matched, by how they last ended"}
+        done: {type: integer, format: int64}
+        stranded: {type: integer, format: int64, description: "Left out, as nothing would have received them, or history has deleted them meanwhile"}
+        since: {type: string, format: date-time}
+        until: {type: string, format: date-time, description: "Give these two times to send no more than a dry run has counted"}
+        created: {type: boolean, description: The target did not exist before}
+    Trace:
+      type: object
+      properties:
+        stories: {type: array, items: {$ref: "#/components/schemas/Story"}}
+        truncated: {type: boolean, description: More messages match}
+        history: {type: boolean, description: Some of the destinations that were searched keep history}
+        notes: {type: array, items: {type: string}, description: Sentences on what the search could not see}
+    Story:
+      type: object
+      properties:
+        id: {type: string}
+        message: {$ref: "#/components/schemas/Message"}
+        body_kept: {type: boolean}
+        events: {type: array, items: {$ref: "#/components/schemas/StoryEvent"}, description: "Those of each queue or subscription are together, in the order in which the message reached them"}
+        now: {type: array, items: {$ref: "#/components/schemas/StoryPlace"}, description: Empty once the message has left the broker}
+        truncated: {type: boolean, description: It has been in more places}
+    StoryEvent:
+      type: object
+      properties:
+        time: {type: string, format: date-time}
+        what: {type: string, enum: [sent, arrived, due, delivered, returned, rolled_back, interrupted, omitted, acknowledged, expired, dead_lettered, discarded, moved, purged, forwarded, rescheduled, deleted]}
+        destination: {type: string}
+        subscription: {type: string, description: "CLIENT:NAME, or the client id of a plain subscriber"}
+        client_id: {type: string}
+        user: {type: string, description: The client's or the operator's}
+        other: {type: string, description: The destination or broker that it came from or went to}
+        detail: {type: string}
+        text: {type: string, description: The event as a sentence}
+    StoryPlace:
+      type: object
+      properties:
+        state: {type: string, enum: [waiting, in_flight, scheduled]}
+        destination: {type: string}
+        subscription: {type: string}
+        due: {type: string, format: date-time}
+        text: {type: string}
     Connections:
       type: object
       properties:
@@ -1454,7 +1538,7 @@ components:
     Holding:
       type: object
       properties:
-        kind: {type: string, description: "queue, subscription, subscriber, scheduler or transactions"}
+        kind: {type: string, description: "queue, subscription, subscriber, scheduler, transactions or history"}
         name: {type: string}
         messages: {type: integer, format: int64}
         store_bytes: {type: integer, format: int64}

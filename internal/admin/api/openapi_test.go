@@ -35,6 +35,7 @@ func TestDescriptionMatchesTheCode(t *testing.T) {
 		SignIn{}, Session{}, service.Samples{}, service.Sample{},
 		Broker{}, Problem{}, Draft{}, Sent{}, PauseOrder{}, PatternOrder{}, QueueOutcome{}, ScheduledMessage{}, Order{}, Outcome{}, explain.Explanation{}, explain.Finding{},
 		service.Caller{}, service.Usage{}, service.Replication{}, service.Peer{}, service.Destination{}, service.Message{}, service.Bridge{}, service.Event{},
+		service.Trace{}, service.Story{}, service.StoryEvent{}, service.StoryPlace{}, ReplayOrder{}, ReplayOutcome{},
 		trouble.Entry{}, SubscriptionName{}, broker.MessageCount{}, broker.ConnectionCount{},
 		broker.ConnectionView{}, broker.ConsumerView{}, broker.ProducerView{}, broker.SubscriptionView{}, broker.JobView{}, broker.BranchView{}, broker.SpaceUse{},
 		service.ConnectionState{}, broker.BlockedView{}, service.DeadLetterGroups{}, service.DeadLetterGroup{}, explain.Client{},

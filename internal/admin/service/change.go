@@ -72,7 +72,7 @@ func (inst *Instance) Send(ctx context.Context, m *openwire.Message, ttl time.Du
 		if ttl > 0 {
 			m.Expiration = m.Timestamp + ttl.Milliseconds()
 		}
-		sent, err := inst.op.Send(m)
+		sent, err := inst.operator(ctx).Send(m)
 		if err == nil {
 			id = sent.String()
 			r.Details = logrus.Fields{"message": id}
@@ -104,7 +104,7 @@ func (inst *Instance) Apply(ctx context.Context, op broker.BulkOp, progress *bro
 	return inst.node.Privileged(ctx, r, func() error {
 		// What it has done lasts, even if the broker dies before it can log the outcome.
 		inst.node.record(ctx, r, audit.Begun, nil)
-		err := inst.op.Apply(ctx, op, progress)
+		err := inst.operator(ctx).Apply(ctx, op, progress)
 		fields["messages"] = progress.Done.Load()
 		return err
 	})
@@ -131,7 +131,7 @@ func subscriptionObject(clientID, name string) string {
 // DeleteJob removes a scheduled message.
 func (inst *Instance) DeleteJob(ctx context.Context, id string) error {
 	return inst.node.Privileged(ctx, &Request{Action: "unschedule", Object: "job://" + id}, func() error {
-		return inst.op.DeleteJob(id)
+		return inst.operator(ctx).DeleteJob(id)
 	})
 }
 

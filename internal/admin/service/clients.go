@@ -51,7 +51,7 @@ func (inst *Instance) Subscribe(ctx context.Context, info *openwire.ConsumerInfo
 func (inst *Instance) RemoveFromSubscription(ctx context.Context, clientID, name, id string, progress *broker.Progress) error {
 	r := &Request{Action: string(broker.Purge), Object: subscriptionObject(clientID, name), Details: logrus.Fields{"ids": id}}
 	return inst.node.Privileged(ctx, r, func() error {
-		err := inst.op.PurgeSubscription(ctx, clientID, name, browser.Selection{IDs: []string{id}}, progress)
+		err := inst.operator(ctx).PurgeSubscription(ctx, clientID, name, browser.Selection{IDs: []string{id}}, progress)
 		r.Details["messages"] = progress.Done.Load()
 		return err
 	})

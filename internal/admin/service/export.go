@@ -97,7 +97,7 @@ func (inst *Instance) Replace(
 		}
 		edit.Queue = queue
 		r.Details["message"] = edit.Message.MessageID.String()
-		to, err = inst.op.Replace(ctx, edit)
+		to, err = inst.operator(ctx).Replace(ctx, edit)
 		r.Details["to"] = to.String()
 		return err
 	})
@@ -156,7 +156,7 @@ func (inst *Instance) FileImports(ctx context.Context) (all []importer.FileImpor
 func (inst *Instance) Remove(ctx context.Context, from broker.BacklogName, places broker.Places, progress *broker.Progress) error {
 	r := &Request{Action: "remove", Object: backlogObject(from)}
 	return inst.node.Privileged(ctx, r, func() error {
-		err := inst.op.Remove(ctx, from, places, progress)
+		err := inst.operator(ctx).Remove(ctx, from, places, progress)
 		r.Details = logrus.Fields{"messages": progress.Done.Load()}
 		return err
 	})

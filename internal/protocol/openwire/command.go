@@ -139,6 +139,9 @@ func (c *conn) login(info *openwire.ConnectionInfo) (err error) {
 	if c.client, err = c.front.Login(info.UserName, info.Password, opts); err != nil {
 		return err
 	}
+	if c.wire.Peer != nil {
+		c.client.NamePeer(c.wire.Peer.BrokerName)
+	}
 	c.history = c.shared.histories.restore(c.client)
 	if err := c.joinNetwork(); err != nil {
 		c.logout(broker.NoneDelivered)

@@ -9,3 +9,4 @@ replication:
   listen: 127.0.0.1:{{port.peer}}
   election_timeout: {{timeout}}
 network: {{network}}
+destinations: [{queue: kept, history: {keep: 1h}}]

@@ -12,10 +12,10 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// A history is what the messages in the store need of the settings that admitted them. A start
+// earlierSettings is what the messages in the store need of the settings that admitted them. A start
 // compares it with its own settings, so a restart or a new leader loses no more than a reload does.
 // It lies in the scheduler's record, where a node of the first release keeps it without reading it.
-type history struct {
+type earlierSettings struct {
 	Routes  routeSettings   `json:"routes"`
 	Retired []retiredRoutes `json:"retired,omitempty"`
 	// FrameSize is enough to deliver any message that is held.
@@ -37,40 +37,40 @@ func (s routeSettings) build() (*routes, error) {
 	return newRoutes(&policy.Set{VirtualTopics: s.VirtualTopics, Composites: s.Composites, Mirror: s.Mirror})
 }
 
-// saveHistory writes the scheduler's record, if the history has changed.
-func (b *Broker) saveHistory() {
+// saveEarlierSettings writes the scheduler's record, if its earlierSettings have changed.
+func (b *Broker) saveEarlierSettings() {
 	set := b.settings()
-	encoded, _ := json.Marshal(history{ // strings, numbers and flags cannot fail
+	encoded, _ := json.Marshal(earlierSettings{ // strings, numbers and flags cannot fail
 		Routes:    routeSettingsOf(&set.Set),
 		Retired:   b.retired(),
 		FrameSize: max(cmp.Or(set.Limits.FrameSize, math.MaxInt64), b.largestFrame.Load()),
 	})
-	if b.storage.Store == nil || string(encoded) == b.savedHistory {
+	if b.storage.Store == nil || string(encoded) == b.savedSettings {
 		return
 	}
-	b.savedHistory = string(encoded)
+	b.savedSettings = string(encoded)
 	var batch store.Batch
-	batch.PutQueue(store.Queue{ID: b.scheduler.id, Kind: store.KindScheduler, Destination: openwire.Queue(SchedulerName), Selector: b.savedHistory})
+	batch.PutQueue(store.Queue{ID: b.scheduler.id, Kind: store.KindScheduler, Destination: openwire.Queue(SchedulerName), Selector: b.savedSettings})
 	b.write(&batch, nil)
 }
 
-// recoverHistory takes up as much of the history as the store's messages may need.
+// recoverEarlierSettings takes up as much of them as the store's messages may need.
 // It runs before any queue is recovered, so that the retired routes learn of each.
-func (b *Broker) recoverHistory(queues []store.QueueState, branches []store.Branch) error {
+func (b *Broker) recoverEarlierSettings(queues []store.QueueState, branches []store.Branch) error {
 	var largestQueue int64
 	unrouted := len(branches) > 0
 	for _, q := range queues {
 		if q.Kind == store.KindScheduler {
-			b.savedHistory = q.Selector
+			b.savedSettings = q.Selector
 		}
 		largestQueue = max(largestQueue, q.Bytes)
 		unrouted = unrouted || q.Bytes > 0 && (q.Kind == store.KindScheduler || q.Kind == store.KindTransaction)
 	}
-	if b.savedHistory == "" {
+	if b.savedSettings == "" {
 		return nil
 	}
-	var h history
-	if err := json.Unmarshal([]byte(b.savedHistory), &h); err != nil {
+	var h earlierSettings
+	if err := json.Unmarshal([]byte(b.savedSettings), &h); err != nil {
 		return fmt.Errorf("earlier settings: %w", err)
 	}
 	if len(branches) == 0 { // whose messages are in no queue yet
