@@ -10,8 +10,8 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// propertyHeldDue marks a job that is held, and says when it is really due.
-const propertyHeldDue = "amqd.heldDue"
+// propertyHeldDue marks a job that is held, and says when it is really due. A selector can name it.
+const propertyHeldDue = "amqdHeldDue"
 
 // Exported is a message with all that an Insertion needs to put it back.
 type Exported struct {

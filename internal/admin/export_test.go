@@ -151,6 +151,7 @@ func TestAHeldJobWaitsUntilItIsReleased(t *testing.T) {
 	waiting := s.exported("/api/v1/jobs")
 	held := s.want("POST /api/v1/jobs/hold", places(waiting), http.StatusOK, `"due":"2090-01-01T00:00:00.000Z"`)
 	s.want("GET /api/v1/jobs", "", http.StatusOK, `"due":"21`)
+	s.want("GET /api/v1/jobs/export?selector=amqdHeldDue+IS+NOT+NULL", "", http.StatusOK, held)
 	s.want("POST /api/v1/jobs/hold", places(held), http.StatusOK, held)
 	released := s.want("POST /api/v1/jobs/release", places(held), http.StatusOK)
 	s.want("GET /api/v1/jobs", "", http.StatusOK, `"due":"20`)

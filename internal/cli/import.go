@@ -163,7 +163,7 @@ type upload struct {
 }
 
 func (u *upload) run(ctx context.Context, lines *messagejson.Reader) error {
-	for n := int64(0); n < u.file.messages; n++ {
+	for n := range u.file.messages {
 		line, err := lines.ReadLine()
 		if errors.Is(err, io.EOF) {
 			return errors.New("the file has become shorter")

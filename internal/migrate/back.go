@@ -44,7 +44,7 @@ type refusedError struct{ error }
 
 func (e refusedError) Unwrap() error { return e.error }
 
-var errNoRoom = errors.New("Classic has no room; raise its memoryLimit, memoryUsage or storeUsage") //nolint:staticcheck // a name
+var errNoRoom = errors.New("Classic has no room; raise its memoryLimit, memoryUsage or storeUsage")
 
 // A returnRun is one attempt to move everything back.
 type returnRun struct {

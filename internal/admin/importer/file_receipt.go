@@ -37,33 +37,33 @@ type FileImport struct {
 }
 
 // advance returns the import as it is after p, and those of p's lines that are new to it.
-func (before FileImport) advance(p Part) (after FileImport, fresh []Line, _ error) {
+func (f FileImport) advance(p Part) (after FileImport, fresh []Line, _ error) {
 	var digest Digest
 	var known string
 	switch p.First {
 	case 0:
-	case before.Messages:
-		known = before.Digest
-	case before.PartFirst:
-		known = before.PartDigest
+	case f.Messages:
+		known = f.Digest
+	case f.PartFirst:
+		known = f.PartDigest
 	default:
-		return after, nil, broker.Refusef(broker.ErrInUse, "this import has taken %d messages, and cannot go on after %d; is it running twice?", before.Messages, p.First)
+		return after, nil, broker.Refusef(broker.ErrInUse, "this import has taken %d messages, and cannot go on after %d; is it running twice?", f.Messages, p.First)
 	}
 	if _, err := hex.Decode(digest[:], []byte(known[:min(len(known), 2*len(digest))])); err != nil {
 		return after, nil, err
 	}
 	after = FileImport{
-		Key: p.Key, File: p.File, FirstID: before.FirstID, Messages: p.First + int64(len(p.Lines)), Finished: !p.More, Time: time.Now().UTC(),
+		Key: p.Key, File: p.File, FirstID: f.FirstID, Messages: p.First + int64(len(p.Lines)), Finished: !p.More, Time: time.Now().UTC(),
 		PartFirst: p.First, PartDigest: digest.String(),
 	}
-	repeated := before.Messages - p.First
+	repeated := f.Messages - p.First
 	same := repeated == 0
 	for i, l := range p.Lines {
 		digest.Add(l.Record)
-		same = same || int64(i+1) == repeated && digest.String() == before.Digest
+		same = same || int64(i+1) == repeated && digest.String() == f.Digest
 	}
 	if !same {
-		return after, nil, broker.Refusef(broker.ErrInUse, "an import with this key has taken %d messages, and these are not the same; use another key", before.Messages)
+		return after, nil, broker.Refusef(broker.ErrInUse, "an import with this key has taken %d messages, and these are not the same; use another key", f.Messages)
 	}
 	if p.First == 0 && len(p.Lines) > 0 {
 		after.FirstID = FirstID(p.Lines[0].Message)
