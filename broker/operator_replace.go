@@ -74,12 +74,15 @@ func (o Operator) takeOriginal(ctx context.Context, x *bulkRun, id string, at br
 	refusal := Refusef(ErrNotFound, "message %.200s is not in %s, or no longer in the same place", id, x.Queue)
 	search := browser.Search{Selection: browser.Selection{IDs: []string{id}, At: at}}
 	err := o.search(ctx, x.q, search, func(e *entry) {
-		if e.state == inFlight {
+		switch {
+		case e.state == inFlight:
 			refusal = Refusef(ErrInUse, "message %.200s is in use: a consumer holds it", id)
-			return
+		case x.Action == Retry && !IsDeadLetter(e.msg): // its original destination may be a topic whose subscribers have had it
+			refusal = Refusef(ErrInvalid, "message %.200s is no dead letter; change its destination, or have it stay in its queue", id)
+		default:
+			x.q.markInFlightLocked(e)
+			taken = e
 		}
-		x.q.markInFlightLocked(e)
-		taken = e
 	}, func() error { return nil })
 	if taken == nil {
 		return nil, cmp.Or(err, refusal)

@@ -70,6 +70,7 @@ func TestAReplacementTakesTheMessageAtItsPosition(t *testing.T) {
 	if after[0] != before[0] || after[1] != before[2] || !strings.Contains(after[2], `"body":"B"`) || strings.Contains(after[2], "original_destination") {
 		t.Errorf("the queue has %q", after)
 	}
+	s.want("POST "+orders+"/replace", `{"retry":true,"message":{"id":"ID:same","original_destination":"other"}}`, http.StatusBadRequest, "no dead letter")
 	s.consume(s.dial(""), openwire.Queue("orders"), client.ConsumerOptions{Prefetch: 1})
 	s.eventually(orders, `"in_flight":1`)
 	s.want("POST "+orders+"/replace", `{"message":`+before[0]+"}", http.StatusConflict, "a consumer holds it")
