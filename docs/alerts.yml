@@ -30,7 +30,7 @@ groups:
       # A healthy consumer with optimizeAcknowledge keeps its last acknowledgements until another message comes.
       - alert: AmqdQueueStuck
         expr: >
-          min_over_time(activemq_queue_queue_size[10m]) > 0
+          min_over_time(activemq_queue_queue_size{destination!="amqd.migration"}[10m]) > 0
           and changes(activemq_queue_dequeue_count[10m]) == 0
           and amqd_queue_takes_dead_letters == 0
           unless activemq_queue_queue_size <= amqd_queue_deferred_acks

@@ -1,11 +1,11 @@
-# The long tests of amqd migrate. docs/cut-over.md and docs/kahadb.md explain the command.
+# The long tests of amqd migrate. docs/cut-over.md, docs/kahadb.md and docs/going-back.md explain the command.
 
-.PHONY: migrate-test migrate-directory-test migrate-directory-test-debian classic-libraries
+.PHONY: migrate-test migrate-back-test-debian migrate-directory-test migrate-directory-test-debian classic-libraries
 
 CLASSICS ?= classic classic5
 
 migrate-test: build java ## Migrate from Classic 6.x and 5.x, with the real client filling and checking
-	for classic in $(CLASSICS); do BROKER=$$classic TAGS=long interop/run MigrationTest || exit; done
+	for classic in $(CLASSICS); do BROKER=$$classic TAGS=long interop/run MigrationTest GoingBackTest || exit; done
 
 DIRECTORY_ROUNDS ?= 12
 DIRECTORY_SEED ?= 100
@@ -18,6 +18,10 @@ migrate-directory-test: build java ## Migrate from what Classic 6.x and 5.x leav
 migrate-directory-test-debian: build java ## The same with Debian's Classic, 5.17, from the package libactivemq-java
 	test -f /usr/share/java/activemq-kahadb-store.jar
 	CLASSIC_JARS=$(debian_classic) BROKER=classic5 $(directory_test)
+
+migrate-back-test-debian: build java ## Go back to Debian's Classic, 5.17
+	test -f /usr/share/java/activemq-kahadb-store.jar
+	CLASSIC_JARS=$(debian_classic) BROKER=classic5 TAGS=long interop/run GoingBackTest
 
 # The short tests of a directory start both versions of Classic.
 tools interop-6: classic-libraries

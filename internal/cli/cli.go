@@ -25,7 +25,7 @@ type commands struct {
 	Check  checkCommand  `cmd:"" help:"Report what becomes of each setting, and whether the broker would start."`
 	Config configCommand `cmd:"" help:"Print the effective settings as YAML, with secrets masked."`
 
-	Migrate migrateCommand `cmd:"" help:"Take over the queues, subscriptions and messages of an ActiveMQ Classic, running or stopped."`
+	Migrate migrateCommand `cmd:"" help:"Take over the queues, subscriptions and messages of an ActiveMQ Classic, running or stopped. Or give them back."`
 
 	operatorCommands
 	clusterCommands

@@ -21,7 +21,7 @@ import (
 )
 
 type migrateCommand struct {
-	From         string `required:"" placeholder:"URL|DIR" help:"Classic's OpenWire connector, as tcp://HOST:PORT or ssl://HOST:PORT, or the failover: URL of a pair. Or the data directory or KahaDB folder of a Classic that has stopped."`
+	From         string `placeholder:"URL|DIR" help:"Classic's OpenWire connector, as tcp://HOST:PORT or ssl://HOST:PORT, or the failover: URL of a pair. Or the data directory or KahaDB folder of a Classic that has stopped."`
 	FromIndex    string `placeholder:"DIR" help:"KahaDB's indexDirectory, if its index is not beside its journal."`
 	FromUser     string `env:"AMQD_FROM_USER" placeholder:"NAME" help:"Log in to Classic as NAME."`
 	FromPassword string `env:"AMQD_FROM_PASSWORD" help:"Log in to Classic with this password."`
@@ -30,10 +30,17 @@ type migrateCommand struct {
 	FromKey      string `placeholder:"FILE" help:"The key of --from-cert, if that file does not hold it."`
 	DryRun       bool   `help:"Count, and say what is in the way, but move nothing."`
 	JSON         bool   `name:"json" help:"Print the counts as JSON."`
+	returnFlags
 	httpFlags
 }
 
 func (c *migrateCommand) Validate() error {
+	if c.To != "" {
+		return c.validateReturn()
+	}
+	if c.From == "" {
+		return errors.New("give --from, or --to to go back")
+	}
 	if c.fromDirectory() {
 		return nil
 	}
@@ -49,20 +56,21 @@ func (c *migrateCommand) Validate() error {
 	return nil
 }
 
-func (c *migrateCommand) login() (migrate.Login, error) {
-	secure, err := (&loginFlags{CA: c.FromCA}).tlsConfig()
+// classicLogin reads the files of the flags whose names begin with flag.
+func classicLogin(flag string, given loginFlags, certificateFile, keyFile string) (migrate.Login, error) {
+	secure, err := given.tlsConfig()
 	if err != nil {
-		return migrate.Login{}, errors.New(strings.Replace(err.Error(), "--ca", "--from-ca", 1))
+		return migrate.Login{}, errors.New(strings.Replace(err.Error(), "--ca", flag+"-ca", 1))
 	}
-	if c.FromCert != "" {
-		pair, err := readKeyPair(c.FromCert, cmp.Or(c.FromKey, c.FromCert))
+	if certificateFile != "" {
+		pair, err := readKeyPair(certificateFile, cmp.Or(keyFile, certificateFile))
 		if err != nil {
-			return migrate.Login{}, fmt.Errorf("--from-cert: %w", err)
+			return migrate.Login{}, fmt.Errorf("%s-cert: %w", flag, err)
 		}
 		secure = cmp.Or(secure, new(tls.Config))
 		secure.Certificates = []tls.Certificate{pair}
 	}
-	return migrate.Login{User: c.FromUser, Password: c.FromPassword, TLS: secure}, nil
+	return migrate.Login{User: given.User, Password: given.Password, TLS: secure}, nil
 }
 
 func readKeyPair(certificateFile, keyFile string) (tls.Certificate, error) {
@@ -75,11 +83,14 @@ func readKeyPair(certificateFile, keyFile string) (tls.Certificate, error) {
 }
 
 func (c *migrateCommand) Run(ctx context.Context, term *terminal) error {
+	if c.To != "" {
+		return c.runReturn(ctx, term)
+	}
 	if c.fromDirectory() {
 		return c.runDirectory(ctx, term)
 	}
 	addresses, _ := migrate.ParseAddresses(c.From) // Validate has seen it
-	login, err := c.login()
+	login, err := classicLogin("--from", loginFlags{c.FromUser, c.FromPassword, c.FromCA}, c.FromCert, c.FromKey)
 	if err != nil {
 		return err
 	}
@@ -143,6 +154,8 @@ func (c *migrateCommand) printOutcome(term *terminal, report *migrate.Report, cu
 		return errors.Join(append(failures, errors.New("these were left behind; see to them, and run it again"))...)
 	case c.DryRun:
 		fmt.Fprintln(term.err, "Nothing was changed, and nothing is in the way.")
+	case c.To != "":
+		fmt.Fprintln(term.err, "Nothing is left in amqd.")
 	default:
 		fmt.Fprintln(term.err, "Nothing is left in Classic.")
 	}
@@ -155,6 +168,9 @@ func (c *migrateCommand) print(out io.Writer, report *migrate.Report) error {
 	}
 	if len(report.Lines) == 0 {
 		return nil
+	}
+	if c.To != "" {
+		return printReturned(out, report)
 	}
 	return printTable(out, "BACKLOG,MOVED,IN CLASSIC,IN AMQD", report.Lines, func(l *migrate.Line) []any {
 		return []any{l.Name, l.Moved, countOrUnknown(l.InSource), countOrUnknown(l.InTarget)}

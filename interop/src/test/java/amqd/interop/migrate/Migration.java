@@ -17,8 +17,12 @@ final class Migration {
     private final Path output;
 
     Migration(String from, Broker target, String... flags) throws IOException {
+        this("--from", from, target, flags);
+    }
+
+    Migration(String direction, String classic, Broker target, String... flags) throws IOException {
         var command = new ArrayList<>(
-                List.of(Product.AMQD_BINARY, "migrate", "--from", from, "--http", "127.0.0.1:" + target.port("http")));
+                List.of(Product.AMQD_BINARY, "migrate", direction, classic, "--http", "127.0.0.1:" + target.port("http")));
         command.addAll(List.of(flags));
         output = Files.createTempFile(target.home(), "migrate-", ".log");
         process = new ProcessBuilder(command).redirectErrorStream(true).redirectOutput(output.toFile()).start();
