@@ -159,7 +159,7 @@ func (d *departure) addTo(batch *store.Batch, now int64) {
 	case end.NoBody:
 		past.Size -= int32(len(m.Content))
 		m = new(*m)
-		m.Content = nil
+		m.Content, m.Compressed = nil, false
 	case linked:
 		past.Queue, past.Body, past.Size = d.ref.Queue, d.ref.Body, d.ref.Size
 		if isUnchanged(m, past.Body) {

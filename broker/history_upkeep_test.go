@@ -202,6 +202,22 @@ func TestReplaySendsEachMessageOnceInItsFirstOrder(t *testing.T) {
 	})
 }
 
+func TestReplayTellsApartMessagesThatShareAnID(t *testing.T) {
+	crashTest(t, withHistory(nil), func(t *testing.T, r *crashRig) {
+		c := r.client("shop")
+		for n := range 2 {
+			m := c.numbered(pastOrders, n, nil)
+			m.MessageID.TextView, m.Content = "ID:reused", filled(n, 10)
+			c.send(m)
+		}
+		id := c.consume(pastOrders)
+		c.acceptAll(id)
+		_, err := r.Operator().Replay(t.Context(), broker.ReplayOp{Queue: pastOrders}, new(broker.Progress))
+		r.check(err)
+		c.want(id, 0, 1)
+	})
+}
+
 func TestReplayStopsAtALimitAndRefusesAQueueWithoutHistory(t *testing.T) {
 	set := withHistory(func(p *policy.Policy) { p.StoreLimit = 25 << 10 })
 	set.Rules = append(set.Rules, policy.Rule{Pattern: openwire.Queue("plain"), Policy: policy.Default()})

@@ -153,15 +153,20 @@ func (p replayPick) merged(later replayPick) replayPick {
 	return later
 }
 
-// newMessageHasher tells messages apart by their ids. The dead letters of one message from several queues each count.
+// newMessageHasher tells messages apart. An id is not enough: the clients of some
+// protocols choose their own, and the dead letters of one message from several queues share one.
 func newMessageHasher() func(*openwire.Message) [2]uint64 {
 	seeds := [...]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 	return func(m *openwire.Message) [2]uint64 {
-		id := m.MessageID.String()
+		identity := struct {
+			id              string
+			failedIn        openwire.Destination
+			timestamp, body uint64
+		}{id: m.MessageID.String(), timestamp: uint64(m.Timestamp), body: maphash.Bytes(seeds[0], m.Content)}
 		if IsDeadLetter(m) {
-			id += "," + m.OriginalDestination.String()
+			identity.failedIn = m.OriginalDestination
 		}
-		return [...]uint64{maphash.String(seeds[0], id), maphash.String(seeds[1], id)}
+		return [...]uint64{maphash.Comparable(seeds[0], identity), maphash.Comparable(seeds[1], identity)}
 	}
 }
 

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -70,8 +71,8 @@ func (c *traceCommand) Run(ctx context.Context, term *terminal) error {
 		"id": {c.ID}, "selector": {c.Selector}, "destination": {c.Destination}, "since": {since}, "until": {until},
 		"limit": {fmt.Sprint(c.Limit)}, "max_body": {fmt.Sprint(c.MaxBody)},
 	}
-	var trace service.Trace
-	if err := c.callLong(ctx, http.MethodGet, "/trace?"+query.Encode(), nil, &trace); err != nil {
+	trace, err := c.request(ctx, query)
+	if err != nil {
 		return err
 	}
 	if c.JSON {
@@ -92,6 +93,20 @@ func (c *traceCommand) Run(ctx context.Context, term *terminal) error {
 	}
 	_, err = fmt.Fprint(term.out, strings.Join(parts, "\n"))
 	return err
+}
+
+func (c *traceCommand) request(ctx context.Context, query url.Values) (trace service.Trace, err error) {
+	answer, err := c.stream(ctx, http.MethodGet, "/trace?"+query.Encode(), nil, "application/json")
+	if err != nil {
+		return trace, err
+	}
+	defer answer.Close()
+	decoder := json.NewDecoder(answer)
+	decoder.UseNumber() // or a long property would be rounded
+	if err := decoder.Decode(&trace); err != nil {
+		return trace, fmt.Errorf("read the trace: %w", err)
+	}
+	return trace, nil
 }
 
 func formatStory(story service.Story) string {
