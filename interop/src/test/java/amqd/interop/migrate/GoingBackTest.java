@@ -42,7 +42,7 @@ class GoingBackTest {
     private static final long DAY = 86_400_000L;
 
     private final List<AutoCloseable> open = new ArrayList<>();
-    private final Broker classic = broker(CLASSIC);
+    private Broker classic = broker(CLASSIC);
     private final Broker amqd = broker(Product.AMQD);
 
     GoingBackTest() throws IOException {
@@ -266,6 +266,18 @@ class GoingBackTest {
         inbox.expect(texts.subList(0, 1000));
         inbox.expectNothing();
         client(classic, "jms.clientID=bob").subscribe(PRICES, "own").expectOnly("only for bob");
+    }
+
+    @Test
+    void loginsAndRightsAreRespected() throws Exception {
+        classic = new Broker(CLASSIC, "migrate/guarded").with("keys", Product.INTEROP_DIR.resolve("../internal/auth/testdata").normalize());
+        open.add(classic);
+        start();
+        client(amqd).send(ORDERS, "secret");
+        assertThat(goBack().expectExit(1)).contains("cannot connect to Classic");
+        assertThat(goBack("--to-user=ann", "--to-password=ann-secret").expectExit(1)).contains("not authorized");
+        assertThat(goBack("--to-user=root", "--to-password=root-secret").expectExit(0)).contains("queue://orders 1 0");
+        client(classic, "jms.userName=root", "jms.password=root-secret").consume(ORDERS).expectOnly("secret");
     }
 
     /** What the real client has written passes through an export, jq and an import, and it reads the same. */
