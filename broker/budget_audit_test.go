@@ -22,6 +22,7 @@ func (b *Broker) AuditBudget() error {
 			default:
 				held += entryBytes
 			}
+			held += int64(len(trailOf(e.trail)))
 			shared[e.shared] = true
 		}
 		for s := range q.pager.scans {

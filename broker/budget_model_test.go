@@ -79,14 +79,19 @@ type budgetModel struct {
 func TestBudgetsEqualWhatIsHeld(t *testing.T) {
 	for seed := range *budgetSeeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { newBudgetModel(t, seed).play(160) })
+			synctest.Test(t, func(t *testing.T) { newBudgetModel(t, seed, nil).play(160) })
 		})
 	}
+	t.Run("with history", func(t *testing.T) {
+		rules := withHistory(func(p *policy.Policy) { p.History.Keep = time.Second }).Rules
+		synctest.Test(t, func(t *testing.T) { newBudgetModel(t, 1, rules).play(160) })
+	})
 }
 
-func newBudgetModel(t *testing.T, seed uint64) *budgetModel {
+func newBudgetModel(t *testing.T, seed uint64, rules []policy.Rule) *budgetModel {
 	m := &budgetModel{t: t, random: rand.New(rand.NewPCG(seed, 2))}
 	opts := policy.Set{
+		Rules:         rules,
 		Limits:        policy.Limits{Memory: []int64{16 << 10, 256 << 10, 2 << 20}[seed%3]},
 		VirtualTopics: []policy.VirtualTopic{policy.DefaultVirtualTopic()},
 	}

@@ -41,6 +41,8 @@ bench-churn: ## Time a consumer's add and remove beside 100 others, and beside a
 bench-history: ## Measure what history costs the persistent rate, and a lookup among a million past messages
 	go test -timeout 0 -run '^$$' -bench HistoryCost -benchtime $(or $(RUNS),5)x ./internal/e2e
 	go test -timeout 0 -run '^$$' -bench HistoryLookup -benchtime 100x ./internal/e2e
+	$(MAKE) bench BROKERS=amqd WORKLOADS=persistent
+	$(MAKE) bench BROKERS=amqd WORKLOADS=persistent AMQD_ARGS=--config=$(CURDIR)/internal/bench/history.yaml
 
 soak-churn: bench-binaries ## Check that CPU and memory stay level over ten minutes of AMQ-4853's workload
 	$(BENCH) soak-churn $(call bench_flags,DURATION:duration BRIDGED:bridged)
