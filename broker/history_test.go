@@ -99,7 +99,9 @@ func TestHistoryKnowsTheSenderOfALargeTransaction(t *testing.T) {
 }
 
 func TestHistoryFollowsAMessageThroughRetriesADeadLetterAndAnOperator(t *testing.T) {
-	retrying := withHistory(func(p *policy.Policy) { p.Redelivery = &policy.Redelivery{MaxRedeliveries: 1, InitialDelay: time.Minute} })
+	retrying := withHistory(func(p *policy.Policy) {
+		p.Redelivery = &policy.Redelivery{MaxRedeliveries: 1, InitialDelay: time.Minute}
+	})
 	crashTest(t, retrying, func(t *testing.T, r *crashRig) {
 		r.client("shop").putSized(pastOrders, 1, 20<<10, true)
 		c := r.client("worker")

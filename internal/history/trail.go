@@ -60,6 +60,15 @@ var kindNames = map[Kind]string{
 // String returns the name that the API uses.
 func (k Kind) String() string { return kindNames[k] }
 
+// Names returns the names of some kinds, between spaces.
+func Names(kinds []Kind) string {
+	names := make([]string, len(kinds))
+	for i, k := range kinds {
+		names[i] = k.String()
+	}
+	return strings.Join(names, " ")
+}
+
 // Ends lists the kinds that end a trail.
 var Ends = []Kind{Acknowledged, Expired, DeadLettered, Discarded, Moved, Purged, Forwarded, Rescheduled, Deleted}
 

@@ -7,8 +7,8 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// A destination's history is a queue of KindHistory. Its refs of priority PastPriority are the
-// messages that have left, numbered from 1 in the order of their commits. The other priorities are the
+// PastPriority is that of the refs in a queue of KindHistory which are the messages that have left
+// its destination, numbered from 1 in the order of their commits. The other priorities are the
 // caller's, for an index. The applier creates the queue and numbers the refs, so that no
 // lock is needed to keep them in order, and its delivery mark is the last number given.
 const PastPriority = 0

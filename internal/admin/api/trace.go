@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/amqd/amqd/broker"
@@ -125,7 +124,7 @@ func parseEnds(names []string) (ends []history.Kind, err error) {
 	for _, name := range names {
 		i := slices.IndexFunc(history.Ends, func(end history.Kind) bool { return end.String() == name })
 		if i < 0 {
-			return nil, invalid("ended has %.50q, but must have only these: %s", name, strings.Trim(fmt.Sprint(history.Ends), "[]"))
+			return nil, invalid("ended has %.50q, but must have only these: %s", name, history.Names(history.Ends))
 		}
 		ends = append(ends, history.Ends[i])
 	}

@@ -2,10 +2,10 @@ package service
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/audit"
+	"github.com/amqd/amqd/internal/history"
 )
 
 // operator returns the means to make a change that history puts down to the caller.
@@ -20,7 +20,7 @@ func (inst *Instance) Replay(ctx context.Context, op broker.ReplayOp, progress *
 		fields["to"] = op.To.String()
 	}
 	if len(op.Ends) > 0 {
-		fields["ended"] = fmt.Sprint(op.Ends)
+		fields["ended"] = history.Names(op.Ends)
 	}
 	if op.Limit > 0 {
 		fields["limit"] = op.Limit
