@@ -56,7 +56,7 @@ interop-6 interop-5 interop-oldest: interop-%: java $(broker_binary)
 	CLIENT=$* BROKER=$(BROKER) TAGS='$(call tags_of,$*)' interop/run $(TESTS)
 
 crash: java $(broker_binary)
-	BROKER=$(BROKER) JAVA_OPTS="-Dinterop.rounds=$(ROUNDS) $$JAVA_OPTS" interop/run CrashTest
+	BROKER=$(BROKER) JAVA_OPTS="-Dinterop.rounds=$(ROUNDS) $$JAVA_OPTS" interop/run '*CrashTest'
 
 linter:
 	@mk/install-linter.sh

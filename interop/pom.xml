@@ -54,6 +54,17 @@
     </profile>
 
     <profile>
+      <id>qpid</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.qpid</groupId>
+          <artifactId>qpid-jms-client</artifactId>
+          <version>2.7.0</version>
+        </dependency>
+      </dependencies>
+    </profile>
+
+    <profile>
       <id>client-5</id>
       <dependencies>
         <dependency>
@@ -113,6 +124,11 @@
         <dependency>
           <groupId>org.apache.activemq</groupId>
           <artifactId>activemq-stomp</artifactId>
+          <version>6.3.3</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.activemq</groupId>
+          <artifactId>activemq-amqp</artifactId>
           <version>6.3.3</version>
         </dependency>
         <dependency>

@@ -80,7 +80,9 @@ func (c *conn) resolve(l *link, t *terminus) (openwire.Destination, error) {
 // deleteDynamic leaves a destination that the user may no longer delete to the end of the connection.
 func (c *conn) deleteDynamic(l *link) {
 	if !l.dynamic.IsZero() {
-		_ = c.client.RemoveDestination(&openwire.DestinationInfo{ConnectionID: c.client.Info().ConnectionID, Destination: l.dynamic})
+		_ = c.client.RemoveDestination(&openwire.DestinationInfo{
+			ConnectionID: c.client.Info().ConnectionID, Destination: l.dynamic, OperationType: openwire.DestinationRemove,
+		})
 		l.dynamic = openwire.Destination{}
 	}
 }

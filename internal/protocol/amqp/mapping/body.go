@@ -192,7 +192,7 @@ func givesSameBytes(m *openwire.Message, s *sections) bool {
 	data, _, err := bodyData(m)
 	same := err == nil
 	for _, value := range s.bodySections() {
-		if !same || len(value.Data()) == 0 {
+		if !same || len(value.Data()) == 0 { // an empty list may have no size to put in its head
 			return false
 		}
 		data, same = bytes.CutPrefix(data, value.Data())

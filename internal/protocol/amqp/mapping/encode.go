@@ -222,15 +222,24 @@ func isReplacedOnTheWay(name string) bool {
 // restoreBody fills the heads of the body's sections with the JMS body, and reports whether that fits them exactly.
 func (e *Encoding) restoreBody(m *openwire.Message, heads []byte) bool {
 	data, _, err := bodyData(m)
-	for len(heads) > 0 {
+	for previous := wire.Unknown; len(heads) > 0; {
 		head, rest, ok := wire.CutHead(heads)
-		isBody := head.Descriptor >= wire.Data && head.Descriptor <= wire.AMQPValue
-		if !ok || !isBody || !holdsDataOf(head.Kind, m) || head.DataSize > uint64(len(data)) {
+		own := data[:min(head.DataSize, uint64(len(data)))]
+		if !ok || !isBodyAfter(head, previous) || !holdsDataOf(head.Kind, m) || !head.Fits(own) {
 			return false
 		}
 		e.add(head.Bytes)
-		e.add(data[:head.DataSize])
-		heads, data = rest, data[head.DataSize:]
+		e.add(own)
+		previous, heads, data = head.Descriptor, rest, data[len(own):]
 	}
 	return err == nil && len(data) == 0
+}
+
+// isBodyAfter reports whether a section may be the first of a body, or the next.
+func isBodyAfter(head wire.Head, previous wire.Descriptor) bool {
+	if head.Descriptor == wire.AMQPValue {
+		return previous == wire.Unknown
+	}
+	repeatable := head.Descriptor == wire.Data && head.Kind == wire.Binary || head.Descriptor == wire.AMQPSequence && head.Kind == wire.List
+	return repeatable && (previous == wire.Unknown || previous == head.Descriptor)
 }

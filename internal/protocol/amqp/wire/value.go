@@ -343,6 +343,17 @@ type Head struct {
 	Descriptor Descriptor
 	Kind       Kind
 	DataSize   uint64
+	Count      uint64 // of a list or a map
+}
+
+// Fits reports whether data, which for a list or a map is whole values, completes h.
+func (h Head) Fits(data []byte) bool {
+	var count uint64
+	var err error
+	for rest := data; (h.Kind == List || h.Kind == Map) && len(rest) > 0 && err == nil; count++ {
+		rest, err = check(rest, 1)
+	}
+	return err == nil && count == h.Count && uint64(len(data)) == h.DataSize
 }
 
 // CutHead reads the Head at the start of b.
@@ -358,6 +369,7 @@ func CutHead(b []byte) (h Head, rest []byte, ok bool) {
 	h = Head{Bytes: b[:len(b)-len(rest)], Descriptor: descriptorOf(descriptor), Kind: kinds[v[0]], DataSize: unsigned(v[1 : 1+width])}
 	if v[0] >= firstCounted {
 		h.DataSize -= uint64(width) // which wraps around to a size that nothing has
+		h.Count = unsigned(v[1+width : 1+2*width])
 	}
 	return h, rest, true
 }

@@ -34,16 +34,16 @@ import org.junit.jupiter.api.Timeout;
 @Differs("after a crash Classic repeats messages without flagging them")
 class CrashTest extends JmsTest {
     private static final int ROUNDS = Integer.getInteger("interop.rounds", 3);
-    private static final int BATCH = 5;
+    static final int BATCH = 5;
 
     /** Keeps producers from burying their consumers, so that kills meet both at work. */
-    private static final int MAX_LEAD = 500;
+    static final int MAX_LEAD = 500;
 
-    private final List<Future<?>> producers = new ArrayList<>();
-    private final List<Future<?>> consumers = new ArrayList<>();
-    private final Map<Ledger, ActiveMQDestination> flows = new HashMap<>();
-    private volatile boolean producing = true;
-    private volatile boolean consuming = true;
+    final List<Future<?>> producers = new ArrayList<>();
+    final List<Future<?>> consumers = new ArrayList<>();
+    final Map<Ledger, ActiveMQDestination> flows = new HashMap<>();
+    volatile boolean producing = true;
+    volatile boolean consuming = true;
 
     @Test
     @Timeout(value = 12, unit = TimeUnit.HOURS) // each wait inside has its own limit
@@ -67,7 +67,7 @@ class CrashTest extends JmsTest {
         }
     }
 
-    private void startFlow(String name, ActiveMQDestination destination, int mode) throws JMSException {
+    void startFlow(String name, ActiveMQDestination destination, int mode) throws JMSException {
         var ledger = new Ledger(name);
         flows.put(ledger, destination);
         Client consumer = connectTo(broker.failoverUrl(), mode, "jms.clientID=" + unique(),
