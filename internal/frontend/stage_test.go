@@ -20,6 +20,7 @@ import (
 	"github.com/amqd/amqd/internal/auth"
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/frontend"
+	"github.com/amqd/amqd/internal/protocol/amqp"
 	protocol "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/internal/protocol/stomp"
 	"github.com/amqd/amqd/internal/store"
@@ -82,7 +83,7 @@ func newStage(t *testing.T, name, settings, listener string) *stage {
 	check(t, err)
 
 	server := &frontend.Server{Broker: s.broker, Realm: realm, Logger: logger, Protocols: []frontend.Protocol{
-		lineProtocol, protocol.Protocol(protocol.Options{Broker: s.broker}), stomp.Protocol("test"),
+		lineProtocol, protocol.Protocol(protocol.Options{Broker: s.broker}), amqp.Protocol("test", "test"), stomp.Protocol("test"),
 	}}
 	quota := transport.NewQuota(c.Limits.Connections.Count(), "limits.connections")
 	port := transport.NewPort(s.listener, config.Endpoints(c)[0], nil, quota, logger)
