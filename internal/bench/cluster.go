@@ -59,8 +59,9 @@ func (c *cluster) add(ctx context.Context, name, bridgeTo string) error {
 	address, err1 := freeAddress()
 	pprof, err2 := freeAddress()
 	stomp, err3 := freeAddress()
-	n := node{dir: filepath.Join(c.dir, name), address: address, tls: c.layout.tls, stomp: stomp, bridgeTo: bridgeTo, pprof: pprof}
-	if err := errors.Join(err1, err2, err3, os.Mkdir(n.dir, 0o755)); err != nil {
+	amqp, err4 := freeAddress()
+	n := node{dir: filepath.Join(c.dir, name), address: address, tls: c.layout.tls, stomp: stomp, amqp: amqp, bridgeTo: bridgeTo, pprof: pprof}
+	if err := errors.Join(err1, err2, err3, err4, os.Mkdir(n.dir, 0o755)); err != nil {
 		return err
 	}
 	c.nodes = append(c.nodes, n)

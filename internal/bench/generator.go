@@ -35,8 +35,11 @@ type generator interface {
 func measure(ctx context.Context, c *cluster, gen generator, o loadtest.Options, began func()) (figures, loadtest.Faults, error) {
 	g := &usageMeter{cluster: c}
 	o.Brokers = c.addresses()
-	if o.Workload == stomp {
+	switch o.Workload {
+	case stomp:
 		o.Brokers = []string{c.nodes[0].stomp}
+	case amqp:
+		o.Brokers = []string{c.nodes[0].amqp}
 	}
 	report, err := gen.run(ctx, o, func() {
 		g.begin()

@@ -31,6 +31,7 @@ type node struct {
 	dir, address string
 	tls          bool   // of the port at address
 	stomp        string // the address of its STOMP port
+	amqp         string // and that of its AMQP port
 	bridgeTo     string // another node's address, or empty
 	settings     string // more of an amqd's YAML
 	pprof        string // where a profiled amqd serves its profiles
@@ -46,7 +47,7 @@ func (r *rig) command(product string, n node) (*exec.Cmd, error) {
 		host, port, err := net.SplitHostPort(n.address)
 		return exec.Command(filepath.Join(r.Nats, "nats-server"), "--addr", host, "--port", port), err
 	case classic:
-		return r.java(options, classic, "Classic", n.dir, n.address, n.bridgeTo, n.stomp)
+		return r.java(options, classic, "Classic", n.dir, n.address, n.bridgeTo, n.stomp, n.amqp)
 	case artemis:
 		if n.bridgeTo != "" {
 			return nil, errors.New("has no OpenWire bridge")
@@ -63,7 +64,7 @@ func (r *rig) command(product string, n node) (*exec.Cmd, error) {
 
 func (r *rig) amqdCommand(n node) (*exec.Cmd, error) {
 	// A file that names a listener opens no other, so the usual ports stay free.
-	config := fmt.Sprintf("name: %s\nlisten: {openwire: %q, stomp: %q}\n", filepath.Base(n.dir), n.address, n.stomp)
+	config := fmt.Sprintf("name: %s\nlisten: {openwire: %q, stomp: %q, amqp: %q}\n", filepath.Base(n.dir), n.address, n.stomp, n.amqp)
 	if n.tls {
 		config = fmt.Sprintf("listeners: [{address: %q, tls: {key_store: %q, key_store_password: %q}}]\n", n.address, r.keyStore(), keyStorePassword)
 	}

@@ -15,6 +15,7 @@ var javaWorkloads = map[string]struct{ producers, consumers, size int }{
 	"durable":       {4, 10, 1 << 10},
 	"virtual-topic": {4, 10, 1 << 10},
 	"large":         {1, 1, 100 << 10},
+	amqp:            {1, 1, 1 << 10},
 	overTLS:         {1, 1, 1 << 10},
 }
 
@@ -35,7 +36,7 @@ func (cc *compareCommand) clientsOf(product, workload string) []string {
 	switch {
 	case product == nats && hasCeiling:
 		return []string{natsClient}
-	case product == nats, product == artemis && workload == stomp: // Artemis runs with OpenWire alone
+	case product == nats, product == artemis && (workload == stomp || workload == amqp): // Artemis runs with OpenWire alone
 		return nil
 	case workload == stomp:
 		return []string{goClient}

@@ -32,6 +32,8 @@ func (p Ports) dial(ctx context.Context, over protocol, clientID string) (conn, 
 	switch over {
 	case overSTOMP:
 		return dialSTOMP(ctx, p.STOMP, clientID)
+	case overAMQP:
+		return dialAMQP(ctx, p.AMQP, clientID)
 	case overWebSocket:
 		return dialWebSocket(ctx, p.WebSocket, clientID)
 	default:

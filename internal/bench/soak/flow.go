@@ -21,6 +21,7 @@ type protocol string
 const (
 	overOpenWire  protocol = "OpenWire"
 	overSTOMP     protocol = "STOMP"
+	overAMQP      protocol = "AMQP"
 	overWebSocket protocol = "WebSocket"
 	overHTTP      protocol = "HTTP" // for sending only
 )
@@ -43,10 +44,11 @@ type flow struct {
 
 func newFlows() []*flow {
 	wire := []protocol{overOpenWire}
-	all := []protocol{overOpenWire, overSTOMP, overWebSocket}
+	all := []protocol{overOpenWire, overSTOMP, overAMQP, overWebSocket}
 	return []*flow{
 		{name: "openwire", sender: overOpenWire, receivers: all},
 		{name: "stomp", sender: overSTOMP, receivers: wire},
+		{name: "amqp", sender: overAMQP, receivers: all},
 		{name: "websocket", sender: overWebSocket, receivers: []protocol{overSTOMP}},
 		{name: "http", sender: overHTTP, batch: 1, receivers: []protocol{overWebSocket}},
 		{name: "non-persistent", sender: overOpenWire, transient: true, receivers: all},

@@ -24,5 +24,10 @@
       <artifactId>activemq-stomp</artifactId>
       <version>${classic.version}</version>
     </dependency>
+    <dependency>
+      <groupId>org.apache.activemq</groupId>
+      <artifactId>activemq-amqp</artifactId>
+      <version>${classic.version}</version>
+    </dependency>
   </dependencies>
 </project>

@@ -8,7 +8,7 @@ import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
 
 /**
- * Plays the workloads of {@code make bench} through ActiveMQ's own Java client, with its default settings.
+ * Plays the workloads of {@code make bench} through ActiveMQ's own Java client, or Qpid JMS for AMQP, with default settings.
  *
  * <p>One warm JVM serves a whole benchmark. It reads one {@link Job} a line, prints "begin" and "end" around the
  * measured time, and then "report" with the outcome as JSON. At any failure it prints "error" with the cause, and exits.
@@ -28,7 +28,7 @@ public final class Load {
     private static String play(Job job) throws Exception {
         try (Run run = new Run(job)) {
             switch (job.workload()) {
-                case "transient", "large", "tls" -> Flows.queue(run, NON_PERSISTENT);
+                case "transient", "large", "tls", "amqp" -> Flows.queue(run, NON_PERSISTENT);
                 case "persistent", "one-producer" -> Flows.queue(run, PERSISTENT);
                 case "fanout" -> Flows.fanOut(run);
                 case "round-trip" -> Flows.oneAtATime(run);

@@ -1,6 +1,7 @@
 package amqd.bench;
 
 import jakarta.jms.Connection;
+import jakarta.jms.ConnectionFactory;
 import jakarta.jms.JMSException;
 import jakarta.jms.Session;
 import java.util.ArrayList;
@@ -10,6 +11,7 @@ import java.util.concurrent.atomic.LongAdder;
 import org.HdrHistogram.Histogram;
 import org.HdrHistogram.Recorder;
 import org.apache.activemq.ActiveMQConnectionFactory;
+import org.apache.qpid.jms.JmsConnectionFactory;
 
 /** The connections, threads and figures of one job. */
 final class Run implements AutoCloseable {
@@ -43,10 +45,11 @@ final class Run implements AutoCloseable {
 
     /** Opens a session on a connection of its own. */
     Session connect() throws JMSException {
-        return connect(factory(), Session.AUTO_ACKNOWLEDGE);
+        boolean overAmqp = job.workload().equals("amqp");
+        return connect(overAmqp ? new JmsConnectionFactory("amqp://" + job.brokers().get(0)) : factory(), Session.AUTO_ACKNOWLEDGE);
     }
 
-    Session connect(ActiveMQConnectionFactory factory, int mode) throws JMSException {
+    Session connect(ConnectionFactory factory, int mode) throws JMSException {
         Connection connection = factory.createConnection();
         connections.add(connection);
         connection.setExceptionListener(Load::fail);
