@@ -50,6 +50,8 @@ type conn struct {
 	reader *wire.Reader
 	readAt int64 // when the current frame arrived, in epoch milliseconds
 
+	settlements settlementStream
+
 	// These are set by the login.
 	client       *broker.Connection
 	principal    *auth.Principal
@@ -93,9 +95,15 @@ func (c *conn) ReadAndHandle() error {
 		return c.greet()
 	}
 	f, err := c.reader.Frame()
+	if err == nil {
+		err = c.handle(f)
+		c.settlements.noteFrame(c.front.Stream())
+	}
+	return err
+}
+
+func (c *conn) handle(f *wire.Frame) error {
 	switch {
-	case err != nil:
-		return err
 	case f.SASL:
 		return unexpected(f)
 	case f.Descriptor == wire.Unknown:

@@ -64,7 +64,9 @@ func (c *conn) openConsumer(l *link, r *attachRequest) (source wire.Value, err e
 	}
 	info.Browser = info.Destination.IsQueue() && t.distribution.Text() == "copy"
 	if info.Destination.IsTopic() {
-		nameSubscription(&info, &opts, &t, r.name.Text())
+		if err := nameSubscription(&info, &opts, &t, r.name.Text()); err != nil {
+			return nil, err
+		}
 	}
 	opened, err := c.client.AddConsumerWith(&info, opts)
 	if err != nil {
@@ -90,15 +92,20 @@ func (c *conn) openConsumer(l *link, r *attachRequest) (source wire.Value, err e
 
 // nameSubscription names a durable or shared subscription after its link. A
 // connection's links need different names, so those that share one add "|" and more.
-func nameSubscription(info *openwire.ConsumerInfo, opts *broker.ConsumerOptions, t *terminus, linkName string) {
+func nameSubscription(info *openwire.ConsumerInfo, opts *broker.ConsumerOptions, t *terminus, linkName string) error {
 	name := strings.Clone(linkName)
-	if t.capabilities.Has(capabilityShared) {
+	isShared, isDurable := t.capabilities.Has(capabilityShared), t.durable.Uint() != 0
+	if isShared {
 		name, _, _ = strings.Cut(name, "|")
 		opts.SharedName, opts.Global = name, t.capabilities.Has(capabilityGlobal)
 	}
-	if t.durable.Uint() != 0 {
+	if isDurable {
 		info.SubscriptionName = name
 	}
+	if name == "" && (isShared || isDurable) {
+		return failure(invalidField, "the link of a durable or shared subscription needs a name")
+	}
+	return nil
 }
 
 // applyFilters takes the filters that the broker knows, and returns them. That tells the client which are in force.

@@ -124,6 +124,7 @@ func (c *conn) flow(s *session, f *wire.Frame) error {
 		l.consumer.Halt()
 		c.front.Send(&detachFrame{link: l, err: failure(notImplemented, "a transaction can settle messages, but not acquire them")})
 	case l.consumer != nil:
+		c.settlements.canDefer = !drain && !echo && min(credit.Uint(), uint64(window.size)) >= ampleCredit
 		return c.grant(l.consumer, count, credit, drain, echo)
 	}
 	return nil

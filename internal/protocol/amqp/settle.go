@@ -129,6 +129,7 @@ func (c *conn) disposition(s *session, f *wire.Frame) error {
 			return err
 		}
 	}
+	c.settlements.canDefer = settled && tx == nil
 	var few [8]sent
 	deliveries := s.unsettled.take(few[:0], first, last, settled)
 	for _, d := range deliveries {
