@@ -117,7 +117,7 @@ func (c *Conn) limitGreeting() {
 }
 
 func (protocol *Protocol) serves(p *transport.Port, stream *transport.Conn) bool {
-	if !p.Endpoint().Serves(protocol.Name) {
+	if only := p.Endpoint().Only; len(only) > 0 && !slices.Contains(only, protocol.Name) {
 		return false
 	}
 	switch p.Endpoint().Protocol {
@@ -127,5 +127,5 @@ func (protocol *Protocol) serves(p *transport.Port, stream *transport.Conn) bool
 		agreed := stream.Subprotocol()
 		return slices.Contains(protocol.Subprotocols, agreed) || agreed == "" && protocol.Name == config.ProtocolSTOMP
 	}
-	return true
+	return protocol.Name == p.Endpoint().Protocol
 }
