@@ -32,7 +32,7 @@ type terminus struct {
 
 func readTerminus(v wire.Value, expected wire.Descriptor) (t terminus, err error) {
 	f := v.Fields()
-	if f.Descriptor != expected {
+	if f.Descriptor != expected && v != nil { // rhea gives a link without an address no target at all
 		return t, failure(invalidField, "the link needs an %v", expected)
 	}
 	t.address = f.Any().Text()

@@ -56,8 +56,8 @@ func TestBadMessageCostsOnlyItself(t *testing.T) {
 		p := r.connect().produce(0, "q")
 		p.send(0, []byte("junk"))
 		p.hears("disposition true 0 0 true rejected[error[amqp:decode-error *")
-		p.say(wire.Attach, "relay", 1, sender, nil, nil, nil, Fields(wire.Target))
-		p.take()
+		p.say(wire.Attach, "relay", 1, sender)
+		p.hears("attach *target[*", "flow *")
 		p.send(1, text("to nowhere"))
 		p.hears("disposition true 1 1 true rejected[error[amqp:invalid-field *field to*")
 		p.send(1, text("to nowhere"), true) // which can be refused only by ending its link
