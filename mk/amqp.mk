@@ -11,6 +11,6 @@ proton: ## Install Qpid Proton for the system's Python, for the tests
 fuzz-amqp: FUZZTIME ?= 1m
 fuzz-amqp: ## Fuzz AMQP's values, its messages and a whole connection
 	go test -run '^$$' -fuzz FuzzCut -fuzztime $(FUZZTIME) ./internal/protocol/amqp/wire
-	go test -run '^$$' -fuzz FuzzRoundTrip -fuzztime $(FUZZTIME) ./internal/protocol/amqp/mapping
-	go test -run '^$$' -fuzz FuzzTrailer -fuzztime $(FUZZTIME) ./internal/protocol/amqp/mapping
+	go test -run '^$$' -fuzz FuzzRoundTrip -fuzzminimizetime 0 -fuzztime $(FUZZTIME) ./internal/protocol/amqp/mapping
+	go test -run '^$$' -fuzz FuzzTrailer -fuzzminimizetime 0 -fuzztime $(FUZZTIME) ./internal/protocol/amqp/mapping
 	go test -run '^$$' -fuzz FuzzConnection -fuzztime $(FUZZTIME) ./internal/protocol/amqp

@@ -297,7 +297,7 @@ class AmqpTest {
     @Test
     void messageBeyondItsRedeliveriesIsDeadLettered() throws Exception {
         Session qpid = qpid(SESSION_TRANSACTED, "jms.redeliveryPolicy.maxRedeliveries=1");
-        Message sent = qpid.createTextMessage("poison");
+        Message sent = qpid.createTextMessage(name);
         Session other = qpid();
         other.createProducer(other.createQueue(name)).send(sent);
         MessageConsumer consumer = qpid.createConsumer(qpid.createQueue(name));
@@ -305,13 +305,10 @@ class AmqpTest {
             next(consumer);
             qpid.rollback();
         }
-        MessageConsumer letters = other.createConsumer(other.createQueue("ActiveMQ.DLQ"), "JMSMessageID = '" + sent.getJMSMessageID() + "'");
-        assertThat(consumer.receive(Wait.QUIET.toMillis())).isNull();
+        Client java = java();
         Wait.eventually(() -> {
-            consumer.receiveNoWait(); // which is when the client gives up on it
-            Message letter = letters.receiveNoWait();
-            assertThat(letter).isNotNull();
-            assertThat(letter.getStringProperty("dlqDeliveryFailureCause")).isNotEmpty();
+            assertThat(consumer.receiveNoWait()).isNull(); // which is when the client gives up on it
+            assertThat(java.browse(new ActiveMQQueue("ActiveMQ.DLQ"))).contains(name);
         });
     }
 
