@@ -109,6 +109,9 @@ func TestConsoleWithQuestionsThatCountMessages(t *testing.T) {
 	c.cancel()
 
 	c.visit("queues/orders")
+	c.click(".finding", "Disconnect")
+	c.sees("Disconnect app?")
+	c.cancel()
 	c.click("form", "Purge")
 	c.sees("Purge 3 messages in orders?", "Consumers hold another 2")
 	s.stock(conn, openwire.Queue("orders"), 30)

@@ -344,11 +344,19 @@ func TestConsoleWithAFollower(t *testing.T) {
 	c.sees("This reloads node " + id + " alone")
 	c.cancel()
 	c.visit("network")
-	c.clickInRow(id+" (this one)", "Remove")
-	c.sees("With 2 voters left")
-	c.cancel()
 	c.clickInRow(id+" (this one)", "Make leader")
 	c.confirm("Hand over", "Node "+id+" leads the group.")
 	c.visit("queues/orders")
 	c.sees("corrected")
+
+	c.visit("network")
+	other := []string{"a", "b", "c"}[(at+1)%3]
+	c.clickInRow(other, "Remove")
+	c.sees("With 2 voters left")
+	c.confirm("Remove", "Node "+other+" has left the group.")
+	c.click("header", "Add a node")
+	c.enter("id", "d")
+	c.enter("address", "no port")
+	c.click("dialog", "Add")
+	c.seesIn("dialog .error", "no port")
 }

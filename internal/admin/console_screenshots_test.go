@@ -34,7 +34,7 @@ func (s *site) keepBusy(shop, billing *client.Conn) {
 // TestConsoleScreenshots stages a busy broker, and saves each page to the directory AMQD_SCREENSHOTS, light and dark, wide and narrow.
 func TestConsoleScreenshots(t *testing.T) {
 	dir, program := tool(t, "AMQD_SCREENSHOTS", "screenshot"), tool(t, "AMQD_CHROMIUM", "screenshot")
-	s := newSite(t, "name: east\n"+tightQueue)
+	s := newSite(t, "name: east\nmemory: false\ndestinations: [{queue: tight, store_limit: 1KiB}, {queue: invoices, history: {keep: 1h}}]")
 	shop, billing := s.dial("shop"), s.dial("billing-eu")
 	s.keepBusy(shop, billing)
 	s.stock(shop, openwire.Queue("invoices"), 40)
@@ -59,6 +59,8 @@ func TestConsoleScreenshots(t *testing.T) {
 		{name: "consumers", page: "consumers"}, {name: "connections", page: "connections"}, {"connection", "connections", func() { c.follow("blocked") }},
 		{name: "advisories", page: "advisories"}, {name: "storage", page: "storage"}, {name: "broker", page: "broker"},
 		{name: "long-name", page: "queues/" + longName("eu-7")}, {name: "messages", page: "queues/ActiveMQ.DLQ?at=messages"},
+		{name: "trace", page: "trace?destination=invoices&selector=n<2"}, {"replay", "queues/invoices", func() { c.click("header", "Replay") }},
+		{"import", "queues/invoices", func() { c.click("header", "Import") }}, {"purge", "queues/ActiveMQ.DLQ?selector=n>0", func() { c.click("form", "Purge") }},
 		{"message", "queues/orders", func() { c.openMessage(0) }},
 		{"edit", "queues/ActiveMQ.DLQ", func() { c.click("td", "Edit") }},
 		{"send", "topics/prices", func() {
@@ -82,5 +84,6 @@ func TestConsoleScreenshots(t *testing.T) {
 			}
 		}
 		c.resize(1280, 900)
+		c.evaluate("document.querySelector('dialog')?.close()")
 	}
 }

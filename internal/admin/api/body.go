@@ -2,19 +2,17 @@ package api
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"fmt"
 	"mime"
 	"net/http"
 	"regexp"
+	"sync/atomic"
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 )
-
-// downloads bounds the messages that are kept in memory for callers who read slowly.
-var downloads = make(chan struct{}, 4)
 
 func (c *call) queueBody() (any, error) {
 	name, err := c.destination()
@@ -27,67 +25,70 @@ func (c *call) queueBody() (any, error) {
 func (c *call) subscriptionBody() (any, error) { return c.downloadChosen(c.subscriptionBrowser()) }
 
 func (c *call) jobBody() (any, error) {
-	return c.download(func(ctx context.Context) (*openwire.Message, error) {
-		_, m, err := c.Job(ctx, c.r.PathValue("id"))
-		return m, err
-	})
+	if err := c.query.done(); err != nil {
+		return nil, err
+	}
+	_, m, err := c.Job(c.r.Context(), c.r.PathValue("id"))
+	if err != nil {
+		return nil, err
+	}
+	file := &bodyFile{call: c}
+	return file.finish(file.write(m))
 }
 
 func (c *call) downloadChosen(browse browseFunc) (any, error) {
 	which, err := c.query.selection()
-	if err != nil {
+	if err := cmp.Or(err, c.query.done()); err != nil {
 		return nil, err
 	}
-	return c.download(func(ctx context.Context) (m *openwire.Message, err error) {
-		err = browse(ctx, which, 0, func(found broker.Found) bool {
-			isFirst := m == nil
-			m = cmp.Or(m, found.Message)
-			return isFirst // which the audit trail counts as shown
-		})
-		if err == nil && m == nil {
-			err = broker.Refusef(broker.ErrNotFound, "there is no such message; it may have been consumed")
+	file := &bodyFile{call: c}
+	failure := broker.Refusef(broker.ErrNotFound, "there is no such message; it may have been consumed")
+	err = browse(c.r.Context(), which, 0, func(found broker.Found) bool {
+		isFirst := file.m == nil
+		if isFirst {
+			failure = file.write(found.Message)
 		}
-		return m, err
+		return isFirst // which the audit trail counts as shown
 	})
-}
-
-func (c *call) download(find func(context.Context) (*openwire.Message, error)) (any, error) {
-	if err := c.query.done(); err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(c.r.Context(), browseTimeout)
-	defer cancel()
-	select {
-	case downloads <- struct{}{}:
-		defer func() { <-downloads }()
-	case <-ctx.Done():
-		return nil, fmt.Errorf("other downloads have kept this one waiting: %w", ctx.Err())
-	}
-	m, err := find(ctx)
-	if err != nil {
-		return nil, err
-	}
-	out := &bodyFile{w: c.w, m: m}
-	err = service.WriteBody(out, m)
-	if err != nil && out.begun {
-		panic(http.ErrAbortHandler) // the one way to tell the client that what it has is not all
-	}
-	if err == nil {
-		out.begin() // for an empty body
-	}
-	return answered{}, err
+	return file.finish(cmp.Or(err, failure))
 }
 
 // A bodyFile sets its headers at its first byte, so that an earlier failure can be told as usual.
 type bodyFile struct {
-	w     http.ResponseWriter
-	m     *openwire.Message
-	begun bool
+	*call
+	m       *openwire.Message
+	begun   bool
+	tooSlow atomic.Bool // others wait for the memory that it holds
+}
+
+func (f *bodyFile) write(m *openwire.Message) error {
+	f.m = m
+	if size := int64(m.Size()); size > smallBytes {
+		release, err := f.ReserveCopy(f.r.Context(), size, func() { f.tooSlow.Store(true) })
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	return service.WriteBody(f, m)
 }
 
 func (f *bodyFile) Write(p []byte) (int, error) {
+	if f.tooSlow.Load() {
+		return 0, errors.New("the client read too slowly, while others waited for its memory")
+	}
 	f.begin()
 	return f.w.Write(p)
+}
+
+func (f *bodyFile) finish(err error) (any, error) {
+	switch {
+	case err == nil:
+		f.begin() // for an empty body
+	case f.begun:
+		panic(http.ErrAbortHandler) // the one way to tell the client that what it has is not all
+	}
+	return answered{}, err
 }
 
 var (

@@ -828,7 +828,7 @@ components:
       content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/WholeMessage"}}}
     Problem: {description: A failure, content: {application/json: {schema: {$ref: "#/components/schemas/Problem"}}}}
     Body:
-      description: Text is in UTF-8, a map or a stream in JSON, a blob is its URL, and any other kind its bytes. Four are served at a time, and others wait.
+      description: Text is in UTF-8, a map or a stream in JSON, a blob is its URL, and any other kind its bytes.
       content: {application/octet-stream: {schema: {type: string, format: binary}}}
     Outcome:
       description: |

@@ -40,8 +40,8 @@ func WriteBody(w io.Writer, m *openwire.Message) error {
 		return writeText(w, body, size)
 	case size >= 0:
 		_, err = io.CopyN(w, body, size)
-	default:
-		_, err = io.Copy(w, body)
+	default: // hiding WriteTo keeps the writes small, and each has a time limit
+		_, err = io.Copy(w, struct{ io.Reader }{body})
 	}
 	return err
 }

@@ -102,9 +102,9 @@ export async function get(where, query, signal = AbortSignal.timeout(patience)) 
 
 /**
  * search is get for what may have to read a whole queue.
- * @type {<T>(where: string, query?: Query) => Promise<T>}
+ * @type {<T>(where: string, query?: Query, signal?: AbortSignal) => Promise<T>}
  */
-export const search = (where, query) => get(where, query, null);
+export const search = (where, query, signal) => get(where, query, signal ?? null);
 
 /**
  * find is get, but resolves to null if there is no such thing.

@@ -7,9 +7,10 @@ import { destinationLink } from './links.js';
 import { maxShownBytes, messageView, ownProperties, preview } from './message.js';
 import { converting, mismatch } from './mismatch.js';
 import { order } from './orders.js';
-import { go, hrefWith, parameter } from './place.js';
+import { go, href, hrefWith, parameter } from './place.js';
 import { Reading } from './reading.js';
 import { actions, prose, Rows, subject, text } from './rows.js';
+import { SelectorBox } from './selectorbox.js';
 import { exportButton } from './transfer.js';
 
 /** @import { Query } from './api.js' */
@@ -36,7 +37,7 @@ const keyOf = m => `${m.position} ${m.id}`;
 // (strings count as numbers), in_flight, and after, which has the position before each page up to this one.
 export class Browser {
   #backlog;
-  #reading = new Reading(isLatest => this.#load(isLatest));
+  #reading = new Reading(signal => this.#load(signal));
   #question = '';
   #next = '';
   /** @type {Api.Message[]} */
@@ -44,13 +45,7 @@ export class Browser {
   /** @type {Set<string>} */
   #selected = new Set();
 
-  #input = h('input', {
-    name: 'selector',
-    'aria-label': 'Selector',
-    placeholder: "Selector, such as region = 'eu' AND total > 100",
-    spellcheck: 'false',
-    autocomplete: 'off',
-  });
+  #box = new SelectorBox({ convert: '', after: '' });
   #buttons = h('div', { class: 'bar' });
   #narrowed = h('p', { class: 'narrowed' });
   #error = h('p', { class: 'error', role: 'alert' });
@@ -66,13 +61,8 @@ export class Browser {
     this.#backlog = backlog;
     this.#rows = new Rows(this.#columns(), keyOf, 'No messages.');
     if (this.#queue) fill(this.#rows.head.cells[0], this.#all);
-    /** @param {Event} event */
-    const submit = event => {
-      event.preventDefault();
-      go({ selector: this.#input.value.trim(), convert: '', after: '' });
-    };
-    const selector = !backlog.selector && [this.#input, h('button', null, 'Browse')];
-    const form = h('form', { class: 'bar', submit }, h('h2', null, 'Messages'), selector, this.#buttons);
+    const selector = !backlog.selector && this.#box.controls;
+    const form = h('form', { class: 'bar', submit: this.#box.submit }, h('h2', null, 'Messages'), selector, this.#buttons);
     this.node = h(
       'section',
       { class: 'card', 'data-at': 'messages' },
@@ -101,10 +91,10 @@ export class Browser {
 
   /** @param {string} state differs whenever the messages may. */
   follow(state) {
+    this.#box.follow();
     const question = JSON.stringify([this.#selector, parameter('in_flight'), this.#trail]);
     if (question !== this.#question) {
       this.#question = question;
-      this.#input.value = parameter('selector');
       this.#showRows([], 'Searching…'); // or the buttons would act on other messages than those shown
       fill(
         this.#narrowed,
@@ -115,41 +105,41 @@ export class Browser {
     return this.#reading.follow(state, question);
   }
 
-  /** @type {(query: Query) => Promise<Api.Messages>} */
-  #search(query) {
-    return search(`${this.#backlog.route}/messages`, { ...this.#backlog.query, ...query });
+  /** @type {(query: Query, signal?: AbortSignal) => Promise<Api.Messages>} */
+  #search(query, signal) {
+    return search(`${this.#backlog.route}/messages`, { ...this.#backlog.query, ...query }, signal);
   }
 
-  /** @param {() => boolean} isLatest */
-  async #load(isLatest) {
+  /** @param {AbortSignal} signal */
+  async #load(signal) {
     const trail = this.#trail;
     const query = { selector: this.#selector, in_flight: parameter('in_flight') && true, after: trail.at(-1), limit: pageSize, max_body: 200 };
     try {
-      const { items, next } = await this.#search(query);
-      const emptyText = items.length === 0 && trail.length === 0 ? await this.#whyNone(query) : undefined;
-      if (!isLatest() || !this.node.isConnected) return false;
+      const { items, next } = await this.#search(query, signal);
+      const emptyText = items.length === 0 && trail.length === 0 ? await this.#whyNone(query, signal) : undefined;
+      if (signal.aborted || !this.node.isConnected) return false;
       if (items.length === 0 && trail.length > 0) go({ after: trail.slice(0, -1).join('.') }, { replace: true });
       fill(this.#error);
       this.#showRows(items, emptyText, next);
       return true;
     } catch (error) {
-      if (!isLatest()) return false;
+      if (signal.aborted) return false;
       const isRefusal = error instanceof Refusal;
       const isNews = this.#error.textContent !== reason(error);
-      if (isRefusal && error.column && isNews) this.#input.setSelectionRange(error.column - 1, error.column);
+      if (isRefusal && error.column && isNews) this.#box.input.setSelectionRange(error.column - 1, error.column);
       fill(this.#error, reason(error));
       if (isRefusal || this.#messages.length === 0) this.#showRows([], 'Nothing can be shown.');
       return false;
     }
   }
 
-  /** @type {(query: Query & { selector: string }) => Promise<Content>} */
-  async #whyNone(query) {
+  /** @type {(query: Query & { selector: string }, signal: AbortSignal) => Promise<Content>} */
+  async #whyNone(query, signal) {
     const { selector } = query;
     if (!selector || this.#backlog.selector) return undefined;
     const none = 'No message matches the selector.';
     if (converting(selector) === selector) return none;
-    const [missed] = (await this.#search({ ...query, selector: converting(selector), limit: 1, max_body: 0 })).items;
+    const [missed] = (await this.#search({ ...query, selector: converting(selector), limit: 1, max_body: 0 }, signal)).items;
     return [none, missed && [' ', mismatch(selector, missed), ' ', linkButton('Count strings as numbers', hrefWith({ convert: true }))]];
   }
 
@@ -254,7 +244,7 @@ export class Browser {
   }
 
   #browsedSelector() {
-    if (this.#input.value.trim() !== parameter('selector').trim()) throw new Error('browse with that selector first, to see what it matches.');
+    if (!this.#box.isSubmitted) throw new Error('browse with that selector first, to see what it matches.');
     return this.#selector;
   }
 
@@ -263,11 +253,12 @@ export class Browser {
     const which = { id: listed.id, position: listed.position };
     const whole = await this.#search({ ...which, max_body: maxShownBytes, types: true }).then(({ items }) => items[0], reason);
     if (document.querySelector('dialog') || !this.node.isConnected) return; // after another click meanwhile
+    const trace = h('p', null, h('a', { href: href('trace', { id: listed.id }) }, 'Trace this message'));
     if (typeof whole !== 'object') {
-      show(listed.id, [h('p', { class: 'note' }, whole ?? 'This message has left since it was listed.'), messageView(listed)], { wide: true });
+      show(listed.id, [h('p', { class: 'note' }, whole ?? 'This message has left since it was listed.'), messageView(listed), trace], { wide: true });
       return;
     }
     const save = () => download(`${this.#backlog.route}/body`, { ...this.#backlog.query, ...which });
-    show(listed.id, messageView(whole, save), { wide: true });
+    show(listed.id, [messageView(whole, save), trace], { wide: true });
   }
 }

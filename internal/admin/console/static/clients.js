@@ -4,7 +4,7 @@ import { change, get, isAdmin, path } from './api.js';
 import { actionButton, ask, paragraphs } from './dialog.js';
 import { badge, h, heading } from './dom.js';
 import { age, count, duration, rate, selectorText } from './format.js';
-import { clientLink, connectionHref, destinationLink, named, queueHref, subscriptionHref } from './links.js';
+import { clientLink, connectionHref, destinationHref, destinationLink, named, subscriptionHref } from './links.js';
 import { tablesPage } from './page.js';
 import { href } from './place.js';
 import { actions, amount, prose, state, subject, text } from './rows.js';
@@ -52,7 +52,7 @@ export function disconnectButton({ connection_id: id, client_id }) {
  */
 function backlogHref(c, query) {
   if (c.subscription) return subscriptionHref({ client_id: c.client_id, name: c.subscription }, { ...query, at: 'messages' });
-  return /^(temp-)?queue:\/\/[^*>,]*$/.test(c.destination) ? queueHref(c.destination, { ...query, at: 'messages' }) : undefined;
+  return /^(temp-)?queue:/.test(c.destination) ? destinationHref(c.destination, { ...query, at: 'messages' }) : undefined;
 }
 
 /** @param {Api.Consumer} c */

@@ -36,10 +36,10 @@ function groupButtons(g) {
  * @param {(groups: Api.DeadLetterGroups | string) => unknown} show
  */
 function followGroups(show) {
-  const reading = new Reading(async isLatest => {
+  const reading = new Reading(async signal => {
     /** @type {Api.DeadLetterGroups | string} */
-    const groups = await search('dead-letters').catch(reason);
-    if (isLatest()) show(groups);
+    const groups = await search('dead-letters', {}, signal).catch(reason);
+    if (!signal.aborted) show(groups);
     return typeof groups !== 'string';
   });
   return {
@@ -127,7 +127,7 @@ export function deadLetterGroupPage(id) {
       );
     browser ??= new Browser({ route: path`queues/${g.queue}`, queue: g.queue, deadLetters: g.cause.includes('…'), selector: g.selector });
     if (!messages.hasChildNodes()) messages.append(browser.node);
-    const sent = g.oldest === g.newest ? time(g.oldest) : `from ${time(g.oldest)} to ${time(g.newest)}`;
+    const sent = time(g.oldest) === time(g.newest) ? time(g.oldest) : `from ${time(g.oldest)} to ${time(g.newest)}`;
     fill(
       about,
       facts([

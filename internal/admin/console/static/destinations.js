@@ -39,8 +39,8 @@ export function counterTiles(kind, d) {
   return [
     tile('Consumers', number(d.consumers), { href: href(path`${kind}s/${d.name}`, { at: 'consumers' }) }),
     tile('Producers', number(d.producers), { href: href('producers', { destination }) }),
-    tile('Enqueued', number(d.enqueued)),
-    tile('Dequeued', number(d.dequeued)),
+    tile('Enqueued', number(d.enqueued), { href: href('trace', { destination }) }),
+    tile('Dequeued', number(d.dequeued), { href: href('trace', { destination }) }),
     tile('Expired', number(d.expired), { href: href('advisories', { destination, search: 'Expired' }) }),
   ];
 }
@@ -50,7 +50,7 @@ const traffic = kind => [
   amount('Consumers', 'consumers', { to: d => href(path`${kind}s/${d.name}`, { at: 'consumers' }) }),
   amount('In', 'enqueue_rate', { format: rate }),
   amount('Out', 'dequeue_rate', { format: rate }),
-  amount('Enqueued', 'enqueued'),
+  amount('Enqueued', 'enqueued', { to: d => href('trace', { destination: qualified(kind, d.name) }) }),
 ];
 
 /** @type {(placement: Placement & { columns?: Column<Api.Destination>[] }) => Table<Api.Destination>} */

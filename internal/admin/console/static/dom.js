@@ -66,7 +66,7 @@ export const linkButton = (label, href) => h('a', { class: 'button', href }, lab
 export const card = (title, ...content) => h('section', { class: 'card' }, h('div', { class: 'bar' }, h('h2', null, title)), content);
 
 /** @type {(title: Content, ...rest: Content[]) => HTMLElement} */
-export const heading = (title, ...rest) => h('header', { class: 'bar' }, h('h1', null, title), rest);
+export const heading = (title, ...rest) => h('header', { class: 'bar' }, h('h1', null, title), h('div', { class: 'bar' }, rest));
 
 /** @type {(label: string, value: Content, options?: { href?: string, bad?: boolean, extra?: Content }) => HTMLElement} */
 export function tile(label, value, { href, bad, extra } = {}) {

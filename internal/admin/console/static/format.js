@@ -68,7 +68,7 @@ export const causeText = cause =>
     .replace(/^Message Expired\. Expiration:.*/, 'It expired')
     .replace(/^TopicSubDiscard\. ID:.*/, 'It was discarded for a slow subscriber')
     .replace(
-      /^(?:Delivery|Dispatch|listener dispatch)\[[^\]]*\] (?:to \S+ )?exceeds redelivery policy limit: ?RedeliveryPolicy \{[^}]*\}(?:, cause:(?:null$)?)?/,
+      /^(?:Delivery|Dispatch|listener dispatch)\[[^\]]*\] (?:to \S+ )?exceeds redelivery policy limit: ?RedeliveryPolicy \{[^}]*\}?(?:, cause:(?:null$)?)?/,
       'Out of redeliveries: ',
     )
     .replace(/^(Out of redeliveries): $/, '$1');

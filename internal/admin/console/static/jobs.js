@@ -7,9 +7,10 @@ import { count, duration, number, time } from './format.js';
 import { destinationLink, jobHref, named } from './links.js';
 import { maxShownBytes, messageView } from './message.js';
 import { subjectPage } from './page.js';
-import { go, here, href, parameter } from './place.js';
+import { here, href, parameter } from './place.js';
 import { stateOf } from './reading.js';
 import { actions, prose, state, subject, text } from './rows.js';
+import { SelectorBox } from './selectorbox.js';
 import { Table } from './table.js';
 import { exportButton, importButton } from './transfer.js';
 
@@ -75,26 +76,19 @@ export function jobTable(placement, ...without) {
 
 /** @returns {Page} */
 export function jobsPage() {
-  const selector = h('input', { 'aria-label': 'Selector', placeholder: "Selector, such as region = 'eu'", spellcheck: 'false', autocomplete: 'off' });
-  /** @param {Event} event */
-  const submit = event => {
-    event.preventDefault();
-    go({ selector: selector.value.trim(), page: '' });
-  };
+  const box = new SelectorBox({ page: '' });
   const table = jobTable({
     title: 'By due time',
-    controls: session.broker.caller.reader && h('form', { class: 'bar', submit }, selector, h('button', null, 'Browse')),
+    controls: session.broker.caller.reader && h('form', { class: 'bar', submit: box.submit }, box.controls),
     filters: { destination: name => `for ${name}`, redelivery: () => 'that wait for redelivery', selector: given => `that match ${given}` },
   });
-  let shown = '';
   return {
     nodes: [
       heading('Scheduled messages', session.broker.caller.reader && exportButton('jobs', () => parameter('selector')), isAdmin() && importButton()),
       table.node,
     ],
     refresh() {
-      if (shown !== parameter('selector')) selector.value = parameter('selector');
-      shown = parameter('selector');
+      box.follow();
       return table.refresh();
     },
   };

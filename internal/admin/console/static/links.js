@@ -46,13 +46,25 @@ export const queueLink = queue => named(queue, queueHref(queue));
 export const clientLink = ({ connection_id, client_id }) => named(client_id || connection_id, connectionHref(connection_id));
 
 /**
- * destinationLink takes a name with its prefix. A pattern or a list has no page. With short, a queue's prefix is left out.
+ * pageOf takes a name with its prefix. A pattern or a list has no page.
+ * @param {string} destination
+ */
+function pageOf(destination) {
+  const [, temporary, kind, own] = /^(temp-)?(queue|topic):\/\/([^*>,]*)$/s.exec(destination) ?? [];
+  return kind ? { kind, listed: temporary ? destination : listedName(kind, own) } : undefined;
+}
+
+/** @type {(destination: string, query?: Query) => string | undefined} */
+export function destinationHref(destination, query) {
+  const page = pageOf(destination);
+  return page && href(path`${page.kind}s/${page.listed}`, query);
+}
+
+/**
+ * With short, destinationLink leaves out a queue's prefix.
  * @param {string} destination
  */
 export function destinationLink(destination, { short = false } = {}) {
-  const [, temporary, kind, own] = /^(temp-)?(queue|topic):\/\/([^*>,]*)$/s.exec(destination) ?? [];
-  if (!kind) return named(destination);
-  const listed = temporary ? destination : listedName(kind, own);
-  if (kind === 'topic') return named(destination, topicHref(listed));
-  return named(short ? listed : destination, queueHref(listed));
+  const page = pageOf(destination);
+  return named(short && page?.kind === 'queue' ? page.listed : destination, destinationHref(destination));
 }

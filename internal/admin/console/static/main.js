@@ -17,6 +17,7 @@ import { queuePage } from './queue.js';
 import { storagePage } from './storage.js';
 import { subscriptionPage } from './subscription.js';
 import { topicPage } from './topic.js';
+import { tracePage } from './trace.js';
 
 /** @import { Page } from './page.js' */
 
@@ -40,6 +41,7 @@ const sections = [
   { path: 'topics', title: 'Topics', key: 't', list: topicsPage, one: topicPage },
   { path: 'dead-letters', title: 'Dead letters', key: 'd', list: deadLettersPage, one: deadLetterGroupPage, alarm: 'dead_letters' },
   { path: 'jobs', title: 'Scheduled', key: 'j', list: jobsPage, one: jobPage },
+  { path: 'trace', title: 'Trace', key: 'r', list: tracePage },
   { path: 'consumers', title: 'Consumers', key: 'c', list: consumersPage, alarm: 'slow_consumers' },
   { path: 'producers', title: 'Producers', key: 'p', list: producersPage, alarm: 'held_sends' },
   { path: 'connections', title: 'Connections', key: 'x', list: connectionsPage, one: connectionPage },

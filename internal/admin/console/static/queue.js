@@ -15,6 +15,7 @@ import { queueHref } from './links.js';
 import { subjectPage } from './page.js';
 import { href } from './place.js';
 import { queueState } from './reading.js';
+import { replayButton } from './replay.js';
 import { importButton } from './transfer.js';
 
 /** @param {string} name */
@@ -84,7 +85,7 @@ export function queuePage(name) {
       return {
         name: q.name,
         states: states(q),
-        buttons: isAdmin() && [sendButton('queue', q.name), importButton(q.name), pause, deleteButton(q.name)],
+        buttons: isAdmin() && [sendButton('queue', q.name), importButton(q.name), replayButton('Replay', q.name), pause, deleteButton(q.name)],
       };
     },
   });

@@ -34,6 +34,7 @@ export class Reading {
   #repeats;
   #state = ''; // the queue's latest
   #question = '';
+  #aborter = new AbortController();
   #shown = { state: '', began: 0 };
   #last = { began: 0, ended: 0 };
   /** @type {Promise<boolean> | null} */
@@ -41,7 +42,7 @@ export class Reading {
 
   /**
    * With repeats, read is also called while the queue stays the same.
-   * @param {(isLatest: () => boolean) => Promise<boolean>} read resolves to whether it has succeeded.
+   * @param {(signal: AbortSignal) => Promise<boolean>} read resolves to whether it has succeeded. A new question aborts it, which stops the broker's work too.
    */
   constructor(read, { repeats = false } = {}) {
     this.#read = read;
@@ -66,8 +67,9 @@ export class Reading {
 
   async #renew() {
     const attempt = { state: this.#state, began: Date.now() };
-    /** @type {Promise<boolean>} */
-    const running = this.#read(() => running === this.#running);
+    this.#aborter.abort();
+    this.#aborter = new AbortController();
+    const running = this.#read(this.#aborter.signal);
     this.#running = running;
     const succeeded = await running;
     if (running !== this.#running) return;

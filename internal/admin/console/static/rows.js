@@ -48,7 +48,8 @@ export const amount = (title, sort, { format = number, to } = {}) => ({
   cell(row) {
     const n = /** @type {number} */ (row[sort]);
     const href = n > 0 && to?.(row);
-    return href ? h('a', { href }, format(n)) : format(n);
+    // The row's own page has the same link, so Tab need not stop at each of these.
+    return href ? h('a', { href, tabindex: -1 }, format(n)) : format(n);
   },
 });
 

@@ -19,6 +19,7 @@ export function usageTile(label, { bytes: used, limit }, to) {
 /** @param {Api.Holding} holding */
 function holderHref({ kind, name }) {
   if (kind === 'queue') return queueHref(name);
+  if (kind === 'history') return href('trace', { destination: name });
   if (kind === 'scheduler') return href('jobs');
   if (kind === 'subscriber') return href('consumers', { search: name });
   // Both a client's id and a subscription's name may hold the colon that is between them.

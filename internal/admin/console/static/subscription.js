@@ -73,12 +73,13 @@ export function subscriptionPage(client_id, name) {
     load: () => find('subscription', query),
     follow: s => browser.follow(stateOf(s.pending, s.in_flight, s.enqueued, s.dequeued)),
     show(s) {
+      const past = { href: href('trace', { destination: `topic://${s.topic}` }) };
       fill(
         tiles,
         tile('Pending', number(s.pending), { href: subscriptionHref(s, { at: 'messages' }) }),
         tile('In flight', number(s.in_flight), { href: subscriptionHref(s, { in_flight: true, at: 'messages' }) }),
-        tile('Enqueued', number(s.enqueued)),
-        tile('Dequeued', number(s.dequeued)),
+        tile('Enqueued', number(s.enqueued), past),
+        tile('Dequeued', number(s.dequeued), past),
         tile('Stored', bytes(s.store_bytes), { href: href('storage', { search: `${client_id}:${name}` }) }),
       );
       fill(

@@ -40,7 +40,7 @@ export class Table {
   total = 0;
   #options;
   #latest = 0;
-  #reading = new Reading(isLatest => this.#read(isLatest), { repeats: true });
+  #reading = new Reading(signal => this.#read(signal), { repeats: true });
   #narrowed = h('p', { class: 'narrowed' });
   #range = h('span');
   #previous = button('Previous', () => this.#go({ page: this.#page > 2 ? this.#page - 1 : '' }));
@@ -123,15 +123,15 @@ export class Table {
     if (request === this.#latest) this.#show(page);
   }
 
-  /** @param {() => boolean} isLatest */
-  async #read(isLatest) {
+  /** @param {AbortSignal} signal */
+  async #read(signal) {
     try {
       /** @type {{ items: Row[], total: number, offset: number }} */
-      const page = await search(String(this.#options.source), this.#query());
-      if (isLatest()) this.#show(page);
+      const page = await search(String(this.#options.source), this.#query(), signal);
+      if (!signal.aborted) this.#show(page);
       return true;
     } catch (error) {
-      if (isLatest()) this.#show({ items: [], total: 0, offset: 0 }, h('span', { class: 'bad' }, reason(error)));
+      if (!signal.aborted) this.#show({ items: [], total: 0, offset: 0 }, h('span', { class: 'bad' }, reason(error)));
       return false;
     }
   }
