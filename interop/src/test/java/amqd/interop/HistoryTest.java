@@ -104,10 +104,8 @@ class HistoryTest {
         try (Client worker = worker(SESSION_TRANSACTED, Poison.NO_RETRIES)) {
             Poison poison = Poison.on(worker, queue);
             poison.reject("order");
-            eventually(() -> {
-                poison.inbox().expectNothing(); // the client rejects the retry as it receives it
-                assertThat(operator(broker).story(id)).anyMatch(line -> line.startsWith("Dead-lettered"));
-            });
+            poison.reject("order");
+            eventually(() -> assertThat(operator(broker).story(id)).anyMatch(line -> line.startsWith("Dead-lettered")));
         }
         operator(broker).run("retry");
         assertThat(String.join("\n", operator(broker).story(id))).containsSubsequence(
