@@ -21,7 +21,7 @@ import (
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/frontend"
 	"github.com/amqd/amqd/internal/protocol/amqp/wire"
-	. "github.com/amqd/amqd/internal/protocol/amqp/wire/wiretest" //nolint:staticcheck // the frames are written in it
+	. "github.com/amqd/amqd/internal/protocol/amqp/wire/wiretest" //nolint:revive,staticcheck // the frames are written in it
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/committest"
 	"github.com/amqd/amqd/internal/store/storetest"
@@ -66,7 +66,7 @@ func newRig(t *testing.T, c config.Config) *rig {
 		check(t, err)
 		r.disk = &committest.Slow{Store: opts.Storage.Store}
 		opts.Storage.Committer = r.disk
-		t.Cleanup(func() { check(t, r.disk.Store.Close()) })
+		t.Cleanup(func() { check(t, r.disk.Close()) })
 	}
 	r.broker, err = broker.New(opts)
 	check(t, err)

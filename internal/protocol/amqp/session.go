@@ -98,7 +98,7 @@ func (c *conn) countTransfer(s *session) {
 
 // flow takes the client's window, and its credit for a link if it names one.
 func (c *conn) flow(s *session, f *wire.Frame) error {
-	window := &clientWindow{session: s, nextID: f.UintOr(0), size: f.Uint()}
+	window := &windowUpdate{session: s, nextID: f.UintOr(0), size: f.Uint()}
 	f.Skip(2) // its outgoing id and window
 	handle, count, credit := f.Optional(wire.Uint), f.UintOr(0), f.Optional(wire.Uint)
 	f.Skip(1) // available
@@ -130,16 +130,16 @@ func (c *conn) flow(s *session, f *wire.Frame) error {
 	return nil
 }
 
-// A clientWindow, in the outbox, says that the client takes size transfer frames from nextID on.
-type clientWindow struct {
+// A windowUpdate, in the outbox, says that the client takes size transfer frames from nextID on.
+type windowUpdate struct {
 	*session
 	nextID, size uint32
 }
 
-func (cw *clientWindow) write(w *writer) error {
-	onTheirWay := cw.nextOutgoingID - cw.nextID
-	cw.session.clientWindow = int64(cw.size) - int64(onTheirWay)
-	return w.transferHeld(cw.session)
+func (u *windowUpdate) write(w *writer) error {
+	onTheirWay := u.nextOutgoingID - u.nextID
+	u.clientWindow = int64(u.size) - int64(onTheirWay)
+	return w.transferHeld(u.session)
 }
 
 type sessionFlow struct{ *session }

@@ -65,8 +65,9 @@ func (s *sections) parse(encoded []byte) error {
 		}
 		descriptor, value := section.Open()
 		place, kind := s.placeOf(descriptor)
+		fits := kind == value.Kind() || descriptor == wire.AMQPValue || value.IsNull() && place != nil
 		switch {
-		case kind != value.Kind() && descriptor != wire.AMQPValue && !(value.IsNull() && place != nil):
+		case !fits:
 			return fmt.Errorf("%w: %v is no section of a message, or has the wrong type", wire.ErrMalformed, descriptor)
 		case place != nil && *place == nil:
 			*place = section

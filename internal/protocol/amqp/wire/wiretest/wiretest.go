@@ -1,4 +1,5 @@
 // Package wiretest lets tests write AMQP as Go values, and read it as text.
+// An int is a uint, as most fields are, and a wire.Value is taken as it is.
 package wiretest
 
 import (
@@ -8,12 +9,15 @@ import (
 	"github.com/amqd/amqd/internal/protocol/amqp/wire"
 )
 
-// The types for what Go has none. An int is a uint, as most fields are, and a wire.Value is taken as it is.
 type (
-	Symbol    string
+	// A Symbol is AMQP's.
+	Symbol string
+	// A Timestamp is in epoch milliseconds.
 	Timestamp int64
-	List      []any
-	Map       []any // keys and values in turn
+	// A List holds any values.
+	List []any
+	// A Map holds keys and values in turn.
+	Map []any
 )
 
 // Describe returns a described value.

@@ -137,7 +137,7 @@ class AmqpTest {
 
     @ParameterizedTest
     @ValueSource(strings = {"qpid to openwire", "openwire to qpid", "qpid to qpid"})
-    @Differs("a message without a body becomes a BytesMessage, and a null object cannot be read")
+    @Differs("a message without a body becomes a BytesMessage")
     void emptyBodiesKeepTheirKind(String way) throws Exception {
         Session from = way.startsWith("qpid") ? qpid() : java().session;
         MessageProducer producer = from.createProducer(from.createQueue(name));
