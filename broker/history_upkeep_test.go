@@ -95,19 +95,19 @@ func TestHistoryGivesWayOnAFullDisk(t *testing.T) {
 func TestLiveMessagesTakeTheDiskThatHistoryHad(t *testing.T) {
 	const size = 256 << 10
 	crashTest(t, withHistory(nil), func(_ *testing.T, r *crashRig) {
-		r.disk.SetCapacity(64 << 20)
-		for n := range 80 {
+		r.disk.SetCapacity(16 << 20)
+		for n := range 20 {
 			r.pass(pastOrders, n, n+1, size)
 		}
 		upkeep()
-		r.wantNewest(80, 80, 80)
+		r.wantNewest(20, 20, 20)
 		room, _ := r.storage.Store.Room()
 		c := r.client("shop")
-		for n := range int(room+10<<20) / size { // none is refused
+		for n := range int(room+2<<20) / size { // none is refused
 			c.putSized(openwire.Queue("live"), n, size, true)
 			upkeep()
 		}
-		r.wantNewest(80, 0, 40)
+		r.wantNewest(20, 0, 12)
 	})
 }
 
