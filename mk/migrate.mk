@@ -10,7 +10,8 @@ migrate-test: build java ## Migrate from Classic 6.x and 5.x, with the real clie
 DIRECTORY_ROUNDS ?= 12
 DIRECTORY_SEED ?= 100
 directory_test = JAVA_OPTS="-Dinterop.rounds=$(DIRECTORY_ROUNDS) -Dinterop.seed=$(DIRECTORY_SEED) $$JAVA_OPTS" TAGS=long interop/run DirectoryTest
-debian_classic = $(subst $() ,:,$(foreach part,broker client kahadb-store openwire-legacy spring,/usr/share/java/activemq-$(part).jar))
+debian_jars = $(addprefix activemq-,broker client kahadb-store openwire-legacy spring) geronimo-j2ee-management-1.1-spec
+debian_classic = $(subst $() ,:,$(debian_jars:%=/usr/share/java/%.jar))
 
 migrate-directory-test: build java ## Migrate from what Classic 6.x and 5.x leave after random work and kills
 	for classic in $(CLASSICS); do BROKER=$$classic $(directory_test) || exit; done

@@ -20,6 +20,9 @@ import org.apache.activemq.command.ActiveMQMessage;
 
 /** Takes all that a broker holds after a {@link Workload}, as clients see it. */
 final class Holdings {
+    /** Lists the backlogs that did not deliver even a new message. */
+    static final String STALLS = "stalls";
+
     private final String url;
     private final Workload workload;
     private final boolean exact;
@@ -95,7 +98,11 @@ final class Holdings {
     /** Receives up to the end mark of each destination. What a resolved branch lets go has no order. */
     private void take(MessageConsumer consumer, String name, List<? extends Destination> destinations, boolean resolved) throws Exception {
         for (var awaited = new ArrayList<>(destinations); !awaited.isEmpty(); ) {
-            ActiveMQMessage m = next(consumer);
+            var m = (ActiveMQMessage) consumer.receive(Wait.PATIENCE.toMillis());
+            if (m == null) {
+                found.computeIfAbsent(STALLS, absent -> new ArrayList<>()).add(name + " got no end mark from " + awaited);
+                break;
+            }
             if (m.propertyExists("end")) {
                 int ended = m.getIntProperty("end");
                 awaited.removeIf(each -> each.toString().hashCode() == ended);

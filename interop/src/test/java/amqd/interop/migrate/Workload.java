@@ -10,6 +10,7 @@ import jakarta.jms.Destination;
 import jakarta.jms.JMSException;
 import jakarta.jms.Message;
 import jakarta.jms.MessageConsumer;
+import jakarta.jms.XASession;
 import java.time.LocalDate;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -185,6 +186,9 @@ final class Workload {
             if (c.session.getTransacted() && to.isTopic() && subscriptions.values().stream().noneMatch(d -> d.matches(to))) {
                 continue; // Classic would keep it in memory alone, for whoever subscribes before the commit
             }
+            if (c.session instanceof XASession && to == QUEUES.get(3)) {
+                continue; // if it is removed before the commit, Classic hides the message until it restarts
+            }
             // KahaDB keeps three priorities apart.
             producer.send(to, message(c), PERSISTENT, any(List.of(1, 4, 9)), random.nextInt(5) == 0 ? 10 * HOUR : 0);
         }
@@ -249,7 +253,7 @@ final class Workload {
         String name = names.isEmpty() || outcome == 0 || random.nextBoolean() ? null : any(names);
         Client c = name == null ? client(Client.XA) : client(Client.XA, "jms.clientID=" + name);
         c.xa().start(xid, XAResource.TMNOFLAGS);
-        c.send(any(QUEUES), message(c));
+        c.send(QUEUES.get(5), message(c));
         send(c, random.nextInt(4));
         var consumer = name == null ? c.session.createConsumer(any(List.of(QUEUES.get(2), QUEUES.get(5)))) : subscribe(c, name);
         receive(consumer, outcome > 4 && !leavesAcks ? 0 : random.nextInt(4));
