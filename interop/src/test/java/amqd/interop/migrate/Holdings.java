@@ -100,7 +100,7 @@ final class Holdings {
         for (var awaited = new ArrayList<>(destinations); !awaited.isEmpty(); ) {
             var m = (ActiveMQMessage) consumer.receive(Wait.PATIENCE.toMillis());
             if (m == null) {
-                found.computeIfAbsent(STALLS, absent -> new ArrayList<>()).add(name + " got no end mark from " + awaited);
+                found.computeIfAbsent(STALLS, absent -> new ArrayList<>()).add(name);
                 break;
             }
             if (m.propertyExists("end")) {
