@@ -172,7 +172,7 @@ func (b *Broker) DeleteRecords(work *Deferred, clientID string) {
 	b.WriteRecords(work, all, nil)
 }
 
-// AcceptWith consumes a delivery and writes records, in one commit. It writes them
+// AcceptWith consumes a delivery and writes records, in one commit as for WriteRecords. It writes them
 // even if the delivery is no longer outstanding, as after its subscription has ended.
 func (c *Consumer) AcceptWith(work *Deferred, tag uint64, changes []Record, done Reply) error {
 	return c.conn.doIn(work, func(work *Deferred) error {
@@ -182,6 +182,7 @@ func (c *Consumer) AcceptWith(work *Deferred, tag uint64, changes []Record, done
 		c.mu.Unlock()
 		c.conn.outbox.keepCounting(entries)
 		ch := change{b: c.conn.b}
+		ch.batch.Lazy = done == nil
 		ch.consume(entries)
 		ch.commitWith(work, changes, done)
 		c.resume(work)

@@ -28,6 +28,8 @@ type SendOptions struct {
 	Records []Record
 	// MustRetain refuses a message with RetainProperty that cannot be retained, and stores it even if it is not persistent.
 	MustRetain bool
+	// NeverRepeated spares the check for duplicates where the protocol itself has made up the message id.
+	NeverRepeated bool
 }
 
 // SendWith is Send with options.
@@ -188,7 +190,10 @@ func (c *Connection) trySend(work *Deferred, s send) *limitError {
 		c.takeForwarded(work, s, p)
 		return nil
 	}
-	id := c.fingerprint(s.msg, p)
+	id := noFingerprint
+	if !s.opts.NeverRepeated {
+		id = c.fingerprint(s.msg, p)
+	}
 	if s.tx != nil {
 		s.done(work, s.tx.add(work, s.msg, p, id))
 		return nil

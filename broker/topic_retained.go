@@ -181,18 +181,26 @@ func (c *Consumer) ReplayRetained(topics openwire.Destination, isNew bool) error
 		if q == nil {
 			return nil
 		}
-		replayed := 0
 		for _, d := range b.retroactiveTopics(b.normalizeName(topics), true) {
-			if replayed > 0 && b.budget.Memory.Exhausted() {
-				return fmt.Errorf("%w: the memory has no room to deliver the retained messages of %s", ErrNoSpace, topics)
-			}
 			if isNew && d.policy().AlwaysRetroactive {
 				continue
 			}
-			d.topic.mu.Lock()
-			replayed += b.replayLocked(work, d, q, &c.filter)
-			d.topic.mu.Unlock()
+			if err := b.replayIfRoom(work, d, q, &c.filter); err != nil {
+				return err
+			}
 		}
 		return nil
 	})
+}
+
+// replayIfRoom bounds replays, for which no producer can be held back.
+func (b *Broker) replayIfRoom(work *Deferred, d *destination, q *queue, f *filter) error {
+	tp := &d.topic
+	tp.mu.Lock()
+	defer tp.mu.Unlock()
+	if (tp.requested != nil || len(tp.retained) > 0) && b.budget.Memory.Exhausted() {
+		return fmt.Errorf("%w: the memory has no room to deliver what %s retains; raise limits.memory", ErrNoSpace, d.name)
+	}
+	b.replayLocked(work, d, q, f)
+	return nil
 }

@@ -65,6 +65,22 @@
     </profile>
 
     <profile>
+      <id>paho</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.eclipse.paho</groupId>
+          <artifactId>org.eclipse.paho.client.mqttv3</artifactId>
+          <version>1.2.5</version>
+        </dependency>
+        <dependency>
+          <groupId>org.eclipse.paho</groupId>
+          <artifactId>org.eclipse.paho.mqttv5.client</artifactId>
+          <version>1.2.5</version>
+        </dependency>
+      </dependencies>
+    </profile>
+
+    <profile>
       <id>client-5</id>
       <dependencies>
         <dependency>
@@ -129,6 +145,11 @@
         <dependency>
           <groupId>org.apache.activemq</groupId>
           <artifactId>activemq-amqp</artifactId>
+          <version>6.3.3</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.activemq</groupId>
+          <artifactId>activemq-mqtt</artifactId>
           <version>6.3.3</version>
         </dependency>
         <dependency>

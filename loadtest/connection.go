@@ -65,7 +65,21 @@ func (r *run) flush() error {
 			return err
 		}
 	}
+	for _, c := range r.mqttConnections {
+		if err := c.Unsubscribe("flush"); err != nil {
+			return err
+		}
+	}
 	return nil
+}
+
+// watch fails the run when a STOMP or MQTT connection ends.
+func (r *run) watch(done <-chan struct{}, cause func() error) {
+	r.prepared.Add(1)
+	go func() {
+		<-done
+		r.fail(cause())
+	}()
 }
 
 // close ends the connections and removes the destination if the run made it. The outcome is
@@ -77,6 +91,9 @@ func (r *run) close() {
 		closing.Go(func() { _ = c.Close() })
 	}
 	for _, c := range r.stompConnections {
+		c.Close()
+	}
+	for _, c := range r.mqttConnections {
 		c.Close()
 	}
 	closing.Wait()

@@ -1,4 +1,4 @@
-// Package loadtest puts a measured load on any broker that speaks OpenWire, or STOMP.
+// Package loadtest puts a measured load on any broker that speaks OpenWire, STOMP or MQTT.
 //
 // A run reports a rate and latency percentiles, and accounts for every message: each must arrive
 // once, whole and in its producer's order. It knows the broker only by its socket, so the broker's
@@ -21,12 +21,12 @@ type Options struct {
 	Workload string `json:"workload"` // one of Workloads
 	// Brokers are HOST:PORT addresses, or URLs for client.Dial. The churn workloads spread their
 	// connections over several, and the others use the first that answers.
-	// The stomp workload takes the STOMP port.
+	// The stomp and mqtt workloads take their protocol's port.
 	Brokers  []string `json:"brokers"`
 	User     string   `json:"-"`
 	Password string   `json:"-"`
 	// Destination names one queue or topic. By default a run makes its own and removes it
-	// afterwards, except that the churn workloads browse "test", and stomp keeps "loadtest.stomp".
+	// afterwards, except that the churn workloads browse "test", stomp keeps "loadtest.stomp", and mqtt "loadtest.mqtt".
 	Destination string `json:"destination,omitempty"`
 
 	Size int `json:"size"` // bytes in each body
@@ -81,6 +81,7 @@ var workloads = []workload{
 	{name: "fanout", start: startFlow, connections: 1, consumers: 10, topic: true},
 	{name: "round-trip", start: startFlow, connections: 1, consumers: 1, oneAtATime: true},
 	{name: "stomp", start: startSTOMPFlow, connections: 1, consumers: 1, destination: "loadtest.stomp"},
+	{name: "mqtt", start: startMQTTFlow, connections: 1, consumers: 1, topic: true, destination: "loadtest.mqtt"},
 	{name: "churn", start: startChurn, churns: true, destination: "test", connections: 40, perBroker: true},
 	{
 		name:        "churn-crowded",

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/amqd/amqd/internal/mqttclient"
 	"github.com/amqd/amqd/internal/stompclient"
 	"github.com/amqd/amqd/internal/uri"
 	"github.com/amqd/amqd/openwire"
@@ -64,6 +65,7 @@ type run struct {
 
 	connections      []*client.Conn
 	stompConnections []*stompclient.Conn
+	mqttConnections  []*mqttclient.Conn
 	workers          []worker
 	flow             *flow // nil unless the workload moves messages
 	stop             chan struct{}

@@ -42,8 +42,8 @@ func soundBroker() *fakeBroker { return new(fakeBroker) }
 
 func TestSoundBrokerShowsNoFaults(t *testing.T) {
 	for _, name := range Workloads() {
-		if name == "stomp" {
-			continue // stomp_test.go has its broker
+		if name == "stomp" || name == "mqtt" {
+			continue // stomp_test.go has its broker, and internal/e2e runs the other
 		}
 		t.Run(name, func(t *testing.T) {
 			o := Options{Workload: name}

@@ -58,10 +58,6 @@ func (r *run) connectSTOMP(receive func(body []byte)) (*stompclient.Conn, error)
 		return nil, err
 	}
 	r.stompConnections = append(r.stompConnections, c)
-	r.prepared.Add(1)
-	go func() {
-		<-c.Done()
-		r.fail(c.Err())
-	}()
+	r.watch(c.Done(), c.Err)
 	return c, nil
 }

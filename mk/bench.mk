@@ -26,7 +26,7 @@ bench-quick: bench-binaries $(if $(findstring java,$(CLIENTS)),$(BENCH_JAVA)) $(
 	$(BENCH_COMPARE)
 
 bench-scale: bench-binaries ## Measure amqd's costs at ten times the size
-	$(BENCH) scale $(call bench_flags,PARTS:parts CONNECTIONS:connections QUEUES:queues SUBSCRIBERS:subscribers \
+	$(BENCH) scale $(call bench_flags,PARTS:parts CONNECTIONS:connections DEVICES:devices QUEUES:queues SUBSCRIBERS:subscribers \
 		MESSAGES:messages BODIES:bodies DURATION:duration)
 
 bench-depth: bench-binaries ## Measure amqd with millions of messages queued (needs 30 GB of disk)

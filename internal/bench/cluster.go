@@ -60,8 +60,9 @@ func (c *cluster) add(ctx context.Context, name, bridgeTo string) error {
 	pprof, err2 := freeAddress()
 	stomp, err3 := freeAddress()
 	amqp, err4 := freeAddress()
-	n := node{dir: filepath.Join(c.dir, name), address: address, tls: c.layout.tls, stomp: stomp, amqp: amqp, bridgeTo: bridgeTo, pprof: pprof}
-	if err := errors.Join(err1, err2, err3, err4, os.Mkdir(n.dir, 0o755)); err != nil {
+	mqtt, err5 := freeAddress()
+	n := node{dir: filepath.Join(c.dir, name), address: address, tls: c.layout.tls, stomp: stomp, amqp: amqp, mqtt: mqtt, bridgeTo: bridgeTo, pprof: pprof}
+	if err := errors.Join(err1, err2, err3, err4, err5, os.Mkdir(n.dir, 0o755)); err != nil {
 		return err
 	}
 	c.nodes = append(c.nodes, n)

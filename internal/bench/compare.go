@@ -16,6 +16,7 @@ const (
 	idle       = "idle"
 	stomp      = "stomp"
 	amqp       = "amqp"
+	mqtt       = "mqtt"
 	churn      = "churn"
 	crowded    = "churn-crowded"
 	deepBrowse = "deep-browse"
@@ -27,7 +28,7 @@ const (
 
 type compareCommand struct {
 	Brokers   []string      `default:"classic,artemis,nats,amqd" enum:"amqd,classic,artemis,nats" help:"Which to run, in this order."`
-	Workloads []string      `default:"idle,transient,persistent,fanout,round-trip,stomp,amqp,one-producer,transacted,request-reply,unpooled,durable,virtual-topic,large,churn,churn-crowded,deep-browse,tls" help:"Which to run, in this order."`
+	Workloads []string      `default:"idle,transient,persistent,fanout,round-trip,stomp,amqp,mqtt,one-producer,transacted,request-reply,unpooled,durable,virtual-topic,large,churn,churn-crowded,deep-browse,tls" help:"Which to run, in this order."`
 	Clients   []string      `default:"java,loadtest" enum:"java,loadtest" help:"What plays the workloads."`
 	Runs      int           `default:"3" help:"Measurements of each row."`
 	Warmup    time.Duration `default:"12s" help:"Load before measuring, when a JVM meets a workload."`

@@ -40,6 +40,8 @@ func measure(ctx context.Context, c *cluster, gen generator, o loadtest.Options,
 		o.Brokers = []string{c.nodes[0].stomp}
 	case amqp:
 		o.Brokers = []string{c.nodes[0].amqp}
+	case mqtt:
+		o.Brokers = []string{c.nodes[0].mqtt}
 	}
 	report, err := gen.run(ctx, o, func() {
 		g.begin()

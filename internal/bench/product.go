@@ -32,6 +32,7 @@ type node struct {
 	tls          bool   // of the port at address
 	stomp        string // the address of its STOMP port
 	amqp         string // and that of its AMQP port
+	mqtt         string // and that of its MQTT port
 	bridgeTo     string // another node's address, or empty
 	settings     string // more of an amqd's YAML
 	pprof        string // where a profiled amqd serves its profiles
@@ -47,7 +48,7 @@ func (r *rig) command(product string, n node) (*exec.Cmd, error) {
 		host, port, err := net.SplitHostPort(n.address)
 		return exec.Command(filepath.Join(r.Nats, "nats-server"), "--addr", host, "--port", port), err
 	case classic:
-		return r.java(options, classic, "Classic", n.dir, n.address, n.bridgeTo, n.stomp, n.amqp)
+		return r.java(options, classic, "Classic", n.dir, n.address, n.bridgeTo, n.stomp, n.amqp, n.mqtt)
 	case artemis:
 		if n.bridgeTo != "" {
 			return nil, errors.New("has no OpenWire bridge")
@@ -64,7 +65,8 @@ func (r *rig) command(product string, n node) (*exec.Cmd, error) {
 
 func (r *rig) amqdCommand(n node) (*exec.Cmd, error) {
 	// A file that names a listener opens no other, so the usual ports stay free.
-	config := fmt.Sprintf("name: %s\nlisten: {openwire: %q, stomp: %q, amqp: %q}\n", filepath.Base(n.dir), n.address, n.stomp, n.amqp)
+	config := fmt.Sprintf("name: %s\nlisten: {openwire: %q, stomp: %q, amqp: %q, mqtt: %q}\n",
+		filepath.Base(n.dir), n.address, n.stomp, n.amqp, n.mqtt)
 	if n.tls {
 		config = fmt.Sprintf("listeners: [{address: %q, tls: {key_store: %q, key_store_password: %q}}]\n", n.address, r.keyStore(), keyStorePassword)
 	}

@@ -25,6 +25,7 @@ const (
 type scaleCommand struct {
 	Parts       []string      `default:"${scaleParts}" enum:"${scaleParts}" help:"What to measure."`
 	Connections int           `default:"10000" help:"The larger number of connections."`
+	Devices     int           `default:"50000" help:"The larger number of idle MQTT connections."`
 	Queues      int           `default:"100000" help:"The larger number of queues."`
 	Subscribers int           `default:"10000" help:"The larger number of subscribers, and of wildcard subscriptions."`
 	Messages    int           `default:"500000" help:"Deliveries that each measurement of a topic takes."`
@@ -32,7 +33,7 @@ type scaleCommand struct {
 	Duration    time.Duration `default:"3s" help:"The measured time of each flow."`
 }
 
-const scaleParts = "connections,queues,subscribers,selectors,ranges,lists,prefixes,consumers,wildcards,bodies,stalled"
+const scaleParts = "connections,mqtt,queues,subscribers,selectors,ranges,lists,prefixes,consumers,wildcards,bodies,stalled"
 
 // A byteCount is a flag such as "64KiB".
 type byteCount int64
@@ -44,7 +45,7 @@ func (b *byteCount) UnmarshalText(text []byte) error {
 }
 
 func (sc *scaleCommand) Validate() error {
-	if min(sc.Connections, sc.Queues, sc.Subscribers, sc.Messages) < 10 {
+	if min(sc.Connections, sc.Devices, sc.Queues, sc.Subscribers, sc.Messages) < 10 {
 		return errors.New("each size must be 10 or more, since a tenth of it is measured too")
 	}
 	return nil
@@ -53,6 +54,7 @@ func (sc *scaleCommand) Validate() error {
 func (sc *scaleCommand) Run(ctx context.Context, r *rig) error {
 	return r.runParts(ctx, sc.Parts, map[string]part{
 		"connections": tenfold("connections", sc.Connections, sc.connections),
+		"mqtt":        tenfold("MQTT connections", sc.Devices, sc.mqttConnections),
 		"queues":      tenfold("queues", sc.Queues, sc.queues),
 		"subscribers": tenfold("subscribers", sc.Subscribers, sc.topic(plainTopic)),
 		"selectors":   tenfold("subscribers with equality selectors", sc.Subscribers, sc.topic(selectiveTopic)),

@@ -25,7 +25,7 @@ func (sc *soakCommand) Validate() error {
 
 func (sc *soakCommand) Run(ctx context.Context, r *rig) error {
 	var ports soak.Ports
-	for _, port := range []*string{&ports.OpenWire, &ports.STOMP, &ports.AMQP, &ports.WebSocket, &ports.HTTP} {
+	for _, port := range []*string{&ports.OpenWire, &ports.STOMP, &ports.AMQP, &ports.MQTT, &ports.WebSocket, &ports.HTTP} {
 		var err error
 		*port, err = freeAddress()
 		if err != nil {

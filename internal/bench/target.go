@@ -13,6 +13,7 @@ var classicGoals = map[[2]string]goal{
 	{"fanout", goClient}:       {rate: 5},
 	{"round-trip", javaClient}: {p50: 1.5, p99: 2},
 	{stomp, goClient}:          {cpu: 3},
+	{mqtt, goClient}:           {cpu: 3},
 	{churn, javaClient}:        {cpu: 5, rate: 2},
 	{churn, goClient}:          {rate: 5},
 	{crowded, javaClient}:      {cpu: 5},

@@ -36,9 +36,9 @@ func (cc *compareCommand) clientsOf(product, workload string) []string {
 	switch {
 	case product == nats && hasCeiling:
 		return []string{natsClient}
-	case product == nats, product == artemis && (workload == stomp || workload == amqp): // Artemis runs with OpenWire alone
+	case product == nats, product == artemis && (workload == stomp || workload == amqp || workload == mqtt): // Artemis runs with OpenWire alone
 		return nil
-	case workload == stomp:
+	case workload == stomp || workload == mqtt:
 		return []string{goClient}
 	case javaOnly && slices.Contains(cc.Clients, javaClient):
 		return []string{javaClient}

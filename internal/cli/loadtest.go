@@ -16,9 +16,10 @@ import (
 )
 
 type loadtestCommand struct {
-	Workload string   `arg:"" help:"transient, persistent, fanout, round-trip, stomp, churn, churn-crowded, amq-4853 or deep-browse."`
+	Workload string   `arg:"" help:"transient, persistent, fanout, round-trip, stomp, mqtt, churn, churn-crowded, amq-4853 or deep-browse."`
 	OpenWire []string `env:"AMQD_OPENWIRE" name:"openwire" sep:"none" default:"127.0.0.1:61616" placeholder:"HOST:PORT" help:"The broker to load, a list or a failover: URL; the churn workloads load each of a list (default 127.0.0.1:61616)."`
 	STOMP    string   `env:"AMQD_STOMP" name:"stomp" default:"127.0.0.1:61613" placeholder:"HOST:PORT" help:"The broker to load with the stomp workload (default 127.0.0.1:61613)."`
+	MQTT     string   `env:"AMQD_MQTT" name:"mqtt" default:"127.0.0.1:1883" placeholder:"HOST:PORT" help:"The broker to load with the mqtt workload (default 127.0.0.1:1883)."`
 	User     string   `env:"AMQD_USER" placeholder:"NAME" help:"Log in as NAME."`
 	Password string   `env:"AMQD_PASSWORD" help:"Log in with this password."`
 
@@ -46,8 +47,11 @@ func (c *loadtestCommand) options() (loadtest.Options, error) {
 	for _, list := range c.OpenWire {
 		brokers = append(brokers, uri.Split(list)...)
 	}
-	if strings.EqualFold(strings.TrimSpace(c.Workload), "stomp") {
+	switch strings.ToLower(strings.TrimSpace(c.Workload)) {
+	case "stomp":
 		brokers = []string{c.STOMP}
+	case "mqtt":
+		brokers = []string{c.MQTT}
 	}
 	o, err := loadtest.Options{
 		Workload: c.Workload, Brokers: brokers, User: c.User, Password: c.Password,

@@ -15,7 +15,7 @@ import (
 
 // notTheBroker matches the directories of tools, clients and test helpers.
 var notTheBroker = regexp.MustCompile(
-	`^(\.\w.*|interop|examples|loadtest|openwire/client|internal/(bench|cli|ledger|migrate|stompclient)|.*test|.*testdata)$`)
+	`^(\.\w.*|interop|examples|loadtest|openwire/client|internal/(bench|cli|ledger|migrate|mqttclient|stompclient)|.*test|.*testdata)$`)
 
 // documentedLocks returns the names in the manual's section on locks, each as package.Type.field.
 // In the section's table, a row's first cell has the package.

@@ -33,7 +33,7 @@ type way struct {
 }
 
 func everyWay() []way {
-	return slices.Concat(openWireWays(), stompWays(), amqpWays(), httpWays(), restWays(), jolokiaWays(), advisoryWays(), serviceWays(), bridgeWays())
+	return slices.Concat(openWireWays(), stompWays(), amqpWays(), mqttWays(), httpWays(), restWays(), jolokiaWays(), advisoryWays(), serviceWays(), bridgeWays())
 }
 
 // errWithheld is the result of a way that got what eve may have, and not what she may not.
@@ -157,7 +157,7 @@ func (r *rights) settings(groups string) amqd.Config {
 	}
 	yaml := strings.NewReplacer(
 		"- {name: eve, password: eve-hunter2, groups: users}", eve,
-		"protocol: stomp}", `protocol: stomp}, {address: "127.0.0.1:0", protocol: ws}, {address: "127.0.0.1:0", protocol: amqp}, {address: "127.0.0.1:0", protocol: http}`,
+		"protocol: stomp}", `protocol: stomp}, {address: "127.0.0.1:0", protocol: ws}, {address: "127.0.0.1:0", protocol: amqp}, {address: "127.0.0.1:0", protocol: mqtt}, {address: "127.0.0.1:0", protocol: http}`,
 	).Replace(accessSettings) + fmt.Sprintf(rightsSettings, jaas, network)
 	settings := guardedSettings(r.T, yaml)
 	settings.Memory, settings.Data = !r.way.onDisk, filepath.Join(r.dir, "data")

@@ -39,6 +39,7 @@ func (r refusal) Error() string { return string(r) }
 var dialects = map[string]func(conn net.Conn, id string) dialect{
 	"line": func(conn net.Conn, _ string) dialect { return lineDialect{bufio.NewReader(conn)} },
 	"amqp": newAMQPDialect,
+	"mqtt": newMQTTDialect,
 	"stomp": func(conn net.Conn, _ string) dialect {
 		reader := frame.NewReader(conn)
 		reader.Version = frame.V12

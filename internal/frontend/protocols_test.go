@@ -93,7 +93,7 @@ func TestFrameOverTheLimitCostsOnlyItsConnection(t *testing.T) {
 func TestGreetingHasATimeLimit(t *testing.T) {
 	forEachProtocol(t, "", "", func(t *testing.T, s *stage) {
 		c, began := s.dial(), time.Now()
-		c.post([]byte{map[string]byte{"line": 'L', "amqp": 'A', "stomp": 'C', "openwire": 0}[s.protocol]})
+		c.post([]byte{map[string]byte{"line": 'L', "amqp": 'A', "mqtt": 0x10, "stomp": 'C', "openwire": 0}[s.protocol]})
 		_ = c.awaitEnd()
 		if took := time.Since(began); took != 15*time.Second {
 			t.Errorf("it was closed after %v", took)

@@ -21,6 +21,7 @@ import (
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/frontend"
 	"github.com/amqd/amqd/internal/protocol/amqp"
+	"github.com/amqd/amqd/internal/protocol/mqtt"
 	protocol "github.com/amqd/amqd/internal/protocol/openwire"
 	"github.com/amqd/amqd/internal/protocol/stomp"
 	"github.com/amqd/amqd/internal/store"
@@ -83,7 +84,8 @@ func newStage(t *testing.T, name, settings, listener string) *stage {
 	check(t, err)
 
 	server := &frontend.Server{Broker: s.broker, Realm: realm, Logger: logger, Protocols: []frontend.Protocol{
-		lineProtocol, protocol.Protocol(protocol.Options{Broker: s.broker}), amqp.Protocol("test", "test"), stomp.Protocol("test"),
+		lineProtocol, protocol.Protocol(protocol.Options{Broker: s.broker}), amqp.Protocol("test", "test"),
+		mqtt.Protocol(s.broker, logger), stomp.Protocol("test"),
 	}}
 	quota := transport.NewQuota(c.Limits.Connections.Count(), "limits.connections")
 	port := transport.NewPort(s.listener, config.Endpoints(c)[0], nil, quota, logger)

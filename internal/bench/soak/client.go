@@ -34,6 +34,8 @@ func (p Ports) dial(ctx context.Context, over protocol, clientID string) (conn, 
 		return dialSTOMP(ctx, p.STOMP, clientID)
 	case overAMQP:
 		return dialAMQP(ctx, p.AMQP, clientID)
+	case overMQTT:
+		return dialMQTT(ctx, p.MQTT, clientID)
 	case overWebSocket:
 		return dialWebSocket(ctx, p.WebSocket, clientID)
 	default:

@@ -3,11 +3,11 @@ package soak
 import "fmt"
 
 // Ports are the broker's addresses, each as HOST:PORT.
-type Ports struct{ OpenWire, STOMP, AMQP, WebSocket, HTTP string }
+type Ports struct{ OpenWire, STOMP, AMQP, MQTT, WebSocket, HTTP string }
 
 // Config returns the broker's settings for a soak, in YAML.
 func (p Ports) Config() string {
-	return fmt.Sprintf(config, p.OpenWire, p.STOMP, p.AMQP, p.WebSocket, p.HTTP)
+	return fmt.Sprintf(config, p.OpenWire, p.STOMP, p.AMQP, p.MQTT, p.WebSocket, p.HTTP)
 }
 
 // Links may be stolen, since a subscriber can be back before the broker has seen its socket close.
@@ -16,6 +16,7 @@ listeners:
   - {protocol: openwire, address: %q, link_stealing: true}
   - {protocol: stomp, address: %q, link_stealing: true}
   - {protocol: amqp, address: %q, link_stealing: true}
+  - {protocol: mqtt, address: %q}
   - {protocol: ws, address: %q, link_stealing: true}
   - {protocol: http, address: %q}
 http: {pprof: true}

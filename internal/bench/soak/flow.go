@@ -22,6 +22,7 @@ const (
 	overOpenWire  protocol = "OpenWire"
 	overSTOMP     protocol = "STOMP"
 	overAMQP      protocol = "AMQP"
+	overMQTT      protocol = "MQTT"
 	overWebSocket protocol = "WebSocket"
 	overHTTP      protocol = "HTTP" // for sending only
 )
@@ -44,11 +45,12 @@ type flow struct {
 
 func newFlows() []*flow {
 	wire := []protocol{overOpenWire}
-	all := []protocol{overOpenWire, overSTOMP, overAMQP, overWebSocket}
+	all := []protocol{overOpenWire, overSTOMP, overAMQP, overMQTT, overWebSocket}
 	return []*flow{
 		{name: "openwire", sender: overOpenWire, receivers: all},
 		{name: "stomp", sender: overSTOMP, receivers: wire},
 		{name: "amqp", sender: overAMQP, receivers: all},
+		{name: "mqtt", sender: overMQTT, topic: true, receivers: all, absence: 10 * time.Second},
 		{name: "websocket", sender: overWebSocket, receivers: []protocol{overSTOMP}},
 		{name: "http", sender: overHTTP, batch: 1, receivers: []protocol{overWebSocket}},
 		{name: "non-persistent", sender: overOpenWire, transient: true, receivers: all},
@@ -68,6 +70,9 @@ func (f *flow) destination() openwire.Destination {
 	}
 	return openwire.Queue(f.name)
 }
+
+// subscriber returns the client id of one of a topic's receivers.
+func (f *flow) subscriber(over protocol) string { return f.name + "-" + string(over) }
 
 func (f *flow) openAccounts() []*account {
 	if !f.topic {
@@ -130,7 +135,7 @@ func (t *traffic) attach(ctx context.Context, f *flow, i int) (conn, *account, e
 	a := f.accounts[0]
 	if f.topic {
 		from = f.destination()
-		name = string(f.receivers[i])
+		name = f.subscriber(f.receivers[i])
 		a = f.accounts[i]
 	}
 	c, err := t.ports.dial(ctx, f.receivers[i], name)

@@ -192,12 +192,20 @@ func (t *traffic) countEvent(event string) {
 func (t *traffic) finish(ctx context.Context) error {
 	t.producers.stop()
 	t.repeat(t.consumers, "stock receiver", withTimeout(func(ctx context.Context) error { return t.consume(ctx, t.browsed, 0) }))
-	if err := t.await(ctx, func(h brokerState) bool { return h.backlog == backlog{} && t.accounts.total().missing == 0 }); err != nil {
+	isDrained := func(h brokerState) bool {
+		h.Store.Bytes = 0 // MQTT's sessions are still there
+		return h.backlog == backlog{} && t.accounts.total().missing == 0
+	}
+	if err := t.await(ctx, isDrained); err != nil {
 		t.stop()
 		return fmt.Errorf("drain the broker: %w", err)
 	}
 	t.stop()
-	if err := t.await(ctx, func(h brokerState) bool { return h.Connections+h.Consumers+h.Producers == 0 }); err != nil {
+	if err := t.endMQTTSessions(ctx); err != nil {
+		return err
+	}
+	isEmpty := func(h brokerState) bool { return h.Connections+h.Consumers+h.Producers == 0 && h.backlog == backlog{} }
+	if err := t.await(ctx, isEmpty); err != nil {
 		return fmt.Errorf("after the last client left: %w", err)
 	}
 	return nil

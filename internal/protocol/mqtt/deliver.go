@@ -3,6 +3,7 @@ package mqtt
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -13,12 +14,11 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-const (
-	// largePayload is the size from which a payload is not copied without asking the memory budget.
-	largePayload = frontend.FlushSize
-	// spareDeliveries is the capacity of the list that a sleeping writer keeps.
-	spareDeliveries = 256
-)
+// largePayload is the size from which a payload is not copied without asking the memory budget.
+const largePayload = frontend.FlushSize
+
+// deliveryLists are held only by writers that have deliveries.
+var deliveryLists = sync.Pool{New: func() any { return new([]delivery) }}
 
 // A fate is what the writer does with a delivery.
 type fate uint8
@@ -85,15 +85,22 @@ func (w *writer) await(stored <-chan error) error {
 	}
 }
 
+func (w *writer) hold(item *broker.Outgoing) {
+	if w.lent == nil {
+		w.lent = deliveryLists.Get().(*[]delivery)
+		w.held = *w.lent
+	}
+	w.held = append(w.held, delivery{Outgoing: *item})
+}
+
 func (w *writer) dropHeld(n int) {
 	clear(w.held[:n])
-	switch {
-	case n < len(w.held):
+	if n < len(w.held) {
 		w.held = w.held[n:]
-	case cap(w.held) > spareDeliveries:
-		w.held = nil
-	default:
-		w.held = w.held[:0]
+	} else if w.lent != nil {
+		*w.lent = w.held[:0]
+		deliveryLists.Put(w.lent)
+		w.held, w.lent = nil, nil
 	}
 	if mustPause := len(w.held) > 0; mustPause != w.paused {
 		w.paused = mustPause
@@ -212,6 +219,9 @@ func (w *writer) describe(p *packet.Packet, d *delivery, now int64) error {
 		w.named = namedTopic{topic, to}
 	}
 	p.Topic = w.named.topic
+	if p.QoS == 1 && m.RedeliveryCounter > 0 && !s.Kind.redelivers() {
+		p.Dup = true // another consumer may have had it
+	}
 	options, id := s.get()
 	if !isPlain(m) {
 		p.Retain = isTrue(m, broker.RetainedProperty) || options.Has(packet.RetainAsPublished) && isTrue(m, retainFlagProperty)
@@ -219,6 +229,7 @@ func (w *writer) describe(p *packet.Packet, d *delivery, now int64) error {
 	if w.c.peer.version == packet.V5 {
 		p.Properties.SubscriptionID = id
 		describe(&p.Properties, m, now)
+		p.Properties.ResponseTopic = strings.TrimPrefix(p.Properties.ResponseTopic, topicName(s.prefix))
 	}
 	return nil
 }

@@ -3,6 +3,8 @@ package mqtt
 import (
 	"cmp"
 	"encoding/binary"
+	"math"
+	"math/rand/v2"
 	"slices"
 	"sync"
 
@@ -92,6 +94,9 @@ func (o *outbound) resume(records []broker.Record) (released []uint16) {
 		}
 	}
 	if len(ids) == 0 {
+		if len(records) > 0 { // libmosquitto may keep a stale message under a recent id, and take the next with that id for it
+			o.lastID = rand.N[uint16](math.MaxUint16)
+		}
 		return nil
 	}
 	slices.SortFunc(ids, func(a, b uint16) int { return cmp.Compare(o.flights[a].key.sequence, o.flights[b].key.sequence) })
@@ -264,10 +269,25 @@ func (o *outbound) advance(p *packet.Packet) (f flight, ok bool) {
 		released := f
 		released.released = true
 		o.flights[p.ID] = released
+	case f.stored && p.Type == packet.Puback && !p.Reason.Failed(): // see acceptStored
 	default:
 		o.freeLocked(o.c.work, p.ID)
 	}
 	return f, true
+}
+
+// acceptStored consumes a message at QoS 1 in the commit that deletes its flight, so that it can come again only
+// as a repeat. The id is free only afterwards, or the record of its next flight could be the one that is deleted.
+func (o *outbound) acceptStored(id uint16, f flight) error {
+	err := f.consumer.AcceptWith(o.c.work, f.tag, []broker.Record{o.c.session.record(flightRecord, uint32(id), nil)}, nil)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.flights[id] == f { // or the writer has abandoned it
+		f.stored = false
+		o.flights[id] = f
+		o.freeLocked(o.c.work, id)
+	}
+	return err
 }
 
 // acknowledge handles a PUBACK, PUBREC or PUBCOMP.
@@ -290,6 +310,9 @@ func (c *conn) acknowledge(p *packet.Packet) error {
 		pubrel := &ack{kind: packet.Pubrel, id: p.ID}
 		return f.consumer.AcceptWith(c.work, f.tag, []broker.Record{c.session.record(flightRecord, uint32(p.ID), f.encode())},
 			func(work *broker.Deferred, err error) { c.front.Reply(work, pubrel, err) })
+	}
+	if f.stored && !p.Reason.Failed() {
+		return c.outbound.acceptStored(p.ID, f)
 	}
 	settlement := broker.Settlement{Tag: f.tag}
 	if p.Reason.Failed() {

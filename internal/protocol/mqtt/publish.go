@@ -59,7 +59,7 @@ func (c *conn) publish(p *packet.Packet) error {
 		return err
 	}
 	done := c.onQoS0
-	opts := broker.SendOptions{MustRetain: p.Retain}
+	opts := broker.SendOptions{MustRetain: p.Retain, NeverRepeated: true}
 	if p.QoS > 0 {
 		a, isRepeat, owed, overrun := c.expectAck(p)
 		if overrun != nil {
@@ -84,6 +84,9 @@ func (c *conn) publish(p *packet.Packet) error {
 	if err != nil {
 		done(c.work, err)
 		return nil
+	}
+	if c.settings.VirtualTopics {
+		m.ReplyTo = withVirtualPrefix(m.ReplyTo)
 	}
 	m.ProducerID, m.MessageID = c.producer, c.nextMessageID()
 	c.client.SendWith(m, opts, done)

@@ -325,3 +325,17 @@ func TestFaultCostsOnlyItsConnection(t *testing.T) {
 		bystander.wantNothing()
 	})
 }
+
+func TestSlowSubscriberIsDisconnected(t *testing.T) {
+	run(t, "destinations: [{topic: a, slow_consumer: {threshold: 2/s, check_period: 10s, policy: kill}}]", "", func(r *rig) {
+		sub, pub := r.connect("sub", stored, window(1)).subscribe("a", 1), r.connect("pub")
+		for range 600 {
+			pub.publish("a", "m", 1)
+			time.Sleep(100 * time.Millisecond)
+		}
+		sub.receive("a m 1")
+		if got := sub.want(packet.Disconnect, packet.Unspecified).Properties.ReasonString; !strings.Contains(got, "slow") {
+			r.t.Errorf("it is told %q", got)
+		}
+	})
+}

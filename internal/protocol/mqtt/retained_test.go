@@ -97,3 +97,19 @@ func TestRetainedMessagesHaveALimit(t *testing.T) {
 		pub.send(sixth)
 	})
 }
+
+func TestReplaysThatAreNeverTakenHaveALimit(t *testing.T) {
+	run(t, "limits: {memory: 1MiB}", "", func(r *rig) {
+		pub := r.connect("pub")
+		for i := range 200 {
+			pub.retain(fmt.Sprint(i), "m", 1)
+		}
+		sub := r.connect("sub", window(1)).subscribe("#", 1)
+		sub.want(packet.Publish, packet.Success)
+		for n := 0; sub.trySubscribe("#", 1) != packet.QuotaExceeded; n++ {
+			if n > 1000 {
+				r.t.Fatal("there is no limit")
+			}
+		}
+	})
+}

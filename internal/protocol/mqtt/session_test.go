@@ -192,6 +192,15 @@ func TestTakeOverCanBeSwitchedOff(t *testing.T) {
 	})
 }
 
+func TestNothingComesBeforeTheConnect(t *testing.T) {
+	run(t, "", "", func(r *rig) {
+		sub := r.connect("sub").subscribe("a", 0)
+		r.dial("", func(p *packet.Packet) { p.Type, p.Topic = packet.Publish, "a" }).wantEnd()
+		sub.wantNothing()
+		r.wantLogged("a PUBLISH came before CONNECT")
+	})
+}
+
 func TestConnectIsRefusedInItsOwnVersion(t *testing.T) {
 	run(t, "", "", func(r *rig) {
 		r.dial("", v311, stored).want(packet.Connack, packet.InvalidClientID)
@@ -268,9 +277,9 @@ func TestSharedSubscriptionLastsAsLongAsItsSessions(t *testing.T) {
 		pub.retain("a", "", 1)
 		r.crash()
 		two = r.connect("two", stored)
-		for _, want := range []string{"a 0 1", "a 1 1", "a  1"} {
-			two.consume(want)
-		}
+		two.consume("a 0 1 dup")
+		two.consume("a 1 1 dup")
+		two.answer(packet.Puback, two.want(packet.Publish, packet.Success).ID) // which cleared the retained message
 		two.leave()
 		r.connect("two").leave()
 		r.wantNothingStored()
@@ -286,14 +295,22 @@ func TestVirtualTopicsAsSubscriptions(t *testing.T) {
 		pub.retain("a/old", "", 0)
 		sub.consume("a/old  0")
 		sub.leave()
-		pub.publish("a/b", "m", 2)
+		request := pub.message("a/b", "m", 2)
+		request.Properties.ResponseTopic = "answers"
+		j := r.jms().subscribe(openwire.Topic("VirtualTopic.a.b"), "")
+		pub.send(request)
+		if to := j.received(1)[0].ReplyTo; to != openwire.Topic("VirtualTopic.answers") {
+			r.t.Errorf("JMS is to answer on %v", to)
+		}
 		pub.publish("c", "other", 2)
 		if found := r.broker.Destinations(openwire.Queue("Consumer.s*2F1/*23:EXACTLY_ONCE.VirtualTopic.a.>")); len(found) != 1 || found[0].Size != 1 {
 			r.t.Fatalf("its queue is %+v", found)
 		}
 		r.crash()
 		sub = r.connect("s/1.#", stored)
-		sub.consume("a/b m 2")
+		if to := sub.consume("a/b m 2").Properties.ResponseTopic; to != "answers" {
+			r.t.Errorf("MQTT is to answer on %v", to)
+		}
 		sub.wantNothing()
 		r.connect("s/1.#").leave()
 		r.wantNothingStored()

@@ -73,7 +73,7 @@ func (w *will) publishOn(client *broker.Connection, s *sessions) {
 		return
 	}
 	m.MessageID, m.ProducerID = w.id, w.id.ProducerID
-	client.SendWith(m, broker.SendOptions{MustRetain: w.packet.Retain}, warn)
+	client.SendWith(m, broker.SendOptions{MustRetain: w.packet.Retain, NeverRepeated: true}, warn)
 }
 
 // publishLate publishes a will that has waited, if there is one, over a connection of its own.

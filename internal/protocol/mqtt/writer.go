@@ -27,7 +27,8 @@ type writer struct {
 
 	// held has the deliveries that wait for the window, or to share a commit with those that follow.
 	held   []delivery
-	paused bool // the outbox is, so that held stays short
+	lent   *[]delivery // from deliveryLists, while held is not empty
+	paused bool        // the outbox is, so that held stays short
 	run    run
 	named  namedTopic // of the last delivery
 }
@@ -36,7 +37,7 @@ type writer struct {
 func (w *writer) Append(dst []byte, item *broker.Outgoing) ([]byte, error) {
 	switch item.Kind {
 	case broker.Delivery:
-		w.held = append(w.held, delivery{Outgoing: *item})
+		w.hold(item)
 		if next := w.out.Waiting()[1:]; len(next) > 0 && next[0].Kind == broker.Delivery {
 			return dst, nil
 		}

@@ -29,5 +29,10 @@
       <artifactId>activemq-amqp</artifactId>
       <version>${classic.version}</version>
     </dependency>
+    <dependency>
+      <groupId>org.apache.activemq</groupId>
+      <artifactId>activemq-mqtt</artifactId>
+      <version>${classic.version}</version>
+    </dependency>
   </dependencies>
 </project>

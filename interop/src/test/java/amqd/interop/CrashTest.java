@@ -67,7 +67,7 @@ class CrashTest extends JmsTest {
         }
     }
 
-    void startFlow(String name, ActiveMQDestination destination, int mode) throws JMSException {
+    void startFlow(String name, ActiveMQDestination destination, int mode) throws Exception {
         var ledger = new Ledger(name);
         flows.put(ledger, destination);
         Client consumer = connectTo(broker.failoverUrl(), mode, "jms.clientID=" + unique(),

@@ -5,7 +5,7 @@ import org.apache.activemq.broker.BrokerService;
 import org.apache.activemq.store.kahadb.KahaDBPersistenceAdapter;
 
 /**
- * Runs ActiveMQ Classic with its default policies. Arguments: DIR HOST:PORT BRIDGE_TO (may be empty) STOMP_HOST:PORT AMQP_HOST:PORT.
+ * Runs ActiveMQ Classic with its default policies. Arguments: DIR HOST:PORT BRIDGE_TO (may be empty) STOMP_HOST:PORT AMQP_HOST:PORT MQTT_HOST:PORT.
  * The OpenWire port uses TLS if the JVM is given a key store.
  */
 public final class Classic {
@@ -24,6 +24,7 @@ public final class Classic {
         broker.setUseJmx(false);
         broker.addConnector("stomp://" + args[3]);
         broker.addConnector("amqp://" + args[4]);
+        broker.addConnector("mqtt://" + args[5]);
         broker.addConnector((System.getProperty("javax.net.ssl.keyStore") == null ? "tcp://" : "ssl://") + args[1]);
         if (!args[2].isEmpty()) {
             broker.addNetworkConnector("static:(tcp://" + args[2] + ")").setDuplex(true);
