@@ -182,7 +182,11 @@ func (s *Server) relayOnce(w http.ResponseWriter, r *http.Request, route replica
 		api.Refuse(w, http.StatusBadRequest, "read the body: "+err.Error())
 		return true, false, nil
 	}
-	proxy.ServeHTTP(w, r)
+	if rest.Serves(r.URL.Path) {
+		relayREST(proxy, w, r)
+	} else {
+		proxy.ServeHTTP(w, r)
+	}
 	_, unsent := errors.AsType[dialError](err)
 	// Jolokia's GET may run an operation, and that of REST messaging consumes.
 	onlyReads := r.Method == http.MethodGet && !strings.HasPrefix(r.URL.Path, jolokia.Prefix) && !rest.Serves(r.URL.Path)
@@ -221,6 +225,9 @@ func (s *Server) serveRelayed(w http.ResponseWriter, r *http.Request) {
 	if !leads || isNodesOwn(r.URL.Path) {
 		w.WriteHeader(http.StatusMisdirectedRequest)
 		return
+	}
+	if rest.Serves(r.URL.Path) {
+		w = &restAnswer{ResponseWriter: w, requestBody: r.Body}
 	}
 	s.answer(w, r, nil)
 }

@@ -64,11 +64,12 @@ func freeAddresses(tb testing.TB, count int) (addresses []string) {
 }
 
 // startTrio starts a group whose nodes are a, b and c.
-func startTrio(tb testing.TB) (nodes []*site) {
+func startTrio(tb testing.TB, yaml ...string) (nodes []*site) {
 	peers := freeAddresses(tb, 3)
 	for _, id := range []string{"a", "b", "c"} {
 		nodes = append(nodes, startSite(tb, settings(tb, fmt.Sprintf(
-			"memory: false\nreplication: {id: %s, election_timeout: 3s, peers: {a: %q, b: %q, c: %q}}", id, peers[0], peers[1], peers[2]))))
+			"memory: false\nreplication: {id: %s, election_timeout: 3s, peers: {a: %q, b: %q, c: %q}}\n%s",
+			id, peers[0], peers[1], peers[2], strings.Join(yaml, "\n")))))
 	}
 	return nodes
 }
