@@ -2,7 +2,9 @@ package compat_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/amqd/amqd/internal/admin/importer"
@@ -49,14 +51,36 @@ func (w *transcript) finishImports(n node) {
 		w.linef("a repeated import takes %d and leaves out %d", outcome.Taken, outcome.Repeated)
 	}
 	postImport(n, importer.Import{Finished: true})
+	for _, begun := range must(n.list("imports"))(n.t) { // format 1 has none
+		w.linef("the import of %s has taken %v", begun["file"], begun["messages"])
+		outcome := importFile(n, len(importedLines))
+		w.linef("the whole file adds %d and leaves out %d", outcome.Taken, outcome.Repeated)
+	}
+}
+
+// A stored receipt covers the first of these lines, so they must never change either.
+var importedLines = []string{
+	`{"id":"ID:file-1:1:1:1","destination":"imported.file","timestamp":1700000000000,"properties":{"n":{"int":1}},"body":"before the interruption"}`,
+	`{"id":"ID:file-1:1:1:2","destination":"imported.file","timestamp":1700000000000,"body":"after the interruption"}`,
+}
+
+// importFile does as amqd import with the first lines of a file.
+func importFile(n node, lines int) (outcome importer.PartOutcome) {
+	path := fmt.Sprintf("/api/v1/imports/key?file=orders.jsonl&more=%t", lines < len(importedLines))
+	post(n, path, []byte(strings.Join(importedLines[:lines], "\n")), &outcome)
+	return outcome
 }
 
 func postImport(n node, in importer.Import) (outcome importer.Imported) {
 	in.Source = importSource
-	status, body, err := n.request(http.MethodPost, "/api/v1/import", must(json.Marshal(in))(n.t))
-	if check(n.t, err); status != http.StatusOK {
-		n.t.Fatalf("import: %d %s", status, body)
-	}
-	check(n.t, json.Unmarshal(body, &outcome))
+	post(n, "/api/v1/import", must(json.Marshal(in))(n.t), &outcome)
 	return outcome
+}
+
+func post(n node, path string, content []byte, outcome any) {
+	status, body, err := n.request(http.MethodPost, path, content)
+	if check(n.t, err); status != http.StatusOK {
+		n.t.Fatalf("POST %s: %d %s", path, status, body)
+	}
+	check(n.t, json.Unmarshal(body, outcome))
 }

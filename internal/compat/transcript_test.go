@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/admin/service"
 	"github.com/amqd/amqd/openwire"
 	"github.com/amqd/amqd/openwire/client"
@@ -162,6 +163,9 @@ func use(n node) string {
 		consume(subscriber, openwire.Topic(s["topic"].(string)), options, s["pending"])
 	}
 	for _, queue := range must(n.list("queues"))(t) {
+		if queue["name"] == broker.ReceiptQueue { // it is paused, and keeps the receipt of a file
+			continue
+		}
 		w.linef("consume %s:", queue["name"])
 		consume(conn, openwire.Queue(queue["name"].(string)), client.ConsumerOptions{}, queue["size"])
 	}

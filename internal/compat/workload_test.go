@@ -78,6 +78,7 @@ func settle(n node) {
 	w.departures()
 	w.history()
 	offerImports(n)
+	importFile(n, 1)
 	check(w.t, w.conn.Close())
 }
 
