@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/amqd/amqd/internal/config/internal/tree"
 	"github.com/amqd/amqd/internal/loopback"
@@ -24,23 +25,41 @@ func (k *checker) admission(e Endpoint) {
 }
 
 func (k *checker) clientLogins(e Endpoint) {
-	c := k.config
-	if !c.givesRemoteClientsAllRights(e) {
+	if k.config.givesRemoteClientsAllRights(e) {
+		k.openPort(e, k.config.missingLogins(), k.config.LoadInfo.xmlGuard == unguarded)
+	}
+}
+
+func (c Config) missingLogins() string {
+	if c.Security.Anonymous != nil {
+		return "anonymous clients may do anything; add security.permissions"
+	}
+	return "asks for no login; add security.users, or set ACTIVEMQ_CONNECTION_USER and ACTIVEMQ_CONNECTION_PASSWORD"
+}
+
+// warnOfOpenXML warns once for all the listeners that openPort has let pass, since the fault is in the file's logins.
+func (k *checker) warnOfOpenXML(problem string) {
+	if len(k.openByXML) == 0 {
 		return
 	}
-	problem := "asks for no login; add security.users, or set ACTIVEMQ_CONNECTION_USER and ACTIVEMQ_CONNECTION_PASSWORD"
-	if c.Security.Anonymous != nil {
-		problem = "anonymous clients may do anything; add security.permissions"
+	var addresses []string
+	for _, e := range k.openByXML {
+		addresses = append(addresses, e.Address)
 	}
-	k.openPort(e, problem, c.LoadInfo.xmlGuard == unguarded)
+	at := Source{File: SourceOf(k.config, k.openByXML[0].addressPath()).File, Name: "security"}
+	k.report.Add(Warning, at, openFinding, "the broker, at "+strings.Join(addresses, ", ")+",", problem)
 }
+
+const openFinding = "%s is open to other machines, and %s, or listen on 127.0.0.1"
 
 // CheckGuests judges a listener at which JAAS admits clients that prove nothing, as
 // Check judges anonymous access. Check cannot know of them, since it opens no file.
 func CheckGuests(c Config, e Endpoint) Report {
 	k := checker{config: c}
 	if e.isReachableWithoutCertificate() && c.Security.Permissions == nil && c.Security.Anonymous == nil {
-		k.openPort(e, "JAAS admits guests, who may do anything; add security.permissions, or take GuestLoginModule out of the realm", c.LoadInfo.xmlGuard != guarded)
+		const problem = "JAAS admits guests, who may do anything; add security.permissions, or take GuestLoginModule out of the realm"
+		k.openPort(e, problem, c.LoadInfo.xmlGuard != guarded)
+		k.warnOfOpenXML(problem)
 	}
 	return k.report
 }
@@ -48,13 +67,12 @@ func CheckGuests(c Config, e Endpoint) Report {
 // openPort reports a listener that gives strangers every right. xmlIsOpen says that
 // an activemq.xml, if the listener is from one, means just that in Classic.
 func (k *checker) openPort(e Endpoint, problem string, xmlIsOpen bool) {
-	const finding = "%s is open to other machines, and %s, or listen on 127.0.0.1"
 	switch path := e.addressPath(); {
 	case k.config.AllowWithoutLogin:
 	case xmlIsOpen && k.config.fromXML(path):
-		k.warnf(path, finding, e.Address, problem)
+		k.openByXML = append(k.openByXML, e)
 	default:
-		k.errorf(path, finding+". To admit everyone who can reach it, add allow_without_login: true, or set AMQD_ALLOW_WITHOUT_LOGIN=true", e.Address, problem)
+		k.errorf(path, openFinding+". To admit everyone who can reach it, add allow_without_login: true, or set AMQD_ALLOW_WITHOUT_LOGIN=true", e.Address, problem)
 	}
 }
 

@@ -119,3 +119,17 @@ http:
 		equal(t, "without "+line, guard, want)
 	}
 }
+
+// Classic 5.18 ships these five, and no logins.
+func TestTheUsualFiveConnectorsOpen(t *testing.T) {
+	var connectors string
+	for _, uri := range []string{"tcp://0.0.0.0:61616", "amqp://0.0.0.0:5672", "stomp://0.0.0.0:61613", "mqtt://0.0.0.0:1883", "ws://0.0.0.0:61614"} {
+		connectors += `<transportConnector uri="` + uri + `?maximumConnections=1000&amp;wireFormat.maxFrameSize=104857600"/>`
+	}
+	connectors = "<transportConnectors>" + connectors + "</transportConnectors>"
+	settings, report := reportOn(t, Inputs{}, inBroker(connectors))
+	equal(t, "listeners", len(Endpoints(settings)), 5)
+	wantFindings(t, report.At(Warning), "warning: security: the broker, at 0.0.0.0:61616, 0.0.0.0:5672, 0.0.0.0:61613, 0.0.0.0:1883, 0.0.0.0:61614, is open")
+	_, report = reportOn(t, Inputs{}, inBroker(simpleLogins+connectors))
+	wantFindings(t, report.At(Warning))
+}

@@ -1,6 +1,10 @@
 package config
 
-import "testing"
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
 
 const threePorts = `<broker><transportConnectors>
 	<transportConnector name="secure" uri="ssl://127.0.0.1:1"/>
@@ -95,7 +99,10 @@ func TestOriginsReachWebSocketListenersFromXML(t *testing.T) {
 	write(t, "xml", inBroker(`<transportConnectors><transportConnector uri="ws://localhost:1"/></transportConnectors>`),
 		"origins", "allowed_origins: [shop.example.com]", "yaml", "listeners: [{protocol: ws, address: 'localhost:1'}]")
 	_, report := Load(Inputs{Files: []string{"xml"}})
-	wantFindings(t, report.At(Warning), "refuses web pages from other sites")
+	wantFindings(t, report.At(Warning))
+	if !strings.Contains(fmt.Sprint(report.At(Applied)), "refuses web pages from other sites") {
+		t.Errorf("the report says nothing of origins:\n%v", report)
+	}
 	_, report = Load(Inputs{Files: []string{"yaml"}})
 	wantFindings(t, report.At(Warning))
 	c, report := Load(Inputs{Files: []string{"xml", "origins"}})

@@ -79,7 +79,6 @@ func remedies() []remedy {
 			advice: "add security.permissions", yaml: "security: {permissions: {destinations: [{queue: a, read: b}]}}",
 			xml: inBroker(connector("tcp://0.0.0.0:1") + "<plugins><simpleAuthenticationPlugin anonymousAccessAllowed='true'/></plugins>"),
 		},
-		{advice: "allowed_origins in YAML", xml: inBroker(connector("ws://127.0.0.1:1")), yaml: "allowed_origins: [a.example]"},
 		{advice: "give its scheme ssl", xml: inBroker(connector("tcp://127.0.0.1:1?needClientAuth=true") + keys), replace: []string{"tcp:", "ssl:"}},
 		{advice: "sslContext's keyStore", xml: inBroker(connector("ssl://127.0.0.1:1")), replace: []string{"</broker>", keys + "</broker>"}},
 		{advice: "--waive jdbcPersistenceAdapter", xml: jdbc, waive: []string{"jdbcPersistenceAdapter"}, yaml: "shared_data: true"},

@@ -42,6 +42,8 @@ func Check(c Config) Report {
 type checker struct {
 	config Config
 	report Report
+	// openByXML has the listeners that admit strangers, as their activemq.xml does in Classic.
+	openByXML []Endpoint
 }
 
 func (k *checker) errorf(path, format string, args ...any) {
@@ -235,6 +237,7 @@ func (k *checker) endpoints(all []Endpoint) {
 			}
 		}
 	}
+	k.warnOfOpenXML(k.config.missingLogins())
 }
 
 func (k *checker) endpoint(e Endpoint) {
@@ -252,9 +255,6 @@ func (k *checker) endpoint(e Endpoint) {
 	k.admission(e)
 	if e.TLS != nil && e.TLS.KeyStore == "" {
 		k.errorf(e.Path+".tls", "TLS needs a key store: set tls.key_store, or sslContext's keyStore")
-	}
-	if k.config.fromXML(e.Path) && e.Protocol == ProtocolWebSocket && e.AllowedOrigins == nil {
-		k.warnf(e.Path, "unlike Classic, amqd refuses web pages from other sites; list yours under allowed_origins in YAML")
 	}
 	for _, pattern := range e.AllowedOrigins {
 		if !isOriginPattern(pattern) {

@@ -43,6 +43,9 @@ func (r *reader) applyListenerURI(e *element, listener *tree.Node) (keep bool) {
 		r.autoProtocols(listener, at, allowed)
 		delete(u.Options, "auto.protocols")
 	}
+	if protocol == "ws" {
+		r.report.Add(tree.Applied, at, "as a WebSocket listener, which unlike Classic's refuses web pages from other sites than those under allowed_origins in YAML")
+	}
 	listener.Set("address", u.Address, at)
 	options := listenerOptions
 	if slices.Contains(parts, "ssl") || parts[0] == "wss" {
