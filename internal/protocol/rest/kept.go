@@ -2,6 +2,7 @@ package rest
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"time"
 
@@ -25,8 +26,22 @@ const (
 var errUnsubscribed = fmt.Errorf("%w: the consumer has been closed", broker.ErrUnavailable)
 
 type consumerKey struct {
-	user, client string
-	destination  openwire.Destination
+	login       login
+	client      string
+	destination openwire.Destination
+}
+
+// A login stands for a caller's credentials. Only the first request for a kept consumer shows them to the broker,
+// and the port's name for the caller would not do, since it may give one name to several of the broker's users.
+type login [sha256.Size]byte
+
+func (r *request) login() login {
+	user, password, _ := r.BasicAuth()
+	var subject []byte // which a renewed certificate keeps
+	if r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
+		subject = r.TLS.PeerCertificates[0].RawSubject
+	}
+	return sha256.Sum256(fmt.Appendf(nil, "%q %q %q %x", r.User, user, password, subject))
 }
 
 // A keptConsumer lasts from one request of a client to the next, so that it misses nothing on a topic.
@@ -139,8 +154,8 @@ func (s *Service) closeAfterAbort(key consumerKey, k *keptConsumer) {
 }
 
 // unsubscribe closes the consumers of one client.
-func (s *Service) unsubscribe(user, client string) {
-	s.abort(func(key consumerKey) bool { return key.user == user && key.client == client })
+func (s *Service) unsubscribe(of login, client string) {
+	s.abort(func(key consumerKey) bool { return key.login == of && key.client == client })
 }
 
 // CloseConsumers closes every kept consumer, as when REST messaging is turned off.

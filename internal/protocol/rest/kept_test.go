@@ -2,6 +2,7 @@ package rest
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -25,9 +26,9 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func startService(t *testing.T) *Service {
+func startService(t *testing.T, users ...config.User) *Service {
 	logger, _ := logtest.NewNullLogger()
-	settings := config.WithDefaults(config.Config{})
+	settings := config.WithDefaults(config.Config{Security: config.Security{Users: users}})
 	b, err := broker.New(broker.Options{Set: config.Policies(settings), Logger: logger})
 	check(t, err)
 	check(t, b.Start())
@@ -82,5 +83,29 @@ func TestKeptConsumerEndsWhenIdle(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+// The port takes all these callers for one user, as it does guests.
+func TestKeptConsumerIsOnlyForItsOwnLogin(t *testing.T) {
+	s := startService(t, config.User{Name: "ann", Password: "secret"}, config.User{Name: "bob", Password: "secret"})
+	call := func(method, user, password string) (string, error) {
+		r, w := httptest.NewRequest(method, Path+"/news?clientId=a&readTimeout=0", strings.NewReader("for ann")), httptest.NewRecorder()
+		r.SetBasicAuth(user, password)
+		err := s.Serve(w, r, Options{User: "guest", MaxBodySize: 100})
+		return w.Body.String(), err
+	}
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		_, err := call(method, "ann", "secret")
+		check(t, err)
+	}
+	if got, err := call(http.MethodGet, "ann", "wrong"); !errors.Is(err, auth.ErrLogin) {
+		t.Errorf("a wrong password got %q and %v", got, err)
+	}
+	if got, err := call(http.MethodGet, "bob", "secret"); got != "" || err != nil {
+		t.Errorf("bob got %q and %v", got, err)
+	}
+	if got, err := call(http.MethodGet, "ann", "secret"); got != "for ann" {
+		t.Errorf("ann got %q and %v", got, err)
 	}
 }

@@ -27,7 +27,7 @@ func (s *Service) receive(r *request) error {
 	if err != nil {
 		return err
 	}
-	key := consumerKey{user: r.User, client: cmp.Or(r.values.Get("clientId"), r.cookie()), destination: from}
+	key := consumerKey{login: r.login(), client: cmp.Or(r.values.Get("clientId"), r.cookie()), destination: from}
 	if len(key.client) > maxClientBytes {
 		return invalid("a clientId or cookie may have %d bytes", maxClientBytes)
 	}

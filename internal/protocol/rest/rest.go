@@ -39,7 +39,7 @@ func Serves(path string) bool { return strings.HasPrefix(path+"/", Path+"/") }
 
 // Options are what the HTTP port knows of one request.
 type Options struct {
-	// User has logged in at the port. Only that user's requests share a consumer.
+	// User has logged in at the port. Requests share a consumer only if this and their credentials are the same.
 	User string
 	// MaxBodySize bounds the text of a send, in bytes.
 	MaxBodySize int64

@@ -41,7 +41,7 @@ func (s *Service) post(r *request) error {
 		return err
 	}
 	if r.values.Get("action") == "unsubscribe" && r.values.Has("clientId") {
-		s.unsubscribe(r.User, r.values.Get("clientId"))
+		s.unsubscribe(r.login(), r.values.Get("clientId"))
 		return nil
 	}
 	m, err := r.message(conn.ID())
