@@ -29,8 +29,8 @@ func TestAWholeMessageIsSentWithItsTypes(t *testing.T) {
 	s.want("POST "+orders+"/messages", `{"message":`+message+`,"count":2,"ttl_ms":3600000}`, http.StatusOK)
 	d, err := s.consume(s.dial(""), openwire.Queue("orders"), client.ConsumerOptions{}).Receive(s.ctx)
 	s.ok(err)
-	body, _ := d.Message.MapBody()
-	big, _ := d.Message.Property("big")
+	body, _ := d.MapBody()
+	big, _ := d.Property("big")
 	if m := d.Message; body["n"] != int16(7) || big != int64(9007199254740993) || m.GroupID.String != "g" || m.Expiration == 0 || m.MessageID.String() == "ID:mine:1:1:1" {
 		t.Errorf("got %+v", m)
 	}
