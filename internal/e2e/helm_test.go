@@ -177,6 +177,20 @@ func TestTheChartsGroup(t *testing.T) {
 	})
 }
 
+func TestTheChartOpensAMQPAndMQTTOnRequest(t *testing.T) {
+	for values, want := range map[string]string{"{nodes: 1}": " ", "{nodes: 1, amqp: true, mqtt: true}": "5672 1883"} {
+		r := renderChart(t, values)
+		ports := r["Service/amqd"].at("spec ports")
+		if got := ports.named("amqp").at("port").String() + " " + ports.named("mqtt").at("port").String(); got != want {
+			t.Errorf("%s: the Service has the ports %q, want %q", values, got, want)
+		}
+		g := startGuarded(t, r.podSettings(t, "amqd-0"))
+		if opened := g.server.Addr("amqp") != nil && g.server.Addr("mqtt") != nil; opened != (want != " ") {
+			t.Errorf("%s: the broker has opened them: %v", values, opened)
+		}
+	}
+}
+
 func TestValuesThatAreNullGrantNothing(t *testing.T) {
 	for _, permissions := range []string{"null", "{destinations: null}"} {
 		r := renderChart(t, "{nodes: 1, users: {former: null}, permissions: "+permissions+"}")

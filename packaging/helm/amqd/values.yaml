@@ -23,6 +23,10 @@ permissions:
     - {queue: ">", read: "apps, admins", write: "apps, admins", admin: "apps, admins"}
     - {topic: ">", read: "apps, admins", write: "apps, admins", admin: "apps, admins"}
 
+# Whether to serve AMQP 1.0 and MQTT too, on their usual ports.
+amqp: false
+mqtt: false
+
 tls:
   # A Secret with tls.crt and tls.key. With it, clients and HTTP are served only over TLS.
   secret: ""

@@ -30,7 +30,11 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 
 {{/* The ports that other pods reach, by name. */}}
 {{- define "amqd.ports" -}}
-{{- ternary "{openwire: 61616, stomp: 61613, http: 8161}" "{openwire: 61617, stomp: 61612, http: 8443}" (empty .Values.tls.secret) -}}
+{{- $plain := empty .Values.tls.secret -}}
+{{- $ports := ternary (dict "openwire" 61616 "stomp" 61613 "http" 8161) (dict "openwire" 61617 "stomp" 61612 "http" 8443) $plain -}}
+{{- if .Values.amqp }}{{ $_ := set $ports "amqp" (ternary 5672 5671 $plain) }}{{ end -}}
+{{- if .Values.mqtt }}{{ $_ := set $ports "mqtt" (ternary 1883 8883 $plain) }}{{ end -}}
+{{- toYaml $ports -}}
 {{- end }}
 
 {{/* The users, as JSON. Helm drops one that is null only if the chart's own values have it. */}}
