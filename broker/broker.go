@@ -117,7 +117,8 @@ type Broker struct {
 	clientIDs   map[string]*Connection
 	counted     destinationCounts
 	durables    map[durableKey]*queue
-	shared      map[durableKey]*queue // the shared subscriptions that are not durable
+	durablesOf  map[string]map[*queue]struct{} // by client id
+	shared      map[durableKey]*queue          // the shared subscriptions that are not durable
 	// pastCounters keeps, for Totals, the counts of destinations that were deleted or reset.
 	pastCounters DestinationStats
 	// connectionsEver counts those that were admitted since the start or the last reset.
@@ -157,6 +158,7 @@ func New(opts Options) (*Broker, error) {
 		connections:   map[openwire.ConnectionID]*Connection{},
 		clientIDs:     map[string]*Connection{},
 		durables:      map[durableKey]*queue{},
+		durablesOf:    map[string]map[*queue]struct{}{},
 		shared:        map[durableKey]*queue{},
 		branches:      xsync.NewMapOf[openwire.XATransactionID, *transaction](),
 		schedulerLock: make(chan struct{}, 1),

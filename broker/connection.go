@@ -46,6 +46,8 @@ type ConnectOptions struct {
 	Format openwire.Format
 	// TakeOver closes a connection that holds the client id, instead of failing.
 	TakeOver bool
+	// TakeOverSameProtocol is TakeOver that spares a client of another protocol.
+	TakeOverSameProtocol bool
 }
 
 // A Connection is one client's consumers, producers and transactions. Its
@@ -163,7 +165,8 @@ func (c *Connection) waitToReplace(old *Connection) bool {
 	if old.outbox == c.outbox {
 		return false
 	}
-	if old.info.UserName == c.info.UserName && (c.opts.TakeOver || old.info.ConnectionID == c.info.ConnectionID) {
+	takesOver := c.opts.TakeOver || c.opts.TakeOverSameProtocol && old.opts.Protocol == c.opts.Protocol
+	if old.info.UserName == c.info.UserName && (takesOver || old.info.ConnectionID == c.info.ConnectionID) {
 		old.outbox.Abort(ErrReplaced)
 	}
 	timeout := clientIDGrace

@@ -190,6 +190,19 @@ func (c *Consumer) AcceptWith(work *Deferred, tag uint64, changes []Record, done
 	})
 }
 
+// PlainSubscriptions returns the topics of the client id's durable subscriptions, by name. It leaves out those with a selector or noLocal.
+func (c *Connection) PlainSubscriptions() map[string]openwire.Destination {
+	c.b.mu.Lock()
+	defer c.b.mu.Unlock()
+	topics := map[string]openwire.Destination{}
+	for q := range c.b.durablesOf[c.info.ClientID] {
+		if d := q.sub.durable; d.selector == "" && !d.noLocal {
+			topics[d.name] = q.name
+		}
+	}
+	return topics
+}
+
 // EndSubscription deletes a durable subscription that a session has, unless it is in use. The caller has checked who may.
 func (b *Broker) EndSubscription(work *Deferred, clientID, name string) {
 	b.mu.Lock()

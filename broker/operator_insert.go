@@ -68,7 +68,7 @@ func (o Operator) Subscribe(info *openwire.ConsumerInfo) error {
 		q := o.b.durables[asked.durableKey]
 		if q == nil {
 			q = o.b.newSubscription(store.QueueID(o.b.next()), info.Destination, &filter{selector: sel}, asked)
-			o.b.durables[asked.durableKey] = q
+			o.b.addDurableLocked(q)
 			q.save()
 			o.b.setOfflineSinceLocked(q, work.now())
 			o.b.subscriptions.add(q)

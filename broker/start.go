@@ -136,7 +136,7 @@ func (b *Broker) recoverRecord(work *Deferred, r store.Queue) (*queue, error) {
 			offlineSince: r.OfflineSince, recoveredAt: work.now(),
 		}
 		q := b.newSubscription(r.ID, r.Destination, b.offlineFilter(&filter{selector: sel}), d)
-		b.durables[d.durableKey] = q
+		b.addDurableLocked(q)
 		b.subscriptions.add(q)
 		if r.OfflineSince == 0 { // its subscriber was there until the broker died
 			b.setOfflineSinceLocked(q, work.now())

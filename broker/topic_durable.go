@@ -124,7 +124,7 @@ func (b *Broker) activate(work *Deferred, c *Consumer) (q *queue, isNew bool, er
 			return nil, false, fmt.Errorf("create durable subscription %q: %w", key.name, err)
 		}
 		q = b.newSubscription(store.QueueID(b.next()), info.Destination, f, asked)
-		b.durables[key] = q
+		b.addDurableLocked(q)
 	}
 	q.sub.filter.Store(f)
 	q.sub.durable.active = true
@@ -138,6 +138,15 @@ func (b *Broker) activate(work *Deferred, c *Consumer) (q *queue, isNew bool, er
 		b.setOfflineSinceLocked(q, 0)
 	}
 	return q, isNew, nil
+}
+
+func (b *Broker) addDurableLocked(q *queue) {
+	key := q.sub.durable.durableKey
+	b.durables[key] = q
+	if b.durablesOf[key.clientID] == nil {
+		b.durablesOf[key.clientID] = map[*queue]struct{}{}
+	}
+	b.durablesOf[key.clientID][q] = struct{}{}
 }
 
 func (b *Broker) deactivate(q *queue) {
@@ -215,6 +224,10 @@ func (c *Connection) mayUnsubscribe(q *queue) error {
 func (b *Broker) unsubscribeLocked(work *Deferred, q *queue) {
 	d := q.sub.durable
 	delete(b.durables, d.durableKey)
+	delete(b.durablesOf[d.clientID], q)
+	if len(b.durablesOf[d.clientID]) == 0 {
+		delete(b.durablesOf, d.clientID)
+	}
 	b.subscriptions.remove(q)
 	q.drop(work)
 	info := &openwire.RemoveSubscriptionInfo{ClientID: d.clientID, SubscriptionName: d.name}

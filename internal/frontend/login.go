@@ -23,7 +23,7 @@ type LoginOptions struct {
 	FromBroker bool
 	// Format is what an OpenWire client has agreed on.
 	Format openwire.Format
-	// TakeOver gives it a client id that the same user has connected, whatever the listener says.
+	// TakeOver gives it a client id that the same user has connected in the same protocol, whatever the listener says.
 	TakeOver bool
 	// OnLogout, if set, is called before the client's connection to the broker is closed.
 	OnLogout func()
@@ -97,7 +97,9 @@ func (c *Conn) Connect(principal *auth.Principal, opts LoginOptions) (*broker.Co
 		FromBroker:    opts.FromBroker,
 		MaxFrameSize:  c.port.Endpoint().MaxFrameSize.Bytes(),
 		Format:        opts.Format,
-		TakeOver:      opts.TakeOver || c.port.Endpoint().LinkStealing,
+		TakeOver:      c.port.Endpoint().LinkStealing,
+
+		TakeOverSameProtocol: opts.TakeOver,
 	})
 	if err != nil {
 		return nil, err

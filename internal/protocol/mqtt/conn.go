@@ -57,7 +57,7 @@ type conn struct {
 	producer openwire.ProducerID
 	peer     peer
 
-	will      *packet.Packet
+	will      *will
 	consumers int64 // numbers them
 	sent      int64
 	lastTopic namedTopic

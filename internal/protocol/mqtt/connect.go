@@ -30,8 +30,12 @@ func (c *conn) connect(p *packet.Packet) error {
 		maxPacketSize: int(min(cmp.Or(p.Properties.MaximumPacketSize, packet.MaxSize), packet.MaxSize)),
 		noProblemInfo: p.Properties.NoProblemInfo,
 	}
+	// A will that is wrong in itself must not cost the client id's holder its connection.
+	w, err := c.newWill(login.Will)
+	if err != nil {
+		return err
+	}
 	opts := frontend.LoginOptions{ClientID: login.ClientID, TakeOver: *c.settings.TakeOver, OnLogout: c.logOut}
-	var err error
 	if c.client, err = c.front.Login(login.User, login.Password, opts); err != nil {
 		return err
 	}
@@ -39,20 +43,21 @@ func (c *conn) connect(p *packet.Packet) error {
 	if err := c.client.AddProducer(&openwire.ProducerInfo{ProducerID: c.producer}); err != nil {
 		return err
 	}
-	if err := c.checkWill(login.Will); err != nil {
+	if err := c.authorizeWill(w); err != nil {
 		return err
 	}
 	opened, err := c.sessions.open(c.work, c.client, login.CleanStart, sessionExpiry(p))
 	if err != nil {
 		return err
 	}
-	c.session, c.will = opened.session, login.Will
+	c.session, c.will = opened.session, w
+	c.sessions.saveWill(c.work, w)
 	c.outbound.init(c, int(p.Properties.ReceiveMaximum))
 
 	connack := c.connack(login, opened.resumed)
 	ready := c.front.ReplyFirst(connack)
 	c.resume(opened.records)
-	if opened.changed {
+	if opened.changed || w != nil {
 		c.client.Sync(ready)
 	} else {
 		ready(c.work, nil)
@@ -129,6 +134,7 @@ func (c *conn) disconnect(p *packet.Packet) error {
 		c.session.Expiry = expiry.Value
 	}
 	if p.Reason == packet.Success {
+		c.sessions.forgetWill(c.work, c.will)
 		c.will = nil
 	}
 	return frontend.ErrGoodbye

@@ -2,7 +2,10 @@ package mqtt
 
 import (
 	"encoding/json"
+	"maps"
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/protocol/mqtt/packet"
@@ -17,6 +20,7 @@ const (
 	receivedRecord                       // by packet id: a QoS 2 message has been taken, and its PUBREL has not come
 	flightRecord                         // by packet id: a flight
 	shareRecord                          // of no client: the name of a shared subscription
+	willRecord                           // of no client, as a will may outlast its session: a storedWill
 )
 
 func joinKey(kind recordKind, number uint32) uint64 { return uint64(kind)<<32 | uint64(number) }
@@ -69,6 +73,27 @@ func parseSession(records []broker.Record) *session {
 			sub.set(stored.Options, stored.ID)
 			s.subscriptions[sub.Filter], s.lastNumber = sub, number
 		}
+	}
+	return s
+}
+
+// inheritSession returns the session of a client that has come from Classic, or nil. Classic keeps nothing
+// of one but durable subscriptions, and so no owner: the user gets those that it may read.
+func inheritSession(client *broker.Connection) *session {
+	topics := client.PlainSubscriptions()
+	s := newSession(client.Info().ClientID)
+	s.User, s.stored = client.Info().UserName, true
+	for _, name := range slices.Sorted(maps.Keys(topics)) {
+		qosName, filter, _ := strings.Cut(name, ":")
+		qos, topic := slices.Index(qosNames[:], qosName), topics[name]
+		if qos > 0 && checkFilter(filter) == nil && destinationOf(filter) == topic && client.MayRead(topic) {
+			sub := s.newSubscription(source{Filter: filter, Kind: fromDurable, Pattern: topic.Name, Name: name})
+			sub.set(packet.Options(qos), 0)
+			s.subscriptions[filter] = sub
+		}
+	}
+	if len(s.subscriptions) == 0 {
+		return nil
 	}
 	return s
 }

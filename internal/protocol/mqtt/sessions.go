@@ -3,6 +3,7 @@ package mqtt
 import (
 	"cmp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -18,9 +19,10 @@ const maxWillBytes = 32 << 20
 // sessions begins, keeps and ends one broker's sessions. The broker lets only one connection have a client
 // id, so a session needs guarding only from the timers that run while its client is away.
 type sessions struct {
-	broker  *broker.Broker
-	log     logrus.FieldLogger
-	willLog throttle.Log
+	broker               *broker.Broker
+	log                  logrus.FieldLogger
+	willLog, unstoredLog throttle.Log
+	lastWill             atomic.Uint32 // numbers their records
 
 	mu        sync.Mutex // guards the rest, and the records of absent clients
 	absent    map[string]*absence
@@ -42,25 +44,38 @@ type share struct {
 }
 
 // recoverSessions ends the sessions that have expired, and the shared subscriptions that only unstored ones had.
+// It takes up the wills of the connections that a crash or a failover has ended.
 func recoverSessions(b *broker.Broker, log logrus.FieldLogger) *sessions {
 	s := &sessions{broker: b, log: log, absent: map[string]*absence{}, shares: map[string]*share{}}
 	work := b.NewDeferred()
 	defer work.Flush()
+	common := map[recordKind][]broker.Record{}
+	for _, r := range b.Records("") {
+		kind, _ := splitKey(r.Key)
+		common[kind] = append(common[kind], r)
+	}
+	s.recover(work, common[shareRecord])
+	for _, r := range common[willRecord] {
+		s.recoverWill(work, r)
+	}
+	return s
+}
+
+func (s *sessions) recover(work *broker.Deferred, shares []broker.Record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, r := range b.Records("") {
+	for _, r := range shares {
 		_, s.lastShare = splitKey(r.Key)
 		s.shares[string(r.Value)] = &share{number: s.lastShare, sessions: 1} // held until all are counted
 	}
-	for _, clientID := range b.ClientsWithRecords() {
+	for _, clientID := range s.broker.ClientsWithRecords() {
 		if clientID != "" {
 			s.recoverLocked(work, clientID)
 		}
 	}
-	for _, r := range b.Records("") {
+	for _, r := range shares {
 		s.unshareLocked(work, string(r.Value))
 	}
-	return s
 }
 
 func (s *sessions) recoverLocked(work *broker.Deferred, clientID string) {
@@ -99,18 +114,32 @@ func (s *sessions) open(work *broker.Deferred, client *broker.Connection, cleanS
 			return openedSession{}, err
 		}
 	}
-	if old == nil && expiry > 0 {
+	isFirst := old == nil
+	if isFirst {
+		old = inheritSession(client)
+	}
+	resumes := old != nil && !cleanStart
+	if isFirst && (expiry > 0 || resumes) {
 		if err := s.broker.AdmitRecords(); err != nil {
 			return openedSession{}, err
 		}
 	}
 	waiting := s.endAbsenceLocked(clientID)
-	opened := openedSession{session: old, records: records, resumed: true, changed: len(records) > 0 || expiry > 0}
-	if old == nil || cleanStart {
+	opened := openedSession{session: old, resumed: resumes, changed: old != nil || len(records) > 0 || expiry > 0}
+	switch {
+	case !resumes:
 		due = waiting
 		s.endLocked(work, cmp.Or(old, newSession(clientID))) // a blocked send may have left a record without a head
-		opened.session, opened.records, opened.resumed = newSession(clientID), nil, false
+		opened.session = newSession(clientID)
 		opened.session.stored = expiry > 0
+	case isFirst: // the head comes last, so that after a crash the session is whole or is inherited again
+		s.broker.DeleteRecords(work, clientID)
+		for _, sub := range old.subscriptions {
+			s.saveSubscription(work, old, sub)
+		}
+	default:
+		opened.records = records
+		s.forgetWill(work, waiting)
 	}
 	opened.session.sessionHead = sessionHead{User: user, Expiry: expiry}
 	if opened.session.stored {
@@ -124,18 +153,29 @@ func (s *sessions) leave(work *broker.Deferred, left *session, w *will) {
 	defer func() { s.publishLate(work, w) }()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if kept := s.keepLocked(work, left); !kept || w == nil || s.willBytes > maxWillBytes {
-		return
+	kept := s.keepLocked(work, left)
+	if kept && w != nil {
+		w = s.delayWillLocked(left, w)
 	}
-	a := s.absenceLocked(left.clientID)
-	a.will, w = w, nil
-	s.willBytes += a.will.size()
-	a.willDue = s.broker.After(a.will.delay(), func(work *broker.Deferred) {
+}
+
+// delayWillLocked has the will of an absent client wait for the rest of its delay, or returns it if it is due.
+func (s *sessions) delayWillLocked(of *session, w *will) (due *will) {
+	wait := time.Until(time.UnixMilli(of.LeftAt).Add(w.delay()))
+	if wait <= 0 || s.willBytes > maxWillBytes {
+		return w
+	}
+	a := s.absenceLocked(of.clientID)
+	due = s.takeWillLocked(a) // a crash may have come just as an earlier one was to be published
+	a.will = w
+	s.willBytes += w.size()
+	a.willDue = s.broker.After(wait, func(work *broker.Deferred) {
 		s.mu.Lock()
 		due := s.takeWillLocked(a)
 		s.mu.Unlock()
 		s.publishLate(work, due)
 	})
+	return due
 }
 
 // keepLocked keeps a session without a connection until it expires. It ends one that has, and then reports false.
@@ -246,6 +286,12 @@ func (s *sessions) forgetSubscription(work *broker.Deferred, of *session, sub *s
 		defer s.mu.Unlock()
 		s.unshareLocked(work, sub.Name)
 	}
+}
+
+func (s *sessions) hasShare(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.shares[name] != nil
 }
 
 // share counts one more session in a shared subscription. Its record lets a start delete one that nobody has any more.

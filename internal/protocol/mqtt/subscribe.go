@@ -76,7 +76,8 @@ func (c *conn) subscribeTo(from source, options packet.Options, id uint32) error
 
 // add stores a subscription before it opens it, so that no crash leaves a durable subscription that no session names.
 func (c *conn) add(from source, options packet.Options, id uint32) (*subscription, error) {
-	if c.session.stored || from.Kind == fromShared {
+	// Joining a shared subscription may be what empties a full store.
+	if c.session.stored || from.Kind == fromShared && !c.sessions.hasShare(from.Name) {
 		if err := c.broker.AdmitRecords(); err != nil {
 			return nil, err
 		}
