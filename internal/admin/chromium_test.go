@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -45,11 +46,14 @@ func (s *site) browser(program string) *chromium {
 	return c
 }
 
+// betweenPages matches the errors of a call that comes while one page replaces another. until then asks again.
+var betweenPages = regexp.MustCompile("target navigated|context was destroyed|Cannot find (default execution )?context")
+
 func (c *chromium) call(method, parameters string, args ...any) devToolsResult {
 	c.Helper()
 	reply, err := c.process.call(c.session, method, fmt.Sprintf(parameters, args...))
 	c.ok(err)
-	if reply.Error != nil && !strings.Contains(fmt.Sprint(reply.Error), "target navigated") { // the page has been replaced; until asks again
+	if reply.Error != nil && !betweenPages.MatchString(fmt.Sprint(reply.Error)) {
 		c.Fatalf("%s: %v", method, reply.Error)
 	}
 	return reply.Result
@@ -129,7 +133,7 @@ func (c *chromium) downloaded(pattern string) string {
 	c.site.until("the browser has saved "+pattern, func() bool {
 		files, _ = filepath.Glob(filepath.Join(c.downloads, pattern)) // the pattern is good
 		unfinished, _ := filepath.Glob(filepath.Join(c.downloads, "*.crdownload"))
-		return len(files) > 0 && len(unfinished) == 0
+		return len(files) == 1 && len(unfinished) == 0 && filepath.Ext(files[0]) != ".crdownload" // which may have been renamed between the two
 	})
 	content, err := os.ReadFile(files[0])
 	c.ok(err)

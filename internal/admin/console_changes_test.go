@@ -119,6 +119,31 @@ func TestConsoleWithQuestionsThatCountMessages(t *testing.T) {
 	s.want("GET "+orders, "", http.StatusOK, `"size":32`)
 }
 
+func TestConsoleWithMessagesThatArriveDuringAQuestion(t *testing.T) {
+	t.Parallel()
+	program := tool(t, "AMQD_CHROMIUM", "admin")
+	s := newSite(t, "")
+	conn := s.dial("app")
+	s.want("PUT "+orders, "", http.StatusNoContent)
+	for _, name := range []string{"news", "sport"} {
+		s.ok(s.consume(conn, openwire.Topic(name), client.ConsumerOptions{Durable: name}).Close(s.ctx))
+	}
+	c := s.browser(program)
+	for page, destination := range map[string]openwire.Destination{
+		"queues/orders": openwire.Queue("orders"), "topics/news": openwire.Topic("news"), "subscriptions/app/sport": openwire.Topic("sport"),
+	} {
+		c.visit(page)
+		c.click("header", "Delete")
+		c.seesIn("dialog", "Delete the ")
+		s.stock(conn, destination, 3)
+		c.click("dialog", "Delete")
+		c.seesIn("dialog .error", "It now holds 3 messages, so nothing was deleted.")
+		c.confirm("Delete", "Deleted ")
+	}
+	s.want("GET "+orders, "", http.StatusNotFound)
+	s.want("GET /api/v1/subscriptions", "", http.StatusOK, `"total":0`)
+}
+
 func TestConsoleWithMistakes(t *testing.T) {
 	program := tool(t, "AMQD_CHROMIUM", "admin")
 	s := newSite(t, troubleRules)
@@ -176,9 +201,10 @@ func (c *chromium) clickTimes(within, label string, counts ...int) {
 		button !== undefined }`, within, quoted(label), quoted(fmt.Sprint(counts))))
 }
 
+// enter fills in a field of the open dialog. One that has closed stays in the page until the next frame.
 func (c *chromium) enter(field, text string) {
 	c.Helper()
-	c.until(fmt.Sprintf("{ const field = document.querySelector('dialog [name=%s]'); if (field) field.value = %s; field?.dispatchEvent(new Event('change')); field !== null }", field, quoted(text)))
+	c.until(fmt.Sprintf("{ const field = document.querySelector('dialog[open] [name=%s]'); if (field) field.value = %s; field?.dispatchEvent(new Event('change')); field !== null }", field, quoted(text)))
 }
 
 func (c *chromium) confirm(verb, outcome string) {

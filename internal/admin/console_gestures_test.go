@@ -89,7 +89,7 @@ func (c *chromium) pick(name, content string) {
 	c.Helper()
 	file := filepath.Join(c.TempDir(), name)
 	c.ok(os.WriteFile(file, []byte(content), 0o600))
-	const picker = "document.querySelector('dialog [type=file]')"
+	const picker = "document.querySelector('dialog[open] [type=file]')"
 	c.until(picker + " !== null")
 	id := c.call("Runtime.evaluate", `{"expression": %s}`, quoted(picker)).Result.ObjectID
 	c.call("DOM.setFileInputFiles", `{"objectId": %q, "files": [%s]}`, id, quoted(file))

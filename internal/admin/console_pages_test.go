@@ -125,7 +125,7 @@ func TestConsoleWithGroupsOfDeadLetters(t *testing.T) {
 	c.lacks("m1", "REGEX")
 	c.reload()
 	c.click("header", "Retry")
-	c.sees("Retry 2 messages in ActiveMQ.DLQ.Queue.orders?", "They go back to queue://orders.")
+	c.sees("Retry 2 messages in ActiveMQ.DLQ.Queue.orders?", "whose causes differ", "They go back to queue://orders.")
 	c.confirm("Retry", "Retried 2 messages.")
 	c.sees("None of these dead letters is left.")
 	s.want("GET "+orders, "", http.StatusOK, `"size":2`)

@@ -531,7 +531,7 @@ paths:
   /dead-letters:
     get:
       summary: Group the messages of every dead-letter queue by cause and origin
-      description: It reads every dead letter. Causes are alike if they differ only in words that hold a digit, or only after about 1,000 bytes.
+      description: It reads every dead letter. Causes are alike if they differ only in words that hold a digit and are no error code, or only after about 1,000 bytes.
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/DeadLetterGroups"}}}}
         default: {$ref: "#/components/responses/Problem"}

@@ -2,12 +2,29 @@ package service
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
 // Causes are alike if they differ only in words that hold a digit, such as ids,
-// counts and times, or if they begin alike for maxCauseShape bytes.
+// counts and times, or if they begin alike for maxCauseShape bytes. An error code is not such a word.
 const maxCauseShape = 1000
+
+// codeLabels come before an error code. Nothing else tells ORA-00942 from an order's number such as ORD-00942.
+var codeLabels = []string{
+	"ORA", "PLS", "TNS", "SQLCODE", "SQLSTATE", "SQL state", "errno", "HTTP", "status", "error", "reason",
+	"error code", "errorCode", "reason code", "reasonCode", "status code", "statusCode", "response code", "responseCode", "return code",
+}
+
+// endsInCodeLabel reports whether the word after some text is an error code. It does not look at that word,
+// so a group's regex, which has the same text there, takes it in the same way.
+func endsInCodeLabel(text string) bool {
+	text = strings.TrimRight(text, ` :=-#(['"`)
+	return slices.ContainsFunc(codeLabels, func(label string) bool {
+		at := len(text) - len(label)
+		return at >= 0 && (at == 0 || !isWordByte(text[at-1])) && strings.EqualFold(text[at:], label)
+	})
+}
 
 // A causePattern is a dead letter's cause, taken apart into what like causes share and what they may not.
 type causePattern struct {
@@ -30,7 +47,7 @@ func patternOf(cause string) (p causePattern) {
 			end++
 		}
 		switch word := cause[at:end]; {
-		case strings.ContainsAny(word, "0123456789"):
+		case strings.ContainsAny(word, "0123456789") && !endsInCodeLabel(cause[from:at]):
 			p.fixed, p.words = append(p.fixed, cause[from:at]), append(p.words, word)
 			from, at, size = end, end, size+1
 		case word != "":
@@ -46,7 +63,7 @@ func patternOf(cause string) (p causePattern) {
 	return p
 }
 
-// shape is the same for like causes. No fixed part holds a digit.
+// shape is the same for like causes. A fixed part has a digit only after a code's label, where no word is variable.
 func (p *causePattern) shape() string { return strings.Join(p.fixed, "0") }
 
 // regex matches the causes that are like this one, and no others.

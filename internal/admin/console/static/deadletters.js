@@ -25,7 +25,8 @@ const causeOf = g => causeText(g.cause) || 'No cause is recorded';
 
 /** @param {Api.DeadLetterGroup} g */
 function groupButtons(g) {
-  const known = { about: `These are the ones from ${g.origin} with the cause: ${causeOf(g)}`, origin: g.origin };
+  const which = g.cause.includes('…') ? 'whose causes differ where this shows …' : 'with the cause';
+  const known = { about: `These are the ones from ${g.origin} ${which}: ${causeOf(g)}`, origin: g.origin };
   /** @type {(label: string, action: Action, tone?: string) => HTMLElement} */
   const orderButton = (label, action, tone) => actionButton(label, () => order(action, [{ queue: g.queue, selector: g.selector }], known), tone);
   return isAdmin() && [g.cause && orderButton('Retry', 'retry'), orderButton('Move', 'move'), orderButton('Purge', 'purge', 'danger')];

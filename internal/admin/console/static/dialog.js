@@ -2,6 +2,7 @@
 
 import { reason } from './api.js';
 import { button, element, fill, h } from './dom.js';
+import { count } from './format.js';
 
 /** @import { Attributes, Content } from './dom.js' */
 
@@ -90,6 +91,20 @@ export function ask(title, content, verb, act, options) {
       setWorking(false);
     });
   });
+}
+
+/**
+ * growthCheck returns a check that fails if more messages would be deleted than a question has said.
+ * It fails only once, or nothing with a busy producer could ever be deleted.
+ * @type {(said: number) => (now: number) => void}
+ */
+export function growthCheck(said) {
+  let hasWarned = false;
+  return now => {
+    if (now <= said || hasWarned) return;
+    hasWarned = true;
+    throw new Error(`It now holds ${count(now, 'message')}, so nothing was deleted. Choose Delete again to delete it with all that it holds.`);
+  };
 }
 
 /** @param {Content[]} texts */

@@ -6,7 +6,7 @@ import { Charts } from './chart.js';
 import { consumerTable } from './clients.js';
 import { sendButton } from './compose.js';
 import { counterTiles, setPaused, states } from './destinations.js';
-import { actionButton, ask, paragraphs } from './dialog.js';
+import { actionButton, ask, growthCheck, paragraphs } from './dialog.js';
 import { fill, h, tile } from './dom.js';
 import { explanationCard } from './explanation.js';
 import { bytes, count, number } from './format.js';
@@ -23,13 +23,16 @@ const deleteButton = name =>
   actionButton(
     'Delete',
     async () => {
-      /** @type {Api.Destination} */
-      const { size, consumers } = await get(path`queues/${name}`);
+      /** @type {() => Promise<Api.Destination>} */
+      const load = () => get(path`queues/${name}`);
+      const { size, consumers } = await load();
+      const check = growthCheck(size);
       const content = paragraphs(
         size > 0 ? `Its ${count(size, 'message')} will be deleted too. This cannot be undone.` : 'It holds no messages.',
         consumers > 0 && `It has ${count(consumers, 'consumer')}, and can be deleted only once it has none.`,
       );
       return ask(`Delete the queue ${name}?`, content, 'Delete', async () => {
+        check((await load()).size);
         await change('DELETE', path`queues/${name}`);
         location.hash = href('queues');
         return `Deleted ${name}.`;

@@ -1,8 +1,8 @@
 // Durable subscriptions: their table, and the page of one.
 
-import { change, find, isAdmin, path } from './api.js';
+import { change, find, get, isAdmin, path } from './api.js';
 import { Browser } from './browser.js';
-import { actionButton, ask, paragraphs } from './dialog.js';
+import { actionButton, ask, growthCheck, paragraphs } from './dialog.js';
 import { badge, facts, fill, h, tile } from './dom.js';
 import { age, bytes, count, number, selectorText, time } from './format.js';
 import { clientLink, connectionHref, destinationLink, named, subscriptionHref } from './links.js';
@@ -17,23 +17,24 @@ const stateBadge = s =>
   s.active ? badge('active', 'good', connectionHref(s.connection_id)) : badge(`offline for ${age(s.offline_since)}`, 'warn', subscriptionHref(s));
 
 /** @param {Api.Subscription} s */
-function deleteButton({ client_id, name, topic, pending, in_flight, active }) {
-  const content = () =>
-    paragraphs(
-      `It subscribes to the topic ${topic}.`,
-      `Its backlog of ${count(pending + in_flight, 'message')} will be deleted too. This cannot be undone.`,
-    );
-  const unsubscribe = async () => {
+function confirmDelete({ client_id, name, topic, pending, in_flight }) {
+  const content = paragraphs(
+    `It subscribes to the topic ${topic}.`,
+    `Its backlog of ${count(pending + in_flight, 'message')} will be deleted too. This cannot be undone.`,
+  );
+  const check = growthCheck(pending + in_flight);
+  return ask(`Delete the subscription ${name} of client ${client_id}?`, content, 'Delete', async () => {
+    /** @type {Api.Subscription} */
+    const now = await get('subscription', { client_id, name });
+    check(now.pending + now.in_flight);
     await change('POST', 'unsubscribe', { client_id, name });
     if (here().section === 'subscriptions') location.hash = href('topics');
     return `Deleted the subscription ${name} of ${client_id}.`;
-  };
-  return (
-    isAdmin() &&
-    !active &&
-    actionButton('Delete', () => ask(`Delete the subscription ${name} of client ${client_id}?`, content(), 'Delete', unsubscribe), 'danger')
-  );
+  });
 }
+
+/** @param {Api.Subscription} s */
+const deleteButton = s => isAdmin() && !s.active && actionButton('Delete', () => confirmDelete(s), 'danger');
 
 /** @type {(placement: import('./table.js').Placement) => Table<Api.Subscription>} */
 export const subscriptionTable = placement =>

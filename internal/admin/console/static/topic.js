@@ -5,7 +5,7 @@ import { Charts } from './chart.js';
 import { consumerTable } from './clients.js';
 import { sendButton } from './compose.js';
 import { counterTiles, takesSends } from './destinations.js';
-import { actionButton, ask, paragraphs } from './dialog.js';
+import { actionButton, ask, growthCheck, paragraphs } from './dialog.js';
 import { fill, h, tile } from './dom.js';
 import { count, number } from './format.js';
 import { qualified, topicHref } from './links.js';
@@ -18,14 +18,14 @@ const deleteButton = name =>
   actionButton(
     'Delete',
     async () => {
+      /** @type {() => Promise<Api.Subscriptions>} */
+      const load = () => get('subscriptions', { destination: qualified('topic', name), limit: 10_000 });
       /** @type {[Api.Destination, Api.Subscriptions]} */
-      const [topic, { items }] = await Promise.all([
-        get(path`topics/${name}`),
-        get('subscriptions', { destination: qualified('topic', name), limit: 10_000 }),
-      ]);
+      const [topic, { items }] = await Promise.all([get(path`topics/${name}`), load()]);
       const own = items.filter(s => `topic://${s.topic}` === qualified('topic', name));
       /** @param {Api.Subscription[]} subscriptions */
       const backlog = subscriptions => subscriptions.reduce((total, s) => total + s.pending + s.in_flight, 0);
+      const check = growthCheck(backlog(items));
       const content = [
         paragraphs(
           own.length > 0
@@ -46,6 +46,7 @@ const deleteButton = name =>
         ),
       ];
       return ask(`Delete the topic ${name}?`, content, 'Delete', async () => {
+        check(backlog((await load()).items));
         await change('DELETE', path`topics/${name}`);
         location.hash = href('topics');
         return `Deleted ${name}.`;
