@@ -96,6 +96,26 @@ func TestConsoleWithASignIn(t *testing.T) {
 	}
 }
 
+func TestConsoleWithAUserWhoMayNotReadMessages(t *testing.T) {
+	t.Parallel()
+	program := tool(t, "AMQD_CHROMIUM", "admin")
+	s := newSite(t, `
+http: {users: [{name: monitor, password: monitor}]}
+security:
+  users: [{name: admin, password: admin, groups: [admins]}]
+  permissions: {destinations: [{queue: ">", read: admins, write: admins, admin: admins}]}`)
+	conn := s.dial("")
+	s.stock(conn, openwire.Queue("orders"), 1)
+	s.schedule(conn, 1)
+	c := s.browser(program)
+	c.logIn("monitor", "queues/orders")
+	c.seesIn("[data-at=messages]", "only an admin group may read")
+	c.lacks("Export", "m0")
+	c.visit("jobs")
+	c.seesRow("ID:")
+	c.until("!document.querySelector('td.subject a')")
+}
+
 // It is not parallel, since another test could take its port between the two brokers.
 func TestConsoleWithASessionThatEnds(t *testing.T) {
 	program := tool(t, "AMQD_CHROMIUM", "admin")

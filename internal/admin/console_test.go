@@ -27,6 +27,7 @@ func TestConsoleFromTheKeyboard(t *testing.T) {
 
 	c.press("/n = = 4\r")
 	c.sees("column 5")
+	c.lacks("Export")
 	c.evaluate("document.activeElement.select()")
 	c.press("n > 3\r")
 	c.until("document.body.innerText.includes('m4') && !document.body.innerText.includes('m3')")

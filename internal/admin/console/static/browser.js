@@ -40,6 +40,7 @@ export class Browser {
   #reading = new Reading(signal => this.#load(signal));
   #question = '';
   #next = '';
+  #isRefused = false; // the buttons for all messages would be too
   /** @type {Api.Message[]} */
   #messages = [];
   /** @type {Set<string>} */
@@ -120,6 +121,7 @@ export class Browser {
       if (signal.aborted || !this.node.isConnected) return false;
       if (items.length === 0 && trail.length > 0) go({ after: trail.slice(0, -1).join('.') }, { replace: true });
       fill(this.#error);
+      this.#isRefused = false;
       this.#showRows(items, emptyText, next);
       return true;
     } catch (error) {
@@ -128,6 +130,7 @@ export class Browser {
       const isNews = this.#error.textContent !== reason(error);
       if (isRefusal && error.column && isNews) this.#box.input.setSelectionRange(error.column - 1, error.column);
       fill(this.#error, reason(error));
+      this.#isRefused = isRefusal;
       if (isRefusal || this.#messages.length === 0) this.#showRows([], 'Nothing can be shown.');
       return false;
     }
@@ -173,7 +176,7 @@ export class Browser {
     this.#all.checked = selected.length > 0 && selected.length === this.#messages.length;
     this.#all.indeterminate = selected.length > 0 && !this.#all.checked;
     if (selected.length > 0) fill(this.#buttons, h('b', null, `${count(selected.length, 'message')} selected`), this.#buttonsFor(selected));
-    else fill(this.#buttons, !parameter('in_flight') && !this.#backlog.selector && this.#buttonsForAll());
+    else fill(this.#buttons, !this.#isRefused && !parameter('in_flight') && !this.#backlog.selector && this.#buttonsForAll());
   }
 
   /** @returns {Column<Api.Message>[]} */

@@ -56,7 +56,7 @@ function deleteButton(job) {
 export function jobTable(placement, ...without) {
   /** @type {Column<Api.Job>[]} */
   const columns = [
-    subject('Job', undefined, job => named(job.id, jobHref(job.id))),
+    subject('Job', undefined, job => named(job.id, session.broker.caller.reader ? jobHref(job.id) : undefined)),
     text('Destination', undefined, job => destinationLink(job.destination)),
     state('Kind', undefined, job => jobStates(job) || badge('scheduled', 'dim')),
     text('Due', 'due', job => [time(job.due), h('small', null, dueIn(job))]),
