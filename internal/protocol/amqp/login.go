@@ -173,7 +173,7 @@ func (c *conn) open(f *wire.Frame) (err error) {
 	if c.client, err = c.front.Connect(c.principal, frontend.LoginOptions{ClientID: containerID}); err != nil {
 		return err
 	}
-	c.decoder = mapping.Decoder{User: c.principal.Name(), Native: c.settings.Transformer == "native"}
+	c.decoder = mapping.Decoder{Native: c.settings.Transformer == "native"}
 	c.messageLimit = math.MaxInt32
 	if limit := c.front.Port().Endpoint().MaxFrameSize.Bytes(); limit > 0 {
 		c.messageLimit = int(min(limit, math.MaxInt32))

@@ -211,6 +211,12 @@ func CopySize(m *openwire.Message) int {
 		if _, stored := storedText(m); !stored {
 			return size + 2*len(m.Content)
 		}
+	case m.Kind == openwire.BytesMessage && len(m.Content) > wire.MaxFrameSize:
+		// Unless amqd has wrapped it, a native body may be all properties, which are then converted.
+		_, _, cameByAMQP := originalOf(m)
+		if _, native := m.Lookup(propertyNative); native && !cameByAMQP {
+			return size + 2*len(m.Content)
+		}
 	}
 	return size
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/amqd/amqd/broker"
 	"github.com/amqd/amqd/internal/protocol/amqp/wire"
@@ -17,8 +18,6 @@ const spareBytes = 4 << 10
 
 // A Decoder makes JMS messages of what one client sends.
 type Decoder struct {
-	// User is the client's login. No other user-id becomes a JMSXUserID.
-	User string
 	// Native makes every message a BytesMessage that holds the encoded one.
 	Native bool
 
@@ -42,18 +41,12 @@ func (d *Decoder) Decode(m *openwire.Message, encoded []byte, format uint32) err
 		}
 	}
 	applyHeader(m, &s)
-	d.applyProperties(m, &s)
-	d.addEntries("", s.applicationProperties)
-	d.addSchedule(valueOf(s.messageAnnotations), now)
-	d.addEntries(messageAnnotationPrefix, s.messageAnnotations)
-	d.addEntries(footerPrefix, s.footer)
-	if format != 0 {
-		d.add(propertyMessageFormat, int64(format))
-	}
+	applyProperties(m, &s)
 	hasJMSBody := !d.Native && setBody(m, &s)
+	d.addProperties(&s, format, !hasJMSBody)
+	d.addSchedule(valueOf(s.messageAnnotations), now)
 	if !hasJMSBody {
 		m.SetBytes(bytes.Clone(encoded))
-		d.add(propertyNative, true)
 		s = sections{}
 	}
 	d.keepOriginal(m, &s)
@@ -93,14 +86,14 @@ func applyHeader(m *openwire.Message, s *sections) {
 	}
 }
 
-func (d *Decoder) applyProperties(m *openwire.Message, s *sections) {
+func applyProperties(m *openwire.Message, s *sections) {
 	m.MessageID.TextView, _ = idText(s.field[fieldMessageID])
 	m.CorrelationID.String, m.CorrelationID.Valid = idText(s.field[fieldCorrelationID])
 	m.Type = nullString(s.field[fieldSubject])
 	m.GroupID = nullString(s.field[fieldGroupID])
 	m.GroupSequence = int32(s.field[fieldGroupSequence].Int())
-	if d.User != "" && string(s.field[fieldUserID].Data()) == d.User {
-		m.UserID = openwire.NewString(d.User)
+	if user := s.field[fieldUserID].Data(); len(user) > 0 && len(user) <= math.MaxInt16 && utf8.Valid(user) {
+		m.UserID = openwire.NewString(string(user))
 	}
 	if !s.field[fieldReplyTo].IsNull() {
 		m.ReplyTo, _ = s.destination(fieldReplyTo, annotationReplyTo) // or only AMQP clients see the address
@@ -111,10 +104,24 @@ func (d *Decoder) applyProperties(m *openwire.Message, s *sections) {
 	if created := s.field[fieldCreationTime].Int(); created != 0 {
 		m.Timestamp = created
 	}
+}
+
+// addProperties makes the JMS properties of a message, but for its schedule.
+func (d *Decoder) addProperties(s *sections, format uint32, native bool) {
+	d.properties = append(d.properties, 0, 0, 0, 0) // a count of none
 	for _, p := range fieldProperties {
 		if value := s.field[p.field]; isName(value) {
 			d.add(p.name, value.Text())
 		}
+	}
+	d.addEntries("", s.applicationProperties)
+	d.addEntries(messageAnnotationPrefix, s.messageAnnotations)
+	d.addEntries(footerPrefix, s.footer)
+	if format != 0 {
+		d.add(propertyMessageFormat, int64(format))
+	}
+	if native {
+		d.add(propertyNative, true)
 	}
 }
 
@@ -134,6 +141,9 @@ func (d *Decoder) add(name string, value any) {
 	}
 }
 
+// maxBinaryBytes bounds the binaries of one section that become properties, whose text may be four times as long.
+const maxBinaryBytes = 64 << 10
+
 var errTooManyEntries = errors.New("a map of properties or annotations has too many entries")
 
 // addEntries makes a property of each entry of a section that JMS can hold.
@@ -143,12 +153,19 @@ func (d *Decoder) addEntries(prefix string, section wire.Value) {
 		d.err = fmt.Errorf("%w: %d, where %d are allowed", errTooManyEntries, n, MaxValues)
 		return
 	}
+	binaryLeft := maxBinaryBytes
 	for key, value := range entries.Entries() {
 		name := key.Text()
 		hidden := prefix == "" && (isBrokers(name) || strings.HasPrefix(name, amqpPrefix)) ||
 			prefix == messageAnnotationPrefix && strings.HasPrefix(name, jmsAnnotationPrefix)
 		if hidden || !isName(key) {
 			continue
+		}
+		if value.Kind() == wire.Binary {
+			if len(value.Data()) > binaryLeft {
+				continue
+			}
+			binaryLeft -= len(value.Data())
 		}
 		if converted, ok := propertyValue(value); ok {
 			d.add(prefix+name, converted)
@@ -183,10 +200,7 @@ func (d *Decoder) keepOriginal(m *openwire.Message, s *sections) {
 			d.heads = append(d.heads, section[:len(section)-len(value.Data())]...)
 		}
 	}
-	if len(d.properties) == 0 {
-		d.properties = append(d.properties, 0, 0, 0, 0) // a count of none
-	}
-	head := trailerHead(d.properties, len(d.heads))
+	head := trailerHead(len(d.heads))
 	openwire.SetTrailer(m, d.properties, head[:], d.heads,
 		s.header, s.deliveryAnnotations, s.messageAnnotations, s.properties, s.applicationProperties, body, s.footer)
 }

@@ -26,7 +26,7 @@ func tryDecode(encoded []byte) (*openwire.Message, error) {
 	m := &openwire.Message{Destination: openwire.Queue("q"), Timestamp: now}
 	scratch := bytes.Clone(encoded)
 	defer clear(scratch) // as the next frame would overwrite it
-	return m, (&Decoder{User: "ann"}).Decode(m, scratch, 0)
+	return m, new(Decoder).Decode(m, scratch, 0)
 }
 
 func decode(t *testing.T, sections ...wire.Value) *openwire.Message {
@@ -128,17 +128,22 @@ func TestWhatTheBrokerChangesReachesTheConsumer(t *testing.T) {
 		"header[true 200 - false 2] properties[7 - there] application-properties{own:1 dlqDeliveryFailureCause:expired} amqp-value=body")
 }
 
-func TestUserIDCannotBeForged(t *testing.T) {
+func TestUserIDIsTheJMSXUserID(t *testing.T) {
 	as := func(user string) wire.Value { return Fields(wire.Properties, nil, []byte(user)) }
-	want(t, decode(t, as("ann")).UserID, openwire.NewString("ann"))
+	unnamed := decode(t, as("root\xff"))
+	want(t, unnamed.UserID, openwire.NullString{})
+	want(t, encode(unnamed, EncodeOptions{}), []byte(as("root\xff")))
+	want(t, Message(encode(unnamed, EncodeOptions{OnlyStampedUserID: true})), "properties[]")
+
 	m := decode(t, as("root"), Describe(wire.ApplicationProperties, Map{"JMSXUserID", "root"}))
-	want(t, m.UserID, openwire.NullString{})
-	want(t, Message(encode(m, EncodeOptions{OnlyStampedUserID: true})), "properties[] application-properties{}")
+	want(t, m.UserID, openwire.NewString("root"))
+	m.UserID = openwire.NullString{} // as the broker before a bridge stamps an anonymous sender's
+	want(t, Message(encode(m, EncodeOptions{})), "properties[] application-properties{}")
 	m.UserID = openwire.NewString("ann")
 	want(t, Message(encode(m, EncodeOptions{})), `properties[- "ann"] application-properties{}`)
 
 	// Any OpenWire client can say that its bytes are an AMQP message.
-	native := &openwire.Message{UserID: openwire.NewString("eve")}
+	native := &openwire.Message{UserID: openwire.NewString("eve"), Priority: defaultPriority}
 	native.SetBytes(as("root"))
 	want(t, native.SetProperties(map[string]any{propertyNative: true}), nil)
 	want(t, Message(encode(native, EncodeOptions{})), `properties[- "eve"]`)
@@ -179,10 +184,10 @@ func TestBodyThatCannotBeReadIsPassedOnWithTheReason(t *testing.T) {
 	}
 }
 
-// The bytes are those that a release has stored.
+// The bytes are stored, so they may not change.
 func TestStoredTrailerIsRead(t *testing.T) {
-	m := &openwire.Message{MarshalledProperties: []byte("\x00\x00\x00\x00" +
-		"A\x21\x44\xdf\x1c\x00\x00\x00\x05" + "\x00\x53\x77\xa1\x02" + "\x00\x53\x73\xc0\x03\x01\x53\x07" + "\x00amqd")}
+	m := &openwire.Message{MessageID: openwire.MessageID{TextView: "AMQP_ULONG:7"}, Priority: defaultPriority, MarshalledProperties: []byte("\x00\x00\x00\x00" +
+		"A\x00\x00\x00\x05" + "\x00\x53\x77\xa1\x02" + "\x00\x53\x73\xc0\x03\x01\x53\x07" + "\x00amqd")}
 	m.SetText("hi")
 	want(t, string(encode(m, EncodeOptions{})), "\x00\x53\x73\xc0\x03\x01\x53\x07\x00\x53\x77\xa1\x02hi")
 }
@@ -204,9 +209,7 @@ func FuzzRoundTrip(f *testing.F) {
 		want(t, out.parse(encode(m, EncodeOptions{Now: now})), nil)
 		want(t, [][]byte{out.deliveryAnnotations, out.messageAnnotations, out.body, out.footer},
 			[][]byte{in.deliveryAnnotations, in.messageAnnotations, in.body, in.footer})
-		if !m.UserID.Valid {
-			want(t, out.properties, in.properties)
-		}
+		want(t, out.properties, in.properties)
 		if !hasBrokers(in.applicationProperties) {
 			want(t, out.applicationProperties, in.applicationProperties)
 		}

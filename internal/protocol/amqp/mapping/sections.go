@@ -1,14 +1,13 @@
 // Package mapping turns AMQP messages into JMS messages and back, as Classic's jms transformer does.
 //
 // That mapping loses types, order and whole sections. So the JMS message also carries the
-// sections as they came, in its trailer, and an AMQP consumer gets those, but for what the
-// broker has decided since. The body is left out of them if the JMS body gives the same bytes.
+// sections as they came, in its trailer, and an AMQP consumer gets those, as far as they still
+// agree with the JMS message. The body is left out of them if the JMS body gives the same bytes.
 package mapping
 
 import (
 	"encoding/binary"
 	"fmt"
-	"hash/crc32"
 	"iter"
 
 	"github.com/amqd/amqd/internal/protocol/amqp/wire"
@@ -144,10 +143,8 @@ func BodyValue(encoded []byte) (wire.Value, error) {
 
 // An original is the trailer of a message that came by AMQP. It is stored, so its layout may not change:
 //
-//	'A' | checksum (4 bytes) | size of heads (4 bytes) | heads | sections
+//	'A' | size of heads (4 bytes) | heads | sections
 type original struct {
-	// checksum is that of the JMS properties as they were made, and shows whether the broker has changed them.
-	checksum uint32
 	// heads are the body's sections without their data, if the JMS body has that.
 	heads []byte
 	// sections are all the others. There are none if the JMS body is the whole encoded message.
@@ -156,13 +153,12 @@ type original struct {
 
 const (
 	trailerLetter   = 'A'
-	trailerHeadSize = 9
+	trailerHeadSize = 5
 )
 
-func trailerHead(properties []byte, headsSize int) (head [trailerHeadSize]byte) {
+func trailerHead(headsSize int) (head [trailerHeadSize]byte) {
 	head[0] = trailerLetter
-	binary.BigEndian.PutUint32(head[1:], crc32.ChecksumIEEE(properties))
-	binary.BigEndian.PutUint32(head[5:], uint32(headsSize))
+	binary.BigEndian.PutUint32(head[1:], uint32(headsSize))
 	return head
 }
 
@@ -172,9 +168,9 @@ func originalOf(m *openwire.Message) (o original, properties []byte, ok bool) {
 	if len(trailer) < trailerHeadSize || trailer[0] != trailerLetter {
 		return o, properties, false
 	}
-	headsSize, rest := binary.BigEndian.Uint32(trailer[5:]), trailer[trailerHeadSize:]
+	headsSize, rest := binary.BigEndian.Uint32(trailer[1:]), trailer[trailerHeadSize:]
 	if uint64(headsSize) > uint64(len(rest)) {
 		return o, properties, false
 	}
-	return original{binary.BigEndian.Uint32(trailer[1:]), rest[:headsSize], rest[headsSize:]}, properties, true
+	return original{rest[:headsSize], rest[headsSize:]}, properties, true
 }
