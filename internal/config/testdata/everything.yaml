@@ -83,7 +83,9 @@ listeners:
     protocol: auto
     address: "[::1]:61617"
     tls: {client_auth: need, protocols: [TLSv1.3]}
+    amqp: {transformer: native}
   - name: web
     protocol: ws
     address: 127.0.0.1:61614
     heart_beat: {client_sends: 5s, grace: 1.5}
+    amqp: {transformer: native}

@@ -57,6 +57,7 @@ func (r *reader) applyListenerURI(e *element, listener *tree.Node) (keep bool) {
 	}
 	r.finishFrameLimits(listener)
 	finishTakeOver(listener)
+	r.finishTransformer(listener, at)
 	r.finishPublished(listener, u.Address)
 	if beat := listener.Get(notePrefix + "defaultHeartBeat"); beat != nil {
 		sends, expects, _ := strings.Cut(beat.Text, ",")
@@ -114,6 +115,10 @@ func (r *reader) listenerOption(listener *tree.Node, at tree.Source, written, va
 	name := strings.TrimPrefix(strings.TrimPrefix(written, "transport."), "socket.")
 	name = strings.Replace(name, "wireFormat.default.", "wireFormat.", 1)
 	protocol := listener.Value("protocol")
+	if written == "transformer" && slices.Contains(servingAMQP, protocol) {
+		r.report.Add(tree.Warning, at, "is ignored, as in Classic; write transport.transformer")
+		return
+	}
 	if own, ok := amqpOption(protocol, name); ok {
 		r.set(listener, at, name, value, own)
 		return

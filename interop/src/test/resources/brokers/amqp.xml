@@ -8,7 +8,7 @@
     <transportConnectors>
       <transportConnector name="amqp" uri="amqp://127.0.0.1:{{port.amqp}}?wireFormat.allowNonSaslConnections=true&amp;transport.transformer=jms"/>
       <transportConnector name="tls" uri="amqp+ssl://127.0.0.1:{{port.tls}}"/>
-      <transportConnector name="native" uri="amqp+nio://127.0.0.1:{{port.native}}?transport.transformer=native"/>
+      <transportConnector name="native" uri="amqp+nio://127.0.0.1:{{port.native}}"/>
       <transportConnector name="auto" uri="auto://127.0.0.1:{{port.auto}}"/>
       <transportConnector name="stomp" uri="stomp://127.0.0.1:{{port.stomp}}"/>
       {{webSocket}}

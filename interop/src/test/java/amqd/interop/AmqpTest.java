@@ -426,7 +426,7 @@ class AmqpTest {
     }
 
     @Test
-    void nativeTransformerGivesOpenWireTheEncodedMessage() throws Exception {
+    void connectorWithoutTransformerGivesOpenWireTheEncodedMessage() throws Exception {
         Session qpid = connection("amqp://127.0.0.1:" + broker.port("native")).createSession();
         MessageProducer producer = qpid.createProducer(qpid.createQueue(name));
         producer.send(qpid.createTextMessage("first"));
