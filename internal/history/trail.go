@@ -87,6 +87,11 @@ type Step struct {
 	NoBody       bool   // the body was not kept
 }
 
+// NamesDestination reports whether Other is a destination, and not a broker or empty.
+func (s Step) NamesDestination() bool {
+	return s.Other != "" && (s.Kind == Arrived || s.Kind == Expired || s.Kind == DeadLettered || s.Kind == Moved)
+}
+
 // A Trail is a list of steps, as it is stored. The zero value is empty.
 //
 // Each step is its kind, a byte with a bit for each field that follows, its time, and those fields in
@@ -144,12 +149,16 @@ func (s *Step) appendTo(dst []byte) []byte {
 	return dst
 }
 
+// IsCut reports whether a text of a Step may be only the beginning of what it was.
+func IsCut(text string) bool { return strings.HasSuffix(text, cutMark) }
+
+const cutMark = "…"
+
 func cut(text string) string {
-	const mark = "…"
 	if len(text) <= maxText {
 		return text
 	}
-	return strings.ToValidUTF8(text[:maxText-len(mark)], "") + mark
+	return strings.ToValidUTF8(text[:maxText-len(cutMark)], "") + cutMark
 }
 
 func (t Trail) shortened() Trail {

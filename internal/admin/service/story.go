@@ -105,10 +105,14 @@ func unrecordedArrival(stay broker.Stay) StoryEvent {
 }
 
 func eventOf(stay broker.Stay, s history.Step) StoryEvent {
-	return StoryEvent{
+	event := StoryEvent{
 		Time: timeOf(s.At), What: s.Kind.String(), Destination: stay.Destination.String(), Subscription: stay.Subscription,
 		ClientID: s.ClientID, User: s.User, Other: s.Other, Detail: s.Detail, Text: sentenceOf(s, holderOf(stay)) + ".",
 	}
+	if s.Other == unreadable {
+		event.Other = ""
+	}
+	return event
 }
 
 // holderOf names the queue or subscription of a stay.
@@ -164,6 +168,9 @@ func arrivalSentence(s history.Step, holder string) string {
 	case history.ByReplay:
 		return fmt.Sprintf("Replayed to %s from the history of %s by %s", holder, s.Other, operatorOf(s))
 	case "":
+		if s.Other == unreadable {
+			return fmt.Sprintf("Routed to %s from %s", holder, s.Other)
+		}
 		return "Routed to " + holder
 	}
 	return fmt.Sprintf("Arrived in %s by a %s from %s, made by %s", holder, s.Detail, s.Other, operatorOf(s))

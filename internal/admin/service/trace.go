@@ -150,6 +150,9 @@ func (t *tracer) run() (Trace, error) {
 	result := Trace{Stories: []Story{}, Truncated: t.truncated}
 	for _, id := range t.ids {
 		if m := t.byID[id]; len(m.stays) > 0 { // or it has left since, where no history is kept
+			if !CallerOf(t.ctx).Reader {
+				m.hideUnreadable(t.mayRead)
+			}
 			result.Stories = append(result.Stories, m.story(id))
 		}
 	}
