@@ -108,6 +108,7 @@ type Broker struct {
 	stopHousekeeping context.CancelFunc // nil while there is none
 	upkeepStarted    bool               // see startHistory
 	savedSettings    string             // as the store has it; guarded by reconfiguring
+	keepingDeleted   atomic.Int32       // deleted queues whose unstored messages are on their way to history
 	largestFrame     atomic.Int64       // no message that is held needs a larger one
 	retiredRouteLog  throttle.Log
 

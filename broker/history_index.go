@@ -19,6 +19,7 @@ const (
 	allParts          = (1<<history.Parts - 1) << firstPartPriority
 
 	// The last segment is written again once it lacks manyUnindexed messages, or fewUnindexed after unindexedFor.
+	// Fewer than that wait longer in proportion.
 	manyUnindexed = 256
 	fewUnindexed  = 16
 	unindexedFor  = time.Minute
@@ -51,7 +52,7 @@ func (u *historyUpkeep) index(h store.QueueState, state *historyState) (more boo
 		end := history.SegmentStart(after+1) + history.SegmentSize
 		through := min(h.DeliveryMark, end)
 		missing := int64(through) - int64(after)
-		overdue := missing >= fewUnindexed && time.Since(state.indexedAt) >= unindexedFor
+		overdue := min(missing, fewUnindexed)*int64(time.Since(state.indexedAt)/unindexedFor) >= fewUnindexed
 		due := through == end || missing >= manyUnindexed || overdue
 		if !due || !u.b.storage.Store.HasRoom(0) {
 			return false, nil
@@ -64,7 +65,8 @@ func (u *historyUpkeep) index(h store.QueueState, state *historyState) (more boo
 	return true, nil
 }
 
-// writeSegment writes the segment that ends with through. It extends the last one, if that is its beginning.
+// writeSegment writes the segment that ends with through. It extends the last one, if that is its
+// beginning. Within a turn only the first does so, since those that follow it begin after a full one.
 func (u *historyUpkeep) writeSegment(id store.QueueID, indexed, through uint64) error {
 	s := u.b.storage.Store
 	var segment history.Segment
@@ -103,7 +105,8 @@ func (u *historyUpkeep) writeSegment(id store.QueueID, indexed, through uint64) 
 		ref := store.Ref{Queue: id, Priority: uint8(firstPartPriority + part), Sequence: through}
 		batch.Add(&openwire.Message{Kind: openwire.BytesMessage, Content: postings}, ref)
 	}
-	return u.commit(&batch)
+	u.write(&batch)
+	return nil
 }
 
 // trimIndex adds to batch the removal of the segments whose messages are all gone.

@@ -217,7 +217,13 @@ func (q *queue) dropIntoHistoryLocked(work *Deferred) {
 	}
 	if spilled := q.spilled; spilled || len(inMemoryOnly) > 0 {
 		b.budget.Memory.Borrow(bytes)
+		var queues int32 // subscribers may leave all the time, and no replay waits for them
+		if q.sub == nil {
+			queues = 1
+		}
+		b.keepingDeleted.Add(queues)
 		b.spawn(func(work *Deferred) {
+			defer b.keepingDeleted.Add(-queues)
 			b.keepUnstored(work, inMemoryOnly)
 			b.budget.Memory.Return(bytes)
 			if spilled {

@@ -3,6 +3,7 @@ package broker_test
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -420,6 +421,10 @@ func TestNoHistoryIsWrittenWhileANodeCannotReadIt(t *testing.T) {
 		upkeep()
 		if _, err := r.Operator().HistoryPatterns(); err == nil || r.storage.Store.Format() != store.FormatFirst || len(r.stays("")) > 0 {
 			t.Errorf("the store has format %d, and history is off because of %v", r.storage.Store.Format(), err)
+		}
+		_, err = r.Operator().Replay(t.Context(), broker.ReplayOp{Queue: pastOrders}, new(broker.Progress))
+		if err == nil || !strings.Contains(err.Error(), "has yet to be upgraded") {
+			t.Errorf("a replay is refused with %v", err)
 		}
 	})
 }

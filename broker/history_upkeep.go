@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"time"
@@ -22,11 +23,12 @@ const (
 )
 
 // historyUpkeep trims and indexes the histories, and empties deleted queues into them. It alone
-// removes their refs, which the store trusts to be there, and it waits for each of its batches.
+// removes their refs, which the store trusts to be there, so it waits for its writes to a history before it reads that again.
 type historyUpkeep struct {
-	b      *Broker
-	work   *Deferred
-	states map[store.QueueID]*historyState
+	b       *Broker
+	work    *Deferred
+	states  map[store.QueueID]*historyState
+	writing bool // it has written since it last waited
 }
 
 // A historyState spares a read of each history in each round.
@@ -74,32 +76,43 @@ func (b *Broker) forgetHistory(work *Deferred) error {
 			more, err = u.trim(h, state, math.MaxInt64, 0)
 		}
 	}
-	return err
+	return errors.Join(err, u.awaitWrites())
 }
 
-// round gives each history a turn, and reports whether any has more to do at once.
+// round gives each history a turn at being trimmed and one at being indexed, and reports whether any has more to do at once.
 func (u *historyUpkeep) round() (more bool) {
 	all := u.b.storage.Store.Histories()
 	share := u.b.historyThatFits()
 	known := u.states
 	u.states = make(map[store.QueueID]*historyState, len(all))
-	for _, h := range all {
-		var unfinished bool
-		var err error
+	moreToTrim := u.giveTurns(all, func(h store.QueueState) (bool, error) {
 		if h.Kind == store.KindDeleted {
-			unfinished, err = u.emptyDeleted(h)
-		} else {
-			unfinished, err = u.tend(h, known[h.ID], share)
+			return u.emptyDeleted(h)
 		}
+		return u.trimToLimits(h, known[h.ID], share)
+	})
+	moreToIndex := u.giveTurns(all, func(h store.QueueState) (bool, error) {
+		if state := u.states[h.ID]; state != nil {
+			return u.index(h, state)
+		}
+		return false, nil
+	})
+	return moreToTrim || moreToIndex
+}
+
+// giveTurns waits for the disk once, after the last turn. With a wait for each, a round of thousands of histories would take a minute.
+func (u *historyUpkeep) giveTurns(all []store.QueueState, turn func(store.QueueState) (more bool, err error)) (more bool) {
+	for _, h := range all {
 		if u.b.stopping() {
 			return false
 		}
-		if err != nil {
+		unfinished, err := turn(h)
+		if err != nil && !u.b.stopping() {
 			u.b.historyLog.Warn(u.b.log, "cannot trim or index a history", logrus.Fields{"destination": h.Destination, "error": err})
 		}
 		more = more || unfinished && err == nil
 	}
-	return more
+	return u.awaitWrites() == nil && more // a failure ends the broker
 }
 
 // historyThatFits returns the part of all history, from 0 to 1, that there is space for under
@@ -123,8 +136,8 @@ func (b *Broker) historyThatFits() float64 {
 	return allowed / float64(held)
 }
 
-// tend trims and indexes one history. state is nil if this is its first turn.
-func (u *historyUpkeep) tend(h store.QueueState, state *historyState, share float64) (more bool, err error) {
+// trimToLimits takes a nil state in a history's first turn.
+func (u *historyUpkeep) trimToLimits(h store.QueueState, state *historyState, share float64) (more bool, err error) {
 	if state == nil {
 		state = &historyState{indexedAt: time.Now()}
 		if state.indexed, err = u.b.lastIndexed(h.ID); err != nil {
@@ -132,39 +145,30 @@ func (u *historyUpkeep) tend(h store.QueueState, state *historyState, share floa
 		}
 	}
 	u.states[h.ID] = state
-	keep, maxBytes, err := u.limitsOf(h)
-	if err != nil {
-		return false, err
-	}
+	keep, maxBytes := u.limitsOf(h)
 	excess := h.Bytes - min(maxBytes, int64(share*float64(h.Bytes)))
 	cutoff := time.Now().Add(-keep).UnixMilli()
-	if excess > 0 || state.firstLeft < cutoff {
-		if more, err = u.trim(h, state, cutoff, excess); err != nil {
-			return false, err
-		}
+	if excess <= 0 && state.firstLeft >= cutoff {
+		return false, nil
 	}
-	unindexed, err := u.index(h, state)
-	return more || unindexed, err
+	return u.trim(h, state, cutoff, excess)
 }
 
 // limitsOf returns a history's limits. Its record remembers the time, so that
 // a setting which is taken away by mistake does not take the history with it.
-func (u *historyUpkeep) limitsOf(h store.QueueState) (keep time.Duration, maxBytes int64, err error) {
+func (u *historyUpkeep) limitsOf(h store.QueueState) (keep time.Duration, maxBytes int64) {
 	p := u.b.settings().table.Lookup(h.Destination).History
 	if p == nil {
 		keep, _ = time.ParseDuration(h.Selector) // or zero, if there has been no round under the setting
-		return keep, math.MaxInt64, nil
+		return keep, math.MaxInt64
 	}
 	if text := p.Keep.String(); h.Selector != text {
 		h.Selector = text
 		var batch store.Batch
 		batch.PutQueue(h.Queue)
-		err = u.commit(&batch)
+		u.write(&batch)
 	}
-	if p.MaxBytes == 0 {
-		return p.Keep, math.MaxInt64, err
-	}
-	return p.Keep, p.MaxBytes, err
+	return p.Keep, cmp.Or(p.MaxBytes, math.MaxInt64)
 }
 
 // trim removes the oldest messages: those that left before cutoff, and at least excess bytes.
@@ -194,10 +198,11 @@ func (u *historyUpkeep) trim(h store.QueueState, state *historyState, cutoff, ex
 			state.firstLeft = 0
 			batch.DropIfEmpty(h.ID)
 		}
-		if batch.Empty() {
+		if count < trimCount {
+			u.write(&batch)
 			return false, nil
 		}
-		if err := u.commit(&batch); err != nil || count < trimCount {
+		if err := u.commit(&batch); err != nil {
 			return false, err
 		}
 	}
@@ -237,10 +242,29 @@ func (u *historyUpkeep) emptyDeleted(q store.QueueState) (more bool, err error) 
 	if !more && failure == nil && !u.b.stopping() { // with whatever cannot be read
 		batch.DropQueue(q.ID)
 	}
-	return more, errors.Join(err, failure, u.commit(&batch))
+	u.write(&batch)
+	return more, errors.Join(err, failure)
 }
 
+// write is commit for the last batch of a turn.
+func (u *historyUpkeep) write(batch *store.Batch) {
+	if batch.Empty() {
+		return
+	}
+	batch.Lazy, u.writing = true, true
+	u.b.write(batch, nil)
+	u.b.waitForDisk(u.work)
+}
+
+func (u *historyUpkeep) awaitWrites() error {
+	if !u.writing {
+		return nil
+	}
+	return u.commit(new(store.Batch))
+}
+
+// commit waits for batch, and so for all earlier writes.
 func (u *historyUpkeep) commit(batch *store.Batch) error {
-	batch.Lazy = true
+	batch.Lazy, u.writing = true, false
 	return u.work.wait(func(done Reply) { u.b.write(batch, done) })
 }

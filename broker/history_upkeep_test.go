@@ -237,3 +237,73 @@ func TestReplayStopsAtALimitAndRefusesAQueueWithoutHistory(t *testing.T) {
 		}
 	})
 }
+
+// replayAll replays the whole history of pastOrders, and returns how many messages that sent.
+func (r *crashRig) replayAll() int64 {
+	r.tb.Helper()
+	var progress broker.Progress
+	_, err := r.Operator().Replay(r.tb.Context(), broker.ReplayOp{Queue: pastOrders}, &progress)
+	r.check(err)
+	return progress.Done.Load()
+}
+
+func TestReplayKeepsTheOrderOfNonPersistentMessagesAcrossACrash(t *testing.T) {
+	unmarked := func(p *policy.Policy) { p.FlagRedeliveredAfterCrash = false } // so that only history stores a sequence
+	crashTest(t, withHistory(unmarked), func(_ *testing.T, r *crashRig) {
+		for n := range 40 {
+			c := r.client("shop")
+			c.putSized(pastOrders, n, 10, false)
+			c.acceptAll(c.consume(pastOrders))
+			c.leave(broker.NoneDelivered)
+			if n == 29 {
+				upkeep()
+				r.cutPower()
+			}
+		}
+		r.replayAll()
+		c := r.client("worker")
+		c.want(c.consume(pastOrders), consecutive(0, 40)...)
+	})
+}
+
+func TestReplayRightAfterADeletionBringsBackEveryMessage(t *testing.T) {
+	crashTest(t, withHistory(nil), func(t *testing.T, r *crashRig) {
+		c := r.client("shop")
+		for n := range 6 {
+			c.putSized(pastOrders, n, 10, n%2 == 0)
+		}
+		upkeep()
+		r.check(r.Operator().Delete(pastOrders))
+		if sent := r.replayAll(); sent != 6 {
+			t.Errorf("the replay sent %d messages of 6", sent)
+		}
+		c.want(c.consume(pastOrders), consecutive(0, 6)...)
+	})
+}
+
+func TestManyHistoriesAreTrimmedInOneRound(t *testing.T) {
+	crashTest(t, withHistory(func(p *policy.Policy) { p.History.Keep = time.Minute }), func(t *testing.T, r *crashRig) {
+		c := r.client("shop")
+		for n := range 500 {
+			c.putSized(openwire.Topic(fmt.Sprint("unwanted.", n)), n, 10, false)
+		}
+		if upkeep(); len(r.storage.Store.Histories()) != 500 {
+			t.Fatalf("there are %d histories", len(r.storage.Store.Histories()))
+		}
+		time.Sleep(time.Minute)
+		if left := len(r.storage.Store.Histories()); left > 0 {
+			t.Errorf("%d histories are left two seconds after their time", left)
+		}
+	})
+}
+
+func TestAQuietHistoryIsIndexedInTheEnd(t *testing.T) {
+	crashTest(t, withHistory(nil), func(t *testing.T, r *crashRig) {
+		r.pass(pastOrders, 0, 1, 10)
+		time.Sleep(20 * time.Minute)
+		if h := r.storage.Store.Histories()[0]; h.Counts[store.PastPriority+1] != 1 {
+			t.Errorf("the history has no segment: %+v", h)
+		}
+		r.wantStory(0, "queue://orders: sent passing-0, delivered passing-0, acknowledged passing-0")
+	})
+}

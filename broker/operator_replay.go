@@ -81,17 +81,19 @@ func (o Operator) Replay(ctx context.Context, op ReplayOp, progress *Progress) (
 }
 
 // findHistory reports whether the queue has any history, and refuses one that never will.
-func (x *replayRun) findHistory() (found bool, err error) {
+func (x *replayRun) findHistory(ctx context.Context) (found bool, err error) {
 	if x.b.storage.Store != nil {
-		if err := x.work.wait(func(done Reply) { x.b.sync(x.work, done) }); err != nil { // for the latest acknowledgements
+		all, err := x.awaitDeleted(ctx)
+		if err != nil {
 			return false, err
 		}
-		for _, h := range x.b.storage.Store.Histories() {
-			if h.Kind == store.KindHistory && h.Destination == x.Queue {
-				x.history = h
-				return true, nil
-			}
+		if i := x.indexOf(store.KindHistory, all); i >= 0 {
+			x.history = all[i]
+			return true, nil
 		}
+	}
+	if _, err := x.HistoryPatterns(); err != nil {
+		return false, fmt.Errorf("history is off for %s, because %w", x.Queue, err)
 	}
 	if !x.KeepsHistory(x.Queue) {
 		return false, Refusef(ErrInvalid, `history is off for %s; set "history: {keep: 24h}" for it under destinations`, x.Queue)
@@ -99,9 +101,30 @@ func (x *replayRun) findHistory() (found bool, err error) {
 	return false, nil
 }
 
+// awaitDeleted returns the store's histories once all that has left the queue is in them. If the queue was deleted, that takes a while.
+func (x *replayRun) awaitDeleted(ctx context.Context) ([]store.QueueState, error) {
+	for pause := firstMovePause; ; pause = x.b.pause(pause) {
+		busy := x.b.keepingDeleted.Load() > 0
+		if err := x.work.wait(func(done Reply) { x.b.sync(x.work, done) }); err != nil {
+			return nil, err
+		}
+		all := x.b.storage.Store.Histories()
+		if !busy && x.indexOf(store.KindDeleted, all) < 0 {
+			return all, nil
+		}
+		if err := x.interrupted(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (x *replayRun) indexOf(kind store.QueueKind, all []store.QueueState) int {
+	return slices.IndexFunc(all, func(h store.QueueState) bool { return h.Kind == kind && h.Destination == x.Queue })
+}
+
 // choose returns the messages to send, in order.
 func (x *replayRun) choose(ctx context.Context, count *ReplayCount) ([]replayPick, error) {
-	if found, err := x.findHistory(); !found {
+	if found, err := x.findHistory(ctx); !found {
 		return nil, err
 	}
 	var picks []replayPick
