@@ -237,6 +237,11 @@ func (c *Connection) AllowSend(name openwire.Destination) error {
 	return err
 }
 
+// StoreIsFull reports whether a persistent send would have to wait for space, or be refused, whatever its destination.
+func (b *Broker) StoreIsFull() bool {
+	return b.storage.Store != nil && (b.storage.Store.Full() != nil || b.budget.Store.AtLimit())
+}
+
 // AbandonedAfter returns how long a durable subscription may be offline, or zero if for ever.
 func (b *Broker) AbandonedAfter() time.Duration { return b.settings().AbandonedSubscriptionTimeout }
 

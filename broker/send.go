@@ -168,7 +168,7 @@ func (c *Connection) trySend(work *Deferred, s send) *limitError {
 		err = s.tx.checkSendLimit(p)
 	}
 	if err == nil && s.opts.MustRetain {
-		err = c.b.admitRetained(s.msg)
+		err = c.b.AdmitRetained(s.msg)
 	}
 	if err != nil {
 		s.refuse(work, err)

@@ -24,7 +24,7 @@ const expiredRetainedPause = time.Second
 
 // A retainRequest is what a send and the topics that it reaches tell each other, through its Deferred.
 type retainRequest struct {
-	admitted bool // admitRetained has let the message in, and it is stored even if it is not persistent
+	admitted bool // AdmitRetained has let the message in, and it is stored even if it is not persistent
 	written  bool // the store has been given a change, which the send must wait for
 }
 
@@ -44,8 +44,8 @@ func withoutRetainRequest(m *openwire.Message) *openwire.Message {
 	return plain
 }
 
-// admitRetained returns why m cannot be retained and stored, if it cannot. One that clears is always admitted.
-func (b *Broker) admitRetained(m *openwire.Message) error {
+// AdmitRetained returns why m cannot be retained and stored, if it cannot. One that clears is always admitted.
+func (b *Broker) AdmitRetained(m *openwire.Message) error {
 	if len(m.Content) == 0 {
 		return nil
 	}

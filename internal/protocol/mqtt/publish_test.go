@@ -339,3 +339,19 @@ func TestSlowSubscriberIsDisconnected(t *testing.T) {
 		}
 	})
 }
+
+func TestLevelsHaveALimit(t *testing.T) {
+	run(t, "", "", func(r *rig) {
+		deepest := "a" + strings.Repeat("/", 127)
+		c := r.connect("c").subscribe(deepest, 0)
+		r.connect("pub").publish(deepest, "m", 1)
+		c.receive(deepest + " m 0")
+		for _, filter := range []string{deepest + "/", "$share/g/" + deepest + "/#"} {
+			if got := c.trySubscribe(filter, 0); got != packet.InvalidFilter {
+				r.t.Errorf("%s gets %#x", filter, got)
+			}
+		}
+		c.write(c.message(deepest+"/", "m", 1))
+		c.want(packet.Puback, packet.InvalidTopic)
+	})
+}

@@ -12,6 +12,9 @@ import (
 // virtualPrefix goes before every topic of a listener that has mqtt.virtual_topics.
 const virtualPrefix = "VirtualTopic."
 
+// maxLevels bounds a topic name or filter. The broker takes some 500 bytes for a level that a client sends in one.
+const maxLevels = 128
+
 // kindPrefixes name what is no topic, so that a JMS request can be answered whatever its JMSReplyTo is.
 var kindPrefixes = [...]string{
 	openwire.KindQueue:     "$queue/",
@@ -113,6 +116,8 @@ func (c *conn) destination(topic string) (openwire.Destination, error) {
 	switch {
 	case topic == "" || strings.ContainsAny(topic, "+#"):
 		return d, packet.Errorf(packet.ProtocolError, "the topic name %.100q is empty, or has a wildcard", topic)
+	case isTooDeep(topic):
+		return d, packet.Errorf(packet.InvalidTopic, "the topic %.100q has more than %d levels", topic, maxLevels)
 	case topic[0] == '$' && d.Kind == openwire.KindTopic && !c.settings.PublishDollarTopics:
 		return d, packet.Errorf(packet.InvalidTopic, "the topic %.100q begins with $; set mqtt.publish_dollar_topics on the listener to allow that", topic)
 	case c.settings.VirtualTopics:
@@ -122,8 +127,13 @@ func (c *conn) destination(topic string) (openwire.Destination, error) {
 	return d, nil
 }
 
-// checkFilter refuses a filter whose wildcards are not whole levels, or that goes on after "#".
+func isTooDeep(topic string) bool { return strings.Count(topic, "/") >= maxLevels }
+
+// checkFilter refuses a filter that is too deep, whose wildcards are not whole levels, or that goes on after "#".
 func checkFilter(filter string) error {
+	if isTooDeep(filter) {
+		return packet.Errorf(packet.InvalidFilter, "the filter %.100q has more than %d levels", filter, maxLevels)
+	}
 	valid, ended := filter != "", false
 	for level := range strings.SplitSeq(filter, "/") {
 		valid = valid && !ended && (len(level) == 1 || !strings.ContainsAny(level, "+#"))

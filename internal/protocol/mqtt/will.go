@@ -71,7 +71,7 @@ func (w *will) size() int {
 	return overhead + len(w.packet.Append(nil, packet.V5))
 }
 
-// publishOn publishes a will, whose record goes in the same commit.
+// publishOn publishes a will. Nobody can send it again, so one that there is no room to store or retain is still delivered.
 func (s *sessions) publishOn(work *broker.Deferred, client *broker.Connection, w *will) {
 	defer s.forgetWill(work, w) // for when it is refused, or would have to wait for space
 	m, err := newMessage(w.packet, w.to, w.packet.Payload, time.Now().UnixMilli())
@@ -81,12 +81,13 @@ func (s *sessions) publishOn(work *broker.Deferred, client *broker.Connection, w
 	}
 	m.ProducerID = openwire.ProducerID{ConnectionID: w.ConnectionID, SessionID: 1, Value: willProducer}
 	m.MessageID = openwire.MessageID{ProducerID: m.ProducerID, ProducerSequenceID: 1}
+	m.Persistent = m.Persistent && !s.broker.StoreIsFull()
 	if w.login == nil && w.Stamped && w.User != "" {
 		m.UserID = openwire.NewString(w.User)
 	}
-	opts := broker.SendOptions{MustRetain: w.packet.Retain, NeverRepeated: true}
+	opts := broker.SendOptions{MustRetain: w.packet.Retain && s.broker.AdmitRetained(m) == nil, NeverRepeated: true}
 	if w.key != 0 {
-		opts.Records = []broker.Record{{Key: w.key}}
+		opts.Records = []broker.Record{{Key: w.key}} // so that no crash has it published twice
 	}
 	client.SendWith(m, opts, func(_ *broker.Deferred, err error) {
 		if err != nil {

@@ -2,6 +2,7 @@ package mqtt_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -101,6 +102,21 @@ func TestWillThatCannotBeStoredStaysInMemory(t *testing.T) {
 		if format := r.commits.Format(); format != 1 {
 			r.t.Errorf("the store has format %d", format)
 		}
+	})
+}
+
+func TestRetainedWillIsDeliveredWhileTheStoreIsFull(t *testing.T) {
+	run(t, "", "", func(r *rig) {
+		r.connect("away", stored).subscribe("a", 1).leave()
+		pub := r.connect("pub")
+		pub.publish("a", strings.Repeat("x", 2<<20), 1)
+		pub.retain("status", "online", 1)
+		r.settings = load(r.t, "limits: {store: 1MiB}", "")
+		r.crash()
+		watcher := r.connect("watcher").subscribe("status", packet.RetainedNever)
+		r.connect("c", withWill("status", 0), func(p *packet.Packet) { p.Login.Will.Retain = true }).drop()
+		watcher.receive("status gone 0")
+		r.connect("late").subscribe("status", 0).receive("status gone 0 retained")
 	})
 }
 
