@@ -77,6 +77,7 @@ func settle(n node) {
 	w.branches()
 	w.departures()
 	w.history()
+	storeMQTT(n)
 	offerImports(n)
 	importFile(n, 1)
 	check(w.t, w.conn.Close())
@@ -239,6 +240,7 @@ func interrupt(n node) {
 	w, ctx := workload{n, n.dial("")}, n.t.Context()
 	w.send(orders, client.NewText("only in the write-ahead log"))
 	w.take("in.flight")
+	leaveWill(n)
 
 	// A transaction has a queue of its own once it is large.
 	tx, filler := must(w.conn.Begin(ctx))(w.t), client.NewText(strings.Repeat(" ", 5<<20))
