@@ -19,7 +19,7 @@ import (
 
 const (
 	scriptVariable = "AMQD_PAGE_SCRIPT"
-	pageTimeout    = 3 * time.Minute
+	pageTimeout    = 8 * time.Minute // a page may first have to compile its examples
 )
 
 //go:embed testdata/prelude.sh
@@ -119,12 +119,18 @@ func run(t *testing.T, binary string, p page) (printed string) {
 // illustration matches what leads up to a text block that is not the output of the block before it.
 var illustration = regexp.MustCompile(`(?m)^#|looks like`)
 
+// verbatim matches what leads up to output that is the same in every run.
+var verbatim = regexp.MustCompile(`prints exactly this:\s*$`)
+
 // A word has no digit, since ids, times and sizes differ from run to run.
 var word = regexp.MustCompile(`^\W*([A-Za-z_]{3,})\W*$`)
 
 // wantWords checks that what a page shows as the output was printed.
 func wantWords(t *testing.T, p page, shown block, printed string) {
 	t.Helper()
+	if verbatim.MatchString(shown.lead) && !strings.Contains(printed, shown.text) {
+		t.Errorf("%s:%d shows lines that are not in:\n%s", p.name, shown.line, printed)
+	}
 	var missing []string
 	for field := range strings.FieldsSeq(shown.text) {
 		if m := word.FindStringSubmatch(field); m != nil && !strings.Contains(printed, m[1]) {
