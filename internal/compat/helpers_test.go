@@ -63,7 +63,7 @@ type node struct {
 func start(t *testing.T, config amqd.Config) node {
 	t.Helper()
 	logger, _ := logtest.NewNullLogger()
-	config.Listen = amqd.Listen{OpenWire: "127.0.0.1:0", MQTT: "127.0.0.1:0", HTTP: "127.0.0.1:0"}
+	config.Listen = amqd.Listen{OpenWire: "127.0.0.1:0", AMQP: "127.0.0.1:0", MQTT: "127.0.0.1:0", HTTP: "127.0.0.1:0"}
 	server := must(amqd.Start(t.Context(), config, amqd.WithLogger(logger)))(t)
 	t.Cleanup(func() { _ = server.Close() })
 	return node{server, t}

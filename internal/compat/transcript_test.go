@@ -45,6 +45,7 @@ func (w *transcript) message(m *openwire.Message) {
 	if m.Blob != nil {
 		w.linef("    blob %s %s", m.Blob.RemoteBlobURL, m.Blob.MimeType)
 	}
+	w.amqp(m)
 }
 
 func typed(properties map[string]any) map[string]string {

@@ -77,6 +77,7 @@ func settle(n node) {
 	w.branches()
 	w.departures()
 	w.history()
+	w.amqp()
 	storeMQTT(n)
 	offerImports(n)
 	importFile(n, 1)
