@@ -21,7 +21,7 @@ import (
 	"github.com/amqd/amqd/internal/config"
 	"github.com/amqd/amqd/internal/frontend"
 	"github.com/amqd/amqd/internal/protocol/amqp/wire"
-	. "github.com/amqd/amqd/internal/protocol/amqp/wire/wiretest" //nolint:revive,staticcheck // the frames are written in it
+	. "github.com/amqd/amqd/internal/protocol/amqp/wire/wiretest" //nolint:revive // the frames are written in it
 	"github.com/amqd/amqd/internal/store"
 	"github.com/amqd/amqd/internal/store/committest"
 	"github.com/amqd/amqd/internal/store/storetest"

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/amqd/amqd/internal/protocol/amqp/wire"
-	. "github.com/amqd/amqd/internal/protocol/amqp/wire/wiretest" //nolint:revive,staticcheck // the tables are written in it
+	. "github.com/amqd/amqd/internal/protocol/amqp/wire/wiretest" //nolint:revive // the tables are written in it
 	"github.com/amqd/amqd/openwire"
 )
 

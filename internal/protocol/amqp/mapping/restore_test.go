@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/amqd/amqd/internal/protocol/amqp/wire"
-	. "github.com/amqd/amqd/internal/protocol/amqp/wire/wiretest" //nolint:revive,staticcheck // the messages are written in it
+	. "github.com/amqd/amqd/internal/protocol/amqp/wire/wiretest" //nolint:revive // the messages are written in it
 	"github.com/amqd/amqd/openwire"
 )
 

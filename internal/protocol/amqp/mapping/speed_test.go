@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/amqd/amqd/internal/protocol/amqp/wire"
-	. "github.com/amqd/amqd/internal/protocol/amqp/wire/wiretest" //nolint:revive,staticcheck // the message is written in it
+	. "github.com/amqd/amqd/internal/protocol/amqp/wire/wiretest" //nolint:revive // the message is written in it
 	"github.com/amqd/amqd/openwire"
 )
 
