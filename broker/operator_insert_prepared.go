@@ -6,9 +6,9 @@ import (
 	"github.com/amqd/amqd/openwire"
 )
 
-// anyOwner owns a branch that another broker prepared. Classic does not store who
-// that was, and lets every user resolve it. It is stored, and may not change.
-const anyOwner = "\x00"
+// unknownOwner owns a branch that another broker prepared. Classic does not store who that was, so it
+// is another user's to everyone, even to a client without a name. It is stored, and may not change.
+const unknownOwner = "\x00"
 
 // InsertPrepared is Insert for an XA branch that another broker has prepared. Its sends, for which
 // Insertion.Queue may be a topic, arrive at its commit. The messages that it has acknowledged take their
@@ -64,7 +64,7 @@ func (b *Broker) prepareInserted(work *Deferred, ch *change, xid openwire.XATran
 	tx := b.newTransaction(xid)
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	tx.state, tx.owner = txPrepared, anyOwner
+	tx.state, tx.owner = txPrepared, unknownOwner
 	for _, p := range sends {
 		p.msg.MessageID.BrokerSequenceID = int64(b.next())
 		s := txSend{msg: p.msg, staged: b.stage(work, &ch.batch, p.plan)}

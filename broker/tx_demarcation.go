@@ -438,7 +438,7 @@ func (b *Broker) preparedFor(c *Connection) (xids []openwire.XATransactionID) {
 // a prepared branch. Anybody may use an open one: a transaction manager joins all its
 // connections to one broker in one branch, whatever their logins.
 func (tx *transaction) authorizeLocked(c *Connection) error {
-	if tx.state != txPrepared || c == nil || c.info.UserName == tx.owner || tx.owner == anyOwner {
+	if tx.state != txPrepared || c == nil || c.info.UserName == tx.owner && tx.owner != unknownOwner {
 		return nil
 	}
 	if err := c.check(policy.Admin, openwire.Queue(">")); err != nil {

@@ -7,8 +7,8 @@ CLASSICS ?= classic classic5
 migrate-test: build java ## Migrate from Classic 6.x and 5.x, with the real client filling and checking
 	for classic in $(CLASSICS); do BROKER=$$classic TAGS=long interop/run MigrationTest GoingBackTest || exit; done
 
-# Other seeds may meet faults of Classic's own, as 108 and 111 do. A round that fails keeps its files.
-DIRECTORY_ROUNDS ?= 8
+# A round that fails keeps its files. Seeds 108 and 111 meet faults of Classic's own, which the round prints.
+DIRECTORY_ROUNDS ?= 12
 DIRECTORY_SEED ?= 100
 directory_test = JAVA_OPTS="-Dinterop.rounds=$(DIRECTORY_ROUNDS) -Dinterop.seed=$(DIRECTORY_SEED) $$JAVA_OPTS" TAGS=long interop/run DirectoryTest
 debian_jars = $(addprefix activemq-,broker client kahadb-store openwire-legacy spring) geronimo-j2ee-management-1.1-spec

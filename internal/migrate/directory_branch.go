@@ -21,6 +21,8 @@ func (r *directoryRun) copyBranches(ctx context.Context) error {
 	}
 	line := &Line{Name: "prepared XA branches", InSource: new(int64(len(r.from.Branches)))}
 	r.report.branches, r.report.Lines = line, append(r.report.Lines, line)
+	r.report.Notes = append(r.report.Notes, "Classic does not store who prepared an XA branch, so if amqd has permissions, "+
+		"give your transaction manager's user admin on the queue > before it recovers, or it will not see these branches")
 	var refused []string
 	for _, b := range r.from.Branches {
 		messages := &Line{Name: "branch " + b.XID.String()}

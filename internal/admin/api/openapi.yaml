@@ -874,7 +874,7 @@ components:
         repeats_left: {type: integer, description: "-1 is without end"}
     ImportedBranch:
       type: object
-      description: A prepared XA branch, which any user may then commit or roll back. If amqd has one of that id, the answer is 409.
+      description: A prepared XA branch. No user owns it, so where permissions are on, a client needs admin on every queue to resolve it. If amqd has one of that id, the answer is 409.
       properties:
         format_id: {type: integer}
         global_id: {type: string, format: byte}

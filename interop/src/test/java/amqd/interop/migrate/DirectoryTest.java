@@ -52,19 +52,19 @@ class DirectoryTest {
 
     @Test
     void aCrashedClassicArrivesAsItWouldHaveRecovered() throws Exception {
-        playAtMostTwice(new Round(103, Product.CLASSIC, false, 1, 300, End.KILL, true));
+        play(new Round(103, Product.CLASSIC, false, 1, 300, End.KILL, true));
     }
 
     @Test
     void anOlderOneWithSeveralStoresArrivesAsItWas() throws Exception {
-        playAtMostTwice(new Round(2, Product.CLASSIC5, true, 1, 120, End.FREEZE, true));
+        play(new Round(2, Product.CLASSIC5, true, 1, 120, End.FREEZE, true));
     }
 
     @TestFactory
     @Tag("long")
     Stream<DynamicTest> randomRounds() {
         long first = Long.getLong("interop.seed", 100);
-        return LongStream.range(first, first + Long.getLong("interop.rounds", 8)).mapToObj(seed -> {
+        return LongStream.range(first, first + Long.getLong("interop.rounds", 12)).mapToObj(seed -> {
             End end = seed % 2 == 0 ? End.FREEZE : seed % 10 == 5 ? End.STOP : End.KILL;
             var round = new Round(seed, CLASSIC, seed % 3 == 0, seed % 4 == 1 ? 2 : 1, 300, end, seed % 7 > 1);
             return DynamicTest.dynamicTest(round.toString(), () -> play(round));
@@ -94,16 +94,6 @@ class DirectoryTest {
                 }
             }
         }));
-    }
-
-    /** A kill falls differently each time, and Classic itself sometimes recovers wrongly. A fault of amqd's fails both times. */
-    private void playAtMostTwice(Round round) throws Exception {
-        try {
-            play(round);
-        } catch (AssertionError first) {
-            System.out.println(round + " is played again, after: " + first.getMessage());
-            play(round);
-        }
     }
 
     private void play(Round round) throws Exception {
@@ -140,11 +130,9 @@ class DirectoryTest {
             assertThat(values(amqd, "subscriptions", "client_id")).containsExactlyInAnyOrderElementsOf(workload.subscriptions.keySet());
             var recovered = Holdings.take(classic, workload, round.end != End.FREEZE);
             var migrated = Holdings.take(amqd, workload, round.end != End.FREEZE);
-            List<String> stalled = recovered.remove(Holdings.STALLS);
-            var differences = stalled == null ? differences(migrated, recovered) : differencesDespite(stalled, migrated, recovered);
-            assertThat(differences).as("what differs; the files are in %s", source).isEmpty();
-            assertThat(recovered.get("branches")).isNotEmpty();
-            assertThat(recovered.get("queue://slow")).isNotEmpty();
+            assertThat(migrated.get(Holdings.BRANCHES)).isNotEmpty().isEqualTo(recovered.get(Holdings.BRANCHES));
+            assertThat(new Comparison(migrated, recovered, workload.ledger).faults()).as("what differs; the files are in %s", source).isEmpty();
+            assertThat(migrated.get("queue://slow")).isNotEmpty();
             if (!Boolean.getBoolean("interop.keep")) { // as for the files in internal/kahadb/testdata
                 delete(source);
             }
@@ -165,36 +153,6 @@ class DirectoryTest {
             }
         }
         workload.disconnect();
-    }
-
-    private static List<String> differences(Map<String, List<String>> migrated, Map<String, List<String>> recovered) {
-        var differences = new ArrayList<String>();
-        Stream.concat(migrated.keySet().stream(), recovered.keySet().stream()).distinct().forEach(name -> {
-            List<String> ours = migrated.getOrDefault(name, List.of());
-            List<String> theirs = recovered.getOrDefault(name, List.of());
-            int before = differences.size();
-            ours.stream().filter(m -> !theirs.contains(m)).forEach(m -> differences.add(name + " has only in amqd " + m));
-            theirs.stream().filter(m -> !ours.contains(m)).forEach(m -> differences.add(name + " has only in Classic " + m));
-            if (differences.size() == before && !ours.equals(theirs)) {
-                differences.add(name + " has another order, or repeats: " + ours + " and in Classic " + theirs);
-            }
-        });
-        return differences;
-    }
-
-    /** A Classic that does not deliver even a new message holds back old ones too, and then gives others twice. */
-    private static List<String> differencesDespite(List<String> stalled, Map<String, List<String>> migrated, Map<String, List<String>> recovered) {
-        System.out.println("Classic stalled on " + stalled + ", so amqd may have more there, and order is not compared");
-        var differences = differences(asSets(migrated), asSets(recovered));
-        differences.removeIf(line -> line.contains(" has only in amqd ") && stalled.stream().anyMatch(name -> line.startsWith(name + " ")));
-        return differences;
-    }
-
-    private static Map<String, List<String>> asSets(Map<String, List<String>> holdings) {
-        var sets = new TreeMap<String, List<String>>();
-        holdings.forEach((name, messages) -> sets.computeIfAbsent(name.replace(", once resolved", ""), absent -> new ArrayList<>()).addAll(messages));
-        sets.replaceAll((name, messages) -> messages.stream().map(m -> m.replaceAll(" redelivered \\d+$", "")).distinct().sorted().toList());
-        return sets;
     }
 
     /** Gives Classic small journal files, and settings by the seed that change what it writes and when. */
@@ -257,16 +215,16 @@ class DirectoryTest {
         }
     }
 
-    private static Broker broker(Product product) throws IOException {
+    static Broker broker(Product product) throws IOException {
         return new Broker(product, "migrate/directory").with("attributes", "").with("policy", "").with("stores", "");
     }
 
-    private static Broker amqd() throws IOException {
+    static Broker amqd() throws IOException {
         Broker amqd = broker(Product.AMQD);
         return amqd.withEnvironment("AMQD_HTTP", "127.0.0.1:" + amqd.port("http"));
     }
 
-    private static Migration migrate(Path directory, Broker amqd, String... flags) throws IOException {
+    static Migration migrate(Path directory, Broker amqd, String... flags) throws IOException {
         return new Migration(directory.toString(), amqd, flags);
     }
 
@@ -276,7 +234,7 @@ class DirectoryTest {
         }
     }
 
-    private static Path copy(Path from, Path to, boolean withIndex) throws IOException {
+    static Path copy(Path from, Path to, boolean withIndex) throws IOException {
         for (Path path : walk(from)) {
             if (withIndex || !path.toString().endsWith(".data")) {
                 Files.copy(path, to.resolve(from.relativize(path)));

@@ -22,6 +22,9 @@ import org.apache.activemq.command.ActiveMQMessage;
 final class Holdings {
     /** Lists the backlogs that did not deliver even a new message. */
     static final String STALLS = "stalls";
+    static final String BRANCHES = "branches";
+    /** Ends the name of what a backlog has after the branches are resolved. */
+    static final String RESOLVED = ", once resolved";
 
     private final String url;
     private final Workload workload;
@@ -44,18 +47,22 @@ final class Holdings {
         holdings.drain(false);
         try (var c = new Client(url, Client.XA)) {
             List<Xid> branches = Workload.inDoubt(c);
-            holdings.found.put("branches", branches.stream().map(Object::toString).toList());
+            holdings.found.put(BRANCHES, branches.stream().map(Object::toString).toList());
             for (int i = 0; i < branches.size(); i++) {
-                if (i % 2 == 0) {
-                    c.xa().rollback(branches.get(i));
-                } else {
+                if (commits(i)) {
                     c.xa().commit(branches.get(i), false);
+                } else {
+                    c.xa().rollback(branches.get(i));
                 }
             }
         }
         broker.restart(); // until then, Classic may hide or double what the branches gave to subscriptions
         holdings.drain(true);
         return holdings.found;
+    }
+
+    static boolean commits(int branch) {
+        return branch % 2 == 1;
     }
 
     /** The jobs that are due within two times, both included. */
@@ -90,7 +97,7 @@ final class Holdings {
         for (var entry : workload.subscriptions.entrySet()) {
             try (var c = new Client(url, AUTO_ACKNOWLEDGE, "jms.clientID=" + entry.getKey())) {
                 var topics = Workload.TOPICS.stream().filter(entry.getValue()::matches).toList();
-                take(workload.subscribe(c, entry.getKey()), "subscription " + entry.getKey(), topics, resolved);
+                take(workload.subscribe(c, entry.getKey()), Ledger.subscription(entry.getKey()), topics, resolved);
             }
         }
     }
@@ -108,7 +115,7 @@ final class Holdings {
                 awaited.removeIf(each -> each.toString().hashCode() == ended);
                 continue;
             }
-            String key = name + (m.getDestination().isTopic() ? " from " + m.getDestination() : "") + (resolved ? ", once resolved" : "");
+            String key = name + (m.getDestination().isTopic() ? " from " + m.getDestination() : "") + (resolved ? RESOLVED : "");
             var list = found.computeIfAbsent(key, absent -> new ArrayList<>());
             list.add(describe(m) + (resolved || !exact ? "" : " redelivered " + m.getRedeliveryCounter()));
             if (resolved || !exact) {

@@ -35,19 +35,30 @@ final class Workload {
             .stream().map(ActiveMQQueue::new).toList();
     static final List<ActiveMQTopic> TOPICS =
             List.of("prices.eu", "prices.us", "VirtualTopic.news").stream().map(ActiveMQTopic::new).toList();
+    static final ActiveMQTopic VIRTUAL_TOPIC = TOPICS.get(2);
+    static final ActiveMQQueue VIRTUAL_QUEUE = QUEUES.get(1);
     static final ActiveMQTopic SCHEDULER = new ActiveMQTopic("ActiveMQ.Scheduler.Management");
     private static final ActiveMQQueue FIRED = new ActiveMQQueue("fired");
     private static final String PULL = "jms.prefetchPolicy.all=0";
     private static final long HOUR = 3_600_000;
 
-    /** A durable subscription, whose client id is its name. */
-    record Durable(String topic, String selector) {
+    /** A durable subscription, whose client id is its name. Unless above is null, it selects by the property n. */
+    record Durable(String topic, Integer above) {
+        String selector() {
+            return above == null ? null : "n > " + above;
+        }
+
+        boolean selects(Integer n) {
+            return above == null || n != null && n > above;
+        }
+
         boolean matches(ActiveMQDestination destination) {
             return DestinationFilter.parseFilter(new ActiveMQTopic(topic)).matches(destination);
         }
     }
 
     final Map<String, Durable> subscriptions = new TreeMap<>();
+    final Ledger ledger = new Ledger(subscriptions);
     private final Random random;
     private final String url;
     private final boolean deletes;
@@ -71,15 +82,16 @@ final class Workload {
         Client c = client(Client.INDIVIDUAL_ACKNOWLEDGE);
         leavesTransactions = oldTransactions;
         leavesAcks = !beforeRestart;
+        ledger.restarted();
         while (resolveBranch()) {
             // They are from before a restart.
         }
-        c.consume(QUEUES.get(1)).close();
+        c.consume(VIRTUAL_QUEUE).close();
         beginRepeatingJob(c);
         for (int step = 0; step < steps; step++) {
             int dice = random.nextInt(100);
             if (dice < 30) {
-                send(c, 1 + random.nextInt(6));
+                ledger.sent(send(c, 1 + random.nextInt(6)));
             } else if (dice < 40) {
                 passThrough(c);
             } else if (dice < 52) {
@@ -96,6 +108,7 @@ final class Workload {
                 unsubscribe();
             } else if (dice < 92 && deletes) {
                 c.connection.destroyDestination(QUEUES.get(3));
+                ledger.deleted(QUEUES.get(3).toString());
             } else {
                 schedule(c);
             }
@@ -111,7 +124,9 @@ final class Workload {
     void flush() throws JMSException {
         Client c = client(AUTO_ACKNOWLEDGE);
         for (Destination each : Stream.concat(QUEUES.stream(), TOPICS.stream()).toList()) {
-            c.send(each, "last");
+            Message last = c.session.createTextMessage("last");
+            c.send(each, last);
+            ledger.sent(List.of(last));
         }
     }
 
@@ -123,11 +138,7 @@ final class Workload {
             senders.add(new Thread(() -> {
                 try {
                     for (int i = 0; i < 2000; i++) {
-                        c.send(QUEUES.get(5), "late " + i);
-                        c.send(i % 2 == 0 ? QUEUES.get(0) : TOPICS.get(0), "late " + i);
-                        if (mode == SESSION_TRANSACTED) {
-                            c.session.commit();
-                        }
+                        sendTwo(c, i);
                         started.countDown();
                     }
                 } catch (JMSException expected) {
@@ -137,6 +148,21 @@ final class Workload {
             senders.get(senders.size() - 1).start();
         }
         started.await();
+    }
+
+    private void sendTwo(Client c, int i) throws JMSException {
+        List<Message> two = List.of(c.session.createTextMessage("late " + i), c.session.createTextMessage("late " + i));
+        try {
+            c.send(QUEUES.get(5), two.get(0));
+            c.send(i % 2 == 0 ? QUEUES.get(0) : TOPICS.get(0), two.get(1));
+            if (c.session.getTransacted()) {
+                c.session.commit();
+            }
+        } catch (JMSException died) {
+            ledger.unconfirmed(two);
+            throw died;
+        }
+        ledger.sent(two);
     }
 
     /** Closes its connections, which rolls back what is open. */
@@ -179,7 +205,8 @@ final class Workload {
         return m;
     }
 
-    private void send(Client c, int count) throws JMSException {
+    private List<Message> send(Client c, int count) throws JMSException {
+        var sent = new ArrayList<Message>();
         var producer = c.session.createProducer(null);
         for (int i = 0; i < count; i++) {
             ActiveMQDestination to = random.nextBoolean() ? any(QUEUES) : any(TOPICS);
@@ -189,10 +216,13 @@ final class Workload {
             if (c.session instanceof XASession && to == QUEUES.get(3)) {
                 continue; // if it is removed before the commit, Classic hides the message until it restarts
             }
+            Message m = message(c);
+            sent.add(m);
             // KahaDB keeps three priorities apart.
-            producer.send(to, message(c), PERSISTENT, any(List.of(1, 4, 9)), random.nextInt(5) == 0 ? 10 * HOUR : 0);
+            producer.send(to, m, PERSISTENT, any(List.of(1, 4, 9)), random.nextInt(5) == 0 ? 10 * HOUR : 0);
         }
         producer.close();
+        return sent;
     }
 
     /** Fills journal files that nothing needs for long. */
@@ -215,10 +245,12 @@ final class Workload {
     }
 
     private void acknowledgeSome(Client c) throws JMSException {
-        var consumer = c.session.createConsumer(queueToConsume());
+        var queue = queueToConsume();
+        var consumer = c.session.createConsumer(queue);
         for (Message m : receive(consumer, random.nextInt(12))) {
             if (random.nextInt(5) > 0) {
                 m.acknowledge();
+                ledger.acknowledged(queue.toString(), List.of(m));
             }
         }
         consumer.close();
@@ -227,10 +259,11 @@ final class Workload {
     /** The outcome is 0 to stay open, 1 or 2 to roll back, and more to commit. */
     private void localTransaction(int outcome) throws JMSException {
         Client c = client(SESSION_TRANSACTED);
-        send(c, random.nextInt(5));
+        List<Message> sent = send(c, random.nextInt(5));
+        List<Message> received = List.of();
         var queue = queueToConsume();
         if (outcome > 0 || queue != QUEUES.get(3)) { // which could not be removed under an open consumer
-            receive(c.session.createConsumer(queue), random.nextInt(4));
+            received = receive(c.session.createConsumer(queue), random.nextInt(4));
         }
         if (outcome == 0) {
             return;
@@ -238,6 +271,7 @@ final class Workload {
             c.session.rollback();
         } else {
             c.session.commit();
+            ledger.committed(new Ledger.Work(sent, queue.toString(), received));
         }
         c.close();
     }
@@ -253,10 +287,14 @@ final class Workload {
         String name = names.isEmpty() || outcome == 0 || random.nextBoolean() ? null : any(names);
         Client c = name == null ? client(Client.XA) : client(Client.XA, "jms.clientID=" + name);
         c.xa().start(xid, XAResource.TMNOFLAGS);
-        c.send(QUEUES.get(5), message(c));
-        send(c, random.nextInt(4));
-        var consumer = name == null ? c.session.createConsumer(any(List.of(QUEUES.get(2), QUEUES.get(5)))) : subscribe(c, name);
-        receive(consumer, outcome > 4 && !leavesAcks ? 0 : random.nextInt(4));
+        Message first = message(c);
+        c.send(QUEUES.get(5), first);
+        List<Message> sent = send(c, random.nextInt(4));
+        sent.add(first);
+        var queue = name == null ? any(List.of(QUEUES.get(2), QUEUES.get(5))) : null;
+        var consumer = name == null ? c.session.createConsumer(queue) : subscribe(c, name);
+        List<Message> received = receive(consumer, outcome > 4 && !leavesAcks ? 0 : random.nextInt(4));
+        var work = new Ledger.Work(sent, name == null ? queue.toString() : Ledger.subscription(name), received);
         c.xa().end(xid, XAResource.TMSUCCESS);
         if (outcome == 0) {
             return;
@@ -266,8 +304,11 @@ final class Workload {
         }
         if (outcome < 4) {
             c.xa().commit(xid, outcome == 1);
+            ledger.committed(work);
         } else if (outcome == 4) {
             c.xa().rollback(xid);
+        } else {
+            ledger.prepared(xid, work);
         }
         c.close();
     }
@@ -283,8 +324,10 @@ final class Workload {
         List<Xid> all = inDoubt(c);
         if (!all.isEmpty() && random.nextBoolean()) {
             c.xa().commit(all.get(0), false);
+            ledger.resolved(all.get(0), true);
         } else if (!all.isEmpty()) {
             c.xa().rollback(all.get(0));
+            ledger.resolved(all.get(0), false);
         }
         c.close();
         return !all.isEmpty();
@@ -292,17 +335,21 @@ final class Workload {
 
     MessageConsumer subscribe(Client c, String name) throws JMSException {
         Durable d = subscriptions.get(name);
-        return c.session.createDurableSubscriber(new ActiveMQTopic(d.topic), name, d.selector, false);
+        return c.session.createDurableSubscriber(new ActiveMQTopic(d.topic), name, d.selector(), false);
     }
 
     private void useSubscription() throws JMSException {
         String name = any(List.of("ann", "bob", "cé:d", "eve"));
         if (!subscriptions.containsKey(name) || deletes && random.nextInt(10) == 0) {
             String topic = any(List.of("prices.eu", "prices.us", "prices.>", "prices.*", "VirtualTopic.news"));
-            subscriptions.put(name, new Durable(topic, random.nextBoolean() ? null : "n > " + random.nextInt(6)));
+            var durable = new Durable(topic, random.nextBoolean() ? null : random.nextInt(6));
+            Durable old = subscriptions.put(name, durable);
+            if (old != null && !old.equals(durable)) {
+                ledger.replaced(name, old);
+            }
         }
         Client c = client(AUTO_ACKNOWLEDGE, "jms.clientID=" + name);
-        receive(subscribe(c, name), random.nextInt(random.nextBoolean() ? 5 : 40));
+        ledger.acknowledged(Ledger.subscription(name), receive(subscribe(c, name), random.nextInt(random.nextBoolean() ? 5 : 40)));
         c.close();
     }
 
@@ -314,6 +361,7 @@ final class Workload {
         Client c = client(AUTO_ACKNOWLEDGE, "jms.clientID=" + name);
         c.session.unsubscribe(name);
         subscriptions.remove(name);
+        ledger.deleted(Ledger.subscription(name));
         c.close();
     }
 
