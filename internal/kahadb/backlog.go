@@ -24,9 +24,11 @@ type Backlog struct {
 
 // A backlogPart is a queue's messages, or those that a subscription has of one topic.
 type backlogPart struct {
-	journal  *journal
-	messages []waitingMessage // in order; a topic's subscriptions share it
-	pending  sequenceSet      // nil for all of them
+	journal     *journal
+	destination openwire.Destination
+	messages    []waitingMessage // in order; a topic's subscriptions share it
+	pending     sequenceSet      // nil for all of them
+	ahead       int              // so many of the messages are in the Ahead of a branch
 }
 
 type waitingMessage struct {
@@ -76,7 +78,6 @@ type subscriptionName struct{ clientID, name string }
 func (d *Directory) listBacklogs(stores []*store) {
 	type topicPart struct {
 		backlogPart
-		topic openwire.Destination
 		info  *openwire.SubscriptionInfo
 		since location
 	}
@@ -89,7 +90,7 @@ func (d *Directory) listBacklogs(stores []*store) {
 			if name.IsTemporary() || openwire.IsAdvisory(name) {
 				continue
 			}
-			part := backlogPart{journal: s.journal, messages: dest.inOrder()}
+			part := backlogPart{journal: s.journal, destination: name, messages: dest.inOrder()}
 			if name.IsQueue() {
 				// Two of mKahaDB's stores have one queue if their filters were changed.
 				queues[name] = cmp.Or(queues[name], &Backlog{Destination: name, dir: d})
@@ -106,7 +107,7 @@ func (d *Directory) listBacklogs(stores []*store) {
 				}
 				part.pending = sub.pending
 				id := subscriptionName{info.ClientID, info.SubscriptionName}
-				subscriptions[id] = append(subscriptions[id], topicPart{part, name, info, sub.since})
+				subscriptions[id] = append(subscriptions[id], topicPart{part, info, sub.since})
 			}
 		}
 	}
@@ -119,7 +120,7 @@ func (d *Directory) listBacklogs(stores []*store) {
 			if other := d.newSubscription(part.info); other.Destination == b.Destination && other.Selector == b.Selector {
 				b.parts = append(b.parts, part.backlogPart)
 			} else if len(part.pending) > 0 {
-				d.notef("subscription %s of %s was replaced by one to %s, so what the old one had of %s is left out", b.Subscription, b.ClientID, b.Destination, part.topic)
+				d.notef("subscription %s of %s was replaced by one to %s, so what the old one had of %s is left out", b.Subscription, b.ClientID, b.Destination, part.destination)
 			}
 		}
 		d.Backlogs = append(d.Backlogs, b)

@@ -16,6 +16,8 @@ const localFormatID = 61616
 // A Branch is a prepared XA branch.
 type Branch struct {
 	XID openwire.XATransactionID
+	// Ahead has the pieces of backlogs that come before the messages that it has acknowledged, and after those of earlier branches.
+	Ahead []*Backlog
 
 	dir   *Directory
 	parts []branchPart
@@ -23,8 +25,9 @@ type Branch struct {
 
 type branchPart struct {
 	Operation
-	journal *journal
-	at      location
+	journal  *journal
+	at       location
+	sequence int64 // of a message that was acknowledged
 }
 
 // An Operation is a message that a branch has sent or acknowledged.
@@ -36,7 +39,7 @@ type Operation struct {
 	ClientID, Subscription string
 }
 
-// Operations yields what the branch did, in order.
+// Operations yields what the branch has sent, in order, and then what it has acknowledged, in the order of its backlogs.
 func (b *Branch) Operations() iter.Seq2[Operation, error] {
 	return func(yield func(Operation, error) bool) {
 		for _, part := range b.parts {
@@ -84,7 +87,7 @@ func (s *store) prepared() []transactionID {
 
 // takePart reports false for an operation that has nothing left to act on.
 func (s *store) takePart(op operation) (branchPart, bool) {
-	part := branchPart{Operation{Destination: op.destination, IsAck: op.kind == kindRemove}, s.journal, op.at}
+	part := branchPart{Operation: Operation{Destination: op.destination, IsAck: op.kind == kindRemove}, journal: s.journal, at: op.at}
 	if !part.IsAck {
 		return part, !op.destination.IsTemporary()
 	}
@@ -100,7 +103,7 @@ func (s *store) takePart(op operation) (branchPart, bool) {
 		part.ClientID, part.Subscription = info.ClientID, info.SubscriptionName
 	}
 	m, ok := d.remove(op.key, op.subscription)
-	part.at = m.at
+	part.at, part.sequence = m.at, m.sequence
 	return part, ok
 }
 

@@ -103,6 +103,7 @@ func (d *Directory) read(ctx context.Context, found *layout, opts Options) error
 	}
 	d.listBranches(stores)
 	d.listBacklogs(stores)
+	d.orderBranches()
 	if found.scheduler != "" {
 		if err := d.readScheduler(ctx, found.scheduler); err != nil {
 			return err

@@ -113,7 +113,7 @@ func TestJournals(t *testing.T) {
 		"a prepared branch holds its acks, a wildcard subscription's too": {map[string][]k.Record{"db-1.log": {
 			k.Subscribe(eu, "ann", "prices.>", ""), k.Subscribe(eu, "bob", "prices.eu", ""), send(eu, "p"), send(orders, "a"), send(orders, "b"),
 			k.Ack(x, orders, "b", ""), k.Ack(x, eu, "p", "ann"), k.Send(x, us, "q", nil), k.Prepare(x),
-		}}, []string{"orders: a", "ann prices.>:", "bob prices.eu: p", "branch x: b<orders p<annprices.eu q>prices.us"}},
+		}}, []string{"orders: a", "ann prices.>:", "bob prices.eu: p", "branch x: q>prices.us b<orders p<annprices.eu"}},
 		"subscriptions": {map[string][]k.Record{"db-1.log": {
 			send(eu, "early"), k.Subscribe(eu, "ann", "prices.>", ""), k.Subscribe(us, "ann", "prices.>", ""), k.Subscribe(eu, "bob", "prices.eu", ""),
 			k.Subscribe(eu, "cy", "prices.eu", ""), send(us, "u"), send(eu, "a"), k.Unsubscribe(eu, "bob"), k.Unsubscribe(eu, "cy"),

@@ -33,7 +33,8 @@ type directoryRun struct {
 	to      DirectoryTarget
 	report  *Report
 	covered importer.Covered
-	checked time.Time // when the directory was last found unchanged
+	checked time.Time       // when the directory was last found unchanged
+	read    map[*Line]int64 // how many messages each backlog has had so far
 	// fired has the ids of the messages that jobs have sent, if a crash left the job as well.
 	fired map[string]openwire.MessageID
 }
@@ -41,7 +42,10 @@ type directoryRun struct {
 // RunDirectory is Run for the files of a broker that has stopped. In its report, InSource
 // counts what the directory holds, and Repeated what an earlier run has copied.
 func RunDirectory(ctx context.Context, from *kahadb.Directory, to DirectoryTarget, opts Options) (*Report, error) {
-	r := &directoryRun{Options: opts, from: from, to: to, report: newReport(opts.DryRun), checked: time.Now(), fired: map[string]openwire.MessageID{}}
+	r := &directoryRun{
+		Options: opts, from: from, to: to, report: newReport(opts.DryRun), checked: time.Now(),
+		read: map[*Line]int64{}, fired: map[string]openwire.MessageID{},
+	}
 	r.report.Notes = append(r.report.Notes, from.Notes...)
 	r.report.Losses = slices.Clone(from.Losses)
 	err := r.run(ctx)
@@ -71,16 +75,15 @@ func (r *directoryRun) run(ctx context.Context) error {
 	if err := r.create(ctx, held); err != nil {
 		return err
 	}
-	// What a branch has acknowledged was at the head of its queue, and a job that is overdue fires behind what waits.
 	if err := r.copyBranches(ctx); err != nil {
 		return err
 	}
 	for _, b := range r.from.Backlogs {
-		line := r.report.line(backlogOf(b))
-		if err := r.attempt(ctx, line, func() error { return r.copyBacklog(ctx, b, line) }); err != nil {
+		if err := r.copyPiece(ctx, b.Rest(), true); err != nil {
 			return err
 		}
 	}
+	// The jobs come last, so that one that is overdue fires behind what waits.
 	line := r.report.line(scheduler)
 	if err := r.attempt(ctx, line, func() error { return r.copyJobs(ctx, line) }); err != nil {
 		return err
@@ -217,17 +220,22 @@ func readable[T any](r *directoryRun, line *Line, all iter.Seq2[T, error], failu
 	}
 }
 
-// copyBacklog stops at a batch that is refused, since what follows must not overtake it.
-func (r *directoryRun) copyBacklog(ctx context.Context, b *kahadb.Backlog, line *Line) error {
+// copyPiece copies a piece of a backlog, whose size is known after the last.
+func (r *directoryRun) copyPiece(ctx context.Context, b *kahadb.Backlog, isLast bool) error {
+	line := r.report.line(backlogOf(b))
+	return r.attempt(ctx, line, func() error { return r.copyMessages(ctx, b, line, isLast) })
+}
+
+// copyMessages stops at a batch that is refused, since what follows must not overtake it.
+func (r *directoryRun) copyMessages(ctx context.Context, b *kahadb.Backlog, line *Line, isLast bool) error {
 	if line.Problem != "" && !r.DryRun {
 		return nil
 	}
 	in := backlogOf(b).emptyImport()
-	var total int64
 	var bytes int
 	var readErr error
 	for m := range readable(r, line, b.Messages(), &readErr) {
-		total++
+		r.read[line]++
 		if id := text(m, broker.JobIDProperty); r.from.HasJob(id) {
 			r.fired[id] = m.MessageID
 		}
@@ -251,7 +259,9 @@ func (r *directoryRun) copyBacklog(ctx context.Context, b *kahadb.Backlog, line 
 	if readErr != nil {
 		return readErr
 	}
-	line.InSource = &total
+	if isLast {
+		line.InSource = new(r.read[line])
+	}
 	if len(in.Messages) == 0 {
 		return nil
 	}

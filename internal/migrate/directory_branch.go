@@ -25,6 +25,12 @@ func (r *directoryRun) copyBranches(ctx context.Context) error {
 		"give your transaction manager's user admin on the queue > before it recovers, or it will not see these branches")
 	var refused []string
 	for _, b := range r.from.Branches {
+		// What it has acknowledged takes its place in amqd now, and returns there if it is rolled back.
+		for _, piece := range b.Ahead {
+			if err := r.copyPiece(ctx, piece, false); err != nil {
+				return err
+			}
+		}
 		messages := &Line{Name: "branch " + b.XID.String()}
 		if err := r.attempt(ctx, messages, func() error { return r.copyBranch(ctx, b, messages) }); err != nil {
 			return err

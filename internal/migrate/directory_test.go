@@ -48,14 +48,16 @@ func (r *rig) wantCopy(dir string, opts Options, want ...string) {
 	r.want(lines, want...)
 }
 
-func (r *rig) resolveBranch(outcome string) {
+func (r *rig) resolveBranches(outcome string, count int) {
 	r.t.Helper()
 	var branches struct{ Items []broker.BranchView }
 	r.check(r.call(http.MethodGet, "/branches", nil, &branches))
-	if len(branches.Items) != 1 {
+	if len(branches.Items) != count {
 		r.t.Fatalf("the branches are %v", branches.Items)
 	}
-	r.check(r.call(http.MethodPost, "/branches/"+branches.Items[0].ID+"/"+outcome, []byte("{}"), new(any)))
+	for _, b := range branches.Items {
+		r.check(r.call(http.MethodPost, "/branches/"+b.ID+"/"+outcome, []byte("{}"), new(any)))
+	}
 }
 
 // stored is a message that rig.receive accepts.
@@ -98,7 +100,7 @@ func TestACopyMayDieAtAnyStep(t *testing.T) {
 		if steps%4 < 2 {
 			outcome, text = "rollback", "held"
 		}
-		r.resolveBranch(outcome)
+		r.resolveBranches(outcome, 1)
 		r.receive(orders, text)
 		r.receive(durable, text)
 
@@ -125,8 +127,42 @@ func TestABranchHoldsItsAcksBehindADeepBacklog(t *testing.T) {
 	k.Write(t, earlier, 1, records...)
 	r.wantCopy(earlier, Options{}, "queue://orders 2000 2000 0", "scheduled jobs 0")
 	r.wantCopy(writeDirectory(t), Options{}, "queue://orders 1 1", "subscription", "prepared XA branches 1 1", "scheduled jobs")
-	r.resolveBranch("rollback")
+	r.resolveBranches("rollback", 1)
 	r.receive(orders, append(texts, "held", "a")...)
+}
+
+func TestRolledBackMessagesReturnToTheirPlaces(t *testing.T) {
+	for name, c := range map[string]struct {
+		acks []string // each branch's, the oldest branch first
+		want string
+	}{
+		"in the middle":               {[]string{"c"}, "abcdef"},
+		"acknowledged out of order":   {[]string{"f", "dc", "a"}, "abcdef"},
+		"others between move forward": {[]string{"be", "d"}, "abecdf"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, dir := newRig(t, amqd.Config{Data: t.TempDir()}), t.TempDir()
+			queue, topic := orders.destination, durable.destination
+			records := []k.Record{k.Subscribe(topic, "ann", topic.Name, "")}
+			for text := range strings.SplitSeq("abcdef", "") {
+				records = append(records, stored(nil, queue, text), stored(nil, topic, text))
+			}
+			for _, acks := range c.acks {
+				x := k.XA(1, acks)
+				for text := range strings.SplitSeq(acks, "") {
+					records = append(records, k.Ack(x, queue, text, ""), k.Ack(x, topic, text, "ann"))
+				}
+				records = append(records, k.Prepare(x))
+			}
+			k.Write(t, dir, 1, records...)
+			waiting := 6 - len(strings.Join(c.acks, ""))
+			counts := fmt.Sprint(waiting, waiting, 0)
+			r.wantCopy(dir, Options{}, "queue://orders "+counts, "subscription sub of ann "+counts, "prepared", "scheduled")
+			r.resolveBranches("rollback", len(c.acks))
+			r.receive(orders, strings.Split(c.want, "")...)
+			r.receive(durable, strings.Split(c.want, "")...)
+		})
+	}
 }
 
 func TestOnlyWhatIsNewIsCopiedAgain(t *testing.T) {

@@ -135,18 +135,21 @@ class DirectoryCasesTest {
     }
 
     @Test
-    void aBranchNeedsTheRightsOfAnotherUsersBranch() throws Exception {
+    void aBranchIsGuardedAsAnotherUsersAndRollsBackInPlace() throws Exception {
         var xid = new XATransactionId();
         xid.setGlobalTransactionId(new byte[] {1});
         xid.setBranchQualifier(new byte[] {2});
         try (var classic = DirectoryTest.broker(Product.CLASSIC).start(); var amqd = amqd().with("stores", LOGINS).start()) {
             try (var c = new Client(classic.url(), AUTO_ACKNOWLEDGE)) {
-                c.send(ORDERS, "a", "b", "c");
+                c.send(ORDERS, "a");
+                var b = c.session.createTextMessage("b");
+                b.setJMSType("held");
+                c.send(ORDERS, b);
+                c.send(ORDERS, "c");
             }
             try (var c = new Client(classic.url(), Client.XA)) {
                 c.xa().start(xid, XAResource.TMNOFLAGS);
-                var inbox = c.consume(ORDERS);
-                inbox.expect("a", "b");
+                c.consume(ORDERS, "JMSType = 'held'").expect("b");
                 c.xa().end(xid, XAResource.TMSUCCESS);
                 c.xa().prepare(xid);
             }
