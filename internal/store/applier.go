@@ -72,6 +72,8 @@ func (a *applier) apply(log []byte) error {
 	if version := d.uint(); version != batchVersion {
 		return fmt.Errorf("batch has version %d, not %d", version, batchVersion)
 	}
+	a.bodies.reader.begin()
+	defer a.bodies.reader.end()
 	for len(d.rest) > 0 {
 		if err := a.applyOperation(&d); err != nil {
 			return err

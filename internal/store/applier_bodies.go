@@ -22,6 +22,7 @@ type bodies struct {
 
 	// Two generations of written counts spare a read while consumers keep up.
 	written recent.Map[BodyID, refCount]
+	reader  refCountReader
 }
 
 // A refCount carries its body's size, so that freeing the body need not read it.
@@ -73,13 +74,12 @@ func (a *applier) findBody(id BodyID) (count refCount, stored bool, err error) {
 	if count, ok := b.written.Get(id); ok {
 		return count, count.refs > 0, nil
 	}
-	value, closer, err := a.db.Get(numberKey(a.key, prefixRefCount, id))
+	value, err := b.reader.read(a.db, numberKey(a.key, prefixRefCount, id))
 	if errors.Is(err, pebble.ErrNotFound) {
 		return count, false, nil
 	} else if err != nil {
 		return count, false, err
 	}
-	defer closer.Close()
 	d := decoder{rest: value}
 	count.refs = d.uint()
 	if len(d.rest) > 0 {

@@ -107,6 +107,8 @@ func (a *applier) releaseRefs(from, to []byte) ([]byte, error) {
 		return nil, err
 	}
 	defer it.Close()
+	a.bodies.reader.begin()
+	defer a.bodies.reader.end()
 	for n, ok := 0, it.First(); ok; n, ok = n+1, it.Next() {
 		if n == refsPerCleanup {
 			return bytes.Clone(it.Key()), nil

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"math"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/amqd/amqd/internal/store/storetest"
@@ -103,6 +104,41 @@ func TestABodyCountsAsHistoryOnceOnlyHistoryHasIt(t *testing.T) {
 }
 
 // An acknowledgement that comes after its queue's deletion must not release the body a second time.
+func TestBatchesThatReadManyCountsOfRefsFreeEachBodyWithItsLastRef(t *testing.T) {
+	const count = 100
+	opts := small(storetest.NewDisk())
+	s, err := Open(opts)
+	check(t, err)
+	putQueues(t, s, "a", "b")
+	ref := func(q QueueID, n int) Ref {
+		return Ref{Queue: q, Sequence: uint64(10 + n), Body: BodyID(10 + n), Size: 10}
+	}
+	do(t, s, func(b *Batch) {
+		for n := range count {
+			b.Add(message(uint64(10+n), 10), ref(1, n), ref(2, n))
+		}
+	})
+	order := rand.New(rand.NewPCG(1, 1))
+	for i, q := range []QueueID{1, 2} {
+		check(t, s.Close())
+		s, err = Open(opts) // which forgets the counts
+		check(t, err)
+		do(t, s, func(b *Batch) {
+			for _, n := range order.Perm(count) {
+				b.Remove(ref(q, n))
+				if n%10 == 0 {
+					b.Keep(pastOrders, Ref{Body: BodyID(1 + n/20)}, nil) // which is not stored, so nothing is kept
+				}
+			}
+		})
+		want := count * (1 - i)
+		if bodies, counts := countKeys(t, s, prefixBody), countKeys(t, s, prefixRefCount); bodies != want || counts != want || len(s.Histories()) > 0 {
+			t.Errorf("%d bodies, %d counts and %v are left, want %d", bodies, counts, s.Histories(), want)
+		}
+	}
+	check(t, s.Close())
+}
+
 func TestARenamedQueueIgnoresItsOldID(t *testing.T) {
 	r := newPastRig(t)
 	r.commit(func(b *Batch) {
