@@ -115,7 +115,7 @@ func fillHistory(b *testing.B, server *amqd.Server) openwire.ProducerID {
 	queue := openwire.Queue("orders")
 	consumer, err := conn.Consume(b.Context(), queue, client.ConsumerOptions{Handler: func(d client.Delivery) {
 		if received.Add(1) == int64(*pastMessages) {
-			last <- d.Message.MessageID.ProducerID
+			last <- d.MessageID.ProducerID
 		}
 	}})
 	must(err)
