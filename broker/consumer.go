@@ -303,15 +303,6 @@ func (p *pull) close() {
 	}
 }
 
-// Grant allows a consumer without prefetch n messages from now on, in place of any earlier
-// credit. With drain, credit that no waiting message can use is withdrawn, and a NoMessage says so.
-func (c *Consumer) Grant(n int32, drain bool) error {
-	return c.conn.do(func(work *Deferred) error {
-		c.grant(work, n, drain, 0)
-		return nil
-	})
-}
-
 // Pull grants a consumer one message. It drains after the request's time-out, unless that is zero.
 func (c *Connection) Pull(request *openwire.MessagePull) error {
 	var timeout time.Duration
@@ -320,15 +311,15 @@ func (c *Connection) Pull(request *openwire.MessagePull) error {
 	}
 	return c.do(func(work *Deferred) error {
 		if consumer := c.consumer(request.ConsumerID); consumer != nil {
-			consumer.grant(work, 1, request.Timeout < 0, timeout)
+			consumer.grantOne(work, request.Timeout < 0, timeout)
 		}
 		return nil
 	})
 }
 
-// grant leaves it to a browser's own end to withdraw its credit.
-func (c *Consumer) grant(work *Deferred, n int32, drain bool, drainAfter time.Duration) {
-	number, ok := c.openPull(n, drainAfter)
+// grantOne leaves it to a browser's own end to withdraw its credit.
+func (c *Consumer) grantOne(work *Deferred, drain bool, drainAfter time.Duration) {
+	number, ok := c.openPull(drainAfter)
 	if !ok {
 		return
 	}
@@ -338,14 +329,14 @@ func (c *Consumer) grant(work *Deferred, n int32, drain bool, drainAfter time.Du
 	}
 }
 
-func (c *Consumer) openPull(n int32, drainAfter time.Duration) (number int, ok bool) {
+func (c *Consumer) openPull(drainAfter time.Duration) (number int, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.prefetch != 0 {
 		return 0, false
 	}
 	c.pull.close()
-	c.pull.credit = max(n, 0)
+	c.pull.credit = 1
 	c.pull.number++
 	number = c.pull.number
 	if drainAfter > 0 && c.browse == nil {

@@ -111,9 +111,11 @@ func TestOnlyWrittenMessagesAreFoundAndFlagged(t *testing.T) {
 	})
 }
 
-func TestGrantBoundsDeliveriesAndDrains(t *testing.T) {
+func TestLinkCreditBoundsDeliveriesAndDrains(t *testing.T) {
 	withLoad(t, policy.Set{}, func(t *testing.T, l *load) {
-		consumer := l.open(0)
+		info := &openwire.ConsumerInfo{ConsumerID: openwire.ConsumerID{ConnectionID: l.id, SessionID: 1, Value: l.next()}, Destination: workQueue}
+		consumer, err := l.AddConsumerWith(info, broker.ConsumerOptions{ByCredit: true})
+		l.must(err)
 		want := func(step string, kinds ...broker.OutgoingKind) {
 			var got []broker.OutgoingKind
 			for _, item := range l.arrived() {
@@ -125,14 +127,14 @@ func TestGrantBoundsDeliveriesAndDrains(t *testing.T) {
 		}
 		l.fill(workQueue, 3, kib, false)
 		want("no credit")
-		l.must(consumer.Grant(2, false))
+		l.must(consumer.GrantUpTo(2, false))
 		want("two of three", broker.Delivery, broker.Delivery)
-		l.must(consumer.Grant(5, true))
+		l.must(consumer.GrantUpTo(7, true))
 		want("a drain", broker.Delivery, broker.NoMessage)
 		l.fill(workQueue, 1, kib, false)
 		want("after the drain")
-		l.must(consumer.Grant(2, false))
-		l.must(consumer.Grant(0, false))
+		l.must(consumer.GrantUpTo(9, false))
+		l.must(consumer.GrantUpTo(7, false))
 		l.fill(workQueue, 1, kib, false)
 		want("credit that was withdrawn", broker.Delivery)
 	})

@@ -55,8 +55,10 @@ func commandLines(p page) string {
 		}
 	}
 	for _, b := range p.blocks {
-		if b.language == "bash" {
-			lines = append(lines, strings.Split(strings.ReplaceAll(b.text, "\\\n", " "), "\n")...)
+		for line := range strings.SplitSeq(strings.ReplaceAll(b.text, "\\\n", " "), "\n") {
+			if b.language == "bash" || strings.HasPrefix(line, "$ ") {
+				lines = append(lines, line)
+			}
 		}
 	}
 	for i, line := range lines {
