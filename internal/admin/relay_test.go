@@ -208,8 +208,11 @@ func TestAChangeWithoutAnAnswerIsNotRepeated(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int32
 	leader := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		if calls.Add(1) == 1 || r.Method == http.MethodPost && string(body) != "order" {
+		body := []byte("order")
+		if r.Method == http.MethodPost { // that of a GET for REST messaging comes only after the answer
+			body, _ = io.ReadAll(r.Body)
+		}
+		if calls.Add(1) == 1 || string(body) != "order" {
 			w.WriteHeader(http.StatusMisdirectedRequest)
 			return
 		}
