@@ -217,10 +217,16 @@ func (b *Broker) storeTopic(d *destination) {
 	b.write(&batch, nil)
 }
 
+// maxSegments bounds a client's name. A segment that it sends in two bytes takes some 500 in a trie.
+const maxSegments = 4096
+
 // members returns the plain or wildcard names that a client's name stands for.
 func members(name openwire.Destination) ([]openwire.Destination, error) {
 	if err := name.Validate(); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalidDestination, err)
+	}
+	if len(name.Name) >= maxSegments && strings.Count(name.Name, ".")+strings.Count(name.Name, ",") >= maxSegments {
+		return nil, fmt.Errorf("%w: %.60q... has more than %d segments, in all its members", ErrInvalidDestination, name.Name, maxSegments)
 	}
 	return name.Members(), nil
 }
