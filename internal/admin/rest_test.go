@@ -3,7 +3,6 @@ package admin_test
 import (
 	"bufio"
 	"fmt"
-	"io"
 	"math"
 	"net"
 	"net/http"
@@ -25,25 +24,11 @@ const (
 // exchange is do for a test that looks at the answer's headers.
 func (s *site) exchange(request, body string, status int, headers ...string) (http.Header, string) {
 	s.Helper()
-	method, path, _ := strings.Cut(request, " ")
-	r, err := http.NewRequestWithContext(s.ctx, method, s.url+path, strings.NewReader(body))
-	s.ok(err)
-	if s.user != "" {
-		r.SetBasicAuth(s.user, s.user)
+	got, header, text := s.roundTrip(request, body, headers)
+	if got != status {
+		s.Fatalf("%s: got %d %.500s, want %d", request, got, text, status)
 	}
-	for _, header := range headers {
-		name, value, _ := strings.Cut(header, ": ")
-		r.Header.Set(name, value)
-	}
-	response, err := s.web.Do(r)
-	s.ok(err)
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	s.ok(err)
-	if response.StatusCode != status {
-		s.Fatalf("%s: got %s %.500s, want %d", request, response.Status, text, status)
-	}
-	return response.Header, string(text)
+	return header, text
 }
 
 func (s *site) equal(what string, got, want any) {

@@ -94,6 +94,12 @@ func (s *site) as(user string) *site {
 // do makes a request, with headers given as "Name: value".
 func (s *site) do(request, body string, headers ...string) (status int, answer string) {
 	s.Helper()
+	status, _, answer = s.roundTrip(request, body, headers)
+	return status, answer
+}
+
+func (s *site) roundTrip(request, body string, headers []string) (status int, header http.Header, answer string) {
+	s.Helper()
 	method, path, _ := strings.Cut(request, " ")
 	r, err := http.NewRequestWithContext(s.ctx, method, s.url+path, strings.NewReader(body))
 	s.ok(err)
@@ -111,7 +117,7 @@ func (s *site) do(request, body string, headers ...string) (status int, answer s
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	s.ok(err)
-	return response.StatusCode, string(text)
+	return response.StatusCode, response.Header, string(text)
 }
 
 // want makes a request whose answer must have a status, and hold each of some texts.

@@ -89,22 +89,31 @@ func (c *migrateCommand) Run(ctx context.Context, term *terminal) error {
 	if c.fromDirectory() {
 		return c.runDirectory(ctx, term)
 	}
-	addresses, _ := migrate.ParseAddresses(c.From) // Validate has seen it
 	login, err := classicLogin("--from", loginFlags{c.FromUser, c.FromPassword, c.FromCA}, c.FromCert, c.FromKey)
 	if err != nil {
 		return err
 	}
-	if err := c.checkAdmin(ctx); err != nil {
-		return err
-	}
-	classic, err := migrate.Dial(ctx, addresses, login, c.DryRun)
+	classic, err := c.dialClassic(ctx, c.From, login)
 	if err != nil {
-		return errors.New(printable(err.Error()))
+		return err
 	}
 	defer classic.Close()
 
 	report, err := migrate.Run(ctx, classic, migrationTarget{&c.httpFlags}, c.options(term))
 	return c.printOutcome(term, report, err)
+}
+
+// dialClassic first checks that amqd will let the migration run.
+func (c *migrateCommand) dialClassic(ctx context.Context, url string, login migrate.Login) (*migrate.Classic, error) {
+	if err := c.checkAdmin(ctx); err != nil {
+		return nil, err
+	}
+	addresses, _ := migrate.ParseAddresses(url) // Validate has seen it
+	classic, err := migrate.Dial(ctx, addresses, login, c.DryRun)
+	if err != nil {
+		return nil, errors.New(printable(err.Error()))
+	}
+	return classic, nil
 }
 
 func (c *migrateCommand) checkAdmin(ctx context.Context) error {

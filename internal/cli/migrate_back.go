@@ -36,17 +36,13 @@ func (c *migrateCommand) validateReturn() error {
 }
 
 func (c *migrateCommand) runReturn(ctx context.Context, term *terminal) error {
-	addresses, _ := migrate.ParseAddresses(c.To) // Validate has seen it
 	login, err := classicLogin("--to", loginFlags{c.ToUser, c.ToPassword, c.ToCA}, c.ToCert, c.ToKey)
 	if err != nil {
 		return err
 	}
-	if err := c.checkAdmin(ctx); err != nil {
-		return err
-	}
-	classic, err := migrate.Dial(ctx, addresses, login, c.DryRun)
+	classic, err := c.dialClassic(ctx, c.To, login)
 	if err != nil {
-		return errors.New(printable(err.Error()))
+		return err
 	}
 	defer classic.Close()
 	request := func(ctx context.Context, method, path string, body any) (io.ReadCloser, error) {
