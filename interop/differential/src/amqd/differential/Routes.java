@@ -147,8 +147,8 @@ record Routes(History history) {
         if (selector == null) {
             return true;
         }
-        // Classic shares the parser's cache, which mixes up the two kinds, so each has a spelling of its own.
-        String text = (convertsText ? "convert_string_expressions:((%s))" : "(((%s)))").formatted(selector);
+        // Classic shares the parser's cache, which mixes up the two kinds, so each has white space that no scenario has.
+        String text = (convertsText ? "convert_string_expressions:(\t%s)" : "(\n%s)").formatted(selector);
         try {
             var message = new ActiveMQMessage();
             message.setJMSPriority(send.number("priority", 4));
