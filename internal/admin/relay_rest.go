@@ -65,6 +65,7 @@ func relayREST(proxy httputil.ReverseProxy, w http.ResponseWriter, r *http.Reque
 	defer message.ignoreHangUp()
 
 	receives := r.Method == http.MethodGet || r.Method == http.MethodDelete
+	proxy.FlushInterval = 0 // confirm flushes, and the proxy's own timer would do so at the same time
 	rewrite, check := proxy.Rewrite, proxy.ModifyResponse
 	proxy.Rewrite = func(p *httputil.ProxyRequest) {
 		rewrite(p)
