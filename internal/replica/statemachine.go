@@ -59,6 +59,7 @@ func (m *stateMachine) open(index uint64) error {
 	if err != nil {
 		return err
 	}
+	s.ShareDiskWithLog(m.logStore.log.db)
 	m.applied, err = s.Applied()
 	if err == nil && m.applied < index {
 		err = m.node.damaged(fmt.Sprintf("its store ends at entry %d, but was flushed up to %d", m.applied, index))

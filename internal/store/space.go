@@ -114,6 +114,9 @@ func (s *Store) SetNeighbour(n *Neighbour) {
 // ShareDisk counts what a scratch store has yet to flush against this store's room.
 func (s *Store) ShareDisk(scratch *Store) { s.space.scratch.Store(scratch) }
 
+// ShareDiskWithLog is ShareDisk for the database that holds a replica's log.
+func (s *Store) ShareDiskWithLog(log *engine.DB) { s.space.log.Store(log) }
+
 // FreeSpace returns the bytes available on the store's disk, and the disk's size.
 func (s *Store) FreeSpace() (free, total int64, err error) { return s.space.measure() }
 
@@ -125,6 +128,7 @@ func (s *Store) FreeSpace() (free, total int64, err error) { return s.space.meas
 type spaceWatch struct {
 	store     *Store
 	scratch   atomic.Pointer[Store]
+	log       atomic.Pointer[engine.DB]
 	neighbour atomic.Pointer[Neighbour]
 
 	claimed, settled atomic.Int64 // totals since the start
@@ -231,6 +235,9 @@ func (w *spaceWatch) checkLocked() {
 	var unflushed int64
 	if w.free.Load() < nearlyFull {
 		unflushed = w.store.unflushed() + w.scratch.Load().unflushed()
+		if log := w.log.Load(); log != nil {
+			unflushed += log.UnflushedBytes()
+		}
 	}
 	free, total, err := w.measure()
 	if err != nil || total == 0 { // some disks cannot say

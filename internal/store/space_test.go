@@ -55,6 +55,24 @@ func TestFullDiskIsReportedAndClearsAsMessagesAreConsumed(t *testing.T) {
 	})
 }
 
+func TestWhatALogHasYetToFlushIsNoRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, opts := cramped()
+		s, log := open(t, opts), open(t, small(storetest.NewDisk())).db
+		room := func() int64 {
+			time.Sleep(2 * spaceCheckInterval)
+			bytes, _ := s.Room()
+			return bytes
+		}
+		room() // by which the ballast is written
+		alone := room()
+		s.ShareDiskWithLog(log)
+		if less, want := alone-room(), log.UnflushedBytes(); less != want || want == 0 {
+			t.Errorf("the room is %d bytes less, want %d", less, want)
+		}
+	})
+}
+
 func TestDiskFilledBySomethingElseCanBeDrained(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk, opts := cramped()
