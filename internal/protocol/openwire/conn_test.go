@@ -303,7 +303,7 @@ func TestAMessageThatCouldNotBeDeliveredIsRefused(t *testing.T) {
 
 func TestAnAdvisoryAboutAVeryLongNameCanBeDelivered(t *testing.T) {
 	staged(t, "memory: true", func(t *testing.T, s *stage) {
-		long := openwire.Queue(strings.Repeat("a,", 10_000) + "b")
+		long := openwire.Queue(strings.Repeat("a,", 4_000) + "b") // each member gets the advisory's prefix
 		s.login("ann").succeed(consumer("ann", long, 1))
 		watcher := s.login("bob")
 		watcher.post(consumer("bob", openwire.Topic("ActiveMQ.Advisory.Consumer.>"), 1))
