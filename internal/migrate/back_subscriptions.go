@@ -30,8 +30,8 @@ type subscriber struct {
 	backlog  // as Classic has it
 	topics   []openwire.Destination
 	selector *selector.Selector
-	// obstacle says why no message may be published that it would get.
-	obstacle string
+	// problem says why no message may be published that it would get.
+	problem string
 
 	origin backlog // as amqd has it
 	unread int64
@@ -70,15 +70,15 @@ func (r *returnRun) newMerge(held *holdings) *merge {
 		if !b.isSubscription() {
 			continue
 		}
-		s := &subscriber{backlog: b, topics: b.destination.Members(), obstacle: r.classic.whyInUse(b)}
+		s := &subscriber{backlog: b, topics: b.destination.Members(), problem: r.classic.whyInUse(b)}
 		var err error
 		if s.selector, err = selector.Parse(b.selector); err != nil {
-			s.obstacle = "amqd cannot read its selector"
+			s.problem = "amqd cannot read its selector"
 		}
 		if h, known := inAmqd[[2]string{b.clientID, b.subscription}]; known && h.size > 0 {
 			// What it has would later have to be withdrawn from behind the others' backlogs.
-			s.origin, s.obstacle = h.backlog, cmp.Or(s.obstacle, r.report.line(h.backlog).Problem)
-			if s.obstacle == "" {
+			s.origin, s.problem = h.backlog, cmp.Or(s.problem, r.report.line(h.backlog).Problem)
+			if s.problem == "" {
 				s.unread = h.size
 			}
 		}
@@ -114,7 +114,7 @@ func (m *merge) leave(s *subscriber, problem string) {
 	for len(s.next) > 0 {
 		m.pop(s)
 	}
-	s.unread, s.obstacle = 0, problem
+	s.unread, s.problem = 0, problem
 	m.report.line(s.origin).Problem = problem
 }
 
@@ -235,8 +235,8 @@ func (m *merge) address(holders []*subscriber) (_ returned, problem string) {
 	for _, s := range m.subscribers {
 		switch {
 		case item.from[s.origin] != 0 || !s.gets(&published):
-		case s.obstacle != "":
-			return item, fmt.Sprintf("it shares %s with %s, which is in the way: %s", item.msg.Destination, s.backlog, s.obstacle)
+		case s.problem != "":
+			return item, fmt.Sprintf("it shares %s with %s, which is in the way: %s", item.msg.Destination, s.backlog, s.problem)
 		default:
 			item.unwanted = append(item.unwanted, s.backlog)
 		}
